@@ -1,0 +1,15 @@
+# Sets PTSCOPE_LIBRARIES to everything that the library links.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBELF REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+find_library(ZYDIS_LIBRARY Zydis REQUIRED)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+
+set(PTSCOPE_LIBRARIES
+  Threads::Threads
+  PkgConfig::LIBELF
+  PkgConfig::ZSTD
+  ${ZYDIS_LIBRARY}
+  ${IBERTY_LIBRARY})

@@ -1,0 +1,26 @@
+# ptscope_warnings: for all of our code. ptscope_options: adds what needs a C library.
+
+include(TestBigEndian)
+test_big_endian(PTSCOPE_BIG_ENDIAN)
+if(PTSCOPE_BIG_ENDIAN OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  message(FATAL_ERROR "ptscope needs a 64-bit little-endian machine")
+endif()
+
+add_library(ptscope_warnings INTERFACE)
+target_compile_options(ptscope_warnings INTERFACE
+  -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+  $<$<BOOL:${PTSCOPE_WERROR}>:-Werror>)
+
+add_library(ptscope_options INTERFACE)
+target_link_libraries(ptscope_options INTERFACE ptscope_warnings)
+target_compile_definitions(ptscope_options INTERFACE
+  _GNU_SOURCE PTSCOPE_VERSION="${PROJECT_VERSION}")
+target_include_directories(ptscope_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+# Timestamps must equal perf's to the tick, and a fused multiply-add rounds differently.
+target_compile_options(ptscope_options INTERFACE -ffp-contract=off)
+
+if(PTSCOPE_SANITIZE)
+  target_compile_options(ptscope_options INTERFACE
+    -fsanitize=${PTSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(ptscope_options INTERFACE -fsanitize=${PTSCOPE_SANITIZE})
+endif()

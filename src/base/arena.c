@@ -1,0 +1,77 @@
+#include "base/arena.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/macros.h"
+
+enum {
+    ALIGNMENT = 8,
+    SMALLEST_PAGE = 1 << 10,
+    LARGEST_PAGE = 1 << 20,
+};
+
+struct arena_page {
+    struct arena_page *previous;
+    size_t size;
+    char data[];
+};
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    if (size > SIZE_MAX / 2)
+        return NULL;
+    size = ROUND_UP(size, ALIGNMENT);
+
+    if (!arena->page || arena->page->size - arena->used < size) {
+        size_t page_size = arena->page ? MIN(arena->page->size * 2, LARGEST_PAGE) : SMALLEST_PAGE;
+        page_size = MAX(page_size, size);
+        struct arena_page *page = malloc(sizeof(*page) + page_size);
+        if (!page)
+            return NULL;
+        *page = (struct arena_page){arena->page, page_size};
+        *arena = (struct arena){page, 0};
+    }
+
+    void *memory = arena->page->data + arena->used;
+    arena->used += size;
+    return memset(memory, 0, size);
+}
+
+void *arena_copy(struct arena *arena, const void *data, size_t size)
+{
+    void *copy = arena_alloc(arena, size);
+    return copy && size ? memcpy(copy, data, size) : copy;
+}
+
+char *arena_strndup(struct arena *arena, const char *string, size_t limit)
+{
+    size_t length = strnlen(string, limit);
+    char *copy = arena_alloc(arena, length + 1);
+    return copy ? memcpy(copy, string, length) : NULL;
+}
+
+static void free_pages(struct arena_page *page)
+{
+    while (page) {
+        struct arena_page *previous = page->previous;
+        free(page);
+        page = previous;
+    }
+}
+
+void arena_clear(struct arena *arena)
+{
+    if (arena->page) {
+        free_pages(arena->page->previous);
+        arena->page->previous = NULL;
+    }
+    arena->used = 0;
+}
+
+void arena_deinit(struct arena *arena)
+{
+    free_pages(arena->page);
+    *arena = (struct arena){0};
+}

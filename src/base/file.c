@@ -1,0 +1,63 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct error *map_descriptor(int fd, const char *path, struct mapped_file *file)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno(errno, "cannot read %s", path);
+    if (!S_ISREG(status.st_mode))
+        return error_create("%s is not a regular file", path);
+    if (status.st_size == 0)
+        return NULL;
+
+    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED)
+        return error_from_errno(errno, "cannot read %s", path);
+    *file = (struct mapped_file){data, (size_t)status.st_size};
+    return NULL;
+}
+
+struct error *mapped_file_init(const char *path, struct mapped_file *file)
+{
+    *file = (struct mapped_file){0};
+
+    /* Opening a device can have effects, so look first. */
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_create("%s is not a regular file", path);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return error_from_errno(errno, "cannot open %s", path);
+    struct error *error = map_descriptor(fd, path, file);
+    close(fd);
+    return error;
+}
+
+void mapped_file_deinit(struct mapped_file *file)
+{
+    if (file->data)
+        munmap((void *)file->data, file->size);
+    *file = (struct mapped_file){0};
+}
+
+struct error *write_all(int fd, const void *data, size_t size, const char *name)
+{
+    const char *next = data;
+    while (size > 0) {
+        ssize_t written = write(fd, next, size);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written < 0)
+            return error_from_errno(errno, "cannot write %s", name);
+        next += written;
+        size -= (size_t)written;
+    }
+    return NULL;
+}

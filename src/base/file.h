@@ -1,0 +1,24 @@
+/* Whole files in memory, and complete writes. */
+#ifndef PTSCOPE_BASE_FILE_H
+#define PTSCOPE_BASE_FILE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* `data` is NULL for an empty file. */
+struct mapped_file {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* Maps a regular file for reading. Anything else is refused without blocking on it. */
+MUST_USE struct error *mapped_file_init(const char *path, struct mapped_file *file);
+
+void mapped_file_deinit(struct mapped_file *file);
+
+/* Retries short and interrupted writes. `name` is for the error's message. */
+MUST_USE struct error *write_all(int fd, const void *data, size_t size, const char *name);
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * A hash map from any 64-bit key to a non-NULL pointer. All zeros is an empty map. To visit
+ * every entry, loop over `slots` and skip the NULL values.
+ */
+#ifndef PTSCOPE_BASE_MAP_H
+#define PTSCOPE_BASE_MAP_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+struct map_slot {
+    uint64_t key;
+    void *value;
+};
+
+struct map {
+    struct map_slot *slots;
+    size_t count;
+    size_t capacity;
+};
+
+/* NULL if the key is absent. */
+void *map_get(const struct map *map, uint64_t key);
+
+/* Adds or replaces. False if memory ran out. */
+MUST_USE bool map_put(struct map *map, uint64_t key, void *value);
+
+void map_deinit(struct map *map);
+
+/* Every bit of the result depends on every bit of the value (SplitMix64's finaliser). */
+static inline uint64_t hash_u64(uint64_t value)
+{
+    value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
+    value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
+    return value ^ (value >> 31);
+}
+
+uint64_t hash_bytes(const void *data, size_t size);
+
+#endif

@@ -1,0 +1,80 @@
+/*
+ * A growable buffer of text or bytes. All zeros is an empty buffer. If memory runs out, what
+ * does not fit is dropped and `failed` is set, so a writer checks once, at the end.
+ *
+ * Widths follow printf: a positive one pads on the left, a negative one on the right.
+ */
+#ifndef PTSCOPE_BASE_TEXT_H
+#define PTSCOPE_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/macros.h"
+
+struct text {
+    char *data;
+    size_t size;
+    size_t capacity;
+    bool failed;
+};
+
+bool text_grow(struct text *text, size_t extra);
+
+/* Room for `extra` bytes at the end, or NULL. The caller adds what it writes to `size`. */
+static inline char *text_reserve(struct text *text, size_t extra)
+{
+    if (unlikely(text->capacity - text->size <= extra) && !text_grow(text, extra))
+        return NULL;
+    return text->data + text->size;
+}
+
+static inline void text_add(struct text *text, const void *data, size_t size)
+{
+    char *end = text_reserve(text, size);
+    if (likely(end && size)) {
+        memcpy(end, data, size);
+        text->size += size;
+    }
+}
+
+static inline void text_add_string(struct text *text, const char *string)
+{
+    text_add(text, string, strlen(string));
+}
+
+static inline void text_add_char(struct text *text, char character)
+{
+    text_add(text, &character, 1);
+}
+
+static inline void text_fill(struct text *text, char character, size_t count)
+{
+    char *end = text_reserve(text, count);
+    if (likely(end)) {
+        memset(end, character, count);
+        text->size += count;
+    }
+}
+
+/* Pads what was added since offset `start` to a width. */
+void text_pad(struct text *text, size_t start, int width);
+
+void text_add_padded(struct text *text, const char *string, int width);
+void text_add_unsigned(struct text *text, uint64_t value, int width);
+void text_add_signed(struct text *text, int64_t value, int width);
+void text_add_zero_padded(struct text *text, uint64_t value, int digits);
+void text_add_hex(struct text *text, uint64_t value, int width);
+
+/* Untrusted text for a terminal: control characters become \xNN. */
+void text_add_escaped(struct text *text, const char *string);
+
+void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The contents with a terminator, valid until the next change. */
+const char *text_string(struct text *text);
+
+void text_deinit(struct text *text);
+
+#endif

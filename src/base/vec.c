@@ -1,0 +1,26 @@
+#include "base/vec.h"
+
+#include <string.h>
+
+enum {
+    FIRST_CAPACITY = 8
+};
+
+bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra, size_t item_size)
+{
+    size_t needed;
+    if (__builtin_add_overflow(count, extra, &needed))
+        return false;
+    size_t doubled = MAX(*capacity * 2, (size_t)FIRST_CAPACITY);
+    size_t new_capacity = MAX(needed, doubled);
+
+    /* The pointer's type varies, so it is copied and never cast. */
+    void *items;
+    memcpy(&items, items_address, sizeof(items));
+    items = reallocarray(items, new_capacity, item_size);
+    if (!items)
+        return false;
+    memcpy(items_address, &items, sizeof(items));
+    *capacity = new_capacity;
+    return true;
+}

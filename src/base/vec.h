@@ -1,0 +1,46 @@
+/*
+ * A growable array of any type. All zeros is an empty vector. Growth moves the items, and
+ * reports failure by returning false. The macros evaluate `vec` more than once.
+ *
+ *     VEC(int) primes = {0};
+ *     if (!vec_push(&primes, 7))
+ *         return error_no_memory();
+ */
+#ifndef PTSCOPE_BASE_VEC_H
+#define PTSCOPE_BASE_VEC_H
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "base/macros.h"
+
+#define VEC(type)                                                                                  \
+    struct {                                                                                       \
+        __typeof__(type) *items;                                                                   \
+        size_t count;                                                                              \
+        size_t capacity;                                                                           \
+    }
+
+/* Makes room for `extra` more items. */
+#define vec_reserve(vec, extra)                                                                    \
+    (likely((vec)->capacity - (vec)->count >= (extra)) ||                                          \
+     vec_grow(&(vec)->items, &(vec)->capacity, (vec)->count, (extra), sizeof(*(vec)->items)))
+
+/* Variadic, so that the item may be a compound literal. */
+#define vec_push(vec, ...)                                                                         \
+    (vec_reserve(vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), (vec)->count++, true))
+
+#define vec_last(vec) (&(vec)->items[(vec)->count - 1])
+
+/* `item` is declared as a pointer to each item in turn. */
+#define vec_for_each(item, vec)                                                                    \
+    for (__typeof__((vec)->items)(item) = (vec)->items;                                            \
+         (vec)->count && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define vec_deinit(vec)                                                                            \
+    (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
+
+MUST_USE bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
+                       size_t item_size);
+
+#endif

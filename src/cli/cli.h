@@ -1,0 +1,31 @@
+/* What the commands share. A command parses options, calls the library and returns a status. */
+#ifndef PTSCOPE_CLI_CLI_H
+#define PTSCOPE_CLI_CLI_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum {
+    EXIT_OK = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 129, /* as in perf */
+};
+
+/* Writes each note to stderr, as one line. */
+extern const struct notes cli_notes;
+
+/* These report and destroy an error, and return the exit status for it. NULL is success. */
+int cli_finish(struct error *error);
+int cli_usage_error(struct error *error);
+
+/* The error for a '?' or ':' from getopt_long(), whose option string must start with ':'. */
+RETURNS_ERROR struct error *cli_option_error(int result, char *const *argv);
+
+/* A whole number from `least` to `most`, in decimal or with 0x. `option` names it in the error. */
+MUST_USE struct error *cli_parse_number(const char *option, const char *text, uint64_t least,
+                                        uint64_t most, uint64_t *value);
+
+/* Each takes its own name as argv[0]. */
+
+#endif

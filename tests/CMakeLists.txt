@@ -1,0 +1,22 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_program(PTSCOPE_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+# Each unit/NAME_test.c is a cmocka program.
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ptscope_core PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# Each system/test_NAME.py runs the built program as a user would.
+file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
+foreach(source ${system_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_test(NAME ${name} COMMAND ${PTSCOPE_PYTHON} -B harness.py ${name}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/system)
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "PTSCOPE_BUILD=${PROJECT_BINARY_DIR};PTSCOPE_SANITIZE=${PTSCOPE_SANITIZE}"
+    SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()

@@ -1,0 +1,86 @@
+"""What the system tests share, and their runner: `python3 harness.py test_NAME[.Class[.test]]`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PTSCOPE_BUILD", ROOT / "build"))
+PTSCOPE = BUILD / "ptscope"
+# Public recordings that are too large, or not ours, to keep in the repository.
+SHARED = Path(os.environ.get("PTSCOPE_SHARED", ROOT.parent / "shared"))
+# Sanitized builds are several times slower, so tests give them less work.
+SANITIZED = bool(os.environ.get("PTSCOPE_SANITIZE"))
+
+ALL_SKIPPED = 77
+
+
+class Case(unittest.TestCase):
+    """Runs commands in a scratch folder, which is also their home."""
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="ptscope-")
+        self.addCleanup(scratch.cleanup)
+        self.dir = Path(scratch.name)
+
+    def execute(self, *command, status=0, env=None, **options):
+        """Returns the finished process. Fails unless it exits with `status`; None allows any."""
+        environment = {**os.environ, "HOME": str(self.dir), "LC_ALL": "C", **(env or {})}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("stdout", subprocess.PIPE)
+        options.setdefault("timeout", 300)
+        done = subprocess.run([str(word) for word in command], cwd=self.dir, env=environment,
+                              stderr=subprocess.PIPE, check=False, **options)
+        if status is not None:
+            self.assertEqual(done.returncode, status,
+                             f"{done.args}\n{done.stderr.decode(errors='replace')}")
+        return done
+
+    def ptscope(self, *arguments, **options):
+        return self.execute(PTSCOPE, *arguments, **options)
+
+    def perf(self, *arguments, **options):
+        return self.execute("perf", *arguments, **options)
+
+    def shared(self, name):
+        """The path of a shared file. Skips the test where there is none."""
+        if not (SHARED / name).exists():
+            self.skipTest(f"{name} is not in PTSCOPE_SHARED")
+        return SHARED / name
+
+    def assert_same_text(self, actual, expected, what=""):
+        """Like assertEqual for large outputs: shows the first line that differs."""
+        if actual == expected:
+            return
+        ours, theirs = actual.splitlines(True), expected.splitlines(True)
+        pairs = enumerate(zip(ours, theirs))
+        line = next((n for n, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
+        self.fail(f"{what}: line {line + 1} differs ({len(ours)} lines, expected {len(theirs)})\n"
+                  f"  got      {ours[line:line + 1]}\n  expected {theirs[line:line + 1]}")
+
+    def assert_script_matches_perf(self, *arguments, ours=()):
+        """Returns the common stdout. `ours` are extra options for ptscope alone."""
+        expected = self.perf("script", *arguments).stdout
+        actual = self.ptscope("script", *arguments, *ours).stdout
+        self.assert_same_text(actual, expected, " ".join(map(str, (*arguments, *ours))))
+        return actual
+
+    def assert_refused(self, arguments, *phrases, **options):
+        """The command fails with one line on stderr that holds every phrase."""
+        done = self.ptscope(*arguments, status=None, **options)
+        message = done.stderr.decode()
+        self.assertGreater(done.returncode, 0, message)
+        self.assertEqual(message.count("\n"), 1, message)
+        for phrase in phrases:
+            self.assertIn(phrase, message)
+
+
+if __name__ == "__main__":
+    result = unittest.main(module=None, exit=False, verbosity=2).result
+    if not result.wasSuccessful() or not (result.testsRun or result.skipped):
+        sys.exit(1)
+    sys.exit(ALL_SKIPPED if len(result.skipped) >= result.testsRun else 0)
