@@ -1,0 +1,48 @@
+/*
+ * A binary that a recording refers to: its code and its symbols.
+ *
+ * Both are found and loaded on first use, from any thread, and never change afterwards. A dso has
+ * one coordinate, the offset: a file offset for a file, the address itself for the kernel and
+ * for generated code.
+ */
+#ifndef PTSCOPE_IMAGE_DSO_H
+#define PTSCOPE_IMAGE_DSO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct dso;
+
+struct symbol {
+    uint64_t start;
+    uint64_t end;
+    const char *name; /* demangled, and safe to print */
+};
+
+struct code_bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* The name that perf prints, safe to print. */
+const char *dso_name(const struct dso *dso);
+
+/* The path as recorded. */
+const char *dso_path(const struct dso *dso);
+
+bool dso_is_kernel(const struct dso *dso);
+
+/* False if no source of code was found at all. */
+bool dso_has_code(struct dso *dso);
+
+/* All the contiguous bytes from `offset` on; none if there is no code there. */
+struct code_bytes dso_code(struct dso *dso, uint64_t offset);
+
+/* True for a 32-bit ELF file. */
+bool dso_is_32_bit(struct dso *dso);
+
+/* The symbol that perf would name, or NULL. */
+const struct symbol *dso_find_symbol(struct dso *dso, uint64_t offset);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * A perf.data file made ready for decoding: its records in time order, the machine that they
+ * describe, and its trace streams. Immutable once open.
+ */
+#ifndef PTSCOPE_MACHINE_RECORDING_H
+#define PTSCOPE_MACHINE_RECORDING_H
+
+#include "machine/machine.h"
+#include "machine/stream.h"
+#include "perfdata/pt_info.h"
+
+/* NULL takes perf's default. */
+struct recording_options {
+    const char *symfs;
+    const char *vmlinux;
+    const char *kallsyms;
+    const char *build_id_cache;
+    bool keep_mangled_names;
+};
+
+/* One of the kernel's records. Its index in the recording is the epoch just before it. */
+struct timed_record {
+    uint64_t time; /* 0 means before everything */
+    const struct perf_record *record;
+};
+
+struct recording {
+    struct perf_file *file;
+    struct machine *machine;
+    const struct timed_record *records; /* by time, then by place in the file */
+    uint32_t record_count;
+
+    const struct perf_event *pt_event; /* NULL if there is no Intel PT; the rest is then 0 */
+    struct pt_info pt;
+    bool aux_samples;             /* the trace lies inside samples */
+    const struct stream *streams; /* by ring */
+    size_t stream_count;
+};
+
+/* `notes` must outlive the recording: binaries are loaded, and reported missing, on first use. */
+MUST_USE struct error *recording_open(const char *path, const struct recording_options *options,
+                                      const struct notes *notes, struct recording **recording);
+
+void recording_destroy(struct recording *recording);
+
+#endif

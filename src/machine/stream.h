@@ -1,0 +1,32 @@
+/* The trace of one AUX ring: a CPU's or a thread's buffers in order, with overlaps removed. */
+#ifndef PTSCOPE_MACHINE_STREAM_H
+#define PTSCOPE_MACHINE_STREAM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Never empty. */
+struct stream_buffer {
+    const uint8_t *data;
+    size_t size;
+    uint64_t offset;    /* the sum of the sizes before it, which is what `psb offs` counts */
+    uint64_t reference; /* a TSC value from shortly after its end; may be 0 */
+    bool consecutive;   /* it continues the buffer before it, with nothing lost */
+    /* For AUX data in a sample: the epoch just before the sample, and its thread. Else 0, -1. */
+    uint32_t sample_epoch;
+    int32_t sample_pid;
+    int32_t sample_tid;
+};
+
+struct stream {
+    int32_t ring;
+    int32_t cpu;         /* -1 for a thread's stream */
+    int32_t tid;         /* as recorded; -1 if any thread can appear */
+    uint32_t exit_epoch; /* just before the thread's EXIT record, else the last epoch */
+    const struct stream_buffer *buffers;
+    size_t buffer_count; /* at least one */
+    uint64_t size;
+};
+
+#endif

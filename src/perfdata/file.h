@@ -1,0 +1,112 @@
+/*
+ * Reads perf.data: its events, its features and its records.
+ *
+ * An open file is immutable and may be shared by threads. Every pointer that it hands out stays
+ * valid until it is destroyed. Records come out little-endian and uncompressed, but unaligned.
+ */
+#ifndef PTSCOPE_PERFDATA_FILE_H
+#define PTSCOPE_PERFDATA_FILE_H
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* The records that the perf tool adds to the kernel's. */
+enum {
+    PERF_RECORD_USER_TYPE_START = 64,
+    PERF_RECORD_HEADER_ATTR = 64,
+    PERF_RECORD_HEADER_TRACING_DATA = 66,
+    PERF_RECORD_HEADER_BUILD_ID = 67,
+    PERF_RECORD_FINISHED_ROUND = 68,
+    PERF_RECORD_ID_INDEX = 69,
+    PERF_RECORD_AUXTRACE_INFO = 70,
+    PERF_RECORD_AUXTRACE = 71,
+    PERF_RECORD_AUXTRACE_ERROR = 72,
+    PERF_RECORD_THREAD_MAP = 73,
+    PERF_RECORD_CPU_MAP = 74,
+    PERF_RECORD_EVENT_UPDATE = 78,
+    PERF_RECORD_TIME_CONV = 79,
+    PERF_RECORD_HEADER_FEATURE = 80,
+    PERF_RECORD_COMPRESSED = 81,
+    PERF_RECORD_FINISHED_INIT = 82,
+    PERF_RECORD_COMPRESSED2 = 83,
+};
+
+enum {
+    BUILD_ID_MAX_SIZE = 20
+};
+
+struct build_id {
+    uint8_t size; /* 0 if there is none */
+    uint8_t bytes[BUILD_ID_MAX_SIZE];
+};
+
+struct perf_build_id {
+    const char *path;
+    struct build_id id;
+    bool is_kernel;
+};
+
+struct perf_event {
+    struct perf_event_attr attr; /* cut or zero-extended to our size */
+    const char *name;            /* as perf prints it; never NULL */
+    const uint64_t *ids;
+    size_t id_count;
+};
+
+/* One opened instance of an event. The last three come from ID_INDEX, and are -1 without it. */
+struct perf_id {
+    const struct perf_event *event;
+    int32_t ring;
+    int32_t cpu;
+    int32_t tid;
+};
+
+struct perf_record {
+    const uint8_t *data; /* from the header on */
+    uint32_t type;
+    uint16_t misc;
+    uint16_t size;
+    const uint8_t *payload; /* the bytes after an AUXTRACE record, which `size` leaves out */
+    uint64_t payload_size;
+    uint64_t offset; /* in the file, for messages */
+};
+
+/* The strings are NULL where the file lacks the feature. */
+struct perf_features {
+    const char *arch;
+    const char *cpuid;
+    const char *os_release;
+    const struct perf_build_id *build_ids;
+    size_t build_id_count;
+    bool has_auxtrace;
+    const uint8_t *tracing_data;
+    size_t tracing_data_size;
+};
+
+struct perf_file {
+    const char *path;
+    const char *directory; /* for the directory form, else NULL */
+    const struct perf_event *events;
+    size_t event_count;
+    const struct perf_record *records; /* in file order */
+    size_t record_count;
+    struct perf_features features;
+};
+
+/* "-" reads standard input. */
+MUST_USE struct error *perf_file_open(const char *path, const struct notes *notes,
+                                      struct perf_file **file);
+
+void perf_file_destroy(struct perf_file *file);
+
+/* NULL if no event has the id. */
+const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id);
+
+/* Lets the kernel reclaim the pages of a range that has been used. It stays readable. */
+void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t size);
+
+#endif
