@@ -16,6 +16,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"record", command_record, "run a command, or watch running code, and save its trace"},
     {"version", command_version, "print the version"},
 };
 

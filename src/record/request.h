@@ -1,0 +1,104 @@
+/*
+ * What a `record` command line asks for, once it has been checked, and what came of it.
+ *
+ * A source gets a request that it can meet: whatever it cannot do has been refused already. The
+ * attrs are complete, and go into the file as they are. With Intel PT they are the PT event and
+ * the user's others, then a dummy event whose sample_id_all fields end every sideband record.
+ */
+#ifndef PTSCOPE_RECORD_REQUEST_H
+#define PTSCOPE_RECORD_REQUEST_H
+
+#include "base/error.h"
+#include "event/event.h"
+
+enum record_source {
+    RECORD_SOURCE_AUTO, /* never in a request */
+    RECORD_SOURCE_KERNEL,
+    RECORD_SOURCE_SOFTWARE,
+};
+
+typedef VEC(int) int_list;
+
+/* The software source is only ever asked for its command, per thread. */
+struct record_target {
+    enum {
+        TARGET_COMMAND,
+        TARGET_PROCESSES, /* -p */
+        TARGET_THREADS,   /* -t */
+        TARGET_CPUS,      /* -a, -C */
+    } kind;
+    int_list tasks;
+    int_list cpus; /* those that get a buffer; none when each thread gets one */
+    bool inherit;  /* follow new threads and children */
+};
+
+/* Code by its offset in a file, which holds wherever the file is mapped. */
+struct code_range {
+    const char *path; /* absolute and free of links; NULL for a kernel address */
+    uint64_t offset;
+    uint64_t size;
+};
+
+struct address_filter {
+    enum {
+        FILTER_TRACE, /* trace only inside such ranges */
+        FILTER_STOP,  /* stop for good on entering the range */
+    } action;
+    struct code_range range;
+};
+
+struct snapshot_options {
+    bool enabled; /* keep the trace in a ring, and save it on demand */
+    bool at_exit;
+    uint64_t size;        /* the most bytes to save from each ring */
+    struct code_range at; /* a snapshot each time its start is reached; none if `path` is NULL */
+};
+
+struct output_options {
+    const char *path;      /* "-" is standard output */
+    int compression_level; /* 0 for none */
+    bool switch_on_signal; /* the three forms of --switch-output */
+    uint64_t switch_bytes;
+    uint64_t switch_seconds;
+    bool timestamp_name;
+    bool build_ids;
+    bool build_id_cache;
+    bool kcore;
+    char *const *command_line; /* of the recorder itself; ends with NULL */
+};
+
+struct control_options {
+    const char *channel; /* the value of --control, or NULL */
+    bool start_disabled; /* --delay=-1, or a positive delay */
+    uint64_t delay_ms;   /* enable the events after this long; 0 for never */
+};
+
+struct record_request {
+    enum record_source source;
+    struct event_list list;
+    struct record_target target;
+    char *const *command; /* ends with NULL; NULL if there is none */
+
+    uint64_t data_pages; /* powers of two, for each buffer */
+    uint64_t aux_pages;
+    VEC(struct address_filter) filters;
+    const char *filter_text; /* as the kernel and AUXTRACE_INFO take them; NULL if there are none */
+    struct snapshot_options snapshot;
+
+    struct output_options output;
+    struct control_options control;
+    const struct notes *notes;
+};
+
+struct record_result {
+    int wait_status;       /* the command's, as from waitpid(); 0 without one */
+    uint64_t bytes;        /* written to the output */
+    uint64_t samples;      /* sample records */
+    uint64_t snapshots;    /* taken */
+    uint64_t lost_records; /* dropped for want of room in a data buffer */
+    uint64_t lost_samples; /* dropped by the PMU */
+    uint64_t trace_losses; /* times that a trace buffer filled up */
+    uint64_t trace_gaps;   /* pieces of trace with holes, as under a hypervisor */
+};
+
+#endif
