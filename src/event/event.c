@@ -2,9 +2,9 @@
 
 struct event *event_list_pt(const struct event_list *list)
 {
-    vec_for_each (event, &list->events) {
-        if (event->is_pt)
-            return event;
+    for (size_t i = 0; i < list->events.count; i++) {
+        if (list->events.items[i].is_pt)
+            return &list->events.items[i];
     }
     return NULL;
 }
