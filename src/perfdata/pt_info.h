@@ -60,6 +60,28 @@ enum pt_switch_source {
     PT_SWITCH_CPU_WIDE,
 };
 
+/* The record's 64-bit fields. The filter and the Event Trace capability follow them. */
+enum pt_info_field {
+    PT_INFO_PMU_TYPE,
+    PT_INFO_TIME_SHIFT,
+    PT_INFO_TIME_MULTIPLIER,
+    PT_INFO_TIME_ZERO,
+    PT_INFO_HAS_TIME_ZERO,
+    PT_INFO_TSC_BIT,
+    PT_INFO_NORETCOMP_BIT,
+    PT_INFO_SWITCHES,
+    PT_INFO_SNAPSHOT,
+    PT_INFO_PER_CPU,
+    PT_INFO_MTC_BIT,
+    PT_INFO_MTC_PERIOD_MASK,
+    PT_INFO_TSC_RATIO_NUMERATOR,
+    PT_INFO_TSC_RATIO_DENOMINATOR,
+    PT_INFO_CYC_BIT,
+    PT_INFO_MAX_NONTURBO_RATIO,
+    PT_INFO_FILTER_LENGTH,
+    PT_INFO_FIELD_COUNT,
+};
+
 /* Fields that an old file lacks are 0. */
 struct pt_info {
     uint32_t pmu_type;
@@ -79,5 +101,17 @@ struct pt_info {
     const char *filter; /* NULL if there is none */
     bool has_event_trace;
 };
+
+/* Sets the five masks to the hardware's, the clock to one tick a nanosecond, and the rest to 0. */
+void pt_info_init(uint32_t pmu_type, struct pt_info *info);
+
+/* Whether an AUXTRACE_INFO record describes Intel PT, rather than another kind of trace. */
+bool pt_info_matches(const struct perf_record *record);
+
+/* For a record that matches. `filter` points into it. */
+MUST_USE struct error *pt_info_parse(const struct perf_record *record, struct pt_info *info);
+
+/* The conversion for a counter that ticks `hertz` times a second, with no offset. */
+struct time_conversion time_conversion_for(uint64_t hertz);
 
 #endif

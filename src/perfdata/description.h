@@ -1,0 +1,87 @@
+/* What a new perf.data says about itself, and the encoding of that as features. */
+#ifndef PTSCOPE_PERFDATA_DESCRIPTION_H
+#define PTSCOPE_PERFDATA_DESCRIPTION_H
+
+#include "base/text.h"
+#include "perfdata/file.h"
+#include "perfdata/format.h"
+
+enum {
+    PERF_HOST_STRING_SIZE = 128
+};
+
+/* An empty string, or no CPUs, leaves that feature out. */
+struct perf_host {
+    char name[PERF_HOST_STRING_SIZE];
+    char os_release[PERF_HOST_STRING_SIZE];
+    char arch[PERF_HOST_STRING_SIZE];
+    char cpu_description[PERF_HOST_STRING_SIZE];
+    char cpuid[PERF_HOST_STRING_SIZE]; /* VENDOR,FAMILY,MODEL,STEPPING in decimal */
+    uint32_t cpus_available;
+    uint32_t cpus_online;
+};
+
+/* Consecutive events. Groups do not overlap, and come in the order of their leaders. */
+struct perf_group {
+    const char *name; /* may be NULL */
+    uint32_t leader;  /* an index */
+    uint32_t count;   /* the leader included */
+};
+
+struct perf_pmu_name {
+    uint32_t type;
+    const char *name;
+};
+
+/* A feature that is already encoded. `id` is below PERF_FEATURE_END. */
+struct perf_raw_feature {
+    uint32_t id;
+    const void *data;
+    size_t size;
+};
+
+/* Only the events are required. Each attr's size is set for it. */
+struct perf_description {
+    const struct perf_event *events;
+    size_t event_count;
+    const struct perf_group *groups;
+    size_t group_count;
+    const struct perf_pmu_name *pmus;
+    size_t pmu_count;
+    struct perf_host host;
+    const char *const *command_line; /* ends with NULL */
+    const void *tracing_data;
+    size_t tracing_data_size;
+    const struct perf_raw_feature *raw_features; /* these replace any that the rest gives */
+    size_t raw_feature_count;
+    bool has_auxtrace;     /* needed for AUXTRACE records, and for AUX data in samples */
+    int compression_level; /* zstd's, from 1 to 22; 0 for none */
+};
+
+/* Describes this machine. */
+void perf_host_describe(struct perf_host *host);
+
+/* The rest is for the writer. */
+
+enum {
+    /* Compressed, this much still fits in one record, however random it is. */
+    PERF_COMPRESSION_BLOCK_SIZE = 60 * 1024
+};
+
+/* All zeros is an empty set. */
+struct feature_set {
+    uint64_t present; /* a bit for each id; a feature can be present and empty */
+    struct text bodies[PERF_FEATURE_END];
+};
+
+/* Marks a feature as present, and returns its body. */
+struct text *feature_set_add(struct feature_set *set, uint32_t id);
+
+void feature_set_describe(struct feature_set *set, const struct perf_description *description);
+
+void feature_set_deinit(struct feature_set *set);
+
+/* Appends PERF_ATTR_SIZE_VER7 bytes: perf refuses an attr that is longer than its own. */
+void put_attr(struct text *out, const struct perf_event_attr *attr);
+
+#endif

@@ -1,0 +1,25 @@
+/* Where a recording goes: standard output, a pipe, a device or a new private file. */
+#ifndef PTSCOPE_PERFDATA_SINK_H
+#define PTSCOPE_PERFDATA_SINK_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct sink {
+    int fd;
+    bool can_seek;
+    char *name;    /* for messages */
+    char *created; /* the path of the regular file that this made, or NULL */
+    char *backup;  /* where the file that was there went, or NULL */
+};
+
+/* Deinitialise the sink even if this fails. */
+MUST_USE struct error *sink_init(const char *path, struct sink *sink);
+
+/* Undoes what sink_init() did to the file system. */
+void sink_remove(const struct sink *sink);
+
+void sink_deinit(struct sink *sink);
+
+#endif
