@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/cursor.h"
 #include "base/error.h"
 
 /* The records that the perf tool adds to the kernel's. */
@@ -75,6 +76,12 @@ struct perf_record {
     uint64_t offset; /* in the file, for messages */
 };
 
+/* A cursor over a record, placed after its header. */
+static inline struct cursor perf_record_body(const struct perf_record *record)
+{
+    return (struct cursor){record->data, record->size, sizeof(struct perf_event_header), false};
+}
+
 /* The strings are NULL where the file lacks the feature. */
 struct perf_features {
     const char *arch;
@@ -90,6 +97,7 @@ struct perf_features {
 struct perf_file {
     const char *path;
     const char *directory; /* for the directory form, else NULL */
+    bool is_pipe;
     const struct perf_event *events;
     size_t event_count;
     const struct perf_record *records; /* in file order */

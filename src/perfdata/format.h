@@ -11,7 +11,8 @@
 #include <linux/perf_event.h>
 #include <stdint.h>
 
-#define PERF_MAGIC 0x32454c4946524550ULL /* "PERFILE2" */
+#define PERF_MAGIC 0x32454c4946524550ULL     /* "PERFILE2" */
+#define PERF_OLD_MAGIC 0x454c494646524550ULL /* "PERFFILE", before Linux 3.4 */
 
 enum {
     PERF_PIPE_HEADER_SIZE = 16,

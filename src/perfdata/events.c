@@ -1,0 +1,100 @@
+#include "perfdata/event_name.h"
+#include "perfdata/reader.h"
+#include "perfdata/swap.h"
+
+struct error *reader_set_ids(struct reader *reader, struct perf_event *event, struct cursor ids)
+{
+    size_t count = cursor_left(&ids) / sizeof(uint64_t);
+    uint64_t *values = arena_alloc(&reader->arena, count * sizeof(*values));
+    if (!values)
+        return error_no_memory();
+    for (size_t i = 0; i < count; i++)
+        values[i] = reader_value(reader, &ids, sizeof(*values));
+    event->ids = values;
+    event->id_count = count;
+    return NULL;
+}
+
+struct error *reader_add_event(struct reader *reader, struct cursor attr, struct cursor ids)
+{
+    struct perf_event event = {0};
+    memcpy(&event.attr, attr.data, MIN(attr.size, sizeof(event.attr)));
+    if (reader->swapped)
+        swap_attr(&event.attr);
+    TRY(reader_set_ids(reader, &event, ids));
+    return vec_push(&reader->events, event) ? NULL : error_no_memory();
+}
+
+static struct error *index_ids(struct reader *reader, const struct perf_event *event)
+{
+    struct perf_id *entries = arena_alloc(&reader->arena, event->id_count * sizeof(*entries));
+    if (!entries)
+        return error_no_memory();
+    for (size_t i = 0; i < event->id_count; i++) {
+        entries[i] = (struct perf_id){event, -1, -1, -1};
+        if (!map_put(&reader->ids, event->ids[i], &entries[i]))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+static void apply_id_index(struct reader *reader, struct cursor *body)
+{
+    uint64_t count = cursor_u64(body);
+    const uint8_t *entries = cursor_array(body, count, sizeof(struct perf_id_entry));
+    for (size_t i = 0; entries && i < count; i++) {
+        struct perf_id_entry entry;
+        memcpy(&entry, entries + i * sizeof(entry), sizeof(entry));
+        struct perf_id *id = map_get(&reader->ids, entry.id);
+        if (id) {
+            *id = (struct perf_id){id->event, (int32_t)entry.ring, (int32_t)entry.cpu,
+                                   (int32_t)entry.tid};
+        }
+    }
+}
+
+static void apply_event_update(struct reader *reader, struct cursor *body)
+{
+    if (cursor_u64(body) != PERF_EVENT_UPDATE_NAME)
+        return;
+    const struct perf_id *id = map_get(&reader->ids, cursor_u64(body));
+    const char *name = cursor_string(body);
+    if (name && (id || reader->events.count == 1))
+        reader->events.items[id ? id->event - reader->events.items : 0].name = name;
+}
+
+static void apply_record(struct reader *reader, const struct perf_record *record)
+{
+    if (record->type < PERF_RECORD_USER_TYPE_START) {
+        /* The scan gave each swapped record a copy of its own. */
+        if (reader->swapped)
+            swap_sample(&reader->file, record, (uint8_t *)record->data);
+        return;
+    }
+
+    struct cursor body = perf_record_body(record);
+    if (record->type == PERF_RECORD_ID_INDEX)
+        apply_id_index(reader, &body);
+    else if (record->type == PERF_RECORD_EVENT_UPDATE)
+        apply_event_update(reader, &body);
+    if (body.overrun)
+        reader_report_damage(reader, "has a damaged record at offset %#zx", (size_t)record->offset);
+}
+
+struct error *reader_complete_events(struct reader *reader)
+{
+    vec_for_each (event, &reader->events)
+        TRY(index_ids(reader, event));
+    vec_for_each (record, &reader->records)
+        apply_record(reader, record);
+
+    vec_for_each (event, &reader->events) {
+        char name[PERF_EVENT_NAME_SIZE];
+        if (!event->name)
+            event->name = arena_strndup(&reader->arena, perf_event_default_name(&event->attr, name),
+                                        sizeof(name));
+        if (!event->name)
+            return error_no_memory();
+    }
+    return NULL;
+}

@@ -1,0 +1,111 @@
+#include "perfdata/reader.h"
+
+void reader_add_feature(struct reader *reader, uint64_t id, struct cursor body)
+{
+    if (id < PERF_FEATURE_END)
+        reader->features[id] = body;
+    else if (body.size > 0) /* an empty one marks the last of a pipe's */
+        reader->unknown_features++;
+}
+
+static uint32_t take_u32(const struct reader *reader, struct cursor *cursor)
+{
+    return (uint32_t)reader_value(reader, cursor, sizeof(uint32_t));
+}
+
+/* A size, then a padded string. NULL, with the cursor overrun, if it is damaged. */
+static const char *take_string(const struct reader *reader, struct cursor *cursor)
+{
+    uint32_t size = take_u32(reader, cursor);
+    const uint8_t *string = cursor_bytes(cursor, size);
+    if (string && memchr(string, '\0', size))
+        return (const char *)string;
+    cursor->overrun = true;
+    return NULL;
+}
+
+static const char *string_feature(struct reader *reader, enum perf_feature_id id)
+{
+    return reader->features[id].size ? take_string(reader, &reader->features[id]) : NULL;
+}
+
+struct error *reader_add_build_id(struct reader *reader, uint16_t misc, struct cursor body)
+{
+    cursor_u32(&body); /* the machine, which the CPU mode also tells */
+    const uint8_t *bytes = cursor_bytes(&body, BUILD_ID_MAX_SIZE);
+    uint8_t size = (uint8_t)cursor_u32(&body);
+    const char *path = cursor_string(&body);
+    if (!(misc & PERF_MISC_BUILD_ID_SIZE))
+        size = BUILD_ID_MAX_SIZE;
+    if (body.overrun || size > BUILD_ID_MAX_SIZE) {
+        reader_report_damage(reader, "has a damaged build id");
+        return NULL;
+    }
+
+    unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER)
+        return NULL;
+    struct perf_build_id entry = {path, {.size = size}, mode == PERF_RECORD_MISC_KERNEL};
+    memcpy(entry.id.bytes, bytes, size);
+    return vec_push(&reader->build_ids, entry) ? NULL : error_no_memory();
+}
+
+static struct error *parse_build_ids(struct reader *reader, struct cursor *cursor)
+{
+    while (cursor_left(cursor) > 0) {
+        cursor_u32(cursor);
+        uint16_t misc = (uint16_t)reader_value(reader, cursor, sizeof(uint16_t));
+        size_t size =
+            reader_value(reader, cursor, sizeof(uint16_t)) - sizeof(struct perf_event_header);
+        const uint8_t *body = cursor_bytes(cursor, size);
+        if (!body)
+            break;
+        TRY(reader_add_build_id(reader, misc, cursor_over(body, size)));
+    }
+    return NULL;
+}
+
+/* The feature lists the events again, in the same order, with their names. */
+static struct error *parse_event_names(struct reader *reader, struct cursor *cursor)
+{
+    if (cursor->size == 0)
+        return NULL;
+    uint32_t count = take_u32(reader, cursor);
+    uint32_t attr_size = take_u32(reader, cursor);
+    for (size_t i = 0; i < MIN(count, reader->events.count); i++) {
+        cursor_bytes(cursor, attr_size);
+        size_t ids_size = take_u32(reader, cursor) * sizeof(uint64_t);
+        const char *name = take_string(reader, cursor);
+        const uint8_t *ids = cursor_bytes(cursor, ids_size);
+        if (cursor->overrun)
+            break;
+        struct perf_event *event = &reader->events.items[i];
+        event->name = name;
+        if (event->id_count == 0)
+            TRY(reader_set_ids(reader, event, cursor_over(ids, ids_size)));
+    }
+    return NULL;
+}
+
+struct error *reader_parse_features(struct reader *reader)
+{
+    struct cursor *bodies = reader->features;
+    TRY(parse_build_ids(reader, &bodies[PERF_FEATURE_BUILD_ID]));
+    TRY(parse_event_names(reader, &bodies[PERF_FEATURE_EVENT_DESC]));
+
+    struct perf_features *features = &reader->file.features;
+    features->arch = string_feature(reader, PERF_FEATURE_ARCH);
+    features->cpuid = string_feature(reader, PERF_FEATURE_CPUID);
+    features->os_release = string_feature(reader, PERF_FEATURE_OS_RELEASE);
+    features->build_ids = reader->build_ids.items;
+    features->build_id_count = reader->build_ids.count;
+    features->has_auxtrace |= bodies[PERF_FEATURE_AUXTRACE].data != NULL;
+    features->tracing_data = bodies[PERF_FEATURE_TRACING_DATA].data;
+    features->tracing_data_size = bodies[PERF_FEATURE_TRACING_DATA].size;
+
+    for (unsigned id = 0; id < PERF_FEATURE_END; id++) {
+        if (bodies[id].overrun)
+            reader_report_damage(reader, "has a damaged feature, number %u", id);
+    }
+    return NULL;
+}

@@ -1,0 +1,169 @@
+#include "perfdata/file.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "perfdata/input.h"
+#include "perfdata/reader.h"
+
+void reader_report_damage(struct reader *reader, const char *format, ...)
+{
+    if (reader->damage[0])
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reader->damage, sizeof(reader->damage), format, arguments);
+    va_end(arguments);
+}
+
+static struct error *keep_mapping(struct reader *reader, struct mapped_file input)
+{
+    if (vec_push(&reader->mappings, input))
+        return NULL;
+    mapped_file_deinit(&input);
+    return error_no_memory();
+}
+
+/* The path of a file in the recording's directory. NULL if memory ran out. */
+static const char *member_path(struct reader *reader, const char *member)
+{
+    size_t size = strlen(reader->file.directory) + strlen("/") + strlen(member) + 1;
+    char *path = arena_alloc(&reader->arena, size);
+    if (path)
+        snprintf(path, size, "%s/%s", reader->file.directory, member);
+    return path;
+}
+
+/* `perf record --threads` leaves bare records in data.0, data.1 and so on. */
+static struct error *read_thread_files(struct reader *reader)
+{
+    for (unsigned number = 0;; number++) {
+        char member[32];
+        snprintf(member, sizeof(member), "data.%u", number);
+        const char *path = member_path(reader, member);
+        if (!path)
+            return error_no_memory();
+        if (access(path, F_OK) != 0)
+            return NULL;
+
+        struct mapped_file input;
+        TRY(mapped_file_init(path, &input));
+        TRY(keep_mapping(reader, input));
+        TRY(reader_scan(reader, cursor_over(input.data, input.size)));
+    }
+}
+
+static struct error *read_main_file(struct reader *reader, const char *path)
+{
+    struct mapped_file input;
+    struct cursor records;
+    TRY(perf_input_map(path, reader->name, &input));
+    TRY(keep_mapping(reader, input));
+    TRY(reader_parse_header(reader, &input, &records));
+    return reader_scan(reader, records);
+}
+
+static struct error *read_directory(struct reader *reader)
+{
+    reader->file.directory = reader->file.path;
+    const char *path = member_path(reader, "data");
+    if (!path)
+        return error_no_memory();
+    if (access(reader->file.directory, X_OK) == 0 && access(path, F_OK) != 0)
+        return error_create("%s is a directory with no recording in it", reader->name);
+    reader->name = path;
+    TRY(read_main_file(reader, path));
+    return read_thread_files(reader);
+}
+
+static struct error *read_recording(struct reader *reader, const char *path)
+{
+    struct perf_file *file = &reader->file;
+    file->path = arena_strndup(&reader->arena, path, SIZE_MAX);
+    if (!file->path)
+        return error_no_memory();
+
+    struct stat status;
+    bool is_stdin = strcmp(path, "-") == 0;
+    reader->name = is_stdin ? "standard input" : file->path;
+    if (!is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        TRY(read_directory(reader));
+    else
+        TRY(read_main_file(reader, path));
+    if (reader->events.count == 0)
+        return error_create("%s is damaged or cut short: it describes no events", reader->name);
+
+    file->events = reader->events.items;
+    file->event_count = reader->events.count;
+    file->records = reader->records.items;
+    file->record_count = reader->records.count;
+    TRY(reader_parse_features(reader));
+    return reader_complete_events(reader);
+}
+
+static void report_losses(const struct reader *reader, const struct notes *notes)
+{
+    if (reader->damage[0])
+        notes_add(notes, "%s %s; using what is intact", reader->name, reader->damage);
+    if (reader->unknown_records || reader->unknown_features) {
+        notes_add(notes,
+                  "%s: skipping what this version does not know (records: %zu, features: %zu)",
+                  reader->name, reader->unknown_records, reader->unknown_features);
+    }
+}
+
+struct error *perf_file_open(const char *path, const struct notes *notes, struct perf_file **file)
+{
+    *file = NULL;
+    struct reader *reader = calloc(1, sizeof(*reader));
+    if (!reader)
+        return error_no_memory();
+
+    struct error *error = read_recording(reader, path);
+    if (error) {
+        perf_file_destroy(&reader->file);
+        return error;
+    }
+    report_losses(reader, notes);
+    *file = &reader->file;
+    return NULL;
+}
+
+void perf_file_destroy(struct perf_file *file)
+{
+    struct reader *reader = (struct reader *)file;
+    if (!reader)
+        return;
+    vec_for_each (mapping, &reader->mappings)
+        mapped_file_deinit(mapping);
+    vec_deinit(&reader->mappings);
+    vec_deinit(&reader->events);
+    vec_deinit(&reader->records);
+    vec_deinit(&reader->build_ids);
+    map_deinit(&reader->ids);
+    arena_deinit(&reader->arena);
+    free(reader);
+}
+
+const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id)
+{
+    return map_get(&((const struct reader *)file)->ids, id);
+}
+
+/* Only a mapped file can be read again; what was decompressed or swapped would be lost. */
+void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    vec_for_each (mapping, &((const struct reader *)file)->mappings) {
+        size_t offset = (uintptr_t)data - (uintptr_t)mapping->data;
+        if (offset >= mapping->size)
+            continue;
+        size_t start = ROUND_UP(offset, page);
+        size_t end = (offset + MIN(size, mapping->size - offset)) / page * page;
+        if (start < end)
+            madvise((void *)(mapping->data + start), end - start, MADV_DONTNEED);
+    }
+}

@@ -1,0 +1,119 @@
+#include "perfdata/reader.h"
+
+static uint64_t take_u64(const struct reader *reader, struct cursor *cursor)
+{
+    return reader_value(reader, cursor, sizeof(uint64_t));
+}
+
+static struct perf_section take_section(const struct reader *reader, struct cursor *cursor)
+{
+    struct perf_section section;
+    section.offset = take_u64(reader, cursor);
+    section.size = take_u64(reader, cursor);
+    return section;
+}
+
+/* Empty and overrun unless the file holds all of the section. */
+static struct cursor section_bytes(const struct mapped_file *input, struct perf_section section)
+{
+    if (section.offset > input->size || section.size > input->size - section.offset)
+        return (struct cursor){.overrun = true};
+    return cursor_over(input->data + section.offset, section.size);
+}
+
+/* The bitmap is of longs, so a 32-bit big-endian machine has each word's halves the other way. */
+static void take_feature_bits(const struct reader *reader, struct cursor *cursor,
+                              struct perf_file_header *header)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(header->features); i++)
+        header->features[i] = take_u64(reader, cursor);
+    if (!reader->swapped || (uint32_t)header->features[0] != 0)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(header->features); i++)
+        header->features[i] = header->features[i] << 32 | header->features[i] >> 32;
+}
+
+static struct error *read_events(struct reader *reader, const struct mapped_file *input,
+                                 const struct perf_file_header *header)
+{
+    struct cursor attrs = section_bytes(input, header->attrs);
+    if (attrs.overrun || header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct perf_section))
+        return error_create("%s is damaged or cut short: its events are missing", reader->name);
+
+    size_t attr_size = header->attr_size - sizeof(struct perf_section);
+    size_t id_room = input->size; /* sections that overlap could otherwise take any memory */
+    while (cursor_left(&attrs) >= header->attr_size) {
+        struct cursor attr = cursor_over(cursor_bytes(&attrs, attr_size), attr_size);
+        struct cursor ids = section_bytes(input, take_section(reader, &attrs));
+        if (ids.overrun || ids.size > id_room) {
+            reader_report_damage(reader, "has an event whose ids are damaged");
+            ids.size = 0;
+        }
+        id_room -= ids.size;
+        TRY(reader_add_event(reader, attr, ids));
+    }
+    return NULL;
+}
+
+static void find_features(struct reader *reader, const struct mapped_file *input,
+                          const struct perf_file_header *header)
+{
+    struct cursor table = cursor_over(input->data, input->size);
+    table.position = header->data.offset + header->data.size;
+    for (unsigned id = 0; id < PERF_FEATURE_BITS; id++) {
+        if (!(header->features[id / 64] >> (id % 64) & 1))
+            continue;
+        struct cursor body = section_bytes(input, take_section(reader, &table));
+        if (table.overrun || body.overrun)
+            reader_report_damage(reader, "is damaged or cut short after its records");
+        else
+            reader_add_feature(reader, id, body);
+    }
+}
+
+/* A recorder fills in the size of the data, and writes the features, only when it ends. */
+static void find_records(struct reader *reader, const struct mapped_file *input,
+                         const struct perf_file_header *header, struct cursor *records)
+{
+    *records = cursor_over(input->data, input->size);
+    records->position = MIN(header->data.offset, input->size);
+    if (header->data.size == 0) {
+        reader->cut = true;
+        reader_report_damage(reader, "is unfinished: its recorder was killed, or is still running");
+    } else if (header->data.size > cursor_left(records)) {
+        reader->cut = true;
+        reader_report_damage(reader, "is cut short");
+    } else {
+        records->size = records->position + header->data.size;
+        find_features(reader, input, header);
+    }
+}
+
+struct error *reader_parse_header(struct reader *reader, const struct mapped_file *input,
+                                  struct cursor *records)
+{
+    struct cursor cursor = cursor_over(input->data, input->size);
+    struct perf_file_header header = {.magic = cursor_u64(&cursor)};
+    reader->swapped = header.magic == __builtin_bswap64(PERF_MAGIC);
+    header.size = take_u64(reader, &cursor);
+    if (header.size == PERF_PIPE_HEADER_SIZE) {
+        reader->file.is_pipe = true;
+        *records = cursor;
+        return NULL;
+    }
+
+    header.attr_size = take_u64(reader, &cursor);
+    header.attrs = take_section(reader, &cursor);
+    header.data = take_section(reader, &cursor);
+    header.event_types = take_section(reader, &cursor);
+    if (header.size != offsetof(struct perf_file_header, features))
+        take_feature_bits(reader, &cursor, &header);
+    if (cursor.overrun)
+        return error_create("%s is cut short inside its header", reader->name);
+    if (header.size < cursor.position || header.data.offset < cursor.position)
+        return error_create("%s has a damaged header", reader->name);
+
+    TRY(read_events(reader, input, &header));
+    find_records(reader, input, &header, records);
+    return NULL;
+}
