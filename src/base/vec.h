@@ -34,7 +34,7 @@
 
 /* `item` is declared as a pointer to each item in turn. */
 #define vec_for_each(item, vec)                                                                    \
-    for (__typeof__((vec)->items)(item) = (vec)->items;                                            \
+    for (__typeof__((vec)->items + 0)(item) = (vec)->items;                                        \
          (vec)->count && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define vec_deinit(vec)                                                                            \
