@@ -7,7 +7,6 @@
 
 enum {
     FIELDS_OFFSET = sizeof(struct perf_event_header) + 2 * sizeof(uint32_t),
-    NANOSECONDS_PER_SECOND = 1000000000,
 };
 
 void pt_info_init(uint32_t pmu_type, struct pt_info *info)
@@ -88,7 +87,7 @@ struct time_conversion time_conversion_for(uint64_t hertz)
 {
     /* The largest shift that leaves the multiplier 32 bits is the most exact. */
     for (uint16_t shift = 31;; shift--) {
-        uint64_t multiplier = (((uint64_t)NANOSECONDS_PER_SECOND << shift) + hertz / 2) / hertz;
+        uint64_t multiplier = ((NANOSECONDS_PER_SECOND << shift) + hertz / 2) / hertz;
         if (multiplier <= UINT32_MAX)
             return (struct time_conversion){.multiplier = (uint32_t)multiplier, .shift = shift};
     }

@@ -26,6 +26,8 @@ static inline unsigned pt_config_field(uint64_t config, uint64_t mask)
     return mask ? (unsigned)((config & mask) >> __builtin_ctzll(mask)) : 0;
 }
 
+#define NANOSECONDS_PER_SECOND 1000000000ULL
+
 /* `shift` is below 64 and `multiplier` is not 0. */
 struct time_conversion {
     uint64_t zero;

@@ -1,0 +1,45 @@
+/*
+ * perf's configuration: /etc/perfconfig and then ~/.perfconfig, or only the file that PERF_CONFIG
+ * names. The last value of a variable wins. The files are perf's too, so one that cannot be read,
+ * or a line that cannot be parsed, earns a note and stops nothing.
+ */
+#ifndef PTSCOPE_CONFIG_CONFIG_H
+#define PTSCOPE_CONFIG_CONFIG_H
+
+#include "config/config_file.h"
+
+enum config_scope {
+    CONFIG_SCOPE_ALL,
+    CONFIG_SCOPE_USER,
+    CONFIG_SCOPE_SYSTEM,
+};
+
+struct config {
+    struct config_file files[2];
+    size_t file_count;
+    /* The winning entry of each variable, which may be malformed. Grouped by section. */
+    VEC(const struct config_entry *) variables;
+};
+
+/* Deinitialise it even if this fails. */
+MUST_USE struct error *config_init(enum config_scope scope, const struct notes *notes,
+                                   struct config *config);
+
+void config_deinit(struct config *config);
+
+/* NULL if SECTION.NAME is not set. */
+const struct config_entry *config_find(const struct config *config, const char *variable);
+
+/* Notes each line that could not be parsed. */
+void config_report_malformed(const struct config *config, const struct notes *notes);
+
+/* Fails unless a file could hold SECTION.NAME with this value, which may be NULL. */
+MUST_USE struct error *config_check(const char *variable, const char *value);
+
+/* For a variable that passed the check. The scope of all files sets the last of them. */
+MUST_USE struct error *config_set(enum config_scope scope, const char *variable, const char *value);
+
+/* As perf reads them: yes, on, true, their opposites, or a number. False for anything else. */
+MUST_USE bool config_parse_bool(const char *text, bool *value);
+
+#endif
