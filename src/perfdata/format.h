@@ -21,8 +21,14 @@ enum {
     PERF_COMM_SIZE = 16,
     PERF_MISC_BUILD_ID_SIZE = 1 << 15, /* the byte after a build id is its size */
     PERF_AUXTRACE_INTEL_PT = 1,
-    PERF_EVENT_UPDATE_NAME = 2,
     PERF_COMPRESSION_ZSTD = 1,
+};
+
+enum perf_event_update_type {
+    PERF_EVENT_UPDATE_UNIT,
+    PERF_EVENT_UPDATE_SCALE,
+    PERF_EVENT_UPDATE_NAME,
+    PERF_EVENT_UPDATE_CPUS,
 };
 
 enum perf_cpu_map_type {
