@@ -2,8 +2,8 @@
  * A binary that a recording refers to: its code and its symbols.
  *
  * Both are found and loaded on first use, from any thread, and never change afterwards. A dso has
- * one coordinate, the offset: a file offset for a file, the address itself for the kernel and
- * for generated code.
+ * one coordinate, the offset: a file offset for a file, the address itself for the kernel and for
+ * anonymous memory, and the distance from the start for a module or a generated function.
  */
 #ifndef PTSCOPE_IMAGE_DSO_H
 #define PTSCOPE_IMAGE_DSO_H
@@ -25,6 +25,13 @@ struct code_bytes {
     size_t size;
 };
 
+/* What is left after the first `count` bytes, which may be nothing. */
+static inline struct code_bytes code_bytes_skip(struct code_bytes bytes, uint64_t count)
+{
+    return count < bytes.size ? (struct code_bytes){bytes.data + count, bytes.size - count}
+                              : (struct code_bytes){0};
+}
+
 /* The name that perf prints, safe to print. */
 const char *dso_name(const struct dso *dso);
 
@@ -33,8 +40,11 @@ const char *dso_path(const struct dso *dso);
 
 bool dso_is_kernel(const struct dso *dso);
 
-/* False if no source of code was found at all. */
+/* False if no source of code was found at all. The first time, a note says why. */
 bool dso_has_code(struct dso *dso);
+
+/* The same with no note, for a caller that can do without the code. */
+bool dso_holds_code(struct dso *dso);
 
 /* All the contiguous bytes from `offset` on; none if there is no code there. */
 struct code_bytes dso_code(struct dso *dso, uint64_t offset);
@@ -44,5 +54,8 @@ bool dso_is_32_bit(struct dso *dso);
 
 /* The symbol that perf would name, or NULL. */
 const struct symbol *dso_find_symbol(struct dso *dso, uint64_t offset);
+
+/* Takes linear time. A global symbol wins. NULL if there is none of that name. */
+const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name);
 
 #endif

@@ -1,0 +1,71 @@
+/*
+ * A file of code or symbols in memory, and a checked view of it if it is ELF. Pointers into it
+ * last until it is closed. All zeros is a closed binary. Not thread-safe, but for its bytes.
+ */
+#ifndef PTSCOPE_IMAGE_BINARY_H
+#define PTSCOPE_IMAGE_BINARY_H
+
+#include <gelf.h>
+
+#include "base/file.h"
+#include "image/dso.h"
+#include "perfdata/file.h"
+
+struct binary {
+    struct code_bytes bytes;
+    Elf *elf; /* NULL for any other kind of file */
+    struct mapped_file mapping;
+    uint8_t *copy;
+};
+
+/* `handle` is NULL, and the rest 0, for a section that is not there. */
+struct section {
+    Elf_Scn *handle;
+    GElf_Shdr header;
+    const char *name;
+};
+
+/* A string table whose last string is known to end. */
+struct string_table {
+    const char *data;
+    size_t size;
+};
+
+struct build_id_text {
+    char hex[2 * BUILD_ID_MAX_SIZE + 1];
+};
+
+/* Refuses a file that does not have the `expected` build id, unless that is empty. */
+MUST_USE struct error *binary_open(const char *path, const struct build_id *expected,
+                                   struct binary *binary);
+
+/* The bytes must outlive the binary. */
+void binary_init(struct code_bytes bytes, struct binary *binary);
+
+void binary_close(struct binary *binary);
+
+struct section binary_section_at(const struct binary *binary, size_t index);
+struct section binary_section(const struct binary *binary, const char *name);
+
+/* None if the section has no bytes in the file. */
+struct code_bytes binary_section_bytes(const struct binary *binary, const struct section *section);
+
+struct string_table binary_strings(const struct binary *binary, size_t section_index);
+
+/* NULL if the offset is outside the table. */
+static inline const char *string_table_at(struct string_table table, size_t offset)
+{
+    return offset < table.size ? table.data + offset : NULL;
+}
+
+struct build_id binary_build_id(const struct binary *binary);
+
+/* From the contents of a note section. */
+struct build_id build_id_in_notes(struct code_bytes notes);
+
+/* False if either is empty. Old recordings pad a short id with zeros. */
+bool build_id_matches(const struct build_id *first, const struct build_id *second);
+
+struct build_id_text build_id_to_text(const struct build_id *id);
+
+#endif

@@ -1,0 +1,153 @@
+#include "image/catalog.h"
+
+#include "image/dso_source.h"
+#include "image/kernel_image.h"
+
+struct recorded_id {
+    const char *name;
+    const struct perf_build_id *entry;
+};
+
+const char *module_short_name(const char *path, struct path *name)
+{
+    const char *slash = strrchr(path, '/');
+    const char *base = slash ? slash + 1 : path;
+    if (base[0] == '[') {
+        bool is_other = strncmp(base, KERNEL_NAME, strlen(KERNEL_NAME)) == 0 ||
+                        strncmp(base, "[guest.kernel", strlen("[guest.kernel")) == 0 ||
+                        strncmp(base, "[vdso", strlen("[vdso")) == 0;
+        return is_other ? NULL : path_format(name, "%s", base);
+    }
+
+    const char *extension = strstr(base, ".ko");
+    if (!extension)
+        return NULL;
+    path_format(name, "[%.*s]", (int)(extension - base), base);
+    for (char *dash = name->text; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return name->text;
+}
+
+/* The name's key, or the free one that it would take. A name that collides takes the next. */
+static uint64_t recorded_id_key(const struct catalog *catalog, const char *name)
+{
+    uint64_t key = hash_bytes(name, strlen(name));
+    for (const struct recorded_id *other;
+         (other = map_get(&catalog->recorded_ids, key)) && strcmp(other->name, name) != 0;)
+        key++;
+    return key;
+}
+
+const struct perf_build_id *catalog_recorded_id(const struct catalog *catalog, const char *name)
+{
+    const struct recorded_id *id = map_get(&catalog->recorded_ids, recorded_id_key(catalog, name));
+    return id ? id->entry : NULL;
+}
+
+static bool index_recorded_id(struct catalog *catalog, const struct perf_build_id *entry)
+{
+    struct path buffer;
+    const char *module = entry->is_kernel ? module_short_name(entry->path, &buffer) : NULL;
+    if (entry->is_kernel && !module && !catalog->kernel.is_kernel)
+        catalog->kernel = *entry;
+
+    struct recorded_id id = {
+        .name = module ? arena_strndup(&catalog->arena, module, PATH_MAX) : entry->path,
+        .entry = entry,
+    };
+    void *copy = arena_copy(&catalog->arena, &id, sizeof(id));
+    return id.name && copy &&
+           map_put(&catalog->recorded_ids, recorded_id_key(catalog, id.name), copy);
+}
+
+static const char *choose_cache(struct search search, struct path *path)
+{
+    if (search.symfs && search.symfs[0])
+        return path_format(path, "%s/.debug", search.symfs);
+    if (search.cache)
+        return search.cache;
+    const char *home = getenv("HOME");
+    return home ? path_format(path, "%s/.debug", home) : ".debug";
+}
+
+struct error *catalog_init(const struct perf_features *features, struct search search,
+                           bool demangle, const struct notes *notes, struct catalog *catalog)
+{
+    *catalog = (struct catalog){
+        .demangle = demangle,
+        .notes = notes,
+        .features = features,
+        .kernel.path = KERNEL_NAME,
+    };
+    if (elf_version(EV_CURRENT) == EV_NONE)
+        return error_create("libelf is too old");
+
+    struct path path;
+    catalog->search = (struct search){
+        .symfs = arena_strndup(&catalog->arena, search.symfs ? search.symfs : "", PATH_MAX),
+        .cache = arena_strndup(&catalog->arena, choose_cache(search, &path), PATH_MAX),
+    };
+    bool ok = catalog->search.symfs && catalog->search.cache;
+    for (size_t i = 0; ok && i < features->build_id_count; i++)
+        ok = index_recorded_id(catalog, &features->build_ids[i]);
+    return ok ? NULL : error_no_memory();
+}
+
+void catalog_deinit(struct catalog *catalog)
+{
+    vec_for_each (dso, &catalog->dsos)
+        dso_clear(*dso);
+    vec_deinit(&catalog->dsos);
+    map_deinit(&catalog->interned);
+    map_deinit(&catalog->recorded_ids);
+    arena_deinit(&catalog->arena);
+}
+
+const char *catalog_escape(struct catalog *catalog, const char *string)
+{
+    struct text escaped = {0};
+    text_add_escaped(&escaped, string);
+    const char *copy = arena_strndup(&catalog->arena, text_string(&escaped), escaped.size);
+    if (escaped.failed)
+        copy = NULL;
+    text_deinit(&escaped);
+    return copy;
+}
+
+struct dso *dso_create(struct catalog *catalog, const struct dso_source *source, const char *path,
+                       const struct build_id *id)
+{
+    const char *name = catalog_escape(catalog, path);
+    if (!name)
+        return NULL;
+    path = strcmp(name, path) == 0 ? name : arena_strndup(&catalog->arena, path, SIZE_MAX);
+    struct dso *dso = arena_alloc(&catalog->arena, sizeof(*dso));
+    if (!path || !dso || !vec_push(&catalog->dsos, dso))
+        return NULL;
+
+    *dso = (struct dso){
+        .catalog = catalog,
+        .source = source,
+        .name = name,
+        .path = path,
+        .build_id = id ? *id : (struct build_id){0},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    symbol_table_init(&dso->symbols, catalog->demangle && !source->is_kernel);
+    return dso;
+}
+
+struct dso *dso_intern(struct catalog *catalog, const struct dso_source *source, const char *path,
+                       const struct build_id *id)
+{
+    uint8_t id_size = id ? id->size : 0;
+    uint64_t key = hash_bytes(path, strlen(path)) ^ (id_size ? hash_bytes(id->bytes, id_size) : 0);
+    struct dso *dso;
+    for (; (dso = map_get(&catalog->interned, key)); key++) {
+        bool same_id = id_size ? build_id_matches(id, &dso->build_id) : !dso->build_id.size;
+        if (dso->source == source && same_id && strcmp(dso->path, path) == 0)
+            return dso;
+    }
+    dso = dso_create(catalog, source, path, id);
+    return dso && map_put(&catalog->interned, key, dso) ? dso : NULL;
+}

@@ -1,0 +1,62 @@
+/*
+ * All the dsos of one recording, and what is needed to find their files. One thread makes them,
+ * which opens no file. The functions that return a dso return NULL if memory ran out.
+ */
+#ifndef PTSCOPE_IMAGE_CATALOG_H
+#define PTSCOPE_IMAGE_CATALOG_H
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "image/search.h"
+
+struct catalog {
+    struct search search;
+    bool demangle;
+    const struct notes *notes;
+    const struct perf_features *features;
+    struct perf_build_id kernel; /* its path is never NULL */
+
+    struct map recorded_ids; /* by path; a module's by its short name */
+    struct map interned;
+    VEC(struct dso *) dsos;
+    struct arena arena;
+};
+
+/* NULL in `search` takes perf's default. Call catalog_deinit() even after an error. */
+MUST_USE struct error *catalog_init(const struct perf_features *features, struct search search,
+                                    bool demangle, const struct notes *notes,
+                                    struct catalog *catalog);
+
+void catalog_deinit(struct catalog *catalog);
+
+/* A copy that is safe to print and lasts as long as the catalog. NULL if memory ran out. */
+const char *catalog_escape(struct catalog *catalog, const char *string);
+
+/* The entry of the recording's table of build ids, or NULL. */
+const struct perf_build_id *catalog_recorded_id(const struct catalog *catalog, const char *name);
+
+/* "[snd_hda]" for /lib/snd-hda.ko.xz or for itself. NULL if the path is not a module's. */
+const char *module_short_name(const char *path, struct path *name);
+
+/* With an empty `id`, these two look in the recording's table. */
+struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id);
+struct dso *catalog_module(struct catalog *catalog, const char *path, const struct build_id *id);
+
+/* A process's anonymous memory: no code, and names from its /tmp/perf-PID.map. */
+struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid);
+
+struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit);
+
+/* One function that was made at run time. Its name and its code must outlive the catalog. */
+struct generated_function {
+    const char *name;
+    uint64_t size;
+    struct code_bytes code; /* may be none */
+    bool is_kernel;
+};
+
+struct dso *catalog_generated(struct catalog *catalog, const char *path,
+                              const struct generated_function *function);
+
+#endif

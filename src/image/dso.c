@@ -1,0 +1,123 @@
+#include "image/dso.h"
+
+#include "base/order.h"
+#include "image/dso_source.h"
+
+const char *dso_name(const struct dso *dso)
+{
+    return dso->name;
+}
+
+const char *dso_path(const struct dso *dso)
+{
+    return dso->path;
+}
+
+bool dso_is_kernel(const struct dso *dso)
+{
+    return dso->source->is_kernel;
+}
+
+void dso_clear(struct dso *dso)
+{
+    error_destroy(dso->missing);
+    dso->missing = NULL;
+    vec_deinit(&dso->segments);
+    binary_close(&dso->code_file);
+    symbol_table_clear(&dso->symbols);
+    binary_close(&dso->symbol_files.full);
+    binary_close(&dso->symbol_files.dynamic);
+    text_deinit(&dso->symbol_text);
+}
+
+struct error *dso_add_code(struct dso *dso, uint64_t offset, struct code_bytes bytes)
+{
+    if (bytes.size && !vec_push(&dso->segments, (struct code_segment){offset, bytes}))
+        return error_no_memory();
+    return NULL;
+}
+
+struct error *dso_use_code_file(struct dso *dso)
+{
+    dso->is_32_bit = gelf_getclass(dso->code_file.elf) == ELFCLASS32;
+    return dso_add_code(dso, 0, dso->code_file.bytes);
+}
+
+static void run_once(struct dso *dso, atomic_bool *done, void (*load)(struct dso *))
+{
+    if (likely(atomic_load_explicit(done, memory_order_acquire)))
+        return;
+    pthread_mutex_lock(&dso->lock);
+    if (!*done)
+        load(dso);
+    *done = true;
+    pthread_mutex_unlock(&dso->lock);
+}
+
+static void load_code(struct dso *dso)
+{
+    if (dso->source->load_code)
+        dso->missing = dso->source->load_code(dso);
+}
+
+static void load_symbols(struct dso *dso)
+{
+    if (dso->source->load_symbols && !dso->source->load_symbols(dso))
+        notes_add(dso->catalog->notes, "out of memory for the symbols of %s", dso->name);
+}
+
+static void note_missing(struct dso *dso)
+{
+    struct text cause = {0};
+    text_add_escaped(&cause, error_message(dso->missing));
+    notes_add(dso->catalog->notes, "no code for %s: %s", dso->name, text_string(&cause));
+    text_deinit(&cause);
+}
+
+void dso_report_missing(struct dso *dso)
+{
+    run_once(dso, &dso->missing_reported, note_missing);
+}
+
+bool dso_holds_code(struct dso *dso)
+{
+    run_once(dso, &dso->code_loaded, load_code);
+    return !dso->missing;
+}
+
+bool dso_has_code(struct dso *dso)
+{
+    if (likely(dso_holds_code(dso)))
+        return true;
+    dso_report_missing(dso);
+    return false;
+}
+
+struct code_bytes dso_code(struct dso *dso, uint64_t offset)
+{
+    if (!dso_has_code(dso))
+        return (struct code_bytes){0};
+
+    size_t after = PARTITION_POINT(i, dso->segments.count, dso->segments.items[i].offset <= offset);
+    if (!after)
+        return (struct code_bytes){0};
+    const struct code_segment *segment = &dso->segments.items[after - 1];
+    return code_bytes_skip(segment->bytes, offset - segment->offset);
+}
+
+bool dso_is_32_bit(struct dso *dso)
+{
+    return dso_holds_code(dso) && dso->is_32_bit;
+}
+
+const struct symbol *dso_find_symbol(struct dso *dso, uint64_t offset)
+{
+    run_once(dso, &dso->symbols_loaded, load_symbols);
+    return symbol_table_find(&dso->symbols, offset);
+}
+
+const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name)
+{
+    run_once(dso, &dso->symbols_loaded, load_symbols);
+    return symbol_table_find_name(&dso->symbols, name);
+}

@@ -1,0 +1,65 @@
+/*
+ * The inside of a dso, for the files that say where each kind gets its code and its symbols.
+ * A source's functions run at most once each, under the dso's lock.
+ */
+#ifndef PTSCOPE_IMAGE_DSO_SOURCE_H
+#define PTSCOPE_IMAGE_DSO_SOURCE_H
+
+#include "image/catalog.h"
+#include "image/symbol_table.h"
+
+/* A function is NULL where the dso's creator has filled that part in. */
+struct dso_source {
+    struct error *(*load_code)(struct dso *dso);
+    bool (*load_symbols)(struct dso *dso); /* false if memory ran out */
+    bool is_kernel;
+};
+
+struct code_segment {
+    uint64_t offset;
+    struct code_bytes bytes;
+};
+
+struct dso {
+    const struct catalog *catalog;
+    const struct dso_source *source;
+    const char *name;
+    const char *path;
+    struct build_id build_id;
+    pthread_mutex_t lock;
+
+    atomic_bool code_loaded;
+    atomic_bool missing_reported;
+    struct error *missing; /* why there is no code */
+    bool is_32_bit;
+    VEC(struct code_segment) segments; /* by offset */
+    struct binary code_file;
+
+    atomic_bool symbols_loaded;
+    struct symbol_table symbols;
+    struct symbol_files symbol_files;
+    struct text symbol_text;
+    struct symbol sole_symbol; /* of generated code */
+};
+
+/* A new dso that the catalog owns. `id` may be NULL. NULL if memory ran out. */
+struct dso *dso_create(struct catalog *catalog, const struct dso_source *source, const char *path,
+                       const struct build_id *id);
+
+/* Like dso_create(), but gives the same dso for the same arguments. */
+struct dso *dso_intern(struct catalog *catalog, const struct dso_source *source, const char *path,
+                       const struct build_id *id);
+
+/* Frees the code and the symbols, and leaves the dso as it was created. */
+void dso_clear(struct dso *dso);
+
+/* In order of offset. */
+MUST_USE struct error *dso_add_code(struct dso *dso, uint64_t offset, struct code_bytes bytes);
+
+/* Makes all of `code_file` the code, from offset 0. */
+MUST_USE struct error *dso_use_code_file(struct dso *dso);
+
+/* Writes the note on missing code, unless that has been done. */
+void dso_report_missing(struct dso *dso);
+
+#endif

@@ -1,0 +1,44 @@
+/* The symbols of an ELF file that perf uses. Their names point into the binaries. */
+#ifndef PTSCOPE_IMAGE_ELF_SYMBOLS_H
+#define PTSCOPE_IMAGE_ELF_SYMBOLS_H
+
+#include "image/binary.h"
+#include "image/symbol_table.h"
+
+struct elf_symbol {
+    const char *name;
+    uint64_t address;
+    uint64_t size;
+    enum symbol_binding binding;
+    size_t section_index;
+    struct section section;
+};
+
+/* Visits the functions, objects and labels of one symbol table, in the file's order. */
+struct elf_symbol_reader {
+    const struct binary *binary;
+    const struct binary *runtime;
+    Elf_Data *symbols;
+    struct string_table names;
+    int next;
+    struct elf_symbol symbol;
+};
+
+/* `type` is SHT_SYMTAB or SHT_DYNSYM. */
+bool elf_has_symbols(const struct binary *binary, unsigned type);
+
+/* `runtime` is the file that was run, which has the sections that a debug file leaves out. */
+struct elf_symbol_reader elf_symbol_reader_over(const struct binary *binary,
+                                                const struct binary *runtime, unsigned type);
+
+/* Valid until the next call. NULL after the last. */
+const struct elf_symbol *elf_symbol_next(struct elf_symbol_reader *reader);
+
+/* The address of any symbol of that name in .symtab, or 0. */
+uint64_t elf_symbol_address(const struct binary *binary, const char *name);
+
+/* Adds a user program's symbols and its PLT, by offset in `runtime`. False if memory ran out. */
+MUST_USE bool elf_load_program_symbols(const struct binary *binary, const struct binary *runtime,
+                                       struct symbol_table *table);
+
+#endif

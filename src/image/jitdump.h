@@ -1,0 +1,35 @@
+/*
+ * Reads the jit-PID.dump files of JIT compilers, as perf's jitdump-specification.txt defines them.
+ * Only the records that put code somewhere are reported.
+ */
+#ifndef PTSCOPE_IMAGE_JITDUMP_H
+#define PTSCOPE_IMAGE_JITDUMP_H
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "image/dso.h"
+
+struct jitdump {
+    struct cursor records;
+    bool has_tsc_times; /* else they are in the recording's clock */
+};
+
+struct jitdump_code {
+    uint64_t time;
+    uint32_t pid;
+    uint64_t index; /* names the function across moves */
+    uint64_t address;
+    uint64_t size;
+    const char *name;     /* NULL for a move */
+    const uint8_t *bytes; /* NULL for a move */
+};
+
+/* Whether a mapping of this file announces a dump. */
+bool jitdump_is_named(const char *path);
+
+MUST_USE struct error *jitdump_init(struct code_bytes file, struct jitdump *dump);
+
+/* False at the end. `records.overrun` then says whether the file was cut short or damaged. */
+bool jitdump_next(struct jitdump *dump, struct jitdump_code *code);
+
+#endif

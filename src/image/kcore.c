@@ -1,0 +1,145 @@
+/* /proc/kcore, or a copy of it: an ELF core file whose segments are the kernel's memory. */
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/order.h"
+#include "image/kernel_sources.h"
+#include "image/lines.h"
+
+enum {
+    LIVE_HEADERS_SIZE = 256 * 1024,
+    LIVE_MAX_SIZE = 1 << 30, /* the size of the modules' area, which is the larger */
+};
+
+typedef VEC(GElf_Phdr) segment_list;
+
+/* Each line is "NAME SIZE USERS DEPENDENTS STATE 0xADDRESS", and perhaps taint flags. */
+static size_t count_unmoved_modules(struct text *list, const struct map *recorded)
+{
+    size_t count = 0;
+    size_t position = 0;
+    for (const char *line; (line = lines_next(list, &position));) {
+        struct path name;
+        path_format(&name, "[%.*s]", (int)strcspn(line, " "), line);
+        const struct kernel_region *module = modules_find(recorded, name.text);
+        const char *address = strstr(line, " 0x");
+        count += module && address && strtoull(address, NULL, 16) == module->start;
+    }
+    return count;
+}
+
+static struct error *check_modules(const struct kernel_facts *facts, const char *folder)
+{
+    if (!facts->modules.count)
+        return NULL;
+    struct path path;
+    struct text list = {0};
+    struct map recorded = {0};
+    struct error *error = lines_read(path_format(&path, "%s/modules", folder), &list);
+    if (!error && !modules_index(facts, &recorded))
+        error = error_no_memory();
+    if (!error && count_unmoved_modules(&list, &recorded) < recorded.count)
+        error = error_create("%s does not have the recorded modules at their addresses", path.text);
+    map_deinit(&recorded);
+    text_deinit(&list);
+    return error;
+}
+
+static int compare_segments(const void *first, const void *second)
+{
+    return COMPARE(((const GElf_Phdr *)first)->p_vaddr, ((const GElf_Phdr *)second)->p_vaddr);
+}
+
+static struct error *read_segments(const struct binary *binary, const char *path,
+                                   segment_list *segments)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++) {
+        segment.p_filesz = MIN(segment.p_filesz, segment.p_memsz);
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_R) && segment.p_filesz &&
+            !vec_push(segments, segment))
+            return error_no_memory();
+    }
+    vec_sort(segments, compare_segments);
+    return segments->count ? NULL : error_create("%s is not a core file with any memory", path);
+}
+
+static struct error *load_copy(struct dso *dso, const char *path, segment_list *segments)
+{
+    TRY(binary_open(path, &(struct build_id){0}, &dso->code_file));
+    TRY(read_segments(&dso->code_file, path, segments));
+    dso->is_32_bit = gelf_getclass(dso->code_file.elf) == ELFCLASS32;
+    vec_for_each (segment, segments) {
+        struct code_bytes bytes = code_bytes_skip(dso->code_file.bytes, segment->p_offset);
+        bytes.size = MIN(bytes.size, segment->p_filesz);
+        TRY(dso_add_code(dso, segment->p_vaddr, bytes));
+    }
+    return NULL;
+}
+
+/* What could be read of the range, in the catalog's memory. */
+static struct code_bytes read_range(struct catalog *catalog, int fd, uint64_t offset, size_t size)
+{
+    uint8_t *data = arena_alloc(&catalog->arena, size);
+    ssize_t count = data ? pread(fd, data, size, (off_t)offset) : 0;
+    return (struct code_bytes){data, (size_t)MAX(count, 0)};
+}
+
+/* The live file is terabytes long and cannot be mapped, so only the spans of symbols are read. */
+static struct error *read_live(const struct kernel_load *load, int fd, const char *path,
+                               const struct symbol_table *symbols, segment_list *segments)
+{
+    struct dso *dso = load->image->dso;
+    binary_init(read_range(load->catalog, fd, 0, LIVE_HEADERS_SIZE), &dso->code_file);
+    TRY(read_segments(&dso->code_file, path, segments));
+
+    const struct symbol_entry *entry = symbol_table_next(symbols, NULL);
+    vec_for_each (segment, segments) {
+        uint64_t limit = segment->p_vaddr + segment->p_filesz;
+        uint64_t start = limit, end = limit;
+        for (; entry && entry->symbol.start < limit; entry = symbol_table_next(symbols, entry)) {
+            if (entry->symbol.start >= segment->p_vaddr) {
+                start = MIN(start, entry->symbol.start);
+                end = MIN(limit, entry->symbol.end);
+            }
+        }
+        uint64_t offset = segment->p_offset + (start - segment->p_vaddr);
+        if (end > start && end - start <= LIVE_MAX_SIZE)
+            TRY(dso_add_code(dso, start, read_range(load->catalog, fd, offset, end - start)));
+    }
+    return NULL;
+}
+
+static struct error *load_live(const struct kernel_load *load, const char *path,
+                               const struct symbol_table *symbols, segment_list *segments)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return error_from_errno(errno, "cannot open %s", path);
+    struct error *error = read_live(load, fd, path, symbols, segments);
+    close(fd);
+    return error;
+}
+
+struct error *kcore_load(const struct kernel_load *load, const char *folder,
+                         const struct symbol_table *symbols)
+{
+    struct kernel_image *image = load->image;
+    TRY(check_modules(load->facts, folder));
+
+    struct path path;
+    path_format(&path, "%s/kcore", folder);
+    segment_list segments = {0};
+    struct error *error = strcmp(folder, "/proc") == 0
+                              ? load_live(load, path.text, symbols, &segments)
+                              : load_copy(image->dso, path.text, &segments);
+    for (size_t i = 0; !error && i < segments.count; i++) {
+        uint64_t start = segments.items[i].p_vaddr;
+        error = kernel_image_add(
+            image, (struct kernel_region){start, start + segments.items[i].p_filesz, image->dso});
+    }
+    vec_deinit(&segments);
+    image->is_kcore = !error;
+    return error;
+}

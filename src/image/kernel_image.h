@@ -1,0 +1,46 @@
+/*
+ * The recorded kernel's code and symbols, from vmlinux or from kallsyms with or without kcore.
+ * The source also decides how the kernel's addresses divide into dsos, so it is loaded at once.
+ */
+#ifndef PTSCOPE_IMAGE_KERNEL_IMAGE_H
+#define PTSCOPE_IMAGE_KERNEL_IMAGE_H
+
+#include "image/catalog.h"
+
+#define KERNEL_NAME "[kernel.kallsyms]"
+/* Linux 4.15 to 4.19 maps this page of its text once for each CPU. */
+#define ENTRY_TRAMPOLINE_NAME "__entry_SYSCALL_64_trampoline"
+
+struct kernel_region {
+    uint64_t start;
+    uint64_t end;
+    struct dso *dso;
+};
+
+/* What the recording and the user say about the kernel. */
+struct kernel_facts {
+    uint64_t start;
+    uint64_t end;
+    struct build_id id;
+    const char *reference; /* a symbol whose address tells the relocation; may be NULL */
+    uint64_t reference_address;
+    VEC(struct kernel_region) modules;
+    const char *vmlinux;  /* NULL to search */
+    const char *kallsyms; /* NULL to search */
+    bool worth_searching; /* false if nothing was recorded in the kernel */
+};
+
+struct kernel_image {
+    struct dso *dso;
+    VEC(struct kernel_region) regions; /* their dsos take addresses as offsets */
+    bool is_kcore;                     /* the regions then cover the modules too */
+};
+
+/* Fails only for lack of memory. A kernel that is not found has no code, and says why when asked.
+ */
+MUST_USE struct error *kernel_image_init(struct catalog *catalog, const struct kernel_facts *facts,
+                                         struct kernel_image *image);
+
+void kernel_image_deinit(struct kernel_image *image);
+
+#endif

@@ -1,0 +1,55 @@
+#include "image/lines.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    READ_SIZE = 64 * 1024
+};
+
+static struct error *read_to_end(int fd, const char *path, struct text *contents)
+{
+    for (char *end; (end = text_reserve(contents, READ_SIZE));) {
+        ssize_t count = read(fd, end, READ_SIZE);
+        if (count < 0 && errno != EINTR)
+            return error_from_errno(errno, "cannot read %s", path);
+        if (count == 0) {
+            *end = '\0';
+            return NULL;
+        }
+        contents->size += (size_t)MAX(count, 0);
+    }
+    return error_no_memory();
+}
+
+struct error *lines_read(const char *path, struct text *contents)
+{
+    contents->size = 0;
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_create("%s is not a regular file", path);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return error_from_errno(errno, "cannot open %s", path);
+    struct error *error = read_to_end(fd, path, contents);
+    close(fd);
+    return error;
+}
+
+char *lines_next(struct text *contents, size_t *position)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (*position >= contents->size)
+        return NULL;
+    if (*position == 0 && strncmp(contents->data, byte_order_mark, strlen(byte_order_mark)) == 0)
+        *position = strlen(byte_order_mark);
+
+    char *line = contents->data + *position;
+    size_t length = strcspn(line, "\n");
+    *position += length + 1;
+    line[length > 0 && line[length - 1] == '\r' ? length - 1 : length] = '\0';
+    return line;
+}

@@ -1,0 +1,152 @@
+#include "image/search.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "image/elf_symbols.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+PRINTF_LIKE(2, 0)
+static const char *path_vformat(struct path *path, const char *format, va_list arguments)
+{
+    int length = vsnprintf(path->text, sizeof(path->text), format, arguments);
+    if (length < 0 || (size_t)length >= sizeof(path->text))
+        path->text[0] = '\0';
+    return path->text;
+}
+
+const char *path_format(struct path *path, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    path_vformat(path, format, arguments);
+    va_end(arguments);
+    return path->text;
+}
+
+const char *search_path(const struct search *search, struct path *path, const char *format, ...)
+{
+    struct path inner;
+    va_list arguments;
+    va_start(arguments, format);
+    path_vformat(&inner, format, arguments);
+    va_end(arguments);
+    const char *separator = search->symfs[0] && inner.text[0] != '/' ? "/" : "";
+    return path_format(path, "%s%s%s", search->symfs, separator, inner.text);
+}
+
+static bool is_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+const char *search_cache_path(const struct search *search, const struct build_id *id,
+                              const char *kind, struct path *path)
+{
+    struct build_id_text text = build_id_to_text(id);
+    struct path entry;
+    path_format(&entry, "%s/.build-id/%.2s/%s", search->cache, text.hex, text.hex + 2);
+    /* Before perf 4.8 an entry was the file itself, and not a folder. */
+    return is_regular_file(entry.text) ? path_format(path, "%s", entry.text)
+                                       : path_format(path, "%s/%s", entry.text, kind);
+}
+
+struct error *search_code(const struct search *search, const char *name, const struct build_id *id,
+                          struct binary *binary)
+{
+    struct path path;
+    struct error *not_cached =
+        id->size ? binary_open(search_cache_path(search, id, "elf", &path), id, binary) : NULL;
+    if (id->size && !not_cached)
+        return NULL;
+
+    struct error *error = binary_open(search_path(search, &path, "%s", name), id, binary);
+    if (error && not_cached) {
+        struct error *both =
+            error_create("%s; %s", error_message(error), error_message(not_cached));
+        error_destroy(error);
+        error = both;
+    }
+    error_destroy(not_cached);
+    return error;
+}
+
+/* Keeps the file in `slot` if that is free and the file has the kind of symbol table. */
+static void fill_slot(struct binary *slot, unsigned type, const char *path,
+                      const struct build_id *id)
+{
+    if (slot->elf)
+        return;
+    error_destroy(binary_open(path, id, slot));
+    if (!elf_has_symbols(slot, type))
+        binary_close(slot);
+}
+
+static void offer(struct symbol_files *files, const char *path, const struct build_id *id)
+{
+    if (is_regular_file(path)) {
+        fill_slot(&files->full, SHT_SYMTAB, path, id);
+        fill_slot(&files->dynamic, SHT_DYNSYM, path, id);
+    }
+}
+
+static int folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash - path) : 0;
+}
+
+/* The first file that exists under the name in the program's .gnu_debuglink section. */
+static const char *follow_debuglink(const struct binary *program, const char *program_path,
+                                    struct path *path)
+{
+    struct section section = binary_section(program, ".gnu_debuglink");
+    struct code_bytes bytes = binary_section_bytes(program, &section);
+    if (!bytes.size || !memchr(bytes.data, '\0', bytes.size))
+        return "";
+
+    const char *link = (const char *)bytes.data;
+    int length = folder_length(program_path);
+    if (is_regular_file(path_format(path, "%s", link)) ||
+        is_regular_file(path_format(path, "%.*s/%s", length, program_path, link)) ||
+        is_regular_file(path_format(path, "%.*s/.debug/%s", length, program_path, link)))
+        return path->text;
+    return path_format(path, DEBUG_ROOT "%.*s/%s", length, program_path, link);
+}
+
+void search_symbols(const struct search *search, const char *name, const struct build_id *id,
+                    struct symbol_files *files)
+{
+    *files = (struct symbol_files){0};
+    struct path own_path, path;
+    struct binary own;
+    error_destroy(binary_open(search_path(search, &own_path, "%s", name), id, &own));
+    struct build_id own_id = binary_build_id(&own);
+    if (!id->size)
+        id = &own_id;
+    offer(files, follow_debuglink(&own, own_path.text, &path), id);
+    binary_close(&own);
+
+    if (id->size) {
+        offer(files, search_cache_path(search, id, "elf", &path), id);
+        offer(files, search_cache_path(search, id, "debug", &path), id);
+    }
+    offer(files, search_path(search, &path, DEBUG_ROOT "%s.debug", name), id);
+    offer(files, search_path(search, &path, DEBUG_ROOT "%s", name), id);
+    if (id->size) {
+        struct build_id_text text = build_id_to_text(id);
+        search_path(search, &path, DEBUG_ROOT "/.build-id/%.2s/%s.debug", text.hex, text.hex + 2);
+        offer(files, path.text, id);
+    }
+    offer(files, own_path.text, id);
+
+    /* OpenEmbedded's layout, and Ubuntu's from before /lib moved into /usr. */
+    int length = folder_length(name);
+    offer(files, search_path(search, &path, "%.*s/.debug%s", length, name, name + length), id);
+    if (strncmp(name, "/usr/lib/", strlen("/usr/lib/")) == 0)
+        offer(files, search_path(search, &path, DEBUG_ROOT "%s", name + strlen("/usr")), id);
+}

@@ -1,0 +1,42 @@
+/* Where binaries and their debug files are looked for, in perf's order. */
+#ifndef PTSCOPE_IMAGE_SEARCH_H
+#define PTSCOPE_IMAGE_SEARCH_H
+
+#include <limits.h>
+
+#include "image/binary.h"
+
+struct search {
+    const char *symfs; /* the root of the recorded machine's files; "" for this machine's */
+    const char *cache; /* the build-id cache */
+};
+
+/* A path that is too long comes out empty, and so names no file. */
+struct path {
+    char text[PATH_MAX];
+};
+
+const char *path_format(struct path *path, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* A path of the recorded machine. */
+const char *search_path(const struct search *search, struct path *path, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/* The cache's file of a kind: "elf", "debug" or "vdso". The id must not be empty. */
+const char *search_cache_path(const struct search *search, const struct build_id *id,
+                              const char *kind, struct path *path);
+
+/* Opens the cached copy or else the file. The error tells what was wrong with each. */
+MUST_USE struct error *search_code(const struct search *search, const char *name,
+                                   const struct build_id *id, struct binary *binary);
+
+/* The first files that have .symtab and .dynsym. Either may be closed; one file may be in both. */
+struct symbol_files {
+    struct binary full;
+    struct binary dynamic;
+};
+
+void search_symbols(const struct search *search, const char *name, const struct build_id *id,
+                    struct symbol_files *files);
+
+#endif
