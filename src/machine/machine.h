@@ -15,6 +15,7 @@ struct machine;
 struct thread_view {
     int32_t pid;
     int32_t tid;
+    int32_t cpu;      /* where a switch or ITRACE_START last put it, or -1 */
     uint32_t serial;  /* tells apart the threads that had one tid; 0 if the thread is unknown */
     const char *comm; /* safe to print; NULL if it has no name yet */
     const struct space *space;

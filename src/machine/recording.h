@@ -18,7 +18,13 @@ struct recording_options {
     bool keep_mangled_names;
 };
 
-/* One of the kernel's records. Its index in the recording is the epoch just before it. */
+/* The type of the record that stands for a piece of jitdump code. It has no bytes to parse. */
+enum {
+    RECORD_JIT_CODE = 1 << 16
+};
+
+/* One of the kernel's records, or jitdump code. Its index in the recording is the epoch just before
+ * it. */
 struct timed_record {
     uint64_t time; /* 0 means before everything */
     const struct perf_record *record;

@@ -1,0 +1,216 @@
+#include "machine/jit.h"
+
+#include <inttypes.h>
+
+#include "base/order.h"
+#include "image/jitdump.h"
+
+struct jit_code {
+    struct perf_record record; /* first, so that a pointer to it leads here */
+    uint64_t time;
+    size_t marker; /* the place among the records of the MMAP that announced the dump */
+    size_t sequence;
+    int32_t pid;
+    uint64_t address;
+    struct code_bytes bytes;
+    struct dso *dso; /* NULL for code with no name */
+};
+
+struct dump_reader {
+    struct jit *jit;
+    struct catalog *catalog;
+    const struct time_conversion *clock;
+    bool has_times; /* else all of a dump's code follows its announcement */
+    struct map seen;
+
+    /* The current dump. */
+    struct mmap_record map;
+    size_t marker;
+    uint64_t marker_time;
+    struct map loads; /* copies of its loads, by their index */
+    struct arena copies;
+};
+
+static struct dso *name_function(struct dump_reader *reader, const struct jitdump_code *load)
+{
+    const char *dump = reader->map.path;
+    struct path path;
+    path_format(&path, "%.*s/jitted-%" PRIu32 "-%" PRIu64 ".so", (int)(strrchr(dump, '/') - dump),
+                dump, load->pid, load->index);
+    struct generated_function function = {load->name, load->size, {load->bytes, load->size}, false};
+    return catalog_generated(reader->catalog, path.text, &function);
+}
+
+static struct error *add_code(struct dump_reader *reader, const struct jitdump_code *entry)
+{
+    struct jit_code code = {
+        .record.type = RECORD_JIT_CODE,
+        .time = MAX(entry->time, reader->marker_time),
+        .marker = reader->marker,
+        .sequence = reader->jit->codes.count,
+        .pid = reader->map.pid,
+        .address = entry->address,
+        .bytes = {entry->bytes, entry->size},
+    };
+    if (!entry->bytes) {
+        const struct jit_code *load = map_get(&reader->loads, entry->index);
+        if (!load)
+            return NULL;
+        code.bytes = load->bytes;
+        code.dso = load->dso;
+    } else {
+        if (entry->name[0] && !(code.dso = name_function(reader, entry)))
+            return error_no_memory();
+        void *copy = arena_copy(&reader->copies, &code, sizeof(code));
+        if (!copy || !map_put(&reader->loads, entry->index, copy))
+            return error_no_memory();
+    }
+    return vec_push(&reader->jit->codes, code) ? NULL : error_no_memory();
+}
+
+static struct error *read_dump(struct dump_reader *reader)
+{
+    struct path path;
+    struct binary file;
+    if (!vec_reserve(&reader->jit->files, 1))
+        return error_no_memory();
+    search_path(&reader->catalog->search, &path, "%s", reader->map.path);
+    TRY(binary_open(path.text, &(struct build_id){0}, &file));
+    reader->jit->files.items[reader->jit->files.count++] = file;
+
+    struct jitdump dump;
+    TRY(jitdump_init(file.bytes, &dump));
+    if (dump.has_tsc_times && reader->has_times && !reader->clock)
+        return error_create("its times are in TSC ticks, which the recording cannot convert");
+    for (struct jitdump_code entry; jitdump_next(&dump, &entry);) {
+        if (!reader->has_times)
+            entry.time = 0;
+        else if (dump.has_tsc_times)
+            entry.time = ticks_to_time(reader->clock, entry.time);
+        TRY(add_code(reader, &entry));
+    }
+    if (dump.records.overrun)
+        return error_create("it is cut short or damaged near offset %#zx", dump.records.position);
+    return NULL;
+}
+
+/* A bad dump costs only its own code. */
+static struct error *read_announced_dump(struct dump_reader *reader)
+{
+    /* A process may map its dump more than once. */
+    const char *path = reader->map.path;
+    uint64_t key = hash_bytes(path, strlen(path)) ^ hash_u64((uint32_t)reader->map.pid);
+    if (map_get(&reader->seen, key))
+        return NULL;
+    const char *name = catalog_escape(reader->catalog, path);
+    if (!name || !map_put(&reader->seen, key, reader))
+        return error_no_memory();
+
+    struct error *error = read_dump(reader);
+    map_deinit(&reader->loads);
+    arena_deinit(&reader->copies);
+    const char *cause = error ? catalog_escape(reader->catalog, error_message(error)) : NULL;
+    if (cause)
+        notes_add(reader->catalog->notes, "generated code from %s is missing: %s", name, cause);
+    error_destroy(error);
+    return NULL;
+}
+
+/* NULL if the recording does not say how ticks become times. */
+static const struct time_conversion *find_clock(const struct recording *recording,
+                                                struct time_conversion *clock)
+{
+    if (recording->pt.has_time_zero)
+        return &recording->pt.clock;
+    for (size_t i = 0; i < recording->file->record_count; i++) {
+        if (recording->file->records[i].type != PERF_RECORD_TIME_CONV)
+            continue;
+        struct cursor body = perf_record_body(&recording->file->records[i]);
+        uint64_t shift = cursor_u64(&body);
+        clock->shift = (uint16_t)shift;
+        clock->multiplier = (uint32_t)cursor_u64(&body);
+        clock->zero = cursor_u64(&body);
+        return !body.overrun && shift < 64 && clock->multiplier ? clock : NULL;
+    }
+    return NULL;
+}
+
+static int compare_codes(const void *first, const void *second)
+{
+    const struct jit_code *a = first, *b = second;
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->sequence, b->sequence);
+}
+
+/* Code goes before the records of its own time, but never before its dump's announcement. */
+static struct error *merge(struct jit *jit, record_list *records)
+{
+    if (!vec_reserve(records, jit->codes.count))
+        return error_no_memory();
+    vec_sort(&jit->codes, compare_codes);
+
+    struct timed_record *items = records->items;
+    size_t old = records->count;
+    records->count += jit->codes.count;
+    for (size_t left = jit->codes.count; left > 0; left--) {
+        const struct jit_code *code = &jit->codes.items[left - 1];
+        for (; old > code->marker + 1 && items[old - 1].time >= code->time; old--)
+            items[old - 1 + left] = items[old - 1];
+        items[old + left - 1] = (struct timed_record){code->time, &code->record};
+    }
+    return NULL;
+}
+
+struct error *jit_init(const struct recording *recording, struct catalog *catalog,
+                       record_list *records, struct jit *jit)
+{
+    *jit = (struct jit){0};
+    struct time_conversion clock;
+    struct dump_reader reader = {
+        .jit = jit,
+        .catalog = catalog,
+        .clock = find_clock(recording, &clock),
+        .has_times = records->count && vec_last(records)->time,
+    };
+
+    struct error *error = NULL;
+    for (size_t i = 0; !error && i < records->count; i++) {
+        if (mmap_record_parse(records->items[i].record, &reader.map) &&
+            jitdump_is_named(reader.map.path)) {
+            reader.marker = i;
+            reader.marker_time = records->items[i].time;
+            error = read_announced_dump(&reader);
+        }
+    }
+    map_deinit(&reader.seen);
+    return error ? error : merge(jit, records);
+}
+
+void jit_deinit(struct jit *jit)
+{
+    vec_for_each (file, &jit->files)
+        binary_close(file);
+    vec_deinit(&jit->files);
+    vec_deinit(&jit->codes);
+}
+
+struct error *jit_apply(struct tasks *tasks, const struct perf_record *record, uint32_t epoch)
+{
+    const struct jit_code *code = (const struct jit_code *)record;
+    struct process *process = tasks_process(tasks, code->pid, code->pid, epoch);
+    if (!process)
+        return error_no_memory();
+
+    uint64_t start = code->address;
+    struct mapping mapping = {start, range_end(start, code->bytes.size), 0, code->dso, {0}};
+    if (!code->dso) {
+        const struct mapping *under = space_find(process->mapped, start);
+        mapping.dso = under ? under->dso : catalog_anonymous(tasks->catalog, code->pid);
+        mapping.offset = under ? mapping_offset(under, start) : start;
+        mapping.patch = code->bytes;
+        if (!mapping.dso)
+            return error_no_memory();
+    }
+    process->jit_start = process->jit_end ? MIN(process->jit_start, start) : start;
+    process->jit_end = MAX(process->jit_end, mapping.end);
+    return space_history_overlay(&process->history, epoch, &tasks->arena, mapping);
+}

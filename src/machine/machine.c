@@ -1,0 +1,139 @@
+#include "machine/machine.h"
+
+#include "base/order.h"
+#include "machine/cpus.h"
+#include "machine/jit.h"
+#include "machine/kernel.h"
+#include "machine/timelines.h"
+
+struct machine {
+    record_list records;
+    struct catalog catalog;
+    struct jit jit;
+    struct tasks tasks;
+    struct cpus cpus;
+    struct kernel kernel;
+};
+
+/* The file's records lie in one array, so their addresses give their order in the file. */
+static int compare_records(const void *first, const void *second)
+{
+    const struct timed_record *a = first, *b = second;
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->record, b->record);
+}
+
+static struct error *order_records(const struct perf_file *file, const struct notes *notes,
+                                   record_list *records)
+{
+    /* Where only samples have times, sorting would take them away from their mappings. */
+    bool has_times = file->event_count && file->events[0].attr.sample_id_all;
+    bool in_order = true;
+    size_t skipped = 0;
+    for (size_t i = 0; i < file->record_count; i++) {
+        const struct perf_record *record = &file->records[i];
+        if (record->type >= PERF_RECORD_USER_TYPE_START)
+            continue;
+        struct perf_sample sample;
+        struct error *error = perf_sample_parse(file, record, &sample);
+        if (error) {
+            if (!skipped++)
+                notes_add(notes, "%s, so it is skipped", error_message(error));
+            error_destroy(error);
+            continue;
+        }
+
+        uint64_t time = has_times && sample.time != UINT64_MAX ? sample.time : 0;
+        in_order &= !records->count || vec_last(records)->time <= time;
+        if (!vec_push(records, (struct timed_record){time, record}))
+            return error_no_memory();
+    }
+    if (skipped > 1)
+        notes_add(notes, "%zu more records cannot be read, and are skipped", skipped - 1);
+    if (!in_order)
+        vec_sort(records, compare_records);
+    return NULL;
+}
+
+static struct error *apply(struct machine *machine, const struct perf_file *file,
+                           const struct perf_record *record, uint32_t epoch)
+{
+    if (record->type == RECORD_JIT_CODE)
+        return jit_apply(&machine->tasks, record, epoch);
+    if (record_is_guest(record))
+        return NULL;
+
+    struct sideband sideband = {.record = record, .epoch = epoch};
+    TRY(perf_sample_parse(file, record, &sideband.sample));
+    TRY(cpus_apply(&machine->cpus, &sideband));
+    TRY(tasks_apply(&machine->tasks, &sideband));
+    return kernel_apply(&machine->kernel, &sideband);
+}
+
+struct error *machine_create(struct recording *recording, const struct recording_options *options,
+                             const struct notes *notes)
+{
+    const struct perf_file *file = recording->file;
+    struct machine *machine = recording->machine = calloc(1, sizeof(*machine));
+    if (!machine)
+        return error_no_memory();
+
+    struct search search = {options->symfs, options->build_id_cache};
+    TRY(catalog_init(&file->features, search, !options->keep_mangled_names, notes,
+                     &machine->catalog));
+    TRY(order_records(file, notes, &machine->records));
+    TRY(jit_init(recording, &machine->catalog, &machine->records, &machine->jit));
+    if (machine->records.count >= UINT32_MAX)
+        return error_create("%s has more than 4 billion records", file->path);
+    recording->records = machine->records.items;
+    recording->record_count = (uint32_t)machine->records.count;
+
+    TRY(tasks_init(&machine->catalog, &machine->tasks));
+    TRY(kernel_init(recording, options, &machine->catalog, &machine->kernel));
+    cpus_init(recording, &machine->tasks, notes, &machine->cpus);
+    for (uint32_t i = 0; i < recording->record_count; i++)
+        TRY(apply(machine, file, recording->records[i].record, i + 1));
+    return NULL;
+}
+
+void machine_destroy(struct machine *machine)
+{
+    if (!machine)
+        return;
+    cpus_deinit(&machine->cpus);
+    kernel_deinit(&machine->kernel);
+    tasks_deinit(&machine->tasks);
+    catalog_deinit(&machine->catalog);
+    jit_deinit(&machine->jit);
+    vec_deinit(&machine->records);
+    free(machine);
+}
+
+struct thread_view machine_thread(const struct machine *machine, int32_t pid, int32_t tid,
+                                  uint32_t epoch)
+{
+    return tasks_view(&machine->tasks, pid, tid, epoch);
+}
+
+const struct space *machine_kernel_space(const struct machine *machine, uint32_t epoch)
+{
+    return space_history_at(&machine->kernel.history, epoch);
+}
+
+uint64_t machine_kernel_symbol(const struct machine *machine, const char *name)
+{
+    struct dso *dso = machine->kernel.dso;
+    const struct symbol *symbol = dso ? dso_find_symbol_named(dso, name) : NULL;
+    return symbol ? symbol->start : 0;
+}
+
+const struct cpu_change *machine_cpu_changes(const struct machine *machine, int32_t cpu,
+                                             size_t *count)
+{
+    return cpus_changes(&machine->cpus, cpu, count);
+}
+
+uint64_t machine_counter_id(const struct machine *machine, int32_t ring, unsigned counter,
+                            uint32_t epoch)
+{
+    return cpus_counter_id(&machine->cpus, ring, counter, epoch);
+}

@@ -1,0 +1,96 @@
+#include "machine/recording.h"
+
+#include <inttypes.h>
+
+#include "machine/stream_set.h"
+#include "machine/timelines.h"
+
+struct whole_recording {
+    struct recording recording; /* first, so that a pointer to it leads here */
+    struct stream_set streams;
+};
+
+static const struct perf_record *find_record(const struct perf_file *file, uint32_t type)
+{
+    for (size_t i = 0; i < file->record_count; i++) {
+        if (file->records[i].type == type)
+            return &file->records[i];
+    }
+    return NULL;
+}
+
+static struct error *find_pt(struct recording *recording, const struct notes *notes)
+{
+    const struct perf_file *file = recording->file;
+    const struct perf_record *info = find_record(file, PERF_RECORD_AUXTRACE_INFO);
+    if (!info || !pt_info_matches(info)) {
+        if (info)
+            notes_add(notes, "the trace in %s is not Intel PT, so it is skipped", file->path);
+        else if (find_record(file, PERF_RECORD_AUXTRACE))
+            notes_add(notes, "no record says what the trace in %s is, so it is skipped",
+                      file->path);
+        return NULL;
+    }
+
+    struct error *error = pt_info_parse(info, &recording->pt);
+    if (error)
+        return error_wrap(error, "%s", file->path);
+    for (size_t i = file->event_count; i-- > 0;) {
+        const struct perf_event *event = &file->events[i];
+        if (event->attr.type == recording->pt.pmu_type)
+            recording->pt_event = event;
+        if ((event->attr.sample_type & PERF_SAMPLE_AUX) && event->attr.aux_sample_size)
+            recording->aux_samples = true;
+    }
+    if (recording->pt_event)
+        return NULL;
+
+    /* `perf inject --itrace --strip` drops the event, with the trace that it has replaced. */
+    if (find_record(file, PERF_RECORD_AUXTRACE))
+        return error_create("%s has an Intel PT trace, but no event of its PMU, type %" PRIu32,
+                            file->path, recording->pt.pmu_type);
+    recording->pt = (struct pt_info){0};
+    recording->aux_samples = false;
+    return NULL;
+}
+
+static struct error *load(struct whole_recording *whole, const char *path,
+                          const struct recording_options *options, const struct notes *notes)
+{
+    struct recording *recording = &whole->recording;
+    TRY(perf_file_open(path, notes, &recording->file));
+    TRY(find_pt(recording, notes));
+    TRY(machine_create(recording, options, notes));
+    if (recording->pt_event)
+        TRY(stream_set_init(recording, &whole->streams));
+    recording->streams = whole->streams.streams.items;
+    recording->stream_count = whole->streams.streams.count;
+    return NULL;
+}
+
+struct error *recording_open(const char *path, const struct recording_options *options,
+                             const struct notes *notes, struct recording **recording)
+{
+    *recording = NULL;
+    struct whole_recording *whole = calloc(1, sizeof(*whole));
+    if (!whole)
+        return error_no_memory();
+    struct error *error =
+        load(whole, path, options ? options : &(struct recording_options){0}, notes);
+    if (error)
+        recording_destroy(&whole->recording);
+    else
+        *recording = &whole->recording;
+    return error;
+}
+
+void recording_destroy(struct recording *recording)
+{
+    struct whole_recording *whole = (struct whole_recording *)recording;
+    if (!whole)
+        return;
+    stream_set_deinit(&whole->streams);
+    machine_destroy(recording->machine);
+    perf_file_destroy(recording->file);
+    free(whole);
+}

@@ -1,0 +1,34 @@
+#include "machine/sideband.h"
+
+#include <sys/mman.h>
+
+enum {
+    FILE_IDENTITY_SIZE = 24, /* a device and an inode, or a build id after its size */
+    BUILD_ID_OFFSET = 4,
+    X86_MAP_HUGETLB = 0x40000,
+};
+
+bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map)
+{
+    if (record->type != PERF_RECORD_MMAP && record->type != PERF_RECORD_MMAP2)
+        return false;
+
+    struct cursor body = perf_record_body(record);
+    *map = (struct mmap_record){.is_executable = !(record->misc & PERF_RECORD_MISC_MMAP_DATA)};
+    map->pid = (int32_t)cursor_u32(&body);
+    map->tid = (int32_t)cursor_u32(&body);
+    map->start = cursor_u64(&body);
+    map->end = range_end(map->start, cursor_u64(&body));
+    map->offset = cursor_u64(&body);
+    if (record->type == PERF_RECORD_MMAP2) {
+        const uint8_t *identity = cursor_bytes(&body, FILE_IDENTITY_SIZE);
+        if (identity && (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)) {
+            map->id.size = MIN(identity[0], (uint8_t)BUILD_ID_MAX_SIZE);
+            memcpy(map->id.bytes, identity + BUILD_ID_OFFSET, map->id.size);
+        }
+        map->is_executable = cursor_u32(&body) & PROT_EXEC;
+        map->is_huge = cursor_u32(&body) & X86_MAP_HUGETLB;
+    }
+    map->path = cursor_string(&body);
+    return !body.overrun;
+}

@@ -1,0 +1,52 @@
+/* What the timelines need from the kernel's records. */
+#ifndef PTSCOPE_MACHINE_SIDEBAND_H
+#define PTSCOPE_MACHINE_SIDEBAND_H
+
+#include "perfdata/sample.h"
+
+/* A record that is being applied. What it changes is in force from `epoch` on. */
+struct sideband {
+    const struct perf_record *record;
+    struct perf_sample sample;
+    uint32_t epoch;
+};
+
+struct mmap_record {
+    int32_t pid;
+    int32_t tid;
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    struct build_id id;
+    bool is_executable;
+    bool is_huge; /* MAP_HUGETLB */
+    const char *path;
+};
+
+/* False for any record but a whole MMAP or MMAP2. */
+bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map);
+
+static inline bool record_is_kernel(const struct perf_record *record)
+{
+    return (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
+
+static inline bool record_is_guest(const struct perf_record *record)
+{
+    unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+}
+
+/* A file with no ID_INDEX has one ring. */
+static inline int32_t ring_of_id(const struct perf_id *id)
+{
+    return MAX(id->ring, 0);
+}
+
+/* The end of a range, which stops at the top of the address space. */
+static inline uint64_t range_end(uint64_t start, uint64_t size)
+{
+    return size > UINT64_MAX - start ? UINT64_MAX : start + size;
+}
+
+#endif

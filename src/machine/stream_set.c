@@ -1,0 +1,189 @@
+#include "machine/stream_set.h"
+
+#include "base/map.h"
+#include "base/order.h"
+#include "machine/overlap.h"
+#include "machine/sideband.h"
+#include "perfdata/format.h"
+
+/* A buffer as it was recorded. */
+struct piece {
+    const struct perf_record *record;
+    int32_t ring;
+    int32_t cpu;
+    int32_t tid;
+    struct stream_buffer buffer;
+};
+
+struct gatherer {
+    const struct recording *recording;
+    VEC(struct piece) pieces;
+    struct map exits; /* the first EXIT of each tid, among the recording's records */
+};
+
+static struct error *add_piece(struct gatherer *gatherer, const struct piece *piece)
+{
+    return !piece->buffer.size || vec_push(&gatherer->pieces, *piece) ? NULL : error_no_memory();
+}
+
+static struct error *add_auxtrace(struct gatherer *gatherer, const struct perf_record *record)
+{
+    struct perf_auxtrace fields;
+    struct cursor body = perf_record_body(record);
+    const uint8_t *bytes = cursor_bytes(&body, sizeof(fields));
+    if (!bytes)
+        return NULL;
+    memcpy(&fields, bytes, sizeof(fields));
+
+    struct stream_buffer buffer = {
+        .data = record->payload,
+        .size = record->payload_size,
+        .reference = fields.reference,
+        .sample_pid = -1,
+        .sample_tid = -1,
+    };
+    return add_piece(gatherer,
+                     &(struct piece){record, fields.ring, fields.cpu, fields.tid, buffer});
+}
+
+static struct error *add_sample(struct gatherer *gatherer, uint32_t epoch)
+{
+    const struct recording *recording = gatherer->recording;
+    const struct timed_record *timed = &recording->records[epoch];
+    struct perf_sample sample;
+    TRY(perf_sample_parse(recording->file, timed->record, &sample));
+    const struct perf_id *id = perf_file_find_id(recording->file, sample.id);
+    if (!id)
+        return NULL;
+
+    struct stream_buffer buffer = {
+        .data = sample.aux.data,
+        .size = sample.aux.count,
+        .reference = timed->time ? time_to_ticks(&recording->pt.clock, timed->time) : 0,
+        .sample_epoch = epoch,
+        .sample_pid = sample.pid,
+        .sample_tid = sample.tid,
+    };
+    return add_piece(gatherer,
+                     &(struct piece){timed->record, ring_of_id(id), id->cpu, id->tid, buffer});
+}
+
+static struct error *add_exit(struct gatherer *gatherer, const struct timed_record *timed)
+{
+    struct cursor body = perf_record_body(timed->record);
+    cursor_u64(&body); /* the pid and the parent's */
+    uint32_t tid = cursor_u32(&body);
+    if (body.overrun || map_get(&gatherer->exits, tid))
+        return NULL;
+    return map_put(&gatherer->exits, tid, (void *)timed) ? NULL : error_no_memory();
+}
+
+static int compare_pieces(const void *first, const void *second)
+{
+    const struct piece *a = first, *b = second;
+    return a->ring != b->ring ? COMPARE(a->ring, b->ring) : COMPARE(a->record, b->record);
+}
+
+static struct error *gather(struct gatherer *gatherer)
+{
+    const struct recording *recording = gatherer->recording;
+    for (size_t i = 0; i < recording->file->record_count; i++) {
+        if (recording->file->records[i].type == PERF_RECORD_AUXTRACE)
+            TRY(add_auxtrace(gatherer, &recording->file->records[i]));
+    }
+    for (uint32_t epoch = 0; epoch < recording->record_count; epoch++) {
+        uint32_t type = recording->records[epoch].record->type;
+        if (type == PERF_RECORD_SAMPLE && recording->aux_samples)
+            TRY(add_sample(gatherer, epoch));
+        else if (type == PERF_RECORD_EXIT)
+            TRY(add_exit(gatherer, &recording->records[epoch]));
+    }
+    vec_sort(&gatherer->pieces, compare_pieces);
+    return NULL;
+}
+
+/* perf trusts TSC only if every PT event has it. */
+static bool has_tsc(const struct recording *recording)
+{
+    for (size_t i = 0; i < recording->file->event_count; i++) {
+        const struct perf_event_attr *attr = &recording->file->events[i].attr;
+        if (attr->type == recording->pt.pmu_type && !(attr->config & recording->pt.tsc_bit))
+            return false;
+    }
+    return true;
+}
+
+/* Fills `buffers` from the pieces of one ring. */
+static struct error *join_pieces(const struct recording *recording, bool by_tsc,
+                                 const struct piece *pieces, size_t count,
+                                 struct stream_buffer *buffers, struct stream *stream)
+{
+    bool may_overlap = recording->pt.snapshot || recording->aux_samples;
+    struct overlap_base base = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct stream_buffer buffer = pieces[i].buffer;
+        struct overlap overlap = {.consecutive = i > 0};
+        if (may_overlap && i > 0)
+            TRY(overlap_find(&base, buffer.data, buffer.size, &overlap));
+        if (overlap.skip == buffer.size)
+            continue;
+        if (may_overlap)
+            base = overlap_base_over(buffer.data, buffer.size, by_tsc);
+
+        buffer.data += overlap.skip;
+        buffer.size -= overlap.skip;
+        buffer.offset = stream->size;
+        buffer.consecutive = overlap.consecutive;
+        buffers[stream->buffer_count++] = buffer;
+        stream->size += buffer.size;
+    }
+    return NULL;
+}
+
+static struct error *build(const struct gatherer *gatherer, struct stream_set *set)
+{
+    const struct recording *recording = gatherer->recording;
+    const struct piece *pieces = gatherer->pieces.items;
+    size_t count = gatherer->pieces.count;
+    bool by_tsc = has_tsc(recording);
+    /* The streams point into the buffers, which therefore must not move. */
+    if (!vec_reserve(&set->buffers, count))
+        return error_no_memory();
+
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && pieces[end].ring == pieces[first].ring)
+            end++;
+        const struct timed_record *exit = map_get(&gatherer->exits, (uint32_t)pieces[first].tid);
+        struct stream_buffer *buffers = set->buffers.items + set->buffers.count;
+        struct stream stream = {
+            .ring = pieces[first].ring,
+            .cpu = pieces[first].cpu,
+            .tid = pieces[first].tid,
+            .exit_epoch = exit ? (uint32_t)(exit - recording->records) : recording->record_count,
+            .buffers = buffers,
+        };
+        TRY(join_pieces(recording, by_tsc, pieces + first, end - first, buffers, &stream));
+        set->buffers.count += stream.buffer_count;
+        if (!vec_push(&set->streams, stream))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+struct error *stream_set_init(const struct recording *recording, struct stream_set *set)
+{
+    *set = (struct stream_set){0};
+    struct gatherer gatherer = {.recording = recording};
+    struct error *error = gather(&gatherer);
+    if (!error)
+        error = build(&gatherer, set);
+    vec_deinit(&gatherer.pieces);
+    map_deinit(&gatherer.exits);
+    return error;
+}
+
+void stream_set_deinit(struct stream_set *set)
+{
+    vec_deinit(&set->streams);
+    vec_deinit(&set->buffers);
+}

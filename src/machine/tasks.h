@@ -1,0 +1,45 @@
+/*
+ * Threads and processes through time, by perf 6.1's rules: any record that names a thread creates
+ * it, only a FORK ends the last owner of a tid, and an exec keeps the mappings until new ones
+ * cover them.
+ */
+#ifndef PTSCOPE_MACHINE_TASKS_H
+#define PTSCOPE_MACHINE_TASKS_H
+
+#include "image/catalog.h"
+#include "machine/machine.h"
+#include "machine/sideband.h"
+#include "machine/space_history.h"
+
+struct process {
+    struct space_history history;
+    const struct space *mapped; /* the latest version, but without the code from jitdump */
+    uint64_t jit_start;         /* the span of that code so far */
+    uint64_t jit_end;
+};
+
+struct tasks {
+    struct catalog *catalog;
+    struct map threads; /* by tid */
+    VEC(struct process *) processes;
+    uint32_t last_serial;
+    struct arena arena;
+};
+
+/* Starts with the idle thread. Call tasks_deinit() even after an error. */
+MUST_USE struct error *tasks_init(struct catalog *catalog, struct tasks *tasks);
+
+void tasks_deinit(struct tasks *tasks);
+
+/* Ignores the records that say nothing about threads or their mappings. */
+MUST_USE struct error *tasks_apply(struct tasks *tasks, const struct sideband *sideband);
+
+MUST_USE struct error *tasks_set_cpu(struct tasks *tasks, int32_t pid, int32_t tid, int32_t cpu,
+                                     uint32_t epoch);
+
+/* The process of a thread, which is created if it is new. NULL if memory ran out. */
+struct process *tasks_process(struct tasks *tasks, int32_t pid, int32_t tid, uint32_t epoch);
+
+struct thread_view tasks_view(const struct tasks *tasks, int32_t pid, int32_t tid, uint32_t epoch);
+
+#endif

@@ -1,0 +1,46 @@
+#include "machine/user_map.h"
+
+#include "machine/space_history.h"
+
+static bool has_prefix(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_anonymous(const struct mmap_record *map)
+{
+    return map->is_huge || strcmp(map->path, "//anon") == 0 || strcmp(map->path, "[heap]") == 0 ||
+           has_prefix(map->path, "/dev/zero") || has_prefix(map->path, "/anon_hugepage") ||
+           has_prefix(map->path, "[stack") || has_prefix(map->path, "/SYSV");
+}
+
+bool user_map_is_jit_memory(const struct mmap_record *map)
+{
+    return is_anonymous(map) || has_prefix(map->path, "[anon:") || has_prefix(map->path, "/memfd:");
+}
+
+/* Every vdso is recorded as "[vdso]", so the program has to tell which one it got. */
+static bool has_32_bit_vdso(const struct mmap_record *map, const struct space *space)
+{
+    const struct mapping *program = space_first(space);
+    return map->start <= UINT32_MAX && program && dso_is_32_bit(program->dso);
+}
+
+struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record *map, int32_t pid,
+                               const struct space *space, struct mapping *mapping)
+{
+    *mapping = (struct mapping){
+        .start = map->start,
+        .end = map->end,
+        .offset = is_anonymous(map) ? map->start : map->offset,
+    };
+    if (strcmp(map->path, "[vdso]") == 0) {
+        mapping->offset = 0;
+        mapping->dso = catalog_vdso(catalog, has_32_bit_vdso(map, space));
+    } else if (is_anonymous(map) && map->is_executable && pid != 0) {
+        mapping->dso = catalog_anonymous(catalog, pid);
+    } else {
+        mapping->dso = catalog_file(catalog, map->path, &map->id);
+    }
+    return mapping->dso ? NULL : error_no_memory();
+}

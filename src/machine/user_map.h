@@ -1,0 +1,17 @@
+/* Which dso a user-space MMAP record stands for. */
+#ifndef PTSCOPE_MACHINE_USER_MAP_H
+#define PTSCOPE_MACHINE_USER_MAP_H
+
+#include "image/catalog.h"
+#include "machine/sideband.h"
+#include "machine/space.h"
+
+/* `space` is what process `pid` has mapped so far. */
+MUST_USE struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record *map,
+                                        int32_t pid, const struct space *space,
+                                        struct mapping *mapping);
+
+/* Memory of the kinds that JIT compilers write their code into. */
+bool user_map_is_jit_memory(const struct mmap_record *map);
+
+#endif
