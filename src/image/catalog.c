@@ -64,10 +64,7 @@ static const char *choose_cache(struct search search, struct path *path)
 {
     if (search.symfs && search.symfs[0])
         return path_format(path, "%s/.debug", search.symfs);
-    if (search.cache)
-        return search.cache;
-    const char *home = getenv("HOME");
-    return home ? path_format(path, "%s/.debug", home) : ".debug";
+    return search.cache ? search.cache : search_default_cache(path);
 }
 
 struct error *catalog_init(const struct perf_features *features, struct search search,

@@ -6,7 +6,7 @@
 #include "image/binary.h"
 #include "image/lines.h"
 
-static struct build_id host_kernel_id(void)
+struct build_id host_kernel_id(void)
 {
     struct text notes = {0};
     error_destroy(lines_read("/sys/kernel/notes", &notes));

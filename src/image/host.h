@@ -5,6 +5,9 @@
 #include "image/dso.h"
 #include "perfdata/file.h"
 
+/* Empty if it cannot be read. */
+struct build_id host_kernel_id(void);
+
 /* By the kernel's build id; where none was recorded, by its release and architecture. */
 bool host_runs_kernel(const struct perf_features *features, const struct build_id *kernel_id);
 

@@ -1,4 +1,5 @@
-/* Each line is "ADDRESS TYPE NAME", and then "\t[MODULE]" for a module's symbol. */
+#include "image/kallsyms.h"
+
 #include <ctype.h>
 
 #include "base/order.h"
@@ -12,25 +13,38 @@ struct kallsyms {
     uint64_t reference_address;
 };
 
+bool kallsyms_parse_line(const char *text, struct kallsyms_line *line)
+{
+    char *next;
+    uint64_t address = strtoull(text, &next, 16);
+    if (next[0] != ' ' || !next[1] || next[2] != ' ')
+        return false;
+    *line = (struct kallsyms_line){address, next[1], next + 3};
+    return true;
+}
+
+static enum symbol_binding binding_of(char type)
+{
+    if (type == 'W')
+        return BINDING_WEAK;
+    return isupper((unsigned char)type) ? BINDING_GLOBAL : BINDING_LOCAL;
+}
+
 static struct error *parse(struct kallsyms *kallsyms, struct text *contents)
 {
     const char *reference = kallsyms->load->facts->reference;
     size_t position = 0;
-    for (char *next; (next = lines_next(contents, &position));) {
-        uint64_t address = strtoull(next, &next, 16);
-        if (next[0] != ' ' || !next[1] || next[2] != ' ')
+    for (const char *text; (text = lines_next(contents, &position));) {
+        struct kallsyms_line line;
+        if (!kallsyms_parse_line(text, &line))
             continue;
-        char type = next[1];
-        const char *name = next + 3;
-        if (reference && !kallsyms->reference_address && strchr("TtWwA", type) &&
-            strcmp(name, reference) == 0)
-            kallsyms->reference_address = address;
-        if (!strchr("TtWwDdBb", type) || name[0] == '$')
-            continue;
+        if (reference && !kallsyms->reference_address && strchr("TtWwA", line.type) &&
+            strcmp(line.name, reference) == 0)
+            kallsyms->reference_address = line.address;
 
-        enum symbol_binding binding = isupper((unsigned char)type) ? BINDING_GLOBAL : BINDING_LOCAL;
-        if (!symbol_table_add(&kallsyms->all, (struct symbol){address, address, name},
-                              type == 'W' ? BINDING_WEAK : binding))
+        struct symbol symbol = {line.address, line.address, line.name};
+        if (strchr("TtWwDdBb", line.type) && line.name[0] != '$' &&
+            !symbol_table_add(&kallsyms->all, symbol, binding_of(line.type)))
             return error_no_memory();
     }
     return NULL;

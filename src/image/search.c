@@ -38,6 +38,12 @@ const char *search_path(const struct search *search, struct path *path, const ch
     return path_format(path, "%s%s%s", search->symfs, separator, inner.text);
 }
 
+const char *search_default_cache(struct path *path)
+{
+    const char *home = getenv("HOME");
+    return path_format(path, "%s/.debug", home ? home : ".");
+}
+
 static bool is_regular_file(const char *path)
 {
     struct stat status;

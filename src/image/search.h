@@ -22,6 +22,8 @@ const char *path_format(struct path *path, const char *format, ...) PRINTF_LIKE(
 const char *search_path(const struct search *search, struct path *path, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+const char *search_default_cache(struct path *path);
+
 /* The cache's file of a kind: "elf", "debug" or "vdso". The id must not be empty. */
 const char *search_cache_path(const struct search *search, const struct build_id *id,
                               const char *kind, struct path *path);
