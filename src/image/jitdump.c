@@ -1,15 +1,5 @@
 #include "image/jitdump.h"
 
-enum {
-    MAGIC = 0x4a695444,
-    VERSION = 1,
-    FLAG_ARCH_TIMESTAMP = 1,
-    HEADER_SIZE = 40,
-    RECORD_HEADER_SIZE = 16,
-    RECORD_CODE_LOAD = 0,
-    RECORD_CODE_MOVE = 1,
-};
-
 bool jitdump_is_named(const char *path)
 {
     const char *name = strrchr(path, '/');
@@ -28,15 +18,16 @@ struct error *jitdump_init(struct code_bytes file, struct jitdump *dump)
     uint32_t size = cursor_u32(&cursor);
     cursor_bytes(&cursor, 3 * sizeof(uint32_t) + sizeof(uint64_t)); /* machine, pad, pid, time */
     uint64_t flags = cursor_u64(&cursor);
-    cursor_bytes(&cursor, (uint64_t)size - HEADER_SIZE);
+    cursor_bytes(&cursor, (uint64_t)size - JITDUMP_HEADER_SIZE);
 
-    if (magic != MAGIC || cursor.overrun)
+    if (magic != JITDUMP_MAGIC || cursor.overrun)
         return error_create("it has no jitdump header");
-    if (version > VERSION)
-        return error_create("its version is %u, and the newest known is %d", version, VERSION);
-    if (flags & ~(uint64_t)FLAG_ARCH_TIMESTAMP)
+    if (version > JITDUMP_VERSION)
+        return error_create("its version is %u, and the newest known is %d", version,
+                            JITDUMP_VERSION);
+    if (flags & ~(uint64_t)JITDUMP_FLAG_ARCH_TIMESTAMP)
         return error_create("its header has unknown flags");
-    *dump = (struct jitdump){cursor, flags & FLAG_ARCH_TIMESTAMP};
+    *dump = (struct jitdump){cursor, flags & JITDUMP_FLAG_ARCH_TIMESTAMP};
     return NULL;
 }
 
@@ -65,14 +56,14 @@ bool jitdump_next(struct jitdump *dump, struct jitdump_code *code)
     struct cursor *records = &dump->records;
     while (cursor_left(records) && !records->overrun) {
         uint32_t type = cursor_u32(records);
-        uint64_t size = (uint64_t)cursor_u32(records) - RECORD_HEADER_SIZE;
+        uint64_t size = (uint64_t)cursor_u32(records) - JITDUMP_RECORD_HEADER_SIZE;
         *code = (struct jitdump_code){.time = cursor_u64(records)};
         const uint8_t *data = cursor_bytes(records, size);
-        if (!data || (type != RECORD_CODE_LOAD && type != RECORD_CODE_MOVE))
+        if (!data || (type != JITDUMP_CODE_LOAD && type != JITDUMP_CODE_MOVE))
             continue;
 
         struct cursor body = cursor_over(data, size);
-        parse_code(&body, type == RECORD_CODE_MOVE, code);
+        parse_code(&body, type == JITDUMP_CODE_MOVE, code);
         records->overrun = body.overrun;
         return !body.overrun;
     }

@@ -9,6 +9,16 @@
 #include "base/error.h"
 #include "image/dso.h"
 
+enum {
+    JITDUMP_MAGIC = 0x4a695444,
+    JITDUMP_VERSION = 1,
+    JITDUMP_FLAG_ARCH_TIMESTAMP = 1,
+    JITDUMP_HEADER_SIZE = 40,
+    JITDUMP_RECORD_HEADER_SIZE = 16,
+    JITDUMP_CODE_LOAD = 0,
+    JITDUMP_CODE_MOVE = 1,
+};
+
 struct jitdump {
     struct cursor records;
     bool has_tsc_times; /* else they are in the recording's clock */

@@ -96,6 +96,7 @@ struct error *reader_parse_features(struct reader *reader)
     struct perf_features *features = &reader->file.features;
     features->arch = string_feature(reader, PERF_FEATURE_ARCH);
     features->cpuid = string_feature(reader, PERF_FEATURE_CPUID);
+    features->cpu_description = string_feature(reader, PERF_FEATURE_CPU_DESCRIPTION);
     features->os_release = string_feature(reader, PERF_FEATURE_OS_RELEASE);
     features->build_ids = reader->build_ids.items;
     features->build_id_count = reader->build_ids.count;

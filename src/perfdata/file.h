@@ -90,6 +90,7 @@ static inline struct cursor perf_record_body(const struct perf_record *record)
 struct perf_features {
     const char *arch;
     const char *cpuid;
+    const char *cpu_description;
     const char *os_release;
     const struct perf_build_id *build_ids;
     size_t build_id_count;
