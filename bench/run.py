@@ -1,0 +1,42 @@
+"""Times ptscope beside its peers, in one run on inputs that it makes. Use an idle machine."""
+
+import argparse
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import decoding
+import recording
+from measure import Bench
+
+TABLES = {"decoding": decoding.table, "software": recording.software_table,
+          "sampling": recording.sampling_table}
+
+
+def describe_machine(bench: Bench) -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (f"{models[0]}, {len(os.sched_getaffinity(0))} CPUs, load {os.getloadavg()[0]:.1f}; "
+            f"{bench.run(['perf', '--version']).strip()}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE",
+                        help=f"any of {', '.join(TABLES)}; all by default")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the size of each input")
+    options = parser.parse_args()
+    for name in options.tables:
+        if name not in TABLES:
+            parser.error(f"there is no table '{name}'; choose from {', '.join(TABLES)}")
+
+    build = Path(__file__).resolve().parents[1] / "build"
+    with tempfile.TemporaryDirectory(prefix="ptscope-bench-") as scratch:
+        bench = Bench(build, Path(scratch), options.scale)
+        print(describe_machine(bench), flush=True)
+        for name in options.tables or TABLES:
+            TABLES[name](bench)
+
+
+if __name__ == "__main__":
+    main()
