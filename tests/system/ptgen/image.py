@@ -2,11 +2,15 @@
 
 import struct
 import subprocess
+from collections import namedtuple
 from dataclasses import dataclass
 from pathlib import Path
 
 PAGE = 4096
 KERNEL_TEXT = 0xffffffff81000000
+
+# A row of readelf's table.
+Symbol = namedtuple("Symbol", "number value size type binding visibility section name")
 
 
 def run(*command):
@@ -39,15 +43,17 @@ def build(path, source, start, elf_class=64, outside=None):
     text, unit = path.with_name(path.name + ".s"), path.with_name(path.name + ".o")
     text.write_text(f".intel_syntax noprefix\n.text\n{source}\n")
     run("as", f"--{elf_class}", "-o", unit, text)
-    undefined = run("nm", "--undefined-only", "--format=just-symbols", unit).split()
-    imports = [f"--defsym={name}={(outside or {})[name]:#x}" for name in undefined]
+    rows = [line.split() for line in run("readelf", "--symbols", "--wide", unit).splitlines()]
+    symbols = [Symbol(*row) for row in rows[3:] if len(row) == len(Symbol._fields)]
+    imports = [f"--defsym={symbol.name}={outside[symbol.name]:#x}"
+               for symbol in symbols if symbol.section == "UND"]
     run("ld", "-m", "elf_x86_64" if elf_class == 64 else "elf_i386", f"-Ttext={start:#x}",
         f"--entry={start:#x}", *imports, "-o", path, unit)
-    symbols = [line.split() for line in run("nm", "-n", "--defined-only", unit).splitlines()]
-    labels = {name: start + int(value, 16) for value, kind, name in symbols if kind in "tT"}
-    functions = [name for _, kind, name in symbols if kind == "T"]
-    run("objcopy", "--strip-all", *(f"--keep-symbol={name}" for name in functions), path)
-    run("objcopy", "-O", "binary", "-j", ".text", path, unit)
+    defined = [symbol for symbol in symbols if symbol.section.isdigit()]
+    labels = {symbol.name: start + int(symbol.value, 16) for symbol in defined}
+    functions = [symbol.name for symbol in defined if symbol.binding == "GLOBAL"]
+    run("objcopy", f"--dump-section=.text={unit}", "--strip-all",
+        *(f"--keep-symbol={name}" for name in functions), path)
     code = unit.read_bytes()
     text.unlink()
     unit.unlink()

@@ -63,7 +63,7 @@ class Event:
 class File:
     """Collects records in any order, and writes them by time.
 
-    With a `round_length`, it writes them as `perf record` does: in rounds, one CPU after another.
+    With a `round_length` it does as `perf record` does: in rounds, one buffer after another.
     """
 
     def __init__(self):
@@ -73,13 +73,13 @@ class File:
         self.indexed = True
         self._records = []
 
-    def add(self, time, cpu, data):
-        self._records.append((time, cpu, data))
+    def add(self, time, buffer, data):
+        self._records.append((time, buffer, data))
 
     def add_auxtrace(self, time, trace, offset, reference, index, tid, cpu):
         trace = padded(trace)
         body = struct.pack("<QQQIii4x", len(trace), offset, reference, index, tid, cpu)
-        self.add(time, cpu, record(RECORD_AUXTRACE, body) + trace)
+        self.add(time, index, record(RECORD_AUXTRACE, body) + trace)
 
     def _in_file_order(self):
         records = sorted(self._records, key=itemgetter(0))

@@ -114,10 +114,13 @@ class Recording:
             data += struct.pack("<II", moment.cpu, 0)
         return data
 
+    def _add(self, moment, data):
+        self.file.add(moment.tsc, self._buffer_at(moment) if moment.tsc else -1, data)
+
     def _sideband(self, moment, kind, body, misc=0, event=None):
         identifier = (event or self.tracking).ids[self._buffer_at(moment)]
         trailer = self._identity(moment) + struct.pack("<Q", identifier)
-        self.file.add(moment.tsc, moment.cpu, record(kind, body + trailer, misc))
+        self._add(moment, record(kind, body + trailer, misc))
 
     def comm(self, moment, name, exec=False):
         self._sideband(moment, COMM, struct.pack("<ii", *moment.task) + c_string(name),
@@ -183,8 +186,7 @@ class Recording:
             body += struct.pack("<I", len(raw)) + raw
         if "aux" in event.fields:
             body += struct.pack("<Q", len(padded(aux))) + padded(aux)
-        mode = MISC_KERNEL if ip >> 63 else MISC_USER
-        self.file.add(moment.tsc, moment.cpu, record(SAMPLE, body, mode))
+        self._add(moment, record(SAMPLE, body, MISC_KERNEL if ip >> 63 else MISC_USER))
 
     def aux(self, moment, trace, truncated=False):
         """Trace that was read from the moment's buffer. If `truncated`, what followed is lost."""

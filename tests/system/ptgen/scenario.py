@@ -57,6 +57,7 @@ class Scenario:
         self.folder = folder
         self.images, self.labels, self.checks = {}, {}, []
         self._modules = []
+        self._has_kcore = False
         self._setup = Setup(threads=[FIRST_TASK.tid])
         for (kind, *words), lines in sections(text):
             getattr(self, f"_read_{kind}")(lines, *words)
@@ -88,8 +89,9 @@ class Scenario:
     def _read_code(self, lines, name="program", start=hex(USER_TEXT), elf_class="64"):
         self._add_image(name, lines, int(start, 0), int(elf_class))
 
-    def _read_kernel(self, lines):
+    def _read_kernel(self, lines, source="kcore"):
         self._setup.kernel = True
+        self._has_kcore = {"kcore": True, "vmlinux": False}[source]
         self._add_image("vmlinux", lines, image.KERNEL_TEXT)
 
     def _read_module(self, lines, name):
@@ -109,8 +111,9 @@ class Scenario:
 
         path = self.folder / "perf.data"
         if kernel := self.images.get("vmlinux"):
-            image.write_kcore(path / "kcore_dir", kernel, self._modules)
-            path /= "data"
+            if self._has_kcore:
+                image.write_kcore(path / "kcore_dir", kernel, self._modules)
+                path /= "data"
             recording.kernel_mmap(kernel.start, kernel.size)
             for module in self._modules:
                 recording.kernel_mmap(module.start, module.size, f"[{module.path.stem}]")
@@ -136,8 +139,8 @@ class Scenario:
         lines, reason = self._split_reason(lines)
         expected = [word if word.startswith("error") else f"{self.labels[word]:x}"
                     for line in lines for word in line.split()]
-        self.checks.append(InstructionCheck(["--itrace=i1ie", "-F", "ip", *arguments], expected,
-                                            reason))
+        arguments = ["--itrace=i1ie", "-F", "ip", *map(self._expand, arguments)]
+        self.checks.append(InstructionCheck(arguments, expected, reason))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,15 @@ the current moment, which `at`, `on` and `task` move.
 import re
 from collections import defaultdict
 
-from . import packets, perfdata
+from . import jitdump, packets, perfdata
+from .image import PAGE
 from .recording import IDLE, Moment, Task
 
 FIRST_TASK = Task(100, 100)
+JITDUMP_MAP = 0x7f1000000000
 
-BARE_PACKETS = {"pad": packets.PAD, "psbend": packets.PSBEND, "ovf": packets.OVF,
-                "tracestop": packets.TRACESTOP}
+BARE_PACKETS = {"pad": packets.PAD, "psb": packets.PSB, "psbend": packets.PSBEND,
+                "ovf": packets.OVF, "tracestop": packets.TRACESTOP}
 IP_PACKETS = {"tip": packets.TIP, "pge": packets.TIP_PGE, "pgd": packets.TIP_PGD,
               "fup": packets.FUP}
 # Statements that take the arguments of the function of the same name in `packets`.
@@ -34,7 +36,7 @@ class Timeline:
         self._now = Moment(0, 0, FIRST_TASK)
         self._events = {}
         self._pending = defaultdict(bytes)
-        self._last_ip = defaultdict(int)
+        self._last_ip = {}
         self._written = {}
 
     def _value(self, word):
@@ -55,7 +57,7 @@ class Timeline:
         if address is None:
             return self._emit(packets.ip(opcode))
         address = self._value(address)
-        form = packets.ip_forms(address, self._last_ip[self._buffer()])[0]
+        form = packets.ip_forms(address, self._last_ip.get(self._buffer()))[0]
         self._last_ip[self._buffer()] = address
         self._emit(packets.ip(opcode, address, form))
 
@@ -72,7 +74,7 @@ class Timeline:
             self._emit(getattr(packets, name)(*map(self._value, listed), **values))
         else:
             getattr(self, name)(*listed, **named)
-        if name == "ovf":
+        if name in ("psb", "ovf"):
             self._last_ip[self._buffer()] = None
 
     def finish(self):
@@ -83,10 +85,6 @@ class Timeline:
             self.aux()
 
     # Packets that need more than their arguments.
-
-    def psb(self):
-        self._last_ip[self._buffer()] = 0
-        self._emit(packets.PSB)
 
     def tnt(self, outcomes, long="0"):
         self._emit(packets.tnt([{"T": True, "N": False}[c] for c in outcomes], long == "1"))
@@ -154,6 +152,14 @@ class Timeline:
     def mmap(self, name):
         image = self._images[name]
         self._recording.mmap(self._now, image.path, image.start, image.size, image.offset)
+
+    def jit(self, name):
+        image, task = self._images[name], self._now.task
+        dump = image.path.with_name(f"jit-{task.pid}.dump")
+        if not dump.exists():
+            self._recording.mmap(self._now, dump, JITDUMP_MAP, PAGE, 0)
+            self._recording.mmap(self._now, "//anon", image.start, image.size, image.start)
+        jitdump.append(dump, task, self._now.tsc, name, image.start, image.code)
 
     def fork(self, child):
         self._recording.fork(self._now, parse_task(child))

@@ -1,0 +1,26 @@
+"""Puts a stream into the file, whole or as windows, and says which steps that leaves known."""
+
+
+def deliver(plan, recording, tracer, sampled_event):
+    data = bytes(tracer.stream.data)
+    if not plan.windowed:
+        start = 0
+        for cut in tracer.cuts:
+            if cut.place.offset > start or cut.truncated:
+                recording.aux(cut.moment, data[start:cut.place.offset], cut.truncated)
+            start = cut.place.offset
+        return tracer.truth
+
+    known, done = [], 0
+    for cut in tracer.cuts:
+        end = cut.place.offset
+        start = max(end - plan.window_bytes, 0)
+        if sampled_event:
+            recording.sample(cut.moment, sampled_event, cut.ip, aux=data[start:end])
+        else:
+            recording.aux(cut.moment, data[start:end])
+        first_psb = next((psb for psb in tracer.psbs if start <= psb.offset < end), None)
+        if first_psb:
+            known += tracer.truth[max(first_psb.steps, done):cut.place.steps]
+            done = cut.place.steps
+    return known
