@@ -17,6 +17,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"record", command_record, "run a command, or watch running code, and save its trace"},
+    {"import", command_import, "wrap a raw trace from another tool into a perf.data"},
     {"config", command_config, "list, get and set the variables of perf's configuration"},
     {"version", command_version, "print the version"},
 };

@@ -66,7 +66,7 @@ static const struct variable {
     bool (*parse)(const char *text, struct pt_settings *settings);
     const char *form;
 } variables[] = {
-    {PT_TSC_RATIO_VARIABLE, parse_tsc_ratio, "N:D, two whole numbers above 0 such as 188:2"},
+    {PT_TSC_RATIO_VARIABLE, parse_tsc_ratio, PT_RATIO_FORM},
     {"intel-pt.max_nonturbo_ratio", parse_max_nonturbo, "a whole number from 1 to 255"},
     {"intel-pt.mispred-all", parse_mispredict_all, "true or false"},
     {"intel-pt.max-loops", parse_max_loops, "a whole number from 0 to 2147483647"},

@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 #define PT_TSC_RATIO_VARIABLE "intel-pt.tsc_art_ratio"
+#define PT_RATIO_FORM "N:D, two whole numbers above 0 such as 188:2"
 
 /* 0 where a variable is not set. */
 struct pt_settings {

@@ -18,7 +18,6 @@ enum {
     USUAL_DENOMINATOR = 3, /* the largest that processors are known to report */
     /* A fractional ratio rounds both ends of an interval, and some TSCs count in twos. */
     TOLERANCE_TICKS = 2,
-    BUS_CLOCK_HERTZ = 100000000,
 };
 
 struct reading {

@@ -27,6 +27,7 @@ static inline unsigned pt_config_field(uint64_t config, uint64_t mask)
 }
 
 #define NANOSECONDS_PER_SECOND 1000000000ULL
+#define BUS_CLOCK_HERTZ 100000000ULL /* the unit of the non-turbo and core-to-bus ratios */
 
 /* `shift` is below 64 and `multiplier` is not 0. */
 struct time_conversion {
