@@ -16,6 +16,7 @@ include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(tracer)
 
 if(PTSCOPE_TESTS)
   enable_testing()

@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 #include "perfdata/pt_info.h"
-#include "record/request.h"
+#include "record/software/software.h"
 
 enum {
     OPTION_SOURCE = 256
@@ -15,7 +15,7 @@ static struct error *add_default_events(struct event_list *list)
     struct perf_event_attr common = {
         .size = sizeof(common),
         .sample_period = 1,
-        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_IDENTIFIER,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER,
         .read_format = PERF_FORMAT_ID,
         .disabled = 1,
         .exclude_kernel = 1,
@@ -29,7 +29,6 @@ static struct error *add_default_events(struct event_list *list)
     struct event dummy = {.attr = common, .name = "dummy:u", .leader = 1, .is_tracking = true};
     dummy.attr.type = PERF_TYPE_SOFTWARE;
     dummy.attr.config = PERF_COUNT_SW_DUMMY;
-    dummy.attr.sample_type |= PERF_SAMPLE_TIME;
     dummy.attr.mmap = dummy.attr.mmap2 = dummy.attr.comm = dummy.attr.comm_exec = 1;
     dummy.attr.task = 1;
     return vec_push(&list->events, pt) && vec_push(&list->events, dummy) ? NULL : error_no_memory();
@@ -56,13 +55,6 @@ static struct error *parse_options(int argc, char **argv, struct record_request 
     return NULL;
 }
 
-static struct error *run(const struct record_request *request, struct record_result *result)
-{
-    (void)request;
-    (void)result;
-    return error_create("this build has no trace source");
-}
-
 int command_record(int argc, char **argv)
 {
     struct record_request request = {
@@ -79,7 +71,7 @@ int command_record(int argc, char **argv)
     struct record_result result = {0};
     error = add_default_events(&request.list);
     if (!error)
-        error = run(&request, &result);
+        error = software_record(&request, &result);
     event_list_deinit(&request.list);
     if (error)
         return cli_finish(error);

@@ -1,0 +1,41 @@
+/*
+ * Keeps the generated code of each traced process in a jitdump, as perf's
+ * jitdump-specification.txt defines it. The dumps go in a new folder beside the recording, made
+ * when the first is needed, so that no later recording can overwrite them.
+ */
+#ifndef PTSCOPE_RECORD_SOFTWARE_JIT_FILES_H
+#define PTSCOPE_RECORD_SOFTWARE_JIT_FILES_H
+
+#include "base/error.h"
+#include "base/text.h"
+#include "record/software/protocol.h"
+
+/* Zeros, and the first two members, are a set with no folder yet. */
+struct jit_folder {
+    const char *recording;
+    const struct notes *notes;
+    char *path;
+};
+
+/* All zeros is a dump that has not been created. */
+struct jit_file {
+    char *path;
+    struct text unwritten;
+    uint64_t count;
+};
+
+/* `first` is the process's first TRACER_CODE message. */
+MUST_USE struct error *jit_file_create(struct jit_folder *folder,
+                                       const struct tracer_message *first, struct jit_file *file);
+
+void jit_file_add(struct jit_file *file, const struct tracer_message *message, const void *code,
+                  size_t size);
+
+MUST_USE struct error *jit_file_flush(struct jit_file *file);
+
+/* Leaves all zeros. */
+void jit_file_deinit(struct jit_file *file);
+
+void jit_folder_deinit(struct jit_folder *folder);
+
+#endif

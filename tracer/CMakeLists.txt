@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+#
+# The tracer is a static executable without a C library, so it takes neither the library's options
+# nor its sanitizers. Where it cannot be built, `ptscope record` says so when it is needed.
+
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  return()
+endif()
+
+# Not cached, so that installing Valgrind and configuring again is enough.
+unset(VALGRIND_FOUND CACHE)
+pkg_check_modules(VALGRIND QUIET valgrind>=3.16)
+if(NOT VALGRIND_FOUND)
+  message(WARNING "Valgrind was not found, so there will be no software trace source")
+  return()
+endif()
+pkg_get_variable(load_address valgrind valt_load_address)
+find_library(VALGRIND_GCC_SUPPORT gcc-sup-amd64-linux HINTS ${VALGRIND_LIBRARY_DIRS})
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(ptscope-tracer ${sources} ${PROJECT_SOURCE_DIR}/src/packet/encode.c)
+set_target_properties(ptscope-tracer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(ptscope ptscope-tracer)
+
+target_include_directories(ptscope-tracer PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(ptscope-tracer SYSTEM PRIVATE ${VALGRIND_INCLUDE_DIRS})
+target_compile_definitions(ptscope-tracer PRIVATE
+  VGA_amd64=1 VGO_linux=1 VGP_amd64_linux=1 VGPV_amd64_linux_vanilla=1)
+target_compile_options(ptscope-tracer PRIVATE
+  -O2 -fno-pie -fno-builtin -fno-stack-protector -fno-strict-aliasing -fno-sanitize=all
+  -fcf-protection=none -U_FORTIFY_SOURCE)
+
+target_link_options(ptscope-tracer PRIVATE
+  -static -no-pie -nodefaultlibs -nostartfiles -fno-sanitize=all
+  LINKER:--undefined=_start LINKER:-Ttext-segment=${load_address})
+# See launch.h. Requiring each symbol turns a Valgrind that has renamed one into a link error.
+foreach(symbol
+    LibVEX_Translate
+    vgPlain_di_notify_mmap
+    vgPlain_env_remove_valgrind_env_stuff
+    vgPlain_env_setenv
+    vgPlain_find_executable
+    vgPlain_getenv
+    vgPlain_should_we_trace_this_child)
+  target_link_options(ptscope-tracer PRIVATE
+    LINKER:--wrap=${symbol} LINKER:--require-defined=${symbol})
+endforeach()
+target_link_libraries(ptscope-tracer PRIVATE
+  ptscope_warnings ${VALGRIND_LINK_LIBRARIES}
+  $<$<BOOL:${VALGRIND_GCC_SUPPORT}>:${VALGRIND_GCC_SUPPORT}>)

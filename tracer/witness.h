@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Lists every instruction that runs, to check the packets against. So as not to share their
+ * faults, it is told of each instruction as it starts, and makes no use of how blocks end.
+ */
+#ifndef PTSCOPE_TRACER_WITNESS_H
+#define PTSCOPE_TRACER_WITNESS_H
+
+#include "instruction.h"
+
+void witness_instrument(IRSB *block, const struct instruction *instruction);
+
+/* The thread stops before the instruction at `ip`, which does not count if it had begun. */
+void witness_interrupt(Addr ip);
+
+/* Sends the list so far. */
+void witness_send(int32_t tid);
+
+#endif
