@@ -1,80 +1,116 @@
-#include <getopt.h>
-#include <string.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "cli/cli.h"
-#include "perfdata/pt_info.h"
-#include "record/software/software.h"
+#include "cli/record_options.h"
+#include "event/describe.h"
 
-enum {
-    OPTION_SOURCE = 256
-};
-
-static struct error *add_default_events(struct event_list *list)
+static struct error *print_attrs(const struct record_request *request)
 {
-    struct perf_event_attr common = {
-        .size = sizeof(common),
-        .sample_period = 1,
-        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER,
-        .read_format = PERF_FORMAT_ID,
-        .disabled = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-        .enable_on_exec = 1,
-        .sample_id_all = 1,
-    };
-    struct event pt = {.attr = common, .name = "intel_pt//u", .is_pt = true};
-    pt.attr.type = 8;
-    pt.attr.config = 0x300e601;
-    struct event dummy = {.attr = common, .name = "dummy:u", .leader = 1, .is_tracking = true};
-    dummy.attr.type = PERF_TYPE_SOFTWARE;
-    dummy.attr.config = PERF_COUNT_SW_DUMMY;
-    dummy.attr.mmap = dummy.attr.mmap2 = dummy.attr.comm = dummy.attr.comm_exec = 1;
-    dummy.attr.task = 1;
-    return vec_push(&list->events, pt) && vec_push(&list->events, dummy) ? NULL : error_no_memory();
+    struct text lines = {0};
+    vec_for_each (event, &request->list.events)
+        event_describe(event, &lines);
+    struct error *error = lines.failed ? error_no_memory() : write_all(STDOUT_FILENO, lines.data, lines.size, "standard output");
+    text_deinit(&lines);
+    return error;
 }
 
-static struct error *parse_options(int argc, char **argv, struct record_request *request)
+static const char *plural(uint64_t count)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"source", required_argument, NULL, OPTION_SOURCE},
-        {0},
-    };
-    for (int option; (option = getopt_long(argc, argv, "+:o:", options, NULL)) != -1;) {
-        if (option == 'o')
-            request->output.path = optarg;
-        else if (option != OPTION_SOURCE)
-            return cli_option_error(option, argv);
-        else if (strcmp(optarg, "auto") != 0 && strcmp(optarg, "software") != 0)
-            return error_create("--source takes auto or software, not '%s'", optarg);
+    return count == 1 ? "" : "s";
+}
+
+static void report_losses(const struct record_result *result)
+{
+    if (result->lost_records) {
+        notes_add(&cli_notes,
+                  "lost %" PRIu64 " record%s because a buffer was full; raise -m PAGES, or take "
+                  "fewer samples",
+                  result->lost_records, plural(result->lost_records));
     }
-    if (optind == argc)
-        return error_create("no command to record; see 'ptscope record --help'");
-    request->command = argv + optind;
-    return NULL;
+    if (result->lost_samples) {
+        notes_add(&cli_notes, "lost %" PRIu64 " sample%s in the PMU; raise the period",
+                  result->lost_samples, plural(result->lost_samples));
+    }
+    if (result->trace_losses) {
+        notes_add(&cli_notes,
+                  "lost trace %" PRIu64 " time%s because a trace buffer was full; raise -m ,PAGES, "
+                  "or trace less with --filter or --snapshot",
+                  result->trace_losses, plural(result->trace_losses));
+    }
+    if (result->trace_gaps) {
+        notes_add(&cli_notes,
+                  "the trace has gaps in %" PRIu64 " place%s, as this CPU cannot trace while it "
+                  "runs virtual machines",
+                  result->trace_gaps, plural(result->trace_gaps));
+    }
+}
+
+/* The software source has said its one line already. */
+static void report_totals(const struct record_request *request, const struct record_result *result)
+{
+    if (request->snapshot.enabled && !result->snapshots) {
+        notes_add(&cli_notes, "no snapshot was taken, so the file holds no trace; send SIGUSR2, or "
+                              "use --snapshot=e");
+    }
+    if (request->source == RECORD_SOURCE_SOFTWARE)
+        return;
+
+    struct text line = {0};
+    if (event_list_pt(&request->list))
+        text_add_string(&line, "traced with Intel PT hardware; ");
+    text_printf(&line, "wrote %.3f MB to %s", (double)result->bytes / 1e6, request->output.path);
+    if (result->samples)
+        text_printf(&line, ", %" PRIu64 " sample%s", result->samples, plural(result->samples));
+    if (result->snapshots)
+        text_printf(&line, ", %" PRIu64 " snapshot%s", result->snapshots, plural(result->snapshots));
+    notes_add(&cli_notes, "%s", text_string(&line));
+    text_deinit(&line);
+}
+
+static int record(const struct record_request *request, bool is_quiet)
+{
+    struct record_result result;
+    struct error *error = record_run(request, &result);
+    if (error)
+        return cli_finish(error);
+    if (!is_quiet)
+        report_totals(request, &result);
+    report_losses(&result);
+    return WIFSIGNALED(result.wait_status) ? 128 + WTERMSIG(result.wait_status)
+                                           : WEXITSTATUS(result.wait_status);
+}
+
+static int plan_and_record(const struct record_command *command)
+{
+    struct record_plan plan;
+    struct error *error =
+        record_plan_init(&command->options, command->is_quiet ? NULL : &cli_notes, &plan);
+    int status;
+    if (error)
+        status = cli_usage_error(error);
+    else if (command->options.dry_run)
+        status = cli_finish(print_attrs(&plan.request));
+    else
+        status = record(&plan.request, command->is_quiet);
+    record_plan_deinit(&plan);
+    return status;
 }
 
 int command_record(int argc, char **argv)
 {
-    struct record_request request = {
-        .source = RECORD_SOURCE_SOFTWARE,
-        .target.inherit = true,
-        .aux_pages = 1024,
-        .output = {.path = "perf.data", .build_ids = true, .command_line = argv - 1},
-        .notes = &cli_notes,
-    };
-    struct error *error = parse_options(argc, argv, &request);
+    struct record_command command;
+    struct error *error = record_command_parse(argc, argv, &command);
+    int status = EXIT_OK;
     if (error)
-        return cli_usage_error(error);
-
-    struct record_result result = {0};
-    error = add_default_events(&request.list);
-    if (!error)
-        error = software_record(&request, &result);
-    event_list_deinit(&request.list);
-    if (error)
-        return cli_finish(error);
-    return WIFSIGNALED(result.wait_status) ? 128 + WTERMSIG(result.wait_status)
-                                           : WEXITSTATUS(result.wait_status);
+        status = cli_usage_error(error);
+    else if (command.wants_help)
+        fputs(record_usage, stdout);
+    else
+        status = plan_and_record(&command);
+    vec_deinit(&command.options.events);
+    return status;
 }

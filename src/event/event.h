@@ -1,8 +1,8 @@
 /*
  * An event to record: the attr that goes to the kernel and into the file, its name and its group.
  *
- * The parser sets what the event's own text says, and marks it in `given`. The settings of the
- * whole recording then fill in the rest.
+ * The parser puts what to count into the attr, and what the event's text says about sampling into
+ * `own`. event_configure() then lays that over the settings of the whole recording.
  */
 #ifndef PTSCOPE_EVENT_EVENT_H
 #define PTSCOPE_EVENT_EVENT_H
@@ -15,6 +15,7 @@
 #include "base/vec.h"
 
 struct pmu;
+struct tracepoint;
 
 /* What the software source can count. */
 enum emulated_event {
@@ -25,13 +26,60 @@ enum emulated_event {
     EMULATED_MEM_STORES,
 };
 
+enum choice {
+    CHOICE_UNSET,
+    CHOICE_NO,
+    CHOICE_YES,
+};
+
+/* How often to sample: once in `value` events, or `value` times a second. 0 is unset. */
+struct sample_rate {
+    uint64_t value;
+    bool is_frequency;
+};
+
+struct call_graph {
+    enum {
+        CALL_GRAPH_UNSET,
+        CALL_GRAPH_NONE,
+        CALL_GRAPH_FP,
+        CALL_GRAPH_DWARF,
+        CALL_GRAPH_LBR,
+    } method;
+    uint32_t stack_size; /* these two are 0 for the default */
+    uint16_t max_depth;
+};
+
+struct event_settings {
+    struct sample_rate rate;
+    bool rate_is_default; /* it came with an alias, so -c and -F replace it */
+    enum choice time;
+    enum choice inherit;
+    enum choice branches;
+    enum choice aux_sample;
+    uint64_t branch_types;
+    struct call_graph call_graph;
+    uint64_t config_mask; /* the bits of attr.config that a term set */
+    bool has_privilege;   /* u, k or h was given */
+    bool most_precise;    /* P */
+    bool sample_read;     /* S */
+    bool weak_group;      /* W */
+};
+
 struct event {
     struct perf_event_attr attr;
     const char *name;
-    const struct pmu *pmu; /* NULL unless it was named through one */
-    size_t leader;         /* an index in the list: its own, unless it follows a group's leader */
+    const char *text;       /* as it was typed */
+    const char *group_name; /* NULL if there is none */
+    const char *filter;     /* for the kernel; NULL if there is none */
+    const struct pmu *pmu;  /* NULL unless it was named through one */
+    const struct tracepoint *tracepoint; /* likewise */
+    size_t leader;          /* an index in the list: its own, unless it follows a group's leader */
+    struct event_settings own;
     bool is_pt;
-    bool is_tracking;             /* it carries the records of maps and tasks */
+    bool is_sideband; /* the recorder added it for its records, and wants no samples from it */
+    bool is_tracking; /* it carries the records of maps and tasks */
+    bool on_all_cpus; /* whatever the recording's target */
     enum emulated_event emulated; /* set for the software source only */
 };
 
@@ -41,8 +89,31 @@ struct event_list {
     struct arena strings;
 };
 
+/* attr.aux_action of Linux 6.13, which older headers call reserved. */
+enum aux_action {
+    AUX_ACTION_START_PAUSED = 1 << 0,
+    AUX_ACTION_PAUSE = 1 << 1,
+    AUX_ACTION_RESUME = 1 << 2,
+};
+
+uint32_t attr_aux_action(const struct perf_event_attr *attr);
+void attr_set_aux_action(struct perf_event_attr *attr, uint32_t action);
+
+bool event_is_dummy(const struct event *event);
+
+/* True if one of the CPU's own counters counts it. */
+bool event_is_hardware(const struct event *event);
+
 /* NULL if there is none. */
 struct event *event_list_pt(const struct event_list *list);
+
+size_t event_list_group_size(const struct event_list *list, size_t leader);
+
+/* Moves an event to an earlier place. Every event keeps its leader. */
+void event_list_move(struct event_list *list, size_t from, size_t to);
+
+/* A string that lives as long as the list. NULL if memory ran out. */
+const char *event_list_format(struct event_list *list, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void event_list_deinit(struct event_list *list);
 

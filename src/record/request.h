@@ -9,15 +9,14 @@
 #define PTSCOPE_RECORD_REQUEST_H
 
 #include "base/error.h"
-#include "event/event.h"
+#include "event/pmu.h"
+#include "perfdata/pt_info.h"
 
 enum record_source {
     RECORD_SOURCE_AUTO, /* never in a request */
     RECORD_SOURCE_KERNEL,
     RECORD_SOURCE_SOFTWARE,
 };
-
-typedef VEC(int) int_list;
 
 /* The software source is only ever asked for its command, per thread. */
 struct record_target {
@@ -75,7 +74,9 @@ struct control_options {
 
 struct record_request {
     enum record_source source;
+    struct pmu_catalog catalog;
     struct event_list list;
+    enum pt_switch_source switches;
     struct record_target target;
     char *const *command; /* ends with NULL; NULL if there is none */
 

@@ -1,0 +1,37 @@
+/*
+ * The binaries that a recording maps. Their build ids go into the file, and the binaries themselves
+ * into perf's build-id cache, so that the trace still decodes after they are rebuilt or removed.
+ */
+#ifndef PTSCOPE_RECORD_BINARIES_H
+#define PTSCOPE_RECORD_BINARIES_H
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "perfdata/writer.h"
+
+struct recorded_binary {
+    struct perf_build_id entry;
+    int fd; /* keeps hold of the file that ran, whatever happens to its path; or -1 */
+    bool is_read;
+    bool is_saved;
+};
+
+/* All zeros is an empty set. */
+struct binaries {
+    VEC(struct recorded_binary) files;
+    struct map paths; /* their hashes, as a set */
+    struct arena arena;
+};
+
+/* Takes an MMAP or MMAP2 record. It reads no file yet, since buffers may be filling meanwhile. */
+MUST_USE struct error *binaries_note(struct binaries *binaries, const struct perf_record *record);
+
+MUST_USE struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *writer);
+
+/* Copies those whose ids were written. The recording is whole without it, so a failure is a note. */
+void binaries_save(struct binaries *binaries, const struct notes *notes);
+
+void binaries_deinit(struct binaries *binaries);
+
+#endif

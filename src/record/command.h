@@ -1,0 +1,9 @@
+#ifndef PTSCOPE_RECORD_COMMAND_H
+#define PTSCOPE_RECORD_COMMAND_H
+
+#include "image/search.h"
+
+/* The file that a shell would run for a command's name. */
+MUST_USE struct error *command_find(const char *name, struct path *path);
+
+#endif

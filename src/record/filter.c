@@ -1,0 +1,222 @@
+#include "record/filter.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "record/command.h"
+#include "record/functions.h"
+
+struct place {
+    const char *symbol; /* NULL for a number */
+    uint64_t number;
+    int choice;
+};
+
+struct range_syntax {
+    struct place start;
+    struct place end; /* a number is a size */
+    const char *file;
+};
+
+static bool accept(const char **text, char character)
+{
+    *text += strspn(*text, " ");
+    bool found = **text == character;
+    *text += found;
+    return found;
+}
+
+static struct error *take_word(const char **text, const char *stops, const char *what,
+                               struct arena *arena, const char **word)
+{
+    *text += strspn(*text, " ");
+    size_t length = strcspn(*text, stops);
+    *word = arena_strndup(arena, *text, length);
+    *text += length;
+    if (!*word)
+        return error_no_memory();
+    return length ? NULL : error_create("expected %s", what);
+}
+
+static struct error *take_place(const char **text, struct arena *arena, struct place *place)
+{
+    const char *word;
+    TRY(take_word(text, " ,/@#", "a symbol or a number", arena, &word));
+    *place = (struct place){.choice = FUNCTION_ONLY};
+    if (isdigit((unsigned char)*word))
+        return parse_u64(word, &place->number) ? NULL : error_create("'%s' is not a number", word);
+    place->symbol = word;
+    if (!accept(text, '#'))
+        return NULL;
+
+    uint64_t choice = FUNCTION_GLOBAL;
+    TRY(take_word(text, " ,/@", "a number or g after '#'", arena, &word));
+    if (strcasecmp(word, "g") != 0 && (!parse_u64(word, &choice) || choice > INT32_MAX))
+        return error_create("expected a number or g after '#'");
+    place->choice = (int)choice;
+    return NULL;
+}
+
+static struct error *take_range(const char **text, const char *file_stops, struct arena *arena,
+                                struct range_syntax *range)
+{
+    *range = (struct range_syntax){0};
+    TRY(take_place(text, arena, &range->start));
+    if (accept(text, '/'))
+        TRY(take_place(text, arena, &range->end));
+    return accept(text, '@') ? take_word(text, file_stops, "a file after '@'", arena, &range->file)
+                             : NULL;
+}
+
+static struct error *locate_with(const struct range_syntax *syntax,
+                                 const struct function_list *functions, struct code_range *range)
+{
+    struct function found = {.offset = syntax->start.number};
+    if (syntax->start.symbol)
+        TRY(function_list_find(functions, syntax->start.symbol, syntax->start.choice, &found));
+    range->offset = found.offset;
+    range->size = syntax->end.number ? syntax->end.number : found.size;
+    if (!syntax->end.symbol)
+        return NULL;
+
+    TRY(function_list_find(functions, syntax->end.symbol, syntax->end.choice, &found));
+    if (found.offset < range->offset)
+        return error_create("'%s' lies before the start of the range", syntax->end.symbol);
+    range->size = found.offset + found.size - range->offset;
+    return NULL;
+}
+
+/* NULL is the kernel. */
+static struct error *locate_in(const struct range_syntax *syntax, const char *file,
+                               struct arena *arena, struct code_range *range)
+{
+    char path[PATH_MAX];
+    struct stat status = {0};
+    *range = (struct code_range){0};
+    if (file) {
+        if (!realpath(file, path) || stat(path, &status) != 0)
+            return error_from_errno(errno, "cannot open %s", file);
+        range->path = arena_strndup(arena, path, sizeof(path));
+        if (!range->path)
+            return error_no_memory();
+    }
+    if (file && syntax->start.symbol && strcmp(syntax->start.symbol, "*") == 0) {
+        range->size = (uint64_t)status.st_size;
+        return NULL;
+    }
+
+    struct function_list functions = {0};
+    struct error *error = NULL;
+    if (syntax->start.symbol || syntax->end.symbol)
+        error = function_list_load(range->path, &functions);
+    if (!error)
+        error = locate_with(syntax, &functions, range);
+    function_list_deinit(&functions);
+    return error;
+}
+
+static struct error *locate(const struct range_syntax *syntax, bool may_be_kernel,
+                            struct record_request *request, struct code_range *range)
+{
+    struct arena *arena = &request->list.strings;
+    if (syntax->file)
+        return locate_in(syntax, syntax->file, arena, range);
+    if (!syntax->start.symbol && !may_be_kernel)
+        return error_create("a number is an offset in a file, which '@ FILE' must name");
+
+    struct error *not_kernels = may_be_kernel ? locate_in(syntax, NULL, arena, range) : NULL;
+    if (may_be_kernel && (!not_kernels || request->target.kind == TARGET_CPUS))
+        return not_kernels;
+    error_destroy(not_kernels);
+
+    struct path program;
+    if (request->target.tasks.count)
+        path_format(&program, "/proc/%d/exe", request->target.tasks.items[0]);
+    else if (request->command && request->target.kind == TARGET_COMMAND)
+        TRY(command_find(request->command[0], &program));
+    else
+        return error_create("there is no program to look in; name one with '@ FILE'");
+    return locate_in(syntax, program.text, arena, range);
+}
+
+bool is_address_filter(const char *text)
+{
+    static const char *const actions[] = {"filter ", "stop ", "tracestop ", "start "};
+    text += strspn(text, " ");
+    for (size_t i = 0; i < ARRAY_SIZE(actions); i++) {
+        size_t length = strlen(actions[i]);
+        /* A tracepoint may have a field of the same name, but an operator follows that. */
+        if (strncmp(text, actions[i], length) == 0)
+            return !strpbrk(text + length, "=!<>&~") || strstr(text, "::");
+    }
+    return false;
+}
+
+static struct error *check_filter(const struct record_request *request, const struct event *pt,
+                                  const struct code_range *range)
+{
+    uint64_t most = pmu_capability(pt->pmu, "num_address_ranges");
+    if (request->filters.count >= most) {
+        return error_create("%s has %" PRIu64 " address filters, and no more",
+                            pt->pmu->is_emulated ? "the software source" : "this CPU", most);
+    }
+    if (!range->size || range->offset + range->size < range->offset)
+        return error_create("a range needs a size, as in 0x1000/0x80");
+    if (range->path && request->target.kind == TARGET_CPUS)
+        return error_create("the kernel filters by file only for tasks, and not with -a or -C");
+    if (range->path && strpbrk(range->path, " ,\n"))
+        return error_create("the path '%s' has a space or a comma, which a filter cannot hold",
+                            range->path);
+    return NULL;
+}
+
+static struct error *add_filter(const char **text, struct event *pt, struct record_request *request)
+{
+    const char *action;
+    struct address_filter filter = {.action = FILTER_TRACE};
+    TRY(take_word(text, " ", "filter or tracestop", &request->list.strings, &action));
+    if (strcmp(action, "stop") == 0 || strcmp(action, "tracestop") == 0)
+        filter.action = FILTER_STOP;
+    else if (strcmp(action, "filter") != 0)
+        return error_create("Intel PT has 'filter' and 'tracestop', but no '%s'", action);
+
+    struct range_syntax syntax;
+    const struct code_range *range = &filter.range;
+    TRY(take_range(text, " ,", &request->list.strings, &syntax));
+    TRY(locate(&syntax, !pt->attr.exclude_kernel, request, &filter.range));
+    TRY(check_filter(request, pt, range));
+
+    pt->filter = request->filter_text = event_list_format(
+        &request->list, "%s%s%s 0x%" PRIx64 "/0x%" PRIx64 "%s%s", pt->filter ? pt->filter : "",
+        pt->filter ? "," : "", filter.action == FILTER_STOP ? "stop" : "filter", range->offset,
+        range->size, range->path ? "@" : "", range->path ? range->path : "");
+    return pt->filter && vec_push(&request->filters, filter) ? NULL : error_no_memory();
+}
+
+struct error *address_filters_add(const char *text, struct record_request *request)
+{
+    struct event *pt = event_list_pt(&request->list);
+    struct error *error = pt ? NULL : error_create("an address filter needs an intel_pt event");
+    for (const char *rest = text; !error && *rest; rest += strspn(rest, " ,"))
+        error = add_filter(&rest, pt, request);
+    return error ? error_wrap(error, "--filter '%s'", text) : NULL;
+}
+
+static struct error *find_point(const char *text, struct record_request *request)
+{
+    struct range_syntax syntax;
+    if (request->target.kind == TARGET_CPUS)
+        return error_create("it needs a command, -p or -t, and not -a or -C");
+    TRY(take_range(&text, "", &request->list.strings, &syntax));
+    if (*text || syntax.end.symbol || syntax.end.number)
+        return error_create("expected FUNCTION or FUNCTION@FILE");
+    return locate(&syntax, false, request, &request->snapshot.at);
+}
+
+struct error *snapshot_point_find(const char *text, struct record_request *request)
+{
+    struct error *error = find_point(text, request);
+    return error ? error_wrap(error, "--snapshot-at '%s'", text) : NULL;
+}

@@ -1,0 +1,37 @@
+/* What this kernel knows, and what it lets this user do. */
+#ifndef PTSCOPE_RECORD_KERNEL_FEATURES_H
+#define PTSCOPE_RECORD_KERNEL_FEATURES_H
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
+#define MLOCK_PATH "/proc/sys/kernel/perf_event_mlock_kb"
+#define SAMPLE_RATE_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
+
+enum kernel_feature {
+    FEATURE_IDENTIFIER = 1 << 0,       /* Linux 3.12 */
+    FEATURE_MMAP2 = 1 << 1,            /* 3.16, with comm_exec */
+    FEATURE_SWITCHES = 1 << 2,         /* 4.3 */
+    FEATURE_KSYMBOL = 1 << 3,          /* 5.1, with bpf_event */
+    FEATURE_TEXT_POKE = 1 << 4,        /* 5.9 */
+    FEATURE_AUX_OUTPUT_HW_ID = 1 << 5, /* 5.16 */
+    FEATURE_LOST_COUNT = 1 << 6,       /* 6.0 */
+    FEATURE_SEES_KERNEL = 1 << 7,      /* the rest are permissions */
+    FEATURE_SEES_CPUS = 1 << 8,
+    FEATURE_LOCKS_MEMORY = 1 << 9,
+};
+
+/* Asks the kernel, by opening events that count nothing. */
+unsigned kernel_features_probe(void);
+
+/* Those of a current kernel, for this user. Opens no event. */
+unsigned kernel_features_assume(void);
+
+bool kernel_is_at_least(int major, int minor);
+
+/* The system call. The descriptor closes on exec. */
+int perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
+
+#endif
