@@ -6,9 +6,11 @@ pkg_check_modules(LIBELF REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
+find_path(LIBPFM_HEADERS perfmon/pfmlib.h REQUIRED) # the library is loaded on demand
 
 set(PTSCOPE_LIBRARIES
   Threads::Threads
+  ${CMAKE_DL_LIBS}
   PkgConfig::LIBELF
   PkgConfig::ZSTD
   ${ZYDIS_LIBRARY}

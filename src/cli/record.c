@@ -13,7 +13,9 @@ static struct error *print_attrs(const struct record_request *request)
     struct text lines = {0};
     vec_for_each (event, &request->list.events)
         event_describe(event, &lines);
-    struct error *error = lines.failed ? error_no_memory() : write_all(STDOUT_FILENO, lines.data, lines.size, "standard output");
+    struct error *error = lines.failed
+                              ? error_no_memory()
+                              : write_all(STDOUT_FILENO, lines.data, lines.size, "standard output");
     text_deinit(&lines);
     return error;
 }
@@ -66,7 +68,8 @@ static void report_totals(const struct record_request *request, const struct rec
     if (result->samples)
         text_printf(&line, ", %" PRIu64 " sample%s", result->samples, plural(result->samples));
     if (result->snapshots)
-        text_printf(&line, ", %" PRIu64 " snapshot%s", result->snapshots, plural(result->snapshots));
+        text_printf(&line, ", %" PRIu64 " snapshot%s", result->snapshots,
+                    plural(result->snapshots));
     notes_add(&cli_notes, "%s", text_string(&line));
     text_deinit(&line);
 }

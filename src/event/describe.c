@@ -3,12 +3,31 @@
 #include <inttypes.h>
 
 /* Each table is indexed by bit. */
-static const char *const sample_fields[] = {
-    "IP",          "TID",       "TIME",           "ADDR",           "READ",
-    "CALLCHAIN",   "ID",        "CPU",            "PERIOD",         "STREAM_ID",
-    "RAW",         "BRANCH_STACK", "REGS_USER",   "STACK_USER",     "WEIGHT",
-    "DATA_SRC",    "IDENTIFIER", "TRANSACTION",   "REGS_INTR",      "PHYS_ADDR",
-    "AUX",         "CGROUP",    "DATA_PAGE_SIZE", "CODE_PAGE_SIZE", "WEIGHT_STRUCT"};
+static const char *const sample_fields[] = {"IP",
+                                            "TID",
+                                            "TIME",
+                                            "ADDR",
+                                            "READ",
+                                            "CALLCHAIN",
+                                            "ID",
+                                            "CPU",
+                                            "PERIOD",
+                                            "STREAM_ID",
+                                            "RAW",
+                                            "BRANCH_STACK",
+                                            "REGS_USER",
+                                            "STACK_USER",
+                                            "WEIGHT",
+                                            "DATA_SRC",
+                                            "IDENTIFIER",
+                                            "TRANSACTION",
+                                            "REGS_INTR",
+                                            "PHYS_ADDR",
+                                            "AUX",
+                                            "CGROUP",
+                                            "DATA_PAGE_SIZE",
+                                            "CODE_PAGE_SIZE",
+                                            "WEIGHT_STRUCT"};
 
 /* perf prints these before WEIGHT and DATA_SRC, whose bits are lower. */
 static const uint64_t early_fields =

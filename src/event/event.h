@@ -69,12 +69,12 @@ struct event_settings {
 struct event {
     struct perf_event_attr attr;
     const char *name;
-    const char *text;       /* as it was typed */
-    const char *group_name; /* NULL if there is none */
-    const char *filter;     /* for the kernel; NULL if there is none */
-    const struct pmu *pmu;  /* NULL unless it was named through one */
+    const char *text;                    /* as it was typed */
+    const char *group_name;              /* NULL if there is none */
+    const char *filter;                  /* for the kernel; NULL if there is none */
+    const struct pmu *pmu;               /* NULL unless it was named through one */
     const struct tracepoint *tracepoint; /* likewise */
-    size_t leader;          /* an index in the list: its own, unless it follows a group's leader */
+    size_t leader; /* an index in the list: its own, unless it follows a group's leader */
     struct event_settings own;
     bool is_pt;
     bool is_sideband; /* the recorder added it for its records, and wants no samples from it */

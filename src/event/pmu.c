@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/order.h"
+
 typedef VEC(struct pmu_file) file_list;
 
 static const char *const folder_names[] = {
@@ -90,7 +92,7 @@ static int compare_pmus(const void *a, const void *b)
     if (left->is_core != right->is_core)
         return left->is_core ? -1 : 1;
     if (left->is_core)
-        return (left->type > right->type) - (left->type < right->type);
+        return COMPARE(left->type, right->type);
     return strverscmp(left->name, right->name);
 }
 
@@ -102,8 +104,7 @@ struct error *pmu_catalog_load(struct pmu_catalog *catalog)
     for (size_t i = 0; !error && i < names.count; i++)
         error = load_pmu(catalog, names.items[i]);
     vec_deinit(&names);
-    if (catalog->pmus.count)
-        qsort(catalog->pmus.items, catalog->pmus.count, sizeof(struct pmu), compare_pmus);
+    vec_sort(&catalog->pmus, compare_pmus);
     return error;
 }
 

@@ -310,8 +310,8 @@ static void split_by_core(struct event_list *list, size_t leader)
     }
 }
 
-struct error *events_resolve(const struct event_syntax *syntax, size_t count, const struct pmu_catalog *catalog,
-                             struct event_list *list)
+struct error *events_resolve(const struct event_syntax *syntax, size_t count,
+                             const struct pmu_catalog *catalog, struct event_list *list)
 {
     for (size_t i = 0; i < count;) {
         const struct event_syntax *first = &syntax[i];

@@ -45,7 +45,9 @@ static void set_rate(struct event *event, const struct sampling *sampling)
 static struct call_graph choose_call_graph(struct call_graph own, struct call_graph common)
 {
     if (!own.method)
-        own.method = common.method ? common.method : own.max_depth ? CALL_GRAPH_FP : CALL_GRAPH_NONE;
+        own.method = common.method   ? common.method
+                     : own.max_depth ? CALL_GRAPH_FP
+                                     : CALL_GRAPH_NONE;
     if (!own.stack_size)
         own.stack_size = common.stack_size ? common.stack_size : DEFAULT_STACK_DUMP;
     if (!own.max_depth)
@@ -224,10 +226,10 @@ static struct error *parse_bits(const char *text, const char *const *names, size
 
 struct error *branch_types_parse(const char *text, uint64_t *types)
 {
-    static const char *const names[] = {
-        "u",        "k",         "hv",        "any",      "any_call", "any_ret", "ind_call",
-        "abort_tx", "in_tx",     "no_tx",     "cond",     "stack",    "ind_jmp", "call",
-        "no_flags", "no_cycles", "save_type", "hw_index", "priv"};
+    static const char *const names[] = {"u",         "k",         "hv",       "any",   "any_call",
+                                        "any_ret",   "ind_call",  "abort_tx", "in_tx", "no_tx",
+                                        "cond",      "stack",     "ind_jmp",  "call",  "no_flags",
+                                        "no_cycles", "save_type", "hw_index", "priv"};
     TRY(parse_bits(text, names, ARRAY_SIZE(names), "branch type", types));
     if (!(*types & ~(uint64_t)BRANCH_PRIVILEGES))
         *types |= PERF_SAMPLE_BRANCH_ANY;

@@ -42,7 +42,8 @@ void event_list_share_samples(struct event_list *list);
  */
 void event_list_identify(struct event_list *list, bool always, bool kernel_has_identifier);
 
-/* These parse the values of --call-graph, --branch-filter and --intr-regs. NULL is all registers. */
+/* These parse the values of --call-graph, --branch-filter and --intr-regs. NULL is all registers.
+ */
 MUST_USE struct error *call_graph_parse(const char *text, struct call_graph *graph);
 MUST_USE struct error *branch_types_parse(const char *text, uint64_t *types);
 MUST_USE struct error *registers_parse(const char *text, uint64_t *mask);

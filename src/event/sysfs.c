@@ -3,15 +3,13 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
-enum {
-    READ_SIZE = 4096
-};
+#include "base/order.h"
+#include "image/lines.h"
 
 const char *sysfs_root(void)
 {
@@ -30,22 +28,12 @@ static bool format_path(char path[PATH_MAX], const char *format, va_list argumen
 
 static bool read_path(const char *path, struct text *contents)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-
-    ssize_t size;
-    do {
-        char *end = text_reserve(contents, READ_SIZE);
-        size = end ? TEMP_FAILURE_RETRY(read(fd, end, READ_SIZE)) : -1;
-        if (size > 0)
-            contents->size += (size_t)size;
-    } while (size > 0);
-
-    int cause = errno;
-    close(fd);
+    struct error *error = lines_read(path, contents);
+    bool ok = !error;
+    int cause = ok ? 0 : error_errno(error);
+    error_destroy(error);
     errno = cause;
-    return size == 0;
+    return ok;
 }
 
 bool sysfs_read(struct text *contents, const char *format, ...)
@@ -126,14 +114,12 @@ bool parse_u64(const char *text, uint64_t *value)
 
 static int compare_ints(const void *a, const void *b)
 {
-    int left = *(const int *)a;
-    int right = *(const int *)b;
-    return (left > right) - (left < right);
+    return COMPARE(*(const int *)a, *(const int *)b);
 }
 
 static void sort_unique(int_list *list)
 {
-    qsort(list->items, list->count, sizeof(int), compare_ints);
+    vec_sort(list, compare_ints);
     size_t kept = 1;
     for (size_t i = 1; i < list->count; i++) {
         if (list->items[i] != list->items[kept - 1])

@@ -13,7 +13,7 @@ typedef VEC(const char *) name_list;
 /* $SYSFS_PATH, as in perf, or /sys. */
 const char *sysfs_root(void);
 
-/* Appends the file whose path is formatted. False, with errno set, if it cannot be read. */
+/* Reads the file whose path is formatted. False, with errno set, if it cannot be read. */
 bool sysfs_read(struct text *contents, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The same as a string, less any white space at its end. NULL if it cannot be read. */

@@ -69,7 +69,8 @@ static struct error *add_trace_sideband(struct planner *planner, struct event *p
     pt->attr.sample_period = 1;
     pt->attr.sample_type |= per_cpu ? PERF_SAMPLE_CPU : 0;
     if (!request->snapshot.enabled && !aux_largest_sample(&request->list))
-        pt->attr.aux_watermark = (uint32_t)MIN(request->aux_pages * RECORD_PAGE_SIZE / 4, INT32_MAX);
+        pt->attr.aux_watermark =
+            (uint32_t)MIN(request->aux_pages * RECORD_PAGE_SIZE / 4, INT32_MAX);
 
     struct perf_event_attr traced = pt->attr; /* `pt` moves as the list grows */
     if (traced.config & PT_CONFIG_TSC)

@@ -4,7 +4,8 @@
 
 #include "record/options.h"
 
-/* The request has its source, target, buffers and the user's events. `features` are the kernel's. */
+/* The request has its source, target, buffers and the user's events. `features` are the kernel's.
+ */
 MUST_USE struct error *record_plan_attrs(const struct record_options *options, unsigned features,
                                          struct record_request *request);
 

@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "event/sysfs.h"
+#include "image/host.h"
 #include "image/search.h"
 #include "record/folder.h"
 
@@ -44,17 +43,6 @@ struct error *binaries_note(struct binaries *binaries, const struct perf_record 
     return NULL;
 }
 
-/* Ours is every 64-bit process's. Its section headers come last. */
-static struct code_bytes own_vdso(void)
-{
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    if (!header)
-        return (struct code_bytes){0};
-    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    return (struct code_bytes){(const uint8_t *)header, ROUND_UP(size, (size_t)getpagesize())};
-}
-
 static const char *source_path(const struct recorded_binary *file, struct path *path)
 {
     return file->fd >= 0 ? path_format(path, "/proc/self/fd/%d", file->fd) : file->entry.path;
@@ -65,29 +53,24 @@ static struct error *open_binary(const struct recorded_binary *file, struct bina
     struct path path;
     if (file->entry.path[0] == '/')
         return binary_open(source_path(file, &path), &file->entry.id, binary);
-    binary_init(own_vdso(), binary);
+    binary_init(host_vdso(), binary);
     return NULL;
 }
 
 static struct build_id read_id(const struct recorded_binary *file)
 {
-    struct build_id id = {0};
-    if (file->entry.is_kernel) {
-        struct text notes = {0};
-        if (sysfs_read(&notes, "/sys/kernel/notes"))
-            id = build_id_in_notes((struct code_bytes){(const uint8_t *)notes.data, notes.size});
-        text_deinit(&notes);
-        return id;
-    }
+    if (file->entry.is_kernel)
+        return host_kernel_id();
     struct binary binary = {0};
     error_destroy(open_binary(file, &binary));
-    id = binary_build_id(&binary);
+    struct build_id id = binary_build_id(&binary);
     binary_close(&binary);
     return id;
 }
 
 struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *writer)
 {
+    elf_version(EV_CURRENT);
     vec_for_each (file, &binaries->files) {
         if (!file->is_read)
             file->entry.id = read_id(file);
@@ -119,7 +102,9 @@ static struct error *store(const struct recorded_binary *file, const char *desti
 static struct error *save(const struct recorded_binary *file, const char *cache)
 {
     const char *name = file->entry.path + (file->entry.path[0] == '/');
-    const char *kind = file->entry.is_kernel ? "kallsyms" : name == file->entry.path ? "vdso" : "elf";
+    const char *kind = file->entry.is_kernel      ? "kallsyms"
+                       : name == file->entry.path ? "vdso"
+                                                  : "elf";
     struct build_id_text id = build_id_to_text(&file->entry.id);
     struct path link;
     struct path path;
@@ -139,16 +124,11 @@ static struct error *save(const struct recorded_binary *file, const char *cache)
 void binaries_save(struct binaries *binaries, const struct notes *notes)
 {
     struct path cache;
-    const char *chosen = getenv("PERF_BUILDID_DIR");
-    const char *home = getenv("HOME");
-    if (chosen && *chosen)
-        path_format(&cache, "%s", chosen);
-    else
-        path_format(&cache, "%s/.debug", home && *home ? home : ".");
-
+    search_default_cache(&cache);
     bool has_failed = false;
     vec_for_each (file, &binaries->files) {
-        struct error *error = file->entry.id.size && !file->is_saved ? save(file, cache.text) : NULL;
+        struct error *error =
+            file->entry.id.size && !file->is_saved ? save(file, cache.text) : NULL;
         file->is_saved = true;
         if (error && !has_failed) {
             notes_add(notes, "%s is not saved in the build-id cache: %s", file->entry.path,

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "event/sysfs.h"
+#include "image/lines.h"
 #include "image/search.h"
 
 struct error *folder_create(const char *path)
@@ -42,9 +42,9 @@ struct error *folder_write_file(const char *path, const void *data, size_t size)
 struct error *folder_copy_file(const char *source, const char *path)
 {
     struct text contents = {0};
-    struct error *error = sysfs_read(&contents, "%s", source)
-                              ? folder_write_file(path, contents.data, contents.size)
-                              : error_from_errno(errno, "cannot read %s", source);
+    struct error *error = lines_read(source, &contents);
+    if (!error)
+        error = folder_write_file(path, contents.data, contents.size);
     text_deinit(&contents);
     return error;
 }

@@ -1,11 +1,11 @@
 #include "record/functions.h"
 
-#include <errno.h>
-#include <stdio.h>
-
+#include "base/order.h"
 #include "event/suggest.h"
 #include "image/demangle.h"
 #include "image/elf_symbols.h"
+#include "image/kallsyms.h"
+#include "image/lines.h"
 #include "image/search.h"
 
 static struct error *add(struct function_list *list, struct function function)
@@ -36,6 +36,7 @@ static struct error *load_file(struct function_list *list)
 {
     struct binary runtime;
     struct build_id any = {0};
+    elf_version(EV_CURRENT);
     TRY(binary_open(list->path, &any, &runtime));
 
     struct symbol_files files;
@@ -51,21 +52,18 @@ static struct error *load_file(struct function_list *list)
     return error;
 }
 
-/* Each line is "ADDRESS TYPE NAME", and every address is 0 for a user who may not know it. */
+/* Every address is 0 for a user who may not know it. */
 static struct error *load_kernel(struct function_list *list)
 {
-    FILE *file = fopen(list->path, "re");
-    if (!file)
-        return error_from_errno(errno, "cannot open %s", list->path);
-
-    struct error *error = NULL;
-    for (char line[1024]; !error && fgets(line, sizeof(line), file);) {
-        char *rest;
-        uint64_t address = strtoull(line, &rest, 16);
-        if (address && strlen(rest) > 3 && strchr("tTwW", rest[1]))
-            error = add(list, (struct function){rest + 3, address, 0, rest[1] == 'T'});
+    struct text contents = {0};
+    struct error *error = lines_read(list->path, &contents);
+    size_t position = 0;
+    for (const char *text; !error && (text = lines_next(&contents, &position));) {
+        struct kallsyms_line line;
+        if (kallsyms_parse_line(text, &line) && line.address && strchr("tTwW", line.type))
+            error = add(list, (struct function){line.name, line.address, 0, line.type == 'T'});
     }
-    fclose(file);
+    text_deinit(&contents);
     if (!error && !list->functions.count)
         return error_create("%s hides its addresses from this user; see kptr_restrict", list->path);
     return error;
@@ -73,9 +71,7 @@ static struct error *load_kernel(struct function_list *list)
 
 static int compare_offsets(const void *a, const void *b)
 {
-    const struct function *left = a;
-    const struct function *right = b;
-    return (left->offset > right->offset) - (left->offset < right->offset);
+    return COMPARE(((const struct function *)a)->offset, ((const struct function *)b)->offset);
 }
 
 struct error *function_list_load(const char *path, struct function_list *list)

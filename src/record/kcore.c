@@ -24,8 +24,8 @@ typedef VEC(Elf64_Phdr) segment_list;
 /* Removes only the names that a recording has, so anything else in the folder keeps it there. */
 static void remove_recording(const char *path)
 {
-    static const char *const names[] = {"/kcore_dir/kcore", "/kcore_dir/kallsyms",
-                                        "/kcore_dir/modules", "/kcore_dir", "/data", ""};
+    static const char *const names[] = {
+        "/kcore_dir/kcore", "/kcore_dir/kallsyms", "/kcore_dir/modules", "/kcore_dir", "/data", ""};
     struct path name;
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         remove(path_format(&name, "%s%s", path, names[i]));
@@ -146,8 +146,8 @@ static struct error *fill_folder(const char *path, int fd)
     struct text copy = {0};
     struct error *error = build_copy(fd, &pieces, &copy);
     if (!error)
-        error = folder_write_file(path_format(&name, "%s/kcore_dir/kcore", path), copy.data,
-                                  copy.size);
+        error =
+            folder_write_file(path_format(&name, "%s/kcore_dir/kcore", path), copy.data, copy.size);
     text_deinit(&copy);
     vec_deinit(&pieces);
     return error;
@@ -161,9 +161,8 @@ struct error *kcore_folder_create(const char *path, bool *created)
                                 errno == ENOENT ? "a kernel with CONFIG_PROC_KCORE" : "root");
     }
     *created = mkdir(path, S_IRWXU) == 0;
-    struct error *error = *created
-                              ? fill_folder(path, fd)
-                              : error_from_errno(errno, "cannot create %s", path);
+    struct error *error =
+        *created ? fill_folder(path, fd) : error_from_errno(errno, "cannot create %s", path);
     close(fd);
     return error;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "event/tracepoint.h"
+#include "image/search.h"
 #include "record/binaries.h"
 #include "record/history.h"
 #include "record/kcore.h"
@@ -40,7 +41,8 @@ static struct error *describe_events(struct output *output, const id_list *ids)
         events[i] = (struct perf_event){event->attr, event->name, ids[i].items, ids[i].count};
         size_t size = event_list_group_size(list, i);
         if (size > 1)
-            groups[group_count++] = (struct perf_group){event->group_name, (uint32_t)i, (uint32_t)size};
+            groups[group_count++] =
+                (struct perf_group){event->group_name, (uint32_t)i, (uint32_t)size};
     }
     output->description.events = events;
     output->description.event_count = count;
