@@ -77,7 +77,9 @@ struct error *emulation_plan_events(const struct record_options *options, struct
 
     vec_for_each (event, &list->events) {
         const struct perf_event_attr *attr = &event->attr;
-        if (!event->is_pt)
+        if (event->is_pt)
+            event->attr.exclude_guest = 0; /* there are none, and perf would print :uH for it */
+        else
             TRY(plan_counter(options, event));
         if (!options->sampling.all_user && (!attr->exclude_kernel || attr->exclude_user)) {
             return error_create("%s: the software source cannot see the kernel; give the event "
