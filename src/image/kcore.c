@@ -1,6 +1,7 @@
 /* /proc/kcore, or a copy of it: an ELF core file whose segments are the kernel's memory. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/order.h"
@@ -78,6 +79,13 @@ static struct error *load_copy(struct dso *dso, const char *path, segment_list *
     return NULL;
 }
 
+/* No copy comes near the size of the live file, which spans the kernel's whole address space. */
+static bool is_live(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > UINT32_MAX;
+}
+
 /* What could be read of the range, in the catalog's memory. */
 static struct code_bytes read_range(struct catalog *catalog, int fd, uint64_t offset, size_t size)
 {
@@ -86,7 +94,7 @@ static struct code_bytes read_range(struct catalog *catalog, int fd, uint64_t of
     return (struct code_bytes){data, (size_t)MAX(count, 0)};
 }
 
-/* The live file is terabytes long and cannot be mapped, so only the spans of symbols are read. */
+/* The live file cannot be mapped, so only the spans of symbols are read. */
 static struct error *read_live(const struct kernel_load *load, int fd, const char *path,
                                const struct symbol_table *symbols, segment_list *segments)
 {
@@ -131,7 +139,7 @@ struct error *kcore_load(const struct kernel_load *load, const char *folder,
     struct path path;
     path_format(&path, "%s/kcore", folder);
     segment_list segments = {0};
-    struct error *error = strcmp(folder, "/proc") == 0
+    struct error *error = is_live(path.text)
                               ? load_live(load, path.text, symbols, &segments)
                               : load_copy(image->dso, path.text, &segments);
     for (size_t i = 0; !error && i < segments.count; i++) {
