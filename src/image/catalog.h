@@ -39,14 +39,13 @@ const struct perf_build_id *catalog_recorded_id(const struct catalog *catalog, c
 /* "[snd_hda]" for /lib/snd-hda.ko.xz or for itself. NULL if the path is not a module's. */
 const char *module_short_name(const char *path, struct path *name);
 
-/* With an empty `id`, these two look in the recording's table. */
+/* With an empty `id`, these three look in the recording's table. */
 struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id);
 struct dso *catalog_module(struct catalog *catalog, const char *path, const struct build_id *id);
+struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct build_id *id);
 
 /* A process's anonymous memory: no code, and names from its /tmp/perf-PID.map. */
 struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid);
-
-struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit);
 
 /* One function that was made at run time. Its name and its code must outlive the catalog. */
 struct generated_function {

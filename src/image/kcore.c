@@ -139,9 +139,8 @@ struct error *kcore_load(const struct kernel_load *load, const char *folder,
     struct path path;
     path_format(&path, "%s/kcore", folder);
     segment_list segments = {0};
-    struct error *error = is_live(path.text)
-                              ? load_live(load, path.text, symbols, &segments)
-                              : load_copy(image->dso, path.text, &segments);
+    struct error *error = is_live(path.text) ? load_live(load, path.text, symbols, &segments)
+                                             : load_copy(image->dso, path.text, &segments);
     for (size_t i = 0; !error && i < segments.count; i++) {
         uint64_t start = segments.items[i].p_vaddr;
         error = kernel_image_add(

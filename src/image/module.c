@@ -1,4 +1,7 @@
-/* A kernel module outside kcore. Its offsets count from the start of its .text section. */
+/*
+ * A kernel module outside kcore. As in perf, its offsets count from its .text section if it has a
+ * symbol table, and otherwise from the start of the file, which may be a raw image.
+ */
 #include "image/elf_symbols.h"
 #include "image/kernel_sources.h"
 
@@ -6,15 +9,16 @@ static struct error *open_module(const struct dso *dso, struct binary *binary)
 {
     if (dso->path[0] == '[')
         return error_create("its file was not recorded; record with --kcore");
-    TRY(search_code(&dso->catalog->search, dso->path, &dso->build_id, binary));
-    if (!binary_section(binary, ".text").handle)
-        return error_create("it is compressed, or not a module; record with --kcore");
-    return NULL;
+    if (strstr(basename(dso->path), ".ko."))
+        return error_create("its file is compressed; record with --kcore");
+    return search_code(&dso->catalog->search, dso->path, &dso->build_id, binary);
 }
 
 static struct error *load_code(struct dso *dso)
 {
     TRY(open_module(dso, &dso->code_file));
+    if (!elf_has_symbols(&dso->code_file, SHT_SYMTAB))
+        return dso_use_code_file(dso);
     struct section text = binary_section(&dso->code_file, ".text");
     dso->is_32_bit = gelf_getclass(dso->code_file.elf) == ELFCLASS32;
     return dso_add_code(dso, 0, code_bytes_skip(dso->code_file.bytes, text.header.sh_offset));

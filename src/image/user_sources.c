@@ -33,16 +33,17 @@ static bool load_file_symbols(struct dso *dso)
     return use_symbol_files(dso);
 }
 
-static const struct build_id *recorded_id(const struct catalog *catalog, const char *path)
+static const struct build_id *choose_id(const struct catalog *catalog, const char *path,
+                                        const struct build_id *id)
 {
     const struct perf_build_id *entry = catalog_recorded_id(catalog, path);
-    return entry ? &entry->id : NULL;
+    return entry && !id->size ? &entry->id : id;
 }
 
 struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id)
 {
     static const struct dso_source source = {load_file_code, load_file_symbols, false};
-    return dso_intern(catalog, &source, path, id->size ? id : recorded_id(catalog, path));
+    return dso_intern(catalog, &source, path, choose_id(catalog, path, id));
 }
 
 static struct error *open_vdso(const struct dso *dso, struct binary *binary)
@@ -91,11 +92,11 @@ static bool load_vdso_symbols(struct dso *dso)
     return use_symbol_files(dso);
 }
 
-struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit)
+struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct build_id *id)
 {
     static const struct dso_source source = {load_vdso_code, load_vdso_symbols, false};
     const char *name = is_32_bit ? VDSO32_NAME : VDSO_NAME;
-    return dso_intern(catalog, &source, name, recorded_id(catalog, name));
+    return dso_intern(catalog, &source, name, choose_id(catalog, name, id));
 }
 
 static struct error *load_anonymous_code(struct dso *dso)

@@ -36,7 +36,7 @@ struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record
     };
     if (strcmp(map->path, "[vdso]") == 0) {
         mapping->offset = 0;
-        mapping->dso = catalog_vdso(catalog, has_32_bit_vdso(map, space));
+        mapping->dso = catalog_vdso(catalog, has_32_bit_vdso(map, space), &map->id);
     } else if (is_anonymous(map) && map->is_executable && pid != 0) {
         mapping->dso = catalog_anonymous(catalog, pid);
     } else {
