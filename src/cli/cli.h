@@ -29,6 +29,7 @@ MUST_USE struct error *cli_parse_number(const char *option, const char *text, ui
 /* Each takes its own name as argv[0]. */
 int command_config(int argc, char **argv);
 int command_import(int argc, char **argv);
+int command_list(int argc, char **argv);
 int command_record(int argc, char **argv);
 
 #endif

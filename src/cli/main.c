@@ -16,6 +16,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"list", command_list, "list the events, and what Intel PT can do here"},
     {"record", command_record, "run a command, or watch running code, and save its trace"},
     {"import", command_import, "wrap a raw trace from another tool into a perf.data"},
     {"config", command_config, "list, get and set the variables of perf's configuration"},

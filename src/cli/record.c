@@ -74,7 +74,7 @@ static void report_totals(const struct record_request *request, const struct rec
     text_deinit(&line);
 }
 
-static int record(const struct record_request *request, bool is_quiet)
+static int record(struct record_request *request, bool is_quiet)
 {
     struct record_result result;
     struct error *error = record_run(request, &result);

@@ -49,7 +49,8 @@ static struct error *plan_switches(struct planner *planner)
 
     bool watches_cpus = request->target.kind == TARGET_CPUS;
     bool may_watch_cpus = planner->features & FEATURE_SEES_CPUS;
-    request->switches = watches_cpus || may_watch_cpus ? PT_SWITCH_CPU_WIDE : PT_SWITCH_PER_TASK;
+    request->trace_info.switches =
+        watches_cpus || may_watch_cpus ? PT_SWITCH_CPU_WIDE : PT_SWITCH_PER_TASK;
     planner->tracker_has_switches = watches_cpus || !may_watch_cpus;
     if (planner->tracker_has_switches)
         return NULL;
@@ -129,7 +130,7 @@ static void set_start(const struct planner *planner, struct event *event, size_t
     const struct record_request *request = planner->request;
     bool explains = event->is_tracking && event_is_dummy(event);
     bool at_once = event->on_all_cpus || (explains && request->target.kind == TARGET_CPUS) ||
-                   (explains && request->switches == PT_SWITCH_PER_TASK);
+                   (explains && request->trace_info.switches == PT_SWITCH_PER_TASK);
     event->attr.disabled = event->leader == index && !at_once;
     event->attr.enable_on_exec = event->attr.disabled && request->target.kind == TARGET_COMMAND &&
                                  (explains || !request->control.start_disabled);

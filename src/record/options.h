@@ -11,10 +11,6 @@
 #include "event/syntax.h"
 #include "record/request.h"
 
-enum {
-    RECORD_PAGE_SIZE = 4096
-};
-
 /* An -e, or a --filter for the one before it. */
 struct event_option {
     const char *text;
@@ -62,7 +58,6 @@ MUST_USE struct error *record_plan_init(const struct record_options *options,
 void record_plan_deinit(struct record_plan *plan);
 
 /* Records with the request's source. */
-MUST_USE struct error *record_run(const struct record_request *request,
-                                  struct record_result *result);
+MUST_USE struct error *record_run(struct record_request *request, struct record_result *result);
 
 #endif

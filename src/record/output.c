@@ -19,6 +19,7 @@ struct output {
     struct text tracing_data;
     bool created_folder;
     bool moved_old;
+    bool is_finished;
     struct perf_writer *writer;
     uint64_t earlier_bytes; /* in the files before this one */
     uint64_t opening_bytes; /* that this one repeats */
@@ -215,6 +216,7 @@ struct error *output_finish(struct output *output)
 {
     const struct record_request *request = output->request;
     TRY(binaries_write_ids(&output->binaries, output->writer));
+    output->is_finished = true;
     TRY(perf_writer_finish(output->writer));
     output->result->bytes = output->earlier_bytes + perf_writer_size(output->writer);
     if (request->output.build_id_cache)
@@ -233,6 +235,7 @@ struct error *output_switch(struct output *output)
         return error;
     }
     perf_writer_destroy(finished);
+    output->is_finished = false;
 
     struct text records = {0};
     history_repeat(output->history, &records);
@@ -240,6 +243,12 @@ struct error *output_switch(struct output *output)
     text_deinit(&records);
     output->opening_bytes = perf_writer_size(output->writer);
     return error;
+}
+
+void output_salvage(struct output *output)
+{
+    if (!output->is_finished)
+        error_destroy(output_finish(output));
 }
 
 void output_destroy(struct output *output)

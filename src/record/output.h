@@ -48,6 +48,9 @@ MUST_USE struct error *output_switch(struct output *output);
 /* Completes the last file. */
 MUST_USE struct error *output_finish(struct output *output);
 
+/* After an error: makes what was written readable, if that can still be done. */
+void output_salvage(struct output *output);
+
 /* Both accept NULL. The second is for a recording that never began: it undoes the creation. */
 void output_destroy(struct output *output);
 void output_discard(struct output *output);

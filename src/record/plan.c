@@ -7,6 +7,7 @@
 #include "record/emulation.h"
 #include "record/filter.h"
 #include "record/kernel/features.h"
+#include "record/kernel/timing.h"
 #include "record/options.h"
 
 #define DEFAULT_EVENT "intel_pt//u"
@@ -208,6 +209,8 @@ static struct error *plan_trace(const struct record_options *options, unsigned f
     if (aux_largest_sample(&request->list) && !(pt->own.config_mask & PT_CONFIG_PSB_PERIOD))
         pt->attr.config &= ~PT_CONFIG_PSB_PERIOD;
     TRY(pt_check_config(pt));
+    if (pt->attr.write_backward)
+        return error_create("%s: use --snapshot in place of overwrite", pt->text);
 
     size_t outputs = 0;
     vec_for_each (event, &request->list.events) {
@@ -219,6 +222,10 @@ static struct error *plan_trace(const struct record_options *options, unsigned f
                                 event->text);
         }
     }
+
+    pt_info_init(pt->attr.type, &request->trace_info);
+    if (request->source == RECORD_SOURCE_KERNEL)
+        TRY(timing_find_ratios(pt->pmu, request->notes, &request->trace_info));
 
     bool is_small = !(features & FEATURE_LOCKS_MEMORY);
     if (is_small && !options->data_pages && !options->aux_pages)

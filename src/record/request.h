@@ -12,6 +12,10 @@
 #include "event/pmu.h"
 #include "perfdata/pt_info.h"
 
+enum {
+    RECORD_PAGE_SIZE = 4096
+};
+
 enum record_source {
     RECORD_SOURCE_AUTO, /* never in a request */
     RECORD_SOURCE_KERNEL,
@@ -76,7 +80,7 @@ struct record_request {
     enum record_source source;
     struct pmu_catalog catalog;
     struct event_list list;
-    enum pt_switch_source switches;
+    struct pt_info trace_info; /* as far as planning knows it; for the kernel source */
     struct record_target target;
     char *const *command; /* ends with NULL; NULL if there is none */
 

@@ -1,10 +1,10 @@
+#include "record/kernel/kernel.h"
 #include "record/options.h"
 #include "record/software/software.h"
 
-struct error *record_run(const struct record_request *request, struct record_result *result)
+struct error *record_run(struct record_request *request, struct record_result *result)
 {
     *result = (struct record_result){0};
-    if (request->source == RECORD_SOURCE_SOFTWARE)
-        return software_record(request, result);
-    return error_create("this build cannot record through the kernel");
+    return request->source == RECORD_SOURCE_SOFTWARE ? software_record(request, result)
+                                                     : kernel_record(request, result);
 }

@@ -1,0 +1,26 @@
+/*
+ * What was there before recording began, read from /proc and put as the records that the kernel
+ * would have written. A task that ends meanwhile is left out.
+ */
+#ifndef PTSCOPE_RECORD_KERNEL_CENSUS_H
+#define PTSCOPE_RECORD_KERNEL_CENSUS_H
+
+#include "perfdata/build.h"
+#include "record/request.h"
+
+/* Appends the threads of a process. */
+MUST_USE struct error *census_threads(int pid, int_list *threads);
+
+/* Where a task has mapped the code, or 0. */
+uint64_t census_find_code(int tid, const struct code_range *code);
+
+/* The names and maps of some threads and their processes; of all if there are none. */
+MUST_USE struct error *census_tasks(const int_list *threads, const struct perf_event *first,
+                                    bool with_data_maps, struct text *records);
+
+void census_name(int pid, int tid, const struct perf_event *first, struct text *records);
+
+/* The maps of the kernel and its modules. False if their addresses are hidden from this user. */
+bool census_kernel(const struct perf_event *first, struct text *records);
+
+#endif
