@@ -5,5 +5,6 @@ target_link_libraries(ptscope_core PUBLIC ptscope_options ${PTSCOPE_LIBRARIES})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(ptscope ${cli_sources})
-target_link_libraries(ptscope PRIVATE ptscope_core)
+# Whole, so that a name defined twice is an error and not the linker's choice.
+target_link_libraries(ptscope PRIVATE -Wl,--whole-archive ptscope_core -Wl,--no-whole-archive)
 set_target_properties(ptscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -31,6 +31,21 @@ const struct mapping *space_find(const struct space *space, uint64_t address)
     return NULL;
 }
 
+const struct mapping *space_find_next(const struct space *space, uint64_t address)
+{
+    for (;;) {
+        const struct mapping *next = NULL;
+        for (const struct space *node = space; node;) {
+            bool is_candidate = node->mapping->start >= address;
+            next = is_candidate ? node->mapping : next;
+            node = node->child[is_candidate ? BELOW : ABOVE];
+        }
+        if (!next || next->dso)
+            return next;
+        address = next->end;
+    }
+}
+
 const struct mapping *space_first(const struct space *space)
 {
     while (space && space->child[BELOW])

@@ -29,6 +29,9 @@ static inline uint64_t mapping_offset(const struct mapping *mapping, uint64_t ad
 /* NULL if nothing is mapped there. The mapping lives as long as the recording. */
 const struct mapping *space_find(const struct space *space, uint64_t address);
 
+/* The lowest mapping that starts at or after `address`, or NULL. */
+const struct mapping *space_find_next(const struct space *space, uint64_t address);
+
 /* The code from `address` on, which must lie in the mapping. It may run past the mapping's end. */
 struct code_bytes mapping_code(const struct mapping *mapping, uint64_t address);
 

@@ -26,7 +26,7 @@ static inline unsigned pt_config_field(uint64_t config, uint64_t mask)
     return mask ? (unsigned)((config & mask) >> __builtin_ctzll(mask)) : 0;
 }
 
-#define NANOSECONDS_PER_SECOND 1000000000ULL
+#define NANOSECONDS_PER_SECOND UINT64_C(1000000000)
 #define BUS_CLOCK_HERTZ 100000000ULL /* the unit of the non-turbo and core-to-bus ratios */
 
 /* `shift` is below 64 and `multiplier` is not 0. */

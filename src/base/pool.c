@@ -1,0 +1,156 @@
+#include "base/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Tasks do not recurse, and many default stacks would exhaust a limited address space. */
+enum {
+    STACK_SIZE = 1 << 20
+};
+
+struct worker {
+    struct pool *pool;
+    pthread_t thread;
+    unsigned index;
+};
+
+struct pool {
+    pthread_mutex_t lock;
+    pthread_cond_t submitted;
+    pthread_cond_t finished;
+    struct task queue; /* the head of a circular list */
+    bool closing;
+    unsigned thread_count;
+    struct worker threads[];
+};
+
+static struct task *first_queued(struct pool *pool)
+{
+    return pool->queue.next == &pool->queue ? NULL : pool->queue.next;
+}
+
+static void dequeue(struct task *task)
+{
+    task->previous->next = task->next;
+    task->next->previous = task->previous;
+    task->state = TASK_IDLE;
+}
+
+/* Called with the lock held, which it drops while the task runs. */
+static void run_task(struct pool *pool, struct task *task, unsigned worker)
+{
+    dequeue(task);
+    task->state = TASK_RUNNING;
+    pthread_mutex_unlock(&pool->lock);
+    task->run(task, worker);
+    pthread_mutex_lock(&pool->lock);
+    task->state = TASK_IDLE;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct pool *pool = worker->pool;
+
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->closing) {
+        struct task *task = first_queued(pool);
+        if (task) {
+            run_task(pool, task, worker->index);
+            pthread_cond_signal(&pool->finished);
+        } else {
+            pthread_cond_wait(&pool->submitted, &pool->lock);
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+struct error *pool_create(unsigned workers, struct pool **pool)
+{
+    struct pool *created = calloc(1, sizeof(*created) + workers * sizeof(created->threads[0]));
+    if (!created)
+        return error_no_memory();
+    pthread_mutex_init(&created->lock, NULL);
+    pthread_cond_init(&created->submitted, NULL);
+    pthread_cond_init(&created->finished, NULL);
+    created->queue.previous = created->queue.next = &created->queue;
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    for (unsigned index = 1; index < workers; index++) {
+        struct worker *worker = &created->threads[created->thread_count];
+        *worker = (struct worker){.pool = created, .index = index};
+        if (pthread_create(&worker->thread, &attributes, work, worker) != 0)
+            break;
+        created->thread_count++;
+    }
+    pthread_attr_destroy(&attributes);
+
+    *pool = created;
+    return NULL;
+}
+
+void pool_destroy(struct pool *pool)
+{
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_cond_broadcast(&pool->submitted);
+    pthread_mutex_unlock(&pool->lock);
+
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i].thread, NULL);
+    pthread_cond_destroy(&pool->finished);
+    pthread_cond_destroy(&pool->submitted);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+void pool_submit(struct pool *pool, struct task *task)
+{
+    pthread_mutex_lock(&pool->lock);
+    task->state = TASK_QUEUED;
+    task->previous = pool->queue.previous;
+    task->next = &pool->queue;
+    task->previous->next = task->next->previous = task;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->submitted);
+}
+
+void pool_wait(struct pool *pool, struct task *task)
+{
+    pthread_mutex_lock(&pool->lock);
+    while (task->state != TASK_IDLE) {
+        struct task *runnable = task->state == TASK_QUEUED ? task : first_queued(pool);
+        if (runnable)
+            run_task(pool, runnable, 0);
+        else
+            pthread_cond_wait(&pool->finished, &pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_cancel(struct pool *pool, struct task *task)
+{
+    pthread_mutex_lock(&pool->lock);
+    if (task->state == TASK_QUEUED)
+        dequeue(task);
+    while (task->state != TASK_IDLE)
+        pthread_cond_wait(&pool->finished, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+unsigned available_cpus(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
+        return (unsigned)CPU_COUNT(&allowed);
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (unsigned)online : 1;
+}

@@ -1,0 +1,55 @@
+/* What a trace decoder must know of an x86 instruction: its size, and how it changes the flow. */
+#ifndef PTSCOPE_IMAGE_INSN_H
+#define PTSCOPE_IMAGE_INSN_H
+
+#include "image/dso.h"
+#include "packet/packet.h"
+
+enum {
+    INSN_MAX_SIZE = 15
+};
+
+enum insn_kind {
+    INSN_OTHER,
+    INSN_WRITE_CR3, /* no branch, but tracing can end at it */
+
+    /* The target is in the instruction. */
+    INSN_CONDITIONAL,
+    INSN_JUMP,
+    INSN_CALL,
+    INSN_CALL_NEXT, /* a call to the next instruction, which is never returned from */
+
+    /* The target is in the trace. */
+    INSN_RETURN,
+    INSN_INDIRECT_JUMP,
+    INSN_INDIRECT_CALL,
+    INSN_FAR_JUMP,
+    INSN_FAR_CALL,
+    INSN_FAR_RETURN,
+    INSN_INTERRUPT,
+    INSN_INTERRUPT_RETURN,
+    INSN_SYSCALL,
+    INSN_SYSRET,
+    INSN_VM_ENTRY,
+};
+
+static inline bool insn_is_branch(enum insn_kind kind)
+{
+    return kind >= INSN_CONDITIONAL;
+}
+
+static inline bool insn_is_indirect(enum insn_kind kind)
+{
+    return kind >= INSN_RETURN;
+}
+
+struct insn {
+    enum insn_kind kind;
+    uint8_t size;
+    int32_t displacement; /* of a direct branch's target from the instruction's end */
+};
+
+/* False if the bytes are cut short or are no instruction. */
+bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn);
+
+#endif
