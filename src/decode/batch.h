@@ -1,0 +1,150 @@
+/*
+ * A batch: the decoder's output for a stretch of one stream.
+ *
+ * The flow is an array of 32-bit words that name the blocks that ran. All else is in a sparse
+ * array of marks. A mark opens a span, which holds its step, if it has one, and then the flow up
+ * to the next mark. A mark restates the address, time and thread, so spans can be read in any
+ * order and on any thread. An instruction that belongs to a step is not in the flow.
+ *
+ * An entry of the flow is a block's id above a two-bit tag. ENTRY_PART is followed by a word that
+ * says which instructions ran. A taken indirect branch is followed by two words of target.
+ */
+#ifndef PTSCOPE_DECODE_BATCH_H
+#define PTSCOPE_DECODE_BATCH_H
+
+#include <string.h>
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "decode/step.h"
+#include "image/block.h"
+#include "machine/machine.h"
+#include "machine/stream.h"
+
+enum {
+    ENTRY_NOT_TAKEN = EDGE_NEXT,
+    ENTRY_TAKEN = EDGE_TAKEN,
+    ENTRY_PART = 2,
+    ENTRY_TAG_BITS = 2,
+    ENTRY_MAX_WORDS = 4,
+};
+
+struct entry_part {
+    uint32_t first : 8;
+    uint32_t count : 8;
+    uint32_t size : 15;
+    uint32_t taken : 1;
+};
+
+/* Who was running, and in what. */
+struct trace_context {
+    struct thread_view thread;
+    const struct space *kernel;
+    const struct stream_buffer *segment; /* where the trace last started afresh */
+    uint32_t epoch;
+    uint32_t flags; /* the flow flags that every instruction of the flow has */
+};
+
+struct mark {
+    uint32_t position;     /* of its first word of flow */
+    uint32_t instructions; /* how many the batch has before it */
+    uint64_t ip;           /* where its flow starts */
+    uint64_t time;         /* in ticks */
+    uint64_t horizon;      /* the latest time so far, which orders it among other streams */
+    const struct trace_context *context;
+    struct step *step;
+};
+
+/* The last mark only closes the span before it. */
+struct batch {
+    VEC(uint32_t) flow;
+    VEC(struct mark) marks;
+    struct arena arena;
+    size_t arena_size;
+};
+
+static inline size_t batch_size(const struct batch *batch)
+{
+    return batch->flow.count * sizeof(uint32_t) + batch->marks.count * sizeof(struct mark) +
+           batch->arena_size;
+}
+
+static inline void batch_clear(struct batch *batch)
+{
+    batch->flow.count = batch->marks.count = batch->arena_size = 0;
+    arena_clear(&batch->arena);
+}
+
+static inline void batch_deinit(struct batch *batch)
+{
+    vec_deinit(&batch->flow);
+    vec_deinit(&batch->marks);
+    arena_deinit(&batch->arena);
+}
+
+static inline uint32_t *entry_put(uint32_t *out, const struct block *block, unsigned tag)
+{
+    *out = block->id << ENTRY_TAG_BITS | tag;
+    return out + 1;
+}
+
+static inline uint32_t *entry_put_target(uint32_t *out, uint64_t target)
+{
+    memcpy(out, &target, sizeof(target));
+    return out + 2;
+}
+
+/* Consecutive instructions of one block. */
+struct flow_run {
+    const struct block *block;
+    uint64_t ip;
+    uint64_t end;  /* the address after them */
+    uint64_t next; /* where execution went */
+    unsigned first;
+    unsigned count;
+    bool taken; /* they end in a branch that was taken */
+};
+
+struct flow_cursor {
+    const struct block_store *blocks;
+    const uint32_t *next;
+    const uint32_t *end;
+    uint64_t ip;
+};
+
+static inline struct flow_cursor flow_of_span(const struct block_store *blocks,
+                                              const struct batch *batch, const struct mark *mark)
+{
+    const uint32_t *flow = batch->flow.items;
+    return (struct flow_cursor){blocks, flow + mark[0].position, flow + mark[1].position, mark->ip};
+}
+
+static ALWAYS_INLINE bool flow_next(struct flow_cursor *cursor, struct flow_run *run)
+{
+    if (cursor->next == cursor->end)
+        return false;
+
+    uint32_t entry = *cursor->next++;
+    const struct block *block = block_by_id(cursor->blocks, entry >> ENTRY_TAG_BITS);
+    *run = (struct flow_run){.block = block, .ip = cursor->ip, .count = block->count};
+    run->end = run->ip + block->size;
+    run->taken = entry & ENTRY_TAKEN;
+    if (unlikely(entry & ENTRY_PART)) {
+        struct entry_part part;
+        memcpy(&part, cursor->next++, sizeof(part));
+        run->first = part.first;
+        run->count = part.count;
+        run->end = run->ip + part.size;
+        run->taken = part.taken;
+    }
+
+    run->next = run->end + ((uint64_t)block->displacement & -(uint64_t)run->taken);
+    if (insn_is_indirect(block->kind) && run->taken) {
+        memcpy(&run->next, cursor->next, sizeof(run->next));
+        cursor->next += 2;
+    }
+    cursor->ip = run->next;
+    return true;
+}
+
+#endif

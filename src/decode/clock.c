@@ -1,0 +1,243 @@
+#include "decode/clock.h"
+
+#include <string.h>
+
+#include "base/macros.h"
+
+#define TSC_RANGE (1ULL << 56)
+
+/* A TSC may be overtaken by the MTCs around it, and so seem to be this much in the past. */
+enum {
+    MAX_TSC_SLIP = 0x10000
+};
+
+/* A measured rate that is this much slower than CBR says has a stall in it. */
+static const double max_slowdown = 1.25;
+
+uint64_t tsc_near(uint64_t tsc, uint64_t reference)
+{
+    uint64_t time = (reference & ~(TSC_RANGE - 1)) | tsc;
+    if (time < reference && reference - time > TSC_RANGE / 2)
+        return time + TSC_RANGE;
+    if (time > reference && time - reference > TSC_RANGE / 2)
+        return time - TSC_RANGE;
+    return time;
+}
+
+void clock_lose_crystal(struct clock *clock)
+{
+    memset(&clock->crystal, 0, sizeof(clock->crystal));
+}
+
+void clock_restart(struct clock *clock, uint64_t reference)
+{
+    clock->time = 0;
+    clock->reference = reference;
+    clock_lose_crystal(clock);
+}
+
+static uint64_t crystal_to_tsc(const struct clock_rates *rates, uint64_t ticks)
+{
+    uint64_t numerator = rates->ratios.tsc_numerator;
+    uint64_t denominator = rates->ratios.tsc_denominator;
+    if (likely(ticks <= UINT32_MAX))
+        return ticks * numerator / denominator;
+    return ticks / denominator * numerator + ticks % denominator * numerator / denominator;
+}
+
+/* Returns the MTC's time. */
+static uint64_t crystal_advance(struct crystal *crystal, const struct clock_rates *rates,
+                                uint32_t mtc)
+{
+    /* TMA has 16 bits of the clock. Where MTC shows higher ones, take the nearest earlier value. */
+    if (crystal->is_fresh && rates->mtc_period > 8) {
+        uint32_t known_range = 1U << (16 - rates->mtc_period);
+        crystal->last_mtc |= mtc & ~(known_range - 1);
+        if (crystal->last_mtc >= mtc)
+            crystal->last_mtc -= known_range;
+    }
+    uint64_t periods = ((mtc - crystal->last_mtc - 1) & 0xff) + 1;
+    crystal->ticks += periods << rates->mtc_period;
+    crystal->last_mtc = mtc;
+    crystal->is_fresh = false;
+    return crystal->origin + crystal_to_tsc(rates, crystal->ticks);
+}
+
+static double nominal_ticks_per_cycle(const struct clock_rates *rates, unsigned ratio)
+{
+    return (double)rates->ratios.max_nonturbo / ratio;
+}
+
+static void start_counting_cycles(struct clock *clock)
+{
+    clock->cycle_origin = clock->time;
+    clock->cycles = 0;
+}
+
+static void drop_calibration(struct clock *clock)
+{
+    start_counting_cycles(clock);
+    clock->is_calibrated = false;
+    clock->measured_ticks_per_cycle = 0;
+}
+
+/* After these, cycles and time no longer run side by side. */
+static bool ends_calibration(enum packet_type type)
+{
+    switch (type) {
+    case PACKET_TSC:
+    case PACKET_TMA:
+    case PACKET_TIP_PGD:
+    case PACKET_TRACESTOP:
+    case PACKET_OVF:
+    case PACKET_MWAIT:
+    case PACKET_PWRE:
+    case PACKET_EXSTOP:
+    case PACKET_PWRX:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void accept_rate(struct clock *clock, const struct clock_rates *rates, uint64_t ticks,
+                        uint64_t cycles, unsigned ratio)
+{
+    if (cycles == 0)
+        return;
+    double measured = (double)ticks / (double)cycles;
+    if (ratio && measured / nominal_ticks_per_cycle(rates, ratio) > max_slowdown)
+        return;
+    clock->measured_ticks_per_cycle = measured;
+    clock->is_calibrated = true;
+}
+
+/* From an MTC whose cycle is known, looks ahead to the next such MTC. */
+static void calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead)
+{
+    struct crystal crystal = clock->crystal;
+    uint64_t time = clock->time;
+    uint64_t cycles = 0;
+    unsigned ratio = 0;
+
+    struct packet packet;
+    while (reader_read(&ahead, &packet) == READ_PACKET && !ends_calibration(packet.type)) {
+        if (packet.type == PACKET_CYC) {
+            cycles += packet.value;
+        } else if (packet.type == PACKET_CBR) {
+            if (ratio && ratio != packet.value)
+                return;
+            ratio = (unsigned)packet.value;
+        } else if (packet.type == PACKET_MTC) {
+            uint64_t mtc_time = crystal_advance(&crystal, rates, (uint32_t)packet.value);
+            if (mtc_time < time)
+                return;
+            time = mtc_time;
+            if (ahead.follows_cyc) {
+                accept_rate(clock, rates, time - clock->time, cycles,
+                            ratio ? ratio : clock_ratio(clock));
+                return;
+            }
+        }
+    }
+}
+
+/* A TSC that lies in the past has either wrapped, or is not to be believed. */
+static void continue_with_tsc(struct clock *clock, uint64_t tsc, uint64_t buffer_reference)
+{
+    uint64_t time = (clock->time & ~(TSC_RANGE - 1)) | tsc;
+    if (time < clock->time && clock->time - time >= MAX_TSC_SLIP &&
+        (!buffer_reference || time + TSC_RANGE < buffer_reference))
+        time += TSC_RANGE;
+    clock->last_tsc = time;
+    clock->time = MAX(clock->time, time);
+}
+
+static bool take_tsc(struct clock *clock, const struct reader *reader, uint64_t tsc)
+{
+    bool tells_time = clock->reference || clock->time;
+    clock_lose_crystal(clock);
+    if (clock->reference)
+        clock->time = clock->last_tsc = tsc_near(tsc, clock->reference);
+    else if (clock->time)
+        continue_with_tsc(clock, tsc, reader->buffer->reference);
+    clock->reference = 0;
+
+    if (reader->follows_cyc)
+        drop_calibration(clock);
+    return tells_time;
+}
+
+static void take_tma(struct clock *clock, const struct clock_rates *rates,
+                     const struct packet *packet)
+{
+    if (!rates->ratios.tsc_numerator || !rates->ratios.tsc_denominator)
+        return;
+    uint64_t since_mtc = packet->tma.ctc & ((1U << rates->mtc_period) - 1);
+    struct crystal *crystal = &clock->crystal;
+    crystal->origin = clock->last_tsc - packet->tma.fast_counter - crystal_to_tsc(rates, since_mtc);
+    crystal->ticks = 0;
+    crystal->last_mtc = (uint8_t)(packet->tma.ctc >> rates->mtc_period);
+    crystal->is_known = crystal->is_fresh = true;
+}
+
+static bool take_mtc(struct clock *clock, const struct clock_rates *rates,
+                     const struct reader *reader, uint32_t mtc)
+{
+    if (!clock->crystal.is_known)
+        return false;
+    uint64_t time = crystal_advance(&clock->crystal, rates, mtc);
+    clock->time = MAX(clock->time, time);
+    if (reader->follows_cyc) {
+        drop_calibration(clock);
+        calibrate(clock, rates, *reader);
+    }
+    return true;
+}
+
+static bool take_cyc(struct clock *clock, const struct clock_rates *rates, uint64_t cycles)
+{
+    clock->has_cyc = true;
+    clock->cycles += cycles;
+    if (!clock->cycle_origin || (!clock->is_calibrated && !clock_ratio(clock)))
+        return false;
+
+    double rate = clock->is_calibrated ? clock->measured_ticks_per_cycle
+                                       : nominal_ticks_per_cycle(rates, clock_ratio(clock));
+    double time = (double)clock->cycle_origin + (double)clock->cycles * rate;
+    if (time < 0x1p64)
+        clock->time = MAX(clock->time, (uint64_t)time);
+    return true;
+}
+
+bool clock_update(struct clock *clock, const struct clock_rates *rates, const struct reader *reader,
+                  const struct packet *packet)
+{
+    switch (packet->type) {
+    case PACKET_CYC:
+        return take_cyc(clock, rates, packet->value);
+    case PACKET_MTC:
+        return take_mtc(clock, rates, reader, (uint32_t)packet->value);
+    case PACKET_TSC:
+        return take_tsc(clock, reader, packet->value);
+    case PACKET_TMA:
+        take_tma(clock, rates, packet);
+        return false;
+    case PACKET_CBR:
+        if (clock_ratio(clock) != (packet->value & 0xff))
+            start_counting_cycles(clock);
+        clock->cbr = (uint16_t)packet->value;
+        return false;
+    default:
+        return false;
+    }
+}
+
+uint64_t clock_estimate(const struct clock *clock, const struct clock_rates *rates, uint64_t time,
+                        uint64_t instructions)
+{
+    uint64_t cycles = 2 * instructions;
+    if (!clock_ratio(clock) || !rates->ratios.max_nonturbo)
+        return time + cycles;
+    return time + cycles * rates->ratios.max_nonturbo / clock_ratio(clock);
+}

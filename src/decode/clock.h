@@ -1,0 +1,66 @@
+/*
+ * The time that the packets read so far add up to, in TSC ticks. It equals perf's to the tick, so
+ * the order of the floating-point operations matters.
+ *
+ * TSC sets the time. TMA ties the crystal clock to it, and each MTC then advances that clock.
+ * CYC counts core cycles in between, at a rate measured between two MTCs or else implied by CBR.
+ */
+#ifndef PTSCOPE_DECODE_CLOCK_H
+#define PTSCOPE_DECODE_CLOCK_H
+
+#include "decode/ratios.h"
+#include "decode/reader.h"
+
+struct clock_rates {
+    struct timing_ratios ratios;
+    unsigned mtc_period;
+};
+
+struct crystal {
+    uint64_t origin; /* the time of the MTC boundary before the TMA */
+    uint64_t ticks;  /* crystal ticks since */
+    uint32_t last_mtc;
+    bool is_known;
+    bool is_fresh; /* no MTC has followed the TMA yet */
+};
+
+struct clock {
+    uint64_t time; /* 0 until the first TSC */
+    uint64_t last_tsc;
+    uint64_t reference; /* gives the first TSC its top byte; 0 once used */
+    struct crystal crystal;
+
+    uint64_t cycle_origin; /* the time that `cycles` counts from, or 0 */
+    uint64_t cycles;
+    double measured_ticks_per_cycle;
+    bool is_calibrated;
+    bool has_cyc;
+    uint16_t cbr; /* as in the packet */
+};
+
+static inline unsigned clock_ratio(const struct clock *clock)
+{
+    return clock->cbr & 0xffU;
+}
+
+/* The 64-bit time nearest to `reference` that has these 56 low bits. */
+uint64_t tsc_near(uint64_t tsc, uint64_t reference);
+
+/* Forgets the time, where the trace starts afresh. */
+void clock_restart(struct clock *clock, uint64_t reference);
+
+/* Ignores MTCs until the next TMA, since some may have been lost. */
+void clock_lose_crystal(struct clock *clock);
+
+/*
+ * Takes a timing packet that `reader` has just read. Returns true if the packet tells the present
+ * time, even if that is the time we had.
+ */
+bool clock_update(struct clock *clock, const struct clock_rates *rates, const struct reader *reader,
+                  const struct packet *packet);
+
+/* A guess at the time some instructions after `time`: two cycles each. */
+uint64_t clock_estimate(const struct clock *clock, const struct clock_rates *rates, uint64_t time,
+                        uint64_t instructions);
+
+#endif

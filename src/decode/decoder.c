@@ -1,0 +1,169 @@
+#include "decode/state.h"
+
+#define NO_RATIO UINT32_MAX
+
+/* Batches count instructions in 32 bits. */
+enum {
+    MAX_BATCH_INSTRUCTIONS = 1 << 30
+};
+
+static struct decoder *allocate(const struct decode_setup *setup, const struct stream *stream)
+{
+    struct decoder *decoder = calloc(1, sizeof(*decoder));
+    if (decoder) {
+        decoder->setup = setup;
+        decoder->stream = stream;
+    }
+    return decoder;
+}
+
+struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index)
+{
+    const struct stream *stream = &setup->recording->streams[stream_index];
+    struct decoder *decoder = allocate(setup, stream);
+    if (!decoder)
+        return NULL;
+
+    struct decoder_state *state = &decoder->state;
+    state->reader.errata = setup->errata;
+    state->reader.buffer = state->segment = stream->buffers;
+    state->has_started = !setup->is_timed;
+    state->is_muted = setup->window_count > 0;
+    /* As in perf, a trace without CBR packets starts with a report of ratio 0. */
+    state->reported_ratio = NO_RATIO;
+    schedule_init(&state->schedule, setup, stream);
+    sync_restart_at(decoder, 0);
+    return decoder;
+}
+
+struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset)
+{
+    struct decoder *decoder = allocate(behind->setup, behind->stream);
+    if (decoder) {
+        memcpy(&decoder->state, &behind->state, sizeof(decoder->state));
+        sync_restart_at(decoder, psb_offset);
+    }
+    return decoder;
+}
+
+void decoder_destroy(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    vec_deinit(&decoder->returns);
+    vec_deinit(&decoder->items);
+    free(decoder->guessed);
+    free(decoder);
+}
+
+bool decoder_can_guess(const struct decode_setup *setup)
+{
+    return !setup->options.count_cycles &&
+           (setup->period.unit != PERIOD_INSTRUCTIONS || setup->every_instruction);
+}
+
+static void advance(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    if (unlikely(state->is_muted && !state->has_sought_window)) {
+        windows_seek(decoder);
+        return;
+    }
+    if (state->phase == PHASE_FIND_PSB) {
+        sync_find_psb(decoder);
+        return;
+    }
+    if (state->phase == PHASE_FIND_IP) {
+        sync_find_ip(decoder);
+        return;
+    }
+
+    if (decoder->is_settled)
+        sprint(decoder);
+
+    struct packet packet;
+    if (state->goal != GOAL_NONE)
+        walk_block(decoder);
+    else if (!packets_next(decoder, &packet))
+        return;
+    else if (decoder->setup->options.depth == DECODE_ALL)
+        packets_take(decoder, &packet);
+    else
+        quick_take(decoder, &packet);
+}
+
+struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, uint64_t seam,
+                          size_t size_limit, struct batch *batch)
+{
+    decoder->cache = cache;
+    decoder->batch = batch;
+    decoder->batch_instructions = 0;
+    decoder->batch_context = NULL;
+    decoder->needs_mark = true;
+
+    while (!decoder->failure && !decoder_is_finished(decoder) && batch_size(batch) < size_limit &&
+           decoder->batch_instructions < MAX_BATCH_INSTRUCTIONS) {
+        decoder->at_seam = false;
+        advance(decoder);
+        if (decoder->at_seam && decoder->state.psb_offset >= seam)
+            break;
+    }
+    emit_end(decoder);
+
+    struct error *failure = decoder->failure;
+    decoder->failure = NULL;
+    return failure;
+}
+
+struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache, uint64_t seam,
+                              struct batch *scratch)
+{
+    decoder->is_warming_up = true;
+    TRY(decoder_run(decoder, cache, seam, SIZE_MAX, scratch));
+    decoder->is_warming_up = false;
+
+    /* The next sample's period is put right by decoder_join(). */
+    if (!decoder->setup->every_instruction)
+        decoder->state.unsampled = 0;
+    decoder->guessed = malloc(sizeof(*decoder->guessed));
+    if (!decoder->guessed)
+        return error_no_memory();
+    memcpy(decoder->guessed, &decoder->state, sizeof(decoder->state));
+    return NULL;
+}
+
+static uint64_t *first_period(struct decoder *guess, struct batch *batch)
+{
+    vec_for_each (mark, &batch->marks) {
+        if (mark->step && mark->step->kinds & STEP_INSTRUCTION)
+            return &mark->step->period;
+    }
+    return &guess->state.unsampled;
+}
+
+bool decoder_join(const struct decoder *behind, struct decoder *guess, struct batch *batch)
+{
+    if (!guess->guessed || !behind->at_seam)
+        return false;
+
+    bool periods_differ = !behind->setup->every_instruction;
+    if (periods_differ)
+        guess->guessed->unsampled = behind->state.unsampled;
+    /* Unequal padding would only cost time. */
+    if (memcmp((const char *)guess->guessed, (const char *)&behind->state, sizeof(behind->state)) !=
+        0)
+        return false;
+    if (periods_differ && behind->setup->period.unit != PERIOD_NONE)
+        *first_period(guess, batch) += behind->state.unsampled;
+    return true;
+}
+
+uint64_t decoder_last_psb(const struct decoder *decoder)
+{
+    return decoder->state.psb_offset;
+}
+
+bool decoder_is_finished(const struct decoder *decoder)
+{
+    return decoder->state.phase == PHASE_FINISHED;
+}

@@ -1,0 +1,50 @@
+/*
+ * The decoder of one stream: packets and code in, batches out. It runs on one thread at a time.
+ *
+ * Right is what one decoder gives from the stream's start to its end. To go faster, others start
+ * further on from a guess, and warm up over one PSB period. A guess is used only if, at the seam,
+ * its state equals that of the decoder that got there the long way.
+ */
+#ifndef PTSCOPE_DECODE_DECODER_H
+#define PTSCOPE_DECODE_DECODER_H
+
+#include "decode/batch.h"
+#include "decode/block_cache.h"
+#include "decode/setup.h"
+
+struct decoder;
+
+/* At the start of a stream. NULL if memory ran out, here and below. */
+struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index);
+
+/* At a PSB further on than `behind`, from which it takes what the trace does not restate. */
+struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset);
+
+void decoder_destroy(struct decoder *decoder);
+
+/* False where every guess would be wrong, as the state counts from the stream's start. */
+bool decoder_can_guess(const struct decode_setup *setup);
+
+/* Runs a guess, with no output, to the end of the first PSB+ at or after `seam`. */
+MUST_USE struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache,
+                                       uint64_t seam, struct batch *scratch);
+
+/*
+ * Fills an empty batch, until the end of the first PSB+ at or after `seam`, the end of the stream,
+ * or a batch of about `size_limit` bytes. It may be called again to go on.
+ */
+MUST_USE struct error *decoder_run(struct decoder *decoder, struct block_cache *cache,
+                                   uint64_t seam, size_t size_limit, struct batch *batch);
+
+/*
+ * Whether a guess had warmed up to the state that `behind` has stopped in. If so, adds to it and
+ * its batch what could not be guessed, and it can take the place of `behind`.
+ */
+bool decoder_join(const struct decoder *behind, struct decoder *guess, struct batch *batch);
+
+/* The offset of the last PSB that was read. */
+uint64_t decoder_last_psb(const struct decoder *decoder);
+
+bool decoder_is_finished(const struct decoder *decoder);
+
+#endif

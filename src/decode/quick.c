@@ -1,0 +1,73 @@
+/* The quick modes read no code: each address that a packet holds stands for one instruction. */
+#include "decode/state.h"
+
+/* Where the trace has just begun or arrived. */
+void quick_sample_ip(struct decoder *decoder)
+{
+    if (decoder->setup->options.depth != DECODE_ALL)
+        emit_step(decoder, STEP_INSTRUCTION, decoder->state.ip, 0);
+}
+
+static void take_tip(struct decoder *decoder, const struct packet *packet)
+{
+    struct decoder_state *state = &decoder->state;
+    if (packet->type == PACKET_TIP_PGD)
+        state->is_tracing = false;
+    if (!packets_take_ip(decoder, packet)) {
+        packets_apply_mode(decoder);
+        decoder->step.from_guest = state->mode.guest;
+        return;
+    }
+
+    jump_to(decoder, state->last_ip);
+    if (packet->type == PACKET_TIP_PGD) {
+        packets_apply_mode(decoder);
+        decoder->step.flags |= FLOW_TRACE_END;
+        emit_step(decoder, STEP_BRANCH, 0, state->ip);
+    } else {
+        packets_cross(decoder);
+        emit_step(decoder, STEP_INSTRUCTION, state->ip, 0);
+    }
+}
+
+static void take_fup(struct decoder *decoder, const struct packet *packet)
+{
+    struct decoder_state *state = &decoder->state;
+    struct pending_events *pending = &state->pending;
+    bool is_async = decoder->setup->has_branches && state->is_tracing && !pending->fup_is_theirs &&
+                    !pending->fup_is_anchor && !(pending->kinds & STEP_MWAIT);
+    if (!packets_take_ip(decoder, packet))
+        return;
+    jump_to(decoder, state->last_ip);
+    events_bind(decoder);
+
+    if (decoder->step.flags & FLOW_TRACE_BEGIN) {
+        events_emit(decoder);
+        quick_sample_ip(decoder);
+    } else if (is_async) {
+        decoder->step.kinds |= STEP_INSTRUCTION | STEP_BRANCH;
+        if (packets_finish_async(decoder))
+            quick_sample_ip(decoder);
+    } else {
+        emit_step(decoder, STEP_INSTRUCTION, state->ip, 0);
+    }
+}
+
+static void leap_to_psb(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->state.reader;
+    const uint8_t *psb = packet_find_psb(reader->next, (size_t)(reader->end - reader->next));
+    reader->next = psb ? psb : reader->end;
+}
+
+void quick_take(struct decoder *decoder, const struct packet *packet)
+{
+    if (decoder->setup->options.depth == DECODE_PSBS && packet->type != PACKET_PSB)
+        leap_to_psb(decoder);
+    else if (packet->type == PACKET_TIP || packet->type == PACKET_TIP_PGD)
+        take_tip(decoder, packet);
+    else if (packet->type == PACKET_FUP)
+        take_fup(decoder, packet);
+    else if (packet->type != PACKET_TNT)
+        packets_take(decoder, packet);
+}

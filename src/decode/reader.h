@@ -1,0 +1,56 @@
+/* A place in a stream, and the packets from there on. A copy is a look-ahead. */
+#ifndef PTSCOPE_DECODE_READER_H
+#define PTSCOPE_DECODE_READER_H
+
+#include "machine/stream.h"
+#include "packet/packet.h"
+
+#define NO_OFFSET UINT64_MAX
+
+struct reader {
+    const struct stream_buffer *buffer;
+    const uint8_t *next;
+    const uint8_t *end;
+    uint32_t errata;
+    uint8_t item_size;
+    bool last_was_cyc;   /* the packet just read */
+    bool follows_cyc;    /* the packet before that one */
+    bool last_was_start; /* the packet just read opened a PEBS record */
+};
+
+enum read_result {
+    READ_PACKET,
+    READ_BAD_BYTE, /* which has been skipped */
+    READ_BUFFER_END,
+};
+
+void reader_seek(struct reader *reader, const struct stream *stream, uint64_t offset);
+
+/* Skips PADs, and stays within the buffer. */
+enum read_result reader_read(struct reader *reader, struct packet *packet);
+
+static inline uint64_t reader_offset(const struct reader *reader)
+{
+    return reader->buffer->offset + (uint64_t)(reader->next - reader->buffer->data);
+}
+
+/* Packets that say nothing of the flow, and may come between any two others. */
+static inline bool packet_is_timing(const struct packet *packet)
+{
+    return packet->type == PACKET_CYC || packet->type == PACKET_MTC || packet->type == PACKET_TSC ||
+           packet->type == PACKET_TMA || packet->type == PACKET_CBR || packet->type == PACKET_MNT;
+}
+
+/* Reads the next packet but for a few timing packets. False if there is none. */
+bool reader_read_untimed(struct reader *reader, struct packet *packet);
+
+static inline bool reader_sees_fup(struct reader ahead)
+{
+    struct packet packet;
+    return reader_read_untimed(&ahead, &packet) && packet.type == PACKET_FUP;
+}
+
+/* The offset of the first PSB that starts at or after `offset`, or NO_OFFSET. */
+uint64_t stream_find_psb(const struct stream *stream, uint64_t offset);
+
+#endif

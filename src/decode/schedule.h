@@ -1,0 +1,53 @@
+/*
+ * Which thread a stream is running, as its time passes the recording's records.
+ *
+ * A switch record is written a little before the kernel switches. Where the kernel is traced too,
+ * the two are paired, and the thread changes at the branch into __switch_to.
+ */
+#ifndef PTSCOPE_DECODE_SCHEDULE_H
+#define PTSCOPE_DECODE_SCHEDULE_H
+
+#include "decode/setup.h"
+
+enum switch_state {
+    SWITCH_UNPAIRED,    /* records take effect at their own time */
+    SWITCH_NOT_TRACING, /* likewise, until the trace resumes */
+    SWITCH_UNSURE,      /* the trace may have resumed between a record and its branch */
+    SWITCH_IN_STEP,
+    SWITCH_BRANCH_DUE,
+};
+
+struct schedule {
+    uint32_t epoch;
+    uint32_t changes_seen;
+    int32_t tid;
+    int32_t next_tid; /* of a record that waits for its branch, or -1 */
+    enum switch_state state;
+};
+
+/* Whether it runs whatever its CPU does, and not one thread. */
+bool stream_follows_cpu(const struct decode_setup *setup, const struct stream *stream);
+
+void schedule_init(struct schedule *schedule, const struct decode_setup *setup,
+                   const struct stream *stream);
+
+/* Applies the records up to `horizon`. */
+void schedule_advance(struct schedule *schedule, const struct decode_setup *setup,
+                      const struct stream *stream, uint64_t horizon);
+
+/* Moves to a fixed epoch, with no pairing on the way. */
+void schedule_jump(struct schedule *schedule, const struct decode_setup *setup,
+                   const struct stream *stream, uint32_t epoch);
+
+/* Whether the trace has reached a switch without knowing if its record has passed. */
+bool schedule_is_unsure_switch(const struct schedule *schedule, const struct decode_setup *setup,
+                               uint64_t to, uint32_t flags);
+
+/* Takes a branch. If it is a switch whose record comes later, returns that record's time, or 0. */
+uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
+                              const struct stream *stream, uint64_t to, uint32_t flags);
+
+/* Gives up pairing, as when the branch may have been missed. */
+void schedule_unpair(struct schedule *schedule);
+
+#endif

@@ -1,0 +1,288 @@
+/*
+ * The inside of the decoder.
+ *
+ * It alternates between reading packets and walking code. A packet that depends on the code sets
+ * a goal; the walk follows blocks until the goal is met. Either side describes what happened in
+ * `step`, and hands it to the emitter.
+ *
+ *   sync.c     finding a PSB or an address to start from; PSB+; overflow
+ *   packets.c  the packets between two walks
+ *   events.c   events, and the FUP that gives them their address
+ *   quick.c    the same without code, for the quick modes
+ *   walk.c     one block at a time, with every case
+ *   sprint.c   many blocks at a time, with the common cases only
+ *   emit.c     time, thread and batch
+ *   windows.c  the ranges of time that are wanted
+ */
+#ifndef PTSCOPE_DECODE_STATE_H
+#define PTSCOPE_DECODE_STATE_H
+
+#include "decode/cycles.h"
+#include "decode/decoder.h"
+#include "decode/schedule.h"
+
+enum phase {
+    PHASE_FIND_PSB,
+    PHASE_FIND_IP,
+    PHASE_DECODE,
+    PHASE_FINISHED,
+};
+
+/* A packet's time applies from the instruction that consumes it: only under the first two. */
+enum goal {
+    GOAL_NONE,
+    GOAL_MORE_TNT,
+    GOAL_TNT,
+    GOAL_TIP,
+    GOAL_DISABLE,
+    GOAL_ASYNC, /* these three end at `target` */
+    GOAL_EVENT,
+    GOAL_PSB,
+};
+
+/* TNT bits, the oldest at the top, with a 1 after the last. */
+#define NO_TNT (1ULL << 63)
+
+/* Brent's cycle detection, over direct branches that consume no packet. */
+struct loop_guard {
+    uint64_t address;
+    uint32_t branches;
+    uint32_t span;
+    uint32_t left;
+};
+
+/* Notes a direct branch. True if it closes an endless loop. */
+static inline bool loop_guard_trips(struct loop_guard *guard, uint64_t to, uint32_t max_loops)
+{
+    uint32_t before = guard->branches++;
+    if (before == 1) {
+        guard->address = to;
+        guard->span = guard->left = 1;
+    } else if (before > 1) {
+        if (before > max_loops || to == guard->address)
+            return true;
+        if (--guard->left == 0) {
+            guard->address = to;
+            guard->left = ++guard->span;
+        }
+    }
+    return false;
+}
+
+enum {
+    MAX_EVENT_DATA = 64
+};
+
+/* Events that wait for a FUP. */
+struct pending_events {
+    uint32_t kinds;
+    bool fup_is_theirs; /* the next FUP starts no asynchronous branch */
+    bool fup_is_anchor; /* the next FUP belongs to a TRIG */
+    bool event_has_fup;
+    bool enters_transaction;
+    bool aborts_transaction;
+    uint8_t event_type;
+    uint8_t event_vector;
+    uint8_t datum_count;
+    uint64_t ptwrite;
+    uint64_t mwait;
+    struct event_datum data[MAX_EVENT_DATA];
+};
+
+/* What MODE and PIP say. It takes effect at the next branch that has a packet of its own. */
+struct cpu_mode {
+    uint8_t exec;
+    bool has_exec;
+    bool interrupts_enabled;
+    bool guest;
+};
+
+/* All that the output from here on depends on, but for the return stack, which a PSB empties. */
+struct decoder_state {
+    struct reader reader;
+    const struct stream_buffer *segment;
+    uint64_t psb_offset;
+    uint64_t shown_psb_offset;
+    enum phase phase;
+
+    enum goal goal;
+    uint64_t tnt;
+    uint64_t target;
+    bool has_target;
+
+    uint64_t ip;
+    uint64_t last_ip;
+    bool has_last_ip;
+    bool is_tracing;
+    bool after_overflow;
+    bool in_transaction;
+    bool saw_pip;
+    bool shown_interrupts_enabled;
+    struct cpu_mode mode;
+    struct cpu_mode next_mode;
+    struct loop_guard loop;
+
+    const uint8_t *last_code; /* the last instruction walked */
+    uint8_t last_size;
+    uint8_t last_kind;
+
+    struct clock clock;
+    uint64_t since_clock; /* instructions */
+    uint64_t step_time;   /* the clock, when last it applied to a step */
+    uint64_t since_step_time;
+    uint64_t time; /* what steps show: that, or an estimate */
+    uint64_t horizon;
+    bool has_started;
+    uint32_t window;
+    bool is_muted; /* outside the windows */
+    bool has_sought_window;
+    struct schedule schedule;
+
+    struct period_phase period;
+    uint64_t unsampled; /* instructions since the last sample that was not muted */
+    uint64_t instructions;
+    struct cycle_count cycles;
+
+    uint32_t noticed_ratio;
+    uint32_t reported_ratio;
+    uint64_t last_pwre;
+    struct pending_events pending;
+};
+
+struct return_address {
+    uint64_t ip;
+    const struct block *call;
+};
+
+struct decoder {
+    const struct decode_setup *setup;
+    const struct stream *stream;
+    struct decoder_state state;
+    struct decoder_state *guessed; /* the state after the warm-up */
+    VEC(struct return_address) returns;
+    VEC(struct pebs_item) items;
+    struct step step;
+    struct event_datum step_data[MAX_EVENT_DATA];
+    bool step_walked_in_transaction;
+
+    /* Shortcuts, which can be dropped at any time. */
+    const struct block *block;  /* holds `ip` */
+    unsigned done;              /* its instructions before `ip` */
+    unsigned done_size;         /* their bytes */
+    const struct block *source; /* lacks a link to the next block */
+    enum block_edge source_edge;
+    size_t stale_returns; /* so many entries are from other code than is mapped now */
+    bool is_settled;      /* a branch would change nothing but the address */
+    struct trace_context context;
+
+    /* For the length of a run. */
+    struct block_cache *cache;
+    struct batch *batch;
+    const struct trace_context *batch_context; /* NULL if `context` has changed since */
+    uint64_t flow_ip;                          /* where a reader of the flow would be */
+    uint32_t batch_instructions;
+    bool needs_mark;
+    bool is_warming_up;
+    bool at_seam;
+    struct error *failure;
+};
+
+/* The instructions between two marks, at most, so that a batch can be dealt out evenly. */
+enum {
+    SPAN_INSTRUCTIONS = 2048
+};
+
+/* Deeper than this, the return stack is dropped. The processor's own holds 64. */
+enum {
+    MAX_RETURNS = 1 << 20
+};
+
+static inline bool has_erratum(const struct decoder *decoder, unsigned erratum)
+{
+    return decoder->setup->errata & erratum;
+}
+
+static inline bool writes_flow(const struct decoder *decoder)
+{
+    return decoder->setup->wants_flow && !decoder->state.is_muted && !decoder->is_warming_up;
+}
+
+static inline const struct space *space_of(const struct decoder *decoder, uint64_t ip)
+{
+    return is_kernel_address(ip) ? decoder->context.kernel : decoder->context.thread.space;
+}
+
+static inline void jump_to(struct decoder *decoder, uint64_t ip)
+{
+    decoder->state.ip = ip;
+    decoder->block = NULL;
+}
+
+static inline void count_instructions(struct decoder *decoder, uint32_t count)
+{
+    struct decoder_state *state = &decoder->state;
+    state->since_clock += count;
+    state->since_step_time += count;
+    state->period.instructions += count;
+    state->unsampled += count;
+    state->instructions += count;
+    decoder->batch_instructions += count;
+}
+
+/* sync.c */
+void sync_restart_at(struct decoder *decoder, uint64_t offset);
+bool sync_next_buffer(struct decoder *decoder);
+void sync_find_psb(struct decoder *decoder);
+void sync_find_ip(struct decoder *decoder);
+void sync_start_psb(struct decoder *decoder);
+void sync_finish_psb(struct decoder *decoder);
+void sync_overflow(struct decoder *decoder);
+bool sync_mend_overflow(struct decoder *decoder, const struct packet *packet);
+void sync_lose(struct decoder *decoder, enum trace_error error);
+
+/* packets.c */
+bool packets_next(struct decoder *decoder, struct packet *packet);
+bool packets_take_ip(struct decoder *decoder, const struct packet *packet);
+void packets_take_timing(struct decoder *decoder, const struct packet *packet, bool in_psb);
+bool packets_take_mode(struct decoder *decoder, const struct packet *packet);
+void packets_apply_mode(struct decoder *decoder);
+void packets_cross(struct decoder *decoder);
+void packets_stop_tracing(struct decoder *decoder);
+void packets_take(struct decoder *decoder, const struct packet *packet);
+uint64_t packets_finish_async(struct decoder *decoder);
+bool packets_take_deferred_tip(struct decoder *decoder);
+
+/* events.c */
+void events_take(struct decoder *decoder, const struct packet *packet);
+bool events_bind(struct decoder *decoder);
+void events_emit(struct decoder *decoder);
+void events_show_interrupt_flag(struct decoder *decoder);
+void events_drop(struct decoder *decoder);
+void events_emulated_ptwrite(struct decoder *decoder);
+
+/* quick.c */
+void quick_take(struct decoder *decoder, const struct packet *packet);
+void quick_sample_ip(struct decoder *decoder);
+
+/* walk.c */
+void walk_block(struct decoder *decoder);
+void walk_check_abort(struct decoder *decoder);
+
+/* sprint.c */
+void sprint(struct decoder *decoder);
+
+/* emit.c */
+void emit_refresh_context(struct decoder *decoder);
+void emit_settle(struct decoder *decoder);
+void emit_flow_mark(struct decoder *decoder, uint64_t ip);
+void emit_flow(struct decoder *decoder, const struct flow_run *run);
+void emit_branch(struct decoder *decoder, const struct flow_run *run);
+void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to);
+void emit_error(struct decoder *decoder, enum trace_error error);
+void emit_end(struct decoder *decoder);
+
+/* windows.c */
+void windows_follow_time(struct decoder *decoder);
+void windows_seek(struct decoder *decoder);
+
+#endif
