@@ -1,0 +1,47 @@
+/*
+ * Feeds: each stream's batches, in order, decoded ahead on the pool.
+ *
+ * A stream is cut into chunks at PSBs, by a rule that ignores the number of threads. The chunk
+ * that is needed next may simply continue the true decoder. Later ones start from a guess, and
+ * are redone if the guess turns out wrong at the seam. A bad guess costs time, never correctness.
+ *
+ * All of this runs on the pool's owner.
+ */
+#ifndef PTSCOPE_REPLAY_FEED_H
+#define PTSCOPE_REPLAY_FEED_H
+
+#include "base/pool.h"
+#include "decode/decoder.h"
+
+struct shared_batch {
+    struct batch batch;
+    unsigned holders;
+    struct shared_batch *next_spare;
+};
+
+struct feed_counts {
+    uint64_t guesses;
+    uint64_t redone;
+};
+
+struct feeds;
+
+/* `chunk_size` is in bytes of trace, or 0 to choose; if it is given, even one worker guesses. */
+MUST_USE struct error *feeds_create(const struct decode_setup *setup, struct pool *pool,
+                                    unsigned workers, uint64_t chunk_size, struct feeds **feeds);
+
+/* Every batch must have been released. Accepts NULL. */
+void feeds_destroy(struct feeds *feeds);
+
+/* Begins to decode a stream. */
+MUST_USE struct error *feeds_start(struct feeds *feeds, size_t stream);
+
+/* The stream's next batch, with the caller as its holder; NULL after the last. */
+MUST_USE struct error *feeds_next(struct feeds *feeds, size_t stream, struct shared_batch **batch);
+
+/* Accepts NULL. */
+void feeds_release(struct feeds *feeds, struct shared_batch *batch);
+
+struct feed_counts feeds_counts(const struct feeds *feeds);
+
+#endif

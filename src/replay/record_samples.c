@@ -1,0 +1,112 @@
+/* The samples that the recording holds as records, and the errors that its AUX records report. */
+#include "replay/sampling.h"
+
+static bool reports_lost_trace(const struct sampling *sampling, const struct perf_record *record)
+{
+    if (record->type != PERF_RECORD_AUX || !sampling->itrace->errors ||
+        sampling->itrace->hide_lost_data || !sampling->sampler->setup->recording->pt_event)
+        return false;
+    struct cursor body = perf_record_body(record);
+    cursor_array(&body, 2, sizeof(uint64_t));
+    return cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
+}
+
+static void push(struct sampling *sampling, const struct sample_detail *detail)
+{
+    if (sampling->is_selected) {
+        sampling_push(sampling, (struct sample){SAMPLE_RECORDED, .ip = detail->fields.ip,
+                                                .addr = detail->fields.addr, .detail = detail});
+    }
+}
+
+/* A counter that was read gives a sample of its own event, for the count since its last. */
+static void push_counter(struct sampling *sampling, const struct sample_detail *leader, uint64_t id,
+                         uint64_t value)
+{
+    struct sampler *sampler = sampling->sampler;
+    const struct perf_id *known = perf_file_find_id(sampler->setup->recording->file, id);
+    if (!known)
+        return;
+    uint64_t *last = map_get(&sampler->counter_values, id);
+    if (!last)
+        last = arena_alloc(&sampler->arena, sizeof(*last));
+    struct sample_detail *detail = sample_list_alloc(sampling->list, sizeof(*detail));
+    if (!last || !detail || !map_put(&sampler->counter_values, id, last)) {
+        sampling->list->failed = true;
+        return;
+    }
+
+    *detail = *leader;
+    detail->fields.event = known->event;
+    detail->fields.period = value - *last;
+    *last = value;
+    if (detail->fields.period)
+        push(sampling, detail);
+}
+
+static void push_counters(struct sampling *sampling, const struct sample_detail *detail)
+{
+    uint64_t format = detail->fields.event->attr.read_format;
+    uint64_t times = (uint64_t)__builtin_popcountll(
+        format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+    bool is_group = format & PERF_FORMAT_GROUP;
+    struct cursor read = cursor_over(detail->fields.read.data, detail->fields.read.count);
+
+    uint64_t count = is_group ? cursor_u64(&read) : 1;
+    cursor_array(&read, is_group ? times : 0, sizeof(uint64_t));
+    for (; count > 0 && !read.overrun; count--) {
+        uint64_t value = cursor_u64(&read);
+        cursor_array(&read, is_group ? 0 : times, sizeof(uint64_t));
+        uint64_t id = format & PERF_FORMAT_ID ? cursor_u64(&read) : detail->fields.id;
+        cursor_array(&read, !!(format & PERF_FORMAT_LOST), sizeof(uint64_t));
+        push_counter(sampling, detail, id, value);
+    }
+}
+
+static void add_late_stacks(struct sampling *sampling, struct perf_sample *fields)
+{
+    const struct itrace *itrace = sampling->itrace;
+    if (itrace->add_call_chains && !fields->callchain.data)
+        sampling_add_call_chain(sampling, fields->ip, itrace->call_chain_size + 1U, true, fields);
+    if (itrace->add_branch_stacks && !fields->branches.data)
+        sampling_add_branches(sampling, fields->ip, true, fields);
+}
+
+struct error *sample_record(struct sampling *sampling, uint32_t epoch)
+{
+    static const struct step lost = {.kinds = STEP_ERROR, .error = TRACE_ERROR_LOST};
+    const struct recording *recording = sampling->sampler->setup->recording;
+    const struct perf_record *record = recording->records[epoch].record;
+    bool is_sample = record->type == PERF_RECORD_SAMPLE;
+    if (!is_sample && !reports_lost_trace(sampling, record))
+        return NULL;
+
+    struct sample_detail *detail = sampling_detail(sampling, is_sample ? NULL : &lost);
+    if (!detail)
+        return NULL;
+    struct perf_sample *fields = &detail->fields;
+    TRY(perf_sample_parse(recording->file, record, fields));
+    detail->misc = record->misc;
+
+    struct origin origin = {fields->time, fields->cpu,
+                            machine_thread(recording->machine, fields->pid, fields->tid, epoch),
+                            machine_kernel_space(recording->machine, epoch)};
+    origin.thread.pid = fields->pid;
+    if (!sampling_move_to(sampling, origin))
+        return NULL;
+    if (!is_sample) {
+        sampling_push(sampling, (struct sample){SAMPLE_ERROR, .detail = detail});
+        return NULL;
+    }
+
+    uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    sampling->is_selected &=
+        mode != PERF_RECORD_MISC_GUEST_KERNEL && mode != PERF_RECORD_MISC_GUEST_USER;
+    if (sampling->stack)
+        add_late_stacks(sampling, fields);
+    if (fields->event->attr.sample_type & PERF_SAMPLE_READ)
+        push_counters(sampling, detail);
+    else
+        push(sampling, detail);
+    return NULL;
+}

@@ -1,0 +1,82 @@
+/* Samples, as perf would deliver them: made from the trace, or read from the recording. */
+#ifndef PTSCOPE_REPLAY_SAMPLE_H
+#define PTSCOPE_REPLAY_SAMPLE_H
+
+#include "decode/batch.h"
+#include "perfdata/sample.h"
+
+enum sample_kind {
+    SAMPLE_BRANCH,
+    SAMPLE_INSTRUCTION,
+    SAMPLE_CYCLES,
+    SAMPLE_TRANSACTION,
+    SAMPLE_PTWRITE,
+    SAMPLE_CBR,
+    SAMPLE_PSB,
+    SAMPLE_MWAIT,
+    SAMPLE_PWRE,
+    SAMPLE_EXSTOP,
+    SAMPLE_PWRX,
+    SAMPLE_EVENT,
+    SAMPLE_IFLAG,
+    SAMPLE_SYNTHESIZED_KINDS,
+
+    SAMPLE_RECORDED = SAMPLE_SYNTHESIZED_KINDS, /* of an event of the file, PEBS included */
+    SAMPLE_ERROR,
+    SAMPLE_LOG, /* any step, for --itrace=d */
+};
+
+/* When and where. Samples that follow each other share one for as long as it holds. */
+struct origin {
+    uint64_t time;
+    int32_t cpu;
+    struct thread_view thread;
+    const struct space *kernel;
+};
+
+/* What the samples of the flow do without, unless a stack was asked for. */
+struct sample_detail {
+    struct perf_sample fields; /* but for those that `struct sample` and its origin have */
+    const struct step *step;
+    uint32_t stream;
+    uint16_t misc;
+    uint64_t instructions; /* since the last sample that had an IPC; else 0 */
+    uint64_t cycles;
+};
+
+/*
+ * With a block, an instruction sample stands for `count` samples, from the block's instruction
+ * `first` on. Only the block's last instruction has the flags of its kind.
+ */
+struct sample {
+    uint8_t kind;
+    uint8_t first;
+    uint8_t count;
+    uint16_t flags;
+    uint32_t depth; /* of the call stack after a branch, where that is followed */
+    uint64_t ip;
+    uint64_t addr;
+    const struct origin *origin;
+    const struct block *block;
+    const struct sample_detail *detail;
+};
+
+struct sample_list {
+    VEC(struct sample) samples;
+    struct arena arena;
+    bool failed; /* memory ran out */
+};
+
+static inline void *sample_list_alloc(struct sample_list *list, size_t size)
+{
+    void *memory = arena_alloc(&list->arena, size);
+    list->failed |= !memory;
+    return memory;
+}
+
+static inline const struct space *origin_space(const struct origin *origin, bool in_kernel)
+{
+    return in_kernel ? origin->kernel : origin->thread.space;
+}
+
+#endif

@@ -1,0 +1,246 @@
+#include "replay/sampling.h"
+
+/* How many branches can lie between an event and the writing of its sample, with the kernel's. */
+enum {
+    LATE_KERNEL_BRANCHES = 1024
+};
+
+static bool follows_calls(const struct sample_options *options)
+{
+    return options->wants_depth || options->itrace.call_chains || options->itrace.add_call_chains;
+}
+
+static bool follows_branches(const struct itrace *itrace)
+{
+    return itrace->branch_stacks || itrace->add_branch_stacks;
+}
+
+struct decode_options sampler_needs(const struct sample_options *options)
+{
+    const struct itrace *itrace = &options->itrace;
+    bool needs_branches = itrace->branches || follows_calls(options) || follows_branches(itrace);
+    uint32_t wanted =
+        (needs_branches ? STEP_BRANCH : 0U) |
+        (itrace->instructions || itrace->cycles ? STEP_INSTRUCTION : 0U) |
+        (itrace->transactions ? STEP_TRANSACTION : 0U) | (itrace->ptwrites ? STEP_PTWRITE : 0U) |
+        (itrace->power ? STEP_POWER : 0U) | (itrace->pebs ? STEP_PEBS : 0U) |
+        (itrace->events ? STEP_EVENT | STEP_IFLAG : 0U) | (itrace->errors ? STEP_ERROR : 0U);
+    return (struct decode_options){
+        .wanted = wanted,
+        .period = itrace->period,
+        .period_unit = itrace->period_unit,
+        .depth = MIN(itrace->quick, (unsigned)DECODE_PSBS),
+        .steps_only = itrace->skip || itrace->log,
+        .count_cycles = options->wants_ipc || itrace->cycles,
+        .approximate_cycles = itrace->approximate_cycles,
+        .ignore_time = itrace->ignore_time,
+        .ticks_are_time = itrace->ticks_are_time,
+        .ranges = options->selection.times.items,
+        .range_count = options->selection.times.count,
+    };
+}
+
+static unsigned branch_capacity(const struct recording *recording, const struct itrace *itrace)
+{
+    if (!follows_branches(itrace))
+        return 0;
+    if (!itrace->add_branch_stacks)
+        return itrace->branch_stack_size;
+    return itrace->branch_stack_size +
+           (recording->pt_event->attr.exclude_kernel ? 1 : LATE_KERNEL_BRANCHES);
+}
+
+struct error *sampler_init(const struct decode_setup *setup, const struct sample_options *options,
+                           struct sampler *sampler)
+{
+    const struct recording *recording = setup->recording;
+    const struct itrace *itrace = &options->itrace;
+    *sampler = (struct sampler){.setup = setup, .options = options};
+    sampler->branch_filter = (itrace->only_calls ? FLOW_CALL | FLOW_ASYNC | FLOW_TRACE_END : 0U) |
+                             (itrace->only_returns ? FLOW_RETURN | FLOW_TRACE_BEGIN : 0U);
+
+    if (recording->pt_event) {
+        sampler->stacks.follows_calls = follows_calls(options);
+        sampler->stacks.branch_capacity = branch_capacity(recording, itrace);
+        sampler->stacks.mispredicts_all = setup->options.settings.mispredict_all;
+        sampler->follows_stacks = sampler->stacks.follows_calls || sampler->stacks.branch_capacity;
+        sampler->is_sequential =
+            sampler->follows_stacks || itrace->skip || setup->options.count_cycles;
+    }
+    for (size_t i = 0; i < recording->file->event_count; i++)
+        sampler->is_sequential |=
+            (recording->file->events[i].attr.sample_type & PERF_SAMPLE_READ) != 0;
+
+    sampler->streams =
+        arena_alloc(&sampler->arena, recording->stream_count * sizeof(*sampler->streams));
+    return sampler->streams ? NULL : error_no_memory();
+}
+
+void sampler_deinit(struct sampler *sampler)
+{
+    thread_stacks_deinit(&sampler->stacks);
+    map_deinit(&sampler->counter_values);
+    arena_deinit(&sampler->arena);
+}
+
+bool sampler_needs_stream(const struct sampler *sampler, const struct stream *stream)
+{
+    const struct itrace *itrace = &sampler->options->itrace;
+    if (itrace->is_off)
+        return false;
+    /* Skipping counts every sample, and a thread's stack is reset by its time on another CPU. */
+    if (itrace->skip || (sampler->follows_stacks && sampler->options->selection.cpus.ranges.count))
+        return true;
+    return selection_may_hold_stream(&sampler->options->selection, sampler->setup, stream);
+}
+
+bool sampling_move_to(struct sampling *sampling, struct origin origin)
+{
+    struct sampler *sampler = sampling->sampler;
+    struct origin *kept = sample_list_alloc(sampling->list, sizeof(*kept));
+    if (!kept)
+        return false;
+    *kept = origin;
+    sampling->origin = kept;
+    sampling->is_selected = selection_holds(&sampler->options->selection, kept);
+    if (sampler->follows_stacks) {
+        sampling->stack = thread_stacks_get(&sampler->stacks, kept);
+        sampling->list->failed |= !sampling->stack;
+    }
+    return !sampling->list->failed;
+}
+
+struct sample_detail *sampling_detail(struct sampling *sampling, const struct step *step)
+{
+    struct sample_detail *detail = sample_list_alloc(sampling->list, sizeof(*detail));
+    if (detail) {
+        detail->fields.period = 1;
+        detail->step = step;
+        detail->stream = sampling->stream;
+    }
+    return detail;
+}
+
+void sampling_add_call_chain(struct sampling *sampling, uint64_t ip, size_t capacity, bool is_late,
+                             struct perf_sample *fields)
+{
+    /* Each frame may need a marker. */
+    capacity = MIN(capacity, 2 * (thread_stack_depth(sampling->stack) + (size_t)1));
+    uint64_t *chain = sample_list_alloc(sampling->list, capacity * sizeof(*chain));
+    if (!chain)
+        return;
+    size_t count = is_late ? thread_stack_late_call_chain(sampling->stack, ip, capacity, chain)
+                           : thread_stack_call_chain(sampling->stack, ip, capacity, chain);
+    fields->callchain = (struct perf_array){(const uint8_t *)chain, count};
+}
+
+void sampling_add_branches(struct sampling *sampling, uint64_t ip, bool is_late,
+                           struct perf_sample *fields)
+{
+    size_t capacity = sampling->itrace->branch_stack_size;
+    struct perf_branch_entry *branches =
+        sample_list_alloc(sampling->list, capacity * sizeof(*branches));
+    if (!branches)
+        return;
+    size_t count = is_late ? thread_stack_late_branches(sampling->stack, ip, capacity, branches)
+                           : thread_stack_branches(sampling->stack, capacity, branches);
+    fields->branches = (struct perf_array){(const uint8_t *)branches, count};
+}
+
+void sampling_add_stacks(struct sampling *sampling, uint64_t ip, struct sample_detail *detail)
+{
+    const struct itrace *itrace = sampling->itrace;
+    if (itrace->call_chains)
+        sampling_add_call_chain(sampling, ip, itrace->call_chain_size + 1U, false, &detail->fields);
+    if (itrace->branch_stacks)
+        sampling_add_branches(sampling, ip, false, &detail->fields);
+}
+
+/* A call chain starts with the sample's own address, so these cannot share one sample. */
+static void sample_with_stacks(struct sampling *sampling, struct sample sample)
+{
+    const uint8_t *sizes = block_source(sampling->sampler->setup->blocks, sample.block)->sizes;
+    unsigned end = sample.first + sample.count;
+    for (sample.count = 1; sample.first < end; sample.ip += sizes[sample.first++]) {
+        struct sample_detail *detail = sampling_detail(sampling, NULL);
+        if (!detail)
+            return;
+        sampling_add_stacks(sampling, sample.ip, detail);
+        sample.detail = detail;
+        sampling_push(sampling, sample);
+    }
+}
+
+static void sample_flow(struct sampling *sampling, struct flow_cursor flow)
+{
+    const struct itrace *itrace = sampling->itrace;
+    bool instructions = sampling->sampler->setup->every_instruction && sampling->is_selected;
+    bool has_stacks = itrace->call_chains || itrace->branch_stacks;
+    bool branches = itrace->branches || sampling->stack;
+    uint16_t standing_flags = (uint16_t)sampling->context->flags;
+
+    /* Without a ring of last branches, jumps may be of no interest at all. */
+    uint32_t matters = FLOW_BRANCH;
+    if (sampling->sampler->branch_filter && !sampling->sampler->stacks.branch_capacity)
+        matters = FLOW_CALL | FLOW_RETURN;
+
+    for (struct flow_run run; flow_next(&flow, &run);) {
+        if (instructions) {
+            struct sample sample = {SAMPLE_INSTRUCTION, (uint8_t)run.first,
+                                    (uint8_t)run.count, standing_flags,
+                                    .ip = run.ip,       .addr = run.taken ? run.next : 0,
+                                    .block = run.block};
+            if (has_stacks)
+                sample_with_stacks(sampling, sample);
+            else
+                sampling_push(sampling, sample);
+        }
+
+        uint32_t flags = flow_flags_of(run.block->kind) & -(uint32_t)(run.taken && branches);
+        if (!(flags & matters))
+            continue;
+        struct taken_branch branch = {run.end - run.block->last_size, run.next,
+                                      flags | standing_flags, run.block->last_size};
+        uint32_t depth = sampling_follow_branch(sampling, branch);
+        if (sampling->is_selected && sampling_wants_branch(sampling, flags)) {
+            sampling_push(sampling, (struct sample){SAMPLE_BRANCH, .flags = (uint16_t)branch.flags,
+                                                    .depth = depth, .ip = branch.from,
+                                                    .addr = branch.to, .block = run.block});
+        }
+    }
+}
+
+static void sample_span(struct sampling *sampling, const struct batch *batch,
+                        const struct mark *mark)
+{
+    const struct decode_setup *setup = sampling->sampler->setup;
+    const struct trace_context *context = mark->context;
+    if (!mark->step && mark->position == mark[1].position)
+        return;
+
+    uint64_t time = setup->is_timed ? ticks_to_time(&setup->conversion, mark->time) : 0;
+    if (context != sampling->context || time != sampling->origin->time) {
+        int32_t cpu = setup->recording->streams[sampling->stream].cpu;
+        sampling->context = context;
+        if (!sampling_move_to(sampling,
+                              (struct origin){time, cpu, context->thread, context->kernel}))
+            return;
+    }
+    if (mark->step)
+        sample_step(sampling, mark->step);
+    if (mark->position != mark[1].position)
+        sample_flow(sampling, flow_of_span(setup->blocks, batch, mark));
+}
+
+struct error *sampler_add_slice(struct sampler *sampler, const struct slice *slice,
+                                struct sample_list *list)
+{
+    struct sampling sampling = {sampler, &sampler->options->itrace, list, .stream = slice->stream};
+    for (uint32_t i = slice->first; i < slice->end && !list->failed; i++) {
+        if (slice->batch)
+            sample_span(&sampling, &slice->batch->batch, &slice->batch->batch.marks.items[i]);
+        else
+            TRY(sample_record(&sampling, i));
+    }
+    return list->failed ? error_no_memory() : NULL;
+}

@@ -1,0 +1,41 @@
+/* perf's --time, --cpu, --pid and --tid: which samples to show. */
+#ifndef PTSCOPE_REPLAY_SELECTION_H
+#define PTSCOPE_REPLAY_SELECTION_H
+
+#include "decode/setup.h"
+#include "replay/sample.h"
+
+struct id_range {
+    int64_t first;
+    int64_t last;
+};
+
+/* An empty list holds every id. */
+struct id_list {
+    VEC(struct id_range) ranges;
+};
+
+/* All zeros selects everything. */
+struct selection {
+    VEC(struct time_range) times;
+    struct id_list cpus;
+    struct id_list pids;
+    struct id_list tids;
+};
+
+void selection_deinit(struct selection *selection);
+
+/* Such as "1,4-7". */
+MUST_USE struct error *id_list_parse(const char *text, struct id_list *list);
+
+/* "START,STOP ..." in seconds, or parts of the recording as "10%/2,..." or "0%-10%,...". */
+MUST_USE struct error *selection_parse_times(const char *text, const struct recording *recording,
+                                             struct selection *selection);
+
+bool selection_holds(const struct selection *selection, const struct origin *origin);
+
+/* False if none of the stream's samples can be selected. */
+bool selection_may_hold_stream(const struct selection *selection, const struct decode_setup *setup,
+                               const struct stream *stream);
+
+#endif

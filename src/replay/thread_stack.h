@@ -1,0 +1,54 @@
+/*
+ * Each thread's calls and last branches, by perf's rules: a call pushes, and a return pops down
+ * to its address if that is there. A stack starts afresh wherever the trace does, which includes a
+ * move to another CPU.
+ */
+#ifndef PTSCOPE_REPLAY_THREAD_STACK_H
+#define PTSCOPE_REPLAY_THREAD_STACK_H
+
+#include "base/map.h"
+#include "replay/sample.h"
+
+struct thread_stack;
+
+/* Set the first three, and leave the rest zero. */
+struct thread_stacks {
+    bool follows_calls;
+    unsigned branch_capacity;
+    bool mispredicts_all;
+    struct map threads;
+};
+
+void thread_stacks_deinit(struct thread_stacks *stacks);
+
+/* NULL if memory ran out. */
+struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struct origin *origin);
+
+struct taken_branch {
+    uint64_t from;
+    uint64_t to;
+    uint32_t flags;
+    uint8_t size;
+};
+
+/* False if memory ran out. */
+MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
+                                const struct stream_buffer *segment, struct taken_branch branch);
+
+uint32_t thread_stack_depth(const struct thread_stack *stack);
+
+/*
+ * Each writes at most `capacity` entries and returns how many. A call chain has perf's context
+ * markers among them. A recorded sample is written some time after its event, so the `late` forms
+ * first take back what has run since.
+ */
+size_t thread_stack_call_chain(const struct thread_stack *stack, uint64_t ip, size_t capacity,
+                               uint64_t *chain);
+size_t thread_stack_late_call_chain(const struct thread_stack *stack, uint64_t ip, size_t capacity,
+                                    uint64_t *chain);
+size_t thread_stack_branches(const struct thread_stack *stack, size_t capacity,
+                             struct perf_branch_entry *branches);
+size_t thread_stack_late_branches(const struct thread_stack *stack, uint64_t ip, size_t capacity,
+                                  struct perf_branch_entry *branches);
+
+#endif
