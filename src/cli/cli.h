@@ -31,5 +31,6 @@ int command_config(int argc, char **argv);
 int command_import(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_record(int argc, char **argv);
+int command_script(int argc, char **argv);
 
 #endif

@@ -18,6 +18,7 @@ static const struct command {
 } commands[] = {
     {"list", command_list, "list the events, and what Intel PT can do here"},
     {"record", command_record, "run a command, or watch running code, and save its trace"},
+    {"script", command_script, "decode a recording and print its samples"},
     {"import", command_import, "wrap a raw trace from another tool into a perf.data"},
     {"config", command_config, "list, get and set the variables of perf's configuration"},
     {"version", command_version, "print the version"},

@@ -1,0 +1,42 @@
+/* What each event's lines hold, once the chosen fields have met what the recording has. */
+#ifndef PTSCOPE_OUTPUT_SCRIPT_LAYOUT_H
+#define PTSCOPE_OUTPUT_SCRIPT_LAYOUT_H
+
+#include "output/script/script.h"
+
+struct event_layout {
+    field_set fields;
+    const char *name;
+    bool is_branch;        /* "from => to" */
+    bool shows_target;     /* of a branch */
+    bool addr_is_code;     /* so it gets a symbol */
+    bool shows_call_chain; /* where a sample has one */
+};
+
+struct script_layout {
+    const struct script_options *options;
+    const struct decode_setup *setup;
+    struct event_layout synthesized[SAMPLE_SYNTHESIZED_KINDS];
+    struct event_layout *recorded; /* by event */
+    field_set all_fields;          /* of the events that can have samples */
+    int name_width;
+    unsigned max_stack;
+    struct arena arena;
+};
+
+MUST_USE struct error *script_layout_init(const struct decode_setup *setup,
+                                          const struct script_options *options,
+                                          struct script_layout *layout);
+
+/* Also after a failure, and for all zeros. */
+void script_layout_deinit(struct script_layout *layout);
+
+static inline const struct event_layout *layout_of(const struct script_layout *layout,
+                                                   const struct sample *sample)
+{
+    if (sample->kind != SAMPLE_RECORDED)
+        return &layout->synthesized[sample->kind];
+    return &layout->recorded[sample->detail->fields.event - layout->setup->recording->file->events];
+}
+
+#endif

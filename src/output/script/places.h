@@ -1,0 +1,85 @@
+/*
+ * An address with its symbol and binary, looked up and formatted once. Each worker has its own
+ * cache. What it returns is valid until the next call.
+ */
+#ifndef PTSCOPE_OUTPUT_SCRIPT_PLACES_H
+#define PTSCOPE_OUTPUT_SCRIPT_PLACES_H
+
+#include "base/text.h"
+#include "machine/space.h"
+#include "output/script/fields.h"
+
+enum {
+    PLACE_CACHE_BITS = 15
+};
+
+/* The fields that a place's text depends on. */
+#define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO))
+
+struct place {
+    uint64_t address;
+    const struct space *space;
+    const struct mapping *mapping;
+    const struct symbol *symbol;
+    uint32_t style; /* never 0 once filled */
+    uint32_t name_size;
+    uint32_t text_start;
+    uint32_t text_size;
+};
+
+/* All zeros is an empty cache. */
+struct places {
+    struct text texts;
+    unsigned dso_width;
+    struct place slots[1 << PLACE_CACHE_BITS];
+};
+
+void places_deinit(struct places *places);
+
+/* A style tells apart the texts that one address can have: by fields, and by the caller's own. */
+static inline uint32_t place_style(field_set fields, unsigned variant)
+{
+    return (uint32_t)((fields & PLACE_FIELDS) >> FIELD_SYM) << 1 | 1 | variant << 4;
+}
+
+static inline struct place *places_slot(struct places *places, uint64_t address, uint32_t style)
+{
+    return &places->slots[(address + ((uint64_t)style << 40)) * 0x9e3779b97f4a7c15 >>
+                          (64 - PLACE_CACHE_BITS)];
+}
+
+static inline bool place_is(const struct place *place, const struct space *space, uint64_t address,
+                            uint32_t style)
+{
+    return place->address == address && place->space == space && place->style == style;
+}
+
+/* Keeps a text under a style whose variant is not 0. */
+const struct place *places_put(struct places *places, const struct space *space, uint64_t address,
+                               uint32_t style, const char *text, size_t size);
+
+const struct place *places_fill(struct places *places, const struct space *space, uint64_t address,
+                                field_set fields);
+
+/* Its text is the address in 16 columns, then the symbol and the dso if `fields` has them. */
+static inline const struct place *places_get(struct places *places, const struct space *space,
+                                             uint64_t address, field_set fields)
+{
+    uint32_t style = place_style(fields, 0);
+    const struct place *place = places_slot(places, address, style);
+    return likely(place_is(place, space, address, style))
+               ? place
+               : places_fill(places, space, address, fields);
+}
+
+static inline void places_write(const struct places *places, const struct place *place,
+                                struct text *out)
+{
+    text_add(out, places->texts.data + place->text_start, place->text_size);
+}
+
+/* The parts of a place's text. */
+void write_symbol(struct text *out, const struct place *place, bool with_offset);
+void write_dso(struct text *out, const struct mapping *mapping, unsigned width);
+
+#endif
