@@ -39,7 +39,7 @@ class Plan:
             if others & self.features:
                 self.features.discard(name)
 
-        self.instructions = rng.choice([300, 1500, 4000])
+        self.steps = rng.choice([500, 2000, 5000])
         self.psb_bytes = rng.choice([2, 16, 64, 256, 2048, 1 << 20])
         if self.windowed:
             self.psb_bytes = rng.choice([16, 64, 128])

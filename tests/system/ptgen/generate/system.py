@@ -15,7 +15,7 @@ from .program import Executable, Kernel, Program
 from .tracer import Tracer
 
 EXECUTABLE_TEXT, LIBRARY_TEXT = 0x401000, 0x1000
-MAX_THREADS, MAX_CALL_DEPTH = 10, 8
+MAX_THREADS, MAX_CALL_DEPTH, MAX_INSTRUCTIONS = 10, 8, 12000
 # Decoders round: to nanoseconds and back, and a large TSC to a double.
 ROUNDING_TICKS = 48
 
@@ -121,8 +121,10 @@ class System:
         return cpu
 
     def run(self):
-        for _ in range(self._plan.instructions):
+        for _ in range(MAX_INSTRUCTIONS):
             min(self.cpus, key=lambda cpu: cpu.clock.tsc).step()
+            if sum(len(tracer.truth) for tracer in self.tracers.values()) >= self._plan.steps:
+                break
         for cpu in self.cpus:
             while cpu.in_transaction or self.fetch(cpu.thread)[0].atomic:
                 cpu.step()
