@@ -1,5 +1,6 @@
 """What recording costs: the software source beside callgrind, and sampling beside perf."""
 
+import itertools
 import re
 
 import workloads
@@ -8,7 +9,9 @@ from measure import Bench, Command, duration, print_table, with_ratio
 
 INSTRUCTIONS = 2e9
 SAMPLED_INSTRUCTIONS = 10e9
-SAMPLING = ["-e", "cpu-clock", "-c", "50000", "-g"]
+# The first costs what profiling does; the second floods a small ring, to show what is lost.
+SAMPLINGS = [["-e", "cpu-clock", "-F", "20000", "-g"],
+             ["-e", "cpu-clock", "-c", "10000", "-g", "-m", "2"]]
 
 
 def software_table(bench: Bench) -> None:
@@ -33,13 +36,14 @@ def software_table(bench: Bench) -> None:
 def sampling_table(bench: Bench) -> None:
     program = workloads.python3(bench, SAMPLED_INSTRUCTIONS * bench.scale)
     native = bench.seconds(program)
-    rows = [["none", duration(native), "", ""]]
-    recorders: dict[str, Command] = {"perf": ["perf", "record"],
+    rows = [["", "none", duration(native), "", ""]]
+    # perf's thread for BPF events would add up to a second at the end, which is not overhead.
+    recorders: dict[str, Command] = {"perf": ["perf", "record", "--no-bpf-event"],
                                      "ptscope": [bench.ptscope, "record"]}
-    for name, recorder in recorders.items():
-        seconds = bench.seconds([*recorder, *SAMPLING, "--", *program])
+    for options, (name, recorder) in itertools.product(SAMPLINGS, recorders.items()):
+        seconds = bench.seconds([*recorder, "--no-buildid-cache", *options, "--", *program])
         contents = read_contents(bench.scratch / "perf.data")
-        rows.append([name, with_ratio(seconds, seconds / native), str(contents.samples),
-                     str(contents.lost)])
-    print_table(f"record {' '.join(SAMPLING)} of python3: wall time (times as long as native)",
-                ["recorder", "time", "samples", "lost"], rows)
+        rows.append([" ".join(options), name, with_ratio(seconds, seconds / native),
+                     str(contents.samples), str(contents.lost)])
+    print_table("Sampling python3 through the kernel: wall time (times as long as native)",
+                ["record", "recorder", "time", "samples", "lost"], rows)
