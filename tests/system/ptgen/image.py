@@ -74,7 +74,7 @@ def write_kcore(folder, kernel, modules=()):
         contents += image.code.ljust(image.size, b"\xcc")
     (folder / "kcore").write_bytes(head.ljust(PAGE, b"\0") + contents)
 
-    symbols = [f"{kernel.start:016x} T _text"]
+    symbols = [f"{kernel.start:016x} T {name}" for name in ("_text", "_stext")]
     symbols += [f"{kernel.labels[name]:016x} T {name}" for name in kernel.functions]
     symbols.append(f"{kernel.start + kernel.size:016x} T _etext")
     symbols += [f"{module.labels[name]:016x} t {name}\t[{module.path.stem}]"

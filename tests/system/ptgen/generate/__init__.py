@@ -27,16 +27,20 @@ class Generated:
     commands: list
 
 
-def generate(seed, folder):
-    """Leaves the recording in `folder` as perf.data, beside its programs."""
+def generate(seed, folder, flaw=None):
+    """Leaves the recording in `folder` as perf.data, beside its programs.
+
+    With a `flaw`, the truth can no longer be told from the recording. It is "hasty" for sideband
+    that races with the trace and for TSCs that slip, or "damaged" for wrong bytes in the trace.
+    """
     rng = random.Random(seed)
-    plan = Plan(rng)
+    plan = Plan(rng, flaw)
     recording = Recording(plan.setup)
     recording.file.round_length = rng.choice([0, 5, 40])
     recording.file.indexed = rng.random() < 0.8
     system = System(rng, plan, recording, folder)
     system.run()
-    truth = {key: delivery.deliver(plan, recording, tracer, system.sampled_event)
+    truth = {key: delivery.deliver(rng, plan, recording, tracer, system.sampled_event)
              for key, tracer in system.tracers.items()}
 
     path = folder / "perf.data"

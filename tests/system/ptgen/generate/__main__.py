@@ -1,4 +1,4 @@
-"""`python3 -m ptgen.generate SEED FOLDER` leaves that seed's recording in a new FOLDER."""
+"""`python3 -m ptgen.generate SEED FOLDER [FLAW]` leaves that recording in a new FOLDER."""
 
 import shlex
 import sys
@@ -8,7 +8,7 @@ from . import generate
 
 folder = Path(sys.argv[2]).resolve()
 folder.mkdir()
-generated = generate(int(sys.argv[1]), folder)
+generated = generate(int(sys.argv[1]), folder, *sys.argv[3:])
 print(generated.plan)
 for arguments in generated.commands:
     print("script", shlex.join(arguments))

@@ -51,10 +51,10 @@ class Clock:
                 self._next_mtc = ceil((self.mtc + 1) * self._mtc_period)
                 on_mtc()
 
-    def alignment(self):
-        """The crystal's count, and the TSC ticks since it last changed."""
-        crystal = int(self.tsc / self._crystal_period)
-        return crystal, self.tsc - ceil(crystal * self._crystal_period)
+    def alignment(self, tsc):
+        """The crystal's count at that time, and the TSC ticks since it last changed."""
+        crystal = int(tsc / self._crystal_period)
+        return crystal, tsc - ceil(crystal * self._crystal_period)
 
     def _guessed_ticks(self):
         return -(-GUESSED_CYCLES * self._nonturbo // self.ratios[0])

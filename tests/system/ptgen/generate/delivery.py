@@ -1,8 +1,15 @@
 """Puts a stream into the file, whole or as windows, and says which steps that leaves known."""
 
 
-def deliver(plan, recording, tracer, sampled_event):
-    data = bytes(tracer.stream.data)
+def damage(rng, data):
+    for _ in range(rng.randrange(1, 6)):
+        data[rng.randrange(len(data))] = rng.getrandbits(8)
+
+
+def deliver(rng, plan, recording, tracer, sampled_event):
+    data = tracer.stream.data
+    if plan.flaw == "damaged":
+        damage(rng, data)
     if not plan.windowed:
         start = 0
         for cut in tracer.cuts:

@@ -32,7 +32,8 @@ FIRST_PID = 1000
 
 
 class Plan:
-    def __init__(self, rng):
+    def __init__(self, rng, flaw):
+        self.flaw = flaw
         self.features = {name for name, chance in FEATURES.items() if rng.random() < chance}
         self.features -= {name for name, needs in NEEDS.items() if not needs <= self.features}
         for name, others in EXCLUDED_BY.items():
@@ -67,6 +68,10 @@ class Plan:
     @property
     def has_gaps(self):
         return self.windowed or "overflow" in self or "lost" in self
+
+    @property
+    def has_truth(self):
+        return self.has_control_flow and not self.flaw
 
     @property
     def has_control_flow(self):

@@ -73,11 +73,12 @@ class Stream:
 
     def time(self):
         """What restates the clocks."""
+        tsc = self.clock.tsc - (self._rng.randrange(100) if self._plan.flaw == "hasty" else 0)
         if "timeless" not in self._plan:
             self._cyc(forced=True)
-            self.send(packets.tsc(self.clock.tsc))
+            self.send(packets.tsc(tsc))
         if "mtc" in self._plan:
-            self.send(packets.tma(*self.clock.alignment()))
+            self.send(packets.tma(*self.clock.alignment(tsc)))
         self.send(packets.cbr(self.clock.ratio))
 
     def psb(self):

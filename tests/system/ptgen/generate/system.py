@@ -186,10 +186,13 @@ class System:
 
     def _outlast_guesses(self, cpu):
         """Waits until all trace so far must seem to be older than the next record."""
-        cpu.spend(cpu.clock.cycles_until(cpu.clock.latest_guess()))
+        if self._plan.flaw != "hasty":
+            cpu.spend(cpu.clock.cycles_until(cpu.clock.latest_guess()))
 
     def _show_time(self, cpu):
         """Waits until all further trace must seem to be newer than the last record."""
+        if self._plan.flaw == "hasty":
+            return
         cpu.spend(cpu.clock.cycles_until(cpu.clock.tsc + ROUNDING_TICKS))
         if "mtc" in self._plan:
             cpu.spend(cpu.clock.cycles_until_mtc())
