@@ -42,9 +42,12 @@ void witness_interrupt(Addr ip)
 
 void witness_send(int32_t tid)
 {
-    if (list.count) {
-        channel_send((struct tracer_message){.type = TRACER_INSTRUCTIONS, .tid = tid},
-                     list.addresses, list.count * sizeof(Addr));
-    }
-    list.count = 0;
+    size_t kept = list.count && list.last_may_repeat;
+    size_t sent = list.count - kept;
+    if (!sent)
+        return;
+    channel_send((struct tracer_message){.type = TRACER_INSTRUCTIONS, .tid = tid}, list.addresses,
+                 sent * sizeof(Addr));
+    list.addresses[0] = list.addresses[list.count - 1];
+    list.count = kept;
 }

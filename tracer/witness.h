@@ -13,7 +13,7 @@ void witness_instrument(IRSB *block, const struct instruction *instruction);
 /* The thread stops before the instruction at `ip`, which does not count if it had begun. */
 void witness_interrupt(Addr ip);
 
-/* Sends the list so far. */
+/* Sends the list so far, but for an instruction that may not have finished. */
 void witness_send(int32_t tid);
 
 #endif
