@@ -8,7 +8,7 @@
 #include "record/kernel/census.h"
 #include "record/kernel/collector.h"
 #include "record/kernel/trigger.h"
-#include "record/kernel/workload.h"
+#include "record/workload.h"
 
 struct recorder {
     struct record_request *request;

@@ -1,4 +1,4 @@
-#include "record/kernel/workload.h"
+#include "record/workload.h"
 
 #include <errno.h>
 #include <signal.h>

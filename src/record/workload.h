@@ -1,6 +1,6 @@
 /* The command: forked first, so that events can be opened on it, and run once they are. */
-#ifndef PTSCOPE_RECORD_KERNEL_WORKLOAD_H
-#define PTSCOPE_RECORD_KERNEL_WORKLOAD_H
+#ifndef PTSCOPE_RECORD_WORKLOAD_H
+#define PTSCOPE_RECORD_WORKLOAD_H
 
 #include <sys/types.h>
 
