@@ -23,18 +23,22 @@ static struct error *map_descriptor(int fd, const char *path, struct mapped_file
     return NULL;
 }
 
-struct error *mapped_file_init(const char *path, struct mapped_file *file)
+struct error *open_regular_file(const char *path, int *fd)
 {
-    *file = (struct mapped_file){0};
-
     /* Opening a device can have effects, so look first. */
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return error_create("%s is not a regular file", path);
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return error_from_errno(errno, "cannot open %s", path);
+    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return *fd < 0 ? error_from_errno(errno, "cannot open %s", path) : NULL;
+}
+
+struct error *mapped_file_init(const char *path, struct mapped_file *file)
+{
+    *file = (struct mapped_file){0};
+    int fd;
+    TRY(open_regular_file(path, &fd));
     struct error *error = map_descriptor(fd, path, file);
     close(fd);
     return error;

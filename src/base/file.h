@@ -13,7 +13,10 @@ struct mapped_file {
     size_t size;
 };
 
-/* Maps a regular file for reading. Anything else is refused without blocking on it. */
+/* Opens a regular file for reading. Anything else is refused without blocking on it. */
+MUST_USE struct error *open_regular_file(const char *path, int *fd);
+
+/* Maps a regular file for reading, and refuses anything else likewise. */
 MUST_USE struct error *mapped_file_init(const char *path, struct mapped_file *file);
 
 void mapped_file_deinit(struct mapped_file *file);

@@ -1,6 +1,4 @@
 /* /proc/kcore, or a copy of it: an ELF core file whose segments are the kernel's memory. */
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -83,7 +81,7 @@ static struct error *load_copy(struct dso *dso, const char *path, segment_list *
 static bool is_live(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > UINT32_MAX;
+    return stat(path, &status) == 0 && status.st_size > UINT32_MAX;
 }
 
 /* What could be read of the range, in the catalog's memory. */
@@ -122,9 +120,8 @@ static struct error *read_live(const struct kernel_load *load, int fd, const cha
 static struct error *load_live(const struct kernel_load *load, const char *path,
                                const struct symbol_table *symbols, segment_list *segments)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return error_from_errno(errno, "cannot open %s", path);
+    int fd;
+    TRY(open_regular_file(path, &fd));
     struct error *error = read_live(load, fd, path, symbols, segments);
     close(fd);
     return error;

@@ -1,9 +1,9 @@
 #include "image/lines.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 enum {
     READ_SIZE = 64 * 1024
@@ -27,13 +27,8 @@ static struct error *read_to_end(int fd, const char *path, struct text *contents
 struct error *lines_read(const char *path, struct text *contents)
 {
     contents->size = 0;
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return error_create("%s is not a regular file", path);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return error_from_errno(errno, "cannot open %s", path);
+    int fd;
+    TRY(open_regular_file(path, &fd));
     struct error *error = read_to_end(fd, path, contents);
     close(fd);
     return error;

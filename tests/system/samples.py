@@ -42,7 +42,8 @@ class Samples:
 
     def _add(self, kind, body, task, misc):
         self.time += 1
-        self.file.add(self.time, 0, record(kind, body + struct.pack("<iiQ", *task, self.time), misc))
+        body += struct.pack("<iiQ", *task, self.time)
+        self.file.add(self.time, 0, record(kind, body, misc))
 
     def comm(self, name, task=MAIN, misc=0):
         self._add(COMM, struct.pack("<ii", *task) + c_string(name), task, misc)
@@ -55,8 +56,9 @@ class Samples:
         self.fork(task, task, kind=EXIT)
 
     def mmap(self, path, start, size, offset=0, task=MAIN, build_id="", protection=5):
-        raw = bytes.fromhex(build_id)
-        body = struct.pack("<iiQQQB3x20sII", *task, start, size, offset, len(raw), raw, protection, 2)
+        raw, private = bytes.fromhex(build_id), 2
+        body = struct.pack("<iiQQQB3x20sII", *task, start, size, offset, len(raw), raw,
+                           protection, private)
         self._add(MMAP2, body + c_string(str(path)), task,
                   MISC_USER | (MISC_MMAP_BUILD_ID if raw else 0))
 

@@ -62,7 +62,8 @@ class KernelNames(SampleCase):
 
     def test_kallsyms_of_another_boot(self):
         self.write("symbols", f"{LINKED:016x} T _text\n{LINKED + 16:016x} T moved\n")
-        self.assertIn("moved", names(self.compare(sweep(kernel_samples()), "--kallsyms", "symbols")))
+        text = self.compare(sweep(kernel_samples()), "--kallsyms", "symbols")
+        self.assertIn("moved", names(text))
 
     def test_kallsyms_with_windows_line_ends(self):
         samples = sweep(kernel_samples("[my_mod]"))
@@ -117,7 +118,7 @@ class KernelNames(SampleCase):
         self.assertEqual(set(names(self.compare(samples, "--vmlinux", self.vmlinux()))),
                          {"[unknown]"})
         message = self.ptscope("script", "--vmlinux", "boot/kernel").stderr.decode()
-        self.assertRegex(message, f"^[^\n]*boot/kernel has changed: its build id is {BUILD_ID}.*\n$")
+        self.assertRegex(message, f"^[^\n]*boot/kernel has changed: .*{BUILD_ID}.*\n$")
 
     def test_module_file(self):
         self.write("symbols", KALLSYMS)

@@ -90,12 +90,14 @@ class Choices(SampleCase):
     def test_demangling(self):
         expected = {
             "_ZN5outer5inner4callEiPKc": "outer::inner::call",
-            "_ZNSt6vectorIiSaIiEE9push_backERKi": "std::vector<int, std::allocator<int> >::push_back",
+            "_ZNSt6vectorIiSaIiEE9push_backERKi":
+                "std::vector<int, std::allocator<int> >::push_back",
             "_Z4workv.cold": "work",
             "_ZThn8_N1A1fEv": "non-virtual thunk to A::f()",
             "_GLOBAL__sub_I_main": "_GLOBAL__sub_I_main",
             "_Znot_mangled": "_Znot_mangled",
-            "_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE": "core::ptr::drop_in_place<u8>",
+            "_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE":
+                "core::ptr::drop_in_place<u8>",
             "_RNvNtCs1234_7mycrate3foo3bar": "mycrate::foo::bar",
             "camlStdlib__List__map$2b_12": "Stdlib.List.map+_12",
             "caml_alloc": "caml_alloc",

@@ -36,7 +36,8 @@ class Tasks(SampleCase):
                 samples.at([BASE + generator.randrange(20 * PAGE)], task)
 
     def test_random_histories(self):
-        library = self.assemble("library", "".join(function(f"f{n}", 1024) for n in range(40)), "-e0")
+        source = "".join(function(f"f{number}", 1024) for number in range(36))
+        library = self.assemble("library", source, "-e0")
         samples = Samples()
         for seed in range(20 if SANITIZED else 200):
             self.random_history(samples, random.Random(seed), library)

@@ -44,6 +44,7 @@ class Setup:
     time_shift: int = 0
     time_mult: int = 1
     time_zero: int = 0
+    release: str = "6.1.0-ptgen"
 
     def term(self, name):
         return self.terms.get(name, int(name in ("pt", "branch")))
@@ -217,7 +218,7 @@ class Recording:
 
     def write(self, path):
         self.file.features.update({
-            perfdata.FEATURE_OSRELEASE: header_string("6.1.0-ptgen"),
+            perfdata.FEATURE_OSRELEASE: header_string(self.setup.release),
             perfdata.FEATURE_ARCH: header_string("x86_64"),
             perfdata.FEATURE_NRCPUS: struct.pack("<II", self.setup.cpus, self.setup.cpus),
             perfdata.FEATURE_CPUID: header_string("GenuineIntel,%d,%d,%d" % self.setup.cpu)})
