@@ -215,7 +215,7 @@ static void a_walk_tracks_blocks_and_resumes_after_damage(void **state)
     };
     struct packet_walk walk = packet_walk_over(
         BYTES("\x06" PSB "\x02\x63\x84\x59\1\x1c\0\0\0\0\x02\x33\x1c\x05\x06" PSB "\x02\x23\x19"));
-    struct packet packet;
+    struct packet packet = {0};
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
         assert_true(packet_walk_next(&walk, &packet));
         assert_int_equal(packet.type, expected[i]);
