@@ -258,4 +258,12 @@ void swap_sample(const struct perf_file *file, const struct perf_record *record,
 {
     struct perf_sample sample;
     error_destroy(parse(file, record, data, &sample));
+    if (record->type != PERF_RECORD_READ && record->type != PERF_RECORD_NAMESPACES)
+        return;
+
+    /* These two hold any number of words, between the thread and the origin. */
+    struct fields fields = {perf_record_body(record), data};
+    cursor_u64(&fields.cursor);
+    size_t words = cursor_left(&fields.cursor) / sizeof(uint64_t);
+    take_array(&fields, words - count_bits(origin_fields(sample.event)), sizeof(uint64_t));
 }

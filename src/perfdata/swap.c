@@ -3,8 +3,8 @@
 #include "perfdata/format.h"
 
 /*
- * A layout has a digit for the size of each field. The bytes after the last field are strings or
- * raw data, unless the layout ends in '*', which makes them words.
+ * A layout has a digit for the size of each field, and those after a '*' repeat to the end. Any
+ * bytes after the last field are strings or raw data.
  */
 static const char *const record_layouts[] = {
     [PERF_RECORD_MMAP] = "44888",
@@ -14,13 +14,13 @@ static const char *const record_layouts[] = {
     [PERF_RECORD_THROTTLE] = "888",
     [PERF_RECORD_UNTHROTTLE] = "888",
     [PERF_RECORD_FORK] = "44448",
-    [PERF_RECORD_READ] = "448",
+    [PERF_RECORD_READ] = "44",
     [PERF_RECORD_MMAP2] = "44888448844",
     [PERF_RECORD_AUX] = "888",
     [PERF_RECORD_ITRACE_START] = "44",
     [PERF_RECORD_LOST_SAMPLES] = "8",
     [PERF_RECORD_SWITCH_CPU_WIDE] = "44",
-    [PERF_RECORD_NAMESPACES] = "448",
+    [PERF_RECORD_NAMESPACES] = "44",
     [PERF_RECORD_KSYMBOL] = "8422",
     [PERF_RECORD_BPF_EVENT] = "224",
     [PERF_RECORD_CGROUP] = "8",
@@ -28,10 +28,11 @@ static const char *const record_layouts[] = {
     [PERF_RECORD_AUX_OUTPUT_HW_ID] = "8",
     [PERF_RECORD_HEADER_TRACING_DATA] = "4",
     [PERF_RECORD_HEADER_BUILD_ID] = "4",
-    [PERF_RECORD_ID_INDEX] = "*",
-    [PERF_RECORD_AUXTRACE_INFO] = "44*",
+    [PERF_RECORD_ID_INDEX] = "*8",
+    [PERF_RECORD_AUXTRACE_INFO] = "44*8",
     [PERF_RECORD_AUXTRACE] = "888444",
     [PERF_RECORD_AUXTRACE_ERROR] = "44444488",
+    [PERF_RECORD_THREAD_MAP] = "8*81111111111111111",
     [PERF_RECORD_EVENT_UPDATE] = "88",
     [PERF_RECORD_TIME_CONV] = "88888",
     [PERF_RECORD_HEADER_FEATURE] = "8",
@@ -48,8 +49,11 @@ static const char attr_layout[] = "448888"
 
 static void swap_fields(uint8_t *data, size_t size, const char *layout)
 {
-    while (*layout) {
-        size_t field = *layout == '*' ? sizeof(uint64_t) : (size_t)(*layout++ - '0');
+    const char *repeated = strchr(layout, '*');
+    while (*layout || repeated) {
+        if (!*layout || layout == repeated)
+            layout = repeated + 1;
+        size_t field = (size_t)(*layout++ - '0');
         if (field > size)
             return;
         swap_bytes(data, field);
@@ -90,13 +94,27 @@ uint64_t swap_branch_flags(uint64_t flags)
     return reorder_bit_fields(flags, widths, ARRAY_SIZE(widths));
 }
 
+static const char *cpu_map_layout(struct cursor body)
+{
+    uint16_t type = __builtin_bswap16(cursor_u16(&body));
+    if (type != PERF_CPU_MAP_MASK)
+        return type == PERF_CPU_MAP_RANGE ? "21122" : "*2";
+    cursor_u16(&body);
+    return __builtin_bswap16(cursor_u16(&body)) == sizeof(uint64_t) ? "2224*8" : "222*4";
+}
+
+static const char *layout_of(const struct perf_record *record)
+{
+    if (record->type == PERF_RECORD_MMAP2 && (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
+        return mmap2_build_id_layout;
+    if (record->type == PERF_RECORD_CPU_MAP)
+        return cpu_map_layout(perf_record_body(record));
+    return record->type < ARRAY_SIZE(record_layouts) ? record_layouts[record->type] : NULL;
+}
+
 void swap_record(const struct perf_record *record, uint8_t *data)
 {
-    const char *layout =
-        record->type < ARRAY_SIZE(record_layouts) ? record_layouts[record->type] : NULL;
-    if (record->type == PERF_RECORD_MMAP2 && (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
-        layout = mmap2_build_id_layout;
-
+    const char *layout = layout_of(record);
     size_t header_size = sizeof(struct perf_event_header);
     swap_fields(data, header_size, header_layout);
     if (layout)

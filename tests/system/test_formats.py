@@ -53,6 +53,17 @@ class Recording:
             body += self.pack("I4s4Q", 4, b"data", 1, 0x1100, 0x1200, flags)
         return self.record(9, body)
 
+    def add_other_records(self):
+        """LOST, FORK, READ, MMAP2, NAMESPACES, ID_INDEX, THREAD_MAP, CPU_MAP and TIME_CONV."""
+        for kind, *fields in ((2, "QQ", 1, 5), (7, "4IQ", 8, 7, 9, 7, 1), (8, "IIQ", 7, 7, 99),
+                              (10, "IIQQQIIQQII8s", 7, 7, 0x9000, 1, 2, 3, 4, 5, 6, 5, 2, b"/y"),
+                              (16, "II5Q", 7, 7, 2, 3, 4, 5, 6), (69, "QQ3q", 1, 2, 0, -1, 7),
+                              (73, "QQ16sQ16s", 2, 7, b"a", 8, b"b"), (74, "4HQ", 0, 2, 1, 3, 0),
+                              (74, "3H4xQ6x", 1, 1, 8, 0x1f0), (74, "HBxHH", 2, 0, 4, 300),
+                              (79, "QQQ", 1, 2, 3)):
+            origin = self.origin() if kind < 64 else b""
+            self.records.append(self.record(kind, self.pack(*fields) + origin))
+
     def attr(self, index):
         flags = self.bit_fields((EXCLUDE_KERNEL, 1, 1), (EXCLUDE_HV, 1, 1), (PRECISE, 2, index),
                                 (SAMPLE_ID_ALL, 1, 1))
@@ -120,10 +131,13 @@ class Forms(FormatCase):
                     self.assert_clean(self.read(Recording(order, size).pipe()))
 
     def test_big_endian_is_what_perf_reads_too(self):
-        def fields(data):
-            return re.findall(rb"^.*PERF_RECORD.*|^\.\.\..*", self.read(data, "-D").stdout, re.M)
+        def fields(order):
+            recording = Recording(order)
+            recording.add_other_records()
+            dump = self.read(recording.file(), "-D").stdout
+            return re.sub(rb"(?m)^\.  [0-9a-f]{4}: .*\n", b"", dump)
 
-        self.assertEqual(fields(Recording().file()), fields(Recording(">").file()))
+        self.assert_same_text(fields("<"), fields(">"))
         self.assert_same_text(self.perf("script").stdout, self.expected)
 
     def test_both_kinds_of_compressed_record(self):

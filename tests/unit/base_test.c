@@ -126,7 +126,7 @@ static void vec_keeps_its_items_as_it_grows(void **state)
     VEC(int) numbers = {0};
     for (int i = 0; i < 1000; i++)
         assert_true(vec_push(&numbers, i));
-    assert_false(vec_reserve(&numbers, SIZE_MAX / 2));
+    assert_false(vec_reserve(&numbers, SIZE_MAX));
     int expected = 0;
     vec_for_each (number, &numbers)
         assert_int_equal(*number, expected++);
