@@ -14,7 +14,7 @@ enum {
     MAX_READINGS = 64,
     MAX_SCANNED_BYTES = 32 << 20,
     MAX_RATIO = 512, /* the fast counter has 9 bits */
-    MAX_DENOMINATOR = 16,
+    MAX_DENOMINATOR = 32,
     USUAL_DENOMINATOR = 3, /* the largest that processors are known to report */
     /* A fractional ratio rounds both ends of an interval, and some TSCs count in twos. */
     TOLERANCE_TICKS = 2,

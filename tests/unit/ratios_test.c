@@ -87,7 +87,7 @@ static void any_ratio_is_inferred_across_wraps_and_gaps(void **state)
 {
     (void)state;
     static const uint32_t ratios[][2] = {{100, 1}, {188, 2}, {125, 3}, {175, 2},
-                                         {250, 3}, {2, 1},   {333, 4}, {1001, 13}};
+                                         {250, 3}, {2, 1},   {333, 4}, {1375, 24}};
     uint64_t seed = 1;
     for (size_t step = 0; step < 20 * ARRAY_SIZE(ratios); step++) {
         const uint32_t *ratio = ratios[step % ARRAY_SIZE(ratios)];
