@@ -192,11 +192,14 @@ static size_t find_next_run(const struct reader *reader, struct cursor range, si
 static struct error *recover(struct reader *reader, struct cursor *range,
                              const struct perf_record *record)
 {
-    /* The intact start of a last, cut trace is worth having. */
-    if (record->data && record->type == PERF_RECORD_AUXTRACE &&
-        (reader->cut || reader->file.is_pipe)) {
+    bool is_torn = (reader->cut || reader->file.is_pipe) && is_known_type(record->type) &&
+                   record->size >= sizeof(struct perf_event_header);
+    if (is_torn) {
         reader_report_damage(reader, "is cut short");
-        return add_record(reader, *record);
+        range->position = range->size;
+        /* The intact start of a trace is worth having. */
+        return record->data && record->type == PERF_RECORD_AUXTRACE ? add_record(reader, *record)
+                                                                    : NULL;
     }
 
     range->position = find_next_run(reader, *range, record->offset);

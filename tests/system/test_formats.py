@@ -138,7 +138,8 @@ class Forms(FormatCase):
             return re.sub(rb"(?m)^\.  [0-9a-f]{4}: .*\n", b"", dump)
 
         self.assert_same_text(fields("<"), fields(">"))
-        self.assert_same_text(self.perf("script").stdout, self.expected)
+        # Not the event's name: perf swaps the two bits of precise_ip.
+        self.assert_script_matches_perf("-F", "comm,tid,cpu,time,period,ip,dso")
 
     def test_both_kinds_of_compressed_record(self):
         for order in "<>":

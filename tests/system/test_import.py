@@ -66,11 +66,11 @@ class Import(Case):
         self.assert_path(program, 0x7f0000000000 - 0x400000)
 
     def test_several_images_at_any_address(self):
-        program = self.build(0x1234)
+        program = self.build(0x401000)
         (self.dir / "head").write_bytes(program.code[:1])
         (self.dir / "tail").write_bytes(program.code[1:])
         self.import_trace(trace_of(0x1234), "--image", "head:0x1234", "--image", "tail:0x1235")
-        self.assert_path(program)
+        self.assert_path(program, 0x1234 - 0x401000)
 
     def test_32_bit_code(self):
         program = self.build(0x8049000, elf_class=32)
