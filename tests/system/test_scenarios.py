@@ -1,0 +1,43 @@
+"""Runs each file in tests/scenarios through ptscope and through stock perf."""
+
+from harness import ROOT, Case
+from ptgen.scenario import Scenario
+
+SEAM_AT_EVERY_PSB = ("--jobs", "2", "--chunk-size", "1")
+
+
+class ScenarioCase(Case):
+    maxDiff = None
+
+    def check_scenario(self, text):
+        checks = Scenario(text, self.dir).checks
+        self.assertTrue(checks, "the scenario expects nothing")
+        for check in checks:
+            with self.subTest(" ".join(check.arguments)):
+                self.check_output(check)
+
+    def check_output(self, check):
+        theirs = self.perf("script", *check.arguments, status=None).stdout.decode()
+        if not check.perf_differs:
+            self.assertEqual(check.digest(theirs), check.expected, "perf's output")
+        elif b" 6.1." in self.perf("--version").stdout:
+            self.assertNotEqual(check.digest(theirs), check.expected, "perf does not differ")
+
+        for options in ("--jobs", "1"), SEAM_AT_EVERY_PSB:
+            ours = self.ptscope("script", *check.arguments, *options).stdout.decode()
+            self.assertEqual(check.digest(ours), check.expected, " ".join(options))
+            if not check.perf_differs:
+                self.assert_same_text(ours, theirs, "spacing")
+
+
+class Scenarios(ScenarioCase):
+    """Has a test for each file: errata/skd007.scenario is test_errata_skd007."""
+
+
+def add_test(path):
+    name = f"test_{path.parent.name}_{path.stem}".replace("-", "_")
+    setattr(Scenarios, name, lambda self: self.check_scenario(path.read_text()))
+
+
+for scenario_file in (ROOT / "tests/scenarios").glob("*/*.scenario"):
+    add_test(scenario_file)
