@@ -36,6 +36,7 @@ target_link_options(ptscope-tracer PRIVATE
 # See launch.h. Requiring each symbol turns a Valgrind that has renamed one into a link error.
 foreach(symbol
     LibVEX_Translate
+    sanityCheckIRSB
     vgPlain_di_notify_mmap
     vgPlain_env_remove_valgrind_env_stuff
     vgPlain_env_setenv

@@ -8,6 +8,7 @@
 #include "generated.h"
 #include "ir.h"
 #include "pebs.h"
+#include "prune.h"
 #include "threads.h"
 #include "witness.h"
 
@@ -15,7 +16,6 @@ enum {
     /* With code added to every instruction, a longer block would overflow the translator. */
     SHORT_BLOCK = 12,
     MOST_INSTRUCTION_BYTES = 15,
-    RIP_OFFSET = offsetof(VexGuestAMD64State, guest_RIP),
 };
 
 struct builder {
@@ -23,6 +23,7 @@ struct builder {
     uint64_t unclocked; /* instructions that have retired since the clock was last advanced */
     struct instruction instruction;
     bool has_ended;
+    IRExpr *tnt; /* as last stored */
     struct occurrence events[TRACER_EVENT_COUNT];
 };
 
@@ -41,8 +42,8 @@ static void add_outcome(struct builder *builder, IRExpr *time_left, IRExpr *take
     ir_call(block, ir_binary(block, Iop_CmpLT64S, signs, ir_constant(0)), flow_catch_up,
             mkIRExprVec_1(ir_constant(builder->instruction.address)));
     IRExpr *tnt = ir_load(block, &encoder.tnt);
-    IRExpr *shifted = ir_binary(block, Iop_Shl64, tnt, IRExpr_Const(IRConst_U8(1)));
-    ir_store(block, &encoder.tnt, ir_binary(block, Iop_Add64, shifted, taken));
+    builder->tnt = ir_binary(block, Iop_Add64, ir_binary(block, Iop_Add64, tnt, tnt), taken);
+    ir_store(block, &encoder.tnt, builder->tnt);
 }
 
 static void push_return(IRSB *block, Addr address)
@@ -102,20 +103,29 @@ static void end_branch(struct builder *builder, IRExpr *to, IRExpr *taken)
     builder->has_ended = true;
 }
 
-/* Both ways are accounted for before the exit, which may stand for either. */
-static void end_conditional_branch(struct builder *builder, const IRStmt *exit)
+/* Adds the exit too, which may stand for either outcome. */
+static void end_conditional_branch(struct builder *builder, IRStmt *exit)
 {
     IRSB *block = builder->block;
     const struct instruction *branch = &builder->instruction;
     bool exits_if_taken = branch->target == branch->next
                               ? !branch->is_negated
                               : exit->Ist.Exit.dst->Ico.U64 == branch->target;
+    if (flow_has_fast_path() && !settings->counter_count) {
+        /* Assuming the exit and correcting afterwards is cheaper than making a bit of a flag. */
+        end_branch(builder, NULL, ir_constant(exits_if_taken));
+        addStmtToIRSB(block, exit);
+        ir_store(block, &encoder.tnt, ir_binary(block, Iop_Xor64, builder->tnt, ir_constant(1)));
+        return;
+    }
+
     IRExpr *condition = exit->Ist.Exit.guard;
     if (!exits_if_taken)
         condition = ir_compute(block, IRExpr_Unop(Iop_Not1, condition));
     IRExpr *to = ir_compute(
         block, IRExpr_ITE(condition, ir_constant(branch->target), ir_constant(branch->next)));
     end_branch(builder, to, ir_widen(block, condition));
+    addStmtToIRSB(block, exit);
 }
 
 static void report_bad_instruction(Addr address)
@@ -200,24 +210,25 @@ static void note_accesses(struct builder *builder, const IRStmt *statement)
     }
 }
 
-/* Adds what must come before one of the block's own statements. */
-static void precede(struct builder *builder, const IRStmt *statement)
+static void add_statement(struct builder *builder, IRStmt *statement)
 {
-    if (statement->tag == Ist_IMark) {
-        if (!builder->has_ended)
-            end_instruction(builder, NULL, ir_constant(statement->Ist.IMark.addr), Ijk_Boring);
-        begin_instruction(builder, statement);
-    } else if (builder->has_ended) {
-        return;
-    } else if (statement->tag != Ist_Exit) {
-        note_accesses(builder, statement);
-    } else if (builder->instruction.branch == BRANCH_CONDITIONAL) {
+    bool is_exit = statement->tag == Ist_Exit && !builder->has_ended;
+    if (is_exit && builder->instruction.branch == BRANCH_CONDITIONAL) {
         end_conditional_branch(builder, statement);
-    } else {
+        return;
+    }
+    if (is_exit) {
         advance_clock(builder);
         end_instruction(builder, statement->Ist.Exit.guard, IRExpr_Const(statement->Ist.Exit.dst),
                         statement->Ist.Exit.jk);
+    } else if (statement->tag == Ist_IMark) {
+        if (!builder->has_ended)
+            end_instruction(builder, NULL, ir_constant(statement->Ist.IMark.addr), Ijk_Boring);
+        begin_instruction(builder, statement);
+    } else if (settings->counter_count) {
+        note_accesses(builder, statement);
     }
+    addStmtToIRSB(builder->block, statement);
 }
 
 IRSB *instrument(VgCallbackClosure *closure, IRSB *original, const VexGuestLayout *layout,
@@ -226,9 +237,11 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *original, const VexGuestLayou
 {
     (void)layout, (void)host, (void)guest_word, (void)host_word;
     generated_save(extents->base[0], extents->len[0]);
+    if (!settings->counter_count)
+        prune_register_updates(original);
 
     /* Until the first mark there is only Valgrind's check for changed code. */
-    struct builder builder = {.block = deepCopyIRSBExceptStmts(original), .has_ended = true};
+    struct builder builder = {.block = ir_begin_block(original), .has_ended = true};
     bool is_redirected = closure->nraddr != closure->readdr;
     for (Int i = 0; i < original->stmts_used; i++) {
         IRStmt *statement = original->stmts[i];
@@ -238,13 +251,26 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *original, const VexGuestLayou
                     mkIRExprVec_2(ir_constant(closure->nraddr), ir_constant(closure->readdr)));
             is_redirected = false;
         }
-        precede(&builder, statement);
-        addStmtToIRSB(builder.block, statement);
+        if (statement->tag != Ist_NoOp)
+            add_statement(&builder, statement);
     }
     if (!builder.has_ended)
         end_instruction(&builder, NULL, original->next, original->jumpkind);
     advance_clock(&builder);
     return builder.block;
+}
+
+/* The translator type-checks each block several times, at a fifth of its cost. Debug builds do. */
+void __wrap_sanityCheckIRSB(const IRSB *block, const HChar *caller, Bool must_be_flat, IRType word);
+
+void __wrap_sanityCheckIRSB(const IRSB *block, const HChar *caller, Bool must_be_flat, IRType word)
+{
+#ifdef NDEBUG
+    (void)block, (void)caller, (void)must_be_flat, (void)word;
+#else
+    extern __typeof__(sanityCheckIRSB) __real_sanityCheckIRSB;
+    __real_sanityCheckIRSB(block, caller, must_be_flat, word);
+#endif
 }
 
 void instrument_init(void)

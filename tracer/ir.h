@@ -29,14 +29,32 @@ static inline IRExpr *ir_widen(IRSB *block, IRExpr *condition)
     return condition ? ir_compute(block, IRExpr_Unop(Iop_1Uto64, condition)) : ir_constant(1);
 }
 
+/*
+ * The translator spends an instruction of ten bytes on every constant address, but nothing on a
+ * displacement. So the tracer's variables are addressed from a zero that it cannot see through,
+ * which is read from the unused shadow registers by the first statement of each block.
+ */
+static inline IRSB *ir_begin_block(const IRSB *original)
+{
+    IRSB *block = deepCopyIRSBExceptStmts(original);
+    ir_compute(block, IRExpr_Get(sizeof(VexGuestAMD64State), Ity_I64));
+    return block;
+}
+
+static inline IRExpr *ir_address(IRSB *block, const void *variable)
+{
+    IRExpr *zero = IRExpr_RdTmp(block->stmts[0]->Ist.WrTmp.tmp);
+    return ir_binary(block, Iop_Add64, zero, ir_constant((Addr)variable));
+}
+
 static inline IRExpr *ir_load(IRSB *block, const void *variable)
 {
-    return ir_compute(block, IRExpr_Load(Iend_LE, Ity_I64, ir_constant((Addr)variable)));
+    return ir_compute(block, IRExpr_Load(Iend_LE, Ity_I64, ir_address(block, variable)));
 }
 
 static inline void ir_store(IRSB *block, void *variable, IRExpr *value)
 {
-    addStmtToIRSB(block, IRStmt_Store(Iend_LE, ir_constant((Addr)variable), value));
+    addStmtToIRSB(block, IRStmt_Store(Iend_LE, ir_address(block, variable), value));
 }
 
 /* Subtracts from a variable, and returns what is left. */

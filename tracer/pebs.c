@@ -56,6 +56,8 @@ static void pebs_record(UWord index, Addr ip, Addr next_ip, Addr data,
 {
     const struct tracer_counter *counter = &settings->counters[index];
     pebs_counters.left[index] = counter->period;
+    if (session->counter_is_disabled[index])
+        return;
 
     struct record record;
     record.count = 0;
