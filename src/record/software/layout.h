@@ -5,12 +5,12 @@
 #ifndef PTSCOPE_RECORD_SOFTWARE_LAYOUT_H
 #define PTSCOPE_RECORD_SOFTWARE_LAYOUT_H
 
-#include "perfdata/build.h"
-#include "record/request.h"
+#include "record/output.h"
 
 struct layout {
+    const struct record_request *request;
     struct perf_event *events; /* the request's, in its order */
-    uint64_t *ids;
+    id_list *ids;
     const struct perf_event *pt;
     const struct perf_event *tracking;
     /*
@@ -24,12 +24,17 @@ MUST_USE struct error *layout_init(const struct record_request *request, struct 
 
 void layout_deinit(struct layout *layout);
 
-/* The records that precede the kernel's. `pid` is the command's. */
-void layout_build_preamble(const struct layout *layout, const struct record_request *request,
-                           int32_t pid, struct text *out);
+/* The fields that end a record of the event about a thread. */
+struct perf_sample layout_origin(const struct perf_event *event, int32_t pid, int32_t tid,
+                                 uint64_t time);
 
-/* The records that start a ring. `origin` gives its thread and the time. */
-void layout_build_ring_start(const struct layout *layout, const struct record_request *request,
-                             int32_t ring, struct perf_sample origin, struct text *out);
+/* Writes the records that precede the kernel's. `pid` is the command's. */
+MUST_USE struct error *layout_write_preamble(const struct layout *layout, int32_t pid,
+                                             struct output *output);
+
+/* Writes the records that start a ring. */
+MUST_USE struct error *layout_write_ring_start(const struct layout *layout, int32_t ring,
+                                               const struct perf_task *task, uint64_t time,
+                                               struct output *output);
 
 #endif

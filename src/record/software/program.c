@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -27,50 +27,14 @@ const char *program_obstacle_text(enum program_obstacle obstacle)
     }
 }
 
-/* 0, or the errno that exec would give. */
-static int exec_errno(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return errno;
-    if (!S_ISREG(status.st_mode))
-        return S_ISDIR(status.st_mode) ? EISDIR : EACCES;
-    return eaccess(path, X_OK) == 0 ? 0 : errno;
-}
-
-static struct error *search_path(const char *name, struct text *path)
-{
-    const char *folders = getenv("PATH");
-    if (!folders)
-        folders = "/bin:/usr/bin";
-    bool was_denied = false;
-    for (const char *folder = folders, *end; *name; folder = end + 1) {
-        end = strchrnul(folder, ':');
-        path->size = 0;
-        text_printf(path, "%.*s%s/%s", (int)(end - folder), folder, end == folder ? "." : "", name);
-        int number = exec_errno(text_string(path));
-        if (!number)
-            return NULL;
-        was_denied |= number == EACCES;
-        if (!*end)
-            break;
-    }
-    if (was_denied)
-        return error_from_errno(EACCES, "cannot run '%s'", name);
-    return error_create("cannot run '%s': command not found", name);
-}
-
 /* `line` gets the file's first bytes, with a terminator. */
 static struct error *examine(const char *path, char line[INTERPRETER_LINE_SIZE],
                              struct program_file *file)
 {
-    int number = exec_errno(path);
-    if (number)
-        return error_from_errno(number, "cannot run '%s'", path);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int number = 0;
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
-        return error_from_errno(errno, "the software source must read '%s' to run it", path);
+        return error_from_errno(errno, "the software source cannot read %s to run it", path);
     struct stat status;
     memset(line, 0, INTERPRETER_LINE_SIZE);
     if (fstat(fd, &status) != 0 || read(fd, line, INTERPRETER_LINE_SIZE - 1) < 0) {
@@ -81,7 +45,7 @@ static struct error *examine(const char *path, char line[INTERPRETER_LINE_SIZE],
         file->has_capabilities = fgetxattr(fd, PROGRAM_CAPABILITIES_ATTRIBUTE, NULL, 0) >= 0;
     }
     close(fd);
-    return number ? error_from_errno(number, "cannot read '%s'", path) : NULL;
+    return number ? error_from_errno(number, "cannot read %s", path) : NULL;
 }
 
 /* Checks a file. `interpreter` gets what its #! line names, or else is emptied. */
@@ -92,30 +56,22 @@ static struct error *check(const char *path, char interpreter[INTERPRETER_LINE_S
     TRY(examine(path, line, &file));
     enum program_obstacle obstacle = program_obstacle(&file);
     if (obstacle != OBSTACLE_NONE)
-        return error_create("'%s' %s", path, program_obstacle_text(obstacle));
+        return error_create("%s %s", path, program_obstacle_text(obstacle));
 
     const char *name = strncmp(line, "#!", 2) == 0 ? line + 2 + strspn(line + 2, " \t") : "";
     *(char *)mempcpy(interpreter, name, strcspn(name, " \t\n")) = '\0';
     return NULL;
 }
 
-struct error *program_find(const char *name, struct text *path)
+struct error *program_check(const char *path)
 {
-    if (strchr(name, '/'))
-        text_add_string(path, name);
-    else
-        TRY(search_path(name, path));
-    const char *found = text_string(path);
-    if (path->failed)
-        return error_no_memory();
-
     char interpreter[INTERPRETER_LINE_SIZE] = "";
-    TRY(check(found, interpreter));
+    TRY(check(path, interpreter));
     for (int depth = 0; interpreter[0]; depth++) {
         struct error *error = depth < MOST_INTERPRETERS ? check(interpreter, interpreter)
                                                         : error_create("too many levels of them");
         if (error)
-            return error_wrap(error, "bad interpreter for '%s'", found);
+            return error_wrap(error, "%s has a bad interpreter", path);
     }
     return NULL;
 }

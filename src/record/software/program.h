@@ -1,13 +1,12 @@
-/* Finds the file that a command names, and checks that the tracer can run it. */
+/* Checks that the tracer can run a program, before anything is recorded. */
 #ifndef PTSCOPE_RECORD_SOFTWARE_PROGRAM_H
 #define PTSCOPE_RECORD_SOFTWARE_PROGRAM_H
 
 #include "base/error.h"
-#include "base/text.h"
 #include "record/software/obstacle.h"
 
-/* Searches as execvp() does. */
-MUST_USE struct error *program_find(const char *name, struct text *path);
+/* For a script, checks its interpreter too. */
+MUST_USE struct error *program_check(const char *path);
 
 /* Why such a program cannot be traced, and what to do. Follows the program's name. */
 const char *program_obstacle_text(enum program_obstacle obstacle);

@@ -13,10 +13,11 @@
 #include <stdint.h>
 
 /* The tracer's own options. They come last, in this order. */
-#define TRACER_OPTION_DESCRIPTORS "--descriptors=" /* SOCKET,SESSION,LIFELINE; -1 for no lifeline  \
-                                                    */
-#define TRACER_OPTION_PROGRAM "--program="         /* the file to run */
-#define TRACER_OPTION_ARGV0 "--argv0="             /* the name that it is run by */
+#define TRACER_OPTION_DESCRIPTORS                                                                  \
+    "--descriptors="                       /* SOCKET,SESSION,LIFELINE; -1 for no lifeline          \
+                                            */
+#define TRACER_OPTION_PROGRAM "--program=" /* the file to run */
+#define TRACER_OPTION_ARGV0 "--argv0="     /* the name that it is run by */
 
 enum {
     /* One instruction takes one cycle, which is one TSC tick and one nanosecond. */
@@ -83,6 +84,7 @@ struct tracer_settings {
 struct tracer_session {
     struct tracer_settings settings; /* fixed before the first process starts */
     atomic_bool enabled;
+    atomic_bool counter_is_disabled[TRACER_MAX_COUNTERS];
     atomic_bool finished;      /* the recorder left on purpose, so the programs may run on */
     _Atomic uint64_t time;     /* the latest modelled time that any process has reached */
     _Atomic uint64_t last_run; /* when a traced thread was last seen running, in real time */

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "perfdata/pt_info.h"
-
 enum {
     FIRST_XMM_BIT = 32 /* of sample_regs_intr */
 };
@@ -46,8 +44,6 @@ static struct error *add_counter(const struct event *event, struct tracer_settin
     const struct perf_event_attr *attr = &event->attr;
     if (settings->counter_count == TRACER_MAX_COUNTERS)
         return error_create("the software source counts %d events at most", TRACER_MAX_COUNTERS);
-    if (attr->freq || !attr->sample_period)
-        return error_create("'%s' needs a period: the software source counts exactly", event->name);
 
     uint64_t registers = attr->sample_type & PERF_SAMPLE_REGS_INTR ? attr->sample_regs_intr : 0;
     settings->counters[settings->counter_count++] = (struct tracer_counter){

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -33,7 +31,7 @@ static const char *const valgrind_options[] = {
     "--max-threads=2048",
 };
 
-static struct error *find_tracer(char path[PATH_MAX])
+static struct error *find_tracer(struct path *path)
 {
     static const char *const places[] = {"", "../libexec/ptscope/"};
     char folder[PATH_MAX];
@@ -41,8 +39,7 @@ static struct error *find_tracer(char path[PATH_MAX])
         return error_from_errno(errno, "the software source needs /proc");
     *strrchr(folder, '/') = '\0';
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-        int length = snprintf(path, PATH_MAX, "%s/%s" TRACER_NAME, folder, places[i]);
-        if (length < PATH_MAX && access(path, X_OK) == 0)
+        if (access(path_format(path, "%s/%s" TRACER_NAME, folder, places[i]), X_OK) == 0)
             return NULL;
     }
     return error_create("the software source needs %s/" TRACER_NAME ", which is built on x86-64 "
@@ -77,9 +74,8 @@ static struct error *create_session(struct tracer *tracer)
 
 struct error *tracer_init(struct tracer *tracer)
 {
-    *tracer = (struct tracer){
-        .socket = -1, .lifeline = -1, .far_socket = -1, .far_session = -1, .far_lifeline = -1};
-    TRY(find_tracer(tracer->path));
+    *tracer = TRACER_NOT_STARTED;
+    TRY(find_tracer(&tracer->path));
     TRY(create_session(tracer));
 
     int ends[2];
@@ -127,7 +123,7 @@ static unsigned long stack_size(void)
 static void add_arguments(const struct tracer *tracer, const char *program, char *const *command,
                           struct text *words)
 {
-    text_printf(words, TRACER_NAME "%c", 0);
+    text_printf(words, "%s%c", tracer->path.text, 0);
     for (size_t i = 0; i < ARRAY_SIZE(valgrind_options); i++)
         text_printf(words, "%s%c", valgrind_options[i], 0);
     text_printf(words, "--main-stacksize=%lu%c", stack_size(), 0);
@@ -140,17 +136,8 @@ static void add_arguments(const struct tracer *tracer, const char *program, char
         text_printf(words, "%s%c", *word, 0);
 }
 
-static struct error *spawn(const struct tracer *tracer, char *const *arguments, pid_t *pid)
-{
-    const int inherited[] = {tracer->far_socket, tracer->far_session, tracer->far_lifeline};
-    for (size_t i = 0; i < ARRAY_SIZE(inherited); i++)
-        fcntl(inherited[i], F_SETFD, 0);
-    int number = posix_spawn(pid, tracer->path, NULL, NULL, arguments, environ);
-    return number ? error_from_errno(number, "cannot run %s", tracer->path) : NULL;
-}
-
-struct error *tracer_start(struct tracer *tracer, const char *program, char *const *command,
-                           pid_t *pid)
+struct error *tracer_hold_command(struct tracer *tracer, const char *program, char *const *command,
+                                  const struct control *control, struct workload *workload)
 {
     struct text words = {0};
     VEC(char *) arguments = {0};
@@ -159,9 +146,13 @@ struct error *tracer_start(struct tracer *tracer, const char *program, char *con
     for (size_t at = 0; is_built && at < words.size; at += strlen(words.data + at) + 1)
         is_built = vec_push(&arguments, words.data + at);
 
+    const int inherited[] = {tracer->far_socket, tracer->far_session, tracer->far_lifeline};
+    for (size_t i = 0; i < ARRAY_SIZE(inherited); i++)
+        fcntl(inherited[i], F_SETFD, 0);
     struct error *error = is_built && vec_push(&arguments, NULL)
-                              ? spawn(tracer, arguments.items, pid)
+                              ? workload_init(arguments.items, control, workload)
                               : error_no_memory();
+    workload->name = tracer->path.text;
     vec_deinit(&arguments);
     text_deinit(&words);
     close_far_ends(tracer);

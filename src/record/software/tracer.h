@@ -2,14 +2,12 @@
 #ifndef PTSCOPE_RECORD_SOFTWARE_TRACER_H
 #define PTSCOPE_RECORD_SOFTWARE_TRACER_H
 
-#include <limits.h>
-#include <sys/types.h>
-
-#include "base/error.h"
+#include "image/search.h"
 #include "record/software/protocol.h"
+#include "record/workload.h"
 
 struct tracer {
-    char path[PATH_MAX];
+    struct path path;
     struct tracer_session *session;
     int socket; /* readable when there is a message, and when every traced process has gone */
     int lifeline;
@@ -17,6 +15,10 @@ struct tracer {
     int far_session;
     int far_lifeline;
 };
+
+#define TRACER_NOT_STARTED                                                                         \
+    ((struct tracer){                                                                              \
+        .socket = -1, .lifeline = -1, .far_socket = -1, .far_session = -1, .far_lifeline = -1})
 
 struct tracer_datagram {
     struct tracer_message message;
@@ -27,9 +29,10 @@ struct tracer_datagram {
 /* Finds the tracer. The caller then fills in the session's settings. */
 MUST_USE struct error *tracer_init(struct tracer *tracer);
 
-/* Starts `command`, whose file is `program`. The caller waits for the process. */
-MUST_USE struct error *tracer_start(struct tracer *tracer, const char *program,
-                                    char *const *command, pid_t *pid);
+/* As workload_init(), for `command`, whose file is `program`. */
+MUST_USE struct error *tracer_hold_command(struct tracer *tracer, const char *program,
+                                           char *const *command, const struct control *control,
+                                           struct workload *workload);
 
 enum tracer_news {
     TRACER_HAS_MESSAGE,
@@ -43,7 +46,7 @@ enum tracer_news tracer_receive(struct tracer *tracer, struct tracer_datagram *d
 /* Lets the processes that are left run on, untraced. */
 void tracer_release(struct tracer *tracer);
 
-/* Kills those that have not been released. Also for one whose tracer_init() failed. */
+/* Kills those that have not been released. Also for TRACER_NOT_STARTED, or a failed init. */
 void tracer_deinit(struct tracer *tracer);
 
 #endif

@@ -6,27 +6,14 @@
 #include "image/jitdump.h"
 
 enum {
-    PAGE_BYTES = 4096,
     BATCH_SIZE = 256 * 1024,
     MOST_DEPARTED_THREADS = 64,
 };
 
-static struct perf_sample origin_of(const struct perf_event *event, int32_t pid, int32_t tid,
-                                    uint64_t time)
-{
-    return (struct perf_sample){.event = event,
-                                .id = event->ids[0],
-                                .stream_id = event->ids[0],
-                                .pid = pid,
-                                .tid = tid,
-                                .cpu = -1,
-                                .time = time};
-}
-
 static struct perf_sample sideband_origin(const struct transcript *transcript,
                                           const struct tracer_message *message)
 {
-    return origin_of(transcript->layout->tracking, message->pid, message->tid, message->time);
+    return layout_origin(transcript->layout->tracking, message->pid, message->tid, message->time);
 }
 
 /* The trace must not reach the file before the maps and the code that it needs. */
@@ -34,54 +21,63 @@ static struct error *write_sideband(struct transcript *transcript)
 {
     vec_for_each (process, &transcript->processes)
         TRY(jit_file_flush(&process->jit));
-    return perf_writer_add(transcript->writer, &transcript->records);
+    struct text *records = &transcript->records;
+    if (records->failed)
+        return error_no_memory();
+    size_t size = records->size;
+    records->size = 0;
+    return size ? output_add_ring(transcript->output, 0, records->data, size) : NULL;
 }
 
 /* perf refuses a counter's id for a ring that has no trace, so a ring starts with its first. */
-static bool start_ring(struct transcript *transcript, struct traced_thread *thread)
+static struct error *start_ring(struct transcript *transcript, struct traced_thread *thread)
 {
     const struct layout *layout = transcript->layout;
-    if (layout->ring_limit && (size_t)transcript->ring_count == layout->ring_limit) {
-        if (!transcript->has_refused_ring) {
-            notes_add(transcript->request->notes,
-                      "with several aux-output events, only the first %zu threads are recorded",
-                      layout->ring_limit);
-        }
-        transcript->has_refused_ring = true;
-        return false;
+    if (!layout->ring_limit || (size_t)transcript->ring_count < layout->ring_limit) {
+        thread->ring = transcript->ring_count++;
+        return layout_write_ring_start(layout, thread->ring, &thread->task, thread->birth_time + 1,
+                                       transcript->output);
     }
-    thread->ring = transcript->ring_count++;
-    layout_build_ring_start(
-        layout, transcript->request, thread->ring,
-        origin_of(layout->pt, thread->task.pid, thread->task.tid, thread->birth_time + 1),
-        &transcript->records);
-    return true;
+    if (!transcript->has_refused_ring) {
+        notes_add(transcript->request->notes,
+                  "with several aux-output events, only the first %zu threads are recorded",
+                  layout->ring_limit);
+    }
+    transcript->has_refused_ring = true;
+    return NULL;
+}
+
+static struct error *write_backlog(struct transcript *transcript,
+                                   const struct traced_thread *thread)
+{
+    const struct backlog *backlog = &thread->backlog;
+    if (!transcript->request->snapshot.enabled) {
+        struct perf_sample origin = layout_origin(transcript->layout->pt, thread->task.pid,
+                                                  thread->task.tid, thread->trace_time);
+        build_aux(&transcript->records, &origin, backlog->offset, backlog->bytes.size, 0);
+    }
+    TRY(write_sideband(transcript));
+    struct perf_auxtrace auxtrace = {.offset = backlog->offset,
+                                     .reference = thread->trace_time,
+                                     .ring = thread->ring,
+                                     .tid = thread->task.tid,
+                                     .cpu = -1};
+    struct iovec piece = {backlog->bytes.data, backlog->bytes.size};
+    return output_add_trace(transcript->output, &auxtrace, &piece, 1);
 }
 
 static struct error *write_trace(struct transcript *transcript, struct traced_thread *thread)
 {
-    bool is_snapshot = transcript->request->snapshot.enabled;
     struct backlog *backlog = &thread->backlog;
     if (backlog->bytes.failed)
         return error_no_memory();
     if (!backlog_has_news(backlog) || !backlog->bytes.size)
         return NULL;
-
-    if (thread->ring >= 0 || start_ring(transcript, thread)) {
-        struct perf_sample origin = origin_of(transcript->layout->pt, thread->task.pid,
-                                              thread->task.tid, thread->trace_time);
-        if (!is_snapshot)
-            build_aux(&transcript->records, &origin, backlog->offset, backlog->bytes.size, 0);
-        TRY(write_sideband(transcript));
-        struct perf_auxtrace auxtrace = {.offset = backlog->offset,
-                                         .reference = thread->trace_time,
-                                         .ring = thread->ring,
-                                         .tid = thread->task.tid,
-                                         .cpu = -1};
-        struct iovec piece = {backlog->bytes.data, backlog->bytes.size};
-        TRY(perf_writer_add_auxtrace(transcript->writer, &auxtrace, &piece, 1));
-    }
-    backlog_mark_saved(backlog, is_snapshot);
+    if (thread->ring < 0)
+        TRY(start_ring(transcript, thread));
+    if (thread->ring >= 0)
+        TRY(write_backlog(transcript, thread));
+    backlog_mark_saved(backlog, transcript->request->snapshot.enabled);
     return NULL;
 }
 
@@ -146,7 +142,8 @@ static struct error *end_thread(struct transcript *transcript, struct traced_thr
     }
     *thread = transcript->living.items[--transcript->living.count];
 
-    struct perf_sample origin = origin_of(transcript->layout->tracking, task.pid, task.tid, time);
+    struct perf_sample origin =
+        layout_origin(transcript->layout->tracking, task.pid, task.tid, time);
     build_exit(&transcript->records, &origin, &task);
     return transcript_has_process(transcript, task.pid) ? NULL
                                                         : close_jit_file(transcript, task.pid);
@@ -174,8 +171,8 @@ static struct error *add_fork(struct transcript *transcript, const struct tracer
         TRY(end_thread(transcript, namesake, namesake->trace_time + 1));
     TRY(begin_thread(transcript, message));
 
-    struct perf_sample origin = origin_of(transcript->layout->tracking, message->parent.pid,
-                                          message->parent.tid, message->time);
+    struct perf_sample origin = layout_origin(transcript->layout->tracking, message->parent.pid,
+                                              message->parent.tid, message->time);
     build_fork(&transcript->records, &origin, &vec_last(&transcript->living)->task);
     return NULL;
 }
@@ -230,8 +227,8 @@ static struct error *add_code(struct transcript *transcript, const struct tracer
         process = vec_last(&transcript->processes);
         TRY(jit_file_create(&transcript->jit_folder, message, &process->jit));
         /* A dump is announced by mapping it. No program can have anything in this page. */
-        struct tracer_map marker = {.start = (1ULL << 47) - PAGE_BYTES,
-                                    .size = PAGE_BYTES,
+        struct tracer_map marker = {.start = (1ULL << 47) - RECORD_PAGE_SIZE,
+                                    .size = RECORD_PAGE_SIZE,
                                     .protection = PROT_READ | PROT_EXEC};
         add_map(transcript, message, &marker, process->jit.path);
     }

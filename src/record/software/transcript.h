@@ -8,7 +8,6 @@
 #ifndef PTSCOPE_RECORD_SOFTWARE_TRANSCRIPT_H
 #define PTSCOPE_RECORD_SOFTWARE_TRANSCRIPT_H
 
-#include "perfdata/writer.h"
 #include "record/software/backlog.h"
 #include "record/software/jit_files.h"
 #include "record/software/layout.h"
@@ -33,7 +32,7 @@ typedef VEC(struct traced_thread) traced_threads;
 struct transcript {
     const struct record_request *request;
     const struct layout *layout;
-    struct perf_writer *writer;
+    struct output *output;
     struct jit_folder jit_folder;
 
     struct text records;
