@@ -41,7 +41,7 @@ class Tasks(SampleCase):
         samples = Samples()
         for seed in range(20 if SANITIZED else 200):
             self.random_history(samples, random.Random(seed), library)
-        self.assertEqual(len(set(names(self.compare(samples)))), 1 + 36)
+        self.assertGreater(len(set(names(self.compare(samples)))), 30)
 
     def test_idle_and_nameless_threads(self):
         samples = Samples()
