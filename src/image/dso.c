@@ -13,6 +13,12 @@ const char *dso_path(const struct dso *dso)
     return dso->path;
 }
 
+const char *dso_short_name(const struct dso *dso)
+{
+    const char *slash = strrchr(dso->name, '/');
+    return slash ? slash + 1 : dso->name;
+}
+
 bool dso_is_kernel(const struct dso *dso)
 {
     return dso->source->is_kernel;

@@ -38,6 +38,9 @@ const char *dso_name(const struct dso *dso);
 /* The path as recorded. */
 const char *dso_path(const struct dso *dso);
 
+/* The name without its folder. */
+const char *dso_short_name(const struct dso *dso);
+
 bool dso_is_kernel(const struct dso *dso);
 
 /* False if no source of code was found at all. The first time, a note says why. */

@@ -79,4 +79,39 @@ static inline const struct space *origin_space(const struct origin *origin, bool
     return in_kernel ? origin->kernel : origin->thread.space;
 }
 
+static inline uint16_t sample_mode(const struct sample *sample)
+{
+    if (sample->kind == SAMPLE_RECORDED)
+        return sample->detail->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    return is_kernel_address(sample->ip ? sample->ip : sample->addr) ? PERF_RECORD_MISC_KERNEL
+                                                                     : PERF_RECORD_MISC_USER;
+}
+
+static inline const struct space *space_in_mode(const struct origin *origin, uint16_t mode)
+{
+    if (mode == PERF_RECORD_MISC_USER)
+        return origin->thread.space;
+    return mode == PERF_RECORD_MISC_KERNEL ? origin->kernel : NULL;
+}
+
+/* The space that the sample's own address is in. */
+static inline const struct space *sample_space(const struct sample *sample)
+{
+    return space_in_mode(sample->origin, sample_mode(sample));
+}
+
+/* Takes a run's first instruction off it, as a sample of its own. `sizes` are its block's. */
+static inline struct sample sample_run_take(struct sample *run, const uint8_t *sizes)
+{
+    struct sample sample = *run;
+    sample.count = 0;
+    if (run->first + 1 == run->block->count)
+        sample.flags |= (uint16_t)flow_flags_of(run->block->kind);
+    else
+        sample.addr = 0;
+    run->ip += sizes[run->first++];
+    run->count--;
+    return sample;
+}
+
 #endif

@@ -232,15 +232,57 @@ static void sample_span(struct sampling *sampling, const struct batch *batch,
         sample_flow(sampling, flow_of_span(setup->blocks, batch, mark));
 }
 
+/* Keeps each stretch of a run that is in a selected place. */
+static void keep_selected_instructions(struct sampling *sampling, struct sample run)
+{
+    const struct selection *selection = &sampling->sampler->options->selection;
+    const uint8_t *sizes = block_source(sampling->sampler->setup->blocks, run.block)->sizes;
+    const struct space *space = sample_space(&run);
+    while (run.count) {
+        struct sample kept = run;
+        while (run.count && selection_holds_place(selection, space, run.ip))
+            sample_run_take(&run, sizes);
+        kept.count -= run.count;
+        if (kept.count)
+            sampling->list->failed |= !vec_push(&sampling->list->samples, kept);
+        if (run.count)
+            sample_run_take(&run, sizes);
+    }
+}
+
+/* Of the samples from `first` on. A run may split, so the kept ones gather at the end first. */
+static void keep_selected_places(struct sampling *sampling, size_t first)
+{
+    const struct selection *selection = &sampling->sampler->options->selection;
+    struct sample_list *list = sampling->list;
+    size_t end = list->samples.count;
+    for (size_t i = first; i < end; i++) {
+        struct sample sample = list->samples.items[i];
+        if (sample.count)
+            keep_selected_instructions(sampling, sample);
+        else if (sample.kind > SAMPLE_RECORDED ||
+                 selection_holds_place(selection, sample_space(&sample), sample.ip))
+            list->failed |= !vec_push(&list->samples, sample);
+    }
+    size_t kept = list->samples.count - end;
+    if (kept)
+        memmove(&list->samples.items[first], &list->samples.items[end],
+                kept * sizeof(struct sample));
+    list->samples.count = first + kept;
+}
+
 struct error *sampler_add_slice(struct sampler *sampler, const struct slice *slice,
                                 struct sample_list *list)
 {
     struct sampling sampling = {sampler, &sampler->options->itrace, list, .stream = slice->stream};
+    size_t first_sample = list->samples.count;
     for (uint32_t i = slice->first; i < slice->end && !list->failed; i++) {
         if (slice->batch)
             sample_span(&sampling, &slice->batch->batch, &slice->batch->batch.marks.items[i]);
         else
             TRY(sample_record(&sampling, i));
     }
+    if (selection_limits_places(&sampler->options->selection))
+        keep_selected_places(&sampling, first_sample);
     return list->failed ? error_no_memory() : NULL;
 }

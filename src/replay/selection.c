@@ -1,6 +1,7 @@
 #include "replay/selection.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "decode/schedule.h"
 
@@ -10,6 +11,9 @@ void selection_deinit(struct selection *selection)
     vec_deinit(&selection->cpus.ranges);
     vec_deinit(&selection->pids.ranges);
     vec_deinit(&selection->tids.ranges);
+    name_list_deinit(&selection->comms);
+    name_list_deinit(&selection->dsos);
+    name_list_deinit(&selection->symbols);
 }
 
 /* Steps over `mark` if it comes next. */
@@ -142,7 +146,7 @@ struct error *selection_parse_times(const char *text, const struct recording *re
                                     struct selection *selection)
 {
     bool is_relative = strchr(text, '%');
-    struct time_range whole = is_relative ? recorded_span(recording) : (struct time_range){0};
+    struct time_range whole = recorded_span(recording);
     for (const char *next = text; *(next += strspn(next, " "));) {
         struct time_range range;
         if (!(is_relative ? read_relative_range(&next, whole, &range)
@@ -151,6 +155,9 @@ struct error *selection_parse_times(const char *text, const struct recording *re
                                 "10%%/2 or 0%%-10%%",
                                 text);
         }
+        if (selection->times_are_relative && !is_relative)
+            range = (struct time_range){whole.start + range.start,
+                                        range.end ? whole.start + range.end : 0};
         const struct time_range *last = selection->times.count ? vec_last(&selection->times) : NULL;
         if (last && (!last->end || last->end >= range.start))
             return error_create("bad --time '%s': the ranges overlap or are out of order", text);
@@ -170,7 +177,7 @@ static bool times_hold(const struct selection *selection, uint64_t time)
     return selection->times.count == 0 || time == 0;
 }
 
-static bool holds_cpu(const struct selection *selection, int32_t cpu)
+bool selection_holds_cpu(const struct selection *selection, int32_t cpu)
 {
     return cpu == -1 || id_list_holds(&selection->cpus, cpu);
 }
@@ -181,10 +188,45 @@ static bool holds_thread(const struct selection *selection, struct thread_view t
            id_list_holds(&selection->tids, thread.tid);
 }
 
+static bool holds_comm(const struct selection *selection, struct thread_view thread)
+{
+    if (!selection->comms.names.count)
+        return true;
+    char stand_in[16];
+    if (!thread.comm)
+        snprintf(stand_in, sizeof(stand_in), ":%d", thread.tid);
+    return name_list_holds(&selection->comms, thread.comm ? thread.comm : stand_in);
+}
+
 bool selection_holds(const struct selection *selection, const struct origin *origin)
 {
-    return holds_cpu(selection, origin->cpu) && holds_thread(selection, origin->thread) &&
-           times_hold(selection, origin->time);
+    return selection_holds_cpu(selection, origin->cpu) && holds_thread(selection, origin->thread) &&
+           holds_comm(selection, origin->thread) && times_hold(selection, origin->time);
+}
+
+static bool holds_dso(const struct name_list *dsos, const struct dso *dso)
+{
+    return !dsos->names.count || name_list_holds(dsos, dso_short_name(dso)) ||
+           name_list_holds(dsos, dso_path(dso));
+}
+
+bool selection_holds_place(const struct selection *selection, const struct space *space,
+                           uint64_t address)
+{
+    if (!selection_limits_places(selection))
+        return true;
+    const struct mapping *mapping = space_find(space, address);
+    if (!mapping || !holds_dso(&selection->dsos, mapping->dso))
+        return false;
+    if (!selection->symbols.names.count)
+        return true;
+
+    vec_for_each (start, &selection->symbols.addresses) {
+        if (address == *start || address - *start < selection->address_range)
+            return true;
+    }
+    const struct symbol *symbol = dso_find_symbol(mapping->dso, mapping_offset(mapping, address));
+    return symbol && name_list_holds(&selection->symbols, symbol->name);
 }
 
 bool selection_may_hold_stream(const struct selection *selection, const struct decode_setup *setup,
@@ -192,7 +234,7 @@ bool selection_may_hold_stream(const struct selection *selection, const struct d
 {
     const struct recording *recording = setup->recording;
     const struct machine *machine = recording->machine;
-    if (!holds_cpu(selection, stream->cpu))
+    if (!selection_holds_cpu(selection, stream->cpu))
         return false;
     if (recording->aux_samples ||
         holds_thread(selection, (struct thread_view){.pid = -1, .tid = -1}))

@@ -1,8 +1,9 @@
-/* perf's --time, --cpu, --pid and --tid: which samples to show. */
+/* perf's --time, --cpu, --pid, --tid, --comms, --dsos and --symbols: which samples to show. */
 #ifndef PTSCOPE_REPLAY_SELECTION_H
 #define PTSCOPE_REPLAY_SELECTION_H
 
 #include "decode/setup.h"
+#include "replay/name_list.h"
 #include "replay/sample.h"
 
 struct id_range {
@@ -21,6 +22,11 @@ struct selection {
     struct id_list cpus;
     struct id_list pids;
     struct id_list tids;
+    struct name_list comms;
+    struct name_list dsos;
+    struct name_list symbols; /* or addresses */
+    uint64_t address_range;   /* how far each of those addresses reaches */
+    bool times_are_relative;  /* to the first sample */
 };
 
 void selection_deinit(struct selection *selection);
@@ -32,7 +38,18 @@ MUST_USE struct error *id_list_parse(const char *text, struct id_list *list);
 MUST_USE struct error *selection_parse_times(const char *text, const struct recording *recording,
                                              struct selection *selection);
 
+bool selection_holds_cpu(const struct selection *selection, int32_t cpu);
+
 bool selection_holds(const struct selection *selection, const struct origin *origin);
+
+static inline bool selection_limits_places(const struct selection *selection)
+{
+    return selection->dsos.names.count || selection->symbols.names.count;
+}
+
+/* By the dsos and the symbols. */
+bool selection_holds_place(const struct selection *selection, const struct space *space,
+                           uint64_t address);
 
 /* False if none of the stream's samples can be selected. */
 bool selection_may_hold_stream(const struct selection *selection, const struct decode_setup *setup,

@@ -252,14 +252,9 @@ static ALWAYS_INLINE void print_line(struct printer *printer, const struct event
 static void print_each_instruction(struct printer *printer, const struct event_layout *event,
                                    const struct sample *run)
 {
-    const struct block *block = run->block;
-    const uint8_t *sizes = block_source(printer->layout->setup->blocks, block)->sizes;
-    struct sample sample = *run;
-    sample.count = 1;
-    for (unsigned i = 0; i < run->count; i++, sample.ip += sizes[sample.first++]) {
-        bool is_last = sample.first + 1 == block->count;
-        sample.flags = (uint16_t)(run->flags | (is_last ? flow_flags_of(block->kind) : 0));
-        sample.addr = is_last ? run->addr : 0;
+    const uint8_t *sizes = block_source(printer->layout->setup->blocks, run->block)->sizes;
+    for (struct sample rest = *run; rest.count;) {
+        struct sample sample = sample_run_take(&rest, sizes);
         print_line(printer, event, &sample);
     }
 }
@@ -275,7 +270,7 @@ static void print_run(struct printer *printer, const struct event_layout *event,
         return;
     }
 
-    const struct space *space = space_in_mode(run->origin, sample_mode(run));
+    const struct space *space = sample_space(run);
     uint32_t style = place_style(event->fields, run->count);
     const struct place *lines = places_slot(&printer->places, run->ip, style);
     if (likely(place_is(lines, space, run->ip, style))) {

@@ -35,33 +35,17 @@ struct printer {
     struct places places;
 };
 
-static inline uint16_t sample_mode(const struct sample *sample)
-{
-    if (sample->kind == SAMPLE_RECORDED)
-        return sample->detail->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    return is_kernel_address(sample->ip ? sample->ip : sample->addr) ? PERF_RECORD_MISC_KERNEL
-                                                                     : PERF_RECORD_MISC_USER;
-}
-
-static inline const struct space *space_in_mode(const struct origin *origin, uint16_t mode)
-{
-    if (mode == PERF_RECORD_MISC_USER)
-        return origin->thread.space;
-    return mode == PERF_RECORD_MISC_KERNEL ? origin->kernel : NULL;
-}
-
 static inline const struct place *place_of_ip(struct printer *printer, const struct sample *sample,
                                               field_set fields)
 {
-    const struct space *space = space_in_mode(sample->origin, sample_mode(sample));
-    return places_get(&printer->places, space, sample->ip, fields);
+    return places_get(&printer->places, sample_space(sample), sample->ip, fields);
 }
 
 /* Another address than the sample's own may lie on the other side of the kernel's border. */
 static inline const struct place *place_near(struct printer *printer, const struct sample *sample,
                                              uint64_t address, field_set fields)
 {
-    const struct space *space = space_in_mode(sample->origin, sample_mode(sample));
+    const struct space *space = sample_space(sample);
     const struct place *place = places_get(&printer->places, space, address, fields);
     if (likely(place->mapping))
         return place;

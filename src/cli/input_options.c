@@ -1,0 +1,122 @@
+#include "cli/input_options.h"
+
+#include <inttypes.h>
+
+#include "cli/cli.h"
+#include "config/config.h"
+
+void input_options_init(struct input_options *input)
+{
+    *input = (struct input_options){
+        .path = "perf.data",
+        .replay.workers = MIN(available_cpus(), (unsigned)MAX_WORKERS),
+    };
+}
+
+void input_options_deinit(struct input_options *input)
+{
+    selection_deinit(&input->samples.selection);
+    free(input->configured_cache);
+}
+
+/* Returns false if the option is of another kind. */
+static bool take_plain_option(struct input_options *input, int option)
+{
+    switch (option) {
+    case 'i':
+        input->path = optarg;
+        return true;
+    case 'k':
+        input->recording.vmlinux = optarg;
+        return true;
+    case OPTION_KALLSYMS:
+        input->recording.kallsyms = optarg;
+        return true;
+    case OPTION_SYMFS:
+        input->recording.symfs = optarg;
+        return true;
+    case OPTION_DEMANGLE:
+    case OPTION_NO_DEMANGLE:
+        input->recording.keep_mangled_names = option == OPTION_NO_DEMANGLE;
+        return true;
+    case OPTION_TIME:
+        input->times = optarg;
+        return true;
+    case OPTION_NO_ITRACE:
+        input->samples.itrace = (struct itrace){.is_set = true, .is_off = true};
+        return true;
+    case 'v':
+        input->is_verbose = true;
+        return true;
+    default:
+        /* perf needs -f to read another user's file; we never ask who owns it. */
+        return option == 'f';
+    }
+}
+
+struct error *input_options_take(struct input_options *input, int option, char **argv)
+{
+    struct selection *selection = &input->samples.selection;
+    uint64_t jobs;
+    switch (option) {
+    case OPTION_ITRACE:
+        return itrace_parse(optarg, &input->samples.itrace);
+    case 'C':
+        return id_list_parse(optarg, &selection->cpus);
+    case OPTION_PID:
+        return id_list_parse(optarg, &selection->pids);
+    case OPTION_TID:
+        return id_list_parse(optarg, &selection->tids);
+    case 'c':
+        return name_list_parse(optarg, &selection->comms);
+    case OPTION_DSOS:
+        return name_list_parse(optarg, &selection->dsos);
+    case 'S':
+        return name_list_parse(optarg, &selection->symbols);
+    case OPTION_JOBS:
+        TRY(cli_parse_number("--jobs", optarg, 1, MAX_WORKERS, &jobs));
+        input->replay.workers = (unsigned)jobs;
+        return NULL;
+    case OPTION_CHUNK_SIZE:
+        return cli_parse_number("--chunk-size", optarg, 1, UINT32_MAX, &input->replay.chunk_size);
+    default:
+        return take_plain_option(input, option) ? NULL : cli_option_error(option, argv);
+    }
+}
+
+/* pt_settings_load() has reported whatever is wrong with the files. */
+static struct error *find_build_id_cache(struct input_options *input)
+{
+    struct config config;
+    struct error *error = config_init(CONFIG_SCOPE_ALL, NULL, &config);
+    const struct config_entry *entry = error ? NULL : config_find(&config, "buildid.dir");
+    if (entry && entry->value && entry->value[0]) {
+        input->recording.build_id_cache = input->configured_cache = strdup(entry->value);
+        error = input->configured_cache ? NULL : error_no_memory();
+    }
+    config_deinit(&config);
+    return error;
+}
+
+struct error *input_options_open(struct input_options *input, struct recording **recording)
+{
+    TRY(pt_settings_load(&cli_notes, &input->settings));
+    TRY(find_build_id_cache(input));
+    TRY(recording_open(input->path, &input->recording, &cli_notes, recording));
+    struct error *error =
+        input->times ? selection_parse_times(input->times, *recording, &input->samples.selection)
+                     : NULL;
+    if (error) {
+        recording_destroy(*recording);
+        *recording = NULL;
+    }
+    return error;
+}
+
+void input_options_report(const struct input_options *input, const struct feed_counts *counts)
+{
+    if (input->is_verbose) {
+        notes_add(&cli_notes, "%" PRIu64 " chunks began from a guess, and %" PRIu64 " were redone",
+                  counts->guesses, counts->redone);
+    }
+}

@@ -1,0 +1,80 @@
+/*
+ * The options of every command that reads samples: which recording, where its binaries are, and
+ * which samples to make of it. A command lists the groups that it takes among its own options,
+ * and hands to input_options_take() whatever it does not know.
+ */
+#ifndef PTSCOPE_CLI_INPUT_OPTIONS_H
+#define PTSCOPE_CLI_INPUT_OPTIONS_H
+
+#include <getopt.h>
+
+#include "replay/replay.h"
+
+enum {
+    OPTION_CHUNK_SIZE = 256,
+    OPTION_DEMANGLE,
+    OPTION_DSOS,
+    OPTION_ITRACE,
+    OPTION_JOBS,
+    OPTION_KALLSYMS,
+    OPTION_NO_DEMANGLE,
+    OPTION_NO_ITRACE,
+    OPTION_PID,
+    OPTION_SYMFS,
+    OPTION_TID,
+    OPTION_TIME,
+    FIRST_COMMAND_OPTION,
+};
+
+/* clang-format off */
+#define INPUT_SHORT_OPTIONS "fi:k:v"
+#define INPUT_LONG_OPTIONS                                                                         \
+    {"chunk-size", required_argument, NULL, OPTION_CHUNK_SIZE},                                    \
+    {"demangle", no_argument, NULL, OPTION_DEMANGLE},                                              \
+    {"force", no_argument, NULL, 'f'},                                                             \
+    {"input", required_argument, NULL, 'i'},                                                       \
+    {"itrace", optional_argument, NULL, OPTION_ITRACE},                                            \
+    {"jobs", required_argument, NULL, OPTION_JOBS},                                                \
+    {"kallsyms", required_argument, NULL, OPTION_KALLSYMS},                                        \
+    {"no-demangle", no_argument, NULL, OPTION_NO_DEMANGLE},                                        \
+    {"no-itrace", no_argument, NULL, OPTION_NO_ITRACE},                                            \
+    {"symfs", required_argument, NULL, OPTION_SYMFS},                                              \
+    {"verbose", no_argument, NULL, 'v'},                                                           \
+    {"vmlinux", required_argument, NULL, 'k'}
+
+#define SELECTION_SHORT_OPTIONS "C:c:S:"
+#define SELECTION_LONG_OPTIONS                                                                     \
+    {"comms", required_argument, NULL, 'c'},                                                       \
+    {"cpu", required_argument, NULL, 'C'},                                                         \
+    {"dsos", required_argument, NULL, OPTION_DSOS},                                                \
+    {"pid", required_argument, NULL, OPTION_PID},                                                  \
+    {"symbols", required_argument, NULL, 'S'},                                                     \
+    {"tid", required_argument, NULL, OPTION_TID},                                                  \
+    {"time", required_argument, NULL, OPTION_TIME}
+/* clang-format on */
+
+struct input_options {
+    const char *path;
+    const char *times;
+    struct recording_options recording;
+    struct sample_options samples; /* the command supplies its own default for `itrace` */
+    struct replay_options replay;
+    struct pt_settings settings; /* from the configuration, once open */
+    char *configured_cache;
+    bool is_verbose;
+};
+
+void input_options_init(struct input_options *input);
+void input_options_deinit(struct input_options *input);
+
+/* Takes a result of getopt_long(). Anything but the options above is an error. */
+MUST_USE struct error *input_options_take(struct input_options *input, int option, char **argv);
+
+/* Reads the configuration, opens the recording, and completes the selection against it. */
+MUST_USE struct error *input_options_open(struct input_options *input,
+                                          struct recording **recording);
+
+/* With --verbose, says how well the parallel decoding guessed. */
+void input_options_report(const struct input_options *input, const struct feed_counts *counts);
+
+#endif
