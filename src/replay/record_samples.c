@@ -1,4 +1,5 @@
-/* The samples that the recording holds as records, and the errors that its AUX records report. */
+/* The recording's own samples and sideband, and the errors that its AUX records report. */
+#include "machine/sideband.h"
 #include "replay/sampling.h"
 
 static bool reports_lost_trace(const struct sampling *sampling, const struct perf_record *record)
@@ -14,7 +15,8 @@ static bool reports_lost_trace(const struct sampling *sampling, const struct per
 static void push(struct sampling *sampling, const struct sample_detail *detail)
 {
     if (sampling->is_selected) {
-        sampling_push(sampling, (struct sample){SAMPLE_RECORDED, .ip = detail->fields.ip,
+        sampling_push(sampling, (struct sample){SAMPLE_RECORDED, .depth = sampling_depth(sampling),
+                                                .ip = detail->fields.ip,
                                                 .addr = detail->fields.addr, .detail = detail});
     }
 }
@@ -72,41 +74,57 @@ static void add_late_stacks(struct sampling *sampling, struct perf_sample *field
         sampling_add_branches(sampling, fields->ip, true, fields);
 }
 
-struct error *sample_record(struct sampling *sampling, uint32_t epoch)
+static struct error *read_record(struct sampling *sampling, uint32_t epoch,
+                                 struct sample_detail *detail)
 {
-    static const struct step lost = {.kinds = STEP_ERROR, .error = TRACE_ERROR_LOST};
     const struct recording *recording = sampling->sampler->setup->recording;
     const struct perf_record *record = recording->records[epoch].record;
-    bool is_sample = record->type == PERF_RECORD_SAMPLE;
-    if (!is_sample && !reports_lost_trace(sampling, record))
-        return NULL;
-
-    struct sample_detail *detail = sampling_detail(sampling, is_sample ? NULL : &lost);
-    if (!detail)
-        return NULL;
     struct perf_sample *fields = &detail->fields;
-    TRY(perf_sample_parse(recording->file, record, fields));
+    if (record->type < PERF_RECORD_USER_TYPE_START)
+        TRY(perf_sample_parse(recording->file, record, fields));
+    else
+        *fields = (struct perf_sample){.pid = -1, .tid = -1, .cpu = -1};
+    detail->record = record;
+    detail->epoch = epoch;
     detail->misc = record->misc;
 
     struct origin origin = {fields->time, fields->cpu,
                             machine_thread(recording->machine, fields->pid, fields->tid, epoch),
                             machine_kernel_space(recording->machine, epoch)};
     origin.thread.pid = fields->pid;
-    if (!sampling_move_to(sampling, origin))
-        return NULL;
-    if (!is_sample) {
-        sampling_push(sampling, (struct sample){SAMPLE_ERROR, .detail = detail});
-        return NULL;
-    }
+    return sampling_move_to(sampling, origin) ? NULL : error_no_memory();
+}
 
-    uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    sampling->is_selected &=
-        mode != PERF_RECORD_MISC_GUEST_KERNEL && mode != PERF_RECORD_MISC_GUEST_USER;
+static void push_samples(struct sampling *sampling, struct sample_detail *detail)
+{
+    sampling->is_selected &= !record_is_guest(detail->record);
     if (sampling->stack)
-        add_late_stacks(sampling, fields);
-    if (fields->event->attr.sample_type & PERF_SAMPLE_READ)
+        add_late_stacks(sampling, &detail->fields);
+    if (detail->fields.event->attr.sample_type & PERF_SAMPLE_READ)
         push_counters(sampling, detail);
     else
         push(sampling, detail);
+}
+
+struct error *sample_record(struct sampling *sampling, uint32_t epoch)
+{
+    static const struct step lost = {.kinds = STEP_ERROR, .error = TRACE_ERROR_LOST};
+    const struct sampler *sampler = sampling->sampler;
+    const struct perf_record *record = sampler->setup->recording->records[epoch].record;
+    bool is_sample = record->type == PERF_RECORD_SAMPLE;
+    bool is_loss = reports_lost_trace(sampling, record);
+    if (!is_sample && !is_loss && !sampler->options->wants_sideband)
+        return NULL;
+
+    struct sample_detail *detail = sampling_detail(sampling, is_loss ? &lost : NULL);
+    if (!detail)
+        return error_no_memory();
+    TRY(read_record(sampling, epoch, detail));
+    if (is_loss)
+        sampling_push(sampling, (struct sample){SAMPLE_ERROR, .detail = detail});
+    if (is_sample)
+        push_samples(sampling, detail);
+    else if (sampler->options->wants_sideband)
+        sampling_push(sampling, (struct sample){SAMPLE_SIDEBAND, .detail = detail});
     return NULL;
 }

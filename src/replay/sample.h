@@ -23,7 +23,8 @@ enum sample_kind {
 
     SAMPLE_RECORDED = SAMPLE_SYNTHESIZED_KINDS, /* of an event of the file, PEBS included */
     SAMPLE_ERROR,
-    SAMPLE_LOG, /* any step, for --itrace=d */
+    SAMPLE_LOG,      /* any step, for --itrace=d */
+    SAMPLE_SIDEBAND, /* any other of the recording's records */
 };
 
 /* When and where. Samples that follow each other share one for as long as it holds. */
@@ -38,6 +39,8 @@ struct origin {
 struct sample_detail {
     struct perf_sample fields; /* but for those that `struct sample` and its origin have */
     const struct step *step;
+    const struct perf_record *record; /* if it was read from the recording */
+    uint32_t epoch;                   /* just before that record */
     uint32_t stream;
     uint16_t misc;
     uint64_t instructions; /* since the last sample that had an IPC; else 0 */
@@ -53,7 +56,7 @@ struct sample {
     uint8_t first;
     uint8_t count;
     uint16_t flags;
-    uint32_t depth; /* of the call stack after a branch, where that is followed */
+    uint32_t depth; /* of the call stack, where that is followed; for a branch, after it */
     uint64_t ip;
     uint64_t addr;
     const struct origin *origin;

@@ -190,6 +190,7 @@ static void sample_flow(struct sampling *sampling, struct flow_cursor flow)
                                     (uint8_t)run.count, standing_flags,
                                     .ip = run.ip,       .addr = run.taken ? run.next : 0,
                                     .block = run.block};
+            sample.depth = sampling_depth(sampling);
             if (has_stacks)
                 sample_with_stacks(sampling, sample);
             else

@@ -17,6 +17,7 @@ struct sample_options {
     struct selection selection;
     bool wants_depth;
     bool wants_ipc;
+    bool wants_sideband; /* whatever is selected */
 };
 
 /* The totals at the last sample of a kind that had an IPC. */

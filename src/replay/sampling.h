@@ -37,6 +37,11 @@ static inline void sampling_push(struct sampling *sampling, struct sample sample
         sampling->list->failed = true;
 }
 
+static inline uint32_t sampling_depth(const struct sampling *sampling)
+{
+    return sampling->stack ? thread_stack_depth(sampling->stack) : 0;
+}
+
 /* Returns the depth after it. */
 static inline uint32_t sampling_follow_branch(struct sampling *sampling, struct taken_branch branch)
 {

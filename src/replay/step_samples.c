@@ -45,8 +45,10 @@ static struct sample_detail *add(struct sampling *sampling, const struct step *s
     struct sample_detail *detail = sampling_detail(sampling, step);
     if (!detail || !is_shown(sampling, step, sample.ip))
         return detail;
-    if (sample.kind != SAMPLE_BRANCH)
+    if (sample.kind != SAMPLE_BRANCH) {
+        sample.depth = sampling_depth(sampling);
         sampling_add_stacks(sampling, sample.ip, detail);
+    }
     sample.detail = detail;
     sampling_push(sampling, sample);
     return detail;
@@ -168,8 +170,9 @@ static void add_pebs_sample(struct sampling sampling, const struct step *step,
     if (event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK && itrace->branch_stacks &&
         !fields->branches.data)
         sampling_add_branches(&sampling, fields->ip, false, fields);
-    sampling_push(&sampling, (struct sample){SAMPLE_RECORDED, .ip = fields->ip,
-                                             .addr = fields->addr, .detail = detail});
+    sampling_push(&sampling,
+                  (struct sample){SAMPLE_RECORDED, .depth = sampling_depth(&sampling),
+                                  .ip = fields->ip, .addr = fields->addr, .detail = detail});
 }
 
 static void add_pebs(struct sampling *sampling, const struct step *step)
