@@ -93,6 +93,16 @@ static void add_read(struct view *view)
 {
     text_add_escaped(view->out, view->sample->event->name);
     add_fields(view, " %U\n");
+    uint64_t format = view->sample->event->attr.read_format;
+    if (format & PERF_FORMAT_TOTAL_TIME_ENABLED)
+        add_fields(view, "... time enabled : %U\n");
+    if (format & PERF_FORMAT_TOTAL_TIME_RUNNING)
+        add_fields(view, "... time running : %U\n");
+    if (format & PERF_FORMAT_ID)
+        add_fields(view, "... id           : %U\n");
+    if (format & PERF_FORMAT_LOST)
+        add_fields(view, "... lost         : %U\n");
+    add_fields(view, ": unhandled!\n");
 }
 
 static void add_sample(struct view *view)

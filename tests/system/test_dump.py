@@ -46,11 +46,24 @@ class Dump(Case):
                          [". 00000010: d9 c0 05 2c 01 TRIG IP:1 MULT:0 TRBV 0x05 ICNT 300",
                           ". 00000015: d9 00 01 TRIG IP:0 MULT:0 TRBV 0x01"])
 
+    def assert_dump_matches_perf(self, path):
+        expected = self.perf("script", "-f", "-D", "-F", "tid", "-i", path).stdout
+        self.assert_same_text(self.ptscope("script", "-D", "-i", path).stdout,
+                              SCRIPT_LINES.sub(b"", expected))
+
+    def test_what_perf_records_here(self):
+        for options in ("-z -g --switch-events --buildid-mmap", "-s", "-e {cpu-clock,task-clock}:S",
+                        "-I -W -d --data-page-size --call-graph dwarf,64"):
+            with self.subTest(options):
+                done = self.perf("record", "-N", "-o", "perf.data", *options.split(), "--",
+                                 "sh", "-c", "seq 2000000 | cksum", status=None)
+                if done.returncode:
+                    self.skipTest(f"perf cannot record here: {done.stderr[:80]}")
+                self.assert_dump_matches_perf("perf.data")
+
     def test_real_recordings(self):
         paths = [*self.shared("data/pt").iterdir(), *self.shared("scenarios").glob("*.data"),
                  *self.shared("data/sampling").glob("perf.data.*")]
         for path in sorted(paths):
             with self.subTest(path.name):
-                expected = self.perf("script", "-f", "-D", "-F", "tid", "-i", path).stdout
-                self.assert_same_text(self.ptscope("script", "-D", "-i", path).stdout,
-                                      SCRIPT_LINES.sub(b"", expected))
+                self.assert_dump_matches_perf(path)

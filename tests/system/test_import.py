@@ -77,6 +77,14 @@ class Import(Case):
         self.import_trace(trace_of(0x8049000, bits=32), "--elf", "program")
         self.assert_path(program)
 
+    def test_a_raw_image_has_the_width_that_the_trace_says(self):
+        (self.dir / "memory").write_bytes(b"\x40\x40\xcd\x80")  # two INCs, or two REX prefixes
+        for bits, offsets in ((32, [0, 1, 2]), (64, [0])):
+            self.import_trace(pt.PSB + pt.mode_exec(bits) + pt.PSBEND + pt.ip(pt.TIP_PGE, 0x1000)
+                              + pt.ip(pt.TIP_PGD), "--image", "memory:0x1000")
+            listed = self.ptscope("script", "--itrace=i1ie", "-F", "ip").stdout
+            self.assertEqual([int(word, 16) - 0x1000 for word in listed.split()], offsets)
+
     def test_kernel_half(self):
         program = self.build(image.KERNEL_TEXT)
         (self.dir / "memory").write_bytes(program.code)
