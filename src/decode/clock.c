@@ -112,6 +112,15 @@ static void accept_rate(struct clock *clock, const struct clock_rates *rates, ui
     clock->is_calibrated = true;
 }
 
+static bool read_ahead(struct reader *ahead, struct packet *packet)
+{
+    while (ahead->next < ahead->end && !ahead->item_size && is_short_tnt(*ahead->next)) {
+        ahead->next++;
+        ahead->last_was_cyc = false;
+    }
+    return reader_read_tick(ahead, packet) || reader_read(ahead, packet) == READ_PACKET;
+}
+
 /* From an MTC whose cycle is known, looks ahead to the next such MTC. */
 static void calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead)
 {
@@ -121,7 +130,7 @@ static void calibrate(struct clock *clock, const struct clock_rates *rates, stru
     unsigned ratio = 0;
 
     struct packet packet;
-    while (reader_read(&ahead, &packet) == READ_PACKET && !ends_calibration(packet.type)) {
+    while (read_ahead(&ahead, &packet) && !ends_calibration(packet.type)) {
         if (packet.type == PACKET_CYC) {
             cycles += packet.value;
         } else if (packet.type == PACKET_CBR) {

@@ -10,7 +10,7 @@
  *   events.c   events, and the FUP that gives them their address
  *   quick.c    the same without code, for the quick modes
  *   walk.c     one block at a time, with every case
- *   sprint.c   many blocks at a time, with the common cases only
+ *   sprint.c   many blocks at a time, with the common cases only; its moves are in runner.h
  *   emit.c     time, thread and batch
  *   windows.c  the ranges of time that are wanted
  */
@@ -46,18 +46,16 @@ enum goal {
 /* Brent's cycle detection, over direct branches that consume no packet. */
 struct loop_guard {
     uint64_t address;
-    uint32_t branches;
     uint32_t span;
     uint32_t left;
 };
 
-/* Notes a direct branch. True if it closes an endless loop. */
-static inline bool loop_guard_trips(struct loop_guard *guard, uint64_t to, uint32_t max_loops)
+/* Takes a direct branch that follows `before` others, unless it closes an endless loop. */
+static inline bool loop_guard_trips(struct loop_guard *guard, uint32_t before, uint64_t to,
+                                    uint32_t max_loops)
 {
-    uint32_t before = guard->branches++;
     if (before == 1) {
-        guard->address = to;
-        guard->span = guard->left = 1;
+        *guard = (struct loop_guard){to, 1, 1};
     } else if (before > 1) {
         if (before > max_loops || to == guard->address)
             return true;
@@ -120,6 +118,7 @@ struct decoder_state {
     bool shown_interrupts_enabled;
     struct cpu_mode mode;
     struct cpu_mode next_mode;
+    uint32_t direct_branches;
     struct loop_guard loop;
 
     const uint8_t *last_code; /* the last instruction walked */
@@ -277,6 +276,8 @@ void emit_settle(struct decoder *decoder);
 void emit_flow_mark(struct decoder *decoder, uint64_t ip);
 void emit_flow(struct decoder *decoder, const struct flow_run *run);
 void emit_branch(struct decoder *decoder, const struct flow_run *run);
+void emit_timed_block(struct decoder *decoder, const struct block *block, uint64_t ip, bool taken,
+                      uint64_t next);
 void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to);
 void emit_error(struct decoder *decoder, enum trace_error error);
 void emit_end(struct decoder *decoder);

@@ -18,7 +18,8 @@ static void drop_goal(struct decoder *decoder)
     state->tnt = NO_TNT;
     state->target = 0;
     state->has_target = false;
-    memset(&state->loop, 0, sizeof(state->loop));
+    state->direct_branches = 0;
+    state->loop = (struct loop_guard){0};
     decoder->is_settled = false;
 }
 

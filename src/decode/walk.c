@@ -227,7 +227,7 @@ static void arrive(struct decoder *decoder)
     struct decoder_state *state = &decoder->state;
     enum goal goal = state->goal;
     state->goal = GOAL_NONE;
-    state->loop.branches = 0;
+    state->direct_branches = 0;
     if (goal == GOAL_ASYNC && is_final_vm_entry(decoder))
         return;
     note_instruction(decoder, NULL, 0, INSN_OTHER);
@@ -316,7 +316,7 @@ static bool is_disable_target(const struct decoder *decoder, uint64_t ip)
 static void end_trace(struct decoder *decoder, uint64_t from, uint64_t to)
 {
     decoder->state.goal = GOAL_NONE;
-    decoder->state.loop.branches = 0;
+    decoder->state.direct_branches = 0;
     packets_stop_tracing(decoder);
     decoder->step.flags |= FLOW_TRACE_END;
     emit_step(decoder, STEP_BRANCH, from, to);
@@ -345,7 +345,8 @@ static void take_direct(struct decoder *decoder, struct flow_run *run)
 {
     struct decoder_state *state = &decoder->state;
     take_edge(decoder, run, EDGE_TAKEN);
-    if (loop_guard_trips(&state->loop, run->next, decoder->setup->max_loops)) {
+    if (loop_guard_trips(&state->loop, state->direct_branches++, run->next,
+                         decoder->setup->max_loops)) {
         sync_lose(decoder, TRACE_ERROR_ENDLESS_LOOP);
     } else if (state->goal == GOAL_DISABLE &&
                (is_disable_target(decoder, run->next) || is_filtered_out(decoder, run->next))) {
@@ -413,7 +414,7 @@ static void take_indirect(struct decoder *decoder, struct flow_run *run)
         return;
     }
     bool has_target = is_deferred || state->has_target;
-    jump_to(decoder, has_target ? state->last_ip : run->ip);
+    leave_by(decoder, NULL, EDGE_NEXT, has_target ? state->last_ip : run->ip);
     run->next = has_target ? state->ip : 0;
     packets_cross(decoder);
 
@@ -445,7 +446,7 @@ static void walk_last_instruction(struct decoder *decoder, bool is_sample)
     struct return_address top =
         kind == INSN_RETURN ? pop_return(decoder) : (struct return_address){0};
     if (kind == INSN_CONDITIONAL || insn_is_indirect(kind))
-        state->loop.branches = 0;
+        state->direct_branches = 0;
 
     if (kind == INSN_WRITE_CR3)
         pass_cr3_write(decoder, &run);

@@ -197,7 +197,7 @@ static union perf_mem_data_src locate_data(unsigned encoding, bool is_crestmont)
         bool is_remote;
         uint16_t snoop[2]; /* on Gracemont, on Crestmont */
     } sources[16] = {
-        {PERF_MEM_LVL_L3, PERF_MEM_LVLNUM_L3, false, {PERF_MEM_SNOOP_NA, PERF_MEM_SNOOP_NA}},
+        {0, PERF_MEM_LVLNUM_L3, false, {PERF_MEM_SNOOP_NA, PERF_MEM_SNOOP_NA}},
         {PERF_MEM_LVL_L1, PERF_MEM_LVLNUM_L1, false, {NONE, NONE}},
         {PERF_MEM_LVL_LFB, PERF_MEM_LVLNUM_LFB, false, {NONE, NONE}},
         {PERF_MEM_LVL_L2, PERF_MEM_LVLNUM_L2, false, {NONE, NONE}},
