@@ -1,6 +1,7 @@
 #include "machine/jit.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/order.h"
 #include "image/jitdump.h"
@@ -19,6 +20,7 @@ struct jit_code {
 struct dump_reader {
     struct jit *jit;
     struct catalog *catalog;
+    const char *recording_path;
     const struct time_conversion *clock;
     bool has_times; /* else all of a dump's code follows its announcement */
     struct map seen;
@@ -68,14 +70,32 @@ static struct error *add_code(struct dump_reader *reader, const struct jitdump_c
     return vec_push(&reader->jit->codes, code) ? NULL : error_no_memory();
 }
 
+/* A dump that was moved with the recording lies beside it, alone or in its folder. */
+static const char *locate_dump(const struct dump_reader *reader, struct path *path)
+{
+    const char *recorded = reader->map.path;
+    if (access(search_path(&reader->catalog->search, path, "%s", recorded), F_OK) == 0)
+        return path->text;
+
+    const char *name = strrchr(recorded, '/');
+    const char *folder = memrchr(recorded, '/', (size_t)(name - recorded));
+    const char *tails[] = {folder ? folder : name, name};
+    int length = (int)(basename(reader->recording_path) - reader->recording_path);
+    for (size_t i = 0; i < ARRAY_SIZE(tails); i++) {
+        path_format(path, "%.*s%s", length, reader->recording_path, tails[i] + 1);
+        if (access(path->text, F_OK) == 0)
+            return path->text;
+    }
+    return search_path(&reader->catalog->search, path, "%s", recorded);
+}
+
 static struct error *read_dump(struct dump_reader *reader)
 {
     struct path path;
     struct binary file;
     if (!vec_reserve(&reader->jit->files, 1))
         return error_no_memory();
-    search_path(&reader->catalog->search, &path, "%s", reader->map.path);
-    TRY(binary_open(path.text, &(struct build_id){0}, &file));
+    TRY(binary_open(locate_dump(reader, &path), &(struct build_id){0}, &file));
     reader->jit->files.items[reader->jit->files.count++] = file;
 
     struct jitdump dump;
@@ -168,6 +188,7 @@ struct error *jit_init(const struct recording *recording, struct catalog *catalo
     struct dump_reader reader = {
         .jit = jit,
         .catalog = catalog,
+        .recording_path = recording->file->directory ?: recording->file->path,
         .clock = find_clock(recording, &clock),
         .has_times = records->count && vec_last(records)->time,
     };

@@ -217,8 +217,8 @@ class Generated(TraceCase):
         with self.dump.open("ab") as file:
             file.write(struct.pack("<IIQ", code_move, 16 + len(body), tsc) + body)
 
-    def addresses(self):
-        lines, notes = self.decode()
+    def addresses(self, *options):
+        lines, notes = self.decode(*options)
         self.assertEqual(notes, [])
         return [int(line.split()[0], 16) - BASE for line in lines]
 
@@ -271,6 +271,16 @@ class Generated(TraceCase):
         (self.dir / f"root/tmp/perf-{MAIN.pid}.map").write_text(f"{BASE:x} 7 hot loop\n")
         self.assertEqual(self.decode("--symfs", "root"), ([
             f"{BASE + offset:x} hot loop (/tmp/perf-{MAIN.pid}.map)" for offset in (0, 5)], []))
+
+    def test_dump_that_moved_with_the_recording(self):
+        trace = self.start()
+        self.load(500, "only", BASE, NOP + SYSCALL)
+        trace.visit(1000, BASE)
+        (self.dir / "moved" / self.dir.name).mkdir(parents=True)
+        trace.finish(self.dir / "moved/perf.data")
+        for folder in (f"moved/{self.dir.name}", "moved"):
+            self.dump = self.dump.rename(self.dir / folder / self.dump.name)
+            self.assertEqual(self.addresses("-i", "moved/perf.data"), [0, 1])
 
     def test_many_small_loads(self):
         count = 2000 if SANITIZED else 20000
