@@ -51,7 +51,13 @@ struct error *cli_option_error(int result, char *const *argv)
         return error_create("option '%s' needs a value", option);
     if (is_long && optopt && strchr(word, '='))
         return error_create("option '%.*s' takes no value", (int)strcspn(word, "="), word);
-    return error_create("unknown option '%s'; see 'ptscope %s --help'", option, argv[0]);
+    return error_create("unsupported or unknown option '%s'; see 'ptscope %s --help'", option,
+                        argv[0]);
+}
+
+struct error *cli_unsupported(const char *what)
+{
+    return error_create("%s is unsupported: this is ptscope, which has only a part of perf", what);
 }
 
 struct error *cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most,

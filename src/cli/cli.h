@@ -22,6 +22,9 @@ int cli_usage_error(struct error *error);
 /* The error for a '?' or ':' from getopt_long(), whose option string must start with ':'. */
 RETURNS_ERROR struct error *cli_option_error(int result, char *const *argv);
 
+/* The error for something of perf's that ptscope lacks, such as "the option --tui". */
+RETURNS_ERROR struct error *cli_unsupported(const char *what);
+
 /* A whole number from `least` to `most`, in decimal or with 0x. `option` names it in the error. */
 MUST_USE struct error *cli_parse_number(const char *option, const char *text, uint64_t least,
                                         uint64_t most, uint64_t *value);

@@ -68,7 +68,7 @@ static void put_groups(struct text *out, const struct perf_group *groups, size_t
 {
     put_u32(out, (uint32_t)count);
     for (size_t i = 0; i < count; i++) {
-        put_counted_string(out, groups[i].name ? groups[i].name : "{anon_group}");
+        put_counted_string(out, groups[i].name ? groups[i].name : PERF_ANONYMOUS_GROUP);
         put_u32(out, groups[i].leader);
         put_u32(out, groups[i].count);
     }

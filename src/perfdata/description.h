@@ -21,13 +21,6 @@ struct perf_host {
     uint32_t cpus_online;
 };
 
-/* Consecutive events. Groups do not overlap, and come in the order of their leaders. */
-struct perf_group {
-    const char *name; /* may be NULL */
-    uint32_t leader;  /* an index */
-    uint32_t count;   /* the leader included */
-};
-
 struct perf_pmu_name {
     uint32_t type;
     const char *name;

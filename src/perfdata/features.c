@@ -87,9 +87,36 @@ static struct error *parse_event_names(struct reader *reader, struct cursor *cur
     return NULL;
 }
 
+static struct error *parse_groups(struct reader *reader, struct cursor *cursor)
+{
+    struct perf_group *groups = arena_alloc(&reader->arena, reader->events.count * sizeof(*groups));
+    if (!groups)
+        return error_no_memory();
+    reader->file.features.groups = groups;
+
+    uint64_t first_free = 0;
+    for (uint32_t left = cursor->size ? take_u32(reader, cursor) : 0; left > 0; left--) {
+        struct perf_group group = {.name = take_string(reader, cursor)};
+        group.leader = take_u32(reader, cursor);
+        group.count = take_u32(reader, cursor);
+        cursor->overrun |= group.leader < first_free || group.count == 0;
+        first_free = (uint64_t)group.leader + group.count;
+        cursor->overrun |= first_free > reader->events.count;
+        if (cursor->overrun)
+            break;
+        if (strcmp(group.name, PERF_ANONYMOUS_GROUP) == 0)
+            group.name = NULL;
+        groups[reader->file.features.group_count++] = group;
+    }
+    return NULL;
+}
+
 struct error *reader_parse_features(struct reader *reader)
 {
     struct cursor *bodies = reader->features;
+    memcpy(reader->file.features.bodies, bodies, sizeof(reader->features));
+    reader->file.is_swapped = reader->swapped;
+    TRY(parse_groups(reader, &bodies[PERF_FEATURE_GROUP_DESC]));
     TRY(parse_build_ids(reader, &bodies[PERF_FEATURE_BUILD_ID]));
     TRY(parse_event_names(reader, &bodies[PERF_FEATURE_EVENT_DESC]));
 

@@ -14,6 +14,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "perfdata/format.h"
 
 /* The records that the perf tool adds to the kernel's. */
 enum {
@@ -62,6 +63,13 @@ struct perf_event {
     size_t id_count;
 };
 
+/* Consecutive events. Groups do not overlap, and come in the order of their leaders. */
+struct perf_group {
+    const char *name; /* may be NULL */
+    uint32_t leader;  /* an index */
+    uint32_t count;   /* the leader included */
+};
+
 /* One opened instance of an event. The last three come from ID_INDEX, and are -1 without it. */
 struct perf_id {
     const struct perf_event *event;
@@ -97,12 +105,17 @@ struct perf_features {
     bool has_auxtrace;
     const uint8_t *tracing_data;
     size_t tracing_data_size;
+    const struct perf_group *groups;
+    size_t group_count;
+    /* By id, in the file's byte order. `data` is NULL where the feature is absent. */
+    struct cursor bodies[PERF_FEATURE_END];
 };
 
 struct perf_file {
     const char *path;
     const char *directory; /* for the directory form, else NULL */
     bool is_pipe;
+    bool is_swapped; /* it is big-endian */
     const struct perf_event *events;
     size_t event_count;
     const struct perf_record *records; /* in file order */

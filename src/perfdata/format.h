@@ -13,6 +13,7 @@
 
 #define PERF_MAGIC 0x32454c4946524550ULL     /* "PERFILE2" */
 #define PERF_OLD_MAGIC 0x454c494646524550ULL /* "PERFFILE", before Linux 3.4 */
+#define PERF_ANONYMOUS_GROUP "{anon_group}"
 
 enum {
     PERF_PIPE_HEADER_SIZE = 16,
@@ -53,6 +54,7 @@ enum perf_feature_id {
     PERF_FEATURE_PMU_MAPPINGS = 16,
     PERF_FEATURE_GROUP_DESC = 17,
     PERF_FEATURE_AUXTRACE = 18,
+    PERF_FEATURE_SAMPLE_TIME = 21,
     PERF_FEATURE_DIR_FORMAT = 24,
     PERF_FEATURE_COMPRESSED = 27,
     PERF_FEATURE_END = 32, /* the first that perf 6.1 lacks; it ends the features of a pipe */

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "event/sysfs.h"
+#include "image/folder.h"
 #include "image/search.h"
-#include "record/folder.h"
 #include "record/functions.h"
 
 #define KCORE_PATH "/proc/kcore"

@@ -1,6 +1,6 @@
 /* Makes folders, and files that only their owner can read and that appear whole or not at all. */
-#ifndef PTSCOPE_RECORD_FOLDER_H
-#define PTSCOPE_RECORD_FOLDER_H
+#ifndef PTSCOPE_IMAGE_FOLDER_H
+#define PTSCOPE_IMAGE_FOLDER_H
 
 #include <stddef.h>
 

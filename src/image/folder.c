@@ -1,4 +1,4 @@
-#include "record/folder.h"
+#include "image/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
