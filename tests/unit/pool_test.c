@@ -1,0 +1,68 @@
+#include "base/pool.h"
+
+#include "support.h"
+
+enum {
+    TASK_COUNT = 500
+};
+
+struct counted_task {
+    struct task task;
+    unsigned runs;
+    unsigned worker;
+};
+
+static void count_run(struct task *task, unsigned worker)
+{
+    struct counted_task *counted = (struct counted_task *)task;
+    counted->runs++;
+    counted->worker = worker;
+}
+
+static void each_task_runs_once_for_each_submission(void **state)
+{
+    (void)state;
+    for (unsigned workers = 1; workers <= 8; workers *= 2) {
+        struct pool *pool;
+        assert_ok(pool_create(workers, &pool));
+        struct counted_task tasks[TASK_COUNT] = {0};
+        for (unsigned round = 1; round <= 3; round++) {
+            for (size_t i = 0; i < TASK_COUNT; i++) {
+                tasks[i].task.run = count_run;
+                pool_submit(pool, &tasks[i].task);
+            }
+            for (size_t i = TASK_COUNT; i-- > 0;) {
+                pool_wait(pool, &tasks[i].task);
+                assert_int_equal(tasks[i].runs, round);
+                assert_in_range(tasks[i].worker, 0, workers - 1);
+            }
+        }
+        pool_destroy(pool);
+    }
+}
+
+static void a_cancelled_task_does_not_run(void **state)
+{
+    (void)state;
+    struct pool *pool;
+    assert_ok(pool_create(1, &pool));
+    struct counted_task cancelled = {.task.run = count_run};
+    struct counted_task kept = {.task.run = count_run};
+    pool_submit(pool, &cancelled.task);
+    pool_submit(pool, &kept.task);
+    pool_cancel(pool, &cancelled.task);
+    pool_wait(pool, &cancelled.task);
+    pool_wait(pool, &kept.task);
+    pool_destroy(pool);
+    assert_int_equal(cancelled.runs, 0);
+    assert_int_equal(kept.runs, 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_task_runs_once_for_each_submission),
+        cmocka_unit_test(a_cancelled_task_does_not_run),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
