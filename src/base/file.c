@@ -25,6 +25,8 @@ static struct error *map_descriptor(int fd, const char *path, struct mapped_file
 
 struct error *open_regular_file(const char *path, int *fd)
 {
+    *fd = -1;
+
     /* Opening a device can have effects, so look first. */
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
