@@ -17,8 +17,8 @@ class SharedTraces(Case):
     def test_skylake(self):
         text = self.check("data/pt/perf.data.intel_pt-4.14", [], ["--itrace=e"], ["--call-trace"],
                           ["--itrace=qibe", "-F", "+flags"], ["--itrace=qqi"], ["--itrace=bep"])
-        counts = [text.count(word) for word in (b" branches:", b"trace error", b" psb:", b" cbr: 2")]
-        self.assertEqual(counts, [619, 114, 10, 2])
+        words = b" branches:", b"trace error", b" psb:", b" cbr: 2"
+        self.assertEqual([text.count(word) for word in words], [619, 114, 10, 2])
 
     def test_trace_inside_samples(self):
         text = self.check("data/pt/ptwrite-aux-sample.data", ["--itrace=wpe"])
