@@ -6,8 +6,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "base/text.h"
+#include "base/file.h"
 
 /* Messages quote paths and recorded names, which may hold anything. */
 static void print_message(void *context, const char *message)
@@ -25,7 +27,11 @@ static int report(struct error *error, int status)
 {
     if (!error)
         return EXIT_OK;
-    print_message(NULL, error_message(error));
+    /* Where SIGPIPE is ignored, a reader that has had enough shows as an error. */
+    if (error_errno(error) == EPIPE)
+        status = EXIT_CLOSED_PIPE;
+    else
+        print_message(NULL, error_message(error));
     error_destroy(error);
     return status;
 }
@@ -57,7 +63,15 @@ struct error *cli_option_error(int result, char *const *argv)
 
 struct error *cli_unsupported(const char *what)
 {
-    return error_create("%s is unsupported: this is ptscope, which has only a part of perf", what);
+    return error_create("'%s' is unsupported: this is ptscope, which has only a part of perf",
+                        what);
+}
+
+struct error *cli_expect_no_arguments(int argc, char *const *argv)
+{
+    if (optind == argc)
+        return NULL;
+    return error_create("unexpected argument '%s'; a recording is given with -i", argv[optind]);
 }
 
 struct error *cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most,
@@ -71,4 +85,19 @@ struct error *cli_parse_number(const char *option, const char *text, uint64_t le
                             least, most, text);
     }
     return NULL;
+}
+
+const char *cli_default_input(void)
+{
+    struct stat status;
+    return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode) ? "-" : "perf.data";
+}
+
+struct error *cli_print(struct text *text)
+{
+    struct error *error = text->failed
+                              ? error_no_memory()
+                              : write_all(STDOUT_FILENO, text->data, text->size, "standard output");
+    text_deinit(text);
+    return error;
 }

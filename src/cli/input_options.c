@@ -4,11 +4,12 @@
 
 #include "cli/cli.h"
 #include "config/config.h"
+#include "image/search.h"
 
 void input_options_init(struct input_options *input)
 {
     *input = (struct input_options){
-        .path = "perf.data",
+        .path = cli_default_input(),
         .replay.workers = MIN(available_cpus(), (unsigned)MAX_WORKERS),
     };
 }
@@ -101,7 +102,8 @@ static struct error *find_build_id_cache(struct input_options *input)
 struct error *input_options_open(struct input_options *input, struct recording **recording)
 {
     TRY(pt_settings_load(&cli_notes, &input->settings));
-    TRY(find_build_id_cache(input));
+    if (!getenv(BUILD_ID_CACHE_VARIABLE))
+        TRY(find_build_id_cache(input));
     TRY(recording_open(input->path, &input->recording, &cli_notes, recording));
     struct error *error =
         input->times ? selection_parse_times(input->times, *recording, &input->samples.selection)

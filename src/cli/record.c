@@ -13,11 +13,7 @@ static struct error *print_attrs(const struct record_request *request)
     struct text lines = {0};
     vec_for_each (event, &request->list.events)
         event_describe(event, &lines);
-    struct error *error = lines.failed
-                              ? error_no_memory()
-                              : write_all(STDOUT_FILENO, lines.data, lines.size, "standard output");
-    text_deinit(&lines);
-    return error;
+    return cli_print(&lines);
 }
 
 static const char *plural(uint64_t count)

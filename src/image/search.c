@@ -40,6 +40,9 @@ const char *search_path(const struct search *search, struct path *path, const ch
 
 const char *search_default_cache(struct path *path)
 {
+    const char *chosen = getenv(BUILD_ID_CACHE_VARIABLE);
+    if (chosen && *chosen)
+        return path_format(path, "%s", chosen);
     const char *home = getenv("HOME");
     return path_format(path, "%s/.debug", home ? home : ".");
 }

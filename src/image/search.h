@@ -22,6 +22,10 @@ const char *path_format(struct path *path, const char *format, ...) PRINTF_LIKE(
 const char *search_path(const struct search *search, struct path *path, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+/* perf's global option --buildid-dir sets it. */
+#define BUILD_ID_CACHE_VARIABLE "PERF_BUILDID_DIR"
+
+/* The folder that the variable names, else ~/.debug. */
 const char *search_default_cache(struct path *path);
 
 /* The cache's file of a kind: "elf", "debug" or "vdso". The id must not be empty. */

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/order.h"
 #include "perfdata/input.h"
 #include "perfdata/reader.h"
 
@@ -151,6 +152,15 @@ void perf_file_destroy(struct perf_file *file)
 const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id)
 {
     return map_get(&((const struct reader *)file)->ids, id);
+}
+
+struct perf_group perf_file_group_at(const struct perf_file *file, size_t event)
+{
+    const struct perf_group *groups = file->features.groups;
+    size_t count = file->features.group_count;
+    size_t found = PARTITION_POINT(i, count, groups[i].leader < event);
+    bool leads = found < count && groups[found].leader == event;
+    return leads ? groups[found] : (struct perf_group){NULL, (uint32_t)event, 1};
 }
 
 /* Only a mapped file can be read again; what was decompressed or swapped would be lost. */

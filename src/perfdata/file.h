@@ -132,6 +132,9 @@ void perf_file_destroy(struct perf_file *file);
 /* NULL if no event has the id. */
 const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id);
 
+/* The group that the event at an index leads, which may be of that event alone. */
+struct perf_group perf_file_group_at(const struct perf_file *file, size_t event);
+
 /* Lets the kernel reclaim the pages of a range that has been used. It stays readable. */
 void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t size);
 
