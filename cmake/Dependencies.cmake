@@ -7,6 +7,7 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 find_path(LIBPFM_HEADERS perfmon/pfmlib.h REQUIRED) # the library is loaded on demand
+find_path(DEBUGINFOD_HEADERS elfutils/debuginfod.h REQUIRED) # likewise
 
 set(PTSCOPE_LIBRARIES
   Threads::Threads

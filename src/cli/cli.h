@@ -45,6 +45,7 @@ int command_buildid_list(int argc, char **argv);
 int command_config(int argc, char **argv);
 int command_evlist(int argc, char **argv);
 int command_import(int argc, char **argv);
+int command_inject(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_record(int argc, char **argv);
 int command_script(int argc, char **argv);

@@ -25,6 +25,7 @@ static const struct command {
     {"list", command_list, "list the events, and what Intel PT can do here"},
     {"record", command_record, "run a command, or watch running code, and save its trace"},
     {"script", command_script, "decode a recording and print its samples"},
+    {"inject", command_inject, "rewrite a recording with samples in place of its trace"},
     {"evlist", command_evlist, "list a recording's events"},
     {"buildid-list", command_buildid_list, "list the build ids of a recording's binaries"},
     {"import", command_import, "wrap a raw trace from another tool into a perf.data"},

@@ -16,7 +16,8 @@ struct error *jitdump_init(struct code_bytes file, struct jitdump *dump)
     uint32_t magic = cursor_u32(&cursor);
     uint32_t version = cursor_u32(&cursor);
     uint32_t size = cursor_u32(&cursor);
-    cursor_bytes(&cursor, 3 * sizeof(uint32_t) + sizeof(uint64_t)); /* machine, pad, pid, time */
+    uint16_t machine = (uint16_t)cursor_u32(&cursor);
+    cursor_bytes(&cursor, 2 * sizeof(uint32_t) + sizeof(uint64_t)); /* pad, pid, time */
     uint64_t flags = cursor_u64(&cursor);
     cursor_bytes(&cursor, (uint64_t)size - JITDUMP_HEADER_SIZE);
 
@@ -27,7 +28,7 @@ struct error *jitdump_init(struct code_bytes file, struct jitdump *dump)
                             JITDUMP_VERSION);
     if (flags & ~(uint64_t)JITDUMP_FLAG_ARCH_TIMESTAMP)
         return error_create("its header has unknown flags");
-    *dump = (struct jitdump){cursor, flags & JITDUMP_FLAG_ARCH_TIMESTAMP};
+    *dump = (struct jitdump){cursor, flags & JITDUMP_FLAG_ARCH_TIMESTAMP, machine};
     return NULL;
 }
 

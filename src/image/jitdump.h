@@ -22,6 +22,7 @@ enum {
 struct jitdump {
     struct cursor records;
     bool has_tsc_times; /* else they are in the recording's clock */
+    uint16_t machine;   /* ELF's number for it */
 };
 
 struct jitdump_code {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "image/debuginfod.h"
 #include "image/elf_symbols.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
@@ -64,6 +65,14 @@ const char *search_cache_path(const struct search *search, const struct build_id
                                        : path_format(path, "%s/%s", entry.text, kind);
 }
 
+static bool open_from_debuginfod(const struct build_id *id, struct binary *binary)
+{
+    struct path path;
+    if (debuginfod_fetch(id, DEBUGINFOD_EXECUTABLE, &path))
+        error_destroy(binary_open(path.text, id, binary));
+    return binary->elf;
+}
+
 struct error *search_code(const struct search *search, const char *name, const struct build_id *id,
                           struct binary *binary)
 {
@@ -74,6 +83,10 @@ struct error *search_code(const struct search *search, const char *name, const s
         return NULL;
 
     struct error *error = binary_open(search_path(search, &path, "%s", name), id, binary);
+    if (error && open_from_debuginfod(id, binary)) {
+        error_destroy(error);
+        error = NULL;
+    }
     if (error && not_cached) {
         struct error *both =
             error_create("%s; %s", error_message(error), error_message(not_cached));
@@ -158,4 +171,10 @@ void search_symbols(const struct search *search, const char *name, const struct 
     offer(files, search_path(search, &path, "%.*s/.debug%s", length, name, name + length), id);
     if (strncmp(name, "/usr/lib/", strlen("/usr/lib/")) == 0)
         offer(files, search_path(search, &path, DEBUG_ROOT "%s", name + strlen("/usr")), id);
+
+    if (!files->full.elf && debuginfod_fetch(id, DEBUGINFOD_DEBUGINFO, &path))
+        offer(files, path.text, id);
+    /* A file that is here has been offered already. */
+    if (!own_id.size && !files->dynamic.elf && debuginfod_fetch(id, DEBUGINFOD_EXECUTABLE, &path))
+        offer(files, path.text, id);
 }

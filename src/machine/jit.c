@@ -6,17 +6,6 @@
 #include "base/order.h"
 #include "image/jitdump.h"
 
-struct jit_code {
-    struct perf_record record; /* first, so that a pointer to it leads here */
-    uint64_t time;
-    size_t marker; /* the place among the records of the MMAP that announced the dump */
-    size_t sequence;
-    int32_t pid;
-    uint64_t address;
-    struct code_bytes bytes;
-    struct dso *dso; /* NULL for code with no name */
-};
-
 struct dump_reader {
     struct jit *jit;
     struct catalog *catalog;
@@ -27,18 +16,23 @@ struct dump_reader {
 
     /* The current dump. */
     struct mmap_record map;
+    const struct jit_dump *dump;
     size_t marker;
     uint64_t marker_time;
     struct map loads; /* copies of its loads, by their index */
     struct arena copies;
 };
 
+const char *jitted_path(const char *dump, const struct jitdump_code *load, struct path *path)
+{
+    return path_format(path, "%.*sjitted-%" PRIu32 "-%" PRIu64 ".so", (int)(basename(dump) - dump),
+                       dump, load->pid, load->index);
+}
+
 static struct dso *name_function(struct dump_reader *reader, const struct jitdump_code *load)
 {
-    const char *dump = reader->map.path;
     struct path path;
-    path_format(&path, "%.*s/jitted-%" PRIu32 "-%" PRIu64 ".so", (int)(strrchr(dump, '/') - dump),
-                dump, load->pid, load->index);
+    jitted_path(reader->map.path, load, &path);
     struct generated_function function = {load->name, load->size, {load->bytes, load->size}, false};
     return catalog_generated(reader->catalog, path.text, &function);
 }
@@ -53,13 +47,17 @@ static struct error *add_code(struct dump_reader *reader, const struct jitdump_c
         .pid = reader->map.pid,
         .address = entry->address,
         .bytes = {entry->bytes, entry->size},
+        .dump = reader->dump,
+        .load = *entry,
+        .is_move = !entry->bytes,
     };
-    if (!entry->bytes) {
+    if (code.is_move) {
         const struct jit_code *load = map_get(&reader->loads, entry->index);
         if (!load)
             return NULL;
         code.bytes = load->bytes;
         code.dso = load->dso;
+        code.load = load->load;
     } else {
         if (entry->name[0] && !(code.dso = name_function(reader, entry)))
             return error_no_memory();
@@ -89,6 +87,19 @@ static const char *locate_dump(const struct dump_reader *reader, struct path *pa
     return search_path(&reader->catalog->search, path, "%s", recorded);
 }
 
+static struct error *describe_dump(struct dump_reader *reader, const char *found, uint16_t machine)
+{
+    struct arena *arena = &reader->catalog->arena;
+    struct path usual, absolute;
+    search_path(&reader->catalog->search, &usual, "%s", reader->map.path);
+    bool has_moved = strcmp(found, usual.text) != 0 && realpath(found, absolute.text);
+    struct jit_dump dump = {
+        has_moved ? arena_strndup(arena, absolute.text, SIZE_MAX) : reader->map.path,
+        arena_strndup(arena, has_moved ? absolute.text : found, SIZE_MAX), machine};
+    reader->dump = arena_copy(arena, &dump, sizeof(dump));
+    return reader->dump && dump.path && dump.found_path ? NULL : error_no_memory();
+}
+
 static struct error *read_dump(struct dump_reader *reader)
 {
     struct path path;
@@ -100,6 +111,7 @@ static struct error *read_dump(struct dump_reader *reader)
 
     struct jitdump dump;
     TRY(jitdump_init(file.bytes, &dump));
+    TRY(describe_dump(reader, path.text, dump.machine));
     if (dump.has_tsc_times && reader->has_times && !reader->clock)
         return error_create("its times are in TSC ticks, which the recording cannot convert");
     for (struct jitdump_code entry; jitdump_next(&dump, &entry);) {
@@ -216,7 +228,7 @@ void jit_deinit(struct jit *jit)
 
 struct error *jit_apply(struct tasks *tasks, const struct perf_record *record, uint32_t epoch)
 {
-    const struct jit_code *code = (const struct jit_code *)record;
+    const struct jit_code *code = jit_code_of(record);
     struct process *process = tasks_process(tasks, code->pid, code->pid, epoch);
     if (!process)
         return error_no_memory();

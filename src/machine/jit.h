@@ -8,10 +8,40 @@
 #ifndef PTSCOPE_MACHINE_JIT_H
 #define PTSCOPE_MACHINE_JIT_H
 
+#include "image/jitdump.h"
 #include "machine/recording.h"
 #include "machine/tasks.h"
 
 typedef VEC(struct timed_record) record_list;
+
+struct jit_dump {
+    const char *path;       /* for a new recording to name it by */
+    const char *found_path; /* on this machine */
+    uint16_t machine;       /* ELF's number for it */
+};
+
+struct jit_code {
+    struct perf_record record; /* first, so that a pointer to it leads here */
+    uint64_t time;
+    size_t marker; /* the place among the records of the MMAP that announced the dump */
+    size_t sequence;
+    int32_t pid;
+    uint64_t address;
+    struct code_bytes bytes;
+    struct dso *dso; /* NULL for code with no name */
+    const struct jit_dump *dump;
+    struct jitdump_code load; /* for a move, that of the code which it moves */
+    bool is_move;
+};
+
+/* NULL unless the record's type is RECORD_JIT_CODE. */
+static inline const struct jit_code *jit_code_of(const struct perf_record *record)
+{
+    return record->type == RECORD_JIT_CODE ? (const struct jit_code *)record : NULL;
+}
+
+/* The name of a function's ELF file, beside a dump. */
+const char *jitted_path(const char *dump, const struct jitdump_code *load, struct path *path);
 
 struct jit {
     VEC(struct jit_code) codes;

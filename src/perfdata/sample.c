@@ -191,6 +191,11 @@ static uint64_t origin_fields(const struct perf_event *event)
     return event->attr.sample_id_all ? event->attr.sample_type & ORIGIN_FIELDS : 0;
 }
 
+size_t perf_origin_size(const struct perf_event *event)
+{
+    return count_bits(origin_fields(event)) * sizeof(uint64_t);
+}
+
 static void take_origin(struct fields *fields, uint64_t type, struct perf_sample *sample)
 {
     cursor_bytes(&fields->cursor,

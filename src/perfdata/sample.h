@@ -52,4 +52,7 @@ MUST_USE struct error *perf_sample_parse(const struct perf_file *file,
                                          const struct perf_record *record,
                                          struct perf_sample *sample);
 
+/* How many bytes at the end of the event's other records tell their origin. */
+size_t perf_origin_size(const struct perf_event *event);
+
 #endif

@@ -31,7 +31,7 @@ static void remove_recording(const char *path)
         remove(path_format(&name, "%s%s", path, names[i]));
 }
 
-static bool is_folder_form(const char *path)
+bool kcore_folder_exists(const char *path)
 {
     struct path name;
     return access(path_format(&name, "%s/kcore_dir", path), F_OK) == 0;
@@ -45,10 +45,11 @@ struct error *kcore_folder_back_up(const char *path, bool new_is_folder, bool *m
     if (strcmp(path, "-") == 0 || lstat(path, &status) != 0)
         return NULL;
     bool is_file = S_ISREG(status.st_mode);
-    if (!is_folder_form(path) && !(is_file && (new_is_folder || is_folder_form(old.text))))
+    if (!kcore_folder_exists(path) &&
+        !(is_file && (new_is_folder || kcore_folder_exists(old.text))))
         return NULL;
 
-    if (is_folder_form(old.text))
+    if (kcore_folder_exists(old.text))
         remove_recording(old.text);
     else
         unlink(old.text);
@@ -165,6 +166,21 @@ struct error *kcore_folder_create(const char *path, bool *created)
         *created ? fill_folder(path, fd) : error_from_errno(errno, "cannot create %s", path);
     close(fd);
     return error;
+}
+
+struct error *kcore_folder_copy(const char *source, const char *path, bool *created)
+{
+    static const char *const names[] = {"kcore", "kallsyms", "modules"};
+    struct path from, to;
+    *created = mkdir(path, S_IRWXU) == 0;
+    if (!*created)
+        return error_from_errno(errno, "cannot create %s", path);
+    TRY(folder_create(path_format(&to, "%s/kcore_dir", path)));
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (access(path_format(&from, "%s/kcore_dir/%s", source, names[i]), F_OK) == 0)
+            TRY(folder_copy_file(from.text, path_format(&to, "%s/kcore_dir/%s", path, names[i])));
+    }
+    return NULL;
 }
 
 void kcore_folder_undo(const char *path, bool created, bool moved)

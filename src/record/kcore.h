@@ -10,6 +10,8 @@
 
 #include "base/error.h"
 
+bool kcore_folder_exists(const char *path);
+
 /*
  * Moves a recording that is in the way to PATH.old, if either it or the new one is a folder.
  * The writer sees to the case of two files.
@@ -19,7 +21,10 @@ MUST_USE struct error *kcore_folder_back_up(const char *path, bool new_is_folder
 /* Creates all but `data`. */
 MUST_USE struct error *kcore_folder_create(const char *path, bool *created);
 
-/* Undoes the two above. */
+/* The same from the folder of another recording. */
+MUST_USE struct error *kcore_folder_copy(const char *source, const char *path, bool *created);
+
+/* Undoes the above. */
 void kcore_folder_undo(const char *path, bool created, bool moved);
 
 #endif

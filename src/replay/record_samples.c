@@ -97,10 +97,11 @@ static struct error *read_record(struct sampling *sampling, uint32_t epoch,
 
 static void push_samples(struct sampling *sampling, struct sample_detail *detail)
 {
-    sampling->is_selected &= !record_is_guest(detail->record);
+    bool stays_whole = sampling->sampler->options->wants_whole_records;
+    sampling->is_selected &= stays_whole || !record_is_guest(detail->record);
     if (sampling->stack)
         add_late_stacks(sampling, &detail->fields);
-    if (detail->fields.event->attr.sample_type & PERF_SAMPLE_READ)
+    if (!stays_whole && detail->fields.event->attr.sample_type & PERF_SAMPLE_READ)
         push_counters(sampling, detail);
     else
         push(sampling, detail);

@@ -17,7 +17,8 @@ struct sample_options {
     struct selection selection;
     bool wants_depth;
     bool wants_ipc;
-    bool wants_sideband; /* whatever is selected */
+    bool wants_whole_records; /* a recorded sample is not split by counter, nor a guest's hidden */
+    bool wants_sideband;      /* whatever is selected */
 };
 
 /* The totals at the last sample of a kind that had an IPC. */

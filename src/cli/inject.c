@@ -1,0 +1,156 @@
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/input_options.h"
+#include "image/search.h"
+#include "output/inject/inject.h"
+#include "record/kcore.h"
+
+enum {
+    OPTION_STRIP = FIRST_COMMAND_OPTION
+};
+
+static const char short_options[] = ":hjo:" INPUT_SHORT_OPTIONS;
+
+static const struct option long_options[] = {
+    INPUT_LONG_OPTIONS,
+    {"help", no_argument, NULL, 'h'},
+    {"jit", no_argument, NULL, 'j'},
+    {"output", required_argument, NULL, 'o'},
+    {"strip", no_argument, NULL, OPTION_STRIP},
+    {0},
+};
+
+static const char help[] =
+    "usage: ptscope inject [OPTION]...\n"
+    "\n"
+    "Rewrite a recording for tools that cannot decode a trace or read a jitdump.\n"
+    "\n"
+    "  -i, --input FILE     the recording (standard input)\n"
+    "  -o, --output FILE    the new one (standard output)\n"
+    "      --itrace[=WHAT]  replace the trace with these samples; see 'ptscope script --help'\n"
+    "      --strip          keep no events but those of --itrace\n"
+    "  -j, --jit            write an ELF file for each function of a jitdump, and map it\n"
+    "      --symfs DIR      look for binaries under DIR\n"
+    "  -k, --vmlinux FILE   the kernel's code and symbols\n"
+    "      --kallsyms FILE  the kernel's symbols\n"
+    "      --jobs N         threads to use (one for each CPU)\n"
+    "\n"
+    "example: ptscope inject -i perf.data -o samples.data --itrace=i100usle --strip\n";
+
+struct request {
+    struct input_options input;
+    struct inject_options inject;
+    bool wants_help;
+};
+
+static struct error *take_option(struct request *request, int option, char **argv)
+{
+    switch (option) {
+    case 'o':
+        request->inject.path = optarg;
+        return NULL;
+    case 'j':
+        request->inject.converts_jit = true;
+        return NULL;
+    case OPTION_STRIP:
+        request->inject.strips = true;
+        return NULL;
+    case 'h':
+        request->wants_help = true;
+        return NULL;
+    case OPTION_ITRACE:
+        return itrace_parse(optarg ? optarg : "ibxwpoIe", &request->input.samples.itrace);
+    default:
+        return input_options_take(&request->input, option, argv);
+    }
+}
+
+static struct error *parse_arguments(int argc, char **argv, struct request *request)
+{
+    request->input.path = request->inject.path = "-";
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
+        TRY(take_option(request, option, argv));
+    if (request->wants_help)
+        return NULL;
+
+    const struct itrace *itrace = &request->input.samples.itrace;
+    if (request->inject.strips && (!itrace->is_set || itrace->is_off))
+        return error_create("--strip needs --itrace");
+    if (itrace->log)
+        return error_create("--itrace=d is for 'ptscope script'");
+    if (strcmp(request->inject.path, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_create("standard output is a terminal; name the new recording with -o");
+    return cli_expect_no_arguments(argc, argv);
+}
+
+/* As in perf, the copy of the kernel goes along, unless the output is stripped or a stream. */
+static bool keeps_kcore(const struct recording *recording, const struct inject_options *options)
+{
+    struct stat status;
+    bool is_stream =
+        strcmp(options->path, "-") == 0 ||
+        (stat(options->path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+    return !is_stream && !options->strips && recording->file->directory &&
+           kcore_folder_exists(recording->file->directory);
+}
+
+static bool is_same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static struct error *write_output(const struct recording *recording, struct inject_options options,
+                                  struct feed_counts *counts)
+{
+    const char *path = options.path;
+    bool is_folder = keeps_kcore(recording, &options);
+    bool moved = false, created = false;
+    struct path data;
+
+    if (recording->file->directory && is_same_file(recording->file->directory, path))
+        return error_create("%s is a folder, which cannot be rewritten in place", path);
+    struct error *error = kcore_folder_back_up(path, is_folder, &moved);
+    if (!error && is_folder) {
+        error = kcore_folder_copy(recording->file->directory, path, &created);
+        options.path = path_format(&data, "%s/data", path);
+    }
+    if (!error)
+        error = inject_write(recording, &options, &cli_notes, counts);
+    if (error)
+        kcore_folder_undo(path, created, moved);
+    return error;
+}
+
+static struct error *inject(struct request *request)
+{
+    struct recording *recording;
+    TRY(input_options_open(&request->input, &recording));
+    request->inject.itrace = request->input.samples.itrace;
+    request->inject.replay = request->input.replay;
+    request->inject.settings = request->input.settings;
+
+    struct feed_counts counts = {0};
+    struct error *error = write_output(recording, request->inject, &counts);
+    if (!error)
+        input_options_report(&request->input, &counts);
+    recording_destroy(recording);
+    return error;
+}
+
+int command_inject(int argc, char **argv)
+{
+    struct request request = {0};
+    input_options_init(&request.input);
+    int status = cli_usage_error(parse_arguments(argc, argv, &request));
+    if (status == EXIT_OK && request.wants_help)
+        fputs(help, stdout);
+    else if (status == EXIT_OK)
+        status = cli_finish(inject(&request));
+    input_options_deinit(&request.input);
+    return status;
+}
