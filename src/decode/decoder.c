@@ -92,6 +92,12 @@ static void advance(struct decoder *decoder)
         quick_take(decoder, &packet);
 }
 
+static bool is_full(const struct decoder *decoder, size_t size_limit)
+{
+    return decoder->state.has_started && (batch_size(decoder->batch) >= size_limit ||
+                                          decoder->batch_instructions >= MAX_BATCH_INSTRUCTIONS);
+}
+
 struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, uint64_t seam,
                           size_t size_limit, struct batch *batch)
 {
@@ -101,8 +107,7 @@ struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, ui
     decoder->batch_context = NULL;
     decoder->needs_mark = true;
 
-    while (!decoder->failure && !decoder_is_finished(decoder) && batch_size(batch) < size_limit &&
-           decoder->batch_instructions < MAX_BATCH_INSTRUCTIONS) {
+    while (!decoder->failure && !decoder_is_finished(decoder) && !is_full(decoder, size_limit)) {
         decoder->at_seam = false;
         advance(decoder);
         if (decoder->at_seam && decoder->state.psb_offset >= seam)

@@ -31,7 +31,8 @@ MUST_USE struct error *decoder_warm_up(struct decoder *decoder, struct block_cac
 
 /*
  * Fills an empty batch, until the end of the first PSB+ at or after `seam`, the end of the stream,
- * or a batch of about `size_limit` bytes. It may be called again to go on.
+ * or a batch of about `size_limit` bytes. It may be called again to go on. With a limit of 0
+ * it reads only as far as the stream's first time.
  */
 MUST_USE struct error *decoder_run(struct decoder *decoder, struct block_cache *cache,
                                    uint64_t seam, size_t size_limit, struct batch *batch);

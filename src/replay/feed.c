@@ -40,6 +40,7 @@ struct feed {
     size_t batch_limit;
     unsigned depth; /* chunks to keep under way */
     bool guesses;
+    bool is_awake;
     uint64_t released;
     size_t released_buffers;
 };
@@ -48,7 +49,7 @@ struct feeds {
     const struct decode_setup *setup;
     struct pool *pool;
     struct block_cache *caches; /* by worker */
-    struct shared_batch *spares;
+    VEC(struct shared_batch *) spares;
     unsigned max_depth;
     const struct feed *last_used;
     unsigned streak;
@@ -100,21 +101,24 @@ struct error *feeds_create(const struct decode_setup *setup, struct pool *pool, 
     return NULL;
 }
 
+static void destroy_batch(struct shared_batch *batch)
+{
+    batch_deinit(&batch->batch);
+    free(batch);
+}
+
 void feeds_release(struct feeds *feeds, struct shared_batch *batch)
 {
-    if (batch && --batch->holders == 0) {
-        batch->next_spare = feeds->spares;
-        feeds->spares = batch;
-    }
+    if (!batch || --batch->holders > 0)
+        return;
+    if (feeds->spares.count >= feeds->max_depth || !vec_push(&feeds->spares, batch))
+        destroy_batch(batch);
 }
 
 static struct shared_batch *take_batch(struct feeds *feeds)
 {
-    struct shared_batch *batch = feeds->spares;
-    if (batch)
-        feeds->spares = batch->next_spare;
-    else
-        batch = calloc(1, sizeof(*batch));
+    struct shared_batch *batch = feeds->spares.count ? feeds->spares.items[--feeds->spares.count]
+                                                     : calloc(1, sizeof(*batch));
     if (batch) {
         batch_clear(&batch->batch);
         batch->holders = 1;
@@ -127,11 +131,11 @@ static void decode_chunk(struct task *task, unsigned worker)
     struct chunk *chunk = (struct chunk *)task;
     struct block_cache *cache = &chunk->feed->feeds->caches[worker];
     struct batch *batch = &chunk->batch->batch;
+    size_t limit = chunk->feed->is_awake ? chunk->feed->batch_limit : 0;
     if (chunk->start != NO_OFFSET)
         chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start, batch);
     if (!chunk->error)
-        chunk->error =
-            decoder_run(chunk->decoder, cache, chunk->end, chunk->feed->batch_limit, batch);
+        chunk->error = decoder_run(chunk->decoder, cache, chunk->end, limit, batch);
 }
 
 /* Takes over the decoder, which may be NULL for want of memory. */
@@ -176,10 +180,9 @@ void feeds_destroy(struct feeds *feeds)
         return;
     for (size_t i = 0; i < feeds->setup->recording->stream_count; i++)
         stop(&feeds->feeds[i]);
-    for (struct shared_batch *batch; (batch = feeds->spares); free(batch)) {
-        feeds->spares = batch->next_spare;
-        batch_deinit(&batch->batch);
-    }
+    vec_for_each (spare, &feeds->spares)
+        destroy_batch(*spare);
+    vec_deinit(&feeds->spares);
     free(feeds->caches);
     free(feeds);
 }
@@ -241,8 +244,19 @@ static struct error *plan(struct feed *feed, bool may_join)
 struct error *feeds_start(struct feeds *feeds, size_t stream)
 {
     struct feed *feed = &feeds->feeds[stream];
-    feed->truth = decoder_create(feeds->setup, stream);
-    return feed->truth ? plan(feed, false) : error_no_memory();
+    TRY(insert_chunk(feed, &feed->chunks, decoder_create(feeds->setup, stream), NO_OFFSET,
+                     NO_OFFSET));
+    pool_submit(feeds->pool, &feed->chunks->task);
+    return NULL;
+}
+
+struct error *feeds_wake(struct feeds *feeds, size_t stream)
+{
+    struct feed *feed = &feeds->feeds[stream];
+    if (feed->is_awake || !feed->truth)
+        return NULL;
+    feed->is_awake = true;
+    return plan(feed, true);
 }
 
 /* The file's pages count as the process's memory until they are let go. */
@@ -285,6 +299,7 @@ struct error *feeds_next(struct feeds *feeds, size_t stream, struct shared_batch
 {
     struct feed *feed = &feeds->feeds[stream];
     *batch = NULL;
+    TRY(feeds_wake(feeds, stream));
     if (!feed->chunks)
         return NULL;
     feeds->streak = feeds->last_used == feed ? feeds->streak + 1 : 1;
@@ -300,7 +315,7 @@ struct error *feeds_next(struct feeds *feeds, size_t stream, struct shared_batch
 
     release_input(feed, decoder_last_psb(feed->truth));
     if (!decoder_is_finished(feed->truth))
-        return plan(feed, true);
+        return feed->is_awake ? plan(feed, true) : NULL;
     stop(feed);
     return NULL;
 }

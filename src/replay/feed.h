@@ -16,7 +16,6 @@
 struct shared_batch {
     struct batch batch;
     unsigned holders;
-    struct shared_batch *next_spare;
 };
 
 struct feed_counts {
@@ -33,8 +32,11 @@ MUST_USE struct error *feeds_create(const struct decode_setup *setup, struct poo
 /* Every batch must have been released. Accepts NULL. */
 void feeds_destroy(struct feeds *feeds);
 
-/* Begins to decode a stream. */
+/* A stream's first batch only tells when it begins, so a thread costs little until its time. */
 MUST_USE struct error *feeds_start(struct feeds *feeds, size_t stream);
+
+/* Says that a stream's further batches will soon be wanted. */
+MUST_USE struct error *feeds_wake(struct feeds *feeds, size_t stream);
 
 /* The stream's next batch, with the caller as its holder; NULL after the last. */
 MUST_USE struct error *feeds_next(struct feeds *feeds, size_t stream, struct shared_batch **batch);

@@ -5,6 +5,11 @@ enum {
     STEP_WEIGHT = 4
 };
 
+/* The heap's top two levels, which hold the streams that run next. */
+enum {
+    WAKE_AHEAD = 3
+};
+
 struct lane {
     struct shared_batch *batch;
     uint32_t next_mark;
@@ -170,8 +175,11 @@ struct error *merge_next(struct merge *merge, size_t max_weight, struct slice *s
         if (!merge->is_running)
             make_wait(merge, merge->running, mark);
     }
-    if (!merge->is_running && merge->heap_size && !record_is_next(merge))
+    if (!merge->is_running && merge->heap_size && !record_is_next(merge)) {
+        for (size_t i = 0; i < MIN(merge->heap_size, (size_t)WAKE_AHEAD); i++)
+            TRY(feeds_wake(merge->feeds, merge->heap[i].stream));
         run_earliest(merge);
+    }
 
     if (merge->is_running)
         take_spans(merge, max_weight, slice);
