@@ -53,7 +53,8 @@ static void add_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct
     };
 
     struct mark *last = batch->marks.count ? vec_last(&batch->marks) : NULL;
-    if (last && !last->step && last->position == mark.position && last->horizon == mark.horizon)
+    if (last && !last->step && !last->awaits_record && last->position == mark.position &&
+        last->horizon == mark.horizon)
         *last = mark;
     else if (!vec_push(&batch->marks, mark))
         decoder->failure = error_no_memory();
@@ -135,8 +136,12 @@ static void follow_switch(struct decoder *decoder, uint64_t to, uint32_t flags)
         schedule_take_branch(&state->schedule, decoder->setup, decoder->stream, to, flags);
     if (time || tid != state->schedule.tid)
         emit_refresh_context(decoder);
-    if (time)
-        set_time(decoder, time);
+    if (!time)
+        return;
+    size_t marks = decoder->batch->marks.count;
+    set_time(decoder, time);
+    if (decoder->batch->marks.count > marks)
+        vec_last(&decoder->batch->marks)->awaits_record = true;
 }
 
 static uint32_t standing_flags(const struct decoder *decoder)
@@ -360,7 +365,7 @@ void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t 
             step->kinds |= STEP_CBR;
         state->reported_ratio = state->noticed_ratio;
         if (step->kinds & STEP_INSTRUCTION) {
-            step->period = decoder->setup->options.depth == DECODE_ALL ? state->unsampled : 1;
+            step->period = state->unsampled;
             state->unsampled = 0;
         }
         write_step(decoder, state->time);

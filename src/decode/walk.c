@@ -230,7 +230,9 @@ static void arrive(struct decoder *decoder)
     state->direct_branches = 0;
     if (goal == GOAL_ASYNC && is_final_vm_entry(decoder))
         return;
-    note_instruction(decoder, NULL, 0, INSN_OTHER);
+    /* As in perf, a PSB shows the bytes of a branch or a sample that led straight to it. */
+    if (goal != GOAL_PSB || (!insn_is_branch(state->last_kind) && state->unsampled))
+        note_instruction(decoder, NULL, 0, INSN_OTHER);
 
     if (goal == GOAL_PSB) {
         sync_finish_psb(decoder);

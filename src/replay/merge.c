@@ -13,6 +13,7 @@ enum {
 struct lane {
     struct shared_batch *batch;
     uint32_t next_mark;
+    uint32_t awaited_epoch; /* 0 unless it is off the heap until then */
 };
 
 struct waiting_lane {
@@ -26,6 +27,7 @@ struct merge {
     struct waiting_lane *heap;
     size_t heap_size;
     uint32_t next_record;
+    uint32_t first_awaited_epoch; /* of any lane, or 0 */
     bool is_running;
     uint32_t running;
     uint64_t last_horizon; /* that the running lane may pass */
@@ -103,11 +105,39 @@ static struct error *peek(struct merge *merge, size_t stream, const struct mark 
     return NULL;
 }
 
+static void add_to_heap(struct merge *merge, size_t stream, uint64_t horizon)
+{
+    fill_hole(merge, merge->heap_size++, (struct waiting_lane){horizon, (uint32_t)stream});
+}
+
+static void await_epoch(struct merge *merge, size_t stream, uint32_t epoch)
+{
+    merge->lanes[stream].awaited_epoch = epoch;
+    if (!merge->first_awaited_epoch || epoch < merge->first_awaited_epoch)
+        merge->first_awaited_epoch = epoch;
+}
+
+/* As in perf, a lane that waits for a switch record stays off the heap, which changes later ties.
+ */
 static void make_wait(struct merge *merge, size_t stream, const struct mark *mark)
 {
-    if (mark)
-        fill_hole(merge, merge->heap_size++,
-                  (struct waiting_lane){mark->horizon, (uint32_t)stream});
+    if (mark && mark->awaits_record && mark->context->epoch > merge->next_record)
+        await_epoch(merge, stream, mark->context->epoch);
+    else if (mark)
+        add_to_heap(merge, stream, mark->horizon);
+}
+
+static void wake_lanes(struct merge *merge)
+{
+    merge->first_awaited_epoch = 0;
+    for (size_t i = 0; i < merge->setup->recording->stream_count; i++) {
+        uint32_t epoch = merge->lanes[i].awaited_epoch;
+        merge->lanes[i].awaited_epoch = 0;
+        if (epoch == merge->next_record)
+            add_to_heap(merge, i, merge->setup->record_horizons[epoch - 1]);
+        else if (epoch)
+            await_epoch(merge, i, epoch);
+    }
 }
 
 struct error *merge_add_stream(struct merge *merge, size_t stream)
@@ -149,7 +179,8 @@ static void take_records(struct merge *merge, size_t max_weight, struct slice *s
 {
     *slice = (struct slice){.first = merge->next_record};
     do {
-        merge->next_record++;
+        if (++merge->next_record == merge->first_awaited_epoch)
+            wake_lanes(merge);
         slice->weight += STEP_WEIGHT;
     } while (record_is_next(merge) && slice->weight < max_weight);
     slice->end = merge->next_record;

@@ -86,12 +86,11 @@ void sampler_deinit(struct sampler *sampler)
 bool sampler_needs_stream(const struct sampler *sampler, const struct stream *stream)
 {
     const struct itrace *itrace = &sampler->options->itrace;
-    if (itrace->is_off)
+    const struct selection *selection = &sampler->options->selection;
+    if (itrace->is_off || !selection_holds_cpu(selection, stream->cpu))
         return false;
-    /* Skipping counts every sample, and a thread's stack is reset by its time on another CPU. */
-    if (itrace->skip || (sampler->follows_stacks && sampler->options->selection.cpus.ranges.count))
-        return true;
-    return selection_may_hold_stream(&sampler->options->selection, sampler->setup, stream);
+    /* Skipping counts the samples of every thread. */
+    return itrace->skip || selection_may_hold_threads_of(selection, sampler->setup, stream);
 }
 
 bool sampling_move_to(struct sampling *sampling, struct origin origin)

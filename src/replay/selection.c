@@ -229,13 +229,11 @@ bool selection_holds_place(const struct selection *selection, const struct space
     return symbol && name_list_holds(&selection->symbols, symbol->name);
 }
 
-bool selection_may_hold_stream(const struct selection *selection, const struct decode_setup *setup,
-                               const struct stream *stream)
+bool selection_may_hold_threads_of(const struct selection *selection,
+                                   const struct decode_setup *setup, const struct stream *stream)
 {
     const struct recording *recording = setup->recording;
     const struct machine *machine = recording->machine;
-    if (!selection_holds_cpu(selection, stream->cpu))
-        return false;
     if (recording->aux_samples ||
         holds_thread(selection, (struct thread_view){.pid = -1, .tid = -1}))
         return true;

@@ -52,7 +52,7 @@ bool selection_holds_place(const struct selection *selection, const struct space
                            uint64_t address);
 
 /* False if none of the stream's samples can be selected. */
-bool selection_may_hold_stream(const struct selection *selection, const struct decode_setup *setup,
-                               const struct stream *stream);
+bool selection_may_hold_threads_of(const struct selection *selection,
+                                   const struct decode_setup *setup, const struct stream *stream);
 
 #endif

@@ -96,13 +96,14 @@ static void add_instruction(struct sampling *sampling, const struct step *step)
 {
     struct stream_history *history = history_of(sampling);
     if (skips(sampling)) {
-        history->skipped_period += sampling->itrace->quick ? 0 : step->period;
+        history->skipped_period += step->period;
         return;
     }
     struct sample_detail *detail = add(sampling, step, sample_of(step, SAMPLE_INSTRUCTION));
     if (!detail)
         return;
-    detail->fields.period = step->period + history->skipped_period;
+    if (!sampling->itrace->quick)
+        detail->fields.period = step->period + history->skipped_period;
     if (history->skipped_period)
         history->skipped_period = 0;
     take_ipc(sampling, SAMPLE_INSTRUCTION, detail);

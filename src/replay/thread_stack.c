@@ -39,12 +39,14 @@ struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struc
     struct thread_stack *stack = map_get(&stacks->threads, key);
     if (stack)
         return stack;
-    stack = calloc(1, sizeof(*stack) + stacks->branch_capacity * sizeof(stack->ring[0]));
+    /* perf keeps the idle task's last branches only along with its calls. */
+    size_t capacity = thread->tid != 0 || stacks->follows_calls ? stacks->branch_capacity : 0;
+    stack = calloc(1, sizeof(*stack) + capacity * sizeof(stack->ring[0]));
     if (!stack || !map_put(&stacks->threads, key, stack)) {
         free(stack);
         return NULL;
     }
-    stack->branch_capacity = stacks->branch_capacity;
+    stack->branch_capacity = capacity;
     return stack;
 }
 
