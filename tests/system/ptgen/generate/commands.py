@@ -18,12 +18,13 @@ def itrace_letters(rng, plan):
     if rng.random() < 0.6:
         letters.append("e" + rng.choice(["", "", "-o", "-l"]))
     letters += some(rng, [rng.choice(["q", "qq"]), f"s{rng.randrange(200)}"], 0.1)
-    sampled = "samples" in plan or "aux_samples" in plan
+    # perf takes every address for the kernel's in a sample that comes before any decoded trace.
+    sampled = "samples" in plan and not plan.windowed and "timeless" not in plan
     for choices in "gG", "lL":
         if rng.random() < 0.25:
             letters.append(rng.choice(choices[:1 + sampled]) + rng.choice(["", "1", "3", "40"]))
-    if "per_cpu" in plan and "Z" in letters:
-        letters.remove("Z")  # without time, nothing says which thread runs on a CPU
+    if "Z" in letters and any(name in plan for name in ("per_cpu", "exec", "remap", "samples")):
+        letters.remove("Z")  # these need time
     return letters or ["b"]
 
 
