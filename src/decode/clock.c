@@ -130,7 +130,8 @@ static void calibrate(struct clock *clock, const struct clock_rates *rates, stru
     unsigned ratio = 0;
 
     struct packet packet;
-    while (read_ahead(&ahead, &packet) && !ends_calibration(packet.type)) {
+    for (bool is_first = true; read_ahead(&ahead, &packet) && !ends_calibration(packet.type);
+         is_first = false) {
         if (packet.type == PACKET_CYC) {
             cycles += packet.value;
         } else if (packet.type == PACKET_CBR) {
@@ -139,7 +140,8 @@ static void calibrate(struct clock *clock, const struct clock_rates *rates, stru
             ratio = (unsigned)packet.value;
         } else if (packet.type == PACKET_MTC) {
             uint64_t mtc_time = crystal_advance(&crystal, rates, (uint32_t)packet.value);
-            if (mtc_time < time)
+            /* perf's adjacent MTCs: it takes the second to follow the CYC too, and gives up. */
+            if (mtc_time < time || is_first)
                 return;
             time = mtc_time;
             if (ahead.follows_cyc) {

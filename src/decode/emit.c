@@ -85,6 +85,12 @@ static void set_time(struct decoder *decoder, uint64_t time)
         return;
     decoder->needs_mark |= time != state->time;
     state->time = time;
+    if (unlikely(setup->window_count)) {
+        windows_follow_time(decoder);
+        /* Past the last window, the stream gives up its place among the others at once. */
+        if (state->window == setup->window_count && state->has_started)
+            return;
+    }
     state->has_started |= time != 0;
 
     if (time > state->horizon) {
@@ -96,8 +102,6 @@ static void set_time(struct decoder *decoder, uint64_t time)
         if (setup->marks_every_time && !decoder->is_warming_up)
             add_mark(decoder, state->ip, time, NULL);
     }
-    if (unlikely(setup->window_count))
-        windows_follow_time(decoder);
 }
 
 /* For a step that is only an instruction. */
@@ -215,8 +219,10 @@ static bool is_settled(const struct decoder *decoder)
 {
     const struct decoder_state *state = &decoder->state;
     return state->goal <= GOAL_MORE_TNT && !state->in_transaction && !state->pending.kinds &&
-           state->schedule.state != SWITCH_NOT_TRACING && state->time >= state->step_time &&
-           state->horizon >= state->time && !has_ratio_news(state) &&
+           state->schedule.state != SWITCH_NOT_TRACING &&
+           !(state->is_muted && state->schedule.state > SWITCH_UNSURE) &&
+           state->time >= state->step_time && state->horizon >= state->time &&
+           !has_ratio_news(state) &&
            memcmp(&state->mode, &state->next_mode, sizeof(state->mode)) == 0;
 }
 

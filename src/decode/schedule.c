@@ -158,6 +158,16 @@ uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_set
     return 0;
 }
 
+bool schedule_look_away(struct schedule *schedule)
+{
+    if (schedule->state == SWITCH_UNPAIRED)
+        return false;
+    int32_t tid = schedule->tid;
+    start_next_thread(schedule);
+    schedule->state = SWITCH_UNSURE;
+    return schedule->tid != tid;
+}
+
 void schedule_unpair(struct schedule *schedule)
 {
     start_next_thread(schedule);

@@ -47,6 +47,9 @@ bool schedule_is_unsure_switch(const struct schedule *schedule, const struct dec
 uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
                               const struct stream *stream, uint64_t to, uint32_t flags);
 
+/* For while branches are not being taken. True if that changes the thread. */
+bool schedule_look_away(struct schedule *schedule);
+
 /* Gives up pairing, as when the branch may have been missed. */
 void schedule_unpair(struct schedule *schedule);
 

@@ -16,6 +16,9 @@ void windows_follow_time(struct decoder *decoder)
     /* Once open, a window stays open, even if an estimate takes the time back. */
     if (state->is_muted && state->time >= setup->windows[state->window].start)
         state->is_muted = false;
+
+    if (state->is_muted && state->has_started && schedule_look_away(&state->schedule))
+        emit_refresh_context(decoder);
 }
 
 /* The time in the PSB+ at `offset`, or NEVER. */

@@ -50,6 +50,18 @@ static unsigned branch_capacity(const struct recording *recording, const struct 
            (recording->pt_event->attr.exclude_kernel ? 1 : LATE_KERNEL_BRANCHES);
 }
 
+/* A stream that is not shown still counts for skipping, and breaks ties between those that are. */
+static bool can_skip_streams(const struct decode_setup *setup, const struct sample_options *options)
+{
+    size_t shown = 0;
+    for (size_t i = 0; i < setup->recording->stream_count && shown < 2; i++) {
+        const struct stream *stream = &setup->recording->streams[i];
+        shown += selection_holds_cpu(&options->selection, stream->cpu) &&
+                 selection_may_hold_threads_of(&options->selection, setup, stream);
+    }
+    return !options->itrace.skip && (shown < 2 || !setup->is_timed);
+}
+
 struct error *sampler_init(const struct decode_setup *setup, const struct sample_options *options,
                            struct sampler *sampler)
 {
@@ -60,6 +72,7 @@ struct error *sampler_init(const struct decode_setup *setup, const struct sample
                              (itrace->only_returns ? FLOW_RETURN | FLOW_TRACE_BEGIN : 0U);
 
     if (recording->pt_event) {
+        sampler->skips_streams = can_skip_streams(setup, options);
         sampler->stacks.follows_calls = follows_calls(options);
         sampler->stacks.branch_capacity = branch_capacity(recording, itrace);
         sampler->stacks.mispredicts_all = setup->options.settings.mispredict_all;
@@ -89,8 +102,8 @@ bool sampler_needs_stream(const struct sampler *sampler, const struct stream *st
     const struct selection *selection = &sampler->options->selection;
     if (itrace->is_off || !selection_holds_cpu(selection, stream->cpu))
         return false;
-    /* Skipping counts the samples of every thread. */
-    return itrace->skip || selection_may_hold_threads_of(selection, sampler->setup, stream);
+    return !sampler->skips_streams ||
+           selection_may_hold_threads_of(selection, sampler->setup, stream);
 }
 
 bool sampling_move_to(struct sampling *sampling, struct origin origin)

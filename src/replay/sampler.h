@@ -39,6 +39,7 @@ struct sampler {
     uint32_t branch_filter; /* a branch needs one of these flags; 0 lets all pass */
     bool follows_stacks;
     bool is_sequential;
+    bool skips_streams; /* those of threads that are not selected */
 
     struct thread_stacks stacks;
     struct stream_history *streams;

@@ -68,5 +68,10 @@ def command(rng, plan, system):
     return main + some(rng, ["--ns"], 0.85) + selections(rng, plan, system)
 
 
+def perf_is_reliable(arguments):
+    """perf loses its clock when it skips from one range of --time to the next."""
+    return not any(" " in word for word in arguments)
+
+
 def choose(rng, plan, system):
     return [command(rng, plan, system) for _ in range(COUNT)]
