@@ -28,11 +28,8 @@ static struct error *create_folder(struct jit_folder *folder)
 
     free(folder->path);
     folder->path = mkdtemp(name) ? realpath(name, NULL) : NULL;
-    struct error *error = NULL;
-    if (folder->path)
-        notes_add(folder->notes, "saving generated code in %s; keep it with the recording", name);
-    else
-        error = error_from_errno(errno, "cannot create the folder %s for generated code", name);
+    struct error *error =
+        folder->path ? NULL : error_from_errno(errno, "cannot create %s for generated code", name);
     free(name);
     return error;
 }

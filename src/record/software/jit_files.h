@@ -10,10 +10,9 @@
 #include "base/text.h"
 #include "record/software/protocol.h"
 
-/* Zeros, and the first two members, are a set with no folder yet. */
+/* The owner sets `recording`, the path of the output; `path` is NULL until there is a folder. */
 struct jit_folder {
     const char *recording;
-    const struct notes *notes;
     char *path;
 };
 

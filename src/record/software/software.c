@@ -236,7 +236,7 @@ struct error *software_record(const struct record_request *request, struct recor
         .tracer = TRACER_NOT_STARTED,
         .transcript = {.request = request,
                        .layout = &recorder.layout,
-                       .jit_folder = {.recording = request->output.path, .notes = request->notes}},
+                       .jit_folder.recording = request->output.path},
         .notices.notes = request->notes,
         .deadline_ms = UINT64_MAX,
     };
