@@ -20,3 +20,7 @@ foreach(source ${system_tests})
     ENVIRONMENT "PTSCOPE_BUILD=${PROJECT_BINARY_DIR};PTSCOPE_SANITIZE=${PTSCOPE_SANITIZE}"
     SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
+
+if(TARGET ptscope-tracer)
+  add_subdirectory(traced)
+endif()

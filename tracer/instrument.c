@@ -97,6 +97,8 @@ static void count_events(struct builder *builder, IRExpr *condition, bool retire
 /* `taken` is 0 or 1. */
 static void end_branch(struct builder *builder, IRExpr *to, IRExpr *taken)
 {
+    if (settings->lists_instructions)
+        witness_instrument_branch(builder->block);
     builder->unclocked++;
     trace_branch(builder, to, taken);
     count_events(builder, NULL, true, to);
@@ -175,7 +177,7 @@ static void begin_instruction(struct builder *builder, const IRStmt *mark)
                 mkIRExprVec_1(ir_constant(builder->instruction.address)));
     }
     if (settings->lists_instructions)
-        witness_instrument(builder->block, &builder->instruction);
+        witness_instrument_start(builder->block, builder->instruction.address);
 }
 
 /* An instruction counts as one load and one store at most, however Valgrind splits it up. */

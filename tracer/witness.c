@@ -7,42 +7,49 @@
 static struct {
     Addr addresses[TRACER_MAX_PAYLOAD / sizeof(Addr)];
     size_t count;
-    bool last_may_repeat; /* it is not a branch to itself, so starting it again is no new run */
+    bool last_is_running; /* so that starting it again, as REP does, is no new run */
 } list;
 
 static bool is_unfinished(Addr ip)
 {
-    return list.count && list.last_may_repeat && list.addresses[list.count - 1] == ip;
+    return list.count && list.last_is_running && list.addresses[list.count - 1] == ip;
 }
 
-static void witness_start(Addr ip, UWord may_repeat)
+static void witness_start(Addr ip)
 {
     if (is_unfinished(ip))
         return;
     if (list.count == ARRAY_SIZE(list.addresses))
         witness_send(VG_(gettid)());
     list.addresses[list.count++] = ip;
-    list.last_may_repeat = may_repeat;
+    list.last_is_running = true;
 }
 
-void witness_instrument(IRSB *block, const struct instruction *instruction)
+static void witness_finish(void)
 {
-    bool may_repeat =
-        instruction->target != instruction->address && instruction->branch != BRANCH_TO_KERNEL;
-    ir_call(block, NULL, witness_start,
-            mkIRExprVec_2(ir_constant(instruction->address), ir_constant(may_repeat)));
+    list.last_is_running = false;
+}
+
+void witness_instrument_start(IRSB *block, Addr ip)
+{
+    ir_call(block, NULL, witness_start, mkIRExprVec_1(ir_constant(ip)));
+}
+
+void witness_instrument_branch(IRSB *block)
+{
+    ir_call(block, NULL, witness_finish, mkIRExprVec_0());
 }
 
 void witness_interrupt(Addr ip)
 {
     if (is_unfinished(ip))
         list.count--;
-    list.last_may_repeat = false;
+    witness_finish();
 }
 
 void witness_send(int32_t tid)
 {
-    size_t kept = list.count && list.last_may_repeat;
+    size_t kept = list.count && list.last_is_running;
     size_t sent = list.count - kept;
     if (!sent)
         return;

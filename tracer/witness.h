@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Lists every instruction that runs, to check the packets against. So as not to share their
- * faults, it is told of each instruction as it starts, and makes no use of how blocks end.
+ * faults, it is told of each instruction as it starts, and never of where one goes.
  */
 #ifndef PTSCOPE_TRACER_WITNESS_H
 #define PTSCOPE_TRACER_WITNESS_H
 
-#include "instruction.h"
+#include "valgrind_core.h"
 
-void witness_instrument(IRSB *block, const struct instruction *instruction);
+void witness_instrument_start(IRSB *block, Addr ip);
+
+/* For the end of a branch, which may go to its own address and so run a second time. */
+void witness_instrument_branch(IRSB *block);
 
 /* The thread stops before the instruction at `ip`, which does not count if it had begun. */
 void witness_interrupt(Addr ip);

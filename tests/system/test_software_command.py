@@ -1,0 +1,167 @@
+"""Under the software source a command behaves as it would without it, or the user is told why not."""
+
+import os
+import shutil
+import signal
+import struct
+
+from harness import PTSCOPE, SANITIZED
+from tracing import FAULTS, PHASES, RECORD, SOURCES, TracingCase, is_alive
+
+THREADED_PYTHON = """
+import _thread
+results, locks = [], [_thread.allocate_lock() for _ in range(3)]
+def work(n):
+    results.append(sum(range(5000 * n)))
+    locks[n].release()
+for n, lock in enumerate(locks):
+    lock.acquire()
+    _thread.start_new_thread(work, (n,))
+for lock in locks:
+    lock.acquire()
+print(sorted(results))
+"""
+
+
+def program_32_bit():
+    """An i386 executable that exits with status 6."""
+    base, headers = 0x8048000, 52 + 32
+    code = bytes.fromhex("b801000000 bb06000000 cd80")
+    size = headers + len(code)
+    return (struct.pack("<4s3B9xHHIIIII6H", b"\x7fELF", 1, 1, 1, 2, 3, 1, base + headers, 52, 0, 0,
+                        52, 32, 1, 0, 0, 0)
+            + struct.pack("<8I", 1, 0, base, base, size, size, 5, 4096) + code)
+
+
+class RealPrograms(TracingCase):
+    def check(self, program, *arguments, **settings):
+        self.need(program)
+        self.assert_runs_as_untraced(program, *arguments, **settings)
+        self.assert_no_trace_errors()
+
+    def test_xz_with_two_threads(self):
+        self.check("xz", "-T2", "-0", "--block-size=4096", input=bytes(range(256)) * 50)
+
+    def test_threaded_python(self):
+        self.check("/usr/bin/python3", "-I", "-S", "-c", THREADED_PYTHON)
+
+    def test_sqlite(self):
+        self.check("sqlite3", ":memory:", "create table t(a); insert into t values (1), (2);"
+                                          "select sum(a) from t")
+
+    def test_git(self):
+        self.check("git", "diff", "--no-index", SOURCES / "accesses.s", SOURCES / "branches.s")
+
+    def test_make_and_gcc(self):
+        if SANITIZED:
+            self.skipTest("too long for a sanitized build")
+        (self.dir / "one.c").write_text("int one(void) { return 1; }\n")
+        self.check("make", "--always-make", "one.o", env={"CC": "gcc", "MAKEFLAGS": ""})
+
+
+class Surroundings(TracingCase):
+    def test_the_environment_is_untouched(self):
+        for extra in {}, {"LD_PRELOAD": ""}, {"VALGRIND_LIB": "/none"}:
+            with self.subTest(extra):
+                self.assert_runs_as_untraced("sh", "-c", "env; env -i env; exec env", env=extra)
+
+    def test_valgrinds_own_settings_are_ignored(self):
+        (self.dir / ".valgrindrc").write_text("--no-such-option\n")
+        self.assert_runs_as_untraced("sh", "-c", "exec echo fine", env={"VALGRIND_OPTS": "-v --bad"})
+
+    def test_a_program_keeps_its_name(self):
+        traced = self.assert_runs_as_untraced("sh", "-c", "echo $0; ls --no-such-option")
+        self.assertIn(b"\nls: ", traced.stderr)
+
+    def test_no_descriptor_is_in_the_way(self):
+        self.assert_runs_as_untraced(
+            "sh", "-c", "for n in 3 4 5 6 7 8 9; do test -e /dev/fd/$n && echo $n; done; "
+                        "exec 3>&1 4>&1 5>&1 6>&1 7>&1 8>&1 9>&1; exec echo fine")
+
+    def test_the_signal_mask_is_inherited(self):
+        self.assert_runs_as_untraced("sh", "-c", "kill -USR2 $$; echo survived")
+
+    def test_the_file_looks_like_perfs(self):
+        self.record("true", env={"TMPDIR": str(self.dir)})
+        self.assertEqual(os.listdir(self.dir), ["perf.data"])
+        self.assertEqual(self.perf("evlist").stdout.split()[:2], [b"intel_pt//u", b"dummy:u"])
+        self.assertIn(b"config: 0x300e601", self.perf("evlist", "-v").stdout)
+        self.assertIn(b"/true\n", self.perf("buildid-list").stdout)
+        self.assertEqual(self.perf("script", "--itrace=b").stderr, b"")
+
+
+class Obstacles(TracingCase):
+    def create(self, name, contents, mode=0o755):
+        (self.dir / name).write_bytes(contents)
+        (self.dir / name).chmod(mode)
+        return f"./{name}"
+
+    def assert_not_recorded(self, command, *phrases):
+        self.assert_refused((*RECORD, "--", command), *phrases)
+        self.assertFalse((self.dir / "perf.data").exists())
+
+    def test_a_missing_command(self):
+        self.assert_not_recorded("no-such-command", "no-such-command")
+        self.assert_not_recorded(self.create("script", b"#!/no/such/shell\n"), "/no/such/shell")
+        self.assert_not_recorded(self.create("loop", b"#!./loop\n"), "too many levels")
+
+    def test_a_32_bit_program(self):
+        self.assert_not_recorded(self.create("old", program_32_bit()), "32-bit", "64-bit build")
+
+    def test_a_setuid_program(self):
+        self.assert_not_recorded(self.create("mighty", PHASES.read_bytes(), 0o4755), "setuid", "copy")
+
+    def test_such_a_child_runs_untraced(self):
+        with open(shutil.which("echo"), "rb") as echo:
+            self.create("mighty", echo.read(), 0o4755)
+        traced = self.record("sh", "-c", "./mighty one; exec ./mighty two")
+        self.assertEqual(traced.stdout, b"one\ntwo\n")
+        self.assertRegex(traced.stderr, rb"^.*\n.*untraced: ./mighty is setuid.*\n$")
+        self.assert_no_trace_errors()
+
+    def test_an_instruction_that_valgrind_lacks(self):
+        traced = self.record_with_list(FAULTS, "uses_avx512", status=128 + signal.SIGILL)
+        self.assertRegex(traced.stderr, b"SIGILL at 0x.*62 f1 7d 48.*Valgrind cannot run.*-march")
+        self.assert_decodes_to_list(self.ptscope)
+
+    def test_a_missing_tracer(self):
+        alone = shutil.copy(PTSCOPE, self.dir)
+        message = self.execute(alone, *RECORD, "true", status=1).stderr
+        self.assertRegex(message, b"^[^\n]*install valgrind[^\n]*\n$")
+
+
+class Endings(TracingCase):
+    def test_a_killed_command_leaves_its_trace(self):
+        recorder, pid = self.start_recording(PHASES, "waits")
+        os.kill(pid, signal.SIGKILL)
+        self.assertEqual(recorder.wait(), 128 + signal.SIGKILL)
+        self.assertEqual(self.phases(), "a")
+
+    def test_a_signal_to_the_recorder_ends_the_command(self):
+        recorder, pid = self.start_recording(PHASES, "waits")
+        recorder.send_signal(signal.SIGINT)
+        self.assertEqual(recorder.wait(), 128 + signal.SIGTERM)
+        self.assertFalse(is_alive(pid))
+        self.assertEqual(self.phases(), "a")
+
+    def test_a_killed_recorder_takes_the_tracers_with_it(self):
+        recorder, pid = self.start_recording("sh", "-c", f"'{PHASES}' waits; :")
+        self.wait_until(lambda: b"phase_a" in self.ptscope("script", "--itrace=c", status=None).stdout,
+                        "the trace is in the file")
+        recorder.kill()
+        self.wait_until(lambda: not is_alive(pid), "the sleeping child has died")
+
+    def test_a_child_may_outlive_the_command(self):
+        os.mkfifo(self.dir / "go")
+        recorder, _ = self.start_recording("sh", "-c", "(read x < go; exec echo later) & echo 1")
+        self.assertEqual(recorder.wait(), 0)
+        (self.dir / "go").write_text("\n")
+        output, message = recorder.communicate()
+        self.assertEqual(output, b"later\n")
+        self.assertIn(b"no longer traced", message)
+        self.assert_no_trace_errors()
+
+    def test_a_full_disk_ends_the_command(self):
+        done = self.execute("sh", "-c", 'ulimit -f 200; exec "$@"', "sh", PTSCOPE, *RECORD, "sh", "-c",
+                            "while :; do :; done", status=1)
+        self.assertIn(b"File too large", done.stderr)

@@ -1,0 +1,159 @@
+"""The software source's trace holds exactly the instructions that ran."""
+
+import ctypes
+import os
+import signal
+
+from harness import SANITIZED
+from tracing import FAULTS, GENERATED, PHASES, SOURCES, TASKS, TracingCase
+
+PTRACE_TRACEME, PTRACE_PEEKTEXT, PTRACE_PEEKUSER, PTRACE_SINGLESTEP = 0, 1, 3, 9
+RIP_OFFSET = 16 * 8
+REP_PREFIXES, STRING_OPCODES = (0xf2, 0xf3), range(0xa4, 0xb0)
+
+
+def single_step(program):
+    """The addresses that the real processor executes, or None where ptrace is forbidden."""
+    ptrace = ctypes.CDLL(None).ptrace
+    ptrace.restype, ptrace.argtypes = ctypes.c_long, [ctypes.c_long] * 4
+    pid = os.fork()
+    if pid == 0:
+        if ptrace(PTRACE_TRACEME, 0, 0, 0) == 0:
+            os.execv(program, [program])
+        os._exit(1)
+
+    addresses = []
+    while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
+        ip = ptrace(PTRACE_PEEKUSER, pid, RIP_OFFSET, 0)
+        code = ptrace(PTRACE_PEEKTEXT, pid, ip, 0)
+        # The processor stops after each iteration of a string instruction.
+        repeats = code & 0xff in REP_PREFIXES and code >> 8 & 0xff in STRING_OPCODES
+        if not (repeats and addresses[-1] == ip):
+            addresses.append(ip)
+        ptrace(PTRACE_SINGLESTEP, pid, 0, 0)
+    return addresses or None
+
+
+class Instructions(TracingCase):
+    def test_equal_single_stepping(self):
+        program = self.assemble("branches")
+        stepped = single_step(program)
+        if stepped is None:
+            self.skipTest("ptrace is not allowed here")
+        for terms in "", "psb_period=0", "psb_period=0,cyc", "noretcomp":
+            with self.subTest(terms):
+                self.assert_traces_exactly(program, options=("-e", f"intel_pt/{terms}/u"))
+                (listed,) = self.listed().values()
+                self.assertEqual([int(word, 16) for word in listed.split()], stepped)
+
+    def test_a_branch_to_the_next_instruction_keeps_its_outcome(self):
+        self.record(self.assemble("branches"))
+        taken = self.rows("b", "flags,ip,addr")
+        self.assertEqual(sum(row[0] == "jcc" and int(row[3], 16) == int(row[1], 16) + 2
+                             for row in taken), 1)
+
+    def test_ls(self):
+        self.assert_traces_exactly("ls", SOURCES)
+
+    def test_gzip(self):
+        self.assert_traces_exactly("gzip", "-c", input=(SOURCES / "faults.c").read_bytes())
+
+    def test_python(self):
+        if SANITIZED:
+            self.skipTest("too long for a sanitized build")
+        self.assert_traces_exactly("/usr/bin/python3", "-I", "-S", "-c", "print(6 * 7)")
+
+    def test_cc1(self):
+        if SANITIZED:
+            self.skipTest("too long for a sanitized build")
+        cc1 = self.execute("gcc", "-print-prog-name=cc1").stdout.decode().strip()
+        self.assert_traces_exactly(cc1, "-quiet", "-nostdinc", "-fno-builtin", "-o", "-",
+                                   input=b"int triple(int x) { return 3 * x; }")
+
+
+class Faults(TracingCase):
+    def test_each_kind_of_fault_is_exact(self):
+        output = self.assert_traces_exactly(FAULTS, "recovers").stdout
+        self.assertEqual(output.count(b"signal 0"), 0)
+
+    def test_a_handler_can_resume_the_instruction(self):
+        self.assertEqual(self.assert_traces_exactly(FAULTS, "resumes").stdout, b"42 7\n")
+
+    def test_asynchronous_signals(self):
+        self.assert_traces_exactly(FAULTS, "is_interrupted")
+
+    def test_a_crash_is_traced_up_to_the_instruction_before_it(self):
+        traced = self.assert_traces_exactly(FAULTS, "crashes")
+        self.assertEqual(traced.returncode, 128 + signal.SIGSEGV)
+        last = self.perf("script", "--itrace=i1i", "-F", "ip,sym,insn").stdout.splitlines()[-1]
+        self.assertEqual(last.split()[1:], [b"crash_here", b"insn:", b"90"])
+
+    def test_abort(self):
+        self.assert_traces_exactly(FAULTS, "aborts")
+
+    def test_a_call_through_null(self):
+        """Without perf, which takes an interrupt at address 0 for one with no address."""
+        self.assert_runs_as_untraced(FAULTS, "calls_null", recorder=self.record_with_list)
+        self.assert_decodes_to_list(self.ptscope)
+
+    def test_exceptions(self):
+        self.execute("g++", SOURCES / "throws.cc", "-static", "-o", "throws")
+        self.assertEqual(self.assert_traces_exactly("./throws").returncode, 4)
+
+
+class Tasks(TracingCase):
+    def test_threads(self):
+        self.assert_traces_exactly(TASKS, "threads")
+        names = {tid: comm for comm, tid, *_ in self.rows("c", "comm,tid")}
+        self.assertEqual(sorted(names.values()), ["tasks", "worker", "worker", "worker"])
+
+    def test_fork_and_exec(self):
+        self.assertIn(b"a name of its own", self.assert_traces_exactly(TASKS, "children").stdout)
+        self.assertEqual(len(self.listed()), 3)
+
+    def test_exec_in_a_thread(self):
+        self.assert_traces_exactly(TASKS, "execs_in_a_thread")
+
+    def test_exit_ends_the_other_threads(self):
+        self.assert_traces_exactly(TASKS, "exits_before_its_thread")
+
+    def test_libraries_that_share_an_address(self):
+        for name, body in ("first", "return 1;"), ("second", "int n = 0; while (n < 2) n++; return n;"):
+            self.execute("gcc", "-shared", "-fPIC", "-xc", "-", "-o", f"{name}.so",
+                         input=f"int answer(void) {{ {body} }}".encode())
+        self.assertEqual(self.assert_traces_exactly(TASKS, "libraries").stdout, b"1\n2\n1\n")
+
+    def test_a_script_with_a_pipeline(self):
+        script = self.dir / "script"
+        script.write_text('#!/bin/sh -e\necho "$0" "$@"\nsort | uniq -c\nexit 7\n')
+        script.chmod(0o755)
+        self.assert_traces_exactly(script, "one two", input=b"b\na\nb\n")
+        self.assertEqual(len(self.listed()), 3)
+
+
+class GeneratedCode(TracingCase):
+    def check(self, mode, output):
+        traced = self.assert_runs_as_untraced(GENERATED, mode, recorder=self.record_with_list)
+        self.assertEqual(traced.stdout.split(), output.split())
+        self.assert_decodes_to_list(self.ptscope)
+        self.perf("inject", "--jit", "-i", "perf.data", "-o", "injected.data")
+        self.assert_decodes_to_list(self.perf, "-i", "injected.data")
+
+    def test_rewritten_in_place(self):
+        self.check("rewrites", b"1 2 1 2")
+
+    def test_writable_and_executable_by_turns(self):
+        self.check("flips_protection", b"1 2 1")
+
+    def test_written_through_a_second_mapping(self):
+        self.check("maps_twice", b"1 2")
+
+    def test_a_patched_file(self):
+        self.check("patches_itself", b"7 7 2")
+
+    def test_inherited_by_a_child(self):
+        self.check("forks", b"1 1 1")
+
+    def test_nothing_is_saved_for_other_programs(self):
+        self.record(PHASES, "plain")
+        self.assertEqual(os.listdir(self.dir), ["perf.data"])

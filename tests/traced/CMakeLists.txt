@@ -1,0 +1,13 @@
+# Programs for the software source to trace. Valgrind cannot run sanitized code, so they have none.
+
+file(GLOB programs CONFIGURE_DEPENDS *.c)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(traced_${name} ${source})
+  set_target_properties(traced_${name} PROPERTIES OUTPUT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(traced_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(traced_${name} PRIVATE _GNU_SOURCE)
+  # The tests look for functions by name, so none may be inlined, cloned or merged.
+  target_compile_options(traced_${name} PRIVATE -O0)
+  target_link_libraries(traced_${name} PRIVATE ptscope_warnings Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()

@@ -1,0 +1,98 @@
+/* Code that is in no file, or that differs from its file. */
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "modes.h"
+
+enum {
+    PAGE = 4096,
+    ALL_ACCESS = PROT_READ | PROT_WRITE | PROT_EXEC,
+};
+
+/* Two functions of one size, with different instructions. */
+static const uint8_t returns_1[] = {0x90, 0xb8, 1, 0, 0, 0, 0x90, 0xc3};
+static const uint8_t returns_2[] = {0x90, 0x31, 0xc0, 0xff, 0xc0, 0xff, 0xc0, 0xc3};
+
+static void call(const uint8_t *code)
+{
+    printf("%d\n", ((int (*)(void))code)());
+}
+
+static uint8_t *map_page(int protection, int flags, int fd)
+{
+    uint8_t *page = mmap(NULL, PAGE, protection, flags, fd, 0);
+    CHECK(page != MAP_FAILED);
+    return page;
+}
+
+static void rewrites(void)
+{
+    uint8_t *code = map_page(ALL_ACCESS, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    memcpy(code, returns_1, sizeof(returns_1));
+    call(code);
+    memcpy(code, returns_2, sizeof(returns_2));
+    call(code);
+    /* The block at `code` runs as it was, after other bytes have run from the middle of it. */
+    memcpy(code, returns_1, sizeof(returns_1));
+    call(code + 1);
+    memcpy(code, returns_2, sizeof(returns_2));
+    call(code);
+}
+
+static void flips_protection(void)
+{
+    uint8_t *code = map_page(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    for (int round = 0; round < 3; round++) {
+        mprotect(code, PAGE, PROT_READ | PROT_WRITE);
+        memcpy(code, round == 1 ? returns_2 : returns_1, sizeof(returns_1));
+        mprotect(code, PAGE, PROT_READ | PROT_EXEC);
+        call(code);
+    }
+}
+
+static void maps_twice(void)
+{
+    int fd = memfd_create("code", 0);
+    CHECK(ftruncate(fd, PAGE) == 0);
+    uint8_t *writable = map_page(PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+    uint8_t *code = map_page(PROT_READ | PROT_EXEC, MAP_SHARED, fd);
+    memcpy(writable, returns_1, sizeof(returns_1));
+    call(code);
+    memcpy(writable, returns_2, sizeof(returns_2));
+    call(code);
+}
+
+static int patched(void)
+{
+    return 7;
+}
+
+static void patches_itself(void)
+{
+    uint8_t *code = (uint8_t *)patched;
+    call(code);
+    CHECK(mprotect(code - (uintptr_t)code % PAGE, 2 * PAGE, ALL_ACCESS) == 0);
+    call(code);
+    memcpy(code, returns_2, sizeof(returns_2));
+    call(code);
+}
+
+static void forks(void)
+{
+    uint8_t *code = map_page(ALL_ACCESS, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    memcpy(code, returns_1, sizeof(returns_1));
+    call(code);
+    pid_t child = fork();
+    if (child)
+        waitpid(child, NULL, 0);
+    call(code);
+}
+
+int main(int argc, char **argv)
+{
+    const struct mode modes[] = {MODE(rewrites), MODE(flips_protection), MODE(maps_twice),
+                                 MODE(patches_itself), MODE(forks)};
+    return run_mode(argc, argv, modes, ARRAY_SIZE(modes));
+}
