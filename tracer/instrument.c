@@ -8,7 +8,7 @@
 #include "generated.h"
 #include "ir.h"
 #include "pebs.h"
-#include "prune.h"
+#include "registers.h"
 #include "threads.h"
 #include "witness.h"
 
@@ -239,6 +239,7 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *original, const VexGuestLayou
 {
     (void)layout, (void)host, (void)guest_word, (void)host_word;
     generated_save(extents->base[0], extents->len[0]);
+    delay_register_updates(original);
     if (!settings->counter_count)
         prune_register_updates(original);
 

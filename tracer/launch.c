@@ -83,7 +83,7 @@ REPLACE(const HChar *, find_executable, (const HChar *name))
 /* The tracer is its own launcher, and has no folder of libraries. */
 REPLACE(HChar *, getenv, (const HChar *name))
 {
-    static char launcher[] = "/proc/self/exe";
+    static char launcher[] = "/proc/thread-self/exe"; /* the first thread may have ended */
     if (VG_(strcmp)(name, "VALGRIND_LAUNCHER") == 0)
         return launcher;
     return VG_(strcmp)(name, "VALGRIND_LIB") == 0 ? NULL : REAL(getenv)(name);

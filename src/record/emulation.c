@@ -70,6 +70,18 @@ static struct error *plan_counter(const struct record_options *options, struct e
     return NULL;
 }
 
+struct error *emulation_limit_registers(struct event_list *list)
+{
+    const uint64_t segments = 0x3f << 10; /* CS, SS, DS, ES, FS and GS */
+    vec_for_each (event, &list->events) {
+        __u64 *registers = &event->attr.sample_regs_intr;
+        if (*registers && !(*registers & ~segments))
+            return error_create("-I: a PEBS record holds no segment registers");
+        *registers &= ~segments;
+    }
+    return NULL;
+}
+
 struct error *emulation_plan_events(const struct record_options *options, struct event_list *list)
 {
     if (list->events.count > 1 + MOST_COUNTERS)

@@ -10,4 +10,10 @@ MUST_USE struct error *emulation_check_options(const struct record_options *opti
 MUST_USE struct error *emulation_plan_events(const struct record_options *options,
                                              struct event_list *list);
 
+/*
+ * For the finished attrs. Takes out the registers that a PEBS record lacks: perf would print the
+ * values of the later ones under their names.
+ */
+MUST_USE struct error *emulation_limit_registers(struct event_list *list);
+
 #endif

@@ -277,6 +277,8 @@ struct error *record_plan_init(const struct record_options *options, const struc
     else if (request->snapshot.enabled)
         return error_create("a snapshot is of a trace, so it needs an intel_pt event");
     TRY(record_plan_attrs(options, features, request));
+    if (request->source == RECORD_SOURCE_SOFTWARE)
+        TRY(emulation_limit_registers(&request->list));
     return plan_code_ranges(options, request);
 }
 

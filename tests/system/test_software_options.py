@@ -59,8 +59,8 @@ class Terms(TracingCase):
             self.record(PHASES, "plain", options=("-e", f"intel_pt/psb_period={period}/u"))
             data = (self.dir / "perf.data").read_bytes()
             starts = [found.start() for found in re.finditer(b"(\x02\x82){8}", data)]
-            gaps = sorted(b - a for a, b in zip(starts, starts[1:]))
-            self.assertIn(gaps[len(gaps) // 2] - (2048 << period), range(32))
+            shortest = min(b - a for a, b in zip(starts, starts[1:]))
+            self.assertIn(shortest - (2048 << period), range(32))
 
 
 class Time(TracingCase):
@@ -240,6 +240,7 @@ class Pebs(TracingCase):
         for n, row in zip(range(99, 1000, 100), rows):
             registers = {name: int(value, 0) for name, value in (word.split(":") for word in row[1:])}
             self.assertEqual((registers["BX"], registers["AX"]), (n, n + 7))
+            self.assertEqual(len(registers), 1 + 18)  # the ABI, and no segment registers
             self.assertEqual(registers["IP"], self.at["store"] + 8)  # the next instruction
 
     def test_each_thread_counts_for_itself(self):

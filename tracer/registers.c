@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "prune.h"
+#include "registers.h"
 
 /* A set of the 64-bit registers: the general ones, the four parts of the flags, and RIP. */
 #define REGISTER(name) (1U << offsetof(VexGuestAMD64State, guest_##name) / sizeof(ULong))
@@ -39,6 +39,43 @@ static bool may_fault(const IRStmt *statement)
         return true;
     default:
         return false;
+    }
+}
+
+/* Whether an update of `target` may move behind the statement. */
+static bool may_pass(const IRStmt *statement, uint32_t target)
+{
+    switch (statement->tag) {
+    case Ist_WrTmp: {
+        const IRExpr *value = statement->Ist.WrTmp.data;
+        return value->tag != Iex_Get || register_at(value->Iex.Get.offset) != target;
+    }
+    case Ist_Put:
+        return register_at(statement->Ist.Put.offset) != target;
+    case Ist_Store:
+    case Ist_NoOp:
+        return true;
+    default:
+        return false;
+    }
+}
+
+void delay_register_updates(IRSB *block)
+{
+    IRStmt **statements = block->stmts;
+    for (Int i = block->stmts_used - 1; i >= 0; i--) {
+        IRStmt *update = statements[i];
+        uint32_t target = update->tag == Ist_Put ? register_at(update->Ist.Put.offset) : 0;
+        if (!target || target == REGISTER(RIP))
+            continue;
+        Int last_fault = i;
+        for (Int k = i + 1; k < block->stmts_used && may_pass(statements[k], target); k++) {
+            if (may_fault(statements[k]))
+                last_fault = k;
+        }
+        for (Int k = i; k < last_fault; k++)
+            statements[k] = statements[k + 1];
+        statements[last_fault] = update;
     }
 }
 
