@@ -13,6 +13,7 @@ struct frame {
 struct thread_stack {
     const struct stream_buffer *segment;
     VEC(struct frame) frames;
+    bool follows_calls;
     size_t branch_capacity;
     uint64_t branch_count; /* ever taken; the ring holds the last ones */
     struct perf_branch_entry ring[];
@@ -39,14 +40,17 @@ struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struc
     struct thread_stack *stack = map_get(&stacks->threads, key);
     if (stack)
         return stack;
-    /* perf keeps the idle task's last branches only along with its calls. */
-    size_t capacity = thread->tid != 0 || stacks->follows_calls ? stacks->branch_capacity : 0;
+    /* perf keeps nothing for an unknown thread, and the idle task's branches only with its calls.
+     */
+    bool is_kept = thread->tid != -1 && (thread->tid != 0 || stacks->follows_calls);
+    size_t capacity = is_kept ? stacks->branch_capacity : 0;
     stack = calloc(1, sizeof(*stack) + capacity * sizeof(stack->ring[0]));
     if (!stack || !map_put(&stacks->threads, key, stack)) {
         free(stack);
         return NULL;
     }
     stack->branch_capacity = capacity;
+    stack->follows_calls = is_kept && stacks->follows_calls;
     return stack;
 }
 
@@ -95,7 +99,7 @@ bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *
             .abort = (branch.flags & FLOW_ABORT) != 0,
         };
     }
-    return !stacks->follows_calls || follow_call(stack, branch);
+    return !stack->follows_calls || follow_call(stack, branch);
 }
 
 uint32_t thread_stack_depth(const struct thread_stack *stack)

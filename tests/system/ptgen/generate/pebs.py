@@ -51,8 +51,9 @@ class Pebs:
         optional = [
             packets.block("memory", {0: rng.getrandbits(47), 1: rng.getrandbits(7), 2: latency,
                                      3: rng.getrandbits(40)}),
-            packets.block("regs", {**self._items(18 if size == 8 else 10, 8 * size), 1: ip}, size),
-            packets.block("xmm", self._items(32, 64)),
+            # Both or neither: for a register that a record lacks, perf prints stray memory.
+            packets.block("regs", {**self._items(18, 8 * size), 1: ip}, size)
+            + packets.block("xmm", self._items(32, 64)),
             self._last_branches("lbr0", ip) + self._last_branches("lbr1", ip)]
         return packets.block("basic", basic) + b"".join(
             block for block in optional if rng.random() < 0.5)

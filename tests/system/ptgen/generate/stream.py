@@ -10,7 +10,7 @@ class Stream:
         self.clock = None
         self._bits, self._deferred = [], b""
         self._last_ip = None
-        self._cycles_sent = 0
+        self._cycles_sent = self._last_tsc = 0
         self._cycle_threshold = 1 << max(plan.setup.term("cyc_thresh") - 1, 0)
         self._tnt_capacity = packets.LONG_TNT_BITS if "long_tnt" in plan else packets.SHORT_TNT_BITS
 
@@ -73,7 +73,8 @@ class Stream:
 
     def time(self):
         """What restates the clocks."""
-        tsc = self.clock.tsc - (self._rng.randrange(100) if self._plan.flaw == "hasty" else 0)
+        slip = self._rng.randrange(100) if self._plan.flaw == "hasty" else 0
+        tsc = self._last_tsc = max(self.clock.tsc - slip, self._last_tsc)
         if "timeless" not in self._plan:
             self._cyc(forced=True)
             self.send(packets.tsc(tsc))
