@@ -37,6 +37,12 @@ void emit_refresh_context(struct decoder *decoder)
     change_context(decoder);
 }
 
+static bool is_superseded(const struct mark *last, const struct mark *next)
+{
+    return !last->step && !last->awaits_record && last->position == next->position &&
+           last->horizon == next->horizon;
+}
+
 static void add_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct step *step)
 {
     struct batch *batch = decoder->batch;
@@ -52,10 +58,8 @@ static void add_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct
         .step = step,
     };
 
-    struct mark *last = batch->marks.count ? vec_last(&batch->marks) : NULL;
-    if (last && !last->step && !last->awaits_record && last->position == mark.position &&
-        last->horizon == mark.horizon)
-        *last = mark;
+    if (batch->marks.count && is_superseded(vec_last(&batch->marks), &mark))
+        *vec_last(&batch->marks) = mark;
     else if (!vec_push(&batch->marks, mark))
         decoder->failure = error_no_memory();
     decoder->flow_ip = ip;

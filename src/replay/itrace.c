@@ -106,7 +106,8 @@ static struct error *read_skip(struct parser *parser)
     return found ? NULL : error_create("'s' needs the number of samples to skip");
 }
 
-static bool *switch_of(struct itrace *itrace, char letter)
+/* False if the letter turns nothing on. */
+static bool turn_on(struct itrace *itrace, char letter)
 {
     const struct {
         char letter;
@@ -124,10 +125,12 @@ static bool *switch_of(struct itrace *itrace, char letter)
         {'Z', &itrace->ignore_time},
     };
     for (size_t i = 0; i < ARRAY_SIZE(switches); i++) {
-        if (switches[i].letter == letter)
-            return switches[i].value;
+        if (switches[i].letter == letter) {
+            *switches[i].value = true;
+            return true;
+        }
     }
-    return NULL;
+    return false;
 }
 
 static struct error *read_letter(struct parser *parser)
@@ -135,9 +138,7 @@ static struct error *read_letter(struct parser *parser)
     static const char for_other_processors[] = "fmtaM";
     struct itrace *itrace = parser->itrace;
     char letter = *parser->next++;
-    bool *value = switch_of(itrace, letter);
-    if (value)
-        *value = true;
+    bool is_switch = turn_on(itrace, letter);
 
     switch (letter) {
     case 'i':
@@ -158,7 +159,7 @@ static struct error *read_letter(struct parser *parser)
         itrace->quick++;
         return NULL;
     default:
-        if (value || strchr(separators, letter) || strchr(for_other_processors, letter))
+        if (is_switch || strchr(separators, letter) || strchr(for_other_processors, letter))
             return NULL;
         return error_create("'%c' is not one of iybcrxwpoIedgGlLsqATZ", letter);
     }

@@ -117,8 +117,7 @@ static void await_epoch(struct merge *merge, size_t stream, uint32_t epoch)
         merge->first_awaited_epoch = epoch;
 }
 
-/* As in perf, a lane that waits for a switch record stays off the heap, which changes later ties.
- */
+/* As in perf, a lane that waits for a switch record is off the heap, which changes later ties. */
 static void make_wait(struct merge *merge, size_t stream, const struct mark *mark)
 {
     if (mark && mark->awaits_record && mark->context->epoch > merge->next_record)

@@ -232,7 +232,7 @@ static void sample_span(struct sampling *sampling, const struct batch *batch,
         return;
 
     uint64_t time = setup->is_timed ? ticks_to_time(&setup->conversion, mark->time) : 0;
-    if (context != sampling->context || time != sampling->origin->time) {
+    if (!sampling->origin || context != sampling->context || time != sampling->origin->time) {
         int32_t cpu = setup->recording->streams[sampling->stream].cpu;
         sampling->context = context;
         if (!sampling_move_to(sampling,
