@@ -60,6 +60,12 @@ static inline uint64_t cursor_value(struct cursor *cursor, size_t size)
     return bytes ? load_le(bytes, size) : 0;
 }
 
+static inline uint64_t cursor_ordered_value(struct cursor *cursor, size_t size, bool is_big_endian)
+{
+    uint64_t value = cursor_value(cursor, size);
+    return is_big_endian ? __builtin_bswap64(value) >> (64 - 8 * size) : value;
+}
+
 static inline uint8_t cursor_u8(struct cursor *cursor)
 {
     return (uint8_t)cursor_value(cursor, 1);

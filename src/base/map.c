@@ -47,6 +47,15 @@ bool map_put(struct map *map, uint64_t key, void *value)
     return true;
 }
 
+void *map_get_or_add(struct map *map, uint64_t key, struct arena *arena, size_t size)
+{
+    void *value = map_get(map, key);
+    if (value)
+        return value;
+    value = arena_alloc(arena, size);
+    return value && map_put(map, key, value) ? value : NULL;
+}
+
 void map_deinit(struct map *map)
 {
     free(map->slots);

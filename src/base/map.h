@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/arena.h"
 #include "base/macros.h"
 
 struct map_slot {
@@ -27,6 +28,9 @@ void *map_get(const struct map *map, uint64_t key);
 
 /* Adds or replaces. False if memory ran out. */
 MUST_USE bool map_put(struct map *map, uint64_t key, void *value);
+
+/* The key's value, which starts as `size` zeros from the arena. NULL if memory ran out. */
+void *map_get_or_add(struct map *map, uint64_t key, struct arena *arena, size_t size);
 
 void map_deinit(struct map *map);
 

@@ -93,6 +93,21 @@ void text_add_escaped(struct text *text, const char *string)
     }
 }
 
+void text_add_lines(struct text *text, const char *lines, size_t size)
+{
+    size_t done = 0;
+    for (size_t i = 0; i < size; i++) {
+        unsigned char byte = (unsigned char)lines[i];
+        if (likely(byte >= ' ' && byte != 0x7f) || byte == '\t' || byte == '\n' ||
+            (byte == '\r' && i + 1 == size))
+            continue;
+        text_add(text, lines + done, i - done);
+        text_printf(text, "\\x%02x", byte);
+        done = i + 1;
+    }
+    text_add(text, lines + done, size - done);
+}
+
 void text_printf(struct text *text, const char *format, ...)
 {
     /* The second round has the room that the first one asked for. */

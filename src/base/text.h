@@ -70,6 +70,9 @@ void text_add_hex(struct text *text, uint64_t value, int width);
 /* Untrusted text for a terminal: control characters become \xNN. */
 void text_add_escaped(struct text *text, const char *string);
 
+/* The same for text with a layout of its own, which keeps its tabs and line breaks. */
+void text_add_lines(struct text *text, const char *lines, size_t size);
+
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The contents with a terminator, valid until the next change. */

@@ -127,6 +127,7 @@ struct dso *dso_create(struct catalog *catalog, const struct dso_source *source,
         .source = source,
         .name = name,
         .path = path,
+        .long_name = name,
         .build_id = id ? *id : (struct build_id){0},
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };

@@ -19,6 +19,11 @@ const char *dso_short_name(const struct dso *dso)
     return slash ? slash + 1 : dso->name;
 }
 
+const char *dso_long_name(const struct dso *dso)
+{
+    return dso->long_name;
+}
+
 bool dso_is_kernel(const struct dso *dso)
 {
     return dso->source->is_kernel;
@@ -26,6 +31,9 @@ bool dso_is_kernel(const struct dso *dso)
 
 void dso_clear(struct dso *dso)
 {
+    source_table_destroy(dso->lines);
+    dso->lines = NULL;
+    binary_close(&dso->dwarf_file);
     error_destroy(dso->missing);
     dso->missing = NULL;
     vec_deinit(&dso->segments);
@@ -34,6 +42,15 @@ void dso_clear(struct dso *dso)
     binary_close(&dso->symbol_files.full);
     binary_close(&dso->symbol_files.dynamic);
     text_deinit(&dso->symbol_text);
+}
+
+struct error *dso_set_long_name(struct catalog *catalog, struct dso *dso, const char *path)
+{
+    const char *name = catalog_escape(catalog, path);
+    if (!name)
+        return error_no_memory();
+    dso->long_name = name;
+    return NULL;
 }
 
 struct error *dso_add_code(struct dso *dso, uint64_t offset, struct code_bytes bytes)
@@ -126,4 +143,60 @@ const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name)
 {
     run_once(dso, &dso->symbols_loaded, load_symbols);
     return symbol_table_find_name(&dso->symbols, name);
+}
+
+struct build_id dso_build_id(struct dso *dso)
+{
+    if (dso->build_id.size || !dso_holds_code(dso))
+        return dso->build_id;
+    pthread_mutex_lock(&dso->lock);
+    struct build_id id = binary_build_id(&dso->code_file);
+    pthread_mutex_unlock(&dso->lock);
+    return id;
+}
+
+bool dso_has_elf_symbols(struct dso *dso)
+{
+    run_once(dso, &dso->symbols_loaded, load_symbols);
+    return dso->symbol_files.full.elf || dso->symbol_files.dynamic.elf;
+}
+
+/* Where the symbols came from, if that is a linked file. A module and a kcore are not. */
+static const struct binary *linked_file(struct dso *dso)
+{
+    const struct symbol_files *files = &dso->symbol_files;
+    GElf_Ehdr header;
+    if (dso_is_kernel(dso)) {
+        bool is_vmlinux = gelf_getehdr(dso->code_file.elf, &header) && header.e_type == ET_EXEC;
+        return is_vmlinux ? &dso->code_file : NULL;
+    }
+    const struct binary *runtime = files->dynamic.elf ? &files->dynamic : &files->full;
+    GElf_Shdr text = binary_section(runtime, ".text").header;
+    dso->link_distance = text.sh_addr - text.sh_offset;
+    return files->full.elf ? &files->full : runtime->elf ? runtime : NULL;
+}
+
+static void load_lines(struct dso *dso)
+{
+    const struct binary *symbols = linked_file(dso);
+    if (!symbols)
+        return;
+    if (!binary_has_dwarf(symbols))
+        search_dwarf(&dso->catalog->search, symbols, &dso->dwarf_file);
+    dso->lines = source_table_create(symbols, dso->dwarf_file.elf ? &dso->dwarf_file : symbols);
+    if (!dso->lines)
+        notes_add(dso->catalog->notes, "out of memory for the source lines of %s", dso->name);
+}
+
+uint64_t dso_linked_address(struct dso *dso, uint64_t offset)
+{
+    run_once(dso, &dso->symbols_loaded, load_symbols);
+    run_once(dso, &dso->lines_loaded, load_lines);
+    return offset + dso->link_distance;
+}
+
+struct source_line dso_find_source_line(struct dso *dso, uint64_t offset)
+{
+    uint64_t address = dso_linked_address(dso, offset);
+    return dso->lines ? source_table_find(dso->lines, address) : (struct source_line){0};
 }

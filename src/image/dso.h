@@ -12,12 +12,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct build_id;
 struct dso;
 
 struct symbol {
     uint64_t start;
     uint64_t end;
     const char *name; /* demangled, and safe to print */
+};
+
+/* What addr2line says of a function whose file it does not know. */
+#define UNKNOWN_SOURCE_FILE "??"
+
+struct source_line {
+    const char *file; /* untrusted; NULL if nothing at all is known */
+    unsigned line;    /* 0 if unknown */
 };
 
 struct code_bytes {
@@ -41,6 +50,12 @@ const char *dso_path(const struct dso *dso);
 /* The name without its folder. */
 const char *dso_short_name(const struct dso *dso);
 
+/* The path, but for the kernel that of the vmlinux or kcore that was found. Safe to print. */
+const char *dso_long_name(const struct dso *dso);
+
+/* As recorded, else that of the file that was found; it may be empty. */
+struct build_id dso_build_id(struct dso *dso);
+
 bool dso_is_kernel(const struct dso *dso);
 
 /* False if no source of code was found at all. The first time, a note says why. */
@@ -60,5 +75,13 @@ const struct symbol *dso_find_symbol(struct dso *dso, uint64_t offset);
 
 /* Takes linear time. A global symbol wins. NULL if there is none of that name. */
 const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name);
+
+/* Whether the symbols come from a program or a library, and not from a list or from nowhere. */
+bool dso_has_elf_symbols(struct dso *dso);
+
+/* The address that the ELF file gives to an offset; without such a file, the offset. */
+uint64_t dso_linked_address(struct dso *dso, uint64_t offset);
+
+struct source_line dso_find_source_line(struct dso *dso, uint64_t offset);
 
 #endif

@@ -6,6 +6,7 @@
 #define PTSCOPE_IMAGE_DSO_SOURCE_H
 
 #include "image/catalog.h"
+#include "image/source_table.h"
 #include "image/symbol_table.h"
 
 /* A function is NULL where the dso's creator has filled that part in. */
@@ -25,6 +26,7 @@ struct dso {
     const struct dso_source *source;
     const char *name;
     const char *path;
+    const char *long_name;
     struct build_id build_id;
     pthread_mutex_t lock;
 
@@ -40,6 +42,11 @@ struct dso {
     struct symbol_files symbol_files;
     struct text symbol_text;
     struct symbol sole_symbol; /* of generated code */
+
+    atomic_bool lines_loaded;
+    uint64_t link_distance; /* from an offset to its address in the ELF file */
+    struct binary dwarf_file;
+    struct source_table *lines;
 };
 
 /* A new dso that the catalog owns. `id` may be NULL. NULL if memory ran out. */
@@ -52,6 +59,9 @@ struct dso *dso_intern(struct catalog *catalog, const struct dso_source *source,
 
 /* Frees the code and the symbols, and leaves the dso as it was created. */
 void dso_clear(struct dso *dso);
+
+MUST_USE struct error *dso_set_long_name(struct catalog *catalog, struct dso *dso,
+                                         const char *path);
 
 /* In order of offset. */
 MUST_USE struct error *dso_add_code(struct dso *dso, uint64_t offset, struct code_bytes bytes);

@@ -19,6 +19,7 @@ enum {
     JMPABS_SIZE = 11,
     MAP_WITH_IMM8 = 3,
     MAP_PROMOTED_LEGACY = 4,
+    TEXT_MAX_SIZE = 256,
 };
 
 static enum insn_kind classify_call_or_jump(const ZydisDecodedInstruction *decoded, bool is_call)
@@ -71,7 +72,7 @@ static enum insn_kind classify(const ZydisDecodedInstruction *decoded)
     }
 }
 
-static bool decode_known(struct code_bytes code, enum exec_mode mode, struct insn *insn)
+static void init_decoder(enum exec_mode mode, ZydisDecoder *decoder)
 {
     static const struct {
         ZydisMachineMode machine;
@@ -81,11 +82,16 @@ static bool decode_known(struct code_bytes code, enum exec_mode mode, struct ins
         [EXEC_MODE_32] = {ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32},
         [EXEC_MODE_64] = {ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64},
     };
+    ZydisDecoderInit(decoder, modes[mode].machine, modes[mode].stack);
+    ZydisDecoderEnableMode(decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
+}
+
+static bool decode_known(struct code_bytes code, enum exec_mode mode, struct insn *insn)
+{
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
-    ZydisDecoderInit(&decoder, modes[mode].machine, modes[mode].stack);
+    init_decoder(mode, &decoder);
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
     if (!ZYAN_SUCCESS(
             ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
         return false;
@@ -208,4 +214,47 @@ bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn)
     }
     return code.size > 0 &&
            (decode_known(code, mode, insn) || (mode == EXEC_MODE_64 && decode_newer(code, insn)));
+}
+
+static bool format_known(struct code_bytes code, enum exec_mode mode, uint64_t address,
+                         char buffer[static TEXT_MAX_SIZE])
+{
+    /* As objdump writes: lower case, no leading zeros, and %rip where the code has it. */
+    static const struct {
+        ZydisFormatterProperty property;
+        ZyanUPointer value;
+    } style[] = {
+        {ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE},
+        {ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, ZYAN_TRUE},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_RELATIVE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
+    };
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    init_decoder(mode, &decoder);
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &decoded, operands)))
+        return false;
+
+    ZydisFormatter formatter;
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
+    for (size_t i = 0; i < ARRAY_SIZE(style); i++)
+        ZydisFormatterSetProperty(&formatter, style[i].property, style[i].value);
+    return ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
+                                                        decoded.operand_count_visible, buffer,
+                                                        TEXT_MAX_SIZE, address, NULL));
+}
+
+void insn_disassemble(struct code_bytes code, enum exec_mode mode, uint64_t address,
+                      struct text *out)
+{
+    char buffer[TEXT_MAX_SIZE];
+    if (!is_fred_return(code) && format_known(code, mode, address, buffer)) {
+        text_add_string(out, buffer);
+        return;
+    }
+    for (size_t i = 0; i < code.size; i++)
+        text_printf(out, "%s0x%02x", i ? ", " : ".byte ", code.data[i]);
 }

@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_IMAGE_INSN_H
 #define PTSCOPE_IMAGE_INSN_H
 
+#include "base/text.h"
 #include "image/dso.h"
 #include "packet/packet.h"
 
@@ -51,5 +52,9 @@ struct insn {
 
 /* False if the bytes are cut short or are no instruction. */
 bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn);
+
+/* Appends one whole instruction in AT&T syntax, or its bytes if it is newer than Zydis. */
+void insn_disassemble(struct code_bytes code, enum exec_mode mode, uint64_t address,
+                      struct text *out);
 
 #endif

@@ -144,6 +144,8 @@ struct error *kcore_load(const struct kernel_load *load, const char *folder,
             image, (struct kernel_region){start, start + segments.items[i].p_filesz, image->dso});
     }
     vec_deinit(&segments);
+    if (!error)
+        error = dso_set_long_name(load->catalog, image->dso, path.text);
     image->is_kcore = !error;
     return error;
 }

@@ -140,6 +140,22 @@ static const char *follow_debuglink(const struct binary *program, const char *pr
     return path_format(path, DEBUG_ROOT "%.*s/%s", length, program_path, link);
 }
 
+static const char *installed_debug_path(const struct search *search, const struct build_id *id,
+                                        struct path *path)
+{
+    struct build_id_text text = build_id_to_text(id);
+    return search_path(search, path, DEBUG_ROOT "/.build-id/%.2s/%s.debug", text.hex, text.hex + 2);
+}
+
+void search_dwarf(const struct search *search, const struct binary *binary, struct binary *debug)
+{
+    struct build_id id = binary_build_id(binary);
+    struct path path;
+    *debug = (struct binary){0};
+    if (id.size)
+        error_destroy(binary_open(installed_debug_path(search, &id, &path), &id, debug));
+}
+
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,
                     struct symbol_files *files)
 {
@@ -159,11 +175,8 @@ void search_symbols(const struct search *search, const char *name, const struct 
     }
     offer(files, search_path(search, &path, DEBUG_ROOT "%s.debug", name), id);
     offer(files, search_path(search, &path, DEBUG_ROOT "%s", name), id);
-    if (id->size) {
-        struct build_id_text text = build_id_to_text(id);
-        search_path(search, &path, DEBUG_ROOT "/.build-id/%.2s/%s.debug", text.hex, text.hex + 2);
-        offer(files, path.text, id);
-    }
+    if (id->size)
+        offer(files, installed_debug_path(search, id, &path), id);
     offer(files, own_path.text, id);
 
     /* OpenEmbedded's layout, and Ubuntu's from before /lib moved into /usr. */

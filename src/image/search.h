@@ -45,4 +45,7 @@ struct symbol_files {
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,
                     struct symbol_files *files);
 
+/* Opens the installed debug file of a binary that has symbols but no DWARF, or leaves it closed. */
+void search_dwarf(const struct search *search, const struct binary *binary, struct binary *debug);
+
 #endif

@@ -60,6 +60,12 @@ static inline uint64_t symbol_guess_end(uint64_t start)
     return ROUND_UP(start, 4096) + 4096;
 }
 
+/* Of a symbol that a table has given out. */
+static inline enum symbol_binding symbol_binding_of(const struct symbol *symbol)
+{
+    return ((const struct symbol_entry *)symbol)->binding;
+}
+
 const struct symbol *symbol_table_find(struct symbol_table *table, uint64_t offset);
 
 /* The entries by start: pass NULL for the first. NULL after the last. */

@@ -63,6 +63,8 @@ struct error *vmlinux_load(const struct kernel_load *load, const char *path)
     if (!load->image->regions.count)
         return error_create("%s is not an ELF file with a symbol table", path);
 
+    dso->link_distance = -vmlinux.relocation;
+    TRY(dso_set_long_name(load->catalog, dso, path));
     /* perf leaves the other sections' symbols as they are. */
     symbol_table_settle(&dso->symbols);
     if (!dso->segments.count)

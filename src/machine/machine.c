@@ -1,5 +1,7 @@
 #include "machine/machine.h"
 
+#include <stdio.h>
+
 #include "base/order.h"
 #include "machine/cpus.h"
 #include "machine/jit.h"
@@ -22,17 +24,48 @@ static int compare_records(const void *first, const void *second)
     return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->record, b->record);
 }
 
-static struct error *order_records(const struct perf_file *file, const struct notes *notes,
-                                   record_list *records)
+/* At the end of each round perf delivers what is no later than all of the round before. */
+struct rounds {
+    uint64_t latest;
+    uint64_t due;
+    uint64_t delivered;
+};
+
+/* perf acts on its own records as it reads them, so they follow what it has delivered by then. */
+static bool take_tool_record(const struct perf_record *record, bool lists_rounds,
+                             struct rounds *rounds, record_list *records)
+{
+    bool ends_round = record->type == PERF_RECORD_FINISHED_ROUND;
+    if (ends_round)
+        *rounds = (struct rounds){rounds->latest, rounds->latest, rounds->due};
+    bool is_listed = ends_round ? lists_rounds : record->type == PERF_RECORD_AUXTRACE_ERROR;
+    return !is_listed || vec_push(records, (struct timed_record){rounds->delivered, record});
+}
+
+static void sort_records(record_list *records)
+{
+    for (size_t i = 1; i < records->count; i++) {
+        if (records->items[i - 1].time > records->items[i].time) {
+            vec_sort(records, compare_records);
+            return;
+        }
+    }
+}
+
+static struct error *order_records(const struct perf_file *file, bool keep_file_order,
+                                   const struct notes *notes, record_list *records)
 {
     /* Where only samples have times, sorting would take them away from their mappings. */
-    bool has_times = file->event_count && file->events[0].attr.sample_id_all;
-    bool in_order = true;
+    bool has_times = !keep_file_order && file->event_count && file->events[0].attr.sample_id_all;
+    struct rounds rounds = {0};
     size_t skipped = 0;
     for (size_t i = 0; i < file->record_count; i++) {
         const struct perf_record *record = &file->records[i];
-        if (record->type >= PERF_RECORD_USER_TYPE_START)
+        if (record->type >= PERF_RECORD_USER_TYPE_START) {
+            if (!take_tool_record(record, keep_file_order, &rounds, records))
+                return error_no_memory();
             continue;
+        }
         struct perf_sample sample;
         struct error *error = perf_sample_parse(file, record, &sample);
         if (error) {
@@ -43,14 +76,13 @@ static struct error *order_records(const struct perf_file *file, const struct no
         }
 
         uint64_t time = has_times && sample.time != UINT64_MAX ? sample.time : 0;
-        in_order &= !records->count || vec_last(records)->time <= time;
+        rounds.latest = MAX(rounds.latest, time);
         if (!vec_push(records, (struct timed_record){time, record}))
             return error_no_memory();
     }
     if (skipped > 1)
         notes_add(notes, "%zu more records cannot be read, and are skipped", skipped - 1);
-    if (!in_order)
-        vec_sort(records, compare_records);
+    sort_records(records);
     return NULL;
 }
 
@@ -59,7 +91,7 @@ static struct error *apply(struct machine *machine, const struct perf_file *file
 {
     if (record->type == RECORD_JIT_CODE)
         return jit_apply(&machine->tasks, record, epoch);
-    if (record_is_guest(record))
+    if (record->type >= PERF_RECORD_USER_TYPE_START || record_is_guest(record))
         return NULL;
 
     struct sideband sideband = {.record = record, .epoch = epoch};
@@ -80,7 +112,7 @@ struct error *machine_create(struct recording *recording, const struct recording
     struct search search = {options->symfs, options->build_id_cache};
     TRY(catalog_init(&file->features, search, !options->keep_mangled_names, notes,
                      &machine->catalog));
-    TRY(order_records(file, notes, &machine->records));
+    TRY(order_records(file, options->keep_file_order, notes, &machine->records));
     TRY(jit_init(recording, &machine->catalog, &machine->records, &machine->jit));
     if (machine->records.count >= UINT32_MAX)
         return error_create("%s has more than 4 billion records", file->path);
@@ -112,6 +144,14 @@ struct thread_view machine_thread(const struct machine *machine, int32_t pid, in
                                   uint32_t epoch)
 {
     return tasks_view(&machine->tasks, pid, tid, epoch);
+}
+
+const char *thread_name(const struct thread_view *thread, struct thread_name *buffer)
+{
+    if (thread->comm)
+        return thread->comm;
+    snprintf(buffer->text, sizeof(buffer->text), ":%d", thread->tid);
+    return buffer->text;
 }
 
 const struct space *machine_kernel_space(const struct machine *machine, uint32_t epoch)

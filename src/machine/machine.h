@@ -21,6 +21,19 @@ struct thread_view {
     const struct space *space;
 };
 
+/* The same for every view of one thread. */
+static inline uint64_t thread_key(const struct thread_view *thread)
+{
+    return (uint64_t)thread->serial << 32 | (uint32_t)thread->tid;
+}
+
+struct thread_name {
+    char text[sizeof(":-2147483648")];
+};
+
+/* Its comm, or else perf's stand-in ":TID" in the buffer. */
+const char *thread_name(const struct thread_view *thread, struct thread_name *buffer);
+
 /*
  * `pid` may be -1. A thread that no record has named yet has the given pid and, if that process
  * is known, its address space.

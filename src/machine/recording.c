@@ -10,23 +10,14 @@ struct whole_recording {
     struct stream_set streams;
 };
 
-static const struct perf_record *find_record(const struct perf_file *file, uint32_t type)
-{
-    for (size_t i = 0; i < file->record_count; i++) {
-        if (file->records[i].type == type)
-            return &file->records[i];
-    }
-    return NULL;
-}
-
 static struct error *find_pt(struct recording *recording, const struct notes *notes)
 {
     const struct perf_file *file = recording->file;
-    const struct perf_record *info = find_record(file, PERF_RECORD_AUXTRACE_INFO);
+    const struct perf_record *info = perf_file_find_record(file, PERF_RECORD_AUXTRACE_INFO);
     if (!info || !pt_info_matches(info)) {
         if (info)
             notes_add(notes, "the trace in %s is not Intel PT, so it is skipped", file->path);
-        else if (find_record(file, PERF_RECORD_AUXTRACE))
+        else if (perf_file_find_record(file, PERF_RECORD_AUXTRACE))
             notes_add(notes, "no record says what the trace in %s is, so it is skipped",
                       file->path);
         return NULL;
@@ -46,7 +37,7 @@ static struct error *find_pt(struct recording *recording, const struct notes *no
         return NULL;
 
     /* `perf inject --itrace --strip` drops the event, with the trace that it has replaced. */
-    if (find_record(file, PERF_RECORD_AUXTRACE))
+    if (perf_file_find_record(file, PERF_RECORD_AUXTRACE))
         return error_create("%s has an Intel PT trace, but no event of its PMU, type %" PRIu32,
                             file->path, recording->pt.pmu_type);
     recording->pt = (struct pt_info){0};

@@ -16,6 +16,7 @@ struct recording_options {
     const char *kallsyms;
     const char *build_id_cache;
     bool keep_mangled_names;
+    bool keep_file_order; /* and list the ends of rounds among the records; not for decoding */
 };
 
 /* The type of the record that stands for a piece of jitdump code. It has no bytes to parse. */
@@ -23,8 +24,10 @@ enum {
     RECORD_JIT_CODE = 1 << 16
 };
 
-/* One of the kernel's records, or jitdump code. Its index in the recording is the epoch just before
- * it. */
+/*
+ * One of the kernel's records, an AUXTRACE_ERROR, or jitdump code. Its index in the recording is
+ * the epoch just before it.
+ */
 struct timed_record {
     uint64_t time; /* 0 means before everything */
     const struct perf_record *record;

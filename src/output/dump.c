@@ -24,6 +24,7 @@ struct dumper {
     size_t event_count;   /* known so far: a pipe tells of them one by one */
     uint64_t sample_type; /* of those events together */
     bool is_pt;
+    struct register_names registers;
     VEC(struct queued_record) queue;
     uint64_t settled_time; /* no later record is older than this */
 };
@@ -132,7 +133,7 @@ static struct error *dump_one(struct dumper *dumper, const struct perf_record *r
     }
     add_cpu_and_time(dumper, record, &sample);
     text_printf(out, "%#" PRIx64 " [%#x]: ", shown_offset(dumper->file, record), record->size);
-    dump_record(out, record, &sample);
+    dump_record(out, record, &sample, &(struct dump_names){&dumper->registers, ""});
 
     if (record->type == PERF_RECORD_HEADER_ATTR)
         learn_events(dumper, 1);
@@ -200,6 +201,7 @@ static struct error *dump_records(struct dumper *dumper)
 struct error *dump_file(const struct perf_file *file, int fd)
 {
     struct dumper dumper = {.file = file, .fd = fd};
+    register_names_init(file, &dumper.registers);
     learn_events(&dumper, file->is_pipe ? 0 : file->event_count);
     struct error *error = dump_records(&dumper);
     vec_deinit(&dumper.queue);

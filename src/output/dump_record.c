@@ -10,6 +10,7 @@ struct view {
     struct cursor body;
     const struct perf_record *record;
     const struct perf_sample *sample;
+    const struct dump_names *names;
 };
 
 /*
@@ -107,7 +108,7 @@ static void add_read(struct view *view)
 
 static void add_sample(struct view *view)
 {
-    dump_sample(view->out, view->record, view->sample);
+    dump_sample(view->out, view->record, view->sample, view->names->registers);
 }
 
 static void add_aux_flags(struct view *view)
@@ -172,7 +173,8 @@ static void add_text_poke(struct view *view)
     uint64_t address = cursor_u64(&view->body);
     uint16_t old_size = cursor_u16(&view->body);
     uint16_t new_size = cursor_u16(&view->body);
-    text_printf(view->out, " %" PRIx64 "  old len %u new len %u\n", address, old_size, new_size);
+    text_printf(view->out, " %" PRIx64 " %s old len %u new len %u\n", address,
+                view->names->poked_symbol, old_size, new_size);
     add_poked_bytes(view, "Old", old_size);
     add_poked_bytes(view, "New", new_size);
 }
@@ -358,13 +360,13 @@ static const struct form {
 };
 
 void dump_record(struct text *out, const struct perf_record *record,
-                 const struct perf_sample *sample)
+                 const struct perf_sample *sample, const struct dump_names *names)
 {
     struct form form = {"UNKNOWN", NULL};
     if (record->type < ARRAY_SIZE(forms) && forms[record->type].template)
         form = forms[record->type];
 
-    struct view view = {out, perf_record_body(record), record, sample};
+    struct view view = {out, perf_record_body(record), record, sample, names};
     text_add_string(out, "PERF_RECORD_");
     add_fields(&view, form.template);
     if (form.add_rest)

@@ -2,20 +2,9 @@
 
 #include "output/dump_parts.h"
 
-enum {
-    FIRST_XMM_REGISTER = 32 /* each takes two bits of a mask */
-};
-
 static uint64_t word_at(const struct perf_array *array, size_t index)
 {
     return load_le(array->data + index * sizeof(uint64_t), sizeof(uint64_t));
-}
-
-static struct perf_branch_entry branch_at(const struct perf_array *branches, size_t index)
-{
-    struct perf_branch_entry entry;
-    memcpy(&entry, branches->data + index * sizeof(entry), sizeof(entry));
-    return entry;
 }
 
 static void add_frame(struct text *out, size_t depth, uint64_t address)
@@ -27,9 +16,9 @@ static void add_frame(struct text *out, size_t depth, uint64_t address)
 static void add_branch_frames(struct text *out, const struct perf_array *branches, size_t depth)
 {
     if (branches->count > 0)
-        add_frame(out, depth, branch_at(branches, 0).to);
+        add_frame(out, depth, perf_branch_at(branches, 0).to);
     for (size_t i = 0; i < branches->count; i++)
-        add_frame(out, depth + 1 + i, branch_at(branches, i).from);
+        add_frame(out, depth + 1 + i, perf_branch_at(branches, i).from);
 }
 
 static void add_callchain(struct text *out, const struct perf_sample *sample, bool has_lbr_stack)
@@ -62,7 +51,7 @@ static void add_branches(struct text *out, const struct perf_array *branches, bo
     }
     text_printf(out, "... branch stack: nr:%" PRIu64 "\n", branches->count);
     for (size_t i = 0; i < branches->count; i++) {
-        struct perf_branch_entry entry = branch_at(branches, i);
+        struct perf_branch_entry entry = perf_branch_at(branches, i);
         text_printf(out, "..... %2zu: %016llx -> %016llx %u cycles %c%c%c%c %x %s\n", i, entry.from,
                     entry.to, (unsigned)entry.cycles, entry.mispred ? 'M' : ' ',
                     entry.predicted ? 'P' : ' ', entry.abort ? 'A' : ' ', entry.in_tx ? 'T' : ' ',
@@ -70,20 +59,9 @@ static void add_branches(struct text *out, const struct perf_array *branches, bo
     }
 }
 
-static void add_register_name(struct text *out, unsigned number)
-{
-    static const char *const names[] = {
-        "AX", "BX", "CX", "DX", "SI", "DI", "BP",  "SP",  "IP",  "FLAGS", "CS",  "SS",
-        "DS", "ES", "FS", "GS", "R8", "R9", "R10", "R11", "R12", "R13",   "R14", "R15",
-    };
-    if (number >= FIRST_XMM_REGISTER)
-        text_printf(out, "XMM%-2u", (number - FIRST_XMM_REGISTER) / 2);
-    else
-        text_add_padded(out, number < ARRAY_SIZE(names) ? names[number] : "unknown", -5);
-}
-
 static void add_registers(struct text *out, const char *kind,
-                          const struct perf_registers *registers)
+                          const struct perf_registers *registers,
+                          const struct register_names *names)
 {
     static const char *const abis[] = {"none", "32-bit", "64-bit"};
     if (!registers->values.data)
@@ -93,20 +71,26 @@ static void add_registers(struct text *out, const char *kind,
     size_t index = 0;
     for (uint64_t left = registers->mask; left; left &= left - 1) {
         text_add_string(out, ".... ");
-        add_register_name(out, (unsigned)__builtin_ctzll(left));
+        text_add_padded(out, names->of[__builtin_ctzll(left)], -5);
         text_printf(out, " 0x%016" PRIx64 "\n", word_at(&registers->values, index++));
     }
 }
 
+void write_short_size(struct text *out, uint64_t size)
+{
+    const char *unit = "BKMG";
+    for (; size >= 2048 && unit[1]; unit++)
+        size /= 1024;
+    text_add_unsigned(out, size, 0);
+    text_add_char(out, *unit);
+}
+
 static void add_page_size(struct text *out, const char *kind, uint64_t size)
 {
-    size_t unit = 0;
-    for (; size >= 1024 && unit < 3; unit++)
-        size /= 1024;
+    text_printf(out, " .. %s page size: %s", kind, size ? "" : "N/A");
     if (size)
-        text_printf(out, " .. %s page size: %" PRIu64 "%c\n", kind, size, "BKMG"[unit]);
-    else
-        text_printf(out, " .. %s page size: N/A\n", kind);
+        write_short_size(out, size);
+    text_add_char(out, '\n');
 }
 
 static void add_read_values(struct text *out, const struct perf_array *read, uint64_t format)
@@ -151,7 +135,7 @@ static void add_memory_fields(struct text *out, const struct perf_sample *sample
 }
 
 void dump_sample(struct text *out, const struct perf_record *record,
-                 const struct perf_sample *sample)
+                 const struct perf_sample *sample, const struct register_names *registers)
 {
     const struct perf_event_attr *attr = &sample->event->attr;
     uint64_t type = attr->sample_type;
@@ -162,8 +146,8 @@ void dump_sample(struct text *out, const struct perf_record *record,
         add_callchain(out, sample, has_lbr_stack);
     if (type & PERF_SAMPLE_BRANCH_STACK)
         add_branches(out, &sample->branches, has_lbr_stack);
-    add_registers(out, "user", &sample->user_registers);
-    add_registers(out, "intr", &sample->interrupt_registers);
+    add_registers(out, "user", &sample->user_registers, registers);
+    add_registers(out, "intr", &sample->interrupt_registers, registers);
     if (sample->user_stack.data) {
         text_printf(out, "... ustack: size %" PRIu64 ", offset 0x%zx\n", sample->user_stack.count,
                     (size_t)(sample->user_stack.data - record->data) - sizeof(uint64_t));

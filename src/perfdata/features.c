@@ -13,15 +13,19 @@ static uint32_t take_u32(const struct reader *reader, struct cursor *cursor)
     return (uint32_t)reader_value(reader, cursor, sizeof(uint32_t));
 }
 
-/* A size, then a padded string. NULL, with the cursor overrun, if it is damaged. */
-static const char *take_string(const struct reader *reader, struct cursor *cursor)
+const char *perf_feature_string(struct cursor *body, bool is_swapped)
 {
-    uint32_t size = take_u32(reader, cursor);
-    const uint8_t *string = cursor_bytes(cursor, size);
+    uint64_t size = cursor_ordered_value(body, sizeof(uint32_t), is_swapped);
+    const uint8_t *string = cursor_bytes(body, size);
     if (string && memchr(string, '\0', size))
         return (const char *)string;
-    cursor->overrun = true;
+    body->overrun = true;
     return NULL;
+}
+
+static const char *take_string(const struct reader *reader, struct cursor *cursor)
+{
+    return perf_feature_string(cursor, reader->swapped);
 }
 
 static const char *string_feature(struct reader *reader, enum perf_feature_id id)

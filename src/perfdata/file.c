@@ -177,3 +177,12 @@ void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t
             madvise((void *)(mapping->data + start), end - start, MADV_DONTNEED);
     }
 }
+
+const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type)
+{
+    for (size_t i = 0; i < file->record_count; i++) {
+        if (file->records[i].type == type)
+            return &file->records[i];
+    }
+    return NULL;
+}

@@ -115,7 +115,8 @@ struct perf_file {
     const char *path;
     const char *directory; /* for the directory form, else NULL */
     bool is_pipe;
-    bool is_swapped; /* it is big-endian */
+    struct perf_section data; /* as the header gives it; zeros for a pipe */
+    bool is_swapped;          /* it is big-endian */
     const struct perf_event *events;
     size_t event_count;
     const struct perf_record *records; /* in file order */
@@ -128,6 +129,12 @@ MUST_USE struct error *perf_file_open(const char *path, const struct notes *note
                                       struct perf_file **file);
 
 void perf_file_destroy(struct perf_file *file);
+
+/* The first of a type, or NULL. */
+const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type);
+
+/* Takes a feature's next string. NULL, with the cursor overrun, if it is damaged. */
+const char *perf_feature_string(struct cursor *body, bool is_swapped);
 
 /* NULL if no event has the id. */
 const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id);

@@ -56,7 +56,9 @@ enum perf_feature_id {
     PERF_FEATURE_AUXTRACE = 18,
     PERF_FEATURE_SAMPLE_TIME = 21,
     PERF_FEATURE_DIR_FORMAT = 24,
+    PERF_FEATURE_BPF_TYPES = 26,
     PERF_FEATURE_COMPRESSED = 27,
+    PERF_FEATURE_CLOCK_DATA = 29,
     PERF_FEATURE_END = 32, /* the first that perf 6.1 lacks; it ends the features of a pipe */
     PERF_FEATURE_BITS = 256,
 };

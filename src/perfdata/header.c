@@ -113,6 +113,7 @@ struct error *reader_parse_header(struct reader *reader, const struct mapped_fil
     if (header.size < cursor.position || header.data.offset < cursor.position)
         return error_create("%s has a damaged header", reader->name);
 
+    reader->file.data = header.data;
     TRY(read_events(reader, input, &header));
     find_records(reader, input, &header, records);
     return NULL;

@@ -38,8 +38,7 @@ struct reader {
 /* A number in the file's byte order. */
 static inline uint64_t reader_value(const struct reader *reader, struct cursor *cursor, size_t size)
 {
-    uint64_t value = cursor_value(cursor, size);
-    return reader->swapped ? __builtin_bswap64(value) >> (64 - 8 * size) : value;
+    return cursor_ordered_value(cursor, size, reader->swapped);
 }
 
 void reader_report_damage(struct reader *reader, const char *format, ...) PRINTF_LIKE(2, 3);

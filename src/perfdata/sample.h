@@ -10,6 +10,14 @@ struct perf_array {
     uint64_t count;
 };
 
+static inline struct perf_branch_entry perf_branch_at(const struct perf_array *branches,
+                                                      size_t index)
+{
+    struct perf_branch_entry entry;
+    memcpy(&entry, branches->data + index * sizeof(entry), sizeof(entry));
+    return entry;
+}
+
 struct perf_registers {
     uint64_t abi;
     uint64_t mask;

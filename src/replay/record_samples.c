@@ -29,17 +29,16 @@ static void push_counter(struct sampling *sampling, const struct sample_detail *
     const struct perf_id *known = perf_file_find_id(sampler->setup->recording->file, id);
     if (!known)
         return;
-    uint64_t *last = map_get(&sampler->counter_values, id);
-    if (!last)
-        last = arena_alloc(&sampler->arena, sizeof(*last));
+    uint64_t *last = map_get_or_add(&sampler->counter_values, id, &sampler->arena, sizeof(*last));
     struct sample_detail *detail = sample_list_alloc(sampling->list, sizeof(*detail));
-    if (!last || !detail || !map_put(&sampler->counter_values, id, last)) {
+    if (!last || !detail) {
         sampling->list->failed = true;
         return;
     }
 
     *detail = *leader;
     detail->fields.event = known->event;
+    detail->fields.id = id;
     detail->fields.period = value - *last;
     *last = value;
     if (detail->fields.period)

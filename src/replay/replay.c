@@ -47,7 +47,7 @@ static void render_job(struct task *task, unsigned worker)
     const struct sink *sink = job->replay->sink;
     if (!job->replay->samples_in_order)
         job->error = make_samples(job);
-    if (!job->error)
+    if (!job->error && sink->render)
         job->error = sink->render(sink->context, worker, &job->parcel);
     if (!job->error && job->parcel.output.failed)
         job->error = error_no_memory();

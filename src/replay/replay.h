@@ -26,7 +26,7 @@ struct sink {
     size_t carried_size;
     /* In order, as worker 0; or NULL if no parcel's output depends on an earlier one. */
     struct error *(*prepare)(void *context, struct parcel *parcel);
-    /* In any order, on any worker. */
+    /* In any order, on any worker; or NULL if `prepare` leaves nothing to do. */
     struct error *(*render)(void *context, unsigned worker, struct parcel *parcel);
     /* In order. */
     struct error *(*write)(void *context, const struct parcel *parcel);

@@ -102,7 +102,7 @@ bool sampler_needs_stream(const struct sampler *sampler, const struct stream *st
     const struct selection *selection = &sampler->options->selection;
     if (itrace->is_off || !selection_holds_cpu(selection, stream->cpu))
         return false;
-    return !sampler->skips_streams ||
+    return !sampler->skips_streams || sampler->options->selects_later ||
            selection_may_hold_threads_of(selection, sampler->setup, stream);
 }
 
@@ -114,7 +114,8 @@ bool sampling_move_to(struct sampling *sampling, struct origin origin)
         return false;
     *kept = origin;
     sampling->origin = kept;
-    sampling->is_selected = selection_holds(&sampler->options->selection, kept);
+    sampling->is_selected =
+        sampler->options->selects_later || selection_holds(&sampler->options->selection, kept);
     if (sampler->follows_stacks) {
         sampling->stack = thread_stacks_get(&sampler->stacks, kept);
         sampling->list->failed |= !sampling->stack;
@@ -295,7 +296,7 @@ struct error *sampler_add_slice(struct sampler *sampler, const struct slice *sli
         else
             TRY(sample_record(&sampling, i));
     }
-    if (selection_limits_places(&sampler->options->selection))
+    if (!sampler->options->selects_later && selection_limits_places(&sampler->options->selection))
         keep_selected_places(&sampling, first_sample);
     return list->failed ? error_no_memory() : NULL;
 }

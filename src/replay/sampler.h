@@ -18,6 +18,7 @@ struct sample_options {
     bool wants_depth;
     bool wants_ipc;
     bool wants_whole_records; /* a recorded sample is not split by counter, nor a guest's hidden */
+    bool selects_later;       /* the selection only guides the decoder; the caller applies it */
     bool wants_sideband;      /* whatever is selected */
 };
 

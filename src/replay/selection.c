@@ -1,7 +1,6 @@
 #include "replay/selection.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 #include "decode/schedule.h"
 
@@ -182,32 +181,31 @@ bool selection_holds_cpu(const struct selection *selection, int32_t cpu)
     return cpu == -1 || id_list_holds(&selection->cpus, cpu);
 }
 
-static bool holds_thread(const struct selection *selection, struct thread_view thread)
+static bool holds_ids(const struct selection *selection, struct thread_view thread)
 {
     return id_list_holds(&selection->pids, thread.pid) &&
            id_list_holds(&selection->tids, thread.tid);
 }
 
-static bool holds_comm(const struct selection *selection, struct thread_view thread)
+bool selection_holds_thread(const struct selection *selection, const struct thread_view *thread)
 {
-    if (!selection->comms.names.count)
-        return true;
-    char stand_in[16];
-    if (!thread.comm)
-        snprintf(stand_in, sizeof(stand_in), ":%d", thread.tid);
-    return name_list_holds(&selection->comms, thread.comm ? thread.comm : stand_in);
+    struct thread_name name;
+    return holds_ids(selection, *thread) &&
+           (!selection->comms.names.count ||
+            name_list_holds(&selection->comms, thread_name(thread, &name)));
 }
 
 bool selection_holds(const struct selection *selection, const struct origin *origin)
 {
-    return selection_holds_cpu(selection, origin->cpu) && holds_thread(selection, origin->thread) &&
-           holds_comm(selection, origin->thread) && times_hold(selection, origin->time);
+    return selection_holds_cpu(selection, origin->cpu) &&
+           selection_holds_thread(selection, &origin->thread) &&
+           times_hold(selection, origin->time);
 }
 
 static bool holds_dso(const struct name_list *dsos, const struct dso *dso)
 {
     return !dsos->names.count || name_list_holds(dsos, dso_short_name(dso)) ||
-           name_list_holds(dsos, dso_path(dso));
+           name_list_holds(dsos, dso_long_name(dso));
 }
 
 bool selection_holds_place(const struct selection *selection, const struct space *space,
@@ -234,20 +232,17 @@ bool selection_may_hold_threads_of(const struct selection *selection,
 {
     const struct recording *recording = setup->recording;
     const struct machine *machine = recording->machine;
-    if (recording->aux_samples ||
-        holds_thread(selection, (struct thread_view){.pid = -1, .tid = -1}))
+    if (recording->aux_samples || holds_ids(selection, (struct thread_view){.pid = -1, .tid = -1}))
         return true;
     if (!stream_follows_cpu(setup, stream))
-        return holds_thread(selection,
-                            machine_thread(machine, -1, stream->tid, stream->exit_epoch));
+        return holds_ids(selection, machine_thread(machine, -1, stream->tid, stream->exit_epoch));
 
     size_t count;
     const struct cpu_change *changes = machine_cpu_changes(machine, stream->cpu, &count);
     for (size_t i = 0; i < count; i++) {
         uint32_t end = i + 1 < count ? changes[i + 1].epoch : recording->record_count;
-        if (holds_thread(selection,
-                         machine_thread(machine, -1, changes[i].tid, changes[i].epoch)) ||
-            holds_thread(selection, machine_thread(machine, -1, changes[i].tid, end)))
+        if (holds_ids(selection, machine_thread(machine, -1, changes[i].tid, changes[i].epoch)) ||
+            holds_ids(selection, machine_thread(machine, -1, changes[i].tid, end)))
             return true;
     }
     return false;

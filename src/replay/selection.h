@@ -39,6 +39,7 @@ MUST_USE struct error *selection_parse_times(const char *text, const struct reco
                                              struct selection *selection);
 
 bool selection_holds_cpu(const struct selection *selection, int32_t cpu);
+bool selection_holds_thread(const struct selection *selection, const struct thread_view *thread);
 
 bool selection_holds(const struct selection *selection, const struct origin *origin);
 

@@ -127,6 +127,15 @@ void synthesized_events_init(const struct decode_setup *setup, const struct itra
     }
 }
 
+enum sample_kind synthesized_kind_of(const struct perf_event_attr *attr)
+{
+    for (enum sample_kind kind = SAMPLE_PTWRITE; kind < SAMPLE_SYNTHESIZED_KINDS; kind++) {
+        if (attr->type == kinds[kind].type && attr->config == kinds[kind].config)
+            return kind;
+    }
+    return SAMPLE_RECORDED;
+}
+
 static void put_word_and_payload(struct text *out, uint32_t word, uint64_t payload)
 {
     put_u32(out, word);

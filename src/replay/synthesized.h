@@ -20,6 +20,9 @@ struct synthesized_events {
 void synthesized_events_init(const struct decode_setup *setup, const struct itrace *itrace,
                              struct synthesized_events *made);
 
+/* For an event of PERF_TYPE_SYNTH, also from a file; else SAMPLE_RECORDED. */
+enum sample_kind synthesized_kind_of(const struct perf_event_attr *attr);
+
 /* Appends the PERF_SAMPLE_RAW bytes of a sample of PERF_TYPE_SYNTH. */
 void put_synthesized_payload(struct text *out, const struct decode_setup *setup,
                              const struct sample *sample);

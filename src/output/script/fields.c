@@ -31,11 +31,18 @@ static const char *const field_names[FIELD_COUNT] = {
     [FIELD_DATA_PAGE_SIZE] = "data_page_size",
     [FIELD_CODE_PAGE_SIZE] = "code_page_size",
     [FIELD_IPC] = "ipc",
-};
-
-static const char *const unsupported_fields[] = {
-    "trace",  "srcline", "srccode",    "brstackoff",  "brstackinsn", "brstackinsnlen",
-    "metric", "tod",     "bpf-output", "machine_pid", "vcpu",        "disasm",
+    [FIELD_SRCLINE] = "srcline",
+    [FIELD_SRCCODE] = "srccode",
+    [FIELD_TOD] = "tod",
+    [FIELD_TRACE] = "trace",
+    [FIELD_BRSTACKOFF] = "brstackoff",
+    [FIELD_BRSTACKINSN] = "brstackinsn",
+    [FIELD_BRSTACKINSNLEN] = "brstackinsnlen",
+    [FIELD_BPF_OUTPUT] = "bpf-output",
+    [FIELD_DISASM] = "disasm",
+    [FIELD_MACHINE_PID] = "machine_pid",
+    [FIELD_VCPU] = "vcpu",
+    [FIELD_METRIC] = "metric",
 };
 
 static const char *const class_names[EVENT_CLASS_COUNT] = {
@@ -56,7 +63,8 @@ void field_choice_init(struct field_choice *choice)
     *choice = (struct field_choice){0};
     for (size_t i = 0; i < EVENT_CLASS_COUNT; i++)
         choice->classes[i].shown = who | where | FIELD(PERIOD);
-    choice->classes[PERF_TYPE_TRACEPOINT].shown = who;
+    choice->classes[PERF_TYPE_TRACEPOINT].shown = who | FIELD(TRACE);
+    choice->classes[PERF_TYPE_SOFTWARE].shown |= FIELD(BPF_OUTPUT);
     choice->classes[EVENT_CLASS_SYNTH].shown = who | where | FIELD(SYNTH);
     choice->classes[PERF_TYPE_RAW].shown |= FIELD(ADDR) | FIELD(DATA_SRC) | FIELD(WEIGHT) |
                                             FIELD(INS_LAT) | FIELD(PHYS_ADDR) |
@@ -79,6 +87,13 @@ struct class_range {
     size_t end;
 };
 
+static bool class_can_show(size_t class, field_set field)
+{
+    if (field == FIELD(BPF_OUTPUT))
+        return class == PERF_TYPE_TRACEPOINT || class == PERF_TYPE_SOFTWARE;
+    return field != FIELD(TRACE) || class == PERF_TYPE_TRACEPOINT;
+}
+
 static struct error *change_field(struct field_choice *choice, struct class_range range,
                                   const char *word, size_t length, bool is_removal)
 {
@@ -87,16 +102,18 @@ static struct error *change_field(struct field_choice *choice, struct class_rang
         return NULL;
     }
     size_t field = find_word(field_names, FIELD_COUNT, word, length);
-    if (field == FIELD_COUNT) {
-        size_t count = ARRAY_SIZE(unsupported_fields);
-        if (find_word(unsupported_fields, count, word, length) == count)
-            return error_create("unknown field '%.*s'", (int)length, word);
-        return is_removal ? NULL
-                          : error_create("perf's field '%.*s' is unsupported", (int)length, word);
-    }
+    if (field == FIELD_COUNT)
+        return error_create("unknown field '%.*s'", (int)length, word);
+    if (field == FIELD_METRIC && !is_removal)
+        return error_create("perf's field 'metric' is unsupported");
 
     field_set bit = (field_set)1 << field;
     for (size_t i = range.first; i < range.end; i++) {
+        if (!class_can_show(i, bit)) {
+            if (range.end - range.first > 1)
+                continue;
+            return error_create("%s events have no field '%s'", class_names[i], field_names[field]);
+        }
         struct class_fields *fields = &choice->classes[i];
         fields->shown = is_removal ? fields->shown & ~bit : fields->shown | bit;
         fields->is_user_set = true;

@@ -14,9 +14,11 @@ enum field {
     FIELD_TID,
     FIELD_CPU,
     FIELD_MISC,
+    FIELD_TOD,
     FIELD_TIME,
     FIELD_PERIOD,
     FIELD_EVENT,
+    FIELD_TRACE,
     FIELD_SYNTH,
     FIELD_CALLINDENT,
     FIELD_IP,
@@ -24,6 +26,7 @@ enum field {
     FIELD_SYM,
     FIELD_SYMOFF,
     FIELD_DSO,
+    FIELD_SRCLINE,
     FIELD_DATA_SRC,
     FIELD_WEIGHT,
     FIELD_INS_LAT,
@@ -31,18 +34,31 @@ enum field {
     FIELD_UREGS,
     FIELD_BRSTACK,
     FIELD_BRSTACKSYM,
+    FIELD_BRSTACKOFF,
+    FIELD_BPF_OUTPUT,
     FIELD_INSNLEN,
     FIELD_INSN,
+    FIELD_DISASM,
+    FIELD_BRSTACKINSN,
+    FIELD_BRSTACKINSNLEN,
     FIELD_PHYS_ADDR,
     FIELD_DATA_PAGE_SIZE,
     FIELD_CODE_PAGE_SIZE,
     FIELD_IPC,
+    FIELD_SRCCODE,
+    FIELD_MACHINE_PID, /* these two are for guests, whose samples are not shown */
+    FIELD_VCPU,
+    FIELD_METRIC, /* unsupported */
     FIELD_COUNT,
 };
 
 typedef uint64_t field_set;
 
 #define FIELD(name) ((field_set)1 << FIELD_##name)
+
+#define BRANCH_STACK_FIELDS (FIELD(BRSTACK) | FIELD(BRSTACKSYM) | FIELD(BRSTACKOFF))
+#define LISTING_FIELDS (FIELD(BRSTACKINSN) | FIELD(BRSTACKINSNLEN))
+#define INSTRUCTION_FIELDS (FIELD(INSNLEN) | FIELD(INSN) | FIELD(DISASM) | LISTING_FIELDS)
 
 /* The kernel's fixed event types come first. */
 enum {

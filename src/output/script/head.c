@@ -1,25 +1,24 @@
 /* The start of a line: who, when and what. */
-#include <inttypes.h>
-
+#include "output/header/header.h"
 #include "output/script/printer.h"
 
 enum {
     COMM_WIDTH = 16,
+    LATENCY_COMM_WIDTH = 8,
     ID_WIDTH = 5,
+    CPU_WIDTH = 3,
     MISC_WIDTH = 6,
     PERIOD_WIDTH = 10,
 };
 
-static void write_comm(struct text *out, const struct thread_view *thread, int width)
+static void write_comm(struct text *out, const struct line_start *line, bool is_latency_format)
 {
-    size_t start = out->size;
-    if (thread->comm) {
-        text_add_string(out, thread->comm);
-    } else {
-        text_add_char(out, ':');
-        text_add_signed(out, thread->tid, 0);
-    }
-    text_pad(out, start, width);
+    struct thread_name buffer;
+    const char *name = thread_name(line->named, &buffer);
+    if (is_latency_format)
+        text_printf(out, "%*.*s", LATENCY_COMM_WIDTH, LATENCY_COMM_WIDTH, name);
+    else
+        text_add_padded(out, name, line->event->shows_call_chain ? 0 : COMM_WIDTH);
     text_add_char(out, ' ');
 }
 
@@ -33,48 +32,119 @@ static void write_ids(struct text *out, const struct thread_view *thread, field_
     text_add_char(out, ' ');
 }
 
-static void write_cpu(struct text *out, int32_t cpu)
+static void write_cpu(struct text *out, int32_t cpu, bool is_latency_format)
 {
+    if (is_latency_format) {
+        text_add_signed(out, cpu, CPU_WIDTH);
+        text_add_char(out, ' ');
+        return;
+    }
     text_add_string(out, cpu < 0 ? "[-" : "[");
-    text_add_zero_padded(out, (uint64_t)llabs(cpu), cpu < 0 ? 2 : 3);
+    text_add_zero_padded(out, (uint64_t)llabs(cpu), CPU_WIDTH - (cpu < 0));
     text_add_string(out, "] ");
 }
 
-/* perf fills in `misc` only for the samples that it reads from the file. */
-static void write_misc(struct text *out, const struct sample *sample)
+/* One bit of `misc` has a meaning for each type of record. */
+static const char *own_misc_letters(const struct perf_record *record)
 {
-    static const char *const letters[] = {"", "K", "U", "KUH", "G", "KGg", "UG", "KUHGg"};
-    bool is_read = sample->kind == SAMPLE_RECORDED && !sample->detail->step;
-    text_add_padded(out, letters[is_read ? sample_mode(sample) : 0], -MISC_WIDTH);
+    if (!(record->misc & PERF_RECORD_MISC_MMAP_DATA))
+        return "";
+    switch (record->type) {
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        return "M";
+    case PERF_RECORD_COMM:
+        return "E";
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        return record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? "Sp" : "S";
+    default:
+        return "";
+    }
 }
 
-static void write_time(struct text *out, uint64_t time, bool nanoseconds)
+/* perf fills in `misc` only for what it reads from the file. */
+static void write_misc(struct text *out, const struct perf_record *record)
+{
+    static const char *const modes[] = {"", "K", "U", "KUH", "G", "KGg", "UG", "KUHGg"};
+    size_t start = out->size;
+    if (record) {
+        text_add_string(out, modes[record->misc & PERF_RECORD_MISC_CPUMODE_MASK]);
+        text_add_string(out, own_misc_letters(record));
+    }
+    text_add_char(out, ' ');
+    text_pad(out, start, -MISC_WIDTH);
+}
+
+static void write_fraction(struct text *out, uint64_t time, bool nanoseconds)
 {
     uint64_t fraction = time % NANOSECONDS_PER_SECOND;
-    text_add_unsigned(out, time / NANOSECONDS_PER_SECOND, 5);
     text_add_char(out, '.');
     text_add_zero_padded(out, nanoseconds ? fraction : fraction / 1000, nanoseconds ? 9 : 6);
-    text_add_string(out, ": ");
 }
 
-void write_head(struct text *out, const struct script_layout *layout, const struct sample *sample)
+static void write_time_of_day(struct text *out, uint64_t time, bool nanoseconds)
 {
-    const struct event_layout *event = layout_of(layout, sample);
-    const struct origin *origin = sample->origin;
-    field_set fields = event->fields;
+    write_date(out, time);
+    write_fraction(out, time, nanoseconds);
+    text_add_char(out, ' ');
+}
+
+void forget_heads(struct printer *printer)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(printer->heads); i++)
+        printer->heads[i].origin = NULL;
+}
+
+uint64_t take_time(struct printer *printer, uint64_t time)
+{
+    enum time_style style = printer->layout->options->time_style;
+    uint64_t *base = &printer->history.time_base;
+    if (likely(style == TIME_ABSOLUTE))
+        return time;
+    uint64_t shown = *base ? time - *base : 0;
+    if (*base != time && (!*base || style == TIME_SINCE_PREVIOUS)) {
+        *base = time;
+        forget_heads(printer);
+    }
+    return shown;
+}
+
+void write_who_and_when(struct printer *printer, const struct line_start *line, struct text *out)
+{
+    const struct script_options *options = printer->layout->options;
+    const struct origin *origin = line->origin;
+    field_set fields = line->event->fields;
 
     if (fields & FIELD(COMM))
-        write_comm(out, &origin->thread, event->shows_call_chain ? 0 : COMM_WIDTH);
+        write_comm(out, line, options->is_latency_format);
     if (fields & (FIELD(PID) | FIELD(TID)))
         write_ids(out, &origin->thread, fields);
     if (fields & FIELD(CPU))
-        write_cpu(out, origin->cpu);
+        write_cpu(out, origin->cpu, options->is_latency_format);
     if (fields & FIELD(MISC))
-        write_misc(out, sample);
-    if (fields & FIELD(TIME))
-        write_time(out, origin->time, layout->options->nanoseconds);
+        write_misc(out, line->record);
+    if (fields & FIELD(TOD))
+        write_time_of_day(out, origin->time + printer->layout->to_time_of_day,
+                          options->nanoseconds);
+    if (fields & FIELD(TIME)) {
+        uint64_t time = take_time(printer, origin->time);
+        text_add_unsigned(out, time / NANOSECONDS_PER_SECOND, 5);
+        write_fraction(out, time, options->nanoseconds);
+        text_add_string(out, ": ");
+    }
+}
+
+void write_head(struct printer *printer, const struct sample *sample, struct text *out)
+{
+    const struct script_layout *layout = printer->layout;
+    const struct event_layout *event = layout_of(layout, sample);
+    field_set fields = event->fields;
+    struct line_start line = {event, sample->origin, &sample->origin->thread,
+                              sample->detail ? sample->detail->record : NULL};
+    write_who_and_when(printer, &line, out);
     if (fields & FIELD(PERIOD)) {
-        text_add_unsigned(out, sample->detail ? sample->detail->fields.period : 1, PERIOD_WIDTH);
+        text_add_unsigned(out, sample_period(sample), PERIOD_WIDTH);
         text_add_char(out, ' ');
     }
     if (fields & FIELD(EVENT)) {
@@ -182,27 +252,4 @@ void print_flags(struct printer *printer, uint16_t flags)
         cached->flags = flags;
         memcpy(cached->text, out->data + start, FLAGS_TEXT_SIZE);
     }
-}
-
-void write_error(struct text *out, const struct sample *sample)
-{
-    static const char *const messages[] = {
-        [TRACE_ERROR_INTERNAL] = "Internal error",
-        [TRACE_ERROR_BAD_PACKET] = "Bad packet",
-        [TRACE_ERROR_NO_INSTRUCTION] = "Failed to get instruction",
-        [TRACE_ERROR_MISMATCH] = "Trace doesn't match instruction",
-        [TRACE_ERROR_OVERFLOW] = "Overflow packet",
-        [TRACE_ERROR_LOST] = "Lost trace data",
-        [TRACE_ERROR_ENDLESS_LOOP] = "Never-ending loop (refer perf config intel-pt.max-loops)",
-        [TRACE_ERROR_EMULATED_PTWRITE] = "Broken emulated ptwrite",
-    };
-    const struct origin *origin = sample->origin;
-    enum trace_error error = sample->detail->step->error;
-
-    text_printf(out, " instruction trace error type 1 time %" PRIu64,
-                origin->time / NANOSECONDS_PER_SECOND);
-    if (origin->time)
-        text_printf(out, ".%09" PRIu64, origin->time % NANOSECONDS_PER_SECOND);
-    text_printf(out, " cpu %d pid %d tid %d ip %#" PRIx64 " code %d: %s\n", origin->cpu,
-                origin->thread.pid, origin->thread.tid, sample->ip, (int)error, messages[error]);
 }

@@ -4,11 +4,10 @@
  */
 #include "output/script/layout.h"
 
-#include "perfdata/event_name.h"
+#include "output/header/header.h"
 
-enum {
-    DEFAULT_MAX_STACK = 127
-};
+/* With both, a sample holds what an unwinder needs. */
+#define UNWINDING_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 struct event {
     struct event_layout *layout;
@@ -20,99 +19,75 @@ struct event {
 
 struct planner {
     struct script_layout *layout;
+    const struct notes *notes;
     struct field_choice choice;
     VEC(struct event) events;
     uint64_t all_sample_types;
-    bool failed;
+    uint64_t all_branch_types;
 };
 
-static void add_event(struct planner *planner, struct event event, const char *name,
-                      const char *suffix)
+static bool is_software_event(const struct perf_event_attr *attr, uint64_t config)
 {
-    struct text text = {0};
-    text_add_escaped(&text, name);
-    text_add_string(&text, suffix);
-    event.layout->name = arena_strndup(&planner->layout->arena, text_string(&text), text.size);
-    planner->failed |= text.failed || !event.layout->name || !vec_push(&planner->events, event);
-    planner->all_sample_types |= event.sample_type;
-    text_deinit(&text);
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == config;
 }
 
-static void add_recorded(struct planner *planner, const struct perf_event *event,
-                         struct event_layout *layout)
+/* A file may leave a tracepoint's name to its format. */
+static const char *name_event(struct script_layout *layout, const struct perf_event *event)
+{
+    char buffer[PERF_EVENT_NAME_SIZE];
+    struct text text = {0};
+    bool is_nameless = event->attr.type == PERF_TYPE_TRACEPOINT &&
+                       strcmp(event->name, perf_event_default_name(&event->attr, buffer)) == 0;
+    if (!is_nameless || !tracepoints_write_name(layout->tracepoints, event, &text))
+        text_add_escaped(&text, event->name);
+    const char *name = arena_strndup(&layout->arena, text_string(&text), text.size);
+    text_deinit(&text);
+    return name;
+}
+
+static struct error *add_event(struct planner *planner, const struct perf_event *event,
+                               bool is_synthesized, struct event_layout *layout)
 {
     const struct perf_event_attr *attr = &event->attr;
-    bool is_software = attr->type == PERF_TYPE_SOFTWARE;
+    if (attr->type == PERF_TYPE_TRACEPOINT && !planner->layout->tracepoints)
+        TRY(tracepoints_create(planner->layout->setup->recording->file, planner->notes,
+                               &planner->layout->tracepoints));
+    layout->event = event;
+    layout->name = name_event(planner->layout, event);
     layout->is_branch = attr->type == PERF_TYPE_HARDWARE &&
                         attr->config & PERF_COUNT_HW_BRANCH_INSTRUCTIONS &&
                         attr->sample_period == 1;
-    layout->addr_is_code =
-        layout->is_branch || (is_software && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
-                                              attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
-                                              attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ));
-    add_event(planner,
-              (struct event){layout, attr->type < PERF_TYPE_MAX ? attr->type : EVENT_CLASS_OTHER,
-                             attr->sample_type, is_software && attr->config == PERF_COUNT_SW_DUMMY,
-                             false},
-              event->name, "");
+    layout->addr_is_code = layout->is_branch ||
+                           is_software_event(attr, PERF_COUNT_SW_PAGE_FAULTS) ||
+                           is_software_event(attr, PERF_COUNT_SW_PAGE_FAULTS_MIN) ||
+                           is_software_event(attr, PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+    planner->all_sample_types |= attr->sample_type;
+    planner->all_branch_types |= attr->branch_sample_type;
+
+    size_t class = attr->type < PERF_TYPE_MAX      ? attr->type
+                   : attr->type == PERF_TYPE_SYNTH ? EVENT_CLASS_SYNTH
+                                                   : EVENT_CLASS_OTHER;
+    struct event entry = {layout, class, attr->sample_type,
+                          is_software_event(attr, PERF_COUNT_SW_DUMMY), is_synthesized};
+    return layout->name && vec_push(&planner->events, entry) ? NULL : error_no_memory();
 }
 
-static uint64_t synthesized_sample_type(const struct script_layout *layout, enum sample_kind kind)
+static bool has_trace(const struct planner *planner)
 {
-    const struct recording *recording = layout->setup->recording;
-    const struct itrace *itrace = &layout->options->samples.itrace;
-    uint64_t type = PERF_SAMPLE_IP | PERF_SAMPLE_TID;
-    type |= layout->setup->is_timed ? PERF_SAMPLE_TIME : 0U;
-    type |= recording->pt.per_cpu ? recording->pt_event->attr.sample_type & PERF_SAMPLE_CPU : 0U;
-    if (kind == SAMPLE_BRANCH)
-        return type | PERF_SAMPLE_ADDR;
-    return type | (itrace->call_chains ? PERF_SAMPLE_CALLCHAIN : 0U) |
-           (itrace->branch_stacks ? PERF_SAMPLE_BRANCH_STACK : 0U);
+    const struct recording *recording = planner->layout->setup->recording;
+    return recording->file->features.has_auxtrace || recording->pt_event;
 }
 
-static void add_synthesized(struct planner *planner)
+static struct error *check_companions(const struct planner *planner, field_set shown)
 {
-    struct script_layout *layout = planner->layout;
-    const struct itrace *itrace = &layout->options->samples.itrace;
-    const struct perf_event_attr *pt = &layout->setup->recording->pt_event->attr;
-    const struct {
-        const char *name;
-        bool is_made;
-    } kinds[SAMPLE_SYNTHESIZED_KINDS] = {
-        [SAMPLE_BRANCH] = {"branches", itrace->branches},
-        [SAMPLE_INSTRUCTION] = {"instructions", itrace->instructions},
-        [SAMPLE_CYCLES] = {"cycles", itrace->cycles},
-        [SAMPLE_TRANSACTION] = {"transactions", itrace->transactions},
-        [SAMPLE_PTWRITE] = {"ptwrite", itrace->ptwrites},
-        [SAMPLE_CBR] = {"cbr", itrace->power},
-        [SAMPLE_PSB] = {"psb", itrace->power},
-        [SAMPLE_MWAIT] = {"mwait", itrace->power},
-        [SAMPLE_PWRE] = {"pwre", itrace->power},
-        [SAMPLE_EXSTOP] = {"exstop", itrace->power},
-        [SAMPLE_PWRX] = {"pwrx", itrace->power},
-        [SAMPLE_EVENT] = {"evt", itrace->events},
-        [SAMPLE_IFLAG] = {"iflag", itrace->events && layout->setup->recording->pt.has_event_trace},
-    };
-
-    char modifiers[16];
-    struct perf_event_attr inherited = {
-        .exclude_user = pt->exclude_user,
-        .exclude_kernel = pt->exclude_kernel,
-        .exclude_hv = pt->exclude_hv,
-        .exclude_host = pt->exclude_host,
-        .exclude_guest = pt->exclude_guest,
-    };
-    perf_event_modifiers(&inherited, modifiers);
-
-    layout->synthesized[SAMPLE_BRANCH].is_branch = true;
-    layout->synthesized[SAMPLE_BRANCH].addr_is_code = true;
-    for (enum sample_kind kind = 0; kind < SAMPLE_SYNTHESIZED_KINDS; kind++) {
-        size_t class = kind <= SAMPLE_TRANSACTION ? PERF_TYPE_HARDWARE : EVENT_CLASS_SYNTH;
-        struct event event = {&layout->synthesized[kind], class,
-                              synthesized_sample_type(layout, kind), false, true};
-        if (kinds[kind].is_made)
-            add_event(planner, event, kinds[kind].name, kind < SAMPLE_TRANSACTION ? modifiers : "");
-    }
+    if (shown & FIELD(SYMOFF) && !(shown & FIELD(SYM)))
+        return error_create("the field 'symoff' needs 'sym'");
+    if (shown & (FIELD(SRCLINE) | FIELD(SRCCODE)) && !(shown & FIELD(IP)))
+        return error_create("the fields 'srcline' and 'srccode' need 'ip'");
+    if (shown & LISTING_FIELDS && !has_trace(planner) &&
+        !(planner->all_branch_types & PERF_SAMPLE_BRANCH_ANY))
+        return error_create("the field 'brstackinsn' needs every kind of branch: record with -b");
+    return NULL;
 }
 
 static struct error *drop_absent_fields(struct planner *planner, const struct event *event)
@@ -139,8 +114,6 @@ static struct error *drop_absent_fields(struct planner *planner, const struct ev
         {FIELD_INS_LAT, false, PERF_SAMPLE_WEIGHT_STRUCT},
     };
     struct class_fields *fields = &planner->choice.classes[event->class];
-    const struct recording *recording = planner->layout->setup->recording;
-    bool has_trace = recording->file->features.has_auxtrace || recording->pt_event;
 
     for (size_t i = 0; i < ARRAY_SIZE(requirements); i++) {
         field_set bit = (field_set)1 << requirements[i].field;
@@ -148,14 +121,12 @@ static struct error *drop_absent_fields(struct planner *planner, const struct ev
             continue;
         if (!(fields->demanded & bit)) {
             fields->shown &= ~bit;
-        } else if (!(has_trace && requirements[i].may_come_from_trace)) {
+        } else if (!(has_trace(planner) && requirements[i].may_come_from_trace)) {
             return error_create("cannot print the field '%s': the samples of '%s' do not have it",
                                 field_name(requirements[i].field), event->layout->name);
         }
     }
-    if (fields->shown & FIELD(SYMOFF) && !(fields->shown & FIELD(SYM)))
-        return error_create("the field 'symoff' needs 'sym'");
-    return NULL;
+    return check_companions(planner, fields->shown);
 }
 
 static bool uses_call_chains(const struct planner *planner)
@@ -164,18 +135,21 @@ static bool uses_call_chains(const struct planner *planner)
     const struct itrace *itrace = &options->samples.itrace;
     bool from_trace = planner->layout->setup->recording->pt_event &&
                       (itrace->call_chains || itrace->add_call_chains);
-    return from_trace ||
-           (!options->hides_call_chains && planner->all_sample_types & PERF_SAMPLE_CALLCHAIN);
+    /* perf cannot know in advance what a pipe's events will be. */
+    bool are_expected = planner->all_sample_types & PERF_SAMPLE_CALLCHAIN ||
+                        planner->layout->setup->recording->file->is_pipe;
+    return from_trace || (are_expected && !options->hides_call_chains);
 }
 
 static struct error *settle_fields(struct planner *planner)
 {
     bool has_events[EVENT_CLASS_COUNT] = {0};
     uint64_t types_so_far = 0;
+    bool is_pipe = planner->layout->setup->recording->file->is_pipe;
     vec_for_each (event, &planner->events) {
         struct class_fields *fields = &planner->choice.classes[event->class];
         types_so_far |= event->sample_type;
-        if (event->class == PERF_TYPE_TRACEPOINT && !fields->is_user_set &&
+        if (event->class == PERF_TYPE_TRACEPOINT && !fields->is_user_set && !is_pipe &&
             event->sample_type & PERF_SAMPLE_CALLCHAIN && uses_call_chains(planner))
             fields->shown |= FIELD(IP) | FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO);
         if (event->is_dummy || has_events[event->class])
@@ -184,7 +158,8 @@ static struct error *settle_fields(struct planner *planner)
         TRY(drop_absent_fields(planner, event));
 
         /* perf adds these for the sake of call chains, unless the user has removed them. */
-        if (event->is_synthesized && uses_call_chains(planner) &&
+        if ((event->is_synthesized || (is_pipe && event->class < PERF_TYPE_MAX)) &&
+            uses_call_chains(planner) &&
             types_so_far & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_BRANCH_STACK))
             fields->shown |= (FIELD(IP) | FIELD(SYM)) & ~fields->removed;
     }
@@ -196,7 +171,13 @@ static void apply_fields(struct planner *planner, const struct event *event)
     struct script_layout *layout = planner->layout;
     const struct class_fields *fields = &planner->choice.classes[event->class];
     bool gains_chain = !event->is_synthesized && layout->options->samples.itrace.add_call_chains;
-    event->layout->fields = fields->shown;
+    field_set shown = fields->shown;
+    if (!is_software_event(&event->layout->event->attr, PERF_COUNT_SW_BPF_OUTPUT))
+        shown &= ~FIELD(BPF_OUTPUT);
+    if (layout->options->disassembles && shown & FIELD(INSN))
+        shown = (shown & ~FIELD(INSN)) | FIELD(DISASM);
+    event->layout->is_shown = fields->shown != 0;
+    event->layout->fields = shown;
     event->layout->shows_target = fields->shown & FIELD(ADDR) ||
                                   (event->sample_type & PERF_SAMPLE_ADDR && !fields->is_user_set);
     event->layout->shows_call_chain = fields->shown & FIELD(IP) && uses_call_chains(planner) &&
@@ -204,6 +185,15 @@ static void apply_fields(struct planner *planner, const struct event *event)
     if (!event->is_dummy)
         layout->all_fields |= fields->shown;
     layout->name_width = MAX(layout->name_width, (int)strlen(event->layout->name));
+}
+
+static struct error *find_time_of_day(struct script_layout *layout)
+{
+    struct clock_reference clock;
+    if (!header_clock_reference(layout->setup->recording->file, &clock))
+        return error_create("the field 'tod' needs the recording's clock: record with -k");
+    layout->to_time_of_day = clock.time_of_day - clock.time;
+    return NULL;
 }
 
 static struct error *plan(struct planner *planner)
@@ -215,28 +205,38 @@ static struct error *plan(struct planner *planner)
     if (!layout->recorded)
         return error_no_memory();
     for (size_t i = 0; i < file->event_count; i++)
-        add_recorded(planner, &file->events[i], &layout->recorded[i]);
-    if (recording->pt_event && !layout->options->samples.itrace.is_off)
-        add_synthesized(planner);
-    if (planner->failed)
-        return error_no_memory();
+        TRY(add_event(planner, &file->events[i], false, &layout->recorded[i]));
+    synthesized_events_init(layout->setup, &layout->options->samples.itrace, &layout->made);
+    for (size_t kind = 0; kind < SAMPLE_SYNTHESIZED_KINDS; kind++) {
+        if (layout->made.events[kind].name)
+            TRY(add_event(planner, &layout->made.events[kind], true, &layout->synthesized[kind]));
+    }
 
     TRY(settle_fields(planner));
-    vec_for_each (event, &planner->events)
+    bool would_unwind = false;
+    vec_for_each (event, &planner->events) {
         apply_fields(planner, event);
-    return NULL;
+        would_unwind |= event->layout->shows_call_chain &&
+                        (event->sample_type & UNWINDING_FIELDS) == UNWINDING_FIELDS;
+    }
+    if (would_unwind)
+        notes_add(planner->notes, "DWARF stack unwinding is unsupported: call chains show only the "
+                                  "frames that the kernel recorded");
+    return layout->all_fields & FIELD(TOD) ? find_time_of_day(layout) : NULL;
 }
 
 struct error *script_layout_init(const struct decode_setup *setup,
-                                 const struct script_options *options, struct script_layout *layout)
+                                 const struct script_options *options, const struct notes *notes,
+                                 struct script_layout *layout)
 {
     const struct itrace *itrace = &options->samples.itrace;
-    *layout = (struct script_layout){.options = options, .setup = setup};
-    layout->max_stack = options->max_stack ? options->max_stack : DEFAULT_MAX_STACK;
+    *layout = (struct script_layout){options, setup, .max_stack = options->max_stack};
     if (itrace->call_chains || itrace->add_call_chains)
         layout->max_stack = MAX(layout->max_stack, itrace->call_chain_size);
+    layout->is_x86 = file_is_of_x86(setup->recording->file);
+    register_names_init(setup->recording->file, &layout->registers);
 
-    struct planner planner = {.layout = layout, .choice = options->fields};
+    struct planner planner = {layout, notes, .choice = options->fields};
     struct error *error = plan(&planner);
     vec_deinit(&planner.events);
     return error;
@@ -244,5 +244,18 @@ struct error *script_layout_init(const struct decode_setup *setup,
 
 void script_layout_deinit(struct script_layout *layout)
 {
+    tracepoints_destroy(layout->tracepoints);
     arena_deinit(&layout->arena);
+}
+
+const struct event_layout *script_layout_find(const struct script_layout *layout, const char *name)
+{
+    size_t recorded = layout->setup->recording->file->event_count;
+    for (size_t i = 0; i < recorded + SAMPLE_SYNTHESIZED_KINDS; i++) {
+        const struct event_layout *event =
+            i < recorded ? &layout->recorded[i] : &layout->synthesized[i - recorded];
+        if (event->name && strcmp(event->name, name) == 0)
+            return event;
+    }
+    return NULL;
 }

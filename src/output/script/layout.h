@@ -2,11 +2,16 @@
 #ifndef PTSCOPE_OUTPUT_SCRIPT_LAYOUT_H
 #define PTSCOPE_OUTPUT_SCRIPT_LAYOUT_H
 
+#include "output/registers.h"
 #include "output/script/script.h"
+#include "output/tracepoints.h"
+#include "replay/synthesized.h"
 
 struct event_layout {
     field_set fields;
-    const char *name;
+    const struct perf_event *event;
+    const char *name; /* safe to print; NULL if the event is not made */
+    bool is_shown;
     bool is_branch;        /* "from => to" */
     bool shows_target;     /* of a branch */
     bool addr_is_code;     /* so it gets a symbol */
@@ -21,20 +26,28 @@ struct script_layout {
     field_set all_fields;          /* of the events that can have samples */
     int name_width;
     unsigned max_stack;
+    bool is_x86;
+    uint64_t to_time_of_day; /* what to add to a sample's time */
+    struct register_names registers;
+    struct tracepoints *tracepoints; /* NULL if there are none */
+    struct synthesized_events made;
     struct arena arena;
 };
 
 MUST_USE struct error *script_layout_init(const struct decode_setup *setup,
                                           const struct script_options *options,
-                                          struct script_layout *layout);
+                                          const struct notes *notes, struct script_layout *layout);
 
 /* Also after a failure, and for all zeros. */
 void script_layout_deinit(struct script_layout *layout);
 
+/* NULL if no event has the name. */
+const struct event_layout *script_layout_find(const struct script_layout *layout, const char *name);
+
 static inline const struct event_layout *layout_of(const struct script_layout *layout,
                                                    const struct sample *sample)
 {
-    if (sample->kind != SAMPLE_RECORDED)
+    if (sample->kind < SAMPLE_SYNTHESIZED_KINDS)
         return &layout->synthesized[sample->kind];
     return &layout->recorded[sample->detail->fields.event - layout->setup->recording->file->events];
 }

@@ -1,5 +1,4 @@
 /* A sample's line, field by field. */
-#include "output/dump_parts.h"
 #include "output/script/printer.h"
 
 enum {
@@ -10,23 +9,21 @@ enum {
     CALL_WIDTH_SLACK = 52,
 };
 
-/* What the samples of the flow have, which is nothing. */
-static const struct sample_detail no_detail;
-
-static const struct sample_detail *detail_of(const struct sample *sample)
+const struct sample_detail *detail_of(const struct sample *sample)
 {
+    static const struct sample_detail no_detail;
     return sample->detail ? sample->detail : &no_detail;
 }
 
 static const struct text *cached_head(struct printer *printer, const struct sample *sample)
 {
     struct line_head *head = &printer->heads[sample->kind];
-    uint64_t period = sample->detail ? sample->detail->fields.period : 1;
+    uint64_t period = sample_period(sample);
     if (unlikely(head->origin != sample->origin || head->period != period)) {
         head->origin = sample->origin;
         head->period = period;
         head->text.size = 0;
-        write_head(&head->text, printer->layout, sample);
+        write_head(printer, sample, &head->text);
         printer->out->failed |= head->text.failed;
     }
     return &head->text;
@@ -38,73 +35,38 @@ static void print_head(struct printer *printer, const struct sample *sample)
         const struct text *head = cached_head(printer, sample);
         text_add(printer->out, head->data, head->size);
     } else {
-        write_head(printer->out, printer->layout, sample);
+        write_head(printer, sample, printer->out);
     }
     if (printer->layout->options->fields.flags)
         print_flags(printer, sample->flags);
 }
 
-static ALWAYS_INLINE void print_ip(struct printer *printer, const struct event_layout *event,
-                                   const struct sample *sample)
+static bool shows_chain(const struct event_layout *event, const struct sample *sample)
 {
-    if (event->shows_call_chain && detail_of(sample)->fields.callchain.data) {
+    return event->shows_call_chain && sample->detail && sample->detail->fields.callchain.data;
+}
+
+/* `fields` are those of a lone address. */
+static ALWAYS_INLINE void print_ip(struct printer *printer, const struct event_layout *event,
+                                   const struct sample *sample, field_set fields)
+{
+    if (shows_chain(event, sample)) {
         print_call_chain(printer, sample, event->fields);
         return;
     }
     text_add_char(printer->out, ' ');
-    places_write(&printer->places, place_of_ip(printer, sample, event->fields), printer->out);
+    places_write(&printer->places, place_of_ip(printer, sample, fields), printer->out);
 }
 
 static ALWAYS_INLINE void print_addr(struct printer *printer, const struct event_layout *event,
                                      const struct sample *sample)
 {
     if (event->addr_is_code)
-        places_write(&printer->places, place_near(printer, sample, sample->addr, event->fields),
+        places_write(&printer->places,
+                     place_near(printer, sample, sample->addr, event->fields & ~FIELD(SRCLINE)),
                      printer->out);
     else
         text_add_hex(printer->out, sample->addr, VALUE_WIDTH);
-}
-
-/* Where the trace has not supplied the instruction, perf looks it up. */
-static struct code_bytes instruction_of(struct printer *printer, const struct sample *sample)
-{
-    const struct block_store *blocks = printer->layout->setup->blocks;
-    if (sample->block && sample->kind == SAMPLE_BRANCH)
-        return (struct code_bytes){block_last_code(blocks, sample->block),
-                                   sample->block->last_size};
-    if (sample->block) {
-        const struct block_source *source = block_source(blocks, sample->block);
-        const uint8_t *code = source->code;
-        for (unsigned i = 0; i < sample->first; i++)
-            code += source->sizes[i];
-        return (struct code_bytes){code, source->sizes[sample->first]};
-    }
-    const struct step *step = sample->detail->step;
-    if (step && step->code_size)
-        return (struct code_bytes){step->code, step->code_size};
-
-    const struct mapping *mapping = sample->ip ? place_of_ip(printer, sample, 0)->mapping : NULL;
-    struct code_bytes code = mapping ? mapping_code(mapping, sample->ip) : (struct code_bytes){0};
-    struct insn insn;
-    bool is_known =
-        mapping &&
-        insn_decode(code, dso_is_32_bit(mapping->dso) ? EXEC_MODE_32 : EXEC_MODE_64, &insn);
-    return (struct code_bytes){code.data, is_known ? insn.size : 0};
-}
-
-static void print_instruction(struct printer *printer, const struct sample *sample,
-                              field_set fields)
-{
-    struct text *out = printer->out;
-    struct code_bytes code = instruction_of(printer, sample);
-    if (fields & FIELD(INSNLEN)) {
-        text_add_string(out, " ilen: ");
-        text_add_unsigned(out, code.size, 0);
-    }
-    if (fields & FIELD(INSN) && code.size) {
-        text_add_string(out, " insn:");
-        dump_bytes(out, code.data, code.size, 0);
-    }
 }
 
 static void write_ipc(struct text *out, const struct sample_detail *detail)
@@ -131,14 +93,19 @@ struct call_label {
     size_t size; /* with the indent; 0 if there is nothing to show */
 };
 
+const struct place *place_of_call(struct printer *printer, const struct sample *sample)
+{
+    if (sample->flags & (FLOW_CALL | FLOW_TRACE_BEGIN))
+        return sample->kind == SAMPLE_BRANCH ? place_near(printer, sample, sample->addr, FIELD(SYM))
+                                             : NULL;
+    return sample->flags & (FLOW_RETURN | FLOW_TRACE_END) ? place_of_ip(printer, sample, FIELD(SYM))
+                                                          : NULL;
+}
+
 /* Also widens or narrows the column. */
 static struct call_label fit_call_label(struct printer *printer, const struct sample *sample)
 {
-    const struct place *place = NULL;
-    if (sample->flags & (FLOW_CALL | FLOW_TRACE_BEGIN))
-        place = place_near(printer, sample, sample->addr, FIELD(SYM));
-    else if (sample->flags & (FLOW_RETURN | FLOW_TRACE_END))
-        place = place_of_ip(printer, sample, FIELD(SYM));
+    const struct place *place = place_of_call(printer, sample);
     if (!place || (!place->symbol && !place->address))
         return (struct call_label){0};
 
@@ -147,7 +114,7 @@ static struct call_label fit_call_label(struct printer *printer, const struct sa
                                INDENT * (sample->depth + (size_t) !!(sample->flags & FLOW_RETURN)),
                                0};
     label.size = label.indent + (label.name ? place->name_size : VALUE_WIDTH);
-    size_t *width = &printer->widths.call;
+    size_t *width = &printer->history.call_width;
     if (label.size > *width || (label.size && label.size + CALL_WIDTH_SLACK < *width))
         *width = ROUND_UP(label.size + INDENT, CALL_WIDTH_STEP);
     return label;
@@ -171,7 +138,7 @@ static void print_call_indent(struct printer *printer, const struct sample *samp
         text_add(out, label.name, label.size - label.indent);
     else if (label.size)
         text_add_hex(out, label.address, VALUE_WIDTH);
-    text_fill(out, ' ', printer->widths.call - label.size);
+    text_fill(out, ' ', printer->history.call_width - label.size);
 }
 
 static void print_branch(struct printer *printer, const struct event_layout *event,
@@ -181,14 +148,17 @@ static void print_branch(struct printer *printer, const struct event_layout *eve
     if (fields & FIELD(CALLINDENT))
         print_call_indent(printer, sample, fields);
     if (fields & FIELD(IP))
-        print_ip(printer, event, sample);
+        print_ip(printer, event, sample, fields & ~FIELD(SRCLINE));
     if (event->shows_target) {
         text_add_string(printer->out, " => ");
         print_addr(printer, event, sample);
     }
     if (fields & FIELD(IPC))
         write_ipc(printer->out, detail_of(sample));
-    if (fields & (FIELD(INSN) | FIELD(INSNLEN)))
+    if (fields & FIELD(SRCLINE) && !shows_chain(event, sample))
+        places_write_names(&printer->places, place_of_ip(printer, sample, FIELD(SRCLINE)),
+                           printer->out);
+    if (fields & INSTRUCTION_FIELDS)
         print_instruction(printer, sample, fields);
 }
 
@@ -197,19 +167,22 @@ static void print_data_source(struct printer *printer, const struct sample *samp
     struct text *out = printer->out;
     size_t start = out->size;
     write_data_source(out, detail_of(sample)->fields.data_source);
-    printer->widths.data_source = MAX(printer->widths.data_source, out->size - start);
-    text_pad(out, start, -(int)printer->widths.data_source);
+    printer->history.data_source_width = MAX(printer->history.data_source_width, out->size - start);
+    text_pad(out, start, -(int)printer->history.data_source_width);
 }
 
 static void print_event(struct printer *printer, const struct event_layout *event,
                         const struct sample *sample)
 {
     struct text *out = printer->out;
+    const struct script_layout *layout = printer->layout;
     const struct perf_sample *values = &detail_of(sample)->fields;
     field_set fields = event->fields;
 
-    if (fields & FIELD(SYNTH) && sample->kind >= SAMPLE_PTWRITE && sample->kind != SAMPLE_RECORDED)
-        write_synth(out, printer->layout->setup, sample);
+    if (fields & FIELD(TRACE))
+        tracepoints_write(layout->tracepoints, values, sample->origin->kernel, out);
+    if (fields & FIELD(SYNTH))
+        print_synth(printer, sample);
     if (fields & FIELD(ADDR))
         print_addr(printer, event, sample);
     if (fields & FIELD(DATA_SRC))
@@ -219,14 +192,16 @@ static void print_event(struct printer *printer, const struct event_layout *even
     if (fields & FIELD(INS_LAT))
         text_add_unsigned(out, values->instruction_latency, VALUE_WIDTH);
     if (fields & FIELD(IP))
-        print_ip(printer, event, sample);
+        print_ip(printer, event, sample, fields);
     if (fields & FIELD(IREGS))
-        write_registers(out, &values->interrupt_registers);
+        write_registers(out, &values->interrupt_registers, &layout->registers);
     if (fields & FIELD(UREGS))
-        write_registers(out, &values->user_registers);
-    if (fields & (FIELD(BRSTACK) | FIELD(BRSTACKSYM)) && sample->detail)
+        write_registers(out, &values->user_registers, &layout->registers);
+    if (fields & BRANCH_STACK_FIELDS && sample->detail)
         print_branch_stack(printer, sample, fields);
-    if (fields & (FIELD(INSN) | FIELD(INSNLEN)))
+    if (fields & FIELD(BPF_OUTPUT))
+        write_bpf_output(out, &values->raw);
+    if (fields & INSTRUCTION_FIELDS)
         print_instruction(printer, sample, fields);
     if (fields & FIELD(PHYS_ADDR))
         text_add_hex(out, values->physical_address, VALUE_WIDTH);
@@ -238,6 +213,14 @@ static void print_event(struct printer *printer, const struct event_layout *even
         write_ipc(out, detail_of(sample));
 }
 
+void print_source_code(struct printer *printer, const struct sample *sample,
+                       const struct space *space, uint64_t address)
+{
+    source_code_write(&printer->source_code, &sample->origin->thread,
+                      place_source_line(places_get(&printer->places, space, address, 0)),
+                      printer->out);
+}
+
 static ALWAYS_INLINE void print_line(struct printer *printer, const struct event_layout *event,
                                      const struct sample *sample)
 {
@@ -247,6 +230,8 @@ static ALWAYS_INLINE void print_line(struct printer *printer, const struct event
     else
         print_event(printer, event, sample);
     text_add_char(printer->out, '\n');
+    if (unlikely(event->fields & FIELD(SRCCODE)))
+        print_source_code(printer, sample, sample_space(sample), sample->ip);
 }
 
 static void print_each_instruction(struct printer *printer, const struct event_layout *event,
@@ -284,12 +269,15 @@ static void print_run(struct printer *printer, const struct event_layout *event,
 
 void print_sample(struct printer *printer, const struct sample *sample)
 {
-    if (unlikely(sample->kind == SAMPLE_ERROR)) {
-        write_error(printer->out, sample);
+    if (unlikely(sample->kind > SAMPLE_RECORDED)) {
+        if (sample->kind == SAMPLE_ERROR)
+            write_error(printer->out, sample);
+        else
+            print_sideband(printer, sample);
         return;
     }
     const struct event_layout *event = layout_of(printer->layout, sample);
-    if (!event->fields)
+    if (!event->is_shown)
         return;
     if (sample->count)
         print_run(printer, event, sample);
@@ -299,14 +287,16 @@ void print_sample(struct printer *printer, const struct sample *sample)
 
 void measure_sample(struct printer *printer, const struct sample *sample)
 {
-    if (sample->kind == SAMPLE_ERROR)
-        return;
-    const struct event_layout *event = layout_of(printer->layout, sample);
-    if (event->is_branch && event->fields & FIELD(CALLINDENT)) {
+    size_t size = printer->out->size;
+    const struct event_layout *event =
+        sample->kind <= SAMPLE_RECORDED ? layout_of(printer->layout, sample) : NULL;
+    if (sample->kind == SAMPLE_SIDEBAND)
+        print_sideband(printer, sample);
+    if (event && event->fields & FIELD(TIME))
+        take_time(printer, sample->origin->time);
+    if (event && event->is_branch && event->fields & FIELD(CALLINDENT))
         fit_call_label(printer, sample);
-    } else if (!event->is_branch && event->fields & FIELD(DATA_SRC)) {
-        size_t size = printer->out->size;
+    if (event && !event->is_branch && event->fields & FIELD(DATA_SRC))
         print_data_source(printer, sample);
-        printer->out->size = size;
-    }
+    printer->out->size = size;
 }

@@ -7,14 +7,17 @@
 
 #include "base/text.h"
 #include "machine/space.h"
-#include "output/script/fields.h"
+#include "output/script/script.h"
 
 enum {
-    PLACE_CACHE_BITS = 15
+    PLACE_CACHE_BITS = 15,
+    ADDRESS_WIDTH = 16,
+    /* The variants below this are the lengths of runs of instructions. */
+    PLACE_VARIANT_DISASSEMBLY = UINT8_MAX + 1,
 };
 
 /* The fields that a place's text depends on. */
-#define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO))
+#define PLACE_FIELDS (FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(SRCLINE))
 
 struct place {
     uint64_t address;
@@ -30,7 +33,8 @@ struct place {
 /* All zeros is an empty cache. */
 struct places {
     struct text texts;
-    unsigned dso_width;
+    struct dso_style dso_style;
+    bool shows_source_paths;
     struct place slots[1 << PLACE_CACHE_BITS];
 };
 
@@ -39,7 +43,7 @@ void places_deinit(struct places *places);
 /* A style tells apart the texts that one address can have: by fields, and by the caller's own. */
 static inline uint32_t place_style(field_set fields, unsigned variant)
 {
-    return (uint32_t)((fields & PLACE_FIELDS) >> FIELD_SYM) << 1 | 1 | variant << 4;
+    return (uint32_t)((fields & PLACE_FIELDS) >> FIELD_SYM) << 1 | 1 | variant << 5;
 }
 
 static inline struct place *places_slot(struct places *places, uint64_t address, uint32_t style)
@@ -61,7 +65,7 @@ const struct place *places_put(struct places *places, const struct space *space,
 const struct place *places_fill(struct places *places, const struct space *space, uint64_t address,
                                 field_set fields);
 
-/* Its text is the address in 16 columns, then the symbol and the dso if `fields` has them. */
+/* Its text is the address in 16 columns, then what `fields` has of symbol, dso and source line. */
 static inline const struct place *places_get(struct places *places, const struct space *space,
                                              uint64_t address, field_set fields)
 {
@@ -78,8 +82,32 @@ static inline void places_write(const struct places *places, const struct place 
     text_add(out, places->texts.data + place->text_start, place->text_size);
 }
 
-/* The parts of a place's text. */
+/* The text without the address. */
+static inline void places_write_names(const struct places *places, const struct place *place,
+                                      struct text *out)
+{
+    if (place->text_size > ADDRESS_WIDTH)
+        text_add(out, places->texts.data + place->text_start + ADDRESS_WIDTH,
+                 place->text_size - ADDRESS_WIDTH);
+}
+
+/* With its symbol but no text, and past the cache. */
+struct place place_find(const struct space *space, uint64_t address);
+
+/* Of a place that has a symbol. */
+uint64_t place_symbol_offset(const struct place *place);
+
+struct source_line place_source_line(const struct place *place);
+
+static inline const char *dso_name_in_style(const struct dso *dso, struct dso_style style)
+{
+    return style.shows_kernel_path ? dso_long_name(dso) : dso_name(dso);
+}
+
+/* The parts of a place's text. The prefix is left out with the line, where there is none. */
 void write_symbol(struct text *out, const struct place *place, bool with_offset);
-void write_dso(struct text *out, const struct mapping *mapping, unsigned width);
+void write_dso(struct text *out, const struct mapping *mapping, struct dso_style style);
+void write_source_line(struct text *out, const char *prefix, const struct place *place,
+                       bool with_path);
 
 #endif

@@ -4,11 +4,13 @@
 
 #include "output/script/layout.h"
 #include "output/script/places.h"
+#include "output/script/source_code.h"
 
-/* The columns that perf widens as it goes, so that each line depends on those before it. */
-struct column_widths {
-    size_t call;
-    size_t data_source;
+/* What a line takes over from those before it. perf widens two columns as it goes. */
+struct line_history {
+    size_t call_width;
+    size_t data_source_width;
+    uint64_t time_base; /* of --reltime and --deltatime; 0 until there is one */
 };
 
 /* A line's start, up to the event's name. It holds for as long as time stands still. */
@@ -26,7 +28,9 @@ enum {
 struct printer {
     const struct script_layout *layout;
     struct text *out;
-    struct column_widths widths;
+    struct line_history history;
+    struct source_code source_code;
+    struct text payload;
     struct line_head heads[SAMPLE_INSTRUCTION + 1];
     struct flags_text {
         uint16_t flags;
@@ -34,6 +38,14 @@ struct printer {
     } flags[FLAGS_CACHE_SIZE];
     struct places places;
 };
+
+/* The samples of the flow have none, and get one of zeros. */
+const struct sample_detail *detail_of(const struct sample *sample);
+
+static inline uint64_t sample_period(const struct sample *sample)
+{
+    return sample->detail ? sample->detail->fields.period : 1;
+}
 
 static inline const struct place *place_of_ip(struct printer *printer, const struct sample *sample,
                                               field_set fields)
@@ -55,24 +67,63 @@ static inline const struct place *place_near(struct printer *printer, const stru
 
 /* line.c */
 void print_sample(struct printer *printer, const struct sample *sample);
-/* Changes the widths as print_sample() would. */
+/* Changes the history as print_sample() would. */
 void measure_sample(struct printer *printer, const struct sample *sample);
+/* The function that a branch enters or leaves; NULL if it does neither. */
+const struct place *place_of_call(struct printer *printer, const struct sample *sample);
+void print_source_code(struct printer *printer, const struct sample *sample,
+                       const struct space *space, uint64_t address);
 
 /* head.c */
-void write_head(struct text *out, const struct script_layout *layout, const struct sample *sample);
+struct line_start {
+    const struct event_layout *event;
+    const struct origin *origin;
+    const struct thread_view *named;  /* whose comm is shown */
+    const struct perf_record *record; /* NULL for a sample from the trace */
+};
+
+/* Moves the history on, and returns the time to show. */
+uint64_t take_time(struct printer *printer, uint64_t time);
+void forget_heads(struct printer *printer);
+void write_who_and_when(struct printer *printer, const struct line_start *line, struct text *out);
+void write_head(struct printer *printer, const struct sample *sample, struct text *out);
 void print_flags(struct printer *printer, uint16_t flags);
+
+/* sideband.c */
 void write_error(struct text *out, const struct sample *sample);
+void print_sideband(struct printer *printer, const struct sample *sample);
 
 /* synth.c */
-void write_synth(struct text *out, const struct decode_setup *setup, const struct sample *sample);
+/* Its PERF_SAMPLE_RAW bytes, valid until the next call. */
+struct perf_array sample_payload(struct printer *printer, const struct sample *sample);
+void print_synth(struct printer *printer, const struct sample *sample);
 
 /* stacks.c */
 void print_call_chain(struct printer *printer, const struct sample *sample, field_set fields);
 void print_branch_stack(struct printer *printer, const struct sample *sample, field_set fields);
 
+/* instructions.c */
+struct instruction {
+    struct code_bytes code; /* none if there is no valid instruction */
+    enum exec_mode mode;
+    bool is_branch;
+};
+
+struct instruction instruction_at(const struct mapping *mapping, uint64_t address);
+struct code_bytes sample_code(struct printer *printer, const struct sample *sample);
+/* With the symbol of a direct branch's target. */
+void write_disassembly(struct text *out, const struct space *space, uint64_t address,
+                       struct instruction instruction);
+void print_instruction(struct printer *printer, const struct sample *sample, field_set fields);
+
+/* listing.c */
+void print_listing(struct printer *printer, const struct sample *sample, field_set fields);
+
 /* values.c */
-void write_registers(struct text *out, const struct perf_registers *registers);
+void write_registers(struct text *out, const struct perf_registers *registers,
+                     const struct register_names *names);
 void write_data_source(struct text *out, uint64_t value);
 void write_page_size(struct text *out, uint64_t size);
+void write_bpf_output(struct text *out, const struct perf_array *raw);
 
 #endif

@@ -1,71 +1,60 @@
 /* Call chains, and stacks of last branches. */
 #include "output/script/printer.h"
-
-/* 0 for a marker that perf does not know, which makes it drop the chain. */
-static uint16_t mode_of_marker(uint64_t marker)
-{
-    if (marker == (uint64_t)PERF_CONTEXT_KERNEL)
-        return PERF_RECORD_MISC_KERNEL;
-    if (marker == (uint64_t)PERF_CONTEXT_USER)
-        return PERF_RECORD_MISC_USER;
-    return marker == (uint64_t)PERF_CONTEXT_HV ? PERF_RECORD_MISC_HYPERVISOR : 0;
-}
+#include "replay/frames.h"
 
 /* A frame in user space shows its offset in the file. */
 static void print_frame(struct printer *printer, const struct place *place)
 {
-    enum {
-        ADDRESS_WIDTH = 16
-    };
     bool is_in_file = place->mapping && !dso_is_kernel(place->mapping->dso);
     text_add_char(printer->out, '\t');
     text_add_hex(printer->out,
                  is_in_file ? mapping_offset(place->mapping, place->address) : place->address,
                  ADDRESS_WIDTH);
-    if (place->text_size > ADDRESS_WIDTH) {
-        text_add(printer->out, printer->places.texts.data + place->text_start + ADDRESS_WIDTH,
-                 place->text_size - ADDRESS_WIDTH);
-    }
+    places_write_names(&printer->places, place, printer->out);
     text_add_char(printer->out, '\n');
 }
 
 void print_call_chain(struct printer *printer, const struct sample *sample, field_set fields)
 {
-    struct perf_array chain = sample->detail->fields.callchain;
+    const struct name_list *last_frames = &printer->layout->options->last_frames;
+    struct frames frames = frames_of(sample, printer->layout->max_stack);
     text_add_char(printer->out, '\n');
-    size_t start = printer->out->size;
-
-    uint16_t mode = PERF_RECORD_MISC_USER;
-    for (size_t i = 0, frames = 0; i < chain.count && frames < printer->layout->max_stack; i++) {
-        uint64_t address = load_le(chain.data + i * sizeof(address), sizeof(address));
-        if (address < (uint64_t)PERF_CONTEXT_MAX) {
-            const struct space *space = space_in_mode(sample->origin, mode);
-            print_frame(printer, places_get(&printer->places, space, address, fields));
-            frames++;
-        } else if (!(mode = mode_of_marker(address))) {
-            printer->out->size = start;
+    for (struct frame frame; frames_next(&frames, &frame);) {
+        print_frame(printer, places_get(&printer->places, frame.space, frame.address, fields));
+        if (!last_frames->names.count)
+            continue;
+        const struct place *place =
+            places_get(&printer->places, frame.space, frame.address, FIELD(SYM));
+        if (place->symbol && name_list_holds(last_frames, place->symbol->name))
             return;
-        }
     }
 }
 
+/* perf's brstackoff leaves an address alone if it has read the symbols of an ELF file there. */
+static uint64_t branch_offset(const struct place *place)
+{
+    if (!place->mapping || dso_has_elf_symbols(place->mapping->dso))
+        return place->address;
+    return mapping_offset(place->mapping, place->address);
+}
+
+/* `fields` has one of the three forms. */
 static void print_branch_end(struct printer *printer, const struct sample *sample, uint64_t address,
                              field_set fields)
 {
     struct text *out = printer->out;
-    bool as_number = fields & FIELD(BRSTACK);
     const struct place *place = NULL;
-    if (!as_number || fields & FIELD(DSO))
-        place = place_near(printer, sample, address, as_number ? 0 : FIELD(SYM));
+    if (fields & (FIELD(BRSTACKSYM) | FIELD(BRSTACKOFF) | FIELD(DSO)))
+        place = place_near(printer, sample, address, fields & FIELD(BRSTACKSYM) ? FIELD(SYM) : 0);
 
-    if (as_number) {
-        text_add_string(out, "0x");
-        text_add_hex(out, address, 0);
-    } else {
+    if (fields & FIELD(BRSTACKSYM)) {
         write_symbol(out, place, true);
+    } else {
+        text_add_string(out, "0x");
+        text_add_hex(out, fields & FIELD(BRSTACKOFF) ? branch_offset(place) : address, 0);
     }
     if (fields & FIELD(DSO))
-        write_dso(out, place->mapping, printer->places.dso_width);
+        write_dso(out, place->mapping, printer->places.dso_style);
 }
 
 static const char *branch_type_name(const struct perf_branch_entry *branch)
@@ -83,12 +72,12 @@ static const char *branch_type_name(const struct perf_branch_entry *branch)
 void print_branch_stack(struct printer *printer, const struct sample *sample, field_set fields)
 {
     struct text *out = printer->out;
-    struct perf_array branches = sample->detail->fields.branches;
-    for (size_t i = 0; i < branches.count; i++) {
-        struct perf_branch_entry branch;
-        memcpy(&branch, branches.data + i * sizeof(branch), sizeof(branch));
-
-        text_add_string(out, fields & FIELD(BRSTACK) ? " " : "");
+    const struct perf_array *branches = &sample->detail->fields.branches;
+    field_set forms = fields & BRANCH_STACK_FIELDS;
+    fields = (fields & FIELD(DSO)) | (forms & -forms);
+    for (size_t i = 0; i < branches->count; i++) {
+        struct perf_branch_entry branch = perf_branch_at(branches, i);
+        text_add_string(out, fields & FIELD(BRSTACKSYM) ? "" : " ");
         print_branch_end(printer, sample, branch.from, fields);
         text_add_char(out, '/');
         print_branch_end(printer, sample, branch.to, fields);

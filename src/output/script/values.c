@@ -1,26 +1,17 @@
-/* Registers, and what a sample says of a memory access. */
+/* Registers, what a sample says of a memory access, and the output of BPF programs. */
+#include <ctype.h>
+
+#include "output/dump_parts.h"
 #include "output/script/printer.h"
 
-static void write_register_name(struct text *out, unsigned number)
-{
-    enum {
-        FIRST_XMM = 32,
-        NAME_WIDTH = 5
-    };
-    static const char *const names[] = {"AX", "BX",    "CX",  "DX",  "SI",  "DI",  "BP",  "SP",
-                                        "IP", "FLAGS", "CS",  "SS",  "DS",  "ES",  "FS",  "GS",
-                                        "R8", "R9",    "R10", "R11", "R12", "R13", "R14", "R15"};
-    size_t start = out->size;
-    if (number >= FIRST_XMM) {
-        text_add_string(out, "XMM");
-        text_add_unsigned(out, (number - FIRST_XMM) / 2, 0);
-    } else {
-        text_add_string(out, number < ARRAY_SIZE(names) ? names[number] : "unknown");
-    }
-    text_pad(out, start, NAME_WIDTH);
-}
+enum {
+    REGISTER_NAME_WIDTH = 5,
+    BPF_BYTES_PER_LINE = 8,
+    BPF_LABEL_WIDTH = 17,
+};
 
-void write_registers(struct text *out, const struct perf_registers *registers)
+void write_registers(struct text *out, const struct perf_registers *registers,
+                     const struct register_names *names)
 {
     if (!registers->values.data)
         return;
@@ -30,7 +21,7 @@ void write_registers(struct text *out, const struct perf_registers *registers)
 
     uint64_t mask = registers->mask;
     for (size_t i = 0; i < registers->values.count && mask; i++, mask &= mask - 1) {
-        write_register_name(out, (unsigned)__builtin_ctzll(mask));
+        text_add_padded(out, names->of[__builtin_ctzll(mask)], REGISTER_NAME_WIDTH);
         text_add_string(out, ":0x");
         text_add_hex(out, load_le(registers->values.data + i * sizeof(uint64_t), sizeof(uint64_t)),
                      0);
@@ -140,14 +131,36 @@ void write_data_source(struct text *out, uint64_t value)
 
 void write_page_size(struct text *out, uint64_t size)
 {
-    if (size == 0) {
-        text_add_string(out, " N/A");
-        return;
+    text_add_string(out, size ? " " : " N/A");
+    if (size)
+        write_short_size(out, size);
+}
+
+/* Printable characters, and then nothing but at least one zero. */
+static bool is_padded_string(const struct perf_array *raw)
+{
+    size_t length = 0;
+    while (length < raw->count && isprint(raw->data[length]))
+        length++;
+    size_t end = length;
+    while (end < raw->count && !raw->data[end])
+        end++;
+    return length < end && end == raw->count;
+}
+
+void write_bpf_output(struct text *out, const struct perf_array *raw)
+{
+    text_add_char(out, '\n');
+    for (size_t done = 0; done < raw->count; done += BPF_BYTES_PER_LINE) {
+        size_t size = MIN(raw->count - done, BPF_BYTES_PER_LINE);
+        text_printf(out, "%*s %04zx:", BPF_LABEL_WIDTH, done ? "" : "BPF output:", done);
+        dump_bytes(out, raw->data + done, size, BPF_BYTES_PER_LINE);
+        text_add_string(out, "  ");
+        for (size_t i = done; i < done + size; i++)
+            text_add_char(out, isprint(raw->data[i]) ? (char)raw->data[i] : '.');
+        text_fill(out, ' ', BPF_BYTES_PER_LINE - size);
+        text_add_char(out, '\n');
     }
-    const char *unit = "BKMG";
-    for (; size >= 2048 && unit[1]; unit++)
-        size /= 1024;
-    text_add_char(out, ' ');
-    text_add_unsigned(out, size, 0);
-    text_add_char(out, *unit);
+    if (is_padded_string(raw))
+        text_printf(out, "%*s \"%s\"\n", BPF_LABEL_WIDTH, "BPF string:", (const char *)raw->data);
 }

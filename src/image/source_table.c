@@ -1,0 +1,241 @@
+#include "image/source_table.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <sys/mman.h>
+
+#include "base/map.h"
+#include "base/order.h"
+#include "base/vec.h"
+#include "image/elf_symbols.h"
+
+/* It holds up to the next row. One with no file ends a sequence. */
+struct row {
+    uint64_t address;
+    struct source_line line;
+};
+
+struct unit {
+    Dwarf_Die die;
+    bool is_loaded;
+    struct row *rows;
+    size_t row_count;
+};
+
+struct unit_range {
+    uint64_t start;
+    uint64_t end;
+    struct unit *unit;
+};
+
+struct function {
+    uint64_t start;
+    uint64_t size;
+    uint64_t section_end;
+    int index;
+    const char *file;
+};
+
+struct source_table {
+    pthread_mutex_t lock; /* libdw is not thread-safe */
+    const struct binary *symbols;
+    Elf *elf;
+    Dwarf *dwarf;
+    VEC(struct unit_range) ranges;
+    bool has_functions;
+    VEC(struct function) functions;
+    struct map paths; /* by the address of libdw's name */
+    struct arena arena;
+};
+
+bool binary_has_dwarf(const struct binary *binary)
+{
+    return binary_section(binary, ".debug_line").handle ||
+           binary_section(binary, ".zdebug_line").handle;
+}
+
+static int compare_ranges(const void *first, const void *second)
+{
+    const struct unit_range *a = first, *b = second;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->end, b->end);
+}
+
+static bool add_unit(struct source_table *table, Dwarf_Die *die)
+{
+    struct unit *unit = arena_copy(&table->arena, &(struct unit){.die = *die}, sizeof(*unit));
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t next = 0; unit && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+        if (start < end && !vec_push(&table->ranges, (struct unit_range){start, end, unit}))
+            return false;
+    }
+    return unit != NULL;
+}
+
+static bool open_dwarf(struct source_table *table, const struct binary *binary)
+{
+    /* libelf rewrites the header of each section that it inflates. The mapping is private. */
+    const struct mapped_file *mapping = &binary->mapping;
+    if (mapping->data &&
+        mprotect((void *)mapping->data, mapping->size, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    table->elf = elf_memory((char *)binary->bytes.data, binary->bytes.size);
+    table->dwarf = table->elf ? dwarf_begin_elf(table->elf, DWARF_C_READ, NULL) : NULL;
+
+    Dwarf_Die die;
+    for (Dwarf_CU *unit = NULL;
+         dwarf_get_units(table->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
+        if (!add_unit(table, &die))
+            return false;
+    }
+    vec_sort(&table->ranges, compare_ranges);
+    return true;
+}
+
+struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf)
+{
+    struct source_table *table = calloc(1, sizeof(*table));
+    if (!table)
+        return NULL;
+    pthread_mutex_init(&table->lock, NULL);
+    table->symbols = symbols;
+    if (binary_has_dwarf(dwarf) && !open_dwarf(table, dwarf)) {
+        source_table_destroy(table);
+        return NULL;
+    }
+    return table;
+}
+
+void source_table_destroy(struct source_table *table)
+{
+    if (!table)
+        return;
+    dwarf_end(table->dwarf);
+    elf_end(table->elf);
+    vec_deinit(&table->ranges);
+    vec_deinit(&table->functions);
+    map_deinit(&table->paths);
+    arena_deinit(&table->arena);
+    pthread_mutex_destroy(&table->lock);
+    free(table);
+}
+
+/* A relative name is relative to where the unit was compiled. */
+static const char *full_path(struct source_table *table, const char *folder, const char *name)
+{
+    if (!name || !folder || name[0] == '/')
+        return name;
+    char *path = map_get(&table->paths, (uintptr_t)name);
+    if (path)
+        return path;
+    path = arena_alloc(&table->arena, strlen(folder) + strlen(name) + sizeof("/"));
+    if (!path || !map_put(&table->paths, (uintptr_t)name, path))
+        return name;
+    stpcpy(stpcpy(stpcpy(path, folder), "/"), name);
+    return path;
+}
+
+/* libdw gives the rows by address. */
+static void load_unit(struct source_table *table, struct unit *unit)
+{
+    Dwarf_Lines *lines;
+    size_t count;
+    unit->is_loaded = true;
+    if (dwarf_getsrclines(&unit->die, &lines, &count) != 0)
+        return;
+    unit->rows = arena_alloc(&table->arena, count * sizeof(*unit->rows));
+
+    Dwarf_Attribute attribute;
+    const char *folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+    for (size_t i = 0; unit->rows && i < count; i++) {
+        Dwarf_Line *line = dwarf_onesrcline(lines, i);
+        Dwarf_Addr address;
+        int number;
+        bool is_end;
+        if (dwarf_lineaddr(line, &address) || dwarf_lineno(line, &number) ||
+            dwarf_lineendsequence(line, &is_end))
+            continue;
+        const char *file =
+            is_end ? NULL : full_path(table, folder, dwarf_linesrc(line, NULL, NULL));
+        unit->rows[unit->row_count++] = (struct row){address, {file, (unsigned)number}};
+    }
+}
+
+static struct source_line find_in_units(struct source_table *table, uint64_t address)
+{
+    const struct unit_range *ranges = table->ranges.items;
+    size_t after = PARTITION_POINT(i, table->ranges.count, ranges[i].start <= address);
+    if (!after || address >= ranges[after - 1].end)
+        return (struct source_line){0};
+    struct unit *unit = ranges[after - 1].unit;
+    if (!unit->is_loaded)
+        load_unit(table, unit);
+    after = PARTITION_POINT(i, unit->row_count, unit->rows[i].address <= address);
+    return after ? unit->rows[after - 1].line : (struct source_line){0};
+}
+
+/* Of those at one address, the last wins: the first of the largest. */
+static int compare_functions(const void *first, const void *second)
+{
+    const struct function *a = first, *b = second;
+    if (a->start != b->start)
+        return COMPARE(a->start, b->start);
+    return a->size != b->size ? COMPARE(a->size, b->size) : COMPARE(b->index, a->index);
+}
+
+static bool may_be_function(const GElf_Sym *symbol)
+{
+    unsigned type = GELF_ST_TYPE(symbol->st_info);
+    bool is_marker = type == STT_NOTYPE && !symbol->st_size &&
+                     GELF_ST_BIND(symbol->st_info) == STB_LOCAL &&
+                     GELF_ST_VISIBILITY(symbol->st_other) == STV_HIDDEN;
+    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) && !is_marker &&
+           symbol->st_shndx != SHN_UNDEF && symbol->st_shndx < SHN_LORESERVE;
+}
+
+/* A file symbol heads the local symbols of its file. The global ones follow those of all files. */
+static void load_functions(struct source_table *table)
+{
+    const struct binary *binary = table->symbols;
+    unsigned type = elf_has_symbols(binary, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM;
+    struct elf_symbol_reader reader = elf_symbol_reader_over(binary, binary, type);
+    const char *file = UNKNOWN_SOURCE_FILE;
+    bool has_several_files = false;
+    GElf_Sym symbol;
+    for (int i = 1; gelf_getsym(reader.symbols, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE) {
+            file = string_table_at(reader.names, symbol.st_name);
+            has_several_files |= i > 1;
+        }
+        if (!may_be_function(&symbol))
+            continue;
+        GElf_Shdr section = binary_section_at(binary, symbol.st_shndx).header;
+        bool is_in_file = GELF_ST_BIND(symbol.st_info) == STB_LOCAL || !has_several_files;
+        struct function function = {symbol.st_value, symbol.st_size,
+                                    section.sh_addr + section.sh_size, i,
+                                    is_in_file ? file : UNKNOWN_SOURCE_FILE};
+        if (function.start < function.section_end && !vec_push(&table->functions, function))
+            break;
+    }
+    vec_sort(&table->functions, compare_functions);
+    table->has_functions = true;
+}
+
+static struct source_line find_in_symbols(struct source_table *table, uint64_t address)
+{
+    if (!table->has_functions)
+        load_functions(table);
+    const struct function *functions = table->functions.items;
+    size_t after = PARTITION_POINT(i, table->functions.count, functions[i].start <= address);
+    bool is_found = after && address < functions[after - 1].section_end;
+    return (struct source_line){is_found ? functions[after - 1].file : NULL, 0};
+}
+
+struct source_line source_table_find(struct source_table *table, uint64_t address)
+{
+    pthread_mutex_lock(&table->lock);
+    struct source_line line = find_in_units(table, address);
+    if (!line.file)
+        line = find_in_symbols(table, address);
+    pthread_mutex_unlock(&table->lock);
+    return line;
+}

@@ -1,0 +1,25 @@
+/*
+ * The source lines of one ELF file, with the answers of addr2line, which is what perf asks.
+ *
+ * A unit's DWARF line program is copied into a sorted array when an address first falls in it.
+ * Where there is none, the symbol table may still name the file. Any thread may search.
+ */
+#ifndef PTSCOPE_IMAGE_SOURCE_TABLE_H
+#define PTSCOPE_IMAGE_SOURCE_TABLE_H
+
+#include "image/binary.h"
+
+struct source_table;
+
+bool binary_has_dwarf(const struct binary *binary);
+
+/* Both must outlive the table, and may be one. NULL if memory ran out. */
+struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf);
+
+/* Accepts NULL. */
+void source_table_destroy(struct source_table *table);
+
+/* Takes an address as the file was linked. */
+struct source_line source_table_find(struct source_table *table, uint64_t address);
+
+#endif

@@ -1,0 +1,24 @@
+/*
+ * The srccode field: a line of source each time that a thread comes to another. It must see the
+ * samples in order. All zeros is a fresh state.
+ */
+#ifndef PTSCOPE_OUTPUT_SCRIPT_SOURCE_CODE_H
+#define PTSCOPE_OUTPUT_SCRIPT_SOURCE_CODE_H
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "machine/machine.h"
+
+struct source_code {
+    struct map files;   /* by the hash of a path */
+    struct map threads; /* to the line that each has shown last */
+    struct arena arena;
+};
+
+void source_code_deinit(struct source_code *code);
+
+void source_code_write(struct source_code *code, const struct thread_view *thread,
+                       struct source_line line, struct text *out);
+
+#endif

@@ -1,0 +1,25 @@
+/* The frames of a sample's call chain, innermost first, as perf resolves them. */
+#ifndef PTSCOPE_REPLAY_FRAMES_H
+#define PTSCOPE_REPLAY_FRAMES_H
+
+#include "replay/sample.h"
+
+struct frame {
+    uint64_t address;
+    const struct space *space;
+};
+
+struct frames {
+    const struct origin *origin;
+    uint16_t mode;
+    struct cursor chain;
+    struct cursor calls; /* last branches that stand for the chain's user part */
+    bool owes_callee;
+};
+
+/* `max_count` does not limit the part that comes from last branches. */
+struct frames frames_of(const struct sample *sample, size_t max_count);
+
+bool frames_next(struct frames *frames, struct frame *frame);
+
+#endif
