@@ -33,7 +33,7 @@ target_compile_options(ptscope-tracer PRIVATE
 target_link_options(ptscope-tracer PRIVATE
   -static -no-pie -nodefaultlibs -nostartfiles -fno-sanitize=all
   LINKER:--undefined=_start LINKER:-Ttext-segment=${load_address})
-# See launch.h. Requiring each symbol turns a Valgrind that has renamed one into a link error.
+# See launch.h and translator.c. Requiring each symbol turns a Valgrind that has renamed one into a link error.
 foreach(symbol
     LibVEX_Translate
     sanityCheckIRSB

@@ -81,26 +81,6 @@ void generated_forget(void)
         VG_(discard_translations)(page->address, VKI_PAGE_SIZE, "ptscope");
 }
 
-static UInt choose_self_checks(void *closure, VexRegisterUpdates *updates,
-                               const VexGuestExtents *extents)
-{
-    (void)closure, (void)updates;
-    UInt checked = 0;
-    for (unsigned i = 0; i < extents->n_used; i++)
-        checked |= (UInt)!memory_is_stable(extents->base[i], extents->len[i]) << i;
-    return checked;
-}
-
-/* Valgrind's own choices either miss a patched file mapping, or check every block. */
-VexTranslateResult __real_LibVEX_Translate(VexTranslateArgs *arguments);
-VexTranslateResult __wrap_LibVEX_Translate(VexTranslateArgs *arguments);
-
-VexTranslateResult __wrap_LibVEX_Translate(VexTranslateArgs *arguments)
-{
-    arguments->needs_self_check = choose_self_checks;
-    return __real_LibVEX_Translate(arguments);
-}
-
 void generated_init(void)
 {
     pages = VG_(HT_construct)("ptscope.known_pages");

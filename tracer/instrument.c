@@ -13,9 +13,7 @@
 #include "witness.h"
 
 enum {
-    /* With code added to every instruction, a longer block would overflow the translator. */
-    SHORT_BLOCK = 12,
-    MOST_INSTRUCTION_BYTES = 15,
+    MOST_INSTRUCTION_BYTES = 15
 };
 
 struct builder {
@@ -230,7 +228,7 @@ static void add_statement(struct builder *builder, IRStmt *statement)
     } else if (settings->counter_count) {
         note_accesses(builder, statement);
     }
-    addStmtToIRSB(builder->block, statement);
+    addStmtToIRSB(builder->block, widen_register_update(builder->block, statement));
 }
 
 IRSB *instrument(VgCallbackClosure *closure, IRSB *original, const VexGuestLayout *layout,
@@ -261,29 +259,4 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *original, const VexGuestLayou
         end_instruction(&builder, NULL, original->next, original->jumpkind);
     advance_clock(&builder);
     return builder.block;
-}
-
-/* The translator type-checks each block several times, at a fifth of its cost. Debug builds do. */
-void __wrap_sanityCheckIRSB(const IRSB *block, const HChar *caller, Bool must_be_flat, IRType word);
-
-void __wrap_sanityCheckIRSB(const IRSB *block, const HChar *caller, Bool must_be_flat, IRType word)
-{
-#ifdef NDEBUG
-    (void)block, (void)caller, (void)must_be_flat, (void)word;
-#else
-    extern __typeof__(sanityCheckIRSB) __real_sanityCheckIRSB;
-    __real_sanityCheckIRSB(block, caller, must_be_flat, word);
-#endif
-}
-
-void instrument_init(void)
-{
-    VexControl *translator = &VG_(clo_vex_control);
-    /* A block must be one run of consecutive instructions, each of which appears once. */
-    translator->guest_chase = False;
-    translator->iropt_unroll_thresh = 0;
-    /* Otherwise a load whose value is not used would vanish, and with it a fault or an event. */
-    translator->iropt_register_updates_default = VexRegUpdAllregsAtEachInsn;
-    if (settings->counter_count || settings->lists_instructions)
-        translator->guest_max_insns = SHORT_BLOCK;
 }

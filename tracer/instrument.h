@@ -11,9 +11,6 @@
 
 #include "valgrind_core.h"
 
-/* Sets up the translator so that its blocks are as instrument() needs them. */
-void instrument_init(void);
-
 IRSB *instrument(VgCallbackClosure *closure, IRSB *original, const VexGuestLayout *layout,
                  const VexGuestExtents *extents, const VexArchInfo *host, IRType guest_word,
                  IRType host_word);

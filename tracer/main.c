@@ -15,6 +15,7 @@
 #include "launch.h"
 #include "memory.h"
 #include "threads.h"
+#include "translator.h"
 
 enum {
     AVERAGE_TRANSLATION_SIZE = 320
@@ -46,7 +47,7 @@ static void start(void)
     }
     launch_restore_environment();
     channel_init(descriptors);
-    instrument_init();
+    translator_init();
     generated_init();
     memory_init();
     threads_init(VG_(basename)(launch_option(TRACER_OPTION_PROGRAM)));

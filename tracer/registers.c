@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "registers.h"
 
+#include "ir.h"
+
 /* A set of the 64-bit registers: the general ones, the four parts of the flags, and RIP. */
 #define REGISTER(name) (1U << offsetof(VexGuestAMD64State, guest_##name) / sizeof(ULong))
 
@@ -136,4 +138,20 @@ void prune_register_updates(IRSB *block)
             end = i;
         }
     }
+}
+
+IRStmt *widen_register_update(IRSB *block, IRStmt *statement)
+{
+    if (statement->tag != Ist_Put)
+        return statement;
+    Int offset = statement->Ist.Put.offset;
+    IRExpr *value = statement->Ist.Put.data;
+    IRType type = typeOfIRExpr(block->tyenv, value);
+    if ((type != Ity_I8 && type != Ity_I16) || !register_at(offset) || offset % 8)
+        return statement;
+
+    IRExpr *kept = ir_binary(block, Iop_And64, ir_compute(block, IRExpr_Get(offset, Ity_I64)),
+                             ir_constant(UINT64_MAX << 8 * sizeofIRType(type)));
+    value = ir_compute(block, IRExpr_Unop(type == Ity_I8 ? Iop_8Uto64 : Iop_16Uto64, value));
+    return IRStmt_Put(offset, ir_binary(block, Iop_Or64, kept, value));
 }

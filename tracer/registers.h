@@ -19,4 +19,10 @@ void delay_register_updates(IRSB *block);
 /* Removes the updates that nothing can see. An instruction that can fault is kept whole. */
 void prune_register_updates(IRSB *block);
 
+/*
+ * Returns the statement, or for an update of part of a register, an update of all of it; what that
+ * needs is added to the block. A narrow store would stall the next load of the whole register.
+ */
+IRStmt *widen_register_update(IRSB *block, IRStmt *statement);
+
 #endif

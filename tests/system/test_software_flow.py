@@ -5,7 +5,7 @@ import os
 import signal
 
 from harness import SANITIZED
-from tracing import FAULTS, GENERATED, PHASES, SOURCES, TASKS, TracingCase
+from tracing import FAULTS, GENERATED, LINE_SIZE, PHASES, SOURCES, TASKS, TracingCase
 
 PTRACE_TRACEME, PTRACE_PEEKTEXT, PTRACE_PEEKUSER, PTRACE_SINGLESTEP = 0, 1, 3, 9
 RIP_OFFSET = 16 * 8
@@ -58,17 +58,24 @@ class Instructions(TracingCase):
     def test_gzip(self):
         self.assert_traces_exactly("gzip", "-c", input=(SOURCES / "faults.c").read_bytes())
 
-    def test_python(self):
+    def check_long_run(self, *command, **settings):
+        """perf prints too slowly for all of these millions, so it gives every 101st."""
         if SANITIZED:
             self.skipTest("too long for a sanitized build")
-        self.assert_traces_exactly("/usr/bin/python3", "-I", "-S", "-c", "print(6 * 7)")
+        self.assert_runs_as_untraced(*command, recorder=self.record_with_list, **settings)
+        self.assert_decodes_to_list(self.ptscope)
+        (listed,) = self.listed().values()
+        expected = b"".join(listed[at:at + LINE_SIZE]
+                            for at in range(100 * LINE_SIZE, len(listed), 101 * LINE_SIZE))
+        self.assert_same_text(self.perf("script", "--itrace=i101ie", "-F", "ip").stdout, expected)
+
+    def test_python(self):
+        self.check_long_run("/usr/bin/python3", "-I", "-S", "-c", "print(6 * 7)")
 
     def test_cc1(self):
-        if SANITIZED:
-            self.skipTest("too long for a sanitized build")
         cc1 = self.execute("gcc", "-print-prog-name=cc1").stdout.decode().strip()
-        self.assert_traces_exactly(cc1, "-quiet", "-nostdinc", "-fno-builtin", "-o", "-",
-                                   input=b"int triple(int x) { return 3 * x; }")
+        self.check_long_run(cc1, "-quiet", "-nostdinc", "-fno-builtin", "-fsyntax-only", "-o", "-",
+                            input=b"int triple(int x) { return 3 * x; }")
 
 
 class Faults(TracingCase):
@@ -118,7 +125,8 @@ class Tasks(TracingCase):
         self.assert_traces_exactly(TASKS, "exits_before_its_thread")
 
     def test_libraries_that_share_an_address(self):
-        for name, body in ("first", "return 1;"), ("second", "int n = 0; while (n < 2) n++; return n;"):
+        bodies = {"first": "return 1;", "second": "int n = 0; while (n < 2) n++; return n;"}
+        for name, body in bodies.items():
             self.execute("gcc", "-shared", "-fPIC", "-xc", "-", "-o", f"{name}.so",
                          input=f"int answer(void) {{ {body} }}".encode())
         self.assertEqual(self.assert_traces_exactly(TASKS, "libraries").stdout, b"1\n2\n1\n")

@@ -16,6 +16,7 @@ SOURCES = ROOT / "tests" / "traced"
 FAULTS, GENERATED, PHASES, TASKS = (BUILD / "tests" / "traced" / name
                                     for name in ("faults", "generated", "phases", "tasks"))
 RECORD = ("record", "--source=software", "--no-buildid-cache")
+LINE_SIZE = 18  # in a list of instructions
 
 
 def is_alive(pid):
@@ -84,7 +85,7 @@ class TracingCase(Case):
         text = decoder("script", "--itrace=i1ie", "-F", "tid,ip", *options).stdout
         self.assertNotIn(b"error", text)
         for line in text.splitlines(True):
-            lines[line[:-18].strip().decode()].append(line[-18:])
+            lines[line[:-LINE_SIZE].strip().decode()].append(line[-LINE_SIZE:])
         return {tid: b"".join(lines[tid]) for tid in lines}
 
     def assert_decodes_to_list(self, decoder, *options):
