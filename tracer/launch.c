@@ -6,10 +6,10 @@
 
 /* Declares the core's function as REAL(name), and begins the definition of its replacement. */
 #define REAL(name) __real_vgPlain_##name
-#define REPLACE(type, name, parameters)                                                            \
-    type REAL(name) parameters;                                                                    \
-    type __wrap_vgPlain_##name parameters;                                                         \
-    type __wrap_vgPlain_##name parameters
+#define REPLACE(type, name, ...)                                                                   \
+    type REAL(name)(__VA_ARGS__);                                                                  \
+    type __wrap_vgPlain_##name(__VA_ARGS__);                                                       \
+    type __wrap_vgPlain_##name(__VA_ARGS__)
 
 /* What /proc/self/exe would lead to in the program, had the kernel started it. */
 static char own_program[TRACER_PATH_SIZE];
@@ -67,7 +67,7 @@ static void remember_own_program(const char *path)
 }
 
 /* The core loads the file that this returns, and then takes argv[0] from args_the_exename. */
-REPLACE(const HChar *, find_executable, (const HChar *name))
+REPLACE(const HChar *, find_executable, const HChar *name)
 {
     const char *program = launch_option(TRACER_OPTION_PROGRAM);
     const char *argv0 = launch_option(TRACER_OPTION_ARGV0);
@@ -81,7 +81,7 @@ REPLACE(const HChar *, find_executable, (const HChar *name))
 }
 
 /* The tracer is its own launcher, and has no folder of libraries. */
-REPLACE(HChar *, getenv, (const HChar *name))
+REPLACE(HChar *, getenv, const HChar *name)
 {
     static char launcher[] = "/proc/thread-self/exe"; /* the first thread may have ended */
     if (VG_(strcmp)(name, "VALGRIND_LAUNCHER") == 0)
@@ -90,19 +90,19 @@ REPLACE(HChar *, getenv, (const HChar *name))
 }
 
 /* Only exec calls these two, to take Valgrind's variables out and to put one back in. */
-REPLACE(void, env_remove_valgrind_env_stuff, (HChar * *list, Bool copies, void (*release)(void *)))
+REPLACE(void, env_remove_valgrind_env_stuff, HChar **list, Bool copies, void (*release)(void *))
 {
     (void)list, (void)copies, (void)release;
 }
 
-REPLACE(HChar **, env_setenv, (HChar * **list, const HChar *name, const HChar *value))
+REPLACE(HChar **, env_setenv, HChar ***list, const HChar *name, const HChar *value)
 {
     (void)name, (void)value;
     return *list;
 }
 
 /* The tracer names no symbols, and reading debug information would triple its start-up. */
-REPLACE(ULong, di_notify_mmap, (Addr address, Bool allows_own_files, Int fd))
+REPLACE(ULong, di_notify_mmap, Addr address, Bool allows_own_files, Int fd)
 {
     (void)address, (void)allows_own_files, (void)fd;
     return 0;
@@ -135,7 +135,7 @@ static void pass_options_on(const char *program, const char *argv0)
 }
 
 /* Called at each exec. A program that is not traced runs natively. */
-REPLACE(Bool, should_we_trace_this_child, (const HChar *path, const HChar **argv))
+REPLACE(Bool, should_we_trace_this_child, const HChar *path, const HChar **argv)
 {
     if (VG_(strcmp)(path, "/proc/self/exe") == 0)
         path = own_program;

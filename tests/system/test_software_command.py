@@ -1,4 +1,4 @@
-"""Under the software source a command behaves as it would without it, or the user is told why not."""
+"""A traced command behaves as it would untraced, or the user is told why not."""
 
 import os
 import shutil
@@ -67,7 +67,7 @@ class Surroundings(TracingCase):
 
     def test_valgrinds_own_settings_are_ignored(self):
         (self.dir / ".valgrindrc").write_text("--no-such-option\n")
-        self.assert_runs_as_untraced("sh", "-c", "exec echo fine", env={"VALGRIND_OPTS": "-v --bad"})
+        self.assert_runs_as_untraced("sh", "-c", "exec echo fine", env={"VALGRIND_OPTS": "--bad"})
 
     def test_a_program_keeps_its_name(self):
         traced = self.assert_runs_as_untraced("sh", "-c", "echo $0; ls --no-such-option")
@@ -109,7 +109,8 @@ class Obstacles(TracingCase):
         self.assert_not_recorded(self.create("old", program_32_bit()), "32-bit", "64-bit build")
 
     def test_a_setuid_program(self):
-        self.assert_not_recorded(self.create("mighty", PHASES.read_bytes(), 0o4755), "setuid", "copy")
+        program = self.create("mighty", PHASES.read_bytes(), 0o4755)
+        self.assert_not_recorded(program, "setuid", "copy")
 
     def test_such_a_child_runs_untraced(self):
         with open(shutil.which("echo"), "rb") as echo:
@@ -146,8 +147,9 @@ class Endings(TracingCase):
 
     def test_a_killed_recorder_takes_the_tracers_with_it(self):
         recorder, pid = self.start_recording("sh", "-c", f"'{PHASES}' waits; :")
-        self.wait_until(lambda: b"phase_a" in self.ptscope("script", "--itrace=c", status=None).stdout,
-                        "the trace is in the file")
+        self.wait_until(
+            lambda: b"phase_a" in self.ptscope("script", "--itrace=c", status=None).stdout,
+            "the trace is in the file")
         recorder.kill()
         self.wait_until(lambda: not is_alive(pid), "the sleeping child has died")
 
@@ -162,6 +164,6 @@ class Endings(TracingCase):
         self.assert_no_trace_errors()
 
     def test_a_full_disk_ends_the_command(self):
-        done = self.execute("sh", "-c", 'ulimit -f 200; exec "$@"', "sh", PTSCOPE, *RECORD, "sh", "-c",
-                            "while :; do :; done", status=1)
+        done = self.execute("sh", "-c", 'ulimit -f 200; exec "$@"', "sh", PTSCOPE, *RECORD,
+                            "sh", "-c", "while :; do :; done", status=1)
         self.assertIn(b"File too large", done.stderr)

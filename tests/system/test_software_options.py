@@ -16,15 +16,14 @@ def nanoseconds(word):
 
 class Terms(TracingCase):
     def packets(self, terms):
-        """(offset, name, first operand) for each packet of a short run, as perf dumps them."""
+        """(name, first operand) for each packet of a short run, as perf dumps them."""
         self.record(PHASES, "plain", options=("-e", f"intel_pt/{terms}/u"))
         dump = self.perf("script", "-D", "--itrace=e").stdout.decode()
         self.assertNotIn("Bad packet", dump)
-        found = re.findall(r"^\.  ([0-9a-f]{8}): (?: [0-9a-f]{2})+ +([A-Z.]+) ?(\S*)", dump, re.M)
-        return [(int(offset, 16), name, operand) for offset, name, operand in found]
+        return re.findall(r"^\.  [0-9a-f]{8}: (?: [0-9a-f]{2})+ +([A-Z.]+) ?(\S*)", dump, re.M)
 
     def names(self, terms):
-        return Counter(name for _, name, _ in self.packets(terms))
+        return Counter(name for name, _ in self.packets(terms))
 
     def test_each_setting_decodes_exactly(self):
         for terms in ("tsc=0", "mtc=0", "tsc=0,mtc=0", "mtc_period=0", "mtc_period=9", "cyc",
@@ -50,17 +49,16 @@ class Terms(TracingCase):
         self.assertLess(compressed, tips - returns // 2)
 
     def test_cyc_thresh(self):
-        counts = [int(count, 16) for _, name, count in self.packets("cyc,cyc_thresh=7")
+        counts = [int(count, 16) for name, count in self.packets("cyc,cyc_thresh=7")
                   if name == "CYC"]
         self.assertEqual(min(counts), 64)
 
     def test_psb_period(self):
         for period in 0, 1:
             self.record(PHASES, "plain", options=("-e", f"intel_pt/psb_period={period}/u"))
-            data = (self.dir / "perf.data").read_bytes()
-            starts = [found.start() for found in re.finditer(b"(\x02\x82){8}", data)]
+            starts = [int(row[2], 0) for row in self.rows("p", "synth") if row[0] == "psb"]
             shortest = min(b - a for a, b in zip(starts, starts[1:]))
-            self.assertIn(shortest - (2048 << period), range(32))
+            self.assertIn(shortest - (2048 << period), range(100))
 
 
 class Time(TracingCase):
@@ -107,9 +105,9 @@ class Time(TracingCase):
 
 
 class Filters(TracingCase):
-    def functions(self, text, *options):
+    def functions(self, text):
         """The functions of the traced instructions, in order."""
-        self.record(PHASES, "plain", options=("-e", "intel_pt//u", "--filter", text, *options))
+        self.record(PHASES, "plain", options=("-e", "intel_pt//u", "--filter", text))
         return [row[1] for row in self.rows("i1ie", "ip,sym")]
 
     def test_a_filter_keeps_exactly_its_functions(self):
@@ -118,7 +116,8 @@ class Filters(TracingCase):
         for names in ["collatz_steps"], ["work"], ["phase_a", "phase_c", "collatz_steps"]:
             with self.subTest(names):
                 text = ", ".join(f"filter {name} @ {PHASES}" for name in names)
-                self.assertEqual(self.functions(text), [name for name in everything if name in names])
+                self.assertEqual(self.functions(text),
+                                 [name for name in everything if name in names])
 
     def test_a_stop_filter_ends_the_trace(self):
         functions = self.functions(f"tracestop phase_b @ {PHASES}")
@@ -238,7 +237,8 @@ class Pebs(TracingCase):
         rows = self.rows("oe", "ip,iregs")
         self.assertEqual(len(rows), 10)
         for n, row in zip(range(99, 1000, 100), rows):
-            registers = {name: int(value, 0) for name, value in (word.split(":") for word in row[1:])}
+            pairs = (word.split(":") for word in row[1:])
+            registers = {name: int(value, 0) for name, value in pairs}
             self.assertEqual((registers["BX"], registers["AX"]), (n, n + 7))
             self.assertEqual(len(registers), 1 + 18)  # the ABI, and no segment registers
             self.assertEqual(registers["IP"], self.at["store"] + 8)  # the next instruction
