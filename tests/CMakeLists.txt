@@ -23,4 +23,11 @@ endforeach()
 
 if(TARGET ptscope-tracer)
   add_subdirectory(traced)
+
+# Preloaded into ptscope and into stock perf, so it is never sanitized.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(mock_shim MODULE mock/shim.c)
+  target_compile_definitions(mock_shim PRIVATE _GNU_SOURCE)
+  target_compile_options(mock_shim PRIVATE -U_FORTIFY_SOURCE)
+  target_link_libraries(mock_shim PRIVATE ptscope_warnings Threads::Threads ${CMAKE_DL_LIBS})
 endif()
