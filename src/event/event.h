@@ -52,7 +52,7 @@ struct call_graph {
 
 struct event_settings {
     struct sample_rate rate;
-    bool rate_is_default; /* it came with an alias, so -c and -F replace it */
+    bool rate_is_default; /* it came with an alias, so -c replaces a period, and -F a frequency */
     enum choice time;
     enum choice inherit;
     enum choice branches;

@@ -30,8 +30,8 @@ static struct error *check_letters(struct token letters, unsigned *precision)
 }
 
 /*
- * Without G or H, guests are left out of a plain event, and of one with u or a precision, which
- * the kernel refuses otherwise. Any other modifier lets them in: a quirk of perf, and harmless.
+ * Without G or H, guests are left out of a plain event, and of one with u or a fixed precision.
+ * Any other modifier lets them in: a quirk of perf, and harmless.
  */
 static void choose_guests(struct perf_event_attr *attr, struct token own, struct token group)
 {
@@ -62,9 +62,11 @@ struct error *event_apply_modifiers(struct event *event, struct token own, struc
         attr->exclude_kernel = !given['k'];
         attr->exclude_hv = !given['h'];
     }
-    if (given['p'] || given['P'])
-        attr->precise_ip = (given['P'] ? MOST_PRECISE : precision) & 3;
+    if (given['p'])
+        attr->precise_ip = precision & 3;
     choose_guests(attr, own, group);
+    if (given['P'])
+        attr->precise_ip = MOST_PRECISE;
 
     attr->exclude_idle = given['I'];
     attr->pinned = given['D'] && is_leader;

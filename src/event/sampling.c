@@ -25,7 +25,9 @@ static void set_rate(struct event *event, const struct sampling *sampling)
 {
     struct perf_event_attr *attr = &event->attr;
     struct sample_rate rate = {DEFAULT_FREQUENCY, true};
-    bool is_own = event->own.rate.value && !(event->own.rate_is_default && sampling->rate.value);
+    bool is_replaced = event->own.rate_is_default && sampling->rate.value &&
+                       sampling->rate.is_frequency == event->own.rate.is_frequency;
+    bool is_own = event->own.rate.value && !is_replaced;
     if (is_own)
         rate = event->own.rate;
     else if (sampling->rate.value)

@@ -62,7 +62,7 @@ class Calls:
         self.events = {}
         self.rings = []
         self.opened = 0
-        self.attrs = None  # of the events that were open when the first ring was mapped
+        self.attrs = None  # by CPU, of the events that were open when the first ring was mapped
         self.polls = 0
         self.real_breakpoints = real_breakpoints
         self.lock = threading.RLock()
@@ -118,6 +118,7 @@ class Calls:
         require(not leader or (leader.tid, leader.cpu, leader.leader) == (tid, cpu, None))
         if attr.type in (abi.TYPE_HARDWARE, abi.TYPE_RAW):
             require(attr.precise_ip <= self.max_precise, errno.EOPNOTSUPP)
+        require(not attr.sample_regs_intr >> 32, errno.EOPNOTSUPP)  # no XMM registers
         if attr.aux_output or attr.aux_sample_size or attr.aux_action & ~1:
             require(leader and leader.is_pt and not (attr.aux_output and attr.aux_sample_size))
         if attr.aux_output:
@@ -170,7 +171,8 @@ class Calls:
 
     def mmap(self, event, size, protection, offset, _):
         if self.attrs is None:
-            self.attrs = [each.attr for each in self.events.values()]
+            events = sorted(self.events.values(), key=lambda each: (each.cpu, each.tid == -1))
+            self.attrs = [each.attr for each in events]
         require(event.cpu != -1 or not event.attr.inherit)
         require(size <= self.lockable, errno.EPERM)
         self.lockable -= size
