@@ -23,6 +23,7 @@ endforeach()
 
 if(TARGET ptscope-tracer)
   add_subdirectory(traced)
+endif()
 
 # Preloaded into ptscope and into stock perf, so it is never sanitized.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

@@ -1,9 +1,7 @@
 #include <fnmatch.h>
 #include <getopt.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
 #include "event/generic.h"
 #include "event/pt.h"
@@ -179,11 +177,9 @@ static struct error *list(struct listing *listing, struct pmu_catalog *catalog)
         vendor_events_visit(add_vendors, listing);
     TRY(add_tracepoints(listing));
 
-    if (listing->text.failed)
-        return error_no_memory();
-    if (!listing->text.size)
+    if (!listing->text.size && !listing->text.failed)
         return error_create("no event matches '%s'", listing->words[0]);
-    return write_all(STDOUT_FILENO, listing->text.data, listing->text.size, "standard output");
+    return cli_print(&listing->text);
 }
 
 int command_list(int argc, char **argv)

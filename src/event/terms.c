@@ -293,7 +293,7 @@ static bool has_term(struct term_list terms, const char *name)
 static struct error *apply_alias(struct event *event, const char *alias, struct term_list user,
                                  struct arena *arena)
 {
-    struct term_list terms;
+    struct term_list terms = {0};
     TRY(syntax_parse_terms(pmu_value(event->pmu, PMU_EVENTS, alias), arena, &terms));
     for (const struct term *term = terms.items; term < terms.items + terms.count; term++) {
         if (is_parameter(term) && !has_term(user, term->name.string))

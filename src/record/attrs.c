@@ -15,7 +15,7 @@ struct planner {
 };
 
 /* A sideband event is only there for its records, and the user's options leave it alone. */
-static struct error *add_dummy(struct event_list *list, bool is_sideband, struct event **dummy)
+static struct error *add_dummy(struct event_list *list, bool is_sideband)
 {
     struct event event = {
         .attr = {.type = PERF_TYPE_SOFTWARE,
@@ -30,10 +30,7 @@ static struct error *add_dummy(struct event_list *list, bool is_sideband, struct
         .leader = list->events.count,
         .is_sideband = is_sideband,
     };
-    if (!vec_push(&list->events, event))
-        return error_no_memory();
-    *dummy = vec_last(&list->events);
-    return NULL;
+    return vec_push(&list->events, event) ? NULL : error_no_memory();
 }
 
 /* With a buffer for each CPU, only context switches tell whose trace is whose. */
@@ -55,8 +52,8 @@ static struct error *plan_switches(struct planner *planner)
     if (planner->tracker_has_switches)
         return NULL;
 
-    struct event *switches;
-    TRY(add_dummy(&request->list, true, &switches));
+    TRY(add_dummy(&request->list, true));
+    struct event *switches = vec_last(&request->list.events);
     switches->on_all_cpus = true;
     switches->attr.context_switch = 1;
     switches->attr.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
@@ -78,9 +75,9 @@ static struct error *add_trace_sideband(struct planner *planner, struct event *p
         TRY(plan_switches(planner));
 
     /* The PT event is off during a snapshot or after a loss, but maps must never be missed. */
-    struct event *dummy;
     planner->tracker = request->list.events.count;
-    TRY(add_dummy(&request->list, true, &dummy));
+    TRY(add_dummy(&request->list, true));
+    struct event *dummy = vec_last(&request->list.events);
     dummy->attr.sample_type = per_cpu ? PERF_SAMPLE_TIME | PERF_SAMPLE_CPU : 0;
     /* A task may map its code on a CPU that is not traced. */
     dummy->on_all_cpus = planner->options->cpus && !traced.exclude_user;
@@ -89,7 +86,8 @@ static struct error *add_trace_sideband(struct planner *planner, struct event *p
     planner->has_text_poke = (traced.config & PT_CONFIG_TSC) && !traced.exclude_kernel && per_cpu &&
                              (planner->features & needed) == needed;
     if (planner->has_text_poke) {
-        TRY(add_dummy(&request->list, true, &dummy));
+        TRY(add_dummy(&request->list, true));
+        dummy = vec_last(&request->list.events);
         dummy->on_all_cpus = true;
         dummy->attr.text_poke = dummy->attr.ksymbol = 1;
         dummy->attr.sample_type = PERF_SAMPLE_TIME;
@@ -107,9 +105,8 @@ static struct error *add_plain_sideband(struct planner *planner)
                       first->own.inherit == CHOICE_NO || (first->pmu && first->pmu->cpus.count);
     if (!is_partial || event_is_dummy(first))
         return NULL;
-    struct event *dummy;
     planner->tracker = request->list.events.count;
-    return add_dummy(&request->list, false, &dummy);
+    return add_dummy(&request->list, false);
 }
 
 static void set_tracking(const struct planner *planner, struct event *event)

@@ -198,7 +198,9 @@ static struct error *add_filter(const char **text, struct event *pt, struct reco
 struct error *address_filters_add(const char *text, struct record_request *request)
 {
     struct event *pt = event_list_pt(&request->list);
-    struct error *error = pt ? NULL : error_create("an address filter needs an intel_pt event");
+    if (!pt)
+        return error_create("--filter '%s': an address filter needs an intel_pt event", text);
+    struct error *error = NULL;
     for (const char *rest = text; !error && *rest; rest += strspn(rest, " ,"))
         error = add_filter(&rest, pt, request);
     return error ? error_wrap(error, "--filter '%s'", text) : NULL;

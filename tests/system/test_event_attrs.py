@@ -10,10 +10,10 @@ HARDWARE = """cycles cpu-cycles instructions cache-references cache-misses branc
 SOFTWARE = """cpu-clock task-clock page-faults faults context-switches cs cpu-migrations migrations
     minor-faults major-faults alignment-faults emulation-faults dummy bpf-output cgroup-switches
     software/config=2/""".split()
-CACHES = """L1-dcache-loads L1-dcache-load-misses L1-dcache-stores L1-dcache-prefetch-misses l1d-miss
+CACHES = """L1-dcache-loads L1-dcache-load-misses L1-dcache-stores L1-dcache-prefetch-misses
     L1-icache-load-misses l1i-prefetches LLC-loads LLC-store-misses L2-write-refs dTLB-load-misses
     Data-TLB-stores iTLB-loads bpu-misses branch-load-misses node-stores node-misses-prefetch
-    LLC""".split()
+    LLC l1d-miss""".split()
 MODIFIERS = [f"cycles:{letters}" for letters in """u k h uk ukh G H GH uG kH I p pp ppp upp kp pG P
     uP S D e W uIppDS""".split()]
 TERMS = """cpu/event=0x3c/ cpu/event=0x3c,umask=1/u cpu/event=196,edge,inv=1,cmask=2/k
@@ -26,8 +26,8 @@ TERMS = """cpu/event=0x3c/ cpu/event=0x3c,umask=1/u cpu/event=196,edge,inv=1,cma
     cycles/branch_type=u/ cycles/branch_type=ind_call/ cycles/branch_type=no/ cycles/no-inherit/
     cycles/inherit/ cycles/no-overwrite/ cycles/nr=3/ cycles/percore=1/ cycles/aux-output=0/
     cycles// r1a8/period=9/ L1-dcache-loads/period=9/k cs/freq=10/""".split()
-OTHERS = """mem:0x1000 mem:4096:w mem:0x1000:x mem:0x1000:rw:u mem:0x1000/8:w mem:0x1000/1 mem:0x10:k
-    sched:sched_switch sched:sched_wakeup:u irq:softirq_entry/call-graph=fp/
+OTHERS = """mem:0x1000 mem:4096:w mem:0x1000:x mem:0x1000:rw:u mem:0x1000/8:w mem:0x1000/1
+    mem:0x10:k sched:sched_switch sched:sched_wakeup:u irq:softirq_entry/call-graph=fp/
     {cycles,instructions} {cycles,instructions}:u {cycles:k,instructions}:u {cycles,cs}:pp
     {cycles:p,instructions}:p named{cs,faults:G}:k {cycles,instructions,cs}:S {cycles,cs}:D
     {cycles,branches/period=3/}:S {cycles:G,cs}:H""".split()
@@ -40,7 +40,8 @@ TRACES = """intel_pt// intel_pt//u intel_pt/cyc,mtc_period=3/u intel_pt/tsc=0/k
     {intel_pt//,cycles/aux-output/}:upp {intel_pt//u,cycles/aux-sample-size=8192/u}""".split()
 
 OPTIONS = ["-e cycles", "-e cycles:S", "-e cycles,instructions -c 100 -d -I -b -g",
-           "-e cycles,cpu/slow/ -F 99 -W -R --phys-data --sample-cpu --user-regs=ax,sp -j any_call,u",
+           "-e cycles,cpu/slow/ -F 99 -W -R --phys-data --sample-cpu --user-regs=ax,sp"
+           " -j any_call,u",
            "-e cycles -a --call-graph dwarf,4096", "-e cycles --per-thread --sample-identifier",
            "-e cycles --per-thread -T -c 5 -P --all-user --switch-events", "-e cycles -D 10 -i",
            "-e intel_pt//u --per-thread", "-e intel_pt// -C 1 -m 8,64", "-e intel_pt//u -a -S",

@@ -35,7 +35,8 @@ class Precise(DryRunCase):
     def test_values(self):
         for event, expected in {
                 **{f"cpu/event=0x3c,precise={n}/": n for n in range(4)},
-                "cpu/event=0x3c,precise/": 1, "cycles/precise=0x2/u": 2, "cpu/precise=3,precise=1/": 1,
+                "cpu/event=0x3c,precise/": 1, "cycles/precise=0x2/u": 2,
+                "cpu/precise=3,precise=1/": 1,
                 "sharp": 2, "sharp:k": 2, "cpu/sharp/": 2, "{sharp,cs}:u": 2, "sharp/period=5/": 2,
                 "cpu/sharp,precise=0/": 0, "cpu/precise=3,sharp/": 3, "sharp:p": 1, "sharp:ppp": 3,
                 "cpu/precise=3/p": 1, "cpu/precise=1/pp": 2, "cpu/precise=1/P": 3,
@@ -64,7 +65,8 @@ class Identifiers(DryRunCase):
                 "cycles": ["IP|TID|TIME|PERIOD"],
                 "cycles:S": ["IP|TID|TIME|READ|ID|PERIOD"],
                 "cycles,cs": ["IP|TID|TIME|ID|PERIOD"] * 2,
-                "cycles:S,cs": ["IP|TID|TIME|READ|PERIOD|IDENTIFIER", "IP|TID|TIME|PERIOD|IDENTIFIER"],
+                "cycles:S,cs": ["IP|TID|TIME|READ|PERIOD|IDENTIFIER",
+                                "IP|TID|TIME|PERIOD|IDENTIFIER"],
                 "cs/time=0,period=1/,sched:sched_switch": [
                     "IP|TID|IDENTIFIER", "IP|TID|TIME|CPU|PERIOD|RAW|IDENTIFIER"]}.items():
             with self.subTest(events):
@@ -100,7 +102,7 @@ class AuxRules(DryRunCase):
 
     def test_a_precise_alias_is_enough(self):
         planned = self.plan("-e", "intel_pt//u", "-e", "sharp/aux-output/", "-e", "r1/aux-output/p")
-        self.assertEqual([(event.get("aux_output"), event.get("disabled")) for event in planned[:3]],
+        self.assertEqual([(each.get("aux_output"), each.get("disabled")) for each in planned[:3]],
                          [(None, "1"), ("1", None), ("1", None)])
 
     def test_other_refusals(self):
@@ -129,7 +131,8 @@ class Syntax(DryRunCase):
                          self.plan("-e", "{cpu/event=1,name=a/u,cs}:k"))
 
     def test_tracepoint_patterns(self):
-        self.assertEqual([(event["name"], event["config"]) for event in self.plan("-e", "s*:*_[sw]*")],
+        planned = self.plan("-e", "s*:*_[sw]*")
+        self.assertEqual([(event["name"], event["config"]) for event in planned],
                          [("sched:sched_switch", "0x12c"), ("sched:sched_wakeup", "0x12d")])
 
     def test_breakpoint_with_terms(self):
@@ -157,8 +160,8 @@ class Syntax(DryRunCase):
         skylake = {"LIBPFM_FORCE_PMU": "skl"}
         for name in "br_inst_retired.near_call:upp", "BR_INST_RETIRED:NEAR_CALL/precise=2/u":
             event, = self.plan("-e", name, env=skylake)
-            self.assertEqual((event["type"], int(event["config"], 16) & 0xffff, event["precise_ip"]),
-                             ("4", 0x02c4, "2"))
+            code = int(event["config"], 16) & 0xffff
+            self.assertEqual((event["type"], code, event["precise_ip"]), ("4", 0x02c4, "2"))
         listed = self.ptscope("list", "near_call", env={**self.trees, **skylake}).stdout
         self.assertIn(b"br_inst_retired.near_call ", listed)
 
@@ -204,7 +207,8 @@ class Options(DryRunCase):
                 ("-c 1 -F 1", "-c and -F"), ("-m 0", "-m takes"), ("-m 1,2,3", "-m takes"),
                 ("-m 99999999999G", "-m takes"), ("-p 1 -a", "choose one"), ("-p x", "-p"),
                 ("-C 7", "CPU 7 is not online"), ("-a --per-thread", "--per-thread"),
-                ("--snapshot=x", "--snapshot takes"), ("--switch-output=5", "--switch-output takes"),
+                ("--snapshot=x", "--snapshot takes"),
+                ("--switch-output=5", "--switch-output takes"),
                 ("-o - --switch-output", "need a file"), ("-z23", "0 to 22"), ("-Iax,zz", "'zz'"),
                 ("--source=both", "auto, hardware or software"), ("--nonsense", "unknown option"),
                 ("--snapshot-at wrok ./program", "did you mean 'work'"),
@@ -236,8 +240,9 @@ class Options(DryRunCase):
     def test_what_the_software_source_cannot_do(self):
         self.use_pmus()
         for options, *phrases in [
-                ("-e intel_pt//", "cannot see the kernel"), ("-e intel_pt/ptw/u", "software source"),
-                ("-e intel_pt//u,cpu-clock:u", "another clock"), ("-p 1", "attach"), ("-a", "-a needs"),
+                ("-e intel_pt//", "cannot see the kernel"), ("-p 1", "attach"),
+                ("-e intel_pt/ptw/u", "software source"), ("-a", "-a needs"),
+                ("-e intel_pt//u,cpu-clock:u", "another clock"),
                 ("-e {intel_pt//u,cache-misses/aux-output/upp}", "cannot know"),
                 ("-e {intel_pt//u,branches/aux-output/pp}", "cannot see the kernel"),
                 ("-e {intel_pt//u,branches/aux-output/upp} -F 9", "period=N"),

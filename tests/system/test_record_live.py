@@ -40,8 +40,9 @@ class LiveCase(RecorderCase):
         self.execute("gcc", "-O0", "-no-pie", "-Wl,--build-id", *options, "-o", "work", "work.c")
 
     def spawn(self, *command, **options):
+        environment = {**os.environ, "HOME": str(self.dir)}
         process = self.enterContext(subprocess.Popen(
-            [str(word) for word in command], cwd=self.dir, env={**os.environ, "HOME": str(self.dir)},
+            [str(word) for word in command], cwd=self.dir, env=environment,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0,
             **options))
         self.addCleanup(process.kill)
@@ -106,7 +107,7 @@ class Live(LiveCase):
             self.assertEqual(self.stores_in(), expected)
 
     def test_overwrite_keeps_the_last(self):
-        self.ptscope("record", "-m", "1", "-e", self.stores[:-2] + "/overwrite/u", "./work", status=3)
+        self.ptscope("record", "-m1", "-e", self.stores[:-2] + "/overwrite/u", "./work", status=3)
         self.assertEqual(self.stores_in(), 4096 // 40)
 
     def test_whole_machine(self):
@@ -116,11 +117,11 @@ class Live(LiveCase):
         self.assertIn(["sleep"], self.script("-F", "comm"))
 
     def test_attach_ends_with_the_process(self):
-        options = self.control_options()
-        for option in "-p", "-t":
+        control = self.control_options()
+        for flag in "-p", "-t":
             target = self.spawn("./work", "wait")
             self.work_once(target)
-            recorder = self.spawn(PTSCOPE, "record", "-e", self.stores, option, target.pid, *options)
+            recorder = self.spawn(PTSCOPE, "record", "-e", self.stores, flag, target.pid, *control)
             self.command("ping")
             self.work_once(target)
             target.stdin.close()
@@ -236,8 +237,8 @@ class RealProcessorTrace(LiveCase):
 
     def test_filtered_trace(self):
         for layout in (), ("--per-thread",):
-            self.ptscope("record", "--source=hardware", "--filter", "filter work", *layout, "./work",
-                         status=3)
+            self.ptscope("record", "--source=hardware", "--filter", "filter work", *layout,
+                         "./work", status=3)
             self.assertEqual(self.calls_to_spin(), 200)
             self.assert_script_matches_perf("--itrace=be")
 

@@ -48,7 +48,8 @@ class FullTrace(MockCase):
         served = self.run_code(thread)
         self.assertIn("Intel PT hardware", self.finish(thread))
         self.assert_same_run(self.decoded(), served)
-        self.assertEqual(self.script("--itrace=i1i", "-F", "comm,ip,sym")[0][::2], ["program", "work"])
+        comm, _, symbol = self.script("--itrace=i1i", "-F", "comm,ip,sym")[0]
+        self.assertEqual((comm, symbol), ("program", "work"))
         self.assert_script_matches_perf("--itrace=be")
 
     def test_pipe(self):
@@ -178,7 +179,7 @@ class Snapshots(MockCase):
     def test_before_and_after_a_wrap(self):
         for pages in 2, 16:
             with self.subTest(pages=pages):
-                thread = self.start_program("-S", "-m", f",{pages}", "-e", "intel_pt/psb_period=0/u")
+                thread = self.start_program("-S", f"-m,{pages}", "-e", "intel_pt/psb_period=0/u")
                 size, expected = pages * abi.PAGE, []
                 # Not round; round once; round, and past the old head; across the ring's end only.
                 for share in 0.3, 1.5, 1.1, 0.3:
@@ -328,6 +329,12 @@ class Samples(MockCase):
         self.finish()
         self.assertIn(b"precise_ip: 1,", self.perf("evlist", "-v").stdout)
 
+    def test_a_weak_group_breaks_up(self):
+        self.assertIn("not in this group", self.refusal("-e", "{cycles,cs}", allows_groups=False))
+        self.start("-e", "{cycles,cs}:W", kernel={"allows_groups": False})
+        self.finish()
+        self.assertEqual([attr.enable_on_exec for attr in self.kernel.attrs], [1] * 4)
+
     def test_hybrid_events_open_on_their_own_cores(self):
         self.use_pmus(cpus="0-2", cpu_core=sysfs.core_pmu(4, cpus="0-1"),
                       cpu_atom=sysfs.core_pmu(10, cpus="2"))
@@ -422,7 +429,7 @@ class Setup(MockCase):
     def test_an_ordinary_user_gets_user_space(self):
         self.start("-e", "intel_pt//", "-e", "cycles", kernel={"paranoid": 2})
         self.assertIn("user space only", self.finish())
-        self.assertEqual(self.perf("evlist").stdout.split(), [b"intel_pt//u", b"cycles:u", b"dummy:u"])
+        self.assertEqual(self.perf("evlist").stdout, b"intel_pt//u\ncycles:u\ndummy:u\n")
 
     def test_each_failure_names_its_cause_and_cure(self):
         pebs = "-e", "{intel_pt//u,cycles/aux-output/uppp}"

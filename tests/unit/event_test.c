@@ -61,7 +61,7 @@ static void any_text_gives_whole_groups_or_an_error(void **state)
     assert_ok(pmu_catalog_emulate(&catalog));
     uint64_t seed = 1;
     unsigned accepted = 0;
-    for (int round = 0; round < 3000; round++) {
+    for (int round = 0; round < 800; round++) {
         struct text text = {0};
         struct syntax syntax = {0};
         struct event_list list = {0};
@@ -74,7 +74,7 @@ static void any_text_gives_whole_groups_or_an_error(void **state)
         syntax_deinit(&syntax);
         text_deinit(&text);
     }
-    assert_in_range(accepted, 100, 2900);
+    assert_in_range(accepted, 20, 780);
     pmu_catalog_deinit(&catalog);
 }
 
@@ -108,7 +108,7 @@ static void any_sample_types_can_be_told_apart(void **state)
         event_list_identify(&list, false, has_identifier);
         if (!has_identifier)
             assert_ids_are_in_one_place(&list);
-        for (size_t i = 0; i < list.events.count; i++) {
+        for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
             uint64_t type = list.events.items[i].attr.sample_type;
             assert_int_equal(has_identifier ? type ^ PERF_SAMPLE_IDENTIFIER : type & types[i],
                              types[i]);

@@ -55,10 +55,12 @@ class Calls:
     """Answers one program, from a thread. Hold `lock` to look at the state."""
 
     def __init__(self, version=(6, 1), paranoid=-1, lockable=1 << 40, max_precise=3,
-                 pebs_via_pt=True, has_clock=True, pt_is_busy=False, real_breakpoints=False):
+                 pebs_via_pt=True, has_clock=True, pt_is_busy=False, real_breakpoints=False,
+                 allows_groups=True):
         self.version, self.paranoid, self.lockable = version, paranoid, lockable
         self.max_precise, self.pebs_via_pt = max_precise, pebs_via_pt
         self.has_clock, self.pt_is_busy = has_clock, pt_is_busy
+        self.allows_groups = allows_groups
         self.events = {}
         self.rings = []
         self.opened = 0
@@ -115,6 +117,7 @@ class Calls:
         require(tid != -1 or self.paranoid < 1, errno.EACCES)
         require(self.paranoid < 3, errno.EACCES)
         require((tid, cpu) != (-1, -1))
+        require(not leader or self.allows_groups)
         require(not leader or (leader.tid, leader.cpu, leader.leader) == (tid, cpu, None))
         if attr.type in (abi.TYPE_HARDWARE, abi.TYPE_RAW):
             require(attr.precise_ip <= self.max_precise, errno.EOPNOTSUPP)
@@ -178,7 +181,8 @@ class Calls:
         self.lockable -= size
         ring = event.ring
         if offset:
-            require(event.is_pt and ring and not ring.aux_size and is_power_of_two(size // abi.PAGE))
+            require(event.is_pt and ring and not ring.aux_size)
+            require(is_power_of_two(size // abi.PAGE))
             require((offset, size) == (ring[abi.AUX_OFFSET], ring[abi.AUX_SIZE]))
             require(offset == abi.PAGE + ring.data_size)
             ring.add_aux(size, overwrites=not protection & mmap.PROT_WRITE)

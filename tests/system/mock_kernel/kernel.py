@@ -118,7 +118,7 @@ class Kernel(Calls):
     def stop_tracer(self, event, flags=0):
         """Only now does the reader learn of the trace that was written."""
         ring = event.ring
-        if not ring or event not in self.last_traced or (ring.written == ring.published and not flags):
+        if event not in self.last_traced or (ring.written == ring.published and not flags):
             return
         body = abi.words(ring.published, ring.written - ring.published, flags)
         ring.publish()

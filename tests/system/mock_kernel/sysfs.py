@@ -33,9 +33,10 @@ def pt_pmu(ratios=("150:2", 18), **caps):
 
 
 def core_pmu(number=4, aliases=None, **files):
+    aliases = {**CORE_EVENTS, **(aliases or {})}
     return {"type": number, **files,
             **{f"format/{name}": bits for name, bits in CORE_FORMAT.items()},
-            **{f"events/{name}": terms for name, terms in {**CORE_EVENTS, **(aliases or {})}.items()}}
+            **{f"events/{name}": terms for name, terms in aliases.items()}}
 
 
 def write_sysfs(root, cpus="0-1", **pmus):
