@@ -1,5 +1,6 @@
 """How fast `script` is, beside perf and libipt, on traces from the software source."""
 
+import sys
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -43,6 +44,7 @@ def rows_for(bench: Bench, name: str, program: Command) -> list[list[str]]:
 def table(bench: Bench) -> None:
     rows = []
     for make in workloads.gzip, workloads.python3, workloads.cc1:
+        print(f"bench: decoding {make.__name__}", file=sys.stderr)
         rows += rows_for(bench, make.__name__, make(bench, INSTRUCTIONS * bench.scale))
     print_table("Decoding to /dev/null: wall time (times as fast as perf)",
                 ["program", "instructions", "native", "script", "perf", "libipt",
