@@ -56,6 +56,12 @@ void windows_seek(struct decoder *decoder)
             high = middle;
         }
     }
-    if (best != NO_OFFSET)
-        sync_restart_at(decoder, best);
+    if (best == NO_OFFSET)
+        return;
+    sync_restart_at(decoder, best);
+    /* perf's nameless segment: it knows no segment for a buffer that it skips into midway. */
+    if (state->reader.buffer != decoder->stream->buffers && state->reader.buffer->consecutive) {
+        state->segment = NULL;
+        emit_refresh_context(decoder);
+    }
 }

@@ -87,8 +87,9 @@ bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *
                        const struct stream_buffer *segment, struct taken_branch branch)
 {
     if (unlikely(stack->segment != segment)) {
+        if (stack->segment)
+            stack->frames.count = stack->branch_count = 0;
         stack->segment = segment;
-        stack->frames.count = stack->branch_count = 0;
     }
     if (stack->branch_capacity) {
         stack->ring[stack->branch_count++ % stack->branch_capacity] = (struct perf_branch_entry){
