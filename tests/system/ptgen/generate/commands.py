@@ -68,9 +68,11 @@ def command(rng, plan, system):
     return main + some(rng, ["--ns"], 0.85) + selections(rng, plan, system)
 
 
-def perf_is_reliable(arguments):
-    """perf loses its clock when it skips from one range of --time to the next."""
-    return not any(" " in word for word in arguments)
+def perf_is_reliable(plan, arguments):
+    """perf loses its clock if it skips twice: to a second range, or after a false PSB."""
+    if "--time" not in arguments:
+        return True
+    return " " not in arguments[arguments.index("--time") + 1] and "psb_lookalikes" not in plan
 
 
 def choose(rng, plan, system):

@@ -4,6 +4,7 @@ from .. import packets
 from ..recording import Moment
 
 PAGE_FAULT = 14
+TEXT, ENDS_LIKE_PSB = int.from_bytes(b"hello", "little"), 0x8202 << 48
 # The chance of each between two instructions, if the plan has the feature of that name.
 CHANCES = {"interrupts": 0.01, "overflow": 0.003, "lost": 0.002, "cbr": 0.005, "pebs": 0.01,
            "samples": 0.01, "several_aux": 0.005, "snapshot": 0.003, "aux_samples": 0.004,
@@ -237,7 +238,8 @@ class Cpu:
     def _before_ptwrite(self, ip, _):
         if self.tracer.active:
             bound = bool(self._plan.setup.term("fup_on_ptw"))
-            payload = self._rng.choice([self._rng.getrandbits(64), 0x6f6c6c6568, 0x8202 << 48])
+            special = ENDS_LIKE_PSB if "psb_lookalikes" in self._plan else TEXT
+            payload = self._rng.choice([self._rng.getrandbits(64), special])
             self.tracer.event(packets.ptwrite(payload, self._rng.choice([4, 8]), bound),
                               ip if bound else None)
 

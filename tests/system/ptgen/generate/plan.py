@@ -10,9 +10,9 @@ FEATURES = {
     "long_ips": 0.2, "padding": 0.3, "several_aux": 0.5, "snapshot": 0.12, "aux_samples": 0.12,
     "filter": 0.15, "tsx": 0.25, "power": 0.3, "ptwrite": 0.3, "emulated_ptwrite": 0.15,
     "event_trace": 0.2, "pebs": 0.2, "several_pebs": 0.5, "samples": 0.3, "longjmp": 0.2,
-    "no_branches": 0.03, "no_tnt": 0.03,
+    "no_branches": 0.03, "no_tnt": 0.03, "psb_lookalikes": 0.3,
 }
-NEEDS = {"several_pebs": {"pebs"}, "fork": {"per_cpu"}}
+NEEDS = {"several_pebs": {"pebs"}, "fork": {"per_cpu"}, "psb_lookalikes": {"ptwrite"}}
 # A feature is dropped if the seed has any of those on its right. The order matters.
 EXCLUDED_BY = {
     "timeless": {"per_cpu"},
