@@ -42,7 +42,9 @@ foreach(symbol
     vgPlain_env_setenv
     vgPlain_find_executable
     vgPlain_getenv
-    vgPlain_should_we_trace_this_child)
+    vgPlain_mkstemp
+    vgPlain_should_we_trace_this_child
+    vgPlain_unlink)
   target_link_options(ptscope-tracer PRIVATE
     LINKER:--wrap=${symbol} LINKER:--require-defined=${symbol})
 endforeach()

@@ -101,6 +101,21 @@ REPLACE(HChar **, env_setenv, HChar ***list, const HChar *name, const HChar *val
     return *list;
 }
 
+/* The core keeps its /proc/self/cmdline in a file, and would give up without a writable TMPDIR. */
+REPLACE(Int, mkstemp, const HChar *name, HChar *path)
+{
+    long fd = system_call(__NR_memfd_create, (long)name, 0, 0, 0);
+    if (fd < 0)
+        return REAL(mkstemp)(name, path);
+    path[0] = '\0';
+    return VG_(safe_fd)((Int)fd);
+}
+
+REPLACE(Int, unlink, const HChar *path)
+{
+    return *path ? REAL(unlink)(path) : 0;
+}
+
 /* The tracer names no symbols, and reading debug information would triple its start-up. */
 REPLACE(ULong, di_notify_mmap, Addr address, Bool allows_own_files, Int fd)
 {

@@ -69,6 +69,9 @@ class Surroundings(TracingCase):
         (self.dir / ".valgrindrc").write_text("--no-such-option\n")
         self.assert_runs_as_untraced("sh", "-c", "exec echo fine", env={"VALGRIND_OPTS": "--bad"})
 
+    def test_no_temporary_folder_is_needed(self):
+        self.assert_runs_as_untraced("cat", "/proc/self/cmdline", env={"TMPDIR": "/no/such/folder"})
+
     def test_a_program_keeps_its_name(self):
         traced = self.assert_runs_as_untraced("sh", "-c", "echo $0; ls --no-such-option")
         self.assertIn(b"\nls: ", traced.stderr)
@@ -82,7 +85,7 @@ class Surroundings(TracingCase):
         self.assert_runs_as_untraced("sh", "-c", "kill -USR2 $$; echo survived")
 
     def test_the_file_looks_like_perfs(self):
-        self.record("true", env={"TMPDIR": str(self.dir)})
+        self.record("true")
         self.assertEqual(os.listdir(self.dir), ["perf.data"])
         self.assertEqual(self.perf("evlist").stdout.split()[:2], [b"intel_pt//u", b"dummy:u"])
         self.assertIn(b"config: 0x300e601", self.perf("evlist", "-v").stdout)
