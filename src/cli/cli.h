@@ -48,6 +48,7 @@ int command_import(int argc, char **argv);
 int command_inject(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_record(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_script(int argc, char **argv);
 
 #endif

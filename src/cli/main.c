@@ -25,6 +25,7 @@ static const struct command {
     {"list", command_list, "list the events, and what Intel PT can do here"},
     {"record", command_record, "run a command, or watch running code, and save its trace"},
     {"script", command_script, "decode a recording and print its samples"},
+    {"report", command_report, "add up the samples by function, with call graphs"},
     {"inject", command_inject, "rewrite a recording with samples in place of its trace"},
     {"evlist", command_evlist, "list a recording's events"},
     {"buildid-list", command_buildid_list, "list the build ids of a recording's binaries"},

@@ -359,6 +359,11 @@ static const struct form {
     [PERF_RECORD_FINISHED_INIT] = {"FINISHED_INIT: unhandled!\n", NULL},
 };
 
+void dump_record_name(struct text *out, uint32_t type)
+{
+    text_add(out, forms[type].template, strcspn(forms[type].template, " :\n"));
+}
+
 void dump_record(struct text *out, const struct perf_record *record,
                  const struct perf_sample *sample, const struct dump_names *names)
 {

@@ -1,0 +1,23 @@
+/* Keeps one copy of each distinct object, by the bytes of its key. All zeros is an empty one. */
+#ifndef PTSCOPE_OUTPUT_REPORT_INTERNER_H
+#define PTSCOPE_OUTPUT_REPORT_INTERNER_H
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vec.h"
+
+struct interner {
+    VEC(void *) objects; /* in the order that they came */
+    struct map by_hash;
+    struct arena arena;
+};
+
+/*
+ * The kept object with the same key, which is a copy of this one if there was none. The key is the
+ * bytes from `key_offset` to `size`, so it must have no padding. NULL if memory ran out.
+ */
+void *intern(struct interner *interner, const void *object, size_t key_offset, size_t size);
+
+void interner_deinit(struct interner *interner);
+
+#endif
