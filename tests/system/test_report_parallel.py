@@ -1,0 +1,132 @@
+"""report, beside stock perf. Its text must not depend on the number of workers."""
+
+import re
+
+from harness import ROOT, SANITIZED, Case
+from ptgen.generate import generate
+from ptgen.scenario import Scenario
+from samples import BASE, SampleCase, Samples, function
+from tracing import PHASES, TracingCase
+
+SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
+
+
+class ReportCase(Case):
+    def ours(self, *options):
+        return self.ptscope("report", "--stdio", *options).stdout
+
+    def theirs(self, *options):
+        """Without the closing tip, which perf picks at random."""
+        text = self.perf("report", "--stdio", "-f", *options).stdout
+        return re.sub(rb"#\n# \(.*\)\n#\n\Z", b"", text)
+
+    def assert_reports_as_perf(self, *options):
+        with self.subTest(" ".join(map(str, options))):
+            expected = self.theirs(*options)
+            self.assertRegex(expected, rb"(?m)^[^#\n]*\d", "the report has no rows")
+            self.assert_same_text(self.ours(*options, "--jobs", "1"), expected)
+            self.assert_same_text(self.ours(*options, *SEAM_AT_EVERY_PSB), expected, "in parallel")
+
+    def assert_same_rows_as_perf(self, *options):
+        """Where threads tie, perf's order follows from the shape of its tree."""
+        with self.subTest(" ".join(map(str, options))):
+            ours = self.ours(*options, "--jobs", "1")
+            self.assertEqual(sorted(ours.splitlines()), sorted(self.theirs(*options).splitlines()))
+            self.assert_same_text(self.ours(*options, *SEAM_AT_EVERY_PSB), ours, "in parallel")
+
+
+class RealProgram(ReportCase, TracingCase):
+    def test_options(self):
+        self.execute("gcc", "-O0", "-static", ROOT / "tests/traced/collatz.c", "-o", "collatz")
+        self.record("./collatz")
+        chains = "--itrace=i997ig"
+        for options in [
+            "", "--itrace=c -n", "--itrace=i997i --show-total-period -t ,", chains,
+            f"{chains} --no-children", f"{chains} -g fractal,0,callee", f"{chains} -g flat,0",
+            f"{chains} --no-children -g folded,0,caller,count", f"{chains} -s sym -g graph,0,2",
+            f"{chains} -s pid,dso --percent-limit 5", "--itrace=i997i -s symbol,cpu",
+            "--itrace=i997i -F sample,sym -q", "--itrace=i997i -S hot_steps",
+            "--itrace=i997i -S main,hot_steps --percentage relative", "--itrace=i997il", "--stats",
+        ][::4 if SANITIZED else 1]:
+            self.assert_reports_as_perf(*options.split())
+
+    def test_every_instruction_is_counted(self):
+        self.record_with_list(PHASES, "a")
+        executed = sum(text.count(b"\n") for text in self.listed().values())
+        rows = self.ours("--itrace=i1i", "-q", "-F", "sample,dso", *SEAM_AT_EVERY_PSB).split()
+        self.assertEqual(sum(map(int, rows[::2])), executed)
+
+
+class Generated(ReportCase):
+    def test_recursion_and_the_kernel(self):
+        for name in "itrace/stacks", "system/kernel-module":
+            folder = self.dir / name
+            folder.mkdir(parents=True)
+            Scenario((ROOT / f"tests/scenarios/{name}.scenario").read_text(), folder)
+            for options in "--itrace=i1i -n", "--itrace=i1ig", "--itrace=i1il":
+                self.assert_reports_as_perf("-i", folder / "perf.data", *options.split())
+
+    def test_many_threads_and_cpus(self):
+        for seed in range(1 if SANITIZED else 3):
+            folder = self.dir / str(seed)
+            folder.mkdir()
+            generate(seed, folder)
+            self.assert_same_rows_as_perf("-i", folder / "perf.data", "--itrace=i1i", "-n", "-s",
+                                          "pid,dso,sym")
+            one, many = (self.ours("-i", folder / "perf.data", "--itrace=i3ig", *options)
+                         for options in (("--jobs", "1"), SEAM_AT_EVERY_PSB))
+            self.assert_same_text(many, one)
+
+
+class OrdinarySamples(ReportCase, SampleCase):
+    def write_samples(self):
+        program = self.assemble("program", ".text\n" + function("_start") + function("a\x1b,b"),
+                                "-pie")
+        samples = Samples()
+        samples.comm("before-exec")
+        samples.mmap(program, BASE, 0x2000)
+        samples.at([BASE + 0x1000] * 3 + [BASE + 0x1010, 0x1234])
+        samples.comm("after")
+        samples.at([BASE + 0x1000])
+        samples.write(self.dir / "perf.data")
+
+    def test_a_command_is_cut_to_its_last_name(self):
+        self.write_samples()
+        self.assert_reports_as_perf("-s", "comm", "-n")
+        self.assertIn(b" before-\n", self.ours("-s", "comm"))
+
+    def test_names_stay_text_and_in_their_columns(self):
+        self.write_samples()
+        self.assertIn(b",[.] a\\x1b.b\n", self.ours("-t", ","))
+
+    def test_configuration(self):
+        self.write_samples()
+        (self.dir / ".perfconfig").write_text("[report]\nsort_order = dso\n")
+        self.assert_reports_as_perf("-n")
+
+    def test_mistakes(self):
+        self.write_samples()
+        for options, phrase in (("-g", "call chains"), ("-b", "last branches"),
+                                ("-s dso_from", "branch mode"), ("-s ,", "no key"),
+                                ("--percent-limit nan", "0 to 100"), ("extra", "-i")):
+            self.assert_refused(["report", *options.split()], phrase)
+
+    def test_what_perf_records_here(self):
+        done = self.perf("record", "-N", "-g", "-e", "{cpu-clock,task-clock}:Su", "--", "sh", "-c",
+                         "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done", status=None)
+        if done.returncode:
+            self.skipTest(f"perf cannot record here: {done.stderr[:80]}")
+        self.assert_reports_as_perf("--stats")
+        self.assert_same_rows_as_perf("--no-children", "-g", "none", "-n")
+
+    def test_real_recordings(self):
+        for name, options in [("sampling/perf.data.callgraph-3.8", "--no-children"),
+                              ("sampling/perf.data.branch_stack_hw_index", ""),
+                              ("sampling/perf.data.group_desc-4.14", "-n"),
+                              ("sampling/perf.data.i686-3.4", "--group"),
+                              ("sampling/perf.data.lost_samples-4.4", ""),
+                              ("sampling/perf.data.lost_samples-4.4", "--stats"),
+                              ("sampling/perf.data.raw-3.4", "-s cpu,comm -c perf"),
+                              ("pt/ptwrite-aux-sample.data", "")]:
+            self.assert_reports_as_perf("-i", self.shared(f"data/{name}"), *options.split())
+        self.assert_same_rows_as_perf("-i", self.shared("data/sampling/perf.data.callgraph-3.8"))
