@@ -24,6 +24,7 @@ struct dump_names {
     const struct register_names *registers;
     const char *poked_symbol; /* at a TEXT_POKE's address; may be empty */
 };
+
 /* Such as "MMAP2". The type must be one that a file can hold. */
 void dump_record_name(struct text *out, uint32_t type);
 

@@ -37,7 +37,7 @@ class ReportCase(Case):
 
 class RealProgram(ReportCase, TracingCase):
     def test_options(self):
-        self.execute("gcc", "-O0", "-static", ROOT / "tests/traced/collatz.c", "-o", "collatz")
+        self.execute("gcc", "-O0", "-g", "-static", ROOT / "tests/traced/collatz.c", "-o", "collatz")
         self.record("./collatz")
         chains = "--itrace=i997ig"
         for options in [
@@ -47,6 +47,7 @@ class RealProgram(ReportCase, TracingCase):
             f"{chains} -s pid,dso --percent-limit 5", "--itrace=i997i -s symbol,cpu",
             "--itrace=i997i -F sample,sym -q", "--itrace=i997i -S hot_steps",
             "--itrace=i997i -S main,hot_steps --percentage relative", "--itrace=i997il", "--stats",
+            "--itrace=i99997i -s srcline -S hot_steps",
         ][::4 if SANITIZED else 1]:
             self.assert_reports_as_perf(*options.split())
 

@@ -67,7 +67,7 @@ static struct site *resolve(struct fold *fold, const struct space *space, uint64
         site.symbol = dso_find_symbol(mapping->dso, site.offset);
         site.level = dso_is_kernel(mapping->dso) ? 'k' : '.';
     }
-    if (site.symbol)
+    if (site.symbol && !key_list_has(&fold->plan->order, KEY_SOURCE_LINE))
         site.address = site.offset = 0;
     struct site *kept = intern(&fold->sites, &site, offsetof(struct site, dso), sizeof(site));
     fold->failed |= !kept;

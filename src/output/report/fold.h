@@ -5,14 +5,15 @@
 #include "output/report/interner.h"
 #include "output/report/plan.h"
 
-/* A symbol or, where there is none, one address. */
+/* A symbol or, where there is none or source lines are wanted, one address. */
 struct site {
-    const char *dso_title; /* the table's, once it has met the site */
-    struct tally *recent;  /* the last with this site as its own, and no chain */
+    const char *dso_title; /* these two are the table's, once it has met the site */
+    const char *line_title;
+    struct tally *recent; /* the last with this site as its own, and no chain */
 
-    const struct dso *dso; /* the key starts here; NULL if nothing is mapped */
+    struct dso *dso; /* the key starts here; NULL if nothing is mapped */
     const struct symbol *symbol;
-    uint64_t address; /* these two are 0 with a symbol */
+    uint64_t address; /* these two are 0 for a whole symbol */
     uint64_t offset;
     uint64_t level; /* perf's letter for the privilege: '.', 'k' or 'H' */
 };

@@ -151,7 +151,8 @@ static bool is_past_limit(const struct painter *painter, size_t index)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): once for each frame at most, and a record holds 8,191. */
-static void write_branches(struct painter *painter, const struct node *parent, uint64_t total, bool is_top)
+static void write_branches(struct painter *painter, const struct node *parent, uint64_t total,
+                           bool is_top)
 {
     bool is_fractal = painter->style->shape == GRAPH_FRACTAL;
     node_list branches = {0};

@@ -15,6 +15,7 @@ static const struct {
     [KEY_CPU] = {"cpu", "CPU"},
     [KEY_DSO] = {"dso", "Shared Object"},
     [KEY_SYMBOL] = {"symbol", "Symbol"},
+    [KEY_SOURCE_LINE] = {"srcline", "Source:Line"},
     [KEY_IPC] = {"", "IPC   [IPC Coverage]"},
     [KEY_DSO_FROM] = {"dso_from", "Source Shared Object"},
     [KEY_DSO_TO] = {"dso_to", "Target Shared Object"},

@@ -19,6 +19,7 @@ enum report_key {
     KEY_CPU,
     KEY_DSO,
     KEY_SYMBOL,
+    KEY_SOURCE_LINE,
     KEY_IPC, /* an empty column that perf adds after the word "symbol" */
 
     KEY_DSO_FROM,

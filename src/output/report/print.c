@@ -61,6 +61,9 @@ static void write_name(struct text *out, const struct table *table, const struct
     case KEY_COMM:
         text_add_string(out, row->key.comm);
         break;
+    case KEY_SOURCE_LINE:
+        text_add_string(out, row->key.line);
+        break;
     case KEY_THREAD:
         text_printf(out, "%7d:", row->key.tid);
         write_last_comm(out, table, row);
@@ -195,7 +198,7 @@ static void write_cell(struct text *out, const struct layout *layout, const stru
             out->data[i] = '.';
     }
     bool is_last = key == plan->columns.keys[plan->columns.count - 1];
-    if (!is_last || (key > KEY_LAST_TOTAL && !is_symbol_key(key)))
+    if (!is_last || (key > KEY_LAST_TOTAL && !is_symbol_key(key) && key != KEY_SOURCE_LINE))
         text_pad(out, start, -(int)layout->widths[key]);
 }
 

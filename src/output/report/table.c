@@ -1,5 +1,6 @@
 #include "output/report/table.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/order.h"
@@ -71,11 +72,34 @@ static struct error *name_site(struct table *table, struct site *site)
     return site->dso_title ? NULL : error_no_memory();
 }
 
+static struct error *name_line(struct table *table, struct site *site)
+{
+    if (site->line_title)
+        return NULL;
+    struct source_line line =
+        site->dso ? dso_find_source_line(site->dso, site->offset) : (struct source_line){0};
+    struct text title = {0};
+    if (line.file && line.line) {
+        text_add_escaped(&title, basename(line.file));
+        text_printf(&title, ":%u", line.line);
+    } else if (site->symbol) {
+        text_printf(&title, "%s+%" PRIu64, site->symbol->name, site->offset - site->symbol->start);
+    } else if (site->dso) {
+        text_printf(&title, "%s[%" PRIx64 "]", site->dso_title,
+                    dso_linked_address(site->dso, site->offset));
+    } else {
+        text_add_string(&title, UNKNOWN_SOURCE_FILE ":0");
+    }
+    site->line_title = title.failed ? NULL : intern_name(table->names, text_string(&title));
+    text_deinit(&title);
+    return site->line_title ? NULL : error_no_memory();
+}
+
 static struct row_place place_of(const struct site *site, uint64_t address, bool by_dso,
                                  bool by_symbol)
 {
     return (struct row_place){by_dso ? site->dso_title : NULL, by_symbol ? site->symbol : NULL,
-                              by_symbol ? address : 0};
+                              by_symbol && !site->symbol ? address : 0};
 }
 
 /* All but the row's own place. */
@@ -139,6 +163,9 @@ static struct error *find_row(struct table *table, struct row_key key, struct ro
 {
     const struct key_list *keys = &table->plan->order;
     TRY(name_site(table, example.site));
+    if (key_list_has(keys, KEY_SOURCE_LINE))
+        TRY(name_line(table, example.site));
+    key.line = example.site->line_title;
     key.own = place_of(example.site, address,
                        key_list_has(keys, KEY_DSO) || key_list_has(keys, KEY_DSO_TO),
                        key_list_has(keys, KEY_SYMBOL) || key_list_has(keys, KEY_SYMBOL_TO));
@@ -243,6 +270,8 @@ static int compare_by(const struct table *table, enum report_key key, const stru
     switch (key) {
     case KEY_COMM:
         return strcmp(a->comm, b->comm);
+    case KEY_SOURCE_LINE:
+        return strcmp(a->line, b->line);
     case KEY_THREAD:
         return COMPARE(a->tid, b->tid);
     case KEY_CPU:

@@ -24,6 +24,7 @@ struct row_place {
 /* What is not sorted by stays 0. */
 struct row_key {
     const char *comm;
+    const char *line;
     struct row_place own;
     struct row_place source;
     int32_t tid;
