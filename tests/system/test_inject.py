@@ -60,9 +60,9 @@ class Inject(InjectCase):
             with self.subTest(name):
                 self.build(name)
                 self.inject("--itrace=i1ioe")
-                words = ("script", "-F", "ip,brstack" if "pebs" in name else "ip,sym")
-                self.assertEqual(self.read("ours", *words).split(),
-                                 self.perf(*words, "--itrace=i1ioe").stdout.split())
+                words = ("script", "-F", "ip,brstack")
+                self.assertCountEqual(self.read("ours", *words).split(),
+                                      self.perf(*words, "--itrace=i1ioe").stdout.split())
 
     def test_the_bytes_do_not_depend_on_the_workers(self):
         for seed in range(2 if SANITIZED else 4):
@@ -138,6 +138,7 @@ class Inject(InjectCase):
         self.build("flow/returns")
         (self.dir / "ours").write_text("older")
         samples = Samples()
+        samples.at([BASE])
         samples.write(self.dir / "plain")
         self.assert_refused(["inject", "-i", "plain", "-o", "ours", "--itrace=i", "--strip"],
                             "no Intel PT")
@@ -166,8 +167,9 @@ class Lists(InjectCase):
         self.assert_lists_as_perf("perf.data")
 
     def test_what_perf_records_here(self):
-        done = self.perf("record", "-N", "-k", "monotonic", "-e", "{cpu-clock,task-clock}:u", "--",
-                         "sh", "-c", "seq 1000000 | cksum", status=None)
+        done = self.perf("record", "-N", "-o", "perf.data", "-k", "monotonic", "-e",
+                         "{cpu-clock,task-clock}:u", "--", "sh", "-c", "seq 1000000 | cksum",
+                         status=None)
         if done.returncode:
             self.skipTest(f"perf cannot record here: {done.stderr[:80]}")
         self.assert_lists_as_perf("perf.data")

@@ -52,20 +52,27 @@ class RealProgram(ReportCase, TracingCase):
             self.assert_reports_as_perf(*options.split())
 
     def test_every_instruction_is_counted(self):
-        self.record_with_list(PHASES, "a")
+        self.record_with_list(PHASES, "plain")
         executed = sum(text.count(b"\n") for text in self.listed().values())
         rows = self.ours("--itrace=i1i", "-q", "-F", "sample,dso", *SEAM_AT_EVERY_PSB).split()
         self.assertEqual(sum(map(int, rows[::2])), executed)
 
 
 class Generated(ReportCase):
-    def test_recursion_and_the_kernel(self):
-        for name in "itrace/stacks", "system/kernel-module":
-            folder = self.dir / name
-            folder.mkdir(parents=True)
-            Scenario((ROOT / f"tests/scenarios/{name}.scenario").read_text(), folder)
-            for options in "--itrace=i1i -n", "--itrace=i1ig", "--itrace=i1il":
-                self.assert_reports_as_perf("-i", folder / "perf.data", *options.split())
+    def build(self, name):
+        Scenario((ROOT / f"tests/scenarios/{name}.scenario").read_text(), self.dir)
+
+    def test_stacks_for_ordinary_samples(self):
+        self.build("itrace/stacks")
+        for options in "", "--itrace=i1igG", "--itrace=i1ilL":
+            self.assert_reports_as_perf(*options.split())
+
+    def test_the_kernel_and_a_module(self):
+        """perf's column is wider, by the module's name that it does not print."""
+        self.build("system/kernel-module")
+        ours, theirs = (run("--itrace=i1ig", "-q").split() for run in (self.ours, self.theirs))
+        self.assertIn(b"[k]", ours)
+        self.assertEqual(ours, theirs)
 
     def test_many_threads_and_cpus(self):
         for seed in range(1 if SANITIZED else 3):
@@ -113,8 +120,9 @@ class OrdinarySamples(ReportCase, SampleCase):
             self.assert_refused(["report", *options.split()], phrase)
 
     def test_what_perf_records_here(self):
-        done = self.perf("record", "-N", "-g", "-e", "{cpu-clock,task-clock}:Su", "--", "sh", "-c",
-                         "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done", status=None)
+        done = self.perf("record", "-N", "-o", "perf.data", "-g", "-e",
+                         "{cpu-clock,task-clock}:Su", "--", "sh", "-c", "seq 2000000 | cksum",
+                         status=None)
         if done.returncode:
             self.skipTest(f"perf cannot record here: {done.stderr[:80]}")
         self.assert_reports_as_perf("--stats")

@@ -64,8 +64,12 @@ struct error *injected_events_init(const struct decode_setup *setup,
         add_late_stacks(&events->recorded[i]->attr, setup->recording, &options->itrace);
     }
     for (size_t kind = 0; kind < SAMPLE_SYNTHESIZED_KINDS; kind++) {
-        if (events->made.events[kind].name)
-            events->synthesized[kind] = add(events, &events->made.events[kind]);
+        if (!events->made.events[kind].name)
+            continue;
+        events->synthesized[kind] = add(events, &events->made.events[kind]);
+        /* A trace has no hardware index to give, and AutoFDO's reader does not know the field. */
+        if (options->strips)
+            events->synthesized[kind]->attr.branch_sample_type = 0;
     }
     /* A file needs an event, if only to give its other records a form. */
     if (events->count == 0)

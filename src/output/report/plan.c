@@ -22,7 +22,7 @@ static uint64_t all_sample_types(const struct report_plan *plan)
     uint64_t types = 0;
     for (size_t i = 0; i < plan_event_count(plan); i++)
         types |= plan_event(plan, i)->attr.sample_type;
-    if (!plan->setup.recording->pt_event)
+    if (!plan->setup.recording->file->features.has_auxtrace)
         return types;
     return types | (itrace->call_chains || itrace->add_call_chains ? PERF_SAMPLE_CALLCHAIN : 0U) |
            (itrace->branch_stacks || itrace->add_branch_stacks ? PERF_SAMPLE_BRANCH_STACK : 0U);

@@ -97,21 +97,22 @@ static struct error *drop_absent_fields(struct planner *planner, const struct ev
         enum field field;
         bool may_come_from_trace;
         uint64_t needs;
+        const char *attribute;
     } requirements[] = {
-        {FIELD_IP, false, PERF_SAMPLE_IP},
-        {FIELD_ADDR, true, PERF_SAMPLE_ADDR},
-        {FIELD_DATA_SRC, true, PERF_SAMPLE_DATA_SRC},
-        {FIELD_WEIGHT, true, PERF_SAMPLE_WEIGHT_TYPE},
-        {FIELD_PID, false, PERF_SAMPLE_TID},
-        {FIELD_TID, false, PERF_SAMPLE_TID},
-        {FIELD_TIME, false, PERF_SAMPLE_TIME},
-        {FIELD_CPU, true, PERF_SAMPLE_CPU},
-        {FIELD_IREGS, true, PERF_SAMPLE_REGS_INTR},
-        {FIELD_UREGS, false, PERF_SAMPLE_REGS_USER},
-        {FIELD_PHYS_ADDR, true, PERF_SAMPLE_PHYS_ADDR},
-        {FIELD_DATA_PAGE_SIZE, false, PERF_SAMPLE_DATA_PAGE_SIZE},
-        {FIELD_CODE_PAGE_SIZE, false, PERF_SAMPLE_CODE_PAGE_SIZE},
-        {FIELD_INS_LAT, false, PERF_SAMPLE_WEIGHT_STRUCT},
+        {FIELD_IP, false, PERF_SAMPLE_IP, "IP"},
+        {FIELD_ADDR, true, PERF_SAMPLE_ADDR, "ADDR"},
+        {FIELD_DATA_SRC, true, PERF_SAMPLE_DATA_SRC, "DATA_SRC"},
+        {FIELD_WEIGHT, true, PERF_SAMPLE_WEIGHT_TYPE, "WEIGHT"},
+        {FIELD_PID, false, PERF_SAMPLE_TID, "TID"},
+        {FIELD_TID, false, PERF_SAMPLE_TID, "TID"},
+        {FIELD_TIME, false, PERF_SAMPLE_TIME, "TIME"},
+        {FIELD_CPU, true, PERF_SAMPLE_CPU, "CPU"},
+        {FIELD_IREGS, true, PERF_SAMPLE_REGS_INTR, "IREGS"},
+        {FIELD_UREGS, false, PERF_SAMPLE_REGS_USER, "UREGS"},
+        {FIELD_PHYS_ADDR, true, PERF_SAMPLE_PHYS_ADDR, "PHYS_ADDR"},
+        {FIELD_DATA_PAGE_SIZE, false, PERF_SAMPLE_DATA_PAGE_SIZE, "DATA_PAGE_SIZE"},
+        {FIELD_CODE_PAGE_SIZE, false, PERF_SAMPLE_CODE_PAGE_SIZE, "CODE_PAGE_SIZE"},
+        {FIELD_INS_LAT, false, PERF_SAMPLE_WEIGHT_STRUCT, "WEIGHT_STRUCT"},
     };
     struct class_fields *fields = &planner->choice.classes[event->class];
 
@@ -122,8 +123,10 @@ static struct error *drop_absent_fields(struct planner *planner, const struct ev
         if (!(fields->demanded & bit)) {
             fields->shown &= ~bit;
         } else if (!(has_trace(planner) && requirements[i].may_come_from_trace)) {
-            return error_create("cannot print the field '%s': the samples of '%s' do not have it",
-                                field_name(requirements[i].field), event->layout->name);
+            /* perf2bolt gives up unless it finds these very words. */
+            return error_create(
+                "Samples for '%s' event do not have %s attribute set. Cannot print '%s' field.",
+                event->layout->name, requirements[i].attribute, field_name(requirements[i].field));
         }
     }
     return check_companions(planner, fields->shown);
