@@ -217,7 +217,7 @@ bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn)
 }
 
 static bool format_known(struct code_bytes code, enum exec_mode mode, uint64_t address,
-                         char buffer[static TEXT_MAX_SIZE])
+                         struct text *out)
 {
     /* As objdump writes: lower case, no leading zeros, and %rip where the code has it. */
     static const struct {
@@ -242,19 +242,28 @@ static bool format_known(struct code_bytes code, enum exec_mode mode, uint64_t a
     ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
     for (size_t i = 0; i < ARRAY_SIZE(style); i++)
         ZydisFormatterSetProperty(&formatter, style[i].property, style[i].value);
-    return ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
-                                                        decoded.operand_count_visible, buffer,
-                                                        TEXT_MAX_SIZE, address, NULL));
+    char text[TEXT_MAX_SIZE];
+    if (!ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
+                                                      decoded.operand_count_visible, text,
+                                                      sizeof(text), address, NULL)))
+        return false;
+
+    /* Zydis 4.0 leaves out the star that tells an indirect branch from a direct one. */
+    const char *space = strrchr(text, ' ');
+    bool is_jump =
+        decoded.mnemonic == ZYDIS_MNEMONIC_CALL || decoded.mnemonic == ZYDIS_MNEMONIC_JMP;
+    if (is_jump && decoded.opcode == 0xff && space && space[1] != '*')
+        text_printf(out, "%.*s *%s", (int)(space - text), text, space + 1);
+    else
+        text_add_string(out, text);
+    return true;
 }
 
 void insn_disassemble(struct code_bytes code, enum exec_mode mode, uint64_t address,
                       struct text *out)
 {
-    char buffer[TEXT_MAX_SIZE];
-    if (!is_fred_return(code) && format_known(code, mode, address, buffer)) {
-        text_add_string(out, buffer);
+    if (!is_fred_return(code) && format_known(code, mode, address, out))
         return;
-    }
     for (size_t i = 0; i < code.size; i++)
         text_printf(out, "%s0x%02x", i ? ", " : ".byte ", code.data[i]);
 }

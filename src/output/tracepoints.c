@@ -150,8 +150,10 @@ static struct error *load(struct tracepoints *tracepoints, const struct notes *n
     struct tep_handle *handle = tracepoints->handle = tep_alloc();
     tracepoints->formats =
         arena_alloc(&tracepoints->arena, file->event_count * sizeof(struct tep_event *));
-    if (!handle || !tracepoints->formats ||
-        tep_set_function_resolver(handle, name_function, tracepoints) != 0)
+    if (!handle || !tracepoints->formats)
+        return error_no_memory();
+    /* perf leaves the addresses of functions as numbers when it reads a pipe. */
+    if (!file->is_pipe && tep_set_function_resolver(handle, name_function, tracepoints) != 0)
         return error_no_memory();
 
     /* Debian's perf loads the user's plug-ins only, and tools parse what it prints. */
