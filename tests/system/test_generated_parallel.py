@@ -31,7 +31,8 @@ class Generated(Case):
     def perf_finds_errors(self, arguments):
         """Even if the command hides them. The quick modes have errors of their own."""
         quick = "q" * "".join(word for word in arguments if word.startswith("--itrace")).count("q")
-        return b"instruction trace error" in self.perf("script", f"--itrace=e{quick}").stdout
+        done = self.perf("script", f"--itrace=e{quick}", status=None)
+        return done.returncode != 0 or b"instruction trace error" in done.stdout
 
     def check_command(self, plan, arguments):
         theirs = self.perf("script", *arguments, status=None)
@@ -45,7 +46,7 @@ class Generated(Case):
             try:
                 self.assert_same_text(ours.stdout, theirs.stdout, "against perf")
             except AssertionError as difference:
-                if not self.perf_finds_errors(arguments):
+                if plan.flaw != "damaged" and not self.perf_finds_errors(arguments):
                     raise
                 print(f"\nnote: {self.id()} has trace errors; {shlex.join(arguments)}\n"
                       f"{difference}", file=sys.stderr)

@@ -69,7 +69,11 @@ def command(rng, plan, system):
 
 
 def perf_is_reliable(plan, arguments):
-    """perf loses its clock if it skips twice: to a second range, or after a false PSB."""
+    """False where perf loses trace without a word. Scenarios cover both cases."""
+    # It stops decoding a CPU whose kernel switches twice with no timing packet in between.
+    if plan.flaw == "hasty" and "kernel" in plan and "per_cpu" in plan and "mtc" not in plan:
+        return False
+    # It loses its clock if it skips twice: to a second range, or after a false PSB.
     if "--time" not in arguments:
         return True
     return " " not in arguments[arguments.index("--time") + 1] and "psb_lookalikes" not in plan
