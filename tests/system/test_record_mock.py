@@ -86,8 +86,10 @@ class FullTrace(MockCase):
         thread = self.start_program("-m", ",2", *self.control_options())
         served = self.run_code(thread)
         self.command("disable")
+        with self.kernel.lock:
+            self.kernel.wake(self.kernel.rings[0])
+        self.wait_until(lambda: self.kernel.rings[0].unread_trace == 0)
         self.command("ping")
-        self.assertEqual(self.kernel.rings[0].unread_trace, 0)
         self.assertEqual(self.run_code(thread), [])
         self.command("enable intel_pt//u")
         served += self.run_code(thread)
