@@ -142,6 +142,8 @@ static struct error *limit_to_user_space(const struct planner *planner)
         if (event->own.has_privilege || event->attr.exclude_kernel)
             continue;
         event->attr.exclude_kernel = event->attr.exclude_hv = 1;
+        if (event_is_dummy(event))
+            continue; /* it counts nothing, so nothing is missed */
         bool takes_letters = !event->tracepoint && strpbrk(event->name, "/:");
         event->name = event_list_format(list, "%s%su", event->name, takes_letters ? "" : ":");
         if (!event->name)

@@ -131,7 +131,7 @@ class Syntax(DryRunCase):
                          self.plan("-e", "{cpu/event=1,name=a/u,cs}:k"))
 
     def test_tracepoint_patterns(self):
-        planned = self.plan("-e", "s*:*_[sw]*")
+        planned = self.plan("--all-user", "-e", "s*:*_[sw]*")
         self.assertEqual([(event["name"], event["config"]) for event in planned],
                          [("sched:sched_switch", "0x12c"), ("sched:sched_wakeup", "0x12d")])
 
@@ -150,7 +150,7 @@ class Syntax(DryRunCase):
                 "cpu_atom/LLC-loads/": [("cpu_atom/LLC-loads/", "3", "0xa00000002")],
                 "cpu_atom/event=5/": [("cpu_atom/event=5/", "10", "0x5")]}.items():
             self.assertEqual([(each["name"], each.get("type"), each["config"])
-                              for each in self.plan("-e", event)[:-1]], expected)
+                              for each in self.plan("--all-user", "-e", event)[:-1]], expected)
 
     def test_numbered_pmus(self):
         self.use_pmus(uncore_imc_0=sysfs.core_pmu(20), uncore_imc_1=sysfs.core_pmu(21))
@@ -260,7 +260,8 @@ class Options(DryRunCase):
                          [b"Tracepoints:", b"sched:sched_switch", b"sched:sched_wakeup"])
         names = re.findall(r"^  (\S+)", self.ptscope("list", "hw", "sw", "cache", env=self.trees)
                            .stdout.decode(), re.MULTILINE)
-        self.assertEqual([event["name"] for event in self.plan("-e", ",".join(names))], names)
+        planned = self.plan("--all-user", "-e", ",".join(names))
+        self.assertEqual([event["name"] for event in planned], names)
         self.assert_refused(["list", "no-such"], "no event matches", env=self.trees)
 
         self.use_pmus()

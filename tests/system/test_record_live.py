@@ -68,7 +68,7 @@ class Live(LiveCase):
         return len(rows)
 
     def tracefs_wrapper(self):
-        wrapper = () if Path("/sys/kernel/tracing/README").exists() else MOUNT_TRACEFS
+        wrapper = () if os.path.exists("/sys/kernel/tracing/README") else MOUNT_TRACEFS
         self.require_events("syscalls:sys_enter_getppid", wrapper=wrapper)
         return wrapper
 
