@@ -109,10 +109,10 @@ static struct call_label fit_call_label(struct printer *printer, const struct sa
     if (!place || (!place->symbol && !place->address))
         return (struct call_label){0};
 
-    /* A return has been popped already, and lines up with its call. */
+    /* A return has been popped already, and lines up with its call, if the thread has a stack. */
+    bool is_popped = sample->flags & FLOW_RETURN && sample->origin->thread.tid != -1;
     struct call_label label = {place->symbol ? place->symbol->name : NULL, place->address,
-                               INDENT * (sample->depth + (size_t) !!(sample->flags & FLOW_RETURN)),
-                               0};
+                               INDENT * (sample->depth + (size_t)is_popped), 0};
     label.size = label.indent + (label.name ? place->name_size : VALUE_WIDTH);
     size_t *width = &printer->history.call_width;
     if (label.size > *width || (label.size && label.size + CALL_WIDTH_SLACK < *width))

@@ -31,7 +31,9 @@ def itrace_letters(rng, plan):
 def field_options(rng, plan, letters):
     extra = some(rng, EXTRA_FIELDS, 0.3)
     if any(letter[0] in "lL" for letter in letters):
-        extra.append(rng.choice(BRANCH_STACK_FIELDS))
+        field = rng.choice(BRANCH_STACK_FIELDS)
+        # perf's offsets depend on whether it has had a reason to load the file yet.
+        extra.append("brstack" if field == "brstackoff" and "filter" in plan else field)
     if "pebs" in plan and "o" in letters and rng.random() < 0.7:
         return ["-F", "raw:" + ",".join(["tid", "event", "ip", *some(rng, PEBS_FIELDS, 0.4)])]
     if rng.random() < 0.3:
