@@ -5,8 +5,8 @@ import shutil
 import signal
 import struct
 
-from harness import PTSCOPE, SANITIZED
-from tracing import FAULTS, PHASES, RECORD, SOURCES, TracingCase, is_alive
+from harness import PTSCOPE
+from tracing import FAULTS, PHASES, RECORD, SOURCES, TracingCase, about_the_tracer, is_alive
 
 THREADED_PYTHON = """
 import _thread
@@ -33,6 +33,7 @@ def program_32_bit():
             + struct.pack("<8I", 1, 0, base, base, size, size, 5, 4096) + code)
 
 
+@about_the_tracer
 class RealPrograms(TracingCase):
     def check(self, program, *arguments, **settings):
         self.need(program)
@@ -53,8 +54,6 @@ class RealPrograms(TracingCase):
         self.check("git", "diff", "--no-index", SOURCES / "accesses.s", SOURCES / "branches.s")
 
     def test_make_and_gcc(self):
-        if SANITIZED:
-            self.skipTest("too long for a sanitized build")
         (self.dir / "one.c").write_text("int one(void) { return 1; }\n")
         self.check("make", "--always-make", "one.o", env={"CC": "gcc", "MAKEFLAGS": ""})
 

@@ -4,8 +4,8 @@ import ctypes
 import os
 import signal
 
-from harness import SANITIZED
-from tracing import FAULTS, GENERATED, LINE_SIZE, PHASES, SOURCES, TASKS, TracingCase
+from tracing import (FAULTS, GENERATED, LINE_SIZE, PHASES, SOURCES, TASKS, TracingCase,
+                     about_the_tracer)
 
 PTRACE_TRACEME, PTRACE_PEEKTEXT, PTRACE_PEEKUSER, PTRACE_SINGLESTEP = 0, 1, 3, 9
 RIP_OFFSET = 16 * 8
@@ -34,6 +34,7 @@ def single_step(program):
     return addresses or None
 
 
+@about_the_tracer
 class Instructions(TracingCase):
     def test_equal_single_stepping(self):
         program = self.assemble("branches")
@@ -60,8 +61,6 @@ class Instructions(TracingCase):
 
     def check_long_run(self, *command, **settings):
         """perf prints too slowly for all of these millions, so it gives every 101st."""
-        if SANITIZED:
-            self.skipTest("too long for a sanitized build")
         self.assert_runs_as_untraced(*command, recorder=self.record_with_list, **settings)
         self.assert_decodes_to_list(self.ptscope)
         (listed,) = self.listed().values()
@@ -78,6 +77,7 @@ class Instructions(TracingCase):
                             input=b"int triple(int x) { return 3 * x; }")
 
 
+@about_the_tracer
 class Faults(TracingCase):
     def test_each_kind_of_fault_is_exact(self):
         output = self.assert_traces_exactly(FAULTS, "recovers").stdout

@@ -5,7 +5,7 @@ import re
 import signal
 from collections import Counter
 
-from tracing import PHASES, TASKS, TracingCase
+from tracing import PHASES, TASKS, TracingCase, about_the_tracer
 
 CONTROL = "--control=fifo:control,ack"
 
@@ -14,6 +14,7 @@ def nanoseconds(word):
     return int(word.rstrip(":").replace(".", ""))
 
 
+@about_the_tracer
 class Terms(TracingCase):
     def packets(self, terms):
         """(name, first operand) for each packet of a short run, as perf dumps them."""
@@ -61,6 +62,7 @@ class Terms(TracingCase):
             self.assertIn(shortest - (2048 << period), range(100))
 
 
+@about_the_tracer
 class Time(TracingCase):
     def times(self, terms):
         """The time of each instruction of a program that never enters the kernel until its end."""
@@ -104,6 +106,7 @@ class Time(TracingCase):
         self.assertIn(b"modelled", self.ptscope("script", "--itrace=c").stderr)
 
 
+@about_the_tracer
 class Filters(TracingCase):
     def functions(self, text):
         """The functions of the traced instructions, in order."""

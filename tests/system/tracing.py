@@ -10,13 +10,15 @@ import unittest
 from collections import defaultdict
 from pathlib import Path
 
-from harness import BUILD, PTSCOPE, ROOT, Case
+from harness import BUILD, PTSCOPE, ROOT, SANITIZED, Case
 
 SOURCES = ROOT / "tests" / "traced"
 FAULTS, GENERATED, PHASES, TASKS = (BUILD / "tests" / "traced" / name
                                     for name in ("faults", "generated", "phases", "tasks"))
 RECORD = ("record", "--source=software", "--no-buildid-cache")
 LINE_SIZE = 18  # in a list of instructions
+
+about_the_tracer = unittest.skipIf(SANITIZED, "it tests the tracer, which is never sanitized")
 
 
 def is_alive(pid):
