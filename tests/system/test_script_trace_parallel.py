@@ -114,7 +114,7 @@ class ScriptOfTrace(TracingCase):
     def test_fields_and_filters(self):
         self.trace("-g")
         self.compare(
-            "--itrace=i3i -F +srcline,+srccode", "--itrace=b -F +srcline,+insn --full-source-path",
+            "--insn-trace -F +srcline,+insnlen --reltime", "--itrace=i1i -F +srccode", "--itrace=b -F +srcline,+insn --full-source-path",
             "--itrace=i50ig -F +srcline --inline", "--itrace=i50ig --stop-bt middle",
             "--itrace=i97il8 -F +brstackinsn,+srccode,+srcline",
             "--itrace=i97il -F ip,brstackinsnlen --max-blocks 3",

@@ -56,6 +56,9 @@ typedef uint64_t field_set;
 
 #define FIELD(name) ((field_set)1 << FIELD_##name)
 
+#define HEAD_FIELDS                                                                                \
+    (FIELD(COMM) | FIELD(PID) | FIELD(TID) | FIELD(CPU) | FIELD(MISC) | FIELD(TOD) | FIELD(TIME) | \
+     FIELD(PERIOD) | FIELD(EVENT))
 #define BRANCH_STACK_FIELDS (FIELD(BRSTACK) | FIELD(BRSTACKSYM) | FIELD(BRSTACKOFF))
 #define LISTING_FIELDS (FIELD(BRSTACKINSN) | FIELD(BRSTACKINSNLEN))
 #define INSTRUCTION_FIELDS (FIELD(INSNLEN) | FIELD(INSN) | FIELD(DISASM) | LISTING_FIELDS)

@@ -6,6 +6,10 @@
 
 #include "output/header/header.h"
 
+#define CODE_FIELDS                                                                                \
+    (FIELD(IP) | FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(SRCLINE) | FIELD(INSNLEN) |       \
+     FIELD(INSN) | FIELD(DISASM))
+
 /* With both, a sample holds what an unwinder needs. */
 #define UNWINDING_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
@@ -181,6 +185,9 @@ static void apply_fields(struct planner *planner, const struct event *event)
         shown = (shown & ~FIELD(INSN)) | FIELD(DISASM);
     event->layout->is_shown = fields->shown != 0;
     event->layout->fields = shown;
+    event->layout->shows_only_code = !(shown & ~(HEAD_FIELDS | CODE_FIELDS)) &&
+                                     !layout->options->fields.flags &&
+                                     layout->options->time_style != TIME_SINCE_PREVIOUS;
     event->layout->shows_target = fields->shown & FIELD(ADDR) ||
                                   (event->sample_type & PERF_SAMPLE_ADDR && !fields->is_user_set);
     event->layout->shows_call_chain = fields->shown & FIELD(IP) && uses_call_chains(planner) &&

@@ -244,27 +244,65 @@ static void print_each_instruction(struct printer *printer, const struct event_l
     }
 }
 
-/* Lines that show nothing but a place are the same each time the block runs. */
+/* Appends each of a run's lines without its head, but after its size in 32 bits. */
+static void write_tails(struct printer *printer, const struct event_layout *event,
+                        const struct sample *run)
+{
+    struct text *out = printer->out;
+    const uint8_t *sizes = block_source(printer->layout->setup->blocks, run->block)->sizes;
+    for (struct sample rest = *run; rest.count && !out->failed;) {
+        struct sample sample = sample_run_take(&rest, sizes);
+        size_t start = out->size;
+        text_fill(out, 0, sizeof(uint32_t));
+        print_event(printer, event, &sample);
+        text_add_char(out, '\n');
+        uint32_t size = (uint32_t)(out->size - start - sizeof(size));
+        if (!out->failed)
+            memcpy(out->data + start, &size, sizeof(size));
+    }
+}
+
+static void print_with_heads(struct printer *printer, const struct sample *run,
+                             const struct place *tails)
+{
+    const struct text *head = cached_head(printer, run);
+    char *next = text_reserve(printer->out, tails->text_size + run->count * head->size);
+    if (!next || printer->out->failed || printer->places.texts.failed)
+        return;
+    const char *tail = printer->places.texts.data + tails->text_start;
+    for (unsigned i = 0; i < run->count; i++) {
+        size_t size = load_le(tail, sizeof(uint32_t));
+        next = mempcpy(mempcpy(next, head->data, head->size), tail + sizeof(uint32_t), size);
+        tail += sizeof(uint32_t) + size;
+    }
+    printer->out->size = (size_t)(next - printer->out->data);
+}
+
+/* But for their heads, lines that show only the code are the same each time the block runs. */
 static void print_run(struct printer *printer, const struct event_layout *event,
                       const struct sample *run)
 {
     struct text *out = printer->out;
-    if (event->fields & ~(FIELD(IP) | PLACE_FIELDS) || printer->layout->options->fields.flags ||
-        run->detail || run->block->mode != EXEC_MODE_64) {
+    if (!event->shows_only_code || run->detail || run->block->mode != EXEC_MODE_64) {
         print_each_instruction(printer, event, run);
         return;
     }
 
+    bool has_heads = event->fields & HEAD_FIELDS;
     const struct space *space = sample_space(run);
     uint32_t style = place_style(event->fields, run->count);
     const struct place *lines = places_slot(&printer->places, run->ip, style);
-    if (likely(place_is(lines, space, run->ip, style))) {
-        places_write(&printer->places, lines, out);
-        return;
+    if (unlikely(!place_is(lines, space, run->ip, style))) {
+        size_t start = out->size;
+        (has_heads ? write_tails : print_each_instruction)(printer, event, run);
+        lines = places_put(&printer->places, space, run->ip, style, out->data + start,
+                           out->size - start);
+        out->size = start;
     }
-    size_t start = out->size;
-    print_each_instruction(printer, event, run);
-    places_put(&printer->places, space, run->ip, style, out->data + start, out->size - start);
+    if (has_heads)
+        print_with_heads(printer, run, lines);
+    else
+        places_write(&printer->places, lines, out);
 }
 
 void print_sample(struct printer *printer, const struct sample *sample)
