@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/arena.h"
+#include "base/rehearse.h"
 
 #define TRACING_MAGIC "\x17\x08\x44tracing"
 
@@ -19,6 +20,7 @@ struct tracepoints {
     pthread_mutex_t lock;
     struct tep_handle *handle;
     struct tep_plugin_list *plugins;
+    bool has_fatal_format;      /* libtraceevent 1.7 crashes on some damaged ones */
     struct tep_event **formats; /* by event */
     struct trace_seq sequence;
     const struct space *kernel;
@@ -45,12 +47,26 @@ static char *take_text(struct parser *parser, size_t size_of_size)
     return arena_strndup(&parser->tracepoints->arena, text ? text : "", text ? size : 0);
 }
 
+struct format_text {
+    struct tep_handle *handle;
+    const char *system;
+    const char *text;
+};
+
+static void parse_format(void *context)
+{
+    const struct format_text *format = context;
+    tep_parse_event(format->handle, format->text, strlen(format->text), format->system);
+}
+
 static void take_formats(struct parser *parser, const char *system)
 {
+    const struct tracepoints *tracepoints = parser->tracepoints;
     for (uint64_t left = take_number(parser, 4); left > 0 && !parser->data.overrun; left--) {
-        const char *format = take_text(parser, 8);
-        if (format && *format)
-            tep_parse_event(parser->tracepoints->handle, format, strlen(format), system);
+        struct format_text format = {tracepoints->handle, system, take_text(parser, 8)};
+        if (format.text && *format.text &&
+            (!tracepoints->has_fatal_format || survives_rehearsal(parse_format, &format)))
+            parse_format(&format);
     }
 }
 
@@ -96,8 +112,9 @@ static void take_machine(struct parser *parser)
     cursor_bytes(&parser->data, take_number(parser, 8));
 }
 
-static void parse_tracing_data(struct tracepoints *tracepoints)
+static void parse_tracing_data(void *context)
 {
+    struct tracepoints *tracepoints = context;
     const struct perf_features *features = &tracepoints->file->features;
     struct parser parser = {
         tracepoints, cursor_over(features->tracing_data, features->tracing_data_size), false};
@@ -160,6 +177,7 @@ static struct error *load(struct tracepoints *tracepoints, const struct notes *n
     tep_set_loglevel(TEP_LOG_NONE);
     tep_set_flag(handle, TEP_NSEC_OUTPUT | TEP_DISABLE_SYS_PLUGINS);
     tracepoints->plugins = tep_load_plugins(handle);
+    tracepoints->has_fatal_format = !survives_rehearsal(parse_tracing_data, tracepoints);
     parse_tracing_data(tracepoints);
 
     for (size_t i = 0; i < file->event_count; i++) {

@@ -11,7 +11,10 @@
 
 struct tracepoints;
 
-/* A tracepoint whose format is missing or damaged earns a note, and has no text. */
+/*
+ * A tracepoint whose format is missing or damaged earns a note, and has no text. Call this before
+ * any thread is started.
+ */
 MUST_USE struct error *tracepoints_create(const struct perf_file *file, const struct notes *notes,
                                           struct tracepoints **tracepoints);
 

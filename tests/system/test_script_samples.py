@@ -133,11 +133,14 @@ class Written(Case):
 
     def test_tracepoint_with_a_damaged_format(self):
         whole = tracepoint.tracing_data()
-        for damaged in whole[:200], whole.replace(b"\toffset:56;\tsize:4;\tsigned:1;",
-                                                  b"\toffset:99999999999;\tsize:4; "):
+        far_field = b"\toffset:56;\tsize:4;\tsigned:1;", b"\toffset:2000000000;\tsize:4;   "
+        # This one crashes libtraceevent 1.7.
+        flags_of_nothing = b"REC->prev_pid, REC->next_pid", b'__print_flags(REC->x,"",{1})'
+        for damaged in whole[:200], whole.replace(*far_field), whole.replace(*flags_of_nothing):
+            self.assertNotEqual(damaged, whole)
             self.start_switches(damaged)
             done = self.ours()
-            self.assertTrue(done.stdout.endswith(b"sched:sched_switch: \n"))
+            self.assertTrue(done.stdout.endswith(b"sched:sched_switch: \n"), done.stdout)
             self.assertIn(b"no format for sched:sched_switch", done.stderr)
 
     def test_recorded_text_cannot_steer_a_terminal(self):
