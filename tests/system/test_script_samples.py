@@ -12,6 +12,7 @@ from samples import BASE, MAIN, Samples, function
 ALL_RECORDS = [f"--show-{kind}-events" for kind in
                ("task", "mmap", "switch", "namespace", "cgroup", "lost", "bpf", "text-poke")]
 LOST, TEXT_POKE, AUXTRACE_ERROR = 2, 20, 72
+FEATURE_SAMPLE_TIME, FEATURE_BPF_PROGRAMS, FEATURE_BPF_TYPES = 21, 25, 26
 CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
 KERNEL = 0xffffffff81000000
 
@@ -109,6 +110,37 @@ class Written(Case):
         self.assertIn("poked+0x2 old len", text)
         self.assertIn("lost 77", text)
 
+    def test_vmlinux_gives_its_path_and_its_lines(self):
+        (self.dir / "kernel.c").write_text("void _text(void) {}\nint work(int x)\n{ return x; }\n")
+        self.execute("gcc", "-g", "-c", "kernel.c")
+        self.execute("ld", f"-Ttext={KERNEL:x}", "-e", "_text", "kernel.o", "-o", "vmlinux")
+        self.start()
+        moved = KERNEL + 0x200000
+        self.samples.kernel_mmap("[kernel.kallsyms]_text", moved, 0x1000, moved)
+        self.samples.at([moved, moved + 12])
+        text = self.compare("-k", self.dir / "vmlinux", "--show-kernel-path", "-F", "+srcline")
+        self.assertIn("/vmlinux)\n  kernel.c:3", text)
+
+    def test_relative_times_select_from_the_first_sample(self):
+        self.start()
+        self.samples.time = 5 * 10**9
+        self.samples.at([BASE] * 9)
+        self.samples.file.features[FEATURE_SAMPLE_TIME] = words(5 * 10**9 + 1, self.samples.time)
+        text = self.compare("--reltime", "--ns", "--time", "0.000000002,0.000000004")
+        self.assertEqual(text.count("\n"), 3)
+
+    def test_configured_build_id_cache(self):
+        (self.dir / "unit.s").write_text(function("cached"))
+        entry = self.dir / "cache/.build-id/ab" / ("ab" * 19)
+        entry.mkdir(parents=True)
+        self.execute("gcc", "-shared", "-nostdlib", f"-Wl,--build-id=0x{'ab' * 20}", "unit.s",
+                     "-o", entry / "elf")
+        (self.dir / ".perfconfig").write_text(f"[buildid]\ndir = {self.dir}/cache\n")
+        self.start()
+        self.samples.mmap("/gone.so", BASE, 0x1000, 0x1000, build_id="ab" * 20)
+        self.add_sample()
+        self.assertIn("cached+0x0", self.compare())
+
     def test_recorded_trace_errors_come_when_perf_reads_them(self):
         self.start()
         for version in 0, 1, 2, 1, 1:
@@ -169,8 +201,9 @@ class Written(Case):
         btf += types + names
         self.start()
         features = self.samples.file.features
-        features[25] = struct.pack("<I", 3) + program(1, 1, 0) + program(2, 2, 0) + program(3, 2, 5)
-        features[26] = struct.pack("<III", 1, 5, len(btf)) + btf
+        features[FEATURE_BPF_PROGRAMS] = (struct.pack("<I", 3) + program(1, 1, 0) + program(2, 2, 0)
+                                          + program(3, 2, 5))
+        features[FEATURE_BPF_TYPES] = struct.pack("<III", 1, 5, len(btf)) + btf
         self.assertIn("_inner addr", self.compare("--header-only"))
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from functools import partial
 from pathlib import Path
 
 from tracing import TracingCase
@@ -11,22 +12,22 @@ PROGRAM = r"""
 static inline int square(int x) { return x * x; }
 __attribute__((noipa)) int leaf(int x)
 {
-	return square(x) + 1;
+    return square(x) + 1;
 }
 int (*volatile pointer)(int);
 __attribute__((noipa)) static int middle(int count)
 {
-	int sum = 0;
-	for (int i = 0; i < count; i++)
-		sum += i % 2 ? leaf(i) : pointer(sum);
-	return sum;
+    int sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += i % 2 ? leaf(i) : pointer(sum);
+    return sum;
 }
 void _start(void)
 {
-	pointer = leaf;
-	for (int i = 0; i < 40; i++)
-		middle(i);
-	__asm__ volatile("syscall" : : "a"(60), "D"(0));
+    pointer = leaf;
+    for (int i = 0; i < 40; i++)
+        middle(i);
+    __asm__ volatile("syscall" : : "a"(60), "D"(0));
 }
 """
 
@@ -93,7 +94,7 @@ MANY_SEAMS = ("--jobs", "3", "--chunk-size", "1")
 
 class ScriptOfTrace(TracingCase):
     def trace(self, *flags, source=PROGRAM):
-        (self.dir / "program.c").write_text(source)
+        (self.dir / "program.c").write_text(source.replace("    ", "\t"))
         linking = () if "-static-pie" in flags else ("-static",)
         self.execute("gcc", "-O1", "-nostdlib", *linking, *flags, "program.c", "-o", "program")
         self.record("./program", options=("-e", "intel_pt/cyc,psb_period=0/u"))
@@ -114,7 +115,8 @@ class ScriptOfTrace(TracingCase):
     def test_fields_and_filters(self):
         self.trace("-g")
         self.compare(
-            "--insn-trace -F +srcline,+insnlen --reltime", "--itrace=i1i -F +srccode", "--itrace=b -F +srcline,+insn --full-source-path",
+            "--insn-trace -F +srcline,+insnlen --reltime", "--itrace=i1i -F +srccode",
+            "--itrace=b -F +srcline,+insn --full-source-path",
             "--itrace=i50ig -F +srcline --inline", "--itrace=i50ig --stop-bt middle",
             "--itrace=i97il8 -F +brstackinsn,+srccode,+srcline",
             "--itrace=i97il -F ip,brstackinsnlen --max-blocks 3",
@@ -180,6 +182,8 @@ class ScriptOfTrace(TracingCase):
         plugin = "--dlfilter plugin.so --dlarg first --dlarg"
         self.compare(f"--itrace=bei0ns {plugin} 1 -F ip", f"--itrace=pi90ig4l4 {plugin} 1 -S leaf",
                      "--list-dlfilters")
+        times = [line.rstrip(":") for line in self.lines("--itrace=b", "-F", "time", "--ns")]
+        self.compare(f"-f --itrace=bei0ns --time {times[900]},{times[1800]} {plugin} 0")
         self.assert_refused(("script", "-F", "ip", *plugin.split(), "-22"), "plugin.so", "-22")
 
     def test_plugin_that_perf_ships(self):
@@ -189,6 +193,11 @@ class ScriptOfTrace(TracingCase):
         self.compare(f"--itrace=bi9i --dlfilter {SHOW_CYCLES.name}",
                      f"--call-trace -S middle --dlfilter {SHOW_CYCLES}")
 
+    def test_injected_samples_keep_their_payloads(self):
+        self.trace()
+        self.ptscope("inject", "--itrace=p", "-i", "perf.data", "-o", "injected.data")
+        self.assertIn(b" MHz", self.assert_script_matches_perf("-i", "injected.data"))
+
     def test_closed_pipe_is_quiet(self):
         self.trace()
         for disposition, status in (signal.SIG_DFL, -signal.SIGPIPE), (signal.SIG_IGN, 141):
@@ -196,7 +205,7 @@ class ScriptOfTrace(TracingCase):
             os.close(reader)
             self.addCleanup(os.close, writer)
             done = self.ptscope("script", "--itrace=i1i", "-F", "ip", stdout=writer, status=status,
-                                preexec_fn=lambda how=disposition: signal.signal(signal.SIGPIPE, how))
+                                preexec_fn=partial(signal.signal, signal.SIGPIPE, disposition))
             self.assertEqual(done.stderr, b"")
 
     def test_refusals(self):
@@ -204,7 +213,7 @@ class ScriptOfTrace(TracingCase):
         for line, phrase in (
                 ("-s x.py", "unsupported"), ("-g python", "unsupported"), ("-l", "unsupported"),
                 ("syscall-counts", "unsupported"), ("-F +metric", "unsupported"),
-                ("--stitch-lbr", "'--stitch-lbr' is unsupported"), ("--guestmount x", "unsupported"),
+                ("--stitch-lbr", "'--stitch-lbr' is unsupported"), ("--guestmount x", "guest"),
                 ("--reltime --deltatime", "not both"), ("--insn-trace=x", "raw or disasm"),
                 ("-F tid,srcline", "need 'ip'"), ("-F +tod", "-k"), ("-F hw:trace", "no field"),
                 ("--dlfilter absent.so", "absent.so"), ("--dlarg x", "--dlfilter"),

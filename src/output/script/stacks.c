@@ -38,21 +38,28 @@ static uint64_t branch_offset(const struct place *place)
     return mapping_offset(place->mapping, place->address);
 }
 
-/* `fields` has one of the three forms. */
+static void write_number(struct text *out, uint64_t number)
+{
+    text_add_string(out, "0x");
+    text_add_hex(out, number, 0);
+}
+
+/* `fields` has one of the three forms, and perhaps the dso. */
 static void print_branch_end(struct printer *printer, const struct sample *sample, uint64_t address,
                              field_set fields)
 {
     struct text *out = printer->out;
-    const struct place *place = NULL;
-    if (fields & (FIELD(BRSTACKSYM) | FIELD(BRSTACKOFF) | FIELD(DSO)))
-        place = place_near(printer, sample, address, fields & FIELD(BRSTACKSYM) ? FIELD(SYM) : 0);
-
-    if (fields & FIELD(BRSTACKSYM)) {
-        write_symbol(out, place, true);
-    } else {
-        text_add_string(out, "0x");
-        text_add_hex(out, fields & FIELD(BRSTACKOFF) ? branch_offset(place) : address, 0);
+    if (fields == FIELD(BRSTACK)) {
+        write_number(out, address);
+        return;
     }
+
+    const struct place *place =
+        place_near(printer, sample, address, fields & FIELD(BRSTACKSYM) ? FIELD(SYM) : 0);
+    if (fields & FIELD(BRSTACKSYM))
+        write_symbol(out, place, true);
+    else
+        write_number(out, fields & FIELD(BRSTACKOFF) ? branch_offset(place) : address);
     if (fields & FIELD(DSO))
         write_dso(out, place->mapping, printer->places.dso_style);
 }
