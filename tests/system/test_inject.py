@@ -45,14 +45,20 @@ class Inject(InjectCase):
             with self.subTest(name):
                 self.build(name)
                 self.assert_injects_as_perf(EVERYTHING)
+                self.assert_script_matches_perf("-i", "ours")
 
     def test_the_usual_samples(self):
         self.build("itrace/periods")
         self.assert_injects_as_perf("--itrace")
 
     def test_a_real_recording(self):
-        self.assert_injects_as_perf("--itrace=ibpe",
-                                    source=self.shared("data/pt/perf.data.intel_pt-4.14"))
+        """perf's inject finds one error more in it than perf's script does."""
+        source = self.shared("data/pt/perf.data.intel_pt-4.14")
+        self.inject("--itrace=ibpe", source=source)
+        words = ("script", "-f", "--ns", "-F", "comm,tid,time,event,ip")
+        expected = self.read(source, *words, "--itrace=ibpe")
+        self.assertEqual(sorted(self.read("ours", *words).splitlines()),
+                         sorted(expected.splitlines()))
 
     def test_what_perf_itself_gets_wrong(self):
         """Its inject garbles the last branches of PEBS, and ignores changes to the kernel."""
@@ -116,7 +122,8 @@ class Inject(InjectCase):
                 source = self.shared(f"data/sampling/perf.data.{name}")
                 self.inject(source=source)
                 for words in ("script", "--show-mmap-events"), ("evlist", "-g"), ("buildid-list",):
-                    self.assert_same_text(self.read("ours", *words), self.read(source, *words, "-f"))
+                    self.assert_same_text(self.read("ours", *words),
+                                          self.read(source, *words, "-f"))
 
     def test_jit(self):
         check, = self.build("system/jitdump")

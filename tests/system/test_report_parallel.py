@@ -114,7 +114,7 @@ class OrdinarySamples(ReportCase, SampleCase):
 
     def test_mistakes(self):
         self.write_samples()
-        for options, phrase in (("-g", "call chains"), ("-b", "last branches"),
+        for options, phrase in (("-g --no-itrace", "call chains"), ("-b", "last branches"),
                                 ("-s dso_from", "branch mode"), ("-s ,", "no key"),
                                 ("--percent-limit nan", "0 to 100"), ("extra", "-i")):
             self.assert_refused(["report", *options.split()], phrase)

@@ -37,17 +37,23 @@ static const struct site *frame_at(const struct chain *chain, size_t index)
     return index < length_of(chain) ? chain->tally->frames[chain->start + index] : NULL;
 }
 
+static int compare_dsos(const struct dso *a, const struct dso *b)
+{
+    if (!a || !b)
+        return COMPARE(!a, !b);
+    if (dso_is_kernel(a) != dso_is_kernel(b))
+        return dso_is_kernel(a) ? 1 : -1;
+    return strcmp(dso_path(b), dso_path(a));
+}
+
 /* Downwards, with the end of a chain last, which is how perf orders equal branches. */
 static int compare_frames(const struct site *a, const struct site *b)
 {
     if (a == b || !a || !b)
         return COMPARE(!a, !b);
-    if (a->dso != b->dso) {
-        int order = a->dso && b->dso ? strcmp(dso_path(b->dso), dso_path(a->dso))
-                                     : COMPARE(!a->dso, !b->dso);
-        if (order)
-            return order;
-    }
+    int order = a->dso == b->dso ? 0 : compare_dsos(a->dso, b->dso);
+    if (order)
+        return order;
     uint64_t x = a->symbol ? a->symbol->start : a->address;
     uint64_t y = b->symbol ? b->symbol->start : b->address;
     if (x != y || !a->symbol || !b->symbol)
