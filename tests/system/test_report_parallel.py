@@ -6,7 +6,7 @@ from harness import ROOT, SANITIZED, Case
 from ptgen.generate import generate
 from ptgen.scenario import Scenario
 from samples import BASE, SampleCase, Samples, function
-from tracing import PHASES, TracingCase
+from tracing import PHASES, SOURCES, TracingCase
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
 
@@ -37,7 +37,7 @@ class ReportCase(Case):
 
 class RealProgram(ReportCase, TracingCase):
     def test_options(self):
-        self.execute("gcc", "-O0", "-g", "-static", ROOT / "tests/traced/collatz.c", "-o", "collatz")
+        self.execute("gcc", "-O0", "-g", "-static", SOURCES / "collatz.c", "-o", "collatz")
         self.record("./collatz")
         chains = "--itrace=i997ig"
         for options in [

@@ -79,10 +79,10 @@ static struct error *set_up(struct injector *injector, const struct recording *r
     return options->converts_jit ? jitted_files_init(recording, &injection->jitted) : NULL;
 }
 
-static struct error *run(struct injector *injector, struct feed_counts *counts)
+static struct error *run(struct injector *injector, const struct perf_file *old,
+                         struct feed_counts *counts)
 {
     const struct injection *injection = &injector->injection;
-    const struct perf_file *old = injection->setup.recording->file;
     TRY(injected_file_create(old, &injection->events, &injection->options, &injector->writer));
     for (size_t i = 0; i < old->record_count; i++) {
         if (is_copied(old->records[i].type, &injection->options))
@@ -99,7 +99,7 @@ struct error *inject_write(const struct recording *recording, const struct injec
     struct injector injector = {.injection.options = *options};
     struct error *error = set_up(&injector, recording, notes);
     if (!error)
-        error = run(&injector, counts);
+        error = run(&injector, recording->file, counts);
     if (error)
         perf_writer_discard(injector.writer);
     else

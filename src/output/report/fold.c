@@ -167,8 +167,7 @@ static void count_branches(struct fold *fold, const struct sample *sample, struc
     struct perf_array branches = sample->detail->fields.branches;
     bool by_cycles = key_list_has(&fold->plan->order, KEY_CYCLES);
     for (size_t i = 0; i < branches.count; i++) {
-        struct perf_branch_entry branch;
-        memcpy(&branch, branches.data + i * sizeof(branch), sizeof(branch));
+        struct perf_branch_entry branch = perf_branch_at(&branches, i);
         key.source = branch_end(fold, sample->origin, branch.from);
         key.own = branch_end(fold, sample->origin, branch.to);
         key.cycles = by_cycles ? branch.cycles : 0;
@@ -239,16 +238,13 @@ static struct tally_key key_of_origin(const struct report_plan *plan, const stru
 struct error *fold_add(struct fold *fold, const struct sample_list *list)
 {
     const struct perf_file *file = fold->plan->setup.recording->file;
-    const struct origin *origin = NULL;
     struct tally_key key = {0};
     vec_for_each (sample, &list->samples) {
         fold->errors += sample->kind == SAMPLE_ERROR;
+        if (sample == list->samples.items || sample->origin != sample[-1].origin)
+            key = key_of_origin(fold->plan, sample->origin);
         if (sample->kind > SAMPLE_RECORDED)
             continue;
-        if (sample->origin != origin) {
-            origin = sample->origin;
-            key = key_of_origin(fold->plan, origin);
-        }
         key.event = sample->kind == SAMPLE_RECORDED
                         ? (uint32_t)(sample->detail->fields.event - file->events)
                         : (uint32_t)file->event_count + sample->kind;

@@ -54,11 +54,11 @@ static int compare_frames(const struct site *a, const struct site *b)
     int order = a->dso == b->dso ? 0 : compare_dsos(a->dso, b->dso);
     if (order)
         return order;
-    uint64_t x = a->symbol ? a->symbol->start : a->address;
-    uint64_t y = b->symbol ? b->symbol->start : b->address;
-    if (x != y || !a->symbol || !b->symbol)
+    uint64_t x = a->symbol ? a->symbol->start : a->offset;
+    uint64_t y = b->symbol ? b->symbol->start : b->offset;
+    if (x != y || !a->symbol != !b->symbol)
         return x != y ? COMPARE(y, x) : COMPARE(!a->symbol, !b->symbol);
-    return a->symbol == b->symbol ? 0 : strcmp(a->symbol->name, b->symbol->name);
+    return a->symbol ? strcmp(a->symbol->name, b->symbol->name) : COMPARE(b->address, a->address);
 }
 
 /* The index of the first frame from `start` on where they differ or end. */

@@ -35,11 +35,8 @@ static const struct site *site_in(const struct row *row, enum report_key key)
 
 static void write_last_comm(struct text *out, const struct table *table, const struct row *row)
 {
-    const char *comm = last_comm(table->plan, row->example.tally);
-    if (comm)
-        text_add_string(out, comm);
-    else
-        text_printf(out, ":%d", row->example.tally->key.tid);
+    struct thread_name buffer;
+    text_add_string(out, last_comm(table->plan, row->example.tally, &buffer));
 }
 
 static void write_symbol_cell(struct text *out, const struct row *row, enum report_key key)

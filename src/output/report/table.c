@@ -1,7 +1,6 @@
 #include "output/report/table.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/order.h"
 #include "image/catalog.h"
@@ -23,13 +22,15 @@ void table_deinit(struct table *table)
     arena_deinit(&table->arena);
 }
 
-const char *last_comm(const struct report_plan *plan, const struct tally *tally)
+const char *last_comm(const struct report_plan *plan, const struct tally *tally,
+                      struct thread_name *buffer)
 {
     const struct recording *recording = plan->setup.recording;
     struct thread_view last =
         machine_thread(recording->machine, tally->key.pid, tally->key.tid, recording->record_count);
-    bool is_same_thread = last.serial == tally->key.serial || !tally->key.serial;
-    return is_same_thread && last.comm ? last.comm : tally->key.comm;
+    if (tally->key.serial && last.serial != tally->key.serial)
+        last.comm = tally->key.comm;
+    return thread_name(&last, buffer);
 }
 
 static const char *intern_name(struct interner *names, const char *name)
@@ -40,11 +41,9 @@ static const char *intern_name(struct interner *names, const char *name)
 /* A thread's first name also goes to the samples from before it. */
 static const char *comm_of(struct table *table, const struct tally *tally)
 {
-    char stand_in[16];
-    const char *comm = tally->key.comm ? tally->key.comm : last_comm(table->plan, tally);
-    if (!comm)
-        snprintf(stand_in, sizeof(stand_in), ":%d", tally->key.tid);
-    return intern_name(table->names, comm ? comm : stand_in);
+    struct thread_name buffer;
+    const char *comm = tally->key.comm;
+    return intern_name(table->names, comm ? comm : last_comm(table->plan, tally, &buffer));
 }
 
 static const char *title_of_dso(const struct dso *dso, struct path *title)

@@ -72,7 +72,8 @@ MUST_USE struct error *table_add(struct table *table, const struct tally *tally)
 /* Puts `rows.objects` in the order to show them. */
 void table_sort(struct table *table);
 
-/* The name that the tally's thread had at the end. NULL if it never had one. */
-const char *last_comm(const struct report_plan *plan, const struct tally *tally);
+/* The name that the tally's thread had at the end. */
+const char *last_comm(const struct report_plan *plan, const struct tally *tally,
+                      struct thread_name *buffer);
 
 #endif
