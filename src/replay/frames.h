@@ -22,4 +22,14 @@ struct frames frames_of(const struct sample *sample, size_t max_count);
 
 bool frames_next(struct frames *frames, struct frame *frame);
 
+#define NO_UNWINDING_NOTE                                                                          \
+    "DWARF stack unwinding is unsupported: call chains show only the frames that the kernel "      \
+    "recorded"
+
+/* Whether such samples hold a stack, from which perf would unwind the rest of their chains. */
+static inline bool needs_unwinding(uint64_t sample_type)
+{
+    return sample_type & PERF_SAMPLE_REGS_USER && sample_type & PERF_SAMPLE_STACK_USER;
+}
+
 #endif

@@ -128,6 +128,10 @@ class OrdinarySamples(ReportCase, SampleCase):
         self.assert_reports_as_perf("--stats")
         self.assert_same_rows_as_perf("--no-children", "-g", "none", "-n")
 
+        self.perf("record", "-N", "-o", "perf.data", "-e", "cpu-clock:u", "--call-graph",
+                  "dwarf,64", "--", "true")
+        self.assertIn(b"unwinding is unsupported", self.ptscope("report").stderr)
+
     def test_real_recordings(self):
         for name, options in [("sampling/perf.data.callgraph-3.8", "--no-children"),
                               ("sampling/perf.data.branch_stack_hw_index", ""),

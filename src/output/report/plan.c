@@ -1,5 +1,7 @@
 #include "output/report/plan.h"
 
+#include "replay/frames.h"
+
 enum {
     DEFAULT_MAX_STACK = 127
 };
@@ -123,6 +125,8 @@ struct error *report_plan_init(const struct recording *recording,
     TRY(decode_setup_init(recording, &needs, notes, &plan->setup));
     synthesized_events_init(&plan->setup, &plan->samples.itrace, &plan->made);
     TRY(choose_modes(plan));
+    if ((plan->has_children || plan->has_graphs) && needs_unwinding(all_sample_types(plan)))
+        notes_add(notes, "%s", NO_UNWINDING_NOTE);
     return choose_keys(plan);
 }
 

@@ -5,13 +5,11 @@
 #include "output/script/layout.h"
 
 #include "output/header/header.h"
+#include "replay/frames.h"
 
 #define CODE_FIELDS                                                                                \
     (FIELD(IP) | FIELD(SYM) | FIELD(SYMOFF) | FIELD(DSO) | FIELD(SRCLINE) | FIELD(INSNLEN) |       \
      FIELD(INSN) | FIELD(DISASM))
-
-/* With both, a sample holds what an unwinder needs. */
-#define UNWINDING_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 struct event {
     struct event_layout *layout;
@@ -226,12 +224,10 @@ static struct error *plan(struct planner *planner)
     bool would_unwind = false;
     vec_for_each (event, &planner->events) {
         apply_fields(planner, event);
-        would_unwind |= event->layout->shows_call_chain &&
-                        (event->sample_type & UNWINDING_FIELDS) == UNWINDING_FIELDS;
+        would_unwind |= event->layout->shows_call_chain && needs_unwinding(event->sample_type);
     }
     if (would_unwind)
-        notes_add(planner->notes, "DWARF stack unwinding is unsupported: call chains show only the "
-                                  "frames that the kernel recorded");
+        notes_add(planner->notes, "%s", NO_UNWINDING_NOTE);
     return layout->all_fields & FIELD(TOD) ? find_time_of_day(layout) : NULL;
 }
 
