@@ -155,9 +155,11 @@ struct build_id dso_build_id(struct dso *dso)
     return id;
 }
 
-bool dso_has_elf_symbols(struct dso *dso)
+bool dso_has_linked_symbols(struct dso *dso)
 {
     run_once(dso, &dso->symbols_loaded, load_symbols);
+    if (dso_is_kernel(dso))
+        return dso->symbols.entries.count > 0;
     return dso->symbol_files.full.elf || dso->symbol_files.dynamic.elf;
 }
 

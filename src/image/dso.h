@@ -76,8 +76,8 @@ const struct symbol *dso_find_symbol(struct dso *dso, uint64_t offset);
 /* Takes linear time. A global symbol wins. NULL if there is none of that name. */
 const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name);
 
-/* Whether the symbols come from a program or a library, and not from a list or from nowhere. */
-bool dso_has_elf_symbols(struct dso *dso);
+/* Whether it has the symbols of a linked file or of the kernel, and not a JIT's or none. */
+bool dso_has_linked_symbols(struct dso *dso);
 
 /* The address that the ELF file gives to an offset; without such a file, the offset. */
 uint64_t dso_linked_address(struct dso *dso, uint64_t offset);

@@ -90,6 +90,14 @@ class Written(Case):
         self.assertIn("7 cycles [14] 0.43 IPC", text)
         self.assertIn("not reaching sample", text)
 
+    def test_branch_offsets_without_symbols(self):
+        self.start("brstack")
+        self.samples.build_ids["[kernel.kallsyms]", True] = "ab" * 20
+        self.samples.kernel_mmap("[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL)
+        self.samples.mmap("/gone.so", BASE, 0x1000, 0x3000)
+        self.add_sample(words(1, KERNEL + 0x20, BASE + 0x10, 0))
+        self.assertIn(" 0x20/0x3010/", self.compare("-F", "ip,brstackoff"))
+
     def test_bpf_output(self):
         self.start("raw", name="bpf-output", kind=perfdata.TYPE_SOFTWARE, config=10)
         for payload in b"Raise a BPF event!\0\0", b"\1\2\3\4", b"two\0strings\0":

@@ -30,12 +30,14 @@ void print_call_chain(struct printer *printer, const struct sample *sample, fiel
     }
 }
 
-/* perf's brstackoff leaves an address alone if it has read the symbols of an ELF file there. */
+/* perf's brstackoff leaves an address alone if it has read the binary's own symbols. */
 static uint64_t branch_offset(const struct place *place)
 {
-    if (!place->mapping || dso_has_elf_symbols(place->mapping->dso))
+    const struct mapping *mapping = place->mapping;
+    if (!mapping || dso_has_linked_symbols(mapping->dso))
         return place->address;
-    return mapping_offset(place->mapping, place->address);
+    return dso_is_kernel(mapping->dso) ? place->address - mapping->start
+                                       : mapping_offset(mapping, place->address);
 }
 
 static void write_number(struct text *out, uint64_t number)
