@@ -33,7 +33,8 @@ def field_options(rng, plan, letters):
     if any(letter[0] in "lL" for letter in letters):
         field = rng.choice(BRANCH_STACK_FIELDS)
         # perf's offsets depend on whether it has had a reason to load the file yet.
-        extra.append("brstack" if field == "brstackoff" and "filter" in plan else field)
+        loads_late = any(name in plan for name in ("filter", "exec", "remap"))
+        extra.append("brstack" if field == "brstackoff" and loads_late else field)
     if "pebs" in plan and "o" in letters and rng.random() < 0.7:
         return ["-F", "raw:" + ",".join(["tid", "event", "ip", *some(rng, PEBS_FIELDS, 0.4)])]
     if rng.random() < 0.3:

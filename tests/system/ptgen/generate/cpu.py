@@ -49,6 +49,8 @@ class Cpu:
         if not instruction.atomic:
             self._disturb()
         if self.tracer.psb_is_due():
+            if self._plan.windowed:
+                self.spend(2)  # overlaps are matched by a PSB's TSC, so no two may share one
             self.tracer.psb(self.thread.ip)
 
         thread, ip = self.thread, self.thread.ip
