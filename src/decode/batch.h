@@ -53,7 +53,7 @@ struct mark {
     uint64_t horizon;      /* the latest time so far, which orders it among other streams */
     const struct trace_context *context;
     struct step *step;
-    bool awaits_record; /* the stream stood still until the record that began its context's epoch */
+    uint32_t awaited_epoch; /* the stream stood still until this one began; or 0 */
 };
 
 /* The last mark only closes the span before it. */

@@ -129,9 +129,11 @@ static void calibrate(struct clock *clock, const struct clock_rates *rates, stru
     uint64_t cycles = 0;
     unsigned ratio = 0;
 
+    /* perf's adjacent MTCs: it takes the second to follow the CYC too, and so gives up. */
+    ahead.last_was_cyc = true;
+
     struct packet packet;
-    for (bool is_first = true; read_ahead(&ahead, &packet) && !ends_calibration(packet.type);
-         is_first = false) {
+    while (read_ahead(&ahead, &packet) && !ends_calibration(packet.type)) {
         if (packet.type == PACKET_CYC) {
             cycles += packet.value;
         } else if (packet.type == PACKET_CBR) {
@@ -140,8 +142,7 @@ static void calibrate(struct clock *clock, const struct clock_rates *rates, stru
             ratio = (unsigned)packet.value;
         } else if (packet.type == PACKET_MTC) {
             uint64_t mtc_time = crystal_advance(&crystal, rates, (uint32_t)packet.value);
-            /* perf's adjacent MTCs: it takes the second to follow the CYC too, and gives up. */
-            if (mtc_time < time || is_first)
+            if (mtc_time < time)
                 return;
             time = mtc_time;
             if (ahead.follows_cyc) {

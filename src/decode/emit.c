@@ -39,7 +39,7 @@ void emit_refresh_context(struct decoder *decoder)
 
 static bool is_superseded(const struct mark *last, const struct mark *next)
 {
-    return !last->step && !last->awaits_record && last->position == next->position &&
+    return !last->step && !last->awaited_epoch && last->position == next->position &&
            last->horizon == next->horizon;
 }
 
@@ -147,9 +147,10 @@ static void follow_switch(struct decoder *decoder, uint64_t to, uint32_t flags)
     if (!time)
         return;
     size_t marks = decoder->batch->marks.count;
+    uint32_t epoch = state->schedule.epoch;
     set_time(decoder, time);
     if (decoder->batch->marks.count > marks)
-        vec_last(&decoder->batch->marks)->awaits_record = true;
+        vec_last(&decoder->batch->marks)->awaited_epoch = epoch;
 }
 
 static uint32_t standing_flags(const struct decoder *decoder)
@@ -252,7 +253,7 @@ void emit_branch(struct decoder *decoder, const struct flow_run *run)
     }
 
     uint64_t to = run->taken ? run->next : 0;
-    if (!is_plain(decoder) || (unlikely(state->is_muted) && state->clock.time > state->time)) {
+    if (!is_plain(decoder) || (unlikely(state->is_muted) && windows_may_open(decoder))) {
         emit_step(decoder, run->taken ? STEP_BRANCH : 0, run->ip, to);
         return;
     }

@@ -284,6 +284,7 @@ void emit_end(struct decoder *decoder);
 
 /* windows.c */
 void windows_follow_time(struct decoder *decoder);
+bool windows_may_open(const struct decoder *decoder);
 void windows_seek(struct decoder *decoder);
 
 #endif

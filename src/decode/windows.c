@@ -21,6 +21,16 @@ void windows_follow_time(struct decoder *decoder)
         emit_refresh_context(decoder);
 }
 
+/* Whether the next step's time, even if estimated, could be in the next window. */
+bool windows_may_open(const struct decoder *decoder)
+{
+    const struct decode_setup *setup = decoder->setup;
+    const struct decoder_state *state = &decoder->state;
+    return state->window < setup->window_count &&
+           clock_estimate(&state->clock, &setup->rates, state->clock.time,
+                          state->since_step_time) >= setup->windows[state->window].start;
+}
+
 /* The time in the PSB+ at `offset`, or NEVER. */
 static uint64_t psb_time(const struct decoder *decoder, uint64_t offset)
 {

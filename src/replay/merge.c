@@ -120,8 +120,8 @@ static void await_epoch(struct merge *merge, size_t stream, uint32_t epoch)
 /* As in perf, a lane that waits for a switch record is off the heap, which changes later ties. */
 static void make_wait(struct merge *merge, size_t stream, const struct mark *mark)
 {
-    if (mark && mark->awaits_record && mark->context->epoch > merge->next_record)
-        await_epoch(merge, stream, mark->context->epoch);
+    if (mark && mark->awaited_epoch > merge->next_record)
+        await_epoch(merge, stream, mark->awaited_epoch);
     else if (mark)
         add_to_heap(merge, stream, mark->horizon);
 }
