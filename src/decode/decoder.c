@@ -70,7 +70,7 @@ static void advance(struct decoder *decoder)
         return;
     }
     if (state->phase == PHASE_FIND_PSB) {
-        sync_find_psb(decoder);
+        psb_find(decoder);
         return;
     }
     if (state->phase == PHASE_FIND_IP) {
@@ -113,7 +113,7 @@ struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, ui
         if (decoder->at_seam && decoder->state.psb_offset >= seam)
             break;
     }
-    emit_end(decoder);
+    output_end(decoder);
 
     struct error *failure = decoder->failure;
     decoder->failure = NULL;

@@ -172,7 +172,7 @@ void packets_take(struct decoder *decoder, const struct packet *packet)
 {
     struct decoder_state *state = &decoder->state;
     check_cycle_threshold(decoder);
-    if (unlikely(state->after_overflow) && sync_mend_overflow(decoder, packet))
+    if (unlikely(state->after_overflow) && overflow_mend(decoder, packet))
         return;
 
     switch (packet->type) {
@@ -191,10 +191,10 @@ void packets_take(struct decoder *decoder, const struct packet *packet)
         take_fup(decoder, packet);
         break;
     case PACKET_PSB:
-        sync_start_psb(decoder);
+        psb_start(decoder);
         break;
     case PACKET_OVF:
-        sync_overflow(decoder);
+        overflow_take(decoder);
         break;
     case PACKET_TRACESTOP:
         packets_stop_tracing(decoder);
@@ -231,7 +231,7 @@ static bool next_destination(struct decoder *decoder, struct packet *packet)
             return true;
 
         if (packet->type == PACKET_OVF) {
-            sync_overflow(decoder);
+            overflow_take(decoder);
             return false;
         }
         if (packet_is_timing(packet)) {

@@ -100,7 +100,7 @@ static void run_untimed(struct runner *shared, struct decoder *decoder)
         decoder->failure = error_no_memory();
         return;
     }
-    emit_flow_mark(decoder, runner.ip);
+    output_flow_mark(decoder, runner.ip);
     runner.out = batch->flow.items + batch->flow.count;
     decoder->state.goal = run(&runner, &decoder->state, true);
     batch->flow.count = (size_t)(runner.out - batch->flow.items);

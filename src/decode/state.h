@@ -5,14 +5,11 @@
  * a goal; the walk follows blocks until the goal is met. Either side describes what happened in
  * `step`, and hands it to the emitter.
  *
- *   sync.c     finding a PSB or an address to start from; PSB+; overflow
- *   packets.c  the packets between two walks
- *   events.c   events, and the FUP that gives them their address
- *   quick.c    the same without code, for the quick modes
- *   walk.c     one block at a time, with every case
- *   sprint.c   many blocks at a time, with the common cases only; its moves are in runner.h
- *   emit.c     time, thread and batch
- *   windows.c  the ranges of time that are wanted
+ *   reading    packets.c, events.c, psb.c and overflow.c; quick.c where no code is read
+ *   finding    sync.c after a gap or an error; windows.c for the ranges of time that are wanted
+ *   walking    locate.c, walk.c and branch.c take one block at a time, with every case;
+ *              sprint.c takes many, with the common cases only, by the moves in runner.h
+ *   emitting   emit.c completes a step, timing.c dates it, and output.c writes the batch
  */
 #ifndef PTSCOPE_DECODE_STATE_H
 #define PTSCOPE_DECODE_STATE_H
@@ -229,15 +226,23 @@ static inline void count_instructions(struct decoder *decoder, uint32_t count)
 }
 
 /* sync.c */
+void sync_drop_goal(struct decoder *decoder);
 void sync_restart_at(struct decoder *decoder, uint64_t offset);
 bool sync_next_buffer(struct decoder *decoder);
-void sync_find_psb(struct decoder *decoder);
-void sync_find_ip(struct decoder *decoder);
-void sync_start_psb(struct decoder *decoder);
-void sync_finish_psb(struct decoder *decoder);
-void sync_overflow(struct decoder *decoder);
-bool sync_mend_overflow(struct decoder *decoder, const struct packet *packet);
 void sync_lose(struct decoder *decoder, enum trace_error error);
+void sync_resume(struct decoder *decoder, uint32_t kinds);
+void sync_find_ip(struct decoder *decoder);
+
+/* psb.c */
+bool psb_take_status(struct decoder *decoder, const struct packet *packet, bool in_psb);
+void psb_find(struct decoder *decoder);
+void psb_resume(struct decoder *decoder);
+void psb_start(struct decoder *decoder);
+void psb_finish(struct decoder *decoder);
+
+/* overflow.c */
+void overflow_take(struct decoder *decoder);
+bool overflow_mend(struct decoder *decoder, const struct packet *packet);
 
 /* packets.c */
 bool packets_next(struct decoder *decoder, struct packet *packet);
@@ -263,24 +268,48 @@ void events_emulated_ptwrite(struct decoder *decoder);
 void quick_take(struct decoder *decoder, const struct packet *packet);
 void quick_sample_ip(struct decoder *decoder);
 
+/* locate.c */
+const struct mapping *locate_mapping(const struct decoder *decoder, uint64_t ip);
+const struct block *locate_block(struct decoder *decoder, uint64_t ip);
+bool locate_enter(struct decoder *decoder);
+void locate_fail(struct decoder *decoder);
+void locate_leave(struct decoder *decoder, const struct block *from, enum block_edge edge,
+                  uint64_t ip);
+
 /* walk.c */
-void walk_block(struct decoder *decoder);
+void walk_arrive(struct decoder *decoder);
 void walk_check_abort(struct decoder *decoder);
+void walk_block(struct decoder *decoder);
+
+/* branch.c */
+void branch_take(struct decoder *decoder, struct flow_run *run);
 
 /* sprint.c */
 void sprint(struct decoder *decoder);
 
 /* emit.c */
-void emit_refresh_context(struct decoder *decoder);
-void emit_settle(struct decoder *decoder);
-void emit_flow_mark(struct decoder *decoder, uint64_t ip);
-void emit_flow(struct decoder *decoder, const struct flow_run *run);
 void emit_branch(struct decoder *decoder, const struct flow_run *run);
 void emit_timed_block(struct decoder *decoder, const struct block *block, uint64_t ip, bool taken,
                       uint64_t next);
 void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to);
 void emit_error(struct decoder *decoder, enum trace_error error);
-void emit_end(struct decoder *decoder);
+
+/* timing.c */
+uint64_t timing_estimate(const struct decoder *decoder);
+void timing_take_clock(struct decoder_state *state);
+void timing_settle(struct decoder *decoder);
+void timing_settle_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to,
+                        uint32_t flags);
+void timing_follow_switch(struct decoder *decoder, uint64_t to, uint32_t flags);
+
+/* output.c */
+void output_refresh_context(struct decoder *decoder);
+void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct step *step);
+uint32_t output_standing_flags(const struct decoder *decoder);
+void output_flow_mark(struct decoder *decoder, uint64_t ip);
+void output_flow(struct decoder *decoder, const struct flow_run *run);
+void output_step(struct decoder *decoder, uint64_t time);
+void output_end(struct decoder *decoder);
 
 /* windows.c */
 void windows_follow_time(struct decoder *decoder);

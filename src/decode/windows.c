@@ -18,7 +18,7 @@ void windows_follow_time(struct decoder *decoder)
         state->is_muted = false;
 
     if (state->is_muted && state->has_started && schedule_look_away(&state->schedule))
-        emit_refresh_context(decoder);
+        output_refresh_context(decoder);
 }
 
 /* Whether the next step's time, even if estimated, could be in the next window. */
@@ -72,6 +72,6 @@ void windows_seek(struct decoder *decoder)
     /* perf's nameless segment: it knows no segment for a buffer that it skips into midway. */
     if (state->reader.buffer != decoder->stream->buffers && state->reader.buffer->consecutive) {
         state->segment = NULL;
-        emit_refresh_context(decoder);
+        output_refresh_context(decoder);
     }
 }

@@ -11,6 +11,9 @@ from harness import SANITIZED, Case
 from ptgen.generate import commands, generate, truth
 
 QUICK_SEEDS = "0-7" if SANITIZED else "0-23"
+# A range that opens at an estimated time; two CPUs that wait for records of one time; a TNT
+# between two MTCs while CYC is being calibrated.
+RARE_CASES = 201, 310, 565
 PARALLEL = [("--jobs", "3", "--chunk-size", "1"), ("--jobs", "2", "--chunk-size", "700")]
 
 
@@ -63,3 +66,5 @@ for number in range(int(first), int(last or first) + 1):
     add_test(number)
     if number % 4 == 0:
         add_test(number, "hasty" if number % 8 else "damaged")
+for number in RARE_CASES:
+    add_test(number)

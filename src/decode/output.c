@@ -1,0 +1,146 @@
+/* Writing the batch: its flow, its marks and what they point to. */
+#include "decode/state.h"
+
+static void *keep(struct decoder *decoder, const void *data, size_t size)
+{
+    void *copy = arena_copy(&decoder->batch->arena, data, size);
+    decoder->batch->arena_size += size;
+    if (!copy)
+        decoder->failure = error_no_memory();
+    return copy;
+}
+
+static void change_context(struct decoder *decoder)
+{
+    decoder->batch_context = NULL;
+    decoder->needs_mark = true;
+}
+
+void output_refresh_context(struct decoder *decoder)
+{
+    const struct machine *machine = decoder->setup->recording->machine;
+    const struct decoder_state *state = &decoder->state;
+    struct trace_context *context = &decoder->context;
+    uint32_t epoch = state->schedule.epoch;
+
+    struct thread_view thread = {.pid = -1, .tid = -1};
+    if (state->schedule.tid != -1) {
+        int32_t pid = decoder->setup->is_timed ? -1 : state->reader.buffer->sample_pid;
+        thread = machine_thread(machine, pid, state->schedule.tid, epoch);
+    }
+    const struct space *kernel = machine_kernel_space(machine, epoch);
+    if (thread.space != context->thread.space || kernel != context->kernel) {
+        decoder->block = NULL;
+        decoder->stale_returns = decoder->returns.count;
+    }
+    *context = (struct trace_context){thread, kernel, state->segment, epoch, context->flags};
+    change_context(decoder);
+}
+
+static bool is_superseded(const struct mark *last, const struct mark *next)
+{
+    return !last->step && !last->awaited_epoch && last->position == next->position &&
+           last->horizon == next->horizon;
+}
+
+void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct step *step)
+{
+    struct batch *batch = decoder->batch;
+    if (!decoder->batch_context)
+        decoder->batch_context = keep(decoder, &decoder->context, sizeof(decoder->context));
+    struct mark mark = {
+        .position = (uint32_t)batch->flow.count,
+        .instructions = decoder->batch_instructions,
+        .ip = ip,
+        .time = time,
+        .horizon = decoder->state.horizon,
+        .context = decoder->batch_context,
+        .step = step,
+    };
+
+    if (batch->marks.count && is_superseded(vec_last(&batch->marks), &mark))
+        *vec_last(&batch->marks) = mark;
+    else if (!vec_push(&batch->marks, mark))
+        decoder->failure = error_no_memory();
+    decoder->flow_ip = ip;
+    decoder->needs_mark = time != decoder->state.time;
+}
+
+uint32_t output_standing_flags(const struct decoder *decoder)
+{
+    bool interrupts_off =
+        decoder->setup->recording->pt.has_event_trace && !decoder->state.shown_interrupts_enabled;
+    return (decoder->state.in_transaction ? FLOW_IN_TRANSACTION : 0U) |
+           (interrupts_off ? FLOW_INTERRUPTS_OFF : 0U);
+}
+
+/* Makes the batch ready for flow that starts at `ip`. */
+void output_flow_mark(struct decoder *decoder, uint64_t ip)
+{
+    uint32_t flags = output_standing_flags(decoder);
+    if (flags != decoder->context.flags) {
+        decoder->context.flags = flags;
+        change_context(decoder);
+    }
+    if (decoder->needs_mark || decoder->flow_ip != ip ||
+        decoder->batch_instructions - vec_last(&decoder->batch->marks)->instructions >=
+            SPAN_INSTRUCTIONS)
+        output_mark(decoder, ip, decoder->state.time, NULL);
+}
+
+void output_flow(struct decoder *decoder, const struct flow_run *run)
+{
+    if (decoder->setup->every_instruction && !decoder->state.is_muted)
+        decoder->state.unsampled = decoder->state.period.instructions = 0;
+    if (!writes_flow(decoder))
+        return;
+    struct batch *batch = decoder->batch;
+    output_flow_mark(decoder, run->ip);
+    if (!vec_reserve(&batch->flow, ENTRY_MAX_WORDS)) {
+        decoder->failure = error_no_memory();
+        return;
+    }
+
+    struct entry_part part = {(uint8_t)run->first, (uint8_t)run->count,
+                              (run->end - run->ip) & 0x7fff, run->taken};
+    uint32_t *out = entry_put(batch->flow.items + batch->flow.count, run->block, ENTRY_PART);
+    memcpy(out++, &part, sizeof(part));
+    if (run->taken && insn_is_indirect(run->block->kind))
+        out = entry_put_target(out, run->next);
+    batch->flow.count = (size_t)(out - batch->flow.items);
+    decoder->flow_ip = run->next;
+}
+
+void output_step(struct decoder *decoder, uint64_t time)
+{
+    const struct decode_options *options = &decoder->setup->options;
+    struct step *step = &decoder->step;
+    if (decoder->is_warming_up || (!(step->kinds & options->wanted) && !options->steps_only))
+        return;
+
+    step->psb_offset = decoder->state.shown_psb_offset;
+    step->offset = reader_offset(&decoder->state.reader);
+    if (step->kinds & STEP_PEBS) {
+        step->item_count = (uint16_t)decoder->items.count;
+        step->items = keep(decoder, decoder->items.items, step->item_count * sizeof(*step->items));
+    }
+    if (step->datum_count)
+        step->data = keep(decoder, decoder->step_data, step->datum_count * sizeof(*step->data));
+    output_mark(decoder, decoder->state.ip, time, keep(decoder, step, sizeof(*step)));
+}
+
+void output_end(struct decoder *decoder)
+{
+    struct batch *batch = decoder->batch;
+    if (decoder->is_warming_up)
+        return;
+    /* Tells the other streams how far this one has come, even if it had nothing to report. */
+    if (decoder->state.has_started)
+        output_mark(decoder, decoder->state.ip, decoder->state.time, NULL);
+    struct mark end = {
+        .position = (uint32_t)batch->flow.count,
+        .instructions = decoder->batch_instructions,
+    };
+    if (!vec_push(&batch->marks, end))
+        decoder->failure = error_no_memory();
+}
