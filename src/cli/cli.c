@@ -4,12 +4,15 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "config/config.h"
+#include "image/search.h"
 
 /* Messages quote paths and recorded names, which may hold anything. */
 static void print_message(void *context, const char *message)
@@ -46,9 +49,18 @@ int cli_usage_error(struct error *error)
     return report(error, EXIT_USAGE);
 }
 
+/* At the Z of "-Za", getopt has not yet stepped past the word. */
+static bool is_inside_letters(const char *word)
+{
+    if (!word || word[0] != '-' || word[1] == '-' || optopt <= 0 || optopt > UCHAR_MAX)
+        return false;
+    const char *letter = strchr(word, optopt);
+    return letter && letter[1];
+}
+
 struct error *cli_option_error(int result, char *const *argv)
 {
-    const char *word = argv[optind - 1];
+    const char *word = argv[is_inside_letters(argv[optind]) ? optind : optind - 1];
     char letter[] = {'-', (char)optopt, '\0'};
     bool is_long = strncmp(word, "--", 2) == 0;
     const char *option = is_long || !optopt ? word : letter;
@@ -91,6 +103,24 @@ const char *cli_default_input(void)
 {
     struct stat status;
     return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode) ? "-" : "perf.data";
+}
+
+struct error *cli_configured_cache(char **folder)
+{
+    *folder = NULL;
+    if (getenv(BUILD_ID_CACHE_VARIABLE))
+        return NULL;
+
+    /* Without notes: pt_settings_load() reports what is wrong with the files. */
+    struct config config;
+    struct error *error = config_init(CONFIG_SCOPE_ALL, NULL, &config);
+    const struct config_entry *entry = error ? NULL : config_find(&config, "buildid.dir");
+    if (entry && entry->value && entry->value[0]) {
+        *folder = strdup(entry->value);
+        error = *folder ? NULL : error_no_memory();
+    }
+    config_deinit(&config);
+    return error;
 }
 
 struct error *cli_print(struct text *text)

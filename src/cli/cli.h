@@ -37,6 +37,9 @@ MUST_USE struct error *cli_parse_number(const char *option, const char *text, ui
 /* As in perf, "-" if standard input is a pipe, else "perf.data". */
 const char *cli_default_input(void);
 
+/* The value of `buildid.dir`, to be freed; NULL if it is unset or --buildid-dir overrides it. */
+MUST_USE struct error *cli_configured_cache(char **folder);
+
 /* Writes the text to standard output, and deinitialises it. */
 MUST_USE struct error *cli_print(struct text *text);
 

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 
 #include "cli/cli.h"
-#include "config/config.h"
-#include "image/search.h"
 
 void input_options_init(struct input_options *input)
 {
@@ -85,25 +83,11 @@ struct error *input_options_take(struct input_options *input, int option, char *
     }
 }
 
-/* pt_settings_load() has reported whatever is wrong with the files. */
-static struct error *find_build_id_cache(struct input_options *input)
-{
-    struct config config;
-    struct error *error = config_init(CONFIG_SCOPE_ALL, NULL, &config);
-    const struct config_entry *entry = error ? NULL : config_find(&config, "buildid.dir");
-    if (entry && entry->value && entry->value[0]) {
-        input->recording.build_id_cache = input->configured_cache = strdup(entry->value);
-        error = input->configured_cache ? NULL : error_no_memory();
-    }
-    config_deinit(&config);
-    return error;
-}
-
 struct error *input_options_open(struct input_options *input, struct recording **recording)
 {
     TRY(pt_settings_load(&cli_notes, &input->settings));
-    if (!getenv(BUILD_ID_CACHE_VARIABLE))
-        TRY(find_build_id_cache(input));
+    TRY(cli_configured_cache(&input->configured_cache));
+    input->recording.build_id_cache = input->configured_cache;
     TRY(recording_open(input->path, &input->recording, &cli_notes, recording));
     struct error *error =
         input->times ? selection_parse_times(input->times, *recording, &input->samples.selection)

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,6 +100,18 @@ static int plan_and_record(const struct record_command *command)
     return status;
 }
 
+static int configure_and_record(struct record_command *command)
+{
+    char *cache;
+    struct error *error = cli_configured_cache(&cache);
+    if (error)
+        return cli_finish(error);
+    command->options.output.cache_folder = cache;
+    int status = plan_and_record(command);
+    free(cache);
+    return status;
+}
+
 int command_record(int argc, char **argv)
 {
     struct record_command command;
@@ -109,7 +122,7 @@ int command_record(int argc, char **argv)
     else if (command.wants_help)
         fputs(record_usage, stdout);
     else
-        status = plan_and_record(&command);
+        status = configure_and_record(&command);
     vec_deinit(&command.options.events);
     return status;
 }

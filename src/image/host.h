@@ -5,6 +5,8 @@
 #include "image/dso.h"
 #include "perfdata/file.h"
 
+#define VDSO_NAME "[vdso]"
+
 /* Empty if it cannot be read. */
 struct build_id host_kernel_id(void);
 

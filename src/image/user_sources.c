@@ -6,7 +6,6 @@
 #include "image/host.h"
 #include "image/lines.h"
 
-#define VDSO_NAME "[vdso]"
 #define VDSO32_NAME "[vdso32]"
 
 enum {

@@ -8,10 +8,8 @@
 
 #include "image/folder.h"
 #include "image/host.h"
+#include "image/kernel_image.h"
 #include "image/search.h"
-
-#define KERNEL_NAME "[kernel.kallsyms]"
-#define VDSO_NAME "[vdso]"
 
 enum {
     MMAP_PATH_OFFSET = 40,
@@ -121,14 +119,14 @@ static struct error *save(const struct recorded_binary *file, const char *cache)
     return NULL;
 }
 
-void binaries_save(struct binaries *binaries, const struct notes *notes)
+void binaries_save(struct binaries *binaries, const char *cache, const struct notes *notes)
 {
-    struct path cache;
-    search_default_cache(&cache);
+    struct path default_cache;
+    if (!cache)
+        cache = search_default_cache(&default_cache);
     bool has_failed = false;
     vec_for_each (file, &binaries->files) {
-        struct error *error =
-            file->entry.id.size && !file->is_saved ? save(file, cache.text) : NULL;
+        struct error *error = file->entry.id.size && !file->is_saved ? save(file, cache) : NULL;
         file->is_saved = true;
         if (error && !has_failed) {
             notes_add(notes, "%s is not saved in the build-id cache: %s", file->entry.path,

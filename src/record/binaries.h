@@ -29,9 +29,11 @@ MUST_USE struct error *binaries_note(struct binaries *binaries, const struct per
 
 MUST_USE struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *writer);
 
-/* Copies those whose ids were written. The recording is whole without it, so a failure is a note.
+/*
+ * Copies those whose ids were written to `cache`, or to the default cache if that is NULL. The
+ * recording is whole without them, so a failure is a note.
  */
-void binaries_save(struct binaries *binaries, const struct notes *notes);
+void binaries_save(struct binaries *binaries, const char *cache, const struct notes *notes);
 
 void binaries_deinit(struct binaries *binaries);
 

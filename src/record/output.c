@@ -220,7 +220,7 @@ struct error *output_finish(struct output *output)
     TRY(perf_writer_finish(output->writer));
     output->result->bytes = output->earlier_bytes + perf_writer_size(output->writer);
     if (request->output.build_id_cache)
-        binaries_save(&output->binaries, request->notes);
+        binaries_save(&output->binaries, request->output.cache_folder, request->notes);
     return output->history || request->output.timestamp_name ? rename_with_time(output) : NULL;
 }
 

@@ -66,6 +66,7 @@ struct output_options {
     bool timestamp_name;
     bool build_ids;
     bool build_id_cache;
+    const char *cache_folder; /* NULL for the default */
     bool kcore;
     char *const *command_line; /* of the recorder itself; ends with NULL */
 };

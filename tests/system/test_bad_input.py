@@ -25,6 +25,8 @@ class BadInput(Case):
         for arguments, phrase in [
             (["--frobnicate"], "--frobnicate"),
             (["-Y"], "-Y"),
+            (["--ns", "-Yf"], "'-Y'"),
+            (["--jobs=1", "-fYf"], "'-Y'"),
             (["-i"], "needs a value"),
             (["--ns=1"], "takes no value"),
             (["--jobs", "0"], "--jobs"),

@@ -190,6 +190,14 @@ class Live(LiveCase):
         self.assertEqual(self.stores_in(), 200)
         self.assertEqual(len(list(self.dir.glob(".debug/.build-id/*/*/vdso"))), 1)
 
+    def test_the_cache_is_where_the_configuration_says(self):
+        (self.dir / ".perfconfig").write_text(f"[buildid]\ndir = {self.dir}/cache\n")
+        self.ptscope("record", "-e", self.stores, "./work", status=3)
+        (self.dir / "work").write_bytes(b"overwritten in place")
+        self.assertEqual(self.stores_in(), 200)
+        self.assertEqual(len(list(self.dir.glob("cache/.build-id/*/*/vdso"))), 1)
+        self.assertFalse((self.dir / ".debug").exists())
+
     def test_a_binary_that_is_removed_while_recording(self):
         recorder = self.spawn(PTSCOPE, "record", "-e", self.stores, *self.control_options(),
                               "./work", "wait")

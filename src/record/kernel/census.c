@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "image/kallsyms.h"
+#include "image/kernel_image.h"
 #include "image/lines.h"
 #include "image/search.h"
 
@@ -210,7 +211,7 @@ bool census_kernel(const struct perf_event *first, struct text *records)
 
     /* The name ends with a symbol, and the offset is its address: that tells the relocation. */
     struct perf_mmap kernel = map;
-    kernel.path = "[kernel.kallsyms]_text";
+    kernel.path = KERNEL_NAME "_text";
     kernel.start = kernel.offset = start;
     kernel.size = end - start;
     build_mmap(records, &origin, &kernel);
