@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 
-LOST, SAMPLE, MMAP2, AUXTRACE = 2, 9, 10, 71
+LOST, SAMPLE, MMAP2, LOST_SAMPLES, AUXTRACE = 2, 9, 10, 13, 71
 DATA_SECTION_AT, MMAP2_PATH_AT = 40, 72
 
 
@@ -34,6 +34,9 @@ def read_contents(path: Path) -> Contents:
             contents.samples += 1
         elif kind == LOST:
             contents.lost += struct.unpack_from("<Q", data, at + 16)[0]
+        elif kind == LOST_SAMPLES:
+            # perf ends its file with the kernel's total, which the LOST records can fall short of.
+            contents.lost = max(contents.lost, struct.unpack_from("<Q", data, at + 8)[0])
         elif kind == MMAP2:
             name = data[at + MMAP2_PATH_AT:at + size].partition(b"\0")[0].decode()
             contents.mappings.append(Mapping(name, *struct.unpack_from("<3Q", data, at + 16)))

@@ -32,9 +32,9 @@ class Bench:
             raise SystemExit(f"bench: {' '.join(map(str, command))} failed:\n{done.stderr}")
         return done.stdout
 
-    def seconds(self, command: Command) -> float:
+    def seconds(self, command: Command, enough: float = ENOUGH_SECONDS) -> float:
         times: list[float] = []
-        while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+        while len(times) < MOST_RUNS and sum(times) < enough:
             start = time.perf_counter()
             self.run(command, stdout=subprocess.DEVNULL)
             times.append(time.perf_counter() - start)

@@ -1,6 +1,7 @@
 """What recording costs: the software source beside callgrind, and sampling beside perf."""
 
 import itertools
+import math
 import re
 
 import workloads
@@ -9,9 +10,9 @@ from measure import Bench, Command, duration, print_table, with_ratio
 
 INSTRUCTIONS = 2e9
 SAMPLED_INSTRUCTIONS = 10e9
-# The first costs what profiling does; the second floods a small ring, to show what is lost.
+# The first costs what profiling does; the second has the smallest ring, to show what is lost.
 SAMPLINGS = [["-e", "cpu-clock", "-F", "20000", "-g"],
-             ["-e", "cpu-clock", "-c", "10000", "-g", "-m", "2"]]
+             ["-e", "cpu-clock", "-F", "20000", "-g", "-m", "1"]]
 
 
 def software_table(bench: Bench) -> None:
@@ -21,7 +22,9 @@ def software_table(bench: Bench) -> None:
         native = bench.seconds(program)
         callgrind = bench.seconds(["valgrind", "--tool=callgrind",
                                    "--callgrind-out-file=callgrind.out", *program])
-        ours = bench.seconds([bench.ptscope, "record", "--source=software", "--", *program])
+        # As many runs as the native time has, since the two best times are divided.
+        ours = bench.seconds([bench.ptscope, "record", "--source=software", "--", *program],
+                             enough=math.inf)
         profile = (bench.scratch / "callgrind.out").read_text()
         instructions, = re.findall(r"^totals: (\d+)", profile, flags=re.MULTILINE)
         size = (bench.scratch / "perf.data").stat().st_size

@@ -37,6 +37,7 @@ target_link_options(ptscope-tracer PRIVATE
 foreach(symbol
     LibVEX_Translate
     sanityCheckIRSB
+    vgPlain_am_mmap_anon_float_valgrind
     vgPlain_di_notify_mmap
     vgPlain_env_remove_valgrind_env_stuff
     vgPlain_env_setenv

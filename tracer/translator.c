@@ -7,6 +7,8 @@
 enum {
     /* With code added to every instruction, a longer block would overflow the translator. */
     SHORT_BLOCK = 12,
+    SMALLEST_HUGE_MAPPING = 4 << 20,
+    MADV_HUGEPAGE = 14, /* Valgrind's copy of the kernel's headers lacks it */
 };
 
 #define DISPATCHER_COUNT 1024
@@ -74,6 +76,18 @@ void __wrap_sanityCheckIRSB(const IRSB *block, const HChar *caller, Bool must_be
 #else
     __real_sanityCheckIRSB(block, caller, must_be_flat, word);
 #endif
+}
+
+__typeof__(VG_(am_mmap_anon_float_valgrind)) __real_vgPlain_am_mmap_anon_float_valgrind,
+    __wrap_vgPlain_am_mmap_anon_float_valgrind;
+
+/* Translations and their tables are spread over more small pages than a TLB holds. */
+SysRes __wrap_vgPlain_am_mmap_anon_float_valgrind(SizeT size)
+{
+    SysRes mapped = __real_vgPlain_am_mmap_anon_float_valgrind(size);
+    if (!sr_isError(mapped) && size >= SMALLEST_HUGE_MAPPING)
+        system_call(__NR_madvise, (long)sr_Res(mapped), (long)size, MADV_HUGEPAGE, 0);
+    return mapped;
 }
 
 void translator_init(void)

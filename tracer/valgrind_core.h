@@ -35,6 +35,7 @@
 /* Moves a descriptor to where the program cannot use or close it. It closes at exec. */
 Int VG_(safe_fd)(Int fd);
 
+SysRes VG_(am_mmap_anon_float_valgrind)(SizeT size);
 SysRes VG_(am_shared_mmap_file_float_valgrind)(SizeT size, UInt protection, Int fd, Off64T offset);
 
 /* Not while translated code is running. */

@@ -26,8 +26,8 @@ static void report_losses(const struct record_result *result)
 {
     if (result->lost_records) {
         notes_add(&cli_notes,
-                  "lost %" PRIu64 " record%s because a buffer was full; raise -m PAGES, or take "
-                  "fewer samples",
+                  "lost %" PRIu64 " record%s because a buffer was full or the kernel fell behind; "
+                  "raise -m PAGES, or take fewer samples",
                   result->lost_records, plural(result->lost_records));
     }
     if (result->lost_samples) {

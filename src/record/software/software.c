@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
-#include <time.h>
 
+#include "base/monotonic.h"
 #include "perfdata/modelled.h"
 #include "record/command.h"
 #include "record/software/instruction_list.h"
@@ -43,9 +43,7 @@ struct recorder {
 
 static uint64_t now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return monotonic_ns() / 1000000;
 }
 
 static struct error *receive_messages(struct recorder *recorder)

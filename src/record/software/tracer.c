@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/monotonic.h"
 #include "base/text.h"
 #include "base/vec.h"
 
@@ -66,9 +66,7 @@ static struct error *create_session(struct tracer *tracer)
     tracer->session = memory;
 
     /* The modelled clock starts where the real one is. */
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    tracer->session->time = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    tracer->session->time = monotonic_ns();
     return NULL;
 }
 
