@@ -8,7 +8,8 @@ import workloads
 from contents import read_contents
 from measure import Bench, Command, duration, print_table, with_ratio
 
-INSTRUCTIONS = 2e9
+# Python's start-up takes a second to translate, so it is timed at two lengths.
+TRACED = [(workloads.gzip, 2e9), (workloads.python3, 2e9), (workloads.python3, 8e9)]
 SAMPLED_INSTRUCTIONS = 10e9
 # The first costs what profiling does; the second has the smallest ring, to show what is lost.
 SAMPLINGS = [["-e", "cpu-clock", "-F", "20000", "-g"],
@@ -17,8 +18,8 @@ SAMPLINGS = [["-e", "cpu-clock", "-F", "20000", "-g"],
 
 def software_table(bench: Bench) -> None:
     rows = []
-    for make in workloads.gzip, workloads.python3:
-        program = make(bench, INSTRUCTIONS * bench.scale)
+    for make, length in TRACED:
+        program = make(bench, length * bench.scale)
         native = bench.seconds(program)
         callgrind = bench.seconds(["valgrind", "--tool=callgrind",
                                    "--callgrind-out-file=callgrind.out", *program])
