@@ -192,10 +192,13 @@ static void sample_flow(struct sampling *sampling, struct flow_cursor flow)
     bool branches = itrace->branches || sampling->stack;
     uint16_t standing_flags = (uint16_t)sampling->context->flags;
 
-    /* Without a ring of last branches, jumps may be of no interest at all. */
+    /*
+     * Without a ring of last branches, jumps may be of no interest. The first always is: after a
+     * gap, it starts the stack afresh.
+     */
+    bool skips_jumps =
+        sampling->sampler->branch_filter && !sampling->sampler->stacks.branch_capacity;
     uint32_t matters = FLOW_BRANCH;
-    if (sampling->sampler->branch_filter && !sampling->sampler->stacks.branch_capacity)
-        matters = FLOW_CALL | FLOW_RETURN;
 
     for (struct flow_run run; flow_next(&flow, &run);) {
         if (instructions) {
@@ -213,6 +216,7 @@ static void sample_flow(struct sampling *sampling, struct flow_cursor flow)
         uint32_t flags = flow_flags_of(run.block->kind) & -(uint32_t)(run.taken && branches);
         if (!(flags & matters))
             continue;
+        matters = skips_jumps ? FLOW_CALL | FLOW_RETURN : FLOW_BRANCH;
         struct taken_branch branch = {run.end - run.block->last_size, run.next,
                                       flags | standing_flags, run.block->last_size};
         uint32_t depth = sampling_follow_branch(sampling, branch);
