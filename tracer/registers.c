@@ -14,10 +14,11 @@ enum {
     FLAGS_OF_INC = 21,
 };
 
+/* None for what lies behind RIP: a vector register is read and written in overlapping parts. */
 static uint32_t register_at(Int offset)
 {
     size_t index = (size_t)offset / sizeof(ULong);
-    return index < 32 ? 1U << index : 0;
+    return index <= offsetof(VexGuestAMD64State, guest_RIP) / sizeof(ULong) ? 1U << index : 0;
 }
 
 static bool is_division(IROp operation)
