@@ -1,5 +1,6 @@
 #include "machine/user_map.h"
 
+#include "image/host.h"
 #include "machine/space_history.h"
 
 static bool has_prefix(const char *string, const char *prefix)
@@ -34,7 +35,7 @@ struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record
         .end = map->end,
         .offset = is_anonymous(map) ? map->start : map->offset,
     };
-    if (strcmp(map->path, "[vdso]") == 0) {
+    if (strcmp(map->path, VDSO_NAME) == 0) {
         mapping->offset = 0;
         mapping->dso = catalog_vdso(catalog, has_32_bit_vdso(map, space), &map->id);
     } else if (is_anonymous(map) && map->is_executable && pid != 0) {

@@ -10,21 +10,19 @@
 #include "image/host.h"
 #include "image/kernel_image.h"
 #include "image/search.h"
+#include "machine/sideband.h"
 
 enum {
-    MMAP_PATH_OFFSET = 40,
-    MMAP2_PATH_OFFSET = 72,
     MOST_HELD_FILES = 256,
 };
 
 struct error *binaries_note(struct binaries *binaries, const struct perf_record *record)
 {
-    struct cursor cursor = cursor_over(record->data, record->size);
-    cursor_bytes(&cursor, record->type == PERF_RECORD_MMAP ? MMAP_PATH_OFFSET : MMAP2_PATH_OFFSET);
-    const char *path = cursor_string(&cursor);
-    if (!path || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
+    struct mmap_record map;
+    if (!mmap_record_parse(record, &map) || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
         return NULL;
 
+    const char *path = map.path;
     bool is_kernel = strncmp(path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
     bool is_file = path[0] == '/' && path[1] != '/';
     uint64_t hash = hash_bytes(path, strlen(path));

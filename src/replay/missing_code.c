@@ -1,5 +1,6 @@
 #include "replay/missing_code.h"
 
+#include "image/host.h"
 #include "machine/sideband.h"
 
 static bool holds(const struct map *set, const struct dso *dso)
@@ -37,7 +38,7 @@ static struct error *note_record(struct missing_code *missing, const struct reco
 {
     const struct perf_record *record = recording->records[epoch].record;
     struct mmap_record map;
-    if (mmap_record_parse(record, &map) && strcmp(map.path, "[vdso]") == 0)
+    if (mmap_record_parse(record, &map) && strcmp(map.path, VDSO_NAME) == 0)
         return note_vdso(missing,
                          machine_thread(recording->machine, map.pid, map.tid, epoch).space);
     if (record->type != PERF_RECORD_SAMPLE)
