@@ -1,10 +1,11 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/format.h"
 
 struct error {
     int number;
@@ -19,11 +20,10 @@ struct error *error_no_memory(void)
     return (struct error *)&no_memory;
 }
 
-PRINTF_LIKE(3, 0)
-static struct error *compose(int number, const char *cause, const char *format, va_list arguments)
+/* Frees `head`, which is NULL if memory ran out. */
+static struct error *compose(int number, char *head, const char *cause)
 {
-    char *head;
-    if (vasprintf(&head, format, arguments) < 0)
+    if (!head)
         return error_no_memory();
 
     size_t size = strlen(head) + (cause ? strlen(": ") + strlen(cause) : 0) + 1;
@@ -39,30 +39,19 @@ static struct error *compose(int number, const char *cause, const char *format, 
 
 struct error *error_create(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    struct error *error = compose(0, NULL, format, arguments);
-    va_end(arguments);
-    return error;
+    return compose(0, FORMAT_OWN_ARGUMENTS(format), NULL);
 }
 
 struct error *error_from_errno(int number, const char *format, ...)
 {
     char buffer[128];
-    va_list arguments;
-    va_start(arguments, format);
-    struct error *error =
-        compose(number, strerror_r(number, buffer, sizeof(buffer)), format, arguments);
-    va_end(arguments);
-    return error;
+    const char *cause = strerror_r(number, buffer, sizeof(buffer));
+    return compose(number, FORMAT_OWN_ARGUMENTS(format), cause);
 }
 
 struct error *error_wrap(struct error *cause, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    struct error *error = compose(cause->number, cause->message, format, arguments);
-    va_end(arguments);
+    struct error *error = compose(cause->number, FORMAT_OWN_ARGUMENTS(format), cause->message);
     error_destroy(cause);
     return error;
 }
@@ -88,13 +77,8 @@ void notes_add(const struct notes *notes, const char *format, ...)
     if (!notes)
         return;
 
-    char *message;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&message, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        return;
-    notes->write(notes->context, message);
+    char *message = FORMAT_OWN_ARGUMENTS(format);
+    if (message)
+        notes->write(notes->context, message);
     free(message);
 }

@@ -53,6 +53,13 @@ void mapped_file_deinit(struct mapped_file *file)
     *file = (struct mapped_file){0};
 }
 
+bool is_same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 struct error *write_all(int fd, const void *data, size_t size, const char *name)
 {
     const char *next = data;

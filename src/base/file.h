@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_BASE_FILE_H
 #define PTSCOPE_BASE_FILE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +21,9 @@ MUST_USE struct error *open_regular_file(const char *path, int *fd);
 MUST_USE struct error *mapped_file_init(const char *path, struct mapped_file *file);
 
 void mapped_file_deinit(struct mapped_file *file);
+
+/* False if either is not there. */
+bool is_same_file(const char *first, const char *second);
 
 /* Retries short and interrupted writes. `name` is for the error's message. */
 MUST_USE struct error *write_all(int fd, const void *data, size_t size, const char *name);

@@ -83,29 +83,54 @@ void text_add_hex(struct text *text, uint64_t value, int width)
     add_number(text, false, value, 16, width, ' ');
 }
 
+/* The bytes of a UTF-8 character, or of as much of one as is there. Anything else is one byte. */
+static size_t character_size(const unsigned char *bytes, size_t left)
+{
+    size_t whole = bytes[0] < 0xc2 || bytes[0] > 0xf4 ? 1
+                   : bytes[0] < 0xe0                  ? 2
+                   : bytes[0] < 0xf0                  ? 3
+                                                      : 4;
+    size_t size = 1;
+    while (size < MIN(whole, left) && (bytes[size] & 0xc0) == 0x80)
+        size++;
+    return size;
+}
+
+/* C0, DEL, and C1 both as a lone byte and in UTF-8: terminals obey either form. */
+static bool is_control(const unsigned char *character, size_t size)
+{
+    unsigned code = size == 2 && character[0] == 0xc2 ? character[1] : character[0];
+    return code < ' ' || (code >= 0x7f && code < 0xa0);
+}
+
+static void add_harmless(struct text *text, const char *data, size_t size, bool keeps_layout)
+{
+    const unsigned char *bytes = (const unsigned char *)data;
+    size_t done = 0;
+    for (size_t i = 0, step; i < size; i += step) {
+        step = 1;
+        if (likely(bytes[i] >= ' ' && bytes[i] < 0x7f))
+            continue;
+        bool is_layout =
+            bytes[i] == '\t' || bytes[i] == '\n' || (bytes[i] == '\r' && i + 1 == size);
+        step = character_size(bytes + i, size - i);
+        if ((keeps_layout && is_layout) || !is_control(bytes + i, step))
+            continue;
+        text_add(text, bytes + done, i - done);
+        for (done = i; done < i + step; done++)
+            text_printf(text, "\\x%02x", bytes[done]);
+    }
+    text_add(text, bytes + done, size - done);
+}
+
 void text_add_escaped(struct text *text, const char *string)
 {
-    for (const unsigned char *next = (const unsigned char *)string; *next; next++) {
-        if (*next < ' ' || *next == 0x7f)
-            text_printf(text, "\\x%02x", *next);
-        else
-            text_add(text, next, 1);
-    }
+    add_harmless(text, string, strlen(string), false);
 }
 
 void text_add_lines(struct text *text, const char *lines, size_t size)
 {
-    size_t done = 0;
-    for (size_t i = 0; i < size; i++) {
-        unsigned char byte = (unsigned char)lines[i];
-        if (likely(byte >= ' ' && byte != 0x7f) || byte == '\t' || byte == '\n' ||
-            (byte == '\r' && i + 1 == size))
-            continue;
-        text_add(text, lines + done, i - done);
-        text_printf(text, "\\x%02x", byte);
-        done = i + 1;
-    }
-    text_add(text, lines + done, size - done);
+    add_harmless(text, lines, size, true);
 }
 
 void text_printf(struct text *text, const char *format, ...)

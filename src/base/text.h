@@ -67,7 +67,7 @@ void text_add_signed(struct text *text, int64_t value, int width);
 void text_add_zero_padded(struct text *text, uint64_t value, int digits);
 void text_add_hex(struct text *text, uint64_t value, int width);
 
-/* Untrusted text for a terminal: control characters become \xNN. */
+/* Untrusted text for a terminal: control characters, those of C1 too, become \xNN. */
 void text_add_escaped(struct text *text, const char *string);
 
 /* The same for text with a layout of its own, which keeps its tabs and line breaks. */

@@ -97,13 +97,6 @@ static bool keeps_kcore(const struct recording *recording, const struct inject_o
            kcore_folder_exists(recording->file->directory);
 }
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static struct error *write_output(const struct recording *recording, struct inject_options options,
                                   struct feed_counts *counts)
 {

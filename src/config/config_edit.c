@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/output_file.h"
 #include "config/config_file.h"
 
 static void add_assignment(struct text *out, const char *value)
@@ -74,28 +75,14 @@ static struct error *fill_copy(int fd, const char *path, const struct stat *orig
     return fsync(fd) == 0 ? NULL : error_from_errno(errno, "cannot write %s", path);
 }
 
-/* `path` has no symbolic links, so that a link to the file stays one. */
 static struct error *replace(const char *path, const struct stat *original,
                              const struct text *contents)
 {
-    char *copy;
-    if (asprintf(&copy, "%s.XXXXXX", path) < 0)
-        return error_no_memory();
-
-    struct error *error = NULL;
-    int fd = mkostemp(copy, O_CLOEXEC);
-    if (fd < 0) {
-        error = error_from_errno(errno, "cannot create a file beside %s", path);
-    } else {
-        error = fill_copy(fd, path, original, contents);
-        close(fd);
-        if (!error && rename(copy, path) != 0)
-            error = error_from_errno(errno, "cannot replace %s", path);
-        if (error)
-            unlink(copy);
-    }
-    free(copy);
-    return error;
+    struct output_file copy;
+    struct error *error = output_file_init(path, &copy);
+    if (!error)
+        error = fill_copy(copy.fd, path, original, contents);
+    return output_file_finish(&copy, error);
 }
 
 static struct error *rewrite(const char *path, const struct stat *original, const char *variable,
@@ -131,10 +118,5 @@ struct error *config_file_set(const char *path, const char *variable, const char
 {
     struct stat status;
     TRY(touch(path, &status));
-    char *target = realpath(path, NULL);
-    if (!target)
-        return error_from_errno(errno, "cannot write %s", path);
-    struct error *error = rewrite(target, &status, variable, value);
-    free(target);
-    return error;
+    return rewrite(path, &status, variable, value);
 }

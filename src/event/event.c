@@ -1,10 +1,10 @@
 #include "event/event.h"
 
-#include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/format.h"
 #include "event/pmu.h"
 
 enum {
@@ -69,14 +69,8 @@ void event_list_move(struct event_list *list, size_t from, size_t to)
 
 const char *event_list_format(struct event_list *list, const char *format, ...)
 {
-    char *string;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&string, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        return NULL;
-    const char *copy = arena_strndup(&list->strings, string, (size_t)length);
+    char *string = FORMAT_OWN_ARGUMENTS(format);
+    const char *copy = string ? arena_strndup(&list->strings, string, SIZE_MAX) : NULL;
     free(string);
     return copy;
 }

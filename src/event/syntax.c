@@ -1,9 +1,10 @@
 #include "event/syntax.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/format.h"
 
 #define SPACE " \t\r\n"
 
@@ -20,12 +21,8 @@ struct token token_skip(struct token token, size_t count)
 
 struct error *token_error(struct token token, const char *format, ...)
 {
-    char *message;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&message, format, arguments);
-    va_end(arguments);
-    if (length < 0)
+    char *message = FORMAT_OWN_ARGUMENTS(format);
+    if (!message)
         return error_no_memory();
     struct error *error =
         error_create("in '%s' at column %zu: %s", token.source, token.offset + 1, message);

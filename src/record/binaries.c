@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/output_file.h"
 #include "image/folder.h"
 #include "image/host.h"
 #include "image/kernel_image.h"
@@ -89,7 +90,7 @@ static struct error *store(const struct recorded_binary *file, const char *desti
 
     struct binary binary;
     TRY(open_binary(file, &binary));
-    struct error *error = folder_write_file(destination, binary.bytes.data, binary.bytes.size);
+    struct error *error = output_file_replace(destination, binary.bytes.data, binary.bytes.size);
     binary_close(&binary);
     return error;
 }

@@ -22,14 +22,6 @@ struct import {
     struct import_survey survey;
 };
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a;
-    struct stat b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static struct error *check_inputs(const struct import *import)
 {
     const struct import_request *request = import->request;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/output_file.h"
 #include "event/sysfs.h"
 #include "image/folder.h"
 #include "image/search.h"
@@ -141,14 +142,14 @@ static struct error *fill_folder(const char *path, int fd)
     TRY(folder_copy_file("/proc/kallsyms", path_format(&name, "%s/kcore_dir/kallsyms", path)));
     path_format(&name, "%s/kcore_dir/modules", path);
     TRY(access("/proc/modules", F_OK) == 0 ? folder_copy_file("/proc/modules", name.text)
-                                           : folder_write_file(name.text, "", 0));
+                                           : output_file_replace(name.text, "", 0));
 
     segment_list pieces = {0};
     struct text copy = {0};
     struct error *error = build_copy(fd, &pieces, &copy);
     if (!error)
-        error =
-            folder_write_file(path_format(&name, "%s/kcore_dir/kcore", path), copy.data, copy.size);
+        error = output_file_replace(path_format(&name, "%s/kcore_dir/kcore", path), copy.data,
+                                    copy.size);
     text_deinit(&copy);
     vec_deinit(&pieces);
     return error;

@@ -113,6 +113,10 @@ static void text_escapes_control_characters_and_grows(void **state)
     struct text text = {0};
     text_add_escaped(&text, "a\033[2J\n\177é");
     assert_string_equal(text_string(&text), "a\\x1b[2J\\x0a\\x7fé");
+    /* CSI alone and in UTF-8; then its byte inside a whole character, and inside a cut one. */
+    text.size = 0;
+    text_add_escaped(&text, "\x9b \xc2\x9b \xc3\x9b \xe6\x9b");
+    assert_string_equal(text_string(&text), "\\x9b \\xc2\\x9b \xc3\x9b \xe6\x9b");
     text.size = 0;
     text_printf(&text, "%100000s", "end");
     assert_int_equal(text.size, 100000);

@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-#include "image/folder.h"
+#include "base/output_file.h"
 #include "image/jitdump.h"
 
 enum {
@@ -91,7 +91,7 @@ static struct error *write_elf(const struct jit_code *code)
     build_elf(&file, code);
     jitted_path(code->dump->found_path, &code->load, &path);
     struct error *error =
-        file.failed ? error_no_memory() : folder_write_file(path.text, file.data, file.size);
+        file.failed ? error_no_memory() : output_file_replace(path.text, file.data, file.size);
     text_deinit(&file);
     return error;
 }
