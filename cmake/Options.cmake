@@ -15,7 +15,8 @@ add_library(ptscope_options INTERFACE)
 target_link_libraries(ptscope_options INTERFACE ptscope_warnings)
 target_compile_definitions(ptscope_options INTERFACE
   _GNU_SOURCE PTSCOPE_VERSION="${PROJECT_VERSION}")
-target_include_directories(ptscope_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(ptscope_options INTERFACE
+  ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/generated)
 # Timestamps must equal perf's to the tick, and a fused multiply-add rounds differently.
 target_compile_options(ptscope_options INTERFACE -ffp-contract=off)
 

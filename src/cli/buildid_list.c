@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <stdio.h>
 
 #include "cli/cli.h"
@@ -6,14 +5,12 @@
 #include "image/host.h"
 #include "output/build_ids.h"
 
+static const char short_options[] = "Hfi:kv";
+
 static const struct option long_options[] = {
-    {"force", no_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},
-    {"input", required_argument, NULL, 'i'},
-    {"kernel", no_argument, NULL, 'k'},
-    {"verbose", no_argument, NULL, 'v'},
-    {"with-hits", no_argument, NULL, 'H'},
-    {0},
+    {"force", no_argument, NULL, 'f'},     {"input", required_argument, NULL, 'i'},
+    {"kernel", no_argument, NULL, 'k'},    {"verbose", no_argument, NULL, 'v'},
+    {"with-hits", no_argument, NULL, 'H'}, {0},
 };
 
 static const char help[] =
@@ -23,24 +20,22 @@ static const char help[] =
     "\n"
     "  -i, --input FILE   the recording (perf.data; - is standard input), or an ELF file\n"
     "  -H, --with-hits    only the binaries that have samples\n"
-    "  -k, --kernel       the running kernel's build id instead\n";
+    "  -k, --kernel       the running kernel's build id instead\n"
+    "\n"
+    "example: ptscope buildid-list -i perf.data --with-hits\n";
 
 struct request {
     const char *input;
     bool only_hits;
     bool wants_kernel;
-    bool wants_help;
 };
 
 static struct error *parse_arguments(int argc, char **argv, struct request *request)
 {
-    for (int option; (option = getopt_long(argc, argv, ":Hfhi:kv", long_options, NULL)) != -1;) {
-        if (option == '?' || option == ':')
-            return cli_option_error(option, argv);
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
         request->input = option == 'i' ? optarg : request->input;
         request->only_hits |= option == 'H';
         request->wants_kernel |= option == 'k';
-        request->wants_help |= option == 'h';
     }
     return cli_expect_no_arguments(argc, argv);
 }
@@ -77,13 +72,20 @@ static struct error *list(const struct request *request)
     return is_elf ? print_id(id, request->input) : list_recorded(request);
 }
 
-int command_buildid_list(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     struct request request = {.input = cli_default_input()};
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
-    if (status == EXIT_OK && request.wants_help)
-        fputs(help, stdout);
-    else if (status == EXIT_OK)
+    if (status == EXIT_OK)
         status = cli_finish(list(&request));
     return status;
 }
+
+const struct command buildid_list_command = {
+    .name = "buildid-list",
+    .summary = "list the build ids of a recording's binaries",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};

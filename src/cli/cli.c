@@ -2,9 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -47,30 +45,6 @@ int cli_finish(struct error *error)
 int cli_usage_error(struct error *error)
 {
     return report(error, EXIT_USAGE);
-}
-
-/* At the Z of "-Za", getopt has not yet stepped past the word. */
-static bool is_inside_letters(const char *word)
-{
-    if (!word || word[0] != '-' || word[1] == '-' || optopt <= 0 || optopt > UCHAR_MAX)
-        return false;
-    const char *letter = strchr(word, optopt);
-    return letter && letter[1];
-}
-
-struct error *cli_option_error(int result, char *const *argv)
-{
-    const char *word = argv[is_inside_letters(argv[optind]) ? optind : optind - 1];
-    char letter[] = {'-', (char)optopt, '\0'};
-    bool is_long = strncmp(word, "--", 2) == 0;
-    const char *option = is_long || !optopt ? word : letter;
-
-    if (result == ':')
-        return error_create("option '%s' needs a value", option);
-    if (is_long && optopt && strchr(word, '='))
-        return error_create("option '%.*s' takes no value", (int)strcspn(word, "="), word);
-    return error_create("unsupported or unknown option '%s'; see 'ptscope %s --help'", option,
-                        argv[0]);
 }
 
 struct error *cli_unsupported(const char *what)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/command.h"
 
 enum {
     EXIT_OK = 0,
@@ -20,9 +21,6 @@ extern const struct notes cli_notes;
 /* These report and destroy an error, and return the exit status for it. NULL is success. */
 int cli_finish(struct error *error);
 int cli_usage_error(struct error *error);
-
-/* The error for a '?' or ':' from getopt_long(), whose option string must start with ':'. */
-RETURNS_ERROR struct error *cli_option_error(int result, char *const *argv);
 
 /* The error for something of perf's that ptscope lacks, such as "--tui". */
 RETURNS_ERROR struct error *cli_unsupported(const char *what);
@@ -43,15 +41,15 @@ MUST_USE struct error *cli_configured_cache(char **folder);
 /* Writes the text to standard output, and deinitialises it. */
 MUST_USE struct error *cli_print(struct text *text);
 
-/* Each takes its own name as argv[0]. */
-int command_buildid_list(int argc, char **argv);
-int command_config(int argc, char **argv);
-int command_evlist(int argc, char **argv);
-int command_import(int argc, char **argv);
-int command_inject(int argc, char **argv);
-int command_list(int argc, char **argv);
-int command_record(int argc, char **argv);
-int command_report(int argc, char **argv);
-int command_script(int argc, char **argv);
+extern const struct command buildid_list_command;
+extern const struct command config_command;
+extern const struct command evlist_command;
+extern const struct command import_command;
+extern const struct command inject_command;
+extern const struct command list_command;
+extern const struct command record_command;
+extern const struct command report_command;
+extern const struct command script_command;
+extern const struct command version_command;
 
 #endif

@@ -1,5 +1,3 @@
-#include <getopt.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -7,7 +5,7 @@
 #include "config/config.h"
 #include "config/pt_config.h"
 
-static const char usage[] =
+static const char help[] =
     "usage: ptscope config [--user | --system] [--list | SECTION.NAME[=VALUE]...]\n"
     "\n"
     "List, get or set the variables in perf's configuration files.\n"
@@ -21,18 +19,21 @@ static const char usage[] =
     "  intel-pt.max_nonturbo_ratio  the base frequency over 100 MHz, where none was recorded\n"
     "  intel-pt.mispred-all         mark every synthesized branch as mispredicted\n"
     "  intel-pt.max-loops           branches that may pass without a packet\n"
-    "  intel-pt.cache-divisor       accepted, with no effect\n";
+    "  intel-pt.cache-divisor       accepted, with no effect\n"
+    "\n"
+    "example: ptscope config intel-pt.tsc_art_ratio=176:2\n";
 
 enum {
     OPTION_USER = 256,
     OPTION_SYSTEM,
 };
 
-static const struct option options[] = {
+static const char short_options[] = "l";
+
+static const struct option long_options[] = {
     {"list", no_argument, NULL, 'l'},
     {"user", no_argument, NULL, OPTION_USER},
     {"system", no_argument, NULL, OPTION_SYSTEM},
-    {"help", no_argument, NULL, 'h'},
     {0},
 };
 
@@ -97,16 +98,12 @@ static struct error *serve(enum config_scope scope, char **words, size_t count,
     return NULL;
 }
 
-int command_config(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     bool list = false;
     bool user = false;
     bool system = false;
-    for (int option; (option = getopt_long(argc, argv, ":lh", options, NULL)) != -1;) {
-        if (option == 'h')
-            return fputs(usage, stdout) < 0 ? EXIT_FAILED : EXIT_OK;
-        if (option == '?' || option == ':')
-            return cli_usage_error(cli_option_error(option, argv));
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
         list |= option == 'l';
         user |= option == OPTION_USER;
         system |= option == OPTION_SYSTEM;
@@ -129,3 +126,12 @@ int command_config(int argc, char **argv)
     free(requests);
     return cli_finish(error);
 }
+
+const struct command config_command = {
+    .name = "config",
+    .summary = "list, get and set the variables of perf's configuration",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};

@@ -1,18 +1,13 @@
-#include <getopt.h>
-#include <stdio.h>
-
 #include "cli/cli.h"
 #include "output/attr_text.h"
 #include "perfdata/file.h"
 
+static const char short_options[] = "Ffgi:v";
+
 static const struct option long_options[] = {
-    {"force", no_argument, NULL, 'f'},
-    {"freq", no_argument, NULL, 'F'},
-    {"group", no_argument, NULL, 'g'},
-    {"help", no_argument, NULL, 'h'},
-    {"input", required_argument, NULL, 'i'},
-    {"verbose", no_argument, NULL, 'v'},
-    {0},
+    {"force", no_argument, NULL, 'f'},   {"freq", no_argument, NULL, 'F'},
+    {"group", no_argument, NULL, 'g'},   {"input", required_argument, NULL, 'i'},
+    {"verbose", no_argument, NULL, 'v'}, {0},
 };
 
 static const char help[] = "usage: ptscope evlist [OPTION]...\n"
@@ -22,26 +17,24 @@ static const char help[] = "usage: ptscope evlist [OPTION]...\n"
                            "  -i, --input FILE   the recording (perf.data; - is standard input)\n"
                            "  -v, --verbose      with every field of their attrs that is set\n"
                            "  -F, --freq         with their sampling frequency or period\n"
-                           "  -g, --group        a line for each group\n";
+                           "  -g, --group        a line for each group\n"
+                           "\n"
+                           "example: ptscope evlist -i perf.data -v\n";
 
 struct request {
     const char *input;
     bool shows_attrs;
     bool shows_rates;
     bool shows_groups;
-    bool wants_help;
 };
 
 static struct error *parse_arguments(int argc, char **argv, struct request *request)
 {
-    for (int option; (option = getopt_long(argc, argv, ":Ffghi:v", long_options, NULL)) != -1;) {
-        if (option == '?' || option == ':')
-            return cli_option_error(option, argv);
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
         request->input = option == 'i' ? optarg : request->input;
         request->shows_attrs |= option == 'v';
         request->shows_rates |= option == 'F';
         request->shows_groups |= option == 'g';
-        request->wants_help |= option == 'h';
     }
     if (request->shows_groups && (request->shows_attrs || request->shows_rates))
         return error_create("--group goes with neither --verbose nor --freq");
@@ -90,13 +83,20 @@ static struct error *list_events(const struct request *request)
     return cli_print(&out);
 }
 
-int command_evlist(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     struct request request = {.input = cli_default_input()};
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
-    if (status == EXIT_OK && request.wants_help)
-        fputs(help, stdout);
-    else if (status == EXIT_OK)
+    if (status == EXIT_OK)
         status = cli_finish(list_events(&request));
     return status;
 }
+
+const struct command evlist_command = {
+    .name = "evlist",
+    .summary = "list a recording's events",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};

@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -6,7 +5,7 @@
 #include "config/pt_config.h"
 #include "record/import.h"
 
-static const char usage[] =
+static const char help[] =
     "usage: ptscope import TRACE [OPTION]...\n"
     "\n"
     "Wrap a raw Intel PT stream into a perf.data file. Numbers are decimal, or start with 0x.\n"
@@ -24,7 +23,9 @@ static const char usage[] =
     "      --time-conv SHIFT/MULT/ZERO  instead, the kernel's conversion from TSC to time\n"
     "      --tsc-art-ratio N:D          TSC ticks to crystal ticks (CPUID 0x15, EBX:EAX)\n"
     "      --max-nonturbo-ratio N       the base frequency over 100 MHz\n"
-    "      --mtc-period N               the MTC frequency field, from 0 to 15\n";
+    "      --mtc-period N               the MTC frequency field, from 0 to 15\n"
+    "\n"
+    "example: ptscope import thread.trace --elf a.out --cpu 6/85/4 -o perf.data\n";
 
 enum {
     OPTION_ELF = 256,
@@ -40,7 +41,9 @@ enum {
     OPTION_MTC_PERIOD,
 };
 
-static const struct option options[] = {
+static const char short_options[] = "o:";
+
+static const struct option long_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"elf", required_argument, NULL, OPTION_ELF},
     {"image", required_argument, NULL, OPTION_IMAGE},
@@ -53,7 +56,6 @@ static const struct option options[] = {
     {"tsc-art-ratio", required_argument, NULL, OPTION_TSC_ART_RATIO},
     {"max-nonturbo-ratio", required_argument, NULL, OPTION_MAX_NONTURBO_RATIO},
     {"mtc-period", required_argument, NULL, OPTION_MTC_PERIOD},
-    {"help", no_argument, NULL, 'h'},
     {0},
 };
 
@@ -162,16 +164,10 @@ static struct error *parse_option(int option, char *text, struct import_request 
     }
 }
 
-/* Leaves the trace's path NULL for --help. */
 static struct error *parse_arguments(int argc, char **argv, struct import_request *request)
 {
-    for (int option; (option = getopt_long(argc, argv, ":o:h", options, NULL)) != -1;) {
-        if (option == 'h')
-            return NULL;
-        if (option == '?' || option == ':')
-            return cli_option_error(option, argv);
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(parse_option(option, optarg, request));
-    }
     if (argc - optind != 1)
         return error_create("'import' takes one trace file; see 'ptscope import --help'");
     if (strcmp(request->output_path, "-") == 0 && isatty(STDOUT_FILENO))
@@ -180,15 +176,22 @@ static struct error *parse_arguments(int argc, char **argv, struct import_reques
     return NULL;
 }
 
-int command_import(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     struct import_request request = {.output_path = "perf.data"};
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
-    if (status == EXIT_OK && request.trace_path)
+    if (status == EXIT_OK)
         status = cli_finish(import_trace(&request, &cli_notes));
-    else if (status == EXIT_OK)
-        fputs(usage, stdout);
     vec_deinit(&request.code);
     vec_deinit(&request.filters);
     return status;
 }
+
+const struct command import_command = {
+    .name = "import",
+    .summary = "wrap a raw trace from another tool into a perf.data",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};

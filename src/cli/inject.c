@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,11 +11,10 @@ enum {
     OPTION_STRIP = FIRST_COMMAND_OPTION
 };
 
-static const char short_options[] = ":hjo:" INPUT_SHORT_OPTIONS;
+static const char short_options[] = "jo:" INPUT_SHORT_OPTIONS;
 
 static const struct option long_options[] = {
     INPUT_LONG_OPTIONS,
-    {"help", no_argument, NULL, 'h'},
     {"jit", no_argument, NULL, 'j'},
     {"output", required_argument, NULL, 'o'},
     {"strip", no_argument, NULL, OPTION_STRIP},
@@ -43,10 +41,9 @@ static const char help[] =
 struct request {
     struct input_options input;
     struct inject_options inject;
-    bool wants_help;
 };
 
-static struct error *take_option(struct request *request, int option, char **argv)
+static struct error *take_option(struct request *request, int option)
 {
     switch (option) {
     case 'o':
@@ -58,13 +55,10 @@ static struct error *take_option(struct request *request, int option, char **arg
     case OPTION_STRIP:
         request->inject.strips = true;
         return NULL;
-    case 'h':
-        request->wants_help = true;
-        return NULL;
     case OPTION_ITRACE:
         return itrace_parse(optarg ? optarg : "ibxwpoIe", &request->input.samples.itrace);
     default:
-        return input_options_take(&request->input, option, argv);
+        return input_options_take(&request->input, option);
     }
 }
 
@@ -72,9 +66,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 {
     request->input.path = request->inject.path = "-";
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
-        TRY(take_option(request, option, argv));
-    if (request->wants_help)
-        return NULL;
+        TRY(take_option(request, option));
 
     const struct itrace *itrace = &request->input.samples.itrace;
     if (request->inject.strips && (!itrace->is_set || itrace->is_off))
@@ -135,15 +127,22 @@ static struct error *inject(struct request *request)
     return error;
 }
 
-int command_inject(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     struct request request = {0};
     input_options_init(&request.input);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
-    if (status == EXIT_OK && request.wants_help)
-        fputs(help, stdout);
-    else if (status == EXIT_OK)
+    if (status == EXIT_OK)
         status = cli_finish(inject(&request));
     input_options_deinit(&request.input);
     return status;
 }
+
+const struct command inject_command = {
+    .name = "inject",
+    .summary = "rewrite a recording with samples in place of its trace",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};

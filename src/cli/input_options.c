@@ -53,7 +53,7 @@ static bool take_plain_option(struct input_options *input, int option)
     }
 }
 
-struct error *input_options_take(struct input_options *input, int option, char **argv)
+struct error *input_options_take(struct input_options *input, int option)
 {
     struct selection *selection = &input->samples.selection;
     uint64_t jobs;
@@ -79,7 +79,9 @@ struct error *input_options_take(struct input_options *input, int option, char *
     case OPTION_CHUNK_SIZE:
         return cli_parse_number("--chunk-size", optarg, 1, UINT32_MAX, &input->replay.chunk_size);
     default:
-        return take_plain_option(input, option) ? NULL : cli_option_error(option, argv);
+        return take_plain_option(input, option)
+                   ? NULL
+                   : error_create("an option is listed but not handled");
     }
 }
 

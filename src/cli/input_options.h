@@ -6,8 +6,7 @@
 #ifndef PTSCOPE_CLI_INPUT_OPTIONS_H
 #define PTSCOPE_CLI_INPUT_OPTIONS_H
 
-#include <getopt.h>
-
+#include "cli/command.h"
 #include "replay/replay.h"
 
 enum {
@@ -67,8 +66,8 @@ struct input_options {
 void input_options_init(struct input_options *input);
 void input_options_deinit(struct input_options *input);
 
-/* Takes a result of getopt_long(). Anything but the options above is an error. */
-MUST_USE struct error *input_options_take(struct input_options *input, int option, char **argv);
+/* Takes one of the options above, as getopt_long() returned it. */
+MUST_USE struct error *input_options_take(struct input_options *input, int option);
 
 /* Reads the configuration, opens the recording, and completes the selection against it. */
 MUST_USE struct error *input_options_open(struct input_options *input,

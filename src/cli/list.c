@@ -1,6 +1,6 @@
 #include <fnmatch.h>
-#include <getopt.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 #include "event/generic.h"
@@ -8,12 +8,14 @@
 #include "event/tracepoint.h"
 #include "event/vendor.h"
 
-static const char usage[] =
+static const char help[] =
     "usage: ptscope list [KIND | PATTERN]...\n"
     "\n"
-    "Lists the events that 'ptscope record -e' takes, and what Intel PT can do here.\n"
+    "List the events that 'ptscope record -e' takes, and what Intel PT can do here.\n"
     "KIND is intel_pt, hardware, software, cache, pmu, vendor or tracepoint.\n"
-    "PATTERN is a part of a name, or a shell pattern.\n";
+    "PATTERN is a part of a name, or a shell pattern.\n"
+    "\n"
+    "example: ptscope list intel_pt\n";
 
 enum {
     NAME_WIDTH = 50
@@ -182,17 +184,9 @@ static struct error *list(struct listing *listing, struct pmu_catalog *catalog)
     return cli_print(&listing->text);
 }
 
-int command_list(int argc, char **argv)
+static int run(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = getopt_long(argc, argv, ":h", options, NULL);
-    if (option == 'h') {
-        fputs(usage, stdout);
-        return EXIT_OK;
-    }
-    if (option != -1)
-        return cli_usage_error(cli_option_error(option, argv));
-
+    getopt(argc, argv, ""); /* steps over a "--" */
     struct listing listing = {.words = argv + optind};
     struct pmu_catalog catalog = {0};
     struct error *error = list(&listing, &catalog);
@@ -200,3 +194,12 @@ int command_list(int argc, char **argv)
     text_deinit(&listing.text);
     return cli_finish(error);
 }
+
+const struct command list_command = {
+    .name = "list",
+    .summary = "list the events, and what Intel PT can do here",
+    .help = help,
+    .short_options = "",
+    .long_options = (const struct option[]){{0}},
+    .run = run,
+};

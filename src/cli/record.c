@@ -84,7 +84,7 @@ static int record(struct record_request *request, bool is_quiet)
                                            : WEXITSTATUS(result.wait_status);
 }
 
-static int plan_and_record(const struct record_command *command)
+static int plan_and_record(const struct record_arguments *command)
 {
     struct record_plan plan;
     struct error *error =
@@ -100,7 +100,7 @@ static int plan_and_record(const struct record_command *command)
     return status;
 }
 
-static int configure_and_record(struct record_command *command)
+static int configure_and_record(struct record_arguments *command)
 {
     char *cache;
     struct error *error = cli_configured_cache(&cache);
@@ -112,17 +112,24 @@ static int configure_and_record(struct record_command *command)
     return status;
 }
 
-int command_record(int argc, char **argv)
+static int run(int argc, char **argv)
 {
-    struct record_command command;
-    struct error *error = record_command_parse(argc, argv, &command);
+    struct record_arguments command;
+    struct error *error = record_arguments_parse(argc, argv, &command);
     int status = EXIT_OK;
     if (error)
         status = cli_usage_error(error);
-    else if (command.wants_help)
-        fputs(record_usage, stdout);
     else
         status = configure_and_record(&command);
     vec_deinit(&command.options.events);
     return status;
 }
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "run a command, or watch running code, and save its trace",
+    .help = record_help,
+    .short_options = record_short_options,
+    .long_options = record_long_options,
+    .run = run,
+};

@@ -1,13 +1,12 @@
 #include "cli/record_options.h"
 
 #include <ctype.h>
-#include <getopt.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "record/kernel/features.h"
 
-const char record_usage[] =
+const char record_help[] =
     "usage: ptscope record [OPTION]... [--] COMMAND [ARGUMENT]...\n"
     "       ptscope record [OPTION]... -p PIDS | -t TIDS | -a | -C CPUS\n"
     "\n"
@@ -53,7 +52,9 @@ const char record_usage[] =
     "      --kcore               save the kernel's code too; FILE becomes a folder\n"
     "  -B, --no-buildid          -N, --no-buildid-cache\n"
     "      --dry-run             print the events' attrs, and record nothing\n"
-    "  -q, --quiet               report only errors and losses\n";
+    "  -q, --quiet               report only errors and losses\n"
+    "\n"
+    "example: ptscope record -e intel_pt/cyc/u -- ls -l\n";
 
 enum {
     OPTION_ALL_KERNEL = 256,
@@ -86,9 +87,9 @@ enum {
 
 #define LARGEST_SIZE (1ULL << 40)
 
-static const char short_options[] = "+:abBc:C:dD:e:F:ghiI::j:m:No:p:PqRS::t:TWz::";
+const char record_short_options[] = "+abBc:C:dD:e:F:giI::j:m:No:p:PqRS::t:TWz::";
 
-static const struct option long_options[] = {
+const struct option record_long_options[] = {
     {"all-cpus", no_argument, NULL, 'a'},
     {"all-kernel", no_argument, NULL, OPTION_ALL_KERNEL},
     {"all-user", no_argument, NULL, OPTION_ALL_USER},
@@ -106,7 +107,6 @@ static const struct option long_options[] = {
     {"event", required_argument, NULL, 'e'},
     {"filter", required_argument, NULL, OPTION_FILTER},
     {"freq", required_argument, NULL, 'F'},
-    {"help", no_argument, NULL, 'h'},
     {"intr-regs", optional_argument, NULL, 'I'},
     {"kcore", no_argument, NULL, OPTION_KCORE},
     {"mmap-pages", required_argument, NULL, 'm'},
@@ -275,7 +275,7 @@ static uint64_t fields_of(int option)
     }
 }
 
-static void set_flag(int option, struct record_command *command)
+static void set_flag(int option, struct record_arguments *command)
 {
     struct record_options *options = &command->options;
     struct sampling *sampling = &options->sampling;
@@ -291,7 +291,6 @@ static void set_flag(int option, struct record_command *command)
     options->output.build_ids &= option != 'B';
     options->output.build_id_cache &= option != 'N';
     command->is_quiet |= option == 'q';
-    command->wants_help |= option == 'h';
 
     if (option == 'g' && !sampling->call_graph.method)
         sampling->call_graph.method = CALL_GRAPH_FP;
@@ -326,7 +325,7 @@ static const char **string_of(int option, struct record_options *options)
     }
 }
 
-static struct error *apply(int option, const char *value, struct record_command *command)
+static struct error *apply(int option, const char *value, struct record_arguments *command)
 {
     struct record_options *options = &command->options;
     struct sampling *sampling = &options->sampling;
@@ -390,20 +389,18 @@ static struct error *check_combination(const struct record_options *options)
     return NULL;
 }
 
-struct error *record_command_parse(int argc, char **argv, struct record_command *command)
+struct error *record_arguments_parse(int argc, char **argv, struct record_arguments *command)
 {
     struct record_options *options = &command->options;
-    *command = (struct record_command){
+    *command = (struct record_arguments){
         .options.output = {.path = "perf.data",
                            .build_ids = true,
                            .build_id_cache = true,
                            .command_line = argv - 1},
     };
-    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
-        if (option == '?' || option == ':')
-            return cli_option_error(option, argv);
+    for (int option;
+         (option = getopt_long(argc, argv, record_short_options, record_long_options, NULL)) != -1;)
         TRY(apply(option, optarg, command));
-    }
     options->command = optind < argc ? argv + optind : NULL;
     options->snapshot.enabled |= options->snapshot_at != NULL;
     return check_combination(options);

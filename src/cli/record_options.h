@@ -2,17 +2,20 @@
 #ifndef PTSCOPE_CLI_RECORD_OPTIONS_H
 #define PTSCOPE_CLI_RECORD_OPTIONS_H
 
+#include "cli/command.h"
 #include "record/options.h"
 
-struct record_command {
+struct record_arguments {
     struct record_options options;
     bool is_quiet;
-    bool wants_help;
 };
 
-extern const char record_usage[];
+extern const char record_help[];
+extern const char record_short_options[];
+extern const struct option record_long_options[];
 
 /* `argv` follows the program's own name. Free `options.events` even if this fails. */
-MUST_USE struct error *record_command_parse(int argc, char **argv, struct record_command *command);
+MUST_USE struct error *record_arguments_parse(int argc, char **argv,
+                                              struct record_arguments *command);
 
 #endif

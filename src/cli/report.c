@@ -34,7 +34,7 @@ enum {
 };
 
 static const char short_options[] =
-    ":DF:GIUbd:g::hnqs:t:" INPUT_SHORT_OPTIONS SELECTION_SHORT_OPTIONS;
+    "DF:GIUbd:g::nqs:t:" INPUT_SHORT_OPTIONS SELECTION_SHORT_OPTIONS;
 
 static const struct option long_options[] = {
     INPUT_LONG_OPTIONS,
@@ -48,7 +48,6 @@ static const struct option long_options[] = {
     {"group", no_argument, NULL, OPTION_GROUP},
     {"header", no_argument, NULL, OPTION_HEADER},
     {"header-only", no_argument, NULL, OPTION_HEADER_ONLY},
-    {"help", no_argument, NULL, 'h'},
     {"hide-unresolved", no_argument, NULL, 'U'},
     {"inverted", no_argument, NULL, 'G'},
     {"max-stack", required_argument, NULL, OPTION_MAX_STACK},
@@ -109,7 +108,6 @@ struct request {
         SHOW_STATS,
         SHOW_HEADER,
         SHOW_DUMP,
-        SHOW_HELP,
     } action;
     bool has_header;
     bool has_full_header;
@@ -162,9 +160,6 @@ static bool take_action(struct request *request, int option)
         return request->has_full_header = true;
     case 'D':
         request->action = SHOW_DUMP;
-        return true;
-    case 'h':
-        request->action = SHOW_HELP;
         return true;
     default:
         return false;
@@ -232,7 +227,7 @@ static struct error *take_option(struct request *request, int option, char **arg
     default:
         if (take_switch(report, option) || take_action(request, option))
             return NULL;
-        return input_options_take(&request->input, option == 'd' ? OPTION_DSOS : option, argv);
+        return input_options_take(&request->input, option == 'd' ? OPTION_DSOS : option);
     }
 }
 
@@ -320,15 +315,22 @@ static struct error *open_and_print(struct request *request)
     return error;
 }
 
-int command_report(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     struct request request = {0};
     input_options_init(&request.input);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
-    if (status == EXIT_OK && request.action == SHOW_HELP)
-        fputs(help, stdout);
-    else if (status == EXIT_OK)
+    if (status == EXIT_OK)
         status = cli_finish(open_and_print(&request));
     input_options_deinit(&request.input);
     return status;
 }
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "add up the samples by function, with call graphs",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};

@@ -45,14 +45,11 @@ static struct error *print_recording(struct script_request *request,
     return NULL;
 }
 
-static struct error *run(struct script_request *request)
+static struct error *print(struct script_request *request)
 {
-    if (request->wants_help || request->lists_dlfilters) {
+    if (request->lists_dlfilters) {
         struct text text = {0};
-        if (request->wants_help)
-            text_add_string(&text, script_help);
-        else
-            dlfilter_list(request->input.is_verbose, &text);
+        dlfilter_list(request->input.is_verbose, &text);
         return cli_print(&text);
     }
     if (request->dumps || request->shows_only_header)
@@ -65,12 +62,21 @@ static struct error *run(struct script_request *request)
     return error;
 }
 
-int command_script(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     struct script_request request;
     int status = cli_usage_error(script_request_init(argc, argv, &request));
     if (status == EXIT_OK)
-        status = cli_finish(run(&request));
+        status = cli_finish(print(&request));
     script_request_deinit(&request);
     return status;
 }
+
+const struct command script_command = {
+    .name = "script",
+    .summary = "decode a recording and print its samples",
+    .help = script_help,
+    .short_options = script_short_options,
+    .long_options = script_long_options,
+    .run = run,
+};

@@ -38,15 +38,14 @@ enum {
     OPTION_STOP_BT,
     OPTION_SWITCH_OFF,
     OPTION_SWITCH_ON,
-    OPTION_UNSUPPORTED,
     /* In perf these act only on a script's recording, or on stacks that were unwound by DWARF. */
     OPTION_WITHOUT_EFFECT,
     OPTION_XED,
 };
 
-static const char short_options[] = ":aDdF:Gg:hILls:" INPUT_SHORT_OPTIONS SELECTION_SHORT_OPTIONS;
+const char script_short_options[] = "aDdF:Gg:ILls:" INPUT_SHORT_OPTIONS SELECTION_SHORT_OPTIONS;
 
-static const struct option long_options[] = {
+const struct option script_long_options[] = {
     INPUT_LONG_OPTIONS,
     SELECTION_LONG_OPTIONS,
     {"addr-range", required_argument, NULL, OPTION_ADDR_RANGE},
@@ -62,7 +61,6 @@ static const struct option long_options[] = {
     {"graph-function", required_argument, NULL, OPTION_GRAPH_FUNCTION},
     {"header", no_argument, NULL, OPTION_HEADER},
     {"header-only", no_argument, NULL, OPTION_HEADER_ONLY},
-    {"help", no_argument, NULL, 'h'},
     {"hide-call-graph", no_argument, NULL, 'G'},
     {"inline", no_argument, NULL, OPTION_WITHOUT_EFFECT},
     {"insn-trace", optional_argument, NULL, OPTION_INSN_TRACE},
@@ -93,15 +91,15 @@ static const struct option long_options[] = {
     {"debug-mode", no_argument, NULL, OPTION_UNSUPPORTED},
     {"demangle-kernel", no_argument, NULL, OPTION_UNSUPPORTED},
     {"dump-unsorted-raw-trace", no_argument, NULL, OPTION_UNSUPPORTED},
-    {"gen-script", required_argument, NULL, 'g'},
+    {"gen-script", optional_argument, NULL, OPTION_UNSUPPORTED},
     {"guest-code", no_argument, NULL, OPTION_UNSUPPORTED},
     {"guestkallsyms", optional_argument, NULL, OPTION_UNSUPPORTED},
     {"guestmodules", optional_argument, NULL, OPTION_UNSUPPORTED},
     {"guestmount", optional_argument, NULL, OPTION_UNSUPPORTED},
     {"guestvmlinux", optional_argument, NULL, OPTION_UNSUPPORTED},
-    {"list", no_argument, NULL, 'l'},
+    {"list", no_argument, NULL, OPTION_UNSUPPORTED},
     {"per-event-dump", no_argument, NULL, OPTION_UNSUPPORTED},
-    {"script", required_argument, NULL, 's'},
+    {"script", optional_argument, NULL, OPTION_UNSUPPORTED},
     {"stitch-lbr", no_argument, NULL, OPTION_UNSUPPORTED},
     {0},
 };
@@ -165,7 +163,6 @@ static bool *switch_of(struct script_request *request, int option)
     } switches[] = {
         {'D', &request->dumps},
         {'G', &script->hides_call_chains},
-        {'h', &request->wants_help},
         {'I', &request->shows_full_header},
         {'L', &script->is_latency_format},
         {OPTION_FULL_SOURCE_PATH, &script->shows_source_paths},
@@ -246,14 +243,7 @@ static struct error *parse_count(const char *option, unsigned *count)
     return NULL;
 }
 
-static struct error *refuse_option(const char *name)
-{
-    char what[64];
-    snprintf(what, sizeof(what), "--%s", name);
-    return cli_unsupported(what);
-}
-
-static struct error *take_filter(struct script_request *request, int option, char **argv)
+static struct error *take_filter(struct script_request *request, int option)
 {
     struct screen_options *screen = &request->script.screen;
     switch (option) {
@@ -274,11 +264,11 @@ static struct error *take_filter(struct script_request *request, int option, cha
     case OPTION_DLARG:
         return vec_push(&request->dlfilter_arguments, optarg) ? NULL : error_no_memory();
     default:
-        return input_options_take(&request->input, option, argv);
+        return input_options_take(&request->input, option);
     }
 }
 
-static struct error *take_option(struct script_request *request, int option, char **argv)
+static struct error *take_option(struct script_request *request, int option)
 {
     struct script_options *script = &request->script;
     switch (option) {
@@ -311,7 +301,7 @@ static struct error *take_option(struct script_request *request, int option, cha
     case 's':
         return error_create("perf's Python and Perl scripts are unsupported");
     default:
-        return take_filter(request, option, argv);
+        return take_filter(request, option);
     }
 }
 
@@ -333,17 +323,15 @@ struct error *script_request_init(int argc, char **argv, struct script_request *
     *request = (struct script_request){0};
     input_options_init(&request->input);
     script_options_init(&request->script);
-    for (int option, index;
-         (option = getopt_long(argc, argv, short_options, long_options, &index)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, script_short_options, script_long_options,
+                                           NULL)) != -1;) {
         bool *value = switch_of(request, option);
-        if (option == OPTION_UNSUPPORTED)
-            return refuse_option(long_options[index].name);
         if (value)
             *value = true;
         else if (records_shown_by(option))
             request->script.shown_records |= records_shown_by(option);
         else
-            TRY(take_option(request, option, argv));
+            TRY(take_option(request, option));
     }
     if (optind < argc)
         return error_create("unexpected argument '%s': scripts are unsupported, and a recording is "

@@ -9,7 +9,6 @@ struct script_request {
     struct input_options input;
     struct script_options script;
     VEC(char *) dlfilter_arguments;
-    bool wants_help;
     bool lists_dlfilters;
     bool dumps;
     bool shows_header;
@@ -18,6 +17,8 @@ struct script_request {
 };
 
 extern const char script_help[];
+extern const char script_short_options[];
+extern const struct option script_long_options[];
 
 /* Deinitialise it even if this fails. */
 MUST_USE struct error *script_request_init(int argc, char **argv, struct script_request *request);

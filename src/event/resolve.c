@@ -4,9 +4,9 @@
 #include <linux/hw_breakpoint.h>
 #include <stdio.h>
 
+#include "base/suggest.h"
 #include "event/generic.h"
 #include "event/pt.h"
-#include "event/suggest.h"
 #include "event/terms.h"
 #include "event/tracepoint.h"
 #include "event/vendor.h"

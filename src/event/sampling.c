@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "event/suggest.h"
+#include "base/suggest.h"
 #include "event/sysfs.h"
 
 enum {

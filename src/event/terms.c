@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "base/suggest.h"
 #include "event/generic.h"
 #include "event/pmu.h"
 #include "event/sampling.h"
-#include "event/suggest.h"
 
 enum term_kind {
     TERM_CONFIG,

@@ -1,7 +1,7 @@
 #include "record/functions.h"
 
 #include "base/order.h"
-#include "event/suggest.h"
+#include "base/suggest.h"
 #include "image/demangle.h"
 #include "image/elf_symbols.h"
 #include "image/kallsyms.h"

@@ -52,6 +52,13 @@ class Case(unittest.TestCase):
             self.skipTest(f"{name} is not in PTSCOPE_SHARED")
         return SHARED / name
 
+    def require_option(self, name):
+        """Skips the test if the program was built without that optional library."""
+        listed = self.ptscope("version", "--build-options").stdout.decode()
+        self.assertIn(f" {name}: [", listed)
+        if f" {name}: [ on " not in listed:
+            self.skipTest(f"ptscope was built without {name}")
+
     def assert_same_text(self, actual, expected, what=""):
         """Like assertEqual for large outputs: shows the first line that differs."""
         if actual == expected:

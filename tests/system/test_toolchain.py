@@ -43,7 +43,7 @@ class AsPerf(Case):
             self.assert_refused([command], f"'{command}' is unsupported")
 
     def test_options_that_we_lack_are_named_as_unsupported(self):
-        for words in (["--paginate"], ["--debug"], ["version", "--build-options"],
+        for words in (["--paginate"], ["--debug"], ["version", "--verbose"],
                       ["report", "--tui"], ["report", "--gtk"], ["report", "--hierarchy"],
                       ["report", "--mem-mode"], ["report", "--branch-history"],
                       ["report", "--inline"], ["report", "-s", "parent"],

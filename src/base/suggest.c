@@ -1,4 +1,4 @@
-#include "event/suggest.h"
+#include "base/suggest.h"
 
 #include <ctype.h>
 #include <stdbool.h>
@@ -47,6 +47,7 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
     bool is_near = distance <= MAX(typed_length, length) * 2 / 5;
     if (is_near && (!suggestion->hint[0] || distance < suggestion->distance)) {
         suggestion->distance = distance;
-        snprintf(suggestion->hint, sizeof(suggestion->hint), "; did you mean '%s'?", candidate);
+        snprintf(suggestion->hint, sizeof(suggestion->hint), "; did you mean '%s%s'?",
+                 suggestion->prefix ? suggestion->prefix : "", candidate);
     }
 }

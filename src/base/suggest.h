@@ -1,6 +1,6 @@
 /* Finds the name that the user most likely meant: offer each candidate, then ask for the hint. */
-#ifndef PTSCOPE_EVENT_SUGGEST_H
-#define PTSCOPE_EVENT_SUGGEST_H
+#ifndef PTSCOPE_BASE_SUGGEST_H
+#define PTSCOPE_BASE_SUGGEST_H
 
 #include <stddef.h>
 
@@ -8,9 +8,10 @@ enum {
     SUGGESTION_LONGEST = 120
 };
 
-/* Start with `typed` set and the rest zero. */
+/* Start with `typed` set, and `prefix` if you like, and the rest zero. */
 struct suggestion {
     const char *typed;
+    const char *prefix; /* shown before the name, such as "--" */
     size_t distance;
     char hint[SUGGESTION_LONGEST + 32]; /* "; did you mean 'NAME'?", or empty */
 };
