@@ -54,6 +54,7 @@ struct mark {
     const struct trace_context *context;
     struct step *step;
     uint32_t awaited_epoch; /* the stream stood still until this one began; or 0 */
+    uint8_t ratio;          /* of the core's clock to the bus clock; 0 if unknown */
 };
 
 /* The last mark only closes the span before it. */

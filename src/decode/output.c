@@ -56,6 +56,7 @@ void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct ste
         .horizon = decoder->state.horizon,
         .context = decoder->batch_context,
         .step = step,
+        .ratio = (uint8_t)clock_ratio(&decoder->state.clock),
     };
 
     if (batch->marks.count && is_superseded(vec_last(&batch->marks), &mark))

@@ -1,0 +1,43 @@
+/*
+ * A call tree: the exact cost of every call stack of every thread.
+ *
+ * It is a visitor's accumulator. Trees from several workers, shards and recordings add up.
+ */
+#ifndef PTSCOPE_ANALYSIS_CALL_TREE_H
+#define PTSCOPE_ANALYSIS_CALL_TREE_H
+
+#include "analysis/survey.h"
+
+/* The top level has one node for each thread, which has no function and no cost of its own. */
+struct call_node {
+    const struct function *function;
+    const struct traced_thread *thread;
+    uint32_t parent; /* an index; a thread's is its own */
+    uint32_t end;    /* the index after its last descendant */
+    uint64_t calls;
+    struct cost self;
+    struct cost total;
+};
+
+/* In preorder, with threads by their ids and callees in the order of function_compare(). */
+struct call_tree {
+    VEC(struct call_node) nodes;
+    struct arena threads;
+};
+
+struct tree_fold;
+
+MUST_USE struct error *tree_fold_create(unsigned workers, struct tree_fold **fold);
+
+/* Accepts NULL. */
+void tree_fold_destroy(struct tree_fold *fold);
+
+/* A visitor's `event`, with the fold as its context. Another visitor may pass its events on. */
+MUST_USE struct error *tree_fold_event(void *fold, unsigned worker, const struct call_event *event);
+
+/* After each survey. Adds what the fold has seen to `tree`, which starts as all zeros. */
+MUST_USE struct error *tree_fold_finish(struct tree_fold *fold, struct call_tree *tree);
+
+void call_tree_deinit(struct call_tree *tree);
+
+#endif

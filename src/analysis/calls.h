@@ -1,0 +1,116 @@
+/*
+ * What happens to the call stacks, as events. docs/call-stacks.md has the rules.
+ *
+ * A thread runs on one stack at a time, and a stack may be parked and taken up by another thread.
+ * Each event has the exact stack, on whichever worker it is delivered. Every frame is entered once
+ * and left once, if need be after the end of the trace.
+ */
+#ifndef PTSCOPE_ANALYSIS_CALLS_H
+#define PTSCOPE_ANALYSIS_CALLS_H
+
+#include "analysis/function.h"
+#include "analysis/piece.h"
+
+/* What running code used up. Without timestamps, only the instructions are not 0. */
+struct cost {
+    uint64_t instructions;
+    uint64_t busy;        /* nanoseconds in traced code */
+    uint64_t millicycles; /* those nanoseconds at their frequency; 0 if that is unknown */
+    uint64_t time;        /* all nanoseconds: also switched out, or in code that is not traced */
+};
+
+static inline struct cost cost_plus(struct cost a, struct cost b)
+{
+    return (struct cost){a.instructions + b.instructions, a.busy + b.busy,
+                         a.millicycles + b.millicycles, a.time + b.time};
+}
+
+static inline struct cost cost_minus(struct cost a, struct cost b)
+{
+    return (struct cost){a.instructions - b.instructions, a.busy - b.busy,
+                         a.millicycles - b.millicycles, a.time - b.time};
+}
+
+/* Lives as long as the survey. The idle task, and an unknown one, is a thread for each stream. */
+struct traced_thread {
+    int32_t pid;
+    int32_t tid;
+    const char *name; /* its last; safe to print */
+    uint32_t index;   /* dense, and in order of first appearance */
+};
+
+enum frame_flag {
+    /* Its start was not seen, so it is no call: the trace began in it, or came to it by a jump. */
+    FRAME_FOUND = 1 << 0,
+    /* Found when the bottom frame returned to it. It has been there since the stack began. */
+    FRAME_BACKDATED = 1 << 1,
+    FRAME_TAIL_CALLED = 1 << 2,
+    FRAME_INTERRUPTS = 1 << 3, /* a handler of a signal or an interrupt */
+
+    /* These are known only when it is left. */
+    FRAME_SPANS_GAP = 1 << 4,
+    FRAME_UNWOUND = 1 << 5,    /* by longjmp, an exception or the like */
+    FRAME_UNFINISHED = 1 << 6, /* its end was not seen */
+
+    FRAME_INEXACT = FRAME_FOUND | FRAME_SPANS_GAP | FRAME_UNFINISHED,
+};
+
+enum {
+    MAX_STACK_DEPTH = 1 << 16
+};
+
+/*
+ * A *moment* is a cost that has been summed over the life of a stack, and whose `time` is the
+ * recording's clock. The difference between two moments of a stack is what lay between them.
+ * The stack, the level and the instructions at its beginning identify a frame.
+ */
+struct frame {
+    const struct function *function;
+    const struct frame *caller; /* NULL at the bottom of what is known */
+    uint64_t return_address;    /* 0 if unknown */
+    struct cost begin;          /* a moment */
+    int32_t level;              /* one more than its caller's; below 0 for backdated frames */
+    uint32_t flags;
+};
+
+enum call_event_kind {
+    CALL_ENTER, /* `frame` has been pushed */
+    CALL_LEAVE, /* `frame` is about to be popped. A tail call leaves, and then enters */
+
+    CALL_UNPARK, /* the thread changes to this stack, which may be new and empty */
+    CALL_PARK,   /* the thread leaves this stack for another */
+
+    /*
+     * All that one worker is told of a stack lies between these two, with nothing of any other.
+     * Where they fall depends on how the work was cut up, so nothing else may depend on it.
+     */
+    CALL_SHOW,
+    CALL_HIDE,
+
+    /* A step that was asked for. It may fall outside those two, and then has only its mark. */
+    CALL_STEP,
+};
+
+/* What it points to is valid during the visit, and the frames for as long as they are shown. */
+struct call_event {
+    enum call_event_kind kind;
+    const struct frame *frame; /* the top, or NULL for an empty stack */
+    struct cost at;            /* a moment */
+    /* Since the stack's last event, in the frame that was on top. It is 0 if there was none. */
+    struct cost spent;
+
+    const struct traced_thread *thread;
+    uint32_t stack; /* from 1 */
+    /*
+     * Stands for the callers below the bottom frame, or is 0 if there are none. When a backdated
+     * frame is entered, it becomes the caller of all that had `inner_root`, and `root` is new.
+     */
+    uint32_t root;
+    uint32_t inner_root;
+
+    const struct piece *piece; /* NULL after the end of the trace */
+    const struct mark *mark;   /* the one that is in force; NULL likewise */
+    uint32_t position;         /* how many of the piece's instructions came before */
+};
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * A piece: one batch of one stream, as an analysis sees it.
+ *
+ * Where a stream is cut into pieces, and into runs, differs from one survey to the next. Only sums
+ * over instructions and branches may reach a result.
+ */
+#ifndef PTSCOPE_ANALYSIS_PIECE_H
+#define PTSCOPE_ANALYSIS_PIECE_H
+
+#include "replay/selection.h"
+
+/* In the batch, a step owns an instruction exactly if it has STEP_INSTRUCTION. */
+struct piece {
+    const struct decode_setup *setup;
+    const struct batch *batch;
+    const struct stream *stream;
+    const struct selection *selection;
+    uint64_t first_horizon; /* the shard has the marks from here, and before the end */
+    uint64_t end_horizon;
+};
+
+/* Whether the options select a mark's span. Those that they do not must be skipped. */
+bool piece_selects(const struct piece *piece, const struct mark *mark);
+
+/* In nanoseconds, and never going back within a stream. 0 if the trace has no time. */
+static inline uint64_t piece_time(const struct piece *piece, const struct mark *mark)
+{
+    return piece->setup->is_timed ? ticks_to_time(&piece->setup->conversion, mark->horizon) : 0;
+}
+
+/* The core's frequency, or 0 if unknown. */
+static inline uint32_t piece_megahertz(const struct piece *piece, const struct mark *mark)
+{
+    return (uint32_t)((mark->ratio * piece->setup->khz_per_ratio + 500) / 1000);
+}
+
+static inline const struct space *mark_space(const struct mark *mark, uint64_t address)
+{
+    return is_kernel_address(address) ? mark->context->kernel : mark->context->thread.space;
+}
+
+#endif

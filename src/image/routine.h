@@ -1,0 +1,22 @@
+/*
+ * The functions of a binary as a programmer thinks of them, for everything but perf's own views.
+ *
+ * Symbols say less: a function's cold part has a symbol of its own, most PLT stubs have none, and
+ * neither has anything in a stripped file. Any thread may ask.
+ */
+#ifndef PTSCOPE_IMAGE_ROUTINE_H
+#define PTSCOPE_IMAGE_ROUTINE_H
+
+#include "image/dso.h"
+
+/* All zeros but for `until` where nothing is known of the code. */
+struct routine {
+    const char *name; /* safe to print, and lives as long as the dso */
+    uint64_t entry;   /* the offset at which it is called, also for its cold parts */
+    uint64_t until;   /* the answer is the same from the offset that was asked for up to here */
+    bool is_stub;     /* in a PLT */
+};
+
+struct routine dso_find_routine(struct dso *dso, uint64_t offset);
+
+#endif
