@@ -22,7 +22,7 @@ static void add_assignment(struct text *out, const char *value)
     text_add_string(out, needs_quotes ? "\"" : "");
 }
 
-/* The variable's last line, or else its section's, or NULL. */
+/* The variable's last line, or else the last line that ends in its section, or NULL. */
 static const struct config_entry *find_place(const struct config_file *file, const char *variable,
                                              size_t section_length)
 {
@@ -30,11 +30,23 @@ static const struct config_entry *find_place(const struct config_file *file, con
     vec_for_each (entry, &file->entries) {
         bool in_section = strlen(entry->section) == section_length &&
                           strncasecmp(entry->section, variable, section_length) == 0;
-        if (in_section &&
-            (!place || config_entry_is(entry, variable) || !config_entry_is(place, variable)))
+        bool ends_line = entry == vec_last(&file->entries) || entry[1].line_end != entry->line_end;
+        if (config_entry_is(entry, variable) ||
+            (in_section && ends_line && !(place && config_entry_is(place, variable))))
             place = entry;
     }
     return place;
+}
+
+/* A line that ends in a backslash would take in the next, so it gets an empty one to take. */
+static void start_line(struct text *out, const char *line_break)
+{
+    if (out->size > 0 && !strchr("\r\n", out->data[out->size - 1]))
+        text_add_string(out, line_break);
+    const char *backslash = strrchr(text_string(out), '\\');
+    if (backslash &&
+        (!strcmp(backslash, "\\\n") || !strcmp(backslash, "\\\r\n") || !strcmp(backslash, "\\\r")))
+        text_add_string(out, backslash[1] == '\r' ? "\r\n" : "\n");
 }
 
 static void edit(struct config_file *file, const char *variable, const char *value,
@@ -54,8 +66,7 @@ static void edit(struct config_file *file, const char *variable, const char *val
     const char *line_break = strstr(text, "\r\n") ? "\r\n" : "\n";
     size_t split = place ? place->line_end : file->text.size;
     text_add(out, text, split);
-    if (split > 0 && !strchr("\r\n", text[split - 1]))
-        text_add_string(out, line_break);
+    start_line(out, line_break);
     if (!place)
         text_printf(out, "[%.*s]%s", (int)section_length, variable, line_break);
     text_printf(out, "\t%s", name);

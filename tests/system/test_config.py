@@ -120,6 +120,14 @@ class Setting(ConfigCase):
                 self.config("intel-pt.tsc_art_ratio=188:2")
                 self.assertEqual(self.config(), LISTED.replace("100:1", "188:2"))
 
+    def test_a_new_variable_lands_in_its_section_on_a_line_of_its_own(self):
+        for text in ("[a][b]", "[a][broken\n", "[a]\nx = 1\\", "[a]\nx = 1\\\n",
+                     "[b]\r\nx = \\\r\n", "[b]\rx = 1\\\r"):
+            with self.subTest(text):
+                self.write(text)
+                self.ptscope("config", "a.y=2")
+                self.assertEqual(self.ptscope("config", "a.y").stdout, b"a.y=2\n")
+
     def test_any_value_comes_back(self):
         for value in ("a # b", " padded ", 'say "x"', "back\\slash\\", "two  spaces", "x=y;z", "é"):
             with self.subTest(value):
