@@ -21,6 +21,8 @@ foreach(source ${system_tests})
     SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 
+add_subdirectory(fuzz)
+
 if(TARGET ptscope-tracer)
   add_subdirectory(traced)
 endif()

@@ -31,7 +31,7 @@ target_compile_options(ptscope-tracer PRIVATE
   -fcf-protection=none -U_FORTIFY_SOURCE)
 
 target_link_options(ptscope-tracer PRIVATE
-  -static -no-pie -nodefaultlibs -nostartfiles -fno-sanitize=all
+  -static $<$<C_COMPILER_ID:GNU>:-no-pie> -nodefaultlibs -nostartfiles -fno-sanitize=all
   LINKER:--undefined=_start LINKER:-Ttext-segment=${load_address})
 # See launch.h and translator.c. Requiring each symbol turns a Valgrind that has renamed one into a link error.
 foreach(symbol

@@ -49,7 +49,8 @@ static const struct example {
     {BYTES("\x02\x33"), {.type = PACKET_BEP}},
     {BYTES("\x02\x13\x81\x0e"), {PACKET_CFE, .has_fup = true, .cfe = {1, 14}}},
     {BYTES("\x02\x53\x02\1\0\0\0\0\0\0\0"), {PACKET_EVD, .evd = {1, 2}}},
-    {BYTES("\xd9\xc0\x05\x34\x12"), {PACKET_TRIG, .has_fup = true, .trig = {0x1234, 5, true}}},
+    {BYTES("\xd9\xc0\x05\x34\x12"),
+     {PACKET_TRIG, .has_fup = true, .trig = {0x1234, 5, true, false}}},
     {BYTES("\xd9\x20\x01"), {PACKET_TRIG, .trig = {0, 1, false, true}}},
 };
 

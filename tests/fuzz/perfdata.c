@@ -1,0 +1,29 @@
+/* The input is a perf.data, and then one byte that picks a command. */
+#include "fuzz.h"
+
+void read_recording(const char *name, uint8_t choice)
+{
+    static const char *const commands[] = {
+        "script --jobs=1",
+        "script --jobs=1 --itrace=i3ibxwpoIeg8l8 -F +flags,+addr,+insn,+ipc,+brstacksym,+srcline",
+        "script --jobs=1 --call-ret-trace --chunk-size=1 --ns",
+        "script --jobs=1 --itrace=i1usGLe --show-mmap-events --show-task-events "
+        "--show-switch-events --show-lost-events --show-text-poke-events --show-bpf-events "
+        "--show-namespace-events --show-cgroup-events",
+        "script --jobs=1 --itrace=bed+o+a --time 10%-60%",
+        "script --header -I -D",
+        "report --jobs=1 --itrace=i5igl",
+        "report --stats",
+        "inject --jobs=1 --itrace=i7ibl -o -",
+        "evlist -v",
+        "buildid-list --with-hits",
+    };
+    run_ptscope("%s -i %s", commands[choice % ARRAY_SIZE(commands)], name);
+}
+
+void fuzz_perfdata(struct cursor input)
+{
+    uint8_t choice = take_choice(&input);
+    put_file("perf.data", input.data, input.size);
+    read_recording("perf.data", choice);
+}

@@ -1,0 +1,112 @@
+"""The first inputs of each target, made by the tests' own generators."""
+
+import struct
+from functools import cached_property
+
+import test_event_attrs
+import test_formats
+from harness import ROOT
+from mock_kernel import sysfs
+from ptgen import perfdata
+from ptgen.generate import generate
+from ptgen.scenario import USER_TEXT, Scenario
+
+GENERATED_SEEDS = range(4)
+CONFIGS = [
+    "[intel-pt]\n\ttsc_art_ratio = 188:2\n\tmax_nonturbo_ratio = 0x18\n\tmax-loops = 1k\n",
+    "\ufeff# a comment\r\n[Intel-PT] mispred-all\r\ncache-divisor = 010 ; another\r\n",
+    '[report "a.b"]\nsort_order = "comm, \\"dso\\"" \\\n sym\\t\n[buildid]\ndir\n[broken\n= 1',
+]
+
+
+def data_file(folder):
+    path = folder / "perf.data"
+    return (path / "data" if path.is_dir() else path).read_bytes()
+
+
+def trace_of(recording):
+    """The payloads of a perf.data's AUXTRACE records, joined."""
+    position, size = struct.unpack_from("<QQ", recording, 40)
+    end, trace = position + size, b""
+    while position < end:
+        kind, _, length, payload = struct.unpack_from("<IHHQ", recording, position)
+        position += length
+        if kind == perfdata.RECORD_AUXTRACE:
+            trace += recording[position:position + payload]
+            position += payload
+    return trace
+
+
+def with_choices(inputs, count):
+    """Each input several times, with the byte that picks a command after it."""
+    return [data + bytes([(count * number + extra) % 256])
+            for number, data in enumerate(inputs) for extra in range(count)]
+
+
+class Seeds:
+    """Has a method for each target. The files that inputs refer to are left in `folder`."""
+
+    def __init__(self, folder, stride):
+        """Only one scenario in `stride` is used."""
+        self._folder, self._stride = folder, stride
+        pmus = {"intel_pt": sysfs.pt_pmu(), "cpu": sysfs.core_pmu()}
+        # Left to itself, libpfm4 probes the machine for each unknown name, which is slow.
+        self.environment = {"PTSCOPE_FUZZ_FIXTURES": folder, "LIBPFM_FORCE_PMU": "ix86arch",
+                            "SYSFS_PATH": sysfs.write_sysfs(folder / "sys", **pmus),
+                            "TRACEFS_PATH": sysfs.write_tracefs(folder / "tracing")}
+
+    def _new_folder(self, name):
+        (self._folder / name).mkdir()
+        return self._folder / name
+
+    def _scenario(self, path, name):
+        return Scenario(path.read_text(), self._new_folder(name))
+
+    @cached_property
+    def _scenarios(self):
+        paths = sorted((ROOT / "tests/scenarios").glob("*/*.scenario"))
+        return [self._scenario(path, str(number))
+                for number, path in enumerate(paths[::self._stride])]
+
+    @cached_property
+    def _recordings(self):
+        folders = [scenario.folder for scenario in self._scenarios]
+        for seed in GENERATED_SEEDS[::self._stride]:
+            folders.append(self._new_folder(f"generated-{seed}"))
+            generate(seed, folders[-1])
+        return [data_file(folder) for folder in folders]
+
+    def config(self):
+        return [text.encode() for text in CONFIGS]
+
+    def events(self):
+        return [text.encode() for text in test_event_attrs.EVENTS + test_event_attrs.TRACES]
+
+    def flow(self):
+        inputs = []
+        for number, scenario in enumerate(self._scenarios):
+            program = scenario.images.get("program")
+            if program and program.start == USER_TEXT:
+                rest = program.code + trace_of(data_file(scenario.folder))
+                inputs += [struct.pack("<3BH", machine, 0, view % 256, len(program.code)) + rest
+                           for machine, view in ((0, 1), (number % 256, number))]
+        return inputs
+
+    def jitdump(self):
+        scenario = self._scenario(ROOT / "tests/scenarios/system/jitdump.scenario", "jit")
+        path = scenario.folder / "jit-100.dump"
+        dump = path.read_bytes()
+        path.unlink()
+        return with_choices([dump], 16)
+
+    def packets(self):
+        return [trace_of(recording) for recording in self._recordings]
+
+    def perfdata(self):
+        forms = [test_formats.Recording(order) for order in "<>"]
+        forms += [test_formats.Recording().compress(kind) for kind in (81, 83)]
+        others = [data for form in forms for data in (form.file(), form.pipe())]
+        return with_choices(self._recordings, 3) + with_choices(others, 8)
+
+
+TARGETS = [name for name in vars(Seeds) if not name.startswith("_")]
