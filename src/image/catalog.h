@@ -49,7 +49,7 @@ struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid);
 
 /* One function that was made at run time. Its name and its code must outlive the catalog. */
 struct generated_function {
-    const char *name;
+    const char *name; /* NULL for no symbol */
     uint64_t size;
     struct code_bytes code; /* may be none */
     bool is_kernel;

@@ -10,7 +10,8 @@ static struct error *load_code(struct dso *dso)
 
 static bool load_symbols(struct dso *dso)
 {
-    return symbol_table_add(&dso->symbols, dso->sole_symbol, BINDING_GLOBAL);
+    return !dso->sole_symbol.name ||
+           symbol_table_add(&dso->symbols, dso->sole_symbol, BINDING_GLOBAL);
 }
 
 struct dso *catalog_generated(struct catalog *catalog, const char *path,

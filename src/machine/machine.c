@@ -127,6 +127,19 @@ struct error *machine_create(struct recording *recording, const struct recording
     return NULL;
 }
 
+struct error *machine_add_code(struct machine *machine, int32_t pid, uint64_t address,
+                               const struct generated_function *code)
+{
+    uint32_t epoch = (uint32_t)machine->records.count;
+    struct process *process = tasks_process(&machine->tasks, pid, pid, epoch);
+    struct dso *dso = catalog_generated(&machine->catalog, "[memory]", code);
+    if (!process || !dso)
+        return error_no_memory();
+    return space_history_overlay(code->is_kernel ? &machine->kernel.history : &process->history,
+                                 epoch, &machine->tasks.arena,
+                                 (struct mapping){address, address + code->size, 0, dso, {0}});
+}
+
 void machine_destroy(struct machine *machine)
 {
     if (!machine)

@@ -45,11 +45,10 @@ static struct error *find_pt(struct recording *recording, const struct notes *no
     return NULL;
 }
 
-static struct error *load(struct whole_recording *whole, const char *path,
-                          const struct recording_options *options, const struct notes *notes)
+static struct error *load(struct whole_recording *whole, const struct recording_options *options,
+                          const struct notes *notes)
 {
     struct recording *recording = &whole->recording;
-    TRY(perf_file_open(path, notes, &recording->file));
     TRY(find_pt(recording, notes));
     TRY(machine_create(recording, options, notes));
     if (recording->pt_event)
@@ -59,20 +58,31 @@ static struct error *load(struct whole_recording *whole, const char *path,
     return NULL;
 }
 
-struct error *recording_open(const char *path, const struct recording_options *options,
-                             const struct notes *notes, struct recording **recording)
+struct error *recording_create(struct perf_file *file, const struct recording_options *options,
+                               const struct notes *notes, struct recording **recording)
 {
     *recording = NULL;
     struct whole_recording *whole = calloc(1, sizeof(*whole));
-    if (!whole)
+    if (!whole) {
+        perf_file_destroy(file);
         return error_no_memory();
-    struct error *error =
-        load(whole, path, options ? options : &(struct recording_options){0}, notes);
+    }
+    whole->recording.file = file;
+    struct error *error = load(whole, options ? options : &(struct recording_options){0}, notes);
     if (error)
         recording_destroy(&whole->recording);
     else
         *recording = &whole->recording;
     return error;
+}
+
+struct error *recording_open(const char *path, const struct recording_options *options,
+                             const struct notes *notes, struct recording **recording)
+{
+    struct perf_file *file;
+    *recording = NULL;
+    TRY(perf_file_open(path, notes, &file));
+    return recording_create(file, options, notes, recording);
 }
 
 void recording_destroy(struct recording *recording)

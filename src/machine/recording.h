@@ -50,6 +50,11 @@ struct recording {
 MUST_USE struct error *recording_open(const char *path, const struct recording_options *options,
                                       const struct notes *notes, struct recording **recording);
 
+/* The same for an open file, which it takes over even if this fails. */
+MUST_USE struct error *recording_create(struct perf_file *file,
+                                        const struct recording_options *options,
+                                        const struct notes *notes, struct recording **recording);
+
 void recording_destroy(struct recording *recording);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_MACHINE_TIMELINES_H
 #define PTSCOPE_MACHINE_TIMELINES_H
 
+#include "image/catalog.h"
 #include "machine/recording.h"
 
 /*
@@ -11,6 +12,10 @@
 MUST_USE struct error *machine_create(struct recording *recording,
                                       const struct recording_options *options,
                                       const struct notes *notes);
+
+/* Lays code over a process's last address space, or the kernel's, before anything is decoded. */
+MUST_USE struct error *machine_add_code(struct machine *machine, int32_t pid, uint64_t address,
+                                        const struct generated_function *code);
 
 /* Accepts NULL. */
 void machine_destroy(struct machine *machine);

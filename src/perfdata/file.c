@@ -57,11 +57,12 @@ static struct error *read_thread_files(struct reader *reader)
     }
 }
 
-static struct error *read_main_file(struct reader *reader, const char *path)
+static struct error *read_main_file(struct reader *reader, int fd, const char *path)
 {
     struct mapped_file input;
     struct cursor records;
-    TRY(perf_input_map(path, reader->name, &input));
+    TRY(fd < 0 ? perf_input_map(path, reader->name, &input)
+               : perf_input_map_on(fd, reader->name, &input));
     TRY(keep_mapping(reader, input));
     TRY(reader_parse_header(reader, &input, &records));
     return reader_scan(reader, records);
@@ -76,11 +77,12 @@ static struct error *read_directory(struct reader *reader)
     if (access(reader->file.directory, X_OK) == 0 && access(path, F_OK) != 0)
         return error_create("%s is a directory with no recording in it", reader->name);
     reader->name = path;
-    TRY(read_main_file(reader, path));
+    TRY(read_main_file(reader, -1, path));
     return read_thread_files(reader);
 }
 
-static struct error *read_recording(struct reader *reader, const char *path)
+/* With a descriptor, `path` is only a name. */
+static struct error *read_recording(struct reader *reader, int fd, const char *path)
 {
     struct perf_file *file = &reader->file;
     file->path = arena_strndup(&reader->arena, path, SIZE_MAX);
@@ -90,10 +92,10 @@ static struct error *read_recording(struct reader *reader, const char *path)
     struct stat status;
     bool is_stdin = strcmp(path, "-") == 0;
     reader->name = is_stdin ? "standard input" : file->path;
-    if (!is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+    if (fd < 0 && !is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         TRY(read_directory(reader));
     else
-        TRY(read_main_file(reader, path));
+        TRY(read_main_file(reader, fd, path));
     if (reader->events.count == 0)
         return error_create("%s is damaged or cut short: it describes no events", reader->name);
 
@@ -116,14 +118,15 @@ static void report_losses(const struct reader *reader, const struct notes *notes
     }
 }
 
-struct error *perf_file_open(const char *path, const struct notes *notes, struct perf_file **file)
+struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
+                                struct perf_file **file)
 {
     *file = NULL;
     struct reader *reader = calloc(1, sizeof(*reader));
     if (!reader)
         return error_no_memory();
 
-    struct error *error = read_recording(reader, path);
+    struct error *error = read_recording(reader, fd, name);
     if (error) {
         perf_file_destroy(&reader->file);
         return error;
@@ -131,6 +134,11 @@ struct error *perf_file_open(const char *path, const struct notes *notes, struct
     report_losses(reader, notes);
     *file = &reader->file;
     return NULL;
+}
+
+struct error *perf_file_open(const char *path, const struct notes *notes, struct perf_file **file)
+{
+    return perf_file_open_on(-1, path, notes, file);
 }
 
 void perf_file_destroy(struct perf_file *file)

@@ -128,6 +128,10 @@ struct perf_file {
 MUST_USE struct error *perf_file_open(const char *path, const struct notes *notes,
                                       struct perf_file **file);
 
+/* The same for a file that the caller has open, and keeps. */
+MUST_USE struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
+                                         struct perf_file **file);
+
 void perf_file_destroy(struct perf_file *file);
 
 /* The first of a type, or NULL. */

@@ -127,3 +127,11 @@ struct error *perf_input_map(const char *path, const char *name, struct mapped_f
         mapped_file_deinit(input);
     return error;
 }
+
+struct error *perf_input_map_on(int fd, const char *name, struct mapped_file *input)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno(errno, "cannot read %s", name);
+    return map_descriptor(fd, (size_t)status.st_size, name, input);
+}

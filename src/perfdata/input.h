@@ -13,4 +13,7 @@
 MUST_USE struct error *perf_input_map(const char *path, const char *name,
                                       struct mapped_file *input);
 
+/* Maps all of a regular file that the caller has open, and keeps. */
+MUST_USE struct error *perf_input_map_on(int fd, const char *name, struct mapped_file *input);
+
 #endif

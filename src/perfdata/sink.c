@@ -55,17 +55,28 @@ static struct error *open_path(const char *path, struct sink *sink)
     return NULL;
 }
 
-struct error *sink_init(const char *path, struct sink *sink)
+static struct error *duplicate(int fd, const char *name, struct sink *sink)
 {
-    bool is_stdout = strcmp(path, "-") == 0;
-    *sink = (struct sink){.fd = -1, .name = strdup(is_stdout ? "standard output" : path)};
+    *sink = (struct sink){.fd = -1, .name = strdup(name)};
     if (!sink->name)
         return error_no_memory();
-    if (!is_stdout)
-        return open_path(path, sink);
+    sink->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return sink->fd < 0 ? error_from_errno(errno, "cannot write %s", name) : NULL;
+}
 
-    sink->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    return sink->fd < 0 ? error_from_errno(errno, "cannot write %s", sink->name) : NULL;
+struct error *sink_init(const char *path, struct sink *sink)
+{
+    if (strcmp(path, "-") == 0)
+        return duplicate(STDOUT_FILENO, "standard output", sink);
+    *sink = (struct sink){.fd = -1, .name = strdup(path)};
+    return sink->name ? open_path(path, sink) : error_no_memory();
+}
+
+struct error *sink_init_on(int fd, const char *name, struct sink *sink)
+{
+    TRY(duplicate(fd, name, sink));
+    sink->can_seek = true;
+    return NULL;
 }
 
 void sink_remove(const struct sink *sink)

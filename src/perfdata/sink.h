@@ -17,6 +17,9 @@ struct sink {
 /* Deinitialise the sink even if this fails. */
 MUST_USE struct error *sink_init(const char *path, struct sink *sink);
 
+/* The same for an empty file that the caller has open, and keeps. */
+MUST_USE struct error *sink_init_on(int fd, const char *name, struct sink *sink);
+
 /* Undoes what sink_init() did to the file system. */
 void sink_remove(const struct sink *sink);
 

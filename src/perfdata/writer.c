@@ -145,10 +145,8 @@ static void begin_pipe(struct perf_writer *writer, const struct perf_event *even
     }
 }
 
-static struct error *begin(struct perf_writer *writer, const char *path,
-                           const struct perf_description *description)
+static struct error *begin(struct perf_writer *writer, const struct perf_description *description)
 {
-    TRY(sink_init(path, &writer->sink));
     if (description->compression_level) {
         writer->compressor = ZSTD_createCCtx();
         if (!writer->compressor)
@@ -167,18 +165,35 @@ static struct error *begin(struct perf_writer *writer, const char *path,
     return flush(writer);
 }
 
-struct error *perf_writer_create(const char *path, const struct perf_description *description,
-                                 struct perf_writer **writer)
+/* Without a descriptor, `name` is a path. */
+static struct error *create(int fd, const char *name, const struct perf_description *description,
+                            struct perf_writer **writer)
 {
     *writer = calloc(1, sizeof(**writer));
     if (!*writer)
         return error_no_memory();
-    struct error *error = begin(*writer, path, description);
+    struct sink *sink = &(*writer)->sink;
+    struct error *error = fd < 0 ? sink_init(name, sink) : sink_init_on(fd, name, sink);
+    if (!error)
+        error = begin(*writer, description);
     if (error) {
         perf_writer_discard(*writer);
         *writer = NULL;
     }
     return error;
+}
+
+struct error *perf_writer_create(const char *path, const struct perf_description *description,
+                                 struct perf_writer **writer)
+{
+    return create(-1, path, description, writer);
+}
+
+struct error *perf_writer_create_on(int fd, const char *name,
+                                    const struct perf_description *description,
+                                    struct perf_writer **writer)
+{
+    return create(fd, name, description, writer);
 }
 
 /* All the records are one zstd stream, flushed at the end of each. They cannot be padded. */

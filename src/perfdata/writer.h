@@ -23,6 +23,11 @@ MUST_USE struct error *perf_writer_create(const char *path,
                                           const struct perf_description *description,
                                           struct perf_writer **writer);
 
+/* The same into an empty file that the caller has open, and keeps. */
+MUST_USE struct error *perf_writer_create_on(int fd, const char *name,
+                                             const struct perf_description *description,
+                                             struct perf_writer **writer);
+
 /* Writes built records, uncompressed, and empties the buffer. */
 MUST_USE struct error *perf_writer_add(struct perf_writer *writer, struct text *records);
 

@@ -1,8 +1,11 @@
 #include "record/import.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "packet/packet.h"
 #include "perfdata/writer.h"
@@ -18,11 +21,12 @@ struct import {
     const struct import_request *request;
     const struct notes *notes;
     struct mapped_file trace;
+    int output_fd; /* -1 to write to the request's path */
     struct import_maps maps;
     struct import_survey survey;
 };
 
-static struct error *check_inputs(const struct import *import)
+static struct error *check_trace(const struct import *import)
 {
     const struct import_request *request = import->request;
     const struct mapped_file *trace = &import->trace;
@@ -33,7 +37,11 @@ static struct error *check_inputs(const struct import *import)
     if (!packet_find_psb(trace->data, trace->size))
         return error_create("%s is not an Intel PT trace: it has no PSB packet",
                             request->trace_path);
+    return NULL;
+}
 
+static struct error *spare_inputs(const struct import_request *request)
+{
     bool replaces_input = is_same_file(request->output_path, request->trace_path);
     vec_for_each (code, &request->code)
         replaces_input |= is_same_file(request->output_path, code->path);
@@ -181,7 +189,10 @@ static struct error *write_recording(const struct import *import)
     }
 
     struct perf_writer *writer;
-    TRY(perf_writer_create(import->request->output_path, &description, &writer));
+    const char *path = import->request->output_path;
+    TRY(import->output_fd < 0
+            ? perf_writer_create(path, &description, &writer)
+            : perf_writer_create_on(import->output_fd, path, &description, &writer));
     struct error *error = write_contents(import, &event, writer);
     (error ? perf_writer_discard : perf_writer_destroy)(writer);
     return error;
@@ -189,8 +200,7 @@ static struct error *write_recording(const struct import *import)
 
 static struct error *run(struct import *import)
 {
-    TRY(mapped_file_init(import->request->trace_path, &import->trace));
-    TRY(check_inputs(import));
+    TRY(check_trace(import));
     TRY(import_maps_init(import->request, import->notes, &import->maps));
     import_survey_take(&import->trace, &import->maps, &import->survey);
     TRY(write_recording(import));
@@ -200,9 +210,26 @@ static struct error *run(struct import *import)
 
 struct error *import_trace(const struct import_request *request, const struct notes *notes)
 {
-    struct import import = {.request = request, .notes = notes};
+    struct import import = {.request = request, .notes = notes, .output_fd = -1};
+    TRY(spare_inputs(request));
+    TRY(mapped_file_init(request->trace_path, &import.trace));
     struct error *error = run(&import);
     import_maps_deinit(&import.maps);
     mapped_file_deinit(&import.trace);
+    return error;
+}
+
+struct error *import_in_memory(const struct import_request *request,
+                               const struct mapped_file *trace, struct perf_file **file)
+{
+    struct import import = {.request = request, .trace = *trace};
+    import.output_fd = memfd_create("ptscope", MFD_CLOEXEC);
+    if (import.output_fd < 0)
+        return error_from_errno(errno, "cannot make a copy of %s", request->trace_path);
+    struct error *error = run(&import);
+    if (!error)
+        error = perf_file_open_on(import.output_fd, request->trace_path, NULL, file);
+    import_maps_deinit(&import.maps);
+    close(import.output_fd);
     return error;
 }

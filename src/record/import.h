@@ -8,6 +8,7 @@
 #ifndef PTSCOPE_RECORD_IMPORT_H
 #define PTSCOPE_RECORD_IMPORT_H
 
+#include "base/file.h"
 #include "base/vec.h"
 #include "perfdata/pt_info.h"
 
@@ -50,5 +51,9 @@ struct import_request {
 /* On failure, the output is as it was before. */
 MUST_USE struct error *import_trace(const struct import_request *request,
                                     const struct notes *notes);
+
+/* The same from memory to memory, without notes. The request's paths are only names. */
+MUST_USE struct error *import_in_memory(const struct import_request *request,
+                                        const struct mapped_file *trace, struct perf_file **file);
 
 #endif

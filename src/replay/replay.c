@@ -30,7 +30,9 @@ struct replay {
     struct job *jobs; /* a ring */
     size_t job_count;
     size_t submitted;
-    size_t written;
+    size_t retired;
+    struct job *lent; /* the oldest, while the caller has its parcel */
+    bool is_drained;  /* no slice is left to deal */
     size_t parcel_weight;
 };
 
@@ -82,36 +84,46 @@ static struct error *fill_job(struct replay *replay, struct job *job)
                                  : NULL;
 }
 
-static struct error *write_oldest(struct replay *replay)
+static void retire(struct replay *replay, struct job *job)
 {
-    struct job *job = &replay->jobs[replay->written++ % replay->job_count];
-    pool_wait(replay->pool, &job->task);
-    struct error *error = job->error;
-    job->error = NULL;
-    TRY(error);
-    TRY(replay->sink->write(replay->sink->context, &job->parcel));
-
     size_t fitting = job->weight * PARCEL_OUTPUT / (job->parcel.output.size + 1);
     size_t ceiling = MIN(2 * replay->parcel_weight, HEAVIEST_PARCEL);
     replay->parcel_weight = MAX(MIN(fitting, ceiling), LIGHTEST_PARCEL);
     clear_job(job);
+    replay->retired++;
+}
+
+static struct error *fill_ring(struct replay *replay)
+{
+    while (!replay->is_drained && replay->submitted - replay->retired < replay->job_count) {
+        struct job *job = &replay->jobs[replay->submitted % replay->job_count];
+        TRY(fill_job(replay, job));
+        replay->is_drained = job->slices.count == 0;
+        if (!replay->is_drained) {
+            pool_submit(replay->pool, &job->task);
+            replay->submitted++;
+        }
+    }
     return NULL;
 }
 
-static struct error *run_jobs(struct replay *replay)
+struct error *replay_next(struct replay *replay, const struct parcel **parcel)
 {
-    for (;;) {
-        if (replay->submitted - replay->written == replay->job_count)
-            TRY(write_oldest(replay));
-        struct job *job = &replay->jobs[replay->submitted % replay->job_count];
-        TRY(fill_job(replay, job));
-        if (job->slices.count == 0)
-            break;
-        pool_submit(replay->pool, &job->task);
-        replay->submitted++;
-    }
-    while (replay->written < replay->submitted)
-        TRY(write_oldest(replay));
+    *parcel = NULL;
+    if (replay->lent)
+        retire(replay, replay->lent);
+    replay->lent = NULL;
+    TRY(fill_ring(replay));
+    if (replay->retired == replay->submitted)
+        return NULL;
+
+    struct job *job = &replay->jobs[replay->retired % replay->job_count];
+    pool_wait(replay->pool, &job->task);
+    struct error *error = job->error;
+    job->error = NULL;
+    TRY(error);
+    replay->lent = job;
+    *parcel = &job->parcel;
     return NULL;
 }
 
@@ -149,8 +161,10 @@ static struct error *start(struct replay *replay, const struct replay_options *o
     return NULL;
 }
 
-static void stop(struct replay *replay)
+void replay_destroy(struct replay *replay)
 {
+    if (!replay)
+        return;
     for (size_t i = 0; i < replay->job_count; i++) {
         struct job *job = &replay->jobs[i];
         pool_cancel(replay->pool, &job->task);
@@ -167,22 +181,48 @@ static void stop(struct replay *replay)
     merge_destroy(replay->merge);
     feeds_destroy(replay->feeds);
     pool_destroy(replay->pool);
+    free(replay);
 }
 
-struct error *replay(struct sampler *sampler, const struct replay_options *options,
-                     const struct sink *sink, struct feed_counts *counts)
+struct error *replay_create(struct sampler *sampler, const struct replay_options *options,
+                            const struct sink *sink, struct replay **replay)
 {
-    struct replay replay = {
+    *replay = malloc(sizeof(**replay));
+    if (!*replay)
+        return error_no_memory();
+    **replay = (struct replay){
         .sampler = sampler,
         .sink = sink,
         .samples_in_order = sampler->is_sequential || sink->prepare,
         .parcel_weight = LIGHTEST_PARCEL,
     };
-    struct error *error = start(&replay, options);
+    struct error *error = start(*replay, options);
+    if (error) {
+        replay_destroy(*replay);
+        *replay = NULL;
+    }
+    return error;
+}
+
+static struct error *write_parcels(struct replay *replay)
+{
+    for (;;) {
+        const struct parcel *parcel;
+        TRY(replay_next(replay, &parcel));
+        if (!parcel)
+            return NULL;
+        TRY(replay->sink->write(replay->sink->context, parcel));
+    }
+}
+
+struct error *replay(struct sampler *sampler, const struct replay_options *options,
+                     const struct sink *sink, struct feed_counts *counts)
+{
+    struct replay *replay;
+    TRY(replay_create(sampler, options, sink, &replay));
+    struct error *error = write_parcels(replay);
     if (!error)
-        error = run_jobs(&replay);
-    if (!error)
-        *counts = feeds_counts(replay.feeds);
-    stop(&replay);
+        *counts = feeds_counts(replay->feeds);
+    replay_destroy(replay);
     return error;
 }

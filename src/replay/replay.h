@@ -40,4 +40,16 @@ struct replay_options {
 MUST_USE struct error *replay(struct sampler *sampler, const struct replay_options *options,
                               const struct sink *sink, struct feed_counts *counts);
 
+/* The same for a caller that pulls the parcels, and so needs no `write`. */
+struct replay;
+
+MUST_USE struct error *replay_create(struct sampler *sampler, const struct replay_options *options,
+                                     const struct sink *sink, struct replay **replay);
+
+/* The parcel lasts until the next call. NULL after the last; after an error, only destroy. */
+MUST_USE struct error *replay_next(struct replay *replay, const struct parcel **parcel);
+
+/* Accepts NULL. */
+void replay_destroy(struct replay *replay);
+
 #endif
