@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_OUTPUT_REPORT_FOLD_H
 #define PTSCOPE_OUTPUT_REPORT_FOLD_H
 
-#include "output/report/interner.h"
+#include "base/interner.h"
 #include "output/report/plan.h"
 
 /* A symbol or, where there is none or source lines are wanted, one address. */

@@ -1,4 +1,4 @@
-#include "output/report/interner.h"
+#include "base/interner.h"
 
 #include <string.h>
 

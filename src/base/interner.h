@@ -1,6 +1,6 @@
 /* Keeps one copy of each distinct object, by the bytes of its key. All zeros is an empty one. */
-#ifndef PTSCOPE_OUTPUT_REPORT_INTERNER_H
-#define PTSCOPE_OUTPUT_REPORT_INTERNER_H
+#ifndef PTSCOPE_BASE_INTERNER_H
+#define PTSCOPE_BASE_INTERNER_H
 
 #include "base/arena.h"
 #include "base/map.h"
