@@ -1,0 +1,92 @@
+/*
+ * How often each instruction ran, and where each branch went.
+ *
+ * A fold counts by block, with one set of counters for each worker. Its result names code only by
+ * module and offset, so it is the same for any blocks, workers and load addresses. It outlives the
+ * recording, and those of several recordings and shards add up.
+ */
+#ifndef PTSCOPE_ANALYSIS_COUNTS_H
+#define PTSCOPE_ANALYSIS_COUNTS_H
+
+#include "analysis/survey.h"
+#include "base/interner.h"
+
+/* Generated or patched code can have several at one offset, which differ in size or kind. */
+struct instruction_count {
+    const struct function *function; /* and with it the module */
+    uint64_t offset;
+    uint64_t address; /* as linked */
+    uint64_t count;   /* may be 0 */
+    uint64_t taken;   /* how many of those branched */
+    /*
+     * Nanoseconds. Each advance of the clock in traced code goes whole to the instruction at which
+     * it shows, as a sample would. So this is only as fine as the trace's timing packets.
+     */
+    uint64_t busy;
+    const char *file; /* untrusted; NULL without a line. Equal names are one pointer */
+    uint32_t line;    /* 0 if unknown, or not asked for */
+    uint8_t size;
+    uint8_t kind; /* an enum insn_kind */
+};
+
+/* Addresses are as linked. */
+struct code_place {
+    const struct module *module;
+    uint64_t address;
+};
+
+struct transfer_count {
+    struct code_place from;
+    struct code_place to;
+    uint64_t count;
+};
+
+struct transfer_counts {
+    VEC(struct transfer_count) list; /* by `from`, then by `to` */
+};
+
+struct counted_module {
+    const struct module *module;
+    uint64_t load_base; /* the linked address of its first segment */
+    uint64_t instructions;
+};
+
+/* All zeros is empty. Everything is in the order of module_compare(), and then of address. */
+struct counts {
+    VEC(struct counted_module) modules;
+    VEC(struct instruction_count) instructions;
+    struct transfer_counts branches; /* taken by an instruction, to a known address */
+    /* The first and the last instruction of what ran between two taken branches or breaks. */
+    struct transfer_counts ranges;
+    struct interner files;
+};
+
+/* All zeros gives the instructions alone. */
+struct counts_options {
+    bool lines;
+    bool time;
+    bool transfers; /* the branches and the ranges */
+};
+
+struct counts_fold;
+
+/* `functions` is the survey's. */
+MUST_USE struct error *counts_fold_create(const struct counts_options *options, unsigned workers,
+                                          struct function_table *functions,
+                                          struct counts_fold **fold);
+
+/* Accepts NULL. */
+void counts_fold_destroy(struct counts_fold *fold);
+
+/* A visitor's `piece`, with the fold as its context. Another visitor may pass its pieces on. */
+MUST_USE struct error *counts_fold_piece(void *fold, unsigned worker, const struct piece *piece);
+
+/* After each survey, while its recording is open. Adds what the fold has seen to `counts`. */
+MUST_USE struct error *counts_fold_finish(struct counts_fold *fold, struct counts *counts);
+
+/* The instruction at an offset of a module or else the next, as an index. It may be the end. */
+size_t counts_find(const struct counts *counts, const struct module *module, uint64_t offset);
+
+void counts_deinit(struct counts *counts);
+
+#endif
