@@ -49,6 +49,11 @@ struct error *error_from_errno(int number, const char *format, ...)
     return compose(number, FORMAT_OWN_ARGUMENTS(format), cause);
 }
 
+struct error *error_numbered(int number, const char *format, ...)
+{
+    return compose(number, FORMAT_OWN_ARGUMENTS(format), NULL);
+}
+
 struct error *error_wrap(struct error *cause, const char *format, ...)
 {
     struct error *error = compose(cause->number, FORMAT_OWN_ARGUMENTS(format), cause->message);

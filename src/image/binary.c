@@ -27,9 +27,9 @@ static struct error *check_build_id(const struct binary *binary, const char *pat
     struct build_id actual = binary_build_id(binary);
     if (build_id_matches(&actual, expected))
         return NULL;
-    return error_create("%s has changed: its build id is %s, not %s", path,
-                        actual.size ? build_id_to_text(&actual).hex : "missing",
-                        build_id_to_text(expected).hex);
+    return error_numbered(BINARY_CHANGED, "%s has changed: its build id is %s, not %s", path,
+                          actual.size ? build_id_to_text(&actual).hex : "missing",
+                          build_id_to_text(expected).hex);
 }
 
 struct error *binary_open(const char *path, const struct build_id *expected, struct binary *binary)

@@ -5,11 +5,17 @@
 #ifndef PTSCOPE_IMAGE_BINARY_H
 #define PTSCOPE_IMAGE_BINARY_H
 
+#include <errno.h>
 #include <gelf.h>
 
 #include "base/file.h"
 #include "image/dso.h"
 #include "perfdata/file.h"
+
+/* The error_errno() for a file that is not the one that was recorded. */
+enum {
+    BINARY_CHANGED = ESTALE
+};
 
 struct binary {
     struct code_bytes bytes;

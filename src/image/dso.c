@@ -116,6 +116,15 @@ bool dso_has_code(struct dso *dso)
     return false;
 }
 
+struct dso_absence dso_absence(struct dso *dso)
+{
+    if (dso_holds_code(dso))
+        return (struct dso_absence){DSO_PRESENT, ""};
+    return (struct dso_absence){error_errno(dso->missing) == BINARY_CHANGED ? DSO_CHANGED
+                                                                            : DSO_MISSING,
+                                error_message(dso->missing)};
+}
+
 struct code_bytes dso_code(struct dso *dso, uint64_t offset)
 {
     if (!dso_has_code(dso))

@@ -64,6 +64,18 @@ bool dso_has_code(struct dso *dso);
 /* The same with no note, for a caller that can do without the code. */
 bool dso_holds_code(struct dso *dso);
 
+struct dso_absence {
+    enum {
+        DSO_PRESENT,
+        DSO_MISSING,
+        DSO_CHANGED, /* a file is at its path, but not the one that was recorded */
+    } kind;
+    const char *reason; /* untrusted: each place that was tried, and what was wrong there */
+};
+
+/* Why it has no code. Writes no note. */
+struct dso_absence dso_absence(struct dso *dso);
+
 /* All the contiguous bytes from `offset` on; none if there is no code there. */
 struct code_bytes dso_code(struct dso *dso, uint64_t offset);
 

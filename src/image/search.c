@@ -88,8 +88,8 @@ struct error *search_code(const struct search *search, const char *name, const s
         error = NULL;
     }
     if (error && not_cached) {
-        struct error *both =
-            error_create("%s; %s", error_message(error), error_message(not_cached));
+        struct error *both = error_numbered(error_errno(error), "%s; %s", error_message(error),
+                                            error_message(not_cached));
         error_destroy(error);
         error = both;
     }

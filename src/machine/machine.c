@@ -53,12 +53,11 @@ static void sort_records(record_list *records)
 }
 
 static struct error *order_records(const struct perf_file *file, bool keep_file_order,
-                                   const struct notes *notes, record_list *records)
+                                   record_list *records)
 {
     /* Where only samples have times, sorting would take them away from their mappings. */
     bool has_times = !keep_file_order && file->event_count && file->events[0].attr.sample_id_all;
     struct rounds rounds = {0};
-    size_t skipped = 0;
     for (size_t i = 0; i < file->record_count; i++) {
         const struct perf_record *record = &file->records[i];
         if (record->type >= PERF_RECORD_USER_TYPE_START) {
@@ -66,22 +65,11 @@ static struct error *order_records(const struct perf_file *file, bool keep_file_
                 return error_no_memory();
             continue;
         }
-        struct perf_sample sample;
-        struct error *error = perf_sample_parse(file, record, &sample);
-        if (error) {
-            if (!skipped++)
-                notes_add(notes, "%s, so it is skipped", error_message(error));
-            error_destroy(error);
-            continue;
-        }
-
-        uint64_t time = has_times && sample.time != UINT64_MAX ? sample.time : 0;
+        uint64_t time = has_times && record->time != UINT64_MAX ? record->time : 0;
         rounds.latest = MAX(rounds.latest, time);
         if (!vec_push(records, (struct timed_record){time, record}))
             return error_no_memory();
     }
-    if (skipped > 1)
-        notes_add(notes, "%zu more records cannot be read, and are skipped", skipped - 1);
     sort_records(records);
     return NULL;
 }
@@ -112,7 +100,7 @@ struct error *machine_create(struct recording *recording, const struct recording
     struct search search = {options->symfs, options->build_id_cache};
     TRY(catalog_init(&file->features, search, !options->keep_mangled_names, notes,
                      &machine->catalog));
-    TRY(order_records(file, options->keep_file_order, notes, &machine->records));
+    TRY(order_records(file, options->keep_file_order, &machine->records));
     TRY(jit_init(recording, &machine->catalog, &machine->records, &machine->jit));
     if (machine->records.count >= UINT32_MAX)
         return error_create("%s has more than 4 billion records", file->path);

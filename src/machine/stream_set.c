@@ -26,24 +26,19 @@ static struct error *add_piece(struct gatherer *gatherer, const struct piece *pi
     return !piece->buffer.size || vec_push(&gatherer->pieces, *piece) ? NULL : error_no_memory();
 }
 
-static struct error *add_auxtrace(struct gatherer *gatherer, const struct perf_record *record)
+static struct error *add_auxtrace(struct gatherer *gatherer, const struct perf_trace_piece *trace)
 {
-    struct perf_auxtrace fields;
-    struct cursor body = perf_record_body(record);
-    const uint8_t *bytes = cursor_bytes(&body, sizeof(fields));
-    if (!bytes)
-        return NULL;
-    memcpy(&fields, bytes, sizeof(fields));
-
+    const struct perf_auxtrace *fields = &trace->fields;
     struct stream_buffer buffer = {
-        .data = record->payload,
-        .size = record->payload_size,
-        .reference = fields.reference,
+        .data = trace->data,
+        .size = fields->size,
+        .reference = fields->reference,
+        .consecutive = !trace->follows_gap,
         .sample_pid = -1,
         .sample_tid = -1,
     };
-    return add_piece(gatherer,
-                     &(struct piece){record, fields.ring, fields.cpu, fields.tid, buffer});
+    return add_piece(
+        gatherer, &(struct piece){trace->record, fields->ring, fields->cpu, fields->tid, buffer});
 }
 
 static struct error *add_sample(struct gatherer *gatherer, uint32_t epoch)
@@ -81,16 +76,17 @@ static struct error *add_exit(struct gatherer *gatherer, const struct timed_reco
 static int compare_pieces(const void *first, const void *second)
 {
     const struct piece *a = first, *b = second;
-    return a->ring != b->ring ? COMPARE(a->ring, b->ring) : COMPARE(a->record, b->record);
+    if (a->ring != b->ring)
+        return COMPARE(a->ring, b->ring);
+    return a->record != b->record ? COMPARE(a->record, b->record)
+                                  : COMPARE(a->buffer.data, b->buffer.data);
 }
 
 static struct error *gather(struct gatherer *gatherer)
 {
     const struct recording *recording = gatherer->recording;
-    for (size_t i = 0; i < recording->file->record_count; i++) {
-        if (recording->file->records[i].type == PERF_RECORD_AUXTRACE)
-            TRY(add_auxtrace(gatherer, &recording->file->records[i]));
-    }
+    for (size_t i = 0; i < recording->file->piece_count; i++)
+        TRY(add_auxtrace(gatherer, &recording->file->pieces[i]));
     for (uint32_t epoch = 0; epoch < recording->record_count; epoch++) {
         uint32_t type = recording->records[epoch].record->type;
         if (type == PERF_RECORD_SAMPLE && recording->aux_samples)
@@ -122,7 +118,7 @@ static struct error *join_pieces(const struct recording *recording, bool by_tsc,
     struct overlap_base base = {0};
     for (size_t i = 0; i < count; i++) {
         struct stream_buffer buffer = pieces[i].buffer;
-        struct overlap overlap = {.consecutive = i > 0};
+        struct overlap overlap = {.consecutive = i > 0 && buffer.consecutive};
         if (may_overlap && i > 0)
             TRY(overlap_find(&base, buffer.data, buffer.size, &overlap));
         if (overlap.skip == buffer.size)

@@ -1,5 +1,6 @@
 #include "perfdata/event_name.h"
 #include "perfdata/reader.h"
+#include "perfdata/sample.h"
 #include "perfdata/swap.h"
 
 struct error *reader_set_ids(struct reader *reader, struct perf_event *event, struct cursor ids)
@@ -38,6 +39,15 @@ static struct error *index_ids(struct reader *reader, const struct perf_event *e
     return NULL;
 }
 
+struct error *reader_index_events(struct reader *reader)
+{
+    reader->file.events = reader->events.items;
+    reader->file.event_count = reader->events.count;
+    vec_for_each (event, &reader->events)
+        TRY(index_ids(reader, event));
+    return NULL;
+}
+
 static void apply_id_index(struct reader *reader, struct cursor *body)
 {
     uint64_t count = cursor_u64(body);
@@ -63,13 +73,18 @@ static void apply_event_update(struct reader *reader, struct cursor *body)
         reader->events.items[id ? id->event - reader->events.items : 0].name = name;
 }
 
-static void apply_record(struct reader *reader, const struct perf_record *record)
+/* Returns false for a record that cannot be read. */
+static bool apply_record(struct reader *reader, struct perf_record *record)
 {
     if (record->type < PERF_RECORD_USER_TYPE_START) {
         /* The scan gave each swapped record a copy of its own. */
         if (reader->swapped)
             swap_sample(&reader->file, record, (uint8_t *)record->data);
-        return;
+        struct perf_sample sample;
+        struct error *error = perf_sample_parse(&reader->file, record, &sample);
+        error_destroy(error);
+        record->time = sample.time;
+        return !error;
     }
 
     struct cursor body = perf_record_body(record);
@@ -77,17 +92,34 @@ static void apply_record(struct reader *reader, const struct perf_record *record
         apply_id_index(reader, &body);
     else if (record->type == PERF_RECORD_EVENT_UPDATE)
         apply_event_update(reader, &body);
-    if (body.overrun)
-        reader_report_damage(reader, "has a damaged record at offset %#zx", (size_t)record->offset);
+    else if (record->type == PERF_RECORD_AUXTRACE)
+        cursor_bytes(&body, sizeof(struct perf_auxtrace));
+    return !body.overrun;
+}
+
+static void apply_records(struct reader *reader)
+{
+    size_t kept = 0;
+    const struct reader_source *source = reader->sources.items;
+    for (size_t i = 0; i < reader->records.count; i++) {
+        struct perf_record *record = &reader->records.items[i];
+        while (i >= source->record_end)
+            source++;
+        if (apply_record(reader, record)) {
+            reader->records.items[kept++] = *record;
+        } else {
+            reader_add_damage(reader, (struct perf_damage){"damaged", source->name, record->offset,
+                                                           .size = record->size});
+        }
+    }
+    reader->file.records = reader->records.items;
+    reader->file.record_count = reader->records.count = kept;
 }
 
 struct error *reader_complete_events(struct reader *reader)
 {
-    vec_for_each (event, &reader->events)
-        TRY(index_ids(reader, event));
-    vec_for_each (record, &reader->records)
-        apply_record(reader, record);
-
+    TRY(reader_index_events(reader));
+    apply_records(reader);
     vec_for_each (event, &reader->events) {
         char name[PERF_EVENT_NAME_SIZE];
         if (!event->name)

@@ -42,7 +42,7 @@ struct error *reader_add_build_id(struct reader *reader, uint16_t misc, struct c
     if (!(misc & PERF_MISC_BUILD_ID_SIZE))
         size = BUILD_ID_MAX_SIZE;
     if (body.overrun || size > BUILD_ID_MAX_SIZE) {
-        reader_report_damage(reader, "has a damaged build id");
+        reader_skip_bytes(reader, DAMAGED_FEATURES, body.data, body.size);
         return NULL;
     }
 
@@ -136,8 +136,11 @@ struct error *reader_parse_features(struct reader *reader)
     features->tracing_data_size = bodies[PERF_FEATURE_TRACING_DATA].size;
 
     for (unsigned id = 0; id < PERF_FEATURE_END; id++) {
-        if (bodies[id].overrun)
-            reader_report_damage(reader, "has a damaged feature, number %u", id);
+        if (bodies[id].overrun) {
+            reader_skip_bytes(reader, DAMAGED_FEATURES, bodies[id].data + bodies[id].position,
+                              cursor_left(&bodies[id]));
+            features->are_damaged = true;
+        }
     }
     return NULL;
 }

@@ -1,6 +1,5 @@
 #include "perfdata/file.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -10,22 +9,21 @@
 #include "perfdata/input.h"
 #include "perfdata/reader.h"
 
-void reader_report_damage(struct reader *reader, const char *format, ...)
+/* Takes over the bytes of the file that `reader->name` names. */
+static struct error *read_source(struct reader *reader, struct mapped_file input, bool has_header)
 {
-    if (reader->damage[0])
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reader->damage, sizeof(reader->damage), format, arguments);
-    va_end(arguments);
-}
-
-static struct error *keep_mapping(struct reader *reader, struct mapped_file input)
-{
-    if (vec_push(&reader->mappings, input))
-        return NULL;
-    mapped_file_deinit(&input);
-    return error_no_memory();
+    if (!vec_push(&reader->sources, (struct reader_source){reader->name, input, 0})) {
+        mapped_file_deinit(&input);
+        return error_no_memory();
+    }
+    struct cursor records = cursor_over(input.data, input.size);
+    reader->ending = (struct perf_damage){.what = has_header ? NULL : CUT_SHORT};
+    reader->is_cut = false;
+    if (has_header)
+        TRY(reader_parse_header(reader, &input, &records));
+    TRY(reader_scan(reader, &input, records));
+    vec_last(&reader->sources)->record_end = reader->records.count;
+    return NULL;
 }
 
 /* The path of a file in the recording's directory. NULL if memory ran out. */
@@ -52,20 +50,18 @@ static struct error *read_thread_files(struct reader *reader)
 
         struct mapped_file input;
         TRY(mapped_file_init(path, &input));
-        TRY(keep_mapping(reader, input));
-        TRY(reader_scan(reader, cursor_over(input.data, input.size)));
+        reader->name = path;
+        TRY(read_source(reader, input, false));
+        reader->name = reader->sources.items[0].name;
     }
 }
 
 static struct error *read_main_file(struct reader *reader, int fd, const char *path)
 {
     struct mapped_file input;
-    struct cursor records;
     TRY(fd < 0 ? perf_input_map(path, reader->name, &input)
                : perf_input_map_on(fd, reader->name, &input));
-    TRY(keep_mapping(reader, input));
-    TRY(reader_parse_header(reader, &input, &records));
-    return reader_scan(reader, records);
+    return read_source(reader, input, true);
 }
 
 static struct error *read_directory(struct reader *reader)
@@ -99,18 +95,13 @@ static struct error *read_recording(struct reader *reader, int fd, const char *p
     if (reader->events.count == 0)
         return error_create("%s is damaged or cut short: it describes no events", reader->name);
 
-    file->events = reader->events.items;
-    file->event_count = reader->events.count;
-    file->records = reader->records.items;
-    file->record_count = reader->records.count;
     TRY(reader_parse_features(reader));
-    return reader_complete_events(reader);
+    TRY(reader_complete_events(reader));
+    return reader_divide_trace(reader);
 }
 
-static void report_losses(const struct reader *reader, const struct notes *notes)
+static void report_unknown(const struct reader *reader, const struct notes *notes)
 {
-    if (reader->damage[0])
-        notes_add(notes, "%s %s; using what is intact", reader->name, reader->damage);
     if (reader->unknown_records || reader->unknown_features) {
         notes_add(notes,
                   "%s: skipping what this version does not know (records: %zu, features: %zu)",
@@ -127,11 +118,13 @@ struct error *perf_file_open_on(int fd, const char *name, const struct notes *no
         return error_no_memory();
 
     struct error *error = read_recording(reader, fd, name);
+    if (!error)
+        error = reader_report_damage(reader, notes);
     if (error) {
         perf_file_destroy(&reader->file);
         return error;
     }
-    report_losses(reader, notes);
+    report_unknown(reader, notes);
     *file = &reader->file;
     return NULL;
 }
@@ -146,9 +139,11 @@ void perf_file_destroy(struct perf_file *file)
     struct reader *reader = (struct reader *)file;
     if (!reader)
         return;
-    vec_for_each (mapping, &reader->mappings)
-        mapped_file_deinit(mapping);
-    vec_deinit(&reader->mappings);
+    vec_for_each (source, &reader->sources)
+        mapped_file_deinit(&source->bytes);
+    vec_deinit(&reader->sources);
+    vec_deinit(&reader->damage);
+    vec_deinit(&reader->pieces);
     vec_deinit(&reader->events);
     vec_deinit(&reader->records);
     vec_deinit(&reader->build_ids);
@@ -175,7 +170,8 @@ struct perf_group perf_file_group_at(const struct perf_file *file, size_t event)
 void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t size)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    vec_for_each (mapping, &((const struct reader *)file)->mappings) {
+    vec_for_each (source, &((const struct reader *)file)->sources) {
+        const struct mapped_file *mapping = &source->bytes;
         size_t offset = (uintptr_t)data - (uintptr_t)mapping->data;
         if (offset >= mapping->size)
             continue;

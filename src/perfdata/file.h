@@ -3,6 +3,7 @@
  *
  * An open file is immutable and may be shared by threads. Every pointer that it hands out stays
  * valid until it is destroyed. Records come out little-endian and uncompressed, but unaligned.
+ * Each of the kernel's records is known to parse as a sample of one of the events.
  */
 #ifndef PTSCOPE_PERFDATA_FILE_H
 #define PTSCOPE_PERFDATA_FILE_H
@@ -14,6 +15,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "perfdata/damage.h"
 #include "perfdata/format.h"
 
 /* The records that the perf tool adds to the kernel's. */
@@ -86,6 +88,16 @@ struct perf_record {
     const uint8_t *payload; /* the bytes after an AUXTRACE record, which `size` leaves out */
     uint64_t payload_size;
     uint64_t offset; /* in the file, for messages */
+    uint64_t time;   /* for the kernel's records, as perf_sample_parse() gives it */
+};
+
+/* An intact stretch of the trace of an AUXTRACE record. Never empty. */
+struct perf_trace_piece {
+    const struct perf_record *record;
+    struct perf_auxtrace fields; /* `size` and `offset` are the piece's own */
+    const uint8_t *data;
+    bool follows_gap; /* damage took trace between this piece and the one before it in its ring */
+    bool is_torn;     /* damage follows, so it may end inside a packet */
 };
 
 /* A cursor over a record, placed after its header. */
@@ -109,6 +121,7 @@ struct perf_features {
     size_t group_count;
     /* By id, in the file's byte order. `data` is NULL where the feature is absent. */
     struct cursor bodies[PERF_FEATURE_END];
+    bool are_damaged; /* some are, so the bodies that were not parsed are in doubt */
 };
 
 struct perf_file {
@@ -121,7 +134,11 @@ struct perf_file {
     size_t event_count;
     const struct perf_record *records; /* in file order */
     size_t record_count;
+    const struct perf_trace_piece *pieces; /* in file order */
+    size_t piece_count;
     struct perf_features features;
+    const struct perf_damage *damage; /* in file order */
+    size_t damage_count;
 };
 
 /* "-" reads standard input. */

@@ -11,8 +11,9 @@
 #include <linux/perf_event.h>
 #include <stdint.h>
 
-#define PERF_MAGIC 0x32454c4946524550ULL     /* "PERFILE2" */
-#define PERF_OLD_MAGIC 0x454c494646524550ULL /* "PERFFILE", before Linux 3.4 */
+#define PERF_MAGIC 0x32454c4946524550ULL       /* "PERFILE2" */
+#define PERF_OLD_MAGIC 0x454c494646524550ULL   /* "PERFFILE", before Linux 3.4 */
+#define PERF_SPARE_MAGIC 0x3145524150535450ULL /* "PTSPARE1" */
 #define PERF_ANONYMOUS_GROUP "{anon_group}"
 
 enum {
@@ -76,6 +77,16 @@ struct perf_file_header {
     struct perf_section data;
     struct perf_section event_types; /* unused since Linux 3.11 */
     uint64_t features[PERF_FEATURE_BITS / 64];
+};
+
+/*
+ * ptscope's recorder writes its features twice, so that a killed or cut recording has them too.
+ * The spare copy lies between the attrs and the data, where other readers do not look: this, a
+ * table, and the bodies. The magic is its version: a reader ignores a copy that it does not know.
+ */
+struct perf_spare_features {
+    uint64_t magic;
+    uint64_t present; /* a bit for each id */
 };
 
 /* What follows the header of an AUXTRACE record. */

@@ -5,22 +5,6 @@ static uint64_t take_u64(const struct reader *reader, struct cursor *cursor)
     return reader_value(reader, cursor, sizeof(uint64_t));
 }
 
-static struct perf_section take_section(const struct reader *reader, struct cursor *cursor)
-{
-    struct perf_section section;
-    section.offset = take_u64(reader, cursor);
-    section.size = take_u64(reader, cursor);
-    return section;
-}
-
-/* Empty and overrun unless the file holds all of the section. */
-static struct cursor section_bytes(const struct mapped_file *input, struct perf_section section)
-{
-    if (section.offset > input->size || section.size > input->size - section.offset)
-        return (struct cursor){.overrun = true};
-    return cursor_over(input->data + section.offset, section.size);
-}
-
 /* The bitmap is of longs, so a 32-bit big-endian machine has each word's halves the other way. */
 static void take_feature_bits(const struct reader *reader, struct cursor *cursor,
                               struct perf_file_header *header)
@@ -44,49 +28,16 @@ static struct error *read_events(struct reader *reader, const struct mapped_file
     size_t id_room = input->size; /* sections that overlap could otherwise take any memory */
     while (cursor_left(&attrs) >= header->attr_size) {
         struct cursor attr = cursor_over(cursor_bytes(&attrs, attr_size), attr_size);
-        struct cursor ids = section_bytes(input, take_section(reader, &attrs));
+        struct cursor ids = section_bytes(input, reader_section(reader, &attrs));
         if (ids.overrun || ids.size > id_room) {
-            reader_report_damage(reader, "has an event whose ids are damaged");
+            reader_skip_bytes(reader, "damaged in its events", attr.data + attr_size,
+                              sizeof(struct perf_section));
             ids.size = 0;
         }
         id_room -= ids.size;
         TRY(reader_add_event(reader, attr, ids));
     }
     return NULL;
-}
-
-static void find_features(struct reader *reader, const struct mapped_file *input,
-                          const struct perf_file_header *header)
-{
-    struct cursor table = cursor_over(input->data, input->size);
-    table.position = header->data.offset + header->data.size;
-    for (unsigned id = 0; id < PERF_FEATURE_BITS; id++) {
-        if (!(header->features[id / 64] >> (id % 64) & 1))
-            continue;
-        struct cursor body = section_bytes(input, take_section(reader, &table));
-        if (table.overrun || body.overrun)
-            reader_report_damage(reader, "is damaged or cut short after its records");
-        else
-            reader_add_feature(reader, id, body);
-    }
-}
-
-/* A recorder fills in the size of the data, and writes the features, only when it ends. */
-static void find_records(struct reader *reader, const struct mapped_file *input,
-                         const struct perf_file_header *header, struct cursor *records)
-{
-    *records = cursor_over(input->data, input->size);
-    records->position = MIN(header->data.offset, input->size);
-    if (header->data.size == 0) {
-        reader->cut = true;
-        reader_report_damage(reader, "is unfinished: its recorder was killed, or is still running");
-    } else if (header->data.size > cursor_left(records)) {
-        reader->cut = true;
-        reader_report_damage(reader, "is cut short");
-    } else {
-        records->size = records->position + header->data.size;
-        find_features(reader, input, header);
-    }
 }
 
 struct error *reader_parse_header(struct reader *reader, const struct mapped_file *input,
@@ -98,14 +49,15 @@ struct error *reader_parse_header(struct reader *reader, const struct mapped_fil
     header.size = take_u64(reader, &cursor);
     if (header.size == PERF_PIPE_HEADER_SIZE) {
         reader->file.is_pipe = true;
+        reader->ending.what = CUT_SHORT;
         *records = cursor;
         return NULL;
     }
 
     header.attr_size = take_u64(reader, &cursor);
-    header.attrs = take_section(reader, &cursor);
-    header.data = take_section(reader, &cursor);
-    header.event_types = take_section(reader, &cursor);
+    header.attrs = reader_section(reader, &cursor);
+    header.data = reader_section(reader, &cursor);
+    header.event_types = reader_section(reader, &cursor);
     if (header.size != offsetof(struct perf_file_header, features))
         take_feature_bits(reader, &cursor, &header);
     if (cursor.overrun)
@@ -115,6 +67,6 @@ struct error *reader_parse_header(struct reader *reader, const struct mapped_fil
 
     reader->file.data = header.data;
     TRY(read_events(reader, input, &header));
-    find_records(reader, input, &header, records);
+    reader_find_features(reader, input, &header, records);
     return NULL;
 }

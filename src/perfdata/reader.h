@@ -1,10 +1,11 @@
 /*
  * The inside of an open perf.data, shared by the files that read it.
  *
- * Opening has three steps. The header gives the events and the places of the features (header.c).
- * A scan lists the records, and for a pipe finds the same things among them (scan.c). Then, with
- * every event known, the features are parsed and the events get their ids and names (features.c,
- * events.c). Damage past the events is no error: what is intact is kept, and one note says so.
+ * Opening has four steps. The header gives the events and the places of the features (header.c).
+ * A scan lists the records, and for a pipe finds the same things among them (scan.c). With every
+ * event known, the features are parsed, and the events get their ids and names (features.c,
+ * events.c). Last, the trace is divided at its holes (trace_pieces.c). Damage past the events is no
+ * error: what is intact is kept, each place is listed, and one note sums them up (damage.c).
  */
 #ifndef PTSCOPE_PERFDATA_READER_H
 #define PTSCOPE_PERFDATA_READER_H
@@ -13,24 +14,40 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "base/order.h"
 #include "base/vec.h"
 #include "perfdata/file.h"
 #include "perfdata/format.h"
 
+#define CUT_SHORT "cut short"
+#define DAMAGED_FEATURES "damaged in its features"
+
+/* A file of the recording. */
+struct reader_source {
+    const char *name;
+    struct mapped_file bytes;
+    size_t record_end; /* the number of records once it was scanned */
+};
+
 struct reader {
     struct perf_file file; /* first, so that it leads back here */
-    const char *name;      /* for messages */
+    const char *name;      /* of the file that is being read, for messages */
     bool swapped;          /* the file is big-endian */
-    bool cut;              /* its end is missing */
-    VEC(struct mapped_file) mappings;
+    VEC(struct reader_source) sources;
     struct arena arena;
     VEC(struct perf_event) events;
     VEC(struct perf_record) records;
+    VEC(struct perf_trace_piece) pieces;
     VEC(struct perf_build_id) build_ids;
     struct map ids; /* to struct perf_id */
     struct cursor features[PERF_FEATURE_END];
+    uint64_t compressed_size;
+    uint64_t expanded_size;
 
-    char damage[160]; /* the first that was found, to follow the file's name */
+    VEC(struct perf_damage) damage;
+    struct perf_damage ending; /* for a file that may lack its end; else it has no `what` */
+    bool is_cut;               /* it does lack it */
+    bool lacks_memory;
     size_t unknown_records;
     size_t unknown_features;
 };
@@ -41,13 +58,44 @@ static inline uint64_t reader_value(const struct reader *reader, struct cursor *
     return cursor_ordered_value(cursor, size, reader->swapped);
 }
 
-void reader_report_damage(struct reader *reader, const char *format, ...) PRINTF_LIKE(2, 3);
+static inline struct perf_section reader_section(const struct reader *reader, struct cursor *cursor)
+{
+    struct perf_section section;
+    section.offset = reader_value(reader, cursor, sizeof(section.offset));
+    section.size = reader_value(reader, cursor, sizeof(section.size));
+    return section;
+}
+
+/* Empty and overrun unless the file holds all of the section. */
+static inline struct cursor section_bytes(const struct mapped_file *input,
+                                          struct perf_section section)
+{
+    if (section.offset > input->size || section.size > input->size - section.offset)
+        return (struct cursor){.overrun = true};
+    return cursor_over(input->data + section.offset, section.size);
+}
+
+/* These list a damaged place. The last finds the file and the offset from a pointer into it. */
+void reader_add_damage(struct reader *reader, struct perf_damage damage);
+void reader_skip(struct reader *reader, const char *what, uint64_t offset, uint64_t size);
+void reader_skip_bytes(struct reader *reader, const char *what, const uint8_t *data, size_t size);
+
+/* Puts the list in order, and writes the note. */
+MUST_USE struct error *reader_report_damage(struct reader *reader, const struct notes *notes);
 
 /* Sets `records` to the range that holds them, with positions counted from the file's start. */
 MUST_USE struct error *reader_parse_header(struct reader *reader, const struct mapped_file *input,
                                            struct cursor *records);
 
-MUST_USE struct error *reader_scan(struct reader *reader, struct cursor records);
+/* Finds the features, and with them the true end of the records. */
+void reader_find_features(struct reader *reader, const struct mapped_file *input,
+                          const struct perf_file_header *header, struct cursor *records);
+
+MUST_USE struct error *reader_scan(struct reader *reader, const struct mapped_file *input,
+                                   struct cursor records);
+
+/* Takes a record in the file's byte order. */
+MUST_USE struct error *reader_add_record(struct reader *reader, struct perf_record record);
 
 /* Both take bytes in the file's order. */
 MUST_USE struct error *reader_add_event(struct reader *reader, struct cursor attr,
@@ -64,6 +112,12 @@ MUST_USE struct error *reader_add_build_id(struct reader *reader, uint16_t misc,
 
 MUST_USE struct error *reader_parse_features(struct reader *reader);
 
+/* Makes the events so far known to perf_sample_parse(), until another is added. */
+MUST_USE struct error *reader_index_events(struct reader *reader);
+
+/* Also dates the records, and drops those that are of no event. */
 MUST_USE struct error *reader_complete_events(struct reader *reader);
+
+MUST_USE struct error *reader_divide_trace(struct reader *reader);
 
 #endif

@@ -1,72 +1,15 @@
 /* Lists the records of a range, expanding compressed ones and stepping over damage. */
-#include <zstd.h>
-
-#include "base/text.h"
-#include "perfdata/reader.h"
+#include "perfdata/expander.h"
+#include "perfdata/framing.h"
 #include "perfdata/swap.h"
+#include "perfdata/zeros.h"
 
-enum {
-    LAST_KERNEL_TYPE = PERF_RECORD_AUX_OUTPUT_HW_ID,
-    /* After damage, this many records in a row are taken to be no accident. */
-    CONVINCING_RUN = 4,
-    /* Compressed records may grow to this many times their size, plus the allowance. */
-    MAX_EXPANSION = 1000,
-    EXPANSION_ALLOWANCE = 64 << 20,
+struct scan {
+    struct reader *reader;
+    struct cursor range;
+    bool zeros_follow; /* the range */
+    struct expander expander;
 };
-
-/* The compressed records of a file are one stream, which cuts the records in it anywhere. */
-struct expander {
-    ZSTD_DCtx *stream;
-    struct text pending;
-    uint64_t room;
-    bool broken;
-};
-
-static bool is_known_type(uint32_t type)
-{
-    return (type >= PERF_RECORD_MMAP && type <= LAST_KERNEL_TYPE) ||
-           (type >= PERF_RECORD_USER_TYPE_START && type <= PERF_RECORD_COMPRESSED2);
-}
-
-/*
- * Steps over a record and its payload. Returns false if that is impossible; `record` then has
- * `data` only if all that is missing is the end of the payload.
- */
-static bool take_record(const struct reader *reader, struct cursor *cursor,
-                        struct perf_record *record)
-{
-    struct cursor fields = *cursor;
-    *record = (struct perf_record){.offset = cursor->position};
-    record->type = (uint32_t)reader_value(reader, &fields, sizeof(record->type));
-    record->misc = (uint16_t)reader_value(reader, &fields, sizeof(record->misc));
-    record->size = (uint16_t)reader_value(reader, &fields, sizeof(record->size));
-    if (record->size < sizeof(struct perf_event_header) || record->size > cursor_left(cursor))
-        return false;
-
-    fields.size = cursor->position + record->size;
-    uint64_t payload_size = 0;
-    if (record->type == PERF_RECORD_AUXTRACE)
-        payload_size = reader_value(reader, &fields, sizeof(uint64_t));
-    else if (record->type == PERF_RECORD_HEADER_TRACING_DATA)
-        payload_size = reader_value(reader, &fields, sizeof(uint32_t));
-
-    record->data = cursor_bytes(cursor, record->size);
-    record->payload_size = MIN(payload_size, cursor_left(cursor));
-    if (record->type == PERF_RECORD_AUXTRACE || payload_size)
-        record->payload = cursor_bytes(cursor, record->payload_size);
-    return record->payload_size == payload_size;
-}
-
-/* Whether `count` known records follow, or fewer that end exactly where the range does. */
-static bool records_follow(const struct reader *reader, struct cursor cursor, unsigned count)
-{
-    for (; count > 0 && cursor_left(&cursor) > 0; count--) {
-        struct perf_record record;
-        if (!take_record(reader, &cursor, &record) || !is_known_type(record.type))
-            return false;
-    }
-    return true;
-}
 
 static struct error *read_attr_record(struct reader *reader, struct cursor body)
 {
@@ -77,7 +20,7 @@ static struct error *read_attr_record(struct reader *reader, struct cursor body)
     const uint8_t *attr = cursor_bytes(&body, size);
     if (attr && size >= PERF_ATTR_SIZE_VER0)
         return reader_add_event(reader, cursor_over(attr, size), body);
-    reader_report_damage(reader, "has a damaged event");
+    reader_skip_bytes(reader, "damaged in its events", body.data, body.size);
     return NULL;
 }
 
@@ -107,9 +50,9 @@ static struct error *read_header_record(struct reader *reader, const struct perf
     }
 }
 
-static struct error *add_record(struct reader *reader, struct perf_record record)
+struct error *reader_add_record(struct reader *reader, struct perf_record record)
 {
-    if (!is_known_type(record.type)) {
+    if (!is_known_record_type(record.type)) {
         reader->unknown_records++;
         return NULL;
     }
@@ -124,122 +67,117 @@ static struct error *add_record(struct reader *reader, struct perf_record record
     return vec_push(&reader->records, record) ? NULL : error_no_memory();
 }
 
-/* Moves the whole records that are pending to lasting memory, and lists them. */
-static struct error *add_expanded(struct reader *reader, struct text *pending, uint64_t offset)
+static struct error *accept(struct scan *scan, const struct perf_record *record, size_t end)
 {
-    struct perf_record record;
-    struct cursor cursor = cursor_over(pending->data, pending->size);
-    size_t size = 0;
-    while (take_record(reader, &cursor, &record))
-        size = cursor.position;
+    scan->range.position = end;
+    if (record->type == PERF_RECORD_COMPRESSED || record->type == PERF_RECORD_COMPRESSED2)
+        return expander_add(&scan->expander, scan->reader, record);
+    return reader_add_record(scan->reader, *record);
+}
 
-    cursor = cursor_over(arena_copy(&reader->arena, pending->data, size), size);
-    if (!cursor.data)
-        return error_no_memory();
-    while (take_record(reader, &cursor, &record)) {
-        record.offset = offset;
-        TRY(add_record(reader, record));
+/* Skips to where records resume. What is skipped at the end of a cut file is part of the cut. */
+static void skip_damage(struct scan *scan, size_t start, size_t resumption)
+{
+    struct reader *reader = scan->reader;
+    scan->range.position = resumption;
+    expander_break(&scan->expander);
+    if (resumption < scan->range.size || !reader->ending.what) {
+        reader_skip(reader, "damaged", start, resumption - start);
+    } else {
+        reader->ending.offset = start;
+        reader->ending.size = resumption - start;
+        reader->is_cut = true;
     }
-    pending->size -= size;
-    memmove(pending->data, pending->data + size, pending->size);
+}
+
+/* A trace that no record follows may be cut, may run into a hole, or may claim too many bytes. */
+static struct error *recover_trace(struct scan *scan, struct perf_record record, bool is_whole,
+                                   bool zeros_follow)
+{
+    size_t start = record.offset + record.size;
+    size_t claimed_end = start + record.payload_size;
+    size_t end = framing_resume(scan->reader, scan->range, start, claimed_end);
+    if (end < claimed_end) {
+        reader_skip(scan->reader, "damaged", record.offset, 0);
+        record.payload_size = end - start;
+        return accept(scan, &record, end);
+    }
+
+    if (zeros_follow || !is_whole)
+        record.payload_size -= count_trailing_zeros(record.payload, record.payload_size);
+    TRY(accept(scan, &record, end));
+    if (start + record.payload_size < end || !is_whole) {
+        skip_damage(scan, start + record.payload_size,
+                    framing_resume(scan->reader, scan->range, end, scan->range.size));
+    }
     return NULL;
 }
 
-static struct error *expand(struct reader *reader, struct expander *expander,
-                            const struct perf_record *record)
+/* `record` is broken, or else nothing that could be a record follows it at `rest`. */
+static struct error *recover(struct scan *scan, const struct perf_record *record, bool is_whole,
+                             struct cursor rest)
 {
-    struct cursor body = perf_record_body(record);
-    size_t size = record->type == PERF_RECORD_COMPRESSED2
-                      ? reader_value(reader, &body, sizeof(uint64_t))
-                      : cursor_left(&body);
-    ZSTD_inBuffer input = {cursor_bytes(&body, size), size, 0};
-    expander->broken |= body.overrun;
-    expander->room += (uint64_t)record->size * MAX_EXPANSION;
-    if (!expander->stream)
-        expander->stream = ZSTD_createDCtx();
+    struct reader *reader = scan->reader;
+    if (!reader->file.event_count)
+        TRY(reader_index_events(reader));
 
-    for (bool more = true; more && !expander->broken;) {
-        ZSTD_outBuffer output = {.size = ZSTD_DStreamOutSize()};
-        output.dst = text_reserve(&expander->pending, output.size);
-        if (!output.dst || !expander->stream)
-            return error_no_memory();
-        expander->broken = ZSTD_isError(ZSTD_decompressStream(expander->stream, &output, &input));
-        if (output.pos > expander->room)
-            return error_create("%s expands to over %d times its size", reader->name,
-                                MAX_EXPANSION);
-        expander->room -= output.pos;
-        expander->pending.size += output.pos;
-        TRY(add_expanded(reader, &expander->pending, record->offset));
-        /* Only damage leaves more pending than a record can hold. */
-        expander->broken |= expander->pending.size > PERF_RECORD_MAX_SIZE;
-        more = input.pos < input.size || output.pos == output.size;
+    struct cursor next = rest;
+    bool zeros_follow = cursor_left(&rest) ? cursor_u32(&next) == 0 : scan->zeros_follow;
+    if (record->data && framing_is_intact(reader, record, zeros_follow)) {
+        if (record->type == PERF_RECORD_AUXTRACE)
+            return recover_trace(scan, *record, is_whole, zeros_follow);
+        if (is_whole)
+            return accept(scan, record, rest.position);
     }
-    if (expander->broken)
-        reader_report_damage(reader, "has damaged compressed data at offset %#zx",
-                             (size_t)record->offset);
+    size_t end = scan->range.size;
+    bool is_last = reader->ending.what && is_known_record_type(record->type) &&
+                   record->size > end - record->offset;
+    skip_damage(scan, record->offset,
+                is_last ? end : framing_resume(reader, scan->range, record->offset + 1, end));
     return NULL;
 }
 
-/* The first place after `position` where records seem to start again, or the end. */
-static size_t find_next_run(const struct reader *reader, struct cursor range, size_t position)
+/* Whether the chain of records goes on, or ends in good order. */
+static bool continues(const struct scan *scan, struct cursor rest)
 {
-    range.position = position + 1;
-    while (!records_follow(reader, range, CONVINCING_RUN))
-        range.position++;
-    return range.position;
+    if (!cursor_left(&rest))
+        return !scan->zeros_follow;
+    struct perf_record next;
+    return likely(framing_has_header(scan->reader, rest)) ||
+           (framing_take(scan->reader, &rest, &next) &&
+            framing_is_believable(scan->reader, &next, rest));
 }
 
-static struct error *recover(struct reader *reader, struct cursor *range,
-                             const struct perf_record *record)
+static struct error *scan_records(struct scan *scan)
 {
-    bool is_torn = (reader->cut || reader->file.is_pipe) && is_known_type(record->type) &&
-                   record->size >= sizeof(struct perf_event_header);
-    if (is_torn) {
-        reader_report_damage(reader, "is cut short");
-        range->position = range->size;
-        /* The intact start of a trace is worth having. */
-        return record->data && record->type == PERF_RECORD_AUXTRACE ? add_record(reader, *record)
-                                                                    : NULL;
-    }
-
-    range->position = find_next_run(reader, *range, record->offset);
-    if (cursor_left(range) == 0)
-        reader_report_damage(reader, "is damaged or cut short at offset %#zx",
-                             (size_t)record->offset);
-    else
-        reader_report_damage(reader, "is damaged at offset %#zx", (size_t)record->offset);
-    return NULL;
-}
-
-/* An unknown type is new, rather than noise, if it is small or a known record follows. */
-static bool is_believable(const struct reader *reader, const struct perf_record *record,
-                          const struct cursor *rest)
-{
-    return is_known_type(record->type) || (record->type > 0 && record->type <= UINT8_MAX) ||
-           records_follow(reader, *rest, 1);
-}
-
-static struct error *scan(struct reader *reader, struct cursor *range, struct expander *expander)
-{
-    while (cursor_left(range) > 0) {
+    while (cursor_left(&scan->range) > 0) {
         struct perf_record record;
-        if (!take_record(reader, range, &record) || !is_believable(reader, &record, range))
-            TRY(recover(reader, range, &record));
-        else if (record.type == PERF_RECORD_COMPRESSED || record.type == PERF_RECORD_COMPRESSED2)
-            TRY(expand(reader, expander, &record));
+        struct cursor rest = scan->range;
+        bool is_whole = framing_take(scan->reader, &rest, &record);
+        if (is_whole && framing_is_believable(scan->reader, &record, rest) && continues(scan, rest))
+            TRY(accept(scan, &record, rest.position));
         else
-            TRY(add_record(reader, record));
+            TRY(recover(scan, &record, is_whole, rest));
     }
-    if (expander->pending.size > 0)
-        reader_report_damage(reader, "ends inside a compressed record");
     return NULL;
 }
 
-struct error *reader_scan(struct reader *reader, struct cursor records)
+struct error *reader_scan(struct reader *reader, const struct mapped_file *input,
+                          struct cursor records)
 {
-    struct expander expander = {.room = EXPANSION_ALLOWANCE};
-    struct error *error = scan(reader, &records, &expander);
-    ZSTD_freeDCtx(expander.stream);
-    text_deinit(&expander.pending);
+    struct cursor after = cursor_over(input->data, input->size);
+    after.position = records.size;
+    struct scan scan = {
+        .reader = reader,
+        .range = records,
+        .zeros_follow = cursor_u64(&after) == 0 && !after.overrun,
+    };
+    reader->ending.offset = records.size;
+    struct error *error = scan_records(&scan);
+    if (reader->is_cut) {
+        reader_add_damage(reader, reader->ending);
+        expander_break(&scan.expander);
+    }
+    expander_finish(&scan.expander, reader);
     return error;
 }

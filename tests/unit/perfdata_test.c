@@ -198,7 +198,9 @@ static void old_files_tell_events_apart_by_sample_id(void **state)
     struct perf_writer *writer =
         create(&(struct perf_description){events, .event_count = 2}, false);
     assert_ok(perf_writer_add(writer, &records));
-    struct perf_file *file = finish_and_open(writer);
+    assert_ok(perf_writer_finish(writer));
+    perf_writer_destroy(writer);
+    struct perf_file *file = open_file("64 bytes skipped");
 
     struct perf_sample sample;
     for (size_t i = 0; i < 2; i++) {
@@ -209,9 +211,8 @@ static void old_files_tell_events_apart_by_sample_id(void **state)
     }
     assert_ok(perf_sample_parse(file, &file->records[2], &sample));
     assert_string_equal(sample.event->name, "first");
-    struct error *error = perf_sample_parse(file, &file->records[3], &sample);
-    assert_contains(error_message(error), "id 404");
-    error_destroy(error);
+    assert_int_equal(file->record_count, 3);
+    assert_int_equal(file->damage_count, 1);
     text_deinit(&records);
     perf_file_destroy(file);
 }

@@ -1,0 +1,80 @@
+#include "perfdata/damage.h"
+
+#include <inttypes.h>
+
+#include "perfdata/reader.h"
+
+void perf_damage_describe(const struct perf_damage *damage, struct text *out)
+{
+    text_printf(out, "%s at offset %#" PRIx64 " (%" PRIu64 " byte%s skipped", damage->what,
+                damage->offset, damage->size, damage->size == 1 ? "" : "s");
+    if (damage->missing)
+        text_printf(out, ", at least %" PRIu64 " missing", damage->missing);
+    text_add_char(out, ')');
+}
+
+void reader_add_damage(struct reader *reader, struct perf_damage damage)
+{
+    damage.file = damage.file ? damage.file : reader->name;
+    struct perf_damage *last = reader->damage.count ? vec_last(&reader->damage) : NULL;
+    if (last && last->file == damage.file && strcmp(last->what, damage.what) == 0 &&
+        last->offset + last->size == damage.offset) {
+        last->size += damage.size;
+        last->missing += damage.missing;
+    } else if (!vec_push(&reader->damage, damage)) {
+        reader->lacks_memory = true;
+    }
+}
+
+void reader_skip(struct reader *reader, const char *what, uint64_t offset, uint64_t size)
+{
+    reader_add_damage(reader, (struct perf_damage){.what = what, .offset = offset, .size = size});
+}
+
+void reader_skip_bytes(struct reader *reader, const char *what, const uint8_t *data, size_t size)
+{
+    struct perf_damage damage = {.what = what, .size = size};
+    vec_for_each (source, &reader->sources) {
+        size_t offset = (uintptr_t)data - (uintptr_t)source->bytes.data;
+        if (offset < source->bytes.size) {
+            damage.file = source->name;
+            damage.offset = offset;
+        }
+    }
+    reader_add_damage(reader, damage);
+}
+
+static int compare_places(const void *first, const void *second)
+{
+    const struct perf_damage *a = first, *b = second;
+    return a->file != b->file ? strverscmp(a->file, b->file) : COMPARE(a->offset, b->offset);
+}
+
+struct error *reader_report_damage(struct reader *reader, const struct notes *notes)
+{
+    if (reader->lacks_memory)
+        return error_no_memory();
+    vec_sort(&reader->damage, compare_places);
+    reader->file.damage = reader->damage.items;
+    reader->file.damage_count = reader->damage.count;
+    if (reader->damage.count == 0)
+        return NULL;
+
+    struct text line = {0};
+    perf_damage_describe(&reader->damage.items[0], &line);
+    size_t others = reader->damage.count - 1;
+    uint64_t skipped = 0;
+    vec_for_each (damage, &reader->damage)
+        skipped += damage->size;
+    if (others == 1) {
+        text_add_string(&line, ", and ");
+        perf_damage_describe(vec_last(&reader->damage), &line);
+    } else if (others) {
+        text_printf(&line, ", and damaged in %zu more places (%" PRIu64 " bytes skipped in all)",
+                    others, skipped);
+    }
+    notes_add(notes, "%s is %s; using what is intact", reader->damage.items[0].file,
+              text_string(&line));
+    text_deinit(&line);
+    return NULL;
+}

@@ -1,0 +1,103 @@
+#include "perfdata/expander.h"
+
+#include "base/limits.h"
+#include "perfdata/framing.h"
+#include "perfdata/zeros.h"
+
+#define DAMAGED_STREAM "damaged in its compressed records"
+
+static struct error *spend(struct reader *reader, uint64_t bytes)
+{
+    reader->expanded_size += bytes;
+    if (reader->expanded_size <= EXPANSION_ALLOWANCE + reader->compressed_size * MAX_EXPANSION)
+        return NULL;
+    return error_create("%s expands to over %d times its size, which is the limit", reader->name,
+                        MAX_EXPANSION);
+}
+
+/* Moves the whole records that are pending to lasting memory, and lists them. */
+static struct error *add_pending(struct expander *expander, struct reader *reader)
+{
+    struct text *pending = &expander->pending;
+    struct perf_record record;
+    struct cursor cursor = cursor_over(pending->data, pending->size);
+    size_t size = 0;
+    while (framing_take(reader, &cursor, &record) && record.type > 0) {
+        size = cursor.position;
+        TRY(spend(reader, sizeof(record) + record.size + record.payload_size));
+    }
+
+    cursor = cursor_over(arena_copy(&reader->arena, pending->data, size), size);
+    if (!cursor.data)
+        return error_no_memory();
+    while (framing_take(reader, &cursor, &record)) {
+        record.offset = expander->offset;
+        TRY(reader_add_record(reader, record));
+    }
+    pending->size -= size;
+    memmove(pending->data, pending->data + size, pending->size);
+    return NULL;
+}
+
+static struct error *expand(struct expander *expander, struct reader *reader, ZSTD_inBuffer *input)
+{
+    for (bool more = true; more;) {
+        ZSTD_outBuffer output = {.size = ZSTD_DStreamOutSize()};
+        output.dst = text_reserve(&expander->pending, output.size);
+        if (!output.dst)
+            return error_no_memory();
+        size_t result = ZSTD_decompressStream(expander->stream, &output, input);
+        if (!ZSTD_isError(result)) {
+            expander->pending.size += output.pos;
+            TRY(add_pending(expander, reader));
+        }
+        /* Only damage leaves more pending than a record can hold. */
+        if (ZSTD_isError(result) || expander->pending.size > PERF_RECORD_MAX_SIZE)
+            expander_break(expander);
+        more = !expander->is_broken && (input->pos < input->size || output.pos == output.size);
+    }
+    return NULL;
+}
+
+struct error *expander_add(struct expander *expander, struct reader *reader,
+                           const struct perf_record *record)
+{
+    struct cursor body = perf_record_body(record);
+    size_t size = record->type == PERF_RECORD_COMPRESSED2
+                      ? reader_value(reader, &body, sizeof(uint64_t))
+                      : cursor_left(&body);
+    const uint8_t *data = cursor_bytes(&body, size);
+    if (!expander->stream)
+        expander->stream = ZSTD_createDCtx();
+    if (!expander->stream)
+        return error_no_memory();
+
+    if (!data || find_zero_run(data, size, LOST_PAGE_SIZE).start < size) {
+        expander_break(expander);
+    } else if (expander->is_broken && size >= sizeof(uint32_t) &&
+               load_le(data, sizeof(uint32_t)) == ZSTD_MAGICNUMBER) {
+        expander->is_broken =
+            ZSTD_isError(ZSTD_DCtx_reset(expander->stream, ZSTD_reset_session_only));
+    }
+    expander->offset = record->offset;
+    reader->compressed_size += record->size;
+    if (!expander->is_broken)
+        TRY(expand(expander, reader, &(ZSTD_inBuffer){data, size, 0}));
+    if (expander->is_broken)
+        reader_skip(reader, DAMAGED_STREAM, record->offset, record->size);
+    return NULL;
+}
+
+void expander_break(struct expander *expander)
+{
+    expander->is_broken = true;
+    expander->pending.size = 0;
+}
+
+void expander_finish(struct expander *expander, struct reader *reader)
+{
+    if (expander->pending.size > 0)
+        reader_skip(reader, DAMAGED_STREAM, expander->offset, expander->pending.size);
+    ZSTD_freeDCtx(expander->stream);
+    text_deinit(&expander->pending);
+}

@@ -1,0 +1,148 @@
+/*
+ * Divides the trace at its holes, and marks where some of it is missing.
+ *
+ * To a decoder zeros are PAD packets, so it would step over a hole and take what follows for the
+ * outcomes of other branches. The same goes for the buffer after one that was lost whole.
+ */
+#include "perfdata/modelled.h"
+#include "perfdata/pt_info.h"
+#include "perfdata/reader.h"
+#include "perfdata/zeros.h"
+
+struct ring_end {
+    uint64_t offset; /* in the ring, after its latest buffer */
+    uint64_t place;  /* in the file, of that buffer's record */
+    bool is_torn;
+};
+
+struct divider {
+    struct reader *reader;
+    size_t least_hole; /* 0 where zeros are not known to mean one */
+    bool is_snapshot;
+    struct map rings; /* to struct ring_end */
+    struct arena arena;
+    VEC(uint64_t) skips;     /* where the scan skipped bytes, in order */
+    uint64_t last_ownerless; /* the place of the latest buffer that was dropped here */
+};
+
+static void choose_rules(struct divider *divider)
+{
+    const struct perf_file *file = &divider->reader->file;
+    const struct perf_record *record = perf_file_find_record(file, PERF_RECORD_AUXTRACE_INFO);
+    if (!record || !pt_info_matches(record))
+        return;
+    struct pt_info info = {0};
+    error_destroy(pt_info_parse(record, &info));
+    divider->is_snapshot = info.snapshot;
+    /* The kernel pads up to a sector at the end of a page. The software source never pads. */
+    divider->least_hole = recording_time_is_modelled(file) ? LOST_SECTOR_SIZE : LOST_PAGE_SIZE;
+}
+
+static int compare_offsets(const void *first, const void *second)
+{
+    return COMPARE(*(const uint64_t *)first, *(const uint64_t *)second);
+}
+
+static bool has_skip_between(const struct divider *divider, uint64_t start, uint64_t end)
+{
+    const uint64_t *skips = divider->skips.items;
+    size_t next = PARTITION_POINT(i, divider->skips.count, skips[i] <= start);
+    return (next < divider->skips.count && skips[next] < end) || divider->last_ownerless > start;
+}
+
+/* Offsets decide only across damage, since not every writer keeps them. Sizes include padding. */
+static bool follows_gap(const struct divider *divider, const struct ring_end *before,
+                        const struct perf_trace_piece *piece)
+{
+    bool joins = before->offset - piece->fields.offset < PERF_RECORD_ALIGNMENT;
+    return before->is_torn ||
+           (!joins && has_skip_between(divider, before->place, piece->record->offset));
+}
+
+static void advance(struct perf_trace_piece *piece, size_t count)
+{
+    piece->data += count;
+    piece->fields.offset += count;
+    piece->fields.size -= count;
+}
+
+/* Zeros at the end are padding, and those at the start may be a ring that was not yet full. */
+static struct error *add_pieces(struct divider *divider, struct perf_trace_piece rest,
+                                bool may_start_empty)
+{
+    struct reader *reader = divider->reader;
+    size_t from = may_start_empty ? count_leading_zeros(rest.data, rest.fields.size) : 0;
+    while (divider->least_hole) {
+        size_t size = rest.fields.size - from;
+        struct zero_run hole = find_zero_run(rest.data + from, size, divider->least_hole);
+        if (hole.end == size)
+            break;
+        struct perf_trace_piece before = rest;
+        before.fields.size = from + hole.start;
+        before.is_torn = true;
+        if (before.fields.size && !vec_push(&reader->pieces, before))
+            return error_no_memory();
+        reader_skip_bytes(reader, "damaged in its trace", rest.data + before.fields.size,
+                          hole.end - hole.start);
+        advance(&rest, from + hole.end);
+        rest.follows_gap = true;
+        from = 0;
+    }
+    return !rest.fields.size || vec_push(&reader->pieces, rest) ? NULL : error_no_memory();
+}
+
+/* Whether a hole has taken the fields that say whose trace it is. No buffer is of thread 0. */
+static bool is_ownerless(const struct divider *divider, const struct perf_trace_piece *piece)
+{
+    size_t least = divider->least_hole;
+    return least && piece->fields.tid == 0 && piece->fields.cpu == 0 &&
+           count_leading_zeros(piece->data, MIN(piece->fields.size, least)) >= least / 2;
+}
+
+static struct error *divide(struct divider *divider, const struct perf_record *record)
+{
+    struct perf_trace_piece piece = {.record = record, .data = record->payload};
+    memcpy(&piece.fields, record->data + sizeof(struct perf_event_header), sizeof(piece.fields));
+    piece.is_torn = record->payload_size < piece.fields.size;
+    piece.fields.size = record->payload_size;
+    if (is_ownerless(divider, &piece)) {
+        reader_skip(divider->reader, "damaged", record->offset, record->size + piece.fields.size);
+        divider->last_ownerless = record->offset;
+        return NULL;
+    }
+
+    struct ring_end *end =
+        map_get_or_add(&divider->rings, (uint32_t)piece.fields.ring, &divider->arena, sizeof(*end));
+    if (!end)
+        return error_no_memory();
+    bool is_first = !end->place;
+    piece.follows_gap = !is_first && follows_gap(divider, end, &piece);
+    *end =
+        (struct ring_end){piece.fields.offset + piece.fields.size, record->offset, piece.is_torn};
+    TRY(add_pieces(divider, piece, is_first || divider->is_snapshot));
+    perf_file_release(&divider->reader->file, record->payload, record->payload_size);
+    return NULL;
+}
+
+struct error *reader_divide_trace(struct reader *reader)
+{
+    struct divider divider = {.reader = reader};
+    choose_rules(&divider);
+    struct error *error = NULL;
+    vec_for_each (damage, &reader->damage) {
+        if (!vec_push(&divider.skips, damage->offset))
+            error = error_no_memory();
+    }
+    vec_sort(&divider.skips, compare_offsets);
+
+    for (size_t i = 0; !error && i < reader->records.count; i++) {
+        if (reader->records.items[i].type == PERF_RECORD_AUXTRACE)
+            error = divide(&divider, &reader->records.items[i]);
+    }
+    reader->file.pieces = reader->pieces.items;
+    reader->file.piece_count = reader->pieces.count;
+    vec_deinit(&divider.skips);
+    map_deinit(&divider.rings);
+    arena_deinit(&divider.arena);
+    return error;
+}

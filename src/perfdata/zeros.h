@@ -1,0 +1,25 @@
+/* Finds zeros, which are what a file system gives for a block that it has lost. */
+#ifndef PTSCOPE_PERFDATA_ZEROS_H
+#define PTSCOPE_PERFDATA_ZEROS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    LOST_SECTOR_SIZE = 512,
+    /* What is left of a page for a record's contents, if the page starts in the record's fields. */
+    LOST_PAGE_SIZE = 4096 - 48,
+};
+
+struct zero_run {
+    size_t start;
+    size_t end;
+};
+
+size_t count_leading_zeros(const uint8_t *data, size_t size);
+size_t count_trailing_zeros(const uint8_t *data, size_t size);
+
+/* The first run of at least `least` zeros, else an empty one at the end. It reads few bytes. */
+struct zero_run find_zero_run(const uint8_t *data, size_t size, size_t least);
+
+#endif
