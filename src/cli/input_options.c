@@ -8,6 +8,7 @@ void input_options_init(struct input_options *input)
 {
     *input = (struct input_options){
         .path = cli_default_input(),
+        .notes = &cli_notes,
         .replay.workers = MIN(available_cpus(), (unsigned)MAX_WORKERS),
     };
 }
@@ -87,10 +88,14 @@ struct error *input_options_take(struct input_options *input, int option)
 
 struct error *input_options_open(struct input_options *input, struct recording **recording)
 {
-    TRY(pt_settings_load(&cli_notes, &input->settings));
-    TRY(cli_configured_cache(&input->configured_cache));
-    input->recording.build_id_cache = input->configured_cache;
-    TRY(recording_open(input->path, &input->recording, &cli_notes, recording));
+    if (!input->is_configured) {
+        TRY(pt_settings_load(input->notes, &input->settings));
+        TRY(cli_configured_cache(&input->configured_cache));
+        input->recording.build_id_cache = input->configured_cache;
+        input->is_configured = true;
+    }
+    TRY(recording_open(input->path, &input->recording, input->notes, recording));
+    input->samples.selection.times.count = 0;
     struct error *error =
         input->times ? selection_parse_times(input->times, *recording, &input->samples.selection)
                      : NULL;

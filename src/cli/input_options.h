@@ -27,19 +27,21 @@ enum {
 
 /* clang-format off */
 #define INPUT_SHORT_OPTIONS "fi:k:v"
-#define INPUT_LONG_OPTIONS                                                                         \
+#define RECORDING_LONG_OPTIONS                                                                     \
     {"chunk-size", required_argument, NULL, OPTION_CHUNK_SIZE},                                    \
     {"demangle", no_argument, NULL, OPTION_DEMANGLE},                                              \
     {"force", no_argument, NULL, 'f'},                                                             \
     {"input", required_argument, NULL, 'i'},                                                       \
-    {"itrace", optional_argument, NULL, OPTION_ITRACE},                                            \
     {"jobs", required_argument, NULL, OPTION_JOBS},                                                \
     {"kallsyms", required_argument, NULL, OPTION_KALLSYMS},                                        \
     {"no-demangle", no_argument, NULL, OPTION_NO_DEMANGLE},                                        \
-    {"no-itrace", no_argument, NULL, OPTION_NO_ITRACE},                                            \
     {"symfs", required_argument, NULL, OPTION_SYMFS},                                              \
     {"verbose", no_argument, NULL, 'v'},                                                           \
     {"vmlinux", required_argument, NULL, 'k'}
+#define INPUT_LONG_OPTIONS                                                                         \
+    RECORDING_LONG_OPTIONS,                                                                        \
+    {"itrace", optional_argument, NULL, OPTION_ITRACE},                                            \
+    {"no-itrace", no_argument, NULL, OPTION_NO_ITRACE}
 
 #define SELECTION_SHORT_OPTIONS "C:c:S:"
 #define SELECTION_LONG_OPTIONS                                                                     \
@@ -55,11 +57,13 @@ enum {
 struct input_options {
     const char *path;
     const char *times;
+    const struct notes *notes;
     struct recording_options recording;
     struct sample_options samples; /* the command supplies its own default for `itrace` */
     struct replay_options replay;
     struct pt_settings settings; /* from the configuration, once open */
     char *configured_cache;
+    bool is_configured;
     bool is_verbose;
 };
 
@@ -69,7 +73,7 @@ void input_options_deinit(struct input_options *input);
 /* Takes one of the options above, as getopt_long() returned it. */
 MUST_USE struct error *input_options_take(struct input_options *input, int option);
 
-/* Reads the configuration, opens the recording, and completes the selection against it. */
+/* Reads the configuration, opens the recording, and sets the selection's times against it. */
 MUST_USE struct error *input_options_open(struct input_options *input,
                                           struct recording **recording);
 

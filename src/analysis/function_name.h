@@ -1,0 +1,24 @@
+/*
+ * Finds the functions that a user means by a name, which may come after "DSO:".
+ *
+ * A name fits loosely if it only lacks outer scopes, template arguments or a symbol version. The
+ * user means those that fit best. A compiler's clone, such as NAME.isra.0, fits as NAME does.
+ */
+#ifndef PTSCOPE_ANALYSIS_FUNCTION_NAME_H
+#define PTSCOPE_ANALYSIS_FUNCTION_NAME_H
+
+#include "analysis/function.h"
+
+enum name_fit {
+    FIT_NONE,
+    FIT_LOOSE,
+    FIT_EXACT,
+};
+
+enum name_fit function_fit(const struct function *function, const char *typed);
+
+/* The best fit among the table's functions. If none fits, an error that has the nearest names. */
+MUST_USE struct error *function_best_fit(struct function_table *table, const char *typed,
+                                         enum name_fit *fit);
+
+#endif

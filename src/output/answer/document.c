@@ -1,0 +1,51 @@
+#include "output/answer/document.h"
+
+#include <stdio.h>
+
+static const char *kind_of_time(const struct survey_totals *totals)
+{
+    if (!totals_have_time(totals))
+        return "absent";
+    return totals->time_is_modelled ? "modelled" : "measured";
+}
+
+struct json document_begin(struct text *text, const char *name, unsigned version,
+                           const struct survey_totals *totals)
+{
+    char schema[64];
+    snprintf(schema, sizeof(schema), "ptscope.%s", name);
+
+    struct json json = {.text = text, .line_depth = 2};
+    json_begin_object(&json, NULL);
+    json_string(&json, "schema", schema);
+    json_unsigned(&json, "version", version);
+    json_begin_object(&json, "trace");
+    json_unsigned(&json, "instructions", totals->instructions);
+    json_unsigned(&json, "gaps", totals->gaps);
+    json_string(&json, "time", kind_of_time(totals));
+    document_add_time(&json, "start_ns", totals, totals->first_time);
+    document_add_time(&json, "end_ns", totals, totals->last_time);
+    json_end_object(&json);
+    return json;
+}
+
+void document_end(struct json *json)
+{
+    json_end_object(json);
+    text_add_char(json->text, '\n');
+}
+
+void document_add_function(struct json *json, const struct function *function)
+{
+    json_string(json, "name", function->name);
+    json_string(json, "dso", function->module->name);
+}
+
+void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
+                       uint64_t nanoseconds)
+{
+    if (totals_have_time(totals))
+        json_unsigned(json, key, nanoseconds);
+    else
+        json_null(json, key);
+}

@@ -1,0 +1,26 @@
+/* What the --json of every question has in common. docs/json.md states the conventions. */
+#ifndef PTSCOPE_OUTPUT_ANSWER_DOCUMENT_H
+#define PTSCOPE_OUTPUT_ANSWER_DOCUMENT_H
+
+#include "analysis/survey.h"
+#include "base/json.h"
+
+static inline bool totals_have_time(const struct survey_totals *totals)
+{
+    return totals->last_time != 0;
+}
+
+/* Opens the top object, with `schema`, `version` and `trace`. `name` is the command's. */
+struct json document_begin(struct text *text, const char *name, unsigned version,
+                           const struct survey_totals *totals);
+
+void document_end(struct json *json);
+
+/* The members `name` and `dso`, in the object that is open. */
+void document_add_function(struct json *json, const struct function *function);
+
+/* A time or a duration; null if the trace has no time. */
+void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
+                       uint64_t nanoseconds);
+
+#endif
