@@ -236,7 +236,8 @@ struct error *jit_apply(struct tasks *tasks, const struct perf_record *record, u
     uint64_t start = code->address;
     struct mapping mapping = {start, range_end(start, code->bytes.size), 0, code->dso, {0}};
     if (!code->dso) {
-        const struct mapping *under = space_find(process->mapped, start);
+        /* That may be a function that the program's own dump has named. */
+        const struct mapping *under = space_find(space_history_latest(&process->history), start);
         mapping.dso = under ? under->dso : catalog_anonymous(tasks->catalog, code->pid);
         mapping.offset = under ? mapping_offset(under, start) : start;
         mapping.patch = code->bytes;
