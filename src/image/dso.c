@@ -2,6 +2,7 @@
 
 #include "base/order.h"
 #include "image/dso_source.h"
+#include "image/routine_table.h"
 
 const char *dso_name(const struct dso *dso)
 {
@@ -31,6 +32,8 @@ bool dso_is_kernel(const struct dso *dso)
 
 void dso_clear(struct dso *dso)
 {
+    routine_table_destroy(dso->routines);
+    dso->routines = NULL;
     source_table_destroy(dso->lines);
     dso->lines = NULL;
     binary_close(&dso->dwarf_file);
@@ -152,6 +155,21 @@ const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name)
 {
     run_once(dso, &dso->symbols_loaded, load_symbols);
     return symbol_table_find_name(&dso->symbols, name);
+}
+
+static void load_routines(struct dso *dso)
+{
+    dso->routines = routine_table_create(dso);
+    if (!dso->routines)
+        notes_add(dso->catalog->notes, "out of memory for the functions of %s", dso->name);
+}
+
+struct routine_table *dso_routines(struct dso *dso)
+{
+    run_once(dso, &dso->code_loaded, load_code);
+    run_once(dso, &dso->symbols_loaded, load_symbols);
+    run_once(dso, &dso->routines_loaded, load_routines);
+    return dso->routines;
 }
 
 struct build_id dso_build_id(struct dso *dso)

@@ -47,6 +47,9 @@ struct dso {
     uint64_t link_distance; /* from an offset to its address in the ELF file */
     struct binary dwarf_file;
     struct source_table *lines;
+
+    atomic_bool routines_loaded;
+    struct routine_table *routines;
 };
 
 /* A new dso that the catalog owns. `id` may be NULL. NULL if memory ran out. */
@@ -68,6 +71,9 @@ MUST_USE struct error *dso_add_code(struct dso *dso, uint64_t offset, struct cod
 
 /* Makes all of `code_file` the code, from offset 0. */
 MUST_USE struct error *dso_use_code_file(struct dso *dso);
+
+/* Loaded on first use. NULL if memory ran out. */
+struct routine_table *dso_routines(struct dso *dso);
 
 /* Writes the note on missing code, unless that has been done. */
 void dso_report_missing(struct dso *dso);

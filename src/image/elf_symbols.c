@@ -1,15 +1,5 @@
 #include "image/elf_symbols.h"
 
-/* Linkers make a handful. Every symbol is compared with each, so the rest are ignored. */
-enum {
-    MAX_LOAD_SEGMENTS = 64
-};
-
-struct load_segments {
-    GElf_Phdr items[MAX_LOAD_SEGMENTS];
-    size_t count;
-};
-
 static struct section find_table(const struct binary *binary, unsigned type)
 {
     struct section table = binary_section(binary, type == SHT_SYMTAB ? ".symtab" : ".dynsym");
@@ -103,7 +93,7 @@ uint64_t elf_symbol_address(const struct binary *binary, const char *name)
     return 0;
 }
 
-static void read_load_segments(const struct binary *binary, struct load_segments *segments)
+void load_segments_read(const struct binary *binary, struct load_segments *segments)
 {
     segments->count = 0;
     for (int i = 0; segments->count < MAX_LOAD_SEGMENTS &&
@@ -112,13 +102,23 @@ static void read_load_segments(const struct binary *binary, struct load_segments
         segments->count += segments->items[segments->count].p_type == PT_LOAD;
 }
 
-static uint64_t file_offset(const struct load_segments *segments, const struct elf_symbol *symbol)
+bool load_segments_find(const struct load_segments *segments, uint64_t address, uint64_t *offset)
 {
     for (size_t i = 0; i < segments->count; i++) {
         const GElf_Phdr *segment = &segments->items[i];
-        if (symbol->address - segment->p_vaddr < MAX(segment->p_memsz, segment->p_filesz))
-            return symbol->address - segment->p_vaddr + segment->p_offset;
+        if (address - segment->p_vaddr < MAX(segment->p_memsz, segment->p_filesz)) {
+            *offset = address - segment->p_vaddr + segment->p_offset;
+            return true;
+        }
     }
+    return false;
+}
+
+uint64_t elf_symbol_offset(const struct load_segments *segments, const struct elf_symbol *symbol)
+{
+    uint64_t offset;
+    if (load_segments_find(segments, symbol->address, &offset))
+        return offset;
     return symbol->address - symbol->section.header.sh_addr + symbol->section.header.sh_offset;
 }
 
@@ -126,12 +126,12 @@ static bool add_table(const struct binary *binary, const struct binary *runtime,
                       struct symbol_table *table)
 {
     struct load_segments segments;
-    read_load_segments(runtime, &segments);
+    load_segments_read(runtime, &segments);
 
     size_t count_before = table->entries.count;
     struct elf_symbol_reader reader = elf_symbol_reader_over(binary, runtime, type);
     for (const struct elf_symbol *symbol; (symbol = elf_symbol_next(&reader));) {
-        uint64_t start = file_offset(&segments, symbol);
+        uint64_t start = elf_symbol_offset(&segments, symbol);
         if (!symbol_table_add(table, (struct symbol){start, start + symbol->size, symbol->name},
                               symbol->binding))
             return false;
@@ -141,15 +141,14 @@ static bool add_table(const struct binary *binary, const struct binary *runtime,
     return true;
 }
 
-static bool read_relocation(Elf_Data *relocations, int index, int *symbol_index)
+bool elf_read_relocation(Elf_Data *relocations, int index, GElf_Rela *relocation)
 {
-    GElf_Rela with_addend;
+    if (relocations->d_type == ELF_T_RELA)
+        return gelf_getrela(relocations, index, relocation) != NULL;
     GElf_Rel plain;
-    if (relocations->d_type == ELF_T_RELA && gelf_getrela(relocations, index, &with_addend))
-        plain.r_info = with_addend.r_info;
-    else if (!gelf_getrel(relocations, index, &plain))
+    if (!gelf_getrel(relocations, index, &plain))
         return false;
-    *symbol_index = (int)GELF_R_SYM(plain.r_info);
+    *relocation = (GElf_Rela){.r_offset = plain.r_offset, .r_info = plain.r_info};
     return true;
 }
 
@@ -171,9 +170,10 @@ static bool add_plt(const struct binary *runtime, struct symbol_table *table)
 
     struct elf_symbol_reader targets = elf_symbol_reader_over(runtime, runtime, SHT_DYNSYM);
     uint64_t slot_size = plt.header.sh_entsize;
-    for (int i = 0, target; read_relocation(relocations, i, &target); i++) {
+    GElf_Rela relocation;
+    for (int i = 0; elf_read_relocation(relocations, i, &relocation); i++) {
         GElf_Sym raw;
-        const char *name = gelf_getsym(targets.symbols, target, &raw)
+        const char *name = gelf_getsym(targets.symbols, (int)GELF_R_SYM(relocation.r_info), &raw)
                                ? string_table_at(targets.names, raw.st_name)
                                : NULL;
         uint64_t start = plt.header.sh_offset + ((uint64_t)i + 1) * slot_size;

@@ -24,6 +24,26 @@ struct elf_symbol_reader {
     struct elf_symbol symbol;
 };
 
+/* Linkers make a handful. Every symbol is compared with each, so the rest are ignored. */
+enum {
+    MAX_LOAD_SEGMENTS = 64
+};
+
+struct load_segments {
+    GElf_Phdr items[MAX_LOAD_SEGMENTS];
+    size_t count;
+};
+
+void load_segments_read(const struct binary *binary, struct load_segments *segments);
+
+/* The file offset of a linked address. False, with `offset` untouched, if no segment has it. */
+bool load_segments_find(const struct load_segments *segments, uint64_t address, uint64_t *offset);
+
+uint64_t elf_symbol_offset(const struct load_segments *segments, const struct elf_symbol *symbol);
+
+/* With or without an addend. False past the last. */
+bool elf_read_relocation(Elf_Data *relocations, int index, GElf_Rela *relocation);
+
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. */
 bool elf_has_symbols(const struct binary *binary, unsigned type);
 

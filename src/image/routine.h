@@ -2,7 +2,7 @@
  * The functions of a binary as a programmer thinks of them, for everything but perf's own views.
  *
  * Symbols say less: a function's cold part has a symbol of its own, most PLT stubs have none, and
- * neither has anything in a stripped file. Any thread may ask.
+ * neither has anything in a stripped file. docs/binaries.md has the rules. Any thread may ask.
  */
 #ifndef PTSCOPE_IMAGE_ROUTINE_H
 #define PTSCOPE_IMAGE_ROUTINE_H
@@ -18,5 +18,8 @@ struct routine {
 };
 
 struct routine dso_find_routine(struct dso *dso, uint64_t offset);
+
+/* Whether the routine at `entry` goes by that name, or has it as an alias, mangled or not. */
+bool dso_routine_is_called(struct dso *dso, uint64_t entry, const char *name);
 
 #endif

@@ -20,8 +20,11 @@ void symbol_table_clear(struct symbol_table *table)
 
 bool symbol_table_add(struct symbol_table *table, struct symbol symbol, enum symbol_binding binding)
 {
+    bool is_label = symbol.end == symbol.start;
     return vec_reserve(&table->entries, 1) && rbtree_insert(&table->tree, symbol.start) &&
-           vec_push(&table->entries, (struct symbol_entry){.symbol = symbol, .binding = binding});
+           vec_push(
+               &table->entries,
+               (struct symbol_entry){.symbol = symbol, .binding = binding, .is_label = is_label});
 }
 
 bool symbol_table_add_plt(struct symbol_table *table, struct symbol symbol)

@@ -29,7 +29,8 @@ enum symbol_binding {
 struct symbol_entry {
     struct symbol symbol; /* its name is raw, and must outlive the table, until `name_ready` */
     enum symbol_binding binding;
-    bool is_plt; /* the name lacks its "@plt" */
+    bool is_label; /* it was added without a size */
+    bool is_plt;   /* the name lacks its "@plt" */
     atomic_bool name_ready;
 };
 

@@ -1,0 +1,87 @@
+/*
+ * The inside of routine.h.
+ *
+ * Symbols, PLT slots and unwind entries each *claim* that a function starts somewhere. The claims
+ * at one offset make a *part*, and the parts cut the dso into spans that do not overlap. A part is
+ * named, and joined to its function if it is a cold one, when it is first found: a trace visits
+ * few of them.
+ */
+#ifndef PTSCOPE_IMAGE_ROUTINE_TABLE_H
+#define PTSCOPE_IMAGE_ROUTINE_TABLE_H
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "image/routine.h"
+#include "image/symbol_table.h"
+
+struct binary;
+
+/* An earlier kind gives a better name. */
+enum claim_kind {
+    CLAIM_STUB,
+    CLAIM_SYMBOL,
+    CLAIM_LABEL, /* a symbol without a size; its `end` is only a limit */
+    CLAIM_UNWIND,
+};
+
+struct claim {
+    uint64_t start;
+    uint64_t end;
+    const char *name; /* raw. For a stub its target's, or NULL; NULL for an unwind entry */
+    uint64_t address; /* as linked, for an unwind entry */
+    /* The offset of a stub's IFUNC resolver, or of the code of the unwind entry before; or 0. */
+    uint64_t related;
+    enum claim_kind kind;
+    enum symbol_binding binding;
+    bool is_exported;
+    bool is_obsolete; /* a version that only old programs are linked to */
+};
+
+typedef VEC(struct claim) claim_list;
+
+struct part {
+    const struct claim *claims; /* the best name first */
+    size_t claim_count;
+    uint64_t start;
+    uint64_t end;
+
+    atomic_bool is_ready;
+    const char *name;
+    uint64_t entry;
+};
+
+/* It reaches up to the next. */
+struct part_span {
+    uint64_t start;
+    struct part *part; /* NULL where nothing is known */
+};
+
+struct routine_table {
+    claim_list claims;
+    VEC(struct part) parts;
+    VEC(struct part_span) spans;
+
+    pthread_mutex_t lock; /* for the rest, and for making a part ready */
+    bool has_namesakes;
+    struct map namesakes; /* cold_parts.c's */
+    struct arena arena;
+};
+
+/* Under the dso's lock, once its code and symbols are loaded. NULL if memory ran out. */
+struct routine_table *routine_table_create(struct dso *dso);
+
+/* Accepts NULL. */
+void routine_table_destroy(struct routine_table *table);
+
+/* The part at an offset, or NULL, and where its span ends. */
+struct part *routine_table_find(const struct routine_table *table, uint64_t offset,
+                                uint64_t *until);
+
+/* These add what a linked file's PLT and .eh_frame say. False if memory ran out. */
+MUST_USE bool claim_stubs(const struct binary *binary, claim_list *claims);
+MUST_USE bool claim_unwind_entries(const struct binary *binary, claim_list *claims);
+
+/* Under the table's lock. The function that the compiler split a part off from, or NULL. */
+struct part *cold_part_owner(struct dso *dso, struct routine_table *table, const struct part *part);
+
+#endif
