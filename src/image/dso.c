@@ -190,6 +190,16 @@ bool dso_has_linked_symbols(struct dso *dso)
     return dso->symbol_files.full.elf || dso->symbol_files.dynamic.elf;
 }
 
+static uint64_t first_segment_address(const struct binary *binary)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD)
+            return segment.p_vaddr;
+    }
+    return 0;
+}
+
 /* Where the symbols came from, if that is a linked file. A module and a kcore are not. */
 static const struct binary *linked_file(struct dso *dso)
 {
@@ -210,6 +220,7 @@ static void load_lines(struct dso *dso)
     const struct binary *symbols = linked_file(dso);
     if (!symbols)
         return;
+    dso->load_base = first_segment_address(symbols);
     if (!binary_has_dwarf(symbols))
         search_dwarf(&dso->catalog->search, symbols, &dso->dwarf_file);
     dso->lines = source_table_create(symbols, dso->dwarf_file.elf ? &dso->dwarf_file : symbols);
@@ -217,11 +228,28 @@ static void load_lines(struct dso *dso)
         notes_add(dso->catalog->notes, "out of memory for the source lines of %s", dso->name);
 }
 
-uint64_t dso_linked_address(struct dso *dso, uint64_t offset)
+static void need_lines(struct dso *dso)
 {
     run_once(dso, &dso->symbols_loaded, load_symbols);
     run_once(dso, &dso->lines_loaded, load_lines);
+}
+
+uint64_t dso_linked_address(struct dso *dso, uint64_t offset)
+{
+    need_lines(dso);
     return offset + dso->link_distance;
+}
+
+uint64_t dso_load_base(struct dso *dso)
+{
+    need_lines(dso);
+    return dso->load_base;
+}
+
+bool dso_visit_source_lines(struct dso *dso, line_visitor *visit, void *context)
+{
+    need_lines(dso);
+    return !dso->lines || source_table_visit(dso->lines, visit, context);
 }
 
 struct source_line dso_find_source_line(struct dso *dso, uint64_t offset)

@@ -94,6 +94,15 @@ bool dso_has_linked_symbols(struct dso *dso);
 /* The address that the ELF file gives to an offset; without such a file, the offset. */
 uint64_t dso_linked_address(struct dso *dso, uint64_t offset);
 
+/* The linked address of the file's first segment; 0 without one. */
+uint64_t dso_load_base(struct dso *dso);
+
 struct source_line dso_find_source_line(struct dso *dso, uint64_t offset);
+
+/* Takes the linked addresses from `start` and before `end`. False stops the visit. */
+typedef bool line_visitor(void *context, uint64_t start, uint64_t end, struct source_line line);
+
+/* Visits all the code that has a line. False if the visit was stopped. */
+bool dso_visit_source_lines(struct dso *dso, line_visitor *visit, void *context);
 
 #endif

@@ -45,6 +45,7 @@ struct dso {
 
     atomic_bool lines_loaded;
     uint64_t link_distance; /* from an offset to its address in the ELF file */
+    uint64_t load_base;
     struct binary dwarf_file;
     struct source_table *lines;
 

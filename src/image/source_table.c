@@ -239,3 +239,38 @@ struct source_line source_table_find(struct source_table *table, uint64_t addres
     pthread_mutex_unlock(&table->lock);
     return line;
 }
+
+static bool visit_range(const struct unit_range *range, uint64_t limit, line_visitor *visit,
+                        void *context)
+{
+    const struct row *rows = range->unit->rows;
+    size_t count = range->unit->row_count;
+    size_t after = PARTITION_POINT(i, count, rows[i].address <= range->start);
+    for (size_t i = after ? after - 1 : 0; i < count && rows[i].address < limit; i++) {
+        uint64_t start = MAX(rows[i].address, range->start);
+        uint64_t end = i + 1 < count ? MIN(rows[i + 1].address, limit) : limit;
+        if (start < end && rows[i].line.file && rows[i].line.line &&
+            !visit(context, start, end, rows[i].line))
+            return false;
+    }
+    return true;
+}
+
+bool source_table_visit(struct source_table *table, line_visitor *visit, void *context)
+{
+    /* A linker leaves the ranges of the code that it discards at 0 or 1. */
+    const struct unit_range *ranges = table->ranges.items;
+    size_t count = table->ranges.count;
+    for (size_t next = PARTITION_POINT(i, count, ranges[i].start <= 1); next < count;) {
+        const struct unit_range *range = &ranges[next++];
+        pthread_mutex_lock(&table->lock);
+        if (!range->unit->is_loaded)
+            load_unit(table, range->unit);
+        pthread_mutex_unlock(&table->lock);
+
+        uint64_t limit = next < count ? MIN(range->end, ranges[next].start) : range->end;
+        if (!visit_range(range, limit, visit, context))
+            return false;
+    }
+    return true;
+}
