@@ -1,23 +1,20 @@
-# Sets PTSCOPE_LIBRARIES to what every build links, and PTSCOPE_OPTIONAL_LIBRARIES to the rest.
+# Sets PTSCOPE_LIBRARIES to what every build links, PTSCOPE_LINK_FLAGS to the same for a user of the
+# installed archive, and PTSCOPE_OPTIONAL_LIBRARIES to what the program links besides.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBELF REQUIRED IMPORTED_TARGET libelf)
-pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
-pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
-find_library(ZYDIS_LIBRARY Zydis REQUIRED)
-find_library(IBERTY_LIBRARY iberty REQUIRED)
+pkg_check_modules(PTSCOPE_REQUIRED REQUIRED IMPORTED_TARGET libdw libelf libzstd)
+find_library(PTSCOPE_ZYDIS Zydis REQUIRED)
+find_library(PTSCOPE_IBERTY iberty REQUIRED) # an archive, which becomes a part of libptscope
 
 set(PTSCOPE_LIBRARIES
-  Threads::Threads
-  ${CMAKE_DL_LIBS}
-  PkgConfig::LIBELF
-  PkgConfig::LIBDW
-  PkgConfig::ZSTD
-  ${ZYDIS_LIBRARY}
-  ${IBERTY_LIBRARY})
+  PkgConfig::PTSCOPE_REQUIRED ${PTSCOPE_ZYDIS} Threads::Threads ${CMAKE_DL_LIBS})
+set(PTSCOPE_LINK_FLAGS ${PTSCOPE_REQUIRED_LDFLAGS} -lZydis -pthread -ldl)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Optional.cmake)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(PTSCOPE_WITH_VALGRIND OFF)
+endif()
 ptscope_optional(valgrind valgrind>=3.16 "the software trace source" UNLINKED)
 ptscope_optional(libtraceevent libtraceevent "the payloads of tracepoints")
 ptscope_optional(libpfm4 libpfm "vendors' event names" HEADER perfmon/pfmlib.h LOADED libpfm.so.4)

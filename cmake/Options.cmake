@@ -1,8 +1,6 @@
 # ptscope_warnings: for all of our code. ptscope_options: adds what needs a C library.
 
-include(TestBigEndian)
-test_big_endian(PTSCOPE_BIG_ENDIAN)
-if(PTSCOPE_BIG_ENDIAN OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+if(NOT CMAKE_C_BYTE_ORDER STREQUAL "LITTLE_ENDIAN" OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
   message(FATAL_ERROR "ptscope needs a 64-bit little-endian machine")
 endif()
 
@@ -19,6 +17,8 @@ target_include_directories(ptscope_options INTERFACE
   ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/generated)
 # Timestamps must equal perf's to the tick, and a fused multiply-add rounds differently.
 target_compile_options(ptscope_options INTERFACE -ffp-contract=off)
+# A project that includes ours, and names no build type, still wants a fast decoder.
+target_compile_options(ptscope_options INTERFACE $<$<CONFIG:>:-O2>)
 
 if(PTSCOPE_SANITIZE)
   target_compile_options(ptscope_options INTERFACE

@@ -1,10 +1,15 @@
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS *.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(api|cli)/[^/]*$")
 add_library(ptscope_core STATIC ${library_sources})
-target_link_libraries(ptscope_core PUBLIC ptscope_options ${PTSCOPE_LIBRARIES}
+target_link_libraries(ptscope_core PUBLIC ptscope_options ${PTSCOPE_LIBRARIES} ${PTSCOPE_IBERTY}
   ${PTSCOPE_OPTIONAL_LIBRARIES})
 # The program and libptscope share these objects. With hidden symbols, -fPIC costs nothing.
 set_target_properties(ptscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+
+add_subdirectory(api)
+if(NOT PTSCOPE_PROGRAM)
+  return()
+endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(ptscope ${cli_sources})

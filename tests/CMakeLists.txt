@@ -22,6 +22,7 @@ foreach(source ${system_tests})
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(library)
 
 if(TARGET ptscope-tracer)
   add_subdirectory(traced)

@@ -3,27 +3,20 @@
 # The tracer is a static executable without a C library, so it takes neither the library's options
 # nor its sanitizers. Where it cannot be built, `ptscope record` says so when it is needed.
 
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+if(NOT PTSCOPE_HAVE_VALGRIND)
   return()
 endif()
 
-# Not cached, so that installing Valgrind and configuring again is enough.
-unset(VALGRIND_FOUND CACHE)
-pkg_check_modules(VALGRIND QUIET valgrind>=3.16)
-if(NOT VALGRIND_FOUND)
-  message(WARNING "Valgrind was not found, so there will be no software trace source")
-  return()
-endif()
 pkg_get_variable(load_address valgrind valt_load_address)
-find_library(VALGRIND_GCC_SUPPORT gcc-sup-amd64-linux HINTS ${VALGRIND_LIBRARY_DIRS})
+find_library(PTSCOPE_GCC_SUPPORT gcc-sup-amd64-linux HINTS ${PTSCOPE_VALGRIND_LIBRARY_DIRS})
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(ptscope-tracer ${sources} ${PROJECT_SOURCE_DIR}/src/packet/encode.c)
-set_target_properties(ptscope-tracer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(ptscope-tracer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  POSITION_INDEPENDENT_CODE OFF INTERPROCEDURAL_OPTIMIZATION OFF)
 add_dependencies(ptscope ptscope-tracer)
 
 target_include_directories(ptscope-tracer PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(ptscope-tracer SYSTEM PRIVATE ${VALGRIND_INCLUDE_DIRS})
 target_compile_definitions(ptscope-tracer PRIVATE
   VGA_amd64=1 VGO_linux=1 VGP_amd64_linux=1 VGPV_amd64_linux_vanilla=1)
 target_compile_options(ptscope-tracer PRIVATE
@@ -50,5 +43,5 @@ foreach(symbol
     LINKER:--wrap=${symbol} LINKER:--require-defined=${symbol})
 endforeach()
 target_link_libraries(ptscope-tracer PRIVATE
-  ptscope_warnings ${VALGRIND_LINK_LIBRARIES}
-  $<$<BOOL:${VALGRIND_GCC_SUPPORT}>:${VALGRIND_GCC_SUPPORT}>)
+  ptscope_warnings PkgConfig::PTSCOPE_VALGRIND
+  $<$<BOOL:${PTSCOPE_GCC_SUPPORT}>:${PTSCOPE_GCC_SUPPORT}>)

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/optional.h"
 #include "cli/cli.h"
 #include "event/generic.h"
 #include "event/pt.h"
@@ -168,6 +169,10 @@ static struct error *add_tracepoints(struct listing *listing)
 
 static struct error *list(struct listing *listing, struct pmu_catalog *catalog)
 {
+    for (char *const *word = listing->words; !HAVE_LIBPFM4 && *word; word++) {
+        if (is_kind(*word, &vendor_kind))
+            return optional_missing("libpfm4");
+    }
     TRY(pmu_catalog_load(catalog));
     vec_for_each (pmu, &catalog->pmus)
         listing->has_counters |= pmu->is_core;

@@ -4,6 +4,7 @@
 #include <linux/hw_breakpoint.h>
 #include <stdio.h>
 
+#include "base/optional.h"
 #include "base/suggest.h"
 #include "event/generic.h"
 #include "event/pt.h"
@@ -266,8 +267,11 @@ static struct error *unknown_event(const struct resolver *resolver)
     }
     suggestion_offer(&nearest, PT_PMU_NAME);
     vendor_events_visit(offer_vendors, &nearest);
+    const char *advice = HAVE_LIBPFM4 ? "; see 'ptscope list'"
+                                      : "; this ptscope was built without libpfm4, which has "
+                                        "vendors' event names";
     return token_error(name, "unknown event %s'%s'%s", has_slashes ? "or PMU " : "", name.string,
-                       nearest.hint[0] ? nearest.hint : "; see 'ptscope list'");
+                       nearest.hint[0] ? nearest.hint : advice);
 }
 
 static struct error *resolve_event(struct resolver *resolver)

@@ -1,5 +1,9 @@
 #include "event/vendor.h"
 
+#include "base/optional.h"
+
+#if HAVE_LIBPFM4
+
 #include <ctype.h>
 #include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
@@ -118,3 +122,19 @@ void vendor_events_visit(void (*visit)(void *context, const char *name, const ch
     }
     libpfm_deinit(&pfm);
 }
+
+#else
+
+bool vendor_event_find(const char *name, struct perf_event_attr *attr)
+{
+    (void)name, (void)attr;
+    return false;
+}
+
+void vendor_events_visit(void (*visit)(void *context, const char *name, const char *description),
+                         void *context)
+{
+    (void)visit, (void)context;
+}
+
+#endif

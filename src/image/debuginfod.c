@@ -1,5 +1,9 @@
 #include "image/debuginfod.h"
 
+#include "base/optional.h"
+
+#if HAVE_DEBUGINFOD
+
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <stdlib.h>
@@ -41,3 +45,13 @@ bool debuginfod_fetch(const struct build_id *id, enum debuginfod_file file, stru
     dlclose(library);
     return is_found;
 }
+
+#else
+
+bool debuginfod_fetch(const struct build_id *id, enum debuginfod_file file, struct path *path)
+{
+    (void)id, (void)file, (void)path;
+    return false;
+}
+
+#endif

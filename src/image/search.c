@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/optional.h"
 #include "image/debuginfod.h"
 #include "image/elf_symbols.h"
 
@@ -94,6 +95,8 @@ struct error *search_code(const struct search *search, const char *name, const s
         error = both;
     }
     error_destroy(not_cached);
+    if (error && !HAVE_DEBUGINFOD && id->size && getenv("DEBUGINFOD_URLS"))
+        return error_wrap(error, "this ptscope was built without debuginfod");
     return error;
 }
 

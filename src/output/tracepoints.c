@@ -1,5 +1,9 @@
 #include "output/tracepoints.h"
 
+#include "base/optional.h"
+
+#if HAVE_LIBTRACEEVENT
+
 #include <event-parse.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -268,3 +272,36 @@ void tracepoints_write(struct tracepoints *tracepoints, const struct perf_sample
     memset(tracepoints->payload, 0, size);
     pthread_mutex_unlock(&tracepoints->lock);
 }
+
+#else
+
+struct error *tracepoints_create(const struct perf_file *file, const struct notes *notes,
+                                 struct tracepoints **tracepoints)
+{
+    (void)file;
+    struct error *missing = optional_missing("libtraceevent");
+    notes_add(notes, "%s", error_message(missing));
+    error_destroy(missing);
+    *tracepoints = NULL;
+    return NULL;
+}
+
+void tracepoints_destroy(struct tracepoints *tracepoints)
+{
+    (void)tracepoints;
+}
+
+bool tracepoints_write_name(const struct tracepoints *tracepoints, const struct perf_event *event,
+                            struct text *out)
+{
+    (void)tracepoints, (void)event, (void)out;
+    return false;
+}
+
+void tracepoints_write(struct tracepoints *tracepoints, const struct perf_sample *sample,
+                       const struct space *kernel, struct text *out)
+{
+    (void)tracepoints, (void)sample, (void)kernel, (void)out;
+}
+
+#endif

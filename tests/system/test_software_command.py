@@ -130,7 +130,7 @@ class Obstacles(TracingCase):
     def test_a_missing_tracer(self):
         alone = shutil.copy(PTSCOPE, self.dir)
         message = self.execute(alone, *RECORD, "true", status=1).stderr
-        self.assertRegex(message, b"^[^\n]*install valgrind[^\n]*\n$")
+        self.assertRegex(message, b"^[^\n]*needs ptscope-tracer[^\n]*\n$")
 
 
 class Endings(TracingCase):

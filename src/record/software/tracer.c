@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/monotonic.h"
+#include "base/optional.h"
 #include "base/text.h"
 #include "base/vec.h"
 
@@ -34,6 +35,8 @@ static const char *const valgrind_options[] = {
 static struct error *find_tracer(struct path *path)
 {
     static const char *const places[] = {"", "../libexec/ptscope/"};
+    if (!HAVE_VALGRIND)
+        return optional_missing("valgrind");
     char folder[PATH_MAX];
     if (!realpath("/proc/self/exe", folder))
         return error_from_errno(errno, "the software source needs /proc");
@@ -42,9 +45,9 @@ static struct error *find_tracer(struct path *path)
         if (access(path_format(path, "%s/%s" TRACER_NAME, folder, places[i]), X_OK) == 0)
             return NULL;
     }
-    return error_create("the software source needs %s/" TRACER_NAME ", which is built on x86-64 "
-                        "where Valgrind is installed: install valgrind, and build ptscope again",
-                        folder);
+    return error_create("the software source needs " TRACER_NAME ", which is neither in %s nor in "
+                        "%s/%s",
+                        folder, folder, places[1]);
 }
 
 /* Before Linux 5.6, a pipe signals its readers whenever any of them closes it. */

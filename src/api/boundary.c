@@ -1,0 +1,71 @@
+#include "api/boundary.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+/* No struct of ours will be this large, so such a size was never set. */
+enum {
+    LARGEST_STRUCT = 4096
+};
+
+const char *ptscope_version(void)
+{
+    return PTSCOPE_VERSION;
+}
+
+const char *ptscope_error_message(const struct ptscope_error *error)
+{
+    return error_message((const struct error *)error);
+}
+
+int ptscope_error_errno(const struct ptscope_error *error)
+{
+    return error_errno((const struct error *)error);
+}
+
+void ptscope_error_destroy(struct ptscope_error *error)
+{
+    error_destroy((struct error *)error);
+}
+
+/* 0 if it cannot be a struct's. */
+static size_t size_of(const void *sized)
+{
+    size_t size = *(const size_t *)sized;
+    return size >= sizeof(size) && size <= LARGEST_STRUCT ? size : 0;
+}
+
+struct error *sized_take(const char *name, const void *theirs, void *ours, size_t size)
+{
+    memset(ours, 0, size);
+    if (!theirs)
+        return NULL;
+    size_t their_size = size_of(theirs);
+    if (!their_size)
+        return error_from_errno(EINVAL, "the size of struct %s is not set", name);
+    for (size_t i = size; i < their_size; i++) {
+        if (((const char *)theirs)[i])
+            return error_from_errno(ENOTSUP, "struct %s sets a field of a later version", name);
+    }
+    memcpy(ours, theirs, MIN(size, their_size));
+    return NULL;
+}
+
+void sized_give(const void *ours, size_t size, void *theirs)
+{
+    size_t their_size = size_of(theirs);
+    if (!their_size)
+        return;
+    memset(theirs, 0, their_size);
+    memcpy(theirs, ours, MIN(size, their_size));
+    *(size_t *)theirs = their_size;
+}
+
+struct error *check_flags(const char *name, uint32_t flags, uint32_t known)
+{
+    if (!(flags & ~known))
+        return NULL;
+    return error_from_errno(ENOTSUP, "%s has the bits %#" PRIx32 " of a later version", name,
+                            flags & ~known);
+}

@@ -1,0 +1,44 @@
+/*
+ * Public events are the samples that `script` prints, packed for a program: all the instructions
+ * and branches of one thread at one time make one event. A parcel's output holds its events one
+ * after another, each followed by its runs.
+ */
+#ifndef PTSCOPE_API_EVENTS_H
+#define PTSCOPE_API_EVENTS_H
+
+#include "api/spaces.h"
+#include "replay/replay.h"
+
+enum {
+    ALL_EVENT_KINDS = 2 * PTSCOPE_EVENT_PWRX - 1
+};
+
+/* The samples that those kinds of event are made of. */
+struct itrace itrace_for_events(uint32_t kinds);
+
+/* On any worker. */
+MUST_USE struct error *events_pack(const struct decode_setup *setup, uint32_t kinds,
+                                   struct spaces *spaces, struct parcel *parcel);
+
+struct event_cursor {
+    const char *next;
+    size_t left;
+};
+
+static inline struct event_cursor events_of(const struct parcel *parcel)
+{
+    return (struct event_cursor){parcel->output.data, parcel->output.size};
+}
+
+/* NULL after the last. */
+static inline const struct ptscope_event *events_next(struct event_cursor *cursor)
+{
+    if (!cursor->left)
+        return NULL;
+    const struct ptscope_event *event = (const void *)cursor->next;
+    size_t size = sizeof(*event) + event->run_count * sizeof(*event->runs);
+    *cursor = (struct event_cursor){cursor->next + size, cursor->left - size};
+    return event;
+}
+
+#endif

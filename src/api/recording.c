@@ -1,0 +1,89 @@
+#include "api/recording.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "perfdata/modelled.h"
+
+static void discard_note(void *context, const char *message)
+{
+    (void)context;
+    (void)message;
+}
+
+static struct error *keep_path(struct arena *arena, const char *path, const char **copy)
+{
+    *copy = path ? arena_strndup(arena, path, SIZE_MAX) : NULL;
+    return path && !*copy ? error_no_memory() : NULL;
+}
+
+static struct error *take_ratios(const struct ptscope_open_options *options,
+                                 struct pt_settings *settings)
+{
+    if (!options->tsc_art_numerator != !options->tsc_art_denominator)
+        return error_from_errno(EINVAL, "the TSC ratio needs a numerator and a denominator");
+    if (options->max_nonturbo_ratio > UINT8_MAX)
+        return error_from_errno(EINVAL, "the non-turbo ratio is at most %d", UINT8_MAX);
+    settings->tsc_ratio_numerator = options->tsc_art_numerator;
+    settings->tsc_ratio_denominator = options->tsc_art_denominator;
+    settings->max_nonturbo_ratio = options->max_nonturbo_ratio;
+    return NULL;
+}
+
+struct error *public_recording_create(const struct ptscope_open_options *options,
+                                      struct ptscope_recording **recording)
+{
+    struct ptscope_recording *created = *recording = calloc(1, sizeof(*created));
+    if (!created)
+        return error_no_memory();
+    spaces_init(&created->spaces);
+
+    struct ptscope_open_options given;
+    TRY(sized_take("ptscope_open_options", options, &given, sizeof(given)));
+    TRY(check_flags("ptscope_open_options.flags", given.flags, PTSCOPE_OPEN_MANGLED_NAMES));
+    created->notes = (struct notes){given.note ? given.note : discard_note, given.note_context};
+
+    struct recording_options *kept = &created->options;
+    kept->keep_mangled_names = given.flags & PTSCOPE_OPEN_MANGLED_NAMES;
+    TRY(keep_path(&created->copies, given.symfs, &kept->symfs));
+    TRY(keep_path(&created->copies, given.vmlinux, &kept->vmlinux));
+    TRY(keep_path(&created->copies, given.kallsyms, &kept->kallsyms));
+    TRY(keep_path(&created->copies, given.build_id_cache, &kept->build_id_cache));
+    return take_ratios(&given, &created->settings);
+}
+
+struct ptscope_error *public_recording_finish(struct error *error,
+                                              struct ptscope_recording **recording)
+{
+    if (error) {
+        ptscope_recording_destroy(*recording);
+        *recording = NULL;
+    }
+    return publish(error);
+}
+
+struct ptscope_error *ptscope_recording_open(const char *path,
+                                             const struct ptscope_open_options *options,
+                                             struct ptscope_recording **recording)
+{
+    struct error *error = public_recording_create(options, recording);
+    struct ptscope_recording *opened = *recording;
+    if (!error)
+        error = recording_open(path, &opened->options, &opened->notes, &opened->inner);
+    return public_recording_finish(error, recording);
+}
+
+bool ptscope_recording_has_modelled_time(const struct ptscope_recording *recording)
+{
+    return recording_time_is_modelled(recording->inner->file);
+}
+
+void ptscope_recording_destroy(struct ptscope_recording *recording)
+{
+    if (!recording)
+        return;
+    recording_destroy(recording->inner);
+    spaces_deinit(&recording->spaces);
+    arena_deinit(&recording->copies);
+    free(recording);
+}
