@@ -9,9 +9,10 @@ install(TARGETS ptscope_shared ptscope_static EXPORT ptscope
 install(DIRECTORY include/ptscope TYPE INCLUDE)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ptscope)
-install(EXPORT ptscope NAMESPACE ptscope:: FILE ptscope-config.cmake DESTINATION ${cmake_folder})
+install(EXPORT ptscope NAMESPACE ptscope:: FILE ptscope-targets.cmake DESTINATION ${cmake_folder})
 write_basic_package_version_file(ptscope-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/ptscope-config-version.cmake DESTINATION ${cmake_folder})
+install(FILES ${packaging}/ptscope-config.cmake ${PROJECT_BINARY_DIR}/ptscope-config-version.cmake
+        DESTINATION ${cmake_folder})
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
            OUTPUT_VARIABLE pc_to_prefix)
