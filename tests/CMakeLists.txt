@@ -35,3 +35,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(mock_shim PRIVATE -U_FORTIFY_SOURCE)
   target_link_libraries(mock_shim PRIVATE ptscope_warnings Threads::Threads ${CMAKE_DL_LIBS})
 endif()
+
+if(NOT PTSCOPE_SANITIZE)
+  add_subdirectory(bare)
+endif()
