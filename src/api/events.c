@@ -27,9 +27,9 @@ struct packer {
     char *end;
 };
 
-struct itrace itrace_for_events(uint32_t kinds)
+struct sample_options samples_for_events(uint32_t kinds)
 {
-    return (struct itrace){
+    struct itrace itrace = {
         .is_set = true,
         .instructions = kinds & PTSCOPE_EVENT_FLOW,
         .period = 1,
@@ -40,17 +40,19 @@ struct itrace itrace_for_events(uint32_t kinds)
         .ptwrites = kinds & PTSCOPE_EVENT_PTWRITE,
         .power = kinds & POWER_KINDS,
     };
+    return (struct sample_options){.itrace = itrace, .wants_whole_flow = true};
 }
 
 /* 0 for a sample that makes no event. */
 static uint32_t kind_of(const struct sample *sample)
 {
-    static const uint32_t kinds[SAMPLE_SIDEBAND + 1] = {
-        [SAMPLE_BRANCH] = PTSCOPE_EVENT_FLOW,     [SAMPLE_INSTRUCTION] = PTSCOPE_EVENT_FLOW,
-        [SAMPLE_ERROR] = PTSCOPE_EVENT_ERROR,     [SAMPLE_RECORDED] = PTSCOPE_EVENT_SAMPLE,
-        [SAMPLE_PTWRITE] = PTSCOPE_EVENT_PTWRITE, [SAMPLE_CBR] = PTSCOPE_EVENT_FREQUENCY,
-        [SAMPLE_MWAIT] = PTSCOPE_EVENT_MWAIT,     [SAMPLE_PWRE] = PTSCOPE_EVENT_PWRE,
-        [SAMPLE_EXSTOP] = PTSCOPE_EVENT_EXSTOP,   [SAMPLE_PWRX] = PTSCOPE_EVENT_PWRX,
+    static const uint32_t kinds[SAMPLE_FLOW + 1] = {
+        [SAMPLE_FLOW] = PTSCOPE_EVENT_FLOW,        [SAMPLE_BRANCH] = PTSCOPE_EVENT_FLOW,
+        [SAMPLE_INSTRUCTION] = PTSCOPE_EVENT_FLOW, [SAMPLE_ERROR] = PTSCOPE_EVENT_ERROR,
+        [SAMPLE_RECORDED] = PTSCOPE_EVENT_SAMPLE,  [SAMPLE_PTWRITE] = PTSCOPE_EVENT_PTWRITE,
+        [SAMPLE_CBR] = PTSCOPE_EVENT_FREQUENCY,    [SAMPLE_MWAIT] = PTSCOPE_EVENT_MWAIT,
+        [SAMPLE_PWRE] = PTSCOPE_EVENT_PWRE,        [SAMPLE_EXSTOP] = PTSCOPE_EVENT_EXSTOP,
+        [SAMPLE_PWRX] = PTSCOPE_EVENT_PWRX,
     };
     return kinds[sample->kind];
 }
@@ -112,31 +114,39 @@ static void describe(const struct decode_setup *setup, const struct sample *samp
     }
 }
 
-/* Without a branch: that is a sample of its own. */
-static struct ptscope_run run_of_instructions(const struct block_store *blocks,
-                                              const struct sample *sample)
+static uint64_t last_address(const struct flow_run *run, const uint8_t *sizes)
 {
-    struct ptscope_run run = {
-        .first = sample->ip,
-        .last = sample->ip,
-        .flags = sample->flags & FLOW_IN_TRANSACTION,
-    };
-    const struct block *block = sample->block;
-    if (!sample->count) {
-        run.sizes = &sample->detail->step->code_size;
-        run.count = 1;
-        return run;
-    }
+    return run->end - (likely(run->count == run->block->count) ? run->block->last_size
+                                                               : sizes[run->count - 1]);
+}
 
-    run.sizes = block_source(blocks, block)->sizes + sample->first;
-    run.count = sample->count;
-    if (likely(run.count == block->count)) {
-        run.last += (unsigned)block->size - block->last_size;
-    } else {
-        for (unsigned i = 0; i + 1 < run.count; i++)
-            run.last += run.sizes[i];
+/* The hot loop. Returns the end of the runs. */
+static struct ptscope_run *add_flow(struct flow_cursor flow, uint32_t standing_flags,
+                                    struct ptscope_run *out)
+{
+    for (struct flow_run run; flow_next(&flow, &run); out++) {
+        const uint8_t *sizes = block_source(flow.blocks, run.block)->sizes + run.first;
+        uint64_t if_taken = -(uint64_t)run.taken;
+        out->first = run.ip;
+        out->last = last_address(&run, sizes);
+        out->target = run.next & if_taken;
+        out->sizes = sizes;
+        out->count = run.count;
+        out->flags = (flow_flags_of(run.block->kind) & (uint32_t)if_taken) | standing_flags;
     }
-    return run;
+    return out;
+}
+
+/* A step's branch is a sample of its own, which comes next. */
+static struct ptscope_run run_of_step(const struct sample *instruction)
+{
+    return (struct ptscope_run){
+        .first = instruction->ip,
+        .last = instruction->ip,
+        .sizes = &instruction->detail->step->code_size,
+        .count = 1,
+        .flags = instruction->flags & FLOW_IN_TRANSACTION,
+    };
 }
 
 static bool ends_in(const struct ptscope_run *run, const struct sample *branch)
@@ -149,24 +159,34 @@ static const struct sample *add_runs(struct packer *packer, const struct sample 
                                      const struct sample *end, struct ptscope_event *event)
 {
     const struct origin *origin = sample->origin;
-    struct ptscope_run *runs = (void *)packer->end;
-    size_t count = 0;
+    struct ptscope_run *runs = (void *)packer->end, *out = runs;
     for (; sample < end && sample->origin == origin; sample++) {
-        if (sample->kind == SAMPLE_INSTRUCTION) {
-            runs[count++] = run_of_instructions(packer->setup->blocks, sample);
+        if (sample->kind == SAMPLE_FLOW) {
+            out = add_flow(*sample->flow, sample->flags, out);
+        } else if (sample->kind == SAMPLE_INSTRUCTION) {
+            *out++ = run_of_step(sample);
         } else if (sample->kind == SAMPLE_BRANCH) {
-            if (!count || !ends_in(&runs[count - 1], sample))
-                runs[count++] = (struct ptscope_run){.first = sample->ip, .last = sample->ip};
-            runs[count - 1].target = sample->addr;
-            runs[count - 1].flags = sample->flags | FLOW_BRANCH;
+            if (out == runs || !ends_in(&out[-1], sample))
+                *out++ = (struct ptscope_run){.first = sample->ip, .last = sample->ip};
+            out[-1].target = sample->addr;
+            out[-1].flags = sample->flags | FLOW_BRANCH;
         } else {
             break;
         }
     }
     event->runs = runs;
-    event->run_count = count;
-    packer->end += count * sizeof(*runs);
+    event->run_count = (size_t)(out - runs);
+    packer->end = (char *)out;
     return sample;
+}
+
+/* For the worst case, since an event points at its runs and cannot move. */
+static size_t room_for(const struct sample_list *list)
+{
+    size_t runs = 0;
+    vec_for_each (sample, &list->samples)
+        runs += sample->kind == SAMPLE_FLOW ? (size_t)(sample->flow->end - sample->flow->next) : 1;
+    return list->samples.count * sizeof(struct ptscope_event) + runs * sizeof(struct ptscope_run);
 }
 
 struct error *events_pack(const struct decode_setup *setup, uint32_t kinds, struct spaces *spaces,
@@ -175,9 +195,8 @@ struct error *events_pack(const struct decode_setup *setup, uint32_t kinds, stru
     size_t count = parcel->list.samples.count;
     if (!count)
         return NULL;
-    /* Room for the worst case, since an event points at its runs and cannot move. */
-    size_t room = count * (sizeof(struct ptscope_event) + sizeof(struct ptscope_run));
-    struct packer packer = {setup, spaces, .end = text_reserve(&parcel->output, room)};
+    struct packer packer = {setup, spaces,
+                            .end = text_reserve(&parcel->output, room_for(&parcel->list))};
     if (!packer.end)
         return error_no_memory();
 

@@ -14,7 +14,7 @@ enum {
 };
 
 /* The samples that those kinds of event are made of. */
-struct itrace itrace_for_events(uint32_t kinds);
+struct sample_options samples_for_events(uint32_t kinds);
 
 /* On any worker. */
 MUST_USE struct error *events_pack(const struct decode_setup *setup, uint32_t kinds,

@@ -107,7 +107,7 @@ static struct error *open_raw(const struct ptscope_raw_trace *given,
 
     /* The image names its files where they are. */
     recording->options.symfs = NULL;
-    struct perf_file *file;
+    struct perf_file *file = NULL;
     TRY(import(&trace, &recording->settings, &file));
     TRY(recording_create(file, &recording->options, &recording->notes, &recording->inner));
 

@@ -54,7 +54,7 @@ static struct error *take_options(const struct ptscope_decode_options *given,
 
     *replay = (struct replay_options){.workers = MAX(options.workers, 1U)};
     reader->kinds = options.kinds ? options.kinds : PTSCOPE_EVENT_FLOW | PTSCOPE_EVENT_ERROR;
-    reader->samples.itrace = itrace_for_events(reader->kinds);
+    reader->samples = samples_for_events(reader->kinds);
 
     struct time_range range = {options.start_time, options.end_time};
     if (range.end == UINT64_MAX)

@@ -59,11 +59,11 @@ static struct error *check_abbreviation(const struct survey *survey, const char 
     struct text names = {0};
     size_t count = 0;
     vec_for_each (option, &survey->options) {
-        if (is_offered(option) && strncmp(option->name, typed + 2, strlen(typed + 2)) == 0)
+        if (is_offered(option) && strncmp(option->name, typed, strlen(typed)) == 0)
             text_printf(&names, "%s'--%s'", count++ ? " or " : "", option->name);
     }
-    struct error *error = count ? error_create("option '%s' is ambiguous; did you mean %s?", typed,
-                                               text_string(&names))
+    struct error *error = count ? error_create("option '--%s' is ambiguous; did you mean %s?",
+                                               typed, text_string(&names))
                                 : NULL;
     text_deinit(&names);
     return error;
@@ -73,13 +73,13 @@ static struct error *check_abbreviation(const struct survey *survey, const char 
 static struct error *unknown_option(const struct survey *survey, const char *word,
                                     const char *shown)
 {
-    char typed[SUGGESTION_LONGEST + 2];
+    char typed[SUGGESTION_LONGEST];
     const char *name = word + (word[1] == '-' ? 2 : 1);
-    snprintf(typed, sizeof(typed), "--%.*s", (int)strcspn(name, "="), name);
-    if (word[1] == '-' && typed[2])
+    snprintf(typed, sizeof(typed), "%.*s", (int)strcspn(name, "="), name);
+    if (word[1] == '-' && typed[0])
         TRY(check_abbreviation(survey, typed));
 
-    struct suggestion suggestion = {.typed = typed + 2, .prefix = "--"};
+    struct suggestion suggestion = {.typed = typed, .prefix = "--"};
     vec_for_each (option, &survey->options) {
         if (is_offered(option))
             suggestion_offer(&suggestion, option->name);

@@ -1,6 +1,5 @@
 #include <fnmatch.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/optional.h"
 #include "cli/cli.h"
@@ -169,8 +168,8 @@ static struct error *add_tracepoints(struct listing *listing)
 
 static struct error *list(struct listing *listing, struct pmu_catalog *catalog)
 {
-    for (char *const *word = listing->words; !HAVE_LIBPFM4 && *word; word++) {
-        if (is_kind(*word, &vendor_kind))
+    for (char *const *word = listing->words; *word; word++) {
+        if (!HAVE_LIBPFM4 && is_kind(*word, &vendor_kind))
             return optional_missing("libpfm4");
     }
     TRY(pmu_catalog_load(catalog));
@@ -191,8 +190,8 @@ static struct error *list(struct listing *listing, struct pmu_catalog *catalog)
 
 static int run(int argc, char **argv)
 {
-    getopt(argc, argv, ""); /* steps over a "--" */
-    struct listing listing = {.words = argv + optind};
+    bool has_dashes = argc > 1 && strcmp(argv[1], "--") == 0;
+    struct listing listing = {.words = argv + 1 + has_dashes};
     struct pmu_catalog catalog = {0};
     struct error *error = list(&listing, &catalog);
     pmu_catalog_deinit(&catalog);

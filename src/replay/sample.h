@@ -25,6 +25,7 @@ enum sample_kind {
     SAMPLE_ERROR,
     SAMPLE_LOG,      /* any step, for --itrace=d */
     SAMPLE_SIDEBAND, /* any other of the recording's records */
+    SAMPLE_FLOW,     /* a span's whole flow, for `wants_whole_flow` */
 };
 
 /* When and where. Samples that follow each other share one for as long as it holds. */
@@ -60,7 +61,10 @@ struct sample {
     uint64_t ip;
     uint64_t addr;
     const struct origin *origin;
-    const struct block *block;
+    union {
+        const struct block *block;
+        const struct flow_cursor *flow; /* of SAMPLE_FLOW */
+    };
     const struct sample_detail *detail;
 };
 

@@ -228,6 +228,16 @@ static void sample_flow(struct sampling *sampling, struct flow_cursor flow)
     }
 }
 
+static void keep_flow(struct sampling *sampling, struct flow_cursor flow)
+{
+    struct flow_cursor *kept = sample_list_alloc(sampling->list, sizeof(flow));
+    if (kept && sampling->is_selected) {
+        *kept = flow;
+        sampling_push(sampling, (struct sample){SAMPLE_FLOW, .flow = kept,
+                                                .flags = (uint16_t)sampling->context->flags});
+    }
+}
+
 static void sample_span(struct sampling *sampling, const struct batch *batch,
                         const struct mark *mark)
 {
@@ -246,7 +256,11 @@ static void sample_span(struct sampling *sampling, const struct batch *batch,
     }
     if (mark->step)
         sample_step(sampling, mark->step);
-    if (mark->position != mark[1].position)
+    if (mark->position == mark[1].position)
+        return;
+    if (sampling->sampler->options->wants_whole_flow)
+        keep_flow(sampling, flow_of_span(setup->blocks, batch, mark));
+    else
         sample_flow(sampling, flow_of_span(setup->blocks, batch, mark));
 }
 

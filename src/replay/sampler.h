@@ -19,7 +19,9 @@ struct sample_options {
     bool wants_ipc;
     bool wants_whole_records; /* a recorded sample is not split by counter, nor a guest's hidden */
     bool selects_later;       /* the selection only guides the decoder; the caller applies it */
-    bool wants_sideband;      /* whatever is selected */
+    bool
+        wants_whole_flow; /* in place of its instructions and branches; not with stacks or places */
+    bool wants_sideband;  /* whatever is selected */
 };
 
 /* The totals at the last sample of a kind that had an IPC. */

@@ -103,6 +103,14 @@ class Library(TracingCase):
     def test_lost_data(self):
         self.assertEqual(self.values(self.scenario("errors/lost-data"), ERROR), [8])
 
+    def test_transactions(self):
+        events = self.scenario("events/tsx")
+        printed = self.ptscope("script", "--itrace=b", "-F", "flags,ip").stdout.decode()
+        flags = [int(fields[8], 16) for fields in events if fields[0] == "branch"]
+        self.assertEqual([(bool(bits & 1 << 10), bool(bits & 1 << 7)) for bits in flags],
+                         [("(x)" in line, "tx abrt" in line) for line in printed.splitlines()])
+        self.assertTrue(any(bits & 1 << 7 for bits in flags))
+
     def test_only_the_kinds_asked_for(self):
         events = self.scenario("events/power")
         self.assertEqual(self.events(kinds=0), [item for item in events if item[0] != "event"])
