@@ -1,7 +1,7 @@
 # Run with `cmake -P`. A folder of src/ may include only itself and the folders before it.
 cmake_minimum_required(VERSION 3.20)
 
-set(layers base config packet perfdata image machine decode replay analysis output event record api cli)
+set(layers base config packet bundle perfdata image machine decode replay analysis output event record api cli)
 
 get_filename_component(src ${CMAKE_CURRENT_LIST_DIR}/../src ABSOLUTE)
 file(GLOB_RECURSE files RELATIVE ${src} ${src}/*.c ${src}/*.h)

@@ -20,5 +20,6 @@ ptscope_optional(libtraceevent libtraceevent "the payloads of tracepoints")
 ptscope_optional(libpfm4 libpfm "vendors' event names" HEADER perfmon/pfmlib.h LOADED libpfm.so.4)
 ptscope_optional(debuginfod libdebuginfod "fetching binaries by build id"
   HEADER elfutils/debuginfod.h LOADED libdebuginfod.so.1)
+ptscope_optional(libarchive libarchive "bundles" HEADER archive.h LOADED libarchive.so.13)
 
 ptscope_write_optional_header()

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct error *map_descriptor(int fd, const char *path, struct mapped_file *file)
+struct error *mapped_file_init_on(int fd, const char *path, struct mapped_file *file)
 {
+    *file = (struct mapped_file){0};
     struct stat status;
     if (fstat(fd, &status) != 0)
         return error_from_errno(errno, "cannot read %s", path);
@@ -36,12 +38,19 @@ struct error *open_regular_file(const char *path, int *fd)
     return *fd < 0 ? error_from_errno(errno, "cannot open %s", path) : NULL;
 }
 
+int open_nameless_file(void)
+{
+    const char *folder = getenv("TMPDIR");
+    int fd = open(folder ? folder : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    return fd >= 0 ? fd : memfd_create("ptscope", MFD_CLOEXEC);
+}
+
 struct error *mapped_file_init(const char *path, struct mapped_file *file)
 {
     *file = (struct mapped_file){0};
     int fd;
     TRY(open_regular_file(path, &fd));
-    struct error *error = map_descriptor(fd, path, file);
+    struct error *error = mapped_file_init_on(fd, path, file);
     close(fd);
     return error;
 }

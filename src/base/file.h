@@ -17,8 +17,14 @@ struct mapped_file {
 /* Opens a regular file for reading. Anything else is refused without blocking on it. */
 MUST_USE struct error *open_regular_file(const char *path, int *fd);
 
+/* For temporary data: on disk where possible, since it can be larger than memory. -1 sets errno. */
+int open_nameless_file(void);
+
 /* Maps a regular file for reading, and refuses anything else likewise. */
 MUST_USE struct error *mapped_file_init(const char *path, struct mapped_file *file);
+
+/* The same for one that the caller has open, and keeps. `path` is for messages. */
+MUST_USE struct error *mapped_file_init_on(int fd, const char *path, struct mapped_file *file);
 
 void mapped_file_deinit(struct mapped_file *file);
 

@@ -42,6 +42,7 @@ MUST_USE struct error *cli_configured_cache(char **folder);
 MUST_USE struct error *cli_print(struct text *text);
 
 extern const struct command buildid_list_command;
+extern const struct command bundle_command;
 extern const struct command config_command;
 extern const struct command evlist_command;
 extern const struct command import_command;

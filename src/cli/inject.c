@@ -81,12 +81,12 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 /* As in perf, the copy of the kernel goes along, unless the output is stripped or a stream. */
 static bool keeps_kcore(const struct recording *recording, const struct inject_options *options)
 {
+    const struct perf_file *file = recording->file;
     struct stat status;
     bool is_stream =
         strcmp(options->path, "-") == 0 ||
         (stat(options->path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
-    return !is_stream && !options->strips && recording->file->directory &&
-           kcore_folder_exists(recording->file->directory);
+    return !is_stream && !options->strips && !file->parts[file->part_count - 1].has_records;
 }
 
 static struct error *write_output(const struct recording *recording, struct inject_options options,
@@ -101,7 +101,7 @@ static struct error *write_output(const struct recording *recording, struct inje
         return error_create("%s is a folder, which cannot be rewritten in place", path);
     struct error *error = kcore_folder_back_up(path, is_folder, &moved);
     if (!error && is_folder) {
-        error = kcore_folder_copy(recording->file->directory, path, &created);
+        error = kcore_folder_copy(recording->file, path, &created);
         options.path = path_format(&data, "%s/data", path);
     }
     if (!error)

@@ -14,6 +14,7 @@ static const struct command *const commands[] = {
     &script_command,
     &report_command,
     &inject_command,
+    &bundle_command,
     &evlist_command,
     &buildid_list_command,
     &import_command,

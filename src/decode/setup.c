@@ -42,6 +42,7 @@ static void set_up_time(struct decode_setup *setup, const struct notes *notes)
     const struct recording *recording = setup->recording;
     setup->is_timed = can_be_timed(recording, &setup->options);
     setup->conversion = setup->options.ticks_are_time ? identity : recording->pt.clock;
+    recording_apply_settings(recording, &setup->options.settings);
     timing_ratios_resolve(recording, &setup->options.settings, notes, &setup->rates.ratios);
 
     uint64_t ticks_per_second = duration_to_ticks(&recording->pt.clock, NANOSECONDS_PER_SECOND);

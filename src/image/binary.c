@@ -19,14 +19,14 @@ void binary_init(struct code_bytes bytes, struct binary *binary)
     binary->elf = elf_memory((char *)bytes.data, bytes.size);
 }
 
-static struct error *check_build_id(const struct binary *binary, const char *path,
-                                    const struct build_id *expected)
+struct error *binary_check(struct binary *binary, const char *path, const struct build_id *expected)
 {
     if (!expected->size)
         return NULL;
     struct build_id actual = binary_build_id(binary);
     if (build_id_matches(&actual, expected))
         return NULL;
+    binary_close(binary);
     return error_numbered(BINARY_CHANGED, "%s has changed: its build id is %s, not %s", path,
                           actual.size ? build_id_to_text(&actual).hex : "missing",
                           build_id_to_text(expected).hex);
@@ -48,10 +48,7 @@ struct error *binary_open(const char *path, const struct build_id *expected, str
         binary->mapping = file;
     }
 
-    struct error *error = check_build_id(binary, path, expected);
-    if (error)
-        binary_close(binary);
-    return error;
+    return binary_check(binary, path, expected);
 }
 
 void binary_close(struct binary *binary)

@@ -48,6 +48,10 @@ MUST_USE struct error *binary_open(const char *path, const struct build_id *expe
 /* The bytes must outlive the binary. */
 void binary_init(struct code_bytes bytes, struct binary *binary);
 
+/* Holds it to a build id as binary_open() does, and closes it if it has another. */
+MUST_USE struct error *binary_check(struct binary *binary, const char *path,
+                                    const struct build_id *expected);
+
 void binary_close(struct binary *binary);
 
 struct section binary_section_at(const struct binary *binary, size_t index);

@@ -124,6 +124,7 @@ struct dso *dso_create(struct catalog *catalog, const struct dso_source *source,
 
     *dso = (struct dso){
         .catalog = catalog,
+        .bundle = catalog->bundle,
         .source = source,
         .name = name,
         .path = path,

@@ -12,6 +12,7 @@
 
 struct catalog {
     struct search search;
+    const struct bundle *bundle; /* if there is one, it takes the place of the search */
     bool demangle;
     const struct notes *notes;
     const struct perf_features *features;

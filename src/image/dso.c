@@ -25,6 +25,11 @@ const char *dso_long_name(const struct dso *dso)
     return dso->long_name;
 }
 
+void dso_allow_running(struct dso *dso)
+{
+    dso->may_run = true;
+}
+
 bool dso_is_kernel(const struct dso *dso)
 {
     return dso->source->is_kernel;
@@ -36,7 +41,8 @@ void dso_clear(struct dso *dso)
     dso->routines = NULL;
     source_table_destroy(dso->lines);
     dso->lines = NULL;
-    binary_close(&dso->dwarf_file);
+    binary_close(&dso->dwarf_files.main);
+    binary_close(&dso->dwarf_files.supplement);
     error_destroy(dso->missing);
     dso->missing = NULL;
     vec_deinit(&dso->segments);
@@ -45,6 +51,8 @@ void dso_clear(struct dso *dso)
     binary_close(&dso->symbol_files.full);
     binary_close(&dso->symbol_files.dynamic);
     text_deinit(&dso->symbol_text);
+    free(dso->symbol_text_path);
+    dso->symbol_text_path = NULL;
 }
 
 struct error *dso_set_long_name(struct catalog *catalog, struct dso *dso, const char *path)
@@ -67,6 +75,19 @@ struct error *dso_use_code_file(struct dso *dso)
 {
     dso->is_32_bit = gelf_getclass(dso->code_file.elf) == ELFCLASS32;
     return dso_add_code(dso, 0, dso->code_file.bytes);
+}
+
+struct error *dso_open_code(const struct dso *dso, struct binary *binary)
+{
+    return dso->bundle ? bundled_code(dso, binary)
+                       : search_code(&dso->catalog->search, dso->path, &dso->build_id, binary);
+}
+
+struct error *dso_read_symbol_text(struct dso *dso, enum bundle_kind kind, const char *path)
+{
+    TRY(bundled_read(dso->bundle, kind, path, &dso->symbol_text));
+    dso->symbol_text_path = strdup(path);
+    return dso->symbol_text_path ? NULL : error_no_memory();
 }
 
 static void run_once(struct dso *dso, atomic_bool *done, void (*load)(struct dso *))
@@ -221,14 +242,20 @@ static void load_lines(struct dso *dso)
     if (!symbols)
         return;
     dso->load_base = first_segment_address(symbols);
-    if (!binary_has_dwarf(symbols))
-        search_dwarf(&dso->catalog->search, symbols, &dso->dwarf_file);
-    dso->lines = source_table_create(symbols, dso->dwarf_file.elf ? &dso->dwarf_file : symbols);
+    struct dwarf_files *files = &dso->dwarf_files;
+    if (dso->bundle) {
+        bundled_file(dso, BUNDLE_DWARF, &files->main);
+        bundled_file(dso, BUNDLE_DWARF_SUPPLEMENT, &files->supplement);
+    } else {
+        search_dwarf(&dso->catalog->search, dso->path, symbols, files);
+    }
+    dso->lines =
+        source_table_create(symbols, files->main.elf ? &files->main : symbols, &files->supplement);
     if (!dso->lines)
         notes_add(dso->catalog->notes, "out of memory for the source lines of %s", dso->name);
 }
 
-static void need_lines(struct dso *dso)
+void dso_load_lines(struct dso *dso)
 {
     run_once(dso, &dso->symbols_loaded, load_symbols);
     run_once(dso, &dso->lines_loaded, load_lines);
@@ -236,19 +263,19 @@ static void need_lines(struct dso *dso)
 
 uint64_t dso_linked_address(struct dso *dso, uint64_t offset)
 {
-    need_lines(dso);
+    dso_load_lines(dso);
     return offset + dso->link_distance;
 }
 
 uint64_t dso_load_base(struct dso *dso)
 {
-    need_lines(dso);
+    dso_load_lines(dso);
     return dso->load_base;
 }
 
 bool dso_visit_source_lines(struct dso *dso, line_visitor *visit, void *context)
 {
-    need_lines(dso);
+    dso_load_lines(dso);
     return !dso->lines || source_table_visit(dso->lines, visit, context);
 }
 

@@ -56,6 +56,9 @@ const char *dso_long_name(const struct dso *dso);
 /* As recorded, else that of the file that was found; it may be empty. */
 struct build_id dso_build_id(struct dso *dso);
 
+/* Notes that it was mapped as code. For the thread that makes the dsos. */
+void dso_allow_running(struct dso *dso);
+
 bool dso_is_kernel(const struct dso *dso);
 
 /* False if no source of code was found at all. The first time, a note says why. */

@@ -5,15 +5,24 @@
 #ifndef PTSCOPE_IMAGE_DSO_SOURCE_H
 #define PTSCOPE_IMAGE_DSO_SOURCE_H
 
-#include "image/catalog.h"
+#include "image/bundled.h"
 #include "image/source_table.h"
 #include "image/symbol_table.h"
+
+/* What a bundle needs to hold for a dso. */
+enum dso_home {
+    HOME_RECORDING, /* nothing */
+    HOME_MAPPED_FILE,
+    HOME_PERF_MAP,
+    HOME_KERNEL_IMAGE,
+};
 
 /* A function is NULL where the dso's creator has filled that part in. */
 struct dso_source {
     struct error *(*load_code)(struct dso *dso);
     bool (*load_symbols)(struct dso *dso); /* false if memory ran out */
     bool is_kernel;
+    enum dso_home home;
 };
 
 struct code_segment {
@@ -23,11 +32,13 @@ struct code_segment {
 
 struct dso {
     const struct catalog *catalog;
+    const struct bundle *bundle; /* has its files; NULL if this machine does */
     const struct dso_source *source;
     const char *name;
     const char *path;
     const char *long_name;
     struct build_id build_id;
+    bool may_run; /* it was mapped as code */
     pthread_mutex_t lock;
 
     atomic_bool code_loaded;
@@ -36,17 +47,19 @@ struct dso {
     bool is_32_bit;
     VEC(struct code_segment) segments; /* by offset */
     struct binary code_file;
+    bool is_live_kcore; /* then that has only the headers */
 
     atomic_bool symbols_loaded;
     struct symbol_table symbols;
     struct symbol_files symbol_files;
     struct text symbol_text;
+    char *symbol_text_path;
     struct symbol sole_symbol; /* of generated code */
 
     atomic_bool lines_loaded;
     uint64_t link_distance; /* from an offset to its address in the ELF file */
     uint64_t load_base;
-    struct binary dwarf_file;
+    struct dwarf_files dwarf_files;
     struct source_table *lines;
 
     atomic_bool routines_loaded;
@@ -75,6 +88,16 @@ MUST_USE struct error *dso_use_code_file(struct dso *dso);
 
 /* Loaded on first use. NULL if memory ran out. */
 struct routine_table *dso_routines(struct dso *dso);
+
+/* Opens the file of a program, a library or a module. */
+MUST_USE struct error *dso_open_code(const struct dso *dso, struct binary *binary);
+
+/* Fills `symbol_text` from a kallsyms or a perf map. */
+MUST_USE struct error *dso_read_symbol_text(struct dso *dso, enum bundle_kind kind,
+                                            const char *path);
+
+/* Loads the symbols too. */
+void dso_load_lines(struct dso *dso);
 
 /* Writes the note on missing code, unless that has been done. */
 void dso_report_missing(struct dso *dso);

@@ -152,7 +152,7 @@ static struct error *load_all(struct kallsyms *kallsyms, bool needs_kcore)
 {
     struct kernel_image *image = kallsyms->load->image;
     const char *reference = kallsyms->load->facts->reference;
-    TRY(lines_read(kallsyms->path, &image->dso->symbol_text));
+    TRY(dso_read_symbol_text(image->dso, BUNDLE_KALLSYMS, kallsyms->path));
     TRY(parse(kallsyms, &image->dso->symbol_text));
     /* The kernel shows zeros to a user who may not see its addresses. */
     if (!kallsyms->all.entries.count || !vec_last(&kallsyms->all.entries)->symbol.start)

@@ -28,14 +28,16 @@ static size_t count_unmoved_modules(struct text *list, const struct map *recorde
     return count;
 }
 
-static struct error *check_modules(const struct kernel_facts *facts, const char *folder)
+static struct error *check_modules(const struct kernel_load *load, const char *folder)
 {
+    const struct kernel_facts *facts = load->facts;
     if (!facts->modules.count)
         return NULL;
     struct path path;
     struct text list = {0};
     struct map recorded = {0};
-    struct error *error = lines_read(path_format(&path, "%s/modules", folder), &list);
+    struct error *error = bundled_read(load->image->dso->bundle, BUNDLE_MODULES,
+                                       path_format(&path, "%s/modules", folder), &list);
     if (!error && !modules_index(facts, &recorded))
         error = error_no_memory();
     if (!error && count_unmoved_modules(&list, &recorded) < recorded.count)
@@ -66,7 +68,7 @@ static struct error *read_segments(const struct binary *binary, const char *path
 
 static struct error *load_copy(struct dso *dso, const char *path, segment_list *segments)
 {
-    TRY(binary_open(path, &(struct build_id){0}, &dso->code_file));
+    TRY(bundled_open(dso->bundle, BUNDLE_KCORE, path, &(struct build_id){0}, &dso->code_file));
     TRY(read_segments(&dso->code_file, path, segments));
     dso->is_32_bit = gelf_getclass(dso->code_file.elf) == ELFCLASS32;
     vec_for_each (segment, segments) {
@@ -131,13 +133,14 @@ struct error *kcore_load(const struct kernel_load *load, const char *folder,
                          const struct symbol_table *symbols)
 {
     struct kernel_image *image = load->image;
-    TRY(check_modules(load->facts, folder));
+    TRY(check_modules(load, folder));
 
     struct path path;
     path_format(&path, "%s/kcore", folder);
     segment_list segments = {0};
-    struct error *error = is_live(path.text) ? load_live(load, path.text, symbols, &segments)
-                                             : load_copy(image->dso, path.text, &segments);
+    image->dso->is_live_kcore = !image->dso->bundle && is_live(path.text);
+    struct error *error = image->dso->is_live_kcore ? load_live(load, path.text, symbols, &segments)
+                                                    : load_copy(image->dso, path.text, &segments);
     for (size_t i = 0; !error && i < segments.count; i++) {
         uint64_t start = segments.items[i].p_vaddr;
         error = kernel_image_add(
@@ -147,5 +150,66 @@ struct error *kcore_load(const struct kernel_load *load, const char *folder,
     if (!error)
         error = dso_set_long_name(load->catalog, image->dso, path.text);
     image->is_kcore = !error;
+    return error;
+}
+
+/* A range with no bytes lies past the end of the file, as in a core dump that was cut short. */
+static void add_range(struct text *table, uint64_t start, uint64_t end, uint64_t offset)
+{
+    Elf64_Phdr segment = {PT_LOAD, PF_R, offset, start, 0, end - start, end - start, 1};
+    if (start < end)
+        text_add(table, &segment, sizeof(segment));
+}
+
+/* Each of the live file's segments stays mapped, around the part of it that was read. */
+static void copy_live(const struct dso *dso, const segment_list *segments, struct text *copy)
+{
+    struct text table = {0};
+    text_fill(copy, 0, sizeof(Elf64_Ehdr));
+    size_t next = 0;
+    vec_for_each (segment, segments) {
+        uint64_t end = segment->p_vaddr + segment->p_filesz;
+        struct code_segment code = {end, {0}};
+        if (next < dso->segments.count && dso->segments.items[next].offset < end)
+            code = dso->segments.items[next++];
+        add_range(&table, segment->p_vaddr, code.offset, INT64_MAX);
+        add_range(&table, code.offset, code.offset + code.bytes.size, copy->size);
+        add_range(&table, code.offset + code.bytes.size, end, INT64_MAX);
+        text_add(copy, code.bytes.data, code.bytes.size);
+    }
+    text_fill(copy, 0, ROUND_UP(copy->size, sizeof(uint64_t)) - copy->size);
+
+    Elf64_Ehdr header = {
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+        .e_type = ET_CORE,
+        .e_machine = EM_X86_64,
+        .e_version = EV_CURRENT,
+        .e_phoff = copy->size,
+        .e_ehsize = sizeof(header),
+        .e_phentsize = sizeof(Elf64_Phdr),
+        .e_phnum = (Elf64_Half)(table.size / sizeof(Elf64_Phdr)),
+    };
+    text_add(copy, table.data, table.size);
+    copy->failed |= table.failed;
+    if (!copy->failed)
+        memcpy(copy->data, &header, sizeof(header));
+    text_deinit(&table);
+}
+
+struct error *kcore_pack(const struct dso *dso, struct packer *packer)
+{
+    struct bundle_key key = {BUNDLE_KCORE, dso->long_name, ""};
+    if (!dso->is_live_kcore)
+        return packer_add(packer, key, dso->code_file.bytes.data, dso->code_file.bytes.size);
+
+    segment_list segments = {0};
+    struct text copy = {0};
+    struct error *error = read_segments(&dso->code_file, dso->long_name, &segments);
+    if (!error) {
+        copy_live(dso, &segments, &copy);
+        error = packer_add_text(packer, key, &copy);
+    }
+    text_deinit(&copy);
+    vec_deinit(&segments);
     return error;
 }

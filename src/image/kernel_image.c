@@ -10,7 +10,7 @@
 
 struct dso *kernel_dso_create(struct catalog *catalog, const char *name)
 {
-    static const struct dso_source filled_in = {.is_kernel = true};
+    static const struct dso_source filled_in = {.is_kernel = true, .home = HOME_KERNEL_IMAGE};
     return dso_create(catalog, &filled_in, name, NULL);
 }
 
@@ -144,6 +144,33 @@ static struct error *load_named(const struct kernel_load *load)
     return error;
 }
 
+static const char *bundled_name(const struct bundle *bundle, enum bundle_kind kind)
+{
+    const struct manifest_entry *entry = bundle_find(bundle, (struct bundle_key){.kind = kind});
+    return entry ? entry->key.name : NULL;
+}
+
+static struct error *load_bundled(const struct kernel_load *load)
+{
+    const struct dso *dso = load->image->dso;
+    const char *kallsyms = bundled_name(dso->bundle, BUNDLE_KALLSYMS);
+    const char *vmlinux = bundled_name(dso->bundle, BUNDLE_VMLINUX);
+    struct error *error = kallsyms  ? kallsyms_load(load, kallsyms, false)
+                          : vmlinux ? vmlinux_load(load, vmlinux)
+                                    : NULL;
+    if (error)
+        reset(load);
+    return error || (dso->code_file.elf && !dso->missing) ? error : bundled_missing(dso);
+}
+
+/* A file that the user names wins over a bundle, unless it is the one that was packed. */
+static bool prefers_bundle(const struct bundle *bundle, const struct kernel_facts *facts)
+{
+    const char *named = facts->kallsyms ?: facts->vmlinux;
+    const char *packed = bundled_name(bundle, facts->kallsyms ? BUNDLE_KALLSYMS : BUNDLE_VMLINUX);
+    return !named || (packed && strcmp(named, packed) == 0);
+}
+
 struct error *kernel_image_init(struct catalog *catalog, const struct kernel_facts *facts,
                                 struct kernel_image *image)
 {
@@ -154,13 +181,20 @@ struct error *kernel_image_init(struct catalog *catalog, const struct kernel_fac
 
     const struct kernel_load load = {catalog, facts, image};
     bool is_named = facts->kallsyms || facts->vmlinux;
-    struct error *error = is_named ? load_named(&load) : search_kernel(&load);
+    if (dso->bundle && !prefers_bundle(dso->bundle, facts))
+        dso->bundle = NULL;
+    struct error *error = dso->bundle ? load_bundled(&load)
+                          : is_named  ? load_named(&load)
+                                      : search_kernel(&load);
     if (error) {
         error_destroy(dso->missing);
         dso->missing = error;
         if (is_named)
             dso_report_missing(dso);
     }
+    dso->may_run = facts->worth_searching;
+    vec_for_each (module, &facts->modules)
+        module->dso->may_run = facts->worth_searching && !image->is_kcore;
     if (image->regions.count)
         return NULL;
     return kernel_image_add(image, (struct kernel_region){facts->start, facts->end, dso});

@@ -29,6 +29,9 @@ MUST_USE struct error *kallsyms_load(const struct kernel_load *load, const char 
 MUST_USE struct error *kcore_load(const struct kernel_load *load, const char *folder,
                                   const struct symbol_table *symbols);
 
+/* Adds the core file of a kernel whose code came from one. */
+MUST_USE struct error *kcore_pack(const struct dso *dso, struct packer *packer);
+
 /* The recorded modules by short name. False if memory ran out. */
 MUST_USE bool modules_index(const struct kernel_facts *facts, struct map *index);
 

@@ -11,7 +11,7 @@ static struct error *open_module(const struct dso *dso, struct binary *binary)
         return error_create("its file was not recorded; record with --kcore");
     if (strstr(basename(dso->path), ".ko."))
         return error_create("its file is compressed; record with --kcore");
-    return search_code(&dso->catalog->search, dso->path, &dso->build_id, binary);
+    return dso_open_code(dso, binary);
 }
 
 static struct error *load_code(struct dso *dso)
@@ -54,7 +54,7 @@ static const char *name_of(const char *path, struct path *buffer)
 
 struct dso *catalog_module(struct catalog *catalog, const char *path, const struct build_id *id)
 {
-    static const struct dso_source source = {load_code, load_symbols, true};
+    static const struct dso_source source = {load_code, load_symbols, true, HOME_MAPPED_FILE};
     struct path buffer;
     const char *short_name = name_of(path, &buffer);
 

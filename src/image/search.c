@@ -8,6 +8,7 @@
 #include "base/optional.h"
 #include "image/debuginfod.h"
 #include "image/elf_symbols.h"
+#include "image/source_table.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -150,13 +151,38 @@ static const char *installed_debug_path(const struct search *search, const struc
     return search_path(search, path, DEBUG_ROOT "/.build-id/%.2s/%s.debug", text.hex, text.hex + 2);
 }
 
-void search_dwarf(const struct search *search, const struct binary *binary, struct binary *debug)
+/* The section holds a path and a build id. A relative path starts at the debug file's folder. */
+static void search_supplement(const struct search *search, const char *name,
+                              const struct binary *dwarf, struct binary *supplement)
 {
-    struct build_id id = binary_build_id(binary);
+    struct section section = binary_section(dwarf, ".gnu_debugaltlink");
+    struct code_bytes bytes = binary_section_bytes(dwarf, &section);
+    struct cursor cursor = cursor_over(bytes.data, bytes.size);
+    const char *link = cursor_string(&cursor);
+    struct build_id id = {.size = (uint8_t)MIN(cursor_left(&cursor), BUILD_ID_MAX_SIZE)};
+    if (!link || !id.size)
+        return;
+    memcpy(id.bytes, cursor_bytes(&cursor, id.size), id.size);
+
+    struct path places[3];
+    int length = link[0] == '/' ? 0 : folder_length(name);
+    const char *slash = link[0] == '/' ? "" : "/";
+    installed_debug_path(search, &id, &places[0]);
+    search_path(search, &places[1], "%.*s%s%s", length, name, slash, link);
+    search_path(search, &places[2], DEBUG_ROOT "%.*s%s%s", length, name, slash, link);
+    for (size_t i = 0; !supplement->elf && i < ARRAY_SIZE(places); i++)
+        error_destroy(binary_open(places[i].text, &id, supplement));
+}
+
+void search_dwarf(const struct search *search, const char *name, const struct binary *symbols,
+                  struct dwarf_files *files)
+{
+    struct build_id id = binary_build_id(symbols);
     struct path path;
-    *debug = (struct binary){0};
-    if (id.size)
-        error_destroy(binary_open(installed_debug_path(search, &id, &path), &id, debug));
+    *files = (struct dwarf_files){0};
+    if (id.size && !binary_has_dwarf(symbols))
+        error_destroy(binary_open(installed_debug_path(search, &id, &path), &id, &files->main));
+    search_supplement(search, name, files->main.elf ? &files->main : symbols, &files->supplement);
 }
 
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,

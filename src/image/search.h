@@ -45,7 +45,13 @@ struct symbol_files {
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,
                     struct symbol_files *files);
 
-/* Opens the installed debug file of a binary that has symbols but no DWARF, or leaves it closed. */
-void search_dwarf(const struct search *search, const struct binary *binary, struct binary *debug);
+/* Either may be closed. */
+struct dwarf_files {
+    struct binary main;       /* if the file with the symbols has no DWARF of its own */
+    struct binary supplement; /* what dwz moved out, to share it with other binaries */
+};
+
+void search_dwarf(const struct search *search, const char *name, const struct binary *symbols,
+                  struct dwarf_files *files);
 
 #endif

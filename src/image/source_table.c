@@ -1,12 +1,11 @@
 #include "image/source_table.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
-#include <sys/mman.h>
 
 #include "base/map.h"
 #include "base/order.h"
 #include "base/vec.h"
+#include "image/dwarf_file.h"
 #include "image/elf_symbols.h"
 
 /* It holds up to the next row. One with no file ends a sequence. */
@@ -39,8 +38,7 @@ struct function {
 struct source_table {
     pthread_mutex_t lock; /* libdw is not thread-safe */
     const struct binary *symbols;
-    Elf *elf;
-    Dwarf *dwarf;
+    struct dwarf_file file;
     VEC(struct unit_range) ranges;
     bool has_functions;
     VEC(struct function) functions;
@@ -71,19 +69,15 @@ static bool add_unit(struct source_table *table, Dwarf_Die *die)
     return unit != NULL;
 }
 
-static bool open_dwarf(struct source_table *table, const struct binary *binary)
+static bool open_dwarf(struct source_table *table, const struct binary *binary,
+                       const struct binary *supplement)
 {
-    /* libelf rewrites the header of each section that it inflates. The mapping is private. */
-    const struct mapped_file *mapping = &binary->mapping;
-    if (mapping->data &&
-        mprotect((void *)mapping->data, mapping->size, PROT_READ | PROT_WRITE) != 0)
+    if (!dwarf_file_init(binary, supplement, &table->file))
         return false;
-    table->elf = elf_memory((char *)binary->bytes.data, binary->bytes.size);
-    table->dwarf = table->elf ? dwarf_begin_elf(table->elf, DWARF_C_READ, NULL) : NULL;
 
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
-         dwarf_get_units(table->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
+         dwarf_get_units(table->file.main.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
         if (!add_unit(table, &die))
             return false;
     }
@@ -91,14 +85,15 @@ static bool open_dwarf(struct source_table *table, const struct binary *binary)
     return true;
 }
 
-struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf)
+struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf,
+                                         const struct binary *supplement)
 {
     struct source_table *table = calloc(1, sizeof(*table));
     if (!table)
         return NULL;
     pthread_mutex_init(&table->lock, NULL);
     table->symbols = symbols;
-    if (binary_has_dwarf(dwarf) && !open_dwarf(table, dwarf)) {
+    if (binary_has_dwarf(dwarf) && !open_dwarf(table, dwarf, supplement)) {
         source_table_destroy(table);
         return NULL;
     }
@@ -109,8 +104,7 @@ void source_table_destroy(struct source_table *table)
 {
     if (!table)
         return;
-    dwarf_end(table->dwarf);
-    elf_end(table->elf);
+    dwarf_file_deinit(&table->file);
     vec_deinit(&table->ranges);
     vec_deinit(&table->functions);
     map_deinit(&table->paths);

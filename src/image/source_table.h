@@ -13,8 +13,9 @@ struct source_table;
 
 bool binary_has_dwarf(const struct binary *binary);
 
-/* Both must outlive the table, and may be one. NULL if memory ran out. */
-struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf);
+/* The binaries must outlive the table; the first two may be one. NULL if memory ran out. */
+struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf,
+                                         const struct binary *supplement);
 
 /* Accepts NULL. */
 void source_table_destroy(struct source_table *table);

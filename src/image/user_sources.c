@@ -22,13 +22,23 @@ static bool use_symbol_files(struct dso *dso)
 
 static struct error *load_file_code(struct dso *dso)
 {
-    TRY(search_code(&dso->catalog->search, dso->path, &dso->build_id, &dso->code_file));
+    TRY(dso_open_code(dso, &dso->code_file));
     return dso_use_code_file(dso);
+}
+
+static void find_symbol_files(struct dso *dso, const struct build_id *id)
+{
+    if (dso->bundle) {
+        bundled_file(dso, BUNDLE_SYMBOLS, &dso->symbol_files.full);
+        bundled_file(dso, BUNDLE_DYNAMIC_SYMBOLS, &dso->symbol_files.dynamic);
+    } else {
+        search_symbols(&dso->catalog->search, dso->path, id, &dso->symbol_files);
+    }
 }
 
 static bool load_file_symbols(struct dso *dso)
 {
-    search_symbols(&dso->catalog->search, dso->path, &dso->build_id, &dso->symbol_files);
+    find_symbol_files(dso, &dso->build_id);
     return use_symbol_files(dso);
 }
 
@@ -41,12 +51,16 @@ static const struct build_id *choose_id(const struct catalog *catalog, const cha
 
 struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id)
 {
-    static const struct dso_source source = {load_file_code, load_file_symbols, false};
+    static const struct dso_source source = {load_file_code, load_file_symbols, false,
+                                             HOME_MAPPED_FILE};
     return dso_intern(catalog, &source, path, choose_id(catalog, path, id));
 }
 
 static struct error *open_vdso(const struct dso *dso, struct binary *binary)
 {
+    if (dso->bundle)
+        return bundled_code(dso, binary);
+
     const struct catalog *catalog = dso->catalog;
     binary_init(host_vdso(), binary);
     struct build_id host_id = binary_build_id(binary);
@@ -85,7 +99,7 @@ static bool load_vdso_symbols(struct dso *dso)
     error_destroy(open_vdso(dso, &vdso));
     struct build_id id = binary_build_id(&vdso);
     if (id.size)
-        search_symbols(&dso->catalog->search, dso->path, &id, &dso->symbol_files);
+        find_symbol_files(dso, &id);
     binary_close(&dso->symbol_files.dynamic);
     dso->symbol_files.dynamic = vdso;
     return use_symbol_files(dso);
@@ -93,7 +107,8 @@ static bool load_vdso_symbols(struct dso *dso)
 
 struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct build_id *id)
 {
-    static const struct dso_source source = {load_vdso_code, load_vdso_symbols, false};
+    static const struct dso_source source = {load_vdso_code, load_vdso_symbols, false,
+                                             HOME_MAPPED_FILE};
     const char *name = is_32_bit ? VDSO32_NAME : VDSO_NAME;
     return dso_intern(catalog, &source, name, choose_id(catalog, name, id));
 }
@@ -108,10 +123,10 @@ static struct error *load_anonymous_code(struct dso *dso)
 static bool load_perf_map(struct dso *dso)
 {
     struct path path;
-    struct error *error =
-        lines_read(search_path(&dso->catalog->search, &path, "%s", dso->path), &dso->symbol_text);
+    struct error *error = dso_read_symbol_text(
+        dso, BUNDLE_PERF_MAP, search_path(&dso->catalog->search, &path, "%s", dso->path));
     if (error && dso->catalog->search.symfs[0])
-        error_destroy(lines_read(dso->path, &dso->symbol_text));
+        error_destroy(dso_read_symbol_text(dso, BUNDLE_PERF_MAP, dso->path));
     error_destroy(error);
 
     dso->symbols.demangle = false;
@@ -131,7 +146,8 @@ static bool load_perf_map(struct dso *dso)
 
 struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid)
 {
-    static const struct dso_source source = {load_anonymous_code, load_perf_map, false};
+    static const struct dso_source source = {load_anonymous_code, load_perf_map, false,
+                                             HOME_PERF_MAP};
     struct path path;
     return dso_intern(catalog, &source, path_format(&path, "/tmp/perf-%" PRId32 ".map", pid), NULL);
 }

@@ -50,7 +50,7 @@ struct error *vmlinux_load(const struct kernel_load *load, const char *path)
 {
     const struct kernel_facts *facts = load->facts;
     struct dso *dso = load->image->dso;
-    TRY(binary_open(path, &facts->id, &dso->code_file));
+    TRY(bundled_open(dso->bundle, BUNDLE_VMLINUX, path, &facts->id, &dso->code_file));
 
     struct vmlinux vmlinux = {.load = load, .binary = &dso->code_file};
     uint64_t linked = facts->reference ? elf_symbol_address(vmlinux.binary, facts->reference) : 0;

@@ -72,6 +72,8 @@ static struct error *add_code(struct dump_reader *reader, const struct jitdump_c
 static const char *locate_dump(const struct dump_reader *reader, struct path *path)
 {
     const char *recorded = reader->map.path;
+    if (reader->catalog->bundle)
+        return path_format(path, "%s", recorded);
     if (access(search_path(&reader->catalog->search, path, "%s", recorded), F_OK) == 0)
         return path->text;
 
@@ -87,12 +89,25 @@ static const char *locate_dump(const struct dump_reader *reader, struct path *pa
     return search_path(&reader->catalog->search, path, "%s", recorded);
 }
 
+/* What is made of a bundled dump goes beside the bundle, and not where the bundle says. */
+static void place_beside_bundle(const struct dump_reader *reader, struct path *path)
+{
+    struct path folder, absolute;
+    const char *bundle = reader->recording_path;
+    path_format(&folder, "%.*s.", (int)(basename(bundle) - bundle), bundle);
+    path_format(path, "%s/%s", realpath(folder.text, absolute.text) ?: folder.text,
+                basename(reader->map.path));
+}
+
 static struct error *describe_dump(struct dump_reader *reader, const char *found, uint16_t machine)
 {
     struct arena *arena = &reader->catalog->arena;
     struct path usual, absolute;
     search_path(&reader->catalog->search, &usual, "%s", reader->map.path);
-    bool has_moved = strcmp(found, usual.text) != 0 && realpath(found, absolute.text);
+    if (reader->catalog->bundle)
+        place_beside_bundle(reader, &absolute);
+    bool has_moved = reader->catalog->bundle ||
+                     (strcmp(found, usual.text) != 0 && realpath(found, absolute.text));
     struct jit_dump dump = {
         has_moved ? arena_strndup(arena, absolute.text, SIZE_MAX) : reader->map.path,
         arena_strndup(arena, has_moved ? absolute.text : found, SIZE_MAX), machine};
@@ -106,8 +121,10 @@ static struct error *read_dump(struct dump_reader *reader)
     struct binary file;
     if (!vec_reserve(&reader->jit->files, 1))
         return error_no_memory();
-    TRY(binary_open(locate_dump(reader, &path), &(struct build_id){0}, &file));
-    reader->jit->files.items[reader->jit->files.count++] = file;
+    TRY(bundled_open(reader->catalog->bundle, BUNDLE_JITDUMP, locate_dump(reader, &path),
+                     &(struct build_id){0}, &file));
+    reader->jit->files.items[reader->jit->files.count++] =
+        (struct jit_file){reader->map.path, file};
 
     struct jitdump dump;
     TRY(jitdump_init(file.bytes, &dump));
@@ -221,9 +238,18 @@ struct error *jit_init(const struct recording *recording, struct catalog *catalo
 void jit_deinit(struct jit *jit)
 {
     vec_for_each (file, &jit->files)
-        binary_close(file);
+        binary_close(&file->contents);
     vec_deinit(&jit->files);
     vec_deinit(&jit->codes);
+}
+
+struct error *jit_pack(const struct jit *jit, struct packer *packer)
+{
+    vec_for_each (file, &jit->files) {
+        TRY(packer_add(packer, (struct bundle_key){BUNDLE_JITDUMP, file->path, ""},
+                       file->contents.bytes.data, file->contents.bytes.size));
+    }
+    return NULL;
 }
 
 struct error *jit_apply(struct tasks *tasks, const struct perf_record *record, uint32_t epoch)

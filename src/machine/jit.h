@@ -8,6 +8,7 @@
 #ifndef PTSCOPE_MACHINE_JIT_H
 #define PTSCOPE_MACHINE_JIT_H
 
+#include "image/bundled.h"
 #include "image/jitdump.h"
 #include "machine/recording.h"
 #include "machine/tasks.h"
@@ -43,9 +44,14 @@ static inline const struct jit_code *jit_code_of(const struct perf_record *recor
 /* The name of a function's ELF file, beside a dump. */
 const char *jitted_path(const char *dump, const struct jitdump_code *load, struct path *path);
 
+struct jit_file {
+    const char *path; /* as recorded */
+    struct binary contents;
+};
+
 struct jit {
     VEC(struct jit_code) codes;
-    VEC(struct binary) files;
+    VEC(struct jit_file) files;
 };
 
 /* Merges the dumps into `records`, which are in order. Call jit_deinit() even after an error. */
@@ -53,6 +59,8 @@ MUST_USE struct error *jit_init(const struct recording *recording, struct catalo
                                 record_list *records, struct jit *jit);
 
 void jit_deinit(struct jit *jit);
+
+MUST_USE struct error *jit_pack(const struct jit *jit, struct packer *packer);
 
 /* For a record of type RECORD_JIT_CODE. */
 MUST_USE struct error *jit_apply(struct tasks *tasks, const struct perf_record *record,

@@ -97,9 +97,12 @@ struct error *machine_create(struct recording *recording, const struct recording
     if (!machine)
         return error_no_memory();
 
-    struct search search = {options->symfs, options->build_id_cache};
+    if (file->bundle && options->symfs)
+        notes_add(notes, "ignoring --symfs, since a bundle holds its own binaries");
+    struct search search = {file->bundle ? NULL : options->symfs, options->build_id_cache};
     TRY(catalog_init(&file->features, search, !options->keep_mangled_names, notes,
                      &machine->catalog));
+    machine->catalog.bundle = file->bundle;
     TRY(order_records(file, options->keep_file_order, &machine->records));
     TRY(jit_init(recording, &machine->catalog, &machine->records, &machine->jit));
     if (machine->records.count >= UINT32_MAX)
@@ -139,6 +142,12 @@ void machine_destroy(struct machine *machine)
     jit_deinit(&machine->jit);
     vec_deinit(&machine->records);
     free(machine);
+}
+
+struct error *machine_pack(const struct machine *machine, bool with_sources, struct packer *packer)
+{
+    TRY(jit_pack(&machine->jit, packer));
+    return catalog_pack(&machine->catalog, with_sources, packer);
 }
 
 struct thread_view machine_thread(const struct machine *machine, int32_t pid, int32_t tid,

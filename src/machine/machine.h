@@ -11,6 +11,7 @@
 #include "perfdata/file.h"
 
 struct machine;
+struct packer;
 
 struct thread_view {
     int32_t pid;
@@ -66,5 +67,9 @@ const struct cpu_change *machine_cpu_changes(const struct machine *machine, int3
 /* The id of the event that AUX_OUTPUT_HW_ID gave a counter in an AUX ring, or 0. */
 uint64_t machine_counter_id(const struct machine *machine, int32_t ring, unsigned counter,
                             uint32_t epoch);
+
+/* Adds the files of all its code to a bundle. They last as long as the machine. */
+MUST_USE struct error *machine_pack(const struct machine *machine, bool with_sources,
+                                    struct packer *packer);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "image/bundled.h"
 #include "machine/stream_set.h"
 #include "machine/timelines.h"
 
@@ -94,4 +95,25 @@ void recording_destroy(struct recording *recording)
     machine_destroy(recording->machine);
     perf_file_destroy(recording->file);
     free(whole);
+}
+
+void recording_apply_settings(const struct recording *recording, struct pt_settings *settings)
+{
+    const struct bundle *bundle = recording->file->bundle;
+    uint32_t numerator, denominator;
+    if (!bundle)
+        return;
+    if (pt_parse_ratio(bundle_fact(bundle, FACT_TSC_RATIO), &numerator, &denominator)) {
+        settings->tsc_ratio_numerator = numerator;
+        settings->tsc_ratio_denominator = denominator;
+    }
+    unsigned long ratio = strtoul(bundle_fact(bundle, FACT_MAX_NONTURBO_RATIO), NULL, 10);
+    if (ratio >= 1 && ratio <= UINT8_MAX)
+        settings->max_nonturbo_ratio = (uint32_t)ratio;
+}
+
+struct error *recording_read_source(const struct recording *recording, const char *path,
+                                    struct text *contents)
+{
+    return bundled_read(recording->file->bundle, BUNDLE_SOURCE, path, contents);
 }

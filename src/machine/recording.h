@@ -5,6 +5,8 @@
 #ifndef PTSCOPE_MACHINE_RECORDING_H
 #define PTSCOPE_MACHINE_RECORDING_H
 
+#include "base/text.h"
+#include "config/pt_config.h"
 #include "machine/machine.h"
 #include "machine/stream.h"
 #include "perfdata/pt_info.h"
@@ -56,5 +58,12 @@ MUST_USE struct error *recording_create(struct perf_file *file,
                                         const struct notes *notes, struct recording **recording);
 
 void recording_destroy(struct recording *recording);
+
+/* The ratios that were configured where a bundle was packed replace those of this machine. */
+void recording_apply_settings(const struct recording *recording, struct pt_settings *settings);
+
+/* Reads a file that a source line names, as lines_read() does. A bundle has its own. */
+MUST_USE struct error *recording_read_source(const struct recording *recording, const char *path,
+                                             struct text *contents);
 
 #endif

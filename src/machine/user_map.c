@@ -43,5 +43,11 @@ struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record
     } else {
         mapping->dso = catalog_file(catalog, map->path, &map->id);
     }
-    return mapping->dso ? NULL : error_no_memory();
+    if (!mapping->dso)
+        return error_no_memory();
+    /* Other names in brackets, such as [vsyscall], are of no file. */
+    if (map->is_executable && !user_map_is_jit_memory(map) &&
+        (map->path[0] != '[' || strcmp(map->path, VDSO_NAME) == 0))
+        dso_allow_running(mapping->dso);
+    return NULL;
 }

@@ -83,9 +83,8 @@ static void add_heading(struct text *out, const struct perf_file *file,
                         const struct perf_record *record)
 {
     text_printf(out, "\n%#" PRIx64 "@", shown_offset(file, record));
-    text_add_escaped(out, file->is_pipe ? "pipe" : file->path);
-    text_printf(out, "%s [%#x]: event: %u\n", file->directory && !file->is_pipe ? "/data" : "",
-                record->size, record->type);
+    text_add_escaped(out, file->is_pipe ? "pipe" : file->origin);
+    text_printf(out, " [%#x]: event: %u\n", record->size, record->type);
 }
 
 static void add_cpu_and_time(struct dumper *dumper, const struct perf_record *record,

@@ -1,21 +1,18 @@
 #include "perfdata/file.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/order.h"
-#include "perfdata/input.h"
 #include "perfdata/reader.h"
 
-/* Takes over the bytes of the file that `reader->name` names. */
-static struct error *read_source(struct reader *reader, struct mapped_file input, bool has_header)
+static struct error *read_source(struct reader *reader, const struct perf_part *part)
 {
-    if (!vec_push(&reader->sources, (struct reader_source){reader->name, input, 0})) {
-        mapped_file_deinit(&input);
+    struct mapped_file input = part->bytes;
+    bool has_header = !reader->sources.count;
+    reader->name = part->path;
+    if (!vec_push(&reader->sources, (struct reader_source){reader->name, input, 0}))
         return error_no_memory();
-    }
     struct cursor records = cursor_over(input.data, input.size);
     reader->ending = (struct perf_damage){.what = has_header ? NULL : CUT_SHORT};
     reader->is_cut = false;
@@ -26,72 +23,19 @@ static struct error *read_source(struct reader *reader, struct mapped_file input
     return NULL;
 }
 
-/* The path of a file in the recording's directory. NULL if memory ran out. */
-static const char *member_path(struct reader *reader, const char *member)
-{
-    size_t size = strlen(reader->file.directory) + strlen("/") + strlen(member) + 1;
-    char *path = arena_alloc(&reader->arena, size);
-    if (path)
-        snprintf(path, size, "%s/%s", reader->file.directory, member);
-    return path;
-}
-
-/* `perf record --threads` leaves bare records in data.0, data.1 and so on. */
-static struct error *read_thread_files(struct reader *reader)
-{
-    for (unsigned number = 0;; number++) {
-        char member[32];
-        snprintf(member, sizeof(member), "data.%u", number);
-        const char *path = member_path(reader, member);
-        if (!path)
-            return error_no_memory();
-        if (access(path, F_OK) != 0)
-            return NULL;
-
-        struct mapped_file input;
-        TRY(mapped_file_init(path, &input));
-        reader->name = path;
-        TRY(read_source(reader, input, false));
-        reader->name = reader->sources.items[0].name;
-    }
-}
-
-static struct error *read_main_file(struct reader *reader, int fd, const char *path)
-{
-    struct mapped_file input;
-    TRY(fd < 0 ? perf_input_map(path, reader->name, &input)
-               : perf_input_map_on(fd, reader->name, &input));
-    return read_source(reader, input, true);
-}
-
-static struct error *read_directory(struct reader *reader)
-{
-    reader->file.directory = reader->file.path;
-    const char *path = member_path(reader, "data");
-    if (!path)
-        return error_no_memory();
-    if (access(reader->file.directory, X_OK) == 0 && access(path, F_OK) != 0)
-        return error_create("%s is a directory with no recording in it", reader->name);
-    reader->name = path;
-    TRY(read_main_file(reader, -1, path));
-    return read_thread_files(reader);
-}
-
 /* With a descriptor, `path` is only a name. */
-static struct error *read_recording(struct reader *reader, int fd, const char *path)
+static struct error *read_recording(struct reader *reader, int fd, const char *path,
+                                    const struct notes *notes)
 {
     struct perf_file *file = &reader->file;
     file->path = arena_strndup(&reader->arena, path, SIZE_MAX);
     if (!file->path)
         return error_no_memory();
 
-    struct stat status;
-    bool is_stdin = strcmp(path, "-") == 0;
-    reader->name = is_stdin ? "standard input" : file->path;
-    if (fd < 0 && !is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        TRY(read_directory(reader));
-    else
-        TRY(read_main_file(reader, fd, path));
+    TRY(reader_find_parts(reader, fd, notes));
+    for (size_t i = 0; i < file->part_count && file->parts[i].has_records; i++)
+        TRY(read_source(reader, &file->parts[i]));
+    reader->name = file->parts[0].path;
     if (reader->events.count == 0)
         return error_create("%s is damaged or cut short: it describes no events", reader->name);
 
@@ -117,7 +61,7 @@ struct error *perf_file_open_on(int fd, const char *name, const struct notes *no
     if (!reader)
         return error_no_memory();
 
-    struct error *error = read_recording(reader, fd, name);
+    struct error *error = read_recording(reader, fd, name, notes);
     if (!error)
         error = reader_report_damage(reader, notes);
     if (error) {
@@ -139,8 +83,11 @@ void perf_file_destroy(struct perf_file *file)
     struct reader *reader = (struct reader *)file;
     if (!reader)
         return;
-    vec_for_each (source, &reader->sources)
-        mapped_file_deinit(&source->bytes);
+    bundle_destroy(reader->bundle);
+    vec_for_each (mapping, &reader->mappings)
+        mapped_file_deinit(mapping);
+    vec_deinit(&reader->mappings);
+    vec_deinit(&reader->parts);
     vec_deinit(&reader->sources);
     vec_deinit(&reader->damage);
     vec_deinit(&reader->pieces);
@@ -175,10 +122,11 @@ void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t
         size_t offset = (uintptr_t)data - (uintptr_t)mapping->data;
         if (offset >= mapping->size)
             continue;
-        size_t start = ROUND_UP(offset, page);
-        size_t end = (offset + MIN(size, mapping->size - offset)) / page * page;
-        if (start < end)
-            madvise((void *)(mapping->data + start), end - start, MADV_DONTNEED);
+        /* Within a bundle, a file need not start a page. */
+        size_t head = -(uintptr_t)data % page;
+        size_t length = MIN(size, mapping->size - offset);
+        if (length >= head + page)
+            madvise((void *)(data + head), (length - head) / page * page, MADV_DONTNEED);
     }
 }
 

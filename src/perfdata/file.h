@@ -15,8 +15,11 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "perfdata/damage.h"
 #include "perfdata/format.h"
+
+struct bundle;
 
 /* The records that the perf tool adds to the kernel's. */
 enum {
@@ -124,9 +127,24 @@ struct perf_features {
     bool are_damaged; /* some are, so the bodies that were not parsed are in doubt */
 };
 
+#define PERF_MAIN_PART "data"
+
+/* One of the files that a recording is made of. */
+struct perf_part {
+    const char *name; /* as in the directory form: "data", "data.0" or "kcore_dir/kcore" */
+    const char *path; /* for messages */
+    struct mapped_file bytes;
+    bool has_records;
+};
+
 struct perf_file {
     const char *path;
-    const char *directory; /* for the directory form, else NULL */
+    const char *directory;         /* for the directory form, else NULL */
+    const struct bundle *bundle;   /* if `path` is one, else NULL */
+    const char *origin;            /* the main part's path, before any bundling; only to show */
+    int64_t modified;              /* and when it was written, in seconds since 1970 */
+    const struct perf_part *parts; /* those with records first */
+    size_t part_count;
     bool is_pipe;
     struct perf_section data; /* as the header gives it; zeros for a pipe */
     bool is_swapped;          /* it is big-endian */
@@ -141,7 +159,7 @@ struct perf_file {
     size_t damage_count;
 };
 
-/* "-" reads standard input. */
+/* Takes a file, a directory or a bundle. "-" reads standard input. */
 MUST_USE struct error *perf_file_open(const char *path, const struct notes *notes,
                                       struct perf_file **file);
 

@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/cursor.h"
+#include "bundle/tar.h"
 #include "packet/packet.h"
 #include "perfdata/format.h"
 
@@ -15,13 +14,18 @@ enum {
     SPOOL_BLOCK_SIZE = 64 * 1024
 };
 
+bool perf_input_has_magic(const uint8_t *data, size_t size)
+{
+    uint64_t magic = size ? load_le(data, MIN(size, sizeof(magic))) : 0;
+    return magic == PERF_MAGIC || magic == __builtin_bswap64(PERF_MAGIC) || magic == PERF_OLD_MAGIC;
+}
+
 static struct error *check_magic(const uint8_t *data, size_t size, const char *name)
 {
     if (size == 0)
         return error_create("%s is empty", name);
 
-    uint64_t magic = load_le(data, MIN(size, sizeof(magic)));
-    if (magic == PERF_MAGIC || magic == __builtin_bswap64(PERF_MAGIC) || magic == PERF_OLD_MAGIC)
+    if (perf_input_has_magic(data, size) || tar_is_likely(data, size))
         return NULL;
     if (packet_find_psb(data, MIN(size, SPOOL_BLOCK_SIZE)))
         return error_create("%s is not a perf.data file; if it is a raw trace, see "
@@ -46,48 +50,27 @@ static struct error *read_block(int fd, const char *name, uint8_t *block, size_t
     return NULL;
 }
 
-static struct error *copy_stream(int from, int to, const char *name, size_t *total)
+static struct error *copy_stream(int from, int to, const char *name)
 {
     uint8_t block[SPOOL_BLOCK_SIZE];
-    size_t size;
-    *total = 0;
-    do {
+    size_t size = sizeof(block);
+    for (bool is_first = true; size == sizeof(block); is_first = false) {
         TRY(read_block(from, name, block, &size));
-        if (*total == 0)
+        if (is_first)
             TRY(check_magic(block, size, name));
         TRY(write_all(to, block, size, "a temporary copy of the input"));
-        *total += size;
-    } while (size == sizeof(block));
-    return NULL;
-}
-
-/* On disk where possible, since a recording can be larger than memory. */
-static int create_nameless_file(void)
-{
-    const char *folder = getenv("TMPDIR");
-    int fd = open(folder ? folder : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    return fd >= 0 ? fd : memfd_create("perf.data", MFD_CLOEXEC);
-}
-
-static struct error *map_descriptor(int fd, size_t size, const char *name,
-                                    struct mapped_file *input)
-{
-    void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
-    if (data == MAP_FAILED)
-        return error_from_errno(errno, "cannot read %s", name);
-    *input = (struct mapped_file){data, size};
+    }
     return NULL;
 }
 
 static struct error *map_stream(int fd, const char *name, struct mapped_file *input)
 {
-    int copy = create_nameless_file();
+    int copy = open_nameless_file();
     if (copy < 0)
         return error_from_errno(errno, "cannot make a temporary copy of %s", name);
-    size_t size;
-    struct error *error = copy_stream(fd, copy, name, &size);
+    struct error *error = copy_stream(fd, copy, name);
     if (!error)
-        error = map_descriptor(copy, size, name, input);
+        error = mapped_file_init_on(copy, name, input);
     close(copy);
     return error;
 }
@@ -100,7 +83,7 @@ static struct error *map_standard_input(const char *name, struct mapped_file *in
     if (isatty(STDIN_FILENO))
         return error_create("%s is a terminal, not a recording", name);
     if (S_ISREG(status.st_mode) && lseek(STDIN_FILENO, 0, SEEK_CUR) == 0)
-        return map_descriptor(STDIN_FILENO, (size_t)status.st_size, name, input);
+        return mapped_file_init_on(STDIN_FILENO, name, input);
     return map_stream(STDIN_FILENO, name, input);
 }
 
@@ -126,12 +109,4 @@ struct error *perf_input_map(const char *path, const char *name, struct mapped_f
     if (error)
         mapped_file_deinit(input);
     return error;
-}
-
-struct error *perf_input_map_on(int fd, const char *name, struct mapped_file *input)
-{
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return error_from_errno(errno, "cannot read %s", name);
-    return map_descriptor(fd, (size_t)status.st_size, name, input);
 }

@@ -8,12 +8,12 @@
 
 /*
  * Maps a file, or what a pipe holds up to its end. "-" is standard input. Anything that does not
- * start as perf.data does is refused at once. `name` is for messages.
+ * start as a perf.data or a bundle does is refused at once. `name` is for messages.
  */
 MUST_USE struct error *perf_input_map(const char *path, const char *name,
                                       struct mapped_file *input);
 
-/* Maps all of a regular file that the caller has open, and keeps. */
-MUST_USE struct error *perf_input_map_on(int fd, const char *name, struct mapped_file *input);
+/* Whether the bytes start as a perf.data does. */
+bool perf_input_has_magic(const uint8_t *data, size_t size);
 
 #endif

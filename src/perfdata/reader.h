@@ -16,6 +16,7 @@
 #include "base/map.h"
 #include "base/order.h"
 #include "base/vec.h"
+#include "bundle/bundle.h"
 #include "perfdata/file.h"
 #include "perfdata/format.h"
 
@@ -33,6 +34,9 @@ struct reader {
     struct perf_file file; /* first, so that it leads back here */
     const char *name;      /* of the file that is being read, for messages */
     bool swapped;          /* the file is big-endian */
+    VEC(struct mapped_file) mappings;
+    struct bundle *bundle;
+    VEC(struct perf_part) parts;
     VEC(struct reader_source) sources;
     struct arena arena;
     VEC(struct perf_event) events;
@@ -82,6 +86,9 @@ void reader_skip_bytes(struct reader *reader, const char *what, const uint8_t *d
 
 /* Puts the list in order, and writes the note. */
 MUST_USE struct error *reader_report_damage(struct reader *reader, const struct notes *notes);
+
+/* Maps the files at the recording's path, or else the one that is open as `fd`. */
+MUST_USE struct error *reader_find_parts(struct reader *reader, int fd, const struct notes *notes);
 
 /* Sets `records` to the range that holds them, with positions counted from the file's start. */
 MUST_USE struct error *reader_parse_header(struct reader *reader, const struct mapped_file *input,

@@ -169,17 +169,18 @@ struct error *kcore_folder_create(const char *path, bool *created)
     return error;
 }
 
-struct error *kcore_folder_copy(const char *source, const char *path, bool *created)
+struct error *kcore_folder_copy(const struct perf_file *source, const char *path, bool *created)
 {
-    static const char *const names[] = {"kcore", "kallsyms", "modules"};
-    struct path from, to;
+    struct path name;
     *created = mkdir(path, S_IRWXU) == 0;
     if (!*created)
         return error_from_errno(errno, "cannot create %s", path);
-    TRY(folder_create(path_format(&to, "%s/kcore_dir", path)));
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (access(path_format(&from, "%s/kcore_dir/%s", source, names[i]), F_OK) == 0)
-            TRY(folder_copy_file(from.text, path_format(&to, "%s/kcore_dir/%s", path, names[i])));
+    TRY(folder_create(path_format(&name, "%s/kcore_dir", path)));
+    for (size_t i = 0; i < source->part_count; i++) {
+        const struct perf_part *part = &source->parts[i];
+        if (!part->has_records)
+            TRY(output_file_replace(path_format(&name, "%s/%s", path, part->name), part->bytes.data,
+                                    part->bytes.size));
     }
     return NULL;
 }

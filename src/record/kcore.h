@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "perfdata/file.h"
 
 bool kcore_folder_exists(const char *path);
 
@@ -21,8 +21,9 @@ MUST_USE struct error *kcore_folder_back_up(const char *path, bool new_is_folder
 /* Creates all but `data`. */
 MUST_USE struct error *kcore_folder_create(const char *path, bool *created);
 
-/* The same from the folder of another recording. */
-MUST_USE struct error *kcore_folder_copy(const char *source, const char *path, bool *created);
+/* The same from another recording. */
+MUST_USE struct error *kcore_folder_copy(const struct perf_file *source, const char *path,
+                                         bool *created);
 
 /* Undoes the above. */
 void kcore_folder_undo(const char *path, bool created, bool moved);

@@ -7,9 +7,9 @@ void read_recording(const char *name, uint8_t choice)
         "script --jobs=1",
         "script --jobs=1 --itrace=i3ibxwpoIeg8l8 -F +flags,+addr,+insn,+ipc,+brstacksym,+srcline",
         "script --jobs=1 --call-ret-trace --chunk-size=1 --ns",
-        "script --jobs=1 --itrace=i1usGLe --show-mmap-events --show-task-events "
-        "--show-switch-events --show-lost-events --show-text-poke-events --show-bpf-events "
-        "--show-namespace-events --show-cgroup-events",
+        "script --jobs=1 --itrace=i1usGLe --show-mmap-events --show-task-events --show-lost-events",
+        "script --jobs=1 --show-switch-events --show-text-poke-events --show-bpf-events",
+        "script --jobs=1 --show-namespace-events --show-cgroup-events --show-round-events",
         "script --jobs=1 --itrace=bed+o+a --time 10%-60%",
         "script --header -I -D",
         "report --jobs=1 --itrace=i5igl",

@@ -1,9 +1,6 @@
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "image/search.h"
 #include "output/attr_text.h"
 #include "output/header/feature.h"
 #include "perfdata/pt_info.h"
@@ -270,21 +267,10 @@ static void write_missing_features(struct text *out, const struct perf_file *fil
     text_add_char(out, '\n');
 }
 
-static time_t modification_time(const struct perf_file *file)
-{
-    struct path path;
-    struct stat status;
-    path_format(&path, "%s%s", file->path, file->directory ? "/data" : "");
-    bool is_stdin = strcmp(file->path, "-") == 0;
-    return (is_stdin ? fstat(STDIN_FILENO, &status) : stat(path.text, &status)) == 0
-               ? status.st_mtime
-               : 0;
-}
-
 void header_write(struct text *out, const struct perf_file *file, bool is_full)
 {
     text_add_string(out, "# ========\n# captured on    : ");
-    write_local_time(out, modification_time(file), false);
+    write_local_time(out, file->modified, false);
     text_printf(out,
                 "\n# header version : 1\n# data offset    : %" PRIu64
                 "\n# data size      : %" PRIu64 "\n# feat offset    : %" PRIu64 "\n",

@@ -1,7 +1,6 @@
 #include "output/script/source_code.h"
 
 #include "base/vec.h"
-#include "image/lines.h"
 
 enum {
     NUMBER_WIDTH = 8
@@ -33,9 +32,9 @@ void source_code_deinit(struct source_code *code)
     arena_deinit(&code->arena);
 }
 
-static bool read_file(struct source_file *file)
+static bool read_file(const struct recording *recording, struct source_file *file)
 {
-    error_destroy(lines_read(file->path, &file->contents));
+    error_destroy(recording_read_source(recording, file->path, &file->contents));
     const char *next = text_string(&file->contents);
     for (const char *end = next + file->contents.size; next < end; next++) {
         if (!vec_push(&file->lines, next))
@@ -48,7 +47,8 @@ static bool read_file(struct source_file *file)
 }
 
 /* NULL if memory ran out. */
-static const struct source_file *find_file(struct source_code *code, const char *path)
+static const struct source_file *find_file(struct source_code *code,
+                                           const struct recording *recording, const char *path)
 {
     uint64_t key = hash_bytes(path, strlen(path));
     struct source_file *file;
@@ -57,15 +57,15 @@ static const struct source_file *find_file(struct source_code *code, const char 
             return file;
     }
     file = arena_copy(&code->arena, &(struct source_file){.path = path}, sizeof(*file));
-    return file && map_put(&code->files, key, file) && read_file(file) ? file : NULL;
+    return file && map_put(&code->files, key, file) && read_file(recording, file) ? file : NULL;
 }
 
-void source_code_write(struct source_code *code, const struct thread_view *thread,
-                       struct source_line line, struct text *out)
+void source_code_write(struct source_code *code, const struct recording *recording,
+                       const struct thread_view *thread, struct source_line line, struct text *out)
 {
     if (!line.file || !line.line)
         return;
-    const struct source_file *file = find_file(code, line.file);
+    const struct source_file *file = find_file(code, recording, line.file);
     struct shown_line *shown =
         map_get_or_add(&code->threads, thread_key(thread), &code->arena, sizeof(*shown));
     out->failed |= !file || !shown;

@@ -8,7 +8,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "machine/machine.h"
+#include "machine/recording.h"
 
 struct source_code {
     struct map files;   /* by the hash of a path */
@@ -18,7 +18,7 @@ struct source_code {
 
 void source_code_deinit(struct source_code *code);
 
-void source_code_write(struct source_code *code, const struct thread_view *thread,
-                       struct source_line line, struct text *out);
+void source_code_write(struct source_code *code, const struct recording *recording,
+                       const struct thread_view *thread, struct source_line line, struct text *out);
 
 #endif

@@ -1,0 +1,55 @@
+/*
+ * Tar archives of regular files, plain or compressed.
+ *
+ * Reading extracts nothing by name. A member of a plain archive is used where it lies; any other
+ * is unpacked into one temporary file that has no name, and so cannot be left behind.
+ */
+#ifndef PTSCOPE_BUNDLE_TAR_H
+#define PTSCOPE_BUNDLE_TAR_H
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "base/output_file.h"
+#include "base/vec.h"
+
+struct tar_member {
+    const char *name;
+    const uint8_t *data;
+    size_t size;
+    bool is_cut; /* the archive ends within it */
+};
+
+struct tar {
+    VEC(struct tar_member) members; /* by name, which is relative and has no "." or ".." in it */
+    struct mapped_file unpacked;
+    struct arena names;
+};
+
+/* By its first bytes, whether a file is a tar archive or is compressed as one may be. */
+bool tar_is_likely(const uint8_t *data, size_t size);
+
+/*
+ * `archive` must outlive the result, which must be deinitialised even if this fails. Damage is no
+ * error, but costs members. A link, a device, or a name that leads outside or comes twice is one.
+ */
+MUST_USE struct error *tar_init(struct mapped_file archive, struct tar *tar);
+
+void tar_deinit(struct tar *tar);
+
+/* NULL if there is none. */
+const struct tar_member *tar_find(const struct tar *tar, const char *name);
+
+struct tar_contents {
+    const struct tar_member *members;
+    size_t count;
+    int64_t time; /* of every member */
+
+    /* Is told of each range that has been written, so that its pages can be reclaimed. */
+    void (*release)(const void *context, const uint8_t *data, size_t size);
+    const void *context;
+};
+
+/* Compresses the archive if the file's name ends as such a file's does. */
+MUST_USE struct error *tar_write(const struct tar_contents *contents, struct output_file *file);
+
+#endif

@@ -1,0 +1,119 @@
+#include "output/bundle.h"
+
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/input_options.h"
+
+enum {
+    OPTION_NO_SOURCE = FIRST_COMMAND_OPTION
+};
+
+static const char short_options[] = "fi:k:o:q";
+
+static const struct option long_options[] = {
+    {"force", no_argument, NULL, 'f'},
+    {"input", required_argument, NULL, 'i'},
+    {"kallsyms", required_argument, NULL, OPTION_KALLSYMS},
+    {"no-source", no_argument, NULL, OPTION_NO_SOURCE},
+    {"output", required_argument, NULL, 'o'},
+    {"quiet", no_argument, NULL, 'q'},
+    {"symfs", required_argument, NULL, OPTION_SYMFS},
+    {"vmlinux", required_argument, NULL, 'k'},
+    {0},
+};
+
+static const char help[] =
+    "usage: ptscope bundle -o FILE [OPTION]...\n"
+    "\n"
+    "Pack a recording with its binaries, debug info and source files into a tar archive.\n"
+    "Every command takes that through -i, on any machine.\n"
+    "\n"
+    "  -i, --input FILE     the recording (perf.data; - is standard input)\n"
+    "  -o, --output FILE    the bundle; compressed if it ends in .gz, .zst, .xz or .bz2\n"
+    "      --no-source      leave out the source files\n"
+    "  -q, --quiet          do not say what was packed\n"
+    "      --symfs DIR      look for binaries under DIR\n"
+    "  -k, --vmlinux FILE   the kernel's code and symbols\n"
+    "      --kallsyms FILE  the kernel's symbols\n"
+    "\n"
+    "example: ptscope bundle -o crash.tar.zst\n";
+
+struct request {
+    struct input_options input;
+    struct bundle_options bundle;
+    const char *output;
+    bool is_quiet;
+};
+
+static struct error *parse_arguments(int argc, char **argv, struct request *request)
+{
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
+        if (option == 'o')
+            request->output = optarg;
+        else if (option == 'q')
+            request->is_quiet = true;
+        else if (option == OPTION_NO_SOURCE)
+            request->bundle.omits_sources = true;
+        else
+            TRY(input_options_take(&request->input, option));
+    }
+    TRY(cli_expect_no_arguments(argc, argv));
+    if (!request->output)
+        return error_create("name the bundle with -o FILE");
+    if (strcmp(request->output, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_create("standard output is a terminal; name a file with -o");
+    return NULL;
+}
+
+static struct error *open_and_write(struct request *request, struct output_file *file,
+                                    struct bundle_totals *totals)
+{
+    struct recording *recording;
+    TRY(input_options_open(&request->input, &recording));
+    request->bundle.settings = request->input.settings;
+    struct error *error = bundle_write(recording, &request->bundle, file, totals);
+    recording_destroy(recording);
+    return error;
+}
+
+static struct error *bundle(struct request *request)
+{
+    struct output_file file;
+    struct bundle_totals totals = {0};
+    TRY(output_file_spare_input(request->output, request->input.path));
+    struct error *error = output_file_init(request->output, &file);
+    TRY(output_file_finish(&file, error ? error : open_and_write(request, &file, &totals)));
+    if (request->is_quiet)
+        return NULL;
+
+    /* Whoever passes a bundle on should know that it gives source code away. */
+    struct text sources = {0};
+    if (totals.source_files)
+        text_printf(&sources, "; source files: %zu, which --no-source leaves out",
+                    totals.source_files);
+    notes_add(&cli_notes, "packed %zu files, %.1f MB%s", totals.files, (double)totals.bytes / 1e6,
+              text_string(&sources));
+    text_deinit(&sources);
+    return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+    struct request request = {0};
+    input_options_init(&request.input);
+    int status = cli_usage_error(parse_arguments(argc, argv, &request));
+    if (status == EXIT_OK)
+        status = cli_finish(bundle(&request));
+    input_options_deinit(&request.input);
+    return status;
+}
+
+const struct command bundle_command = {
+    .name = "bundle",
+    .summary = "pack a recording with its binaries, to read it anywhere",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};
