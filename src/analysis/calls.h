@@ -37,6 +37,7 @@ struct traced_thread {
     int32_t tid;
     const char *name; /* its last; safe to print */
     uint32_t index;   /* dense, and in order of first appearance */
+    uint64_t key;     /* piece_thread_key() */
 };
 
 enum frame_flag {

@@ -1,9 +1,9 @@
 /*
  * The binaries and functions that results are about.
  *
- * They are interned: a binary by its build id, or by its path if it has none, and a function by
- * its binary, entry and name. So results from several recordings add up, and outlive them. Threads
- * race to intern, so an index or an address of these must never reach or order any output.
+ * They are interned: a binary by its build id and its functions by their entries, or without a
+ * build id, by path and by name too. So results from several recordings add up, and outlive them.
+ * Threads race to intern, so an index or an address of these must never reach or order any output.
  */
 #ifndef PTSCOPE_ANALYSIS_FUNCTION_H
 #define PTSCOPE_ANALYSIS_FUNCTION_H
@@ -27,6 +27,7 @@ enum function_role {
     ROLE_PLAIN,
     ROLE_STUB,      /* a PLT stub or a thunk, which only passes control on */
     ROLE_SETS_JUMP, /* a later jump may land where it returns to */
+    ROLE_UNWINDS,   /* never returns, but jumps to a frame further down */
     ROLE_SWITCHES,  /* leaves on another stack than it was entered on */
     ROLE_SCHEDULES, /* likewise, for a scheduler that runs on a stack of its own */
     ROLE_YIELDS,    /* calls that scheduler */
@@ -55,12 +56,14 @@ void function_table_destroy(struct function_table *table);
 const struct module *function_table_module_of(struct function_table *table, struct dso *dso);
 const struct module *function_table_add_module(struct function_table *table,
                                                const struct module *like);
-const struct function *function_table_add(struct function_table *table, const struct module *module,
-                                          const char *name, uint64_t entry);
+const struct function *function_table_add(struct function_table *table, struct function like);
 
 /* The function at an offset, and where the next one may start. */
 const struct function *function_table_find(struct function_table *table, struct dso *dso,
                                            uint64_t offset, uint64_t *until);
+
+/* Where one thing has had several names, takes the least. No other thread may be at work. */
+void function_table_settle(struct function_table *table);
 
 /* Must precede the closing of a recording. */
 void function_table_forget_dsos(struct function_table *table);

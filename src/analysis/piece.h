@@ -19,8 +19,19 @@ struct piece {
     uint64_t end_horizon;
 };
 
+static inline bool piece_shard_holds(const struct piece *piece, const struct mark *mark)
+{
+    return mark->horizon >= piece->first_horizon && mark->horizon < piece->end_horizon;
+}
+
 /* Whether the options select a mark's span. Those that they do not must be skipped. */
 bool piece_selects(const struct piece *piece, const struct mark *mark);
+
+/* The same for any thread. */
+bool piece_selects_time(const struct piece *piece, const struct mark *mark);
+
+/* How many of the selected ranges of time lie before the mark. */
+size_t piece_window(const struct piece *piece, const struct mark *mark);
 
 /* In nanoseconds, and never going back within a stream. 0 if the trace has no time. */
 static inline uint64_t piece_time(const struct piece *piece, const struct mark *mark)
@@ -32,6 +43,21 @@ static inline uint64_t piece_time(const struct piece *piece, const struct mark *
 static inline uint32_t piece_megahertz(const struct piece *piece, const struct mark *mark)
 {
     return (uint32_t)((mark->ratio * piece->setup->khz_per_ratio + 500) / 1000);
+}
+
+/* Of the nanoseconds that lead up to the mark. */
+static inline uint64_t piece_millicycles(const struct piece *piece, const struct mark *mark,
+                                         uint64_t nanoseconds)
+{
+    return piece_shard_holds(piece, mark) ? nanoseconds * piece_megahertz(piece, mark) : 0;
+}
+
+/* Tells threads apart, and is the same in every survey of a recording. */
+static inline uint64_t piece_thread_key(const struct piece *piece, const struct mark *mark)
+{
+    const struct thread_view *thread = &mark->context->thread;
+    uint64_t stream = (uint64_t)(piece->stream - piece->setup->recording->streams);
+    return thread->tid > 0 ? thread_key(thread) : stream << 32 | (uint32_t)thread->tid;
 }
 
 static inline const struct space *mark_space(const struct mark *mark, uint64_t address)

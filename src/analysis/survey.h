@@ -59,7 +59,7 @@ struct survey_totals {
     struct feed_counts counts;
 };
 
-/* Adds to `totals`. Refuses a recording without a trace of branches. */
+/* Adds to `totals`. Refuses a trace without branches, unless the visitor asks for steps. */
 MUST_USE struct error *survey(const struct recording *recording,
                               const struct survey_options *options, const struct visitor *visitor,
                               struct survey_totals *totals);

@@ -37,6 +37,14 @@ static inline bool record_is_guest(const struct perf_record *record)
     return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
 }
 
+/* An AUX record by which the kernel says that its buffer had no room. */
+static inline bool record_reports_lost_trace(const struct perf_record *record)
+{
+    struct cursor body = perf_record_body(record);
+    cursor_array(&body, 2, sizeof(uint64_t));
+    return record->type == PERF_RECORD_AUX && cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
+}
+
 /* A file with no ID_INDEX has one ring. */
 static inline int32_t ring_of_id(const struct perf_id *id)
 {

@@ -41,6 +41,7 @@ struct feed {
     unsigned depth; /* chunks to keep under way */
     bool guesses;
     bool is_awake;
+    uint64_t reached;
     uint64_t released;
     size_t released_buffers;
 };
@@ -53,6 +54,8 @@ struct feeds {
     unsigned max_depth;
     const struct feed *last_used;
     unsigned streak;
+    struct digester digester;
+    uint64_t progress;
     struct feed_counts counts;
     struct feed feeds[];
 };
@@ -101,8 +104,15 @@ struct error *feeds_create(const struct decode_setup *setup, struct pool *pool, 
     return NULL;
 }
 
-static void destroy_batch(struct shared_batch *batch)
+void feeds_set_digester(struct feeds *feeds, struct digester digester)
 {
+    feeds->digester = digester;
+}
+
+static void destroy_batch(struct feeds *feeds, struct shared_batch *batch)
+{
+    if (batch->digest)
+        feeds->digester.destroy(batch->digest);
     batch_deinit(&batch->batch);
     free(batch);
 }
@@ -112,7 +122,7 @@ void feeds_release(struct feeds *feeds, struct shared_batch *batch)
     if (!batch || --batch->holders > 0)
         return;
     if (feeds->spares.count >= feeds->max_depth || !vec_push(&feeds->spares, batch))
-        destroy_batch(batch);
+        destroy_batch(feeds, batch);
 }
 
 static struct shared_batch *take_batch(struct feeds *feeds)
@@ -136,6 +146,12 @@ static void decode_chunk(struct task *task, unsigned worker)
         chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start, batch);
     if (!chunk->error)
         chunk->error = decoder_run(chunk->decoder, cache, chunk->end, limit, batch);
+
+    const struct feeds *feeds = chunk->feed->feeds;
+    if (!chunk->error && feeds->digester.digest) {
+        chunk->error = feeds->digester.digest(feeds->digester.context, worker,
+                                              (size_t)(chunk->feed - feeds->feeds), chunk->batch);
+    }
 }
 
 /* Takes over the decoder, which may be NULL for want of memory. */
@@ -181,7 +197,7 @@ void feeds_destroy(struct feeds *feeds)
     for (size_t i = 0; i < feeds->setup->recording->stream_count; i++)
         stop(&feeds->feeds[i]);
     vec_for_each (spare, &feeds->spares)
-        destroy_batch(*spare);
+        destroy_batch(feeds, *spare);
     vec_deinit(&feeds->spares);
     free(feeds->caches);
     free(feeds);
@@ -313,11 +329,24 @@ struct error *feeds_next(struct feeds *feeds, size_t stream, struct shared_batch
     feed->chunks = chunk->next;
     free(chunk);
 
-    release_input(feed, decoder_last_psb(feed->truth));
+    uint64_t reached = decoder_last_psb(feed->truth);
+    feeds->progress += reached - feed->reached;
+    feed->reached = reached;
+    release_input(feed, reached);
     if (!decoder_is_finished(feed->truth))
         return feed->is_awake ? plan(feed, true) : NULL;
     stop(feed);
     return NULL;
+}
+
+bool feeds_have_ended(const struct feeds *feeds, size_t stream)
+{
+    return !feeds->feeds[stream].truth && !feeds->feeds[stream].chunks;
+}
+
+uint64_t feeds_progress(const struct feeds *feeds)
+{
+    return feeds->progress;
 }
 
 struct feed_counts feeds_counts(const struct feeds *feeds)

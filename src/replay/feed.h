@@ -16,6 +16,15 @@
 struct shared_batch {
     struct batch batch;
     unsigned holders;
+    void *digest; /* the digester's; NULL at first, and kept when the batch is used again */
+};
+
+/* Work on each batch by the worker that has just decoded it, while that has it in its cache. */
+struct digester {
+    void *context;
+    struct error *(*digest)(void *context, unsigned worker, size_t stream,
+                            struct shared_batch *batch);
+    void (*destroy)(void *digest);
 };
 
 struct feed_counts {
@@ -28,6 +37,9 @@ struct feeds;
 /* `chunk_size` is in bytes of trace, or 0 to choose; if it is given, even one worker guesses. */
 MUST_USE struct error *feeds_create(const struct decode_setup *setup, struct pool *pool,
                                     unsigned workers, uint64_t chunk_size, struct feeds **feeds);
+
+/* Before any stream is started. */
+void feeds_set_digester(struct feeds *feeds, struct digester digester);
 
 /* Every batch must have been released. Accepts NULL. */
 void feeds_destroy(struct feeds *feeds);
@@ -43,6 +55,12 @@ MUST_USE struct error *feeds_next(struct feeds *feeds, size_t stream, struct sha
 
 /* Accepts NULL. */
 void feeds_release(struct feeds *feeds, struct shared_batch *batch);
+
+/* Whether feeds_next() has given the stream's last batch. */
+bool feeds_have_ended(const struct feeds *feeds, size_t stream);
+
+/* How many bytes of trace lie behind the batches that have been taken. */
+uint64_t feeds_progress(const struct feeds *feeds);
 
 struct feed_counts feeds_counts(const struct feeds *feeds);
 

@@ -4,12 +4,8 @@
 
 static bool reports_lost_trace(const struct sampling *sampling, const struct perf_record *record)
 {
-    if (record->type != PERF_RECORD_AUX || !sampling->itrace->errors ||
-        sampling->itrace->hide_lost_data || !sampling->sampler->setup->recording->pt_event)
-        return false;
-    struct cursor body = perf_record_body(record);
-    cursor_array(&body, 2, sizeof(uint64_t));
-    return cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
+    return record_reports_lost_trace(record) && sampling->itrace->errors &&
+           !sampling->itrace->hide_lost_data && sampling->sampler->setup->recording->pt_event;
 }
 
 static void push(struct sampling *sampling, const struct sample_detail *detail)

@@ -1,0 +1,26 @@
+#include "analysis/piece.h"
+
+#include "base/order.h"
+
+size_t piece_window(const struct piece *piece, const struct mark *mark)
+{
+    const struct decode_setup *setup = piece->setup;
+    return PARTITION_POINT(i, setup->window_count, setup->windows[i].end < mark->horizon);
+}
+
+bool piece_selects_time(const struct piece *piece, const struct mark *mark)
+{
+    const struct decode_setup *setup = piece->setup;
+    if (!piece_shard_holds(piece, mark))
+        return false;
+    if (setup->window_count == 0)
+        return true;
+    size_t window = piece_window(piece, mark);
+    return window < setup->window_count && mark->horizon >= setup->windows[window].start;
+}
+
+bool piece_selects(const struct piece *piece, const struct mark *mark)
+{
+    return piece_selects_time(piece, mark) &&
+           selection_holds_thread(piece->selection, &mark->context->thread);
+}

@@ -1,0 +1,132 @@
+#include "analysis/stacks/delivery.h"
+
+/* A call to the visitor, and the frames of the paired calls that are open. */
+struct courier {
+    struct delivery *delivery;
+    unsigned worker;
+    struct frame *next_frame;
+};
+
+static ALWAYS_INLINE struct error *send(const struct courier *courier, enum call_event_kind kind,
+                                        const struct frame *frame, struct cost at)
+{
+    struct delivery *delivery = courier->delivery;
+    struct call_event *event = &delivery->event;
+    event->kind = kind;
+    event->frame = frame;
+    event->at = at;
+    event->spent = cost_minus(at, delivery->last_moment);
+    delivery->last_moment = at;
+    delivery->top = kind == CALL_LEAVE ? frame->caller : frame;
+    return delivery->visitor->event(delivery->visitor->context, courier->worker, event);
+}
+
+static struct error *send_entry(const struct courier *courier, const struct ledger_entry *entry)
+{
+    struct delivery *delivery = courier->delivery;
+    struct call_event *event = &delivery->event;
+    if (entry->is_rebase) {
+        delivery->base = entry->at;
+        return NULL;
+    }
+    if (entry->kind == CALL_SHOW || !delivery->top)
+        delivery->last_moment = entry->at;
+    event->thread = entry->thread;
+    event->stack = entry->stack;
+    event->root = entry->root;
+    event->inner_root = entry->inner_root;
+    TRY(send(courier, entry->kind, entry->frame, entry->at));
+    event->inner_root = 0;
+    if (entry->kind == CALL_HIDE)
+        *event = (struct call_event){
+            .piece = event->piece, .mark = event->mark, .position = event->position};
+    return NULL;
+}
+
+static struct error *send_step(const struct courier *courier, struct cost at)
+{
+    const struct delivery *delivery = courier->delivery;
+    struct call_event event = delivery->event;
+    event.kind = CALL_STEP;
+    event.frame = event.stack ? delivery->top : NULL;
+    event.at = event.stack ? at : (struct cost){.time = at.time - delivery->base.time};
+    event.spent = (struct cost){0};
+    return delivery->visitor->event(delivery->visitor->context, courier->worker, &event);
+}
+
+static ALWAYS_INLINE struct error *send_paired(struct courier *courier, const struct move *move,
+                                               struct cost at)
+{
+    const struct frame *top = courier->delivery->top;
+    if (move->kind == MOVE_RETURN) {
+        courier->next_frame--;
+        return send(courier, CALL_LEAVE, top, at);
+    }
+
+    struct frame *frame = courier->next_frame;
+    if (unlikely(move->kind == MOVE_TAIL_CALL)) {
+        TRY(send(courier, CALL_LEAVE, top, at));
+        frame--;
+        frame->function = move->function;
+        frame->begin = at;
+        frame->flags = FRAME_TAIL_CALLED;
+    } else {
+        courier->next_frame++;
+        *frame = (struct frame){move->function, top,
+                                move->address,  at,
+                                top->level + 1, flags_of_call(move, top->function)};
+    }
+    return send(courier, CALL_ENTER, frame, at);
+}
+
+static ALWAYS_INLINE void locate(struct delivery *delivery, const struct move *move)
+{
+    delivery->event.mark = &delivery->event.piece->batch->marks.items[move->mark];
+    delivery->event.position = move->position;
+}
+
+/* Those before `end`, none of which has an entry. */
+static struct error *send_moves(struct courier *courier, uint32_t end)
+{
+    struct delivery *delivery = courier->delivery;
+    for (uint32_t i = delivery->next_move; i < end; i++) {
+        const struct move *move = &delivery->list->moves.items[i];
+        struct cost at = cost_plus(move_moment(delivery->list, move), delivery->base);
+        locate(delivery, move);
+        if (unlikely(move->kind == MOVE_STEP))
+            TRY(send_step(courier, at));
+        else if (!(move->flags & MOVE_DECIDED))
+            TRY(send_paired(courier, move, at));
+    }
+    delivery->next_move = MAX(delivery->next_move, end);
+    return NULL;
+}
+
+static struct error *send_all(struct courier *courier, const struct ledger *ledger, uint32_t end)
+{
+    struct delivery *delivery = courier->delivery;
+    vec_for_each (entry, &ledger->entries) {
+        if (delivery->list) {
+            TRY(send_moves(courier, entry->move));
+            if (entry->move < delivery->list->moves.count)
+                locate(delivery, &delivery->list->moves.items[entry->move]);
+        }
+        TRY(send_entry(courier, entry));
+    }
+    return delivery->list ? send_moves(courier, end) : NULL;
+}
+
+struct error *deliver(struct delivery *delivery, unsigned worker, const struct ledger *ledger,
+                      uint32_t end)
+{
+    if (ledger->failed)
+        return error_no_memory();
+    bool has_pairs = delivery->list && !delivery->visitor->in_order;
+    struct frame *frames =
+        has_pairs ? malloc((delivery->list->nesting + 1UL) * sizeof(*frames)) : NULL;
+    if (has_pairs && !frames)
+        return error_no_memory();
+    struct error *error = send_all(&(struct courier){delivery, worker, frames}, ledger, end);
+    free(frames);
+    return error;
+}

@@ -1,0 +1,104 @@
+#include "analysis/stacks/landmarks.h"
+
+#include "base/order.h"
+#include "machine/sideband.h"
+
+static int compare_landmarks(const void *left, const void *right)
+{
+    const struct landmark *a = left;
+    const struct landmark *b = right;
+    return a->owner != b->owner ? COMPARE(a->owner, b->owner) : COMPARE(a->epoch, b->epoch);
+}
+
+static struct error *add_record(const struct recording *recording, uint32_t epoch,
+                                struct landmarks *landmarks)
+{
+    const struct perf_record *record = recording->records[epoch].record;
+    if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
+        struct cursor body = perf_record_body(record);
+        int32_t pid = (int32_t)cursor_u32(&body);
+        if (!vec_push(&landmarks->execs, (struct landmark){pid, epoch}))
+            return error_no_memory();
+    } else if (record_reports_lost_trace(record)) {
+        struct perf_sample sample;
+        TRY(perf_sample_parse(recording->file, record, &sample));
+        int32_t owner = recording->pt.per_cpu ? sample.cpu : sample.tid;
+        if (!vec_push(&landmarks->losses, (struct landmark){owner, epoch}))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+struct error *landmarks_init(const struct recording *recording, struct landmarks *landmarks)
+{
+    *landmarks = (struct landmarks){0};
+    for (uint32_t epoch = 0; epoch < recording->record_count; epoch++)
+        TRY(add_record(recording, epoch, landmarks));
+    vec_sort(&landmarks->execs, compare_landmarks);
+    vec_sort(&landmarks->losses, compare_landmarks);
+    return NULL;
+}
+
+void landmarks_deinit(struct landmarks *landmarks)
+{
+    vec_deinit(&landmarks->execs);
+    vec_deinit(&landmarks->losses);
+}
+
+static size_t rank(const struct landmark *sorted, size_t count, struct landmark key)
+{
+    return PARTITION_POINT(i, count, compare_landmarks(&sorted[i], &key) < 0);
+}
+
+static uint32_t count_before(const struct landmark *sorted, size_t count, struct landmark key)
+{
+    return (uint32_t)(rank(sorted, count, key) -
+                      rank(sorted, count, (struct landmark){key.owner, 0}));
+}
+
+static int32_t owner_of(const struct recording *recording, const struct stream *stream)
+{
+    return recording->pt.per_cpu ? stream->cpu : stream->tid;
+}
+
+uint64_t landmarks_count_losses(const struct landmarks *landmarks, const struct piece *piece,
+                                const struct stream *stream)
+{
+    const struct landmark *losses = landmarks->losses.items;
+    struct landmark first = {owner_of(piece->setup->recording, stream), 0};
+    uint64_t count = 0;
+    for (size_t i = rank(losses, landmarks->losses.count, first);
+         i < landmarks->losses.count && losses[i].owner == first.owner; i++) {
+        struct mark moment = {.horizon = piece->setup->record_horizons[losses[i].epoch]};
+        count += piece_selects_time(piece, &moment);
+    }
+    return count;
+}
+
+static const char *last_name(const struct recording *recording, const struct thread_view *thread,
+                             struct thread_name *buffer)
+{
+    struct thread_view last =
+        machine_thread(recording->machine, thread->pid, thread->tid, recording->record_count);
+    return thread_name(last.serial == thread->serial ? &last : thread, buffer);
+}
+
+struct setting landmarks_setting(const struct landmarks *landmarks, const struct piece *piece,
+                                 const struct mark *mark, struct thread_name *name)
+{
+    const struct recording *recording = piece->setup->recording;
+    const struct trace_context *context = mark->context;
+    const struct thread_view *thread = &context->thread;
+    const struct stream *stream = piece->stream;
+    uint64_t segment =
+        context->segment ? (uint64_t)(context->segment - stream->buffers) : UINT32_MAX;
+    struct landmark process = {thread->pid, context->epoch};
+    struct landmark ring = {owner_of(recording, stream), context->epoch};
+    return (struct setting){
+        .thread = {thread->pid, thread->tid, last_name(recording, thread, name),
+                   .key = piece_thread_key(piece, mark)},
+        .execs = count_before(landmarks->execs.items, landmarks->execs.count, process),
+        .losses = count_before(landmarks->losses.items, landmarks->losses.count, ring),
+        .stretch = segment << 32 | piece_window(piece, mark),
+    };
+}

@@ -1,0 +1,104 @@
+#include "analysis/stacks/parking.h"
+
+/* One frame's place among those that return to one address. */
+struct ticket {
+    TAILQ_ENTRY(ticket) link;
+    struct queue *queue; /* NULL if the frame is absent, or its return address unknown */
+    struct parked_stack *parked;
+};
+
+TAILQ_HEAD(queue, ticket);
+
+struct parked_stack {
+    TAILQ_ENTRY(parked_stack) link;
+    struct stack *stack;
+    struct ticket tickets[PARKED_FRAMES]; /* from the top down */
+};
+
+void parking_init(struct parking *parking)
+{
+    *parking = (struct parking){0};
+    TAILQ_INIT(&parking->stacks);
+}
+
+void parking_deinit(struct parking *parking)
+{
+    while (parking_take_oldest(parking))
+        continue;
+    map_deinit(&parking->queues);
+    arena_deinit(&parking->arena);
+}
+
+/* A top frame goes without its function. */
+static uint64_t key_of(int32_t pid, const struct function *function, uint64_t return_address)
+{
+    return hash_u64(hash_u64((uintptr_t)function) + (uint32_t)pid) ^ return_address;
+}
+
+bool parking_add(struct parking *parking, int32_t pid, struct stack *stack)
+{
+    struct parked_stack *parked = calloc(1, sizeof(*parked));
+    if (!parked)
+        return false;
+    parked->stack = stack;
+    TAILQ_INSERT_TAIL(&parking->stacks, parked, link);
+    parking->count++;
+
+    for (size_t i = 0; i < MIN(stack->frames.count, (size_t)PARKED_FRAMES); i++) {
+        const struct frame *frame = &(stack_top(stack) - i)->frame;
+        if (!frame->return_address)
+            continue;
+        uint64_t key = key_of(pid, i ? frame->function : NULL, frame->return_address);
+        struct queue *queue =
+            map_get_or_add(&parking->queues, key, &parking->arena, sizeof(*queue));
+        if (!queue)
+            return false;
+        if (TAILQ_EMPTY(queue))
+            TAILQ_INIT(queue);
+        parked->tickets[i] = (struct ticket){.queue = queue, .parked = parked};
+        TAILQ_INSERT_TAIL(queue, &parked->tickets[i], link);
+    }
+    return true;
+}
+
+static struct stack *take(struct parking *parking, struct parked_stack *parked)
+{
+    for (struct ticket *ticket = parked->tickets; ticket < parked->tickets + PARKED_FRAMES;
+         ticket++) {
+        if (ticket->queue)
+            TAILQ_REMOVE(ticket->queue, ticket, link);
+    }
+    TAILQ_REMOVE(&parking->stacks, parked, link);
+    parking->count--;
+    struct stack *stack = parked->stack;
+    free(parked);
+    return stack;
+}
+
+struct stack *parking_take_oldest(struct parking *parking)
+{
+    return parking->count ? take(parking, TAILQ_FIRST(&parking->stacks)) : NULL;
+}
+
+static struct ticket *first_ticket(const struct parking *parking, uint64_t key)
+{
+    const struct queue *queue = map_get(&parking->queues, key);
+    return queue ? TAILQ_FIRST(queue) : NULL;
+}
+
+struct stack *parking_take_by_top(struct parking *parking, int32_t pid, uint64_t return_address)
+{
+    struct ticket *ticket = first_ticket(parking, key_of(pid, NULL, return_address));
+    return ticket ? take(parking, ticket->parked) : NULL;
+}
+
+struct stack *parking_take_by_inner(struct parking *parking, int32_t pid,
+                                    const struct function *function, uint64_t return_address,
+                                    size_t *depth)
+{
+    struct ticket *ticket = first_ticket(parking, key_of(pid, function, return_address));
+    if (!ticket)
+        return NULL;
+    *depth = ticket->parked->stack->frames.count - (size_t)(ticket - ticket->parked->tickets);
+    return take(parking, ticket->parked);
+}

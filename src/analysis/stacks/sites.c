@@ -1,0 +1,118 @@
+#include "analysis/stacks/sites.h"
+
+#include "base/map.h"
+
+void site_table_deinit(struct site_table *table)
+{
+    vec_deinit(&table->sites);
+}
+
+/* `room` is how many bytes from `address` on are in the same function. */
+static struct place find_place(struct function_table *functions, const struct space *space,
+                               uint64_t address, uint64_t *room)
+{
+    const struct mapping *mapping = space_find(space, address);
+    uint64_t offset = mapping ? mapping_offset(mapping, address) : 0;
+    uint64_t until;
+    const struct function *function =
+        function_table_find(functions, mapping ? mapping->dso : NULL, offset, &until);
+    *room = until - offset;
+    return (struct place){function, function && function->entry == offset};
+}
+
+struct place site_table_find_place(struct site_table *table, const struct space *space,
+                                   uint64_t address)
+{
+    struct cached_place *slot = &table->places[hash_u64(address) % PLACE_CACHE_SIZE];
+    if (slot->address != address || slot->space != space || !slot->place.function) {
+        uint64_t room;
+        *slot = (struct cached_place){space, address,
+                                      find_place(table->functions, space, address, &room)};
+    }
+    return slot->place;
+}
+
+static struct code_bytes code_at(const struct space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    return mapping ? mapping_code(mapping, address) : (struct code_bytes){0};
+}
+
+static bool starts_with(struct code_bytes code, const char *bytes, size_t size)
+{
+    return code.size >= size && memcmp(code.data, bytes, size) == 0;
+}
+
+/* A retpoline's call never returns: PAUSE and LFENCE follow it, to catch speculation. */
+static bool is_speculation_trap(struct code_bytes code)
+{
+    return starts_with(code, "\xf3\x90\x0f\xae\xe8", 5);
+}
+
+/* `mov %REG, (%rsp)`, by which a retpoline puts the target in place of the return address. */
+static bool replaces_return_address(struct code_bytes code)
+{
+    return code.size >= 4 && (code.data[0] & ~4) == 0x48 && code.data[1] == 0x89 &&
+           (code.data[2] & 0xc7) == 0x04 && code.data[3] == 0x24;
+}
+
+enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64_t address,
+                          unsigned size)
+{
+    switch (kind) {
+    case INSN_CALL:
+        return is_speculation_trap(code_at(space, address + size)) ? TRANSFER_DIRECT
+                                                                   : TRANSFER_CALL;
+    case INSN_INDIRECT_CALL:
+    case INSN_FAR_CALL:
+    case INSN_INTERRUPT:
+    case INSN_SYSCALL:
+        return TRANSFER_INDIRECT_CALL;
+    case INSN_RETURN:
+        return replaces_return_address(code_at(space, address - 4)) ? TRANSFER_INDIRECT_JUMP
+                                                                    : TRANSFER_RETURN;
+    case INSN_FAR_RETURN:
+    case INSN_INTERRUPT_RETURN:
+    case INSN_SYSRET:
+        return TRANSFER_RETURN;
+    default:
+        return insn_is_indirect(kind) ? TRANSFER_INDIRECT_JUMP : TRANSFER_DIRECT;
+    }
+}
+
+static bool make_room(struct site_table *table, uint32_t id)
+{
+    size_t count = table->sites.count;
+    if (id < count)
+        return true;
+    size_t extra = ROUND_UP((size_t)id + 1, BLOCKS_PER_PAGE) - count;
+    if (!vec_reserve(&table->sites, extra))
+        return false;
+    memset(table->sites.items + count, 0, extra * sizeof(struct site));
+    table->sites.count += extra;
+    return true;
+}
+
+const struct site *site_table_get(struct site_table *table, const struct block *block,
+                                  const struct space *space, uint64_t address)
+{
+    if (!make_room(table, block->id))
+        return NULL;
+    struct site *site = &table->sites.items[block->id];
+    if (site->function)
+        return site;
+
+    uint64_t room;
+    struct place place = find_place(table->functions, space, address, &room);
+    unsigned last = block->size - block->last_size;
+    *site = (struct site){
+        .function = place.function,
+        .displacement = block->displacement,
+        .size = block->size,
+        .count = block->count,
+        .transfer = transfer_of(block->kind, space, address + last, block->last_size) & 7,
+        .is_entry = place.is_entry,
+        .straddles = room <= last,
+    };
+    return site->function ? site : NULL;
+}

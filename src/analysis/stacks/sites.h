@@ -1,0 +1,63 @@
+/* What a scan must know of each block, worked out on first sight. One worker's own. */
+#ifndef PTSCOPE_ANALYSIS_STACKS_SITES_H
+#define PTSCOPE_ANALYSIS_STACKS_SITES_H
+
+#include "analysis/function.h"
+#include "decode/batch.h"
+
+/* How control leaves a block, if its branch is taken. */
+enum transfer {
+    TRANSFER_DIRECT, /* a direct jump, or no branch at all */
+    TRANSFER_CALL,
+    TRANSFER_INDIRECT_CALL,
+    TRANSFER_INDIRECT_JUMP,
+    TRANSFER_RETURN,
+};
+
+struct place {
+    const struct function *function;
+    bool is_entry;
+};
+
+/* Four to a cache line. */
+struct site {
+    const struct function *function; /* of the first instruction; NULL until known */
+    int32_t displacement;
+    uint16_t size;
+    uint8_t count;
+    uint8_t transfer : 3;
+    uint8_t is_entry : 1;
+    uint8_t straddles : 1; /* its instructions are of several functions */
+};
+
+struct cached_place {
+    const struct space *space;
+    uint64_t address;
+    struct place place;
+};
+
+enum {
+    PLACE_CACHE_SIZE = 1024
+};
+
+struct site_table {
+    struct function_table *functions;
+    VEC(struct site) sites; /* by block id */
+    struct cached_place places[PLACE_CACHE_SIZE];
+};
+
+void site_table_deinit(struct site_table *table);
+
+/* For a block that starts at `address`. NULL if memory ran out. */
+const struct site *site_table_get(struct site_table *table, const struct block *block,
+                                  const struct space *space, uint64_t address);
+
+/* The function is NULL if memory ran out. */
+struct place site_table_find_place(struct site_table *table, const struct space *space,
+                                   uint64_t address);
+
+/* For the branch at `address`. The call and the return of a retpoline are jumps. */
+enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64_t address,
+                          unsigned size);
+
+#endif
