@@ -10,6 +10,7 @@
 
 #include "analysis/function.h"
 #include "analysis/piece.h"
+#include "analysis/thread.h"
 
 /* What running code used up. Without timestamps, only the instructions are not 0. */
 struct cost {
@@ -30,15 +31,6 @@ static inline struct cost cost_minus(struct cost a, struct cost b)
     return (struct cost){a.instructions - b.instructions, a.busy - b.busy,
                          a.millicycles - b.millicycles, a.time - b.time};
 }
-
-/* Lives as long as the survey. The idle task, and an unknown one, is a thread for each stream. */
-struct traced_thread {
-    int32_t pid;
-    int32_t tid;
-    const char *name; /* its last; safe to print */
-    uint32_t index;   /* dense, and in order of first appearance */
-    uint64_t key;     /* piece_thread_key() */
-};
 
 enum frame_flag {
     /* Its start was not seen, so it is no call: the trace began in it, or came to it by a jump. */

@@ -187,7 +187,6 @@ void function_table_settle(struct function_table *table)
 void function_table_forget_dsos(struct function_table *table)
 {
     map_deinit(&table->modules_by_dso);
-    table->modules_by_dso = (struct map){0};
     vec_for_each (entry, &table->modules)
         (*entry)->module.dso = NULL;
 }

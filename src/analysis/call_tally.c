@@ -1,0 +1,84 @@
+#include "analysis/call_tally.h"
+
+static const struct traced_thread *keep_thread(struct call_tally *tally,
+                                               const struct traced_thread *thread)
+{
+    struct traced_thread *kept = map_get(&tally->threads, thread->index);
+    if (kept)
+        return kept;
+    kept = traced_thread_copy(thread, &tally->arena);
+    return kept && map_put(&tally->threads, thread->index, kept) ? kept : NULL;
+}
+
+static uint32_t find_origin(struct call_tally *tally, const struct call_event *event)
+{
+    uint64_t key = (uint64_t)event->thread->index << 32 | event->root;
+    uintptr_t number = (uintptr_t)map_get(&tally->origin_numbers, key);
+    if (number)
+        return tally->origins.items[number - 1].node;
+
+    struct stack_origin origin = {keep_thread(tally, event->thread), event->root,
+                                  node_store_add_top(&tally->store)};
+    if (!origin.thread || origin.node == NO_NODE || !vec_push(&tally->origins, origin) ||
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, never followed */
+        !map_put(&tally->origin_numbers, key, (void *)tally->origins.count))
+        return NO_NODE;
+    return origin.node;
+}
+
+static struct error *find_stack(struct call_tally *tally, const struct call_event *event)
+{
+    tally->path.count = 0;
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
+        if (!vec_push(&tally->path, frame))
+            return error_no_memory();
+    }
+    uint32_t node = find_origin(tally, event);
+    for (size_t i = tally->path.count; i-- && node != NO_NODE;)
+        node = node_store_child(&tally->store, node, tally->path.items[i]->function);
+    tally->node = node;
+    return node == NO_NODE ? error_no_memory() : NULL;
+}
+
+struct error *call_tally_take_other(struct call_tally *tally, const struct call_event *event)
+{
+    if (event->kind == CALL_STEP)
+        return NULL;
+    if (event->inner_root &&
+        !vec_push(&tally->links,
+                  (struct root_link){event->inner_root, event->root, event->frame->function}))
+        return error_no_memory();
+    if (event->kind == CALL_SHOW || event->inner_root)
+        return find_stack(tally, event);
+
+    struct stored_node *top = &tally->store.nodes.items[tally->node];
+    top->self = cost_plus(top->self, event->spent);
+    return NULL;
+}
+
+void call_tally_drop_stacks(struct call_tally *tally)
+{
+    node_store_clear(&tally->store);
+    tally->origins.count = 0;
+    map_deinit(&tally->origin_numbers);
+}
+
+void call_tally_deinit(struct call_tally *tally)
+{
+    node_store_deinit(&tally->store);
+    vec_deinit(&tally->origins);
+    map_deinit(&tally->origin_numbers);
+    vec_deinit(&tally->links);
+    vec_deinit(&tally->path);
+    map_deinit(&tally->threads);
+    arena_deinit(&tally->arena);
+    *tally = (struct call_tally){0};
+}
+
+struct call_tally *call_tallies_create(unsigned count)
+{
+    struct call_tally *tallies = aligned_alloc(TALLY_ALIGNMENT, count * sizeof(*tallies));
+    for (unsigned i = 0; tallies && i < count; i++)
+        tallies[i] = (struct call_tally){0};
+    return tallies;
+}

@@ -1,0 +1,75 @@
+/*
+ * What one worker has seen of the call stacks, and what each cost. All zeros is an empty tally.
+ *
+ * The callers below a root may come to light much later, and on another worker. So the stacks
+ * are kept apart by root, and joined at the end.
+ */
+#ifndef PTSCOPE_ANALYSIS_CALL_TALLY_H
+#define PTSCOPE_ANALYSIS_CALL_TALLY_H
+
+#include "analysis/node_store.h"
+#include "base/map.h"
+
+/* So that two workers never write to one cache line. */
+enum {
+    TALLY_ALIGNMENT = 64
+};
+
+/* The top of the stacks that one thread ran on one root. */
+struct stack_origin {
+    const struct traced_thread *thread;
+    uint32_t root;
+    uint32_t node;
+};
+
+/* `caller`, on the root `outer`, is what called everything on the root `inner`. */
+struct root_link {
+    uint32_t inner;
+    uint32_t outer;
+    const struct function *caller;
+};
+
+struct call_tally {
+    _Alignas(TALLY_ALIGNMENT) struct node_store store;
+    uint32_t node; /* of the stack that is shown */
+    VEC(struct stack_origin) origins;
+    struct map origin_numbers; /* by thread and root; one more than the index */
+    VEC(struct root_link) links;
+    VEC(const struct frame *) path;
+    struct map threads; /* copies, by index */
+    struct arena arena;
+};
+
+/* For all but the entering and leaving of plain frames. */
+MUST_USE struct error *call_tally_take_other(struct call_tally *tally,
+                                             const struct call_event *event);
+
+static ALWAYS_INLINE MUST_USE struct error *call_tally_take(struct call_tally *tally,
+                                                            const struct call_event *event)
+{
+    if (unlikely(event->kind > CALL_LEAVE || event->inner_root))
+        return call_tally_take_other(tally, event);
+
+    struct stored_node *top = &tally->store.nodes.items[tally->node];
+    top->self = cost_plus(top->self, event->spent);
+    if (event->kind == CALL_LEAVE) {
+        tally->node = top->parent;
+        return NULL;
+    }
+    tally->node = node_store_child(&tally->store, tally->node, event->frame->function);
+    if (unlikely(tally->node == NO_NODE))
+        return error_no_memory();
+    tally->store.nodes.items[tally->node].calls += !(event->frame->flags & FRAME_FOUND);
+    return NULL;
+}
+
+/* Drops the stacks, but keeps the threads and the links. No stack may be shown. */
+void call_tally_drop_stacks(struct call_tally *tally);
+
+/* Leaves an empty tally. */
+void call_tally_deinit(struct call_tally *tally);
+
+/* An array of them, or NULL. Free it after deinitialising each. */
+struct call_tally *call_tallies_create(unsigned count);
+
+#endif

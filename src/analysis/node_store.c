@@ -1,0 +1,171 @@
+#include "analysis/node_store.h"
+
+#include "base/map.h"
+
+enum {
+    FEWEST_SLOTS = 1024
+};
+
+static uint32_t add_node(struct node_store *store, uint32_t parent, const struct function *function)
+{
+    if (store->nodes.count == NO_NODE ||
+        !vec_push(&store->nodes, (struct stored_node){function, .parent = parent}))
+        return NO_NODE;
+    return (uint32_t)store->nodes.count - 1;
+}
+
+uint32_t node_store_add_top(struct node_store *store)
+{
+    return add_node(store, NO_NODE, NULL);
+}
+
+static uint32_t *find_slot(const struct node_store *store, uint32_t parent,
+                           const struct function *function)
+{
+    for (uint64_t hash = hash_u64((uint64_t)parent << 32 | function->index);; hash++) {
+        uint32_t *slot = &store->slots[hash & (store->slot_count - 1)];
+        const struct stored_node *node = &store->nodes.items[*slot];
+        if (!*slot || (node->function == function && node->parent == parent))
+            return slot;
+    }
+}
+
+static bool grow_slots(struct node_store *store)
+{
+    size_t count = MAX(store->slot_count, (size_t)FEWEST_SLOTS);
+    while (count < 4 * store->nodes.count)
+        count *= 2;
+    uint32_t *slots = calloc(count, sizeof(*slots));
+    if (!slots)
+        return false;
+    free(store->slots);
+    store->slots = slots;
+    store->slot_count = count;
+    for (uint32_t i = 0; i < store->nodes.count; i++) {
+        const struct stored_node *node = &store->nodes.items[i];
+        if (node->function)
+            *find_slot(store, node->parent, node->function) = i;
+    }
+    return true;
+}
+
+uint32_t node_store_find_child(struct node_store *store, uint32_t parent,
+                               const struct function *function)
+{
+    if (unlikely(2 * store->nodes.count >= store->slot_count) && !grow_slots(store))
+        return NO_NODE;
+    uint32_t *slot = find_slot(store, parent, function);
+    if (!*slot) {
+        uint32_t child = add_node(store, parent, function);
+        if (child == NO_NODE)
+            return NO_NODE;
+        *slot = child;
+    }
+    return store->nodes.items[parent].last_child = *slot;
+}
+
+struct child {
+    const struct function *function;
+    uint32_t index;
+};
+
+/* A node's children, and the size of its subtree. */
+struct family {
+    uint32_t first;
+    uint32_t count;
+    uint32_t size;
+    uint32_t place; /* in the tree */
+};
+
+static int compare_children(const void *a, const void *b)
+{
+    return function_compare(((const struct child *)a)->function,
+                            ((const struct child *)b)->function);
+}
+
+static void group_children(const struct node_store *store, struct family *families,
+                           struct child *children)
+{
+    const struct stored_node *nodes = store->nodes.items;
+    for (size_t i = store->nodes.count; i--;) {
+        families[i].size++;
+        if (nodes[i].function) {
+            families[nodes[i].parent].count++;
+            families[nodes[i].parent].size += families[i].size;
+        }
+    }
+    uint32_t first = 0;
+    for (uint32_t i = 0; i < store->nodes.count; i++) {
+        families[i].first = first;
+        first += families[i].count;
+        families[i].count = 0;
+        if (nodes[i].function) {
+            struct family *parent = &families[nodes[i].parent];
+            children[parent->first + parent->count++] = (struct child){nodes[i].function, i};
+        }
+    }
+}
+
+/* The tops have their places already, and a parent places its children. */
+static void place_nodes(const struct node_store *store, struct family *families,
+                        struct child *children, bool sorts, struct call_node *out)
+{
+    for (uint32_t i = 0; i < store->nodes.count; i++) {
+        const struct stored_node *node = &store->nodes.items[i];
+        const struct family *family = &families[i];
+        out[family->place] = (struct call_node){
+            .function = node->function,
+            .parent = node->function ? families[node->parent].place : family->place,
+            .end = family->place + family->size,
+            .calls = node->calls,
+            .self = node->self,
+            .total = node->self,
+        };
+        if (sorts && family->count > 1)
+            qsort(children + family->first, family->count, sizeof(*children), compare_children);
+        uint32_t place = family->place + 1;
+        for (uint32_t c = family->first; c < family->first + family->count; c++) {
+            families[children[c].index].place = place;
+            place += families[children[c].index].size;
+        }
+    }
+}
+
+bool node_store_lay_out(const struct node_store *store, const uint32_t *tops, size_t count,
+                        bool sorts, struct call_tree *tree)
+{
+    size_t size = store->nodes.count;
+    struct family *families = calloc(size + 1, sizeof(*families));
+    struct child *children = calloc(size + 1, sizeof(*children));
+    tree->nodes.count = 0;
+    bool has_room = families && children && vec_reserve(&tree->nodes, size);
+    if (has_room) {
+        group_children(store, families, children);
+        for (size_t i = 0; i < count; i++) {
+            families[tops[i]].place = (uint32_t)tree->nodes.count;
+            tree->nodes.count += families[tops[i]].size;
+        }
+        place_nodes(store, families, children, sorts, tree->nodes.items);
+        for (struct call_node *nodes = tree->nodes.items; size--;) {
+            struct call_node *parent = &nodes[nodes[size].parent];
+            if (nodes[size].function)
+                parent->total = cost_plus(parent->total, nodes[size].total);
+        }
+    }
+    free(families);
+    free(children);
+    return has_room;
+}
+
+void node_store_clear(struct node_store *store)
+{
+    store->nodes.count = 0;
+    if (store->slots)
+        memset(store->slots, 0, store->slot_count * sizeof(*store->slots));
+}
+
+void node_store_deinit(struct node_store *store)
+{
+    vec_deinit(&store->nodes);
+    free(store->slots);
+}

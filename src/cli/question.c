@@ -1,0 +1,115 @@
+#include "cli/question.h"
+
+#include <ctype.h>
+#include <unistd.h>
+
+#include "base/output_file.h"
+#include "cli/cli.h"
+#include "output/answer/document.h"
+#include "output/answer/units.h"
+
+enum {
+    MAX_SHARDS = 1 << 20
+};
+
+void question_init(enum question_inputs inputs, struct question *question)
+{
+    *question = (struct question){.inputs = inputs, .terminal = terminal_of(STDOUT_FILENO)};
+    input_options_init(&question->input);
+    progress_line_init(&question->progress);
+    question->input.notes = &question->progress.notes;
+}
+
+void question_deinit(struct question *question)
+{
+    input_options_deinit(&question->input);
+    vec_deinit(&question->paths);
+    function_table_destroy(question->functions);
+}
+
+static struct error *parse_shard(const char *text, struct shard *shard)
+{
+    char *end;
+    unsigned long number = strtoul(text, &end, 10);
+    unsigned long count = 0;
+    if (isdigit((unsigned char)text[0]) && end[0] == '/' && isdigit((unsigned char)end[1]))
+        count = strtoul(end + 1, &end, 10);
+    if (*end || number < 1 || number > count || count > MAX_SHARDS) {
+        return error_create("--shard takes K/N, with K from 1 to N and N up to %d, not '%s'",
+                            MAX_SHARDS, text);
+    }
+    *shard = (struct shard){.index = (unsigned)number - 1, .count = (unsigned)count};
+    return NULL;
+}
+
+struct error *question_take(struct question *question, int option)
+{
+    switch (option) {
+    case 'i':
+        if (question->paths.count && question->inputs == ONE_INPUT)
+            return error_create("this command reads one recording, but -i is given twice");
+        return vec_push(&question->paths, optarg) ? NULL : error_no_memory();
+    case OPTION_JSON:
+        question->wants_json = true;
+        return NULL;
+    case OPTION_PARTIAL:
+        question->partial = optarg;
+        return NULL;
+    case OPTION_SHARD:
+        return parse_shard(optarg, &question->shard);
+    default:
+        return input_options_take(&question->input, option);
+    }
+}
+
+static struct error *ask_one(struct question *question, question_work *work, void *context)
+{
+    struct input_options *input = &question->input;
+    struct recording *recording;
+    TRY(input_options_open(input, &recording));
+    struct survey_options options = {
+        .selection = &input->samples.selection,
+        .settings = input->settings,
+        .replay = input->replay,
+        .shard = question->shard,
+        .progress = question->progress.progress,
+        .notes = input->notes,
+        .functions = question->functions,
+    };
+    struct error *error = work(context, recording, &options, &question->totals);
+    function_table_forget_dsos(question->functions);
+    recording_destroy(recording);
+    return error && question->paths.count > 1 ? error_wrap(error, "%s", input->path) : error;
+}
+
+struct error *question_ask(struct question *question, question_work *work, void *context)
+{
+    if (question->paths.count == 0 && !vec_push(&question->paths, cli_default_input()))
+        return error_no_memory();
+    for (size_t i = 0; question->partial && i < question->paths.count; i++)
+        TRY(output_file_spare_input(question->partial, question->paths.items[i]));
+    TRY(function_table_create(&question->functions));
+
+    struct error *error = NULL;
+    question->progress.part_count = question->paths.count;
+    for (size_t i = 0; i < question->paths.count && !error; i++) {
+        question->progress.part = i;
+        question->input.path = question->paths.items[i];
+        error = ask_one(question, work, context);
+    }
+    progress_line_erase(&question->progress);
+    if (!error)
+        input_options_report(&question->input, &question->totals.counts);
+    return error;
+}
+
+void question_warn(const struct survey_totals *totals, bool shows_times)
+{
+    if (totals->gaps) {
+        notes_add(&cli_notes,
+                  "warning: these numbers miss what ran in %s gap%s; see 'ptscope check'",
+                  human_count(totals->gaps).text, plural(totals->gaps));
+    }
+    if (shows_times && totals->time_is_modelled && totals_have_time(totals))
+        notes_add(&cli_notes, "times are modelled by the software source, not measured");
+}
