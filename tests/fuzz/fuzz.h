@@ -9,6 +9,7 @@
 #include "base/cursor.h"
 #include "base/error.h"
 
+void fuzz_bundle(struct cursor input);
 void fuzz_config(struct cursor input);
 void fuzz_events(struct cursor input);
 void fuzz_flow(struct cursor input);

@@ -6,6 +6,7 @@ void read_recording(const char *name, uint8_t choice)
     static const char *const commands[] = {
         "script --jobs=1",
         "script --jobs=1 --itrace=i3ibxwpoIeg8l8 -F +flags,+addr,+insn,+ipc,+brstacksym,+srcline",
+        "script --jobs=1 --insn-trace=disasm -F +srccode,+symoff",
         "script --jobs=1 --call-ret-trace --chunk-size=1 --ns",
         "script --jobs=1 --itrace=i1usGLe --show-mmap-events --show-task-events --show-lost-events",
         "script --jobs=1 --show-switch-events --show-text-poke-events --show-bpf-events",

@@ -1,17 +1,21 @@
 """The first inputs of each target, made by the tests' own generators."""
 
+import gzip
 import struct
+import subprocess
 from functools import cached_property
 
 import test_event_attrs
 import test_formats
-from harness import ROOT
+from harness import PTSCOPE, ROOT
 from mock_kernel import sysfs
-from ptgen import perfdata
+from ptgen import image, perfdata
 from ptgen.generate import generate
 from ptgen.scenario import USER_TEXT, Scenario
 
+SCENARIOS = ROOT / "tests/scenarios"
 GENERATED_SEEDS = range(4)
+BUNDLED_SCENARIOS = ["flow/returns", "system/jitdump", "system/kernel-module", "system/vmlinux"]
 CONFIGS = [
     "[intel-pt]\n\ttsc_art_ratio = 188:2\n\tmax_nonturbo_ratio = 0x18\n\tmax-loops = 1k\n",
     "\ufeff# a comment\r\n[Intel-PT] mispred-all\r\ncache-divisor = 010 ; another\r\n",
@@ -35,6 +39,21 @@ def trace_of(recording):
             trace += recording[position:position + payload]
             position += payload
     return trace
+
+
+def output_of(folder, *arguments):
+    return subprocess.run([PTSCOPE, *arguments], cwd=folder, env={"HOME": folder}, check=True,
+                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).stdout
+
+
+def add_debug_info(program):
+    """Makes a debug file with a line for each byte of code, and links the program to it."""
+    source, debug = program.with_suffix(".s"), program.with_suffix(".debug")
+    source.write_text("main:\n" + "nop\n" * 40)
+    image.run("as", "--gdwarf-4", "-o", program.with_suffix(".o"), source)
+    image.run("ld", f"-Ttext={USER_TEXT:#x}", "-e0", "-o", debug, program.with_suffix(".o"))
+    image.run("objcopy", "--only-keep-debug", debug)
+    image.run("objcopy", f"--add-gnu-debuglink={debug}", program)
 
 
 def with_choices(inputs, count):
@@ -64,7 +83,7 @@ class Seeds:
 
     @cached_property
     def _scenarios(self):
-        paths = sorted((ROOT / "tests/scenarios").glob("*/*.scenario"))
+        paths = sorted(SCENARIOS.glob("*/*.scenario"))
         return [self._scenario(path, str(number))
                 for number, path in enumerate(paths[::self._stride])]
 
@@ -75,6 +94,13 @@ class Seeds:
             folders.append(self._new_folder(f"generated-{seed}"))
             generate(seed, folders[-1])
         return [data_file(folder) for folder in folders]
+
+    def bundle(self):
+        folders = [self._scenario(SCENARIOS / f"{name}.scenario", f"bundle-{number}").folder
+                   for number, name in enumerate(BUNDLED_SCENARIOS)]
+        add_debug_info(folders[0] / "program")
+        bundles = [output_of(folder, "bundle", "-q", "-o", "-") for folder in folders]
+        return with_choices([*bundles, gzip.compress(bundles[0], mtime=0)], 16)
 
     def config(self):
         return [text.encode() for text in CONFIGS]
@@ -93,7 +119,7 @@ class Seeds:
         return inputs
 
     def jitdump(self):
-        scenario = self._scenario(ROOT / "tests/scenarios/system/jitdump.scenario", "jit")
+        scenario = self._scenario(SCENARIOS / "system/jitdump.scenario", "jit")
         path = scenario.folder / "jit-100.dump"
         dump = path.read_bytes()
         path.unlink()
