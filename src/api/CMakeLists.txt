@@ -35,8 +35,10 @@ set(script ${CMAKE_CURRENT_SOURCE_DIR}/libptscope.map)
 set_target_properties(ptscope_shared PROPERTIES
   EXPORT_NAME ptscope SOVERSION 1 VERSION 1.0.0 LINK_DEPENDS ${script})
 target_link_libraries(ptscope_shared PRIVATE ptscope_options ${PTSCOPE_LIBRARIES})
-target_link_options(ptscope_shared PRIVATE
-  LINKER:--version-script=${script} $<$<NOT:$<BOOL:${PTSCOPE_SANITIZE}>>:LINKER:--no-undefined>)
+target_link_options(ptscope_shared PRIVATE LINKER:--version-script=${script})
+if(NOT PTSCOPE_SANITIZE)
+  target_link_options(ptscope_shared PRIVATE LINKER:--no-undefined)
+endif()
 
 set_target_properties(ptscope_static PROPERTIES EXPORT_NAME static)
 target_link_libraries(ptscope_static INTERFACE
