@@ -84,6 +84,13 @@ enum call_event_kind {
     CALL_STEP,
 };
 
+/* A thread's stay on one stack, from the CALL_UNPARK or from the stack's beginning. */
+struct stack_turn {
+    struct cost begin;           /* a moment */
+    uint64_t other_instructions; /* added to a moment's, gives the thread's own count */
+    bool is_over;                /* the stack has been parked since */
+};
+
 /* What it points to is valid during the visit, and the frames for as long as they are shown. */
 struct call_event {
     enum call_event_kind kind;
@@ -93,6 +100,7 @@ struct call_event {
     struct cost spent;
 
     const struct traced_thread *thread;
+    struct stack_turn turn;
     uint32_t stack; /* from 1 */
     /*
      * Stands for the callers below the bottom frame, or is 0 if there are none. When a backdated

@@ -24,3 +24,15 @@ bool piece_selects(const struct piece *piece, const struct mark *mark)
     return piece_selects_time(piece, mark) &&
            selection_holds_thread(piece->selection, &mark->context->thread);
 }
+
+struct traced_thread piece_thread(const struct piece *piece, const struct mark *mark,
+                                  struct thread_name *name)
+{
+    const struct recording *recording = piece->setup->recording;
+    const struct thread_view *thread = &mark->context->thread;
+    struct thread_view last =
+        machine_thread(recording->machine, thread->pid, thread->tid, recording->record_count);
+    return (struct traced_thread){thread->pid, thread->tid,
+                                  thread_name(last.serial == thread->serial ? &last : thread, name),
+                                  .key = piece_thread_key(piece, mark)};
+}

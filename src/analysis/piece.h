@@ -7,6 +7,7 @@
 #ifndef PTSCOPE_ANALYSIS_PIECE_H
 #define PTSCOPE_ANALYSIS_PIECE_H
 
+#include "analysis/thread.h"
 #include "replay/selection.h"
 
 /* In the batch, a step owns an instruction exactly if it has STEP_INSTRUCTION. */
@@ -59,6 +60,10 @@ static inline uint64_t piece_thread_key(const struct piece *piece, const struct 
     uint64_t stream = (uint64_t)(piece->stream - piece->setup->recording->streams);
     return thread->tid > 0 ? thread_key(thread) : stream << 32 | (uint32_t)thread->tid;
 }
+
+/* Without an index. Its name may lie in `name`. */
+struct traced_thread piece_thread(const struct piece *piece, const struct mark *mark,
+                                  struct thread_name *name);
 
 static inline const struct space *mark_space(const struct mark *mark, uint64_t address)
 {

@@ -37,6 +37,11 @@ static bool can_be_timed(const struct recording *recording, const struct decode_
     return true;
 }
 
+bool recording_is_timed(const struct recording *recording)
+{
+    return recording->pt_event && can_be_timed(recording, &(struct decode_options){0});
+}
+
 static void set_up_time(struct decode_setup *setup, const struct notes *notes)
 {
     const struct recording *recording = setup->recording;

@@ -79,6 +79,9 @@ MUST_USE struct error *decode_setup_init(const struct recording *recording,
 /* Also after a failure. */
 void decode_setup_deinit(struct decode_setup *setup);
 
+/* What `is_timed` will be, unless an option changes how time is read. */
+bool recording_is_timed(const struct recording *recording);
+
 /* Without time, a stream is decoded whole just before a record. Streams there go in order. */
 static inline uint64_t timeless_horizon(const struct decode_setup *setup, uint32_t epoch,
                                         size_t stream_index)

@@ -166,8 +166,7 @@ struct error *selection_parse_times(const char *text, const struct recording *re
     return NULL;
 }
 
-/* As in perf, what has no time is in every range. */
-static bool times_hold(const struct selection *selection, uint64_t time)
+bool selection_holds_time(const struct selection *selection, uint64_t time)
 {
     vec_for_each (range, &selection->times) {
         if (time >= range->start && (!range->end || time <= range->end))
@@ -199,7 +198,7 @@ bool selection_holds(const struct selection *selection, const struct origin *ori
 {
     return selection_holds_cpu(selection, origin->cpu) &&
            selection_holds_thread(selection, &origin->thread) &&
-           times_hold(selection, origin->time);
+           selection_holds_time(selection, origin->time);
 }
 
 static bool holds_dso(const struct name_list *dsos, const struct dso *dso)

@@ -38,6 +38,9 @@ MUST_USE struct error *id_list_parse(const char *text, struct id_list *list);
 MUST_USE struct error *selection_parse_times(const char *text, const struct recording *recording,
                                              struct selection *selection);
 
+/* As in perf, what has no time is in every range. */
+bool selection_holds_time(const struct selection *selection, uint64_t time);
+
 bool selection_holds_cpu(const struct selection *selection, int32_t cpu);
 bool selection_holds_thread(const struct selection *selection, const struct thread_view *thread);
 

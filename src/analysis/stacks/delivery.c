@@ -32,6 +32,7 @@ static struct error *send_entry(const struct courier *courier, const struct ledg
     if (entry->kind == CALL_SHOW || !delivery->top)
         delivery->last_moment = entry->at;
     event->thread = entry->thread;
+    event->turn = entry->turn;
     event->stack = entry->stack;
     event->root = entry->root;
     event->inner_root = entry->inner_root;

@@ -75,14 +75,6 @@ uint64_t landmarks_count_losses(const struct landmarks *landmarks, const struct 
     return count;
 }
 
-static const char *last_name(const struct recording *recording, const struct thread_view *thread,
-                             struct thread_name *buffer)
-{
-    struct thread_view last =
-        machine_thread(recording->machine, thread->pid, thread->tid, recording->record_count);
-    return thread_name(last.serial == thread->serial ? &last : thread, buffer);
-}
-
 struct setting landmarks_setting(const struct landmarks *landmarks, const struct piece *piece,
                                  const struct mark *mark, struct thread_name *name)
 {
@@ -95,8 +87,7 @@ struct setting landmarks_setting(const struct landmarks *landmarks, const struct
     struct landmark process = {thread->pid, context->epoch};
     struct landmark ring = {owner_of(recording, stream), context->epoch};
     return (struct setting){
-        .thread = {thread->pid, thread->tid, last_name(recording, thread, name),
-                   .key = piece_thread_key(piece, mark)},
+        .thread = piece_thread(piece, mark, name),
         .execs = count_before(landmarks->execs.items, landmarks->execs.count, process),
         .losses = count_before(landmarks->losses.items, landmarks->losses.count, ring),
         .stretch = segment << 32 | piece_window(piece, mark),

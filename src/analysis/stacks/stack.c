@@ -43,6 +43,7 @@ static void add_entry(struct ledger *ledger, struct stack *stack, enum call_even
                                  .stack = stack->serial,
                                  .root = stack->root,
                                  .thread = stack->thread,
+                                 .turn = stack->turn,
                                  .frame = publish(ledger, stack),
                                  .at = at};
     ledger->failed |= !vec_push(&ledger->entries, entry);

@@ -39,6 +39,7 @@ struct stack {
     TAILQ_ENTRY(stack) link;
     VEC(struct live_frame) frames;
     const struct traced_thread *thread; /* the last to run on it */
+    struct stack_turn turn;
     uint32_t serial;
     uint32_t root;
     int32_t bottom_level;
@@ -56,6 +57,7 @@ struct ledger_entry {
     uint32_t root;
     uint32_t inner_root;
     const struct traced_thread *thread;
+    struct stack_turn turn;
     const struct frame *frame;
     struct cost at;
 };

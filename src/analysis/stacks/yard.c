@@ -59,7 +59,9 @@ void yard_switch(struct yard *yard, struct seat *seat, struct stack *next)
 {
     struct stack *left = seat->stack;
     uint64_t time = left->now.time;
+    uint64_t instructions = left->now.instructions + left->turn.other_instructions;
     stack_report(yard->ledger, left, CALL_PARK);
+    left->turn.is_over = true;
     if (left->frames.count == 0)
         yard_close_stack(yard, left);
     else
@@ -71,6 +73,7 @@ void yard_switch(struct yard *yard, struct seat *seat, struct stack *next)
     next->now.time = MAX(next->now.time, time);
     next->hidden_at = next->now;
     next->thread = seat->thread;
+    next->turn = (struct stack_turn){next->now, instructions - next->now.instructions, false};
     seat->stack = next;
     stack_report(yard->ledger, next, CALL_UNPARK);
 }
