@@ -73,6 +73,21 @@ struct error *cli_parse_number(const char *option, const char *text, uint64_t le
     return NULL;
 }
 
+struct error *cli_parse_choice(const char *option, const char *text, const char *const *names,
+                               unsigned *choice)
+{
+    for (*choice = 0; names[*choice]; ++*choice) {
+        if (strcmp(text, names[*choice]) == 0)
+            return NULL;
+    }
+    struct text list = {0};
+    for (size_t i = 0; names[i]; i++)
+        text_printf(&list, "%s%s", i == 0 ? "" : names[i + 1] ? ", " : " or ", names[i]);
+    struct error *error = error_create("%s takes %s, not '%s'", option, text_string(&list), text);
+    text_deinit(&list);
+    return error;
+}
+
 const char *cli_default_input(void)
 {
     struct stat status;

@@ -32,6 +32,10 @@ MUST_USE struct error *cli_expect_no_arguments(int argc, char *const *argv);
 MUST_USE struct error *cli_parse_number(const char *option, const char *text, uint64_t least,
                                         uint64_t most, uint64_t *value);
 
+/* One of `names`, which end with NULL, as its index. */
+MUST_USE struct error *cli_parse_choice(const char *option, const char *text,
+                                        const char *const *names, unsigned *choice);
+
 /* As in perf, "-" if standard input is a pipe, else "perf.data". */
 const char *cli_default_input(void);
 
@@ -48,6 +52,7 @@ extern const struct command evlist_command;
 extern const struct command import_command;
 extern const struct command inject_command;
 extern const struct command list_command;
+extern const struct command profile_command;
 extern const struct command record_command;
 extern const struct command report_command;
 extern const struct command script_command;

@@ -11,6 +11,7 @@
 static const struct command *const commands[] = {
     &list_command,
     &record_command,
+    &profile_command,
     &script_command,
     &report_command,
     &inject_command,

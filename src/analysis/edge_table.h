@@ -1,0 +1,30 @@
+/* Flattens call stacks into edges. The inside of a profile. */
+#ifndef PTSCOPE_ANALYSIS_EDGE_TABLE_H
+#define PTSCOPE_ANALYSIS_EDGE_TABLE_H
+
+#include "analysis/profile.h"
+
+/* How often each function is on the stack at hand, by its index. All zeros is an empty stack. */
+struct activity {
+    VEC(uint32_t) counts;
+};
+
+/* NULL if memory ran out. */
+uint32_t *activity_of(struct activity *activity, const struct function *function);
+
+/* These return false if memory ran out. */
+MUST_USE bool edge_table_add(struct edge_table *table, const struct function *caller,
+                             const struct function *callee, const struct tally_sum *sum);
+
+/* All under the tree's node `top`. Leaves `activity` as it was. `calls` gets their sum added. */
+MUST_USE bool edge_table_add_subtree(struct edge_table *table, const struct call_tree *tree,
+                                     uint32_t top, struct activity *activity, uint64_t *calls);
+
+void edge_table_deinit(struct edge_table *table);
+
+/* Threads may repeat until they are settled. */
+MUST_USE bool profile_add_thread(struct profile *profile, const struct traced_thread *thread,
+                                 const struct tally_sum *sum);
+void profile_settle_threads(struct profile *profile);
+
+#endif

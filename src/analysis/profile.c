@@ -1,0 +1,83 @@
+#include "analysis/edge_table.h"
+#include "base/order.h"
+
+bool profile_add_thread(struct profile *profile, const struct traced_thread *thread,
+                        const struct tally_sum *sum)
+{
+    thread = traced_thread_copy(thread, &profile->arena);
+    return thread && vec_push(&profile->threads, (struct profile_thread){thread, *sum});
+}
+
+static int compare_threads(const void *a, const void *b)
+{
+    return traced_thread_compare(((const struct profile_thread *)a)->thread,
+                                 ((const struct profile_thread *)b)->thread);
+}
+
+void profile_settle_threads(struct profile *profile)
+{
+    vec_sort(&profile->threads, compare_threads);
+    struct profile_thread *threads = profile->threads.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < profile->threads.count; i++) {
+        if (kept && compare_threads(&threads[kept - 1], &threads[i]) == 0)
+            tally_sum_add(&threads[kept - 1].sum, &threads[i].sum);
+        else
+            threads[kept++] = threads[i];
+    }
+    profile->threads.count = kept;
+}
+
+struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree)
+{
+    struct activity activity = {0};
+    bool is_added = true;
+    for (uint32_t top = 0; is_added && top < tree->nodes.count; top = tree->nodes.items[top].end) {
+        const struct call_node *node = &tree->nodes.items[top];
+        struct tally_sum sum = {0, node->total, node->total};
+        is_added = edge_table_add_subtree(&profile->table, tree, top, &activity, &sum.calls) &&
+                   profile_add_thread(profile, node->thread, &sum);
+    }
+    vec_deinit(&activity.counts);
+    profile_settle_threads(profile);
+    return is_added ? NULL : error_no_memory();
+}
+
+static int compare_functions(const void *a, const void *b)
+{
+    return function_compare(((const struct profile_function *)a)->function,
+                            ((const struct profile_function *)b)->function);
+}
+
+struct error *profile_list_functions(const struct profile *profile,
+                                     struct profile_functions *functions)
+{
+    functions->list.count = 0;
+    if (!vec_reserve(&functions->list, profile->table.edges.count))
+        return error_no_memory();
+
+    /* The room is reserved, so the entries stay where they are. */
+    struct map by_index = {0};
+    vec_for_each (edge, &profile->table.edges) {
+        struct profile_function *entry = map_get(&by_index, (*edge)->callee->index);
+        if (!entry) {
+            entry = &functions->list.items[functions->list.count++];
+            *entry = (struct profile_function){.function = (*edge)->callee};
+        }
+        tally_sum_add(&entry->sum, &(*edge)->sum);
+        if (!map_put(&by_index, entry->function->index, entry)) {
+            map_deinit(&by_index);
+            return error_no_memory();
+        }
+    }
+    map_deinit(&by_index);
+    vec_sort(&functions->list, compare_functions);
+    return NULL;
+}
+
+void profile_deinit(struct profile *profile)
+{
+    edge_table_deinit(&profile->table);
+    vec_deinit(&profile->threads);
+    arena_deinit(&profile->arena);
+}

@@ -1,0 +1,79 @@
+/*
+ * A flat profile: the exact calls and costs of each function, and of each pair of caller and
+ * callee.
+ *
+ * A total counts each instruction once, however often its function is on the stack. So a call made
+ * while the callee is already active adds to the calls of its edge, and nothing to the total.
+ */
+#ifndef PTSCOPE_ANALYSIS_PROFILE_H
+#define PTSCOPE_ANALYSIS_PROFILE_H
+
+#include "analysis/call_tree.h"
+#include "base/map.h"
+
+struct tally_sum {
+    uint64_t calls;
+    struct cost self;
+    struct cost total;
+};
+
+struct profile_edge {
+    const struct function *caller; /* NULL for the bottom of a stack */
+    const struct function *callee;
+    struct tally_sum sum; /* of the callee */
+};
+
+/* All zeros is empty. */
+struct edge_table {
+    VEC(struct profile_edge *) edges; /* in no order */
+    struct map by_functions;
+    struct arena arena;
+};
+
+struct profile_thread {
+    const struct traced_thread *thread;
+    struct tally_sum sum;
+};
+
+/* All zeros is empty. Recordings add up in it. */
+struct profile {
+    struct edge_table table;
+    VEC(struct profile_thread) threads; /* in the order of traced_thread_compare() */
+    struct arena arena;
+};
+
+struct profile_function {
+    const struct function *function;
+    struct tally_sum sum;
+};
+
+struct profile_functions {
+    VEC(struct profile_function) list;
+};
+
+static inline void tally_sum_add(struct tally_sum *sum, const struct tally_sum *more)
+{
+    sum->calls += more->calls;
+    sum->self = cost_plus(sum->self, more->self);
+    sum->total = cost_plus(sum->total, more->total);
+}
+
+MUST_USE struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree);
+
+/*
+ * Surveys a recording and adds it, in memory that does not grow with the number of distinct stacks.
+ * `also` may be NULL, or a visitor of pieces alone.
+ */
+MUST_USE struct error *profile_add_recording(struct profile *profile,
+                                             const struct recording *recording,
+                                             const struct survey_options *options,
+                                             const struct visitor *also,
+                                             struct survey_totals *totals);
+
+/* Each function's sum over its callers, in the order of function_compare(). */
+MUST_USE struct error *profile_list_functions(const struct profile *profile,
+                                              struct profile_functions *functions);
+
+void profile_deinit(struct profile *profile);
+
+#endif

@@ -1,0 +1,166 @@
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "cli/question.h"
+#include "output/profile/profile.h"
+
+enum {
+    OPTION_BY = FIRST_QUESTION_OPTION,
+    OPTION_CALLEES,
+    OPTION_CALLERS,
+};
+
+enum {
+    ROWS_ON_A_TERMINAL = 30
+};
+
+static const char short_options[] = QUESTION_SHORT_OPTIONS "n:s:";
+
+static const struct option long_options[] = {
+    QUESTION_LONG_OPTIONS,
+    JSON_LONG_OPTION,
+    {"by", required_argument, NULL, OPTION_BY},
+    {"callees", required_argument, NULL, OPTION_CALLEES},
+    {"callers", required_argument, NULL, OPTION_CALLERS},
+    {"limit", required_argument, NULL, 'n'},
+    {"sort", required_argument, NULL, 's'},
+    {0},
+};
+
+/* clang-format off */
+static const char help[] =
+    "usage: ptscope profile [OPTION]...\n"
+    "\n"
+    "Count the calls, instructions and time of each function, exactly.\n"
+    "\n"
+    SEVERAL_INPUTS_HELP
+    "      --by WHAT          a row for each function, dso, thread or line (function)\n"
+    "      --callers NAME     what a function cost, by caller\n"
+    "      --callees NAME     what each of a function's callees cost\n"
+    "  -s, --sort KEY         self, total, calls, time or total-time (self)\n"
+    "  -n, --limit N          at most N rows; 0 is all (30 on a terminal, else all)\n"
+    JSON_HELP
+    QUESTION_HELP
+    "\n"
+    "example: ptscope profile --callers malloc\n";
+/* clang-format on */
+
+static const char *const view_names[] = {
+    [BY_FUNCTION] = "function", [BY_DSO] = "dso", [BY_THREAD] = "thread", [BY_LINE] = "line", NULL};
+
+static const char *const order_names[] = {
+    [ORDER_SELF] = "self", [ORDER_TOTAL] = "total",           [ORDER_CALLS] = "calls",
+    [ORDER_TIME] = "time", [ORDER_TOTAL_TIME] = "total-time", NULL};
+
+struct request {
+    struct question question;
+    struct profile_query query;
+    bool has_view;
+    bool has_order;
+    bool has_limit;
+    struct profile profile;
+    struct counts counts;
+};
+
+static struct error *take_view(struct request *request, enum profile_view view,
+                               const char *function)
+{
+    if (request->has_view)
+        return error_create("give only one of --by, --callers and --callees");
+    request->has_view = true;
+    request->query.view = view;
+    request->query.function = function;
+    return NULL;
+}
+
+static struct error *take_option(struct request *request, int option)
+{
+    unsigned choice;
+    switch (option) {
+    case OPTION_BY:
+        TRY(cli_parse_choice("--by", optarg, view_names, &choice));
+        return take_view(request, choice, NULL);
+    case OPTION_CALLERS:
+        return take_view(request, CALLERS_OF, optarg);
+    case OPTION_CALLEES:
+        return take_view(request, CALLEES_OF, optarg);
+    case 's':
+        TRY(cli_parse_choice("--sort", optarg, order_names, &choice));
+        request->query.order = choice;
+        request->has_order = true;
+        return NULL;
+    case 'n':
+        request->has_limit = true;
+        return cli_parse_number("--limit", optarg, 0, UINT32_MAX, &request->query.limit);
+    default:
+        return question_take(&request->question, option);
+    }
+}
+
+static struct error *parse_arguments(int argc, char **argv, struct request *request)
+{
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
+        TRY(take_option(request, option));
+    if (request->query.function && !request->has_order)
+        request->query.order = ORDER_TOTAL;
+    return cli_expect_no_arguments(argc, argv);
+}
+
+static struct error *add_recording(void *context, const struct recording *recording,
+                                   const struct survey_options *options,
+                                   struct survey_totals *totals)
+{
+    struct request *request = context;
+    return profile_add_recording(&request->profile, recording, options, NULL, totals);
+}
+
+static struct error *print_answer(struct request *request)
+{
+    const struct question *question = &request->question;
+    struct profile_query query = request->query;
+    query.profile = &request->profile;
+    query.counts = &request->counts;
+    query.functions = question->functions;
+    if (!request->has_limit && !question->wants_json && isatty(STDOUT_FILENO))
+        query.limit = ROWS_ON_A_TERMINAL;
+
+    struct text text = {0};
+    struct error *error =
+        question->wants_json
+            ? profile_write_json(&query, &question->totals, &text)
+            : profile_write_text(&query, &question->totals, &question->terminal, &text);
+    if (error) {
+        text_deinit(&text);
+        return error;
+    }
+    TRY(cli_print(&text));
+    question_warn(&question->totals, true);
+    return NULL;
+}
+
+static struct error *answer(struct request *request)
+{
+    TRY(question_ask(&request->question, add_recording, request));
+    return print_answer(request);
+}
+
+static int run(int argc, char **argv)
+{
+    struct request request = {0};
+    question_init(SEVERAL_INPUTS, &request.question);
+    int status = cli_usage_error(parse_arguments(argc, argv, &request));
+    if (status == EXIT_OK)
+        status = cli_finish(answer(&request));
+    profile_deinit(&request.profile);
+    question_deinit(&request.question);
+    return status;
+}
+
+const struct command profile_command = {
+    .name = "profile",
+    .summary = "say where the instructions and the time went",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};
