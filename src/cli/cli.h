@@ -54,6 +54,7 @@ extern const struct command inject_command;
 extern const struct command list_command;
 extern const struct command profile_command;
 extern const struct command record_command;
+extern const struct command repair_command;
 extern const struct command report_command;
 extern const struct command script_command;
 extern const struct command version_command;

@@ -1,9 +1,7 @@
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "cli/input_options.h"
-#include "image/search.h"
 #include "output/inject/inject.h"
 #include "record/kcore.h"
 
@@ -78,37 +76,17 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     return cli_expect_no_arguments(argc, argv);
 }
 
-/* As in perf, the copy of the kernel goes along, unless the output is stripped or a stream. */
-static bool keeps_kcore(const struct recording *recording, const struct inject_options *options)
-{
-    const struct perf_file *file = recording->file;
-    struct stat status;
-    bool is_stream =
-        strcmp(options->path, "-") == 0 ||
-        (stat(options->path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
-    return !is_stream && !options->strips && !file->parts[file->part_count - 1].has_records;
-}
+struct job {
+    const struct recording *recording;
+    struct inject_options options;
+    struct feed_counts counts;
+};
 
-static struct error *write_output(const struct recording *recording, struct inject_options options,
-                                  struct feed_counts *counts)
+static struct error *write_data(void *context, const char *path)
 {
-    const char *path = options.path;
-    bool is_folder = keeps_kcore(recording, &options);
-    bool moved = false, created = false;
-    struct path data;
-
-    if (recording->file->directory && is_same_file(recording->file->directory, path))
-        return error_create("%s is a folder, which cannot be rewritten in place", path);
-    struct error *error = kcore_folder_back_up(path, is_folder, &moved);
-    if (!error && is_folder) {
-        error = kcore_folder_copy(recording->file, path, &created);
-        options.path = path_format(&data, "%s/data", path);
-    }
-    if (!error)
-        error = inject_write(recording, &options, &cli_notes, counts);
-    if (error)
-        kcore_folder_undo(path, created, moved);
-    return error;
+    struct job *job = context;
+    job->options.path = path;
+    return inject_write(job->recording, &job->options, &cli_notes, &job->counts);
 }
 
 static struct error *inject(struct request *request)
@@ -119,10 +97,11 @@ static struct error *inject(struct request *request)
     request->inject.replay = request->input.replay;
     request->inject.settings = request->input.settings;
 
-    struct feed_counts counts = {0};
-    struct error *error = write_output(recording, request->inject, &counts);
+    struct job job = {.recording = recording, .options = request->inject};
+    struct error *error = kcore_folder_derive(recording->file, !job.options.strips,
+                                              job.options.path, write_data, &job);
     if (!error)
-        input_options_report(&request->input, &counts);
+        input_options_report(&request->input, &job.counts);
     recording_destroy(recording);
     return error;
 }

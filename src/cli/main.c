@@ -5,6 +5,7 @@
 
 #include "base/suggest.h"
 #include "cli/cli.h"
+#include "cli/signals.h"
 #include "image/search.h"
 
 /* clang-format off */
@@ -16,6 +17,7 @@ static const struct command *const commands[] = {
     &report_command,
     &inject_command,
     &bundle_command,
+    &repair_command,
     &evlist_command,
     &buildid_list_command,
     &import_command,
@@ -123,6 +125,7 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    signals_become_errors(EXIT_FAILED);
     int status = run(argc - 1, argv + 1);
     if (fflush(stdout) != 0 && status == EXIT_OK)
         return cli_finish(error_from_errno(errno, "cannot write standard output"));

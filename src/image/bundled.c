@@ -1,5 +1,7 @@
 #include "image/bundled.h"
 
+#include <inttypes.h>
+
 #include "image/dso_source.h"
 #include "image/lines.h"
 
@@ -41,8 +43,27 @@ struct error *bundled_read(const struct bundle *bundle, enum bundle_kind kind, c
     return contents->failed ? error_no_memory() : NULL;
 }
 
+static const char *namesake_id(uint64_t inode, struct path *id)
+{
+    return path_format(id, "inode-%" PRIu64, inode);
+}
+
+bool bundled_has_namesake(const struct dso *first, uint64_t inode)
+{
+    static const enum bundle_kind kinds[] = {BUNDLE_CODE, BUNDLE_CHANGED, BUNDLE_MISSING};
+    struct path id;
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        if (bundle_find(first->bundle,
+                        (struct bundle_key){kinds[i], first->path, namesake_id(inode, &id)}))
+            return true;
+    }
+    return false;
+}
+
 struct bundle_key dso_bundle_key(const struct dso *dso, enum bundle_kind kind, struct path *id)
 {
+    if (dso->is_namesake)
+        return (struct bundle_key){kind, dso->path, namesake_id(dso->identity.inode, id)};
     return (struct bundle_key){kind, dso->path,
                                path_format(id, "%s", build_id_to_text(&dso->build_id).hex)};
 }
@@ -56,7 +77,7 @@ static struct error *open_file(const struct dso *dso, enum bundle_kind kind, str
     if (!member)
         return bundled_missing(dso);
     return kind == BUNDLE_DWARF_SUPPLEMENT ? NULL
-                                           : binary_check(binary, member->name, &dso->build_id);
+                                           : binary_check(binary, member->name, dso_trusted_id(dso));
 }
 
 void bundled_file(const struct dso *dso, enum bundle_kind kind, struct binary *binary)

@@ -21,6 +21,9 @@ MUST_USE struct error *bundled_read(const struct bundle *bundle, enum bundle_kin
 /* `id` is storage for the key. */
 struct bundle_key dso_bundle_key(const struct dso *dso, enum bundle_kind kind, struct path *id);
 
+/* Whether the dso's bundle knows of a later file at its path. */
+bool bundled_has_namesake(const struct dso *first, uint64_t inode);
+
 /* One of a dso's files, from its bundle. Leaves the binary closed if there is none. */
 void bundled_file(const struct dso *dso, enum bundle_kind kind, struct binary *binary);
 

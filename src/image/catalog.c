@@ -1,6 +1,7 @@
 #include "image/catalog.h"
 
 #include "image/dso_source.h"
+#include "image/host.h"
 #include "image/kernel_image.h"
 
 struct recorded_id {
@@ -42,6 +43,12 @@ const struct perf_build_id *catalog_recorded_id(const struct catalog *catalog, c
 {
     const struct recorded_id *id = map_get(&catalog->recorded_ids, recorded_id_key(catalog, name));
     return id ? id->entry : NULL;
+}
+
+bool catalog_is_of_host(const struct catalog *catalog, const struct build_id *kernel_id)
+{
+    return host_runs_kernel(catalog->features, kernel_id) ||
+           (!kernel_id->size && catalog->provenance.is_this_boot);
 }
 
 static bool index_recorded_id(struct catalog *catalog, const struct perf_build_id *entry)
@@ -96,6 +103,7 @@ void catalog_deinit(struct catalog *catalog)
         dso_clear(*dso);
     vec_deinit(&catalog->dsos);
     map_deinit(&catalog->interned);
+    map_deinit(&catalog->namesakes);
     map_deinit(&catalog->recorded_ids);
     arena_deinit(&catalog->arena);
 }

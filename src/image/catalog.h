@@ -1,6 +1,6 @@
 /*
  * All the dsos of one recording, and what is needed to find their files. One thread makes them,
- * which opens no file. The functions that return a dso return NULL if memory ran out.
+ * which loads no file. The functions that return a dso return NULL if memory ran out.
  */
 #ifndef PTSCOPE_IMAGE_CATALOG_H
 #define PTSCOPE_IMAGE_CATALOG_H
@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "image/identity.h"
 #include "image/search.h"
 
 struct catalog {
@@ -16,10 +17,12 @@ struct catalog {
     bool demangle;
     const struct notes *notes;
     const struct perf_features *features;
+    struct provenance provenance;
     struct perf_build_id kernel; /* its path is never NULL */
 
     struct map recorded_ids; /* by path; a module's by its short name */
     struct map interned;
+    struct map namesakes; /* the later files of a path, by the first and their inode */
     VEC(struct dso *) dsos;
     struct arena arena;
 };
@@ -37,11 +40,15 @@ const char *catalog_escape(struct catalog *catalog, const char *string);
 /* The entry of the recording's table of build ids, or NULL. */
 const struct perf_build_id *catalog_recorded_id(const struct catalog *catalog, const char *name);
 
+/* By the kernel's build id; without one, by its release; without that, by the provenance. */
+bool catalog_is_of_host(const struct catalog *catalog, const struct build_id *kernel_id);
+
 /* "[snd_hda]" for /lib/snd-hda.ko.xz or for itself. NULL if the path is not a module's. */
 const char *module_short_name(const char *path, struct path *name);
 
 /* With an empty `id`, these three look in the recording's table. */
-struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id);
+struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id,
+                         const struct file_identity *identity);
 struct dso *catalog_module(struct catalog *catalog, const char *path, const struct build_id *id);
 struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct build_id *id);
 

@@ -80,7 +80,7 @@ struct error *dso_use_code_file(struct dso *dso)
 struct error *dso_open_code(const struct dso *dso, struct binary *binary)
 {
     return dso->bundle ? bundled_code(dso, binary)
-                       : search_code(&dso->catalog->search, dso->path, &dso->build_id, binary);
+                       : search_code(&dso->catalog->search, dso->path, dso_trusted_id(dso), binary);
 }
 
 struct error *dso_read_symbol_text(struct dso *dso, enum bundle_kind kind, const char *path)
@@ -195,7 +195,7 @@ struct routine_table *dso_routines(struct dso *dso)
 
 struct build_id dso_build_id(struct dso *dso)
 {
-    if (dso->build_id.size || !dso_holds_code(dso))
+    if (dso_trusted_id(dso)->size || !dso_holds_code(dso))
         return dso->build_id;
     pthread_mutex_lock(&dso->lock);
     struct build_id id = binary_build_id(&dso->code_file);

@@ -39,6 +39,10 @@ struct dso {
     const char *long_name;
     struct build_id build_id;
     bool may_run; /* it was mapped as code */
+    struct file_identity identity;
+    bool was_replaced; /* the recording maps another file under the same path */
+    bool is_namesake;  /* and that one came first */
+    bool has_been_doubted;
     pthread_mutex_t lock;
 
     atomic_bool code_loaded;
@@ -65,6 +69,13 @@ struct dso {
     atomic_bool routines_loaded;
     struct routine_table *routines;
 };
+
+/* The recording's table has one id for a path, and does not say which of two files had it. */
+static inline const struct build_id *dso_trusted_id(const struct dso *dso)
+{
+    static const struct build_id none;
+    return dso->was_replaced ? &none : &dso->build_id;
+}
 
 /* A new dso that the catalog owns. `id` may be NULL. NULL if memory ran out. */
 struct dso *dso_create(struct catalog *catalog, const struct dso_source *source, const char *path,

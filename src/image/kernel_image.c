@@ -117,8 +117,7 @@ static struct error *search_kernel(const struct kernel_load *load)
     if (!load->facts->worth_searching)
         return error_create("the recording's events exclude the kernel");
 
-    bool is_host =
-        !catalog->search.symfs[0] && host_runs_kernel(catalog->features, &load->facts->id);
+    bool is_host = !catalog->search.symfs[0] && catalog_is_of_host(catalog, &load->facts->id);
     if (find_vmlinux(load, is_host) || (find_kallsyms(load, is_host) && load->image->is_kcore))
         return NULL;
     return error_create("no kcore or vmlinux of the recorded kernel is in %s or the usual places; "

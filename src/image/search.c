@@ -126,12 +126,38 @@ static int folder_length(const char *path)
     return slash ? (int)(slash - path) : 0;
 }
 
-/* The first file that exists under the name in the program's .gnu_debuglink section. */
-static const char *follow_debuglink(const struct binary *program, const char *program_path,
+/* The CRC-32 of ISO 3309. */
+static uint32_t checksum(struct code_bytes bytes)
+{
+    uint32_t table[256];
+    for (uint32_t i = 0; i < ARRAY_SIZE(table); i++) {
+        table[i] = i;
+        for (int bit = 0; bit < 8; bit++)
+            table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
+    }
+    uint32_t sum = UINT32_MAX;
+    for (size_t i = 0; i < bytes.size; i++)
+        sum = table[(sum ^ bytes.data[i]) & 0xff] ^ sum >> 8;
+    return ~sum;
+}
+
+/* The section holds a name, and after it, on a boundary of four bytes, that file's checksum. */
+static bool debuglink_matches(struct code_bytes section, const char *path)
+{
+    struct cursor fields = cursor_over(section.data, section.size);
+    cursor_string(&fields);
+    cursor_bytes(&fields, -fields.position % sizeof(uint32_t));
+    struct binary file;
+    error_destroy(binary_open(path, &(struct build_id){0}, &file));
+    bool matches = file.elf && checksum(file.bytes) == cursor_u32(&fields);
+    binary_close(&file);
+    return matches;
+}
+
+/* The first file that exists under the name in a .gnu_debuglink section. */
+static const char *follow_debuglink(struct code_bytes bytes, const char *program_path,
                                     struct path *path)
 {
-    struct section section = binary_section(program, ".gnu_debuglink");
-    struct code_bytes bytes = binary_section_bytes(program, &section);
     if (!bytes.size || !memchr(bytes.data, '\0', bytes.size))
         return "";
 
@@ -195,7 +221,11 @@ void search_symbols(const struct search *search, const char *name, const struct 
     struct build_id own_id = binary_build_id(&own);
     if (!id->size)
         id = &own_id;
-    offer(files, follow_debuglink(&own, own_path.text, &path), id);
+    struct section section = binary_section(&own, ".gnu_debuglink");
+    struct code_bytes link = binary_section_bytes(&own, &section);
+    const char *linked = follow_debuglink(link, own_path.text, &path);
+    if (id->size || debuglink_matches(link, linked))
+        offer(files, linked, id);
     binary_close(&own);
 
     if (id->size) {

@@ -20,10 +20,57 @@ static bool use_symbol_files(struct dso *dso)
                                     &dso->symbols);
 }
 
+/* Under --symfs every file is a copy, and the user vouches for it. A bundle's were checked. */
+static struct error *check_identity(struct dso *dso)
+{
+    const struct catalog *catalog = dso->catalog;
+    if (dso_trusted_id(dso)->size || catalog->search.symfs[0] || dso->bundle)
+        return NULL;
+    bool is_certain;
+    struct error *error =
+        identity_check(dso->path, &dso->identity, &catalog->provenance, &is_certain);
+    if (!error)
+        return NULL;
+
+    struct error *refusal = NULL;
+    if (dso->was_replaced)
+        refusal = error_numbered(BINARY_CHANGED, "%s was replaced during the recording", dso->path);
+    else if (is_certain)
+        refusal = error_numbered(BINARY_CHANGED, "%s; --symfs / would use it all the same",
+                                 error_message(error));
+    else if (!dso->has_been_doubted)
+        notes_add(catalog->notes, "%s; using it all the same", error_message(error));
+    dso->has_been_doubted = true;
+    error_destroy(error);
+    return refusal;
+}
+
+static struct error *open_file(struct dso *dso, struct binary *binary)
+{
+    TRY(check_identity(dso));
+    return dso_open_code(dso, binary);
+}
+
 static struct error *load_file_code(struct dso *dso)
 {
-    TRY(dso_open_code(dso, &dso->code_file));
+    TRY(open_file(dso, &dso->code_file));
     return dso_use_code_file(dso);
+}
+
+/* Only of a file that the recording knew: names such as "[stack]" have nothing to be found. */
+static void explain_lack_of_symbols(struct dso *dso)
+{
+    if (dso->missing_reported || dso->path[0] != '/' ||
+        !(dso->build_id.size || dso->identity.inode))
+        return;
+    struct binary binary = {0};
+    struct error *error = open_file(dso, &binary);
+    if (error) {
+        notes_add(dso->catalog->notes, "no symbols for %s: %s", dso->path, error_message(error));
+        dso->missing_reported = true;
+    }
+    error_destroy(error);
+    binary_close(&binary);
 }
 
 static void find_symbol_files(struct dso *dso, const struct build_id *id)
@@ -38,7 +85,13 @@ static void find_symbol_files(struct dso *dso, const struct build_id *id)
 
 static bool load_file_symbols(struct dso *dso)
 {
-    find_symbol_files(dso, &dso->build_id);
+    struct symbol_files *files = &dso->symbol_files;
+    struct error *changed = check_identity(dso);
+    if (!changed)
+        find_symbol_files(dso, dso_trusted_id(dso));
+    error_destroy(changed);
+    if (!files->full.elf && !files->dynamic.elf)
+        explain_lack_of_symbols(dso);
     return use_symbol_files(dso);
 }
 
@@ -49,11 +102,45 @@ static const struct build_id *choose_id(const struct catalog *catalog, const cha
     return entry && !id->size ? &entry->id : id;
 }
 
-struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id)
+/* Only on the recorded file system can two files of one path be told apart. */
+static bool can_tell_apart(const struct dso *first, const struct file_identity *identity)
 {
-    static const struct dso_source source = {load_file_code, load_file_symbols, false,
-                                             HOME_MAPPED_FILE};
-    return dso_intern(catalog, &source, path, choose_id(catalog, path, id));
+    if (first->bundle)
+        return bundled_has_namesake(first, identity->inode);
+    return !first->catalog->search.symfs[0] &&
+           file_identity_of(first->path).device == identity->device;
+}
+
+/* A generation is not always recorded, so it takes no part in the key. */
+static struct dso *find_namesake(struct catalog *catalog, struct dso *first,
+                                 const struct file_identity *identity)
+{
+    uint64_t key = hash_u64((uintptr_t)first) ^ identity->inode;
+    struct dso *dso = map_get(&catalog->namesakes, key);
+    if (dso && !file_identities_conflict(&dso->identity, identity))
+        return dso;
+    if (!can_tell_apart(first, identity))
+        return first;
+
+    dso = dso_create(catalog, first->source, first->path, NULL);
+    if (!dso || !map_put(&catalog->namesakes, key, dso))
+        return NULL;
+    dso->identity = *identity;
+    dso->is_namesake = true;
+    first->was_replaced = dso->was_replaced = true;
+    return dso;
+}
+
+struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id,
+                         const struct file_identity *identity)
+{
+    static const struct dso_source source = {load_file_code, load_file_symbols, false, HOME_MAPPED_FILE};
+    struct dso *dso = dso_intern(catalog, &source, path, choose_id(catalog, path, id));
+    if (dso && !dso->identity.inode)
+        dso->identity = *identity;
+    if (!dso || !file_identities_conflict(&dso->identity, identity))
+        return dso;
+    return find_namesake(catalog, dso, identity);
 }
 
 static struct error *open_vdso(const struct dso *dso, struct binary *binary)
@@ -66,7 +153,7 @@ static struct error *open_vdso(const struct dso *dso, struct binary *binary)
     struct build_id host_id = binary_build_id(binary);
     if (!dso->build_id.size) {
         if (binary->elf && strcmp(dso->path, VDSO_NAME) == 0 &&
-            host_runs_kernel(catalog->features, &catalog->kernel.id))
+            catalog_is_of_host(catalog, &catalog->kernel.id))
             return NULL;
         binary_close(binary);
         return error_create("it has no recorded build id, and nothing shows that it is this "

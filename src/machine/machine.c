@@ -8,6 +8,10 @@
 #include "machine/kernel.h"
 #include "machine/timelines.h"
 
+enum {
+    MOST_FILES_TRIED = 16
+};
+
 struct machine {
     record_list records;
     struct catalog catalog;
@@ -74,6 +78,22 @@ static struct error *order_records(const struct perf_file *file, bool keep_file_
     return NULL;
 }
 
+/* A killed perf leaves no word of its kernel, but one of its first mappings may show it. */
+static struct provenance find_provenance(const struct perf_file *file)
+{
+    struct provenance provenance = provenance_of(file);
+    int tries = file->features.os_release ? 0 : MOST_FILES_TRIED;
+    for (size_t i = 0; i < file->record_count && tries > 0 && !provenance.is_this_boot; i++) {
+        struct mmap_record map;
+        if (mmap_record_parse(&file->records[i], &map) && map.identity.inode) {
+            provenance.is_this_boot =
+                provenance_shows_this_boot(&provenance, map.path, &map.identity);
+            tries--;
+        }
+    }
+    return provenance;
+}
+
 static struct error *apply(struct machine *machine, const struct perf_file *file,
                            const struct perf_record *record, uint32_t epoch)
 {
@@ -103,6 +123,8 @@ struct error *machine_create(struct recording *recording, const struct recording
     TRY(catalog_init(&file->features, search, !options->keep_mangled_names, notes,
                      &machine->catalog));
     machine->catalog.bundle = file->bundle;
+    if (!file->bundle)
+        machine->catalog.provenance = find_provenance(file);
     TRY(order_records(file, options->keep_file_order, &machine->records));
     TRY(jit_init(recording, &machine->catalog, &machine->records, &machine->jit));
     if (machine->records.count >= UINT32_MAX)

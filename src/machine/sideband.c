@@ -1,9 +1,11 @@
 #include "machine/sideband.h"
 
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 enum {
     FILE_IDENTITY_SIZE = 24, /* a device and an inode, or a build id after its size */
+    FILE_IDENTITY_OFFSET = 40,
     BUILD_ID_OFFSET = 4,
     X86_MAP_HUGETLB = 0x40000,
 };
@@ -25,10 +27,29 @@ bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map
         if (identity && (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)) {
             map->id.size = MIN(identity[0], (uint8_t)BUILD_ID_MAX_SIZE);
             memcpy(map->id.bytes, identity + BUILD_ID_OFFSET, map->id.size);
+        } else if (identity) {
+            struct cursor fields = cursor_over(identity, FILE_IDENTITY_SIZE);
+            uint32_t major = cursor_u32(&fields);
+            map->identity.device = makedev(major, cursor_u32(&fields));
+            map->identity.inode = cursor_u64(&fields);
+            map->identity.generation = (uint32_t)cursor_u64(&fields);
         }
         map->is_executable = cursor_u32(&body) & PROT_EXEC;
         map->is_huge = cursor_u32(&body) & X86_MAP_HUGETLB;
     }
     map->path = cursor_string(&body);
     return !body.overrun;
+}
+
+void mmap_record_set_build_id(uint8_t *record, const struct build_id *id)
+{
+    struct perf_event_header header;
+    memcpy(&header, record, sizeof(header));
+    header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+    memcpy(record, &header, sizeof(header));
+
+    uint8_t *identity = record + FILE_IDENTITY_OFFSET;
+    memset(identity, 0, FILE_IDENTITY_SIZE);
+    identity[0] = id->size;
+    memcpy(identity + BUILD_ID_OFFSET, id->bytes, id->size);
 }

@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_MACHINE_SIDEBAND_H
 #define PTSCOPE_MACHINE_SIDEBAND_H
 
+#include "image/identity.h"
 #include "perfdata/sample.h"
 
 /* A record that is being applied. What it changes is in force from `epoch` on. */
@@ -18,6 +19,7 @@ struct mmap_record {
     uint64_t end;
     uint64_t offset;
     struct build_id id;
+    struct file_identity identity; /* a record has this or the id */
     bool is_executable;
     bool is_huge; /* MAP_HUGETLB */
     const char *path;
@@ -25,6 +27,9 @@ struct mmap_record {
 
 /* False for any record but a whole MMAP or MMAP2. */
 bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map);
+
+/* Gives a whole MMAP2 record a build id in place of its inode, as the kernel can. */
+void mmap_record_set_build_id(uint8_t *record, const struct build_id *id);
 
 static inline bool record_is_kernel(const struct perf_record *record)
 {

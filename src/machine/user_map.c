@@ -41,7 +41,7 @@ struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record
     } else if (is_anonymous(map) && map->is_executable && pid != 0) {
         mapping->dso = catalog_anonymous(catalog, pid);
     } else {
-        mapping->dso = catalog_file(catalog, map->path, &map->id);
+        mapping->dso = catalog_file(catalog, map->path, &map->id, &map->identity);
     }
     if (!mapping->dso)
         return error_no_memory();

@@ -47,8 +47,9 @@ struct perf_description {
     size_t tracing_data_size;
     const struct perf_raw_feature *raw_features; /* these replace any that the rest gives */
     size_t raw_feature_count;
-    bool has_auxtrace;     /* needed for AUXTRACE records, and for AUX data in samples */
-    int compression_level; /* zstd's, from 1 to 22; 0 for none */
+    bool has_auxtrace;       /* needed for AUXTRACE records, and for AUX data in samples */
+    bool has_spare_features; /* for a recording that may be killed; see format.h */
+    int compression_level;   /* zstd's, from 1 to 22; 0 for none */
 };
 
 /* Describes this machine. */

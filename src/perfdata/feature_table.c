@@ -121,6 +121,12 @@ void reader_find_features(struct reader *reader, const struct mapped_file *input
     bool has_spare = read_spare_features(reader, input, header);
 
     struct table table = table_of(input, header);
+    /* After a failed write, the start of a trace may lie past the end that the header gives. */
+    if (has_spare && !table.count) {
+        end_early(reader, UNFINISHED, 0);
+        return;
+    }
+
     uint64_t size = header->data.size;
     bool has_end = size > 0 && size <= cursor_left(records);
     size_t end = has_end ? records->position + size : 0;
@@ -135,9 +141,7 @@ void reader_find_features(struct reader *reader, const struct mapped_file *input
     if (end) {
         records->size = end;
         read_table(reader, &table, end);
+    } else {
+        end_early(reader, size ? CUT_SHORT : UNFINISHED, size ? size - cursor_left(records) : 0);
     }
-    if (!end && size)
-        end_early(reader, CUT_SHORT, size - cursor_left(records));
-    else if (!end || (has_spare && !table.count))
-        end_early(reader, UNFINISHED, 0);
 }

@@ -94,13 +94,12 @@ struct perf_record {
     uint64_t time;   /* for the kernel's records, as perf_sample_parse() gives it */
 };
 
-/* An intact stretch of the trace of an AUXTRACE record. Never empty. */
+/* An intact stretch of the trace of an AUXTRACE record. Damage cuts no packet. Never empty. */
 struct perf_trace_piece {
     const struct perf_record *record;
     struct perf_auxtrace fields; /* `size` and `offset` are the piece's own */
     const uint8_t *data;
     bool follows_gap; /* damage took trace between this piece and the one before it in its ring */
-    bool is_torn;     /* damage follows, so it may end inside a packet */
 };
 
 /* A cursor over a record, placed after its header. */
@@ -171,6 +170,9 @@ void perf_file_destroy(struct perf_file *file);
 
 /* The first of a type, or NULL. */
 const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type);
+
+/* Whether its size and its flags suit its type. Without a file, its event is not considered. */
+bool perf_record_is_plausible(const struct perf_file *file, const struct perf_record *record);
 
 /* Takes a feature's next string. NULL, with the cursor overrun, if it is damaged. */
 const char *perf_feature_string(struct cursor *body, bool is_swapped);

@@ -92,10 +92,10 @@ bool framing_is_believable(const struct reader *reader, const struct perf_record
 }
 
 /* The size of the origin at its end, or -1 if it is no record of any event. */
-static ssize_t find_origin_size(const struct reader *reader, const struct perf_record *record)
+static ssize_t find_origin_size(const struct perf_file *file, const struct perf_record *record)
 {
     struct perf_sample sample;
-    struct error *error = perf_sample_parse(&reader->file, record, &sample);
+    struct error *error = perf_sample_parse(file, record, &sample);
     error_destroy(error);
     return error                                ? -1
            : record->type == PERF_RECORD_SAMPLE ? 0
@@ -108,7 +108,7 @@ static bool can_parse(const struct reader *reader)
            reader->file.event_count == reader->events.count;
 }
 
-static bool is_plausible(const struct reader *reader, const struct perf_record *record)
+bool perf_record_is_plausible(const struct perf_file *file, const struct perf_record *record)
 {
     struct body_size expected = body_sizes[record->type];
     ssize_t size = record->size - HEADER_SIZE;
@@ -117,8 +117,8 @@ static bool is_plausible(const struct reader *reader, const struct perf_record *
             return false;
     } else if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) > PERF_RECORD_MISC_GUEST_USER) {
         return false;
-    } else if (can_parse(reader)) {
-        ssize_t origin_size = find_origin_size(reader, record);
+    } else if (file) {
+        ssize_t origin_size = find_origin_size(file, record);
         if (origin_size < 0)
             return false;
         size -= origin_size;
@@ -128,12 +128,17 @@ static bool is_plausible(const struct reader *reader, const struct perf_record *
     return expected.is_exact ? size == expected.least : size >= expected.least;
 }
 
+static bool is_plausible(const struct reader *reader, const struct perf_record *record)
+{
+    return perf_record_is_plausible(can_parse(reader) ? &reader->file : NULL, record);
+}
+
 static bool is_overlong_sample(const struct reader *reader, struct perf_record record)
 {
     if (record.type != PERF_RECORD_SAMPLE || !can_parse(reader) || record.size < HEADER_SIZE + WORD)
         return false;
     record.size -= WORD;
-    return find_origin_size(reader, &record) >= 0;
+    return find_origin_size(&reader->file, &record) >= 0;
 }
 
 static size_t count_final_zeros(const struct perf_record *record)
@@ -178,6 +183,9 @@ static bool starts_run(const struct reader *reader, struct cursor cursor)
     struct perf_record record;
     bool is_whole = framing_take(reader, &cursor, &record);
     if (!record.data || !is_known_record_type(record.type) || !is_plausible(reader, &record))
+        return false;
+    /* Where records are compressed, one of the kernel's may be part of a block that zstd stored. */
+    if (reader->compressed_size && record.type < PERF_RECORD_USER_TYPE_START)
         return false;
     for (int count = 1; is_whole && count < CONVINCING_RUN; count++) {
         if (cursor_left(&cursor) < HEADER_SIZE)

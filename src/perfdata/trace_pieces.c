@@ -4,6 +4,7 @@
  * To a decoder zeros are PAD packets, so it would step over a hole and take what follows for the
  * outcomes of other branches. The same goes for the buffer after one that was lost whole.
  */
+#include "packet/walk.h"
 #include "perfdata/modelled.h"
 #include "perfdata/pt_info.h"
 #include "perfdata/reader.h"
@@ -17,7 +18,7 @@ struct ring_end {
 
 struct divider {
     struct reader *reader;
-    size_t least_hole; /* 0 where zeros are not known to mean one */
+    size_t least_hole; /* 0 unless the trace is Intel PT */
     bool is_snapshot;
     struct map rings; /* to struct ring_end */
     struct arena arena;
@@ -66,9 +67,32 @@ static void advance(struct perf_trace_piece *piece, size_t count)
     piece->fields.size -= count;
 }
 
+static size_t size_of_whole_packets(const uint8_t *data, size_t size)
+{
+    const uint8_t *start = NULL;
+    for (size_t window = LOST_PAGE_SIZE; !start && window < size; window *= 2)
+        start = packet_find_psb(data + size - window, window);
+
+    struct packet packet;
+    struct packet_walk walk = {start ? start : data, data + size, 0};
+    size_t whole = (size_t)(walk.next - data);
+    while (packet_walk_next(&walk, &packet))
+        whole = (size_t)(walk.next - data);
+    return whole;
+}
+
+static struct error *add_piece(struct divider *divider, struct perf_trace_piece piece, bool is_torn)
+{
+    if (is_torn && divider->least_hole)
+        piece.fields.size = size_of_whole_packets(piece.data, piece.fields.size);
+    if (piece.fields.size && !vec_push(&divider->reader->pieces, piece))
+        return error_no_memory();
+    return NULL;
+}
+
 /* Zeros at the end are padding, and those at the start may be a ring that was not yet full. */
 static struct error *add_pieces(struct divider *divider, struct perf_trace_piece rest,
-                                bool may_start_empty)
+                                bool may_start_empty, bool is_torn)
 {
     struct reader *reader = divider->reader;
     size_t from = may_start_empty ? count_leading_zeros(rest.data, rest.fields.size) : 0;
@@ -79,16 +103,14 @@ static struct error *add_pieces(struct divider *divider, struct perf_trace_piece
             break;
         struct perf_trace_piece before = rest;
         before.fields.size = from + hole.start;
-        before.is_torn = true;
-        if (before.fields.size && !vec_push(&reader->pieces, before))
-            return error_no_memory();
+        TRY(add_piece(divider, before, true));
         reader_skip_bytes(reader, "damaged in its trace", rest.data + before.fields.size,
                           hole.end - hole.start);
         advance(&rest, from + hole.end);
         rest.follows_gap = true;
         from = 0;
     }
-    return !rest.fields.size || vec_push(&reader->pieces, rest) ? NULL : error_no_memory();
+    return add_piece(divider, rest, is_torn);
 }
 
 /* Whether a hole has taken the fields that say whose trace it is. No buffer is of thread 0. */
@@ -103,7 +125,7 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
 {
     struct perf_trace_piece piece = {.record = record, .data = record->payload};
     memcpy(&piece.fields, record->data + sizeof(struct perf_event_header), sizeof(piece.fields));
-    piece.is_torn = record->payload_size < piece.fields.size;
+    bool is_torn = record->payload_size < piece.fields.size;
     piece.fields.size = record->payload_size;
     if (is_ownerless(divider, &piece)) {
         reader_skip(divider->reader, "damaged", record->offset, record->size + piece.fields.size);
@@ -117,9 +139,8 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
         return error_no_memory();
     bool is_first = !end->place;
     piece.follows_gap = !is_first && follows_gap(divider, end, &piece);
-    *end =
-        (struct ring_end){piece.fields.offset + piece.fields.size, record->offset, piece.is_torn};
-    TRY(add_pieces(divider, piece, is_first || divider->is_snapshot));
+    *end = (struct ring_end){piece.fields.offset + piece.fields.size, record->offset, is_torn};
+    TRY(add_pieces(divider, piece, is_first || divider->is_snapshot, is_torn));
     perf_file_release(&divider->reader->file, record->payload, record->payload_size);
     return NULL;
 }

@@ -8,23 +8,48 @@
 #include "base/file.h"
 #include "perfdata/sink.h"
 
+enum {
+    /* For some fifty binaries. Any others are told apart by their inodes. */
+    SPARE_BUILD_ID_ROOM = 4096
+};
+
 struct perf_writer {
     struct sink sink;
     uint64_t size;
     struct perf_file_header header;
     struct feature_set features;
     struct text pending;
+    struct perf_section spare_ids; /* the build ids among the spare features */
+    uint64_t spare_ids_entry;      /* its place in their table; 0 if there are none */
+    uint64_t whole_size;           /* up to the last record that is all there */
+    bool has_failed;
     ZSTD_CCtx *compressor; /* NULL for no compression */
 };
 
 static struct error *emit(struct perf_writer *writer, const void *data, size_t size)
 {
-    TRY(write_all(writer->sink.fd, data, size, writer->sink.name));
+    /* Nothing may follow a torn record, even if the disk has room again. */
+    if (writer->has_failed)
+        return error_create("cannot write %s after an earlier failure", writer->sink.name);
+    struct error *error = write_all(writer->sink.fd, data, size, writer->sink.name);
+    writer->has_failed = error;
     writer->size += size;
-    return NULL;
+    return error;
 }
 
-struct error *perf_writer_add(struct perf_writer *writer, struct text *records)
+static struct error *rewrite(struct perf_writer *writer, uint64_t offset, const void *data,
+                             size_t size)
+{
+    if (lseek(writer->sink.fd, (off_t)offset, SEEK_SET) < 0)
+        return error_from_errno(errno, "cannot write %s", writer->sink.name);
+    struct error *error = write_all(writer->sink.fd, data, size, writer->sink.name);
+    if (!error && lseek(writer->sink.fd, 0, SEEK_END) < 0)
+        error = error_from_errno(errno, "cannot write %s", writer->sink.name);
+    writer->has_failed |= error != NULL;
+    return error;
+}
+
+static struct error *emit_records(struct perf_writer *writer, struct text *records)
 {
     if (records->failed) {
         return error_create("cannot write %s: a record is over 64 KiB, or memory ran out",
@@ -37,7 +62,20 @@ struct error *perf_writer_add(struct perf_writer *writer, struct text *records)
 
 static struct error *flush(struct perf_writer *writer)
 {
-    return perf_writer_add(writer, &writer->pending);
+    return emit_records(writer, &writer->pending);
+}
+
+/* Passes on the result of writing whole records. */
+static struct error *end_records(struct perf_writer *writer, struct error *error)
+{
+    if (!error)
+        writer->whole_size = writer->size;
+    return error;
+}
+
+struct error *perf_writer_add(struct perf_writer *writer, struct text *records)
+{
+    return end_records(writer, emit_records(writer, records));
 }
 
 static bool has_feature(const struct perf_writer *writer, uint32_t id)
@@ -79,6 +117,36 @@ static void begin_file(struct perf_writer *writer, const struct perf_event *even
         put_attr(out, &events[i].attr);
         text_add(out, &ids, sizeof(ids));
     }
+}
+
+/* Moves the start of the data past them. */
+static void add_spare_features(struct perf_writer *writer)
+{
+    struct text *out = &writer->pending;
+    const struct text *bodies = writer->features.bodies;
+    struct perf_spare_features spare = {PERF_SPARE_MAGIC,
+                                        writer->features.present | 1 << PERF_FEATURE_BUILD_ID};
+    text_add(out, &spare, sizeof(spare));
+    size_t entry = out->size;
+    text_fill(out, 0, (size_t)__builtin_popcountll(spare.present) * sizeof(struct perf_section));
+
+    for (uint32_t id = 0; id < PERF_FEATURE_END && !out->failed; id++) {
+        if (!(spare.present >> id & 1))
+            continue;
+        struct perf_section section = {out->size, bodies[id].size};
+        memcpy(out->data + entry, &section, sizeof(section));
+        text_add(out, bodies[id].data, bodies[id].size);
+        if (id == PERF_FEATURE_BUILD_ID) {
+            writer->spare_ids = section;
+            writer->spare_ids_entry = entry;
+            text_fill(out, 0, SPARE_BUILD_ID_ROOM);
+        }
+        entry += sizeof(section);
+    }
+    put_padding(out, 0);
+    writer->header.data.offset = out->size;
+    if (!out->failed)
+        memcpy(out->data, &writer->header, sizeof(writer->header));
 }
 
 static void build_feature(struct text *out, uint32_t id, const struct text *body)
@@ -162,7 +230,9 @@ static struct error *begin(struct perf_writer *writer, const struct perf_descrip
         begin_file(writer, description->events, description->event_count);
     else
         begin_pipe(writer, description->events, description->event_count);
-    return flush(writer);
+    if (writer->sink.can_seek && description->has_spare_features)
+        add_spare_features(writer);
+    return end_records(writer, flush(writer));
 }
 
 /* Without a descriptor, `name` is a path. */
@@ -218,12 +288,12 @@ static struct error *add_compressed(struct perf_writer *writer, const void *data
 struct error *perf_writer_add_raw(struct perf_writer *writer, const void *data, size_t size)
 {
     if (!writer->compressor)
-        return emit(writer, data, size);
+        return end_records(writer, emit(writer, data, size));
     for (size_t done = 0; done < size; done += PERF_COMPRESSION_BLOCK_SIZE) {
         TRY(add_compressed(writer, (const char *)data + done,
                            MIN(size - done, PERF_COMPRESSION_BLOCK_SIZE)));
     }
-    return NULL;
+    return end_records(writer, NULL);
 }
 
 /* The index is a count, then the place and size of each record. */
@@ -260,15 +330,29 @@ struct error *perf_writer_add_auxtrace(struct perf_writer *writer,
     for (size_t i = 0; i < piece_count; i++)
         TRY(emit(writer, pieces[i].iov_base, pieces[i].iov_len));
     text_fill(out, 0, fields.size - size);
-    return flush(writer);
+    return end_records(writer, flush(writer));
+}
+
+/* The entry goes first and its table second, so that the file is good at every moment. */
+static struct error *add_spare_build_id(struct perf_writer *writer, const void *entry, size_t size)
+{
+    struct perf_section *ids = &writer->spare_ids;
+    if (!writer->spare_ids_entry || ids->size + size > SPARE_BUILD_ID_ROOM)
+        return NULL;
+    TRY(rewrite(writer, ids->offset + ids->size, entry, size));
+    ids->size += size;
+    return rewrite(writer, writer->spare_ids_entry, ids, sizeof(*ids));
 }
 
 struct error *perf_writer_add_build_id(struct perf_writer *writer,
                                        const struct perf_build_id *build_id)
 {
     if (writer->sink.can_seek) {
-        build_build_id(feature_set_add(&writer->features, PERF_FEATURE_BUILD_ID), 0, build_id);
-        return check_features(writer);
+        struct text *ids = feature_set_add(&writer->features, PERF_FEATURE_BUILD_ID);
+        size_t start = ids->size;
+        build_build_id(ids, 0, build_id);
+        TRY(check_features(writer));
+        return add_spare_build_id(writer, ids->data + start, ids->size - start);
     }
     build_build_id(&writer->pending, PERF_RECORD_HEADER_BUILD_ID, build_id);
     return flush(writer);
@@ -281,12 +365,7 @@ uint64_t perf_writer_size(const struct perf_writer *writer)
 
 static struct error *rewrite_header(struct perf_writer *writer)
 {
-    if (lseek(writer->sink.fd, 0, SEEK_SET) < 0)
-        return error_from_errno(errno, "cannot write %s", writer->sink.name);
-    TRY(write_all(writer->sink.fd, &writer->header, sizeof(writer->header), writer->sink.name));
-    if (lseek(writer->sink.fd, 0, SEEK_END) < 0)
-        return error_from_errno(errno, "cannot write %s", writer->sink.name);
-    return NULL;
+    return rewrite(writer, 0, &writer->header, sizeof(writer->header));
 }
 
 static struct error *write_features(struct perf_writer *writer)
@@ -315,10 +394,10 @@ struct error *perf_writer_finish(struct perf_writer *writer)
     /* Readers take a size of 0 for a recording that was killed. */
     if (writer->size == writer->header.data.offset) {
         build_finished_round(&writer->pending);
-        TRY(flush(writer));
+        TRY(end_records(writer, flush(writer)));
     }
-    /* The records are made readable first, in case the disk fills up. */
-    writer->header.data.size = writer->size - writer->header.data.offset;
+    /* The records are made readable first, in case the disk is full, or fills up. */
+    writer->header.data.size = writer->whole_size - writer->header.data.offset;
     TRY(rewrite_header(writer));
 
     TRY(check_features(writer));

@@ -3,7 +3,9 @@
  * writer, add records (build.h) and trace, and finish.
  *
  * Nothing is held back: each call writes what it is given, so add records in batches. A recording
- * that is never finished can still be read up to its last whole record. Not thread-safe.
+ * that is never finished can still be read up to its last whole record. After a failed write
+ * nothing more is added, and finishing only tells the header where the whole records end. Not
+ * thread-safe.
  */
 #ifndef PTSCOPE_PERFDATA_WRITER_H
 #define PTSCOPE_PERFDATA_WRITER_H

@@ -17,27 +17,9 @@ enum {
     MOST_HELD_FILES = 256,
 };
 
-struct error *binaries_note(struct binaries *binaries, const struct perf_record *record)
+static bool is_kernel_map(const struct mmap_record *map)
 {
-    struct mmap_record map;
-    if (!mmap_record_parse(record, &map) || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
-        return NULL;
-
-    const char *path = map.path;
-    bool is_kernel = strncmp(path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
-    bool is_file = path[0] == '/' && path[1] != '/';
-    uint64_t hash = hash_bytes(path, strlen(path));
-    if ((!is_kernel && !is_file && strcmp(path, VDSO_NAME) != 0) || map_get(&binaries->paths, hash))
-        return NULL;
-
-    struct recorded_binary file = {.entry.is_kernel = is_kernel, .fd = -1};
-    file.entry.path = is_kernel ? KERNEL_NAME : arena_strndup(&binaries->arena, path, PATH_MAX);
-    if (!file.entry.path || !map_put(&binaries->paths, hash, binaries) ||
-        !vec_push(&binaries->files, file))
-        return error_no_memory();
-    if (is_file && binaries->files.count <= MOST_HELD_FILES)
-        vec_last(&binaries->files)->fd = open(path, O_PATH | O_CLOEXEC);
-    return NULL;
+    return strncmp(map->path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
 }
 
 static const char *source_path(const struct recorded_binary *file, struct path *path)
@@ -54,25 +36,82 @@ static struct error *open_binary(const struct recorded_binary *file, struct bina
     return NULL;
 }
 
-static struct build_id read_id(const struct recorded_binary *file)
+static void read_id(struct recorded_binary *file)
 {
-    if (file->entry.is_kernel)
-        return host_kernel_id();
+    if (file->is_read)
+        return;
+    file->is_read = true;
+    if (file->entry.is_kernel) {
+        file->entry.id = host_kernel_id();
+        return;
+    }
+    /* The path may have got another file before we came, or be of another mount namespace. */
+    struct path path;
+    struct file_identity actual = file_identity_of(source_path(file, &path));
+    if (file_identities_conflict(&actual, &file->identity))
+        return;
+
     struct binary binary = {0};
+    elf_version(EV_CURRENT);
     error_destroy(open_binary(file, &binary));
-    struct build_id id = binary_build_id(&binary);
+    file->entry.id = binary_build_id(&binary);
     binary_close(&binary);
-    return id;
+}
+
+/* NULL if memory ran out. */
+static struct recorded_binary *find_or_add(struct binaries *binaries, uint64_t key,
+                                           const struct mmap_record *map)
+{
+    struct recorded_binary *file =
+        map_get_or_add(&binaries->by_key, key, &binaries->arena, sizeof(*file));
+    if (!file || file->entry.path)
+        return file;
+
+    *file = (struct recorded_binary){.identity = map->identity, .fd = -1};
+    file->entry.is_kernel = is_kernel_map(map);
+    file->entry.path =
+        file->entry.is_kernel ? KERNEL_NAME : arena_strndup(&binaries->arena, map->path, PATH_MAX);
+    if (!file->entry.path || !vec_push(&binaries->files, file))
+        return NULL;
+    if (map->path[0] == '/' && binaries->files.count <= MOST_HELD_FILES)
+        file->fd = open(map->path, O_PATH | O_CLOEXEC);
+    return file;
+}
+
+struct error *binaries_note(struct binaries *binaries, const struct perf_record *record,
+                            uint8_t *bytes)
+{
+    struct mmap_record map;
+    if (!mmap_record_parse(record, &map) || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
+        return NULL;
+    bool is_file = map.path[0] == '/' && map.path[1] != '/';
+    if (!is_file && !is_kernel_map(&map) && strcmp(map.path, VDSO_NAME) != 0)
+        return NULL;
+
+    uint64_t key = hash_bytes(map.path, strlen(map.path));
+    struct recorded_binary *file = find_or_add(binaries, key, &map);
+    if (!file)
+        return error_no_memory();
+    if (!file_identities_conflict(&file->identity, &map.identity))
+        return NULL;
+
+    key ^= hash_u64(map.identity.inode) ^ map.identity.generation;
+    file = find_or_add(binaries, key, &map);
+    if (!file)
+        return error_no_memory();
+    file->is_namesake = true;
+    read_id(file);
+    if (file->entry.id.size)
+        mmap_record_set_build_id(bytes, &file->entry.id);
+    return NULL;
 }
 
 struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *writer)
 {
-    elf_version(EV_CURRENT);
-    vec_for_each (file, &binaries->files) {
-        if (!file->is_read)
-            file->entry.id = read_id(file);
-        file->is_read = true;
-        if (file->entry.id.size)
+    while (binaries->written < binaries->files.count) {
+        struct recorded_binary *file = binaries->files.items[binaries->written++];
+        read_id(file);
+        if (file->entry.id.size && !file->is_namesake)
             TRY(perf_writer_add_build_id(writer, &file->entry));
     }
     return NULL;
@@ -124,7 +163,8 @@ void binaries_save(struct binaries *binaries, const char *cache, const struct no
     if (!cache)
         cache = search_default_cache(&default_cache);
     bool has_failed = false;
-    vec_for_each (file, &binaries->files) {
+    for (size_t i = 0; i < binaries->files.count; i++) {
+        struct recorded_binary *file = binaries->files.items[i];
         struct error *error = file->entry.id.size && !file->is_saved ? save(file, cache) : NULL;
         file->is_saved = true;
         if (error && !has_failed) {
@@ -139,10 +179,10 @@ void binaries_save(struct binaries *binaries, const char *cache, const struct no
 void binaries_deinit(struct binaries *binaries)
 {
     vec_for_each (file, &binaries->files) {
-        if (file->fd >= 0)
-            close(file->fd);
+        if ((*file)->fd >= 0)
+            close((*file)->fd);
     }
     vec_deinit(&binaries->files);
-    map_deinit(&binaries->paths);
+    map_deinit(&binaries->by_key);
     arena_deinit(&binaries->arena);
 }

@@ -32,7 +32,7 @@ static void remove_recording(const char *path)
         remove(path_format(&name, "%s%s", path, names[i]));
 }
 
-bool kcore_folder_exists(const char *path)
+static bool kcore_folder_exists(const char *path)
 {
     struct path name;
     return access(path_format(&name, "%s/kcore_dir", path), F_OK) == 0;
@@ -169,7 +169,7 @@ struct error *kcore_folder_create(const char *path, bool *created)
     return error;
 }
 
-struct error *kcore_folder_copy(const struct perf_file *source, const char *path, bool *created)
+static struct error *copy_folder(const struct perf_file *source, const char *path, bool *created)
 {
     struct path name;
     *created = mkdir(path, S_IRWXU) == 0;
@@ -192,4 +192,31 @@ void kcore_folder_undo(const char *path, bool created, bool moved)
         remove_recording(path);
     if (moved)
         rename(path_format(&old, "%s.old", path), path);
+}
+
+static bool is_stream(const char *path)
+{
+    struct stat status;
+    return strcmp(path, "-") == 0 ||
+           (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
+struct error *kcore_folder_derive(const struct perf_file *source, bool wants_kernel, const char *path,
+                                  struct error *(*write_data)(void *context, const char *path),
+                                  void *context)
+{
+    if (source->directory && is_same_file(source->directory, path))
+        return error_create("%s is a folder, which cannot be rewritten in place", path);
+    bool has_kernel = !source->parts[source->part_count - 1].has_records;
+    bool is_folder = wants_kernel && has_kernel && !is_stream(path);
+    bool moved = false, created = false;
+    struct path data;
+    struct error *error = kcore_folder_back_up(path, is_folder, &moved);
+    if (!error && is_folder)
+        error = copy_folder(source, path, &created);
+    if (!error)
+        error = write_data(context, is_folder ? path_format(&data, "%s/data", path) : path);
+    if (error)
+        kcore_folder_undo(path, created, moved);
+    return error;
 }

@@ -10,8 +10,6 @@
 
 #include "perfdata/file.h"
 
-bool kcore_folder_exists(const char *path);
-
 /*
  * Moves a recording that is in the way to PATH.old, if either it or the new one is a folder.
  * The writer sees to the case of two files.
@@ -21,11 +19,14 @@ MUST_USE struct error *kcore_folder_back_up(const char *path, bool new_is_folder
 /* Creates all but `data`. */
 MUST_USE struct error *kcore_folder_create(const char *path, bool *created);
 
-/* The same from another recording. */
-MUST_USE struct error *kcore_folder_copy(const struct perf_file *source, const char *path,
-                                         bool *created);
-
 /* Undoes the above. */
 void kcore_folder_undo(const char *path, bool created, bool moved);
+
+/*
+ * Has `write_data` write a recording that is made from another. As in perf, the copy of the kernel goes along, unless the output is a stream.
+ */
+MUST_USE struct error *
+kcore_folder_derive(const struct perf_file *source, bool wants_kernel, const char *path,
+                    struct error *(*write_data)(void *context, const char *path), void *context);
 
 #endif

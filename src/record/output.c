@@ -74,6 +74,7 @@ static struct error *describe(struct output *output, const struct output_source 
         .raw_features = source->features,
         .raw_feature_count = source->feature_count,
         .has_auxtrace = event_list_pt(&request->list),
+        .has_spare_features = true,
         .compression_level = request->output.compression_level,
     };
     if (source->host)
@@ -117,14 +118,16 @@ struct error *output_create(const struct record_request *request,
     return error;
 }
 
-static struct error *inspect(struct output *output, const struct perf_record *record)
+static struct error *inspect(struct output *output, const struct perf_record *record,
+                             uint8_t *bytes)
 {
     struct record_result *result = output->result;
     struct cursor body = perf_record_body(record);
     switch (record->type) {
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
-        return output->request->output.build_ids ? binaries_note(&output->binaries, record) : NULL;
+        return output->request->output.build_ids ? binaries_note(&output->binaries, record, bytes)
+                                                 : NULL;
     case PERF_RECORD_LOST:
         cursor_u64(&body); /* the event's id */
         result->lost_records += cursor_u64(&body);
@@ -145,7 +148,7 @@ static struct error *inspect(struct output *output, const struct perf_record *re
     return NULL;
 }
 
-static struct error *watch(struct output *output, size_t ring, const uint8_t *data, size_t size)
+static struct error *watch(struct output *output, size_t ring, uint8_t *data, size_t size)
 {
     struct perf_event_header header;
     for (size_t at = 0; size - at >= sizeof(header); at += header.size) {
@@ -158,21 +161,26 @@ static struct error *watch(struct output *output, size_t ring, const uint8_t *da
         }
         struct perf_record record = {
             .data = data + at, .type = header.type, .misc = header.misc, .size = header.size};
-        TRY(inspect(output, &record));
+        TRY(inspect(output, &record, data + at));
         if (output->history)
             TRY(history_note(output->history, ring, &record));
     }
     return NULL;
 }
 
+struct error *output_add_build_ids(struct output *output)
+{
+    return binaries_write_ids(&output->binaries, output->writer);
+}
+
 struct error *output_add(struct output *output, struct text *records)
 {
     if (!records->failed)
-        TRY(watch(output, 0, (const uint8_t *)records->data, records->size));
+        TRY(watch(output, 0, (uint8_t *)records->data, records->size));
     return perf_writer_add(output->writer, records);
 }
 
-struct error *output_add_ring(struct output *output, size_t ring, const void *records, size_t size)
+struct error *output_add_ring(struct output *output, size_t ring, void *records, size_t size)
 {
     TRY(watch(output, ring, records, size));
     return perf_writer_add_raw(output->writer, records, size);
@@ -215,7 +223,7 @@ static struct error *rename_with_time(const struct output *output)
 struct error *output_finish(struct output *output)
 {
     const struct record_request *request = output->request;
-    TRY(binaries_write_ids(&output->binaries, output->writer));
+    TRY(output_add_build_ids(output));
     output->is_finished = true;
     TRY(perf_writer_finish(output->writer));
     output->result->bytes = output->earlier_bytes + perf_writer_size(output->writer);
@@ -236,6 +244,7 @@ struct error *output_switch(struct output *output)
     }
     perf_writer_destroy(finished);
     output->is_finished = false;
+    output->binaries.written = 0;
 
     struct text records = {0};
     history_repeat(output->history, &records);

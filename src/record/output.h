@@ -32,12 +32,15 @@ MUST_USE struct error *output_create(const struct record_request *request,
 MUST_USE struct error *output_add(struct output *output, struct text *records);
 
 /* Writes whole records of the kernel's kinds, compressed under -z. `ring` is where they were. */
-MUST_USE struct error *output_add_ring(struct output *output, size_t ring, const void *records,
+MUST_USE struct error *output_add_ring(struct output *output, size_t ring, void *records,
                                        size_t size);
 
 /* See perf_writer_add_auxtrace(). */
 MUST_USE struct error *output_add_trace(struct output *output, const struct perf_auxtrace *auxtrace,
                                         const struct iovec *pieces, size_t piece_count);
+
+/* Reads the binaries that were mapped since the last call, so call it when the rings are empty. */
+MUST_USE struct error *output_add_build_ids(struct output *output);
 
 /* True once the file has reached the size of --switch-output. */
 bool output_is_full(const struct output *output);
@@ -48,7 +51,7 @@ MUST_USE struct error *output_switch(struct output *output);
 /* Completes the last file. */
 MUST_USE struct error *output_finish(struct output *output);
 
-/* After an error: makes what was written readable, if that can still be done. */
+/* After an error: makes what was written readable, as far as that can still be done. */
 void output_salvage(struct output *output);
 
 /* Both accept NULL. The second is for a recording that never began: it undoes the creation. */

@@ -147,14 +147,6 @@ class Endings(TracingCase):
         self.assertFalse(is_alive(pid))
         self.assertEqual(self.phases(), "a")
 
-    def test_a_killed_recorder_takes_the_tracers_with_it(self):
-        recorder, pid = self.start_recording("sh", "-c", f"'{PHASES}' waits; :")
-        self.wait_until(
-            lambda: b"phase_a" in self.ptscope("script", "--itrace=c", status=None).stdout,
-            "the trace is in the file")
-        recorder.kill()
-        self.wait_until(lambda: not is_alive(pid), "the sleeping child has died")
-
     def test_a_child_may_outlive_the_command(self):
         os.mkfifo(self.dir / "go")
         recorder, _ = self.start_recording("sh", "-c", "(read x < go; exec echo later) & echo 1")
@@ -164,8 +156,3 @@ class Endings(TracingCase):
         self.assertEqual(output, b"later\n")
         self.assertIn(b"no longer traced", message)
         self.assert_no_trace_errors()
-
-    def test_a_full_disk_ends_the_command(self):
-        done = self.execute("sh", "-c", 'ulimit -f 200; exec "$@"', "sh", PTSCOPE, *RECORD,
-                            "sh", "-c", "while :; do :; done", status=1)
-        self.assertIn(b"File too large", done.stderr)

@@ -58,10 +58,10 @@ class TracingCase(Case):
     def listed(self):
         return {path.name: path.read_bytes() for path in (self.dir / "list").iterdir()}
 
-    def start_recording(self, *command, options=()):
+    def start_recording(self, *command, options=(), record=RECORD):
         """Returns the running recorder, and the number on the command's first line of output."""
         recorder = subprocess.Popen(
-            [PTSCOPE, *RECORD, *options, "--", *command], cwd=self.dir, start_new_session=True,
+            [PTSCOPE, *record, *options, "--", *command], cwd=self.dir, start_new_session=True,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
         def end():

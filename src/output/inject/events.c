@@ -1,6 +1,6 @@
 #include "output/inject/events.h"
 
-#include <stdio.h>
+#include "output/derived_file.h"
 
 static struct perf_event *add(struct injected_events *events, const struct perf_event *event)
 {
@@ -88,57 +88,11 @@ void injected_events_deinit(struct injected_events *events)
     arena_deinit(&events->arena);
 }
 
-/* The others describe the machine and the run, and stay true. */
-static bool is_made_anew(uint32_t feature)
-{
-    switch (feature) {
-    case PERF_FEATURE_TRACING_DATA:
-    case PERF_FEATURE_BUILD_ID:
-    case PERF_FEATURE_EVENT_DESC:
-    case PERF_FEATURE_BRANCH_STACK:
-    case PERF_FEATURE_GROUP_DESC:
-    case PERF_FEATURE_AUXTRACE:
-    case PERF_FEATURE_SAMPLE_TIME:
-    case PERF_FEATURE_DIR_FORMAT:
-    case PERF_FEATURE_COMPRESSED:
-        return true;
-    default:
-        return false;
-    }
-}
-
-static void copy_string(char copy[static PERF_HOST_STRING_SIZE], const char *string)
-{
-    snprintf(copy, PERF_HOST_STRING_SIZE, "%s", string ? string : "");
-}
-
-/* Of a big-endian file's features, only those that the reader has parsed can be kept. */
-static void keep_features(const struct perf_file *old, struct perf_raw_feature *raw,
-                          struct perf_description *description)
-{
-    const struct perf_features *features = &old->features;
-    copy_string(description->host.arch, features->arch);
-    copy_string(description->host.cpuid, features->cpuid);
-    copy_string(description->host.cpu_description, features->cpu_description);
-    copy_string(description->host.os_release, features->os_release);
-    description->tracing_data = features->tracing_data;
-    description->tracing_data_size = features->tracing_data_size;
-
-    description->raw_features = raw;
-    for (uint32_t id = 0; id < PERF_FEATURE_END && !old->is_swapped; id++) {
-        struct cursor body = features->bodies[id];
-        if (body.data && !is_made_anew(id))
-            raw[description->raw_feature_count++] =
-                (struct perf_raw_feature){id, body.data, body.size};
-    }
-}
-
 struct error *injected_file_create(const struct perf_file *old,
                                    const struct injected_events *events,
                                    const struct inject_options *options,
                                    struct perf_writer **writer)
 {
-    struct perf_raw_feature raw[PERF_FEATURE_END];
     struct perf_description description = {
         .events = events->events,
         .event_count = events->count,
@@ -146,9 +100,5 @@ struct error *injected_file_create(const struct perf_file *old,
         .group_count = options->strips ? 0 : old->features.group_count,
         .has_auxtrace = old->features.has_auxtrace && options->itrace.is_off,
     };
-    keep_features(old, raw, &description);
-    TRY(perf_writer_create(options->path, &description, writer));
-    for (size_t i = 0; i < old->features.build_id_count; i++)
-        TRY(perf_writer_add_build_id(*writer, &old->features.build_ids[i]));
-    return NULL;
+    return derived_file_create(options->path, old, description, writer);
 }

@@ -1,5 +1,6 @@
 #include "output/inject/inject.h"
 
+#include "output/derived_file.h"
 #include "output/inject/records.h"
 
 struct injector {
@@ -47,16 +48,20 @@ static bool is_copied(uint32_t type, const struct inject_options *options)
     }
 }
 
-static struct error *copy_record(struct perf_writer *writer, const struct perf_record *record)
+static struct error *copy_records(const struct injector *injector, const struct perf_file *old)
 {
-    if (record->type != PERF_RECORD_AUXTRACE)
-        return perf_writer_add_raw(writer, record->data, record->size);
-
-    struct cursor body = perf_record_body(record);
-    struct perf_auxtrace fields = {0};
-    memcpy(&fields, body.data + body.position, MIN(cursor_left(&body), sizeof(fields)));
-    struct iovec trace = {(void *)record->payload, record->payload_size};
-    return perf_writer_add_auxtrace(writer, &fields, &trace, 1);
+    struct trace_copier copier = {.writer = injector->writer, .file = old};
+    struct error *error = NULL;
+    for (size_t i = 0; !error && i < old->record_count; i++) {
+        const struct perf_record *record = &old->records[i];
+        if (!is_copied(record->type, &injector->injection.options))
+            continue;
+        error = record->type == PERF_RECORD_AUXTRACE
+                    ? trace_copier_add(&copier, record)
+                    : perf_writer_add_raw(injector->writer, record->data, record->size);
+    }
+    trace_copier_deinit(&copier);
+    return error;
 }
 
 static struct error *set_up(struct injector *injector, const struct recording *recording,
@@ -84,10 +89,7 @@ static struct error *run(struct injector *injector, const struct perf_file *old,
 {
     const struct injection *injection = &injector->injection;
     TRY(injected_file_create(old, &injection->events, &injection->options, &injector->writer));
-    for (size_t i = 0; i < old->record_count; i++) {
-        if (is_copied(old->records[i].type, &injection->options))
-            TRY(copy_record(injector->writer, &old->records[i]));
-    }
+    TRY(copy_records(injector, old));
     struct sink sink = {.context = injector, .render = render_parcel, .write = write_parcel};
     TRY(replay(&injector->sampler, &injection->options.replay, &sink, counts));
     return perf_writer_finish(injector->writer);

@@ -122,7 +122,8 @@ struct error *collector_drain(struct collector *collector, bool ends_file)
     }
     if (found)
         build_finished_round(&collector->records);
-    return output_add(collector->output, &collector->records);
+    TRY(output_add(collector->output, &collector->records));
+    return output_add_build_ids(collector->output);
 }
 
 static struct error *save_snapshots(struct collector *collector)

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
+#include "image/identity.h"
 #include "image/jitdump.h"
 
 enum {
@@ -26,7 +27,9 @@ static struct error *write_sideband(struct transcript *transcript)
         return error_no_memory();
     size_t size = records->size;
     records->size = 0;
-    return size ? output_add_ring(transcript->output, 0, records->data, size) : NULL;
+    if (size)
+        TRY(output_add_ring(transcript->output, 0, records->data, size));
+    return output_add_build_ids(transcript->output);
 }
 
 /* perf refuses a counter's id for a ring that has no trace, so a ring starts with its first. */
@@ -213,6 +216,8 @@ static void add_map(struct transcript *transcript, const struct tracer_message *
         .minor = minor(map->device),
         .inode = map->inode,
     };
+    struct file_identity now = map->inode ? file_identity_of(path) : (struct file_identity){0};
+    record.inode_generation = now.inode == map->inode ? now.generation : 0;
     struct perf_sample origin = sideband_origin(transcript, message);
     build_mmap2(&transcript->records, &origin, &record);
 }

@@ -1,0 +1,129 @@
+#include "image/identity.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "image/binary.h"
+
+static int64_t nanoseconds(int64_t seconds, int64_t fraction)
+{
+    const int64_t limit = INT64_MAX / 1000000000 - 1;
+    return MAX(MIN(seconds, limit), -limit) * 1000000000 + fraction;
+}
+
+static int64_t timespec_ns(struct timespec time)
+{
+    return nanoseconds(time.tv_sec, time.tv_nsec);
+}
+
+static int64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return timespec_ns(now);
+}
+
+static struct file_identity inspect(const char *path, struct stat *status)
+{
+    int fd;
+    struct file_identity identity = {0};
+    error_destroy(open_regular_file(path, &fd));
+    if (fd < 0)
+        return identity;
+    if (fstat(fd, status) == 0)
+        identity = (struct file_identity){status->st_dev, status->st_ino, 0};
+    /* The request is declared with a long, and file systems write an int. Many have none. */
+    long generation = 0;
+    if (ioctl(fd, FS_IOC_GETVERSION, &generation) == 0)
+        identity.generation = (uint32_t)generation;
+    close(fd);
+    return identity;
+}
+
+struct file_identity file_identity_of(const char *path)
+{
+    struct stat status;
+    return inspect(path, &status);
+}
+
+bool file_identities_conflict(const struct file_identity *first, const struct file_identity *second)
+{
+    if (!first->inode || !second->inode || first->device != second->device)
+        return false;
+    return first->inode != second->inode ||
+           (first->generation && second->generation && first->generation != second->generation);
+}
+
+static bool is_from_other_host(const struct perf_file *file)
+{
+    struct cursor body = file->features.bodies[PERF_FEATURE_HOSTNAME];
+    const char *name = perf_feature_string(&body, file->is_swapped);
+    struct utsname host;
+    return name && uname(&host) == 0 && strcmp(name, host.nodename) != 0;
+}
+
+struct provenance provenance_of(const struct perf_file *file)
+{
+    bool is_stdin = strcmp(file->path, "-") == 0;
+    int folder = file->directory ? open(file->directory, O_PATH | O_CLOEXEC) : AT_FDCWD;
+    const char *name = file->directory ? "data" : file->path;
+    struct statx status;
+    int result = statx(is_stdin ? STDIN_FILENO : folder, is_stdin ? "" : name, AT_EMPTY_PATH,
+                       STATX_TYPE | STATX_MTIME | STATX_BTIME, &status);
+    if (folder >= 0)
+        close(folder);
+    if (result != 0 || !S_ISREG(status.stx_mode))
+        return (struct provenance){0};
+
+    int64_t written = nanoseconds(status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec);
+    int64_t created = status.stx_mask & STATX_BTIME
+                          ? nanoseconds(status.stx_btime.tv_sec, status.stx_btime.tv_nsec)
+                          : written;
+    return (struct provenance){created, written,
+                               .is_original = created <= written && !is_from_other_host(file)};
+}
+
+bool provenance_shows_this_boot(const struct provenance *provenance, const char *path,
+                                const struct file_identity *recorded)
+{
+    struct file_identity actual = file_identity_of(path);
+    return actual.inode && actual.inode == recorded->inode &&
+           !file_identities_conflict(&actual, recorded) &&
+           provenance->written_ns > clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
+}
+
+/* A date in the future is of a wrong clock, and shows nothing. */
+static bool is_after(struct timespec time, int64_t other)
+{
+    return other && timespec_ns(time) > other && timespec_ns(time) <= clock_ns(CLOCK_REALTIME);
+}
+
+struct error *identity_check(const char *path, const struct file_identity *recorded,
+                             const struct provenance *provenance, bool *is_certain)
+{
+    struct stat status;
+    struct file_identity actual = recorded->inode ? inspect(path, &status) : *recorded;
+    *is_certain = false;
+    if (!actual.inode)
+        return NULL;
+
+    /* Under overlayfs and btrfs, stat() gives another device than the kernel's records do. */
+    const char *evidence;
+    if (file_identities_conflict(&actual, recorded)) {
+        *is_certain = provenance->is_original && is_after(status.st_ctim, provenance->created_ns);
+        evidence = "its inode is not the recorded one";
+    } else if (is_after(status.st_mtim, provenance->written_ns) &&
+               (actual.inode == recorded->inode || provenance->is_original)) {
+        *is_certain = actual.inode == recorded->inode;
+        evidence = "it was written after the recording";
+    } else {
+        return NULL;
+    }
+    return error_numbered(BINARY_CHANGED, "%s %s: %s, and no build id was recorded", path,
+                          *is_certain ? "has changed" : "may have changed", evidence);
+}
