@@ -76,8 +76,9 @@ static struct error *open_file(const struct dso *dso, enum bundle_kind kind, str
     init_from(member, binary);
     if (!member)
         return bundled_missing(dso);
-    return kind == BUNDLE_DWARF_SUPPLEMENT ? NULL
-                                           : binary_check(binary, member->name, dso_trusted_id(dso));
+    return kind == BUNDLE_DWARF_SUPPLEMENT
+               ? NULL
+               : binary_check(binary, member->name, dso_trusted_id(dso));
 }
 
 void bundled_file(const struct dso *dso, enum bundle_kind kind, struct binary *binary)

@@ -134,7 +134,8 @@ static struct dso *find_namesake(struct catalog *catalog, struct dso *first,
 struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id,
                          const struct file_identity *identity)
 {
-    static const struct dso_source source = {load_file_code, load_file_symbols, false, HOME_MAPPED_FILE};
+    static const struct dso_source source = {load_file_code, load_file_symbols, false,
+                                             HOME_MAPPED_FILE};
     struct dso *dso = dso_intern(catalog, &source, path, choose_id(catalog, path, id));
     if (dso && !dso->identity.inode)
         dso->identity = *identity;

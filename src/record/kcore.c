@@ -201,7 +201,8 @@ static bool is_stream(const char *path)
            (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
-struct error *kcore_folder_derive(const struct perf_file *source, bool wants_kernel, const char *path,
+struct error *kcore_folder_derive(const struct perf_file *source, bool wants_kernel,
+                                  const char *path,
                                   struct error *(*write_data)(void *context, const char *path),
                                   void *context)
 {

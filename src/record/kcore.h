@@ -23,7 +23,8 @@ MUST_USE struct error *kcore_folder_create(const char *path, bool *created);
 void kcore_folder_undo(const char *path, bool created, bool moved);
 
 /*
- * Has `write_data` write a recording that is made from another. As in perf, the copy of the kernel goes along, unless the output is a stream.
+ * Has `write_data` write a recording that is made from another. As in perf, the copy of the kernel
+ * goes along, unless the output is a stream.
  */
 MUST_USE struct error *
 kcore_folder_derive(const struct perf_file *source, bool wants_kernel, const char *path,

@@ -37,6 +37,7 @@ COMMANDS = {
     "bundle": [["-o", "out"]],
     "evlist": [["-v"]],
     "inject": [["--itrace=i100il", "-o", "out"]],
+    "repair": [["-o", "out"]],
     "report": [["--itrace=i10i", "--sort", "dso,sym,srcline"], ["--stats"]],
     "script": [["--header", "--call-trace"], ["-D"],
                ["--itrace=b", "-F", "+srcline,+srccode,+insn", "--full-source-path"]],
