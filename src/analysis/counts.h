@@ -84,6 +84,20 @@ MUST_USE struct error *counts_fold_piece(void *fold, unsigned worker, const stru
 /* After each survey, while its recording is open. Adds what the fold has seen to `counts`. */
 MUST_USE struct error *counts_fold_finish(struct counts_fold *fold, struct counts *counts);
 
+/*
+ * Appends, with a count of 0, the first instruction of each row of a binary's line table and each
+ * conditional branch that has a line. That is all that coverage needs of the code that did not run.
+ */
+MUST_USE struct error *counts_add_unrun(struct counts *counts, struct function_table *functions,
+                                        struct dso *dso);
+
+/* For a row's `file`. NULL if memory ran out. */
+const char *counts_keep_file(struct counts *counts, const char *name);
+
+/* After appending: restores the order, and adds up the rows that are about the same code. */
+void counts_settle(struct counts *counts);
+void transfer_counts_settle(struct transfer_counts *transfers);
+
 /* The instruction at an offset of a module or else the next, as an index. It may be the end. */
 size_t counts_find(const struct counts *counts, const struct module *module, uint64_t offset);
 

@@ -1,6 +1,7 @@
 #include "analysis/errand.h"
 
 #include "analysis/stacks/scan.h"
+#include "analysis/stretch.h"
 
 static size_t ring_size(const struct errands *errands)
 {
@@ -36,7 +37,9 @@ struct error *errands_init(struct errands *errands, unsigned workers,
 {
     errands->sites = calloc(workers, sizeof(*errands->sites));
     errands->sent = calloc(workers, sizeof(struct errand *));
-    if (!errands->sites || !errands->sent)
+    errands->lead_ins =
+        calloc(errands->piece.setup->recording->stream_count + 1, sizeof(*errands->lead_ins));
+    if (!errands->sites || !errands->sent || !errands->lead_ins)
         return error_no_memory();
     for (; errands->workers < workers; errands->workers++)
         errands->sites[errands->workers].functions = functions;
@@ -66,6 +69,7 @@ void errands_deinit(struct errands *errands)
         site_table_deinit(&errands->sites[i]);
     free(errands->sites);
     free(errands->sent);
+    free(errands->lead_ins);
 }
 
 static void run_errand(struct task *task, unsigned worker)
@@ -93,6 +97,10 @@ struct error *errands_next(struct errands *errands, size_t stream, struct errand
     next->task.run = run_errand;
     next->delivery = (struct delivery){visitor, &next->list, .event.piece = &next->piece};
     ledger_clear(&next->ledger, ++errands->last_serial);
+    if (visitor->piece) {
+        next->piece.lead_in = errands->lead_ins[stream];
+        errands->lead_ins[stream] = lead_in_after(&next->piece);
+    }
     return visitor->in_order && visitor->piece ? visitor->piece(visitor->context, 0, &next->piece)
                                                : NULL;
 }

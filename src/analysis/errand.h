@@ -27,6 +27,7 @@ struct errands {
     struct feeds *feeds;
     struct site_table *sites; /* by worker */
     unsigned workers;
+    struct lead_in *lead_ins; /* by stream */
 
     struct errand **sent; /* a ring */
     size_t sent_count;

@@ -10,6 +10,20 @@
 #include "analysis/thread.h"
 #include "replay/selection.h"
 
+/* Instructions that ran one after another; see stretch.h. */
+struct stretch {
+    const struct space *space;
+    uint64_t first; /* 0 if there are none */
+    uint64_t last;
+    uint64_t next; /* the address after them */
+};
+
+/* What was under way in a stream where a piece begins. */
+struct lead_in {
+    struct stretch stretch;
+    uint64_t horizon; /* where the flow last moved */
+};
+
 /* In the batch, a step owns an instruction exactly if it has STEP_INSTRUCTION. */
 struct piece {
     const struct decode_setup *setup;
@@ -18,6 +32,7 @@ struct piece {
     const struct selection *selection;
     uint64_t first_horizon; /* the shard has the marks from here, and before the end */
     uint64_t end_horizon;
+    struct lead_in lead_in; /* only for a visitor's `piece` */
 };
 
 static inline bool piece_shard_holds(const struct piece *piece, const struct mark *mark)

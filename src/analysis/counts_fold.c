@@ -1,0 +1,297 @@
+/* Counting by block, and turning that into counts by instruction. */
+#include "analysis/counts.h"
+#include "analysis/row_writer.h"
+#include "analysis/stretch.h"
+#include "analysis/transfer_fold.h"
+
+/* What is counted of one instruction, apart from the runs of a whole block. */
+struct extra {
+    uint64_t count;
+    uint64_t busy;
+};
+
+/* A copy of what a result needs of a block, which does not outlive the survey. */
+struct block_facts {
+    struct dso *dso;
+    uint64_t offset;
+    struct extra *extras; /* for each instruction; NULL until there are any */
+    uint64_t extra_taken;
+    uint8_t count;
+    uint8_t kind;
+    uint8_t sizes[];
+};
+
+struct block_count {
+    uint64_t runs[2]; /* of the whole block, by whether its branch was taken */
+    struct block_facts *facts;
+};
+
+/* A step names no block, so its instruction is counted by its place, which is the key. */
+struct step_count {
+    struct extra extra;
+    uint64_t taken;
+    struct dso *dso;
+    uint64_t offset;
+    uint32_t size;
+    uint32_t kind;
+};
+
+struct counter {
+    VEC(struct block_count) blocks; /* by id */
+    struct interner steps;
+    struct arena arena;
+    struct transfer_fold transfers;
+} __attribute__((aligned(64)));
+
+struct counts_fold {
+    struct counts_options options;
+    struct function_table *functions;
+    unsigned workers;
+    struct counter counters[];
+};
+
+struct error *counts_fold_create(const struct counts_options *options, unsigned workers,
+                                 struct function_table *functions, struct counts_fold **fold)
+{
+    size_t size = sizeof(**fold) + workers * sizeof(struct counter);
+    struct counts_fold *created = aligned_alloc(_Alignof(struct counts_fold), size);
+    if (!created)
+        return error_no_memory();
+    *created = (struct counts_fold){*options, functions, workers};
+    for (unsigned i = 0; i < workers; i++)
+        created->counters[i] = (struct counter){.transfers.functions = functions};
+    *fold = created;
+    return NULL;
+}
+
+static void forget_instructions(struct counter *counter)
+{
+    vec_deinit(&counter->blocks);
+    interner_deinit(&counter->steps);
+    counter->steps = (struct interner){0};
+    arena_clear(&counter->arena);
+}
+
+void counts_fold_destroy(struct counts_fold *fold)
+{
+    for (unsigned i = 0; fold && i < fold->workers; i++) {
+        forget_instructions(&fold->counters[i]);
+        arena_deinit(&fold->counters[i].arena);
+        transfer_fold_deinit(&fold->counters[i].transfers);
+    }
+    free(fold);
+}
+
+static struct block_facts *learn_block(struct counter *counter, const struct piece *piece,
+                                       const struct mark *mark, const struct flow_run *run)
+{
+    const struct block *block = run->block;
+    struct block_facts *facts = arena_alloc(&counter->arena, sizeof(*facts) + block->count);
+    if (!facts)
+        return NULL;
+    memcpy(facts->sizes, block_source(piece->setup->blocks, block)->sizes, block->count);
+    facts->count = block->count;
+    facts->kind = block->kind;
+
+    const struct mapping *mapping = space_find(mark_space(mark, run->ip), run->ip);
+    facts->dso = mapping ? mapping->dso : NULL;
+    facts->offset = mapping ? mapping_offset(mapping, run->ip) : run->ip;
+    for (unsigned i = 0; i < run->first; i++)
+        facts->offset -= facts->sizes[i];
+    return facts;
+}
+
+/* For a block's first run, for a part of one, and where time is due. False if memory ran out. */
+static __attribute__((noinline)) bool count_slowly(struct counter *counter,
+                                                   const struct piece *piece,
+                                                   const struct mark *mark, struct flow_run run,
+                                                   uint64_t busy)
+{
+    while (counter->blocks.count <= run.block->id) {
+        if (!vec_push(&counter->blocks, (struct block_count){0}))
+            return false;
+    }
+    struct block_count *block = &counter->blocks.items[run.block->id];
+    if (!block->facts && !(block->facts = learn_block(counter, piece, mark, &run)))
+        return false;
+    if (run.count == run.block->count && !busy) {
+        block->runs[run.taken]++;
+        return true;
+    }
+
+    struct block_facts *facts = block->facts;
+    if (!facts->extras &&
+        !(facts->extras = arena_alloc(&counter->arena, facts->count * sizeof(*facts->extras))))
+        return false;
+    for (unsigned i = 0; i < run.count; i++)
+        facts->extras[run.first + i].count++;
+    facts->extras[run.first].busy += busy;
+    facts->extra_taken += run.taken;
+    return true;
+}
+
+static bool count_flow(struct counter *counter, const struct piece *piece, const struct mark *mark,
+                       uint64_t busy)
+{
+    struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
+    struct flow_run run;
+    if (busy && flow_next(&flow, &run) && !count_slowly(counter, piece, mark, run, busy))
+        return false;
+    while (flow_next(&flow, &run)) {
+        uint32_t id = run.block->id;
+        if (likely(id < counter->blocks.count && counter->blocks.items[id].facts &&
+                   run.count == run.block->count))
+            counter->blocks.items[id].runs[run.taken]++;
+        else if (!count_slowly(counter, piece, mark, run, 0))
+            return false;
+    }
+    return true;
+}
+
+/* An interrupt has not run the instruction that it comes from, but may charge it with time. */
+static bool count_step(struct counter *counter, const struct mark *mark, uint64_t busy)
+{
+    const struct step *step = mark->step;
+    bool has_run = step->kinds & STEP_INSTRUCTION;
+    if (!has_run && (!busy || !step->from || step->kinds & STEP_ERROR))
+        return true;
+
+    const struct mapping *mapping = space_find(mark_space(mark, step->from), step->from);
+    struct step_count key = {.offset = step->from};
+    struct insn insn;
+    if (mapping) {
+        key.dso = mapping->dso;
+        key.offset = mapping_offset(mapping, step->from);
+    }
+    if (mapping && insn_decode(mapping_code(mapping, step->from),
+                               dso_is_32_bit(mapping->dso) ? EXEC_MODE_32 : EXEC_MODE_64, &insn)) {
+        key.size = insn.size;
+        key.kind = insn.kind;
+    }
+
+    struct step_count *count =
+        intern(&counter->steps, &key, offsetof(struct step_count, dso), sizeof(key));
+    if (!count)
+        return false;
+    count->extra.count += has_run;
+    count->extra.busy += busy;
+    count->taken += has_run && step_is_taken_branch(step);
+    return true;
+}
+
+static bool count_span(struct counter *counter, const struct piece *piece, const struct mark *mark,
+                       uint64_t busy)
+{
+    if (step_moves(mark->step))
+        return count_step(counter, mark, busy) && count_flow(counter, piece, mark, 0);
+    return count_flow(counter, piece, mark, busy);
+}
+
+/* Since the horizon `before`, unless the selection leaves some of that time out. */
+static uint64_t time_until(const struct piece *piece, uint64_t before, const struct mark *mark)
+{
+    const struct decode_setup *setup = piece->setup;
+    if (!setup->is_timed || !before || before == mark->horizon ||
+        (setup->window_count && before < setup->windows[piece_window(piece, mark)].start))
+        return 0;
+    return piece_time(piece, mark) - ticks_to_time(&setup->conversion, before);
+}
+
+struct error *counts_fold_piece(void *fold, unsigned worker, const struct piece *piece)
+{
+    const struct counts_options *options = &((struct counts_fold *)fold)->options;
+    struct counter *counter = &((struct counts_fold *)fold)->counters[worker];
+    uint64_t before = piece->lead_in.horizon;
+    for (size_t i = 0; i + 1 < piece->batch->marks.count; i++) {
+        const struct mark *mark = &piece->batch->marks.items[i];
+        if (!mark_moves(mark))
+            continue;
+        if (piece_selects(piece, mark) &&
+            !count_span(counter, piece, mark, options->time ? time_until(piece, before, mark) : 0))
+            return error_no_memory();
+        before = mark->horizon;
+    }
+    return options->transfers ? transfer_fold_piece(&counter->transfers, piece) : NULL;
+}
+
+static void add_block_count(struct block_count *sum, const struct block_count *block)
+{
+    sum->runs[0] += block->runs[0];
+    sum->runs[1] += block->runs[1];
+    if (!sum->facts || !sum->facts->extras) {
+        sum->facts = block->facts;
+    } else if (block->facts->extras) {
+        sum->facts->extra_taken += block->facts->extra_taken;
+        for (unsigned i = 0; i < block->facts->count; i++) {
+            sum->facts->extras[i].count += block->facts->extras[i].count;
+            sum->facts->extras[i].busy += block->facts->extras[i].busy;
+        }
+    }
+}
+
+static struct error *write_block(struct row_writer *writer, const struct block_count *block)
+{
+    const struct block_facts *facts = block->facts;
+    uint64_t offset = facts->offset;
+    for (unsigned i = 0; i < facts->count; offset += facts->sizes[i++]) {
+        struct extra extra = facts->extras ? facts->extras[i] : (struct extra){0};
+        struct instruction_count row = {.offset = offset,
+                                        .count = block->runs[0] + block->runs[1] + extra.count,
+                                        .busy = extra.busy,
+                                        .size = facts->sizes[i]};
+        if (i + 1 == facts->count) {
+            row.kind = facts->kind;
+            row.taken = block->runs[1] + facts->extra_taken;
+        }
+        if (row.count)
+            TRY(row_writer_add(writer, facts->dso, row));
+    }
+    return NULL;
+}
+
+static struct error *write_blocks(struct counts_fold *fold, struct row_writer *writer)
+{
+    size_t end = 0;
+    for (unsigned i = 0; i < fold->workers; i++)
+        end = MAX(end, fold->counters[i].blocks.count);
+    for (size_t id = 0; id < end; id++) {
+        struct block_count sum = {0};
+        for (const struct counter *counter = fold->counters;
+             counter < fold->counters + fold->workers; counter++) {
+            if (id < counter->blocks.count && counter->blocks.items[id].facts)
+                add_block_count(&sum, &counter->blocks.items[id]);
+        }
+        if (sum.facts)
+            TRY(write_block(writer, &sum));
+    }
+    return NULL;
+}
+
+static struct error *write_steps(const struct counter *counter, struct row_writer *writer)
+{
+    vec_for_each (object, &counter->steps.objects) {
+        const struct step_count *step = *object;
+        TRY(row_writer_add(writer, step->dso,
+                           (struct instruction_count){.offset = step->offset,
+                                                      .count = step->extra.count,
+                                                      .taken = step->taken,
+                                                      .busy = step->extra.busy,
+                                                      .size = (uint8_t)step->size,
+                                                      .kind = (uint8_t)step->kind}));
+    }
+    return NULL;
+}
+
+struct error *counts_fold_finish(struct counts_fold *fold, struct counts *counts)
+{
+    struct row_writer writer = {counts, fold->functions, .wants_lines = fold->options.lines};
+    TRY(write_blocks(fold, &writer));
+    for (unsigned i = 0; i < fold->workers; i++) {
+        TRY(write_steps(&fold->counters[i], &writer));
+        TRY(transfer_fold_finish(&fold->counters[i].transfers, counts));
+        forget_instructions(&fold->counters[i]);
+    }
+    function_table_settle(fold->functions);
+    counts_settle(counts);
+    return NULL;
+}

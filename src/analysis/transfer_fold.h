@@ -1,0 +1,31 @@
+/*
+ * One worker's count of branches and ranges.
+ *
+ * Each stretch is counted by its addresses in a hash table of bounded size. When that fills up,
+ * its entries are named by module and moved to lists, which grow only with the code that ran.
+ */
+#ifndef PTSCOPE_ANALYSIS_TRANSFER_FOLD_H
+#define PTSCOPE_ANALYSIS_TRANSFER_FOLD_H
+
+#include "analysis/counts.h"
+
+/* Starts as all zeros but for `functions`. */
+struct transfer_fold {
+    struct function_table *functions;
+    struct stretch_count *slots;
+    size_t capacity;
+    size_t used;
+    struct transfer_counts branches;
+    struct transfer_counts ranges;
+    size_t settled; /* how long the lists were when they last held no duplicates */
+    bool failed;    /* memory ran out */
+};
+
+MUST_USE struct error *transfer_fold_piece(struct transfer_fold *fold, const struct piece *piece);
+
+/* Appends what has been counted, unsettled, and starts afresh. */
+MUST_USE struct error *transfer_fold_finish(struct transfer_fold *fold, struct counts *counts);
+
+void transfer_fold_deinit(struct transfer_fold *fold);
+
+#endif
