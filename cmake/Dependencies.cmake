@@ -3,7 +3,7 @@
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(PTSCOPE_REQUIRED REQUIRED IMPORTED_TARGET libdw libelf libzstd)
+pkg_check_modules(PTSCOPE_REQUIRED REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib)
 find_library(PTSCOPE_ZYDIS Zydis REQUIRED)
 find_library(PTSCOPE_IBERTY iberty REQUIRED) # an archive, which becomes a part of libptscope
 
@@ -21,5 +21,8 @@ ptscope_optional(libpfm4 libpfm "vendors' event names" HEADER perfmon/pfmlib.h L
 ptscope_optional(debuginfod libdebuginfod "fetching binaries by build id"
   HEADER elfutils/debuginfod.h LOADED libdebuginfod.so.1)
 ptscope_optional(libarchive libarchive "bundles" HEADER archive.h LOADED libarchive.so.13)
+ptscope_optional(sqlite sqlite3 "export to SQLite")
+ptscope_optional(nanopb nanopb "export to Perfetto and pprof"
+  HEADER pb_encode.h LIBRARY protobuf-nanopb)
 
 ptscope_write_optional_header()

@@ -49,6 +49,7 @@ extern const struct command buildid_list_command;
 extern const struct command bundle_command;
 extern const struct command config_command;
 extern const struct command evlist_command;
+extern const struct command export_command;
 extern const struct command import_command;
 extern const struct command inject_command;
 extern const struct command list_command;

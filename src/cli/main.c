@@ -15,6 +15,7 @@ static const struct command *const commands[] = {
     &profile_command,
     &script_command,
     &report_command,
+    &export_command,
     &inject_command,
     &bundle_command,
     &repair_command,

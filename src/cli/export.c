@@ -1,0 +1,217 @@
+#include <ctype.h>
+#include <unistd.h>
+
+#include "base/optional.h"
+#include "cli/cli.h"
+#include "cli/question.h"
+#include "output/export/export.h"
+
+enum {
+    OPTION_BINARY = FIRST_QUESTION_OPTION,
+    OPTION_FORMAT,
+    OPTION_MIN_DURATION,
+    OPTION_WEIGHT,
+};
+
+static const char short_options[] = "o:" QUESTION_SHORT_OPTIONS;
+
+static const struct option long_options[] = {
+    QUESTION_LONG_OPTIONS,
+    SHARD_LONG_OPTIONS,
+    {"binary", required_argument, NULL, OPTION_BINARY},
+    {"format", required_argument, NULL, OPTION_FORMAT},
+    {"min-duration", required_argument, NULL, OPTION_MIN_DURATION},
+    {"output", required_argument, NULL, 'o'},
+    {"weight", required_argument, NULL, OPTION_WEIGHT},
+    {0},
+};
+
+/* clang-format off */
+static const char help[] =
+    "usage: ptscope export --format FORMAT [-o FILE] [OPTION]...\n"
+    "\n"
+    "Write a recording in the format of another tool.\n"
+    "\n"
+    "Every call, in order of time:\n"
+    "  perfetto   a timeline for ui.perfetto.dev\n"
+    "  chrome     a timeline in JSON, for Chromium and speedscope\n"
+    "  sqlite     a database of calls, samples and power events\n"
+    "Exact counts, which add up over recordings and shards:\n"
+    "  folded     call stacks for flame graphs\n"
+    "  pprof      call stacks for pprof\n"
+    "  callgrind  instructions, lines and calls for KCachegrind and callgrind_annotate\n"
+    "  lcov       line and branch coverage for genhtml\n"
+    "  bolt       branches and ranges for perf2bolt -pa\n"
+    "  autofdo    branches and ranges for create_gcov --profiler=text\n"
+    "\n"
+    "      --format FORMAT    one of the above\n"
+    "  -o, --output FILE      where to write (standard output)\n"
+    "      --min-duration T   perfetto, chrome, sqlite: leave out shorter calls, as in 10us\n"
+    "      --weight WHAT      folded: instructions, or time in nanoseconds (instructions)\n"
+    "      --binary LIST      lcov: these binaries (all but the system's);\n"
+    "                         bolt, autofdo: this one (the main program)\n"
+    SEVERAL_INPUTS_HELP
+    QUESTION_HELP
+    SHARD_HELP
+    "\n"
+    "example: ptscope export --format perfetto --min-duration 1us -o trace.pftrace\n";
+/* clang-format on */
+
+struct request {
+    struct question question;
+    const struct export_format *format;
+    struct export_options options;
+    unsigned given; /* of enum export_option */
+    const char *path;
+
+    struct export_tally tally;
+    struct outlet outlet;
+};
+
+static struct error *parse_duration(const char *text, uint64_t *nanoseconds)
+{
+    static const struct {
+        const char *name;
+        double size;
+    } units[] = {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+
+    char *unit;
+    double number = strtod(text, &unit);
+    bool is_number = unit != text && (isdigit((unsigned char)*text) || *text == '.');
+    unit += *unit == ' ';
+    for (size_t i = 0; is_number && i < ARRAY_SIZE(units); i++) {
+        bool fits = strcmp(unit, units[i].name) == 0 || (!*unit && number == 0);
+        if (fits && number * units[i].size < (double)INT64_MAX) {
+            *nanoseconds = (uint64_t)(number * units[i].size + 0.5);
+            return NULL;
+        }
+    }
+    return error_create("--min-duration takes a number with ns, us, ms or s, not '%s'", text);
+}
+
+static struct error *parse_weight(const char *text, bool *weighs_time)
+{
+    *weighs_time = strcmp(text, "time") == 0;
+    if (!*weighs_time && strcmp(text, "instructions") != 0)
+        return error_create("--weight takes 'instructions' or 'time', not '%s'", text);
+    return NULL;
+}
+
+static struct error *take_option(struct request *request, int option)
+{
+    switch (option) {
+    case 'o':
+        request->path = optarg;
+        return NULL;
+    case OPTION_FORMAT:
+        return export_format_find(optarg, &request->format);
+    case OPTION_BINARY:
+        request->given |= EXPORT_BINARY;
+        return name_list_parse(optarg, &request->options.binaries);
+    case OPTION_MIN_DURATION:
+        request->given |= EXPORT_MIN_DURATION;
+        return parse_duration(optarg, &request->options.min_duration);
+    case OPTION_WEIGHT:
+        request->given |= EXPORT_WEIGHT;
+        return parse_weight(optarg, &request->options.weighs_time);
+    default:
+        return question_take(&request->question, option);
+    }
+}
+
+/* The first option that was given, and that the format has no use for; or NULL. */
+static const char *stray_option(const struct request *request)
+{
+    const struct question *question = &request->question;
+    unsigned stray = request->given & ~request->format->options;
+    if (stray) {
+        return stray & EXPORT_BINARY   ? "--binary"
+               : stray & EXPORT_WEIGHT ? "--weight"
+                                       : "--min-duration";
+    }
+    if (!request->format->stream)
+        return NULL;
+    if (question->shard.count || question->partial)
+        return question->partial ? "--partial" : "--shard";
+    return question->paths.count > 1 ? "a second recording" : NULL;
+}
+
+static struct error *parse_arguments(int argc, char **argv, struct request *request)
+{
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
+        TRY(take_option(request, option));
+    TRY(cli_expect_no_arguments(argc, argv));
+
+    const struct export_format *format = request->format;
+    if (!format)
+        return error_create("--format is missing; 'ptscope export --help' lists the formats");
+    if (!format->lacks && stray_option(request))
+        return error_create("--format %s does not take %s", format->name, stray_option(request));
+    if (format->is_binary && strcmp(request->path, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_create("standard output is a terminal; name a file with -o");
+    return NULL;
+}
+
+static struct error *export_one(void *context, const struct recording *recording,
+                                const struct survey_options *options, struct survey_totals *totals)
+{
+    struct request *request = context;
+    struct streamed source = {recording, options, totals, &request->options};
+    if (request->format->stream)
+        return request->format->stream(&source, &request->outlet);
+    return export_tally_add(&request->tally, request->format, &source);
+}
+
+static struct error *write_export(struct request *request)
+{
+    struct question *question = &request->question;
+    TRY(question_ask(question, export_one, request));
+    if (request->format->stream)
+        return NULL;
+    struct counted counted = {&request->tally, question->functions, &question->totals,
+                              &request->options};
+    return request->format->write(&counted, &request->outlet);
+}
+
+static struct error *export(struct request *request)
+{
+    struct question *question = &request->question;
+    if (request->format->lacks)
+        return optional_missing(request->format->lacks);
+    if (!question->paths.count)
+        TRY(output_file_spare_input(request->path, cli_default_input()));
+    vec_for_each (input, &question->paths)
+        TRY(output_file_spare_input(request->path, *input));
+
+    struct output_file file;
+    struct error *error = request->format->needs_path ? output_file_init_named(request->path, &file)
+                                                      : output_file_init(request->path, &file);
+    request->outlet.file = &file;
+    error = outlet_finish(&request->outlet, error ?: write_export(request));
+    TRY(output_file_finish(&file, error));
+    question_warn(&question->totals, request->format->holds_time || request->options.weighs_time);
+    return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+    struct request request = {.path = "-"};
+    question_init(SEVERAL_INPUTS, &request.question);
+    request.options.notes = request.question.input.notes;
+    int status = cli_usage_error(parse_arguments(argc, argv, &request));
+    if (status == EXIT_OK)
+        status = cli_finish(export(&request));
+    export_tally_deinit(&request.tally);
+    name_list_deinit(&request.options.binaries);
+    question_deinit(&request.question);
+    return status;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "write a recording in the format of another tool",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};

@@ -1,0 +1,31 @@
+/* The call tree summed up by caller and callee. */
+#ifndef PTSCOPE_OUTPUT_EXPORT_CALL_GRAPH_H
+#define PTSCOPE_OUTPUT_EXPORT_CALL_GRAPH_H
+
+#include "output/export/export.h"
+
+struct call_edge {
+    const struct function *caller;
+    const struct function *callee;
+    uint64_t calls;
+    /* A recursive call adds nothing, so the edges into a function add up to its total. */
+    struct cost cost;
+    /* The instruction that made all the calls, or NULL if there is no single one. */
+    const struct instruction_count *site;
+};
+
+struct call_graph {
+    VEC(struct call_edge) edges; /* by caller, then by callee */
+};
+
+/* `heads` are from find_function_heads(). The graph must be deinitialised even if this fails. */
+MUST_USE struct error *call_graph_init(const struct counted *counted,
+                                       const struct instruction_count *const *heads,
+                                       struct call_graph *graph);
+
+const struct call_edge *call_graph_callees(const struct call_graph *graph,
+                                           const struct function *caller, size_t *count);
+
+void call_graph_deinit(struct call_graph *graph);
+
+#endif

@@ -1,0 +1,182 @@
+/*
+ * A profile in Callgrind's format: each instruction's own cost, and the cost of each function's
+ * calls to each other. Valgrind's manual describes the format.
+ */
+#include <inttypes.h>
+
+#include "base/order.h"
+#include "output/answer/document.h"
+#include "output/export/binaries.h"
+#include "output/export/call_graph.h"
+#include "output/export/formats.h"
+#include "output/export/numbering.h"
+#include "perfdata/modelled.h"
+
+/* What Callgrind writes for a file that it does not know. */
+static const char unknown_file[] = "???";
+
+struct writer {
+    const struct counted *counted;
+    struct text *out;
+    struct call_graph graph;
+    const struct instruction_count **heads;     /* by a function's index */
+    VEC(const struct instruction_count *) rows; /* by function */
+    struct numbering objects;
+    struct numbering files;
+    struct numbering functions;
+    const char *file; /* the one in force */
+};
+
+static const char *file_of(const struct instruction_count *row)
+{
+    return row->file ?: unknown_file;
+}
+
+static void write_name(struct writer *writer, const char *key, struct numbering *numbering,
+                       const char *name)
+{
+    struct numbered numbered = numbering_add(numbering, name);
+    text_printf(writer->out, "%s=(%" PRIu64 ")%s%s\n", key, numbered.number,
+                numbered.new_text ? " " : "", numbered.new_text ?: "");
+    writer->out->failed |= numbering->failed;
+}
+
+static void write_position(struct writer *writer, const struct instruction_count *row)
+{
+    text_add_string(writer->out, "0x");
+    text_add_hex(writer->out, row->address, 0);
+    text_add_char(writer->out, ' ');
+    text_add_unsigned(writer->out, row->line, 0);
+}
+
+static void write_cost(struct writer *writer, uint64_t instructions, uint64_t busy)
+{
+    text_add_char(writer->out, ' ');
+    text_add_unsigned(writer->out, instructions, 0);
+    if (totals_have_time(writer->counted->totals)) {
+        text_add_char(writer->out, ' ');
+        text_add_unsigned(writer->out, busy, 0);
+    }
+    text_add_char(writer->out, '\n');
+}
+
+static void write_head(struct writer *writer)
+{
+    const struct counts *counts = &writer->counted->tally->counts;
+    const struct survey_totals *totals = writer->counted->totals;
+    struct text *out = writer->out;
+    text_add_string(out, "# callgrind format\nversion: 1\ncreator: ptscope\n");
+    const struct counted_module *program = find_main_program(counts);
+    if (program) {
+        text_add_string(out, "cmd: ");
+        text_add_name(out, program->module->path, "");
+        text_add_char(out, '\n');
+    }
+    const char *time = "";
+    if (totals_have_time(totals))
+        time = totals->time_is_modelled ? " modelled_ns" : " ns";
+    if (*time && totals->time_is_modelled)
+        text_add_string(out, "desc: Note: " MODELLED_TIME_NOTE "\n");
+    text_printf(out, "positions: instr line\nevents: Ir%s\nsummary:", time);
+
+    uint64_t instructions = 0, busy = 0;
+    vec_for_each (row, &counts->instructions) {
+        instructions += row->count;
+        busy += row->busy;
+    }
+    write_cost(writer, instructions, busy);
+}
+
+static void move_to_file(struct writer *writer, const struct instruction_count *row)
+{
+    const char *own = file_of(writer->heads[row->function->index]);
+    if (file_of(row) != writer->file)
+        write_name(writer, file_of(row) == own ? "fe" : "fi", &writer->files, file_of(row));
+    writer->file = file_of(row);
+}
+
+static void write_call(struct writer *writer, const struct call_edge *edge)
+{
+    static const struct instruction_count nowhere;
+    const struct instruction_count *head = writer->heads[edge->caller->index];
+    const struct instruction_count *target = writer->heads[edge->callee->index] ?: &nowhere;
+    /* callgrind_annotate would take a call from inlined code for another function's. */
+    const struct instruction_count *site =
+        edge->site && edge->site->file == head->file ? edge->site : head;
+
+    move_to_file(writer, site);
+    write_name(writer, "cob", &writer->objects, edge->callee->module->path);
+    write_name(writer, "cfi", &writer->files, file_of(target));
+    write_name(writer, "cfn", &writer->functions, edge->callee->name);
+    /* A call from before the trace was still made, and readers take 0 for no call. */
+    text_printf(writer->out, "calls=%" PRIu64 " ", MAX(edge->calls, 1U));
+    write_position(writer, target);
+    text_add_char(writer->out, '\n');
+    write_position(writer, site);
+    write_cost(writer, edge->cost.instructions, edge->cost.busy);
+}
+
+static void begin_function(struct writer *writer, const struct function *function)
+{
+    writer->file = file_of(writer->heads[function->index]);
+    text_add_char(writer->out, '\n');
+    write_name(writer, "ob", &writer->objects, function->module->path);
+    write_name(writer, "fl", &writer->files, writer->file);
+    write_name(writer, "fn", &writer->functions, function->name);
+
+    size_t count;
+    const struct call_edge *edges = call_graph_callees(&writer->graph, function, &count);
+    for (size_t i = 0; i < count; i++)
+        write_call(writer, &edges[i]);
+}
+
+static int compare_rows(const void *first, const void *second)
+{
+    const struct instruction_count *a = *(void *const *)first, *b = *(void *const *)second;
+    return a->function != b->function ? function_compare(a->function, b->function) : COMPARE(a, b);
+}
+
+static struct error *write_profile(struct writer *writer, struct outlet *outlet)
+{
+    const struct counts *counts = &writer->counted->tally->counts;
+    if (!writer->heads || !vec_reserve(&writer->rows, counts->instructions.count))
+        return error_no_memory();
+    TRY(call_graph_init(writer->counted, writer->heads, &writer->graph));
+    vec_for_each (row, &counts->instructions)
+        writer->rows.items[writer->rows.count++] = row;
+    vec_sort(&writer->rows, compare_rows);
+
+    write_head(writer);
+    const struct function *function = NULL;
+    vec_for_each (row, &writer->rows) {
+        if ((*row)->function != function)
+            begin_function(writer, function = (*row)->function);
+        move_to_file(writer, *row);
+        write_position(writer, *row);
+        write_cost(writer, (*row)->count, (*row)->busy);
+        TRY(outlet_pass(outlet));
+    }
+    return NULL;
+}
+
+static struct error *write_callgrind(const struct counted *counted, struct outlet *outlet)
+{
+    struct writer writer = {counted, &outlet->text, .heads = find_function_heads(counted)};
+    struct error *error = write_profile(&writer, outlet);
+    call_graph_deinit(&writer.graph);
+    free(writer.heads);
+    vec_deinit(&writer.rows);
+    numbering_deinit(&writer.objects);
+    numbering_deinit(&writer.files);
+    numbering_deinit(&writer.functions);
+    return error;
+}
+
+const struct export_format callgrind_format = {
+    .name = "callgrind",
+    .holds_time = true,
+    .needs_tree = true,
+    .needs_counts = true,
+    .counts = {.lines = true, .time = true, .transfers = true},
+    .write = write_callgrind,
+};

@@ -1,0 +1,53 @@
+/* The tracks of a timeline, each made and announced to the writer when it is first needed. */
+#ifndef PTSCOPE_OUTPUT_EXPORT_TRACKS_H
+#define PTSCOPE_OUTPUT_EXPORT_TRACKS_H
+
+#include "output/export/timeline.h"
+
+struct open_slice {
+    const struct function *function;
+    uint64_t time;
+    uint64_t thread_instructions;
+    enum slice_category category;
+};
+
+struct thread_track {
+    struct track track;
+    bool has_calls;
+    uint64_t time;
+    uint64_t instructions;       /* that the thread has run */
+    uint64_t stack_instructions; /* the same moment, as its stack counts */
+    uint32_t stack;              /* whose frames the slices are */
+    uint32_t root;
+    VEC(struct open_slice) slices;
+    size_t written; /* how many of those have had their beginnings written */
+};
+
+enum gauge {
+    GAUGE_FREQUENCY,
+    GAUGE_C_STATE,
+    GAUGES
+};
+
+/* Start with `writer` set and the rest zero. */
+struct tracks {
+    const struct timeline_writer *writer;
+    uint32_t count;
+    VEC(struct thread_track *) threads;
+    struct map processes; /* by pid */
+    struct map by_ids;    /* the latest thread track of a pid and tid */
+    struct map by_index;  /* of a traced thread */
+    struct map tids;      /* that are taken */
+    struct map gauges;
+    struct arena arena;
+    struct text scratch;
+};
+
+/* These return NULL if memory ran out. The first is for a survey's thread, the second for any. */
+struct thread_track *tracks_of_calls(struct tracks *tracks, const struct traced_thread *thread);
+struct thread_track *tracks_of_thread(struct tracks *tracks, const struct traced_thread *thread);
+struct track *tracks_of_gauge(struct tracks *tracks, const struct stream *stream, enum gauge gauge);
+
+void tracks_deinit(struct tracks *tracks);
+
+#endif
