@@ -32,6 +32,12 @@ static inline struct cost cost_minus(struct cost a, struct cost b)
                          a.millicycles - b.millicycles, a.time - b.time};
 }
 
+/* Instructions for each cycle; not finite if the cycles are unknown. */
+static inline double cost_ipc(struct cost cost)
+{
+    return (double)cost.instructions * 1000 / (double)cost.millicycles;
+}
+
 enum frame_flag {
     /* Its start was not seen, so it is no call: the trace began in it, or came to it by a jump. */
     FRAME_FOUND = 1 << 0,
@@ -44,12 +50,19 @@ enum frame_flag {
     FRAME_SPANS_GAP = 1 << 4,
     FRAME_UNWOUND = 1 << 5,    /* by longjmp, an exception or the like */
     FRAME_UNFINISHED = 1 << 6, /* its end was not seen */
+    FRAME_REPLACED = 1 << 7,   /* by a jump; the next event enters the frame that takes its place */
 
     FRAME_INEXACT = FRAME_FOUND | FRAME_SPANS_GAP | FRAME_UNFINISHED,
 };
 
 enum {
     MAX_STACK_DEPTH = 1 << 16
+};
+
+/* What is remembered of the frames that one has taken the place of. All zeros if there are none. */
+struct lineage {
+    uint64_t watch;               /* frame_watch() of the first that was a watched call */
+    const struct function *first; /* of those since the last watched one */
 };
 
 /*
@@ -64,7 +77,23 @@ struct frame {
     struct cost begin;          /* a moment */
     int32_t level;              /* one more than its caller's; below 0 for backdated frames */
     uint32_t flags;
+    struct lineage lineage;
 };
+
+/* Identifies, at its level of its stack, the watched call that a frame is or carries on; or 0. */
+static inline uint64_t frame_watch(const struct frame *frame)
+{
+    bool begins =
+        !frame->lineage.watch && frame->function->is_watched && !(frame->flags & FRAME_FOUND);
+    return begins ? frame->begin.instructions + 1 : frame->lineage.watch;
+}
+
+/* For the frame that takes its place. */
+static inline struct lineage frame_legacy(const struct frame *frame)
+{
+    const struct function *first = frame->lineage.first ? frame->lineage.first : frame->function;
+    return (struct lineage){frame_watch(frame), frame->function->is_watched ? NULL : first};
+}
 
 enum call_event_kind {
     CALL_ENTER, /* `frame` has been pushed */
@@ -101,7 +130,8 @@ struct call_event {
 
     const struct traced_thread *thread;
     struct stack_turn turn;
-    uint32_t stack; /* from 1 */
+    uint32_t stack;   /* from 1 */
+    uint32_t showing; /* how often the stack has been shown */
     /*
      * Stands for the callers below the bottom frame, or is 0 if there are none. When a backdated
      * frame is entered, it becomes the caller of all that had `inner_root`, and `root` is new.

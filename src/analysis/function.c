@@ -27,6 +27,8 @@ struct function_table {
     VEC(struct module_entry *) modules;
     VEC(struct function_entry *) functions;
     struct arena arena;
+    function_test *watches;
+    const void *watch_context;
 };
 
 struct error *function_table_create(struct function_table **table)
@@ -125,6 +127,11 @@ const struct module *function_table_module_of(struct function_table *table, stru
     return entry ? &entry->module : NULL;
 }
 
+static void set_watched(const struct function_table *table, struct function *function)
+{
+    function->is_watched = table->watches && table->watches(table->watch_context, function);
+}
+
 static struct function_entry *intern_function(struct function_table *table, struct function like)
 {
     bool goes_by_name = like.module->build_id.size == 0;
@@ -146,6 +153,7 @@ static struct function_entry *intern_function(struct function_table *table, stru
     entry->function.index = (uint32_t)table->functions.count;
     if (like.role == ROLE_PLAIN)
         entry->function.role = role_of_name(like.name);
+    set_watched(table, &entry->function);
     entry->same_hash = first;
     return vec_push(&table->functions, entry) && map_put(&table->functions_by_hash, hash, entry)
                ? entry
@@ -182,6 +190,14 @@ void function_table_settle(struct function_table *table)
         name_module(*entry);
     vec_for_each (entry, &table->functions)
         (*entry)->function.name = (*entry)->least_name;
+}
+
+void function_table_watch(struct function_table *table, function_test *test, const void *context)
+{
+    table->watches = test;
+    table->watch_context = context;
+    vec_for_each (entry, &table->functions)
+        set_watched(table, &(*entry)->function);
 }
 
 void function_table_forget_dsos(struct function_table *table)

@@ -40,6 +40,7 @@ struct function {
     uint64_t entry; /* an offset in the module; NO_ENTRY for unknown code */
     uint32_t index; /* dense, from 0 */
     enum function_role role;
+    bool is_watched; /* see function_table_watch() */
 };
 
 #define NO_ENTRY UINT64_MAX
@@ -64,6 +65,14 @@ const struct function *function_table_find(struct function_table *table, struct 
 
 /* Where one thing has had several names, takes the least. No other thread may be at work. */
 void function_table_settle(struct function_table *table);
+
+typedef bool function_test(const void *context, const struct function *function);
+
+/*
+ * Marks the functions that pass a test, also those that are added later; NULL marks none. Their
+ * calls can then be followed through tail calls. No other thread may be at work.
+ */
+void function_table_watch(struct function_table *table, function_test *test, const void *context);
 
 /* Must precede the closing of a recording. */
 void function_table_forget_dsos(struct function_table *table);

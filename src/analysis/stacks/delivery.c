@@ -34,6 +34,7 @@ static struct error *send_entry(const struct courier *courier, const struct ledg
     event->thread = entry->thread;
     event->turn = entry->turn;
     event->stack = entry->stack;
+    event->showing = entry->showing;
     event->root = entry->root;
     event->inner_root = entry->inner_root;
     TRY(send(courier, entry->kind, entry->frame, entry->at));
@@ -66,8 +67,10 @@ static ALWAYS_INLINE struct error *send_paired(struct courier *courier, const st
 
     struct frame *frame = courier->next_frame;
     if (unlikely(move->kind == MOVE_TAIL_CALL)) {
-        TRY(send(courier, CALL_LEAVE, top, at));
         frame--;
+        frame->flags |= FRAME_REPLACED;
+        TRY(send(courier, CALL_LEAVE, top, at));
+        frame->lineage = frame_legacy(frame);
         frame->function = move->function;
         frame->begin = at;
         frame->flags = FRAME_TAIL_CALLED;
@@ -75,7 +78,7 @@ static ALWAYS_INLINE struct error *send_paired(struct courier *courier, const st
         courier->next_frame++;
         *frame = (struct frame){move->function, top,
                                 move->address,  at,
-                                top->level + 1, flags_of_call(move, top->function)};
+                                top->level + 1, .flags = flags_of_call(move, top->function)};
     }
     return send(courier, CALL_ENTER, frame, at);
 }

@@ -58,9 +58,11 @@ static void push_handler(const struct turn *turn, uint64_t interrupted)
 static void replace_top(const struct turn *turn, uint32_t flags)
 {
     struct live_frame old = *top_of(turn);
-    pop(turn, 0);
+    pop(turn, FRAME_REPLACED);
     old.exit.in_kernel = plain_exit(turn).in_kernel;
-    push(turn, old.frame.return_address, flags, old.exit);
+    struct frame frame = {turn->move->function, .return_address = old.frame.return_address,
+                          .flags = flags, .lineage = frame_legacy(&old.frame)};
+    stack_push(turn->ledger, turn->seat->stack, frame, old.exit);
 }
 
 /* The stack is empty, and the move has gone to its caller. */
@@ -180,6 +182,7 @@ static bool exchanges_with_parked(const struct turn *turn)
          i++) {
         struct live_frame like = right->frames.items[i];
         like.frame.flags = FRAME_FOUND;
+        like.frame.lineage = (struct lineage){0};
         stack_push(turn->ledger, wrong, like.frame, like.exit);
     }
     switch_to(turn, right);

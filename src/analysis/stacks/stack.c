@@ -41,6 +41,7 @@ static void add_entry(struct ledger *ledger, struct stack *stack, enum call_even
     struct ledger_entry entry = {ledger->move,
                                  kind,
                                  .stack = stack->serial,
+                                 .showing = stack->showings,
                                  .root = stack->root,
                                  .thread = stack->thread,
                                  .turn = stack->turn,
@@ -58,8 +59,10 @@ void ledger_show(struct ledger *ledger, struct stack *stack)
         add_entry(ledger, shown, CALL_HIDE, shown->now);
         shown->hidden_at = shown->now;
     }
-    if (stack)
+    if (stack) {
+        stack->showings++;
         add_entry(ledger, stack, CALL_SHOW, stack->frames.count ? stack->hidden_at : stack->now);
+    }
     ledger->shown = stack;
 }
 

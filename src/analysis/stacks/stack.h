@@ -41,6 +41,7 @@ struct stack {
     const struct traced_thread *thread; /* the last to run on it */
     struct stack_turn turn;
     uint32_t serial;
+    uint32_t showings;
     uint32_t root;
     int32_t bottom_level;
     struct cost start; /* moments */
@@ -54,6 +55,7 @@ struct ledger_entry {
     enum call_event_kind kind;
     bool is_rebase;
     uint32_t stack;
+    uint32_t showing;
     uint32_t root;
     uint32_t inner_root;
     const struct traced_thread *thread;
