@@ -1,5 +1,7 @@
 #include "analysis/function_name.h"
 
+#include <stdlib.h>
+
 #include "base/suggest.h"
 #include "base/text.h"
 
@@ -79,10 +81,22 @@ static const char *without_dso(const struct function *function, const char *type
     return has_dso ? typed + length + 1 : typed;
 }
 
+static bool is_offset_of(const struct function *function, const char *typed)
+{
+    char *end;
+    return strncmp(typed, "0x", 2) == 0 && strtoull(typed, &end, 16) == function->entry && !*end;
+}
+
 enum name_fit function_fit(const struct function *function, const char *typed)
 {
-    return function->entry == NO_ENTRY ? FIT_NONE
-                                       : name_fit(function->name, without_dso(function, typed));
+    if (function->entry == NO_ENTRY || function->role == ROLE_STUB)
+        return FIT_NONE;
+    struct dso *dso = function->module->dso;
+    typed = without_dso(function, typed);
+    if (is_offset_of(function, typed) ||
+        (dso && dso_routine_is_called(dso, function->entry, typed)))
+        return FIT_EXACT;
+    return name_fit(function->name, typed);
 }
 
 struct near_name {
@@ -126,7 +140,7 @@ static struct error *unknown_function(struct function_table *table, const char *
     for (size_t i = 0; i < function_table_count(table); i++) {
         const struct function *function = function_table_at(table, i);
         size_t distance = distance_between(function->name, without_dso(function, typed));
-        if (distance != SIZE_MAX && function->entry != NO_ENTRY)
+        if (distance != SIZE_MAX && function->entry != NO_ENTRY && function->role != ROLE_STUB)
             offer(nearest, (struct near_name){function->name, distance});
     }
 

@@ -3,6 +3,7 @@
  *
  * A name fits loosely if it only lacks outer scopes, template arguments or a symbol version. The
  * user means those that fit best. A compiler's clone, such as NAME.isra.0, fits as NAME does.
+ * So does the offset of its entry, as 0x1234, and while its recording is open, any alias.
  */
 #ifndef PTSCOPE_ANALYSIS_FUNCTION_NAME_H
 #define PTSCOPE_ANALYSIS_FUNCTION_NAME_H

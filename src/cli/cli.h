@@ -52,6 +52,7 @@ extern const struct command evlist_command;
 extern const struct command export_command;
 extern const struct command import_command;
 extern const struct command inject_command;
+extern const struct command latency_command;
 extern const struct command list_command;
 extern const struct command profile_command;
 extern const struct command record_command;

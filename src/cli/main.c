@@ -14,6 +14,7 @@ static const struct command *const commands[] = {
     &record_command,
     &profile_command,
     &script_command,
+    &latency_command,
     &report_command,
     &export_command,
     &inject_command,

@@ -1,0 +1,220 @@
+#include "analysis/latency/divide.h"
+
+#include <math.h>
+
+#include "base/order.h"
+
+/* A cliff must fall by as much as the middle half of the calls spread, kept within these ratios. */
+#define LEAST_FALL 1.1
+#define SURE_FALL 1.5
+
+enum {
+    LEDGE = 4,         /* a cliff may hold a quarter as many calls as lie above it */
+    ENOUGH_CALLS = 20, /* above a cliff; more make it no more credible */
+    PREFERENCE_FOR_INSTRUCTIONS = 4,
+    STRAY_FALL = 4,
+    TAIL = 100,
+};
+
+struct band {
+    uint64_t least;
+    uint64_t most;
+    uint64_t calls; /* in it, and once it is sorted, also in those above it */
+};
+
+/* The calls along one axis, the highest band first. */
+struct slope {
+    VEC(struct band) bands;
+    uint64_t calls;
+    uint64_t grain;
+    /* A value counts as a call of the median's length, and so much more for each unit beyond it. */
+    double height_per_unit;
+};
+
+struct cliff {
+    double weight; /* 0 if there is none */
+    uint64_t top;
+};
+
+static int compare_bands(const void *a, const void *b)
+{
+    return COMPARE(((const struct band *)b)->least, ((const struct band *)a)->least);
+}
+
+/* Of the calls that `among` holds as slow. */
+static bool slope_init(const struct latency_sums *sums, enum axis axis,
+                       const struct division *among, struct slope *slope)
+{
+    *slope = (struct slope){.grain = axis == AXIS_LENGTH ? among->grain : 0};
+    for (size_t i = 0; i < sums->groups.capacity; i++) {
+        const struct call_group *group = sums->groups.slots[i].value;
+        if (group && division_holds_slow(among, group) &&
+            !vec_push(&slope->bands,
+                      (struct band){group->least[axis], group->most[axis], group->calls}))
+            return false;
+    }
+    vec_sort(&slope->bands, compare_bands);
+
+    struct band *bands = slope->bands.items;
+    size_t count = 0;
+    for (size_t i = 0; i < slope->bands.count; i++) {
+        struct band band = bands[i];
+        band.calls = slope->calls += band.calls;
+        if (count && axis_band(axis, bands[count - 1].least) == axis_band(axis, band.least)) {
+            count--;
+            band.most = MAX(band.most, bands[count].most);
+        }
+        bands[count++] = band;
+    }
+    slope->bands.count = count;
+    return true;
+}
+
+/* The band of the call that is so far down, from 1. */
+static const struct band *band_at(const struct slope *slope, uint64_t rank)
+{
+    const struct band *bands = slope->bands.items;
+    return &bands[PARTITION_POINT(i, slope->bands.count - 1, bands[i].calls < rank)];
+}
+
+static uint64_t median_of(const struct slope *slope)
+{
+    return band_at(slope, slope->calls / 2 + 1)->most;
+}
+
+static double fall_between(const struct slope *slope, const struct band *high,
+                           const struct band *low)
+{
+    return (double)high->least / MAX((double)low->most + (double)slope->grain, 1);
+}
+
+static struct cliff weigh_cliff(const struct slope *slope, const struct band *top,
+                                double least_fall)
+{
+    const struct band *foot = band_at(slope, top->calls + (top->calls + LEDGE - 1) / LEDGE);
+    double fall = fall_between(slope, top, foot);
+    double height = 1 + ((double)top->least - (double)median_of(slope)) * slope->height_per_unit;
+    if (fall < least_fall || height < LEAST_FALL)
+        return (struct cliff){0};
+
+    const struct band *edge = top;
+    for (const struct band *band = top; band < foot; band++) {
+        if (fall_between(slope, band, band + 1) > fall_between(slope, edge, edge + 1))
+            edge = band;
+    }
+    double credit = log1p((double)MIN(edge->calls, (uint64_t)ENOUGH_CALLS));
+    double rarity = pow(1 - (double)edge->calls / (double)slope->calls, 4);
+    return (struct cliff){log(fall) * log(height) * credit * rarity, edge->least};
+}
+
+static struct cliff find_cliff(const struct slope *slope)
+{
+    double spread = fall_between(slope, band_at(slope, slope->calls / 4 + 1),
+                                 band_at(slope, slope->calls - slope->calls / 4));
+    double least_fall = MIN(MAX(spread, LEAST_FALL), SURE_FALL);
+    struct cliff best = {0};
+    vec_for_each (top, &slope->bands) {
+        if (top->calls > slope->calls / 2)
+            break;
+        struct cliff cliff = weigh_cliff(slope, top, least_fall);
+        if (cliff.weight > best.weight)
+            best = cliff;
+    }
+    return best;
+}
+
+/* Where the slowest hundredth starts, in whole bands that are above the median; or 0. */
+static uint64_t find_tail(const struct slope *slope)
+{
+    uint64_t from = 0;
+    vec_for_each (band, &slope->bands) {
+        if ((from && band->calls > slope->calls / TAIL) ||
+            band->least <= median_of(slope) + slope->grain)
+            break;
+        from = band->least;
+    }
+    return from;
+}
+
+static void choose(const struct slope slopes[AXIS_COUNT], struct division *division)
+{
+    struct cliff in_length = find_cliff(&slopes[AXIS_LENGTH]);
+    struct cliff in_instructions = find_cliff(&slopes[AXIS_INSTRUCTIONS]);
+    bool by_instructions = in_instructions.weight * PREFERENCE_FOR_INSTRUCTIONS > in_length.weight;
+    division->rule = DIVIDED_AT_CLIFF;
+    division->axis = by_instructions ? AXIS_INSTRUCTIONS : AXIS_LENGTH;
+    division->slow_from = by_instructions ? in_instructions.top : in_length.top;
+    for (enum axis axis = 0; axis < AXIS_COUNT && !division->slow_from; axis++) {
+        division->slow_from = find_tail(&slopes[axis]);
+        division->rule = division->slow_from ? DIVIDED_AT_TAIL : DIVIDED_NOT;
+        division->axis = axis;
+    }
+}
+
+/* One call that waited a thousand times as long would decide every mean. */
+static bool leave_out_strays(const struct latency_sums *sums, struct division *division)
+{
+    struct slope slow;
+    bool fits = slope_init(sums, AXIS_LENGTH, division, &slow);
+    for (size_t i = 0; fits && i + 1 < slow.bands.count; i++) {
+        const struct band *band = &slow.bands.items[i];
+        if (band->calls <= slow.calls / LEDGE && fall_between(&slow, band, band + 1) >= STRAY_FALL)
+            division->slow_up_to = band[1].most;
+    }
+    if (fits && slow.calls)
+        division->typical_up_to = median_of(&slow) + 2 * division->grain;
+    vec_deinit(&slow.bands);
+    return fits;
+}
+
+/* A clock that ticks only at sync points gives most calls no time, and a few a whole stretch. */
+static uint64_t grain_of(const struct latency *latency, const struct latency_summary *summary)
+{
+    const struct length_rank *ranks = summary->ranks.items;
+    if (latency->ground.clock.kind == CLOCK_SYNC_POINTS && summary->ranks.count > 1 &&
+        ranks[0].length == 0)
+        return ranks[1].length;
+    return latency->ground.clock.resolution;
+}
+
+static void set_heights(const struct latency *latency, const struct call_group *all,
+                        struct slope slopes[AXIS_COUNT])
+{
+    struct cost cost = all->spent.cost;
+    double pace = latency_has_time(latency) && cost.busy && cost.instructions
+                      ? (double)cost.busy / (double)cost.instructions
+                      : 1;
+    double working = pace * (double)median_of(&slopes[AXIS_INSTRUCTIONS]);
+    double usual = fmax(fmax((double)median_of(&slopes[AXIS_LENGTH]), working), 1);
+    slopes[AXIS_LENGTH].height_per_unit = 1 / usual;
+    slopes[AXIS_INSTRUCTIONS].height_per_unit = pace / usual;
+}
+
+struct error *divide_calls(const struct latency *latency, const struct latency_summary *summary,
+                           struct division *division)
+{
+    *division = (struct division){.slow_from = latency->options.slow_from,
+                                  .slow_up_to = UINT64_MAX,
+                                  .typical_up_to = UINT64_MAX,
+                                  .grain = grain_of(latency, summary)};
+    if (division->slow_from || summary->all.calls == 0) {
+        bool divides = summary->all.least[AXIS_LENGTH] < division->slow_from &&
+                       summary->all.most[AXIS_LENGTH] >= division->slow_from;
+        division->rule = divides ? DIVIDED_AS_ASKED : DIVIDED_NOT;
+        return NULL;
+    }
+
+    struct slope slopes[AXIS_COUNT] = {0};
+    bool fits = true;
+    for (enum axis axis = 0; axis < AXIS_COUNT; axis++)
+        fits = fits && slope_init(&latency->sums, axis, division, &slopes[axis]);
+    if (fits) {
+        set_heights(latency, &summary->all, slopes);
+        choose(slopes, division);
+    }
+    if (fits && division->rule == DIVIDED_AT_CLIFF)
+        fits = leave_out_strays(&latency->sums, division);
+    for (enum axis axis = 0; axis < AXIS_COUNT; axis++)
+        vec_deinit(&slopes[axis].bands);
+    return fits ? NULL : error_no_memory();
+}

@@ -1,0 +1,66 @@
+/*
+ * A call that several workers see comes in fragments, in any order. They wait here until the call
+ * is whole: its stack's showings are numbered, so its start and its end tell how many there are.
+ */
+#ifndef PTSCOPE_ANALYSIS_LATENCY_FRAGMENTS_H
+#define PTSCOPE_ANALYSIS_LATENCY_FRAGMENTS_H
+
+#include <pthread.h>
+
+#include "analysis/calls.h"
+#include "analysis/latency/tab.h"
+
+struct call_identity {
+    uint32_t stack;
+    int32_t level;
+    uint64_t watch; /* see frame_watch() */
+};
+
+struct call_edge {
+    struct cost moment;
+    uint32_t showing; /* 0 until it has been seen */
+};
+
+/* What has been seen of a call. */
+struct fragment {
+    struct call_identity identity;
+    struct call_edge start;
+    struct call_edge end;
+    const struct function *function; /* known at the start */
+    int32_t pid;                     /* known at the end */
+    int32_t tid;
+    uint32_t showings;
+    uint32_t flags;
+    uint64_t parked; /* the times of each unparking, less those of each parking */
+};
+
+static inline bool fragment_is_whole(const struct fragment *fragment)
+{
+    return fragment->start.showing && fragment->end.showing &&
+           fragment->showings == fragment->end.showing - fragment->start.showing + 1;
+}
+
+struct joined_call {
+    struct fragment seen;
+    VEC(struct tab_item) items; /* by part */
+    struct joined_call *next;   /* in its bucket */
+};
+
+/* Start with `lock` initialised, and the rest zero. */
+struct fragment_store {
+    pthread_mutex_t lock;
+    VEC(struct joined_call *) buckets;
+    size_t count;
+};
+
+void fragment_store_deinit(struct fragment_store *store);
+
+/* Any thread may call this. If it completes the call, `whole` is that, and the caller's. */
+MUST_USE struct error *fragment_store_add(struct fragment_store *store,
+                                          const struct fragment *fragment, struct tab_items items,
+                                          struct joined_call **whole);
+
+/* Accepts NULL. */
+void joined_call_destroy(struct joined_call *call);
+
+#endif

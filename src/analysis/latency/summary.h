@@ -1,0 +1,59 @@
+/* What is told of all the calls together. */
+#ifndef PTSCOPE_ANALYSIS_LATENCY_SUMMARY_H
+#define PTSCOPE_ANALYSIS_LATENCY_SUMMARY_H
+
+#include "analysis/latency/latency.h"
+
+struct length_rank {
+    uint64_t length;
+    uint64_t calls; /* that are this long or shorter */
+};
+
+struct histogram_row {
+    uint64_t from;
+    uint64_t below;
+    uint64_t calls;
+};
+
+struct callee_sum {
+    const struct part *path;
+    struct tally tally; /* with all that it calls */
+    uint64_t length;
+};
+
+struct latency_summary {
+    VEC(struct subject) subjects; /* the most called first */
+    VEC(struct length_rank) ranks;
+    VEC(struct histogram_row) histogram;
+    struct call_group all;
+    struct tally self;
+    VEC(struct callee_sum) callees; /* the longest first */
+    struct arena arena;
+};
+
+/* Must be deinitialised even if this fails. */
+MUST_USE struct error *summary_init(const struct latency *latency, struct latency_summary *summary);
+
+void summary_deinit(struct latency_summary *summary);
+
+/* The length of the shortest call that so many thousandths of the calls do not exceed; or 0. */
+uint64_t summary_quantile(const struct latency_summary *summary, unsigned thousandths);
+
+/* By the index of a path, a group's tally with the costs below it. To be freed; NULL if no memory.
+ */
+struct tally *group_path_totals(const struct call_group *group, const struct part_table *parts);
+
+/* The length that goes with a cost. */
+static inline uint64_t latency_length(const struct latency *latency, uint64_t time,
+                                      uint64_t instructions)
+{
+    return latency_has_time(latency) ? time : instructions;
+}
+
+/* Rounded; 0 if there are no calls. */
+static inline uint64_t mean_of(uint64_t sum, uint64_t calls)
+{
+    return calls ? sum / calls + (sum % calls >= calls - calls / 2) : 0;
+}
+
+#endif

@@ -1,0 +1,177 @@
+#include "analysis/latency/sums.h"
+
+#include <string.h>
+
+#include "base/order.h"
+
+void sums_deinit(struct latency_sums *sums)
+{
+    for (size_t i = 0; i < sums->groups.capacity; i++) {
+        struct call_group *group = sums->groups.slots[i].value;
+        if (group)
+            map_deinit(&group->parts);
+    }
+    map_deinit(&sums->subjects);
+    map_deinit(&sums->lengths);
+    map_deinit(&sums->groups);
+    vec_deinit(&sums->slowest);
+    arena_deinit(&sums->arena);
+    *sums = (struct latency_sums){0};
+}
+
+struct subject *sums_subject(struct latency_sums *sums, const struct function *function)
+{
+    struct subject *subject =
+        map_get_or_add(&sums->subjects, function->index, &sums->arena, sizeof(*subject));
+    if (subject)
+        subject->function = function;
+    return subject;
+}
+
+bool sums_add_length(struct latency_sums *sums, uint64_t length, uint64_t calls)
+{
+    uint64_t *count = map_get_or_add(&sums->lengths, length, &sums->arena, sizeof(*count));
+    if (count)
+        *count += calls;
+    return count;
+}
+
+/* Calls that differ in nothing here are printed alike. */
+static int compare_slowest(const void *first, const void *second)
+{
+    const struct timed_call *a = first;
+    const struct timed_call *b = second;
+    if (a->length != b->length)
+        return COMPARE(b->length, a->length);
+    if (a->start != b->start)
+        return COMPARE(a->start, b->start);
+    if (a->tid != b->tid)
+        return COMPARE(a->tid, b->tid);
+    return a->pid != b->pid ? COMPARE(a->pid, b->pid)
+                            : memcmp(&a->spent, &b->spent, sizeof(a->spent));
+}
+
+void sums_settle_slowest(struct latency_sums *sums, const struct latency_options *options)
+{
+    vec_sort(&sums->slowest, compare_slowest);
+    sums->slowest.count = MIN(sums->slowest.count, options->slowest_count);
+    sums->settled = sums->slowest.count;
+}
+
+bool sums_offer_slowest(struct latency_sums *sums, const struct latency_options *options,
+                        const struct timed_call *call)
+{
+    size_t wanted = options->slowest_count;
+    if (wanted == 0 ||
+        (sums->settled == wanted && compare_slowest(call, &sums->slowest.items[wanted - 1]) >= 0))
+        return true;
+    if (sums->slowest.count == 2 * wanted)
+        sums_settle_slowest(sums, options);
+    return vec_push(&sums->slowest, *call);
+}
+
+/* Eight bands of length to each power of two, and two of instructions. */
+uint64_t axis_band(enum axis axis, uint64_t value)
+{
+    unsigned bits = axis == AXIS_LENGTH ? 3 : 1;
+    unsigned shift = 63 - (unsigned)__builtin_clzll(value | 1ULL << bits) - bits;
+    return ((uint64_t)shift << bits) + (value >> shift);
+}
+
+struct call_group *sums_group(struct latency_sums *sums, const struct latency_options *options,
+                              const uint64_t values[AXIS_COUNT])
+{
+    uint64_t key = 0;
+    if (options->slow_from) {
+        key = values[AXIS_LENGTH] >= options->slow_from;
+    } else if (options->compares) {
+        key = axis_band(AXIS_LENGTH, values[AXIS_LENGTH]) << 32 |
+              axis_band(AXIS_INSTRUCTIONS, values[AXIS_INSTRUCTIONS]);
+    }
+    return map_get_or_add(&sums->groups, key, &sums->arena, sizeof(struct call_group));
+}
+
+bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part,
+                    const struct part_sum *more)
+{
+    struct part_sum *sum = map_get_or_add(&group->parts, part, arena, sizeof(*sum));
+    if (!sum)
+        return false;
+    sum->calls += more->calls;
+    tally_add(&sum->tally, &more->tally);
+    return true;
+}
+
+bool group_add(struct call_group *group, struct arena *arena, const struct call_group *more)
+{
+    for (size_t axis = 0; axis < AXIS_COUNT; axis++) {
+        group->least[axis] = group->calls ? MIN(group->least[axis], more->least[axis]) //
+                                          : more->least[axis];
+        group->most[axis] = MAX(group->most[axis], more->most[axis]);
+    }
+    group->calls += more->calls;
+    group->spent.cost = cost_plus(group->spent.cost, more->spent.cost);
+    group->spent.parked += more->spent.parked;
+    group->spent.switched_out.switches += more->spent.switched_out.switches;
+    group->spent.switched_out.time += more->spent.switched_out.time;
+
+    for (size_t i = 0; i < more->parts.capacity; i++) {
+        struct map_slot slot = more->parts.slots[i];
+        if (slot.value && !group_add_part(group, arena, slot.key, slot.value))
+            return false;
+    }
+    return true;
+}
+
+struct part_sum group_part(const struct call_group *group, uint32_t part)
+{
+    const struct part_sum *sum = map_get(&group->parts, part);
+    return sum ? *sum : (struct part_sum){0};
+}
+
+bool sums_add_call(struct latency_sums *sums, const struct latency_options *options,
+                   const struct timed_call *call, struct tab_items items)
+{
+    struct call_group alone = {
+        .calls = 1,
+        .spent = call->spent,
+        .least = {call->length, call->spent.cost.instructions},
+        .most = {call->length, call->spent.cost.instructions},
+    };
+    struct call_group *group = sums_group(sums, options, alone.least);
+    if (!group || !group_add(group, &sums->arena, &alone))
+        return false;
+    for (size_t i = 0; i < items.count; i++) {
+        struct part_sum sum = {1, items.items[i].tally};
+        if (!group_add_part(group, &sums->arena, items.items[i].part, &sum))
+            return false;
+    }
+    return sums_add_length(sums, call->length, 1) && sums_offer_slowest(sums, options, call);
+}
+
+bool sums_add(struct latency_sums *sums, const struct latency_options *options,
+              const struct latency_sums *more)
+{
+    bool fits = true;
+    for (size_t i = 0; fits && i < more->subjects.capacity; i++) {
+        const struct subject *subject = more->subjects.slots[i].value;
+        struct subject *own = subject ? sums_subject(sums, subject->function) : NULL;
+        if (own)
+            own->calls += subject->calls;
+        fits = own || !subject;
+    }
+    for (size_t i = 0; fits && i < more->lengths.capacity; i++) {
+        struct map_slot slot = more->lengths.slots[i];
+        fits = !slot.value || sums_add_length(sums, slot.key, *(const uint64_t *)slot.value);
+    }
+    for (size_t i = 0; fits && i < more->groups.capacity; i++) {
+        const struct call_group *group = more->groups.slots[i].value;
+        struct call_group *own = group ? sums_group(sums, options, group->least) : NULL;
+        fits = !group || (own && group_add(own, &sums->arena, group));
+    }
+    vec_for_each (call, &more->slowest)
+        fits = fits && sums_offer_slowest(sums, options, call);
+    for (size_t i = 0; i < REMARK_COUNT; i++)
+        sums->remarks[i] += more->remarks[i];
+    return fits;
+}
