@@ -6,28 +6,33 @@
 
 #include "base/arena.h"
 #include "base/map.h"
+#include "image/insn_memo.h"
 
 enum {
     MAX_INSTRUCTIONS = UINT8_MAX,
     CACHE_LINE = 64,
+    BUCKET_BYTES = 64, /* of code */
+    MAX_BUCKETS = 1 << 17,
 };
 
 /* What an emulated PTWRITE jumps over: UD2 and a name. See perf-intel-pt(1). */
 static const char ptwrite_signature[16] = "\x0f\x0bperf,ptwrite  ";
 
+/* Neighbours share a bucket, so code that runs in a row is found in few cache lines. */
 struct code_region {
     struct region_key key;
     struct code_region *same_hash;
-    pthread_mutex_t lock;
-    struct map blocks; /* by position */
+    size_t bucket_mask;
+    _Atomic(const struct block_source *) buckets[];
 };
 
-/* A region's lock is taken before this one. */
 struct block_index {
-    pthread_mutex_t lock;
-    struct map regions; /* by the hash of their key */
+    pthread_mutex_t lock; /* of the regions, the arena and new pages */
+    struct map regions;   /* by the hash of their key */
     struct arena arena;
-    uint32_t block_count;
+    _Atomic uint32_t page_count;
+    struct insn_memo memo;
+    _Atomic uint64_t block_count;
 };
 
 struct error *block_store_create(struct block_store **store)
@@ -51,10 +56,10 @@ void block_store_destroy(struct block_store *store)
         return;
     struct block_index *index = store->index;
     for (size_t i = 0; i < index->regions.capacity; i++) {
-        for (struct code_region *region = index->regions.slots[i].value; region;
-             region = region->same_hash) {
-            map_deinit(&region->blocks);
-            pthread_mutex_destroy(&region->lock);
+        for (struct code_region *region = index->regions.slots[i].value, *next; region;
+             region = next) {
+            next = region->same_hash;
+            free(region);
         }
     }
     for (size_t i = 0; i < ARRAY_SIZE(store->pages) && store->pages[i]; i++)
@@ -76,12 +81,17 @@ static struct code_region *find_or_add_region(struct block_index *index,
             return region;
     }
 
-    struct code_region *region = arena_alloc(&index->arena, sizeof(*region));
-    if (!region || !map_put(&index->regions, hash, region))
+    size_t buckets = 1;
+    while (buckets < MAX_BUCKETS && buckets < key->size / BUCKET_BYTES)
+        buckets *= 2;
+    struct code_region *region = calloc(1, sizeof(*region) + buckets * sizeof(region->buckets[0]));
+    if (!region || !map_put(&index->regions, hash, region)) {
+        free(region);
         return NULL;
+    }
     region->key = *key;
     region->same_hash = first;
-    pthread_mutex_init(&region->lock, NULL);
+    region->bucket_mask = buckets - 1;
     return region;
 }
 
@@ -93,20 +103,32 @@ struct code_region *block_store_region(struct block_store *store, const struct r
     return region;
 }
 
+static _Atomic(const struct block_source *) *bucket_of(struct code_region *region,
+                                                       uint64_t position)
+{
+    return &region->buckets[position / BUCKET_BYTES & region->bucket_mask];
+}
+
+static const struct block *find_in_bucket(const struct block_source *source, uint64_t position)
+{
+    while (source && source->position != position)
+        source = source->same_bucket;
+    return source ? source->block : NULL;
+}
+
 const struct block *region_find_block(struct code_region *region, uint64_t position)
 {
-    pthread_mutex_lock(&region->lock);
-    const struct block *block = map_get(&region->blocks, position);
-    pthread_mutex_unlock(&region->lock);
-    return block;
+    return find_in_bucket(atomic_load_explicit(bucket_of(region, position), memory_order_acquire),
+                          position);
 }
 
 /* Stops at a branch, before what is no instruction, or once `room` bytes are used up. */
-static void disassemble(struct code_bytes code, uint64_t room, struct block *block, uint8_t *sizes)
+static void disassemble(struct insn_memo *memo, struct code_bytes code, uint64_t room,
+                        struct block *block, uint8_t *sizes)
 {
     struct insn insn = {.kind = INSN_OTHER};
     while (insn.kind == INSN_OTHER && block->count < MAX_INSTRUCTIONS && block->size < room &&
-           insn_decode(code, block->mode, &insn)) {
+           insn_memo_decode(memo, code, block->mode, &insn)) {
         sizes[block->count++] = insn.size;
         block->size += insn.size;
         block->last_size = insn.size;
@@ -121,26 +143,60 @@ static void disassemble(struct code_bytes code, uint64_t room, struct block *blo
         memcmp(code.data, ptwrite_signature, sizeof(ptwrite_signature)) == 0;
 }
 
-/* Gives the block an id and its lasting place. NULL if memory or ids ran out. */
-static struct block *place_block(struct block_store *store, const struct block *draft,
-                                 struct block_source source)
+/* False if memory ran out. */
+static bool add_pages_up_to(struct block_store *store, uint32_t page)
 {
     struct block_index *index = store->index;
-    uint32_t id = index->block_count;
-    if (id >> BLOCK_ID_BITS)
-        return NULL;
-    struct block_page **page = &store->pages[id >> BLOCK_PAGE_BITS];
-    if (!*page)
-        *page = aligned_alloc(CACHE_LINE, sizeof(**page));
-    source.sizes = arena_copy(&index->arena, source.sizes, draft->count);
-    if (!*page || !source.sizes)
+    pthread_mutex_lock(&index->lock);
+    uint32_t count = index->page_count;
+    while (count <= page &&
+           (store->pages[count] = aligned_alloc(CACHE_LINE, sizeof(struct block_page))))
+        index->page_count = ++count;
+    pthread_mutex_unlock(&index->lock);
+    return count > page;
+}
+
+static const uint8_t *keep_sizes(struct block_index *index, struct block_source *source,
+                                 const uint8_t *sizes, size_t count)
+{
+    if (count <= sizeof(source->few_sizes))
+        return memcpy(source->few_sizes, sizes, sizeof(source->few_sizes));
+    pthread_mutex_lock(&index->lock);
+    const uint8_t *copy = arena_copy(&index->arena, sizes, count);
+    pthread_mutex_unlock(&index->lock);
+    return copy;
+}
+
+/* Gives the block an id and its lasting place. NULL if memory or ids ran out. */
+static struct block_source *place_block(struct block_store *store, const struct block *draft,
+                                        const uint8_t *sizes)
+{
+    struct block_index *index = store->index;
+    uint64_t id = atomic_fetch_add_explicit(&index->block_count, 1, memory_order_relaxed);
+    uint32_t page = (uint32_t)(id >> BLOCK_PAGE_BITS);
+    if (id >> BLOCK_ID_BITS || (page >= index->page_count && !add_pages_up_to(store, page)))
         return NULL;
 
-    struct block *block = &(*page)->blocks[id % BLOCKS_PER_PAGE];
+    struct block *block = &store->pages[page]->blocks[id % BLOCKS_PER_PAGE];
+    struct block_source *source = &store->pages[page]->sources[id % BLOCKS_PER_PAGE];
     memcpy(block, draft, sizeof(*block));
-    block->id = index->block_count++;
-    (*page)->sources[id % BLOCKS_PER_PAGE] = source;
-    return block;
+    block->id = (uint32_t)id;
+    source->block = block;
+    source->sizes = keep_sizes(index, source, sizes, draft->count);
+    return source->sizes ? source : NULL;
+}
+
+/* Returns its block, or that of a thread which was quicker. */
+static const struct block *publish(struct code_region *region, struct block_source *source)
+{
+    _Atomic(const struct block_source *) *bucket = bucket_of(region, source->position);
+    source->same_bucket = *bucket;
+    do {
+        const struct block *rival = find_in_bucket(source->same_bucket, source->position);
+        if (rival)
+            return rival;
+    } while (!atomic_compare_exchange_weak(bucket, &source->same_bucket, source));
+    return source->block;
 }
 
 struct error *region_add_block(struct block_store *store, struct code_region *region,
@@ -149,25 +205,19 @@ struct error *region_add_block(struct block_store *store, struct code_region *re
 {
     uint8_t sizes[MAX_INSTRUCTIONS];
     struct block draft = {.mode = (uint8_t)region->key.mode};
-    disassemble(code, region->key.size - position, &draft, sizes);
+    disassemble(&store->index->memo, code, region->key.size - position, &draft, sizes);
     *block = NULL;
     if (draft.count == 0)
         return NULL;
 
-    pthread_mutex_lock(&region->lock);
-    struct block *placed = map_get(&region->blocks, position);
-    if (!placed) {
-        pthread_mutex_lock(&store->index->lock);
-        placed =
-            place_block(store, &draft, (struct block_source){region, position, code.data, sizes});
-        pthread_mutex_unlock(&store->index->lock);
-        if (placed && !map_put(&region->blocks, position, placed))
-            placed = NULL;
-    }
-    pthread_mutex_unlock(&region->lock);
-
-    *block = placed;
-    return placed ? NULL : error_no_memory();
+    struct block_source *source = place_block(store, &draft, sizes);
+    if (!source)
+        return error_no_memory();
+    source->region = region;
+    source->position = position;
+    source->code = code.data;
+    *block = publish(region, source);
+    return NULL;
 }
 
 void block_link(const struct block_store *store, const struct block *from, enum block_edge edge,

@@ -38,6 +38,11 @@ struct block_source {
     uint64_t position; /* in the region */
     const uint8_t *code;
     const uint8_t *sizes; /* of each instruction */
+
+    /* The store's own. */
+    const struct block *block;
+    const struct block_source *same_bucket;
+    uint8_t few_sizes[16];
 };
 
 enum {

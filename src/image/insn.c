@@ -86,6 +86,16 @@ static void init_decoder(enum exec_mode mode, ZydisDecoder *decoder)
     ZydisDecoderEnableMode(decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
 }
 
+/* Other encodings may hide an opcode or a register among the numbers. */
+static uint8_t form_size(const ZydisDecodedInstruction *decoded)
+{
+    if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+        return 0;
+    if (decoded->raw.disp.size)
+        return decoded->raw.disp.offset;
+    return decoded->raw.imm[0].size ? decoded->raw.imm[0].offset : decoded->length;
+}
+
 static bool decode_known(struct code_bytes code, enum exec_mode mode, struct insn *insn)
 {
     ZydisDecoder decoder;
@@ -96,7 +106,8 @@ static bool decode_known(struct code_bytes code, enum exec_mode mode, struct ins
             ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &decoded)))
         return false;
 
-    *insn = (struct insn){.kind = classify(&decoded), .size = decoded.length};
+    *insn = (struct insn){
+        .kind = classify(&decoded), .size = decoded.length, .form_size = form_size(&decoded)};
     if (insn_is_branch(insn->kind) && !insn_is_indirect(insn->kind))
         insn->displacement = (int32_t)decoded.raw.imm[0].value.s;
     return true;
@@ -115,6 +126,7 @@ static bool decode_as(struct code_bytes code, size_t replaced, const uint8_t *he
     if (!decode_known((struct code_bytes){bytes, head_size + tail_size}, EXEC_MODE_64, insn))
         return false;
     insn->size = (uint8_t)(insn->size + replaced - head_size);
+    insn->form_size = 0;
     return true;
 }
 
@@ -123,7 +135,7 @@ static bool decode_rex2(struct code_bytes code, size_t prefixes, struct insn *in
 {
     uint8_t payload = code.data[prefixes + 1];
     if (!(payload & (REX2_MAP_1 | REX2_W)) && code.data[prefixes + 2] == OPCODE_JMPABS) {
-        *insn = (struct insn){INSN_INDIRECT_JUMP, (uint8_t)(prefixes + JMPABS_SIZE), 0};
+        *insn = (struct insn){INSN_INDIRECT_JUMP, .size = (uint8_t)(prefixes + JMPABS_SIZE)};
         return true;
     }
 
@@ -209,7 +221,7 @@ static bool is_fred_return(struct code_bytes code)
 bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn)
 {
     if (is_fred_return(code)) {
-        *insn = (struct insn){INSN_INTERRUPT_RETURN, 4, 0};
+        *insn = (struct insn){INSN_INTERRUPT_RETURN, .size = 4};
         return true;
     }
     return code.size > 0 &&

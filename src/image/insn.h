@@ -48,6 +48,7 @@ struct insn {
     enum insn_kind kind;
     uint8_t size;
     int32_t displacement; /* of a direct branch's target from the instruction's end */
+    uint8_t form_size;    /* the bytes after so many are only numbers; 0 if that is not known */
 };
 
 /* False if the bytes are cut short or are no instruction. */

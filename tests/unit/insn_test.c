@@ -1,5 +1,9 @@
 /* Instructions, and the blocks that they make up. The encodings are those of the Intel SDM. */
+#include <stdlib.h>
+
+#include "base/map.h"
 #include "image/block.h"
+#include "image/insn_memo.h"
 
 #include "support.h"
 
@@ -96,6 +100,30 @@ static void the_mode_decides(void **state)
     check(EXEC_MODE_16, in_16_bits, ARRAY_SIZE(in_16_bits));
 }
 
+/* Few values for the first bytes, so that forms recur with other numbers after them. */
+static void the_memo_says_what_the_disassembler_does(void **state)
+{
+    (void)state;
+    static const uint8_t common[] = {0x00, 0x0f, 0x48, 0x66, 0x67, 0xf3, 0xe8, 0x84, 0x24, 0xff};
+    struct insn_memo *memo = calloc(1, sizeof(*memo));
+    assert_non_null(memo);
+    for (uint64_t round = 0; round < 200000; round++) {
+        uint8_t bytes[INSN_MAX_SIZE];
+        for (size_t i = 0; i < sizeof(bytes); i++) {
+            uint64_t random = hash_u64(round << 4 | i);
+            bytes[i] = random >> 63 ? common[random % sizeof(common)] : (uint8_t)random;
+        }
+        struct code_bytes code = {bytes, sizeof(bytes)};
+        struct insn expected = {0}, actual = {0};
+        bool is_valid = insn_decode(code, EXEC_MODE_64, &expected);
+        assert_int_equal(insn_memo_decode(memo, code, EXEC_MODE_64, &actual), is_valid);
+        assert_int_equal(actual.kind, expected.kind);
+        assert_int_equal(actual.size, expected.size);
+        assert_int_equal(actual.displacement, expected.displacement);
+    }
+    free(memo);
+}
+
 static const struct block *add_block(struct block_store *store, struct code_bytes code,
                                      uint64_t region_size, uint64_t position)
 {
@@ -144,6 +172,7 @@ int main(void)
         cmocka_unit_test(branches_are_classified),
         cmocka_unit_test(newer_encodings_have_their_size),
         cmocka_unit_test(the_mode_decides),
+        cmocka_unit_test(the_memo_says_what_the_disassembler_does),
         cmocka_unit_test(a_block_ends_at_a_branch_a_bad_byte_or_its_region),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
