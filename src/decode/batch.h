@@ -26,6 +26,7 @@ enum {
     ENTRY_TAKEN = EDGE_TAKEN,
     ENTRY_PART = 2,
     ENTRY_TAG_BITS = 2,
+    ENTRY_PART_WORDS = 2,
     ENTRY_MAX_WORDS = 4,
 };
 
@@ -88,6 +89,14 @@ static inline uint32_t *entry_put(uint32_t *out, const struct block *block, unsi
 {
     *out = block->id << ENTRY_TAG_BITS | tag;
     return out + 1;
+}
+
+static inline uint32_t *entry_put_part(uint32_t *out, const struct block *block, unsigned first,
+                                       unsigned count, uint64_t size, bool taken)
+{
+    struct entry_part part = {(uint8_t)first, (uint8_t)count, size & 0x7fff, taken};
+    memcpy(entry_put(out, block, ENTRY_PART), &part, sizeof(part));
+    return out + ENTRY_PART_WORDS;
 }
 
 static inline uint32_t *entry_put_target(uint32_t *out, uint64_t target)

@@ -16,6 +16,7 @@ struct block_cache {
         uint64_t ip;
         const struct space *space;
         const struct block *block;
+        uint64_t mode;
     } blocks[1 << BLOCK_CACHE_BITS];
     struct cached_region {
         const struct mapping *mapping;
@@ -33,15 +34,14 @@ static inline const struct block *
 block_cache_get(struct block_cache *cache, const struct space *space, uint64_t ip, unsigned mode)
 {
     const struct cached_block *slot = block_cache_slot(cache, ip);
-    bool is_hit =
-        slot->ip == ip && slot->space == space && slot->block && slot->block->mode == mode;
-    return is_hit ? slot->block : NULL;
+    return likely(slot->ip == ip && slot->space == space && slot->mode == mode) ? slot->block
+                                                                                : NULL;
 }
 
 static inline void block_cache_put(struct block_cache *cache, const struct space *space,
                                    uint64_t ip, const struct block *block)
 {
-    *block_cache_slot(cache, ip) = (struct cached_block){ip, space, block};
+    *block_cache_slot(cache, ip) = (struct cached_block){ip, space, block, block->mode};
 }
 
 /* Goes to the store, and disassembles if need be. `block` is NULL if there is no instruction. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/macros.h"
+#include "decode/glance.h"
 
 #define TSC_RANGE (1ULL << 56)
 
@@ -36,7 +36,7 @@ void clock_restart(struct clock *clock, uint64_t reference)
     clock_lose_crystal(clock);
 }
 
-static uint64_t crystal_to_tsc(const struct clock_rates *rates, uint64_t ticks)
+static inline uint64_t crystal_to_tsc(const struct clock_rates *rates, uint64_t ticks)
 {
     uint64_t numerator = rates->ratios.tsc_numerator;
     uint64_t denominator = rates->ratios.tsc_denominator;
@@ -46,8 +46,8 @@ static uint64_t crystal_to_tsc(const struct clock_rates *rates, uint64_t ticks)
 }
 
 /* Returns the MTC's time. */
-static uint64_t crystal_advance(struct crystal *crystal, const struct clock_rates *rates,
-                                uint32_t mtc)
+static ALWAYS_INLINE uint64_t crystal_advance(struct crystal *crystal,
+                                              const struct clock_rates *rates, uint32_t mtc)
 {
     /* TMA has 16 bits of the clock. Where MTC shows higher ones, take the nearest earlier value. */
     if (crystal->is_fresh && rates->mtc_period > 8) {
@@ -61,11 +61,6 @@ static uint64_t crystal_advance(struct crystal *crystal, const struct clock_rate
     crystal->last_mtc = mtc;
     crystal->is_fresh = false;
     return crystal->origin + crystal_to_tsc(rates, crystal->ticks);
-}
-
-static double nominal_ticks_per_cycle(const struct clock_rates *rates, unsigned ratio)
-{
-    return (double)rates->ratios.max_nonturbo / ratio;
 }
 
 static void start_counting_cycles(struct clock *clock)
@@ -112,17 +107,31 @@ static void accept_rate(struct clock *clock, const struct clock_rates *rates, ui
     clock->is_calibrated = true;
 }
 
-static bool read_ahead(struct reader *ahead, struct packet *packet)
+/* Steps over TNT, TIP and short CYC packets, which are nearly all, and returns their cycles. */
+static uint64_t skip_common_packets(struct reader *ahead)
 {
-    while (ahead->next < ahead->end && !ahead->item_size && is_short_tnt(*ahead->next)) {
-        ahead->next++;
-        ahead->last_was_cyc = false;
+    if (ahead->item_size || ahead->end - ahead->next < GLANCE_MARGIN)
+        return 0;
+    uint64_t total = 0;
+    const uint8_t *next = ahead->next;
+    for (const uint8_t *limit = ahead->end - GLANCE_MARGIN; next < limit;) {
+        uint64_t cycles = 0;
+        unsigned cyc_size = glance_cyc(next, &cycles);
+        unsigned flow_size = glance_flow_size(next[cyc_size]);
+        total += cycles;
+        next += cyc_size + flow_size;
+        if (!flow_size) {
+            ahead->last_was_cyc = cyc_size || (next == ahead->next && ahead->last_was_cyc);
+            ahead->next = next;
+            return total;
+        }
     }
-    return reader_read_tick(ahead, packet) || reader_read(ahead, packet) == READ_PACKET;
+    ahead->last_was_cyc &= next == ahead->next;
+    ahead->next = next;
+    return total;
 }
 
-/* From an MTC whose cycle is known, looks ahead to the next such MTC. */
-static void calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead)
+void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead)
 {
     struct crystal crystal = clock->crystal;
     uint64_t time = clock->time;
@@ -132,8 +141,10 @@ static void calibrate(struct clock *clock, const struct clock_rates *rates, stru
     /* perf's adjacent MTCs: it takes the second to follow the CYC too, and so gives up. */
     ahead.last_was_cyc = true;
 
-    struct packet packet;
-    while (read_ahead(&ahead, &packet) && !ends_calibration(packet.type)) {
+    for (struct packet packet;;) {
+        cycles += skip_common_packets(&ahead);
+        if (reader_read(&ahead, &packet) != READ_PACKET || ends_calibration(packet.type))
+            return;
         if (packet.type == PACKET_CYC) {
             cycles += packet.value;
         } else if (packet.type == PACKET_CBR) {
@@ -152,6 +163,15 @@ static void calibrate(struct clock *clock, const struct clock_rates *rates, stru
             }
         }
     }
+}
+
+void clock_calibrate_to(struct clock *clock, const struct clock_rates *rates, uint64_t cycles,
+                        uint32_t mtc)
+{
+    struct crystal crystal = clock->crystal;
+    uint64_t time = crystal_advance(&crystal, rates, mtc);
+    if (time >= clock->time)
+        accept_rate(clock, rates, time - clock->time, cycles, clock_ratio(clock));
 }
 
 /* A TSC that lies in the past has either wrapped, or is not to be believed. */
@@ -193,32 +213,29 @@ static void take_tma(struct clock *clock, const struct clock_rates *rates,
     crystal->is_known = crystal->is_fresh = true;
 }
 
-static bool take_mtc(struct clock *clock, const struct clock_rates *rates,
-                     const struct reader *reader, uint32_t mtc)
+static void follow_crystal(struct clock *clock, const struct clock_rates *rates, uint32_t mtc)
+{
+    uint64_t time = crystal_advance(&clock->crystal, rates, mtc);
+    clock->time = MAX(clock->time, time);
+}
+
+void clock_restart_cycles(struct clock *clock, const struct clock_rates *rates, uint32_t mtc)
+{
+    follow_crystal(clock, rates, mtc);
+    drop_calibration(clock);
+}
+
+bool clock_take_mtc(struct clock *clock, const struct clock_rates *rates,
+                    const struct reader *reader, uint32_t mtc)
 {
     if (!clock->crystal.is_known)
         return false;
-    uint64_t time = crystal_advance(&clock->crystal, rates, mtc);
-    clock->time = MAX(clock->time, time);
     if (reader->follows_cyc) {
-        drop_calibration(clock);
-        calibrate(clock, rates, *reader);
+        clock_restart_cycles(clock, rates, mtc);
+        clock_calibrate(clock, rates, *reader);
+    } else {
+        follow_crystal(clock, rates, mtc);
     }
-    return true;
-}
-
-static bool take_cyc(struct clock *clock, const struct clock_rates *rates, uint64_t cycles)
-{
-    clock->has_cyc = true;
-    clock->cycles += cycles;
-    if (!clock->cycle_origin || (!clock->is_calibrated && !clock_ratio(clock)))
-        return false;
-
-    double rate = clock->is_calibrated ? clock->measured_ticks_per_cycle
-                                       : nominal_ticks_per_cycle(rates, clock_ratio(clock));
-    double time = (double)clock->cycle_origin + (double)clock->cycles * rate;
-    if (time < 0x1p64)
-        clock->time = MAX(clock->time, (uint64_t)time);
     return true;
 }
 
@@ -227,9 +244,9 @@ bool clock_update(struct clock *clock, const struct clock_rates *rates, const st
 {
     switch (packet->type) {
     case PACKET_CYC:
-        return take_cyc(clock, rates, packet->value);
+        return clock_take_cyc(clock, rates, packet->value);
     case PACKET_MTC:
-        return take_mtc(clock, rates, reader, (uint32_t)packet->value);
+        return clock_take_mtc(clock, rates, reader, (uint32_t)packet->value);
     case PACKET_TSC:
         return take_tsc(clock, reader, packet->value);
     case PACKET_TMA:
@@ -243,6 +260,21 @@ bool clock_update(struct clock *clock, const struct clock_rates *rates, const st
     default:
         return false;
     }
+}
+
+double clock_highest_rate(const struct clock_rates *rates)
+{
+    return max_slowdown * nominal_ticks_per_cycle(rates, 1) + 1;
+}
+
+uint64_t clock_cycles_before(const struct clock *clock, double rate, uint64_t time)
+{
+    /* Far more than rounding can add to a time of 64 bits. */
+    const uint64_t slack = 1 << 13;
+    if (time <= clock->cycle_origin || time - clock->cycle_origin <= slack)
+        return 0;
+    double cycles = (double)(time - clock->cycle_origin - slack) / rate;
+    return cycles < 0x1p62 ? (uint64_t)(int64_t)cycles : 1ULL << 62;
 }
 
 uint64_t clock_estimate(const struct clock *clock, const struct clock_rates *rates, uint64_t time,

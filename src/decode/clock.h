@@ -8,6 +8,7 @@
 #ifndef PTSCOPE_DECODE_CLOCK_H
 #define PTSCOPE_DECODE_CLOCK_H
 
+#include "base/macros.h"
 #include "decode/ratios.h"
 #include "decode/reader.h"
 
@@ -43,6 +44,17 @@ static inline unsigned clock_ratio(const struct clock *clock)
     return clock->cbr & 0xffU;
 }
 
+static inline double nominal_ticks_per_cycle(const struct clock_rates *rates, unsigned ratio)
+{
+    return (double)rates->ratios.max_nonturbo / ratio;
+}
+
+static inline double clock_cycle_rate(const struct clock *clock, const struct clock_rates *rates)
+{
+    return clock->is_calibrated ? clock->measured_ticks_per_cycle
+                                : nominal_ticks_per_cycle(rates, clock_ratio(clock));
+}
+
 /* The 64-bit time nearest to `reference` that has these 56 low bits. */
 uint64_t tsc_near(uint64_t tsc, uint64_t reference);
 
@@ -58,6 +70,38 @@ void clock_lose_crystal(struct clock *clock);
  */
 bool clock_update(struct clock *clock, const struct clock_rates *rates, const struct reader *reader,
                   const struct packet *packet);
+
+/* Its two commonest cases. */
+bool clock_take_mtc(struct clock *clock, const struct clock_rates *rates,
+                    const struct reader *reader, uint32_t mtc);
+
+static inline bool clock_take_cyc(struct clock *clock, const struct clock_rates *rates,
+                                  uint64_t cycles)
+{
+    clock->has_cyc = true;
+    clock->cycles += cycles;
+    if (!clock->cycle_origin || (!clock->is_calibrated && !clock_ratio(clock)))
+        return false;
+    double time =
+        (double)clock->cycle_origin + (double)clock->cycles * clock_cycle_rate(clock, rates);
+    if (time < 0x1p64)
+        clock->time = MAX(clock->time, (uint64_t)time);
+    return true;
+}
+
+/* An MTC that follows a CYC, with the crystal known, is these two: taking it, and the rate. */
+void clock_restart_cycles(struct clock *clock, const struct clock_rates *rates, uint32_t mtc);
+void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead);
+
+/* The rate without a look ahead, if only flow and `cycles` lie before the next such MTC. */
+void clock_calibrate_to(struct clock *clock, const struct clock_rates *rates, uint64_t cycles,
+                        uint32_t mtc);
+
+/* More than any rate can be, once a CBR has come. */
+double clock_highest_rate(const struct clock_rates *rates);
+
+/* While the count of cycles stays below the result, a CYC at this rate comes before `time`. */
+uint64_t clock_cycles_before(const struct clock *clock, double rate, uint64_t time);
 
 /* A guess at the time some instructions after `time`: two cycles each. */
 uint64_t clock_estimate(const struct clock *clock, const struct clock_rates *rates, uint64_t time,

@@ -78,8 +78,8 @@ static void advance(struct decoder *decoder)
         return;
     }
 
-    if (decoder->is_settled)
-        sprint(decoder);
+    if (decoder->is_settled && sprint(decoder))
+        return;
 
     struct packet packet;
     if (state->goal != GOAL_NONE)

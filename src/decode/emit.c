@@ -72,31 +72,6 @@ void emit_branch(struct decoder *decoder, const struct flow_run *run)
     decoder->is_settled = is_settled(decoder);
 }
 
-/* A whole block that the sprint has taken while a new time was waiting for its step. */
-void emit_timed_block(struct decoder *decoder, const struct block *block, uint64_t ip, bool taken,
-                      uint64_t next)
-{
-    struct decoder_state *state = &decoder->state;
-    struct flow_run run = {block, ip, ip + block->size, next, 0, block->count, taken};
-    bool with_flow = writes_flow(decoder);
-    bool every_instruction = decoder->setup->every_instruction;
-
-    if (with_flow && every_instruction && block->count > 1) {
-        uint64_t branch = run.end - block->last_size;
-        output_flow(decoder,
-                    &(struct flow_run){block, ip, branch, branch, 0, run.count - 1, false});
-        run = (struct flow_run){block, branch, run.end, next, run.count - 1, 1, taken};
-    }
-    if (taken || every_instruction) {
-        timing_settle(decoder);
-        decoder->is_settled = state->goal <= GOAL_MORE_TNT;
-    } else if (state->goal == GOAL_NONE) {
-        timing_take_clock(state);
-    }
-    if (with_flow)
-        output_flow(decoder, &run);
-}
-
 static uint32_t async_flags(const struct step *step)
 {
     if (step->flags & FLOW_ABORT)

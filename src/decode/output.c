@@ -102,10 +102,8 @@ void output_flow(struct decoder *decoder, const struct flow_run *run)
         return;
     }
 
-    struct entry_part part = {(uint8_t)run->first, (uint8_t)run->count,
-                              (run->end - run->ip) & 0x7fff, run->taken};
-    uint32_t *out = entry_put(batch->flow.items + batch->flow.count, run->block, ENTRY_PART);
-    memcpy(out++, &part, sizeof(part));
+    uint32_t *out = entry_put_part(batch->flow.items + batch->flow.count, run->block, run->first,
+                                   run->count, run->end - run->ip, run->taken);
     if (run->taken && insn_is_indirect(run->block->kind))
         out = entry_put_target(out, run->next);
     batch->flow.count = (size_t)(out - batch->flow.items);

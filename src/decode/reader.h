@@ -3,7 +3,6 @@
 #define PTSCOPE_DECODE_READER_H
 
 #include "machine/stream.h"
-#include "packet/opcodes.h"
 #include "packet/packet.h"
 
 #define NO_OFFSET UINT64_MAX
@@ -29,32 +28,6 @@ void reader_seek(struct reader *reader, const struct stream *stream, uint64_t of
 
 /* Skips PADs, and stays within the buffer. */
 enum read_result reader_read(struct reader *reader, struct packet *packet);
-
-/* A shortcut for the commonest timing packets, MTC and a short CYC. False for any other. */
-static inline bool reader_read_tick(struct reader *reader, struct packet *packet)
-{
-    const uint8_t *bytes = reader->next;
-    if (reader->end - bytes < 3)
-        return false;
-    bool is_cyc = (bytes[0] & OPCODE_CYC) == OPCODE_CYC;
-    bool is_long = !is_cyc || bytes[0] & OPCODE_CYC_MORE;
-    /* What follows might be the OVF of erratum SKD007. */
-    if (is_cyc ? is_long && (bytes[1] & 1 || bytes[2] == EXTENDED_OVF) : bytes[0] != OPCODE_MTC)
-        return false;
-
-    packet->type = is_cyc ? PACKET_CYC : PACKET_MTC;
-    packet->value = is_cyc ? (bytes[0] | (is_long ? bytes[1] & 0xfeU : 0U) << 7) >> 3 : bytes[1];
-    reader->next += 1 + is_long;
-    reader->follows_cyc = reader->last_was_cyc;
-    reader->last_was_cyc = is_cyc;
-    return true;
-}
-
-/* Outside a PEBS block. */
-static inline bool is_short_tnt(uint8_t byte)
-{
-    return !(byte & 1) && byte > OPCODE_EXTENDED;
-}
 
 static inline uint64_t reader_offset(const struct reader *reader)
 {

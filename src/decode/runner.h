@@ -5,36 +5,49 @@
 #ifndef PTSCOPE_DECODE_RUNNER_H
 #define PTSCOPE_DECODE_RUNNER_H
 
+#include "decode/glance.h"
 #include "decode/state.h"
+
+/* What stays the same for a stretch of the sprint. */
+struct track {
+    struct decoder *decoder;
+    struct block_cache *cache;
+    const struct space *space;
+    const struct return_address *floor; /* stale entries lie below */
+    const struct return_address *ceiling;
+    const uint8_t *limit; /* a packet must start below it */
+    uint64_t deadline;    /* a clock that reaches it ends the stretch */
+    int64_t first_budget;
+    uint32_t first_instruction; /* the batch's count when it began */
+    uint8_t mode;
+};
 
 /* The decoder's hot fields, for the compiler to keep in registers. */
 struct runner {
     const struct block *block;
     const struct block *last;
+    const uint8_t *next; /* in the trace */
     uint64_t ip;
     uint64_t tnt;
-    int64_t budget; /* a block must have fewer instructions than this */
+    uint64_t tnt_at_jump; /* as it was at the last direct branch */
+    int64_t budget;       /* a block must have fewer instructions than this */
     uint32_t *out;
     struct return_address *top;
-    uint32_t direct_branches; /* the loop guard's count */
-    struct track *track;
+    struct track track;
 };
 
-/* What the rarer moves need. */
-struct track {
-    struct decoder *decoder;
-    const struct space *space;
-    const struct return_address *floor; /* stale entries lie below */
-    const struct return_address *ceiling;
-};
+static ALWAYS_INLINE bool runner_can_afford(const struct runner *runner)
+{
+    return likely(runner->budget - runner->block->count > 0);
+}
 
 static ALWAYS_INLINE void runner_move(struct runner *runner, const struct block *next, uint64_t ip,
                                       unsigned tag, bool with_flow)
 {
     const struct block *block = runner->block;
+    runner->budget -= block->count;
     if (with_flow)
         runner->out = entry_put(runner->out, block, tag);
-    runner->budget -= block->count;
     runner->last = block;
     runner->block = next;
     runner->ip = ip;
@@ -46,24 +59,37 @@ static ALWAYS_INLINE void runner_move_indirectly(struct runner *runner, const st
     runner_move(runner, next, ip, ENTRY_TAKEN, with_flow);
     if (with_flow)
         runner->out = entry_put_target(runner->out, ip);
-    runner->direct_branches = 0;
 }
 
 static ALWAYS_INLINE bool runner_take_conditional(struct runner *runner, bool with_flow)
 {
     enum block_edge edge = (enum block_edge)(runner->tnt >> 63);
     const struct block *next = block_follow(runner->block, edge);
-    if (unlikely(!next))
+    if (unlikely(!next) || !runner_can_afford(runner))
         return false;
     runner_move(runner, next, runner->ip + block_distance(runner->block, edge), edge, with_flow);
     runner->tnt <<= 1;
-    runner->direct_branches = 0;
     return true;
 }
 
-static ALWAYS_INLINE bool runner_at_direct(const struct runner *runner)
+static ALWAYS_INLINE bool block_is_direct(const struct block *block)
 {
-    return runner->block->kind == INSN_JUMP || runner->block->kind == INSN_CALL;
+    return block->kind == INSN_JUMP || block->kind == INSN_CALL;
+}
+
+/* The loop guard's count is kept up to date only from the second direct branch in a row. */
+static ALWAYS_INLINE bool runner_closes_loop(const struct runner *runner, uint64_t to)
+{
+    struct decoder *decoder = runner->track.decoder;
+    struct decoder_state *state = &decoder->state;
+    if (likely(!block_is_direct(runner->last))) {
+        state->direct_branches = 1;
+        return false;
+    }
+    if (loop_guard_trips(&state->loop, state->direct_branches, to, decoder->setup->max_loops))
+        return true;
+    state->direct_branches++;
+    return false;
 }
 
 static ALWAYS_INLINE bool runner_take_direct(struct runner *runner, bool with_flow)
@@ -71,28 +97,26 @@ static ALWAYS_INLINE bool runner_take_direct(struct runner *runner, bool with_fl
     const struct block *block = runner->block;
     const struct block *next = block_follow(block, EDGE_TAKEN);
     uint64_t to = runner->ip + block_distance(block, EDGE_TAKEN);
-    struct decoder *decoder = runner->track->decoder;
-    if (unlikely(!next || runner->top == runner->track->ceiling ||
-                 loop_guard_trips(&decoder->state.loop, runner->direct_branches, to,
-                                  decoder->setup->max_loops)))
+    if (unlikely(!next || runner->top == runner->track.ceiling) || !runner_can_afford(runner) ||
+        unlikely(runner_closes_loop(runner, to)))
         return false;
-    runner->direct_branches++;
 
     /* Written for a jump too, which saves a branch that cannot be predicted. */
     *runner->top = (struct return_address){runner->ip + block->size, block};
     runner->top += block->kind == INSN_CALL;
+    runner->tnt_at_jump = runner->tnt;
     runner_move(runner, next, to, ENTRY_TAKEN, with_flow);
     return true;
 }
 
 static ALWAYS_INLINE bool runner_take_return(struct runner *runner, bool with_flow)
 {
-    if (unlikely(runner->top == runner->track->floor || !(runner->tnt >> 63) ||
-                 !runner->track->decoder->setup->compresses_returns))
+    if (unlikely(runner->top == runner->track.floor || !(runner->tnt >> 63) ||
+                 !runner->track.decoder->setup->compresses_returns))
         return false;
     struct return_address top = runner->top[-1];
     const struct block *next = block_follow(top.call, EDGE_NEXT);
-    if (unlikely(!next || is_kernel_address(top.ip ^ runner->ip)))
+    if (unlikely(!next || is_kernel_address(top.ip ^ runner->ip)) || !runner_can_afford(runner))
         return false;
     runner->top--;
     runner->tnt <<= 1;
@@ -100,48 +124,102 @@ static ALWAYS_INLINE bool runner_take_return(struct runner *runner, bool with_fl
     return true;
 }
 
-static ALWAYS_INLINE bool runner_can_afford(const struct runner *runner)
-{
-    return likely(runner->block->count < runner->budget);
-}
-
-/* One block while there are TNT bits. */
-static ALWAYS_INLINE bool runner_step_by_tnt(struct runner *runner, bool with_flow)
-{
-    if (!runner_can_afford(runner))
-        return false;
-    if (likely(runner->block->kind == INSN_CONDITIONAL))
-        return runner_take_conditional(runner, with_flow);
-    if (runner_at_direct(runner))
-        return runner_take_direct(runner, with_flow);
-    return runner->block->kind == INSN_RETURN && runner_take_return(runner, with_flow);
-}
-
 /* The block whose branch a TIP is for. */
 static ALWAYS_INLINE bool runner_take_indirect(struct runner *runner, uint64_t target,
                                                bool with_flow)
 {
-    const struct track *track = runner->track;
+    const struct track *track = &runner->track;
     const struct block *block = runner->block;
-    const struct block *next =
-        block_cache_get(track->decoder->cache, track->space, target, block->mode);
-    if (unlikely(!next || is_kernel_address(target ^ runner->ip)))
+    const struct block *next = block_cache_get(track->cache, track->space, target, track->mode);
+    if (unlikely(!next || is_kernel_address(target ^ runner->ip)) || !runner_can_afford(runner))
         return false;
 
-    if (block->kind == INSN_INDIRECT_CALL) {
-        if (runner->top == track->ceiling)
+    if (block->kind == INSN_INDIRECT_CALL || block->kind == INSN_INDIRECT_JUMP) {
+        if (unlikely(runner->top == track->ceiling))
             return false;
-        *runner->top++ = (struct return_address){runner->ip + block->size, block};
-    } else if (block->kind == INSN_RETURN) {
-        if (runner->top != track->floor)
-            runner->top--;
-        else if (runner->top != track->decoder->returns.items)
-            return false;
-    } else if (block->kind != INSN_INDIRECT_JUMP) {
+        *runner->top = (struct return_address){runner->ip + block->size, block};
+        runner->top += block->kind == INSN_INDIRECT_CALL;
+    } else if (block->kind != INSN_RETURN) {
+        return false;
+    } else if (runner->top != track->floor) {
+        runner->top--;
+    } else if (runner->top != track->decoder->returns.items) {
         return false;
     }
     runner_move_indirectly(runner, next, target, with_flow);
     return true;
 }
+
+/* False if it stops with bits left. */
+static ALWAYS_INLINE bool runner_follow_tnt(struct runner *runner, bool with_flow)
+{
+    do {
+        bool moved;
+        if (likely(runner->block->kind == INSN_CONDITIONAL))
+            moved = runner_take_conditional(runner, with_flow);
+        else if (block_is_direct(runner->block))
+            moved = runner_take_direct(runner, with_flow);
+        else
+            moved = runner->block->kind == INSN_RETURN && runner_take_return(runner, with_flow);
+        if (unlikely(!moved))
+            return false;
+    } while (runner->tnt << 1);
+    return true;
+}
+
+static ALWAYS_INLINE bool runner_follow_tip(struct runner *runner, uint64_t target, bool with_flow)
+{
+    while (block_is_direct(runner->block)) {
+        if (unlikely(!runner_take_direct(runner, with_flow)))
+            return false;
+    }
+    return runner_take_indirect(runner, target, with_flow);
+}
+
+/* Takes the short TNT at hand or, if `tnt` is 0, the TIP. False if a goal is left of it. */
+static ALWAYS_INLINE bool runner_take_packet(struct runner *runner, uint64_t tnt, bool with_flow)
+{
+    struct decoder_state *state = &runner->track.decoder->state;
+    if (likely(tnt)) {
+        runner->next++;
+        runner->tnt = tnt;
+        if (likely(runner_follow_tnt(runner, with_flow)))
+            return true;
+        state->tnt = runner->tnt;
+        state->goal = runner->tnt == glance_tnt(runner->next[-1]) ? GOAL_TNT : GOAL_MORE_TNT;
+        return false;
+    }
+    uint64_t target = state->last_ip = glance_tip(runner->next, state->last_ip);
+    state->has_last_ip = state->has_target = true;
+    runner->next += glance_flow_size(*runner->next);
+    if (likely(runner_follow_tip(runner, target, with_flow)))
+        return true;
+    state->goal = GOAL_TIP;
+    return false;
+}
+
+/* Whether it is a TNT whose branches all fall through. */
+static ALWAYS_INLINE bool has_only_falls(uint64_t tnt)
+{
+    return (tnt ^ (tnt - 1)) > tnt - 1;
+}
+
+/*
+ * coast.c. After a TNT or TIP, takes more of them with their CYC and MTC packets, and writes
+ * nothing. False if a goal is left, or the deadline has come.
+ */
+bool coast(struct runner *runner);
+
+/* retime.c. A packet that has been taken, or begun, while a new time waited for its step. */
+struct timed_packet {
+    const struct block *block; /* where it began */
+    uint64_t ip;
+    uint64_t tnt;         /* 0 for a TIP */
+    int64_t instructions; /* that have been taken */
+    uint32_t *entries;    /* NULL if no flow is written */
+};
+
+/* Uses up `packet`. `end` is that of its entries, and is returned as it has moved. */
+uint32_t *retime_packet(struct decoder *decoder, struct timed_packet *packet, uint32_t *end);
 
 #endif

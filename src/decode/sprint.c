@@ -2,190 +2,161 @@
  * The inner loop. It takes short TNT, TIP, MTC and CYC packets through code that has run before.
  * It stops before anything else, leaving the decoder just as the walk would have left it.
  */
-#include "base/cursor.h"
 #include "decode/runner.h"
-#include "packet/opcodes.h"
 
 enum {
     /* Long enough that starting costs nothing, short enough to keep a batch near its limit. */
     SILENT_SPRINT_INSTRUCTIONS = 1 << 14,
     RETURN_ROOM = 64,
-    /* A TIP's payload is loaded as eight bytes, whatever its size. */
-    READ_MARGIN = 1 + sizeof(uint64_t),
+    /* An instruction gives at most a block in two parts and a target. */
+    FLOW_ROOM = 2 * ENTRY_MAX_WORDS * SPAN_INSTRUCTIONS,
 };
 
-static ALWAYS_INLINE uint64_t tnt_of(uint8_t byte)
+/* What the loop is compiled for. */
+enum pace {
+    PACE_SILENT,
+    PACE_MARKS, /* each new time is marked */
+    PACE_FLOW,  /* and the flow is written */
+};
+
+static ALWAYS_INLINE int64_t spent(const struct runner *runner)
 {
-    uint64_t bits = byte | 1U;
-    return bits << 1 << __builtin_clzll(bits);
+    return runner->track.first_budget - runner->budget;
 }
 
-static ALWAYS_INLINE bool is_tip(uint8_t byte)
+/* The instructions of a stretch are added to every count at its end. */
+static ALWAYS_INLINE bool note_tick(const struct runner *runner, bool tells_time)
 {
-    return (byte & OPCODE_IP_MASK) == OPCODE_TIP && ip_form_size(byte >> OPCODE_IP_FORM_SHIFT);
-}
-
-/* Returns the packet's end. */
-static ALWAYS_INLINE const uint8_t *read_tip(const uint8_t *packet, struct decoder_state *state)
-{
-    unsigned form = *packet >> OPCODE_IP_FORM_SHIFT;
-    unsigned size = ip_form_size(form);
-    struct packet_ip ip = {form, load_le(packet + 1, 8) & UINT64_MAX >> (64 - 8 * size)};
-    state->last_ip = packet_ip_expand(ip, state->last_ip);
-    state->has_last_ip = state->has_target = true;
-    return packet + 1 + size;
-}
-
-static ALWAYS_INLINE bool follow_tnt(struct runner *runner, bool with_flow)
-{
-    do {
-        if (!runner_step_by_tnt(runner, with_flow))
-            return false;
-    } while (runner->tnt != NO_TNT);
-    return true;
-}
-
-static ALWAYS_INLINE bool follow_tip(struct runner *runner, uint64_t target, bool with_flow)
-{
-    while (runner_can_afford(runner)) {
-        if (!runner_at_direct(runner))
-            return runner_take_indirect(runner, target, with_flow);
-        if (!runner_take_direct(runner, with_flow))
-            break;
-    }
-    return false;
-}
-
-/* Runs while time stands still. Returns the goal that is left. */
-static ALWAYS_INLINE enum goal run(struct runner *runner, struct decoder_state *state,
-                                   bool with_flow)
-{
-    uint64_t tnt = runner->tnt;
-    if (tnt != NO_TNT && !follow_tnt(runner, with_flow))
-        return runner->tnt == tnt ? state->goal : GOAL_MORE_TNT;
-
-    const uint8_t *next = state->reader.next;
-    enum goal goal = GOAL_NONE;
-    while (goal == GOAL_NONE && likely(state->reader.end - next >= READ_MARGIN)) {
-        if (likely(is_short_tnt(*next))) {
-            runner->tnt = tnt_of(*next++);
-            if (!follow_tnt(runner, with_flow))
-                goal = runner->tnt == tnt_of(next[-1]) ? GOAL_TNT : GOAL_MORE_TNT;
-        } else if (is_tip(*next)) {
-            next = read_tip(next, state);
-            if (!follow_tip(runner, state->last_ip, with_flow))
-                goal = GOAL_TIP;
-        } else if (*next == OPCODE_PAD) {
-            next++;
-        } else {
-            break;
-        }
-    }
-    state->reader.next = next;
-    return goal;
-}
-
-static void run_untimed(struct runner *shared, struct decoder *decoder)
-{
-    struct runner runner = *shared;
-    if (!writes_flow(decoder)) {
-        decoder->state.goal = run(&runner, &decoder->state, false);
-        *shared = runner;
-        return;
-    }
-
-    /* A block is at least one instruction and at most three words. */
-    struct batch *batch = decoder->batch;
-    if (!vec_reserve(&batch->flow, 3 * SPAN_INSTRUCTIONS)) {
-        decoder->failure = error_no_memory();
-        return;
-    }
-    output_flow_mark(decoder, runner.ip);
-    runner.out = batch->flow.items + batch->flow.count;
-    decoder->state.goal = run(&runner, &decoder->state, true);
-    batch->flow.count = (size_t)(runner.out - batch->flow.items);
-    decoder->flow_ip = runner.ip;
-    *shared = runner;
-}
-
-/* Takes one block towards the goal, and notes what is left of that. */
-static bool step_towards_goal(struct runner *runner, struct decoder_state *state, bool *taken)
-{
-    uint64_t tnt = runner->tnt;
-    *taken = runner->block->kind != INSN_CONDITIONAL || tnt >> 63;
-    if (state->goal != GOAL_TIP) {
-        if (!runner_step_by_tnt(runner, false))
-            return false;
-        if (runner->tnt != tnt)
-            state->goal = runner->tnt == NO_TNT ? GOAL_NONE : GOAL_MORE_TNT;
-        return true;
-    }
-
-    if (!runner_can_afford(runner))
-        return false;
-    if (runner_at_direct(runner))
-        return runner_take_direct(runner, false);
-    if (!runner_take_indirect(runner, state->last_ip, false))
-        return false;
-    state->goal = GOAL_NONE;
-    return true;
-}
-
-/* Runs the packet at hand block by block, until the new time has reached a step. */
-static bool run_timed(struct runner *runner, struct decoder *decoder)
-{
-    struct decoder_state *state = &decoder->state;
-    if (is_short_tnt(*state->reader.next)) {
-        runner->tnt = tnt_of(*state->reader.next++);
-        state->goal = GOAL_TNT;
-    } else {
-        state->reader.next = read_tip(state->reader.next, state);
-        state->goal = GOAL_TIP;
-    }
-    state->reader.last_was_cyc = false;
-
-    while (state->goal != GOAL_NONE && !decoder->is_settled) {
-        uint64_t ip = runner->ip;
-        bool taken;
-        if (!step_towards_goal(runner, state, &taken))
-            return false;
-        emit_timed_block(decoder, runner->last, ip, taken, runner->ip);
-    }
-    return true;
-}
-
-static int64_t instruction_budget(const struct decoder *decoder, int64_t limit)
-{
-    const struct decode_setup *setup = decoder->setup;
-    const struct decoder_state *state = &decoder->state;
-    if (setup->period.unit == PERIOD_NONE)
-        return limit;
-    if (setup->every_instruction)
-        return state->unsampled == 0 || state->is_muted ? limit : 0;
-    uint64_t quiet =
-        period_quiet_length(&setup->period, &state->period, state->clock.time + state->since_clock);
-    return (int64_t)MIN((uint64_t)limit, quiet);
-}
-
-static void count_run(struct decoder *decoder, int64_t instructions)
-{
-    struct decoder_state *state = &decoder->state;
-    count_instructions(decoder, (uint32_t)instructions);
-    if (decoder->setup->every_instruction) {
-        state->period.instructions = 0;
-        state->unsampled = state->is_muted ? state->unsampled : 0;
-    }
+    struct decoder *decoder = runner->track.decoder;
+    if (likely(tells_time))
+        decoder->state.since_clock = (uint64_t)-spent(runner);
+    decoder->is_settled = false;
+    return decoder->state.clock.time < runner->track.deadline;
 }
 
 /* False if the packet at hand is of another kind, or its time needs the walk's attention. */
-static bool take_timing(struct decoder *decoder, uint64_t deadline)
+static ALWAYS_INLINE bool take_tick(struct runner *runner)
 {
+    struct decoder *decoder = runner->track.decoder;
+    const struct clock_rates *rates = &decoder->setup->rates;
     struct reader *reader = &decoder->state.reader;
-    struct packet packet;
-    if (!reader_read_tick(reader, &packet))
-        return false;
-    packets_take_timing(decoder, &packet, false);
-    return decoder->state.clock.time < deadline;
+    if (*runner->next == OPCODE_MTC) {
+        uint8_t mtc = runner->next[1];
+        reader->next = runner->next += 2;
+        reader->follows_cyc = reader->last_was_cyc;
+        reader->last_was_cyc = false;
+        return note_tick(runner, clock_take_mtc(&decoder->state.clock, rates, reader, mtc));
+    }
+    uint64_t cycles;
+    unsigned size = glance_cyc(runner->next, &cycles);
+    if (size) {
+        runner->next += size;
+        reader->last_was_cyc = true;
+        return note_tick(runner, clock_take_cyc(&decoder->state.clock, rates, cycles));
+    }
+    bool is_pad = *runner->next == OPCODE_PAD;
+    runner->next += is_pad;
+    return is_pad;
+}
+
+/* Runs while time stands still. False if a goal is left, here and below. */
+static ALWAYS_INLINE bool run_untimed(struct runner *runner, bool with_flow)
+{
+    while (likely(runner->next < runner->track.limit)) {
+        uint64_t tnt = glance_tnt(*runner->next);
+        if (unlikely(!tnt) && !glance_flow_size(*runner->next))
+            break;
+        if (unlikely(!runner_take_packet(runner, tnt, with_flow)))
+            return false;
+    }
+    return true;
+}
+
+/* The packet runs like any other, and what its time changes is worked out afterwards. */
+static ALWAYS_INLINE bool run_timed(struct runner *runner, enum pace pace)
+{
+    struct decoder *decoder = runner->track.decoder;
+    struct timed_packet packet = {runner->block, runner->ip, glance_tnt(*runner->next),
+                                  spent(runner), pace == PACE_FLOW ? runner->out : NULL};
+    decoder->state.reader.last_was_cyc = false;
+    bool is_whole = runner_take_packet(runner, packet.tnt, pace == PACE_FLOW);
+    if (pace == PACE_SILENT && likely(is_whole && !has_only_falls(packet.tnt))) {
+        timing_take_clock(&decoder->state);
+        decoder->unshown_time = decoder->state.clock.time;
+        decoder->is_settled = true;
+        return true;
+    }
+    decoder->batch_instructions = runner->track.first_instruction + (uint32_t)packet.instructions;
+    packet.instructions = spent(runner) - packet.instructions;
+    uint32_t *out = retime_packet(decoder, &packet, pace == PACE_FLOW ? runner->out : NULL);
+    if (pace == PACE_FLOW)
+        runner->out = out;
+    return is_whole;
+}
+
+/* The bits that the walk has left. */
+static ALWAYS_INLINE bool run_pending(struct runner *runner, bool with_flow)
+{
+    struct decoder_state *state = &runner->track.decoder->state;
+    runner->tnt = state->tnt;
+    bool is_whole = runner->tnt == NO_TNT || runner_follow_tnt(runner, with_flow);
+    if (runner->tnt != state->tnt)
+        state->goal = is_whole ? GOAL_NONE : GOAL_MORE_TNT;
+    state->tnt = runner->tnt;
+    return is_whole;
+}
+
+static ALWAYS_INLINE void run(struct runner *shared, enum pace pace)
+{
+    struct runner runner = *shared;
+    struct decoder *decoder = runner.track.decoder;
+    bool goes_on = run_pending(&runner, pace == PACE_FLOW);
+    while (goes_on && likely(runner.next < runner.track.limit)) {
+        if (!glance_flow_size(*runner.next)) {
+            goes_on = take_tick(&runner);
+        } else if (decoder->is_settled) {
+            goes_on = run_untimed(&runner, pace == PACE_FLOW);
+        } else {
+            bool coasts = pace == PACE_SILENT && decoder->state.reader.last_was_cyc;
+            goes_on = run_timed(&runner, pace);
+            if (coasts && goes_on) {
+                *shared = runner;
+                goes_on = coast(shared);
+                runner = *shared;
+            }
+        }
+    }
+    decoder->state.reader.next = runner.next;
+    *shared = runner;
+}
+
+static NEVER_INLINE void run_silently(struct runner *runner)
+{
+    struct decoder *decoder = runner->track.decoder;
+    decoder->unshown_time = 0;
+    run(runner, PACE_SILENT);
+    if (decoder->unshown_time)
+        timing_show(decoder, decoder->unshown_time);
+}
+
+static NEVER_INLINE void run_with_marks(struct runner *runner)
+{
+    run(runner, PACE_MARKS);
+}
+
+static NEVER_INLINE void run_with_flow(struct runner *runner)
+{
+    struct decoder *decoder = runner->track.decoder;
+    struct batch *batch = decoder->batch;
+    if (!vec_reserve(&batch->flow, FLOW_ROOM)) {
+        decoder->failure = error_no_memory();
+        return;
+    }
+    output_flow_mark(decoder, runner->ip);
+    runner->out = batch->flow.items + batch->flow.count;
+    run(runner, PACE_FLOW);
+    batch->flow.count = (size_t)(runner->out - batch->flow.items);
+    decoder->flow_ip = runner->ip;
 }
 
 /* When the next record is due, or a window opens or closes. */
@@ -202,67 +173,113 @@ static uint64_t next_deadline(const struct decoder *decoder)
     return MIN(record, state->is_muted ? window.start : window.end);
 }
 
-static void run_all(struct runner *runner, struct decoder *decoder)
+/* Shortens a stretch so that no sample falls into it. */
+static void stop_before_sample(const struct decoder *decoder, struct track *track)
 {
-    struct decoder_state *state = &decoder->state;
-    struct reader *reader = &state->reader;
-    uint64_t deadline = next_deadline(decoder);
-    int64_t left = writes_flow(decoder) ? SPAN_INSTRUCTIONS : SILENT_SPRINT_INSTRUCTIONS;
-
-    for (bool goes_on = true; goes_on && !decoder->failure;) {
-        int64_t budget = runner->budget = instruction_budget(decoder, left);
-        while (!decoder->is_settled && reader->next < reader->end && *reader->next == OPCODE_PAD)
-            reader->next++;
-        if (!decoder->is_settled && reader->end - reader->next >= READ_MARGIN &&
-            (is_short_tnt(*reader->next) || is_tip(*reader->next)))
-            goes_on = run_timed(runner, decoder);
-        if (decoder->is_settled && goes_on)
-            run_untimed(runner, decoder);
-
-        if (budget != runner->budget)
-            count_run(decoder, budget - runner->budget);
-        left -= budget - runner->budget;
-        /* A new time that is still waiting for its step may need another packet. */
-        goes_on &=
-            state->goal == GOAL_NONE &&
-            (take_timing(decoder, deadline) ||
-             (!decoder->is_settled && budget != runner->budget && state->clock.time < deadline));
+    const struct decode_setup *setup = decoder->setup;
+    const struct decoder_state *state = &decoder->state;
+    if (setup->every_instruction) {
+        track->first_budget = state->unsampled == 0 || state->is_muted ? track->first_budget : 0;
+        return;
     }
+    uint64_t quiet =
+        period_quiet_length(&setup->period, &state->period, state->clock.time + state->since_clock);
+    track->first_budget = (int64_t)MIN((uint64_t)track->first_budget, quiet);
+    /* Both instructions and timing packets bring the next slot nearer. */
+    if (setup->period.unit == PERIOD_TICKS)
+        track->deadline =
+            MIN(track->deadline, state->clock.time + (quiet - (uint64_t)track->first_budget));
 }
 
-void sprint(struct decoder *decoder)
+/* Returns how many instructions it took. */
+static int64_t run_stretch(struct runner *runner)
+{
+    struct track *track = &runner->track;
+    struct decoder *decoder = track->decoder;
+    struct decoder_state *state = &decoder->state;
+    track->first_instruction = decoder->batch_instructions;
+    runner->budget = track->first_budget;
+    if (writes_flow(decoder))
+        run_with_flow(runner);
+    else if (decoder->setup->marks_every_time && !decoder->is_warming_up)
+        run_with_marks(runner);
+    else
+        run_silently(runner);
+
+    decoder->batch_instructions = track->first_instruction;
+    count_instructions(decoder, (uint32_t)spent(runner));
+    if (decoder->setup->every_instruction && spent(runner)) {
+        state->period.instructions = 0;
+        state->unsampled = state->is_muted ? state->unsampled : 0;
+    }
+    return spent(runner);
+}
+
+/* Returns true if it has used up much of its limit, which may be all that stopped it. */
+static bool run_stretches(struct runner *runner)
+{
+    struct track *track = &runner->track;
+    struct decoder *decoder = track->decoder;
+    const struct decoder_state *state = &decoder->state;
+    uint64_t deadline = next_deadline(decoder);
+    int64_t limit = writes_flow(decoder) ? SPAN_INSTRUCTIONS : SILENT_SPRINT_INSTRUCTIONS;
+    int64_t left = limit;
+    for (const uint8_t *start = NULL; start != state->reader.next;) {
+        start = state->reader.next;
+        track->first_budget = left;
+        track->deadline = deadline;
+        stop_before_sample(decoder, track);
+        left -= run_stretch(runner);
+        if (state->clock.time < track->deadline || state->clock.time >= deadline ||
+            state->goal != GOAL_NONE || decoder->failure)
+            break;
+    }
+    return left < limit / 2;
+}
+
+static bool can_start(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
-    const struct space *space = space_of(decoder, state->ip);
     if (!decoder->block && !decoder->source && state->mode.has_exec) {
-        decoder->block = block_cache_get(decoder->cache, space, state->ip, state->mode.exec);
+        decoder->block = block_cache_get(decoder->cache, space_of(decoder, state->ip), state->ip,
+                                         state->mode.exec);
         decoder->done = decoder->done_size = 0;
     }
-    if (!decoder->block || decoder->done || state->goal > GOAL_TNT ||
-        !vec_reserve(&decoder->returns, RETURN_ROOM))
-        return;
+    return decoder->block && !decoder->done && state->goal <= GOAL_TNT &&
+           state->reader.end - state->reader.next > GLANCE_MARGIN &&
+           vec_reserve(&decoder->returns, RETURN_ROOM);
+}
+
+bool sprint(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    if (!can_start(decoder))
+        return false;
 
     struct return_address *returns = decoder->returns.items;
-    struct track track = {decoder, space, returns + decoder->stale_returns,
-                          returns + MIN(decoder->returns.capacity, (size_t)MAX_RETURNS)};
+    /* Stands for the branch before, which matters only to the loop guard. */
+    const struct block before = {.kind = state->direct_branches ? INSN_JUMP : INSN_OTHER};
     struct runner runner = {
         .block = decoder->block,
+        .last = &before,
+        .next = state->reader.next,
         .ip = state->ip,
-        .tnt = state->tnt,
         .top = returns + decoder->returns.count,
-        .direct_branches = state->direct_branches,
-        .track = &track,
+        .track = {decoder, decoder->cache, space_of(decoder, state->ip),
+                  returns + decoder->stale_returns,
+                  returns + MIN(decoder->returns.capacity, (size_t)MAX_RETURNS),
+                  state->reader.end - GLANCE_MARGIN, .mode = decoder->block->mode},
     };
-    run_all(&runner, decoder);
+    bool may_go_on = run_stretches(&runner);
+    if (runner.last == &before)
+        return false;
 
-    state->tnt = runner.tnt;
-    if (!runner.last)
-        return;
     decoder->block = runner.block;
     decoder->returns.count = (size_t)(runner.top - returns);
     state->ip = runner.ip;
-    state->direct_branches = runner.direct_branches;
+    state->direct_branches = block_is_direct(runner.last) ? state->direct_branches : 0;
     state->last_code = block_last_code(decoder->setup->blocks, runner.last);
     state->last_size = runner.last->last_size;
     state->last_kind = runner.last->kind;
+    return may_go_on;
 }

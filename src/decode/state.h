@@ -8,7 +8,8 @@
  *   reading    packets.c, events.c, psb.c and overflow.c; quick.c where no code is read
  *   finding    sync.c after a gap or an error; windows.c for the ranges of time that are wanted
  *   walking    locate.c, walk.c and branch.c take one block at a time, with every case;
- *              sprint.c takes many, with the common cases only, by the moves in runner.h
+ *              sprint.c takes many, with the common cases only, by the moves in runner.h;
+ *              retime.c dates them afterwards, and coast.c is its loop for CYC packets
  *   emitting   emit.c completes a step, timing.c dates it, and output.c writes the batch
  */
 #ifndef PTSCOPE_DECODE_STATE_H
@@ -177,6 +178,7 @@ struct decoder {
     const struct trace_context *batch_context; /* NULL if `context` has changed since */
     uint64_t flow_ip;                          /* where a reader of the flow would be */
     uint32_t batch_instructions;
+    uint64_t unshown_time; /* that a silent sprint has reached */
     bool needs_mark;
     bool is_warming_up;
     bool at_seam;
@@ -223,6 +225,13 @@ static inline void count_instructions(struct decoder *decoder, uint32_t count)
     state->unsampled += count;
     state->instructions += count;
     decoder->batch_instructions += count;
+}
+
+static inline void timing_take_clock(struct decoder_state *state)
+{
+    state->step_time = state->clock.time;
+    state->since_step_time = state->since_clock;
+    state->cycles.at_step = state->cycles.total;
 }
 
 /* sync.c */
@@ -285,18 +294,17 @@ void walk_block(struct decoder *decoder);
 void branch_take(struct decoder *decoder, struct flow_run *run);
 
 /* sprint.c */
-void sprint(struct decoder *decoder);
+/* True if it has only paused, and may be called again. */
+bool sprint(struct decoder *decoder);
 
 /* emit.c */
 void emit_branch(struct decoder *decoder, const struct flow_run *run);
-void emit_timed_block(struct decoder *decoder, const struct block *block, uint64_t ip, bool taken,
-                      uint64_t next);
 void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to);
 void emit_error(struct decoder *decoder, enum trace_error error);
 
 /* timing.c */
 uint64_t timing_estimate(const struct decoder *decoder);
-void timing_take_clock(struct decoder_state *state);
+void timing_show(struct decoder *decoder, uint64_t step_time);
 void timing_settle(struct decoder *decoder);
 void timing_settle_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to,
                         uint32_t flags);

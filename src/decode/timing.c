@@ -8,13 +8,6 @@ uint64_t timing_estimate(const struct decoder *decoder)
                           state->since_step_time);
 }
 
-void timing_take_clock(struct decoder_state *state)
-{
-    state->step_time = state->clock.time;
-    state->since_step_time = state->since_clock;
-    state->cycles.at_step = state->cycles.total;
-}
-
 /* Moves the stream's time, and with it the sideband and the place among other streams. */
 static void set_time(struct decoder *decoder, uint64_t time)
 {
@@ -43,13 +36,19 @@ static void set_time(struct decoder *decoder, uint64_t time)
     }
 }
 
+/* For a step that no estimate dates. */
+void timing_show(struct decoder *decoder, uint64_t step_time)
+{
+    set_time(decoder, MAX(decoder->state.time, step_time));
+}
+
 /* For a step that is only an instruction. */
 void timing_settle(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
     if (state->goal <= GOAL_MORE_TNT)
         timing_take_clock(state);
-    set_time(decoder, MAX(state->time, state->step_time));
+    timing_show(decoder, state->step_time);
 }
 
 /* No packet times the way back from the kernel, so perf estimates it. */

@@ -152,9 +152,11 @@ uint8_t packet_next_item_size(const struct packet *packet, uint8_t item_size);
 size_t packet_encode(const struct packet *packet, uint8_t *out);
 
 /* The number of payload bytes; 0 for a suppressed or reserved form. */
+#define IP_FORM_SIZE(form) (0x08066420U >> (form)*4 & 0xf)
+
 static inline unsigned ip_form_size(unsigned form)
 {
-    return (0x08066420U >> (form * 4)) & 0xf;
+    return IP_FORM_SIZE(form);
 }
 
 /* The address that a payload, which is not suppressed, stands for after `last_ip`. */
