@@ -75,7 +75,8 @@ static bool write_archive(struct tar_writer *writer, const struct tar_contents *
               library->write_open(archive, writer, NULL, write_to_file, NULL) == ARCHIVE_OK;
     for (size_t i = 0; ok && i < contents->count; i++)
         ok = write_member(writer, contents, &contents->members[i]);
-    return ok && library->write_close(archive) == ARCHIVE_OK;
+    /* Even after a failure, since freeing the archive would not close it then. */
+    return library->write_close(archive) == ARCHIVE_OK && ok;
 }
 
 struct error *tar_write(const struct tar_contents *contents, struct output_file *file)

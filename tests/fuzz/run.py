@@ -45,6 +45,7 @@ def fuzz(target, seeds, folder, options):
     (folder / "corpus").mkdir(exist_ok=True)
 
     environment = {name: str(value) for name, value in seeds.environment.items()}
+    environment["UBSAN_OPTIONS"] = "print_stacktrace=1"
     command = [FUZZER, f"--target={target}", *LIMITS, *options, "-close_fd_mask=2",
                "-print_final_stats=1", f"-artifact_prefix={folder}/", folder / "corpus",
                first_inputs]
