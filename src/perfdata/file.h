@@ -105,7 +105,8 @@ struct perf_trace_piece {
 /* A cursor over a record, placed after its header. */
 static inline struct cursor perf_record_body(const struct perf_record *record)
 {
-    return (struct cursor){record->data, record->size, sizeof(struct perf_event_header), false};
+    size_t start = sizeof(struct perf_event_header);
+    return (struct cursor){record->data, record->size, MIN(start, record->size), false};
 }
 
 /* The strings are NULL where the file lacks the feature. */
