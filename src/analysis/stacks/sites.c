@@ -56,6 +56,14 @@ static bool replaces_return_address(struct code_bytes code)
            (code.data[2] & 0xc7) == 0x04 && code.data[3] == 0x24;
 }
 
+static bool is_entry_at(const struct space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    uint64_t offset = mapping ? mapping_offset(mapping, address) : 0;
+    struct routine routine = mapping ? dso_find_routine(mapping->dso, offset) : (struct routine){0};
+    return routine.name && routine.entry == offset;
+}
+
 enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64_t address,
                           unsigned size)
 {
@@ -63,6 +71,9 @@ enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64
     case INSN_CALL:
         return is_speculation_trap(code_at(space, address + size)) ? TRANSFER_DIRECT
                                                                    : TRANSFER_CALL;
+    case INSN_CALL_NEXT:
+        /* It reads the instruction pointer, unless a callee that never returns comes next. */
+        return is_entry_at(space, address + size) ? TRANSFER_CALL : TRANSFER_DIRECT;
     case INSN_INDIRECT_CALL:
     case INSN_FAR_CALL:
     case INSN_INTERRUPT:
