@@ -5,15 +5,11 @@
 #ifndef PTSCOPE_OUTPUT_SCRIPT_SOURCE_CODE_H
 #define PTSCOPE_OUTPUT_SCRIPT_SOURCE_CODE_H
 
-#include "base/arena.h"
-#include "base/map.h"
-#include "base/text.h"
-#include "machine/recording.h"
+#include "output/source_files.h"
 
 struct source_code {
-    struct map files;   /* by the hash of a path */
+    struct source_files files;
     struct map threads; /* to the line that each has shown last */
-    struct arena arena;
 };
 
 void source_code_deinit(struct source_code *code);
