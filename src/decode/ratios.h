@@ -21,4 +21,12 @@ struct timing_ratios {
 void timing_ratios_resolve(const struct recording *recording, const struct pt_settings *settings,
                            const struct notes *notes, struct timing_ratios *ratios);
 
+/* Spares later decoders of the same recording the inference, and its note. */
+static inline void timing_ratios_keep(const struct timing_ratios *ratios,
+                                      struct pt_settings *settings)
+{
+    settings->tsc_ratio_numerator = ratios->tsc_numerator;
+    settings->tsc_ratio_denominator = ratios->tsc_denominator;
+}
+
 #endif

@@ -1,4 +1,5 @@
 /* Decoding only some ranges of time. Outside them the decoder is muted, and skips what it can. */
+#include "decode/psb_time.h"
 #include "decode/state.h"
 
 void windows_follow_time(struct decoder *decoder)
@@ -31,19 +32,6 @@ bool windows_may_open(const struct decoder *decoder)
                           state->since_step_time) >= setup->windows[state->window].start;
 }
 
-/* The time in the PSB+ at `offset`, or NEVER. */
-static uint64_t psb_time(const struct decoder *decoder, uint64_t offset)
-{
-    struct reader reader = {.errata = decoder->setup->errata};
-    reader_seek(&reader, decoder->stream, offset);
-    for (struct packet packet;
-         reader_read(&reader, &packet) == READ_PACKET && packet.type != PACKET_PSBEND;) {
-        if (packet.type == PACKET_TSC)
-            return tsc_near(packet.value, reader.buffer->reference);
-    }
-    return NEVER;
-}
-
 /* Skips to the last PSB before the next window, or to the end if there is none. */
 void windows_seek(struct decoder *decoder)
 {
@@ -55,17 +43,8 @@ void windows_seek(struct decoder *decoder)
     }
 
     uint64_t start = decoder->setup->windows[state->window].start;
-    uint64_t best = NO_OFFSET;
-    for (uint64_t low = reader_offset(&state->reader), high = decoder->stream->size; low < high;) {
-        uint64_t middle = low + (high - low) / 2;
-        uint64_t psb = stream_find_psb(decoder->stream, middle);
-        if (psb < high && psb_time(decoder, psb) < start) {
-            best = psb;
-            low = psb + PACKET_PSB_SIZE;
-        } else {
-            high = middle;
-        }
-    }
+    uint64_t best = stream_find_psb_before(decoder->stream, decoder->setup->errata,
+                                           reader_offset(&state->reader), start);
     if (best == NO_OFFSET)
         return;
     sync_restart_at(decoder, best);
