@@ -225,13 +225,19 @@ static struct error *start_lanes(struct surveyor *surveyor)
     return NULL;
 }
 
-static struct error *set_up_decoding(struct surveyor *surveyor, const struct recording *recording)
+struct error *survey_expect_trace(const struct recording *recording)
 {
-    const struct survey_options *options = surveyor->options;
     if (!recording->pt_event) {
         return error_create("the recording has no Intel PT trace: make one with `ptscope record`, "
                             "or see its samples with `ptscope report`");
     }
+    return NULL;
+}
+
+static struct error *set_up_decoding(struct surveyor *surveyor, const struct recording *recording)
+{
+    const struct survey_options *options = surveyor->options;
+    TRY(survey_expect_trace(recording));
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR | STEP_CBR | surveyor->visitor->steps,
         .ranges = options->selection->times.items,

@@ -59,6 +59,9 @@ struct survey_totals {
     struct feed_counts counts;
 };
 
+/* Refuses a recording that has no Intel PT, as a survey does. */
+MUST_USE struct error *survey_expect_trace(const struct recording *recording);
+
 /* Adds to `totals`. Refuses a trace without branches, unless the visitor asks for steps. */
 MUST_USE struct error *survey(const struct recording *recording,
                               const struct survey_options *options, const struct visitor *visitor,

@@ -47,6 +47,7 @@ MUST_USE struct error *cli_print(struct text *text);
 
 extern const struct command buildid_list_command;
 extern const struct command bundle_command;
+extern const struct command check_command;
 extern const struct command config_command;
 extern const struct command evlist_command;
 extern const struct command export_command;
@@ -59,6 +60,7 @@ extern const struct command record_command;
 extern const struct command repair_command;
 extern const struct command report_command;
 extern const struct command script_command;
+extern const struct command tail_command;
 extern const struct command version_command;
 
 #endif

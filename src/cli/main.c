@@ -13,6 +13,8 @@ static const struct command *const commands[] = {
     &list_command,
     &record_command,
     &profile_command,
+    &tail_command,
+    &check_command,
     &script_command,
     &latency_command,
     &report_command,

@@ -61,6 +61,9 @@ void dso_allow_running(struct dso *dso);
 
 bool dso_is_kernel(const struct dso *dso);
 
+/* Whether it stands for memory that is no file, as a JIT compiler's does. */
+bool dso_is_anonymous(const struct dso *dso);
+
 /* False if no source of code was found at all. The first time, a note says why. */
 bool dso_has_code(struct dso *dso);
 

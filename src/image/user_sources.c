@@ -232,6 +232,11 @@ static bool load_perf_map(struct dso *dso)
     return true;
 }
 
+bool dso_is_anonymous(const struct dso *dso)
+{
+    return dso->source->load_code == load_anonymous_code;
+}
+
 struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid)
 {
     static const struct dso_source source = {load_anonymous_code, load_perf_map, false,

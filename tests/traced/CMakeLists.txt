@@ -11,3 +11,5 @@ foreach(source ${programs})
   target_compile_options(traced_${name} PRIVATE -O0)
   target_link_libraries(traced_${name} PRIVATE ptscope_warnings Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
+
+target_compile_options(traced_crashes PRIVATE -g -fstack-protector-all)

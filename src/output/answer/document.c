@@ -49,3 +49,26 @@ void document_add_time(struct json *json, const char *key, const struct survey_t
     else
         json_null(json, key);
 }
+
+void document_add_known(struct json *json, const char *key, uint64_t value)
+{
+    if (value)
+        json_unsigned(json, key, value);
+    else
+        json_null(json, key);
+}
+
+void document_add_id(struct json *json, const char *key, int32_t id)
+{
+    if (id != -1)
+        json_signed(json, key, id);
+    else
+        json_null(json, key);
+}
+
+void document_add_text(struct json *json, const char *key, struct text *text)
+{
+    json_string(json, key, text->size ? text_string(text) : NULL);
+    json->text->failed |= text->failed;
+    text_deinit(text);
+}

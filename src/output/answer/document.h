@@ -23,4 +23,13 @@ void document_add_function(struct json *json, const struct function *function);
 void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
                        uint64_t nanoseconds);
 
+/* Null for 0. */
+void document_add_known(struct json *json, const char *key, uint64_t value);
+
+/* Of a CPU, a process or a thread; null for -1. */
+void document_add_id(struct json *json, const char *key, int32_t id);
+
+/* Null if the text is empty. Deinitialises it. */
+void document_add_text(struct json *json, const char *key, struct text *text);
+
 #endif

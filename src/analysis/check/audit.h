@@ -1,0 +1,52 @@
+/*
+ * An audit of a recording: how much of its trace can be decoded, and what is missing and why.
+ *
+ * Every byte of a stream is counted once: as decoded, or as part of a gap, which reaches from an
+ * error to the packet at which the decoder found its way again. docs/check.md has the definitions.
+ */
+#ifndef PTSCOPE_ANALYSIS_CHECK_AUDIT_H
+#define PTSCOPE_ANALYSIS_CHECK_AUDIT_H
+
+#include "analysis/check/gaps.h"
+#include "analysis/survey.h"
+
+enum ratio_source {
+    RATIO_UNUSED,
+    RATIO_RECORDED,
+    RATIO_CONFIGURED,
+    RATIO_INFERRED, /* from the trace, or from the TSC's rate */
+    RATIO_UNKNOWN,
+};
+
+/* It points into its recording. */
+struct audit {
+    const struct recording *recording;
+    bool has_branches; /* enough of them to follow the code */
+    bool is_timed;
+    struct timing_ratios ratios;
+    enum ratio_source tsc_ratio;
+    enum ratio_source nonturbo_ratio;
+
+    /* These are of what was selected. */
+    uint64_t *samples; /* by event */
+    uint64_t lost_records;
+    uint64_t lost_samples;
+    uint64_t decoded_bytes;
+    uint64_t undecoded_bytes;
+    uint64_t stretches; /* of trace that starts afresh */
+    struct gaps gaps;
+};
+
+/* Call audit_deinit() even after an error. */
+MUST_USE struct error *audit_init(const struct recording *recording,
+                                  const struct survey_options *options,
+                                  struct survey_totals *totals, struct audit *audit);
+
+void audit_deinit(struct audit *audit);
+
+/* The part of audit_init() that decodes. Tells whether the trace has any frequency. */
+MUST_USE struct error *audit_streams(struct audit *audit, const struct decode_setup *setup,
+                                     const struct survey_options *options,
+                                     struct survey_totals *totals, bool *has_frequency);
+
+#endif

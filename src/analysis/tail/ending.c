@@ -1,0 +1,196 @@
+#include "analysis/tail/ending.h"
+
+enum {
+    /* How soon the kernel stops a process's other threads once one has crashed, in nanoseconds. */
+    GROUP_EXIT_TIME = 1000000
+};
+
+#define NOT_FOUND SIZE_MAX
+
+static const char *const protector_names[] = {"__stack_chk_fail", "__stack_chk_fail_local", NULL};
+static const char *const abort_names[] = {"abort", NULL};
+static const char *const raise_names[] = {"raise", "pthread_kill", "kill", "tgkill", NULL};
+static const char *const exit_names[] = {"_exit", "runtime.exit", "runtime.exit.abi0", NULL};
+
+/* By the start of their names. */
+static const char *const runtime_libraries[] = {
+    "libc.so", "libc-",     "libpthread", "ld-",      "libm.so", "libstdc++",  "libc++",
+    "libgcc",  "libunwind", "libasan",    "libubsan", "[vdso",   UNKNOWN_NAME, NULL};
+
+/* In a static program, these lie between its own code and its death. */
+static const char *const runtime_functions[] = {
+    "__",           "_IO_",         "_int_",     "_Unwind_", "std::", "abort",
+    "raise",        "pthread_kill", "malloc",    "realloc",  "free",  "calloc",
+    "munmap_chunk", "unlink_chunk", "operator ", NULL};
+
+static bool starts_with_any(const char *name, const char *const *prefixes)
+{
+    while (*prefixes && strncmp(name, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes;
+}
+
+static bool is_called_any(const struct function *function, const char *const *names)
+{
+    struct dso *dso = function->entry != NO_ENTRY ? function->module->dso : NULL;
+    while (dso && *names && !dso_routine_is_called(dso, function->entry, *names))
+        names++;
+    return dso && *names;
+}
+
+static bool is_runtime(const struct spot *spot)
+{
+    const struct function *function = spot->function;
+    if (is_kernel_address(spot->address) || function->role == ROLE_STUB ||
+        starts_with_any(function->module->name, runtime_libraries))
+        return true;
+    /* A function that has source lines is the program's own, whatever its name. */
+    return !spot->line.line && starts_with_any(function->name, runtime_functions);
+}
+
+static size_t find_outermost(const struct thread_tail *tail, const char *const *names)
+{
+    for (size_t i = 0; i < tail->stack.count; i++) {
+        if (is_called_any(tail->stack.items[i].spot.function, names))
+            return i;
+    }
+    return NOT_FOUND;
+}
+
+/* The nearest frame of the program's own below `end`, or NOT_FOUND. */
+static size_t find_own(const struct thread_tail *tail, size_t end)
+{
+    while (end && is_runtime(&tail->stack.items[end - 1].spot))
+        end--;
+    return end - 1;
+}
+
+/* `depth` counts the frames below that of the instruction. */
+static void blame_instruction(struct thread_tail *tail, enum ending_kind kind,
+                              const struct tail_instruction *instruction, size_t depth)
+{
+    struct ending *ending = &tail->ending;
+    ending->kind = kind;
+    ending->time = instruction->time;
+    ending->spot = instruction->spot;
+    ending->instruction = *instruction;
+    size_t own = is_runtime(&ending->spot) ? find_own(tail, depth) : NOT_FOUND;
+    if (own != NOT_FOUND)
+        ending->caller = tail->stack.items[own].spot;
+}
+
+static void blame_caller(struct thread_tail *tail, enum ending_kind kind, size_t frame)
+{
+    size_t own = kind == ENDING_STACK_PROTECTOR && frame ? frame - 1 : find_own(tail, frame);
+    tail->ending.kind = kind;
+    tail->ending.spot = tail->stack.items[own != NOT_FOUND ? own : frame].spot;
+    tail->ending.through = tail->stack.items[own != NOT_FOUND ? own + 1 : frame].spot.function;
+}
+
+static void blame_stray_branch(struct thread_tail *tail, const struct last_moves *moves,
+                               size_t depth)
+{
+    uint32_t flags = flow_flags_of(moves->stray_branch.kind);
+    enum ending_kind kind = flags & FLOW_RETURN ? ENDING_BAD_RETURN
+                            : flags & FLOW_CALL ? ENDING_BAD_CALL
+                                                : ENDING_BAD_JUMP;
+    blame_instruction(tail, kind, &moves->stray_branch, depth);
+    tail->ending.has_target = true;
+    tail->ending.target = moves->stray_target;
+}
+
+/* A return to an address that is not canonical faults before it branches. */
+static void blame_stop(struct thread_tail *tail, enum ending_kind kind,
+                       const struct tail_instruction *stop, size_t depth)
+{
+    blame_instruction(tail, kind, stop, depth);
+    if (kind == ENDING_SIGNAL && stop->kind == INSN_RETURN)
+        tail->ending.kind = ENDING_BAD_RETURN;
+}
+
+static bool judge_by_stack(struct thread_tail *tail, const struct last_moves *moves)
+{
+    size_t protector = find_outermost(tail, protector_names);
+    size_t abort = MIN(protector, find_outermost(tail, abort_names));
+    size_t handler = moves->handler ? moves->handler : NOT_FOUND;
+    if (abort < handler) {
+        blame_caller(tail, abort == protector ? ENDING_STACK_PROTECTOR : ENDING_ABORT, abort);
+        return true;
+    }
+    if (handler == NOT_FOUND || !moves->has_exited)
+        return false;
+
+    const struct spot *first = &tail->stack.items[handler].spot;
+    bool is_in_kernel = is_kernel_address(first->address);
+    if (!is_in_kernel && moves->stop.spot.function)
+        return false;
+    blame_stop(tail, is_in_kernel ? ENDING_FAULT : ENDING_SIGNAL, &moves->interrupted, handler - 1);
+    tail->ending.through = is_in_kernel ? NULL : first->function;
+    return true;
+}
+
+static void judge_by_last_move(struct thread_tail *tail, const struct last_moves *moves)
+{
+    size_t depth = tail->stack.count - 1;
+    size_t raise = find_outermost(tail, raise_names);
+    if (moves->ends_in_gap) {
+        tail->ending.kind = ENDING_GAP;
+    } else if (find_outermost(tail, exit_names) != NOT_FOUND) {
+        tail->ending.kind = ENDING_EXIT;
+    } else if (moves->has_exited && raise != NOT_FOUND) {
+        blame_caller(tail, ENDING_RAISE, raise);
+    } else if (moves->stop.spot.function) {
+        blame_stop(tail, moves->has_exited ? ENDING_FAULT : ENDING_INTERRUPTED, &moves->stop,
+                   depth);
+    } else if (moves->last.kind == INSN_INTERRUPT && moves->last.code.size == 1 &&
+               moves->has_exited) {
+        blame_instruction(tail, ENDING_TRAP, &moves->last, depth);
+    } else if (moves->last.kind == INSN_SYSCALL || moves->last.kind == INSN_INTERRUPT) {
+        tail->ending.kind = ENDING_SYSTEM_CALL;
+    }
+}
+
+void ending_judge(struct thread_tail *tail, const struct last_moves *moves)
+{
+    tail->ending = (struct ending){.time = tail->last_time, .spot = vec_last(&tail->stack)->spot};
+    bool was_caught_astray = moves->handler && moves->stray_branch.spot.function &&
+                             moves->interrupted.spot.address == moves->stray_target;
+    if (moves->ends_astray)
+        blame_stray_branch(tail, moves, tail->stack.count - 1);
+    else if (was_caught_astray)
+        blame_stray_branch(tail, moves, moves->handler - 1);
+    else if (!judge_by_stack(tail, moves))
+        judge_by_last_move(tail, moves);
+}
+
+void endings_compare(struct thread_tail *threads, size_t count, bool run_one_at_a_time)
+{
+    bool is_explained = false;
+    uint64_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct ending *ending = &threads[i].ending;
+        is_explained |= ending->kind == ENDING_EXIT || ending->kind > ENDING_FAULT;
+        end = MAX(end, ending->time);
+    }
+
+    uint64_t earliest = end - (run_one_at_a_time ? 0 : MIN(end, (uint64_t)GROUP_EXIT_TIME));
+    uint64_t first_stop = UINT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        const struct ending *ending = &threads[i].ending;
+        if (ending->kind == ENDING_FAULT && ending->time >= earliest)
+            first_stop = MIN(first_stop, ending->time);
+    }
+
+    for (size_t i = 0; i < count; i++) {
+        struct ending *ending = &threads[i].ending;
+        if (ending->kind == ENDING_FAULT && (is_explained || ending->time != first_stop))
+            ending->kind = ENDING_INTERRUPTED;
+        else if (ending->kind == ENDING_FAULT && ending->instruction.kind == INSN_RETURN)
+            ending->kind = ENDING_BAD_RETURN;
+    }
+}
+
+bool ending_lacks_culprit(const struct ending *ending)
+{
+    return ending->kind >= FIRST_CRASH && !ending->caller.function && is_runtime(&ending->spot);
+}

@@ -1,0 +1,220 @@
+#include "analysis/tail/tail.h"
+
+#include "analysis/tail/ending.h"
+#include "analysis/tail/portrait.h"
+#include "base/order.h"
+#include "perfdata/sample.h"
+
+enum {
+    WIDENING = 8
+};
+
+struct inquiry {
+    const struct tail_options *wanted;
+    struct survey_options options;
+    struct excerpt excerpt;
+    struct map lifetimes; /* by tid */
+    struct arena arena;
+    struct tail *tail;
+};
+
+static struct error *note_lifetime(struct inquiry *inquiry, const struct recording *recording,
+                                   uint32_t epoch)
+{
+    const struct perf_record *record = recording->records[epoch].record;
+    if (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT)
+        return NULL;
+    struct cursor body = perf_record_body(record);
+    int32_t pid = (int32_t)cursor_u32(&body);
+    cursor_u32(&body); /* the parent's */
+    int32_t tid = (int32_t)cursor_u32(&body);
+    struct lifetime *lifetime =
+        map_get_or_add(&inquiry->lifetimes, (uint32_t)tid, &inquiry->arena, sizeof(*lifetime));
+    if (!lifetime)
+        return error_no_memory();
+
+    const struct selection *selection = inquiry->options.selection;
+    if (record->type == PERF_RECORD_FORK) {
+        /* The recorder makes up such a record, with this flag, for a thread that it finds. */
+        bool is_traced = !(record->misc & PERF_RECORD_MISC_FORK_EXEC) && !recording->pt.snapshot &&
+                         !recording->aux_samples && !recording->pt.filter &&
+                         !selection->times.count;
+        *lifetime = (struct lifetime){.was_created = pid != tid && is_traced};
+        return NULL;
+    }
+    struct perf_sample sample;
+    TRY(perf_sample_parse(recording->file, record, &sample));
+    struct origin origin = {sample.time, sample.cpu,
+                            machine_thread(recording->machine, pid, tid, epoch), NULL};
+    /* In these, the trace can end long before the thread does. */
+    bool is_patchy = recording->aux_samples || recording->pt.filter;
+    lifetime->has_exited = !is_patchy && selection_holds(selection, &origin);
+    return NULL;
+}
+
+static void forget_threads(struct tail *tail)
+{
+    vec_for_each (thread, &tail->threads) {
+        vec_deinit(&thread->calls);
+        vec_deinit(&thread->instructions);
+        vec_deinit(&thread->stack);
+    }
+    tail->threads.count = 0;
+}
+
+static bool has_run(const struct watched_thread *thread)
+{
+    vec_for_each (item, &thread->trail) {
+        if (item->kind == TRAIL_RUN)
+            return thread->thread.name;
+    }
+    return false;
+}
+
+static struct error *add_thread(struct inquiry *inquiry, const struct watched_thread *watched)
+{
+    struct tail *tail = inquiry->tail;
+    const struct allowance *allowance = excerpt_find(&inquiry->excerpt, watched->key);
+    const struct lifetime *lifetime = map_get(&inquiry->lifetimes, (uint32_t)watched->thread.tid);
+    struct thread_tail fresh = {.is_wholly_decoded =
+                                    allowance ? allowance->is_whole : inquiry->excerpt.is_whole};
+    if (!vec_push(&tail->threads, fresh))
+        return error_no_memory();
+    struct thread_tail *thread = vec_last(&tail->threads);
+    TRY(portray(watched, lifetime ? *lifetime : (struct lifetime){0}, inquiry->wanted,
+                inquiry->options.functions, thread));
+    thread->thread.key = watched->key;
+    thread->thread.name = arena_strndup(&tail->names, watched->thread.name, SIZE_MAX);
+    return thread->thread.name ? NULL : error_no_memory();
+}
+
+static int compare_ids(const void *first, const void *second)
+{
+    const struct traced_thread *a = &((const struct thread_tail *)first)->thread;
+    const struct traced_thread *b = &((const struct thread_tail *)second)->thread;
+    return COMPARE(a->pid, b->pid) ?: COMPARE(a->tid, b->tid) ?: COMPARE(a->key, b->key);
+}
+
+static int compare_for_showing(const void *first, const void *second)
+{
+    const struct thread_tail *a = first, *b = second;
+    return COMPARE(b->ending.kind >= FIRST_CRASH, a->ending.kind >= FIRST_CRASH)
+               ?: compare_ids(a, b);
+}
+
+static struct error *add_threads(struct inquiry *inquiry, struct watch *watch, bool is_modelled)
+{
+    struct tail *tail = inquiry->tail;
+    forget_threads(tail);
+    vec_for_each (thread, &watch->threads) {
+        watch_settle_trail(watch, *thread);
+        if (has_run(*thread))
+            TRY(add_thread(inquiry, *thread));
+    }
+
+    vec_sort(&tail->threads, compare_ids);
+    struct thread_tail *threads = tail->threads.items;
+    for (size_t first = 0, end = 0; first < tail->threads.count; first = end) {
+        while (end < tail->threads.count && threads[end].thread.pid == threads[first].thread.pid)
+            end++;
+        endings_compare(threads + first, end - first, is_modelled);
+    }
+    vec_sort(&tail->threads, compare_for_showing);
+    return NULL;
+}
+
+static struct error *survey_excerpt(struct inquiry *inquiry, struct survey_totals *totals)
+{
+    const struct tail_options *wanted = inquiry->wanted;
+    TRY(excerpt_cut(&inquiry->excerpt));
+    struct watch watch = {
+        .excerpt = &inquiry->excerpt,
+        .call_limit = wanted->lists_instructions ? 1 : wanted->length,
+        .trail_limit = wanted->lists_instructions ? wanted->length : 1,
+    };
+    struct visitor visitor = {&watch, watch_piece, watch_event, STEP_BRANCH, .in_order = true};
+    struct error *error = survey(&inquiry->excerpt.recording, &inquiry->options, &visitor, totals);
+    if (!error)
+        error = add_threads(inquiry, &watch, totals->time_is_modelled);
+    watch_deinit(&watch);
+    return error;
+}
+
+/* False if no thread both wants more and has more. */
+static bool widen(struct inquiry *inquiry)
+{
+    struct excerpt *excerpt = &inquiry->excerpt;
+    vec_for_each (allowance, &excerpt->allowances)
+        allowance->is_enough = allowance->is_whole;
+    vec_for_each (thread, &inquiry->tail->threads) {
+        struct allowance *allowance = excerpt_find(excerpt, thread->thread.key);
+        if (allowance &&
+            thread->calls.count + thread->instructions.count >= inquiry->wanted->length)
+            allowance->is_enough |= !ending_lacks_culprit(&thread->ending);
+    }
+
+    bool is_wider = false;
+    vec_for_each (allowance, &excerpt->allowances) {
+        if (allowance->is_enough)
+            continue;
+        is_wider = true;
+        excerpt->is_whole |= allowance->budget >= inquiry->tail->total_bytes;
+        allowance->budget *= WIDENING;
+    }
+    return is_wider;
+}
+
+static struct error *inquire(struct inquiry *inquiry, const struct decode_setup *setup,
+                             struct survey_totals *totals)
+{
+    const struct recording *recording = setup->recording;
+    if (!setup->has_branches || setup->options.depth != DECODE_ALL)
+        return error_create(
+            "the trace does not hold every branch: record without branch=0 or notnt");
+    for (size_t i = 0; i < recording->stream_count; i++)
+        inquiry->tail->total_bytes += recording->streams[i].size;
+    for (uint32_t epoch = 0; epoch < recording->record_count; epoch++)
+        TRY(note_lifetime(inquiry, recording, epoch));
+    TRY(excerpt_init(setup, inquiry->options.selection, inquiry->wanted->decodes_all,
+                     &inquiry->excerpt));
+
+    /* An excerpt might suggest other ratios than the whole. */
+    timing_ratios_keep(&setup->rates.ratios, &inquiry->options.settings);
+    inquiry->options.notes = NULL;
+    do {
+        *totals = (struct survey_totals){0};
+        TRY(survey_excerpt(inquiry, totals));
+    } while (widen(inquiry));
+    inquiry->tail->decoded_bytes = inquiry->excerpt.size;
+    return NULL;
+}
+
+struct error *tail_init(const struct recording *recording, const struct survey_options *options,
+                        const struct tail_options *wanted, struct survey_totals *totals,
+                        struct tail *tail)
+{
+    *tail = (struct tail){0};
+    TRY(survey_expect_trace(recording));
+    struct inquiry inquiry = {.wanted = wanted, .options = *options, .tail = tail};
+    struct decode_options times = {
+        .ranges = options->selection->times.items,
+        .range_count = options->selection->times.count,
+        .settings = options->settings,
+    };
+    struct decode_setup setup;
+    struct error *error = decode_setup_init(recording, &times, options->notes, &setup);
+    if (!error)
+        error = inquire(&inquiry, &setup, totals);
+    excerpt_deinit(&inquiry.excerpt);
+    map_deinit(&inquiry.lifetimes);
+    arena_deinit(&inquiry.arena);
+    decode_setup_deinit(&setup);
+    return error;
+}
+
+void tail_deinit(struct tail *tail)
+{
+    forget_threads(tail);
+    vec_deinit(&tail->threads);
+    arena_deinit(&tail->names);
+}

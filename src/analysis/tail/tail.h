@@ -1,0 +1,112 @@
+/*
+ * How each thread's trace ends: its last calls or instructions, its final stack, and what went
+ * wrong, if anything did.
+ *
+ * It surveys an excerpt of the recording that holds the end of each thread, and widens that until
+ * it shows enough. A trace holds no signals, so a crash is told from the flow alone. docs/tail.md
+ * has the rules.
+ */
+#ifndef PTSCOPE_ANALYSIS_TAIL_TAIL_H
+#define PTSCOPE_ANALYSIS_TAIL_TAIL_H
+
+#include "analysis/survey.h"
+
+enum {
+    MAX_TAIL_LENGTH = 1000000
+};
+
+struct tail_options {
+    size_t length;
+    bool lists_instructions; /* instead of calls */
+    bool decodes_all;
+};
+
+/* All zeros is nowhere. */
+struct spot {
+    const struct function *function;
+    uint64_t address;
+    struct source_line line; /* all zeros unless it has a number */
+};
+
+/* A NULL `callee` stands for a gap, here and below. */
+struct tail_call {
+    uint64_t time;
+    const struct function *callee;
+    struct spot site; /* after a tail call, only its function is known */
+    int32_t level;
+    uint32_t flags; /* the frame's */
+};
+
+struct tail_instruction {
+    uint64_t time;
+    struct spot spot;
+    struct code_bytes code;
+    enum exec_mode mode;
+    enum insn_kind kind;
+};
+
+struct tail_frame {
+    struct spot spot; /* where it stands */
+    uint32_t flags;
+};
+
+enum ending_kind {
+    /* The thread did nothing wrong that the trace shows. */
+    ENDING_RUNNING, /* the trace or the selection ends */
+    ENDING_GAP,
+    ENDING_SYSTEM_CALL,
+    ENDING_INTERRUPTED,
+    ENDING_EXIT,
+
+    ENDING_FAULT,
+    FIRST_CRASH = ENDING_FAULT,
+    ENDING_SIGNAL, /* its handler has not returned */
+    ENDING_TRAP,
+    ENDING_RAISE,
+    ENDING_ABORT,
+    ENDING_STACK_PROTECTOR,
+    ENDING_BAD_RETURN,
+    ENDING_BAD_CALL,
+    ENDING_BAD_JUMP,
+};
+
+struct ending {
+    enum ending_kind kind;
+    uint64_t time;
+    struct spot spot;                    /* that did it */
+    struct tail_instruction instruction; /* there, if one instruction did */
+    struct spot caller; /* the nearest of the program's own, if `spot` is in a run-time library */
+    const struct function *through; /* the handler, or the function that it called to die */
+    bool has_target;
+    uint64_t target; /* of a bad branch */
+};
+
+struct thread_tail {
+    struct traced_thread thread;
+    int32_t cpu; /* its last, or -1 */
+    uint64_t last_time;
+    VEC(struct tail_call) calls; /* the oldest first, here and below */
+    VEC(struct tail_instruction) instructions;
+    VEC(struct tail_frame) stack;
+    bool is_wholly_decoded;
+    bool has_bottom; /* its stack reaches down to where the thread began */
+    struct ending ending;
+};
+
+/* It points into its recording. */
+struct tail {
+    VEC(struct thread_tail) threads; /* those that crashed first, and else by their ids */
+    uint64_t decoded_bytes;
+    uint64_t total_bytes;
+    struct arena names;
+};
+
+/* Call tail_deinit() even after an error. */
+MUST_USE struct error *tail_init(const struct recording *recording,
+                                 const struct survey_options *options,
+                                 const struct tail_options *wanted, struct survey_totals *totals,
+                                 struct tail *tail);
+
+void tail_deinit(struct tail *tail);
+
+#endif

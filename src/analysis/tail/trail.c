@@ -1,0 +1,150 @@
+/* The part of a watch that keeps each thread's last instructions. */
+#include "analysis/tail/watch.h"
+#include "base/order.h"
+
+bool address_has_no_code(const struct space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    if (!mapping)
+        return true;
+    bool is_file = dso_path(mapping->dso)[0] == '/' || dso_is_kernel(mapping->dso);
+    return !is_file && !mapping->patch.size && !dso_holds_code(mapping->dso) &&
+           strcmp(dso_path(mapping->dso), "[vdso]") != 0;
+}
+
+static int compare_items(const void *first, const void *second)
+{
+    const struct trail_order *a = &((const struct trail_item *)first)->order;
+    const struct trail_order *b = &((const struct trail_item *)second)->order;
+    int order = COMPARE(a->horizon, b->horizon) ?: COMPARE(a->ring, b->ring);
+    return order ?: COMPARE(a->piece, b->piece) ?: COMPARE(a->position, b->position);
+}
+
+/* Gaps in a row are one, and stops are not shown, so neither may crowd out the instructions. */
+void watch_settle_trail(const struct watch *watch, struct watched_thread *thread)
+{
+    vec_sort(&thread->trail, compare_items);
+    struct trail_item *items = thread->trail.items;
+    size_t end = thread->trail.count;
+    size_t start = end;
+    for (size_t i = end, runs = 0; i-- > 0 && runs < watch->trail_limit;) {
+        runs += items[i].kind == TRAIL_RUN;
+        if (start == end || items[i].kind == TRAIL_RUN ||
+            (items[i].kind == TRAIL_GAP && items[start].kind != TRAIL_GAP))
+            items[--start] = items[i];
+    }
+    if (start)
+        memmove(items, items + start, (end - start) * sizeof(*items));
+    thread->trail.count = end - start;
+}
+
+static enum exec_mode mode_at(const struct space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    return mapping && dso_is_32_bit(mapping->dso) ? EXEC_MODE_32 : EXEC_MODE_64;
+}
+
+/* False if memory ran out. */
+static bool add_span(const struct watch *watch, struct watched_thread *thread,
+                     const struct piece *piece, const struct mark *mark)
+{
+    const struct step *step = mark->step;
+    uint32_t position = mark->position + (uint32_t)(mark - piece->batch->marks.items);
+    struct trail_item item = {
+        .order = {mark->horizon, piece->stream->ring, position, watch->piece_count},
+        .time = piece_time(piece, mark),
+        .cpu = piece->stream->cpu,
+    };
+    if (step && (step->kinds & (STEP_INSTRUCTION | STEP_ERROR) || step_is_stop(step))) {
+        item.kind = step->kinds & STEP_ERROR         ? TRAIL_GAP
+                    : step->kinds & STEP_INSTRUCTION ? TRAIL_RUN
+                                                     : TRAIL_STOP;
+        item.address = step->from;
+        item.space = mark_space(mark, step->from);
+        item.count = 1;
+        item.mode = mode_at(item.space, item.address);
+        thread->piece_items += item.kind == TRAIL_RUN;
+        if (!vec_push(&thread->trail, item))
+            return false;
+    }
+
+    struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
+    item.kind = TRAIL_RUN;
+    for (struct flow_run run; flow_next(&flow, &run); thread->piece_items++) {
+        item.order.position++;
+        item.address = run.ip;
+        item.space = mark_space(mark, run.ip);
+        item.count = run.count;
+        item.mode = run.block->mode;
+        if (!vec_push(&thread->trail, item))
+            return false;
+    }
+    return true;
+}
+
+/* Adds the last spans before `end`, until each thread has enough from them. */
+static struct error *add_spans(struct watch *watch, const struct piece *piece,
+                               const struct mark *first, const struct mark *end)
+{
+    watch->piece_count++;
+    for (const struct mark *mark = end; mark-- > first;) {
+        if ((!mark->step && mark->position == mark[1].position) || !piece_selects(piece, mark))
+            continue;
+        struct watched_thread *thread = watch_thread_of(watch, piece, mark);
+        if (!thread)
+            return error_no_memory();
+        if (thread->piece != watch->piece_count)
+            thread->piece_items = 0;
+        thread->piece = watch->piece_count;
+        if (thread->piece_items >= watch->trail_limit || piece_time(piece, mark) < thread->since)
+            continue;
+        if (!add_span(watch, thread, piece, mark))
+            return error_no_memory();
+        if (thread->trail.count > 8 * watch->trail_limit)
+            watch_settle_trail(watch, thread);
+    }
+    return NULL;
+}
+
+/* The trail has all that came before the stop, so its last run led there. */
+static void note_stray(const struct watch *watch, struct watched_thread *thread,
+                       const struct piece *piece, const struct mark *mark)
+{
+    watch_settle_trail(watch, thread);
+    struct trail_item stop = {
+        .kind = TRAIL_STOP,
+        .order = {mark->horizon, piece->stream->ring, UINT32_MAX, watch->piece_count},
+        .time = piece_time(piece, mark),
+        .address = mark->step->from,
+    };
+    const struct trail_item *items = thread->trail.items;
+    size_t after = PARTITION_POINT(i, thread->trail.count, compare_items(&items[i], &stop) < 0);
+    while (after && items[after - 1].kind == TRAIL_STOP)
+        after--;
+    if (after && items[after - 1].kind == TRAIL_RUN &&
+        compare_items(&thread->stray_stop, &stop) <= 0) {
+        thread->stray_branch = items[after - 1];
+        thread->stray_stop = stop;
+    }
+}
+
+struct error *watch_piece(void *context, unsigned worker, const struct piece *piece)
+{
+    (void)worker;
+    struct watch *watch = context;
+    const struct mark *first = piece->batch->marks.items;
+    const struct mark *end = vec_last(&piece->batch->marks);
+    for (const struct mark *mark = first; mark < end; mark++) {
+        const struct step *step = mark->step;
+        if (!step || !step_is_stop(step) || !piece_selects(piece, mark) ||
+            !address_has_no_code(mark_space(mark, step->from), step->from))
+            continue;
+        TRY(add_spans(watch, piece, first, mark));
+        first = mark;
+        struct watched_thread *thread = watch_thread_of(watch, piece, mark);
+        if (!thread)
+            return error_no_memory();
+        note_stray(watch, thread, piece, mark);
+    }
+    return add_spans(watch, piece, first, end);
+}

@@ -1,0 +1,158 @@
+#include "analysis/tail/watch.h"
+
+void watch_deinit(struct watch *watch)
+{
+    vec_for_each (thread, &watch->threads) {
+        vec_deinit(&(*thread)->trail);
+        vec_deinit(&(*thread)->calls);
+        vec_deinit(&(*thread)->stack);
+    }
+    vec_deinit(&watch->threads);
+    map_deinit(&watch->by_key);
+    map_deinit(&watch->by_index);
+    arena_deinit(&watch->arena);
+}
+
+struct watched_thread *watch_thread_of(struct watch *watch, const struct piece *piece,
+                                       const struct mark *mark)
+{
+    uint64_t key = tail_key(piece->stream, mark->context->thread.tid);
+    struct watched_thread *thread = map_get(&watch->by_key, key);
+    if (thread)
+        return thread;
+    thread = map_get_or_add(&watch->by_key, key, &watch->arena, sizeof(*thread));
+    if (!thread || !vec_push(&watch->threads, thread))
+        return NULL;
+    const struct allowance *allowance = excerpt_find(watch->excerpt, key);
+    thread->key = key;
+    thread->since = allowance ? allowance->since : 0;
+    return thread;
+}
+
+/* The place of a frame on the kept stack, or SIZE_MAX. */
+static size_t find_kept(const struct watched_thread *thread, uint32_t stack_id,
+                        const struct frame *frame)
+{
+    if (stack_id != thread->stack_id || !thread->stack.count)
+        return SIZE_MAX;
+    size_t index = (size_t)((int64_t)frame->level - thread->stack.items[0].frame.level);
+    if (index >= thread->stack.count)
+        return SIZE_MAX;
+    const struct frame *kept = &thread->stack.items[index].frame;
+    bool is_same = kept->function == frame->function &&
+                   kept->begin.instructions == frame->begin.instructions &&
+                   kept->return_address == frame->return_address;
+    return is_same ? index : SIZE_MAX;
+}
+
+/* Copies only the frames that have changed. False if memory ran out. */
+static bool keep_stack(struct watched_thread *thread, const struct call_event *event,
+                       const struct frame *top)
+{
+    size_t added = 0;
+    size_t shared = 0;
+    for (const struct frame *frame = top; frame && !shared; frame = frame->caller) {
+        shared = find_kept(thread, event->stack, frame) + 1;
+        added += !shared;
+    }
+    thread->stack.count = shared;
+    thread->stack_id = event->stack;
+    if (!vec_reserve(&thread->stack, added))
+        return false;
+    thread->stack.count += added;
+    for (size_t i = thread->stack.count; i > shared; top = top->caller) {
+        struct watched_frame *kept = &thread->stack.items[--i];
+        *kept = (struct watched_frame){*top, mark_space(event->mark, top->return_address)};
+        kept->frame.caller = NULL;
+    }
+    return true;
+}
+
+static bool keep_call(const struct watch *watch, struct watched_thread *thread,
+                      struct watched_call call)
+{
+    size_t slot = thread->call_count++ % watch->call_limit;
+    if (slot == thread->calls.count)
+        return vec_push(&thread->calls, call);
+    thread->calls.items[slot] = call;
+    return true;
+}
+
+static bool take_entry(const struct watch *watch, struct watched_thread *thread,
+                       const struct call_event *event)
+{
+    const struct frame *frame = event->frame;
+    struct spot site = {frame->caller ? frame->caller->function : NULL, frame->return_address, {0}};
+    if (frame->flags & FRAME_TAIL_CALLED)
+        site = (struct spot){.function = thread->last_left};
+    struct tail_call call = {piece_time(event->piece, event->mark), frame->function, site,
+                             frame->level, frame->flags};
+    return keep_call(watch, thread,
+                     (struct watched_call){call, mark_space(event->mark, site.address)});
+}
+
+static bool take_step(const struct watch *watch, struct watched_thread *thread,
+                      const struct call_event *event)
+{
+    const struct step *step = event->mark->step;
+    if (step->kinds & STEP_ERROR) {
+        bool follows_gap =
+            thread->call_count &&
+            !thread->calls.items[(thread->call_count - 1) % watch->call_limit].call.callee;
+        struct watched_call gap = {.call.time = piece_time(event->piece, event->mark)};
+        return follows_gap || keep_call(watch, thread, gap);
+    }
+    /* A fault at a function's first instruction is in a frame that has run nothing. */
+    bool shows_stack = event->frame && step_is_stop(step) &&
+                       !address_has_no_code(mark_space(event->mark, step->from), step->from);
+    return !shows_stack || keep_stack(thread, event, event->frame);
+}
+
+static bool take_event(const struct watch *watch, struct watched_thread *thread,
+                       const struct call_event *event)
+{
+    const struct frame *frame = event->frame;
+    if (event->spent.instructions &&
+        !keep_stack(thread, event, event->kind == CALL_ENTER ? frame->caller : frame))
+        return false;
+    if (event->kind == CALL_LEAVE)
+        thread->last_left = frame->function;
+    if (event->kind == CALL_ENTER && !(frame->flags & FRAME_FOUND))
+        return take_entry(watch, thread, event);
+    return event->kind != CALL_STEP || take_step(watch, thread, event);
+}
+
+/* False if memory ran out. The survey's own threads do not outlive it. */
+static bool meet(struct watch *watch, struct watched_thread *thread,
+                 const struct traced_thread *traced)
+{
+    if (thread->thread.name && thread->thread.index == traced->index)
+        return true;
+    thread->thread = *traced;
+    thread->thread.name = arena_strndup(&watch->arena, traced->name, SIZE_MAX);
+    return thread->thread.name && map_put(&watch->by_index, traced->index, thread);
+}
+
+struct error *watch_event(void *context, unsigned worker, const struct call_event *event)
+{
+    (void)worker;
+    struct watch *watch = context;
+    struct watched_thread *thread =
+        event->thread ? map_get(&watch->by_index, event->thread->index) : NULL;
+    if (!thread && event->mark) {
+        thread = watch_thread_of(watch, event->piece, event->mark);
+        if (!thread || (event->thread && !meet(watch, thread, event->thread)))
+            return error_no_memory();
+    }
+    if (!thread)
+        return NULL;
+
+    /* Only when a frame is left is it known whether it has lived through a gap. */
+    size_t index =
+        event->kind == CALL_LEAVE ? find_kept(thread, event->stack, event->frame) : SIZE_MAX;
+    if (index != SIZE_MAX)
+        thread->stack.items[index].frame.flags |= event->frame->flags & FRAME_SPANS_GAP;
+    if (!event->mark || (thread->since && piece_time(event->piece, event->mark) < thread->since))
+        return NULL;
+    return take_event(watch, thread, event) ? NULL : error_no_memory();
+}

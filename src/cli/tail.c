@@ -1,0 +1,116 @@
+#include "output/answer/tail.h"
+
+#include "cli/cli.h"
+#include "cli/question.h"
+
+enum {
+    OPTION_FULL_STACK = FIRST_QUESTION_OPTION,
+    OPTION_INSTRUCTIONS,
+};
+
+enum {
+    DEFAULT_LENGTH = 20
+};
+
+static const char short_options[] = QUESTION_SHORT_OPTIONS "n:";
+
+static const struct option long_options[] = {
+    QUESTION_LONG_OPTIONS,
+    JSON_LONG_OPTION,
+    {"full-stack", no_argument, NULL, OPTION_FULL_STACK},
+    {"instructions", no_argument, NULL, OPTION_INSTRUCTIONS},
+    {"limit", required_argument, NULL, 'n'},
+    {0},
+};
+
+/* clang-format off */
+static const char help[] =
+    "usage: ptscope tail [-n N] [OPTION]...\n"
+    "\n"
+    "Show each thread's last calls and its final stack, with source lines. After a crash, name\n"
+    "the function and the line that did it. Only the end of the trace is decoded.\n"
+    "\n"
+    ONE_INPUT_HELP
+    "  -n, --limit N          show N calls or instructions of each thread (20)\n"
+    "      --instructions     show instructions instead of calls\n"
+    "      --full-stack       decode the whole trace, for the frames that began before its end\n"
+    JSON_HELP
+    QUESTION_HELP
+    "\n"
+    "example: ptscope tail -n 50 --instructions\n";
+/* clang-format on */
+
+struct request {
+    struct question question;
+    struct tail_options wanted;
+    struct text answer;
+};
+
+static struct error *take_option(struct request *request, int option)
+{
+    uint64_t length;
+    switch (option) {
+    case OPTION_FULL_STACK:
+        request->wanted.decodes_all = true;
+        return NULL;
+    case OPTION_INSTRUCTIONS:
+        request->wanted.lists_instructions = true;
+        return NULL;
+    case 'n':
+        TRY(cli_parse_number("-n", optarg, 1, MAX_TAIL_LENGTH, &length));
+        request->wanted.length = length;
+        return NULL;
+    default:
+        return question_take(&request->question, option);
+    }
+}
+
+static struct error *parse_arguments(int argc, char **argv, struct request *request)
+{
+    for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
+        TRY(take_option(request, option));
+    return cli_expect_no_arguments(argc, argv);
+}
+
+static struct error *find_tail(void *context, const struct recording *recording,
+                               const struct survey_options *options, struct survey_totals *totals)
+{
+    struct request *request = context;
+    struct tail tail;
+    struct error *error = tail_init(recording, options, &request->wanted, totals, &tail);
+    if (!error && request->question.wants_json)
+        tail_write_json(&tail, totals, &request->answer);
+    else if (!error)
+        tail_write_text(&tail, recording, &request->question.terminal, &request->answer);
+    tail_deinit(&tail);
+    return error;
+}
+
+static struct error *answer(struct request *request)
+{
+    TRY(question_ask(&request->question, find_tail, request));
+    TRY(cli_print(&request->answer));
+    question_warn(&request->question.totals, true);
+    return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+    struct request request = {.wanted.length = DEFAULT_LENGTH};
+    question_init(ONE_INPUT, &request.question);
+    int status = cli_usage_error(parse_arguments(argc, argv, &request));
+    if (status == EXIT_OK)
+        status = cli_finish(answer(&request));
+    text_deinit(&request.answer);
+    question_deinit(&request.question);
+    return status;
+}
+
+const struct command tail_command = {
+    .name = "tail",
+    .summary = "show each thread's last steps, and what crashed",
+    .help = help,
+    .short_options = short_options,
+    .long_options = long_options,
+    .run = run,
+};
