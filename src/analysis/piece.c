@@ -21,7 +21,9 @@ bool piece_selects_time(const struct piece *piece, const struct mark *mark)
 
 bool piece_selects(const struct piece *piece, const struct mark *mark)
 {
-    return piece_selects_time(piece, mark) &&
+    bool is_slow_enough =
+        !piece->highest_ratio || (mark->ratio && mark->ratio <= piece->highest_ratio);
+    return is_slow_enough && piece_selects_time(piece, mark) &&
            selection_holds_thread(piece->selection, &mark->context->thread);
 }
 

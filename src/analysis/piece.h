@@ -33,6 +33,7 @@ struct piece {
     uint64_t first_horizon; /* the shard has the marks from here, and before the end */
     uint64_t end_horizon;
     struct lead_in lead_in; /* only for a visitor's `piece` */
+    uint8_t highest_ratio;  /* if not 0, only what ran at a known ratio up to this is selected */
 };
 
 static inline bool piece_shard_holds(const struct piece *piece, const struct mark *mark)

@@ -14,6 +14,7 @@ static const struct command *const commands[] = {
     &record_command,
     &profile_command,
     &tail_command,
+    &power_command,
     &check_command,
     &script_command,
     &latency_command,

@@ -113,7 +113,7 @@ static struct error *audit_trace(struct audit *audit, const struct survey_option
                                  struct survey_totals *totals)
 {
     struct decode_options wanted = {
-        .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_PSB | STEP_ERROR,
+        .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_POWER | STEP_PTWRITE | STEP_ERROR,
         .settings = options->settings,
     };
     struct decode_setup setup;

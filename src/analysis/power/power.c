@@ -1,0 +1,163 @@
+#include "analysis/power/power.h"
+
+#include "analysis/counts.h"
+#include "base/order.h"
+#include "machine/sideband.h"
+
+enum {
+    LOW_PERCENT_OF_PEAK = 80
+};
+
+struct low_fold {
+    struct counts_fold *counts;
+    uint8_t highest_ratio;
+};
+
+/* Turbo can be lost without going below the base frequency. */
+static uint32_t choose_threshold(const struct power *power)
+{
+    uint64_t peak = 0;
+    vec_for_each (residency, &power->residencies) {
+        vec_for_each (frequency, &residency->frequencies) {
+            if (frequency->ratio && frequency->megahertz < power->base_megahertz)
+                return power->base_megahertz;
+            peak = MAX(peak, frequency->megahertz);
+        }
+    }
+    return MAX(power->base_megahertz, (uint32_t)(peak * LOW_PERCENT_OF_PEAK / 100));
+}
+
+static uint32_t megahertz_of(const struct decode_setup *setup, uint8_t ratio)
+{
+    return piece_megahertz(&(struct piece){.setup = setup}, &(struct mark){.ratio = ratio});
+}
+
+/* 0 if no ratio that occurs is low. */
+static uint8_t sum_low_time(struct power *power)
+{
+    uint8_t highest = 0;
+    vec_for_each (residency, &power->residencies) {
+        vec_for_each (frequency, &residency->frequencies) {
+            if (frequency->ratio && frequency->megahertz < power->low_below) {
+                power->low_time += frequency->time - frequency->asleep;
+                highest = MAX(highest, frequency->ratio);
+            }
+        }
+    }
+    return highest;
+}
+
+static struct error *fold_low_piece(void *context, unsigned worker, const struct piece *piece)
+{
+    const struct low_fold *fold = context;
+    struct piece low = *piece;
+    low.highest_ratio = fold->highest_ratio;
+    return fold->highest_ratio ? counts_fold_piece(fold->counts, worker, &low) : NULL;
+}
+
+static int compare_low_functions(const void *first, const void *second)
+{
+    const struct low_function *a = first, *b = second;
+    return COMPARE(b->instructions, a->instructions) ?: function_compare(a->function, b->function);
+}
+
+static struct error *sum_by_function(struct power *power, const struct counts *counts,
+                                     size_t function_count)
+{
+    struct low_function *sums = calloc(function_count + 1, sizeof(*sums));
+    if (!sums || !vec_reserve(&power->low_functions, function_count)) {
+        free(sums);
+        return error_no_memory();
+    }
+    vec_for_each (row, &counts->instructions) {
+        struct low_function *sum = &sums[row->function->index];
+        *sum = (struct low_function){row->function, sum->instructions + row->count,
+                                     sum->time + row->busy};
+        power->low_instructions += row->count;
+    }
+    for (size_t i = 0; i < function_count; i++) {
+        if (sums[i].instructions)
+            power->low_functions.items[power->low_functions.count++] = sums[i];
+    }
+    free(sums);
+    vec_sort(&power->low_functions, compare_low_functions);
+    return NULL;
+}
+
+static struct error *find_low_functions(struct power *power, const struct recording *recording,
+                                        const struct survey_options *options, uint8_t highest_ratio,
+                                        struct survey_totals *totals)
+{
+    struct low_fold fold = {.highest_ratio = highest_ratio};
+    TRY(counts_fold_create(&(struct counts_options){.time = true}, options->replay.workers,
+                           options->functions, &fold.counts));
+    struct counts counts = {0};
+    struct error *error =
+        survey(recording, options, &(struct visitor){&fold, .piece = fold_low_piece}, totals);
+    if (!error)
+        error = counts_fold_finish(fold.counts, &counts);
+    if (!error)
+        error = sum_by_function(power, &counts, function_table_count(options->functions));
+    counts_deinit(&counts);
+    counts_fold_destroy(fold.counts);
+    return error;
+}
+
+static struct error *count_losses(const struct recording *recording,
+                                  const struct selection *selection, struct survey_totals *totals)
+{
+    for (uint32_t epoch = 0; epoch < recording->record_count; epoch++) {
+        const struct perf_record *record = recording->records[epoch].record;
+        struct perf_sample sample;
+        if (!record_reports_lost_trace(record))
+            continue;
+        TRY(perf_sample_parse(recording->file, record, &sample));
+        totals->gaps += selection_holds_cpu(selection, sample.cpu);
+    }
+    return NULL;
+}
+
+static struct error *measure(struct power *power, const struct decode_setup *setup,
+                             const struct survey_options *options, struct survey_totals *totals)
+{
+    const struct recording *recording = setup->recording;
+    power->is_timed = setup->is_timed;
+    power->has_branches = setup->has_branches && setup->options.depth == DECODE_ALL;
+    power->has_power_events = recording->pt_event->attr.config & PT_CONFIG_POWER_EVENTS;
+    power->base_megahertz =
+        megahertz_of(setup, (uint8_t)MIN(setup->rates.ratios.max_nonturbo, UINT8_MAX));
+    TRY(power_find_residencies(power, setup, options, totals));
+    power->low_below = power->low_below ? power->low_below : choose_threshold(power);
+    uint8_t highest_ratio = sum_low_time(power);
+    if (!power->has_branches)
+        return count_losses(recording, options->selection, totals);
+
+    /* The survey counts the same gaps, and need not infer the ratios again. */
+    struct survey_options again = *options;
+    timing_ratios_keep(&setup->rates.ratios, &again.settings);
+    totals->gaps = 0;
+    return find_low_functions(power, recording, &again, highest_ratio, totals);
+}
+
+struct error *power_init(const struct recording *recording, const struct survey_options *options,
+                         uint32_t low_below, struct survey_totals *totals, struct power *power)
+{
+    *power = (struct power){.low_below = low_below};
+    TRY(survey_expect_trace(recording));
+    struct decode_options wanted = {.wanted = STEP_POWER | STEP_ERROR,
+                                    .settings = options->settings};
+    struct decode_setup setup;
+    struct error *error = decode_setup_init(recording, &wanted, options->notes, &setup);
+    if (!error)
+        error = measure(power, &setup, options, totals);
+    decode_setup_deinit(&setup);
+    return error;
+}
+
+void power_deinit(struct power *power)
+{
+    vec_for_each (residency, &power->residencies)
+        vec_deinit(&residency->frequencies);
+    vec_deinit(&power->residencies);
+    vec_deinit(&power->low_functions);
+}

@@ -1,0 +1,83 @@
+/*
+ * Where each CPU's time went, by frequency and by sleep state, and what ran at a low frequency.
+ *
+ * One pass decodes only the power events, as `script --itrace=p` does. That settles what counts as
+ * low; a survey then counts the instructions that ran there. docs/power.md has the definitions.
+ */
+#ifndef PTSCOPE_ANALYSIS_POWER_POWER_H
+#define PTSCOPE_ANALYSIS_POWER_POWER_H
+
+#include "analysis/survey.h"
+
+enum {
+    C_STATES = 16
+};
+
+/* The first four are PWRX's bits. Several can be set. */
+enum wake_reason {
+    WAKE_INTERRUPT,
+    WAKE_TIMER,
+    WAKE_STORE,
+    WAKE_HARDWARE,
+    WAKE_UNSTATED,
+    WAKE_REASONS,
+};
+
+struct frequency_residency {
+    uint8_t ratio; /* 0 if unknown */
+    uint32_t megahertz;
+    uint64_t entries;
+    uint64_t time;
+    uint64_t asleep; /* part of that time */
+};
+
+struct sleep_residency {
+    uint64_t entries;
+    uint64_t time;
+    uint64_t longest;
+};
+
+/* Of one stream. */
+struct residency {
+    const struct stream *stream;
+    uint64_t time;
+    VEC(struct frequency_residency) frequencies; /* the highest first */
+    struct sleep_residency sleeps[C_STATES];     /* by the number after the C */
+    uint64_t wakes[WAKE_REASONS];
+    uint64_t unpaired_sleeps; /* whose start or end is not in the trace */
+    uint64_t other_stops;     /* of execution, without a sleep */
+};
+
+struct low_function {
+    const struct function *function;
+    uint64_t instructions;
+    uint64_t time;
+};
+
+/* It points into its recording. */
+struct power {
+    bool is_timed;
+    bool has_branches;
+    bool has_power_events;
+    uint32_t base_megahertz;
+    VEC(struct residency) residencies; /* of the streams that have something selected */
+
+    uint32_t low_below; /* in MHz */
+    uint64_t low_time;  /* awake */
+    uint64_t low_instructions;
+    VEC(struct low_function) low_functions; /* the most instructions first */
+};
+
+/* `low_below` is 0 to choose. Call power_deinit() even after an error. */
+MUST_USE struct error *power_init(const struct recording *recording,
+                                  const struct survey_options *options, uint32_t low_below,
+                                  struct survey_totals *totals, struct power *power);
+
+void power_deinit(struct power *power);
+
+/* The first pass of power_init(). */
+MUST_USE struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
+                                              const struct survey_options *options,
+                                              struct survey_totals *totals);
+
+#endif

@@ -1,0 +1,192 @@
+/* Follows each stream from one power event to the next. */
+#include "analysis/power/power.h"
+#include "analysis/power/stopwatch.h"
+#include "analysis/stream_pass.h"
+#include "base/order.h"
+
+enum {
+    PWRX_DEEPEST_MASK = 0xf,
+    PWRX_REASON_SHIFT = 8,
+};
+
+struct follower {
+    struct residency residency;
+    struct stopwatch stopwatch;
+    const struct stream_buffer *segment;
+    uint64_t end_time; /* of the last piece, if it is in that segment; else 0 */
+    size_t frequency;  /* the index of the present one, if there is any */
+    bool has_begun;
+
+    bool is_asleep;
+    uint64_t sleep_time;
+    size_t sleep_frequency; /* where that time was spent */
+};
+
+struct followers {
+    struct follower *by_stream;
+    uint64_t errors;
+};
+
+static void pass_time(struct follower *follower, uint64_t time)
+{
+    struct residency *residency = &follower->residency;
+    uint64_t duration = stopwatch_advance(&follower->stopwatch, time);
+    if (!residency->frequencies.count)
+        return;
+    residency->time += duration;
+    residency->frequencies.items[follower->frequency].time += duration;
+    follower->sleep_time += duration;
+}
+
+static void abandon_sleep(struct follower *follower, bool is_selected)
+{
+    follower->residency.unpaired_sleeps += follower->is_asleep && is_selected;
+    follower->is_asleep = false;
+}
+
+static bool change_frequency(struct follower *follower, const struct piece *piece,
+                             const struct mark *mark, bool is_selected)
+{
+    struct residency *residency = &follower->residency;
+    size_t index = 0;
+    while (index < residency->frequencies.count &&
+           residency->frequencies.items[index].ratio != mark->ratio)
+        index++;
+    struct frequency_residency fresh = {mark->ratio, piece_megahertz(piece, mark), 0, 0, 0};
+    if (index == residency->frequencies.count && !vec_push(&residency->frequencies, fresh))
+        return false;
+    follower->frequency = index;
+    residency->frequencies.items[index].entries += is_selected;
+    return true;
+}
+
+/* A payload counts C-states as MWAIT does: 0 is C1, and 15 is C0. */
+static void wake(struct follower *follower, uint64_t payload, bool is_selected)
+{
+    struct residency *residency = &follower->residency;
+    struct sleep_residency *sleep =
+        &residency->sleeps[((payload & PWRX_DEEPEST_MASK) + 1) % C_STATES];
+    if (follower->is_asleep) {
+        struct frequency_residency *during =
+            &residency->frequencies.items[follower->sleep_frequency];
+        during->asleep = MIN(during->asleep + follower->sleep_time, during->time);
+        sleep->time += follower->sleep_time;
+        sleep->longest = MAX(sleep->longest, follower->sleep_time);
+    }
+    if (is_selected) {
+        uint64_t reasons = payload >> PWRX_REASON_SHIFT & ((1U << WAKE_UNSTATED) - 1);
+        for (unsigned reason = 0; reason < WAKE_UNSTATED; reason++)
+            residency->wakes[reason] += reasons >> reason & 1;
+        residency->wakes[WAKE_UNSTATED] += !reasons;
+        residency->unpaired_sleeps += !follower->is_asleep;
+        sleep->entries++;
+    }
+    follower->is_asleep = false;
+}
+
+/* A second PWRE without an MWAIT only takes the same sleep deeper. */
+static void follow_sleep(struct follower *follower, const struct step *step, bool is_selected)
+{
+    if (step->kinds & (STEP_MWAIT | STEP_ERROR))
+        abandon_sleep(follower, is_selected);
+    if (step->kinds & (STEP_MWAIT | STEP_PWRE) && !follower->is_asleep) {
+        follower->is_asleep = true;
+        follower->sleep_time = 0;
+        follower->sleep_frequency = follower->frequency;
+    }
+    if (step->kinds & STEP_EXSTOP)
+        follower->residency.other_stops += !follower->is_asleep && is_selected;
+    if (step->kinds & STEP_PWRX)
+        wake(follower, step->pwrx, is_selected);
+}
+
+static struct error *take_step(struct follower *follower, const struct piece *piece,
+                               const struct mark *mark, bool is_selected)
+{
+    uint64_t time = piece_time(piece, mark);
+    if (follower->has_begun && mark->context->segment != follower->segment) {
+        stopwatch_advance(&follower->stopwatch, time);
+        abandon_sleep(follower, is_selected);
+    }
+    follower->segment = mark->context->segment;
+    pass_time(follower, time);
+    if ((mark->step->kinds & STEP_CBR || !follower->has_begun) &&
+        !change_frequency(follower, piece, mark, is_selected && mark->step->kinds & STEP_CBR))
+        return error_no_memory();
+    follower->has_begun = true;
+    follow_sleep(follower, mark->step, is_selected);
+    return NULL;
+}
+
+static struct error *take_piece(void *context, const struct piece *piece)
+{
+    struct followers *followers = context;
+    struct follower *follower = &followers->by_stream[piece_stream_index(piece)];
+    const struct mark *end = vec_last(&piece->batch->marks);
+    for (const struct mark *mark = piece->batch->marks.items; mark < end; mark++) {
+        if (mark->step) {
+            bool is_selected = stream_pass_selects(piece, mark);
+            followers->errors += is_selected && mark->step->kinds & STEP_ERROR;
+            TRY(take_step(follower, piece, mark, is_selected));
+        }
+        follower->end_time =
+            mark->context->segment == follower->segment ? piece_time(piece, mark) : 0;
+    }
+    return NULL;
+}
+
+static int compare_frequencies(const void *first, const void *second)
+{
+    const struct frequency_residency *a = first, *b = second;
+    return COMPARE(b->ratio, a->ratio);
+}
+
+/* Keeps only what was selected. True if that is anything. */
+static bool finish(struct follower *follower)
+{
+    struct residency *residency = &follower->residency;
+    pass_time(follower, follower->end_time);
+    size_t kept = 0;
+    vec_for_each (frequency, &residency->frequencies) {
+        if (frequency->time || frequency->entries)
+            residency->frequencies.items[kept++] = *frequency;
+    }
+    residency->frequencies.count = kept;
+    vec_sort(&residency->frequencies, compare_frequencies);
+
+    abandon_sleep(follower, follower->sleep_time > 0);
+    uint64_t events = residency->unpaired_sleeps + residency->other_stops;
+    for (size_t i = 0; i < WAKE_REASONS; i++)
+        events += residency->wakes[i];
+    return kept || events;
+}
+
+struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
+                                     const struct survey_options *options,
+                                     struct survey_totals *totals)
+{
+    const struct recording *recording = setup->recording;
+    struct followers followers = {calloc(recording->stream_count + 1, sizeof(struct follower)), 0};
+    if (!followers.by_stream || !vec_reserve(&power->residencies, recording->stream_count)) {
+        free(followers.by_stream);
+        return error_no_memory();
+    }
+    for (size_t i = 0; i < recording->stream_count; i++) {
+        followers.by_stream[i].residency.stream = &recording->streams[i];
+        stopwatch_init(setup, options->selection, &recording->streams[i],
+                       &followers.by_stream[i].stopwatch);
+    }
+
+    struct error *error =
+        stream_pass(setup, options, &(struct stream_visitor){&followers, take_piece}, totals);
+    for (size_t i = 0; i < recording->stream_count; i++) {
+        struct follower *follower = &followers.by_stream[i];
+        if (finish(follower))
+            power->residencies.items[power->residencies.count++] = follower->residency;
+        else
+            vec_deinit(&follower->residency.frequencies);
+    }
+    totals->gaps += followers.errors;
+    free(followers.by_stream);
+    return error;
+}
