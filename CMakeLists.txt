@@ -19,6 +19,7 @@ endif()
 
 include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Page.cmake)
 
 add_subdirectory(src)
 if(PTSCOPE_PROGRAM)

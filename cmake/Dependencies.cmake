@@ -24,5 +24,7 @@ ptscope_optional(libarchive libarchive "bundles" HEADER archive.h LOADED libarch
 ptscope_optional(sqlite sqlite3 "export to SQLite")
 ptscope_optional(nanopb nanopb "export to Perfetto and pprof"
   HEADER pb_encode.h LIBRARY protobuf-nanopb)
+ptscope_optional(libmicrohttpd libmicrohttpd "the server of ptscope view"
+  HEADER microhttpd.h LOADED libmicrohttpd.so.12)
 
 ptscope_write_optional_header()

@@ -63,5 +63,6 @@ extern const struct command report_command;
 extern const struct command script_command;
 extern const struct command tail_command;
 extern const struct command version_command;
+extern const struct command view_command;
 
 #endif

@@ -16,6 +16,7 @@ static const struct command *const commands[] = {
     &tail_command,
     &power_command,
     &check_command,
+    &view_command,
     &script_command,
     &latency_command,
     &report_command,

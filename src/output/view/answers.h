@@ -1,0 +1,27 @@
+/* The JSON that the page reads. viewer/src/types.d.ts describes it; it is no public format. */
+#ifndef PTSCOPE_OUTPUT_VIEW_ANSWERS_H
+#define PTSCOPE_OUTPUT_VIEW_ANSWERS_H
+
+#include "base/json.h"
+#include "output/view/window.h"
+
+/* How much a summary may list. A longer name is cut short. */
+struct summary_limits {
+    size_t functions;
+    size_t lanes;
+    size_t flame_nodes;
+    size_t name_size;
+};
+
+/* The members of a Summary, in the object that is open. */
+void answer_summary(struct json *json, const struct overview *overview,
+                    const struct summary_limits *limits);
+
+void answer_histograms(struct json *json, const struct overview *overview, size_t rank);
+
+/* `window` is what window_sketch() gave for the extent. */
+MUST_USE struct error *answer_window(struct json *json, const char *key,
+                                     const struct overview *overview, const struct extent *extent,
+                                     const struct sketch *window);
+
+#endif

@@ -1,0 +1,132 @@
+#include "output/view/overview.h"
+
+#include "output/view/placing.h"
+
+enum {
+    CALLS_PER_POINT = 4, /* of the sketch's room */
+    MAX_FLAME_NODES = 50000,
+};
+
+static int compare_costs(const void *left, const void *right)
+{
+    const struct profile_function *a = left;
+    const struct profile_function *b = right;
+    int order = COMPARE(b->sum.total.instructions, a->sum.total.instructions);
+    return order ? order : function_compare(a->function, b->function);
+}
+
+static struct error *rank_functions(struct overview *overview, const struct call_tree *tree)
+{
+    struct profile profile = {0};
+    struct error *error = profile_add_tree(&profile, tree);
+    if (!error)
+        error = profile_list_functions(&profile, &overview->functions);
+    profile_deinit(&profile);
+    TRY(error);
+
+    for (size_t left = function_table_count(overview->job.options.functions); left; left--) {
+        if (!vec_push(&overview->ranks, UINT32_MAX))
+            return error_no_memory();
+    }
+    vec_sort(&overview->functions.list, compare_costs);
+    for (uint32_t rank = 0; rank < overview->functions.list.count; rank++)
+        overview->ranks.items[overview->functions.list.items[rank].function->index] = rank;
+    return NULL;
+}
+
+static struct error *measure_threads(struct overview *overview, const struct call_tree *tree)
+{
+    uint32_t *depths = calloc(tree->nodes.count + 1, sizeof(*depths));
+    if (!depths)
+        return error_no_memory();
+    struct cost whole = {0};
+    struct lane *lane = NULL;
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        const struct call_node *node = &tree->nodes.items[i];
+        if (node->function) {
+            depths[i] = depths[node->parent] + 1;
+        } else {
+            lane = lanes_find(&overview->lanes, node->thread->key);
+            whole = cost_plus(whole, node->total);
+        }
+        if (lane) {
+            lane->depth = MAX(lane->depth, depths[i]);
+            lane->instructions += node->self.instructions;
+        }
+    }
+    free(depths);
+    overview->busy = whole.busy;
+    bool is_measured = whole.busy && whole.instructions && !overview->totals.time_is_modelled;
+    overview->pace = is_measured ? (double)whole.busy / (double)whole.instructions : 1;
+    return NULL;
+}
+
+static struct error *lay_axis(struct overview *overview)
+{
+    uint64_t first = overview->totals.first_time ? overview->totals.first_time : UINT64_MAX;
+    uint64_t last;
+    TRY(placing_find_end(overview, &last));
+    vec_for_each (point, &overview->sketch.points) {
+        point->lane->tracks |= 1U << point->track;
+        first = MIN(first, point->at.time);
+        last = MAX(last, point->at.time + 1);
+    }
+    overview->origin = overview->is_timed && first != UINT64_MAX ? first : 0;
+    overview->length =
+        MAX(MAX(last, overview->totals.last_time), overview->origin) - overview->origin;
+    return NULL;
+}
+
+static struct error *digest(struct overview *overview, const struct call_tree *tree)
+{
+    lanes_close(&overview->lanes);
+    TRY(measure_threads(overview, tree));
+    TRY(lay_axis(overview));
+    TRY(rank_functions(overview, tree));
+    return flame_build(tree, MAX_FLAME_NODES, &overview->flame);
+}
+
+struct error *overview_create(const struct recording *recording,
+                              const struct survey_options *options,
+                              struct interruption interruption, size_t max_calls,
+                              struct overview **overview)
+{
+    struct overview *created = malloc(sizeof(*created));
+    if (!created)
+        return error_no_memory();
+    *created = (struct overview){
+        .job = {recording, *options, interruption, {.to = UINT64_MAX}, &created->lanes},
+        .is_timed = recording_is_timed(recording),
+        .lanes = {.lock = PTHREAD_MUTEX_INITIALIZER},
+        .sketch = {.max_spans = max_calls,
+                   .max_points = max_calls / CALLS_PER_POINT,
+                   .point_shift = UNMERGED},
+    };
+
+    struct call_tree tree = {0};
+    struct sketch_job job = created->job;
+    job.tree = &tree;
+    job.lengths = &created->lengths;
+    struct error *error = sketch_recording(&job, &created->sketch, &created->totals);
+    if (!error)
+        error = digest(created, &tree);
+    call_tree_deinit(&tree);
+    if (error)
+        overview_destroy(created);
+    else
+        *overview = created;
+    return error;
+}
+
+void overview_destroy(struct overview *overview)
+{
+    if (!overview)
+        return;
+    lanes_deinit(&overview->lanes);
+    sketch_deinit(&overview->sketch);
+    lengths_deinit(&overview->lengths);
+    flame_deinit(&overview->flame);
+    vec_deinit(&overview->functions.list);
+    vec_deinit(&overview->ranks);
+    free(overview);
+}

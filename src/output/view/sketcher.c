@@ -1,0 +1,186 @@
+#include "output/view/sketcher.h"
+
+#include <errno.h>
+
+#include "output/view/tracks.h"
+
+enum {
+    BUFFERED_ITEMS = 2048
+};
+
+/* Aligned, so that no two workers write to one cache line. */
+struct sketch_worker {
+    _Alignas(64) struct lane *lane; /* of the stack that is shown; NULL if it is not wanted */
+    int shift;                      /* the sketch's, when the worker last looked */
+    span_list spans;
+    point_list points;
+    struct lengths lengths;
+};
+
+struct sketcher {
+    const struct sketch_job *job;
+    bool is_timed;
+    struct tree_fold *tree;
+    struct sketch_worker *workers;
+    pthread_mutex_t lock;
+    struct sketch *sketch;
+};
+
+static struct error *flush(struct sketcher *sketcher, struct sketch_worker *worker)
+{
+    pthread_mutex_lock(&sketcher->lock);
+    struct error *error = sketch_take(sketcher->sketch, &worker->spans, &worker->points);
+    worker->shift = sketcher->sketch->span_shift;
+    pthread_mutex_unlock(&sketcher->lock);
+    return error;
+}
+
+static struct error *flush_if_full(struct sketcher *sketcher, struct sketch_worker *worker)
+{
+    bool is_full = worker->spans.count + worker->points.count >= BUFFERED_ITEMS;
+    return is_full ? flush(sketcher, worker) : NULL;
+}
+
+/* For a moment of the turn that the thread is now taking on the event's stack. */
+static ALWAYS_INLINE struct instant instant_of(const struct sketcher *sketcher,
+                                               const struct call_event *event, struct cost moment)
+{
+    uint64_t instructions = moment.instructions + event->turn.other_instructions;
+    return (struct instant){sketcher->is_timed ? moment.time : instructions, instructions};
+}
+
+/* The part of the frame that lies in the current turn, and ends at the event. */
+static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sketch_worker *worker,
+                                            const struct call_event *event,
+                                            const struct frame *frame)
+{
+    struct cost since = event->turn.begin;
+    bool is_resumed = frame->begin.instructions < since.instructions;
+    struct instant begin = instant_of(sketcher, event, is_resumed ? since : frame->begin);
+    struct instant end = instant_of(sketcher, event, event->at);
+    if (likely(!instants_cross_line(begin, end, worker->shift)) ||
+        !extent_holds(&sketcher->job->extent, worker->lane, begin.time, end.time))
+        return NULL;
+
+    uint32_t flags = frame->flags | (is_resumed || event->kind == CALL_PARK ? SPAN_TURN : 0);
+    if (!vec_push(&worker->spans,
+                  (struct span){begin, end, worker->lane, frame->function, frame->level, flags}))
+        return error_no_memory();
+    return flush_if_full(sketcher, worker);
+}
+
+static ALWAYS_INLINE struct error *leave(struct sketcher *sketcher, struct sketch_worker *worker,
+                                         const struct call_event *event)
+{
+    const struct frame *frame = event->frame;
+    if (sketcher->job->lengths && !(frame->flags & FRAME_INEXACT)) {
+        struct cost length = cost_minus(event->at, frame->begin);
+        struct example call = {
+            .lengths = {[BY_TIME] = length.time, [BY_INSTRUCTIONS] = length.instructions},
+            .end = instant_of(sketcher, event, event->at),
+            .lane = worker->lane,
+        };
+        TRY(lengths_add(&worker->lengths, frame->function, &call));
+    }
+    return event->turn.is_over ? NULL : add_span(sketcher, worker, event, frame);
+}
+
+static struct error *park(struct sketcher *sketcher, struct sketch_worker *worker,
+                          const struct call_event *event)
+{
+    if (!instants_cross_line(instant_of(sketcher, event, event->turn.begin),
+                             instant_of(sketcher, event, event->at), worker->shift))
+        return NULL;
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller)
+        TRY(add_span(sketcher, worker, event, frame));
+    return NULL;
+}
+
+static struct error *note_step(struct sketcher *sketcher, struct sketch_worker *worker,
+                               const struct call_event *event)
+{
+    struct instant at = {piece_time(event->piece, event->mark), 0};
+    if (event->stack)
+        at = instant_of(sketcher, event, event->at);
+    TRY(tracks_add_step(sketcher->job, event, at, &worker->points));
+    return flush_if_full(sketcher, worker);
+}
+
+static struct error *visit_event(void *context, unsigned index, const struct call_event *event)
+{
+    struct sketcher *sketcher = context;
+    struct sketch_worker *worker = &sketcher->workers[index];
+    if (sketcher->tree)
+        TRY(tree_fold_event(sketcher->tree, index, event));
+    switch (event->kind) {
+    case CALL_LEAVE:
+        return worker->lane ? leave(sketcher, worker, event) : NULL;
+    case CALL_PARK:
+        return worker->lane ? park(sketcher, worker, event) : NULL;
+    case CALL_SHOW:
+    case CALL_UNPARK:
+        return lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane);
+    case CALL_STEP:
+        return note_step(sketcher, worker, event);
+    default:
+        return NULL;
+    }
+}
+
+static struct error *visit_piece(void *context, unsigned index, const struct piece *piece)
+{
+    (void)index;
+    (void)piece;
+    const struct interruption *interruption = &((struct sketcher *)context)->job->interruption;
+    if (interruption->has_come && interruption->has_come(interruption->context))
+        return error_from_errno(EINTR, "decoding stopped");
+    return NULL;
+}
+
+static struct error *run(struct sketcher *sketcher, struct survey_totals *totals)
+{
+    const struct sketch_job *job = sketcher->job;
+    unsigned workers = job->options.replay.workers;
+    if (job->tree)
+        TRY(tree_fold_create(workers, &sketcher->tree));
+    struct visitor visitor = {sketcher, visit_piece, visit_event, .steps = TRACKED_STEPS};
+    TRY(survey(job->recording, &job->options, &visitor, totals));
+    if (sketcher->is_timed)
+        TRY(tracks_add_records(job, sketcher->sketch));
+
+    for (unsigned i = 0; i < workers; i++) {
+        TRY(flush(sketcher, &sketcher->workers[i]));
+        if (job->lengths)
+            TRY(lengths_merge(job->lengths, &sketcher->workers[i].lengths));
+    }
+    sketch_settle(sketcher->sketch);
+    return job->tree ? tree_fold_finish(sketcher->tree, job->tree) : NULL;
+}
+
+struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
+                               struct survey_totals *totals)
+{
+    unsigned workers = job->options.replay.workers;
+    struct sketcher sketcher = {
+        .job = job,
+        .is_timed = recording_is_timed(job->recording),
+        .workers =
+            aligned_alloc(_Alignof(struct sketch_worker), workers * sizeof(struct sketch_worker)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .sketch = sketch,
+    };
+    if (!sketcher.workers)
+        return error_no_memory();
+    for (unsigned i = 0; i < workers; i++)
+        sketcher.workers[i] = (struct sketch_worker){.shift = sketch->span_shift};
+
+    struct error *error = run(&sketcher, totals);
+    for (unsigned i = 0; i < workers; i++) {
+        vec_deinit(&sketcher.workers[i].spans);
+        vec_deinit(&sketcher.workers[i].points);
+        lengths_deinit(&sketcher.workers[i].lengths);
+    }
+    free(sketcher.workers);
+    tree_fold_destroy(sketcher.tree);
+    return error;
+}

@@ -1,0 +1,44 @@
+/* Surveys a recording, or a window of it, into a sketch. */
+#ifndef PTSCOPE_OUTPUT_VIEW_SKETCHER_H
+#define PTSCOPE_OUTPUT_VIEW_SKETCHER_H
+
+#include "analysis/call_tree.h"
+#include "output/view/lengths.h"
+
+/* What is asked of a timeline. The times are the recording's, and both are inside. */
+struct extent {
+    uint64_t from;
+    uint64_t to;
+    const bool *lanes; /* by index, whether each is wanted; NULL for all */
+};
+
+static inline bool extent_holds(const struct extent *extent, const struct lane *lane, uint64_t from,
+                                uint64_t to)
+{
+    return to >= extent->from && from <= extent->to &&
+           (!extent->lanes || extent->lanes[lane->index]);
+}
+
+/* A survey ends with EINTR once this says so. Any thread may ask it. */
+struct interruption {
+    bool (*has_come)(void *context); /* or NULL */
+    void *context;
+};
+
+struct sketch_job {
+    const struct recording *recording;
+    struct survey_options options;
+    struct interruption interruption;
+    struct extent extent;
+    struct lanes *lanes;
+
+    /* What else to make in the same pass; both or neither. */
+    struct call_tree *tree;
+    struct lengths *lengths;
+};
+
+/* Leaves the sketch settled. */
+MUST_USE struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
+                                        struct survey_totals *totals);
+
+#endif

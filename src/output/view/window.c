@@ -1,0 +1,164 @@
+#include "output/view/window.h"
+
+#include "output/view/placing.h"
+#include "output/view/stitch.h"
+
+enum {
+    /* So few are sent whatever the zoom, since a rare short call is then not missed. */
+    FEW_ITEMS = 20000,
+
+    /* Rather than survey more than this part of the trace, a window makes do with wider gaps. */
+    LARGEST_PART = 25,
+    WIDEST_GAP = 16, /* pixels */
+};
+
+/* The greatest shift whose grid has a line in any stretch of that length; or UNMERGED. */
+static int shift_within(double length)
+{
+    return length < 1 ? UNMERGED : MAX_SHIFT - __builtin_clzll((uint64_t)MIN(length, 0x1p62));
+}
+
+static struct error *copy_spans(const span_list *all, const struct extent *extent, span_list *some)
+{
+    vec_for_each (span, all) {
+        if (extent_holds(extent, span->lane, span->begin.time, span->end.time) &&
+            !vec_push(some, *span))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+/* Those before `end`: from the extent's start, or from the last of their track before that. */
+static struct error *copy_points(const point_list *all, const struct extent *extent, uint64_t end,
+                                 point_list *some)
+{
+    vec_for_each (point, all) {
+        const struct point *next = point < vec_last(all) ? point + 1 : NULL;
+        bool is_superseded = next && next->lane == point->lane && next->track == point->track &&
+                             next->at.time < extent->from;
+        if (!is_superseded && point->at.time < end &&
+            extent_holds(extent, point->lane, 0, UINT64_MAX) && !vec_push(some, *point))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+/* The user's own ranges, within the extent. If that leaves none, there is nothing to survey. */
+static struct error *narrow_times(const struct selection *whole, const struct extent *extent,
+                                  struct selection *narrow)
+{
+    for (size_t i = 0; i < MAX(whole->times.count, 1U); i++) {
+        struct time_range range =
+            whole->times.count ? whole->times.items[i] : (struct time_range){0};
+        range.start = MAX(range.start, extent->from);
+        range.end = range.end ? MIN(range.end, extent->to) : extent->to;
+        if (range.start <= range.end && !vec_push(&narrow->times, range))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+/* Selects nothing, and so every thread, if a CPU's lane is wanted. */
+static struct error *list_threads(const struct lanes *lanes, const bool *wanted,
+                                  struct id_list *tids)
+{
+    vec_for_each (each, &lanes->all) {
+        const struct lane *lane = *each;
+        if (!wanted[lane->index])
+            continue;
+        if (lane->cpu >= 0)
+            break;
+        if (!vec_push(&tids->ranges, (struct id_range){lane->tid, lane->tid}))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+static struct error *survey_extent(const struct overview *overview, const struct extent *extent,
+                                   struct sketch *sketch)
+{
+    struct sketch_job job = overview->job;
+    struct selection own = {0};
+    struct error *error = narrow_times(job.options.selection, extent, &own);
+    if (!error)
+        error = list_threads(&overview->lanes, extent->lanes, &own.tids);
+
+    struct selection narrow = *job.options.selection;
+    narrow.times = overview->is_timed ? own.times : narrow.times;
+    narrow.tids = own.tids.ranges.count ? own.tids : narrow.tids;
+    job.options.selection = &narrow;
+    job.options.progress = (struct progress){0};
+    job.options.notes = NULL;
+    job.extent = *extent;
+    if (!error && (own.times.count || !overview->is_timed))
+        error = sketch_recording(&job, sketch, &(struct survey_totals){0});
+    selection_deinit(&own);
+    return error;
+}
+
+/* Without timestamps a survey cannot seek, so it starts at the beginning and knows every stack. */
+static struct error *survey_window(const struct overview *overview, struct extent extent,
+                                   struct sketch *window)
+{
+    const struct sketch *whole = &overview->sketch;
+    uint64_t within_cell = (1ULL << MAX(whole->span_shift, whole->point_shift)) - 1;
+    extent.from &= ~within_cell;
+    extent.to |= within_cell;
+    TRY(survey_extent(overview, &extent, window));
+    if (overview->is_timed)
+        TRY(stitch(whole, &extent, window));
+    TRY(copy_points(&whole->points, &extent, extent.from, &window->points));
+    points_sort(&window->points);
+    return NULL;
+}
+
+static bool is_coarse(const struct overview *overview, double pixel)
+{
+    return overview_grain(overview, overview->sketch.span_shift) > pixel ||
+           overview->sketch.point_shift > shift_within(pixel);
+}
+
+static bool needs_survey(const struct overview *overview, const struct window_request *request,
+                         size_t span_count)
+{
+    if (request->pixel == 0 || !is_coarse(overview, request->pixel))
+        return false;
+    return span_count <= overview->sketch.spans.count / LARGEST_PART + FEW_ITEMS ||
+           is_coarse(overview, request->pixel * WIDEST_GAP);
+}
+
+static void thin(const struct window_request *request, int visible_shift, struct sketch *window)
+{
+    int shift = spans_fitting_shift(&window->spans, window->span_shift, FEW_ITEMS);
+    shift = MAX(MIN(shift, visible_shift), window->span_shift);
+    window->span_shift = spans_fitting_shift(&window->spans, shift, request->max_calls);
+    spans_thin(&window->spans, window->span_shift);
+
+    if (window->points.count > FEW_ITEMS)
+        window->point_shift = MAX(window->point_shift, shift_within(request->pixel));
+    window->point_shift = points_thin(&window->points, window->point_shift, request->max_calls);
+}
+
+struct error *window_sketch(const struct overview *overview, const struct window_request *request,
+                            struct sketch *window)
+{
+    const struct sketch *whole = &overview->sketch;
+    struct extent extent = request->extent;
+    *window = (struct sketch){.span_shift = whole->span_shift, .point_shift = whole->point_shift};
+    TRY(placing_widen(overview, &extent));
+    TRY(copy_spans(&whole->spans, &extent, &window->spans));
+
+    int visible_shift = MAX(shift_within(request->pixel / MAX(overview->pace, 1.0)), 0);
+    if (needs_survey(overview, request, window->spans.count)) {
+        window->spans.count = 0;
+        window->span_shift = MIN(visible_shift, whole->span_shift);
+        window->point_shift = UNMERGED;
+        window->max_spans = window->max_points = request->max_calls;
+        TRY(survey_window(overview, extent, window));
+    } else {
+        TRY(copy_points(&whole->points, &extent, extent.to + 1, &window->points));
+    }
+    thin(request, visible_shift, window);
+    spans_sort(&window->spans);
+    return NULL;
+}

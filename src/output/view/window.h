@@ -1,0 +1,27 @@
+/*
+ * A window: some lanes between two times, at the detail that its pixels can show.
+ *
+ * If the overview's sketch is fine enough, the window is a part of it. If not, it is widened to two
+ * lines of that sketch's grid, and surveyed. Such a survey starts with empty stacks, but every call
+ * that reaches beyond it crosses one of those lines, and so is in the overview; see stitch.h.
+ */
+#ifndef PTSCOPE_OUTPUT_VIEW_WINDOW_H
+#define PTSCOPE_OUTPUT_VIEW_WINDOW_H
+
+#include "output/view/overview.h"
+
+struct window_request {
+    struct extent extent;
+    double pixel;     /* how long one is; 0 for the best that the overview has, without a survey */
+    size_t max_calls; /* and as many points */
+};
+
+/*
+ * The window's spans and points are sorted. They may reach a little beyond the extent, and each
+ * track starts with its last point before that. Deinitialise it after a failure too.
+ * One thread at a time may call this.
+ */
+MUST_USE struct error *window_sketch(const struct overview *overview,
+                                     const struct window_request *request, struct sketch *window);
+
+#endif

@@ -1,0 +1,83 @@
+// Where answers come from: the server, or the snapshot in a self-contained page.
+
+/** @import {Histograms, Progress, Snapshot, Summary, WindowAnswer} from './types' */
+
+/** @typedef {ServerSource | SnapshotSource} Source */
+
+const POLL_MILLISECONDS = 50;
+
+/**
+ * @param {string} route
+ * @param {Record<string, number | number[]>} [query]
+ * @returns {Promise<unknown>}
+ */
+async function ask(route, query = {}) {
+    const pairs = Object.entries(query).map(([name, value]) => `${name}=${value}`);
+    const response = await fetch(`${route}?${pairs.join('&')}`).catch(() => {
+        throw new Error('ptscope view does not answer. If it has ended, run it again.');
+    });
+    if (response.status === 403)
+        throw new Error('This address belongs to an earlier run. Open the one that was printed.');
+    if (!response.ok)
+        throw new Error(await response.text());
+    return response.json();
+}
+
+class ServerSource {
+    decodes = true;
+    omissions = '';
+
+    /** @param {(share: number) => void} showProgress */
+    async summary(showProgress) {
+        for (;;) {
+            const answer = /** @type {Summary | Progress} */ (await ask('summary'));
+            if (!('progress' in answer))
+                return answer;
+            showProgress(answer.progress);
+            await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+        }
+    }
+
+    /** @param {{from: number, to: number, pixels: number, lanes: number[]}} request */
+    async window(request) {
+        return /** @type {WindowAnswer} */ (await ask('window', request));
+    }
+
+    /**
+     * @param {number} fn
+     * @returns {Promise<Histograms | undefined>}
+     */
+    async histograms(fn) {
+        return /** @type {Histograms} */ (await ask('histograms', {function: fn}));
+    }
+}
+
+class SnapshotSource {
+    decodes = false;
+
+    /** @param {Snapshot} snapshot */
+    constructor(snapshot) {
+        this.snapshot = snapshot;
+        this.omissions = snapshot.omissions;
+    }
+
+    async summary() {
+        return this.snapshot.summary;
+    }
+
+    /** All that there is, whatever was asked for. */
+    async window() {
+        return this.snapshot.window;
+    }
+
+    /** @param {number} fn */
+    async histograms(fn) {
+        return this.snapshot.histograms.at(fn);
+    }
+}
+
+/** @returns {Source} */
+export function openSource() {
+    const snapshot = document.getElementById('snapshot')?.textContent;
+    return snapshot ? new SnapshotSource(JSON.parse(snapshot)) : new ServerSource();
+}

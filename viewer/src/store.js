@@ -1,0 +1,102 @@
+// The view: all that the user has chosen. It lives in the URL's fragment, so a link restores it.
+
+const URL_DELAY_MILLISECONDS = 150; // browsers refuse to rewrite the URL on every frame
+
+const DEFAULTS = {
+    from: 0,
+    to: 0, // 0 is the end of the trace
+    scroll: 0,
+    toggled: /** @type {number[]} */ ([]), // the lanes that were opened or closed
+    call: /** @type {number[]} */ ([]), // its lane, its depth and a position inside it
+    fn: -1,
+    search: '',
+    tab: 'flame',
+    root: 0, // of the flame graph
+    weight: 'instructions',
+    sort: 'selfInstructions',
+    reversed: 0,
+    measure: 'time', // of the histogram
+    theme: '', // the system's
+};
+
+/** @typedef {typeof DEFAULTS} View */
+
+/**
+ * What is malformed keeps its default.
+ * @param {string} fragment
+ * @returns {View}
+ */
+function parseView(fragment) {
+    const given = new URLSearchParams(fragment.slice(1));
+    const entries = Object.entries(DEFAULTS).map(([name, usual]) => {
+        const text = given.get(name);
+        if (!text || typeof usual === 'string')
+            return [name, text ?? usual];
+        const numbers = text.split('_').map(Number);
+        if (!numbers.every(Number.isFinite))
+            return [name, usual];
+        return [name, Array.isArray(usual) ? numbers : numbers[0]];
+    });
+    return Object.fromEntries(entries);
+}
+
+/** @param {View[keyof View]} value */
+function formatValue(value) {
+    if (typeof value === 'string')
+        return value;
+    return [value].flat().map((number) => Number(number.toFixed(3))).join('_');
+}
+
+/** @param {View} view */
+function formatView(view) {
+    const names = /** @type {(keyof View)[]} */ (Object.keys(DEFAULTS));
+    const changed = names.filter((name) => formatValue(view[name]) !== formatValue(DEFAULTS[name]));
+    return `#${new URLSearchParams(changed.map((name) => [name, formatValue(view[name])]))}`;
+}
+
+export class Store {
+    view = parseView(location.hash);
+    /** @type {{names: (keyof View)[], react: () => void}[]} */
+    #watchers = [];
+    #timer = 0;
+
+    constructor() {
+        addEventListener('hashchange', () => this.set(parseView(location.hash)));
+    }
+
+    /**
+     * Calls `react` now, and whenever one of these parts of the view changes.
+     * @param {(keyof View)[]} names
+     * @param {() => void} react
+     */
+    watch(names, react) {
+        this.#watchers.push({names, react});
+        react();
+    }
+
+    /** @param {Partial<View>} changes */
+    set(changes) {
+        const before = this.view;
+        const after = this.view = {...before, ...changes};
+        for (const {names, react} of this.#watchers) {
+            if (names.some((name) => String(before[name]) !== String(after[name])))
+                react();
+        }
+        clearTimeout(this.#timer);
+        this.#timer = setTimeout(() => this.#writeUrl(), URL_DELAY_MILLISECONDS);
+    }
+
+    /**
+     * A change that the browser's Back button undoes.
+     * @param {Partial<View>} changes
+     */
+    jump(changes) {
+        this.#writeUrl();
+        history.pushState(null, '', location.hash);
+        this.set(changes);
+    }
+
+    #writeUrl() {
+        history.replaceState(null, '', formatView(this.view));
+    }
+}

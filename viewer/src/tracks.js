@@ -1,0 +1,149 @@
+// The tracks beside the calls: how each kind is drawn, and what its points mean.
+
+import {formatExact, plural} from './format.js';
+import {partitionPoint} from './order.js';
+import {ROW_HEIGHT} from './surface.js';
+
+/** @import {Point} from './detail.js' */
+/** @import {Description} from './dom.js' */
+/** @import {Scale} from './scale.js' */
+/** @import {Surface} from './surface.js' */
+/** @import {Trace} from './trace.js' */
+/** @import {TrackKind} from './types' */
+
+/**
+ * A state lasts from its point to the next, and an event has no length.
+ * @typedef {{surface: Surface, left: number, right: number, y: number, label: string,
+ *            point: Point, highest: number}} Stretch
+ * @typedef {{name: string, height: number, isState: boolean,
+ *            label: (value: number | string) => string,
+ *            paint: (stretch: Stretch) => void}} Track
+ */
+
+const STRIP_HEIGHT = 7;
+const GRAPH_HEIGHT = 36;
+const REACH = 4; // pixels, for pointing at an event
+
+/** @param {Stretch} stretch */
+function paintRunning({surface, left, right, y, point}) {
+    if (point.value)
+        surface.fill('running', left, y + 1, right - left, STRIP_HEIGHT - 3);
+    if (point.count > 1)
+        surface.fill('running', left, y + 1, 1, STRIP_HEIGHT - 3);
+}
+
+/** @param {Stretch} stretch */
+function paintFrequency({surface, left, right, y, label, point, highest}) {
+    const height = Math.round((GRAPH_HEIGHT - 4) * Number(point.value) / highest);
+    const top = y + GRAPH_HEIGHT - 2 - height;
+    surface.fill('graph', left, top, right - left, height);
+    surface.fill('accent', left, top, right - left, 1.5);
+    if (right - left > 70)
+        surface.write('text', label, right - 66, y + GRAPH_HEIGHT - 11);
+}
+
+/**
+ * @param {(stretch: Stretch) => string | undefined} colourOf
+ * @returns {Track['paint']}
+ */
+const bars = (colourOf) => (stretch) => {
+    const colour = colourOf(stretch);
+    const {surface, left, right, y, label, point} = stretch;
+    if (colour)
+        surface.bar(colour, label, left, right, y);
+    else if (point.count > 1)
+        surface.fill('tint-unknown', left, y, 1, ROW_HEIGHT - 1);
+};
+
+/**
+ * @param {string} name
+ * @param {string} colour
+ * @returns {Track}
+ */
+const events = (name, colour) => ({
+    name, height: ROW_HEIGHT, isState: false, label: String,
+    paint({surface, left, y}) {
+        const {context} = surface;
+        context.fillStyle = surface.colour(colour);
+        context.beginPath();
+        context.moveTo(left - 3.5, y + 4);
+        context.lineTo(left + 4.5, y + 4);
+        context.lineTo(left + 0.5, y + ROW_HEIGHT - 3);
+        context.fill();
+    },
+});
+
+/** @type {Record<TrackKind, Track>} */
+export const TRACKS = {
+    running: {
+        name: '', height: STRIP_HEIGHT, isState: true, paint: paintRunning,
+        label: (value) => value ? 'Running' : 'Waiting, or in code that is not traced',
+    },
+    switches: {
+        name: 'Switches', height: ROW_HEIGHT, isState: true,
+        label: (value) => ['on a CPU', 'switched out', 'preempted'][Number(value)],
+        paint: bars(({point}) => [undefined, 'tint-unknown', 'tint-1'][Number(point.value)]),
+    },
+    thread: {
+        name: 'Switches', height: ROW_HEIGHT, isState: true,
+        label: (value) => String(value) || 'idle, or another task',
+        paint: bars(({surface, point, label}) => point.value ? surface.tint(label) : undefined),
+    },
+    frequency: {
+        name: 'Frequency', height: GRAPH_HEIGHT, isState: true, paint: paintFrequency,
+        label: (value) => `${value} MHz`,
+    },
+    sleep: {
+        name: 'C-state', height: ROW_HEIGHT, isState: true, label: (value) => `C${value}`,
+        paint: bars(({point}) => point.value ? `tint-${4 + Number(point.value) % 4}` : undefined),
+    },
+    pebs: events('PEBS', 'pebs'),
+    ptwrite: events('PTWRITE', 'ptwrite'),
+    gaps: events('Gaps', 'danger'),
+};
+
+/**
+ * @param {{surface: Surface, scale: Scale}} scene
+ * @param {TrackKind} kind
+ * @param {Point[]} points
+ * @param {number} y
+ */
+export function paintTrack({surface, scale}, kind, points, y) {
+    const track = TRACKS[kind];
+    const first = Math.max(partitionPoint(points, ({at}) => at < scale.from) - 1, 0);
+    const shown = points.slice(first, partitionPoint(points, ({at}) => at <= scale.to));
+    const highest = shown.reduce((most, {value}) => Math.max(most, Number(value)), 1);
+    for (const [index, point] of shown.entries()) {
+        const left = scale.x(point.at);
+        const next = scale.x(shown[index + 1]?.at ?? scale.length);
+        if (track.isState || point.at >= scale.from) {
+            track.paint({surface, left, right: Math.max(next, left + 1), y, point, highest,
+                         label: track.label(point.value)});
+        }
+    }
+}
+
+/**
+ * @param {{scale: Scale, trace: Trace}} scene
+ * @param {TrackKind} kind
+ * @param {Point[]} points
+ * @param {number} x
+ * @returns {Description | undefined}
+ */
+export function describeTrack({scale, trace}, kind, points, x) {
+    const track = TRACKS[kind];
+    const until = scale.position(x + (track.isState ? 0 : REACH));
+    const index = partitionPoint(points, ({at}) => at <= until) - 1;
+    const point = points[index];
+    if (!point || (!track.isState && point.at < scale.position(x - REACH)))
+        return undefined;
+
+    const facts = [trace.describePosition(point.tick)];
+    const next = points[index + 1];
+    if (track.isState && next && trace.summary.isTimed)
+        facts.push([trace.timeLabel, trace.formatLength(next.tick - point.tick)]);
+    const others = track.isState ? plural(point.count, 'change') : formatExact(point.count);
+    const label = track.label(point.value);
+    return {title: track.name ? `${track.name}: ${label}` : label, facts,
+            notes: point.count > 1 ? [`The last of ${others} that fall together here.`] : []};
+}

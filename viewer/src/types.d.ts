@@ -1,0 +1,86 @@
+// What src/output/view writes. A position on the axis is in nanoseconds from the start of the
+// trace or, if the trace has no timestamps, in instructions from the start of each thread.
+
+export type TrackKind =
+    'running' | 'switches' | 'thread' | 'frequency' | 'sleep' | 'pebs' | 'ptwrite' | 'gaps';
+
+export interface Lane {
+    name: string;
+    pid?: number; // a CPU has none
+    tid?: number;
+    instructions: number;
+    depth: number; // of the deepest call that the overview has
+    tracks: TrackKind[];
+}
+
+export interface TracedFunction {
+    name: string;
+    binary: string;
+    calls: number;
+    selfInstructions: number;
+    totalInstructions: number;
+    selfTime: number;
+    totalTime: number;
+}
+
+// In preorder. At depth 0, `subject` is the name of some threads; below, a function's index.
+export type FlameRow =
+    [depth: number, subject: number | string, calls: number, instructions: number, time: number];
+
+export interface Summary {
+    title: string;
+    isTimed: boolean;
+    isModelled: boolean;
+    origin: string; // the recording's clock at position 0, in seconds
+    length: number;
+    instructions: number;
+    busyTime: number; // of all threads, in traced code
+    gaps: number;
+    lanes: Lane[];
+    functions: TracedFunction[]; // an index past the end is a function that was left out
+    flame: FlameRow[];
+    flameThreshold: number; // the stacks with fewer instructions are left out
+}
+
+export interface Progress {
+    progress: number; // from 0 to 1
+}
+
+// `tick` and `duration` are as recorded. The two shifts, in thousandths, are for drawing only.
+export type CallRow = [
+    depth: number, fn: number, flags: number, instructions: number,
+    tick: number, duration: number, beginShift: number, endShift: number,
+];
+
+// `count` points fell together, of which this is the last.
+export type PointRow = [tick: number, shift: number, count: number, value: number | string];
+
+export interface LaneAnswer {
+    lane: number;
+    calls: CallRow[]; // callers first, and in order
+    tracks: Partial<Record<TrackKind, PointRow[]>>;
+}
+
+export interface WindowAnswer {
+    from: number;
+    to: number;
+    grain: number; // a call that is shorter may be missing
+    lanes: LaneAnswer[];
+}
+
+// There are two buckets for each power of two. The last four describe its longest call.
+export type Bucket = [
+    index: number, count: number, lane: number, end: number, duration: number, instructions: number,
+];
+
+export type Measure = 'time' | 'instructions';
+
+export type Histograms = Record<Measure, Bucket[]>;
+
+// What a self-contained page holds.
+export interface Snapshot {
+    summary: Summary;
+    window: WindowAnswer;
+    histograms: Histograms[];
+    omissions: string;
+}
