@@ -234,22 +234,28 @@ struct error *survey_expect_trace(const struct recording *recording)
     return NULL;
 }
 
+struct error *survey_expect_branches(const struct recording *recording)
+{
+    TRY(survey_expect_trace(recording));
+    uint64_t config = recording->pt_event->attr.config;
+    if (!pt_config_has_branches(config) || config & PT_CONFIG_NO_TNT)
+        return error_create(
+            "the trace does not hold every branch: record without branch=0 or notnt");
+    return NULL;
+}
+
 static struct error *set_up_decoding(struct surveyor *surveyor, const struct recording *recording)
 {
     const struct survey_options *options = surveyor->options;
-    TRY(survey_expect_trace(recording));
+    TRY(surveyor->visitor->steps ? survey_expect_trace(recording)
+                                 : survey_expect_branches(recording));
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR | STEP_CBR | surveyor->visitor->steps,
         .ranges = options->selection->times.items,
         .range_count = options->selection->times.count,
         .settings = options->settings,
     };
-    TRY(decode_setup_init(recording, &wanted, options->notes, &surveyor->setup));
-    if ((!surveyor->setup.has_branches || surveyor->setup.options.depth != DECODE_ALL) &&
-        !surveyor->visitor->steps)
-        return error_create(
-            "the trace does not hold every branch: record without branch=0 or notnt");
-    return NULL;
+    return decode_setup_init(recording, &wanted, options->notes, &surveyor->setup);
 }
 
 static struct error *start(struct surveyor *surveyor, const struct recording *recording)

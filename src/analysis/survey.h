@@ -59,8 +59,9 @@ struct survey_totals {
     struct feed_counts counts;
 };
 
-/* Refuses a recording that has no Intel PT, as a survey does. */
+/* These refuse a recording without Intel PT, or without every branch, as a survey does. */
 MUST_USE struct error *survey_expect_trace(const struct recording *recording);
+MUST_USE struct error *survey_expect_branches(const struct recording *recording);
 
 /* Adds to `totals`. Refuses a trace without branches, unless the visitor asks for steps. */
 MUST_USE struct error *survey(const struct recording *recording,

@@ -1,11 +1,13 @@
 #include <unistd.h>
 
+#include "cli/annotate.h"
 #include "cli/cli.h"
 #include "cli/question.h"
 #include "output/profile/profile.h"
 
 enum {
-    OPTION_BY = FIRST_QUESTION_OPTION,
+    OPTION_ANNOTATE = FIRST_QUESTION_OPTION,
+    OPTION_BY,
     OPTION_CALLEES,
     OPTION_CALLERS,
 };
@@ -19,6 +21,7 @@ static const char short_options[] = QUESTION_SHORT_OPTIONS "n:s:";
 static const struct option long_options[] = {
     QUESTION_LONG_OPTIONS,
     JSON_LONG_OPTION,
+    {"annotate", required_argument, NULL, OPTION_ANNOTATE},
     {"by", required_argument, NULL, OPTION_BY},
     {"callees", required_argument, NULL, OPTION_CALLEES},
     {"callers", required_argument, NULL, OPTION_CALLERS},
@@ -37,6 +40,7 @@ static const char help[] =
     "      --by WHAT          a row for each function, dso, thread or line (function)\n"
     "      --callers NAME     what a function cost, by caller\n"
     "      --callees NAME     what each of a function's callees cost\n"
+    "      --annotate NAME    a function's disassembly, with counts, branch rates and samples\n"
     "  -s, --sort KEY         self, total, calls, time or total-time (self)\n"
     "  -n, --limit N          at most N rows; 0 is all (30 on a terminal, else all)\n"
     JSON_HELP
@@ -55,6 +59,7 @@ static const char *const order_names[] = {
 struct request {
     struct question question;
     struct profile_query query;
+    const char *annotated;
     bool has_view;
     bool has_order;
     bool has_limit;
@@ -77,6 +82,9 @@ static struct error *take_option(struct request *request, int option)
 {
     unsigned choice;
     switch (option) {
+    case OPTION_ANNOTATE:
+        request->annotated = optarg;
+        return NULL;
     case OPTION_BY:
         TRY(cli_parse_choice("--by", optarg, view_names, &choice));
         return take_view(request, choice, NULL);
@@ -103,6 +111,10 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         TRY(take_option(request, option));
     if (request->query.function && !request->has_order)
         request->query.order = ORDER_TOTAL;
+    const struct question *question = &request->question;
+    if (request->annotated && (request->has_view || request->has_order || request->has_limit ||
+                               question->paths.count > 1 || question->partial))
+        return error_create("--annotate takes one recording, and no option for tables or partials");
     return cli_expect_no_arguments(argc, argv);
 }
 
@@ -140,6 +152,8 @@ static struct error *print_answer(struct request *request)
 
 static struct error *answer(struct request *request)
 {
+    if (request->annotated)
+        return annotate_function(&request->question, request->annotated);
     TRY(question_ask(&request->question, add_recording, request));
     return print_answer(request);
 }

@@ -14,8 +14,7 @@ static void read_config(struct decode_setup *setup)
     const struct recording *recording = setup->recording;
     uint64_t config = recording->pt_event->attr.config;
 
-    /* Before the pass-through bit, the kernel always traced branches. */
-    setup->has_branches = !(config & PT_CONFIG_PASS_THROUGH) || config & PT_CONFIG_BRANCH;
+    setup->has_branches = pt_config_has_branches(config);
     setup->compresses_returns = !(config & recording->pt.noretcomp_bit);
     setup->expects_cyc = config & PT_CONFIG_CYC;
     setup->has_cyc_threshold = setup->expects_cyc && config & PT_CONFIG_CYC_THRESHOLD;

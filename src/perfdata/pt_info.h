@@ -26,6 +26,12 @@ static inline unsigned pt_config_field(uint64_t config, uint64_t mask)
     return mask ? (unsigned)((config & mask) >> __builtin_ctzll(mask)) : 0;
 }
 
+/* Before the pass-through bit, the kernel always traced branches. */
+static inline bool pt_config_has_branches(uint64_t config)
+{
+    return !(config & PT_CONFIG_PASS_THROUGH) || config & PT_CONFIG_BRANCH;
+}
+
 #define NANOSECONDS_PER_SECOND UINT64_C(1000000000)
 #define BUS_CLOCK_HERTZ 100000000ULL /* the unit of the non-turbo and core-to-bus ratios */
 

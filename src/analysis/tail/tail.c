@@ -168,9 +168,6 @@ static struct error *inquire(struct inquiry *inquiry, const struct decode_setup 
                              struct survey_totals *totals)
 {
     const struct recording *recording = setup->recording;
-    if (!setup->has_branches || setup->options.depth != DECODE_ALL)
-        return error_create(
-            "the trace does not hold every branch: record without branch=0 or notnt");
     for (size_t i = 0; i < recording->stream_count; i++)
         inquiry->tail->total_bytes += recording->streams[i].size;
     for (uint32_t epoch = 0; epoch < recording->record_count; epoch++)
@@ -194,7 +191,7 @@ struct error *tail_init(const struct recording *recording, const struct survey_o
                         struct tail *tail)
 {
     *tail = (struct tail){0};
-    TRY(survey_expect_trace(recording));
+    TRY(survey_expect_branches(recording));
     struct inquiry inquiry = {.wanted = wanted, .options = *options, .tail = tail};
     struct decode_options times = {
         .ranges = options->selection->times.items,

@@ -1,0 +1,105 @@
+#include "analysis/annotate/annotation.h"
+
+#include "analysis/function_name.h"
+#include "base/order.h"
+
+struct annotator {
+    struct counts_fold *fold;
+    struct sample_counter *counters; /* by worker */
+    struct counts counts;
+};
+
+static struct error *take_piece(void *context, unsigned worker, const struct piece *piece)
+{
+    struct annotator *annotator = context;
+    TRY(sample_counter_add_piece(&annotator->counters[worker], piece));
+    return counts_fold_piece(annotator->fold, worker, piece);
+}
+
+static int compare_listings(const void *first, const void *second)
+{
+    const struct listing *a = first, *b = second;
+    return COMPARE(b->executed, a->executed) ?: function_compare(a->function, b->function);
+}
+
+static struct error *list_functions(struct annotation *annotation,
+                                    const struct recording *recording,
+                                    struct function_table *functions, const char *name,
+                                    const struct counts *counts)
+{
+    enum name_fit best;
+    TRY(function_best_fit(functions, name, &best));
+    for (size_t i = 0; i < function_table_count(functions); i++) {
+        const struct function *function = function_table_at(functions, i);
+        if (function_fit(function, name) != best)
+            continue;
+        if (!vec_push(&annotation->listings, (struct listing){.function = function}))
+            return error_no_memory();
+        TRY(listing_fill(vec_last(&annotation->listings), recording, counts, &annotation->samples));
+    }
+    vec_sort(&annotation->listings, compare_listings);
+    return NULL;
+}
+
+static struct error *count(struct annotator *annotator, const struct recording *recording,
+                           const struct survey_options *options, struct survey_totals *totals)
+{
+    TRY(counts_fold_create(&(struct counts_options){0}, options->replay.workers, options->functions,
+                           &annotator->fold));
+    TRY(survey_expect_branches(recording));
+    TRY(sample_counter_add_records(annotator->counters, recording, options->selection));
+    TRY(survey(recording, options, &(struct visitor){annotator, take_piece, .steps = STEP_PEBS},
+               totals));
+    return counts_fold_finish(annotator->fold, &annotator->counts);
+}
+
+struct error *annotation_init(const struct recording *recording,
+                              const struct survey_options *options, const char *name,
+                              struct survey_totals *totals, struct annotation *annotation)
+{
+    *annotation = (struct annotation){0};
+    unsigned workers = options->replay.workers;
+    struct annotator annotator = {.counters = calloc(workers, sizeof(*annotator.counters))};
+    if (!annotator.counters)
+        return error_no_memory();
+    for (unsigned i = 0; i < workers; i++)
+        annotator.counters[i] = (struct sample_counter){name, .functions = options->functions};
+
+    struct error *error = count(&annotator, recording, options, totals);
+    if (!error)
+        error = sample_counters_sum(annotator.counters, workers, &annotation->samples);
+    if (!error)
+        error = list_functions(annotation, recording, options->functions, name, &annotator.counts);
+    for (unsigned i = 0; i < workers; i++)
+        sample_counter_deinit(&annotator.counters[i]);
+    free(annotator.counters);
+    counts_fold_destroy(annotator.fold);
+    counts_deinit(&annotator.counts);
+    return error;
+}
+
+void annotation_deinit(struct annotation *annotation)
+{
+    vec_for_each (listing, &annotation->listings)
+        vec_deinit(&listing->instructions);
+    vec_deinit(&annotation->listings);
+    vec_deinit(&annotation->samples);
+}
+
+bool sample_group_next(const struct listed_instruction *instruction, struct sample_group *group)
+{
+    size_t next = group->addresses
+                      ? (size_t)(group->addresses - instruction->samples) + group->address_count
+                      : 0;
+    if (next == instruction->sample_count)
+        return false;
+    *group = (struct sample_group){.addresses = instruction->samples + next};
+    for (; next < instruction->sample_count &&
+           instruction->samples[next].event == group->addresses->event;
+         next++) {
+        group->address_count++;
+        group->count += instruction->samples[next].count;
+        group->weight += instruction->samples[next].weight;
+    }
+    return true;
+}

@@ -1,0 +1,140 @@
+#include "analysis/annotate/samples.h"
+
+#include "analysis/function_name.h"
+#include "base/order.h"
+#include "replay/pebs.h"
+
+/* Remembers whether an instruction is wanted. */
+struct site {
+    const struct function *function; /* NULL until it is known */
+    uint64_t is_wanted;
+
+    struct dso *dso;
+    uint64_t offset;
+};
+
+static struct error *add_sample(struct sample_counter *counter, const struct space *space,
+                                const struct perf_sample *sample)
+{
+    const struct mapping *mapping = space_find(space, sample->ip);
+    if (!mapping)
+        return NULL;
+    struct site like = {.dso = mapping->dso, .offset = mapping_offset(mapping, sample->ip)};
+    struct site *site = intern(&counter->sites, &like, offsetof(struct site, dso), sizeof(like));
+    if (site && !site->function) {
+        uint64_t until;
+        site->function = function_table_find(counter->functions, site->dso, site->offset, &until);
+        site->is_wanted = site->function && function_fit(site->function, counter->name) != FIT_NONE;
+    }
+    if (!site || !site->function)
+        return error_no_memory();
+    if (!site->is_wanted)
+        return NULL;
+
+    struct sample_count key = {0, 0, site->function, site->offset, sample->event, sample->addr};
+    struct sample_count *count =
+        intern(&counter->counts, &key, offsetof(struct sample_count, function), sizeof(key));
+    if (!count)
+        return error_no_memory();
+    count->count++;
+    count->weight += sample->weight;
+    return NULL;
+}
+
+static struct error *add_pebs(struct sample_counter *counter, const struct piece *piece,
+                              const struct mark *mark)
+{
+    struct pebs_record record;
+    pebs_record_init(mark->step, &record);
+    const struct perf_event *events[PEBS_MAX_COUNTERS];
+    size_t count = pebs_events(piece->setup->recording, &record, piece->stream->ring,
+                               mark->context->epoch, events);
+    for (size_t i = 0; i < count; i++) {
+        struct perf_sample sample = {.ip = mark->step->from};
+        pebs_fill_sample(piece->setup, &record, events[i], &counter->scratch, &sample);
+        arena_clear(&counter->scratch.arena);
+        TRY(add_sample(counter, mark_space(mark, sample.ip), &sample));
+    }
+    return NULL;
+}
+
+struct error *sample_counter_add_piece(struct sample_counter *counter, const struct piece *piece)
+{
+    vec_for_each (mark, &piece->batch->marks) {
+        if (mark->step && mark->step->kinds & STEP_PEBS && piece_selects(piece, mark))
+            TRY(add_pebs(counter, piece, mark));
+    }
+    return NULL;
+}
+
+struct error *sample_counter_add_records(struct sample_counter *counter,
+                                         const struct recording *recording,
+                                         const struct selection *selection)
+{
+    for (uint32_t epoch = 0; epoch < recording->record_count; epoch++) {
+        const struct perf_record *record = recording->records[epoch].record;
+        if (record->type != PERF_RECORD_SAMPLE)
+            continue;
+        struct perf_sample sample;
+        TRY(perf_sample_parse(recording->file, record, &sample));
+        struct origin origin = {sample.time, sample.cpu,
+                                machine_thread(recording->machine, sample.pid, sample.tid, epoch),
+                                machine_kernel_space(recording->machine, epoch)};
+        if (selection_holds(selection, &origin)) {
+            TRY(add_sample(counter,
+                           is_kernel_address(sample.ip) ? origin.kernel : origin.thread.space,
+                           &sample));
+        }
+    }
+    return NULL;
+}
+
+/* The events are in one array, so their addresses are in the file's order. */
+static int compare_sites(const struct sample_count *a, const struct sample_count *b)
+{
+    int order = function_compare(a->function, b->function) ?: COMPARE(a->offset, b->offset);
+    return order ?: COMPARE(a->event, b->event);
+}
+
+static int compare_keys(const void *first, const void *second)
+{
+    const struct sample_count *a = first, *b = second;
+    return compare_sites(a, b) ?: COMPARE(a->address, b->address);
+}
+
+static int compare_frequencies(const void *first, const void *second)
+{
+    const struct sample_count *a = first, *b = second;
+    return compare_sites(a, b) ?: COMPARE(b->count, a->count) ?: COMPARE(a->address, b->address);
+}
+
+struct error *sample_counters_sum(const struct sample_counter *counters, size_t count,
+                                  sample_counts *sums)
+{
+    for (size_t i = 0; i < count; i++) {
+        vec_for_each (object, &counters[i].counts.objects) {
+            if (!vec_push(sums, *(const struct sample_count *)*object))
+                return error_no_memory();
+        }
+    }
+    vec_sort(sums, compare_keys);
+    size_t kept = 0;
+    vec_for_each (sum, sums) {
+        if (kept && compare_keys(&sums->items[kept - 1], sum) == 0) {
+            sums->items[kept - 1].count += sum->count;
+            sums->items[kept - 1].weight += sum->weight;
+        } else {
+            sums->items[kept++] = *sum;
+        }
+    }
+    sums->count = kept;
+    vec_sort(sums, compare_frequencies);
+    return NULL;
+}
+
+void sample_counter_deinit(struct sample_counter *counter)
+{
+    interner_deinit(&counter->sites);
+    interner_deinit(&counter->counts);
+    arena_deinit(&counter->scratch.arena);
+}
