@@ -14,7 +14,7 @@ struct error *libarchive_load(struct libarchive *library)
     LIBARCHIVE_FUNCTIONS(BIND)
 #undef BIND
     dlclose(handle);
-    return is_whole ? NULL : error_create("bundles need libarchive 3.5 or later");
+    return is_whole ? NULL : error_create("bundles need a newer libarchive");
 }
 
 const char *libarchive_cause(const struct libarchive *library, struct archive *archive)

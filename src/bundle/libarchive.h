@@ -22,12 +22,12 @@
     X(entry_size)                                                                                  \
     X(error_string)                                                                                \
     X(filter_bytes)                                                                                \
+    X(read_append_filter)                                                                          \
     X(read_data_block)                                                                             \
     X(read_free)                                                                                   \
     X(read_new)                                                                                    \
     X(read_next_header)                                                                            \
     X(read_open_memory)                                                                            \
-    X(read_support_filter_by_code)                                                                 \
     X(read_support_format_tar)                                                                     \
     X(write_add_filter)                                                                            \
     X(write_close)                                                                                 \

@@ -34,8 +34,9 @@ static const struct tar_member *find_contents(const struct packer *packer, const
 {
     *key = hash_u64(size) ^ hash_bytes(data, MIN(size, HASHED_SIZE));
     const struct tar_member *member;
-    while ((member = map_get(&packer->by_contents, *key)) &&
-           (member->size != size || (member->data != data && memcmp(member->data, data, size))))
+    while (
+        (member = map_get(&packer->by_contents, *key)) &&
+        (member->size != size || (member->data != data && memcmp(member->data, data, size) != 0)))
         ++*key;
     return member;
 }

@@ -17,21 +17,38 @@ enum {
     MOST_EXPANSION = 200,
 };
 
-bool tar_is_likely(const uint8_t *data, size_t size)
+enum compression {
+    NOT_AN_ARCHIVE,
+    PLAIN,
+    GZIP,
+    ZSTD,
+    XZ,
+    BZIP2,
+};
+
+static enum compression find_compression(const uint8_t *data, size_t size)
 {
     static const struct {
+        enum compression compression;
         size_t offset;
         const char *bytes;
     } signs[] = {
-        {257, "ustar"}, {0, "\x1f\x8b"}, {0, "\x28\xb5\x2f\xfd"}, {0, "\xfd\x37zXZ"}, {0, "BZh"},
+        {PLAIN, 257, "ustar"},         {GZIP, 0, "\x1f\x8b"}, {ZSTD, 0, "\x28\xb5\x2f\xfd"},
+        {ZSTD, 0, "\x50\x2a\x4d\x18"}, /* the skippable frame that pzstd starts with */
+        {XZ, 0, "\xfd\x37zXZ"},        {BZIP2, 0, "BZh"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(signs); i++) {
         size_t length = strlen(signs[i].bytes);
         if (size >= signs[i].offset + length &&
             memcmp(data + signs[i].offset, signs[i].bytes, length) == 0)
-            return true;
+            return signs[i].compression;
     }
-    return false;
+    return NOT_AN_ARCHIVE;
+}
+
+bool tar_is_likely(const uint8_t *data, size_t size)
+{
+    return find_compression(data, size) != NOT_AN_ARCHIVE;
 }
 
 void tar_deinit(struct tar *tar)
@@ -170,17 +187,31 @@ static struct error *read_member(struct tar_reader *reader, struct archive_entry
     return vec_push(&reader->tar->members, member) ? NULL : error_no_memory();
 }
 
+/* Left to choose, libarchive would undo layer upon layer, and only the last can be bounded. */
+static struct error *open_archive(struct tar_reader *reader)
+{
+    static const int filters[] = {
+        [GZIP] = ARCHIVE_FILTER_GZIP,
+        [ZSTD] = ARCHIVE_FILTER_ZSTD,
+        [XZ] = ARCHIVE_FILTER_XZ,
+        [BZIP2] = ARCHIVE_FILTER_BZIP2,
+    };
+    const struct libarchive *library = &reader->library;
+    struct archive *archive = reader->archive;
+    struct mapped_file input = reader->input;
+    int filter = filters[find_compression(input.data, input.size)];
+    if (library->read_support_format_tar(archive) == ARCHIVE_OK &&
+        library->read_append_filter(archive, filter) == ARCHIVE_OK &&
+        library->read_open_memory(archive, input.data, input.size) == ARCHIVE_OK)
+        return NULL;
+    return error_create("it does not start a tar archive (%s); if it is a perf.data, decompress it",
+                        libarchive_cause(library, archive));
+}
+
 static struct error *read_members(struct tar_reader *reader)
 {
-    static const int filters[] = {ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_ZSTD, ARCHIVE_FILTER_XZ,
-                                  ARCHIVE_FILTER_BZIP2};
     const struct libarchive *library = &reader->library;
-    for (size_t i = 0; i < ARRAY_SIZE(filters); i++)
-        library->read_support_filter_by_code(reader->archive, filters[i]);
-    library->read_support_format_tar(reader->archive);
-    if (library->read_open_memory(reader->archive, reader->input.data, reader->input.size) !=
-        ARCHIVE_OK)
-        return error_create("no tar archive starts there; a perf.data must be decompressed first");
+    TRY(open_archive(reader));
 
     /* After a damaged header, each retry looks one block further. */
     for (;;) {

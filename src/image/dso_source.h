@@ -38,8 +38,8 @@ struct dso {
     const char *path;
     const char *long_name;
     struct build_id build_id;
-    bool may_run; /* it was mapped as code */
     struct file_identity identity;
+    bool may_run;      /* it was mapped as code */
     bool was_replaced; /* the recording maps another file under the same path */
     bool is_namesake;  /* and that one came first */
     bool has_been_doubted;
@@ -47,11 +47,11 @@ struct dso {
 
     atomic_bool code_loaded;
     atomic_bool missing_reported;
-    struct error *missing; /* why there is no code */
     bool is_32_bit;
+    bool is_live_kcore;                /* then `code_file` has only the headers */
+    struct error *missing;             /* why there is no code */
     VEC(struct code_segment) segments; /* by offset */
     struct binary code_file;
-    bool is_live_kcore; /* then that has only the headers */
 
     atomic_bool symbols_loaded;
     struct symbol_table symbols;

@@ -23,16 +23,19 @@ static const char *const settings[] = {
 };
 
 static const char *const views[] = {
-    "--itrace=e",
-    "--itrace=bxwpoIe -F +flags,+addr",
-    "--itrace=i1ie -F ip,insn,time --ns",
-    "--itrace=i7ig4l4e -F +brstack",
-    "--itrace=i10nsbye -F +ipc",
-    "--itrace=i3tcre -F +callindent",
-    "--itrace=iqe",
-    "--itrace=iqqe",
-    "--itrace=beZ",
-    "--itrace=beA --time 20%-70%",
+    "script --itrace=e",
+    "script --itrace=bxwpoIe -F +flags,+addr",
+    "script --itrace=i1ie -F ip,insn,time --ns",
+    "script --itrace=i7ig4l4e -F +brstack",
+    "script --itrace=i10nsbye -F +ipc",
+    "script --itrace=i3tcre -F +callindent",
+    "script --itrace=iqe",
+    "script --itrace=iqqe",
+    "script --itrace=beZ",
+    "script --itrace=beA --time 20%-70%",
+    "profile --json",
+    "check --json",
+    "tail --instructions",
 };
 
 void fuzz_flow(struct cursor input)
@@ -53,8 +56,7 @@ void fuzz_flow(struct cursor input)
     if (run_ptscope("import trace --image code:0x401000 %s %s", machine, setting).status != 0)
         return;
 
-    struct outcome whole = run_ptscope("script -i perf.data --jobs=1 %s", view);
-    struct outcome cut = run_ptscope("script -i perf.data --jobs=1 --chunk-size=1 %s", view);
-    REQUIRE(cut.status == whole.status);
-    REQUIRE(cut.status != 0 || cut.output_hash == whole.output_hash);
+    struct outcome whole = run_ptscope("%s -i perf.data --jobs=1", view);
+    struct outcome cut = run_ptscope("%s -i perf.data --jobs=1 --chunk-size=1", view);
+    REQUIRE(cut.status == whole.status && cut.output_hash == whole.output_hash);
 }

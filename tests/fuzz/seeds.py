@@ -100,7 +100,7 @@ class Seeds:
                    for number, name in enumerate(BUNDLED_SCENARIOS)]
         add_debug_info(folders[0] / "program")
         bundles = [output_of(folder, "bundle", "-q", "-o", "-") for folder in folders]
-        return with_choices([*bundles, gzip.compress(bundles[0], mtime=0)], 16)
+        return with_choices([*bundles, gzip.compress(bundles[0], mtime=0)], 20)
 
     def config(self):
         return [text.encode() for text in CONFIGS]
@@ -123,7 +123,7 @@ class Seeds:
         path = scenario.folder / "jit-100.dump"
         dump = path.read_bytes()
         path.unlink()
-        return with_choices([dump], 16)
+        return with_choices([dump], 24)
 
     def packets(self):
         return [trace_of(recording) for recording in self._recordings]

@@ -31,16 +31,24 @@ int main(void)
     return time(0) == 0;
 }
 """
+EXPORTS = ["callgrind", "lcov"] if SANITIZED else ["callgrind", "lcov", "chrome", "bolt"]
 # What to ask of each command that takes -i. What it writes to a file named "out" counts too.
 COMMANDS = {
     "buildid-list": [[]],
     "bundle": [["-o", "out"]],
+    "check": [[], ["--json"]],
     "evlist": [["-v"]],
+    "export": [["--format", name, "-o", "out"] for name in EXPORTS],
     "inject": [["--itrace=i100il", "-o", "out"]],
+    "latency": [["square"]],
+    "power": [["--json"]],
+    "profile": [["--json"], ["--by", "line"]],
+    "repair": [["-o", "out"]],
     "repair": [["-o", "out"]],
     "report": [["--itrace=i10i", "--sort", "dso,sym,srcline"], ["--stats"]],
     "script": [["--header", "--call-trace"], ["-D"],
                ["--itrace=b", "-F", "+srcline,+srccode,+insn", "--full-source-path"]],
+    "tail": [["--json"], ["--instructions"]],
 }
 
 
@@ -330,8 +338,8 @@ class Archives(BundleCase):
 
     def test_unpacked_it_holds_a_recording_that_perf_reads(self):
         self.execute("tar", "xf", self.bundle)
-        self.assertEqual(self.perf("script", "-i", "ptscope-bundle/perf.data", *INSTRUCTIONS).stdout,
-                         self.expected)
+        done = self.perf("script", "-i", "ptscope-bundle/perf.data", *INSTRUCTIONS)
+        self.assertEqual(done.stdout, self.expected)
 
     def test_a_large_member_is_used_in_place(self):
         if SANITIZED:
@@ -402,6 +410,10 @@ class Archives(BundleCase):
     def test_a_compressed_recording_is_no_bundle(self):
         self.bundle.write_bytes(gzip.compress((self.dir / "perf.data").read_bytes()))
         self.assert_bundle_refused("decompress")
+
+    def test_only_one_layer_of_compression_is_undone(self):
+        self.bundle.write_bytes(gzip.compress(gzip.compress(self.bundle.read_bytes())))
+        self.assert_bundle_refused("does not start a tar archive")
 
     def test_expansion_is_bounded(self):
         huge = tarfile.TarInfo("huge")

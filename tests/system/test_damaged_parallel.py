@@ -15,6 +15,7 @@ COMMANDS = [
     ("script", "--itrace=i1ibxwpoIe", "--ns", "-F", "+flags,+addr"),
     ("script", "--itrace=cre", "-F", "+callindent", "--show-task-events"),
     ("report", "--itrace=i1i", "--sort", "pid,sym", "-n"),
+    ("profile", "--json"),
 ]
 PARALLEL = [("--jobs", "3", "--chunk-size", "1"), ("--jobs", "2", "--chunk-size", "300")]
 
