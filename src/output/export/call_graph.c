@@ -2,28 +2,40 @@
 
 #include "base/order.h"
 
+struct function_facts {
+    uint32_t open_until; /* the end of its latest outermost node */
+    const struct function *behind_stub;
+};
+
+struct grapher {
+    const struct counts *counts;
+    struct function_facts *facts; /* by a function's index */
+    struct map edges;
+    struct arena arena;
+};
+
 static uint64_t edge_key(const struct function *caller, const struct function *callee)
 {
     return (uint64_t)caller->index << 32 | callee->index;
 }
 
-/* `open_until` holds, for each function, the end of its latest outermost node. */
-static bool sum_edges(const struct call_tree *tree, uint32_t *open_until, struct map *edges,
-                      struct arena *arena)
+static bool sum_edges(struct grapher *grapher, const struct call_tree *tree, struct cost *selves)
 {
     for (uint32_t i = 0; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
         const struct function *caller = tree->nodes.items[node->parent].function;
         if (!node->function)
             continue;
-        bool is_outermost = i >= open_until[node->function->index];
+        uint32_t index = node->function->index;
+        selves[index] = cost_plus(selves[index], node->self);
+        bool is_outermost = i >= grapher->facts[index].open_until;
         if (is_outermost)
-            open_until[node->function->index] = node->end;
+            grapher->facts[index].open_until = node->end;
         if (!caller)
             continue;
 
-        struct call_edge *edge =
-            map_get_or_add(edges, edge_key(caller, node->function), arena, sizeof(*edge));
+        struct call_edge *edge = map_get_or_add(&grapher->edges, edge_key(caller, node->function),
+                                                &grapher->arena, sizeof(*edge));
         if (!edge)
             return false;
         edge->caller = caller;
@@ -48,16 +60,33 @@ static const struct instruction_count *row_at(const struct counts *counts, struc
     return is_there ? &rows[found] : NULL;
 }
 
-/* A branch to a callee's entry that was taken as often as the callee was called made every call. */
-static void find_sites(const struct counts *counts, const struct instruction_count *const *heads,
-                       const struct map *edges)
+/* The function whose entry a branch goes to, or NULL. `from` gets the branch itself. */
+static const struct function *entered_by(const struct grapher *grapher,
+                                         const struct transfer_count *branch,
+                                         const struct instruction_count **from)
 {
-    vec_for_each (branch, &counts->branches.list) {
-        const struct instruction_count *to = row_at(counts, branch->to);
-        const struct instruction_count *from =
-            to && to == heads[to->function->index] ? row_at(counts, branch->from) : NULL;
-        struct call_edge *edge =
-            from ? map_get(edges, edge_key(from->function, to->function)) : NULL;
+    const struct instruction_count *to = row_at(grapher->counts, branch->to);
+    if (!to || to->offset != to->function->entry)
+        return NULL;
+    *from = row_at(grapher->counts, branch->from);
+    return *from ? to->function : NULL;
+}
+
+/* A branch to a callee that was taken as often as the callee was called has made every call. */
+static void find_sites(struct grapher *grapher)
+{
+    const struct instruction_count *from;
+    vec_for_each (branch, &grapher->counts->branches.list) {
+        const struct function *entered = entered_by(grapher, branch, &from);
+        if (entered && entered->role != ROLE_STUB && from->function->role == ROLE_STUB)
+            grapher->facts[from->function->index].behind_stub = entered;
+    }
+    vec_for_each (branch, &grapher->counts->branches.list) {
+        const struct function *callee = entered_by(grapher, branch, &from);
+        if (!callee)
+            continue;
+        callee = grapher->facts[callee->index].behind_stub ?: callee;
+        struct call_edge *edge = map_get(&grapher->edges, edge_key(from->function, callee));
         if (edge && edge->calls == branch->count)
             edge->site = from;
     }
@@ -74,25 +103,24 @@ static int compare_edges(const void *first, const void *second)
     return compare_functions(a->caller, b->caller) ?: compare_functions(a->callee, b->callee);
 }
 
-struct error *call_graph_init(const struct counted *counted,
-                              const struct instruction_count *const *heads,
-                              struct call_graph *graph)
+struct error *call_graph_init(const struct counted *counted, struct call_graph *graph)
 {
-    *graph = (struct call_graph){0};
-    struct map edges = {0};
-    struct arena arena = {0};
-    uint32_t *open_until = calloc(function_table_count(counted->functions) + 1, sizeof(uint32_t));
-    bool is_made = open_until && sum_edges(&counted->tally->tree, open_until, &edges, &arena);
+    size_t functions = function_table_count(counted->functions) + 1;
+    struct grapher grapher = {&counted->tally->counts,
+                              .facts = calloc(functions, sizeof(*grapher.facts))};
+    *graph = (struct call_graph){.selves = calloc(functions, sizeof(*graph->selves))};
+    bool is_made =
+        grapher.facts && graph->selves && sum_edges(&grapher, &counted->tally->tree, graph->selves);
     if (is_made)
-        find_sites(&counted->tally->counts, heads, &edges);
-    for (size_t i = 0; is_made && i < edges.capacity; i++) {
-        const struct call_edge *edge = edges.slots[i].value;
+        find_sites(&grapher);
+    for (size_t i = 0; is_made && i < grapher.edges.capacity; i++) {
+        const struct call_edge *edge = grapher.edges.slots[i].value;
         is_made = !edge || vec_push(&graph->edges, *edge);
     }
     vec_sort(&graph->edges, compare_edges);
-    free(open_until);
-    map_deinit(&edges);
-    arena_deinit(&arena);
+    free(grapher.facts);
+    map_deinit(&grapher.edges);
+    arena_deinit(&grapher.arena);
     return is_made ? NULL : error_no_memory();
 }
 
@@ -110,4 +138,5 @@ const struct call_edge *call_graph_callees(const struct call_graph *graph,
 void call_graph_deinit(struct call_graph *graph)
 {
     vec_deinit(&graph->edges);
+    free(graph->selves);
 }

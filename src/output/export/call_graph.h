@@ -16,12 +16,11 @@ struct call_edge {
 
 struct call_graph {
     VEC(struct call_edge) edges; /* by caller, then by callee */
+    struct cost *selves;         /* each function's own, by its index */
 };
 
-/* `heads` are from find_function_heads(). The graph must be deinitialised even if this fails. */
-MUST_USE struct error *call_graph_init(const struct counted *counted,
-                                       const struct instruction_count *const *heads,
-                                       struct call_graph *graph);
+/* The graph must be deinitialised even if this fails. */
+MUST_USE struct error *call_graph_init(const struct counted *counted, struct call_graph *graph);
 
 const struct call_edge *call_graph_callees(const struct call_graph *graph,
                                            const struct function *caller, size_t *count);

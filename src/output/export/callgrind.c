@@ -15,16 +15,21 @@
 /* What Callgrind writes for a file that it does not know. */
 static const char unknown_file[] = "???";
 
+static const struct instruction_count nowhere;
+
 struct writer {
     const struct counted *counted;
     struct text *out;
     struct call_graph graph;
     const struct instruction_count **heads;     /* by a function's index */
     VEC(const struct instruction_count *) rows; /* by function */
+    size_t next_row;
+    VEC(const struct function *) listed; /* in the same order */
     struct numbering objects;
     struct numbering files;
     struct numbering functions;
-    const char *file; /* the one in force */
+    const char *own_file; /* of the function at hand */
+    const char *file;     /* the one in force */
 };
 
 static const char *file_of(const struct instruction_count *row)
@@ -87,24 +92,22 @@ static void write_head(struct writer *writer)
     write_cost(writer, instructions, busy);
 }
 
-static void move_to_file(struct writer *writer, const struct instruction_count *row)
+static const struct instruction_count *head_of(const struct writer *writer,
+                                               const struct function *function)
 {
-    const char *own = file_of(writer->heads[row->function->index]);
-    if (file_of(row) != writer->file)
-        write_name(writer, file_of(row) == own ? "fe" : "fi", &writer->files, file_of(row));
-    writer->file = file_of(row);
+    return writer->heads[function->index] ?: &nowhere;
+}
+
+static void move_to_file(struct writer *writer, const char *file)
+{
+    if (file != writer->file)
+        write_name(writer, file == writer->own_file ? "fe" : "fi", &writer->files, file);
+    writer->file = file;
 }
 
 static void write_call(struct writer *writer, const struct call_edge *edge)
 {
-    static const struct instruction_count nowhere;
-    const struct instruction_count *head = writer->heads[edge->caller->index];
-    const struct instruction_count *target = writer->heads[edge->callee->index] ?: &nowhere;
-    /* callgrind_annotate would take a call from inlined code for another function's. */
-    const struct instruction_count *site =
-        edge->site && edge->site->file == head->file ? edge->site : head;
-
-    move_to_file(writer, site);
+    const struct instruction_count *target = head_of(writer, edge->callee);
     write_name(writer, "cob", &writer->objects, edge->callee->module->path);
     write_name(writer, "cfi", &writer->files, file_of(target));
     write_name(writer, "cfn", &writer->functions, edge->callee->name);
@@ -112,22 +115,53 @@ static void write_call(struct writer *writer, const struct call_edge *edge)
     text_printf(writer->out, "calls=%" PRIu64 " ", MAX(edge->calls, 1U));
     write_position(writer, target);
     text_add_char(writer->out, '\n');
-    write_position(writer, site);
+
+    /* callgrind_annotate would take a call from another file for another function's. */
+    struct instruction_count site = edge->site ? *edge->site : nowhere;
+    site.line = file_of(&site) == writer->own_file ? site.line : 0;
+    write_position(writer, &site);
     write_cost(writer, edge->cost.instructions, edge->cost.busy);
 }
 
-static void begin_function(struct writer *writer, const struct function *function)
+/* What the call tree charges beyond the function's instructions is that of PLT stubs. */
+static void write_own_cost(struct writer *writer, const struct function *function)
 {
-    writer->file = file_of(writer->heads[function->index]);
+    struct cost rest = writer->graph.selves[function->index];
+    for (; writer->next_row < writer->rows.count; writer->next_row++) {
+        const struct instruction_count *row = writer->rows.items[writer->next_row];
+        if (row->function != function)
+            break;
+        move_to_file(writer, file_of(row));
+        write_position(writer, row);
+        write_cost(writer, row->count, row->busy);
+        rest.instructions -= MIN(rest.instructions, row->count);
+        rest.busy -= MIN(rest.busy, row->busy);
+    }
+    move_to_file(writer, writer->own_file);
+    if (rest.instructions || rest.busy) {
+        write_position(writer, &nowhere);
+        write_cost(writer, rest.instructions, rest.busy);
+    }
+}
+
+static void write_function(struct writer *writer, const struct function *function)
+{
+    writer->file = writer->own_file = file_of(head_of(writer, function));
     text_add_char(writer->out, '\n');
     write_name(writer, "ob", &writer->objects, function->module->path);
     write_name(writer, "fl", &writer->files, writer->file);
     write_name(writer, "fn", &writer->functions, function->name);
+    write_own_cost(writer, function);
 
     size_t count;
     const struct call_edge *edges = call_graph_callees(&writer->graph, function, &count);
     for (size_t i = 0; i < count; i++)
         write_call(writer, &edges[i]);
+}
+
+static int compare_functions(const void *first, const void *second)
+{
+    return function_compare(*(void *const *)first, *(void *const *)second);
 }
 
 static int compare_rows(const void *first, const void *second)
@@ -136,24 +170,33 @@ static int compare_rows(const void *first, const void *second)
     return a->function != b->function ? function_compare(a->function, b->function) : COMPARE(a, b);
 }
 
+static bool list_functions(struct writer *writer)
+{
+    const struct counted *counted = writer->counted;
+    vec_for_each (row, &counted->tally->counts.instructions) {
+        if (row->function->role != ROLE_STUB && !vec_push(&writer->rows, row))
+            return false;
+    }
+    for (size_t i = 0, count = function_table_count(counted->functions); i < count; i++) {
+        const struct function *function = function_table_at(counted->functions, i);
+        struct cost self = writer->graph.selves[i];
+        bool has_rows = writer->heads[i] && function->role != ROLE_STUB;
+        if ((has_rows || self.instructions || self.busy) && !vec_push(&writer->listed, function))
+            return false;
+    }
+    vec_sort(&writer->rows, compare_rows);
+    vec_sort(&writer->listed, compare_functions);
+    return true;
+}
+
 static struct error *write_profile(struct writer *writer, struct outlet *outlet)
 {
-    const struct counts *counts = &writer->counted->tally->counts;
-    if (!writer->heads || !vec_reserve(&writer->rows, counts->instructions.count))
+    TRY(call_graph_init(writer->counted, &writer->graph));
+    if (!writer->heads || !list_functions(writer))
         return error_no_memory();
-    TRY(call_graph_init(writer->counted, writer->heads, &writer->graph));
-    vec_for_each (row, &counts->instructions)
-        writer->rows.items[writer->rows.count++] = row;
-    vec_sort(&writer->rows, compare_rows);
-
     write_head(writer);
-    const struct function *function = NULL;
-    vec_for_each (row, &writer->rows) {
-        if ((*row)->function != function)
-            begin_function(writer, function = (*row)->function);
-        move_to_file(writer, *row);
-        write_position(writer, *row);
-        write_cost(writer, (*row)->count, (*row)->busy);
+    vec_for_each (function, &writer->listed) {
+        write_function(writer, *function);
         TRY(outlet_pass(outlet));
     }
     return NULL;
@@ -166,6 +209,7 @@ static struct error *write_callgrind(const struct counted *counted, struct outle
     call_graph_deinit(&writer.graph);
     free(writer.heads);
     vec_deinit(&writer.rows);
+    vec_deinit(&writer.listed);
     numbering_deinit(&writer.objects);
     numbering_deinit(&writer.files);
     numbering_deinit(&writer.functions);

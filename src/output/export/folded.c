@@ -50,7 +50,7 @@ static bool merge_threads(struct folding *folding, const struct counted *counted
             if (!key.name || !stack)
                 return false;
         }
-        stack->weight += counted->options->weighs_time ? node->self.time : node->self.instructions;
+        stack->weight += counted->options->weighs_time ? node->self.busy : node->self.instructions;
         folding->stack_of[i] = stack;
     }
     return true;

@@ -210,7 +210,7 @@ static void write_sample(struct profile *profile, const struct call_node *node,
     proto_item(out, node->calls);
     proto_item(out, node->self.instructions);
     if (totals_have_time(profile->counted->totals))
-        proto_item(out, node->self.time);
+        proto_item(out, node->self.busy);
     proto_end(out, list);
     text_add(out, labels->data, labels->size);
     proto_end(out, message);
@@ -232,7 +232,7 @@ static struct error *write_profile(struct profile *profile, struct text *labels,
         uint32_t *id = &profile->ids[node->function->index];
         if (!*id)
             write_function(profile, node->function, *id = ++profile->id_count);
-        if (node->calls || node->self.instructions || node->self.time)
+        if (node->calls || node->self.instructions || node->self.busy)
             write_sample(profile, node, labels);
         TRY(outlet_pass(outlet));
     }
