@@ -107,6 +107,24 @@ class Optimisers(TracingCase):
         self.assertRegex(log, rb"BOLT-INFO: [1-9]\d* out of \d+ functions .* non-empty execution")
         self.assertEqual(self.execute("./bolted").stdout, output)
 
+    def test_bolt_with_exact_counts(self):
+        perf2bolt, bolt = self.llvm_tool("perf2bolt"), self.llvm_tool("llvm-bolt")
+        output = self.trace_program()
+        self.ptscope("export", "--format", "bolt", "-o", "counts")
+        self.execute(perf2bolt, "-pa", "-p", "counts", "-o", "profile", "collatz")
+        self.assertRegex((self.dir / "profile").read_text(), r"(?m) hot_steps/1 0 0 9999$")
+        self.execute(bolt, "collatz", "-o", "bolted", "-data=profile", "-reorder-blocks=ext-tsp")
+        self.assertEqual(self.execute("./bolted").stdout, output)
+
+    def test_autofdo_with_exact_counts(self):
+        create_gcov, dump_gcov = self.need("create_gcov"), self.need("dump_gcov")
+        self.trace_program()
+        self.ptscope("export", "--format", "autofdo", "-o", "counts")
+        self.execute(create_gcov, "--binary=collatz", "--profiler=text", "--profile=counts",
+                     "--gcov=profile", "--gcov_version=1")
+        self.assertRegex(self.execute(dump_gcov, "--gcov_version=1", "profile").stdout,
+                         rb"(?m)^hot_steps total:[1-9]\d* head:9999$")
+
     def test_autofdo(self):
         create_gcov, dump_gcov = self.need("create_gcov"), self.need("dump_gcov")
         self.trace_program()

@@ -1,0 +1,86 @@
+"""On generated recordings, the exports agree with `profile` and with each other, at any --jobs.
+
+PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
+"""
+
+import os
+import re
+from collections import Counter
+
+import exports
+from harness import SANITIZED
+from ptgen.generate import generate
+
+QUICK_SEEDS = "0-1" if SANITIZED else "0-7"
+
+
+class Generated(exports.ExportCase):
+    """Has a test for each seed, and for every fourth another with damaged trace."""
+
+    def stable_export(self, kind, *options):
+        data = self.export(kind, *options, "--jobs", "1")
+        self.assertTrue(self.export(kind, *options, "--jobs", "3", "--chunk-size", "1") == data,
+                        f"{kind} depends on --jobs")
+        return data
+
+    def check_timelines(self, stacks, calls, options):
+        perfetto = exports.read_perfetto(self.stable_export("perfetto", *options))
+        chrome = exports.read_chrome(self.stable_export("chrome", *options))
+        for timeline in perfetto, chrome:
+            self.assertEqual(timeline.stacks(), stacks)
+            self.assertEqual(timeline.calls(), calls)
+        self.assertEqual(chrome.counters, perfetto.counters)
+        self.assertEqual([instant[2:] for instant in chrome.instants],
+                         [instant[2:] for instant in perfetto.instants])
+
+    def check_database(self, stacks, calls, options):
+        self.stable_export("sqlite", *options)
+        self.assertEqual(self.sqlite_stacks(), stacks)
+        rows = self.query("SELECT function, sum(calls) FROM functions_view GROUP BY 1")
+        self.assertEqual(+Counter(dict(rows)), calls)
+        self.assertEqual(self.query("PRAGMA foreign_key_check"), [])
+
+    def check_events(self):
+        """Against the samples of `script`, which other tests compare with perf's."""
+        text = self.ptscope("script", "--itrace=pwo", "-F", "event").stdout.decode()
+        printed = Counter(re.findall(r"(?<!\S)(?!psb:)([a-z]\S*): ", text))
+        rows = self.query("SELECT event FROM samples UNION ALL SELECT kind FROM power_events "
+                          "UNION ALL SELECT 'ptwrite' FROM ptwrites")
+        self.assertEqual(Counter(name for name, in rows), printed)
+
+    def check_counts(self, options):
+        own, calls = self.profile("self_instructions", *options), self.profile("calls", *options)
+        stacks = exports.read_folded(self.stable_export("folded", *options))
+        self.assertEqual(exports.by_leaf(stacks), own)
+        values, _ = exports.read_pprof(self.stable_export("pprof", *options))
+        self.assertEqual(values["instructions"], stacks)
+        self.assertEqual(exports.by_leaf(values["calls"]), calls)
+        self.assertEqual(exports.read_callgrind(self.stable_export("callgrind", *options))[0], own)
+        return stacks, calls
+
+    def check_seed(self, seed, flaw):
+        generate(seed, self.dir, flaw)
+        if self.ptscope("profile", status=None).returncode:
+            self.assert_refused(["export", "--format", "folded"], "every branch")
+            self.export("sqlite")
+            self.check_events()
+            return
+        for options in [["--time", "20%-45%,60%-90%"]] * (seed % 2) + [[]]:
+            if options and self.ptscope("profile", *options, status=None).returncode:
+                continue
+            stacks, calls = self.check_counts(options)
+            self.check_timelines(stacks, calls, options)
+            self.check_database(stacks, calls, options)
+        self.check_events()
+
+
+def add_test(seed, flaw=None):
+    setattr(Generated, f"test_{flaw or 'legal'}_{seed:04}",
+            lambda self: self.check_seed(seed, flaw))
+
+
+first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
+for number in range(int(first), int(last or first) + 1):
+    add_test(number)
+    if number % 4 == 0:
+        add_test(number, "hasty" if number % 8 else "damaged")

@@ -1,0 +1,142 @@
+"""Exports of real programs, beside gcov, perf and `profile`, and in the tools that read them."""
+
+import json
+import re
+import shutil
+from collections import Counter, defaultdict
+
+import exports
+from tracing import SOURCES, TracingCase
+
+
+def numbers(text, pattern):
+    """For a pattern whose groups are a number and then a name."""
+    sums = Counter()
+    for number, name in re.findall(pattern, text.decode(), re.MULTILINE):
+        sums[name] += int(number.replace(",", ""))
+    return sums
+
+
+class Programs(exports.ExportCase, TracingCase):
+    def trace(self, name, *flags):
+        """Returns its output."""
+        shutil.copy(SOURCES / f"{name}.c", self.dir)
+        self.execute("gcc", "-g", *flags, f"{name}.c", "-o", name)
+        return self.record(f"./{name}").stdout
+
+    def coverage(self, *options):
+        """The counts of the lines, of the branches and of the functions."""
+        files = exports.read_lcov(self.export("lcov", *options))
+        self.assertEqual(list(files), [str(self.dir / "covered.c")])
+        records = {kind: [value.split(",") for value in values]
+                   for kind, values in files[str(self.dir / "covered.c")].items()}
+        branches = defaultdict(list)
+        for line, _, _, count in records["BRDA"]:
+            branches[int(line)].append(int(count))
+        return ({int(line): int(count) for line, count in records["DA"]},
+                {line: sorted(counts) for line, counts in branches.items()},
+                {name: int(count) for count, name in records["FNDA"]})
+
+    def test_coverage_is_that_of_gcov(self):
+        self.trace("covered")
+        self.execute("gcc", "--coverage", "covered.c", "-o", "counting")
+        self.execute("./counting")
+        report = self.execute(self.need("gcov"), "-b", "-j", "-t", "counting-covered.gcda").stdout
+        theirs = json.loads(report)["files"][0]
+        lines, branches, functions = self.coverage()
+
+        self.assertEqual(functions, {function["name"]: function["execution_count"]
+                                     for function in theirs["functions"]})
+        self.assertEqual(branches, {line["line_number"]: sorted(b["count"] for b in line["branches"])
+                                    for line in theirs["lines"] if line["branches"]})
+        # gcov counts a function's entry at its name, and the line table has its braces.
+        source = (self.dir / "covered.c").read_text().split("\n")
+        heads = {function["start_line"] for function in theirs["functions"]}
+        self.assertEqual({line: count for line, count in lines.items()
+                          if source[line - 1] not in "{}"},
+                         {line["line_number"]: line["count"] for line in theirs["lines"]
+                          if line["line_number"] not in heads})
+        self.assertIn(0, lines.values())
+
+    def test_coverage_adds_up_over_runs_and_builds(self):
+        self.trace("covered")
+        once = self.coverage()
+        self.execute("gcc", "-g", "-no-pie", "covered.c", "-o", "other")
+        self.record("./other", "word", options=("-o", "other.data"))
+        both = "-i", "perf.data", "-i", "other.data"
+        lines, _, functions = self.coverage(*both)
+        self.assertEqual(functions, {name: 2 * calls for name, calls in once[2].items()})
+        self.assertEqual([count for line, count in lines.items() if count != 2 * once[0][line]], [1])
+        self.assertEqual(self.coverage(*both, "--binary", "./covered"), once)
+
+    def test_code_that_the_linker_dropped_is_not_covered(self):
+        (self.dir / "unused.c").write_text("int unused(int x) { return x ? 1 : 2; }\n")
+        self.trace("covered", "-ffunction-sections", "-Wl,--gc-sections", "unused.c")
+        self.assertEqual(set(self.coverage()[2]), {"main", "classify", "depth_of", "never_called"})
+
+    def test_genhtml(self):
+        genhtml = self.need("genhtml")
+        self.trace("covered")
+        lines, _, _ = self.coverage()
+        done = self.execute(genhtml, "--branch-coverage", "-o", "html", "lcov")
+        self.assertEqual(done.stderr, b"")
+        self.assertIn(f"({sum(map(bool, lines.values()))} of {len(lines)} lines)",
+                      done.stdout.decode())
+
+    def test_branches_and_ranges_are_those_of_perf(self):
+        self.trace("covered", "-no-pie")
+        text = self.perf("script", "--itrace=b", "-F", "ip,addr").stdout.decode()
+        taken = [tuple(int(word, 16) for word in line.split("=>")) for line in text.splitlines()]
+        inside = range(0x400000, 0x500000)
+        branches = Counter(tuple(address * (address in inside) for address in branch)
+                           for branch in taken if any(address in inside for address in branch))
+        ranges = Counter((before[1], after[0]) for before, after in zip(taken, taken[1:])
+                         if before[1] in inside)
+        for options in ("--jobs", "1"), ("--jobs", "3", "--chunk-size", "1"):
+            self.assertEqual(exports.read_bolt(self.export("bolt", *options)), (branches, ranges))
+
+    def test_callgrind_annotate(self):
+        annotate = self.need("callgrind_annotate"), "--auto=no", "--threshold=100", "--show=Ir"
+        self.trace("covered")
+        self.export("callgrind")
+        row = r"^ *([\d,]+) \([ \d.]+%\)  \S*?:(\S+)"
+        own = self.execute(*annotate, "callgrind")
+        self.assertEqual(own.stderr, b"")
+        self.assertEqual(numbers(own.stdout, row), self.profile("self_instructions"))
+
+        # It lists a file under the working folder twice, by both of its names.
+        (self.dir / "elsewhere").mkdir()
+        inclusive = self.execute("env", "-C", "elsewhere", *annotate, "--inclusive=yes",
+                                 "../callgrind").stdout
+        totals = self.profile("total_instructions")
+        for name in "main", "classify", "depth_of":
+            self.assertEqual(numbers(inclusive, row)[name], totals[name])
+
+    def test_pprof(self):
+        go = self.need("go")
+        self.trace("covered")
+        self.export("pprof")
+        top = self.execute(go, "tool", "pprof", "-top", "-nodefraction=0", "pprof").stdout
+        self.assertEqual(numbers(top, r"^ *(\d+) +\S+% +\S+% +\d+ +\S+% +(\S+)$")["depth_of"],
+                         self.profile("self_instructions")["depth_of"])
+
+    def test_sqlite3(self):
+        shell = self.need("sqlite3")
+        self.trace("covered")
+        self.export("sqlite")
+        for column in "calls", "self_instructions":
+            rows = self.execute(shell, "sqlite", f"SELECT {column}, function FROM functions_view")
+            self.assertEqual(+numbers(rows.stdout, r"^(\d+)\|(.*)"), self.profile(column))
+
+    def test_modelled_time_is_labelled(self):
+        self.trace("covered")
+        note = "modelled, not measured"
+        self.assertIn(note, exports.read_perfetto(self.export("perfetto")).note)
+        self.assertIn(note, exports.read_chrome(self.export("chrome")).note)
+        self.assertIn(note, self.export("callgrind").decode())
+        values, comments = exports.read_pprof(self.export("pprof"))
+        self.assertEqual(exports.by_leaf(values["modelled_time"]), self.profile("self_time_ns"))
+        self.assertIn(note, comments[0])
+        self.export("sqlite")
+        self.assertIn(("time", "modelled"), self.query("SELECT * FROM about"))
+        self.assertIn(b"modelled", self.ptscope("export", "--format=folded", "--weight=time").stderr)
