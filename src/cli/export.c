@@ -91,9 +91,10 @@ static struct error *parse_duration(const char *text, uint64_t *nanoseconds)
 
 static struct error *parse_weight(const char *text, bool *weighs_time)
 {
-    *weighs_time = strcmp(text, "time") == 0;
-    if (!*weighs_time && strcmp(text, "instructions") != 0)
-        return error_create("--weight takes 'instructions' or 'time', not '%s'", text);
+    static const char *const names[] = {"instructions", "time", NULL};
+    unsigned choice;
+    TRY(cli_parse_choice("--weight", text, names, &choice));
+    *weighs_time = choice == 1;
     return NULL;
 }
 

@@ -39,6 +39,9 @@ class Bare(Case):
         for words, library in ((["record", "--source=software", "-o", "new", "true"], "valgrind"),
                                (["record", "-o", "new", "-e", "inst_retired.any_p", "true"],
                                 "libpfm4"),
+                               (["export", "--format", "sqlite", "-o", "new"], "sqlite"),
+                               (["export", "--format", "pprof", "-o", "new"], "nanopb"),
+                               (["export", "--format", "perfetto", "-o", "new"], "nanopb"),
                                (["list", "vendor"], "libpfm4")):
             with self.subTest(words):
                 self.assert_refused(words, f"built without {library}")
