@@ -130,7 +130,7 @@ static void arrive(struct resolver *resolver, struct lane *lane, const struct mo
 {
     bool is_new_stretch = lane->stretch != setting->stretch;
     lane->stretch = setting->stretch;
-    if (move->flags & MOVE_BEGINS_TRACE)
+    if (move->flags & MOVE_BEGINS_TRACE || !lane->runner)
         lane->losses = setting->losses;
 
     struct thread *thread = move->function ? find_thread(resolver, setting) : NULL;
