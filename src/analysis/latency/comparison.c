@@ -215,17 +215,32 @@ static bool find_branches(const struct part_table *parts, struct comparison *com
 
 static bool gather_sides(const struct latency_sums *sums, struct comparison *comparison)
 {
+    const struct division *division = &comparison->division;
     for (size_t i = 0; i < sums->groups.capacity; i++) {
         const struct call_group *group = sums->groups.slots[i].value;
         if (!group)
             continue;
-        bool is_slow = division_holds_slow(&comparison->division, group);
-        if ((is_slow || division_holds_typical(&comparison->division, group)) &&
-            !group_add(&comparison->sides[is_slow ? SIDE_SLOW : SIDE_TYPICAL], &comparison->arena,
-                       group))
+        struct call_group *sum = &comparison->strays;
+        if (division_holds_slow(division, group))
+            sum = &comparison->sides[SIDE_SLOW];
+        else if (division_holds_typical(division, group))
+            sum = &comparison->sides[SIDE_TYPICAL];
+        if (!group_add(sum, &comparison->arena, group))
             return false;
     }
     return true;
+}
+
+static bool find_stray_path(const struct latency *latency, struct comparison *comparison)
+{
+    if (comparison->strays.calls == 0)
+        return true;
+    struct comparison other = {.sides = {comparison->strays, comparison->sides[SIDE_TYPICAL]},
+                               .weighs_time = latency_has_time(latency)};
+    bool fits = find_paths(&latency->parts, &other);
+    comparison->stray_path = other.paths.count ? other.paths.items[0].path : NULL;
+    vec_deinit(&other.paths);
+    return fits;
 }
 
 struct error *comparison_init(const struct latency *latency, const struct latency_summary *summary,
@@ -249,8 +264,8 @@ struct error *comparison_init(const struct latency *latency, const struct latenc
     comparison->extra = comparison->weighs_time
                             ? extra_time
                             : difference(comparison, slow.instructions, typical.instructions);
-    bool fits = find_paths(&latency->parts, comparison) && //
-                find_branches(&latency->parts, comparison);
+    bool fits = find_paths(&latency->parts, comparison) &&
+                find_branches(&latency->parts, comparison) && find_stray_path(latency, comparison);
     return fits ? NULL : error_no_memory();
 }
 
@@ -258,6 +273,7 @@ void comparison_deinit(struct comparison *comparison)
 {
     for (enum side side = 0; side < SIDE_COUNT; side++)
         map_deinit(&comparison->sides[side].parts);
+    map_deinit(&comparison->strays.parts);
     vec_deinit(&comparison->paths);
     vec_deinit(&comparison->deciding.list);
     vec_deinit(&comparison->repeated.list);

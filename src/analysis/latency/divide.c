@@ -11,6 +11,7 @@
 enum {
     LEDGE = 4,         /* a cliff may hold a quarter as many calls as lie above it */
     ENOUGH_CALLS = 20, /* above a cliff; more make it no more credible */
+    RARITY_POWER = 8, /* a cliff below a tenth of all calls counts less than half */
     PREFERENCE_FOR_INSTRUCTIONS = 4,
     STRAY_FALL = 4,
     TAIL = 100,
@@ -103,7 +104,7 @@ static struct cliff weigh_cliff(const struct slope *slope, const struct band *to
             edge = band;
     }
     double credit = log1p((double)MIN(edge->calls, (uint64_t)ENOUGH_CALLS));
-    double rarity = pow(1 - (double)edge->calls / (double)slope->calls, 4);
+    double rarity = pow(1 - (double)edge->calls / (double)slope->calls, RARITY_POWER);
     return (struct cliff){log(fall) * log(height) * credit * rarity, edge->least};
 }
 

@@ -24,13 +24,6 @@ static void write_division(const struct page *page)
         human_count(slow).text, plural(slow), human_count(typical).text, by_time ? "take" : "run",
         by_time ? human_duration(least).text : human_count(least).text,
         by_time ? "" : " instructions", reasons[division->rule]);
-
-    uint64_t others = page->summary->all.calls - slow - typical;
-    if (others) {
-        SAY(page,
-            "  Neither group has %s stray%s, slow in another way; --slow sets a bound by hand.",
-            human_count(others).text, plural(others));
-    }
 }
 
 static void add_step(void *line, const char *name)
@@ -45,6 +38,22 @@ static const char *spell_path(const struct page *page, const struct part *path, 
     if (!path->caller)
         text_add_string(line, " (self)");
     return text_string(line);
+}
+
+static void write_strays(const struct page *page)
+{
+    const struct comparison *comparison = page->findings->comparison;
+    const struct call_group *strays = &comparison->strays;
+    if (!comparison->stray_path)
+        return;
+    struct text line = {0};
+    text_add_char(page->text, '\n');
+    SAY(page, "  In neither group: %s stray%s of up to %s, slow in %s. --slow sets the bound by hand.",
+        human_count(strays->calls).text, plural(strays->calls),
+        human_length(page->findings, strays->most[AXIS_LENGTH]).text,
+        spell_path(page, comparison->stray_path, &line));
+    page->text->failed |= line.failed;
+    text_deinit(&line);
 }
 
 static struct human human_weight(const struct page *page, double weight)
@@ -215,6 +224,7 @@ void page_write_comparison(const struct page *page)
     }
     write_division(page);
     write_paths(page);
+    write_strays(page);
     write_branches(page, &comparison->deciding);
     write_branches(page, &comparison->repeated);
     write_means(page);

@@ -165,6 +165,13 @@ static void add_step(void *json, const char *name)
     json_string(json, NULL, name);
 }
 
+static void add_steps(const struct writer *writer, const struct part *path)
+{
+    json_begin_array(writer->json, "path");
+    path_walk(writer->findings, path, add_step, writer->json);
+    json_end_array(writer->json);
+}
+
 static void add_path(const struct writer *writer, const struct path_finding *finding)
 {
     struct json *json = writer->json;
@@ -172,9 +179,7 @@ static void add_path(const struct writer *writer, const struct path_finding *fin
     const struct function *turn = finding->turn->function;
     json_begin_object(json, NULL);
     document_add_function(json, turn ? turn : findings->summary->subjects.items[0].function);
-    json_begin_array(json, "path");
-    path_walk(findings, finding->path, add_step, json);
-    json_end_array(json);
+    add_steps(writer, finding->path);
     json_decimal(json, "share", finding->extra / fmax(findings->comparison->extra, 1), DECIMALS);
     for (enum side side = 0; side < SIDE_COUNT; side++) {
         json_begin_object(json, side_names[side]);
@@ -234,6 +239,10 @@ static void add_comparison(const struct writer *writer, const struct comparison 
     json_end_array(json);
     add_branches(writer, "deciding_branches", &comparison->deciding);
     add_branches(writer, "repeated_branches", &comparison->repeated);
+    json_begin_object(json, "strays");
+    json_unsigned(json, "calls", comparison->strays.calls);
+    add_steps(writer, comparison->stray_path);
+    json_end_object(json);
     json_end_object(json);
     json->line_depth--;
 }
