@@ -2,9 +2,11 @@
 
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 import unittest
 from collections import defaultdict
@@ -130,3 +132,19 @@ class TracingCase(Case):
         """The phases that the trace shows being called, in order."""
         return "".join(row[-1][-1] for row in self.rows("ce", "ip,addr,sym")
                        if row[-1].startswith("phase_"))
+
+
+class BuildingCase(TracingCase):
+    """Traces programs of tests/traced as a compiler optimises them. Each is built once."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.programs = Path(tempfile.mkdtemp(prefix="ptscope-"))
+        cls.addClassCleanup(shutil.rmtree, cls.programs)
+
+    def build(self, source, *flags, compiler="gcc"):
+        program = self.programs / re.sub(r"\W", "", "".join((source, compiler, *flags)))
+        if not program.exists():
+            self.execute(self.need(compiler), "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", *flags,
+                         SOURCES / source, "-o", program)
+        return program

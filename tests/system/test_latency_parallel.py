@@ -1,0 +1,290 @@
+"""`ptscope latency`: on programs that are traced for real, and on traces with known times."""
+
+import json
+import math
+import os
+import pty
+import re
+import shlex
+
+from harness import SANITIZED, Case
+from ptgen.scenario import Scenario
+from tracing import SOURCES, BuildingCase
+
+SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
+EXACT_CLOCK = ("-e", "intel_pt/cyc,psb_period=0/u")
+
+
+def line_of(remark):
+    lines = (SOURCES / "server.c").read_text().splitlines()
+    return 1 + next(number for number, line in enumerate(lines) if remark in line)
+
+
+class LatencyCase(Case):
+    maxDiff = None
+
+    def latency(self, *arguments):
+        """The JSON, which must not depend on how the work is cut up."""
+        alone = self.ptscope("latency", "--json", "--jobs", "1", *arguments).stdout
+        self.assert_same_text(
+            self.ptscope("latency", "--json", *SEAM_AT_EVERY_PSB, *arguments).stdout, alone)
+        answer = json.loads(alone)
+        for key in "instructions", "time_ns", "traced_ns":
+            if answer["total"][key] is not None:
+                self.assertEqual(sum(part[key] for part in (answer["self"], *answer["callees"])),
+                                 answer["total"][key], key)
+        self.assertEqual(sum(row["calls"] for row in answer["histogram"]), answer["calls"])
+        return answer
+
+    def text(self, *arguments, **settings):
+        return self.ptscope("latency", *arguments, **settings).stdout.decode()
+
+
+class RealPrograms(LatencyCase, BuildingCase):
+    def serve(self, *arguments, options=EXACT_CLOCK):
+        self.record(self.build("server.c", "-g"), *arguments, options=options)
+
+    def assert_finds(self, path, name, calls):
+        comparison = self.latency("--compare", "handle")["comparison"]
+        first = comparison["paths"][0]
+        self.assertEqual((first["path"][:len(path)], first["name"]), (path, name))
+        self.assertGreater(first["share"], 0.9)
+        self.assertEqual(comparison["slow"]["calls"], calls)
+        return comparison
+
+    def assert_decided_at(self, comparison, remark):
+        branch = comparison["deciding_branches"][0]
+        self.assertEqual((os.path.basename(branch["file"]), branch["line"]),
+                         ("server.c", line_of(remark)))
+        self.assertEqual((branch["slow"]["calls"], branch["typical"]["calls"]),
+                         (comparison["slow"]["calls"], 0))
+
+    def test_a_deep_callee_is_first_however_rare(self):
+        cases = [(1000, 5000), (20, 400)] + [(50000, 50000)] * (not SANITIZED)
+        for one_in, requests in cases:
+            with self.subTest(one_in=one_in):
+                self.serve("deep", one_in, requests, "noisy", options=())
+                comparison = self.assert_finds(["handle", "lookup", "rehash"], "rehash",
+                                               requests // one_in)
+                self.assert_decided_at(comparison, "decides: deep")
+        self.assertIn("The slow path is handle > lookup > rehash", self.text("--compare", "handle"))
+
+    def test_a_loop_in_the_function_itself(self):
+        self.serve("loop", 1000, 3000, "noisy")
+        comparison = self.assert_finds(["handle"], "handle", 3)
+        self.assertEqual(comparison["paths"][0]["path"], ["handle"])
+        self.assert_decided_at(comparison, "decides: loop")
+        loop = comparison["repeated_branches"][0]
+        self.assertEqual((loop["line"], loop["slow"]["count"]),
+                         (line_of("repeats: loop"), 3 * 19999))
+
+    def test_a_sleep(self):
+        self.serve("sleep", 1000, 4000, "noisy")
+        comparison = self.latency("--compare", "handle")["comparison"]
+        self.assertEqual(comparison["paths"][0]["name"], "wait_for_disk")
+        self.assert_decided_at(comparison, "decides: sleep")
+        self.assertIsNone(comparison["slow"]["switched_out_ns"])
+        self.assertIn("cannot be told", self.text("--compare", "handle"))
+
+    def test_a_call_goes_on_through_its_tail_calls(self):
+        self.serve("tail", 1000, 3000)
+        self.assert_finds(["handle", "report_error", "checksum"], "report_error", 3)
+        answer = self.latency("report_error")
+        self.assertEqual([(row["name"], row["calls"]) for row in answer["callees"]],
+                         [("checksum", 3)])
+        self.assertGreater(answer["total"]["instructions"], 3 * 20000)
+
+    def test_calls_that_are_alike_have_nothing_to_compare(self):
+        self.serve("none", 1, 500, options=())
+        self.assertIsNone(self.latency("--compare", "handle")["comparison"])
+        self.assertRegex(self.text("--compare", "handle"),
+                         "(?s)resolution is 320 ns.*intel_pt/cyc/u.*No calls are slower")
+
+    def test_every_call_agrees_with_perf(self):
+        self.serve("deep", 100, 300, "noisy", options=("-e", "intel_pt/tsc=0/u"))
+        names = self.perf("script", "--itrace=i1i", "-F", "ip,sym").stdout.decode().split()[1::2]
+        runs = "".join({"main": "-", "handle": "h"}.get(name, ".") for name in names)
+        lengths = sorted(map(len, re.findall(r"h[h.]*", runs)))
+        answer = self.latency("--compare", "handle")
+        self.assertEqual(answer["calls"], len(lengths))
+        for key, share in ("p50", .5), ("p90", .9), ("p99", .99), ("p999", .999), ("max", 1):
+            self.assertEqual(answer["latency"][f"{key}_instructions"],
+                             lengths[math.ceil(share * len(lengths)) - 1], key)
+        self.assertEqual(answer["total"]["instructions"], sum(lengths))
+        self.assertEqual(answer["self"]["instructions"], runs.count("h"))
+        self.assertEqual(answer["comparison"]["paths"][0]["name"], "rehash")
+        self.assertIsNone(answer["slowest"][0]["time_range"])
+        self.assertIn("no timestamps", self.text("handle"))
+
+    def test_the_range_of_a_slow_call_shows_it(self):
+        for options in (), EXACT_CLOCK:
+            self.serve("deep", 100, 200, options=options)
+            for call in self.latency("-n", "2", "handle")["slowest"]:
+                shown = self.ptscope("script", "--itrace=cr", "-F", "flags,ip,addr,sym", "--tid",
+                                     call["tid"], "--time", call["time_range"]).stdout.decode()
+                self.assertRegex(shown, r"(?s)=> +\w+ handle\n.*=> +\w+ rehash\n.* handle =>")
+                self.assertEqual(len(re.findall(r"call .* => +\w+ rehash$", shown, re.M)), 1)
+                self.assertEqual(self.latency("--time", call["time_range"], "rehash")["calls"], 1)
+
+    def test_several_recordings_add_up(self):
+        self.serve("none", 1, 700, options=("-o", "calm.data"))
+        self.serve("deep", 100, 300, options=("-o", "busy.data"))
+        answer = self.latency("--compare", "-i", "calm.data", "-i", "busy.data", "handle")
+        self.assertEqual((answer["calls"], answer["comparison"]["slow"]["calls"]), (1000, 3))
+        self.assertEqual(self.latency("--compare", "-i", "busy.data", "-i", "calm.data", "handle"),
+                         answer)
+
+    def test_recursion_counts_every_call(self):
+        self.record(self.build("flow_calls.c"), "recursion", options=EXACT_CLOCK)
+        answer = self.latency("--compare", "fan_out")
+        self.assertEqual(answer["calls"], 7 * 200)
+        # Each probe lies within three nested calls.
+        self.assertEqual([(row["name"], row["calls"]) for row in answer["callees"]],
+                         [("probe", 3 * 8 * 200)])
+
+    def test_calls_that_are_unwound(self):
+        self.record(self.build("flow_exits.c"), "long_jumps", options=EXACT_CLOCK)
+        answer = self.latency("catch_near")
+        self.assertEqual((answer["calls"], answer["unwound"]), (400, 200 + 67))
+
+    def test_a_coroutine_that_is_parked(self):
+        self.record(self.build("flow_stacks.c"), "round_robin", options=EXACT_CLOCK)
+        answer = self.latency("--compare", "produce")
+        self.assertEqual(answer["calls"], 400)
+        self.assertEqual(answer["callees"][0]["name"], "yield")
+        self.assertGreater(answer["total"]["parked_ns"], answer["total"]["traced_ns"])
+
+    def test_names(self):
+        (self.dir / "names.cc").write_text("""
+            #define KEEP __attribute__((noipa))
+            KEEP void run() {}
+            namespace shop {
+            KEEP void run() {}
+            KEEP void pay(int) {}
+            KEEP void pay(long) {}
+            template <class T> struct Cart { KEEP static void checkout() {} };
+            }
+            int main()
+            {
+                run(), shop::run(), shop::run(), shop::pay(1), shop::pay(1L), shop::pay(1L);
+                shop::Cart<int>::checkout();
+            }""")
+        self.execute("g++", "-O1", "names.cc", "-o", "names")
+        self.record("./names")
+        for name, calls in (("run", 1), ("shop::run", 2), ("names:shop::run", 2), ("pay", 3),
+                            ("_ZN4shop3payEl", 2), ("checkout", 1), ("Cart::checkout", 1)):
+            self.assertEqual(self.latency(name)["calls"], calls, name)
+        offset = self.latency("pay")["functions"][1]["offset"]
+        self.assertEqual(self.latency(f"names:{offset}")["calls"], 1)
+        self.assert_refused(["latency", "chekout"], "'chekout'", "'shop::Cart<int>::checkout'")
+        self.assert_refused(["latency", "hop::p"], "'shop::pay'")
+
+
+HANDLER = """
+== code
+.globl main, handle, wait
+main:   call handle
+        jmp main
+handle: jz quick
+        call wait
+quick:  ret
+wait:   syscall
+woken:  ret
+"""
+
+
+class KnownTimes(LatencyCase):
+    """Written by hand, so they test the arithmetic and not what hardware or a kernel does."""
+
+    def write(self, calls, setup="terms tsc"):
+        """Each call is a function from its start to its statements, and its time."""
+        now, statements = 10**6, []
+        for call in calls:
+            more, time = call(now)
+            statements.append(f"psb; tsc {now}; cbr 20; mode_exec 64; psbend; pge main\n{more}\n"
+                              f"tsc {now + time}; tnt T; fup main; pgd")
+            now += time + 1000
+        Scenario(f"== setup\n{setup}{HANDLER}== trace\nat 1000; itrace_start\n"
+                 + "\n".join(statements), self.dir)
+
+    @staticmethod
+    def quick(time, ratio=20):
+        return lambda now: (f"cbr {ratio}; tnt T", time)
+
+    @staticmethod
+    def waiting(time, away):
+        def call(now):
+            switch = (f"at {now + 200}; switch_out 0; task 0; "
+                      f"at {now + 200 + away}; switch_out 100; switch_in 100") if away else ""
+            return f"tnt N; pgd\n{switch}\ntsc {now + time - 100}; pge woken; tnt T", time
+        return call
+
+    def test_percentiles_are_exact(self):
+        self.write([self.quick(1000 + number * 7919 % 1000) for number in range(1000)])
+        answer = self.latency("-n", "3", "handle")
+        self.assertEqual(answer["latency"], {
+            "min_ns": 1000, "p50_ns": 1499, "p90_ns": 1899, "p99_ns": 1989, "p999_ns": 1998,
+            "max_ns": 1999, "mean_ns": 1500})
+        self.assertEqual([call["time_ns"] for call in answer["slowest"]], [1999, 1998, 1997])
+        self.assertEqual([(row["from_ns"], row["calls"]) for row in answer["histogram"]],
+                         [(start, 100) for start in range(1000, 2000, 100)])
+
+    def test_the_bound_can_be_given(self):
+        self.write([self.quick(time) for time in range(1000, 2000, 10)])
+        comparison = self.latency("--slow", "1.5us", "handle")["comparison"]
+        self.assertEqual((comparison["rule"], comparison["slow"]["calls"],
+                          comparison["slow"]["min_ns"]), ("asked", 50, 1500))
+        self.assertEqual(self.latency("--compare", "handle")["comparison"]["rule"], "tail")
+        self.assertIsNone(self.latency("--slow", "1s", "handle")["comparison"])
+
+    def test_a_stray_does_not_hide_the_slow_calls(self):
+        self.write([self.quick(1000)] * 300 + [self.waiting(30000, 0)] * 10 + [self.quick(10**6)])
+        comparison = self.latency("--compare", "handle")["comparison"]
+        self.assertEqual((comparison["slow"]["calls"], comparison["typical"]["calls"]), (10, 300))
+        self.assertEqual(comparison["paths"][0]["path"], ["handle", "wait"])
+        self.assertEqual(comparison["strays"], {"calls": 1, "path": ["handle"]})
+        self.assertRegex(self.text("--compare", "handle"), r"1 stray.*handle \(self\)")
+
+    def test_a_drop_in_frequency(self):
+        self.write([self.quick(1000)] * 50 + [self.quick(4000, ratio=5)] * 2)
+        comparison = self.latency("--compare", "handle")["comparison"]
+        self.assertEqual((comparison["slow"]["megahertz"], comparison["typical"]["megahertz"],
+                          comparison["frequency_cost_ns"]), (500, 2000, 3000))
+        self.assertIn("The frequency dropped", self.text("--compare", "handle"))
+
+    def test_switched_out_is_told_from_in_the_kernel(self):
+        for switches in "cpu_wide", "task", "sched_switch":
+            with self.subTest(switches):
+                self.write([self.quick(1000)] * 50 + [self.waiting(90100, 70000)] * 2,
+                           f"terms tsc\ncpus 1\nswitches {switches}")
+                slow = self.latency("--compare", "handle")["comparison"]["slow"]
+                self.assertEqual([slow[key] for key in ("calls", "traced_ns", "untraced_ns",
+                                                        "switched_out_ns", "switches")],
+                                 [2, 200, 180000, 140000, 2])
+                text = self.text("--compare", "handle")
+                self.assertIn("switched out 2 times", text)
+                self.assertIn("The frequency did not drop", text)
+
+    def test_the_output_fits_the_terminal(self):
+        self.write([self.quick(1000)] * 50 + [self.waiting(90100, 0)] * 2)
+        for width in 50, 80:
+            lines = self.text("--compare", "handle", env={"COLUMNS": str(width)}).splitlines()
+            self.assertLessEqual(max(map(len, lines)), width)
+
+    def test_colour_needs_a_terminal_and_no_refusal(self):
+        self.write([self.quick(1000)])
+        self.assertNotIn("\033", self.text("handle", env={"TERM": "xterm"}))
+        for refusal, has_colour in ("", True), ("1", False):
+            ours, theirs = pty.openpty()
+            self.addCleanup(os.close, ours)
+            self.addCleanup(os.close, theirs)
+            self.ptscope("latency", "handle", stdout=theirs,
+                         env={"TERM": "xterm", "NO_COLOR": refusal})
+            self.assertEqual(b"\033[" in os.read(ours, 4096), has_colour)
+
+    def test_slips_are_named(self):
+        self.write([self.quick(1000)])
+        for line, phrase in (("", "name a function"), ("handel", "did you mean 'handle'?"),
+                             ("dispatch", "no function 'dispatch' ran"),
+                             ("--slow soon handle", "'soon'"), ("handle wait", "'wait'")):
+            self.assert_refused(["latency", *shlex.split(line)], phrase)
