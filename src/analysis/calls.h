@@ -113,11 +113,26 @@ enum call_event_kind {
     CALL_STEP,
 };
 
+/* When a stack was last parked. All zeros if it never was. */
+struct parking_ticket {
+    uint64_t time;
+    uint64_t serial; /* rises through the survey */
+};
+
 /* A thread's stay on one stack, from the CALL_UNPARK or from the stack's beginning. */
 struct stack_turn {
     struct cost begin;           /* a moment */
     uint64_t other_instructions; /* added to a moment's, gives the thread's own count */
     bool is_over;                /* the stack has been parked since */
+    struct parking_ticket parked;
+};
+
+/* A stack as an earlier survey saw it. Its frames will be left without having been entered. */
+struct known_stack {
+    struct traced_thread thread; /* that is on it; if it is parked, any of its process */
+    bool is_parked;
+    const struct frame *frames; /* from the bottom; each has a function, flags and return address */
+    size_t frame_count;
 };
 
 /* What it points to is valid during the visit, and the frames for as long as they are shown. */

@@ -265,6 +265,7 @@ static struct error *start(struct surveyor *surveyor, const struct recording *re
     TRY(set_up_decoding(surveyor, recording));
     TRY(landmarks_init(recording, &surveyor->landmarks));
     TRY(resolver_create(recording->stream_count, &surveyor->resolver));
+    TRY(resolver_restore(surveyor->resolver, options->stacks, options->stack_count));
     surveyor->lanes = calloc(recording->stream_count + 1, sizeof(*surveyor->lanes));
     if (!surveyor->lanes)
         return error_no_memory();

@@ -31,6 +31,8 @@ struct survey_options {
     struct progress progress;
     const struct notes *notes;
     struct function_table *functions;
+    const struct known_stack *stacks; /* as they stand where the selected time begins; or NULL */
+    size_t stack_count;
 };
 
 /* Either function may be NULL. A worker is in one at a time, and an error ends the survey. */

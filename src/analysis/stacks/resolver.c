@@ -69,6 +69,23 @@ static struct thread *find_thread(struct resolver *resolver, const struct settin
     return resolver->yard.ledger->failed ? NULL : thread;
 }
 
+struct error *resolver_restore(struct resolver *resolver, const struct known_stack *stacks,
+                               size_t count)
+{
+    struct ledger unused = {0};
+    resolver->yard.ledger = &unused;
+    for (size_t i = 0; i < count; i++) {
+        struct thread *thread =
+            find_thread(resolver, &(struct setting){.thread = stacks[i].thread});
+        struct stack *stack =
+            thread ? yard_restore_stack(&resolver->yard, &thread->traced, &stacks[i]) : NULL;
+        if (stack && !stacks[i].is_parked)
+            thread->runner.seat.stack = stack;
+    }
+    resolver->yard.ledger = NULL;
+    return unused.failed ? error_no_memory() : NULL;
+}
+
 static void let_go(struct resolver *resolver, struct lane *lane)
 {
     if (lane->runner)
@@ -102,15 +119,19 @@ static void place_thread(struct yard *yard, struct lane *lane, const struct move
 {
     struct runner *runner = lane->runner;
     struct stack *stack = runner->seat.stack;
-    bool is_stale = !runner->lane || runner->lane->stretch != runner->stretch;
+    bool is_restored = !runner->lane && stack->frames.count;
+    bool is_stale = !is_restored && (!runner->lane || runner->lane->stretch != runner->stretch);
     /* What lies between two stretches is nobody's time. */
     if (is_stale)
         yard_restart_stack(yard, stack, false);
     stack->now.time = MAX(stack->now.time, time);
 
     bool is_expected = move->address == runner->expected;
-    if (is_stale ||
-        (runner->execs != setting->execs && !is_expected && !(move->flags & MOVE_TO_KERNEL))) {
+    if (is_restored) {
+        rules_take_up(yard, &runner->seat, move);
+        runner->execs = setting->execs;
+    } else if (is_stale || (runner->execs != setting->execs && !is_expected &&
+                            !(move->flags & MOVE_TO_KERNEL))) {
         rules_start_afresh(yard, &runner->seat, move);
         runner->execs = setting->execs;
     } else if (runner->is_lost || runner->lane->losses != runner->losses ||

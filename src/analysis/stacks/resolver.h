@@ -25,6 +25,10 @@ MUST_USE struct error *resolver_create(size_t lane_count, struct resolver **reso
 /* Accepts NULL. */
 void resolver_destroy(struct resolver *resolver);
 
+/* Before the first move. Those that are parked come in the order in which they were. */
+MUST_USE struct error *resolver_restore(struct resolver *resolver, const struct known_stack *stacks,
+                                        size_t count);
+
 /* Whether resolver_decide() needs the move's setting. */
 static inline bool move_needs_setting(const struct move *move)
 {

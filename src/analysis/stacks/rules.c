@@ -426,6 +426,11 @@ void rules_resume(struct yard *yard, struct seat *seat, const struct move *move,
 void rules_rejoin(struct yard *yard, struct seat *seat, const struct move *move)
 {
     stack_mark_gap(seat->stack);
+    rules_take_up(yard, seat, move);
+}
+
+void rules_take_up(struct yard *yard, struct seat *seat, const struct move *move)
+{
     rejoin(&(struct turn){yard, yard->ledger, seat, move}, FRAME_UNFINISHED);
 }
 

@@ -21,6 +21,9 @@ void rules_resume(struct yard *yard, struct seat *seat, const struct move *move,
 /* The flow appears, and what led there is unknown. */
 void rules_rejoin(struct yard *yard, struct seat *seat, const struct move *move);
 
+/* The same where nothing is missing: the stack was restored as it stood just before. */
+void rules_take_up(struct yard *yard, struct seat *seat, const struct move *move);
+
 /* Nothing that the stack holds is of use any more. */
 void rules_start_afresh(struct yard *yard, struct seat *seat, const struct move *move);
 

@@ -36,6 +36,27 @@ struct stack *yard_create_stack(struct yard *yard, const struct traced_thread *t
     return stack;
 }
 
+struct stack *yard_restore_stack(struct yard *yard, const struct traced_thread *thread,
+                                 const struct known_stack *known)
+{
+    struct stack *stack = yard_create_stack(yard, thread, 0);
+    if (!stack)
+        return NULL;
+    for (size_t i = 0; i < MIN(known->frame_count, (size_t)MAX_STACK_DEPTH); i++) {
+        struct live_frame live = {.frame = known->frames[i]};
+        struct dso *dso = live.frame.function->module->dso;
+        live.frame.level = (int32_t)i;
+        live.exit.in_kernel = dso && dso_is_kernel(dso);
+        live.exit.resumes = live.frame.flags & FRAME_INTERRUPTS;
+        yard->ledger->failed |= !vec_push(&stack->frames, live);
+    }
+    stack->root = known->frames[0].flags & FRAME_FOUND ? ++yard->last_root : 0;
+    stack->turn.is_over = known->is_parked;
+    if (known->is_parked)
+        yard->ledger->failed |= !parking_add(&yard->parking, thread->pid, stack);
+    return stack;
+}
+
 void yard_restart_stack(struct yard *yard, struct stack *stack, bool is_deep)
 {
     stack_unwind(yard->ledger, stack, 0, FRAME_UNFINISHED);
@@ -62,6 +83,7 @@ void yard_switch(struct yard *yard, struct seat *seat, struct stack *next)
     uint64_t instructions = left->now.instructions + left->turn.other_instructions;
     stack_report(yard->ledger, left, CALL_PARK);
     left->turn.is_over = true;
+    left->turn.parked = (struct parking_ticket){time, ++yard->last_parking};
     if (left->frames.count == 0)
         yard_close_stack(yard, left);
     else
@@ -73,7 +95,8 @@ void yard_switch(struct yard *yard, struct seat *seat, struct stack *next)
     next->now.time = MAX(next->now.time, time);
     next->hidden_at = next->now;
     next->thread = seat->thread;
-    next->turn = (struct stack_turn){next->now, instructions - next->now.instructions, false};
+    next->turn = (struct stack_turn){next->now, instructions - next->now.instructions, false,
+                                     next->turn.parked};
     seat->stack = next;
     stack_report(yard->ledger, next, CALL_UNPARK);
 }

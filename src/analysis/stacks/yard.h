@@ -9,6 +9,7 @@ struct yard {
     struct parking parking;
     uint32_t last_serial;
     uint32_t last_root;
+    uint64_t last_parking;
     struct ledger *ledger; /* of the piece at hand */
 };
 
@@ -24,6 +25,10 @@ void yard_deinit(struct yard *yard);
 /* An empty stack, with no root. NULL if memory ran out, which the ledger notes. */
 struct stack *yard_create_stack(struct yard *yard, const struct traced_thread *thread,
                                 uint64_t time);
+
+/* Parks it if it was. NULL likewise. */
+struct stack *yard_restore_stack(struct yard *yard, const struct traced_thread *thread,
+                                 const struct known_stack *known);
 
 /* Leaves every frame unfinished, and starts again with a root if `is_deep`. */
 void yard_restart_stack(struct yard *yard, struct stack *stack, bool is_deep);

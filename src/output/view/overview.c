@@ -101,11 +101,13 @@ struct error *overview_create(const struct recording *recording,
         .sketch = {.max_spans = max_calls,
                    .max_points = max_calls / CALLS_PER_POINT,
                    .point_shift = UNMERGED},
+        .waits = {.max_spans = max_calls},
     };
 
     struct call_tree tree = {0};
     struct sketch_job job = created->job;
     job.tree = &tree;
+    job.waits = &created->waits;
     job.lengths = &created->lengths;
     struct error *error = sketch_recording(&job, &created->sketch, &created->totals);
     if (!error)
@@ -124,6 +126,7 @@ void overview_destroy(struct overview *overview)
         return;
     lanes_deinit(&overview->lanes);
     sketch_deinit(&overview->sketch);
+    sketch_deinit(&overview->waits);
     lengths_deinit(&overview->lengths);
     flame_deinit(&overview->flame);
     vec_deinit(&overview->functions.list);

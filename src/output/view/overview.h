@@ -22,6 +22,7 @@ struct overview {
 
     struct lanes lanes;
     struct sketch sketch;
+    struct sketch waits; /* see seeds.h */
     struct lengths lengths;
     struct flame flame;
     struct profile_functions functions; /* the costliest first; the page knows them by rank */

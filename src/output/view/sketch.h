@@ -36,6 +36,7 @@ struct span {
     struct instant end;
     struct lane *lane;
     const struct function *function;
+    uint64_t return_address;
     int32_t level; /* only orders the spans that begin and end together */
     uint32_t flags;
 };

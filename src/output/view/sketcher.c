@@ -12,7 +12,9 @@ enum {
 struct sketch_worker {
     _Alignas(64) struct lane *lane; /* of the stack that is shown; NULL if it is not wanted */
     int shift;                      /* the sketch's, when the worker last looked */
+    int wait_shift;
     span_list spans;
+    span_list waits;
     point_list points;
     struct lengths lengths;
 };
@@ -31,14 +33,18 @@ static struct error *flush(struct sketcher *sketcher, struct sketch_worker *work
     pthread_mutex_lock(&sketcher->lock);
     struct error *error = sketch_take(sketcher->sketch, &worker->spans, &worker->points);
     worker->shift = sketcher->sketch->span_shift;
+    if (!error && sketcher->job->waits) {
+        error = sketch_take(sketcher->job->waits, &worker->waits, &(point_list){0});
+        worker->wait_shift = sketcher->job->waits->span_shift;
+    }
     pthread_mutex_unlock(&sketcher->lock);
     return error;
 }
 
 static struct error *flush_if_full(struct sketcher *sketcher, struct sketch_worker *worker)
 {
-    bool is_full = worker->spans.count + worker->points.count >= BUFFERED_ITEMS;
-    return is_full ? flush(sketcher, worker) : NULL;
+    size_t count = worker->spans.count + worker->waits.count + worker->points.count;
+    return count >= BUFFERED_ITEMS ? flush(sketcher, worker) : NULL;
 }
 
 /* For a moment of the turn that the thread is now taking on the event's stack. */
@@ -49,22 +55,31 @@ static ALWAYS_INLINE struct instant instant_of(const struct sketcher *sketcher,
     return (struct instant){sketcher->is_timed ? moment.time : instructions, instructions};
 }
 
+static struct span span_of(const struct sketch_worker *worker, const struct frame *frame,
+                           struct instant begin, struct instant end)
+{
+    return (struct span){
+        begin,        end,         worker->lane, frame->function, frame->return_address,
+        frame->level, frame->flags};
+}
+
 /* The part of the frame that lies in the current turn, and ends at the event. */
 static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sketch_worker *worker,
                                             const struct call_event *event,
                                             const struct frame *frame)
 {
     struct cost since = event->turn.begin;
-    bool is_resumed = frame->begin.instructions < since.instructions;
+    bool is_resumed =
+        frame->begin.instructions < since.instructions || frame->begin.time < since.time;
     struct instant begin = instant_of(sketcher, event, is_resumed ? since : frame->begin);
     struct instant end = instant_of(sketcher, event, event->at);
     if (likely(!instants_cross_line(begin, end, worker->shift)) ||
         !extent_holds(&sketcher->job->extent, worker->lane, begin.time, end.time))
         return NULL;
 
-    uint32_t flags = frame->flags | (is_resumed || event->kind == CALL_PARK ? SPAN_TURN : 0);
-    if (!vec_push(&worker->spans,
-                  (struct span){begin, end, worker->lane, frame->function, frame->level, flags}))
+    struct span span = span_of(worker, frame, begin, end);
+    span.flags |= is_resumed || event->kind == CALL_PARK ? SPAN_TURN : 0;
+    if (!vec_push(&worker->spans, span))
         return error_no_memory();
     return flush_if_full(sketcher, worker);
 }
@@ -96,6 +111,21 @@ static struct error *park(struct sketcher *sketcher, struct sketch_worker *worke
     return NULL;
 }
 
+static struct error *unpark(struct sketcher *sketcher, struct sketch_worker *worker,
+                            const struct call_event *event)
+{
+    struct parking_ticket parked = event->turn.parked;
+    if (!sketcher->job->waits || !crosses_line(parked.time, event->at.time, worker->wait_shift))
+        return NULL;
+    struct instant begin = {parked.time, parked.serial};
+    struct instant end = {event->at.time, parked.serial};
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
+        if (!vec_push(&worker->waits, span_of(worker, frame, begin, end)))
+            return error_no_memory();
+    }
+    return flush_if_full(sketcher, worker);
+}
+
 static struct error *note_step(struct sketcher *sketcher, struct sketch_worker *worker,
                                const struct call_event *event)
 {
@@ -117,8 +147,10 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
         return worker->lane ? leave(sketcher, worker, event) : NULL;
     case CALL_PARK:
         return worker->lane ? park(sketcher, worker, event) : NULL;
-    case CALL_SHOW:
     case CALL_UNPARK:
+        TRY(lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane));
+        return unpark(sketcher, worker, event);
+    case CALL_SHOW:
         return lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane);
     case CALL_STEP:
         return note_step(sketcher, worker, event);
@@ -154,7 +186,10 @@ static struct error *run(struct sketcher *sketcher, struct survey_totals *totals
             TRY(lengths_merge(job->lengths, &sketcher->workers[i].lengths));
     }
     sketch_settle(sketcher->sketch);
-    return job->tree ? tree_fold_finish(sketcher->tree, job->tree) : NULL;
+    if (!job->tree)
+        return NULL;
+    sketch_settle(job->waits);
+    return tree_fold_finish(sketcher->tree, job->tree);
 }
 
 struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
@@ -177,6 +212,7 @@ struct error *sketch_recording(const struct sketch_job *job, struct sketch *sket
     struct error *error = run(&sketcher, totals);
     for (unsigned i = 0; i < workers; i++) {
         vec_deinit(&sketcher.workers[i].spans);
+        vec_deinit(&sketcher.workers[i].waits);
         vec_deinit(&sketcher.workers[i].points);
         lengths_deinit(&sketcher.workers[i].lengths);
     }

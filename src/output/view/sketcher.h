@@ -32,9 +32,10 @@ struct sketch_job {
     struct extent extent;
     struct lanes *lanes;
 
-    /* What else to make in the same pass; both or neither. */
+    /* What else to make in the same pass; all or none. */
     struct call_tree *tree;
     struct lengths *lengths;
+    struct sketch *waits; /* see seeds.h */
 };
 
 /* Leaves the sketch settled. */

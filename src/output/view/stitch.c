@@ -5,6 +5,7 @@ struct seam {
     struct span_run outer;
     struct span_run inner;
     int shift;
+    uint64_t from;
     bool began_before;          /* the window */
     bool goes_on;               /* after it */
     uint64_t last_instructions; /* in the window's own count */
@@ -17,7 +18,7 @@ static bool crosses_time_line(const struct span *span, int shift)
 
 static bool is_cut_at_start(const struct seam *seam, const struct span *inner)
 {
-    return seam->began_before && inner->begin.instructions == 0;
+    return seam->began_before && (inner->begin.instructions == 0 || inner->begin.time < seam->from);
 }
 
 static bool is_cut_at_end(const struct seam *seam, const struct span *inner)
@@ -35,7 +36,8 @@ static bool is_overviews(const struct seam *seam, const struct span *inner)
 static struct seam seam_of(const span_list *outer, const span_list *inner, const struct lane *lane,
                            int shift, const struct extent *extent)
 {
-    struct seam seam = {spans_of_lane(outer, lane), spans_of_lane(inner, lane), .shift = shift};
+    struct seam seam = {spans_of_lane(outer, lane), spans_of_lane(inner, lane), .shift = shift,
+                        .from = extent->from};
     for (size_t i = 0; i < seam.outer.count; i++) {
         seam.began_before |= seam.outer.items[i].begin.time < extent->from;
         seam.goes_on |= seam.outer.items[i].end.time > extent->to;
@@ -65,23 +67,22 @@ static bool find_offset_by_begin(const struct seam *seam, uint64_t *offset)
 }
 
 /* By the innermost of the calls that were under way when the window began, if that ends in it. */
-static uint64_t offset_by_end(const struct seam *seam, uint64_t from)
+static uint64_t offset_by_end(const struct seam *seam)
 {
     const struct span_run *inner = &seam->inner;
     const struct span_run *outer = &seam->outer;
     size_t cut = PARTITION_POINT(i, inner->count, is_cut_at_start(seam, &inner->items[i]));
-    size_t early = PARTITION_POINT(i, outer->count, outer->items[i].begin.time < from);
+    size_t early = PARTITION_POINT(i, outer->count, outer->items[i].begin.time < seam->from);
     if (!cut || !early || inner->items[cut - 1].end.time != outer->items[early - 1].end.time)
         return 0;
     return outer->items[early - 1].end.instructions - inner->items[cut - 1].end.instructions;
 }
 
-static struct error *stitch_thread(const struct seam *seam, uint64_t from, span_list *spans,
-                                   point_list *points)
+static struct error *stitch_thread(const struct seam *seam, span_list *spans, point_list *points)
 {
     uint64_t offset;
     if (!find_offset_by_begin(seam, &offset))
-        offset = offset_by_end(seam, from);
+        offset = offset_by_end(seam);
 
     for (size_t i = 0; i < seam->inner.count; i++) {
         struct span span = seam->inner.items[i];
@@ -110,7 +111,7 @@ static struct error *join(const span_list *all, int shift, const struct extent *
     for (size_t next = 0; next < window->spans.count;) {
         struct seam seam =
             seam_of(outer, &window->spans, window->spans.items[next].lane, shift, extent);
-        TRY(stitch_thread(&seam, extent->from, joined, &window->points));
+        TRY(stitch_thread(&seam, joined, &window->points));
         next += seam.inner.count;
     }
     return NULL;

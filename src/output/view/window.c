@@ -1,6 +1,7 @@
 #include "output/view/window.h"
 
 #include "output/view/placing.h"
+#include "output/view/seeds.h"
 #include "output/view/stitch.h"
 
 enum {
@@ -43,15 +44,15 @@ static struct error *copy_points(const point_list *all, const struct extent *ext
     return NULL;
 }
 
-/* The user's own ranges, within the extent. If that leaves none, there is nothing to survey. */
-static struct error *narrow_times(const struct selection *whole, const struct extent *extent,
+/* The user's own ranges, cut to a part of the trace. */
+static struct error *narrow_times(const struct selection *whole, struct time_range within,
                                   struct selection *narrow)
 {
     for (size_t i = 0; i < MAX(whole->times.count, 1U); i++) {
         struct time_range range =
             whole->times.count ? whole->times.items[i] : (struct time_range){0};
-        range.start = MAX(range.start, extent->from);
-        range.end = range.end ? MIN(range.end, extent->to) : extent->to;
+        range.start = MAX(range.start, within.start);
+        range.end = range.end ? MIN(range.end, within.end) : within.end;
         if (range.start <= range.end && !vec_push(&narrow->times, range))
             return error_no_memory();
     }
@@ -74,25 +75,44 @@ static struct error *list_threads(const struct lanes *lanes, const bool *wanted,
     return NULL;
 }
 
-static struct error *survey_extent(const struct overview *overview, const struct extent *extent,
-                                   struct sketch *sketch)
+/* `own` takes the lists of times and threads that replace the user's. */
+static struct error *survey_with(const struct overview *overview, const struct extent *extent,
+                                 struct selection *own, struct seeds *seeds, struct sketch *sketch)
 {
     struct sketch_job job = overview->job;
-    struct selection own = {0};
-    struct error *error = narrow_times(job.options.selection, extent, &own);
-    if (!error)
-        error = list_threads(&overview->lanes, extent->lanes, &own.tids);
+    struct selection selection = *job.options.selection;
+    uint64_t start = extent->from;
+    if (overview->waits.spans.count) {
+        start &= ~((1ULL << overview->waits.span_shift) - 1);
+        TRY(seeds_init(overview, start, seeds));
+    } else {
+        TRY(list_threads(&overview->lanes, extent->lanes, &own->tids));
+        selection.tids = own->tids.ranges.count ? own->tids : selection.tids;
+    }
+    if (overview->is_timed) {
+        TRY(narrow_times(&selection, (struct time_range){start, extent->to}, own));
+        if (own->times.count == 0)
+            return NULL;
+        selection.times = own->times;
+    }
 
-    struct selection narrow = *job.options.selection;
-    narrow.times = overview->is_timed ? own.times : narrow.times;
-    narrow.tids = own.tids.ranges.count ? own.tids : narrow.tids;
-    job.options.selection = &narrow;
+    job.options.selection = &selection;
+    job.options.stacks = seeds->stacks.items;
+    job.options.stack_count = seeds->stacks.count;
     job.options.progress = (struct progress){0};
     job.options.notes = NULL;
     job.extent = *extent;
-    if (!error && (own.times.count || !overview->is_timed))
-        error = sketch_recording(&job, sketch, &(struct survey_totals){0});
+    return sketch_recording(&job, sketch, &(struct survey_totals){0});
+}
+
+static struct error *survey_extent(const struct overview *overview, const struct extent *extent,
+                                   struct sketch *sketch)
+{
+    struct selection own = {0};
+    struct seeds seeds = {0};
+    struct error *error = survey_with(overview, extent, &own, &seeds, sketch);
     selection_deinit(&own);
+    seeds_deinit(&seeds);
     return error;
 }
 
