@@ -63,17 +63,18 @@ static struct error *measure_threads(struct overview *overview, const struct cal
 
 static struct error *lay_axis(struct overview *overview)
 {
-    uint64_t first = overview->totals.first_time ? overview->totals.first_time : UINT64_MAX;
     uint64_t last;
     TRY(placing_find_end(overview, &last));
+    last = MAX(last, overview->totals.last_time);
     vec_for_each (point, &overview->sketch.points) {
         point->lane->tracks |= 1U << point->track;
-        first = MIN(first, point->at.time);
         last = MAX(last, point->at.time + 1);
     }
-    overview->origin = overview->is_timed && first != UINT64_MAX ? first : 0;
-    overview->length =
-        MAX(MAX(last, overview->totals.last_time), overview->origin) - overview->origin;
+    uint64_t flow = overview->totals.first_time;
+    uint64_t points = overview->sketch.first_point_time;
+    if (overview->is_timed)
+        overview->origin = flow && points ? MIN(flow, points) : MAX(flow, points);
+    overview->length = last - overview->origin;
     return NULL;
 }
 

@@ -120,8 +120,11 @@ struct error *sketch_take(struct sketch *sketch, span_list *spans, point_list *p
         return error_no_memory();
     vec_for_each (span, spans)
         sketch->spans.items[sketch->spans.count++] = *span;
-    vec_for_each (point, points)
+    vec_for_each (point, points) {
         sketch->points.items[sketch->points.count++] = *point;
+        if (!sketch->first_point_time || point->at.time < sketch->first_point_time)
+            sketch->first_point_time = point->at.time;
+    }
     spans->count = points->count = 0;
     return NULL;
 }

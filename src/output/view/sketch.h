@@ -85,6 +85,7 @@ struct sketch {
     size_t max_points;
     int span_shift;
     int point_shift;
+    uint64_t first_point_time; /* which may have been merged away; 0 if there is none */
 };
 
 static inline bool crosses_line(uint64_t from, uint64_t to, int shift)

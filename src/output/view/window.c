@@ -116,6 +116,19 @@ static struct error *survey_extent(const struct overview *overview, const struct
     return error;
 }
 
+/* A survey reports the frequency at which it starts, as if that were a change. */
+static void drop_restated_frequencies(point_list *points)
+{
+    size_t kept = 0;
+    vec_for_each (point, points) {
+        const struct point *last = kept ? &points->items[kept - 1] : NULL;
+        if (!last || point->track != TRACK_FREQUENCY || last->track != point->track ||
+            last->lane != point->lane || last->value != point->value || point->count > 1)
+            points->items[kept++] = *point;
+    }
+    points->count = kept;
+}
+
 /* Without timestamps a survey cannot seek, so it starts at the beginning and knows every stack. */
 static struct error *survey_window(const struct overview *overview, struct extent extent,
                                    struct sketch *window)
@@ -129,6 +142,7 @@ static struct error *survey_window(const struct overview *overview, struct exten
         TRY(stitch(whole, &extent, window));
     TRY(copy_points(&whole->points, &extent, extent.from, &window->points));
     points_sort(&window->points);
+    drop_restated_frequencies(&window->points);
     return NULL;
 }
 
