@@ -8,10 +8,11 @@ from pathlib import Path
 
 import decoding
 import recording
+import viewing
 from measure import Bench
 
 TABLES = {"decoding": decoding.table, "software": recording.software_table,
-          "sampling": recording.sampling_table}
+          "sampling": recording.sampling_table, "viewing": viewing.table}
 
 
 def describe_machine(bench: Bench) -> str:
