@@ -56,6 +56,17 @@ struct error *call_tally_take_other(struct call_tally *tally, const struct call_
     return NULL;
 }
 
+bool call_tally_lay_out(const struct call_tally *tally, struct call_tree *tree)
+{
+    uint32_t *tops = calloc(tally->origins.count + 1, sizeof(*tops));
+    for (size_t i = 0; tops && i < tally->origins.count; i++)
+        tops[i] = tally->origins.items[i].node;
+    bool has_room =
+        tops && node_store_lay_out(&tally->store, tops, tally->origins.count, false, tree);
+    free(tops);
+    return has_room;
+}
+
 void call_tally_drop_stacks(struct call_tally *tally)
 {
     node_store_clear(&tally->store);

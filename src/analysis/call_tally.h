@@ -63,6 +63,9 @@ static ALWAYS_INLINE MUST_USE struct error *call_tally_take(struct call_tally *t
     return NULL;
 }
 
+/* Replaces the tree with one that has a top for each origin, in order. False if memory ran out. */
+MUST_USE bool call_tally_lay_out(const struct call_tally *tally, struct call_tree *tree);
+
 /* Drops the stacks, but keeps the threads and the links. No stack may be shown. */
 void call_tally_drop_stacks(struct call_tally *tally);
 

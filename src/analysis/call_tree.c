@@ -45,6 +45,11 @@ struct error *tree_fold_event(void *fold, unsigned worker, const struct call_eve
     return call_tally_take(&((struct tree_fold *)fold)->tallies[worker], event);
 }
 
+struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker)
+{
+    return &fold->tallies[worker];
+}
+
 static uint32_t find_root(struct root_finder *finder, const struct stack_origin *origin)
 {
     struct tree_builder *builder = finder->builder;

@@ -35,6 +35,9 @@ void tree_fold_destroy(struct tree_fold *fold);
 /* A visitor's `event`, with the fold as its context. Another visitor may pass its events on. */
 MUST_USE struct error *tree_fold_event(void *fold, unsigned worker, const struct call_event *event);
 
+/* What one worker has seen so far. */
+struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker);
+
 /* After each survey. Adds what the fold has seen to `tree`, which starts as all zeros. */
 MUST_USE struct error *tree_fold_finish(struct tree_fold *fold, struct call_tree *tree);
 

@@ -38,6 +38,7 @@ static inline double cost_ipc(struct cost cost)
     return (double)cost.instructions * 1000 / (double)cost.millicycles;
 }
 
+/* Partial results hold the values. */
 enum frame_flag {
     /* Its start was not seen, so it is no call: the trace began in it, or came to it by a jump. */
     FRAME_FOUND = 1 << 0,
@@ -111,6 +112,14 @@ enum call_event_kind {
 
     /* A step that was asked for. It may fall outside those two, and then has only its mark. */
     CALL_STEP,
+
+    /* In a merge: the events of a shard's segment ran here, on this stack. See shard/journal.h. */
+    CALL_SEGMENT,
+};
+
+struct segment_id {
+    uint32_t shard;
+    uint32_t root;
 };
 
 /* When a stack was last parked. All zeros if it never was. */
@@ -153,6 +162,10 @@ struct call_event {
      */
     uint32_t root;
     uint32_t inner_root;
+
+    struct segment_id segment;
+    /* It only brings the stack to where that segment left it, so nothing is spent. */
+    bool is_repeat;
 
     const struct piece *piece; /* NULL after the end of the trace */
     const struct mark *mark;   /* the one that is in force; NULL likewise */

@@ -92,6 +92,7 @@ static struct module_entry *intern_module(struct function_table *table, const ch
     if (!entry || !keep_least(table, &entry->least_path, path))
         return NULL;
     entry->module.build_id = *id;
+    entry->module.index = (uint32_t)table->modules.count;
     entry->same_hash = first;
     name_module(entry);
     return vec_push(&table->modules, entry) && map_put(&table->modules_by_hash, hash, entry) ? entry
@@ -153,7 +154,8 @@ static struct function_entry *intern_function(struct function_table *table, stru
     entry->function.index = (uint32_t)table->functions.count;
     if (like.role == ROLE_PLAIN)
         entry->function.role = role_of_name(like.name);
-    set_watched(table, &entry->function);
+    if (!like.is_watched)
+        set_watched(table, &entry->function);
     entry->same_hash = first;
     return vec_push(&table->functions, entry) && map_put(&table->functions_by_hash, hash, entry)
                ? entry
@@ -221,6 +223,22 @@ const struct function *function_table_at(struct function_table *table, size_t in
     const struct function *function = &table->functions.items[index]->function;
     pthread_mutex_unlock(&table->lock);
     return function;
+}
+
+size_t function_table_module_count(struct function_table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    size_t count = table->modules.count;
+    pthread_mutex_unlock(&table->lock);
+    return count;
+}
+
+const struct module *function_table_module_at(struct function_table *table, size_t index)
+{
+    pthread_mutex_lock(&table->lock);
+    const struct module *module = &table->modules.items[index]->module;
+    pthread_mutex_unlock(&table->lock);
+    return module;
 }
 
 int module_compare(const struct module *a, const struct module *b)

@@ -20,9 +20,10 @@ struct module {
     const char *path;
     struct build_id build_id;
     struct dso *dso; /* NULL unless a recording that has it is being surveyed */
+    uint32_t index;  /* dense, from 0 */
 };
 
-/* What the rules for call stacks must know of a function. */
+/* What the rules for call stacks must know of a function. Partial results hold the values. */
 enum function_role {
     ROLE_PLAIN,
     ROLE_STUB,      /* a PLT stub or a thunk, which only passes control on */
@@ -79,6 +80,9 @@ void function_table_forget_dsos(struct function_table *table);
 
 size_t function_table_count(struct function_table *table);
 const struct function *function_table_at(struct function_table *table, size_t index);
+
+size_t function_table_module_count(struct function_table *table);
+const struct module *function_table_module_at(struct function_table *table, size_t index);
 
 /* Total orders that are the same in every run. */
 int module_compare(const struct module *a, const struct module *b);

@@ -19,7 +19,6 @@ struct profile_worker {
     struct call_tally tally;
     struct task task;
     struct call_tree tree;
-    VEC(uint32_t) tops;
     struct activity activity;
     struct map edges;   /* by root */
     struct map threads; /* struct profile_thread, by index */
@@ -53,13 +52,7 @@ static bool flatten_origin(struct profile_worker *worker, const struct stack_ori
 static void flatten(struct profile_worker *worker)
 {
     struct call_tally *tally = &worker->tally;
-    worker->tops.count = 0;
-    vec_for_each (origin, &tally->origins)
-        worker->failed |= !vec_push(&worker->tops, origin->node);
-    worker->failed =
-        worker->failed || !node_store_lay_out(&tally->store, worker->tops.items, worker->tops.count,
-                                              false, &worker->tree);
-
+    worker->failed |= !call_tally_lay_out(tally, &worker->tree);
     uint32_t top = 0;
     for (size_t i = 0; i < tally->origins.count && !worker->failed; i++) {
         worker->failed = !flatten_origin(worker, &tally->origins.items[i], top);
@@ -220,7 +213,6 @@ static void worker_deinit(struct profile_worker *worker)
     }
     call_tally_deinit(&worker->tally);
     call_tree_deinit(&worker->tree);
-    vec_deinit(&worker->tops);
     vec_deinit(&worker->activity.counts);
     map_deinit(&worker->edges);
     map_deinit(&worker->threads);

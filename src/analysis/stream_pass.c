@@ -38,7 +38,7 @@ static struct error *open_streams(struct pass *pass)
             continue;
         if (!vec_push(&pass->open, piece))
             return error_no_memory();
-        TRY(feeds_start(pass->feeds, index));
+        TRY(feeds_start(pass->feeds, index, 0));
     }
     return NULL;
 }

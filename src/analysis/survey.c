@@ -2,6 +2,8 @@
 
 #include "analysis/errand.h"
 #include "analysis/lane_queue.h"
+#include "analysis/shard/bounds.h"
+#include "analysis/shard/journal.h"
 #include "analysis/stacks/landmarks.h"
 #include "perfdata/modelled.h"
 
@@ -29,6 +31,7 @@ struct surveyor {
     struct errands errands;
     struct landmarks landmarks;
     struct resolver *resolver;
+    struct journal *journal; /* in its place, if the visitor keeps one */
     struct lane *lanes;
     struct lane_queue queue;
     uint64_t trace_size;
@@ -90,9 +93,11 @@ static void decide(struct surveyor *surveyor, size_t index, uint32_t move_index)
                                     mark_of(errand, move->mark), &name);
     move->flags |= MOVE_DECIDED;
     errand->ledger.move = move_index;
+    struct cost moment = cost_plus(move_moment(list, move), lane->offset);
     struct cost base =
-        resolver_decide(surveyor->resolver, index, move, &setting,
-                        cost_plus(move_moment(list, move), lane->offset), &errand->ledger);
+        surveyor->journal
+            ? journal_decide(surveyor->journal, index, move, &setting, moment, &errand->ledger)
+            : resolver_decide(surveyor->resolver, index, move, &setting, moment, &errand->ledger);
     ledger_rebase(&errand->ledger, cost_plus(base, lane->offset));
 
     if (lane->next_unpaired < list->unpaired.count &&
@@ -104,13 +109,16 @@ static void decide(struct surveyor *surveyor, size_t index, uint32_t move_index)
     }
 }
 
-static void add_totals(struct survey_totals *totals, const struct move_list *list)
+void survey_totals_add(struct survey_totals *totals, const struct survey_totals *more)
 {
-    totals->instructions += list->instructions;
-    totals->gaps += list->gaps;
-    if (list->first_time && (!totals->first_time || list->first_time < totals->first_time))
-        totals->first_time = list->first_time;
-    totals->last_time = MAX(totals->last_time, list->last_time);
+    totals->instructions += more->instructions;
+    totals->gaps += more->gaps;
+    if (more->first_time && (!totals->first_time || more->first_time < totals->first_time))
+        totals->first_time = more->first_time;
+    totals->last_time = MAX(totals->last_time, more->last_time);
+    totals->time_is_modelled |= more->time_is_modelled;
+    totals->counts.guesses += more->counts.guesses;
+    totals->counts.redone += more->counts.redone;
 }
 
 static void start_piece(struct lane *lane)
@@ -124,13 +132,33 @@ static void start_piece(struct lane *lane)
     }
 }
 
+/* If the piece at hand is the last that the survey wants of the stream. */
+static void end_lane_if_due(struct surveyor *surveyor, size_t index)
+{
+    const struct lane *lane = &surveyor->lanes[index];
+    struct errand *errand = lane->errand;
+    size_t marks = errand->list.clocks.count;
+    const struct mark *last = marks ? mark_of(errand, marks - 1) : NULL;
+    if (last && last->horizon >= errand->piece.end_horizon)
+        feeds_stop(surveyor->feeds, index);
+    if (!feeds_have_ended(surveyor->feeds, index))
+        return;
+    if (surveyor->journal)
+        journal_end_lane(surveyor->journal, index, lane->offset,
+                         last && piece_shard_holds(&errand->piece, last));
+    else
+        resolver_end_lane(surveyor->resolver, index, &errand->ledger);
+}
+
 /* Sends the lane's piece on, and takes the next. After the last, the lane has no errand. */
 static struct error *turn_over(struct surveyor *surveyor, size_t index)
 {
     struct lane *lane = &surveyor->lanes[index];
     struct errand *done = lane->errand;
     const struct move_list *list = &done->list;
-    add_totals(surveyor->totals, list);
+    survey_totals_add(surveyor->totals,
+                      &(struct survey_totals){list->instructions, list->gaps, list->first_time,
+                                              .last_time = list->last_time});
     lane->offset.instructions += list->instructions;
     if (list->clocks.count) {
         lane->offset.millicycles += vec_last(&list->clocks)->millicycles;
@@ -138,8 +166,7 @@ static struct error *turn_over(struct surveyor *surveyor, size_t index)
     }
 
     done->ledger.move = lane->next_move = (uint32_t)list->moves.count;
-    if (feeds_have_ended(surveyor->feeds, index))
-        resolver_end_lane(surveyor->resolver, index, &done->ledger);
+    end_lane_if_due(surveyor, index);
     ledger_show(&done->ledger, NULL);
     TRY(deliver_in_order(surveyor, lane));
     lane->errand = NULL;
@@ -200,6 +227,8 @@ static struct error *run_lanes(struct surveyor *surveyor)
         TRY(run_lane(surveyor, lane_queue_take(queue).lane));
     }
     TRY(errands_finish(&surveyor->errands));
+    if (surveyor->journal)
+        journal_finish(surveyor->journal);
     return close_stacks(surveyor);
 }
 
@@ -207,15 +236,17 @@ static struct error *start_lanes(struct surveyor *surveyor)
 {
     const struct recording *recording = surveyor->setup.recording;
     const struct selection *selection = surveyor->options->selection;
+    const struct piece *common = &surveyor->errands.piece;
     for (size_t i = 0; i < recording->stream_count; i++) {
         const struct stream *stream = &recording->streams[i];
-        if (selection_holds_cpu(selection, stream->cpu) &&
-            selection_may_hold_threads_of(selection, &surveyor->setup, stream)) {
-            TRY(feeds_start(surveyor->feeds, i));
-            surveyor->trace_size += stream->size;
-            surveyor->totals->gaps +=
-                landmarks_count_losses(&surveyor->landmarks, &surveyor->errands.piece, stream);
-        }
+        if (!selection_holds_cpu(selection, stream->cpu) ||
+            !selection_may_hold_threads_of(selection, &surveyor->setup, stream))
+            continue;
+        surveyor->totals->gaps += landmarks_count_losses(&surveyor->landmarks, common, stream);
+        surveyor->trace_size += stream->size / MAX(surveyor->options->shard.count, 1U);
+        uint64_t offset = shard_find_start(common, stream);
+        if (offset != NO_OFFSET)
+            TRY(feeds_start(surveyor->feeds, i, offset));
     }
     for (size_t i = 0; i < recording->stream_count; i++) {
         TRY(errands_next(&surveyor->errands, i, &surveyor->lanes[i].errand));
@@ -266,6 +297,9 @@ static struct error *start(struct surveyor *surveyor, const struct recording *re
     TRY(landmarks_init(recording, &surveyor->landmarks));
     TRY(resolver_create(recording->stream_count, &surveyor->resolver));
     TRY(resolver_restore(surveyor->resolver, options->stacks, options->stack_count));
+    if (surveyor->visitor->journal)
+        TRY(journal_create(recording->stream_count, surveyor->visitor->journal,
+                           &surveyor->journal));
     surveyor->lanes = calloc(recording->stream_count + 1, sizeof(*surveyor->lanes));
     if (!surveyor->lanes)
         return error_no_memory();
@@ -273,8 +307,8 @@ static struct error *start(struct surveyor *surveyor, const struct recording *re
     TRY(pool_create(workers, &surveyor->pool));
     TRY(feeds_create(&surveyor->setup, surveyor->pool, workers, options->replay.chunk_size,
                      &surveyor->feeds));
-    struct piece common = {&surveyor->setup, .selection = options->selection,
-                           .end_horizon = UINT64_MAX};
+    struct piece common = {&surveyor->setup, .selection = options->selection};
+    TRY(shard_find_bounds(options->shard, &common));
     surveyor->errands =
         (struct errands){surveyor->visitor, common, .pool = surveyor->pool, surveyor->feeds};
     TRY(errands_init(&surveyor->errands, workers, options->functions));
@@ -293,6 +327,7 @@ static void stop(struct surveyor *surveyor)
     errands_deinit(&surveyor->errands);
     vec_deinit(&surveyor->queue.heap);
     free(surveyor->lanes);
+    journal_destroy(surveyor->journal);
     resolver_destroy(surveyor->resolver);
     landmarks_deinit(&surveyor->landmarks);
     decode_setup_deinit(&surveyor->setup);
@@ -306,9 +341,10 @@ struct error *survey(const struct recording *recording, const struct survey_opti
     if (!error)
         error = run_lanes(&surveyor);
     if (!error) {
-        totals->time_is_modelled |= recording_time_is_modelled(recording->file);
-        totals->counts.guesses += feeds_counts(surveyor.feeds).guesses;
-        totals->counts.redone += feeds_counts(surveyor.feeds).redone;
+        survey_totals_add(
+            totals,
+            &(struct survey_totals){.time_is_modelled = recording_time_is_modelled(recording->file),
+                                    .counts = feeds_counts(surveyor.feeds)});
     }
     stop(&surveyor);
     function_table_settle(options->functions);

@@ -49,6 +49,9 @@ struct visitor {
      * pieces mingle. That order is the same in every run. Only decoding is then parallel.
      */
     bool in_order;
+    /* If set, a shard's events are those of its segments, and this gets the rest: shard/journal.h.
+     */
+    struct text *journal;
 };
 
 /* What every answer says of its ground. */
@@ -60,6 +63,8 @@ struct survey_totals {
     bool time_is_modelled;
     struct feed_counts counts;
 };
+
+void survey_totals_add(struct survey_totals *totals, const struct survey_totals *more);
 
 /* These refuse a recording without Intel PT, or without every branch, as a survey does. */
 MUST_USE struct error *survey_expect_trace(const struct recording *recording);

@@ -55,6 +55,7 @@ extern const struct command import_command;
 extern const struct command inject_command;
 extern const struct command latency_command;
 extern const struct command list_command;
+extern const struct command merge_command;
 extern const struct command power_command;
 extern const struct command profile_command;
 extern const struct command record_command;

@@ -17,6 +17,7 @@ static const struct command *const commands[] = {
     &power_command,
     &check_command,
     &view_command,
+    &merge_command,
     &script_command,
     &latency_command,
     &report_command,

@@ -1,9 +1,9 @@
-#include <unistd.h>
-
+#include "analysis/shard/tree_part.h"
 #include "cli/annotate.h"
 #include "cli/cli.h"
+#include "cli/merge.h"
 #include "cli/question.h"
-#include "output/profile/profile.h"
+#include "output/profile/write.h"
 
 enum {
     OPTION_ANNOTATE = FIRST_QUESTION_OPTION,
@@ -22,6 +22,7 @@ static const struct option long_options[] = {
     QUESTION_LONG_OPTIONS,
     JSON_LONG_OPTION,
     {"annotate", required_argument, NULL, OPTION_ANNOTATE},
+    SHARD_LONG_OPTIONS,
     {"by", required_argument, NULL, OPTION_BY},
     {"callees", required_argument, NULL, OPTION_CALLEES},
     {"callers", required_argument, NULL, OPTION_CALLERS},
@@ -45,6 +46,7 @@ static const char help[] =
     "  -n, --limit N          at most N rows; 0 is all (30 on a terminal, else all)\n"
     JSON_HELP
     QUESTION_HELP
+    SHARD_HELP
     "\n"
     "example: ptscope profile --callers malloc\n";
 /* clang-format on */
@@ -56,15 +58,21 @@ static const char *const order_names[] = {
     [ORDER_SELF] = "self", [ORDER_TOTAL] = "total",           [ORDER_CALLS] = "calls",
     [ORDER_TIME] = "time", [ORDER_TOTAL_TIME] = "total-time", NULL};
 
+/* What is asked, and what has been gathered for it. */
+struct answer {
+    struct profile_query query;
+    bool has_limit;
+    bool wants_json;
+    struct profile profile;
+    struct counts counts;
+};
+
 struct request {
     struct question question;
-    struct profile_query query;
+    struct answer answer;
     const char *annotated;
     bool has_view;
     bool has_order;
-    bool has_limit;
-    struct profile profile;
-    struct counts counts;
 };
 
 static struct error *take_view(struct request *request, enum profile_view view,
@@ -73,8 +81,8 @@ static struct error *take_view(struct request *request, enum profile_view view,
     if (request->has_view)
         return error_create("give only one of --by, --callers and --callees");
     request->has_view = true;
-    request->query.view = view;
-    request->query.function = function;
+    request->answer.query.view = view;
+    request->answer.query.function = function;
     return NULL;
 }
 
@@ -94,12 +102,12 @@ static struct error *take_option(struct request *request, int option)
         return take_view(request, CALLEES_OF, optarg);
     case 's':
         TRY(cli_parse_choice("--sort", optarg, order_names, &choice));
-        request->query.order = choice;
+        request->answer.query.order = choice;
         request->has_order = true;
         return NULL;
     case 'n':
-        request->has_limit = true;
-        return cli_parse_number("--limit", optarg, 0, UINT32_MAX, &request->query.limit);
+        request->answer.has_limit = true;
+        return cli_parse_number("--limit", optarg, 0, UINT32_MAX, &request->answer.query.limit);
     default:
         return question_take(&request->question, option);
     }
@@ -109,13 +117,51 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 {
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(take_option(request, option));
-    if (request->query.function && !request->has_order)
-        request->query.order = ORDER_TOTAL;
+    if (request->answer.query.function && !request->has_order)
+        request->answer.query.order = ORDER_TOTAL;
+    request->answer.wants_json = request->question.wants_json;
     const struct question *question = &request->question;
-    if (request->annotated && (request->has_view || request->has_order || request->has_limit ||
-                               question->paths.count > 1 || question->partial))
+    if (request->annotated &&
+        (request->has_view || request->has_order || request->answer.has_limit ||
+         question->paths.count > 1 || question->partial))
         return error_create("--annotate takes one recording, and no option for tables or partials");
     return cli_expect_no_arguments(argc, argv);
+}
+
+static void answer_deinit(struct answer *answer)
+{
+    profile_deinit(&answer->profile);
+    counts_deinit(&answer->counts);
+}
+
+/* Deinitialises the text if it fails. */
+static struct error *write_answer(struct answer *answer, const struct survey_totals *totals,
+                                  const struct terminal *terminal, struct text *text)
+{
+    struct profile_query *query = &answer->query;
+    query->profile = &answer->profile;
+    query->counts = &answer->counts;
+    if (!answer->has_limit && !answer->wants_json && terminal->is_tty)
+        query->limit = ROWS_ON_A_TERMINAL;
+    struct error *error = answer->wants_json ? profile_write_json(query, totals, text)
+                                             : profile_write_text(query, totals, terminal, text);
+    if (error)
+        text_deinit(text);
+    return error;
+}
+
+static struct error *survey_stacks(struct request *request, const struct recording *recording,
+                                   const struct survey_options *options, struct counts_fold *lines,
+                                   struct survey_totals *totals)
+{
+    struct question *question = &request->question;
+    const struct visitor *also =
+        lines ? &(struct visitor){lines, .piece = counts_fold_piece} : NULL;
+    if (question->partial)
+        TRY(tree_part_write(recording, options, also, totals, &question->part));
+    else
+        TRY(profile_add_recording(&request->answer.profile, recording, options, also, totals));
+    return lines ? counts_fold_finish(lines, &request->answer.counts) : NULL;
 }
 
 static struct error *add_recording(void *context, const struct recording *recording,
@@ -123,39 +169,83 @@ static struct error *add_recording(void *context, const struct recording *record
                                    struct survey_totals *totals)
 {
     struct request *request = context;
-    return profile_add_recording(&request->profile, recording, options, NULL, totals);
+    struct counts_fold *lines = NULL;
+    if (request->answer.query.view == BY_LINE) {
+        TRY(counts_fold_create(&(struct counts_options){.lines = true, .time = true},
+                               options->replay.workers, options->functions, &lines));
+    }
+    struct error *error = survey_stacks(request, recording, options, lines, totals);
+    counts_fold_destroy(lines);
+    return error;
 }
 
-static struct error *print_answer(struct request *request)
+static struct error *write_partial(struct request *request)
 {
-    const struct question *question = &request->question;
-    struct profile_query query = request->query;
-    query.profile = &request->profile;
-    query.counts = &request->counts;
-    query.functions = question->functions;
-    if (!request->has_limit && !question->wants_json && isatty(STDOUT_FILENO))
-        query.limit = ROWS_ON_A_TERMINAL;
-
-    struct text text = {0};
+    const struct answer *answer = &request->answer;
+    struct text settings = {0};
+    wire_put(&settings, answer->query.view);
+    wire_put(&settings, answer->query.order);
+    wire_put_string(&settings, answer->query.function ? answer->query.function : "");
+    wire_put(&settings, answer->has_limit);
+    wire_put(&settings, answer->query.limit);
+    wire_put(&settings, answer->wants_json);
     struct error *error =
-        question->wants_json
-            ? profile_write_json(&query, &question->totals, &text)
-            : profile_write_text(&query, &question->totals, &question->terminal, &text);
-    if (error) {
-        text_deinit(&text);
-        return error;
+        question_ask_in_part(&request->question, add_recording, request, "profile", &settings);
+    text_deinit(&settings);
+    return error;
+}
+
+static struct error *read_partials(struct partial_set *set, struct answer *answer)
+{
+    struct wire *settings = &set->question;
+    answer->query.view = (enum profile_view)wire_get_below(settings, CALLEES_OF + 1);
+    answer->query.order = (enum profile_order)wire_get_below(settings, ORDER_TOTAL_TIME + 1);
+    answer->query.function = wire_get_string(settings);
+    answer->has_limit = wire_get(settings);
+    answer->query.limit = wire_get(settings);
+    answer->wants_json |= wire_get(settings) != 0;
+    TRY(wire_check(settings));
+
+    vec_for_each (recording, &set->recordings) {
+        struct call_tree tree = {0};
+        struct error *error = tree_part_merge(recording->shards, recording->count, &tree);
+        if (!error)
+            error = profile_add_tree(&answer->profile, &tree);
+        call_tree_deinit(&tree);
+        TRY(error);
     }
-    TRY(cli_print(&text));
-    question_warn(&question->totals, true);
     return NULL;
 }
 
-static struct error *answer(struct request *request)
+struct error *profile_merge(struct merge_request *request)
 {
+    struct partial_set *set = &request->set;
+    struct answer answer = {.query.functions = set->functions, .wants_json = request->wants_json};
+    struct text text = {0};
+    struct error *error = read_partials(set, &answer);
+    if (!error)
+        error = write_answer(&answer, &set->totals, &request->terminal, &text);
+    answer_deinit(&answer);
+    TRY(error);
+    TRY(merge_print(request, &text));
+    question_warn(&set->totals, true);
+    return NULL;
+}
+
+static struct error *ask(struct request *request)
+{
+    struct question *question = &request->question;
     if (request->annotated)
-        return annotate_function(&request->question, request->annotated);
-    TRY(question_ask(&request->question, add_recording, request));
-    return print_answer(request);
+        return annotate_function(question, request->annotated);
+    if (question->partial)
+        return write_partial(request);
+    TRY(question_ask(question, add_recording, request));
+    request->answer.query.functions = question->functions;
+    struct text text = {0};
+    TRY(write_answer(&request->answer, &question->totals, &question->terminal, &text));
+    TRY(cli_print(&text));
+    question_warn(&question->totals, true);
+    return NULL;
 }
 
 static int run(int argc, char **argv)
@@ -164,8 +254,8 @@ static int run(int argc, char **argv)
     question_init(SEVERAL_INPUTS, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
-        status = cli_finish(answer(&request));
-    profile_deinit(&request.profile);
+        status = cli_finish(ask(&request));
+    answer_deinit(&request.answer);
     question_deinit(&request.question);
     return status;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "analysis/shard/partial.h"
 #include "base/output_file.h"
 #include "cli/cli.h"
 #include "output/answer/document.h"
@@ -24,6 +25,8 @@ void question_deinit(struct question *question)
 {
     input_options_deinit(&question->input);
     vec_deinit(&question->paths);
+    text_deinit(&question->part);
+    text_deinit(&question->parts);
     function_table_destroy(question->functions);
 }
 
@@ -77,17 +80,23 @@ static struct error *ask_one(struct question *question, question_work *work, voi
         .functions = question->functions,
     };
     struct error *error = work(context, recording, &options, &question->totals);
+    if (!error && question->partial)
+        partial_add_part(&question->parts, recording, &options, &question->part);
+    question->part.size = 0;
     function_table_forget_dsos(question->functions);
     recording_destroy(recording);
     return error && question->paths.count > 1 ? error_wrap(error, "%s", input->path) : error;
 }
 
+static struct error *default_to_usual_input(struct question *question)
+{
+    bool has_input = question->paths.count || vec_push(&question->paths, cli_default_input());
+    return has_input ? NULL : error_no_memory();
+}
+
 struct error *question_ask(struct question *question, question_work *work, void *context)
 {
-    if (question->paths.count == 0 && !vec_push(&question->paths, cli_default_input()))
-        return error_no_memory();
-    for (size_t i = 0; question->partial && i < question->paths.count; i++)
-        TRY(output_file_spare_input(question->partial, question->paths.items[i]));
+    TRY(default_to_usual_input(question));
     TRY(function_table_create(&question->functions));
 
     struct error *error = NULL;
@@ -101,6 +110,30 @@ struct error *question_ask(struct question *question, question_work *work, void 
     if (!error)
         input_options_report(&question->input, &question->totals.counts);
     return error;
+}
+
+struct error *question_ask_in_part(struct question *question, question_work *work, void *context,
+                                   const char *command, const struct text *settings)
+{
+    TRY(default_to_usual_input(question));
+    vec_for_each (path, &question->paths)
+        TRY(output_file_spare_input(question->partial, *path));
+    if (strcmp(question->partial, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_create("standard output is a terminal; name a file with --partial");
+
+    struct output_file file;
+    struct text text = {0};
+    struct error *error = output_file_init(question->partial, &file);
+    if (!error)
+        error = question_ask(question, work, context);
+    if (!error) {
+        partial_write(&(struct partial_contents){command, settings, question->functions,
+                                                 &question->totals, &question->parts},
+                      &text);
+        error = text.failed ? error_no_memory() : output_file_write(&file, text.data, text.size);
+    }
+    text_deinit(&text);
+    return output_file_finish(&file, error);
 }
 
 void question_warn(const struct survey_totals *totals, bool shows_times)

@@ -59,6 +59,9 @@ struct question {
     bool wants_json;
     struct shard shard;
     const char *partial; /* a path, or NULL */
+    struct text part;    /* with that, the work writes here what it has made of each recording */
+
+    struct text parts;
 
     struct terminal terminal; /* of standard output */
     struct progress_line progress;
@@ -79,6 +82,11 @@ typedef struct error *question_work(void *context, const struct recording *recor
 
 /* Does the work on each recording in turn. */
 MUST_USE struct error *question_ask(struct question *question, question_work *work, void *context);
+
+/* With --partial, in place of question_ask(). `settings` are what a merge must know of it. */
+MUST_USE struct error *question_ask_in_part(struct question *question, question_work *work,
+                                            void *context, const char *command,
+                                            const struct text *settings);
 
 /* After the answer: a line on standard error if there were gaps, and one if time is modelled. */
 void question_warn(const struct survey_totals *totals, bool shows_times);

@@ -17,7 +17,8 @@ static struct decoder *allocate(const struct decode_setup *setup, const struct s
     return decoder;
 }
 
-struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index)
+struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index,
+                               uint64_t offset)
 {
     const struct stream *stream = &setup->recording->streams[stream_index];
     struct decoder *decoder = allocate(setup, stream);
@@ -32,7 +33,7 @@ struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_i
     /* As in perf, a trace without CBR packets starts with a report of ratio 0. */
     state->reported_ratio = NO_RATIO;
     schedule_init(&state->schedule, setup, stream);
-    sync_restart_at(decoder, 0);
+    sync_restart_at(decoder, offset);
     return decoder;
 }
 

@@ -14,8 +14,10 @@
 
 struct decoder;
 
-/* At the start of a stream. NULL if memory ran out, here and below. */
-struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index);
+/* At the first PSB from an offset on, as if the stream began there.
+ * NULL if memory ran out, here and below. */
+struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index,
+                               uint64_t offset);
 
 /* At a PSB further on than `behind`, from which it takes what the trace does not restate. */
 struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset);

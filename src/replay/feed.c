@@ -257,13 +257,19 @@ static struct error *plan(struct feed *feed, bool may_join)
     return NULL;
 }
 
-struct error *feeds_start(struct feeds *feeds, size_t stream)
+struct error *feeds_start(struct feeds *feeds, size_t stream, uint64_t offset)
 {
     struct feed *feed = &feeds->feeds[stream];
-    TRY(insert_chunk(feed, &feed->chunks, decoder_create(feeds->setup, stream), NO_OFFSET,
+    feed->reached = offset;
+    TRY(insert_chunk(feed, &feed->chunks, decoder_create(feeds->setup, stream, offset), NO_OFFSET,
                      NO_OFFSET));
     pool_submit(feeds->pool, &feed->chunks->task);
     return NULL;
+}
+
+void feeds_stop(struct feeds *feeds, size_t stream)
+{
+    stop(&feeds->feeds[stream]);
 }
 
 struct error *feeds_wake(struct feeds *feeds, size_t stream)
@@ -329,7 +335,7 @@ struct error *feeds_next(struct feeds *feeds, size_t stream, struct shared_batch
     feed->chunks = chunk->next;
     free(chunk);
 
-    uint64_t reached = decoder_last_psb(feed->truth);
+    uint64_t reached = MAX(decoder_last_psb(feed->truth), feed->reached);
     feeds->progress += reached - feed->reached;
     feed->reached = reached;
     release_input(feed, reached);

@@ -45,7 +45,10 @@ void feeds_set_digester(struct feeds *feeds, struct digester digester);
 void feeds_destroy(struct feeds *feeds);
 
 /* A stream's first batch only tells when it begins, so a thread costs little until its time. */
-MUST_USE struct error *feeds_start(struct feeds *feeds, size_t stream);
+MUST_USE struct error *feeds_start(struct feeds *feeds, size_t stream, uint64_t offset);
+
+/* Gives up the rest of a stream. */
+void feeds_stop(struct feeds *feeds, size_t stream);
 
 /* Says that a stream's further batches will soon be wanted. */
 MUST_USE struct error *feeds_wake(struct feeds *feeds, size_t stream);

@@ -154,7 +154,7 @@ static struct error *start(struct replay *replay, const struct replay_options *o
 
     for (size_t i = 0; i < recording->stream_count; i++) {
         if (sampler_needs_stream(replay->sampler, &recording->streams[i]))
-            TRY(feeds_start(replay->feeds, i));
+            TRY(feeds_start(replay->feeds, i, 0));
     }
     for (size_t i = 0; i < recording->stream_count; i++)
         TRY(merge_add_stream(replay->merge, i));

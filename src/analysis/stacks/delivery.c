@@ -29,13 +29,15 @@ static struct error *send_entry(const struct courier *courier, const struct ledg
         delivery->base = entry->at;
         return NULL;
     }
-    if (entry->kind == CALL_SHOW || !delivery->top)
+    if (entry->kind == CALL_SHOW || entry->is_repeat || !delivery->top)
         delivery->last_moment = entry->at;
     event->thread = entry->thread;
     event->turn = entry->turn;
     event->stack = entry->stack;
     event->showing = entry->showing;
     event->root = entry->root;
+    event->segment = entry->segment;
+    event->is_repeat = entry->is_repeat;
     event->inner_root = entry->inner_root;
     TRY(send(courier, entry->kind, entry->frame, entry->at));
     event->inner_root = 0;

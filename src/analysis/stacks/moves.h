@@ -13,6 +13,7 @@
 
 #include "analysis/calls.h"
 
+/* Partial results hold the values of both of these. */
 enum move_kind {
     MOVE_CALL,      /* `address` is where it will return */
     MOVE_INTERRUPT, /* likewise */

@@ -222,6 +222,34 @@ struct cost resolver_decide(struct resolver *resolver, size_t lane_index, const 
     return lane->base;
 }
 
+bool resolver_repeat(struct resolver *resolver, size_t lane_index, const struct segment *segment,
+                     struct ledger *ledger)
+{
+    struct lane *lane = &resolver->lanes[lane_index];
+    struct stack *stack = lane->runner ? lane->runner->seat.stack : NULL;
+    if (!stack || !stack_top(stack))
+        return false;
+    resolver->yard.ledger = ledger;
+    ledger->segment = segment->id;
+    stack_report(ledger, stack, CALL_SEGMENT);
+
+    struct cost start = stack->now;
+    ledger->repeats = true;
+    for (size_t i = 0; i < segment->frame_count; i++) {
+        struct live_frame live = segment->frames[i];
+        stack->now = cost_plus(start, live.frame.begin);
+        live.frame.lineage.watch += live.frame.lineage.watch ? start.instructions : 0;
+        if (stack->frames.count == MAX_STACK_DEPTH)
+            yard_restart_stack(&resolver->yard, stack, true);
+        stack_push(ledger, stack, live.frame, live.exit);
+    }
+    stack->now = cost_plus(start, segment->length);
+    ledger_show(ledger, NULL);
+    ledger->repeats = false;
+    lane->base = cost_minus(stack->now, segment->end);
+    return true;
+}
+
 size_t resolver_depth(const struct resolver *resolver, size_t lane)
 {
     const struct runner *runner = resolver->lanes[lane].runner;

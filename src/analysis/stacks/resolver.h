@@ -43,6 +43,19 @@ struct cost resolver_decide(struct resolver *resolver, size_t lane, const struct
                             const struct setting *setting, struct cost moment,
                             struct ledger *ledger);
 
+/* What a shard has followed by itself. Its frames' moments count from its beginning. */
+struct segment {
+    struct segment_id id;
+    struct cost length;
+    struct cost end;                 /* in the whole of its lane */
+    const struct live_frame *frames; /* that it leaves open */
+    size_t frame_count;
+};
+
+/* False if the lane is running nothing that the segment could be on. */
+bool resolver_repeat(struct resolver *resolver, size_t lane, const struct segment *segment,
+                     struct ledger *ledger);
+
 /* Of the stack that the lane is running. */
 size_t resolver_depth(const struct resolver *resolver, size_t lane);
 

@@ -40,6 +40,8 @@ static void add_entry(struct ledger *ledger, struct stack *stack, enum call_even
 {
     struct ledger_entry entry = {ledger->move,
                                  kind,
+                                 .is_repeat = ledger->repeats,
+                                 .segment = ledger->segment,
                                  .stack = stack->serial,
                                  .showing = stack->showings,
                                  .root = stack->root,

@@ -54,6 +54,8 @@ struct ledger_entry {
     uint32_t move;
     enum call_event_kind kind;
     bool is_rebase;
+    bool is_repeat;
+    struct segment_id segment;
     uint32_t stack;
     uint32_t showing;
     uint32_t root;
@@ -71,6 +73,8 @@ struct ledger {
     uint32_t move;   /* that is being decided */
     struct stack *shown;
     struct cost base;
+    struct segment_id segment; /* the last that was replayed */
+    bool repeats;
     bool failed;
 };
 

@@ -36,6 +36,7 @@ struct terminal terminal_of(int fd)
     return (struct terminal){
         .width = width_of(fd),
         .has_colour = is_capable_terminal(fd) && !(refusal && refusal[0]),
+        .is_tty = isatty(fd),
     };
 }
 

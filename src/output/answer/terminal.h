@@ -8,6 +8,7 @@
 struct terminal {
     size_t width; /* 0 is no limit */
     bool has_colour;
+    bool is_tty;
 };
 
 enum style {

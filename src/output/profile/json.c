@@ -1,5 +1,5 @@
 #include "output/answer/document.h"
-#include "output/profile/profile.h"
+#include "output/profile/write.h"
 
 enum {
     SCHEMA_VERSION = 1

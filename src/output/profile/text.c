@@ -3,7 +3,7 @@
 #include "output/answer/document.h"
 #include "output/answer/grid.h"
 #include "output/answer/units.h"
-#include "output/profile/profile.h"
+#include "output/profile/write.h"
 
 /* Time moves in steps of hundreds of cycles, so a shorter stretch has no IPC worth showing. */
 enum {

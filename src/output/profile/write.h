@@ -1,6 +1,6 @@
 /* A profile, for people and for programs. docs/profile.md has the schema. */
-#ifndef PTSCOPE_OUTPUT_PROFILE_PROFILE_H
-#define PTSCOPE_OUTPUT_PROFILE_PROFILE_H
+#ifndef PTSCOPE_OUTPUT_PROFILE_WRITE_H
+#define PTSCOPE_OUTPUT_PROFILE_WRITE_H
 
 #include "output/answer/terminal.h"
 #include "output/profile/rows.h"

@@ -1,0 +1,89 @@
+#include "analysis/shard/partial.h"
+#include "analysis/shard/partial_format.h"
+
+/* Enough of a stream to hold its first times and addresses. */
+enum {
+    TELLING_BYTES = 4096
+};
+
+static void put_ids(struct text *out, const struct id_list *list)
+{
+    wire_put(out, list->ranges.count);
+    vec_for_each (range, &list->ranges) {
+        wire_put_signed(out, range->first);
+        wire_put_signed(out, range->last);
+    }
+}
+
+/* The same for the shards of one run, wherever the file lies and whatever it is called. */
+static uint64_t identify(const struct recording *recording, const struct selection *selection,
+                         bool *failed)
+{
+    struct text traits = {0};
+    wire_put(&traits, recording->record_count);
+    for (size_t i = 0; i < recording->stream_count; i++) {
+        const struct stream *stream = &recording->streams[i];
+        wire_put(&traits, stream->size);
+        wire_put_signed(&traits, stream->tid);
+        wire_put(&traits,
+                 hash_bytes(stream->buffers->data, MIN(stream->buffers->size, TELLING_BYTES)));
+    }
+    vec_for_each (range, &selection->times) {
+        wire_put(&traits, range->start);
+        wire_put(&traits, range->end);
+    }
+    put_ids(&traits, &selection->cpus);
+    put_ids(&traits, &selection->pids);
+    put_ids(&traits, &selection->tids);
+    uint64_t identity = hash_bytes(traits.data, traits.size);
+    *failed |= traits.failed;
+    text_deinit(&traits);
+    return identity;
+}
+
+void partial_add_part(struct text *parts, const struct recording *recording,
+                      const struct survey_options *options, const struct text *part)
+{
+    wire_put(parts, identify(recording, options->selection, &parts->failed));
+    wire_put(parts, options->shard.index);
+    wire_put(parts, MAX(options->shard.count, 1U));
+    wire_put_block(parts, part);
+}
+
+static void put_names(struct text *out, struct function_table *table)
+{
+    wire_put(out, function_table_module_count(table));
+    for (size_t i = 0; i < function_table_module_count(table); i++) {
+        const struct module *module = function_table_module_at(table, i);
+        wire_put_string(out, module->path);
+        wire_put(out, module->build_id.size);
+        text_add(out, module->build_id.bytes, module->build_id.size);
+    }
+    wire_put(out, function_table_count(table));
+    for (size_t i = 0; i < function_table_count(table); i++) {
+        const struct function *function = function_table_at(table, i);
+        wire_put_string(out, function->name);
+        wire_put_module(out, function->module);
+        wire_put(out, function->entry + 1);
+        wire_put(out, function->role);
+        wire_put(out, function->is_watched);
+    }
+}
+
+void partial_write(const struct partial_contents *contents, struct text *out)
+{
+    const struct survey_totals *totals = contents->totals;
+    text_add_string(out, PARTIAL_MAGIC);
+    wire_put(out, PARTIAL_VERSION);
+    wire_put_string(out, contents->command);
+    wire_put_block(out, contents->question);
+    wire_put(out, totals->instructions);
+    wire_put(out, totals->gaps);
+    wire_put(out, totals->first_time);
+    wire_put(out, totals->last_time);
+    wire_put(out, totals->time_is_modelled);
+    put_names(out, contents->functions);
+    wire_put_block(out, contents->parts);
+    uint64_t checksum = partial_checksum(out->data, out->size);
+    text_add(out, &checksum, sizeof(checksum));
+}

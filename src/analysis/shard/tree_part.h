@@ -1,0 +1,17 @@
+/* The call tree of a recording, or of a shard of one, as a part of a partial result. */
+#ifndef PTSCOPE_ANALYSIS_SHARD_TREE_PART_H
+#define PTSCOPE_ANALYSIS_SHARD_TREE_PART_H
+
+#include "analysis/call_tree.h"
+#include "analysis/shard/wire.h"
+
+/* Surveys the recording. `also` may be NULL, or a visitor of pieces alone. */
+MUST_USE struct error *tree_part_write(const struct recording *recording,
+                                       const struct survey_options *options,
+                                       const struct visitor *also, struct survey_totals *totals,
+                                       struct text *out);
+
+/* Reads one part from each shard of a recording, in order, and adds their stacks to the tree. */
+MUST_USE struct error *tree_part_merge(struct wire *shards, size_t count, struct call_tree *tree);
+
+#endif

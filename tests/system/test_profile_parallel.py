@@ -1,0 +1,71 @@
+"""`profile` and `merge` on generated recordings: the truth's counts, however the work is cut.
+
+PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
+"""
+
+import json
+import os
+from collections import Counter
+
+from harness import SANITIZED, Case
+from ptgen.generate import generate
+
+QUICK_SEEDS = "30-33" if SANITIZED else "30-45"
+PARALLEL = [("--jobs", "3", "--chunk-size", "1"), ("--jobs", "2", "--chunk-size", "700")]
+
+
+class Generated(Case):
+    def merged(self, count, *arguments):
+        names = [f"part-{index}" for index in range(1, count + 1)]
+        for index, name in enumerate(names, 1):
+            self.ptscope(*arguments, "--shard", f"{index}/{count}", "--partial", name)
+        return self.ptscope("merge", *reversed(names)).stdout
+
+    def check_sums(self, profile):
+        total = profile["trace"]["instructions"]
+        self.assertEqual(sum(each["self_instructions"] for each in profile["functions"]), total)
+        for rows in "dsos", "threads":
+            self.assertEqual(sum(each["instructions"] for each in profile[rows]), total)
+        for function in profile["functions"]:
+            self.assertLessEqual(function["self_instructions"], function["total_instructions"])
+            self.assertLessEqual(function["total_instructions"], total)
+
+    def check_truth(self, generated, profile):
+        true = Counter(step.tid for steps in generated.truth.values() for step in steps
+                       if step.target is None)
+        self.assertEqual(profile["trace"]["instructions"], true.total())
+        if not generated.plan.has_gaps:
+            counted = Counter()
+            for thread in profile["threads"]:
+                counted[thread["tid"]] += thread["instructions"]
+            self.assertEqual(+counted, true)
+
+    def check_seed(self, seed, flaw):
+        generated = generate(seed, self.dir, flaw)
+        done = self.ptscope("profile", "--json", "--jobs", "1", status=None)
+        if done.returncode:
+            self.assertIn(b"does not hold every branch", done.stderr)
+            self.assertFalse(generated.plan.has_truth)
+            return
+        profile = json.loads(done.stdout)
+        self.check_sums(profile)
+        if generated.plan.has_truth:
+            self.check_truth(generated, profile)
+        for options in PARALLEL:
+            self.assert_same_text(self.ptscope("profile", "--json", *options).stdout, done.stdout,
+                                  " ".join(options))
+        for count in () if flaw else (1, 2 + seed % 5):
+            self.assert_same_text(self.merged(count, "profile", "--json"), done.stdout,
+                                  f"{count} shards")
+
+
+def add_test(seed, flaw=None):
+    setattr(Generated, f"test_{flaw or 'legal'}_{seed:04}",
+            lambda self: self.check_seed(seed, flaw))
+
+
+first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
+for number in range(int(first), int(last or first) + 1):
+    add_test(number)
+    if number % 4 == 0:
+        add_test(number, "hasty" if number % 8 else "damaged")
