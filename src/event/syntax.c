@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/format.h"
+#include "base/limits.h"
 
 #define SPACE " \t\r\n"
 
@@ -184,6 +185,7 @@ static struct error *add_item(struct scanner *scanner, struct syntax *syntax)
 
 struct error *syntax_parse(const char *text, struct syntax *syntax)
 {
+    TRY(limit_check("the event string", strlen(text), MAX_EVENT_STRING_SIZE, "bytes"));
     struct scanner scanner = {.text = text, .arena = &syntax->arena};
     size_t first = syntax->events.count;
     do {

@@ -1,5 +1,6 @@
 #include "image/binary.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,11 +11,19 @@ enum {
     LARGEST_COPIED_FILE = 64 * 1024
 };
 
+/* libelf demands this before any other call, and keeps the answer in a global. */
+static void agree_on_version(void)
+{
+    elf_version(EV_CURRENT);
+}
+
 void binary_init(struct code_bytes bytes, struct binary *binary)
 {
     *binary = (struct binary){.bytes = bytes};
     if (bytes.size < EI_NIDENT || memcmp(bytes.data, ELFMAG, SELFMAG) != 0)
         return;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, agree_on_version);
     /* libelf writes to an image only when asked to update it. */
     binary->elf = elf_memory((char *)bytes.data, bytes.size);
 }

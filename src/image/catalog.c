@@ -83,8 +83,6 @@ struct error *catalog_init(const struct perf_features *features, struct search s
         .features = features,
         .kernel.path = KERNEL_NAME,
     };
-    if (elf_version(EV_CURRENT) == EV_NONE)
-        return error_create("libelf is too old");
 
     struct path path;
     catalog->search = (struct search){

@@ -1,9 +1,11 @@
 #include "image/lines.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/limits.h"
 
 enum {
     READ_SIZE = 64 * 1024
@@ -11,7 +13,11 @@ enum {
 
 static struct error *read_to_end(int fd, const char *path, struct text *contents)
 {
+    /* The files of /proc do not know their size. */
+    struct stat status;
+    size_t size = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
     for (char *end; (end = text_reserve(contents, READ_SIZE));) {
+        TRY(limit_check(path, MAX(size, contents->size), MAX_TEXT_FILE_SIZE, "bytes"));
         ssize_t count = read(fd, end, READ_SIZE);
         if (count < 0 && errno != EINTR)
             return error_from_errno(errno, "cannot read %s", path);

@@ -36,8 +36,8 @@ struct function {
 };
 
 struct source_table {
-    pthread_mutex_t lock; /* libdw is not thread-safe */
-    const struct binary *symbols;
+    pthread_mutex_t lock;  /* libdw is not thread-safe */
+    struct binary symbols; /* a handle of its own, since libelf is not either */
     struct dwarf_file file;
     VEC(struct unit_range) ranges;
     bool has_functions;
@@ -78,7 +78,8 @@ static bool open_dwarf(struct source_table *table, const struct binary *binary,
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          dwarf_get_units(table->file.main.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
-        if (!add_unit(table, &die))
+        /* libdw clears the DIE of a unit whose version or type it does not know. */
+        if (die.addr && !add_unit(table, &die))
             return false;
     }
     vec_sort(&table->ranges, compare_ranges);
@@ -92,7 +93,7 @@ struct source_table *source_table_create(const struct binary *symbols, const str
     if (!table)
         return NULL;
     pthread_mutex_init(&table->lock, NULL);
-    table->symbols = symbols;
+    binary_init(symbols->bytes, &table->symbols);
     if (binary_has_dwarf(dwarf) && !open_dwarf(table, dwarf, supplement)) {
         source_table_destroy(table);
         return NULL;
@@ -105,6 +106,7 @@ void source_table_destroy(struct source_table *table)
     if (!table)
         return;
     dwarf_file_deinit(&table->file);
+    binary_close(&table->symbols);
     vec_deinit(&table->ranges);
     vec_deinit(&table->functions);
     map_deinit(&table->paths);
@@ -189,7 +191,7 @@ static bool may_be_function(const GElf_Sym *symbol)
 /* A file symbol heads the local symbols of its file. The global ones follow those of all files. */
 static void load_functions(struct source_table *table)
 {
-    const struct binary *binary = table->symbols;
+    const struct binary *binary = &table->symbols;
     unsigned type = elf_has_symbols(binary, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM;
     struct elf_symbol_reader reader = elf_symbol_reader_over(binary, binary, type);
     const char *file = UNKNOWN_SOURCE_FILE;

@@ -1,5 +1,6 @@
 #include "machine/cpus.h"
 
+#include "base/limits.h"
 #include "base/order.h"
 
 #define SWITCH_EVENT_NAME "sched:sched_switch"
@@ -69,25 +70,17 @@ void cpus_deinit(struct cpus *cpus)
     arena_deinit(&cpus->arena);
 }
 
-/* The key's value, which starts as zeros. NULL if memory ran out. */
-static void *get_or_create(struct cpus *cpus, struct map *map, uint64_t key, size_t size)
-{
-    void *value = map_get(map, key);
-    if (value)
-        return value;
-    value = arena_alloc(&cpus->arena, size);
-    return value && map_put(map, key, value) ? value : NULL;
-}
-
 static struct error *add_change(struct cpus *cpus, const struct sideband *sideband,
                                 enum cpu_change_kind kind, int32_t pid, int32_t tid)
 {
     int32_t cpu = sideband->sample.cpu;
     if (cpu < 0)
         return NULL;
-    change_list *changes = get_or_create(cpus, &cpus->changes, (uint32_t)cpu, sizeof(*changes));
+    change_list *changes =
+        map_get_or_add(&cpus->changes, (uint32_t)cpu, &cpus->arena, sizeof(*changes));
     if (!changes || !vec_push(changes, (struct cpu_change){sideband->epoch, tid, kind}))
         return error_no_memory();
+    TRY(limit_check("the recording", cpus->changes.count, MAX_CPUS, "CPUs"));
     return tasks_set_cpu(cpus->tasks, pid, tid, cpu, sideband->epoch);
 }
 
@@ -134,7 +127,7 @@ static struct error *apply_counter(struct cpus *cpus, const struct sideband *sid
         return NULL;
 
     uint64_t key = counter_key(ring_of_id(id), (uint32_t)counter);
-    owner_list *owners = get_or_create(cpus, &cpus->counters, key, sizeof(*owners));
+    owner_list *owners = map_get_or_add(&cpus->counters, key, &cpus->arena, sizeof(*owners));
     if (!owners || !vec_push(owners, (struct counter_owner){sideband->epoch, sideband->sample.id}))
         return error_no_memory();
     return NULL;

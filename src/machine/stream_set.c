@@ -1,5 +1,6 @@
 #include "machine/stream_set.h"
 
+#include "base/limits.h"
 #include "base/map.h"
 #include "base/order.h"
 #include "machine/overlap.h"
@@ -146,6 +147,7 @@ static struct error *build(const struct gatherer *gatherer, struct stream_set *s
     if (!vec_reserve(&set->buffers, count))
         return error_no_memory();
 
+    size_t cpu_count = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && pieces[end].ring == pieces[first].ring)
             end++;
@@ -162,6 +164,9 @@ static struct error *build(const struct gatherer *gatherer, struct stream_set *s
         set->buffers.count += stream.buffer_count;
         if (!vec_push(&set->streams, stream))
             return error_no_memory();
+        cpu_count += stream.cpu >= 0;
+        TRY(limit_check("the recording", cpu_count, MAX_CPUS, "CPUs"));
+        TRY(limit_check("the recording", set->streams.count, MAX_STREAMS, "trace streams"));
     }
     return NULL;
 }

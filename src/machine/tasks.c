@@ -1,5 +1,6 @@
 #include "machine/tasks.h"
 
+#include "base/limits.h"
 #include "base/order.h"
 #include "machine/user_map.h"
 
@@ -51,6 +52,8 @@ static struct error *set_state(struct tasks *tasks, int32_t tid, uint32_t epoch,
 /* A thread that is alone in a new process. */
 static struct error *create_state(struct tasks *tasks, struct thread_state *state)
 {
+    /* The idle thread is the first, and does not count. */
+    TRY(limit_check("the recording", tasks->last_serial, MAX_THREADS, "threads"));
     struct process *process = arena_alloc(&tasks->arena, sizeof(*process));
     *state = (struct thread_state){
         .serial = ++tasks->last_serial, .pid = -1, .cpu = -1, .process = process};

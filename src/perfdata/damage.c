@@ -6,8 +6,11 @@
 
 void perf_damage_describe(const struct perf_damage *damage, struct text *out)
 {
-    text_printf(out, "%s at offset %#" PRIx64 " (%" PRIu64 " byte%s skipped", damage->what,
-                damage->offset, damage->size, damage->size == 1 ? "" : "s");
+    text_add_string(out, damage->what);
+    if (!damage->offset && !damage->size)
+        return;
+    text_printf(out, " at offset %#" PRIx64 " (%" PRIu64 " byte%s skipped", damage->offset,
+                damage->size, damage->size == 1 ? "" : "s");
     if (damage->missing)
         text_printf(out, ", at least %" PRIu64 " missing", damage->missing);
     text_add_char(out, ')');
@@ -66,12 +69,12 @@ struct error *reader_report_damage(struct reader *reader, const struct notes *no
     uint64_t skipped = 0;
     vec_for_each (damage, &reader->damage)
         skipped += damage->size;
-    if (others == 1) {
+    if (others == 1 && vec_last(&reader->damage)->file == reader->damage.items[0].file) {
         text_add_string(&line, ", and ");
         perf_damage_describe(vec_last(&reader->damage), &line);
     } else if (others) {
-        text_printf(&line, ", and damaged in %zu more places (%" PRIu64 " bytes skipped in all)",
-                    others, skipped);
+        text_printf(&line, ", and damaged in %zu more place%s (%" PRIu64 " bytes skipped in all)",
+                    others, others == 1 ? "" : "s", skipped);
     }
     notes_add(notes, "%s is %s; using what is intact", reader->damage.items[0].file,
               text_string(&line));

@@ -1,3 +1,4 @@
+#include "base/limits.h"
 #include "perfdata/event_name.h"
 #include "perfdata/reader.h"
 #include "perfdata/sample.h"
@@ -18,10 +19,13 @@ struct error *reader_set_ids(struct reader *reader, struct perf_event *event, st
 
 struct error *reader_add_event(struct reader *reader, struct cursor attr, struct cursor ids)
 {
+    TRY(limit_check(reader->name, reader->events.count + 1, MAX_EVENTS, "events"));
     struct perf_event event = {0};
     memcpy(&event.attr, attr.data, MIN(attr.size, sizeof(event.attr)));
     if (reader->swapped)
         swap_attr(&event.attr);
+    /* A field of a later kernel may lie anywhere in a sample. */
+    reader->unknown_features += event.attr.sample_type >= 2ULL * PERF_SAMPLE_WEIGHT_STRUCT;
     TRY(reader_set_ids(reader, &event, ids));
     return vec_push(&reader->events, event) ? NULL : error_no_memory();
 }
@@ -73,8 +77,8 @@ static void apply_event_update(struct reader *reader, struct cursor *body)
         reader->events.items[id ? id->event - reader->events.items : 0].name = name;
 }
 
-/* Returns false for a record that cannot be read. */
-static bool apply_record(struct reader *reader, struct perf_record *record)
+/* Returns false for a record that cannot be read. `skipped` is for one that can, in part. */
+static bool apply_record(struct reader *reader, struct perf_record *record, size_t *skipped)
 {
     if (record->type < PERF_RECORD_USER_TYPE_START) {
         /* The scan gave each swapped record a copy of its own. */
@@ -84,7 +88,7 @@ static bool apply_record(struct reader *reader, struct perf_record *record)
         struct error *error = perf_sample_parse(&reader->file, record, &sample);
         error_destroy(error);
         record->time = sample.time;
-        return !error;
+        return !error && reader_mend_sample(reader, record, &sample, skipped);
     }
 
     struct cursor body = perf_record_body(record);
@@ -105,11 +109,14 @@ static void apply_records(struct reader *reader)
         struct perf_record *record = &reader->records.items[i];
         while (i >= source->record_end)
             source++;
-        if (apply_record(reader, record)) {
+        size_t skipped = 0;
+        if (apply_record(reader, record, &skipped))
             reader->records.items[kept++] = *record;
-        } else {
+        else
+            skipped = record->size;
+        if (skipped) {
             reader_add_damage(reader, (struct perf_damage){"damaged", source->name, record->offset,
-                                                           .size = record->size});
+                                                           .size = skipped});
         }
     }
     reader->file.records = reader->records.items;
@@ -127,6 +134,8 @@ struct error *reader_complete_events(struct reader *reader)
                                         sizeof(name));
         if (!event->name)
             return error_no_memory();
+        TRY(limit_check(reader->name, strlen(event->name), MAX_EVENT_STRING_SIZE,
+                        "bytes in an event's name"));
     }
     return NULL;
 }

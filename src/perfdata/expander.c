@@ -1,5 +1,7 @@
 #include "perfdata/expander.h"
 
+#include <zstd_errors.h>
+
 #include "base/limits.h"
 #include "perfdata/framing.h"
 #include "perfdata/zeros.h"
@@ -47,6 +49,8 @@ static struct error *expand(struct expander *expander, struct reader *reader, ZS
         if (!output.dst)
             return error_no_memory();
         size_t result = ZSTD_decompressStream(expander->stream, &output, input);
+        if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+            return error_no_memory();
         if (!ZSTD_isError(result)) {
             expander->pending.size += output.pos;
             TRY(add_pending(expander, reader));

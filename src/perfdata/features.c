@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "perfdata/reader.h"
 
 void reader_add_feature(struct reader *reader, uint64_t id, struct cursor body)
@@ -115,11 +117,31 @@ static struct error *parse_groups(struct reader *reader, struct cursor *cursor)
     return NULL;
 }
 
+/* These say how to read the records, and each has had one value so far. */
+static struct error *check_versions(const struct reader *reader)
+{
+    struct cursor layout = reader->features[PERF_FEATURE_DIR_FORMAT];
+    uint64_t version = reader_value(reader, &layout, sizeof(version));
+    if (version > PERF_DIRECTORY_VERSION && reader->file.directory) {
+        return error_create("%s is a directory of version %" PRIu64 ", and the latest known is %d",
+                            reader->file.path, version, PERF_DIRECTORY_VERSION);
+    }
+    struct cursor compression = reader->features[PERF_FEATURE_COMPRESSED];
+    take_u32(reader, &compression); /* the version */
+    uint32_t method = take_u32(reader, &compression);
+    if (method > PERF_COMPRESSION_ZSTD && reader->compressed_size && !reader->expanded_size) {
+        return error_create("%s is compressed by method %" PRIu32 ", and only zstd is known",
+                            reader->name, method);
+    }
+    return NULL;
+}
+
 struct error *reader_parse_features(struct reader *reader)
 {
     struct cursor *bodies = reader->features;
     memcpy(reader->file.features.bodies, bodies, sizeof(reader->features));
     reader->file.is_swapped = reader->swapped;
+    TRY(check_versions(reader));
     TRY(parse_groups(reader, &bodies[PERF_FEATURE_GROUP_DESC]));
     TRY(parse_build_ids(reader, &bodies[PERF_FEATURE_BUILD_ID]));
     TRY(parse_event_names(reader, &bodies[PERF_FEATURE_EVENT_DESC]));

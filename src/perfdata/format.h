@@ -24,6 +24,7 @@ enum {
     PERF_MISC_BUILD_ID_SIZE = 1 << 15, /* the byte after a build id is its size */
     PERF_AUXTRACE_INTEL_PT = 1,
     PERF_COMPRESSION_ZSTD = 1,
+    PERF_DIRECTORY_VERSION = 1,
 };
 
 enum perf_event_update_type {

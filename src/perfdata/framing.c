@@ -133,12 +133,12 @@ static bool is_plausible(const struct reader *reader, const struct perf_record *
     return perf_record_is_plausible(can_parse(reader) ? &reader->file : NULL, record);
 }
 
-static bool is_overlong_sample(const struct reader *reader, struct perf_record record)
+bool framing_is_overlong_sample(const struct perf_file *file, struct perf_record record)
 {
-    if (record.type != PERF_RECORD_SAMPLE || !can_parse(reader) || record.size < HEADER_SIZE + WORD)
+    if (record.type != PERF_RECORD_SAMPLE || record.size < HEADER_SIZE + WORD)
         return false;
     record.size -= WORD;
-    return find_origin_size(&reader->file, &record) >= 0;
+    return find_origin_size(file, &record) >= 0;
 }
 
 static size_t count_final_zeros(const struct perf_record *record)
@@ -171,10 +171,10 @@ static bool ends_in_hole(const struct reader *reader, const struct perf_record *
 bool framing_is_intact(const struct reader *reader, const struct perf_record *record,
                        bool zeros_follow)
 {
-    if (!is_known_record_type(record->type))
+    if (!is_known_record_type(record->type) || !is_plausible(reader, record) ||
+        (can_parse(reader) && framing_is_overlong_sample(&reader->file, *record)))
         return false;
-    return is_plausible(reader, record) && !is_overlong_sample(reader, *record) &&
-           !(zeros_follow && !record->payload && ends_in_hole(reader, record));
+    return !(zeros_follow && !record->payload && ends_in_hole(reader, record));
 }
 
 /* A shorter run will do if the end of the range stops it. */

@@ -29,6 +29,9 @@ bool framing_has_header(const struct reader *reader, struct cursor cursor);
 bool framing_is_believable(const struct reader *reader, const struct perf_record *record,
                            struct cursor rest);
 
+/* Whether it is a sample whose fields end a word or more before it does. */
+bool framing_is_overlong_sample(const struct perf_file *file, struct perf_record record);
+
 /* For a record that no other follows: whether its size suits it, and no hole begins inside it. */
 bool framing_is_intact(const struct reader *reader, const struct perf_record *record,
                        bool zeros_follow);

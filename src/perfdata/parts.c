@@ -7,6 +7,11 @@
 #include "perfdata/input.h"
 #include "perfdata/reader.h"
 
+enum {
+    PART_NAME_SIZE = 32,
+    MOST_LOST_PARTS = 64, /* in a row */
+};
+
 /* NULL if memory ran out. */
 static const char *join(struct reader *reader, const char *folder, const char *name)
 {
@@ -52,14 +57,32 @@ static struct error *look_for_part(struct reader *reader, const char *name, bool
     return add_part(reader, part);
 }
 
+static const char *thread_part_name(size_t number, char name[static PART_NAME_SIZE])
+{
+    snprintf(name, PART_NAME_SIZE, PERF_MAIN_PART ".%zu", number);
+    return name;
+}
+
+/* `perf record --threads` leaves bare records in data.0, data.1 and so on. Some may be lost. */
+static struct error *find_thread_parts(struct reader *reader)
+{
+    char name[PART_NAME_SIZE];
+    for (size_t number = 0, expected = 0; number < expected + MOST_LOST_PARTS; number++) {
+        size_t count = reader->parts.count;
+        TRY(look_for_part(reader, thread_part_name(number, name), true));
+        for (; reader->parts.count > count && expected <= number; expected++) {
+            const char *path = join(reader, reader->file.path, thread_part_name(expected, name));
+            if (expected < number)
+                reader_add_damage(reader, (struct perf_damage){"missing", .file = path});
+        }
+    }
+    return NULL;
+}
+
 static struct error *find_other_parts(struct reader *reader)
 {
-    /* `perf record --threads` leaves bare records in data.0, data.1 and so on. */
-    for (size_t number = 0; reader->parts.count == number + 1; number++) {
-        char name[32];
-        snprintf(name, sizeof(name), PERF_MAIN_PART ".%zu", number);
-        TRY(look_for_part(reader, name, true));
-    }
+    if (reader->file.directory || reader->file.bundle)
+        TRY(find_thread_parts(reader));
     /* What is wrong with the copy of the kernel is said when its code is needed. */
     static const char *const copies[] = {"kcore_dir/kallsyms", "kcore_dir/modules",
                                          "kcore_dir/kcore"};

@@ -19,6 +19,7 @@
 #include "bundle/bundle.h"
 #include "perfdata/file.h"
 #include "perfdata/format.h"
+#include "perfdata/sample.h"
 
 #define CUT_SHORT "cut short"
 #define DAMAGED_FEATURES "damaged in its features"
@@ -45,6 +46,7 @@ struct reader {
     VEC(struct perf_build_id) build_ids;
     struct map ids; /* to struct perf_id */
     struct cursor features[PERF_FEATURE_END];
+    size_t mapping_count;
     uint64_t compressed_size;
     uint64_t expanded_size;
 
@@ -121,6 +123,10 @@ MUST_USE struct error *reader_parse_features(struct reader *reader);
 
 /* Makes the events so far known to perf_sample_parse(), until another is added. */
 MUST_USE struct error *reader_index_events(struct reader *reader);
+
+/* Returns false to drop the record; else `skipped` says how much of its trace was dropped. */
+bool reader_mend_sample(struct reader *reader, struct perf_record *record,
+                        const struct perf_sample *sample, size_t *skipped);
 
 /* Also dates the records, and drops those that are of no event. */
 MUST_USE struct error *reader_complete_events(struct reader *reader);

@@ -1,4 +1,5 @@
 /* Lists the records of a range, expanding compressed ones and stepping over damage. */
+#include "base/limits.h"
 #include "perfdata/expander.h"
 #include "perfdata/framing.h"
 #include "perfdata/swap.h"
@@ -56,6 +57,8 @@ struct error *reader_add_record(struct reader *reader, struct perf_record record
         reader->unknown_records++;
         return NULL;
     }
+    if (record.type == PERF_RECORD_MMAP || record.type == PERF_RECORD_MMAP2)
+        TRY(limit_check(reader->name, ++reader->mapping_count, MAX_MAPPINGS, "mappings"));
     TRY(read_header_record(reader, &record));
     if (reader->swapped) {
         uint8_t *copy = arena_copy(&reader->arena, record.data, record.size);

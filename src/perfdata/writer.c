@@ -219,8 +219,11 @@ static struct error *begin(struct perf_writer *writer, const struct perf_descrip
         writer->compressor = ZSTD_createCCtx();
         if (!writer->compressor)
             return error_no_memory();
-        ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
-                               description->compression_level);
+        size_t result = ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
+                                               description->compression_level);
+        if (ZSTD_isError(result))
+            return error_create("cannot compress %s: %s", writer->sink.name,
+                                ZSTD_getErrorName(result));
     }
     feature_set_describe(&writer->features, description);
     TRY(check_features(writer));

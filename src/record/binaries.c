@@ -52,7 +52,6 @@ static void read_id(struct recorded_binary *file)
         return;
 
     struct binary binary = {0};
-    elf_version(EV_CURRENT);
     error_destroy(open_binary(file, &binary));
     file->entry.id = binary_build_id(&binary);
     binary_close(&binary);

@@ -36,7 +36,6 @@ static struct error *load_file(struct function_list *list)
 {
     struct binary runtime;
     struct build_id any = {0};
-    elf_version(EV_CURRENT);
     TRY(binary_open(list->path, &any, &runtime));
 
     struct symbol_files files;

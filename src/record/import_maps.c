@@ -170,8 +170,6 @@ struct error *import_maps_init(const struct import_request *request, const struc
                                struct import_maps *maps)
 {
     *maps = (struct import_maps){0};
-    if (elf_version(EV_CURRENT) == EV_NONE)
-        return error_create("libelf is too old");
     vec_for_each (code, &request->code)
         TRY(add_code(maps, *code, notes));
     vec_for_each (filter, &request->filters)

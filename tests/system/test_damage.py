@@ -117,6 +117,31 @@ class Samples(FormatCase):
         self.assertGreater(done.stdout.count(b"\n"), SAMPLES // 4)
         self.assert_repairs(done.stdout)
 
+    def test_a_directory_that_has_lost_a_file(self):
+        folder = self.dir / "folder"
+        folder.mkdir()
+        recording = Recording()
+        samples, recording.records = recording.records[2:], recording.records[:2]
+        (folder / "data").write_bytes(recording.file([(24, struct.pack("<Q", 1))]))
+        (folder / "data.1").write_bytes(b"".join(samples))
+        done = self.ptscope("script", "-i", folder)
+        self.assert_one_note(done, "data.0 is missing")
+        self.assertEqual(done.stdout, self.expected)
+        (folder / "data").write_bytes(recording.file([(24, struct.pack("<Q", 2))]))
+        self.assert_refused(["script", "-i", folder], "version 2")
+
+    def test_a_hole_in_the_trace_of_a_sample(self):
+        whole = self.shared("data/pt/ptwrite-aux-sample.data").read_bytes()
+        options = "--itrace=w", "-F", "synth"
+        expected = Counter(self.read(whole, *options).stdout.splitlines())
+        for page in range(100, 100 + ROUNDS // 2):
+            with self.subTest(page):
+                done = self.read(zeroed(whole, page * PAGE, PAGE), *options)
+                self.assertEqual(done.stderr.count(b"skipped"), 1)
+                found = Counter(done.stdout.splitlines())
+                self.assertFalse(found - expected)
+                self.assertGreater(found.total(), expected.total() * 0.98)
+
     def test_repair_takes_every_form(self):
         for data in Recording().pipe(), Recording(">").file(), Recording(attr_size=256).file():
             self.path.write_bytes(data)

@@ -233,10 +233,3 @@ class Damage(FormatCase):
         done = self.read(recording.file([(60, b"new")]))
         self.assert_one_note(done, "records: 3, features: 1")
         self.assertEqual(done.stdout, self.expected)
-
-    def test_compressed_data_cannot_take_any_amount_of_memory(self):
-        recording = Recording()
-        run = (128 * 1024 << 3 | 2).to_bytes(3, "little") + b"\x08"  # a block of one byte, repeated
-        recording.records = [recording.record(81, zstd_frame(b"") + run * 2000)]
-        self.path.write_bytes(recording.file())
-        self.assert_refused(["script"], "1000 times")

@@ -1,0 +1,77 @@
+"""What must hold for every command: no raw control character, and no write that fails unseen."""
+
+import os
+import re
+
+from test_bundle import COMMANDS
+from test_interruptions import room_for
+from tracing import TracingCase
+
+# ESC, BEL, and CSI both as a byte and in UTF-8.
+EVIL = b"\x1b]0;x\x07\x9b\xc2\x9b"
+CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]|(?<![\x80-\xff])[\x80-\x9f]")
+PROGRAM = b"""
+__attribute__((noinline)) long square(long value) { return value * value; } /* @ */
+__attribute__((noinline)) long named(long value) { return square(value) + 1; } /* @ */
+void _start(void)
+{
+    for (int i = 0; i < 500; i++)
+        named(i); /* @ */
+    __asm__ volatile("syscall" : : "a"(60), "D"(0));
+}
+""".replace(b"@", EVIL)
+LINES = [(name, *options) for name, choices in COMMANDS.items() for options in choices]
+
+
+class EveryCommand(TracingCase):
+    def setUp(self):
+        super().setUp()
+        name = os.fsdecode(EVIL)
+        (self.dir / f"s{name}.c").write_bytes(PROGRAM)
+        self.execute("gcc", "-g", "-static", "-nostdlib", "-Wl,--build-id", f"s{name}.c",
+                     "-o", f"p{name}")
+        self.execute("objcopy", "--redefine-sym", f"named=f{name}", f"p{name}")
+        self.program = self.dir / f"p{name}"
+        self.record(self.program, name, options=("-e", f"intel_pt/name='e{name}'/u"))
+
+    def test_control_characters_in_recorded_names(self):
+        more = [("script", "--show-mmap-events", "--show-task-events", "-F", "+event,+dso,+sym"),
+                ("report", "--itrace=i10ig", "-s", "comm,dso,sym,srcfile", "--header")]
+        for has_binary in True, False:
+            shown = 0
+            for line in [*LINES, *more]:
+                with self.subTest(line, has_binary=has_binary):
+                    done = self.ptscope(*line, "-i", "perf.data", status=None)
+                    self.assertGreaterEqual(done.returncode, 0)
+                    self.assertNotRegex(done.stdout + done.stderr, CONTROLS)
+                    shown += b"x1b]0;x" in done.stdout + done.stderr
+            self.assertGreater(shown, 5)
+            self.program.unlink(missing_ok=True)
+
+    def assert_fails_to_write(self, line, cause, **options):
+        done = self.ptscope(*line, status=None, **options)
+        self.assertIn(done.returncode, (1, 2), done.stderr)
+        self.assertRegex(done.stderr.splitlines()[-1], cause)
+
+    def test_a_full_disk(self):
+        (self.dir / "raw").write_bytes(b"\x02\x82" * 8 + b"\x02\x23")
+        lines = [(*line, "-i", "perf.data") for line in LINES]
+        lines += [("import", "-o", "out", "raw"), ("list",), ("version",), ("script", "--help")]
+        for line in lines:
+            with self.subTest(line), open("/dev/full", "wb") as full:
+                if "out" not in line:
+                    self.assert_fails_to_write(line, b"No space left", stdout=full)
+                    continue
+                device = [word if word != "out" else "/dev/full" for word in line]
+                self.assert_fails_to_write(device, b"No space left")
+
+                self.ptscope(*line)
+                size = (self.dir / "out").stat().st_size
+                self.assertEqual((self.dir / "out").stat().st_mode & 0o777, 0o600)
+                (self.dir / "out.old").unlink(missing_ok=True)
+                for room in size // 2, size - 1:
+                    (self.dir / "out").write_text("old")
+                    before = set(self.dir.iterdir())
+                    self.assert_fails_to_write(line, b"too large|disk", preexec_fn=room_for(room))
+                    self.assertEqual((self.dir / "out").read_text(), "old")
+                    self.assertEqual(set(self.dir.iterdir()), before)
