@@ -8,6 +8,9 @@
  *
  * An entry of the flow is a block's id above a two-bit tag. ENTRY_PART is followed by a word that
  * says which instructions ran. A taken indirect branch is followed by two words of target.
+ *
+ * Under `only_calls` the flow may leave out blocks that neither call nor return. ENTRY_LEAP is a
+ * taken one after such a gap, and is followed first by two words of its own address.
  */
 #ifndef PTSCOPE_DECODE_BATCH_H
 #define PTSCOPE_DECODE_BATCH_H
@@ -25,9 +28,11 @@ enum {
     ENTRY_NOT_TAKEN = EDGE_NEXT,
     ENTRY_TAKEN = EDGE_TAKEN,
     ENTRY_PART = 2,
+    ENTRY_LEAP = ENTRY_PART | ENTRY_TAKEN,
     ENTRY_TAG_BITS = 2,
     ENTRY_PART_WORDS = 2,
-    ENTRY_MAX_WORDS = 4,
+    ENTRY_ADDRESS_WORDS = 2,
+    ENTRY_MAX_WORDS = 5,
 };
 
 struct entry_part {
@@ -99,10 +104,10 @@ static inline uint32_t *entry_put_part(uint32_t *out, const struct block *block,
     return out + ENTRY_PART_WORDS;
 }
 
-static inline uint32_t *entry_put_target(uint32_t *out, uint64_t target)
+static inline uint32_t *entry_put_address(uint32_t *out, uint64_t address)
 {
-    memcpy(out, &target, sizeof(target));
-    return out + 2;
+    memcpy(out, &address, sizeof(address));
+    return out + ENTRY_ADDRESS_WORDS;
 }
 
 /* Consecutive instructions of one block. */
@@ -140,7 +145,11 @@ static ALWAYS_INLINE bool flow_next(struct flow_cursor *cursor, struct flow_run 
     *run = (struct flow_run){.block = block, .ip = cursor->ip, .count = block->count};
     run->end = run->ip + block->size;
     run->taken = entry & ENTRY_TAKEN;
-    if (unlikely(entry & ENTRY_PART)) {
+    if (unlikely(entry & ENTRY_PART) && run->taken) {
+        memcpy(&run->ip, cursor->next, sizeof(run->ip));
+        cursor->next += ENTRY_ADDRESS_WORDS;
+        run->end = run->ip + block->size;
+    } else if (unlikely(entry & ENTRY_PART)) {
         struct entry_part part;
         memcpy(&part, cursor->next++, sizeof(part));
         run->first = part.first;
@@ -152,7 +161,7 @@ static ALWAYS_INLINE bool flow_next(struct flow_cursor *cursor, struct flow_run 
     run->next = run->end + ((uint64_t)block->displacement & -(uint64_t)run->taken);
     if (insn_is_indirect(block->kind) && run->taken) {
         memcpy(&run->next, cursor->next, sizeof(run->next));
-        cursor->next += 2;
+        cursor->next += ENTRY_ADDRESS_WORDS;
     }
     cursor->ip = run->next;
     return true;

@@ -81,7 +81,7 @@ static ALWAYS_INLINE void take_packets(struct runner *runner, uint64_t most_cycl
         int64_t budget = runner->budget;
         uint64_t tnt = glance_tnt(*runner->next);
         runner->tnt_at_jump = NEVER;
-        if (unlikely(!runner_take_packet(runner, tnt, false))) {
+        if (unlikely(!runner_take_packet(runner, tnt, PACE_SILENT))) {
             *unfinished =
                 (struct timed_packet){block, .tnt = tnt, .instructions = budget - runner->budget};
             return;

@@ -35,12 +35,17 @@ void output_refresh_context(struct decoder *decoder)
     }
     *context = (struct trace_context){thread, kernel, state->segment, epoch, context->flags};
     change_context(decoder);
+    decoder->owes_branch = decoder->setup->options.only_calls;
 }
 
-static bool is_superseded(const struct mark *last, const struct mark *next)
+/* Whether the last mark says nothing that the next will not. */
+static bool is_superseded(const struct decoder *decoder)
 {
-    return !last->step && !last->awaited_epoch && last->position == next->position &&
-           last->horizon == next->horizon;
+    const struct decode_setup *setup = decoder->setup;
+    const struct mark *last = vec_last(&decoder->batch->marks);
+    return last->position == decoder->batch->flow.count && !last->step && !last->awaited_epoch &&
+           (last->horizon == decoder->state.horizon ||
+            (setup->options.only_calls && !setup->marks_every_time));
 }
 
 void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct step *step)
@@ -48,21 +53,23 @@ void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct ste
     struct batch *batch = decoder->batch;
     if (!decoder->batch_context)
         decoder->batch_context = keep(decoder, &decoder->context, sizeof(decoder->context));
-    struct mark mark = {
-        .position = (uint32_t)batch->flow.count,
-        .instructions = decoder->batch_instructions,
-        .ip = ip,
-        .time = time,
-        .horizon = decoder->state.horizon,
-        .context = decoder->batch_context,
-        .step = step,
-        .ratio = (uint8_t)clock_ratio(&decoder->state.clock),
-    };
-
-    if (batch->marks.count && is_superseded(vec_last(&batch->marks), &mark))
-        *vec_last(&batch->marks) = mark;
-    else if (!vec_push(&batch->marks, mark))
+    if (!vec_reserve(&batch->marks, 1)) {
         decoder->failure = error_no_memory();
+        return;
+    }
+    batch->marks.count += !batch->marks.count || !is_superseded(decoder);
+
+    /* Field by field and in place: a copy of a struct so soon after its parts would stall. */
+    struct mark *mark = vec_last(&batch->marks);
+    mark->position = (uint32_t)batch->flow.count;
+    mark->instructions = decoder->batch_instructions;
+    mark->ip = ip;
+    mark->time = time;
+    mark->horizon = decoder->state.horizon;
+    mark->context = decoder->batch_context;
+    mark->step = step;
+    mark->awaited_epoch = 0;
+    mark->ratio = (uint8_t)clock_ratio(&decoder->state.clock);
     decoder->flow_ip = ip;
     decoder->needs_mark = time != decoder->state.time;
 }
@@ -105,9 +112,10 @@ void output_flow(struct decoder *decoder, const struct flow_run *run)
     uint32_t *out = entry_put_part(batch->flow.items + batch->flow.count, run->block, run->first,
                                    run->count, run->end - run->ip, run->taken);
     if (run->taken && insn_is_indirect(run->block->kind))
-        out = entry_put_target(out, run->next);
+        out = entry_put_address(out, run->next);
     batch->flow.count = (size_t)(out - batch->flow.items);
     decoder->flow_ip = run->next;
+    decoder->owes_branch &= !run->taken;
 }
 
 void output_step(struct decoder *decoder, uint64_t time)

@@ -23,7 +23,10 @@ static ALWAYS_INLINE void pass_block(struct decoder *decoder, struct timed_packe
     packet->block = block_follow(block, edge);
     packet->ip += block_distance(block, edge);
     packet->instructions -= block->count;
-    packet->entries = packet->entries ? packet->entries + 1 : NULL;
+    if (packet->entries && !decoder->setup->options.only_calls)
+        packet->entries++;
+    else if (packet->entries && block_calls_or_returns(block))
+        packet->entries += 1 + ENTRY_ADDRESS_WORDS;
     decoder->batch_instructions += block->count;
 }
 

@@ -8,6 +8,14 @@
 #include "decode/glance.h"
 #include "decode/state.h"
 
+/* What the moves are compiled to write. */
+enum pace {
+    PACE_SILENT,
+    PACE_MARKS, /* each new time */
+    PACE_CALLS, /* and the calls and returns */
+    PACE_FLOW,  /* and every other block */
+};
+
 /* What stays the same for a stretch of the sprint. */
 struct track {
     struct decoder *decoder;
@@ -41,33 +49,45 @@ static ALWAYS_INLINE bool runner_can_afford(const struct runner *runner)
     return likely(runner->budget - runner->block->count > 0);
 }
 
-static ALWAYS_INLINE void runner_move(struct runner *runner, const struct block *next, uint64_t ip,
-                                      unsigned tag, bool with_flow)
+/* Of the blocks that the sprint takes. */
+static ALWAYS_INLINE bool block_calls_or_returns(const struct block *block)
 {
-    const struct block *block = runner->block;
-    runner->budget -= block->count;
-    if (with_flow)
-        runner->out = entry_put(runner->out, block, tag);
-    runner->last = block;
+    return (1U << INSN_CALL | 1U << INSN_INDIRECT_CALL | 1U << INSN_RETURN) >> block->kind & 1;
+}
+
+static ALWAYS_INLINE void runner_move(struct runner *runner, const struct block *next, uint64_t ip)
+{
+    runner->budget -= runner->block->count;
+    runner->last = runner->block;
     runner->block = next;
     runner->ip = ip;
 }
 
-static ALWAYS_INLINE void runner_move_indirectly(struct runner *runner, const struct block *next,
-                                                 uint64_t ip, bool with_flow)
+/* Along a branch that is always taken. A jump's leap is written over. */
+static ALWAYS_INLINE void runner_jump(struct runner *runner, const struct block *next, uint64_t ip,
+                                      bool is_indirect, enum pace pace)
 {
-    runner_move(runner, next, ip, ENTRY_TAKEN, with_flow);
-    if (with_flow)
-        runner->out = entry_put_target(runner->out, ip);
+    uint32_t *out = runner->out;
+    if (pace == PACE_FLOW)
+        out = entry_put(out, runner->block, ENTRY_TAKEN);
+    if (pace == PACE_CALLS)
+        out = entry_put_address(entry_put(out, runner->block, ENTRY_LEAP), runner->ip);
+    if (pace >= PACE_CALLS && is_indirect)
+        out = entry_put_address(out, ip);
+    if (pace == PACE_FLOW || (pace == PACE_CALLS && block_calls_or_returns(runner->block)))
+        runner->out = out;
+    runner_move(runner, next, ip);
 }
 
-static ALWAYS_INLINE bool runner_take_conditional(struct runner *runner, bool with_flow)
+static ALWAYS_INLINE bool runner_take_conditional(struct runner *runner, enum pace pace)
 {
     enum block_edge edge = (enum block_edge)(runner->tnt >> 63);
     const struct block *next = block_follow(runner->block, edge);
     if (unlikely(!next) || !runner_can_afford(runner))
         return false;
-    runner_move(runner, next, runner->ip + block_distance(runner->block, edge), edge, with_flow);
+    if (pace == PACE_FLOW)
+        runner->out = entry_put(runner->out, runner->block, edge);
+    runner_move(runner, next, runner->ip + block_distance(runner->block, edge));
     runner->tnt <<= 1;
     return true;
 }
@@ -92,7 +112,7 @@ static ALWAYS_INLINE bool runner_closes_loop(const struct runner *runner, uint64
     return false;
 }
 
-static ALWAYS_INLINE bool runner_take_direct(struct runner *runner, bool with_flow)
+static ALWAYS_INLINE bool runner_take_direct(struct runner *runner, enum pace pace)
 {
     const struct block *block = runner->block;
     const struct block *next = block_follow(block, EDGE_TAKEN);
@@ -105,11 +125,11 @@ static ALWAYS_INLINE bool runner_take_direct(struct runner *runner, bool with_fl
     *runner->top = (struct return_address){runner->ip + block->size, block};
     runner->top += block->kind == INSN_CALL;
     runner->tnt_at_jump = runner->tnt;
-    runner_move(runner, next, to, ENTRY_TAKEN, with_flow);
+    runner_jump(runner, next, to, false, pace);
     return true;
 }
 
-static ALWAYS_INLINE bool runner_take_return(struct runner *runner, bool with_flow)
+static ALWAYS_INLINE bool runner_take_return(struct runner *runner, enum pace pace)
 {
     if (unlikely(runner->top == runner->track.floor || !(runner->tnt >> 63) ||
                  !runner->track.decoder->setup->compresses_returns))
@@ -120,13 +140,13 @@ static ALWAYS_INLINE bool runner_take_return(struct runner *runner, bool with_fl
         return false;
     runner->top--;
     runner->tnt <<= 1;
-    runner_move_indirectly(runner, next, top.ip, with_flow);
+    runner_jump(runner, next, top.ip, true, pace);
     return true;
 }
 
 /* The block whose branch a TIP is for. */
 static ALWAYS_INLINE bool runner_take_indirect(struct runner *runner, uint64_t target,
-                                               bool with_flow)
+                                               enum pace pace)
 {
     const struct track *track = &runner->track;
     const struct block *block = runner->block;
@@ -146,44 +166,44 @@ static ALWAYS_INLINE bool runner_take_indirect(struct runner *runner, uint64_t t
     } else if (runner->top != track->decoder->returns.items) {
         return false;
     }
-    runner_move_indirectly(runner, next, target, with_flow);
+    runner_jump(runner, next, target, true, pace);
     return true;
 }
 
 /* False if it stops with bits left. */
-static ALWAYS_INLINE bool runner_follow_tnt(struct runner *runner, bool with_flow)
+static ALWAYS_INLINE bool runner_follow_tnt(struct runner *runner, enum pace pace)
 {
     do {
         bool moved;
         if (likely(runner->block->kind == INSN_CONDITIONAL))
-            moved = runner_take_conditional(runner, with_flow);
+            moved = runner_take_conditional(runner, pace);
         else if (block_is_direct(runner->block))
-            moved = runner_take_direct(runner, with_flow);
+            moved = runner_take_direct(runner, pace);
         else
-            moved = runner->block->kind == INSN_RETURN && runner_take_return(runner, with_flow);
+            moved = runner->block->kind == INSN_RETURN && runner_take_return(runner, pace);
         if (unlikely(!moved))
             return false;
     } while (runner->tnt << 1);
     return true;
 }
 
-static ALWAYS_INLINE bool runner_follow_tip(struct runner *runner, uint64_t target, bool with_flow)
+static ALWAYS_INLINE bool runner_follow_tip(struct runner *runner, uint64_t target, enum pace pace)
 {
     while (block_is_direct(runner->block)) {
-        if (unlikely(!runner_take_direct(runner, with_flow)))
+        if (unlikely(!runner_take_direct(runner, pace)))
             return false;
     }
-    return runner_take_indirect(runner, target, with_flow);
+    return runner_take_indirect(runner, target, pace);
 }
 
 /* Takes the short TNT at hand or, if `tnt` is 0, the TIP. False if a goal is left of it. */
-static ALWAYS_INLINE bool runner_take_packet(struct runner *runner, uint64_t tnt, bool with_flow)
+static ALWAYS_INLINE bool runner_take_packet(struct runner *runner, uint64_t tnt, enum pace pace)
 {
     struct decoder_state *state = &runner->track.decoder->state;
     if (likely(tnt)) {
         runner->next++;
         runner->tnt = tnt;
-        if (likely(runner_follow_tnt(runner, with_flow)))
+        if (likely(runner_follow_tnt(runner, pace)))
             return true;
         state->tnt = runner->tnt;
         state->goal = runner->tnt == glance_tnt(runner->next[-1]) ? GOAL_TNT : GOAL_MORE_TNT;
@@ -192,7 +212,7 @@ static ALWAYS_INLINE bool runner_take_packet(struct runner *runner, uint64_t tnt
     uint64_t target = state->last_ip = glance_tip(runner->next, state->last_ip);
     state->has_last_ip = state->has_target = true;
     runner->next += glance_flow_size(*runner->next);
-    if (likely(runner_follow_tip(runner, target, with_flow)))
+    if (likely(runner_follow_tip(runner, target, pace)))
         return true;
     state->goal = GOAL_TIP;
     return false;

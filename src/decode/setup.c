@@ -150,6 +150,7 @@ struct error *decode_setup_init(const struct recording *recording,
     setup->options.steps_only |= options->count_cycles || setup->options.depth != DECODE_ALL;
     setup->wants_flow =
         !setup->options.steps_only && (options->wanted & STEP_BRANCH || setup->every_instruction);
+    setup->options.only_calls &= setup->wants_flow && !setup->every_instruction;
     setup->marks_every_time =
         recording->stream_count > 1 && options->wanted & ~(uint32_t)STEP_ERROR;
 

@@ -31,8 +31,9 @@ struct decode_options {
     uint64_t period; /* for STEP_INSTRUCTION; 0 is every one */
     enum period_unit period_unit;
     enum decode_depth depth;
-    bool steps_only;         /* every step is written, and the flow stays empty */
-    bool count_cycles;       /* implies steps_only */
+    bool only_calls;   /* of the flow, calls, returns and each context's first branch will do */
+    bool steps_only;   /* every step is written, and the flow stays empty */
+    bool count_cycles; /* implies steps_only */
     bool approximate_cycles; /* also where the count lags behind the instruction */
     bool ignore_time;
     bool ticks_are_time;

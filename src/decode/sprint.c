@@ -9,14 +9,7 @@ enum {
     SILENT_SPRINT_INSTRUCTIONS = 1 << 14,
     RETURN_ROOM = 64,
     /* An instruction gives at most a block in two parts and a target. */
-    FLOW_ROOM = 2 * ENTRY_MAX_WORDS * SPAN_INSTRUCTIONS,
-};
-
-/* What the loop is compiled for. */
-enum pace {
-    PACE_SILENT,
-    PACE_MARKS, /* each new time is marked */
-    PACE_FLOW,  /* and the flow is written */
+    FLOW_ROOM = (2 * ENTRY_PART_WORDS + ENTRY_ADDRESS_WORDS) * SPAN_INSTRUCTIONS,
 };
 
 static ALWAYS_INLINE int64_t spent(const struct runner *runner)
@@ -60,13 +53,13 @@ static ALWAYS_INLINE bool take_tick(struct runner *runner)
 }
 
 /* Runs while time stands still. False if a goal is left, here and below. */
-static ALWAYS_INLINE bool run_untimed(struct runner *runner, bool with_flow)
+static ALWAYS_INLINE bool run_untimed(struct runner *runner, enum pace pace)
 {
     while (likely(runner->next < runner->track.limit)) {
         uint64_t tnt = glance_tnt(*runner->next);
         if (unlikely(!tnt) && !glance_flow_size(*runner->next))
             break;
-        if (unlikely(!runner_take_packet(runner, tnt, with_flow)))
+        if (unlikely(!runner_take_packet(runner, tnt, pace)))
             return false;
     }
     return true;
@@ -77,9 +70,9 @@ static ALWAYS_INLINE bool run_timed(struct runner *runner, enum pace pace)
 {
     struct decoder *decoder = runner->track.decoder;
     struct timed_packet packet = {runner->block, runner->ip, glance_tnt(*runner->next),
-                                  spent(runner), pace == PACE_FLOW ? runner->out : NULL};
+                                  spent(runner), pace >= PACE_CALLS ? runner->out : NULL};
     decoder->state.reader.last_was_cyc = false;
-    bool is_whole = runner_take_packet(runner, packet.tnt, pace == PACE_FLOW);
+    bool is_whole = runner_take_packet(runner, packet.tnt, pace);
     if (pace == PACE_SILENT && likely(is_whole && !has_only_falls(packet.tnt))) {
         timing_take_clock(&decoder->state);
         decoder->unshown_time = decoder->state.clock.time;
@@ -88,18 +81,18 @@ static ALWAYS_INLINE bool run_timed(struct runner *runner, enum pace pace)
     }
     decoder->batch_instructions = runner->track.first_instruction + (uint32_t)packet.instructions;
     packet.instructions = spent(runner) - packet.instructions;
-    uint32_t *out = retime_packet(decoder, &packet, pace == PACE_FLOW ? runner->out : NULL);
-    if (pace == PACE_FLOW)
+    uint32_t *out = retime_packet(decoder, &packet, pace >= PACE_CALLS ? runner->out : NULL);
+    if (pace >= PACE_CALLS)
         runner->out = out;
     return is_whole;
 }
 
 /* The bits that the walk has left. */
-static ALWAYS_INLINE bool run_pending(struct runner *runner, bool with_flow)
+static ALWAYS_INLINE bool run_pending(struct runner *runner, enum pace pace)
 {
     struct decoder_state *state = &runner->track.decoder->state;
     runner->tnt = state->tnt;
-    bool is_whole = runner->tnt == NO_TNT || runner_follow_tnt(runner, with_flow);
+    bool is_whole = runner->tnt == NO_TNT || runner_follow_tnt(runner, pace);
     if (runner->tnt != state->tnt)
         state->goal = is_whole ? GOAL_NONE : GOAL_MORE_TNT;
     state->tnt = runner->tnt;
@@ -110,12 +103,12 @@ static ALWAYS_INLINE void run(struct runner *shared, enum pace pace)
 {
     struct runner runner = *shared;
     struct decoder *decoder = runner.track.decoder;
-    bool goes_on = run_pending(&runner, pace == PACE_FLOW);
+    bool goes_on = run_pending(&runner, pace);
     while (goes_on && likely(runner.next < runner.track.limit)) {
         if (!glance_flow_size(*runner.next)) {
             goes_on = take_tick(&runner);
         } else if (decoder->is_settled) {
-            goes_on = run_untimed(&runner, pace == PACE_FLOW);
+            goes_on = run_untimed(&runner, pace);
         } else {
             bool coasts = pace == PACE_SILENT && decoder->state.reader.last_was_cyc;
             goes_on = run_timed(&runner, pace);
@@ -144,7 +137,20 @@ static NEVER_INLINE void run_with_marks(struct runner *runner)
     run(runner, PACE_MARKS);
 }
 
-static NEVER_INLINE void run_with_flow(struct runner *runner)
+static NEVER_INLINE void run_with_calls(struct runner *runner)
+{
+    run(runner, PACE_CALLS);
+    /* The flow has a gap, so whatever the walk adds to it needs a mark. */
+    runner->track.decoder->flow_ip = ~runner->ip;
+}
+
+static NEVER_INLINE void run_with_blocks(struct runner *runner)
+{
+    run(runner, PACE_FLOW);
+    runner->track.decoder->flow_ip = runner->ip;
+}
+
+static void run_with_flow(struct runner *runner)
 {
     struct decoder *decoder = runner->track.decoder;
     struct batch *batch = decoder->batch;
@@ -154,9 +160,11 @@ static NEVER_INLINE void run_with_flow(struct runner *runner)
     }
     output_flow_mark(decoder, runner->ip);
     runner->out = batch->flow.items + batch->flow.count;
-    run(runner, PACE_FLOW);
+    if (decoder->setup->options.only_calls)
+        run_with_calls(runner);
+    else
+        run_with_blocks(runner);
     batch->flow.count = (size_t)(runner->out - batch->flow.items);
-    decoder->flow_ip = runner->ip;
 }
 
 /* When the next record is due, or a window opens or closes. */
@@ -246,6 +254,7 @@ static bool can_start(struct decoder *decoder)
         decoder->done = decoder->done_size = 0;
     }
     return decoder->block && !decoder->done && state->goal <= GOAL_TNT &&
+           !(decoder->owes_branch && writes_flow(decoder)) &&
            state->reader.end - state->reader.next > GLANCE_MARGIN &&
            vec_reserve(&decoder->returns, RETURN_ROOM);
 }

@@ -170,6 +170,7 @@ struct decoder {
     enum block_edge source_edge;
     size_t stale_returns; /* so many entries are from other code than is mapped now */
     bool is_settled;      /* a branch would change nothing but the address */
+    bool owes_branch;     /* the first in a context is written even under `only_calls` */
     struct trace_context context;
 
     /* For the length of a run. */

@@ -15,6 +15,13 @@ static bool follows_branches(const struct itrace *itrace)
     return itrace->branch_stacks || itrace->add_branch_stacks;
 }
 
+static bool ignores_jumps(const struct sample_options *options)
+{
+    const struct itrace *itrace = &options->itrace;
+    return (!itrace->branches || itrace->only_calls || itrace->only_returns) &&
+           !follows_branches(itrace) && !options->wants_whole_flow;
+}
+
 struct decode_options sampler_needs(const struct sample_options *options)
 {
     const struct itrace *itrace = &options->itrace;
@@ -30,6 +37,7 @@ struct decode_options sampler_needs(const struct sample_options *options)
         .period = itrace->period,
         .period_unit = itrace->period_unit,
         .depth = MIN(itrace->quick, (unsigned)DECODE_PSBS),
+        .only_calls = ignores_jumps(options),
         .steps_only = itrace->skip || itrace->log,
         .count_cycles = options->wants_ipc || itrace->cycles,
         .approximate_cycles = itrace->approximate_cycles,
@@ -106,21 +114,45 @@ bool sampler_needs_stream(const struct sampler *sampler, const struct stream *st
            selection_may_hold_threads_of(selection, sampler->setup, stream);
 }
 
+/* Returns the new origin, which is a copy of the old one so far. */
+static struct origin *renew_origin(struct sampling *sampling, const struct origin *old)
+{
+    struct origin *origin = sample_list_alloc(sampling->list, sizeof(*origin));
+    if (origin) {
+        *origin = *old;
+        sampling->origin = origin;
+    }
+    return origin;
+}
+
+static bool is_selected(const struct sampling *sampling)
+{
+    const struct sample_options *options = sampling->sampler->options;
+    return options->selects_later || selection_holds(&options->selection, sampling->origin);
+}
+
 bool sampling_move_to(struct sampling *sampling, struct origin origin)
 {
     struct sampler *sampler = sampling->sampler;
-    struct origin *kept = sample_list_alloc(sampling->list, sizeof(*kept));
-    if (!kept)
+    if (!renew_origin(sampling, &origin))
         return false;
-    *kept = origin;
-    sampling->origin = kept;
-    sampling->is_selected =
-        sampler->options->selects_later || selection_holds(&sampler->options->selection, kept);
+    sampling->is_selected = is_selected(sampling);
     if (sampler->follows_stacks) {
-        sampling->stack = thread_stacks_get(&sampler->stacks, kept);
+        sampling->stack = thread_stacks_get(&sampler->stacks, sampling->origin);
         sampling->list->failed |= !sampling->stack;
     }
     return !sampling->list->failed;
+}
+
+static bool move_in_time(struct sampling *sampling, uint64_t time)
+{
+    struct origin *origin = renew_origin(sampling, sampling->origin);
+    if (!origin)
+        return false;
+    origin->time = time;
+    if (sampling->sampler->options->selection.times.count)
+        sampling->is_selected = is_selected(sampling);
+    return true;
 }
 
 struct sample_detail *sampling_detail(struct sampling *sampling, const struct step *step)
@@ -169,75 +201,6 @@ void sampling_add_stacks(struct sampling *sampling, uint64_t ip, struct sample_d
         sampling_add_branches(sampling, ip, false, &detail->fields);
 }
 
-/* A call chain starts with the sample's own address, so these cannot share one sample. */
-static void sample_with_stacks(struct sampling *sampling, struct sample sample)
-{
-    const uint8_t *sizes = block_source(sampling->sampler->setup->blocks, sample.block)->sizes;
-    unsigned end = sample.first + sample.count;
-    for (sample.count = 1; sample.first < end; sample.ip += sizes[sample.first++]) {
-        struct sample_detail *detail = sampling_detail(sampling, NULL);
-        if (!detail)
-            return;
-        sampling_add_stacks(sampling, sample.ip, detail);
-        sample.detail = detail;
-        sampling_push(sampling, sample);
-    }
-}
-
-static void sample_flow(struct sampling *sampling, struct flow_cursor flow)
-{
-    const struct itrace *itrace = sampling->itrace;
-    bool instructions = sampling->sampler->setup->every_instruction && sampling->is_selected;
-    bool has_stacks = itrace->call_chains || itrace->branch_stacks;
-    bool branches = itrace->branches || sampling->stack;
-    uint16_t standing_flags = (uint16_t)sampling->context->flags;
-
-    /*
-     * Without a ring of last branches, jumps may be of no interest. The first always is: after a
-     * gap, it starts the stack afresh.
-     */
-    bool skips_jumps =
-        sampling->sampler->branch_filter && !sampling->sampler->stacks.branch_capacity;
-    uint32_t matters = FLOW_BRANCH;
-
-    for (struct flow_run run; flow_next(&flow, &run);) {
-        if (instructions) {
-            struct sample sample = {SAMPLE_INSTRUCTION, (uint8_t)run.first,
-                                    (uint8_t)run.count, standing_flags,
-                                    .ip = run.ip,       .addr = run.taken ? run.next : 0,
-                                    .block = run.block};
-            sample.depth = sampling_depth(sampling);
-            if (has_stacks)
-                sample_with_stacks(sampling, sample);
-            else
-                sampling_push(sampling, sample);
-        }
-
-        uint32_t flags = flow_flags_of(run.block->kind) & -(uint32_t)(run.taken && branches);
-        if (!(flags & matters))
-            continue;
-        matters = skips_jumps ? FLOW_CALL | FLOW_RETURN : FLOW_BRANCH;
-        struct taken_branch branch = {run.end - run.block->last_size, run.next,
-                                      flags | standing_flags, run.block->last_size};
-        uint32_t depth = sampling_follow_branch(sampling, branch);
-        if (sampling->is_selected && sampling_wants_branch(sampling, flags)) {
-            sampling_push(sampling, (struct sample){SAMPLE_BRANCH, .flags = (uint16_t)branch.flags,
-                                                    .depth = depth, .ip = branch.from,
-                                                    .addr = branch.to, .block = run.block});
-        }
-    }
-}
-
-static void keep_flow(struct sampling *sampling, struct flow_cursor flow)
-{
-    struct flow_cursor *kept = sample_list_alloc(sampling->list, sizeof(flow));
-    if (kept && sampling->is_selected) {
-        *kept = flow;
-        sampling_push(sampling, (struct sample){SAMPLE_FLOW, .flow = kept,
-                                                .flags = (uint16_t)sampling->context->flags});
-    }
-}
-
 static void sample_span(struct sampling *sampling, const struct batch *batch,
                         const struct mark *mark)
 {
@@ -247,21 +210,19 @@ static void sample_span(struct sampling *sampling, const struct batch *batch,
         return;
 
     uint64_t time = setup->is_timed ? ticks_to_time(&setup->conversion, mark->time) : 0;
-    if (!sampling->origin || context != sampling->context || time != sampling->origin->time) {
+    if (!sampling->origin || context != sampling->context) {
         int32_t cpu = setup->recording->streams[sampling->stream].cpu;
         sampling->context = context;
         if (!sampling_move_to(sampling,
                               (struct origin){time, cpu, context->thread, context->kernel}))
             return;
+    } else if (time != sampling->origin->time && !move_in_time(sampling, time)) {
+        return;
     }
     if (mark->step)
         sample_step(sampling, mark->step);
-    if (mark->position == mark[1].position)
-        return;
-    if (sampling->sampler->options->wants_whole_flow)
-        keep_flow(sampling, flow_of_span(setup->blocks, batch, mark));
-    else
-        sample_flow(sampling, flow_of_span(setup->blocks, batch, mark));
+    if (mark->position != mark[1].position)
+        sample_flow(sampling, batch, mark);
 }
 
 /* Keeps each stretch of a run that is in a selected place. */

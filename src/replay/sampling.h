@@ -24,6 +24,9 @@ void sampling_add_branches(struct sampling *sampling, uint64_t ip, bool is_late,
                            struct perf_sample *fields);
 void sampling_add_stacks(struct sampling *sampling, uint64_t ip, struct sample_detail *detail);
 
+/* flow_samples.c */
+void sample_flow(struct sampling *sampling, const struct batch *batch, const struct mark *mark);
+
 /* step_samples.c */
 void sample_step(struct sampling *sampling, const struct step *step);
 
@@ -43,7 +46,8 @@ static inline uint32_t sampling_depth(const struct sampling *sampling)
 }
 
 /* Returns the depth after it. */
-static inline uint32_t sampling_follow_branch(struct sampling *sampling, struct taken_branch branch)
+static inline uint32_t sampling_follow_branch(struct sampling *sampling,
+                                              const struct taken_branch *branch)
 {
     if (!sampling->stack)
         return 0;

@@ -5,20 +5,6 @@ enum {
     MAX_DEPTH = 1 << 20
 };
 
-struct frame {
-    uint64_t return_address;
-    bool ended_trace;
-};
-
-struct thread_stack {
-    const struct stream_buffer *segment;
-    VEC(struct frame) frames;
-    bool follows_calls;
-    size_t branch_capacity;
-    uint64_t branch_count; /* ever taken; the ring holds the last ones */
-    struct perf_branch_entry ring[];
-};
-
 void thread_stacks_deinit(struct thread_stacks *stacks)
 {
     for (size_t i = 0; i < stacks->threads.capacity; i++) {
@@ -64,27 +50,27 @@ static void return_to(struct thread_stack *stack, uint64_t address)
     }
 }
 
-static bool follow_call(struct thread_stack *stack, struct taken_branch branch)
+static bool follow_call(struct thread_stack *stack, const struct taken_branch *branch)
 {
-    if (branch.flags & FLOW_CALL) {
-        struct frame frame = {branch.from + branch.size, branch.flags & FLOW_TRACE_END};
+    if (branch->flags & FLOW_CALL) {
+        struct stack_frame frame = {branch->from + branch->size, branch->flags & FLOW_TRACE_END};
         if (stack->frames.count == MAX_DEPTH)
             stack->frames.count = 0;
-        return !branch.to || branch.to == frame.return_address || vec_push(&stack->frames, frame);
+        return !branch->to || branch->to == frame.return_address || vec_push(&stack->frames, frame);
     }
-    if (branch.flags & FLOW_TRACE_BEGIN) {
+    if (branch->flags & FLOW_TRACE_BEGIN) {
         /* A call that left the trace has returned unseen, or never will. */
-        return_to(stack, branch.to);
+        return_to(stack, branch->to);
         while (stack->frames.count && vec_last(&stack->frames)->ended_trace)
             stack->frames.count--;
-    } else if (branch.flags & FLOW_RETURN && branch.from) {
-        return_to(stack, branch.to);
+    } else if (branch->flags & FLOW_RETURN && branch->from) {
+        return_to(stack, branch->to);
     }
     return true;
 }
 
 bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
-                       const struct stream_buffer *segment, struct taken_branch branch)
+                       const struct stream_buffer *segment, const struct taken_branch *branch)
 {
     if (unlikely(stack->segment != segment)) {
         if (stack->segment)
@@ -93,19 +79,14 @@ bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *
     }
     if (stack->branch_capacity) {
         stack->ring[stack->branch_count++ % stack->branch_capacity] = (struct perf_branch_entry){
-            .from = branch.from,
-            .to = branch.to,
+            .from = branch->from,
+            .to = branch->to,
             .mispred = stacks->mispredicts_all,
-            .in_tx = (branch.flags & FLOW_IN_TRANSACTION) != 0,
-            .abort = (branch.flags & FLOW_ABORT) != 0,
+            .in_tx = (branch->flags & FLOW_IN_TRANSACTION) != 0,
+            .abort = (branch->flags & FLOW_ABORT) != 0,
         };
     }
     return !stack->follows_calls || follow_call(stack, branch);
-}
-
-uint32_t thread_stack_depth(const struct thread_stack *stack)
-{
-    return (uint32_t)stack->frames.count;
 }
 
 static uint64_t context_of(uint64_t address)

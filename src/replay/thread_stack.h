@@ -9,7 +9,19 @@
 #include "base/map.h"
 #include "replay/sample.h"
 
-struct thread_stack;
+struct stack_frame {
+    uint64_t return_address;
+    bool ended_trace;
+};
+
+struct thread_stack {
+    const struct stream_buffer *segment;
+    VEC(struct stack_frame) frames;
+    bool follows_calls;
+    size_t branch_capacity;
+    uint64_t branch_count; /* ever taken; the ring holds the last ones */
+    struct perf_branch_entry ring[];
+};
 
 /* Set the first three, and leave the rest zero. */
 struct thread_stacks {
@@ -33,9 +45,13 @@ struct taken_branch {
 
 /* False if memory ran out. */
 MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
-                                const struct stream_buffer *segment, struct taken_branch branch);
+                                const struct stream_buffer *segment,
+                                const struct taken_branch *branch);
 
-uint32_t thread_stack_depth(const struct thread_stack *stack);
+static inline uint32_t thread_stack_depth(const struct thread_stack *stack)
+{
+    return (uint32_t)stack->frames.count;
+}
 
 /*
  * Each writes at most `capacity` entries and returns how many. A call chain has perf's context
