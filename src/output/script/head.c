@@ -2,6 +2,8 @@
 #include "output/header/header.h"
 #include "output/script/printer.h"
 
+#define TIME_SUFFIX ": "
+
 enum {
     COMM_WIDTH = 16,
     LATENCY_COMM_WIDTH = 8,
@@ -131,11 +133,13 @@ void write_who_and_when(struct printer *printer, const struct line_start *line, 
         uint64_t time = take_time(printer, origin->time);
         text_add_unsigned(out, time / NANOSECONDS_PER_SECOND, 5);
         write_fraction(out, time, options->nanoseconds);
-        text_add_string(out, ": ");
+        text_add_string(out, TIME_SUFFIX);
     }
 }
 
-void write_head(struct printer *printer, const struct sample *sample, struct text *out)
+/* Returns where who and when end. */
+static size_t write_whole_head(struct printer *printer, const struct sample *sample,
+                               struct text *out)
 {
     const struct script_layout *layout = printer->layout;
     const struct event_layout *event = layout_of(layout, sample);
@@ -143,6 +147,7 @@ void write_head(struct printer *printer, const struct sample *sample, struct tex
     struct line_start line = {event, sample->origin, &sample->origin->thread,
                               sample->detail ? sample->detail->record : NULL};
     write_who_and_when(printer, &line, out);
+    size_t time_end = out->size;
     if (fields & FIELD(PERIOD)) {
         text_add_unsigned(out, sample_period(sample), PERIOD_WIDTH);
         text_add_char(out, ' ');
@@ -151,6 +156,64 @@ void write_head(struct printer *printer, const struct sample *sample, struct tex
         text_add_padded(out, event->name, layout->name_width);
         text_add_string(out, ": ");
     }
+    return time_end;
+}
+
+void write_head(struct printer *printer, const struct sample *sample, struct text *out)
+{
+    write_whole_head(printer, sample, out);
+}
+
+static bool differs_only_in_fraction(const struct origin *a, const struct origin *b)
+{
+    return a->thread.comm == b->thread.comm && a->thread.pid == b->thread.pid &&
+           a->thread.tid == b->thread.tid && a->cpu == b->cpu &&
+           a->time / NANOSECONDS_PER_SECOND == b->time / NANOSECONDS_PER_SECOND;
+}
+
+/* Writes over the digits that end at `end`, as far back as they differ. */
+static void change_fraction(char *end, uint64_t old_time, uint64_t time, bool nanoseconds)
+{
+    uint32_t old = (uint32_t)(old_time % NANOSECONDS_PER_SECOND);
+    uint32_t fraction = (uint32_t)(time % NANOSECONDS_PER_SECOND);
+    if (!nanoseconds) {
+        old /= 1000;
+        fraction /= 1000;
+    }
+    for (; fraction != old; fraction /= 10, old /= 10)
+        *--end = (char)('0' + fraction % 10);
+}
+
+static void renew_head(struct printer *printer, const struct sample *sample, struct line_head *head)
+{
+    const struct script_options *options = printer->layout->options;
+    field_set fields = layout_of(printer->layout, sample)->fields;
+    head->text.size = 0;
+    size_t time_end = write_whole_head(printer, sample, &head->text);
+    bool is_whole = text_reserve(&head->text, TAIL_SLACK) && !head->text.failed;
+    bool is_plain = (fields & (FIELD(TIME) | FIELD(TOD))) == FIELD(TIME) &&
+                    options->time_style == TIME_ABSOLUTE;
+    head->time_end = is_whole && is_plain ? time_end - strlen(TIME_SUFFIX) : 0;
+    printer->out->failed |= !is_whole;
+}
+
+const struct text *cached_head(struct printer *printer, const struct sample *sample)
+{
+    struct line_head *head = &printer->heads[sample->kind];
+    const struct origin *origin = sample->origin;
+    uint64_t period = sample_period(sample);
+    if (head->origin == origin && head->period == period)
+        return &head->text;
+
+    head->origin = origin;
+    if (head->time_end && head->period == period && differs_only_in_fraction(&head->shown, origin))
+        change_fraction(head->text.data + head->time_end, head->shown.time, origin->time,
+                        printer->layout->options->nanoseconds);
+    else
+        renew_head(printer, sample, head);
+    head->period = period;
+    head->shown = *origin;
+    return &head->text;
 }
 
 static const char *branch_name(uint32_t flags)

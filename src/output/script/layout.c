@@ -183,9 +183,11 @@ static void apply_fields(struct planner *planner, const struct event *event)
         shown = (shown & ~FIELD(INSN)) | FIELD(DISASM);
     event->layout->is_shown = fields->shown != 0;
     event->layout->fields = shown;
-    event->layout->shows_only_code = !(shown & ~(HEAD_FIELDS | CODE_FIELDS)) &&
-                                     !layout->options->fields.flags &&
-                                     layout->options->time_style != TIME_SINCE_PREVIOUS;
+    event->layout->has_tails = event->layout->is_branch
+                                   ? !(shown & FIELD(SRCCODE))
+                                   : !(shown & ~(HEAD_FIELDS | CODE_FIELDS)) &&
+                                         !layout->options->fields.flags &&
+                                         layout->options->time_style != TIME_SINCE_PREVIOUS;
     event->layout->shows_target = fields->shown & FIELD(ADDR) ||
                                   (event->sample_type & PERF_SAMPLE_ADDR && !fields->is_user_set);
     event->layout->shows_call_chain = fields->shown & FIELD(IP) && uses_call_chains(planner) &&

@@ -15,7 +15,7 @@ struct event_layout {
     bool is_branch;        /* "from => to" */
     bool shows_target;     /* of a branch */
     bool addr_is_code;     /* so it gets a symbol */
-    bool shows_only_code;  /* after a head that stays the same while time does */
+    bool has_tails;        /* for samples of the flow: see tails.h */
     bool shows_call_chain; /* where a sample has one */
 };
 

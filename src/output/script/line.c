@@ -3,30 +3,12 @@
 
 enum {
     VALUE_WIDTH = 16,
-    INDENT = 4,
-    /* The call column grows in steps, and shrinks once a line falls this far short of it. */
-    CALL_WIDTH_STEP = 32,
-    CALL_WIDTH_SLACK = 52,
 };
 
 const struct sample_detail *detail_of(const struct sample *sample)
 {
     static const struct sample_detail no_detail;
     return sample->detail ? sample->detail : &no_detail;
-}
-
-static const struct text *cached_head(struct printer *printer, const struct sample *sample)
-{
-    struct line_head *head = &printer->heads[sample->kind];
-    uint64_t period = sample_period(sample);
-    if (unlikely(head->origin != sample->origin || head->period != period)) {
-        head->origin = sample->origin;
-        head->period = period;
-        head->text.size = 0;
-        write_head(printer, sample, &head->text);
-        printer->out->failed |= head->text.failed;
-    }
-    return &head->text;
 }
 
 static void print_head(struct printer *printer, const struct sample *sample)
@@ -85,14 +67,6 @@ static void write_ipc(struct text *out, const struct sample_detail *detail)
     text_add_string(out, ") ");
 }
 
-/* The function that a branch enters or leaves, indented by its depth. */
-struct call_label {
-    const char *name;
-    uint64_t address; /* stands in for a name */
-    size_t indent;
-    size_t size; /* with the indent; 0 if there is nothing to show */
-};
-
 const struct place *place_of_call(struct printer *printer, const struct sample *sample)
 {
     if (sample->flags & (FLOW_CALL | FLOW_TRACE_BEGIN))
@@ -102,51 +76,41 @@ const struct place *place_of_call(struct printer *printer, const struct sample *
                                                           : NULL;
 }
 
-/* Also widens or narrows the column. */
-static struct call_label fit_call_label(struct printer *printer, const struct sample *sample)
+void print_call_dso(struct printer *printer, const struct sample *sample, field_set fields)
+{
+    if (!(fields & FIELD(DSO)) || fields & (FIELD(IP) | FIELD(ADDR)))
+        return;
+    const struct place *place = place_of_ip(printer, sample, FIELD(DSO));
+    size_t skip = MIN(place->text_size, VALUE_WIDTH + 1U);
+    text_add(printer->out, printer->places.texts.data + place->text_start + skip,
+             place->text_size - skip);
+    text_add_char(printer->out, '\t');
+}
+
+void print_call_label(struct printer *printer, const struct sample *sample)
 {
     const struct place *place = place_of_call(printer, sample);
-    if (!place || (!place->symbol && !place->address))
-        return (struct call_label){0};
-
-    /* A return has been popped already, and lines up with its call, if the thread has a stack. */
-    bool is_popped = sample->flags & FLOW_RETURN && sample->origin->thread.tid != -1;
-    struct call_label label = {place->symbol ? place->symbol->name : NULL, place->address,
-                               INDENT * (sample->depth + (size_t)is_popped), 0};
-    label.size = label.indent + (label.name ? place->name_size : VALUE_WIDTH);
-    size_t *width = &printer->history.call_width;
-    if (label.size > *width || (label.size && label.size + CALL_WIDTH_SLACK < *width))
-        *width = ROUND_UP(label.size + INDENT, CALL_WIDTH_STEP);
-    return label;
+    if (place && place->symbol)
+        text_add(printer->out, place->symbol->name, place->name_size);
+    else if (place && place->address)
+        text_add_hex(printer->out, place->address, VALUE_WIDTH);
 }
 
-static void print_call_indent(struct printer *printer, const struct sample *sample,
-                              field_set fields)
+static void print_call_column(struct printer *printer, const struct sample *sample)
 {
     struct text *out = printer->out;
-    if (fields & FIELD(DSO) && !(fields & (FIELD(IP) | FIELD(ADDR)))) {
-        const struct place *place = place_of_ip(printer, sample, FIELD(DSO));
-        size_t skip = MIN(place->text_size, VALUE_WIDTH + 1U);
-        text_add(out, printer->places.texts.data + place->text_start + skip,
-                 place->text_size - skip);
-        text_add_char(out, '\t');
-    }
-
-    struct call_label label = fit_call_label(printer, sample);
-    text_fill(out, ' ', label.indent);
-    if (label.name)
-        text_add(out, label.name, label.size - label.indent);
-    else if (label.size)
-        text_add_hex(out, label.address, VALUE_WIDTH);
-    text_fill(out, ' ', printer->history.call_width - label.size);
+    size_t start = out->size;
+    print_call_label(printer, sample);
+    size_t label = out->size - start;
+    size_t indent = fit_call_column(&printer->history, sample, label);
+    text_pad(out, start, (int)(indent + label));
+    text_pad(out, start, -(int)printer->history.call_width);
 }
 
-static void print_branch(struct printer *printer, const struct event_layout *event,
-                         const struct sample *sample)
+void print_branch_ends(struct printer *printer, const struct event_layout *event,
+                       const struct sample *sample)
 {
     field_set fields = event->fields;
-    if (fields & FIELD(CALLINDENT))
-        print_call_indent(printer, sample, fields);
     if (fields & FIELD(IP))
         print_ip(printer, event, sample, fields & ~FIELD(SRCLINE));
     if (event->shows_target) {
@@ -171,8 +135,8 @@ static void print_data_source(struct printer *printer, const struct sample *samp
     text_pad(out, start, -(int)printer->history.data_source_width);
 }
 
-static void print_event(struct printer *printer, const struct event_layout *event,
-                        const struct sample *sample)
+void print_event(struct printer *printer, const struct event_layout *event,
+                 const struct sample *sample)
 {
     struct text *out = printer->out;
     const struct script_layout *layout = printer->layout;
@@ -225,8 +189,12 @@ static ALWAYS_INLINE void print_line(struct printer *printer, const struct event
                                      const struct sample *sample)
 {
     print_head(printer, sample);
+    if (event->is_branch && event->fields & FIELD(CALLINDENT)) {
+        print_call_dso(printer, sample, event->fields);
+        print_call_column(printer, sample);
+    }
     if (event->is_branch)
-        print_branch(printer, event, sample);
+        print_branch_ends(printer, event, sample);
     else
         print_event(printer, event, sample);
     text_add_char(printer->out, '\n');
@@ -244,67 +212,6 @@ static void print_each_instruction(struct printer *printer, const struct event_l
     }
 }
 
-/* Appends each of a run's lines without its head, but after its size in 32 bits. */
-static void write_tails(struct printer *printer, const struct event_layout *event,
-                        const struct sample *run)
-{
-    struct text *out = printer->out;
-    const uint8_t *sizes = block_source(printer->layout->setup->blocks, run->block)->sizes;
-    for (struct sample rest = *run; rest.count && !out->failed;) {
-        struct sample sample = sample_run_take(&rest, sizes);
-        size_t start = out->size;
-        text_fill(out, 0, sizeof(uint32_t));
-        print_event(printer, event, &sample);
-        text_add_char(out, '\n');
-        uint32_t size = (uint32_t)(out->size - start - sizeof(size));
-        if (!out->failed)
-            memcpy(out->data + start, &size, sizeof(size));
-    }
-}
-
-static void print_with_heads(struct printer *printer, const struct sample *run,
-                             const struct place *tails)
-{
-    const struct text *head = cached_head(printer, run);
-    char *next = text_reserve(printer->out, tails->text_size + run->count * head->size);
-    if (!next || printer->out->failed || printer->places.texts.failed)
-        return;
-    const char *tail = printer->places.texts.data + tails->text_start;
-    for (unsigned i = 0; i < run->count; i++) {
-        size_t size = load_le(tail, sizeof(uint32_t));
-        next = mempcpy(mempcpy(next, head->data, head->size), tail + sizeof(uint32_t), size);
-        tail += sizeof(uint32_t) + size;
-    }
-    printer->out->size = (size_t)(next - printer->out->data);
-}
-
-/* But for their heads, lines that show only the code are the same each time the block runs. */
-static void print_run(struct printer *printer, const struct event_layout *event,
-                      const struct sample *run)
-{
-    struct text *out = printer->out;
-    if (!event->shows_only_code || run->detail || run->block->mode != EXEC_MODE_64) {
-        print_each_instruction(printer, event, run);
-        return;
-    }
-
-    bool has_heads = event->fields & HEAD_FIELDS;
-    const struct space *space = sample_space(run);
-    uint32_t style = place_style(event->fields, run->count);
-    const struct place *lines = places_slot(&printer->places, run->ip, style);
-    if (unlikely(!place_is(lines, space, run->ip, style))) {
-        size_t start = out->size;
-        (has_heads ? write_tails : print_each_instruction)(printer, event, run);
-        lines = places_put(&printer->places, space, run->ip, style, out->data + start,
-                           out->size - start);
-        out->size = start;
-    }
-    if (has_heads)
-        print_with_heads(printer, run, lines);
-    else
-        places_write(&printer->places, lines, out);
-}
-
 void print_sample(struct printer *printer, const struct sample *sample)
 {
     if (unlikely(sample->kind > SAMPLE_RECORDED)) {
@@ -318,7 +225,7 @@ void print_sample(struct printer *printer, const struct sample *sample)
     if (!event->is_shown)
         return;
     if (sample->count)
-        print_run(printer, event, sample);
+        print_each_instruction(printer, event, sample);
     else
         print_line(printer, event, sample);
 }
@@ -333,7 +240,7 @@ void measure_sample(struct printer *printer, const struct sample *sample)
     if (event && event->fields & FIELD(TIME))
         take_time(printer, sample->origin->time);
     if (event && event->is_branch && event->fields & FIELD(CALLINDENT))
-        fit_call_label(printer, sample);
+        print_call_column(printer, sample);
     if (event && !event->is_branch && event->fields & FIELD(DATA_SRC))
         print_data_source(printer, sample);
     printer->out->size = size;

@@ -1,10 +1,5 @@
 #include "output/script/places.h"
 
-/* At this much text the cache starts afresh. */
-enum {
-    MAX_TEXTS_SIZE = 16 << 20
-};
-
 void places_deinit(struct places *places)
 {
     text_deinit(&places->texts);
@@ -78,7 +73,7 @@ void write_dso(struct text *out, const struct mapping *mapping, struct dso_style
 static struct place *take_slot(struct places *places, const struct space *space, uint64_t address,
                                uint32_t style)
 {
-    if (places->texts.size > MAX_TEXTS_SIZE) {
+    if (places->texts.size > places->budget) {
         places->texts.size = 0;
         memset(places->slots, 0, sizeof(places->slots));
     }

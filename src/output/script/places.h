@@ -10,10 +10,9 @@
 #include "output/script/script.h"
 
 enum {
-    PLACE_CACHE_BITS = 15,
+    PLACE_CACHE_BITS = 14,
     ADDRESS_WIDTH = 16,
-    /* The variants below this are the lengths of runs of instructions. */
-    PLACE_VARIANT_DISASSEMBLY = UINT8_MAX + 1,
+    PLACE_VARIANT_DISASSEMBLY = 1,
 };
 
 /* The fields that a place's text depends on. */
@@ -32,6 +31,7 @@ struct place {
 
 /* All zeros is an empty cache. */
 struct places {
+    size_t budget; /* at this much text it starts afresh */
     struct text texts;
     struct dso_style dso_style;
     bool shows_source_paths;

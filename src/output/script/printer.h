@@ -5,6 +5,7 @@
 #include "output/script/layout.h"
 #include "output/script/places.h"
 #include "output/script/source_code.h"
+#include "output/script/tails.h"
 
 /* What a line takes over from those before it. perf widens two columns as it goes. */
 struct line_history {
@@ -17,7 +18,9 @@ struct line_history {
 struct line_head {
     const struct origin *origin;
     uint64_t period;
-    struct text text;
+    struct text text; /* with TAIL_SLACK bytes of room after it */
+    struct origin shown;
+    size_t time_end; /* in the text, if only the time's fraction need be written again; else 0 */
 };
 
 enum {
@@ -36,6 +39,7 @@ struct printer {
         uint16_t flags;
         char text[FLAGS_TEXT_SIZE]; /* empty until filled */
     } flags[FLAGS_CACHE_SIZE];
+    struct tails tails;
     struct places places;
 };
 
@@ -65,12 +69,45 @@ static inline const struct place *place_near(struct printer *printer, const stru
     return places_get(&printer->places, space, address, fields);
 }
 
+/* Widens or narrows the column of callindent for a label, which may be empty. Returns its indent.
+ */
+static inline size_t fit_call_column(struct line_history *history, const struct sample *sample,
+                                     size_t label_size)
+{
+    enum {
+        INDENT = 4,
+        /* The column grows in steps, and shrinks once a line falls this far short of it. */
+        STEP = 32,
+        SLACK = 52,
+    };
+    if (!label_size)
+        return 0;
+    /* A return has been popped already, and lines up with its call, if the thread has a stack. */
+    bool is_popped = sample->flags & FLOW_RETURN && sample->origin->thread.tid != -1;
+    size_t indent = INDENT * (sample->depth + (size_t)is_popped);
+    size_t size = indent + label_size;
+    if (size > history->call_width || size + SLACK < history->call_width)
+        history->call_width = ROUND_UP(size + INDENT, STEP);
+    return indent;
+}
+
+/* flow_lines.c. Each does as its namesake in line.c for every sample, but faster. */
+void print_samples(struct printer *printer, const struct sample *sample, size_t count);
+void measure_samples(struct printer *printer, const struct sample *sample, size_t count);
+
 /* line.c */
 void print_sample(struct printer *printer, const struct sample *sample);
 /* Changes the history as print_sample() would. */
 void measure_sample(struct printer *printer, const struct sample *sample);
 /* The function that a branch enters or leaves; NULL if it does neither. */
 const struct place *place_of_call(struct printer *printer, const struct sample *sample);
+/* What follows the head and the flags: for a branch the first three, else the last. */
+void print_call_dso(struct printer *printer, const struct sample *sample, field_set fields);
+void print_call_label(struct printer *printer, const struct sample *sample);
+void print_branch_ends(struct printer *printer, const struct event_layout *event,
+                       const struct sample *sample);
+void print_event(struct printer *printer, const struct event_layout *event,
+                 const struct sample *sample);
 void print_source_code(struct printer *printer, const struct sample *sample,
                        const struct space *space, uint64_t address);
 
@@ -87,6 +124,8 @@ uint64_t take_time(struct printer *printer, uint64_t time);
 void forget_heads(struct printer *printer);
 void write_who_and_when(struct printer *printer, const struct line_start *line, struct text *out);
 void write_head(struct printer *printer, const struct sample *sample, struct text *out);
+/* Of a branch or an instruction. */
+const struct text *cached_head(struct printer *printer, const struct sample *sample);
 void print_flags(struct printer *printer, uint16_t flags);
 
 /* sideband.c */

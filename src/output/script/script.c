@@ -8,7 +8,12 @@
 #include "perfdata/modelled.h"
 
 enum {
-    DEFAULT_MAX_STACK = 127
+    DEFAULT_MAX_STACK = 127,
+
+    /* The workers share this much room for text that they have formatted. */
+    CACHE_BUDGET = 96 << 20,
+    LARGEST_CACHE = 48 << 20,
+    SMALLEST_CACHE = 1 << 20,
 };
 
 struct script {
@@ -52,8 +57,7 @@ static struct error *measure_parcel(void *context, struct parcel *parcel)
     struct script *script = context;
     struct printer *printer = start_printing(script, 0, parcel, script->history);
     memcpy(parcel->carried, &script->history, sizeof(script->history));
-    vec_for_each (sample, &parcel->list.samples)
-        measure_sample(printer, sample);
+    measure_samples(printer, parcel->list.samples.items, parcel->list.samples.count);
     return finish_printing(printer, &script->history);
 }
 
@@ -63,8 +67,7 @@ static struct error *print_parcel(void *context, unsigned worker, struct parcel 
     struct line_history *history =
         script->options.replay.workers == 1 ? &script->history : parcel->carried;
     struct printer *printer = start_printing(script, worker, parcel, *history);
-    vec_for_each (sample, &parcel->list.samples)
-        print_sample(printer, sample);
+    print_samples(printer, parcel->list.samples.items, parcel->list.samples.count);
     return finish_printing(printer, history);
 }
 
@@ -125,8 +128,11 @@ static struct error *create_printers(struct script *script)
     script->printers = calloc(workers, sizeof(*script->printers));
     if (!script->printers)
         return error_no_memory();
+    size_t budget = MIN(MAX(CACHE_BUDGET / workers, SMALLEST_CACHE), LARGEST_CACHE);
     for (unsigned i = 0; i < workers; i++) {
         script->printers[i].layout = &script->layout;
+        script->printers[i].tails.budget = budget;
+        script->printers[i].places.budget = budget / 4;
         script->printers[i].places.dso_style = script->options.dso_style;
         script->printers[i].places.shows_source_paths = script->options.shows_source_paths;
     }
@@ -218,6 +224,7 @@ static void tear_down(struct script *script)
         for (size_t j = 0; j < ARRAY_SIZE(printer->heads); j++)
             text_deinit(&printer->heads[j].text);
         text_deinit(&printer->payload);
+        tails_deinit(&printer->tails);
         places_deinit(&printer->places);
         source_code_deinit(&printer->source_code);
     }
