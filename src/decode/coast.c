@@ -59,7 +59,7 @@ static ALWAYS_INLINE void note_packet(const struct runner *runner, uint64_t tnt,
     bool jumps_later = runner->tnt_at_jump != NEVER && !jumps_only_first;
     bool takes_any = !has_only_falls(tnt);
     uint64_t shown = jumps_only_first ? lag->applied.cycles : lag->shown;
-    lag->shown = takes_any | jumps_later ? lag->read.cycles : shown;
+    lag->shown = (takes_any | jumps_later) ? lag->read.cycles : shown;
     lag->applied = lag->read;
 }
 

@@ -96,7 +96,7 @@ struct error *overview_create(const struct recording *recording,
     if (!created)
         return error_no_memory();
     *created = (struct overview){
-        .job = {recording, *options, interruption, {.to = UINT64_MAX}, &created->lanes},
+        .job = {recording, *options, interruption, {.to = UINT64_MAX}, .lanes = &created->lanes},
         .is_timed = recording_is_timed(recording),
         .lanes = {.lock = PTHREAD_MUTEX_INITIALIZER},
         .sketch = {.max_spans = max_calls,
