@@ -102,7 +102,8 @@ def read_pprof(data):
     profile = read_message(gzip.decompress(data))
     strings = [string.decode() for string in profile[6]]
     functions = {function[1]: strings[function[2]] for function in map(read_single, profile[5])}
-    names = {place[1]: functions[read_single(place[4])[1]] for place in map(read_single, profile[4])}
+    names = {place[1]: functions[read_single(place[4])[1]]
+             for place in map(read_single, profile[4])}
     types = {strings[read_single(entry)[1]]: Counter() for entry in profile[1]}
     for sample in map(read_single, profile[2]):
         stack = tuple(names[place] for place in read_packed(sample[1]))[::-1]

@@ -86,7 +86,7 @@ class Stacks(ScenarioCase):
         self.make_calls()
         for timeline in self.timelines():
             self.assertEqual(
-                [(piece.stack, piece.category, piece.begin, piece.end) for piece in timeline.slices],
+                [(one.stack, one.category, one.begin, one.end) for one in timeline.slices],
                 [(("main",), "found", 1000, 5000),
                  (("main", "outer"), "found", 1000, 2000),
                  (("main", "outer", "inner"), "found", 1000, 1000),

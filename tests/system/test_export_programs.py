@@ -47,8 +47,9 @@ class Programs(exports.ExportCase, TracingCase):
 
         self.assertEqual(functions, {function["name"]: function["execution_count"]
                                      for function in theirs["functions"]})
-        self.assertEqual(branches, {line["line_number"]: sorted(b["count"] for b in line["branches"])
-                                    for line in theirs["lines"] if line["branches"]})
+        self.assertEqual(branches, {
+            line["line_number"]: sorted(branch["count"] for branch in line["branches"])
+            for line in theirs["lines"] if line["branches"]})
         # gcov counts a function's entry at its name, and the line table has its braces.
         source = (self.dir / "covered.c").read_text().split("\n")
         heads = {function["start_line"] for function in theirs["functions"]}
@@ -66,8 +67,17 @@ class Programs(exports.ExportCase, TracingCase):
         both = "-i", "perf.data", "-i", "other.data"
         lines, _, functions = self.coverage(*both)
         self.assertEqual(functions, {name: 2 * calls for name, calls in once[2].items()})
-        self.assertEqual([count for line, count in lines.items() if count != 2 * once[0][line]], [1])
+        self.assertEqual([runs for line, runs in lines.items() if runs != 2 * once[0][line]], [1])
         self.assertEqual(self.coverage(*both, "--binary", "./covered"), once)
+
+    def test_a_file_has_one_name_however_it_was_reached(self):
+        self.trace("covered")
+        once = self.coverage()[2]
+        (self.dir / "a/b").mkdir(parents=True)
+        self.execute("env", "-C", "a/b", "gcc", "-g", "-no-pie", "./..//../covered.c")
+        self.record("a/b/a.out", options=("-o", "other.data"))
+        self.assertEqual(self.coverage("-i", "perf.data", "-i", "other.data")[2],
+                         {name: 2 * calls for name, calls in once.items()})
 
     def test_code_that_the_linker_dropped_is_not_covered(self):
         (self.dir / "unused.c").write_text("int unused(int x) { return x ? 1 : 2; }\n")
@@ -139,4 +149,5 @@ class Programs(exports.ExportCase, TracingCase):
         self.assertIn(note, comments[0])
         self.export("sqlite")
         self.assertIn(("time", "modelled"), self.query("SELECT * FROM about"))
-        self.assertIn(b"modelled", self.ptscope("export", "--format=folded", "--weight=time").stderr)
+        done = self.ptscope("export", "--format", "folded", "--weight", "time")
+        self.assertIn(b"modelled", done.stderr)

@@ -7,8 +7,14 @@
 #include <inttypes.h>
 
 #include "base/order.h"
+#include "base/plain_path.h"
 #include "output/export/binaries.h"
 #include "output/export/formats.h"
+
+struct line_row {
+    const char *file; /* in its plain form. Equal names are one pointer */
+    const struct instruction_count *code;
+};
 
 struct entry {
     const struct instruction_count *head;
@@ -17,16 +23,18 @@ struct entry {
 
 struct coverage {
     const struct counted *counted;
-    VEC(const struct instruction_count *) rows; /* by file, line and function */
-    const struct instruction_count **heads;     /* by a function's index */
-    uint64_t *calls;                            /* likewise */
-    VEC(struct entry) entries;                  /* of the file at hand */
+    VEC(struct line_row) rows; /* by file, line and function */
+    struct map plain_files;    /* by the address of a row's name */
+    struct interner names;
+    const struct instruction_count **heads; /* by a function's index */
+    uint64_t *calls;                        /* likewise */
+    VEC(struct entry) entries;              /* of the file at hand */
 };
 
 /* The rows of one source file. */
 struct source_file {
-    const struct instruction_count **first;
-    const struct instruction_count **end;
+    const struct line_row *first;
+    const struct line_row *end;
 };
 
 struct score {
@@ -47,12 +55,27 @@ static void write_score(struct text *text, const char *kind, struct score score)
 
 static int compare_rows(const void *first, const void *second)
 {
-    const struct instruction_count *a = *(void *const *)first, *b = *(void *const *)second;
-    if (a->file != b->file)
-        return strcmp(a->file, b->file);
+    const struct line_row *left = first, *right = second;
+    const struct instruction_count *a = left->code, *b = right->code;
+    if (left->file != right->file)
+        return strcmp(left->file, right->file);
     if (a->line != b->line)
         return COMPARE(a->line, b->line);
     return a->function != b->function ? function_compare(a->function, b->function) : COMPARE(a, b);
+}
+
+/* Else a header has another name from each folder that uses it. NULL if memory ran out. */
+static const char *plain_file(struct coverage *coverage, const char *file)
+{
+    char *name = map_get(&coverage->plain_files, (uintptr_t)file);
+    if (name)
+        return name;
+    struct text plain = {0};
+    text_add_plain_path(&plain, file);
+    text_add_char(&plain, '\0');
+    name = plain.failed ? NULL : intern(&coverage->names, plain.data, 0, plain.size);
+    text_deinit(&plain);
+    return name && map_put(&coverage->plain_files, (uintptr_t)file, name) ? name : NULL;
 }
 
 static bool gather_rows(struct coverage *coverage)
@@ -65,7 +88,10 @@ static bool gather_rows(struct coverage *coverage)
         size_t end = counts_find(counts, binary->module, UINT64_MAX);
         for (size_t i = counts_find(counts, binary->module, 0); i < end; i++) {
             const struct instruction_count *row = &counts->instructions.items[i];
-            if (row->file && !vec_push(&coverage->rows, row))
+            if (!row->file)
+                continue;
+            const char *file = plain_file(coverage, row->file);
+            if (!file || !vec_push(&coverage->rows, (struct line_row){file, row}))
                 return false;
         }
     }
@@ -99,8 +125,8 @@ static bool gather_entries(struct coverage *coverage, struct source_file file)
 {
     coverage->entries.count = 0;
     for (; file.first < file.end; file.first++) {
-        const struct function *function = (*file.first)->function;
-        struct entry entry = {*file.first, coverage->calls[function->index]};
+        const struct function *function = file.first->code->function;
+        struct entry entry = {file.first->code, coverage->calls[function->index]};
         if (function->entry != NO_ENTRY && entry.head == coverage->heads[function->index] &&
             !vec_push(&coverage->entries, entry))
             return false;
@@ -150,7 +176,7 @@ static void write_branches(struct source_file file, struct text *text)
 {
     struct score score = {0};
     for (uint32_t line = 0, block = 0; file.first < file.end; file.first++) {
-        const struct instruction_count *row = *file.first;
+        const struct instruction_count *row = file.first->code;
         if (row->kind != INSN_CONDITIONAL)
             continue;
         block = row->line == line ? block + 1 : 0;
@@ -168,10 +194,10 @@ static void write_lines(struct source_file file, struct text *text)
 {
     struct score score = {0};
     for (uint64_t sum = 0, most = 0; file.first < file.end;) {
-        const struct instruction_count *row = *file.first++;
-        bool ends_line = file.first == file.end || (*file.first)->line != row->line;
+        const struct instruction_count *row = (file.first++)->code;
+        bool ends_line = file.first == file.end || file.first->code->line != row->line;
         most = MAX(most, row->count);
-        if (ends_line || (*file.first)->function != row->function) {
+        if (ends_line || file.first->code->function != row->function) {
             sum += most;
             most = 0;
         }
@@ -192,7 +218,7 @@ static struct error *write_file(struct coverage *coverage, struct source_file fi
         return error_no_memory();
     /* genhtml opens the file, so bytes that are not UTF-8 must stay as they are. */
     text_add_string(text, "TN:\nSF:");
-    text_add_escaped(text, (*file.first)->file);
+    text_add_escaped(text, file.first->file);
     text_add_char(text, '\n');
     write_functions(coverage, text);
     write_branches(file, text);
@@ -213,9 +239,9 @@ static struct error *write_files(struct coverage *coverage, struct outlet *outle
     }
     count_calls(coverage);
 
-    const struct instruction_count **end = coverage->rows.items + coverage->rows.count;
+    const struct line_row *end = coverage->rows.items + coverage->rows.count;
     for (struct source_file file = {.end = coverage->rows.items}; file.end < end;) {
-        for (file.first = file.end; file.end < end && (*file.end)->file == (*file.first)->file;)
+        for (file.first = file.end; file.end < end && file.end->file == file.first->file;)
             file.end++;
         TRY(write_file(coverage, file, outlet));
     }
@@ -232,6 +258,8 @@ static struct error *write_lcov(const struct counted *counted, struct outlet *ou
     };
     struct error *error = write_files(&coverage, outlet);
     vec_deinit(&coverage.rows);
+    map_deinit(&coverage.plain_files);
+    interner_deinit(&coverage.names);
     vec_deinit(&coverage.entries);
     free(coverage.heads);
     free(coverage.calls);
