@@ -3,6 +3,7 @@
 
 #include "base/optional.h"
 #include "cli/cli.h"
+#include "cli/merge.h"
 #include "cli/question.h"
 #include "output/export/export.h"
 
@@ -57,15 +58,21 @@ static const char help[] =
     "example: ptscope export --format perfetto --min-duration 1us -o trace.pftrace\n";
 /* clang-format on */
 
-struct request {
-    struct question question;
+/* What is to be written, from recordings or from partial results. */
+struct job {
     const struct export_format *format;
     struct export_options options;
+    struct export_tally tally;
+    struct text *part; /* with --partial */
+    struct output_file file;
+    struct outlet outlet;
+};
+
+struct request {
+    struct question question;
+    struct job job;
     unsigned given; /* of enum export_option */
     const char *path;
-
-    struct export_tally tally;
-    struct outlet outlet;
 };
 
 static struct error *parse_duration(const char *text, uint64_t *nanoseconds)
@@ -105,16 +112,16 @@ static struct error *take_option(struct request *request, int option)
         request->path = optarg;
         return NULL;
     case OPTION_FORMAT:
-        return export_format_find(optarg, &request->format);
+        return export_format_find(optarg, &request->job.format);
     case OPTION_BINARY:
         request->given |= EXPORT_BINARY;
-        return name_list_parse(optarg, &request->options.binaries);
+        return name_list_parse(optarg, &request->job.options.binaries);
     case OPTION_MIN_DURATION:
         request->given |= EXPORT_MIN_DURATION;
-        return parse_duration(optarg, &request->options.min_duration);
+        return parse_duration(optarg, &request->job.options.min_duration);
     case OPTION_WEIGHT:
         request->given |= EXPORT_WEIGHT;
-        return parse_weight(optarg, &request->options.weighs_time);
+        return parse_weight(optarg, &request->job.options.weighs_time);
     default:
         return question_take(&request->question, option);
     }
@@ -124,13 +131,13 @@ static struct error *take_option(struct request *request, int option)
 static const char *stray_option(const struct request *request)
 {
     const struct question *question = &request->question;
-    unsigned stray = request->given & ~request->format->options;
+    unsigned stray = request->given & ~request->job.format->options;
     if (stray) {
         return stray & EXPORT_BINARY   ? "--binary"
                : stray & EXPORT_WEIGHT ? "--weight"
                                        : "--min-duration";
     }
-    if (!request->format->stream)
+    if (!request->job.format->stream)
         return NULL;
     if (question->shard.count || question->partial)
         return question->partial ? "--partial" : "--shard";
@@ -143,12 +150,21 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         TRY(take_option(request, option));
     TRY(cli_expect_no_arguments(argc, argv));
 
-    const struct export_format *format = request->format;
+    const struct export_format *format = request->job.format;
     if (!format)
         return error_create("--format is missing; 'ptscope export --help' lists the formats");
     if (!format->lacks && stray_option(request))
         return error_create("--format %s does not take %s", format->name, stray_option(request));
-    if (format->is_binary && strcmp(request->path, "-") == 0 && isatty(STDOUT_FILENO))
+    if (request->path && request->question.partial)
+        return error_create("with --partial, give -o to 'ptscope merge' instead");
+    return NULL;
+}
+
+static struct error *expect_writable(const struct export_format *format, const char *path)
+{
+    if (format->lacks)
+        return optional_missing(format->lacks);
+    if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return error_create("standard output is a terminal; name a file with -o");
     return NULL;
 }
@@ -156,54 +172,115 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 static struct error *export_one(void *context, const struct recording *recording,
                                 const struct survey_options *options, struct survey_totals *totals)
 {
-    struct request *request = context;
-    struct streamed source = {recording, options, totals, &request->options};
-    if (request->format->stream)
-        return request->format->stream(&source, &request->outlet);
-    return export_tally_add(&request->tally, request->format, &source);
+    struct job *job = context;
+    struct streamed source = {recording, options, totals, &job->options};
+    if (job->format->stream)
+        return job->format->stream(&source, &job->outlet);
+    return export_tally_add(&job->tally, job->format, &source, job->part);
 }
 
-static struct error *write_export(struct request *request)
+static struct error *write_tally(struct job *job, struct function_table *functions,
+                                 const struct survey_totals *totals)
 {
-    struct question *question = &request->question;
-    TRY(question_ask(question, export_one, request));
-    if (request->format->stream)
-        return NULL;
-    struct counted counted = {&request->tally, question->functions, &question->totals,
-                              &request->options};
-    return request->format->write(&counted, &request->outlet);
+    return job->format->write(&(struct counted){&job->tally, functions, totals, &job->options},
+                              &job->outlet);
 }
 
-static struct error *export(struct request *request)
+/* The job must be finished even if this fails. */
+static struct error *open_output(struct job *job, const char *path)
 {
-    struct question *question = &request->question;
-    if (request->format->lacks)
-        return optional_missing(request->format->lacks);
-    if (!question->paths.count)
-        TRY(output_file_spare_input(request->path, cli_default_input()));
-    vec_for_each (input, &question->paths)
-        TRY(output_file_spare_input(request->path, *input));
+    const struct export_format *format = job->format;
+    job->outlet.file = &job->file;
+    return format->needs_path ? output_file_init_named(path, &job->file)
+                              : output_file_init(path, &job->file);
+}
 
-    struct output_file file;
-    struct error *error = request->format->needs_path ? output_file_init_named(request->path, &file)
-                                                      : output_file_init(request->path, &file);
-    request->outlet.file = &file;
-    error = outlet_finish(&request->outlet, error ?: write_export(request));
-    TRY(output_file_finish(&file, error));
-    question_warn(&question->totals, request->format->holds_time || request->options.weighs_time);
+static struct error *finish_job(struct job *job, const struct survey_totals *totals,
+                                struct error *error)
+{
+    TRY(output_file_finish(&job->file, outlet_finish(&job->outlet, error)));
+    question_warn(totals, job->format->holds_time || job->options.weighs_time);
     return NULL;
+}
+
+static void job_deinit(struct job *job)
+{
+    export_tally_deinit(&job->tally);
+    name_list_deinit(&job->options.binaries);
+}
+
+static struct error *write_partial(struct job *job, struct question *question)
+{
+    struct text settings = {0};
+    wire_put_string(&settings, job->format->name);
+    wire_put(&settings, job->options.weighs_time);
+    wire_put(&settings, job->options.binaries.names.count);
+    vec_for_each (name, &job->options.binaries.names)
+        wire_put_string(&settings, *name);
+    job->part = &question->part;
+    struct error *error = question_ask_in_part(question, export_one, job, "export", &settings);
+    text_deinit(&settings);
+    return error;
+}
+
+static struct error *read_settings(struct wire *settings, struct job *job)
+{
+    TRY(export_format_find(wire_get_name(settings), &job->format));
+    job->options.weighs_time = wire_get(settings);
+    for (size_t count = wire_get_count(settings); count--;) {
+        if (!vec_push(&job->options.binaries.names, wire_get_string(settings)))
+            return error_no_memory();
+    }
+    wire_expect(settings, !job->format->stream);
+    return wire_check(settings);
+}
+
+static struct error *merge(struct merge_request *request, struct job *job)
+{
+    struct partial_set *set = &request->set;
+    if (request->wants_json)
+        return error_create("--json is not for the partial results of export");
+    TRY(read_settings(&set->question, job));
+    TRY(expect_writable(job->format, request->output));
+    struct error *error = open_output(job, request->output)
+                              ?: export_tally_merge(&job->tally, job->format, set)
+                              ?: write_tally(job, set->functions, &set->totals);
+    return finish_job(job, &set->totals, error);
+}
+
+struct error *export_merge(struct merge_request *request)
+{
+    struct job job = {.options.notes = &cli_notes};
+    struct error *error = merge(request, &job);
+    job_deinit(&job);
+    return error;
+}
+
+static struct error *export(struct job *job, struct question *question, const char *path)
+{
+    if (question->partial && !job->format->lacks)
+        return write_partial(job, question);
+    TRY(expect_writable(job->format, path));
+    if (!question->paths.count)
+        TRY(output_file_spare_input(path, cli_default_input()));
+    vec_for_each (input, &question->paths)
+        TRY(output_file_spare_input(path, *input));
+
+    struct error *error = open_output(job, path) ?: question_ask(question, export_one, job);
+    if (!error && !job->format->stream)
+        error = write_tally(job, question->functions, &question->totals);
+    return finish_job(job, &question->totals, error);
 }
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.path = "-"};
+    struct request request = {0};
     question_init(SEVERAL_INPUTS, &request.question);
-    request.options.notes = request.question.input.notes;
+    request.job.options.notes = request.question.input.notes;
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
-        status = cli_finish(export(&request));
-    export_tally_deinit(&request.tally);
-    name_list_deinit(&request.options.binaries);
+        status = cli_finish(export(&request.job, &request.question, request.path ?: "-"));
+    job_deinit(&request.job);
     question_deinit(&request.question);
     return status;
 }

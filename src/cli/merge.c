@@ -31,6 +31,7 @@ static const struct {
     const char *command;
     struct error *(*merge)(struct merge_request *request);
 } mergers[] = {
+    {"export", export_merge},
     {"profile", profile_merge},
 };
 

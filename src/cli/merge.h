@@ -16,6 +16,7 @@ struct merge_request {
 MUST_USE struct error *merge_print(const struct merge_request *request, struct text *text);
 
 /* Each reads its question and its parts, and gives the answer of a single run. */
+MUST_USE struct error *export_merge(struct merge_request *request);
 MUST_USE struct error *profile_merge(struct merge_request *request);
 
 #endif

@@ -24,6 +24,14 @@ class ExportCase(Case):
         self.ptscope("export", "--format", kind, "-o", kind, *options, **settings)
         return (self.dir / kind).read_bytes()
 
+    def merged(self, kind, shards, *options):
+        """The export from that many shards."""
+        parts = [f"part{number}" for number in range(1, shards + 1)]
+        for number, part in enumerate(parts, 1):
+            self.ptscope("export", "--format", kind, "--shard", f"{number}/{shards}",
+                         "--partial", part, *options)
+        return self.ptscope("merge", *reversed(parts)).stdout
+
     def query(self, statement):
         with closing(sqlite3.connect(self.dir / "sqlite")) as database:
             return database.execute(statement).fetchall()

@@ -21,6 +21,8 @@ class Generated(exports.ExportCase):
         data = self.export(kind, *options, "--jobs", "1")
         self.assertTrue(self.export(kind, *options, "--jobs", "3", "--chunk-size", "1") == data,
                         f"{kind} depends on --jobs")
+        if kind in ("folded", "callgrind"):
+            self.assertTrue(self.merged(kind, 3, *options) == data, f"{kind} depends on --shard")
         return data
 
     def check_timelines(self, stacks, calls, options):

@@ -105,6 +105,19 @@ class Programs(exports.ExportCase, TracingCase):
         for options in ("--jobs", "1"), ("--jobs", "3", "--chunk-size", "1"):
             self.assertEqual(exports.read_bolt(self.export("bolt", *options)), (branches, ranges))
 
+    def test_partial_results_merge_to_the_same_bytes(self):
+        self.trace("covered")
+        self.record("./covered", "word", options=("-o", "other.data"))
+        both = "-i", "perf.data", "-i", "other.data"
+        for kind, *options in (*zip(exports.COUNTING), ("folded", "--weight=time"),
+                               ("bolt", "--binary=libc.so.6")):
+            with self.subTest(kind, options=options):
+                whole = self.export(kind, *both, *options)
+                self.assertTrue(self.merged(kind, 2, *both, *options) == whole)
+        (self.dir / "covered").unlink()
+        self.ptscope("merge", "-o", "merged", "part1", "part2")
+        self.assertEqual((self.dir / "merged").read_bytes(), whole)
+
     def test_callgrind_annotate(self):
         annotate = self.need("callgrind_annotate"), "--auto=no", "--threshold=100", "--show=Ir"
         self.trace("covered")

@@ -9,6 +9,7 @@
 
 #include "analysis/call_tree.h"
 #include "analysis/counts.h"
+#include "analysis/shard/partial.h"
 #include "output/export/outlet.h"
 
 /* The options that only some formats have. */
@@ -39,7 +40,7 @@ struct counted {
     const struct export_options *options;
 };
 
-/* What a streaming format is written from. */
+/* An open recording: what a streaming format is written from, or a tally is made from. */
 struct streamed {
     const struct recording *recording;
     const struct survey_options *survey;
@@ -68,10 +69,15 @@ struct export_format {
 
 MUST_USE struct error *export_format_find(const char *name, const struct export_format **format);
 
-/* Surveys a recording, and adds to the tally what the format needs. */
+/* Surveys a recording. What the format needs goes to the tally or, if that is set, to `part`. */
 MUST_USE struct error *export_tally_add(struct export_tally *tally,
                                         const struct export_format *format,
-                                        const struct streamed *source);
+                                        const struct streamed *source, struct text *part);
+
+/* Adds the parts of a complete set. */
+MUST_USE struct error *export_tally_merge(struct export_tally *tally,
+                                          const struct export_format *format,
+                                          struct partial_set *set);
 
 void export_tally_deinit(struct export_tally *tally);
 
