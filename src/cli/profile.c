@@ -1,3 +1,4 @@
+#include "analysis/shard/counts_part.h"
 #include "analysis/shard/tree_part.h"
 #include "cli/annotate.h"
 #include "cli/cli.h"
@@ -161,7 +162,11 @@ static struct error *survey_stacks(struct request *request, const struct recordi
         TRY(tree_part_write(recording, options, also, totals, &question->part));
     else
         TRY(profile_add_recording(&request->answer.profile, recording, options, also, totals));
-    return lines ? counts_fold_finish(lines, &request->answer.counts) : NULL;
+    if (lines)
+        TRY(counts_fold_finish(lines, &request->answer.counts));
+    if (lines && question->partial)
+        counts_part_write(&request->answer.counts, &question->part);
+    return NULL;
 }
 
 static struct error *add_recording(void *context, const struct recording *recording,
@@ -213,6 +218,8 @@ static struct error *read_partials(struct partial_set *set, struct answer *answe
             error = profile_add_tree(&answer->profile, &tree);
         call_tree_deinit(&tree);
         TRY(error);
+        if (answer->query.view == BY_LINE)
+            TRY(counts_part_merge(recording->shards, recording->count, &answer->counts));
     }
     return NULL;
 }

@@ -21,7 +21,7 @@ class Generated(exports.ExportCase):
         data = self.export(kind, *options, "--jobs", "1")
         self.assertTrue(self.export(kind, *options, "--jobs", "3", "--chunk-size", "1") == data,
                         f"{kind} depends on --jobs")
-        if kind in ("folded", "callgrind"):
+        if kind in ("folded", "callgrind", "bolt"):
             self.assertTrue(self.merged(kind, 3, *options) == data, f"{kind} depends on --shard")
         return data
 
@@ -58,6 +58,8 @@ class Generated(exports.ExportCase):
         self.assertEqual(values["instructions"], stacks)
         self.assertEqual(exports.by_leaf(values["calls"]), calls)
         self.assertEqual(exports.read_callgrind(self.stable_export("callgrind", *options))[0], own)
+        if not options:
+            self.stable_export("bolt")
         return stacks, calls
 
     def check_seed(self, seed, flaw):

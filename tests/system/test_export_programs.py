@@ -6,6 +6,7 @@ import shutil
 from collections import Counter, defaultdict
 
 import exports
+from harness import BUILD
 from tracing import SOURCES, TracingCase
 
 
@@ -117,6 +118,17 @@ class Programs(exports.ExportCase, TracingCase):
         (self.dir / "covered").unlink()
         self.ptscope("merge", "-o", "merged", "part1", "part2")
         self.assertEqual((self.dir / "merged").read_bytes(), whole)
+
+    def test_a_parked_stack_leaves_the_timeline_and_comes_back(self):
+        self.record(BUILD / "tests/traced/flow_stacks", "shuffled")
+        stacks, calls = exports.read_folded(self.export("folded")), self.profile("calls")
+        for timeline in (exports.read_perfetto(self.export("perfetto")),
+                         exports.read_chrome(self.export("chrome"))):
+            self.assertEqual((timeline.stacks(), timeline.calls()), (stacks, calls))
+            self.assertIn("yield", {piece.stack[-1] for piece in timeline.slices
+                                    if piece.category == "resumed"})
+        self.export("sqlite")
+        self.assertEqual(self.sqlite_stacks(), stacks)
 
     def test_callgrind_annotate(self):
         annotate = self.need("callgrind_annotate"), "--auto=no", "--threshold=100", "--show=Ir"
