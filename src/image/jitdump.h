@@ -38,6 +38,12 @@ struct jitdump_code {
 /* Whether a mapping of this file announces a dump. */
 bool jitdump_is_named(const char *path);
 
+/*
+ * The software source puts this after the path of a program's own dump, which is dated by another
+ * clock than the recording. perf then passes it over, and we take only names from it.
+ */
+#define JITDUMP_NAMES_SUFFIX " (names)"
+
 MUST_USE struct error *jitdump_init(struct code_bytes file, struct jitdump *dump);
 
 /* False at the end. `records.overrun` then says whether the file was cut short or damaged. */

@@ -17,6 +17,7 @@ struct dump_reader {
     /* The current dump. */
     struct mmap_record map;
     const struct jit_dump *dump;
+    bool only_lends_names;
     size_t marker;
     uint64_t marker_time;
     struct map loads; /* copies of its loads, by their index */
@@ -50,6 +51,7 @@ static struct error *add_code(struct dump_reader *reader, const struct jitdump_c
         .dump = reader->dump,
         .load = *entry,
         .is_move = !entry->bytes,
+        .only_lends_name = reader->only_lends_names,
     };
     if (code.is_move) {
         const struct jit_code *load = map_get(&reader->loads, entry->index);
@@ -209,6 +211,18 @@ static struct error *merge(struct jit *jit, record_list *records)
     return NULL;
 }
 
+/* Takes any suffix off the path. */
+static bool announces_dump(struct dump_reader *reader)
+{
+    const char *suffix = strrchr(reader->map.path, ' ');
+    reader->only_lends_names = suffix && strcmp(suffix, JITDUMP_NAMES_SUFFIX) == 0;
+    if (reader->only_lends_names) {
+        reader->map.path = arena_strndup(&reader->catalog->arena, reader->map.path,
+                                         (size_t)(suffix - reader->map.path));
+    }
+    return reader->map.path && jitdump_is_named(reader->map.path);
+}
+
 struct error *jit_init(const struct recording *recording, struct catalog *catalog,
                        record_list *records, struct jit *jit)
 {
@@ -224,14 +238,15 @@ struct error *jit_init(const struct recording *recording, struct catalog *catalo
 
     struct error *error = NULL;
     for (size_t i = 0; !error && i < records->count; i++) {
-        if (mmap_record_parse(records->items[i].record, &reader.map) &&
-            jitdump_is_named(reader.map.path)) {
+        if (mmap_record_parse(records->items[i].record, &reader.map) && announces_dump(&reader)) {
             reader.marker = i;
             reader.marker_time = records->items[i].time;
             error = read_announced_dump(&reader);
         }
     }
     map_deinit(&reader.seen);
+    if (!error)
+        error = jit_lend_names(jit);
     return error ? error : merge(jit, records);
 }
 
@@ -261,9 +276,11 @@ struct error *jit_apply(struct tasks *tasks, const struct perf_record *record, u
 
     uint64_t start = code->address;
     struct mapping mapping = {start, range_end(start, code->bytes.size), 0, code->dso, {0}};
-    if (!code->dso) {
-        /* That may be a function that the program's own dump has named. */
-        const struct mapping *under = space_find(space_history_latest(&process->history), start);
+    if (code->named_by) {
+        mapping =
+            (struct mapping){start, mapping.end, code->named_offset, code->named_by, code->bytes};
+    } else if (!code->dso) {
+        const struct mapping *under = space_find(process->mapped, start);
         mapping.dso = under ? under->dso : catalog_anonymous(tasks->catalog, code->pid);
         mapping.offset = under ? mapping_offset(under, start) : start;
         mapping.patch = code->bytes;

@@ -33,6 +33,10 @@ struct jit_code {
     const struct jit_dump *dump;
     struct jitdump_code load; /* for a move, that of the code which it moves */
     bool is_move;
+
+    bool only_lends_name; /* see JITDUMP_NAMES_SUFFIX */
+    struct dso *named_by; /* the function that nameless code is a part of, or NULL */
+    uint64_t named_offset;
 };
 
 /* NULL unless the record's type is RECORD_JIT_CODE. */
@@ -61,6 +65,9 @@ MUST_USE struct error *jit_init(const struct recording *recording, struct catalo
 void jit_deinit(struct jit *jit);
 
 MUST_USE struct error *jit_pack(const struct jit *jit, struct packer *packer);
+
+/* Gives each nameless block the name that a function around it lends, and drops the lenders. */
+MUST_USE struct error *jit_lend_names(struct jit *jit);
 
 /* For a record of type RECORD_JIT_CODE. */
 MUST_USE struct error *jit_apply(struct tasks *tasks, const struct perf_record *record,

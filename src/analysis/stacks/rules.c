@@ -79,6 +79,14 @@ static void find_caller(const struct turn *turn)
     push(turn, 0, FRAME_FOUND, plain_exit(turn));
 }
 
+/* Generated code can get its name between a call and its first instruction. */
+static bool is_named_late(const struct turn *turn)
+{
+    const struct frame *top = &top_of(turn)->frame;
+    return top->function->entry == NO_ENTRY && !top->flags && turn->move->flags & MOVE_TO_ENTRY &&
+           top->begin.instructions == turn->seat->stack->now.instructions;
+}
+
 /* The move has led to the top frame's place, so that had better be its function. */
 static void settle(const struct turn *turn)
 {
@@ -86,7 +94,7 @@ static void settle(const struct turn *turn)
     if (!top)
         find_caller(turn);
     else if (top->frame.function != turn->move->function && !top->held.is_held)
-        replace_top(turn, FRAME_FOUND);
+        replace_top(turn, is_named_late(turn) ? 0 : FRAME_FOUND);
 }
 
 enum likeness {

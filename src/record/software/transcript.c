@@ -5,6 +5,7 @@
 
 #include "image/identity.h"
 #include "image/jitdump.h"
+#include "image/search.h"
 
 enum {
     BATCH_SIZE = 256 * 1024,
@@ -222,6 +223,19 @@ static void add_map(struct transcript *transcript, const struct tracer_message *
     build_mmap2(&transcript->records, &origin, &record);
 }
 
+/* The program's own jitdump is dated by the real clock, and ours has all of its code. */
+static void add_program_map(struct transcript *transcript, const struct tracer_message *message,
+                            const char *path)
+{
+    struct path marked;
+    struct tracer_map map = message->map;
+    if (jitdump_is_named(path)) {
+        path = path_format(&marked, "%s" JITDUMP_NAMES_SUFFIX, path);
+        map.protection = PROT_READ;
+    }
+    add_map(transcript, message, &map, path);
+}
+
 static struct error *add_code(struct transcript *transcript, const struct tracer_datagram *datagram)
 {
     const struct tracer_message *message = &datagram->message;
@@ -274,9 +288,7 @@ struct error *transcript_add(struct transcript *transcript, const struct tracer_
     case TRACER_EXIT:
         return thread ? end_thread(transcript, thread, message->time) : NULL;
     case TRACER_MAP:
-        /* The program's own jitdump is dated by the real clock, and ours has all of its code. */
-        if (!jitdump_is_named(text))
-            add_map(transcript, message, &message->map, text);
+        add_program_map(transcript, message, text);
         return NULL;
     case TRACER_CODE:
         return add_code(transcript, datagram);
