@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 #include "cli/question.h"
+#include "cli/signals.h"
 
 enum {
     EXIT_HAS_GAPS = 1,
@@ -65,6 +66,7 @@ static struct error *check(void *context, const struct recording *recording,
 
 static int answer(struct request *request)
 {
+    signals_become_errors(EXIT_UNREADABLE);
     struct error *error = question_ask(&request->question, check, request);
     if (!error)
         error = cli_print(&request->answer);

@@ -189,10 +189,11 @@ static struct error *take_piece(void *context, const struct piece *piece)
     struct auditor *auditor = context;
     struct ledger *ledger = &auditor->ledgers[piece_stream_index(piece)];
     const struct mark *end = vec_last(&piece->batch->marks);
-    bool selects_all = true;
+    /* The batch's own count also has the instructions that did not fit their packets. */
+    bool counts_all = true;
     for (const struct mark *mark = piece->batch->marks.items; mark < end; mark++) {
         bool is_selected = stream_pass_selects(piece, mark);
-        selects_all &= is_selected;
+        counts_all &= is_selected && !(mark->step && mark->step->kinds & STEP_ERROR);
         auditor->has_frequency |= mark->ratio != 0;
         if (mark->step)
             TRY(take_step(auditor, piece, mark, is_selected));
@@ -204,7 +205,7 @@ static struct error *take_piece(void *context, const struct piece *piece)
             TRY(book_up_to(auditor->audit, ledger, ledger->booked + 1, 0));
     }
     if (auditor->audit->has_branches)
-        auditor->totals->instructions += selects_all ? end->instructions : count_selected(piece);
+        auditor->totals->instructions += counts_all ? end->instructions : count_selected(piece);
     return NULL;
 }
 

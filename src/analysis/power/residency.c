@@ -18,6 +18,8 @@ struct follower {
     bool has_begun;
 
     bool is_asleep;
+    bool is_stopped; /* without a sleep so far, but a wake would show one */
+    bool stop_is_counted;
     uint64_t sleep_time;
     size_t sleep_frequency; /* where that time was spent */
 };
@@ -41,7 +43,7 @@ static void pass_time(struct follower *follower, uint64_t time)
 static void abandon_sleep(struct follower *follower, bool is_selected)
 {
     follower->residency.unpaired_sleeps += follower->is_asleep && is_selected;
-    follower->is_asleep = false;
+    follower->is_asleep = follower->is_stopped = false;
 }
 
 static bool change_frequency(struct follower *follower, const struct piece *piece,
@@ -66,6 +68,10 @@ static void wake(struct follower *follower, uint64_t payload, bool is_selected)
     struct residency *residency = &follower->residency;
     struct sleep_residency *sleep =
         &residency->sleeps[((payload & PWRX_DEEPEST_MASK) + 1) % C_STATES];
+    if (follower->is_stopped) {
+        residency->other_stops -= follower->stop_is_counted;
+        follower->is_asleep = true;
+    }
     if (follower->is_asleep) {
         struct frequency_residency *during =
             &residency->frequencies.items[follower->sleep_frequency];
@@ -81,7 +87,7 @@ static void wake(struct follower *follower, uint64_t payload, bool is_selected)
         residency->unpaired_sleeps += !follower->is_asleep;
         sleep->entries++;
     }
-    follower->is_asleep = false;
+    follower->is_asleep = follower->is_stopped = false;
 }
 
 /* A second PWRE without an MWAIT only takes the same sleep deeper. */
@@ -89,13 +95,14 @@ static void follow_sleep(struct follower *follower, const struct step *step, boo
 {
     if (step->kinds & (STEP_MWAIT | STEP_ERROR))
         abandon_sleep(follower, is_selected);
-    if (step->kinds & (STEP_MWAIT | STEP_PWRE) && !follower->is_asleep) {
-        follower->is_asleep = true;
+    if (step->kinds & (STEP_MWAIT | STEP_PWRE | STEP_EXSTOP) && !follower->is_asleep) {
+        follower->is_asleep = step->kinds & (STEP_MWAIT | STEP_PWRE);
+        follower->is_stopped = !follower->is_asleep;
+        follower->stop_is_counted = follower->is_stopped && is_selected;
+        follower->residency.other_stops += follower->stop_is_counted;
         follower->sleep_time = 0;
         follower->sleep_frequency = follower->frequency;
     }
-    if (step->kinds & STEP_EXSTOP)
-        follower->residency.other_stops += !follower->is_asleep && is_selected;
     if (step->kinds & STEP_PWRX)
         wake(follower, step->pwrx, is_selected);
 }

@@ -1,0 +1,72 @@
+"""`check`, `tail` and `power` on generated recordings, against `script` and across --jobs.
+
+PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
+"""
+
+import os
+from collections import Counter, defaultdict
+
+from asking import AskingCase
+from harness import SANITIZED
+from ptgen.generate import generate
+
+QUICK_SEEDS = "0-2" if SANITIZED else "0-11"
+LENGTH = 150
+
+
+class Generated(AskingCase):
+    """Has a test for each seed, and for every fourth another with damage."""
+
+    def check_seed(self, seed, flaw):
+        plan = generate(seed, self.dir, flaw).plan
+        audit = self.ask("check", status=None)
+        power = self.ask("power")
+        if not flaw:
+            self.check_gaps(plan, audit)
+            self.check_events(power)
+        if plan.has_control_flow:
+            self.ask("tail")
+            self.check_instructions(audit, self.ask("tail", "--instructions", "-n", LENGTH), flaw)
+
+    def check_gaps(self, plan, audit):
+        errors = self.text("script", "--itrace=e")
+        expected = Counter(overflow=errors.count(" code 7: "),
+                           lost_aux_data=errors.count(" code 8: "))
+        self.assertEqual({group["cause"]: group["count"] for group in audit["gaps"]}, +expected)
+        if not plan.has_gaps:
+            self.assertEqual(audit["decoded"]["share"], 1)
+
+    def check_events(self, power):
+        events = self.text("script", "--itrace=p", "-F", "event").split()
+        cpus = power["cpus"]
+        self.assertEqual(sum(row["entries"] for cpu in cpus for row in cpu["frequencies"]),
+                         events.count("cbr:"))
+        self.assertEqual(sum(row["sleeps"] for cpu in cpus for row in cpu["c_states"]),
+                         events.count("pwrx:"))
+
+    def check_instructions(self, audit, tail, flaw):
+        threads = defaultdict(list)
+        for line in self.text("script", "--itrace=i1i", "-F", "tid,event,ip").splitlines():
+            tid, event, address = line.split()[:3]
+            if event.startswith("instructions"):
+                threads[int(tid)].append(int(address, 16))
+        self.assertEqual(audit["trace"]["instructions"], sum(map(len, threads.values())))
+        if flaw:
+            return
+        shown = {thread["tid"]: [int(row["address"], 16) for row in thread["instructions"]
+                                 if row["kind"] != "gap"] for thread in tail["threads"]}
+        # Each CPU has an idle task of its own.
+        for tid in (tid for tid in {*threads, *shown} if tid and tid > 0):
+            self.assertEqual(shown.get(tid), threads[tid][-LENGTH:], f"thread {tid}")
+
+
+def add_test(seed, flaw=None):
+    setattr(Generated, f"test_{flaw or 'legal'}_{seed:04}",
+            lambda self: self.check_seed(seed, flaw))
+
+
+first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
+for number in range(int(first), int(last or first) + 1):
+    add_test(number)
+    if number % 4 == 0:
+        add_test(number, "damaged")

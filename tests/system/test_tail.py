@@ -1,0 +1,178 @@
+"""`tail`: real crashes under the software source, and generated traces for what needs hardware."""
+
+from asking import AskingCase
+from harness import BUILD
+from tracing import SOURCES, TracingCase
+
+CRASHES = BUILD / "tests" / "traced" / "crashes"
+
+
+def names(rows):
+    return [row.get("name", "gap") for row in rows]
+
+
+def marked_line(mode):
+    lines = (SOURCES / "crashes.c").read_text().splitlines()
+    number, = (n for n, line in enumerate(lines, 1) if mode in line.partition(" /* ")[2].split())
+    return number
+
+
+class Crashes(AskingCase, TracingCase):
+    """Has a test for each way to crash."""
+
+    def crash(self, mode):
+        self.record(CRASHES, mode, status=None)
+        return self.ask("tail")["threads"]
+
+    def check_blame(self, mode, kind, function):
+        crashed, *others = self.crash(mode)
+        ending = crashed["ending"]
+        place = ending["caller"] or ending
+        self.assertEqual((ending["kind"], place["name"], place["line"]),
+                         (kind, function, marked_line(mode)))
+        self.assertEqual([other["ending"]["crashed"] for other in others], [False] * len(others))
+        self.assertRegex(self.text("tail").partition("\n\n")[0],
+                         rf"(?s)^CRASH.* {function} at \S*crashes.c:{marked_line(mode)} ")
+        return crashed
+
+    def test_the_stack_is_as_it_was_before_it_was_smashed(self):
+        crashed = self.check_blame("smashes_stack", "bad_return", "overflow")
+        self.assertEqual(crashed["ending"]["target"], "0x1000")
+        self.assertEqual(names(crashed["stack"])[:4],
+                         ["overflow", "smashes_stack", "run_mode", "main"])
+        self.assertEqual(names(crashed["calls"])[-3:], ["smashes_stack", "overflow", "fill"])
+
+    def test_an_exit_blames_none_of_the_threads_that_it_stops(self):
+        kinds = [thread["ending"]["kind"] for thread in self.crash("exits_with_busy_threads")]
+        self.assertEqual(kinds, ["exit"] + 3 * ["interrupted"])
+
+    def test_only_the_end_is_decoded(self):
+        crashed = self.check_blame("crashes_late", "fault", "writes_null")
+        self.assertEqual((names(crashed["stack"]), crashed["stack_is_partial"]),
+                         (["writes_null", "crashes_late"], True))
+        self.assertIn("Final stack (partial)", self.text("tail"))
+        short = self.ask("tail")
+        self.assertLess(short["decoded_bytes"], short["total_bytes"] / 4)
+
+        whole, = self.ask("tail", "--full-stack")["threads"]
+        self.assertEqual((names(whole["stack"])[-1], whole["stack_is_partial"]), ("_start", False))
+        self.assertEqual(names(whole["calls"]), names(crashed["calls"]))
+
+
+def add_test(mode, *expected):
+    setattr(Crashes, f"test_{mode}", lambda self: self.check_blame(mode, *expected) and None)
+
+
+for case in (("smashes_stack_with_text", "bad_return", "overflow"),
+             ("trips_protector", "stack_protector", "overflow_protected"),
+             ("calls_null", "bad_call", "calls_null"),
+             ("calls_null_with_handler", "bad_call", "calls_null"),
+             ("writes_null_with_handler", "signal", "writes_null"),
+             ("passes_null", "fault", "passes_null"),
+             ("aborts", "abort", "aborts"),
+             ("fails_assertion", "abort", "fails_assertion"),
+             ("raises", "raise", "raises"),
+             ("crashes_in_thread", "fault", "writes_null")):
+    add_test(*case)
+
+CODE = """
+== code
+.globl main, leaf, spin, victim
+main:   call leaf
+        call spin
+        call victim
+        hlt
+leaf:   ret
+spin:   jz spin
+        ret
+victim: nop
+bad:    ret
+"""
+PER_CPU = "== setup\ncpus 2\nswitches cpu_wide\nterms tsc\n"
+
+
+def spin(start, count):
+    """About 4 KiB of trace for each of `count`, a microsecond apart."""
+    return "".join(f"psb; tsc {start + 1000 * n}; mode_exec 64; fup spin; psbend\n"
+                   f"bytes {'fe' * 4000}\n" for n in range(count))
+
+
+class Generated(AskingCase):
+    def test_a_fault_at_a_return_is_a_bad_return(self):
+        """Hardware does not branch to an address that is not canonical."""
+        labels = self.scenario(f"== setup\nterms tsc\n{CODE}== trace\n"
+                               "psb; tsc 1000; psbend; mode_exec 64; pge main; tnt TNT\n"
+                               "fup bad; pgd; at 2000; exit")
+        thread, = self.ask("tail")["threads"]
+        ending = thread["ending"]
+        self.assertEqual((ending["kind"], int(ending["address"], 16), ending["target"]),
+                         ("bad_return", labels["bad"], None))
+        self.assertEqual(names(thread["stack"]), ["victim", "main"])
+
+    def test_a_thread_that_has_not_exited_has_not_crashed(self):
+        self.scenario(f"{CODE}== trace\npsb; psbend; mode_exec 64; pge victim; fup bad; pgd")
+        self.assertEqual(self.ask("tail")["threads"][0]["ending"]["kind"], "interrupted")
+
+    def test_on_hardware_the_first_thread_to_stop_is_blamed(self):
+        self.scenario(f"""{PER_CPU}{CODE}== trace
+on 0; task 100; at 500; fork 100/101; itrace_start
+psb; tsc 1000; psbend; mode_exec 64; pge spin; tnt TT; tsc 9000; fup spin; pgd; at 12000; exit
+on 1; task 100/101; at 600; itrace_start
+psb; tsc 1000; psbend; mode_exec 64; pge main; tnt TNT; tsc 5000; fup victim; pgd; at 13000; exit
+""")
+        self.assertEqual([(thread["tid"], thread["ending"]["kind"], thread["ending"]["name"])
+                          for thread in self.ask("tail")["threads"]],
+                         [(101, "fault", "victim"), (100, "interrupted", "spin")])
+
+    def test_a_fault_that_the_traced_kernel_handles(self):
+        self.scenario(f"""== setup\nterms tsc\n{CODE}== kernel
+.globl page_fault
+page_fault: nop
+dead:   hlt
+== trace
+psb; tsc 1000; psbend; mode_exec 64; pge main; tnt TNT; fup victim; tip page_fault
+fup dead; pgd; at 2000; exit""")
+        thread, = self.ask("tail")["threads"]
+        self.assertEqual((thread["ending"]["kind"], thread["ending"]["name"]), ("fault", "victim"))
+        self.assertEqual(names(thread["stack"]), ["page_fault", "victim", "main"])
+
+    def test_a_thread_that_last_ran_long_before_the_end_of_its_cpus_trace(self):
+        self.scenario(f"""{PER_CPU}{CODE}== trace
+on 0; task 100; at 500; fork 100/101; fork 100/102; itrace_start
+{spin(1000, 40)} fup spin; pgd
+at 50000; switch_out 100/101; switch_in 100/101
+tsc 51000; pge main; tnt TNT; fup bad; pgd
+at 52000; switch_out 100/102; switch_in 100/102
+tsc 53000; pge spin; {spin(54000, 40)} fup spin; pgd""")
+        answer = self.ask("tail", "-n", "3", "--instructions")
+        self.assertEqual({thread["tid"]: names(thread["instructions"])
+                          for thread in answer["threads"]},
+                         {100: ["spin"] * 3, 101: ["spin", "main", "victim"], 102: ["spin"] * 3})
+        self.assertLess(answer["decoded_bytes"], answer["total_bytes"] / 3)
+        thread, = self.ask("tail", "-n", "3", "--tid", "101")["threads"]
+        self.assertEqual(names(thread["calls"]), ["leaf", "spin", "victim"])
+
+    def test_the_stretch_widens_until_it_shows_enough(self):
+        self.scenario(f"== setup\nterms tsc\n{CODE}== trace\n"
+                      "psb; tsc 500; psbend; mode_exec 64; pge main; tnt TT\n"
+                      f"{spin(1000, 100)} tnt N; tip main+10; fup bad; pgd")
+        short = self.ask("tail", "-n", "1")
+        self.assertEqual(names(short["threads"][0]["calls"]), ["victim"])
+        self.assertLess(short["decoded_bytes"], short["total_bytes"] / 8)
+        thread, = self.ask("tail", "-n", "3")["threads"]
+        self.assertEqual(names(thread["calls"]), ["leaf", "spin", "victim"])
+        thread, = self.ask("tail", "--instructions", "--time", ",0.0000505")["threads"]
+        self.assertEqual((thread["end_ns"], thread["ending"]["kind"]), (50000, "running"))
+
+    def test_a_gap_is_shown_and_makes_the_stack_partial(self):
+        self.scenario(f"{CODE}== trace\npsb; psbend; mode_exec 64; pge main; tnt TT\n"
+                      "ovf; fup spin; tnt T; fup spin; pgd")
+        thread, = self.ask("tail")["threads"]
+        self.assertEqual(names(thread["calls"]), ["main", "leaf", "spin", "gap"])
+        self.assertTrue(thread["stack_is_partial"])
+        self.assertIn("from before a gap", self.text("tail"))
+
+    def test_refusals(self):
+        self.scenario("== setup\nterms branch=0\n== trace\npsb; psbend")
+        self.assert_refused(["tail"], "branch=0")
+        self.assert_refused(["tail", "-n", "0"], "-n")
