@@ -17,12 +17,37 @@ static void take_feature_bits(const struct reader *reader, struct cursor *cursor
         header->features[i] = header->features[i] << 32 | header->features[i] >> 32;
 }
 
+/* Where the header's size is impossible: of the attrs before the data that state one size. */
+static uint64_t size_of_sound_attrs(const struct mapped_file *input,
+                                    const struct perf_file_header *header)
+{
+    struct perf_section room = header->attrs;
+    uint64_t end = room.offset < header->data.offset ? header->data.offset : UINT64_MAX;
+    if (room.size % header->attr_size == 0 && room.size <= end - room.offset)
+        return room.size;
+
+    room.size = MIN(room.size, MIN(end, input->size) - room.offset);
+    struct cursor attrs = section_bytes(input, room);
+    const size_t size_field = offsetof(struct perf_event_attr, size);
+    uint64_t size = 0;
+    for (const uint8_t *attr; (attr = cursor_bytes(&attrs, header->attr_size)) &&
+                              memcmp(attr + size_field, attrs.data + size_field, sizeof(uint32_t)) == 0;)
+        size = attrs.position;
+    return size;
+}
+
 static struct error *read_events(struct reader *reader, const struct mapped_file *input,
                                  const struct perf_file_header *header)
 {
-    struct cursor attrs = section_bytes(input, header->attrs);
-    if (attrs.overrun || header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct perf_section))
+    struct cursor attrs = {.overrun = true};
+    if (header->attr_size >= PERF_ATTR_SIZE_VER0 + sizeof(struct perf_section)) {
+        attrs = section_bytes(
+            input, (struct perf_section){header->attrs.offset, size_of_sound_attrs(input, header)});
+    }
+    if (attrs.overrun || !attrs.size)
         return error_create("%s is damaged or cut short: its events are missing", reader->name);
+    if (attrs.size != header->attrs.size)
+        reader_skip(reader, "damaged", offsetof(struct perf_file_header, attrs.size), sizeof(uint64_t));
 
     size_t attr_size = header->attr_size - sizeof(struct perf_section);
     size_t id_room = input->size; /* sections that overlap could otherwise take any memory */

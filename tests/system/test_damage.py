@@ -108,6 +108,11 @@ class Samples(FormatCase):
                 self.assert_gives_the_intact(whole, data)
                 self.assertIn(b"os release : 6.1", self.read(data, "--header-only").stdout)
 
+    def test_a_wrong_size_of_the_events_invents_none(self):
+        whole = Recording().file()
+        self.assert_gives_the_intact(whole, whole[:33] + b"\x0a" + whole[34:])
+        self.assertEqual(self.ptscope("evlist").stdout.count(b"\n"), 2)
+
     def test_compressed_records_after_a_hole_are_not_guessed_at(self):
         whole = Recording().compress(81).file()
         _, start, end = list(places_of_records(whole))[9]
