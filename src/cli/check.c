@@ -78,6 +78,7 @@ static int answer(struct request *request)
 
 static int run(int argc, char **argv)
 {
+    signals_become_errors(EXIT_UNREADABLE);
     struct request request = {.notes = {write_note, &request}};
     question_init(ONE_INPUT, &request.question);
     request.question.input.notes = &request.notes;
