@@ -44,7 +44,6 @@ COMMANDS = {
     "power": [["--json"]],
     "profile": [["--json"], ["--by", "line"]],
     "repair": [["-o", "out"]],
-    "repair": [["-o", "out"]],
     "report": [["--itrace=i10i", "--sort", "dso,sym,srcline"], ["--stats"]],
     "script": [["--header", "--call-trace"], ["-D"],
                ["--itrace=b", "-F", "+srcline,+srccode,+insn", "--full-source-path"]],

@@ -104,7 +104,8 @@ class Samples(FormatCase):
         whole = Recording().file([(4, struct.pack("<I4s", 4, b"6.1"))])
         for size in 0, 4000, 1 << 40:
             with self.subTest(size):
-                data = whole[:DATA_SECTION + 8] + struct.pack("<Q", size) + whole[DATA_SECTION + 16:]
+                data = bytearray(whole)
+                struct.pack_into("<Q", data, DATA_SECTION + 8, size)
                 self.assert_gives_the_intact(whole, data)
                 self.assertIn(b"os release : 6.1", self.read(data, "--header-only").stdout)
 

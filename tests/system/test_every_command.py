@@ -20,6 +20,7 @@ void _start(void)
     __asm__ volatile("syscall" : : "a"(60), "D"(0));
 }
 """.replace(b"@", EVIL)
+TEXT_FORMATS = "folded", "callgrind", "lcov", "chrome", "bolt", "autofdo"
 LINES = [(name, *options) for name, choices in COMMANDS.items() for options in choices]
 
 
@@ -36,7 +37,11 @@ class EveryCommand(TracingCase):
 
     def test_control_characters_in_recorded_names(self):
         more = [("script", "--show-mmap-events", "--show-task-events", "-F", "+event,+dso,+sym"),
-                ("report", "--itrace=i10ig", "-s", "comm,dso,sym,srcfile", "--header")]
+                ("report", "--itrace=i10ig", "-s", "comm,dso,sym,srcfile", "--header"),
+                ("profile",), ("profile", "--by", "thread"), ("profile", "--by", "dso"),
+                ("profile", "--callers", "square"), ("profile", "--annotate", "_start"),
+                ("latency", "square", "--compare"), ("latency", "f"), ("tail",), ("power",),
+                *(("export", "--format", name) for name in TEXT_FORMATS)]
         for has_binary in True, False:
             shown = 0
             for line in [*LINES, *more]:
@@ -46,6 +51,8 @@ class EveryCommand(TracingCase):
                     self.assertNotRegex(done.stdout + done.stderr, CONTROLS)
                     shown += b"x1b]0;x" in done.stdout + done.stderr
             self.assertGreater(shown, 5)
+            self.ptscope("profile", "--by", "line", "--partial", "part")
+            self.assertNotRegex(self.ptscope("merge", "part").stdout, CONTROLS)
             self.program.unlink(missing_ok=True)
 
     def assert_fails_to_write(self, line, cause, **options):
@@ -54,8 +61,17 @@ class EveryCommand(TracingCase):
         self.assertRegex(done.stderr.splitlines()[-1], cause)
 
     def test_a_full_disk(self):
+        for option in "libarchive", "nanopb", "sqlite":
+            self.require_option(option)
         (self.dir / "raw").write_bytes(b"\x02\x82" * 8 + b"\x02\x23")
-        lines = [(*line, "-i", "perf.data") for line in LINES]
+        self.ptscope("profile", "--partial", "part")
+        formats = [*TEXT_FORMATS, "perfetto", "pprof", "sqlite"]
+        lines = {*LINES, ("view", "-o", "out"), ("profile", "--partial", "out"),
+                 ("export", "--format", "folded"),
+                 ("export", "--format", "folded", "--partial", "out"),
+                 *(("export", "--format", name, "-o", "out") for name in formats)}
+        lines = [(*line, "-i", "perf.data") for line in sorted(lines)]
+        lines += [("merge", "part"), ("merge", "part", "-o", "out")]
         lines += [("import", "-o", "out", "raw"), ("list",), ("version",), ("script", "--help")]
         for line in lines:
             with self.subTest(line), open("/dev/full", "wb") as full:
@@ -63,7 +79,7 @@ class EveryCommand(TracingCase):
                     self.assert_fails_to_write(line, b"No space left", stdout=full)
                     continue
                 device = [word if word != "out" else "/dev/full" for word in line]
-                self.assert_fails_to_write(device, b"No space left")
+                self.assert_fails_to_write(device, b"No space left|must be a regular file")
 
                 self.ptscope(*line)
                 size = (self.dir / "out").stat().st_size

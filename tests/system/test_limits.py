@@ -31,11 +31,13 @@ def attr(sample_type=0, kind=1, flags=0):
 
 
 def pt_info():
-    return record(AUXTRACE_INFO, struct.pack("<I4x10Q", 1, PT_TYPE, 0, 1, 0, 1, 0x400, 0x800, 2, 0, 1))
+    fields = PT_TYPE, 0, 1, 0, 1, 0x400, 0x800, 2, 0, 1
+    return record(AUXTRACE_INFO, struct.pack("<I4x10Q", 1, *fields))
 
 
 def trace(ring, cpu):
-    return record(AUXTRACE, struct.pack("<QQQiii4x", 8, 0, 0, ring, ring + 1, cpu)) + b"\x02\x23" * 4
+    fields = struct.pack("<QQQiii4x", 8, 0, 0, ring, ring + 1, cpu)
+    return record(AUXTRACE, fields) + packets.PSBEND * 4
 
 
 class Limits(Case):
@@ -66,7 +68,8 @@ class Limits(Case):
         self.assert_limit(65536, "bytes", ("record", "-e", "cs," * 22000 + "cs", "true"))
 
     def test_cpus(self):
-        switches = b"".join(record(SWITCH, struct.pack("<iiI4x", 1, 1, cpu)) for cpu in range(16385))
+        switches = b"".join(record(SWITCH, struct.pack("<iiI4x", 1, 1, cpu))
+                            for cpu in range(16385))
         for records in switches, b"".join(trace(cpu, cpu) for cpu in range(16385)):
             self.write([attr(TID | CPU, PT_TYPE, SAMPLE_ID_ALL)], pt_info() + records)
             self.assert_limit(16384, "CPUs")
