@@ -8,8 +8,8 @@ find_library(PTSCOPE_ZYDIS Zydis REQUIRED)
 find_library(PTSCOPE_IBERTY iberty REQUIRED) # an archive, which becomes a part of libptscope
 
 set(PTSCOPE_LIBRARIES
-  PkgConfig::PTSCOPE_REQUIRED ${PTSCOPE_ZYDIS} Threads::Threads ${CMAKE_DL_LIBS})
-set(PTSCOPE_LINK_FLAGS ${PTSCOPE_REQUIRED_LDFLAGS} -lZydis -pthread -ldl)
+  PkgConfig::PTSCOPE_REQUIRED ${PTSCOPE_ZYDIS} Threads::Threads ${CMAKE_DL_LIBS} m)
+set(PTSCOPE_LINK_FLAGS ${PTSCOPE_REQUIRED_LDFLAGS} -lZydis -pthread -ldl -lm)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Optional.cmake)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

@@ -24,6 +24,6 @@ set(CPACK_PTSCOPE_LOADED_LIBRARIES ${PTSCOPE_LOADED_LIBRARIES})
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/packaging/DebianDepends.cmake)
 set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/packaging/DebianLayout.cmake)
 # For linking with libptscope.a.
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdw-dev, libelf-dev, libzstd-dev, libzydis-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdw-dev, libelf-dev, libzstd-dev, libzydis-dev, zlib1g-dev")
 
 include(CPack)

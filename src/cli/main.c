@@ -12,22 +12,22 @@
 static const struct command *const commands[] = {
     &list_command,
     &record_command,
+    &check_command,
     &profile_command,
+    &latency_command,
     &tail_command,
     &power_command,
-    &check_command,
     &view_command,
+    &export_command,
     &merge_command,
     &script_command,
-    &latency_command,
     &report_command,
-    &export_command,
     &inject_command,
+    &import_command,
     &bundle_command,
     &repair_command,
     &evlist_command,
     &buildid_list_command,
-    &import_command,
     &config_command,
     &version_command,
 };
@@ -51,7 +51,7 @@ static int print_help(void)
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         printf("  %-13s %s\n", commands[i]->name, commands[i]->summary);
     puts("\n'ptscope COMMAND --help' lists a command's options.\n\n"
-         "example: ptscope record -- ls && ptscope script --call-trace");
+         "example: ptscope record -- ls && ptscope profile");
     return EXIT_OK;
 }
 

@@ -30,7 +30,8 @@ class Bare(Case):
         self.assertEqual(sorted(documented), sorted(map(str.upper, listed)))
 
     def test_it_decodes_as_the_full_build_does(self):
-        for words in ["script", "--itrace=i1ibe"], ["report", "--itrace=i1i"]:
+        for words in (["script", "--itrace=i1ibe"], ["report", "--itrace=i1i"], ["check"],
+                      ["profile", "--json"], ["view", "-o", "-"]):
             expected = self.execute(PTSCOPE, *words).stdout
             self.assertIn(b"instructions", expected)
             self.assertEqual(self.ptscope(*words).stdout, expected)
@@ -42,6 +43,8 @@ class Bare(Case):
                                (["export", "--format", "sqlite", "-o", "new"], "sqlite"),
                                (["export", "--format", "pprof", "-o", "new"], "nanopb"),
                                (["export", "--format", "perfetto", "-o", "new"], "nanopb"),
+                               (["bundle", "-o", "new"], "libarchive"),
+                               (["view"], "libmicrohttpd"),
                                (["list", "vendor"], "libpfm4")):
             with self.subTest(words):
                 self.assert_refused(words, f"built without {library}")
