@@ -10,6 +10,7 @@
 
 #include "analysis/function.h"
 
+/* Partial results hold the values. */
 enum name_fit {
     FIT_NONE,
     FIT_LOOSE,

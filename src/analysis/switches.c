@@ -94,6 +94,41 @@ void switches_deinit(struct switches *switches)
     arena_deinit(&switches->arena);
 }
 
+void switches_write(const struct switches *switches, struct text *out)
+{
+    wire_put(out, switches->are_recorded);
+    wire_put(out, switches->threads.count);
+    for (size_t i = 0; i < switches->threads.capacity; i++) {
+        const struct history *history = switches->threads.slots[i].value;
+        if (!history)
+            continue;
+        wire_put(out, switches->threads.slots[i].key);
+        wire_put(out, history->intervals.count);
+        uint64_t time = 0;
+        vec_for_each (interval, &history->intervals) {
+            wire_put(out, interval->start - time);
+            wire_put(out, interval->end - interval->start);
+            time = interval->end;
+        }
+    }
+}
+
+struct error *switches_read(struct wire *wire, struct switches *switches)
+{
+    switches->are_recorded = wire_get(wire);
+    for (size_t threads = wire_get_count(wire); threads--;) {
+        int32_t tid = (int32_t)wire_get(wire);
+        uint64_t time = 0;
+        for (size_t intervals = wire_get_count(wire); intervals--;) {
+            time += wire_get(wire);
+            TRY(switch_out(switches, tid, time));
+            time += wire_get(wire);
+            TRY(switch_in(switches, tid, time));
+        }
+    }
+    return wire_check(wire);
+}
+
 static struct absence absence_before(const struct history *history, uint64_t time)
 {
     const struct interval *intervals = history->intervals.items;

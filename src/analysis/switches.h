@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_ANALYSIS_SWITCHES_H
 #define PTSCOPE_ANALYSIS_SWITCHES_H
 
+#include "analysis/shard/wire.h"
 #include "base/map.h"
 #include "machine/recording.h"
 
@@ -20,6 +21,10 @@ struct absence {
 MUST_USE struct error *switches_init(const struct recording *recording, struct switches *switches);
 
 void switches_deinit(struct switches *switches);
+
+/* For a partial result. What is read goes into a structure that starts as all zeros. */
+void switches_write(const struct switches *switches, struct text *out);
+MUST_USE struct error *switches_read(struct wire *wire, struct switches *switches);
 
 /* How much of the time from `start` to `end` the thread was on no CPU. */
 struct absence switches_between(const struct switches *switches, int32_t tid, uint64_t start,

@@ -88,6 +88,27 @@ struct error *cli_parse_choice(const char *option, const char *text, const char 
     return error;
 }
 
+struct error *cli_parse_duration(const char *option, const char *text, uint64_t *nanoseconds)
+{
+    static const struct {
+        const char *name;
+        double size;
+    } units[] = {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+
+    char *unit;
+    double number = strtod(text, &unit);
+    bool is_number = unit != text && (isdigit((unsigned char)*text) || *text == '.');
+    unit += *unit == ' ';
+    for (size_t i = 0; is_number && i < ARRAY_SIZE(units); i++) {
+        bool fits = strcmp(unit, units[i].name) == 0 || (!*unit && number == 0);
+        if (fits && number * units[i].size < (double)INT64_MAX) {
+            *nanoseconds = (uint64_t)(number * units[i].size + 0.5);
+            return NULL;
+        }
+    }
+    return error_create("%s takes a number with ns, us, ms or s, not '%s'", option, text);
+}
+
 const char *cli_default_input(void)
 {
     struct stat status;

@@ -36,6 +36,10 @@ MUST_USE struct error *cli_parse_number(const char *option, const char *text, ui
 MUST_USE struct error *cli_parse_choice(const char *option, const char *text,
                                         const char *const *names, unsigned *choice);
 
+/* Such as "1.5ms". */
+MUST_USE struct error *cli_parse_duration(const char *option, const char *text,
+                                          uint64_t *nanoseconds);
+
 /* As in perf, "-" if standard input is a pipe, else "perf.data". */
 const char *cli_default_input(void);
 

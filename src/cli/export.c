@@ -1,4 +1,3 @@
-#include <ctype.h>
 #include <unistd.h>
 
 #include "base/optional.h"
@@ -75,27 +74,6 @@ struct request {
     const char *path;
 };
 
-static struct error *parse_duration(const char *text, uint64_t *nanoseconds)
-{
-    static const struct {
-        const char *name;
-        double size;
-    } units[] = {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
-
-    char *unit;
-    double number = strtod(text, &unit);
-    bool is_number = unit != text && (isdigit((unsigned char)*text) || *text == '.');
-    unit += *unit == ' ';
-    for (size_t i = 0; is_number && i < ARRAY_SIZE(units); i++) {
-        bool fits = strcmp(unit, units[i].name) == 0 || (!*unit && number == 0);
-        if (fits && number * units[i].size < (double)INT64_MAX) {
-            *nanoseconds = (uint64_t)(number * units[i].size + 0.5);
-            return NULL;
-        }
-    }
-    return error_create("--min-duration takes a number with ns, us, ms or s, not '%s'", text);
-}
-
 static struct error *parse_weight(const char *text, bool *weighs_time)
 {
     static const char *const names[] = {"instructions", "time", NULL};
@@ -118,7 +96,7 @@ static struct error *take_option(struct request *request, int option)
         return name_list_parse(optarg, &request->job.options.binaries);
     case OPTION_MIN_DURATION:
         request->given |= EXPORT_MIN_DURATION;
-        return parse_duration(optarg, &request->job.options.min_duration);
+        return cli_parse_duration("--min-duration", optarg, &request->job.options.min_duration);
     case OPTION_WEIGHT:
         request->given |= EXPORT_WEIGHT;
         return parse_weight(optarg, &request->job.options.weighs_time);

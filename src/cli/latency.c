@@ -1,6 +1,6 @@
-#include <math.h>
-
+#include "analysis/latency/latency_part.h"
 #include "cli/cli.h"
+#include "cli/merge.h"
 #include "cli/question.h"
 #include "output/latency/answer.h"
 
@@ -19,6 +19,7 @@ static const char short_options[] = "n:" QUESTION_SHORT_OPTIONS;
 static const struct option long_options[] = {
     QUESTION_LONG_OPTIONS,
     JSON_LONG_OPTION,
+    SHARD_LONG_OPTIONS,
     {"compare", no_argument, NULL, OPTION_COMPARE},
     {"slow", required_argument, NULL, OPTION_SLOW},
     {"slowest", required_argument, NULL, 'n'},
@@ -37,6 +38,7 @@ static const char help[] =
     "  -n, --slowest N        list so many of the slowest calls (5)\n"
     JSON_HELP
     QUESTION_HELP
+    SHARD_HELP
     "\n"
     "example: ptscope latency --compare handle_request\n";
 /* clang-format on */
@@ -46,24 +48,13 @@ struct request {
     struct latency_options options;
 };
 
+/* A bare number is for a trace without timestamps, whose calls are measured in instructions. */
 static struct error *parse_length(const char *text, uint64_t *length)
 {
-    static const struct {
-        const char *name;
-        double factor;
-    } units[] = {{"", 1}, {"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
-
-    char *unit;
-    double number = strtod(text, &unit);
-    unit += strspn(unit, " ");
-    for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-        double value = number * units[i].factor;
-        if (strcmp(unit, units[i].name) == 0 && value >= 1 && value < (double)INT64_MAX) {
-            *length = (uint64_t)llround(value);
-            return NULL;
-        }
-    }
-    return error_create("--slow takes a time such as 200us or 1.5ms, not '%s'", text);
+    if (text[strspn(text, "0123456789")] == '\0')
+        return cli_parse_number("--slow", text, 1, INT64_MAX, length);
+    TRY(cli_parse_duration("--slow", text, length));
+    return *length ? NULL : error_create("--slow must be more than 0");
 }
 
 static struct error *take_option(struct request *request, int option)
@@ -109,17 +100,76 @@ static struct error *answer(struct question *question, struct latency *latency)
     return NULL;
 }
 
+static struct error *ask(struct request *request)
+{
+    struct latency latency;
+    struct error *error = latency_init(&request->options, &latency);
+    if (!error)
+        error = answer(&request->question, &latency);
+    latency_deinit(&latency);
+    return error;
+}
+
+static struct error *add_part(void *context, const struct recording *recording,
+                              const struct survey_options *options, struct survey_totals *totals)
+{
+    struct request *request = context;
+    return latency_part_write(&request->options, recording, options, totals,
+                              &request->question.part);
+}
+
+static struct error *ask_in_part(struct request *request)
+{
+    struct text settings = {0};
+    wire_put_string(&settings, request->options.name);
+    wire_put(&settings, request->options.compares);
+    wire_put(&settings, request->options.slow_from);
+    wire_put(&settings, request->options.slowest_count);
+    wire_put(&settings, request->question.wants_json);
+    struct error *error =
+        question_ask_in_part(&request->question, add_part, request, "latency", &settings);
+    text_deinit(&settings);
+    return error;
+}
+
+static struct error *answer_from_parts(struct merge_request *request, struct latency *latency)
+{
+    struct partial_set *set = &request->set;
+    vec_for_each (recording, &set->recordings)
+        TRY(latency_part_merge(recording->shards, recording->count, set->functions, latency));
+    struct text text = {0};
+    TRY(latency_answer(latency, set->functions, &set->totals,
+                       request->wants_json ? NULL : &request->terminal, &text));
+    TRY(merge_print(request, &text));
+    question_warn(&set->totals, true);
+    return NULL;
+}
+
+struct error *latency_merge(struct merge_request *request)
+{
+    struct wire *settings = &request->set.question;
+    struct latency_options options = {.name = wire_get_string(settings)};
+    options.compares = wire_get(settings);
+    options.slow_from = wire_get(settings);
+    options.slowest_count = wire_get_below(settings, MOST_SLOWEST + 1);
+    request->wants_json |= wire_get(settings) != 0;
+    TRY(wire_check(settings));
+
+    struct latency latency;
+    struct error *error = latency_init(&options, &latency);
+    if (!error)
+        error = answer_from_parts(request, &latency);
+    latency_deinit(&latency);
+    return error;
+}
+
 static int run(int argc, char **argv)
 {
     struct request request = {.options.slowest_count = USUAL_SLOWEST};
     question_init(SEVERAL_INPUTS, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
-    if (status == EXIT_OK) {
-        struct latency latency;
-        struct error *error = latency_init(&request.options, &latency);
-        status = cli_finish(error ? error : answer(&request.question, &latency));
-        latency_deinit(&latency);
-    }
+    if (status == EXIT_OK)
+        status = cli_finish(request.question.partial ? ask_in_part(&request) : ask(&request));
     question_deinit(&request.question);
     return status;
 }

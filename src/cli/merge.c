@@ -32,6 +32,7 @@ static const struct {
     struct error *(*merge)(struct merge_request *request);
 } mergers[] = {
     {"export", export_merge},
+    {"latency", latency_merge},
     {"profile", profile_merge},
 };
 

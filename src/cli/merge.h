@@ -17,6 +17,7 @@ MUST_USE struct error *merge_print(const struct merge_request *request, struct t
 
 /* Each reads its question and its parts, and gives the answer of a single run. */
 MUST_USE struct error *export_merge(struct merge_request *request);
+MUST_USE struct error *latency_merge(struct merge_request *request);
 MUST_USE struct error *profile_merge(struct merge_request *request);
 
 #endif

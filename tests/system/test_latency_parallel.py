@@ -12,6 +12,7 @@ from ptgen.scenario import Scenario
 from tracing import SOURCES, BuildingCase
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
+SHARDS = 3
 EXACT_CLOCK = ("-e", "intel_pt/cyc,psb_period=0/u")
 
 
@@ -28,6 +29,10 @@ class LatencyCase(Case):
         alone = self.ptscope("latency", "--json", "--jobs", "1", *arguments).stdout
         self.assert_same_text(
             self.ptscope("latency", "--json", *SEAM_AT_EVERY_PSB, *arguments).stdout, alone)
+        parts = [f"part{number}" for number in range(1, SHARDS + 1)]
+        for number, part in enumerate(parts, 1):
+            self.ptscope("latency", "--shard", f"{number}/{SHARDS}", "--partial", part, *arguments)
+        self.assert_same_text(self.ptscope("merge", "--json", *parts).stdout, alone, "merged")
         answer = json.loads(alone)
         for key in "instructions", "time_ns", "traced_ns":
             if answer["total"][key] is not None:

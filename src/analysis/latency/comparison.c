@@ -196,7 +196,7 @@ static bool find_branches(const struct part_table *parts, struct comparison *com
         struct branch_finding way = {.branch = part_table_at(parts, i)};
         for (enum side side = 0; side < SIDE_COUNT; side++)
             way.sums[side] = group_part(&comparison->sides[side], way.branch->index);
-        fits = way.branch->kind == PART_PATH || vec_push(&all, way);
+        fits = !part_is_branch(way.branch) || vec_push(&all, way);
     }
     vec_sort(&all, compare_places);
 

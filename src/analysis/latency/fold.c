@@ -1,278 +1,9 @@
 #include "analysis/latency/fold.h"
 
-#include "analysis/latency/fragments.h"
-#include "analysis/latency/trail.h"
-
-struct open_call {
-    struct fragment seen;
-    uint32_t first_showing; /* that this worker has seen of it */
-    uint32_t outer_base;
-};
-
-struct watcher {
-    _Alignas(64) struct fold_setting setting;
-    struct fragment_store *fragments;
-    struct latency_sums sums;
+struct worker {
+    _Alignas(64) struct watcher watcher;
     struct trace_clock clock;
-    bool has_clock;
-
-    /* The stack that it last saw stays as it is, in case the next showing is of that too. */
-    uint32_t stack;
-    uint32_t showing;
-    VEC(struct open_call) open;
-    VEC(const struct part *) paths; /* of the frames from the lowest open call up */
-    struct tab tab;
-    struct trail trail;
-
-    struct map steps; /* paths by their caller and function */
-    VEC(const struct frame *) scratch;
 };
-
-static struct error *check(bool fits)
-{
-    return likely(fits) ? NULL : error_no_memory();
-}
-
-static struct error *add_whole_call(struct watcher *watcher, const struct fragment *seen,
-                                    struct tab_items items)
-{
-    struct latency_sums *sums = &watcher->sums;
-    struct subject *subject = sums_subject(sums, seen->function);
-    if (!subject)
-        return error_no_memory();
-    if (seen->flags & (FRAME_SPANS_GAP | FRAME_UNFINISHED)) {
-        sums->remarks[seen->flags & FRAME_SPANS_GAP ? REMARK_SPANS_GAP : REMARK_END_UNSEEN]++;
-        return NULL;
-    }
-    subject->calls++;
-    sums->remarks[REMARK_UNWOUND] += !!(seen->flags & FRAME_UNWOUND);
-
-    struct cost cost = cost_minus(seen->end.moment, seen->start.moment);
-    struct timed_call call = {seen->start.moment.time ? cost.time : cost.instructions,
-                              seen->start.moment.time,
-                              seen->pid,
-                              seen->tid,
-                              {cost, .parked = seen->parked}};
-    if (cost.time > cost.busy + seen->parked) {
-        /* The trace's clock and the records' need not agree to the nanosecond. */
-        struct absence absence = switches_between(watcher->setting.switches, call.tid, call.start,
-                                                  call.start + cost.time);
-        absence.time = MIN(absence.time, cost.time - cost.busy - seen->parked);
-        call.spent.switched_out = absence;
-    }
-    return check(sums_add_call(sums, watcher->setting.options, &call, items));
-}
-
-static struct error *hand_in(struct watcher *watcher, const struct fragment *seen)
-{
-    struct tab_items items = tab_innermost(&watcher->tab);
-    if (likely(fragment_is_whole(seen)))
-        return add_whole_call(watcher, seen, items);
-
-    struct joined_call *whole;
-    TRY(fragment_store_add(watcher->fragments, seen, items, &whole));
-    if (!whole)
-        return NULL;
-    items = (struct tab_items){whole->items.items, whole->items.count};
-    struct error *error = add_whole_call(watcher, &whole->seen, items);
-    joined_call_destroy(whole);
-    return error;
-}
-
-/* The innermost call has ended, or this worker's sight of it has. */
-static struct error *close_call(struct watcher *watcher)
-{
-    struct open_call *call = &watcher->open.items[--watcher->open.count];
-    call->seen.showings = watcher->showing - call->first_showing + 1;
-    TRY(check(!watcher->tab.failed && !watcher->trail.failed));
-    TRY(hand_in(watcher, &call->seen));
-    if (watcher->open.count) {
-        call[-1].seen.parked += call->seen.parked;
-        tab_close(&watcher->tab, call->outer_base);
-    } else {
-        watcher->paths.count = 0;
-        tab_clear(&watcher->tab);
-    }
-    return NULL;
-}
-
-static struct error *close_all_calls(struct watcher *watcher)
-{
-    while (watcher->open.count)
-        TRY(close_call(watcher));
-    return NULL;
-}
-
-/* Recursion leads back to the path that the function already has, so paths stay few. */
-static const struct part *find_step(struct watcher *watcher, const struct part *caller,
-                                    const struct function *function)
-{
-    for (const struct part *path = caller; path; path = path->caller) {
-        if (path->function == function)
-            return path;
-    }
-    struct part like = {.function = function, .caller = caller, .kind = PART_PATH};
-    return part_table_add(watcher->setting.parts, &like);
-}
-
-/* Without a comparison, a callee stands for all that it calls. NULL if memory ran out. */
-static const struct part *step_down(struct watcher *watcher, const struct part *caller,
-                                    const struct function *function)
-{
-    if (!caller || (caller->function && !watcher->setting.options->compares))
-        return caller;
-    uint64_t key = (uint64_t)caller->index << 32 | function->index;
-    const struct part *path = map_get(&watcher->steps, key);
-    if (likely(path))
-        return path;
-    path = find_step(watcher, caller, function);
-    return path && map_put(&watcher->steps, key, (void *)path) ? path : NULL;
-}
-
-/* The function that a tail call came from stays on the path, as it is in the source. */
-static const struct part *path_of(struct watcher *watcher, const struct frame *frame)
-{
-    const struct part *path = watcher->setting.parts->root;
-    if (frame->function->is_watched)
-        return path;
-    if (!frame->lineage.watch)
-        path = *vec_last(&watcher->paths);
-    if (frame->lineage.first)
-        path = step_down(watcher, path, frame->lineage.first);
-    return step_down(watcher, path, frame->function);
-}
-
-static bool is_innermost_call(const struct watcher *watcher, const struct frame *frame)
-{
-    return watcher->open.count && vec_last(&watcher->open)->seen.identity.level == frame->level;
-}
-
-static struct error *push_frame(struct watcher *watcher, const struct frame *frame)
-{
-    uint64_t watch = frame_watch(frame);
-    if (watch && !is_innermost_call(watcher, frame)) {
-        struct open_call call = {.seen.identity = {watcher->stack, frame->level, watch},
-                                 .first_showing = watcher->showing,
-                                 .outer_base = tab_open(&watcher->tab)};
-        TRY(check(vec_push(&watcher->open, call)));
-    }
-    const struct part *path = path_of(watcher, frame);
-    return check(path && vec_push(&watcher->paths, path));
-}
-
-static struct error *show(struct watcher *watcher, const struct call_event *event)
-{
-    bool goes_on = event->stack == watcher->stack && event->showing == watcher->showing + 1;
-    if (!goes_on)
-        TRY(close_all_calls(watcher));
-    watcher->stack = event->stack;
-    watcher->showing = event->showing;
-    if (goes_on)
-        return NULL;
-
-    size_t wanted = 0;
-    watcher->scratch.count = 0;
-    for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
-        TRY(check(vec_push(&watcher->scratch, frame)));
-        wanted = frame_watch(frame) ? watcher->scratch.count : wanted;
-    }
-    while (wanted)
-        TRY(push_frame(watcher, watcher->scratch.items[--wanted]));
-    return NULL;
-}
-
-/* A call to a label inside the function is found too, but is no call of it. */
-static struct error *note_found(struct watcher *watcher, const struct frame *frame)
-{
-    bool is_local = frame->return_address && frame->caller && //
-                    frame->caller->function == frame->function;
-    watcher->sums.remarks[REMARK_START_UNSEEN] += !is_local && !frame->lineage.watch;
-    return check(sums_subject(&watcher->sums, frame->function));
-}
-
-static struct error *enter(struct watcher *watcher, const struct call_event *event)
-{
-    const struct frame *frame = event->frame;
-    if (unlikely(frame->function->is_watched && frame->flags & FRAME_FOUND))
-        TRY(note_found(watcher, frame));
-    if (!watcher->open.count && !frame_watch(frame))
-        return NULL;
-
-    TRY(push_frame(watcher, frame));
-    if (frame_watch(frame) && !frame->lineage.watch) {
-        struct fragment *seen = &vec_last(&watcher->open)->seen;
-        seen->start = (struct call_edge){event->at, watcher->showing};
-        seen->function = frame->function;
-    }
-    const struct part *path = *vec_last(&watcher->paths);
-    if (!(frame->flags & FRAME_FOUND) &&
-        (frame->function->is_watched || path->function == frame->function))
-        tab_tally(&watcher->tab, path->index)->count++;
-    return NULL;
-}
-
-static struct error *leave(struct watcher *watcher, const struct call_event *event)
-{
-    watcher->paths.count--;
-    if (!is_innermost_call(watcher, event->frame))
-        return NULL;
-    struct fragment *seen = &vec_last(&watcher->open)->seen;
-    seen->flags |= event->frame->flags;
-    if (event->frame->flags & FRAME_REPLACED)
-        return NULL;
-    seen->end = (struct call_edge){event->at, watcher->showing};
-    seen->pid = event->thread->pid;
-    seen->tid = event->thread->tid;
-    return close_call(watcher);
-}
-
-/* No event carries the time that a stack is parked, so each end of it adds its own half. */
-static void charge(struct watcher *watcher, const struct call_event *event)
-{
-    uint64_t parked = event->kind == CALL_UNPARK ? event->at.time
-                      : event->kind == CALL_PARK ? -event->at.time
-                                                 : 0;
-    struct tally spent = {0, event->spent.instructions, event->spent.busy,
-                          event->spent.time + parked};
-    vec_last(&watcher->open)->seen.parked += parked;
-    if (spent.instructions || spent.time)
-        tally_add(tab_tally(&watcher->tab, (*vec_last(&watcher->paths))->index), &spent);
-}
-
-/* With no tab, the branches up to the event were in no call. */
-static void follow_branches(struct watcher *watcher, const struct call_event *event,
-                            struct tab *tab)
-{
-    if (watcher->setting.options->compares && event->piece)
-        trail_advance(&watcher->trail, event->position, tab);
-}
-
-static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)
-{
-    follow_branches(watcher, event, &watcher->tab);
-    /* There is no frame between the two events of a tail call. */
-    if (watcher->paths.count)
-        charge(watcher, event);
-    if (event->kind == CALL_ENTER)
-        return enter(watcher, event);
-    return event->kind == CALL_LEAVE ? leave(watcher, event) : NULL;
-}
-
-static struct error *visit_event(void *watchers, unsigned worker, const struct call_event *event)
-{
-    struct watcher *watcher = (struct watcher *)watchers + worker;
-    if (unlikely(event->kind == CALL_SHOW)) {
-        TRY(show(watcher, event));
-        if (watcher->open.count)
-            follow_branches(watcher, event, NULL);
-    } else if (watcher->open.count) {
-        return event->kind == CALL_STEP ? NULL : visit_inside(watcher, event);
-    } else if (event->kind == CALL_ENTER && event->frame->function->is_watched) {
-        follow_branches(watcher, event, NULL);
-        return enter(watcher, event);
-    }
-    return NULL;
-}
 
 static struct trace_clock clock_of(const struct decode_setup *setup)
 {
@@ -292,60 +23,59 @@ static struct trace_clock clock_of(const struct decode_setup *setup)
     return (struct trace_clock){setup->expects_cyc ? CLOCK_CYCLES : CLOCK_PERIODIC, MAX(time, 1U)};
 }
 
-static struct error *visit_piece(void *watchers, unsigned worker, const struct piece *piece)
+static struct error *visit_piece(void *workers, unsigned index, const struct piece *piece)
 {
-    struct watcher *watcher = (struct watcher *)watchers + worker;
-    watcher->clock = clock_of(piece->setup);
-    watcher->has_clock = true;
-    trail_begin(&watcher->trail, piece);
+    struct worker *worker = (struct worker *)workers + index;
+    worker->clock = clock_of(piece->setup);
+    trail_begin(&worker->watcher.trail, piece);
     return NULL;
 }
 
-static struct error *collect(struct watcher *watcher, struct latency_sums *sums,
-                             struct trace_clock *clock)
+static struct error *visit_event(void *workers, unsigned index, const struct call_event *event)
 {
-    TRY(close_all_calls(watcher));
-    if (watcher->has_clock)
-        *clock = watcher->clock;
-    return check(sums_add(sums, watcher->setting.options, &watcher->sums));
+    return watcher_take(&((struct worker *)workers)[index].watcher, event);
 }
 
-static void watcher_deinit(struct watcher *watcher)
+static bool is_wanted(const void *context, const struct function *function)
 {
-    sums_deinit(&watcher->sums);
-    vec_deinit(&watcher->open);
-    vec_deinit(&watcher->paths);
-    tab_deinit(&watcher->tab);
-    trail_deinit(&watcher->trail);
-    map_deinit(&watcher->steps);
-    vec_deinit(&watcher->scratch);
+    const struct latency_fold *fold = context;
+    return function_fit(function, fold->options->name) >= fold->least_fit;
 }
 
-struct error *latency_fold(const struct recording *recording, const struct survey_options *options,
-                           const struct fold_setting *setting, struct latency_sums *sums,
-                           struct trace_clock *clock, struct survey_totals *totals)
+struct error *latency_fold_run(struct latency_fold *fold, const struct recording *recording,
+                               const struct survey_options *options)
 {
-    unsigned workers = options->replay.workers;
-    struct watcher *watchers = aligned_alloc(_Alignof(struct watcher), workers * sizeof(*watchers));
-    if (!watchers)
+    unsigned count = options->replay.workers;
+    struct worker *workers = aligned_alloc(_Alignof(struct worker), count * sizeof(*workers));
+    if (!workers)
         return error_no_memory();
-    struct fragment_store fragments = {.lock = PTHREAD_MUTEX_INITIALIZER};
-    for (unsigned i = 0; i < workers; i++) {
-        watchers[i] = (struct watcher){
-            .setting = *setting,
-            .fragments = &fragments,
-            .trail = {.parts = setting->parts, .functions = options->functions},
-        };
+    fragment_store_init(&fold->fragments);
+    struct watch_setting setting = {fold->options,    fold->switches,
+                                    fold->parts,      options->functions,
+                                    &fold->fragments, fold->is_partial && options->shard.count > 1};
+    for (unsigned i = 0; i < count; i++) {
+        watcher_init(&setting, &workers[i].watcher);
+        workers[i].clock = fold->clock;
     }
 
-    struct visitor visitor = {.context = watchers, .piece = visit_piece, .event = visit_event};
-    struct error *error = survey(recording, options, &visitor, totals);
-    for (unsigned i = 0; i < workers; i++) {
+    struct visitor visitor = {workers, visit_piece, visit_event,
+                              .journal = setting.sees_segments ? &fold->journal : NULL};
+    function_table_watch(options->functions, is_wanted, fold);
+    struct error *error = survey(recording, options, &visitor, &fold->totals);
+    function_table_watch(options->functions, NULL, NULL);
+    for (unsigned i = 0; i < count; i++) {
         if (!error)
-            error = collect(&watchers[i], sums, clock);
-        watcher_deinit(&watchers[i]);
+            error = watcher_finish(&workers[i].watcher, &fold->sums);
+        fold->clock = coarser_clock(fold->clock, workers[i].clock);
+        watcher_deinit(&workers[i].watcher);
     }
-    fragment_store_deinit(&fragments);
-    free(watchers);
-    return error;
+    free(workers);
+    return error ? error : part_table_find_sources(fold->parts);
+}
+
+void latency_fold_deinit(struct latency_fold *fold)
+{
+    sums_deinit(&fold->sums);
+    fragment_store_deinit(&fold->fragments);
+    text_deinit(&fold->journal);
 }

@@ -1,18 +1,12 @@
-/*
- * The visitor that times the calls of the watched functions.
- *
- * A worker follows a stack only above its lowest such call. A call that it sees whole goes straight
- * into its sums; of any other it leaves a fragment, and the worker that leaves the last one adds
- * it.
- */
+/* One survey of a recording, by a watcher on each worker. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 #define PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 
-#include "analysis/latency/parts.h"
-#include "analysis/latency/sums.h"
+#include "analysis/function_name.h"
+#include "analysis/latency/watcher.h"
 #include "analysis/survey.h"
 
-/* How finely a trace tells the time. Coarser kinds come later. */
+/* How finely a trace tells the time. Coarser kinds come later; partial results hold them. */
 struct trace_clock {
     enum clock_kind {
         CLOCK_CYCLES,
@@ -23,16 +17,31 @@ struct trace_clock {
     uint64_t resolution; /* in nanoseconds; 0 for the last two kinds */
 };
 
-struct fold_setting {
+static inline struct trace_clock coarser_clock(struct trace_clock a, struct trace_clock b)
+{
+    return a.kind > b.kind || (a.kind == b.kind && a.resolution > b.resolution) ? a : b;
+}
+
+/* Set the first six, and leave the rest as zeros. */
+struct latency_fold {
     const struct latency_options *options;
     const struct switches *switches;
     struct part_table *parts;
+    enum name_fit least_fit; /* of the functions to watch */
+    bool is_partial;         /* else a shard is a stretch of time like any other */
+    struct survey_totals totals;
+
+    struct latency_sums sums;
+    struct trace_clock clock; /* all zeros if there was no trace */
+    /* For a shard: the calls that its segments leave open, and the survey's journal. */
+    struct fragment_store fragments;
+    struct text journal;
 };
 
-/* Surveys a recording, and adds the calls to `sums`. Sets `clock` if there was any trace. */
-MUST_USE struct error *latency_fold(const struct recording *recording,
-                                    const struct survey_options *options,
-                                    const struct fold_setting *setting, struct latency_sums *sums,
-                                    struct trace_clock *clock, struct survey_totals *totals);
+MUST_USE struct error *latency_fold_run(struct latency_fold *fold,
+                                        const struct recording *recording,
+                                        const struct survey_options *options);
+
+void latency_fold_deinit(struct latency_fold *fold);
 
 #endif

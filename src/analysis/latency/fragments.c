@@ -16,6 +16,11 @@ void joined_call_destroy(struct joined_call *call)
     free(call);
 }
 
+void fragment_store_init(struct fragment_store *store)
+{
+    *store = (struct fragment_store){.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
 void fragment_store_deinit(struct fragment_store *store)
 {
     vec_for_each (bucket, &store->buckets) {

@@ -46,13 +46,15 @@ struct joined_call {
     struct joined_call *next;   /* in its bucket */
 };
 
-/* Start with `lock` initialised, and the rest zero. */
 struct fragment_store {
     pthread_mutex_t lock;
     VEC(struct joined_call *) buckets;
     size_t count;
 };
 
+void fragment_store_init(struct fragment_store *store);
+
+/* Accepts all zeros. */
 void fragment_store_deinit(struct fragment_store *store);
 
 /* Any thread may call this. If it completes the call, `whole` is that, and the caller's. */

@@ -2,7 +2,6 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_LATENCY_H
 #define PTSCOPE_ANALYSIS_LATENCY_LATENCY_H
 
-#include "analysis/function_name.h"
 #include "analysis/latency/fold.h"
 
 /* What holds for all the calls that have been added. */

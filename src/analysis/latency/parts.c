@@ -8,7 +8,8 @@ struct error *part_table_init(struct part_table *table)
 {
     *table = (struct part_table){.lock = PTHREAD_MUTEX_INITIALIZER};
     table->root = part_table_add(table, &(struct part){.kind = PART_PATH});
-    return table->root ? NULL : error_no_memory();
+    table->open_root = part_table_add(table, &(struct part){.kind = PART_OPEN_PATH});
+    return table->root && table->open_root ? NULL : error_no_memory();
 }
 
 void part_table_deinit(struct part_table *table)
@@ -56,7 +57,7 @@ struct error *part_table_find_sources(struct part_table *table)
 {
     vec_for_each (object, &table->parts.objects) {
         struct part *part = *object;
-        struct dso *dso = part->kind == PART_PATH ? NULL : part->function->module->dso;
+        struct dso *dso = part_is_branch(part) ? part->function->module->dso : NULL;
         if (dso && !part->source.is_known && !keep_source(table, find_source(dso, part), part))
             return error_no_memory();
     }

@@ -10,8 +10,10 @@
 #include "analysis/function.h"
 #include "base/interner.h"
 
+/* Partial results hold the values. */
 enum part_kind {
     PART_PATH,
+    PART_OPEN_PATH, /* in a shard, from a frame whose own path is unknown */
     PART_TAKEN,
     PART_NOT_TAKEN,
     PART_JUMP, /* an indirect one that stays in its function, as for a switch */
@@ -37,6 +39,11 @@ struct part {
     uint64_t kind;
 };
 
+static inline bool part_is_branch(const struct part *part)
+{
+    return part->kind >= PART_TAKEN;
+}
+
 /* As linked. */
 static inline uint64_t branch_target(const struct part *branch)
 {
@@ -49,6 +56,7 @@ struct part_table {
     struct interner parts;
     struct interner files;
     const struct part *root; /* the path of the function's own code; it has no `function` */
+    const struct part *open_root;
 };
 
 /* Must be deinitialised even if this fails. */

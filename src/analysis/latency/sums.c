@@ -143,7 +143,8 @@ bool sums_add_call(struct latency_sums *sums, const struct latency_options *opti
         return false;
     for (size_t i = 0; i < items.count; i++) {
         struct part_sum sum = {1, items.items[i].tally};
-        if (!group_add_part(group, &sums->arena, items.items[i].part, &sum))
+        if ((sum.tally.count || sum.tally.instructions || sum.tally.time) &&
+            !group_add_part(group, &sums->arena, items.items[i].part, &sum))
             return false;
     }
     return sums_add_length(sums, call->length, 1) && sums_offer_slowest(sums, options, call);

@@ -80,8 +80,7 @@ static void add_calls(const struct writer *writer)
     json_unsigned(json, "end_unseen", latency->sums.remarks[REMARK_END_UNSEEN]);
     json_unsigned(json, "spans_gap", latency->sums.remarks[REMARK_SPANS_GAP]);
     json_end_object(json);
-    add_known(writer, "resolution_ns", latency->ground.clock.resolution,
-              latency->ground.clock.resolution);
+    document_add_known(writer->json, "resolution_ns", latency->ground.clock.resolution);
 }
 
 static void add_distribution(const struct writer *writer)
@@ -156,7 +155,7 @@ static void add_side(const struct writer *writer, enum side side)
     add_length(writer, "min", true, group->least[AXIS_LENGTH]);
     add_length(writer, "max", true, group->most[AXIS_LENGTH]);
     add_spending(writer, &group->spent);
-    add_known(writer, "megahertz", group_megahertz(group), group_megahertz(group));
+    document_add_known(writer->json, "megahertz", group_megahertz(group));
     json_end_object(writer->json);
 }
 
@@ -205,8 +204,8 @@ static void add_branches(const struct writer *writer, const char *key,
         json_address(json, "target", branch_target(finding->branch));
         json_string(json, "way", ways[finding->branch->kind]);
         json_string(json, "file", source->file);
-        add_known(writer, "line", source->line, source->line);
-        add_known(writer, "target_line", source->target_line, source->target_line);
+        document_add_known(writer->json, "line", source->line);
+        document_add_known(writer->json, "target_line", source->target_line);
         for (enum side side = 0; side < SIDE_COUNT; side++) {
             json_begin_object(json, side_names[side]);
             json_unsigned(json, "calls", finding->sums[side].calls);

@@ -117,7 +117,7 @@ static void write_histogram(const struct page *page)
         most = MAX(most, row->calls);
     vec_for_each (row, &page->summary->histogram) {
         grid_add(&grid, human_length(page->findings, row->from).text);
-        while (!row[0].calls && !row[1].calls)
+        while (row < vec_last(&page->summary->histogram) && !row[0].calls && !row[1].calls)
             row++;
         grid_add(&grid, human_length(page->findings, row->below).text);
         grid_add(&grid, human_count(row->calls).text);

@@ -1,0 +1,243 @@
+#include "analysis/latency/latency_part.h"
+#include "analysis/latency/sums_wire.h"
+#include "analysis/shard/journal.h"
+
+/* A call that a segment leaves open; at level 0, the segment itself. Moments are the shard's. */
+struct loose_end {
+    const struct function *function;
+    struct cost start;
+    struct wire items;
+};
+
+struct reading {
+    struct part_names names;
+    struct map loose_ends; /* by segment and level */
+};
+
+/* Where an open path leads in the segment at hand. */
+struct graft {
+    uint64_t segment;
+    const struct part *path;
+};
+
+struct merger {
+    struct latency *latency;
+    struct reading *readings; /* by shard, as are the journals */
+    struct wire *journals;
+    struct map watched; /* by index */
+    struct trace_clock clock;
+    struct latency_sums sums;
+    struct arena arena;
+
+    struct watcher watcher;
+    struct graft *grafts; /* by part */
+    VEC(const struct part *) scratch;
+    struct {
+        uint64_t serial;
+        int32_t level;     /* of the frame that it ran on */
+        struct cost shift; /* from its moments to those of the real stack */
+    } segment;
+};
+
+static uint64_t key_of(uint64_t root, uint64_t level)
+{
+    return root << 32 | (uint32_t)level;
+}
+
+static struct error *read_loose_ends(struct merger *merger, struct wire *wire,
+                                     struct reading *reading)
+{
+    for (size_t count = wire_get_count(wire); count--;) {
+        uint64_t root = wire_get(wire);
+        uint64_t level = wire_get(wire);
+        struct loose_end *end =
+            map_get_or_add(&reading->loose_ends, key_of(root, level), &merger->arena, sizeof(*end));
+        if (!end)
+            return error_no_memory();
+        end->function = wire_get_function(wire);
+        end->start = wire_get_cost(wire);
+        end->items = wire_get_block(wire);
+        wire_expect(wire, end->function || level == 0);
+    }
+    return wire_check(wire);
+}
+
+static struct error *read_reading(struct merger *merger, struct wire *wire, size_t shard)
+{
+    struct reading *reading = &merger->readings[shard];
+    struct trace_clock clock = {.kind = (enum clock_kind)wire_get_below(wire, CLOCK_NONE + 1)};
+    clock.resolution = wire_get(wire);
+    merger->clock = coarser_clock(merger->clock, clock);
+    for (const struct function *function; (function = wire_get_function(wire));) {
+        if (!map_put(&merger->watched, function->index, merger))
+            return error_no_memory();
+    }
+    TRY(parts_read(wire, &merger->latency->parts, &reading->names));
+    TRY(sums_read(wire, &reading->names, &merger->latency->options, &merger->sums));
+    TRY(read_loose_ends(merger, wire, reading));
+    merger->journals[shard] = wire_get_block(wire);
+    return wire_check(wire);
+}
+
+/* NULL if memory ran out. */
+static const struct part *graft(struct merger *merger, const struct part *open)
+{
+    struct graft *grafts = merger->grafts;
+    merger->scratch.count = 0;
+    for (; grafts[open->index].segment != merger->segment.serial; open = open->caller) {
+        if (!vec_push(&merger->scratch, open))
+            return NULL;
+    }
+    const struct part *path = grafts[open->index].path;
+    while (merger->scratch.count) {
+        open = merger->scratch.items[--merger->scratch.count];
+        path = watcher_step_down(&merger->watcher, path, open->function);
+        grafts[open->index] = (struct graft){merger->segment.serial, path};
+    }
+    return path;
+}
+
+/* To the innermost call. A factor of -1 takes the items back. */
+static struct error *charge(struct merger *merger, const struct reading *reading, struct wire items,
+                            int64_t factor)
+{
+    uint64_t times = (uint64_t)factor;
+    while (cursor_left(&items.cursor) && !wire_is_bad(&items)) {
+        struct tally tally;
+        const struct part *part = tally_read(&items, &reading->names, &tally);
+        if (!part)
+            break;
+        const struct part *own = part->kind == PART_OPEN_PATH ? graft(merger, part) : part;
+        if (!own)
+            return error_no_memory();
+        tally = (struct tally){own->function == part->function ? tally.count * times : 0,
+                               tally.instructions * times, tally.busy * times, tally.time * times};
+        tally_add(tab_tally(&merger->watcher.tab, own->index), &tally);
+    }
+    return wire_check(&items);
+}
+
+static struct error *take_segment(struct merger *merger, const struct call_event *event)
+{
+    const struct watcher *watcher = &merger->watcher;
+    const struct part_table *parts = watcher->setting.parts;
+    const struct reading *reading = &merger->readings[event->segment.shard];
+    const struct loose_end *end = map_get(&reading->loose_ends, key_of(event->segment.root, 0));
+    merger->segment.serial++;
+    merger->segment.level = event->frame->level;
+    merger->segment.shift = cost_minus(event->at, end ? end->start : event->at);
+    merger->grafts[parts->open_root->index] = (struct graft){
+        merger->segment.serial, watcher->open.count ? *vec_last(&watcher->paths) : parts->root};
+    return end && watcher->open.count ? charge(merger, reading, end->items, 1) : NULL;
+}
+
+/* The call that it is in has been charged for it too, and would be again when it ends. */
+static struct error *take_open_frame(struct merger *merger, const struct call_event *event)
+{
+    struct watcher *watcher = &merger->watcher;
+    const struct reading *reading = &merger->readings[event->segment.shard];
+    uint64_t level = (uint64_t)event->frame->level - (uint64_t)merger->segment.level;
+    const struct loose_end *end = map_get(&reading->loose_ends, key_of(event->segment.root, level));
+    if (!frame_watch(event->frame) || !end || !end->function)
+        return watcher->open.count ? watcher_push(watcher, event->frame) : NULL;
+
+    if (watcher->open.count)
+        TRY(charge(merger, reading, end->items, -1));
+    TRY(watcher_push(watcher, event->frame));
+    struct fragment *seen = &vec_last(&watcher->open)->seen;
+    seen->function = end->function;
+    seen->start = (struct call_edge){cost_plus(end->start, merger->segment.shift), event->showing};
+    return charge(merger, reading, end->items, 1);
+}
+
+static struct error *take_event(void *context, unsigned worker, const struct call_event *event)
+{
+    struct merger *merger = context;
+    (void)worker;
+    if (event->kind == CALL_ENTER && event->is_repeat)
+        return take_open_frame(merger, event);
+    TRY(watcher_take(&merger->watcher, event));
+    return event->kind == CALL_SEGMENT ? take_segment(merger, event) : NULL;
+}
+
+static bool is_watched(const void *watched, const struct function *function)
+{
+    return map_get(watched, function->index);
+}
+
+static struct error *replay_journals(struct merger *merger, size_t count,
+                                     const struct switches *switches,
+                                     struct function_table *functions)
+{
+    struct latency *latency = merger->latency;
+    merger->grafts = calloc(part_table_count(&latency->parts), sizeof(*merger->grafts));
+    if (!merger->grafts)
+        return error_no_memory();
+    struct fragment_store fragments;
+    fragment_store_init(&fragments);
+    watcher_init(&(struct watch_setting){&latency->options, switches, &latency->parts, functions,
+                                         .fragments = &fragments},
+                 &merger->watcher);
+
+    function_table_watch(functions, is_watched, &merger->watched);
+    struct error *error =
+        journal_replay(merger->journals, count, &(struct visitor){merger, .event = take_event});
+    function_table_watch(functions, NULL, NULL);
+    if (!error)
+        error = watcher_finish(&merger->watcher, &merger->sums);
+
+    watcher_deinit(&merger->watcher);
+    fragment_store_deinit(&fragments);
+    vec_deinit(&merger->scratch);
+    free(merger->grafts);
+    return error;
+}
+
+/* The last reading is for the exact fit. If no function fits loosely, it is also the first. */
+static struct error *read_shard(struct merger *merger, struct wire part, size_t shard,
+                                enum name_fit fit, struct switches *switches)
+{
+    TRY(switches_read(&part, switches));
+    struct wire reading = wire_get_block(&part);
+    if (fit == FIT_EXACT && cursor_left(&part.cursor))
+        reading = wire_get_block(&part);
+    return read_reading(merger, &reading, shard);
+}
+
+static struct error *merge_fit(const struct wire *shards, size_t count, enum name_fit fit,
+                               struct function_table *functions, struct latency *latency)
+{
+    struct switches switches = {0};
+    struct merger merger = {latency, calloc(count, sizeof(struct reading)),
+                            .journals = calloc(count, sizeof(struct wire))};
+    struct error *error = merger.readings && merger.journals ? NULL : error_no_memory();
+    for (size_t i = 0; i < count && !error; i++)
+        error = read_shard(&merger, shards[i], i, fit, &switches);
+    if (!error && count > 1 && merger.watched.count)
+        error = replay_journals(&merger, count, &switches, functions);
+    if (!error && merger.sums.subjects.count) {
+        struct latency_ground ground = {fit, merger.clock, switches.are_recorded};
+        error = latency_add(latency, ground, &merger.sums);
+    }
+
+    for (size_t i = 0; merger.readings && i < count; i++) {
+        vec_deinit(&merger.readings[i].names.parts);
+        map_deinit(&merger.readings[i].loose_ends);
+    }
+    free(merger.readings);
+    free(merger.journals);
+    map_deinit(&merger.watched);
+    sums_deinit(&merger.sums);
+    arena_deinit(&merger.arena);
+    switches_deinit(&switches);
+    return error;
+}
+
+struct error *latency_part_merge(const struct wire *shards, size_t count,
+                                 struct function_table *functions, struct latency *latency)
+{
+    TRY(merge_fit(shards, count, FIT_EXACT, functions, latency));
+    return latency->ground.fit == FIT_EXACT
+               ? NULL
+               : merge_fit(shards, count, FIT_LOOSE, functions, latency);
+}

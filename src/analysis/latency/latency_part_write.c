@@ -1,0 +1,83 @@
+#include "analysis/latency/latency_part.h"
+#include "analysis/latency/sums_wire.h"
+
+static void write_open_calls(const struct fragment_store *store, struct text *out)
+{
+    struct text items = {0};
+    wire_put(out, store->count);
+    vec_for_each (bucket, &store->buckets) {
+        for (const struct joined_call *call = *bucket; call; call = call->next) {
+            wire_put(out, call->seen.identity.stack);
+            wire_put(out, (uint32_t)call->seen.identity.level);
+            wire_put_function(out, call->seen.function);
+            wire_put_cost(out, call->seen.start.moment);
+            items.size = 0;
+            vec_for_each (item, &call->items)
+                tally_write(item->part, &item->tally, &items);
+            wire_put_block(out, &items);
+        }
+    }
+    text_deinit(&items);
+}
+
+/* Returns whether any of them fits only loosely. */
+static bool write_watched(const struct latency_fold *fold, struct function_table *functions,
+                          struct text *out)
+{
+    bool has_loose = false;
+    for (size_t i = 0; i < function_table_count(functions); i++) {
+        const struct function *function = function_table_at(functions, i);
+        enum name_fit fit = function_fit(function, fold->options->name);
+        if (fit >= fold->least_fit) {
+            wire_put_function(out, function);
+            has_loose |= fit == FIT_LOOSE;
+        }
+    }
+    wire_put_function(out, NULL);
+    return has_loose;
+}
+
+static bool write_reading(const struct latency_fold *fold, struct function_table *functions,
+                          struct text *out)
+{
+    struct text reading = {0};
+    wire_put(&reading, fold->clock.kind);
+    wire_put(&reading, fold->clock.resolution);
+    bool has_loose = write_watched(fold, functions, &reading);
+    parts_write(fold->parts, &reading);
+    sums_write(&fold->sums, &reading);
+    write_open_calls(&fold->fragments, &reading);
+    wire_put_block(&reading, &fold->journal);
+    wire_put_block(out, &reading);
+    text_deinit(&reading);
+    return has_loose;
+}
+
+struct error *latency_part_write(const struct latency_options *asked,
+                                 const struct recording *recording,
+                                 const struct survey_options *options, struct survey_totals *totals,
+                                 struct text *out)
+{
+    struct switches switches;
+    struct error *error = switches_init(recording, &switches);
+    bool are_needed = options->shard.count > 1 && options->shard.index == 0;
+    switches_write(
+        are_needed ? &switches : &(struct switches){.are_recorded = switches.are_recorded}, out);
+
+    const struct survey_totals earlier = *totals;
+    bool has_loose = true;
+    for (enum name_fit fit = FIT_LOOSE; has_loose && !error; fit++) {
+        struct part_table parts;
+        struct latency_fold fold = {asked, &switches,          &parts,
+                                    fit,   .is_partial = true, .totals = earlier};
+        error = part_table_init(&parts);
+        if (!error)
+            error = latency_fold_run(&fold, recording, options);
+        has_loose = !error && write_reading(&fold, options->functions, out);
+        *totals = fold.totals;
+        latency_fold_deinit(&fold);
+        part_table_deinit(&parts);
+    }
+    switches_deinit(&switches);
+    return error;
+}

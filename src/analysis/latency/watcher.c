@@ -1,0 +1,286 @@
+#include "analysis/latency/watcher.h"
+
+void watcher_init(const struct watch_setting *setting, struct watcher *watcher)
+{
+    *watcher = (struct watcher){
+        .setting = *setting,
+        .trail = {.parts = setting->parts, .functions = setting->functions},
+    };
+}
+
+void watcher_deinit(struct watcher *watcher)
+{
+    sums_deinit(&watcher->sums);
+    vec_deinit(&watcher->open);
+    vec_deinit(&watcher->paths);
+    tab_deinit(&watcher->tab);
+    trail_deinit(&watcher->trail);
+    map_deinit(&watcher->steps);
+    vec_deinit(&watcher->scratch);
+}
+
+static struct error *check(bool fits)
+{
+    return likely(fits) ? NULL : error_no_memory();
+}
+
+static struct error *add_whole_call(struct watcher *watcher, const struct fragment *seen,
+                                    struct tab_items items)
+{
+    struct latency_sums *sums = &watcher->sums;
+    struct subject *subject = sums_subject(sums, seen->function);
+    if (!subject)
+        return error_no_memory();
+    if (seen->flags & (FRAME_SPANS_GAP | FRAME_UNFINISHED)) {
+        sums->remarks[seen->flags & FRAME_SPANS_GAP ? REMARK_SPANS_GAP : REMARK_END_UNSEEN]++;
+        return NULL;
+    }
+    subject->calls++;
+    sums->remarks[REMARK_UNWOUND] += !!(seen->flags & FRAME_UNWOUND);
+
+    struct cost cost = cost_minus(seen->end.moment, seen->start.moment);
+    struct timed_call call = {seen->start.moment.time ? cost.time : cost.instructions,
+                              seen->start.moment.time,
+                              seen->pid,
+                              seen->tid,
+                              {cost, .parked = seen->parked}};
+    if (cost.time > cost.busy + seen->parked) {
+        /* The trace's clock and the records' need not agree to the nanosecond. */
+        struct absence absence = switches_between(watcher->setting.switches, call.tid, call.start,
+                                                  call.start + cost.time);
+        absence.time = MIN(absence.time, cost.time - cost.busy - seen->parked);
+        call.spent.switched_out = absence;
+    }
+    return check(sums_add_call(sums, watcher->setting.options, &call, items));
+}
+
+static struct error *hand_in(struct watcher *watcher, const struct fragment *seen)
+{
+    struct tab_items items = tab_innermost(&watcher->tab);
+    if (likely(fragment_is_whole(seen)))
+        return add_whole_call(watcher, seen, items);
+
+    struct joined_call *whole;
+    TRY(fragment_store_add(watcher->setting.fragments, seen, items, &whole));
+    if (!whole)
+        return NULL;
+    items = (struct tab_items){whole->items.items, whole->items.count};
+    struct error *error = add_whole_call(watcher, &whole->seen, items);
+    joined_call_destroy(whole);
+    return error;
+}
+
+/* The innermost call has ended, or this worker's sight of it has. */
+static struct error *close_call(struct watcher *watcher)
+{
+    struct open_call *call = &watcher->open.items[--watcher->open.count];
+    call->seen.showings = watcher->showing - call->first_showing + 1;
+    TRY(check(!watcher->tab.failed && !watcher->trail.failed));
+    TRY(hand_in(watcher, &call->seen));
+    if (watcher->open.count) {
+        call[-1].seen.parked += call->seen.parked;
+        tab_close(&watcher->tab, call->outer_base);
+    } else {
+        watcher->paths.count = 0;
+        tab_clear(&watcher->tab);
+    }
+    return NULL;
+}
+
+static struct error *close_all_calls(struct watcher *watcher)
+{
+    while (watcher->open.count)
+        TRY(close_call(watcher));
+    return NULL;
+}
+
+/* Recursion leads back to the path that the function already has, so paths stay few. */
+static const struct part *find_step(struct watcher *watcher, const struct part *caller,
+                                    const struct function *function)
+{
+    for (const struct part *path = caller; path && path->kind == PART_PATH; path = path->caller) {
+        if (path->function == function)
+            return path;
+    }
+    struct part like = {.function = function, .caller = caller, .kind = caller->kind};
+    return part_table_add(watcher->setting.parts, &like);
+}
+
+const struct part *watcher_step_down(struct watcher *watcher, const struct part *caller,
+                                     const struct function *function)
+{
+    /* Without a comparison, a callee stands for all that it calls. */
+    if (!caller ||
+        (!watcher->setting.options->compares && caller->kind == PART_PATH && caller->function))
+        return caller;
+    uint64_t key = (uint64_t)caller->index << 32 | function->index;
+    const struct part *path = map_get(&watcher->steps, key);
+    if (likely(path))
+        return path;
+    path = find_step(watcher, caller, function);
+    return path && map_put(&watcher->steps, key, (void *)path) ? path : NULL;
+}
+
+/* The function that a tail call came from stays on the path, as it is in the source. */
+static const struct part *path_of(struct watcher *watcher, const struct frame *frame)
+{
+    const struct part *path = watcher->setting.parts->root;
+    if (frame->function->is_watched)
+        return path;
+    if (!frame->lineage.watch)
+        path = *vec_last(&watcher->paths);
+    if (frame->lineage.first)
+        path = watcher_step_down(watcher, path, frame->lineage.first);
+    return watcher_step_down(watcher, path, frame->function);
+}
+
+static bool is_innermost_call(const struct watcher *watcher, const struct frame *frame)
+{
+    return watcher->open.count && vec_last(&watcher->open)->seen.identity.level == frame->level;
+}
+
+static struct error *open_call(struct watcher *watcher, int32_t level, uint64_t watch)
+{
+    struct open_call call = {.seen.identity = {watcher->stack, level, watch},
+                             .first_showing = watcher->showing,
+                             .outer_base = tab_open(&watcher->tab)};
+    return check(vec_push(&watcher->open, call));
+}
+
+struct error *watcher_push(struct watcher *watcher, const struct frame *frame)
+{
+    if (frame_watch(frame) && !is_innermost_call(watcher, frame))
+        TRY(open_call(watcher, frame->level, frame_watch(frame)));
+    const struct part *path = path_of(watcher, frame);
+    return check(path && vec_push(&watcher->paths, path));
+}
+
+static struct error *open_segment(struct watcher *watcher, const struct frame *bottom)
+{
+    TRY(open_call(watcher, bottom->level, 0));
+    vec_last(&watcher->open)->seen.start = (struct call_edge){bottom->begin, 1};
+    return check(vec_push(&watcher->paths, watcher->setting.parts->open_root));
+}
+
+static struct error *show(struct watcher *watcher, const struct call_event *event)
+{
+    bool goes_on = event->stack == watcher->stack && event->showing == watcher->showing + 1;
+    if (!goes_on)
+        TRY(close_all_calls(watcher));
+    watcher->stack = event->stack;
+    watcher->showing = event->showing;
+    if (goes_on)
+        return NULL;
+
+    size_t wanted = 0;
+    watcher->scratch.count = 0;
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
+        TRY(check(vec_push(&watcher->scratch, frame)));
+        wanted = frame_watch(frame) ? watcher->scratch.count : wanted;
+    }
+    if (watcher->setting.sees_segments && event->frame) {
+        wanted = watcher->scratch.count - 1;
+        TRY(open_segment(watcher, watcher->scratch.items[wanted]));
+    }
+    while (wanted)
+        TRY(watcher_push(watcher, watcher->scratch.items[--wanted]));
+    return NULL;
+}
+
+/* A call to a label inside the function is found too, but is no call of it. */
+static struct error *note_found(struct watcher *watcher, const struct frame *frame)
+{
+    bool is_local = frame->return_address && frame->caller && //
+                    frame->caller->function == frame->function;
+    watcher->sums.remarks[REMARK_START_UNSEEN] += !is_local && !frame->lineage.watch;
+    return check(sums_subject(&watcher->sums, frame->function));
+}
+
+static struct error *enter(struct watcher *watcher, const struct call_event *event)
+{
+    const struct frame *frame = event->frame;
+    if (unlikely(frame->function->is_watched && frame->flags & FRAME_FOUND))
+        TRY(note_found(watcher, frame));
+    if (!watcher->open.count && !frame_watch(frame))
+        return NULL;
+
+    TRY(watcher_push(watcher, frame));
+    if (frame_watch(frame) && !frame->lineage.watch) {
+        struct fragment *seen = &vec_last(&watcher->open)->seen;
+        seen->start = (struct call_edge){event->at, watcher->showing};
+        seen->function = frame->function;
+    }
+    const struct part *path = *vec_last(&watcher->paths);
+    if (!(frame->flags & FRAME_FOUND) &&
+        (frame->function->is_watched || path->function == frame->function))
+        tab_tally(&watcher->tab, path->index)->count++;
+    return NULL;
+}
+
+static struct error *leave(struct watcher *watcher, const struct call_event *event)
+{
+    watcher->paths.count--;
+    if (!is_innermost_call(watcher, event->frame))
+        return NULL;
+    struct fragment *seen = &vec_last(&watcher->open)->seen;
+    seen->flags |= event->frame->flags;
+    if (event->frame->flags & FRAME_REPLACED)
+        return NULL;
+    seen->end = (struct call_edge){event->at, watcher->showing};
+    seen->pid = event->thread->pid;
+    seen->tid = event->thread->tid;
+    return close_call(watcher);
+}
+
+/* No event carries the time that a stack is parked, so each end of it adds its own half. */
+static void charge(struct watcher *watcher, const struct call_event *event)
+{
+    uint64_t parked = event->kind == CALL_UNPARK ? event->at.time
+                      : event->kind == CALL_PARK ? -event->at.time
+                                                 : 0;
+    struct tally spent = {0, event->spent.instructions, event->spent.busy,
+                          event->spent.time + parked};
+    vec_last(&watcher->open)->seen.parked += parked;
+    if (spent.instructions || spent.time)
+        tally_add(tab_tally(&watcher->tab, (*vec_last(&watcher->paths))->index), &spent);
+}
+
+/* With no tab, the branches up to the event were in no call. */
+static void follow_branches(struct watcher *watcher, const struct call_event *event,
+                            struct tab *tab)
+{
+    if (watcher->setting.options->compares && event->piece)
+        trail_advance(&watcher->trail, event->position, tab);
+}
+
+static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)
+{
+    follow_branches(watcher, event, &watcher->tab);
+    /* There is no frame between the two events of a tail call. */
+    if (watcher->paths.count)
+        charge(watcher, event);
+    if (event->kind == CALL_ENTER)
+        return enter(watcher, event);
+    return event->kind == CALL_LEAVE ? leave(watcher, event) : NULL;
+}
+
+struct error *watcher_take(struct watcher *watcher, const struct call_event *event)
+{
+    if (unlikely(event->kind == CALL_SHOW)) {
+        TRY(show(watcher, event));
+        if (watcher->open.count)
+            follow_branches(watcher, event, NULL);
+    } else if (watcher->open.count) {
+        return event->kind == CALL_STEP ? NULL : visit_inside(watcher, event);
+    } else if (event->kind == CALL_ENTER && event->frame->function->is_watched) {
+        follow_branches(watcher, event, NULL);
+        return enter(watcher, event);
+    }
+    return NULL;
+}
+
+struct error *watcher_finish(struct watcher *watcher, struct latency_sums *sums)
+{
+    TRY(close_all_calls(watcher));
+    return check(sums_add(sums, watcher->setting.options, &watcher->sums));
+}
