@@ -38,7 +38,7 @@ endif()
 if(PTSCOPE_MAN_FOLDER)
   install(DIRECTORY ${PTSCOPE_MAN_FOLDER}/ TYPE MAN)
 endif()
-install(FILES README.md TYPE DOC)
+install(FILES README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 install(FILES ${packaging}/completion.bash
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ptscope)

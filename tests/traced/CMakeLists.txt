@@ -13,3 +13,8 @@ foreach(source ${programs})
 endforeach()
 
 target_compile_options(traced_crashes PRIVATE -g -fstack-protector-all)
+
+# The tour compiles its own programs. They are listed here for the warnings and the linter.
+file(GLOB tour CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/tour/*.c)
+add_library(tour_programs OBJECT ${tour})
+target_link_libraries(tour_programs PRIVATE ptscope_warnings)
