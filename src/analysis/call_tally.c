@@ -40,20 +40,61 @@ static struct error *find_stack(struct call_tally *tally, const struct call_even
     return node == NO_NODE ? error_no_memory() : NULL;
 }
 
-struct error *call_tally_take_other(struct call_tally *tally, const struct call_event *event)
+static ALWAYS_INLINE uint32_t enter(struct node_store *store, uint32_t parent,
+                                    const struct function *function, bool is_call)
 {
+    uint32_t node = node_store_child(store, parent, function);
+    if (likely(node != NO_NODE))
+        store->nodes.items[node].calls += is_call;
+    return node;
+}
+
+struct error *call_tally_take(struct call_tally *tally, const struct call_event *event)
+{
+    const struct frame *frame = event->frame;
     if (event->kind == CALL_STEP)
         return NULL;
     if (event->inner_root &&
         !vec_push(&tally->links,
-                  (struct root_link){event->inner_root, event->root, event->frame->function}))
+                  (struct root_link){event->inner_root, event->root, frame->function}))
         return error_no_memory();
     if (event->kind == CALL_SHOW || event->inner_root)
         return find_stack(tally, event);
 
     struct stored_node *top = &tally->store.nodes.items[tally->node];
     top->self = cost_plus(top->self, event->spent);
-    return NULL;
+    if (event->kind == CALL_LEAVE) {
+        tally->node = top->parent;
+    } else if (event->kind == CALL_ENTER) {
+        bool is_call = !(frame->flags & FRAME_FOUND) && !event->is_repeat;
+        tally->node = enter(&tally->store, tally->node, frame->function, is_call);
+    }
+    return tally->node == NO_NODE ? error_no_memory() : NULL;
+}
+
+struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_moves *moves)
+{
+    const struct move *move = moves->list->moves.items + moves->first;
+    const struct move *end = moves->list->moves.items + moves->end;
+    struct cost reached = moves->reached;
+    uint32_t node = tally->node;
+    for (; move < end && node != NO_NODE; move++) {
+        if (unlikely(move->flags & MOVE_DECIDED || move->kind == MOVE_STEP))
+            continue;
+        struct stored_node *top = &tally->store.nodes.items[node];
+        struct cost moment = move_moment(moves->list, move);
+        top->self = cost_plus(top->self, cost_minus(moment, reached));
+        reached = moment;
+        if (move->kind == MOVE_RETURN)
+            node = top->parent;
+        else if (unlikely(move->kind == MOVE_TAIL_CALL))
+            node = enter(&tally->store, top->parent, move->function, true);
+        else
+            node = enter(&tally->store, node, move->function,
+                         !(flags_of_call(move, top->function) & FRAME_FOUND));
+    }
+    moves->reached = reached;
+    return node == NO_NODE ? error_no_memory() : NULL;
 }
 
 bool call_tally_lay_out(const struct call_tally *tally, struct call_tree *tree)

@@ -40,28 +40,9 @@ struct call_tally {
     struct arena arena;
 };
 
-/* For all but the entering and leaving of plain frames. */
-MUST_USE struct error *call_tally_take_other(struct call_tally *tally,
-                                             const struct call_event *event);
-
-static ALWAYS_INLINE MUST_USE struct error *call_tally_take(struct call_tally *tally,
-                                                            const struct call_event *event)
-{
-    if (unlikely(event->kind > CALL_LEAVE || event->inner_root))
-        return call_tally_take_other(tally, event);
-
-    struct stored_node *top = &tally->store.nodes.items[tally->node];
-    top->self = cost_plus(top->self, event->spent);
-    if (event->kind == CALL_LEAVE) {
-        tally->node = top->parent;
-        return NULL;
-    }
-    tally->node = node_store_child(&tally->store, tally->node, event->frame->function);
-    if (unlikely(tally->node == NO_NODE))
-        return error_no_memory();
-    tally->store.nodes.items[tally->node].calls += !(event->frame->flags & FRAME_FOUND);
-    return NULL;
-}
+/* As a visitor's `event` and `pairs`. */
+MUST_USE struct error *call_tally_take(struct call_tally *tally, const struct call_event *event);
+MUST_USE struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_moves *moves);
 
 /* Replaces the tree with one that has a top for each origin, in order. False if memory ran out. */
 MUST_USE bool call_tally_lay_out(const struct call_tally *tally, struct call_tree *tree);

@@ -1,9 +1,8 @@
 #include "analysis/node_store.h"
 
-#include "base/map.h"
-
 enum {
-    FEWEST_SLOTS = 1024
+    FEWEST_SLOT_BITS = 8,
+    SLOTS_PER_NODE = 3, /* at least, so that the first slot is nearly always the right one */
 };
 
 static uint32_t add_node(struct node_store *store, uint32_t parent, const struct function *function)
@@ -14,54 +13,57 @@ static uint32_t add_node(struct node_store *store, uint32_t parent, const struct
     return (uint32_t)store->nodes.count - 1;
 }
 
-uint32_t node_store_add_top(struct node_store *store)
+static size_t slot_count(const struct node_store *store)
 {
-    return add_node(store, NO_NODE, NULL);
+    return store->slots ? (size_t)1 << store->slot_bits : 0;
 }
 
-static uint32_t *find_slot(const struct node_store *store, uint32_t parent,
-                           const struct function *function)
+static struct node_slot *find_slot(const struct node_store *store, uint64_t key)
 {
-    for (uint64_t hash = hash_u64((uint64_t)parent << 32 | function->index);; hash++) {
-        uint32_t *slot = &store->slots[hash & (store->slot_count - 1)];
-        const struct stored_node *node = &store->nodes.items[*slot];
-        if (!*slot || (node->function == function && node->parent == parent))
+    for (size_t i = node_store_first_slot(store, key);; i++) {
+        struct node_slot *slot = &store->slots[i & (((size_t)1 << store->slot_bits) - 1)];
+        if (!slot->key || slot->key == key)
             return slot;
     }
 }
 
-static bool grow_slots(struct node_store *store)
+static bool make_room(struct node_store *store)
 {
-    size_t count = MAX(store->slot_count, (size_t)FEWEST_SLOTS);
-    while (count < 4 * store->nodes.count)
-        count *= 2;
-    uint32_t *slots = calloc(count, sizeof(*slots));
+    if (likely(SLOTS_PER_NODE * store->nodes.count < slot_count(store)))
+        return true;
+    struct node_store old = *store;
+    unsigned bits = MAX(store->slot_bits + 1, (unsigned)FEWEST_SLOT_BITS);
+    struct node_slot *slots = calloc((size_t)1 << bits, sizeof(*slots));
     if (!slots)
         return false;
-    free(store->slots);
     store->slots = slots;
-    store->slot_count = count;
-    for (uint32_t i = 0; i < store->nodes.count; i++) {
-        const struct stored_node *node = &store->nodes.items[i];
-        if (node->function)
-            *find_slot(store, node->parent, node->function) = i;
+    store->slot_bits = bits;
+    for (size_t i = 0; i < slot_count(&old); i++) {
+        if (old.slots[i].key)
+            *find_slot(store, old.slots[i].key) = old.slots[i];
     }
+    free(old.slots);
     return true;
+}
+
+uint32_t node_store_add_top(struct node_store *store)
+{
+    return make_room(store) ? add_node(store, NO_NODE, NULL) : NO_NODE;
 }
 
 uint32_t node_store_find_child(struct node_store *store, uint32_t parent,
                                const struct function *function)
 {
-    if (unlikely(2 * store->nodes.count >= store->slot_count) && !grow_slots(store))
+    if (!make_room(store))
         return NO_NODE;
-    uint32_t *slot = find_slot(store, parent, function);
-    if (!*slot) {
-        uint32_t child = add_node(store, parent, function);
-        if (child == NO_NODE)
-            return NO_NODE;
-        *slot = child;
-    }
-    return store->nodes.items[parent].last_child = *slot;
+    uint64_t key = node_key(parent, function);
+    struct node_slot *slot = find_slot(store, key);
+    if (slot->key)
+        return slot->child;
+    uint32_t child = add_node(store, parent, function);
+    if (child != NO_NODE)
+        *slot = (struct node_slot){key, child};
+    return child;
 }
 
 struct child {
@@ -161,7 +163,7 @@ void node_store_clear(struct node_store *store)
 {
     store->nodes.count = 0;
     if (store->slots)
-        memset(store->slots, 0, store->slot_count * sizeof(*store->slots));
+        memset(store->slots, 0, slot_count(store) * sizeof(*store->slots));
 }
 
 void node_store_deinit(struct node_store *store)

@@ -10,30 +10,47 @@
 struct stored_node {
     const struct function *function;
     uint32_t parent;
-    uint32_t last_child; /* that was asked for, or 0 */
     uint64_t calls;
     struct cost self;
 };
 
-struct node_store {
-    VEC(struct stored_node) nodes;
-    uint32_t *slots; /* by parent and function; 0 is free */
-    size_t slot_count;
+/* A free one has the key 0. */
+struct node_slot {
+    uint64_t key;
+    uint32_t child;
 };
 
-/* These return NO_NODE if memory ran out. */
+struct node_store {
+    VEC(struct stored_node) nodes;
+    struct node_slot *slots;
+    unsigned slot_bits;
+};
+
+/* These return NO_NODE if memory ran out. A store must have a top before it is asked for a child.
+ */
 uint32_t node_store_add_top(struct node_store *store);
 uint32_t node_store_find_child(struct node_store *store, uint32_t parent,
                                const struct function *function);
 
-/* The same, but quick where a function calls what it called last. */
+/* Never 0. */
+static inline uint64_t node_key(uint32_t parent, const struct function *function)
+{
+    return (uint64_t)(function->index + 1) << 32 | parent;
+}
+
+/* Fibonacci hashing. */
+static inline size_t node_store_first_slot(const struct node_store *store, uint64_t key)
+{
+    return key * 0x9e3779b97f4a7c15 >> (64 - store->slot_bits);
+}
+
+/* The same as node_store_find_child(), and quicker. */
 static inline uint32_t node_store_child(struct node_store *store, uint32_t parent,
                                         const struct function *function)
 {
-    uint32_t last = store->nodes.items[parent].last_child;
-    return store->nodes.items[last].function == function
-               ? last
-               : node_store_find_child(store, parent, function);
+    uint64_t key = node_key(parent, function);
+    const struct node_slot *slot = &store->slots[node_store_first_slot(store, key)];
+    return likely(slot->key == key) ? slot->child : node_store_find_child(store, parent, function);
 }
 
 /*

@@ -69,6 +69,11 @@ static struct error *take_event(void *context, unsigned index, const struct call
     return call_tally_take(&worker->tally, event);
 }
 
+static struct error *take_pairs(void *context, unsigned index, struct paired_moves *moves)
+{
+    return call_tally_take_pairs(&((struct profile_fold *)context)->workers[index].tally, moves);
+}
+
 static struct error *take_piece(void *context, unsigned worker, const struct piece *piece)
 {
     const struct visitor *also = ((struct profile_fold *)context)->also;
@@ -231,7 +236,7 @@ struct error *profile_add_recording(struct profile *profile, const struct record
     for (unsigned i = 0; i < fold.count; i++)
         fold.workers[i] = (struct profile_worker){0};
 
-    struct visitor visitor = {&fold, also ? take_piece : NULL, .event = take_event};
+    struct visitor visitor = {&fold, also ? take_piece : NULL, take_event, .pairs = take_pairs};
     struct error *error = survey(recording, options, &visitor, totals);
     if (!error)
         error = flatten_all(&fold);

@@ -9,7 +9,7 @@
 #ifndef PTSCOPE_ANALYSIS_SURVEY_H
 #define PTSCOPE_ANALYSIS_SURVEY_H
 
-#include "analysis/calls.h"
+#include "analysis/stacks/moves.h"
 #include "replay/replay.h"
 
 /* Part `index`, from 0, of `count`. All zeros is the whole. */
@@ -35,7 +35,15 @@ struct survey_options {
     size_t stack_count;
 };
 
-/* Either function may be NULL. A worker is in one at a time, and an error ends the survey. */
+/* Some of a piece's moves. Those that the resolver has not decided are whole calls. */
+struct paired_moves {
+    const struct move_list *list;
+    uint32_t first;
+    uint32_t end;
+    struct cost reached; /* in the piece, up to which all that was spent has been told */
+};
+
+/* Any function may be NULL. A worker is in one at a time, and an error ends the survey. */
 struct visitor {
     void *context;
     /* Before the piece's events, and on the same worker. */
@@ -52,6 +60,11 @@ struct visitor {
     /* If set, a shard's events are those of its segments, and this gets the rest: shard/journal.h.
      */
     struct text *journal;
+    /*
+     * A short cut for sums, which takes the place of the events of nearly all calls, and of every
+     * step. The stack is that of the last event, and is again at the end. It moves `reached` on.
+     */
+    struct error *(*pairs)(void *context, unsigned worker, struct paired_moves *moves);
 };
 
 /* What every answer says of its ground. */

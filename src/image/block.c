@@ -95,6 +95,12 @@ static struct code_region *find_or_add_region(struct block_index *index,
     return region;
 }
 
+size_t block_store_count(const struct block_store *store)
+{
+    uint64_t count = atomic_load_explicit(&store->index->block_count, memory_order_relaxed);
+    return MIN(count, 1ULL << BLOCK_ID_BITS);
+}
+
 struct code_region *block_store_region(struct block_store *store, const struct region_key *key)
 {
     pthread_mutex_lock(&store->index->lock);

@@ -72,6 +72,9 @@ struct region_key {
 MUST_USE struct error *block_store_create(struct block_store **store);
 void block_store_destroy(struct block_store *store);
 
+/* More than any id that the calling thread has seen. It never shrinks. */
+size_t block_store_count(const struct block_store *store);
+
 /* NULL if memory ran out. */
 struct code_region *block_store_region(struct block_store *store, const struct region_key *key);
 

@@ -105,6 +105,11 @@ static struct error *pass_event(void *writer, unsigned worker, const struct call
     return tree_fold_event(((struct writer *)writer)->fold, worker, event);
 }
 
+static struct error *pass_pairs(void *writer, unsigned worker, struct paired_moves *moves)
+{
+    return call_tally_take_pairs(tree_fold_tally(((struct writer *)writer)->fold, worker), moves);
+}
+
 struct error *tree_part_write(const struct recording *recording,
                               const struct survey_options *options, const struct visitor *also,
                               struct survey_totals *totals, struct text *out)
@@ -113,7 +118,7 @@ struct error *tree_part_write(const struct recording *recording,
     struct text journal = {0};
     struct text stacks = {0};
     bool is_shard = options->shard.count > 1;
-    struct visitor visitor = {&writer, also ? pass_piece : NULL, pass_event,
+    struct visitor visitor = {&writer, also ? pass_piece : NULL, pass_event, .pairs = pass_pairs,
                               .journal = is_shard ? &journal : NULL};
     TRY(tree_fold_create(options->replay.workers, &writer.fold));
     struct error *error = survey(recording, options, &visitor, totals);
@@ -163,8 +168,6 @@ static struct error *merge_event(void *context, unsigned worker, const struct ca
     struct merger *merger = context;
     struct call_tally *tally = tree_fold_tally(merger->fold, worker);
     TRY(call_tally_take(tally, event));
-    if (event->kind == CALL_ENTER && event->is_repeat)
-        tally->store.nodes.items[tally->node].calls -= !(event->frame->flags & FRAME_FOUND);
     if (event->kind != CALL_SEGMENT)
         return NULL;
     for (struct segment_tally *seen = map_get(&merger->segments, key_of(event->segment)); seen;

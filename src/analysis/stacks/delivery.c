@@ -91,10 +91,25 @@ static ALWAYS_INLINE void locate(struct delivery *delivery, const struct move *m
     delivery->event.position = move->position;
 }
 
+static struct error *send_as_pairs(const struct courier *courier, uint32_t end)
+{
+    struct delivery *delivery = courier->delivery;
+    struct paired_moves moves = {delivery->list, delivery->next_move, end,
+                                 cost_minus(delivery->last_moment, delivery->base)};
+    if (moves.first >= end)
+        return NULL;
+    TRY(delivery->visitor->pairs(delivery->visitor->context, courier->worker, &moves));
+    delivery->last_moment = cost_plus(moves.reached, delivery->base);
+    delivery->next_move = end;
+    return NULL;
+}
+
 /* Those before `end`, none of which has an entry. */
 static struct error *send_moves(struct courier *courier, uint32_t end)
 {
     struct delivery *delivery = courier->delivery;
+    if (delivery->visitor->pairs)
+        return send_as_pairs(courier, end);
     for (uint32_t i = delivery->next_move; i < end; i++) {
         const struct move *move = &delivery->list->moves.items[i];
         struct cost at = cost_plus(move_moment(delivery->list, move), delivery->base);

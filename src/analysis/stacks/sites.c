@@ -5,6 +5,7 @@
 void site_table_deinit(struct site_table *table)
 {
     vec_deinit(&table->sites);
+    vec_deinit(&table->hops);
 }
 
 /* `room` is how many bytes from `address` on are in the same function. */
@@ -91,24 +92,35 @@ enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64
     }
 }
 
-static bool make_room(struct site_table *table, uint32_t id)
+bool site_table_cover(struct site_table *table, const struct block_store *blocks)
 {
     size_t count = table->sites.count;
-    if (id < count)
+    size_t extra = block_store_count(blocks) - count;
+    size_t extra_hops = extra << ENTRY_TAG_BITS;
+    if (extra == 0)
         return true;
-    size_t extra = ROUND_UP((size_t)id + 1, BLOCKS_PER_PAGE) - count;
-    if (!vec_reserve(&table->sites, extra))
+    if (!vec_reserve(&table->sites, extra) || !vec_reserve(&table->hops, extra_hops))
         return false;
     memset(table->sites.items + count, 0, extra * sizeof(struct site));
+    memset(table->hops.items + table->hops.count, 0, extra_hops * sizeof(struct hop));
     table->sites.count += extra;
+    table->hops.count += extra_hops;
     return true;
+}
+
+void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry)
+{
+    const struct block *block = block_by_id(blocks, entry >> ENTRY_TAG_BITS);
+    enum block_edge edge = entry & ENTRY_TAKEN;
+    int64_t distance = (int64_t)block_distance(block, edge);
+    /* Without a link, another process may have other code there. */
+    if (block_follow(block, edge) && distance == (int16_t)distance)
+        table->hops.items[entry] = (struct hop){block->count, (int16_t)distance};
 }
 
 const struct site *site_table_get(struct site_table *table, const struct block *block,
                                   const struct space *space, uint64_t address)
 {
-    if (!make_room(table, block->id))
-        return NULL;
     struct site *site = &table->sites.items[block->id];
     if (site->function)
         return site;

@@ -30,6 +30,12 @@ struct site {
     uint8_t straddles : 1; /* its instructions are of several functions */
 };
 
+/* A whole block and its edge, where that is known to stay in the function. All zeros if not. */
+struct hop {
+    uint16_t count;
+    int16_t distance;
+};
+
 struct cached_place {
     const struct space *space;
     uint64_t address;
@@ -43,10 +49,17 @@ enum {
 struct site_table {
     struct function_table *functions;
     VEC(struct site) sites; /* by block id */
+    VEC(struct hop) hops;   /* by entry of the flow */
     struct cached_place places[PLACE_CACHE_SIZE];
 };
 
 void site_table_deinit(struct site_table *table);
+
+/* Makes room for every block that there is so far. False if memory ran out. */
+MUST_USE bool site_table_cover(struct site_table *table, const struct block_store *blocks);
+
+/* For the entry of a whole block, which has just been seen to lead on within its function. */
+void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry);
 
 /* For a block that starts at `address`. NULL if memory ran out. */
 const struct site *site_table_get(struct site_table *table, const struct block *block,

@@ -1,0 +1,59 @@
+#include "analysis/stacks/scanner.h"
+
+void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags)
+{
+    struct stub_visit stub = scanner->stub;
+    struct move move = move_of(scanner, MOVE_JUMP, to, MOVE_INDIRECT | flags);
+    scanner->stub.kind = STUB_NONE;
+    if (stub.kind == STUB_FOUND) {
+        move.kind = MOVE_RELEASE;
+        move.debt = move.position - stub.position;
+        pairing_add_barrier(&scanner->pairing, move);
+        return;
+    }
+    move.position = stub.position;
+    if (stub.kind == STUB_CALLED) {
+        move.kind = MOVE_CALL;
+        move.address = stub.return_address;
+        pairing_add_call(&scanner->pairing, move, stub.from);
+    } else if (!(flags & MOVE_BY_RETURN)) {
+        add_jump(scanner, move, stub.from);
+    }
+}
+
+void scan_hold_stub(struct scanner *scanner)
+{
+    struct stub_visit stub = scanner->stub;
+    if (stub.kind == STUB_NONE)
+        return;
+    struct move move = move_of(scanner, MOVE_HOLD, (struct place){0},
+                               stub.kind == STUB_CALLED  ? MOVE_BY_CALL
+                               : stub.kind == STUB_FOUND ? MOVE_HELD_AGAIN
+                                                         : 0);
+    move.address = stub.return_address;
+    move.debt = scanner->position - stub.position;
+    pairing_add_barrier(&scanner->pairing, move);
+    scanner->stub.kind = STUB_NONE;
+}
+
+bool scan_pass_stub(struct scanner *scanner, struct place to)
+{
+    enum transfer transfer = scanner->transfer;
+    bool is_jump = transfer == TRANSFER_DIRECT || transfer == TRANSFER_INDIRECT_JUMP;
+    if (scanner->stub.kind != STUB_NONE && is_jump) {
+        if (to.function->role != ROLE_STUB)
+            scan_leave_stub(scanner, to, 0);
+        return true;
+    }
+
+    /* A stub that calls or returns is a function after all. */
+    if (scanner->stub.kind != STUB_NONE) {
+        scan_leave_stub(scanner, (struct place){scanner->function, true},
+                        transfer == TRANSFER_RETURN ? MOVE_BY_RETURN : 0);
+    }
+    if (to.function->role != ROLE_STUB || transfer == TRANSFER_RETURN)
+        return false;
+    scanner->stub = (struct stub_visit){is_jump ? STUB_JUMPED_TO : STUB_CALLED, scanner->function,
+                                        scanner->return_address, scanner->position};
+    return true;
+}

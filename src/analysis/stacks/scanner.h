@@ -1,0 +1,133 @@
+/*
+ * The inside of a scan. A branch makes its move only when the flow arrives, since the next block
+ * says at no cost which function that is.
+ *
+ *   scan.c        the spans, their steps, and where the flow starts and ends
+ *   scan_flow.c   the blocks of one span
+ *   scan_stubs.c  transfers that pass through a stub
+ */
+#ifndef PTSCOPE_ANALYSIS_STACKS_SCANNER_H
+#define PTSCOPE_ANALYSIS_STACKS_SCANNER_H
+
+#include "analysis/stacks/pairing.h"
+#include "analysis/stacks/sites.h"
+
+/* How the flow came into the stub that it is in. */
+struct stub_visit {
+    enum {
+        STUB_NONE,
+        STUB_CALLED,
+        STUB_JUMPED_TO,
+        STUB_FOUND
+    } kind;
+    const struct function *from;
+    uint64_t return_address;
+    uint32_t position;
+};
+
+struct scanner {
+    const struct piece *piece;
+    struct site_table *sites;
+    struct pairing pairing;
+
+    const struct function *function; /* of the last instruction; NULL while there is no flow */
+    uint32_t mark;                   /* likewise */
+    uint32_t position;
+    uint64_t ip;
+    /* The last instruction's. It makes its move once the function at `ip` is known. */
+    enum transfer transfer;
+    uint64_t return_address; /* the address after it, whatever it is */
+    struct stub_visit stub;
+};
+
+/* The flow must have started, and be where the span's begins. */
+void scan_flow(struct scanner *scanner, uint32_t mark);
+
+/* Makes the move that was put off when the flow went into a stub. */
+void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags);
+
+/* If the flow is in a stub, leaves the move to the resolver. */
+void scan_hold_stub(struct scanner *scanner);
+
+/* For a transfer from or to a stub. True if that is all there is to do for it. */
+bool scan_pass_stub(struct scanner *scanner, struct place to);
+
+static inline const struct mark *mark_at(const struct scanner *scanner, uint32_t index)
+{
+    return &scanner->piece->batch->marks.items[index];
+}
+
+/* False if memory ran out. */
+static inline bool find_place(struct scanner *scanner, uint32_t mark, uint64_t address,
+                              struct place *place)
+{
+    *place =
+        site_table_find_place(scanner->sites, mark_space(mark_at(scanner, mark), address), address);
+    scanner->pairing.failed |= !place->function;
+    return place->function;
+}
+
+static ALWAYS_INLINE struct move move_of(const struct scanner *scanner, enum move_kind kind,
+                                         struct place to, unsigned flags)
+{
+    flags |=
+        (to.is_entry ? MOVE_TO_ENTRY : 0U) | (is_kernel_address(scanner->ip) ? MOVE_TO_KERNEL : 0U);
+    return (struct move){to.function,   scanner->ip,   scanner->position, 0,
+                         scanner->mark, (uint8_t)kind, (uint16_t)flags};
+}
+
+static ALWAYS_INLINE void add_jump(struct scanner *scanner, struct move move,
+                                   const struct function *from)
+{
+    bool is_indirect = move.flags & MOVE_INDIRECT;
+    bool switches = is_indirect && (from->role == ROLE_SWITCHES || from->role == ROLE_SCHEDULES);
+    if (move.flags & MOVE_TO_ENTRY && !switches && (is_indirect || move.function != from)) {
+        move.kind = MOVE_TAIL_CALL;
+        pairing_add_tail_call(&scanner->pairing, move);
+    } else if (move.function != from) {
+        pairing_add_barrier(&scanner->pairing, move);
+    }
+}
+
+/* For where the flow appears, or returns. */
+static ALWAYS_INLINE void land(struct scanner *scanner, const struct function *function)
+{
+    scanner->function = function;
+    scanner->transfer = TRANSFER_DIRECT;
+    if (unlikely(function->role == ROLE_STUB))
+        scanner->stub = (struct stub_visit){STUB_FOUND, .position = scanner->position};
+}
+
+static ALWAYS_INLINE bool is_call(enum transfer transfer)
+{
+    return transfer == TRANSFER_CALL || transfer == TRANSFER_INDIRECT_CALL;
+}
+
+/* Completes the last instruction's transfer. */
+static ALWAYS_INLINE void arrive(struct scanner *scanner, struct place to)
+{
+    const struct function *from = scanner->function;
+    enum transfer transfer = scanner->transfer;
+    if (unlikely(scanner->stub.kind != STUB_NONE || to.function->role == ROLE_STUB) &&
+        scan_pass_stub(scanner, to)) {
+        /* The stub has taken it. */
+    } else if (is_call(transfer)) {
+        struct move move = move_of(scanner, MOVE_CALL, to, 0);
+        move.address = scanner->return_address;
+        pairing_add_call(&scanner->pairing, move, from);
+    } else if (transfer == TRANSFER_RETURN) {
+        bool leaves_kernel =
+            is_kernel_address(scanner->return_address) && !is_kernel_address(scanner->ip);
+        struct move move =
+            move_of(scanner, MOVE_RETURN, to, leaves_kernel ? MOVE_LEAVES_KERNEL : 0);
+        pairing_add_return(&scanner->pairing, move, from);
+        land(scanner, to.function);
+    } else if (to.function != from || to.is_entry) {
+        unsigned flags = transfer == TRANSFER_INDIRECT_JUMP ? MOVE_INDIRECT : 0;
+        add_jump(scanner, move_of(scanner, MOVE_JUMP, to, flags), from);
+    }
+    scanner->function = to.function;
+    scanner->transfer = TRANSFER_DIRECT;
+}
+
+#endif
