@@ -7,10 +7,12 @@ static const char *const system_folders[] = {
     "/usr/lib/", "/usr/lib32/", "/usr/lib64/", "/usr/sbin/", "/usr/libexec/",
 };
 
-/* Not the kernel, the vdso or anonymous memory. */
+/* Not the kernel, the vdso, //anon or a JIT compiler's perf map. */
 static bool is_file(const struct module *module)
 {
-    return module->path[0] == '/' && module->name[0] != '[';
+    const char *extension = strrchr(module->name, '.');
+    return module->path[0] == '/' && module->path[1] != '/' && module->name[0] != '[' &&
+           !(extension && strcmp(extension, ".map") == 0);
 }
 
 static bool is_users_own(const struct module *module)
@@ -26,7 +28,7 @@ static bool is_program(const struct module *module)
 {
     const char *suffix = strstr(module->name, ".so");
     bool is_library = suffix && (suffix[3] == '\0' || suffix[3] == '.');
-    return is_file(module) && !is_library && !strstr(module->name, ".map");
+    return is_file(module) && !is_library ;
 }
 
 /* A relative path may be typed anywhere, so only its last part counts. */

@@ -224,10 +224,10 @@ static struct error *write_incident(void *context, const struct incident *incide
                                       : tracks_of_thread(&timeline->tracks, &incident->thread);
     if (!thread)
         return error_no_memory();
-    struct instant instant = {&thread->track, time_of(occasion, thread, incident),
-                              .is_in_order = event != NULL};
-    if (instant.is_in_order)
+    if (event)
         write_beginnings(timeline, thread);
+    struct instant instant = {&thread->track, time_of(occasion, thread, incident),
+                              .is_in_order = event && thread->written == thread->slices.count};
     describe(timeline, incident, &instant);
     timeline->writer->instant(timeline->writer->context, &instant);
     return outlet_pass(timeline->outlet);

@@ -59,7 +59,7 @@ struct instant_detail {
 struct instant {
     struct track *track;
     uint64_t time;
-    bool is_in_order; /* among its track's slices; else it comes after them all */
+    bool is_in_order; /* among the edges of its track */
     const char *category;
     const char *name;
     struct instant_detail details[6];
