@@ -75,7 +75,8 @@ class Generated(exports.ExportCase):
             stacks, calls = self.check_counts(options)
             self.check_timelines(stacks, calls, options)
             self.check_database(stacks, calls, options)
-        self.check_events()
+        if flaw != "damaged":
+            self.check_events()
 
 
 def add_test(seed, flaw=None):

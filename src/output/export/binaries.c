@@ -28,7 +28,7 @@ static bool is_program(const struct module *module)
 {
     const char *suffix = strstr(module->name, ".so");
     bool is_library = suffix && (suffix[3] == '\0' || suffix[3] == '.');
-    return is_file(module) && !is_library ;
+    return is_file(module) && !is_library;
 }
 
 /* A relative path may be typed anywhere, so only its last part counts. */

@@ -5,6 +5,8 @@
  * one time: the later is moved on by a picosecond. Times count from a whole second near the start,
  * so that a reader's floating point can still tell those apart.
  */
+#include <float.h>
+
 #include "base/json.h"
 #include "output/export/formats.h"
 #include "output/export/timeline.h"
@@ -44,6 +46,14 @@ static struct json begin_event(struct chrome *chrome, char phase, const struct t
 static uint64_t picoseconds_at(const struct chrome *chrome, uint64_t time)
 {
     return (MAX(time, chrome->origin) - chrome->origin) * PICOSECONDS_PER_NANOSECOND;
+}
+
+/* A track's memo is its first free time. The step grows where a double would lose it. */
+static uint64_t take_free_time(const struct chrome *chrome, struct track *track, uint64_t time)
+{
+    uint64_t taken = MAX(picoseconds_at(chrome, time), track->memo);
+    track->memo = taken + 1 + (taken >> (DBL_MANT_DIG - 2));
+    return taken;
 }
 
 static void write_time(struct text *out, uint64_t picoseconds)
@@ -113,16 +123,12 @@ static const char *quoted_name(struct chrome *chrome, const struct function *fun
     return name ?: "";
 }
 
-/* A track's memo is the first time that is still free. */
 static void write_edge(void *context, const struct slice_edge *edge)
 {
     struct chrome *chrome = context;
     struct text *out = chrome->out;
-    uint64_t time = MAX(picoseconds_at(chrome, edge->time), edge->track->memo);
-    edge->track->memo = time + 1;
-
     begin_event(chrome, edge->is_end ? 'E' : 'B', edge->track);
-    write_time(out, time);
+    write_time(out, take_free_time(chrome, edge->track, edge->time));
     text_add_string(out, ",\"ticount\":");
     text_add_unsigned(out, edge->thread_instructions, 0);
     text_add_string(out, ",\"cat\":\"");
@@ -135,12 +141,8 @@ static void write_edge(void *context, const struct slice_edge *edge)
 static void write_instant(void *context, const struct instant *instant)
 {
     struct chrome *chrome = context;
-    uint64_t time = picoseconds_at(chrome, instant->time);
-    if (instant->is_in_order) {
-        time = MAX(time, instant->track->memo);
-        instant->track->memo = time + 1;
-    }
-
+    uint64_t time = instant->is_in_order ? take_free_time(chrome, instant->track, instant->time)
+                                         : picoseconds_at(chrome, instant->time);
     struct json json = begin_event(chrome, 'i', instant->track);
     write_time(chrome->out, time);
     json_string(&json, "s", "t");

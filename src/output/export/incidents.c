@@ -16,13 +16,13 @@ static const struct {
 
 /* A thread goes by its last name. */
 static struct traced_thread name_thread(const struct recording *recording,
-                                        const struct thread_view *thread,
+                                        const struct thread_view *thread, uint64_t key,
                                         struct thread_name *buffer)
 {
     struct thread_view last =
         machine_thread(recording->machine, thread->pid, thread->tid, recording->record_count);
     return (struct traced_thread){
-        thread->pid, thread->tid,
+        thread->pid, thread->tid, .key = key,
         .name = thread_name(last.serial == thread->serial ? &last : thread, buffer)};
 }
 
@@ -80,7 +80,8 @@ struct error *incidents_of_step(const struct streamed *source, const struct call
     struct incident incident = {
         .time = piece_time(piece, mark),
         .cpu = piece->stream->cpu,
-        .thread = name_thread(source->recording, &mark->context->thread, &name),
+        .thread = name_thread(source->recording, &mark->context->thread,
+                              piece_thread_key(piece, mark), &name),
         .ip = step->from,
         .stream = piece->stream,
         .step = step,
@@ -108,6 +109,13 @@ struct reading {
     const struct incident_visitor *visitor;
 };
 
+/* As piece_thread_key(), but an idle task here belongs to no stream. */
+static uint64_t recorded_thread_key(const struct thread_view *thread)
+{
+    return thread->tid > 0 ? thread_key(thread)
+                           : (uint64_t)UINT32_MAX << 32 | (uint32_t)thread->tid;
+}
+
 static struct error *visit_parcel(void *context, const struct parcel *parcel)
 {
     const struct reading *reading = context;
@@ -120,7 +128,8 @@ static struct error *visit_parcel(void *context, const struct parcel *parcel)
             .name = trace_error_message(TRACE_ERROR_LOST),
             .time = origin->time,
             .cpu = origin->cpu,
-            .thread = name_thread(reading->source->recording, &origin->thread, &name),
+            .thread = name_thread(reading->source->recording, &origin->thread,
+                                  recorded_thread_key(&origin->thread), &name),
             .ip = sample->ip,
         };
         if (sample->kind == SAMPLE_RECORDED) {

@@ -57,9 +57,4 @@ struct sleep_state {
 /* What an MWAIT, a PWRE or a PWRX says. All zeros for any other incident. */
 struct sleep_state incident_sleep_state(const struct incident *incident);
 
-static inline uint64_t thread_ids_key(const struct traced_thread *thread)
-{
-    return (uint64_t)(uint32_t)thread->pid << 32 | (uint32_t)thread->tid;
-}
-
 #endif

@@ -89,7 +89,7 @@ static struct error *find_symbol(struct tables *tables, const struct function *f
 static struct error *find_thread(struct tables *tables, const struct traced_thread *thread,
                                  struct found_id *found)
 {
-    TRY(find_id(tables, &tables->threads, thread_ids_key(thread), found));
+    TRY(find_id(tables, &tables->threads, thread->key, found));
     if (!found->is_new)
         return NULL;
     return DATABASE_ADD(tables->database, TABLE_THREADS, number_cell(found->id),

@@ -203,7 +203,7 @@ static uint64_t time_of(const struct occasion *occasion, const struct thread_tra
     if (occasion->timeline->is_timed)
         return MAX(event ? piece_time(event->piece, event->mark) : incident->time,
                    occasion->timeline->origin);
-    bool is_running = event && event->frame;
+    bool is_running = event && event->frame && event->stack == thread->stack;
     return thread->instructions +
            (is_running ? event->at.instructions - thread->stack_instructions : 0);
 }
@@ -219,9 +219,7 @@ static struct error *write_incident(void *context, const struct incident *incide
     if (is_power)
         return write_gauge(timeline, incident, time_of(occasion, NULL, incident));
 
-    struct thread_track *thread = event && event->stack
-                                      ? tracks_of_calls(&timeline->tracks, event->thread)
-                                      : tracks_of_thread(&timeline->tracks, &incident->thread);
+    struct thread_track *thread = tracks_of_thread(&timeline->tracks, &incident->thread);
     if (!thread)
         return error_no_memory();
     if (event)
@@ -241,7 +239,7 @@ static struct error *take_event(void *context, unsigned worker, const struct cal
         struct incident_visitor visitor = {&(struct occasion){timeline, event}, write_incident};
         TRY(incidents_of_step(timeline->source, event, &visitor));
     } else {
-        struct thread_track *thread = tracks_of_calls(&timeline->tracks, event->thread);
+        struct thread_track *thread = tracks_of_thread(&timeline->tracks, event->thread);
         if (!thread || !follow_stack(timeline, thread, event))
             return error_no_memory();
     }

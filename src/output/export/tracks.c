@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "output/export/incidents.h"
-
 /* Above any id that Linux gives. */
 enum {
     MADE_UP_IDS = 1 << 30
@@ -35,35 +33,19 @@ static const struct track *process_of(struct tracks *tracks, int32_t pid, const 
     return process && map_put(&tracks->processes, (uint32_t)pid, process) ? process : NULL;
 }
 
-static struct thread_track *add_thread(struct tracks *tracks, const struct traced_thread *thread)
+struct thread_track *tracks_of_thread(struct tracks *tracks, const struct traced_thread *thread)
 {
+    struct thread_track *track = map_get(&tracks->by_key, thread->key);
+    if (likely(track))
+        return track;
     bool is_taken = map_get(&tracks->tids, (uint32_t)thread->tid);
     struct track like = {TRACK_THREAD, .process = process_of(tracks, thread->pid, thread->name),
                          .id = is_taken ? 0 : thread->tid, .name = thread->name};
-    struct thread_track *track = like.process ? add_track(tracks, like, sizeof(*track)) : NULL;
+    track = like.process ? add_track(tracks, like, sizeof(*track)) : NULL;
     bool is_kept = track && vec_push(&tracks->threads, track) &&
                    map_put(&tracks->tids, (uint32_t)thread->tid, track) &&
-                   map_put(&tracks->by_ids, thread_ids_key(thread), track);
+                   map_put(&tracks->by_key, thread->key, track);
     return is_kept ? track : NULL;
-}
-
-struct thread_track *tracks_of_calls(struct tracks *tracks, const struct traced_thread *thread)
-{
-    struct thread_track *track = map_get(&tracks->by_index, thread->index);
-    if (likely(track))
-        return track;
-    track = map_get(&tracks->by_ids, thread_ids_key(thread));
-    if (!track || track->has_calls)
-        track = add_thread(tracks, thread);
-    if (!track || !map_put(&tracks->by_index, thread->index, track))
-        return NULL;
-    track->has_calls = true;
-    return track;
-}
-
-struct thread_track *tracks_of_thread(struct tracks *tracks, const struct traced_thread *thread)
-{
-    return map_get(&tracks->by_ids, thread_ids_key(thread)) ?: add_thread(tracks, thread);
 }
 
 struct track *tracks_of_gauge(struct tracks *tracks, const struct stream *stream, enum gauge gauge)
@@ -94,8 +76,7 @@ void tracks_deinit(struct tracks *tracks)
         vec_deinit(&(*thread)->slices);
     vec_deinit(&tracks->threads);
     map_deinit(&tracks->processes);
-    map_deinit(&tracks->by_ids);
-    map_deinit(&tracks->by_index);
+    map_deinit(&tracks->by_key);
     map_deinit(&tracks->tids);
     map_deinit(&tracks->gauges);
     arena_deinit(&tracks->arena);

@@ -13,7 +13,6 @@ struct open_slice {
 
 struct thread_track {
     struct track track;
-    bool has_calls;
     uint64_t time;
     uint64_t instructions;       /* that the thread has run */
     uint64_t stack_instructions; /* the same moment, as its stack counts */
@@ -35,16 +34,14 @@ struct tracks {
     uint32_t count;
     VEC(struct thread_track *) threads;
     struct map processes; /* by pid */
-    struct map by_ids;    /* the latest thread track of a pid and tid */
-    struct map by_index;  /* of a traced thread */
+    struct map by_key;    /* of a traced thread */
     struct map tids;      /* that are taken */
     struct map gauges;
     struct arena arena;
     struct text scratch;
 };
 
-/* These return NULL if memory ran out. The first is for a survey's thread, the second for any. */
-struct thread_track *tracks_of_calls(struct tracks *tracks, const struct traced_thread *thread);
+/* These return NULL if memory ran out. */
 struct thread_track *tracks_of_thread(struct tracks *tracks, const struct traced_thread *thread);
 struct track *tracks_of_gauge(struct tracks *tracks, const struct stream *stream, enum gauge gauge);
 
