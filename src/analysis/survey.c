@@ -91,6 +91,8 @@ static void decide(struct surveyor *surveyor, size_t index, uint32_t move_index)
     if (move_needs_setting(move))
         setting = landmarks_setting(&surveyor->landmarks, &errand->piece,
                                     mark_of(errand, move->mark), &name);
+    if (move_may_land(move))
+        setting.throwers = landmarks_throwers(mark_of(errand, move->mark), move->address);
     move->flags |= MOVE_DECIDED;
     errand->ledger.move = move_index;
     struct cost moment = cost_plus(move_moment(list, move), lane->offset);

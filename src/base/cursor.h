@@ -86,6 +86,20 @@ static inline uint64_t cursor_u64(struct cursor *cursor)
     return cursor_value(cursor, 8);
 }
 
+/* Unsigned LEB128: seven bits to a byte, the lowest first. One that is too long is an overrun. */
+static inline uint64_t cursor_leb128(struct cursor *cursor)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint64_t digit = cursor_u8(cursor);
+        number |= (digit & 0x7f) << shift;
+        if (digit < 0x80)
+            return number;
+    }
+    cursor->overrun = true;
+    return 0;
+}
+
 /* Steps over a string and its terminator. */
 static inline const char *cursor_string(struct cursor *cursor)
 {

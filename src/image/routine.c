@@ -99,3 +99,14 @@ bool dso_routine_is_called(struct dso *dso, uint64_t entry, const char *name)
     text_deinit(&spelled);
     return matches;
 }
+
+struct call_sites dso_find_call_sites(struct dso *dso, uint64_t landing_pad)
+{
+    uint64_t until;
+    const struct part *part = find_part(dso, landing_pad, &until);
+    for (size_t i = 0; part && i < part->claim_count; i++) {
+        if (part->claims[i].landing_table)
+            return claim_call_sites(dso, &part->claims[i], landing_pad);
+    }
+    return (struct call_sites){0};
+}

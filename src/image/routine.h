@@ -22,4 +22,13 @@ struct routine dso_find_routine(struct dso *dso, uint64_t offset);
 /* Whether the routine at `entry` goes by that name, or has it as an alias, mangled or not. */
 bool dso_routine_is_called(struct dso *dso, uint64_t entry, const char *name);
 
+/* From the first of them to the end of the last. All zeros if there are none. */
+struct call_sites {
+    uint64_t start;
+    uint64_t end;
+};
+
+/* The calls whose exceptions land at an offset. */
+struct call_sites dso_find_call_sites(struct dso *dso, uint64_t landing_pad);
+
 #endif

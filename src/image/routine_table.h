@@ -27,8 +27,9 @@ enum claim_kind {
 struct claim {
     uint64_t start;
     uint64_t end;
-    const char *name; /* raw. For a stub its target's, or NULL; NULL for an unwind entry */
-    uint64_t address; /* as linked, for an unwind entry */
+    const char *name;       /* raw. For a stub its target's, or NULL; NULL for an unwind entry */
+    uint64_t address;       /* as linked, for an unwind entry */
+    uint64_t landing_table; /* the offset of an unwind entry's table of landing pads, or 0 */
     /* The offset of a stub's IFUNC resolver, or of the code of the unwind entry before; or 0. */
     uint64_t related;
     enum claim_kind kind;
@@ -80,6 +81,10 @@ struct part *routine_table_find(const struct routine_table *table, uint64_t offs
 /* These add what a linked file's PLT and .eh_frame say. False if memory ran out. */
 MUST_USE bool claim_stubs(const struct binary *binary, claim_list *claims);
 MUST_USE bool claim_unwind_entries(const struct binary *binary, claim_list *claims);
+
+/* For a claim that has a table of landing pads. */
+struct call_sites claim_call_sites(struct dso *dso, const struct claim *claim,
+                                   uint64_t landing_pad);
 
 /* Under the table's lock. The function that the compiler split a part off from, or NULL. */
 struct part *cold_part_owner(struct dso *dso, struct routine_table *table, const struct part *part);

@@ -81,6 +81,10 @@ static void write_move(const struct journal *journal, const struct lane *lane,
         wire_put(out, setting->losses);
         wire_put(out, setting->stretch);
     }
+    if (setting && move_may_land(move)) {
+        wire_put(out, setting->throwers.start);
+        wire_put(out, setting->throwers.end);
+    }
 }
 
 static void write_frame(struct text *out, const struct live_frame *live, struct cost start)

@@ -48,6 +48,10 @@ static void replay_move(struct replayer *replayer, struct wire *wire, size_t lan
         setting.losses = (uint32_t)wire_get_below(wire, UINT32_MAX);
         setting.stretch = wire_get(wire);
     }
+    if (move_may_land(&move)) {
+        setting.throwers.start = wire_get(wire);
+        setting.throwers.end = wire_get(wire);
+    }
     if (wire_expect(wire, move.function || !goes_to_function(move.kind)))
         resolver_decide(replayer->resolver, lane, &move, &setting, moment, &replayer->ledger);
 }

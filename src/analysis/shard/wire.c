@@ -62,13 +62,7 @@ struct error *wire_check(const struct wire *wire)
 
 uint64_t wire_get(struct wire *wire)
 {
-    uint64_t number = 0;
-    for (unsigned shift = 0; wire_expect(wire, shift < 64); shift += DIGIT_BITS) {
-        uint64_t digit = cursor_u8(&wire->cursor);
-        number |= digit % MORE_DIGITS << shift;
-        if (digit < MORE_DIGITS)
-            break;
-    }
+    uint64_t number = cursor_leb128(&wire->cursor);
     return wire_is_bad(wire) ? 0 : number;
 }
 

@@ -93,3 +93,14 @@ struct setting landmarks_setting(const struct landmarks *landmarks, const struct
         .stretch = segment << 32 | piece_window(piece, mark),
     };
 }
+
+struct call_sites landmarks_throwers(const struct mark *mark, uint64_t landing_pad)
+{
+    const struct mapping *mapping = space_find(mark_space(mark, landing_pad), landing_pad);
+    if (!mapping)
+        return (struct call_sites){0};
+    uint64_t offset = mapping_offset(mapping, landing_pad);
+    struct call_sites sites = dso_find_call_sites(mapping->dso, offset);
+    uint64_t bias = sites.end ? landing_pad - offset : 0;
+    return (struct call_sites){sites.start + bias, sites.end + bias};
+}

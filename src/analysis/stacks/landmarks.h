@@ -29,4 +29,7 @@ uint64_t landmarks_count_losses(const struct landmarks *landmarks, const struct 
 struct setting landmarks_setting(const struct landmarks *landmarks, const struct piece *piece,
                                  const struct mark *mark, struct thread_name *name);
 
+/* The same as dso_find_call_sites(), in addresses. */
+struct call_sites landmarks_throwers(const struct mark *mark, uint64_t landing_pad);
+
 #endif

@@ -195,7 +195,7 @@ static void follow(struct resolver *resolver, struct lane *lane, const struct mo
                !rules_expect(&runner->seat, move)) {
         rules_start_afresh(yard, &runner->seat, move);
         runner->execs = setting->execs;
-    } else {
+    } else if (!rules_catch(yard, &runner->seat, move, setting->throwers)) {
         rules_follow(yard, &runner->seat, move);
     }
 }

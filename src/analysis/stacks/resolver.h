@@ -16,6 +16,7 @@ struct setting {
     uint32_t execs;              /* that the thread has made */
     uint32_t losses;             /* of trace, that the kernel has reported for the stream */
     uint64_t stretch;            /* changes where the stream leaves some time out */
+    struct call_sites throwers;  /* if move_may_land(): the addresses that throw to where it goes */
 };
 
 struct resolver;
@@ -33,6 +34,11 @@ MUST_USE struct error *resolver_restore(struct resolver *resolver, const struct 
 static inline bool move_needs_setting(const struct move *move)
 {
     return move->kind == MOVE_ARRIVE || move->kind == MOVE_GAP || move->flags & MOVE_LEAVES_KERNEL;
+}
+
+static inline bool move_may_land(const struct move *move)
+{
+    return move->kind == MOVE_JUMP && move->flags & MOVE_INDIRECT;
 }
 
 /*

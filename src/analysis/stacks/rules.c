@@ -414,6 +414,21 @@ void rules_follow(struct yard *yard, struct seat *seat, const struct move *move)
     }
 }
 
+bool rules_catch(struct yard *yard, struct seat *seat, const struct move *move,
+                 struct call_sites throwers)
+{
+    const struct live_frame *frames = seat->stack->frames.items;
+    for (size_t depth = seat->stack->frames.count - 1; throwers.end && depth; depth--) {
+        uint64_t after_call = frames[depth].frame.return_address;
+        if (frames[depth - 1].frame.function == move->function && after_call > throwers.start &&
+            after_call <= throwers.end) {
+            stack_unwind(yard->ledger, seat->stack, depth, FRAME_UNWOUND);
+            return true;
+        }
+    }
+    return false;
+}
+
 uint64_t rules_pause(struct yard *yard, struct seat *seat, const struct move *move)
 {
     if (!(move->flags & MOVE_BY_RETURN))

@@ -12,6 +12,10 @@
 /* For the kinds before MOVE_ARRIVE. The stack must have a frame. */
 void rules_follow(struct yard *yard, struct seat *seat, const struct move *move);
 
+/* Follows a jump to a landing pad. False if no frame is in one of the calls that lead there. */
+bool rules_catch(struct yard *yard, struct seat *seat, const struct move *move,
+                 struct call_sites throwers);
+
 /* Tracing ends. Returns where it should begin again, or 0. */
 uint64_t rules_pause(struct yard *yard, struct seat *seat, const struct move *move);
 
