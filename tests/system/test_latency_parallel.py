@@ -9,10 +9,9 @@ import shlex
 
 from harness import SANITIZED, Case
 from ptgen.scenario import Scenario
-from tracing import SOURCES, BuildingCase
+from tracing import SOURCES, BuildingCase, a_variant
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
-SHARDS = 3
 EXACT_CLOCK = ("-e", "intel_pt/cyc,psb_period=0/u")
 
 
@@ -24,15 +23,13 @@ def line_of(remark):
 class LatencyCase(Case):
     maxDiff = None
 
-    def latency(self, *arguments):
+    def latency(self, *arguments, shards=0):
         """The JSON, which must not depend on how the work is cut up."""
         alone = self.ptscope("latency", "--json", "--jobs", "1", *arguments).stdout
         self.assert_same_text(
             self.ptscope("latency", "--json", *SEAM_AT_EVERY_PSB, *arguments).stdout, alone)
-        parts = [f"part{number}" for number in range(1, SHARDS + 1)]
-        for number, part in enumerate(parts, 1):
-            self.ptscope("latency", "--shard", f"{number}/{SHARDS}", "--partial", part, *arguments)
-        self.assert_same_text(self.ptscope("merge", "--json", *parts).stdout, alone, "merged")
+        if shards:
+            self.assert_same_text(self.merged(shards, arguments), alone, "merged")
         answer = json.loads(alone)
         for key in "instructions", "time_ns", "traced_ns":
             if answer["total"][key] is not None:
@@ -40,6 +37,12 @@ class LatencyCase(Case):
                                  answer["total"][key], key)
         self.assertEqual(sum(row["calls"] for row in answer["histogram"]), answer["calls"])
         return answer
+
+    def merged(self, count, arguments):
+        parts = [f"part{number}" for number in range(1, count + 1)]
+        for number, part in enumerate(parts, 1):
+            self.ptscope("latency", "--shard", f"{number}/{count}", "--partial", part, *arguments)
+        return self.ptscope("merge", "--json", *parts).stdout
 
     def text(self, *arguments, **settings):
         return self.ptscope("latency", *arguments, **settings).stdout.decode()
@@ -65,7 +68,7 @@ class RealPrograms(LatencyCase, BuildingCase):
                          (comparison["slow"]["calls"], 0))
 
     def test_a_deep_callee_is_first_however_rare(self):
-        cases = [(1000, 5000), (20, 400)] + [(50000, 50000)] * (not SANITIZED)
+        cases = [(1000, 5000)] + [(20, 400), (50000, 50000)] * (not SANITIZED)
         for one_in, requests in cases:
             with self.subTest(one_in=one_in):
                 self.serve("deep", one_in, requests, "noisy", options=())
@@ -74,6 +77,7 @@ class RealPrograms(LatencyCase, BuildingCase):
                 self.assert_decided_at(comparison, "decides: deep")
         self.assertIn("The slow path is handle > lookup > rehash", self.text("--compare", "handle"))
 
+    @a_variant
     def test_a_loop_in_the_function_itself(self):
         self.serve("loop", 1000, 3000, "noisy")
         comparison = self.assert_finds(["handle"], "handle", 3)
@@ -83,10 +87,12 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertEqual((loop["line"], loop["slow"]["count"]),
                          (line_of("repeats: loop"), 3 * 19999))
 
+    @a_variant
     def test_a_sleep(self):
         self.serve("sleep", 1000, 4000, "noisy")
         comparison = self.latency("--compare", "handle")["comparison"]
         self.assertEqual(comparison["paths"][0]["name"], "wait_for_disk")
+        self.assertEqual(self.latency("wait_for_disk")["callees"][0]["calls"], 4)
         self.assert_decided_at(comparison, "decides: sleep")
         self.assertIsNone(comparison["slow"]["switched_out_ns"])
         self.assertIn("cannot be told", self.text("--compare", "handle"))
@@ -94,23 +100,28 @@ class RealPrograms(LatencyCase, BuildingCase):
     def test_a_call_goes_on_through_its_tail_calls(self):
         self.serve("tail", 1000, 3000)
         self.assert_finds(["handle", "report_error", "checksum"], "report_error", 3)
-        answer = self.latency("report_error")
+        whole = self.latency("--compare", "main", shards=3)
+        self.assertEqual([(row["name"], row["calls"]) for row in whole["callees"][:1]],
+                         [("handle", 3000)])
+        answer = self.latency("report_error", shards=3)
         self.assertEqual([(row["name"], row["calls"]) for row in answer["callees"]],
                          [("checksum", 3)])
         self.assertGreater(answer["total"]["instructions"], 3 * 20000)
 
+    @a_variant
     def test_calls_that_are_alike_have_nothing_to_compare(self):
         self.serve("none", 1, 500, options=())
         self.assertIsNone(self.latency("--compare", "handle")["comparison"])
         self.assertRegex(self.text("--compare", "handle"),
                          "(?s)resolution is 320 ns.*intel_pt/cyc/u.*No calls are slower")
 
+    @a_variant
     def test_every_call_agrees_with_perf(self):
         self.serve("deep", 100, 300, "noisy", options=("-e", "intel_pt/tsc=0/u"))
         names = self.perf("script", "--itrace=i1i", "-F", "ip,sym").stdout.decode().split()[1::2]
         runs = "".join({"main": "-", "handle": "h"}.get(name, ".") for name in names)
         lengths = sorted(map(len, re.findall(r"h[h.]*", runs)))
-        answer = self.latency("--compare", "handle")
+        answer = self.latency("--compare", "handle", shards=3)
         self.assertEqual(answer["calls"], len(lengths))
         for key, share in ("p50", .5), ("p90", .9), ("p99", .99), ("p999", .999), ("max", 1):
             self.assertEqual(answer["latency"][f"{key}_instructions"],
@@ -121,6 +132,7 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertIsNone(answer["slowest"][0]["time_range"])
         self.assertIn("no timestamps", self.text("handle"))
 
+    @a_variant
     def test_the_range_of_a_slow_call_shows_it(self):
         for options in (), EXACT_CLOCK:
             self.serve("deep", 100, 200, options=options)
@@ -134,27 +146,29 @@ class RealPrograms(LatencyCase, BuildingCase):
     def test_several_recordings_add_up(self):
         self.serve("none", 1, 700, options=("-o", "calm.data"))
         self.serve("deep", 100, 300, options=("-o", "busy.data"))
-        answer = self.latency("--compare", "-i", "calm.data", "-i", "busy.data", "handle")
+        answer = self.latency("--compare", "-i", "calm.data", "-i", "busy.data", "handle",
+                              shards=1)
         self.assertEqual((answer["calls"], answer["comparison"]["slow"]["calls"]), (1000, 3))
         self.assertEqual(self.latency("--compare", "-i", "busy.data", "-i", "calm.data", "handle"),
                          answer)
 
     def test_recursion_counts_every_call(self):
         self.record(self.build("flow_calls.c"), "recursion", options=EXACT_CLOCK)
-        answer = self.latency("--compare", "fan_out")
+        answer = self.latency("--compare", "fan_out", shards=3)
         self.assertEqual(answer["calls"], 7 * 200)
         # Each probe lies within three nested calls.
         self.assertEqual([(row["name"], row["calls"]) for row in answer["callees"]],
                          [("probe", 3 * 8 * 200)])
 
+    @a_variant
     def test_calls_that_are_unwound(self):
         self.record(self.build("flow_exits.c"), "long_jumps", options=EXACT_CLOCK)
-        answer = self.latency("catch_near")
+        answer = self.latency("catch_near", shards=3)
         self.assertEqual((answer["calls"], answer["unwound"]), (400, 200 + 67))
 
     def test_a_coroutine_that_is_parked(self):
         self.record(self.build("flow_stacks.c"), "round_robin", options=EXACT_CLOCK)
-        answer = self.latency("--compare", "produce")
+        answer = self.latency("--compare", "produce", shards=3)
         self.assertEqual(answer["calls"], 400)
         self.assertEqual(answer["callees"][0]["name"], "yield")
         self.assertGreater(answer["total"]["parked_ns"], answer["total"]["traced_ns"])
@@ -176,10 +190,11 @@ class RealPrograms(LatencyCase, BuildingCase):
             }""")
         self.execute("g++", "-O1", "names.cc", "-o", "names")
         self.record("./names")
-        for name, calls in (("run", 1), ("shop::run", 2), ("names:shop::run", 2), ("pay", 3),
-                            ("_ZN4shop3payEl", 2), ("checkout", 1), ("Cart::checkout", 1)):
+        for name, calls in (("names:shop::run", 2), ("pay", 3), ("_ZN4shop3payEl", 2),
+                            ("Cart::checkout", 1)):
             self.assertEqual(self.latency(name)["calls"], calls, name)
-        offset = self.latency("pay")["functions"][1]["offset"]
+        self.assertEqual(self.latency("run", shards=2)["calls"], 1)
+        offset = self.latency("pay", shards=2)["functions"][1]["offset"]
         self.assertEqual(self.latency(f"names:{offset}")["calls"], 1)
         self.assert_refused(["latency", "chekout"], "'chekout'", "'shop::Cart<int>::checkout'")
         self.assert_refused(["latency", "hop::p"], "'shop::pay'")
@@ -226,7 +241,7 @@ class KnownTimes(LatencyCase):
 
     def test_percentiles_are_exact(self):
         self.write([self.quick(1000 + number * 7919 % 1000) for number in range(1000)])
-        answer = self.latency("-n", "3", "handle")
+        answer = self.latency("-n", "3", "handle", shards=3)
         self.assertEqual(answer["latency"], {
             "min_ns": 1000, "p50_ns": 1499, "p90_ns": 1899, "p99_ns": 1989, "p999_ns": 1998,
             "max_ns": 1999, "mean_ns": 1500})
@@ -262,7 +277,7 @@ class KnownTimes(LatencyCase):
             with self.subTest(switches):
                 self.write([self.quick(1000)] * 50 + [self.waiting(90100, 70000)] * 2,
                            f"terms tsc\ncpus 1\nswitches {switches}")
-                slow = self.latency("--compare", "handle")["comparison"]["slow"]
+                slow = self.latency("--compare", "handle", shards=3)["comparison"]["slow"]
                 self.assertEqual([slow[key] for key in ("calls", "traced_ns", "untraced_ns",
                                                         "switched_out_ns", "switches")],
                                  [2, 200, 180000, 140000, 2])

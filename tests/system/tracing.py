@@ -21,6 +21,7 @@ RECORD = ("record", "--source=software", "--no-buildid-cache")
 LINE_SIZE = 18  # in a list of instructions
 
 about_the_tracer = unittest.skipIf(SANITIZED, "it tests the tracer, which is never sanitized")
+a_variant = unittest.skipIf(SANITIZED, "sanitized builds are slow, so they get one case of a kind")
 
 
 def is_alive(pid):
