@@ -27,7 +27,7 @@ CanvasRenderingContext2D.prototype.scale = function (...factors) {
 };
 CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
     const {left, top} = this.canvas.getBoundingClientRect();
-    this.canvas.drawn.push({text, x: left + x, y: top + y});
+    this.canvas.drawn.push({text, x: left + this.getTransform().e + x, y: top + y});
     fillText.call(this, text, x, y);
 };
 """
@@ -61,7 +61,8 @@ class Browser:
         (its_commands, self.commands), (self.replies, its_replies) = os.pipe(), os.pipe()
 
         def place_pipes():
-            ends = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 10) for fd in (its_commands, its_replies)]
+            ends = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, REPLIES_FD + 1)
+                    for fd in (its_commands, its_replies)]
             os.dup2(ends[0], COMMANDS_FD)
             os.dup2(ends[1], REPLIES_FD)
 
@@ -83,8 +84,8 @@ class Browser:
 
     def _read(self):
         while b"\0" not in self.unread:
-            more = select.select([self.replies], [], [], PATIENCE)[0] and os.read(self.replies, 65536)
-            if not more:
+            is_ready = select.select([self.replies], [], [], PATIENCE)[0]
+            if not (more := is_ready and os.read(self.replies, 65536)):
                 raise RuntimeError("Chromium does not answer")
             self.unread += more
         message, self.unread = self.unread.split(b"\0", 1)
@@ -127,8 +128,9 @@ class Browser:
 
     def open(self, url):
         """Loads the page afresh, even if only the fragment is new."""
-        for address in "about:blank", url:
-            self.call("Page.navigate", url=address)
+        self.call("Page.navigate", url="about:blank")
+        self.requests.clear()
+        self.call("Page.navigate", url=url)
         self.wait_for(lambda: self.evaluate("document.readyState") == "complete")
 
     def text(self, selector):

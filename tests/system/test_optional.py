@@ -29,6 +29,11 @@ class Bare(Case):
                                 (ROOT / "docs/install.md").read_text())
         self.assertEqual(sorted(documented), sorted(map(str.upper, listed)))
 
+    def test_view_writes_a_page_without_its_server(self):
+        self.assert_refused(["view"], "libmicrohttpd")
+        self.assertEqual(self.ptscope("view", "-o", "-").stdout,
+                         self.execute(PTSCOPE, "view", "-o", "-").stdout)
+
     def test_it_decodes_as_the_full_build_does(self):
         for words in (["script", "--itrace=i1ibe"], ["report", "--itrace=i1i"], ["check"],
                       ["profile", "--json"], ["view", "-o", "-"]):

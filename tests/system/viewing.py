@@ -9,10 +9,11 @@ import time
 from collections import namedtuple
 from urllib.parse import urlsplit
 
-from harness import PTSCOPE, ROOT
+from harness import BUILD, PTSCOPE, ROOT
 from ptgen.scenario import Scenario
 from tracing import TracingCase
 
+TRACED = BUILD / "tests" / "traced"
 MOST_PIXELS = 16384
 Call = namedtuple("Call", "depth name flags instructions tick duration begin end")
 

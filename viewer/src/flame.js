@@ -92,8 +92,10 @@ export class FlameGraph {
 
     #paint() {
         const {surface, trace, store: {view}} = this;
-        if (this.nodes.length === 1) {
-            surface.write('muted', 'This recording has no trace of branches, so no calls.', 12, 20);
+        if (!trace.summary.instructions) {
+            const cause = trace.summary.gaps ? 'No instruction could be decoded. The gaps say why.'
+                                             : 'This recording has no trace of branches.';
+            surface.write('muted', cause, 12, 20);
             return;
         }
         this.#boxes = this.#layOut();

@@ -62,19 +62,6 @@ function paintCalls(scene, box, detail) {
 }
 
 /**
- * @param {Surface} surface
- * @param {string} name
- * @param {number} y
- */
-function paintTrackName(surface, name, y) {
-    const {context} = surface;
-    context.globalAlpha = 0.85;
-    surface.fill('panel', 0, y, context.measureText(name).width + 14, ROW_HEIGHT - 1);
-    context.globalAlpha = 1;
-    surface.write('muted', name, 8, y + ROW_HEIGHT / 2);
-}
-
-/**
  * It stays in sight for as long as any of its lane does.
  * @param {LaneBox} box
  * @param {number} scroll
@@ -91,9 +78,10 @@ function paintHeader({surface, trace, scroll}, box) {
     const {name, pid, tid, instructions, depth} = trace.summary.lanes[box.lane];
     const y = headerTop(box, scroll) - scroll;
     const middle = y + HEADER_HEIGHT / 2;
-    surface.fill('header', 0, y, surface.width, HEADER_HEIGHT - 1);
+    const left = -surface.gutter;
+    surface.fill('header', left, y, surface.width - left, HEADER_HEIGHT - 1);
     if (depth)
-        surface.write('muted', box.isOpen ? '▾' : '▸', 8, middle);
+        surface.write('muted', box.isOpen ? '▾' : '▸', left + 8, middle);
 
     const about = [];
     if (tid !== undefined)
@@ -105,9 +93,9 @@ function paintHeader({surface, trace, scroll}, box) {
     const {context} = surface;
     context.save();
     context.font = `600 ${context.font}`;
-    const width = surface.write('text', name, 22, middle);
+    const width = surface.write('text', name, left + 22, middle);
     context.restore();
-    surface.write('muted', about.join('  ·  '), 34 + width, middle);
+    surface.write('muted', about.join('  ·  '), left + 34 + width, middle);
 }
 
 /**
@@ -118,10 +106,11 @@ function paintHeader({surface, trace, scroll}, box) {
 export function paintLane(scene, box, detail) {
     if (detail)
         paintCalls(scene, box, detail);
-    for (const {kind, top} of box.tracks) {
-        paintTrack(scene, kind, detail?.tracks.get(kind) ?? [], top - scene.scroll);
-        if (TRACKS[kind].name)
-            paintTrackName(scene.surface, TRACKS[kind].name, top - scene.scroll);
-    }
+    const {surface, scroll} = scene;
+    for (const {kind, top} of box.tracks)
+        paintTrack(scene, kind, detail?.tracks.get(kind) ?? [], top - scroll);
+    surface.fill('panel', -surface.gutter, box.top - scroll, surface.gutter, box.bottom - box.top);
+    for (const {kind, top, bottom} of box.tracks)
+        surface.write('muted', TRACKS[kind].name, 8 - surface.gutter, (top + bottom) / 2 - scroll);
     paintHeader(scene, box);
 }

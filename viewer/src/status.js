@@ -37,14 +37,15 @@ export function showProblem(error) {
 /**
  * @param {Trace} trace
  * @param {Scale} scale
- * @param {number} grain
- * @param {boolean} isBusy
+ * @param {{grain: number, hidden: number, isBusy: boolean}} state
  */
-export function showDetailStatus(trace, scale, grain, isBusy) {
+export function showDetailStatus(trace, scale, {grain, hidden, isBusy}) {
     const {isTimed, instructions} = trace.summary;
     /** @param {number} length */
     const format = (length) => `${trace.formatLength(length)}${isTimed ? '' : ' instructions'}`;
     const parts = [`${format(scale.span)} in view`];
+    if (hidden)
+        parts.push(`hiding ${plural(hidden, 'thread')} that did not live then`);
     if (!isBusy && instructions && grain > Math.max(2 * scale.pixel, 1))
         parts.push(`calls shorter than ${format(grain)} may be left out`);
     if (isTimed && instructions && scale.span < SPREAD_SHOWS_BELOW)
@@ -67,7 +68,7 @@ export function showSummary({summary}, omissions) {
         Object.assign(element('li', className, text), {title: explanation});
     const chips = [
         isTimed && chip('', formatTime(length)),
-        chip('', instructions ? `${formatCount(instructions)} instructions` : 'no calls recorded'),
+        chip('', `${instructions ? formatCount(instructions) : 'no'} instructions`),
         chip('', plural(lanes.filter(({tid}) => tid !== undefined).length, 'thread')),
         gaps > 0 && chip('danger', plural(gaps, 'gap'),
                          'Trace was lost or could not be decoded. `ptscope check` says why.'),

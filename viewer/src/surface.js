@@ -29,8 +29,9 @@ export class Surface {
     /**
      * @param {HTMLElement} frame holds the canvas, and may scroll beneath it
      * @param {() => void} paint
+     * @param {number} gutter the width of a margin on the left, where x is negative
      */
-    constructor(frame, paint) {
+    constructor(frame, paint, gutter = 0) {
         const canvas = frame.querySelector('canvas');
         const context = canvas?.getContext('2d');
         if (!canvas || !context)
@@ -39,7 +40,8 @@ export class Surface {
         this.canvas = canvas;
         this.context = context;
         this.paint = paint;
-        this.width = frame.clientWidth;
+        this.gutter = gutter;
+        this.width = frame.clientWidth - gutter;
         this.height = frame.clientHeight;
 
         frame.addEventListener('scroll', () => this.invalidate());
@@ -62,13 +64,14 @@ export class Surface {
         this.#isStale = false;
         if (!frame.clientWidth)
             return;
-        this.width = frame.clientWidth;
+        this.width = frame.clientWidth - this.gutter;
         this.height = frame.clientHeight;
-        canvas.width = Math.round(this.width * devicePixelRatio);
+        canvas.width = Math.round(frame.clientWidth * devicePixelRatio);
         canvas.height = Math.round(this.height * devicePixelRatio);
-        canvas.style.width = `${this.width}px`;
+        canvas.style.width = `${frame.clientWidth}px`;
         canvas.style.height = `${this.height}px`;
         context.scale(devicePixelRatio, devicePixelRatio);
+        context.translate(this.gutter, 0);
         context.font = FONT;
         context.textBaseline = 'middle';
         this.paint();
@@ -82,7 +85,7 @@ export class Surface {
     /** @param {MouseEvent} event */
     locate({clientX, clientY}) {
         const {left, top} = this.canvas.getBoundingClientRect();
-        return {x: clientX - left, y: clientY - top};
+        return {x: clientX - left - this.gutter, y: clientY - top};
     }
 
     /** @param {string} name of a custom property in page.css */

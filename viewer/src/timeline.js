@@ -3,7 +3,7 @@
 import {Details} from './detail.js';
 import {find} from './dom.js';
 import {headerTop, paintLane} from './lanes.js';
-import {HEADER_HEIGHT, Layout} from './layout.js';
+import {HEADER_HEIGHT, Layout, gutterFor} from './layout.js';
 import {clamp} from './order.js';
 import {Scale, paintRuler} from './scale.js';
 import {showDetailStatus, showProblem} from './status.js';
@@ -41,15 +41,16 @@ export class Timeline extends EventTarget {
         this.trace = trace;
         this.store = store;
         this.details = new Details(source);
-        this.layout = new Layout([], []);
-        this.surface = new Surface(find('timeline', HTMLElement), () => this.#paint());
+        const gutter = gutterFor(trace.summary.lanes);
+        this.layout = new Layout([], [], store.view);
+        this.surface = new Surface(find('timeline', HTMLElement), () => this.#paint(), gutter);
         this.ruler = new Surface(find('ruler', HTMLElement),
-                                 () => paintRuler(this.ruler, this.scale, trace));
+                                 () => paintRuler(this.ruler, this.scale, trace), gutter);
 
         const {frame} = this.surface;
-        store.watch(['toggled'], () => this.#layOut());
+        store.watch(['toggled', 'from', 'to'], () => this.#layOut());
         store.watch(['scroll'], () => frame.scrollTop = store.view.scroll);
-        store.watch(['from', 'to', 'search', 'call'], () => this.invalidate());
+        store.watch(['search', 'call'], () => this.invalidate());
         frame.addEventListener('scroll', () => store.set({scroll: frame.scrollTop}));
     }
 
@@ -62,9 +63,16 @@ export class Timeline extends EventTarget {
         this.ruler.invalidate();
     }
 
+    /** The first lane in sight stays where it is, whichever come and go above it. */
     #layOut() {
-        this.layout = new Layout(this.trace.summary.lanes, this.store.view.toggled);
+        const {frame} = this.surface;
+        const [anchor] = this.#visibleBoxes();
+        const inside = frame.scrollTop - anchor?.top;
+        this.layout = new Layout(this.trace.summary.lanes, this.store.view.toggled, this.scale);
         this.surface.setExtent(this.layout.height);
+        const box = anchor && this.layout.boxFrom(anchor.lane);
+        if (box && box.top !== anchor.top)
+            frame.scrollTop = box.top + inside;
         this.invalidate();
     }
 
@@ -88,17 +96,18 @@ export class Timeline extends EventTarget {
 
         const lanes = boxes.map(({lane}) => lane);
         const want = {from: scale.from, to: scale.to, pixels: scale.pixels, lanes};
-        if (!details.isBusy && details.lacks(want))
+        if (lanes.length && !details.isBusy && details.lacks(want))
             this.#fetch(want).catch(showProblem);
         const grain = Math.max(0, ...lanes.map((lane) => details.of(lane, scale)?.grain ?? 0));
-        showDetailStatus(trace, scale, grain, details.isBusy);
+        const hidden = trace.summary.lanes.length - this.layout.boxes.length;
+        showDetailStatus(trace, scale, {grain, hidden, isBusy: details.isBusy});
     }
 
     /** @type {(scale: Scale, scroll: number) => void} */
     #paintSelected(scale, scroll) {
         const call = this.selected;
-        const box = call && this.layout.boxes[call.lane];
-        if (!call || !box || call.depth >= box.rows)
+        const box = call && this.layout.boxFrom(call.lane);
+        if (!call || box?.lane !== call.lane || call.depth >= box.rows)
             return;
         const y = box.callsTop + call.depth * ROW_HEIGHT;
         if (y >= headerTop(box, scroll) + HEADER_HEIGHT)
@@ -122,15 +131,6 @@ export class Timeline extends EventTarget {
             showProblem(undefined);
         } finally {
             this.invalidate();
-        }
-        // A closer look may find calls that are deeper than any that the overview has.
-        for (const index of want.lanes) {
-            const lane = this.trace.summary.lanes[index];
-            const depth = this.details.of(index, want)?.rows.length ?? 0;
-            if (depth > lane.depth) {
-                lane.depth = depth;
-                this.#layOut();
-            }
         }
     }
 
@@ -185,8 +185,8 @@ export class Timeline extends EventTarget {
         const {toggled} = this.store.view;
         const others = toggled.filter((other) => other !== lane);
         this.store.set({toggled: others.length < toggled.length ? others : [...toggled, lane]});
-        this.surface.frame.scrollTop =
-            Math.min(this.surface.frame.scrollTop, this.layout.boxes[lane].top);
+        const {frame} = this.surface;
+        frame.scrollTop = Math.min(frame.scrollTop, this.layout.boxFrom(lane)?.top ?? 0);
     }
 
     /** Opens or closes the lane of the selected call, or else the first in sight. */
@@ -205,11 +205,11 @@ export class Timeline extends EventTarget {
         this.store.set({fn: call.fn, call: [call.lane, call.depth, (call.begin + call.end) / 2]});
         this.selected = call;
         this.dispatchEvent(new Event('select'));
-        if (call.depth >= this.layout.boxes[call.lane].rows)
+        if (call.depth >= (this.layout.boxFrom(call.lane)?.rows ?? Infinity))
             this.toggle(call.lane);
 
         const {frame} = this.surface;
-        const y = this.layout.boxes[call.lane].callsTop + call.depth * ROW_HEIGHT;
+        const y = (this.layout.boxFrom(call.lane)?.callsTop ?? 0) + call.depth * ROW_HEIGHT;
         if (y < frame.scrollTop + HEADER_HEIGHT ||
             y + ROW_HEIGHT > frame.scrollTop + frame.clientHeight)
             frame.scrollTop = y - frame.clientHeight / 3;
@@ -274,11 +274,11 @@ export class Timeline extends EventTarget {
      */
     async goTo(fn, example) {
         const {lane, end, duration, instructions} = example;
-        const call = lane in this.layout.boxes ? await this.#find(fn, example) : undefined;
+        const call = lane in this.trace.summary.lanes ? await this.#find(fn, example) : undefined;
         this.zoomTo(call ?? {begin: end - duration, end: end + (duration ? 0 : instructions)});
         this.select(call);
         if (!call)
-            this.store.set({scroll: this.layout.boxes[lane]?.top ?? 0});
+            this.store.set({scroll: this.layout.boxFrom(lane)?.top ?? 0});
         return call !== undefined;
     }
 }

@@ -39,7 +39,7 @@ function paintFrequency({surface, left, right, y, label, point, highest}) {
     surface.fill('graph', left, top, right - left, height);
     surface.fill('accent', left, top, right - left, 1.5);
     if (right - left > 70)
-        surface.write('text', label, right - 66, y + GRAPH_HEIGHT - 11);
+        surface.write('text', label, left + 5, top + (height > GRAPH_HEIGHT / 2 ? 10 : -7));
 }
 
 /**

@@ -9,7 +9,9 @@ export interface Lane {
     pid?: number; // a CPU has none
     tid?: number;
     instructions: number;
-    depth: number; // of the deepest call that the overview has
+    begin: number; // it has nothing outside these
+    end: number;
+    depth: number; // of its deepest stack
     tracks: TrackKind[];
 }
 

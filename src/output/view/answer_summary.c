@@ -15,7 +15,8 @@ static void write_name(struct json *json, const char *key, const char *name, siz
     text_deinit(&start);
 }
 
-static void write_lane(struct json *json, const struct lane *lane, size_t name_size)
+static void write_lane(struct json *json, const struct lane *lane, uint64_t origin,
+                       size_t name_size)
 {
     json_begin_object(json, NULL);
     write_name(json, "name", lane->name, name_size);
@@ -24,6 +25,8 @@ static void write_lane(struct json *json, const struct lane *lane, size_t name_s
         json_signed(json, "tid", lane->tid);
     }
     json_unsigned(json, "instructions", lane->instructions);
+    json_unsigned(json, "begin", MAX(lane->begin, origin) - origin);
+    json_unsigned(json, "end", MAX(lane->end, origin) - origin);
     json_unsigned(json, "depth", lane->depth);
     json_begin_array(json, "tracks");
     for (enum track track = 0; track < TRACK_COUNT; track++) {
@@ -86,7 +89,7 @@ void answer_summary(struct json *json, const struct overview *overview,
 
     json_begin_array(json, "lanes");
     for (size_t i = 0; i < MIN(overview->lanes.all.count, limits->lanes); i++)
-        write_lane(json, overview->lanes.all.items[i], limits->name_size);
+        write_lane(json, overview->lanes.all.items[i], overview->origin, limits->name_size);
     json_end_array(json);
     json_begin_array(json, "functions");
     for (size_t i = 0; i < MIN(overview->functions.list.count, limits->functions); i++)

@@ -89,6 +89,7 @@ static const char *label_of(struct text *label, const struct point *point)
         text_printf(label, "%#" PRIx64, point->value);
         break;
     case TRACK_GAPS:
+        text_add_string(label, point->value ? " was not found" : "");
         break;
     default:
         return NULL;

@@ -12,16 +12,16 @@
 #include "analysis/calls.h"
 #include "base/map.h"
 
-/* In the order in which they are drawn. */
+/* In the order in which they are drawn, each with what a point's value is. */
 enum track {
-    TRACK_THREAD,    /* which one a CPU runs */
+    TRACK_THREAD,    /* the tid of the one that a CPU runs */
     TRACK_SWITCHES,  /* an enum switch_value */
     TRACK_FREQUENCY, /* in MHz */
     TRACK_SLEEP,     /* the C-state */
-    TRACK_PEBS,
-    TRACK_PTWRITE,
-    TRACK_GAPS,
-    TRACK_RUNNING, /* whether the thread is in traced code */
+    TRACK_PEBS,      /* the instruction's address */
+    TRACK_PTWRITE,   /* the payload */
+    TRACK_GAPS,      /* whether the label is a missing binary, and not the cause itself */
+    TRACK_RUNNING,   /* whether the thread is in traced code */
     TRACK_COUNT,
 };
 
@@ -40,6 +40,8 @@ struct lane {
     uint32_t depth;
     uint32_t tracks; /* a bit for each that has points */
     uint64_t instructions;
+    uint64_t begin; /* all that it has is drawn between these times */
+    uint64_t end;
 };
 
 /* Start with `lock` initialised, and the rest zero. */

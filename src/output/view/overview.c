@@ -7,6 +7,9 @@ enum {
     MAX_FLAME_NODES = 50000,
 };
 
+/* No core is faster, so a trace that seems to be has too few timestamps to tell. */
+#define FASTEST_PACE 0.1
+
 static int compare_costs(const void *left, const void *right)
 {
     const struct profile_function *a = left;
@@ -57,30 +60,37 @@ static struct error *measure_threads(struct overview *overview, const struct cal
     free(depths);
     overview->busy = whole.busy;
     bool is_measured = whole.busy && whole.instructions && !overview->totals.time_is_modelled;
-    overview->pace = is_measured ? (double)whole.busy / (double)whole.instructions : 1;
+    overview->pace =
+        is_measured ? MAX((double)whole.busy / (double)whole.instructions, FASTEST_PACE) : 1;
     return NULL;
 }
 
 static struct error *lay_axis(struct overview *overview)
 {
-    uint64_t last;
-    TRY(placing_find_end(overview, &last));
-    last = MAX(last, overview->totals.last_time);
-    vec_for_each (point, &overview->sketch.points) {
-        point->lane->tracks |= 1U << point->track;
-        last = MAX(last, point->at.time + 1);
-    }
     uint64_t flow = overview->totals.first_time;
     uint64_t points = overview->sketch.first_point_time;
     if (overview->is_timed)
         overview->origin = flow && points ? MIN(flow, points) : MAX(flow, points);
-    overview->length = last - overview->origin;
+
+    TRY(placing_bound_lanes(overview));
+    uint64_t end = overview->totals.last_time;
+    vec_for_each (lane, &overview->lanes.all)
+        end = MAX(end, (*lane)->end);
+    overview->length = end - overview->origin;
+    vec_for_each (lane, &overview->lanes.all) {
+        if ((*lane)->begin > (*lane)->end || (*lane)->cpu >= 0) {
+            (*lane)->begin = 0;
+            (*lane)->end = end;
+        }
+    }
     return NULL;
 }
 
 static struct error *digest(struct overview *overview, const struct call_tree *tree)
 {
     lanes_close(&overview->lanes);
+    vec_for_each (point, &overview->sketch.points)
+        point->lane->tracks |= 1U << point->track;
     TRY(measure_threads(overview, tree));
     TRY(lay_axis(overview));
     TRY(rank_functions(overview, tree));

@@ -115,14 +115,28 @@ struct error *placing_widen(const struct overview *overview, struct extent *exte
     return NULL;
 }
 
-struct error *placing_find_end(const struct overview *overview, uint64_t *end)
+static void include_time(struct lane *lane, uint64_t time, uint64_t slack)
 {
+    lane->begin = MIN(lane->begin, time - MIN(time, slack));
+    lane->end = MAX(lane->end, time + 1);
+}
+
+struct error *placing_bound_lanes(struct overview *overview)
+{
+    const struct sketch *sketch = &overview->sketch;
     struct tick *latest = find_latest_ticks(overview, UINT64_MAX);
     if (!latest)
         return error_no_memory();
-    *end = 0;
-    for (size_t i = 0; i < overview->lanes.all.count; i++)
-        *end = MAX(*end, reach_of(overview, latest[i]));
+    vec_for_each (lane, &overview->lanes.all) {
+        (*lane)->begin = UINT64_MAX;
+        (*lane)->end = reach_of(overview, latest[(*lane)->index]);
+    }
     free(latest);
+
+    uint64_t slack = slack_of(overview);
+    vec_for_each (span, &sketch->spans)
+        include_time(span->lane, span->begin.time, slack);
+    vec_for_each (point, &sketch->points)
+        include_time(point->lane, point->at.time, 1ULL << MAX(sketch->point_shift, 0));
     return NULL;
 }

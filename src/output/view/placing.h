@@ -35,7 +35,7 @@ void placing_deinit(struct placing *placing);
 /* Moves the extent's start back to any tick whose instants are drawn inside it. */
 MUST_USE struct error *placing_widen(const struct overview *overview, struct extent *extent);
 
-/* Where the last instant of all is drawn, at the latest. */
-MUST_USE struct error *placing_find_end(const struct overview *overview, uint64_t *end);
+/* Sets each lane's `begin` and `end`. They cross if the overview has nothing of the lane. */
+MUST_USE struct error *placing_bound_lanes(struct overview *overview);
 
 #endif

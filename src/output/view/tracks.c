@@ -65,8 +65,12 @@ static struct error *put_pebs(const struct pen *pen, const struct call_event *ev
     for (size_t i = 0; i < count && !error; i++) {
         struct perf_sample sample = {.ip = event->mark->step->from};
         pebs_fill_sample(setup, &record, events[i], &scratch, &sample);
-        error = put(
-            pen, (struct point){.lane = lane, TRACK_PEBS, sample.ip, sample.addr, events[i]->name});
+        struct pen own = *pen;
+        if (sample.time && setup->is_timed)
+            own.at = (struct instant){.time = sample.time};
+        error =
+            put(&own,
+                (struct point){.lane = lane, TRACK_PEBS, sample.ip, sample.addr, events[i]->name});
     }
     arena_deinit(&scratch.arena);
     return error;
@@ -84,8 +88,9 @@ static struct error *put_step(const struct pen *pen, const struct call_event *ev
 {
     const struct step *step = event->mark->step;
     if (step->kinds & STEP_ERROR) {
-        return put(pen, (struct point){
-                            .lane = lane, TRACK_GAPS, .label = trace_error_message(step->error)});
+        const char *cause =
+            step->missing ? dso_short_name(step->missing) : trace_error_message(step->error);
+        return put(pen, (struct point){.lane = lane, TRACK_GAPS, !!step->missing, .label = cause});
     }
     if (starts_or_stops(pen->job->recording, step))
         TRY(put(pen, (struct point){.lane = lane, TRACK_RUNNING, !(step->flags & FLOW_TRACE_END)}));

@@ -135,6 +135,9 @@ static struct error *survey_window(const struct overview *overview, struct exten
 {
     const struct sketch *whole = &overview->sketch;
     uint64_t within_cell = (1ULL << MAX(whole->span_shift, whole->point_shift)) - 1;
+    /* A PEBS record has a time of its own, a little after the trace's. */
+    if (whole->point_shift != UNMERGED)
+        extent.from -= MIN(extent.from, within_cell);
     extent.from &= ~within_cell;
     extent.to |= within_cell;
     TRY(survey_extent(overview, &extent, window));

@@ -1,0 +1,253 @@
+"""The page of `ptscope view`, used in headless Chromium through its mouse and keyboard."""
+
+import unittest
+from urllib.parse import parse_qs, urlsplit
+
+from browser import SHIFT, Browser, find_chromium
+from harness import SANITIZED
+from ptgen.recording import Recording, Setup
+from ptgen.scenario import Scenario
+from viewing import ViewingCase
+
+# What requests.s and its `rehash` are renamed to.
+FUNCTION = "</script><b>x"
+PROGRAM = "<i>&amp;\"'<!--"
+
+IS_AT_REST = """new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(
+    () => resolve(document.getElementById('timeline').ariaBusy === 'false'))))"""
+
+# Answers the page's first question as a server does that has far to go.
+STILL_DECODING = """
+const {fetch: realFetch} = window;
+window.fetch = (url) => window.isDecoded ? realFetch(url) : Promise.resolve(
+    Response.json({progress: 0.42}));
+"""
+
+
+@unittest.skipIf(SANITIZED, "the page runs once, with the plain build")
+@unittest.skipUnless(find_chromium(), "Chromium is not installed")
+class Page(ViewingCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.browser = Browser()
+        cls.addClassCleanup(cls.browser.close)
+
+    def tearDown(self):
+        problems = self.browser.problems.copy()
+        self.browser.problems.clear()
+        self.assertEqual(problems, [])
+
+    def record_requests(self):
+        self.execute("objcopy", "--redefine-sym", f"rehash={FUNCTION}", self.assemble("requests"),
+                     PROGRAM)
+        self.record(f"./{PROGRAM}")
+
+    def open(self, url):
+        self.browser.open(url)
+        self.settle()
+
+    def open_server(self):
+        """The overview keeps so few calls that every close look must be decoded."""
+        self.record_requests()
+        self.server = self.serve("--max-calls", 100)
+        self.open(self.server.url)
+
+    def settle(self):
+        self.browser.wait_for(lambda: self.browser.evaluate(IS_AT_REST))
+
+    def labels(self, canvas="#timeline"):
+        self.settle()
+        return [label["text"] for label in self.browser.drawn(canvas)]
+
+    def place_of(self, text, canvas="#timeline"):
+        self.settle()
+        return next((label["x"] + 4, label["y"]) for label in self.browser.drawn(canvas)
+                    if label["text"] == text)
+
+    def wait_for_text(self, selector, text):
+        self.browser.wait_for(lambda: text in self.browser.text(selector))
+
+    def column(self, index):
+        return [row.split("\t")[index] for row in self.browser.text("#function-rows").splitlines()]
+
+    def view(self):
+        """What the URL holds, once it has caught up."""
+        self.settle()
+        self.browser.evaluate("new Promise((resolve) => setTimeout(resolve, 200))")
+        fragment = urlsplit(self.browser.evaluate("location.href")).fragment
+        return {name: values[0] for name, values in parse_qs(fragment).items()}
+
+    def test_zooms_from_the_overview_to_one_call(self):
+        self.open_server()
+        browser = self.browser
+        self.assertIn("modelled time", browser.text("#chips"))
+        self.assertIn("main", self.labels())
+        self.assertNotIn("parse", self.labels())
+
+        # The 100th call of parse, by an account that the page has no part in.
+        calls = self.ptscope("script", "--itrace=c", "--ns", "-F", "time,ip,addr,sym").stdout
+        seconds = [line.split(":")[0].strip() for line in calls.decode().splitlines()
+                   if line.endswith(" parse")][99]
+        tick = int(seconds.replace(".", "")) - int(self.server.summary["origin"].replace(".", ""))
+
+        # The wheel keeps what is under the pointer in its place, so each round finds it better.
+        start, end = 0, self.server.summary["length"]
+        while end - start > 2000:
+            width = browser.evaluate("document.getElementById('timeline').clientWidth")
+            browser.mouse("Wheel", (tick - start) / (end - start) * width, 200, deltaX=0,
+                          deltaY=-800)
+            view = self.view()
+            start, end = float(view.get("from", 0)), float(view["to"])
+        self.assertLess(start, tick)
+        self.assertLess(tick, end)
+        self.assertLessEqual({"main", "handle", "parse", "checksum"}, set(self.labels()))
+        self.assertIn("placed by instruction count", browser.text("#status"))
+
+        place = self.place_of("parse")
+        browser.mouse("Moved", *place)
+        self.assertRegex(browser.text("#tooltip"), r"^parse\nModelled time\n")
+        browser.drag(place, place)
+        self.wait_for_text("#function-name", "parse")
+        browser.press("ArrowUp", modifiers=SHIFT)
+        self.wait_for_text("#function-name", "handle")
+        self.assertEqual({urlsplit(url).netloc for url in browser.requests} - {""},
+                         {self.server.address.netloc})
+
+    def test_keys_and_drags_move_the_view_and_the_url_restores_it(self):
+        self.open_server()
+        browser, length = self.browser, self.server.summary["length"]
+        browser.mouse("Moved", 5, 5)
+        browser.press("w", "w", "d", "t")
+        view = self.view()
+        span = float(view["to"]) - float(view["from"])
+        self.assertAlmostEqual(span, length / 1.5 ** 2, delta=1)
+        self.assertAlmostEqual(float(view["from"]), (length - span) / 2 + 0.15 * span, delta=1)
+        browser.drag((300, 400), (400, 400))
+        self.assertLess(float(self.view()["from"]), float(view["from"]))
+        browser.drag((300, 400), (900, 400), modifiers=SHIFT)
+        self.assertLess(float(self.view()["to"]) - float(self.view()["from"]), span / 2)
+
+        def appearance():
+            return self.labels(), self.labels("#ruler"), browser.evaluate(
+                "getComputedStyle(document.body).backgroundColor")
+        seen, url = appearance(), browser.evaluate("location.href")
+        self.open(self.server.url)
+        self.assertNotEqual(appearance()[1], seen[1])
+        self.assertNotEqual(appearance()[2], seen[2])
+        self.open(url)
+        self.assertEqual(appearance(), seen)
+
+        browser.press("0")
+        self.assertNotIn("to", self.view())
+        browser.evaluate("history.back()")
+        browser.wait_for(lambda: appearance() == seen)
+        browser.press("?")
+        self.assertIn("zoom in and out", browser.text("#help"))
+
+    def test_searches_sorts_and_follows_a_histogram_bar(self):
+        self.open_server()
+        browser = self.browser
+        browser.press("3")
+        self.assertEqual(self.column(0)[0], "checksum")
+        browser.click("th:nth-child(3) button")
+        calls = [int(count.replace(",", "")) for count in self.column(2)]
+        self.assertEqual(calls, sorted(calls, reverse=True))
+
+        browser.press("/", *"no such")
+        self.assertIn("No function matches", browser.text("#functions"))
+        browser.press("Escape", "/", *"HANDLE <i>")
+        self.assertEqual(self.column(0), ["handle"])
+        browser.click("#function-rows td")
+        browser.click("#measure [value=instructions]")
+        browser.wait_for(lambda: browser.evaluate("document.querySelectorAll('.bar').length") == 2)
+        self.assertTrue(browser.evaluate("document.querySelector('.bar:last-child').ariaLabel")
+                        .endswith(": 4 calls"))
+
+        # These lengths follow from requests.s.
+        for bar, instructions, callee in ("last", "200,113", FUNCTION), ("first", "108", "parse"):
+            browser.click(f".bar:{bar}-child")
+            self.wait_for_text("#call", f"Instructions\n{instructions}\n")
+            self.assertLessEqual({"main", "handle", callee, "checksum"}, set(self.labels()))
+            view = self.view()
+            self.assertLess(float(view["to"]) - float(view.get("from", 0)),
+                            5 * int(instructions.replace(",", "")))
+
+    def assert_names_stay_text(self):
+        browser = self.browser
+        self.assertIn(PROGRAM, self.labels())
+        place = self.place_of("main", "#flame")
+        browser.drag(place, place)
+        self.assertIn(FUNCTION, self.labels("#flame"))
+        browser.mouse("Moved", *self.place_of(FUNCTION, "#flame"))
+        self.assertEqual(browser.text("#tooltip h3"), FUNCTION)
+
+        browser.press("/", *FUNCTION, "Enter")
+        self.wait_for_text("#call", PROGRAM)
+        self.assertEqual((self.column(0), self.column(1)), ([FUNCTION], [PROGRAM]))
+        self.assertEqual(browser.text("#function-name"), FUNCTION)
+        self.assertIn(FUNCTION, self.labels())
+        self.assertEqual(browser.evaluate("document.querySelectorAll('b, i').length"), 0)
+
+    def test_names_stay_text(self):
+        self.open_server()
+        self.assert_names_stay_text()
+
+    def test_a_saved_page_works_from_a_file_and_says_what_it_lacks(self):
+        self.record_requests()
+        self.ptscope("view", "-o", "whole.html")
+        self.ptscope("view", "-o", "cut.html", "--max-calls", 100)
+        (self.dir / "perf.data").unlink()
+        self.open((self.dir / "whole.html").as_uri())
+        self.assertEqual(self.browser.text("#omissions"), "")
+        self.assert_names_stay_text()
+        self.assertLessEqual({url.split(":")[0] for url in self.browser.requests}, {"file", "data"})
+
+        self.open((self.dir / "cut.html").as_uri())
+        self.assertIn("most calls shorter than", self.browser.text("#omissions"))
+        self.browser.press("/", *"parse", "ArrowDown")
+        self.browser.wait_for(lambda: self.browser.text("#histogram-axis"))
+        self.browser.click(".bar:first-child")
+        self.wait_for_text("#call", "left out of this page")
+        self.wait_for_text("#status", "may be left out")
+
+    def test_tracks_have_names_and_tooltips(self):
+        self.make_scenario("events/power")
+        self.open(self.serve().url)
+        self.assertLessEqual({"Frequency", "1000 MHz", "C-state"}, set(self.labels()))
+        x, y = self.place_of("C-state")
+        self.browser.mouse("Moved", x + 300, y)
+        self.assertEqual(self.browser.text("#tooltip").splitlines(),
+                         ["C-state: C3", "At", "0.000001000 s", "Time", "4 µs"])
+
+    def test_a_thousand_threads(self):
+        threads = range(1000, 2000)
+        Scenario("== setup\ncpus 1\nswitches task\nterms tsc\n"
+                 "== code\n.globl work\nwork: nop\nsyscall\n"
+                 "== trace\ncomm pool; mmap program\n" + "".join(
+                     f"task 100; at {tid}000; fork 100/{tid}; switch_in 100/{tid}; psb;"
+                     f"tsc {tid}100; psbend; mode_exec 64; pge work; tsc {tid}500; pgd\n"
+                     for tid in threads), self.dir)
+        self.open(self.serve().url)
+        self.assertIn("1,000 threads", self.browser.text("#chips"))
+        self.assertIn("thread 1000 of", "".join(self.labels()))
+        self.browser.evaluate("location.hash = 'from=700200&to=701800'")
+        self.wait_for_text("#status", "hiding 998 threads")
+        self.assertEqual([label.split()[1] for label in self.labels() if "process" in label],
+                         ["1700", "1701"])
+        self.assertEqual(self.labels().count("work"), 2)
+
+    def test_loading_empty_and_error_states(self):
+        browser = self.browser
+        Recording(Setup()).write(self.dir / "empty.data")
+        script = browser.call("Page.addScriptToEvaluateOnNewDocument", source=STILL_DECODING)
+        browser.open(self.serve("-i", "empty.data").url)
+        browser.call("Page.removeScriptToEvaluateOnNewDocument", **script)
+        self.wait_for_text("#curtain", "42%")
+        browser.evaluate("window.isDecoded = true")
+        self.wait_for_text("#curtain", "Nothing was traced")
+
+        self.open_server()
+        self.server.stop()
+        browser.press(*"wwwwwwww")
+        self.wait_for_text("#problem", "does not answer")
+        self.assertIn("main", self.labels())

@@ -1,0 +1,174 @@
+"""What `ptscope view` tells its page: the calls of any window, the totals and the tracks."""
+
+import json
+import random
+import unittest
+from collections import Counter
+
+from harness import SANITIZED
+from ptgen.generate import generate
+from viewing import TRACED, ViewingCase
+
+SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
+WINDOWS = 3 if SANITIZED else 12
+
+
+def stacks_of(calls, name):
+    """The names from the outermost caller down to each call of a function."""
+    stack = []
+    for call in calls:
+        stack[call.depth:] = [call.name]
+        if call.name == name:
+            yield tuple(stack)
+
+
+class Calls(ViewingCase):
+    def test_known_calls_and_the_totals_of_profile(self):
+        self.record(TRACED / "server", "deep", 50, 200)
+        server = self.serve(*SEAM_AT_EVERY_PSB)
+        calls = server.calls(0)
+        self.assertEqual(Counter(stack[stack.index("main"):]
+                                 for stack in stacks_of(calls, "checksum")),
+                         {("main", "handle", "parse", "checksum"): 200,
+                          ("main", "handle", "lookup", "checksum"): 200,
+                          ("main", "handle", "lookup", "rehash", "checksum"): 4})
+
+        profile = json.loads(self.ptscope("profile", "--json").stdout)
+        self.assertEqual(server.summary["instructions"], profile["trace"]["instructions"])
+        self.assertCountEqual(
+            [tuple(function.values()) for function in server.summary["functions"]],
+            [(row["name"], row["dso"], row["calls"], row["self_instructions"],
+              row["total_instructions"], row["self_time_ns"], row["total_time_ns"])
+             for row in profile["functions"]])
+        self.assertEqual(server.summary["flame"][0][:4],
+                         [0, "server", 0, profile["trace"]["instructions"]])
+
+        # Each bar counts the calls of its lengths, and names the longest.
+        handled = [call for call in calls if call.name == "handle"]
+        histograms = server.ask(f"histograms?function={server.names.index('handle')}")
+        for measure, length in ("time", "duration"), ("instructions", "instructions"):
+            left = sorted(handled, key=lambda call: getattr(call, length))
+            for _, count, _, end, duration, instructions in histograms[measure]:
+                bar, left = left[:count], left[count:]
+                least, most = getattr(bar[0], length), getattr(bar[-1], length)
+                self.assertLessEqual(most, 1.5 * least)
+                self.assertIn((end, duration, instructions),
+                              [(call.tick + call.duration, call.duration, call.instructions)
+                               for call in bar if getattr(call, length) == most])
+            self.assertEqual(left, [])
+
+        # Calls within one tick are still drawn apart, and inside their callers.
+        self.assertTrue([call for call in calls if call.duration == 0])
+        ends = []
+        for call in calls:
+            self.assertLess(call.begin, call.end)
+            self.assertGreaterEqual(call.begin, max(ends[call.depth:], default=0))
+            self.assertLessEqual(call.end, min(ends[:call.depth], default=call.end))
+            ends[call.depth:] = [call.end]
+
+    def assert_zooms_match_full_detail(self):
+        """The first server holds every call. The second must decode and stitch each window."""
+        whole, sparse = self.serve("--jobs", 1), self.serve("--max-calls", 100, *SEAM_AT_EVERY_PSB)
+        self.assertEqual(whole.window(0, 0, 1000)["grain"], 0)
+        rng, compared = random.Random(0), 0
+        lanes = [index for index, lane in enumerate(whole.summary["lanes"]) if lane["depth"]]
+        ticks = {lane: [call.tick for call in whole.calls(lane)] for lane in lanes}
+        for lane in rng.choices(lanes, k=WINDOWS):
+            # The end of a trace has less of the dynamic loader.
+            start = max(rng.choice(ticks[lane][-len(ticks[lane]) // 3:]) - rng.randrange(500), 0)
+            end = start + rng.randrange(10, 4000)
+            expected, actual = ([call[:6] for call in server.calls(lane, start, end)
+                                 if call.end > start and call.begin < end]
+                                for server in (whole, sparse))
+            self.assertEqual(actual, expected, f"lane {lane}, from {start} to {end}")
+            compared += len(expected)
+        self.assertGreater(compared, WINDOWS)
+        for server in whole, sparse:
+            self.assertEqual(server.stop()[1], 0)
+
+    def test_zooms_into_real_programs(self):
+        programs = [("flow_stacks", "shuffled"), ("flow_stacks", "threads"),
+                    ("flow_exits", "long_jumps"), ("flow_exits", "nested_signals")]
+        for program, mode in programs[:1] if SANITIZED else programs:
+            with self.subTest(mode):
+                self.record(TRACED / program, mode)
+                self.assert_zooms_match_full_detail()
+
+    def test_zooms_into_generated_recordings(self):
+        for seed in (6,) if SANITIZED else (4, 6, 10, 13):
+            with self.subTest(seed):
+                self.dir = self.dir / str(seed)
+                self.dir.mkdir()
+                generate(seed, self.dir)
+                self.assert_zooms_match_full_detail()
+
+    def test_without_timestamps_the_axis_counts_instructions(self):
+        self.record(TRACED / "server", "deep", 5, 10, options=["-e", "intel_pt/tsc=0,mtc=0/u"])
+        server = self.serve()
+        self.assertFalse(server.summary["isTimed"])
+        self.assertEqual([call for call in server.calls(0) if call.duration != call.instructions],
+                         [])
+        self.assert_zooms_match_full_detail()
+
+    @unittest.skipIf(SANITIZED, "it is slow, and the other tests run the same code")
+    def test_a_wide_window_has_every_call_longer_than_a_pixel(self):
+        self.record(TRACED / "server", "deep", 500, 10000, "noisy")
+        server = self.serve()
+        length = server.summary["length"]
+        every = [call[:6] for start in range(0, length, 10000)
+                 for call in server.calls(0, start, start + 10000)]
+        shown = {call[:6] for call in server.calls(0, 0, length, 500)}
+        self.assertLess(len(shown), len(set(every)) / 2)
+        self.assertLessEqual(shown, set(every))
+        long_calls = {call for call in every if max(call[3], call[5]) > length / 500}
+        self.assertLessEqual(long_calls, shown)
+
+    def test_the_page_does_not_depend_on_the_workers(self):
+        self.record(TRACED / "flow_stacks", "threads")
+        pages = [self.ptscope("view", "-o", "-", "--max-calls", 1000, *options).stdout
+                 for options in (("--jobs", "1"), SEAM_AT_EVERY_PSB)]
+        self.assert_same_text(*pages)
+
+
+class Tracks(ViewingCase):
+    """The values are those that each scenario expects of `script`, from its first timestamp."""
+
+    def tracks_of(self, scenario):
+        self.make_scenario(scenario)
+        server = self.serve()
+        return {lane["name"]: server.tracks(index)
+                for index, lane in enumerate(server.summary["lanes"])}
+
+    def test_frequency(self):
+        self.assertEqual(self.tracks_of("events/cbr")["program"]["frequency"],
+                         [(0, 1000), (1000, 1500), (2000, 400)])
+
+    def test_c_states(self):
+        self.assertEqual(self.tracks_of("events/power")["program"]["sleep"],
+                         [(0, 3), (4000, 0), (5000, 0)])
+
+    def test_pebs(self):
+        self.assertEqual(self.tracks_of("pebs/several-events")["program"]["pebs"],
+                         [(100, "second at 0x401000"), (200, "first at 0x401001"),
+                          (200, "second at 0x401001")])
+
+    def test_ptwrite(self):
+        points = self.tracks_of("events/ptwrite")["program"]["ptwrite"]
+        printed = self.ptscope("script", "--itrace=w", "-F", "synth").stdout.decode().splitlines()
+        self.assertEqual([value for _, value in points], [line.split()[3] for line in printed])
+        self.assertTrue(points)
+
+    def test_gaps(self):
+        self.assertEqual(self.tracks_of("errors/lost-data")["program"]["gaps"],
+                         [(1000, "Lost trace data")])
+
+    def test_switches(self):
+        lanes = self.tracks_of("system/switch-task")
+        self.assertEqual(lanes["CPU 0"]["thread"], [(0, "one 100"), (1000, ""), (1500, "two 200")])
+        self.assertEqual(lanes["one"]["switches"], [(1000, 1), (1600, 0)])
+        self.assertEqual([value for _, value in lanes["one"]["running"]], [1, 0, 1, 0])
+
+    def test_switches_from_the_tracepoint(self):
+        lanes = self.tracks_of("system/switch-sched-switch")
+        self.assertEqual(lanes["CPU 0"]["thread"][-1][1], "two 200")
+        self.assertEqual([value for _, value in lanes["one"]["switches"]], [0, 1])
