@@ -449,12 +449,14 @@ void rules_resume(struct yard *yard, struct seat *seat, const struct move *move,
 void rules_rejoin(struct yard *yard, struct seat *seat, const struct move *move)
 {
     stack_mark_gap(seat->stack);
-    rules_take_up(yard, seat, move);
+    rejoin(&(struct turn){yard, yard->ledger, seat, move}, FRAME_UNFINISHED);
 }
 
 void rules_take_up(struct yard *yard, struct seat *seat, const struct move *move)
 {
-    rejoin(&(struct turn){yard, yard->ledger, seat, move}, FRAME_UNFINISHED);
+    const struct turn turn = {yard, yard->ledger, seat, move};
+    if (top_of(&turn)->frame.function != move->function)
+        resume(&turn, 0);
 }
 
 void rules_start_afresh(struct yard *yard, struct seat *seat, const struct move *move)

@@ -1,10 +1,11 @@
 /*
- * The stacks with which the survey of a window starts, if the trace switches stacks.
+ * The stacks with which the survey of a window starts.
  *
- * A coroutine may run within one cell of the grid on frames from long before, which then cross no
- * line. So the overview has a second sketch, of *waits*: a span for each frame of a parked stack,
- * from when it was parked to when it was taken up. In place of instructions, both ends have the
- * serial number of that parking. At a line of that sketch's grid, every stack is known.
+ * The overview's sketch has each thread's stack at every line of its grid. But a coroutine may run
+ * within one cell of the grid on frames from long before, which then cross no line. So the overview
+ * has a second sketch, of *waits*: a span for each frame of a parked stack, from when it was parked
+ * to when it was taken up. In place of instructions, both ends have the serial number of that
+ * parking. At a line of that sketch's grid, every stack is known.
  */
 #ifndef PTSCOPE_OUTPUT_VIEW_SEEDS_H
 #define PTSCOPE_OUTPUT_VIEW_SEEDS_H

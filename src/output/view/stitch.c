@@ -6,19 +6,13 @@ struct seam {
     struct span_run inner;
     int shift;
     uint64_t from;
-    bool began_before;          /* the window */
-    bool goes_on;               /* after it */
+    bool goes_on;               /* after the window */
     uint64_t last_instructions; /* in the window's own count */
 };
 
 static bool crosses_time_line(const struct span *span, int shift)
 {
     return crosses_line(span->begin.time, span->end.time, shift);
-}
-
-static bool is_cut_at_start(const struct seam *seam, const struct span *inner)
-{
-    return seam->began_before && (inner->begin.instructions == 0 || inner->begin.time < seam->from);
 }
 
 static bool is_cut_at_end(const struct seam *seam, const struct span *inner)
@@ -29,8 +23,7 @@ static bool is_cut_at_end(const struct seam *seam, const struct span *inner)
 
 static bool is_overviews(const struct seam *seam, const struct span *inner)
 {
-    return crosses_time_line(inner, seam->shift) || is_cut_at_start(seam, inner) ||
-           is_cut_at_end(seam, inner);
+    return crosses_time_line(inner, seam->shift) || is_cut_at_end(seam, inner);
 }
 
 static struct seam seam_of(const span_list *outer, const span_list *inner, const struct lane *lane,
@@ -38,10 +31,8 @@ static struct seam seam_of(const span_list *outer, const span_list *inner, const
 {
     struct seam seam = {spans_of_lane(outer, lane), spans_of_lane(inner, lane), .shift = shift,
                         .from = extent->from};
-    for (size_t i = 0; i < seam.outer.count; i++) {
-        seam.began_before |= seam.outer.items[i].begin.time < extent->from;
+    for (size_t i = 0; i < seam.outer.count; i++)
         seam.goes_on |= seam.outer.items[i].end.time > extent->to;
-    }
     for (size_t i = 0; i < seam.inner.count; i++)
         seam.last_instructions = MAX(seam.last_instructions, seam.inner.items[i].end.instructions);
     return seam;
@@ -53,7 +44,7 @@ static bool find_offset_by_begin(const struct seam *seam, uint64_t *offset)
     const struct span *outer = seam->outer.items;
     for (size_t i = 0; i < seam->inner.count; i++) {
         const struct span *inner = &seam->inner.items[i];
-        if (!is_overviews(seam, inner) || is_cut_at_start(seam, inner))
+        if (!is_overviews(seam, inner) || inner->begin.time < seam->from)
             continue;
         size_t same =
             PARTITION_POINT(k, seam->outer.count, outer[k].begin.time < inner->begin.time);
@@ -71,7 +62,7 @@ static uint64_t offset_by_end(const struct seam *seam)
 {
     const struct span_run *inner = &seam->inner;
     const struct span_run *outer = &seam->outer;
-    size_t cut = PARTITION_POINT(i, inner->count, is_cut_at_start(seam, &inner->items[i]));
+    size_t cut = PARTITION_POINT(i, inner->count, inner->items[i].begin.time < seam->from);
     size_t early = PARTITION_POINT(i, outer->count, outer->items[i].begin.time < seam->from);
     if (!cut || !early || inner->items[cut - 1].end.time != outer->items[early - 1].end.time)
         return 0;

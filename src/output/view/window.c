@@ -83,8 +83,8 @@ static struct error *survey_with(const struct overview *overview, const struct e
     struct selection selection = *job.options.selection;
     uint64_t start = extent->from;
     if (overview->waits.spans.count) {
+        /* Any thread may take up a stack that a wanted one will need. */
         start &= ~((1ULL << overview->waits.span_shift) - 1);
-        TRY(seeds_init(overview, start, seeds));
     } else {
         TRY(list_threads(&overview->lanes, extent->lanes, &own->tids));
         selection.tids = own->tids.ranges.count ? own->tids : selection.tids;
@@ -94,6 +94,7 @@ static struct error *survey_with(const struct overview *overview, const struct e
         if (own->times.count == 0)
             return NULL;
         selection.times = own->times;
+        TRY(seeds_init(overview, start, seeds));
     }
 
     job.options.selection = &selection;

@@ -2,8 +2,8 @@
  * A window: some lanes between two times, at the detail that its pixels can show.
  *
  * If the overview's sketch is fine enough, the window is a part of it. If not, it is widened to two
- * lines of that sketch's grid, and surveyed. Such a survey starts with empty stacks, but every call
- * that reaches beyond it crosses one of those lines, and so is in the overview; see stitch.h.
+ * lines of that sketch's grid, and surveyed. The overview gives that survey its stacks (seeds.h),
+ * and the calls that reach beyond it (stitch.h).
  */
 #ifndef PTSCOPE_OUTPUT_VIEW_WINDOW_H
 #define PTSCOPE_OUTPUT_VIEW_WINDOW_H
