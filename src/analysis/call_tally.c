@@ -28,6 +28,13 @@ static uint32_t find_origin(struct call_tally *tally, const struct call_event *e
 
 static struct error *find_stack(struct call_tally *tally, const struct call_event *event)
 {
+    const struct stack_bookmark *left = &tally->bookmarks[event->stack % STACK_BOOKMARKS];
+    if (left->stack == event->stack && left->showing + 1 == event->showing &&
+        left->root == event->root && left->thread == event->thread) {
+        tally->node = left->node;
+        return NULL;
+    }
+
     tally->path.count = 0;
     for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
         if (!vec_push(&tally->path, frame))
@@ -65,6 +72,9 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     top->self = cost_plus(top->self, event->spent);
     if (event->kind == CALL_LEAVE) {
         tally->node = top->parent;
+    } else if (event->kind == CALL_HIDE) {
+        tally->bookmarks[event->stack % STACK_BOOKMARKS] = (struct stack_bookmark){
+            event->thread, event->stack, event->showing, event->root, tally->node};
     } else if (event->kind == CALL_ENTER) {
         bool is_call = !(frame->flags & FRAME_FOUND) && !event->is_repeat;
         tally->node = enter(&tally->store, tally->node, frame->function, is_call);
@@ -112,6 +122,7 @@ void call_tally_drop_stacks(struct call_tally *tally)
 {
     node_store_clear(&tally->store);
     tally->origins.count = 0;
+    memset(tally->bookmarks, 0, sizeof(tally->bookmarks));
     map_deinit(&tally->origin_numbers);
 }
 

@@ -29,6 +29,19 @@ struct root_link {
     const struct function *caller;
 };
 
+/* Where a stack was left, so that showing it again need not go through all its frames. */
+struct stack_bookmark {
+    const struct traced_thread *thread;
+    uint32_t stack;
+    uint32_t showing;
+    uint32_t root;
+    uint32_t node;
+};
+
+enum {
+    STACK_BOOKMARKS = 256
+};
+
 struct call_tally {
     _Alignas(TALLY_ALIGNMENT) struct node_store store;
     uint32_t node; /* of the stack that is shown */
@@ -36,6 +49,7 @@ struct call_tally {
     struct map origin_numbers; /* by thread and root; one more than the index */
     VEC(struct root_link) links;
     VEC(const struct frame *) path;
+    struct stack_bookmark bookmarks[STACK_BOOKMARKS];
     struct map threads; /* copies, by index */
     struct arena arena;
 };

@@ -9,22 +9,26 @@ uint32_t *activity_of(struct activity *activity, const struct function *function
     return &activity->counts.items[function->index];
 }
 
-bool edge_table_add(struct edge_table *table, const struct function *caller,
-                    const struct function *callee, const struct tally_sum *sum)
+bool edge_table_add(struct edge_table *table, const struct profile_edge *like)
 {
-    uint64_t key = (uint64_t)(caller ? caller->index : UINT32_MAX) << 32 | callee->index;
-    struct profile_edge *edge =
-        map_get_or_add(&table->by_functions, key, &table->arena, sizeof(*edge));
-    if (!edge || (!edge->callee && !vec_push(&table->edges, edge)))
-        return false;
-    edge->caller = caller;
-    edge->callee = callee;
-    tally_sum_add(&edge->sum, sum);
-    return true;
+    uint64_t caller = like->caller ? like->caller->index : UINT32_MAX;
+    uint64_t hash = (caller << 32 | like->callee->index) ^ hash_u64(like->root);
+    struct profile_edge *first = map_get(&table->by_hash, hash);
+    for (struct profile_edge *edge = first; edge; edge = edge->same_hash) {
+        if (edge->caller == like->caller && edge->callee == like->callee &&
+            edge->root == like->root) {
+            tally_sum_add(&edge->sum, &like->sum);
+            return true;
+        }
+    }
+    struct profile_edge *edge = arena_copy(&table->arena, like, sizeof(*edge));
+    if (edge)
+        edge->same_hash = first;
+    return edge && vec_push(&table->edges, edge) && map_put(&table->by_hash, hash, edge);
 }
 
 bool edge_table_add_subtree(struct edge_table *table, const struct call_tree *tree, uint32_t top,
-                            struct activity *activity, uint64_t *calls)
+                            uint32_t root, struct activity *activity, uint64_t *calls)
 {
     const struct call_node *nodes = tree->nodes.items;
     uint32_t last = top;
@@ -38,7 +42,9 @@ bool edge_table_add_subtree(struct edge_table *table, const struct call_tree *tr
             return false;
         struct tally_sum sum = {node->calls, node->self,
                                 (*active)++ ? (struct cost){0} : node->total};
-        if (!edge_table_add(table, nodes[node->parent].function, node->function, &sum))
+        struct profile_edge edge = {nodes[node->parent].function, node->function, sum,
+                                    .root = root};
+        if (!edge_table_add(table, &edge))
             return false;
         *calls += node->calls;
     }
@@ -50,6 +56,6 @@ bool edge_table_add_subtree(struct edge_table *table, const struct call_tree *tr
 void edge_table_deinit(struct edge_table *table)
 {
     vec_deinit(&table->edges);
-    map_deinit(&table->by_functions);
+    map_deinit(&table->by_hash);
     arena_deinit(&table->arena);
 }

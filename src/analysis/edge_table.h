@@ -13,12 +13,12 @@ struct activity {
 uint32_t *activity_of(struct activity *activity, const struct function *function);
 
 /* These return false if memory ran out. */
-MUST_USE bool edge_table_add(struct edge_table *table, const struct function *caller,
-                             const struct function *callee, const struct tally_sum *sum);
+MUST_USE bool edge_table_add(struct edge_table *table, const struct profile_edge *like);
 
 /* All under the tree's node `top`. Leaves `activity` as it was. `calls` gets their sum added. */
 MUST_USE bool edge_table_add_subtree(struct edge_table *table, const struct call_tree *tree,
-                                     uint32_t top, struct activity *activity, uint64_t *calls);
+                                     uint32_t top, uint32_t root, struct activity *activity,
+                                     uint64_t *calls);
 
 void edge_table_deinit(struct edge_table *table);
 

@@ -35,7 +35,7 @@ struct error *profile_add_tree(struct profile *profile, const struct call_tree *
     for (uint32_t top = 0; is_added && top < tree->nodes.count; top = tree->nodes.items[top].end) {
         const struct call_node *node = &tree->nodes.items[top];
         struct tally_sum sum = {0, node->total, node->total};
-        is_added = edge_table_add_subtree(&profile->table, tree, top, &activity, &sum.calls) &&
+        is_added = edge_table_add_subtree(&profile->table, tree, top, 0, &activity, &sum.calls) &&
                    profile_add_thread(profile, node->thread, &sum);
     }
     vec_deinit(&activity.counts);

@@ -21,12 +21,14 @@ struct profile_edge {
     const struct function *caller; /* NULL for the bottom of a stack */
     const struct function *callee;
     struct tally_sum sum; /* of the callee */
+    uint32_t root;        /* keeps edges apart while a survey runs; 0 in a profile */
+    struct profile_edge *same_hash;
 };
 
 /* All zeros is empty. */
 struct edge_table {
     VEC(struct profile_edge *) edges; /* in no order */
-    struct map by_functions;
+    struct map by_hash;
     struct arena arena;
 };
 

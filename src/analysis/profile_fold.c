@@ -2,17 +2,10 @@
  * Makes a profile from a survey. Each worker tallies whole stacks, which is quickest, and flattens
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
-#include "analysis/call_tally.h"
-#include "analysis/edge_table.h"
+#include "analysis/root_joiner.h"
 
 enum {
     MAX_TALLY_NODES = 1 << 17
-};
-
-struct rooted_edges {
-    struct edge_table table;
-    struct rooted_edges *next; /* of the same root, from another worker */
-    uint32_t root;
 };
 
 struct profile_worker {
@@ -20,7 +13,7 @@ struct profile_worker {
     struct task task;
     struct call_tree tree;
     struct activity activity;
-    struct map edges;   /* by root */
+    struct edge_table table;
     struct map threads; /* struct profile_thread, by index */
     struct arena arena;
     bool failed;
@@ -35,18 +28,15 @@ struct profile_fold {
 static bool flatten_origin(struct profile_worker *worker, const struct stack_origin *origin,
                            uint32_t top)
 {
-    struct rooted_edges *edges =
-        map_get_or_add(&worker->edges, origin->root, &worker->arena, sizeof(*edges));
     struct profile_thread *thread =
         map_get_or_add(&worker->threads, origin->thread->index, &worker->arena, sizeof(*thread));
-    if (!edges || !thread)
+    if (!thread)
         return false;
-    edges->root = origin->root;
     thread->thread = origin->thread;
     thread->sum.self = thread->sum.total =
         cost_plus(thread->sum.self, worker->tree.nodes.items[top].total);
-    return edge_table_add_subtree(&edges->table, &worker->tree, top, &worker->activity,
-                                  &thread->sum.calls);
+    return edge_table_add_subtree(&worker->table, &worker->tree, top, origin->root,
+                                  &worker->activity, &thread->sum.calls);
 }
 
 static void flatten(struct profile_worker *worker)
@@ -103,123 +93,27 @@ static struct error *flatten_all(struct profile_fold *fold)
     return failed ? error_no_memory() : NULL;
 }
 
-/* Joins the roots that turned out to be one stack. */
-struct joiner {
-    struct profile *profile;
-    struct map edges; /* by root */
-    struct map links; /* by outer root */
-    struct map inner_roots;
-    struct activity activity;
-    VEC(const struct root_link *) chain;
-    bool failed;
-};
-
-static struct cost cost_of_root(const struct joiner *joiner, uint32_t root)
-{
-    struct cost cost = {0};
-    for (struct rooted_edges *edges = map_get(&joiner->edges, root); edges; edges = edges->next) {
-        vec_for_each (edge, &edges->table.edges)
-            cost = cost_plus(cost, (*edge)->sum.self);
-    }
-    return cost;
-}
-
-static void add_edge(struct joiner *joiner, struct profile_edge edge)
-{
-    const uint32_t *active = activity_of(&joiner->activity, edge.callee);
-    if (active && *active)
-        edge.sum.total = (struct cost){0};
-    joiner->failed |=
-        !active || !edge_table_add(&joiner->profile->table, edge.caller, edge.callee, &edge.sum);
-}
-
-static void add_root(struct joiner *joiner, uint32_t root, const struct function *caller)
-{
-    for (struct rooted_edges *edges = map_get(&joiner->edges, root); edges; edges = edges->next) {
-        vec_for_each (edge, &edges->table.edges) {
-            add_edge(joiner, (struct profile_edge){(*edge)->caller ? (*edge)->caller : caller,
-                                                   (*edge)->callee, (*edge)->sum});
-        }
-    }
-}
-
-/* From a root whose callers never came to light, inwards. */
-static void add_chain(struct joiner *joiner, uint32_t root)
-{
-    struct cost inside = {0};
-    joiner->chain.count = 0;
-    for (const struct root_link *link = map_get(&joiner->links, root); link;
-         link = map_get(&joiner->links, link->inner)) {
-        inside = cost_plus(inside, cost_of_root(joiner, link->inner));
-        joiner->failed |=
-            !vec_push(&joiner->chain, link) || !activity_of(&joiner->activity, link->caller);
-    }
-    if (joiner->failed)
-        return;
-
-    const struct function *caller = NULL;
-    add_root(joiner, root, caller);
-    vec_for_each (link, &joiner->chain) {
-        add_edge(joiner, (struct profile_edge){caller, (*link)->caller, .sum.total = inside});
-        caller = (*link)->caller;
-        joiner->activity.counts.items[caller->index]++;
-        add_root(joiner, (*link)->inner, caller);
-        inside = cost_minus(inside, cost_of_root(joiner, (*link)->inner));
-    }
-    vec_for_each (link, &joiner->chain)
-        joiner->activity.counts.items[(*link)->caller->index]--;
-}
-
-static void gather(struct joiner *joiner, struct profile_worker *worker)
-{
-    for (size_t i = 0; i < worker->edges.capacity; i++) {
-        struct rooted_edges *edges = worker->edges.slots[i].value;
-        if (edges) {
-            edges->next = map_get(&joiner->edges, edges->root);
-            joiner->failed |= !map_put(&joiner->edges, edges->root, edges);
-        }
-    }
-    vec_for_each (link, &worker->tally.links) {
-        joiner->failed |= !map_put(&joiner->links, link->outer, link) ||
-                          !map_put(&joiner->inner_roots, link->inner, link);
-    }
-    for (size_t i = 0; i < worker->threads.capacity; i++) {
-        const struct profile_thread *thread = worker->threads.slots[i].value;
-        joiner->failed |=
-            thread && !profile_add_thread(joiner->profile, thread->thread, &thread->sum);
-    }
-}
-
 static struct error *join(struct profile_fold *fold, struct profile *profile)
 {
-    struct joiner joiner = {.profile = profile};
-    for (unsigned i = 0; i < fold->count; i++)
-        gather(&joiner, &fold->workers[i]);
-    for (size_t i = 0; i < joiner.edges.capacity; i++) {
-        const struct rooted_edges *edges = joiner.edges.slots[i].value;
-        if (edges && !map_get(&joiner.inner_roots, edges->root))
-            add_chain(&joiner, edges->root);
+    struct root_joiner joiner = {0};
+    for (struct profile_worker *worker = fold->workers; worker < fold->workers + fold->count;
+         worker++) {
+        root_joiner_add(&joiner, &worker->table, &worker->tally);
+        for (size_t i = 0; i < worker->threads.capacity; i++) {
+            const struct profile_thread *thread = worker->threads.slots[i].value;
+            joiner.failed |= thread && !profile_add_thread(profile, thread->thread, &thread->sum);
+        }
     }
     profile_settle_threads(profile);
-    map_deinit(&joiner.edges);
-    map_deinit(&joiner.links);
-    map_deinit(&joiner.inner_roots);
-    vec_deinit(&joiner.activity.counts);
-    vec_deinit(&joiner.chain);
-    return joiner.failed ? error_no_memory() : NULL;
+    return root_joiner_finish(&joiner, &profile->table);
 }
 
 static void worker_deinit(struct profile_worker *worker)
 {
-    for (size_t i = 0; i < worker->edges.capacity; i++) {
-        struct rooted_edges *edges = worker->edges.slots[i].value;
-        if (edges)
-            edge_table_deinit(&edges->table);
-    }
+    edge_table_deinit(&worker->table);
     call_tally_deinit(&worker->tally);
     call_tree_deinit(&worker->tree);
     vec_deinit(&worker->activity.counts);
-    map_deinit(&worker->edges);
     map_deinit(&worker->threads);
     arena_deinit(&worker->arena);
 }

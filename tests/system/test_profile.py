@@ -98,3 +98,28 @@ class Profile(AskingCase):
         self.assert_refused(["profile", "--by", "file"], "function, dso, thread or line")
         self.assert_refused(["profile", "--by", "dso", "--callers", "walk"], "only one of")
         self.assert_refused(["profile", "--shard", "0/2"], "K/N")
+
+
+class Depth(AskingCase):
+    def test_the_callers_outlast_a_recursion_beyond_the_limit(self):
+        groups = 11_500  # of six calls
+        self.scenario("""
+== code
+        .globl main, dive, leaf
+main:   call dive
+        call leaf
+done:   hlt
+dive:   jz 1f
+        call dive
+1:      ret
+leaf:   ret
+
+== trace
+psb; mode_exec 64; psbend; pge main
+""" + "tnt NNNNNN\n" * groups + "tnt TTTTTT\n" * groups + "tnt TTT; fup done; pgd\n")
+        dives = 6 * groups + 1
+        rows = {row["name"]: counts(row) for row in self.ask("profile")["functions"]}
+        self.assertEqual(rows, {"main": (1, 2, 3 * dives + 2), "leaf": (1, 1, 1),
+                                "dive": (dives, 3 * dives - 1, 3 * dives - 1)})
+        callers = self.ask("profile", "--callers", "leaf")["callers"]
+        self.assertEqual([row["caller"]["name"] for row in callers], ["main"])

@@ -239,8 +239,6 @@ bool resolver_repeat(struct resolver *resolver, size_t lane_index, const struct 
         struct live_frame live = segment->frames[i];
         stack->now = cost_plus(start, live.frame.begin);
         live.frame.lineage.watch += live.frame.lineage.watch ? start.instructions : 0;
-        if (stack->frames.count == MAX_STACK_DEPTH)
-            yard_restart_stack(&resolver->yard, stack, true);
         stack_push(ledger, stack, live.frame, live.exit);
     }
     stack->now = cost_plus(start, segment->length);

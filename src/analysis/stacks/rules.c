@@ -41,11 +41,8 @@ static void unwind(const struct turn *turn, size_t depth, uint32_t flags)
 static void push(const struct turn *turn, uint64_t return_address, uint32_t flags,
                  struct frame_exit exit)
 {
-    struct stack *stack = turn->seat->stack;
-    if (stack->frames.count == MAX_STACK_DEPTH)
-        yard_restart_stack(turn->yard, stack, true);
     struct frame frame = {turn->move->function, .return_address = return_address, .flags = flags};
-    stack_push(turn->ledger, stack, frame, exit);
+    stack_push(turn->ledger, turn->seat->stack, frame, exit);
 }
 
 static void push_handler(const struct turn *turn, uint64_t interrupted)
@@ -339,12 +336,25 @@ static void return_astray(const struct turn *turn)
     }
 }
 
+/* To a frame for which a full stack had no room. */
+static bool returns_to_lost(const struct turn *turn)
+{
+    struct live_frame *top = top_of(turn);
+    if (depth_of(turn) < MAX_STACK_DEPTH || !top[-1].lost_frames ||
+        (top->frame.return_address && !rules_expect(turn->seat, turn->move)))
+        return false;
+    uint64_t return_address = --top[-1].lost_frames ? 0 : top[-1].lost_return;
+    pop(turn, 0);
+    push(turn, return_address, FRAME_FOUND, plain_exit(turn));
+    return true;
+}
+
 static void follow_return(const struct turn *turn)
 {
     const struct live_frame *top = top_of(turn);
     if (top->frame.function->role == ROLE_SWITCHES) {
         follow_switch(turn);
-    } else if (returns_plainly(turn)) {
+    } else if (returns_to_lost(turn) || returns_plainly(turn)) {
         return;
     } else if (turn->move->flags & MOVE_LEAVES_KERNEL) {
         return_to_user(turn);

@@ -93,10 +93,20 @@ static void push(struct ledger *ledger, struct stack *stack, struct frame frame,
         ledger->failed = true;
 }
 
+static void lose_top(struct ledger *ledger, struct stack *stack)
+{
+    struct live_frame *top = stack_top(stack);
+    if (top[-1].lost_frames++ == 0)
+        top[-1].lost_return = top->frame.return_address;
+    stack_pop(ledger, stack, FRAME_UNFINISHED);
+}
+
 void stack_push(struct ledger *ledger, struct stack *stack, struct frame frame,
                 struct frame_exit exit)
 {
     ledger_show(ledger, stack);
+    if (stack->frames.count == MAX_STACK_DEPTH)
+        lose_top(ledger, stack);
     struct live_frame *caller = stack_top(stack);
     if (caller && frame.function->role == ROLE_SETS_JUMP)
         caller->landing = frame.return_address;
@@ -134,6 +144,8 @@ void stack_unwind(struct ledger *ledger, struct stack *stack, size_t depth, uint
 {
     while (stack->frames.count > depth)
         stack_pop(ledger, stack, flags);
+    if (depth)
+        stack_top(stack)->lost_frames = 0;
 }
 
 void stack_mark_gap(struct stack *stack)

@@ -31,6 +31,9 @@ struct live_frame {
     struct frame_exit exit;
     uint64_t landing; /* where its last setjmp returned to */
     struct held_transfer held;
+    /* At the limit of depth: the frames between it and the top, and where the lowest returns to. */
+    uint64_t lost_frames;
+    uint64_t lost_return;
     const struct frame *copy;
     uint64_t copy_ledger; /* the serial of the ledger that holds it */
 };
@@ -87,7 +90,7 @@ void ledger_show(struct ledger *ledger, struct stack *stack);
 /* From here on, the piece's moments plus `base` are those of the stack that is shown. */
 void ledger_rebase(struct ledger *ledger, struct cost base);
 
-/* These happen at the stack's `now`, and show it first. */
+/* These happen at the stack's `now`, and show it first. A full stack loses its top to a push. */
 void stack_report(struct ledger *ledger, struct stack *stack, enum call_event_kind kind);
 void stack_push(struct ledger *ledger, struct stack *stack, struct frame frame,
                 struct frame_exit exit);

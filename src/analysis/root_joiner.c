@@ -1,0 +1,98 @@
+#include "analysis/root_joiner.h"
+
+#include "base/order.h"
+
+void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table,
+                     const struct call_tally *tally)
+{
+    vec_for_each (edge, &table->edges)
+        joiner->failed |= !vec_push(&joiner->edges, *edge);
+    vec_for_each (link, &tally->links) {
+        joiner->failed |= !map_put(&joiner->links, link->outer, link) ||
+                          !map_put(&joiner->inner_roots, link->inner, link);
+    }
+}
+
+static int compare_roots(const void *a, const void *b)
+{
+    return COMPARE((*(const struct profile_edge *const *)a)->root,
+                   (*(const struct profile_edge *const *)b)->root);
+}
+
+/* The index of the first edge whose root is that or later. */
+static size_t first_edge(const struct root_joiner *joiner, uint64_t root)
+{
+    return PARTITION_POINT(i, joiner->edges.count, joiner->edges.items[i]->root < root);
+}
+
+static struct cost cost_of_root(const struct root_joiner *joiner, uint64_t root)
+{
+    struct cost cost = {0};
+    for (size_t i = first_edge(joiner, root), end = first_edge(joiner, root + 1); i < end; i++)
+        cost = cost_plus(cost, joiner->edges.items[i]->sum.self);
+    return cost;
+}
+
+static void add_edge(struct root_joiner *joiner, struct profile_edge edge, struct edge_table *table)
+{
+    const uint32_t *active = activity_of(&joiner->activity, edge.callee);
+    if (active && *active)
+        edge.sum.total = (struct cost){0};
+    edge.root = 0;
+    joiner->failed |= !active || !edge_table_add(table, &edge);
+}
+
+static void add_root(struct root_joiner *joiner, uint64_t root, const struct function *caller,
+                     struct edge_table *table)
+{
+    for (size_t i = first_edge(joiner, root), end = first_edge(joiner, root + 1); i < end; i++) {
+        struct profile_edge edge = *joiner->edges.items[i];
+        edge.caller = edge.caller ? edge.caller : caller;
+        add_edge(joiner, edge, table);
+    }
+}
+
+/* From a root whose callers never came to light, inwards. */
+static void add_chain(struct root_joiner *joiner, uint32_t root, struct edge_table *table)
+{
+    struct cost inside = {0};
+    joiner->chain.count = 0;
+    for (const struct root_link *link = map_get(&joiner->links, root); link;
+         link = map_get(&joiner->links, link->inner)) {
+        inside = cost_plus(inside, cost_of_root(joiner, link->inner));
+        joiner->failed |=
+            !vec_push(&joiner->chain, link) || !activity_of(&joiner->activity, link->caller);
+    }
+    if (joiner->failed)
+        return;
+
+    const struct function *caller = NULL;
+    add_root(joiner, root, caller, table);
+    vec_for_each (link, &joiner->chain) {
+        add_edge(joiner, (struct profile_edge){caller, (*link)->caller, .sum.total = inside},
+                 table);
+        caller = (*link)->caller;
+        joiner->activity.counts.items[caller->index]++;
+        add_root(joiner, (*link)->inner, caller, table);
+        inside = cost_minus(inside, cost_of_root(joiner, (*link)->inner));
+    }
+    vec_for_each (link, &joiner->chain)
+        joiner->activity.counts.items[(*link)->caller->index]--;
+}
+
+struct error *root_joiner_finish(struct root_joiner *joiner, struct edge_table *table)
+{
+    vec_sort(&joiner->edges, compare_roots);
+    for (size_t i = 0; i < joiner->edges.count;) {
+        uint32_t root = joiner->edges.items[i]->root;
+        if (!map_get(&joiner->inner_roots, root))
+            add_chain(joiner, root, table);
+        i = first_edge(joiner, root + 1ULL);
+    }
+    vec_deinit(&joiner->edges);
+    map_deinit(&joiner->links);
+    map_deinit(&joiner->inner_roots);
+    vec_deinit(&joiner->activity.counts);
+    vec_deinit(&joiner->chain);
+    return joiner->failed ? error_no_memory() : NULL;
+}
