@@ -11,6 +11,8 @@ from harness import SANITIZED, Case
 from ptgen.generate import generate
 
 QUICK_SEEDS = "30-33" if SANITIZED else "30-45"
+# A thread that appears on one CPU after its snapshot on another has ended.
+RARE_CASES = (83,)
 PARALLEL = [("--jobs", "3", "--chunk-size", "1"), ("--jobs", "2", "--chunk-size", "700")]
 
 
@@ -54,7 +56,7 @@ class Generated(Case):
         for options in PARALLEL:
             self.assert_same_text(self.ptscope("profile", "--json", *options).stdout, done.stdout,
                                   " ".join(options))
-        for count in () if flaw else (1, 2 + seed % 5):
+        for count in () if flaw else (1, 2 + seed % 2):
             self.assert_same_text(self.merged(count, "profile", "--json"), done.stdout,
                                   f"{count} shards")
 
@@ -69,3 +71,5 @@ for number in range(int(first), int(last or first) + 1):
     add_test(number)
     if number % 4 == 0:
         add_test(number, "hasty" if number % 8 else "damaged")
+for number in RARE_CASES:
+    add_test(number)

@@ -10,7 +10,7 @@ struct runner {
     bool is_held;
     bool is_lost; /* there has been a gap since */
 
-    const struct lane *lane; /* that last held it, and how that stood then */
+    struct lane *lane; /* that last held it, and how that stood then */
     uint32_t losses;
     uint64_t stretch;
 };
@@ -22,7 +22,7 @@ struct thread {
 
 struct lane {
     struct runner *runner; /* that it holds, or NULL */
-    /* For a thread that another lane holds too, which only faulty sideband can cause. */
+    /* What is left to it of a thread that has appeared elsewhere, as when a snapshot ends. */
     struct runner stray;
     struct cost base;
     uint32_t losses;
@@ -101,7 +101,14 @@ static void let_go(struct resolver *resolver, struct lane *lane)
 static bool take_hold(struct resolver *resolver, struct lane *lane, struct thread *thread,
                       uint64_t time)
 {
-    struct runner *runner = thread->runner.is_held ? &lane->stray : &thread->runner;
+    struct runner *runner = &thread->runner;
+    /* The other lane may be in the middle of calls that are not known yet, so it keeps the stack.
+     */
+    if (runner->is_held) {
+        runner->lane->stray = *runner;
+        runner->lane->runner = &runner->lane->stray;
+        *runner = (struct runner){0};
+    }
     if (!runner->seat.stack) {
         runner->seat.thread = &thread->traced;
         runner->seat.stack = yard_create_stack(&resolver->yard, &thread->traced, time);
