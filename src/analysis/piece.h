@@ -62,11 +62,11 @@ static inline uint32_t piece_megahertz(const struct piece *piece, const struct m
     return (uint32_t)((mark->ratio * piece->setup->khz_per_ratio + 500) / 1000);
 }
 
-/* Of the nanoseconds that lead up to the mark. */
+/* Of the nanoseconds that lead up to the mark, at the frequency of the mark before. */
 static inline uint64_t piece_millicycles(const struct piece *piece, const struct mark *mark,
-                                         uint64_t nanoseconds)
+                                         uint64_t nanoseconds, uint32_t megahertz)
 {
-    return piece_shard_holds(piece, mark) ? nanoseconds * piece_megahertz(piece, mark) : 0;
+    return piece_shard_holds(piece, mark) ? nanoseconds * megahertz : 0;
 }
 
 /* Tells threads apart, and is the same in every survey of a recording. */

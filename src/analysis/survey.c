@@ -19,6 +19,7 @@ struct lane {
     bool decides_pairs; /* up to the next unpaired move */
     struct cost offset; /* of the piece's moments in the whole stream */
     uint64_t time;      /* of the last mark before the piece */
+    uint32_t megahertz; /* likewise */
 };
 
 struct surveyor {
@@ -129,8 +130,9 @@ static void start_piece(struct lane *lane)
     lane->next_move = lane->next_unpaired = 0;
     lane->decides_pairs = false;
     if (errand->list.clocks.count && lane->time) {
-        lane->offset.millicycles += piece_millicycles(
-            &errand->piece, mark_of(errand, 0), errand->list.clocks.items[0].time - lane->time);
+        lane->offset.millicycles +=
+            piece_millicycles(&errand->piece, mark_of(errand, 0),
+                              errand->list.clocks.items[0].time - lane->time, lane->megahertz);
     }
 }
 
@@ -165,6 +167,7 @@ static struct error *turn_over(struct surveyor *surveyor, size_t index)
     if (list->clocks.count) {
         lane->offset.millicycles += vec_last(&list->clocks)->millicycles;
         lane->time = vec_last(&list->clocks)->time;
+        lane->megahertz = piece_megahertz(&done->piece, mark_of(done, list->clocks.count - 1));
     }
 
     done->ledger.move = lane->next_move = (uint32_t)list->moves.count;

@@ -69,7 +69,7 @@ void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct ste
     mark->context = decoder->batch_context;
     mark->step = step;
     mark->awaited_epoch = 0;
-    mark->ratio = (uint8_t)clock_ratio(&decoder->state.clock);
+    mark->ratio = (uint8_t)decoder->state.noticed_ratio;
     decoder->flow_ip = ip;
     decoder->needs_mark = time != decoder->state.time;
 }

@@ -11,8 +11,9 @@ from harness import SANITIZED, Case
 from ptgen.generate import generate
 
 QUICK_SEEDS = "30-33" if SANITIZED else "30-45"
-# A thread that appears on one CPU after its snapshot on another has ended.
-RARE_CASES = (83,)
+# A thread that appears on one CPU after its snapshot on another has ended; a seam between a CBR
+# packet and its step.
+RARE_CASES = 83, 89
 PARALLEL = [("--jobs", "3", "--chunk-size", "1"), ("--jobs", "2", "--chunk-size", "700")]
 
 

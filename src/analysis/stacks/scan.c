@@ -212,7 +212,8 @@ static bool read_clocks(const struct piece *piece, struct move_list *list)
     struct mark_clock clock = {count ? piece_time(piece, marks) : 0, 0};
     for (size_t i = 0; i < count; i++) {
         uint64_t time = piece_time(piece, &marks[i]);
-        clock.millicycles += piece_millicycles(piece, &marks[i], time - clock.time);
+        clock.millicycles += piece_millicycles(piece, &marks[i], time - clock.time,
+                                               piece_megahertz(piece, &marks[i ? i - 1 : 0]));
         clock.time = time;
         list->clocks.items[i] = clock;
     }
