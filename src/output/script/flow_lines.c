@@ -111,9 +111,9 @@ static NEVER_INLINE const char *make_tail(struct printer *printer, const struct 
 
 /* Where a run goes next shows in none of its lines. */
 static ALWAYS_INLINE size_t home_of(const struct tails *tails, const struct sample *sample,
-                                    enum sample_kind kind)
+                                    enum sample_kind kind, const struct space *space)
 {
-    return tails_home(tails, sample->ip, kind == SAMPLE_BRANCH ? sample->addr : 0);
+    return tails_home(tails, sample->ip, kind == SAMPLE_BRANCH ? sample->addr : 0, space);
 }
 
 static ALWAYS_INLINE struct tail_key key_of(const struct sample *sample, enum sample_kind kind)
@@ -127,14 +127,15 @@ static ALWAYS_INLINE struct tail_key key_of(const struct sample *sample, enum sa
 static ALWAYS_INLINE const char *find_tail(const struct tails *tails, const struct sample *sample,
                                            const struct sample *end, enum sample_kind kind)
 {
+    struct tail_key key = key_of(sample, kind);
     if (tails->texts.size > CACHED_TEXT && likely(end - sample > SLOT_LEAD)) {
-        __builtin_prefetch(&tails->slots[home_of(tails, sample + SLOT_LEAD, kind)]);
-        const char *text =
-            tails->texts.data + tails->slots[home_of(tails, sample + TEXT_LEAD, kind)].start;
+        __builtin_prefetch(&tails->slots[home_of(tails, sample + SLOT_LEAD, kind, key.space)]);
+        const char *text = tails->texts.data +
+                           tails->slots[home_of(tails, sample + TEXT_LEAD, kind, key.space)].start;
         __builtin_prefetch(text);
         __builtin_prefetch(text + COPY_STEP);
     }
-    return tails_get(tails, key_of(sample, kind));
+    return tails_get(tails, key);
 }
 
 /* The same bytes may run in another mode, and a branch may leave its address space. */

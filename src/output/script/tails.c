@@ -25,7 +25,7 @@ void tails_deinit(struct tails *tails)
 
 static void insert(struct tails *tails, struct tail_slot slot)
 {
-    size_t i = tails_home(tails, slot.from, slot.to);
+    size_t i = tails_home(tails, slot.from, slot.to, slot.space);
     while (tails->slots[i].variant)
         i = (i + 1) & tails->mask;
     tails->slots[i] = slot;

@@ -47,15 +47,17 @@ void tails_deinit(struct tails *tails);
 const char *tails_put(struct tails *tails, struct tail_key key, const char *text, size_t size);
 
 /* Where the search for a key begins. */
-static ALWAYS_INLINE size_t tails_home(const struct tails *tails, uint64_t from, uint64_t to)
+static ALWAYS_INLINE size_t tails_home(const struct tails *tails, uint64_t from, uint64_t to,
+                                       const struct space *space)
 {
-    return (from + (to << 20)) * 0x9e3779b97f4a7c15 >> 40 & tails->mask;
+    uint64_t mixed = from + (to << 20) + (uintptr_t)space * 0xbf58476d1ce4e5b9;
+    return mixed * 0x9e3779b97f4a7c15 >> 40 & tails->mask;
 }
 
 /* NULL if there is none. */
 static ALWAYS_INLINE const char *tails_get(const struct tails *tails, struct tail_key key)
 {
-    for (size_t i = tails_home(tails, key.from, key.to);; i = (i + 1) & tails->mask) {
+    for (size_t i = tails_home(tails, key.from, key.to, key.space);; i = (i + 1) & tails->mask) {
         const struct tail_slot *slot = &tails->slots[i];
         if (likely(slot->from == key.from && slot->to == key.to && slot->space == key.space &&
                    slot->variant == key.variant))
