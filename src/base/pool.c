@@ -11,6 +11,11 @@ enum {
     STACK_SIZE = 1 << 20
 };
 
+/* While the owner ran a task, so many threads would run out of work. */
+enum {
+    THREADS_TO_KEEP_BUSY = 16
+};
+
 struct worker {
     struct pool *pool;
     pthread_t thread;
@@ -128,7 +133,7 @@ void pool_wait(struct pool *pool, struct task *task)
     pthread_mutex_lock(&pool->lock);
     while (task->state != TASK_IDLE) {
         struct task *runnable = task->state == TASK_QUEUED ? task : first_queued(pool);
-        if (runnable)
+        if (runnable && pool->thread_count < THREADS_TO_KEEP_BUSY)
             run_task(pool, runnable, 0);
         else
             pthread_cond_wait(&pool->finished, &pool->lock);

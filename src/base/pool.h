@@ -1,8 +1,8 @@
 /*
  * A pool of threads that run tasks in the order given.
  *
- * One thread owns the pool: only it submits, waits and cancels. It counts as worker 0 and runs
- * tasks while it waits, so a pool of one worker starts no thread at all.
+ * One thread owns the pool: only it submits, waits and cancels. It counts as worker 0, and in a
+ * small pool runs tasks while it waits, so a pool of one worker starts no thread at all.
  */
 #ifndef PTSCOPE_BASE_POOL_H
 #define PTSCOPE_BASE_POOL_H

@@ -93,9 +93,9 @@ static void advance(struct decoder *decoder)
         quick_take(decoder, &packet);
 }
 
-static bool is_full(const struct decoder *decoder, size_t size_limit)
+static bool is_full(const struct decoder *decoder)
 {
-    return decoder->state.has_started && (batch_size(decoder->batch) >= size_limit ||
+    return decoder->state.has_started && (batch_size(decoder->batch) >= decoder->size_limit ||
                                           decoder->batch_instructions >= MAX_BATCH_INSTRUCTIONS);
 }
 
@@ -104,11 +104,12 @@ struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, ui
 {
     decoder->cache = cache;
     decoder->batch = batch;
+    decoder->size_limit = size_limit;
     decoder->batch_instructions = 0;
     decoder->batch_context = NULL;
     decoder->needs_mark = true;
 
-    while (!decoder->failure && !decoder_is_finished(decoder) && !is_full(decoder, size_limit)) {
+    while (!decoder->failure && !decoder_is_finished(decoder) && !is_full(decoder)) {
         decoder->at_seam = false;
         advance(decoder);
         if (decoder->at_seam && decoder->state.psb_offset >= seam)

@@ -9,7 +9,8 @@ enum {
     SILENT_SPRINT_INSTRUCTIONS = 1 << 14,
     RETURN_ROOM = 64,
     /* An instruction gives at most a block in two parts and a target. */
-    FLOW_ROOM = (2 * ENTRY_PART_WORDS + ENTRY_ADDRESS_WORDS) * SPAN_INSTRUCTIONS,
+    WORDS_PER_INSTRUCTION = 2 * ENTRY_PART_WORDS + ENTRY_ADDRESS_WORDS,
+    SHORTEST_SPRINT = 256,
 };
 
 static ALWAYS_INLINE int64_t spent(const struct runner *runner)
@@ -154,7 +155,7 @@ static void run_with_flow(struct runner *runner)
 {
     struct decoder *decoder = runner->track.decoder;
     struct batch *batch = decoder->batch;
-    if (!vec_reserve(&batch->flow, FLOW_ROOM)) {
+    if (!vec_reserve(&batch->flow, WORDS_PER_INSTRUCTION * (size_t)(runner->budget + 1))) {
         decoder->failure = error_no_memory();
         return;
     }
@@ -223,6 +224,15 @@ static int64_t run_stretch(struct runner *runner)
     return spent(runner);
 }
 
+/* Among thousands of streams, the room that a span might need would be most of each batch. */
+static int64_t instruction_limit(const struct decoder *decoder)
+{
+    if (!writes_flow(decoder))
+        return SILENT_SPRINT_INSTRUCTIONS;
+    size_t fitting = decoder->size_limit / (WORDS_PER_INSTRUCTION * sizeof(uint32_t));
+    return (int64_t)MIN(MAX(fitting, SHORTEST_SPRINT), SPAN_INSTRUCTIONS);
+}
+
 /* Returns true if it has used up much of its limit, which may be all that stopped it. */
 static bool run_stretches(struct runner *runner)
 {
@@ -230,7 +240,7 @@ static bool run_stretches(struct runner *runner)
     struct decoder *decoder = track->decoder;
     const struct decoder_state *state = &decoder->state;
     uint64_t deadline = next_deadline(decoder);
-    int64_t limit = writes_flow(decoder) ? SPAN_INSTRUCTIONS : SILENT_SPRINT_INSTRUCTIONS;
+    int64_t limit = instruction_limit(decoder);
     int64_t left = limit;
     for (const uint8_t *start = NULL; start != state->reader.next;) {
         start = state->reader.next;

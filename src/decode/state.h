@@ -176,6 +176,7 @@ struct decoder {
     /* For the length of a run. */
     struct block_cache *cache;
     struct batch *batch;
+    size_t size_limit;
     const struct trace_context *batch_context; /* NULL if `context` has changed since */
     uint64_t flow_ip;                          /* where a reader of the flow would be */
     uint32_t batch_instructions;

@@ -2,10 +2,14 @@
 
 enum {
     /* The streams share this much room for batches, by their size. */
-    BATCH_BUDGET = 64 << 20,
+    BATCH_BUDGET = 32 << 20,
     LARGEST_BATCH = 8 << 20,
-    SMALLEST_BATCH = 16 << 10,
+    SMALLEST_BATCH = 4 << 10,
     CACHED_BATCH = 512 << 10, /* for one worker, which reads each batch straight after writing it */
+
+    /* Many workers share this much for the chunks under way, and above that depth take turns. */
+    DEPTH_BUDGET = 128 << 20,
+    DEEPEST_DENSE = 64,
 
     BATCH_BYTES_PER_TRACE_BYTE = 64, /* about twice what ordinary code needs */
     SPARSE_CHUNK = 512 << 10,        /* where few steps are wanted, and no flow */
@@ -60,12 +64,17 @@ struct feeds {
     struct feed feeds[];
 };
 
+static bool is_dense(const struct decode_setup *setup)
+{
+    return setup->wants_flow || setup->marks_every_time || setup->options.steps_only;
+}
+
 static void size_feed(struct feed *feed, double share, unsigned workers, uint64_t chunk_size)
 {
     const struct decode_setup *setup = feed->feeds->setup;
-    bool is_dense = setup->wants_flow || setup->marks_every_time || setup->options.steps_only;
-    size_t limit = MIN(MAX((size_t)(share * BATCH_BUDGET), SMALLEST_BATCH), LARGEST_BATCH);
-    uint64_t usual_size = is_dense ? limit / BATCH_BYTES_PER_TRACE_BYTE : SPARSE_CHUNK;
+    size_t largest = MIN(DEPTH_BUDGET / feed->feeds->max_depth, LARGEST_BATCH);
+    size_t limit = MIN(MAX((size_t)(share * BATCH_BUDGET), SMALLEST_BATCH), largest);
+    uint64_t usual_size = is_dense(setup) ? limit / BATCH_BYTES_PER_TRACE_BYTE : SPARSE_CHUNK;
 
     feed->chunk_size = chunk_size ? chunk_size : usual_size;
     feed->guesses =
@@ -90,7 +99,7 @@ struct error *feeds_create(const struct decode_setup *setup, struct pool *pool, 
     created->setup = setup;
     created->pool = pool;
     created->caches = caches;
-    created->max_depth = workers + 2;
+    created->max_depth = is_dense(setup) ? MIN(workers + 2, DEEPEST_DENSE) : workers + 2;
 
     double total = 0;
     for (size_t i = 0; i < recording->stream_count; i++)

@@ -1,9 +1,9 @@
 /*
  * Feeds: each stream's batches, in order, decoded ahead on the pool.
  *
- * A stream is cut into chunks at PSBs, by a rule that ignores the number of threads. The chunk
- * that is needed next may simply continue the true decoder. Later ones start from a guess, and
- * are redone if the guess turns out wrong at the seam. A bad guess costs time, never correctness.
+ * A stream is cut into chunks at PSBs, and no result may depend on where. The chunk that is needed
+ * next may simply continue the true decoder. Later ones start from a guess, and are redone if the
+ * guess turns out wrong at the seam. A bad guess costs time, never correctness.
  *
  * All of this runs on the pool's owner.
  */
