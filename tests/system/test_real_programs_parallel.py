@@ -43,7 +43,8 @@ class RealPrograms(Case):
     def test_gzip_with_cycle_packets(self):
         self.record_gzip(500, terms="cyc,psb_period=0")
         self.check([BRANCHES + ["--ns"], ["--itrace=i1i", "-F", "time,ip", "--ns"],
-                    ["--itrace=i1us", "--ns"], ["--itrace=i1000i"], ["--itrace=c", "-F", "+ipc"]])
+                    ["--itrace=i1us", "--ns"], ["--itrace=i1000i"], ["--itrace=c", "-F", "+ipc"],
+                    ["--itrace=i997ip", "--ns"], ["--itrace=i100us", "--ns"], CALLS])
 
     def test_without_return_compression_or_time(self):
         self.record_gzip(500, terms="noretcomp,tsc=0,mtc=0,psb_period=0")

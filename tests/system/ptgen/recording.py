@@ -17,6 +17,7 @@ SWITCH_KINDS = {"none": 0, "sched_switch": 1, "task": 2, "cpu_wide": 3}
 MMAP, COMM, EXIT, FORK, SAMPLE, MMAP2, AUX, ITRACE_START = 1, 3, 4, 7, 9, 10, 11, 12
 SWITCH, SWITCH_CPU_WIDE, KSYMBOL, TEXT_POKE, AUX_OUTPUT_HW_ID = 14, 15, 17, 20, 21
 ID_INDEX, AUXTRACE_INFO, TIME_CONV = 69, 70, 79
+IDS_PER_RECORD = 2000
 MISC_KERNEL, MISC_USER, MISC_COMM_EXEC, MISC_SWITCH_OUT = 1, 2, 0x2000, 0x2000
 
 Task = namedtuple("Task", "pid tid")
@@ -57,6 +58,10 @@ class Recording:
     def __init__(self, setup):
         self.setup = setup
         self.file = perfdata.File()
+        # The CPU and thread of each AUX buffer; -1 is any.
+        self._buffers = ([(-1, tid) for tid in setup.threads]
+                         or [(cpu, -1) for cpu in range(setup.cpus)])
+        self._thread_buffers = {tid: index for index, tid in enumerate(setup.threads)}
         self._aux_offsets = {}
         self._common = {"ip", "tid", "identifier"}
         if setup.timed_sideband:
@@ -77,23 +82,14 @@ class Recording:
                                                 tracepoint.ID, {"raw", "period"})
             self.file.features[perfdata.FEATURE_TRACING_DATA] = tracepoint.tracing_data()
 
-    def _buffers(self):
-        """The CPU and thread of each AUX buffer; -1 is any."""
-        if self.setup.threads:
-            return [(-1, tid) for tid in self.setup.threads]
-        return [(cpu, -1) for cpu in range(self.setup.cpus)]
-
     def _buffer_at(self, moment):
-        threads = self.setup.threads
-        if threads:
-            return threads.index(moment.task.tid) if moment.task.tid in threads else 0
-        return moment.cpu
+        return self._thread_buffers.get(moment.task.tid, 0) if self.setup.threads else moment.cpu
 
     def add_event(self, name, kind, config, fields=(), flags=(), **attributes):
         excluded = {"exclude_user": not self.setup.user, "exclude_kernel": not self.setup.kernel,
                     "exclude_hv": self.setup.user != self.setup.kernel}
         flags = {*flags, *(name for name, wanted in excluded.items() if wanted)}
-        count = len(self._buffers())
+        count = len(self._buffers)
         first_id = 100 + count * len(self.file.events)
         event = Event(name, kind, config, self._common | set(fields), flags,
                       ids=list(range(first_id, first_id + count)), **attributes)
@@ -192,7 +188,7 @@ class Recording:
     def aux(self, moment, trace, truncated=False):
         """Trace that was read from the moment's buffer. If `truncated`, what followed is lost."""
         index = self._buffer_at(moment)
-        cpu, tid = self._buffers()[index]
+        cpu, tid = self._buffers[index]
         offset = self._aux_offsets.get(index, 0)
         self._aux_offsets[index] = offset + len(trace)
         if not self.setup.snapshot:
@@ -210,10 +206,12 @@ class Recording:
                            setup.nonturbo_ratio, len(setup.filter))
         info += c_string(setup.filter) if setup.filter else b""
         info += struct.pack("<Q", setup.term("event"))
-        index = [struct.pack("<QQqq", identifier, number, *self._buffers()[number])
+        index = [struct.pack("<QQqq", identifier, number, *self._buffers[number])
                  for event in self.file.events for number, identifier in enumerate(event.ids)]
+        parts = [index[at:at + IDS_PER_RECORD] for at in range(0, len(index), IDS_PER_RECORD)]
         return (record(TIME_CONV, struct.pack("<5Q??6x", *clock, 0, 0, True, False))
-                + record(ID_INDEX, struct.pack("<Q", len(index)) + b"".join(index))
+                + b"".join(record(ID_INDEX, struct.pack("<Q", len(part)) + b"".join(part))
+                           for part in parts)
                 + record(AUXTRACE_INFO, info))
 
     def write(self, path):
