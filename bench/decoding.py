@@ -1,51 +1,108 @@
-"""How fast `script` is, beside perf and libipt, on traces from the software source."""
+"""How fast ptscope is beside perf and libipt, and beside its targets."""
 
+import functools
 import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from subprocess import DEVNULL
 
-import workloads
 from contents import read_contents
+from inputs import Input, per_cpu, sampled, traced
 from measure import Bench, Command, duration, print_table, with_ratio
+from workloads import cc1, gzip, ptscope, python3
 
-INSTRUCTIONS = 100e6
-DECODE_ONLY = ["--itrace=e"]
-TASKS = [DECODE_ONLY, ["--itrace=b"], ["--itrace=i1i", "-F", "ip"], ["--call-trace"]]
+DECODE = "script --itrace=e"
+JOBS = "1", "2"
 
 
-def libipt_command(bench: Bench) -> Command:
-    """libipt gets the trace and its maps ready-made, so its time holds no work on the file."""
-    contents = read_contents(bench.scratch / "perf.data")
-    (bench.scratch / "trace.pt").write_bytes(contents.trace)
+@dataclass(frozen=True)
+class Work:
+    input: Input
+    command: str
+    targets: tuple[int, int] | None  # times as fast as perf, for each of JOBS
+    perf_command: str = ""  # if it is another
+
+
+def programs(bench: Bench, instructions: float) -> Iterator[Input]:
+    yield traced(bench, gzip, instructions)
+    yield traced(bench, python3, instructions)
+    yield traced(bench, cc1, 75e6)
+
+
+def errors(bench: Bench) -> Iterator[Work]:
+    for make in gzip, python3:
+        yield Work(traced(bench, make, 1e9), DECODE, (15, 27))
+    for make in gzip, python3:
+        yield Work(traced(bench, make, 500e6, "cyc"), DECODE, (10, 18))
+    yield Work(per_cpu(bench, 500e6), DECODE, (10, 18))
+    yield Work(traced(bench, cc1, 75e6), DECODE, (6, 9))
+
+
+def branches(bench: Bench) -> Iterator[Work]:
+    return (Work(trace, "script --itrace=b", (25, 40)) for trace in programs(bench, 100e6))
+
+
+def instructions(bench: Bench) -> Iterator[Work]:
+    return (Work(trace, "script --itrace=i1i -F ip", (50, 80)) for trace in programs(bench, 100e6))
+
+
+def calls(bench: Bench) -> Iterator[Work]:
+    return (Work(trace, "script --call-trace", (12, 20)) for trace in programs(bench, 1e9))
+
+
+def profile(bench: Bench) -> Iterator[Work]:
+    return (Work(traced(bench, make, 1e9), "profile", (10, 18), "report --itrace=i1000i --stdio")
+            for make in (gzip, python3))
+
+
+def samples(bench: Bench) -> Iterator[Work]:
+    return (Work(sampled(bench), command, (3, 3)) for command in ("script", "report --stdio"))
+
+
+def lines(bench: Bench) -> Iterator[Work]:
+    yield Work(traced(bench, ptscope, 100e6), "script --itrace=i1000i -F ip,sym,srcline", None)
+
+
+PARTS: dict[str, Callable[[Bench], Iterator[Work]]] = {
+    part.__name__: part
+    for part in (errors, branches, instructions, calls, profile, samples, lines)}
+
+
+@functools.cache
+def survey(bench: Bench, source: Input) -> tuple[str, Command]:
+    """The input's size, and libipt's command for it, which gets the trace and maps ready-made."""
+    contents = read_contents(source.path)
+    if not contents.trace:
+        return f"{contents.samples / 1e6:.2f} M samples", []
+    trace = source.path.with_suffix(".pt")
+    trace.write_bytes(contents.trace)
     maps = [str(word) for mapping in contents.mappings if Path(mapping.path).is_file()
             for word in (mapping.path, mapping.offset, mapping.size, mapping.address)]
-    return [bench.build / "bench/libipt_walk", "trace.pt", *maps]
+    if found := bench.run([bench.ptscope, *DECODE.split(), "-i", source.path]):
+        raise SystemExit(f"bench: the trace of {source.name} has errors:\n{found}")
+    libipt = [bench.build / "bench/libipt_walk", trace, *maps]
+    return f"{int(bench.run(libipt)) / 1e6:.0f} M", libipt
 
 
-def rows_for(bench: Bench, name: str, program: Command) -> list[list[str]]:
-    bench.run([bench.ptscope, "record", "--source=software", "--", *program], stdout=DEVNULL)
-    for decoder in "perf", str(bench.ptscope):
-        if errors := bench.run([decoder, "script", *DECODE_ONLY]):
-            raise SystemExit(f"bench: {decoder} cannot decode the trace of {name}:\n{errors}")
-    libipt = libipt_command(bench)
-    about = [name, f"{int(bench.run(libipt)) / 1e6:.0f} M", duration(bench.seconds(program))]
+def row_for(bench: Bench, work: Work) -> list[str]:
+    print(f"bench: {work.command} on {work.input.name}", file=sys.stderr)
+    size, libipt = survey(bench, work.input)
+    source: Command = ["-i", work.input.path]
+    perf = bench.seconds(["perf", *(work.perf_command or work.command).split(), *source])
+    peer = bench.seconds(libipt) if work.command == DECODE else None
+    ours = [bench.seconds([bench.ptscope, *work.command.split(), *source, "--jobs", jobs])
+            for jobs in JOBS]
 
-    rows = []
-    for task in TASKS:
-        perf = bench.seconds(["perf", "script", *task])
-        times = [bench.seconds(libipt) if task is DECODE_ONLY else None,
-                 *(bench.seconds([bench.ptscope, "script", *task, "--jobs", n]) for n in "12")]
-        rows.append([*about, " ".join(task), duration(perf),
-                     *(with_ratio(time, perf / time) if time else "" for time in times)])
-        about = ["", "", ""]
-    return rows
+    targets = [f"{target}x" + ("" if perf / seconds >= target else " SHORT")
+               for target, seconds in zip(work.targets or (), ours)]
+    native = work.input.native_seconds
+    return [work.command, work.input.name, size, duration(native) if native else "", duration(perf),
+            with_ratio(peer, perf / peer) if peer else "",
+            *(with_ratio(seconds, perf / seconds) for seconds in ours), ", ".join(targets)]
 
 
-def table(bench: Bench) -> None:
-    rows = []
-    for make in workloads.gzip, workloads.python3, workloads.cc1:
-        print(f"bench: decoding {make.__name__}", file=sys.stderr)
-        rows += rows_for(bench, make.__name__, make(bench, INSTRUCTIONS * bench.scale))
-    print_table("Decoding to /dev/null: wall time (times as fast as perf)",
-                ["program", "instructions", "native", "script", "perf", "libipt",
-                 "ptscope --jobs 1", "ptscope --jobs 2"], rows)
+def table(bench: Bench, parts: Iterable[str] = PARTS) -> None:
+    print_table("Wall time, with output to /dev/null (times as fast as perf)",
+                ["work", "input", "instructions", "native", "perf", "libipt",
+                 *(f"--jobs {jobs}" for jobs in JOBS), "targets"],
+                [row_for(bench, work) for part in parts for work in PARTS[part](bench)])

@@ -6,7 +6,7 @@ import re
 
 import workloads
 from contents import read_contents
-from measure import Bench, Command, duration, print_table, with_ratio
+from measure import Bench, Command, duration, megabytes, print_table, with_ratio
 
 # Python's start-up takes a second to translate, so it is timed at two lengths.
 TRACED = [(workloads.gzip, 2e9), (workloads.python3, 2e9), (workloads.python3, 8e9)]
@@ -31,7 +31,7 @@ def software_table(bench: Bench) -> None:
         size = (bench.scratch / "perf.data").stat().st_size
         rows.append([make.__name__, f"{int(instructions) / 1e9:.2f} G", duration(native),
                      with_ratio(callgrind, callgrind / native), with_ratio(ours, ours / native),
-                     f"{size / 1e6:.0f} MB"])
+                     megabytes(size)])
     print_table("The software source: wall time (times as long as native)",
                 ["program", "instructions", "native", "callgrind", "ptscope record", "perf.data"],
                 rows)

@@ -4,15 +4,19 @@ import argparse
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import decoding
 import recording
+import scale
 import viewing
 from measure import Bench
 
-TABLES = {"decoding": decoding.table, "software": recording.software_table,
-          "sampling": recording.sampling_table, "viewing": viewing.table}
+TABLES: dict[str, Callable[[Bench], None]] = {
+    "decoding": decoding.table, "length": scale.length_tables, "breadth": scale.breadth_table,
+    "serial": scale.serial_table, "software": recording.software_table,
+    "sampling": recording.sampling_table, "viewing": viewing.table}
 
 
 def describe_machine(bench: Bench) -> str:
@@ -24,19 +28,24 @@ def describe_machine(bench: Bench) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE",
-                        help=f"any of {', '.join(TABLES)}; all by default")
+                        help=f"any of {', '.join(TABLES)}; all by default. For only some rows of "
+                             f"decoding: {', '.join(decoding.PARTS)}")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of each input")
     options = parser.parse_args()
+    known = [*TABLES, *decoding.PARTS]
     for name in options.tables:
-        if name not in TABLES:
-            parser.error(f"there is no table '{name}'; choose from {', '.join(TABLES)}")
+        if name not in known:
+            parser.error(f"there is no table '{name}'; choose from {', '.join(known)}")
 
     build = Path(__file__).resolve().parents[1] / "build"
     with tempfile.TemporaryDirectory(prefix="ptscope-bench-") as scratch:
         bench = Bench(build, Path(scratch), options.scale)
         print(describe_machine(bench), flush=True)
+        if parts := [name for name in options.tables if name in decoding.PARTS]:
+            decoding.table(bench, parts)
         for name in options.tables or TABLES:
-            TABLES[name](bench)
+            if name in TABLES:
+                TABLES[name](bench)
 
 
 if __name__ == "__main__":

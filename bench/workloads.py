@@ -1,13 +1,16 @@
 """Real programs, on inputs that make them execute about as many instructions as asked for."""
 
 import random
+from subprocess import DEVNULL
 
 from measure import Bench, Command
 
 # Measured on Debian 12, and rounded down. The decoding table shows the true counts.
 GZIP_INSTRUCTIONS_PER_WORD = 1250
 PYTHON_INSTRUCTIONS_PER_ROUND = 3500
-CC1_INSTRUCTIONS_PER_FUNCTION = 16_000_000
+CC1_INSTRUCTIONS_PER_FUNCTION, CC1_INSTRUCTIONS_TO_START = 16_000_000, 55_000_000
+# To print the calls of each instruction of gzip.
+PTSCOPE_INSTRUCTIONS_PER_INSTRUCTION = 8
 
 PYTHON_SCRIPT = """
 counts = {}
@@ -43,7 +46,15 @@ def python3(bench: Bench, instructions: float) -> Command:
 
 
 def cc1(bench: Bench, instructions: float) -> Command:
-    count = max(int(instructions / CC1_INSTRUCTIONS_PER_FUNCTION), 1)
+    count = max(int((instructions - CC1_INSTRUCTIONS_TO_START) / CC1_INSTRUCTIONS_PER_FUNCTION), 1)
     (bench.scratch / "unit.c").write_text("".join(C_FUNCTION % (n, n) for n in range(count)))
     compiler = bench.run(["gcc", "-print-prog-name=cc1"]).strip()
     return [compiler, "-quiet", "-nostdinc", "-O2", "unit.c", "-o", "/dev/null"]
+
+
+def ptscope(bench: Bench, instructions: float) -> Command:
+    """The one program at hand that has source lines."""
+    traced = gzip(bench, instructions / PTSCOPE_INSTRUCTIONS_PER_INSTRUCTION)
+    bench.run([bench.ptscope, "record", "--source=software", "-o", "gzip.trace", "--", *traced],
+              stdout=DEVNULL)
+    return [bench.ptscope, "script", "-i", "gzip.trace", "--call-trace", "--jobs=1"]

@@ -1,0 +1,65 @@
+"""The recordings that are decoded. Each is made when it is first needed, and then kept."""
+
+import functools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL
+
+import workloads
+from measure import Bench, Command
+
+PTGEN = Path(__file__).resolve().parents[1] / "tests/system"
+# About a millisecond of python3.
+TURN_SIZE, PYTHON_INSTRUCTIONS_PER_TURN = 80_000, 0.9e6
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    path: Path
+    native_seconds: float | None = None
+
+
+Workload = Callable[[Bench, float], Command]
+
+
+def new_path(bench: Bench, name: str) -> Path:
+    print(f"bench: making {name}", file=sys.stderr)
+    return bench.scratch / f"{len(list(bench.scratch.glob('*.data')))}.data"
+
+
+@functools.cache
+def traced(bench: Bench, make: Workload, instructions: float, terms: str = "") -> Input:
+    name = f"{make.__name__}, {terms}" if terms else make.__name__
+    path, program = new_path(bench, name), make(bench, instructions * bench.scale)
+    bench.run([bench.ptscope, "record", "--source=software", "-e", f"intel_pt/{terms}/u",
+               "-o", path, "--", *program], stdout=DEVNULL)
+    return Input(name, path, bench.seconds(program))
+
+
+@functools.cache
+def spread(bench: Bench, name: str, source: Input, *options: str) -> Input:
+    """A real program's flow under an invented schedule. ptgen/spread.py has the options."""
+    path = new_path(bench, name)
+    bench.run(["env", f"PYTHONPATH={PTGEN}", sys.executable, "-B", "-m", "ptgen.spread",
+               source.path, path, *options])
+    return Input(name, path)
+
+
+def per_cpu(bench: Bench, instructions: float) -> Input:
+    """Twelve processes of python3 take turns on eight CPUs."""
+    turns = max(int(instructions * bench.scale / PYTHON_INSTRUCTIONS_PER_TURN), 1)
+    return spread(bench, "python3, 8 CPUs", traced(bench, workloads.python3, 100e6), "--cpus=8",
+                  "--tasks=12", f"--turns={turns}", f"--turn-size={TURN_SIZE}")
+
+
+@functools.cache
+def sampled(bench: Bench) -> Input:
+    """A million ordinary samples and no trace. Their call chains are python3's true ones."""
+    source = traced(bench, workloads.python3, 1e9)
+    path = new_path(bench, "samples")
+    bench.run([bench.ptscope, "inject", "-i", source.path, "-o", path, "--itrace=i1000ig16",
+               "--strip"])
+    return Input("python3, call chains", path)
