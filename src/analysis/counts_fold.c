@@ -83,36 +83,28 @@ void counts_fold_destroy(struct counts_fold *fold)
 }
 
 static struct block_facts *learn_block(struct counter *counter, const struct piece *piece,
-                                       const struct mark *mark, const struct flow_run *run)
+                                       const struct block *block)
 {
-    const struct block *block = run->block;
     struct block_facts *facts = arena_alloc(&counter->arena, sizeof(*facts) + block->count);
     if (!facts)
         return NULL;
     memcpy(facts->sizes, block_source(piece->setup->blocks, block)->sizes, block->count);
     facts->count = block->count;
     facts->kind = block->kind;
-
-    const struct mapping *mapping = space_find(mark_space(mark, run->ip), run->ip);
-    facts->dso = mapping ? mapping->dso : NULL;
-    facts->offset = mapping ? mapping_offset(mapping, run->ip) : run->ip;
-    for (unsigned i = 0; i < run->first; i++)
-        facts->offset -= facts->sizes[i];
+    facts->dso = block_origin(piece->setup->blocks, block, &facts->offset);
     return facts;
 }
 
 /* For a block's first run, for a part of one, and where time is due. False if memory ran out. */
-static __attribute__((noinline)) bool count_slowly(struct counter *counter,
-                                                   const struct piece *piece,
-                                                   const struct mark *mark, struct flow_run run,
-                                                   uint64_t busy)
+static NEVER_INLINE bool count_slowly(struct counter *counter, const struct piece *piece,
+                                      struct flow_run run, uint64_t busy)
 {
     while (counter->blocks.count <= run.block->id) {
         if (!vec_push(&counter->blocks, (struct block_count){0}))
             return false;
     }
     struct block_count *block = &counter->blocks.items[run.block->id];
-    if (!block->facts && !(block->facts = learn_block(counter, piece, mark, &run)))
+    if (!block->facts && !(block->facts = learn_block(counter, piece, run.block)))
         return false;
     if (run.count == run.block->count && !busy) {
         block->runs[run.taken]++;
@@ -135,14 +127,14 @@ static bool count_flow(struct counter *counter, const struct piece *piece, const
 {
     struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
     struct flow_run run;
-    if (busy && flow_next(&flow, &run) && !count_slowly(counter, piece, mark, run, busy))
+    if (busy && flow_next(&flow, &run) && !count_slowly(counter, piece, run, busy))
         return false;
     while (flow_next(&flow, &run)) {
         uint32_t id = run.block->id;
         if (likely(id < counter->blocks.count && counter->blocks.items[id].facts &&
                    run.count == run.block->count))
             counter->blocks.items[id].runs[run.taken]++;
-        else if (!count_slowly(counter, piece, mark, run, 0))
+        else if (!count_slowly(counter, piece, run, 0))
             return false;
     }
     return true;

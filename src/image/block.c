@@ -226,6 +226,14 @@ struct error *region_add_block(struct block_store *store, struct code_region *re
     return NULL;
 }
 
+struct dso *block_origin(const struct block_store *store, const struct block *block,
+                         uint64_t *offset)
+{
+    const struct block_source *source = block_source(store, block);
+    *offset = source->region->key.offset + source->position;
+    return source->region->key.dso;
+}
+
 void block_link(const struct block_store *store, const struct block *from, enum block_edge edge,
                 const struct block *to)
 {

@@ -62,7 +62,7 @@ struct block_store {
 };
 
 struct region_key {
-    const struct dso *dso;
+    struct dso *dso;
     const uint8_t *patch;
     uint64_t offset;
     uint64_t size;
@@ -85,6 +85,10 @@ const struct block *region_find_block(struct code_region *region, uint64_t posit
 MUST_USE struct error *region_add_block(struct block_store *store, struct code_region *region,
                                         uint64_t position, struct code_bytes code,
                                         const struct block **block);
+
+/* The binary that a block is from, and its offset there. */
+struct dso *block_origin(const struct block_store *store, const struct block *block,
+                         uint64_t *offset);
 
 /* Links the blocks if `to` is what lies along that edge, in the same region. */
 void block_link(const struct block_store *store, const struct block *from, enum block_edge edge,

@@ -21,8 +21,9 @@ static void scan_run(struct scanner *scanner, uint32_t mark, const struct flow_r
     const uint8_t *sizes = block_source(scanner->piece->setup->blocks, run->block)->sizes;
     for (unsigned i = 0; i < run->first; i++)
         start -= sizes[i];
-    const struct site *site = site_table_get(scanner->sites, run->block,
-                                             mark_space(mark_at(scanner, mark), start), start);
+    const struct site *site =
+        site_table_get(scanner->sites, scanner->piece->setup->blocks, run->block,
+                       mark_space(mark_at(scanner, mark), start), start);
     if (!site) {
         scanner->pairing.failed = true;
         return;

@@ -8,15 +8,12 @@ void site_table_deinit(struct site_table *table)
     vec_deinit(&table->hops);
 }
 
-/* `room` is how many bytes from `address` on are in the same function. */
-static struct place find_place(struct function_table *functions, const struct space *space,
-                               uint64_t address, uint64_t *room)
+/* `room` is how many bytes from `offset` on are in the same function. */
+static struct place find_place(struct function_table *functions, struct dso *dso, uint64_t offset,
+                               uint64_t *room)
 {
-    const struct mapping *mapping = space_find(space, address);
-    uint64_t offset = mapping ? mapping_offset(mapping, address) : 0;
     uint64_t until;
-    const struct function *function =
-        function_table_find(functions, mapping ? mapping->dso : NULL, offset, &until);
+    const struct function *function = function_table_find(functions, dso, offset, &until);
     *room = until - offset;
     return (struct place){function, function && function->entry == offset};
 }
@@ -26,9 +23,11 @@ struct place site_table_find_place(struct site_table *table, const struct space 
 {
     struct cached_place *slot = &table->places[hash_u64(address) % PLACE_CACHE_SIZE];
     if (slot->address != address || slot->space != space || !slot->place.function) {
+        const struct mapping *mapping = space_find(space, address);
         uint64_t room;
-        *slot = (struct cached_place){space, address,
-                                      find_place(table->functions, space, address, &room)};
+        struct place place = find_place(table->functions, mapping ? mapping->dso : NULL,
+                                        mapping ? mapping_offset(mapping, address) : 0, &room);
+        *slot = (struct cached_place){space, address, place};
     }
     return slot->place;
 }
@@ -118,15 +117,19 @@ void site_table_add_hop(struct site_table *table, const struct block_store *bloc
         table->hops.items[entry] = (struct hop){block->count, (int16_t)distance};
 }
 
-const struct site *site_table_get(struct site_table *table, const struct block *block,
-                                  const struct space *space, uint64_t address)
+const struct site *site_table_get(struct site_table *table, const struct block_store *blocks,
+                                  const struct block *block, const struct space *space,
+                                  uint64_t address)
 {
     struct site *site = &table->sites.items[block->id];
     if (site->function)
         return site;
 
+    /* Not by the address: the site will serve every process, and this one may just have exec'd. */
+    uint64_t offset;
     uint64_t room;
-    struct place place = find_place(table->functions, space, address, &room);
+    struct dso *dso = block_origin(blocks, block, &offset);
+    struct place place = find_place(table->functions, dso, offset, &room);
     unsigned last = block->size - block->last_size;
     *site = (struct site){
         .function = place.function,

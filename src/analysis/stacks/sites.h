@@ -62,8 +62,9 @@ MUST_USE bool site_table_cover(struct site_table *table, const struct block_stor
 void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry);
 
 /* For a block that starts at `address`. NULL if memory ran out. */
-const struct site *site_table_get(struct site_table *table, const struct block *block,
-                                  const struct space *space, uint64_t address);
+const struct site *site_table_get(struct site_table *table, const struct block_store *blocks,
+                                  const struct block *block, const struct space *space,
+                                  uint64_t address);
 
 /* The function is NULL if memory ran out. */
 struct place site_table_find_place(struct site_table *table, const struct space *space,
