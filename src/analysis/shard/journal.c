@@ -227,10 +227,11 @@ static bool goes_on(const struct lane *lane, const struct known_thread *thread,
     if (!lane->is_waiting || !move->function || lane->seat.thread != &thread->traced ||
         !move->address || move->address != lane->last.address || setting->stretch != lane->stretch)
         return false;
+    if (stack_top(lane->seat.stack)->frame.function != move->function)
+        return false;
     if (!(move->flags & MOVE_BEGINS_TRACE))
         return lane->last.kind == MOVE_END;
-    return lane->last.kind == MOVE_PAUSE && lane->knows_losses && setting->losses == lane->losses &&
-           stack_top(lane->seat.stack)->frame.function == move->function;
+    return lane->last.kind == MOVE_PAUSE && lane->knows_losses && setting->losses == lane->losses;
 }
 
 static void appear(struct journal *journal, struct lane *lane, const struct move *move,

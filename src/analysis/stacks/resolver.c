@@ -166,6 +166,8 @@ static void arrive(struct resolver *resolver, struct lane *lane, const struct mo
     if (held && thread && held->seat.thread == &thread->traced && held->expected == move->address &&
         !is_new_stretch && !(move->flags & MOVE_BEGINS_TRACE)) {
         held->seat.stack->now = cost_plus(moment, lane->base);
+        /* The code there may have been mapped in between. */
+        rules_resume(&resolver->yard, &lane->runner->seat, move, move->address);
         return;
     }
 
