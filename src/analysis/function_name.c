@@ -108,7 +108,8 @@ struct near_name {
 static size_t distance_between(const char *name, const char *typed)
 {
     struct suggestion slip = {.typed = typed};
-    for (const char *inner = name; inner; inner = inner_name(inner))
+    suggestion_offer(&slip, name);
+    for (const char *inner = name; (inner = inner_name(inner));)
         suggestion_offer(&slip, inner);
     if (slip.hint[0])
         return slip.distance;

@@ -101,8 +101,7 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.serve("tail", 1000, 3000)
         self.assert_finds(["handle", "report_error", "checksum"], "report_error", 3)
         whole = self.latency("--compare", "main", shards=3)
-        self.assertEqual([(row["name"], row["calls"]) for row in whole["callees"][:1]],
-                         [("handle", 3000)])
+        self.assertIn(("handle", 3000), [(row["name"], row["calls"]) for row in whole["callees"]])
         answer = self.latency("report_error", shards=3)
         self.assertEqual([(row["name"], row["calls"]) for row in answer["callees"]],
                          [("checksum", 3)])
@@ -202,12 +201,17 @@ class RealPrograms(LatencyCase, BuildingCase):
 
 HANDLER = """
 == code
-.globl main, handle, wait
+.globl main, handle, wait, work
 main:   call handle
         jmp main
-handle: jz quick
+handle: jz choice
         call wait
+        ret
+choice: jz quick
+        call work
 quick:  ret
+work:   jz work
+        ret
 wait:   syscall
 woken:  ret
 """
@@ -229,7 +233,7 @@ class KnownTimes(LatencyCase):
 
     @staticmethod
     def quick(time, ratio=20):
-        return lambda now: (f"cbr {ratio}; tnt T", time)
+        return lambda now: (f"cbr {ratio}; tnt TT", time)
 
     @staticmethod
     def waiting(time, away):
@@ -264,6 +268,17 @@ class KnownTimes(LatencyCase):
         self.assertEqual(comparison["paths"][0]["path"], ["handle", "wait"])
         self.assertEqual(comparison["strays"], {"calls": 1, "path": ["handle"]})
         self.assertRegex(self.text("--compare", "handle"), r"1 stray.*handle \(self\)")
+
+    def test_more_work_is_found_among_noisy_waits(self):
+        def working(time):
+            return lambda now: (f"tnt TN; {'tnt TTTTTT; ' * 50} tsc {now + time}; tnt NT", time)
+        waits = [self.waiting(1000 + number % 50 * 40, 0) for number in range(400)]
+        stalls = [self.waiting(10**5 * number, 0) for number in range(1, 12)]
+        self.write(waits + stalls + [working(5000)] * 4 + [working(10**7)] * 2)
+        comparison = self.latency("--compare", "handle")["comparison"]
+        self.assertEqual((comparison["divided_by"], comparison["slow"]["calls"],
+                          comparison["paths"][0]["name"], comparison["strays"]["calls"]),
+                         ("instructions", 4, "work", 13))
 
     def test_a_drop_in_frequency(self):
         self.write([self.quick(1000)] * 50 + [self.quick(4000, ratio=5)] * 2)

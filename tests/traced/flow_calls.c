@@ -29,6 +29,7 @@ COUNTED void first_of_chain(void)
     middle_of_chain();
 }
 
+/* NOLINTBEGIN(misc-no-recursion): that is what is tested */
 COUNTED int is_odd(unsigned number);
 
 COUNTED int is_even(unsigned number)
@@ -78,6 +79,7 @@ COUNTED void fan_out(int depth)
         depth ? fan_out(depth - 1) : probe();
     STAY();
 }
+/* NOLINTEND(misc-no-recursion) */
 
 COUNTED void recursion(void)
 {

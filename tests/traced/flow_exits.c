@@ -26,7 +26,7 @@ COUNTED void run_up(int number)
 }
 
 /* Only the outer of two frames of this function has called setjmp(). */
-COUNTED void catch_near(int number, int depth)
+COUNTED void catch_near(int number, int depth) /* NOLINT(misc-no-recursion): as above */
 {
     COUNT();
     if (depth == 0)
@@ -107,7 +107,7 @@ COUNTED void fault(void)
     COUNT();
     __asm__ volatile("ud2");
     probe();
-    *nowhere = 1;
+    *nowhere = 1; /* NOLINT(clang-analyzer-core.NullDereference): it is meant to fault */
 }
 
 /* One handler resumes elsewhere than it interrupted, and the other never returns. */

@@ -182,7 +182,8 @@ static bool weigh_ways(struct comparison *comparison, struct branch_finding *way
             return false;
         way->weight =
             difference(comparison, sums[SIDE_SLOW].tally.count, sums[SIDE_TYPICAL].tally.count);
-        if (way->weight > 1 && !vec_push(&comparison->repeated.list, *way))
+        bool is_usual = per_call(comparison, SIDE_SLOW, sums[SIDE_SLOW].calls) >= LEAST_CONTRAST;
+        if (is_usual && way->weight > 1 && !vec_push(&comparison->repeated.list, *way))
             return false;
     }
     return true;

@@ -11,9 +11,11 @@
 enum {
     LEDGE = 4,         /* a cliff may hold a quarter as many calls as lie above it */
     ENOUGH_CALLS = 20, /* above a cliff; more make it no more credible */
-    RARITY_POWER = 8, /* a cliff below a tenth of all calls counts less than half */
+    RARITY_POWER = 8,  /* a cliff below a tenth of all calls counts less than half */
     PREFERENCE_FOR_INSTRUCTIONS = 4,
+    RUNNER_UP = 16, /* a cliff in instructions that comes this near has strays above it */
     STRAY_FALL = 4,
+    NEVER_STRAY = 900, /* thousandths of the calls */
     TAIL = 100,
 };
 
@@ -26,6 +28,7 @@ struct band {
 /* The calls along one axis, the highest band first. */
 struct slope {
     VEC(struct band) bands;
+    enum axis axis;
     uint64_t calls;
     uint64_t grain;
     /* A value counts as a call of the median's length, and so much more for each unit beyond it. */
@@ -46,7 +49,7 @@ static int compare_bands(const void *a, const void *b)
 static bool slope_init(const struct latency_sums *sums, enum axis axis,
                        const struct division *among, struct slope *slope)
 {
-    *slope = (struct slope){.grain = axis == AXIS_LENGTH ? among->grain : 0};
+    *slope = (struct slope){.axis = axis, .grain = axis == AXIS_LENGTH ? among->grain : 0};
     for (size_t i = 0; i < sums->groups.capacity; i++) {
         const struct call_group *group = sums->groups.slots[i].value;
         if (group && division_holds_slow(among, group) &&
@@ -97,6 +100,9 @@ static struct cliff weigh_cliff(const struct slope *slope, const struct band *to
     double height = 1 + ((double)top->least - (double)median_of(slope)) * slope->height_per_unit;
     if (fall < least_fall || height < LEAST_FALL)
         return (struct cliff){0};
+    /* Much more work is of interest even where waits make it a small part of a call. */
+    if (slope->axis == AXIS_INSTRUCTIONS)
+        height = sqrt(height * (double)top->least / fmax((double)median_of(slope), 1));
 
     const struct band *edge = top;
     for (const struct band *band = top; band < foot; band++) {
@@ -145,6 +151,8 @@ static void choose(const struct slope slopes[AXIS_COUNT], struct division *divis
     division->rule = DIVIDED_AT_CLIFF;
     division->axis = by_instructions ? AXIS_INSTRUCTIONS : AXIS_LENGTH;
     division->slow_from = by_instructions ? in_instructions.top : in_length.top;
+    if (!by_instructions && in_instructions.weight * RUNNER_UP > in_length.weight)
+        division->typical_up_to[AXIS_INSTRUCTIONS] = in_instructions.top - 1;
     for (enum axis axis = 0; axis < AXIS_COUNT && !division->slow_from; axis++) {
         division->slow_from = find_tail(&slopes[axis]);
         division->rule = division->slow_from ? DIVIDED_AT_TAIL : DIVIDED_NOT;
@@ -153,17 +161,21 @@ static void choose(const struct slope slopes[AXIS_COUNT], struct division *divis
 }
 
 /* One call that waited a thousand times as long would decide every mean. */
-static bool leave_out_strays(const struct latency_sums *sums, struct division *division)
+static bool leave_out_strays(const struct latency_sums *sums, const struct latency_summary *summary,
+                             struct division *division)
 {
     struct slope slow;
     bool fits = slope_init(sums, AXIS_LENGTH, division, &slow);
+    uint64_t most_strays =
+        division->axis == AXIS_LENGTH ? slow.calls / LEDGE : (slow.calls - 1) / 2;
     for (size_t i = 0; fits && i + 1 < slow.bands.count; i++) {
         const struct band *band = &slow.bands.items[i];
-        if (band->calls <= slow.calls / LEDGE && fall_between(&slow, band, band + 1) >= STRAY_FALL)
+        if (band->calls <= most_strays && fall_between(&slow, band, band + 1) >= STRAY_FALL)
             division->slow_up_to = band[1].most;
     }
-    if (fits && slow.calls)
-        division->typical_up_to = median_of(&slow) + 2 * division->grain;
+    if (fits && slow.bands.count)
+        division->typical_up_to[AXIS_LENGTH] =
+            MAX(median_of(&slow) + 2 * division->grain, summary_quantile(summary, NEVER_STRAY));
     vec_deinit(&slow.bands);
     return fits;
 }
@@ -196,7 +208,7 @@ struct error *divide_calls(const struct latency *latency, const struct latency_s
 {
     *division = (struct division){.slow_from = latency->options.slow_from,
                                   .slow_up_to = UINT64_MAX,
-                                  .typical_up_to = UINT64_MAX,
+                                  .typical_up_to = {UINT64_MAX, UINT64_MAX},
                                   .grain = grain_of(latency, summary)};
     if (division->slow_from || summary->all.calls == 0) {
         bool divides = summary->all.least[AXIS_LENGTH] < division->slow_from &&
@@ -209,12 +221,12 @@ struct error *divide_calls(const struct latency *latency, const struct latency_s
     bool fits = true;
     for (enum axis axis = 0; axis < AXIS_COUNT; axis++)
         fits = fits && slope_init(&latency->sums, axis, division, &slopes[axis]);
-    if (fits) {
+    if (fits && slopes[AXIS_LENGTH].bands.count && slopes[AXIS_INSTRUCTIONS].bands.count) {
         set_heights(latency, &summary->all, slopes);
         choose(slopes, division);
     }
     if (fits && division->rule == DIVIDED_AT_CLIFF)
-        fits = leave_out_strays(&latency->sums, division);
+        fits = leave_out_strays(&latency->sums, summary, division);
     for (enum axis axis = 0; axis < AXIS_COUNT; axis++)
         vec_deinit(&slopes[axis].bands);
     return fits ? NULL : error_no_memory();

@@ -22,8 +22,8 @@ struct division {
     enum division_rule rule;
     enum axis axis;
     uint64_t slow_from;  /* along that axis */
-    uint64_t slow_up_to; /* the lengths beyond these two are a few strays, and in neither group */
-    uint64_t typical_up_to;
+    uint64_t slow_up_to; /* a length. Calls beyond this or the next are strays, in neither group */
+    uint64_t typical_up_to[AXIS_COUNT];
     uint64_t grain; /* by how much the clock alone can change a length */
 };
 
@@ -42,7 +42,8 @@ static inline bool division_holds_typical(const struct division *division,
                                           const struct call_group *group)
 {
     return group->least[division->axis] < division->slow_from &&
-           group->least[AXIS_LENGTH] <= division->typical_up_to;
+           group->least[AXIS_LENGTH] <= division->typical_up_to[AXIS_LENGTH] &&
+           group->least[AXIS_INSTRUCTIONS] <= division->typical_up_to[AXIS_INSTRUCTIONS];
 }
 
 #endif
