@@ -27,9 +27,9 @@ static const struct target {
     const char *name;
     void (*run)(struct cursor input);
 } targets[] = {
-    {"bundle", fuzz_bundle},     {"config", fuzz_config},   {"events", fuzz_events},
-    {"flow", fuzz_flow},         {"jitdump", fuzz_jitdump}, {"packets", fuzz_packets},
-    {"perfdata", fuzz_perfdata},
+    {"bundle", fuzz_bundle},   {"config", fuzz_config},     {"events", fuzz_events},
+    {"flow", fuzz_flow},       {"jitdump", fuzz_jitdump},   {"packets", fuzz_packets},
+    {"partial", fuzz_partial}, {"perfdata", fuzz_perfdata},
 };
 
 /* libFuzzer's entry points take no context. */

@@ -15,6 +15,7 @@ void fuzz_events(struct cursor input);
 void fuzz_flow(struct cursor input);
 void fuzz_jitdump(struct cursor input);
 void fuzz_packets(struct cursor input);
+void fuzz_partial(struct cursor input);
 void fuzz_perfdata(struct cursor input);
 
 /* Stops with a finding unless the condition holds. */

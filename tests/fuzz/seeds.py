@@ -1,6 +1,7 @@
 """The first inputs of each target, made by the tests' own generators."""
 
 import gzip
+import re
 import struct
 import subprocess
 from functools import cached_property
@@ -16,6 +17,10 @@ from ptgen.scenario import USER_TEXT, Scenario
 SCENARIOS = ROOT / "tests/scenarios"
 GENERATED_SEEDS = range(4)
 BUNDLED_SCENARIOS = ["flow/returns", "system/jitdump", "system/kernel-module", "system/vmlinux"]
+PARTIAL_QUESTIONS = ["profile", "profile --by line", "profile --callers {function}",
+                     "latency --compare {function}", "export --format pprof",
+                     "export --format callgrind"]
+CHECKSUM_SIZE = 8
 CONFIGS = [
     "[intel-pt]\n\ttsc_art_ratio = 188:2\n\tmax_nonturbo_ratio = 0x18\n\tmax-loops = 1k\n",
     "\ufeff# a comment\r\n[Intel-PT] mispred-all\r\ncache-divisor = 010 ; another\r\n",
@@ -43,7 +48,7 @@ def trace_of(recording):
 
 def output_of(folder, *arguments):
     return subprocess.run([PTSCOPE, *arguments], cwd=folder, env={"HOME": folder}, check=True,
-                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).stdout
+                          stdin=subprocess.DEVNULL, capture_output=True).stdout
 
 
 def add_debug_info(program):
@@ -127,6 +132,19 @@ class Seeds:
 
     def packets(self):
         return [trace_of(recording) for recording in self._recordings]
+
+    def partial(self):
+        inputs = []
+        for seed in GENERATED_SEEDS[::self._stride]:
+            folder = self._new_folder(f"partial-{seed}")
+            generate(seed, folder)
+            names = re.findall(rb'"name": *"(\w+)"', output_of(folder, "profile", "--json"))
+            for question in PARTIAL_QUESTIONS:
+                words = question.format(function=names[0].decode()).split()
+                shards = [output_of(folder, *words, "--shard", shard, "--partial", "-")
+                          for shard in ("1/2", "2/2")]
+                inputs.append(b"".join(shard[:-CHECKSUM_SIZE] for shard in shards))
+        return with_choices(inputs, 2)
 
     def perfdata(self):
         forms = [test_formats.Recording(order) for order in "<>"]

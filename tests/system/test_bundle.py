@@ -48,6 +48,7 @@ COMMANDS = {
     "script": [["--header", "--call-trace"], ["-D"],
                ["--itrace=b", "-F", "+srcline,+srccode,+insn", "--full-source-path"]],
     "tail": [["--json"], ["--instructions"]],
+    "view": [["-o", "out"]],
 }
 
 
