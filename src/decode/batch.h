@@ -131,7 +131,8 @@ struct flow_cursor {
 static inline struct flow_cursor flow_of_span(const struct block_store *blocks,
                                               const struct batch *batch, const struct mark *mark)
 {
-    const uint32_t *flow = batch->flow.items;
+    static const uint32_t none[1]; /* C allows no arithmetic on NULL, not even + 0 */
+    const uint32_t *flow = batch->flow.items ?: none;
     return (struct flow_cursor){blocks, flow + mark[0].position, flow + mark[1].position, mark->ip};
 }
 

@@ -47,8 +47,11 @@ def trace_of(recording):
 
 
 def output_of(folder, *arguments):
-    return subprocess.run([PTSCOPE, *arguments], cwd=folder, env={"HOME": folder}, check=True,
-                          stdin=subprocess.DEVNULL, capture_output=True).stdout
+    done = subprocess.run([PTSCOPE, *arguments], cwd=folder, env={"HOME": folder}, check=False,
+                          stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        raise ValueError(f"{' '.join(arguments)} failed in {folder}: {done.stderr.decode()}")
+    return done.stdout
 
 
 def add_debug_info(program):
