@@ -54,20 +54,19 @@ struct dso {
     struct binary code_file;
 
     atomic_bool symbols_loaded;
+    atomic_bool routines_loaded;
     struct symbol_table symbols;
     struct symbol_files symbol_files;
     struct text symbol_text;
     char *symbol_text_path;
     struct symbol sole_symbol; /* of generated code */
+    struct routine_table *routines;
 
     atomic_bool lines_loaded;
     uint64_t link_distance; /* from an offset to its address in the ELF file */
     uint64_t load_base;
     struct dwarf_files dwarf_files;
     struct source_table *lines;
-
-    atomic_bool routines_loaded;
-    struct routine_table *routines;
 };
 
 /* The recording's table has one id for a path, and does not say which of two files had it. */

@@ -85,7 +85,7 @@ static const struct target *read_slot(const struct plt_reader *reader, struct co
                                       uint64_t address)
 {
     enum exec_mode mode = reader->is_32_bit ? EXEC_MODE_32 : EXEC_MODE_64;
-    for (struct insn insn; insn_decode(code, mode, &insn);
+    for (struct insn insn; code.size && insn_decode(code, mode, &insn);
          code = code_bytes_skip(code, insn.size)) {
         address += insn.size;
         if (insn.kind == INSN_INDIRECT_JUMP && insn.size >= 6)

@@ -33,7 +33,8 @@ static bool claim_elf_symbols(const struct binary *binary, const struct binary *
             .kind = symbol->size ? CLAIM_SYMBOL : CLAIM_LABEL,
             .binding = symbol->binding,
             .is_exported = type == SHT_DYNSYM,
-            .is_obsolete = version.size >= 2 && (load_le(version.data, 2) & VERSION_HIDDEN),
+            .is_obsolete =
+                version.data && version.size >= 2 && (load_le(version.data, 2) & VERSION_HIDDEN),
         };
         if (!vec_push(claims, claim))
             return false;

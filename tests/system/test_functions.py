@@ -79,7 +79,8 @@ class FunctionCase(AskingCase):
 class Generated(FunctionCase):
     def test_aliases_and_labels(self):
         self.scenario(LABELS)
-        self.assertEqual(self.costs("program"), [("_start", 1, 2), ("loose", 1, 1), ("outer", 1, 3)])
+        self.assertEqual(self.costs("program"),
+                         [("_start", 1, 2), ("loose", 1, 1), ("outer", 1, 3)])
         listing, = self.ask("profile", "--annotate", "__outer")["functions"]
         self.assertEqual((listing["name"], listing["executed"]), ("outer", 3))
 

@@ -41,7 +41,7 @@ static bool is_called_any(const struct function *function, const char *const *na
 static bool is_runtime(const struct spot *spot)
 {
     const struct function *function = spot->function;
-    if (is_kernel_address(spot->address) || function->role == ROLE_STUB ||
+    if (!function || is_kernel_address(spot->address) || function->role == ROLE_STUB ||
         starts_with_any(function->module->name, runtime_libraries))
         return true;
     /* A function that has source lines is the program's own, whatever its name. */

@@ -60,7 +60,7 @@ static bool keep_stack(struct watched_thread *thread, const struct call_event *e
     if (!vec_reserve(&thread->stack, added))
         return false;
     thread->stack.count += added;
-    for (size_t i = thread->stack.count; i > shared; top = top->caller) {
+    for (size_t i = thread->stack.count; top && i > shared; top = top->caller) {
         struct watched_frame *kept = &thread->stack.items[--i];
         *kept = (struct watched_frame){*top, mark_space(event->mark, top->return_address)};
         kept->frame.caller = NULL;
