@@ -3,19 +3,19 @@
 PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
 """
 
-import os
 import re
 from collections import Counter
 
 import exports
 from harness import SANITIZED
 from ptgen.generate import generate
+from seeds import add_seed_tests
 
 QUICK_SEEDS = "0-1" if SANITIZED else "0-7"
 
 
 class Generated(exports.ExportCase):
-    """Has a test for each seed, and for every fourth another with damaged trace."""
+    """Has a test for each seed, and for every fourth another with a flawd trace."""
 
     def stable_export(self, kind, *options):
         data = self.export(kind, *options, "--jobs", "1")
@@ -79,13 +79,4 @@ class Generated(exports.ExportCase):
             self.check_events()
 
 
-def add_test(seed, flaw=None):
-    setattr(Generated, f"test_{flaw or 'legal'}_{seed:04}",
-            lambda self: self.check_seed(seed, flaw))
-
-
-first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
-for number in range(int(first), int(last or first) + 1):
-    add_test(number)
-    if number % 4 == 0:
-        add_test(number, "hasty" if number % 8 else "damaged")
+add_seed_tests(Generated, QUICK_SEEDS)

@@ -3,12 +3,12 @@
 PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
 """
 
-import os
 import shlex
 import sys
 
 from harness import SANITIZED, Case
 from ptgen.generate import commands, generate, truth
+from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "0-7" if SANITIZED else "0-23"
 # A range that opens at an estimated time; two CPUs that wait for records of one time; a TNT
@@ -56,15 +56,6 @@ class Generated(Case):
         return ours.stdout
 
 
-def add_test(seed, flaw=None):
-    setattr(Generated, f"test_{flaw or 'legal'}_{seed:04}",
-            lambda self: self.check_seed(seed, flaw))
-
-
-first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
-for number in range(int(first), int(last or first) + 1):
-    add_test(number)
-    if number % 4 == 0:
-        add_test(number, "hasty" if number % 8 else "damaged")
+add_seed_tests(Generated, QUICK_SEEDS)
 for number in RARE_CASES:
-    add_test(number)
+    add_seed_test(Generated, number)

@@ -4,11 +4,11 @@ PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
 """
 
 import json
-import os
 from collections import Counter
 
 from harness import SANITIZED, Case
 from ptgen.generate import generate
+from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "30-33" if SANITIZED else "30-45"
 # A thread that appears on one CPU after its snapshot on another has ended; a seam between a CBR
@@ -62,15 +62,6 @@ class Generated(Case):
                                   f"{count} shards")
 
 
-def add_test(seed, flaw=None):
-    setattr(Generated, f"test_{flaw or 'legal'}_{seed:04}",
-            lambda self: self.check_seed(seed, flaw))
-
-
-first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
-for number in range(int(first), int(last or first) + 1):
-    add_test(number)
-    if number % 4 == 0:
-        add_test(number, "hasty" if number % 8 else "damaged")
+add_seed_tests(Generated, QUICK_SEEDS)
 for number in RARE_CASES:
-    add_test(number)
+    add_seed_test(Generated, number)

@@ -3,19 +3,19 @@
 PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
 """
 
-import os
 from collections import Counter, defaultdict
 
 from asking import AskingCase
 from harness import SANITIZED
 from ptgen.generate import generate
+from seeds import add_seed_tests
 
 QUICK_SEEDS = "0-2" if SANITIZED else "0-11"
 LENGTH = 150
 
 
 class Generated(AskingCase):
-    """Has a test for each seed, and for every fourth another with damage."""
+    """Has a test for each seed, and for every fourth another with a flaw."""
 
     def check_seed(self, seed, flaw):
         plan = generate(seed, self.dir, flaw).plan
@@ -60,13 +60,4 @@ class Generated(AskingCase):
             self.assertEqual(shown.get(tid), threads[tid][-LENGTH:], f"thread {tid}")
 
 
-def add_test(seed, flaw=None):
-    setattr(Generated, f"test_{flaw or 'legal'}_{seed:04}",
-            lambda self: self.check_seed(seed, flaw))
-
-
-first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
-for number in range(int(first), int(last or first) + 1):
-    add_test(number)
-    if number % 4 == 0:
-        add_test(number, "damaged")
+add_seed_tests(Generated, QUICK_SEEDS)
