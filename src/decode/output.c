@@ -148,6 +148,7 @@ void output_end(struct decoder *decoder)
         .position = (uint32_t)batch->flow.count,
         .instructions = decoder->batch_instructions,
     };
-    if (!vec_push(&batch->marks, end))
+    /* Readers point into the flow even if it is empty. */
+    if (!vec_reserve(&batch->flow, 1) || !vec_push(&batch->marks, end))
         decoder->failure = error_no_memory();
 }
