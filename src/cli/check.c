@@ -82,6 +82,7 @@ static int run(int argc, char **argv)
     struct request request = {.notes = {write_note, &request}};
     question_init(ONE_INPUT, &request.question);
     request.question.input.notes = &request.notes;
+    request.question.input.recording.finds_all_holes = true;
     int status = cli_usage_error(parse_arguments(argc, argv, &request.question));
     if (status == EXIT_OK)
         status = answer(&request);

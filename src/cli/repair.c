@@ -51,7 +51,7 @@ static struct error *repair(const char *input, const char *output)
 {
     TRY(output_file_spare_input(output, input));
     struct perf_file *file;
-    TRY(perf_file_open(input, &cli_notes, &file));
+    TRY(perf_file_open_thoroughly(input, &cli_notes, &file));
     struct error *error = kcore_folder_derive(file, true, output, write_data, file);
     if (!error) {
         notes_add(&cli_notes, "wrote %s%s", strcmp(output, "-") ? output : "standard output",

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "decode/errata.h"
 #include "packet/opcodes.h"
+#include "perfdata/zeros.h"
 
 enum {
     MAX_TIMING_RUN = 8
@@ -48,7 +49,7 @@ static bool is_corrupt_tma(const struct reader *reader)
 static size_t ignorable_bytes(const struct reader *reader)
 {
     if (*reader->next == OPCODE_PAD)
-        return 1;
+        return count_leading_zeros(reader->next, (size_t)(reader->end - reader->next));
     if (reader->errata & ERRATUM_SKD007 && is_overwritten_cyc(reader))
         return 1;
     if (reader->errata & ERRATUM_SKZ84 && is_corrupt_tma(reader))
@@ -62,6 +63,11 @@ enum read_result reader_read(struct reader *reader, struct packet *packet)
         if (reader->next == reader->end)
             return READ_BUFFER_END;
         skip = ignorable_bytes(reader);
+        /* A hole that was not found when the file was opened. No tracer pads so much. */
+        if (unlikely(skip >= LOST_PAGE_SIZE) && reader->next + skip < reader->end) {
+            reader->next += skip;
+            return READ_BAD_BYTE;
+        }
     }
 
     size_t left = (size_t)(reader->end - reader->next);

@@ -20,7 +20,7 @@ struct reader {
 
 enum read_result {
     READ_PACKET,
-    READ_BAD_BYTE, /* which has been skipped */
+    READ_BAD_BYTE, /* or a hole of zeros, which has been skipped */
     READ_BUFFER_END,
 };
 

@@ -82,7 +82,8 @@ struct error *recording_open(const char *path, const struct recording_options *o
 {
     struct perf_file *file;
     *recording = NULL;
-    TRY(perf_file_open(path, notes, &file));
+    TRY(options && options->finds_all_holes ? perf_file_open_thoroughly(path, notes, &file)
+                                            : perf_file_open(path, notes, &file));
     return recording_create(file, options, notes, recording);
 }
 

@@ -18,6 +18,7 @@ struct recording_options {
     const char *kallsyms;
     const char *build_id_cache;
     bool keep_mangled_names;
+    bool finds_all_holes; /* see perf_file_open_thoroughly() */
     bool keep_file_order; /* and list the ends of rounds among the records; not for decoding */
 };
 

@@ -53,14 +53,15 @@ static void report_unknown(const struct reader *reader, const struct notes *note
     }
 }
 
-struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
-                                struct perf_file **file)
+static struct error *open_file(int fd, const char *name, bool is_thorough,
+                               const struct notes *notes, struct perf_file **file)
 {
     *file = NULL;
     struct reader *reader = calloc(1, sizeof(*reader));
     if (!reader)
         return error_no_memory();
 
+    reader->is_thorough = is_thorough;
     struct error *error = read_recording(reader, fd, name, notes);
     if (!error)
         error = reader_report_damage(reader, notes);
@@ -75,7 +76,19 @@ struct error *perf_file_open_on(int fd, const char *name, const struct notes *no
 
 struct error *perf_file_open(const char *path, const struct notes *notes, struct perf_file **file)
 {
-    return perf_file_open_on(-1, path, notes, file);
+    return open_file(-1, path, false, notes, file);
+}
+
+struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
+                                struct perf_file **file)
+{
+    return open_file(fd, name, false, notes, file);
+}
+
+struct error *perf_file_open_thoroughly(const char *path, const struct notes *notes,
+                                        struct perf_file **file)
+{
+    return open_file(-1, path, true, notes, file);
 }
 
 void perf_file_destroy(struct perf_file *file)

@@ -167,6 +167,10 @@ MUST_USE struct error *perf_file_open(const char *path, const struct notes *note
 MUST_USE struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
                                          struct perf_file **file);
 
+/* Reads all of a long trace to find its holes. Other ways of opening search only its end. */
+MUST_USE struct error *perf_file_open_thoroughly(const char *path, const struct notes *notes,
+                                                 struct perf_file **file);
+
 void perf_file_destroy(struct perf_file *file);
 
 /* The first of a type, or NULL. */

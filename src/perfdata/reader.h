@@ -53,6 +53,7 @@ struct reader {
     VEC(struct perf_damage) damage;
     struct perf_damage ending; /* for a file that may lack its end; else it has no `what` */
     bool is_cut;               /* it does lack it */
+    bool is_thorough;
     bool lacks_memory;
     size_t unknown_records;
     size_t unknown_features;

@@ -3,12 +3,19 @@
  *
  * To a decoder zeros are PAD packets, so it would step over a hole and take what follows for the
  * outcomes of other branches. The same goes for the buffer after one that was lost whole.
+ *
+ * The search touches every page, which would cost a few percent of decoding a long trace, on one
+ * thread. So it covers only the file's end unless asked, and the decoder catches other lost pages.
  */
 #include "packet/walk.h"
 #include "perfdata/modelled.h"
 #include "perfdata/pt_info.h"
 #include "perfdata/reader.h"
 #include "perfdata/zeros.h"
+
+enum {
+    SEARCHED_END_SIZE = 8 << 20
+};
 
 struct ring_end {
     uint64_t offset; /* in the ring, after its latest buffer */
@@ -20,7 +27,8 @@ struct divider {
     struct reader *reader;
     size_t least_hole; /* 0 unless the trace is Intel PT */
     bool is_snapshot;
-    struct map rings; /* to struct ring_end */
+    uint64_t searched_from; /* a place in the file */
+    struct map rings;       /* to struct ring_end */
     struct arena arena;
     VEC(uint64_t) skips;     /* where the scan skipped bytes, in order */
     uint64_t last_ownerless; /* the place of the latest buffer that was dropped here */
@@ -95,7 +103,11 @@ static struct error *add_pieces(struct divider *divider, struct perf_trace_piece
                                 bool may_start_empty, bool is_torn)
 {
     struct reader *reader = divider->reader;
-    size_t from = may_start_empty ? count_leading_zeros(rest.data, rest.fields.size) : 0;
+    uint64_t place = rest.record->offset + rest.record->size;
+    size_t from =
+        MIN(divider->searched_from - MIN(place, divider->searched_from), rest.fields.size);
+    if (may_start_empty)
+        from += count_leading_zeros(rest.data + from, rest.fields.size - from);
     while (divider->least_hole) {
         size_t size = rest.fields.size - from;
         struct zero_run hole = find_zero_run(rest.data + from, size, divider->least_hole);
@@ -141,7 +153,8 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
     piece.follows_gap = !is_first && follows_gap(divider, end, &piece);
     *end = (struct ring_end){piece.fields.offset + piece.fields.size, record->offset, is_torn};
     TRY(add_pieces(divider, piece, is_first || divider->is_snapshot, is_torn));
-    perf_file_release(&divider->reader->file, record->payload, record->payload_size);
+    if (divider->reader->is_thorough)
+        perf_file_release(&divider->reader->file, record->payload, record->payload_size);
     return NULL;
 }
 
@@ -149,6 +162,8 @@ struct error *reader_divide_trace(struct reader *reader)
 {
     struct divider divider = {.reader = reader};
     choose_rules(&divider);
+    size_t size = reader->sources.items[0].bytes.size;
+    divider.searched_from = reader->is_thorough ? 0 : size - MIN(size, (size_t)SEARCHED_END_SIZE);
     struct error *error = NULL;
     vec_for_each (damage, &reader->damage) {
         if (!vec_push(&divider.skips, damage->offset))

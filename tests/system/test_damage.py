@@ -242,6 +242,15 @@ high:   ret
                                         self.marks[self.period_at(start)])
         self.assert_repairs(text)
 
+    def test_a_hole_far_from_the_end_of_a_long_file(self):
+        start = next(first for kind, first, end in places_of_records(self.whole)
+                     if kind == AUXTRACE and end - first > 4 * PAGE) + 2 * PAGE
+        self.path.write_bytes(zeroed(self.whole, start, PAGE) + bytes(9 << 20))
+        self.assertRegex(self.ptscope("script", "--itrace=e").stdout, rb"\A.*Bad packet\n")
+        done = self.ptscope("check", status=1)
+        self.assertIn(b"damaged in its trace", done.stdout + done.stderr)
+        self.assertIn(b"damaged in its trace", self.ptscope("repair").stderr)
+
     def test_a_lost_buffer_does_not_join_its_neighbours(self):
         places = [place for place in places_of_records(self.whole) if place[0] == AUXTRACE]
         start = places[0][1]
