@@ -106,7 +106,7 @@ static bool is_after(struct timespec time, int64_t other)
 struct error *identity_check(const char *path, const struct file_identity *recorded,
                              const struct provenance *provenance, bool *is_certain)
 {
-    struct stat status;
+    struct stat status = {0};
     struct file_identity actual = recorded->inode ? inspect(path, &status) : *recorded;
     *is_certain = false;
     if (!actual.inode)

@@ -16,12 +16,17 @@ void perf_damage_describe(const struct perf_damage *damage, struct text *out)
     text_add_char(out, ')');
 }
 
+static bool adjoins(const struct perf_damage *first, const struct perf_damage *second)
+{
+    return first->file == second->file && strcmp(first->what, second->what) == 0 &&
+           first->offset + first->size == second->offset;
+}
+
 void reader_add_damage(struct reader *reader, struct perf_damage damage)
 {
     damage.file = damage.file ? damage.file : reader->name;
-    struct perf_damage *last = reader->damage.count ? vec_last(&reader->damage) : NULL;
-    if (last && last->file == damage.file && strcmp(last->what, damage.what) == 0 &&
-        last->offset + last->size == damage.offset) {
+    if (reader->damage.count && adjoins(vec_last(&reader->damage), &damage)) {
+        struct perf_damage *last = vec_last(&reader->damage);
         last->size += damage.size;
         last->missing += damage.missing;
     } else if (!vec_push(&reader->damage, damage)) {

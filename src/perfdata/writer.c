@@ -6,12 +6,8 @@
 #include <zstd.h>
 
 #include "base/file.h"
+#include "perfdata/preamble.h"
 #include "perfdata/sink.h"
-
-enum {
-    /* For some fifty binaries. Any others are told apart by their inodes. */
-    SPARE_BUILD_ID_ROOM = 4096
-};
 
 struct perf_writer {
     struct sink sink;
@@ -19,9 +15,8 @@ struct perf_writer {
     struct perf_file_header header;
     struct feature_set features;
     struct text pending;
-    struct perf_section spare_ids; /* the build ids among the spare features */
-    uint64_t spare_ids_entry;      /* its place in their table; 0 if there are none */
-    uint64_t whole_size;           /* up to the last record that is all there */
+    struct spare_build_ids spare_ids;
+    uint64_t whole_size; /* up to the last record that is all there */
     bool has_failed;
     ZSTD_CCtx *compressor; /* NULL for no compression */
 };
@@ -92,127 +87,6 @@ static struct error *check_features(const struct perf_writer *writer)
     return NULL;
 }
 
-/* The header, each event's ids, and the attrs. The size of the data stays 0 until the end. */
-static void begin_file(struct perf_writer *writer, const struct perf_event *events, size_t count)
-{
-    uint64_t id_count = 0;
-    for (size_t i = 0; i < count; i++)
-        id_count += events[i].id_count;
-
-    struct perf_file_header *header = &writer->header;
-    header->size = sizeof(*header);
-    header->attr_size = PERF_ATTR_SIZE_VER7 + sizeof(struct perf_section);
-    header->attrs.offset = sizeof(*header) + id_count * sizeof(uint64_t);
-    header->attrs.size = count * header->attr_size;
-    header->data.offset = header->attrs.offset + header->attrs.size;
-
-    struct text *out = &writer->pending;
-    text_add(out, header, sizeof(*header));
-    for (size_t i = 0; i < count; i++)
-        text_add(out, events[i].ids, events[i].id_count * sizeof(uint64_t));
-
-    struct perf_section ids = {.offset = sizeof(*header)};
-    for (size_t i = 0; i < count; i++) {
-        ids = (struct perf_section){ids.offset + ids.size, events[i].id_count * sizeof(uint64_t)};
-        put_attr(out, &events[i].attr);
-        text_add(out, &ids, sizeof(ids));
-    }
-}
-
-/* Moves the start of the data past them. */
-static void add_spare_features(struct perf_writer *writer)
-{
-    struct text *out = &writer->pending;
-    const struct text *bodies = writer->features.bodies;
-    struct perf_spare_features spare = {PERF_SPARE_MAGIC,
-                                        writer->features.present | 1 << PERF_FEATURE_BUILD_ID};
-    text_add(out, &spare, sizeof(spare));
-    size_t entry = out->size;
-    text_fill(out, 0, (size_t)__builtin_popcountll(spare.present) * sizeof(struct perf_section));
-
-    for (uint32_t id = 0; id < PERF_FEATURE_END && !out->failed; id++) {
-        if (!(spare.present >> id & 1))
-            continue;
-        struct perf_section section = {out->size, bodies[id].size};
-        memcpy(out->data + entry, &section, sizeof(section));
-        text_add(out, bodies[id].data, bodies[id].size);
-        if (id == PERF_FEATURE_BUILD_ID) {
-            writer->spare_ids = section;
-            writer->spare_ids_entry = entry;
-            text_fill(out, 0, SPARE_BUILD_ID_ROOM);
-        }
-        entry += sizeof(section);
-    }
-    put_padding(out, 0);
-    writer->header.data.offset = out->size;
-    if (!out->failed)
-        memcpy(out->data, &writer->header, sizeof(writer->header));
-}
-
-static void build_feature(struct text *out, uint32_t id, const struct text *body)
-{
-    size_t start = record_begin(out, PERF_RECORD_HEADER_FEATURE, 0);
-    put_u64(out, id);
-    text_add(out, body->data, body->size);
-    record_end(out, start, NULL);
-}
-
-/* The data follows the record, which cannot hold it. */
-static void build_tracing_data(struct text *out, const struct text *data)
-{
-    size_t start = record_begin(out, PERF_RECORD_HEADER_TRACING_DATA, 0);
-    put_u32(out, (uint32_t)ROUND_UP(data->size, PERF_RECORD_ALIGNMENT));
-    record_end(out, start, NULL);
-    text_add(out, data->data, data->size);
-    put_padding(out, start);
-}
-
-static void build_attr(struct text *out, const struct perf_event *event)
-{
-    size_t start = record_begin(out, PERF_RECORD_HEADER_ATTR, 0);
-    put_attr(out, &event->attr);
-    text_add(out, event->ids, event->id_count * sizeof(uint64_t));
-    record_end(out, start, NULL);
-}
-
-static void build_event_name(struct text *out, const struct perf_event *event)
-{
-    size_t start = record_begin(out, PERF_RECORD_EVENT_UPDATE, 0);
-    put_u64(out, PERF_EVENT_UPDATE_NAME);
-    put_u64(out, event->ids[0]);
-    put_string(out, event->name);
-    record_end(out, start, NULL);
-}
-
-/* A feature that no record can hold is left out: each only informs, or has a second home. */
-static bool suits_pipe(uint32_t id, const struct text *body)
-{
-    return id != PERF_FEATURE_TRACING_DATA && id != PERF_FEATURE_AUXTRACE && body->size > 0 &&
-           body->size <= PERF_RECORD_MAX_SIZE - 3 * sizeof(uint64_t);
-}
-
-static void begin_pipe(struct perf_writer *writer, const struct perf_event *events, size_t count)
-{
-    struct text *out = &writer->pending;
-    const struct text *bodies = writer->features.bodies;
-    writer->header.size = PERF_PIPE_HEADER_SIZE;
-    text_add(out, &writer->header, PERF_PIPE_HEADER_SIZE);
-
-    for (size_t i = 0; i < count; i++)
-        build_attr(out, &events[i]);
-    for (uint32_t id = 0; id < PERF_FEATURE_END; id++) {
-        if (suits_pipe(id, &bodies[id]))
-            build_feature(out, id, &bodies[id]);
-    }
-    build_feature(out, PERF_FEATURE_END, &(struct text){0});
-    if (has_feature(writer, PERF_FEATURE_TRACING_DATA))
-        build_tracing_data(out, &bodies[PERF_FEATURE_TRACING_DATA]);
-    for (size_t i = 0; i < count; i++) {
-        if (events[i].id_count)
-            build_event_name(out, &events[i]);
-    }
-}
-
 static struct error *begin(struct perf_writer *writer, const struct perf_description *description)
 {
     if (description->compression_level) {
@@ -228,13 +102,13 @@ static struct error *begin(struct perf_writer *writer, const struct perf_descrip
     feature_set_describe(&writer->features, description);
     TRY(check_features(writer));
 
-    writer->header.magic = PERF_MAGIC;
+    struct text *out = &writer->pending;
     if (writer->sink.can_seek)
-        begin_file(writer, description->events, description->event_count);
+        preamble_of_file(out, description, &writer->header);
     else
-        begin_pipe(writer, description->events, description->event_count);
+        preamble_of_pipe(out, description, &writer->features);
     if (writer->sink.can_seek && description->has_spare_features)
-        add_spare_features(writer);
+        writer->spare_ids = preamble_add_spare_features(out, &writer->features, &writer->header);
     return end_records(writer, flush(writer));
 }
 
@@ -339,12 +213,12 @@ struct error *perf_writer_add_auxtrace(struct perf_writer *writer,
 /* The entry goes first and its table second, so that the file is good at every moment. */
 static struct error *add_spare_build_id(struct perf_writer *writer, const void *entry, size_t size)
 {
-    struct perf_section *ids = &writer->spare_ids;
-    if (!writer->spare_ids_entry || ids->size + size > SPARE_BUILD_ID_ROOM)
+    struct perf_section *ids = &writer->spare_ids.section;
+    if (!writer->spare_ids.entry || ids->size + size > SPARE_BUILD_ID_ROOM)
         return NULL;
     TRY(rewrite(writer, ids->offset + ids->size, entry, size));
     ids->size += size;
-    return rewrite(writer, writer->spare_ids_entry, ids, sizeof(*ids));
+    return rewrite(writer, writer->spare_ids.entry, ids, sizeof(*ids));
 }
 
 struct error *perf_writer_add_build_id(struct perf_writer *writer,
