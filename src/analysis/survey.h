@@ -41,6 +41,7 @@ struct paired_moves {
     uint32_t first;
     uint32_t end;
     struct cost reached; /* in the piece, up to which all that was spent has been told */
+    struct cost base;    /* added to a move's moment, gives the stack's */
 };
 
 /* Any function may be NULL. A worker is in one at a time, and an error ends the survey. */

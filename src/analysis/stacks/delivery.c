@@ -95,7 +95,7 @@ static struct error *send_as_pairs(const struct courier *courier, uint32_t end)
 {
     struct delivery *delivery = courier->delivery;
     struct paired_moves moves = {delivery->list, delivery->next_move, end,
-                                 cost_minus(delivery->last_moment, delivery->base)};
+                                 cost_minus(delivery->last_moment, delivery->base), delivery->base};
     if (moves.first >= end)
         return NULL;
     TRY(delivery->visitor->pairs(delivery->visitor->context, courier->worker, &moves));

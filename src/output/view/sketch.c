@@ -1,14 +1,14 @@
 #include "output/view/sketch.h"
 
-int spans_fitting_shift(const span_list *spans, int shift, size_t limit)
+/* The greatest at which it crosses a line. It must cross one at 0. */
+static int last_shift_of(const struct span *span)
 {
-    /* By the greatest shift at which they cross a line. */
-    size_t counts[MAX_SHIFT + 1] = {0};
-    vec_for_each (span, spans) {
-        uint64_t changed = (span->begin.time ^ span->end.time) |
-                           (span->begin.instructions ^ span->end.instructions);
-        counts[MAX_SHIFT - __builtin_clzll(changed | 1)]++;
-    }
+    return MAX_SHIFT - __builtin_clzll((span->begin.time ^ span->end.time) |
+                                       (span->begin.instructions ^ span->end.instructions));
+}
+
+static int fitting_shift(const size_t counts[static MAX_SHIFT + 1], int shift, size_t limit)
+{
     size_t kept = 0;
     for (int finer = MAX_SHIFT; finer >= shift; finer--) {
         kept += counts[finer];
@@ -18,12 +18,21 @@ int spans_fitting_shift(const span_list *spans, int shift, size_t limit)
     return shift;
 }
 
+int spans_fitting_shift(const span_list *spans, int shift, size_t limit)
+{
+    size_t counts[MAX_SHIFT + 1] = {0};
+    vec_for_each (span, spans)
+        counts[last_shift_of(span)]++;
+    return fitting_shift(counts, shift, limit);
+}
+
+/* Half are kept, at random, so a branch would cost more than the copy. */
 void spans_thin(span_list *spans, int shift)
 {
     size_t kept = 0;
     vec_for_each (span, spans) {
-        if (instants_cross_line(span->begin, span->end, shift))
-            spans->items[kept++] = *span;
+        spans->items[kept] = *span;
+        kept += last_shift_of(&spans->items[kept]) >= shift;
     }
     spans->count = kept;
 }
@@ -95,44 +104,50 @@ int points_thin(point_list *points, int shift, size_t limit)
     return shift;
 }
 
-static void settle_spans(struct sketch *sketch)
+static struct error *take_spans(struct sketch *sketch, span_list *spans)
 {
-    sketch->span_shift = spans_fitting_shift(&sketch->spans, sketch->span_shift, sketch->max_spans);
-    spans_thin(&sketch->spans, sketch->span_shift);
-}
-
-static void settle_points(struct sketch *sketch)
-{
-    points_sort(&sketch->points);
-    sketch->point_shift = points_thin(&sketch->points, sketch->point_shift, sketch->max_points);
-}
-
-struct error *sketch_take(struct sketch *sketch, span_list *spans, point_list *points)
-{
-    if (sketch->spans.count > sketch->max_spans)
-        settle_spans(sketch);
-    /* With a track for each of very many threads, even the coarsest may be over the limit. */
-    if (sketch->points.count > 2 * sketch->max_points &&
-        sketch->points.capacity - sketch->points.count < points->count)
-        settle_points(sketch);
-
-    if (!vec_reserve(&sketch->spans, spans->count) || !vec_reserve(&sketch->points, points->count))
-        return error_no_memory();
     vec_for_each (span, spans)
-        sketch->spans.items[sketch->spans.count++] = *span;
-    vec_for_each (point, points) {
-        sketch->points.items[sketch->points.count++] = *point;
-        if (!sketch->first_point_time || point->at.time < sketch->first_point_time)
-            sketch->first_point_time = point->at.time;
+        sketch->span_counts[last_shift_of(span)]++;
+    int shift = fitting_shift(sketch->span_counts, sketch->span_shift, sketch->max_spans);
+    if (shift > sketch->span_shift)
+        spans_thin(&sketch->spans, shift);
+    sketch->span_shift = shift;
+
+    vec_for_each (span, spans) {
+        if (last_shift_of(span) >= shift && !vec_push(&sketch->spans, *span))
+            return error_no_memory();
     }
-    spans->count = points->count = 0;
+    spans->count = 0;
     return NULL;
 }
 
 void sketch_settle(struct sketch *sketch)
 {
-    settle_spans(sketch);
-    settle_points(sketch);
+    points_sort(&sketch->points);
+    sketch->point_shift = points_thin(&sketch->points, sketch->point_shift, sketch->max_points);
+}
+
+static struct error *take_points(struct sketch *sketch, point_list *points)
+{
+    /* Only when it would grow: with very many tracks, even the coarsest is over the limit. */
+    if (sketch->points.count > 2 * sketch->max_points &&
+        sketch->points.capacity - sketch->points.count < points->count)
+        sketch_settle(sketch);
+    vec_for_each (point, points) {
+        if (!vec_push(&sketch->points, *point))
+            return error_no_memory();
+        if (!sketch->first_point_time || point->at.time < sketch->first_point_time)
+            sketch->first_point_time = point->at.time;
+    }
+    points->count = 0;
+    return NULL;
+}
+
+struct error *sketch_take(struct sketch *sketch, span_list *spans, point_list *points)
+{
+    if (spans)
+        TRY(take_spans(sketch, spans));
+    return points ? take_points(sketch, points) : NULL;
 }
 
 void sketch_deinit(struct sketch *sketch)

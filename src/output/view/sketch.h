@@ -85,7 +85,8 @@ struct sketch {
     size_t max_points;
     int span_shift;
     int point_shift;
-    uint64_t first_point_time; /* which may have been merged away; 0 if there is none */
+    uint64_t first_point_time;         /* which may have been merged away; 0 if there is none */
+    size_t span_counts[MAX_SHIFT + 1]; /* of those taken, by the greatest shift that keeps them */
 };
 
 static inline bool crosses_line(uint64_t from, uint64_t to, int shift)
@@ -124,10 +125,10 @@ struct point_run points_of_lane(const point_list *points, const struct lane *lan
 /* Merges sorted points, at the least shift from `shift` on that leaves `limit`, and returns it. */
 int points_thin(point_list *points, int shift, size_t limit);
 
-/* Moves the lists' items into the sketch, which may be over its limits until it is settled. */
+/* Moves the lists' items into the sketch. Either may be NULL. */
 MUST_USE struct error *sketch_take(struct sketch *sketch, span_list *spans, point_list *points);
 
-/* Brings it within its limits, and sorts its points. */
+/* Sorts its points, and brings them within their limit. */
 void sketch_settle(struct sketch *sketch);
 
 void sketch_deinit(struct sketch *sketch);

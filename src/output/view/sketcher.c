@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "analysis/call_tally.h"
 #include "output/view/tracks.h"
 
 enum {
@@ -17,6 +18,8 @@ struct sketch_worker {
     span_list waits;
     point_list points;
     struct lengths lengths;
+    struct call_event last;   /* with the frame that it left on top */
+    VEC(struct frame) frames; /* of the paired calls that are open, on a copy of the top one */
 };
 
 struct sketcher {
@@ -34,7 +37,7 @@ static struct error *flush(struct sketcher *sketcher, struct sketch_worker *work
     struct error *error = sketch_take(sketcher->sketch, &worker->spans, &worker->points);
     worker->shift = sketcher->sketch->span_shift;
     if (!error && sketcher->job->waits) {
-        error = sketch_take(sketcher->job->waits, &worker->waits, &(point_list){0});
+        error = sketch_take(sketcher->job->waits, &worker->waits, NULL);
         worker->wait_shift = sketcher->job->waits->span_shift;
     }
     pthread_mutex_unlock(&sketcher->lock);
@@ -85,9 +88,8 @@ static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sk
 }
 
 static ALWAYS_INLINE struct error *leave(struct sketcher *sketcher, struct sketch_worker *worker,
-                                         const struct call_event *event)
+                                         const struct call_event *event, const struct frame *frame)
 {
-    const struct frame *frame = event->frame;
     if (sketcher->job->lengths && !(frame->flags & FRAME_INEXACT)) {
         struct cost length = cost_minus(event->at, frame->begin);
         struct example call = {
@@ -142,9 +144,11 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
     struct sketch_worker *worker = &sketcher->workers[index];
     if (sketcher->tree)
         TRY(tree_fold_event(sketcher->tree, index, event));
+    worker->last = *event;
     switch (event->kind) {
     case CALL_LEAVE:
-        return worker->lane ? leave(sketcher, worker, event) : NULL;
+        worker->last.frame = event->frame->caller;
+        return worker->lane ? leave(sketcher, worker, event, event->frame) : NULL;
     case CALL_PARK:
         return worker->lane ? park(sketcher, worker, event) : NULL;
     case CALL_UNPARK:
@@ -152,18 +156,70 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
         return unpark(sketcher, worker, event);
     case CALL_SHOW:
         return lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane);
-    case CALL_STEP:
-        return note_step(sketcher, worker, event);
+    case CALL_HIDE:
+        worker->last = (struct call_event){.piece = event->piece};
+        return NULL;
     default:
         return NULL;
     }
 }
 
+/* A tail call finds the frame that it has left still in its place. */
+static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct move *move,
+                                              struct cost at)
+{
+    struct frame *frame = caller + 1;
+    if (unlikely(move->kind == MOVE_TAIL_CALL)) {
+        frame->flags = FRAME_TAIL_CALLED;
+    } else {
+        frame->flags = flags_of_call(move, caller->function);
+        frame->return_address = move->address;
+        frame->level = caller->level + 1;
+    }
+    frame->function = move->function;
+    frame->begin = at;
+    return frame;
+}
+
+/* Makes only the events that a sketch needs, and that without a call for each. */
+static struct error *follow_pairs(struct sketcher *sketcher, struct sketch_worker *worker,
+                                  const struct paired_moves *moves)
+{
+    if (!vec_reserve(&worker->frames, moves->list->nesting + 1UL))
+        return error_no_memory();
+    struct call_event event = worker->last;
+    struct frame *top = worker->frames.items;
+    *top = event.frame ? *event.frame : (struct frame){0};
+
+    const struct move *end = moves->list->moves.items + moves->end;
+    for (const struct move *move = moves->list->moves.items + moves->first; move < end; move++) {
+        event.at = cost_plus(move_moment(moves->list, move), moves->base);
+        if (unlikely(move->kind == MOVE_STEP)) {
+            event.mark = &event.piece->batch->marks.items[move->mark];
+            TRY(note_step(sketcher, worker, &event));
+        } else if (likely(!(move->flags & MOVE_DECIDED) && worker->lane)) {
+            if (move->kind == MOVE_RETURN || move->kind == MOVE_TAIL_CALL)
+                TRY(leave(sketcher, worker, &event, top--));
+            if (move->kind != MOVE_RETURN)
+                top = open_frame(top, move, event.at);
+        }
+    }
+    return NULL;
+}
+
+static struct error *visit_pairs(void *context, unsigned index, struct paired_moves *moves)
+{
+    struct sketcher *sketcher = context;
+    TRY(follow_pairs(sketcher, &sketcher->workers[index], moves));
+    return sketcher->tree ? call_tally_take_pairs(tree_fold_tally(sketcher->tree, index), moves)
+                          : NULL;
+}
+
 static struct error *visit_piece(void *context, unsigned index, const struct piece *piece)
 {
-    (void)index;
-    (void)piece;
-    const struct interruption *interruption = &((struct sketcher *)context)->job->interruption;
+    struct sketcher *sketcher = context;
+    sketcher->workers[index].last = (struct call_event){.piece = piece};
+    const struct interruption *interruption = &sketcher->job->interruption;
     if (interruption->has_come && interruption->has_come(interruption->context))
         return error_from_errno(EINTR, "decoding stopped");
     return NULL;
@@ -175,7 +231,8 @@ static struct error *run(struct sketcher *sketcher, struct survey_totals *totals
     unsigned workers = job->options.replay.workers;
     if (job->tree)
         TRY(tree_fold_create(workers, &sketcher->tree));
-    struct visitor visitor = {sketcher, visit_piece, visit_event, .steps = TRACKED_STEPS};
+    struct visitor visitor = {sketcher, visit_piece, visit_event, .steps = TRACKED_STEPS,
+                              .pairs = visit_pairs};
     TRY(survey(job->recording, &job->options, &visitor, totals));
     if (sketcher->is_timed)
         TRY(tracks_add_records(job, sketcher->sketch));
@@ -186,10 +243,7 @@ static struct error *run(struct sketcher *sketcher, struct survey_totals *totals
             TRY(lengths_merge(job->lengths, &sketcher->workers[i].lengths));
     }
     sketch_settle(sketcher->sketch);
-    if (!job->tree)
-        return NULL;
-    sketch_settle(job->waits);
-    return tree_fold_finish(sketcher->tree, job->tree);
+    return job->tree ? tree_fold_finish(sketcher->tree, job->tree) : NULL;
 }
 
 struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
@@ -213,6 +267,7 @@ struct error *sketch_recording(const struct sketch_job *job, struct sketch *sket
     for (unsigned i = 0; i < workers; i++) {
         vec_deinit(&sketcher.workers[i].spans);
         vec_deinit(&sketcher.workers[i].waits);
+        vec_deinit(&sketcher.workers[i].frames);
         vec_deinit(&sketcher.workers[i].points);
         lengths_deinit(&sketcher.workers[i].lengths);
     }

@@ -213,7 +213,7 @@ struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sk
         struct pen pen = {job, &points, {.time = records[i].time}, 2 * i};
         error = put_record(&pen, records[i].record, (uint32_t)i + 1);
         if (!error)
-            error = sketch_take(sketch, &(span_list){0}, &points);
+            error = sketch_take(sketch, NULL, &points);
     }
     vec_deinit(&points);
     return error;
