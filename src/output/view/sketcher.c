@@ -146,6 +146,11 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
         TRY(tree_fold_event(sketcher->tree, index, event));
     worker->last = *event;
     switch (event->kind) {
+    case CALL_ENTER:
+        if (sketcher->job->avoids_stubs && event->frame->function->role == ROLE_STUB &&
+            event->at.instructions == 0)
+            return error_from_errno(EAGAIN, "the window starts in a stub");
+        return NULL;
     case CALL_LEAVE:
         worker->last.frame = event->frame->caller;
         return worker->lane ? leave(sketcher, worker, event, event->frame) : NULL;

@@ -31,6 +31,8 @@ struct sketch_job {
     struct interruption interruption;
     struct extent extent;
     struct lanes *lanes;
+    /* Fail with EAGAIN if a restored thread starts in a stub, whose call is in no frame yet. */
+    bool avoids_stubs;
 
     /* What else to make in the same pass; all or none. */
     struct call_tree *tree;

@@ -1,5 +1,7 @@
 #include "output/view/window.h"
 
+#include <errno.h>
+
 #include "output/view/placing.h"
 #include "output/view/seeds.h"
 #include "output/view/stitch.h"
@@ -11,6 +13,8 @@ enum {
     /* Rather than survey more than this part of the trace, a window makes do with wider gaps. */
     LARGEST_PART = 25,
     WIDEST_GAP = 16, /* pixels */
+
+    MOST_RETRIES = 4,
 };
 
 /* The greatest shift whose grid has a line in any stretch of that length; or UNMERGED. */
@@ -75,46 +79,62 @@ static struct error *list_threads(const struct lanes *lanes, const bool *wanted,
     return NULL;
 }
 
-/* `own` takes the lists of times and threads that replace the user's. */
+/* What the survey of a window has in place of the user's options. */
+struct narrowing {
+    struct selection selection; /* only its times and tids */
+    struct seeds seeds;
+};
+
+/* Starts that many lines before the extent. */
 static struct error *survey_with(const struct overview *overview, const struct extent *extent,
-                                 struct selection *own, struct seeds *seeds, struct sketch *sketch)
+                                 uint64_t lines, struct narrowing *own, struct sketch *sketch)
 {
     struct sketch_job job = overview->job;
     struct selection selection = *job.options.selection;
-    uint64_t start = extent->from;
+    int shift = overview->sketch.span_shift;
     if (overview->waits.spans.count) {
         /* Any thread may take up a stack that a wanted one will need. */
-        start &= ~((1ULL << overview->waits.span_shift) - 1);
+        shift = MAX(shift, overview->waits.span_shift);
     } else {
-        TRY(list_threads(&overview->lanes, extent->lanes, &own->tids));
-        selection.tids = own->tids.ranges.count ? own->tids : selection.tids;
+        TRY(list_threads(&overview->lanes, extent->lanes, &own->selection.tids));
+        selection.tids = own->selection.tids.ranges.count ? own->selection.tids : selection.tids;
     }
     if (overview->is_timed) {
-        TRY(narrow_times(&selection, (struct time_range){start, extent->to}, own));
-        if (own->times.count == 0)
+        uint64_t line = extent->from >> shift;
+        uint64_t start = (line - MIN(line, lines)) << shift;
+        TRY(narrow_times(&selection, (struct time_range){start, extent->to}, &own->selection));
+        if (own->selection.times.count == 0)
             return NULL;
-        selection.times = own->times;
-        TRY(seeds_init(overview, start, seeds));
+        selection.times = own->selection.times;
+        TRY(seeds_init(overview, start, &own->seeds));
     }
 
     job.options.selection = &selection;
-    job.options.stacks = seeds->stacks.items;
-    job.options.stack_count = seeds->stacks.count;
+    job.options.stacks = own->seeds.stacks.items;
+    job.options.stack_count = own->seeds.stacks.count;
     job.options.progress = (struct progress){0};
     job.options.notes = NULL;
     job.extent = *extent;
+    job.avoids_stubs = own->seeds.stacks.count && lines < MOST_RETRIES;
     return sketch_recording(&job, sketch, &(struct survey_totals){0});
 }
 
+/* The sketch must be empty. */
 static struct error *survey_extent(const struct overview *overview, const struct extent *extent,
                                    struct sketch *sketch)
 {
-    struct selection own = {0};
-    struct seeds seeds = {0};
-    struct error *error = survey_with(overview, extent, &own, &seeds, sketch);
-    selection_deinit(&own);
-    seeds_deinit(&seeds);
-    return error;
+    const struct sketch empty = *sketch;
+    for (uint64_t lines = 0;; lines++) {
+        struct narrowing own = {0};
+        struct error *error = survey_with(overview, extent, lines, &own, sketch);
+        selection_deinit(&own.selection);
+        seeds_deinit(&own.seeds);
+        if (!error || error_errno(error) != EAGAIN || lines == MOST_RETRIES)
+            return error;
+        error_destroy(error);
+        sketch_deinit(sketch);
+        *sketch = empty;
+    }
 }
 
 /* A survey reports the frequency at which it starts, as if that were a change. */
@@ -188,7 +208,7 @@ struct error *window_sketch(const struct overview *overview, const struct window
 
     int visible_shift = MAX(shift_within(request->pixel / MAX(overview->pace, 1.0)), 0);
     if (needs_survey(overview, request, window->spans.count)) {
-        window->spans.count = 0;
+        vec_deinit(&window->spans);
         window->span_shift = MIN(visible_shift, whole->span_shift);
         window->point_shift = UNMERGED;
         window->max_spans = window->max_points = request->max_calls;
