@@ -89,6 +89,7 @@ export function paintRuler(surface, scale, trace) {
             continue;
         const label = `${base ? '+' : ''}${trace.formatLength(position - base, step)}`;
         surface.fill('faint', x, OVERVIEW_HEIGHT + 4, 1, height);
-        surface.write('muted', label, x + 5, middle);
+        if (x + 5 + surface.context.measureText(label).width < width)
+            surface.write('muted', label, x + 5, middle);
     }
 }
