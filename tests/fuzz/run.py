@@ -15,8 +15,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 
+from first_inputs import TARGETS, Seeds  # noqa: E402
 from harness import BUILD  # noqa: E402
-from seeds import TARGETS, Seeds  # noqa: E402
 
 FUZZER = BUILD / "tests/fuzz/fuzzer"
 TEST_RUNS = 1000
