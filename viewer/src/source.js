@@ -14,7 +14,7 @@ const POLL_MILLISECONDS = 50;
 async function ask(route, query = {}) {
     const pairs = Object.entries(query).map(([name, value]) => `${name}=${value}`);
     const response = await fetch(`${route}?${pairs.join('&')}`).catch(() => {
-        throw new Error('ptscope view does not answer. If it has ended, run it again.');
+        throw new Error('ptscope view does not answer. If it has failed, its terminal says why.');
     });
     if (response.status === 403)
         throw new Error('This address belongs to an earlier run. Open the one that was printed.');

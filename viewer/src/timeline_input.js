@@ -122,7 +122,7 @@ function bindKeys(timeline, pointerX) {
         'Shift+ArrowUp': () => timeline.moveSelection(0, -1),
         'Shift+ArrowDown': () => timeline.moveSelection(0, 1),
         'Enter': zoomToSelected,
-        'Escape': () => timeline.select(undefined),
+        'Escape': () => timeline.store.set({call: [], search: ''}),
     }));
     document.addEventListener('keydown', (event) => {
         if (event.target instanceof HTMLInputElement)
