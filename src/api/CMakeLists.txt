@@ -29,6 +29,9 @@ foreach(library ptscope_shared ptscope_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME ptscope LINKER_LANGUAGE C
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  if(PTSCOPE_SANITIZE)
+    target_link_options(${library} INTERFACE -fsanitize=${PTSCOPE_SANITIZE})
+  endif()
 endforeach()
 
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/libptscope.map)

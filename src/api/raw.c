@@ -80,7 +80,7 @@ static struct error *import(const struct ptscope_raw_trace *trace,
     struct import_request request = {
         .trace_path = TRACE_NAME,
         .output_path = "a copy of " TRACE_NAME,
-        .code = {trace->image->files.items, trace->image->files.count},
+        .code = {.items = trace->image->files.items, .count = trace->image->files.count},
         .cpu = {trace->cpu_family, trace->cpu_model, trace->cpu_stepping},
         .tsc_ratio_numerator = settings->tsc_ratio_numerator,
         .tsc_ratio_denominator = settings->tsc_ratio_denominator,
