@@ -105,9 +105,9 @@ static ALWAYS_INLINE void count_stretch(void *context, const struct stretch *str
 
 struct error *transfer_fold_piece(struct transfer_fold *fold, const struct piece *piece)
 {
-    if (!fold->slots)
+    if (!fold->capacity)
         make_room(fold);
-    if (!fold->slots)
+    if (!fold->capacity)
         return error_no_memory();
 
     struct stretch stretch = piece->lead_in.stretch;

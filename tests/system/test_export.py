@@ -108,8 +108,8 @@ class Stacks(ScenarioCase):
                              [(name,) for name in kept.split()])
 
     def test_an_instant_does_not_move_a_slice_that_is_still_short(self):
-        Scenario(CALLS.format(terms="tsc,ptw").replace("inner:  nop", "inner: jz on; on: ptwrite eax")
-                 .replace("tip back", "tnt T; tsc 1100; ptwrite 7; tip back"), self.dir)
+        text = CALLS.format(terms="tsc,ptw").replace("nop", "jz on; on: ptwrite eax")
+        Scenario(text.replace("tip back", "tnt T; tsc 1100; ptwrite 7; tip back"), self.dir)
         for timeline in self.timelines("--min-duration", "1us"):
             self.assertEqual([one.begin for one in timeline.slices], [1000, 1000, 2000])
             self.assertEqual([instant[1] for instant in timeline.instants], [1100])

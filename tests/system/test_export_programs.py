@@ -60,6 +60,21 @@ class Programs(exports.ExportCase, TracingCase):
                           if line["line_number"] not in heads})
         self.assertIn(0, lines.values())
 
+    def test_the_lines_that_ran_are_those_of_profile(self):
+        self.trace("covered", "-O2")
+        rows = json.loads(self.ptscope("profile", "--by", "line", "--json").stdout)["lines"]
+        self.assertEqual({line for line, count in self.coverage()[0].items() if count},
+                         {row["line"] for row in rows if row["file"] == f"{self.dir}/covered.c"})
+
+    def test_a_hostile_file_name_stays_on_its_line(self):
+        (self.dir / "odd.c").write_text('#line 1 "/a\\nDA:9,9\\377.c"\nint main(void) {}\n')
+        self.execute("gcc", "-g", "odd.c", "-o", "odd")
+        self.record("./odd")
+        files = exports.read_lcov(self.export("lcov"))
+        self.assertEqual({name: records["DA"] for name, records in files.items()},
+                         {"/a\\x0aDA:9,9\udcff.c": ["1,1"]})
+        self.assertIn(" /a\\x0aDA:9,9\\xff.c\n", self.export("callgrind").decode())
+
     def test_coverage_adds_up_over_runs_and_builds(self):
         self.trace("covered")
         once = self.coverage()

@@ -106,6 +106,8 @@ const struct counted_module *find_main_program(const struct counts *counts)
 struct error *choose_binary(const struct counted *counted, const struct counted_module **chosen)
 {
     const struct export_options *options = counted->options;
+    if (options->binaries.names.count > 1)
+        return error_create("this format holds one binary, but --binary names several");
     TRY(check_binaries(counted));
     size_t candidates;
     *chosen = find_best(&counted->tally->counts, &options->binaries, &candidates);

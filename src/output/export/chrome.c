@@ -31,15 +31,15 @@ struct chrome {
 /* What follows its fixed members is written through the result. */
 static struct json begin_event(struct chrome *chrome, char phase, const struct track *track)
 {
+    const struct track *process = track->process ?: track;
     struct text *out = chrome->out;
     text_add_string(out, chrome->has_events ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
     chrome->has_events = true;
     text_add_char(out, phase);
     text_add_string(out, "\",\"pid\":");
-    text_add_unsigned(out, (uint64_t)(track->process ?: track)->id, 0);
+    text_add_unsigned(out, (uint64_t)process->id, 0);
     text_add_string(out, ",\"tid\":");
-    text_add_unsigned(out, (uint64_t)(track->kind == TRACK_COUNTER ? track->process : track)->id,
-                      0);
+    text_add_unsigned(out, (uint64_t)(track->kind == TRACK_THREAD ? track : process)->id, 0);
     return (struct json){out, .depth = 1, .follows_value = true};
 }
 

@@ -4,13 +4,6 @@
 #include "output/export/binaries.h"
 #include "output/export/formats.h"
 
-static struct error *choose_one(const struct counted *counted, const struct counted_module **binary)
-{
-    if (counted->options->binaries.names.count > 1)
-        return error_create("this format holds one binary, but --binary names several");
-    return choose_binary(counted, binary);
-}
-
 static bool is_inside(const struct transfer_count *transfer, const struct module *module)
 {
     return transfer->from.module == module && transfer->to.module == module;
@@ -50,7 +43,7 @@ static struct error *write_bolt(const struct counted *counted, struct outlet *ou
 {
     const struct counts *counts = &counted->tally->counts;
     const struct counted_module *binary;
-    TRY(choose_one(counted, &binary));
+    TRY(choose_binary(counted, &binary));
 
     /* The last number is of mispredictions, which a trace does not show. */
     struct transfer_counts branches = {0};
@@ -101,7 +94,7 @@ static struct error *write_autofdo(const struct counted *counted, struct outlet 
 {
     const struct counts *counts = &counted->tally->counts;
     const struct counted_module *binary;
-    TRY(choose_one(counted, &binary));
+    TRY(choose_binary(counted, &binary));
     TRY(write_autofdo_list(&counts->ranges, binary, "-", outlet));
     TRY(write_autofdo_addresses(counts, binary, outlet));
     return write_autofdo_list(&counts->branches, binary, "->", outlet);

@@ -49,11 +49,11 @@ static struct error *find_id(struct tables *tables, struct ids *ids, uint64_t ke
                              struct found_id *found)
 {
     uint64_t *id = map_get_or_add(&ids->by_key, key, &tables->arena, sizeof(*id));
-    if (!id)
-        return error_no_memory();
-    found->is_new = *id == 0;
-    found->id = *id ?: (*id = ++ids->count);
-    return NULL;
+    bool is_new = id && *id == 0;
+    if (is_new)
+        *id = ++ids->count;
+    *found = (struct found_id){id ? *id : 0, is_new};
+    return id ? NULL : error_no_memory();
 }
 
 static struct error *find_binary(struct tables *tables, const struct module *module,
