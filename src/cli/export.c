@@ -160,6 +160,8 @@ static struct error *export_one(void *context, const struct recording *recording
 static struct error *write_tally(struct job *job, struct function_table *functions,
                                  const struct survey_totals *totals)
 {
+    if (job->format->spells_out_stacks)
+        TRY(export_tally_limit_depth(&job->tally, functions, job->options.notes));
     return job->format->write(&(struct counted){&job->tally, functions, totals, &job->options},
                               &job->outlet);
 }

@@ -4,11 +4,12 @@ import json
 import os
 import resource
 import signal
+import unittest
 from collections import Counter
 
 import exports
 from exports import COUNTING, STREAMING, ExportCase
-from harness import ROOT
+from harness import PTSCOPE, ROOT, SANITIZED
 from ptgen.scenario import Scenario
 from samples import BASE, Samples
 
@@ -72,6 +73,16 @@ class Stacks(ScenarioCase):
         self.make_calls()
         stacks = exports.read_folded(self.export("folded", "-i", "perf.data", "-i", "perf.data"))
         self.assertEqual(stacks, {stack: 2 * weight for stack, weight in STACKS.items()})
+
+    @unittest.skipIf(SANITIZED, "it writes 270 MB")
+    def test_a_runaway_recursion_is_cut_short(self):
+        bits = "; ".join(["tnt " + "N" * 40 + " long=1"] * 500)
+        Scenario(f"== code\n.globl f\nf: jz end\ncall f\nend: hlt\n== trace\n"
+                 f"psb; mode_exec 64; fup f; psbend; {bits}; tnt T; fup end; pgd\n", self.dir)
+        done = self.execute("sh", "-c", '"$0" export --format folded | tail -n 2', PTSCOPE)
+        self.assertEqual(exports.read_folded(done.stdout), {
+            ("f",) * 16384: 2, ("f",) * 16384 + ("[deeper]", "f"): 2 * (20000 - 16384) + 1})
+        self.assertIn(b"deeper than 16384", done.stderr)
 
     def test_pprof(self):
         self.make_calls()

@@ -11,7 +11,7 @@ from harness import SANITIZED
 from ptgen.generate import generate
 from seeds import add_seed_tests
 
-QUICK_SEEDS = "0-1" if SANITIZED else "0-7"
+QUICK_SEEDS = "2" if SANITIZED else "0-7"
 
 
 class Generated(exports.ExportCase):

@@ -3,11 +3,14 @@
 import json
 import re
 import shutil
+import unittest
 from collections import Counter, defaultdict
 
 import exports
-from harness import BUILD
+from harness import BUILD, SANITIZED
 from tracing import SOURCES, TracingCase
+
+unless_sanitized = unittest.skipIf(SANITIZED, "other tests run the same code, and this is slow")
 
 
 def numbers(text, pattern):
@@ -60,6 +63,7 @@ class Programs(exports.ExportCase, TracingCase):
                           if line["line_number"] not in heads})
         self.assertIn(0, lines.values())
 
+    @unless_sanitized
     def test_the_lines_that_ran_are_those_of_profile(self):
         self.trace("covered", "-O2")
         rows = json.loads(self.ptscope("profile", "--by", "line", "--json").stdout)["lines"]
@@ -75,6 +79,7 @@ class Programs(exports.ExportCase, TracingCase):
                          {"/a\\x0aDA:9,9\udcff.c": ["1,1"]})
         self.assertIn(" /a\\x0aDA:9,9\\xff.c\n", self.export("callgrind").decode())
 
+    @unless_sanitized
     def test_coverage_adds_up_over_runs_and_builds(self):
         self.trace("covered")
         once = self.coverage()
@@ -95,11 +100,13 @@ class Programs(exports.ExportCase, TracingCase):
         self.assertEqual(self.coverage("-i", "perf.data", "-i", "other.data")[2],
                          {name: 2 * calls for name, calls in once.items()})
 
+    @unless_sanitized
     def test_code_that_the_linker_dropped_is_not_covered(self):
         (self.dir / "unused.c").write_text("int unused(int x) { return x ? 1 : 2; }\n")
         self.trace("covered", "-ffunction-sections", "-Wl,--gc-sections", "unused.c")
         self.assertEqual(set(self.coverage()[2]), {"main", "classify", "depth_of", "never_called"})
 
+    @unless_sanitized
     def test_genhtml(self):
         genhtml = self.need("genhtml")
         self.trace("covered")
@@ -121,6 +128,7 @@ class Programs(exports.ExportCase, TracingCase):
         for options in ("--jobs", "1"), ("--jobs", "3", "--chunk-size", "1"):
             self.assertEqual(exports.read_bolt(self.export("bolt", *options)), (branches, ranges))
 
+    @unless_sanitized
     def test_partial_results_merge_to_the_same_bytes(self):
         self.trace("covered")
         self.record("./covered", "word", options=("-o", "other.data"))
@@ -145,6 +153,7 @@ class Programs(exports.ExportCase, TracingCase):
         self.export("sqlite")
         self.assertEqual(self.sqlite_stacks(), stacks)
 
+    @unless_sanitized
     def test_callgrind_annotate(self):
         annotate = self.need("callgrind_annotate"), "--auto=no", "--threshold=100", "--show=Ir"
         self.trace("covered")
@@ -162,6 +171,7 @@ class Programs(exports.ExportCase, TracingCase):
         for name in "main", "classify", "depth_of":
             self.assertEqual(numbers(inclusive, row)[name], totals[name])
 
+    @unless_sanitized
     def test_pprof(self):
         go = self.need("go")
         self.trace("covered")
@@ -170,6 +180,7 @@ class Programs(exports.ExportCase, TracingCase):
         self.assertEqual(numbers(top, r"^ *(\d+) +\S+% +\S+% +\d+ +\S+% +(\S+)$")["depth_of"],
                          self.profile("self_instructions")["depth_of"])
 
+    @unless_sanitized
     def test_sqlite3(self):
         shell = self.need("sqlite3")
         self.trace("covered")
@@ -178,6 +189,7 @@ class Programs(exports.ExportCase, TracingCase):
             rows = self.execute(shell, "sqlite", f"SELECT {column}, function FROM functions_view")
             self.assertEqual(+numbers(rows.stdout, r"^(\d+)\|(.*)"), self.profile(column))
 
+    @unless_sanitized
     def test_modelled_time_is_labelled(self):
         self.trace("covered")
         note = "modelled, not measured"

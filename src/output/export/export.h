@@ -58,6 +58,7 @@ struct export_format {
 
     /* A counting format. */
     bool needs_tree;
+    bool spells_out_stacks;
     bool needs_counts;
     bool needs_unrun; /* the code that did not run, in the binaries that it covers */
     struct counts_options counts;
@@ -78,6 +79,11 @@ MUST_USE struct error *export_tally_add(struct export_tally *tally,
 MUST_USE struct error *export_tally_merge(struct export_tally *tally,
                                           const struct export_format *format,
                                           struct partial_set *set);
+
+/* For a format that spells out its stacks. Each function keeps its calls and its own cost. */
+MUST_USE struct error *export_tally_limit_depth(struct export_tally *tally,
+                                                struct function_table *functions,
+                                                const struct notes *notes);
 
 void export_tally_deinit(struct export_tally *tally);
 

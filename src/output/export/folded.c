@@ -133,5 +133,6 @@ const struct export_format folded_format = {
     .name = "folded",
     .options = EXPORT_WEIGHT,
     .needs_tree = true,
+    .spells_out_stacks = true,
     .write = write_folded,
 };

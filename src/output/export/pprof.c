@@ -262,6 +262,7 @@ const struct export_format pprof_format = {
     .holds_time = true,
     .is_binary = true,
     .needs_tree = true,
+    .spells_out_stacks = true,
     .needs_counts = true,
     .counts = {.lines = true},
     .write = write_pprof,
