@@ -1,10 +1,13 @@
 """`tail`: real crashes under the software source, and generated traces for what needs hardware."""
 
+import unittest
+
 from asking import AskingCase
-from harness import BUILD
+from harness import BUILD, SANITIZED
 from tracing import SOURCES, TracingCase
 
 CRASHES = BUILD / "tests" / "traced" / "crashes"
+SANITIZED_MODES = "trips_protector", "calls_null_with_handler"
 
 
 def names(rows):
@@ -60,7 +63,10 @@ class Crashes(AskingCase, TracingCase):
 
 
 def add_test(mode, *expected):
-    setattr(Crashes, f"test_{mode}", lambda self: self.check_blame(mode, *expected) and None)
+    @unittest.skipIf(SANITIZED and mode not in SANITIZED_MODES, "a few crashes do for a sanitizer")
+    def test(self):
+        self.check_blame(mode, *expected)
+    setattr(Crashes, f"test_{mode}", test)
 
 
 for case in (("smashes_stack_with_text", "bad_return", "overflow"),

@@ -2,6 +2,10 @@
 
 #include "analysis/tail/ending.h"
 
+enum {
+    LINE_LOOK_BACK = 32 /* bytes */
+};
+
 struct painter {
     const struct watched_thread *thread;
     struct function_table *functions;
@@ -9,6 +13,19 @@ struct painter {
     VEC(struct tail_instruction) run; /* the last that was expanded */
     bool failed;                      /* for want of memory */
 };
+
+/* clang gives line 0 to code of its own, such as the stack protector's. The line before says most.
+ */
+static struct source_line find_line(struct dso *dso, uint64_t offset)
+{
+    struct source_line line = dso_find_source_line(dso, offset);
+    uint64_t entry = dso_find_routine(dso, offset).entry;
+    for (uint64_t back = 1; line.file && !line.line && back <= MIN(offset, LINE_LOOK_BACK) &&
+                            dso_find_routine(dso, offset - back).entry == entry;
+         back++)
+        line = dso_find_source_line(dso, offset - back);
+    return line;
+}
 
 /* The line is that of the byte `back` before, so that a return address gives its call's. */
 static struct spot find_spot(struct painter *painter, const struct space *space, uint64_t address,
@@ -23,7 +40,7 @@ static struct spot find_spot(struct painter *painter, const struct space *space,
         .address = address,
     };
     painter->failed |= !spot.function;
-    struct source_line line = mapping ? dso_find_source_line(mapping->dso, offset) : spot.line;
+    struct source_line line = mapping ? find_line(mapping->dso, offset) : spot.line;
     spot.line = line.line ? line : spot.line;
     return spot;
 }
