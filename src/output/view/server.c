@@ -41,20 +41,18 @@ struct exchange {
 
 #define BIND(server, name) ((server)->name = dlsym(library, "MHD_" #name))
 
-static struct error *load_library(struct server *server)
+static bool load_library(struct server *server)
 {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library) {
-        return error_create("serving the page needs " LIBRARY ", which is not installed; "
-                            "-o FILE writes a page without it");
-    }
+    if (!library)
+        return false;
     bool is_bound = BIND(server, start_daemon) && BIND(server, stop_daemon) &&
                     BIND(server, lookup_connection_value) &&
                     BIND(server, create_response_from_buffer) &&
                     BIND(server, add_response_header) && BIND(server, queue_response) &&
                     BIND(server, destroy_response);
     dlclose(library);
-    return is_bound ? NULL : error_create(LIBRARY " lacks a function that ptscope needs");
+    return is_bound;
 }
 
 static const char *find_parameter(void *context, const char *name)
@@ -140,8 +138,9 @@ static struct error *listen_on_loopback(uint16_t *port, int *fd)
 
 static struct error *start(struct server *server)
 {
+    if (!load_library(server))
+        return error_create("cannot load " LIBRARY "; install it, or write the page with -o FILE");
     int fd;
-    TRY(load_library(server));
     TRY(make_token(server->site));
     TRY(listen_on_loopback(&server->site->port, &fd));
     server->daemon = server->start_daemon(
