@@ -80,7 +80,7 @@ def survey(bench: Bench, source: Input) -> tuple[str, Command]:
             for word in (mapping.path, mapping.offset, mapping.size, mapping.address)]
     if found := bench.run([bench.ptscope, *DECODE.split(), "-i", source.path]):
         raise SystemExit(f"bench: the trace of {source.name} has errors:\n{found}")
-    libipt = [bench.build / "bench/libipt_walk", trace, *maps]
+    libipt: Command = [bench.build / "bench/libipt_walk", trace, *maps]
     return f"{int(bench.run(libipt)) / 1e6:.0f} M", libipt
 
 

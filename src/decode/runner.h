@@ -159,11 +159,9 @@ static ALWAYS_INLINE bool runner_take_indirect(struct runner *runner, uint64_t t
             return false;
         *runner->top = (struct return_address){runner->ip + block->size, block};
         runner->top += block->kind == INSN_INDIRECT_CALL;
-    } else if (block->kind != INSN_RETURN) {
-        return false;
-    } else if (runner->top != track->floor) {
+    } else if (block->kind == INSN_RETURN && runner->top != track->floor) {
         runner->top--;
-    } else if (runner->top != track->decoder->returns.items) {
+    } else if (block->kind != INSN_RETURN || runner->top != track->decoder->returns.items) {
         return false;
     }
     runner_jump(runner, next, target, true, pace);
