@@ -32,7 +32,9 @@ bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map
             uint32_t major = cursor_u32(&fields);
             map->identity.device = makedev(major, cursor_u32(&fields));
             map->identity.inode = cursor_u64(&fields);
-            map->identity.generation = (uint32_t)cursor_u64(&fields);
+            /* `perf inject --jit` gives every file that it writes the generation 1. */
+            uint32_t generation = (uint32_t)cursor_u64(&fields);
+            map->identity.generation = generation == 1 ? 0 : generation;
         }
         map->is_executable = cursor_u32(&body) & PROT_EXEC;
         map->is_huge = cursor_u32(&body) & X86_MAP_HUGETLB;
