@@ -134,6 +134,7 @@ class Calls(StackCase):
     def test_no_plt(self):
         self.check_library(self.build("flow_calls.c", "-fno-plt"))
 
+    @a_variant
     def test_gcc_retpolines_and_return_thunks(self):
         program = self.build("flow_calls.c", "-fcf-protection=none", "-mindirect-branch=thunk",
                              "-mfunction-return=thunk", "-fno-plt")
@@ -156,6 +157,7 @@ class Calls(StackCase):
         self.assert_holds(program, b"<__llvm_retpoline_r11>")
         self.check_indirect(program)
 
+    @a_variant
     def test_a_trace_that_starts_deep(self):
         self.trace(self.build("flow_calls.c"), "deep",
                    options=("--snapshot-at", "print_counts", "-m,8"))
@@ -173,6 +175,7 @@ class Exits(StackCase):
         self.assert_flow(under("main long_jumps", "catch_near catch_near run_up leap probe",
                                "catch_near probe", "probe"))
 
+    @a_variant
     def test_longjmp(self):
         self.check_long_jumps(self.build("flow_exits.c"))
 
@@ -180,6 +183,7 @@ class Exits(StackCase):
     def test_checked_longjmp(self):
         self.check_long_jumps(self.build("flow_exits.c", "-D_FORTIFY_SOURCE=2"))
 
+    @a_variant
     def test_nested_signals(self):
         self.trace(self.build("flow_exits.c"), "nested_signals")
         self.assert_flow(under("main nested_signals", ".. on_outer .. on_inner probe",
@@ -225,6 +229,7 @@ class Stacks(StackCase):
     def test_swapcontext_in_no_order(self):
         self.check_coroutines("shuffled")
 
+    @a_variant
     def test_a_switch_written_by_hand(self):
         self.check_coroutines("by_hand")
 
@@ -233,6 +238,7 @@ class Stacks(StackCase):
         self.trace(self.build("flow_stacks.c"), "threads")
         self.assert_flow(tree("main threads probe", "worker probe"))
 
+    @a_variant
     def test_fork_and_exec(self):
         self.trace(self.build("flow_stacks.c"), "forks")
         # The child's trace starts deep, and shows only the callers that it returns to.

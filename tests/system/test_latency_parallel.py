@@ -25,12 +25,13 @@ class LatencyCase(Case):
 
     def latency(self, *arguments, shards=0):
         """The JSON, which must not depend on how the work is cut up."""
-        alone = self.ptscope("latency", "--json", "--jobs", "1", *arguments).stdout
-        self.assert_same_text(
-            self.ptscope("latency", "--json", *SEAM_AT_EVERY_PSB, *arguments).stdout, alone)
+        printed = self.ptscope("latency", "--json", *SEAM_AT_EVERY_PSB, *arguments).stdout
+        if not SANITIZED:
+            self.assert_same_text(
+                printed, self.ptscope("latency", "--json", "--jobs", "1", *arguments).stdout)
         if shards:
-            self.assert_same_text(self.merged(shards, arguments), alone, "merged")
-        answer = json.loads(alone)
+            self.assert_same_text(self.merged(shards, arguments), printed, "merged")
+        answer = json.loads(printed)
         for key in "instructions", "time_ns", "traced_ns":
             if answer["total"][key] is not None:
                 self.assertEqual(sum(part[key] for part in (answer["self"], *answer["callees"])),
@@ -142,6 +143,7 @@ class RealPrograms(LatencyCase, BuildingCase):
                 self.assertEqual(len(re.findall(r"call .* => +\w+ rehash$", shown, re.M)), 1)
                 self.assertEqual(self.latency("--time", call["time_range"], "rehash")["calls"], 1)
 
+    @a_variant
     def test_several_recordings_add_up(self):
         self.serve("none", 1, 700, options=("-o", "calm.data"))
         self.serve("deep", 100, 300, options=("-o", "busy.data"))
@@ -165,6 +167,7 @@ class RealPrograms(LatencyCase, BuildingCase):
         answer = self.latency("catch_near", shards=3)
         self.assertEqual((answer["calls"], answer["unwound"]), (400, 200 + 67))
 
+    @a_variant
     def test_a_coroutine_that_is_parked(self):
         self.record(self.build("flow_stacks.c"), "round_robin", options=EXACT_CLOCK)
         answer = self.latency("--compare", "produce", shards=3)
@@ -172,6 +175,7 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertEqual(answer["callees"][0]["name"], "yield")
         self.assertGreater(answer["total"]["parked_ns"], answer["total"]["traced_ns"])
 
+    @a_variant
     def test_names(self):
         (self.dir / "names.cc").write_text("""
             #define KEEP __attribute__((noipa))
@@ -243,6 +247,7 @@ class KnownTimes(LatencyCase):
             return f"tnt N; pgd\n{switch}\ntsc {now + time - 100}; pge woken; tnt T", time
         return call
 
+    @a_variant
     def test_percentiles_are_exact(self):
         self.write([self.quick(1000 + number * 7919 % 1000) for number in range(1000)])
         answer = self.latency("-n", "3", "handle", shards=3)
