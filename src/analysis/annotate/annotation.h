@@ -8,7 +8,7 @@
 #define PTSCOPE_ANALYSIS_ANNOTATE_ANNOTATION_H
 
 #include "analysis/annotate/samples.h"
-#include "analysis/counts.h"
+#include "analysis/counts/counts.h"
 
 struct listed_instruction {
     uint64_t offset;

@@ -1,6 +1,6 @@
 #include "analysis/power/power.h"
 
-#include "analysis/counts.h"
+#include "analysis/counts/counts.h"
 #include "base/order.h"
 #include "machine/sideband.h"
 

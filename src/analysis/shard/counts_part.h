@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_ANALYSIS_SHARD_COUNTS_PART_H
 #define PTSCOPE_ANALYSIS_SHARD_COUNTS_PART_H
 
-#include "analysis/counts.h"
+#include "analysis/counts/counts.h"
 #include "analysis/shard/wire.h"
 
 /* Leaves the counts empty, for the next recording. */

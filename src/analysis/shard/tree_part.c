@@ -1,8 +1,8 @@
 #include "analysis/shard/tree_part.h"
 
-#include "analysis/call_tally.h"
 #include "analysis/shard/journal.h"
-#include "analysis/tree_builder.h"
+#include "analysis/tree/call_tally.h"
+#include "analysis/tree/tree_builder.h"
 
 static void write_subtree(struct text *out, const struct call_tree *tree, uint32_t top)
 {

@@ -2,8 +2,8 @@
 #ifndef PTSCOPE_ANALYSIS_SHARD_TREE_PART_H
 #define PTSCOPE_ANALYSIS_SHARD_TREE_PART_H
 
-#include "analysis/call_tree.h"
 #include "analysis/shard/wire.h"
+#include "analysis/tree/call_tree.h"
 
 /* Surveys the recording. `also` may be NULL, or a visitor of pieces alone. */
 MUST_USE struct error *tree_part_write(const struct recording *recording,

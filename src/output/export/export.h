@@ -7,9 +7,9 @@
 #ifndef PTSCOPE_OUTPUT_EXPORT_EXPORT_H
 #define PTSCOPE_OUTPUT_EXPORT_EXPORT_H
 
-#include "analysis/call_tree.h"
-#include "analysis/counts.h"
+#include "analysis/counts/counts.h"
 #include "analysis/shard/partial.h"
+#include "analysis/tree/call_tree.h"
 #include "output/export/outlet.h"
 
 /* The options that only some formats have. */

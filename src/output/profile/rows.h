@@ -2,8 +2,8 @@
 #ifndef PTSCOPE_OUTPUT_PROFILE_ROWS_H
 #define PTSCOPE_OUTPUT_PROFILE_ROWS_H
 
-#include "analysis/counts.h"
-#include "analysis/profile.h"
+#include "analysis/counts/counts.h"
+#include "analysis/profile/profile.h"
 
 /* The values of these two are stored in partial results. */
 enum profile_view {

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_OUTPUT_VIEW_FLAME_H
 #define PTSCOPE_OUTPUT_VIEW_FLAME_H
 
-#include "analysis/call_tree.h"
+#include "analysis/tree/call_tree.h"
 
 struct flame_node {
     const struct function *function; /* NULL at depth 0 */

@@ -7,7 +7,7 @@
 #ifndef PTSCOPE_OUTPUT_VIEW_OVERVIEW_H
 #define PTSCOPE_OUTPUT_VIEW_OVERVIEW_H
 
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
 #include "output/view/flame.h"
 #include "output/view/sketcher.h"
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "analysis/call_tally.h"
+#include "analysis/tree/call_tally.h"
 #include "output/view/tracks.h"
 
 enum {

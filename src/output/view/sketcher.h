@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_OUTPUT_VIEW_SKETCHER_H
 #define PTSCOPE_OUTPUT_VIEW_SKETCHER_H
 
-#include "analysis/call_tree.h"
+#include "analysis/tree/call_tree.h"
 #include "output/view/lengths.h"
 
 /* What is asked of a timeline. The times are the recording's, and both are inside. */

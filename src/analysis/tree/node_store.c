@@ -1,4 +1,4 @@
-#include "analysis/node_store.h"
+#include "analysis/tree/node_store.h"
 
 enum {
     FEWEST_SLOT_BITS = 8,

@@ -1,8 +1,8 @@
 /* Flattens call stacks into edges. The inside of a profile. */
-#ifndef PTSCOPE_ANALYSIS_EDGE_TABLE_H
-#define PTSCOPE_ANALYSIS_EDGE_TABLE_H
+#ifndef PTSCOPE_ANALYSIS_PROFILE_EDGE_TABLE_H
+#define PTSCOPE_ANALYSIS_PROFILE_EDGE_TABLE_H
 
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
 
 /* How often each function is on the stack at hand, by its index. All zeros is an empty stack. */
 struct activity {

@@ -4,10 +4,10 @@
  * Each stretch is counted by its addresses in a hash table of bounded size. When that fills up,
  * its entries are named by module and moved to lists, which grow only with the code that ran.
  */
-#ifndef PTSCOPE_ANALYSIS_TRANSFER_FOLD_H
-#define PTSCOPE_ANALYSIS_TRANSFER_FOLD_H
+#ifndef PTSCOPE_ANALYSIS_COUNTS_TRANSFER_FOLD_H
+#define PTSCOPE_ANALYSIS_COUNTS_TRANSFER_FOLD_H
 
-#include "analysis/counts.h"
+#include "analysis/counts/counts.h"
 
 /* Starts as all zeros but for `functions`. */
 struct transfer_fold {

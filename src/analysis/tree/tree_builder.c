@@ -1,4 +1,4 @@
-#include "analysis/tree_builder.h"
+#include "analysis/tree/tree_builder.h"
 
 #include "base/order.h"
 

@@ -1,8 +1,8 @@
 /* Adds up call trees and tallies into one call tree. All zeros is an empty builder. */
-#ifndef PTSCOPE_ANALYSIS_TREE_BUILDER_H
-#define PTSCOPE_ANALYSIS_TREE_BUILDER_H
+#ifndef PTSCOPE_ANALYSIS_TREE_TREE_BUILDER_H
+#define PTSCOPE_ANALYSIS_TREE_TREE_BUILDER_H
 
-#include "analysis/node_store.h"
+#include "analysis/tree/node_store.h"
 #include "base/map.h"
 
 /* A step that fails sets `failed` and returns NO_NODE, which every step accepts. */

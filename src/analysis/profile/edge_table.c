@@ -1,4 +1,4 @@
-#include "analysis/edge_table.h"
+#include "analysis/profile/edge_table.h"
 
 uint32_t *activity_of(struct activity *activity, const struct function *function)
 {

@@ -1,8 +1,8 @@
 /* A forest of call stacks that grows, with the cost of each. All zeros is an empty one. */
-#ifndef PTSCOPE_ANALYSIS_NODE_STORE_H
-#define PTSCOPE_ANALYSIS_NODE_STORE_H
+#ifndef PTSCOPE_ANALYSIS_TREE_NODE_STORE_H
+#define PTSCOPE_ANALYSIS_TREE_NODE_STORE_H
 
-#include "analysis/call_tree.h"
+#include "analysis/tree/call_tree.h"
 
 #define NO_NODE UINT32_MAX
 

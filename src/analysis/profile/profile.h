@@ -5,10 +5,10 @@
  * A total counts each instruction once, however often its function is on the stack. So a call made
  * while the callee is already active adds to the calls of its edge, and nothing to the total.
  */
-#ifndef PTSCOPE_ANALYSIS_PROFILE_H
-#define PTSCOPE_ANALYSIS_PROFILE_H
+#ifndef PTSCOPE_ANALYSIS_PROFILE_PROFILE_H
+#define PTSCOPE_ANALYSIS_PROFILE_PROFILE_H
 
-#include "analysis/call_tree.h"
+#include "analysis/tree/call_tree.h"
 #include "base/map.h"
 
 struct tally_sum {

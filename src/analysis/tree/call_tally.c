@@ -1,4 +1,4 @@
-#include "analysis/call_tally.h"
+#include "analysis/tree/call_tally.h"
 
 static const struct traced_thread *keep_thread(struct call_tally *tally,
                                                const struct traced_thread *thread)

@@ -1,4 +1,4 @@
-#include "analysis/root_joiner.h"
+#include "analysis/profile/root_joiner.h"
 
 #include "base/order.h"
 

@@ -2,11 +2,11 @@
  * Joins the edges of roots that turned out to be one stack. A caller that was found late gets the
  * whole cost of what ran above it, and the calls of it that were made there become recursive.
  */
-#ifndef PTSCOPE_ANALYSIS_ROOT_JOINER_H
-#define PTSCOPE_ANALYSIS_ROOT_JOINER_H
+#ifndef PTSCOPE_ANALYSIS_PROFILE_ROOT_JOINER_H
+#define PTSCOPE_ANALYSIS_PROFILE_ROOT_JOINER_H
 
-#include "analysis/call_tally.h"
-#include "analysis/edge_table.h"
+#include "analysis/profile/edge_table.h"
+#include "analysis/tree/call_tally.h"
 
 /* All zeros is an empty one. */
 struct root_joiner {

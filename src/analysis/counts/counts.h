@@ -5,8 +5,8 @@
  * module and offset, so it is the same for any blocks, workers and load addresses. It outlives the
  * recording, and those of several recordings and shards add up.
  */
-#ifndef PTSCOPE_ANALYSIS_COUNTS_H
-#define PTSCOPE_ANALYSIS_COUNTS_H
+#ifndef PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
+#define PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
 
 #include "analysis/survey.h"
 #include "base/interner.h"

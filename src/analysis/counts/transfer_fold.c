@@ -1,4 +1,4 @@
-#include "analysis/transfer_fold.h"
+#include "analysis/counts/transfer_fold.h"
 
 #include "analysis/stretch.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/edge_table.h"
+#include "analysis/profile/edge_table.h"
 #include "base/order.h"
 
 bool profile_add_thread(struct profile *profile, const struct traced_thread *thread,

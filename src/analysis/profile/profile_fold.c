@@ -2,7 +2,7 @@
  * Makes a profile from a survey. Each worker tallies whole stacks, which is quickest, and flattens
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
-#include "analysis/root_joiner.h"
+#include "analysis/profile/root_joiner.h"
 
 enum {
     MAX_TALLY_NODES = 1 << 17

@@ -1,8 +1,8 @@
 /* Appends instructions to counts, with all that their binaries know of them. */
-#ifndef PTSCOPE_ANALYSIS_ROW_WRITER_H
-#define PTSCOPE_ANALYSIS_ROW_WRITER_H
+#ifndef PTSCOPE_ANALYSIS_COUNTS_ROW_WRITER_H
+#define PTSCOPE_ANALYSIS_COUNTS_ROW_WRITER_H
 
-#include "analysis/counts.h"
+#include "analysis/counts/counts.h"
 
 /* The rest starts as zeros. It remembers the last answers, since rows come in runs. */
 struct row_writer {

@@ -3,8 +3,8 @@
  *
  * It is a visitor's accumulator. Trees from several workers, shards and recordings add up.
  */
-#ifndef PTSCOPE_ANALYSIS_CALL_TREE_H
-#define PTSCOPE_ANALYSIS_CALL_TREE_H
+#ifndef PTSCOPE_ANALYSIS_TREE_CALL_TREE_H
+#define PTSCOPE_ANALYSIS_TREE_CALL_TREE_H
 
 #include "analysis/survey.h"
 

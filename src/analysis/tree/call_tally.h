@@ -4,10 +4,10 @@
  * The callers below a root may come to light much later, and on another worker. So the stacks
  * are kept apart by root, and joined at the end.
  */
-#ifndef PTSCOPE_ANALYSIS_CALL_TALLY_H
-#define PTSCOPE_ANALYSIS_CALL_TALLY_H
+#ifndef PTSCOPE_ANALYSIS_TREE_CALL_TALLY_H
+#define PTSCOPE_ANALYSIS_TREE_CALL_TALLY_H
 
-#include "analysis/node_store.h"
+#include "analysis/tree/node_store.h"
 #include "base/map.h"
 
 /* So that two workers never write to one cache line. */

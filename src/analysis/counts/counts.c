@@ -1,5 +1,5 @@
 /* The result: its order, and how it adds up. */
-#include "analysis/counts.h"
+#include "analysis/counts/counts.h"
 
 #include "base/order.h"
 
