@@ -30,8 +30,9 @@ static uint64_t size_of_sound_attrs(const struct mapped_file *input,
     struct cursor attrs = section_bytes(input, room);
     const size_t size_field = offsetof(struct perf_event_attr, size);
     uint64_t size = 0;
-    for (const uint8_t *attr; (attr = cursor_bytes(&attrs, header->attr_size)) &&
-                              memcmp(attr + size_field, attrs.data + size_field, sizeof(uint32_t)) == 0;)
+    for (const uint8_t *attr;
+         (attr = cursor_bytes(&attrs, header->attr_size)) &&
+         memcmp(attr + size_field, attrs.data + size_field, sizeof(uint32_t)) == 0;)
         size = attrs.position;
     return size;
 }
@@ -47,7 +48,8 @@ static struct error *read_events(struct reader *reader, const struct mapped_file
     if (attrs.overrun || !attrs.size)
         return error_create("%s is damaged or cut short: its events are missing", reader->name);
     if (attrs.size != header->attrs.size)
-        reader_skip(reader, "damaged", offsetof(struct perf_file_header, attrs.size), sizeof(uint64_t));
+        reader_skip(reader, "damaged", offsetof(struct perf_file_header, attrs.size),
+                    sizeof(uint64_t));
 
     size_t attr_size = header->attr_size - sizeof(struct perf_section);
     size_t id_room = input->size; /* sections that overlap could otherwise take any memory */
