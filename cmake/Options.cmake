@@ -22,6 +22,7 @@ target_compile_options(ptscope_options INTERFACE $<$<CONFIG:>:-O2>)
 
 if(PTSCOPE_SANITIZE)
   target_compile_options(ptscope_options INTERFACE
-    -fsanitize=${PTSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    -fsanitize=${PTSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+    -O1 -g1) # builds in half the time, and a report still has its lines
   target_link_options(ptscope_options INTERFACE -fsanitize=${PTSCOPE_SANITIZE})
 endif()

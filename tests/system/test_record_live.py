@@ -107,7 +107,9 @@ class Live(LiveCase):
             self.assertEqual(self.stores_in(), expected)
 
     def test_overwrite_keeps_the_last(self):
-        self.ptscope("record", "-m1", "-e", self.stores[:-2] + "/overwrite/u", "./work", status=3)
+        one_ring = "taskset", "-c", min(os.sched_getaffinity(0))
+        self.ptscope("record", "-m1", "-e", self.stores[:-2] + "/overwrite/u", *one_ring, "./work",
+                     status=3)
         self.assertEqual(self.stores_in(), 4096 // 40)
 
     def test_whole_machine(self):
