@@ -86,8 +86,15 @@ class Case(unittest.TestCase):
             self.assertIn(phrase, message)
 
 
+class Loader(unittest.TestLoader):
+    """With PTSCOPE_EVERY=N, takes the first of every N cases of each class."""
+
+    def getTestCaseNames(self, testCaseClass):
+        return super().getTestCaseNames(testCaseClass)[::int(os.environ.get("PTSCOPE_EVERY", 1))]
+
+
 if __name__ == "__main__":
-    result = unittest.main(module=None, exit=False, verbosity=2).result
+    result = unittest.main(module=None, exit=False, verbosity=2, testLoader=Loader()).result
     if not result.wasSuccessful() or not (result.testsRun or result.skipped):
         sys.exit(1)
     sys.exit(ALL_SKIPPED if len(result.skipped) >= result.testsRun else 0)

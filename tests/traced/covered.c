@@ -1,4 +1,4 @@
-/* Lines, branches and functions that run often, once and never, for comparing coverage with gcov. */
+/* Lines, branches and functions that run often, once and never, to compare with gcov. */
 #include <stdio.h>
 
 static int never_called(int value)

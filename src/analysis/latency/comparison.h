@@ -37,8 +37,8 @@ struct comparison {
     VEC(struct path_finding) paths;      /* the most extra first */
     struct branch_findings deciding;     /* both sides reach them, and they go different ways */
     struct branch_findings repeated;     /* they run most often beyond what is typical */
-    struct call_group strays; /* the calls on neither side */
-    const struct part *stray_path; /* where most of their extra length is; it may be NULL */
+    struct call_group strays;            /* the calls on neither side */
+    const struct part *stray_path;       /* where most of their extra length is; it may be NULL */
     struct arena arena;
 };
 

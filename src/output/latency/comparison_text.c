@@ -48,7 +48,8 @@ static void write_strays(const struct page *page)
         return;
     struct text line = {0};
     text_add_char(page->text, '\n');
-    SAY(page, "  In neither group: %s stray%s of up to %s, slow in %s. --slow sets the bound by hand.",
+    SAY(page,
+        "  In neither group: %s stray%s of up to %s, slow in %s. --slow sets the bound by hand.",
         human_count(strays->calls).text, plural(strays->calls),
         human_length(page->findings, strays->most[AXIS_LENGTH]).text,
         spell_path(page, comparison->stray_path, &line));
