@@ -142,10 +142,10 @@ struct error *deliver(struct delivery *delivery, unsigned worker, const struct l
 {
     if (ledger->failed)
         return error_no_memory();
-    bool has_pairs = delivery->list && !delivery->visitor->in_order;
-    struct frame *frames =
-        has_pairs ? malloc((delivery->list->nesting + 1UL) * sizeof(*frames)) : NULL;
-    if (has_pairs && !frames)
+    /* In order, every move has been decided. */
+    size_t nesting = delivery->list && !delivery->visitor->in_order ? delivery->list->nesting : 0;
+    struct frame *frames = calloc(nesting + 1, sizeof(*frames));
+    if (!frames)
         return error_no_memory();
     struct error *error = send_all(&(struct courier){delivery, worker, frames}, ledger, end);
     free(frames);

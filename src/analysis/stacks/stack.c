@@ -107,9 +107,8 @@ void stack_push(struct ledger *ledger, struct stack *stack, struct frame frame,
     ledger_show(ledger, stack);
     if (stack->frames.count == MAX_STACK_DEPTH)
         lose_top(ledger, stack);
-    struct live_frame *caller = stack_top(stack);
-    if (caller && frame.function->role == ROLE_SETS_JUMP)
-        caller->landing = frame.return_address;
+    if (stack->frames.count && frame.function->role == ROLE_SETS_JUMP)
+        stack_top(stack)->landing = frame.return_address;
     frame.begin = stack->now;
     push(ledger, stack, frame, exit);
 }
