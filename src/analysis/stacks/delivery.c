@@ -67,17 +67,16 @@ static ALWAYS_INLINE struct error *send_paired(struct courier *courier, const st
         return send(courier, CALL_LEAVE, top, at);
     }
 
-    struct frame *frame = courier->next_frame;
+    struct frame *frame;
     if (unlikely(move->kind == MOVE_TAIL_CALL)) {
-        frame--;
-        frame->flags |= FRAME_REPLACED;
-        TRY(send(courier, CALL_LEAVE, top, at));
-        frame->lineage = frame_legacy(frame);
-        frame->function = move->function;
-        frame->begin = at;
-        frame->flags = FRAME_TAIL_CALLED;
+        struct frame left = *top;
+        left.flags |= FRAME_REPLACED;
+        TRY(send(courier, CALL_LEAVE, &left, at));
+        frame = courier->next_frame - 1;
+        *frame = (struct frame){move->function, left.caller,       left.return_address, at,
+                                left.level,     FRAME_TAIL_CALLED, frame_legacy(&left)};
     } else {
-        courier->next_frame++;
+        frame = courier->next_frame++;
         *frame = (struct frame){move->function, top,
                                 move->address,  at,
                                 top->level + 1, .flags = flags_of_call(move, top->function)};
@@ -144,7 +143,7 @@ struct error *deliver(struct delivery *delivery, unsigned worker, const struct l
         return error_no_memory();
     /* In order, every move has been decided. */
     size_t nesting = delivery->list && !delivery->visitor->in_order ? delivery->list->nesting : 0;
-    struct frame *frames = calloc(nesting + 1, sizeof(*frames));
+    struct frame *frames = malloc((nesting + 1) * sizeof(*frames));
     if (!frames)
         return error_no_memory();
     struct error *error = send_all(&(struct courier){delivery, worker, frames}, ledger, end);

@@ -117,8 +117,8 @@ void scan_flow(struct scanner *scanner, uint32_t mark)
             continue;
         }
         if (scanner->transfer != TRANSFER_DIRECT || site->function != scanner->function) {
-            bool is_entry = site->is_entry && !(*next & ENTRY_PART && part_at(next).first != 0);
-            arrive(scanner, (struct place){site->function, is_entry});
+            unsigned first = *next & ENTRY_PART ? part_at(next).first : 0U;
+            arrive(scanner, (struct place){site->function, site->is_entry && first == 0});
         }
         scanner->mark = mark;
 
