@@ -12,6 +12,18 @@ struct traced_thread *traced_thread_copy(const struct traced_thread *thread, str
     return copy && copy->name ? copy : NULL;
 }
 
+void *traced_thread_enrol(struct map *threads, const struct traced_thread *like,
+                          struct arena *arena, size_t size)
+{
+    struct traced_thread *thread = map_get_or_add(threads, like->key, arena, size);
+    if (thread && !thread->name) {
+        *thread = *like;
+        thread->name = arena_strndup(arena, like->name, SIZE_MAX);
+        thread->index = (uint32_t)threads->count - 1;
+    }
+    return thread && thread->name ? thread : NULL;
+}
+
 int traced_thread_compare(const struct traced_thread *a, const struct traced_thread *b)
 {
     if (a->pid != b->pid)

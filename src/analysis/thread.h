@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "base/arena.h"
+#include "base/map.h"
 
 /* Lives as long as the survey. The idle task, and an unknown one, is a thread for each stream. */
 struct traced_thread {
@@ -17,6 +17,14 @@ struct traced_thread {
 
 /* With its name. NULL if memory ran out. */
 struct traced_thread *traced_thread_copy(const struct traced_thread *thread, struct arena *arena);
+
+/*
+ * The entry for a thread's key, in a map of structs of `size` bytes that start with a
+ * traced_thread. A new one is a copy with the next index, and otherwise zeros. NULL if memory ran
+ * out.
+ */
+void *traced_thread_enrol(struct map *threads, const struct traced_thread *like,
+                          struct arena *arena, size_t size);
 
 /* By pid, tid and name. Totals treat threads that are equal in those as one. */
 int traced_thread_compare(const struct traced_thread *a, const struct traced_thread *b);

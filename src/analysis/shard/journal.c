@@ -205,13 +205,8 @@ static struct known_thread *meet_thread(struct journal *journal, struct lane *la
                                         const struct traced_thread *like)
 {
     struct known_thread *thread =
-        map_get_or_add(&journal->threads, like->key, &journal->arena, sizeof(*thread));
-    if (thread && !thread->traced.name) {
-        thread->traced = *like;
-        thread->traced.name = arena_strndup(&journal->arena, like->name, SIZE_MAX);
-        thread->traced.index = (uint32_t)journal->threads.count - 1;
-    }
-    if (!thread || !thread->traced.name) {
+        traced_thread_enrol(&journal->threads, like, &journal->arena, sizeof(*thread));
+    if (!thread) {
         journal->yard.ledger->failed = true;
         return NULL;
     }

@@ -57,15 +57,11 @@ void resolver_destroy(struct resolver *resolver)
 
 static struct thread *find_thread(struct resolver *resolver, const struct setting *setting)
 {
-    struct thread *thread =
-        map_get_or_add(&resolver->threads, setting->thread.key, &resolver->arena, sizeof(*thread));
-    if (thread && !thread->traced.name) {
-        thread->traced = setting->thread;
-        thread->traced.name = arena_strndup(&resolver->arena, setting->thread.name, SIZE_MAX);
-        thread->traced.index = (uint32_t)resolver->threads.count - 1;
+    struct thread *thread = traced_thread_enrol(&resolver->threads, &setting->thread,
+                                                &resolver->arena, sizeof(*thread));
+    if (thread)
         thread->runner.seat.thread = &thread->traced;
-    }
-    resolver->yard.ledger->failed |= !thread || !thread->traced.name;
+    resolver->yard.ledger->failed |= !thread;
     return resolver->yard.ledger->failed ? NULL : thread;
 }
 
