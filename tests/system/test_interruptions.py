@@ -74,11 +74,11 @@ class KernelSource(Checks, MockCase):
         thread = self.execute_command()
         with self.kernel.lock:
             self.kernel.map(thread, self.image)
+            ring = self.kernel.tracer(thread).ring  # the recorder may turn it off at any drain
         served, drained = [], 0
         while (self.dir / "perf.data").stat().st_size < limit:
             drained = len(served)
             served += self.run_code(thread, 9000)
-            ring = self.kernel.tracer(thread).ring
             self.wait_until(lambda: ring.unread_trace == 0
                             or (self.dir / "perf.data").stat().st_size == limit)
         self.assertIn("File too large", self.finish(thread, status=1))
