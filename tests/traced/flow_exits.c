@@ -134,7 +134,8 @@ static ALWAYS_INLINE long system_call(long number, long first, const void *secon
     return number;
 }
 
-static const struct itimerval ticking = {{0, 2000}, {0, 2000}}, stopped;
+/* Each tick asks for the next, so that none is left pending after the last, however slow we are. */
+static const struct itimerval one_tick = {.it_value.tv_usec = 2000};
 static volatile sig_atomic_t ticks_left;
 static int channel[2];
 
@@ -142,7 +143,9 @@ HANDLER(on_tick)
 {
     COUNT();
     probe();
-    if (--ticks_left == 0)
+    if (--ticks_left > 0)
+        system_call(SYS_setitimer, ITIMER_REAL, &one_tick, 0);
+    else
         system_call(SYS_write, channel[1], "x", 1);
 }
 
@@ -150,10 +153,9 @@ COUNTED void spin(void)
 {
     COUNT();
     ticks_left = 3;
-    system_call(SYS_setitimer, ITIMER_REAL, &ticking, 0);
+    system_call(SYS_setitimer, ITIMER_REAL, &one_tick, 0);
     while (ticks_left > 0)
         continue;
-    system_call(SYS_setitimer, ITIMER_REAL, &stopped, 0);
 }
 
 /* After each tick the kernel steps back to the instruction that made the call. */
@@ -162,9 +164,8 @@ COUNTED void read_restarted(void)
     char byte;
     COUNT();
     ticks_left = 5;
-    system_call(SYS_setitimer, ITIMER_REAL, &ticking, 0);
+    system_call(SYS_setitimer, ITIMER_REAL, &one_tick, 0);
     CHECK(system_call(SYS_read, channel[0], &byte, 1) == 1);
-    system_call(SYS_setitimer, ITIMER_REAL, &stopped, 0);
     probe();
     STAY();
 }
