@@ -5,7 +5,7 @@
  * closes for a hang-up, and its rings are a memory file that both sides map. The environment says:
  *
  *     MOCK_SOCKET   the descriptor on which the mock listens
- *     MOCK_ROOT     a folder whose files stand in for those of /proc
+ *     MOCK_ROOT     a folder whose files stand in for those of /proc and /sys
  *     MOCK_RELEASE  the kernel's version
  */
 #include <dlfcn.h>
@@ -218,8 +218,9 @@ INTERPOSE(uname, mock_uname);
 
 static const char *redirect(const char *path, char copy[PATH_MAX])
 {
-    bool is_replaced = strncmp(path, "/proc/", strlen("/proc/")) == 0 &&
-                       snprintf(copy, PATH_MAX, "%s%s", mock_root, path) < PATH_MAX &&
+    bool is_kernels = strncmp(path, "/proc/", strlen("/proc/")) == 0 ||
+                      strncmp(path, "/sys/", strlen("/sys/")) == 0;
+    bool is_replaced = is_kernels && snprintf(copy, PATH_MAX, "%s%s", mock_root, path) < PATH_MAX &&
                        access(copy, F_OK) == 0;
     return is_replaced ? copy : path;
 }

@@ -62,6 +62,9 @@ class MockCase(RecorderCase):
         if not (self.proc / "kallsyms").exists():
             sysfs.write_files(self.proc, {"kallsyms": "ffffffff81000000 T _text\n"
                                                       "ffffffff81001000 T _etext"})
+        # Stock perf looks for the CPUs in /sys, whatever SYSFS_PATH says.
+        self.proc.with_name("sys").unlink(missing_ok=True)
+        self.proc.with_name("sys").symlink_to(self.sysfs)
         far_end = self.kernel.far_end.fileno()
         environment = {
             **os.environ, **self.trees, "HOME": str(self.dir), "LC_ALL": "C",

@@ -1,5 +1,7 @@
 """What happens in the mock machine: threads run, and the kernel writes records and trace."""
 
+import ctypes
+import mmap
 import os
 import struct
 from collections import namedtuple
@@ -12,11 +14,19 @@ from .calls import Calls
 Thread = namedtuple("Thread", "pid tid cpu")
 
 
+def read_tsc():
+    """The recorder dates trace by the real counter, and a decoder takes times to lie near that."""
+    code = bytes.fromhex("0f31 48c1e220 4809d0 c3")  # rdtsc; shl rdx, 32; or rax, rdx; ret
+    page = mmap.mmap(-1, len(code), prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    page.write(code)
+    return ctypes.CFUNCTYPE(ctypes.c_uint64)(ctypes.addressof(ctypes.c_char.from_buffer(page)))()
+
+
 class Kernel(Calls):
     """Call its methods with `lock` held."""
 
     def __init__(self, **options):
-        self.time = 10**9
+        self.time = read_tsc()
         self.running = {}  # by CPU
         self.last_traced = {}  # by event
         super().__init__(**options)
