@@ -17,6 +17,11 @@ SANITIZED = bool(os.environ.get("PTSCOPE_SANITIZE"))
 
 ALL_SKIPPED = 77
 
+# The user's own settings would change what ptscope and perf print, or send them to the network.
+for setting in ("COLUMNS", "NO_COLOR", "DEBUGINFOD_URLS", "PERF_CONFIG", "PERF_EXEC_PATH",
+                "SYSFS_PATH", "TRACEFS_PATH"):
+    os.environ.pop(setting, None)
+
 
 class Case(unittest.TestCase):
     """Runs commands in a scratch folder, which is also their home."""

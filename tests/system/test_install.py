@@ -14,6 +14,11 @@ from tracing import TracingCase
 HEADER = ROOT / "include/ptscope/ptscope.h"
 
 
+def as_a_path(folder):
+    """A pattern by which a checkout in /repo is not found in "output/report"."""
+    return rf"(?:(?<![\w./}})-])|(?<=-[IL])){re.escape(str(folder))}(?![\w.-])"
+
+
 @unittest.skipIf(SANITIZED, "a sanitized library links only with sanitized programs")
 class Installed(TracingCase):
     @classmethod
@@ -99,8 +104,8 @@ class Installed(TracingCase):
 
     def test_nothing_names_the_place_of_the_build(self):
         for path in *self.libraries.glob("*/**/*.*"), *self.prefix.glob("share/man/*/*"):
-            for place in BUILD, ROOT, "/first/":
-                self.assertNotIn(f"{place}", path.read_text(), path)
+            for place in BUILD, ROOT, self.prefix.with_name("first"):
+                self.assertNotRegex(path.read_text(), as_a_path(place), path)
         for path in self.prefix / "bin/ptscope", self.libraries / "libptscope.so":
             self.assertNotRegex(self.text("readelf", "-d", path), "RPATH|RUNPATH")
 
@@ -185,6 +190,6 @@ class InsideAnotherProject(TracingCase):
         self.assertFalse((self.dir / "installed").exists())
 
         plan = self.execute("ninja", "-C", "build", "-t", "commands").stdout.decode()
-        self.assertNotRegex(plan.replace(str(ROOT), ""), "/(tests|tracer|bench|cli)/")
+        self.assertNotRegex(re.sub(as_a_path(ROOT), "", plan), "/(tests|tracer|bench|cli)/")
         self.assertRegex(plan, r" -O2 .*/decode/")
         self.assertNotRegex(re.search(r".* -c .*calls\.c", plan)[0], " -(W|D|O|std|f)")

@@ -1,5 +1,6 @@
 """Past each limit of docs/limits.md there is one clear line, under a cap on memory and CPU time."""
 
+import os
 import resource
 import struct
 import unittest
@@ -17,6 +18,8 @@ PT_TYPE, SAMPLE_ID_ALL = 8, 1 << 18
 
 
 def capped():
+    """Each CPU gets a thread, for whose heap malloc reserves address space."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     if not SANITIZED:
         resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))

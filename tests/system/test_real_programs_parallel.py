@@ -68,7 +68,8 @@ class RealPrograms(Case):
 
     def test_guesses_are_made_and_mostly_right(self):
         self.record_gzip(2000)
-        report = self.ptscope("script", "--itrace=c", "-v", "--chunk-size", 1).stderr.decode()
+        report = self.ptscope("script", "--itrace=c", "-v", "--jobs", 2, "--chunk-size",
+                              1).stderr.decode()
         guesses, redone = map(int, re.search(r"(\d+) chunks .* (\d+) were redone", report).groups())
         self.assertGreater(guesses, 20)
         self.assertLess(redone, guesses / 10)

@@ -167,7 +167,7 @@ class Live(LiveCase):
     def test_switch_output_by_size_and_time(self):
         for limit in "2K", "1s":
             recorder = self.spawn(PTSCOPE, "record", "-e", self.stores, "-m", "2", "-o", limit,
-                                  f"--switch-output={limit}", "./work", "wait")
+                                  "--per-thread", f"--switch-output={limit}", "./work", "wait")
             self.work_once(recorder)
             self.work_once(recorder)
             self.assertIn(b"wrote", recorder.stderr.readline())

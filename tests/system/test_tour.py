@@ -15,6 +15,7 @@ import unittest
 from pathlib import Path
 
 from harness import BUILD, ROOT
+from mock_kernel import sysfs
 from mock_kernel.case import MockCase
 
 NUMBER = re.compile(r"(?<!\.c:)\b(?:0x)?[0-9a-f,.]*\d[0-9a-f,.]*\b")
@@ -37,6 +38,10 @@ def steps(section):
 class Tour(MockCase):
     preamble = ""  # the commands so far that change the shell itself
 
+    def setUp(self):
+        super().setUp()
+        self.without_pt = sysfs.write_sysfs(self.dir / "without-pt")
+
     def run_in_bash(self, command):
         program = command.split()[0]
         if program in ("perf2bolt", "llvm-bolt") and not shutil.which(program, path=PATH):
@@ -44,9 +49,10 @@ class Tour(MockCase):
         status = re.search(r"# status (\d+)$", command)
         if program in ("export", "unset"):
             self.preamble += f"{command}\n"
+        # The page shows the software source, so PT is hidden on a machine that has it.
+        env = {"PATH": PATH, "PYTHONDONTWRITEBYTECODE": "1", "SYSFS_PATH": str(self.without_pt)}
         return self.execute("bash", "-c", self.preamble + command,
-                            status=int(status[1]) if status else 0,
-                            env={"PATH": PATH, "PYTHONDONTWRITEBYTECODE": "1"}).stdout.decode()
+                            status=int(status[1]) if status else 0, env=env).stdout.decode()
 
     def run_on_the_mock(self, command):
         words = shlex.split(command)

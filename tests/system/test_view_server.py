@@ -1,5 +1,6 @@
 """What the server of `ptscope view` refuses, how it ends, and the page that -o writes."""
 
+import contextlib
 import json
 import re
 import signal
@@ -74,7 +75,8 @@ class Serving(ViewingCase):
 
         for junk in b"", b"\xff" * 100 + b"\r\n\r\n", b"GET /" + b"a" * 40000, b"GET / HTTP/1.1\n":
             with socket.create_connection(("127.0.0.1", server.address.port)) as connection:
-                connection.sendall(junk)
+                with contextlib.suppress(ConnectionError):  # it need not listen to the end
+                    connection.sendall(junk)
         with socket.create_connection(("127.0.0.1", server.address.port)):
             self.assertTrue(server.calls(0, 0, 2**63))
             self.assertEqual(server.calls(0, 2**62, 2**63), [])
