@@ -21,9 +21,11 @@
         size_t capacity;                                                                           \
     }
 
+#define vec_room(vec) ((vec)->capacity - (vec)->count)
+
 /* Makes room for `extra` more items. */
 #define vec_reserve(vec, extra)                                                                    \
-    (likely((vec)->capacity - (vec)->count >= (extra)) ||                                          \
+    (likely(vec_room(vec) >= (extra)) ||                                                           \
      vec_grow(&(vec)->items, &(vec)->capacity, (vec)->count, (extra), sizeof(*(vec)->items)))
 
 /* Variadic, so that the item may be a compound literal. */

@@ -61,6 +61,7 @@ struct mark {
     struct step *step;
     uint32_t awaited_epoch; /* the stream stood still until this one began; or 0 */
     uint8_t ratio;          /* of the core's clock to the bus clock; 0 if unknown */
+    bool continues;         /* its flow is known to go on from that of the span before */
 };
 
 /* The last mark only closes the span before it. */
@@ -102,6 +103,19 @@ static inline uint32_t *entry_put_part(uint32_t *out, const struct block *block,
     struct entry_part part = {(uint8_t)first, (uint8_t)count, size & 0x7fff, taken};
     memcpy(entry_put(out, block, ENTRY_PART), &part, sizeof(part));
     return out + ENTRY_PART_WORDS;
+}
+
+static inline struct entry_part entry_part_at(const uint32_t *entry)
+{
+    struct entry_part part;
+    memcpy(&part, entry + 1, sizeof(part));
+    return part;
+}
+
+/* The entry of the whole block that this part is the end of. */
+static inline uint32_t entry_of_whole(const uint32_t *last_part)
+{
+    return (*last_part ^ ENTRY_PART) | entry_part_at(last_part).taken;
 }
 
 static inline uint32_t *entry_put_address(uint32_t *out, uint64_t address)

@@ -70,6 +70,7 @@ void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct ste
     mark->step = step;
     mark->awaited_epoch = 0;
     mark->ratio = (uint8_t)decoder->state.noticed_ratio;
+    mark->continues = false;
     decoder->flow_ip = ip;
     decoder->needs_mark = time != decoder->state.time;
 }

@@ -12,8 +12,11 @@ static void show_time(struct decoder *decoder, const struct timed_packet *packet
         batch->flow.count = (size_t)(packet->entries - batch->flow.items);
     decoder->state.ip = packet->ip;
     timing_show(decoder, decoder->state.step_time);
-    if (packet->entries && decoder->needs_mark)
+    if (packet->entries && decoder->needs_mark) {
+        bool follows_flow = vec_last(&batch->marks)->position != batch->flow.count;
         output_mark(decoder, packet->ip, decoder->state.time, NULL);
+        vec_last(&batch->marks)->continues = follows_flow;
+    }
 }
 
 static ALWAYS_INLINE void pass_block(struct decoder *decoder, struct timed_packet *packet,

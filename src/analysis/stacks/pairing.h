@@ -16,6 +16,17 @@ struct pairing {
     bool failed;
 };
 
+/* The dash points into all three vectors, and stops whenever it might have filled one. */
+static inline bool pairing_prepare(struct pairing *pairing)
+{
+    enum {
+        FIRST_ROOM = 64
+    };
+    return vec_reserve(&pairing->list->moves, FIRST_ROOM) &&
+           vec_reserve(&pairing->list->unpaired, FIRST_ROOM) &&
+           vec_reserve(&pairing->open, FIRST_ROOM);
+}
+
 /* A move whose effect on the stack is not known here, so that no pair may span it. */
 static ALWAYS_INLINE void pairing_add_barrier(struct pairing *pairing, struct move move)
 {

@@ -129,7 +129,8 @@ static struct move move_at_mark(const struct scanner *scanner, enum move_kind ki
     return (struct move){.position = scanner->position, .mark = mark, .kind = (uint8_t)kind};
 }
 
-static void scan_span(struct scanner *scanner, uint32_t index, uint32_t steps)
+/* The spans after the first, if any, only have a new time. */
+static void scan_stride(struct scanner *scanner, uint32_t index, uint32_t end, uint32_t steps)
 {
     struct move_list *list = scanner->pairing.list;
     const struct mark *mark = mark_at(scanner, index);
@@ -151,7 +152,7 @@ static void scan_span(struct scanner *scanner, uint32_t index, uint32_t steps)
     if (!scanner->function || scanner->ip != mark->ip)
         start_flow(scanner, index, mark->ip, 0);
     if (scanner->function)
-        scan_flow(scanner, index);
+        scan_flow(scanner, index, end);
 }
 
 static bool has_flow(const struct mark *mark)
@@ -168,6 +169,18 @@ static bool breaks_flow(const struct piece *piece, const struct mark *last, cons
              last->context->segment != mark->context->segment)) ||
            (piece->setup->window_count > 1 &&
             piece_window(piece, last) != piece_window(piece, mark));
+}
+
+/* The end of the spans that can be scanned with this one, since they change nothing but time. */
+static uint32_t stride_end(const struct scanner *scanner, uint32_t index, bool limits_time)
+{
+    const struct mark *first = mark_at(scanner, index);
+    const struct mark *mark = first + 1;
+    while (mark->continues && has_flow(mark) && mark->context == first->context &&
+           (!limits_time || (piece_selects_time(scanner->piece, mark) &&
+                             !breaks_flow(scanner->piece, first, mark))))
+        mark++;
+    return index + (uint32_t)(mark - first);
 }
 
 static void scan_spans(struct scanner *scanner, uint32_t steps)
@@ -191,9 +204,11 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
             end_flow(scanner);
 
         if (selects_thread) {
-            scan_span(scanner, i, steps);
+            uint32_t end = stride_end(scanner, i, limits_time);
+            scan_stride(scanner, i, end, steps);
+            list->first_time = list->first_time ?: list->clocks.items[i].time;
+            i = end - 1;
             list->last_time = list->clocks.items[i].time;
-            list->first_time = list->first_time ? list->first_time : list->last_time;
             was_other_thread = false;
         } else if (has_flow(mark) && !was_other_thread) {
             pairing_add_barrier(&scanner->pairing, move_at_mark(scanner, MOVE_ARRIVE, i));
@@ -230,6 +245,8 @@ struct error *scan_piece(const struct piece *piece, uint32_t steps, struct site_
         return error_no_memory();
 
     struct scanner scanner = {piece, sites, .pairing.list = list};
+    if (!pairing_prepare(&scanner.pairing))
+        return error_no_memory();
     scan_spans(&scanner, steps);
     list->instructions = scanner.position;
     vec_deinit(&scanner.pairing.open);

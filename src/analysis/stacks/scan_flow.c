@@ -1,4 +1,4 @@
-/* The hot loop of a scan. Most blocks only lead on within their function, and take one hop each. */
+/* Scans the blocks of spans, and leaves as many as it can to the dash. */
 #include "analysis/stacks/scanner.h"
 
 /* An instruction at a time, for a block that holds the end of one function and more. */
@@ -52,32 +52,10 @@ static NEVER_INLINE const uint32_t *scan_any_entry(struct scanner *scanner, uint
 }
 
 /* NULL unless the entry's block is of one function, and has been seen before. */
-static ALWAYS_INLINE const struct site *plain_site(const struct site_table *table, uint32_t entry)
+static ALWAYS_INLINE const struct site *known_site(const struct site_table *table, uint32_t entry)
 {
     const struct site *site = &table->sites.items[entry >> ENTRY_TAG_BITS];
     return likely(site->function && !site->straddles) ? site : NULL;
-}
-
-static ALWAYS_INLINE struct entry_part part_at(const uint32_t *entry)
-{
-    struct entry_part part;
-    memcpy(&part, entry + 1, sizeof(part));
-    return part;
-}
-
-static ALWAYS_INLINE const uint32_t *take_hops(struct scanner *scanner, const uint32_t *next,
-                                               const uint32_t *end)
-{
-    const struct hop *hops = scanner->sites->hops.items;
-    uint64_t ip = scanner->ip;
-    uint32_t position = scanner->position;
-    for (; next < end && hops[*next].count; next++) {
-        ip += (uint64_t)hops[*next].distance;
-        position += hops[*next].count;
-    }
-    scanner->ip = ip;
-    scanner->position = position;
-    return next;
 }
 
 /* An entry that has no hop, in the function that the flow is in. Returns the next. */
@@ -86,13 +64,15 @@ static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const s
 {
     const uint32_t *next = entry + 1;
     struct entry_part part = {0, site->count, site->size & 0x7fffU, *entry & ENTRY_TAKEN};
+    uint32_t whole = *entry;
     if (*entry & ENTRY_PART) {
-        part = part_at(entry);
+        part = entry_part_at(entry);
+        whole = entry_of_whole(entry);
         next++;
-    } else if (site->transfer == TRANSFER_DIRECT && next < end &&
-               scanner->sites->sites.items[*next >> ENTRY_TAG_BITS].function == site->function) {
-        site_table_add_hop(scanner->sites, scanner->piece->setup->blocks, *entry);
     }
+    if (site->transfer == TRANSFER_DIRECT && part.first + part.count == site->count && next < end &&
+        scanner->sites->sites.items[*next >> ENTRY_TAG_BITS].function == site->function)
+        site_table_add_hop(scanner->sites, scanner->piece->setup->blocks, whole, *next);
 
     scanner->position += part.count;
     scanner->return_address = scanner->ip + part.size;
@@ -105,25 +85,27 @@ static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const s
     return next;
 }
 
-void scan_flow(struct scanner *scanner, uint32_t mark)
+void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark)
 {
-    const uint32_t *flow = scanner->piece->batch->flow.items;
-    const uint32_t *next = flow + mark_at(scanner, mark)->position;
-    const uint32_t *end = flow + mark_at(scanner, mark + 1)->position;
+    const struct batch *batch = scanner->piece->batch;
+    const uint32_t *next = batch->flow.items + mark_at(scanner, mark)->position;
+    const uint32_t *end = batch->flow.items + mark_at(scanner, end_mark)->position;
     while (next < end) {
-        const struct site *site = plain_site(scanner->sites, *next);
+        mark = mark_of_entry(batch, mark, next);
+        const struct site *site = known_site(scanner->sites, *next);
         if (unlikely(!site)) {
             next = scan_any_entry(scanner, mark, next, end);
             continue;
         }
         if (scanner->transfer != TRANSFER_DIRECT || site->function != scanner->function) {
-            unsigned first = *next & ENTRY_PART ? part_at(next).first : 0U;
+            unsigned first = *next & ENTRY_PART ? entry_part_at(next).first : 0U;
             arrive(scanner, (struct place){site->function, site->is_entry && first == 0});
         }
         scanner->mark = mark;
 
-        next = take_hops(scanner, next, end);
-        if (next < end && (site = plain_site(scanner->sites, *next)))
+        next = scan_dash(scanner, next, end);
+        mark = scanner->mark;
+        if ((site = known_site(scanner->sites, *next)))
             next = take_entry(scanner, site, next, end);
     }
 }

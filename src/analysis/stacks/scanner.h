@@ -3,7 +3,8 @@
  * says at no cost which function that is.
  *
  *   scan.c        the spans, their steps, and where the flow starts and ends
- *   scan_flow.c   the blocks of one span
+ *   scan_flow.c   the blocks of spans
+ *   scan_dash.c   the commonest of them, quickly
  *   scan_stubs.c  transfers that pass through a stub
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_SCANNER_H
@@ -40,8 +41,11 @@ struct scanner {
     struct stub_visit stub;
 };
 
-/* The flow must have started, and be where the span's begins. */
-void scan_flow(struct scanner *scanner, uint32_t mark);
+/* The flow must have started, be where the first span's begins, and go on through the others. */
+void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark);
+
+/* From an entry that the flow has arrived at. Returns the first that is left, before `end`. */
+const uint32_t *scan_dash(struct scanner *scanner, const uint32_t *next, const uint32_t *end);
 
 /* Makes the move that was put off when the flow went into a stub. */
 void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags);
@@ -55,6 +59,15 @@ bool scan_pass_stub(struct scanner *scanner, struct place to);
 static inline const struct mark *mark_at(const struct scanner *scanner, uint32_t index)
 {
     return &scanner->piece->batch->marks.items[index];
+}
+
+/* That of the span which holds the entry, from `mark` on. */
+static ALWAYS_INLINE uint32_t mark_of_entry(const struct batch *batch, uint32_t mark,
+                                            const uint32_t *entry)
+{
+    while (batch->flow.items + batch->marks.items[mark + 1].position <= entry)
+        mark++;
+    return mark;
 }
 
 /* False if memory ran out. */

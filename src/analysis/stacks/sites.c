@@ -101,20 +101,22 @@ bool site_table_cover(struct site_table *table, const struct block_store *blocks
     if (!vec_reserve(&table->sites, extra) || !vec_reserve(&table->hops, extra_hops))
         return false;
     memset(table->sites.items + count, 0, extra * sizeof(struct site));
-    memset(table->hops.items + table->hops.count, 0, extra_hops * sizeof(struct hop));
+    memset(table->hops.items + table->hops.count, 0, extra_hops);
     table->sites.count += extra;
     table->hops.count += extra_hops;
     return true;
 }
 
-void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry)
+void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry,
+                        uint32_t next_entry)
 {
     const struct block *block = block_by_id(blocks, entry >> ENTRY_TAG_BITS);
-    enum block_edge edge = entry & ENTRY_TAKEN;
-    int64_t distance = (int64_t)block_distance(block, edge);
+    const struct block *next = block_by_id(blocks, next_entry >> ENTRY_TAG_BITS);
     /* Without a link, another process may have other code there. */
-    if (block_follow(block, edge) && distance == (int16_t)distance)
-        table->hops.items[entry] = (struct hop){block->count, (int16_t)distance};
+    if (block_follow(block, entry & ENTRY_TAKEN) == next &&
+        (block_source(blocks, block)->position | block_source(blocks, next)->position) <=
+            UINT32_MAX)
+        table->hops.items[entry] = block->count;
 }
 
 const struct site *site_table_get(struct site_table *table, const struct block_store *blocks,
@@ -133,12 +135,14 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     unsigned last = block->size - block->last_size;
     *site = (struct site){
         .function = place.function,
+        .position = (uint32_t)block_source(blocks, block)->position,
         .displacement = block->displacement,
         .size = block->size,
         .count = block->count,
-        .transfer = transfer_of(block->kind, space, address + last, block->last_size) & 7,
+        .transfer = (uint8_t)transfer_of(block->kind, space, address + last, block->last_size),
         .is_entry = place.is_entry,
         .straddles = room <= last,
+        .is_plain = place.function && place.function->role == ROLE_PLAIN && room > last,
     };
     return site->function ? site : NULL;
 }

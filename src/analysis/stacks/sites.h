@@ -19,21 +19,16 @@ struct place {
     bool is_entry;
 };
 
-/* Four to a cache line. */
 struct site {
     const struct function *function; /* of the first instruction; NULL until known */
+    uint32_t position;               /* in its region; exact if a hop leads from or to it */
     int32_t displacement;
     uint16_t size;
     uint8_t count;
-    uint8_t transfer : 3;
-    uint8_t is_entry : 1;
-    uint8_t straddles : 1; /* its instructions are of several functions */
-};
-
-/* A whole block and its edge, where that is known to stay in the function. All zeros if not. */
-struct hop {
-    uint16_t count;
-    int16_t distance;
+    uint8_t transfer;
+    bool is_entry;
+    bool straddles; /* its instructions are of several functions */
+    bool is_plain;  /* they are of one, which has no role */
 };
 
 struct cached_place {
@@ -49,7 +44,8 @@ enum {
 struct site_table {
     struct function_table *functions;
     VEC(struct site) sites; /* by block id */
-    VEC(struct hop) hops;   /* by entry of the flow */
+    /* By entry of the flow: the instructions of a whole block whose edge stays in its function. */
+    VEC(uint8_t) hops;
     struct cached_place places[PLACE_CACHE_SIZE];
 };
 
@@ -59,7 +55,8 @@ void site_table_deinit(struct site_table *table);
 MUST_USE bool site_table_cover(struct site_table *table, const struct block_store *blocks);
 
 /* For the entry of a whole block, which has just been seen to lead on within its function. */
-void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry);
+void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry,
+                        uint32_t next_entry);
 
 /* For a block that starts at `address`. NULL if memory ran out. */
 const struct site *site_table_get(struct site_table *table, const struct block_store *blocks,

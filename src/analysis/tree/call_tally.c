@@ -86,15 +86,23 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_move
 {
     const struct move *move = moves->list->moves.items + moves->first;
     const struct move *end = moves->list->moves.items + moves->end;
-    struct cost reached = moves->reached;
+    uint64_t position = moves->reached.instructions;
+    uint32_t mark = UINT32_MAX;
     uint32_t node = tally->node;
     for (; move < end && node != NO_NODE; move++) {
         if (unlikely(move->flags & MOVE_DECIDED || move->kind == MOVE_STEP))
             continue;
         struct stored_node *top = &tally->store.nodes.items[node];
-        struct cost moment = move_moment(moves->list, move);
-        top->self = cost_plus(top->self, cost_minus(moment, reached));
-        reached = moment;
+        if (likely(move->mark == mark)) {
+            top->self.instructions += move->position - position;
+        } else {
+            struct cost moment = move_moment(moves->list, move);
+            moves->reached.instructions = position;
+            top->self = cost_plus(top->self, cost_minus(moment, moves->reached));
+            moves->reached = moment;
+            mark = move->mark;
+        }
+        position = move->position;
         if (move->kind == MOVE_RETURN)
             node = top->parent;
         else if (unlikely(move->kind == MOVE_TAIL_CALL))
@@ -103,7 +111,7 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_move
             node = enter(&tally->store, node, move->function,
                          !(flags_of_call(move, top->function) & FRAME_FOUND));
     }
-    moves->reached = reached;
+    moves->reached.instructions = position;
     return node == NO_NODE ? error_no_memory() : NULL;
 }
 
