@@ -46,7 +46,7 @@ struct entry_part {
 struct trace_context {
     struct thread_view thread;
     const struct space *kernel;
-    const struct stream_buffer *segment; /* where the trace last started afresh */
+    uint64_t segment; /* numbers the place where the trace last started afresh; 0 is none */
     uint32_t epoch;
     uint32_t flags; /* the flow flags that every instruction of the flow has */
 };

@@ -27,7 +27,8 @@ struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_i
 
     struct decoder_state *state = &decoder->state;
     state->reader.errata = setup->errata;
-    state->reader.buffer = state->segment = stream->buffers;
+    state->reader.buffer = stream->buffers;
+    sync_start_segment(decoder, 0);
     state->has_started = !setup->is_timed;
     state->is_muted = setup->window_count > 0;
     /* As in perf, a trace without CBR packets starts with a report of ratio 0. */

@@ -12,6 +12,10 @@ bool packets_next(struct decoder *decoder, struct packet *packet)
     }
     if (likely(result == READ_PACKET))
         return true;
+    if (result == READ_HOLE) {
+        sync_pass_hole(decoder);
+        return false;
+    }
 
     state->in_transaction = false;
     clock_lose_crystal(&state->clock);

@@ -85,12 +85,12 @@ void psb_find(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
     struct reader *reader = &state->reader;
-    const uint8_t *psb = packet_find_psb(reader->next, (size_t)(reader->end - reader->next));
-    if (!psb) {
+    if (!reader_find_psb(reader)) {
         sync_next_buffer(decoder);
         return;
     }
-    reader->next = psb + PACKET_PSB_SIZE;
+    reader_enter(reader, reader->buffer,
+                 (size_t)(reader->next - reader->buffer->data) + PACKET_PSB_SIZE);
     reader->item_size = 0;
     reader->last_was_cyc = false;
     /* perf's stale offset: the first PSB after a gap shows that of an earlier one. */

@@ -53,17 +53,10 @@ static void take_fup(struct decoder *decoder, const struct packet *packet)
     }
 }
 
-static void leap_to_psb(struct decoder *decoder)
-{
-    struct reader *reader = &decoder->state.reader;
-    const uint8_t *psb = packet_find_psb(reader->next, (size_t)(reader->end - reader->next));
-    reader->next = psb ? psb : reader->end;
-}
-
 void quick_take(struct decoder *decoder, const struct packet *packet)
 {
     if (decoder->setup->options.depth == DECODE_PSBS && packet->type != PACKET_PSB)
-        leap_to_psb(decoder);
+        reader_find_psb(&decoder->state.reader);
     else if (packet->type == PACKET_TIP || packet->type == PACKET_TIP_PGD)
         take_tip(decoder, packet);
     else if (packet->type == PACKET_FUP)

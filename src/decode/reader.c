@@ -6,7 +6,8 @@
 #include "perfdata/zeros.h"
 
 enum {
-    MAX_TIMING_RUN = 8
+    MAX_TIMING_RUN = 8,
+    HOLE_SEARCH_STEP = 64 << 10,
 };
 
 static const struct stream_buffer *buffer_at(const struct stream *stream, uint64_t offset)
@@ -22,12 +23,43 @@ static const struct stream_buffer *buffer_at(const struct stream *stream, uint64
     return &stream->buffers[low];
 }
 
+void reader_enter(struct reader *reader, const struct stream_buffer *buffer, size_t position)
+{
+    reader->buffer = buffer;
+    reader->next = buffer->data + position;
+    reader->end = buffer->data + (buffer->least_hole ? position : buffer->size);
+}
+
 void reader_seek(struct reader *reader, const struct stream *stream, uint64_t offset)
 {
     const struct stream_buffer *buffer = buffer_at(stream, offset);
-    reader->buffer = buffer;
-    reader->next = buffer->data + MIN(offset - buffer->offset, buffer->size);
-    reader->end = buffer->data + buffer->size;
+    reader_enter(reader, buffer, MIN(offset - buffer->offset, buffer->size));
+}
+
+bool reader_find_psb(struct reader *reader)
+{
+    const struct stream_buffer *buffer = reader->buffer;
+    size_t position = (size_t)(reader->next - buffer->data);
+    const uint8_t *psb = packet_find_psb(reader->next, buffer->size - position);
+    reader_enter(reader, buffer, psb ? (size_t)(psb - buffer->data) : buffer->size);
+    return psb;
+}
+
+/* The steps are on a grid, so that decoders which meet at a seam have searched equally far. */
+static NEVER_INLINE void search_ahead(struct reader *reader)
+{
+    const struct stream_buffer *buffer = reader->buffer;
+    size_t position = (size_t)(reader->next - buffer->data);
+    size_t left = buffer->size - position;
+    size_t step = MIN(ROUND_UP(position + PACKET_MAX_SIZE, HOLE_SEARCH_STEP) - position, left);
+    struct zero_run hole = find_hole(reader->next, left, step, buffer->least_hole);
+    reader->end = reader->next + MIN(step, hole.start);
+}
+
+/* For an end that is less than a packet away, and has been searched beyond. */
+static bool ends_at_hole(const struct reader *reader)
+{
+    return reader->end != reader->buffer->data + reader->buffer->size;
 }
 
 /* A CYC that announces a second byte, and then an OVF. */
@@ -60,18 +92,18 @@ static size_t ignorable_bytes(const struct reader *reader)
 enum read_result reader_read(struct reader *reader, struct packet *packet)
 {
     for (size_t skip = 1; skip; reader->next += skip) {
+        if (unlikely(reader->end - reader->next < PACKET_MAX_SIZE) && reader->buffer->least_hole)
+            search_ahead(reader);
         if (reader->next == reader->end)
-            return READ_BUFFER_END;
+            return ends_at_hole(reader) ? READ_HOLE : READ_BUFFER_END;
         skip = ignorable_bytes(reader);
-        /* A hole that was not found when the file was opened. No tracer pads so much. */
-        if (unlikely(skip >= LOST_PAGE_SIZE) && reader->next + skip < reader->end) {
-            reader->next += skip;
-            return READ_BAD_BYTE;
-        }
     }
 
     size_t left = (size_t)(reader->end - reader->next);
-    bool valid = packet_decode(reader->next, left, reader->item_size, packet) == PACKET_OK;
+    enum packet_status status = packet_decode(reader->next, left, reader->item_size, packet);
+    if (unlikely(status == PACKET_TRUNCATED) && ends_at_hole(reader))
+        return READ_HOLE;
+    bool valid = status == PACKET_OK;
     reader->follows_cyc = reader->last_was_cyc;
     reader->last_was_cyc = valid && packet->type == PACKET_CYC;
     if (!valid) {

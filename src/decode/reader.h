@@ -1,4 +1,9 @@
-/* A place in a stream, and the packets from there on. A copy is a look-ahead. */
+/*
+ * A place in a stream, and the packets from there on. A copy is a look-ahead.
+ *
+ * A hole of zeros may begin inside a packet, so it must be known before that is read. The reader
+ * searches a little ahead of itself, and what reads bytes directly need only stay below `end`.
+ */
 #ifndef PTSCOPE_DECODE_READER_H
 #define PTSCOPE_DECODE_READER_H
 
@@ -10,7 +15,7 @@
 struct reader {
     const struct stream_buffer *buffer;
     const uint8_t *next;
-    const uint8_t *end;
+    const uint8_t *end; /* of what is known to be whole, within the buffer */
     uint32_t errata;
     uint8_t item_size;
     bool last_was_cyc;   /* the packet just read */
@@ -20,11 +25,17 @@ struct reader {
 
 enum read_result {
     READ_PACKET,
-    READ_BAD_BYTE, /* or a hole of zeros, which has been skipped */
+    READ_BAD_BYTE,
+    READ_HOLE, /* it starts at `end` */
     READ_BUFFER_END,
 };
 
 void reader_seek(struct reader *reader, const struct stream *stream, uint64_t offset);
+
+void reader_enter(struct reader *reader, const struct stream_buffer *buffer, size_t position);
+
+/* Goes to the buffer's next PSB. False, at the buffer's end, if there is none. */
+bool reader_find_psb(struct reader *reader);
 
 /* Skips PADs, and stays within the buffer. */
 enum read_result reader_read(struct reader *reader, struct packet *packet);

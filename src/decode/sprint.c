@@ -4,7 +4,6 @@
  */
 #include "base/cursor.h"
 #include "decode/runner.h"
-#include "perfdata/zeros.h"
 
 enum {
     /* Long enough that starting costs nothing, short enough to keep a batch near its limit. */
@@ -50,11 +49,7 @@ static ALWAYS_INLINE bool take_tick(struct runner *runner)
         reader->last_was_cyc = true;
         return note_tick(runner, clock_take_cyc(&decoder->state.clock, rates, cycles));
     }
-    /* A long run of zeros may be a hole in the file, which is for the reader to judge. */
-    bool is_pad =
-        *runner->next == OPCODE_PAD &&
-        !(reader->end - runner->next > LOST_SECTOR_SIZE &&
-          load_le(runner->next + LOST_SECTOR_SIZE - sizeof(uint64_t), sizeof(uint64_t)) == 0);
+    bool is_pad = *runner->next == OPCODE_PAD;
     runner->next += is_pad;
     return is_pad;
 }

@@ -96,7 +96,7 @@ struct cpu_mode {
 /* All that the output from here on depends on, but for the return stack, which a PSB empties. */
 struct decoder_state {
     struct reader reader;
-    const struct stream_buffer *segment;
+    uint64_t segment;
     uint64_t psb_offset;
     uint64_t shown_psb_offset;
     enum phase phase;
@@ -238,6 +238,8 @@ static inline void timing_take_clock(struct decoder_state *state)
 
 /* sync.c */
 void sync_drop_goal(struct decoder *decoder);
+void sync_start_segment(struct decoder *decoder, uint64_t offset);
+void sync_pass_hole(struct decoder *decoder);
 void sync_restart_at(struct decoder *decoder, uint64_t offset);
 bool sync_next_buffer(struct decoder *decoder);
 void sync_lose(struct decoder *decoder, enum trace_error error);

@@ -1,5 +1,6 @@
-/* Losing the trace and finding it again: at a gap between buffers, and after an error. */
+/* Losing the trace and finding it again: at a gap between buffers, a hole, or an error. */
 #include "decode/state.h"
+#include "perfdata/zeros.h"
 
 void sync_drop_goal(struct decoder *decoder)
 {
@@ -30,6 +31,13 @@ static void enter_buffer(struct decoder *decoder)
     output_refresh_context(decoder);
 }
 
+void sync_start_segment(struct decoder *decoder, uint64_t offset)
+{
+    const struct recording *recording = decoder->setup->recording;
+    decoder->state.segment =
+        (offset + 1) * recording->stream_count + (size_t)(decoder->stream - recording->streams);
+}
+
 void sync_restart_at(struct decoder *decoder, uint64_t offset)
 {
     struct decoder_state *state = &decoder->state;
@@ -37,7 +45,7 @@ void sync_restart_at(struct decoder *decoder, uint64_t offset)
     reader_seek(&state->reader, decoder->stream, offset);
     for (const struct stream_buffer *passed = left + 1; passed <= state->reader.buffer; passed++) {
         if (!passed->consecutive)
-            state->segment = passed;
+            sync_start_segment(decoder, passed->offset);
     }
 
     /* perf ignores every TSC after a reference of 0, which would leave a timed trace undecoded. */
@@ -67,11 +75,22 @@ bool sync_next_buffer(struct decoder *decoder)
         sync_restart_at(decoder, next->offset);
         return false;
     }
-    reader->buffer = next;
-    reader->next = next->data;
-    reader->end = next->data + next->size;
+    reader_enter(reader, next, 0);
     enter_buffer(decoder);
     return true;
+}
+
+/* It is a gap like any other, as it would be if it had been found when the file was opened. */
+void sync_pass_hole(struct decoder *decoder)
+{
+    const struct stream_buffer *buffer = decoder->state.reader.buffer;
+    const uint8_t *hole = decoder->state.reader.end;
+    size_t start = (size_t)(hole - buffer->data);
+    size_t size = count_leading_zeros(hole, buffer->size - start);
+    if (!hole_log_add(decoder->setup->recording->holes, hole, size) && !decoder->failure)
+        decoder->failure = error_no_memory();
+    sync_start_segment(decoder, buffer->offset + start + size);
+    sync_restart_at(decoder, buffer->offset + start + size);
 }
 
 void sync_lose(struct decoder *decoder, enum trace_error error)

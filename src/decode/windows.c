@@ -50,7 +50,7 @@ void windows_seek(struct decoder *decoder)
     sync_restart_at(decoder, best);
     /* perf's nameless segment: it knows no segment for a buffer that it skips into midway. */
     if (state->reader.buffer != decoder->stream->buffers && state->reader.buffer->consecutive) {
-        state->segment = NULL;
+        state->segment = 0;
         output_refresh_context(decoder);
     }
 }

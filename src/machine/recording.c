@@ -9,6 +9,7 @@
 struct whole_recording {
     struct recording recording; /* first, so that a pointer to it leads here */
     struct stream_set streams;
+    struct hole_log holes;
 };
 
 static struct error *find_pt(struct recording *recording, const struct notes *notes)
@@ -68,7 +69,8 @@ struct error *recording_create(struct perf_file *file, const struct recording_op
         perf_file_destroy(file);
         return error_no_memory();
     }
-    whole->recording.file = file;
+    whole->recording = (struct recording){.file = file, .holes = &whole->holes};
+    hole_log_init(file, notes, &whole->holes);
     struct error *error = load(whole, options ? options : &(struct recording_options){0}, notes);
     if (error)
         recording_destroy(&whole->recording);
@@ -92,6 +94,7 @@ void recording_destroy(struct recording *recording)
     struct whole_recording *whole = (struct whole_recording *)recording;
     if (!whole)
         return;
+    hole_log_deinit(&whole->holes);
     stream_set_deinit(&whole->streams);
     machine_destroy(recording->machine);
     perf_file_destroy(recording->file);

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "config/pt_config.h"
+#include "machine/hole_log.h"
 #include "machine/machine.h"
 #include "machine/stream.h"
 #include "perfdata/pt_info.h"
@@ -47,6 +48,7 @@ struct recording {
     bool aux_samples;             /* the trace lies inside samples */
     const struct stream *streams; /* by ring */
     size_t stream_count;
+    struct hole_log *holes; /* the one thing that changes */
 };
 
 /* `notes` must outlive the recording: binaries are loaded, and reported missing, on first use. */

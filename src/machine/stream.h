@@ -10,9 +10,10 @@
 struct stream_buffer {
     const uint8_t *data;
     size_t size;
-    uint64_t offset;    /* the sum of the sizes before it, which is what `psb offs` counts */
-    uint64_t reference; /* a TSC value from shortly after its end; may be 0 */
-    bool consecutive;   /* it continues the buffer before it, with nothing lost */
+    uint64_t offset;     /* the sum of the sizes before it, which is what `psb offs` counts */
+    uint64_t reference;  /* a TSC value from shortly after its end; may be 0 */
+    bool consecutive;    /* it continues the buffer before it, with nothing lost */
+    uint16_t least_hole; /* 0 if it has no hole; else it may, and this is for find_hole() */
     /* For AUX data in a sample: the epoch just before the sample, and its thread. Else 0, -1. */
     uint32_t sample_epoch;
     int32_t sample_pid;

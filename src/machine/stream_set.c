@@ -35,6 +35,7 @@ static struct error *add_auxtrace(struct gatherer *gatherer, const struct perf_t
         .size = fields->size,
         .reference = fields->reference,
         .consecutive = !trace->follows_gap,
+        .least_hole = trace->least_hole,
         .sample_pid = -1,
         .sample_tid = -1,
     };

@@ -39,17 +39,19 @@ void reader_skip(struct reader *reader, const char *what, uint64_t offset, uint6
     reader_add_damage(reader, (struct perf_damage){.what = what, .offset = offset, .size = size});
 }
 
+struct perf_damage perf_file_damage_at(const struct perf_file *file, const char *what,
+                                       const uint8_t *data, size_t size)
+{
+    const struct perf_part *part = perf_file_part_at(file, data);
+    if (!part)
+        return (struct perf_damage){what, file->parts[0].path, .size = size};
+    return (struct perf_damage){what, part->path, (uint64_t)(data - part->bytes.data),
+                                .size = size};
+}
+
 void reader_skip_bytes(struct reader *reader, const char *what, const uint8_t *data, size_t size)
 {
-    struct perf_damage damage = {.what = what, .size = size};
-    vec_for_each (source, &reader->sources) {
-        size_t offset = (uintptr_t)data - (uintptr_t)source->bytes.data;
-        if (offset < source->bytes.size) {
-            damage.file = source->name;
-            damage.offset = offset;
-        }
-    }
-    reader_add_damage(reader, damage);
+    reader_add_damage(reader, perf_file_damage_at(&reader->file, what, data, size));
 }
 
 static int compare_places(const void *first, const void *second)
@@ -58,31 +60,34 @@ static int compare_places(const void *first, const void *second)
     return a->file != b->file ? strverscmp(a->file, b->file) : COMPARE(a->offset, b->offset);
 }
 
+void perf_damage_report(struct perf_damage *places, size_t count, const struct notes *notes)
+{
+    if (count == 0)
+        return;
+    qsort(places, count, sizeof(*places), compare_places);
+    uint64_t skipped = 0;
+    for (size_t i = 0; i < count; i++)
+        skipped += places[i].size;
+
+    struct text line = {0};
+    perf_damage_describe(&places[0], &line);
+    if (count == 2 && places[1].file == places[0].file) {
+        text_add_string(&line, ", and ");
+        perf_damage_describe(&places[1], &line);
+    } else if (count > 1) {
+        text_printf(&line, ", and damaged in %zu more place%s (%" PRIu64 " bytes skipped in all)",
+                    count - 1, count == 2 ? "" : "s", skipped);
+    }
+    notes_add(notes, "%s is %s; using what is intact", places[0].file, text_string(&line));
+    text_deinit(&line);
+}
+
 struct error *reader_report_damage(struct reader *reader, const struct notes *notes)
 {
     if (reader->lacks_memory)
         return error_no_memory();
-    vec_sort(&reader->damage, compare_places);
+    perf_damage_report(reader->damage.items, reader->damage.count, notes);
     reader->file.damage = reader->damage.items;
     reader->file.damage_count = reader->damage.count;
-    if (reader->damage.count == 0)
-        return NULL;
-
-    struct text line = {0};
-    perf_damage_describe(&reader->damage.items[0], &line);
-    size_t others = reader->damage.count - 1;
-    uint64_t skipped = 0;
-    vec_for_each (damage, &reader->damage)
-        skipped += damage->size;
-    if (others == 1 && vec_last(&reader->damage)->file == reader->damage.items[0].file) {
-        text_add_string(&line, ", and ");
-        perf_damage_describe(vec_last(&reader->damage), &line);
-    } else if (others) {
-        text_printf(&line, ", and damaged in %zu more place%s (%" PRIu64 " bytes skipped in all)",
-                    others, others == 1 ? "" : "s", skipped);
-    }
-    notes_add(notes, "%s is %s; using what is intact", reader->damage.items[0].file,
-              text_string(&line));
-    text_deinit(&line);
     return NULL;
 }

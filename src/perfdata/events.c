@@ -103,20 +103,19 @@ static bool apply_record(struct reader *reader, struct perf_record *record, size
 
 static void apply_records(struct reader *reader)
 {
-    size_t kept = 0;
-    const struct reader_source *source = reader->sources.items;
+    size_t kept = 0, part = 0;
     for (size_t i = 0; i < reader->records.count; i++) {
         struct perf_record *record = &reader->records.items[i];
-        while (i >= source->record_end)
-            source++;
+        while (i >= reader->record_ends.items[part])
+            part++;
         size_t skipped = 0;
         if (apply_record(reader, record, &skipped))
             reader->records.items[kept++] = *record;
         else
             skipped = record->size;
         if (skipped) {
-            reader_add_damage(reader, (struct perf_damage){"damaged", source->name, record->offset,
-                                                           .size = skipped});
+            reader_add_damage(reader, (struct perf_damage){DAMAGED, reader->file.parts[part].path,
+                                                           record->offset, .size = skipped});
         }
     }
     reader->file.records = reader->records.items;

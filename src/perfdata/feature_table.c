@@ -135,7 +135,7 @@ void reader_find_features(struct reader *reader, const struct mapped_file *input
                        : search_table(reader, &table, records->position);
     /* perf writes a size of 0 also for a finished recording that holds no record. */
     if (found && found != end && (size || found != records->position))
-        reader_skip(reader, "damaged", offsetof(struct perf_file_header, data.size), sizeof(size));
+        reader_skip(reader, DAMAGED, offsetof(struct perf_file_header, data.size), sizeof(size));
     end = found ? found : end;
 
     if (end) {

@@ -6,21 +6,18 @@
 #include "base/order.h"
 #include "perfdata/reader.h"
 
-static struct error *read_source(struct reader *reader, const struct perf_part *part)
+static struct error *read_part(struct reader *reader, const struct perf_part *part)
 {
     struct mapped_file input = part->bytes;
-    bool has_header = !reader->sources.count;
+    bool has_header = part == reader->file.parts;
     reader->name = part->path;
-    if (!vec_push(&reader->sources, (struct reader_source){reader->name, input, 0}))
-        return error_no_memory();
     struct cursor records = cursor_over(input.data, input.size);
     reader->ending = (struct perf_damage){.what = has_header ? NULL : CUT_SHORT};
     reader->is_cut = false;
     if (has_header)
         TRY(reader_parse_header(reader, &input, &records));
     TRY(reader_scan(reader, &input, records));
-    vec_last(&reader->sources)->record_end = reader->records.count;
-    return NULL;
+    return vec_push(&reader->record_ends, reader->records.count) ? NULL : error_no_memory();
 }
 
 /* With a descriptor, `path` is only a name. */
@@ -34,7 +31,7 @@ static struct error *read_recording(struct reader *reader, int fd, const char *p
 
     TRY(reader_find_parts(reader, fd, notes));
     for (size_t i = 0; i < file->part_count && file->parts[i].has_records; i++)
-        TRY(read_source(reader, &file->parts[i]));
+        TRY(read_part(reader, &file->parts[i]));
     reader->name = file->parts[0].path;
     if (reader->events.count == 0)
         return error_create("%s is damaged or cut short: it describes no events", reader->name);
@@ -101,7 +98,7 @@ void perf_file_destroy(struct perf_file *file)
         mapped_file_deinit(mapping);
     vec_deinit(&reader->mappings);
     vec_deinit(&reader->parts);
-    vec_deinit(&reader->sources);
+    vec_deinit(&reader->record_ends);
     vec_deinit(&reader->damage);
     vec_deinit(&reader->pieces);
     vec_deinit(&reader->events);
@@ -126,21 +123,28 @@ struct perf_group perf_file_group_at(const struct perf_file *file, size_t event)
     return leads ? groups[found] : (struct perf_group){NULL, (uint32_t)event, 1};
 }
 
+const struct perf_part *perf_file_part_at(const struct perf_file *file, const uint8_t *data)
+{
+    for (size_t i = 0; i < file->part_count; i++) {
+        const struct perf_part *part = &file->parts[i];
+        if ((uintptr_t)data - (uintptr_t)part->bytes.data < part->bytes.size)
+            return part;
+    }
+    return NULL;
+}
+
 /* Only a mapped file can be read again; what was decompressed or swapped would be lost. */
 void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t size)
 {
+    const struct perf_part *part = perf_file_part_at(file, data);
+    if (!part)
+        return;
+    /* Within a bundle, a file need not start a page. */
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    vec_for_each (source, &((const struct reader *)file)->sources) {
-        const struct mapped_file *mapping = &source->bytes;
-        size_t offset = (uintptr_t)data - (uintptr_t)mapping->data;
-        if (offset >= mapping->size)
-            continue;
-        /* Within a bundle, a file need not start a page. */
-        size_t head = -(uintptr_t)data % page;
-        size_t length = MIN(size, mapping->size - offset);
-        if (length >= head + page)
-            madvise((void *)(data + head), (length - head) / page * page, MADV_DONTNEED);
-    }
+    size_t head = -(uintptr_t)data % page;
+    size_t length = MIN(size, (size_t)(part->bytes.data + part->bytes.size - data));
+    if (length >= head + page)
+        madvise((void *)(data + head), (length - head) / page * page, MADV_DONTNEED);
 }
 
 const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type)

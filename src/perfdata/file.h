@@ -94,12 +94,13 @@ struct perf_record {
     uint64_t time;   /* for the kernel's records, as perf_sample_parse() gives it */
 };
 
-/* An intact stretch of the trace of an AUXTRACE record. Damage cuts no packet. Never empty. */
+/* A stretch of an AUXTRACE record's trace, between damage, which cuts no packet. Never empty. */
 struct perf_trace_piece {
     const struct perf_record *record;
     struct perf_auxtrace fields; /* `size` and `offset` are the piece's own */
     const uint8_t *data;
     bool follows_gap; /* damage took trace between this piece and the one before it in its ring */
+    uint16_t least_hole; /* 0 if it was searched for holes; else the argument for find_hole() */
 };
 
 /* A cursor over a record, placed after its header. */
@@ -167,7 +168,7 @@ MUST_USE struct error *perf_file_open(const char *path, const struct notes *note
 MUST_USE struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
                                          struct perf_file **file);
 
-/* Reads all of a long trace to find its holes. Other ways of opening search only its end. */
+/* Reads all of a long trace to find its holes. Otherwise most are left to its decoder. */
 MUST_USE struct error *perf_file_open_thoroughly(const char *path, const struct notes *notes,
                                                  struct perf_file **file);
 
@@ -187,6 +188,13 @@ const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t i
 
 /* The group that the event at an index leads, which may be of that event alone. */
 struct perf_group perf_file_group_at(const struct perf_file *file, size_t event);
+
+/* The part that holds a byte. NULL for what was decompressed or swapped. */
+const struct perf_part *perf_file_part_at(const struct perf_file *file, const uint8_t *data);
+
+/* Finds the name and the offset for bytes that are skipped. */
+struct perf_damage perf_file_damage_at(const struct perf_file *file, const char *what,
+                                       const uint8_t *data, size_t size);
 
 /* Lets the kernel reclaim the pages of a range that has been used. It stays readable. */
 void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t size);

@@ -48,7 +48,7 @@ static struct error *read_events(struct reader *reader, const struct mapped_file
     if (attrs.overrun || !attrs.size)
         return error_create("%s is damaged or cut short: its events are missing", reader->name);
     if (attrs.size != header->attrs.size)
-        reader_skip(reader, "damaged", offsetof(struct perf_file_header, attrs.size),
+        reader_skip(reader, DAMAGED, offsetof(struct perf_file_header, attrs.size),
                     sizeof(uint64_t));
 
     size_t attr_size = header->attr_size - sizeof(struct perf_section);
@@ -57,7 +57,7 @@ static struct error *read_events(struct reader *reader, const struct mapped_file
         struct cursor attr = cursor_over(cursor_bytes(&attrs, attr_size), attr_size);
         struct cursor ids = section_bytes(input, reader_section(reader, &attrs));
         if (ids.overrun || ids.size > id_room) {
-            reader_skip_bytes(reader, "damaged in its events", attr.data + attr_size,
+            reader_skip_bytes(reader, DAMAGED_EVENTS, attr.data + attr_size,
                               sizeof(struct perf_section));
             ids.size = 0;
         }

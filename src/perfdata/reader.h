@@ -21,16 +21,6 @@
 #include "perfdata/format.h"
 #include "perfdata/sample.h"
 
-#define CUT_SHORT "cut short"
-#define DAMAGED_FEATURES "damaged in its features"
-
-/* A file of the recording. */
-struct reader_source {
-    const char *name;
-    struct mapped_file bytes;
-    size_t record_end; /* the number of records once it was scanned */
-};
-
 struct reader {
     struct perf_file file; /* first, so that it leads back here */
     const char *name;      /* of the file that is being read, for messages */
@@ -38,7 +28,7 @@ struct reader {
     VEC(struct mapped_file) mappings;
     struct bundle *bundle;
     VEC(struct perf_part) parts;
-    VEC(struct reader_source) sources;
+    VEC(size_t) record_ends; /* for each part, the number of records once it was scanned */
     struct arena arena;
     VEC(struct perf_event) events;
     VEC(struct perf_record) records;
@@ -82,7 +72,7 @@ static inline struct cursor section_bytes(const struct mapped_file *input,
     return cursor_over(input->data + section.offset, section.size);
 }
 
-/* These list a damaged place. The last finds the file and the offset from a pointer into it. */
+/* These list a damaged place. The last takes it as perf_file_damage_at() does. */
 void reader_add_damage(struct reader *reader, struct perf_damage damage);
 void reader_skip(struct reader *reader, const char *what, uint64_t offset, uint64_t size);
 void reader_skip_bytes(struct reader *reader, const char *what, const uint8_t *data, size_t size);

@@ -21,7 +21,7 @@ static struct error *read_attr_record(struct reader *reader, struct cursor body)
     const uint8_t *attr = cursor_bytes(&body, size);
     if (attr && size >= PERF_ATTR_SIZE_VER0)
         return reader_add_event(reader, cursor_over(attr, size), body);
-    reader_skip_bytes(reader, "damaged in its events", body.data, body.size);
+    reader_skip_bytes(reader, DAMAGED_EVENTS, body.data, body.size);
     return NULL;
 }
 
@@ -85,7 +85,7 @@ static void skip_damage(struct scan *scan, size_t start, size_t resumption)
     scan->range.position = resumption;
     expander_break(&scan->expander);
     if (resumption < scan->range.size || !reader->ending.what) {
-        reader_skip(reader, "damaged", start, resumption - start);
+        reader_skip(reader, DAMAGED, start, resumption - start);
     } else {
         reader->ending.offset = start;
         reader->ending.size = resumption - start;
@@ -101,7 +101,7 @@ static struct error *recover_trace(struct scan *scan, struct perf_record record,
     size_t claimed_end = start + record.payload_size;
     size_t end = framing_resume(scan->reader, scan->range, start, claimed_end);
     if (end < claimed_end) {
-        reader_skip(scan->reader, "damaged", record.offset, 0);
+        reader_skip(scan->reader, DAMAGED, record.offset, 0);
         record.payload_size = end - start;
         return accept(scan, &record, end);
     }

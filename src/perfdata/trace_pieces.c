@@ -4,8 +4,8 @@
  * To a decoder zeros are PAD packets, so it would step over a hole and take what follows for the
  * outcomes of other branches. The same goes for the buffer after one that was lost whole.
  *
- * The search touches every page, which would cost a few percent of decoding a long trace, on one
- * thread. So it covers only the file's end unless asked, and the decoder catches other lost pages.
+ * The search touches every page, and many commands read only a little of a long trace. So unless
+ * asked, it covers only the file's end, and each decoder searches the rest just ahead of itself.
  */
 #include "packet/walk.h"
 #include "perfdata/modelled.h"
@@ -18,14 +18,15 @@ enum {
 };
 
 struct ring_end {
-    uint64_t offset; /* in the ring, after its latest buffer */
-    uint64_t place;  /* in the file, of that buffer's record */
+    uint64_t offset;    /* in the ring, after its latest buffer */
+    uint64_t place;     /* in the file, of that buffer's record */
+    size_t piece_count; /* of all rings, up to its latest */
     bool is_torn;
 };
 
 struct divider {
     struct reader *reader;
-    size_t least_hole; /* 0 unless the trace is Intel PT */
+    uint16_t least_hole; /* 0 unless the trace is Intel PT */
     bool is_snapshot;
     uint64_t searched_from; /* a place in the file */
     struct map rings;       /* to struct ring_end */
@@ -98,31 +99,49 @@ static struct error *add_piece(struct divider *divider, struct perf_trace_piece 
     return NULL;
 }
 
-/* Zeros at the end are padding, and those at the start may be a ring that was not yet full. */
+/* Zeros at the start may be a ring that was not yet full. */
 static struct error *add_pieces(struct divider *divider, struct perf_trace_piece rest,
                                 bool may_start_empty, bool is_torn)
 {
-    struct reader *reader = divider->reader;
     uint64_t place = rest.record->offset + rest.record->size;
     size_t from =
         MIN(divider->searched_from - MIN(place, divider->searched_from), rest.fields.size);
-    if (may_start_empty)
+    rest.least_hole = from ? divider->least_hole : 0;
+    /* The search must not start inside a hole. */
+    if (may_start_empty || from)
         from += count_leading_zeros(rest.data + from, rest.fields.size - from);
     while (divider->least_hole) {
         size_t size = rest.fields.size - from;
-        struct zero_run hole = find_zero_run(rest.data + from, size, divider->least_hole);
-        if (hole.end == size)
+        struct zero_run hole = find_hole(rest.data + from, size, size, divider->least_hole);
+        if (hole.start == size)
             break;
         struct perf_trace_piece before = rest;
         before.fields.size = from + hole.start;
         TRY(add_piece(divider, before, true));
-        reader_skip_bytes(reader, "damaged in its trace", rest.data + before.fields.size,
+        reader_skip_bytes(divider->reader, DAMAGED_TRACE, rest.data + before.fields.size,
                           hole.end - hole.start);
         advance(&rest, from + hole.end);
         rest.follows_gap = true;
         from = 0;
     }
     return add_piece(divider, rest, is_torn);
+}
+
+/* Only a ring's last buffer can end in so much padding. Returns whether this one does. */
+static bool cut_off_final_hole(struct divider *divider, const struct ring_end *end)
+{
+    struct reader *reader = divider->reader;
+    if (!divider->least_hole || divider->is_snapshot || !end->piece_count)
+        return false;
+    struct perf_trace_piece *piece = &reader->pieces.items[end->piece_count - 1];
+    size_t zeros = count_trailing_zeros(piece->data, piece->fields.size);
+    if (piece->record->offset != end->place || zeros < divider->least_hole)
+        return false;
+    size_t rest = piece->fields.size - zeros;
+    reader_skip_bytes(reader, DAMAGED_TRACE, piece->data + rest, zeros);
+    /* A piece is never empty, and one PAD does no harm. */
+    piece->fields.size = MAX(size_of_whole_packets(piece->data, rest), 1);
+    return true;
 }
 
 /* Whether a hole has taken the fields that say whose trace it is. No buffer is of thread 0. */
@@ -140,7 +159,7 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
     bool is_torn = record->payload_size < piece.fields.size;
     piece.fields.size = record->payload_size;
     if (is_ownerless(divider, &piece)) {
-        reader_skip(divider->reader, "damaged", record->offset, record->size + piece.fields.size);
+        reader_skip(divider->reader, DAMAGED, record->offset, record->size + piece.fields.size);
         divider->last_ownerless = record->offset;
         return NULL;
     }
@@ -150,9 +169,11 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
     if (!end)
         return error_no_memory();
     bool is_first = !end->place;
-    piece.follows_gap = !is_first && follows_gap(divider, end, &piece);
-    *end = (struct ring_end){piece.fields.offset + piece.fields.size, record->offset, is_torn};
+    piece.follows_gap =
+        !is_first && (cut_off_final_hole(divider, end) || follows_gap(divider, end, &piece));
     TRY(add_pieces(divider, piece, is_first || divider->is_snapshot, is_torn));
+    *end = (struct ring_end){piece.fields.offset + piece.fields.size, record->offset,
+                             divider->reader->pieces.count, is_torn};
     if (divider->reader->is_thorough)
         perf_file_release(&divider->reader->file, record->payload, record->payload_size);
     return NULL;
@@ -162,7 +183,7 @@ struct error *reader_divide_trace(struct reader *reader)
 {
     struct divider divider = {.reader = reader};
     choose_rules(&divider);
-    size_t size = reader->sources.items[0].bytes.size;
+    size_t size = reader->file.parts[0].bytes.size;
     divider.searched_from = reader->is_thorough ? 0 : size - MIN(size, (size_t)SEARCHED_END_SIZE);
     struct error *error = NULL;
     vec_for_each (damage, &reader->damage) {

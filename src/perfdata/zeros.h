@@ -22,4 +22,10 @@ size_t count_trailing_zeros(const uint8_t *data, size_t size);
 /* The first run of at least `least` zeros, else an empty one at the end. It reads few bytes. */
 struct zero_run find_zero_run(const uint8_t *data, size_t size, size_t least);
 
+/*
+ * The same for a run that starts before `limit`. Zeros that last to the end are padding, so they
+ * are no hole.
+ */
+struct zero_run find_hole(const uint8_t *data, size_t size, size_t limit, size_t least);
+
 #endif

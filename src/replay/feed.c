@@ -205,6 +205,7 @@ void feeds_destroy(struct feeds *feeds)
         return;
     for (size_t i = 0; i < feeds->setup->recording->stream_count; i++)
         stop(&feeds->feeds[i]);
+    hole_log_report(feeds->setup->recording->holes);
     vec_for_each (spare, &feeds->spares)
         destroy_batch(feeds, *spare);
     vec_deinit(&feeds->spares);

@@ -41,7 +41,7 @@ MUST_USE struct error *feeds_create(const struct decode_setup *setup, struct poo
 /* Before any stream is started. */
 void feeds_set_digester(struct feeds *feeds, struct digester digester);
 
-/* Every batch must have been released. Accepts NULL. */
+/* Every batch must have been released. Reports the holes that were met. Accepts NULL. */
 void feeds_destroy(struct feeds *feeds);
 
 /* A stream's first batch only tells when it begins, so a thread costs little until its time. */

@@ -70,7 +70,7 @@ static bool follow_call(struct thread_stack *stack, const struct taken_branch *b
 }
 
 bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
-                       const struct stream_buffer *segment, const struct taken_branch *branch)
+                       uint64_t segment, const struct taken_branch *branch)
 {
     if (unlikely(stack->segment != segment)) {
         if (stack->segment)

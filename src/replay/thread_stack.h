@@ -15,7 +15,7 @@ struct stack_frame {
 };
 
 struct thread_stack {
-    const struct stream_buffer *segment;
+    uint64_t segment;
     VEC(struct stack_frame) frames;
     bool follows_calls;
     size_t branch_capacity;
@@ -45,8 +45,7 @@ struct taken_branch {
 
 /* False if memory ran out. */
 MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
-                                const struct stream_buffer *segment,
-                                const struct taken_branch *branch);
+                                uint64_t segment, const struct taken_branch *branch);
 
 static inline uint32_t thread_stack_depth(const struct thread_stack *stack)
 {

@@ -242,14 +242,30 @@ high:   ret
                                         self.marks[self.period_at(start)])
         self.assert_repairs(text)
 
-    def test_a_hole_far_from_the_end_of_a_long_file(self):
-        start = next(first for kind, first, end in places_of_records(self.whole)
-                     if kind == AUXTRACE and end - first > 4 * PAGE) + 2 * PAGE
-        self.path.write_bytes(zeroed(self.whole, start, PAGE) + bytes(9 << 20))
-        self.assertRegex(self.ptscope("script", "--itrace=e").stdout, rb"\A.*Bad packet\n")
+    def test_a_long_file_gives_the_same_though_only_its_decoder_finds_the_holes(self):
+        start, end = max(((first + 48, end) for kind, first, end in places_of_records(self.whole)
+                          if kind == AUXTRACE), key=lambda place: place[1] - place[0])
+        rng = random.Random(5)
+        commands = (("script", *INSTRUCTIONS), ("script", *INSTRUCTIONS, "--chunk-size=1"),
+                    ("script", "--itrace=cre", "-F", "callindent,ip"), ("profile", "--json"))
+        for number in range(ROUNDS // 2):
+            data = self.whole
+            for _ in range(1 + number % 3):
+                # Just after the first byte of a packet, and so inside it.
+                place = data.index(SHORT_TIP, rng.randrange(start + PAGE, end - 4 * PAGE)) + 1
+                data = zeroed(data, place, rng.choice((512, PAGE)))
+            command = commands[number % len(commands)]
+            with self.subTest(number):
+                self.path.write_bytes(data)
+                short = self.ptscope(*command)
+                self.assertEqual(short.stderr.count(b"using what is intact"), 1)
+                os.truncate(self.path, 20 << 20)
+                long = self.ptscope(*command)
+                self.assert_same_text(long.stdout, short.stdout)
+                self.assertCountEqual(long.stderr.splitlines(), short.stderr.splitlines())
         done = self.ptscope("check", status=1)
         self.assertIn(b"damaged in its trace", done.stdout + done.stderr)
-        self.assertIn(b"damaged in its trace", self.ptscope("repair").stderr)
+        self.assertIn(self.ptscope("repair").stderr.splitlines()[0], short.stderr)
 
     def test_a_lost_buffer_does_not_join_its_neighbours(self):
         places = [place for place in places_of_records(self.whole) if place[0] == AUXTRACE]
@@ -263,12 +279,14 @@ high:   ret
         for first, last in zip(cuts, cuts[1:]):
             body = trace[first:last] + bytes(-(last - first) % 8)
             parts.append(header[:8] + struct.pack("<QQ", len(body), first) + header[24:] + body)
-        data = self.whole[:start] + parts[0] + bytes(len(parts[1])) + parts[2]
-        self.path.write_bytes(killed(data, len(data)))
-        text = self.ptscope("script", *INSTRUCTIONS).stdout
-        resumed = self.expected[self.marks[10]:]
-        self.assertTrue(text.endswith(resumed))
-        self.assertTrue(self.expected.startswith(text[:-len(resumed)]))
+        # The second is lost whole, or its end is, up to the very next record.
+        for lost in bytes(len(parts[1])), zeroed(parts[1], 1000, len(parts[1])):
+            data = self.whole[:start] + parts[0] + lost + parts[2]
+            self.path.write_bytes(killed(data, len(data)))
+            text = self.ptscope("script", *INSTRUCTIONS).stdout
+            resumed = self.expected[self.marks[10]:]
+            self.assertTrue(text.endswith(resumed))
+            self.assertTrue(self.expected.startswith(text[:-len(resumed)]))
 
     def test_a_killed_recording_keeps_its_features(self):
         self.path.write_bytes(killed(self.whole, self.psbs[5]))

@@ -12,7 +12,7 @@ enum {
 struct follower {
     struct residency residency;
     struct stopwatch stopwatch;
-    const struct stream_buffer *segment;
+    uint64_t segment;
     uint64_t end_time; /* of the last piece, if it is in that segment; else 0 */
     size_t frequency;  /* the index of the present one, if there is any */
     bool has_begun;

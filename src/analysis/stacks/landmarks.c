@@ -82,15 +82,13 @@ struct setting landmarks_setting(const struct landmarks *landmarks, const struct
     const struct trace_context *context = mark->context;
     const struct thread_view *thread = &context->thread;
     const struct stream *stream = piece->stream;
-    uint64_t segment =
-        context->segment ? (uint64_t)(context->segment - stream->buffers) : UINT32_MAX;
     struct landmark process = {thread->pid, context->epoch};
     struct landmark ring = {owner_of(recording, stream), context->epoch};
     return (struct setting){
         .thread = piece_thread(piece, mark, name),
         .execs = count_before(landmarks->execs.items, landmarks->execs.count, process),
         .losses = count_before(landmarks->losses.items, landmarks->losses.count, ring),
-        .stretch = segment << 32 | piece_window(piece, mark),
+        .stretch = context->segment * (piece->setup->window_count + 1) + piece_window(piece, mark),
     };
 }
 
