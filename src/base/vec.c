@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/huge.h"
+
 enum {
     FIRST_CAPACITY = 8
 };
@@ -20,6 +22,8 @@ bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
     items = reallocarray(items, new_capacity, item_size);
     if (!items)
         return false;
+    if (new_capacity * item_size >= 2 * HUGE_PAGE_SIZE)
+        huge_advise(items, new_capacity * item_size);
     memcpy(items_address, &items, sizeof(items));
     *capacity = new_capacity;
     return true;

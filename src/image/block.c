@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "base/huge.h"
 #include "base/map.h"
 #include "image/insn_memo.h"
 
 enum {
     MAX_INSTRUCTIONS = UINT8_MAX,
-    CACHE_LINE = 64,
     BUCKET_BYTES = 64, /* of code */
     MAX_BUCKETS = 1 << 17,
 };
@@ -155,8 +155,7 @@ static bool add_pages_up_to(struct block_store *store, uint32_t page)
     struct block_index *index = store->index;
     pthread_mutex_lock(&index->lock);
     uint32_t count = index->page_count;
-    while (count <= page &&
-           (store->pages[count] = aligned_alloc(CACHE_LINE, sizeof(struct block_page))))
+    while (count <= page && (store->pages[count] = huge_alloc(sizeof(struct block_page))))
         index->page_count = ++count;
     pthread_mutex_unlock(&index->lock);
     return count > page;

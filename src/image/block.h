@@ -47,7 +47,7 @@ struct block_source {
 
 enum {
     BLOCK_ID_BITS = 30,
-    BLOCK_PAGE_BITS = 13,
+    BLOCK_PAGE_BITS = 16,
     BLOCKS_PER_PAGE = 1 << BLOCK_PAGE_BITS,
 };
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/huge.h"
+
 enum {
     FIRST_SLOTS = 1 << 12,
     /* Each step past a key's home is a mispredicted branch. */
@@ -35,7 +37,7 @@ static bool grow(struct tails *tails)
 {
     size_t count = tails->mask + 1;
     struct tail_slot *old = tails->slots;
-    struct tail_slot *slots = calloc(2 * count, sizeof(*slots));
+    struct tail_slot *slots = huge_calloc(2 * count, sizeof(*slots));
     if (!slots)
         return false;
     tails->slots = slots;
