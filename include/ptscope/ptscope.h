@@ -6,12 +6,14 @@
  * a reader, or fold over them on several threads. Each carries the address space in which its
  * addresses have their symbols.
  *
- * A function that can fail returns NULL or an error, which the caller destroys. Damage in a trace
- * is no failure, but an event. The library never prints or exits, handles no signal, and starts a
- * thread only when asked for workers. Every _destroy function accepts NULL.
+ * A function that can fail returns NULL or an error, which the caller destroys. The object that it
+ * was to make is then NULL, and every _destroy function accepts NULL. Damage in a trace is no
+ * failure, but an event. The library never prints or exits, handles no signal, and starts a thread
+ * only when asked for workers. A callback must return: it may neither throw nor longjmp.
  *
  * A struct that starts with `size` may gain fields at its end. Fill one with zeros and set `size`
- * to its sizeof. Zero, or NULL for a whole struct of options, means the default.
+ * to its sizeof. Zero, or NULL for a whole struct of options, means the default. Nothing that an
+ * argument points to need outlive the call, but for a callback's context.
  */
 #ifndef PTSCOPE_PTSCOPE_H
 #define PTSCOPE_PTSCOPE_H
@@ -32,10 +34,10 @@ const char *ptscope_version(void);
 
 struct ptscope_error;
 
-/* One line that names the cause. It may quote a path, with any byte in it. */
+/* One line that names the cause; it may quote a path, with any byte in it. "" for NULL. */
 const char *ptscope_error_message(const struct ptscope_error *error);
 
-/* The errno behind the error, or 0. */
+/* The errno behind it, or 0. EINVAL is a wrong argument, and ENOTSUP one of a later version. */
 int ptscope_error_errno(const struct ptscope_error *error);
 
 void ptscope_error_destroy(struct ptscope_error *error);
@@ -47,7 +49,10 @@ struct ptscope_recording;
 struct ptscope_open_options {
     size_t size;
 
-    /* Hears of what stops nothing, such as a missing binary: on any thread, until the end. */
+    /*
+     * Hears of what stops nothing, such as a missing binary, for as long as the recording lasts.
+     * Several threads may call it at once, and it must not call the library.
+     */
     void (*note)(void *context, const char *message);
     void *note_context;
 
@@ -69,7 +74,7 @@ enum ptscope_open_flag {
     PTSCOPE_OPEN_MANGLED_NAMES = 1 << 0,
 };
 
-/* Opens a perf.data in any of its forms. "-" is standard input. */
+/* Opens a perf.data in any of its forms, or a bundle. "-" is standard input. */
 struct ptscope_error *ptscope_recording_open(const char *path,
                                              const struct ptscope_open_options *options,
                                              struct ptscope_recording **recording);
@@ -86,7 +91,10 @@ struct ptscope_image;
 
 struct ptscope_error *ptscope_image_create(struct ptscope_image **image);
 
-/* `base` is the address of the file's lowest segment, or 0 for where it was linked. */
+/*
+ * `base` is the address of the file's lowest segment, or 0 for where it was linked. Only the path
+ * is kept: the file is checked when a trace is opened, and read when that is decoded.
+ */
 struct ptscope_error *ptscope_image_add_elf(struct ptscope_image *image, const char *path,
                                             uint64_t base);
 
@@ -112,7 +120,7 @@ enum ptscope_raw_flag {
     PTSCOPE_RAW_NO_RETURN_COMPRESSION = 1 << 0,
 };
 
-/* Copies the packets and the image. The thread's pid and tid are 1. */
+/* Copies the packets and the image, and ignores `symfs`. The thread's pid and tid are 1. */
 struct ptscope_error *ptscope_recording_open_raw(const struct ptscope_raw_trace *trace,
                                                  const struct ptscope_open_options *options,
                                                  struct ptscope_recording **recording);
@@ -122,7 +130,7 @@ struct ptscope_error *ptscope_recording_open_raw(const struct ptscope_raw_trace 
 /* Each is a bit. Only the kinds that were asked for are delivered, so a new one breaks nothing. */
 enum ptscope_event_kind {
     PTSCOPE_EVENT_FLOW = 1 << 0,      /* `runs` */
-    PTSCOPE_EVENT_ERROR = 1 << 1,     /* a gap; `value` is perf's code, and `name` its message */
+    PTSCOPE_EVENT_ERROR = 1 << 1,     /* `value` is an enum ptscope_gap, `name` perf's message */
     PTSCOPE_EVENT_SAMPLE = 1 << 2,    /* of the event `name`, PEBS too; `value` is the period */
     PTSCOPE_EVENT_PTWRITE = 1 << 3,   /* `value` is the operand */
     PTSCOPE_EVENT_FREQUENCY = 1 << 4, /* `value` is in kHz, or 0 if the base is unknown */
@@ -130,6 +138,16 @@ enum ptscope_event_kind {
     PTSCOPE_EVENT_PWRE = 1 << 6,
     PTSCOPE_EVENT_EXSTOP = 1 << 7,
     PTSCOPE_EVENT_PWRX = 1 << 8,
+};
+
+/* Why some trace could not be followed. The values are perf's codes, and there may be others. */
+enum ptscope_gap {
+    PTSCOPE_GAP_BAD_PACKET = 3,
+    PTSCOPE_GAP_NO_CODE = 5,  /* no instruction is known at `address` */
+    PTSCOPE_GAP_MISMATCH = 6, /* the packets do not fit the code */
+    PTSCOPE_GAP_OVERFLOW = 7, /* the processor dropped packets */
+    PTSCOPE_GAP_LOST = 8,     /* the kernel did, or the file is damaged */
+    PTSCOPE_GAP_ENDLESS_LOOP = 10,
 };
 
 /* The values are those of perf's sample flags. Ignore any that you do not know. */
@@ -155,7 +173,7 @@ struct ptscope_run {
     uint64_t first;       /* the address of the first instruction */
     uint64_t last;        /* and of the last */
     uint64_t target;      /* of the branch, or 0 */
-    const uint8_t *sizes; /* of each instruction */
+    const uint8_t *sizes; /* of each instruction, in bytes */
     uint32_t count;       /* 0 for a branch by itself, such as an interrupt */
     uint32_t flags;       /* of enum ptscope_run_flag */
 };
@@ -166,8 +184,8 @@ struct ptscope_space;
 /* Made by the library. Its strings last as the recording does. Other kinds' fields are 0. */
 struct ptscope_event {
     size_t size;
-    uint32_t kind;
-    int32_t cpu; /* these three are -1 if unknown */
+    uint32_t kind; /* one enum ptscope_event_kind */
+    int32_t cpu;   /* these three are -1 if unknown */
     int32_t pid;
     int32_t tid;
     const char *comm; /* NULL if unknown */
@@ -188,8 +206,8 @@ struct ptscope_decode_options {
     size_t size;
     uint32_t kinds;      /* of enum ptscope_event_kind; the default is flow and errors */
     uint32_t workers;    /* threads, the caller's included: 1 by default, and at most 1024 */
-    uint64_t start_time; /* only events from then */
-    uint64_t end_time;   /* until then, inclusive */
+    uint64_t start_time; /* only events from then, unless the trace has no times */
+    uint64_t end_time;   /* until then, inclusive; the default is to the end */
 };
 
 /* Gives the events in the order of `perf script`. One thread at a time may use it. */
@@ -199,15 +217,17 @@ struct ptscope_error *ptscope_reader_create(struct ptscope_recording *recording,
                                             const struct ptscope_decode_options *options,
                                             struct ptscope_reader **reader);
 
-/* The event and its runs last until the next call. It is NULL at the end, and after an error. */
+/* The event, its runs and their sizes last until the next call. NULL is the end, or an error. */
 struct ptscope_error *ptscope_reader_next(struct ptscope_reader *reader,
                                           const struct ptscope_event **event);
 
 void ptscope_reader_destroy(struct ptscope_reader *reader);
 
 /*
- * Calls `visit` once for each event, in no order, until it returns false. `worker` is below the
- * number of workers, and calls with the same one never overlap: keep an accumulator for each.
+ * Calls `visit` once for each event, in no order. The event lasts for that call. `worker` is below
+ * the number of workers, and calls with the same one never overlap: keep an accumulator for each.
+ * Returning false ends the fold, with no error; other workers may still make a few calls.
+ * Worker 0 is the calling thread, and each of the others has 1 MiB of stack.
  */
 struct ptscope_error *
 ptscope_fold(struct ptscope_recording *recording, const struct ptscope_decode_options *options,
@@ -218,18 +238,18 @@ ptscope_fold(struct ptscope_recording *recording, const struct ptscope_decode_op
 
 struct ptscope_symbol {
     size_t size;
-    const char *name; /* NULL if there is no symbol; `start` and `end` are then 0 */
-    uint64_t start;   /* addresses in the space */
-    uint64_t end;
+    const char *name;   /* NULL if there is no symbol; `start` and `end` are then 0 */
+    uint64_t start;     /* an address in the space */
+    uint64_t end;       /* and the first one past the symbol */
     const char *binary; /* as perf names it; NULL if nothing is mapped there */
     uint64_t offset;    /* of the address in the binary's file */
 };
 
-/* Fills in what is known of the address. True if it has a symbol. */
+/* Fills in what is known of the address. True if it has a symbol, and `size` was set. */
 bool ptscope_space_find_symbol(const struct ptscope_space *space, uint64_t address,
                                struct ptscope_symbol *symbol);
 
-/* The source file of an address, with its line; or NULL, with 0. It may hold any byte. */
+/* The source file of an address, which may hold any byte; or NULL, with line 0. */
 const char *ptscope_space_find_line(const struct ptscope_space *space, uint64_t address,
                                     unsigned *line);
 

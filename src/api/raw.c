@@ -1,5 +1,4 @@
-/* A raw trace becomes a recording as `ptscope import` makes one, and then gets its bytes of code.
- */
+/* A raw trace becomes a recording as by `ptscope import`, and then gets its bytes of code. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -22,6 +21,7 @@ struct ptscope_image {
 
 struct ptscope_error *ptscope_image_create(struct ptscope_image **image)
 {
+    REQUIRE(image);
     *image = calloc(1, sizeof(**image));
     return *image ? NULL : publish(error_no_memory());
 }
@@ -29,6 +29,8 @@ struct ptscope_error *ptscope_image_create(struct ptscope_image **image)
 struct ptscope_error *ptscope_image_add_elf(struct ptscope_image *image, const char *path,
                                             uint64_t base)
 {
+    REQUIRE(image);
+    REQUIRE(path);
     char whole[PATH_MAX];
     if (!realpath(path, whole))
         return publish(error_from_errno(errno, "cannot open %s", path));
@@ -53,12 +55,13 @@ static bool copy_code(struct arena *arena, struct generated_function *code)
 struct ptscope_error *ptscope_image_add_bytes(struct ptscope_image *image, uint64_t address,
                                               const void *bytes, size_t size, const char *symbol)
 {
+    REQUIRE(image);
     if (size == 0)
         return NULL;
+    REQUIRE(bytes);
     if (size > UINT64_MAX - address ||
         is_kernel_half(address) != is_kernel_half(address + size - 1))
-        return publish(
-            error_from_errno(EINVAL, "%zu bytes do not fit at %#" PRIx64, size, address));
+        return publish(error_numbered(EINVAL, "%zu bytes do not fit at %#" PRIx64, size, address));
     struct patch patch = {address, {symbol, size, {bytes, size}, is_kernel_half(address)}};
     bool is_added = copy_code(&image->copies, &patch.code) && vec_push(&image->patches, patch);
     return is_added ? NULL : publish(error_no_memory());
@@ -89,7 +92,7 @@ static struct error *import(const struct ptscope_raw_trace *trace,
     };
     if (trace->tsc_hertz) {
         if (trace->tsc_hertz < BUS_CLOCK_HERTZ || trace->tsc_hertz > UINT8_MAX * BUS_CLOCK_HERTZ)
-            return error_from_errno(EINVAL, "no TSC runs at %" PRIu64 " Hz", trace->tsc_hertz);
+            return error_numbered(EINVAL, "no TSC runs at %" PRIu64 " Hz", trace->tsc_hertz);
         request.clock = time_conversion_for(trace->tsc_hertz);
     }
     return import_in_memory(&request, &(struct mapped_file){trace->packets, trace->packets_size},
@@ -103,6 +106,8 @@ static struct error *open_raw(const struct ptscope_raw_trace *given,
     struct ptscope_raw_trace trace;
     TRY(sized_take("ptscope_raw_trace", given, &trace, sizeof(trace)));
     TRY(check_flags("ptscope_raw_trace.flags", trace.flags, PTSCOPE_RAW_NO_RETURN_COMPRESSION));
+    if (trace.packets_size && !trace.packets)
+        return null_argument("packets");
     trace.image = trace.image ? trace.image : &no_code;
 
     /* The image names its files where they are. */
@@ -124,6 +129,9 @@ struct ptscope_error *ptscope_recording_open_raw(const struct ptscope_raw_trace 
                                                  const struct ptscope_open_options *options,
                                                  struct ptscope_recording **recording)
 {
+    REQUIRE(recording);
+    *recording = NULL;
+    REQUIRE(trace);
     struct error *error = public_recording_create(options, recording);
     return public_recording_finish(error ? error : open_raw(trace, *recording), recording);
 }

@@ -1,5 +1,4 @@
-/* A reader pulls parcels of events. A fold is a reader whose workers visit what they have packed.
- */
+/* A reader pulls parcels of events. A fold is a reader whose workers visit what they pack. */
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -48,9 +47,9 @@ static struct error *take_options(const struct ptscope_decode_options *given,
     TRY(sized_take("ptscope_decode_options", given, &options, sizeof(options)));
     TRY(check_flags("ptscope_decode_options.kinds", options.kinds, ALL_EVENT_KINDS));
     if (options.workers > MAX_WORKERS)
-        return error_from_errno(EINVAL, "there can be at most %d workers", MAX_WORKERS);
+        return error_numbered(EINVAL, "there can be at most %d workers", MAX_WORKERS);
     if (options.end_time && options.end_time < options.start_time)
-        return error_from_errno(EINVAL, "the end time is before the start time");
+        return error_numbered(EINVAL, "the end time is before the start time");
 
     *replay = (struct replay_options){.workers = MAX(options.workers, 1U)};
     reader->kinds = options.kinds ? options.kinds : PTSCOPE_EVENT_FLOW | PTSCOPE_EVENT_ERROR;
@@ -100,6 +99,9 @@ struct ptscope_error *ptscope_reader_create(struct ptscope_recording *recording,
                                             const struct ptscope_decode_options *options,
                                             struct ptscope_reader **reader)
 {
+    REQUIRE(reader);
+    *reader = NULL;
+    REQUIRE(recording);
     return publish(create(recording, options, (struct visitor){0}, reader));
 }
 
@@ -117,6 +119,9 @@ static struct error *take_parcel(struct ptscope_reader *reader)
 struct ptscope_error *ptscope_reader_next(struct ptscope_reader *reader,
                                           const struct ptscope_event **event)
 {
+    REQUIRE(event);
+    *event = NULL;
+    REQUIRE(reader);
     struct error *error = NULL;
     while (!(*event = events_next(&reader->events)) && !reader->has_ended)
         error = take_parcel(reader);
@@ -139,6 +144,8 @@ ptscope_fold(struct ptscope_recording *recording, const struct ptscope_decode_op
              bool (*visit)(void *context, unsigned worker, const struct ptscope_event *event),
              void *context)
 {
+    REQUIRE(recording);
+    REQUIRE(visit);
     struct ptscope_reader *reader;
     struct error *error = create(recording, options, (struct visitor){visit, context}, &reader);
     while (!error && !reader->has_ended)

@@ -21,9 +21,9 @@ static struct error *take_ratios(const struct ptscope_open_options *options,
                                  struct pt_settings *settings)
 {
     if (!options->tsc_art_numerator != !options->tsc_art_denominator)
-        return error_from_errno(EINVAL, "the TSC ratio needs a numerator and a denominator");
+        return error_numbered(EINVAL, "the TSC ratio needs a numerator and a denominator");
     if (options->max_nonturbo_ratio > UINT8_MAX)
-        return error_from_errno(EINVAL, "the non-turbo ratio is at most %d", UINT8_MAX);
+        return error_numbered(EINVAL, "the non-turbo ratio is at most %d", UINT8_MAX);
     settings->tsc_ratio_numerator = options->tsc_art_numerator;
     settings->tsc_ratio_denominator = options->tsc_art_denominator;
     settings->max_nonturbo_ratio = options->max_nonturbo_ratio;
@@ -66,6 +66,9 @@ struct ptscope_error *ptscope_recording_open(const char *path,
                                              const struct ptscope_open_options *options,
                                              struct ptscope_recording **recording)
 {
+    REQUIRE(recording);
+    *recording = NULL;
+    REQUIRE(path);
     struct error *error = public_recording_create(options, recording);
     struct ptscope_recording *opened = *recording;
     if (!error)
@@ -75,7 +78,7 @@ struct ptscope_error *ptscope_recording_open(const char *path,
 
 bool ptscope_recording_has_modelled_time(const struct ptscope_recording *recording)
 {
-    return recording_time_is_modelled(recording->inner->file);
+    return recording && recording_time_is_modelled(recording->inner->file);
 }
 
 void ptscope_recording_destroy(struct ptscope_recording *recording)

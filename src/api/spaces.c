@@ -9,26 +9,21 @@ void spaces_init(struct spaces *spaces)
 
 void spaces_deinit(struct spaces *spaces)
 {
-    map_deinit(&spaces->by_hash);
-    arena_deinit(&spaces->arena);
+    interner_deinit(&spaces->pairs);
 }
 
-/* A pair whose hash is taken takes the next. */
 const struct ptscope_space *spaces_intern(struct spaces *spaces, struct ptscope_space pair)
 {
-    uint64_t key = hash_bytes(&pair, sizeof(pair));
     pthread_mutex_lock(&spaces->lock);
-    struct ptscope_space *space;
-    while ((space = map_get(&spaces->by_hash, key)) && !is_same_space(space, pair))
-        key++;
-    if (!space && (space = map_get_or_add(&spaces->by_hash, key, &spaces->arena, sizeof(pair))))
-        *space = pair;
+    const struct ptscope_space *space = intern(&spaces->pairs, &pair, 0, sizeof(pair));
     pthread_mutex_unlock(&spaces->lock);
     return space;
 }
 
 static const struct mapping *find_mapping(const struct ptscope_space *space, uint64_t address)
 {
+    if (!space)
+        return NULL;
     return space_find(is_kernel_address(address) ? space->kernel : space->user, address);
 }
 
@@ -48,8 +43,7 @@ bool ptscope_space_find_symbol(const struct ptscope_space *space, uint64_t addre
         found.start = address - found.offset + inner->start;
         found.end = address - found.offset + inner->end;
     }
-    sized_give(&found, sizeof(found), symbol);
-    return inner;
+    return sized_give(&found, sizeof(found), symbol) && inner;
 }
 
 const char *ptscope_space_find_line(const struct ptscope_space *space, uint64_t address,
@@ -59,6 +53,7 @@ const char *ptscope_space_find_line(const struct ptscope_space *space, uint64_t 
     struct source_line found = {0};
     if (mapping)
         found = dso_find_source_line(mapping->dso, mapping_offset(mapping, address));
-    *line = found.line;
+    if (line)
+        *line = found.line;
     return found.line ? found.file : NULL;
 }

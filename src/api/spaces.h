@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "api/boundary.h"
-#include "base/map.h"
+#include "base/interner.h"
 #include "machine/space.h"
 
 struct ptscope_space {
@@ -18,8 +18,7 @@ struct ptscope_space {
 
 struct spaces {
     pthread_mutex_t lock;
-    struct map by_hash;
-    struct arena arena;
+    struct interner pairs;
 };
 
 void spaces_init(struct spaces *spaces);

@@ -167,7 +167,7 @@ static void missing_code_is_an_event(void **state)
     struct ptscope_event event = first_event(recording, PTSCOPE_EVENT_ERROR);
     assert_int_equal(event.kind, PTSCOPE_EVENT_ERROR);
     assert_int_equal(event.address, USER + 6);
-    assert_int_equal(event.value, 5);
+    assert_int_equal(event.value, PTSCOPE_GAP_NO_CODE);
     assert_string_equal(event.name, "Failed to get instruction");
     ptscope_recording_destroy(recording);
 }
@@ -249,6 +249,9 @@ static void results_may_be_older_or_newer(void **state)
     assert_true(ptscope_space_find_symbol(space, USER + LEAF, &result.known));
     assert_int_equal(result.known.size, sizeof(result));
     assert_int_equal(result.later, 0);
+
+    result.known.size = 0;
+    assert_false(ptscope_space_find_symbol(space, USER + LEAF, &result.known));
     ptscope_recording_destroy(recording);
 }
 
@@ -282,6 +285,42 @@ static void bad_input_is_named(void **state)
     ptscope_recording_destroy(NULL);
 }
 
+static void null_is_refused_or_means_nothing(void **state)
+{
+    (void)state;
+    struct ptscope_recording *recording = open_code_at(USER, 1, sizeof(code));
+    struct ptscope_recording *other = recording;
+    struct ptscope_raw_trace trace = {sizeof(trace), NULL, .packets_size = 100};
+    assert_fails(ptscope_recording_open(NULL, NULL, &other), EINVAL, "'path'");
+    assert_null(other);
+    assert_fails(ptscope_recording_open("-", NULL, NULL), EINVAL, "'recording'");
+    assert_fails(ptscope_recording_open_raw(NULL, NULL, &other), EINVAL, "'trace'");
+    assert_fails(ptscope_recording_open_raw(&trace, NULL, &other), EINVAL, "'packets'");
+
+    struct ptscope_image *image;
+    assert_fails(ptscope_image_create(NULL), EINVAL, "'image'");
+    assert_ok(ptscope_image_create(&image));
+    assert_fails(ptscope_image_add_elf(image, NULL, 0), EINVAL, "'path'");
+    assert_fails(ptscope_image_add_bytes(image, USER, NULL, 1, NULL), EINVAL, "'bytes'");
+    assert_fails(ptscope_image_add_bytes(NULL, USER, code, 1, NULL), EINVAL, "'image'");
+    ptscope_image_destroy(image);
+
+    struct ptscope_reader *reader;
+    const struct ptscope_event *event;
+    assert_fails(ptscope_reader_create(NULL, NULL, &reader), EINVAL, "'recording'");
+    assert_fails(ptscope_reader_next(reader, &event), EINVAL, "'reader'");
+    assert_null(event);
+    assert_fails(ptscope_fold(recording, NULL, NULL, NULL), EINVAL, "'visit'");
+
+    struct ptscope_symbol symbol = {.size = sizeof(symbol)};
+    assert_false(ptscope_space_find_symbol(NULL, USER + LEAF, &symbol));
+    assert_false(ptscope_space_find_symbol(first_event(recording, 0).space, USER + LEAF, NULL));
+    assert_null(ptscope_space_find_line(NULL, USER, NULL));
+    assert_string_equal(ptscope_error_message(NULL), "");
+    assert_int_equal(ptscope_error_errno(NULL), 0);
+    ptscope_recording_destroy(recording);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +331,7 @@ int main(void)
         cmocka_unit_test(options_may_be_older_or_newer),
         cmocka_unit_test(results_may_be_older_or_newer),
         cmocka_unit_test(bad_input_is_named),
+        cmocka_unit_test(null_is_refused_or_means_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
