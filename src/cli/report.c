@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 #include "cli/input_options.h"
 #include "config/config.h"
-#include "output/dump.h"
+#include "output/dump/dump.h"
 #include "output/header/header.h"
 #include "output/report/report.h"
 #include "output/report/stats.h"

@@ -2,7 +2,7 @@
 
 #include "cli/cli.h"
 #include "cli/script_options.h"
-#include "output/dump.h"
+#include "output/dump/dump.h"
 #include "output/header/header.h"
 #include "output/script/dlfilter.h"
 

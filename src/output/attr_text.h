@@ -1,3 +1,4 @@
+/* An event's attr as text, for `evlist -v` and the header. */
 #ifndef PTSCOPE_OUTPUT_ATTR_TEXT_H
 #define PTSCOPE_OUTPUT_ATTR_TEXT_H
 

@@ -1,3 +1,4 @@
+/* The build ids of a recording's binaries, as text. */
 #ifndef PTSCOPE_OUTPUT_BUILD_IDS_H
 #define PTSCOPE_OUTPUT_BUILD_IDS_H
 

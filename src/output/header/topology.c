@@ -1,7 +1,7 @@
 /* The features that describe the machine's CPUs, caches and memory. */
 #include <inttypes.h>
 
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "output/header/feature.h"
 
 /* perf cuts a node's list of memory blocks at this length. */
@@ -105,7 +105,7 @@ void print_memory_topology(struct feature *feature)
         struct text list = {0};
         text_printf(out, "#  %3" PRIu64 " [", feature_u64(feature));
         feature_u64(feature); /* the bitmap's size, which it repeats */
-        write_short_size(out, block_size * take_bitmap(feature, &list));
+        dump_short_size(out, block_size * take_bitmap(feature, &list));
         text_printf(out, "]: %.*s\n", BLOCK_LIST_MAX_SIZE, text_string(&list));
         text_deinit(&list);
     }

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "replay/sampler.h"
 
 enum {

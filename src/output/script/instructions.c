@@ -1,5 +1,5 @@
 /* A sample's own instruction: its size, its bytes and its disassembly. */
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "output/script/printer.h"
 
 struct instruction instruction_at(const struct mapping *mapping, uint64_t address)

@@ -1,5 +1,5 @@
 /* The brstackinsn field: the instructions that ran from the oldest of the last branches on. */
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "output/script/printer.h"
 
 enum {

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "decode/reader.h"
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 
 enum {
     FLUSH_SIZE = 1 << 16,

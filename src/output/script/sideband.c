@@ -1,7 +1,7 @@
 /* The lines that are no samples: the records that --show-*-events asks for, and trace errors. */
 #include <inttypes.h>
 
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "output/script/printer.h"
 
 enum {

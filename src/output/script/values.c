@@ -1,7 +1,7 @@
 /* Registers, what a sample says of a memory access, and the output of BPF programs. */
 #include <ctype.h>
 
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "output/script/printer.h"
 
 enum {
@@ -133,7 +133,7 @@ void write_page_size(struct text *out, uint64_t size)
 {
     text_add_string(out, size ? " " : " N/A");
     if (size)
-        write_short_size(out, size);
+        dump_short_size(out, size);
 }
 
 /* Printable characters, and then nothing but at least one zero. */

@@ -1,10 +1,11 @@
-#include "output/dump.h"
+#include "output/dump/dump.h"
 
 #include <inttypes.h>
 
 #include "base/file.h"
+#include "base/order.h"
 #include "base/vec.h"
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "perfdata/format.h"
 #include "perfdata/pt_info.h"
 
@@ -148,9 +149,7 @@ static int compare_queued(const void *left, const void *right)
 {
     const struct queued_record *a = left;
     const struct queued_record *b = right;
-    if (a->time != b->time)
-        return a->time < b->time ? -1 : 1;
-    return (a->record > b->record) - (a->record < b->record);
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->record, b->record);
 }
 
 /* A round ends when every ring has been read once, which settles the round before it. */

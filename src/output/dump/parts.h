@@ -1,4 +1,4 @@
-/* The pieces of the dump. Each appends text. */
+/* The pieces of the dump, which `script` and `report` use too. Each appends text. */
 #ifndef PTSCOPE_OUTPUT_DUMP_PARTS_H
 #define PTSCOPE_OUTPUT_DUMP_PARTS_H
 
@@ -14,7 +14,7 @@ enum {
 void dump_bytes(struct text *out, const uint8_t *data, size_t size, size_t columns);
 
 /* Such as 4K or 1024M: in the largest unit of which there are at least two. */
-void write_short_size(struct text *out, uint64_t size);
+void dump_short_size(struct text *out, uint64_t size);
 
 /* The line for the next packet of `trace`. `item_size` starts at 0 and is carried along. */
 void dump_packet(struct text *out, struct cursor *trace, uint8_t *item_size);

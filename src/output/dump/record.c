@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 #include "perfdata/format.h"
 #include "perfdata/pt_info.h"
 

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "output/dump_parts.h"
+#include "output/dump/parts.h"
 
 static uint64_t word_at(const struct perf_array *array, size_t index)
 {
@@ -76,7 +76,7 @@ static void add_registers(struct text *out, const char *kind,
     }
 }
 
-void write_short_size(struct text *out, uint64_t size)
+void dump_short_size(struct text *out, uint64_t size)
 {
     const char *unit = "BKMG";
     for (; size >= 2048 && unit[1]; unit++)
@@ -89,7 +89,7 @@ static void add_page_size(struct text *out, const char *kind, uint64_t size)
 {
     text_printf(out, " .. %s page size: %s", kind, size ? "" : "N/A");
     if (size)
-        write_short_size(out, size);
+        dump_short_size(out, size);
     text_add_char(out, '\n');
 }
 

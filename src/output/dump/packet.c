@@ -1,5 +1,5 @@
-#include "output/dump_parts.h"
 #include "packet/packet.h"
+#include "output/dump/parts.h"
 
 enum {
     PAD_FOLDING_SIZE = 8, /* perf shows the PADs after a packet on its line, up to this size */

@@ -2,8 +2,8 @@
  * `script -D`: every record of a file, as bytes and as fields, and every packet of its trace, in
  * the text and the order of `perf script -D`. Nothing is decoded, and no binary is read.
  */
-#ifndef PTSCOPE_OUTPUT_DUMP_H
-#define PTSCOPE_OUTPUT_DUMP_H
+#ifndef PTSCOPE_OUTPUT_DUMP_DUMP_H
+#define PTSCOPE_OUTPUT_DUMP_DUMP_H
 
 #include "perfdata/file.h"
 
