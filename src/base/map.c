@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/cursor.h"
+
 enum {
     FIRST_CAPACITY = 16
 };
@@ -64,10 +66,9 @@ void map_deinit(struct map *map)
 
 uint64_t hash_bytes(const void *data, size_t size)
 {
-    /* FNV-1a */
-    const unsigned char *bytes = data;
-    uint64_t hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ bytes[i]) * 0x100000001b3;
-    return hash;
+    const uint8_t *bytes = data;
+    uint64_t hash = hash_u64(size);
+    for (; size >= sizeof(hash); bytes += sizeof(hash), size -= sizeof(hash))
+        hash = hash_u64(hash ^ load_le(bytes, sizeof(hash)));
+    return size ? hash_u64(hash ^ load_le(bytes, size)) : hash;
 }

@@ -42,6 +42,7 @@ static inline uint64_t hash_u64(uint64_t value)
     return value ^ (value >> 31);
 }
 
+/* For tables in memory: its values may change between releases. */
 uint64_t hash_bytes(const void *data, size_t size);
 
 #endif

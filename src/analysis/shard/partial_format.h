@@ -2,7 +2,8 @@
 #ifndef PTSCOPE_ANALYSIS_SHARD_PARTIAL_FORMAT_H
 #define PTSCOPE_ANALYSIS_SHARD_PARTIAL_FORMAT_H
 
-#include "base/map.h"
+#include <stddef.h>
+#include <stdint.h>
 
 #define PARTIAL_MAGIC "ptscope partial\n"
 
@@ -12,10 +13,14 @@ enum {
     PARTIAL_VERSION = 1,
 };
 
-/* Of all that comes before it, at the end of the file: FNV-1a, in 64 bits. */
-static inline uint64_t partial_checksum(const void *data, size_t size)
+/* FNV-1a, in 64 bits. A file ends with that of all before it, and names its recording by one. */
+static inline uint64_t partial_hash(const void *data, size_t size)
 {
-    return hash_bytes(data, size);
+    const uint8_t *bytes = data;
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ bytes[i]) * 0x100000001b3;
+    return hash;
 }
 
 #endif

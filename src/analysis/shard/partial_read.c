@@ -21,7 +21,7 @@ static struct error *open_wire(const struct partial_file *file, const char *path
                             path, version);
     }
     if (version == 0 ||
-        load_le(mapped->data + size, sizeof(uint64_t)) != partial_checksum(mapped->data, size))
+        load_le(mapped->data + size, sizeof(uint64_t)) != partial_hash(mapped->data, size))
         return error_create("%s: the partial result is cut short or damaged", path);
     return NULL;
 }

@@ -26,7 +26,7 @@ static uint64_t identify(const struct recording *recording, const struct selecti
         wire_put(&traits, stream->size);
         wire_put_signed(&traits, stream->tid);
         wire_put(&traits,
-                 hash_bytes(stream->buffers->data, MIN(stream->buffers->size, TELLING_BYTES)));
+                 partial_hash(stream->buffers->data, MIN(stream->buffers->size, TELLING_BYTES)));
     }
     vec_for_each (range, &selection->times) {
         wire_put(&traits, range->start);
@@ -35,7 +35,7 @@ static uint64_t identify(const struct recording *recording, const struct selecti
     put_ids(&traits, &selection->cpus);
     put_ids(&traits, &selection->pids);
     put_ids(&traits, &selection->tids);
-    uint64_t identity = hash_bytes(traits.data, traits.size);
+    uint64_t identity = partial_hash(traits.data, traits.size);
     *failed |= traits.failed;
     text_deinit(&traits);
     return identity;
@@ -84,6 +84,6 @@ void partial_write(const struct partial_contents *contents, struct text *out)
     wire_put(out, totals->time_is_modelled);
     put_names(out, contents->functions);
     wire_put_block(out, contents->parts);
-    uint64_t checksum = partial_checksum(out->data, out->size);
+    uint64_t checksum = partial_hash(out->data, out->size);
     text_add(out, &checksum, sizeof(checksum));
 }
