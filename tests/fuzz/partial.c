@@ -10,7 +10,7 @@ enum {
 static void put_partial(const char *name, const uint8_t *data, size_t size)
 {
     struct text file = {0};
-    uint64_t checksum = partial_checksum(data, size);
+    uint64_t checksum = partial_hash(data, size);
     text_add(&file, data, size);
     text_add(&file, &checksum, sizeof(checksum));
     put_file(name, file.data, file.size);

@@ -56,6 +56,13 @@ uint64_t fold_errors(const struct fold *fold)
     return fold->errors;
 }
 
+static struct site *keep_site(struct fold *fold, const struct site *site)
+{
+    struct site *kept = intern(&fold->sites, site, offsetof(struct site, dso), sizeof(*site));
+    fold->failed |= !kept;
+    return kept ? kept : &fold->no_site;
+}
+
 static struct site *resolve(struct fold *fold, const struct space *space, uint64_t address,
                             char level)
 {
@@ -69,9 +76,7 @@ static struct site *resolve(struct fold *fold, const struct space *space, uint64
     }
     if (site.symbol && !key_list_has(&fold->plan->order, KEY_SOURCE_LINE))
         site.address = site.offset = 0;
-    struct site *kept = intern(&fold->sites, &site, offsetof(struct site, dso), sizeof(site));
-    fold->failed |= !kept;
-    return kept ? kept : &fold->no_site;
+    return keep_site(fold, &site);
 }
 
 /* `level` is for an address where nothing is mapped. The answer lasts until the next call. */
@@ -119,8 +124,9 @@ static struct tally *find_tally(struct fold *fold, const struct tally_key *key)
     return tally;
 }
 
-static void count(struct fold *fold, const struct sample *sample, const struct tally_key *key,
-                  uint64_t samples, uint64_t period)
+/* For the chain at hand. */
+static void add_to_tally(struct fold *fold, const struct tally_key *key, uint64_t samples,
+                         uint64_t period, uint64_t time)
 {
     struct tally *tally = find_tally(fold, key);
     if (unlikely(!tally)) {
@@ -129,7 +135,32 @@ static void count(struct fold *fold, const struct sample *sample, const struct t
     }
     tally->samples += samples;
     tally->period += period;
-    tally->first_time = MIN(tally->first_time, sample->origin->time);
+    tally->first_time = MIN(tally->first_time, time);
+}
+
+static void absorb_tally(struct fold *fold, const struct tally *tally)
+{
+    fold->chain.count = 0;
+    for (size_t i = 0; i < tally->depth; i++)
+        fold->failed |= !vec_push(&fold->chain, tally->frames[i]->twin);
+    struct tally_key key = tally->key;
+    key.own = key.own->twin;
+    key.source = key.source ? key.source->twin : NULL;
+    add_to_tally(fold, &key, tally->samples, tally->period, tally->first_time);
+}
+
+struct error *fold_absorb(struct fold *fold, struct fold *other)
+{
+    vec_for_each (object, &other->sites.objects) {
+        struct site *site = *object;
+        site->recent = NULL;
+        site->twin = keep_site(fold, site);
+    }
+    vec_for_each (tally, &other->tallies.objects)
+        absorb_tally(fold, *tally);
+    fold->errors += other->errors;
+    fold_destroy(other);
+    return fold->failed ? error_no_memory() : NULL;
 }
 
 /* As in perf, the limit keeps the frames that a graph starts with. */
@@ -175,7 +206,7 @@ static void count_branches(struct fold *fold, const struct sample *sample, struc
                          : branch.mispred ? PREDICTION_WRONG
                                           : PREDICTION_UNKNOWN;
         if (!fold->plan->options->hides_unresolved || (key.source->symbol && key.own->symbol))
-            count(fold, sample, &key, 1, 1);
+            add_to_tally(fold, &key, 1, 1, sample->origin->time);
     }
 }
 
@@ -198,7 +229,7 @@ static void fold_place(struct fold *fold, const struct sample *sample, const str
     }
     if (detail && !key.is_hidden && (plan->has_children || plan->has_graphs))
         resolve_chain(fold, sample);
-    count(fold, sample, &key, times, detail ? detail->fields.period : times);
+    add_to_tally(fold, &key, times, detail ? detail->fields.period : times, sample->origin->time);
 }
 
 static void fold_run(struct fold *fold, const struct sample *sample, const struct tally_key *key)

@@ -10,6 +10,7 @@ struct site {
     const char *dso_title; /* these two are the table's, once it has met the site */
     const char *line_title;
     struct tally *recent; /* the last with this site as its own, and no chain */
+    struct site *twin;    /* in the fold that absorbs this one */
 
     struct dso *dso; /* the key starts here; NULL if nothing is mapped */
     const struct symbol *symbol;
@@ -56,6 +57,9 @@ struct fold *fold_create(const struct report_plan *plan);
 void fold_destroy(struct fold *fold);
 
 MUST_USE struct error *fold_add(struct fold *fold, const struct sample_list *list);
+
+/* Adds the other's totals, and destroys it. */
+MUST_USE struct error *fold_absorb(struct fold *fold, struct fold *other);
 
 /* Each object is a `struct tally`. */
 const struct interner *fold_tallies(const struct fold *fold);

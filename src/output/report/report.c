@@ -4,6 +4,7 @@
 
 #include "output/report/print.h"
 #include "output/report/stats.h"
+#include "output/report/unite.h"
 #include "perfdata/modelled.h"
 
 struct report {
@@ -70,16 +71,15 @@ static struct error *set_up(struct report *report, const struct recording *recor
 
 static struct error *add_up(struct report *report, const struct notes *notes)
 {
-    uint64_t errors = 0;
-    for (unsigned i = 0; i < report->plan.options->replay.workers; i++) {
-        if (!report->folds[i])
-            continue;
-        errors += fold_errors(report->folds[i]);
-        vec_for_each (object, &fold_tallies(report->folds[i])->objects) {
-            const struct tally *tally = *object;
-            TRY(table_add(report->table_of_event[tally->key.event], tally));
-        }
+    TRY(folds_unite(report->folds, report->plan.options->replay.workers));
+    const struct fold *fold = report->folds[0];
+    if (!fold)
+        return NULL;
+    vec_for_each (object, &fold_tallies(fold)->objects) {
+        const struct tally *tally = *object;
+        TRY(table_add(report->table_of_event[tally->key.event], tally));
     }
+    uint64_t errors = fold_errors(fold);
     if (errors) {
         notes_add(notes,
                   "%" PRIu64 " instruction trace errors; 'ptscope script --itrace=e' lists them",
