@@ -8,8 +8,11 @@
  *
  * A function that can fail returns NULL or an error, which the caller destroys. The object that it
  * was to make is then NULL, and every _destroy function accepts NULL. Damage in a trace is no
- * failure, but an event. The library never prints or exits, handles no signal, and starts a thread
- * only when asked for workers. A callback must return: it may neither throw nor longjmp.
+ * failure, but an event. The library never prints or exits, and starts a thread only when asked for
+ * workers. A callback must return: it may neither throw nor longjmp.
+ *
+ * Files are mapped. So that one which shrinks gives an error (EIO), the first recording installs a
+ * handler of SIGBUS. That passes on to the previous handler every signal that is not of its files.
  *
  * A struct that starts with `size` may gain fields at its end. Fill one with zeros and set `size`
  * to its sizeof. Zero, or NULL for a whole struct of options, means the default. Nothing that an

@@ -39,6 +39,8 @@ set_target_properties(ptscope_shared PROPERTIES
   EXPORT_NAME ptscope SOVERSION 1 VERSION 1.0.0 LINK_DEPENDS ${script})
 target_link_libraries(ptscope_shared PRIVATE ptscope_options ${PTSCOPE_LIBRARIES})
 target_link_options(ptscope_shared PRIVATE LINKER:--version-script=${script})
+# Its handler of SIGBUS must outlast dlclose().
+target_link_options(ptscope_shared PRIVATE LINKER:-z,nodelete)
 if(NOT PTSCOPE_SANITIZE)
   target_link_options(ptscope_shared PRIVATE LINKER:--no-undefined)
 endif()

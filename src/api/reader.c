@@ -28,6 +28,7 @@ static struct error *render(void *context, unsigned worker, struct parcel *parce
 {
     struct ptscope_reader *reader = context;
     TRY(events_pack(&reader->setup, reader->kinds, &reader->recording->spaces, parcel));
+    TRY(recording_check_files(reader->recording->inner));
     struct visitor visitor = reader->visitor;
     if (!visitor.visit)
         return NULL;
@@ -109,7 +110,13 @@ static struct error *take_parcel(struct ptscope_reader *reader)
 {
     const struct parcel *parcel;
     struct error *error = replay_next(reader->replay, &parcel);
-    if (parcel)
+    /* The zeros that stand for a lost file can also end the events, or cause another error. */
+    struct error *loss = recording_check_files(reader->recording->inner);
+    if (loss) {
+        error_destroy(error);
+        error = loss;
+    }
+    if (parcel && !error)
         reader->events = events_of(parcel);
     else
         reader->has_ended = true;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/mapping_guard.h"
 #include "perfdata/modelled.h"
 
 static void discard_note(void *context, const char *message)
@@ -37,6 +38,7 @@ struct error *public_recording_create(const struct ptscope_open_options *options
     if (!created)
         return error_no_memory();
     spaces_init(&created->spaces);
+    mapping_guard_install(NULL);
 
     struct ptscope_open_options given;
     TRY(sized_take("ptscope_open_options", options, &given, sizeof(given)));
@@ -55,6 +57,8 @@ struct error *public_recording_create(const struct ptscope_open_options *options
 struct ptscope_error *public_recording_finish(struct error *error,
                                               struct ptscope_recording **recording)
 {
+    if (!error)
+        error = recording_check_files((*recording)->inner);
     if (error) {
         ptscope_recording_destroy(*recording);
         *recording = NULL;

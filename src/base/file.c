@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/mapping_guard.h"
+
 struct error *mapped_file_init_on(int fd, const char *path, struct mapped_file *file)
 {
     *file = (struct mapped_file){0};
@@ -22,7 +24,10 @@ struct error *mapped_file_init_on(int fd, const char *path, struct mapped_file *
     if (data == MAP_FAILED)
         return error_from_errno(errno, "cannot read %s", path);
     *file = (struct mapped_file){data, (size_t)status.st_size};
-    return NULL;
+    if (mapping_guard_add(file->data, file->size, path))
+        return NULL;
+    mapped_file_deinit(file);
+    return error_no_memory();
 }
 
 struct error *open_regular_file(const char *path, int *fd)
@@ -57,8 +62,10 @@ struct error *mapped_file_init(const char *path, struct mapped_file *file)
 
 void mapped_file_deinit(struct mapped_file *file)
 {
-    if (file->data)
+    if (file->data) {
+        mapping_guard_remove(file->data);
         munmap((void *)file->data, file->size);
+    }
     *file = (struct mapped_file){0};
 }
 
@@ -69,6 +76,14 @@ bool is_same_file(const char *first, const char *second)
            a.st_ino == b.st_ino;
 }
 
+/* The kernel raises no signal for the lost page of a mapped file, so the guard has yet to see it.
+ */
+static struct error *explain_fault(const char *data, size_t size)
+{
+    (void)*(const volatile char *)&data[size - 1];
+    return mapping_guard_check(data);
+}
+
 struct error *write_all(int fd, const void *data, size_t size, const char *name)
 {
     const char *next = data;
@@ -76,6 +91,8 @@ struct error *write_all(int fd, const void *data, size_t size, const char *name)
         ssize_t written = write(fd, next, size);
         if (written < 0 && errno == EINTR)
             continue;
+        if (written < 0 && errno == EFAULT)
+            TRY(explain_fault(next, size));
         if (written < 0)
             return error_from_errno(errno, "cannot write %s", name);
         next += written;

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-/* `data` is NULL for an empty file. */
+/* `data` is NULL for an empty file. See mapping_guard.h for one that shrinks. */
 struct mapped_file {
     const uint8_t *data;
     size_t size;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/cursor.h"
+#include "base/mapping_guard.h"
 
 /* A process may have only 65,530 mappings, and `perf inject --jit` writes a file a function. */
 enum {
@@ -51,7 +52,12 @@ struct error *binary_open(const char *path, const struct build_id *expected, str
     if (copy) {
         binary_init((struct code_bytes){memcpy(copy, file.data, file.size), file.size}, binary);
         binary->copy = copy;
+        struct error *loss = mapping_guard_check(file.data);
         mapped_file_deinit(&file);
+        if (loss) {
+            binary_close(binary);
+            return loss;
+        }
     } else {
         binary_init((struct code_bytes){file.data, file.size}, binary);
         binary->mapping = file;

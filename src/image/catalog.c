@@ -106,6 +106,13 @@ void catalog_deinit(struct catalog *catalog)
     arena_deinit(&catalog->arena);
 }
 
+struct error *catalog_check_files(const struct catalog *catalog)
+{
+    vec_for_each (dso, &catalog->dsos)
+        TRY(dso_check_files(*dso));
+    return NULL;
+}
+
 const char *catalog_escape(struct catalog *catalog, const char *string)
 {
     struct text escaped = {0};

@@ -34,6 +34,9 @@ MUST_USE struct error *catalog_init(const struct perf_features *features, struct
 
 void catalog_deinit(struct catalog *catalog);
 
+/* An error if a dso's file has shrunk while it was mapped. For any thread. */
+MUST_USE struct error *catalog_check_files(const struct catalog *catalog);
+
 /* A copy that is safe to print and lasts as long as the catalog. NULL if memory ran out. */
 const char *catalog_escape(struct catalog *catalog, const char *string);
 

@@ -1,5 +1,6 @@
 #include "image/dso.h"
 
+#include "base/mapping_guard.h"
 #include "base/order.h"
 #include "image/dso_source.h"
 #include "image/routine_table.h"
@@ -53,6 +54,19 @@ void dso_clear(struct dso *dso)
     text_deinit(&dso->symbol_text);
     free(dso->symbol_text_path);
     dso->symbol_text_path = NULL;
+}
+
+struct error *dso_check_files(struct dso *dso)
+{
+    const struct binary *files[] = {&dso->code_file, &dso->symbol_files.full,
+                                    &dso->symbol_files.dynamic, &dso->dwarf_files.main,
+                                    &dso->dwarf_files.supplement};
+    struct error *error = NULL;
+    pthread_mutex_lock(&dso->lock);
+    for (size_t i = 0; !error && i < ARRAY_SIZE(files); i++)
+        error = mapping_guard_check(files[i]->mapping.data);
+    pthread_mutex_unlock(&dso->lock);
+    return error;
 }
 
 struct error *dso_set_long_name(struct catalog *catalog, struct dso *dso, const char *path)

@@ -109,6 +109,9 @@ MUST_USE struct error *dso_read_symbol_text(struct dso *dso, enum bundle_kind ki
 /* Loads the symbols too. */
 void dso_load_lines(struct dso *dso);
 
+/* An error if one of its files has shrunk while it was mapped. */
+MUST_USE struct error *dso_check_files(struct dso *dso);
+
 /* Writes the note on missing code, unless that has been done. */
 void dso_report_missing(struct dso *dso);
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/mapping_guard.h"
 #include "base/order.h"
 #include "machine/cpus.h"
 #include "machine/jit.h"
@@ -151,6 +152,13 @@ struct error *machine_add_code(struct machine *machine, int32_t pid, uint64_t ad
     return space_history_overlay(code->is_kernel ? &machine->kernel.history : &process->history,
                                  epoch, &machine->tasks.arena,
                                  (struct mapping){address, address + code->size, 0, dso, {0}});
+}
+
+struct error *machine_check_files(const struct machine *machine)
+{
+    vec_for_each (file, &machine->jit.files)
+        TRY(mapping_guard_check(file->contents.mapping.data));
+    return catalog_check_files(&machine->catalog);
 }
 
 void machine_destroy(struct machine *machine)

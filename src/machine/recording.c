@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/mapping_guard.h"
 #include "image/bundled.h"
 #include "machine/stream_set.h"
 #include "machine/timelines.h"
@@ -99,6 +100,15 @@ void recording_destroy(struct recording *recording)
     machine_destroy(recording->machine);
     perf_file_destroy(recording->file);
     free(whole);
+}
+
+struct error *recording_check_files(const struct recording *recording)
+{
+    if (likely(!mapping_guard_has_losses()))
+        return NULL;
+    for (size_t i = 0; i < recording->file->part_count; i++)
+        TRY(mapping_guard_check(recording->file->parts[i].bytes.data));
+    return machine_check_files(recording->machine);
 }
 
 void recording_apply_settings(const struct recording *recording, struct pt_settings *settings)

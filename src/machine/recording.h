@@ -62,6 +62,12 @@ MUST_USE struct error *recording_create(struct perf_file *file,
 
 void recording_destroy(struct recording *recording);
 
+/*
+ * An error if a file has shrunk while it was being read, so that what was made of the recording
+ * until now may be wrong. Cheap, and for any thread.
+ */
+MUST_USE struct error *recording_check_files(const struct recording *recording);
+
 /* The ratios that were configured where a bundle was packed replace those of this machine. */
 void recording_apply_settings(const struct recording *recording, struct pt_settings *settings);
 

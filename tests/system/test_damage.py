@@ -7,8 +7,9 @@ import signal
 import struct
 import subprocess
 from collections import Counter
+from itertools import product
 
-from harness import PTSCOPE, SANITIZED
+from harness import BUILD, PTSCOPE, SANITIZED
 from test_formats import SAMPLES, FormatCase, Recording
 from tracing import TracingCase
 
@@ -175,11 +176,13 @@ again:  imul eax, eax, 1103515245
 taken:  call rdx
         dec ecx
         jnz again
-        mov eax, 60
-        xor edi, edi
-        syscall
+        jmp end
 low:    nop
 high:   ret
+        .skip 1 << 16   # a small file is copied, and so cannot shrink
+end:    mov eax, 60
+        xor edi, edi
+        syscall
     """
 
     def setUp(self):
@@ -295,14 +298,24 @@ high:   ret
         self.assertIn(b"/walk", self.ptscope("buildid-list").stdout)
 
     def test_a_file_that_shrinks_is_an_error(self):
-        command = PTSCOPE, "script", "--jobs=2", "--chunk-size=1", "--itrace=i1i"
-        with subprocess.Popen(command, cwd=self.dir, stdin=subprocess.DEVNULL,
-                              stdout=subprocess.PIPE, stderr=subprocess.PIPE) as reader:
-            reader.stdout.read(1)  # the rest fills the pipe, long before the trace ends
-            os.truncate(self.path, 0)
-            message = reader.communicate(timeout=120)[1].decode()
-        self.assertEqual(reader.returncode, 1, message)
-        self.assertRegex(message, r"/perf.data: it shrank.*\n\Z")
+        events = BUILD / "tests/library/list_events"
+        script = PTSCOPE, "script", "--jobs=2", "--chunk-size=1", "--itrace=i1i"
+        commands = [script, *((events, how, "1", "1", "0", "0", "perf.data")
+                              for how in ("read", "fold"))]
+        program = (self.dir / "walk").read_bytes()
+        cases = [*product(commands, ("perf.data", "walk")),
+                 ((PTSCOPE, "repair", "-o", "-"), "perf.data")]
+        for command, name in cases:
+            self.path.write_bytes(self.whole)
+            (self.dir / "walk").write_bytes(program)
+            with self.subTest(command=command[1], name=name), subprocess.Popen(
+                    command, cwd=self.dir, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE, bufsize=0, pipesize=PAGE) as reader:
+                reader.stdout.read(1)  # the rest fills the pipe, long before the trace ends
+                os.truncate(self.dir / name, 0)
+                message = reader.communicate(timeout=120)[1].decode()
+                self.assertEqual(reader.returncode, 1, message)
+                self.assertRegex(message, name + r": it shrank.*\n\Z")
 
 
 class KilledPerf(TracingCase):
