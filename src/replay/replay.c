@@ -7,6 +7,8 @@ enum {
     PARCEL_OUTPUT = 256 << 10,
     LIGHTEST_PARCEL = 64,
     HEAVIEST_PARCEL = 1 << 16,
+    /* A batch with nothing to show takes memory all the same, until its parcel is written. */
+    BATCH_WEIGHT = HEAVIEST_PARCEL / 32,
 };
 
 struct job {
@@ -75,7 +77,7 @@ static struct error *fill_job(struct replay *replay, struct job *job)
         if (slice->weight == 0)
             break;
         job->slices.count++;
-        job->weight += slice->weight;
+        job->weight += slice->weight + (slice->batch && slice->first == 0 ? BATCH_WEIGHT : 0);
         TRY(missing_code_filter(&replay->missing, replay->sampler->setup, slice));
     }
     if (replay->samples_in_order)
