@@ -45,7 +45,7 @@ enum frame_flag {
     /* Found when the bottom frame returned to it. It has been there since the stack began. */
     FRAME_BACKDATED = 1 << 1,
     FRAME_TAIL_CALLED = 1 << 2,
-    FRAME_INTERRUPTS = 1 << 3, /* a handler of a signal or an interrupt */
+    FRAME_INTERRUPTS = 1 << 3, /* a handler of a signal or an interrupt, or in the place of one */
 
     /* These are known only when it is left. */
     FRAME_SPANS_GAP = 1 << 4,
@@ -89,11 +89,30 @@ static inline uint64_t frame_watch(const struct frame *frame)
     return begins ? frame->begin.instructions + 1 : frame->lineage.watch;
 }
 
-/* For the frame that takes its place. */
-static inline struct lineage frame_legacy(const struct frame *frame)
+/* Of the frame that takes its place. After lazy binding, that is entered as the stub was. */
+static inline uint32_t frame_successor_flags(const struct frame *old,
+                                             const struct function *function, uint32_t flags)
 {
-    const struct function *first = frame->lineage.first ? frame->lineage.first : frame->function;
-    return (struct lineage){frame_watch(frame), frame->function->is_watched ? NULL : first};
+    if (unlikely(function_binds(old->function, function)) && !(old->flags & FRAME_FOUND))
+        flags &= old->flags | ~(uint32_t)FRAME_TAIL_CALLED;
+    return flags | (old->flags & FRAME_INTERRUPTS);
+}
+
+/* That frame, without its beginning. */
+static inline struct frame frame_successor(const struct frame *old, const struct function *function,
+                                           uint32_t flags)
+{
+    struct lineage lineage = {frame_watch(old), old->lineage.first};
+    if (old->function->is_watched)
+        lineage.first = NULL;
+    else if (!lineage.first && !function_binds(old->function, function))
+        lineage.first = old->function;
+    return (struct frame){function,
+                          old->caller,
+                          old->return_address,
+                          .level = old->level,
+                          frame_successor_flags(old, function, flags),
+                          lineage};
 }
 
 enum call_event_kind {

@@ -8,6 +8,8 @@
 #ifndef PTSCOPE_ANALYSIS_FUNCTION_H
 #define PTSCOPE_ANALYSIS_FUNCTION_H
 
+#include <string.h>
+
 #include "image/routine.h"
 #include "machine/space.h"
 #include "perfdata/file.h"
@@ -45,6 +47,12 @@ struct function {
 };
 
 #define NO_ENTRY UINT64_MAX
+
+/* Whether a jump between them ends lazy binding. A stripped loader does not name its resolver. */
+static inline bool function_binds(const struct function *from, const struct function *to)
+{
+    return from->module != to->module && strncmp(from->module->name, "ld-", 3) == 0;
+}
 
 /* Any thread may call any of these but function_table_destroy(). */
 struct function_table;

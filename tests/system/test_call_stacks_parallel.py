@@ -81,10 +81,10 @@ class Calls(StackCase):
         self.assert_flow(under("main tail_calls", "first_of_chain probe", "middle_of_chain probe",
                                "last_of_chain probe", "is_even", "is_odd", "probe"))
 
-    def check_indirect(self, program, thunks=frozenset()):
+    def check_indirect(self, program):
         self.trace(program, "indirect")
         self.assert_flow(under("main indirect", "middle_of_chain probe", "last_of_chain probe",
-                               "dispatch probe") | thunks)
+                               "dispatch probe"))
 
     def check_library(self, program):
         self.trace(program, "library")
@@ -148,8 +148,7 @@ class Calls(StackCase):
         program = self.build("flow_calls.c", "-fcf-protection=none",
                              "-mindirect-branch=thunk-inline", "-mfunction-return=thunk-inline")
         self.assert_holds(program, b"lfence")
-        # A call to a thunk inside the function has a frame of that name, which counts as no call.
-        self.check_indirect(program, tree("main main", "main indirect indirect"))
+        self.check_indirect(program)
 
     @a_variant
     def test_clang_retpolines(self):

@@ -12,8 +12,8 @@ from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "30-33" if SANITIZED else "30-45"
 # A thread that appears on one CPU after its snapshot on another has ended; a seam between a CBR
-# packet and its step.
-RARE_CASES = 83, 89
+# packet and its step; a seam between a jump and the mapping of its target.
+RARE_CASES = (83, None), (89, None), (148, "hasty")
 PARALLEL = [("--jobs", "3", "--chunk-size", "1"), ("--jobs", "2", "--chunk-size", "700")]
 
 
@@ -63,5 +63,5 @@ class Generated(Case):
 
 
 add_seed_tests(Generated, QUICK_SEEDS)
-for number in RARE_CASES:
-    add_seed_test(Generated, number)
+for case in RARE_CASES:
+    add_seed_test(Generated, *case)

@@ -1,7 +1,5 @@
 #include "analysis/latency/watcher.h"
 
-#include <string.h>
-
 void watcher_init(const struct watch_setting *setting, struct watcher *watcher)
 {
     *watcher = (struct watcher){
@@ -123,12 +121,6 @@ const struct part *watcher_step_down(struct watcher *watcher, const struct part 
     return path && map_put(&watcher->steps, key, (void *)path) ? path : NULL;
 }
 
-/* The first call through a lazy PLT goes to the loader, which jumps to the real callee. */
-static bool is_in_loader(const struct function *function)
-{
-    return strncmp(function->module->name, "ld-", 3) == 0;
-}
-
 /* The function that a tail call came from stays on the path, as it is in the source. */
 static const struct part *path_of(struct watcher *watcher, const struct frame *frame)
 {
@@ -137,7 +129,7 @@ static const struct part *path_of(struct watcher *watcher, const struct frame *f
         return path;
     if (!frame->lineage.watch)
         path = *vec_last(&watcher->paths);
-    if (frame->lineage.first && !is_in_loader(frame->lineage.first))
+    if (frame->lineage.first)
         path = watcher_step_down(watcher, path, frame->lineage.first);
     return watcher_step_down(watcher, path, frame->function);
 }

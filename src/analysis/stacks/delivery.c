@@ -73,8 +73,8 @@ static ALWAYS_INLINE struct error *send_paired(struct courier *courier, const st
         left.flags |= FRAME_REPLACED;
         TRY(send(courier, CALL_LEAVE, &left, at));
         frame = courier->next_frame - 1;
-        *frame = (struct frame){move->function, left.caller,       left.return_address, at,
-                                left.level,     FRAME_TAIL_CALLED, frame_legacy(&left)};
+        *frame = frame_successor(&left, move->function, FRAME_TAIL_CALLED);
+        frame->begin = at;
     } else {
         frame = courier->next_frame++;
         *frame = (struct frame){move->function, top,

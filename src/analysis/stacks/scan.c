@@ -119,7 +119,10 @@ static void scan_step(struct scanner *scanner, uint32_t index)
     } else if (!(step->kinds & STEP_INSTRUCTION)) {
         scan_asynchronous(scanner, index);
     } else if (ends && scanner->function) {
-        pause_flow(scanner, is_call(scanner->transfer) ? scanner->return_address : 0);
+        pause_flow(scanner,
+                   is_call(scanner->transfer)
+                       ? transfer_return_address(scanner->transfer, scanner->return_address)
+                       : 0);
     }
 }
 
@@ -161,12 +164,17 @@ static bool has_flow(const struct mark *mark)
            (mark->step && mark->step->kinds & (STEP_INSTRUCTION | STEP_BRANCH));
 }
 
+/* A piece may end at any change of code, so a branch must not wait for one to name its target. */
+static bool is_other_setting(const struct trace_context *a, const struct trace_context *b)
+{
+    return thread_key(&a->thread) != thread_key(&b->thread) || a->segment != b->segment ||
+           a->thread.space != b->thread.space || a->kernel != b->kernel;
+}
+
 /* Whether the flow at `mark` cannot simply go on from that at `last`. */
 static bool breaks_flow(const struct piece *piece, const struct mark *last, const struct mark *mark)
 {
-    return (last->context != mark->context &&
-            (thread_key(&last->context->thread) != thread_key(&mark->context->thread) ||
-             last->context->segment != mark->context->segment)) ||
+    return (last->context != mark->context && is_other_setting(last->context, mark->context)) ||
            (piece->setup->window_count > 1 &&
             piece_window(piece, last) != piece_window(piece, mark));
 }

@@ -54,6 +54,7 @@ bool scan_pass_stub(struct scanner *scanner, struct place to)
     if (to.function->role != ROLE_STUB || transfer == TRANSFER_RETURN)
         return false;
     scanner->stub = (struct stub_visit){is_jump ? STUB_JUMPED_TO : STUB_CALLED, scanner->function,
-                                        scanner->return_address, scanner->position};
+                                        transfer_return_address(transfer, scanner->return_address),
+                                        scanner->position};
     return true;
 }

@@ -113,7 +113,8 @@ static ALWAYS_INLINE void land(struct scanner *scanner, const struct function *f
 
 static ALWAYS_INLINE bool is_call(enum transfer transfer)
 {
-    return transfer == TRANSFER_CALL || transfer == TRANSFER_INDIRECT_CALL;
+    return transfer == TRANSFER_CALL || transfer == TRANSFER_INDIRECT_CALL ||
+           transfer == TRANSFER_INLINED_CALL;
 }
 
 /* Completes the last instruction's transfer. */
@@ -126,7 +127,7 @@ static ALWAYS_INLINE void arrive(struct scanner *scanner, struct place to)
         /* The stub has taken it. */
     } else if (is_call(transfer)) {
         struct move move = move_of(scanner, MOVE_CALL, to, 0);
-        move.address = scanner->return_address;
+        move.address = transfer_return_address(transfer, scanner->return_address);
         pairing_add_call(&scanner->pairing, move, from);
     } else if (transfer == TRANSFER_RETURN) {
         bool leaves_kernel =

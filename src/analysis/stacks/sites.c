@@ -44,9 +44,10 @@ static bool starts_with(struct code_bytes code, const char *bytes, size_t size)
 }
 
 /* A retpoline's call never returns: PAUSE and LFENCE follow it, to catch speculation. */
-static bool is_speculation_trap(struct code_bytes code)
+static bool is_trapped_call(struct code_bytes code)
 {
-    return starts_with(code, "\xf3\x90\x0f\xae\xe8", 5);
+    return code.size >= DIRECT_CALL_SIZE + 5 &&
+           memcmp(code.data + DIRECT_CALL_SIZE, "\xf3\x90\x0f\xae\xe8", 5) == 0;
 }
 
 /* `mov %REG, (%rsp)`, by which a retpoline puts the target in place of the return address. */
@@ -54,6 +55,37 @@ static bool replaces_return_address(struct code_bytes code)
 {
     return code.size >= 4 && (code.data[0] & ~4) == 0x48 && code.data[1] == 0x89 &&
            (code.data[2] & 0xc7) == 0x04 && code.data[3] == 0x24;
+}
+
+/*
+ * GCC inlines the retpoline of a call as below. The last line only pushes the return address.
+ *
+ *         jmp 3f
+ *     1:  call 2f; pause; lfence; jmp back to the pause
+ *     2:  mov %REG, (%rsp); ret
+ *     3:  call 1b
+ */
+static bool calls_inlined_retpoline(const struct space *space, uint64_t address,
+                                    struct code_bytes code)
+{
+    return starts_with(code, "\xe8\xea\xff\xff\xff", DIRECT_CALL_SIZE) &&
+           starts_with(code_at(space, address - 19), "\xeb\x11\xe8\x07\0\0\0\xf3\x90", 9);
+}
+
+static enum transfer transfer_of_return(const struct space *space, uint64_t address, unsigned size)
+{
+    if (!replaces_return_address(code_at(space, address - 4)))
+        return TRANSFER_RETURN;
+    return calls_inlined_retpoline(space, address + size, code_at(space, address + size))
+               ? TRANSFER_INLINED_CALL
+               : TRANSFER_INDIRECT_JUMP;
+}
+
+static enum transfer transfer_of_call(const struct space *space, uint64_t address)
+{
+    struct code_bytes code = code_at(space, address);
+    return is_trapped_call(code) || calls_inlined_retpoline(space, address, code) ? TRANSFER_DIRECT
+                                                                                  : TRANSFER_CALL;
 }
 
 static bool is_entry_at(const struct space *space, uint64_t address)
@@ -69,8 +101,7 @@ enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64
 {
     switch (kind) {
     case INSN_CALL:
-        return is_speculation_trap(code_at(space, address + size)) ? TRANSFER_DIRECT
-                                                                   : TRANSFER_CALL;
+        return transfer_of_call(space, address);
     case INSN_CALL_NEXT:
         /* It reads the instruction pointer, unless a callee that never returns comes next. */
         return is_entry_at(space, address + size) ? TRANSFER_CALL : TRANSFER_DIRECT;
@@ -80,8 +111,7 @@ enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64
     case INSN_SYSCALL:
         return TRANSFER_INDIRECT_CALL;
     case INSN_RETURN:
-        return replaces_return_address(code_at(space, address - 4)) ? TRANSFER_INDIRECT_JUMP
-                                                                    : TRANSFER_RETURN;
+        return transfer_of_return(space, address, size);
     case INSN_FAR_RETURN:
     case INSN_INTERRUPT_RETURN:
     case INSN_SYSRET:
@@ -133,16 +163,18 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     struct dso *dso = block_origin(blocks, block, &offset);
     struct place place = find_place(table->functions, dso, offset, &room);
     unsigned last = block->size - block->last_size;
+    enum transfer transfer = transfer_of(block->kind, space, address + last, block->last_size);
     *site = (struct site){
         .function = place.function,
         .position = (uint32_t)block_source(blocks, block)->position,
         .displacement = block->displacement,
         .size = block->size,
         .count = block->count,
-        .transfer = (uint8_t)transfer_of(block->kind, space, address + last, block->last_size),
+        .transfer = (uint8_t)transfer,
         .is_entry = place.is_entry,
         .straddles = room <= last,
-        .is_plain = place.function && place.function->role == ROLE_PLAIN && room > last,
+        .is_plain = place.function && place.function->role == ROLE_PLAIN && room > last &&
+                    transfer != TRANSFER_INLINED_CALL,
     };
     return site->function ? site : NULL;
 }

@@ -12,7 +12,18 @@ enum transfer {
     TRANSFER_INDIRECT_CALL,
     TRANSFER_INDIRECT_JUMP,
     TRANSFER_RETURN,
+    TRANSFER_INLINED_CALL, /* the last instruction of an inlined retpoline that is called */
 };
+
+enum {
+    DIRECT_CALL_SIZE = 5
+};
+
+/* Where a call returns to, given the address after its branch. */
+static inline uint64_t transfer_return_address(enum transfer transfer, uint64_t after)
+{
+    return transfer == TRANSFER_INLINED_CALL ? after + DIRECT_CALL_SIZE : after;
+}
 
 struct place {
     const struct function *function;
@@ -28,7 +39,7 @@ struct site {
     uint8_t transfer;
     bool is_entry;
     bool straddles; /* its instructions are of several functions */
-    bool is_plain;  /* they are of one, which has no role */
+    bool is_plain;  /* they are of one, which has no role, and end in no inlined call */
 };
 
 struct cached_place {
@@ -67,7 +78,7 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
 struct place site_table_find_place(struct site_table *table, const struct space *space,
                                    uint64_t address);
 
-/* For the branch at `address`. The call and the return of a retpoline are jumps. */
+/* For the branch at `address`. A retpoline makes one transfer, by its last instruction. */
 enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64_t address,
                           unsigned size);
 

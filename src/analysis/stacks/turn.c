@@ -19,9 +19,8 @@ void turn_replace_top(const struct turn *turn, uint32_t flags)
     struct live_frame old = *turn_top(turn);
     turn_pop(turn, FRAME_REPLACED);
     old.exit.in_kernel = turn_plain_exit(turn).in_kernel;
-    struct frame frame = {turn->move->function, .return_address = old.frame.return_address,
-                          .flags = flags, .lineage = frame_legacy(&old.frame)};
-    stack_push(turn->ledger, turn->seat->stack, frame, old.exit);
+    stack_push(turn->ledger, turn->seat->stack,
+               frame_successor(&old.frame, turn->move->function, flags), old.exit);
 }
 
 void turn_find_caller(const struct turn *turn)
@@ -37,12 +36,15 @@ void turn_find_caller(const struct turn *turn)
     turn_push(turn, 0, FRAME_FOUND, turn_plain_exit(turn));
 }
 
-/* Generated code can get its name between a call and its first instruction. */
-static bool is_named_late(const struct turn *turn)
+/* Code can be mapped, or get its name, between a branch to it and its first instruction. */
+static uint32_t flags_of_settling(const struct turn *turn)
 {
     const struct frame *top = &turn_top(turn)->frame;
-    return top->function->entry == NO_ENTRY && !top->flags && turn->move->flags & MOVE_TO_ENTRY &&
-           top->begin.instructions == turn->seat->stack->now.instructions;
+    bool is_named_late = top->function->entry == NO_ENTRY && turn->move->flags & MOVE_TO_ENTRY &&
+                         top->begin.instructions == turn->seat->stack->now.instructions;
+    if (is_named_late && !top->flags)
+        return 0;
+    return is_named_late && top->flags == FRAME_FOUND ? FRAME_TAIL_CALLED : FRAME_FOUND;
 }
 
 void turn_settle(const struct turn *turn)
@@ -51,7 +53,7 @@ void turn_settle(const struct turn *turn)
     if (!top)
         turn_find_caller(turn);
     else if (top->frame.function != turn->move->function && !top->held.is_held)
-        turn_replace_top(turn, is_named_late(turn) ? 0 : FRAME_FOUND);
+        turn_replace_top(turn, flags_of_settling(turn));
 }
 
 bool turn_unwinds_by(const struct turn *turn, enum likeness likeness, uint32_t flags)

@@ -175,7 +175,7 @@ static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct
 {
     struct frame *frame = caller + 1;
     if (unlikely(move->kind == MOVE_TAIL_CALL)) {
-        frame->flags = FRAME_TAIL_CALLED;
+        frame->flags = frame_successor_flags(frame, move->function, FRAME_TAIL_CALLED);
     } else {
         frame->flags = flags_of_call(move, caller->function);
         frame->return_address = move->address;
