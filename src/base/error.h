@@ -19,7 +19,7 @@ RETURNS_ERROR struct error *error_create(const char *format, ...) PRINTF_LIKE(1,
 /* The message is "FORMAT: strerror(number)". */
 RETURNS_ERROR struct error *error_from_errno(int number, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The number is for error_errno() alone. */
+/* The message is FORMAT alone, and the number is only for error_errno(). */
 RETURNS_ERROR struct error *error_numbered(int number, const char *format, ...) PRINTF_LIKE(2, 3);
 
 RETURNS_ERROR struct error *error_no_memory(void);

@@ -1,3 +1,4 @@
+/* Small macros and attributes. It includes nothing, so the tracer may use it too. */
 #ifndef PTSCOPE_BASE_MACROS_H
 #define PTSCOPE_BASE_MACROS_H
 

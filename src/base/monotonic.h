@@ -1,4 +1,4 @@
-/* Real time, for the recorders. */
+/* Real time, from a clock that never goes back. */
 #ifndef PTSCOPE_BASE_MONOTONIC_H
 #define PTSCOPE_BASE_MONOTONIC_H
 

@@ -11,7 +11,7 @@ enum {
     STACK_SIZE = 1 << 20
 };
 
-/* While the owner ran a task, so many threads would run out of work. */
+/* With this many threads the owner runs no task: they would run out of work meanwhile. */
 enum {
     THREADS_TO_KEEP_BUSY = 16
 };

@@ -20,6 +20,7 @@ struct text {
     bool failed;
 };
 
+/* The slow half of text_reserve(). */
 bool text_grow(struct text *text, size_t extra);
 
 /* Room for `extra` bytes at the end, or NULL. The caller adds what it writes to `size`. */

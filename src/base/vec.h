@@ -42,6 +42,7 @@
 #define vec_deinit(vec)                                                                            \
     (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
 
+/* The slow half of vec_reserve(). */
 MUST_USE bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
                        size_t item_size);
 

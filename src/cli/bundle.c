@@ -1,7 +1,5 @@
 #include "output/bundle.h"
 
-#include <unistd.h>
-
 #include "cli/cli.h"
 #include "cli/input_options.h"
 
@@ -61,9 +59,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     TRY(cli_expect_no_arguments(argc, argv));
     if (!request->output)
         return error_create("name the bundle with -o FILE");
-    if (strcmp(request->output, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_create("standard output is a terminal; name a file with -o");
-    return NULL;
+    return cli_spare_terminal(request->output, "-o");
 }
 
 static struct error *open_and_write(struct request *request, struct output_file *file,

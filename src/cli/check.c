@@ -66,7 +66,6 @@ static struct error *check(void *context, const struct recording *recording,
 
 static int answer(struct request *request)
 {
-    signals_become_errors(EXIT_UNREADABLE);
     struct error *error = question_ask(&request->question, check, request);
     if (!error)
         error = cli_print(&request->answer);

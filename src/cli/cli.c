@@ -60,6 +60,13 @@ struct error *cli_expect_no_arguments(int argc, char *const *argv)
     return error_create("unexpected argument '%s'; a recording is given with -i", argv[optind]);
 }
 
+struct error *cli_spare_terminal(const char *path, const char *option)
+{
+    if (strcmp(path, "-") != 0 || !isatty(STDOUT_FILENO))
+        return NULL;
+    return error_create("standard output is a terminal; name a file with %s", option);
+}
+
 struct error *cli_parse_number(const char *option, const char *text, uint64_t least, uint64_t most,
                                uint64_t *value)
 {

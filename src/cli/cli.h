@@ -28,6 +28,9 @@ RETURNS_ERROR struct error *cli_unsupported(const char *what);
 /* After the options of a command that reads a recording. */
 MUST_USE struct error *cli_expect_no_arguments(int argc, char *const *argv);
 
+/* For an output that is not text: refuses "-" on a terminal. `option` is what names a file. */
+MUST_USE struct error *cli_spare_terminal(const char *path, const char *option);
+
 /* A whole number from `least` to `most`, in decimal or with 0x. `option` names it in the error. */
 MUST_USE struct error *cli_parse_number(const char *option, const char *text, uint64_t least,
                                         uint64_t most, uint64_t *value);

@@ -8,35 +8,35 @@
 #include "cli/cli.h"
 
 /* A command's tables with --help added, and a copy of its words, which getopt_long() reorders. */
-struct survey {
+struct precheck {
     const char *name;
     struct text letters;
     VEC(struct option) options;
     VEC(char *) words;
 };
 
-static struct error *survey_init(const struct command *command, int argc, char **argv,
-                                 struct survey *survey)
+static struct error *precheck_init(const struct command *command, int argc, char **argv,
+                                   struct precheck *check)
 {
-    *survey = (struct survey){.name = command->name};
+    *check = (struct precheck){.name = command->name};
     const char *letters = command->short_options;
-    text_printf(&survey->letters, "%s:h%s", letters[0] == '+' ? "+" : "",
+    text_printf(&check->letters, "%s:h%s", letters[0] == '+' ? "+" : "",
                 letters + strspn(letters, "+:"));
 
-    bool fits = vec_push(&survey->options, (struct option){"help", no_argument, NULL, 'h'});
+    bool fits = vec_push(&check->options, (struct option){"help", no_argument, NULL, 'h'});
     for (const struct option *option = command->long_options; option->name; option++)
-        fits &= vec_push(&survey->options, *option);
-    fits &= vec_push(&survey->options, (struct option){0});
+        fits &= vec_push(&check->options, *option);
+    fits &= vec_push(&check->options, (struct option){0});
     for (int i = 0; i <= argc; i++)
-        fits &= vec_push(&survey->words, argv[i]);
-    return fits && !survey->letters.failed ? NULL : error_no_memory();
+        fits &= vec_push(&check->words, argv[i]);
+    return fits && !check->letters.failed ? NULL : error_no_memory();
 }
 
-static void survey_deinit(struct survey *survey)
+static void precheck_deinit(struct precheck *check)
 {
-    text_deinit(&survey->letters);
-    vec_deinit(&survey->options);
-    vec_deinit(&survey->words);
+    text_deinit(&check->letters);
+    vec_deinit(&check->options);
+    vec_deinit(&check->words);
 }
 
 static bool is_offered(const struct option *option)
@@ -44,9 +44,9 @@ static bool is_offered(const struct option *option)
     return option->name && option->val != OPTION_UNSUPPORTED;
 }
 
-static void list_options(const struct survey *survey)
+static void list_options(const struct precheck *check)
 {
-    vec_for_each (option, &survey->options) {
+    vec_for_each (option, &check->options) {
         if (is_offered(option))
             printf("--%s ", option->name);
     }
@@ -54,11 +54,11 @@ static void list_options(const struct survey *survey)
 }
 
 /* Lists the options that `typed` is a start of, if there are several. */
-static struct error *check_abbreviation(const struct survey *survey, const char *typed)
+static struct error *check_abbreviation(const struct precheck *check, const char *typed)
 {
     struct text names = {0};
     size_t count = 0;
-    vec_for_each (option, &survey->options) {
+    vec_for_each (option, &check->options) {
         if (is_offered(option) && strncmp(option->name, typed, strlen(typed)) == 0)
             text_printf(&names, "%s'--%s'", count++ ? " or " : "", option->name);
     }
@@ -70,24 +70,24 @@ static struct error *check_abbreviation(const struct survey *survey, const char 
 }
 
 /* `word` may be a long option with one dash, of which getopt_long() has refused a letter. */
-static struct error *unknown_option(const struct survey *survey, const char *word,
+static struct error *unknown_option(const struct precheck *check, const char *word,
                                     const char *shown)
 {
     char typed[SUGGESTION_LONGEST];
     const char *name = word + (word[1] == '-' ? 2 : 1);
     snprintf(typed, sizeof(typed), "%.*s", (int)strcspn(name, "="), name);
     if (word[1] == '-' && typed[0])
-        TRY(check_abbreviation(survey, typed));
+        TRY(check_abbreviation(check, typed));
 
     struct suggestion suggestion = {.typed = typed, .prefix = "--"};
-    vec_for_each (option, &survey->options) {
+    vec_for_each (option, &check->options) {
         if (is_offered(option))
             suggestion_offer(&suggestion, option->name);
     }
     if (suggestion.hint[0])
         return error_create("unsupported or unknown option '%s'%s", shown, suggestion.hint);
     return error_create("unsupported or unknown option '%s'; see 'ptscope %s --help'", shown,
-                        survey->name);
+                        check->name);
 }
 
 /* At the Z of "-Za", getopt has not yet stepped past the word. */
@@ -100,9 +100,9 @@ static bool is_inside_letters(const char *word)
 }
 
 /* For a '?' or ':' from getopt_long(). */
-static struct error *option_error(const struct survey *survey, int result)
+static struct error *option_error(const struct precheck *check, int result)
 {
-    char *const *words = survey->words.items;
+    char *const *words = check->words.items;
     const char *word = words[is_inside_letters(words[optind]) ? optind : optind - 1];
     char letter[] = {'-', (char)optopt, '\0'};
     bool is_long = strncmp(word, "--", 2) == 0;
@@ -112,7 +112,7 @@ static struct error *option_error(const struct survey *survey, int result)
         return error_create("option '%s' needs a value", shown);
     if (is_long && optopt && strchr(word, '='))
         return error_create("option '%.*s' takes no value", (int)strcspn(word, "="), word);
-    return unknown_option(survey, word, shown);
+    return unknown_option(check, word, shown);
 }
 
 static struct error *refuse_option(const struct option *option)
@@ -122,19 +122,19 @@ static struct error *refuse_option(const struct option *option)
     return cli_unsupported(what);
 }
 
-static struct error *check_options(struct survey *survey, bool *wants_help)
+static struct error *check_options(struct precheck *check, bool *wants_help)
 {
     for (;;) {
         int index = 0;
-        int option = getopt_long((int)survey->words.count - 1, survey->words.items,
-                                 text_string(&survey->letters), survey->options.items, &index);
+        int option = getopt_long((int)check->words.count - 1, check->words.items,
+                                 text_string(&check->letters), check->options.items, &index);
         *wants_help = option == 'h';
         if (option == -1 || *wants_help)
             return NULL;
         if (option == '?' || option == ':')
-            return option_error(survey, option);
+            return option_error(check, option);
         if (option == OPTION_UNSUPPORTED)
-            return refuse_option(&survey->options.items[index]);
+            return refuse_option(&check->options.items[index]);
     }
 }
 
@@ -142,13 +142,13 @@ int command_run(const struct command *command, int argc, char **argv)
 {
     bool wants_list = argc == 2 && strcmp(argv[1], "--list-opts") == 0;
     bool wants_help = false;
-    struct survey survey;
-    int status = cli_finish(survey_init(command, argc, argv, &survey));
+    struct precheck check;
+    int status = cli_finish(precheck_init(command, argc, argv, &check));
     if (status == EXIT_OK && wants_list)
-        list_options(&survey);
+        list_options(&check);
     else if (status == EXIT_OK)
-        status = cli_usage_error(check_options(&survey, &wants_help));
-    survey_deinit(&survey);
+        status = cli_usage_error(check_options(&check, &wants_help));
+    precheck_deinit(&check);
 
     if (wants_help)
         fputs(command->help, stdout);

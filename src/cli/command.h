@@ -19,7 +19,8 @@ struct command {
     const char *help;    /* from "usage: " to a last line that starts with "example: " */
     const char *short_options;
     const struct option *long_options;
-    int (*run)(int argc, char **argv); /* argv[0] is the name; returns the exit status */
+    /* argv[0] is the command's name, and argv[-1] the program's. Returns the exit status. */
+    int (*run)(int argc, char **argv);
 };
 
 /* Returns the exit status. */

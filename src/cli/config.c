@@ -1,6 +1,5 @@
-#include <unistd.h>
+#include <stdlib.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
 #include "config/config.h"
 #include "config/pt_config.h"
@@ -20,6 +19,8 @@ static const char help[] =
     "  intel-pt.mispred-all         mark every synthesized branch as mispredicted\n"
     "  intel-pt.max-loops           branches that may pass without a packet\n"
     "  intel-pt.cache-divisor       accepted, with no effect\n"
+    "  buildid.dir                  the build-id cache, in place of ~/.debug\n"
+    "  report.children, report.sort_order, report.percent-limit  the defaults of report\n"
     "\n"
     "example: ptscope config intel-pt.tsc_art_ratio=176:2\n";
 
@@ -57,10 +58,8 @@ static struct error *print(enum config_scope scope, const char *variable, const 
             if ((*entry)->value && (!variable || config_entry_is(*entry, variable)))
                 add_entry(&out, *entry);
         }
-        error = out.failed ? error_no_memory()
-                           : write_all(STDOUT_FILENO, out.data, out.size, "standard output");
+        error = cli_print(&out);
     }
-    text_deinit(&out);
     config_deinit(&config);
     return error;
 }

@@ -1,10 +1,8 @@
-#include <unistd.h>
-
+#include "output/export/export.h"
 #include "base/optional.h"
 #include "cli/cli.h"
 #include "cli/merge.h"
 #include "cli/question.h"
-#include "output/export/export.h"
 
 enum {
     OPTION_BINARY = FIRST_QUESTION_OPTION,
@@ -142,9 +140,7 @@ static struct error *expect_writable(const struct export_format *format, const c
 {
     if (format->lacks)
         return optional_missing(format->lacks);
-    if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_create("standard output is a terminal; name a file with -o");
-    return NULL;
+    return format->is_binary ? cli_spare_terminal(path, "-o") : NULL;
 }
 
 static struct error *export_one(void *context, const struct recording *recording,

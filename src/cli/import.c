@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
@@ -170,10 +169,8 @@ static struct error *parse_arguments(int argc, char **argv, struct import_reques
         TRY(parse_option(option, optarg, request));
     if (argc - optind != 1)
         return error_create("'import' takes one trace file; see 'ptscope import --help'");
-    if (strcmp(request->output_path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_create("standard output is a terminal; give -o a file");
     request->trace_path = argv[optind];
-    return NULL;
+    return cli_spare_terminal(request->output_path, "-o");
 }
 
 static int run(int argc, char **argv)

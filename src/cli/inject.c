@@ -1,8 +1,6 @@
-#include <unistd.h>
-
+#include "output/inject/inject.h"
 #include "cli/cli.h"
 #include "cli/input_options.h"
-#include "output/inject/inject.h"
 #include "record/kcore.h"
 
 enum {
@@ -63,6 +61,7 @@ static struct error *take_option(struct request *request, int option)
 static struct error *parse_arguments(int argc, char **argv, struct request *request)
 {
     request->input.path = request->inject.path = "-";
+    request->input.path_is_implied = false;
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(take_option(request, option));
 
@@ -71,8 +70,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         return error_create("--strip needs --itrace");
     if (itrace->log)
         return error_create("--itrace=d is for 'ptscope script'");
-    if (strcmp(request->inject.path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_create("standard output is a terminal; name the new recording with -o");
+    TRY(cli_spare_terminal(request->inject.path, "-o"));
     return cli_expect_no_arguments(argc, argv);
 }
 

@@ -8,6 +8,7 @@ void input_options_init(struct input_options *input)
 {
     *input = (struct input_options){
         .path = cli_default_input(),
+        .path_is_implied = true,
         .notes = &cli_notes,
         .replay.workers = MIN(available_cpus(), (unsigned)MAX_WORKERS),
     };
@@ -25,6 +26,7 @@ static bool take_plain_option(struct input_options *input, int option)
     switch (option) {
     case 'i':
         input->path = optarg;
+        input->path_is_implied = false;
         return true;
     case 'k':
         input->recording.vmlinux = optarg;
@@ -86,6 +88,19 @@ struct error *input_options_take(struct input_options *input, int option)
     }
 }
 
+/* In a script, standard input may be a pipe that was never meant for us. */
+static struct error *open_recording(const struct input_options *input, struct recording **recording)
+{
+    struct error *error = recording_open(input->path, &input->recording, input->notes, recording);
+    if (!error || !input->path_is_implied || strcmp(input->path, "-") != 0)
+        return error;
+    struct error *explained =
+        error_create("%s; it was read because it is a pipe, so give -i perf.data to read that file",
+                     error_message(error));
+    error_destroy(error);
+    return explained;
+}
+
 struct error *input_options_open(struct input_options *input, struct recording **recording)
 {
     if (!input->is_configured) {
@@ -94,7 +109,7 @@ struct error *input_options_open(struct input_options *input, struct recording *
         input->recording.build_id_cache = input->configured_cache;
         input->is_configured = true;
     }
-    TRY(recording_open(input->path, &input->recording, input->notes, recording));
+    TRY(open_recording(input, recording));
     input->samples.selection.times.count = 0;
     struct error *error =
         input->times ? selection_parse_times(input->times, *recording, &input->samples.selection)

@@ -84,6 +84,11 @@ static struct error *unknown_word(const char *word)
                         suggestion.hint[0] ? suggestion.hint : "; see 'ptscope --help'");
 }
 
+static struct error *replaced_command(const char *perfs, const char *ours)
+{
+    return error_create("'%s' is unsupported; try 'ptscope %s'", perfs, ours);
+}
+
 static int run_command(int argc, char **argv)
 {
     const char *name = IS_ONE_OF(argv[0], "--version", "-v") ? "version" : argv[0];
@@ -91,9 +96,13 @@ static int run_command(int argc, char **argv)
         if (strcmp(name, commands[i]->name) == 0)
             return command_run(commands[i], argc, argv);
     }
-    if (IS_ONE_OF(name, "annotate", "archive", "bench", "buildid-cache", "c2c", "daemon", "data",
-                  "diff", "ftrace", "iostat", "kallsyms", "kmem", "kvm", "kwork", "lock", "mem",
-                  "probe", "sched", "stat", "test", "timechart", "top", "trace"))
+    if (strcmp(name, "annotate") == 0)
+        return cli_usage_error(replaced_command(name, "profile --annotate FUNCTION"));
+    if (strcmp(name, "archive") == 0)
+        return cli_usage_error(replaced_command(name, "bundle"));
+    if (IS_ONE_OF(name, "bench", "buildid-cache", "c2c", "daemon", "data", "diff", "ftrace",
+                  "iostat", "kallsyms", "kmem", "kvm", "kwork", "lock", "mem", "probe", "sched",
+                  "stat", "test", "timechart", "top", "trace"))
         return cli_usage_error(cli_unsupported(name));
     return cli_usage_error(unknown_word(name));
 }
@@ -116,9 +125,12 @@ static struct error *take_global_options(int *argc, char ***argv)
 
 static int run(int argc, char **argv)
 {
+    char *program = *argv++;
+    argc--;
     int status = cli_usage_error(take_global_options(&argc, &argv));
     if (status != EXIT_OK)
         return status;
+    argv[-1] = program;
     if (strcmp(argv[0], "--list-cmds") == 0)
         return list_commands();
     if (strcmp(argv[0], "--list-opts") == 0)
@@ -133,7 +145,7 @@ static int run(int argc, char **argv)
 int main(int argc, char **argv)
 {
     signals_become_errors(EXIT_FAILED);
-    int status = run(argc - 1, argv + 1);
+    int status = run(argc, argv);
     if (fflush(stdout) != 0 && status == EXIT_OK)
         return cli_finish(error_from_errno(errno, "cannot write standard output"));
     return status;

@@ -51,6 +51,7 @@ struct error *question_take(struct question *question, int option)
     case 'i':
         if (question->paths.count && question->inputs == ONE_INPUT)
             return error_create("this command reads one recording, but -i is given twice");
+        question->input.path_is_implied = false;
         return vec_push(&question->paths, optarg) ? NULL : error_no_memory();
     case OPTION_JSON:
         question->wants_json = true;
@@ -118,8 +119,7 @@ struct error *question_ask_in_part(struct question *question, question_work *wor
     TRY(default_to_usual_input(question));
     vec_for_each (path, &question->paths)
         TRY(output_file_spare_input(question->partial, *path));
-    if (strcmp(question->partial, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_create("standard output is a terminal; name a file with --partial");
+    TRY(cli_spare_terminal(question->partial, "--partial"));
 
     struct output_file file;
     struct text text = {0};

@@ -1,13 +1,11 @@
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
 #include "cli/record_options.h"
 #include "event/describe.h"
+#include "output/answer/units.h"
 
 static struct error *print_attrs(const struct record_request *request)
 {
@@ -15,11 +13,6 @@ static struct error *print_attrs(const struct record_request *request)
     vec_for_each (event, &request->list.events)
         event_describe(event, &lines);
     return cli_print(&lines);
-}
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
 }
 
 static void report_losses(const struct record_result *result)

@@ -1,7 +1,6 @@
 #include "cli/record_options.h"
 
 #include <ctype.h>
-#include <unistd.h>
 
 #include "cli/cli.h"
 #include "record/kernel/features.h"
@@ -208,12 +207,12 @@ static struct error *parse_source(const char *text, enum record_source *source)
 {
     static const char *const names[] = {[RECORD_SOURCE_AUTO] = "auto",
                                         [RECORD_SOURCE_KERNEL] = "hardware",
-                                        [RECORD_SOURCE_SOFTWARE] = "software"};
-    for (*source = 0; *source < ARRAY_SIZE(names); ++*source) {
-        if (strcmp(text, names[*source]) == 0)
-            return NULL;
-    }
-    return error_create("--source takes auto, hardware or software, not '%s'", text);
+                                        [RECORD_SOURCE_SOFTWARE] = "software",
+                                        NULL};
+    unsigned choice;
+    TRY(cli_parse_choice("--source", text, names, &choice));
+    *source = choice;
+    return NULL;
 }
 
 static struct error *parse_rate(const char *text, bool is_frequency, struct sample_rate *rate)
@@ -384,9 +383,7 @@ static struct error *check_combination(const struct record_options *options)
         output->switch_bytes || output->switch_seconds)
         return error_create("--kcore, --switch-output and --timestamp-filename need a file, "
                             "not -o -");
-    if (isatty(STDOUT_FILENO) && !options->dry_run)
-        return error_create("-o - would write binary data to the terminal; redirect it");
-    return NULL;
+    return options->dry_run ? NULL : cli_spare_terminal(output->path, "-o");
 }
 
 struct error *record_arguments_parse(int argc, char **argv, struct record_arguments *command)

@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/format.h"
 #include "base/output_file.h"
@@ -37,8 +36,8 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         request->input = option == 'i' ? optarg : request->input;
         request->output = option == 'o' ? optarg : request->output;
     }
-    if (request->output && strcmp(request->output, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_create("standard output is a terminal; name the copy with -o");
+    if (request->output)
+        TRY(cli_spare_terminal(request->output, "-o"));
     return cli_expect_no_arguments(argc, argv);
 }
 

@@ -1,5 +1,6 @@
 """Holds every command to one shape: its help, its page, and what it says to a mistyped word."""
 
+import os
 import re
 import shlex
 
@@ -95,6 +96,32 @@ class Manual(Case):
                 (["script", "--stitch-lbr"], "'--stitch-lbr' is unsupported"),
                 (["script", "--stich-lbr"], "see 'ptscope script --help'")):
             self.assert_refused(words, phrase)
+
+    def test_a_pipe_that_nobody_meant_is_explained(self):
+        for command in "script", "profile":
+            self.assert_refused([command], "is a pipe", "-i perf.data", input=b"echo next\n")
+            self.assertNotIn(b"pipe", self.ptscope(command, "-i-", input=b"", status=1).stderr)
+
+    def test_no_binary_output_goes_to_a_terminal(self):
+        ours, terminal = os.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, terminal)
+        for line in ("record -o - true", "inject", "repair -o -", "bundle -o -", "import x -o -",
+                     "profile --partial -"):
+            self.assert_refused(line.split(), "is a terminal", stdout=terminal)
+
+    def test_every_link_leads_somewhere(self):
+        def anchors(page):
+            return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+                    for title in re.findall(r"(?m)^#+ (.*)", page.read_text())}
+
+        for page in *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"):
+            prose = re.sub(r"(?m)`[^`\n]*`|^    .*", "``", page.read_text())
+            for path, anchor in re.findall(r"\]\(([^():#\s]*)#?([\w-]*)\)", prose):
+                with self.subTest(page.name, link=f"{path}#{anchor}"):
+                    target = page.parent / path if path else page
+                    self.assertTrue(target.exists())
+                    self.assertTrue(not anchor or anchor in anchors(target))
 
     def test_the_options_of_a_traced_command_are_its_own(self):
         self.assertIn("type", self.text("record", "--dry-run", "ls", "--help", "--xylophone"))

@@ -35,6 +35,12 @@ class AsPerf(Case):
         for command in self.ptscope("--list-cmds").stdout.decode().split():
             self.assertIn(b"usage: ptscope", self.ptscope("help", command).stdout)
 
+    def test_a_global_option_is_not_taken_for_the_program(self):
+        if self.ptscope("--no-pager", "record", "-e", "cs:u", "true", status=None).returncode:
+            self.skipTest("this kernel does not give this user software events")
+        self.assertIn(f"cmdline : {PTSCOPE} record -e".encode(),
+                      self.ptscope("script", "--header-only").stdout)
+
     def test_every_other_command_of_perf_is_named_as_unsupported(self):
         theirs, ours = (set(run("--list-cmds").stdout.decode().split())
                         for run in (self.perf, self.ptscope))
