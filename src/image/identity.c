@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "image/binary.h"
+#include "base/file.h"
 
 static int64_t nanoseconds(int64_t seconds, int64_t fraction)
 {
@@ -51,12 +51,22 @@ struct file_identity file_identity_of(const char *path)
     return inspect(path, &status);
 }
 
+static bool have_one_inode(const struct file_identity *first, const struct file_identity *second)
+{
+    return first->inode && first->inode == second->inode &&
+           (!first->generation || !second->generation || first->generation == second->generation);
+}
+
+bool file_has_identity(const char *path, const struct file_identity *recorded)
+{
+    struct file_identity actual = file_identity_of(path);
+    return have_one_inode(&actual, recorded);
+}
+
 bool file_identities_conflict(const struct file_identity *first, const struct file_identity *second)
 {
-    if (!first->inode || !second->inode || first->device != second->device)
-        return false;
-    return first->inode != second->inode ||
-           (first->generation && second->generation && first->generation != second->generation);
+    return first->inode && second->inode && first->device == second->device &&
+           !have_one_inode(first, second);
 }
 
 static bool is_from_other_host(const struct perf_file *file)
@@ -69,31 +79,29 @@ static bool is_from_other_host(const struct perf_file *file)
 
 struct provenance provenance_of(const struct perf_file *file)
 {
+    struct provenance provenance = {.is_of_other_host = is_from_other_host(file)};
     bool is_stdin = strcmp(file->path, "-") == 0;
     int folder = file->directory ? open(file->directory, O_PATH | O_CLOEXEC) : AT_FDCWD;
-    const char *name = file->directory ? "data" : file->path;
+    const char *name = file->directory ? PERF_MAIN_PART : file->path;
     struct statx status;
     int result = statx(is_stdin ? STDIN_FILENO : folder, is_stdin ? "" : name, AT_EMPTY_PATH,
                        STATX_TYPE | STATX_MTIME | STATX_BTIME, &status);
     if (folder >= 0)
         close(folder);
     if (result != 0 || !S_ISREG(status.stx_mode))
-        return (struct provenance){0};
+        return provenance;
 
-    int64_t written = nanoseconds(status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec);
-    int64_t created = status.stx_mask & STATX_BTIME
-                          ? nanoseconds(status.stx_btime.tv_sec, status.stx_btime.tv_nsec)
-                          : written;
-    return (struct provenance){created, written,
-                               .is_original = created <= written && !is_from_other_host(file)};
+    provenance.written_ns = nanoseconds(status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec);
+    provenance.created_ns = status.stx_mask & STATX_BTIME
+                                ? nanoseconds(status.stx_btime.tv_sec, status.stx_btime.tv_nsec)
+                                : provenance.written_ns;
+    return provenance;
 }
 
 bool provenance_shows_this_boot(const struct provenance *provenance, const char *path,
                                 const struct file_identity *recorded)
 {
-    struct file_identity actual = file_identity_of(path);
-    return actual.inode && actual.inode == recorded->inode &&
-           !file_identities_conflict(&actual, recorded) &&
+    return file_has_identity(path, recorded) &&
            provenance->written_ns > clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
 }
 
@@ -103,27 +111,34 @@ static bool is_after(struct timespec time, int64_t other)
     return other && timespec_ns(time) > other && timespec_ns(time) <= clock_ns(CLOCK_REALTIME);
 }
 
-struct error *identity_check(const char *path, const struct file_identity *recorded,
-                             const struct provenance *provenance, bool *is_certain)
+/* Many machines have a disk with the same device number, and a killed perf does not name its host.
+ */
+static bool is_recorded_file_system(const struct stat *status, const struct file_identity *recorded,
+                                    const struct provenance *provenance, enum neighbours neighbours)
+{
+    if (provenance->is_of_other_host)
+        return false;
+    if (neighbours == NEIGHBOURS_HERE)
+        return true;
+    /* A copy that keeps its date was written before it was created. */
+    bool came_later = provenance->created_ns <= provenance->written_ns &&
+                      is_after(status->st_ctim, provenance->created_ns);
+    return status->st_dev == recorded->device && (neighbours == NEIGHBOURS_NONE || came_later);
+}
+
+struct suspicion identity_suspect(const char *path, const struct file_identity *recorded,
+                                  const struct provenance *provenance, enum neighbours neighbours)
 {
     struct stat status = {0};
-    struct file_identity actual = recorded->inode ? inspect(path, &status) : *recorded;
-    *is_certain = false;
+    struct file_identity actual = inspect(path, &status);
     if (!actual.inode)
-        return NULL;
-
-    /* Under overlayfs and btrfs, stat() gives another device than the kernel's records do. */
-    const char *evidence;
-    if (file_identities_conflict(&actual, recorded)) {
-        *is_certain = provenance->is_original && is_after(status.st_ctim, provenance->created_ns);
-        evidence = "its inode is not the recorded one";
-    } else if (is_after(status.st_mtim, provenance->written_ns) &&
-               (actual.inode == recorded->inode || provenance->is_original)) {
-        *is_certain = actual.inode == recorded->inode;
-        evidence = "it was written after the recording";
-    } else {
-        return NULL;
+        return (struct suspicion){0};
+    if (!have_one_inode(&actual, recorded)) {
+        return (struct suspicion){
+            "its inode is not the recorded one",
+            is_recorded_file_system(&status, recorded, provenance, neighbours)};
     }
-    return error_numbered(BINARY_CHANGED, "%s %s: %s, and no build id was recorded", path,
-                          *is_certain ? "has changed" : "may have changed", evidence);
+    if (is_after(status.st_mtim, provenance->written_ns))
+        return (struct suspicion){"it was written after the recording", true};
+    return (struct suspicion){0};
 }

@@ -2,9 +2,9 @@
  * Tells whether a file is the one that was mapped, where no build id was recorded.
  *
  * An MMAP2 record has the file's device, inode and generation, and the recording itself has a
- * date. All of that means something only on the file system that was recorded: elsewhere, every
- * file is a copy. So a file is refused only on evidence that it changed here since.
- * Where the evidence could also come from copying, the file is used, with a warning.
+ * date. All of that means something only on the file system that was recorded, and there another
+ * inode is another file, which is refused. Elsewhere every file is a copy, so it is used, with a
+ * warning. The host's name and the recording's other files tell which of the two this is.
  */
 #ifndef PTSCOPE_IMAGE_IDENTITY_H
 #define PTSCOPE_IMAGE_IDENTITY_H
@@ -21,6 +21,9 @@ struct file_identity {
 /* Of a regular file; else all zeros. */
 struct file_identity file_identity_of(const char *path);
 
+/* Whether the file has the inode. Under overlayfs and btrfs, stat() gives another device. */
+bool file_has_identity(const char *path, const struct file_identity *recorded);
+
 /* Whether both are known to be on one device, and to be two files. */
 bool file_identities_conflict(const struct file_identity *first,
                               const struct file_identity *second);
@@ -29,7 +32,7 @@ bool file_identities_conflict(const struct file_identity *first,
 struct provenance {
     int64_t created_ns; /* both on the real-time clock; 0 if unknown */
     int64_t written_ns;
-    bool is_original;  /* neither a later copy with the old date, nor from another host */
+    bool is_of_other_host;
     bool is_this_boot; /* known only for a recording that does not name its kernel */
 };
 
@@ -39,11 +42,19 @@ struct provenance provenance_of(const struct perf_file *file);
 bool provenance_shows_this_boot(const struct provenance *provenance, const char *path,
                                 const struct file_identity *recorded);
 
-/*
- * NULL if nothing speaks against the file at `path`. Otherwise the error says what does, and
- * `is_certain` whether the file must be refused.
- */
-MUST_USE struct error *identity_check(const char *path, const struct file_identity *recorded,
-                                      const struct provenance *provenance, bool *is_certain);
+/* What has become of the other files that the recording maps from one device. */
+enum neighbours {
+    NEIGHBOURS_NONE, /* there are none to go by */
+    NEIGHBOURS_GONE,
+    NEIGHBOURS_HERE, /* one still has its inode, so this is the recorded file system */
+};
+
+struct suspicion {
+    const char *evidence; /* against the file; NULL if there is none */
+    bool is_certain;
+};
+
+struct suspicion identity_suspect(const char *path, const struct file_identity *recorded,
+                                  const struct provenance *provenance, enum neighbours neighbours);
 
 #endif

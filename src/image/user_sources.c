@@ -1,15 +1,12 @@
-/* The dsos of user space: files, the vdso and anonymous memory. */
-#include <inttypes.h>
-
+/* The dsos of user space that are ELF files: programs, libraries and the vdso. */
 #include "image/dso_source.h"
 #include "image/elf_symbols.h"
 #include "image/host.h"
-#include "image/lines.h"
 
 #define VDSO32_NAME "[vdso32]"
 
 enum {
-    PERF_MAP_SHORTEST_NAME = 3 /* perf takes a line with a shorter one for a broken line */
+    MOST_NEIGHBOURS_TRIED = 16
 };
 
 static bool use_symbol_files(struct dso *dso)
@@ -20,29 +17,49 @@ static bool use_symbol_files(struct dso *dso)
                                     &dso->symbols);
 }
 
+static enum neighbours find_neighbours(const struct dso *dso)
+{
+    size_t tried = 0;
+    vec_for_each (other, &dso->catalog->dsos) {
+        const struct file_identity *identity = &(*other)->identity;
+        if (!identity->inode || identity->device != dso->identity.device ||
+            strcmp((*other)->path, dso->path) == 0)
+            continue;
+        if (file_has_identity((*other)->path, identity))
+            return NEIGHBOURS_HERE;
+        if (++tried == MOST_NEIGHBOURS_TRIED)
+            break;
+    }
+    return tried ? NEIGHBOURS_GONE : NEIGHBOURS_NONE;
+}
+
 /* Under --symfs every file is a copy, and the user vouches for it. A bundle's were checked. */
 static struct error *check_identity(struct dso *dso)
 {
     const struct catalog *catalog = dso->catalog;
-    if (dso_trusted_id(dso)->size || catalog->search.symfs[0] || dso->bundle)
+    if (dso_trusted_id(dso)->size || catalog->search.symfs[0] || dso->bundle ||
+        !dso->identity.inode)
         return NULL;
-    bool is_certain;
-    struct error *error =
-        identity_check(dso->path, &dso->identity, &catalog->provenance, &is_certain);
-    if (!error)
+    struct suspicion suspicion =
+        identity_suspect(dso->path, &dso->identity, &catalog->provenance, find_neighbours(dso));
+    if (!suspicion.evidence)
         return NULL;
 
-    struct error *refusal = NULL;
     if (dso->was_replaced)
-        refusal = error_numbered(BINARY_CHANGED, "%s was replaced during the recording", dso->path);
-    else if (is_certain)
-        refusal = error_numbered(BINARY_CHANGED, "%s; --symfs / would use it all the same",
-                                 error_message(error));
-    else if (!dso->has_been_doubted)
-        notes_add(catalog->notes, "%s; using it all the same", error_message(error));
+        return error_numbered(BINARY_CHANGED, "%s was replaced during the recording", dso->path);
+    if (suspicion.is_certain) {
+        return error_numbered(BINARY_CHANGED,
+                              "%s has changed: %s, and no build id was recorded; --symfs / would "
+                              "use it all the same",
+                              dso->path, suspicion.evidence);
+    }
+    if (!dso->has_been_doubted) {
+        notes_add(catalog->notes,
+                  "%s may have changed: %s, and no build id was recorded; using it all the same",
+                  dso->path, suspicion.evidence);
+    }
     dso->has_been_doubted = true;
-    error_destroy(error);
-    return refusal;
+    return NULL;
 }
 
 static struct error *open_file(struct dso *dso, struct binary *binary)
@@ -199,48 +216,4 @@ struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct b
                                              HOME_MAPPED_FILE};
     const char *name = is_32_bit ? VDSO32_NAME : VDSO_NAME;
     return dso_intern(catalog, &source, name, choose_id(catalog, name, id));
-}
-
-static struct error *load_anonymous_code(struct dso *dso)
-{
-    (void)dso;
-    return error_create("it stands for anonymous memory, whose code only a jitdump file can hold");
-}
-
-/* Each line is "START SIZE NAME", in hexadecimal. */
-static bool load_perf_map(struct dso *dso)
-{
-    struct path path;
-    struct error *error = dso_read_symbol_text(
-        dso, BUNDLE_PERF_MAP, search_path(&dso->catalog->search, &path, "%s", dso->path));
-    if (error && dso->catalog->search.symfs[0])
-        error_destroy(dso_read_symbol_text(dso, BUNDLE_PERF_MAP, dso->path));
-    error_destroy(error);
-
-    dso->symbols.demangle = false;
-    size_t position = 0;
-    for (char *next; (next = lines_next(&dso->symbol_text, &position));) {
-        uint64_t start = strtoull(next, &next, 16);
-        if (!*next)
-            continue;
-        uint64_t size = strtoull(next + 1, &next, 16);
-        if (*next && strlen(next + 1) >= PERF_MAP_SHORTEST_NAME &&
-            !symbol_table_add(&dso->symbols, (struct symbol){start, start + size, next + 1},
-                              BINDING_GLOBAL))
-            return false;
-    }
-    return true;
-}
-
-bool dso_is_anonymous(const struct dso *dso)
-{
-    return dso->source->load_code == load_anonymous_code;
-}
-
-struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid)
-{
-    static const struct dso_source source = {load_anonymous_code, load_perf_map, false,
-                                             HOME_PERF_MAP};
-    struct path path;
-    return dso_intern(catalog, &source, path_format(&path, "/tmp/perf-%" PRId32 ".map", pid), NULL);
 }

@@ -1,7 +1,9 @@
 """A binary that is not the recorded one is never used, and the user is told."""
 
 import os
+import re
 import shutil
+import struct
 import time
 
 from tracing import TracingCase
@@ -66,14 +68,34 @@ class ChangedBinaries(TracingCase):
                 replace(self.dir / "other", self.dir / "program")
                 self.assert_not_used("has changed")
 
-    def test_a_copy_that_is_older_than_the_recording_is_used_with_a_warning(self):
+    def test_a_copy_of_the_recording_still_knows_a_rebuilt_binary(self):
         self.record_first("-Wl,--build-id=none")
-        shutil.copy(self.dir / "program", self.dir / "copy")
-        os.rename(self.dir / "copy", self.dir / "program")
+        self.build("second", "-Wl,--build-id=none", name="other")
+        os.rename(self.dir / "other", self.dir / "program")
         shutil.copy(self.dir / "perf.data", self.dir / "copy")
-        done = self.ptscope(*BRANCHES, "-i", "copy")
-        self.assertIn(b"first", done.stdout)
-        self.assertRegex(done.stderr, rb"\A.*program may have changed.*\n\Z")
+        self.assert_not_used("has changed", command=(*BRANCHES, "-i", "copy"))
+
+    def test_only_on_another_machine_is_another_inode_used_with_a_warning(self):
+        self.build("first", "-Wl,--build-id=none")
+        self.build("first", "-Wl,--build-id=none", name="other")
+        self.record("env", "./program")
+        whole = (self.dir / "perf.data").read_bytes()
+        status = (self.dir / "program").stat()
+        os.rename(self.dir / "other", self.dir / "program")
+        device = struct.pack("<II", os.major(status.st_dev), os.minor(status.st_dev))
+        host = os.uname().nodename.encode()
+        other_device = whole.replace(device, struct.pack("<II", 0, 999))
+        cases = [("another name", whole.replace(host + b"\0", b"?" * len(host) + b"\0"), False),
+                 ("another disk", re.sub(re.escape(device) + b".{8}", struct.pack("<IIQ", 0, 999, 7),
+                                         whole, flags=re.S), False)]
+        if os.stat(shutil.which("env")).st_dev == status.st_dev:
+            cases.append(("this disk under another number, as with btrfs", other_device, True))
+        for name, data, is_refused in cases:
+            with self.subTest(name):
+                done = self.ptscope(*BRANCHES, "--comms", "program", "-i", "-", input=data)
+                self.assertEqual(b"first" not in done.stdout, is_refused)
+                self.assertIn(b"program has changed" if is_refused else b"program may have changed",
+                              done.stderr)
 
     def test_what_is_no_longer_a_regular_file(self):
         self.record_first("-Wl,--build-id")

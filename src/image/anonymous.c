@@ -1,0 +1,53 @@
+/* The dso of a process's anonymous memory: no code, and the names in its perf map. */
+#include <inttypes.h>
+
+#include "image/dso_source.h"
+#include "image/lines.h"
+
+enum {
+    PERF_MAP_SHORTEST_NAME = 3 /* perf takes a line with a shorter one for a broken line */
+};
+
+static struct error *load_anonymous_code(struct dso *dso)
+{
+    (void)dso;
+    return error_create("it stands for anonymous memory, whose code only a jitdump file can hold");
+}
+
+/* Each line is "START SIZE NAME", in hexadecimal. */
+static bool load_perf_map(struct dso *dso)
+{
+    struct path path;
+    struct error *error = dso_read_symbol_text(
+        dso, BUNDLE_PERF_MAP, search_path(&dso->catalog->search, &path, "%s", dso->path));
+    if (error && dso->catalog->search.symfs[0])
+        error_destroy(dso_read_symbol_text(dso, BUNDLE_PERF_MAP, dso->path));
+    error_destroy(error);
+
+    dso->symbols.demangle = false;
+    size_t position = 0;
+    for (char *next; (next = lines_next(&dso->symbol_text, &position));) {
+        uint64_t start = strtoull(next, &next, 16);
+        if (!*next)
+            continue;
+        uint64_t size = strtoull(next + 1, &next, 16);
+        if (*next && strlen(next + 1) >= PERF_MAP_SHORTEST_NAME &&
+            !symbol_table_add(&dso->symbols, (struct symbol){start, start + size, next + 1},
+                              BINDING_GLOBAL))
+            return false;
+    }
+    return true;
+}
+
+bool dso_is_anonymous(const struct dso *dso)
+{
+    return dso->source->load_code == load_anonymous_code;
+}
+
+struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid)
+{
+    static const struct dso_source source = {load_anonymous_code, load_perf_map, false,
+                                             HOME_PERF_MAP};
+    struct path path;
+    return dso_intern(catalog, &source, path_format(&path, "/tmp/perf-%" PRId32 ".map", pid), NULL);
+}
