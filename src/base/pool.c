@@ -20,13 +20,17 @@ struct worker {
     struct pool *pool;
     pthread_t thread;
     unsigned index;
+    pthread_cond_t called;
+    struct worker *next_idle;
 };
 
 struct pool {
     pthread_mutex_t lock;
-    pthread_cond_t submitted;
     pthread_cond_t finished;
-    struct task queue; /* the head of a circular list */
+    const struct task *awaited; /* by the owner */
+    struct task queue;          /* the head of a circular list */
+    struct worker *idle;        /* a stack: the last to rest has the warmest caches */
+    struct worker *waking;      /* called, and not yet at work */
     bool closing;
     unsigned thread_count;
     struct worker threads[];
@@ -44,15 +48,47 @@ static void dequeue(struct task *task)
     task->state = TASK_IDLE;
 }
 
-/* Called with the lock held, which it drops while the task runs. */
+/* One is woken at a time, and wakes the next, which spares the owner most of those system calls. */
+static void unlock_and_wake(struct pool *pool)
+{
+    struct worker *called = !pool->waking && first_queued(pool) ? pool->idle : NULL;
+    if (called) {
+        pool->idle = called->next_idle;
+        pool->waking = called;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    if (called)
+        pthread_cond_signal(&called->called);
+}
+
+/* These three are called with the lock held, and drop it meanwhile. */
 static void run_task(struct pool *pool, struct task *task, unsigned worker)
 {
     dequeue(task);
     task->state = TASK_RUNNING;
-    pthread_mutex_unlock(&pool->lock);
+    unlock_and_wake(pool);
     task->run(task, worker);
     pthread_mutex_lock(&pool->lock);
     task->state = TASK_IDLE;
+    if (task == pool->awaited)
+        pthread_cond_signal(&pool->finished);
+}
+
+static void rest(struct pool *pool, struct worker *worker)
+{
+    worker->next_idle = pool->idle;
+    pool->idle = worker;
+    while (pool->waking != worker && !pool->closing)
+        pthread_cond_wait(&worker->called, &pool->lock);
+    pool->waking = NULL;
+}
+
+static void await(struct pool *pool, const struct task *task)
+{
+    pool->awaited = task;
+    while (task->state != TASK_IDLE)
+        pthread_cond_wait(&pool->finished, &pool->lock);
+    pool->awaited = NULL;
 }
 
 static void *work(void *argument)
@@ -63,12 +99,10 @@ static void *work(void *argument)
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
         struct task *task = first_queued(pool);
-        if (task) {
+        if (task)
             run_task(pool, task, worker->index);
-            pthread_cond_signal(&pool->finished);
-        } else {
-            pthread_cond_wait(&pool->submitted, &pool->lock);
-        }
+        else
+            rest(pool, worker);
     }
     pthread_mutex_unlock(&pool->lock);
     return NULL;
@@ -80,7 +114,6 @@ struct error *pool_create(unsigned workers, struct pool **pool)
     if (!created)
         return error_no_memory();
     pthread_mutex_init(&created->lock, NULL);
-    pthread_cond_init(&created->submitted, NULL);
     pthread_cond_init(&created->finished, NULL);
     created->queue.previous = created->queue.next = &created->queue;
 
@@ -89,7 +122,7 @@ struct error *pool_create(unsigned workers, struct pool **pool)
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     for (unsigned index = 1; index < workers; index++) {
         struct worker *worker = &created->threads[created->thread_count];
-        *worker = (struct worker){.pool = created, .index = index};
+        *worker = (struct worker){.pool = created, .index = index, PTHREAD_COND_INITIALIZER};
         if (pthread_create(&worker->thread, &attributes, work, worker) != 0)
             break;
         created->thread_count++;
@@ -106,13 +139,15 @@ void pool_destroy(struct pool *pool)
         return;
     pthread_mutex_lock(&pool->lock);
     pool->closing = true;
-    pthread_cond_broadcast(&pool->submitted);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        pthread_cond_signal(&pool->threads[i].called);
     pthread_mutex_unlock(&pool->lock);
 
     for (unsigned i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i].thread, NULL);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        pthread_cond_destroy(&pool->threads[i].called);
     pthread_cond_destroy(&pool->finished);
-    pthread_cond_destroy(&pool->submitted);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
 }
@@ -124,8 +159,7 @@ void pool_submit(struct pool *pool, struct task *task)
     task->previous = pool->queue.previous;
     task->next = &pool->queue;
     task->previous->next = task->next->previous = task;
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_signal(&pool->submitted);
+    unlock_and_wake(pool);
 }
 
 void pool_wait(struct pool *pool, struct task *task)
@@ -136,7 +170,7 @@ void pool_wait(struct pool *pool, struct task *task)
         if (runnable && pool->thread_count < THREADS_TO_KEEP_BUSY)
             run_task(pool, runnable, 0);
         else
-            pthread_cond_wait(&pool->finished, &pool->lock);
+            await(pool, task);
     }
     pthread_mutex_unlock(&pool->lock);
 }
@@ -146,8 +180,7 @@ void pool_cancel(struct pool *pool, struct task *task)
     pthread_mutex_lock(&pool->lock);
     if (task->state == TASK_QUEUED)
         dequeue(task);
-    while (task->state != TASK_IDLE)
-        pthread_cond_wait(&pool->finished, &pool->lock);
+    await(pool, task);
     pthread_mutex_unlock(&pool->lock);
 }
 
