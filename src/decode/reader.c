@@ -10,19 +10,6 @@ enum {
     HOLE_SEARCH_STEP = 64 << 10,
 };
 
-static const struct stream_buffer *buffer_at(const struct stream *stream, uint64_t offset)
-{
-    size_t low = 0;
-    for (size_t high = stream->buffer_count; high - low > 1;) {
-        size_t middle = low + (high - low) / 2;
-        if (stream->buffers[middle].offset <= offset)
-            low = middle;
-        else
-            high = middle;
-    }
-    return &stream->buffers[low];
-}
-
 void reader_enter(struct reader *reader, const struct stream_buffer *buffer, size_t position)
 {
     reader->buffer = buffer;
@@ -32,7 +19,7 @@ void reader_enter(struct reader *reader, const struct stream_buffer *buffer, siz
 
 void reader_seek(struct reader *reader, const struct stream *stream, uint64_t offset)
 {
-    const struct stream_buffer *buffer = buffer_at(stream, offset);
+    const struct stream_buffer *buffer = stream_buffer_at(stream, offset);
     reader_enter(reader, buffer, MIN(offset - buffer->offset, buffer->size));
 }
 
@@ -130,7 +117,8 @@ uint64_t stream_find_psb(const struct stream *stream, uint64_t offset)
     if (offset >= stream->size)
         return NO_OFFSET;
     const struct stream_buffer *end = stream->buffers + stream->buffer_count;
-    for (const struct stream_buffer *buffer = buffer_at(stream, offset); buffer < end; buffer++) {
+    for (const struct stream_buffer *buffer = stream_buffer_at(stream, offset); buffer < end;
+         buffer++) {
         size_t skip = offset > buffer->offset ? offset - buffer->offset : 0;
         const uint8_t *psb = packet_find_psb(buffer->data + skip, buffer->size - skip);
         if (psb)

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/order.h"
+
 /* Never empty. */
 struct stream_buffer {
     const uint8_t *data;
@@ -29,5 +31,13 @@ struct stream {
     size_t buffer_count; /* at least one */
     uint64_t size;
 };
+
+/* The one that holds the offset, or the last. */
+static inline const struct stream_buffer *stream_buffer_at(const struct stream *stream,
+                                                           uint64_t offset)
+{
+    const struct stream_buffer *buffers = stream->buffers;
+    return &buffers[PARTITION_POINT(i, stream->buffer_count, buffers[i].offset <= offset) - 1];
+}
 
 #endif

@@ -23,6 +23,11 @@ struct seam {
     uint64_t offset;
 };
 
+struct stream_range {
+    uint64_t start;
+    uint64_t end;
+};
+
 struct chunk {
     struct task task;
     struct feed *feed;
@@ -32,6 +37,7 @@ struct chunk {
     uint64_t start; /* NO_OFFSET unless it is a guess */
     uint64_t end;
     struct chunk *next;
+    struct stream_range used; /* trace that lies far behind, for its worker to release */
 };
 
 struct feed {
@@ -47,7 +53,6 @@ struct feed {
     bool is_awake;
     uint64_t reached;
     uint64_t released;
-    size_t released_buffers;
 };
 
 struct feeds {
@@ -145,12 +150,25 @@ static struct shared_batch *take_batch(struct feeds *feeds)
     return batch;
 }
 
+/* The file's pages count as the process's memory until they are let go. */
+static void release_input(const struct feed *feed, struct stream_range range)
+{
+    while (range.start < range.end) {
+        const struct stream_buffer *buffer = stream_buffer_at(feed->stream, range.start);
+        uint64_t end = MIN(range.end, buffer->offset + buffer->size);
+        perf_file_release(feed->feeds->setup->recording->file,
+                          buffer->data + (range.start - buffer->offset), end - range.start);
+        range.start = end;
+    }
+}
+
 static void decode_chunk(struct task *task, unsigned worker)
 {
     struct chunk *chunk = (struct chunk *)task;
     struct block_cache *cache = &chunk->feed->feeds->caches[worker];
     struct batch *batch = &chunk->batch->batch;
     size_t limit = chunk->feed->is_awake ? chunk->feed->batch_limit : 0;
+    release_input(chunk->feed, chunk->used);
     if (chunk->start != NO_OFFSET)
         chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start, batch);
     if (!chunk->error)
@@ -175,7 +193,12 @@ static struct error *insert_chunk(struct feed *feed, struct chunk **link, struct
         decoder_destroy(decoder);
         return error_no_memory();
     }
-    *chunk = (struct chunk){{.run = decode_chunk}, feed, decoder, batch, NULL, start, end, *link};
+    *chunk = (struct chunk){{.run = decode_chunk}, feed, decoder, batch, NULL, start, end,
+                            .next = *link};
+    if (feed->reached >= feed->released + RELEASE_STEP) {
+        chunk->used = (struct stream_range){feed->released, feed->reached};
+        feed->released = feed->reached;
+    }
     *link = chunk;
     return NULL;
 }
@@ -270,7 +293,7 @@ static struct error *plan(struct feed *feed, bool may_join)
 struct error *feeds_start(struct feeds *feeds, size_t stream, uint64_t offset)
 {
     struct feed *feed = &feeds->feeds[stream];
-    feed->reached = offset;
+    feed->reached = feed->released = offset;
     TRY(insert_chunk(feed, &feed->chunks, decoder_create(feeds->setup, stream, offset), NO_OFFSET,
                      NO_OFFSET));
     pool_submit(feeds->pool, &feed->chunks->task);
@@ -289,22 +312,6 @@ struct error *feeds_wake(struct feeds *feeds, size_t stream)
         return NULL;
     feed->is_awake = true;
     return plan(feed, true);
-}
-
-/* The file's pages count as the process's memory until they are let go. */
-static void release_input(struct feed *feed, uint64_t end)
-{
-    if (end < feed->released + RELEASE_STEP)
-        return;
-    while (feed->released < end) {
-        const struct stream_buffer *buffer = &feed->stream->buffers[feed->released_buffers];
-        uint64_t stop_at = MIN(end, buffer->offset + buffer->size);
-        perf_file_release(feed->feeds->setup->recording->file,
-                          buffer->data + (feed->released - buffer->offset),
-                          stop_at - feed->released);
-        feed->released = stop_at;
-        feed->released_buffers += stop_at == buffer->offset + buffer->size;
-    }
 }
 
 /* Waits until the first chunk is done and known to be right. */
@@ -348,7 +355,6 @@ struct error *feeds_next(struct feeds *feeds, size_t stream, struct shared_batch
     uint64_t reached = MAX(decoder_last_psb(feed->truth), feed->reached);
     feeds->progress += reached - feed->reached;
     feed->reached = reached;
-    release_input(feed, reached);
     if (!decoder_is_finished(feed->truth))
         return feed->is_awake ? plan(feed, true) : NULL;
     stop(feed);

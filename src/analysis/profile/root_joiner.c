@@ -6,7 +6,7 @@ void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table,
                      const struct call_tally *tally)
 {
     vec_for_each (edge, &table->edges)
-        joiner->failed |= !vec_push(&joiner->edges, *edge);
+        joiner->failed |= !vec_push(&joiner->edges, (struct rooted_edge){(*edge)->root, *edge});
     vec_for_each (link, &tally->links) {
         joiner->failed |= !map_put(&joiner->links, link->outer, link) ||
                           !map_put(&joiner->inner_roots, link->inner, link);
@@ -15,21 +15,20 @@ void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table,
 
 static int compare_roots(const void *a, const void *b)
 {
-    return COMPARE((*(const struct profile_edge *const *)a)->root,
-                   (*(const struct profile_edge *const *)b)->root);
+    return COMPARE(((const struct rooted_edge *)a)->root, ((const struct rooted_edge *)b)->root);
 }
 
 /* The index of the first edge whose root is that or later. */
 static size_t first_edge(const struct root_joiner *joiner, uint64_t root)
 {
-    return PARTITION_POINT(i, joiner->edges.count, joiner->edges.items[i]->root < root);
+    return PARTITION_POINT(i, joiner->edges.count, joiner->edges.items[i].root < root);
 }
 
 static struct cost cost_of_root(const struct root_joiner *joiner, uint64_t root)
 {
     struct cost cost = {0};
     for (size_t i = first_edge(joiner, root), end = first_edge(joiner, root + 1); i < end; i++)
-        cost = cost_plus(cost, joiner->edges.items[i]->sum.self);
+        cost = cost_plus(cost, joiner->edges.items[i].edge->sum.self);
     return cost;
 }
 
@@ -46,7 +45,7 @@ static void add_root(struct root_joiner *joiner, uint64_t root, const struct fun
                      struct edge_table *table)
 {
     for (size_t i = first_edge(joiner, root), end = first_edge(joiner, root + 1); i < end; i++) {
-        struct profile_edge edge = *joiner->edges.items[i];
+        struct profile_edge edge = *joiner->edges.items[i].edge;
         edge.caller = edge.caller ? edge.caller : caller;
         add_edge(joiner, edge, table);
     }
@@ -84,7 +83,7 @@ struct error *root_joiner_finish(struct root_joiner *joiner, struct edge_table *
 {
     vec_sort(&joiner->edges, compare_roots);
     for (size_t i = 0; i < joiner->edges.count;) {
-        uint32_t root = joiner->edges.items[i]->root;
+        uint32_t root = joiner->edges.items[i].root;
         if (!map_get(&joiner->inner_roots, root))
             add_chain(joiner, root, table);
         i = first_edge(joiner, root + 1ULL);

@@ -8,9 +8,15 @@
 #include "analysis/profile/edge_table.h"
 #include "analysis/tree/call_tally.h"
 
+/* The root is beside it so that sorting need not follow the pointer. */
+struct rooted_edge {
+    uint32_t root;
+    const struct profile_edge *edge;
+};
+
 /* All zeros is an empty one. */
 struct root_joiner {
-    VEC(const struct profile_edge *) edges;
+    VEC(struct rooted_edge) edges;
     struct map links; /* by outer root */
     struct map inner_roots;
     struct activity activity;
