@@ -77,19 +77,6 @@ static struct error *deliver_in_order(const struct surveyor *surveyor, struct la
     return NULL;
 }
 
-/* They lie far apart, in the cache of the worker that wrote them. */
-static void fetch_next_decisions(const struct lane *lane)
-{
-    const struct move_list *list = &lane->errand->list;
-    if (list->unpaired.count - lane->next_unpaired <= 2)
-        return;
-    const uint32_t *next = &list->unpaired.items[lane->next_unpaired];
-    __builtin_prefetch(&list->moves.items[next[2]]);
-    uint32_t mark = list->moves.items[next[1]].mark;
-    __builtin_prefetch(&mark_of(lane->errand, mark)->horizon);
-    __builtin_prefetch(&list->clocks.items[mark]);
-}
-
 static void decide(struct surveyor *surveyor, size_t index, uint32_t move_index)
 {
     struct lane *lane = &surveyor->lanes[index];
@@ -119,7 +106,6 @@ static void decide(struct surveyor *surveyor, size_t index, uint32_t move_index)
     if (lane->next_unpaired < list->unpaired.count &&
         list->unpaired.items[lane->next_unpaired] == move_index) {
         lane->next_unpaired++;
-        fetch_next_decisions(lane);
         /* Where a stack reaches its limit must not depend on which calls were paired. */
         lane->decides_pairs =
             resolver_depth(surveyor->resolver, index) + list->nesting >= MAX_STACK_DEPTH;
