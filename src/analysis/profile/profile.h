@@ -42,6 +42,7 @@ struct profile {
     struct edge_table table;
     VEC(struct profile_thread) threads; /* in the order of traced_thread_compare() */
     struct arena arena;
+    struct heavy_stacks *stacks; /* the caller's, or NULL; it gets the stacks of one survey */
 };
 
 struct profile_function {
@@ -64,7 +65,7 @@ MUST_USE struct error *profile_add_tree(struct profile *profile, const struct ca
 
 /*
  * Surveys a recording and adds it, in memory that does not grow with the number of distinct stacks.
- * `also` may be NULL, or a visitor of pieces alone.
+ * `also` may be NULL. If it takes events it must take pairs too, and leave their `reached` alone.
  */
 MUST_USE struct error *profile_add_recording(struct profile *profile,
                                              const struct recording *recording,

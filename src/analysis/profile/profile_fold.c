@@ -3,6 +3,7 @@
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
 #include "analysis/profile/root_joiner.h"
+#include "analysis/tree/heavy_stacks.h"
 
 enum {
     MAX_TALLY_NODES = 1 << 17
@@ -16,13 +17,14 @@ struct profile_worker {
     struct edge_table table;
     struct map threads; /* struct profile_thread, by index */
     struct arena arena;
+    struct heavy_stacks *stacks; /* the profile's */
     bool failed;
 };
 
 struct profile_fold {
     struct profile_worker *workers;
     unsigned count;
-    const struct visitor *also;
+    struct visitor also;
 };
 
 static bool flatten_origin(struct profile_worker *worker, const struct stack_origin *origin,
@@ -42,6 +44,7 @@ static bool flatten_origin(struct profile_worker *worker, const struct stack_ori
 static void flatten(struct profile_worker *worker)
 {
     struct call_tally *tally = &worker->tally;
+    worker->failed |= worker->stacks && !heavy_stacks_add(worker->stacks, tally);
     worker->failed |= !call_tally_lay_out(tally, &worker->tree);
     uint32_t top = 0;
     for (size_t i = 0; i < tally->origins.count && !worker->failed; i++) {
@@ -53,7 +56,10 @@ static void flatten(struct profile_worker *worker)
 
 static struct error *take_event(void *context, unsigned index, const struct call_event *event)
 {
-    struct profile_worker *worker = &((struct profile_fold *)context)->workers[index];
+    struct profile_fold *fold = context;
+    struct profile_worker *worker = &fold->workers[index];
+    if (fold->also.event)
+        TRY(fold->also.event(fold->also.context, index, event));
     if (unlikely(event->kind == CALL_SHOW) && worker->tally.store.nodes.count > MAX_TALLY_NODES)
         flatten(worker);
     return call_tally_take(&worker->tally, event);
@@ -61,12 +67,15 @@ static struct error *take_event(void *context, unsigned index, const struct call
 
 static struct error *take_pairs(void *context, unsigned index, struct paired_moves *moves)
 {
-    return call_tally_take_pairs(&((struct profile_fold *)context)->workers[index].tally, moves);
+    struct profile_fold *fold = context;
+    if (fold->also.pairs)
+        TRY(fold->also.pairs(fold->also.context, index, moves));
+    return call_tally_take_pairs(&fold->workers[index].tally, moves);
 }
 
 static struct error *take_piece(void *context, unsigned worker, const struct piece *piece)
 {
-    const struct visitor *also = ((struct profile_fold *)context)->also;
+    const struct visitor *also = &((struct profile_fold *)context)->also;
     return also->piece(also->context, worker, piece);
 }
 
@@ -99,6 +108,7 @@ static struct error *join(struct profile_fold *fold, struct profile *profile)
     for (struct profile_worker *worker = fold->workers; worker < fold->workers + fold->count;
          worker++) {
         root_joiner_add(&joiner, &worker->table, &worker->tally);
+        joiner.failed |= worker->stacks && !heavy_stacks_add_links(worker->stacks, &worker->tally);
         for (size_t i = 0; i < worker->threads.capacity; i++) {
             const struct profile_thread *thread = worker->threads.slots[i].value;
             joiner.failed |= thread && !profile_add_thread(profile, thread->thread, &thread->sum);
@@ -122,15 +132,17 @@ struct error *profile_add_recording(struct profile *profile, const struct record
                                     const struct survey_options *options,
                                     const struct visitor *also, struct survey_totals *totals)
 {
-    struct profile_fold fold = {.count = options->replay.workers, .also = also};
+    struct profile_fold fold = {.count = options->replay.workers,
+                                .also = also ? *also : (struct visitor){0}};
     fold.workers =
         aligned_alloc(_Alignof(struct profile_worker), fold.count * sizeof(*fold.workers));
     if (!fold.workers)
         return error_no_memory();
     for (unsigned i = 0; i < fold.count; i++)
-        fold.workers[i] = (struct profile_worker){0};
+        fold.workers[i] = (struct profile_worker){.stacks = profile->stacks};
 
-    struct visitor visitor = {&fold, also ? take_piece : NULL, take_event, .pairs = take_pairs};
+    struct visitor visitor = {&fold, fold.also.piece ? take_piece : NULL, take_event,
+                              fold.also.steps, .pairs = take_pairs};
     struct error *error = survey(recording, options, &visitor, totals);
     if (!error)
         error = flatten_all(&fold);

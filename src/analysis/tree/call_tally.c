@@ -10,14 +10,15 @@ static const struct traced_thread *keep_thread(struct call_tally *tally,
     return kept && map_put(&tally->threads, thread->index, kept) ? kept : NULL;
 }
 
-static uint32_t find_origin(struct call_tally *tally, const struct call_event *event)
+uint32_t call_tally_origin(struct call_tally *tally, const struct traced_thread *thread,
+                           uint32_t root)
 {
-    uint64_t key = (uint64_t)event->thread->index << 32 | event->root;
+    uint64_t key = (uint64_t)thread->index << 32 | root;
     uintptr_t number = (uintptr_t)map_get(&tally->origin_numbers, key);
     if (number)
         return tally->origins.items[number - 1].node;
 
-    struct stack_origin origin = {keep_thread(tally, event->thread), event->root,
+    struct stack_origin origin = {keep_thread(tally, thread), root,
                                   node_store_add_top(&tally->store)};
     if (!origin.thread || origin.node == NO_NODE || !vec_push(&tally->origins, origin) ||
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, never followed */
@@ -40,7 +41,7 @@ static struct error *find_stack(struct call_tally *tally, const struct call_even
         if (!vec_push(&tally->path, frame))
             return error_no_memory();
     }
-    uint32_t node = find_origin(tally, event);
+    uint32_t node = call_tally_origin(tally, event->thread, event->root);
     for (size_t i = tally->path.count; i-- && node != NO_NODE;)
         node = node_store_child(&tally->store, node, tally->path.items[i]->function);
     tally->node = node;

@@ -58,6 +58,10 @@ struct call_tally {
 MUST_USE struct error *call_tally_take(struct call_tally *tally, const struct call_event *event);
 MUST_USE struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_moves *moves);
 
+/* The top of a thread's stacks on a root, added if it is new. NO_NODE if memory ran out. */
+uint32_t call_tally_origin(struct call_tally *tally, const struct traced_thread *thread,
+                           uint32_t root);
+
 /* Replaces the tree with one that has a top for each origin, in order. False if memory ran out. */
 MUST_USE bool call_tally_lay_out(const struct call_tally *tally, struct call_tree *tree);
 

@@ -53,6 +53,14 @@ static inline uint32_t node_store_child(struct node_store *store, uint32_t paren
     return likely(slot->key == key) ? slot->child : node_store_find_child(store, parent, function);
 }
 
+static inline void node_store_charge(struct node_store *store, uint32_t node, uint64_t calls,
+                                     struct cost self)
+{
+    struct stored_node *stored = &store->nodes.items[node];
+    stored->calls += calls;
+    stored->self = cost_plus(stored->self, self);
+}
+
 /*
  * Replaces the tree's nodes with the store's, in the order of `tops`, which must list every top.
  * Their threads are left NULL. False if memory ran out.

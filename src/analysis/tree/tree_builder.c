@@ -43,11 +43,8 @@ uint32_t tree_builder_child(struct tree_builder *builder, uint32_t parent,
 void tree_builder_charge(struct tree_builder *builder, uint32_t node, uint64_t calls,
                          struct cost self)
 {
-    if (node == NO_NODE)
-        return;
-    struct stored_node *stored = &builder->store.nodes.items[node];
-    stored->calls += calls;
-    stored->self = cost_plus(stored->self, self);
+    if (node != NO_NODE)
+        node_store_charge(&builder->store, node, calls, self);
 }
 
 void tree_builder_graft(struct tree_builder *builder, uint32_t node, const struct call_tree *tree,
