@@ -172,6 +172,32 @@ class Page(ViewingCase):
             self.assertLess(float(view["to"]) - float(view.get("from", 0)),
                             5 * int(instructions.replace(",", "")))
 
+    def test_the_panels_count_the_view_on_request(self):
+        self.open_server()
+        browser = self.browser
+        browser.press("/", *FUNCTION, "Enter")
+        self.wait_for_text("#call", "Selected call")
+        self.assertEqual(self.column(2), ["4"])
+        browser.press("v")
+        browser.wait_for(lambda: self.column(2) in (["1"], ["2"]))  # the next may begin in view
+
+        browser.press("Escape", "2")
+        place = self.place_of(FUNCTION, "#flame")
+        browser.drag(place, place)
+        browser.click("#scope [value=trace]")
+        browser.mouse("Moved", *self.place_of(FUNCTION, "#flame"))
+        self.assertIn("Calls\n4", browser.text("#tooltip"))
+        self.assertNotIn("parse", self.labels("#flame"))
+
+    def test_a_long_name_loses_its_arguments_and_scopes_first(self):
+        name = "outer::box<" + ", ".join(["std::pair<int, int>"] * 20) + ">::operator<<"
+        self.execute("objcopy", "--redefine-sym", f"rehash={name}", self.assemble("requests"))
+        self.record("./requests")
+        self.open(self.serve().url)
+        self.assertIn("outer::box<>::operator<<", self.labels("#flame"))
+        self.browser.press("/", *"pair")
+        self.assertEqual(self.column(0), ["outer::box<>::operator<<"])
+
     def assert_names_stay_text(self):
         browser = self.browser
         self.assertIn(PROGRAM, self.labels())
@@ -245,6 +271,11 @@ class Page(ViewingCase):
         self.wait_for_text("#curtain", "42%")
         browser.evaluate("window.isDecoded = true")
         self.wait_for_text("#curtain", "Nothing was traced")
+
+        self.make_scenario("events/cbr-without-branches")
+        self.open(self.serve().url)
+        self.assertIn("no trace of branches", browser.text("#status"))
+        self.assertEqual(browser.text("#panels"), "")
 
         self.open_server()
         self.server.stop()

@@ -22,8 +22,69 @@ def stacks_of(calls, name):
             yield tuple(stack)
 
 
+def costs_of(functions):
+    return [tuple(row.values())[1:] for row in functions]
+
+
+def flame_of(account, names):
+    """The instructions of each stack."""
+    stack, stacks = [], {}
+    for depth, subject, _, instructions, _ in account["flame"]:
+        stack[depth:] = [subject if isinstance(subject, str) else names[subject]]
+        stacks[tuple(stack)] = instructions
+    return stacks
+
+
+class Accounts(ViewingCase):
+    def assert_totals_are_those_of_profile(self, server):
+        profile = json.loads(self.ptscope("profile", "--json").stdout)
+        self.assertEqual(server.summary["instructions"], profile["trace"]["instructions"])
+        self.assertCountEqual(
+            costs_of(server.summary["functions"]),
+            [(row["name"], row["dso"], row["calls"], row["self_instructions"],
+              row["total_instructions"], row["self_time_ns"], row["total_time_ns"])
+             for row in profile["functions"]])
+        self.assertEqual(server.summary["flame"][0][3], profile["trace"]["instructions"])
+
+    def test_a_period_counts_as_profile_does_but_knows_its_callers(self):
+        self.record(TRACED / "server", "deep", 50, 200)
+        server = self.serve("--max-calls", 100, *SEAM_AT_EVERY_PSB)
+        self.assert_totals_are_those_of_profile(server)
+        _, _, _, end, duration, _ = server.ask(
+            f"histograms?function={server.names.index('rehash')}")["instructions"][-1]
+        origin = int(server.summary["origin"].replace(".", ""))
+        for start, stop in (end - duration // 2, end - duration // 4), (end - 999, end + 5000):
+            period = server.ask(f"period?from={start}&to={stop}")
+            times = ",".join(f"{time // 10**9}.{time % 10**9:09}"
+                             for time in (origin + start, origin + stop))
+            profile = json.loads(self.ptscope("profile", "--json", "--time", times).stdout)
+            self.assertCountEqual(
+                [(row["name"], row["calls"], row["selfInstructions"])
+                 for row in period["functions"] if row["selfInstructions"]],
+                [(row["name"], row["calls"], row["self_instructions"])
+                 for row in profile["functions"] if row["self_instructions"]])
+            stacks = flame_of(period, server.names)
+            self.assertLessEqual(set(stacks), set(flame_of(server.summary, server.names)))
+            self.assertEqual([runs for stack, runs in stacks.items() if stack[-1] == "main"],
+                             [profile["trace"]["instructions"]])
+        self.assertEqual(server.ask(f"period?from={2**62}&to={2**63}")["instructions"], 0)
+
+    def test_of_too_many_stacks_the_light_ones_go_and_the_table_stays_exact(self):
+        self.record(TRACED / "branching")
+        every, few = self.serve(), self.serve("--max-calls", 100, *SEAM_AT_EVERY_PSB)
+        self.assert_totals_are_those_of_profile(few)
+        self.assertEqual(few.summary["lanes"][0]["depth"], every.summary["lanes"][0]["depth"])
+        self.assertEqual(every.summary["flameShortfall"], 0)
+        shortfall = few.summary["flameShortfall"]
+        truth, kept = (flame_of(server.summary, server.names) for server in (every, few))
+        self.assertLess(len(kept), len(truth) / 2)
+        for stack, instructions in truth.items():
+            least = instructions - shortfall * (1 if stack in kept else 2)
+            self.assertTrue(least <= kept.get(stack, 0) <= instructions, stack)
+
+
 class Calls(ViewingCase):
-    def test_known_calls_and_the_totals_of_profile(self):
+    def test_known_calls_and_their_histogram(self):
         self.record(TRACED / "server", "deep", 50, 200)
         server = self.serve(*SEAM_AT_EVERY_PSB)
         calls = server.calls(0)
@@ -32,16 +93,6 @@ class Calls(ViewingCase):
                          {("main", "handle", "parse", "checksum"): 200,
                           ("main", "handle", "lookup", "checksum"): 200,
                           ("main", "handle", "lookup", "rehash", "checksum"): 4})
-
-        profile = json.loads(self.ptscope("profile", "--json").stdout)
-        self.assertEqual(server.summary["instructions"], profile["trace"]["instructions"])
-        self.assertCountEqual(
-            [tuple(function.values()) for function in server.summary["functions"]],
-            [(row["name"], row["dso"], row["calls"], row["self_instructions"],
-              row["total_instructions"], row["self_time_ns"], row["total_time_ns"])
-             for row in profile["functions"]])
-        self.assertEqual(server.summary["flame"][0][:4],
-                         [0, "server", 0, profile["trace"]["instructions"]])
 
         # Each bar counts the calls of its lengths, and names the longest.
         handled = [call for call in calls if call.name == "handle"]

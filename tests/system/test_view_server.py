@@ -66,7 +66,7 @@ class Serving(ViewingCase):
         server = self.serve()
         good = {"from": "0", "to": "9", "pixels": "9", "lanes": "0"}
         routes = ["window", "window?from", "histograms", "histograms?function=99",
-                  "histograms?function=-1"]
+                  "histograms?function=-1", "period", "period?from=0&to=9"]
         for name in good:
             for value in "", "-1", "x", "1x", "0,", "1e3", "9" * 30, "%20":
                 routes.append("window?" + "&".join(map("=".join, {**good, name: value}.items())))

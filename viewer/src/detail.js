@@ -14,8 +14,8 @@ import {partitionPoint} from './order.js';
  */
 
 const MARGIN = 0.25; // of the view, on each side, so that a pan has something to show at once
-const MOST_LANES = 128; // as the server has it
-const MOST_PIXELS = 16384;
+const MOST_LANES = 128;
+const MOST_PIXELS = 16384; // as the server has it
 const REMEMBERED_LANES = 512;
 
 /** One lane's part of one answer. */
@@ -48,6 +48,18 @@ export class Detail {
     /** @param {{from: number, to: number}} range */
     covers({from, to}) {
         return this.from <= from && to <= this.to;
+    }
+
+    /**
+     * The earliest tick that has a call's start or end drawn at the position or later.
+     * @param {number} position
+     */
+    firstTickFrom(position) {
+        return this.rows.reduce((first, row) => {
+            const call = row.at(partitionPoint(row, ({end}) => end < position));
+            return Math.min(first, call ? call.tick + (call.begin < position ? call.duration : 0)
+                                        : Infinity);
+        }, Infinity);
     }
 
     /**

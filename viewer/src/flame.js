@@ -1,40 +1,55 @@
-// The flame graph of the whole trace, with callers on top and the costliest callee on the left.
+// The flame graph, with callers on top and the costliest callee on the left.
 
 import {dispatchKey, find, showTooltip} from './dom.js';
 import {formatExact, formatShare, formatTime, plural} from './format.js';
 import {clamp} from './order.js';
 import {ROW_HEIGHT, Surface} from './surface.js';
 
+/** @import {Accounts} from './accounts.js' */
 /** @import {Description} from './dom.js' */
 /** @import {Store} from './store.js' */
 /** @import {Trace} from './trace.js' */
+/** @import {Account} from './types' */
 
 /**
- * `fn` is -1 for the top, and for the threads of one name.
- * @typedef {{index: number, depth: number, name: string, fn: number, calls: number,
+ * `fn` is -1 for the top, and for the threads of one name. `key` tells it from its siblings, in
+ * every account of the trace.
+ * @typedef {{key: number, depth: number, name: string, fn: number, calls: number,
  *            instructions: number, time: number, parent?: Node, children: Node[]}} Node
  * @typedef {{node: Node, left: number, right: number}} Box
  */
 
 const NARROWEST = 0.5; // pixels
 
-/** @param {Trace} trace */
-function buildNodes(trace) {
+/**
+ * @param {Trace} trace
+ * @param {Account} account
+ */
+function buildNodes(trace, account) {
     /** @type {Node} */
-    const top = {index: 0, depth: 0, name: 'all threads', fn: -1, calls: 0,
-                 instructions: trace.summary.instructions, time: trace.busyTime, children: []};
+    const top = {key: 0, depth: 0, name: 'all threads', fn: -1, calls: 0,
+                 instructions: account.instructions, time: account.busyTime, children: []};
     const nodes = [top];
     const path = [top];
-    for (const [depth, subject, calls, instructions, time] of trace.summary.flame) {
+    const lanes = new Map(trace.summary.lanes.map(({name}, lane) => [name, lane]));
+    for (const [depth, subject, calls, instructions, time] of account.flame) {
         const named = typeof subject === 'string'
-            ? {name: subject, fn: -1} : {name: trace.functionAt(subject).name, fn: subject};
+            ? {name: subject, fn: -1, key: lanes.get(subject) ?? -1}
+            : {name: trace.functionAt(subject).name, fn: subject, key: subject};
         const parent = path[depth];
-        const node = {...named, index: nodes.length, depth: depth + 1, calls, instructions, time,
-                      parent, children: []};
+        const node = {...named, depth: depth + 1, calls, instructions, time, parent, children: []};
         parent.children.push(node);
         nodes.push(path[depth + 1] = node);
     }
     return nodes;
+}
+
+/** @param {Node} node */
+function keysDownTo(node) {
+    const keys = [];
+    for (let frame = node; frame.parent; frame = frame.parent)
+        keys.push(frame.key);
+    return keys.reverse();
 }
 
 export class FlameGraph {
@@ -42,38 +57,64 @@ export class FlameGraph {
     #boxes = [];
     /** @type {Node | undefined} */
     #cursor;
+    /** @type {Node[]} */
+    #nodes = [];
 
     /**
      * @param {Trace} trace
+     * @param {Accounts} accounts
      * @param {Store} store
      */
-    constructor(trace, store) {
+    constructor(trace, accounts, store) {
         this.trace = trace;
+        this.accounts = accounts;
         this.store = store;
-        this.nodes = buildNodes(trace);
         this.surface = new Surface(find('flame', HTMLElement), () => this.#paint());
-        store.watch(['weight'], () => {
-            for (const {children} of this.nodes)
-                children.sort((a, b) => this.#weight(b) - this.#weight(a));
-        });
-        store.watch(['weight', 'root', 'search', 'fn'], () => this.surface.invalidate());
+        accounts.addEventListener('change', () => this.#build());
+        store.watch(['weight'], () => this.#build());
+        store.watch(['root', 'search', 'fn'], () => this.surface.invalidate());
         this.#bindInput();
     }
 
+    #build() {
+        const cursor = this.#cursor;
+        this.#nodes = buildNodes(this.trace, this.accounts.current);
+        for (const {children} of this.#nodes)
+            children.sort((a, b) => this.#weight(b) - this.#weight(a));
+        this.#cursor = cursor && this.#follow(keysDownTo(cursor));
+        this.surface.invalidate();
+    }
+
+    /**
+     * As far down as this account has those frames.
+     * @param {number[]} keys
+     */
+    #follow(keys) {
+        let [node] = this.#nodes;
+        for (const key of keys) {
+            const next = node.children.find((child) => child.key === key);
+            if (!next)
+                break;
+            node = next;
+        }
+        return node;
+    }
+
     get #root() {
-        return this.nodes[this.store.view.root] ?? this.nodes[0];
+        return this.#follow(this.store.view.root);
     }
 
     /** @param {Node} node */
     #weight(node) {
-        return this.store.view.weight === 'time' && this.trace.busyTime ? node.time
-                                                                        : node.instructions;
+        const isTime = this.store.view.weight === 'time' && this.accounts.current.busyTime;
+        return isTime ? node.time : node.instructions;
     }
 
-    #layOut() {
+    /** @param {Node} root */
+    #layOut(root) {
         const {width} = this.surface;
-        const pixelsPerUnit = width / this.#weight(this.#root);
-        const boxes = [{node: this.#root, left: 0, right: width}];
+        const pixelsPerUnit = width / this.#weight(root);
+        const boxes = [{node: root, left: 0, right: width}];
         for (const box of boxes) {
             let {left} = box;
             for (const node of box.node.children) {
@@ -85,25 +126,26 @@ export class FlameGraph {
             }
         }
         this.surface.setExtent((boxes[boxes.length - 1].node.depth + 1) * ROW_HEIGHT);
-        for (let node = this.#root.parent; node; node = node.parent)
+        for (let node = root.parent; node; node = node.parent)
             boxes.push({node, left: 0, right: width});
         return boxes;
     }
 
     #paint() {
         const {surface, trace, store: {view}} = this;
-        if (!trace.summary.instructions) {
-            const cause = trace.summary.gaps ? 'No instruction could be decoded. The gaps say why.'
-                                             : 'This recording has no trace of branches.';
-            surface.write('muted', cause, 12, 20);
+        if (!this.accounts.current.instructions) {
+            this.#boxes = [];
+            surface.setExtent(0);
+            surface.write('muted', 'No traced code ran in this view.', 12, 20);
             return;
         }
-        this.#boxes = this.#layOut();
+        const root = this.#root;
+        this.#boxes = this.#layOut(root);
         for (const {node, left, right} of this.#boxes) {
             const y = node.depth * ROW_HEIGHT - surface.frame.scrollTop;
             if (y <= -ROW_HEIGHT || y >= surface.height)
                 continue;
-            const isLit = node.depth >= this.#root.depth && trace.matches(view.search, node.fn);
+            const isLit = node.depth >= root.depth && trace.matches(view.search, node.fn);
             const tint = node.fn < 0 ? 'tint-unknown' : surface.tint(node.name);
             const start = Math.floor(left);
             const end = Math.max(Math.floor(right), start + 1);
@@ -126,19 +168,22 @@ export class FlameGraph {
      * @returns {Description}
      */
     #describe({name, fn, calls, instructions, time}) {
-        const {trace} = this;
-        const share = formatShare(instructions, trace.summary.instructions);
+        const {trace, accounts: {current}} = this;
+        const {busyTime, flameThreshold, flameShortfall} = current;
+        const share = formatShare(instructions, current.instructions);
         /** @type {[string, string][]} */
         const facts = [['Instructions', `${formatExact(instructions)} (${share})`]];
-        if (trace.busyTime) {
-            facts.push([trace.timeLabel,
-                        `${formatTime(time)} (${formatShare(time, trace.busyTime)})`]);
-        }
+        if (busyTime)
+            facts.push([trace.timeLabel, `${formatTime(time)} (${formatShare(time, busyTime)})`]);
         if (fn >= 0)
             facts.push(['Calls', formatExact(calls)], ['Binary', trace.functionAt(fn).binary]);
-        const {flameThreshold} = trace.summary;
-        const notes = instructions < 1000 * flameThreshold
-            ? [`Callees of under ${plural(flameThreshold, 'instruction')} are left out.`] : [];
+        const notes = [];
+        if (instructions < 1000 * flameThreshold)
+            notes.push(`Callees of under ${plural(flameThreshold, 'instruction')} are left out.`);
+        if (flameShortfall && fn >= 0) {
+            notes.push('There were too many stacks to keep, so this one may lack some calls, of ' +
+                       `up to about ${plural(flameShortfall, 'instruction')} in all.`);
+        }
         return {title: name, facts, notes};
     }
 
@@ -165,7 +210,7 @@ export class FlameGraph {
     #bindInput() {
         const {canvas, frame} = this.surface;
         /** @param {Node | undefined} node */
-        const widen = (node) => node && this.store.jump({root: node.index});
+        const widen = (node) => node && this.store.jump({root: keysDownTo(node)});
         canvas.addEventListener('pointermove', (event) => {
             const node = this.#nodeAt(event);
             canvas.style.cursor = node ? 'pointer' : '';
@@ -183,7 +228,7 @@ export class FlameGraph {
             ArrowLeft: () => this.#selectSibling(-1),
             ArrowRight: () => this.#selectSibling(1),
             Enter: () => widen(this.#cursor),
-            Escape: () => widen(this.nodes[0]),
+            Escape: () => widen(this.#nodes[0]),
         }));
     }
 }

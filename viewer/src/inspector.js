@@ -68,7 +68,7 @@ export class Inspector {
         find('function-name', HTMLElement).textContent = name;
         find('function-facts', HTMLElement).textContent = [
             binary, plural(calls, 'call'), `self ${formatShare(selfInstructions, instructions)}`,
-            `total ${formatShare(totalInstructions, instructions)}`,
+            `total ${formatShare(totalInstructions, instructions)} of the trace`,
         ].join(' · ');
         this.#showCall();
     }

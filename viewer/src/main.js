@@ -1,5 +1,6 @@
 // Loads the summary, and joins the parts of the page.
 
+import {Accounts} from './accounts.js';
 import {bindChoice, dispatchKey, find} from './dom.js';
 import {FlameGraph} from './flame.js';
 import {Inspector} from './inspector.js';
@@ -31,6 +32,7 @@ function bindTheme(store) {
  * @param {Store} store
  */
 function bindPanels(trace, store) {
+    find('panels', HTMLElement).hidden = !trace.summary.instructions;
     const showTab = bindChoice('tabs', (tab) => store.set({tab}));
     const showWeight = bindChoice('weight', (weight) => store.set({weight}));
     find('weight-time', HTMLElement).textContent = trace.timeLabel;
@@ -39,7 +41,7 @@ function bindPanels(trace, store) {
         showTab(isFlame ? 'flame' : 'functions');
         showWeight(store.view.weight);
         find('flame', HTMLElement).hidden = !isFlame;
-        find('weight', HTMLElement).hidden = !isFlame || !trace.busyTime;
+        find('weight', HTMLElement).hidden = !isFlame || !trace.summary.busyTime;
         find('functions', HTMLElement).hidden = isFlame;
     });
 
@@ -85,6 +87,7 @@ function bindKeys(store) {
             '/': () => find('search', HTMLInputElement).select(),
             '?': () => help.open ? help.close() : help.showModal(),
             't': () => find('theme', HTMLElement).click(),
+            'v': () => store.set({scope: store.view.scope === 'view' ? 'trace' : 'view'}),
             '1': () => find('timeline', HTMLElement).focus(),
             '2': focusTab('flame'),
             '3': focusTab('functions'),
@@ -112,8 +115,9 @@ async function main() {
     bindPanels(trace, store);
     const timeline = new Timeline(trace, source, store);
     const inspector = new Inspector(timeline, source);
-    const table = new FunctionTable(trace, store);
-    new FlameGraph(trace, store);
+    const accounts = new Accounts(timeline, source);
+    const table = new FunctionTable(trace, accounts, store);
+    new FlameGraph(trace, accounts, store);
     table.addEventListener('open', () => inspector.goToLongest().catch(showProblem));
     bindTimelineInput(timeline);
     bindSearch(store, table);

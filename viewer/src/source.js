@@ -1,6 +1,6 @@
 // Where answers come from: the server, or the snapshot in a self-contained page.
 
-/** @import {Histograms, Progress, Snapshot, Summary, WindowAnswer} from './types' */
+/** @import {Account, Histograms, Progress, Snapshot, Summary, WindowAnswer} from './types' */
 
 /** @typedef {ServerSource | SnapshotSource} Source */
 
@@ -9,11 +9,12 @@ const POLL_MILLISECONDS = 50;
 /**
  * @param {string} route
  * @param {Record<string, number | number[]>} [query]
+ * @param {AbortSignal} [signal]
  * @returns {Promise<unknown>}
  */
-async function ask(route, query = {}) {
+async function ask(route, query = {}, signal) {
     const pairs = Object.entries(query).map(([name, value]) => `${name}=${value}`);
-    const response = await fetch(`${route}?${pairs.join('&')}`).catch(() => {
+    const response = await fetch(`${route}?${pairs.join('&')}`, {signal}).catch(() => {
         throw new Error('ptscope view does not answer. If it has failed, its terminal says why.');
     });
     if (response.status === 403)
@@ -44,6 +45,14 @@ class ServerSource {
     }
 
     /**
+     * @param {{from: number, to: number}} range
+     * @param {AbortSignal} signal
+     */
+    async period(range, signal) {
+        return /** @type {Account} */ (await ask('period', range, signal));
+    }
+
+    /**
      * @param {number} fn
      * @returns {Promise<Histograms | undefined>}
      */
@@ -68,6 +77,11 @@ class SnapshotSource {
     /** All that there is, whatever was asked for. */
     async window() {
         return this.snapshot.window;
+    }
+
+    /** Likewise. */
+    async period() {
+        return this.snapshot.summary;
     }
 
     /** @param {number} fn */

@@ -40,10 +40,14 @@ export function showProblem(error) {
  * @param {{grain: number, hidden: number, isBusy: boolean}} state
  */
 export function showDetailStatus(trace, scale, {grain, hidden, isBusy}) {
-    const {isTimed, instructions} = trace.summary;
+    const {isTimed, instructions, gaps} = trace.summary;
     /** @param {number} length */
     const format = (length) => `${trace.formatLength(length)}${isTimed ? '' : ' instructions'}`;
     const parts = [`${format(scale.span)} in view`];
+    if (!instructions) {
+        parts.push(gaps ? 'there are no calls, since nothing could be decoded; the gaps say why'
+                        : 'there are no calls, since the recording has no trace of branches');
+    }
     if (hidden)
         parts.push(`hiding ${plural(hidden, 'thread')} that did not live then`);
     if (!isBusy && instructions && grain > Math.max(2 * scale.pixel, 1))

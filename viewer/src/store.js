@@ -11,7 +11,8 @@ const DEFAULTS = {
     fn: -1,
     search: '',
     tab: 'flame',
-    root: 0, // of the flame graph
+    scope: 'trace', // of the panels, or 'view'
+    root: /** @type {number[]} */ ([]), // of the flame graph: the keys of the frames down to it
     weight: 'instructions',
     sort: 'selfInstructions',
     reversed: 0,

@@ -1,5 +1,7 @@
 // A canvas that fills an element, and the drawing that the timeline and the flame graph share.
 
+import {formsOf} from './names.js';
+
 export const ROW_HEIGHT = 18;
 
 const FONT = '12px system-ui, sans-serif';
@@ -141,10 +143,13 @@ export class Surface {
     bar(colour, label, left, right, y) {
         const width = right - left;
         this.fill(colour, left, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
-        if (width >= NARROWEST_LABELLED) {
-            this.write(colour === 'dimmed' ? 'muted' : 'on-tint', label, left + LABEL_PADDING,
-                       y + ROW_HEIGHT / 2, width - 2 * LABEL_PADDING);
-        }
+        if (width < NARROWEST_LABELLED)
+            return;
+        const room = width - 2 * LABEL_PADDING;
+        const forms = formsOf(label);
+        const form = forms.find((text) => this.context.measureText(text).width <= room);
+        this.write(colour === 'dimmed' ? 'muted' : 'on-tint', form ?? forms[forms.length - 1],
+                   left + LABEL_PADDING, y + ROW_HEIGHT / 2, room);
     }
 
     /** @type {(left: number, right: number, y: number) => void} */

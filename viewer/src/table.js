@@ -2,24 +2,27 @@
 
 import {dispatchKey, element, find} from './dom.js';
 import {formatExact, formatShare, formatTime, plural} from './format.js';
+import {withoutArguments} from './names.js';
 
+/** @import {Accounts} from './accounts.js' */
 /** @import {Store} from './store.js' */
 /** @import {Trace} from './trace.js' */
 /** @import {TracedFunction} from './types' */
 
 /**
- * A column with a `whole` also shows each value's share of it.
+ * A column with `hasShare` also shows each value's share of all instructions.
  * @typedef {{key: keyof TracedFunction, heading: string, format?: (value: number) => string,
- *            whole?: number}} Column
+ *            hasShare?: boolean}} Column
  */
 
 const PAGE_ROWS = 100; // more are added as the user scrolls
+const LONGEST_WHOLE_NAME = 60;
 
 /**
  * @param {Trace} trace
  * @returns {Column[]}
  */
-function columnsOf({summary: {instructions, isModelled}, busyTime}) {
+function columnsOf({summary: {busyTime, isModelled}}) {
     const time = isModelled ? 'time (modelled)' : 'time';
     /** @type {Column[]} */
     const times = [{key: 'selfTime', heading: `Self ${time}`, format: formatTime},
@@ -29,19 +32,22 @@ function columnsOf({summary: {instructions, isModelled}, busyTime}) {
         {key: 'binary', heading: 'Binary'},
         {key: 'calls', heading: 'Calls', format: formatExact},
         {key: 'selfInstructions', heading: 'Self instructions', format: formatExact,
-         whole: instructions},
+         hasShare: true},
         {key: 'totalInstructions', heading: 'Total instructions', format: formatExact,
-         whole: instructions},
+         hasShare: true},
         ...(busyTime ? times : []),
     ];
 }
 
-/** @type {(column: Column, value: string | number) => HTMLElement} */
-function cellOf({key, format, whole}, value) {
-    if (typeof value === 'string' || !format)
-        return Object.assign(element('td', key, String(value)), {title: value});
+/** @type {(column: Column, value: string | number, whole: number) => HTMLElement} */
+function cellOf({key, format, hasShare}, value, whole) {
+    if (typeof value === 'string' || !format) {
+        const title = String(value);
+        const text = title.length > LONGEST_WHOLE_NAME ? withoutArguments(title) : title;
+        return Object.assign(element('td', key, text), {title});
+    }
     const cell = element('td', 'number', format(value));
-    if (whole) {
+    if (hasShare) {
         const share = element('span', 'share', formatShare(value, whole));
         share.style.setProperty('--share', formatShare(value, whole));
         cell.append(share);
@@ -51,16 +57,18 @@ function cellOf({key, format, whole}, value) {
 
 /** Fires "open" when the user asks to see a call of the selected function. */
 export class FunctionTable extends EventTarget {
-    /** @type {number[]} the functions that the search leaves, in order */
+    /** @type {TracedFunction[]} the functions that the search leaves, in order */
     listed = [];
 
     /**
      * @param {Trace} trace
+     * @param {Accounts} accounts
      * @param {Store} store
      */
-    constructor(trace, store) {
+    constructor(trace, accounts, store) {
         super();
         this.trace = trace;
+        this.accounts = accounts;
         this.store = store;
         this.columns = columnsOf(trace);
         this.frame = find('functions', HTMLElement);
@@ -68,6 +76,7 @@ export class FunctionTable extends EventTarget {
         this.headings = this.columns.map((column) => this.#headingOf(column));
         find('function-headings', HTMLElement).replaceChildren(...this.headings);
 
+        accounts.addEventListener('change', () => this.#list());
         store.watch(['search', 'sort', 'reversed'], () => this.#list());
         store.watch(['fn'], () => this.#markSelected());
         this.frame.addEventListener('scroll', () => {
@@ -106,12 +115,12 @@ export class FunctionTable extends EventTarget {
 
     #list() {
         const {search, sort, reversed} = this.store.view;
-        const {functions} = this.trace.summary;
+        const {current: {functions}, isNarrowed} = this.accounts;
         const column = this.columns.find(({key}) => key === sort) ?? this.columns[0];
         const ascends = !column.format === !reversed; // names start at A, numbers at the largest
-        this.listed = [...functions.keys()].filter((fn) => this.trace.matches(search, fn));
+        this.listed = functions.filter(({fn}) => this.trace.matches(search, fn));
         this.listed.sort((a, b) => {
-            const [first, second] = [functions[a][column.key], functions[b][column.key]];
+            const [first, second] = [a[column.key], b[column.key]];
             return (Number(first > second) - Number(first < second)) * (ascends ? 1 : -1);
         });
 
@@ -123,7 +132,8 @@ export class FunctionTable extends EventTarget {
             search ? plural(this.listed.length, 'function') : '';
         const empty = find('no-functions', HTMLElement);
         empty.hidden = this.listed.length > 0;
-        empty.textContent = search ? `No function matches “${search}”.` : 'No function was traced.';
+        empty.textContent = `No function ${search ? `matches “${search}”` : 'ran'}` +
+                            `${isNarrowed ? ' in this view' : ''}.`;
         this.body.replaceChildren();
         this.frame.scrollTop = 0;
         this.#addRows();
@@ -131,10 +141,11 @@ export class FunctionTable extends EventTarget {
 
     #addRows() {
         const {length} = this.body.rows;
-        for (const fn of this.listed.slice(length, length + PAGE_ROWS)) {
-            const values = this.trace.functionAt(fn);
-            const row = element('tr', '', ...this.columns.map((it) => cellOf(it, values[it.key])));
-            row.addEventListener('click', () => this.store.set({fn, call: []}));
+        const {instructions} = this.accounts.current;
+        for (const values of this.listed.slice(length, length + PAGE_ROWS)) {
+            const row = element(
+                'tr', '', ...this.columns.map((it) => cellOf(it, values[it.key], instructions)));
+            row.addEventListener('click', () => this.store.set({fn: values.fn, call: []}));
             row.addEventListener('dblclick', () => this.dispatchEvent(new Event('open')));
             this.body.append(row);
         }
@@ -142,8 +153,9 @@ export class FunctionTable extends EventTarget {
     }
 
     #markSelected() {
+        const {fn} = this.store.view;
         for (const [index, row] of [...this.body.rows].entries())
-            row.setAttribute('aria-selected', String(this.listed[index] === this.store.view.fn));
+            row.setAttribute('aria-selected', String(this.listed[index].fn === fn));
     }
 
     /**
@@ -153,14 +165,14 @@ export class FunctionTable extends EventTarget {
      */
     #step(rows) {
         const {fn: selected, search} = this.store.view;
-        const current = this.listed.indexOf(selected);
-        const named = this.listed.findIndex((fn) => this.trace.functionAt(fn).name === search);
+        const current = this.listed.findIndex(({fn}) => fn === selected);
+        const named = this.listed.findIndex(({name}) => name === search);
         const index = current < 0 ? Math.max(named, 0) : current + rows;
         if (this.listed[index] === undefined)
             return;
         while (index >= this.body.rows.length)
             this.#addRows();
-        this.store.set({fn: this.listed[index], call: []});
+        this.store.set({fn: this.listed[index].fn, call: []});
         this.body.rows[index].scrollIntoView({block: 'nearest'});
     }
 }

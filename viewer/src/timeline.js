@@ -11,7 +11,7 @@ import {ROW_HEIGHT, Surface} from './surface.js';
 import {TURN_FLAG} from './trace.js';
 import {describeTrack} from './tracks.js';
 
-/** @import {Call} from './detail.js' */
+/** @import {Call, Want} from './detail.js' */
 /** @import {Description} from './dom.js' */
 /** @import {Source} from './source.js' */
 /** @import {Store} from './store.js' */
@@ -81,6 +81,22 @@ export class Timeline extends EventTarget {
         return this.layout.between(scrollTop, scrollTop + clientHeight);
     }
 
+    #want() {
+        const {from, to, pixels} = this.scale;
+        return {from, to, pixels, lanes: this.#visibleBoxes().map(({lane}) => lane)};
+    }
+
+    /** The recorded times of what is in view. It may be drawn well after its tick. */
+    async ticksInView() {
+        const want = this.#want();
+        if (want.lanes.length)
+            await this.#fetch(want);
+        const firsts = want.lanes.map(
+            (lane) => this.details.of(lane, want)?.firstTickFrom(want.from) ?? Infinity);
+        return {from: Math.max(Math.min(Math.floor(want.from), ...firsts), 0),
+                to: Math.ceil(want.to)};
+    }
+
     #paint() {
         const {surface, scale, trace, details} = this;
         const scroll = surface.frame.scrollTop;
@@ -94,8 +110,8 @@ export class Timeline extends EventTarget {
         this.#paintSelected(scale, scroll);
         this.#paintMarked(scale);
 
-        const lanes = boxes.map(({lane}) => lane);
-        const want = {from: scale.from, to: scale.to, pixels: scale.pixels, lanes};
+        const want = this.#want();
+        const {lanes} = want;
         if (lanes.length && !details.isBusy && details.lacks(want))
             this.#fetch(want).catch(showProblem);
         const grain = Math.max(0, ...lanes.map((lane) => details.of(lane, scale)?.grain ?? 0));
@@ -124,7 +140,7 @@ export class Timeline extends EventTarget {
                       surface.height - 14);
     }
 
-    /** @param {import('./detail.js').Want} want */
+    /** @param {Want} want */
     async #fetch(want) {
         try {
             await this.details.fetch(want);
@@ -189,6 +205,13 @@ export class Timeline extends EventTarget {
         frame.scrollTop = Math.min(frame.scrollTop, this.layout.boxFrom(lane)?.top ?? 0);
     }
 
+    /** @param {number} lane */
+    #open(lane) {
+        const box = this.layout.boxFrom(lane);
+        if (box?.lane === lane && !box.isOpen)
+            this.toggle(lane);
+    }
+
     /** Opens or closes the lane of the selected call, or else the first in sight. */
     toggleCurrent() {
         const lane = this.selected?.lane ?? this.#visibleBoxes().at(0)?.lane;
@@ -206,7 +229,7 @@ export class Timeline extends EventTarget {
         this.selected = call;
         this.dispatchEvent(new Event('select'));
         if (call.depth >= (this.layout.boxFrom(call.lane)?.rows ?? Infinity))
-            this.toggle(call.lane);
+            this.#open(call.lane);
 
         const {frame} = this.surface;
         const y = (this.layout.boxFrom(call.lane)?.callsTop ?? 0) + call.depth * ROW_HEIGHT;
@@ -276,6 +299,7 @@ export class Timeline extends EventTarget {
         const {lane, end, duration, instructions} = example;
         const call = lane in this.trace.summary.lanes ? await this.#find(fn, example) : undefined;
         this.zoomTo(call ?? {begin: end - duration, end: end + (duration ? 0 : instructions)});
+        this.#open(lane);
         this.select(call);
         if (!call)
             this.store.set({scroll: this.layout.boxFrom(lane)?.top ?? 0});

@@ -20,7 +20,7 @@ export const TURN_FLAG = 1 << 6;
 
 /** @type {TracedFunction} */
 const LEFT_OUT = {
-    name: '[name left out]', binary: '', calls: 0,
+    fn: -1, name: '[name left out]', binary: '', calls: 0,
     selfInstructions: 0, totalInstructions: 0, selfTime: 0, totalTime: 0,
 };
 
@@ -34,7 +34,6 @@ export class Trace {
         this.summary = summary;
         this.formatLength = summary.isTimed ? formatTime : formatCount;
         this.timeLabel = summary.isModelled ? 'Modelled time' : 'Time';
-        this.busyTime = summary.busyTime;
     }
 
     /** @param {number} fn */

@@ -16,6 +16,7 @@ export interface Lane {
 }
 
 export interface TracedFunction {
+    fn: number; // its index in the summary
     name: string;
     binary: string;
     calls: number;
@@ -25,23 +26,29 @@ export interface TracedFunction {
     totalTime: number;
 }
 
-// In preorder. At depth 0, `subject` is the name of some threads; below, a function's index.
+// In preorder. `subject` is a function's index, or else a name: at depth 0, that of some threads.
 export type FlameRow =
     [depth: number, subject: number | string, calls: number, instructions: number, time: number];
 
-export interface Summary {
+// What the whole trace cost, or a period of it.
+export interface Account {
+    instructions: number;
+    busyTime: number; // of all threads, in traced code
+    functions: TracedFunction[];
+    flame: FlameRow[];
+    flameThreshold: number; // the stacks with fewer instructions are left out
+    flameShortfall: number; // the others may each lack about so many
+}
+
+// An index past the end of its functions is one that was left out.
+export interface Summary extends Account {
     title: string;
     isTimed: boolean;
     isModelled: boolean;
     origin: string; // the recording's clock at position 0, in seconds
     length: number;
-    instructions: number;
-    busyTime: number; // of all threads, in traced code
     gaps: number;
     lanes: Lane[];
-    functions: TracedFunction[]; // an index past the end is a function that was left out
-    flame: FlameRow[];
-    flameThreshold: number; // the stacks with fewer instructions are left out
 }
 
 export interface Progress {

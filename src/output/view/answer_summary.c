@@ -37,9 +37,11 @@ static void write_lane(struct json *json, const struct lane *lane, uint64_t orig
     json_end_object(json);
 }
 
-static void write_function(struct json *json, const struct profile_function *row, size_t name_size)
+static void write_function(struct json *json, const struct profile_function *row, uint32_t rank,
+                           size_t name_size)
 {
     json_begin_object(json, NULL);
+    json_unsigned(json, "fn", rank);
     write_name(json, "name", row->function->name, name_size);
     write_name(json, "binary", row->function->module->name, name_size);
     json_unsigned(json, "calls", row->sum.calls);
@@ -50,27 +52,45 @@ static void write_function(struct json *json, const struct profile_function *row
     json_end_object(json);
 }
 
-static void write_flame(struct json *json, const struct overview *overview,
-                        const struct summary_limits *limits)
+/* A period that starts in a stub has that as a frame, although it has no rank. */
+static void write_flame_node(struct json *json, const struct overview *overview,
+                             const struct flame_node *node, size_t name_size)
 {
-    uint64_t threshold = flame_threshold(&overview->flame, limits->flame_nodes);
-    json_begin_array(json, "flame");
-    vec_for_each (node, &overview->flame.nodes) {
-        if (node->instructions < threshold)
-            continue;
-        json_begin_array(json, NULL);
-        json_unsigned(json, NULL, node->depth);
-        if (node->function)
-            json_unsigned(json, NULL, overview_rank(overview, node->function));
-        else
-            write_name(json, NULL, node->thread_name, limits->name_size);
-        json_unsigned(json, NULL, node->calls);
-        json_unsigned(json, NULL, node->instructions);
-        json_unsigned(json, NULL, node->busy);
-        json_end_array(json);
+    uint32_t rank = node->function ? overview_rank(overview, node->function) : NO_RANK;
+    json_begin_array(json, NULL);
+    json_unsigned(json, NULL, node->depth);
+    if (rank != NO_RANK)
+        json_unsigned(json, NULL, rank);
+    else
+        write_name(json, NULL, node->function ? node->function->name : node->thread_name,
+                   name_size);
+    json_unsigned(json, NULL, node->calls);
+    json_unsigned(json, NULL, node->instructions);
+    json_unsigned(json, NULL, node->busy);
+    json_end_array(json);
+}
+
+void answer_account(struct json *json, const struct overview *overview,
+                    const struct account *account, const struct summary_limits *limits)
+{
+    json_unsigned(json, "instructions", account->whole.instructions);
+    json_unsigned(json, "busyTime", account->whole.busy);
+    json_begin_array(json, "functions");
+    for (size_t i = 0; i < MIN(account->functions.list.count, limits->functions); i++) {
+        const struct profile_function *row = &account->functions.list.items[i];
+        write_function(json, row, overview_rank(overview, row->function), limits->name_size);
     }
     json_end_array(json);
-    json_unsigned(json, "flameThreshold", MAX(threshold, overview->flame.threshold));
+
+    uint64_t threshold = flame_threshold(&account->flame, limits->flame_nodes);
+    json_begin_array(json, "flame");
+    vec_for_each (node, &account->flame.nodes) {
+        if (node->instructions >= threshold)
+            write_flame_node(json, overview, node, limits->name_size);
+    }
+    json_end_array(json);
+    json_unsigned(json, "flameThreshold", threshold);
+    json_unsigned(json, "flameShortfall", account->shortfall);
 }
 
 void answer_summary(struct json *json, const struct overview *overview,
@@ -83,19 +103,13 @@ void answer_summary(struct json *json, const struct overview *overview,
     json_bool(json, "isModelled", overview->totals.time_is_modelled);
     json_string(json, "origin", human_timestamp(overview->origin).text);
     json_unsigned(json, "length", overview->length);
-    json_unsigned(json, "instructions", overview->totals.instructions);
-    json_unsigned(json, "busyTime", overview->busy);
     json_unsigned(json, "gaps", overview->totals.gaps);
 
     json_begin_array(json, "lanes");
     for (size_t i = 0; i < MIN(overview->lanes.all.count, limits->lanes); i++)
         write_lane(json, overview->lanes.all.items[i], overview->origin, limits->name_size);
     json_end_array(json);
-    json_begin_array(json, "functions");
-    for (size_t i = 0; i < MIN(overview->functions.list.count, limits->functions); i++)
-        write_function(json, &overview->functions.list.items[i], limits->name_size);
-    json_end_array(json);
-    write_flame(json, overview, limits);
+    answer_account(json, overview, &overview->account, limits);
 }
 
 static void write_bucket(struct json *json, const struct overview *overview, unsigned index,
@@ -114,7 +128,7 @@ static void write_bucket(struct json *json, const struct overview *overview, uns
 
 void answer_histograms(struct json *json, const struct overview *overview, size_t rank)
 {
-    const struct function *function = overview->functions.list.items[rank].function;
+    const struct function *function = overview->account.functions.list.items[rank].function;
     json_begin_object(json, NULL);
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
         json_begin_array(json, measure == BY_TIME ? "time" : "instructions");

@@ -13,7 +13,9 @@ struct summary_limits {
     size_t name_size;
 };
 
-/* The members of a Summary, in the object that is open. */
+/* These write the members of an Account or a Summary, in the object that is open. */
+void answer_account(struct json *json, const struct overview *overview,
+                    const struct account *account, const struct summary_limits *limits);
 void answer_summary(struct json *json, const struct overview *overview,
                     const struct summary_limits *limits);
 

@@ -56,7 +56,7 @@ static bool add_runs(struct builder *builder, size_t first, uint32_t depth)
 static void prune(struct builder *builder)
 {
     struct flame *flame = builder->flame;
-    flame->threshold = MAX(flame->threshold, flame_threshold(flame, builder->limit));
+    flame->threshold = flame_threshold(flame, builder->limit);
     size_t kept = 0;
     vec_for_each (node, &flame->nodes) {
         if (node->instructions >= flame->threshold)
@@ -76,7 +76,7 @@ static bool add_node(struct builder *builder, struct run run)
         sum.instructions += builder->nodes.items[i]->total.instructions;
         sum.busy += builder->nodes.items[i]->total.busy;
     }
-    if (sum.instructions < flame->threshold)
+    if (sum.instructions < flame->threshold || !(sum.instructions || sum.busy))
         return true;
     if (!sum.function &&
         !(sum.thread_name = arena_strndup(&flame->names, some->thread->name, SIZE_MAX)))
@@ -116,7 +116,7 @@ static size_t count_reaching(const struct flame *flame, uint64_t instructions)
 uint64_t flame_threshold(const struct flame *flame, size_t limit)
 {
     if (flame->nodes.count <= limit)
-        return 0;
+        return flame->threshold;
     return 1ULL << PARTITION_POINT(power, 63, count_reaching(flame, 1ULL << power) > limit);
 }
 

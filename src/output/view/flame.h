@@ -20,10 +20,10 @@ struct flame {
     uint64_t threshold; /* the nodes with fewer instructions are left out */
 };
 
-/* Keeps at most `limit` nodes: those with the most instructions. `flame` starts as all zeros. */
+/* Keeps at most `limit` nodes: those with the most instructions. `flame` starts with no nodes. */
 MUST_USE struct error *flame_build(const struct call_tree *tree, size_t limit, struct flame *flame);
 
-/* A number of instructions that no more than `limit` nodes reach; 0 if there are no more. */
+/* The flame's own threshold, or a higher one that no more than `limit` nodes reach. */
 uint64_t flame_threshold(const struct flame *flame, size_t limit);
 
 void flame_deinit(struct flame *flame);

@@ -4,36 +4,22 @@
 
 enum {
     CALLS_PER_POINT = 4, /* of the sketch's room */
-    MAX_FLAME_NODES = 50000,
+    CALLS_PER_STACK = 4, /* likewise, for the account's */
+    FEWEST_STACKS = 1 << 12,
 };
 
 /* No core is faster, so a trace that seems to be has too few timestamps to tell. */
 #define FASTEST_PACE 0.1
 
-static int compare_costs(const void *left, const void *right)
+static struct error *rank_functions(struct overview *overview)
 {
-    const struct profile_function *a = left;
-    const struct profile_function *b = right;
-    int order = COMPARE(b->sum.total.instructions, a->sum.total.instructions);
-    return order ? order : function_compare(a->function, b->function);
-}
-
-static struct error *rank_functions(struct overview *overview, const struct call_tree *tree)
-{
-    struct profile profile = {0};
-    struct error *error = profile_add_tree(&profile, tree);
-    if (!error)
-        error = profile_list_functions(&profile, &overview->functions);
-    profile_deinit(&profile);
-    TRY(error);
-
+    const struct profile_functions *functions = &overview->account.functions;
     for (size_t left = function_table_count(overview->job.options.functions); left; left--) {
-        if (!vec_push(&overview->ranks, UINT32_MAX))
+        if (!vec_push(&overview->ranks, NO_RANK))
             return error_no_memory();
     }
-    vec_sort(&overview->functions.list, compare_costs);
-    for (uint32_t rank = 0; rank < overview->functions.list.count; rank++)
-        overview->ranks.items[overview->functions.list.items[rank].function->index] = rank;
+    for (uint32_t rank = 0; rank < functions->list.count; rank++)
+        overview->ranks.items[functions->list.items[rank].function->index] = rank;
     return NULL;
 }
 
@@ -42,27 +28,28 @@ static struct error *measure_threads(struct overview *overview, const struct cal
     uint32_t *depths = calloc(tree->nodes.count + 1, sizeof(*depths));
     if (!depths)
         return error_no_memory();
-    struct cost whole = {0};
     struct lane *lane = NULL;
     for (size_t i = 0; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
-        if (node->function) {
+        if (node->function)
             depths[i] = depths[node->parent] + 1;
-        } else {
+        else
             lane = lanes_find(&overview->lanes, node->thread->key);
-            whole = cost_plus(whole, node->total);
-        }
         if (lane) {
             lane->depth = MAX(lane->depth, depths[i]);
             lane->instructions += node->self.instructions;
         }
     }
     free(depths);
-    overview->busy = whole.busy;
-    bool is_measured = whole.busy && whole.instructions && !overview->totals.time_is_modelled;
-    overview->pace =
-        is_measured ? MAX((double)whole.busy / (double)whole.instructions, FASTEST_PACE) : 1;
     return NULL;
+}
+
+static double pace_of(const struct overview *overview)
+{
+    struct cost whole = overview->account.whole;
+    if (!whole.busy || !whole.instructions || overview->totals.time_is_modelled)
+        return 1;
+    return MAX((double)whole.busy / (double)whole.instructions, FASTEST_PACE);
 }
 
 static struct error *lay_axis(struct overview *overview)
@@ -92,9 +79,9 @@ static struct error *digest(struct overview *overview, const struct call_tree *t
     vec_for_each (point, &overview->sketch.points)
         point->lane->tracks |= 1U << point->track;
     TRY(measure_threads(overview, tree));
+    overview->pace = pace_of(overview);
     TRY(lay_axis(overview));
-    TRY(rank_functions(overview, tree));
-    return flame_build(tree, MAX_FLAME_NODES, &overview->flame);
+    return rank_functions(overview);
 }
 
 struct error *overview_create(const struct recording *recording,
@@ -113,10 +100,12 @@ struct error *overview_create(const struct recording *recording,
                    .max_points = max_calls / CALLS_PER_POINT,
                    .point_shift = UNMERGED},
         .waits = {.max_spans = max_calls},
+        .account = {.max_stacks = MAX(max_calls / CALLS_PER_STACK, (size_t)FEWEST_STACKS)},
     };
 
     struct call_tree tree = {0};
     struct sketch_job job = created->job;
+    job.account = &created->account;
     job.tree = &tree;
     job.waits = &created->waits;
     job.lengths = &created->lengths;
@@ -139,8 +128,7 @@ void overview_destroy(struct overview *overview)
     sketch_deinit(&overview->sketch);
     sketch_deinit(&overview->waits);
     lengths_deinit(&overview->lengths);
-    flame_deinit(&overview->flame);
-    vec_deinit(&overview->functions.list);
+    account_deinit(&overview->account);
     vec_deinit(&overview->ranks);
     free(overview);
 }

@@ -7,8 +7,6 @@
 #ifndef PTSCOPE_OUTPUT_VIEW_OVERVIEW_H
 #define PTSCOPE_OUTPUT_VIEW_OVERVIEW_H
 
-#include "analysis/profile/profile.h"
-#include "output/view/flame.h"
 #include "output/view/sketcher.h"
 
 struct overview {
@@ -17,16 +15,15 @@ struct overview {
     bool is_timed;
     uint64_t origin; /* the time at which the axis starts */
     uint64_t length;
-    uint64_t busy; /* all threads' time in traced code */
-    double pace;   /* the mean time of an instruction; 1 where the axis counts instructions */
+    double pace; /* the mean time of an instruction; 1 where the axis counts instructions */
 
     struct lanes lanes;
     struct sketch sketch;
-    struct sketch waits; /* see seeds.h */
+    struct sketch waits; /* see narrowing.h */
     struct lengths lengths;
-    struct flame flame;
-    struct profile_functions functions; /* the costliest first; the page knows them by rank */
-    VEC(uint32_t) ranks;                /* by the function's index */
+    struct account account;
+    VEC(uint32_t)
+    ranks; /* by a function's index, its place in that account, as the page knows it */
 };
 
 /* The recording, and what the options point to, must outlive it. */
@@ -38,12 +35,14 @@ MUST_USE struct error *overview_create(const struct recording *recording,
 /* Accepts NULL. */
 void overview_destroy(struct overview *overview);
 
-/* UINT32_MAX for a function that the overview has not met. */
+#define NO_RANK UINT32_MAX
+
+/* NO_RANK for a function that the overview has not met. */
 static inline uint32_t overview_rank(const struct overview *overview,
                                      const struct function *function)
 {
     return function->index < overview->ranks.count ? overview->ranks.items[function->index]
-                                                   : UINT32_MAX;
+                                                   : NO_RANK;
 }
 
 /* Every call that is drawn longer than this crosses a line of the grids with that shift. */

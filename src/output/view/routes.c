@@ -7,6 +7,9 @@
 
 #include "output/view/answers.h"
 #include "output/view/page.h"
+#include "output/view/period.h"
+
+#define JSON_TYPE "application/json"
 
 enum {
     HTTP_OK = 200,
@@ -21,9 +24,10 @@ enum {
 
 enum {
     MAX_PIXELS = 16384,
-    MAX_WINDOW_CALLS = 200000,
     MAX_NAME_SIZE = 1 << 16,
 };
+
+static const struct summary_limits unlimited = {SIZE_MAX, SIZE_MAX, SIZE_MAX, MAX_NAME_SIZE};
 
 static struct http_response refuse(unsigned status, const char *reason)
 {
@@ -85,18 +89,30 @@ static bool take_lanes(const struct http_request *request, size_t count, bool *w
     return false;
 }
 
+/* On the recording's clock. */
+static bool take_range(const struct overview *overview, const struct http_request *request,
+                       struct time_range *range)
+{
+    uint64_t limit = UINT64_MAX - overview->origin;
+    uint64_t from, to;
+    if (!take_number(request, "from", limit, &from) || !take_number(request, "to", limit, &to))
+        return false;
+    *range = (struct time_range){overview->origin + from, overview->origin + to};
+    return from < to;
+}
+
 static bool take_window(const struct overview *overview, const struct http_request *request,
                         bool *lanes, struct window_request *window)
 {
-    uint64_t limit = UINT64_MAX - overview->origin;
-    uint64_t from, to, pixels;
-    if (!take_number(request, "from", limit, &from) || !take_number(request, "to", limit, &to) ||
-        !take_number(request, "pixels", MAX_PIXELS + 1, &pixels) || from >= to || pixels == 0 ||
+    struct time_range range;
+    uint64_t pixels;
+    if (!take_range(overview, request, &range) ||
+        !take_number(request, "pixels", MAX_PIXELS + 1, &pixels) || pixels == 0 ||
         !take_lanes(request, overview->lanes.all.count, lanes))
         return false;
     *window = (struct window_request){
-        .extent = {overview->origin + from, overview->origin + to, lanes},
-        .pixel = (double)(to - from) / (double)pixels,
+        .extent = {range.start, range.end, lanes},
+        .pixel = (double)(range.end - range.start) / (double)pixels,
         .max_calls = MAX_WINDOW_CALLS,
     };
     return true;
@@ -121,58 +137,89 @@ static struct error *route_window(const struct overview *overview,
     return error;
 }
 
+static struct error *route_period(const struct overview *overview,
+                                  const struct http_request *request, struct json *json)
+{
+    struct time_range range;
+    if (!overview->is_timed || !take_range(overview, request, &range))
+        return error_from_errno(EINVAL, "no such period");
+    struct account account;
+    struct error *error = period_account(overview, range, request->abandonment, &account);
+    if (!error) {
+        json_begin_object(json, NULL);
+        answer_account(json, overview, &account, &unlimited);
+        json_end_object(json);
+    }
+    account_deinit(&account);
+    return error;
+}
+
 static struct error *route_histograms(const struct overview *overview,
                                       const struct http_request *request, struct json *json)
 {
     uint64_t rank;
-    if (!take_number(request, "function", overview->functions.list.count, &rank))
+    if (!take_number(request, "function", overview->account.functions.list.count, &rank))
         return error_from_errno(EINVAL, "no such function");
     answer_histograms(json, overview, rank);
     return NULL;
 }
 
-static void route_summary(const struct site *site, const struct overview *overview,
-                          struct json *json)
+/* Takes over the body. */
+static struct http_response conclude(const char *type, struct text body, struct error *error)
 {
-    static const struct summary_limits all = {SIZE_MAX, SIZE_MAX, SIZE_MAX, MAX_NAME_SIZE};
-    json_begin_object(json, NULL);
-    if (overview)
-        answer_summary(json, overview, &all);
-    else
-        json_decimal(json, "progress", site->progress / 1000.0, 3);
-    json_end_object(json);
+    if (!error && body.failed)
+        error = error_no_memory();
+    if (!error)
+        return (struct http_response){HTTP_OK, type, body};
+    text_deinit(&body);
+    struct http_response refusal =
+        refuse(error_errno(error) == EINVAL ? HTTP_BAD_REQUEST : HTTP_FAILED, error_message(error));
+    error_destroy(error);
+    return refusal;
 }
 
-static struct http_response follow(const struct site *site, const struct http_request *request,
-                                   const char *route)
+static struct http_response serve_page(void)
+{
+    struct text body = {0};
+    page_write(&body);
+    return conclude("text/html; charset=utf-8", body, NULL);
+}
+
+static struct http_response serve_summary(const struct site *site)
 {
     const struct overview *overview = site->overview;
-    struct http_response response = {HTTP_OK, .type = "application/json"};
-    struct json json = {.text = &response.body};
-    struct error *error = NULL;
-    bool is_window = strcmp(route, "window") == 0;
-    if (!*route) {
-        response.type = "text/html; charset=utf-8";
-        page_write(&response.body);
-    } else if (strcmp(route, "summary") == 0) {
-        route_summary(site, overview, &json);
-    } else if (!is_window && strcmp(route, "histograms") != 0) {
-        return refuse(HTTP_NOT_FOUND, "there is no such page");
-    } else if (!overview) {
-        return refuse(HTTP_UNAVAILABLE, "the trace is still being decoded");
-    } else {
-        error = (is_window ? route_window : route_histograms)(overview, request, &json);
-    }
+    struct text body = {0};
+    struct json json = {.text = &body};
+    json_begin_object(&json, NULL);
+    if (overview)
+        answer_summary(&json, overview, &unlimited);
+    else
+        json_decimal(&json, "progress", site->progress / 1000.0, 3);
+    json_end_object(&json);
+    return conclude(JSON_TYPE, body, NULL);
+}
 
-    if (!error && response.body.failed)
-        error = error_no_memory();
-    if (error) {
-        text_deinit(&response.body);
-        response = refuse(error_errno(error) == EINVAL ? HTTP_BAD_REQUEST : HTTP_FAILED,
-                          error_message(error));
-        error_destroy(error);
+static struct http_response serve_detail(const struct site *site,
+                                         const struct http_request *request, const char *name)
+{
+    static const struct {
+        const char *name;
+        struct error *(*follow)(const struct overview *, const struct http_request *,
+                                struct json *);
+    } routes[] = {
+        {"window", route_window}, {"period", route_period}, {"histograms", route_histograms}};
+
+    const struct overview *overview = site->overview;
+    for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
+        if (strcmp(name, routes[i].name) != 0)
+            continue;
+        if (!overview)
+            return refuse(HTTP_UNAVAILABLE, "the trace is still being decoded");
+        struct text body = {0};
+        struct error *error = routes[i].follow(overview, request, &(struct json){.text = &body});
+        return conclude(JSON_TYPE, body, error);
     }
-    return response;
+    return refuse(HTTP_NOT_FOUND, "there is no such page");
 }
 
 struct http_response site_respond(const struct site *site, const struct http_request *request)
@@ -182,5 +229,7 @@ struct http_response site_respond(const struct site *site, const struct http_req
         return refuse(HTTP_FORBIDDEN, "open the address that `ptscope view` printed");
     if (strcmp(request->method, "GET") != 0 && strcmp(request->method, "HEAD") != 0)
         return refuse(HTTP_BAD_METHOD, "nothing here can be changed");
-    return follow(site, request, route);
+    if (!*route)
+        return serve_page();
+    return strcmp(route, "summary") == 0 ? serve_summary(site) : serve_detail(site, request, route);
 }

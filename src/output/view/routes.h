@@ -29,6 +29,7 @@ struct http_request {
     const char *path;
     const char *(*parameter)(void *context, const char *name); /* NULL if it is absent */
     void *context;
+    struct interruption abandonment; /* the client has hung up */
 };
 
 struct http_response {

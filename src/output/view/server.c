@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -27,6 +28,7 @@ struct server {
 
     __typeof__(MHD_start_daemon) *start_daemon;
     __typeof__(MHD_stop_daemon) *stop_daemon;
+    __typeof__(MHD_get_connection_info) *get_connection_info;
     __typeof__(MHD_lookup_connection_value) *lookup_connection_value;
     __typeof__(MHD_create_response_from_buffer) *create_response_from_buffer;
     __typeof__(MHD_add_response_header) *add_response_header;
@@ -37,6 +39,7 @@ struct server {
 struct exchange {
     const struct server *server;
     struct MHD_Connection *connection;
+    int socket; /* -1 if it is unknown */
 };
 
 #define BIND(server, name) ((server)->name = dlsym(library, "MHD_" #name))
@@ -47,7 +50,7 @@ static bool load_library(struct server *server)
     if (!library)
         return false;
     bool is_bound = BIND(server, start_daemon) && BIND(server, stop_daemon) &&
-                    BIND(server, lookup_connection_value) &&
+                    BIND(server, get_connection_info) && BIND(server, lookup_connection_value) &&
                     BIND(server, create_response_from_buffer) &&
                     BIND(server, add_response_header) && BIND(server, queue_response) &&
                     BIND(server, destroy_response);
@@ -60,6 +63,12 @@ static const char *find_parameter(void *context, const char *name)
     const struct exchange *exchange = context;
     return exchange->server->lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND,
                                                      name);
+}
+
+static bool has_hung_up(void *context)
+{
+    const struct exchange *exchange = context;
+    return poll(&(struct pollfd){exchange->socket, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 static enum MHD_Result send_response(const struct exchange *exchange, struct http_response *answer)
@@ -96,13 +105,16 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
 {
     (void)version, (void)upload, (void)upload_size, (void)state;
     const struct server *server = context;
-    struct exchange exchange = {server, connection};
+    const union MHD_ConnectionInfo *info =
+        server->get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    struct exchange exchange = {server, connection, info ? info->connect_fd : -1};
     struct http_request request = {
         .method = method,
         .host = server->lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
         .path = path,
         .parameter = find_parameter,
         .context = &exchange,
+        .abandonment = {has_hung_up, &exchange},
     };
     struct http_response answer = site_respond(server->site, &request);
     return send_response(&exchange, &answer);

@@ -1,8 +1,5 @@
 #include "output/view/sketcher.h"
 
-#include <errno.h>
-
-#include "analysis/tree/call_tally.h"
 #include "output/view/tracks.h"
 
 enum {
@@ -25,7 +22,6 @@ struct sketch_worker {
 struct sketcher {
     const struct sketch_job *job;
     bool is_timed;
-    struct tree_fold *tree;
     struct sketch_worker *workers;
     pthread_mutex_t lock;
     struct sketch *sketch;
@@ -142,8 +138,6 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
 {
     struct sketcher *sketcher = context;
     struct sketch_worker *worker = &sketcher->workers[index];
-    if (sketcher->tree)
-        TRY(tree_fold_event(sketcher->tree, index, event));
     worker->last = *event;
     switch (event->kind) {
     case CALL_ENTER:
@@ -187,9 +181,10 @@ static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct
 }
 
 /* Makes only the events that a sketch needs, and that without a call for each. */
-static struct error *follow_pairs(struct sketcher *sketcher, struct sketch_worker *worker,
-                                  const struct paired_moves *moves)
+static struct error *visit_pairs(void *context, unsigned index, struct paired_moves *moves)
 {
+    struct sketcher *sketcher = context;
+    struct sketch_worker *worker = &sketcher->workers[index];
     if (!vec_reserve(&worker->frames, moves->list->nesting + 1UL))
         return error_no_memory();
     struct call_event event = worker->last;
@@ -212,33 +207,24 @@ static struct error *follow_pairs(struct sketcher *sketcher, struct sketch_worke
     return NULL;
 }
 
-static struct error *visit_pairs(void *context, unsigned index, struct paired_moves *moves)
-{
-    struct sketcher *sketcher = context;
-    TRY(follow_pairs(sketcher, &sketcher->workers[index], moves));
-    return sketcher->tree ? call_tally_take_pairs(tree_fold_tally(sketcher->tree, index), moves)
-                          : NULL;
-}
-
 static struct error *visit_piece(void *context, unsigned index, const struct piece *piece)
 {
     struct sketcher *sketcher = context;
     sketcher->workers[index].last = (struct call_event){.piece = piece};
-    const struct interruption *interruption = &sketcher->job->interruption;
-    if (interruption->has_come && interruption->has_come(interruption->context))
-        return error_from_errno(EINTR, "decoding stopped");
-    return NULL;
+    return interruption_check(sketcher->job->interruption);
 }
 
 static struct error *run(struct sketcher *sketcher, struct survey_totals *totals)
 {
     const struct sketch_job *job = sketcher->job;
     unsigned workers = job->options.replay.workers;
-    if (job->tree)
-        TRY(tree_fold_create(workers, &sketcher->tree));
     struct visitor visitor = {sketcher, visit_piece, visit_event, .steps = TRACKED_STEPS,
                               .pairs = visit_pairs};
-    TRY(survey(job->recording, &job->options, &visitor, totals));
+    if (job->account)
+        TRY(account_survey(job->account, job->recording, &job->options, &visitor, totals,
+                           job->tree));
+    else
+        TRY(survey(job->recording, &job->options, &visitor, totals));
     if (sketcher->is_timed)
         TRY(tracks_add_records(job, sketcher->sketch));
 
@@ -248,7 +234,7 @@ static struct error *run(struct sketcher *sketcher, struct survey_totals *totals
             TRY(lengths_merge(job->lengths, &sketcher->workers[i].lengths));
     }
     sketch_settle(sketcher->sketch);
-    return job->tree ? tree_fold_finish(sketcher->tree, job->tree) : NULL;
+    return NULL;
 }
 
 struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
@@ -277,6 +263,5 @@ struct error *sketch_recording(const struct sketch_job *job, struct sketch *sket
         lengths_deinit(&sketcher.workers[i].lengths);
     }
     free(sketcher.workers);
-    tree_fold_destroy(sketcher.tree);
     return error;
 }

@@ -2,7 +2,8 @@
 #ifndef PTSCOPE_OUTPUT_VIEW_SKETCHER_H
 #define PTSCOPE_OUTPUT_VIEW_SKETCHER_H
 
-#include "analysis/tree/call_tree.h"
+#include "output/view/account.h"
+#include "output/view/interruption.h"
 #include "output/view/lengths.h"
 
 /* What is asked of a timeline. The times are the recording's, and both are inside. */
@@ -19,12 +20,6 @@ static inline bool extent_holds(const struct extent *extent, const struct lane *
            (!extent->lanes || extent->lanes[lane->index]);
 }
 
-/* A survey ends with EINTR once this says so. Any thread may ask it. */
-struct interruption {
-    bool (*has_come)(void *context); /* or NULL */
-    void *context;
-};
-
 struct sketch_job {
     const struct recording *recording;
     struct survey_options options;
@@ -35,9 +30,10 @@ struct sketch_job {
     bool avoids_stubs;
 
     /* What else to make in the same pass; all or none. */
-    struct call_tree *tree;
+    struct account *account;
+    struct call_tree *tree; /* as account_survey() gives it */
     struct lengths *lengths;
-    struct sketch *waits; /* see seeds.h */
+    struct sketch *waits; /* see narrowing.h */
 };
 
 /* Leaves the sketch settled. */

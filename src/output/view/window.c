@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "output/view/narrowing.h"
 #include "output/view/placing.h"
-#include "output/view/seeds.h"
 #include "output/view/stitch.h"
 
 enum {
@@ -48,74 +48,29 @@ static struct error *copy_points(const point_list *all, const struct extent *ext
     return NULL;
 }
 
-/* The user's own ranges, cut to a part of the trace. */
-static struct error *narrow_times(const struct selection *whole, struct time_range within,
-                                  struct selection *narrow)
-{
-    for (size_t i = 0; i < MAX(whole->times.count, 1U); i++) {
-        struct time_range range =
-            whole->times.count ? whole->times.items[i] : (struct time_range){0};
-        range.start = MAX(range.start, within.start);
-        range.end = range.end ? MIN(range.end, within.end) : within.end;
-        if (range.start <= range.end && !vec_push(&narrow->times, range))
-            return error_no_memory();
-    }
-    return NULL;
-}
-
-/* Selects nothing, and so every thread, if a CPU's lane is wanted. */
-static struct error *list_threads(const struct lanes *lanes, const bool *wanted,
-                                  struct id_list *tids)
-{
-    vec_for_each (each, &lanes->all) {
-        const struct lane *lane = *each;
-        if (!wanted[lane->index])
-            continue;
-        if (lane->cpu >= 0)
-            break;
-        if (!vec_push(&tids->ranges, (struct id_range){lane->tid, lane->tid}))
-            return error_no_memory();
-    }
-    return NULL;
-}
-
-/* What the survey of a window has in place of the user's options. */
-struct narrowing {
-    struct selection selection; /* only its times and tids */
-    struct seeds seeds;
-};
-
 /* Starts that many lines before the extent. */
 static struct error *survey_with(const struct overview *overview, const struct extent *extent,
-                                 uint64_t lines, struct narrowing *own, struct sketch *sketch)
+                                 uint64_t lines, struct narrowing *narrowing, struct sketch *sketch)
 {
-    struct sketch_job job = overview->job;
-    struct selection selection = *job.options.selection;
+    const struct sketch *waits = &overview->waits;
     int shift = overview->sketch.span_shift;
-    if (overview->waits.spans.count) {
-        /* Any thread may take up a stack that a wanted one will need. */
-        shift = MAX(shift, overview->waits.span_shift);
-    } else {
-        TRY(list_threads(&overview->lanes, extent->lanes, &own->selection.tids));
-        selection.tids = own->selection.tids.ranges.count ? own->selection.tids : selection.tids;
-    }
+    /* Where stacks are parked, any thread may take up one that a wanted thread will need. */
+    if (waits->spans.count)
+        shift = MAX(shift, waits->span_shift);
+    else if (extent->lanes)
+        TRY(narrowing_to_lanes(narrowing, &overview->lanes, extent->lanes));
     if (overview->is_timed) {
         uint64_t line = extent->from >> shift;
-        uint64_t start = (line - MIN(line, lines)) << shift;
-        TRY(narrow_times(&selection, (struct time_range){start, extent->to}, &own->selection));
-        if (own->selection.times.count == 0)
-            return NULL;
-        selection.times = own->selection.times;
-        TRY(seeds_init(overview, start, &own->seeds));
+        struct time_range range = {(line - MIN(line, lines)) << shift, extent->to};
+        TRY(narrowing_to_times(narrowing, range, &overview->sketch.spans, &waits->spans));
     }
+    if (narrowing->is_empty)
+        return NULL;
 
-    job.options.selection = &selection;
-    job.options.stacks = own->seeds.stacks.items;
-    job.options.stack_count = own->seeds.stacks.count;
-    job.options.progress = (struct progress){0};
-    job.options.notes = NULL;
+    struct sketch_job job = overview->job;
+    job.options = narrowing->options;
     job.extent = *extent;
-    job.avoids_stubs = own->seeds.stacks.count && lines < MOST_RETRIES;
+    job.avoids_stubs = narrowing->stacks.count && lines < MOST_RETRIES;
     return sketch_recording(&job, sketch, &(struct survey_totals){0});
 }
 
@@ -125,10 +80,10 @@ static struct error *survey_extent(const struct overview *overview, const struct
 {
     const struct sketch empty = *sketch;
     for (uint64_t lines = 0;; lines++) {
-        struct narrowing own = {0};
-        struct error *error = survey_with(overview, extent, lines, &own, sketch);
-        selection_deinit(&own.selection);
-        seeds_deinit(&own.seeds);
+        struct narrowing narrowing;
+        narrowing_init(overview, &narrowing);
+        struct error *error = survey_with(overview, extent, lines, &narrowing, sketch);
+        narrowing_deinit(&narrowing);
         if (!error || error_errno(error) != EAGAIN || lines == MOST_RETRIES)
             return error;
         error_destroy(error);

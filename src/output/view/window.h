@@ -2,13 +2,17 @@
  * A window: some lanes between two times, at the detail that its pixels can show.
  *
  * If the overview's sketch is fine enough, the window is a part of it. If not, it is widened to two
- * lines of that sketch's grid, and surveyed. The overview gives that survey its stacks (seeds.h),
- * and the calls that reach beyond it (stitch.h).
+ * lines of that sketch's grid, and surveyed. The overview gives that survey its stacks
+ * (narrowing.h), and the calls that reach beyond it (stitch.h).
  */
 #ifndef PTSCOPE_OUTPUT_VIEW_WINDOW_H
 #define PTSCOPE_OUTPUT_VIEW_WINDOW_H
 
 #include "output/view/overview.h"
+
+enum {
+    MAX_WINDOW_CALLS = 200000 /* that a page can take */
+};
 
 struct window_request {
     struct extent extent;
