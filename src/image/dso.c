@@ -263,8 +263,7 @@ static void load_lines(struct dso *dso)
     } else {
         search_dwarf(&dso->catalog->search, dso->path, symbols, files);
     }
-    dso->lines =
-        source_table_create(symbols, files->main.elf ? &files->main : symbols, &files->supplement);
+    dso->lines = source_table_create(symbols, files, dso->name, dso->catalog->notes);
     if (!dso->lines)
         notes_add(dso->catalog->notes, "out of memory for the source lines of %s", dso->name);
 }

@@ -1,5 +1,6 @@
 #include "image/dwarf_file.h"
 
+#include <setjmp.h>
 #include <stdlib.h>
 
 #define STAND_IN_NAMES "\0.debug_line"
@@ -27,6 +28,14 @@ static const struct stand_in {
     STAND_IN_NAMES,
 };
 
+/* libdw's handler gets no argument, and must not return. */
+static _Thread_local jmp_buf *rescue;
+
+__attribute__((noreturn)) static void on_lack_of_memory(void)
+{
+    longjmp(*rescue, 1);
+}
+
 static bool has_compressed_sections(const struct binary *binary)
 {
     struct section section;
@@ -37,19 +46,46 @@ static bool has_compressed_sections(const struct binary *binary)
     return false;
 }
 
+/* libdw passes over a section that it cannot inflate, and does not check that strings end. */
+static struct error *check_sections(Elf *elf)
+{
+    const struct binary inflated = {.elf = elf};
+    struct section section;
+    for (size_t i = 1; (section = binary_section_at(&inflated, i)).handle; i++) {
+        const char *kind = strstr(section.name, "debug_") ?: "";
+        bool has_strings = strcmp(kind, "debug_str") == 0 || strcmp(kind, "debug_line_str") == 0;
+        if (!has_strings && strcmp(kind, "debug_line") != 0 && strcmp(kind, "debug_info") != 0)
+            continue;
+        if (section.header.sh_flags & SHF_COMPRESSED)
+            return error_create("this libdw cannot decompress its %s", section.name);
+        const Elf_Data *data = elf_getdata(section.handle, NULL);
+        if (has_strings && data && data->d_buf && data->d_size &&
+            ((const char *)data->d_buf)[data->d_size - 1] != '\0')
+            return error_create("its %s is damaged", section.name);
+    }
+    return NULL;
+}
+
+static struct error *view_open(struct code_bytes bytes, struct dwarf_view *view)
+{
+    view->elf = elf_memory((char *)bytes.data, bytes.size);
+    view->dwarf = view->elf ? dwarf_begin_elf(view->elf, DWARF_C_READ, NULL) : NULL;
+    if (view->dwarf)
+        dwarf_new_oom_handler(view->dwarf, on_lack_of_memory);
+    return check_sections(view->elf);
+}
+
 /* libelf rewrites the header of each section that it inflates, so then it gets a copy. */
-static bool view_init(const struct binary *binary, struct dwarf_view *view)
+static struct error *view_init(const struct binary *binary, struct dwarf_view *view)
 {
     struct code_bytes bytes = binary->bytes;
     if (has_compressed_sections(binary)) {
         view->copy = malloc(bytes.size);
         if (!view->copy)
-            return false;
+            return error_no_memory();
         bytes.data = memcpy(view->copy, bytes.data, bytes.size);
     }
-    view->elf = binary->elf ? elf_memory((char *)bytes.data, bytes.size) : NULL;
-    view->dwarf = view->elf ? dwarf_begin_elf(view->elf, DWARF_C_READ, NULL) : NULL;
-    return true;
+    return binary->elf ? view_open(bytes, view) : NULL;
 }
 
 static void view_deinit(struct dwarf_view *view)
@@ -60,25 +96,44 @@ static void view_deinit(struct dwarf_view *view)
     *view = (struct dwarf_view){0};
 }
 
-bool dwarf_file_init(const struct binary *binary, const struct binary *supplement,
-                     struct dwarf_file *file)
+struct error *dwarf_file_init(const struct binary *binary, const struct binary *supplement,
+                              struct dwarf_file *file)
 {
     *file = (struct dwarf_file){0};
-    if (!view_init(binary, &file->main) || !view_init(supplement, &file->supplement))
-        return false;
+    TRY(view_init(binary, &file->main));
+    TRY(view_init(supplement, &file->supplement));
     if (!file->supplement.dwarf) {
-        struct dwarf_view *view = &file->supplement;
-        view_deinit(view);
-        view->elf = elf_memory((char *)&stand_in, sizeof(stand_in));
-        view->dwarf = dwarf_begin_elf(view->elf, DWARF_C_READ, NULL);
+        view_deinit(&file->supplement);
+        TRY(view_open((struct code_bytes){(const uint8_t *)&stand_in, sizeof(stand_in)},
+                      &file->supplement));
     }
     if (file->main.dwarf)
         dwarf_setalt(file->main.dwarf, file->supplement.dwarf);
-    return file->supplement.dwarf != NULL;
+    return file->supplement.dwarf ? NULL : error_no_memory();
+}
+
+struct error *dwarf_file_read(struct dwarf_file *file, struct error *(*read)(void *context),
+                              void *context)
+{
+    jmp_buf here;
+    if (file->is_abandoned)
+        return error_no_memory();
+    if (setjmp(here)) {
+        rescue = NULL;
+        file->is_abandoned = true;
+        return error_no_memory();
+    }
+    rescue = &here;
+    struct error *error = read(context);
+    rescue = NULL;
+    return error;
 }
 
 void dwarf_file_deinit(struct dwarf_file *file)
 {
+    /* A failed allocation can leave libdw's list of blocks in a state that dwarf_end() dies of. */
+    if (file->is_abandoned)
+        file->main.dwarf = file->supplement.dwarf = NULL;
     view_deinit(&file->main);
     view_deinit(&file->supplement);
 }

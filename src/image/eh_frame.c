@@ -136,14 +136,13 @@ bool claim_unwind_entries(const struct binary *binary, claim_list *claims)
     table.data = (Elf_Data){.d_buf = (void *)bytes.data, .d_size = bytes.size};
 
     uint64_t previous = 0;
-    Dwarf_CFI_Entry entry;
-    for (Dwarf_Off offset = 0, next;
-         offset < bytes.size &&
-         dwarf_next_cfi(table.identity, &table.data, true, offset, &next, &entry) == 0 &&
-         next > offset;
-         offset = next) {
+    /* libdw moves `next` past an entry that it does not understand, if it can. */
+    for (Dwarf_Off offset = 0, next = 0;
+         offset<bytes.size; offset = next> offset ? next : bytes.size) {
+        Dwarf_CFI_Entry entry;
         struct claim claim = {.kind = CLAIM_UNWIND, .related = previous};
-        if (dwarf_cfi_cie_p(&entry) || !read_range(&table, &entry.fde, &claim))
+        if (dwarf_next_cfi(table.identity, &table.data, true, offset, &next, &entry) != 0 ||
+            dwarf_cfi_cie_p(&entry) || !read_range(&table, &entry.fde, &claim))
             continue;
         if (!vec_push(claims, claim))
             return false;

@@ -8,7 +8,6 @@
 #include "base/optional.h"
 #include "image/debuginfod.h"
 #include "image/elf_symbols.h"
-#include "image/source_table.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 

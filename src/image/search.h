@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "image/binary.h"
+#include "image/source_table.h"
 
 struct search {
     const char *symfs; /* the root of the recorded machine's files; "" for this machine's */
@@ -44,12 +44,6 @@ struct symbol_files {
 
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,
                     struct symbol_files *files);
-
-/* Either may be closed. */
-struct dwarf_files {
-    struct binary main;       /* if the file with the symbols has no DWARF of its own */
-    struct binary supplement; /* what dwz moved out, to share it with other binaries */
-};
 
 void search_dwarf(const struct search *search, const char *name, const struct binary *symbols,
                   struct dwarf_files *files);

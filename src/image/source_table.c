@@ -15,6 +15,7 @@ struct row {
 };
 
 struct unit {
+    struct source_table *table;
     Dwarf_Die die;
     bool is_loaded;
     struct row *rows;
@@ -39,6 +40,9 @@ struct source_table {
     pthread_mutex_t lock;  /* libdw is not thread-safe */
     struct binary symbols; /* a handle of its own, since libelf is not either */
     struct dwarf_file file;
+    const char *name;
+    const struct notes *notes;
+    bool has_failed;
     VEC(struct unit_range) ranges;
     bool has_functions;
     VEC(struct function) functions;
@@ -60,7 +64,8 @@ static int compare_ranges(const void *first, const void *second)
 
 static bool add_unit(struct source_table *table, Dwarf_Die *die)
 {
-    struct unit *unit = arena_copy(&table->arena, &(struct unit){.die = *die}, sizeof(*unit));
+    struct unit *unit =
+        arena_copy(&table->arena, &(struct unit){table, .die = *die}, sizeof(*unit));
     Dwarf_Addr base, start, end;
     for (ptrdiff_t next = 0; unit && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
         if (start < end && !vec_push(&table->ranges, (struct unit_range){start, end, unit}))
@@ -69,35 +74,43 @@ static bool add_unit(struct source_table *table, Dwarf_Die *die)
     return unit != NULL;
 }
 
-static bool open_dwarf(struct source_table *table, const struct binary *binary,
-                       const struct binary *supplement)
+static struct error *read_units(void *context)
 {
-    if (!dwarf_file_init(binary, supplement, &table->file))
-        return false;
-
+    struct source_table *table = context;
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          dwarf_get_units(table->file.main.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
         /* libdw clears the DIE of a unit whose version or type it does not know. */
         if (die.addr && !add_unit(table, &die))
-            return false;
+            return error_no_memory();
     }
-    vec_sort(&table->ranges, compare_ranges);
-    return true;
+    return NULL;
 }
 
-struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf,
-                                         const struct binary *supplement)
+/* Consumes the error, which may be NULL. Only the first gets a note. */
+static void note_failure(struct source_table *table, struct error *error)
 {
-    struct source_table *table = calloc(1, sizeof(*table));
+    if (error && !table->has_failed)
+        notes_add(table->notes, "no source lines for %s: %s", table->name, error_message(error));
+    table->has_failed |= error != NULL;
+    error_destroy(error);
+}
+
+struct source_table *source_table_create(const struct binary *symbols,
+                                         const struct dwarf_files *files, const char *name,
+                                         const struct notes *notes)
+{
+    struct source_table *table = malloc(sizeof(*table));
     if (!table)
         return NULL;
-    pthread_mutex_init(&table->lock, NULL);
+    *table = (struct source_table){.lock = PTHREAD_MUTEX_INITIALIZER, .name = name, .notes = notes};
     binary_init(symbols->bytes, &table->symbols);
-    if (binary_has_dwarf(dwarf) && !open_dwarf(table, dwarf, supplement)) {
-        source_table_destroy(table);
-        return NULL;
+    const struct binary *dwarf = files->main.elf ? &files->main : symbols;
+    if (binary_has_dwarf(dwarf)) {
+        note_failure(table, dwarf_file_init(dwarf, &files->supplement, &table->file)
+                                ?: dwarf_file_read(&table->file, read_units, table));
     }
+    vec_sort(&table->ranges, compare_ranges);
     return table;
 }
 
@@ -131,18 +144,21 @@ static const char *full_path(struct source_table *table, const char *folder, con
 }
 
 /* libdw gives the rows by address. */
-static void load_unit(struct source_table *table, struct unit *unit)
+static struct error *read_rows(void *context)
 {
+    struct unit *unit = context;
+    struct source_table *table = unit->table;
     Dwarf_Lines *lines;
     size_t count;
-    unit->is_loaded = true;
     if (dwarf_getsrclines(&unit->die, &lines, &count) != 0)
-        return;
+        return NULL;
     unit->rows = arena_alloc(&table->arena, count * sizeof(*unit->rows));
+    if (!unit->rows)
+        return error_no_memory();
 
     Dwarf_Attribute attribute;
     const char *folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
-    for (size_t i = 0; unit->rows && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         Dwarf_Line *line = dwarf_onesrcline(lines, i);
         Dwarf_Addr address;
         int number;
@@ -154,6 +170,14 @@ static void load_unit(struct source_table *table, struct unit *unit)
             is_end ? NULL : full_path(table, folder, dwarf_linesrc(line, NULL, NULL));
         unit->rows[unit->row_count++] = (struct row){address, {file, (unsigned)number}};
     }
+    return NULL;
+}
+
+static void load_unit(struct source_table *table, struct unit *unit)
+{
+    if (!unit->is_loaded)
+        note_failure(table, dwarf_file_read(&table->file, read_rows, unit));
+    unit->is_loaded = true;
 }
 
 static struct source_line find_in_units(struct source_table *table, uint64_t address)
@@ -163,8 +187,7 @@ static struct source_line find_in_units(struct source_table *table, uint64_t add
     if (!after || address >= ranges[after - 1].end)
         return (struct source_line){0};
     struct unit *unit = ranges[after - 1].unit;
-    if (!unit->is_loaded)
-        load_unit(table, unit);
+    load_unit(table, unit);
     after = PARTITION_POINT(i, unit->row_count, unit->rows[i].address <= address);
     return after ? unit->rows[after - 1].line : (struct source_line){0};
 }
@@ -260,8 +283,7 @@ bool source_table_visit(struct source_table *table, line_visitor *visit, void *c
     for (size_t next = PARTITION_POINT(i, count, ranges[i].start <= 1); next < count;) {
         const struct unit_range *range = &ranges[next++];
         pthread_mutex_lock(&table->lock);
-        if (!range->unit->is_loaded)
-            load_unit(table, range->unit);
+        load_unit(table, range->unit);
         pthread_mutex_unlock(&table->lock);
 
         uint64_t limit = next < count ? MIN(range->end, ranges[next].start) : range->end;

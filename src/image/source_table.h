@@ -11,11 +11,18 @@
 
 struct source_table;
 
+/* Either may be closed. */
+struct dwarf_files {
+    struct binary main;       /* if the file with the symbols has no DWARF of its own */
+    struct binary supplement; /* what dwz moved out, to share it with other binaries */
+};
+
 bool binary_has_dwarf(const struct binary *binary);
 
-/* The binaries must outlive the table; the first two may be one. NULL if memory ran out. */
-struct source_table *source_table_create(const struct binary *symbols, const struct binary *dwarf,
-                                         const struct binary *supplement);
+/* Every argument must outlive the table. `name` is for notes. NULL if memory ran out. */
+struct source_table *source_table_create(const struct binary *symbols,
+                                         const struct dwarf_files *files, const char *name,
+                                         const struct notes *notes);
 
 /* Accepts NULL. */
 void source_table_destroy(struct source_table *table);
