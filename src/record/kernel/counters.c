@@ -7,6 +7,10 @@
 #include "record/kernel/diagnose.h"
 #include "record/kernel/features.h"
 
+enum {
+    LONGEST_READING = 16 << 10 /* the kernel refuses a group that would give more */
+};
+
 /* The event that the kernel would not open. */
 struct refusal {
     struct event *event;
@@ -141,22 +145,27 @@ static struct error *choose_ring(struct counters *counters, struct counter *coun
                : error_no_memory();
 }
 
-/* The layout of what read() gives: the count, the id, and the lost records if the attr asks. */
+/* What read() gives for an event: the count, the id, and the lost records if the attr asks. */
 struct reading {
     uint64_t count;
     uint64_t id;
     uint64_t lost;
 };
 
+/* A group gives its size and then a reading for each member that is open there, leader first. */
 static struct reading read_counter(const struct counters *counters, const struct counter *counter)
 {
     const struct event *event = event_of(counters, counter);
-    bool is_group = event->attr.read_format & PERF_FORMAT_GROUP;
     size_t size = event->attr.read_format & PERF_FORMAT_LOST ? 3 : 2;
-    size_t start = is_group ? 1 + size * (counter->event - event->leader) : 0;
-    uint64_t words[256] = {0};
+    size_t start = 0;
+    if (event->attr.read_format & PERF_FORMAT_GROUP) {
+        start = 1;
+        for (const struct counter *member = counter; member->event != event->leader; member--)
+            start += size;
+    }
+    uint64_t words[LONGEST_READING / sizeof(uint64_t)];
     struct reading reading = {0};
-    if (start + size <= ARRAY_SIZE(words) && read(counter->fd, words, sizeof(words)) > 0)
+    if (read(counter->fd, words, sizeof(words)) >= (ssize_t)((start + size) * sizeof(*words)))
         memcpy(&reading, words + start, size * sizeof(*words));
     return reading;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "event/sysfs.h"
 #include "perfdata/pt_info.h"
@@ -98,7 +99,11 @@ struct error *diagnose_open(const struct event *event, int tid, int cause)
         reason = "its call graph is deeper than kernel.perf_event_max_stack; lower max-stack";
         break;
     case ENOSYS:
-        reason = "this kernel was built without CONFIG_PERF_EVENTS; the software source needs none";
+        reason = access(PARANOID_PATH, F_OK) == 0
+                     ? "the kernel has perf events, but a sandbox hides them, or it cannot copy "
+                       "stacks; the software source needs neither"
+                     : "this kernel was built without CONFIG_PERF_EVENTS; the software source "
+                       "needs none";
         break;
     case EINVAL:
     case EOPNOTSUPP:

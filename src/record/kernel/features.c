@@ -17,8 +17,10 @@ enum {
 
 int perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd)
 {
+    /* With E2BIG the kernel writes its own size into the attr. */
+    struct perf_event_attr copy = *attr;
     /* Not PERF_FLAG_FD_CLOEXEC, which a kernel before 3.14 refuses. */
-    int fd = (int)syscall(SYS_perf_event_open, attr, tid, cpu, group_fd, 0UL);
+    int fd = (int)syscall(SYS_perf_event_open, &copy, tid, cpu, group_fd, 0UL);
     if (fd >= 0)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
     return fd;
