@@ -58,7 +58,7 @@ void perf_host_describe(struct perf_host *host);
 /* The rest is for the writer. */
 
 enum {
-    /* Compressed, this much still fits in one record, however random it is. */
+    /* The most that goes into a compressed record, since perf expands one into a fixed buffer. */
     PERF_COMPRESSION_BLOCK_SIZE = 60 * 1024
 };
 

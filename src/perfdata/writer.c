@@ -9,6 +9,10 @@
 #include "perfdata/preamble.h"
 #include "perfdata/sink.h"
 
+enum {
+    LEAST_FRAME_SIZE = 256 << 10 /* before compression */
+};
+
 struct perf_writer {
     struct sink sink;
     uint64_t size;
@@ -19,6 +23,7 @@ struct perf_writer {
     uint64_t whole_size; /* up to the last record that is all there */
     bool has_failed;
     ZSTD_CCtx *compressor; /* NULL for no compression */
+    size_t frame_size;     /* of what went into the frame under way */
 };
 
 static struct error *emit(struct perf_writer *writer, const void *data, size_t size)
@@ -143,34 +148,42 @@ struct error *perf_writer_create_on(int fd, const char *name,
     return create(fd, name, description, writer);
 }
 
-/* All the records are one zstd stream, flushed at the end of each. They cannot be padded. */
-static struct error *add_compressed(struct perf_writer *writer, const void *data, size_t size)
+/* Fills one record, which cannot be padded. `left` is not 0 if zstd has more to give. */
+static struct error *add_compressed(struct perf_writer *writer, ZSTD_inBuffer *input,
+                                    ZSTD_EndDirective ending, size_t *left)
 {
     char *record = text_reserve(&writer->pending, PERF_RECORD_MAX_SIZE);
     if (!record)
         return error_no_memory();
 
-    ZSTD_inBuffer input = {data, size, 0};
     ZSTD_outBuffer output = {record, PERF_RECORD_MAX_SIZE, sizeof(struct perf_event_header)};
-    size_t left = ZSTD_compressStream2(writer->compressor, &output, &input, ZSTD_e_flush);
-    if (left != 0) {
-        return error_create("cannot compress %s: %s", writer->sink.name,
-                            ZSTD_isError(left) ? ZSTD_getErrorName(left) : "a block is too long");
-    }
+    *left = ZSTD_compressStream2(writer->compressor, &output, input, ending);
+    if (ZSTD_isError(*left))
+        return error_create("cannot compress %s: %s", writer->sink.name, ZSTD_getErrorName(*left));
     struct perf_event_header header = {PERF_RECORD_COMPRESSED, 0, (uint16_t)output.pos};
     memcpy(record, &header, sizeof(header));
     return emit(writer, record, output.pos);
 }
 
+/* After damage, a reader can resume only where both a frame and a record start. */
+static struct error *compress_records(struct perf_writer *writer, const char *data, size_t size)
+{
+    writer->frame_size += size;
+    for (size_t done = 0; done < size;) {
+        ZSTD_inBuffer input = {data + done, MIN(size - done, PERF_COMPRESSION_BLOCK_SIZE), 0};
+        done += input.size;
+        bool ends_frame = done == size && writer->frame_size >= LEAST_FRAME_SIZE;
+        for (size_t left = 1; left || input.pos < input.size;)
+            TRY(add_compressed(writer, &input, ends_frame ? ZSTD_e_end : ZSTD_e_flush, &left));
+        writer->frame_size = ends_frame ? 0 : writer->frame_size;
+    }
+    return NULL;
+}
+
 struct error *perf_writer_add_raw(struct perf_writer *writer, const void *data, size_t size)
 {
-    if (!writer->compressor)
-        return end_records(writer, emit(writer, data, size));
-    for (size_t done = 0; done < size; done += PERF_COMPRESSION_BLOCK_SIZE) {
-        TRY(add_compressed(writer, (const char *)data + done,
-                           MIN(size - done, PERF_COMPRESSION_BLOCK_SIZE)));
-    }
-    return end_records(writer, NULL);
+    return end_records(writer, writer->compressor ? compress_records(writer, data, size)
+                                                  : emit(writer, data, size));
 }
 
 /* The index is a count, then the place and size of each record. */

@@ -33,10 +33,7 @@ MUST_USE struct error *perf_writer_create_on(int fd, const char *name,
 /* Writes built records, uncompressed, and empties the buffer. */
 MUST_USE struct error *perf_writer_add(struct perf_writer *writer, struct text *records);
 
-/*
- * Writes the kernel's records as they come from a ring, compressed if the description says so.
- * A record may be split between two calls in a row.
- */
+/* Writes whole records of the kernel's, compressed if the description says so. */
 MUST_USE struct error *perf_writer_add_raw(struct perf_writer *writer, const void *data,
                                            size_t size);
 

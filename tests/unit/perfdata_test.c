@@ -164,9 +164,7 @@ static void samples_of_any_layout_survive_every_form(void **state)
 
         struct perf_description description = {events, EVENT_COUNT, .compression_level = step % 2};
         struct perf_writer *writer = create(&description, step % 4 < 2);
-        size_t split = random_below(&seed, records.size);
-        assert_ok(perf_writer_add_raw(writer, records.data, split));
-        assert_ok(perf_writer_add_raw(writer, records.data + split, records.size - split));
+        assert_ok(perf_writer_add_raw(writer, records.data, records.size));
         struct perf_file *file = finish_and_open(writer);
 
         struct text rebuilt = {0};
@@ -179,6 +177,42 @@ static void samples_of_any_layout_survive_every_form(void **state)
         text_deinit(&records);
         perf_file_destroy(file);
     }
+}
+
+static void a_hole_in_our_compressed_records_costs_only_its_frame(void **state)
+{
+    (void)state;
+    enum {
+        DRAINS = 40,
+        SAMPLES_EACH = 4000
+    };
+    struct perf_event event = {{.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TIME}, "only", ids, 1};
+    struct perf_writer *writer =
+        create(&(struct perf_description){&event, 1, .compression_level = 1}, false);
+    struct text records = {0};
+    for (uint64_t time = 1; time <= (uint64_t)DRAINS * SAMPLES_EACH; time++) {
+        build_sample(&records, &(struct perf_sample){&event, .ip = hash_u64(time), .time = time},
+                     0);
+        if (time % SAMPLES_EACH == 0) {
+            assert_ok(perf_writer_add_raw(writer, records.data, records.size));
+            records.size = 0;
+        }
+    }
+    perf_file_destroy(finish_and_open(writer));
+    text_fill(&records, 0, 8192);
+    int fd = open(PATH, O_WRONLY);
+    assert_int_equal(pwrite(fd, records.data, records.size, 100000), records.size);
+    close(fd);
+
+    struct perf_file *file = open_file("skipped");
+    assert_in_range(file->record_count, DRAINS * SAMPLES_EACH * 8 / 10, DRAINS * SAMPLES_EACH - 1);
+    for (size_t i = 0; i < file->record_count; i++) {
+        struct perf_sample sample;
+        assert_ok(perf_sample_parse(file, &file->records[i], &sample));
+        assert_int_equal(sample.ip, hash_u64(sample.time));
+    }
+    perf_file_destroy(file);
+    text_deinit(&records);
 }
 
 static void old_files_tell_events_apart_by_sample_id(void **state)
@@ -427,6 +461,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_of_any_layout_survive_every_form),
+        cmocka_unit_test(a_hole_in_our_compressed_records_costs_only_its_frame),
         cmocka_unit_test(old_files_tell_events_apart_by_sample_id),
         cmocka_unit_test(a_trace_and_its_description_survive_both_forms),
         cmocka_unit_test(each_builder_lays_out_its_fields),
