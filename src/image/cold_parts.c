@@ -3,7 +3,7 @@
  * NAME.cold or NAME.cold.N, and GCC puts its unwind entry straight after the function's.
  */
 #include "image/dso_source.h"
-#include "image/insn.h"
+#include "image/insn_memo.h"
 #include "image/routine_table.h"
 
 enum {
@@ -24,16 +24,19 @@ enum jump_kind {
     JUMP_WITHIN_FUNCTION,
 };
 
-static enum jump_kind find_jump(struct dso *dso, const struct part *from, const struct part *to)
+static enum jump_kind find_jump(struct dso *dso, struct routine_table *table,
+                                const struct part *from, const struct part *to)
 {
-    if (!dso_holds_code(dso))
+    if (!table->memo)
+        table->memo = arena_alloc(&table->arena, sizeof(*table->memo));
+    if (!table->memo || !dso_holds_code(dso))
         return NO_JUMP;
     enum exec_mode mode = dso_is_32_bit(dso) ? EXEC_MODE_32 : EXEC_MODE_64;
     enum jump_kind best = NO_JUMP;
     struct code_bytes code = dso_code(dso, from->start);
     for (uint64_t offset = from->start; offset < from->end && code.size;) {
         struct insn insn;
-        if (!insn_decode(code, mode, &insn))
+        if (!insn_memo_decode(table->memo, code, mode, &insn))
             insn = (struct insn){.size = 1};
         offset += insn.size;
         code = code_bytes_skip(code, insn.size);
@@ -110,8 +113,8 @@ static struct part *find_by_name(struct dso *dso, struct routine_table *table,
          other && tried++ < MOST_NAMESAKES_TRIED; other = other->next) {
         if (strncmp(other->name, name, length) != 0 || other->name[length])
             continue;
-        if (!head->next->next || find_jump(dso, other->part, cold) != NO_JUMP ||
-            find_jump(dso, cold, other->part) == JUMP_WITHIN_FUNCTION)
+        if (!head->next->next || find_jump(dso, table, other->part, cold) != NO_JUMP ||
+            find_jump(dso, table, cold, other->part) == JUMP_WITHIN_FUNCTION)
             return other->part;
         if (!owner || other->part == predecessor)
             owner = other->part;
@@ -123,7 +126,7 @@ static struct part *find_by_name(struct dso *dso, struct routine_table *table,
  * Without a name, a part is cold if its unwind entry follows that of a function that lies
  * elsewhere and jumps to it. GNU ld puts cold code first, so there even a plain jump will do.
  */
-static struct part *find_by_layout(struct dso *dso, const struct routine_table *table,
+static struct part *find_by_layout(struct dso *dso, struct routine_table *table,
                                    const struct part *part)
 {
     struct part *before = unwind_predecessor(table, part);
@@ -131,8 +134,8 @@ static struct part *find_by_layout(struct dso *dso, const struct routine_table *
         return NULL;
     enum jump_kind needed =
         part->start < before->start ? JUMP_LIKE_TAIL_CALL : JUMP_WITHIN_FUNCTION;
-    if (find_jump(dso, before, part) >= needed ||
-        find_jump(dso, part, before) == JUMP_WITHIN_FUNCTION)
+    if (find_jump(dso, table, before, part) >= needed ||
+        find_jump(dso, table, part, before) == JUMP_WITHIN_FUNCTION)
         return before;
     return NULL;
 }

@@ -64,7 +64,8 @@ struct routine_table {
 
     pthread_mutex_t lock; /* for the rest, and for making a part ready */
     bool has_namesakes;
-    struct map namesakes; /* cold_parts.c's */
+    struct map namesakes; /* these two are cold_parts.c's */
+    struct insn_memo *memo;
     struct arena arena;
 };
 
