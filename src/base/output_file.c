@@ -89,7 +89,7 @@ static bool open_nameless(struct output_file *file)
     return file->fd >= 0;
 }
 
-static struct error *init(const char *path, bool needs_name, struct output_file *file)
+struct error *output_file_init(const char *path, struct output_file *file)
 {
     *file = (struct output_file){.fd = -1, .name = path};
     if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
@@ -98,20 +98,10 @@ static struct error *init(const char *path, bool needs_name, struct output_file 
     } else {
         TRY(find_target(file));
         if (file->target)
-            return !needs_name && open_nameless(file) ? NULL : open_named(file);
+            return open_nameless(file) ? NULL : open_named(file);
         file->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
     }
     return file->fd < 0 ? error_from_errno(errno, "cannot write %s", file->name) : NULL;
-}
-
-struct error *output_file_init(const char *path, struct output_file *file)
-{
-    return init(path, false, file);
-}
-
-struct error *output_file_init_named(const char *path, struct output_file *file)
-{
-    return init(path, true, file);
 }
 
 struct error *output_file_write(struct output_file *file, const void *data, size_t size)

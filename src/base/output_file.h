@@ -29,9 +29,6 @@ struct output_file {
 /* `path` must outlive the file, which must be finished even if this fails. */
 MUST_USE struct error *output_file_init(const char *path, struct output_file *file);
 
-/* The same, for a library that opens files itself: there is a `temporary` if there is a target. */
-MUST_USE struct error *output_file_init_named(const char *path, struct output_file *file);
-
 /* Unbuffered. */
 MUST_USE struct error *output_file_write(struct output_file *file, const void *data, size_t size);
 

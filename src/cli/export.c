@@ -158,17 +158,18 @@ static struct error *write_tally(struct job *job, struct function_table *functio
 {
     if (job->format->spells_out_stacks)
         TRY(export_tally_limit_depth(&job->tally, functions, job->options.notes));
-    return job->format->write(&(struct counted){&job->tally, functions, totals, &job->options},
-                              &job->outlet);
+    TRY(job->format->write(&(struct counted){&job->tally, functions, totals, &job->options},
+                           &job->outlet));
+    if (!totals->instructions)
+        notes_add(job->options.notes, "warning: " NOTHING_RAN);
+    return NULL;
 }
 
 /* The job must be finished even if this fails. */
 static struct error *open_output(struct job *job, const char *path)
 {
-    const struct export_format *format = job->format;
     job->outlet.file = &job->file;
-    return format->needs_path ? output_file_init_named(path, &job->file)
-                              : output_file_init(path, &job->file);
+    return output_file_init(path, &job->file);
 }
 
 static struct error *finish_job(struct job *job, const struct survey_totals *totals,

@@ -17,10 +17,13 @@ LIBRARIES = {"pprof": "nanopb", "perfetto": "nanopb", "sqlite": "sqlite"}
 
 
 class ExportCase(Case):
-    def export(self, kind, *options, **settings):
-        """Returns the bytes, which are also in a file named after the format."""
+    def require_format(self, kind):
         if kind in LIBRARIES:
             self.require_option(LIBRARIES[kind])
+
+    def export(self, kind, *options, **settings):
+        """Returns the bytes, which are also in a file named after the format."""
+        self.require_format(kind)
         self.ptscope("export", "--format", kind, "-o", kind, *options, **settings)
         return (self.dir / kind).read_bytes()
 

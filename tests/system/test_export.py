@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+import subprocess
 import unittest
 from collections import Counter
 
@@ -187,6 +188,16 @@ class Events(ScenarioCase):
             [(1000, "cbr", None, None), (1000, "mwait", 3, None), (1000, "pwre", 3, None),
              (1000, "exstop", None, None), (5000, "pwrx", 6, 1)])
 
+    def test_a_process_is_named_after_its_main_thread(self):
+        Scenario("== setup\ncpus 1\nswitches task\nterms tsc\n== code\nwork: syscall\n"
+                 "== trace\ncomm leader; mmap program; at 1000; fork 100/101; task 100/101;"
+                 "comm helper; switch_in 100/101; psb; tsc 1100; psbend; mode_exec 64; pge work;"
+                 "pgd\n", self.dir)
+        self.assertEqual({event["name"]: event["args"]["name"]
+                          for event in json.loads(self.export("chrome"))["traceEvents"]
+                          if event["ph"] == "M"},
+                         {"process_name": "leader", "thread_name": "helper"})
+
     def test_a_trace_without_branches(self):
         self.make("events/cbr-without-branches")
         for timeline in self.timelines():
@@ -296,11 +307,30 @@ class Mistakes(ScenarioCase):
             with self.subTest(words):
                 self.assert_refused(["export", *words.split()], phrase)
 
-    def test_a_database_needs_a_file(self):
-        self.require_option("sqlite")
-        self.assert_refused(["export", "--format", "sqlite"], "regular file")
+    def test_a_selection_of_nothing_is_pointed_out(self):
+        for kind in *COUNTING, *STREAMING:
+            with self.subTest(kind):
+                self.require_format(kind)
+                done = self.ptscope("export", "--format", kind, "--tid", 1, "-o", kind,
+                                    status=int(kind in ("lcov", "bolt", "autofdo")))
+                self.assertIn(b"nothing ran", done.stderr)
+
+    def test_a_database_may_go_to_a_pipe_or_have_any_name(self):
+        database = self.export("sqlite")
+        self.assertTrue(self.ptscope("export", "--format", "sqlite").stdout == database)
         self.ptscope("export", "--format", "sqlite", "-o", "file:odd?mode=memory")
-        self.assertIn(b"calls_view", (self.dir / "file:odd?mode=memory").read_bytes())
+        self.assertTrue((self.dir / "file:odd?mode=memory").read_bytes() == database)
+
+    def test_a_killed_export_leaves_no_file(self):
+        self.require_option("sqlite")
+        os.mkfifo(self.dir / "input")
+        files = set(self.dir.iterdir())
+        with subprocess.Popen([PTSCOPE, "export", "--format", "sqlite", "-i", "input", "-o", "out"],
+                              cwd=self.dir) as process:
+            # It opens its output first.
+            with open(self.dir / "input", "wb"):
+                process.kill()
+        self.assertEqual(set(self.dir.iterdir()), files)
 
     def test_a_failure_leaves_the_old_file_alone(self):
         def limit_files():

@@ -15,7 +15,7 @@ QUICK_SEEDS = "2" if SANITIZED else "0-7"
 
 
 class Generated(exports.ExportCase):
-    """Has a test for each seed, and for every fourth another with a flawd trace."""
+    """Has a test for each seed, and for every fourth another with a flawed trace."""
 
     def stable_export(self, kind, *options):
         data = self.export(kind, *options, "--jobs", "1")

@@ -29,14 +29,14 @@ class Programs(exports.ExportCase, TracingCase):
         return self.record(f"./{name}").stdout
 
     def coverage(self, *options):
-        """The counts of the lines, of the branches and of the functions."""
+        """The counts of the lines, of the branches (-1 if never reached) and of the functions."""
         files = exports.read_lcov(self.export("lcov", *options))
         self.assertEqual(list(files), [str(self.dir / "covered.c")])
         records = {kind: [value.split(",") for value in values]
                    for kind, values in files[str(self.dir / "covered.c")].items()}
         branches = defaultdict(list)
         for line, _, _, count in records["BRDA"]:
-            branches[int(line)].append(int(count))
+            branches[int(line)].append(-1 if count == "-" else int(count))
         return ({int(line): int(count) for line, count in records["DA"]},
                 {line: sorted(counts) for line, counts in branches.items()},
                 {name: int(count) for count, name in records["FNDA"]})
@@ -51,9 +51,11 @@ class Programs(exports.ExportCase, TracingCase):
 
         self.assertEqual(functions, {function["name"]: function["execution_count"]
                                      for function in theirs["functions"]})
+        ways = {line["line_number"]: [branch["count"] for branch in line["branches"]]
+                for line in theirs["lines"] if line["branches"]}
         self.assertEqual(branches, {
-            line["line_number"]: sorted(branch["count"] for branch in line["branches"])
-            for line in theirs["lines"] if line["branches"]})
+            line: sorted(count if counts[way ^ 1] + count else -1
+                         for way, count in enumerate(counts)) for line, counts in ways.items()})
         # gcov counts a function's entry at its name, and the line table has its braces.
         source = (self.dir / "covered.c").read_text().split("\n")
         heads = {function["start_line"] for function in theirs["functions"]}
@@ -123,8 +125,11 @@ class Programs(exports.ExportCase, TracingCase):
         inside = range(0x400000, 0x500000)
         branches = Counter(tuple(address * (address in inside) for address in branch)
                            for branch in taken if any(address in inside for address in branch))
+        sections = self.execute("objdump", "-h", "covered").stdout.decode()
+        plt = re.search(r" \.plt +(\S+) +(\S+)", sections)
+        size, start = int(plt[1], 16), int(plt[2], 16)
         ranges = Counter((before[1], after[0]) for before, after in zip(taken, taken[1:])
-                         if before[1] in inside)
+                         if before[1] in inside and not start <= before[1] < start + size)
         for options in ("--jobs", "1"), ("--jobs", "3", "--chunk-size", "1"):
             self.assertEqual(exports.read_bolt(self.export("bolt", *options)), (branches, ranges))
 
@@ -193,8 +198,10 @@ class Programs(exports.ExportCase, TracingCase):
     def test_modelled_time_is_labelled(self):
         self.trace("covered")
         note = "modelled, not measured"
-        self.assertIn(note, exports.read_perfetto(self.export("perfetto")).note)
-        self.assertIn(note, exports.read_chrome(self.export("chrome")).note)
+        for timeline in (exports.read_perfetto(self.export("perfetto")),
+                         exports.read_chrome(self.export("chrome"))):
+            self.assertIn(note, timeline.note)
+            self.assertEqual(timeline.counters, [])
         self.assertIn(note, self.export("callgrind").decode())
         values, comments = exports.read_pprof(self.export("pprof"))
         self.assertEqual(exports.by_leaf(values["modelled_time"]), self.profile("self_time_ns"))

@@ -54,23 +54,19 @@ static void assert_fails(struct error *error, const char *phrase)
 static void a_file_changes_only_on_success(void **state)
 {
     (void)state;
-    for (int is_named = 0; is_named < 2; is_named++) {
-        struct error *(*init)(const char *, struct output_file *) =
-            is_named ? output_file_init_named : output_file_init;
-        struct output_file file;
-        assert_ok(output_file_save("file", "old", 3));
-        assert_ok(init("file", &file));
-        assert_ok(output_file_write(&file, "new", 3));
-        assert_fails(output_file_finish(&file, error_create("given up")), "given up");
-        assert_holds("file", "old");
+    struct output_file file;
+    assert_ok(output_file_save("file", "old", 3));
+    assert_ok(output_file_init("file", &file));
+    assert_ok(output_file_write(&file, "new", 3));
+    assert_fails(output_file_finish(&file, error_create("given up")), "given up");
+    assert_holds("file", "old");
 
-        assert_ok(init("file", &file));
-        assert_ok(output_file_write(&file, "new", 3));
-        assert_holds("file", "old");
-        assert_ok(output_file_finish(&file, NULL));
-        assert_holds("file", "new");
-        assert_int_equal(mode_of("file"), S_IFREG | 0600);
-    }
+    assert_ok(output_file_init("file", &file));
+    assert_ok(output_file_write(&file, "new", 3));
+    assert_holds("file", "old");
+    assert_ok(output_file_finish(&file, NULL));
+    assert_holds("file", "new");
+    assert_int_equal(mode_of("file"), S_IFREG | 0600);
 }
 
 static void a_link_is_followed_only_for_the_user(void **state)

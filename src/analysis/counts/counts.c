@@ -113,6 +113,19 @@ size_t counts_find(const struct counts *counts, const struct module *module, uin
                            is_before(&counts->instructions.items[i], module, offset));
 }
 
+const struct instruction_count *counts_at(const struct counts *counts, struct code_place place)
+{
+    const struct instruction_count *rows = counts->instructions.items;
+    size_t first = counts_find(counts, place.module, 0);
+    if (first == counts->instructions.count)
+        return NULL;
+    uint64_t offset = place.address - rows[first].address + rows[first].offset;
+    size_t found = counts_find(counts, place.module, offset);
+    bool is_there = found < counts->instructions.count && rows[found].offset == offset &&
+                    rows[found].function->module == place.module;
+    return is_there ? &rows[found] : NULL;
+}
+
 void counts_deinit(struct counts *counts)
 {
     vec_deinit(&counts->modules);

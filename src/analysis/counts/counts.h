@@ -101,6 +101,9 @@ void transfer_counts_settle(struct transfer_counts *transfers);
 /* The instruction at an offset of a module or else the next, as an index. It may be the end. */
 size_t counts_find(const struct counts *counts, const struct module *module, uint64_t offset);
 
+/* The instruction at that very place, or NULL. */
+const struct instruction_count *counts_at(const struct counts *counts, struct code_place place);
+
 void counts_deinit(struct counts *counts);
 
 #endif

@@ -70,6 +70,8 @@ static struct error *check_binary(const struct counts *counts, const char *typed
 
 struct error *check_binaries(const struct counted *counted)
 {
+    if (!counted->totals->instructions)
+        return error_create(NOTHING_RAN);
     vec_for_each (typed, &counted->options->binaries.names)
         TRY(check_binary(&counted->tally->counts, *typed));
     return NULL;

@@ -10,7 +10,7 @@
 /* For coverage: those that --binary names, or else all but the system's own. */
 bool is_covered(const struct module *module, const struct export_options *options);
 
-/* Refuses a --binary that names nothing that ran. */
+/* Refuses a --binary that names nothing that ran, and a trace in which nothing did. */
 MUST_USE struct error *check_binaries(const struct counted *counted);
 
 /* The busiest program, and rather one of the user's than of the system's. NULL if none ran. */

@@ -47,28 +47,15 @@ static bool sum_edges(struct grapher *grapher, const struct call_tree *tree, str
     return true;
 }
 
-static const struct instruction_count *row_at(const struct counts *counts, struct code_place place)
-{
-    const struct instruction_count *rows = counts->instructions.items;
-    size_t first = counts_find(counts, place.module, 0);
-    if (first == counts->instructions.count)
-        return NULL;
-    uint64_t offset = place.address - rows[first].address + rows[first].offset;
-    size_t found = counts_find(counts, place.module, offset);
-    bool is_there = found < counts->instructions.count && rows[found].offset == offset &&
-                    rows[found].function->module == place.module;
-    return is_there ? &rows[found] : NULL;
-}
-
 /* The function whose entry a branch goes to, or NULL. `from` gets the branch itself. */
 static const struct function *entered_by(const struct grapher *grapher,
                                          const struct transfer_count *branch,
                                          const struct instruction_count **from)
 {
-    const struct instruction_count *to = row_at(grapher->counts, branch->to);
+    const struct instruction_count *to = counts_at(grapher->counts, branch->to);
     if (!to || to->offset != to->function->entry)
         return NULL;
-    *from = row_at(grapher->counts, branch->from);
+    *from = counts_at(grapher->counts, branch->from);
     return *from ? to->function : NULL;
 }
 

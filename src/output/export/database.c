@@ -1,16 +1,19 @@
 #include "output/export/database.h"
 
 #if HAVE_SQLITE
-#include <sqlite3.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "base/format.h"
+#include "base/file.h"
+#include "output/export/descriptor_vfs.h"
 #include "output/export/outlet.h"
 
 /* The file takes its name only when it is whole, so it needs no journal. "ptsc" marks it ours. */
 static const char settings[] = "PRAGMA journal_mode = OFF;"
                                "PRAGMA synchronous = OFF;"
                                "PRAGMA locking_mode = EXCLUSIVE;"
+                               "PRAGMA temp_store = MEMORY;"
                                "PRAGMA cache_size = -16384;"
                                "BEGIN;"
                                "PRAGMA application_id = 0x70747363;"
@@ -91,7 +94,9 @@ static const char views[] =
     "    LEFT JOIN symbols s ON s.id = symbol_id;";
 
 struct database {
-    const char *name;
+    struct output_file *file;
+    int draft; /* where it is made if the file is a pipe or the like; else -1 */
+    struct descriptor_vfs vfs;
     sqlite3 *handle;
     sqlite3_stmt *inserts[TABLE_COUNT];
     struct text clean;
@@ -101,10 +106,10 @@ static struct error *check(const struct database *database, int status)
 {
     if (likely(status == SQLITE_OK || status == SQLITE_DONE))
         return NULL;
-    int number = status == SQLITE_IOERR ? sqlite3_system_errno(database->handle) : 0;
-    if (number)
-        return error_from_errno(number, "cannot write %s", database->name);
-    return error_create("cannot write %s: %s", database->name, sqlite3_errmsg(database->handle));
+    const char *name = database->draft < 0 ? database->file->name : "a temporary database";
+    if (database->vfs.error_number)
+        return error_from_errno(database->vfs.error_number, "cannot write %s", name);
+    return error_create("cannot write %s: %s", name, sqlite3_errmsg(database->handle));
 }
 
 static struct error *execute(const struct database *database, const char *statements)
@@ -112,28 +117,17 @@ static struct error *execute(const struct database *database, const char *statem
     return check(database, sqlite3_exec(database->handle, statements, NULL, NULL, NULL));
 }
 
-static struct error *open_file(struct database *database, const char *path)
+struct error *database_create(struct output_file *file, struct database **database)
 {
-    /* SQLite would take a name that begins with "file:" for a URI. */
-    char *plain = format_string("%s%s", path[0] == '/' ? "" : "./", path);
-    if (!plain)
-        return error_no_memory();
-    int status = sqlite3_open_v2(plain, &database->handle,
-                                 SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
-    free(plain);
-    return check(database, status);
-}
-
-struct error *database_create(const struct output_file *file, struct database **database)
-{
-    struct database *created = *database = calloc(1, sizeof(*created));
+    struct database *created = *database = malloc(sizeof(*created));
     if (!created)
         return error_no_memory();
-    created->name = file->name;
-    if (!file->temporary)
-        return error_create("cannot write %s: a database must be a regular file", file->name);
+    *created = (struct database){file, .draft = file->target ? -1 : open_nameless_file()};
+    int fd = file->target ? file->fd : created->draft;
+    if (fd < 0)
+        return error_from_errno(errno, "cannot create a temporary database");
 
-    TRY(open_file(created, file->temporary));
+    TRY(check(created, descriptor_vfs_open(fd, &created->vfs, &created->handle)));
     TRY(execute(created, settings));
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         TRY(execute(created, tables[i].create));
@@ -165,9 +159,21 @@ struct error *database_add(struct database *database, enum database_table table,
     return check(database, sqlite3_reset(insert));
 }
 
+static struct error *send_draft(const struct database *database)
+{
+    char bytes[1 << 16];
+    for (ssize_t count; (count = read(database->draft, bytes, sizeof(bytes)));) {
+        if (count < 0)
+            return error_from_errno(errno, "cannot read a temporary database");
+        TRY(output_file_write(database->file, bytes, (size_t)count));
+    }
+    return NULL;
+}
+
 struct error *database_commit(struct database *database)
 {
-    return execute(database, "COMMIT");
+    TRY(execute(database, "COMMIT"));
+    return database->draft < 0 ? NULL : send_draft(database);
 }
 
 void database_destroy(struct database *database)
@@ -177,6 +183,9 @@ void database_destroy(struct database *database)
     for (size_t i = 0; i < TABLE_COUNT; i++)
         sqlite3_finalize(database->inserts[i]);
     sqlite3_close(database->handle);
+    descriptor_vfs_deinit(&database->vfs);
+    if (database->draft >= 0)
+        close(database->draft);
     text_deinit(&database->clean);
     free(database);
 }

@@ -46,8 +46,8 @@ static inline struct cell text_cell(const char *text)
 
 struct database;
 
-/* The file must have been opened with output_file_init_named(). Destroy it even after an error. */
-MUST_USE struct error *database_create(const struct output_file *file, struct database **database);
+/* Destroy it even after an error. */
+MUST_USE struct error *database_create(struct output_file *file, struct database **database);
 
 /* Takes a cell for each column. */
 MUST_USE struct error *database_add(struct database *database, enum database_table table,

@@ -12,6 +12,8 @@
 #include "analysis/tree/call_tree.h"
 #include "output/export/outlet.h"
 
+#define NOTHING_RAN "nothing ran in the trace, or in the part that the options select"
+
 /* The options that only some formats have. */
 enum export_option {
     EXPORT_WEIGHT = 1 << 0,
@@ -53,7 +55,6 @@ struct export_format {
     unsigned options; /* of enum export_option */
     bool is_binary;
     bool holds_time;
-    bool needs_path;   /* a library opens the file */
     const char *lacks; /* the optional library that it needs and this build lacks, or NULL */
 
     /* A counting format. */

@@ -25,16 +25,33 @@ static bool list_bolt_branches(const struct counts *counts, const struct module 
     return true;
 }
 
-static struct error *write_bolt_lines(const struct transfer_counts *transfers,
-                                      const struct module *module, char type, const char *ending,
-                                      struct outlet *outlet)
+static struct error *write_bolt_line(char type, const struct transfer_count *transfer,
+                                     const char *ending, struct outlet *outlet)
 {
-    vec_for_each (transfer, &transfers->list) {
-        if (!is_inside(transfer, module))
+    text_printf(&outlet->text, "%c %" PRIx64 " %" PRIx64 " %" PRIu64 "%s\n", type,
+                transfer->from.address, transfer->to.address, transfer->count, ending);
+    return outlet_pass(outlet);
+}
+
+/* The last number is of mispredictions, which a trace does not show. */
+static struct error *write_bolt_branches(const struct transfer_counts *branches,
+                                         struct outlet *outlet)
+{
+    vec_for_each (branch, &branches->list)
+        TRY(write_bolt_line('B', branch, " 0", outlet));
+    return NULL;
+}
+
+/* BOLT has no blocks for a PLT stub, and would take its ranges for those of another binary. */
+static struct error *write_bolt_ranges(const struct counts *counts, const struct module *module,
+                                       struct outlet *outlet)
+{
+    vec_for_each (range, &counts->ranges.list) {
+        if (!is_inside(range, module))
             continue;
-        text_printf(&outlet->text, "%c %" PRIx64 " %" PRIx64 " %" PRIu64 "%s\n", type,
-                    transfer->from.address, transfer->to.address, transfer->count, ending);
-        TRY(outlet_pass(outlet));
+        const struct instruction_count *first = counts_at(counts, range->from);
+        if (!first || first->function->role != ROLE_STUB)
+            TRY(write_bolt_line('F', range, "", outlet));
     }
     return NULL;
 }
@@ -45,13 +62,12 @@ static struct error *write_bolt(const struct counted *counted, struct outlet *ou
     const struct counted_module *binary;
     TRY(choose_binary(counted, &binary));
 
-    /* The last number is of mispredictions, which a trace does not show. */
     struct transfer_counts branches = {0};
     struct error *error = list_bolt_branches(counts, binary->module, &branches)
-                              ? write_bolt_lines(&branches, binary->module, 'B', " 0", outlet)
+                              ? write_bolt_branches(&branches, outlet)
                               : error_no_memory();
     vec_deinit(&branches.list);
-    return error ?: write_bolt_lines(&counts->ranges, binary->module, 'F', "", outlet);
+    return error ?: write_bolt_ranges(counts, binary->module, outlet);
 }
 
 static struct error *write_autofdo_list(const struct transfer_counts *transfers,

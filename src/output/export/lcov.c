@@ -171,7 +171,10 @@ static void write_functions(const struct coverage *coverage, struct text *text)
     write_score(text, "FN", score);
 }
 
-/* Each conditional branch is a block of its line. Way 0 falls through, and way 1 is taken. */
+/*
+ * Each conditional branch is a block of its line. Way 0 falls through, and way 1 is taken. Those of
+ * a branch that was never reached have no count.
+ */
 static void write_branches(struct source_file file, struct text *text)
 {
     struct score score = {0};
@@ -183,7 +186,11 @@ static void write_branches(struct source_file file, struct text *text)
         line = row->line;
         const uint64_t ways[] = {row->count - row->taken, row->taken};
         for (unsigned way = 0; way < ARRAY_SIZE(ways); way++) {
-            text_printf(text, "BRDA:%u,%u,%u,%" PRIu64 "\n", line, block, way, ways[way]);
+            text_printf(text, "BRDA:%u,%u,%u,", line, block, way);
+            if (row->count)
+                text_printf(text, "%" PRIu64 "\n", ways[way]);
+            else
+                text_add_string(text, "-\n");
             score_add(&score, ways[way]);
         }
     }

@@ -247,7 +247,7 @@ static struct error *add_about(const struct tables *tables)
     return NULL;
 }
 
-static struct error *fill_tables(struct tables *tables, const struct output_file *file)
+static struct error *fill_tables(struct tables *tables, struct output_file *file)
 {
     const struct streamed *source = tables->source;
     TRY(database_create(file, &tables->database));
@@ -258,6 +258,8 @@ static struct error *fill_tables(struct tables *tables, const struct output_file
     }
     TRY(incidents_of_records(source, &(struct incident_visitor){tables, add_incident}));
     TRY(add_about(tables));
+    if (tables->threads.count == 0)
+        notes_add(source->options->notes, "warning: " NOTHING_RAN);
     return database_commit(tables->database);
 }
 
@@ -286,7 +288,6 @@ const struct export_format sqlite_format = {
     .holds_time = true,
     .options = EXPORT_MIN_DURATION,
     .is_binary = true,
-    .needs_path = true,
     .stream = stream_sqlite,
 };
 #else

@@ -214,7 +214,9 @@ static struct error *write_incident(void *context, const struct incident *incide
     struct timeline *timeline = occasion->timeline;
     const struct call_event *event = occasion->event;
     bool is_power = incident->kind >= INCIDENT_CBR && incident->kind <= INCIDENT_PWRX;
-    if (incident->kind == INCIDENT_EXSTOP || (is_power && !timeline->is_timed))
+    /* The software source's frequency is only the unit of its model. */
+    bool has_gauges = timeline->is_timed && !timeline->roots.totals.time_is_modelled;
+    if (incident->kind == INCIDENT_EXSTOP || (is_power && !has_gauges))
         return NULL;
     if (is_power)
         return write_gauge(timeline, incident, time_of(occasion, NULL, incident));
@@ -274,13 +276,16 @@ static struct error *write_all_tracks(struct timeline *timeline)
     vec_for_each (thread, &timeline->tracks.threads)
         end_all_slices(timeline, *thread, "not seen");
     struct incident_visitor recorded = {&(struct occasion){timeline, NULL}, write_incident};
-    return incidents_of_records(source, &recorded);
+    TRY(incidents_of_records(source, &recorded));
+    if (timeline->tracks.count == 0)
+        notes_add(source->options->notes, "warning: " NOTHING_RAN);
+    return NULL;
 }
 
 struct error *timeline_write(const struct streamed *source, const struct timeline_writer *writer,
                              struct outlet *outlet)
 {
-    struct timeline timeline = {source, writer, outlet, .tracks.writer = writer};
+    struct timeline timeline = {source, writer, outlet, .tracks = {writer, source->recording}};
     struct error *error = write_all_tracks(&timeline);
     roots_deinit(&timeline.roots);
     tracks_deinit(&timeline.tracks);

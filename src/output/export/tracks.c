@@ -22,12 +22,15 @@ static void *add_track(struct tracks *tracks, struct track like, size_t size)
     return track;
 }
 
-/* It is named after the first of its threads to appear. */
+/* It is named after its main thread, if that has a name. */
 static const struct track *process_of(struct tracks *tracks, int32_t pid, const char *name)
 {
     struct track *process = map_get(&tracks->processes, (uint32_t)pid);
     if (process)
         return process;
+    const struct recording *recording = tracks->recording;
+    if (pid > 0)
+        name = machine_thread(recording->machine, pid, pid, recording->record_count).comm ?: name;
     process =
         add_track(tracks, (struct track){TRACK_PROCESS, .id = pid, .name = name}, sizeof(*process));
     return process && map_put(&tracks->processes, (uint32_t)pid, process) ? process : NULL;

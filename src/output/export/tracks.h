@@ -28,9 +28,10 @@ enum gauge {
     GAUGES
 };
 
-/* Start with `writer` set and the rest zero. */
+/* Start with the first two set and the rest zero. */
 struct tracks {
     const struct timeline_writer *writer;
+    const struct recording *recording;
     uint32_t count;
     VEC(struct thread_track *) threads;
     struct map processes; /* by pid */
