@@ -55,3 +55,13 @@ void mmap_record_set_build_id(uint8_t *record, const struct build_id *id)
     identity[0] = id->size;
     memcpy(identity + BUILD_ID_OFFSET, id->bytes, id->size);
 }
+
+struct perf_task task_record_parse(const struct perf_record *record)
+{
+    struct cursor body = perf_record_body(record);
+    struct perf_task task = {.pid = (int32_t)cursor_u32(&body)};
+    task.parent_pid = (int32_t)cursor_u32(&body);
+    task.tid = (int32_t)cursor_u32(&body);
+    task.parent_tid = (int32_t)cursor_u32(&body);
+    return task;
+}

@@ -3,6 +3,7 @@
 #define PTSCOPE_MACHINE_SIDEBAND_H
 
 #include "image/identity.h"
+#include "perfdata/build.h"
 #include "perfdata/sample.h"
 
 /* A record that is being applied. What it changes is in force from `epoch` on. */
@@ -30,6 +31,9 @@ bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map
 
 /* Gives a whole MMAP2 record a build id in place of its inode, as the kernel can. */
 void mmap_record_set_build_id(uint8_t *record, const struct build_id *id);
+
+/* Of a FORK or an EXIT, which the reader has found to be whole. */
+struct perf_task task_record_parse(const struct perf_record *record);
 
 static inline bool record_is_kernel(const struct perf_record *record)
 {

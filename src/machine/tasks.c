@@ -124,26 +124,20 @@ static struct error *apply_comm(struct tasks *tasks, const struct sideband *side
 
 static struct error *apply_fork(struct tasks *tasks, const struct sideband *sideband)
 {
-    struct cursor body = perf_record_body(sideband->record);
-    int32_t pid = (int32_t)cursor_u32(&body);
-    int32_t parent_pid = (int32_t)cursor_u32(&body);
-    int32_t tid = (int32_t)cursor_u32(&body);
-    int32_t parent_tid = (int32_t)cursor_u32(&body);
-    if (body.overrun)
-        return NULL;
+    struct perf_task task = task_record_parse(sideband->record);
 
     /* A parent in another process is an earlier owner of the tid: the FORK between was lost. */
     uint32_t epoch = sideband->epoch;
     struct thread_state parent, child;
-    TRY(find_thread(tasks, parent_pid, parent_tid, epoch, &parent));
-    if (parent.pid != parent_pid)
-        TRY(replace_thread(tasks, parent_pid, parent_tid, epoch, &parent));
-    TRY(replace_thread(tasks, pid, tid, epoch, &child));
+    TRY(find_thread(tasks, task.parent_pid, task.parent_tid, epoch, &parent));
+    if (parent.pid != task.parent_pid)
+        TRY(replace_thread(tasks, task.parent_pid, task.parent_tid, epoch, &parent));
+    TRY(replace_thread(tasks, task.pid, task.tid, epoch, &child));
     child.comm = parent.comm;
-    TRY(set_state(tasks, tid, epoch, child));
+    TRY(set_state(tasks, task.tid, epoch, child));
 
     /* perf flags the FORK that it makes up for a running process, whose own mappings follow. */
-    if (pid == parent_pid || child.process->mapped ||
+    if (task.pid == task.parent_pid || child.process->mapped ||
         (sideband->record->misc & PERF_RECORD_MISC_FORK_EXEC))
         return NULL;
     child.process->mapped = parent.process->mapped;

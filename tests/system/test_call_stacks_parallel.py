@@ -240,9 +240,10 @@ class Stacks(StackCase):
     @a_variant
     def test_fork_and_exec(self):
         self.trace(self.build("flow_stacks.c"), "forks")
-        # The child's trace starts deep, and shows only the callers that it returns to.
-        self.assert_flow(under("main", "forks split", "forks probe", "in_child probe")
-                         | tree("forks split in_child probe"))
+        self.assert_flow(under("main", "forks split in_child probe", "forks probe",
+                               "in_child probe"))
+        latency = json.loads(self.ptscope("latency", "--json", "split").stdout)
+        self.assertEqual((latency["calls"], sum(latency["left_out"].values())), (1, 0))
 
     @a_variant
     def test_goroutines(self):

@@ -187,12 +187,13 @@ static struct error *show(struct watcher *watcher, const struct call_event *even
     return NULL;
 }
 
-/* A call to a label inside the function is found too, but is no call of it. */
+/* A call to a label inside the function, or a parent's frame, is found too, but is no call. */
 static struct error *note_found(struct watcher *watcher, const struct frame *frame)
 {
     bool is_local = frame->return_address && frame->caller && //
                     frame->caller->function == frame->function;
-    watcher->sums.remarks[REMARK_START_UNSEEN] += !is_local && !frame->lineage.watch;
+    watcher->sums.remarks[REMARK_START_UNSEEN] +=
+        !is_local && !frame->lineage.watch && !(frame->flags & FRAME_INHERITED);
     return check(sums_subject(&watcher->sums, frame->function));
 }
 

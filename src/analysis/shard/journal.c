@@ -5,6 +5,7 @@
 struct known_thread {
     struct traced_thread traced;
     struct lane *lane; /* where it last appeared */
+    uint64_t last_child;
 };
 
 struct lane {
@@ -80,6 +81,8 @@ static void write_move(const struct journal *journal, const struct lane *lane,
         wire_put(out, setting->execs);
         wire_put(out, setting->losses);
         wire_put(out, setting->stretch);
+        wire_put(out, setting->parent);
+        wire_put(out, setting->last_child);
     }
     if (setting && move_may_land(move)) {
         wire_put(out, setting->throwers.start);
@@ -200,18 +203,27 @@ static void follow(struct journal *journal, struct lane *lane, const struct move
         begin_segment(journal, lane, function, moment);
 }
 
-/* Puts what another lane has been waiting to say of the thread before what this one says. */
+/* Puts what another lane has been waiting to say of a thread before what this one says. */
+static void catch_up(const struct journal *journal, const struct lane *lane,
+                     const struct known_thread *thread)
+{
+    if (thread && thread->lane && thread->lane != lane && thread->lane->is_waiting)
+        end_segment(journal, thread->lane);
+}
+
 static struct known_thread *meet_thread(struct journal *journal, struct lane *lane,
-                                        const struct traced_thread *like)
+                                        const struct setting *setting)
 {
     struct known_thread *thread =
-        traced_thread_enrol(&journal->threads, like, &journal->arena, sizeof(*thread));
+        traced_thread_enrol(&journal->threads, &setting->thread, &journal->arena, sizeof(*thread));
     if (!thread) {
         journal->yard.ledger->failed = true;
         return NULL;
     }
-    if (thread->lane && thread->lane != lane && thread->lane->is_waiting)
-        end_segment(journal, thread->lane);
+    /* A child begins on the stack that its parent has paused on. */
+    catch_up(journal, lane,
+             thread->lane || !setting->parent ? thread
+                                              : map_get(&journal->threads, setting->parent));
     thread->lane = lane;
     return thread;
 }
@@ -226,13 +238,14 @@ static bool goes_on(const struct lane *lane, const struct known_thread *thread,
         return false;
     if (!(move->flags & MOVE_BEGINS_TRACE))
         return lane->last.kind == MOVE_END;
-    return lane->last.kind == MOVE_PAUSE && lane->knows_losses && setting->losses == lane->losses;
+    return lane->last.kind == MOVE_PAUSE && lane->knows_losses && setting->losses == lane->losses &&
+           setting->last_child == thread->last_child;
 }
 
 static void appear(struct journal *journal, struct lane *lane, const struct move *move,
                    const struct setting *setting, struct cost moment)
 {
-    const struct known_thread *thread = meet_thread(journal, lane, &setting->thread);
+    struct known_thread *thread = meet_thread(journal, lane, setting);
     if (!thread)
         return;
     if (goes_on(lane, thread, move, setting)) {
@@ -252,6 +265,7 @@ static void appear(struct journal *journal, struct lane *lane, const struct move
     if (move->flags & MOVE_BEGINS_TRACE) {
         lane->losses = setting->losses;
         lane->knows_losses = true;
+        thread->last_child = setting->last_child;
     }
     lane->seat.thread = &thread->traced;
     if (move->function)

@@ -47,6 +47,8 @@ static void replay_move(struct replayer *replayer, struct wire *wire, size_t lan
         setting.execs = (uint32_t)wire_get_below(wire, UINT32_MAX);
         setting.losses = (uint32_t)wire_get_below(wire, UINT32_MAX);
         setting.stretch = wire_get(wire);
+        setting.parent = wire_get(wire);
+        setting.last_child = wire_get(wire);
     }
     if (move_may_land(&move)) {
         setting.throwers.start = wire_get(wire);

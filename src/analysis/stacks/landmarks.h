@@ -1,4 +1,5 @@
-/* The records that change what a move means: execs, and the kernel's reports of lost trace. */
+/* The records that change what a move means: execs, forks, and the kernel's reports of lost trace.
+ */
 #ifndef PTSCOPE_ANALYSIS_STACKS_LANDMARKS_H
 #define PTSCOPE_ANALYSIS_STACKS_LANDMARKS_H
 
@@ -7,11 +8,14 @@
 struct landmark {
     int32_t owner; /* a tid, or a CPU */
     uint32_t epoch;
+    uint64_t kin; /* for a fork: the key of the other thread */
 };
 
-/* Both are sorted. */
+/* All are sorted. */
 struct landmarks {
     VEC(struct landmark) execs;
+    VEC(struct landmark) forks;  /* by the parent */
+    VEC(struct landmark) births; /* the same, by the child */
     VEC(struct landmark) losses;
 };
 

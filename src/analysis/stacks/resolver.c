@@ -1,5 +1,6 @@
 #include "analysis/stacks/resolver.h"
 
+#include "analysis/stacks/bequests.h"
 #include "analysis/stacks/rules.h"
 
 /* Where a thread's flow stands. */
@@ -18,6 +19,7 @@ struct runner {
 struct thread {
     struct traced_thread traced;
     struct runner runner;
+    uint64_t last_child; /* when its tracing last began */
 };
 
 struct lane {
@@ -31,6 +33,7 @@ struct lane {
 
 struct resolver {
     struct yard yard;
+    struct bequests bequests;
     struct map threads;
     struct arena arena;
     struct lane lanes[];
@@ -50,6 +53,7 @@ void resolver_destroy(struct resolver *resolver)
     if (!resolver)
         return;
     yard_deinit(&resolver->yard);
+    bequests_deinit(&resolver->bequests);
     map_deinit(&resolver->threads);
     arena_deinit(&resolver->arena);
     free(resolver);
@@ -98,8 +102,7 @@ static bool take_hold(struct resolver *resolver, struct lane *lane, struct threa
                       uint64_t time)
 {
     struct runner *runner = &thread->runner;
-    /* The other lane may be in the middle of calls that are not known yet, so it keeps the stack.
-     */
+    /* The other lane may be amid calls that are not known yet, so it keeps the stack. */
     if (runner->is_held) {
         runner->lane->stray = *runner;
         runner->lane->runner = &runner->lane->stray;
@@ -116,10 +119,31 @@ static bool take_hold(struct resolver *resolver, struct lane *lane, struct threa
     return true;
 }
 
+static void bequeath(struct resolver *resolver, const struct thread *parent, uint64_t child)
+{
+    const struct runner *runner = parent ? &parent->runner : NULL;
+    if (runner && runner->seat.stack && !runner->is_held && !runner->is_lost)
+        resolver->yard.ledger->failed |=
+            !bequests_add(&resolver->bequests, child, runner->seat.stack, runner->expected);
+}
+
+/* A parent is paused in the fork until its tracing begins again. Either may be the first to. */
+static void note_forks(struct resolver *resolver, struct thread *thread,
+                       const struct setting *setting)
+{
+    if (thread->last_child != setting->last_child &&
+        !map_get(&resolver->threads, setting->last_child))
+        bequeath(resolver, thread, setting->last_child);
+    thread->last_child = setting->last_child;
+    if (setting->parent && !thread->runner.seat.stack)
+        bequeath(resolver, map_get(&resolver->threads, setting->parent), thread->traced.key);
+}
+
 /* The thread has been away, or in trace that is missing, until `time`. */
-static void place_thread(struct yard *yard, struct lane *lane, const struct move *move,
+static void place_thread(struct resolver *resolver, struct lane *lane, const struct move *move,
                          const struct setting *setting, uint64_t time)
 {
+    struct yard *yard = &resolver->yard;
     struct runner *runner = lane->runner;
     struct stack *stack = runner->seat.stack;
     bool is_restored = !runner->lane && stack->frames.count;
@@ -130,7 +154,7 @@ static void place_thread(struct yard *yard, struct lane *lane, const struct move
     stack->now.time = MAX(stack->now.time, time);
 
     bool is_expected = move->address == runner->expected;
-    if (is_restored) {
+    if (is_restored || bequests_claim(&resolver->bequests, yard, &runner->seat, move->address)) {
         rules_take_up(yard, &runner->seat, move);
         runner->execs = setting->execs;
     } else if (is_stale || (runner->execs != setting->execs && !is_expected &&
@@ -168,8 +192,10 @@ static void arrive(struct resolver *resolver, struct lane *lane, const struct mo
     }
 
     let_go(resolver, lane);
+    if (thread && move->flags & MOVE_BEGINS_TRACE)
+        note_forks(resolver, thread, setting);
     if (thread && take_hold(resolver, lane, thread, moment.time))
-        place_thread(&resolver->yard, lane, move, setting, moment.time);
+        place_thread(resolver, lane, move, setting, moment.time);
 }
 
 static void note_gap(struct resolver *resolver, struct lane *lane, const struct setting *setting)

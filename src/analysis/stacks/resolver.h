@@ -16,6 +16,8 @@ struct setting {
     uint32_t execs;              /* that the thread has made */
     uint32_t losses;             /* of trace, that the kernel has reported for the stream */
     uint64_t stretch;            /* changes where the stream leaves some time out */
+    uint64_t parent;             /* the key of the thread that forked it as a process, or 0 */
+    uint64_t last_child;         /* that of the last process that it has forked, or 0 */
     struct call_sites throwers;  /* if move_may_land(): the addresses that throw to where it goes */
 };
 

@@ -3,7 +3,7 @@
 #include "analysis/tail/ending.h"
 #include "analysis/tail/portrait.h"
 #include "base/order.h"
-#include "perfdata/sample.h"
+#include "machine/sideband.h"
 
 enum {
     WIDENING = 8
@@ -24,12 +24,9 @@ static struct error *note_lifetime(struct inquiry *inquiry, const struct recordi
     const struct perf_record *record = recording->records[epoch].record;
     if (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT)
         return NULL;
-    struct cursor body = perf_record_body(record);
-    int32_t pid = (int32_t)cursor_u32(&body);
-    cursor_u32(&body); /* the parent's */
-    int32_t tid = (int32_t)cursor_u32(&body);
+    struct perf_task task = task_record_parse(record);
     struct lifetime *lifetime =
-        map_get_or_add(&inquiry->lifetimes, (uint32_t)tid, &inquiry->arena, sizeof(*lifetime));
+        map_get_or_add(&inquiry->lifetimes, (uint32_t)task.tid, &inquiry->arena, sizeof(*lifetime));
     if (!lifetime)
         return error_no_memory();
 
@@ -39,13 +36,13 @@ static struct error *note_lifetime(struct inquiry *inquiry, const struct recordi
         bool is_traced = !(record->misc & PERF_RECORD_MISC_FORK_EXEC) && !recording->pt.snapshot &&
                          !recording->aux_samples && !recording->pt.filter &&
                          !selection->times.count;
-        *lifetime = (struct lifetime){.was_created = pid != tid && is_traced};
+        *lifetime = (struct lifetime){.was_created = task.pid != task.tid && is_traced};
         return NULL;
     }
     struct perf_sample sample;
     TRY(perf_sample_parse(recording->file, record, &sample));
     struct origin origin = {sample.time, sample.cpu,
-                            machine_thread(recording->machine, pid, tid, epoch), NULL};
+                            machine_thread(recording->machine, task.pid, task.tid, epoch), NULL};
     /* In these, the trace can end long before the thread does. */
     bool is_patchy = recording->aux_samples || recording->pt.filter;
     lifetime->has_exited = !is_patchy && selection_holds(selection, &origin);
