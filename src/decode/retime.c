@@ -8,15 +8,20 @@
 static void show_time(struct decoder *decoder, const struct timed_packet *packet)
 {
     struct batch *batch = decoder->batch;
-    if (packet->entries)
-        batch->flow.count = (size_t)(packet->entries - batch->flow.items);
     decoder->state.ip = packet->ip;
-    timing_show(decoder, decoder->state.step_time);
-    if (packet->entries && decoder->needs_mark) {
-        bool follows_flow = vec_last(&batch->marks)->position != batch->flow.count;
-        output_mark(decoder, packet->ip, decoder->state.time, NULL);
-        vec_last(&batch->marks)->continues = follows_flow;
+    if (!packet->entries) {
+        timing_show(decoder, decoder->state.step_time);
+        return;
     }
+
+    batch->flow.count = (size_t)(packet->entries - batch->flow.items);
+    size_t marks = batch->marks.count;
+    bool follows_flow = vec_last(&batch->marks)->position != batch->flow.count;
+    timing_show(decoder, decoder->state.step_time);
+    if (decoder->needs_mark)
+        output_mark(decoder, packet->ip, decoder->state.time, NULL);
+    if (follows_flow && batch->marks.count > marks)
+        batch->marks.items[marks].continues = true;
 }
 
 static ALWAYS_INLINE void pass_block(struct decoder *decoder, struct timed_packet *packet,

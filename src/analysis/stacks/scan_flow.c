@@ -71,6 +71,7 @@ static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const s
         next++;
     }
     if (site->transfer == TRANSFER_DIRECT && part.first + part.count == site->count && next < end &&
+        !scanner->sites->hops.items[whole] &&
         scanner->sites->sites.items[*next >> ENTRY_TAG_BITS].function == site->function)
         site_table_add_hop(scanner->sites, scanner->piece->setup->blocks, whole, *next);
 
