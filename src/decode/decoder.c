@@ -41,10 +41,16 @@ struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_i
 struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset)
 {
     struct decoder *decoder = allocate(behind->setup, behind->stream);
-    if (decoder) {
-        memcpy(&decoder->state, &behind->state, sizeof(decoder->state));
-        sync_restart_at(decoder, psb_offset);
-    }
+    if (!decoder)
+        return NULL;
+    struct decoder_state *state = &decoder->state;
+    memcpy(state, &behind->state, sizeof(*state));
+    sync_restart_at(decoder, psb_offset);
+
+    /* Where no TSC comes to use it up, the true decoder keeps its first reference. */
+    if (!behind->setup->is_timed && !behind->state.clock.time &&
+        state->segment == behind->state.segment)
+        state->clock.reference = behind->state.clock.reference;
     return decoder;
 }
 
@@ -60,8 +66,12 @@ void decoder_destroy(struct decoder *decoder)
 
 bool decoder_can_guess(const struct decode_setup *setup)
 {
-    return !setup->options.count_cycles &&
-           (setup->period.unit != PERIOD_INSTRUCTIONS || setup->every_instruction);
+    /* Without time, a tick is an instruction. */
+    bool counts_instructions =
+        setup->period.unit == PERIOD_TICKS
+            ? !setup->is_timed
+            : setup->period.unit == PERIOD_INSTRUCTIONS && !setup->every_instruction;
+    return !setup->options.count_cycles && !counts_instructions;
 }
 
 static void advance(struct decoder *decoder)

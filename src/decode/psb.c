@@ -69,6 +69,8 @@ static void reach_seam(struct decoder *decoder)
     struct decoder_state *state = &decoder->state;
     if (!setup->expects_cyc && !state->clock.has_cyc)
         state->clock.cycle_origin = 0;
+    if (!state->clock.cycle_origin)
+        state->clock.cycles = 0;
     if (!setup->is_timed && setup->period.unit != PERIOD_TICKS)
         state->since_clock = state->since_step_time = 0;
     if (setup->period.unit != PERIOD_INSTRUCTIONS)

@@ -67,12 +67,15 @@ class RealPrograms(Case):
         self.check([PERIODIC, CALLS])
 
     def test_guesses_are_made_and_mostly_right(self):
-        self.record_gzip(2000)
-        report = self.ptscope("script", "--itrace=c", "-v", "--jobs", 2, "--chunk-size",
-                              1).stderr.decode()
-        guesses, redone = map(int, re.search(r"(\d+) chunks .* (\d+) were redone", report).groups())
-        self.assertGreater(guesses, 20)
-        self.assertLess(redone, guesses / 10)
+        for terms in "cyc", "mtc=0", "tsc=0", "tsc=0,cyc":
+            with self.subTest(terms):
+                self.record_gzip(2000, terms=terms + ",psb_period=0")
+                report = self.ptscope("script", "--itrace=c", "-v", "--jobs", 2, "--chunk-size",
+                                      1).stderr.decode()
+                counts = re.search(r"(\d+) chunks .* (\d+) were redone", report)
+                guesses, redone = map(int, counts.groups())
+                self.assertGreater(guesses, 20)
+                self.assertLess(redone, guesses / 10)
 
     @unittest.skipIf(SANITIZED, "a sanitizer's own memory hides the program's")
     def test_memory_does_not_grow_with_the_output(self):
