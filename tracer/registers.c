@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "registers.h"
 
+#include "instruction.h"
 #include "ir.h"
 
 /* A set of the 64-bit registers: the general ones, the four parts of the flags, and RIP. */
@@ -63,13 +64,27 @@ static bool may_pass(const IRStmt *statement, uint32_t target)
     }
 }
 
+/*
+ * For BT and its kin on registers, Valgrind lowers RSP and works in memory above that. It grows the
+ * stack only for a fault near RSP, so this update must come first.
+ */
+static bool borrows_stack(const IRSB *block, Int index)
+{
+    while (index > 0 && block->stmts[index]->tag != Ist_IMark)
+        index--;
+    const IRStmt *mark = block->stmts[index];
+    return mark->tag == Ist_IMark &&
+           instruction_at(mark->Ist.IMark.addr, mark->Ist.IMark.len).has_false_access;
+}
+
 void delay_register_updates(IRSB *block)
 {
     IRStmt **statements = block->stmts;
     for (Int i = block->stmts_used - 1; i >= 0; i--) {
         IRStmt *update = statements[i];
         uint32_t target = update->tag == Ist_Put ? register_at(update->Ist.Put.offset) : 0;
-        if (!target || target == REGISTER(RIP))
+        if (!target || target == REGISTER(RIP) ||
+            (target == REGISTER(RSP) && borrows_stack(block, i)))
             continue;
         Int last_fault = i;
         for (Int k = i + 1; k < block->stmts_used && may_pass(statements[k], target); k++) {

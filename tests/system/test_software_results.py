@@ -73,6 +73,15 @@ class Results(TracingCase):
                          if got[at:at + STATE_SIZE] != expected[at:at + STATE_SIZE]]
                 self.assertEqual(wrong[:10], [], "these blocks computed something else")
 
+    def test_a_bit_test_may_be_the_first_to_touch_a_page_of_the_stack(self):
+        (self.dir / "bits.s").write_text("""
+            .globl _start
+            _start: mov $64, %ecx
+            deeper: sub $4096, %rsp; bts %rcx, %rdi; loop deeper
+                    mov $60, %eax; syscall\n""")
+        self.execute("gcc", "-static", "-nostdlib", "-no-pie", "bits.s", "-o", "bits")
+        self.assertEqual(self.assert_runs_as_untraced("./bits").returncode, 255)
+
     def test_a_hot_loop_in_node(self):
         if not shutil.which("node"):
             self.skipTest("node is not installed")
