@@ -75,6 +75,7 @@ struct ptscope_open_options {
 
 enum ptscope_open_flag {
     PTSCOPE_OPEN_MANGLED_NAMES = 1 << 0,
+    PTSCOPE_OPEN_NO_SIGNAL_HANDLER = 1 << 1, /* a file that shrinks may then raise SIGBUS */
 };
 
 /* Opens a perf.data in any of its forms, or a bundle. "-" is standard input. */

@@ -38,11 +38,13 @@ struct error *public_recording_create(const struct ptscope_open_options *options
     if (!created)
         return error_no_memory();
     spaces_init(&created->spaces);
-    mapping_guard_install(NULL);
 
     struct ptscope_open_options given;
     TRY(sized_take("ptscope_open_options", options, &given, sizeof(given)));
-    TRY(check_flags("ptscope_open_options.flags", given.flags, PTSCOPE_OPEN_MANGLED_NAMES));
+    TRY(check_flags("ptscope_open_options.flags", given.flags,
+                    PTSCOPE_OPEN_MANGLED_NAMES | PTSCOPE_OPEN_NO_SIGNAL_HANDLER));
+    if (!(given.flags & PTSCOPE_OPEN_NO_SIGNAL_HANDLER))
+        mapping_guard_install(NULL);
     created->notes = (struct notes){given.note ? given.note : discard_note, given.note_context};
 
     struct recording_options *kept = &created->options;

@@ -13,8 +13,7 @@
 
 #include "base/error.h"
 
-/* Is called in the signal handler, on one thread at a time, with a message that is safe to print.
- */
+/* Called in the signal handler, on one thread at a time. The message is safe to print. */
 typedef void loss_listener(const char *message);
 
 /* Only the first call counts. `listener` may be NULL. */

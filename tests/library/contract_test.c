@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <ptscope/ptscope.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -321,9 +322,29 @@ static void null_is_refused_or_means_nothing(void **state)
     ptscope_recording_destroy(recording);
 }
 
+static bool opening_takes_sigbus(uint32_t flags)
+{
+    struct ptscope_open_options options = {sizeof(options), .flags = flags};
+    struct ptscope_recording *recording;
+    struct sigaction before, after;
+    sigaction(SIGBUS, NULL, &before);
+    assert_fails(ptscope_recording_open("/no/such", &options, &recording), ENOENT, "/no/such");
+    sigaction(SIGBUS, NULL, &after);
+    return after.sa_handler != before.sa_handler;
+}
+
+/* It must come first, since the handler is installed once. */
+static void the_signal_handler_can_be_declined(void **state)
+{
+    (void)state;
+    assert_false(opening_takes_sigbus(PTSCOPE_OPEN_NO_SIGNAL_HANDLER));
+    assert_true(opening_takes_sigbus(0));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_signal_handler_can_be_declined),
         cmocka_unit_test(bytes_decode_in_either_half_of_memory),
         cmocka_unit_test(a_space_outlives_its_reader),
         cmocka_unit_test(missing_code_is_an_event),
