@@ -10,6 +10,9 @@ find_library(PTSCOPE_IBERTY iberty REQUIRED) # an archive, which becomes a part 
 set(PTSCOPE_LIBRARIES
   PkgConfig::PTSCOPE_REQUIRED ${PTSCOPE_ZYDIS} Threads::Threads ${CMAKE_DL_LIBS} m)
 set(PTSCOPE_LINK_FLAGS ${PTSCOPE_REQUIRED_LDFLAGS} -lZydis -pthread -ldl -lm)
+foreach(folder IN LISTS CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+  list(REMOVE_ITEM PTSCOPE_LINK_FLAGS -L${folder})
+endforeach()
 
 include(${CMAKE_CURRENT_LIST_DIR}/Optional.cmake)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
