@@ -15,7 +15,6 @@ enum {
     PACKET_MAX_SIZE = 16,
     PACKET_PSB_SIZE = 16,
     PACKET_SHORT_TNT_BITS = 6,
-    PACKET_LONG_TNT_BITS = 47,
 };
 
 enum packet_type {

@@ -116,19 +116,6 @@ void build_itrace_start(struct text *out, const struct perf_sample *origin)
     record_end(out, start, origin);
 }
 
-void build_switch(struct text *out, const struct perf_sample *origin, uint16_t misc)
-{
-    record_end(out, record_begin(out, PERF_RECORD_SWITCH, misc), origin);
-}
-
-void build_switch_cpu_wide(struct text *out, const struct perf_sample *origin, uint16_t misc,
-                           int32_t other_pid, int32_t other_tid)
-{
-    size_t start = record_begin(out, PERF_RECORD_SWITCH_CPU_WIDE, misc);
-    put_pair(out, other_pid, other_tid);
-    record_end(out, start, origin);
-}
-
 void build_aux(struct text *out, const struct perf_sample *origin, uint64_t offset, uint64_t size,
                uint64_t flags)
 {
@@ -143,30 +130,6 @@ void build_aux_output_hw_id(struct text *out, const struct perf_sample *origin, 
 {
     size_t start = record_begin(out, PERF_RECORD_AUX_OUTPUT_HW_ID, 0);
     put_u64(out, hw_id);
-    record_end(out, start, origin);
-}
-
-void build_ksymbol(struct text *out, const struct perf_sample *origin,
-                   const struct perf_ksymbol *symbol)
-{
-    size_t start = record_begin(out, PERF_RECORD_KSYMBOL, 0);
-    put_u64(out, symbol->address);
-    put_u32(out, symbol->size);
-    put_u16(out, symbol->type);
-    put_u16(out, symbol->flags);
-    put_string(out, symbol->name);
-    record_end(out, start, origin);
-}
-
-void build_text_poke(struct text *out, const struct perf_sample *origin,
-                     const struct perf_text_poke *poke)
-{
-    size_t start = record_begin(out, PERF_RECORD_TEXT_POKE, PERF_RECORD_MISC_KERNEL);
-    put_u64(out, poke->address);
-    put_u16(out, poke->old_size);
-    put_u16(out, poke->new_size);
-    text_add(out, poke->old_bytes, poke->old_size);
-    text_add(out, poke->new_bytes, poke->new_size);
     record_end(out, start, origin);
 }
 

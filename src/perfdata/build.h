@@ -39,22 +39,6 @@ struct perf_task {
     int32_t parent_tid;
 };
 
-struct perf_ksymbol {
-    uint64_t address;
-    uint32_t size;
-    uint16_t type;  /* PERF_RECORD_KSYMBOL_TYPE_ */
-    uint16_t flags; /* PERF_RECORD_KSYMBOL_FLAGS_ */
-    const char *name;
-};
-
-struct perf_text_poke {
-    uint64_t address;
-    const void *old_bytes;
-    const void *new_bytes;
-    uint16_t old_size;
-    uint16_t new_size;
-};
-
 /* The kernel's records. */
 
 void build_mmap(struct text *out, const struct perf_sample *origin, const struct perf_mmap *map);
@@ -69,20 +53,10 @@ void build_exit(struct text *out, const struct perf_sample *origin, const struct
 /* Tracing starts in the origin's thread. */
 void build_itrace_start(struct text *out, const struct perf_sample *origin);
 
-/* `misc` is 0 when the origin's thread comes in, else PERF_RECORD_MISC_SWITCH_OUT[_PREEMPT]. */
-void build_switch(struct text *out, const struct perf_sample *origin, uint16_t misc);
-void build_switch_cpu_wide(struct text *out, const struct perf_sample *origin, uint16_t misc,
-                           int32_t other_pid, int32_t other_tid);
-
 /* `flags` are PERF_AUX_FLAG_. */
 void build_aux(struct text *out, const struct perf_sample *origin, uint64_t offset, uint64_t size,
                uint64_t flags);
 void build_aux_output_hw_id(struct text *out, const struct perf_sample *origin, uint64_t hw_id);
-
-void build_ksymbol(struct text *out, const struct perf_sample *origin,
-                   const struct perf_ksymbol *symbol);
-void build_text_poke(struct text *out, const struct perf_sample *origin,
-                     const struct perf_text_poke *poke);
 
 /* The inverse of perf_sample_parse(). `misc` holds the CPU mode. */
 void build_sample(struct text *out, const struct perf_sample *sample, uint16_t misc);

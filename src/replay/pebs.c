@@ -59,7 +59,8 @@ static bool get(const struct pebs_record *record, unsigned block, unsigned id, u
     return is_present;
 }
 
-const struct perf_event *pebs_default_event(const struct perf_file *file)
+/* The first event with aux_output, or NULL. It takes the records that name no known counter. */
+static const struct perf_event *pebs_default_event(const struct perf_file *file)
 {
     for (size_t i = 0; i < file->event_count; i++) {
         if (file->events[i].attr.aux_output)

@@ -19,9 +19,6 @@ struct pebs_record {
 
 void pebs_record_init(const struct step *step, struct pebs_record *record);
 
-/* The first event with aux_output, or NULL. It takes the records that name no known counter. */
-const struct perf_event *pebs_default_event(const struct perf_file *file);
-
 /* Which events the record is a sample of. Returns how many. */
 size_t pebs_events(const struct recording *recording, const struct pebs_record *record,
                    int32_t ring, uint32_t epoch,

@@ -8,6 +8,7 @@
 #include "output/dump/dump.h"
 #include "perfdata/event_name.h"
 #include "perfdata/writer.h"
+#include "records.h"
 #include "support.h"
 
 #define PATH "perf.data"

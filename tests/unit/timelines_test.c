@@ -12,6 +12,7 @@
 #include "base/map.h"
 #include "machine/recording.h"
 #include "perfdata/writer.h"
+#include "records.h"
 
 enum {
     PMU_TYPE = 8,

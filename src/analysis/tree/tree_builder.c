@@ -47,8 +47,9 @@ void tree_builder_charge(struct tree_builder *builder, uint32_t node, uint64_t c
         node_store_charge(&builder->store, node, calls, self);
 }
 
-void tree_builder_graft(struct tree_builder *builder, uint32_t node, const struct call_tree *tree,
-                        uint32_t top)
+/* Adds what lies under the tree's node `top` to what lies under `node`. */
+static void tree_builder_graft(struct tree_builder *builder, uint32_t node,
+                               const struct call_tree *tree, uint32_t top)
 {
     const struct call_node *nodes = tree->nodes.items;
     uint32_t last = top;

@@ -20,10 +20,6 @@ uint32_t tree_builder_child(struct tree_builder *builder, uint32_t parent,
 void tree_builder_charge(struct tree_builder *builder, uint32_t node, uint64_t calls,
                          struct cost self);
 
-/* Adds what lies under the tree's node `top` to what lies under `node`. */
-void tree_builder_graft(struct tree_builder *builder, uint32_t node, const struct call_tree *tree,
-                        uint32_t top);
-
 /* Adds the builder's contents to the tree, and deinitialises the builder. */
 MUST_USE struct error *tree_builder_finish(struct tree_builder *builder, struct call_tree *tree);
 

@@ -18,7 +18,8 @@ struct layout {
     size_t widths[KEY_COUNT];
 };
 
-struct error *print_pending(struct text *out, int fd)
+/* Writes what `out` holds, and leaves it empty. */
+static struct error *print_pending(struct text *out, int fd)
 {
     if (out->failed)
         return error_no_memory();

@@ -6,7 +6,4 @@
 /* Writes what `out` holds, and then a sorted table. Leaves `out` empty. */
 MUST_USE struct error *print_table(struct text *out, const struct table *table, int fd);
 
-/* Writes what `out` holds, and leaves it empty. */
-MUST_USE struct error *print_pending(struct text *out, int fd);
-
 #endif
