@@ -297,3 +297,10 @@ struct source_line dso_find_source_line(struct dso *dso, uint64_t offset)
     uint64_t address = dso_linked_address(dso, offset);
     return dso->lines ? source_table_find(dso->lines, address) : (struct source_line){0};
 }
+
+struct source_line dso_find_inlined_call(struct dso *dso, uint64_t offset, line_test *is_wanted)
+{
+    uint64_t address = dso_linked_address(dso, offset);
+    return dso->lines ? source_table_find_inlined_call(dso->lines, address, is_wanted)
+                      : (struct source_line){0};
+}

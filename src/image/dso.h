@@ -105,6 +105,11 @@ uint64_t dso_load_base(struct dso *dso);
 
 struct source_line dso_find_source_line(struct dso *dso, uint64_t offset);
 
+typedef bool line_test(struct source_line line);
+
+/* The innermost wanted line among the calls that code was inlined through, or zeros. It is slow. */
+struct source_line dso_find_inlined_call(struct dso *dso, uint64_t offset, line_test *is_wanted);
+
 /* Takes the linked addresses from `start` and before `end`. False stops the visit. */
 typedef bool line_visitor(void *context, uint64_t start, uint64_t end, struct source_line line);
 

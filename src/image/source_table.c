@@ -8,6 +8,10 @@
 #include "image/dwarf_file.h"
 #include "image/elf_symbols.h"
 
+enum {
+    MAX_NAMESPACE_DEPTH = 16
+};
+
 /* It holds up to the next row. One with no file ends a sequence. */
 struct row {
     uint64_t address;
@@ -143,6 +147,12 @@ static const char *full_path(struct source_table *table, const char *folder, con
     return path;
 }
 
+static const char *folder_of(struct unit *unit)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+}
+
 /* libdw gives the rows by address. */
 static struct error *read_rows(void *context)
 {
@@ -156,8 +166,7 @@ static struct error *read_rows(void *context)
     if (!unit->rows)
         return error_no_memory();
 
-    Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+    const char *folder = folder_of(unit);
     for (size_t i = 0; i < count; i++) {
         Dwarf_Line *line = dwarf_onesrcline(lines, i);
         Dwarf_Addr address;
@@ -180,16 +189,82 @@ static void load_unit(struct source_table *table, struct unit *unit)
     unit->is_loaded = true;
 }
 
-static struct source_line find_in_units(struct source_table *table, uint64_t address)
+static struct unit *find_unit(const struct source_table *table, uint64_t address)
 {
     const struct unit_range *ranges = table->ranges.items;
     size_t after = PARTITION_POINT(i, table->ranges.count, ranges[i].start <= address);
-    if (!after || address >= ranges[after - 1].end)
+    return after && address < ranges[after - 1].end ? ranges[after - 1].unit : NULL;
+}
+
+static struct source_line find_in_units(struct source_table *table, uint64_t address)
+{
+    struct unit *unit = find_unit(table, address);
+    if (!unit)
         return (struct source_line){0};
-    struct unit *unit = ranges[after - 1].unit;
     load_unit(table, unit);
-    after = PARTITION_POINT(i, unit->row_count, unit->rows[i].address <= address);
+    size_t after = PARTITION_POINT(i, unit->row_count, unit->rows[i].address <= address);
     return after ? unit->rows[after - 1].line : (struct source_line){0};
+}
+
+/* All zeros unless the scope is an inlined call that has a line. */
+static struct source_line line_of_call(struct unit *unit, Dwarf_Die *scope)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word file, line;
+    Dwarf_Files *files;
+    if (dwarf_tag(scope) != DW_TAG_inlined_subroutine ||
+        dwarf_formudata(dwarf_attr(scope, DW_AT_call_file, &attribute), &file) ||
+        dwarf_formudata(dwarf_attr(scope, DW_AT_call_line, &attribute), &line) ||
+        dwarf_getsrcfiles(&unit->die, &files, NULL))
+        return (struct source_line){0};
+    const char *path =
+        full_path(unit->table, folder_of(unit), dwarf_filesrc(files, file, NULL, NULL));
+    return (struct source_line){path, path ? (unsigned)line : 0};
+}
+
+struct call_search {
+    struct unit *unit;
+    uint64_t address;
+    line_test *is_wanted;
+    struct source_line found;
+};
+
+/* Goes down through the scopes that hold the address, so the last call that it finds is innermost.
+ */
+static struct error *search_scopes(void *context)
+{
+    struct call_search *search = context;
+    Dwarf_Die scope = search->unit->die;
+    Dwarf_Die namespaces[MAX_NAMESPACE_DEPTH];
+    size_t depth = 0;
+    for (bool has_next = dwarf_child(&scope, &scope) == 0; has_next || depth;) {
+        if (!has_next) {
+            has_next = dwarf_siblingof(&namespaces[--depth], &scope) == 0;
+        } else if (dwarf_haspc(&scope, search->address) > 0) {
+            struct source_line line = line_of_call(search->unit, &scope);
+            if (line.line && search->is_wanted(line))
+                search->found = line;
+            depth = 0;
+            has_next = dwarf_child(&scope, &scope) == 0;
+        } else if (dwarf_tag(&scope) == DW_TAG_namespace && depth < MAX_NAMESPACE_DEPTH) {
+            namespaces[depth++] = scope;
+            has_next = dwarf_child(&scope, &scope) == 0;
+        } else {
+            has_next = dwarf_siblingof(&scope, &scope) == 0;
+        }
+    }
+    return NULL;
+}
+
+struct source_line source_table_find_inlined_call(struct source_table *table, uint64_t address,
+                                                  line_test *is_wanted)
+{
+    struct call_search search = {find_unit(table, address), address, .is_wanted = is_wanted};
+    pthread_mutex_lock(&table->lock);
+    if (search.unit)
+        note_failure(table, dwarf_file_read(&table->file, search_scopes, &search));
+    pthread_mutex_unlock(&table->lock);
+    return search.found;
 }
 
 /* Of those at one address, the last wins: the first of the largest. */

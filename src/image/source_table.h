@@ -30,6 +30,10 @@ void source_table_destroy(struct source_table *table);
 /* Takes an address as the file was linked. */
 struct source_line source_table_find(struct source_table *table, uint64_t address);
 
+/* As dso_find_inlined_call(). */
+struct source_line source_table_find_inlined_call(struct source_table *table, uint64_t address,
+                                                  line_test *is_wanted);
+
 /* In order of address. The visitor may search the table. */
 bool source_table_visit(struct source_table *table, line_visitor *visit, void *context);
 

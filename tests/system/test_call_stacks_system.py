@@ -1,4 +1,4 @@
-"""Call stacks through what the software source cannot trace: the kernel, migration and gaps.
+"""Call stacks without the software source: through the kernel, migration, gaps and Go's runtime.
 
 These recordings are written by hand. They show that the rules hold for the packets and records
 that Intel's manual and the kernel describe, and not that hardware makes exactly these.
@@ -35,6 +35,26 @@ in_work: ret
 interrupt: call acknowledge
         iretq
 acknowledge: ret
+"""
+
+# Switches as Go's runtime does: mcall calls the scheduler on its own stack, and gogo jumps back.
+GO = """
+== code
+.globl main, first, second, sleep, runtime.mcall, schedule, gogo, goexit
+main:   call runtime.mcall
+        hlt
+first:  call sleep
+in_first: nop
+        ret
+second: call sleep
+in_second: nop
+end:    hlt
+sleep:   call runtime.mcall
+in_sleep: ret
+runtime.mcall: call rax
+schedule: call gogo
+gogo:   jmp rbx
+goexit: call runtime.mcall
 """
 
 START = "psb; mode_exec 64; psbend; pge main"
@@ -122,6 +142,21 @@ class SystemStacks(Case):
                     tsc 3000; pge after; tnt T; tip in_outer; tip in_main; fup end; pgd""",
                            PLAIN | {"outer": 1, "outer;inner": 4}, {"inner": 2, "outer": 2})
                 self.assertEqual(self.latency("inner"), {"calls": 2})
+
+    def test_goroutines_wait_and_end_and_one_resumes_on_another_thread(self):
+        self.check(f"""== setup\ncpus 2\nswitches cpu_wide\nterms tsc{GO}== trace
+            task 100/101; comm second
+            on 0; task 100; at 1000; itrace_start; psb; tsc 1100; psbend; mode_exec 64; pge main
+            tip schedule; tip first; tip schedule; tip second; tip schedule; tip in_sleep
+            tip in_first; tip goexit; tip schedule; fup schedule; pgd
+            on 1; task 100/101; at 1000; itrace_start; psb; tsc 2000; psbend; mode_exec 64
+            pge schedule; tip in_sleep; tip in_second; fup end; pgd""",
+                   {"main": 1, "main;runtime.mcall": 1, "schedule": 4, "schedule;gogo": 4,
+                    "first": 3, "first;sleep": 2, "first;sleep;runtime.mcall": 1,
+                    "second": 2, "second;sleep": 2, "second;sleep;runtime.mcall": 1,
+                    "goexit": 1, "goexit;runtime.mcall": 1},
+                   {"first": 1, "second": 1, "sleep": 2, "schedule": 5})
+        self.assertEqual(self.latency("sleep"), {"calls": 2})
 
     def test_an_overflow_within_a_function_keeps_the_stack(self):
         self.check(f"""{PROGRAM}== trace

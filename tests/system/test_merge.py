@@ -5,6 +5,7 @@ import os
 import shutil
 
 from harness import PTSCOPE, ROOT
+from test_interruptions import room_for
 from tracing import TracingCase
 
 SHARDS = ["part-1", "part-2", "part-3"]
@@ -69,6 +70,13 @@ class Merge(TracingCase):
         self.assert_refused(["merge", *SHARDS, "other"], "'latency'", "'profile'")
         self.ptscope("profile", "--time", "50%/1", "--shard", "2/3", "--partial", "part-2")
         self.assert_refused(["merge", *SHARDS], "missing")
+
+    def test_a_partial_of_latency_that_does_not_fit_on_the_disk(self):
+        line = "latency", "--compare", "malloc", "--shard", "1/2", "--partial", "part"
+        self.ptscope(*line)
+        good, files = (self.dir / "part").read_bytes(), set(self.dir.iterdir())
+        self.assert_refused(line, "part", "too large", preexec_fn=room_for(len(good) // 2))
+        self.assertEqual(((self.dir / "part").read_bytes(), set(self.dir.iterdir())), (good, files))
 
     def test_files_that_are_no_partial_of_ours(self):
         self.ptscope("profile", "--partial", "part")

@@ -4,7 +4,7 @@ import unittest
 
 from asking import AskingCase
 from harness import BUILD, SANITIZED
-from tracing import SOURCES, TracingCase
+from tracing import SOURCES, BuildingCase, a_variant
 
 CRASHES = BUILD / "tests" / "traced" / "crashes"
 SANITIZED_MODES = "trips_protector", "calls_null_with_handler"
@@ -20,15 +20,15 @@ def marked_line(mode):
     return number
 
 
-class Crashes(AskingCase, TracingCase):
+class Crashes(AskingCase, BuildingCase):
     """Has a test for each way to crash."""
 
-    def crash(self, mode):
-        self.record(CRASHES, mode, status=None)
+    def crash(self, mode, program=CRASHES):
+        self.record(program, mode, status=None)
         return self.ask("tail")["threads"]
 
-    def check_blame(self, mode, kind, function):
-        crashed, *others = self.crash(mode)
+    def check_blame(self, mode, kind, function, program=CRASHES):
+        crashed, *others = self.crash(mode, program)
         ending = crashed["ending"]
         place = ending["caller"] or ending
         self.assertEqual((ending["kind"], place["name"], place["line"]),
@@ -44,6 +44,24 @@ class Crashes(AskingCase, TracingCase):
         self.assertEqual(names(crashed["stack"])[:4],
                          ["overflow", "smashes_stack", "run_mode", "main"])
         self.assertEqual(names(crashed["calls"])[-3:], ["smashes_stack", "overflow", "fill"])
+
+    def test_a_return_into_other_code_is_named_beside_the_crash(self):
+        ending = self.crash("returns_into_code")[0]["ending"]
+        self.assertEqual((ending["stray_return"]["name"], ending["stray_return"]["line"]),
+                         ("overflow", marked_line("returns_into_code")))
+
+    @a_variant
+    def test_a_hardened_program(self):
+        program = self.build("crashes.c", "-g", "-D_FORTIFY_SOURCE=2", "-fcf-protection=none",
+                             "-mindirect-branch=thunk", "-mfunction-return=thunk", "-Wl,-z,lazy")
+        crashed = self.check_blame("calls_null", "bad_jump", "calls_null", program)
+        self.assertEqual(names(crashed["stack"])[:2], ["calls_null", "main"])
+
+        self.check_blame("overflows_in_library", "abort", "overflows_in_library", program)
+        calls = self.ask("tail", "-n", "100")["threads"][0]["calls"]
+        bound = calls[names(calls).index("overflows_in_library") + 1]
+        self.assertEqual((bound["kind"], bound["dso"], bound["from"]["name"]),
+                         ("call", "libc.so.6", "overflows_in_library"))
 
     def test_an_exit_blames_none_of_the_threads_that_it_stops(self):
         kinds = [thread["ending"]["kind"] for thread in self.crash("exits_with_busy_threads")]
@@ -74,6 +92,7 @@ for case in (("smashes_stack_with_text", "bad_return", "overflow"),
              ("calls_null", "bad_call", "calls_null"),
              ("calls_null_with_handler", "bad_call", "calls_null"),
              ("writes_null_with_handler", "signal", "writes_null"),
+             ("faults_again", "fault", "writes_null"),
              ("passes_null", "fault", "passes_null"),
              ("aborts", "abort", "aborts"),
              ("fails_assertion", "abort", "fails_assertion"),
@@ -114,6 +133,18 @@ class Generated(AskingCase):
         self.assertEqual((ending["kind"], int(ending["address"], 16), ending["target"]),
                          ("bad_return", labels["bad"], None))
         self.assertEqual(names(thread["stack"]), ["victim", "main"])
+
+    def test_a_call_of_null_that_faults_again_after_its_handler(self):
+        self.scenario("""== setup\nterms tsc\n== code
+.globl main, handler, restorer
+main:   call rax
+handler: ret
+restorer: syscall
+== trace
+psb; tsc 1000; psbend; mode_exec 64; pge main; tip 0; fup 0; pgd
+pge handler; tip restorer; pgd; pge 0; fup 0; pgd; at 2000; exit""")
+        ending = self.ask("tail")["threads"][0]["ending"]
+        self.assertEqual((ending["kind"], ending["name"]), ("bad_call", "main"))
 
     def test_a_thread_that_has_not_exited_has_not_crashed(self):
         self.scenario(f"{CODE}== trace\npsb; psbend; mode_exec 64; pge victim; fup bad; pgd")

@@ -40,7 +40,7 @@ __attribute__((no_stack_protector)) static void overflow(uint64_t value)
 {
     uint64_t words[2];
     fill(words, value);
-} /* smashes_stack smashes_stack_with_text */
+} /* smashes_stack smashes_stack_with_text returns_into_code */
 
 static void overflow_protected(void)
 {
@@ -70,7 +70,14 @@ static void calls_null(void)
 
 static void writes_null(void)
 {
-    *nowhere = 1; /* writes_null writes_null_with_handler crashes_in_thread crashes_late */
+    *nowhere = 1; /* writes_null_with_handler faults_again crashes_in_thread crashes_late */
+}
+
+static void overflows_in_library(void)
+{
+    char small[4];
+    memset(small, 'x', overrun); /* overflows_in_library */
+    __asm__ volatile("" : : "r"(small) : "memory");
 }
 
 static void passes_null(void)
@@ -81,6 +88,11 @@ static void passes_null(void)
 static void aborts(void)
 {
     abort(); /* aborts */
+}
+
+static void returns_into_code(void)
+{
+    overflow((uintptr_t)aborts);
 }
 
 static void fails_assertion(void)
@@ -107,6 +119,17 @@ static void calls_null_with_handler(void)
 static void writes_null_with_handler(void)
 {
     signal(SIGSEGV, give_up);
+    writes_null();
+}
+
+static void stand_aside(int number)
+{
+    signal(number, SIG_DFL);
+}
+
+static void faults_again(void)
+{
+    signal(SIGSEGV, stand_aside);
     writes_null();
 }
 
@@ -167,6 +190,9 @@ int main(int argc, char **argv)
         MODE(raises),
         MODE(calls_null_with_handler),
         MODE(writes_null_with_handler),
+        MODE(faults_again),
+        MODE(returns_into_code),
+        MODE(overflows_in_library),
         MODE(crashes_in_thread),
         MODE(exits_with_busy_threads),
         MODE(crashes_late),

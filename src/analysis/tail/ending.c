@@ -120,12 +120,11 @@ static bool judge_by_stack(struct thread_tail *tail, const struct last_moves *mo
     if (handler == NOT_FOUND || !moves->has_exited)
         return false;
 
-    const struct spot *first = &tail->stack.items[handler].spot;
-    bool is_in_kernel = is_kernel_address(first->address);
+    bool is_in_kernel = is_kernel_address(tail->stack.items[handler].spot.address);
     if (!is_in_kernel && moves->stop.spot.function)
         return false;
     blame_stop(tail, is_in_kernel ? ENDING_FAULT : ENDING_SIGNAL, &moves->interrupted, handler - 1);
-    tail->ending.through = is_in_kernel ? NULL : first->function;
+    tail->ending.through = is_in_kernel ? NULL : moves->first_handler;
     return true;
 }
 

@@ -16,6 +16,7 @@ struct last_moves {
 
     /* The outermost handler that interrupted user space and is still on the stack, or 0. */
     size_t handler;
+    const struct function *first_handler; /* that frame's, before any tail call */
     struct tail_instruction interrupted;
 };
 

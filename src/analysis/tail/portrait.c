@@ -1,10 +1,7 @@
 #include "analysis/tail/portrait.h"
 
+#include "analysis/stacks/sites.h"
 #include "analysis/tail/ending.h"
-
-enum {
-    LINE_LOOK_BACK = 32 /* bytes */
-};
 
 struct painter {
     const struct watched_thread *thread;
@@ -14,35 +11,20 @@ struct painter {
     bool failed;                      /* for want of memory */
 };
 
-/* clang gives line 0 to code of its own, such as the stack protector's. The line before says most.
- */
-static struct source_line find_line(struct dso *dso, uint64_t offset)
-{
-    struct source_line line = dso_find_source_line(dso, offset);
-    uint64_t entry = dso_find_routine(dso, offset).entry;
-    for (uint64_t back = 1; line.file && !line.line && back <= MIN(offset, LINE_LOOK_BACK) &&
-                            dso_find_routine(dso, offset - back).entry == entry;
-         back++)
-        line = dso_find_source_line(dso, offset - back);
-    return line;
-}
-
-/* The line is that of the byte `back` before, so that a return address gives its call's. */
 static struct spot find_spot(struct painter *painter, const struct space *space, uint64_t address,
                              unsigned back)
 {
-    const struct mapping *mapping = space_find(space, address - back);
-    uint64_t offset = mapping ? mapping_offset(mapping, address - back) : 0;
-    uint64_t until;
-    struct spot spot = {
-        .function =
-            function_table_find(painter->functions, mapping ? mapping->dso : NULL, offset, &until),
-        .address = address,
-    };
+    struct spot spot = spot_at(painter->functions, space, address, back);
     painter->failed |= !spot.function;
-    struct source_line line = mapping ? find_line(mapping->dso, offset) : spot.line;
-    spot.line = line.line ? line : spot.line;
     return spot;
+}
+
+static enum insn_kind kind_of_return(const struct space *space, uint64_t address, unsigned size)
+{
+    enum transfer transfer = transfer_of(INSN_RETURN, space, address, size);
+    if (transfer == TRANSFER_RETURN)
+        return INSN_RETURN;
+    return transfer == TRANSFER_INLINED_CALL ? INSN_INDIRECT_CALL : INSN_INDIRECT_JUMP;
 }
 
 /* Without its spot's function and line, which cost more. */
@@ -54,7 +36,8 @@ static struct tail_instruction read_instruction(const struct trail_item *item, u
     struct insn insn;
     if (insn_decode(code, item->mode, &insn)) {
         instruction.code = (struct code_bytes){code.data, insn.size};
-        instruction.kind = insn.kind;
+        instruction.kind =
+            insn.kind == INSN_RETURN ? kind_of_return(item->space, address, insn.size) : insn.kind;
     }
     return instruction;
 }
@@ -110,12 +93,12 @@ static void add_instructions(struct painter *painter, size_t length)
     }
 }
 
-static void add_calls(struct painter *painter)
+static void add_calls(struct painter *painter, size_t length)
 {
     const struct watched_thread *thread = painter->thread;
-    for (size_t i = 0; i < thread->calls.count; i++) {
-        const struct watched_call *kept =
-            &thread->calls.items[(thread->call_count + i) % thread->calls.count];
+    for (size_t i = thread->calls.count - MIN(thread->calls.count, length); i < thread->calls.count;
+         i++) {
+        const struct watched_call *kept = &thread->calls.items[i];
         struct tail_call call = kept->call;
         if (call.site.address)
             call.site = find_spot(painter, kept->space, call.site.address,
@@ -146,7 +129,18 @@ static void note_handler(struct painter *painter, const struct watched_frame *ha
     struct trail_item item = {
         .time = handler->frame.begin.time, .space = handler->space, .mode = moves->last.mode};
     moves->handler = painter->tail->stack.count;
+    moves->first_handler = handler->frame.lineage.first ?: handler->frame.function;
     moves->interrupted = place(painter, &item, read_instruction(&item, address));
+}
+
+/* A stub's instructions go to its target, and so make a frame even where there is no code. */
+static size_t count_frames(const struct watched_thread *thread, struct spot top,
+                           const struct last_moves *moves)
+{
+    if (!moves->ends_astray || !thread->stack.count)
+        return thread->stack.count;
+    const struct function *last = vec_last(&thread->stack)->frame.function;
+    return thread->stack.count - (last != top.function && last->entry == NO_ENTRY);
 }
 
 /* Frames from before the thread's stretch of the excerpt may have gone since. */
@@ -155,15 +149,17 @@ static void add_stack(struct painter *painter, struct spot top, struct last_move
     const struct watched_thread *thread = painter->thread;
     struct thread_tail *tail = painter->tail;
     bool has_top = false;
-    vec_for_each (kept, &thread->stack) {
+    size_t depth = count_frames(thread, top, moves);
+    for (size_t i = 0; i < depth; i++) {
+        const struct watched_frame *kept = &thread->stack.items[i];
         if (kept->frame.begin.time < thread->since)
             continue;
         note_handler(painter, kept, moves);
         struct tail_frame frame = {{.function = kept->frame.function}, kept->frame.flags};
-        has_top = kept == vec_last(&thread->stack) && top.function == kept->frame.function;
+        has_top = i + 1 == depth && top.function == kept->frame.function;
         if (has_top)
             frame.spot = top;
-        else if (kept != vec_last(&thread->stack))
+        else if (i + 1 < thread->stack.count)
             frame.spot = spot_of_frame(painter, kept);
         painter->failed |= !vec_push(&tail->stack, frame);
     }
@@ -183,18 +179,43 @@ static struct spot read_last_moves(struct painter *painter, struct last_moves *m
         run--;
     moves->last = last_of(painter, run);
     moves->ends_in_gap = end->kind == TRAIL_GAP;
-    if (thread->stray_branch.kind == TRAIL_RUN) {
-        moves->stray_branch = last_of(painter, &thread->stray_branch);
-        moves->stray_target = thread->stray_stop.address;
+    if (thread->stray.stop.kind == TRAIL_STOP) {
+        moves->stray_branch = last_of(painter, &thread->stray.branch);
+        if (last_of(painter, &thread->stray.exit).kind == INSN_RETURN)
+            moves->stray_branch.kind = INSN_RETURN;
+        moves->stray_target = thread->stray.stop.address;
     }
     if (end->kind != TRAIL_STOP)
         return moves->last.spot;
 
-    moves->ends_astray = moves->stray_branch.spot.function && moves->stray_target == end->address;
-    if (moves->ends_astray)
-        return moves->last.spot;
+    if (moves->stray_branch.spot.function && moves->stray_target == end->address) {
+        moves->ends_astray = !run->leaves_trace;
+        return moves->ends_astray ? moves->stray_branch.spot : moves->last.spot;
+    }
     moves->stop = place(painter, end, read_instruction(end, end->address));
     return moves->stop.spot;
+}
+
+static bool leave_system_headers(struct thread_tail *tail)
+{
+    struct map done = {0};
+    bool fits = spot_leave_system_headers(&tail->ending.spot, &done) &&
+                spot_leave_system_headers(&tail->ending.caller, &done);
+    vec_for_each (frame, &tail->stack)
+        fits = fits && spot_leave_system_headers(&frame->spot, &done);
+    map_deinit(&done);
+    return fits;
+}
+
+/* Whether the lowest frame, which has these flags, is where the thread began. */
+static bool is_first_frame(const struct watched_thread *thread, struct lifetime lifetime,
+                           uint32_t flags)
+{
+    if (flags & FRAME_BACKDATED || thread->stray_return.function)
+        return false;
+    if (flags & FRAME_INHERITED)
+        return !thread->has_root;
+    return !(flags & FRAME_FOUND) || lifetime.was_created;
 }
 
 struct error *portray(const struct watched_thread *thread, struct lifetime lifetime,
@@ -210,14 +231,14 @@ struct error *portray(const struct watched_thread *thread, struct lifetime lifet
     if (wanted->lists_instructions)
         add_instructions(&painter, wanted->length);
     else
-        add_calls(&painter);
+        add_calls(&painter, wanted->length);
     vec_deinit(&painter.run);
     if (painter.failed)
         return error_no_memory();
 
-    uint32_t flags = tail->stack.items[0].flags;
-    tail->has_bottom = tail->is_wholly_decoded && !(flags & FRAME_BACKDATED) &&
-                       (!(flags & FRAME_FOUND) || lifetime.was_created);
+    tail->has_bottom =
+        tail->is_wholly_decoded && is_first_frame(thread, lifetime, tail->stack.items[0].flags);
     ending_judge(tail, &moves);
-    return NULL;
+    tail->ending.stray_return = thread->stray_return;
+    return leave_system_headers(tail) ? NULL : error_no_memory();
 }

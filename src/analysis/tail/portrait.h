@@ -7,6 +7,7 @@
 /* What the kernel's records say of a thread. */
 struct lifetime {
     bool was_created; /* as a thread of its process, with a stack of its own, during the trace */
+    bool was_forked;  /* as a process, likewise */
     bool has_exited;
 };
 

@@ -36,7 +36,8 @@ static struct error *note_lifetime(struct inquiry *inquiry, const struct recordi
         bool is_traced = !(record->misc & PERF_RECORD_MISC_FORK_EXEC) && !recording->pt.snapshot &&
                          !recording->aux_samples && !recording->pt.filter &&
                          !selection->times.count;
-        *lifetime = (struct lifetime){.was_created = task.pid != task.tid && is_traced};
+        *lifetime = (struct lifetime){.was_created = task.pid != task.tid && is_traced,
+                                      .was_forked = task.pid == task.tid && is_traced};
         return NULL;
     }
     struct perf_sample sample;
@@ -73,9 +74,11 @@ static struct error *add_thread(struct inquiry *inquiry, const struct watched_th
     struct tail *tail = inquiry->tail;
     const struct allowance *allowance = excerpt_find(&inquiry->excerpt, watched->key);
     const struct lifetime *lifetime = map_get(&inquiry->lifetimes, (uint32_t)watched->thread.tid);
-    struct thread_tail fresh = {.is_wholly_decoded =
-                                    allowance ? allowance->is_whole : inquiry->excerpt.is_whole};
-    if (!vec_push(&tail->threads, fresh))
+    bool is_whole = allowance ? allowance->is_whole : inquiry->excerpt.is_whole;
+    /* A child's first frames are in its parent's trace. */
+    if (lifetime && lifetime->was_forked && watched->has_root)
+        is_whole &= inquiry->excerpt.size == tail->total_bytes;
+    if (!vec_push(&tail->threads, (struct thread_tail){.is_wholly_decoded = is_whole}))
         return error_no_memory();
     struct thread_tail *thread = vec_last(&tail->threads);
     TRY(portray(watched, lifetime ? *lifetime : (struct lifetime){0}, inquiry->wanted,
@@ -126,8 +129,9 @@ static struct error *survey_excerpt(struct inquiry *inquiry, struct survey_total
     TRY(excerpt_cut(&inquiry->excerpt));
     struct watch watch = {
         .excerpt = &inquiry->excerpt,
+        .functions = inquiry->options.functions,
         .call_limit = wanted->lists_instructions ? 1 : wanted->length,
-        .trail_limit = wanted->lists_instructions ? wanted->length : 1,
+        .trail_limit = MAX(wanted->lists_instructions ? wanted->length : 0, (size_t)SHORTEST_TRAIL),
     };
     struct visitor visitor = {&watch, watch_piece, watch_event, STEP_BRANCH, .in_order = true};
     struct error *error = survey(&inquiry->excerpt.recording, &inquiry->options, &visitor, totals);

@@ -10,6 +10,7 @@
 #define PTSCOPE_ANALYSIS_TAIL_TAIL_H
 
 #include "analysis/survey.h"
+#include "analysis/tail/spot.h"
 
 enum {
     MAX_TAIL_LENGTH = 1000000
@@ -19,13 +20,6 @@ struct tail_options {
     size_t length;
     bool lists_instructions; /* instead of calls */
     bool decodes_all;
-};
-
-/* All zeros is nowhere. */
-struct spot {
-    const struct function *function;
-    uint64_t address;
-    struct source_line line; /* all zeros unless it has a number */
 };
 
 /* A NULL `callee` stands for a gap, here and below. */
@@ -42,7 +36,7 @@ struct tail_instruction {
     struct spot spot;
     struct code_bytes code;
     enum exec_mode mode;
-    enum insn_kind kind;
+    enum insn_kind kind; /* for a retpoline's return, that of the branch which it stands for */
 };
 
 struct tail_frame {
@@ -60,7 +54,7 @@ enum ending_kind {
 
     ENDING_FAULT,
     FIRST_CRASH = ENDING_FAULT,
-    ENDING_SIGNAL, /* its handler has not returned */
+    ENDING_SIGNAL, /* it has not got past the handler */
     ENDING_TRAP,
     ENDING_RAISE,
     ENDING_ABORT,
@@ -78,7 +72,8 @@ struct ending {
     struct spot caller; /* the nearest of the program's own, if `spot` is in a run-time library */
     const struct function *through; /* the handler, or the function that it called to die */
     bool has_target;
-    uint64_t target; /* of a bad branch */
+    uint64_t target;          /* of a bad branch */
+    struct spot stray_return; /* an earlier one, to code that had not called its function */
 };
 
 struct thread_tail {
@@ -88,8 +83,8 @@ struct thread_tail {
     VEC(struct tail_call) calls; /* the oldest first, here and below */
     VEC(struct tail_instruction) instructions;
     VEC(struct tail_frame) stack;
-    bool is_wholly_decoded;
-    bool has_bottom; /* its stack reaches down to where the thread began */
+    bool is_wholly_decoded; /* so decoding more would show no more of it */
+    bool has_bottom;        /* its stack reaches down to where the thread began */
     struct ending ending;
 };
 

@@ -2,16 +2,6 @@
 #include "analysis/tail/watch.h"
 #include "base/order.h"
 
-bool address_has_no_code(const struct space *space, uint64_t address)
-{
-    const struct mapping *mapping = space_find(space, address);
-    if (!mapping)
-        return true;
-    bool is_file = dso_path(mapping->dso)[0] == '/' || dso_is_kernel(mapping->dso);
-    return !is_file && !mapping->patch.size && !dso_holds_code(mapping->dso) &&
-           strcmp(dso_path(mapping->dso), "[vdso]") != 0;
-}
-
 static int compare_items(const void *first, const void *second)
 {
     const struct trail_order *a = &((const struct trail_item *)first)->order;
@@ -63,6 +53,7 @@ static bool add_span(const struct watch *watch, struct watched_thread *thread,
         item.space = mark_space(mark, step->from);
         item.count = 1;
         item.mode = mode_at(item.space, item.address);
+        item.leaves_trace = step->flags & FLOW_TRACE_END;
         thread->piece_items += item.kind == TRAIL_RUN;
         if (!vec_push(&thread->trail, item))
             return false;
@@ -70,6 +61,7 @@ static bool add_span(const struct watch *watch, struct watched_thread *thread,
 
     struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
     item.kind = TRAIL_RUN;
+    item.leaves_trace = false;
     for (struct flow_run run; flow_next(&flow, &run); thread->piece_items++) {
         item.order.position++;
         item.address = run.ip;
@@ -106,6 +98,12 @@ static struct error *add_spans(struct watch *watch, const struct piece *piece,
     return NULL;
 }
 
+static bool is_in_stub(const struct watch *watch, const struct trail_item *run)
+{
+    const struct function *function = function_at(watch->functions, run->space, run->address);
+    return function && function->role == ROLE_STUB;
+}
+
 /* The trail has all that came before the stop, so its last run led there. */
 static void note_stray(const struct watch *watch, struct watched_thread *thread,
                        const struct piece *piece, const struct mark *mark)
@@ -121,11 +119,19 @@ static void note_stray(const struct watch *watch, struct watched_thread *thread,
     size_t after = PARTITION_POINT(i, thread->trail.count, compare_items(&items[i], &stop) < 0);
     while (after && items[after - 1].kind == TRAIL_STOP)
         after--;
-    if (after && items[after - 1].kind == TRAIL_RUN &&
-        compare_items(&thread->stray_stop, &stop) <= 0) {
-        thread->stray_branch = items[after - 1];
-        thread->stray_stop = stop;
-    }
+    if (!after || items[after - 1].kind != TRAIL_RUN ||
+        compare_items(&thread->stray.stop, &stop) > 0)
+        return;
+
+    /* After a signal's handler, the kernel sends the flow to the same place again. */
+    const struct trail_item *exit = &items[after - 1];
+    if (thread->stray.stop.kind == TRAIL_STOP && thread->stray.stop.address == stop.address &&
+        (exit->leaves_trace || is_kernel_address(exit->address)))
+        return;
+    const struct trail_item *branch = exit;
+    while (branch > items && branch[-1].kind == TRAIL_RUN && is_in_stub(watch, branch))
+        branch--;
+    thread->stray = (struct stray){*branch, *exit, stop};
 }
 
 struct error *watch_piece(void *context, unsigned worker, const struct piece *piece)

@@ -1,5 +1,9 @@
 #include "analysis/tail/watch.h"
 
+enum {
+    MOST_BINDING_CALLS = 500 /* that the loader is expected to make for one function */
+};
+
 void watch_deinit(struct watch *watch)
 {
     vec_for_each (thread, &watch->threads) {
@@ -57,6 +61,7 @@ static bool keep_stack(struct watched_thread *thread, const struct call_event *e
     }
     thread->stack.count = shared;
     thread->stack_id = event->stack;
+    thread->has_root = event->root;
     if (!vec_reserve(&thread->stack, added))
         return false;
     thread->stack.count += added;
@@ -71,20 +76,44 @@ static bool keep_stack(struct watched_thread *thread, const struct call_event *e
 static bool keep_call(const struct watch *watch, struct watched_thread *thread,
                       struct watched_call call)
 {
-    size_t slot = thread->call_count++ % watch->call_limit;
-    if (slot == thread->calls.count)
-        return vec_push(&thread->calls, call);
-    thread->calls.items[slot] = call;
-    return true;
+    size_t needed = watch->call_limit + MOST_BINDING_CALLS;
+    struct watched_call *calls = thread->calls.items;
+    if (thread->calls.count == 2 * needed) {
+        memcpy(calls, calls + needed, needed * sizeof(*calls));
+        thread->calls.count = needed;
+    }
+    return vec_push(&thread->calls, call);
+}
+
+/* Lazy binding shows as the call that the program made, without the loader's search. */
+static bool fold_binding(struct watched_thread *thread, const struct frame *bound)
+{
+    if (!thread->replaced || !bound->return_address ||
+        !function_binds(thread->replaced, bound->function))
+        return false;
+    for (size_t back = 1; back <= MIN(thread->calls.count, (size_t)MOST_BINDING_CALLS); back++) {
+        struct tail_call *call = &thread->calls.items[thread->calls.count - back].call;
+        if (call->callee == thread->replaced && call->level == bound->level) {
+            call->callee = bound->function;
+            thread->calls.count -= back - 1;
+            return true;
+        }
+        if (!call->callee || call->level <= bound->level)
+            break;
+    }
+    return false;
 }
 
 static bool take_entry(const struct watch *watch, struct watched_thread *thread,
                        const struct call_event *event)
 {
     const struct frame *frame = event->frame;
-    struct spot site = {frame->caller ? frame->caller->function : NULL, frame->return_address, {0}};
+    if (fold_binding(thread, frame))
+        return true;
+    struct spot site = {frame->caller ? frame->caller->function : NULL,
+                        .address = frame->return_address};
     if (frame->flags & FRAME_TAIL_CALLED)
-        site = (struct spot){.function = thread->last_left};
+        site = (struct spot){.function = thread->replaced};
     struct tail_call call = {piece_time(event->piece, event->mark), frame->function, site,
                              frame->level, frame->flags};
     return keep_call(watch, thread,
@@ -96,9 +125,7 @@ static bool take_step(const struct watch *watch, struct watched_thread *thread,
 {
     const struct step *step = event->mark->step;
     if (step->kinds & STEP_ERROR) {
-        bool follows_gap =
-            thread->call_count &&
-            !thread->calls.items[(thread->call_count - 1) % watch->call_limit].call.callee;
+        bool follows_gap = thread->calls.count && !vec_last(&thread->calls)->call.callee;
         struct watched_call gap = {.call.time = piece_time(event->piece, event->mark)};
         return follows_gap || keep_call(watch, thread, gap);
     }
@@ -108,6 +135,23 @@ static bool take_step(const struct watch *watch, struct watched_thread *thread,
     return !shows_stack || keep_stack(thread, event, event->frame);
 }
 
+/* The return by which a frame's function has just gone elsewhere than it should, if it has. */
+static struct spot find_stray_return(const struct watch *watch, const struct call_event *event)
+{
+    const struct piece *piece = event->piece;
+    const struct frame *frame = event->frame;
+    if (!frame || frame->function->role != ROLE_PLAIN)
+        return (struct spot){0};
+    struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, event->mark);
+    for (struct flow_run run; flow_next(&flow, &run);) {
+        const struct space *space = mark_space(event->mark, run.ip);
+        if (run.taken && run.block->kind == INSN_RETURN && run.next != frame->return_address &&
+            function_at(watch->functions, space, run.ip) == frame->function)
+            return spot_at(watch->functions, space, run.end - run.block->last_size, 0);
+    }
+    return (struct spot){0};
+}
+
 static bool take_event(const struct watch *watch, struct watched_thread *thread,
                        const struct call_event *event)
 {
@@ -115,11 +159,27 @@ static bool take_event(const struct watch *watch, struct watched_thread *thread,
     if (event->spent.instructions &&
         !keep_stack(thread, event, event->kind == CALL_ENTER ? frame->caller : frame))
         return false;
-    if (event->kind == CALL_LEAVE)
-        thread->last_left = frame->function;
-    if (event->kind == CALL_ENTER && !(frame->flags & FRAME_FOUND))
-        return take_entry(watch, thread, event);
-    return event->kind != CALL_STEP || take_step(watch, thread, event);
+
+    bool fits = true;
+    switch (event->kind) {
+    case CALL_ENTER:
+        fits = frame->flags & FRAME_FOUND || take_entry(watch, thread, event);
+        thread->replaced = NULL;
+        break;
+    case CALL_LEAVE:
+        thread->replaced = frame->flags & FRAME_REPLACED ? frame->function : NULL;
+        break;
+    case CALL_PARK:
+        thread->stray_return = find_stray_return(watch, event);
+        break;
+    case CALL_UNPARK:
+        if (frame)
+            thread->stray_return = (struct spot){0};
+        break;
+    default:
+        fits = event->kind != CALL_STEP || take_step(watch, thread, event);
+    }
+    return fits;
 }
 
 /* False if memory ran out. The survey's own threads do not outlive it. */

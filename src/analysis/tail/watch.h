@@ -31,6 +31,14 @@ struct trail_item {
     unsigned count; /* of instructions */
     enum exec_mode mode;
     int32_t cpu;
+    bool leaves_trace;
+};
+
+/* How the flow last came to where there is no code. */
+struct stray {
+    struct trail_item branch; /* the last run before that which is in no stub */
+    struct trail_item exit;   /* the very last */
+    struct trail_item stop;
 };
 
 struct watched_call {
@@ -49,23 +57,29 @@ struct watched_thread {
     struct traced_thread thread;
 
     VEC(struct trail_item) trail;
-    uint64_t piece;                 /* the last that added to the trail, */
-    size_t piece_items;             /* and how much */
-    struct trail_item stray_branch; /* the last run that led to where there is no code */
-    struct trail_item stray_stop;
+    uint64_t piece;     /* the last that added to the trail, */
+    size_t piece_items; /* and how much */
+    struct stray stray;
 
-    VEC(struct watched_call) calls; /* a ring */
-    uint64_t call_count;
-    const struct function *last_left;
+    VEC(struct watched_call) calls;  /* the last; there may be more than were asked for */
+    const struct function *replaced; /* by the frame that is entered next */
 
     /* As it was at the last instruction, or at a stop after that. */
     VEC(struct watched_frame) stack;
     uint32_t stack_id;
+    bool has_root;
+    struct spot stray_return; /* that led to its stack, which is then a new one */
 };
 
-/* Start with the first three set, and the rest zero. */
+/* So many runs reach back through any stubs. */
+enum {
+    SHORTEST_TRAIL = 16
+};
+
+/* Start with the first four set, and the rest zero. */
 struct watch {
     const struct excerpt *excerpt;
+    struct function_table *functions;
     size_t call_limit;
     size_t trail_limit;
 
@@ -93,8 +107,5 @@ static inline bool step_is_stop(const struct step *step)
 {
     return step->kinds & STEP_BRANCH && step->flags & FLOW_ASYNC && !(step->flags & FLOW_ABORT);
 }
-
-/* A binary that is missing may well have code there. */
-bool address_has_no_code(const struct space *space, uint64_t address);
 
 #endif

@@ -53,16 +53,17 @@ static void add_ending(struct json *json, const struct ending *ending,
     else
         json_null(json, "target");
     add_spot(json, "caller", &ending->caller);
+    add_spot(json, "stray_return", &ending->stray_return);
     json_end_object(json);
 }
 
 static const char *kind_of_entry(uint32_t flags)
 {
-    if (flags & FRAME_INTERRUPTS)
-        return "interrupt";
+    if (flags & FRAME_FOUND)
+        return "unseen";
     if (flags & FRAME_TAIL_CALLED)
         return "tail_call";
-    return flags & FRAME_FOUND ? "unseen" : "call";
+    return flags & FRAME_INTERRUPTS ? "interrupt" : "call";
 }
 
 static void add_calls(struct json *json, const struct thread_tail *thread,

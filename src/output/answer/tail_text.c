@@ -88,6 +88,9 @@ static void write_ending(struct printer *printer, const struct thread_tail *thre
     }
     if (ending->caller.function)
         write_spot(printer, style, "called from", &ending->caller);
+    if (ending->stray_return.function)
+        write_spot(printer, style, "after a return that did not go to its caller, in",
+                   &ending->stray_return);
 }
 
 /* A time is shown where it changes. */
@@ -198,7 +201,7 @@ static void write_stack(struct printer *printer, const struct thread_tail *threa
         grid_add(&grid, remark_on(frame));
     }
     write_list(printer, stack_is_partial(thread) ? "Final stack (partial)" : "Final stack", &grid);
-    if (!thread->has_bottom) {
+    if (!thread->has_bottom && !thread->ending.stray_return.function) {
         terminal_say(printer->terminal, STYLE_FAINT, printer->out, "    ... %s",
                      thread->is_wholly_decoded
                          ? "the callers are from before the thread's trace begins"

@@ -55,7 +55,7 @@ void ending_describe(const struct ending *ending, struct text *out)
     const char *through = ending->through ? ending->through->name : "";
     switch (ending->kind) {
     case ENDING_SIGNAL:
-        text_printf(out, "faulted or got a signal, and its handler %s never returned", through);
+        text_printf(out, "faulted or got a signal, and did not get past its handler %s", through);
         break;
     case ENDING_RAISE:
         text_printf(out, "sent a signal with %s, and ran no more", through);

@@ -1,0 +1,68 @@
+#include "analysis/tail/spot.h"
+
+enum {
+    LINE_LOOK_BACK = 32 /* bytes */
+};
+
+const struct function *function_at(struct function_table *functions, const struct space *space,
+                                   uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    uint64_t until;
+    return function_table_find(functions, mapping ? mapping->dso : NULL,
+                               mapping ? mapping_offset(mapping, address) : 0, &until);
+}
+
+/* clang gives line 0 to code of its own, such as the stack protector's. The line before serves. */
+static struct source_line find_line(struct dso *dso, uint64_t offset)
+{
+    struct source_line line = dso_find_source_line(dso, offset);
+    uint64_t entry = dso_find_routine(dso, offset).entry;
+    for (uint64_t back = 1; line.file && !line.line && back <= MIN(offset, LINE_LOOK_BACK) &&
+                            dso_find_routine(dso, offset - back).entry == entry;
+         back++)
+        line = dso_find_source_line(dso, offset - back);
+    return line.line ? line : (struct source_line){0};
+}
+
+struct spot spot_at(struct function_table *functions, const struct space *space, uint64_t address,
+                    unsigned back)
+{
+    struct spot spot = {function_at(functions, space, address - back), .address = address};
+    const struct mapping *mapping = space_find(space, address - back);
+    if (mapping) {
+        spot.offset = mapping_offset(mapping, address - back);
+        spot.line = find_line(mapping->dso, spot.offset);
+    }
+    return spot;
+}
+
+static bool is_own_line(struct source_line line)
+{
+    return !strstr(line.file, "/usr/include/") && !strstr(line.file, "/usr/lib/") &&
+           !strstr(line.file, "/include/c++/");
+}
+
+bool spot_leave_system_headers(struct spot *spot, struct map *done)
+{
+    if (!spot->line.line || is_own_line(spot->line) || !spot->function->module->dso)
+        return true;
+    uint64_t key = hash_u64((uintptr_t)spot->function) ^ spot->offset;
+    const struct spot *same = map_get(done, key);
+    struct source_line line =
+        same ? same->line
+             : dso_find_inlined_call(spot->function->module->dso, spot->offset, is_own_line);
+    if (line.line)
+        spot->line = line;
+    return map_put(done, key, spot);
+}
+
+bool address_has_no_code(const struct space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    if (!mapping)
+        return true;
+    bool is_file = dso_path(mapping->dso)[0] == '/' || dso_is_kernel(mapping->dso);
+    return !is_file && !mapping->patch.size && !dso_holds_code(mapping->dso) &&
+           strcmp(dso_path(mapping->dso), "[vdso]") != 0;
+}
