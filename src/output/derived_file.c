@@ -2,8 +2,11 @@
 
 #include <stdio.h>
 
-#include "packet/opcodes.h"
-#include "packet/packet.h"
+#include "packet/walk.h"
+
+enum {
+    LONGEST_LOSS = 4 * PACKET_MAX_SIZE
+};
 
 /* The others describe the machine and the run, and stay true. */
 static bool is_made_anew(uint32_t feature)
@@ -62,9 +65,28 @@ struct error *derived_file_create(const char *path, const struct perf_file *old,
     return NULL;
 }
 
+/*
+ * The packets that stand for a loss before a PSB. As a processor does after an overflow, they say
+ * where tracing resumes, or perf would try to run from address 0 up to the PSB. Returns their size.
+ */
+static size_t encode_loss(const uint8_t *psb, size_t size, uint8_t out[static LONGEST_LOSS])
+{
+    size_t length = packet_encode(&(struct packet){.type = PACKET_OVF}, out);
+    struct packet_walk walk = {psb, psb + size, 0};
+    for (struct packet packet; packet_walk_next(&walk, &packet) && packet.type != PACKET_PSBEND &&
+                               length + PACKET_MAX_SIZE <= LONGEST_LOSS;) {
+        if (packet.type == PACKET_TSC) {
+            length += packet_encode(&packet, out + length);
+        } else if (packet.type == PACKET_FUP && packet.ip.form != IP_SUPPRESSED) {
+            packet.ip = (struct packet_ip){IP_FULL, packet_ip_expand(packet.ip, 0)};
+            return length + packet_encode(&packet, out + length);
+        }
+    }
+    return length;
+}
+
 static struct error *copy_piece(struct trace_copier *copier, const struct perf_trace_piece *piece)
 {
-    static const uint8_t overflow[] = {OPCODE_EXTENDED, EXTENDED_OVF};
     struct perf_auxtrace fields = piece->fields;
     const uint8_t *start = piece->data, *end = start + fields.size;
     bool *awaits_psb =
@@ -78,8 +100,9 @@ static struct error *copy_piece(struct trace_copier *copier, const struct perf_t
     if (!start)
         return NULL;
     fields.offset += (uint64_t)(start - piece->data);
+    uint8_t loss[LONGEST_LOSS];
     struct iovec parts[] = {
-        {(void *)overflow, is_lost ? sizeof(overflow) : 0},
+        {loss, is_lost ? encode_loss(start, (size_t)(end - start), loss) : 0},
         {(void *)start, (size_t)(end - start)},
     };
     return perf_writer_add_auxtrace(copier->writer, &fields, parts, ARRAY_SIZE(parts));

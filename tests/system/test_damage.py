@@ -214,6 +214,8 @@ end:    mov eax, 60
         for decoder in self.perf, self.ptscope:
             text = decoder("script", "-i", "copy", *INSTRUCTIONS).stdout
             self.assert_same_text(text, expected, decoder.__name__)
+        text = self.assert_script_matches_perf("-i", "copy", "--itrace=ce", "--ns")
+        self.assertEqual(text.count(b"error"), text.count(b"Overflow packet"))
 
     def period_at(self, offset):
         return sum(psb + 64 <= offset for psb in self.psbs) - 1
