@@ -63,6 +63,19 @@ static struct error *expand(struct expander *expander, struct reader *reader, ZS
     return NULL;
 }
 
+/*
+ * A hole among a block's literals expands without an error, to wrong records. But zstd does store
+ * some zeros as they are, if they come after much that is random, as in a copy of memory.
+ */
+static size_t choose_least_hole(const struct reader *reader)
+{
+    vec_for_each (event, &reader->events) {
+        if (event->attr.sample_type & (PERF_SAMPLE_STACK_USER | PERF_SAMPLE_AUX | PERF_SAMPLE_RAW))
+            return LOST_PAGE_SIZE;
+    }
+    return LOST_SECTOR_SIZE;
+}
+
 struct error *expander_add(struct expander *expander, struct reader *reader,
                            const struct perf_record *record)
 {
@@ -76,7 +89,9 @@ struct error *expander_add(struct expander *expander, struct reader *reader,
     if (!expander->stream)
         return error_no_memory();
 
-    if (!data || find_zero_run(data, size, LOST_PAGE_SIZE).start < size) {
+    if (!expander->least_hole)
+        expander->least_hole = choose_least_hole(reader);
+    if (!data || find_zero_run(data, size, expander->least_hole).start < size) {
         expander_break(expander);
     } else if (expander->is_broken && size >= sizeof(uint32_t) &&
                load_le(data, sizeof(uint32_t)) == ZSTD_MAGICNUMBER) {

@@ -16,6 +16,7 @@ struct expander {
     ZSTD_DCtx *stream;
     struct text pending; /* the start of a record */
     uint64_t offset;     /* of the last record that was given */
+    size_t least_hole;
     bool is_broken;
 };
 

@@ -200,7 +200,7 @@ static void a_hole_in_our_compressed_records_costs_only_its_frame(void **state)
         }
     }
     perf_file_destroy(finish_and_open(writer));
-    text_fill(&records, 0, 8192);
+    text_fill(&records, 0, 512);
     int fd = open(PATH, O_WRONLY);
     assert_int_equal(pwrite(fd, records.data, records.size, 100000), records.size);
     close(fd);
