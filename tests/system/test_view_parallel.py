@@ -69,6 +69,14 @@ class Accounts(ViewingCase):
                              [profile["trace"]["instructions"]])
         self.assertEqual(server.ask(f"period?from={2**62}&to={2**63}")["instructions"], 0)
 
+    def test_a_period_knows_the_stacks_that_were_parked_before_it(self):
+        self.record(TRACED / "flow_stacks", "shuffled")
+        every, few = self.serve(), self.serve("--max-calls", 100)
+        ticks = [call.tick for call in every.calls(0) if call.name == "yield"]
+        for start in random.Random(0).sample(ticks, 4):
+            route = f"period?from={start}&to={start + 5000}"
+            self.assertEqual(few.ask(route), every.ask(route))
+
     def test_of_too_many_stacks_the_light_ones_go_and_the_table_stays_exact(self):
         self.record(TRACED / "branching")
         every, few = self.serve(), self.serve("--max-calls", 100, *SEAM_AT_EVERY_PSB)

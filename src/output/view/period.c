@@ -3,9 +3,6 @@
 #include "output/view/narrowing.h"
 #include "output/view/window.h"
 
-/* A pixel so short that its window has every call. */
-#define FINEST_PIXEL 0.5
-
 struct interruptions {
     struct interruption of_program;
     struct interruption of_request;
@@ -19,17 +16,15 @@ static struct error *check_interruptions(void *context, unsigned worker, const s
     return interruption_check(interruptions->of_request);
 }
 
-/* The overview has the stacks only at its lines, so a window must find them at the very start. */
 static struct error *narrow(const struct overview *overview, struct time_range range,
                             struct narrowing *narrowing)
 {
-    struct window_request request = {
-        {range.start, range.start, NULL}, FINEST_PIXEL, MAX_WINDOW_CALLS};
-    struct sketch start;
-    struct error *error =
-        window_sketch(overview, &request, &start)
-            ?: narrowing_to_times(narrowing, range, &start.spans, &overview->waits.spans);
-    sketch_deinit(&start);
+    struct open_frames open = {0};
+    struct error *error = range.start ? window_open_frames(overview, range.start - 1, &open) : NULL;
+    if (!error)
+        error = narrowing_to_times(narrowing, range, &open.running, &open.parked);
+    vec_deinit(&open.running);
+    vec_deinit(&open.parked);
     return error;
 }
 

@@ -24,6 +24,7 @@ enum {
 
 enum {
     MAX_PIXELS = 16384,
+    MAX_WINDOW_CALLS = 200000,
     MAX_NAME_SIZE = 1 << 16,
 };
 

@@ -124,6 +124,19 @@ static struct error *unpark(struct sketcher *sketcher, struct sketch_worker *wor
     return flush_if_full(sketcher, worker);
 }
 
+/* Parked stacks are ordered by when they were parked, and those that were restored come first. */
+static struct error *note_open_frames(struct open_frames *open, const struct sketch_worker *worker,
+                                      const struct call_event *event)
+{
+    span_list *list = event->turn.is_over ? &open->parked : &open->running;
+    struct instant begin = {0, event->turn.parked.serial << 32 | event->stack};
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
+        if (!vec_push(list, span_of(worker, frame, begin, (struct instant){UINT64_MAX, 0})))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
 static struct error *note_step(struct sketcher *sketcher, struct sketch_worker *worker,
                                const struct call_event *event)
 {
@@ -154,7 +167,10 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
         TRY(lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane));
         return unpark(sketcher, worker, event);
     case CALL_SHOW:
-        return lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane);
+        TRY(lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane));
+        return !event->piece && sketcher->job->open && worker->lane
+                   ? note_open_frames(sketcher->job->open, worker, event)
+                   : NULL;
     case CALL_HIDE:
         worker->last = (struct call_event){.piece = event->piece};
         return NULL;

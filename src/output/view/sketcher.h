@@ -20,6 +20,12 @@ static inline bool extent_holds(const struct extent *extent, const struct lane *
            (!extent->lanes || extent->lanes[lane->index]);
 }
 
+/* The frames that a survey leaves open, as narrowing_to_times() takes them at any time. */
+struct open_frames {
+    span_list running;
+    span_list parked;
+};
+
 struct sketch_job {
     const struct recording *recording;
     struct survey_options options;
@@ -28,6 +34,7 @@ struct sketch_job {
     struct lanes *lanes;
     /* Fail with EAGAIN if a restored thread starts in a stub, whose call is in no frame yet. */
     bool avoids_stubs;
+    struct open_frames *open; /* or NULL */
 
     /* What else to make in the same pass; all or none. */
     struct account *account;

@@ -48,8 +48,8 @@ static struct error *copy_points(const point_list *all, const struct extent *ext
     return NULL;
 }
 
-/* Starts that many lines before the extent. */
-static struct error *survey_with(const struct overview *overview, const struct extent *extent,
+/* Starts that many lines before the job's extent. */
+static struct error *survey_with(const struct overview *overview, struct sketch_job job,
                                  uint64_t lines, struct narrowing *narrowing, struct sketch *sketch)
 {
     const struct sketch *waits = &overview->waits;
@@ -57,32 +57,33 @@ static struct error *survey_with(const struct overview *overview, const struct e
     /* Where stacks are parked, any thread may take up one that a wanted thread will need. */
     if (waits->spans.count)
         shift = MAX(shift, waits->span_shift);
-    else if (extent->lanes)
-        TRY(narrowing_to_lanes(narrowing, &overview->lanes, extent->lanes));
+    else if (job.extent.lanes)
+        TRY(narrowing_to_lanes(narrowing, &overview->lanes, job.extent.lanes));
     if (overview->is_timed) {
-        uint64_t line = extent->from >> shift;
-        struct time_range range = {(line - MIN(line, lines)) << shift, extent->to};
+        uint64_t line = job.extent.from >> shift;
+        struct time_range range = {(line - MIN(line, lines)) << shift, job.extent.to};
         TRY(narrowing_to_times(narrowing, range, &overview->sketch.spans, &waits->spans));
     }
     if (narrowing->is_empty)
         return NULL;
 
-    struct sketch_job job = overview->job;
     job.options = narrowing->options;
-    job.extent = *extent;
     job.avoids_stubs = narrowing->stacks.count && lines < MOST_RETRIES;
     return sketch_recording(&job, sketch, &(struct survey_totals){0});
 }
 
-/* The sketch must be empty. */
+/* The sketch must be empty. `open` may be NULL. */
 static struct error *survey_extent(const struct overview *overview, const struct extent *extent,
-                                   struct sketch *sketch)
+                                   struct sketch *sketch, struct open_frames *open)
 {
     const struct sketch empty = *sketch;
+    struct sketch_job job = overview->job;
+    job.extent = *extent;
+    job.open = open;
     for (uint64_t lines = 0;; lines++) {
         struct narrowing narrowing;
         narrowing_init(overview, &narrowing);
-        struct error *error = survey_with(overview, extent, lines, &narrowing, sketch);
+        struct error *error = survey_with(overview, job, lines, &narrowing, sketch);
         narrowing_deinit(&narrowing);
         if (!error || error_errno(error) != EAGAIN || lines == MOST_RETRIES)
             return error;
@@ -90,6 +91,16 @@ static struct error *survey_extent(const struct overview *overview, const struct
         sketch_deinit(sketch);
         *sketch = empty;
     }
+}
+
+struct error *window_open_frames(const struct overview *overview, uint64_t time,
+                                 struct open_frames *open)
+{
+    struct sketch unwanted = {.span_shift = MAX_SHIFT, .point_shift = MAX_SHIFT};
+    struct error *error =
+        survey_extent(overview, &(struct extent){time, time, NULL}, &unwanted, open);
+    sketch_deinit(&unwanted);
+    return error;
 }
 
 /* A survey reports the frequency at which it starts, as if that were a change. */
@@ -116,7 +127,7 @@ static struct error *survey_window(const struct overview *overview, struct exten
         extent.from -= MIN(extent.from, within_cell);
     extent.from &= ~within_cell;
     extent.to |= within_cell;
-    TRY(survey_extent(overview, &extent, window));
+    TRY(survey_extent(overview, &extent, window, NULL));
     if (overview->is_timed)
         TRY(stitch(whole, &extent, window));
     TRY(copy_points(&whole->points, &extent, extent.from, &window->points));

@@ -10,10 +10,6 @@
 
 #include "output/view/overview.h"
 
-enum {
-    MAX_WINDOW_CALLS = 200000 /* that a page can take */
-};
-
 struct window_request {
     struct extent extent;
     double pixel;     /* how long one is; 0 for the best that the overview has, without a survey */
@@ -27,5 +23,9 @@ struct window_request {
  */
 MUST_USE struct error *window_sketch(const struct overview *overview,
                                      const struct window_request *request, struct sketch *window);
+
+/* Adds those that are open after all that has that time. One thread at a time, likewise. */
+MUST_USE struct error *window_open_frames(const struct overview *overview, uint64_t time,
+                                          struct open_frames *open);
 
 #endif
