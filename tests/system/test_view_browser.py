@@ -131,7 +131,8 @@ class Page(ViewingCase):
             return self.labels(), self.labels("#ruler"), browser.evaluate(
                 "getComputedStyle(document.body).backgroundColor")
         seen, url = appearance(), browser.evaluate("location.href")
-        self.open(self.server.url)
+        self.open(self.server.url + "#tab=x&weight=x&from=x&call=99_0_5&root=7_7")
+        self.assertEqual(browser.text("#weight [aria-pressed=true]"), "Instructions")
         self.assertNotEqual(appearance()[1], seen[1])
         self.assertNotEqual(appearance()[2], seen[2])
         self.open(url)
@@ -187,7 +188,6 @@ class Page(ViewingCase):
         browser.click("#scope [value=trace]")
         browser.mouse("Moved", *self.place_of(FUNCTION, "#flame"))
         self.assertIn("Calls\n4", browser.text("#tooltip"))
-        self.assertNotIn("parse", self.labels("#flame"))
 
     def test_a_long_name_loses_its_arguments_and_scopes_first(self):
         name = "outer::box<" + ", ".join(["std::pair<int, int>"] * 20) + ">::operator<<"

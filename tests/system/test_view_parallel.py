@@ -223,6 +223,7 @@ class Tracks(ViewingCase):
 
     def test_switches(self):
         lanes = self.tracks_of("system/switch-task")
+        self.assertEqual(list(lanes), ["one", "two", "CPU 0", "CPU 1"])
         self.assertEqual(lanes["CPU 0"]["thread"], [(0, "one 100"), (1000, ""), (1500, "two 200")])
         self.assertEqual(lanes["one"]["switches"], [(1000, 1), (1600, 0)])
         self.assertEqual([value for _, value in lanes["one"]["running"]], [1, 0, 1, 0])

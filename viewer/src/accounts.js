@@ -29,7 +29,7 @@ export class Accounts extends EventTarget {
 
         const showScope = bindChoice('scope', (scope) => store.set({scope}));
         find('scope', HTMLElement).hidden = !this.canNarrow;
-        store.watch(['scope'], () => showScope(store.view.scope === 'view' ? 'view' : 'trace'));
+        store.watch(['scope'], () => showScope(store.view.scope));
         store.watch(['scope', 'from', 'to'], () => this.#follow());
     }
 

@@ -37,8 +37,8 @@ function bindPanels(trace, store) {
     const showWeight = bindChoice('weight', (weight) => store.set({weight}));
     find('weight-time', HTMLElement).textContent = trace.timeLabel;
     store.watch(['tab', 'weight'], () => {
-        const isFlame = store.view.tab !== 'functions';
-        showTab(isFlame ? 'flame' : 'functions');
+        const isFlame = store.view.tab === 'flame';
+        showTab(store.view.tab);
         showWeight(store.view.weight);
         find('flame', HTMLElement).hidden = !isFlame;
         find('weight', HTMLElement).hidden = !isFlame || !trace.summary.busyTime;

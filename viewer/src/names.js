@@ -17,9 +17,11 @@ export function withoutArguments(name) {
 
 /**
  * The name itself; then without template arguments; then without one outer scope after another.
+ * One that is only an offset in a binary ends as that offset.
  * @param {string} name
  */
 export function formsOf(name) {
     const scopes = withoutArguments(name).split('::');
-    return [...new Set([name, ...scopes.map((_, first) => scopes.slice(first).join('::'))])];
+    const inner = scopes.map((_, first) => scopes.slice(first).join('::'));
+    return [...new Set([name, ...inner, ...name.match(/\+0x[0-9a-f]+$/) ?? []])];
 }

@@ -4,20 +4,29 @@ const URL_DELAY_MILLISECONDS = 150; // browsers refuse to rewrite the URL on eve
 
 const DEFAULTS = {
     from: 0,
-    to: 0, // 0 is the end of the trace
+    to: 0, // an empty range is the whole trace
     scroll: 0,
     toggled: /** @type {number[]} */ ([]), // the lanes that were opened or closed
     call: /** @type {number[]} */ ([]), // its lane, its depth and a position inside it
     fn: -1,
     search: '',
     tab: 'flame',
-    scope: 'trace', // of the panels, or 'view'
+    scope: 'trace', // of the flame graph and the table
     root: /** @type {number[]} */ ([]), // of the flame graph: the keys of the frames down to it
     weight: 'instructions',
     sort: 'selfInstructions',
     reversed: 0,
     measure: 'time', // of the histogram
     theme: '', // the system's
+};
+
+/** @type {Record<string, string[] | undefined>} what a part may be, other than its default */
+const ALTERNATIVES = {
+    tab: ['functions'],
+    scope: ['view'],
+    weight: ['time'],
+    measure: ['instructions'],
+    theme: ['light', 'dark'],
 };
 
 /** @typedef {typeof DEFAULTS} View */
@@ -31,8 +40,10 @@ function parseView(fragment) {
     const given = new URLSearchParams(fragment.slice(1));
     const entries = Object.entries(DEFAULTS).map(([name, usual]) => {
         const text = given.get(name);
-        if (!text || typeof usual === 'string')
-            return [name, text ?? usual];
+        if (!text || ALTERNATIVES[name]?.includes(text) === false)
+            return [name, usual];
+        if (typeof usual === 'string')
+            return [name, text];
         const numbers = text.split('_').map(Number);
         if (!numbers.every(Number.isFinite))
             return [name, usual];

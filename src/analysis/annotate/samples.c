@@ -1,8 +1,8 @@
 #include "analysis/annotate/samples.h"
 
 #include "analysis/function_name.h"
+#include "analysis/piece_pebs.h"
 #include "base/order.h"
-#include "replay/pebs.h"
 
 /* Remembers whether an instruction is wanted. */
 struct site {
@@ -41,28 +41,22 @@ static struct error *add_sample(struct sample_counter *counter, const struct spa
     return NULL;
 }
 
-static struct error *add_pebs(struct sample_counter *counter, const struct piece *piece,
-                              const struct mark *mark)
+struct pebs_step {
+    struct sample_counter *counter;
+    const struct mark *mark;
+};
+
+static struct error *add_pebs(void *context, const struct perf_sample *sample)
 {
-    struct pebs_record record;
-    pebs_record_init(mark->step, &record);
-    const struct perf_event *events[PEBS_MAX_COUNTERS];
-    size_t count = pebs_events(piece->setup->recording, &record, piece->stream->ring,
-                               mark->context->epoch, events);
-    for (size_t i = 0; i < count; i++) {
-        struct perf_sample sample = {.ip = mark->step->from};
-        pebs_fill_sample(piece->setup, &record, events[i], &counter->scratch, &sample);
-        arena_clear(&counter->scratch.arena);
-        TRY(add_sample(counter, mark_space(mark, sample.ip), &sample));
-    }
-    return NULL;
+    const struct pebs_step *step = context;
+    return add_sample(step->counter, mark_space(step->mark, sample->ip), sample);
 }
 
 struct error *sample_counter_add_piece(struct sample_counter *counter, const struct piece *piece)
 {
     vec_for_each (mark, &piece->batch->marks) {
         if (mark->step && mark->step->kinds & STEP_PEBS && piece_selects(piece, mark))
-            TRY(add_pebs(counter, piece, mark));
+            TRY(piece_visit_pebs(piece, mark, add_pebs, &(struct pebs_step){counter, mark}));
     }
     return NULL;
 }
@@ -136,5 +130,4 @@ void sample_counter_deinit(struct sample_counter *counter)
 {
     interner_deinit(&counter->sites);
     interner_deinit(&counter->counts);
-    arena_deinit(&counter->scratch.arena);
 }

@@ -24,7 +24,6 @@ struct sample_counter {
     struct function_table *functions;
     struct interner sites;
     struct interner counts;
-    struct sample_list scratch;
 };
 
 typedef VEC(struct sample_count) sample_counts;

@@ -3,14 +3,9 @@
 
 #include "base/order.h"
 
-static int compare_modules(const struct module *a, const struct module *b)
-{
-    return a == b ? 0 : module_compare(a, b);
-}
-
 static int compare_places(struct code_place a, struct code_place b)
 {
-    return compare_modules(a.module, b.module) ?: COMPARE(a.address, b.address);
+    return module_compare(a.module, b.module) ?: COMPARE(a.address, b.address);
 }
 
 static int compare_transfers(const void *first, const void *second)
@@ -35,7 +30,7 @@ void transfer_counts_settle(struct transfer_counts *transfers)
 
 static int compare_code(const struct instruction_count *a, const struct instruction_count *b)
 {
-    return compare_modules(a->function->module, b->function->module)
+    return module_compare(a->function->module, b->function->module)
                ?: COMPARE(a->offset, b->offset)
                ?: COMPARE(a->size, b->size)
                ?: COMPARE(a->kind, b->kind);
@@ -45,9 +40,7 @@ static int compare_code(const struct instruction_count *a, const struct instruct
 static int compare_instructions(const void *first, const void *second)
 {
     const struct instruction_count *a = first, *b = second;
-    int order = compare_code(a, b) ?: COMPARE(b->line, a->line) ?: COMPARE(b->address, a->address);
-    if (!order && a->function != b->function)
-        order = function_compare(a->function, b->function);
+    int order = compare_code(a, b) ?: COMPARE(b->line, a->line) ?: COMPARE(b->address, a->address) ?: function_compare(a->function, b->function);
     return order || a->file == b->file ? order : strcmp(b->file ?: "", a->file ?: "");
 }
 
@@ -71,7 +64,7 @@ static void settle_instructions(struct counts *counts)
 static int compare_counted_modules(const void *first, const void *second)
 {
     const struct counted_module *a = first, *b = second;
-    return compare_modules(a->module, b->module) ?: COMPARE(b->load_base, a->load_base);
+    return module_compare(a->module, b->module) ?: COMPARE(b->load_base, a->load_base);
 }
 
 static void settle_modules(struct counts *counts)
@@ -104,7 +97,7 @@ const char *counts_keep_file(struct counts *counts, const char *name)
 static bool is_before(const struct instruction_count *row, const struct module *module,
                       uint64_t offset)
 {
-    return (compare_modules(row->function->module, module) ?: COMPARE(row->offset, offset)) < 0;
+    return (module_compare(row->function->module, module) ?: COMPARE(row->offset, offset)) < 0;
 }
 
 size_t counts_find(const struct counts *counts, const struct module *module, uint64_t offset)

@@ -1,13 +1,9 @@
 /* Follows each stream from one power event to the next. */
 #include "analysis/power/power.h"
+#include "analysis/power/sleep_state.h"
 #include "analysis/power/stopwatch.h"
 #include "analysis/stream_pass.h"
 #include "base/order.h"
-
-enum {
-    PWRX_DEEPEST_MASK = 0xf,
-    PWRX_REASON_SHIFT = 8,
-};
 
 struct follower {
     struct residency residency;
@@ -62,12 +58,10 @@ static bool change_frequency(struct follower *follower, const struct piece *piec
     return true;
 }
 
-/* A payload counts C-states as MWAIT does: 0 is C1, and 15 is C0. */
-static void wake(struct follower *follower, uint64_t payload, bool is_selected)
+static void wake(struct follower *follower, struct sleep_state state, bool is_selected)
 {
     struct residency *residency = &follower->residency;
-    struct sleep_residency *sleep =
-        &residency->sleeps[((payload & PWRX_DEEPEST_MASK) + 1) % C_STATES];
+    struct sleep_residency *sleep = &residency->sleeps[state.c_state];
     if (follower->is_stopped) {
         residency->other_stops -= follower->stop_is_counted;
         follower->is_asleep = true;
@@ -80,7 +74,7 @@ static void wake(struct follower *follower, uint64_t payload, bool is_selected)
         sleep->longest = MAX(sleep->longest, follower->sleep_time);
     }
     if (is_selected) {
-        uint64_t reasons = payload >> PWRX_REASON_SHIFT & ((1U << WAKE_UNSTATED) - 1);
+        uint64_t reasons = state.wake_reason;
         for (unsigned reason = 0; reason < WAKE_UNSTATED; reason++)
             residency->wakes[reason] += reasons >> reason & 1;
         residency->wakes[WAKE_UNSTATED] += !reasons;
@@ -104,7 +98,7 @@ static void follow_sleep(struct follower *follower, const struct step *step, boo
         follower->sleep_frequency = follower->frequency;
     }
     if (step->kinds & STEP_PWRX)
-        wake(follower, step->pwrx, is_selected);
+        wake(follower, sleep_of_pwrx(step->pwrx), is_selected);
 }
 
 static struct error *take_step(struct follower *follower, const struct piece *piece,

@@ -79,15 +79,10 @@ static void find_sites(struct grapher *grapher)
     }
 }
 
-static int compare_functions(const struct function *a, const struct function *b)
-{
-    return a == b ? 0 : function_compare(a, b);
-}
-
 static int compare_edges(const void *first, const void *second)
 {
     const struct call_edge *a = first, *b = second;
-    return compare_functions(a->caller, b->caller) ?: compare_functions(a->callee, b->callee);
+    return function_compare(a->caller, b->caller) ?: function_compare(a->callee, b->callee);
 }
 
 struct error *call_graph_init(const struct counted *counted, struct call_graph *graph)
@@ -116,7 +111,7 @@ const struct call_edge *call_graph_callees(const struct call_graph *graph,
 {
     const struct call_edge *edges = graph->edges.items;
     size_t first =
-        PARTITION_POINT(i, graph->edges.count, compare_functions(edges[i].caller, caller) < 0);
+        PARTITION_POINT(i, graph->edges.count, function_compare(edges[i].caller, caller) < 0);
     for (*count = 0; first + *count < graph->edges.count && edges[first + *count].caller == caller;)
         ++*count;
     return *count ? &edges[first] : NULL;

@@ -167,7 +167,7 @@ static int compare_functions(const void *first, const void *second)
 static int compare_rows(const void *first, const void *second)
 {
     const struct instruction_count *a = *(void *const *)first, *b = *(void *const *)second;
-    return a->function != b->function ? function_compare(a->function, b->function) : COMPARE(a, b);
+    return function_compare(a->function, b->function) ?: COMPARE(a, b);
 }
 
 static bool list_functions(struct writer *writer)

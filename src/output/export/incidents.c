@@ -1,6 +1,6 @@
 #include "output/export/incidents.h"
 
-#include "replay/pebs.h"
+#include "analysis/piece_pebs.h"
 #include "replay/synthesized.h"
 
 /* In the order in which they happen, where one step has several. */
@@ -41,32 +41,24 @@ static struct error *visit_in(const struct streamed *source, const struct space 
     return visitor->visit(visitor->context, &incident);
 }
 
-static struct error *visit_pebs(const struct streamed *source, const struct call_event *event,
-                                struct incident incident, const struct incident_visitor *visitor)
-{
-    struct pebs_record record;
-    pebs_record_init(incident.step, &record);
-    const struct perf_event *events[PEBS_MAX_COUNTERS];
-    size_t count = pebs_events(source->recording, &record, incident.stream->ring,
-                               event->mark->context->epoch, events);
+/* What the samples of one PEBS record share. */
+struct pebs_step {
+    const struct streamed *source;
+    const struct mark *mark;
+    const struct incident *incident;
+    const struct incident_visitor *visitor;
+};
 
-    struct sample_list memory = {0};
-    struct error *error = NULL;
-    for (size_t i = 0; i < count && !error; i++) {
-        struct perf_sample fields = {.ip = incident.ip, .time = incident.time};
-        pebs_fill_sample(event->piece->setup, &record, events[i], &memory, &fields);
-        struct incident sample = incident;
-        sample.kind = INCIDENT_SAMPLE;
-        sample.name = events[i]->name;
-        sample.time = fields.time ?: incident.time;
-        sample.ip = fields.ip;
-        sample.fields = &fields;
-        error = memory.failed
-                    ? error_no_memory()
-                    : visit_in(source, mark_space(event->mark, sample.ip), sample, visitor);
-    }
-    arena_deinit(&memory.arena);
-    return error;
+static struct error *visit_pebs(void *context, const struct perf_sample *fields)
+{
+    const struct pebs_step *step = context;
+    struct incident sample = *step->incident;
+    sample.kind = INCIDENT_SAMPLE;
+    sample.name = fields->event->name;
+    sample.time = fields->time ?: sample.time;
+    sample.ip = fields->ip;
+    sample.fields = fields;
+    return visit_in(step->source, mark_space(step->mark, sample.ip), sample, step->visitor);
 }
 
 struct error *incidents_of_step(const struct streamed *source, const struct call_event *event,
@@ -94,7 +86,8 @@ struct error *incidents_of_step(const struct streamed *source, const struct call
     }
 
     if (step->kinds & STEP_PEBS)
-        TRY(visit_pebs(source, event, incident, visitor));
+        TRY(piece_visit_pebs(piece, mark, visit_pebs,
+                             &(struct pebs_step){source, mark, &incident, visitor}));
     for (size_t i = 0; i < ARRAY_SIZE(plain_kinds); i++) {
         incident.kind = plain_kinds[i].kind;
         incident.name = plain_kinds[i].name;
@@ -164,27 +157,16 @@ struct error *incidents_of_records(const struct streamed *source,
     return error;
 }
 
-static unsigned nibble(uint64_t payload, unsigned index)
-{
-    return payload >> 4 * index & 0xf;
-}
-
-/* Each payload counts as MWAIT does: 0 is C1, and 15 is C0. */
-static unsigned c_state(uint64_t payload, unsigned index)
-{
-    return (nibble(payload, index) + 1) % 16;
-}
-
 struct sleep_state incident_sleep_state(const struct incident *incident)
 {
     const struct step *step = incident->step;
     switch (incident->kind) {
     case INCIDENT_MWAIT:
-        return (struct sleep_state){c_state(step->mwait, 1), .sub_state = nibble(step->mwait, 0)};
+        return sleep_of_mwait(step->mwait);
     case INCIDENT_PWRE:
-        return (struct sleep_state){c_state(step->pwre, 3), .sub_state = nibble(step->pwre, 2)};
+        return sleep_of_pwre(step->pwre);
     case INCIDENT_PWRX:
-        return (struct sleep_state){c_state(step->pwrx, 0), .wake_reason = nibble(step->pwrx, 2)};
+        return sleep_of_pwrx(step->pwrx);
     default:
         return (struct sleep_state){0};
     }

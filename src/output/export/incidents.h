@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_OUTPUT_EXPORT_INCIDENTS_H
 #define PTSCOPE_OUTPUT_EXPORT_INCIDENTS_H
 
+#include "analysis/power/sleep_state.h"
 #include "output/export/export.h"
 
 enum {
@@ -47,12 +48,6 @@ MUST_USE struct error *incidents_of_step(const struct streamed *source,
 /* Visits, in order, the selected samples of the file itself and the kernel's losses of trace. */
 MUST_USE struct error *incidents_of_records(const struct streamed *source,
                                             const struct incident_visitor *visitor);
-
-struct sleep_state {
-    unsigned c_state; /* the number after the C; for a PWRX, the deepest that was reached */
-    unsigned sub_state;
-    unsigned wake_reason;
-};
 
 /* What an MWAIT, a PWRE or a PWRX says. All zeros for any other incident. */
 struct sleep_state incident_sleep_state(const struct incident *incident);

@@ -59,9 +59,7 @@ static int compare_rows(const void *first, const void *second)
     const struct instruction_count *a = left->code, *b = right->code;
     if (left->file != right->file)
         return strcmp(left->file, right->file);
-    if (a->line != b->line)
-        return COMPARE(a->line, b->line);
-    return a->function != b->function ? function_compare(a->function, b->function) : COMPARE(a, b);
+    return COMPARE(a->line, b->line) ?: function_compare(a->function, b->function) ?: COMPARE(a, b);
 }
 
 /* Else a header has another name from each folder that uses it. NULL if memory ran out. */

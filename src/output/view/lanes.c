@@ -72,13 +72,13 @@ struct lane *lanes_find(struct lanes *lanes, uint64_t thread_key)
     return lane;
 }
 
-/* As unsigned numbers, the CPU of a thread and the ids of an unknown one come last. */
+/* A thread's CPU is -1. As an unsigned number, the pid of an unknown one comes last. */
 static int compare_lanes(const void *left, const void *right)
 {
     const struct lane *a = *(struct lane *const *)left;
     const struct lane *b = *(struct lane *const *)right;
     if (a->cpu != b->cpu)
-        return COMPARE((uint32_t)a->cpu, (uint32_t)b->cpu);
+        return COMPARE(a->cpu, b->cpu);
     if (a->pid != b->pid)
         return COMPARE((uint32_t)a->pid, (uint32_t)b->pid);
     return a->tid != b->tid ? COMPARE(a->tid, b->tid) : COMPARE(a->key, b->key);

@@ -63,7 +63,7 @@ MUST_USE struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct lan
 /* NULL if the thread has none. */
 struct lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
 
-/* Orders them: the CPUs, and then the threads by process. */
+/* Orders them: the threads by process, and then the CPUs. */
 void lanes_close(struct lanes *lanes);
 
 #endif

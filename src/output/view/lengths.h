@@ -1,5 +1,4 @@
-/* For each function, histograms of how long its calls were, with the longest call of each bucket.
- */
+/* Histograms of how long each function's calls were, with the longest call of each bucket. */
 #ifndef PTSCOPE_OUTPUT_VIEW_LENGTHS_H
 #define PTSCOPE_OUTPUT_VIEW_LENGTHS_H
 

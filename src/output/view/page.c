@@ -62,8 +62,7 @@ static void list_omissions(struct snapshot *snapshot, const struct sketch *windo
          "all but the last event of a track in each %s%s", length(spacing).text, unit);
     omit(snapshot, threshold, "stacks of under %s instructions, from the flame graph",
          human_count(threshold).text);
-    omit(snapshot, overview->lanes.all.count > limits->lanes,
-         "the timelines of the last %s threads",
+    omit(snapshot, overview->lanes.all.count > limits->lanes, "the last %s lanes of the timeline",
          human_count(overview->lanes.all.count - limits->lanes).text);
     omit(snapshot, functions > limits->functions, "the %s cheapest functions",
          human_count(functions - limits->functions).text);

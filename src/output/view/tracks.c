@@ -1,8 +1,9 @@
 #include "output/view/tracks.h"
 
+#include "analysis/piece_pebs.h"
+#include "analysis/power/sleep_state.h"
 #include "machine/sideband.h"
 #include "perfdata/modelled.h"
-#include "replay/pebs.h"
 #include "replay/synthesized.h"
 
 /* Makes points that all lie at one instant. */
@@ -24,12 +25,6 @@ static struct error *put(const struct pen *pen, struct point point)
     return vec_push(pen->points, point) ? NULL : error_no_memory();
 }
 
-/* A payload counts as MWAIT does: 0 is C1, and 15 is C0. */
-static uint64_t pwre_c_state(uint64_t payload)
-{
-    return ((payload >> 12) + 1) & 0xf;
-}
-
 static struct error *put_power(const struct pen *pen, const struct call_event *event,
                                struct lane *lane)
 {
@@ -46,34 +41,30 @@ static struct error *put_power(const struct pen *pen, const struct call_event *e
     if (step->kinds & STEP_PWRX)
         return put(pen, (struct point){.lane = lane, TRACK_SLEEP, 0});
     if (step->kinds & STEP_PWRE)
-        return put(pen, (struct point){.lane = lane, TRACK_SLEEP, pwre_c_state(step->pwre)});
+        return put(pen,
+                   (struct point){.lane = lane, TRACK_SLEEP, sleep_of_pwre(step->pwre).c_state});
     return NULL;
 }
 
-static struct error *put_pebs(const struct pen *pen, const struct call_event *event,
-                              struct lane *lane)
+static struct error *put_sample(const struct pen *pen, struct lane *lane,
+                                const struct perf_sample *sample)
 {
-    const struct decode_setup *setup = event->piece->setup;
-    struct pebs_record record;
-    pebs_record_init(event->mark->step, &record);
-    const struct perf_event *events[PEBS_MAX_COUNTERS];
-    size_t count = pebs_events(setup->recording, &record, event->piece->stream->ring,
-                               event->mark->context->epoch, events);
+    return put(pen, (struct point){
+                        .lane = lane, TRACK_PEBS, sample->ip, sample->addr, sample->event->name});
+}
 
-    struct sample_list scratch = {0};
-    struct error *error = NULL;
-    for (size_t i = 0; i < count && !error; i++) {
-        struct perf_sample sample = {.ip = event->mark->step->from};
-        pebs_fill_sample(setup, &record, events[i], &scratch, &sample);
-        struct pen own = *pen;
-        if (sample.time && setup->is_timed)
-            own.at = (struct instant){.time = sample.time};
-        error =
-            put(&own,
-                (struct point){.lane = lane, TRACK_PEBS, sample.ip, sample.addr, events[i]->name});
-    }
-    arena_deinit(&scratch.arena);
-    return error;
+struct pebs_pen {
+    struct pen pen;
+    struct lane *lane;
+};
+
+/* A record may have a time of its own. */
+static struct error *put_pebs(void *context, const struct perf_sample *sample)
+{
+    struct pebs_pen own = *(const struct pebs_pen *)context;
+    if (sample->time && recording_is_timed(own.pen.job->recording))
+        own.pen.at = (struct instant){.time = sample->time};
+    return put_sample(&own.pen, own.lane, sample);
 }
 
 /* Where the kernel is traced too, the trace does not pause, and only switches tell. */
@@ -97,7 +88,7 @@ static struct error *put_step(const struct pen *pen, const struct call_event *ev
     if (step->kinds & STEP_PTWRITE)
         TRY(put(pen, (struct point){.lane = lane, TRACK_PTWRITE, step->ptwrite}));
     if (step->kinds & STEP_PEBS)
-        TRY(put_pebs(pen, event, lane));
+        TRY(piece_visit_pebs(event->piece, event->mark, put_pebs, &(struct pebs_pen){*pen, lane}));
     return NULL;
 }
 
@@ -178,13 +169,9 @@ static struct error *put_record(const struct pen *pen, const struct perf_record 
     struct perf_sample sample;
     TRY(perf_sample_parse(pen->job->recording->file, record, &sample));
     struct lane *thread = lane_of(pen, sample.tid, epoch);
-    if (record->type == PERF_RECORD_SAMPLE) {
-        if (!sample.event->attr.precise_ip)
-            return put_tracepoint(*pen, &sample, epoch);
-        return put(
-            pen,
-            (struct point){.lane = thread, TRACK_PEBS, sample.ip, sample.addr, sample.event->name});
-    }
+    if (record->type == PERF_RECORD_SAMPLE)
+        return sample.event->attr.precise_ip ? put_sample(pen, thread, &sample)
+                                             : put_tracepoint(*pen, &sample, epoch);
     if (record_reports_lost_trace(record)) {
         return put(pen, (struct point){.lane = thread,
                                        TRACK_GAPS,
