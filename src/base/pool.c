@@ -108,6 +108,24 @@ static void *work(void *argument)
     return NULL;
 }
 
+/*
+ * Linux may queue a new thread behind its parent, and be slow to part them. So each is sent to the
+ * CPU after `cpu`, which is returned, and from there is free to move.
+ */
+static int send_to_next_cpu(pthread_t thread, int cpu)
+{
+    cpu_set_t allowed, next = {0};
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+        return cpu;
+    do
+        cpu = (cpu + 1) % CPU_SETSIZE;
+    while (!CPU_ISSET((size_t)cpu, &allowed));
+    CPU_SET((size_t)cpu, &next);
+    pthread_setaffinity_np(thread, sizeof(next), &next);
+    pthread_setaffinity_np(thread, sizeof(allowed), &allowed);
+    return cpu;
+}
+
 struct error *pool_create(unsigned workers, struct pool **pool)
 {
     struct pool *created = calloc(1, sizeof(*created) + workers * sizeof(created->threads[0]));
@@ -120,11 +138,13 @@ struct error *pool_create(unsigned workers, struct pool **pool)
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    int cpu = sched_getcpu();
     for (unsigned index = 1; index < workers; index++) {
         struct worker *worker = &created->threads[created->thread_count];
         *worker = (struct worker){.pool = created, .index = index, PTHREAD_COND_INITIALIZER};
         if (pthread_create(&worker->thread, &attributes, work, worker) != 0)
             break;
+        cpu = send_to_next_cpu(worker->thread, cpu);
         created->thread_count++;
     }
     pthread_attr_destroy(&attributes);
