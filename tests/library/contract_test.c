@@ -322,29 +322,35 @@ static void null_is_refused_or_means_nothing(void **state)
     ptscope_recording_destroy(recording);
 }
 
-static bool opening_takes_sigbus(uint32_t flags)
+/* Those whose action it changes, as a bit each. */
+static uint32_t signals_taken_by_opening(uint32_t flags)
 {
     struct ptscope_open_options options = {sizeof(options), .flags = flags};
     struct ptscope_recording *recording;
-    struct sigaction before, after;
-    sigaction(SIGBUS, NULL, &before);
+    struct sigaction before[SIGSYS + 1], after;
+    for (int number = 1; number <= SIGSYS; number++)
+        sigaction(number, NULL, &before[number]);
     assert_fails(ptscope_recording_open("/no/such", &options, &recording), ENOENT, "/no/such");
-    sigaction(SIGBUS, NULL, &after);
-    return after.sa_handler != before.sa_handler;
+    uint32_t taken = 0;
+    for (int number = 1; number <= SIGSYS; number++) {
+        sigaction(number, NULL, &after);
+        taken |= (uint32_t)(after.sa_handler != before[number].sa_handler) << number;
+    }
+    return taken;
 }
 
 /* It must come first, since the handler is installed once. */
-static void the_signal_handler_can_be_declined(void **state)
+static void only_sigbus_is_handled_and_that_can_be_declined(void **state)
 {
     (void)state;
-    assert_false(opening_takes_sigbus(PTSCOPE_OPEN_NO_SIGNAL_HANDLER));
-    assert_true(opening_takes_sigbus(0));
+    assert_int_equal(signals_taken_by_opening(PTSCOPE_OPEN_NO_SIGNAL_HANDLER), 0);
+    assert_int_equal(signals_taken_by_opening(0), 1 << SIGBUS);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_signal_handler_can_be_declined),
+        cmocka_unit_test(only_sigbus_is_handled_and_that_can_be_declined),
         cmocka_unit_test(bytes_decode_in_either_half_of_memory),
         cmocka_unit_test(a_space_outlives_its_reader),
         cmocka_unit_test(missing_code_is_an_event),

@@ -96,11 +96,11 @@ class Installed(TracingCase):
         self.assertIn("[libptscope.so.1]", self.text("readelf", "-d",
                                                      self.libraries / "libptscope.so"))
 
-    def test_the_library_cannot_print_exit_or_take_signals(self):
+    def test_the_library_cannot_print_or_exit(self):
         used = self.symbols_of("libptscope.a", "-u")
         self.assertIn("malloc", used)
         self.assertEqual(used & {"stdout", "stderr", "printf", "puts", "perror", "exit", "_exit",
-                                 "abort", "fork", "signal", "sigaction", "setenv", "chdir"}, set())
+                                 "abort", "fork", "setenv", "chdir"}, set())
 
     def test_nothing_names_the_place_of_the_build(self):
         for path in *self.libraries.glob("*/**/*.*"), *self.prefix.glob("share/man/*/*"):
