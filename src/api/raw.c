@@ -99,8 +99,7 @@ static struct error *import(const struct ptscope_raw_trace *trace,
                             file);
 }
 
-static struct error *open_raw(const struct ptscope_raw_trace *given,
-                              struct ptscope_recording *recording)
+static struct error *open_raw(const void *given, struct ptscope_recording *recording)
 {
     static const struct ptscope_image no_code;
     struct ptscope_raw_trace trace;
@@ -132,6 +131,5 @@ struct ptscope_error *ptscope_recording_open_raw(const struct ptscope_raw_trace 
     REQUIRE(recording);
     *recording = NULL;
     REQUIRE(trace);
-    struct error *error = public_recording_create(options, recording);
-    return public_recording_finish(error ? error : open_raw(trace, *recording), recording);
+    return publish(public_recording_open(open_raw, trace, options, recording));
 }

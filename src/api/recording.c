@@ -31,41 +31,49 @@ static struct error *take_ratios(const struct ptscope_open_options *options,
     return NULL;
 }
 
-struct error *public_recording_create(const struct ptscope_open_options *options,
-                                      struct ptscope_recording **recording)
+static struct error *take_options(const struct ptscope_open_options *options,
+                                  struct ptscope_recording *recording)
 {
-    struct ptscope_recording *created = *recording = calloc(1, sizeof(*created));
-    if (!created)
-        return error_no_memory();
-    spaces_init(&created->spaces);
-
     struct ptscope_open_options given;
     TRY(sized_take("ptscope_open_options", options, &given, sizeof(given)));
     TRY(check_flags("ptscope_open_options.flags", given.flags,
                     PTSCOPE_OPEN_MANGLED_NAMES | PTSCOPE_OPEN_NO_SIGNAL_HANDLER));
     if (!(given.flags & PTSCOPE_OPEN_NO_SIGNAL_HANDLER))
         mapping_guard_install(NULL);
-    created->notes = (struct notes){given.note ? given.note : discard_note, given.note_context};
+    recording->notes = (struct notes){given.note ? given.note : discard_note, given.note_context};
 
-    struct recording_options *kept = &created->options;
+    struct recording_options *kept = &recording->options;
     kept->keep_mangled_names = given.flags & PTSCOPE_OPEN_MANGLED_NAMES;
-    TRY(keep_path(&created->copies, given.symfs, &kept->symfs));
-    TRY(keep_path(&created->copies, given.vmlinux, &kept->vmlinux));
-    TRY(keep_path(&created->copies, given.kallsyms, &kept->kallsyms));
-    TRY(keep_path(&created->copies, given.build_id_cache, &kept->build_id_cache));
-    return take_ratios(&given, &created->settings);
+    TRY(keep_path(&recording->copies, given.symfs, &kept->symfs));
+    TRY(keep_path(&recording->copies, given.vmlinux, &kept->vmlinux));
+    TRY(keep_path(&recording->copies, given.kallsyms, &kept->kallsyms));
+    TRY(keep_path(&recording->copies, given.build_id_cache, &kept->build_id_cache));
+    return take_ratios(&given, &recording->settings);
 }
 
-struct ptscope_error *public_recording_finish(struct error *error,
-                                              struct ptscope_recording **recording)
+struct error *public_recording_open(recording_opener *opener, const void *source,
+                                    const struct ptscope_open_options *options,
+                                    struct ptscope_recording **recording)
 {
+    struct ptscope_recording *created = calloc(1, sizeof(*created));
+    if (!created)
+        return error_no_memory();
+    spaces_init(&created->spaces);
+    struct error *error = take_options(options, created);
     if (!error)
-        error = recording_check_files((*recording)->inner);
-    if (error) {
-        ptscope_recording_destroy(*recording);
-        *recording = NULL;
-    }
-    return publish(error);
+        error = opener(source, created);
+    if (!error)
+        error = recording_check_files(created->inner);
+    if (error)
+        ptscope_recording_destroy(created);
+    else
+        *recording = created;
+    return error;
+}
+
+static struct error *open_path(const void *path, struct ptscope_recording *recording)
+{
+    return recording_open(path, &recording->options, &recording->notes, &recording->inner);
 }
 
 struct ptscope_error *ptscope_recording_open(const char *path,
@@ -75,11 +83,7 @@ struct ptscope_error *ptscope_recording_open(const char *path,
     REQUIRE(recording);
     *recording = NULL;
     REQUIRE(path);
-    struct error *error = public_recording_create(options, recording);
-    struct ptscope_recording *opened = *recording;
-    if (!error)
-        error = recording_open(path, &opened->options, &opened->notes, &opened->inner);
-    return public_recording_finish(error, recording);
+    return publish(public_recording_open(open_path, path, options, recording));
 }
 
 bool ptscope_recording_has_modelled_time(const struct ptscope_recording *recording)

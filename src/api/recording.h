@@ -15,12 +15,12 @@ struct ptscope_recording {
     struct arena copies; /* of the caller's strings and code */
 };
 
-/* All but `inner`. Destroy it even if this fails. */
-MUST_USE struct error *public_recording_create(const struct ptscope_open_options *options,
-                                               struct ptscope_recording **recording);
+/* Makes `inner` of its source, once all else is ready. */
+typedef struct error *recording_opener(const void *source, struct ptscope_recording *recording);
 
-/* After a failure, destroys the recording and leaves NULL. */
-struct ptscope_error *public_recording_finish(struct error *error,
-                                              struct ptscope_recording **recording);
+/* Leaves `*recording` alone if it fails. */
+MUST_USE struct error *public_recording_open(recording_opener *opener, const void *source,
+                                             const struct ptscope_open_options *options,
+                                             struct ptscope_recording **recording);
 
 #endif
