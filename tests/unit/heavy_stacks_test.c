@@ -16,9 +16,9 @@ static const struct traced_thread thread = {.pid = 1, .tid = 1, .name = "one"};
 
 /* One worker's view of a program, and the whole truth. */
 struct run {
+    struct call_tally tally;
     struct function functions[FUNCTIONS + 1]; /* the last is only called late */
     struct tree_fold *truth;
-    struct call_tally tally;
     uint64_t seed;
 };
 

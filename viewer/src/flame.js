@@ -20,6 +20,7 @@ import {ROW_HEIGHT, Surface} from './surface.js';
  */
 
 const NARROWEST = 0.5; // pixels
+const TRUNK_SHARE = 0.95;
 
 /**
  * @param {Trace} trace
@@ -59,6 +60,7 @@ export class FlameGraph {
     #cursor;
     /** @type {Node[]} */
     #nodes = [];
+    #seeksFork = false;
 
     /**
      * @param {Trace} trace
@@ -70,7 +72,10 @@ export class FlameGraph {
         this.accounts = accounts;
         this.store = store;
         this.surface = new Surface(find('flame', HTMLElement), () => this.#paint());
-        accounts.addEventListener('change', () => this.#build());
+        accounts.addEventListener('change', () => {
+            this.#seeksFork = true;
+            this.#build();
+        });
         store.watch(['weight'], () => this.#build());
         store.watch(['root', 'search', 'fn'], () => this.surface.invalidate());
         this.#bindInput();
@@ -131,6 +136,21 @@ export class FlameGraph {
         return boxes;
     }
 
+    /**
+     * In a short period, many callers may be common to all that ran. This scrolls past them.
+     * @param {Node} root
+     */
+    #showFork(root) {
+        let fork = root;
+        const most = TRUNK_SHARE * this.#weight(root);
+        while (fork.children[0] && this.#weight(fork.children[0]) > most)
+            [fork] = fork.children;
+        const {frame} = this.surface;
+        const y = fork.depth * ROW_HEIGHT;
+        frame.scrollTop = y > frame.clientHeight / 2 ? y - ROW_HEIGHT : 0;
+        this.#seeksFork = false;
+    }
+
     #paint() {
         const {surface, trace, store: {view}} = this;
         if (!this.accounts.current.instructions) {
@@ -141,6 +161,8 @@ export class FlameGraph {
         }
         const root = this.#root;
         this.#boxes = this.#layOut(root);
+        if (this.#seeksFork)
+            this.#showFork(root);
         for (const {node, left, right} of this.#boxes) {
             const y = node.depth * ROW_HEIGHT - surface.frame.scrollTop;
             if (y <= -ROW_HEIGHT || y >= surface.height)

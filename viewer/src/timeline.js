@@ -219,8 +219,11 @@ export class Timeline extends EventTarget {
             this.toggle(lane);
     }
 
-    /** @param {Call | undefined} call */
-    select(call) {
+    /**
+     * @param {Call | undefined} call
+     * @param {number} [room] to leave in sight from its top down, in pixels
+     */
+    select(call, room = ROW_HEIGHT) {
         if (!call) {
             this.store.set({call: []});
             return;
@@ -233,9 +236,9 @@ export class Timeline extends EventTarget {
 
         const {frame} = this.surface;
         const y = (this.layout.boxFrom(call.lane)?.callsTop ?? 0) + call.depth * ROW_HEIGHT;
-        if (y < frame.scrollTop + HEADER_HEIGHT ||
-            y + ROW_HEIGHT > frame.scrollTop + frame.clientHeight)
-            frame.scrollTop = y - frame.clientHeight / 3;
+        const callers = Math.floor(frame.clientHeight / 4 / ROW_HEIGHT);
+        if (y < frame.scrollTop + HEADER_HEIGHT || y + room > frame.scrollTop + frame.clientHeight)
+            frame.scrollTop = y - HEADER_HEIGHT - callers * ROW_HEIGHT;
     }
 
     /**
@@ -300,7 +303,7 @@ export class Timeline extends EventTarget {
         const call = lane in this.trace.summary.lanes ? await this.#find(fn, example) : undefined;
         this.zoomTo(call ?? {begin: end - duration, end: end + (duration ? 0 : instructions)});
         this.#open(lane);
-        this.select(call);
+        this.select(call, this.surface.height / 2);
         if (!call)
             this.store.set({scroll: this.layout.boxFrom(lane)?.top ?? 0});
         return call !== undefined;

@@ -5,7 +5,7 @@
 #define INDISPENSABLE UINT64_MAX
 
 enum {
-    POWERS = 65
+    POWERS = 64
 };
 
 struct heavy_stacks {
@@ -75,12 +75,12 @@ static uint64_t next_shortfall(const struct heavy_stacks *stacks, const struct s
     size_t counts[POWERS] = {0};
     for (size_t i = 0; i < stacks->kept->store.nodes.count; i++) {
         uint64_t excess = standings[i].weight - MIN(standings[i].weight, stacks->shortfall);
-        counts[excess ? POWERS - 1 - __builtin_clzll(excess) : 0]++;
+        counts[POWERS - 1 - __builtin_clzll(excess | 1)]++;
     }
-    unsigned bits = POWERS - 1;
-    for (size_t above = counts[bits]; bits && above <= stacks->limit / 2; above += counts[bits])
-        bits--;
-    return stacks->shortfall + (1ULL << bits) - 1;
+    unsigned power = POWERS - 1;
+    for (size_t above = counts[power]; power && above <= stacks->limit / 2; above += counts[power])
+        power--;
+    return stacks->shortfall + (2ULL << power) - 1;
 }
 
 /* A top cannot take a cost, so the bottom frames stay. So does the deepest stack of each top. */
