@@ -6,6 +6,9 @@ enum {
     LARGEST_BATCH = 8 << 20,
     SMALLEST_BATCH = 4 << 10,
     CACHED_BATCH = 512 << 10, /* for one worker, which reads each batch straight after writing it */
+    /* Of thousands of threads, few may be alive at once. Each borrows a part of what is left. */
+    LOAN_BUDGET = 8 << 20,
+    LOAN_PARTS = 16,
 
     /* Many workers share this much for the chunks under way, and above that depth take turns. */
     DEPTH_BUDGET = 128 << 20,
@@ -61,6 +64,7 @@ struct feeds {
     struct block_cache *caches; /* by worker */
     VEC(struct shared_batch *) spares;
     unsigned max_depth;
+    size_t lent;
     const struct feed *last_used;
     unsigned streak;
     struct digester digester;
@@ -135,17 +139,36 @@ void feeds_release(struct feeds *feeds, struct shared_batch *batch)
 {
     if (!batch || --batch->holders > 0)
         return;
+    feeds->lent -= batch->loan;
     if (feeds->spares.count >= feeds->max_depth || !vec_push(&feeds->spares, batch))
         destroy_batch(feeds, batch);
 }
 
-static struct shared_batch *take_batch(struct feeds *feeds)
+/* Never one that has grown much larger, since a stream that waits holds its batch for long. */
+static struct shared_batch *take_spare(struct feeds *feeds, size_t limit)
 {
-    struct shared_batch *batch = feeds->spares.count ? feeds->spares.items[--feeds->spares.count]
-                                                     : calloc(1, sizeof(*batch));
+    for (size_t i = feeds->spares.count; i--;) {
+        struct shared_batch *batch = feeds->spares.items[i];
+        if (batch->limit <= 2 * limit) {
+            feeds->spares.items[i] = feeds->spares.items[--feeds->spares.count];
+            return batch;
+        }
+    }
+    return calloc(1, sizeof(struct shared_batch));
+}
+
+static struct shared_batch *take_batch(const struct feed *feed)
+{
+    struct feeds *feeds = feed->feeds;
+    size_t own = feed->is_awake ? feed->batch_limit : 0;
+    size_t limit = own ? MAX(own, (LOAN_BUDGET - feeds->lent) / LOAN_PARTS) : 0;
+    struct shared_batch *batch = take_spare(feeds, limit);
     if (batch) {
         batch_clear(&batch->batch);
         batch->holders = 1;
+        batch->limit = limit;
+        batch->loan = limit - own;
+        feeds->lent += batch->loan;
     }
     return batch;
 }
@@ -167,12 +190,11 @@ static void decode_chunk(struct task *task, unsigned worker)
     struct chunk *chunk = (struct chunk *)task;
     struct block_cache *cache = &chunk->feed->feeds->caches[worker];
     struct batch *batch = &chunk->batch->batch;
-    size_t limit = chunk->feed->is_awake ? chunk->feed->batch_limit : 0;
     release_input(chunk->feed, chunk->used);
     if (chunk->start != NO_OFFSET)
         chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start, batch);
     if (!chunk->error)
-        chunk->error = decoder_run(chunk->decoder, cache, chunk->end, limit, batch);
+        chunk->error = decoder_run(chunk->decoder, cache, chunk->end, chunk->batch->limit, batch);
 
     const struct feeds *feeds = chunk->feed->feeds;
     if (!chunk->error && feeds->digester.digest) {
@@ -186,7 +208,7 @@ static struct error *insert_chunk(struct feed *feed, struct chunk **link, struct
                                   uint64_t start, uint64_t end)
 {
     struct chunk *chunk = malloc(sizeof(*chunk));
-    struct shared_batch *batch = take_batch(feed->feeds);
+    struct shared_batch *batch = take_batch(feed);
     if (!chunk || !batch || !decoder) {
         free(chunk);
         feeds_release(feed->feeds, batch);

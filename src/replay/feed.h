@@ -16,6 +16,8 @@
 struct shared_batch {
     struct batch batch;
     unsigned holders;
+    size_t limit; /* these two are the feeds' own */
+    size_t loan;
     void *digest; /* the digester's; NULL at first, and kept when the batch is used again */
 };
 
