@@ -5,6 +5,10 @@
 
 #define STAND_IN_NAMES "\0.debug_line"
 
+enum {
+    ROOM_FOR_A_UNIT = 100 << 10
+};
+
 /* The least that libdw takes for DWARF. With no supplement at all, it would look for one. */
 static const struct stand_in {
     Elf64_Ehdr header;
@@ -56,8 +60,13 @@ static struct error *check_sections(Elf *elf)
         bool has_strings = strcmp(kind, "debug_str") == 0 || strcmp(kind, "debug_line_str") == 0;
         if (!has_strings && strcmp(kind, "debug_line") != 0 && strcmp(kind, "debug_info") != 0)
             continue;
-        if (section.header.sh_flags & SHF_COMPRESSED)
-            return error_create("this libdw cannot decompress its %s", section.name);
+        if (section.header.sh_flags & SHF_COMPRESSED) {
+            /* Trying again gives the cause. If that succeeds, memory must have been short. */
+            return elf_compress(section.handle, 0, 0) < 0
+                       ? error_create("libelf cannot decompress its %s: %s", section.name,
+                                      elf_errmsg(-1))
+                       : error_no_memory();
+        }
         const Elf_Data *data = elf_getdata(section.handle, NULL);
         if (has_strings && data && data->d_buf && data->d_size &&
             ((const char *)data->d_buf)[data->d_size - 1] != '\0')
@@ -112,11 +121,19 @@ struct error *dwarf_file_init(const struct binary *binary, const struct binary *
     return file->supplement.dwarf ? NULL : error_no_memory();
 }
 
+bool dwarf_has_room(void)
+{
+    void *volatile room = malloc(ROOM_FOR_A_UNIT);
+    bool has_room = room;
+    free(room);
+    return has_room;
+}
+
 struct error *dwarf_file_read(struct dwarf_file *file, struct error *(*read)(void *context),
                               void *context)
 {
     jmp_buf here;
-    if (file->is_abandoned)
+    if (file->is_abandoned || !dwarf_has_room())
         return error_no_memory();
     if (setjmp(here)) {
         rescue = NULL;
