@@ -200,6 +200,10 @@ static bool starts_run(const struct reader *reader, struct cursor cursor)
 size_t framing_resume(const struct reader *reader, struct cursor range, size_t from, size_t limit)
 {
     for (range.position = from; range.position < limit; range.position++) {
+        /* No type is 0, so a hole can be crossed at once, but for a big-endian type's first bytes.
+         */
+        size_t zeros = count_leading_zeros(range.data + range.position, limit - range.position);
+        range.position += zeros - MIN(zeros, sizeof(uint32_t));
         struct cursor type = range;
         if (is_known_record_type((uint32_t)reader_value(reader, &type, sizeof(uint32_t))) &&
             starts_run(reader, range))

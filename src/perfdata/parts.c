@@ -116,8 +116,13 @@ static struct error *enter_directory(struct reader *reader)
     file->origin = join(reader, file->path, PERF_MAIN_PART);
     if (!file->origin)
         return error_no_memory();
-    if (access(file->directory, X_OK) == 0 && access(file->origin, F_OK) != 0)
+    if (access(file->directory, X_OK) == 0 && access(file->origin, F_OK) != 0) {
+        const char *manifest = join(reader, file->path, MANIFEST_NAME);
+        if (manifest && access(manifest, F_OK) == 0)
+            return error_create("%s is an unpacked bundle; give the archive, or pack it with tar",
+                                file->path);
         return error_create("%s is a directory with no recording in it", file->path);
+    }
     reader->name = file->origin;
     return NULL;
 }

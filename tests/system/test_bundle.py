@@ -340,6 +340,7 @@ class Archives(BundleCase):
         self.execute("tar", "xf", self.bundle)
         done = self.perf("script", "-i", "ptscope-bundle/perf.data", *INSTRUCTIONS)
         self.assertEqual(done.stdout, self.expected)
+        self.assert_refused(["script", "-i", "ptscope-bundle"], "is an unpacked bundle")
 
     def test_a_large_member_is_used_in_place(self):
         if SANITIZED:
