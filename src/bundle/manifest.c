@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/order.h"
+#include "base/prefix.h"
 
 #define HEADING "ptscope bundle "
 
@@ -138,7 +139,7 @@ static struct error *parse_entry(char *line, struct manifest *manifest)
 
 static struct error *check_heading(const char *line)
 {
-    bool is_ours = line && strncmp(line, HEADING, strlen(HEADING)) == 0;
+    bool is_ours = line && has_prefix(line, HEADING);
     unsigned long version = is_ours ? strtoul(line + strlen(HEADING), NULL, 10) : 0;
     if (!version)
         return error_create("its " MANIFEST_NAME " is not a bundle's");

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/prefix.h"
+
 enum {
     MAX_FILE_SIZE = 1 << 20,
     MAX_ENTRIES = 4096,
@@ -195,7 +197,7 @@ static struct error *parse(struct config_file *file)
         return error_create("%s is not plain text; if it is UTF-16, save it as UTF-8", file->path);
 
     struct parser parser = {.text = text, .next = text, .line = 1, .section = ""};
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+    if (has_prefix(text, byte_order_mark))
         parser.next += strlen(byte_order_mark);
     struct error *error = NULL;
     while (*parser.next && !error)

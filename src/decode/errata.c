@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "base/prefix.h"
 
 #define CPU INTEL_CPU
 
@@ -42,7 +43,7 @@ static const struct {
 unsigned intel_cpu_of(const char *cpuid)
 {
     static const char vendor[] = "GenuineIntel,";
-    if (!cpuid || strncmp(cpuid, vendor, strlen(vendor)) != 0)
+    if (!cpuid || !has_prefix(cpuid, vendor))
         return 0;
     char *end;
     unsigned long family = strtoul(cpuid + strlen(vendor), &end, 10);

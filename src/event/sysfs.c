@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/lines.h"
 #include "base/order.h"
-#include "image/lines.h"
 
 const char *sysfs_root(void)
 {

@@ -1,8 +1,8 @@
 /* The dso of a process's anonymous memory: no code, and the names in its perf map. */
 #include <inttypes.h>
 
+#include "base/lines.h"
 #include "image/dso_source.h"
-#include "image/lines.h"
 
 enum {
     PERF_MAP_SHORTEST_NAME = 3 /* perf takes a line with a shorter one for a broken line */

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/lines.h"
 #include "image/dso_source.h"
-#include "image/lines.h"
 
 /* A bundle has one kernel, so the names of its files are only for show. */
 static const struct tar_member *find_by_path(const struct bundle *bundle, enum bundle_kind kind,

@@ -1,5 +1,6 @@
 #include "image/catalog.h"
 
+#include "base/prefix.h"
 #include "image/dso_source.h"
 #include "image/host.h"
 #include "image/kernel_image.h"
@@ -14,9 +15,8 @@ const char *module_short_name(const char *path, struct path *name)
     const char *slash = strrchr(path, '/');
     const char *base = slash ? slash + 1 : path;
     if (base[0] == '[') {
-        bool is_other = strncmp(base, KERNEL_NAME, strlen(KERNEL_NAME)) == 0 ||
-                        strncmp(base, "[guest.kernel", strlen("[guest.kernel")) == 0 ||
-                        strncmp(base, "[vdso", strlen("[vdso")) == 0;
+        bool is_other = has_prefix(base, KERNEL_NAME) || has_prefix(base, "[guest.kernel") ||
+                        has_prefix(base, "[vdso");
         return is_other ? NULL : path_format(name, "%s", base);
     }
 

@@ -5,6 +5,8 @@
 #include <setjmp.h>
 #include <stdlib.h>
 
+#include "base/prefix.h"
+
 /* Back references let a short name expand without bound. Past this size it stays mangled. */
 enum {
     DEMANGLED_MAX_SIZE = 1 << 18
@@ -48,7 +50,7 @@ static bool demangle_cxx(const char *name, struct text *out)
 static bool demangle_ocaml(const char *name, struct text *out)
 {
     static const char prefix[] = "caml";
-    if (strncmp(name, prefix, strlen(prefix)) != 0 || !isupper((unsigned char)name[strlen(prefix)]))
+    if (!has_prefix(name, prefix) || !isupper((unsigned char)name[strlen(prefix)]))
         return false;
 
     for (const char *next = name + strlen(prefix); *next; next++) {

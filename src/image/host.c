@@ -3,8 +3,8 @@
 #include <sys/auxv.h>
 #include <sys/utsname.h>
 
+#include "base/lines.h"
 #include "image/binary.h"
-#include "image/lines.h"
 
 struct build_id host_kernel_id(void)
 {

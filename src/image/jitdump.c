@@ -1,9 +1,11 @@
 #include "image/jitdump.h"
 
+#include "base/prefix.h"
+
 bool jitdump_is_named(const char *path)
 {
     const char *name = strrchr(path, '/');
-    if (!name || strncmp(name, "/jit-", strlen("/jit-")) != 0)
+    if (!name || !has_prefix(name, "/jit-"))
         return false;
     const char *pid = name + strlen("/jit-");
     size_t digits = strspn(pid, "0123456789");

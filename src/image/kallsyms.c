@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/lines.h"
 #include "base/order.h"
 #include "image/kernel_sources.h"
-#include "image/lines.h"
 
 struct kallsyms {
     const struct kernel_load *load;

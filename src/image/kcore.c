@@ -2,9 +2,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/lines.h"
 #include "base/order.h"
 #include "image/kernel_sources.h"
-#include "image/lines.h"
 
 enum {
     LIVE_HEADERS_SIZE = 256 * 1024,

@@ -1,40 +1,23 @@
 #include "image/search.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include "base/optional.h"
+#include "base/prefix.h"
 #include "image/debuginfod.h"
 #include "image/elf_symbols.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
-
-PRINTF_LIKE(2, 0)
-static const char *path_vformat(struct path *path, const char *format, va_list arguments)
-{
-    int length = vsnprintf(path->text, sizeof(path->text), format, arguments);
-    if (length < 0 || (size_t)length >= sizeof(path->text))
-        path->text[0] = '\0';
-    return path->text;
-}
-
-const char *path_format(struct path *path, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    path_vformat(path, format, arguments);
-    va_end(arguments);
-    return path->text;
-}
 
 const char *search_path(const struct search *search, struct path *path, const char *format, ...)
 {
     struct path inner;
     va_list arguments;
     va_start(arguments, format);
-    path_vformat(&inner, format, arguments);
+    path_format_list(&inner, format, arguments);
     va_end(arguments);
     const char *separator = search->symfs[0] && inner.text[0] != '/' ? "/" : "";
     return path_format(path, "%s%s%s", search->symfs, separator, inner.text);
@@ -125,21 +108,6 @@ static int folder_length(const char *path)
     return slash ? (int)(slash - path) : 0;
 }
 
-/* The CRC-32 of ISO 3309. */
-static uint32_t checksum(struct code_bytes bytes)
-{
-    uint32_t table[256];
-    for (uint32_t i = 0; i < ARRAY_SIZE(table); i++) {
-        table[i] = i;
-        for (int bit = 0; bit < 8; bit++)
-            table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
-    }
-    uint32_t sum = UINT32_MAX;
-    for (size_t i = 0; i < bytes.size; i++)
-        sum = table[(sum ^ bytes.data[i]) & 0xff] ^ sum >> 8;
-    return ~sum;
-}
-
 /* The section holds a name, and after it, on a boundary of four bytes, that file's checksum. */
 static bool debuglink_matches(struct code_bytes section, const char *path)
 {
@@ -148,7 +116,7 @@ static bool debuglink_matches(struct code_bytes section, const char *path)
     cursor_bytes(&fields, -fields.position % sizeof(uint32_t));
     struct binary file;
     error_destroy(binary_open(path, &(struct build_id){0}, &file));
-    bool matches = file.elf && checksum(file.bytes) == cursor_u32(&fields);
+    bool matches = file.elf && crc32_z(0, file.bytes.data, file.bytes.size) == cursor_u32(&fields);
     binary_close(&file);
     return matches;
 }
@@ -240,7 +208,7 @@ void search_symbols(const struct search *search, const char *name, const struct 
     /* OpenEmbedded's layout, and Ubuntu's from before /lib moved into /usr. */
     int length = folder_length(name);
     offer(files, search_path(search, &path, "%.*s/.debug%s", length, name, name + length), id);
-    if (strncmp(name, "/usr/lib/", strlen("/usr/lib/")) == 0)
+    if (has_prefix(name, "/usr/lib/"))
         offer(files, search_path(search, &path, DEBUG_ROOT "%s", name + strlen("/usr")), id);
 
     if (!files->full.elf && debuginfod_fetch(id, DEBUGINFOD_DEBUGINFO, &path))

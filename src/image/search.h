@@ -2,21 +2,13 @@
 #ifndef PTSCOPE_IMAGE_SEARCH_H
 #define PTSCOPE_IMAGE_SEARCH_H
 
-#include <limits.h>
-
+#include "base/path.h"
 #include "image/source_table.h"
 
 struct search {
     const char *symfs; /* the root of the recorded machine's files; "" for this machine's */
     const char *cache; /* the build-id cache */
 };
-
-/* A path that is too long comes out empty, and so names no file. */
-struct path {
-    char text[PATH_MAX];
-};
-
-const char *path_format(struct path *path, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* A path of the recorded machine. */
 const char *search_path(const struct search *search, struct path *path, const char *format, ...)

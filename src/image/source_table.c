@@ -1,12 +1,13 @@
 #include "image/source_table.h"
 
 #include <dwarf.h>
+#include <pthread.h>
 
 #include "base/map.h"
 #include "base/order.h"
 #include "base/vec.h"
 #include "image/dwarf_file.h"
-#include "image/elf_symbols.h"
+#include "image/file_symbols.h"
 
 enum {
     MAX_NAMESPACE_DEPTH = 16
@@ -32,14 +33,6 @@ struct unit_range {
     struct unit *unit;
 };
 
-struct function {
-    uint64_t start;
-    uint64_t size;
-    uint64_t section_end;
-    int index;
-    const char *file;
-};
-
 struct source_table {
     pthread_mutex_t lock;  /* libdw is not thread-safe */
     struct binary symbols; /* a handle of its own, since libelf is not either */
@@ -48,8 +41,7 @@ struct source_table {
     const struct notes *notes;
     bool has_failed;
     VEC(struct unit_range) ranges;
-    bool has_functions;
-    VEC(struct function) functions;
+    struct file_symbols file_symbols;
     struct map paths; /* by the address of libdw's name */
     struct arena arena;
 };
@@ -125,7 +117,7 @@ void source_table_destroy(struct source_table *table)
     dwarf_file_deinit(&table->file);
     binary_close(&table->symbols);
     vec_deinit(&table->ranges);
-    vec_deinit(&table->functions);
+    file_symbols_deinit(&table->file_symbols);
     map_deinit(&table->paths);
     arena_deinit(&table->arena);
     pthread_mutex_destroy(&table->lock);
@@ -229,8 +221,7 @@ struct call_search {
     struct source_line found;
 };
 
-/* Goes down through the scopes that hold the address, so the last call that it finds is innermost.
- */
+/* Goes down through the scopes that hold the address, so the last call found is innermost. */
 static struct error *search_scopes(void *context)
 {
     struct call_search *search = context;
@@ -267,69 +258,13 @@ struct source_line source_table_find_inlined_call(struct source_table *table, ui
     return search.found;
 }
 
-/* Of those at one address, the last wins: the first of the largest. */
-static int compare_functions(const void *first, const void *second)
-{
-    const struct function *a = first, *b = second;
-    if (a->start != b->start)
-        return COMPARE(a->start, b->start);
-    return a->size != b->size ? COMPARE(a->size, b->size) : COMPARE(b->index, a->index);
-}
-
-static bool may_be_function(const GElf_Sym *symbol)
-{
-    unsigned type = GELF_ST_TYPE(symbol->st_info);
-    bool is_marker = type == STT_NOTYPE && !symbol->st_size &&
-                     GELF_ST_BIND(symbol->st_info) == STB_LOCAL &&
-                     GELF_ST_VISIBILITY(symbol->st_other) == STV_HIDDEN;
-    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) && !is_marker &&
-           symbol->st_shndx != SHN_UNDEF && symbol->st_shndx < SHN_LORESERVE;
-}
-
-/* A file symbol heads the local symbols of its file. The global ones follow those of all files. */
-static void load_functions(struct source_table *table)
-{
-    const struct binary *binary = &table->symbols;
-    unsigned type = elf_has_symbols(binary, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM;
-    struct elf_symbol_reader reader = elf_symbol_reader_over(binary, binary, type);
-    const char *file = UNKNOWN_SOURCE_FILE;
-    bool has_several_files = false;
-    GElf_Sym symbol;
-    for (int i = 1; gelf_getsym(reader.symbols, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE) {
-            file = string_table_at(reader.names, symbol.st_name);
-            has_several_files |= i > 1;
-        }
-        if (!may_be_function(&symbol))
-            continue;
-        GElf_Shdr section = binary_section_at(binary, symbol.st_shndx).header;
-        bool is_in_file = GELF_ST_BIND(symbol.st_info) == STB_LOCAL || !has_several_files;
-        struct function function = {symbol.st_value, symbol.st_size,
-                                    section.sh_addr + section.sh_size, i,
-                                    is_in_file ? file : UNKNOWN_SOURCE_FILE};
-        if (function.start < function.section_end && !vec_push(&table->functions, function))
-            break;
-    }
-    vec_sort(&table->functions, compare_functions);
-    table->has_functions = true;
-}
-
-static struct source_line find_in_symbols(struct source_table *table, uint64_t address)
-{
-    if (!table->has_functions)
-        load_functions(table);
-    const struct function *functions = table->functions.items;
-    size_t after = PARTITION_POINT(i, table->functions.count, functions[i].start <= address);
-    bool is_found = after && address < functions[after - 1].section_end;
-    return (struct source_line){is_found ? functions[after - 1].file : NULL, 0};
-}
-
 struct source_line source_table_find(struct source_table *table, uint64_t address)
 {
     pthread_mutex_lock(&table->lock);
     struct source_line line = find_in_units(table, address);
     if (!line.file)
-        line = find_in_symbols(table, address);
+        line = (struct source_line){
+            file_symbols_find(&table->file_symbols, &table->symbols, address), 0};
     pthread_mutex_unlock(&table->lock);
     return line;
 }

@@ -1,4 +1,5 @@
 /* The code that the kernel generates and patches while it runs. */
+#include "base/prefix.h"
 #include "machine/kernel.h"
 
 enum {
@@ -47,8 +48,8 @@ static struct error *register_symbol(struct kernel *kernel, const struct ksymbol
                                      const struct sideband *sideband)
 {
     /* kcore names what it covers, but for the BPF programs that were loaded before the start. */
-    bool keeps_own_name = kernel->is_kcore && !sideband->sample.time &&
-                          strncmp(symbol->name, "bpf_prog_", strlen("bpf_prog_")) == 0;
+    bool keeps_own_name =
+        kernel->is_kcore && !sideband->sample.time && has_prefix(symbol->name, "bpf_prog_");
     if (find(kernel, symbol->start) && !keeps_own_name)
         return NULL;
 

@@ -1,12 +1,8 @@
 #include "machine/user_map.h"
 
+#include "base/prefix.h"
 #include "image/host.h"
 #include "machine/space_history.h"
-
-static bool has_prefix(const char *string, const char *prefix)
-{
-    return strncmp(string, prefix, strlen(prefix)) == 0;
-}
 
 static bool is_anonymous(const struct mmap_record *map)
 {

@@ -1,6 +1,7 @@
 #include "output/build_ids.h"
 
 #include "base/map.h"
+#include "base/prefix.h"
 #include "image/binary.h"
 #include "image/kernel_image.h"
 #include "machine/sideband.h"
@@ -59,8 +60,7 @@ static void offer_mapped(struct lister *lister)
         if (!mmap_record_parse(record, &map))
             continue;
         /* The name of the kernel's record goes on with that of a symbol. */
-        bool is_kernel =
-            record_is_kernel(record) && strncmp(map.path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
+        bool is_kernel = record_is_kernel(record) && has_prefix(map.path, KERNEL_NAME);
         offer(lister, is_kernel ? KERNEL_NAME : map.path, &map.id);
     }
 }

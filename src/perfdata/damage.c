@@ -22,7 +22,7 @@ static bool adjoins(const struct perf_damage *first, const struct perf_damage *s
            first->offset + first->size == second->offset;
 }
 
-void reader_add_damage(struct reader *reader, struct perf_damage damage)
+void perf_reader_add_damage(struct perf_reader *reader, struct perf_damage damage)
 {
     damage.file = damage.file ? damage.file : reader->name;
     if (reader->damage.count && adjoins(vec_last(&reader->damage), &damage)) {
@@ -34,9 +34,10 @@ void reader_add_damage(struct reader *reader, struct perf_damage damage)
     }
 }
 
-void reader_skip(struct reader *reader, const char *what, uint64_t offset, uint64_t size)
+void perf_reader_skip(struct perf_reader *reader, const char *what, uint64_t offset, uint64_t size)
 {
-    reader_add_damage(reader, (struct perf_damage){.what = what, .offset = offset, .size = size});
+    perf_reader_add_damage(reader,
+                           (struct perf_damage){.what = what, .offset = offset, .size = size});
 }
 
 struct perf_damage perf_file_damage_at(const struct perf_file *file, const char *what,
@@ -49,9 +50,10 @@ struct perf_damage perf_file_damage_at(const struct perf_file *file, const char 
                                 .size = size};
 }
 
-void reader_skip_bytes(struct reader *reader, const char *what, const uint8_t *data, size_t size)
+void perf_reader_skip_bytes(struct perf_reader *reader, const char *what, const uint8_t *data,
+                            size_t size)
 {
-    reader_add_damage(reader, perf_file_damage_at(&reader->file, what, data, size));
+    perf_reader_add_damage(reader, perf_file_damage_at(&reader->file, what, data, size));
 }
 
 static int compare_places(const void *first, const void *second)
@@ -82,7 +84,7 @@ void perf_damage_report(struct perf_damage *places, size_t count, const struct n
     text_deinit(&line);
 }
 
-struct error *reader_report_damage(struct reader *reader, const struct notes *notes)
+struct error *perf_reader_report_damage(struct perf_reader *reader, const struct notes *notes)
 {
     if (reader->lacks_memory)
         return error_no_memory();

@@ -4,33 +4,35 @@
 #include "perfdata/sample.h"
 #include "perfdata/swap.h"
 
-struct error *reader_set_ids(struct reader *reader, struct perf_event *event, struct cursor ids)
+struct error *perf_reader_set_ids(struct perf_reader *reader, struct perf_event *event,
+                                  struct cursor ids)
 {
     size_t count = cursor_left(&ids) / sizeof(uint64_t);
     uint64_t *values = arena_alloc(&reader->arena, count * sizeof(*values));
     if (!values)
         return error_no_memory();
     for (size_t i = 0; i < count; i++)
-        values[i] = reader_value(reader, &ids, sizeof(*values));
+        values[i] = perf_reader_value(reader, &ids, sizeof(*values));
     event->ids = values;
     event->id_count = count;
     return NULL;
 }
 
-struct error *reader_add_event(struct reader *reader, struct cursor attr, struct cursor ids)
+struct error *perf_reader_add_event(struct perf_reader *reader, struct cursor attr,
+                                    struct cursor ids)
 {
     TRY(limit_check(reader->name, reader->events.count + 1, MAX_EVENTS, "events"));
     struct perf_event event = {0};
     memcpy(&event.attr, attr.data, MIN(attr.size, sizeof(event.attr)));
-    if (reader->swapped)
+    if (reader->file.is_swapped)
         swap_attr(&event.attr);
     /* A field of a later kernel may lie anywhere in a sample. */
     reader->unknown_features += event.attr.sample_type >= 2ULL * PERF_SAMPLE_WEIGHT_STRUCT;
-    TRY(reader_set_ids(reader, &event, ids));
+    TRY(perf_reader_set_ids(reader, &event, ids));
     return vec_push(&reader->events, event) ? NULL : error_no_memory();
 }
 
-static struct error *index_ids(struct reader *reader, const struct perf_event *event)
+static struct error *index_ids(struct perf_reader *reader, const struct perf_event *event)
 {
     struct perf_id *entries = arena_alloc(&reader->arena, event->id_count * sizeof(*entries));
     if (!entries)
@@ -43,7 +45,7 @@ static struct error *index_ids(struct reader *reader, const struct perf_event *e
     return NULL;
 }
 
-struct error *reader_index_events(struct reader *reader)
+struct error *perf_reader_index_events(struct perf_reader *reader)
 {
     reader->file.events = reader->events.items;
     reader->file.event_count = reader->events.count;
@@ -52,7 +54,7 @@ struct error *reader_index_events(struct reader *reader)
     return NULL;
 }
 
-static void apply_id_index(struct reader *reader, struct cursor *body)
+static void apply_id_index(struct perf_reader *reader, struct cursor *body)
 {
     uint64_t count = cursor_u64(body);
     const uint8_t *entries = cursor_array(body, count, sizeof(struct perf_id_entry));
@@ -67,7 +69,7 @@ static void apply_id_index(struct reader *reader, struct cursor *body)
     }
 }
 
-static void apply_event_update(struct reader *reader, struct cursor *body)
+static void apply_event_update(struct perf_reader *reader, struct cursor *body)
 {
     if (cursor_u64(body) != PERF_EVENT_UPDATE_NAME)
         return;
@@ -78,17 +80,17 @@ static void apply_event_update(struct reader *reader, struct cursor *body)
 }
 
 /* Returns false for a record that cannot be read. `skipped` is for one that can, in part. */
-static bool apply_record(struct reader *reader, struct perf_record *record, size_t *skipped)
+static bool apply_record(struct perf_reader *reader, struct perf_record *record, size_t *skipped)
 {
     if (record->type < PERF_RECORD_USER_TYPE_START) {
         /* The scan gave each swapped record a copy of its own. */
-        if (reader->swapped)
+        if (reader->file.is_swapped)
             swap_sample(&reader->file, record, (uint8_t *)record->data);
         struct perf_sample sample;
         struct error *error = perf_sample_parse(&reader->file, record, &sample);
         error_destroy(error);
         record->time = sample.time;
-        return !error && reader_mend_sample(reader, record, &sample, skipped);
+        return !error && perf_reader_mend_sample(reader, record, &sample, skipped);
     }
 
     struct cursor body = perf_record_body(record);
@@ -101,7 +103,7 @@ static bool apply_record(struct reader *reader, struct perf_record *record, size
     return !body.overrun;
 }
 
-static void apply_records(struct reader *reader)
+static void apply_records(struct perf_reader *reader)
 {
     size_t kept = 0, part = 0;
     for (size_t i = 0; i < reader->records.count; i++) {
@@ -114,17 +116,18 @@ static void apply_records(struct reader *reader)
         else
             skipped = record->size;
         if (skipped) {
-            reader_add_damage(reader, (struct perf_damage){DAMAGED, reader->file.parts[part].path,
-                                                           record->offset, .size = skipped});
+            perf_reader_add_damage(reader,
+                                   (struct perf_damage){DAMAGED, reader->file.parts[part].path,
+                                                        record->offset, .size = skipped});
         }
     }
     reader->file.records = reader->records.items;
     reader->file.record_count = reader->records.count = kept;
 }
 
-struct error *reader_complete_events(struct reader *reader)
+struct error *perf_reader_complete_events(struct perf_reader *reader)
 {
-    TRY(reader_index_events(reader));
+    TRY(perf_reader_index_events(reader));
     apply_records(reader);
     vec_for_each (event, &reader->events) {
         char name[PERF_EVENT_NAME_SIZE];

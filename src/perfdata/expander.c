@@ -8,7 +8,7 @@
 
 #define DAMAGED_STREAM "damaged in its compressed records"
 
-static struct error *spend(struct reader *reader, uint64_t bytes)
+static struct error *spend(struct perf_reader *reader, uint64_t bytes)
 {
     reader->expanded_size += bytes;
     if (reader->expanded_size <= EXPANSION_ALLOWANCE + reader->compressed_size * MAX_EXPANSION)
@@ -18,7 +18,7 @@ static struct error *spend(struct reader *reader, uint64_t bytes)
 }
 
 /* Moves the whole records that are pending to lasting memory, and lists them. */
-static struct error *add_pending(struct expander *expander, struct reader *reader)
+static struct error *add_pending(struct expander *expander, struct perf_reader *reader)
 {
     struct text *pending = &expander->pending;
     struct perf_record record;
@@ -34,14 +34,15 @@ static struct error *add_pending(struct expander *expander, struct reader *reade
         return error_no_memory();
     while (framing_take(reader, &cursor, &record)) {
         record.offset = expander->offset;
-        TRY(reader_add_record(reader, record));
+        TRY(perf_reader_add_record(reader, record));
     }
     pending->size -= size;
     memmove(pending->data, pending->data + size, pending->size);
     return NULL;
 }
 
-static struct error *expand(struct expander *expander, struct reader *reader, ZSTD_inBuffer *input)
+static struct error *expand(struct expander *expander, struct perf_reader *reader,
+                            ZSTD_inBuffer *input)
 {
     for (bool more = true; more;) {
         ZSTD_outBuffer output = {.size = ZSTD_DStreamOutSize()};
@@ -67,7 +68,7 @@ static struct error *expand(struct expander *expander, struct reader *reader, ZS
  * A hole among a block's literals expands without an error, to wrong records. But zstd does store
  * some zeros as they are, if they come after much that is random, as in a copy of memory.
  */
-static size_t choose_least_hole(const struct reader *reader)
+static size_t choose_least_hole(const struct perf_reader *reader)
 {
     vec_for_each (event, &reader->events) {
         if (event->attr.sample_type & (PERF_SAMPLE_STACK_USER | PERF_SAMPLE_AUX | PERF_SAMPLE_RAW))
@@ -76,12 +77,12 @@ static size_t choose_least_hole(const struct reader *reader)
     return LOST_SECTOR_SIZE;
 }
 
-struct error *expander_add(struct expander *expander, struct reader *reader,
+struct error *expander_add(struct expander *expander, struct perf_reader *reader,
                            const struct perf_record *record)
 {
     struct cursor body = perf_record_body(record);
     size_t size = record->type == PERF_RECORD_COMPRESSED2
-                      ? reader_value(reader, &body, sizeof(uint64_t))
+                      ? perf_reader_value(reader, &body, sizeof(uint64_t))
                       : cursor_left(&body);
     const uint8_t *data = cursor_bytes(&body, size);
     if (!expander->stream)
@@ -103,7 +104,7 @@ struct error *expander_add(struct expander *expander, struct reader *reader,
     if (!expander->is_broken)
         TRY(expand(expander, reader, &(ZSTD_inBuffer){data, size, 0}));
     if (expander->is_broken)
-        reader_skip(reader, DAMAGED_STREAM, record->offset, record->size);
+        perf_reader_skip(reader, DAMAGED_STREAM, record->offset, record->size);
     return NULL;
 }
 
@@ -113,10 +114,10 @@ void expander_break(struct expander *expander)
     expander->pending.size = 0;
 }
 
-void expander_finish(struct expander *expander, struct reader *reader)
+void expander_finish(struct expander *expander, struct perf_reader *reader)
 {
     if (expander->pending.size > 0)
-        reader_skip(reader, DAMAGED_STREAM, expander->offset, expander->pending.size);
+        perf_reader_skip(reader, DAMAGED_STREAM, expander->offset, expander->pending.size);
     ZSTD_freeDCtx(expander->stream);
     text_deinit(&expander->pending);
 }

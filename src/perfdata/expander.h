@@ -21,13 +21,13 @@ struct expander {
 };
 
 /* Adds to the reader the records that this one completes. */
-MUST_USE struct error *expander_add(struct expander *expander, struct reader *reader,
+MUST_USE struct error *expander_add(struct expander *expander, struct perf_reader *reader,
                                     const struct perf_record *record);
 
 /* Records may have been lost here. */
 void expander_break(struct expander *expander);
 
 /* Reports a record that was left incomplete. */
-void expander_finish(struct expander *expander, struct reader *reader);
+void expander_finish(struct expander *expander, struct perf_reader *reader);
 
 #endif

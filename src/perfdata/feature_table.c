@@ -34,12 +34,13 @@ static struct cursor entries_at(const struct table *table, size_t position)
 }
 
 /* Whether the sections there follow the table, and each other, within the file. */
-static bool table_is_at(const struct reader *reader, const struct table *table, size_t position)
+static bool table_is_at(const struct perf_reader *reader, const struct table *table,
+                        size_t position)
 {
     struct cursor entries = entries_at(table, position);
     uint64_t end = position + table->count * ENTRY_SIZE;
     for (size_t i = 0; i < table->count; i++) {
-        struct perf_section section = reader_section(reader, &entries);
+        struct perf_section section = perf_reader_section(reader, &entries);
         if (section.offset < end || section_bytes(table->input, section).overrun ||
             (i == 0 && section.offset - end > (uint64_t)MOST_SPARE_ENTRIES * ENTRY_SIZE))
             return false;
@@ -49,7 +50,8 @@ static bool table_is_at(const struct reader *reader, const struct table *table, 
 }
 
 /* The position of a whole table after `start`, or 0. One entry alone could be an accident. */
-static size_t search_table(const struct reader *reader, const struct table *table, size_t start)
+static size_t search_table(const struct perf_reader *reader, const struct table *table,
+                           size_t start)
 {
     size_t size = table->input->size;
     size_t position = MAX(start, size - MIN(size, (size_t)SEARCHED_SIZE));
@@ -60,14 +62,14 @@ static size_t search_table(const struct reader *reader, const struct table *tabl
     return 0;
 }
 
-static void lose_features(struct reader *reader, struct perf_damage damage)
+static void lose_features(struct perf_reader *reader, struct perf_damage damage)
 {
     if (!reader->file.features.are_damaged)
-        reader_add_damage(reader, damage);
+        perf_reader_add_damage(reader, damage);
     reader->file.features.are_damaged = true;
 }
 
-static void read_table(struct reader *reader, const struct table *table, size_t position)
+static void read_table(struct perf_reader *reader, const struct table *table, size_t position)
 {
     const struct mapped_file *input = table->input;
     struct cursor entries = entries_at(table, position);
@@ -75,7 +77,7 @@ static void read_table(struct reader *reader, const struct table *table, size_t 
         if (!(table->bits[id / 64] >> (id % 64) & 1))
             continue;
         size_t place = entries.position;
-        struct perf_section section = reader_section(reader, &entries);
+        struct perf_section section = perf_reader_section(reader, &entries);
         struct cursor body = section_bytes(input, section);
         if (entries.overrun || (body.overrun && section.offset <= input->size)) {
             size_t offset = entries.overrun ? place : section.offset;
@@ -86,13 +88,13 @@ static void read_table(struct reader *reader, const struct table *table, size_t 
             lose_features(reader, (struct perf_damage){DAMAGED_FEATURES, .offset = place,
                                                        .size = ENTRY_SIZE});
         } else {
-            reader_add_feature(reader, id, body);
+            perf_reader_add_feature(reader, id, body);
         }
     }
 }
 
 /* Returns false if the file has no spare copy. */
-static bool read_spare_features(struct reader *reader, const struct mapped_file *input,
+static bool read_spare_features(struct perf_reader *reader, const struct mapped_file *input,
                                 const struct perf_file_header *header)
 {
     struct cursor gap = cursor_over(input->data, MIN(header->data.offset, input->size));
@@ -107,14 +109,14 @@ static bool read_spare_features(struct reader *reader, const struct mapped_file 
     return true;
 }
 
-static void end_early(struct reader *reader, const char *what, uint64_t missing)
+static void end_early(struct perf_reader *reader, const char *what, uint64_t missing)
 {
     reader->ending = (struct perf_damage){.what = what, .missing = missing};
     reader->is_cut = true;
 }
 
-void reader_find_features(struct reader *reader, const struct mapped_file *input,
-                          const struct perf_file_header *header, struct cursor *records)
+void perf_reader_find_features(struct perf_reader *reader, const struct mapped_file *input,
+                               const struct perf_file_header *header, struct cursor *records)
 {
     *records = cursor_over(input->data, input->size);
     records->position = MIN(header->data.offset, input->size);
@@ -135,7 +137,8 @@ void reader_find_features(struct reader *reader, const struct mapped_file *input
                        : search_table(reader, &table, records->position);
     /* perf writes a size of 0 also for a finished recording that holds no record. */
     if (found && found != end && (size || found != records->position))
-        reader_skip(reader, DAMAGED, offsetof(struct perf_file_header, data.size), sizeof(size));
+        perf_reader_skip(reader, DAMAGED, offsetof(struct perf_file_header, data.size),
+                         sizeof(size));
     end = found ? found : end;
 
     if (end) {

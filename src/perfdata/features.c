@@ -2,7 +2,7 @@
 
 #include "perfdata/reader.h"
 
-void reader_add_feature(struct reader *reader, uint64_t id, struct cursor body)
+void perf_reader_add_feature(struct perf_reader *reader, uint64_t id, struct cursor body)
 {
     if (id < PERF_FEATURE_END)
         reader->features[id] = body;
@@ -10,9 +10,9 @@ void reader_add_feature(struct reader *reader, uint64_t id, struct cursor body)
         reader->unknown_features++;
 }
 
-static uint32_t take_u32(const struct reader *reader, struct cursor *cursor)
+static uint32_t take_u32(const struct perf_reader *reader, struct cursor *cursor)
 {
-    return (uint32_t)reader_value(reader, cursor, sizeof(uint32_t));
+    return (uint32_t)perf_reader_value(reader, cursor, sizeof(uint32_t));
 }
 
 const char *perf_feature_string(struct cursor *body, bool is_swapped)
@@ -25,17 +25,18 @@ const char *perf_feature_string(struct cursor *body, bool is_swapped)
     return NULL;
 }
 
-static const char *take_string(const struct reader *reader, struct cursor *cursor)
+static const char *take_string(const struct perf_reader *reader, struct cursor *cursor)
 {
-    return perf_feature_string(cursor, reader->swapped);
+    return perf_feature_string(cursor, reader->file.is_swapped);
 }
 
-static const char *string_feature(struct reader *reader, enum perf_feature_id id)
+static const char *string_feature(struct perf_reader *reader, enum perf_feature_id id)
 {
     return reader->features[id].size ? take_string(reader, &reader->features[id]) : NULL;
 }
 
-struct error *reader_add_build_id(struct reader *reader, uint16_t misc, struct cursor body)
+struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc,
+                                       struct cursor body)
 {
     cursor_u32(&body); /* the machine, which the CPU mode also tells */
     const uint8_t *bytes = cursor_bytes(&body, BUILD_ID_MAX_SIZE);
@@ -44,7 +45,7 @@ struct error *reader_add_build_id(struct reader *reader, uint16_t misc, struct c
     if (!(misc & PERF_MISC_BUILD_ID_SIZE))
         size = BUILD_ID_MAX_SIZE;
     if (body.overrun || size > BUILD_ID_MAX_SIZE) {
-        reader_skip_bytes(reader, DAMAGED_FEATURES, body.data, body.size);
+        perf_reader_skip_bytes(reader, DAMAGED_FEATURES, body.data, body.size);
         return NULL;
     }
 
@@ -56,23 +57,23 @@ struct error *reader_add_build_id(struct reader *reader, uint16_t misc, struct c
     return vec_push(&reader->build_ids, entry) ? NULL : error_no_memory();
 }
 
-static struct error *parse_build_ids(struct reader *reader, struct cursor *cursor)
+static struct error *parse_build_ids(struct perf_reader *reader, struct cursor *cursor)
 {
     while (cursor_left(cursor) > 0) {
         cursor_u32(cursor);
-        uint16_t misc = (uint16_t)reader_value(reader, cursor, sizeof(uint16_t));
+        uint16_t misc = (uint16_t)perf_reader_value(reader, cursor, sizeof(uint16_t));
         size_t size =
-            reader_value(reader, cursor, sizeof(uint16_t)) - sizeof(struct perf_event_header);
+            perf_reader_value(reader, cursor, sizeof(uint16_t)) - sizeof(struct perf_event_header);
         const uint8_t *body = cursor_bytes(cursor, size);
         if (!body)
             break;
-        TRY(reader_add_build_id(reader, misc, cursor_over(body, size)));
+        TRY(perf_reader_add_build_id(reader, misc, cursor_over(body, size)));
     }
     return NULL;
 }
 
 /* The feature lists the events again, in the same order, with their names. */
-static struct error *parse_event_names(struct reader *reader, struct cursor *cursor)
+static struct error *parse_event_names(struct perf_reader *reader, struct cursor *cursor)
 {
     if (cursor->size == 0)
         return NULL;
@@ -88,12 +89,12 @@ static struct error *parse_event_names(struct reader *reader, struct cursor *cur
         struct perf_event *event = &reader->events.items[i];
         event->name = name;
         if (event->id_count == 0)
-            TRY(reader_set_ids(reader, event, cursor_over(ids, ids_size)));
+            TRY(perf_reader_set_ids(reader, event, cursor_over(ids, ids_size)));
     }
     return NULL;
 }
 
-static struct error *parse_groups(struct reader *reader, struct cursor *cursor)
+static struct error *parse_groups(struct perf_reader *reader, struct cursor *cursor)
 {
     struct perf_group *groups = arena_alloc(&reader->arena, reader->events.count * sizeof(*groups));
     if (!groups)
@@ -118,10 +119,10 @@ static struct error *parse_groups(struct reader *reader, struct cursor *cursor)
 }
 
 /* These say how to read the records, and each has had one value so far. */
-static struct error *check_versions(const struct reader *reader)
+static struct error *check_versions(const struct perf_reader *reader)
 {
     struct cursor layout = reader->features[PERF_FEATURE_DIR_FORMAT];
-    uint64_t version = reader_value(reader, &layout, sizeof(version));
+    uint64_t version = perf_reader_value(reader, &layout, sizeof(version));
     if (version > PERF_DIRECTORY_VERSION && reader->file.directory) {
         return error_create("%s is a directory of version %" PRIu64 ", and the latest known is %d",
                             reader->file.path, version, PERF_DIRECTORY_VERSION);
@@ -136,11 +137,10 @@ static struct error *check_versions(const struct reader *reader)
     return NULL;
 }
 
-struct error *reader_parse_features(struct reader *reader)
+struct error *perf_reader_parse_features(struct perf_reader *reader)
 {
     struct cursor *bodies = reader->features;
     memcpy(reader->file.features.bodies, bodies, sizeof(reader->features));
-    reader->file.is_swapped = reader->swapped;
     TRY(check_versions(reader));
     TRY(parse_groups(reader, &bodies[PERF_FEATURE_GROUP_DESC]));
     TRY(parse_build_ids(reader, &bodies[PERF_FEATURE_BUILD_ID]));
@@ -159,8 +159,8 @@ struct error *reader_parse_features(struct reader *reader)
 
     for (unsigned id = 0; id < PERF_FEATURE_END; id++) {
         if (bodies[id].overrun) {
-            reader_skip_bytes(reader, DAMAGED_FEATURES, bodies[id].data + bodies[id].position,
-                              cursor_left(&bodies[id]));
+            perf_reader_skip_bytes(reader, DAMAGED_FEATURES, bodies[id].data + bodies[id].position,
+                                   cursor_left(&bodies[id]));
             features->are_damaged = true;
         }
     }

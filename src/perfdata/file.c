@@ -6,7 +6,7 @@
 #include "base/order.h"
 #include "perfdata/reader.h"
 
-static struct error *read_part(struct reader *reader, const struct perf_part *part)
+static struct error *read_part(struct perf_reader *reader, const struct perf_part *part)
 {
     struct mapped_file input = part->bytes;
     bool has_header = part == reader->file.parts;
@@ -15,13 +15,13 @@ static struct error *read_part(struct reader *reader, const struct perf_part *pa
     reader->ending = (struct perf_damage){.what = has_header ? NULL : CUT_SHORT};
     reader->is_cut = false;
     if (has_header)
-        TRY(reader_parse_header(reader, &input, &records));
-    TRY(reader_scan(reader, &input, records));
+        TRY(perf_reader_parse_header(reader, &input, &records));
+    TRY(perf_reader_scan(reader, &input, records));
     return vec_push(&reader->record_ends, reader->records.count) ? NULL : error_no_memory();
 }
 
 /* With a descriptor, `path` is only a name. */
-static struct error *read_recording(struct reader *reader, int fd, const char *path,
+static struct error *read_recording(struct perf_reader *reader, int fd, const char *path,
                                     const struct notes *notes)
 {
     struct perf_file *file = &reader->file;
@@ -29,19 +29,19 @@ static struct error *read_recording(struct reader *reader, int fd, const char *p
     if (!file->path)
         return error_no_memory();
 
-    TRY(reader_find_parts(reader, fd, notes));
+    TRY(perf_reader_find_parts(reader, fd, notes));
     for (size_t i = 0; i < file->part_count && file->parts[i].has_records; i++)
         TRY(read_part(reader, &file->parts[i]));
     reader->name = file->parts[0].path;
     if (reader->events.count == 0)
         return error_create("%s is damaged or cut short: it describes no events", reader->name);
 
-    TRY(reader_parse_features(reader));
-    TRY(reader_complete_events(reader));
-    return reader_divide_trace(reader);
+    TRY(perf_reader_parse_features(reader));
+    TRY(perf_reader_complete_events(reader));
+    return perf_reader_divide_trace(reader);
 }
 
-static void report_unknown(const struct reader *reader, const struct notes *notes)
+static void report_unknown(const struct perf_reader *reader, const struct notes *notes)
 {
     if (reader->unknown_records || reader->unknown_features) {
         notes_add(notes,
@@ -54,14 +54,14 @@ static struct error *open_file(int fd, const char *name, bool is_thorough,
                                const struct notes *notes, struct perf_file **file)
 {
     *file = NULL;
-    struct reader *reader = calloc(1, sizeof(*reader));
+    struct perf_reader *reader = calloc(1, sizeof(*reader));
     if (!reader)
         return error_no_memory();
 
     reader->is_thorough = is_thorough;
     struct error *error = read_recording(reader, fd, name, notes);
     if (!error)
-        error = reader_report_damage(reader, notes);
+        error = perf_reader_report_damage(reader, notes);
     if (error) {
         perf_file_destroy(&reader->file);
         return error;
@@ -90,7 +90,7 @@ struct error *perf_file_open_thoroughly(const char *path, const struct notes *no
 
 void perf_file_destroy(struct perf_file *file)
 {
-    struct reader *reader = (struct reader *)file;
+    struct perf_reader *reader = (struct perf_reader *)file;
     if (!reader)
         return;
     bundle_destroy(reader->bundle);
@@ -111,7 +111,7 @@ void perf_file_destroy(struct perf_file *file)
 
 const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id)
 {
-    return map_get(&((const struct reader *)file)->ids, id);
+    return map_get(&((const struct perf_reader *)file)->ids, id);
 }
 
 struct perf_group perf_file_group_at(const struct perf_file *file, size_t event)

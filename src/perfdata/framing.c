@@ -44,16 +44,17 @@ static const struct body_size {
     [PERF_RECORD_FINISHED_INIT] = {0, true},
 };
 
-static struct perf_record take_header(const struct reader *reader, struct cursor *cursor)
+static struct perf_record take_header(const struct perf_reader *reader, struct cursor *cursor)
 {
     struct perf_record record = {.offset = cursor->position};
-    record.type = (uint32_t)reader_value(reader, cursor, sizeof(record.type));
-    record.misc = (uint16_t)reader_value(reader, cursor, sizeof(record.misc));
-    record.size = (uint16_t)reader_value(reader, cursor, sizeof(record.size));
+    record.type = (uint32_t)perf_reader_value(reader, cursor, sizeof(record.type));
+    record.misc = (uint16_t)perf_reader_value(reader, cursor, sizeof(record.misc));
+    record.size = (uint16_t)perf_reader_value(reader, cursor, sizeof(record.size));
     return record;
 }
 
-bool framing_take(const struct reader *reader, struct cursor *cursor, struct perf_record *record)
+bool framing_take(const struct perf_reader *reader, struct cursor *cursor,
+                  struct perf_record *record)
 {
     struct cursor fields = *cursor;
     *record = take_header(reader, &fields);
@@ -63,9 +64,9 @@ bool framing_take(const struct reader *reader, struct cursor *cursor, struct per
     fields.size = cursor->position + record->size;
     uint64_t payload_size = 0;
     if (record->type == PERF_RECORD_AUXTRACE)
-        payload_size = reader_value(reader, &fields, sizeof(uint64_t));
+        payload_size = perf_reader_value(reader, &fields, sizeof(uint64_t));
     else if (record->type == PERF_RECORD_HEADER_TRACING_DATA)
-        payload_size = reader_value(reader, &fields, sizeof(uint32_t));
+        payload_size = perf_reader_value(reader, &fields, sizeof(uint32_t));
 
     record->data = cursor_bytes(cursor, record->size);
     record->payload_size = MIN(payload_size, cursor_left(cursor));
@@ -74,14 +75,14 @@ bool framing_take(const struct reader *reader, struct cursor *cursor, struct per
     return record->payload_size == payload_size;
 }
 
-bool framing_has_header(const struct reader *reader, struct cursor cursor)
+bool framing_has_header(const struct perf_reader *reader, struct cursor cursor)
 {
     struct perf_record header = take_header(reader, &cursor);
     return cursor.overrun ||
            (header.size >= HEADER_SIZE && header.type > 0 && header.type <= UINT8_MAX);
 }
 
-bool framing_is_believable(const struct reader *reader, const struct perf_record *record,
+bool framing_is_believable(const struct perf_reader *reader, const struct perf_record *record,
                            struct cursor rest)
 {
     if (record->type <= UINT8_MAX)
@@ -102,9 +103,9 @@ static ssize_t find_origin_size(const struct perf_file *file, const struct perf_
                                                 : (ssize_t)perf_origin_size(sample.event);
 }
 
-static bool can_parse(const struct reader *reader)
+static bool can_parse(const struct perf_reader *reader)
 {
-    return !reader->swapped && reader->events.count > 0 &&
+    return !reader->file.is_swapped && reader->events.count > 0 &&
            reader->file.event_count == reader->events.count;
 }
 
@@ -128,7 +129,7 @@ bool perf_record_is_plausible(const struct perf_file *file, const struct perf_re
     return expected.is_exact ? size == expected.least : size >= expected.least;
 }
 
-static bool is_plausible(const struct reader *reader, const struct perf_record *record)
+static bool is_plausible(const struct perf_reader *reader, const struct perf_record *record)
 {
     return perf_record_is_plausible(can_parse(reader) ? &reader->file : NULL, record);
 }
@@ -148,7 +149,7 @@ static size_t count_final_zeros(const struct perf_record *record)
 }
 
 /* Many records end in zeros of their own, so the others of the type say how many are usual. */
-static bool ends_in_hole(const struct reader *reader, const struct perf_record *record)
+static bool ends_in_hole(const struct perf_reader *reader, const struct perf_record *record)
 {
     size_t zeros = count_final_zeros(record);
     size_t into_sector = (record->offset + record->size) % LOST_SECTOR_SIZE;
@@ -159,7 +160,7 @@ static bool ends_in_hole(const struct reader *reader, const struct perf_record *
     size_t count = reader->records.count;
     for (size_t back = 1; back <= MIN(count, PEER_DISTANCE) && peers < PEERS; back++) {
         const struct perf_record *other = &reader->records.items[count - back];
-        if (other->type == record->type && !reader->swapped) {
+        if (other->type == record->type && !reader->file.is_swapped) {
             size_t own = count_final_zeros(other);
             usual = MAX(usual, own);
             peers++;
@@ -168,7 +169,7 @@ static bool ends_in_hole(const struct reader *reader, const struct perf_record *
     return peers ? zeros > usual : zeros >= WORD;
 }
 
-bool framing_is_intact(const struct reader *reader, const struct perf_record *record,
+bool framing_is_intact(const struct perf_reader *reader, const struct perf_record *record,
                        bool zeros_follow)
 {
     if (!is_known_record_type(record->type) || !is_plausible(reader, record) ||
@@ -178,7 +179,7 @@ bool framing_is_intact(const struct reader *reader, const struct perf_record *re
 }
 
 /* A shorter run will do if the end of the range stops it. */
-static bool starts_run(const struct reader *reader, struct cursor cursor)
+static bool starts_run(const struct perf_reader *reader, struct cursor cursor)
 {
     struct perf_record record;
     bool is_whole = framing_take(reader, &cursor, &record);
@@ -197,7 +198,8 @@ static bool starts_run(const struct reader *reader, struct cursor cursor)
     return is_whole || reader->ending.what;
 }
 
-size_t framing_resume(const struct reader *reader, struct cursor range, size_t from, size_t limit)
+size_t framing_resume(const struct perf_reader *reader, struct cursor range, size_t from,
+                      size_t limit)
 {
     for (range.position = from; range.position < limit; range.position++) {
         /* No type is 0, so a hole can be crossed at once, but for a big-endian type's first bytes.
@@ -205,7 +207,7 @@ size_t framing_resume(const struct reader *reader, struct cursor range, size_t f
         size_t zeros = count_leading_zeros(range.data + range.position, limit - range.position);
         range.position += zeros - MIN(zeros, sizeof(uint32_t));
         struct cursor type = range;
-        if (is_known_record_type((uint32_t)reader_value(reader, &type, sizeof(uint32_t))) &&
+        if (is_known_record_type((uint32_t)perf_reader_value(reader, &type, sizeof(uint32_t))) &&
             starts_run(reader, range))
             return range.position;
     }

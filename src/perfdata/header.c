@@ -1,17 +1,17 @@
 #include "perfdata/reader.h"
 
-static uint64_t take_u64(const struct reader *reader, struct cursor *cursor)
+static uint64_t take_u64(const struct perf_reader *reader, struct cursor *cursor)
 {
-    return reader_value(reader, cursor, sizeof(uint64_t));
+    return perf_reader_value(reader, cursor, sizeof(uint64_t));
 }
 
 /* The bitmap is of longs, so a 32-bit big-endian machine has each word's halves the other way. */
-static void take_feature_bits(const struct reader *reader, struct cursor *cursor,
+static void take_feature_bits(const struct perf_reader *reader, struct cursor *cursor,
                               struct perf_file_header *header)
 {
     for (size_t i = 0; i < ARRAY_SIZE(header->features); i++)
         header->features[i] = take_u64(reader, cursor);
-    if (!reader->swapped || (uint32_t)header->features[0] != 0)
+    if (!reader->file.is_swapped || (uint32_t)header->features[0] != 0)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(header->features); i++)
         header->features[i] = header->features[i] << 32 | header->features[i] >> 32;
@@ -37,7 +37,7 @@ static uint64_t size_of_sound_attrs(const struct mapped_file *input,
     return size;
 }
 
-static struct error *read_events(struct reader *reader, const struct mapped_file *input,
+static struct error *read_events(struct perf_reader *reader, const struct mapped_file *input,
                                  const struct perf_file_header *header)
 {
     struct cursor attrs = {.overrun = true};
@@ -48,31 +48,31 @@ static struct error *read_events(struct reader *reader, const struct mapped_file
     if (attrs.overrun || !attrs.size)
         return error_create("%s is damaged or cut short: its events are missing", reader->name);
     if (attrs.size != header->attrs.size)
-        reader_skip(reader, DAMAGED, offsetof(struct perf_file_header, attrs.size),
-                    sizeof(uint64_t));
+        perf_reader_skip(reader, DAMAGED, offsetof(struct perf_file_header, attrs.size),
+                         sizeof(uint64_t));
 
     size_t attr_size = header->attr_size - sizeof(struct perf_section);
     size_t id_room = input->size; /* sections that overlap could otherwise take any memory */
     while (cursor_left(&attrs) >= header->attr_size) {
         struct cursor attr = cursor_over(cursor_bytes(&attrs, attr_size), attr_size);
-        struct cursor ids = section_bytes(input, reader_section(reader, &attrs));
+        struct cursor ids = section_bytes(input, perf_reader_section(reader, &attrs));
         if (ids.overrun || ids.size > id_room) {
-            reader_skip_bytes(reader, DAMAGED_EVENTS, attr.data + attr_size,
-                              sizeof(struct perf_section));
+            perf_reader_skip_bytes(reader, DAMAGED_EVENTS, attr.data + attr_size,
+                                   sizeof(struct perf_section));
             ids.size = 0;
         }
         id_room -= ids.size;
-        TRY(reader_add_event(reader, attr, ids));
+        TRY(perf_reader_add_event(reader, attr, ids));
     }
     return NULL;
 }
 
-struct error *reader_parse_header(struct reader *reader, const struct mapped_file *input,
-                                  struct cursor *records)
+struct error *perf_reader_parse_header(struct perf_reader *reader, const struct mapped_file *input,
+                                       struct cursor *records)
 {
     struct cursor cursor = cursor_over(input->data, input->size);
     struct perf_file_header header = {.magic = cursor_u64(&cursor)};
-    reader->swapped = header.magic == __builtin_bswap64(PERF_MAGIC);
+    reader->file.is_swapped = header.magic == __builtin_bswap64(PERF_MAGIC);
     header.size = take_u64(reader, &cursor);
     if (header.size == PERF_PIPE_HEADER_SIZE) {
         reader->file.is_pipe = true;
@@ -82,9 +82,9 @@ struct error *reader_parse_header(struct reader *reader, const struct mapped_fil
     }
 
     header.attr_size = take_u64(reader, &cursor);
-    header.attrs = reader_section(reader, &cursor);
-    header.data = reader_section(reader, &cursor);
-    header.event_types = reader_section(reader, &cursor);
+    header.attrs = perf_reader_section(reader, &cursor);
+    header.data = perf_reader_section(reader, &cursor);
+    header.event_types = perf_reader_section(reader, &cursor);
     if (header.size != offsetof(struct perf_file_header, features))
         take_feature_bits(reader, &cursor, &header);
     if (cursor.overrun)
@@ -94,6 +94,6 @@ struct error *reader_parse_header(struct reader *reader, const struct mapped_fil
 
     reader->file.data = header.data;
     TRY(read_events(reader, input, &header));
-    reader_find_features(reader, input, &header, records);
+    perf_reader_find_features(reader, input, &header, records);
     return NULL;
 }

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/prefix.h"
+
 #define MARK "ptscope software source, version "
 
 void perf_host_mark_modelled(struct perf_host *host)
@@ -15,5 +17,5 @@ void perf_host_mark_modelled(struct perf_host *host)
 bool recording_time_is_modelled(const struct perf_file *file)
 {
     const char *description = file->features.cpu_description;
-    return description && strncmp(description, MARK, strlen(MARK)) == 0;
+    return description && has_prefix(description, MARK);
 }

@@ -13,7 +13,7 @@ enum {
 };
 
 /* NULL if memory ran out. */
-static const char *join(struct reader *reader, const char *folder, const char *name)
+static const char *join(struct perf_reader *reader, const char *folder, const char *name)
 {
     char *path = format_string("%s/%s", folder, name);
     const char *copy = path ? arena_strndup(&reader->arena, path, SIZE_MAX) : NULL;
@@ -21,7 +21,7 @@ static const char *join(struct reader *reader, const char *folder, const char *n
     return copy;
 }
 
-static struct error *keep_mapping(struct reader *reader, struct mapped_file mapping)
+static struct error *keep_mapping(struct perf_reader *reader, struct mapped_file mapping)
 {
     if (vec_push(&reader->mappings, mapping))
         return NULL;
@@ -29,14 +29,14 @@ static struct error *keep_mapping(struct reader *reader, struct mapped_file mapp
     return error_no_memory();
 }
 
-static struct error *add_part(struct reader *reader, struct perf_part part)
+static struct error *add_part(struct perf_reader *reader, struct perf_part part)
 {
     part.name = arena_strndup(&reader->arena, part.name, SIZE_MAX);
     return part.name && vec_push(&reader->parts, part) ? NULL : error_no_memory();
 }
 
 /* Adds nothing if the recording has no part of that name. */
-static struct error *look_for_part(struct reader *reader, const char *name, bool has_records)
+static struct error *look_for_part(struct perf_reader *reader, const char *name, bool has_records)
 {
     const struct perf_file *file = &reader->file;
     struct perf_part part = {name, join(reader, file->path, name), .has_records = has_records};
@@ -64,7 +64,7 @@ static const char *thread_part_name(size_t number, char name[static PART_NAME_SI
 }
 
 /* `perf record --threads` leaves bare records in data.0, data.1 and so on. Some may be lost. */
-static struct error *find_thread_parts(struct reader *reader)
+static struct error *find_thread_parts(struct perf_reader *reader)
 {
     char name[PART_NAME_SIZE];
     for (size_t number = 0, expected = 0; number < expected + MOST_LOST_PARTS; number++) {
@@ -73,13 +73,13 @@ static struct error *find_thread_parts(struct reader *reader)
         for (; reader->parts.count > count && expected <= number; expected++) {
             const char *path = join(reader, reader->file.path, thread_part_name(expected, name));
             if (expected < number)
-                reader_add_damage(reader, (struct perf_damage){"missing", .file = path});
+                perf_reader_add_damage(reader, (struct perf_damage){"missing", .file = path});
         }
     }
     return NULL;
 }
 
-static struct error *find_other_parts(struct reader *reader)
+static struct error *find_other_parts(struct perf_reader *reader)
 {
     if (reader->file.directory || reader->file.bundle)
         TRY(find_thread_parts(reader));
@@ -92,7 +92,7 @@ static struct error *find_other_parts(struct reader *reader)
 }
 
 /* Replaces the bytes of the bundle with those of the main part in it. */
-static struct error *enter_bundle(struct reader *reader, const struct notes *notes,
+static struct error *enter_bundle(struct perf_reader *reader, const struct notes *notes,
                                   struct mapped_file *bytes)
 {
     struct perf_file *file = &reader->file;
@@ -109,7 +109,7 @@ static struct error *enter_bundle(struct reader *reader, const struct notes *not
     return NULL;
 }
 
-static struct error *enter_directory(struct reader *reader)
+static struct error *enter_directory(struct perf_reader *reader)
 {
     struct perf_file *file = &reader->file;
     file->directory = file->path;
@@ -127,7 +127,7 @@ static struct error *enter_directory(struct reader *reader)
     return NULL;
 }
 
-struct error *reader_find_parts(struct reader *reader, int fd, const struct notes *notes)
+struct error *perf_reader_find_parts(struct perf_reader *reader, int fd, const struct notes *notes)
 {
     struct perf_file *file = &reader->file;
     struct stat status;

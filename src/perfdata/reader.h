@@ -21,10 +21,9 @@
 #include "perfdata/format.h"
 #include "perfdata/sample.h"
 
-struct reader {
+struct perf_reader {
     struct perf_file file; /* first, so that it leads back here */
     const char *name;      /* of the file that is being read, for messages */
-    bool swapped;          /* the file is big-endian */
     VEC(struct mapped_file) mappings;
     struct bundle *bundle;
     VEC(struct perf_part) parts;
@@ -50,16 +49,18 @@ struct reader {
 };
 
 /* A number in the file's byte order. */
-static inline uint64_t reader_value(const struct reader *reader, struct cursor *cursor, size_t size)
+static inline uint64_t perf_reader_value(const struct perf_reader *reader, struct cursor *cursor,
+                                         size_t size)
 {
-    return cursor_ordered_value(cursor, size, reader->swapped);
+    return cursor_ordered_value(cursor, size, reader->file.is_swapped);
 }
 
-static inline struct perf_section reader_section(const struct reader *reader, struct cursor *cursor)
+static inline struct perf_section perf_reader_section(const struct perf_reader *reader,
+                                                      struct cursor *cursor)
 {
     struct perf_section section;
-    section.offset = reader_value(reader, cursor, sizeof(section.offset));
-    section.size = reader_value(reader, cursor, sizeof(section.size));
+    section.offset = perf_reader_value(reader, cursor, sizeof(section.offset));
+    section.size = perf_reader_value(reader, cursor, sizeof(section.size));
     return section;
 }
 
@@ -73,55 +74,60 @@ static inline struct cursor section_bytes(const struct mapped_file *input,
 }
 
 /* These list a damaged place. The last takes it as perf_file_damage_at() does. */
-void reader_add_damage(struct reader *reader, struct perf_damage damage);
-void reader_skip(struct reader *reader, const char *what, uint64_t offset, uint64_t size);
-void reader_skip_bytes(struct reader *reader, const char *what, const uint8_t *data, size_t size);
+void perf_reader_add_damage(struct perf_reader *reader, struct perf_damage damage);
+void perf_reader_skip(struct perf_reader *reader, const char *what, uint64_t offset, uint64_t size);
+void perf_reader_skip_bytes(struct perf_reader *reader, const char *what, const uint8_t *data,
+                            size_t size);
 
 /* Puts the list in order, and writes the note. */
-MUST_USE struct error *reader_report_damage(struct reader *reader, const struct notes *notes);
+MUST_USE struct error *perf_reader_report_damage(struct perf_reader *reader,
+                                                 const struct notes *notes);
 
 /* Maps the files at the recording's path, or else the one that is open as `fd`. */
-MUST_USE struct error *reader_find_parts(struct reader *reader, int fd, const struct notes *notes);
+MUST_USE struct error *perf_reader_find_parts(struct perf_reader *reader, int fd,
+                                              const struct notes *notes);
 
 /* Sets `records` to the range that holds them, with positions counted from the file's start. */
-MUST_USE struct error *reader_parse_header(struct reader *reader, const struct mapped_file *input,
-                                           struct cursor *records);
+MUST_USE struct error *perf_reader_parse_header(struct perf_reader *reader,
+                                                const struct mapped_file *input,
+                                                struct cursor *records);
 
 /* Finds the features, and with them the true end of the records. */
-void reader_find_features(struct reader *reader, const struct mapped_file *input,
-                          const struct perf_file_header *header, struct cursor *records);
+void perf_reader_find_features(struct perf_reader *reader, const struct mapped_file *input,
+                               const struct perf_file_header *header, struct cursor *records);
 
-MUST_USE struct error *reader_scan(struct reader *reader, const struct mapped_file *input,
-                                   struct cursor records);
+MUST_USE struct error *perf_reader_scan(struct perf_reader *reader, const struct mapped_file *input,
+                                        struct cursor records);
 
 /* Takes a record in the file's byte order. */
-MUST_USE struct error *reader_add_record(struct reader *reader, struct perf_record record);
+MUST_USE struct error *perf_reader_add_record(struct perf_reader *reader,
+                                              struct perf_record record);
 
 /* Both take bytes in the file's order. */
-MUST_USE struct error *reader_add_event(struct reader *reader, struct cursor attr,
-                                        struct cursor ids);
-MUST_USE struct error *reader_set_ids(struct reader *reader, struct perf_event *event,
-                                      struct cursor ids);
+MUST_USE struct error *perf_reader_add_event(struct perf_reader *reader, struct cursor attr,
+                                             struct cursor ids);
+MUST_USE struct error *perf_reader_set_ids(struct perf_reader *reader, struct perf_event *event,
+                                           struct cursor ids);
 
 /* Keeps a feature's body until the events are known. */
-void reader_add_feature(struct reader *reader, uint64_t id, struct cursor body);
+void perf_reader_add_feature(struct perf_reader *reader, uint64_t id, struct cursor body);
 
 /* `body` follows the header of a record, or of an entry of the feature. */
-MUST_USE struct error *reader_add_build_id(struct reader *reader, uint16_t misc,
-                                           struct cursor body);
+MUST_USE struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc,
+                                                struct cursor body);
 
-MUST_USE struct error *reader_parse_features(struct reader *reader);
+MUST_USE struct error *perf_reader_parse_features(struct perf_reader *reader);
 
 /* Makes the events so far known to perf_sample_parse(), until another is added. */
-MUST_USE struct error *reader_index_events(struct reader *reader);
+MUST_USE struct error *perf_reader_index_events(struct perf_reader *reader);
 
 /* Returns false to drop the record; else `skipped` says how much of its trace was dropped. */
-bool reader_mend_sample(struct reader *reader, struct perf_record *record,
-                        const struct perf_sample *sample, size_t *skipped);
+bool perf_reader_mend_sample(struct perf_reader *reader, struct perf_record *record,
+                             const struct perf_sample *sample, size_t *skipped);
 
 /* Also dates the records, and drops those that are of no event. */
-MUST_USE struct error *reader_complete_events(struct reader *reader);
+MUST_USE struct error *perf_reader_complete_events(struct perf_reader *reader);
 
-MUST_USE struct error *reader_divide_trace(struct reader *reader);
+MUST_USE struct error *perf_reader_divide_trace(struct perf_reader *reader);
 
 #endif

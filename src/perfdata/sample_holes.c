@@ -1,11 +1,10 @@
-/* A sample with a copy of a stack or of a trace is so large that a hole can lie wholly inside it.
- */
+/* A sample with a copy of a stack or of a trace is large enough to have a whole hole in it. */
 #include "perfdata/build.h"
 #include "perfdata/framing.h"
 #include "perfdata/zeros.h"
 
 /* Keeps the trace after the last hole, which is what led up to the sample. */
-static bool shorten_trace(struct reader *reader, struct perf_record *record,
+static bool shorten_trace(struct perf_reader *reader, struct perf_record *record,
                           struct perf_sample sample, size_t *skipped)
 {
     struct perf_array *trace = &sample.aux;
@@ -32,8 +31,8 @@ static bool shorten_trace(struct reader *reader, struct perf_record *record,
     return record->data;
 }
 
-bool reader_mend_sample(struct reader *reader, struct perf_record *record,
-                        const struct perf_sample *sample, size_t *skipped)
+bool perf_reader_mend_sample(struct perf_reader *reader, struct perf_record *record,
+                             const struct perf_sample *sample, size_t *skipped)
 {
     *skipped = 0;
     if (likely(record->size < LOST_PAGE_SIZE) || record->type != PERF_RECORD_SAMPLE)

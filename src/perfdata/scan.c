@@ -6,41 +6,43 @@
 #include "perfdata/zeros.h"
 
 struct scan {
-    struct reader *reader;
+    struct perf_reader *reader;
     struct cursor range;
     bool zeros_follow; /* the range */
     struct expander expander;
 };
 
-static struct error *read_attr_record(struct reader *reader, struct cursor body)
+static struct error *read_attr_record(struct perf_reader *reader, struct cursor body)
 {
     struct cursor fields = body;
     cursor_u32(&fields);
-    size_t size = reader_value(reader, &fields, sizeof(uint32_t));
+    size_t size = perf_reader_value(reader, &fields, sizeof(uint32_t));
     size = size ? size : PERF_ATTR_SIZE_VER0;
     const uint8_t *attr = cursor_bytes(&body, size);
     if (attr && size >= PERF_ATTR_SIZE_VER0)
-        return reader_add_event(reader, cursor_over(attr, size), body);
-    reader_skip_bytes(reader, DAMAGED_EVENTS, body.data, body.size);
+        return perf_reader_add_event(reader, cursor_over(attr, size), body);
+    perf_reader_skip_bytes(reader, DAMAGED_EVENTS, body.data, body.size);
     return NULL;
 }
 
 /* Takes from a record, still in the file's byte order, what a header would otherwise hold. */
-static struct error *read_header_record(struct reader *reader, const struct perf_record *record)
+static struct error *read_header_record(struct perf_reader *reader,
+                                        const struct perf_record *record)
 {
     struct cursor body = perf_record_body(record);
     switch (record->type) {
     case PERF_RECORD_HEADER_ATTR:
         return reader->file.is_pipe ? read_attr_record(reader, body) : NULL;
     case PERF_RECORD_HEADER_BUILD_ID:
-        return reader_add_build_id(reader, record->misc, body);
+        return perf_reader_add_build_id(reader, record->misc, body);
     case PERF_RECORD_HEADER_TRACING_DATA:
-        reader_add_feature(reader, PERF_FEATURE_TRACING_DATA,
-                           cursor_over(record->payload, record->payload_size));
+        perf_reader_add_feature(reader, PERF_FEATURE_TRACING_DATA,
+                                cursor_over(record->payload, record->payload_size));
         return NULL;
     case PERF_RECORD_HEADER_FEATURE: {
-        uint64_t id = reader_value(reader, &body, sizeof(id));
-        reader_add_feature(reader, id, cursor_over(body.data + body.position, cursor_left(&body)));
+        uint64_t id = perf_reader_value(reader, &body, sizeof(id));
+        perf_reader_add_feature(reader, id,
+                                cursor_over(body.data + body.position, cursor_left(&body)));
         return NULL;
     }
     case PERF_RECORD_AUXTRACE_INFO:
@@ -51,7 +53,7 @@ static struct error *read_header_record(struct reader *reader, const struct perf
     }
 }
 
-struct error *reader_add_record(struct reader *reader, struct perf_record record)
+struct error *perf_reader_add_record(struct perf_reader *reader, struct perf_record record)
 {
     if (!is_known_record_type(record.type)) {
         reader->unknown_records++;
@@ -60,7 +62,7 @@ struct error *reader_add_record(struct reader *reader, struct perf_record record
     if (record.type == PERF_RECORD_MMAP || record.type == PERF_RECORD_MMAP2)
         TRY(limit_check(reader->name, ++reader->mapping_count, MAX_MAPPINGS, "mappings"));
     TRY(read_header_record(reader, &record));
-    if (reader->swapped) {
+    if (reader->file.is_swapped) {
         uint8_t *copy = arena_copy(&reader->arena, record.data, record.size);
         if (!copy)
             return error_no_memory();
@@ -75,17 +77,17 @@ static struct error *accept(struct scan *scan, const struct perf_record *record,
     scan->range.position = end;
     if (record->type == PERF_RECORD_COMPRESSED || record->type == PERF_RECORD_COMPRESSED2)
         return expander_add(&scan->expander, scan->reader, record);
-    return reader_add_record(scan->reader, *record);
+    return perf_reader_add_record(scan->reader, *record);
 }
 
 /* Skips to where records resume. What is skipped at the end of a cut file is part of the cut. */
 static void skip_damage(struct scan *scan, size_t start, size_t resumption)
 {
-    struct reader *reader = scan->reader;
+    struct perf_reader *reader = scan->reader;
     scan->range.position = resumption;
     expander_break(&scan->expander);
     if (resumption < scan->range.size || !reader->ending.what) {
-        reader_skip(reader, DAMAGED, start, resumption - start);
+        perf_reader_skip(reader, DAMAGED, start, resumption - start);
     } else {
         reader->ending.offset = start;
         reader->ending.size = resumption - start;
@@ -101,7 +103,7 @@ static struct error *recover_trace(struct scan *scan, struct perf_record record,
     size_t claimed_end = start + record.payload_size;
     size_t end = framing_resume(scan->reader, scan->range, start, claimed_end);
     if (end < claimed_end) {
-        reader_skip(scan->reader, DAMAGED, record.offset, 0);
+        perf_reader_skip(scan->reader, DAMAGED, record.offset, 0);
         record.payload_size = end - start;
         return accept(scan, &record, end);
     }
@@ -120,9 +122,9 @@ static struct error *recover_trace(struct scan *scan, struct perf_record record,
 static struct error *recover(struct scan *scan, const struct perf_record *record, bool is_whole,
                              struct cursor rest)
 {
-    struct reader *reader = scan->reader;
+    struct perf_reader *reader = scan->reader;
     if (!reader->file.event_count)
-        TRY(reader_index_events(reader));
+        TRY(perf_reader_index_events(reader));
 
     struct cursor next = rest;
     bool zeros_follow = cursor_left(&rest) ? cursor_u32(&next) == 0 : scan->zeros_follow;
@@ -165,8 +167,8 @@ static struct error *scan_records(struct scan *scan)
     return NULL;
 }
 
-struct error *reader_scan(struct reader *reader, const struct mapped_file *input,
-                          struct cursor records)
+struct error *perf_reader_scan(struct perf_reader *reader, const struct mapped_file *input,
+                               struct cursor records)
 {
     struct cursor after = cursor_over(input->data, input->size);
     after.position = records.size;
@@ -178,7 +180,7 @@ struct error *reader_scan(struct reader *reader, const struct mapped_file *input
     reader->ending.offset = records.size;
     struct error *error = scan_records(&scan);
     if (reader->is_cut) {
-        reader_add_damage(reader, reader->ending);
+        perf_reader_add_damage(reader, reader->ending);
         expander_break(&scan.expander);
     }
     expander_finish(&scan.expander, reader);

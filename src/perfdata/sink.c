@@ -13,7 +13,7 @@ enum {
 };
 
 /* Moves what a symbolic link points to, and not the link, which could be /dev/stdout. */
-static struct error *back_up(const char *path, struct sink *sink)
+static struct error *back_up(const char *path, struct perf_sink *sink)
 {
     char *target = realpath(path, NULL);
     if (!target)
@@ -35,7 +35,7 @@ static struct error *back_up(const char *path, struct sink *sink)
     return error;
 }
 
-static struct error *open_path(const char *path, struct sink *sink)
+static struct error *open_path(const char *path, struct perf_sink *sink)
 {
     struct stat status;
     bool exists = stat(path, &status) == 0;
@@ -55,31 +55,31 @@ static struct error *open_path(const char *path, struct sink *sink)
     return NULL;
 }
 
-static struct error *duplicate(int fd, const char *name, struct sink *sink)
+static struct error *duplicate(int fd, const char *name, struct perf_sink *sink)
 {
-    *sink = (struct sink){.fd = -1, .name = strdup(name)};
+    *sink = (struct perf_sink){.fd = -1, .name = strdup(name)};
     if (!sink->name)
         return error_no_memory();
     sink->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     return sink->fd < 0 ? error_from_errno(errno, "cannot write %s", name) : NULL;
 }
 
-struct error *sink_init(const char *path, struct sink *sink)
+struct error *perf_sink_init(const char *path, struct perf_sink *sink)
 {
     if (strcmp(path, "-") == 0)
         return duplicate(STDOUT_FILENO, "standard output", sink);
-    *sink = (struct sink){.fd = -1, .name = strdup(path)};
+    *sink = (struct perf_sink){.fd = -1, .name = strdup(path)};
     return sink->name ? open_path(path, sink) : error_no_memory();
 }
 
-struct error *sink_init_on(int fd, const char *name, struct sink *sink)
+struct error *perf_sink_init_on(int fd, const char *name, struct perf_sink *sink)
 {
     TRY(duplicate(fd, name, sink));
     sink->can_seek = true;
     return NULL;
 }
 
-void sink_remove(const struct sink *sink)
+void perf_sink_remove(const struct perf_sink *sink)
 {
     if (sink->backup)
         rename(sink->backup, sink->created);
@@ -87,7 +87,7 @@ void sink_remove(const struct sink *sink)
         unlink(sink->created);
 }
 
-void sink_deinit(struct sink *sink)
+void perf_sink_deinit(struct perf_sink *sink)
 {
     if (sink->fd >= 0)
         close(sink->fd);

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-struct sink {
+struct perf_sink {
     int fd;
     bool can_seek;
     char *name;    /* for messages */
@@ -15,14 +15,14 @@ struct sink {
 };
 
 /* Deinitialise the sink even if this fails. */
-MUST_USE struct error *sink_init(const char *path, struct sink *sink);
+MUST_USE struct error *perf_sink_init(const char *path, struct perf_sink *sink);
 
 /* The same for an empty file that the caller has open, and keeps. */
-MUST_USE struct error *sink_init_on(int fd, const char *name, struct sink *sink);
+MUST_USE struct error *perf_sink_init_on(int fd, const char *name, struct perf_sink *sink);
 
-/* Undoes what sink_init() did to the file system. */
-void sink_remove(const struct sink *sink);
+/* Undoes what perf_sink_init() did to the file system. */
+void perf_sink_remove(const struct perf_sink *sink);
 
-void sink_deinit(struct sink *sink);
+void perf_sink_deinit(struct perf_sink *sink);
 
 #endif

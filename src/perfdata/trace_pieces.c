@@ -25,7 +25,7 @@ struct ring_end {
 };
 
 struct divider {
-    struct reader *reader;
+    struct perf_reader *reader;
     uint16_t least_hole; /* 0 unless the trace is Intel PT */
     bool is_snapshot;
     uint64_t searched_from; /* a place in the file */
@@ -118,8 +118,8 @@ static struct error *add_pieces(struct divider *divider, struct perf_trace_piece
         struct perf_trace_piece before = rest;
         before.fields.size = from + hole.start;
         TRY(add_piece(divider, before, true));
-        reader_skip_bytes(divider->reader, DAMAGED_TRACE, rest.data + before.fields.size,
-                          hole.end - hole.start);
+        perf_reader_skip_bytes(divider->reader, DAMAGED_TRACE, rest.data + before.fields.size,
+                               hole.end - hole.start);
         advance(&rest, from + hole.end);
         rest.follows_gap = true;
         from = 0;
@@ -130,7 +130,7 @@ static struct error *add_pieces(struct divider *divider, struct perf_trace_piece
 /* Only a ring's last buffer can end in so much padding. Returns whether this one does. */
 static bool cut_off_final_hole(struct divider *divider, const struct ring_end *end)
 {
-    struct reader *reader = divider->reader;
+    struct perf_reader *reader = divider->reader;
     if (!divider->least_hole || divider->is_snapshot || !end->piece_count)
         return false;
     struct perf_trace_piece *piece = &reader->pieces.items[end->piece_count - 1];
@@ -138,7 +138,7 @@ static bool cut_off_final_hole(struct divider *divider, const struct ring_end *e
     if (piece->record->offset != end->place || zeros < divider->least_hole)
         return false;
     size_t rest = piece->fields.size - zeros;
-    reader_skip_bytes(reader, DAMAGED_TRACE, piece->data + rest, zeros);
+    perf_reader_skip_bytes(reader, DAMAGED_TRACE, piece->data + rest, zeros);
     /* A piece is never empty, and one PAD does no harm. */
     piece->fields.size = MAX(size_of_whole_packets(piece->data, rest), 1);
     return true;
@@ -159,7 +159,8 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
     bool is_torn = record->payload_size < piece.fields.size;
     piece.fields.size = record->payload_size;
     if (is_ownerless(divider, &piece)) {
-        reader_skip(divider->reader, DAMAGED, record->offset, record->size + piece.fields.size);
+        perf_reader_skip(divider->reader, DAMAGED, record->offset,
+                         record->size + piece.fields.size);
         divider->last_ownerless = record->offset;
         return NULL;
     }
@@ -179,7 +180,7 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
     return NULL;
 }
 
-struct error *reader_divide_trace(struct reader *reader)
+struct error *perf_reader_divide_trace(struct perf_reader *reader)
 {
     struct divider divider = {.reader = reader};
     choose_rules(&divider);

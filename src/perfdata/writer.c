@@ -14,7 +14,7 @@ enum {
 };
 
 struct perf_writer {
-    struct sink sink;
+    struct perf_sink sink;
     uint64_t size;
     struct perf_file_header header;
     struct feature_set features;
@@ -124,8 +124,8 @@ static struct error *create(int fd, const char *name, const struct perf_descript
     *writer = calloc(1, sizeof(**writer));
     if (!*writer)
         return error_no_memory();
-    struct sink *sink = &(*writer)->sink;
-    struct error *error = fd < 0 ? sink_init(name, sink) : sink_init_on(fd, name, sink);
+    struct perf_sink *sink = &(*writer)->sink;
+    struct error *error = fd < 0 ? perf_sink_init(name, sink) : perf_sink_init_on(fd, name, sink);
     if (!error)
         error = begin(*writer, description);
     if (error) {
@@ -303,13 +303,13 @@ void perf_writer_destroy(struct perf_writer *writer)
     ZSTD_freeCCtx(writer->compressor);
     text_deinit(&writer->pending);
     feature_set_deinit(&writer->features);
-    sink_deinit(&writer->sink);
+    perf_sink_deinit(&writer->sink);
     free(writer);
 }
 
 void perf_writer_discard(struct perf_writer *writer)
 {
     if (writer)
-        sink_remove(&writer->sink);
+        perf_sink_remove(&writer->sink);
     perf_writer_destroy(writer);
 }

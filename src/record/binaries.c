@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/folder.h"
 #include "base/output_file.h"
-#include "image/folder.h"
+#include "base/prefix.h"
 #include "image/host.h"
 #include "image/kernel_image.h"
 #include "image/search.h"
@@ -19,7 +20,7 @@ enum {
 
 static bool is_kernel_map(const struct mmap_record *map)
 {
-    return strncmp(map->path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
+    return has_prefix(map->path, KERNEL_NAME);
 }
 
 static const char *source_path(const struct recorded_binary *file, struct path *path)

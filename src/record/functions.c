@@ -1,11 +1,11 @@
 #include "record/functions.h"
 
+#include "base/lines.h"
 #include "base/order.h"
 #include "base/suggest.h"
 #include "image/demangle.h"
 #include "image/elf_symbols.h"
 #include "image/kallsyms.h"
-#include "image/lines.h"
 #include "image/search.h"
 
 static struct error *add(struct function_list *list, struct function function)

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/folder.h"
 #include "base/output_file.h"
 #include "event/sysfs.h"
-#include "image/folder.h"
 #include "image/search.h"
 #include "record/functions.h"
 

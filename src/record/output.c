@@ -5,8 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "event/tracepoint.h"
-#include "image/search.h"
 #include "record/binaries.h"
 #include "record/history.h"
 #include "record/kcore.h"

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/prefix.h"
+
 enum {
     DEFAULT_PERIOD_NANOSECONDS = 100000,
     DEFAULT_CALL_CHAIN_SIZE = 16,
@@ -56,7 +58,7 @@ static struct error *read_period(struct parser *parser)
         return NULL;
 
     for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-        if (strncmp(parser->next, units[i].name, strlen(units[i].name)) == 0) {
+        if (has_prefix(parser->next, units[i].name)) {
             parser->next += strlen(units[i].name);
             itrace->period_unit = units[i].unit;
             if (__builtin_mul_overflow(itrace->period, units[i].scale, &itrace->period))

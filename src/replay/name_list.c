@@ -1,7 +1,8 @@
 #include "replay/name_list.h"
 
+#include "base/lines.h"
 #include "base/order.h"
-#include "image/lines.h"
+#include "base/prefix.h"
 
 #define FILE_PREFIX "file://"
 
@@ -40,7 +41,7 @@ struct error *name_list_parse(const char *text, struct name_list *list)
         const char *item = arena_strndup(&list->arena, next, length);
         if (!item)
             return error_no_memory();
-        bool is_file = strncmp(item, FILE_PREFIX, strlen(FILE_PREFIX)) == 0;
+        bool is_file = has_prefix(item, FILE_PREFIX);
         TRY(is_file ? add_file(list, item + strlen(FILE_PREFIX)) : add_name(list, item));
         next += length;
     }

@@ -13,7 +13,8 @@
 
 #include "base/file.h"
 #include "base/map.h"
-#include "image/search.h"
+#include "base/path.h"
+#include "base/prefix.h"
 
 #define TARGET_OPTION "--target="
 
@@ -146,7 +147,7 @@ static void create_scratch(void)
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     const char *first = *argc > 1 ? (*argv)[1] : "";
-    bool is_named = strncmp(first, TARGET_OPTION, strlen(TARGET_OPTION)) == 0;
+    bool is_named = has_prefix(first, TARGET_OPTION);
     for (size_t i = 0; is_named && i < ARRAY_SIZE(targets); i++) {
         if (strcmp(first + strlen(TARGET_OPTION), targets[i].name) == 0)
             fuzzer.target = &targets[i];

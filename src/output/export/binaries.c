@@ -1,5 +1,6 @@
 #include "output/export/binaries.h"
 
+#include "base/prefix.h"
 #include "base/suggest.h"
 
 static const char *const system_folders[] = {
@@ -18,7 +19,7 @@ static bool is_file(const struct module *module)
 static bool is_users_own(const struct module *module)
 {
     for (size_t i = 0; i < ARRAY_SIZE(system_folders); i++) {
-        if (strncmp(module->path, system_folders[i], strlen(system_folders[i])) == 0)
+        if (has_prefix(module->path, system_folders[i]))
             return false;
     }
     return is_file(module);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/output_file.h"
+#include "base/prefix.h"
 #include "image/jitdump.h"
 
 enum {
@@ -132,7 +133,7 @@ bool jitted_files_replace(const struct jitted_files *files, const struct timed_r
         return false;
     const struct timed_record *marker = map_get(&files->markers, (uint32_t)map.pid);
     return marker && record >= marker &&
-           (jitdump_is_named(map.path) || strncmp(map.path, "//anon", strlen("//anon")) == 0);
+           (jitdump_is_named(map.path) || has_prefix(map.path, "//anon"));
 }
 
 void build_jitted_mmap(struct text *out, const struct perf_record *record,

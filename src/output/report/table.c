@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/order.h"
+#include "base/prefix.h"
 #include "image/catalog.h"
 #include "image/kernel_image.h"
 
@@ -54,7 +55,7 @@ static const char *title_of_dso(const struct dso *dso, struct path *title)
         const char *module = module_short_name(name, title);
         return module ? module : strstr(name, "vmlinux") ? "[kernel.vmlinux]" : KERNEL_NAME;
     }
-    if (strncmp(name, perf_map, strlen(perf_map)) != 0)
+    if (!has_prefix(name, perf_map))
         return dso_short_name(dso);
     const char *pid = name + strlen(perf_map);
     int digits = (int)strspn(pid, "-0123456789");

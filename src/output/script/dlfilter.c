@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
-#include "image/search.h"
+#include "base/path.h"
 #include "output/script/dlfilter_services.h"
 
 #define DEFAULT_EXEC_PATH "/usr/lib/perf-core"

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/lines.h"
 #include "base/map.h"
+#include "base/path.h"
 #include "image/kallsyms.h"
 #include "image/kernel_image.h"
-#include "image/lines.h"
-#include "image/search.h"
 
 /* Appends the names in a folder of /proc that are numbers. */
 static struct error *list_numbers(const char *path, int_list *numbers)

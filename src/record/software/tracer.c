@@ -6,13 +6,13 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/monotonic.h"
 #include "base/optional.h"
 #include "base/text.h"
 #include "base/vec.h"
+#include "record/kernel/features.h"
 
 #define TRACER_NAME "ptscope-tracer"
 
@@ -50,13 +50,6 @@ static struct error *find_tracer(struct path *path)
                         folder, folder, places[1]);
 }
 
-/* Before Linux 5.6, a pipe signals its readers whenever any of them closes it. */
-static bool pipes_signal_only_hangups(void)
-{
-    struct utsname system;
-    return uname(&system) == 0 && strverscmp(system.release, "5.6") >= 0;
-}
-
 static struct error *create_session(struct tracer *tracer)
 {
     tracer->far_session = memfd_create("ptscope", MFD_CLOEXEC);
@@ -87,7 +80,8 @@ struct error *tracer_init(struct tracer *tracer)
     /* The kernel grants what it may, and any size works. */
     setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER_SIZE}, sizeof(int));
 
-    if (pipes_signal_only_hangups()) {
+    /* Before that, a pipe signals its readers whenever any of them closes it. */
+    if (kernel_is_at_least(5, 6)) {
         if (pipe2(ends, O_CLOEXEC) != 0)
             return error_from_errno(errno, "cannot create a pipe for the tracer");
         tracer->far_lifeline = ends[0];

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_RECORD_SOFTWARE_TRACER_H
 #define PTSCOPE_RECORD_SOFTWARE_TRACER_H
 
-#include "image/search.h"
+#include "base/path.h"
 #include "record/software/protocol.h"
 #include "record/workload.h"
 

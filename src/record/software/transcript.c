@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
+#include "base/path.h"
 #include "image/identity.h"
 #include "image/jitdump.h"
-#include "image/search.h"
 
 enum {
     BATCH_SIZE = 256 * 1024,

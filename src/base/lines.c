@@ -1,4 +1,4 @@
-#include "image/lines.h"
+#include "base/lines.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/prefix.h"
 
 enum {
     READ_SIZE = 64 * 1024
@@ -45,7 +46,7 @@ char *lines_next(struct text *contents, size_t *position)
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (*position >= contents->size)
         return NULL;
-    if (*position == 0 && strncmp(contents->data, byte_order_mark, strlen(byte_order_mark)) == 0)
+    if (*position == 0 && has_prefix(contents->data, byte_order_mark))
         *position = strlen(byte_order_mark);
 
     char *line = contents->data + *position;

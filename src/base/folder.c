@@ -1,11 +1,11 @@
-#include "image/folder.h"
+#include "base/folder.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/lines.h"
 #include "base/output_file.h"
-#include "image/lines.h"
-#include "image/search.h"
+#include "base/path.h"
 
 struct error *folder_create(const char *path)
 {

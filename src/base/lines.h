@@ -1,6 +1,6 @@
 /* Files that are read rather than mapped, as those in /proc must be, and then cut into lines. */
-#ifndef PTSCOPE_IMAGE_LINES_H
-#define PTSCOPE_IMAGE_LINES_H
+#ifndef PTSCOPE_BASE_LINES_H
+#define PTSCOPE_BASE_LINES_H
 
 #include "base/error.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* Makes folders, and copies files into them. */
-#ifndef PTSCOPE_IMAGE_FOLDER_H
-#define PTSCOPE_IMAGE_FOLDER_H
+#ifndef PTSCOPE_BASE_FOLDER_H
+#define PTSCOPE_BASE_FOLDER_H
 
 #include "base/error.h"
 

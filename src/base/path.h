@@ -1,0 +1,20 @@
+/* Paths on the stack. */
+#ifndef PTSCOPE_BASE_PATH_H
+#define PTSCOPE_BASE_PATH_H
+
+#include <limits.h>
+#include <stdarg.h>
+
+#include "base/macros.h"
+
+/* A path that is too long comes out empty, and so names no file. */
+struct path {
+    char text[PATH_MAX];
+};
+
+/* Both return the path's text. */
+const char *path_format(struct path *path, const char *format, ...) PRINTF_LIKE(2, 3);
+const char *path_format_list(struct path *path, const char *format, va_list arguments)
+    PRINTF_LIKE(2, 0);
+
+#endif
