@@ -6,9 +6,6 @@ enum {
     LARGEST_BATCH = 8 << 20,
     SMALLEST_BATCH = 4 << 10,
     CACHED_BATCH = 512 << 10, /* for one worker, which reads each batch straight after writing it */
-    /* Of thousands of threads, few may be alive at once. Each borrows a part of what is left. */
-    LOAN_BUDGET = 8 << 20,
-    LOAN_PARTS = 16,
 
     /* Many workers share this much for the chunks under way, and above that depth take turns. */
     DEPTH_BUDGET = 128 << 20,
@@ -62,9 +59,8 @@ struct feeds {
     const struct decode_setup *setup;
     struct pool *pool;
     struct block_cache *caches; /* by worker */
-    VEC(struct shared_batch *) spares;
+    struct batch_stock stock;
     unsigned max_depth;
-    size_t lent;
     const struct feed *last_used;
     unsigned streak;
     struct digester digester;
@@ -109,6 +105,7 @@ struct error *feeds_create(const struct decode_setup *setup, struct pool *pool, 
     created->pool = pool;
     created->caches = caches;
     created->max_depth = is_dense(setup) ? MIN(workers + 2, DEEPEST_DENSE) : workers + 2;
+    created->stock.most_spares = created->max_depth;
 
     double total = 0;
     for (size_t i = 0; i < recording->stream_count; i++)
@@ -125,52 +122,12 @@ struct error *feeds_create(const struct decode_setup *setup, struct pool *pool, 
 void feeds_set_digester(struct feeds *feeds, struct digester digester)
 {
     feeds->digester = digester;
-}
-
-static void destroy_batch(struct feeds *feeds, struct shared_batch *batch)
-{
-    if (batch->digest)
-        feeds->digester.destroy(batch->digest);
-    batch_deinit(&batch->batch);
-    free(batch);
+    feeds->stock.destroy_digest = digester.destroy;
 }
 
 void feeds_release(struct feeds *feeds, struct shared_batch *batch)
 {
-    if (!batch || --batch->holders > 0)
-        return;
-    feeds->lent -= batch->loan;
-    if (feeds->spares.count >= feeds->max_depth || !vec_push(&feeds->spares, batch))
-        destroy_batch(feeds, batch);
-}
-
-/* Never one that has grown much larger, since a stream that waits holds its batch for long. */
-static struct shared_batch *take_spare(struct feeds *feeds, size_t limit)
-{
-    for (size_t i = feeds->spares.count; i--;) {
-        struct shared_batch *batch = feeds->spares.items[i];
-        if (batch->limit <= 2 * limit) {
-            feeds->spares.items[i] = feeds->spares.items[--feeds->spares.count];
-            return batch;
-        }
-    }
-    return calloc(1, sizeof(struct shared_batch));
-}
-
-static struct shared_batch *take_batch(const struct feed *feed)
-{
-    struct feeds *feeds = feed->feeds;
-    size_t own = feed->is_awake ? feed->batch_limit : 0;
-    size_t limit = own ? MAX(own, (LOAN_BUDGET - feeds->lent) / LOAN_PARTS) : 0;
-    struct shared_batch *batch = take_spare(feeds, limit);
-    if (batch) {
-        batch_clear(&batch->batch);
-        batch->holders = 1;
-        batch->limit = limit;
-        batch->loan = limit - own;
-        feeds->lent += batch->loan;
-    }
-    return batch;
+    batch_stock_release(&feeds->stock, batch);
 }
 
 /* The file's pages count as the process's memory until they are let go. */
@@ -208,7 +165,8 @@ static struct error *insert_chunk(struct feed *feed, struct chunk **link, struct
                                   uint64_t start, uint64_t end)
 {
     struct chunk *chunk = malloc(sizeof(*chunk));
-    struct shared_batch *batch = take_batch(feed);
+    struct shared_batch *batch =
+        batch_stock_take(&feed->feeds->stock, feed->is_awake ? feed->batch_limit : 0);
     if (!chunk || !batch || !decoder) {
         free(chunk);
         feeds_release(feed->feeds, batch);
@@ -251,9 +209,7 @@ void feeds_destroy(struct feeds *feeds)
     for (size_t i = 0; i < feeds->setup->recording->stream_count; i++)
         stop(&feeds->feeds[i]);
     hole_log_report(feeds->setup->recording->holes);
-    vec_for_each (spare, &feeds->spares)
-        destroy_batch(feeds, *spare);
-    vec_deinit(&feeds->spares);
+    batch_stock_deinit(&feeds->stock);
     free(feeds->caches);
     free(feeds);
 }

@@ -12,14 +12,7 @@
 
 #include "base/pool.h"
 #include "decode/decoder.h"
-
-struct shared_batch {
-    struct batch batch;
-    unsigned holders;
-    size_t limit; /* these two are the feeds' own */
-    size_t loan;
-    void *digest; /* the digester's; NULL at first, and kept when the batch is used again */
-};
+#include "replay/batch_stock.h"
 
 /* Work on each batch by the worker that has just decoded it, while that has it in its cache. */
 struct digester {
