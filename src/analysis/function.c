@@ -186,6 +186,15 @@ const struct function *function_table_find(struct function_table *table, struct 
                                      });
 }
 
+const struct function *function_table_find_in(struct function_table *table,
+                                              const struct space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    uint64_t until;
+    return function_table_find(table, mapping ? mapping->dso : NULL,
+                               mapping ? mapping_offset(mapping, address) : 0, &until);
+}
+
 void function_table_settle(struct function_table *table)
 {
     vec_for_each (entry, &table->modules)

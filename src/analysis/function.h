@@ -72,6 +72,10 @@ const struct function *function_table_add(struct function_table *table, struct f
 const struct function *function_table_find(struct function_table *table, struct dso *dso,
                                            uint64_t offset, uint64_t *until);
 
+/* The same at an address. */
+const struct function *function_table_find_in(struct function_table *table,
+                                              const struct space *space, uint64_t address);
+
 /* Where one thing has had several names, takes the least. No other thread may be at work. */
 void function_table_settle(struct function_table *table);
 

@@ -1,12 +1,15 @@
 #include "analysis/function_name.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "base/order.h"
 #include "base/suggest.h"
 #include "base/text.h"
 
 enum {
     MAX_SUGGESTIONS = 5,
+    LONGEST_VARIANT = 80,
     LEAST_PART = 3, /* a shorter string is a part of too many names */
 };
 
@@ -52,8 +55,11 @@ static bool fits_loosely(const char *name, const char *typed)
         if (*name != *typed)
             name = skip_arguments(name);
         if (*name != *typed)
-            return false;
+            break;
     }
+    /* Names are kept without their parameters. */
+    if (*typed && *typed != '(')
+        return false;
     name = skip_arguments(name);
     return !*name || *name == '@' || *name == '[' || is_clone_suffix(name);
 }
@@ -87,13 +93,29 @@ static bool is_offset_of(const struct function *function, const char *typed)
     return strncmp(typed, "0x", 2) == 0 && strtoull(typed, &end, 16) == function->entry && !*end;
 }
 
+/* glibc binds a function such as memset to a variant for the CPU, such as __memset_avx2_erms. */
+static bool is_variant_of(const struct function *function, const char *typed)
+{
+    static const char *const extensions[] = {"_sse", "_ssse", "_avx", "_evex", "_fma", "_erms"};
+    const char *suffix = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(extensions) && !suffix; i++)
+        suffix = strstr(function->name, extensions[i]);
+
+    char name[LONGEST_VARIANT];
+    if (!suffix || snprintf(name, sizeof(name), "__%s%s", typed, suffix) >= (int)sizeof(name))
+        return false;
+    struct dso *dso = function->module->dso;
+    return strcmp(name, function->name) == 0 ||
+           (dso && dso_routine_is_called(dso, function->entry, name));
+}
+
 enum name_fit function_fit(const struct function *function, const char *typed)
 {
     if (function->entry == NO_ENTRY || function->role == ROLE_STUB)
         return FIT_NONE;
     struct dso *dso = function->module->dso;
     typed = without_dso(function, typed);
-    if (is_offset_of(function, typed) ||
+    if (is_offset_of(function, typed) || is_variant_of(function, typed) ||
         (dso && dso_routine_is_called(dso, function->entry, typed)))
         return FIT_EXACT;
     return name_fit(function->name, typed);
@@ -118,8 +140,7 @@ static size_t distance_between(const char *name, const char *typed)
 
 static bool is_nearer(struct near_name a, struct near_name b)
 {
-    return !b.name || (a.distance == b.distance ? strcmp(a.name, b.name) < 0 //
-                                                : a.distance < b.distance);
+    return !b.name || (COMPARE(a.distance, b.distance) ?: strcmp(a.name, b.name)) < 0;
 }
 
 static void offer(struct near_name nearest[MAX_SUGGESTIONS], struct near_name offered)
@@ -137,6 +158,8 @@ static void offer(struct near_name nearest[MAX_SUGGESTIONS], struct near_name of
 
 static struct error *unknown_function(struct function_table *table, const char *typed)
 {
+    if (function_table_count(table) == 0)
+        return error_create("no function '%s' ran: no code was selected and decoded", typed);
     struct near_name nearest[MAX_SUGGESTIONS + 1] = {{0}};
     for (size_t i = 0; i < function_table_count(table); i++) {
         const struct function *function = function_table_at(table, i);

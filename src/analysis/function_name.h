@@ -1,9 +1,10 @@
 /*
  * Finds the functions that a user means by a name, which may come after "DSO:".
  *
- * A name fits loosely if it only lacks outer scopes, template arguments or a symbol version. The
- * user means those that fit best. A compiler's clone, such as NAME.isra.0, fits as NAME does.
- * So does the offset of its entry, as 0x1234, and while its recording is open, any alias.
+ * A name fits loosely if it only lacks outer scopes, template arguments or a symbol version, or has
+ * parameters. The user means those that fit best. A compiler's clone, such as NAME.isra.0, fits as
+ * NAME does. So do the C library's variants for each kind of CPU, the offset of its entry, as
+ * 0x1234, and while its recording is open, any alias.
  */
 #ifndef PTSCOPE_ANALYSIS_FUNCTION_NAME_H
 #define PTSCOPE_ANALYSIS_FUNCTION_NAME_H

@@ -270,11 +270,16 @@ struct error *survey_expect_trace(const struct recording *recording)
     return NULL;
 }
 
+bool recording_has_every_branch(const struct recording *recording)
+{
+    uint64_t config = recording->pt_event->attr.config;
+    return pt_config_has_branches(config) && !(config & PT_CONFIG_NO_TNT);
+}
+
 struct error *survey_expect_branches(const struct recording *recording)
 {
     TRY(survey_expect_trace(recording));
-    uint64_t config = recording->pt_event->attr.config;
-    if (!pt_config_has_branches(config) || config & PT_CONFIG_NO_TNT)
+    if (!recording_has_every_branch(recording))
         return error_create(
             "the trace does not hold every branch: record without branch=0 or notnt");
     return NULL;

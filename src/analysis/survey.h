@@ -80,6 +80,9 @@ struct survey_totals {
 
 void survey_totals_add(struct survey_totals *totals, const struct survey_totals *more);
 
+/* It must have Intel PT. */
+bool recording_has_every_branch(const struct recording *recording);
+
 /* These refuse a recording without Intel PT, or without every branch, as a survey does. */
 MUST_USE struct error *survey_expect_trace(const struct recording *recording);
 MUST_USE struct error *survey_expect_branches(const struct recording *recording);

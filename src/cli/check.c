@@ -1,8 +1,7 @@
-#include "output/answer/check.h"
-
 #include "cli/cli.h"
 #include "cli/question.h"
 #include "cli/signals.h"
+#include "output/check/write.h"
 
 enum {
     EXIT_HAS_GAPS = 1,

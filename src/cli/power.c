@@ -1,7 +1,6 @@
-#include "output/answer/power.h"
-
 #include "cli/cli.h"
 #include "cli/question.h"
+#include "output/power/write.h"
 
 enum {
     OPTION_BELOW = FIRST_QUESTION_OPTION

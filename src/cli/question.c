@@ -66,11 +66,18 @@ struct error *question_take(struct question *question, int option)
     }
 }
 
+static void note_unknown_cpus(const struct input_options *input, const struct recording *recording)
+{
+    if (input->samples.selection.cpus.ranges.count && recording->pt_event && !recording->pt.per_cpu)
+        notes_add(input->notes, "--cpu is ignored: a trace for each thread does not tell its CPU");
+}
+
 static struct error *ask_one(struct question *question, question_work *work, void *context)
 {
     struct input_options *input = &question->input;
     struct recording *recording;
     TRY(input_options_open(input, &recording));
+    note_unknown_cpus(input, recording);
     struct survey_options options = {
         .selection = &input->samples.selection,
         .settings = input->settings,

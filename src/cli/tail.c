@@ -1,7 +1,6 @@
-#include "output/answer/tail.h"
-
 #include "cli/cli.h"
 #include "cli/question.h"
+#include "output/tail/write.h"
 
 enum {
     OPTION_FULL_STACK = FIRST_QUESTION_OPTION,

@@ -83,9 +83,7 @@ static struct error *read_record(struct sampling *sampling, uint32_t epoch,
     detail->epoch = epoch;
     detail->misc = record->misc;
 
-    struct origin origin = {fields->time, fields->cpu,
-                            machine_thread(recording->machine, fields->pid, fields->tid, epoch),
-                            machine_kernel_space(recording->machine, epoch)};
+    struct origin origin = origin_of_record(recording, fields, epoch);
     origin.thread.pid = fields->pid;
     return sampling_move_to(sampling, origin) ? NULL : error_no_memory();
 }

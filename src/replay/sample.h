@@ -3,6 +3,7 @@
 #define PTSCOPE_REPLAY_SAMPLE_H
 
 #include "decode/batch.h"
+#include "machine/recording.h"
 #include "perfdata/sample.h"
 
 enum sample_kind {
@@ -35,6 +36,15 @@ struct origin {
     struct thread_view thread;
     const struct space *kernel;
 };
+
+/* Of the record that is applied at `epoch`, whose fields those are. */
+static inline struct origin origin_of_record(const struct recording *recording,
+                                             const struct perf_sample *fields, uint32_t epoch)
+{
+    return (struct origin){fields->time, fields->cpu,
+                           machine_thread(recording->machine, fields->pid, fields->tid, epoch),
+                           machine_kernel_space(recording->machine, epoch)};
+}
 
 /* What the samples of the flow do without, unless a stack was asked for. */
 struct sample_detail {

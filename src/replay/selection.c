@@ -201,6 +201,13 @@ bool selection_holds(const struct selection *selection, const struct origin *ori
            selection_holds_time(selection, origin->time);
 }
 
+bool selection_holds_loss(const struct selection *selection, const struct origin *origin)
+{
+    return selection_holds_cpu(selection, origin->cpu) &&
+           (origin->cpu != -1 || selection_holds_thread(selection, &origin->thread)) &&
+           selection_holds_time(selection, origin->time);
+}
+
 static bool holds_dso(const struct name_list *dsos, const struct dso *dso)
 {
     return !dsos->names.count || name_list_holds(dsos, dso_short_name(dso)) ||

@@ -46,6 +46,9 @@ bool selection_holds_thread(const struct selection *selection, const struct thre
 
 bool selection_holds(const struct selection *selection, const struct origin *origin);
 
+/* For a report of lost data. A CPU's buffer is shared, so a loss there counts for every thread. */
+bool selection_holds_loss(const struct selection *selection, const struct origin *origin);
+
 static inline bool selection_limits_places(const struct selection *selection)
 {
     return selection->dsos.names.count || selection->symbols.names.count;

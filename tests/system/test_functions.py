@@ -154,6 +154,20 @@ class Compiled(FunctionCase, TracingCase):
         self.assert_refused(["profile", "--annotate", "sun"], "did you mean 'sum'")
         self.assert_refused(["profile", "--annotate", "sum", "--by", "dso"], "--annotate")
 
+    def test_annotation_of_a_trace_without_branches(self):
+        self.scenario("""== setup\nterms tsc,branch=0\n== code
+.globl main
+main:   nop
+load:   mov eax, [rax]
+== trace
+pebs_event loads ip,addr; at 500; hardware_id loads 0
+psb; tsc 1000; psbend; block basic 0=load 1=1; block memory 0=0x5000; bep""")
+        listing, = self.ask("profile", "--annotate", "main")["functions"]
+        self.assertEqual([(row["count"], [event["addresses"] for event in row["samples"]])
+                          for row in listing["instructions"][:2]],
+                         [(None, []), (None, [[{"address": "0x5000", "count": 1}]])])
+        self.assertIn("1 at 0x5000", self.text("profile", "--annotate", "main"))
+
     def test_a_generated_function_is_one_function(self):
         for mode in "with_perf_map", "with_jitdump":
             with self.subTest(mode):

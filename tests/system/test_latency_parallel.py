@@ -180,6 +180,7 @@ class RealPrograms(LatencyCase, BuildingCase):
         (self.dir / "names.cc").write_text("""
             #define KEEP __attribute__((noipa))
             KEEP void run() {}
+            extern "C" KEEP void __fill_avx2() {}
             namespace shop {
             KEEP void run() {}
             KEEP void pay(int) {}
@@ -189,12 +190,12 @@ class RealPrograms(LatencyCase, BuildingCase):
             int main()
             {
                 run(), shop::run(), shop::run(), shop::pay(1), shop::pay(1L), shop::pay(1L);
-                shop::Cart<int>::checkout();
+                shop::Cart<int>::checkout(), __fill_avx2();
             }""")
         self.execute("g++", "-O1", "names.cc", "-o", "names")
         self.record("./names")
         for name, calls in (("names:shop::run", 2), ("pay", 3), ("_ZN4shop3payEl", 2),
-                            ("Cart::checkout", 1)):
+                            ("Cart::checkout", 1), ("shop::run(void)", 2), ("names:fill", 1)):
             self.assertEqual(self.latency(name)["calls"], calls, name)
         self.assertEqual(self.latency("run", shards=2)["calls"], 1)
         offset = self.latency("pay", shards=2)["functions"][1]["offset"]
@@ -274,6 +275,14 @@ class KnownTimes(LatencyCase):
         self.assertEqual(comparison["strays"], {"calls": 1, "path": ["handle"]})
         self.assertRegex(self.text("--compare", "handle"), r"1 stray.*handle \(self\)")
 
+    def test_a_little_more_work_is_named_beside_long_stalls(self):
+        def working(loops):
+            return lambda now: (f"tnt TN; {'tnt T; ' * loops} tnt NT", 1000 + loops)
+        self.write([working(20)] * 400 + [working(60)] * 8 + [self.waiting(10**6, 0)] * 8)
+        comparison = self.latency("--compare", "handle")["comparison"]
+        self.assertEqual(comparison["paths"][0]["name"], "wait")
+        self.assertEqual(comparison["strays"]["calls"], 8)
+
     def test_more_work_is_found_among_noisy_waits(self):
         def working(time):
             return lambda now: (f"tnt TN; {'tnt TTTTTT; ' * 50} tsc {now + time}; tnt NT", time)
@@ -326,5 +335,7 @@ class KnownTimes(LatencyCase):
         self.write([self.quick(1000)])
         for line, phrase in (("", "name a function"), ("handel", "did you mean 'handle'?"),
                              ("dispatch", "no function 'dispatch' ran"),
+                             ("--tid 7 handle", "no code was selected"),
                              ("--slow soon handle", "'soon'"), ("handle wait", "'wait'")):
             self.assert_refused(["latency", *shlex.split(line)], phrase)
+        self.assertIn(b"--cpu is ignored", self.ptscope("latency", "-C", "1", "handle").stderr)

@@ -7,13 +7,14 @@ struct annotator {
     struct counts_fold *fold;
     struct sample_counter *counters; /* by worker */
     struct counts counts;
+    bool has_counts;
 };
 
 static struct error *take_piece(void *context, unsigned worker, const struct piece *piece)
 {
     struct annotator *annotator = context;
     TRY(sample_counter_add_piece(&annotator->counters[worker], piece));
-    return counts_fold_piece(annotator->fold, worker, piece);
+    return annotator->has_counts ? counts_fold_piece(annotator->fold, worker, piece) : NULL;
 }
 
 static int compare_listings(const void *first, const void *second)
@@ -28,7 +29,11 @@ static struct error *list_functions(struct annotation *annotation,
                                     const struct counts *counts)
 {
     enum name_fit best;
-    TRY(function_best_fit(functions, name, &best));
+    struct error *error = function_best_fit(functions, name, &best);
+    if (error)
+        return annotation->has_counts
+                   ? error
+                   : error_wrap(error, "with no branches, only samples tell what ran");
     for (size_t i = 0; i < function_table_count(functions); i++) {
         const struct function *function = function_table_at(functions, i);
         if (function_fit(function, name) != best)
@@ -46,7 +51,6 @@ static struct error *count(struct annotator *annotator, const struct recording *
 {
     TRY(counts_fold_create(&(struct counts_options){0}, options->replay.workers, options->functions,
                            &annotator->fold));
-    TRY(survey_expect_branches(recording));
     TRY(sample_counter_add_records(annotator->counters, recording, options->selection));
     TRY(survey(recording, options, &(struct visitor){annotator, take_piece, .steps = STEP_PEBS},
                totals));
@@ -58,8 +62,11 @@ struct error *annotation_init(const struct recording *recording,
                               struct survey_totals *totals, struct annotation *annotation)
 {
     *annotation = (struct annotation){0};
+    TRY(survey_expect_trace(recording));
+    annotation->has_counts = recording_has_every_branch(recording);
     unsigned workers = options->replay.workers;
-    struct annotator annotator = {.counters = calloc(workers, sizeof(*annotator.counters))};
+    struct annotator annotator = {.counters = calloc(workers, sizeof(*annotator.counters)),
+                                  .has_counts = annotation->has_counts};
     if (!annotator.counters)
         return error_no_memory();
     for (unsigned i = 0; i < workers; i++)

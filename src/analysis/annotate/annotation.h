@@ -35,6 +35,7 @@ struct listing {
 struct annotation {
     VEC(struct listing) listings; /* the most executed first */
     sample_counts samples;
+    bool has_counts; /* a trace without every branch has only samples */
 };
 
 /* Call annotation_deinit() even after an error. */

@@ -5,7 +5,7 @@
 #include "base/order.h"
 
 /* Remembers whether an instruction is wanted. */
-struct site {
+struct sampled_place {
     const struct function *function; /* NULL until it is known */
     uint64_t is_wanted;
 
@@ -19,11 +19,12 @@ static struct error *add_sample(struct sample_counter *counter, const struct spa
     const struct mapping *mapping = space_find(space, sample->ip);
     if (!mapping)
         return NULL;
-    struct site like = {.dso = mapping->dso, .offset = mapping_offset(mapping, sample->ip)};
-    struct site *site = intern(&counter->sites, &like, offsetof(struct site, dso), sizeof(like));
+    struct sampled_place like = {.dso = mapping->dso,
+                                 .offset = mapping_offset(mapping, sample->ip)};
+    struct sampled_place *site =
+        intern(&counter->sites, &like, offsetof(struct sampled_place, dso), sizeof(like));
     if (site && !site->function) {
-        uint64_t until;
-        site->function = function_table_find(counter->functions, site->dso, site->offset, &until);
+        site->function = function_table_find_in(counter->functions, space, sample->ip);
         site->is_wanted = site->function && function_fit(site->function, counter->name) != FIT_NONE;
     }
     if (!site || !site->function)
@@ -71,9 +72,7 @@ struct error *sample_counter_add_records(struct sample_counter *counter,
             continue;
         struct perf_sample sample;
         TRY(perf_sample_parse(recording->file, record, &sample));
-        struct origin origin = {sample.time, sample.cpu,
-                                machine_thread(recording->machine, sample.pid, sample.tid, epoch),
-                                machine_kernel_space(recording->machine, epoch)};
+        struct origin origin = origin_of_record(recording, &sample, epoch);
         if (selection_holds(selection, &origin)) {
             TRY(add_sample(counter,
                            is_kernel_address(sample.ip) ? origin.kernel : origin.thread.space,

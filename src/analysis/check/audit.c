@@ -29,20 +29,6 @@ static bool is_of_interest(const struct perf_record *record)
            record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES;
 }
 
-/* A CPU's buffer is shared, so the thread that happens to report a loss says nothing. */
-static bool is_selected(const struct audit *audit, const struct selection *selection,
-                        const struct perf_sample *sample, uint32_t epoch)
-{
-    const struct recording *recording = audit->recording;
-    struct selection relevant = *selection;
-    if (recording->records[epoch].record->type != PERF_RECORD_SAMPLE && sample->cpu != -1)
-        relevant.pids = relevant.tids = (struct id_list){0};
-    struct origin origin = {sample->time, sample->cpu,
-                            machine_thread(recording->machine, sample->pid, sample->tid, epoch),
-                            NULL};
-    return selection_holds(&relevant, &origin);
-}
-
 static struct error *audit_record(struct audit *audit, const struct selection *selection,
                                   uint32_t epoch)
 {
@@ -56,7 +42,9 @@ static struct error *audit_record(struct audit *audit, const struct selection *s
         return NULL;
     struct perf_sample sample;
     TRY(perf_sample_parse(file, record, &sample));
-    if (!is_selected(audit, selection, &sample, epoch))
+    struct origin origin = origin_of_record(audit->recording, &sample, epoch);
+    if (record->type == PERF_RECORD_SAMPLE ? !selection_holds(selection, &origin)
+                                           : !selection_holds_loss(selection, &origin))
         return NULL;
 
     gap = (struct gap){sample.time, .offset = record->offset, .cpu = sample.cpu, .tid = sample.tid};
@@ -120,7 +108,7 @@ static struct error *audit_trace(struct audit *audit, const struct survey_option
     bool has_frequency = false;
     /* Its notes are about the ratios, which the audit reports itself. */
     struct error *error = decode_setup_init(audit->recording, &wanted, NULL, &setup);
-    audit->has_branches = setup.has_branches && setup.options.depth == DECODE_ALL;
+    audit->has_branches = recording_has_every_branch(audit->recording);
     audit->is_timed = setup.is_timed;
     if (!error)
         error = audit_streams(audit, &setup, options, totals, &has_frequency);

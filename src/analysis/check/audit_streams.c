@@ -3,7 +3,7 @@
 #include "analysis/stream_pass.h"
 #include "decode/reader.h"
 
-struct ledger {
+struct account {
     const struct stream *stream;
     size_t next_buffer; /* the first of the next stretch */
     uint64_t stretch_end;
@@ -22,38 +22,38 @@ struct auditor {
     struct audit *audit;
     const struct selection *selection;
     struct survey_totals *totals;
-    struct ledger *ledgers; /* by stream */
+    struct account *accounts; /* by stream */
     bool has_frequency;
 };
 
 /* `time` may be 0. */
-static struct error *book_up_to(struct audit *audit, struct ledger *ledger, uint64_t offset,
+static struct error *book_up_to(struct audit *audit, struct account *account, uint64_t offset,
                                 uint64_t time)
 {
-    uint64_t bytes = offset - MIN(ledger->booked, offset);
-    bool is_lost = ledger->is_lost;
-    ledger->booked += bytes;
-    ledger->is_lost = false;
-    if (!ledger->is_selected)
+    uint64_t bytes = offset - MIN(account->booked, offset);
+    bool is_lost = account->is_lost;
+    account->booked += bytes;
+    account->is_lost = false;
+    if (!account->is_selected)
         return NULL;
     if (!is_lost) {
         audit->decoded_bytes += bytes;
         return NULL;
     }
     audit->undecoded_bytes += bytes;
-    ledger->gap.bytes = bytes;
-    ledger->gap.duration = time - MIN(ledger->gap.time, time);
-    return gaps_add(&audit->gaps, ledger->cause, ledger->missing, &ledger->gap);
+    account->gap.bytes = bytes;
+    account->gap.duration = time - MIN(account->gap.time, time);
+    return gaps_add(&audit->gaps, account->cause, account->missing, &account->gap);
 }
 
-static struct error *book_unsynchronised(struct audit *audit, struct ledger *ledger, uint64_t end)
+static struct error *book_unsynchronised(struct audit *audit, struct account *account, uint64_t end)
 {
-    const struct stream *stream = ledger->stream;
-    ledger->is_lost = true;
-    ledger->cause = GAP_NO_SYNC;
-    ledger->missing = NULL;
-    ledger->gap = (struct gap){.offset = ledger->booked, .cpu = stream->cpu, .tid = stream->tid};
-    return book_up_to(audit, ledger, end, 0);
+    const struct stream *stream = account->stream;
+    account->is_lost = true;
+    account->cause = GAP_NO_SYNC;
+    account->missing = NULL;
+    account->gap = (struct gap){.offset = account->booked, .cpu = stream->cpu, .tid = stream->tid};
+    return book_up_to(audit, account, end, 0);
 }
 
 static bool is_padding(const struct stream_buffer *buffer, uint64_t end)
@@ -67,44 +67,44 @@ static bool is_padding(const struct stream_buffer *buffer, uint64_t end)
 }
 
 /* Nothing can be decoded before a PSB. That is no loss in a ring that has overwritten itself. */
-static struct error *begin_stretch(struct auditor *auditor, struct ledger *ledger)
+static struct error *begin_stretch(struct auditor *auditor, struct account *account)
 {
-    const struct stream *stream = ledger->stream;
-    const struct stream_buffer *first = &stream->buffers[ledger->next_buffer];
+    const struct stream *stream = account->stream;
+    const struct stream_buffer *first = &stream->buffers[account->next_buffer];
     const uint8_t *psb = NULL;
     do {
-        const struct stream_buffer *buffer = &stream->buffers[ledger->next_buffer++];
-        ledger->stretch_end = buffer->offset + buffer->size;
+        const struct stream_buffer *buffer = &stream->buffers[account->next_buffer++];
+        account->stretch_end = buffer->offset + buffer->size;
         if (!psb) {
             psb = packet_find_psb(buffer->data, buffer->size);
-            ledger->booked = buffer->offset + (psb ? (size_t)(psb - buffer->data) : buffer->size);
+            account->booked = buffer->offset + (psb ? (size_t)(psb - buffer->data) : buffer->size);
         }
-    } while (ledger->next_buffer < stream->buffer_count &&
-             stream->buffers[ledger->next_buffer].consecutive);
+    } while (account->next_buffer < stream->buffer_count &&
+             stream->buffers[account->next_buffer].consecutive);
 
     const struct recording *recording = auditor->audit->recording;
     struct thread_view thread = machine_thread(recording->machine, -1, stream->tid, 0);
-    ledger->is_selected = stream->cpu != -1 || selection_holds_thread(auditor->selection, &thread);
-    ledger->has_step = false;
-    auditor->audit->stretches += ledger->is_selected;
+    account->is_selected = stream->cpu != -1 || selection_holds_thread(auditor->selection, &thread);
+    account->has_step = false;
+    auditor->audit->stretches += account->is_selected;
     bool is_ring = recording->pt.snapshot || recording->aux_samples;
-    if ((is_ring && (psb || stream->buffer_count > 1)) || is_padding(first, ledger->booked))
+    if ((is_ring && (psb || stream->buffer_count > 1)) || is_padding(first, account->booked))
         return NULL;
-    uint64_t start = ledger->booked;
-    ledger->booked = first->offset;
-    return book_unsynchronised(auditor->audit, ledger, start);
+    uint64_t start = account->booked;
+    account->booked = first->offset;
+    return book_unsynchronised(auditor->audit, account, start);
 }
 
 /* Closes the stretches that end before an offset. One without a step never had a whole PSB+. */
-static struct error *reach(struct auditor *auditor, struct ledger *ledger, uint64_t offset)
+static struct error *reach(struct auditor *auditor, struct account *account, uint64_t offset)
 {
-    while (offset > ledger->stretch_end) {
-        if (!ledger->has_step && ledger->booked < ledger->stretch_end)
-            TRY(book_unsynchronised(auditor->audit, ledger, ledger->stretch_end));
-        TRY(book_up_to(auditor->audit, ledger, ledger->stretch_end, 0));
-        if (ledger->next_buffer == ledger->stream->buffer_count)
+    while (offset > account->stretch_end) {
+        if (!account->has_step && account->booked < account->stretch_end)
+            TRY(book_unsynchronised(auditor->audit, account, account->stretch_end));
+        TRY(book_up_to(auditor->audit, account, account->stretch_end, 0));
+        if (account->next_buffer == account->stream->buffer_count)
             break;
-        TRY(begin_stretch(auditor, ledger));
+        TRY(begin_stretch(auditor, account));
     }
     return NULL;
 }
@@ -128,16 +128,16 @@ static enum gap_cause cause_of(const struct step *step, struct dso *missing)
     }
 }
 
-static void open_gap(struct ledger *ledger, const struct piece *piece, const struct mark *mark)
+static void open_gap(struct account *account, const struct piece *piece, const struct mark *mark)
 {
     const struct step *step = mark->step;
-    ledger->is_lost = true;
-    ledger->missing = (struct dso *)step->missing;
-    ledger->cause = cause_of(step, ledger->missing);
-    ledger->gap = (struct gap){
+    account->is_lost = true;
+    account->missing = (struct dso *)step->missing;
+    account->cause = cause_of(step, account->missing);
+    account->gap = (struct gap){
         .time = piece_time(piece, mark),
         .address = step->from,
-        .offset = ledger->booked,
+        .offset = account->booked,
         .cpu = piece->stream->cpu,
         .tid = mark->context->thread.tid,
     };
@@ -147,26 +147,26 @@ static struct error *take_step(struct auditor *auditor, const struct piece *piec
                                const struct mark *mark, bool is_selected)
 {
     struct audit *audit = auditor->audit;
-    struct ledger *ledger = &auditor->ledgers[piece_stream_index(piece)];
+    struct account *account = &auditor->accounts[piece_stream_index(piece)];
     const struct step *step = mark->step;
     uint64_t time = piece_time(piece, mark);
-    TRY(reach(auditor, ledger, step->offset));
+    TRY(reach(auditor, account, step->offset));
 
     /* The packet that sends the decoder to absent code is read before the code is missed. */
     bool is_error = step->kinds & STEP_ERROR;
-    bool was_in_vain = is_error && step->error == TRACE_ERROR_NO_INSTRUCTION && !ledger->has_run;
-    if (!ledger->is_lost)
-        ledger->is_selected = is_selected;
-    if (ledger->is_lost || !was_in_vain)
-        TRY(book_up_to(audit, ledger, step->offset - is_error, time));
-    ledger->is_selected = is_selected;
-    ledger->has_step = true;
-    ledger->has_run = step->kinds & STEP_INSTRUCTION;
+    bool was_in_vain = is_error && step->error == TRACE_ERROR_NO_INSTRUCTION && !account->has_run;
+    if (!account->is_lost)
+        account->is_selected = is_selected;
+    if (account->is_lost || !was_in_vain)
+        TRY(book_up_to(audit, account, step->offset - is_error, time));
+    account->is_selected = is_selected;
+    account->has_step = true;
+    account->has_run = step->kinds & STEP_INSTRUCTION;
     if (!is_error)
         return NULL;
-    open_gap(ledger, piece, mark);
+    open_gap(account, piece, mark);
     /* Without code to follow, there is no way to lose. */
-    return audit->has_branches ? NULL : book_up_to(audit, ledger, step->offset, time);
+    return audit->has_branches ? NULL : book_up_to(audit, account, step->offset, time);
 }
 
 static uint64_t count_selected(const struct piece *piece)
@@ -187,7 +187,7 @@ static uint64_t count_selected(const struct piece *piece)
 static struct error *take_piece(void *context, const struct piece *piece)
 {
     struct auditor *auditor = context;
-    struct ledger *ledger = &auditor->ledgers[piece_stream_index(piece)];
+    struct account *account = &auditor->accounts[piece_stream_index(piece)];
     const struct mark *end = vec_last(&piece->batch->marks);
     /* The batch's own count also has the instructions that did not fit their packets. */
     bool counts_all = true;
@@ -199,10 +199,10 @@ static struct error *take_piece(void *context, const struct piece *piece)
             TRY(take_step(auditor, piece, mark, is_selected));
         if (mark->position == mark[1].position)
             continue;
-        ledger->has_run = true;
+        account->has_run = true;
         /* Some errors do not lose the way. */
-        if (ledger->is_lost)
-            TRY(book_up_to(auditor->audit, ledger, ledger->booked + 1, 0));
+        if (account->is_lost)
+            TRY(book_up_to(auditor->audit, account, account->booked + 1, 0));
     }
     if (auditor->audit->has_branches)
         auditor->totals->instructions += counts_all ? end->instructions : count_selected(piece);
@@ -215,19 +215,19 @@ struct error *audit_streams(struct audit *audit, const struct decode_setup *setu
 {
     const struct recording *recording = audit->recording;
     struct auditor auditor = {.audit = audit, .selection = options->selection, .totals = totals};
-    auditor.ledgers = calloc(recording->stream_count + 1, sizeof(*auditor.ledgers));
-    if (!auditor.ledgers)
+    auditor.accounts = calloc(recording->stream_count + 1, sizeof(*auditor.accounts));
+    if (!auditor.accounts)
         return error_no_memory();
     for (size_t i = 0; i < recording->stream_count; i++)
-        auditor.ledgers[i].stream = &recording->streams[i];
+        auditor.accounts[i].stream = &recording->streams[i];
 
     struct error *error =
         stream_pass(setup, options, &(struct stream_visitor){&auditor, take_piece}, totals);
     for (size_t i = 0; !error && i < recording->stream_count; i++) {
         if (selection_holds_cpu(options->selection, recording->streams[i].cpu))
-            error = reach(&auditor, &auditor.ledgers[i], UINT64_MAX);
+            error = reach(&auditor, &auditor.accounts[i], UINT64_MAX);
     }
     *has_frequency = auditor.has_frequency;
-    free(auditor.ledgers);
+    free(auditor.accounts);
     return error;
 }

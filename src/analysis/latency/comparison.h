@@ -1,5 +1,4 @@
-/* What sets the slow calls apart from the typical ones. Every figure is for one call, on average.
- */
+/* What sets the slow calls apart from the typical ones. Every figure is for the mean call. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_COMPARISON_H
 #define PTSCOPE_ANALYSIS_LATENCY_COMPARISON_H
 

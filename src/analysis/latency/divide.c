@@ -13,7 +13,7 @@ enum {
     ENOUGH_CALLS = 20, /* above a cliff; more make it no more credible */
     RARITY_POWER = 8,  /* a cliff below a tenth of all calls counts less than half */
     PREFERENCE_FOR_INSTRUCTIONS = 4,
-    RUNNER_UP = 16, /* a cliff in instructions that comes this near has strays above it */
+    RUNNER_UP = 64, /* a cliff in instructions that comes this near has strays above it */
     STRAY_FALL = 4,
     NEVER_STRAY = 900, /* thousandths of the calls */
     TAIL = 100,

@@ -27,7 +27,7 @@ static struct error *visit_piece(void *workers, unsigned index, const struct pie
 {
     struct worker *worker = (struct worker *)workers + index;
     worker->clock = clock_of(piece->setup);
-    trail_begin(&worker->watcher.trail, piece);
+    branch_walk_begin(&worker->watcher.walk, piece);
     return NULL;
 }
 

@@ -39,8 +39,7 @@ void summary_deinit(struct latency_summary *summary);
 /* The length of the shortest call that so many thousandths of the calls do not exceed; or 0. */
 uint64_t summary_quantile(const struct latency_summary *summary, unsigned thousandths);
 
-/* By the index of a path, a group's tally with the costs below it. To be freed; NULL if no memory.
- */
+/* By path, a group's tally with the costs below it. To be freed; NULL if memory ran out. */
 struct tally *group_path_totals(const struct call_group *group, const struct part_table *parts);
 
 /* The length that goes with a cost. */

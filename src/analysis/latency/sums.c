@@ -105,8 +105,8 @@ bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part
 bool group_add(struct call_group *group, struct arena *arena, const struct call_group *more)
 {
     for (size_t axis = 0; axis < AXIS_COUNT; axis++) {
-        group->least[axis] = group->calls ? MIN(group->least[axis], more->least[axis]) //
-                                          : more->least[axis];
+        group->least[axis] =
+            group->calls ? MIN(group->least[axis], more->least[axis]) : more->least[axis];
         group->most[axis] = MAX(group->most[axis], more->most[axis]);
     }
     group->calls += more->calls;

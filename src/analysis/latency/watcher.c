@@ -4,7 +4,7 @@ void watcher_init(const struct watch_setting *setting, struct watcher *watcher)
 {
     *watcher = (struct watcher){
         .setting = *setting,
-        .trail = {.parts = setting->parts, .functions = setting->functions},
+        .walk = {.parts = setting->parts, .functions = setting->functions},
     };
 }
 
@@ -14,7 +14,7 @@ void watcher_deinit(struct watcher *watcher)
     vec_deinit(&watcher->open);
     vec_deinit(&watcher->paths);
     tab_deinit(&watcher->tab);
-    trail_deinit(&watcher->trail);
+    branch_walk_deinit(&watcher->walk);
     map_deinit(&watcher->steps);
     vec_deinit(&watcher->scratch);
 }
@@ -73,9 +73,9 @@ static struct error *hand_in(struct watcher *watcher, const struct fragment *see
 /* The innermost call has ended, or this worker's sight of it has. */
 static struct error *close_call(struct watcher *watcher)
 {
-    struct open_call *call = &watcher->open.items[--watcher->open.count];
+    struct open_watch *call = &watcher->open.items[--watcher->open.count];
     call->seen.showings = watcher->showing - call->first_showing + 1;
-    TRY(check(!watcher->tab.failed && !watcher->trail.failed));
+    TRY(check(!watcher->tab.failed && !watcher->walk.failed));
     TRY(hand_in(watcher, &call->seen));
     if (watcher->open.count) {
         call[-1].seen.parked += call->seen.parked;
@@ -141,9 +141,9 @@ static bool is_innermost_call(const struct watcher *watcher, const struct frame 
 
 static struct error *open_call(struct watcher *watcher, int32_t level, uint64_t watch)
 {
-    struct open_call call = {.seen.identity = {watcher->stack, level, watch},
-                             .first_showing = watcher->showing,
-                             .outer_base = tab_open(&watcher->tab)};
+    struct open_watch call = {.seen.identity = {watcher->stack, level, watch},
+                              .first_showing = watcher->showing,
+                              .outer_base = tab_open(&watcher->tab)};
     return check(vec_push(&watcher->open, call));
 }
 
@@ -190,8 +190,8 @@ static struct error *show(struct watcher *watcher, const struct call_event *even
 /* A call to a label inside the function, or a parent's frame, is found too, but is no call. */
 static struct error *note_found(struct watcher *watcher, const struct frame *frame)
 {
-    bool is_local = frame->return_address && frame->caller && //
-                    frame->caller->function == frame->function;
+    bool is_local =
+        frame->return_address && frame->caller && frame->caller->function == frame->function;
     watcher->sums.remarks[REMARK_START_UNSEEN] +=
         !is_local && !frame->lineage.watch && !(frame->flags & FRAME_INHERITED);
     return check(sums_subject(&watcher->sums, frame->function));
@@ -251,7 +251,7 @@ static void follow_branches(struct watcher *watcher, const struct call_event *ev
                             struct tab *tab)
 {
     if (watcher->setting.options->compares && event->piece)
-        trail_advance(&watcher->trail, event->position, tab);
+        branch_walk_advance(&watcher->walk, event->position, tab);
 }
 
 static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)

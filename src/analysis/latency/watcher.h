@@ -10,9 +10,9 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_WATCHER_H
 #define PTSCOPE_ANALYSIS_LATENCY_WATCHER_H
 
+#include "analysis/latency/branch_walk.h"
 #include "analysis/latency/fragments.h"
 #include "analysis/latency/sums.h"
-#include "analysis/latency/trail.h"
 
 /* What the workers share. */
 struct watch_setting {
@@ -24,7 +24,7 @@ struct watch_setting {
     bool sees_segments;
 };
 
-struct open_call {
+struct open_watch {
     struct fragment seen;
     uint32_t first_showing; /* that this worker has seen of it */
     uint32_t outer_base;
@@ -37,10 +37,10 @@ struct watcher {
     /* The stack that it last saw stays as it is, in case the next showing is of that too. */
     uint32_t stack;
     uint32_t showing;
-    VEC(struct open_call) open;
+    VEC(struct open_watch) open;
     VEC(const struct part *) paths; /* of the frames from the lowest open call up */
     struct tab tab;
-    struct trail trail;
+    struct branch_walk walk;
 
     struct map steps; /* paths by their caller and function */
     VEC(const struct frame *) scratch;

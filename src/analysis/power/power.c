@@ -112,7 +112,8 @@ static struct error *count_losses(const struct recording *recording,
         if (!record_reports_lost_trace(record))
             continue;
         TRY(perf_sample_parse(recording->file, record, &sample));
-        totals->gaps += selection_holds_cpu(selection, sample.cpu);
+        struct origin origin = origin_of_record(recording, &sample, epoch);
+        totals->gaps += selection_holds_loss(selection, &origin);
     }
     return NULL;
 }
@@ -122,7 +123,7 @@ static struct error *measure(struct power *power, const struct decode_setup *set
 {
     const struct recording *recording = setup->recording;
     power->is_timed = setup->is_timed;
-    power->has_branches = setup->has_branches && setup->options.depth == DECODE_ALL;
+    power->has_branches = recording_has_every_branch(recording);
     power->has_power_events = recording->pt_event->attr.config & PT_CONFIG_POWER_EVENTS;
     power->base_megahertz =
         megahertz_of(setup, (uint8_t)MIN(setup->rates.ratios.max_nonturbo, UINT8_MAX));

@@ -1,5 +1,4 @@
-/* The records that change what a move means: execs, forks, and the kernel's reports of lost trace.
- */
+/* The records that change what a move means: execs, forks, and reports of lost trace. */
 #ifndef PTSCOPE_ANALYSIS_STACKS_LANDMARKS_H
 #define PTSCOPE_ANALYSIS_STACKS_LANDMARKS_H
 

@@ -61,8 +61,7 @@ enum likeness {
     BY_FUNCTION
 };
 
-/* Unwinds to the nearest frame that the move can have gone to. False, here and below, if none fits.
- */
+/* These return false if no frame fits the move. The first unwinds to the nearest that does. */
 bool turn_unwinds_by(const struct turn *turn, enum likeness likeness, uint32_t flags);
 bool turn_returns_plainly(const struct turn *turn);
 

@@ -4,15 +4,6 @@ enum {
     LINE_LOOK_BACK = 32 /* bytes */
 };
 
-const struct function *function_at(struct function_table *functions, const struct space *space,
-                                   uint64_t address)
-{
-    const struct mapping *mapping = space_find(space, address);
-    uint64_t until;
-    return function_table_find(functions, mapping ? mapping->dso : NULL,
-                               mapping ? mapping_offset(mapping, address) : 0, &until);
-}
-
 /* clang gives line 0 to code of its own, such as the stack protector's. The line before serves. */
 static struct source_line find_line(struct dso *dso, uint64_t offset)
 {
@@ -28,7 +19,8 @@ static struct source_line find_line(struct dso *dso, uint64_t offset)
 struct spot spot_at(struct function_table *functions, const struct space *space, uint64_t address,
                     unsigned back)
 {
-    struct spot spot = {function_at(functions, space, address - back), .address = address};
+    struct spot spot = {function_table_find_in(functions, space, address - back),
+                        .address = address};
     const struct mapping *mapping = space_find(space, address - back);
     if (mapping) {
         spot.offset = mapping_offset(mapping, address - back);

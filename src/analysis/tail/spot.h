@@ -13,10 +13,6 @@ struct spot {
     struct source_line line; /* all zeros unless it has a number */
 };
 
-/* NULL if memory ran out. */
-const struct function *function_at(struct function_table *functions, const struct space *space,
-                                   uint64_t address);
-
 /*
  * The line is that of the byte `back` before, so that a return address gives its call's. There is
  * no function if memory ran out.

@@ -100,7 +100,8 @@ static struct error *add_spans(struct watch *watch, const struct piece *piece,
 
 static bool is_in_stub(const struct watch *watch, const struct trail_item *run)
 {
-    const struct function *function = function_at(watch->functions, run->space, run->address);
+    const struct function *function =
+        function_table_find_in(watch->functions, run->space, run->address);
     return function && function->role == ROLE_STUB;
 }
 

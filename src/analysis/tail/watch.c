@@ -146,7 +146,7 @@ static struct spot find_stray_return(const struct watch *watch, const struct cal
     for (struct flow_run run; flow_next(&flow, &run);) {
         const struct space *space = mark_space(event->mark, run.ip);
         if (run.taken && run.block->kind == INSN_RETURN && run.next != frame->return_address &&
-            function_at(watch->functions, space, run.ip) == frame->function)
+            function_table_find_in(watch->functions, space, run.ip) == frame->function)
             return spot_at(watch->functions, space, run.end - run.block->last_size, 0);
     }
     return (struct spot){0};

@@ -41,21 +41,23 @@ void document_add_function(struct json *json, const struct function *function)
     json_string(json, "dso", function->module->name);
 }
 
-void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
-                       uint64_t nanoseconds)
+void document_add_if(struct json *json, const char *key, bool is_known, uint64_t value)
 {
-    if (totals_have_time(totals))
-        json_unsigned(json, key, nanoseconds);
+    if (is_known)
+        json_unsigned(json, key, value);
     else
         json_null(json, key);
 }
 
+void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
+                       uint64_t nanoseconds)
+{
+    document_add_if(json, key, totals_have_time(totals), nanoseconds);
+}
+
 void document_add_known(struct json *json, const char *key, uint64_t value)
 {
-    if (value)
-        json_unsigned(json, key, value);
-    else
-        json_null(json, key);
+    document_add_if(json, key, value, value);
 }
 
 void document_add_id(struct json *json, const char *key, int32_t id)

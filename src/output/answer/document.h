@@ -19,6 +19,9 @@ void document_end(struct json *json);
 /* The members `name` and `dso`, in the object that is open. */
 void document_add_function(struct json *json, const struct function *function);
 
+/* The value, or else null. */
+void document_add_if(struct json *json, const char *key, bool is_known, uint64_t value);
+
 /* A time or a duration; null if the trace has no time. */
 void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
                        uint64_t nanoseconds);

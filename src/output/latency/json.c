@@ -17,17 +17,9 @@ struct writer {
     bool has_time;
 };
 
-static void add_known(const struct writer *writer, const char *key, bool is_known, uint64_t value)
-{
-    if (is_known)
-        json_unsigned(writer->json, key, value);
-    else
-        json_null(writer->json, key);
-}
-
 static void add_time(const struct writer *writer, const char *key, uint64_t time)
 {
-    add_known(writer, key, writer->has_time, time);
+    document_add_if(writer->json, key, writer->has_time, time);
 }
 
 /* The key says what the length is measured in. */
@@ -36,7 +28,7 @@ static void add_length(const struct writer *writer, const char *name, bool is_kn
 {
     char key[32];
     snprintf(key, sizeof(key), "%s_%s", name, writer->has_time ? "ns" : "instructions");
-    add_known(writer, key, is_known, length);
+    document_add_if(writer->json, key, is_known, length);
 }
 
 static void add_spending(const struct writer *writer, const struct spending *spent)
@@ -47,8 +39,8 @@ static void add_spending(const struct writer *writer, const struct spending *spe
     add_time(writer, "traced_ns", spent->cost.busy);
     add_time(writer, "untraced_ns", untraced_time(spent));
     add_time(writer, "parked_ns", spent->parked);
-    add_known(writer, "switched_out_ns", has_switches, spent->switched_out.time);
-    add_known(writer, "switches", has_switches, spent->switched_out.switches);
+    document_add_if(writer->json, "switched_out_ns", has_switches, spent->switched_out.time);
+    document_add_if(writer->json, "switches", has_switches, spent->switched_out.switches);
 }
 
 static void add_tally(const struct writer *writer, const struct tally *tally)

@@ -158,7 +158,9 @@ static void write_waits(const struct page *page)
     begin_section(page, "On and off CPU");
     grid_print(&grid, page->terminal, page->text);
     if (!has_switches && untraced)
-        SAY(page, "  Which of the two cannot be told: the recording has no switch records.");
+        SAY(page, "  Which of the two cannot be told: %s.",
+            page->findings->totals->time_is_modelled ? "the software source sees no switches"
+                                                     : "that takes record --switch-events");
 }
 
 static void add_callee(const struct page *page, struct grid *grid, struct tally tally,

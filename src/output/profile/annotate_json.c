@@ -28,7 +28,7 @@ static void add_samples(struct json *json, const struct listed_instruction *inst
     json_end_array(json);
 }
 
-static void add_instruction(struct json *json, const struct listing *listing,
+static void add_instruction(struct json *json, bool has_counts, const struct listing *listing,
                             const struct listed_instruction *instruction)
 {
     struct text code = {0};
@@ -41,11 +41,9 @@ static void add_instruction(struct json *json, const struct listing *listing,
     json_bool(json, "cold", instruction->is_cold);
     json_string(json, "file", instruction->line.file);
     document_add_known(json, "line", instruction->line.line);
-    json_unsigned(json, "count", instruction->count);
-    if (instruction->kind == INSN_CONDITIONAL)
-        json_unsigned(json, "taken", instruction->taken);
-    else
-        json_null(json, "taken");
+    document_add_if(json, "count", has_counts, instruction->count);
+    document_add_if(json, "taken", has_counts && instruction->kind == INSN_CONDITIONAL,
+                    instruction->taken);
     add_samples(json, instruction);
     json_end_object(json);
 }
@@ -59,10 +57,10 @@ void annotation_write_json(const struct annotation *annotation, const struct sur
     vec_for_each (listing, &annotation->listings) {
         json_begin_object(&json, NULL);
         document_add_function(&json, listing->function);
-        json_unsigned(&json, "executed", listing->executed);
+        document_add_if(&json, "executed", annotation->has_counts, listing->executed);
         json_begin_array(&json, "instructions");
         vec_for_each (instruction, &listing->instructions)
-            add_instruction(&json, listing, instruction);
+            add_instruction(&json, annotation->has_counts, listing, instruction);
         json_end_array(&json);
         json_end_object(&json);
     }

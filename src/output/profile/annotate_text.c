@@ -19,6 +19,7 @@ struct printer {
     struct source_files sources;
     struct grid grid;
     struct text line;
+    bool has_counts;
 };
 
 /* Takes the line as a row of its own, and empties it. */
@@ -85,8 +86,8 @@ static void add_instruction(struct printer *printer, const struct listing *listi
         samples += instruction->samples[i].count;
     bool has_rate = instruction->kind == INSN_CONDITIONAL && instruction->count;
 
-    grid->style = instruction->count ? STYLE_PLAIN : STYLE_FAINT;
-    grid_add(grid, human_count(instruction->count).text);
+    grid->style = instruction->count || !printer->has_counts ? STYLE_PLAIN : STYLE_FAINT;
+    grid_add(grid, printer->has_counts ? human_count(instruction->count).text : "");
     grid_add(grid, has_rate ? human_share(instruction->taken, instruction->count).text : "");
     grid_add(grid, samples ? human_count(samples).text : "");
     grid_printf(grid, "%" PRIx64, instruction->address);
@@ -127,13 +128,19 @@ static void add_listing(struct printer *printer, const struct listing *listing)
 void annotation_write_text(const struct annotation *annotation, const struct recording *recording,
                            const struct terminal *terminal, struct text *out)
 {
-    struct printer printer = {recording, .grid = {.columns = columns, ARRAY_SIZE(columns)}};
+    struct printer printer = {recording, .grid = {.columns = columns, ARRAY_SIZE(columns)},
+                              .has_counts = annotation->has_counts};
     vec_for_each (listing, &annotation->listings) {
         if (listing != annotation->listings.items)
             text_add_char(out, '\n');
-        terminal_say(terminal, STYLE_HEADING, out, "%s (%s): %s instruction%s executed",
-                     listing->function->name, listing->function->module->name,
-                     human_count(listing->executed).text, plural(listing->executed));
+        if (annotation->has_counts)
+            text_printf(&printer.line, "%s instruction%s executed",
+                        human_count(listing->executed).text, plural(listing->executed));
+        else
+            text_add_string(&printer.line, "samples only, as the trace lacks branches");
+        terminal_say(terminal, STYLE_HEADING, out, "%s (%s): %s", listing->function->name,
+                     listing->function->module->name, text_string(&printer.line));
+        printer.line.size = 0;
         text_add_char(out, '\n');
         add_listing(&printer, listing);
         grid_print(&printer.grid, terminal, out);

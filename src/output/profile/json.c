@@ -29,10 +29,7 @@ static void add_cost(struct writer *writer, const struct cost_keys *keys, struct
     json_unsigned(&writer->json, keys->instructions, cost.instructions);
     document_add_time(&writer->json, keys->time, writer->totals, cost.busy);
     document_add_time(&writer->json, keys->away, writer->totals, cost.time - cost.busy);
-    if (writer->has_cycles)
-        json_unsigned(&writer->json, keys->cycles, cycles_of(cost));
-    else
-        json_null(&writer->json, keys->cycles);
+    document_add_if(&writer->json, keys->cycles, writer->has_cycles, cycles_of(cost));
 }
 
 static void add_ipc(struct json *json, struct cost cost)
@@ -50,9 +47,7 @@ static void add_module(struct json *json, const struct module *module)
         text_printf(&id, "%02x", module->build_id.bytes[i]);
     json_string(json, "dso", module->name);
     json_string(json, "path", module->path);
-    json_string(json, "build_id", id.size ? text_string(&id) : NULL);
-    json->text->failed |= id.failed;
-    text_deinit(&id);
+    document_add_text(json, "build_id", &id);
 }
 
 static void add_optional_function(struct json *json, const char *key,
@@ -71,10 +66,7 @@ static void add_line(struct writer *writer, const struct profile_row *row)
 {
     struct json *json = &writer->json;
     json_string(json, "file", row->file);
-    if (row->file)
-        json_unsigned(json, "line", row->line);
-    else
-        json_null(json, "line");
+    document_add_if(json, "line", row->file, row->line);
     document_add_function(json, row->function);
     json_unsigned(json, "instructions", row->sum.self.instructions);
     document_add_time(json, "time_ns", writer->totals, row->sum.self.busy);

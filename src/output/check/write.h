@@ -1,6 +1,6 @@
 /* The answer of `check`, for a person and as JSON. The audit's recording must still be open. */
-#ifndef PTSCOPE_OUTPUT_ANSWER_CHECK_H
-#define PTSCOPE_OUTPUT_ANSWER_CHECK_H
+#ifndef PTSCOPE_OUTPUT_CHECK_WRITE_H
+#define PTSCOPE_OUTPUT_CHECK_WRITE_H
 
 #include "analysis/check/audit.h"
 #include "output/answer/terminal.h"

@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
-#include "output/answer/check.h"
-#include "output/answer/check_words.h"
 #include "output/answer/document.h"
 #include "output/answer/grid.h"
 #include "output/answer/units.h"
+#include "output/check/words.h"
+#include "output/check/write.h"
 
 enum {
     MOST_SHOWN_PLACES = 3,

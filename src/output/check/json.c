@@ -1,6 +1,6 @@
-#include "output/answer/check.h"
-#include "output/answer/check_words.h"
 #include "output/answer/document.h"
+#include "output/check/words.h"
+#include "output/check/write.h"
 
 enum {
     SCHEMA_VERSION = 1

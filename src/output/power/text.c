@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "output/answer/grid.h"
-#include "output/answer/power.h"
 #include "output/answer/units.h"
+#include "output/power/write.h"
 
 enum {
     BAR_WIDTH = 20
@@ -14,13 +14,7 @@ struct printer {
     struct text *out;
 };
 
-/* The first two columns of a table, of which the one that stays empty is left out. */
-#define OWNER_COLUMNS                                                                              \
-    {"CPU", GRID_NUMBER, 0},                                                                       \
-    {                                                                                              \
-        "thread", GRID_NUMBER, 0                                                                   \
-    }
-
+/* For the first two columns of a table, of which the one that stays empty is left out. */
 static void add_owner(struct grid *grid, const struct stream *stream, bool is_first_row)
 {
     if (stream->cpu != -1 && is_first_row)
@@ -60,14 +54,9 @@ static void write_section(const struct printer *printer, const char *heading, st
 static void write_frequencies(const struct printer *printer)
 {
     static const struct grid_column columns[] = {
-        OWNER_COLUMNS,
-        {"MHz", GRID_NUMBER, 0},
-        {"of base", GRID_NUMBER, 3},
-        {"entered", GRID_NUMBER, 2},
-        {"time", GRID_NUMBER, 0},
-        {"awake", GRID_NUMBER, 1},
-        {"share", GRID_NUMBER, 0},
-        {"", GRID_BAR, 4},
+        {"CPU", GRID_NUMBER, 0},     {"thread", GRID_NUMBER, 0},  {"MHz", GRID_NUMBER, 0},
+        {"of base", GRID_NUMBER, 3}, {"entered", GRID_NUMBER, 2}, {"time", GRID_NUMBER, 0},
+        {"awake", GRID_NUMBER, 1},   {"share", GRID_NUMBER, 0},   {"", GRID_BAR, 4},
     };
     const struct power *power = printer->power;
     struct grid grid = {columns, ARRAY_SIZE(columns), .indent = 2};
@@ -101,13 +90,9 @@ static void write_frequencies(const struct printer *printer)
 static void write_sleeps(const struct printer *printer)
 {
     static const struct grid_column columns[] = {
-        OWNER_COLUMNS,
-        {"state", GRID_WHOLE, 0},
-        {"sleeps", GRID_NUMBER, 0},
-        {"longest", GRID_NUMBER, 1},
-        {"time", GRID_NUMBER, 0},
-        {"share", GRID_NUMBER, 0},
-        {"", GRID_BAR, 2},
+        {"CPU", GRID_NUMBER, 0},    {"thread", GRID_NUMBER, 0},  {"state", GRID_WHOLE, 0},
+        {"sleeps", GRID_NUMBER, 0}, {"longest", GRID_NUMBER, 1}, {"time", GRID_NUMBER, 0},
+        {"share", GRID_NUMBER, 0},  {"", GRID_BAR, 2},
     };
     const struct power *power = printer->power;
     struct grid grid = {columns, ARRAY_SIZE(columns), .indent = 2};
@@ -142,11 +127,8 @@ static void write_sleeps(const struct printer *printer)
 static void write_wakes(const struct printer *printer)
 {
     static const struct grid_column columns[] = {
-        OWNER_COLUMNS,
-        {"interrupt", GRID_NUMBER, 0},
-        {"timer", GRID_NUMBER, 0},
-        {"store", GRID_NUMBER, 0},
-        {"hardware", GRID_NUMBER, 0},
+        {"CPU", GRID_NUMBER, 0},      {"thread", GRID_NUMBER, 0}, {"interrupt", GRID_NUMBER, 0},
+        {"timer", GRID_NUMBER, 0},    {"store", GRID_NUMBER, 0},  {"hardware", GRID_NUMBER, 0},
         {"unstated", GRID_NUMBER, 0},
     };
     struct grid grid = {columns, ARRAY_SIZE(columns), .indent = 2};

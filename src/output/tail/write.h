@@ -1,6 +1,6 @@
 /* The answer of `tail`, for a person and as JSON. Its recording must still be open. */
-#ifndef PTSCOPE_OUTPUT_ANSWER_TAIL_H
-#define PTSCOPE_OUTPUT_ANSWER_TAIL_H
+#ifndef PTSCOPE_OUTPUT_TAIL_WRITE_H
+#define PTSCOPE_OUTPUT_TAIL_WRITE_H
 
 #include "analysis/tail/tail.h"
 #include "output/answer/terminal.h"

@@ -1,13 +1,13 @@
 /* Follows a piece's flow beside its events, and charges its branches to a tab. One worker's own. */
-#ifndef PTSCOPE_ANALYSIS_LATENCY_TRAIL_H
-#define PTSCOPE_ANALYSIS_LATENCY_TRAIL_H
+#ifndef PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
+#define PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
 
 #include "analysis/latency/parts.h"
 #include "analysis/latency/tab.h"
 #include "analysis/piece.h"
 
 /* Start with the tables set, and the rest zero. */
-struct trail {
+struct branch_walk {
     struct part_table *parts;
     struct function_table *functions;
     VEC(uint32_t) conditions; /* parts by block and direction; 0 until known */
@@ -20,11 +20,11 @@ struct trail {
     bool failed;
 };
 
-void trail_deinit(struct trail *trail);
+void branch_walk_deinit(struct branch_walk *walk);
 
-void trail_begin(struct trail *trail, const struct piece *piece);
+void branch_walk_begin(struct branch_walk *walk, const struct piece *piece);
 
 /* Goes on through the piece's first `position` instructions. With no tab, it only skips them. */
-void trail_advance(struct trail *trail, uint32_t position, struct tab *tab);
+void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct tab *tab);
 
 #endif

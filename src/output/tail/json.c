@@ -1,5 +1,5 @@
 #include "output/answer/document.h"
-#include "output/answer/tail.h"
+#include "output/tail/write.h"
 
 enum {
     SCHEMA_VERSION = 1

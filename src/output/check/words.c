@@ -1,4 +1,4 @@
-#include "output/answer/check_words.h"
+#include "output/check/words.h"
 
 #include "output/answer/units.h"
 
@@ -31,9 +31,8 @@ static const struct {
         {
             {"overflow", "overflow"},
             "The processor made packets faster than it could write them, and dropped some.",
-            "Record fewer packets: leave out cyc and noretcomp, raise cyc_thresh or mtc_period, as "
-            "in "
-            "-e intel_pt/mtc_period=9/u, or trace less with --filter.",
+            "Record fewer packets: leave out cyc and noretcomp, raise cyc_thresh or mtc_period, "
+            "as in -e intel_pt/mtc_period=9/u, or trace less with --filter.",
         },
     [GAP_LOST_RECORDS] =
         {
@@ -104,8 +103,7 @@ static const struct {
         {
             {"missing_ratios", "missing ratios"},
             "The recording lacks the processor's timing ratios, as in many virtual machines. "
-            "Control "
-            "flow is not affected.",
+            "Control flow is not affected.",
             "Read them on the host, in /sys/devices/intel_pt, and set them: ptscope "
             "config " PT_TSC_RATIO_VARIABLE "=N:D intel-pt.max_nonturbo_ratio=N.",
         },

@@ -1,5 +1,5 @@
 #include "output/answer/document.h"
-#include "output/answer/power.h"
+#include "output/power/write.h"
 
 enum {
     SCHEMA_VERSION = 1

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 
 #include "output/answer/grid.h"
-#include "output/answer/tail.h"
 #include "output/answer/units.h"
 #include "output/source_files.h"
+#include "output/tail/write.h"
 
 enum {
     DEEPEST_INDENT = 16,

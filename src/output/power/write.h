@@ -1,6 +1,6 @@
 /* The answer of `power`, for a person and as JSON. Its recording must still be open. */
-#ifndef PTSCOPE_OUTPUT_ANSWER_POWER_H
-#define PTSCOPE_OUTPUT_ANSWER_POWER_H
+#ifndef PTSCOPE_OUTPUT_POWER_WRITE_H
+#define PTSCOPE_OUTPUT_POWER_WRITE_H
 
 #include "analysis/power/power.h"
 #include "output/answer/terminal.h"

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "output/answer/tail.h"
+#include "output/tail/write.h"
 
 const char *ending_key(enum ending_kind kind)
 {

@@ -1,6 +1,6 @@
 /* What `check` says in both of its forms. The texts that these append to are safe to print. */
-#ifndef PTSCOPE_OUTPUT_ANSWER_CHECK_WORDS_H
-#define PTSCOPE_OUTPUT_ANSWER_CHECK_WORDS_H
+#ifndef PTSCOPE_OUTPUT_CHECK_WORDS_H
+#define PTSCOPE_OUTPUT_CHECK_WORDS_H
 
 #include "analysis/check/audit.h"
 
