@@ -64,7 +64,7 @@ enum {
 
 /* What is remembered of the frames that one has taken the place of. All zeros if there are none. */
 struct lineage {
-    uint64_t watch;               /* frame_watch() of the first that was a watched call */
+    uint64_t watch;               /* frame_watch() of the last that was a watched call */
     const struct function *first; /* of those since the last watched one */
 };
 
@@ -105,7 +105,9 @@ static inline struct frame frame_successor(const struct frame *old, const struct
                                            uint32_t flags)
 {
     struct lineage lineage = {frame_watch(old), old->lineage.first};
-    if (old->function->is_watched)
+    if (function->is_watched && !(flags & FRAME_FOUND))
+        lineage = (struct lineage){0};
+    else if (old->function->is_watched)
         lineage.first = NULL;
     else if (!lineage.first && !function_binds(old->function, function))
         lineage.first = old->function;

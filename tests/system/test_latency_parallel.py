@@ -153,6 +153,12 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertEqual(self.latency("--compare", "-i", "busy.data", "-i", "calm.data", "handle"),
                          answer)
 
+    @a_variant
+    def test_a_tail_call_back_into_the_function_is_another_call(self):
+        printed = self.record(self.build("flow_calls.c"), "tail_calls").stdout.decode()
+        counted = dict(line.split() for line in printed.splitlines())
+        self.assertEqual(self.latency("is_odd", shards=2)["calls"], int(counted["is_odd"]))
+
     def test_recursion_counts_every_call(self):
         self.record(self.build("flow_calls.c"), "recursion", options=EXACT_CLOCK)
         answer = self.latency("--compare", "fan_out", shards=3)

@@ -187,14 +187,24 @@ static struct error *show(struct watcher *watcher, const struct call_event *even
     return NULL;
 }
 
-/* A call to a label inside the function, or a parent's frame, is found too, but is no call. */
+/* A parent's frame, or one for a branch into the middle of the function, is no call of it. */
 static struct error *note_found(struct watcher *watcher, const struct frame *frame)
 {
     bool is_local =
         frame->return_address && frame->caller && frame->caller->function == frame->function;
+    bool is_jumped_into = frame->lineage.watch || frame->lineage.first;
     watcher->sums.remarks[REMARK_START_UNSEEN] +=
-        !is_local && !frame->lineage.watch && !(frame->flags & FRAME_INHERITED);
+        !is_local && !is_jumped_into && !(frame->flags & FRAME_INHERITED);
     return check(sums_subject(&watcher->sums, frame->function));
+}
+
+static struct error *end_call(struct watcher *watcher, const struct call_event *event)
+{
+    struct fragment *seen = &vec_last(&watcher->open)->seen;
+    seen->end = (struct call_edge){event->at, watcher->showing};
+    seen->pid = event->thread->pid;
+    seen->tid = event->thread->tid;
+    return close_call(watcher);
 }
 
 static struct error *enter(struct watcher *watcher, const struct call_event *event)
@@ -205,8 +215,11 @@ static struct error *enter(struct watcher *watcher, const struct call_event *eve
     if (!watcher->open.count && !frame_watch(frame))
         return NULL;
 
+    bool begins_call = frame_watch(frame) && !frame->lineage.watch;
+    if (begins_call && is_innermost_call(watcher, frame))
+        TRY(end_call(watcher, event));
     TRY(watcher_push(watcher, frame));
-    if (frame_watch(frame) && !frame->lineage.watch) {
+    if (begins_call) {
         struct fragment *seen = &vec_last(&watcher->open)->seen;
         seen->start = (struct call_edge){event->at, watcher->showing};
         seen->function = frame->function;
@@ -223,14 +236,8 @@ static struct error *leave(struct watcher *watcher, const struct call_event *eve
     watcher->paths.count--;
     if (!is_innermost_call(watcher, event->frame))
         return NULL;
-    struct fragment *seen = &vec_last(&watcher->open)->seen;
-    seen->flags |= event->frame->flags;
-    if (event->frame->flags & FRAME_REPLACED)
-        return NULL;
-    seen->end = (struct call_edge){event->at, watcher->showing};
-    seen->pid = event->thread->pid;
-    seen->tid = event->thread->tid;
-    return close_call(watcher);
+    vec_last(&watcher->open)->seen.flags |= event->frame->flags;
+    return event->frame->flags & FRAME_REPLACED ? NULL : end_call(watcher, event);
 }
 
 /* No event carries the time that a stack is parked, so each end of it adds its own half. */
