@@ -1,6 +1,6 @@
 /*
- * The samples of a span's flow. sample_any_flow() has the rules. sample_one_kind() gives the same
- * samples for the commonest options.
+ * The samples of a span's flow. sample_any_flow() has the rules. sample_one_kind() and
+ * sample_on_stack() give the same samples for the commonest options.
  */
 #include "replay/sampling.h"
 
@@ -90,6 +90,34 @@ static ALWAYS_INLINE void sample_one_kind(struct sampling *sampling, struct flow
     list->samples.count = (size_t)(next - list->samples.items);
 }
 
+/* Branches alone, on a stack. A sample that is not wanted is written over. */
+static void sample_on_stack(struct sampling *sampling, struct flow_cursor flow)
+{
+    const struct origin *origin = sampling->origin;
+    const struct trace_context context = *sampling->context;
+    struct thread_stack *stack = sampling->stack;
+    struct sample_list *list = sampling->list;
+    uint32_t wanted = sampling->is_selected && sampling->itrace->branches
+                          ? sampling->sampler->branch_filter ?: FLOW_BRANCH
+                          : 0;
+    if (!vec_reserve(&list->samples, (size_t)(flow.end - flow.next))) {
+        list->failed = true;
+        return;
+    }
+    struct sample *next = list->samples.items + list->samples.count;
+    for (struct flow_run run; flow_next(&flow, &run);) {
+        if (!run.taken)
+            continue;
+        describe(&run, SAMPLE_BRANCH, origin, context.flags, next);
+        struct taken_branch branch = {next->ip, next->addr, next->flags, run.block->last_size};
+        if (unlikely(!thread_stack_take_plain(stack, context.segment, &branch)))
+            sampling_follow_branch(sampling, &branch);
+        next->depth = thread_stack_depth(stack);
+        next += (branch.flags & wanted) != 0;
+    }
+    list->samples.count = (size_t)(next - list->samples.items);
+}
+
 static void keep_flow(struct sampling *sampling, struct flow_cursor flow)
 {
     struct flow_cursor *kept = sample_list_alloc(sampling->list, sizeof(flow));
@@ -114,6 +142,8 @@ void sample_flow(struct sampling *sampling, const struct batch *batch, const str
         sample_one_kind(sampling, flow, SAMPLE_BRANCH);
     else if (instructions)
         sample_any_flow(sampling, flow, true);
+    else if (sampling->stack)
+        sample_on_stack(sampling, flow);
     else
         sample_any_flow(sampling, flow, false);
 }

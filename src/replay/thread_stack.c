@@ -1,10 +1,5 @@
 #include "replay/thread_stack.h"
 
-/* Past this, the calls are dropped. */
-enum {
-    MAX_DEPTH = 1 << 20
-};
-
 void thread_stacks_deinit(struct thread_stacks *stacks)
 {
     for (size_t i = 0; i < stacks->threads.capacity; i++) {
@@ -54,7 +49,7 @@ static bool follow_call(struct thread_stack *stack, const struct taken_branch *b
 {
     if (branch->flags & FLOW_CALL) {
         struct stack_frame frame = {branch->from + branch->size, branch->flags & FLOW_TRACE_END};
-        if (stack->frames.count == MAX_DEPTH)
+        if (stack->frames.count == THREAD_STACK_MAX_DEPTH)
             stack->frames.count = 0;
         return !branch->to || branch->to == frame.return_address || vec_push(&stack->frames, frame);
     }

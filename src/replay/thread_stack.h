@@ -9,6 +9,11 @@
 #include "base/map.h"
 #include "replay/sample.h"
 
+/* Past this, the calls are dropped. */
+enum {
+    THREAD_STACK_MAX_DEPTH = 1 << 20
+};
+
 struct stack_frame {
     uint64_t return_address;
     bool ended_trace;
@@ -46,6 +51,25 @@ struct taken_branch {
 /* False if memory ran out. */
 MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
                                 uint64_t segment, const struct taken_branch *branch);
+
+/* The same, and quicker, for a call or the return from the last. False if it did nothing. */
+static inline bool thread_stack_take_plain(struct thread_stack *stack, uint64_t segment,
+                                           const struct taken_branch *branch)
+{
+    if (unlikely(stack->segment != segment || stack->branch_capacity || !stack->follows_calls))
+        return false;
+    size_t depth = stack->frames.count;
+    uint64_t after = branch->from + branch->size;
+    if (branch->flags == (FLOW_BRANCH | FLOW_CALL) && branch->to && branch->to != after &&
+        depth < MIN(stack->frames.capacity, (size_t)THREAD_STACK_MAX_DEPTH)) {
+        stack->frames.items[stack->frames.count++] = (struct stack_frame){after, false};
+        return true;
+    }
+    bool returns = branch->flags == (FLOW_BRANCH | FLOW_RETURN) && branch->from && depth &&
+                   vec_last(&stack->frames)->return_address == branch->to;
+    stack->frames.count -= returns;
+    return returns;
+}
 
 static inline uint32_t thread_stack_depth(const struct thread_stack *stack)
 {
