@@ -53,7 +53,9 @@ enum frame_flag {
     FRAME_UNFINISHED = 1 << 6, /* its end was not seen */
     FRAME_REPLACED = 1 << 7,   /* by a jump; the next event enters the frame that takes its place */
 
-    FRAME_INHERITED = 1 << 8, /* found, as the copy of a parent's frame at a fork */
+    /* Found, but it stands for a call that has a frame elsewhere, such as in a forked child's
+     * parent. */
+    FRAME_COPIED = 1 << 8,
 
     FRAME_INEXACT = FRAME_FOUND | FRAME_SPANS_GAP | FRAME_UNFINISHED,
 };

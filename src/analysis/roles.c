@@ -10,8 +10,12 @@ static const struct {
     /* Retpolines and return thunks, from GCC, clang and the kernel. */
     {"x86_indirect_*", ROLE_STUB},
     {"x86_return_thunk", ROLE_STUB},
+    {"its_return_thunk", ROLE_STUB},
     {"llvm_retpoline_*", ROLE_STUB},
     {"llvm_external_retpoline_*", ROLE_STUB},
+
+    /* The trampolines of the kernel's static calls. */
+    {"SCT__*", ROLE_STUB},
 
     {"setjmp", ROLE_SETS_JUMP},
     {"sigsetjmp", ROLE_SETS_JUMP},

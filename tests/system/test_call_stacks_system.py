@@ -127,6 +127,16 @@ class SystemStacks(Case):
                    {"entry": 4, "entry;work": 4, "interrupt": 2, "interrupt;acknowledge": 1},
                    {"entry": 2, "work": 2, "interrupt": 1})
 
+    def test_a_static_call_goes_to_its_target(self):
+        self.check("""== kernel
+.globl entry, __SCT__hook, hook
+entry:  call __SCT__hook
+        sysretq
+__SCT__hook: jmp hook
+hook:   ret
+== setup\nuser False\n== trace
+psb; mode_exec 64; psbend; pge entry; tnt T; pgd""", {"entry": 2, "entry;hook": 2}, {"hook": 1})
+
     def test_stacks_follow_two_threads_that_trade_cpus(self):
         for switches in "cpu_wide", "task", "sched_switch":
             with self.subTest(switches):

@@ -187,14 +187,14 @@ static struct error *show(struct watcher *watcher, const struct call_event *even
     return NULL;
 }
 
-/* A parent's frame, or one for a branch into the middle of the function, is no call of it. */
+/* A copy of a frame, or one for a branch into the middle of the function, is no call of it. */
 static struct error *note_found(struct watcher *watcher, const struct frame *frame)
 {
     bool is_local =
         frame->return_address && frame->caller && frame->caller->function == frame->function;
     bool is_jumped_into = frame->lineage.watch || frame->lineage.first;
     watcher->sums.remarks[REMARK_START_UNSEEN] +=
-        !is_local && !is_jumped_into && !(frame->flags & FRAME_INHERITED);
+        !is_local && !is_jumped_into && !(frame->flags & FRAME_COPIED);
     return check(sums_subject(&watcher->sums, frame->function));
 }
 

@@ -46,8 +46,8 @@ bool bequests_add(struct bequests *bequests, uint64_t child, const struct stack 
 static void push_copy(struct ledger *ledger, struct stack *stack, const struct live_frame *like)
 {
     struct frame frame = {like->frame.function, .return_address = like->frame.return_address,
-                          .flags = FRAME_FOUND | FRAME_INHERITED |
-                                   (like->frame.flags & INHERITED_FLAGS)};
+                          .flags =
+                              FRAME_FOUND | FRAME_COPIED | (like->frame.flags & INHERITED_FLAGS)};
     stack_push(ledger, stack, frame, like->exit);
     if (!ledger->failed)
         stack_top(stack)->landing = like->landing;

@@ -146,7 +146,7 @@ static bool returns_to_lost(const struct turn *turn)
         return false;
     uint64_t return_address = --top[-1].lost_frames ? 0 : top[-1].lost_return;
     turn_pop(turn, 0);
-    turn_push(turn, return_address, FRAME_FOUND, turn_plain_exit(turn));
+    turn_push(turn, return_address, FRAME_FOUND | FRAME_COPIED, turn_plain_exit(turn));
     return true;
 }
 

@@ -52,7 +52,7 @@ bool switches_by_exchange(const struct turn *turn)
     for (size_t i = depth;
          is_known && i < right->frames.count && turn_depth(turn) < MAX_STACK_DEPTH; i++) {
         struct live_frame like = right->frames.items[i];
-        like.frame.flags = FRAME_FOUND;
+        like.frame.flags = FRAME_FOUND | FRAME_COPIED;
         like.frame.lineage = (struct lineage){0};
         stack_push(turn->ledger, wrong, like.frame, like.exit);
     }

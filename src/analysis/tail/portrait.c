@@ -213,7 +213,7 @@ static bool is_first_frame(const struct watched_thread *thread, struct lifetime 
 {
     if (flags & FRAME_BACKDATED || thread->stray_return.function)
         return false;
-    if (flags & FRAME_INHERITED)
+    if (flags & FRAME_COPIED)
         return !thread->has_root;
     return !(flags & FRAME_FOUND) || lifetime.was_created;
 }
