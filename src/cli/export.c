@@ -156,7 +156,7 @@ static struct error *export_one(void *context, const struct recording *recording
 static struct error *write_tally(struct job *job, struct function_table *functions,
                                  const struct survey_totals *totals)
 {
-    if (job->format->spells_out_stacks)
+    if (job->format->calls == CALLS_BY_STACK)
         TRY(export_tally_limit_depth(&job->tally, functions, job->options.notes));
     TRY(job->format->write(&(struct counted){&job->tally, functions, totals, &job->options},
                            &job->outlet));

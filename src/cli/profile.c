@@ -212,12 +212,7 @@ static struct error *read_partials(struct partial_set *set, struct answer *answe
     TRY(wire_check(settings));
 
     vec_for_each (recording, &set->recordings) {
-        struct call_tree tree = {0};
-        struct error *error = tree_part_merge(recording->shards, recording->count, &tree);
-        if (!error)
-            error = profile_add_tree(&answer->profile, &tree);
-        call_tree_deinit(&tree);
-        TRY(error);
+        TRY(tree_part_merge_flat(recording->shards, recording->count, &answer->profile));
         if (answer->query.view == BY_LINE)
             TRY(counts_part_merge(recording->shards, recording->count, &answer->counts));
     }

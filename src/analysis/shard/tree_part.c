@@ -107,7 +107,7 @@ static struct error *pass_event(void *writer, unsigned worker, const struct call
 
 static struct error *pass_pairs(void *writer, unsigned worker, struct paired_moves *moves)
 {
-    return call_tally_take_pairs(tree_fold_tally(((struct writer *)writer)->fold, worker), moves);
+    return tree_fold_pairs(((struct writer *)writer)->fold, worker, moves);
 }
 
 struct error *tree_part_write(const struct recording *recording,
@@ -204,5 +204,15 @@ struct error *tree_part_merge(struct wire *shards, size_t count, struct call_tre
     tree_fold_destroy(merger.fold);
     map_deinit(&merger.segments);
     arena_deinit(&merger.arena);
+    return error;
+}
+
+struct error *tree_part_merge_flat(struct wire *shards, size_t count, struct profile *profile)
+{
+    struct call_tree tree = {0};
+    struct error *error = tree_part_merge(shards, count, &tree);
+    if (!error)
+        error = profile_add_tree(profile, &tree);
+    call_tree_deinit(&tree);
     return error;
 }

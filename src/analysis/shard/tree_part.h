@@ -2,8 +2,8 @@
 #ifndef PTSCOPE_ANALYSIS_SHARD_TREE_PART_H
 #define PTSCOPE_ANALYSIS_SHARD_TREE_PART_H
 
+#include "analysis/profile/profile.h"
 #include "analysis/shard/wire.h"
-#include "analysis/tree/call_tree.h"
 
 /* Surveys the recording. `also` may be NULL, or a visitor of pieces alone. */
 MUST_USE struct error *tree_part_write(const struct recording *recording,
@@ -13,5 +13,9 @@ MUST_USE struct error *tree_part_write(const struct recording *recording,
 
 /* Reads one part from each shard of a recording, in order, and adds their stacks to the tree. */
 MUST_USE struct error *tree_part_merge(struct wire *shards, size_t count, struct call_tree *tree);
+
+/* The same for a profile. */
+MUST_USE struct error *tree_part_merge_flat(struct wire *shards, size_t count,
+                                            struct profile *profile);
 
 #endif

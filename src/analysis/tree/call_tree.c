@@ -45,6 +45,11 @@ struct error *tree_fold_event(void *fold, unsigned worker, const struct call_eve
     return call_tally_take(&((struct tree_fold *)fold)->tallies[worker], event);
 }
 
+struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_moves *moves)
+{
+    return call_tally_take_pairs(tree_fold_tally(fold, worker), moves);
+}
+
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker)
 {
     return &fold->tallies[worker];

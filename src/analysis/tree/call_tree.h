@@ -32,8 +32,9 @@ MUST_USE struct error *tree_fold_create(unsigned workers, struct tree_fold **fol
 /* Accepts NULL. */
 void tree_fold_destroy(struct tree_fold *fold);
 
-/* A visitor's `event`, with the fold as its context. Another visitor may pass its events on. */
+/* A visitor's `event` and `pairs`, with the fold as its context. */
 MUST_USE struct error *tree_fold_event(void *fold, unsigned worker, const struct call_event *event);
+MUST_USE struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_moves *moves);
 
 /* What one worker has seen so far. */
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker);

@@ -2,16 +2,10 @@
 
 #include "base/order.h"
 
-struct function_facts {
-    uint32_t open_until; /* the end of its latest outermost node */
-    const struct function *behind_stub;
-};
-
 struct grapher {
     const struct counts *counts;
-    struct function_facts *facts; /* by a function's index */
+    const struct function **behind_stubs; /* by a stub's index */
     struct map edges;
-    struct arena arena;
 };
 
 static uint64_t edge_key(const struct function *caller, const struct function *callee)
@@ -19,30 +13,28 @@ static uint64_t edge_key(const struct function *caller, const struct function *c
     return (uint64_t)caller->index << 32 | callee->index;
 }
 
-static bool sum_edges(struct grapher *grapher, const struct call_tree *tree, struct cost *selves)
+static int compare_edges(const void *first, const void *second)
 {
-    for (uint32_t i = 0; i < tree->nodes.count; i++) {
-        const struct call_node *node = &tree->nodes.items[i];
-        const struct function *caller = tree->nodes.items[node->parent].function;
-        if (!node->function)
-            continue;
-        uint32_t index = node->function->index;
-        selves[index] = cost_plus(selves[index], node->self);
-        bool is_outermost = i >= grapher->facts[index].open_until;
-        if (is_outermost)
-            grapher->facts[index].open_until = node->end;
-        if (!caller)
-            continue;
+    const struct call_edge *a = first, *b = second;
+    return function_compare(a->caller, b->caller) ?: function_compare(a->callee, b->callee);
+}
 
-        struct call_edge *edge = map_get_or_add(&grapher->edges, edge_key(caller, node->function),
-                                                &grapher->arena, sizeof(*edge));
-        if (!edge)
+static bool list_edges(struct grapher *grapher, const struct profile *profile,
+                       struct call_graph *graph)
+{
+    vec_for_each (item, &profile->table.edges) {
+        const struct profile_edge *edge = *item;
+        struct cost *self = &graph->selves[edge->callee->index];
+        *self = cost_plus(*self, edge->sum.self);
+        struct call_edge call = {edge->caller, edge->callee, edge->sum.calls, edge->sum.total,
+                                 NULL};
+        if (edge->caller && !vec_push(&graph->edges, call))
             return false;
-        edge->caller = caller;
-        edge->callee = node->function;
-        edge->calls += node->calls;
-        if (is_outermost)
-            edge->cost = cost_plus(edge->cost, node->total);
+    }
+    vec_sort(&graph->edges, compare_edges);
+    vec_for_each (edge, &graph->edges) {
+        if (!map_put(&grapher->edges, edge_key(edge->caller, edge->callee), edge))
+            return false;
     }
     return true;
 }
@@ -66,43 +58,31 @@ static void find_sites(struct grapher *grapher)
     vec_for_each (branch, &grapher->counts->branches.list) {
         const struct function *entered = entered_by(grapher, branch, &from);
         if (entered && entered->role != ROLE_STUB && from->function->role == ROLE_STUB)
-            grapher->facts[from->function->index].behind_stub = entered;
+            grapher->behind_stubs[from->function->index] = entered;
     }
     vec_for_each (branch, &grapher->counts->branches.list) {
         const struct function *callee = entered_by(grapher, branch, &from);
         if (!callee)
             continue;
-        callee = grapher->facts[callee->index].behind_stub ?: callee;
+        callee = grapher->behind_stubs[callee->index] ?: callee;
         struct call_edge *edge = map_get(&grapher->edges, edge_key(from->function, callee));
         if (edge && edge->calls == branch->count)
             edge->site = from;
     }
 }
 
-static int compare_edges(const void *first, const void *second)
-{
-    const struct call_edge *a = first, *b = second;
-    return function_compare(a->caller, b->caller) ?: function_compare(a->callee, b->callee);
-}
-
 struct error *call_graph_init(const struct counted *counted, struct call_graph *graph)
 {
     size_t functions = function_table_count(counted->functions) + 1;
     struct grapher grapher = {&counted->tally->counts,
-                              .facts = calloc(functions, sizeof(*grapher.facts))};
+                              .behind_stubs = calloc(functions, sizeof(void *))};
     *graph = (struct call_graph){.selves = calloc(functions, sizeof(*graph->selves))};
-    bool is_made =
-        grapher.facts && graph->selves && sum_edges(&grapher, &counted->tally->tree, graph->selves);
+    bool is_made = grapher.behind_stubs && graph->selves &&
+                   list_edges(&grapher, &counted->tally->profile, graph);
     if (is_made)
         find_sites(&grapher);
-    for (size_t i = 0; is_made && i < grapher.edges.capacity; i++) {
-        const struct call_edge *edge = grapher.edges.slots[i].value;
-        is_made = !edge || vec_push(&graph->edges, *edge);
-    }
-    vec_sort(&graph->edges, compare_edges);
-    free(grapher.facts);
+    free(grapher.behind_stubs);
     map_deinit(&grapher.edges);
-    arena_deinit(&grapher.arena);
     return is_made ? NULL : error_no_memory();
 }
 

@@ -1,4 +1,4 @@
-/* The call tree summed up by caller and callee. */
+/* A profile's edges in order, each with the instruction that made its calls. */
 #ifndef PTSCOPE_OUTPUT_EXPORT_CALL_GRAPH_H
 #define PTSCOPE_OUTPUT_EXPORT_CALL_GRAPH_H
 

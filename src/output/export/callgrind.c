@@ -123,7 +123,7 @@ static void write_call(struct writer *writer, const struct call_edge *edge)
     write_cost(writer, edge->cost.instructions, edge->cost.busy);
 }
 
-/* What the call tree charges beyond the function's instructions is that of PLT stubs. */
+/* What the profile charges beyond the function's instructions is that of PLT stubs. */
 static void write_own_cost(struct writer *writer, const struct function *function)
 {
     struct cost rest = writer->graph.selves[function->index];
@@ -219,7 +219,7 @@ static struct error *write_callgrind(const struct counted *counted, struct outle
 const struct export_format callgrind_format = {
     .name = "callgrind",
     .holds_time = true,
-    .needs_tree = true,
+    .calls = CALLS_BY_CALLER,
     .needs_counts = true,
     .counts = {.lines = true, .time = true, .transfers = true},
     .write = write_callgrind,

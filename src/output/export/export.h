@@ -8,8 +8,8 @@
 #define PTSCOPE_OUTPUT_EXPORT_EXPORT_H
 
 #include "analysis/counts/counts.h"
+#include "analysis/profile/profile.h"
 #include "analysis/shard/partial.h"
-#include "analysis/tree/call_tree.h"
 #include "output/export/outlet.h"
 
 #define NOTHING_RAN "nothing ran in the trace, or in the part that the options select"
@@ -28,8 +28,16 @@ struct export_options {
     const struct notes *notes;
 };
 
+/* What a counting format needs to know of the calls. */
+enum export_calls {
+    CALLS_NONE,
+    CALLS_BY_CALLER, /* the tally's profile */
+    CALLS_BY_STACK,  /* its tree */
+};
+
 /* All zeros is empty. */
 struct export_tally {
+    struct profile profile;
     struct call_tree tree;
     struct counts counts;
 };
@@ -58,8 +66,7 @@ struct export_format {
     const char *lacks; /* the optional library that it needs and this build lacks, or NULL */
 
     /* A counting format. */
-    bool needs_tree;
-    bool spells_out_stacks;
+    enum export_calls calls;
     bool needs_counts;
     bool needs_unrun; /* the code that did not run, in the binaries that it covers */
     struct counts_options counts;

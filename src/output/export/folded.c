@@ -132,7 +132,6 @@ static struct error *write_folded(const struct counted *counted, struct outlet *
 const struct export_format folded_format = {
     .name = "folded",
     .options = EXPORT_WEIGHT,
-    .needs_tree = true,
-    .spells_out_stacks = true,
+    .calls = CALLS_BY_STACK,
     .write = write_folded,
 };

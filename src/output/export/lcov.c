@@ -101,10 +101,8 @@ static bool gather_rows(struct coverage *coverage)
 static void count_calls(struct coverage *coverage)
 {
     const struct export_tally *tally = coverage->counted->tally;
-    vec_for_each (node, &tally->tree.nodes) {
-        if (node->function)
-            coverage->calls[node->function->index] += node->calls;
-    }
+    vec_for_each (edge, &tally->profile.table.edges)
+        coverage->calls[(*edge)->callee->index] += (*edge)->sum.calls;
     vec_for_each (row, &tally->counts.instructions) {
         if (row->count && !coverage->calls[row->function->index])
             coverage->calls[row->function->index] = 1;
@@ -274,7 +272,7 @@ static struct error *write_lcov(const struct counted *counted, struct outlet *ou
 const struct export_format lcov_format = {
     .name = "lcov",
     .options = EXPORT_BINARY,
-    .needs_tree = true,
+    .calls = CALLS_BY_CALLER,
     .needs_counts = true,
     .needs_unrun = true,
     .counts = {.lines = true},

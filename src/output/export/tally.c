@@ -18,10 +18,16 @@ static struct error *fold_event(void *folds, unsigned worker, const struct call_
     return tree_fold_event(((struct folds *)folds)->tree, worker, event);
 }
 
+static struct error *fold_pairs(void *folds, unsigned worker, struct paired_moves *moves)
+{
+    return tree_fold_pairs(((struct folds *)folds)->tree, worker, moves);
+}
+
 static struct error *survey_stacks(struct folds *folds, const struct streamed *source,
                                    struct call_tree *tree)
 {
-    struct visitor visitor = {folds, folds->counts ? fold_piece : NULL, .event = fold_event};
+    struct visitor visitor = {folds, folds->counts ? fold_piece : NULL, fold_event,
+                              .pairs = fold_pairs};
     TRY(tree_fold_create(source->survey->replay.workers, &folds->tree));
     TRY(survey(source->recording, source->survey, &visitor, source->totals));
     return tree_fold_finish(folds->tree, tree);
@@ -50,10 +56,13 @@ static struct error *fold(struct folds *folds, struct export_tally *tally,
                                &folds->counts));
     const struct visitor *counter =
         folds->counts ? &(struct visitor){folds, .piece = fold_piece} : NULL;
-    if (!format->needs_tree)
+    if (format->calls == CALLS_NONE)
         TRY(survey(source->recording, options, counter, source->totals));
     else if (part)
         TRY(tree_part_write(source->recording, options, counter, source->totals, part));
+    else if (format->calls == CALLS_BY_CALLER)
+        TRY(profile_add_recording(&tally->profile, source->recording, options, counter,
+                                  source->totals));
     else
         TRY(survey_stacks(folds, source, &tally->tree));
 
@@ -80,7 +89,9 @@ struct error *export_tally_merge(struct export_tally *tally, const struct export
                                  struct partial_set *set)
 {
     vec_for_each (recording, &set->recordings) {
-        if (format->needs_tree)
+        if (format->calls == CALLS_BY_CALLER)
+            TRY(tree_part_merge_flat(recording->shards, recording->count, &tally->profile));
+        if (format->calls == CALLS_BY_STACK)
             TRY(tree_part_merge(recording->shards, recording->count, &tally->tree));
         if (format->needs_counts)
             TRY(counts_part_merge(recording->shards, recording->count, &tally->counts));
@@ -90,6 +101,7 @@ struct error *export_tally_merge(struct export_tally *tally, const struct export
 
 void export_tally_deinit(struct export_tally *tally)
 {
+    profile_deinit(&tally->profile);
     call_tree_deinit(&tally->tree);
     counts_deinit(&tally->counts);
 }
