@@ -87,10 +87,13 @@ void psb_find(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
     struct reader *reader = &state->reader;
-    if (!reader_find_psb(reader)) {
+    enum read_result found = reader_find_psb(reader);
+    if (found == READ_HOLE)
+        sync_pass_hole(decoder);
+    else if (found == READ_BUFFER_END)
         sync_next_buffer(decoder);
+    if (found != READ_PACKET)
         return;
-    }
     reader_enter(reader, reader->buffer,
                  (size_t)(reader->next - reader->buffer->data) + PACKET_PSB_SIZE);
     reader->item_size = 0;

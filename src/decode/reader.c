@@ -23,13 +23,21 @@ void reader_seek(struct reader *reader, const struct stream *stream, uint64_t of
     reader_enter(reader, buffer, MIN(offset - buffer->offset, buffer->size));
 }
 
-bool reader_find_psb(struct reader *reader)
+enum read_result reader_find_psb(struct reader *reader)
 {
     const struct stream_buffer *buffer = reader->buffer;
-    size_t position = (size_t)(reader->next - buffer->data);
-    const uint8_t *psb = packet_find_psb(reader->next, buffer->size - position);
-    reader_enter(reader, buffer, psb ? (size_t)(psb - buffer->data) : buffer->size);
-    return psb;
+    size_t from = (size_t)(reader->next - buffer->data);
+    /* Zeros at the start may be a ring that was not yet full. */
+    if (from == 0)
+        from = count_leading_zeros(buffer->data, buffer->size);
+    const uint8_t *start = buffer->data + from;
+    size_t left = buffer->size - from;
+    const uint8_t *psb = packet_find_psb(start, left);
+    size_t distance = psb ? (size_t)(psb - start) : left;
+    size_t hole =
+        buffer->least_hole ? find_hole(start, left, distance, buffer->least_hole).start : left;
+    reader_enter(reader, buffer, from + MIN(distance, hole));
+    return hole < distance ? READ_HOLE : psb ? READ_PACKET : READ_BUFFER_END;
 }
 
 /* The steps are on a grid, so that decoders which meet at a seam have searched equally far. */

@@ -34,8 +34,8 @@ void reader_seek(struct reader *reader, const struct stream *stream, uint64_t of
 
 void reader_enter(struct reader *reader, const struct stream_buffer *buffer, size_t position);
 
-/* Goes to the buffer's next PSB. False, at the buffer's end, if there is none. */
-bool reader_find_psb(struct reader *reader);
+/* Goes to the buffer's next PSB, which is READ_PACKET, or else to a hole or the end. */
+enum read_result reader_find_psb(struct reader *reader);
 
 /* Skips PADs, and stays within the buffer. */
 enum read_result reader_read(struct reader *reader, struct packet *packet);

@@ -252,8 +252,9 @@ end:    mov eax, 60
                           if kind == AUXTRACE), key=lambda place: place[1] - place[0])
         rng = random.Random(5)
         commands = (("script", *INSTRUCTIONS), ("script", *INSTRUCTIONS, "--chunk-size=1"),
-                    ("script", "--itrace=cre", "-F", "callindent,ip"), ("profile", "--json"))
-        for number in range(ROUNDS // 2):
+                    ("script", "--itrace=cre", "-F", "callindent,ip"), ("profile", "--json"),
+                    ("script", "--itrace=qqi", "-F", "ip"))
+        for number in range(2 * len(commands)):
             data = self.whole
             for _ in range(1 + number % 3):
                 # Just after the first byte of a packet, and so inside it.
