@@ -58,8 +58,7 @@ struct visitor {
      * pieces mingle. That order is the same in every run. Only decoding is then parallel.
      */
     bool in_order;
-    /* If set, a shard's events are those of its segments, and this gets the rest: shard/journal.h.
-     */
+    /* If set, a shard's events are those of its segments; this gets the rest (shard/journal.h). */
     struct text *journal;
     /*
      * A short cut for sums, which takes the place of the events of nearly all calls, and of every

@@ -204,7 +204,7 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
         const struct mark *mark = mark_at(scanner, i);
         if ((!mark->step && !has_flow(mark)) || (limits_time && !piece_selects_time(piece, mark)))
             continue;
-        if (mark->context != context) {
+        if (!context || mark->context != context) {
             context = mark->context;
             selects_thread = selection_holds_thread(piece->selection, &context->thread);
         }
