@@ -111,7 +111,11 @@ static struct error *write_copy(struct repair *repair, const char *path, const s
         .has_auxtrace = repair->keeps_trace,
     };
     TRY(derived_file_create(path, file, description, &repair->copier.writer));
-    return copy_records(repair);
+    TRY(copy_records(repair));
+    /* The date, rounded up, shows which binaries without a build id were overwritten since. */
+    if (file->modified > 0 && file->modified < INT64_MAX)
+        perf_writer_backdate(repair->copier.writer, file->modified + 1);
+    return NULL;
 }
 
 struct error *repair_write(const struct perf_file *file, const char *path,

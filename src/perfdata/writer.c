@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -294,6 +296,13 @@ struct error *perf_writer_finish(struct perf_writer *writer)
     TRY(write_features(writer));
     writer->header.features[0] = writer->features.present;
     return rewrite_header(writer);
+}
+
+void perf_writer_backdate(struct perf_writer *writer, int64_t seconds)
+{
+    if (writer->sink.created && seconds <= time(NULL))
+        futimens(writer->sink.fd,
+                 (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_sec = seconds}});
 }
 
 void perf_writer_destroy(struct perf_writer *writer)

@@ -51,6 +51,9 @@ uint64_t perf_writer_size(const struct perf_writer *writer);
 /* Writes the features and completes the header. Nothing can be added after it. */
 MUST_USE struct error *perf_writer_finish(struct perf_writer *writer);
 
+/* Gives a finished file an earlier date, in seconds since 1970, where that is possible. */
+void perf_writer_backdate(struct perf_writer *writer, int64_t seconds);
+
 /* Both accept NULL. The second also removes the file, and puts back the one that it displaced. */
 void perf_writer_destroy(struct perf_writer *writer);
 void perf_writer_discard(struct perf_writer *writer);

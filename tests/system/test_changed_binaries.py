@@ -75,6 +75,13 @@ class ChangedBinaries(TracingCase):
         shutil.copy(self.dir / "perf.data", self.dir / "copy")
         self.assert_not_used("has changed", command=(*BRANCHES, "-i", "copy"))
 
+    def test_a_repaired_copy_still_knows_an_overwritten_binary(self):
+        self.record_first("-Wl,--build-id=none")
+        # As if it had been recorded a minute before the program was last written.
+        os.utime(self.dir / "perf.data", (0, time.time() - 60))
+        self.ptscope("repair", "-o", "copy")
+        self.assert_not_used("written after the recording", command=(*BRANCHES, "-i", "copy"))
+
     def test_only_on_another_machine_is_another_inode_used_with_a_warning(self):
         self.build("first", "-Wl,--build-id=none")
         self.build("first", "-Wl,--build-id=none", name="other")
