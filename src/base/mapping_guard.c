@@ -143,3 +143,12 @@ struct error *mapping_guard_check(const void *address)
     pthread_mutex_unlock(&guard.lock);
     return error;
 }
+
+struct error *mapping_guard_blame(const void *address, struct error *error)
+{
+    struct error *loss = mapping_guard_check(address);
+    if (!loss)
+        return error;
+    error_destroy(error);
+    return loss;
+}

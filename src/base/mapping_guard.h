@@ -30,4 +30,7 @@ bool mapping_guard_has_losses(void);
 /* An error if the address lies in a file that is lost. Accepts NULL. */
 MUST_USE struct error *mapping_guard_check(const void *address);
 
+/* The same, or else `error`, which it consumes: whatever went wrong, a loss is the cause. */
+MUST_USE struct error *mapping_guard_blame(const void *address, struct error *error);
+
 #endif

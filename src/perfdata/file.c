@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/mapping_guard.h"
 #include "base/order.h"
 #include "perfdata/reader.h"
 
@@ -60,6 +61,8 @@ static struct error *open_file(int fd, const char *name, bool is_thorough,
 
     reader->is_thorough = is_thorough;
     struct error *error = read_recording(reader, fd, name, notes);
+    vec_for_each (mapping, &reader->mappings)
+        error = mapping_guard_blame(mapping->data, error);
     if (!error)
         error = perf_reader_report_damage(reader, notes);
     if (error) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/cursor.h"
+#include "base/mapping_guard.h"
 #include "bundle/tar.h"
 #include "packet/packet.h"
 #include "perfdata/format.h"
@@ -105,7 +106,8 @@ struct error *perf_input_map(const char *path, const char *name, struct mapped_f
 {
     *input = (struct mapped_file){0};
     TRY(strcmp(path, "-") == 0 ? map_standard_input(name, input) : map_path(path, input));
-    struct error *error = check_magic(input->data, input->size, name);
+    struct error *error =
+        mapping_guard_blame(input->data, check_magic(input->data, input->size, name));
     if (error)
         mapped_file_deinit(input);
     return error;

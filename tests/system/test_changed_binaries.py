@@ -92,9 +92,10 @@ class ChangedBinaries(TracingCase):
         device = struct.pack("<II", os.major(status.st_dev), os.minor(status.st_dev))
         host = os.uname().nodename.encode()
         other_device = whole.replace(device, struct.pack("<II", 0, 999))
+        other_inodes = re.sub(re.escape(device) + b".{8}", struct.pack("<IIQ", 0, 999, 7), whole,
+                              flags=re.S)
         cases = [("another name", whole.replace(host + b"\0", b"?" * len(host) + b"\0"), False),
-                 ("another disk", re.sub(re.escape(device) + b".{8}", struct.pack("<IIQ", 0, 999, 7),
-                                         whole, flags=re.S), False)]
+                 ("another disk", other_inodes, False)]
         if os.stat(shutil.which("env")).st_dev == status.st_dev:
             cases.append(("this disk under another number, as with btrfs", other_device, True))
         for name, data, is_refused in cases:

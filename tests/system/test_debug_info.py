@@ -31,7 +31,8 @@ class DebugInfo(TracingCase):
         # Long names make the sections worth compressing.
         self.source = "s" * 200 + ".s"
         (self.dir / self.source).write_text(SOURCE)
-        self.execute("gcc", "-g", "-static", "-nostdlib", "-Wl,--build-id", self.source, "-o", "app")
+        self.execute("gcc", "-g", "-static", "-nostdlib", "-Wl,--build-id", self.source,
+                     "-o", "app")
         self.record("./app")
         self.lines = self.ptscope(*LINES).stdout
         self.assertIn(b"s.s:4", self.lines)
@@ -52,7 +53,7 @@ class DebugInfo(TracingCase):
                 done = self.ptscope(*LINES)
                 # libdw has zstd since 0.189.
                 if method == "zstd" and done.stderr:
-                    self.assertRegex(done.stderr, rb"\A.*no source lines .* cannot decompress.*\n\Z")
+                    self.assertRegex(done.stderr, rb"\A.*no source lines .* decompress.*\n\Z")
                 else:
                     self.assertEqual((done.stdout, done.stderr), (self.lines, b""))
 

@@ -54,7 +54,7 @@ static void only_our_own_lost_pages_become_zeros(void **state)
     assert_int_equal(byte_at(file.data, FILE_SIZE - 1), 0);
     assert_int_equal(byte_at(file.data, 0), 'a');
     assert_null(mapping_guard_check(other.data));
-    struct error *error = mapping_guard_check(file.data);
+    struct error *error = mapping_guard_blame(file.data, error_create("it is all zeros"));
     assert_non_null(strstr(error_message(error), "cannot read the\\x1bfile: it shrank"));
     error_destroy(error);
 
