@@ -150,6 +150,16 @@ static bool returns_to_lost(const struct turn *turn)
     return true;
 }
 
+/* The handler's call ends here, so that sigreturn is no part of it. */
+static void return_to_trampoline(const struct turn *turn)
+{
+    uint64_t interrupted = turn_top(turn)->frame.return_address;
+    struct frame_exit exit = turn_plain_exit(turn);
+    exit.resumes = exit.is_trampoline = true;
+    turn_pop(turn, 0);
+    turn_push(turn, interrupted, FRAME_FOUND | FRAME_INTERRUPTS, exit);
+}
+
 static void follow_return(const struct turn *turn)
 {
     const struct live_frame *top = turn_top(turn);
@@ -160,8 +170,7 @@ static void follow_return(const struct turn *turn)
     } else if (turn->move->flags & MOVE_LEAVES_KERNEL) {
         return_to_user(turn);
     } else if (top->exit.resumes && !top->exit.in_kernel && !top->exit.is_trampoline) {
-        turn_top(turn)->exit.is_trampoline = true;
-        turn_replace_top(turn, FRAME_FOUND);
+        return_to_trampoline(turn);
     } else if (!switches_to_parked(turn) &&
                !turn_unwinds_by(turn, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
                !switches_by_exchange(turn)) {
