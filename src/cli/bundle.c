@@ -22,7 +22,7 @@ static const struct option long_options[] = {
 };
 
 static const char help[] =
-    "usage: ptscope bundle -o FILE [OPTION]...\n"
+    "usage: ptscope bundle -o FILE [OPTION]... [RECORDING]\n"
     "\n"
     "Pack a recording with its binaries, debug info and source files into a tar archive.\n"
     "Every command takes that through -i, on any machine.\n"
@@ -46,9 +46,12 @@ struct request {
 
 static struct error *parse_arguments(int argc, char **argv, struct request *request)
 {
+    const char *path = NULL;
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
         if (option == 'o')
             request->output = optarg;
+        else if (option == 'i')
+            path = optarg;
         else if (option == 'q')
             request->is_quiet = true;
         else if (option == OPTION_NO_SOURCE)
@@ -56,7 +59,11 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         else
             TRY(input_options_take(&request->input, option));
     }
-    TRY(cli_expect_no_arguments(argc, argv));
+    TRY(cli_take_recording(argc, argv, &path));
+    if (path) {
+        request->input.path = path;
+        request->input.path_is_implied = false;
+    }
     if (!request->output)
         return error_create("name the bundle with -o FILE");
     return cli_spare_terminal(request->output, "-o");

@@ -14,7 +14,7 @@ static const struct option long_options[] = {QUESTION_LONG_OPTIONS, JSON_LONG_OP
 
 /* clang-format off */
 static const char help[] =
-    "usage: ptscope check [OPTION]...\n"
+    "usage: ptscope check [OPTION]... [RECORDING]\n"
     "\n"
     "Say what was recorded and how, how much of it can be decoded, and why there are gaps.\n"
     "The exit status is 0 for a whole trace, 1 for one with gaps, and 2 for an unreadable file.\n"
@@ -45,7 +45,7 @@ static struct error *parse_arguments(int argc, char **argv, struct question *que
 {
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(question_take(question, option));
-    return cli_expect_no_arguments(argc, argv);
+    return question_take_arguments(question, argc, argv);
 }
 
 static struct error *check(void *context, const struct recording *recording,

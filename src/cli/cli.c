@@ -60,6 +60,21 @@ struct error *cli_expect_no_arguments(int argc, char *const *argv)
     return error_create("unexpected argument '%s'; a recording is given with -i", argv[optind]);
 }
 
+struct error *cli_take_recording(int argc, char *const *argv, const char **path)
+{
+    for (int i = optind; i < argc; i++) {
+        if (*path)
+            return cli_second_recording(argv[i]);
+        *path = argv[i];
+    }
+    return NULL;
+}
+
+struct error *cli_second_recording(const char *path)
+{
+    return error_create("this command reads one recording, and '%s' would be a second", path);
+}
+
 struct error *cli_spare_terminal(const char *path, const char *option)
 {
     if (strcmp(path, "-") != 0 || !isatty(STDOUT_FILENO))

@@ -25,8 +25,13 @@ int cli_usage_error(struct error *error);
 /* The error for something of perf's that ptscope lacks, such as "--tui". */
 RETURNS_ERROR struct error *cli_unsupported(const char *what);
 
-/* After the options of a command that reads a recording. */
+/* After the options of a command of perf's, which takes its recording only with -i. */
 MUST_USE struct error *cli_expect_no_arguments(int argc, char *const *argv);
+
+/* After the options of one of our own. `*path` is what -i gave, or NULL, and may stay NULL. */
+MUST_USE struct error *cli_take_recording(int argc, char *const *argv, const char **path);
+
+RETURNS_ERROR struct error *cli_second_recording(const char *path);
 
 /* For an output that is not text: refuses "-" on a terminal. `option` is what names a file. */
 MUST_USE struct error *cli_spare_terminal(const char *path, const char *option);

@@ -26,7 +26,7 @@ static const struct option long_options[] = {
 
 /* clang-format off */
 static const char help[] =
-    "usage: ptscope export --format FORMAT [-o FILE] [OPTION]...\n"
+    "usage: ptscope export --format FORMAT [-o FILE] [OPTION]... [RECORDING]...\n"
     "\n"
     "Write a recording in the format of another tool.\n"
     "\n"
@@ -124,7 +124,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 {
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(take_option(request, option));
-    TRY(cli_expect_no_arguments(argc, argv));
+    TRY(question_take_arguments(&request->question, argc, argv));
 
     const struct export_format *format = request->job.format;
     if (!format)

@@ -28,7 +28,7 @@ static const struct option long_options[] = {
 
 /* clang-format off */
 static const char help[] =
-    "usage: ptscope latency [OPTION]... [DSO:]FUNCTION\n"
+    "usage: ptscope latency [OPTION]... [DSO:]FUNCTION [RECORDING]...\n"
     "\n"
     "Time every call of a function: percentiles, the split by callee, and the slowest calls.\n"
     "\n"
@@ -79,7 +79,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     if (optind == argc || !argv[optind][0])
         return error_create("name a function; 'ptscope profile' lists those that ran");
     request->options.name = argv[optind++];
-    return cli_expect_no_arguments(argc, argv);
+    return question_take_arguments(&request->question, argc, argv);
 }
 
 static struct error *add_recording(void *latency, const struct recording *recording,

@@ -22,7 +22,7 @@ static const struct option long_options[] = {
 
 /* clang-format off */
 static const char help[] =
-    "usage: ptscope power [OPTION]...\n"
+    "usage: ptscope power [OPTION]... [RECORDING]\n"
     "\n"
     "For each CPU, show the time at each frequency and in each C-state, and why it woke; and\n"
     "which functions ran while the frequency was low.\n"
@@ -59,7 +59,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 {
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(take_option(request, option));
-    return cli_expect_no_arguments(argc, argv);
+    return question_take_arguments(&request->question, argc, argv);
 }
 
 static struct error *measure(void *context, const struct recording *recording,

@@ -34,7 +34,7 @@ static const struct option long_options[] = {
 
 /* clang-format off */
 static const char help[] =
-    "usage: ptscope profile [OPTION]...\n"
+    "usage: ptscope profile [OPTION]... [RECORDING]...\n"
     "\n"
     "Count the calls, instructions and time of each function, exactly.\n"
     "\n"
@@ -118,6 +118,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 {
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(take_option(request, option));
+    TRY(question_take_arguments(&request->question, argc, argv));
     if (request->answer.query.function && !request->has_order)
         request->answer.query.order = ORDER_TOTAL;
     request->answer.wants_json = request->question.wants_json;
@@ -126,7 +127,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         (request->has_view || request->has_order || request->answer.has_limit ||
          question->paths.count > 1 || question->partial))
         return error_create("--annotate takes one recording, and no option for tables or partials");
-    return cli_expect_no_arguments(argc, argv);
+    return NULL;
 }
 
 static void answer_deinit(struct answer *answer)

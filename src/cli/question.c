@@ -45,14 +45,19 @@ static struct error *parse_shard(const char *text, struct shard *shard)
     return NULL;
 }
 
+static struct error *add_input(struct question *question, const char *path)
+{
+    if (question->paths.count && question->inputs == ONE_INPUT)
+        return cli_second_recording(path);
+    question->input.path_is_implied = false;
+    return vec_push(&question->paths, path) ? NULL : error_no_memory();
+}
+
 struct error *question_take(struct question *question, int option)
 {
     switch (option) {
     case 'i':
-        if (question->paths.count && question->inputs == ONE_INPUT)
-            return error_create("this command reads one recording, but -i is given twice");
-        question->input.path_is_implied = false;
-        return vec_push(&question->paths, optarg) ? NULL : error_no_memory();
+        return add_input(question, optarg);
     case OPTION_JSON:
         question->wants_json = true;
         return NULL;
@@ -64,6 +69,13 @@ struct error *question_take(struct question *question, int option)
     default:
         return input_options_take(&question->input, option);
     }
+}
+
+struct error *question_take_arguments(struct question *question, int argc, char *const *argv)
+{
+    for (int i = optind; i < argc; i++)
+        TRY(add_input(question, argv[i]));
+    return NULL;
 }
 
 static void note_unknown_cpus(const struct input_options *input, const struct recording *recording)

@@ -75,6 +75,10 @@ void question_deinit(struct question *question);
 /* Takes one of the options above, as getopt_long() returned it. */
 MUST_USE struct error *question_take(struct question *question, int option);
 
+/* Takes the words that are left after the options, each as -i would. */
+MUST_USE struct error *question_take_arguments(struct question *question, int argc,
+                                               char *const *argv);
+
 /* Surveys one recording, and takes from it all that needs a dso: it is closed afterwards. */
 typedef struct error *question_work(void *context, const struct recording *recording,
                                     const struct survey_options *options,

@@ -16,7 +16,7 @@ static const struct option long_options[] = {
 };
 
 static const char help[] =
-    "usage: ptscope repair [OPTION]...\n"
+    "usage: ptscope repair [OPTION]... [RECORDING]\n"
     "\n"
     "Copy what is intact of a cut, killed or damaged recording to a file that stock perf reads.\n"
     "\n"
@@ -36,9 +36,9 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         request->input = option == 'i' ? optarg : request->input;
         request->output = option == 'o' ? optarg : request->output;
     }
-    if (request->output)
-        TRY(cli_spare_terminal(request->output, "-o"));
-    return cli_expect_no_arguments(argc, argv);
+    TRY(cli_take_recording(argc, argv, &request->input));
+    request->input = request->input ?: cli_default_input();
+    return request->output ? cli_spare_terminal(request->output, "-o") : NULL;
 }
 
 static struct error *write_data(void *file, const char *path)
@@ -72,7 +72,7 @@ static char *default_output(const char *input)
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.input = cli_default_input()};
+    struct request request = {0};
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status != EXIT_OK)
         return status;

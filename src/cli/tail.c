@@ -24,7 +24,7 @@ static const struct option long_options[] = {
 
 /* clang-format off */
 static const char help[] =
-    "usage: ptscope tail [-n N] [OPTION]...\n"
+    "usage: ptscope tail [-n N] [OPTION]... [RECORDING]\n"
     "\n"
     "Show each thread's last calls and its final stack, with source lines. After a crash, name\n"
     "the function and the line that did it. Only the end of the trace is decoded.\n"
@@ -68,7 +68,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 {
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;)
         TRY(take_option(request, option));
-    return cli_expect_no_arguments(argc, argv);
+    return question_take_arguments(&request->question, argc, argv);
 }
 
 static struct error *find_tail(void *context, const struct recording *recording,

@@ -34,7 +34,7 @@ static const struct option long_options[] = {
 
 /* clang-format off */
 static const char help[] =
-    "usage: ptscope view [OPTION]...\n"
+    "usage: ptscope view [OPTION]... [RECORDING]\n"
     "\n"
     "Serve a timeline, a flame graph and latency histograms on 127.0.0.1, and print the address.\n"
     "\n"
@@ -80,7 +80,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         TRY(take_option(request, option));
     if (request->output && request->port)
         return error_create("-o writes a page that needs no server, so --port has no use");
-    return cli_expect_no_arguments(argc, argv);
+    return question_take_arguments(&request->question, argc, argv);
 }
 
 static struct error *write_page(void *context, const struct recording *recording,

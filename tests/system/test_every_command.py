@@ -1,4 +1,4 @@
-"""What must hold for every command: no raw control character, and no write that fails unseen."""
+"""What must hold for every command: its input, no raw control character, no write lost unseen."""
 
 import os
 import re
@@ -54,6 +54,25 @@ class EveryCommand(TracingCase):
             self.ptscope("profile", "--by", "line", "--partial", "part")
             self.assertNotRegex(self.ptscope("merge", "part").stdout, CONTROLS)
             self.program.unlink(missing_ok=True)
+
+    def test_a_recording_needs_no_option(self):
+        (self.dir / "perf.data").rename(self.dir / "one")
+        several = [("profile",), ("latency", "square"), ("export", "--format", "folded")]
+        single = [("check",), ("tail",), ("power",), ("view", "-o-"), ("repair", "-o-"),
+                  ("bundle", "-o-")]
+        self.require_option("libarchive")
+        for line in several + single:
+            with self.subTest(line):
+                once = self.ptscope(*line, "-i", "one").stdout
+                self.assertEqual(self.ptscope(*line, "one").stdout, once)
+                if line in single:
+                    self.assert_refused([*line, "one", "two"], "'two' would be a second")
+                    self.assert_refused([*line, "two", "-i", "one"], "'two' would be a second")
+                    continue
+                twice = self.ptscope(*line, "-i", "one", "-i", "one").stdout
+                self.assertNotEqual(twice, once)
+                self.assertEqual(self.ptscope(*line, "-i", "one", "one").stdout, twice)
+        self.assert_refused(["profile", "--annotate", "square", "one", "one"], "one recording")
 
     def assert_fails_to_write(self, line, cause, **options):
         done = self.ptscope(*line, status=None, **options)

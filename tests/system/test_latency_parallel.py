@@ -352,6 +352,6 @@ class KnownTimes(LatencyCase):
         for line, phrase in (("", "name a function"), ("handel", "did you mean 'handle'?"),
                              ("dispatch", "no function 'dispatch' ran"),
                              ("--tid 7 handle", "no code was selected"),
-                             ("--slow soon handle", "'soon'"), ("handle wait", "'wait'")):
+                             ("--slow soon handle", "'soon'"), ("handle wait", "open wait")):
             self.assert_refused(["latency", *shlex.split(line)], phrase)
         self.assertIn(b"--cpu is ignored", self.ptscope("latency", "-C", "1", "handle").stderr)
