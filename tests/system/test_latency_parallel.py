@@ -173,7 +173,6 @@ class RealPrograms(LatencyCase, BuildingCase):
         answer = self.latency("catch_near", shards=3)
         self.assertEqual((answer["calls"], answer["unwound"]), (400, 200 + 67))
 
-    @a_variant
     def test_a_signal_handler_ends_at_its_return(self):
         self.record(self.build("flow_exits.c"), "nested_signals", options=EXACT_CLOCK)
         functions = json.loads(self.ptscope("profile", "--json").stdout)["functions"]
@@ -184,6 +183,7 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertEqual([callee["name"] for callee in answer["callees"]], ["probe"])
         self.latency("raise", shards=3)
 
+    @a_variant
     def test_a_coroutine_that_is_parked(self):
         self.record(self.build("flow_stacks.c"), "round_robin", options=EXACT_CLOCK)
         answer = self.latency("--compare", "produce", shards=3)
