@@ -209,6 +209,13 @@ tsc 53000; pge spin; {spin(54000, 40)} fup spin; pgd""")
         self.assertTrue(thread["stack_is_partial"])
         self.assertIn("from before a gap", self.text("tail"))
 
+    def test_a_burst_of_gaps_does_not_swallow_an_earlier_one(self):
+        start = "psb; psbend; mode_exec 64; pge spin; "
+        self.scenario(f"{CODE}== trace\n{start}tnt T; ovf\n" + "psb; psbend\n" * 4
+                      + f"{start}tnt T; " + "ovf; fup spin; " * 300 + "fup spin; pgd")
+        thread, = self.ask("tail", "--instructions")["threads"]
+        self.assertEqual(names(thread["instructions"]).count("gap"), 2)
+
     def test_refusals(self):
         self.scenario("== setup\nterms branch=0\n== trace\npsb; psbend")
         self.assert_refused(["tail"], "branch=0")

@@ -74,7 +74,7 @@ static void add_instructions(struct painter *painter, size_t length)
     struct thread_tail *tail = painter->tail;
     for (size_t i = thread->trail.count; i-- > 0 && length;) {
         const struct trail_item *item = &thread->trail.items[i];
-        if (item->kind == TRAIL_GAP)
+        if (item->kind == TRAIL_GAP && (i + 1 == thread->trail.count || item[1].kind != TRAIL_GAP))
             painter->failed |=
                 !vec_push(&tail->instructions, (struct tail_instruction){.time = item->time});
         if (item->kind != TRAIL_RUN)

@@ -10,7 +10,10 @@ static int compare_items(const void *first, const void *second)
     return order ?: COMPARE(a->piece, b->piece) ?: COMPARE(a->position, b->position);
 }
 
-/* Gaps in a row are one, and stops are not shown, so neither may crowd out the instructions. */
+/*
+ * Neither gaps nor stops, which are not shown, may crowd out the instructions. Of gaps in a row the
+ * first and the last are kept, since what ran between them may be yet to come.
+ */
 void watch_settle_trail(const struct watch *watch, struct watched_thread *thread)
 {
     vec_sort(&thread->trail, compare_items);
@@ -19,9 +22,12 @@ void watch_settle_trail(const struct watch *watch, struct watched_thread *thread
     size_t start = end;
     for (size_t i = end, runs = 0; i-- > 0 && runs < watch->trail_limit;) {
         runs += items[i].kind == TRAIL_RUN;
-        if (start == end || items[i].kind == TRAIL_RUN ||
-            (items[i].kind == TRAIL_GAP && items[start].kind != TRAIL_GAP))
-            items[--start] = items[i];
+        if (start != end && items[i].kind == TRAIL_STOP)
+            continue;
+        bool replaces_gap = items[i].kind == TRAIL_GAP && end - start >= 2 &&
+                            items[start].kind == TRAIL_GAP && items[start + 1].kind == TRAIL_GAP;
+        start -= !replaces_gap;
+        items[start] = items[i];
     }
     if (start)
         memmove(items, items + start, (end - start) * sizeof(*items));
