@@ -23,23 +23,6 @@ void reader_seek(struct reader *reader, const struct stream *stream, uint64_t of
     reader_enter(reader, buffer, MIN(offset - buffer->offset, buffer->size));
 }
 
-enum read_result reader_find_psb(struct reader *reader)
-{
-    const struct stream_buffer *buffer = reader->buffer;
-    size_t from = (size_t)(reader->next - buffer->data);
-    /* Zeros at the start may be a ring that was not yet full. */
-    if (from == 0)
-        from = count_leading_zeros(buffer->data, buffer->size);
-    const uint8_t *start = buffer->data + from;
-    size_t left = buffer->size - from;
-    const uint8_t *psb = packet_find_psb(start, left);
-    size_t distance = psb ? (size_t)(psb - start) : left;
-    size_t hole =
-        buffer->least_hole ? find_hole(start, left, distance, buffer->least_hole).start : left;
-    reader_enter(reader, buffer, from + MIN(distance, hole));
-    return hole < distance ? READ_HOLE : psb ? READ_PACKET : READ_BUFFER_END;
-}
-
 /* The steps are on a grid, so that decoders which meet at a seam have searched equally far. */
 static NEVER_INLINE void search_ahead(struct reader *reader)
 {
@@ -48,13 +31,49 @@ static NEVER_INLINE void search_ahead(struct reader *reader)
     size_t left = buffer->size - position;
     size_t step = MIN(ROUND_UP(position + PACKET_MAX_SIZE, HOLE_SEARCH_STEP) - position, left);
     struct zero_run hole = find_hole(reader->next, left, step, buffer->least_hole);
-    reader->end = reader->next + MIN(step, hole.start);
+    if (hole.start < step)
+        step = hole.start;
+    else if (count_leading_zeros(reader->next + step, left - step) == left - step)
+        step = left; /* or else every step through the padding would count all the rest */
+    reader->end = reader->next + step;
+}
+
+/* Leaves `end` at least a packet away, unless a hole or the buffer's end is nearer. */
+static ALWAYS_INLINE void keep_ahead(struct reader *reader)
+{
+    if (unlikely(reader->end - reader->next < PACKET_MAX_SIZE) && reader->buffer->least_hole)
+        search_ahead(reader);
 }
 
 /* For an end that is less than a packet away, and has been searched beyond. */
 static bool ends_at_hole(const struct reader *reader)
 {
     return reader->end != reader->buffer->data + reader->buffer->size;
+}
+
+/* It looks no further than the next hole, since many more may come before a PSB. */
+enum read_result reader_find_psb(struct reader *reader)
+{
+    const struct stream_buffer *buffer = reader->buffer;
+    /* Zeros at the start may be a ring that was not yet full. */
+    if (reader->next == buffer->data)
+        reader_enter(reader, buffer, count_leading_zeros(buffer->data, buffer->size));
+
+    for (;; reader->next = reader->end - (PACKET_PSB_SIZE - 1)) {
+        keep_ahead(reader);
+        size_t left = (size_t)(reader->end - reader->next);
+        if (left < PACKET_PSB_SIZE) {
+            reader->next = reader->end;
+            return ends_at_hole(reader) ? READ_HOLE : READ_BUFFER_END;
+        }
+        const uint8_t *psb = packet_find_psb(reader->next, left);
+        if (psb) {
+            /* The PSB is the last of its pattern, which may go on beyond `end`. */
+            reader->next = packet_find_psb(psb, buffer->size - (size_t)(psb - buffer->data));
+            reader->end = MAX(reader->end, reader->next);
+            return READ_PACKET;
+        }
+    }
 }
 
 /* A CYC that announces a second byte, and then an OVF. */
@@ -87,8 +106,7 @@ static size_t ignorable_bytes(const struct reader *reader)
 enum read_result reader_read(struct reader *reader, struct packet *packet)
 {
     for (size_t skip = 1; skip; reader->next += skip) {
-        if (unlikely(reader->end - reader->next < PACKET_MAX_SIZE) && reader->buffer->least_hole)
-            search_ahead(reader);
+        keep_ahead(reader);
         if (reader->next == reader->end)
             return ends_at_hole(reader) ? READ_HOLE : READ_BUFFER_END;
         skip = ignorable_bytes(reader);
