@@ -6,7 +6,7 @@ enum {
     LOAN_PARTS = 16,
 };
 
-/* Never one that has grown much larger, since a stream that waits holds its batch for long. */
+/* Not one whose last limit was much larger, since a stream that waits holds its batch for long. */
 static struct shared_batch *take_spare(struct batch_stock *stock, size_t limit)
 {
     for (size_t i = stock->spares.count; i--;) {

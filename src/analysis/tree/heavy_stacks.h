@@ -4,7 +4,8 @@
  * Up to its limit of stacks, it is exact. Beyond that, the lighter half are dropped from time to
  * time, and their costs go to their callers. One that comes back has lost at most the weight at
  * which stacks were last dropped, and is credited with that when the next are chosen. So no heavy
- * stack is missed for having begun late: this is Manku and Motwani's lossy counting.
+ * stack is missed for having begun late: this is Manku and Motwani's lossy counting. What is
+ * dropped depends on the order in which tallies are added.
  */
 #ifndef PTSCOPE_ANALYSIS_TREE_HEAVY_STACKS_H
 #define PTSCOPE_ANALYSIS_TREE_HEAVY_STACKS_H
