@@ -77,6 +77,9 @@ struct survey_totals {
     struct feed_counts counts;
 };
 
+/* What to say if there are no instructions. */
+#define NOTHING_RAN "nothing ran in the trace, or in the part that the options select"
+
 void survey_totals_add(struct survey_totals *totals, const struct survey_totals *more);
 
 /* It must have Intel PT. */

@@ -149,6 +149,8 @@ static struct error *write_answer(struct answer *answer, const struct survey_tot
                                              : profile_write_text(query, totals, terminal, text);
     if (error)
         text_deinit(text);
+    else if (!totals->instructions)
+        notes_add(&cli_notes, "warning: " NOTHING_RAN);
     return error;
 }
 

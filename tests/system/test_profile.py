@@ -93,6 +93,10 @@ class Profile(AskingCase):
         self.assertLessEqual(max(map(len, plain.splitlines())), 40)
         self.assertIn("walk", plain)
 
+    def test_a_filter_that_selects_nothing_is_pointed_out(self):
+        self.assertIn(b"nothing ran", self.ptscope("profile", "--tid", "77").stderr)
+        self.assertNotIn(b"nothing ran", self.ptscope("profile").stderr)
+
     def test_wrong_requests(self):
         self.assert_refused(["profile", "--callers", "wakl"], "walk")
         self.assert_refused(["profile", "--by", "file"], "function, dso, thread or line")

@@ -12,8 +12,6 @@
 #include "analysis/shard/partial.h"
 #include "output/export/outlet.h"
 
-#define NOTHING_RAN "nothing ran in the trace, or in the part that the options select"
-
 /* The options that only some formats have. */
 enum export_option {
     EXPORT_WEIGHT = 1 << 0,
