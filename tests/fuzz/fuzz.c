@@ -4,6 +4,7 @@
 #include <ftw.h>
 #include <getopt.h>
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdio_ext.h>
@@ -48,6 +49,12 @@ void *__real_mmap(void *address, size_t size, int protection, int flags, int fd,
 void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
 int __real_munmap(void *address, size_t size);
 int __wrap_munmap(void *address, size_t size);
+
+/* libtraceevent drops a token of some damaged formats, where no caller can free it. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:tep_parse_event\n";
+}
 
 /* By itself, ASan lets a parser read from the end of a mapped file to the end of its page. */
 void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
