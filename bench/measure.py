@@ -102,7 +102,9 @@ class Bench:
 @functools.cache
 def best_usage(bench: Bench, command: tuple[str | Path, ...]) -> Usage:
     runs: list[Usage] = []
-    while len(runs) < MOST_RUNS and sum(run.seconds for run in runs) < ENOUGH_SECONDS:
+    # The first run may have to read its input from the disk.
+    while len(runs) < 2 or (len(runs) < MOST_RUNS
+                            and sum(run.seconds for run in runs) < ENOUGH_SECONDS):
         runs.append(bench.use(command))
     return Usage(min(run.seconds for run in runs), min(run.main_seconds for run in runs),
                  max(run.memory for run in runs))
