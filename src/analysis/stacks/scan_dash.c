@@ -107,9 +107,9 @@ static ALWAYS_INLINE bool take_transfer(struct dash *dash, const uint32_t *next)
 static ALWAYS_INLINE bool take_split_block(struct dash *dash)
 {
     const uint32_t *branch = dash->next + ENTRY_PART_WORDS;
-    if (dash->end - branch <= ENTRY_PART_WORDS || *branch != *dash->next ||
-        entry_part_at(dash->next).count + 1 != dash->site->count ||
-        entry_part_at(dash->next).first != 0)
+    struct entry_part before = entry_part_at(dash->next);
+    if (dash->end - branch <= ENTRY_PART_WORDS || *branch != *dash->next || before.first != 0 ||
+        before.count + 1U != dash->site->count)
         return false;
 
     uint32_t entry = entry_of_whole(branch);

@@ -43,7 +43,9 @@ struct error *folds_unite(struct fold **folds, unsigned count)
         return NULL;
     struct pool *pool = NULL;
     struct pair *pairs = calloc(count / 2, sizeof(*pairs));
-    struct error *error = pairs ? pool_create(count / 2, &pool) : error_no_memory();
+    if (!pairs)
+        return error_no_memory();
+    struct error *error = pool_create(count / 2, &pool);
     for (; !error && count > 1; count -= count / 2)
         error = halve(pool, pairs, folds, count);
     pool_destroy(pool);
