@@ -285,7 +285,8 @@ static struct error *write_all_tracks(struct timeline *timeline)
 struct error *timeline_write(const struct streamed *source, const struct timeline_writer *writer,
                              struct outlet *outlet)
 {
-    struct timeline timeline = {source, writer, outlet, .tracks = {writer, source->recording}};
+    struct timeline timeline = {source, writer, outlet,
+                                .tracks = {writer, .recording = source->recording}};
     struct error *error = write_all_tracks(&timeline);
     roots_deinit(&timeline.roots);
     tracks_deinit(&timeline.tracks);
