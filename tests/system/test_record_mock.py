@@ -151,6 +151,10 @@ class FullTrace(MockCase):
                 self.kernel.schedule(Thread(0, 0, cpu))
 
     def test_one_cpu_is_traced_and_all_are_tracked(self):
+        with open("/proc/self/mounts", "rb") as mounts:
+            is_in_chroot = all(line.split()[1] != b"/" for line in mounts)
+        if is_in_chroot:
+            self.skipTest("stock perf leaves a chroot when it enters another process's namespace")
         self.build_program()
         self.start("-C", "1", "-N")
         here, elsewhere = Thread(4_000_000, 4_000_000, 1), Thread(4_000_000, 4_000_000, 0)
