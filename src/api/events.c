@@ -1,6 +1,6 @@
 #include "api/events.h"
 
-#include "replay/synthesized.h"
+#include "samples/synthesized.h"
 
 #define SAME_FLAG(name) _Static_assert((int)PTSCOPE_RUN_##name == FLOW_##name, "it is public")
 SAME_FLAG(BRANCH);

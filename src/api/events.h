@@ -7,7 +7,7 @@
 #define PTSCOPE_API_EVENTS_H
 
 #include "api/spaces.h"
-#include "replay/replay.h"
+#include "samples/replay.h"
 
 enum {
     ALL_EVENT_KINDS = 2 * PTSCOPE_EVENT_PWRX - 1

@@ -1,7 +1,7 @@
 #include "cli/annotate.h"
 
 #include "cli/cli.h"
-#include "output/profile/annotate.h"
+#include "render/profile/annotate.h"
 
 struct request {
     const struct question *question;

@@ -1,4 +1,4 @@
-#include "output/bundle.h"
+#include "rewrite/bundle.h"
 
 #include "cli/cli.h"
 #include "cli/input_options.h"

@@ -1,7 +1,7 @@
 #include "cli/cli.h"
 #include "cli/question.h"
 #include "cli/signals.h"
-#include "output/check/write.h"
+#include "render/check/write.h"
 
 enum {
     EXIT_HAS_GAPS = 1,

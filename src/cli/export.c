@@ -1,4 +1,4 @@
-#include "output/export/export.h"
+#include "export/export.h"
 #include "base/optional.h"
 #include "cli/cli.h"
 #include "cli/merge.h"

@@ -1,4 +1,4 @@
-#include "output/inject/inject.h"
+#include "rewrite/inject/inject.h"
 #include "cli/cli.h"
 #include "cli/input_options.h"
 #include "record/kcore.h"

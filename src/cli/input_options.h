@@ -7,7 +7,7 @@
 #define PTSCOPE_CLI_INPUT_OPTIONS_H
 
 #include "cli/command.h"
-#include "replay/replay.h"
+#include "samples/replay.h"
 
 enum {
     OPTION_CHUNK_SIZE = 256,

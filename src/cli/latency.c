@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "cli/merge.h"
 #include "cli/question.h"
-#include "output/latency/answer.h"
+#include "render/latency/answer.h"
 
 enum {
     OPTION_COMPARE = FIRST_QUESTION_OPTION,

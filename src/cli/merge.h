@@ -3,7 +3,7 @@
 #define PTSCOPE_CLI_MERGE_H
 
 #include "analysis/shard/partial.h"
-#include "output/answer/terminal.h"
+#include "render/terminal.h"
 
 struct merge_request {
     struct partial_set set;

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "cli/question.h"
-#include "output/power/write.h"
+#include "render/power/write.h"
 
 enum {
     OPTION_BELOW = FIRST_QUESTION_OPTION

@@ -1,10 +1,10 @@
-#include "analysis/shard/counts_part.h"
-#include "analysis/shard/tree_part.h"
+#include "analysis/counts/counts_part.h"
+#include "analysis/profile/tree_part.h"
 #include "cli/annotate.h"
 #include "cli/cli.h"
 #include "cli/merge.h"
 #include "cli/question.h"
-#include "output/profile/write.h"
+#include "render/profile/write.h"
 
 enum {
     OPTION_ANNOTATE = FIRST_QUESTION_OPTION,

@@ -5,7 +5,7 @@
 
 #include "base/monotonic.h"
 #include "cli/cli.h"
-#include "output/answer/terminal.h"
+#include "render/terminal.h"
 
 #define ERASE_LINE "\r\033[K"
 

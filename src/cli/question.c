@@ -6,8 +6,8 @@
 #include "analysis/shard/partial.h"
 #include "base/output_file.h"
 #include "cli/cli.h"
-#include "output/answer/document.h"
-#include "output/answer/units.h"
+#include "render/document.h"
+#include "render/units.h"
 
 enum {
     MAX_SHARDS = 1 << 20

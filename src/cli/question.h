@@ -8,7 +8,7 @@
 
 #include "cli/input_options.h"
 #include "cli/progress_line.h"
-#include "output/answer/terminal.h"
+#include "render/terminal.h"
 
 enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,

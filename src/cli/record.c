@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "cli/record_options.h"
 #include "event/describe.h"
-#include "output/answer/units.h"
+#include "render/units.h"
 
 static struct error *print_attrs(const struct record_request *request)
 {

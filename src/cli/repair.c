@@ -3,8 +3,8 @@
 #include "base/format.h"
 #include "base/output_file.h"
 #include "cli/cli.h"
-#include "output/repair.h"
 #include "record/kcore.h"
+#include "rewrite/repair.h"
 
 static const char short_options[] = "fi:o:";
 

@@ -2,9 +2,9 @@
 
 #include "cli/cli.h"
 #include "cli/report_options.h"
-#include "output/dump/dump.h"
-#include "output/header/header.h"
-#include "output/report/stats.h"
+#include "perf/dump/dump.h"
+#include "perf/header/header.h"
+#include "perf/report/stats.h"
 
 #define HEADER_HINT                                                                                \
     "# To display the perf.data header info, please use --header/--header-only options.\n#\n"

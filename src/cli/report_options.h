@@ -3,7 +3,7 @@
 #define PTSCOPE_CLI_REPORT_OPTIONS_H
 
 #include "cli/input_options.h"
-#include "output/report/report.h"
+#include "perf/report/report.h"
 
 struct report_request {
     struct input_options input;

@@ -2,9 +2,9 @@
 
 #include "cli/cli.h"
 #include "cli/script_options.h"
-#include "output/dump/dump.h"
-#include "output/header/header.h"
-#include "output/script/dlfilter.h"
+#include "perf/dump/dump.h"
+#include "perf/header/header.h"
+#include "perf/script/dlfilter.h"
 
 static struct error *print_header(const struct script_request *request,
                                   const struct perf_file *file)

@@ -3,7 +3,7 @@
 #define PTSCOPE_CLI_SCRIPT_OPTIONS_H
 
 #include "cli/input_options.h"
-#include "output/script/script.h"
+#include "perf/script/script.h"
 
 struct script_request {
     struct input_options input;

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "cli/question.h"
-#include "output/tail/write.h"
+#include "render/tail/write.h"
 
 enum {
     OPTION_FULL_STACK = FIRST_QUESTION_OPTION,

@@ -8,8 +8,8 @@
 #include "base/output_file.h"
 #include "cli/cli.h"
 #include "cli/question.h"
-#include "output/view/page.h"
-#include "output/view/server.h"
+#include "view/http/page.h"
+#include "view/http/server.h"
 
 enum {
     OPTION_MAX_CALLS = FIRST_QUESTION_OPTION,

@@ -15,7 +15,7 @@ HEADER = ROOT / "include/ptscope/ptscope.h"
 
 
 def as_a_path(folder):
-    """A pattern by which a checkout in /repo is not found in "output/report"."""
+    """A pattern by which a checkout in /repo is not found in "perf/report"."""
     return rf"(?:(?<![\w./}})-])|(?<=-[IL])){re.escape(str(folder))}(?![\w.-])"
 
 

@@ -1,9 +1,9 @@
 #include <math.h>
 
 #include "base/json.h"
-#include "output/answer/grid.h"
-#include "output/answer/shorten.h"
-#include "output/answer/units.h"
+#include "render/grid.h"
+#include "render/shorten.h"
+#include "render/units.h"
 
 #include "support.h"
 

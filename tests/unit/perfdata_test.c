@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "output/dump/dump.h"
+#include "perf/dump/dump.h"
 #include "perfdata/event_name.h"
 #include "perfdata/writer.h"
 #include "records.h"

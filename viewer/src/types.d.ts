@@ -1,4 +1,4 @@
-// What src/output/view writes. A position on the axis is in nanoseconds from the start of the
+// What src/view/http writes. A position on the axis is in nanoseconds from the start of the
 // trace or, if the trace has no timestamps, in instructions from the start of each thread.
 
 export type TrackKind =

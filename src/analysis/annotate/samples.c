@@ -1,7 +1,7 @@
 #include "analysis/annotate/samples.h"
 
-#include "analysis/function_name.h"
-#include "analysis/piece_pebs.h"
+#include "analysis/core/function_name.h"
+#include "analysis/core/piece_pebs.h"
 #include "base/order.h"
 
 /* Remembers whether an instruction is wanted. */

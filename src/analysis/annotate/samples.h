@@ -5,7 +5,7 @@
 #ifndef PTSCOPE_ANALYSIS_ANNOTATE_SAMPLES_H
 #define PTSCOPE_ANALYSIS_ANNOTATE_SAMPLES_H
 
-#include "analysis/survey.h"
+#include "analysis/pass/survey.h"
 #include "base/interner.h"
 
 struct sample_count {

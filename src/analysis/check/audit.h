@@ -8,7 +8,7 @@
 #define PTSCOPE_ANALYSIS_CHECK_AUDIT_H
 
 #include "analysis/check/gaps.h"
-#include "analysis/survey.h"
+#include "analysis/pass/survey.h"
 
 enum ratio_source {
     RATIO_UNUSED,

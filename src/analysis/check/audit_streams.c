@@ -1,6 +1,6 @@
 /* Follows each stream from step to step, and books the bytes in between. */
 #include "analysis/check/audit.h"
-#include "analysis/stream_pass.h"
+#include "analysis/pass/stream_pass.h"
 #include "decode/reader.h"
 
 struct account {

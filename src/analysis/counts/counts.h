@@ -8,7 +8,7 @@
 #ifndef PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
 #define PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
 
-#include "analysis/survey.h"
+#include "analysis/pass/survey.h"
 #include "base/interner.h"
 
 /* Generated or patched code can have several at one offset, which differ in size or kind. */

@@ -1,8 +1,8 @@
 /* Counting by block, and turning that into counts by instruction. */
+#include "analysis/core/stretch.h"
 #include "analysis/counts/counts.h"
 #include "analysis/counts/row_writer.h"
 #include "analysis/counts/transfer_fold.h"
-#include "analysis/stretch.h"
 
 /* What is counted of one instruction, apart from the runs of a whole block. */
 struct extra {

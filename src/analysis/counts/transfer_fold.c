@@ -1,6 +1,6 @@
 #include "analysis/counts/transfer_fold.h"
 
-#include "analysis/stretch.h"
+#include "analysis/core/stretch.h"
 
 enum {
     FIRST_CAPACITY = 1 << 12,

@@ -2,9 +2,9 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
 #define PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
 
+#include "analysis/core/piece.h"
 #include "analysis/latency/parts.h"
 #include "analysis/latency/tab.h"
-#include "analysis/piece.h"
 
 /* Start with the tables set, and the rest zero. */
 struct branch_walk {

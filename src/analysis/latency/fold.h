@@ -2,9 +2,9 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 #define PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 
-#include "analysis/function_name.h"
+#include "analysis/core/function_name.h"
 #include "analysis/latency/watcher.h"
-#include "analysis/survey.h"
+#include "analysis/pass/survey.h"
 
 /* How finely a trace tells the time. Coarser kinds come later; partial results hold them. */
 struct trace_clock {

@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "analysis/calls.h"
+#include "analysis/core/calls.h"
 #include "analysis/latency/tab.h"
 
 struct call_identity {

@@ -10,8 +10,8 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_LATENCY_PART_H
 #define PTSCOPE_ANALYSIS_LATENCY_LATENCY_PART_H
 
+#include "analysis/core/wire.h"
 #include "analysis/latency/latency.h"
-#include "analysis/shard/wire.h"
 
 /* Surveys the recording. */
 MUST_USE struct error *latency_part_write(const struct latency_options *asked,

@@ -1,6 +1,6 @@
 #include "analysis/latency/latency_part.h"
 #include "analysis/latency/sums_wire.h"
-#include "analysis/shard/journal.h"
+#include "analysis/stacks/journal.h"
 
 /* A call that a segment leaves open; at level 0, the segment itself. Moments are the shard's. */
 struct loose_end {

@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "analysis/function.h"
+#include "analysis/core/function.h"
 #include "base/interner.h"
 
 /* Partial results hold the values. */

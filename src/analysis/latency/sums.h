@@ -8,9 +8,9 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_SUMS_H
 #define PTSCOPE_ANALYSIS_LATENCY_SUMS_H
 
-#include "analysis/calls.h"
+#include "analysis/core/calls.h"
+#include "analysis/latency/switches.h"
 #include "analysis/latency/tab.h"
-#include "analysis/switches.h"
 
 struct latency_options {
     const char *name; /* of the function, as typed */

@@ -2,9 +2,9 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_SUMS_WIRE_H
 #define PTSCOPE_ANALYSIS_LATENCY_SUMS_WIRE_H
 
+#include "analysis/core/wire.h"
 #include "analysis/latency/parts.h"
 #include "analysis/latency/sums.h"
-#include "analysis/shard/wire.h"
 
 /* What the numbers of one file's parts stand for. */
 struct part_names {

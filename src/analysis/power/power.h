@@ -7,7 +7,7 @@
 #ifndef PTSCOPE_ANALYSIS_POWER_POWER_H
 #define PTSCOPE_ANALYSIS_POWER_POWER_H
 
-#include "analysis/survey.h"
+#include "analysis/pass/survey.h"
 
 enum {
     C_STATES = 16

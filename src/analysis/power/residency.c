@@ -1,8 +1,8 @@
 /* Follows each stream from one power event to the next. */
+#include "analysis/pass/stream_pass.h"
 #include "analysis/power/power.h"
 #include "analysis/power/sleep_state.h"
 #include "analysis/power/stopwatch.h"
-#include "analysis/stream_pass.h"
 #include "base/order.h"
 
 struct follower {

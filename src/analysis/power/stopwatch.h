@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_ANALYSIS_POWER_STOPWATCH_H
 #define PTSCOPE_ANALYSIS_POWER_STOPWATCH_H
 
-#include "replay/selection.h"
+#include "samples/selection.h"
 
 struct stopwatch {
     const struct decode_setup *setup;

@@ -7,8 +7,8 @@
 #ifndef PTSCOPE_ANALYSIS_SHARD_PARTIAL_H
 #define PTSCOPE_ANALYSIS_SHARD_PARTIAL_H
 
-#include "analysis/shard/wire.h"
-#include "analysis/survey.h"
+#include "analysis/core/wire.h"
+#include "analysis/pass/survey.h"
 #include "base/file.h"
 
 /* Appends to `parts`, which starts empty, what was made of a survey with these options. */

@@ -2,9 +2,9 @@
 #ifndef PTSCOPE_ANALYSIS_STACKS_DELIVERY_H
 #define PTSCOPE_ANALYSIS_STACKS_DELIVERY_H
 
+#include "analysis/stacks/visitor.h"
 #include "analysis/stacks/moves.h"
 #include "analysis/stacks/stack.h"
-#include "analysis/survey.h"
 
 /* Set the first three, and leave the rest as zeros. `list` is NULL where there is no piece. */
 struct delivery {

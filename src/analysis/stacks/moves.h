@@ -11,7 +11,7 @@
 #ifndef PTSCOPE_ANALYSIS_STACKS_MOVES_H
 #define PTSCOPE_ANALYSIS_STACKS_MOVES_H
 
-#include "analysis/calls.h"
+#include "analysis/core/calls.h"
 
 /* Partial results hold the values of both of these. */
 enum move_kind {

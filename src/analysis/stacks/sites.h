@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_ANALYSIS_STACKS_SITES_H
 #define PTSCOPE_ANALYSIS_STACKS_SITES_H
 
-#include "analysis/function.h"
+#include "analysis/core/function.h"
 #include "decode/batch.h"
 
 /* How control leaves a block, if its branch is taken. */

@@ -9,7 +9,7 @@
 
 #include <sys/queue.h>
 
-#include "analysis/calls.h"
+#include "analysis/core/calls.h"
 
 /* A transfer that went into a stub, and has not come out. */
 struct held_transfer {

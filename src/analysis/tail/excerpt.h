@@ -8,7 +8,7 @@
 #ifndef PTSCOPE_ANALYSIS_TAIL_EXCERPT_H
 #define PTSCOPE_ANALYSIS_TAIL_EXCERPT_H
 
-#include "replay/selection.h"
+#include "samples/selection.h"
 
 /* The idle task, and an unknown one, is a thread for each stream. */
 static inline uint64_t tail_key(const struct stream *stream, int32_t tid)

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_ANALYSIS_TAIL_SPOT_H
 #define PTSCOPE_ANALYSIS_TAIL_SPOT_H
 
-#include "analysis/function.h"
+#include "analysis/core/function.h"
 #include "base/map.h"
 
 /* All zeros is nowhere. */

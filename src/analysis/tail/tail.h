@@ -9,7 +9,7 @@
 #ifndef PTSCOPE_ANALYSIS_TAIL_TAIL_H
 #define PTSCOPE_ANALYSIS_TAIL_TAIL_H
 
-#include "analysis/survey.h"
+#include "analysis/pass/survey.h"
 #include "analysis/tail/spot.h"
 
 enum {

@@ -6,7 +6,7 @@
 #ifndef PTSCOPE_ANALYSIS_TREE_CALL_TREE_H
 #define PTSCOPE_ANALYSIS_TREE_CALL_TREE_H
 
-#include "analysis/survey.h"
+#include "analysis/pass/survey.h"
 
 /* The top level has one node for each thread, which has no function and no cost of its own. */
 struct call_node {

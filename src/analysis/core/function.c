@@ -1,0 +1,269 @@
+#include "analysis/core/function.h"
+
+#include <pthread.h>
+
+#include "analysis/core/roles.h"
+#include "base/map.h"
+#include "base/order.h"
+#include "base/vec.h"
+
+struct module_entry {
+    struct module module;
+    struct module_entry *same_hash;
+    const char *least_path;
+};
+
+struct function_entry {
+    struct function function;
+    struct function_entry *same_hash;
+    const char *least_name;
+};
+
+struct function_table {
+    pthread_mutex_t lock;
+    struct map modules_by_hash;
+    struct map modules_by_dso;
+    struct map functions_by_hash;
+    VEC(struct module_entry *) modules;
+    VEC(struct function_entry *) functions;
+    struct arena arena;
+    function_test *watches;
+    const void *watch_context;
+};
+
+struct error *function_table_create(struct function_table **table)
+{
+    *table = calloc(1, sizeof(**table));
+    if (!*table)
+        return error_no_memory();
+    pthread_mutex_init(&(*table)->lock, NULL);
+    return NULL;
+}
+
+void function_table_destroy(struct function_table *table)
+{
+    if (!table)
+        return;
+    map_deinit(&table->modules_by_hash);
+    map_deinit(&table->modules_by_dso);
+    map_deinit(&table->functions_by_hash);
+    vec_deinit(&table->modules);
+    vec_deinit(&table->functions);
+    arena_deinit(&table->arena);
+    pthread_mutex_destroy(&table->lock);
+    free(table);
+}
+
+/* False if memory ran out. */
+static bool keep_least(struct function_table *table, const char **least, const char *name)
+{
+    if (*least && strcmp(*least, name) <= 0)
+        return true;
+    const char *copy = arena_strndup(&table->arena, name, SIZE_MAX);
+    if (copy)
+        *least = copy;
+    return copy;
+}
+
+static int build_id_compare(const struct build_id *a, const struct build_id *b)
+{
+    return a->size != b->size ? COMPARE(a->size, b->size) : memcmp(a->bytes, b->bytes, a->size);
+}
+
+static void name_module(struct module_entry *entry)
+{
+    const char *slash = strrchr(entry->least_path, '/');
+    entry->module.path = entry->least_path;
+    entry->module.name = slash ? slash + 1 : entry->least_path;
+}
+
+static struct module_entry *intern_module(struct function_table *table, const char *path,
+                                          const struct build_id *id)
+{
+    uint64_t hash = id->size ? hash_bytes(id->bytes, id->size) : hash_bytes(path, strlen(path));
+    struct module_entry *first = map_get(&table->modules_by_hash, hash);
+    for (struct module_entry *entry = first; entry; entry = entry->same_hash) {
+        if (build_id_compare(&entry->module.build_id, id) == 0 &&
+            (id->size || strcmp(entry->module.path, path) == 0))
+            return keep_least(table, &entry->least_path, path) ? entry : NULL;
+    }
+
+    struct module_entry *entry = arena_alloc(&table->arena, sizeof(*entry));
+    if (!entry || !keep_least(table, &entry->least_path, path))
+        return NULL;
+    entry->module.build_id = *id;
+    entry->module.index = (uint32_t)table->modules.count;
+    entry->same_hash = first;
+    name_module(entry);
+    return vec_push(&table->modules, entry) && map_put(&table->modules_by_hash, hash, entry) ? entry
+                                                                                             : NULL;
+}
+
+const struct module *function_table_add_module(struct function_table *table,
+                                               const struct module *like)
+{
+    pthread_mutex_lock(&table->lock);
+    struct module_entry *entry = intern_module(table, like->path, &like->build_id);
+    pthread_mutex_unlock(&table->lock);
+    return entry ? &entry->module : NULL;
+}
+
+const struct module *function_table_module_of(struct function_table *table, struct dso *dso)
+{
+    pthread_mutex_lock(&table->lock);
+    struct module_entry *entry = map_get(&table->modules_by_dso, (uintptr_t)dso);
+    pthread_mutex_unlock(&table->lock);
+    if (entry)
+        return &entry->module;
+
+    /* Outside the lock, as it may open a file. */
+    struct build_id id = dso ? dso_build_id(dso) : (struct build_id){0};
+    pthread_mutex_lock(&table->lock);
+    entry = intern_module(table, dso ? dso_name(dso) : UNKNOWN_NAME, &id);
+    if (entry && !map_put(&table->modules_by_dso, (uintptr_t)dso, entry))
+        entry = NULL;
+    if (entry && dso && !entry->module.dso)
+        entry->module.dso = dso;
+    pthread_mutex_unlock(&table->lock);
+    return entry ? &entry->module : NULL;
+}
+
+static void set_watched(const struct function_table *table, struct function *function)
+{
+    function->is_watched = table->watches && table->watches(table->watch_context, function);
+}
+
+static struct function_entry *intern_function(struct function_table *table, struct function like)
+{
+    bool goes_by_name = like.module->build_id.size == 0;
+    uint64_t hash = hash_u64((uintptr_t)like.module) ^ like.entry ^
+                    (goes_by_name ? hash_bytes(like.name, strlen(like.name)) : 0);
+    struct function_entry *first = map_get(&table->functions_by_hash, hash);
+    for (struct function_entry *entry = first; entry; entry = entry->same_hash) {
+        const struct function *known = &entry->function;
+        if (known->module == like.module && known->entry == like.entry &&
+            (!goes_by_name || strcmp(known->name, like.name) == 0))
+            return keep_least(table, &entry->least_name, like.name) ? entry : NULL;
+    }
+
+    struct function_entry *entry = arena_alloc(&table->arena, sizeof(*entry));
+    if (!entry || !keep_least(table, &entry->least_name, like.name))
+        return NULL;
+    entry->function = like;
+    entry->function.name = entry->least_name;
+    entry->function.index = (uint32_t)table->functions.count;
+    if (like.role == ROLE_PLAIN)
+        entry->function.role = role_of_name(like.name);
+    if (!like.is_watched)
+        set_watched(table, &entry->function);
+    entry->same_hash = first;
+    return vec_push(&table->functions, entry) && map_put(&table->functions_by_hash, hash, entry)
+               ? entry
+               : NULL;
+}
+
+const struct function *function_table_add(struct function_table *table, struct function like)
+{
+    if (!like.module)
+        return NULL;
+    pthread_mutex_lock(&table->lock);
+    struct function_entry *entry = intern_function(table, like);
+    pthread_mutex_unlock(&table->lock);
+    return entry ? &entry->function : NULL;
+}
+
+const struct function *function_table_find(struct function_table *table, struct dso *dso,
+                                           uint64_t offset, uint64_t *until)
+{
+    struct routine routine =
+        dso ? dso_find_routine(dso, offset) : (struct routine){.until = offset};
+    *until = routine.until;
+    return function_table_add(table, (struct function){
+                                         .name = routine.name ? routine.name : UNKNOWN_NAME,
+                                         .module = function_table_module_of(table, dso),
+                                         .entry = routine.name ? routine.entry : NO_ENTRY,
+                                         .role = routine.is_stub ? ROLE_STUB : ROLE_PLAIN,
+                                     });
+}
+
+const struct function *function_table_find_in(struct function_table *table,
+                                              const struct space *space, uint64_t address)
+{
+    const struct mapping *mapping = space_find(space, address);
+    uint64_t until;
+    return function_table_find(table, mapping ? mapping->dso : NULL,
+                               mapping ? mapping_offset(mapping, address) : 0, &until);
+}
+
+void function_table_settle(struct function_table *table)
+{
+    vec_for_each (entry, &table->modules)
+        name_module(*entry);
+    vec_for_each (entry, &table->functions)
+        (*entry)->function.name = (*entry)->least_name;
+}
+
+void function_table_watch(struct function_table *table, function_test *test, const void *context)
+{
+    table->watches = test;
+    table->watch_context = context;
+    vec_for_each (entry, &table->functions)
+        set_watched(table, &(*entry)->function);
+}
+
+void function_table_forget_dsos(struct function_table *table)
+{
+    map_deinit(&table->modules_by_dso);
+    vec_for_each (entry, &table->modules)
+        (*entry)->module.dso = NULL;
+}
+
+size_t function_table_count(struct function_table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    size_t count = table->functions.count;
+    pthread_mutex_unlock(&table->lock);
+    return count;
+}
+
+const struct function *function_table_at(struct function_table *table, size_t index)
+{
+    pthread_mutex_lock(&table->lock);
+    const struct function *function = &table->functions.items[index]->function;
+    pthread_mutex_unlock(&table->lock);
+    return function;
+}
+
+size_t function_table_module_count(struct function_table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    size_t count = table->modules.count;
+    pthread_mutex_unlock(&table->lock);
+    return count;
+}
+
+const struct module *function_table_module_at(struct function_table *table, size_t index)
+{
+    pthread_mutex_lock(&table->lock);
+    const struct module *module = &table->modules.items[index]->module;
+    pthread_mutex_unlock(&table->lock);
+    return module;
+}
+
+int module_compare(const struct module *a, const struct module *b)
+{
+    if (a == b)
+        return 0;
+    int order = strcmp(a->path, b->path);
+    return order ? order : build_id_compare(&a->build_id, &b->build_id);
+}
+
+int function_compare(const struct function *a, const struct function *b)
+{
+    if (a == b)
+        return 0;
+    int order = strcmp(a->name, b->name);
+    if (!order)
+        order = module_compare(a->module, b->module);
+    return order ? order : COMPARE(a->entry, b->entry);
+}

@@ -1,0 +1,103 @@
+/*
+ * The binaries and functions that results are about.
+ *
+ * They are interned: a binary by its build id and its functions by their entries, or without a
+ * build id, by path and by name too. So results from several recordings add up, and outlive them.
+ * Threads race to intern, so an index or an address of these must never reach or order any output.
+ */
+#ifndef PTSCOPE_ANALYSIS_CORE_FUNCTION_H
+#define PTSCOPE_ANALYSIS_CORE_FUNCTION_H
+
+#include <string.h>
+
+#include "image/routine.h"
+#include "machine/space.h"
+#include "perfdata/file.h"
+
+#define UNKNOWN_NAME "[unknown]"
+
+/* The strings are safe to print. */
+struct module {
+    const char *name; /* without its folder */
+    const char *path;
+    struct build_id build_id;
+    struct dso *dso; /* NULL unless a recording that has it is being surveyed */
+    uint32_t index;  /* dense, from 0 */
+};
+
+/* What the rules for call stacks must know of a function. Partial results hold the values. */
+enum function_role {
+    ROLE_PLAIN,
+    ROLE_STUB,      /* a PLT stub or a thunk, which only passes control on */
+    ROLE_SETS_JUMP, /* a later jump may land where it returns to */
+    ROLE_UNWINDS,   /* never returns, but jumps to a frame further down */
+    ROLE_SWITCHES,  /* leaves on another stack than it was entered on */
+    ROLE_SCHEDULES, /* likewise, for a scheduler that runs on a stack of its own */
+    ROLE_YIELDS,    /* calls that scheduler */
+};
+
+/* All the code of a module that no function is known for is one function, UNKNOWN_NAME. */
+struct function {
+    const char *name; /* safe to print */
+    const struct module *module;
+    uint64_t entry; /* an offset in the module; NO_ENTRY for unknown code */
+    uint32_t index; /* dense, from 0 */
+    enum function_role role;
+    bool is_watched; /* see function_table_watch() */
+};
+
+#define NO_ENTRY UINT64_MAX
+
+/* Whether a jump between them ends lazy binding. A stripped loader does not name its resolver. */
+static inline bool function_binds(const struct function *from, const struct function *to)
+{
+    return from->module != to->module && strncmp(from->module->name, "ld-", 3) == 0;
+}
+
+/* Any thread may call any of these but function_table_destroy(). */
+struct function_table;
+
+MUST_USE struct error *function_table_create(struct function_table **table);
+
+/* Accepts NULL. */
+void function_table_destroy(struct function_table *table);
+
+/* These return NULL if memory ran out. A NULL dso is the module of unmapped addresses. */
+const struct module *function_table_module_of(struct function_table *table, struct dso *dso);
+const struct module *function_table_add_module(struct function_table *table,
+                                               const struct module *like);
+const struct function *function_table_add(struct function_table *table, struct function like);
+
+/* The function at an offset, and where the next one may start. */
+const struct function *function_table_find(struct function_table *table, struct dso *dso,
+                                           uint64_t offset, uint64_t *until);
+
+/* The same at an address. */
+const struct function *function_table_find_in(struct function_table *table,
+                                              const struct space *space, uint64_t address);
+
+/* Where one thing has had several names, takes the least. No other thread may be at work. */
+void function_table_settle(struct function_table *table);
+
+typedef bool function_test(const void *context, const struct function *function);
+
+/*
+ * Marks the functions that pass a test, also those that are added later; NULL marks none. Their
+ * calls can then be followed through tail calls. No other thread may be at work.
+ */
+void function_table_watch(struct function_table *table, function_test *test, const void *context);
+
+/* Must precede the closing of a recording. */
+void function_table_forget_dsos(struct function_table *table);
+
+size_t function_table_count(struct function_table *table);
+const struct function *function_table_at(struct function_table *table, size_t index);
+
+size_t function_table_module_count(struct function_table *table);
+const struct module *function_table_module_at(struct function_table *table, size_t index);
+
+/* Total orders that are the same in every run. */
+int module_compare(const struct module *a, const struct module *b);
+int function_compare(const struct function *a, const struct function *b);
+
+#endif

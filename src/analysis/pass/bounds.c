@@ -1,0 +1,85 @@
+#include "analysis/pass/bounds.h"
+
+#include "base/order.h"
+#include "decode/psb_time.h"
+
+enum {
+    PROBES_PER_SHARD = 16,
+    FEWEST_PROBES = 256,
+    MOST_PROBES = 1 << 16,
+    /* A decoder needs one PSB period to find its step. Several leave no doubt. */
+    WARM_UP_BYTES = 64 << 10,
+    WARM_UP_PERIODS = 4,
+};
+
+static uint64_t stream_horizon(const struct decode_setup *setup, const struct stream *stream,
+                               uint64_t offset)
+{
+    if (!setup->is_timed)
+        return timeless_horizon(setup, stream->exit_epoch,
+                                (size_t)(stream - setup->recording->streams));
+    uint64_t psb = stream_find_psb(stream, offset);
+    if (psb == NO_OFFSET)
+        psb = stream_find_psb_before(stream, setup->errata, 0, NEVER);
+    return psb == NO_OFFSET ? NEVER : stream_psb_time(stream, setup->errata, psb);
+}
+
+static int compare_horizons(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+struct error *shard_find_bounds(struct shard shard, struct piece *piece)
+{
+    const struct recording *recording = piece->setup->recording;
+    piece->first_horizon = 0;
+    piece->end_horizon = UINT64_MAX;
+    if (shard.count < 2)
+        return NULL;
+
+    size_t count = MIN(MAX((size_t)shard.count * PROBES_PER_SHARD, FEWEST_PROBES), MOST_PROBES);
+    uint64_t *horizons = calloc(count, sizeof(*horizons));
+    if (!horizons)
+        return error_no_memory();
+    uint64_t total = 0;
+    for (size_t i = 0; i < recording->stream_count; i++)
+        total += recording->streams[i].size;
+
+    const struct stream *stream = recording->streams;
+    uint64_t before = 0;
+    for (size_t i = 0; i < count && total; i++) {
+        uint64_t position = (uint64_t)((unsigned __int128)total * i / count);
+        for (; position >= before + stream->size; stream++)
+            before += stream->size;
+        horizons[i] = stream_horizon(piece->setup, stream, position - before);
+    }
+    qsort(horizons, count, sizeof(*horizons), compare_horizons);
+
+    if (shard.index > 0)
+        piece->first_horizon = horizons[count * shard.index / shard.count];
+    if (shard.index + 1 < shard.count)
+        piece->end_horizon = horizons[count * (shard.index + 1) / shard.count];
+    free(horizons);
+    return NULL;
+}
+
+uint64_t shard_find_start(const struct piece *piece, const struct stream *stream)
+{
+    const struct decode_setup *setup = piece->setup;
+    if (!setup->is_timed && !setup->recording->aux_samples) {
+        struct mark whole = {.horizon = stream_horizon(setup, stream, 0)};
+        return piece_shard_holds(piece, &whole) ? 0 : NO_OFFSET;
+    }
+    if (!setup->is_timed || piece->first_horizon == 0)
+        return 0;
+
+    uint64_t last = stream_find_psb_before(stream, setup->errata, 0, piece->first_horizon);
+    uint64_t start = last;
+    for (int periods = 0; start != NO_OFFSET; periods++) {
+        if (periods >= WARM_UP_PERIODS && last - start >= WARM_UP_BYTES)
+            return start;
+        start = stream_find_psb_before(stream, setup->errata, 0,
+                                       stream_psb_time(stream, setup->errata, start));
+    }
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* What an analysis gives to a pass, to be told of the flow and of the call stacks. */
+#ifndef PTSCOPE_ANALYSIS_STACKS_VISITOR_H
+#define PTSCOPE_ANALYSIS_STACKS_VISITOR_H
+
+#include "analysis/stacks/moves.h"
+#include "base/text.h"
+
+/* Some of a piece's moves. Those that the resolver has not decided are whole calls. */
+struct paired_moves {
+    const struct move_list *list;
+    uint32_t first;
+    uint32_t end;
+    struct cost reached; /* in the piece, up to which all that was spent has been told */
+    struct cost base;    /* added to a move's moment, gives the stack's */
+};
+
+/* Any function may be NULL. A worker is in one at a time, and an error ends the survey. */
+struct visitor {
+    void *context;
+    /* Before the piece's events, and on the same worker. */
+    struct error *(*piece)(void *context, unsigned worker, const struct piece *piece);
+    /* A piece's events come in order, with no other piece's in between. */
+    struct error *(*event)(void *context, unsigned worker, const struct call_event *event);
+    /* The kinds of step to put in the batches and among the events, beside errors. */
+    uint32_t steps;
+    /*
+     * Everything goes to worker 0, in order of time and then of stream, so the events of several
+     * pieces mingle. That order is the same in every run. Only decoding is then parallel.
+     */
+    bool in_order;
+    /* If set, a shard's events are those of its segments; this gets the rest (shard/journal.h). */
+    struct text *journal;
+    /*
+     * A short cut for sums, which takes the place of the events of nearly all calls, and of every
+     * step. The stack is that of the last event, and is again at the end. It moves `reached` on.
+     */
+    struct error *(*pairs)(void *context, unsigned worker, struct paired_moves *moves);
+};
+
+#endif

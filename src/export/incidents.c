@@ -1,0 +1,173 @@
+#include "export/incidents.h"
+
+#include "analysis/core/piece_pebs.h"
+#include "samples/synthesized.h"
+
+/* In the order in which they happen, where one step has several. */
+static const struct {
+    uint32_t step;
+    enum incident_kind kind;
+    const char *name;
+} plain_kinds[] = {
+    {STEP_CBR, INCIDENT_CBR, "cbr"},    {STEP_MWAIT, INCIDENT_MWAIT, "mwait"},
+    {STEP_PWRE, INCIDENT_PWRE, "pwre"}, {STEP_EXSTOP, INCIDENT_EXSTOP, "exstop"},
+    {STEP_PWRX, INCIDENT_PWRX, "pwrx"}, {STEP_PTWRITE, INCIDENT_PTWRITE, "ptwrite"},
+};
+
+/* A thread goes by its last name. */
+static struct traced_thread name_thread(const struct recording *recording,
+                                        const struct thread_view *thread, uint64_t key,
+                                        struct thread_name *buffer)
+{
+    struct thread_view last =
+        machine_thread(recording->machine, thread->pid, thread->tid, recording->record_count);
+    return (struct traced_thread){
+        thread->pid, thread->tid, .key = key,
+        .name = thread_name(last.serial == thread->serial ? &last : thread, buffer)};
+}
+
+/* Finds the function first. */
+static struct error *visit_in(const struct streamed *source, const struct space *space,
+                              struct incident incident, const struct incident_visitor *visitor)
+{
+    const struct mapping *mapping = incident.ip ? space_find(space, incident.ip) : NULL;
+    if (mapping) {
+        uint64_t until;
+        incident.function = function_table_find(source->survey->functions, mapping->dso,
+                                                mapping_offset(mapping, incident.ip), &until);
+        if (!incident.function)
+            return error_no_memory();
+    }
+    return visitor->visit(visitor->context, &incident);
+}
+
+/* What the samples of one PEBS record share. */
+struct pebs_step {
+    const struct streamed *source;
+    const struct mark *mark;
+    const struct incident *incident;
+    const struct incident_visitor *visitor;
+};
+
+static struct error *visit_pebs(void *context, const struct perf_sample *fields)
+{
+    const struct pebs_step *step = context;
+    struct incident sample = *step->incident;
+    sample.kind = INCIDENT_SAMPLE;
+    sample.name = fields->event->name;
+    sample.time = fields->time ?: sample.time;
+    sample.ip = fields->ip;
+    sample.fields = fields;
+    return visit_in(step->source, mark_space(step->mark, sample.ip), sample, step->visitor);
+}
+
+struct error *incidents_of_step(const struct streamed *source, const struct call_event *event,
+                                const struct incident_visitor *visitor)
+{
+    const struct piece *piece = event->piece;
+    const struct mark *mark = event->mark;
+    const struct step *step = mark->step;
+    const struct space *space = mark_space(mark, step->from);
+    struct thread_name name;
+    struct incident incident = {
+        .time = piece_time(piece, mark),
+        .cpu = piece->stream->cpu,
+        .thread = name_thread(source->recording, &mark->context->thread,
+                              piece_thread_key(piece, mark), &name),
+        .ip = step->from,
+        .stream = piece->stream,
+        .step = step,
+        .megahertz = piece_megahertz(piece, mark),
+    };
+    if (step->kinds & STEP_ERROR) {
+        incident.kind = INCIDENT_GAP;
+        incident.name = trace_error_message(step->error);
+        return visit_in(source, space, incident, visitor);
+    }
+
+    if (step->kinds & STEP_PEBS)
+        TRY(piece_visit_pebs(piece, mark, visit_pebs,
+                             &(struct pebs_step){source, mark, &incident, visitor}));
+    for (size_t i = 0; i < ARRAY_SIZE(plain_kinds); i++) {
+        incident.kind = plain_kinds[i].kind;
+        incident.name = plain_kinds[i].name;
+        if (step->kinds & plain_kinds[i].step)
+            TRY(visit_in(source, space, incident, visitor));
+    }
+    return NULL;
+}
+
+struct reading {
+    const struct streamed *source;
+    const struct incident_visitor *visitor;
+};
+
+/* As piece_thread_key(), but an idle task here belongs to no stream. */
+static uint64_t recorded_thread_key(const struct thread_view *thread)
+{
+    return thread->tid > 0 ? thread_key(thread)
+                           : (uint64_t)UINT32_MAX << 32 | (uint32_t)thread->tid;
+}
+
+static struct error *visit_parcel(void *context, const struct parcel *parcel)
+{
+    const struct reading *reading = context;
+    const struct selection *selection = reading->source->survey->selection;
+    vec_for_each (sample, &parcel->list.samples) {
+        const struct origin *origin = sample->origin;
+        struct thread_name name;
+        struct incident incident = {
+            .kind = INCIDENT_GAP,
+            .name = trace_error_message(TRACE_ERROR_LOST),
+            .time = origin->time,
+            .cpu = origin->cpu,
+            .thread = name_thread(reading->source->recording, &origin->thread,
+                                  recorded_thread_key(&origin->thread), &name),
+            .ip = sample->ip,
+        };
+        if (sample->kind == SAMPLE_RECORDED) {
+            incident.kind = INCIDENT_SAMPLE;
+            incident.fields = &sample->detail->fields;
+            incident.name = incident.fields->event->name;
+        }
+        if (selection_holds(selection, origin))
+            TRY(visit_in(reading->source, sample_space(sample), incident, reading->visitor));
+    }
+    return NULL;
+}
+
+struct error *incidents_of_records(const struct streamed *source,
+                                   const struct incident_visitor *visitor)
+{
+    struct sample_options options = {.itrace = {.is_set = true, .is_off = true, .errors = true}};
+    struct decode_options needs = sampler_needs(&options);
+    needs.settings = source->survey->settings;
+    struct reading reading = {source, visitor};
+    struct sink sink = {.context = &reading, .write = visit_parcel};
+
+    struct decode_setup setup;
+    struct sampler sampler = {0};
+    struct error *error = decode_setup_init(source->recording, &needs, NULL, &setup);
+    if (!error)
+        error = sampler_init(&setup, &options, &sampler);
+    if (!error)
+        error = replay(&sampler, &source->survey->replay, &sink, &(struct feed_counts){0});
+    sampler_deinit(&sampler);
+    decode_setup_deinit(&setup);
+    return error;
+}
+
+struct sleep_state incident_sleep_state(const struct incident *incident)
+{
+    const struct step *step = incident->step;
+    switch (incident->kind) {
+    case INCIDENT_MWAIT:
+        return sleep_of_mwait(step->mwait);
+    case INCIDENT_PWRE:
+        return sleep_of_pwre(step->pwre);
+    case INCIDENT_PWRX:
+        return sleep_of_pwrx(step->pwrx);
+    default:
+        return (struct sleep_state){0};
+    }
+}

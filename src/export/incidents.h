@@ -1,0 +1,55 @@
+/* What happens at one moment, beside the calls: samples, power events, PTWRITEs and gaps. */
+#ifndef PTSCOPE_EXPORT_INCIDENTS_H
+#define PTSCOPE_EXPORT_INCIDENTS_H
+
+#include "analysis/power/sleep_state.h"
+#include "export/export.h"
+
+enum {
+    /* What a survey's visitor must ask for. */
+    INCIDENT_STEPS = STEP_PTWRITE | STEP_PEBS | (STEP_POWER & ~STEP_PSB)
+};
+
+enum incident_kind {
+    INCIDENT_SAMPLE,
+    INCIDENT_GAP,
+    INCIDENT_CBR,
+    INCIDENT_MWAIT,
+    INCIDENT_PWRE,
+    INCIDENT_EXSTOP,
+    INCIDENT_PWRX,
+    INCIDENT_PTWRITE,
+};
+
+struct incident {
+    enum incident_kind kind;
+    const char *name; /* untrusted: a sample's event, a gap's cause, or else the kind's */
+    uint64_t time;    /* 0 if unknown */
+    int32_t cpu;      /* -1 if unknown */
+    struct traced_thread thread; /* without an index */
+    uint64_t ip;
+    const struct function *function;  /* NULL where no code is mapped */
+    const struct stream *stream;      /* NULL unless it comes from the trace */
+    const struct step *step;          /* likewise */
+    const struct perf_sample *fields; /* of a sample */
+    uint32_t megahertz;               /* of the core; 0 if unknown */
+};
+
+struct incident_visitor {
+    void *context;
+    struct error *(*visit)(void *context, const struct incident *incident);
+};
+
+/* Visits those of a CALL_STEP. */
+MUST_USE struct error *incidents_of_step(const struct streamed *source,
+                                         const struct call_event *event,
+                                         const struct incident_visitor *visitor);
+
+/* Visits, in order, the selected samples of the file itself and the kernel's losses of trace. */
+MUST_USE struct error *incidents_of_records(const struct streamed *source,
+                                            const struct incident_visitor *visitor);
+
+/* What an MWAIT, a PWRE or a PWRX says. All zeros for any other incident. */
+struct sleep_state incident_sleep_state(const struct incident *incident);
+
+#endif

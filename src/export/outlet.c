@@ -1,0 +1,86 @@
+#include "export/outlet.h"
+
+#include <stdlib.h>
+#include <zlib.h>
+
+#include "base/utf8.h"
+
+enum {
+    GZIP_WINDOW = 16 + MAX_WBITS, /* zlib's way to ask for gzip's framing */
+    GZIP_MEMORY_LEVEL = 8,
+    GZIP_LEVEL = 3,
+};
+
+struct error *outlet_compress(struct outlet *outlet)
+{
+    outlet->gzip = calloc(1, sizeof(*outlet->gzip));
+    if (!outlet->gzip || deflateInit2(outlet->gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW,
+                                      GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_no_memory();
+    return NULL;
+}
+
+static struct error *write_compressed(struct outlet *outlet, size_t size, int flush)
+{
+    z_stream *gzip = outlet->gzip;
+    gzip->next_in = (Bytef *)outlet->text.data;
+    gzip->avail_in = (uInt)size;
+    do {
+        Bytef packed[1 << 15];
+        gzip->next_out = packed;
+        gzip->avail_out = sizeof(packed);
+        deflate(gzip, flush);
+        TRY(output_file_write(outlet->file, packed, sizeof(packed) - gzip->avail_out));
+    } while (gzip->avail_out == 0);
+    return NULL;
+}
+
+struct error *outlet_flush(struct outlet *outlet)
+{
+    if (outlet->text.failed)
+        return error_no_memory();
+    size_t size = outlet->text.size;
+    outlet->text.size = 0;
+    return outlet->gzip ? write_compressed(outlet, size, Z_NO_FLUSH)
+                        : output_file_write(outlet->file, outlet->text.data, size);
+}
+
+struct error *outlet_finish(struct outlet *outlet, struct error *error)
+{
+    if (!error)
+        error = outlet_flush(outlet);
+    if (!error && outlet->gzip)
+        error = write_compressed(outlet, 0, Z_FINISH);
+    if (outlet->gzip)
+        deflateEnd(outlet->gzip);
+    free(outlet->gzip);
+    text_deinit(&outlet->text);
+    return error;
+}
+
+static bool is_plain(uint32_t character, const char *reserved)
+{
+    if (character >= 0x7f)
+        return character >= 0xa0 && character != UTF8_REPLACEMENT;
+    return character >= ' ' && !strchr(reserved, (int)character);
+}
+
+void text_add_name(struct text *text, const char *name, const char *reserved)
+{
+    while (*name) {
+        const char *start = name;
+        if (is_plain(utf8_next(&name), reserved)) {
+            text_add(text, start, (size_t)(name - start));
+            continue;
+        }
+        for (; start < name; start++)
+            text_printf(text, "\\x%02x", (unsigned char)*start);
+    }
+}
+
+const char *clean_name(struct text *scratch, const char *name)
+{
+    scratch->size = 0;
+    text_add_name(scratch, name, "");
+    return text_string(scratch);
+}

@@ -1,0 +1,42 @@
+/* An export on its way to its file: a text that is passed on whenever it has grown large. */
+#ifndef PTSCOPE_EXPORT_OUTLET_H
+#define PTSCOPE_EXPORT_OUTLET_H
+
+#include "base/output_file.h"
+#include "base/text.h"
+
+enum {
+    OUTLET_SIZE = 256 << 10
+};
+
+/* Start with `file` set and the rest zero. */
+struct outlet {
+    struct output_file *file;
+    struct text text;
+    struct z_stream_s *gzip;
+};
+
+/* Before anything is passed on. */
+MUST_USE struct error *outlet_compress(struct outlet *outlet);
+
+MUST_USE struct error *outlet_flush(struct outlet *outlet);
+
+/* Between two records. */
+static inline MUST_USE struct error *outlet_pass(struct outlet *outlet)
+{
+    return outlet->text.size < OUTLET_SIZE && !outlet->text.failed ? NULL : outlet_flush(outlet);
+}
+
+/* Writes what is left if `error` is NULL, and deinitialises. Returns that error, or its own. */
+MUST_USE struct error *outlet_finish(struct outlet *outlet, struct error *error);
+
+/*
+ * A name as one line of valid UTF-8. Control characters, malformed bytes and the characters that a
+ * format has `reserved` become \xNN.
+ */
+void text_add_name(struct text *text, const char *name, const char *reserved);
+
+/* The same with nothing reserved, in place of what `scratch` held. */
+const char *clean_name(struct text *scratch, const char *name);
+
+#endif

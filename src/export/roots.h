@@ -1,0 +1,33 @@
+/*
+ * The frames that are found only when something returns to them.
+ *
+ * A format that is written in order of time must open those first. So a quick survey goes ahead of
+ * the one that writes, and learns what each root of a stack will turn out to be.
+ */
+#ifndef PTSCOPE_EXPORT_ROOTS_H
+#define PTSCOPE_EXPORT_ROOTS_H
+
+#include "export/export.h"
+
+struct root {
+    uint32_t number; /* as a call event has it */
+    uint32_t outer;  /* that of its own caller */
+    uint32_t depth;  /* how many are known from here outwards, with this one */
+    const struct function *function;
+};
+
+/* All zeros is empty. */
+struct roots {
+    VEC(struct root) list; /* by number */
+    struct survey_totals totals;
+};
+
+/* Also refuses a --min-duration for a trace without time. Deinitialise it even after an error. */
+MUST_USE struct error *roots_init(const struct streamed *source, struct roots *roots);
+
+/* NULL if nothing ever returns to it. */
+const struct root *roots_find(const struct roots *roots, uint32_t number);
+
+void roots_deinit(struct roots *roots);
+
+#endif

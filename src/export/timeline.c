@@ -1,0 +1,296 @@
+#include "export/incidents.h"
+#include "export/roots.h"
+#include "export/tracks.h"
+#include "perfdata/modelled.h"
+#include "render/document.h"
+
+static const char counted_time_note[] =
+    "the trace has no timestamps: 1 ns here stands for one instruction of the thread";
+
+struct timeline {
+    const struct streamed *source;
+    const struct timeline_writer *writer;
+    struct outlet *outlet;
+    struct roots roots;
+    struct tracks tracks;
+    bool is_timed;
+    uint64_t origin;
+    struct text name;
+    struct text function_name;
+};
+
+const char *slice_category_name(enum slice_category category)
+{
+    static const char *const names[SLICE_CATEGORIES] = {"call", "found", "resumed"};
+    return names[category];
+}
+
+/* A beginning waits until its slice is known to be long enough. Those around it then are, too. */
+static void write_beginnings(const struct timeline *timeline, struct thread_track *thread)
+{
+    for (; thread->written < thread->slices.count; thread->written++) {
+        const struct open_slice *slice = &thread->slices.items[thread->written];
+        if (thread->time - slice->time < timeline->source->options->min_duration)
+            return;
+        timeline->writer->edge(timeline->writer->context,
+                               &(struct slice_edge){&thread->track, slice->time,
+                                                    slice->thread_instructions, slice->function,
+                                                    slice->category, .is_end = false});
+    }
+}
+
+static void end_slice(const struct timeline *timeline, struct thread_track *thread,
+                      const char *ending)
+{
+    write_beginnings(timeline, thread);
+    const struct open_slice *slice = &thread->slices.items[--thread->slices.count];
+    if (thread->written <= thread->slices.count)
+        return;
+    thread->written--;
+    timeline->writer->edge(timeline->writer->context,
+                           &(struct slice_edge){&thread->track, thread->time, thread->instructions,
+                                                slice->function, slice->category, true,
+                                                thread->instructions - slice->thread_instructions,
+                                                ending});
+}
+
+static void end_all_slices(const struct timeline *timeline, struct thread_track *thread,
+                           const char *ending)
+{
+    while (thread->slices.count)
+        end_slice(timeline, thread, ending);
+    thread->stack = 0;
+}
+
+static struct open_slice slice_from_now(const struct thread_track *thread,
+                                        const struct function *function,
+                                        enum slice_category category)
+{
+    return (struct open_slice){function, thread->time, thread->instructions, category};
+}
+
+/* Starts afresh with `top` and all its callers, those too that have yet to be found. */
+static bool show_stack(const struct timeline *timeline, struct thread_track *thread,
+                       const struct call_event *event, const struct frame *top,
+                       enum slice_category category)
+{
+    end_all_slices(timeline, thread, "not seen");
+    thread->stack = event->stack;
+    thread->root = event->root;
+
+    const struct root *root = roots_find(&timeline->roots, event->root);
+    size_t depth = root ? root->depth : 0;
+    for (const struct frame *frame = top; frame; frame = frame->caller)
+        depth++;
+    if (!vec_reserve(&thread->slices, depth))
+        return false;
+    thread->slices.count = depth;
+    for (const struct frame *frame = top; frame; frame = frame->caller)
+        thread->slices.items[--depth] = slice_from_now(thread, frame->function, category);
+    for (; depth; root = roots_find(&timeline->roots, root->outer))
+        thread->slices.items[--depth] = slice_from_now(thread, root->function, category);
+    return true;
+}
+
+static bool enter(const struct timeline *timeline, struct thread_track *thread,
+                  const struct call_event *event)
+{
+    const struct frame *frame = event->frame;
+    bool is_backdated = frame->flags & FRAME_BACKDATED;
+    bool is_shown = thread->stack == event->stack &&
+                    thread->root == (is_backdated ? event->inner_root : event->root);
+    if (is_backdated && is_shown) {
+        thread->root = event->root;
+        return true;
+    }
+    return (is_shown || show_stack(timeline, thread, event, frame->caller, SLICE_FOUND)) &&
+           vec_push(&thread->slices,
+                    slice_from_now(thread, frame->function,
+                                   frame->flags & FRAME_FOUND ? SLICE_FOUND : SLICE_CALL));
+}
+
+static const char *ending_of(const struct frame *frame)
+{
+    if (frame->flags & FRAME_UNFINISHED)
+        return "not seen";
+    return frame->flags & FRAME_UNWOUND ? "unwound" : NULL;
+}
+
+/* False if memory ran out. */
+static bool follow_stack(const struct timeline *timeline, struct thread_track *thread,
+                         const struct call_event *event)
+{
+    thread->instructions += event->spent.instructions;
+    thread->stack_instructions = event->at.instructions;
+    /* A parked stack has no slices, even when it is finally wound up. */
+    if (event->kind == CALL_SHOW || event->kind == CALL_HIDE ||
+        (event->kind == CALL_LEAVE && thread->stack != event->stack))
+        return true;
+
+    thread->time = MAX(thread->time, timeline->is_timed ? event->at.time : thread->instructions);
+    if (event->kind == CALL_ENTER)
+        return enter(timeline, thread, event);
+    if (event->kind == CALL_UNPARK)
+        return !event->frame || show_stack(timeline, thread, event, event->frame, SLICE_RESUMED);
+    if (event->kind == CALL_PARK)
+        end_all_slices(timeline, thread, "parked");
+    else if (thread->slices.count)
+        end_slice(timeline, thread, ending_of(event->frame));
+    return true;
+}
+
+static void add_detail(struct instant *instant, struct instant_detail detail)
+{
+    instant->details[instant->detail_count++] = detail;
+}
+
+static void describe(struct timeline *timeline, const struct incident *incident,
+                     struct instant *instant)
+{
+    const struct perf_sample *fields = incident->fields;
+    instant->category = instant->name = clean_name(&timeline->name, incident->name);
+    if (incident->kind == INCIDENT_PTWRITE) {
+        add_detail(instant,
+                   (struct instant_detail){"payload", NULL, incident->step->ptwrite, true});
+    } else if (incident->kind == INCIDENT_GAP) {
+        add_detail(instant, (struct instant_detail){"cause", .text = instant->name});
+        instant->category = instant->name = "gap";
+    } else {
+        instant->category = incident->step ? "pebs" : "sample";
+        add_detail(instant, (struct instant_detail){"period", .number = fields->period});
+        if (fields->addr)
+            add_detail(instant, (struct instant_detail){"addr", NULL, fields->addr, true});
+        if (fields->weight)
+            add_detail(instant, (struct instant_detail){"weight", .number = fields->weight});
+    }
+
+    if (incident->ip)
+        add_detail(instant, (struct instant_detail){"ip", NULL, incident->ip, true});
+    if (incident->function) {
+        const char *name = clean_name(&timeline->function_name, incident->function->name);
+        add_detail(instant, (struct instant_detail){"function", .text = name});
+    }
+    timeline->outlet->text.failed |= timeline->name.failed || timeline->function_name.failed;
+}
+
+static struct error *write_gauge(struct timeline *timeline, const struct incident *incident,
+                                 uint64_t time)
+{
+    enum gauge gauge = incident->kind == INCIDENT_CBR ? GAUGE_FREQUENCY : GAUGE_C_STATE;
+    uint64_t value = 0;
+    if (incident->kind == INCIDENT_CBR)
+        value = incident->megahertz;
+    else if (incident->kind != INCIDENT_PWRX)
+        value = incident_sleep_state(incident).c_state;
+
+    const struct track *track = tracks_of_gauge(&timeline->tracks, incident->stream, gauge);
+    if (!track)
+        return error_no_memory();
+    timeline->writer->counter(timeline->writer->context, track, time, value);
+    return NULL;
+}
+
+/* An incident, and the call event that brings it if it comes from the trace. */
+struct occasion {
+    struct timeline *timeline;
+    const struct call_event *event;
+};
+
+static uint64_t time_of(const struct occasion *occasion, const struct thread_track *thread,
+                        const struct incident *incident)
+{
+    const struct call_event *event = occasion->event;
+    if (occasion->timeline->is_timed)
+        return MAX(event ? piece_time(event->piece, event->mark) : incident->time,
+                   occasion->timeline->origin);
+    bool is_running = event && event->frame && event->stack == thread->stack;
+    return thread->instructions +
+           (is_running ? event->at.instructions - thread->stack_instructions : 0);
+}
+
+static struct error *write_incident(void *context, const struct incident *incident)
+{
+    const struct occasion *occasion = context;
+    struct timeline *timeline = occasion->timeline;
+    const struct call_event *event = occasion->event;
+    bool is_power = incident->kind >= INCIDENT_CBR && incident->kind <= INCIDENT_PWRX;
+    /* The software source's frequency is only the unit of its model. */
+    bool has_gauges = timeline->is_timed && !timeline->roots.totals.time_is_modelled;
+    if (incident->kind == INCIDENT_EXSTOP || (is_power && !has_gauges))
+        return NULL;
+    if (is_power)
+        return write_gauge(timeline, incident, time_of(occasion, NULL, incident));
+
+    struct thread_track *thread = tracks_of_thread(&timeline->tracks, &incident->thread);
+    if (!thread)
+        return error_no_memory();
+    if (event)
+        write_beginnings(timeline, thread);
+    struct instant instant = {&thread->track, time_of(occasion, thread, incident),
+                              .is_in_order = event && thread->written == thread->slices.count};
+    describe(timeline, incident, &instant);
+    timeline->writer->instant(timeline->writer->context, &instant);
+    return outlet_pass(timeline->outlet);
+}
+
+static struct error *take_event(void *context, unsigned worker, const struct call_event *event)
+{
+    (void)worker;
+    struct timeline *timeline = context;
+    if (event->kind == CALL_STEP) {
+        struct incident_visitor visitor = {&(struct occasion){timeline, event}, write_incident};
+        TRY(incidents_of_step(timeline->source, event, &visitor));
+    } else {
+        struct thread_track *thread = tracks_of_thread(&timeline->tracks, event->thread);
+        if (!thread || !follow_stack(timeline, thread, event))
+            return error_no_memory();
+    }
+    return outlet_pass(timeline->outlet);
+}
+
+/* Samples may come before the trace does. */
+static uint64_t earliest_time(const struct recording *recording, uint64_t of_trace)
+{
+    for (uint32_t i = 0; i < recording->record_count; i++) {
+        if (recording->records[i].time)
+            return MIN(recording->records[i].time, of_trace);
+    }
+    return of_trace;
+}
+
+static struct error *write_all_tracks(struct timeline *timeline)
+{
+    const struct streamed *source = timeline->source;
+    TRY(roots_init(source, &timeline->roots));
+    const struct survey_totals *totals = &timeline->roots.totals;
+    const char *note = totals->time_is_modelled ? MODELLED_TIME_NOTE : NULL;
+    timeline->is_timed = totals_have_time(totals);
+    if (timeline->is_timed)
+        timeline->origin = earliest_time(source->recording, totals->first_time);
+    else if (totals->instructions)
+        notes_add(source->options->notes, "%s", note = counted_time_note);
+    timeline->writer->begin(timeline->writer->context, timeline->origin, note);
+
+    struct visitor visitor = {timeline, .event = take_event, INCIDENT_STEPS, .in_order = true};
+    TRY(survey(source->recording, source->survey, &visitor, source->totals));
+    vec_for_each (thread, &timeline->tracks.threads)
+        end_all_slices(timeline, *thread, "not seen");
+    struct incident_visitor recorded = {&(struct occasion){timeline, NULL}, write_incident};
+    TRY(incidents_of_records(source, &recorded));
+    if (timeline->tracks.count == 0)
+        notes_add(source->options->notes, "warning: " NOTHING_RAN);
+    return NULL;
+}
+
+struct error *timeline_write(const struct streamed *source, const struct timeline_writer *writer,
+                             struct outlet *outlet)
+{
+    struct timeline timeline = {source, writer, outlet,
+                                .tracks = {writer, .recording = source->recording}};
+    struct error *error = write_all_tracks(&timeline);
+    roots_deinit(&timeline.roots);
+    tracks_deinit(&timeline.tracks);
+    text_deinit(&timeline.name);
+    text_deinit(&timeline.function_name);
+    return error;
+}

@@ -1,9 +1,0 @@
-#ifndef PTSCOPE_OUTPUT_REPORT_PRINT_H
-#define PTSCOPE_OUTPUT_REPORT_PRINT_H
-
-#include "output/report/table.h"
-
-/* Writes what `out` holds, and then a sorted table. Leaves `out` empty. */
-MUST_USE struct error *print_table(struct text *out, const struct table *table, int fd);
-
-#endif

@@ -1,0 +1,79 @@
+/* The rows of one event, or of one group of events side by side. */
+#ifndef PTSCOPE_PERF_REPORT_TABLE_H
+#define PTSCOPE_PERF_REPORT_TABLE_H
+
+#include "perf/report/fold.h"
+
+struct totals {
+    uint64_t of[KEY_LAST_TOTAL + 1];
+};
+
+/* A tally's frames from one of them on: what a row's graph gets of that call chain. */
+struct chain {
+    const struct tally *tally;
+    size_t start;
+};
+
+/* Names are interned, so they are equal exactly when their pointers are. */
+struct row_place {
+    const char *dso;
+    const struct symbol *symbol;
+    uint64_t address;
+};
+
+/* What is not sorted by stays 0. */
+struct row_key {
+    const char *comm;
+    const char *line;
+    struct row_place own;
+    struct row_place source;
+    int32_t tid;
+    int32_t cpu;
+    uint32_t cycles;
+    uint32_t prediction;
+};
+
+/* The earliest sample of a row, from which perf takes whatever the row's key leaves open. */
+struct row_example {
+    const struct tally *tally;
+    struct site *site;
+    uint64_t address; /* to show if the site has no symbol */
+    char level;
+};
+
+struct row {
+    struct totals *totals; /* for each event */
+    struct row_example example;
+    VEC(struct chain) chains;
+    size_t depth;               /* of the longest chain */
+    const struct tally *latest; /* a recursive function counts once for each chain */
+    struct row_key key;
+};
+
+struct table {
+    const struct report_plan *plan;
+    struct perf_group group; /* by the plan's numbers */
+    bool is_forced;          /* the events were not recorded as a group */
+    struct totals *totals;   /* for each event */
+    struct interner rows;
+    struct interner *names; /* shared by all tables, as the sites are */
+    struct arena arena;
+};
+
+/* Deinitialise it even if this fails. */
+MUST_USE struct error *table_init(const struct report_plan *plan, struct perf_group group,
+                                  struct interner *names, struct table *table);
+
+void table_deinit(struct table *table);
+
+/* For a tally of one of the table's events. */
+MUST_USE struct error *table_add(struct table *table, const struct tally *tally);
+
+/* Puts `rows.objects` in the order to show them. */
+void table_sort(struct table *table);
+
+/* The name that the tally's thread had at the end. */
+const char *last_comm(const struct report_plan *plan, const struct tally *tally,
+                      struct thread_name *buffer);
+
+#endif

@@ -1,0 +1,263 @@
+/*
+ * The lines of the flow, which are nearly all lines. line.c formats each head and tail once, and
+ * here they are only copied.
+ */
+#include "base/cursor.h"
+#include "perf/script/printer.h"
+
+enum {
+    COPY_STEP = TAIL_SLACK,
+    /* How many samples ahead a tail's slot is fetched into the cache, and then its text. */
+    SLOT_LEAD = 16,
+    TEXT_LEAD = 8,
+    CACHED_TEXT = 256 << 10, /* so little needs no fetching */
+};
+
+/* What the loop is compiled for. */
+enum shape {
+    SHAPE_BRANCH,
+    SHAPE_CALL, /* a branch under callindent */
+    SHAPE_RUN,
+    SHAPE_BARE_RUN, /* without heads */
+};
+
+/* The start of a tail. A run's has a size in 32 bits before each line, unless there are no heads.
+ */
+struct tail_sizes {
+    uint32_t whole;
+    uint32_t before_label; /* these two are for SHAPE_CALL */
+    uint32_t label;
+};
+
+/* May read and write up to COPY_STEP bytes too many. */
+static ALWAYS_INLINE char *copy(char *to, const char *from, size_t size)
+{
+    size_t done = 0;
+    do
+        memcpy(to + done, from + done, COPY_STEP);
+    while ((done += COPY_STEP) < size);
+    return to + size;
+}
+
+/* Likewise. */
+static ALWAYS_INLINE char *pad(char *to, size_t size)
+{
+    size_t done = 0;
+    do
+        memset(to + done, ' ', COPY_STEP);
+    while ((done += COPY_STEP) < size);
+    return to + size;
+}
+
+static void write_branch_tail(struct printer *printer, const struct event_layout *event,
+                              const struct sample *sample, struct tail_sizes *sizes)
+{
+    struct text *out = printer->out;
+    size_t start = out->size;
+    if (printer->layout->options->fields.flags)
+        print_flags(printer, sample->flags);
+    if (event->fields & FIELD(CALLINDENT)) {
+        print_call_dso(printer, sample, event->fields);
+        sizes->before_label = (uint32_t)(out->size - start);
+        print_call_label(printer, sample);
+        sizes->label = (uint32_t)(out->size - start) - sizes->before_label;
+    }
+    print_branch_ends(printer, event, sample);
+    text_add_char(out, '\n');
+}
+
+static void write_run_tail(struct printer *printer, const struct event_layout *event,
+                           const struct sample *run)
+{
+    struct text *out = printer->out;
+    const uint8_t *sizes = block_source(printer->layout->setup->blocks, run->block)->sizes;
+    size_t size_size = event->fields & HEAD_FIELDS ? sizeof(uint32_t) : 0;
+    for (struct sample rest = *run; rest.count && !out->failed;) {
+        struct sample sample = sample_run_take(&rest, sizes);
+        size_t start = out->size;
+        text_fill(out, 0, size_size);
+        print_event(printer, event, &sample);
+        text_add_char(out, '\n');
+        uint32_t size = (uint32_t)(out->size - start - size_size);
+        if (!out->failed)
+            memcpy(out->data + start, &size, size_size);
+    }
+}
+
+/* It is drafted at the end of the output. NULL if memory ran out. */
+static NEVER_INLINE const char *make_tail(struct printer *printer, const struct sample *sample,
+                                          struct tail_key key)
+{
+    const struct event_layout *event = layout_of(printer->layout, sample);
+    struct text *out = printer->out;
+    size_t start = out->size;
+    struct tail_sizes sizes = {0};
+    text_fill(out, 0, sizeof(sizes));
+    if (sample->count)
+        write_run_tail(printer, event, sample);
+    else
+        write_branch_tail(printer, event, sample, &sizes);
+    if (out->failed)
+        return NULL;
+
+    size_t size = out->size - start;
+    sizes.whole = (uint32_t)(size - sizeof(sizes));
+    memcpy(out->data + start, &sizes, sizeof(sizes));
+    out->size = start;
+    const char *tail = tails_put(&printer->tails, key, out->data + start, size);
+    out->failed |= !tail;
+    return tail;
+}
+
+/* Where a run goes next shows in none of its lines. */
+static ALWAYS_INLINE size_t home_of(const struct tails *tails, const struct sample *sample,
+                                    enum sample_kind kind, const struct space *space)
+{
+    return tails_home(tails, sample->ip, kind == SAMPLE_BRANCH ? sample->addr : 0, space);
+}
+
+static ALWAYS_INLINE struct tail_key key_of(const struct sample *sample, enum sample_kind kind)
+{
+    return (struct tail_key){sample->ip, kind == SAMPLE_BRANCH ? sample->addr : 0,
+                             origin_space(sample->origin, is_kernel_address(sample->ip)),
+                             kind == SAMPLE_BRANCH ? (uint32_t)sample->flags << 8 : sample->count};
+}
+
+/* NULL if it has not been made yet. */
+static ALWAYS_INLINE const char *find_tail(const struct tails *tails, const struct sample *sample,
+                                           const struct sample *end, enum sample_kind kind)
+{
+    struct tail_key key = key_of(sample, kind);
+    if (tails->texts.size > CACHED_TEXT && likely(end - sample > SLOT_LEAD)) {
+        __builtin_prefetch(&tails->slots[home_of(tails, sample + SLOT_LEAD, kind, key.space)]);
+        const char *text = tails->texts.data +
+                           tails->slots[home_of(tails, sample + TEXT_LEAD, kind, key.space)].start;
+        __builtin_prefetch(text);
+        __builtin_prefetch(text + COPY_STEP);
+    }
+    return tails_get(tails, key);
+}
+
+/* The same bytes may run in another mode, and a branch may leave its address space. */
+static ALWAYS_INLINE bool has_tail(const struct sample *sample, enum sample_kind kind)
+{
+    return sample->kind == kind && !sample->detail && sample->ip &&
+           sample->block->mode == EXEC_MODE_64 &&
+           (kind != SAMPLE_BRANCH || !is_kernel_address(sample->ip ^ sample->addr));
+}
+
+static ALWAYS_INLINE char *copy_call(char *next, const char *tail, struct tail_sizes sizes,
+                                     size_t indent, size_t width)
+{
+    size_t label_end = sizes.before_label + sizes.label;
+    next = copy(next, tail, sizes.before_label);
+    next = copy(pad(next, indent), tail + sizes.before_label, sizes.label);
+    return copy(pad(next, width - indent - sizes.label), tail + label_end, sizes.whole - label_end);
+}
+
+static ALWAYS_INLINE char *copy_run(char *next, struct text head, const char *tail, size_t size)
+{
+    for (const char *end = tail + size; tail < end; tail += sizeof(uint32_t) + size) {
+        size = load_le(tail, sizeof(uint32_t));
+        next = copy(copy(next, head.data, head.size), tail + sizeof(uint32_t), size);
+    }
+    return next;
+}
+
+/*
+ * Takes samples of one origin for as long as their tails have been made, and returns the first
+ * that is left. Text may alias anything, so what the loop needs is in variables of its own.
+ */
+static ALWAYS_INLINE const struct sample *copy_lines(struct printer *printer,
+                                                     const struct sample *sample,
+                                                     const struct sample *end, enum shape shape)
+{
+    enum sample_kind kind = shape <= SHAPE_CALL ? SAMPLE_BRANCH : SAMPLE_INSTRUCTION;
+    const struct origin *origin = sample->origin;
+    const struct text head = *cached_head(printer, sample);
+    const struct tails tails = printer->tails;
+    struct line_history history = printer->history;
+    struct text *out = printer->out;
+    if (out->failed)
+        return end;
+
+    for (const char *tail; (tail = find_tail(&tails, sample, end, kind));) {
+        struct tail_sizes sizes;
+        memcpy(&sizes, tail, sizeof(sizes));
+        tail += sizeof(sizes);
+        size_t indent = shape == SHAPE_CALL ? fit_call_column(&history, sample, sizes.label) : 0;
+        size_t heads = shape == SHAPE_RUN ? sample->count : 1;
+        char *next =
+            text_reserve(out, heads * head.size + sizes.whole + history.call_width + COPY_STEP);
+        if (unlikely(!next))
+            return end;
+
+        if (shape == SHAPE_BRANCH || shape == SHAPE_CALL)
+            next = copy(next, head.data, head.size);
+        if (shape == SHAPE_CALL)
+            next = copy_call(next, tail, sizes, indent, history.call_width);
+        else if (shape == SHAPE_RUN)
+            next = copy_run(next, head, tail, sizes.whole);
+        else
+            next = copy(next, tail, sizes.whole);
+        out->size = (size_t)(next - out->data);
+
+        /* Under --deltatime, a head may hold for one line only. */
+        if (++sample == end || !has_tail(sample, kind) ||
+            (shape != SHAPE_BARE_RUN && (sample->origin != origin || !printer->heads[kind].origin)))
+            break;
+    }
+    printer->history = history;
+    return sample;
+}
+
+/* Takes at least one sample. */
+static NEVER_INLINE const struct sample *
+print_with_tails(struct printer *printer, const struct sample *sample, const struct sample *end)
+{
+    field_set fields = printer->layout->synthesized[sample->kind].fields;
+    struct tail_key key = key_of(sample, sample->kind);
+    if (!tails_get(&printer->tails, key) && !make_tail(printer, sample, key))
+        return end;
+    if (sample->kind == SAMPLE_BRANCH)
+        return fields & FIELD(CALLINDENT) ? copy_lines(printer, sample, end, SHAPE_CALL)
+                                          : copy_lines(printer, sample, end, SHAPE_BRANCH);
+    return fields & HEAD_FIELDS ? copy_lines(printer, sample, end, SHAPE_RUN)
+                                : copy_lines(printer, sample, end, SHAPE_BARE_RUN);
+}
+
+static bool can_copy(struct printer *printer, enum sample_kind kind)
+{
+    const struct event_layout *event = &printer->layout->synthesized[kind];
+    return event->is_shown && event->has_tails && tails_prepare(&printer->tails);
+}
+
+void print_samples(struct printer *printer, const struct sample *sample, size_t count)
+{
+    bool copies_branches = can_copy(printer, SAMPLE_BRANCH);
+    bool copies_runs = can_copy(printer, SAMPLE_INSTRUCTION);
+    for (const struct sample *end = count ? sample + count : sample; sample < end;) {
+        if ((copies_branches && has_tail(sample, SAMPLE_BRANCH)) ||
+            (copies_runs && has_tail(sample, SAMPLE_INSTRUCTION)))
+            sample = print_with_tails(printer, sample, end);
+        else
+            print_sample(printer, sample++);
+    }
+}
+
+void measure_samples(struct printer *printer, const struct sample *sample, size_t count)
+{
+    bool has_only_labels =
+        printer->layout->options->time_style == TIME_ABSOLUTE && can_copy(printer, SAMPLE_BRANCH);
+    for (const struct sample *end = count ? sample + count : sample; sample < end; sample++) {
+        if (!has_only_labels || !has_tail(sample, SAMPLE_BRANCH)) {
+            measure_sample(printer, sample);
+            continue;
+        }
+        const char *tail = find_tail(&printer->tails, sample, end, SAMPLE_BRANCH);
+        if (!tail && !(tail = make_tail(printer, sample, key_of(sample, SAMPLE_BRANCH))))
+            return;
+        fit_call_column(&printer->history, sample,
+                        load_le(tail + offsetof(struct tail_sizes, label), sizeof(uint32_t)));
+    }
+}

@@ -1,0 +1,168 @@
+/* One worker's means of printing, and the parts of a line. */
+#ifndef PTSCOPE_PERF_SCRIPT_PRINTER_H
+#define PTSCOPE_PERF_SCRIPT_PRINTER_H
+
+#include "perf/script/layout.h"
+#include "perf/script/places.h"
+#include "perf/script/source_code.h"
+#include "perf/script/tails.h"
+
+/* What a line takes over from those before it. perf widens two columns as it goes. */
+struct line_history {
+    size_t call_width;
+    size_t data_source_width;
+    uint64_t time_base; /* of --reltime and --deltatime; 0 until there is one */
+};
+
+/* A line's start, up to the event's name. It holds for as long as time stands still. */
+struct line_head {
+    const struct origin *origin;
+    uint64_t period;
+    struct text text; /* with TAIL_SLACK bytes of room after it */
+    struct origin shown;
+    size_t time_end; /* in the text, if only the time's fraction need be written again; else 0 */
+};
+
+enum {
+    FLAGS_CACHE_SIZE = 64,
+    FLAGS_TEXT_SIZE = 24
+};
+
+struct printer {
+    const struct script_layout *layout;
+    struct text *out;
+    struct line_history history;
+    struct source_code source_code;
+    struct text payload;
+    struct line_head heads[SAMPLE_INSTRUCTION + 1];
+    struct flags_text {
+        uint16_t flags;
+        char text[FLAGS_TEXT_SIZE]; /* empty until filled */
+    } flags[FLAGS_CACHE_SIZE];
+    struct tails tails;
+    struct places places;
+};
+
+/* The samples of the flow have none, and get one of zeros. */
+const struct sample_detail *detail_of(const struct sample *sample);
+
+static inline uint64_t sample_period(const struct sample *sample)
+{
+    return sample->detail ? sample->detail->fields.period : 1;
+}
+
+static inline const struct place *place_of_ip(struct printer *printer, const struct sample *sample,
+                                              field_set fields)
+{
+    return places_get(&printer->places, sample_space(sample), sample->ip, fields);
+}
+
+/* Another address than the sample's own may lie on the other side of the kernel's border. */
+static inline const struct place *place_near(struct printer *printer, const struct sample *sample,
+                                             uint64_t address, field_set fields)
+{
+    const struct space *space = sample_space(sample);
+    const struct place *place = places_get(&printer->places, space, address, fields);
+    if (likely(place->mapping))
+        return place;
+    space = origin_space(sample->origin, is_kernel_address(address));
+    return places_get(&printer->places, space, address, fields);
+}
+
+/* Widens or narrows the column of callindent for a label, which may be empty. Returns its indent.
+ */
+static inline size_t fit_call_column(struct line_history *history, const struct sample *sample,
+                                     size_t label_size)
+{
+    enum {
+        INDENT = 4,
+        /* The column grows in steps, and shrinks once a line falls this far short of it. */
+        STEP = 32,
+        SLACK = 52,
+    };
+    if (!label_size)
+        return 0;
+    /* A return has been popped already, and lines up with its call, if the thread has a stack. */
+    bool is_popped = sample->flags & FLOW_RETURN && sample->origin->thread.tid != -1;
+    size_t indent = INDENT * (sample->depth + (size_t)is_popped);
+    size_t size = indent + label_size;
+    if (size > history->call_width || size + SLACK < history->call_width)
+        history->call_width = ROUND_UP(size + INDENT, STEP);
+    return indent;
+}
+
+/* flow_lines.c. Each does as its namesake in line.c for every sample, but faster. */
+void print_samples(struct printer *printer, const struct sample *sample, size_t count);
+void measure_samples(struct printer *printer, const struct sample *sample, size_t count);
+
+/* line.c */
+void print_sample(struct printer *printer, const struct sample *sample);
+/* Changes the history as print_sample() would. */
+void measure_sample(struct printer *printer, const struct sample *sample);
+/* The function that a branch enters or leaves; NULL if it does neither. */
+const struct place *place_of_call(struct printer *printer, const struct sample *sample);
+/* What follows the head and the flags: for a branch the first three, else the last. */
+void print_call_dso(struct printer *printer, const struct sample *sample, field_set fields);
+void print_call_label(struct printer *printer, const struct sample *sample);
+void print_branch_ends(struct printer *printer, const struct event_layout *event,
+                       const struct sample *sample);
+void print_event(struct printer *printer, const struct event_layout *event,
+                 const struct sample *sample);
+void print_source_code(struct printer *printer, const struct sample *sample,
+                       const struct space *space, uint64_t address);
+
+/* head.c */
+struct line_start {
+    const struct event_layout *event;
+    const struct origin *origin;
+    const struct thread_view *named;  /* whose comm is shown */
+    const struct perf_record *record; /* NULL for a sample from the trace */
+};
+
+/* Moves the history on, and returns the time to show. */
+uint64_t take_time(struct printer *printer, uint64_t time);
+void forget_heads(struct printer *printer);
+void write_who_and_when(struct printer *printer, const struct line_start *line, struct text *out);
+void write_head(struct printer *printer, const struct sample *sample, struct text *out);
+/* Of a branch or an instruction. */
+const struct text *cached_head(struct printer *printer, const struct sample *sample);
+void print_flags(struct printer *printer, uint16_t flags);
+
+/* sideband.c */
+void write_error(struct text *out, const struct sample *sample);
+void print_sideband(struct printer *printer, const struct sample *sample);
+
+/* synth.c */
+/* Its PERF_SAMPLE_RAW bytes, valid until the next call. */
+struct perf_array sample_payload(struct printer *printer, const struct sample *sample);
+void print_synth(struct printer *printer, const struct sample *sample);
+
+/* stacks.c */
+void print_call_chain(struct printer *printer, const struct sample *sample, field_set fields);
+void print_branch_stack(struct printer *printer, const struct sample *sample, field_set fields);
+
+/* instructions.c */
+struct instruction {
+    struct code_bytes code; /* none if there is no valid instruction */
+    enum exec_mode mode;
+    bool is_branch;
+};
+
+struct instruction instruction_at(const struct mapping *mapping, uint64_t address);
+struct code_bytes sample_code(struct printer *printer, const struct sample *sample);
+/* With the symbol of a direct branch's target. */
+void write_disassembly(struct text *out, const struct space *space, uint64_t address,
+                       struct instruction instruction);
+void print_instruction(struct printer *printer, const struct sample *sample, field_set fields);
+
+/* listing.c */
+void print_listing(struct printer *printer, const struct sample *sample, field_set fields);
+
+/* values.c */
+void write_registers(struct text *out, const struct perf_registers *registers,
+                     const struct register_names *names);
+void write_data_source(struct text *out, uint64_t value);
+void write_page_size(struct text *out, uint64_t size);
+void write_bpf_output(struct text *out, const struct perf_array *raw);
+
+#endif

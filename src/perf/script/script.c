@@ -1,0 +1,247 @@
+#include "perf/script/script.h"
+
+#include <errno.h>
+
+#include "base/file.h"
+#include "perf/script/log.h"
+#include "perf/script/screen.h"
+#include "perfdata/modelled.h"
+
+enum {
+    DEFAULT_MAX_STACK = 127,
+
+    /* The workers share this much room for text that they have formatted. */
+    CACHE_BUDGET = 96 << 20,
+    LARGEST_CACHE = 48 << 20,
+    SMALLEST_CACHE = 1 << 20,
+};
+
+struct script {
+    struct script_options options;
+    struct decode_setup setup;
+    struct sampler sampler;
+    struct script_layout layout;
+    struct trace_log *log;
+    struct dlfilter *dlfilter;
+    struct screen screen;
+    struct printer *printers;    /* by worker */
+    struct line_history history; /* after the parcels so far */
+    FILE *out;
+};
+
+void script_options_init(struct script_options *options)
+{
+    *options = (struct script_options){.max_stack = DEFAULT_MAX_STACK};
+    field_choice_init(&options->fields);
+}
+
+static struct printer *start_printing(struct script *script, unsigned worker, struct parcel *parcel,
+                                      struct line_history history)
+{
+    struct printer *printer = &script->printers[worker];
+    printer->out = &parcel->output;
+    printer->history = history;
+    /* Another parcel's origins may have had the same addresses. */
+    forget_heads(printer);
+    return printer;
+}
+
+static struct error *finish_printing(const struct printer *printer, struct line_history *history)
+{
+    *history = printer->history;
+    return printer->places.texts.failed ? error_no_memory() : NULL;
+}
+
+static struct error *measure_parcel(void *context, struct parcel *parcel)
+{
+    struct script *script = context;
+    struct printer *printer = start_printing(script, 0, parcel, script->history);
+    memcpy(parcel->carried, &script->history, sizeof(script->history));
+    measure_samples(printer, parcel->list.samples.items, parcel->list.samples.count);
+    return finish_printing(printer, &script->history);
+}
+
+static struct error *print_parcel(void *context, unsigned worker, struct parcel *parcel)
+{
+    struct script *script = context;
+    struct line_history *history =
+        script->options.replay.workers == 1 ? &script->history : parcel->carried;
+    struct printer *printer = start_printing(script, worker, parcel, *history);
+    print_samples(printer, parcel->list.samples.items, parcel->list.samples.count);
+    return finish_printing(printer, history);
+}
+
+static struct error *output_error(void)
+{
+    return error_from_errno(errno, "cannot write the output");
+}
+
+static struct error *print_if_passed(struct script *script, struct printer *printer,
+                                     const struct sample *sample)
+{
+    bool passes = true;
+    if (sample->kind <= SAMPLE_RECORDED)
+        TRY(screen_sample(&script->screen, sample, &passes));
+    if (sample->kind == SAMPLE_LOG)
+        TRY(trace_log_add(script->log, sample, printer->out));
+    else if (passes)
+        print_sample(printer, sample);
+
+    /* Whatever the plug-in prints next must follow this line. */
+    struct text *line = printer->out;
+    if (script->dlfilter && line->size) {
+        if (fwrite_unlocked(line->data, line->size, 1, script->out) != 1)
+            return output_error();
+        line->size = 0;
+    }
+    return NULL;
+}
+
+/* For the options under which a line depends on more than a `struct line_history`. */
+static struct error *print_parcel_in_order(void *context, struct parcel *parcel)
+{
+    struct script *script = context;
+    struct printer *printer = start_printing(script, 0, parcel, script->history);
+    vec_for_each (sample, &parcel->list.samples) {
+        if (!sample->count)
+            TRY(print_if_passed(script, printer, sample));
+        for (struct sample rest = *sample; rest.count;) {
+            const uint8_t *sizes = block_source(script->setup.blocks, rest.block)->sizes;
+            struct sample instruction = sample_run_take(&rest, sizes);
+            TRY(print_if_passed(script, printer, &instruction));
+        }
+    }
+    return finish_printing(printer, &script->history);
+}
+
+static struct error *write_parcel(void *context, const struct parcel *parcel)
+{
+    const struct script *script = context;
+    if (fflush(script->out) != 0)
+        return output_error();
+    return write_all(fileno(script->out), parcel->output.data, parcel->output.size, "the output");
+}
+
+static struct error *create_printers(struct script *script)
+{
+    unsigned workers = script->options.replay.workers;
+    script->printers = calloc(workers, sizeof(*script->printers));
+    if (!script->printers)
+        return error_no_memory();
+    size_t budget = MIN(MAX(CACHE_BUDGET / workers, SMALLEST_CACHE), LARGEST_CACHE);
+    for (unsigned i = 0; i < workers; i++) {
+        script->printers[i].layout = &script->layout;
+        script->printers[i].tails.budget = budget;
+        script->printers[i].places.budget = budget / 4;
+        script->printers[i].places.dso_style = script->options.dso_style;
+        script->printers[i].places.shows_source_paths = script->options.shows_source_paths;
+    }
+    return NULL;
+}
+
+static bool has_record(const struct recording *recording, uint32_t type)
+{
+    return perf_file_find_record(recording->file, type) != NULL;
+}
+
+static void choose_samples(struct script *script, const struct recording *recording)
+{
+    const struct script_options *options = &script->options;
+    struct sample_options *samples = &script->options.samples;
+    field_set hardware_fields = options->fields.classes[PERF_TYPE_HARDWARE].shown;
+    samples->wants_depth =
+        hardware_fields & FIELD(CALLINDENT) || options->screen.graph_functions.names.count;
+    samples->wants_ipc = hardware_fields & FIELD(IPC) || script->dlfilter;
+    samples->selects_later =
+        script->dlfilter && dlfilter_has_stage(script->dlfilter, DLFILTER_EARLY);
+    samples->wants_sideband |=
+        options->shown_records || has_record(recording, PERF_RECORD_AUXTRACE_ERROR);
+}
+
+static struct error *set_up(struct script *script, const struct recording *recording,
+                            const struct notes *notes)
+{
+    struct script_options *options = &script->options;
+    if (options->screen.dlfilter)
+        TRY(dlfilter_create(&options->screen, &script->dlfilter));
+    if (options->samples.itrace.log) {
+        options->replay.workers = 1;
+        TRY(trace_log_create(recording, &options->samples.itrace, &script->log));
+    }
+    choose_samples(script, recording);
+
+    struct decode_options needs = sampler_needs(&options->samples);
+    needs.settings = options->settings;
+    TRY(decode_setup_init(recording, &needs, notes, &script->setup));
+    TRY(sampler_init(&script->setup, &options->samples, &script->sampler));
+    TRY(script_layout_init(&script->setup, options, notes, &script->layout));
+    TRY(create_printers(script));
+    TRY(screen_init(&script->printers[0], script->dlfilter, &script->screen));
+    return script->dlfilter ? dlfilter_start(script->dlfilter, &script->printers[0]) : NULL;
+}
+
+static struct sink choose_sink(struct script *script)
+{
+    const struct script_options *options = &script->options;
+    field_set fields = script->layout.all_fields;
+    struct sink sink = {script, sizeof(struct line_history), .write = write_parcel};
+
+    /* Tracepoints take turns anyway, and some of their plug-ins indent by what came before. */
+    bool is_mostly_payloads = fields & FIELD(TRACE) && !script->setup.recording->pt_event;
+    if (script->log || screen_is_needed(&options->screen) || fields & FIELD(SRCCODE) ||
+        is_mostly_payloads) {
+        sink.prepare = print_parcel_in_order;
+        return sink;
+    }
+    bool has_history =
+        fields & (FIELD(CALLINDENT) | FIELD(DATA_SRC)) || options->time_style != TIME_ABSOLUTE;
+    sink.prepare = has_history && options->replay.workers > 1 ? measure_parcel : NULL;
+    sink.render = print_parcel;
+    return sink;
+}
+
+static struct error *run(struct script *script, const struct notes *notes,
+                         struct feed_counts *counts)
+{
+    const struct recording *recording = script->setup.recording;
+    if (script->layout.all_fields & (FIELD(TIME) | FIELD(IPC)) &&
+        recording_time_is_modelled(recording->file))
+        notes_add(notes, "%s", MODELLED_TIME_NOTE);
+    if (has_record(recording, PERF_RECORD_STAT))
+        notes_add(notes, "the counts that perf stat recorded are unsupported, and are skipped");
+
+    struct sink sink = choose_sink(script);
+    TRY(replay(&script->sampler, &script->options.replay, &sink, counts));
+    return script->log ? trace_log_finish(script->log) : NULL;
+}
+
+static void tear_down(struct script *script)
+{
+    dlfilter_destroy(script->dlfilter);
+    screen_deinit(&script->screen);
+    for (unsigned i = 0; script->printers && i < script->options.replay.workers; i++) {
+        struct printer *printer = &script->printers[i];
+        for (size_t j = 0; j < ARRAY_SIZE(printer->heads); j++)
+            text_deinit(&printer->heads[j].text);
+        text_deinit(&printer->payload);
+        tails_deinit(&printer->tails);
+        places_deinit(&printer->places);
+        source_code_deinit(&printer->source_code);
+    }
+    free(script->printers);
+    trace_log_destroy(script->log);
+    script_layout_deinit(&script->layout);
+    sampler_deinit(&script->sampler);
+    decode_setup_deinit(&script->setup);
+}
+
+struct error *script_write(const struct recording *recording, const struct script_options *options,
+                           const struct notes *notes, FILE *out, struct feed_counts *counts)
+{
+    struct script script = {.options = *options, .out = out};
+    struct error *error = set_up(&script, recording, notes);
+    if (!error)
+        error = run(&script, notes, counts);
+    tear_down(&script);
+    return error || fflush(out) == 0 ? error : output_error();
+}

@@ -1,0 +1,59 @@
+/* `script`: every sample as a line of text, byte for byte as `perf script` prints it. */
+#ifndef PTSCOPE_PERF_SCRIPT_SCRIPT_H
+#define PTSCOPE_PERF_SCRIPT_SCRIPT_H
+
+#include <stdio.h>
+
+#include "perf/script/fields.h"
+#include "samples/replay.h"
+
+enum time_style {
+    TIME_ABSOLUTE,
+    TIME_SINCE_FIRST,
+    TIME_SINCE_PREVIOUS,
+};
+
+struct dso_style {
+    unsigned width; /* names are cut or padded to it; 0 leaves them alone */
+    bool shows_kernel_path;
+};
+
+/* Which samples pass, where that depends on those before them. NULL or empty lets all pass. */
+struct screen_options {
+    struct name_list graph_functions;
+    const char *switch_on; /* an event's name */
+    const char *switch_off;
+    bool shows_switching_events;
+    const char *dlfilter;
+    char **dlfilter_arguments;
+    int dlfilter_argument_count;
+};
+
+struct script_options {
+    struct sample_options samples;
+    struct replay_options replay;
+    struct pt_settings settings;
+    struct field_choice fields;
+    struct screen_options screen;
+    uint64_t shown_records; /* a bit for each of the kernel's types */
+    enum time_style time_style;
+    struct dso_style dso_style;
+    bool nanoseconds;
+    bool is_latency_format;
+    bool disassembles; /* wherever perf would show an instruction's bytes */
+    bool shows_source_paths;
+    bool hides_call_chains;
+    struct name_list last_frames; /* a call chain stops at these symbols */
+    unsigned max_stack;
+    unsigned max_blocks; /* of brstackinsn; 0 for all */
+};
+
+/* perf's defaults, but for the parts that every command shares. */
+void script_options_init(struct script_options *options);
+
+/* A dlfilter that prints does so to stdout, so `out` must be that for the two to keep in order. */
+MUST_USE struct error *script_write(const struct recording *recording,
+                                    const struct script_options *options, const struct notes *notes,
+                                    FILE *out, struct feed_counts *counts);
+
+#endif

@@ -1,0 +1,38 @@
+/* What the --json of every question has in common. docs/json.md states the conventions. */
+#ifndef PTSCOPE_RENDER_DOCUMENT_H
+#define PTSCOPE_RENDER_DOCUMENT_H
+
+#include "analysis/pass/survey.h"
+#include "base/json.h"
+
+static inline bool totals_have_time(const struct survey_totals *totals)
+{
+    return totals->last_time != 0;
+}
+
+/* Opens the top object, with `schema`, `version` and `trace`. `name` is the command's. */
+struct json document_begin(struct text *text, const char *name, unsigned version,
+                           const struct survey_totals *totals);
+
+void document_end(struct json *json);
+
+/* The members `name` and `dso`, in the object that is open. */
+void document_add_function(struct json *json, const struct function *function);
+
+/* The value, or else null. */
+void document_add_if(struct json *json, const char *key, bool is_known, uint64_t value);
+
+/* A time or a duration; null if the trace has no time. */
+void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
+                       uint64_t nanoseconds);
+
+/* Null for 0. */
+void document_add_known(struct json *json, const char *key, uint64_t value);
+
+/* Of a CPU, a process or a thread; null for -1. */
+void document_add_id(struct json *json, const char *key, int32_t id);
+
+/* Null if the text is empty. Deinitialises it. */
+void document_add_text(struct json *json, const char *key, struct text *text);
+
+#endif

@@ -1,0 +1,65 @@
+#include "render/latency/answer.h"
+
+#include <stdio.h>
+
+#include "render/latency/findings.h"
+
+const struct quantile latency_quantiles[] = {
+    {"min", "min", 0},   {"median", "p50", 500}, {"p90", "p90", 900},
+    {"p99", "p99", 990}, {"p99.9", "p999", 999}, {"max", "max", 1000},
+};
+
+void path_walk(const struct findings *findings, const struct part *path,
+               void (*visit)(void *context, const char *name), void *context)
+{
+    size_t depth = 0;
+    for (const struct part *step = path; step; step = step->caller)
+        depth++;
+    while (depth--) {
+        const struct part *step = path;
+        for (size_t i = 0; i < depth; i++)
+            step = step->caller;
+        visit(context, path_name(findings, step));
+    }
+}
+
+struct time_option time_range_of(const struct timed_call *call)
+{
+    struct time_option option;
+    snprintf(option.text, sizeof(option.text), "%s,%s", human_timestamp(call->start).text,
+             human_timestamp(call->start + call->spent.cost.time).text);
+    return option;
+}
+
+static struct error *refuse_name(struct function_table *functions, const char *name)
+{
+    enum name_fit fit;
+    TRY(function_best_fit(functions, name, &fit));
+    return error_create("'%s' was never entered as a function of its own", name);
+}
+
+struct error *latency_answer(const struct latency *latency, struct function_table *functions,
+                             const struct survey_totals *totals, const struct terminal *terminal,
+                             struct text *text)
+{
+    if (latency->sums.subjects.count == 0)
+        return refuse_name(functions, latency->options.name);
+
+    struct latency_summary summary;
+    struct comparison comparison = {0};
+    struct error *error = summary_init(latency, &summary);
+    if (!error && latency->options.compares)
+        error = comparison_init(latency, &summary, &comparison);
+    if (!error) {
+        struct findings findings = {latency, totals, &summary,
+                                    latency->options.compares ? &comparison : NULL,
+                                    summary.subjects.items[0].function->name};
+        if (terminal)
+            latency_write_text(&findings, terminal, text);
+        else
+            latency_write_json(&findings, text);
+    }
+    comparison_deinit(&comparison);
+    summary_deinit(&summary);
+    return error;
+}

@@ -1,0 +1,61 @@
+/* What the parts of latency's answer share. */
+#ifndef PTSCOPE_RENDER_LATENCY_FINDINGS_H
+#define PTSCOPE_RENDER_LATENCY_FINDINGS_H
+
+#include "analysis/latency/comparison.h"
+#include "render/terminal.h"
+#include "render/units.h"
+
+struct findings {
+    const struct latency *latency;
+    const struct survey_totals *totals;
+    const struct latency_summary *summary;
+    const struct comparison *comparison; /* NULL unless it was asked for */
+    const char *name;                    /* of the function that has the most calls */
+};
+
+/* The percentiles that are shown. */
+struct quantile {
+    const char *name;
+    const char *key;
+    unsigned thousandths;
+};
+
+enum {
+    QUANTILE_COUNT = 6
+};
+
+extern const struct quantile latency_quantiles[QUANTILE_COUNT];
+
+void latency_write_json(const struct findings *findings, struct text *text);
+void latency_write_text(const struct findings *findings, const struct terminal *terminal,
+                        struct text *text);
+
+static inline struct human human_length(const struct findings *findings, uint64_t length)
+{
+    return latency_has_time(findings->latency) ? human_duration(length) : human_count(length);
+}
+
+static inline const char *path_name(const struct findings *findings, const struct part *path)
+{
+    return path->function ? path->function->name : findings->name;
+}
+
+/* The functions of a path, from the outermost. Calls `visit` for each. */
+void path_walk(const struct findings *findings, const struct part *path,
+               void (*visit)(void *context, const char *name), void *context);
+
+struct time_option {
+    char text[2 * sizeof(struct human)];
+};
+
+/* The value of --time that shows a call. */
+struct time_option time_range_of(const struct timed_call *call);
+
+/* The time that a call's thread was not in traced code, other than on another stack. */
+static inline uint64_t untraced_time(const struct spending *spent)
+{
+    return spent->cost.time - MIN(spent->cost.busy + spent->parked, spent->cost.time);
+}
+
+#endif

@@ -1,0 +1,254 @@
+#include <math.h>
+#include <stdio.h>
+
+#include "render/document.h"
+#include "render/latency/findings.h"
+
+enum {
+    SCHEMA_VERSION = 1,
+    DECIMALS = 3,
+};
+
+static const char *const side_names[] = {[SIDE_SLOW] = "slow", [SIDE_TYPICAL] = "typical"};
+
+struct writer {
+    struct json *json;
+    const struct findings *findings;
+    bool has_time;
+};
+
+static void add_time(const struct writer *writer, const char *key, uint64_t time)
+{
+    document_add_if(writer->json, key, writer->has_time, time);
+}
+
+/* The key says what the length is measured in. */
+static void add_length(const struct writer *writer, const char *name, bool is_known,
+                       uint64_t length)
+{
+    char key[32];
+    snprintf(key, sizeof(key), "%s_%s", name, writer->has_time ? "ns" : "instructions");
+    document_add_if(writer->json, key, is_known, length);
+}
+
+static void add_spending(const struct writer *writer, const struct spending *spent)
+{
+    bool has_switches = writer->has_time && writer->findings->latency->ground.has_switches;
+    json_unsigned(writer->json, "instructions", spent->cost.instructions);
+    add_time(writer, "time_ns", spent->cost.time);
+    add_time(writer, "traced_ns", spent->cost.busy);
+    add_time(writer, "untraced_ns", untraced_time(spent));
+    add_time(writer, "parked_ns", spent->parked);
+    document_add_if(writer->json, "switched_out_ns", has_switches, spent->switched_out.time);
+    document_add_if(writer->json, "switches", has_switches, spent->switched_out.switches);
+}
+
+static void add_tally(const struct writer *writer, const struct tally *tally)
+{
+    json_unsigned(writer->json, "instructions", tally->instructions);
+    add_time(writer, "time_ns", tally->time);
+    add_time(writer, "traced_ns", tally->busy);
+}
+
+static void add_calls(const struct writer *writer)
+{
+    struct json *json = writer->json;
+    const struct latency *latency = writer->findings->latency;
+    const struct latency_summary *summary = writer->findings->summary;
+    json_begin_array(json, "functions");
+    vec_for_each (subject, &summary->subjects) {
+        json_begin_object(json, NULL);
+        document_add_function(json, subject->function);
+        json_address(json, "offset", subject->function->entry);
+        json_unsigned(json, "calls", subject->calls);
+        json_end_object(json);
+    }
+    json_end_array(json);
+
+    json_unsigned(json, "calls", summary->all.calls);
+    json_unsigned(json, "unwound", latency->sums.remarks[REMARK_UNWOUND]);
+    json_begin_object(json, "left_out");
+    json_unsigned(json, "start_unseen", latency->sums.remarks[REMARK_START_UNSEEN]);
+    json_unsigned(json, "end_unseen", latency->sums.remarks[REMARK_END_UNSEEN]);
+    json_unsigned(json, "spans_gap", latency->sums.remarks[REMARK_SPANS_GAP]);
+    json_end_object(json);
+    document_add_known(writer->json, "resolution_ns", latency->ground.clock.resolution);
+}
+
+static void add_distribution(const struct writer *writer)
+{
+    struct json *json = writer->json;
+    const struct latency_summary *summary = writer->findings->summary;
+    struct cost cost = summary->all.spent.cost;
+    json_begin_object(json, "latency");
+    for (size_t i = 0; i < QUANTILE_COUNT; i++) {
+        add_length(writer, latency_quantiles[i].key, summary->all.calls,
+                   summary_quantile(summary, latency_quantiles[i].thousandths));
+    }
+    add_length(writer, "mean", summary->all.calls,
+               mean_of(writer->has_time ? cost.time : cost.instructions, summary->all.calls));
+    json_end_object(json);
+
+    json_begin_array(json, "histogram");
+    vec_for_each (row, &summary->histogram) {
+        json_begin_object(json, NULL);
+        add_length(writer, "from", true, row->from);
+        add_length(writer, "below", true, row->below);
+        json_unsigned(json, "calls", row->calls);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void add_split(const struct writer *writer)
+{
+    struct json *json = writer->json;
+    const struct latency_summary *summary = writer->findings->summary;
+    json_begin_object(json, "total");
+    add_spending(writer, &summary->all.spent);
+    json_end_object(json);
+    json_begin_object(json, "self");
+    add_tally(writer, &summary->self);
+    json_end_object(json);
+
+    json_begin_array(json, "callees");
+    vec_for_each (callee, &summary->callees) {
+        json_begin_object(json, NULL);
+        document_add_function(json, callee->path->function);
+        json_unsigned(json, "calls", callee->tally.count);
+        add_tally(writer, &callee->tally);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void add_slowest(const struct writer *writer)
+{
+    struct json *json = writer->json;
+    json_begin_array(json, "slowest");
+    vec_for_each (call, &writer->findings->latency->sums.slowest) {
+        json_begin_object(json, NULL);
+        json_signed(json, "pid", call->pid);
+        json_signed(json, "tid", call->tid);
+        add_time(writer, "start_ns", call->start);
+        add_time(writer, "end_ns", call->start + call->spent.cost.time);
+        json_string(json, "time_range", writer->has_time ? time_range_of(call).text : NULL);
+        add_spending(writer, &call->spent);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void add_side(const struct writer *writer, enum side side)
+{
+    const struct call_group *group = &writer->findings->comparison->sides[side];
+    json_begin_object(writer->json, side_names[side]);
+    json_unsigned(writer->json, "calls", group->calls);
+    add_length(writer, "min", true, group->least[AXIS_LENGTH]);
+    add_length(writer, "max", true, group->most[AXIS_LENGTH]);
+    add_spending(writer, &group->spent);
+    document_add_known(writer->json, "megahertz", group_megahertz(group));
+    json_end_object(writer->json);
+}
+
+static void add_step(void *json, const char *name)
+{
+    json_string(json, NULL, name);
+}
+
+static void add_steps(const struct writer *writer, const struct part *path)
+{
+    json_begin_array(writer->json, "path");
+    path_walk(writer->findings, path, add_step, writer->json);
+    json_end_array(writer->json);
+}
+
+static void add_path(const struct writer *writer, const struct path_finding *finding)
+{
+    struct json *json = writer->json;
+    const struct findings *findings = writer->findings;
+    const struct function *turn = finding->turn->function;
+    json_begin_object(json, NULL);
+    document_add_function(json, turn ? turn : findings->summary->subjects.items[0].function);
+    add_steps(writer, finding->path);
+    json_decimal(json, "share", finding->extra / fmax(findings->comparison->extra, 1), DECIMALS);
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        json_begin_object(json, side_names[side]);
+        json_unsigned(json, "instructions", finding->sums[side].instructions);
+        add_time(writer, "time_ns", finding->sums[side].time);
+        json_end_object(json);
+    }
+    json_end_object(json);
+}
+
+static void add_branches(const struct writer *writer, const char *key,
+                         const struct branch_findings *findings)
+{
+    static const char *const ways[] = {
+        [PART_TAKEN] = "taken", [PART_NOT_TAKEN] = "not_taken", [PART_JUMP] = "jump"};
+    struct json *json = writer->json;
+    json_begin_array(json, key);
+    vec_for_each (finding, &findings->list) {
+        const struct branch_source *source = &finding->branch->source;
+        json_begin_object(json, NULL);
+        document_add_function(json, finding->branch->function);
+        json_address(json, "address", source->address);
+        json_address(json, "target", branch_target(finding->branch));
+        json_string(json, "way", ways[finding->branch->kind]);
+        json_string(json, "file", source->file);
+        document_add_known(writer->json, "line", source->line);
+        document_add_known(writer->json, "target_line", source->target_line);
+        for (enum side side = 0; side < SIDE_COUNT; side++) {
+            json_begin_object(json, side_names[side]);
+            json_unsigned(json, "calls", finding->sums[side].calls);
+            json_unsigned(json, "count", finding->sums[side].tally.count);
+            json_end_object(json);
+        }
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void add_comparison(const struct writer *writer, const struct comparison *comparison)
+{
+    static const char *const rules[] = {
+        [DIVIDED_AS_ASKED] = "asked", [DIVIDED_AT_CLIFF] = "cliff", [DIVIDED_AT_TAIL] = "tail"};
+    struct json *json = writer->json;
+    bool by_time = writer->has_time && comparison->division.axis == AXIS_LENGTH;
+    json->line_depth++;
+    json_begin_object(json, "comparison");
+    json_string(json, "rule", rules[comparison->division.rule]);
+    json_string(json, "divided_by", by_time ? "time" : "instructions");
+    json_string(json, "weighed_by", comparison->weighs_time ? "time" : "instructions");
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        add_side(writer, side);
+    add_time(writer, "frequency_cost_ns", comparison_time_lost_to_frequency(comparison));
+
+    json_begin_array(json, "paths");
+    vec_for_each (finding, &comparison->paths)
+        add_path(writer, finding);
+    json_end_array(json);
+    add_branches(writer, "deciding_branches", &comparison->deciding);
+    add_branches(writer, "repeated_branches", &comparison->repeated);
+    json_begin_object(json, "strays");
+    json_unsigned(json, "calls", comparison->strays.calls);
+    add_steps(writer, comparison->stray_path);
+    json_end_object(json);
+    json_end_object(json);
+    json->line_depth--;
+}
+
+void latency_write_json(const struct findings *findings, struct text *text)
+{
+    struct json json = document_begin(text, "latency", SCHEMA_VERSION, findings->totals);
+    const struct writer writer = {&json, findings, latency_has_time(findings->latency)};
+    add_calls(&writer);
+    add_distribution(&writer);
+    if (findings->comparison && findings->comparison->division.rule != DIVIDED_NOT)
+        add_comparison(&writer, findings->comparison);
+    else
+        json_null(&json, "comparison");
+    add_split(&writer);
+    add_slowest(&writer);
+    document_end(&json);
+}

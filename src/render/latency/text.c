@@ -1,0 +1,248 @@
+#include <inttypes.h>
+
+#include "render/latency/page.h"
+
+enum {
+    BAR_WIDTH = 40,
+    MOST_CALLEES = 10,
+    MOST_SUBJECTS = 10,
+    FEW_TICKS = 4, /* a median of fewer ticks of the clock says little */
+};
+
+static void write_subjects(const struct page *page)
+{
+    static const struct grid_column columns[] = {
+        {"calls", GRID_NUMBER, 0}, {"function", GRID_NAME, 0}, {"to choose it", GRID_WHOLE, 0}};
+    struct grid grid = INDENTED_GRID(columns);
+    size_t count = page->summary->subjects.count;
+    for (size_t i = 0; i < MIN(count, (size_t)MOST_SUBJECTS); i++) {
+        const struct subject *subject = &page->summary->subjects.items[i];
+        grid_add(&grid, human_count(subject->calls).text);
+        grid_add(&grid, subject->function->name);
+        grid_printf(&grid, "%s:0x%" PRIx64, subject->function->module->name,
+                    subject->function->entry);
+    }
+    grid_print(&grid, page->terminal, page->text);
+    if (count > MOST_SUBJECTS)
+        SAY(page, "  and %s more", human_count(count - MOST_SUBJECTS).text);
+}
+
+static void write_title(const struct page *page)
+{
+    const struct latency_summary *summary = page->summary;
+    uint64_t calls = summary->all.calls;
+    if (summary->subjects.count > 1) {
+        SAY_IN(page, STYLE_HEADING, "%s call%s of %zu functions", human_count(calls).text,
+               plural(calls), summary->subjects.count);
+        write_subjects(page);
+    } else {
+        SAY_IN(page, STYLE_HEADING, "%s in %s: %s call%s", page->findings->name,
+               summary->subjects.items[0].function->module->name, human_count(calls).text,
+               plural(calls));
+    }
+}
+
+static void write_remarks(const struct page *page)
+{
+    static const char *const reasons[] = {
+        [REMARK_START_UNSEEN] = "whose start is not in the trace",
+        [REMARK_END_UNSEEN] = "whose end is not in the trace",
+        [REMARK_SPANS_GAP] = "with a gap inside",
+    };
+    const uint64_t *remarks = page->findings->latency->sums.remarks;
+    for (size_t i = REMARK_START_UNSEEN; i < REMARK_COUNT; i++) {
+        if (remarks[i]) {
+            SAY_IN(page, STYLE_WARNING, "Left out: %s call%s %s.", human_count(remarks[i]).text,
+                   plural(remarks[i]), reasons[i]);
+        }
+    }
+    if (remarks[REMARK_UNWOUND]) {
+        SAY(page, "%s of the calls ended by an exception or a longjmp.",
+            human_count(remarks[REMARK_UNWOUND]).text);
+    }
+    if (page->summary->self.count > page->summary->all.calls)
+        SAY(page, "It is recursive: each call includes those nested in it.");
+    if (!page->has_time)
+        SAY(page, "The trace has no timestamps, so calls are measured in instructions.");
+}
+
+static void write_resolution(const struct page *page)
+{
+    struct trace_clock clock = page->findings->latency->ground.clock;
+    uint64_t median = summary_quantile(page->summary, 500);
+    if (clock.kind == CLOCK_SYNC_POINTS) {
+        SAY_IN(page, STYLE_WARNING,
+               "The clock ticks only at sync points and where tracing resumes, so the time "
+               "of a short call says little. Record with the term mtc or cyc, as in "
+               "-e intel_pt/cyc/u.");
+    } else if (median < FEW_TICKS * clock.resolution && clock.resolution > 1) {
+        SAY_IN(page, STYLE_WARNING,
+               "The clock's resolution is %s, which is coarse for these calls: trust the "
+               "means and the instructions, or record with %s.",
+               human_duration(clock.resolution).text,
+               clock.kind == CLOCK_CYCLES ? "a lower cyc_thresh"
+                                          : "a lower mtc_period or with -e intel_pt/cyc/u");
+    }
+}
+
+static void write_quantiles(const struct page *page)
+{
+    const struct call_group *all = &page->summary->all;
+    struct grid_column columns[QUANTILE_COUNT + 1] = {[QUANTILE_COUNT] = {"mean", GRID_NUMBER, 1}};
+    struct grid grid = INDENTED_GRID(columns);
+    for (size_t i = 0; i < QUANTILE_COUNT; i++) {
+        const struct quantile *quantile = &latency_quantiles[i];
+        bool is_vital = quantile->thousandths % 500 == 0;
+        columns[i] = (struct grid_column){quantile->name, GRID_NUMBER, is_vital ? 0 : 2};
+        uint64_t length = summary_quantile(page->summary, quantile->thousandths);
+        grid_add(&grid, human_length(page->findings, length).text);
+    }
+    uint64_t sum =
+        latency_length(page->findings->latency, all->spent.cost.time, all->spent.cost.instructions);
+    grid_add(&grid, human_length(page->findings, mean_of(sum, all->calls)).text);
+    text_add_char(page->text, '\n');
+    grid_print(&grid, page->terminal, page->text);
+}
+
+/* Of a run of empty rows, only the first is drawn, as wide as the run. */
+static void write_histogram(const struct page *page)
+{
+    static const struct grid_column columns[] = {{"from", GRID_NUMBER, 0},
+                                                 {"below", GRID_NUMBER, 0},
+                                                 {"calls", GRID_NUMBER, 0},
+                                                 {"", GRID_BAR, 0}};
+    struct grid grid = INDENTED_GRID(columns);
+    uint64_t most = 0;
+    vec_for_each (row, &page->summary->histogram)
+        most = MAX(most, row->calls);
+    vec_for_each (row, &page->summary->histogram) {
+        grid_add(&grid, human_length(page->findings, row->from).text);
+        while (row < vec_last(&page->summary->histogram) && !row[0].calls && !row[1].calls)
+            row++;
+        grid_add(&grid, human_length(page->findings, row->below).text);
+        grid_add(&grid, human_count(row->calls).text);
+        grid_add_bar(&grid, row->calls, most, BAR_WIDTH);
+    }
+    text_add_char(page->text, '\n');
+    grid_print(&grid, page->terminal, page->text);
+}
+
+static void add_share_of_time(const struct page *page, struct grid *grid, uint64_t time,
+                              const char *what)
+{
+    const struct call_group *all = &page->summary->all;
+    grid_add(grid, human_share(time, all->spent.cost.time).text);
+    grid_add(grid, human_duration(mean_of(time, all->calls)).text);
+    grid_add(grid, what);
+}
+
+static void write_waits(const struct page *page)
+{
+    static const struct grid_column columns[] = {
+        {"share", GRID_NUMBER, 0}, {"per call", GRID_NUMBER, 0}, {"where", GRID_TEXT, 0}};
+    struct grid grid = INDENTED_GRID(columns);
+    const struct spending *spent = &page->summary->all.spent;
+    bool has_switches = page->findings->latency->ground.has_switches;
+    uint64_t untraced = untraced_time(spent);
+
+    add_share_of_time(page, &grid, spent->cost.busy, "on CPU, in traced code");
+    if (has_switches) {
+        add_share_of_time(page, &grid, untraced - spent->switched_out.time,
+                          "on CPU, in the kernel or other untraced code");
+        add_share_of_time(page, &grid, spent->switched_out.time, "off CPU, switched out");
+    } else {
+        add_share_of_time(page, &grid, untraced, "off CPU or in the kernel");
+    }
+    if (spent->parked)
+        add_share_of_time(page, &grid, spent->parked, "parked, while other coroutines ran");
+    begin_section(page, "On and off CPU");
+    grid_print(&grid, page->terminal, page->text);
+    if (!has_switches && untraced)
+        SAY(page, "  Which of the two cannot be told: %s.",
+            page->findings->totals->time_is_modelled ? "the software source sees no switches"
+                                                     : "that takes record --switch-events");
+}
+
+static void add_callee(const struct page *page, struct grid *grid, struct tally tally,
+                       const char *name, const struct module *module)
+{
+    const struct latency *latency = page->findings->latency;
+    const struct call_group *all = &page->summary->all;
+    uint64_t whole = latency_length(latency, all->spent.cost.time, all->spent.cost.instructions);
+    grid_add(grid,
+             human_share(latency_length(latency, tally.time, tally.instructions), whole).text);
+    grid_add(grid, page->has_time ? human_duration(mean_of(tally.time, all->calls)).text : "");
+    grid_add(grid,
+             tally.time > tally.busy ? human_share(tally.time - tally.busy, tally.time).text : "");
+    grid_add(grid, human_count(mean_of(tally.instructions, all->calls)).text);
+    grid_add(grid, module ? human_count(tally.count).text : "");
+    grid_add(grid, name);
+    grid_add(grid, module ? module->name : "");
+}
+
+static void write_callees(const struct page *page)
+{
+    static const struct grid_column columns[] = {
+        {"share", GRID_NUMBER, 0},   {"time", GRID_NUMBER, 0},
+        {"waiting", GRID_NUMBER, 3}, {"instructions", GRID_NUMBER, 2},
+        {"calls", GRID_NUMBER, 1},   {"callee", GRID_NAME, 0},
+        {"dso", GRID_TEXT, 4},
+    };
+    struct grid grid = INDENTED_GRID(columns);
+    const struct latency_summary *summary = page->summary;
+    struct tally others = {0};
+    add_callee(page, &grid, summary->self, "(self)", NULL);
+    for (size_t i = 0; i < summary->callees.count; i++) {
+        const struct callee_sum *callee = &summary->callees.items[i];
+        const struct function *function = callee->path->function;
+        if (i < MOST_CALLEES)
+            add_callee(page, &grid, callee->tally, function->name, function->module);
+        else
+            tally_add(&others, &callee->tally);
+    }
+    if (summary->callees.count > MOST_CALLEES)
+        add_callee(page, &grid, others, "(others)", NULL);
+    begin_section(page, "By callee, in the mean call");
+    grid_print(&grid, page->terminal, page->text);
+}
+
+static void write_slowest(const struct page *page)
+{
+    static const struct grid_column columns[] = {
+        {"time", GRID_NUMBER, 0},  {"waiting", GRID_NUMBER, 2}, {"instructions", GRID_NUMBER, 1},
+        {"--tid", GRID_NUMBER, 0}, {"--time", GRID_WHOLE, 0},
+    };
+    struct grid grid = INDENTED_GRID(columns);
+    vec_for_each (call, &page->findings->latency->sums.slowest) {
+        struct cost cost = call->spent.cost;
+        grid_add(&grid, page->has_time ? human_duration(cost.time).text : "");
+        grid_add(&grid, cost.time > cost.busy ? human_duration(cost.time - cost.busy).text : "");
+        grid_add(&grid, human_count(cost.instructions).text);
+        grid_printf(&grid, "%" PRId32, call->tid);
+        grid_add(&grid, page->has_time ? time_range_of(call).text : "");
+    }
+    begin_section(page, page->has_time ? "The slowest calls, as 'ptscope script' selects them"
+                                       : "The longest calls");
+    grid_print(&grid, page->terminal, page->text);
+}
+
+void latency_write_text(const struct findings *findings, const struct terminal *terminal,
+                        struct text *text)
+{
+    const struct page page = {findings, findings->summary, terminal, text,
+                              latency_has_time(findings->latency)};
+    write_title(&page);
+    write_remarks(&page);
+    if (findings->summary->all.calls == 0)
+        return;
+    write_resolution(&page);
+    write_quantiles(&page);
+    write_histogram(&page);
+    if (findings->comparison)
+        page_write_comparison(&page);
+    write_callees(&page);
+    if (page.has_time)
+        write_waits(&page);
+    if (findings->latency->sums.slowest.count)
+        write_slowest(&page);
+}

@@ -1,0 +1,62 @@
+/* The rows of a profile's tables, in the order that was asked for. */
+#ifndef PTSCOPE_RENDER_PROFILE_ROWS_H
+#define PTSCOPE_RENDER_PROFILE_ROWS_H
+
+#include "analysis/counts/counts.h"
+#include "analysis/profile/profile.h"
+
+/* The values of these two are stored in partial results. */
+enum profile_view {
+    BY_FUNCTION,
+    BY_DSO,
+    BY_THREAD,
+    BY_LINE,
+    CALLERS_OF,
+    CALLEES_OF,
+};
+
+enum profile_order {
+    ORDER_SELF,
+    ORDER_TOTAL,
+    ORDER_CALLS,
+    ORDER_TIME,
+    ORDER_TOTAL_TIME,
+};
+
+/* What a view does not tell apart is NULL. */
+struct profile_row {
+    const struct function *function;
+    const struct function *other; /* the caller or the callee; NULL below the bottom of a stack */
+    const struct module *module;
+    const struct traced_thread *thread;
+    const char *file; /* untrusted */
+    uint32_t line;
+    struct tally_sum sum;
+    uint64_t rank;
+};
+
+struct profile_rows {
+    VEC(struct profile_row) list;
+};
+
+struct profile_query {
+    const struct profile *profile;
+    const struct counts *counts; /* with lines and time, for BY_LINE */
+    enum profile_view view;
+    enum profile_order order;
+    struct function_table *functions;
+    const char *function; /* as typed, for the callers or the callees */
+    uint64_t limit;       /* of rows; 0 is none */
+};
+
+/* All rows of `view`, which need not be the query's. Deinitialise them even if this fails. */
+MUST_USE struct error *profile_rows_init(const struct profile_query *query, enum profile_view view,
+                                         struct profile_rows *rows);
+
+static inline size_t profile_rows_shown(const struct profile_query *query,
+                                        const struct profile_rows *rows)
+{
+    return query->limit ? MIN(query->limit, rows->list.count) : rows->list.count;
+}
+
+#endif

@@ -1,0 +1,24 @@
+/* The text of source files, each read when it is first needed. All zeros is an empty set. */
+#ifndef PTSCOPE_RENDER_SOURCE_FILES_H
+#define PTSCOPE_RENDER_SOURCE_FILES_H
+
+#include "base/map.h"
+#include "base/text.h"
+#include "machine/recording.h"
+
+struct source_files {
+    struct map by_path; /* by its hash */
+    struct arena arena;
+    bool failed; /* memory ran out */
+};
+
+void source_files_deinit(struct source_files *files);
+
+/* Untrusted, and it ends at a line feed or a terminator. NULL if there is no such line. */
+const char *source_files_find(struct source_files *files, const struct recording *recording,
+                              struct source_line line);
+
+/* Appends such a line for a terminal, without its indentation and its tabs. */
+void source_text_add(struct text *out, const char *line);
+
+#endif

@@ -1,0 +1,141 @@
+#include "render/document.h"
+#include "render/tail/write.h"
+
+enum {
+    SCHEMA_VERSION = 1
+};
+
+/* The members of a place, in the object that is open. */
+static void add_spot_members(struct json *json, const struct spot *spot)
+{
+    document_add_function(json, spot->function);
+    if (spot->address)
+        json_address(json, "address", spot->address);
+    else
+        json_null(json, "address");
+    json_string(json, "file", spot->line.file);
+    document_add_known(json, "line", spot->line.line);
+}
+
+static void add_spot(struct json *json, const char *key, const struct spot *spot)
+{
+    if (!spot->function) {
+        json_null(json, key);
+        return;
+    }
+    json_begin_object(json, key);
+    add_spot_members(json, spot);
+    json_end_object(json);
+}
+
+static void add_code(struct json *json, const struct tail_instruction *instruction)
+{
+    struct text code = {0};
+    if (instruction->code.size)
+        insn_disassemble(instruction->code, instruction->mode, instruction->spot.address, &code);
+    document_add_text(json, "instruction", &code);
+}
+
+static void add_ending(struct json *json, const struct ending *ending,
+                       const struct survey_totals *totals)
+{
+    json_begin_object(json, "ending");
+    json_string(json, "kind", ending_key(ending->kind));
+    json_bool(json, "crashed", ending->kind >= FIRST_CRASH);
+    struct text description = {0};
+    ending_describe(ending, &description);
+    document_add_text(json, "description", &description);
+    document_add_time(json, "time_ns", totals, ending->time);
+    add_spot_members(json, &ending->spot);
+    add_code(json, &ending->instruction);
+    if (ending->has_target)
+        json_address(json, "target", ending->target);
+    else
+        json_null(json, "target");
+    add_spot(json, "caller", &ending->caller);
+    add_spot(json, "stray_return", &ending->stray_return);
+    json_end_object(json);
+}
+
+static const char *kind_of_entry(uint32_t flags)
+{
+    if (flags & FRAME_FOUND)
+        return "unseen";
+    if (flags & FRAME_TAIL_CALLED)
+        return "tail_call";
+    return flags & FRAME_INTERRUPTS ? "interrupt" : "call";
+}
+
+static void add_calls(struct json *json, const struct thread_tail *thread,
+                      const struct survey_totals *totals)
+{
+    json_begin_array(json, "calls");
+    vec_for_each (call, &thread->calls) {
+        json_begin_object(json, NULL);
+        json_string(json, "kind", call->callee ? kind_of_entry(call->flags) : "gap");
+        document_add_time(json, "time_ns", totals, call->time);
+        if (call->callee) {
+            document_add_function(json, call->callee);
+            json_signed(json, "level", call->level);
+            add_spot(json, "from", &call->site);
+        }
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void add_instructions(struct json *json, const struct thread_tail *thread,
+                             const struct survey_totals *totals)
+{
+    json_begin_array(json, "instructions");
+    vec_for_each (instruction, &thread->instructions) {
+        json_begin_object(json, NULL);
+        json_string(json, "kind", instruction->spot.function ? "instruction" : "gap");
+        document_add_time(json, "time_ns", totals, instruction->time);
+        if (instruction->spot.function) {
+            add_spot_members(json, &instruction->spot);
+            add_code(json, instruction);
+        }
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void add_stack(struct json *json, const struct thread_tail *thread)
+{
+    json_bool(json, "stack_is_partial", stack_is_partial(thread));
+    json_begin_array(json, "stack");
+    for (size_t i = thread->stack.count; i-- > 0;) {
+        const struct tail_frame *frame = &thread->stack.items[i];
+        json_begin_object(json, NULL);
+        add_spot_members(json, &frame->spot);
+        json_string(json, "entered_by", kind_of_entry(frame->flags));
+        json_bool(json, "spans_gap", frame->flags & FRAME_SPANS_GAP);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void tail_write_json(const struct tail *tail, const struct survey_totals *totals, struct text *out)
+{
+    struct json json = document_begin(out, "tail", SCHEMA_VERSION, totals);
+    json.line_depth = 4;
+    json_unsigned(&json, "decoded_bytes", tail->decoded_bytes);
+    json_unsigned(&json, "total_bytes", tail->total_bytes);
+    json_begin_array(&json, "threads");
+    vec_for_each (thread, &tail->threads) {
+        json_begin_object(&json, NULL);
+        document_add_id(&json, "pid", thread->thread.pid);
+        document_add_id(&json, "tid", thread->thread.tid);
+        json_string(&json, "name", thread->thread.name);
+        document_add_id(&json, "cpu", thread->cpu);
+        document_add_time(&json, "end_ns", totals, thread->last_time);
+        add_ending(&json, &thread->ending, totals);
+        add_calls(&json, thread, totals);
+        add_instructions(&json, thread, totals);
+        add_stack(&json, thread);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
+    document_end(&json);
+}

@@ -1,0 +1,42 @@
+/* Text for a person: how wide it may be, whether it may have colour, and prose that fits. */
+#ifndef PTSCOPE_RENDER_TERMINAL_H
+#define PTSCOPE_RENDER_TERMINAL_H
+
+#include "base/text.h"
+
+/* All zeros is a pipe. */
+struct terminal {
+    size_t width; /* 0 is no limit */
+    bool has_colour;
+    bool is_tty;
+};
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_HEADING,
+    STYLE_FAINT,
+    STYLE_GOOD,
+    STYLE_WARNING,
+    STYLE_BAD,
+};
+
+/* The width is COLUMNS, else the terminal's. Colour needs a terminal, and NO_COLOR unset. */
+struct terminal terminal_of(int fd);
+
+/* Whether the cursor can be moved. */
+bool is_capable_terminal(int fd);
+
+void terminal_begin_style(const struct terminal *terminal, enum style style, struct text *text);
+void terminal_end_style(const struct terminal *terminal, enum style style, struct text *text);
+
+/* One paragraph, broken at spaces to fit, and a line feed. Leading spaces indent every line. */
+void terminal_say(const struct terminal *terminal, enum style style, struct text *text,
+                  const char *format, ...) PRINTF_LIKE(4, 5);
+
+/* The columns that a terminal gives to so many bytes of a string. */
+size_t display_width(const char *string, size_t size);
+
+/* How many of the string's first bytes fit in a width. */
+size_t display_prefix(const char *string, size_t width);
+
+#endif

@@ -1,0 +1,115 @@
+#include "rewrite/inject/inject.h"
+
+#include "rewrite/derived_file.h"
+#include "rewrite/inject/records.h"
+
+struct injector {
+    struct injection injection;
+    struct sample_options samples;
+    struct sampler sampler;
+    struct perf_writer *writer;
+};
+
+static struct error *render_parcel(void *context, unsigned worker, struct parcel *parcel)
+{
+    (void)worker;
+    const struct injector *injector = context;
+    vec_for_each (sample, &parcel->list.samples)
+        build_injected(&parcel->output, &injector->injection, sample);
+    if (parcel->output.failed)
+        return error_create("a sample with its stacks is over 64 KiB, or memory ran out");
+    return NULL;
+}
+
+static struct error *write_parcel(void *context, const struct parcel *parcel)
+{
+    const struct injector *injector = context;
+    return perf_writer_add_raw(injector->writer, parcel->output.data, parcel->output.size);
+}
+
+/* Of the tool's own records. The writer makes the header's, and the replay delivers the errors. */
+static bool is_copied(uint32_t type, const struct inject_options *options)
+{
+    switch (type) {
+    case PERF_RECORD_AUXTRACE_INFO:
+    case PERF_RECORD_AUXTRACE:
+    case PERF_RECORD_ID_INDEX:
+        return options->itrace.is_off;
+    case PERF_RECORD_EVENT_UPDATE:
+    case PERF_RECORD_THREAD_MAP:
+    case PERF_RECORD_CPU_MAP:
+    case PERF_RECORD_STAT_CONFIG:
+    case PERF_RECORD_STAT:
+    case PERF_RECORD_STAT_ROUND:
+    case PERF_RECORD_TIME_CONV:
+        return !options->strips;
+    default:
+        return false;
+    }
+}
+
+static struct error *copy_records(const struct injector *injector, const struct perf_file *old)
+{
+    struct trace_copier copier = {.writer = injector->writer, .file = old};
+    struct error *error = NULL;
+    for (size_t i = 0; !error && i < old->record_count; i++) {
+        const struct perf_record *record = &old->records[i];
+        if (!is_copied(record->type, &injector->injection.options))
+            continue;
+        error = record->type == PERF_RECORD_AUXTRACE
+                    ? trace_copier_add(&copier, record)
+                    : perf_writer_add_raw(injector->writer, record->data, record->size);
+    }
+    trace_copier_deinit(&copier);
+    return error;
+}
+
+static struct error *set_up(struct injector *injector, const struct recording *recording,
+                            const struct notes *notes)
+{
+    struct injection *injection = &injector->injection;
+    struct inject_options *options = &injection->options;
+    options->itrace.is_off |= !options->itrace.is_set;
+    if (!options->itrace.is_off && !recording->pt_event &&
+        (options->strips || recording->file->features.has_auxtrace))
+        return error_create("%s has no Intel PT trace to make samples of", recording->file->path);
+
+    injector->samples = (struct sample_options){
+        .itrace = options->itrace, .wants_sideband = true, .wants_whole_records = true};
+    struct decode_options needs = sampler_needs(&injector->samples);
+    needs.settings = options->settings;
+    TRY(decode_setup_init(recording, &needs, notes, &injection->setup));
+    TRY(sampler_init(&injection->setup, &injector->samples, &injector->sampler));
+    TRY(injected_events_init(&injection->setup, options, &injection->events));
+    return options->converts_jit ? jitted_files_init(recording, &injection->jitted) : NULL;
+}
+
+static struct error *run(struct injector *injector, const struct perf_file *old,
+                         struct feed_counts *counts)
+{
+    const struct injection *injection = &injector->injection;
+    TRY(injected_file_create(old, &injection->events, &injection->options, &injector->writer));
+    TRY(copy_records(injector, old));
+    struct sink sink = {.context = injector, .render = render_parcel, .write = write_parcel};
+    TRY(replay(&injector->sampler, &injection->options.replay, &sink, counts));
+    return perf_writer_finish(injector->writer);
+}
+
+struct error *inject_write(const struct recording *recording, const struct inject_options *options,
+                           const struct notes *notes, struct feed_counts *counts)
+{
+    struct injector injector = {.injection.options = *options};
+    struct error *error = set_up(&injector, recording, notes);
+    if (!error)
+        error = run(&injector, recording->file, counts);
+    if (error)
+        perf_writer_discard(injector.writer);
+    else
+        perf_writer_destroy(injector.writer);
+
+    jitted_files_deinit(&injector.injection.jitted);
+    injected_events_deinit(&injector.injection.events);
+    sampler_deinit(&injector.sampler);
+    decode_setup_deinit(&injector.injection.setup);
+    return error;
+}

@@ -1,0 +1,55 @@
+/*
+ * Replays a recording as samples in perf's order, on all workers, in bounded memory.
+ *
+ * The merged slices are dealt into parcels. Workers turn each parcel into samples and then into
+ * output; the calling thread writes the parcels in order. A fixed number of them are under way,
+ * each sized by how much output the last ones gave, so a slow reader holds everything back.
+ */
+#ifndef PTSCOPE_SAMPLES_REPLAY_H
+#define PTSCOPE_SAMPLES_REPLAY_H
+
+#include "base/text.h"
+#include "samples/sampler.h"
+
+enum {
+    MAX_WORKERS = 1024
+};
+
+struct parcel {
+    struct sample_list list;
+    struct text output;
+    void *carried; /* the sink's own: `carried_size` bytes for `prepare` to tell `render` */
+};
+
+struct sink {
+    void *context;
+    size_t carried_size;
+    /* In order, as worker 0; or NULL if no parcel's output depends on an earlier one. */
+    struct error *(*prepare)(void *context, struct parcel *parcel);
+    /* In any order, on any worker; or NULL if `prepare` leaves nothing to do. */
+    struct error *(*render)(void *context, unsigned worker, struct parcel *parcel);
+    /* In order. */
+    struct error *(*write)(void *context, const struct parcel *parcel);
+};
+
+struct replay_options {
+    unsigned workers;
+    uint64_t chunk_size; /* see feeds_create() */
+};
+
+MUST_USE struct error *replay(struct sampler *sampler, const struct replay_options *options,
+                              const struct sink *sink, struct feed_counts *counts);
+
+/* The same for a caller that pulls the parcels, and so needs no `write`. */
+struct replay;
+
+MUST_USE struct error *replay_create(struct sampler *sampler, const struct replay_options *options,
+                                     const struct sink *sink, struct replay **replay);
+
+/* The parcel lasts until the next call. NULL after the last; after an error, only destroy. */
+MUST_USE struct error *replay_next(struct replay *replay, const struct parcel **parcel);
+
+/* Accepts NULL. */
+void replay_destroy(struct replay *replay);
+
+#endif

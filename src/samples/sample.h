@@ -1,0 +1,134 @@
+/* Samples, as perf would deliver them: made from the trace, or read from the recording. */
+#ifndef PTSCOPE_SAMPLES_SAMPLE_H
+#define PTSCOPE_SAMPLES_SAMPLE_H
+
+#include "decode/batch.h"
+#include "machine/recording.h"
+#include "perfdata/sample.h"
+
+enum sample_kind {
+    SAMPLE_BRANCH,
+    SAMPLE_INSTRUCTION,
+    SAMPLE_CYCLES,
+    SAMPLE_TRANSACTION,
+    SAMPLE_PTWRITE,
+    SAMPLE_CBR,
+    SAMPLE_PSB,
+    SAMPLE_MWAIT,
+    SAMPLE_PWRE,
+    SAMPLE_EXSTOP,
+    SAMPLE_PWRX,
+    SAMPLE_EVENT,
+    SAMPLE_IFLAG,
+    SAMPLE_SYNTHESIZED_KINDS,
+
+    SAMPLE_RECORDED = SAMPLE_SYNTHESIZED_KINDS, /* of an event of the file, PEBS included */
+    SAMPLE_ERROR,
+    SAMPLE_LOG,      /* any step, for --itrace=d */
+    SAMPLE_SIDEBAND, /* any other of the recording's records */
+    SAMPLE_FLOW,     /* a span's whole flow, for `wants_whole_flow` */
+};
+
+/* When and where. Samples that follow each other share one for as long as it holds. */
+struct origin {
+    uint64_t time;
+    int32_t cpu;
+    struct thread_view thread;
+    const struct space *kernel;
+};
+
+/* Of the record that is applied at `epoch`, whose fields those are. */
+static inline struct origin origin_of_record(const struct recording *recording,
+                                             const struct perf_sample *fields, uint32_t epoch)
+{
+    return (struct origin){fields->time, fields->cpu,
+                           machine_thread(recording->machine, fields->pid, fields->tid, epoch),
+                           machine_kernel_space(recording->machine, epoch)};
+}
+
+/* What the samples of the flow do without, unless a stack was asked for. */
+struct sample_detail {
+    struct perf_sample fields; /* but for those that `struct sample` and its origin have */
+    const struct step *step;
+    const struct perf_record *record; /* if it was read from the recording */
+    uint32_t epoch;                   /* just before that record */
+    uint32_t stream;
+    uint16_t misc;
+    uint64_t instructions; /* since the last sample that had an IPC; else 0 */
+    uint64_t cycles;
+};
+
+/*
+ * With a block, an instruction sample stands for `count` samples, from the block's instruction
+ * `first` on. Only the block's last instruction has the flags of its kind.
+ */
+struct sample {
+    uint8_t kind;
+    uint8_t first;
+    uint8_t count;
+    uint16_t flags;
+    uint32_t depth; /* of the call stack, where that is followed; for a branch, after it */
+    uint64_t ip;
+    uint64_t addr;
+    const struct origin *origin;
+    union {
+        const struct block *block;
+        const struct flow_cursor *flow; /* of SAMPLE_FLOW */
+    };
+    const struct sample_detail *detail;
+};
+
+struct sample_list {
+    VEC(struct sample) samples;
+    struct arena arena;
+    bool failed; /* memory ran out */
+};
+
+static inline void *sample_list_alloc(struct sample_list *list, size_t size)
+{
+    void *memory = arena_alloc(&list->arena, size);
+    list->failed |= !memory;
+    return memory;
+}
+
+static inline const struct space *origin_space(const struct origin *origin, bool in_kernel)
+{
+    return in_kernel ? origin->kernel : origin->thread.space;
+}
+
+static inline uint16_t sample_mode(const struct sample *sample)
+{
+    if (sample->kind == SAMPLE_RECORDED)
+        return sample->detail->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    return is_kernel_address(sample->ip ? sample->ip : sample->addr) ? PERF_RECORD_MISC_KERNEL
+                                                                     : PERF_RECORD_MISC_USER;
+}
+
+static inline const struct space *space_in_mode(const struct origin *origin, uint16_t mode)
+{
+    if (mode == PERF_RECORD_MISC_USER)
+        return origin->thread.space;
+    return mode == PERF_RECORD_MISC_KERNEL ? origin->kernel : NULL;
+}
+
+/* The space that the sample's own address is in. */
+static inline const struct space *sample_space(const struct sample *sample)
+{
+    return space_in_mode(sample->origin, sample_mode(sample));
+}
+
+/* Takes a run's first instruction off it, as a sample of its own. `sizes` are its block's. */
+static inline struct sample sample_run_take(struct sample *run, const uint8_t *sizes)
+{
+    struct sample sample = *run;
+    sample.count = 0;
+    if (run->first + 1 == run->block->count)
+        sample.flags |= (uint16_t)flow_flags_of(run->block->kind);
+    else
+        sample.addr = 0;
+    run->ip += sizes[run->first++];
+    run->count--;
+    return sample;
+}
+
+#endif

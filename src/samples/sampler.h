@@ -1,0 +1,69 @@
+/*
+ * perf's rules for which samples a slice gives.
+ *
+ * Most options need nothing from earlier slices, and then any thread may sample any slice. Stacks,
+ * IPC and skipping do: the sampler is then sequential, and must see every slice in order.
+ */
+#ifndef PTSCOPE_SAMPLES_SAMPLER_H
+#define PTSCOPE_SAMPLES_SAMPLER_H
+
+#include "pipeline/merge.h"
+#include "samples/itrace.h"
+#include "samples/selection.h"
+#include "samples/thread_stack.h"
+
+struct sample_options {
+    struct itrace itrace;
+    struct selection selection;
+    bool wants_depth;
+    bool wants_ipc;
+    bool wants_whole_records; /* a recorded sample is not split by counter, nor a guest's hidden */
+    bool selects_later;       /* the selection only guides the decoder; the caller applies it */
+    bool
+        wants_whole_flow; /* in place of its instructions and branches; not with stacks or places */
+    bool wants_sideband;  /* whatever is selected */
+};
+
+/* The totals at the last sample of a kind that had an IPC. */
+struct ipc_baseline {
+    uint64_t instructions;
+    uint64_t cycles;
+};
+
+struct stream_history {
+    struct ipc_baseline ipc[SAMPLE_CYCLES + 1];
+    uint64_t skipped_period;
+    bool owes_cbr;
+};
+
+struct sampler {
+    const struct decode_setup *setup;
+    const struct sample_options *options;
+    uint32_t branch_filter; /* a branch needs one of these flags; 0 lets all pass */
+    bool follows_stacks;
+    bool is_sequential;
+    bool skips_streams; /* those of threads that are not selected */
+
+    struct thread_stacks stacks;
+    struct stream_history *streams;
+    uint64_t skipped;
+    struct map counter_values; /* by event id */
+    struct arena arena;
+};
+
+/* What the decoder must provide for these samples. It points into `options`. */
+struct decode_options sampler_needs(const struct sample_options *options);
+
+MUST_USE struct error *sampler_init(const struct decode_setup *setup,
+                                    const struct sample_options *options, struct sampler *sampler);
+
+/* Also after a failure, and for all zeros. */
+void sampler_deinit(struct sampler *sampler);
+
+/* Whether any sample can come of a stream, or depend on it. */
+bool sampler_needs_stream(const struct sampler *sampler, const struct stream *stream);
+
+MUST_USE struct error *sampler_add_slice(struct sampler *sampler, const struct slice *slice,
+                                         struct sample_list *list);
+
+#endif

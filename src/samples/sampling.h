@@ -1,0 +1,66 @@
+/* What the sampler's parts share: the place in a slice that is being sampled. */
+#ifndef PTSCOPE_SAMPLES_SAMPLING_H
+#define PTSCOPE_SAMPLES_SAMPLING_H
+
+#include "samples/sampler.h"
+
+struct sampling {
+    struct sampler *sampler;
+    const struct itrace *itrace;
+    struct sample_list *list;
+    uint32_t stream;
+    const struct trace_context *context;
+    const struct origin *origin;
+    bool is_selected;
+    struct thread_stack *stack; /* NULL unless stacks are followed */
+};
+
+/* sampler.c. What allocates returns NULL or false if memory ran out, and marks the list. */
+bool sampling_move_to(struct sampling *sampling, struct origin origin);
+struct sample_detail *sampling_detail(struct sampling *sampling, const struct step *step);
+void sampling_add_call_chain(struct sampling *sampling, uint64_t ip, size_t capacity, bool is_late,
+                             struct perf_sample *fields);
+void sampling_add_branches(struct sampling *sampling, uint64_t ip, bool is_late,
+                           struct perf_sample *fields);
+void sampling_add_stacks(struct sampling *sampling, uint64_t ip, struct sample_detail *detail);
+
+/* flow_samples.c */
+void sample_flow(struct sampling *sampling, const struct batch *batch, const struct mark *mark);
+
+/* step_samples.c */
+void sample_step(struct sampling *sampling, const struct step *step);
+
+/* record_samples.c */
+MUST_USE struct error *sample_record(struct sampling *sampling, uint32_t epoch);
+
+static inline void sampling_push(struct sampling *sampling, struct sample sample)
+{
+    sample.origin = sampling->origin;
+    if (unlikely(!vec_push(&sampling->list->samples, sample)))
+        sampling->list->failed = true;
+}
+
+static inline uint32_t sampling_depth(const struct sampling *sampling)
+{
+    return sampling->stack ? thread_stack_depth(sampling->stack) : 0;
+}
+
+/* Returns the depth after it. */
+static inline uint32_t sampling_follow_branch(struct sampling *sampling,
+                                              const struct taken_branch *branch)
+{
+    if (!sampling->stack)
+        return 0;
+    if (!thread_stack_take(&sampling->sampler->stacks, sampling->stack, sampling->context->segment,
+                           branch))
+        sampling->list->failed = true;
+    return thread_stack_depth(sampling->stack);
+}
+
+static inline bool sampling_wants_branch(const struct sampling *sampling, uint32_t flags)
+{
+    uint32_t filter = sampling->sampler->branch_filter;
+    return sampling->itrace->branches && (!filter || flags & filter);
+}
+
+#endif

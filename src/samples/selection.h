@@ -1,0 +1,65 @@
+/* perf's --time, --cpu, --pid, --tid, --comms, --dsos and --symbols: which samples to show. */
+#ifndef PTSCOPE_SAMPLES_SELECTION_H
+#define PTSCOPE_SAMPLES_SELECTION_H
+
+#include "decode/setup.h"
+#include "samples/name_list.h"
+#include "samples/sample.h"
+
+struct id_range {
+    int64_t first;
+    int64_t last;
+};
+
+/* An empty list holds every id. */
+struct id_list {
+    VEC(struct id_range) ranges;
+};
+
+/* All zeros selects everything. */
+struct selection {
+    VEC(struct time_range) times;
+    struct id_list cpus;
+    struct id_list pids;
+    struct id_list tids;
+    struct name_list comms;
+    struct name_list dsos;
+    struct name_list symbols; /* or addresses */
+    uint64_t address_range;   /* how far each of those addresses reaches */
+    bool times_are_relative;  /* to the first sample */
+};
+
+void selection_deinit(struct selection *selection);
+
+/* Such as "1,4-7". */
+MUST_USE struct error *id_list_parse(const char *text, struct id_list *list);
+
+/* "START,STOP ..." in seconds, or parts of the recording as "10%/2,..." or "0%-10%,...". */
+MUST_USE struct error *selection_parse_times(const char *text, const struct recording *recording,
+                                             struct selection *selection);
+
+/* As in perf, what has no time is in every range. */
+bool selection_holds_time(const struct selection *selection, uint64_t time);
+
+bool selection_holds_cpu(const struct selection *selection, int32_t cpu);
+bool selection_holds_thread(const struct selection *selection, const struct thread_view *thread);
+
+bool selection_holds(const struct selection *selection, const struct origin *origin);
+
+/* For a report of lost data. A CPU's buffer is shared, so a loss there counts for every thread. */
+bool selection_holds_loss(const struct selection *selection, const struct origin *origin);
+
+static inline bool selection_limits_places(const struct selection *selection)
+{
+    return selection->dsos.names.count || selection->symbols.names.count;
+}
+
+/* By the dsos and the symbols. */
+bool selection_holds_place(const struct selection *selection, const struct space *space,
+                           uint64_t address);
+
+/* False if none of the stream's samples can be selected. */
+bool selection_may_hold_threads_of(const struct selection *selection,
+                                   const struct decode_setup *setup, const struct stream *stream);
+
+#endif

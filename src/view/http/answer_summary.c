@@ -1,0 +1,144 @@
+#include "render/units.h"
+#include "view/http/answers.h"
+
+static void write_name(struct json *json, const char *key, const char *name, size_t limit)
+{
+    if (strnlen(name, limit + 1) <= limit) {
+        json_string(json, key, name);
+        return;
+    }
+    struct text start = {0};
+    text_add(&start, name, limit);
+    text_add_string(&start, "...");
+    json_string(json, key, text_string(&start));
+    json->text->failed |= start.failed;
+    text_deinit(&start);
+}
+
+static void write_lane(struct json *json, const struct lane *lane, uint64_t origin,
+                       size_t name_size)
+{
+    json_begin_object(json, NULL);
+    write_name(json, "name", lane->name, name_size);
+    if (lane->cpu < 0) {
+        json_signed(json, "pid", lane->pid);
+        json_signed(json, "tid", lane->tid);
+    }
+    json_unsigned(json, "instructions", lane->instructions);
+    json_unsigned(json, "begin", MAX(lane->begin, origin) - origin);
+    json_unsigned(json, "end", MAX(lane->end, origin) - origin);
+    json_unsigned(json, "depth", lane->depth);
+    json_begin_array(json, "tracks");
+    for (enum track track = 0; track < TRACK_COUNT; track++) {
+        if (lane->tracks >> track & 1)
+            json_string(json, NULL, track_name(track));
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void write_function(struct json *json, const struct profile_function *row, uint32_t rank,
+                           size_t name_size)
+{
+    json_begin_object(json, NULL);
+    json_unsigned(json, "fn", rank);
+    write_name(json, "name", row->function->name, name_size);
+    write_name(json, "binary", row->function->module->name, name_size);
+    json_unsigned(json, "calls", row->sum.calls);
+    json_unsigned(json, "selfInstructions", row->sum.self.instructions);
+    json_unsigned(json, "totalInstructions", row->sum.total.instructions);
+    json_unsigned(json, "selfTime", row->sum.self.busy);
+    json_unsigned(json, "totalTime", row->sum.total.busy);
+    json_end_object(json);
+}
+
+/* A period that starts in a stub has that as a frame, although it has no rank. */
+static void write_flame_node(struct json *json, const struct overview *overview,
+                             const struct flame_node *node, size_t name_size)
+{
+    uint32_t rank = node->function ? overview_rank(overview, node->function) : NO_RANK;
+    json_begin_array(json, NULL);
+    json_unsigned(json, NULL, node->depth);
+    if (rank != NO_RANK)
+        json_unsigned(json, NULL, rank);
+    else
+        write_name(json, NULL, node->function ? node->function->name : node->thread_name,
+                   name_size);
+    json_unsigned(json, NULL, node->calls);
+    json_unsigned(json, NULL, node->instructions);
+    json_unsigned(json, NULL, node->busy);
+    json_end_array(json);
+}
+
+void answer_account(struct json *json, const struct overview *overview,
+                    const struct account *account, const struct summary_limits *limits)
+{
+    json_unsigned(json, "instructions", account->whole.instructions);
+    json_unsigned(json, "busyTime", account->whole.busy);
+    json_begin_array(json, "functions");
+    for (size_t i = 0; i < MIN(account->functions.list.count, limits->functions); i++) {
+        const struct profile_function *row = &account->functions.list.items[i];
+        write_function(json, row, overview_rank(overview, row->function), limits->name_size);
+    }
+    json_end_array(json);
+
+    uint64_t threshold = flame_threshold(&account->flame, limits->flame_nodes);
+    json_begin_array(json, "flame");
+    vec_for_each (node, &account->flame.nodes) {
+        if (node->instructions >= threshold)
+            write_flame_node(json, overview, node, limits->name_size);
+    }
+    json_end_array(json);
+    json_unsigned(json, "flameThreshold", threshold);
+    json_unsigned(json, "flameShortfall", account->shortfall);
+}
+
+void answer_summary(struct json *json, const struct overview *overview,
+                    const struct summary_limits *limits)
+{
+    const char *path = overview->job.recording->file->origin;
+    const char *slash = strrchr(path, '/');
+    write_name(json, "title", slash && slash[1] ? slash + 1 : path, limits->name_size);
+    json_bool(json, "isTimed", overview->is_timed);
+    json_bool(json, "isModelled", overview->totals.time_is_modelled);
+    json_string(json, "origin", human_timestamp(overview->origin).text);
+    json_unsigned(json, "length", overview->length);
+    json_unsigned(json, "gaps", overview->totals.gaps);
+
+    json_begin_array(json, "lanes");
+    for (size_t i = 0; i < MIN(overview->lanes.all.count, limits->lanes); i++)
+        write_lane(json, overview->lanes.all.items[i], overview->origin, limits->name_size);
+    json_end_array(json);
+    answer_account(json, overview, &overview->account, limits);
+}
+
+static void write_bucket(struct json *json, const struct overview *overview, unsigned index,
+                         const struct length_bucket *bucket)
+{
+    const struct example *call = &bucket->longest;
+    json_begin_array(json, NULL);
+    json_unsigned(json, NULL, index);
+    json_unsigned(json, NULL, bucket->count);
+    json_unsigned(json, NULL, call->lane->index);
+    json_unsigned(json, NULL, call->end.time - overview->origin);
+    json_unsigned(json, NULL, call->lengths[overview->is_timed ? BY_TIME : BY_INSTRUCTIONS]);
+    json_unsigned(json, NULL, call->lengths[BY_INSTRUCTIONS]);
+    json_end_array(json);
+}
+
+void answer_histograms(struct json *json, const struct overview *overview, size_t rank)
+{
+    const struct function *function = overview->account.functions.list.items[rank].function;
+    json_begin_object(json, NULL);
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        json_begin_array(json, measure == BY_TIME ? "time" : "instructions");
+        for (unsigned i = 0; i < LENGTH_BUCKETS; i++) {
+            const struct length_bucket *bucket =
+                lengths_bucket(&overview->lengths, function, measure, i);
+            if (bucket)
+                write_bucket(json, overview, i, bucket);
+        }
+        json_end_array(json);
+    }
+    json_end_object(json);
+}

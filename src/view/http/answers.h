@@ -1,0 +1,29 @@
+/* The JSON that the page reads. viewer/src/types.d.ts describes it; it is no public format. */
+#ifndef PTSCOPE_VIEW_HTTP_ANSWERS_H
+#define PTSCOPE_VIEW_HTTP_ANSWERS_H
+
+#include "base/json.h"
+#include "view/model/window.h"
+
+/* How much a summary may list. A longer name is cut short. */
+struct summary_limits {
+    size_t functions;
+    size_t lanes;
+    size_t flame_nodes;
+    size_t name_size;
+};
+
+/* These write the members of an Account or a Summary, in the object that is open. */
+void answer_account(struct json *json, const struct overview *overview,
+                    const struct account *account, const struct summary_limits *limits);
+void answer_summary(struct json *json, const struct overview *overview,
+                    const struct summary_limits *limits);
+
+void answer_histograms(struct json *json, const struct overview *overview, size_t rank);
+
+/* `window` is what window_sketch() gave for the extent. */
+MUST_USE struct error *answer_window(struct json *json, const char *key,
+                                     const struct overview *overview, const struct extent *extent,
+                                     const struct sketch *window);
+
+#endif

@@ -1,0 +1,174 @@
+#include "view/http/page.h"
+
+#include <ptscope_page.h>
+
+#include "base/format.h"
+#include "render/units.h"
+#include "view/http/answers.h"
+
+enum {
+    NAME_SIZE = 1000,
+    FIRST_CALLS = 1 << 18, /* more than ever fit */
+    FIRST_LANES = 1 << 13,
+    FIRST_FUNCTIONS = 1 << 15,
+    FIRST_HISTOGRAMS = 1 << 13,
+    FIRST_FLAME_NODES = 1 << 16,
+};
+
+const char page_policy[] = PAGE_POLICY "; frame-ancestors 'none'";
+
+void page_write(struct text *out)
+{
+    static const unsigned char page[] = {PAGE_BYTES};
+    text_add(out, page, sizeof(page));
+}
+
+struct snapshot {
+    const struct overview *overview;
+    struct summary_limits limits;
+    size_t histograms;
+    size_t calls;
+    bool *lanes; /* whether each is within the limit */
+    struct text omissions;
+};
+
+PRINTF_LIKE(3, 4)
+static void omit(struct snapshot *snapshot, bool is_omitted, const char *format, ...)
+{
+    if (!is_omitted)
+        return;
+    char *phrase = FORMAT_OWN_ARGUMENTS(format);
+    text_printf(&snapshot->omissions, "%s%s", snapshot->omissions.size ? "; " : "",
+                phrase ? phrase : "");
+    snapshot->omissions.failed |= !phrase;
+    free(phrase);
+}
+
+static void list_omissions(struct snapshot *snapshot, const struct sketch *window)
+{
+    const struct overview *overview = snapshot->overview;
+    const struct summary_limits *limits = &snapshot->limits;
+    uint64_t grain = (uint64_t)overview_grain(overview, window->span_shift);
+    uint64_t spacing = 1ULL << MAX(window->point_shift, 0);
+    uint64_t threshold = flame_threshold(&overview->account.flame, limits->flame_nodes);
+    size_t functions = overview->account.functions.list.count;
+    struct human (*length)(uint64_t) = overview->is_timed ? human_duration : human_count;
+    const char *unit = overview->is_timed ? "" : " instructions";
+
+    snapshot->omissions.size = 0;
+    omit(snapshot, grain, "most calls shorter than %s%s, from the timeline", length(grain).text,
+         unit);
+    omit(snapshot, window->point_shift != UNMERGED,
+         "all but the last event of a track in each %s%s", length(spacing).text, unit);
+    omit(snapshot, threshold, "stacks of under %s instructions, from the flame graph",
+         human_count(threshold).text);
+    omit(snapshot, overview->lanes.all.count > limits->lanes, "the last %s lanes of the timeline",
+         human_count(overview->lanes.all.count - limits->lanes).text);
+    omit(snapshot, functions > limits->functions, "the %s cheapest functions",
+         human_count(functions - limits->functions).text);
+    omit(snapshot, functions > snapshot->histograms,
+         "the histograms of all but the %s costliest functions",
+         human_count(snapshot->histograms).text);
+}
+
+static void write_totals(struct snapshot *snapshot, struct json *json)
+{
+    const struct overview *overview = snapshot->overview;
+    json_begin_object(json, "summary");
+    answer_summary(json, overview, &snapshot->limits);
+    json_end_object(json);
+    json_begin_array(json, "histograms");
+    for (size_t i = 0; i < MIN(overview->account.functions.list.count, snapshot->histograms); i++)
+        answer_histograms(json, overview, i);
+    json_end_array(json);
+}
+
+static struct error *write_timeline(struct snapshot *snapshot, struct json *json)
+{
+    const struct overview *overview = snapshot->overview;
+    for (size_t i = 0; i < overview->lanes.all.count; i++)
+        snapshot->lanes[i] = i < snapshot->limits.lanes;
+    struct window_request request = {
+        .extent = {overview->origin, overview->origin + overview->length, snapshot->lanes},
+        .max_calls = snapshot->calls,
+    };
+    struct sketch window;
+    struct error *error = window_sketch(overview, &request, &window);
+    if (!error)
+        error = answer_window(json, "window", overview, &request.extent, &window);
+    list_omissions(snapshot, &window);
+    json_string(json, "omissions", text_string(&snapshot->omissions));
+    sketch_deinit(&window);
+    return error;
+}
+
+/* Only a "<" can end a script element early, and JSON has one only inside a string. */
+static void write_embedded(struct text *out, const struct text *data)
+{
+    text_add_string(out, "<script id=\"snapshot\" type=\"application/json\">");
+    for (size_t i = 0; i < data->size; i++) {
+        if (data->data[i] == '<')
+            text_add_string(out, "\\u003c");
+        else
+            text_add_char(out, data->data[i]);
+    }
+    text_add_string(out, "</script>\n");
+    out->failed |= data->failed;
+}
+
+/* Halves the limits of the part that is the larger, or all if that part has little left to give. */
+static void shrink(struct snapshot *snapshot, size_t totals_size, size_t timeline_size)
+{
+    struct summary_limits *limits = &snapshot->limits;
+    bool has_few_calls = snapshot->calls <= limits->lanes;
+    if (timeline_size > totals_size)
+        snapshot->calls /= 2;
+    if (timeline_size <= totals_size || has_few_calls) {
+        limits->functions /= 2;
+        limits->lanes /= 2;
+        limits->flame_nodes /= 2;
+        snapshot->histograms /= 2;
+    }
+}
+
+static struct error *try_limits(struct snapshot *snapshot, struct text *out)
+{
+    struct text data = {0};
+    struct json json = {.text = &data};
+    json_begin_object(&json, NULL);
+    write_totals(snapshot, &json);
+    size_t totals_size = data.size;
+    struct error *error = write_timeline(snapshot, &json);
+    json_end_object(&json);
+
+    out->size = 0;
+    page_write(out);
+    write_embedded(out, &data);
+    shrink(snapshot, totals_size, data.size - totals_size);
+    text_deinit(&data);
+    return !error && (out->failed || snapshot->omissions.failed) ? error_no_memory() : error;
+}
+
+struct error *page_write_snapshot(const struct overview *overview, const struct notes *notes,
+                                  struct text *out)
+{
+    struct snapshot snapshot = {
+        .overview = overview,
+        .limits = {FIRST_FUNCTIONS, FIRST_LANES, FIRST_FLAME_NODES, NAME_SIZE},
+        .histograms = FIRST_HISTOGRAMS,
+        .calls = FIRST_CALLS,
+        .lanes = calloc(overview->lanes.all.count + 1, sizeof(bool)),
+    };
+    if (!snapshot.lanes)
+        return error_no_memory();
+    struct error *error;
+    do
+        error = try_limits(&snapshot, out);
+    while (!error && out->size > MAX_PAGE_SIZE);
+
+    if (!error && snapshot.omissions.size)
+        notes_add(notes, "left out of the page: %s", text_string(&snapshot.omissions));
+    text_deinit(&snapshot.omissions);
+    free(snapshot.lanes);
+    return error;
+}

@@ -1,0 +1,69 @@
+/*
+ * The lanes of the timeline: one for each thread, and one for each CPU that has a track.
+ *
+ * The overview's survey makes them, on any worker. They are then put in order, and stay as they
+ * are, so that every later survey of a window finds the same ones.
+ */
+#ifndef PTSCOPE_VIEW_MODEL_LANES_H
+#define PTSCOPE_VIEW_MODEL_LANES_H
+
+#include <pthread.h>
+
+#include "analysis/core/calls.h"
+#include "base/map.h"
+
+/* In the order in which they are drawn, each with what a point's value is. */
+enum track {
+    TRACK_THREAD,    /* the tid of the one that a CPU runs */
+    TRACK_SWITCHES,  /* an enum switch_value */
+    TRACK_FREQUENCY, /* in MHz */
+    TRACK_SLEEP,     /* the C-state */
+    TRACK_PEBS,      /* the instruction's address */
+    TRACK_PTWRITE,   /* the payload */
+    TRACK_GAPS,      /* whether the label is a missing binary, and not the cause itself */
+    TRACK_RUNNING,   /* whether the thread is in traced code */
+    TRACK_COUNT,
+};
+
+/* As the page knows it. */
+const char *track_name(enum track track);
+
+struct lane {
+    uint64_t key;
+    int32_t cpu; /* -1 for a thread */
+    int32_t pid;
+    int32_t tid;
+    const char *name;
+
+    /* Known once they are in order. */
+    uint32_t index;
+    uint32_t depth;
+    uint32_t tracks; /* a bit for each that has points */
+    uint64_t instructions;
+    uint64_t begin; /* all that it has is drawn between these times */
+    uint64_t end;
+};
+
+/* Start with `lock` initialised, and the rest zero. */
+struct lanes {
+    VEC(struct lane *) all;
+    struct map by_key;
+    struct arena arena;
+    pthread_mutex_t lock;
+    bool is_closed;
+};
+
+void lanes_deinit(struct lanes *lanes);
+
+/* These give NULL for a lane that is new after lanes_close(). */
+MUST_USE struct error *lanes_of_thread(struct lanes *lanes, const struct traced_thread *thread,
+                                       struct lane **lane);
+MUST_USE struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct lane **lane);
+
+/* NULL if the thread has none. */
+struct lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
+
+/* Orders them: the threads by process, and then the CPUs. */
+void lanes_close(struct lanes *lanes);
+
+#endif

@@ -1,0 +1,134 @@
+#include "view/model/overview.h"
+
+#include "view/model/placing.h"
+
+enum {
+    CALLS_PER_POINT = 4, /* of the sketch's room */
+    CALLS_PER_STACK = 4, /* likewise, for the account's */
+    FEWEST_STACKS = 1 << 12,
+};
+
+/* No core is faster, so a trace that seems to be has too few timestamps to tell. */
+#define FASTEST_PACE 0.1
+
+static struct error *rank_functions(struct overview *overview)
+{
+    const struct profile_functions *functions = &overview->account.functions;
+    for (size_t left = function_table_count(overview->job.options.functions); left; left--) {
+        if (!vec_push(&overview->ranks, NO_RANK))
+            return error_no_memory();
+    }
+    for (uint32_t rank = 0; rank < functions->list.count; rank++)
+        overview->ranks.items[functions->list.items[rank].function->index] = rank;
+    return NULL;
+}
+
+static struct error *measure_threads(struct overview *overview, const struct call_tree *tree)
+{
+    uint32_t *depths = calloc(tree->nodes.count + 1, sizeof(*depths));
+    if (!depths)
+        return error_no_memory();
+    struct lane *lane = NULL;
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        const struct call_node *node = &tree->nodes.items[i];
+        if (node->function)
+            depths[i] = depths[node->parent] + 1;
+        else
+            lane = lanes_find(&overview->lanes, node->thread->key);
+        if (lane) {
+            lane->depth = MAX(lane->depth, depths[i]);
+            lane->instructions += node->self.instructions;
+        }
+    }
+    free(depths);
+    return NULL;
+}
+
+static double pace_of(const struct overview *overview)
+{
+    struct cost whole = overview->account.whole;
+    if (!whole.busy || !whole.instructions || overview->totals.time_is_modelled)
+        return 1;
+    return MAX((double)whole.busy / (double)whole.instructions, FASTEST_PACE);
+}
+
+static struct error *lay_axis(struct overview *overview)
+{
+    uint64_t flow = overview->totals.first_time;
+    uint64_t points = overview->sketch.first_point_time;
+    if (overview->is_timed)
+        overview->origin = flow && points ? MIN(flow, points) : MAX(flow, points);
+
+    TRY(placing_bound_lanes(overview));
+    uint64_t end = overview->totals.last_time;
+    vec_for_each (lane, &overview->lanes.all)
+        end = MAX(end, (*lane)->end);
+    overview->length = end - overview->origin;
+    vec_for_each (lane, &overview->lanes.all) {
+        if ((*lane)->begin > (*lane)->end || (*lane)->cpu >= 0) {
+            (*lane)->begin = 0;
+            (*lane)->end = end;
+        }
+    }
+    return NULL;
+}
+
+static struct error *digest(struct overview *overview, const struct call_tree *tree)
+{
+    lanes_close(&overview->lanes);
+    vec_for_each (point, &overview->sketch.points)
+        point->lane->tracks |= 1U << point->track;
+    TRY(measure_threads(overview, tree));
+    overview->pace = pace_of(overview);
+    TRY(lay_axis(overview));
+    return rank_functions(overview);
+}
+
+struct error *overview_create(const struct recording *recording,
+                              const struct survey_options *options,
+                              struct interruption interruption, size_t max_calls,
+                              struct overview **overview)
+{
+    struct overview *created = malloc(sizeof(*created));
+    if (!created)
+        return error_no_memory();
+    *created = (struct overview){
+        .job = {recording, *options, interruption, {.to = UINT64_MAX}, .lanes = &created->lanes},
+        .is_timed = recording_is_timed(recording),
+        .lanes = {.lock = PTHREAD_MUTEX_INITIALIZER},
+        .sketch = {.max_spans = max_calls,
+                   .max_points = max_calls / CALLS_PER_POINT,
+                   .point_shift = UNMERGED},
+        .waits = {.max_spans = max_calls},
+        .account = {.max_stacks = MAX(max_calls / CALLS_PER_STACK, (size_t)FEWEST_STACKS)},
+    };
+
+    struct call_tree tree = {0};
+    struct sketch_job job = created->job;
+    job.account = &created->account;
+    job.tree = &tree;
+    job.waits = &created->waits;
+    job.lengths = &created->lengths;
+    struct error *error = sketch_recording(&job, &created->sketch, &created->totals);
+    if (!error)
+        error = digest(created, &tree);
+    call_tree_deinit(&tree);
+    if (error)
+        overview_destroy(created);
+    else
+        *overview = created;
+    return error;
+}
+
+void overview_destroy(struct overview *overview)
+{
+    if (!overview)
+        return;
+    lanes_deinit(&overview->lanes);
+    sketch_deinit(&overview->sketch);
+    sketch_deinit(&overview->waits);
+    lengths_deinit(&overview->lengths);
+    account_deinit(&overview->account);
+    vec_deinit(&overview->ranks);
+    free(overview);
+}

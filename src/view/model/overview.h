@@ -1,0 +1,54 @@
+/*
+ * The overview: all that one survey of the whole recording keeps for the page.
+ *
+ * Its sketch answers for every window that is too wide to decode at once. A narrower one is
+ * surveyed on demand, and takes from the sketch only the calls that reach beyond it; see window.h.
+ */
+#ifndef PTSCOPE_VIEW_MODEL_OVERVIEW_H
+#define PTSCOPE_VIEW_MODEL_OVERVIEW_H
+
+#include "view/model/sketcher.h"
+
+struct overview {
+    struct sketch_job job; /* for another survey of all of it */
+    struct survey_totals totals;
+    bool is_timed;
+    uint64_t origin; /* the time at which the axis starts */
+    uint64_t length;
+    double pace; /* the mean time of an instruction; 1 where the axis counts instructions */
+
+    struct lanes lanes;
+    struct sketch sketch;
+    struct sketch waits; /* see narrowing.h */
+    struct lengths lengths;
+    struct account account;
+    VEC(uint32_t)
+    ranks; /* by a function's index, its place in that account, as the page knows it */
+};
+
+/* The recording, and what the options point to, must outlive it. */
+MUST_USE struct error *overview_create(const struct recording *recording,
+                                       const struct survey_options *options,
+                                       struct interruption interruption, size_t max_calls,
+                                       struct overview **overview);
+
+/* Accepts NULL. */
+void overview_destroy(struct overview *overview);
+
+#define NO_RANK UINT32_MAX
+
+/* NO_RANK for a function that the overview has not met. */
+static inline uint32_t overview_rank(const struct overview *overview,
+                                     const struct function *function)
+{
+    return function->index < overview->ranks.count ? overview->ranks.items[function->index]
+                                                   : NO_RANK;
+}
+
+/* Every call that is drawn longer than this crosses a line of the grids with that shift. */
+static inline double overview_grain(const struct overview *overview, int shift)
+{
+    return shift > 0 ? (double)(1ULL << shift) * MAX(overview->pace, 1.0) : 0;
+}
+
+#endif

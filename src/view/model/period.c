@@ -1,0 +1,49 @@
+#include "view/model/period.h"
+
+#include "view/model/narrowing.h"
+#include "view/model/window.h"
+
+struct interruptions {
+    struct interruption of_program;
+    struct interruption of_request;
+};
+
+static struct error *check_interruptions(void *context, unsigned worker, const struct piece *piece)
+{
+    (void)worker, (void)piece;
+    const struct interruptions *interruptions = context;
+    TRY(interruption_check(interruptions->of_program));
+    return interruption_check(interruptions->of_request);
+}
+
+static struct error *narrow(const struct overview *overview, struct time_range range,
+                            struct narrowing *narrowing)
+{
+    struct open_frames open = {0};
+    struct error *error = range.start ? window_open_frames(overview, range.start - 1, &open) : NULL;
+    if (!error)
+        error = narrowing_to_times(narrowing, range, &open.running, &open.parked);
+    vec_deinit(&open.running);
+    vec_deinit(&open.parked);
+    return error;
+}
+
+struct error *period_account(const struct overview *overview, struct time_range range,
+                             struct interruption interruption, struct account *account)
+{
+    *account = (struct account){.max_stacks = overview->account.max_stacks};
+    struct interruptions interruptions = {overview->job.interruption, interruption};
+    struct visitor watchman = {&interruptions, .piece = check_interruptions};
+    struct call_tree tree = {0};
+    struct narrowing narrowing;
+    narrowing_init(overview, &narrowing);
+
+    struct error *error = narrow(overview, range, &narrowing);
+    if (!error && !narrowing.is_empty) {
+        error = account_survey(account, overview->job.recording, &narrowing.options, &watchman,
+                               &(struct survey_totals){0}, &tree);
+    }
+    narrowing_deinit(&narrowing);
+    call_tree_deinit(&tree);
+    return error;
+}

@@ -1,0 +1,41 @@
+/*
+ * Where an instant is drawn.
+ *
+ * A trace's clock moves only at timing packets, so many calls begin and end at one *tick*. To tell
+ * them apart, a thread's instants at one tick are spread out after it by their instructions, at the
+ * trace's mean pace, or closer if they would reach the next tick. This is for drawing only, and
+ * never enters a duration.
+ */
+#ifndef PTSCOPE_VIEW_MODEL_PLACING_H
+#define PTSCOPE_VIEW_MODEL_PLACING_H
+
+#include "view/model/overview.h"
+
+struct tick {
+    uint64_t time;
+    uint64_t first; /* instructions */
+    uint64_t last;
+};
+
+/* One lane's ticks. Start with `pace` set, and the rest zero. */
+struct placing {
+    double pace;
+    VEC(struct tick) ticks;
+};
+
+/* Forgets the ticks that it had. */
+MUST_USE struct error *placing_learn(struct placing *placing, struct span_run spans,
+                                     struct point_run points);
+
+/* How far after its time an instant that it has learnt is drawn. */
+double placing_shift(const struct placing *placing, struct instant instant);
+
+void placing_deinit(struct placing *placing);
+
+/* Moves the extent's start back to any tick whose instants are drawn inside it. */
+MUST_USE struct error *placing_widen(const struct overview *overview, struct extent *extent);
+
+/* Sets each lane's `begin` and `end`. They cross if the overview has nothing of the lane. */
+MUST_USE struct error *placing_bound_lanes(struct overview *overview);
+
+#endif

@@ -1,0 +1,283 @@
+#include "view/model/sketcher.h"
+
+#include "view/model/tracks.h"
+
+enum {
+    BUFFERED_ITEMS = 2048
+};
+
+/* Aligned, so that no two workers write to one cache line. */
+struct sketch_worker {
+    _Alignas(64) struct lane *lane; /* of the stack that is shown; NULL if it is not wanted */
+    int shift;                      /* the sketch's, when the worker last looked */
+    int wait_shift;
+    span_list spans;
+    span_list waits;
+    point_list points;
+    struct lengths lengths;
+    struct call_event last;   /* with the frame that it left on top */
+    VEC(struct frame) frames; /* of the paired calls that are open, on a copy of the top one */
+};
+
+struct sketcher {
+    const struct sketch_job *job;
+    bool is_timed;
+    struct sketch_worker *workers;
+    pthread_mutex_t lock;
+    struct sketch *sketch;
+};
+
+static struct error *flush(struct sketcher *sketcher, struct sketch_worker *worker)
+{
+    pthread_mutex_lock(&sketcher->lock);
+    struct error *error = sketch_take(sketcher->sketch, &worker->spans, &worker->points);
+    worker->shift = sketcher->sketch->span_shift;
+    if (!error && sketcher->job->waits) {
+        error = sketch_take(sketcher->job->waits, &worker->waits, NULL);
+        worker->wait_shift = sketcher->job->waits->span_shift;
+    }
+    pthread_mutex_unlock(&sketcher->lock);
+    return error;
+}
+
+static struct error *flush_if_full(struct sketcher *sketcher, struct sketch_worker *worker)
+{
+    size_t count = worker->spans.count + worker->waits.count + worker->points.count;
+    return count >= BUFFERED_ITEMS ? flush(sketcher, worker) : NULL;
+}
+
+/* For a moment of the turn that the thread is now taking on the event's stack. */
+static ALWAYS_INLINE struct instant instant_of(const struct sketcher *sketcher,
+                                               const struct call_event *event, struct cost moment)
+{
+    uint64_t instructions = moment.instructions + event->turn.other_instructions;
+    return (struct instant){sketcher->is_timed ? moment.time : instructions, instructions};
+}
+
+static struct span span_of(const struct sketch_worker *worker, const struct frame *frame,
+                           struct instant begin, struct instant end)
+{
+    return (struct span){
+        begin,        end,         worker->lane, frame->function, frame->return_address,
+        frame->level, frame->flags};
+}
+
+/* The part of the frame that lies in the current turn, and ends at the event. */
+static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sketch_worker *worker,
+                                            const struct call_event *event,
+                                            const struct frame *frame)
+{
+    struct cost since = event->turn.begin;
+    bool is_resumed =
+        frame->begin.instructions < since.instructions || frame->begin.time < since.time;
+    struct instant begin = instant_of(sketcher, event, is_resumed ? since : frame->begin);
+    struct instant end = instant_of(sketcher, event, event->at);
+    if (likely(!instants_cross_line(begin, end, worker->shift)) ||
+        !extent_holds(&sketcher->job->extent, worker->lane, begin.time, end.time))
+        return NULL;
+
+    struct span span = span_of(worker, frame, begin, end);
+    span.flags |= is_resumed || event->kind == CALL_PARK ? SPAN_TURN : 0;
+    if (!vec_push(&worker->spans, span))
+        return error_no_memory();
+    return flush_if_full(sketcher, worker);
+}
+
+static ALWAYS_INLINE struct error *leave(struct sketcher *sketcher, struct sketch_worker *worker,
+                                         const struct call_event *event, const struct frame *frame)
+{
+    if (sketcher->job->lengths && !(frame->flags & FRAME_INEXACT)) {
+        struct cost length = cost_minus(event->at, frame->begin);
+        struct example call = {
+            .lengths = {[BY_TIME] = length.time, [BY_INSTRUCTIONS] = length.instructions},
+            .end = instant_of(sketcher, event, event->at),
+            .lane = worker->lane,
+        };
+        TRY(lengths_add(&worker->lengths, frame->function, &call));
+    }
+    return event->turn.is_over ? NULL : add_span(sketcher, worker, event, frame);
+}
+
+static struct error *park(struct sketcher *sketcher, struct sketch_worker *worker,
+                          const struct call_event *event)
+{
+    if (!instants_cross_line(instant_of(sketcher, event, event->turn.begin),
+                             instant_of(sketcher, event, event->at), worker->shift))
+        return NULL;
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller)
+        TRY(add_span(sketcher, worker, event, frame));
+    return NULL;
+}
+
+static struct error *unpark(struct sketcher *sketcher, struct sketch_worker *worker,
+                            const struct call_event *event)
+{
+    struct parking_ticket parked = event->turn.parked;
+    if (!sketcher->job->waits || !crosses_line(parked.time, event->at.time, worker->wait_shift))
+        return NULL;
+    struct instant begin = {parked.time, parked.serial};
+    struct instant end = {event->at.time, parked.serial};
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
+        if (!vec_push(&worker->waits, span_of(worker, frame, begin, end)))
+            return error_no_memory();
+    }
+    return flush_if_full(sketcher, worker);
+}
+
+/* Parked stacks are ordered by when they were parked, and those that were restored come first. */
+static struct error *note_open_frames(struct open_frames *open, const struct sketch_worker *worker,
+                                      const struct call_event *event)
+{
+    span_list *list = event->turn.is_over ? &open->parked : &open->running;
+    struct instant begin = {0, event->turn.parked.serial << 32 | event->stack};
+    for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
+        if (!vec_push(list, span_of(worker, frame, begin, (struct instant){UINT64_MAX, 0})))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+static struct error *note_step(struct sketcher *sketcher, struct sketch_worker *worker,
+                               const struct call_event *event)
+{
+    struct instant at = {piece_time(event->piece, event->mark), 0};
+    if (event->stack)
+        at = instant_of(sketcher, event, event->at);
+    TRY(tracks_add_step(sketcher->job, event, at, &worker->points));
+    return flush_if_full(sketcher, worker);
+}
+
+static struct error *visit_event(void *context, unsigned index, const struct call_event *event)
+{
+    struct sketcher *sketcher = context;
+    struct sketch_worker *worker = &sketcher->workers[index];
+    worker->last = *event;
+    switch (event->kind) {
+    case CALL_ENTER:
+        if (sketcher->job->avoids_stubs && event->frame->function->role == ROLE_STUB &&
+            event->at.instructions == 0)
+            return error_from_errno(EAGAIN, "the window starts in a stub");
+        return NULL;
+    case CALL_LEAVE:
+        worker->last.frame = event->frame->caller;
+        return worker->lane ? leave(sketcher, worker, event, event->frame) : NULL;
+    case CALL_PARK:
+        return worker->lane ? park(sketcher, worker, event) : NULL;
+    case CALL_UNPARK:
+        TRY(lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane));
+        return unpark(sketcher, worker, event);
+    case CALL_SHOW:
+        TRY(lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane));
+        return !event->piece && sketcher->job->open && worker->lane
+                   ? note_open_frames(sketcher->job->open, worker, event)
+                   : NULL;
+    case CALL_HIDE:
+        worker->last = (struct call_event){.piece = event->piece};
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+/* A tail call finds the frame that it has left still in its place. */
+static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct move *move,
+                                              struct cost at)
+{
+    struct frame *frame = caller + 1;
+    if (unlikely(move->kind == MOVE_TAIL_CALL)) {
+        frame->flags = frame_successor_flags(frame, move->function, FRAME_TAIL_CALLED);
+    } else {
+        frame->flags = flags_of_call(move, caller->function);
+        frame->return_address = move->address;
+        frame->level = caller->level + 1;
+    }
+    frame->function = move->function;
+    frame->begin = at;
+    return frame;
+}
+
+/* Makes only the events that a sketch needs, and that without a call for each. */
+static struct error *visit_pairs(void *context, unsigned index, struct paired_moves *moves)
+{
+    struct sketcher *sketcher = context;
+    struct sketch_worker *worker = &sketcher->workers[index];
+    if (!vec_reserve(&worker->frames, moves->list->nesting + 1UL))
+        return error_no_memory();
+    struct call_event event = worker->last;
+    struct frame *top = worker->frames.items;
+    *top = event.frame ? *event.frame : (struct frame){0};
+
+    const struct move *end = moves->list->moves.items + moves->end;
+    for (const struct move *move = moves->list->moves.items + moves->first; move < end; move++) {
+        event.at = cost_plus(move_moment(moves->list, move), moves->base);
+        if (unlikely(move->kind == MOVE_STEP)) {
+            event.mark = &event.piece->batch->marks.items[move->mark];
+            TRY(note_step(sketcher, worker, &event));
+        } else if (likely(!(move->flags & MOVE_DECIDED) && worker->lane)) {
+            if (move->kind == MOVE_RETURN || move->kind == MOVE_TAIL_CALL)
+                TRY(leave(sketcher, worker, &event, top--));
+            if (move->kind != MOVE_RETURN)
+                top = open_frame(top, move, event.at);
+        }
+    }
+    return NULL;
+}
+
+static struct error *visit_piece(void *context, unsigned index, const struct piece *piece)
+{
+    struct sketcher *sketcher = context;
+    sketcher->workers[index].last = (struct call_event){.piece = piece};
+    return interruption_check(sketcher->job->interruption);
+}
+
+static struct error *run(struct sketcher *sketcher, struct survey_totals *totals)
+{
+    const struct sketch_job *job = sketcher->job;
+    unsigned workers = job->options.replay.workers;
+    struct visitor visitor = {sketcher, visit_piece, visit_event, .steps = TRACKED_STEPS,
+                              .pairs = visit_pairs};
+    if (job->account)
+        TRY(account_survey(job->account, job->recording, &job->options, &visitor, totals,
+                           job->tree));
+    else
+        TRY(survey(job->recording, &job->options, &visitor, totals));
+    if (sketcher->is_timed)
+        TRY(tracks_add_records(job, sketcher->sketch));
+
+    for (unsigned i = 0; i < workers; i++) {
+        TRY(flush(sketcher, &sketcher->workers[i]));
+        if (job->lengths)
+            TRY(lengths_merge(job->lengths, &sketcher->workers[i].lengths));
+    }
+    sketch_settle(sketcher->sketch);
+    return NULL;
+}
+
+struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
+                               struct survey_totals *totals)
+{
+    unsigned workers = job->options.replay.workers;
+    struct sketcher sketcher = {
+        .job = job,
+        .is_timed = recording_is_timed(job->recording),
+        .workers =
+            aligned_alloc(_Alignof(struct sketch_worker), workers * sizeof(struct sketch_worker)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .sketch = sketch,
+    };
+    if (!sketcher.workers)
+        return error_no_memory();
+    for (unsigned i = 0; i < workers; i++)
+        sketcher.workers[i] = (struct sketch_worker){.shift = sketch->span_shift};
+
+    struct error *error = run(&sketcher, totals);
+    for (unsigned i = 0; i < workers; i++) {
+        vec_deinit(&sketcher.workers[i].spans);
+        vec_deinit(&sketcher.workers[i].waits);
+        vec_deinit(&sketcher.workers[i].frames);
+        vec_deinit(&sketcher.workers[i].points);
+        lengths_deinit(&sketcher.workers[i].lengths);
+    }
+    free(sketcher.workers);
+    return error;
+}

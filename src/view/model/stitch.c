@@ -1,0 +1,120 @@
+#include "view/model/stitch.h"
+
+/* One thread in the two surveys. */
+struct seam {
+    struct span_run outer;
+    struct span_run inner;
+    int shift;
+    uint64_t from;
+    bool goes_on;               /* after the window */
+    uint64_t last_instructions; /* in the window's own count */
+};
+
+static bool crosses_time_line(const struct span *span, int shift)
+{
+    return crosses_line(span->begin.time, span->end.time, shift);
+}
+
+static bool is_cut_at_end(const struct seam *seam, const struct span *inner)
+{
+    return seam->goes_on && inner->end.instructions == seam->last_instructions &&
+           inner->flags & FRAME_UNFINISHED;
+}
+
+static bool is_overviews(const struct seam *seam, const struct span *inner)
+{
+    return crosses_time_line(inner, seam->shift) || is_cut_at_end(seam, inner);
+}
+
+static struct seam seam_of(const span_list *outer, const span_list *inner, const struct lane *lane,
+                           int shift, const struct extent *extent)
+{
+    struct seam seam = {spans_of_lane(outer, lane), spans_of_lane(inner, lane), .shift = shift,
+                        .from = extent->from};
+    for (size_t i = 0; i < seam.outer.count; i++)
+        seam.goes_on |= seam.outer.items[i].end.time > extent->to;
+    for (size_t i = 0; i < seam.inner.count; i++)
+        seam.last_instructions = MAX(seam.last_instructions, seam.inner.items[i].end.instructions);
+    return seam;
+}
+
+/* By the first call that both saw begin. */
+static bool find_offset_by_begin(const struct seam *seam, uint64_t *offset)
+{
+    const struct span *outer = seam->outer.items;
+    for (size_t i = 0; i < seam->inner.count; i++) {
+        const struct span *inner = &seam->inner.items[i];
+        if (!is_overviews(seam, inner) || inner->begin.time < seam->from)
+            continue;
+        size_t same =
+            PARTITION_POINT(k, seam->outer.count, outer[k].begin.time < inner->begin.time);
+        if (same < seam->outer.count && outer[same].begin.time == inner->begin.time &&
+            outer[same].function == inner->function) {
+            *offset = outer[same].begin.instructions - inner->begin.instructions;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* By the innermost of the calls that were under way when the window began, if that ends in it. */
+static uint64_t offset_by_end(const struct seam *seam)
+{
+    const struct span_run *inner = &seam->inner;
+    const struct span_run *outer = &seam->outer;
+    size_t cut = PARTITION_POINT(i, inner->count, inner->items[i].begin.time < seam->from);
+    size_t early = PARTITION_POINT(i, outer->count, outer->items[i].begin.time < seam->from);
+    if (!cut || !early || inner->items[cut - 1].end.time != outer->items[early - 1].end.time)
+        return 0;
+    return outer->items[early - 1].end.instructions - inner->items[cut - 1].end.instructions;
+}
+
+static struct error *stitch_thread(const struct seam *seam, span_list *spans, point_list *points)
+{
+    uint64_t offset;
+    if (!find_offset_by_begin(seam, &offset))
+        offset = offset_by_end(seam);
+
+    for (size_t i = 0; i < seam->inner.count; i++) {
+        struct span span = seam->inner.items[i];
+        span.begin.instructions += offset;
+        span.end.instructions += offset;
+        if (!is_overviews(seam, &seam->inner.items[i]) && !vec_push(spans, span))
+            return error_no_memory();
+    }
+    struct point_run own = points_of_lane(points, seam->inner.items->lane);
+    for (size_t i = 0; i < own.count; i++)
+        own.items[i].at.instructions += own.items[i].at.instructions ? offset : 0;
+    return NULL;
+}
+
+static struct error *join(const span_list *all, int shift, const struct extent *extent,
+                          struct sketch *window, span_list *outer, span_list *joined)
+{
+    vec_for_each (span, all) {
+        if (extent_holds(extent, span->lane, span->begin.time, span->end.time) &&
+            crosses_time_line(span, shift) && !(vec_push(outer, *span) && vec_push(joined, *span)))
+            return error_no_memory();
+    }
+    spans_sort(outer);
+    spans_sort(&window->spans);
+
+    for (size_t next = 0; next < window->spans.count;) {
+        struct seam seam =
+            seam_of(outer, &window->spans, window->spans.items[next].lane, shift, extent);
+        TRY(stitch_thread(&seam, joined, &window->points));
+        next += seam.inner.count;
+    }
+    return NULL;
+}
+
+struct error *stitch(const struct sketch *whole, const struct extent *extent, struct sketch *window)
+{
+    span_list outer = {0};
+    span_list joined = {0};
+    struct error *error = join(&whole->spans, whole->span_shift, extent, window, &outer, &joined);
+    vec_deinit(&outer);
+    vec_deinit(&window->spans);
+    window->spans = joined;
+    return error;
+}

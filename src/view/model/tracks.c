@@ -1,0 +1,207 @@
+#include "view/model/tracks.h"
+
+#include "analysis/core/piece_pebs.h"
+#include "analysis/power/sleep_state.h"
+#include "machine/sideband.h"
+#include "perfdata/modelled.h"
+#include "samples/synthesized.h"
+
+/* Makes points that all lie at one instant. */
+struct pen {
+    const struct sketch_job *job;
+    point_list *points;
+    struct instant at;
+    uint64_t order;
+};
+
+/* Drops the point if it has no lane, or is not wanted. */
+static struct error *put(const struct pen *pen, struct point point)
+{
+    if (!point.lane || !extent_holds(&pen->job->extent, point.lane, pen->at.time, pen->at.time))
+        return NULL;
+    point.at = (struct instant){pen->at.time, point.lane->cpu < 0 ? pen->at.instructions : 0};
+    point.order = pen->order;
+    point.count = 1;
+    return vec_push(pen->points, point) ? NULL : error_no_memory();
+}
+
+static struct error *put_power(const struct pen *pen, const struct call_event *event,
+                               struct lane *lane)
+{
+    const struct step *step = event->mark->step;
+    int32_t cpu = event->piece->stream->cpu;
+    if (cpu >= 0 && recording_is_timed(pen->job->recording))
+        TRY(lanes_of_cpu(pen->job->lanes, cpu, &lane));
+
+    /* The software source's frequency is only the unit of its model. */
+    uint32_t megahertz = piece_megahertz(event->piece, event->mark);
+    if (step->kinds & STEP_CBR && megahertz &&
+        !recording_time_is_modelled(pen->job->recording->file))
+        TRY(put(pen, (struct point){.lane = lane, TRACK_FREQUENCY, megahertz}));
+    if (step->kinds & STEP_PWRX)
+        return put(pen, (struct point){.lane = lane, TRACK_SLEEP, 0});
+    if (step->kinds & STEP_PWRE)
+        return put(pen,
+                   (struct point){.lane = lane, TRACK_SLEEP, sleep_of_pwre(step->pwre).c_state});
+    return NULL;
+}
+
+static struct error *put_sample(const struct pen *pen, struct lane *lane,
+                                const struct perf_sample *sample)
+{
+    return put(pen, (struct point){
+                        .lane = lane, TRACK_PEBS, sample->ip, sample->addr, sample->event->name});
+}
+
+struct pebs_pen {
+    struct pen pen;
+    struct lane *lane;
+};
+
+/* A record may have a time of its own. */
+static struct error *put_pebs(void *context, const struct perf_sample *sample)
+{
+    struct pebs_pen own = *(const struct pebs_pen *)context;
+    if (sample->time && recording_is_timed(own.pen.job->recording))
+        own.pen.at = (struct instant){.time = sample->time};
+    return put_sample(&own.pen, own.lane, sample);
+}
+
+/* Where the kernel is traced too, the trace does not pause, and only switches tell. */
+static bool starts_or_stops(const struct recording *recording, const struct step *step)
+{
+    return step->kinds & STEP_BRANCH && step->flags & (FLOW_TRACE_BEGIN | FLOW_TRACE_END) &&
+           recording->pt_event->attr.exclude_kernel && recording_is_timed(recording);
+}
+
+static struct error *put_step(const struct pen *pen, const struct call_event *event,
+                              struct lane *lane)
+{
+    const struct step *step = event->mark->step;
+    if (step->kinds & STEP_ERROR) {
+        const char *cause =
+            step->missing ? dso_short_name(step->missing) : trace_error_message(step->error);
+        return put(pen, (struct point){.lane = lane, TRACK_GAPS, !!step->missing, .label = cause});
+    }
+    if (starts_or_stops(pen->job->recording, step))
+        TRY(put(pen, (struct point){.lane = lane, TRACK_RUNNING, !(step->flags & FLOW_TRACE_END)}));
+    if (step->kinds & STEP_PTWRITE)
+        TRY(put(pen, (struct point){.lane = lane, TRACK_PTWRITE, step->ptwrite}));
+    if (step->kinds & STEP_PEBS)
+        TRY(piece_visit_pebs(event->piece, event->mark, put_pebs, &(struct pebs_pen){*pen, lane}));
+    return NULL;
+}
+
+struct error *tracks_add_step(const struct sketch_job *job, const struct call_event *event,
+                              struct instant at, point_list *points)
+{
+    const struct step *step = event->mark->step;
+    bool is_of_power = step->kinds & (STEP_CBR | STEP_PWRE | STEP_PWRX);
+    bool is_of_thread = step->kinds & (STEP_ERROR | STEP_PTWRITE | STEP_PEBS) ||
+                        starts_or_stops(job->recording, step);
+
+    struct lane *lane = NULL;
+    if (is_of_thread ||
+        (is_of_power && (event->piece->stream->cpu < 0 || !recording_is_timed(job->recording)))) {
+        struct thread_name name;
+        struct traced_thread thread = piece_thread(event->piece, event->mark, &name);
+        TRY(lanes_of_thread(job->lanes, &thread, &lane));
+    }
+    struct pen pen = {job, points, at, step->offset};
+    if (is_of_power)
+        TRY(put_power(&pen, event, lane));
+    return is_of_thread ? put_step(&pen, event, lane) : NULL;
+}
+
+static struct lane *lane_of(const struct pen *pen, int32_t tid, uint32_t epoch)
+{
+    struct thread_view thread = machine_thread(pen->job->recording->machine, -1, tid, epoch);
+    return tid > 0 ? lanes_find(pen->job->lanes, thread_key(&thread)) : NULL;
+}
+
+/* A thread of which nothing was traced counts as none. */
+static struct error *put_on_cpu(const struct pen *pen, int32_t cpu, const struct lane *thread)
+{
+    struct lane *lane = NULL;
+    if (cpu >= 0 && selection_holds_cpu(pen->job->options.selection, cpu))
+        TRY(lanes_of_cpu(pen->job->lanes, cpu, &lane));
+    return put(pen, (struct point){.lane = lane,
+                                   TRACK_THREAD,
+                                   thread ? (uint64_t)thread->tid : 0,
+                                   .label = thread ? thread->name : NULL});
+}
+
+static struct error *put_switch(const struct pen *pen, int32_t cpu, struct lane *thread,
+                                enum switch_value value)
+{
+    if (!thread)
+        return NULL;
+    TRY(put(pen, (struct point){.lane = thread, TRACK_SWITCHES, value}));
+    return put_on_cpu(pen, cpu, value == SWITCHED_IN ? thread : NULL);
+}
+
+/* Does nothing unless it is a sample of sched:sched_switch, which the leaving thread makes. */
+static struct error *put_tracepoint(struct pen pen, const struct perf_sample *sample,
+                                    uint32_t epoch)
+{
+    size_t count;
+    const struct cpu_change *changes =
+        machine_cpu_changes(pen.job->recording->machine, sample->cpu, &count);
+    size_t index = PARTITION_POINT(i, count, changes[i].epoch < epoch);
+    if (index == count || changes[index].epoch != epoch)
+        return NULL;
+    TRY(put_switch(&pen, sample->cpu, lane_of(&pen, sample->tid, epoch), SWITCHED_OUT));
+    pen.order++;
+    return put_switch(&pen, sample->cpu, lane_of(&pen, changes[index].tid, epoch), SWITCHED_IN);
+}
+
+static bool has_points(const struct perf_record *record)
+{
+    return record->type == PERF_RECORD_SAMPLE || record->type == PERF_RECORD_SWITCH ||
+           record->type == PERF_RECORD_SWITCH_CPU_WIDE ||
+           record->type == PERF_RECORD_ITRACE_START || record_reports_lost_trace(record);
+}
+
+/* `epoch` is the one that the record begins. */
+static struct error *put_record(const struct pen *pen, const struct perf_record *record,
+                                uint32_t epoch)
+{
+    struct perf_sample sample;
+    TRY(perf_sample_parse(pen->job->recording->file, record, &sample));
+    struct lane *thread = lane_of(pen, sample.tid, epoch);
+    if (record->type == PERF_RECORD_SAMPLE)
+        return sample.event->attr.precise_ip ? put_sample(pen, thread, &sample)
+                                             : put_tracepoint(*pen, &sample, epoch);
+    if (record_reports_lost_trace(record)) {
+        return put(pen, (struct point){.lane = thread,
+                                       TRACK_GAPS,
+                                       .label = trace_error_message(TRACE_ERROR_LOST)});
+    }
+    if (record->type == PERF_RECORD_ITRACE_START)
+        return thread && pen->job->recording->pt.per_cpu ? put_on_cpu(pen, sample.cpu, thread)
+                                                         : NULL;
+    if (!(record->misc & PERF_RECORD_MISC_SWITCH_OUT))
+        return put_switch(pen, sample.cpu, thread, SWITCHED_IN);
+    bool is_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+    return put_switch(pen, sample.cpu, thread, is_preempted ? PREEMPTED : SWITCHED_OUT);
+}
+
+struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch)
+{
+    const struct recording *recording = job->recording;
+    const struct timed_record *records = recording->records;
+    point_list points = {0};
+    struct error *error = NULL;
+    for (size_t i = PARTITION_POINT(k, recording->record_count, records[k].time < job->extent.from);
+         i < recording->record_count && records[i].time <= job->extent.to && !error; i++) {
+        if (!records[i].time || !has_points(records[i].record) ||
+            !selection_holds_time(job->options.selection, records[i].time))
+            continue;
+        struct pen pen = {job, &points, {.time = records[i].time}, 2 * i};
+        error = put_record(&pen, records[i].record, (uint32_t)i + 1);
+        if (!error)
+            error = sketch_take(sketch, NULL, &points);
+    }
+    vec_deinit(&points);
+    return error;
+}
