@@ -199,17 +199,17 @@ static size_t room_for(const struct sample_list *list)
 }
 
 struct error *events_pack(const struct decode_setup *setup, uint32_t kinds, struct spaces *spaces,
-                          struct parcel *parcel)
+                          struct sample_buffer *buffer)
 {
-    size_t count = parcel->list.samples.count;
+    size_t count = buffer->list.samples.count;
     if (!count)
         return NULL;
     struct packer packer = {setup, spaces,
-                            .end = text_reserve(&parcel->output, room_for(&parcel->list))};
+                            .end = text_reserve(&buffer->output, room_for(&buffer->list))};
     if (!packer.end)
         return error_no_memory();
 
-    const struct sample *sample = parcel->list.samples.items;
+    const struct sample *sample = buffer->list.samples.items;
     for (const struct sample *end = sample + count; sample < end;) {
         if (!(kind_of(sample) & kinds)) {
             sample++;
@@ -223,6 +223,6 @@ struct error *events_pack(const struct decode_setup *setup, uint32_t kinds, stru
         else
             describe(setup, sample++, event);
     }
-    parcel->output.size = (size_t)(packer.end - parcel->output.data);
+    buffer->output.size = (size_t)(packer.end - buffer->output.data);
     return NULL;
 }

@@ -1,6 +1,6 @@
 /*
  * Public events are the samples that `script` prints, packed for a program: all the instructions
- * and branches of one thread at one time make one event. A parcel's output holds its events one
+ * and branches of one thread at one time make one event. A buffer's output holds its events one
  * after another, each followed by its runs.
  */
 #ifndef PTSCOPE_API_EVENTS_H
@@ -18,16 +18,16 @@ struct sample_options samples_for_events(uint32_t kinds);
 
 /* On any worker. */
 MUST_USE struct error *events_pack(const struct decode_setup *setup, uint32_t kinds,
-                                   struct spaces *spaces, struct parcel *parcel);
+                                   struct spaces *spaces, struct sample_buffer *buffer);
 
 struct event_cursor {
     const char *next;
     size_t left;
 };
 
-static inline struct event_cursor events_of(const struct parcel *parcel)
+static inline struct event_cursor events_of(const struct sample_buffer *buffer)
 {
-    return (struct event_cursor){parcel->output.data, parcel->output.size};
+    return (struct event_cursor){buffer->output.data, buffer->output.size};
 }
 
 /* NULL after the last. */

@@ -1,4 +1,4 @@
-/* A reader pulls parcels of events. A fold is a reader whose workers visit what they pack. */
+/* A reader pulls buffers of events. A fold is a reader whose workers visit what they pack. */
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -24,16 +24,16 @@ struct ptscope_reader {
     struct event_cursor events;
 };
 
-static struct error *render(void *context, unsigned worker, struct parcel *parcel)
+static struct error *render(void *context, unsigned worker, struct sample_buffer *buffer)
 {
     struct ptscope_reader *reader = context;
-    TRY(events_pack(&reader->setup, reader->kinds, &reader->recording->spaces, parcel));
+    TRY(events_pack(&reader->setup, reader->kinds, &reader->recording->spaces, buffer));
     TRY(recording_check_files(reader->recording->inner));
     struct visitor visitor = reader->visitor;
     if (!visitor.visit)
         return NULL;
 
-    struct event_cursor events = events_of(parcel);
+    struct event_cursor events = events_of(buffer);
     for (const struct ptscope_event *event; !reader->has_ended && (event = events_next(&events));) {
         if (!visitor.visit(visitor.context, worker, event))
             reader->has_ended = true;
@@ -42,7 +42,7 @@ static struct error *render(void *context, unsigned worker, struct parcel *parce
 }
 
 static struct error *take_options(const struct ptscope_decode_options *given,
-                                  struct ptscope_reader *reader, struct replay_options *replay)
+                                  struct ptscope_reader *reader, struct pipeline_options *replay)
 {
     struct ptscope_decode_options options;
     TRY(sized_take("ptscope_decode_options", given, &options, sizeof(options)));
@@ -52,7 +52,7 @@ static struct error *take_options(const struct ptscope_decode_options *given,
     if (options.end_time && options.end_time < options.start_time)
         return error_numbered(EINVAL, "the end time is before the start time");
 
-    *replay = (struct replay_options){.workers = MAX(options.workers, 1U)};
+    *replay = (struct pipeline_options){.workers = MAX(options.workers, 1U)};
     reader->kinds = options.kinds ? options.kinds : PTSCOPE_EVENT_FLOW | PTSCOPE_EVENT_ERROR;
     reader->samples = samples_for_events(reader->kinds);
 
@@ -68,7 +68,7 @@ static struct error *start(struct ptscope_reader *reader,
                            const struct ptscope_decode_options *options)
 {
     const struct ptscope_recording *recording = reader->recording;
-    struct replay_options replay;
+    struct pipeline_options replay;
     TRY(take_options(options, reader, &replay));
 
     struct decode_options needs = sampler_needs(&reader->samples);
@@ -106,18 +106,18 @@ struct ptscope_error *ptscope_reader_create(struct ptscope_recording *recording,
     return publish(create(recording, options, (struct visitor){0}, reader));
 }
 
-static struct error *take_parcel(struct ptscope_reader *reader)
+static struct error *take_buffer(struct ptscope_reader *reader)
 {
-    const struct parcel *parcel;
-    struct error *error = replay_next(reader->replay, &parcel);
+    const struct sample_buffer *buffer;
+    struct error *error = replay_next(reader->replay, &buffer);
     /* The zeros that stand for a lost file can also end the events, or cause another error. */
     struct error *loss = recording_check_files(reader->recording->inner);
     if (loss) {
         error_destroy(error);
         error = loss;
     }
-    if (parcel && !error)
-        reader->events = events_of(parcel);
+    if (buffer && !error)
+        reader->events = events_of(buffer);
     else
         reader->has_ended = true;
     return error;
@@ -131,7 +131,7 @@ struct ptscope_error *ptscope_reader_next(struct ptscope_reader *reader,
     REQUIRE(reader);
     struct error *error = NULL;
     while (!(*event = events_next(&reader->events)) && !reader->has_ended)
-        error = take_parcel(reader);
+        error = take_buffer(reader);
     return publish(error);
 }
 
@@ -156,7 +156,7 @@ ptscope_fold(struct ptscope_recording *recording, const struct ptscope_decode_op
     struct ptscope_reader *reader;
     struct error *error = create(recording, options, (struct visitor){visit, context}, &reader);
     while (!error && !reader->has_ended)
-        error = take_parcel(reader);
+        error = take_buffer(reader);
     ptscope_reader_destroy(reader);
     return publish(error);
 }

@@ -10,7 +10,7 @@ struct request {
 };
 
 static struct error *annotate(void *context, const struct recording *recording,
-                              const struct survey_options *options, struct survey_totals *totals)
+                              const struct pass_options *options, struct pass_totals *totals)
 {
     struct request *request = context;
     struct annotation annotation;

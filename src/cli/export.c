@@ -62,7 +62,7 @@ struct job {
     struct export_tally tally;
     struct text *part; /* with --partial */
     struct output_file file;
-    struct outlet outlet;
+    struct export_writer output;
 };
 
 struct request {
@@ -144,22 +144,22 @@ static struct error *expect_writable(const struct export_format *format, const c
 }
 
 static struct error *export_one(void *context, const struct recording *recording,
-                                const struct survey_options *options, struct survey_totals *totals)
+                                const struct pass_options *options, struct pass_totals *totals)
 {
     struct job *job = context;
     struct streamed source = {recording, options, totals, &job->options};
     if (job->format->stream)
-        return job->format->stream(&source, &job->outlet);
+        return job->format->stream(&source, &job->output);
     return export_tally_add(&job->tally, job->format, &source, job->part);
 }
 
 static struct error *write_tally(struct job *job, struct function_table *functions,
-                                 const struct survey_totals *totals)
+                                 const struct pass_totals *totals)
 {
     if (job->format->calls == CALLS_BY_STACK)
         TRY(export_tally_limit_depth(&job->tally, functions, job->options.notes));
     TRY(job->format->write(&(struct counted){&job->tally, functions, totals, &job->options},
-                           &job->outlet));
+                           &job->output));
     if (!totals->instructions)
         notes_add(job->options.notes, "warning: " NOTHING_RAN);
     return NULL;
@@ -168,14 +168,14 @@ static struct error *write_tally(struct job *job, struct function_table *functio
 /* The job must be finished even if this fails. */
 static struct error *open_output(struct job *job, const char *path)
 {
-    job->outlet.file = &job->file;
+    job->output.file = &job->file;
     return output_file_init(path, &job->file);
 }
 
-static struct error *finish_job(struct job *job, const struct survey_totals *totals,
+static struct error *finish_job(struct job *job, const struct pass_totals *totals,
                                 struct error *error)
 {
-    TRY(output_file_finish(&job->file, outlet_finish(&job->outlet, error)));
+    TRY(output_file_finish(&job->file, export_writer_finish(&job->output, error)));
     question_warn(totals, job->format->holds_time || job->options.weighs_time);
     return NULL;
 }

@@ -77,7 +77,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 struct job {
     const struct recording *recording;
     struct inject_options options;
-    struct feed_counts counts;
+    struct seam_counts counts;
 };
 
 static struct error *write_data(void *context, const char *path)
@@ -92,7 +92,7 @@ static struct error *inject(struct request *request)
     struct recording *recording;
     TRY(input_options_open(&request->input, &recording));
     request->inject.itrace = request->input.samples.itrace;
-    request->inject.replay = request->input.replay;
+    request->inject.pipeline = request->input.pipeline;
     request->inject.settings = request->input.settings;
 
     struct job job = {.recording = recording, .options = request->inject};

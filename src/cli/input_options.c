@@ -10,7 +10,7 @@ void input_options_init(struct input_options *input)
         .path = cli_default_input(),
         .path_is_implied = true,
         .notes = &cli_notes,
-        .replay.workers = MIN(available_cpus(), (unsigned)MAX_WORKERS),
+        .pipeline.workers = MIN(available_cpus(), (unsigned)MAX_WORKERS),
     };
 }
 
@@ -77,10 +77,10 @@ struct error *input_options_take(struct input_options *input, int option)
         return name_list_parse(optarg, &selection->symbols);
     case OPTION_JOBS:
         TRY(cli_parse_number("--jobs", optarg, 1, MAX_WORKERS, &jobs));
-        input->replay.workers = (unsigned)jobs;
+        input->pipeline.workers = (unsigned)jobs;
         return NULL;
     case OPTION_CHUNK_SIZE:
-        return cli_parse_number("--chunk-size", optarg, 1, UINT32_MAX, &input->replay.chunk_size);
+        return cli_parse_number("--chunk-size", optarg, 1, UINT32_MAX, &input->pipeline.chunk_size);
     default:
         return take_plain_option(input, option)
                    ? NULL
@@ -121,7 +121,7 @@ struct error *input_options_open(struct input_options *input, struct recording *
     return error;
 }
 
-void input_options_report(const struct input_options *input, const struct feed_counts *counts)
+void input_options_report(const struct input_options *input, const struct seam_counts *counts)
 {
     if (input->is_verbose) {
         notes_add(&cli_notes, "%" PRIu64 " chunks began from a guess, and %" PRIu64 " were redone",

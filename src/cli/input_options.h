@@ -61,7 +61,7 @@ struct input_options {
     const struct notes *notes;
     struct recording_options recording;
     struct sample_options samples; /* the command supplies its own default for `itrace` */
-    struct replay_options replay;
+    struct pipeline_options pipeline;
     struct pt_settings settings; /* from the configuration, once open */
     char *configured_cache;
     bool is_configured;
@@ -79,6 +79,6 @@ MUST_USE struct error *input_options_open(struct input_options *input,
                                           struct recording **recording);
 
 /* With --verbose, says how well the parallel decoding guessed. */
-void input_options_report(const struct input_options *input, const struct feed_counts *counts);
+void input_options_report(const struct input_options *input, const struct seam_counts *counts);
 
 #endif

@@ -83,10 +83,9 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 }
 
 static struct error *add_recording(void *latency, const struct recording *recording,
-                                   const struct survey_options *options,
-                                   struct survey_totals *totals)
+                                   const struct pass_options *options, struct pass_totals *totals)
 {
-    return latency_survey(latency, recording, options, totals);
+    return latency_add_recording(latency, recording, options, totals);
 }
 
 static struct error *answer(struct question *question, struct latency *latency)
@@ -111,7 +110,7 @@ static struct error *ask(struct request *request)
 }
 
 static struct error *add_part(void *context, const struct recording *recording,
-                              const struct survey_options *options, struct survey_totals *totals)
+                              const struct pass_options *options, struct pass_totals *totals)
 {
     struct request *request = context;
     return latency_part_write(&request->options, recording, options, totals,

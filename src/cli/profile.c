@@ -137,7 +137,7 @@ static void answer_deinit(struct answer *answer)
 }
 
 /* Deinitialises the text if it fails. */
-static struct error *write_answer(struct answer *answer, const struct survey_totals *totals,
+static struct error *write_answer(struct answer *answer, const struct pass_totals *totals,
                                   const struct terminal *terminal, struct text *text)
 {
     struct profile_query *query = &answer->query;
@@ -154,13 +154,13 @@ static struct error *write_answer(struct answer *answer, const struct survey_tot
     return error;
 }
 
-static struct error *survey_stacks(struct request *request, const struct recording *recording,
-                                   const struct survey_options *options, struct counts_fold *lines,
-                                   struct survey_totals *totals)
+static struct error *count_stacks(struct request *request, const struct recording *recording,
+                                  const struct pass_options *options, struct counts_fold *lines,
+                                  struct pass_totals *totals)
 {
     struct question *question = &request->question;
     const struct visitor *also =
-        lines ? &(struct visitor){lines, .piece = counts_fold_piece} : NULL;
+        lines ? &(struct visitor){lines, .batch = counts_fold_batch} : NULL;
     if (question->partial)
         TRY(tree_part_write(recording, options, also, totals, &question->part));
     else
@@ -173,16 +173,15 @@ static struct error *survey_stacks(struct request *request, const struct recordi
 }
 
 static struct error *add_recording(void *context, const struct recording *recording,
-                                   const struct survey_options *options,
-                                   struct survey_totals *totals)
+                                   const struct pass_options *options, struct pass_totals *totals)
 {
     struct request *request = context;
     struct counts_fold *lines = NULL;
     if (request->answer.query.view == BY_LINE) {
         TRY(counts_fold_create(&(struct counts_options){.lines = true, .time = true},
-                               options->replay.workers, options->functions, &lines));
+                               options->pipeline.workers, options->functions, &lines));
     }
-    struct error *error = survey_stacks(request, recording, options, lines, totals);
+    struct error *error = count_stacks(request, recording, options, lines, totals);
     counts_fold_destroy(lines);
     return error;
 }

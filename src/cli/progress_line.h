@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 
 /* It must not move. A job may be several equal parts, each of which reports from 0 to its total. */
 struct progress_line {

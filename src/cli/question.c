@@ -90,10 +90,10 @@ static struct error *ask_one(struct question *question, question_work *work, voi
     struct recording *recording;
     TRY(input_options_open(input, &recording));
     note_unknown_cpus(input, recording);
-    struct survey_options options = {
+    struct pass_options options = {
         .selection = &input->samples.selection,
         .settings = input->settings,
-        .replay = input->replay,
+        .pipeline = input->pipeline,
         .shard = question->shard,
         .progress = question->progress.progress,
         .notes = input->notes,
@@ -155,7 +155,7 @@ struct error *question_ask_in_part(struct question *question, question_work *wor
     return output_file_finish(&file, error);
 }
 
-void question_warn(const struct survey_totals *totals, bool shows_times)
+void question_warn(const struct pass_totals *totals, bool shows_times)
 {
     if (totals->gaps) {
         notes_add(&cli_notes,

@@ -1,5 +1,5 @@
 /*
- * What the commands that survey recordings share: their options, the loop over their inputs, and
+ * What the commands that pass recordings share: their options, the loop over their inputs, and
  * what they must say of the trace. A command lists the groups of options that it takes among its
  * own, hands to question_take() whatever it does not know, and then calls question_ask().
  */
@@ -66,7 +66,7 @@ struct question {
     struct terminal terminal; /* of standard output */
     struct progress_line progress;
     struct function_table *functions; /* made by question_ask() */
-    struct survey_totals totals;      /* of all the recordings */
+    struct pass_totals totals;        /* of all the recordings */
 };
 
 void question_init(enum question_inputs inputs, struct question *question);
@@ -79,10 +79,9 @@ MUST_USE struct error *question_take(struct question *question, int option);
 MUST_USE struct error *question_take_arguments(struct question *question, int argc,
                                                char *const *argv);
 
-/* Surveys one recording, and takes from it all that needs a dso: it is closed afterwards. */
+/* Decodes one recording, and takes from it all that needs a dso: it is closed afterwards. */
 typedef struct error *question_work(void *context, const struct recording *recording,
-                                    const struct survey_options *options,
-                                    struct survey_totals *totals);
+                                    const struct pass_options *options, struct pass_totals *totals);
 
 /* Does the work on each recording in turn. */
 MUST_USE struct error *question_ask(struct question *question, question_work *work, void *context);
@@ -93,6 +92,6 @@ MUST_USE struct error *question_ask_in_part(struct question *question, question_
                                             const struct text *settings);
 
 /* After the answer: a line on standard error if there were gaps, and one if time is modelled. */
-void question_warn(const struct survey_totals *totals, bool shows_times);
+void question_warn(const struct pass_totals *totals, bool shows_times);
 
 #endif

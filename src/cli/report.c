@@ -13,11 +13,11 @@ static struct error *print_tables(struct report_request *request, const struct r
 {
     struct report_options *report = &request->report;
     report->samples = request->input.samples;
-    report->replay = request->input.replay;
+    report->pipeline = request->input.pipeline;
     report->settings = request->input.settings;
     report->times = request->input.times;
 
-    struct feed_counts counts;
+    struct seam_counts counts;
     TRY(report_write(recording, report, &cli_notes, STDOUT_FILENO, &counts));
     input_options_report(&request->input, &counts);
     return NULL;

@@ -37,9 +37,9 @@ static struct error *print_recording(struct script_request *request,
     TRY(print_header(request, recording->file));
 
     request->script.samples = input->samples;
-    request->script.replay = input->replay;
+    request->script.pipeline = input->pipeline;
     request->script.settings = input->settings;
-    struct feed_counts counts;
+    struct seam_counts counts;
     TRY(script_write(recording, &request->script, &cli_notes, stdout, &counts));
     input_options_report(input, &counts);
     return NULL;

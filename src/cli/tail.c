@@ -72,7 +72,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 }
 
 static struct error *find_tail(void *context, const struct recording *recording,
-                               const struct survey_options *options, struct survey_totals *totals)
+                               const struct pass_options *options, struct pass_totals *totals)
 {
     struct request *request = context;
     struct tail tail;

@@ -84,7 +84,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 }
 
 static struct error *write_page(void *context, const struct recording *recording,
-                                const struct survey_options *options, struct survey_totals *totals)
+                                const struct pass_options *options, struct pass_totals *totals)
 {
     struct request *request = context;
     struct overview *overview;
@@ -149,13 +149,13 @@ static struct error *print_address(const struct site *site, const struct notes *
 
 /* The server starts first, so that the page can show how far the overview has come. */
 static struct error *serve(void *context, const struct recording *recording,
-                           const struct survey_options *options, struct survey_totals *totals)
+                           const struct pass_options *options, struct pass_totals *totals)
 {
     struct request *request = context;
-    struct survey_options reporting = *options;
+    struct pass_options reporting = *options;
     reporting.progress = (struct progress){report_progress, &request->site};
     request->site.port = (uint16_t)request->port;
-    TRY(survey_expect_trace(recording));
+    TRY(pass_expect_trace(recording));
     TRY(catch_signals(request));
 
     struct server *server = NULL;

@@ -68,7 +68,7 @@ static void write_cost(struct writer *writer, uint64_t instructions, uint64_t bu
 static void write_head(struct writer *writer)
 {
     const struct counts *counts = &writer->counted->tally->counts;
-    const struct survey_totals *totals = writer->counted->totals;
+    const struct pass_totals *totals = writer->counted->totals;
     struct text *out = writer->out;
     text_add_string(out, "# callgrind format\nversion: 1\ncreator: ptscope\n");
     const struct counted_module *program = find_main_program(counts);
@@ -189,7 +189,7 @@ static bool list_functions(struct writer *writer)
     return true;
 }
 
-static struct error *write_profile(struct writer *writer, struct outlet *outlet)
+static struct error *write_profile(struct writer *writer, struct export_writer *output)
 {
     TRY(call_graph_init(writer->counted, &writer->graph));
     if (!writer->heads || !list_functions(writer))
@@ -197,15 +197,15 @@ static struct error *write_profile(struct writer *writer, struct outlet *outlet)
     write_head(writer);
     vec_for_each (function, &writer->listed) {
         write_function(writer, *function);
-        TRY(outlet_pass(outlet));
+        TRY(export_writer_pass(output));
     }
     return NULL;
 }
 
-static struct error *write_callgrind(const struct counted *counted, struct outlet *outlet)
+static struct error *write_callgrind(const struct counted *counted, struct export_writer *output)
 {
-    struct writer writer = {counted, &outlet->text, .heads = find_function_heads(counted)};
-    struct error *error = write_profile(&writer, outlet);
+    struct writer writer = {counted, &output->text, .heads = find_function_heads(counted)};
+    struct error *error = write_profile(&writer, output);
     call_graph_deinit(&writer.graph);
     free(writer.heads);
     vec_deinit(&writer.rows);

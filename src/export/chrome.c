@@ -174,13 +174,13 @@ static void write_counter(void *context, const struct track *track, uint64_t tim
     json_end_object(&json);
 }
 
-static struct error *stream_chrome(const struct streamed *source, struct outlet *outlet)
+static struct error *stream_chrome(const struct streamed *source, struct export_writer *output)
 {
-    struct chrome chrome = {.out = &outlet->text};
+    struct chrome chrome = {.out = &output->text};
     struct timeline_writer writer = {&chrome,    write_begin,   write_track,
                                      write_edge, write_instant, write_counter};
-    struct error *error = timeline_write(source, &writer, outlet);
-    text_add_string(&outlet->text, "\n]}\n");
+    struct error *error = timeline_write(source, &writer, output);
+    text_add_string(&output->text, "\n]}\n");
     map_deinit(&chrome.names);
     arena_deinit(&chrome.arena);
     text_deinit(&chrome.clean);

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "export/descriptor_vfs.h"
-#include "export/outlet.h"
+#include "export/writer.h"
 
 /* The file takes its name only when it is whole, so it needs no journal. "ptsc" marks it ours. */
 static const char settings[] = "PRAGMA journal_mode = OFF;"

@@ -10,7 +10,7 @@
 #include "analysis/counts/counts.h"
 #include "analysis/profile/profile.h"
 #include "analysis/shard/partial.h"
-#include "export/outlet.h"
+#include "export/writer.h"
 
 /* The options that only some formats have. */
 enum export_option {
@@ -44,15 +44,15 @@ struct export_tally {
 struct counted {
     const struct export_tally *tally;
     struct function_table *functions;
-    const struct survey_totals *totals;
+    const struct pass_totals *totals;
     const struct export_options *options;
 };
 
 /* An open recording: what a streaming format is written from, or a tally is made from. */
 struct streamed {
     const struct recording *recording;
-    const struct survey_options *survey;
-    struct survey_totals *totals;
+    const struct pass_options *pass;
+    struct pass_totals *totals;
     const struct export_options *options;
 };
 
@@ -68,15 +68,15 @@ struct export_format {
     bool needs_counts;
     bool needs_unrun; /* the code that did not run, in the binaries that it covers */
     struct counts_options counts;
-    struct error *(*write)(const struct counted *counted, struct outlet *outlet);
+    struct error *(*write)(const struct counted *counted, struct export_writer *output);
 
     /* A streaming one. */
-    struct error *(*stream)(const struct streamed *streamed, struct outlet *outlet);
+    struct error *(*stream)(const struct streamed *streamed, struct export_writer *output);
 };
 
 MUST_USE struct error *export_format_find(const char *name, const struct export_format **format);
 
-/* Surveys a recording. What the format needs goes to the tally or, if that is set, to `part`. */
+/* Decodes a recording. What the format needs goes to the tally or, if that is set, to `part`. */
 MUST_USE struct error *export_tally_add(struct export_tally *tally,
                                         const struct export_format *format,
                                         const struct streamed *source, struct text *part);

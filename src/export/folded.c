@@ -82,7 +82,7 @@ static struct stack *stack_after(const struct stack *stack)
     return stack->next;
 }
 
-static struct error *write_lines(struct folding *folding, struct outlet *outlet)
+static struct error *write_lines(struct folding *folding, struct export_writer *output)
 {
     struct text *line = &folding->line;
     for (struct stack *stack = &folding->root; (stack = stack_after(stack));) {
@@ -95,16 +95,16 @@ static struct error *write_lines(struct folding *folding, struct outlet *outlet)
             return error_no_memory();
         if (!stack->weight)
             continue;
-        text_add(&outlet->text, line->data, line->size);
-        text_add_char(&outlet->text, ' ');
-        text_add_unsigned(&outlet->text, stack->weight, 0);
-        text_add_char(&outlet->text, '\n');
-        TRY(outlet_pass(outlet));
+        text_add(&output->text, line->data, line->size);
+        text_add_char(&output->text, ' ');
+        text_add_unsigned(&output->text, stack->weight, 0);
+        text_add_char(&output->text, '\n');
+        TRY(export_writer_pass(output));
     }
     return NULL;
 }
 
-static struct error *write_folded(const struct counted *counted, struct outlet *outlet)
+static struct error *write_folded(const struct counted *counted, struct export_writer *output)
 {
     if (counted->options->weighs_time && counted->totals->instructions &&
         !totals_have_time(counted->totals))
@@ -117,7 +117,7 @@ static struct error *write_folded(const struct counted *counted, struct outlet *
     struct error *error = NULL;
     if (folding.name_of && folding.stack_of && merge_threads(&folding, counted)) {
         link_callees(&folding);
-        error = write_lines(&folding, outlet);
+        error = write_lines(&folding, output);
     } else {
         error = error_no_memory();
     }

@@ -1,6 +1,6 @@
 #include "export/incidents.h"
 
-#include "analysis/core/piece_pebs.h"
+#include "analysis/core/batch_view.h"
 #include "samples/synthesized.h"
 
 /* In the order in which they happen, where one step has several. */
@@ -33,7 +33,7 @@ static struct error *visit_in(const struct streamed *source, const struct space 
     const struct mapping *mapping = incident.ip ? space_find(space, incident.ip) : NULL;
     if (mapping) {
         uint64_t until;
-        incident.function = function_table_find(source->survey->functions, mapping->dso,
+        incident.function = function_table_find(source->pass->functions, mapping->dso,
                                                 mapping_offset(mapping, incident.ip), &until);
         if (!incident.function)
             return error_no_memory();
@@ -64,20 +64,20 @@ static struct error *visit_pebs(void *context, const struct perf_sample *fields)
 struct error *incidents_of_step(const struct streamed *source, const struct call_event *event,
                                 const struct incident_visitor *visitor)
 {
-    const struct piece *piece = event->piece;
+    const struct batch_view *view = event->view;
     const struct mark *mark = event->mark;
     const struct step *step = mark->step;
     const struct space *space = mark_space(mark, step->from);
     struct thread_name name;
     struct incident incident = {
-        .time = piece_time(piece, mark),
-        .cpu = piece->stream->cpu,
+        .time = mark_time(view, mark),
+        .cpu = view->stream->cpu,
         .thread = name_thread(source->recording, &mark->context->thread,
-                              piece_thread_key(piece, mark), &name),
+                              mark_thread_key(view, mark), &name),
         .ip = step->from,
-        .stream = piece->stream,
+        .stream = view->stream,
         .step = step,
-        .megahertz = piece_megahertz(piece, mark),
+        .megahertz = mark_megahertz(view, mark),
     };
     if (step->kinds & STEP_ERROR) {
         incident.kind = INCIDENT_GAP;
@@ -86,8 +86,8 @@ struct error *incidents_of_step(const struct streamed *source, const struct call
     }
 
     if (step->kinds & STEP_PEBS)
-        TRY(piece_visit_pebs(piece, mark, visit_pebs,
-                             &(struct pebs_step){source, mark, &incident, visitor}));
+        TRY(mark_visit_pebs(view, mark, visit_pebs,
+                            &(struct pebs_step){source, mark, &incident, visitor}));
     for (size_t i = 0; i < ARRAY_SIZE(plain_kinds); i++) {
         incident.kind = plain_kinds[i].kind;
         incident.name = plain_kinds[i].name;
@@ -102,18 +102,18 @@ struct reading {
     const struct incident_visitor *visitor;
 };
 
-/* As piece_thread_key(), but an idle task here belongs to no stream. */
+/* As mark_thread_key(), but an idle task here belongs to no stream. */
 static uint64_t recorded_thread_key(const struct thread_view *thread)
 {
     return thread->tid > 0 ? thread_key(thread)
                            : (uint64_t)UINT32_MAX << 32 | (uint32_t)thread->tid;
 }
 
-static struct error *visit_parcel(void *context, const struct parcel *parcel)
+static struct error *visit_buffer(void *context, const struct sample_buffer *buffer)
 {
     const struct reading *reading = context;
-    const struct selection *selection = reading->source->survey->selection;
-    vec_for_each (sample, &parcel->list.samples) {
+    const struct selection *selection = reading->source->pass->selection;
+    vec_for_each (sample, &buffer->list.samples) {
         const struct origin *origin = sample->origin;
         struct thread_name name;
         struct incident incident = {
@@ -141,9 +141,9 @@ struct error *incidents_of_records(const struct streamed *source,
 {
     struct sample_options options = {.itrace = {.is_set = true, .is_off = true, .errors = true}};
     struct decode_options needs = sampler_needs(&options);
-    needs.settings = source->survey->settings;
+    needs.settings = source->pass->settings;
     struct reading reading = {source, visitor};
-    struct sink sink = {.context = &reading, .write = visit_parcel};
+    struct sink sink = {.context = &reading, .write = visit_buffer};
 
     struct decode_setup setup;
     struct sampler sampler = {0};
@@ -151,7 +151,7 @@ struct error *incidents_of_records(const struct streamed *source,
     if (!error)
         error = sampler_init(&setup, &options, &sampler);
     if (!error)
-        error = replay(&sampler, &source->survey->replay, &sink, &(struct feed_counts){0});
+        error = replay(&sampler, &source->pass->pipeline, &sink, &(struct seam_counts){0});
     sampler_deinit(&sampler);
     decode_setup_deinit(&setup);
     return error;

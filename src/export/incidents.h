@@ -6,7 +6,7 @@
 #include "export/export.h"
 
 enum {
-    /* What a survey's visitor must ask for. */
+    /* What a pass's visitor must ask for. */
     INCIDENT_STEPS = STEP_PTWRITE | STEP_PEBS | (STEP_POWER & ~STEP_PSB)
 };
 

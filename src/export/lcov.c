@@ -214,9 +214,9 @@ static void write_lines(struct source_file file, struct text *text)
 }
 
 static struct error *write_file(struct coverage *coverage, struct source_file file,
-                                struct outlet *outlet)
+                                struct export_writer *output)
 {
-    struct text *text = &outlet->text;
+    struct text *text = &output->text;
     if (!gather_entries(coverage, file))
         return error_no_memory();
     /* genhtml opens the file, so bytes that are not UTF-8 must stay as they are. */
@@ -227,10 +227,10 @@ static struct error *write_file(struct coverage *coverage, struct source_file fi
     write_branches(file, text);
     write_lines(file, text);
     text_add_string(text, "end_of_record\n");
-    return outlet_pass(outlet);
+    return export_writer_pass(output);
 }
 
-static struct error *write_files(struct coverage *coverage, struct outlet *outlet)
+static struct error *write_files(struct coverage *coverage, struct export_writer *output)
 {
     if (!coverage->heads || !coverage->calls || !gather_rows(coverage))
         return error_no_memory();
@@ -246,12 +246,12 @@ static struct error *write_files(struct coverage *coverage, struct outlet *outle
     for (struct source_file file = {.end = coverage->rows.items}; file.end < end;) {
         for (file.first = file.end; file.end < end && file.end->file == file.first->file;)
             file.end++;
-        TRY(write_file(coverage, file, outlet));
+        TRY(write_file(coverage, file, output));
     }
     return NULL;
 }
 
-static struct error *write_lcov(const struct counted *counted, struct outlet *outlet)
+static struct error *write_lcov(const struct counted *counted, struct export_writer *output)
 {
     TRY(check_binaries(counted));
     struct coverage coverage = {
@@ -259,7 +259,7 @@ static struct error *write_lcov(const struct counted *counted, struct outlet *ou
         .heads = find_function_heads(counted),
         .calls = calloc(function_table_count(counted->functions) + 1, sizeof(uint64_t)),
     };
-    struct error *error = write_files(&coverage, outlet);
+    struct error *error = write_files(&coverage, output);
     vec_deinit(&coverage.rows);
     map_deinit(&coverage.plain_files);
     interner_deinit(&coverage.names);

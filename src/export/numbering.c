@@ -1,6 +1,6 @@
 #include "export/numbering.h"
 
-#include "export/outlet.h"
+#include "export/writer.h"
 
 struct entry {
     uint64_t number;

@@ -257,12 +257,12 @@ static void write_begin(void *context, uint64_t origin, const char *note)
         write_note(perfetto, origin, note);
 }
 
-static struct error *stream_perfetto(const struct streamed *source, struct outlet *outlet)
+static struct error *stream_perfetto(const struct streamed *source, struct export_writer *output)
 {
-    struct perfetto perfetto = {.out = &outlet->text};
+    struct perfetto perfetto = {.out = &output->text};
     struct timeline_writer writer = {&perfetto,  write_begin,   write_track,
                                      write_edge, write_instant, write_counter};
-    struct error *error = timeline_write(source, &writer, outlet);
+    struct error *error = timeline_write(source, &writer, output);
     for (size_t i = 0; i < ARRAY_SIZE(perfetto.interned); i++)
         numbering_deinit(&perfetto.interned[i]);
     text_deinit(&perfetto.fresh);

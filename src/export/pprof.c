@@ -90,7 +90,7 @@ static uint64_t write_sample_type(struct pprof *pprof, const char *type, const c
 
 static void write_head(struct pprof *pprof)
 {
-    const struct survey_totals *totals = pprof->counted->totals;
+    const struct pass_totals *totals = pprof->counted->totals;
     proto_string(pprof->out, PROFILE_STRING_TABLE, "");
     write_sample_type(pprof, "calls", "count");
     uint64_t shown = write_sample_type(pprof, "instructions", "count");
@@ -216,9 +216,10 @@ static void write_sample(struct pprof *pprof, const struct call_node *node,
     proto_end(out, message);
 }
 
-static struct error *write_profile(struct pprof *pprof, struct text *labels, struct outlet *outlet)
+static struct error *write_profile(struct pprof *pprof, struct text *labels,
+                                   struct export_writer *output)
 {
-    TRY(outlet_compress(outlet));
+    TRY(export_writer_compress(output));
     write_head(pprof);
     if (!pprof->heads || !pprof->ids || !write_mappings(pprof))
         return error_no_memory();
@@ -233,21 +234,21 @@ static struct error *write_profile(struct pprof *pprof, struct text *labels, str
             write_function(pprof, node->function, *id = ++pprof->id_count);
         if (node->calls || node->self.instructions || node->self.busy)
             write_sample(pprof, node, labels);
-        TRY(outlet_pass(outlet));
+        TRY(export_writer_pass(output));
     }
     return pprof->strings.failed ? error_no_memory() : NULL;
 }
 
-static struct error *write_pprof(const struct counted *counted, struct outlet *outlet)
+static struct error *write_pprof(const struct counted *counted, struct export_writer *output)
 {
     struct pprof pprof = {
         .counted = counted,
-        .out = &outlet->text,
+        .out = &output->text,
         .heads = find_function_heads(counted),
         .ids = calloc(function_table_count(counted->functions) + 1, sizeof(uint32_t)),
     };
     struct text labels = {0};
-    struct error *error = write_profile(&pprof, &labels, outlet);
+    struct error *error = write_profile(&pprof, &labels, output);
     text_deinit(&labels);
     numbering_deinit(&pprof.strings);
     map_deinit(&pprof.mappings);

@@ -34,10 +34,10 @@ struct error *roots_init(const struct streamed *source, struct roots *roots)
     *roots = (struct roots){0};
     struct search search = {PTHREAD_MUTEX_INITIALIZER, roots};
     struct visitor visitor = {&search, .event = note_root, .steps = INCIDENT_STEPS};
-    struct survey_options options = *source->survey;
+    struct pass_options options = *source->pass;
     options.progress = (struct progress){0};
     options.notes = NULL;
-    TRY(survey(source->recording, &options, &visitor, &roots->totals));
+    TRY(pass_run(source->recording, &options, &visitor, &roots->totals));
     if (source->options->min_duration && roots->totals.instructions &&
         !totals_have_time(&roots->totals))
         return error_create("--min-duration needs a trace with timestamps");

@@ -1,7 +1,7 @@
 /*
  * The frames that are found only when something returns to them.
  *
- * A format that is written in order of time must open those first. So a quick survey goes ahead of
+ * A format that is written in order of time must open those first. So a quick pass goes ahead of
  * the one that writes, and learns what each root of a stack will turn out to be.
  */
 #ifndef PTSCOPE_EXPORT_ROOTS_H
@@ -19,7 +19,7 @@ struct root {
 /* All zeros is empty. */
 struct roots {
     VEC(struct root) list; /* by number */
-    struct survey_totals totals;
+    struct pass_totals totals;
 };
 
 /* Also refuses a --min-duration for a trace without time. Deinitialise it even after an error. */

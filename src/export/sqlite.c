@@ -254,7 +254,7 @@ static struct error *fill_tables(struct tables *tables, struct output_file *file
     if (source->recording->pt_event) {
         struct visitor visitor = {tables, .event = take_event, INCIDENT_STEPS, .in_order = true};
         TRY(roots_init(source, &tables->roots));
-        TRY(survey(source->recording, source->survey, &visitor, source->totals));
+        TRY(pass_run(source->recording, source->pass, &visitor, source->totals));
     }
     TRY(incidents_of_records(source, &(struct incident_visitor){tables, add_incident}));
     TRY(add_about(tables));
@@ -263,10 +263,10 @@ static struct error *fill_tables(struct tables *tables, struct output_file *file
     return database_commit(tables->database);
 }
 
-static struct error *stream_sqlite(const struct streamed *source, struct outlet *outlet)
+static struct error *stream_sqlite(const struct streamed *source, struct export_writer *output)
 {
     struct tables tables = {.source = source};
-    struct error *error = fill_tables(&tables, outlet->file);
+    struct error *error = fill_tables(&tables, output->file);
     database_destroy(tables.database);
     roots_deinit(&tables.roots);
     map_deinit(&tables.binaries.by_key);

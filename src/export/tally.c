@@ -8,9 +8,9 @@ struct folds {
     struct counts_fold *counts;
 };
 
-static struct error *fold_piece(void *folds, unsigned worker, const struct piece *piece)
+static struct error *fold_batch(void *folds, unsigned worker, const struct batch_view *view)
 {
-    return counts_fold_piece(((struct folds *)folds)->counts, worker, piece);
+    return counts_fold_batch(((struct folds *)folds)->counts, worker, view);
 }
 
 static struct error *fold_event(void *folds, unsigned worker, const struct call_event *event)
@@ -18,18 +18,18 @@ static struct error *fold_event(void *folds, unsigned worker, const struct call_
     return tree_fold_event(((struct folds *)folds)->tree, worker, event);
 }
 
-static struct error *fold_pairs(void *folds, unsigned worker, struct paired_moves *moves)
+static struct error *fold_pairs(void *folds, unsigned worker, struct paired_ops *ops)
 {
-    return tree_fold_pairs(((struct folds *)folds)->tree, worker, moves);
+    return tree_fold_pairs(((struct folds *)folds)->tree, worker, ops);
 }
 
-static struct error *survey_stacks(struct folds *folds, const struct streamed *source,
-                                   struct call_tree *tree)
+static struct error *count_stacks(struct folds *folds, const struct streamed *source,
+                                  struct call_tree *tree)
 {
-    struct visitor visitor = {folds, folds->counts ? fold_piece : NULL, fold_event,
+    struct visitor visitor = {folds, folds->counts ? fold_batch : NULL, fold_event,
                               .pairs = fold_pairs};
-    TRY(tree_fold_create(source->survey->replay.workers, &folds->tree));
-    TRY(survey(source->recording, source->survey, &visitor, source->totals));
+    TRY(tree_fold_create(source->pass->pipeline.workers, &folds->tree));
+    TRY(pass_run(source->recording, source->pass, &visitor, source->totals));
     return tree_fold_finish(folds->tree, tree);
 }
 
@@ -39,9 +39,9 @@ static struct error *add_unrun(struct counts *counts, const struct streamed *sou
     for (size_t i = 0, count = counts->modules.count; i < count; i++) {
         const struct module *module = counts->modules.items[i].module;
         if (module->dso && is_covered(module, source->options))
-            TRY(counts_add_unrun(counts, source->survey->functions, module->dso));
+            TRY(counts_add_unrun(counts, source->pass->functions, module->dso));
     }
-    function_table_settle(source->survey->functions);
+    function_table_settle(source->pass->functions);
     counts_settle(counts);
     return NULL;
 }
@@ -50,21 +50,21 @@ static struct error *fold(struct folds *folds, struct export_tally *tally,
                           const struct export_format *format, const struct streamed *source,
                           struct text *part)
 {
-    const struct survey_options *options = source->survey;
+    const struct pass_options *options = source->pass;
     if (format->needs_counts)
-        TRY(counts_fold_create(&format->counts, options->replay.workers, options->functions,
+        TRY(counts_fold_create(&format->counts, options->pipeline.workers, options->functions,
                                &folds->counts));
     const struct visitor *counter =
-        folds->counts ? &(struct visitor){folds, .piece = fold_piece} : NULL;
+        folds->counts ? &(struct visitor){folds, .batch = fold_batch} : NULL;
     if (format->calls == CALLS_NONE)
-        TRY(survey(source->recording, options, counter, source->totals));
+        TRY(pass_run(source->recording, options, counter, source->totals));
     else if (part)
         TRY(tree_part_write(source->recording, options, counter, source->totals, part));
     else if (format->calls == CALLS_BY_CALLER)
         TRY(profile_add_recording(&tally->profile, source->recording, options, counter,
                                   source->totals));
     else
-        TRY(survey_stacks(folds, source, &tally->tree));
+        TRY(count_stacks(folds, source, &tally->tree));
 
     if (format->needs_counts)
         TRY(counts_fold_finish(folds->counts, &tally->counts));

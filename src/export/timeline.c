@@ -10,7 +10,7 @@ static const char counted_time_note[] =
 struct timeline {
     const struct streamed *source;
     const struct timeline_writer *writer;
-    struct outlet *outlet;
+    struct export_writer *output;
     struct roots roots;
     struct tracks tracks;
     bool is_timed;
@@ -170,7 +170,7 @@ static void describe(struct timeline *timeline, const struct incident *incident,
         const char *name = clean_name(&timeline->function_name, incident->function->name);
         add_detail(instant, (struct instant_detail){"function", .text = name});
     }
-    timeline->outlet->text.failed |= timeline->name.failed || timeline->function_name.failed;
+    timeline->output->text.failed |= timeline->name.failed || timeline->function_name.failed;
 }
 
 static struct error *write_gauge(struct timeline *timeline, const struct incident *incident,
@@ -201,7 +201,7 @@ static uint64_t time_of(const struct occasion *occasion, const struct thread_tra
 {
     const struct call_event *event = occasion->event;
     if (occasion->timeline->is_timed)
-        return MAX(event ? piece_time(event->piece, event->mark) : incident->time,
+        return MAX(event ? mark_time(event->view, event->mark) : incident->time,
                    occasion->timeline->origin);
     bool is_running = event && event->frame && event->stack == thread->stack;
     return thread->instructions +
@@ -230,7 +230,7 @@ static struct error *write_incident(void *context, const struct incident *incide
                               .is_in_order = event && thread->written == thread->slices.count};
     describe(timeline, incident, &instant);
     timeline->writer->instant(timeline->writer->context, &instant);
-    return outlet_pass(timeline->outlet);
+    return export_writer_pass(timeline->output);
 }
 
 static struct error *take_event(void *context, unsigned worker, const struct call_event *event)
@@ -245,7 +245,7 @@ static struct error *take_event(void *context, unsigned worker, const struct cal
         if (!thread || !follow_stack(timeline, thread, event))
             return error_no_memory();
     }
-    return outlet_pass(timeline->outlet);
+    return export_writer_pass(timeline->output);
 }
 
 /* Samples may come before the trace does. */
@@ -262,7 +262,7 @@ static struct error *write_all_tracks(struct timeline *timeline)
 {
     const struct streamed *source = timeline->source;
     TRY(roots_init(source, &timeline->roots));
-    const struct survey_totals *totals = &timeline->roots.totals;
+    const struct pass_totals *totals = &timeline->roots.totals;
     const char *note = totals->time_is_modelled ? MODELLED_TIME_NOTE : NULL;
     timeline->is_timed = totals_have_time(totals);
     if (timeline->is_timed)
@@ -272,7 +272,7 @@ static struct error *write_all_tracks(struct timeline *timeline)
     timeline->writer->begin(timeline->writer->context, timeline->origin, note);
 
     struct visitor visitor = {timeline, .event = take_event, INCIDENT_STEPS, .in_order = true};
-    TRY(survey(source->recording, source->survey, &visitor, source->totals));
+    TRY(pass_run(source->recording, source->pass, &visitor, source->totals));
     vec_for_each (thread, &timeline->tracks.threads)
         end_all_slices(timeline, *thread, "not seen");
     struct incident_visitor recorded = {&(struct occasion){timeline, NULL}, write_incident};
@@ -283,9 +283,9 @@ static struct error *write_all_tracks(struct timeline *timeline)
 }
 
 struct error *timeline_write(const struct streamed *source, const struct timeline_writer *writer,
-                             struct outlet *outlet)
+                             struct export_writer *output)
 {
-    struct timeline timeline = {source, writer, outlet,
+    struct timeline timeline = {source, writer, output,
                                 .tracks = {writer, .recording = source->recording}};
     struct error *error = write_all_tracks(&timeline);
     roots_deinit(&timeline.roots);

@@ -66,7 +66,7 @@ struct instant {
     size_t detail_count;
 };
 
-/* Each function appends to the outlet. All names but a function's are valid UTF-8. */
+/* Each function appends to the writer. All names but a function's are valid UTF-8. */
 struct timeline_writer {
     void *context;
     /* No time is before `origin`. The note says what the clock is; NULL if it is a real one. */
@@ -78,6 +78,7 @@ struct timeline_writer {
 };
 
 MUST_USE struct error *timeline_write(const struct streamed *source,
-                                      const struct timeline_writer *writer, struct outlet *outlet);
+                                      const struct timeline_writer *writer,
+                                      struct export_writer *output);
 
 #endif

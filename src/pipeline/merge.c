@@ -10,43 +10,43 @@ enum {
     WAKE_AHEAD = 3
 };
 
-struct lane {
+struct merge_stream {
     struct shared_batch *batch;
     uint32_t next_mark;
     uint32_t awaited_epoch; /* 0 unless it is off the heap until then */
 };
 
-struct waiting_lane {
+struct waiting_stream {
     uint64_t horizon;
     uint32_t stream;
 };
 
 struct merge {
     const struct decode_setup *setup;
-    struct feeds *feeds;
-    struct waiting_lane *heap;
+    struct batch_source *source;
+    struct waiting_stream *heap;
     size_t heap_size;
     uint32_t next_record;
-    uint32_t first_awaited_epoch; /* of any lane, or 0 */
+    uint32_t first_awaited_epoch; /* of any stream, or 0 */
     bool is_running;
     uint32_t running;
-    uint64_t last_horizon; /* that the running lane may pass */
-    struct lane lanes[];
+    uint64_t last_horizon; /* that the running stream may pass */
+    struct merge_stream inputs[];
 };
 
-struct error *merge_create(const struct decode_setup *setup, struct feeds *feeds,
+struct error *merge_create(const struct decode_setup *setup, struct batch_source *source,
                            struct merge **merge)
 {
     size_t count = setup->recording->stream_count;
-    struct merge *created = calloc(1, sizeof(*created) + count * sizeof(struct lane));
-    struct waiting_lane *heap = calloc(count + 1, sizeof(*heap));
+    struct merge *created = calloc(1, sizeof(*created) + count * sizeof(struct merge_stream));
+    struct waiting_stream *heap = calloc(count + 1, sizeof(*heap));
     if (!created || !heap) {
         free(created);
         free(heap);
         return error_no_memory();
     }
     created->setup = setup;
-    created->feeds = feeds;
+    created->source = source;
     created->heap = heap;
     *merge = created;
     return NULL;
@@ -57,7 +57,7 @@ void merge_destroy(struct merge *merge)
     if (!merge)
         return;
     for (size_t i = 0; i < merge->setup->recording->stream_count; i++)
-        feeds_release(merge->feeds, merge->lanes[i].batch);
+        batch_source_release(merge->source, merge->inputs[i].batch);
     free(merge->heap);
     free(merge);
 }
@@ -66,16 +66,16 @@ void merge_destroy(struct merge *merge)
  * CPUs share the crystal clock, so ties are common, and how the heap breaks them shows in the
  * output. perf's is a bottom-up heap that never lifts an equal, and prefers the right child.
  */
-static void fill_hole(struct merge *merge, size_t hole, struct waiting_lane lane)
+static void fill_hole(struct merge *merge, size_t hole, struct waiting_stream input)
 {
-    for (; hole > 0 && merge->heap[(hole - 1) / 2].horizon > lane.horizon; hole = (hole - 1) / 2)
+    for (; hole > 0 && merge->heap[(hole - 1) / 2].horizon > input.horizon; hole = (hole - 1) / 2)
         merge->heap[hole] = merge->heap[(hole - 1) / 2];
-    merge->heap[hole] = lane;
+    merge->heap[hole] = input;
 }
 
 static uint32_t pop_earliest(struct merge *merge)
 {
-    struct waiting_lane *heap = merge->heap;
+    struct waiting_stream *heap = merge->heap;
     uint32_t stream = heap[0].stream;
     size_t last = --merge->heap_size;
     size_t hole = 0;
@@ -89,35 +89,35 @@ static uint32_t pop_earliest(struct merge *merge)
     return stream;
 }
 
-/* The lane's next mark, or NULL at the stream's end. */
+/* The stream's next mark, or NULL at the stream's end. */
 static struct error *peek(struct merge *merge, size_t stream, const struct mark **mark)
 {
-    struct lane *lane = &merge->lanes[stream];
+    struct merge_stream *input = &merge->inputs[stream];
     *mark = NULL;
-    while (!lane->batch || lane->next_mark + 1 >= lane->batch->batch.marks.count) {
-        feeds_release(merge->feeds, lane->batch);
-        lane->next_mark = 0;
-        TRY(feeds_next(merge->feeds, stream, &lane->batch));
-        if (!lane->batch)
+    while (!input->batch || input->next_mark + 1 >= input->batch->batch.marks.count) {
+        batch_source_release(merge->source, input->batch);
+        input->next_mark = 0;
+        TRY(batch_source_next(merge->source, stream, &input->batch));
+        if (!input->batch)
             return NULL;
     }
-    *mark = &lane->batch->batch.marks.items[lane->next_mark];
+    *mark = &input->batch->batch.marks.items[input->next_mark];
     return NULL;
 }
 
 static void add_to_heap(struct merge *merge, size_t stream, uint64_t horizon)
 {
-    fill_hole(merge, merge->heap_size++, (struct waiting_lane){horizon, (uint32_t)stream});
+    fill_hole(merge, merge->heap_size++, (struct waiting_stream){horizon, (uint32_t)stream});
 }
 
 static void await_epoch(struct merge *merge, size_t stream, uint32_t epoch)
 {
-    merge->lanes[stream].awaited_epoch = epoch;
+    merge->inputs[stream].awaited_epoch = epoch;
     if (!merge->first_awaited_epoch || epoch < merge->first_awaited_epoch)
         merge->first_awaited_epoch = epoch;
 }
 
-/* As in perf, a lane that waits for a switch record is off the heap, which changes later ties. */
+/* As in perf, a stream that waits for a switch record is off the heap, which changes later ties. */
 static void make_wait(struct merge *merge, size_t stream, const struct mark *mark)
 {
     if (mark && mark->awaited_epoch > merge->next_record)
@@ -126,12 +126,12 @@ static void make_wait(struct merge *merge, size_t stream, const struct mark *mar
         add_to_heap(merge, stream, mark->horizon);
 }
 
-static void wake_lanes(struct merge *merge)
+static void wake_streams(struct merge *merge)
 {
     merge->first_awaited_epoch = 0;
     for (size_t i = 0; i < merge->setup->recording->stream_count; i++) {
-        uint32_t epoch = merge->lanes[i].awaited_epoch;
-        merge->lanes[i].awaited_epoch = 0;
+        uint32_t epoch = merge->inputs[i].awaited_epoch;
+        merge->inputs[i].awaited_epoch = 0;
         if (epoch == merge->next_record)
             add_to_heap(merge, i, merge->setup->record_horizons[epoch - 1]);
         else if (epoch)
@@ -156,15 +156,15 @@ static size_t span_weight(const struct decode_setup *setup, const struct mark *m
 
 static void take_spans(struct merge *merge, size_t max_weight, struct slice *slice)
 {
-    struct lane *lane = &merge->lanes[merge->running];
-    const struct batch *batch = &lane->batch->batch;
-    *slice = (struct slice){lane->batch, merge->running, lane->next_mark, lane->next_mark, 0};
+    struct merge_stream *input = &merge->inputs[merge->running];
+    const struct batch *batch = &input->batch->batch;
+    *slice = (struct slice){input->batch, merge->running, input->next_mark, input->next_mark, 0};
     do {
         slice->weight += span_weight(merge->setup, &batch->marks.items[slice->end++]);
     } while (slice->end + 1 < batch->marks.count && slice->weight < max_weight &&
              batch->marks.items[slice->end].horizon <= merge->last_horizon);
-    lane->next_mark = slice->end;
-    lane->batch->holders++;
+    input->next_mark = slice->end;
+    input->batch->holders++;
 }
 
 static bool record_is_next(const struct merge *merge)
@@ -179,7 +179,7 @@ static void take_records(struct merge *merge, size_t max_weight, struct slice *s
     *slice = (struct slice){.first = merge->next_record};
     do {
         if (++merge->next_record == merge->first_awaited_epoch)
-            wake_lanes(merge);
+            wake_streams(merge);
         slice->weight += STEP_WEIGHT;
     } while (record_is_next(merge) && slice->weight < max_weight);
     slice->end = merge->next_record;
@@ -207,7 +207,7 @@ struct error *merge_next(struct merge *merge, size_t max_weight, struct slice *s
     }
     if (!merge->is_running && merge->heap_size && !record_is_next(merge)) {
         for (size_t i = 0; i < MIN(merge->heap_size, (size_t)WAKE_AHEAD); i++)
-            TRY(feeds_wake(merge->feeds, merge->heap[i].stream));
+            TRY(batch_source_wake(merge->source, merge->heap[i].stream));
         run_earliest(merge);
     }
 

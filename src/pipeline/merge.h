@@ -7,7 +7,7 @@
 #ifndef PTSCOPE_PIPELINE_MERGE_H
 #define PTSCOPE_PIPELINE_MERGE_H
 
-#include "pipeline/feed.h"
+#include "pipeline/batch_source.h"
 
 /* Consecutive spans of one batch or, without a batch, consecutive records. */
 struct slice {
@@ -20,7 +20,7 @@ struct slice {
 
 struct merge;
 
-MUST_USE struct error *merge_create(const struct decode_setup *setup, struct feeds *feeds,
+MUST_USE struct error *merge_create(const struct decode_setup *setup, struct batch_source *source,
                                     struct merge **merge);
 
 /* Accepts NULL. */

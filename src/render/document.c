@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-static const char *kind_of_time(const struct survey_totals *totals)
+static const char *kind_of_time(const struct pass_totals *totals)
 {
     if (!totals_have_time(totals))
         return "absent";
@@ -10,7 +10,7 @@ static const char *kind_of_time(const struct survey_totals *totals)
 }
 
 struct json document_begin(struct text *text, const char *name, unsigned version,
-                           const struct survey_totals *totals)
+                           const struct pass_totals *totals)
 {
     char schema[64];
     snprintf(schema, sizeof(schema), "ptscope.%s", name);
@@ -49,7 +49,7 @@ void document_add_if(struct json *json, const char *key, bool is_known, uint64_t
         json_null(json, key);
 }
 
-void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
+void document_add_time(struct json *json, const char *key, const struct pass_totals *totals,
                        uint64_t nanoseconds)
 {
     document_add_if(json, key, totals_have_time(totals), nanoseconds);

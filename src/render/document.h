@@ -2,17 +2,17 @@
 #ifndef PTSCOPE_RENDER_DOCUMENT_H
 #define PTSCOPE_RENDER_DOCUMENT_H
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 #include "base/json.h"
 
-static inline bool totals_have_time(const struct survey_totals *totals)
+static inline bool totals_have_time(const struct pass_totals *totals)
 {
     return totals->last_time != 0;
 }
 
 /* Opens the top object, with `schema`, `version` and `trace`. `name` is the command's. */
 struct json document_begin(struct text *text, const char *name, unsigned version,
-                           const struct survey_totals *totals);
+                           const struct pass_totals *totals);
 
 void document_end(struct json *json);
 
@@ -23,7 +23,7 @@ void document_add_function(struct json *json, const struct function *function);
 void document_add_if(struct json *json, const char *key, bool is_known, uint64_t value);
 
 /* A time or a duration; null if the trace has no time. */
-void document_add_time(struct json *json, const char *key, const struct survey_totals *totals,
+void document_add_time(struct json *json, const char *key, const struct pass_totals *totals,
                        uint64_t nanoseconds);
 
 /* Null for 0. */

@@ -4,11 +4,11 @@
 
 enum {
     /* Small enough to stay in a core's cache until it is written. */
-    PARCEL_OUTPUT = 256 << 10,
-    LIGHTEST_PARCEL = 64,
-    HEAVIEST_PARCEL = 1 << 16,
-    /* A batch with nothing to show takes memory all the same, until its parcel is written. */
-    BATCH_WEIGHT = HEAVIEST_PARCEL / 32,
+    BUFFER_OUTPUT = 256 << 10,
+    LIGHTEST_BUFFER = 64,
+    HEAVIEST_BUFFER = 1 << 16,
+    /* A batch with nothing to show takes memory all the same, until its buffer is written. */
+    BATCH_WEIGHT = HEAVIEST_BUFFER / 32,
 };
 
 struct job {
@@ -16,7 +16,7 @@ struct job {
     struct replay *replay;
     VEC(struct slice) slices;
     size_t weight;
-    struct parcel parcel;
+    struct sample_buffer buffer;
     struct error *error;
 };
 
@@ -24,7 +24,7 @@ struct replay {
     struct sampler *sampler;
     const struct sink *sink;
     struct pool *pool;
-    struct feeds *feeds;
+    struct batch_source *source;
     struct merge *merge;
     struct missing_code missing;
     bool samples_in_order;
@@ -33,15 +33,15 @@ struct replay {
     size_t job_count;
     size_t submitted;
     size_t retired;
-    struct job *lent; /* the oldest, while the caller has its parcel */
+    struct job *lent; /* the oldest, while the caller has its buffer */
     bool is_drained;  /* no slice is left to deal */
-    size_t parcel_weight;
+    size_t buffer_weight;
 };
 
 static struct error *make_samples(struct job *job)
 {
     vec_for_each (slice, &job->slices)
-        TRY(sampler_add_slice(job->replay->sampler, slice, &job->parcel.list));
+        TRY(sampler_add_slice(job->replay->sampler, slice, &job->buffer.list));
     return NULL;
 }
 
@@ -52,28 +52,28 @@ static void render_job(struct task *task, unsigned worker)
     if (!job->replay->samples_in_order)
         job->error = make_samples(job);
     if (!job->error && sink->render)
-        job->error = sink->render(sink->context, worker, &job->parcel);
-    if (!job->error && job->parcel.output.failed)
+        job->error = sink->render(sink->context, worker, &job->buffer);
+    if (!job->error && job->buffer.output.failed)
         job->error = error_no_memory();
 }
 
 static void clear_job(struct job *job)
 {
     vec_for_each (slice, &job->slices)
-        feeds_release(job->replay->feeds, slice->batch);
+        batch_source_release(job->replay->source, slice->batch);
     job->slices.count = job->weight = 0;
-    job->parcel.list.samples.count = job->parcel.output.size = 0;
-    arena_clear(&job->parcel.list.arena);
+    job->buffer.list.samples.count = job->buffer.output.size = 0;
+    arena_clear(&job->buffer.list.arena);
 }
 
 /* Leaves the job without slices at the end of the recording. */
 static struct error *fill_job(struct replay *replay, struct job *job)
 {
-    while (job->weight < replay->parcel_weight) {
+    while (job->weight < replay->buffer_weight) {
         if (!vec_reserve(&job->slices, 1))
             return error_no_memory();
         struct slice *slice = &job->slices.items[job->slices.count];
-        TRY(merge_next(replay->merge, replay->parcel_weight - job->weight, slice));
+        TRY(merge_next(replay->merge, replay->buffer_weight - job->weight, slice));
         if (slice->weight == 0)
             break;
         job->slices.count++;
@@ -82,15 +82,15 @@ static struct error *fill_job(struct replay *replay, struct job *job)
     }
     if (replay->samples_in_order)
         TRY(make_samples(job));
-    return replay->sink->prepare ? replay->sink->prepare(replay->sink->context, &job->parcel)
+    return replay->sink->prepare ? replay->sink->prepare(replay->sink->context, &job->buffer)
                                  : NULL;
 }
 
 static void retire(struct replay *replay, struct job *job)
 {
-    size_t fitting = job->weight * PARCEL_OUTPUT / (job->parcel.output.size + 1);
-    size_t ceiling = MIN(2 * replay->parcel_weight, HEAVIEST_PARCEL);
-    replay->parcel_weight = MAX(MIN(fitting, ceiling), LIGHTEST_PARCEL);
+    size_t fitting = job->weight * BUFFER_OUTPUT / (job->buffer.output.size + 1);
+    size_t ceiling = MIN(2 * replay->buffer_weight, HEAVIEST_BUFFER);
+    replay->buffer_weight = MAX(MIN(fitting, ceiling), LIGHTEST_BUFFER);
     clear_job(job);
     replay->retired++;
 }
@@ -109,9 +109,9 @@ static struct error *fill_ring(struct replay *replay)
     return NULL;
 }
 
-struct error *replay_next(struct replay *replay, const struct parcel **parcel)
+struct error *replay_next(struct replay *replay, const struct sample_buffer **buffer)
 {
-    *parcel = NULL;
+    *buffer = NULL;
     if (replay->lent)
         retire(replay, replay->lent);
     replay->lent = NULL;
@@ -125,7 +125,7 @@ struct error *replay_next(struct replay *replay, const struct parcel **parcel)
     job->error = NULL;
     TRY(error);
     replay->lent = job;
-    *parcel = &job->parcel;
+    *buffer = &job->buffer;
     return NULL;
 }
 
@@ -138,25 +138,26 @@ static struct error *create_jobs(struct replay *replay, unsigned workers)
     for (; replay->job_count < count; replay->job_count++) {
         struct job *job = &replay->jobs[replay->job_count];
         *job = (struct job){.task.run = render_job, .replay = replay};
-        job->parcel.carried = calloc(1, replay->sink->carried_size + 1);
-        if (!job->parcel.carried)
+        job->buffer.carried = calloc(1, replay->sink->carried_size + 1);
+        if (!job->buffer.carried)
             return error_no_memory();
     }
     return NULL;
 }
 
-static struct error *start(struct replay *replay, const struct replay_options *options)
+static struct error *start(struct replay *replay, const struct pipeline_options *options)
 {
     const struct decode_setup *setup = replay->sampler->setup;
     const struct recording *recording = setup->recording;
     TRY(pool_create(options->workers, &replay->pool));
-    TRY(feeds_create(setup, replay->pool, options->workers, options->chunk_size, &replay->feeds));
-    TRY(merge_create(setup, replay->feeds, &replay->merge));
+    TRY(batch_source_create(setup, replay->pool, options->workers, options->chunk_size,
+                            &replay->source));
+    TRY(merge_create(setup, replay->source, &replay->merge));
     TRY(create_jobs(replay, options->workers));
 
     for (size_t i = 0; i < recording->stream_count; i++) {
         if (sampler_needs_stream(replay->sampler, &recording->streams[i]))
-            TRY(feeds_start(replay->feeds, i, 0));
+            TRY(batch_source_start(replay->source, i, 0));
     }
     for (size_t i = 0; i < recording->stream_count; i++)
         TRY(merge_add_stream(replay->merge, i));
@@ -172,21 +173,21 @@ void replay_destroy(struct replay *replay)
         pool_cancel(replay->pool, &job->task);
         clear_job(job);
         vec_deinit(&job->slices);
-        vec_deinit(&job->parcel.list.samples);
-        arena_deinit(&job->parcel.list.arena);
-        text_deinit(&job->parcel.output);
-        free(job->parcel.carried);
+        vec_deinit(&job->buffer.list.samples);
+        arena_deinit(&job->buffer.list.arena);
+        text_deinit(&job->buffer.output);
+        free(job->buffer.carried);
         error_destroy(job->error);
     }
     free(replay->jobs);
     missing_code_deinit(&replay->missing);
     merge_destroy(replay->merge);
-    feeds_destroy(replay->feeds);
+    batch_source_destroy(replay->source);
     pool_destroy(replay->pool);
     free(replay);
 }
 
-struct error *replay_create(struct sampler *sampler, const struct replay_options *options,
+struct error *replay_create(struct sampler *sampler, const struct pipeline_options *options,
                             const struct sink *sink, struct replay **replay)
 {
     *replay = malloc(sizeof(**replay));
@@ -196,7 +197,7 @@ struct error *replay_create(struct sampler *sampler, const struct replay_options
         .sampler = sampler,
         .sink = sink,
         .samples_in_order = sampler->is_sequential || sink->prepare,
-        .parcel_weight = LIGHTEST_PARCEL,
+        .buffer_weight = LIGHTEST_BUFFER,
     };
     struct error *error = start(*replay, options);
     if (error) {
@@ -206,25 +207,25 @@ struct error *replay_create(struct sampler *sampler, const struct replay_options
     return error;
 }
 
-static struct error *write_parcels(struct replay *replay)
+static struct error *write_buffers(struct replay *replay)
 {
     for (;;) {
-        const struct parcel *parcel;
-        TRY(replay_next(replay, &parcel));
-        if (!parcel)
+        const struct sample_buffer *buffer;
+        TRY(replay_next(replay, &buffer));
+        if (!buffer)
             return NULL;
-        TRY(replay->sink->write(replay->sink->context, parcel));
+        TRY(replay->sink->write(replay->sink->context, buffer));
     }
 }
 
-struct error *replay(struct sampler *sampler, const struct replay_options *options,
-                     const struct sink *sink, struct feed_counts *counts)
+struct error *replay(struct sampler *sampler, const struct pipeline_options *options,
+                     const struct sink *sink, struct seam_counts *counts)
 {
     struct replay *replay;
     TRY(replay_create(sampler, options, sink, &replay));
-    struct error *error = write_parcels(replay);
+    struct error *error = write_buffers(replay);
     if (!error)
-        *counts = feeds_counts(replay->feeds);
+        *counts = batch_source_counts(replay->source);
     replay_destroy(replay);
     return error;
 }

@@ -1,8 +1,8 @@
 /*
  * Replays a recording as samples in perf's order, on all workers, in bounded memory.
  *
- * The merged slices are dealt into parcels. Workers turn each parcel into samples and then into
- * output; the calling thread writes the parcels in order. A fixed number of them are under way,
+ * The merged slices are dealt into buffers. Workers turn each buffer into samples and then into
+ * output; the calling thread writes the buffers in order. A fixed number of them are under way,
  * each sized by how much output the last ones gave, so a slow reader holds everything back.
  */
 #ifndef PTSCOPE_SAMPLES_REPLAY_H
@@ -15,7 +15,7 @@ enum {
     MAX_WORKERS = 1024
 };
 
-struct parcel {
+struct sample_buffer {
     struct sample_list list;
     struct text output;
     void *carried; /* the sink's own: `carried_size` bytes for `prepare` to tell `render` */
@@ -24,30 +24,31 @@ struct parcel {
 struct sink {
     void *context;
     size_t carried_size;
-    /* In order, as worker 0; or NULL if no parcel's output depends on an earlier one. */
-    struct error *(*prepare)(void *context, struct parcel *parcel);
+    /* In order, as worker 0; or NULL if no buffer's output depends on an earlier one. */
+    struct error *(*prepare)(void *context, struct sample_buffer *buffer);
     /* In any order, on any worker; or NULL if `prepare` leaves nothing to do. */
-    struct error *(*render)(void *context, unsigned worker, struct parcel *parcel);
+    struct error *(*render)(void *context, unsigned worker, struct sample_buffer *buffer);
     /* In order. */
-    struct error *(*write)(void *context, const struct parcel *parcel);
+    struct error *(*write)(void *context, const struct sample_buffer *buffer);
 };
 
-struct replay_options {
+struct pipeline_options {
     unsigned workers;
-    uint64_t chunk_size; /* see feeds_create() */
+    uint64_t chunk_size; /* see batch_source_create() */
 };
 
-MUST_USE struct error *replay(struct sampler *sampler, const struct replay_options *options,
-                              const struct sink *sink, struct feed_counts *counts);
+MUST_USE struct error *replay(struct sampler *sampler, const struct pipeline_options *options,
+                              const struct sink *sink, struct seam_counts *counts);
 
-/* The same for a caller that pulls the parcels, and so needs no `write`. */
+/* The same for a caller that pulls the buffers, and so needs no `write`. */
 struct replay;
 
-MUST_USE struct error *replay_create(struct sampler *sampler, const struct replay_options *options,
+MUST_USE struct error *replay_create(struct sampler *sampler,
+                                     const struct pipeline_options *options,
                                      const struct sink *sink, struct replay **replay);
 
-/* The parcel lasts until the next call. NULL after the last; after an error, only destroy. */
-MUST_USE struct error *replay_next(struct replay *replay, const struct parcel **parcel);
+/* The buffer lasts until the next call. NULL after the last; after an error, only destroy. */
+MUST_USE struct error *replay_next(struct replay *replay, const struct sample_buffer **buffer);
 
 /* Accepts NULL. */
 void replay_destroy(struct replay *replay);

@@ -10,11 +10,11 @@ struct annotator {
     bool has_counts;
 };
 
-static struct error *take_piece(void *context, unsigned worker, const struct piece *piece)
+static struct error *take_batch(void *context, unsigned worker, const struct batch_view *view)
 {
     struct annotator *annotator = context;
-    TRY(sample_counter_add_piece(&annotator->counters[worker], piece));
-    return annotator->has_counts ? counts_fold_piece(annotator->fold, worker, piece) : NULL;
+    TRY(sample_counter_add_batch(&annotator->counters[worker], view));
+    return annotator->has_counts ? counts_fold_batch(annotator->fold, worker, view) : NULL;
 }
 
 static int compare_listings(const void *first, const void *second)
@@ -47,24 +47,24 @@ static struct error *list_functions(struct annotation *annotation,
 }
 
 static struct error *count(struct annotator *annotator, const struct recording *recording,
-                           const struct survey_options *options, struct survey_totals *totals)
+                           const struct pass_options *options, struct pass_totals *totals)
 {
-    TRY(counts_fold_create(&(struct counts_options){0}, options->replay.workers, options->functions,
-                           &annotator->fold));
+    TRY(counts_fold_create(&(struct counts_options){0}, options->pipeline.workers,
+                           options->functions, &annotator->fold));
     TRY(sample_counter_add_records(annotator->counters, recording, options->selection));
-    TRY(survey(recording, options, &(struct visitor){annotator, take_piece, .steps = STEP_PEBS},
-               totals));
+    TRY(pass_run(recording, options, &(struct visitor){annotator, take_batch, .steps = STEP_PEBS},
+                 totals));
     return counts_fold_finish(annotator->fold, &annotator->counts);
 }
 
-struct error *annotation_init(const struct recording *recording,
-                              const struct survey_options *options, const char *name,
-                              struct survey_totals *totals, struct annotation *annotation)
+struct error *annotation_init(const struct recording *recording, const struct pass_options *options,
+                              const char *name, struct pass_totals *totals,
+                              struct annotation *annotation)
 {
     *annotation = (struct annotation){0};
-    TRY(survey_expect_trace(recording));
+    TRY(pass_expect_trace(recording));
     annotation->has_counts = recording_has_every_branch(recording);
-    unsigned workers = options->replay.workers;
+    unsigned workers = options->pipeline.workers;
     struct annotator annotator = {.counters = calloc(workers, sizeof(*annotator.counters)),
                                   .has_counts = annotation->has_counts};
     if (!annotator.counters)

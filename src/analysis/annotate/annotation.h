@@ -40,8 +40,8 @@ struct annotation {
 
 /* Call annotation_deinit() even after an error. */
 MUST_USE struct error *annotation_init(const struct recording *recording,
-                                       const struct survey_options *options, const char *name,
-                                       struct survey_totals *totals, struct annotation *annotation);
+                                       const struct pass_options *options, const char *name,
+                                       struct pass_totals *totals, struct annotation *annotation);
 
 void annotation_deinit(struct annotation *annotation);
 

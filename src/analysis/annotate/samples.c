@@ -1,7 +1,7 @@
 #include "analysis/annotate/samples.h"
 
+#include "analysis/core/batch_view.h"
 #include "analysis/core/function_name.h"
-#include "analysis/core/piece_pebs.h"
 #include "base/order.h"
 
 /* Remembers whether an instruction is wanted. */
@@ -53,11 +53,12 @@ static struct error *add_pebs(void *context, const struct perf_sample *sample)
     return add_sample(step->counter, mark_space(step->mark, sample->ip), sample);
 }
 
-struct error *sample_counter_add_piece(struct sample_counter *counter, const struct piece *piece)
+struct error *sample_counter_add_batch(struct sample_counter *counter,
+                                       const struct batch_view *view)
 {
-    vec_for_each (mark, &piece->batch->marks) {
-        if (mark->step && mark->step->kinds & STEP_PEBS && piece_selects(piece, mark))
-            TRY(piece_visit_pebs(piece, mark, add_pebs, &(struct pebs_step){counter, mark}));
+    vec_for_each (mark, &view->batch->marks) {
+        if (mark->step && mark->step->kinds & STEP_PEBS && mark_is_selected(view, mark))
+            TRY(mark_visit_pebs(view, mark, add_pebs, &(struct pebs_step){counter, mark}));
     }
     return NULL;
 }

@@ -5,7 +5,7 @@
 #ifndef PTSCOPE_ANALYSIS_ANNOTATE_SAMPLES_H
 #define PTSCOPE_ANALYSIS_ANNOTATE_SAMPLES_H
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 #include "base/interner.h"
 
 struct sample_count {
@@ -28,8 +28,8 @@ struct sample_counter {
 
 typedef VEC(struct sample_count) sample_counts;
 
-MUST_USE struct error *sample_counter_add_piece(struct sample_counter *counter,
-                                                const struct piece *piece);
+MUST_USE struct error *sample_counter_add_batch(struct sample_counter *counter,
+                                                const struct batch_view *view);
 MUST_USE struct error *sample_counter_add_records(struct sample_counter *counter,
                                                   const struct recording *recording,
                                                   const struct selection *selection);

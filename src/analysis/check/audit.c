@@ -97,8 +97,8 @@ static struct error *audit_ratios(struct audit *audit, const struct decode_setup
     return gaps_add(&audit->gaps, GAP_MISSING_RATIOS, NULL, &nowhere);
 }
 
-static struct error *audit_trace(struct audit *audit, const struct survey_options *options,
-                                 struct survey_totals *totals)
+static struct error *audit_trace(struct audit *audit, const struct pass_options *options,
+                                 struct pass_totals *totals)
 {
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_POWER | STEP_PTWRITE | STEP_ERROR,
@@ -118,8 +118,8 @@ static struct error *audit_trace(struct audit *audit, const struct survey_option
     return error;
 }
 
-struct error *audit_init(const struct recording *recording, const struct survey_options *options,
-                         struct survey_totals *totals, struct audit *audit)
+struct error *audit_init(const struct recording *recording, const struct pass_options *options,
+                         struct pass_totals *totals, struct audit *audit)
 {
     *audit = (struct audit){.recording = recording};
     audit->samples = calloc(recording->file->event_count + 1, sizeof(*audit->samples));

@@ -8,7 +8,7 @@
 #define PTSCOPE_ANALYSIS_CHECK_AUDIT_H
 
 #include "analysis/check/gaps.h"
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 
 enum ratio_source {
     RATIO_UNUSED,
@@ -39,14 +39,14 @@ struct audit {
 
 /* Call audit_deinit() even after an error. */
 MUST_USE struct error *audit_init(const struct recording *recording,
-                                  const struct survey_options *options,
-                                  struct survey_totals *totals, struct audit *audit);
+                                  const struct pass_options *options, struct pass_totals *totals,
+                                  struct audit *audit);
 
 void audit_deinit(struct audit *audit);
 
 /* The part of audit_init() that decodes. Tells whether the trace has any frequency. */
 MUST_USE struct error *audit_streams(struct audit *audit, const struct decode_setup *setup,
-                                     const struct survey_options *options,
-                                     struct survey_totals *totals, bool *has_frequency);
+                                     const struct pass_options *options, struct pass_totals *totals,
+                                     bool *has_frequency);
 
 #endif

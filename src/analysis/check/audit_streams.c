@@ -21,7 +21,7 @@ struct account {
 struct auditor {
     struct audit *audit;
     const struct selection *selection;
-    struct survey_totals *totals;
+    struct pass_totals *totals;
     struct account *accounts; /* by stream */
     bool has_frequency;
 };
@@ -128,28 +128,29 @@ static enum gap_cause cause_of(const struct step *step, struct dso *missing)
     }
 }
 
-static void open_gap(struct account *account, const struct piece *piece, const struct mark *mark)
+static void open_gap(struct account *account, const struct batch_view *view,
+                     const struct mark *mark)
 {
     const struct step *step = mark->step;
     account->is_lost = true;
     account->missing = (struct dso *)step->missing;
     account->cause = cause_of(step, account->missing);
     account->gap = (struct gap){
-        .time = piece_time(piece, mark),
+        .time = mark_time(view, mark),
         .address = step->from,
         .offset = account->booked,
-        .cpu = piece->stream->cpu,
+        .cpu = view->stream->cpu,
         .tid = mark->context->thread.tid,
     };
 }
 
-static struct error *take_step(struct auditor *auditor, const struct piece *piece,
+static struct error *take_step(struct auditor *auditor, const struct batch_view *view,
                                const struct mark *mark, bool is_selected)
 {
     struct audit *audit = auditor->audit;
-    struct account *account = &auditor->accounts[piece_stream_index(piece)];
+    struct account *account = &auditor->accounts[batch_stream_index(view)];
     const struct step *step = mark->step;
-    uint64_t time = piece_time(piece, mark);
+    uint64_t time = mark_time(view, mark);
     TRY(reach(auditor, account, step->offset));
 
     /* The packet that sends the decoder to absent code is read before the code is missed. */
@@ -164,39 +165,39 @@ static struct error *take_step(struct auditor *auditor, const struct piece *piec
     account->has_run = step->kinds & STEP_INSTRUCTION;
     if (!is_error)
         return NULL;
-    open_gap(account, piece, mark);
+    open_gap(account, view, mark);
     /* Without code to follow, there is no way to lose. */
     return audit->has_branches ? NULL : book_up_to(audit, account, step->offset, time);
 }
 
-static uint64_t count_selected(const struct piece *piece)
+static uint64_t count_selected(const struct batch_view *view)
 {
     uint64_t count = 0;
-    const struct mark *marks = piece->batch->marks.items;
-    for (const struct mark *mark = marks; mark < vec_last(&piece->batch->marks); mark++) {
-        if (!stream_pass_selects(piece, mark))
+    const struct mark *marks = view->batch->marks.items;
+    for (const struct mark *mark = marks; mark < vec_last(&view->batch->marks); mark++) {
+        if (!stream_pass_selects(view, mark))
             continue;
         count += mark->step && mark->step->kinds & STEP_INSTRUCTION;
-        struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
+        struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
         for (struct flow_run run; flow_next(&flow, &run);)
             count += run.count;
     }
     return count;
 }
 
-static struct error *take_piece(void *context, const struct piece *piece)
+static struct error *take_batch(void *context, const struct batch_view *view)
 {
     struct auditor *auditor = context;
-    struct account *account = &auditor->accounts[piece_stream_index(piece)];
-    const struct mark *end = vec_last(&piece->batch->marks);
+    struct account *account = &auditor->accounts[batch_stream_index(view)];
+    const struct mark *end = vec_last(&view->batch->marks);
     /* The batch's own count also has the instructions that did not fit their packets. */
     bool counts_all = true;
-    for (const struct mark *mark = piece->batch->marks.items; mark < end; mark++) {
-        bool is_selected = stream_pass_selects(piece, mark);
+    for (const struct mark *mark = view->batch->marks.items; mark < end; mark++) {
+        bool is_selected = stream_pass_selects(view, mark);
         counts_all &= is_selected && !(mark->step && mark->step->kinds & STEP_ERROR);
         auditor->has_frequency |= mark->ratio != 0;
         if (mark->step)
-            TRY(take_step(auditor, piece, mark, is_selected));
+            TRY(take_step(auditor, view, mark, is_selected));
         if (mark->position == mark[1].position)
             continue;
         account->has_run = true;
@@ -205,12 +206,12 @@ static struct error *take_piece(void *context, const struct piece *piece)
             TRY(book_up_to(auditor->audit, account, account->booked + 1, 0));
     }
     if (auditor->audit->has_branches)
-        auditor->totals->instructions += counts_all ? end->instructions : count_selected(piece);
+        auditor->totals->instructions += counts_all ? end->instructions : count_selected(view);
     return NULL;
 }
 
 struct error *audit_streams(struct audit *audit, const struct decode_setup *setup,
-                            const struct survey_options *options, struct survey_totals *totals,
+                            const struct pass_options *options, struct pass_totals *totals,
                             bool *has_frequency)
 {
     const struct recording *recording = audit->recording;
@@ -222,7 +223,7 @@ struct error *audit_streams(struct audit *audit, const struct decode_setup *setu
         auditor.accounts[i].stream = &recording->streams[i];
 
     struct error *error =
-        stream_pass(setup, options, &(struct stream_visitor){&auditor, take_piece}, totals);
+        stream_pass(setup, options, &(struct stream_visitor){&auditor, take_batch}, totals);
     for (size_t i = 0; !error && i < recording->stream_count; i++) {
         if (selection_holds_cpu(options->selection, recording->streams[i].cpu))
             error = reach(&auditor, &auditor.accounts[i], UINT64_MAX);

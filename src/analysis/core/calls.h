@@ -8,8 +8,8 @@
 #ifndef PTSCOPE_ANALYSIS_CORE_CALLS_H
 #define PTSCOPE_ANALYSIS_CORE_CALLS_H
 
+#include "analysis/core/batch_view.h"
 #include "analysis/core/function.h"
-#include "analysis/core/piece.h"
 #include "analysis/core/thread.h"
 
 /* What running code used up. Without timestamps, only the instructions are not 0. */
@@ -150,7 +150,7 @@ struct segment_id {
 /* When a stack was last parked. All zeros if it never was. */
 struct parking_ticket {
     uint64_t time;
-    uint64_t serial; /* rises through the survey */
+    uint64_t serial; /* rises through the pass */
 };
 
 /* A thread's stay on one stack, from the CALL_UNPARK or from the stack's beginning. */
@@ -161,7 +161,7 @@ struct stack_turn {
     struct parking_ticket parked;
 };
 
-/* A stack as an earlier survey saw it. Its frames will be left without having been entered. */
+/* A stack as an earlier pass saw it. Its frames will be left without having been entered. */
 struct known_stack {
     struct traced_thread thread; /* that is on it; if it is parked, any of its process */
     bool is_parked;
@@ -192,9 +192,9 @@ struct call_event {
     /* It only brings the stack to where that segment left it, so nothing is spent. */
     bool is_repeat;
 
-    const struct piece *piece; /* NULL after the end of the trace */
-    const struct mark *mark;   /* the one that is in force; NULL likewise */
-    uint32_t position;         /* how many of the piece's instructions came before */
+    const struct batch_view *view; /* NULL after the end of the trace */
+    const struct mark *mark;       /* the one that is in force; NULL likewise */
+    uint32_t position;             /* how many of the batch's instructions came before */
 };
 
 #endif

@@ -21,7 +21,7 @@ struct module {
     const char *name; /* without its folder */
     const char *path;
     struct build_id build_id;
-    struct dso *dso; /* NULL unless a recording that has it is being surveyed */
+    struct dso *dso; /* NULL unless a recording that has it is being decoded */
     uint32_t index;  /* dense, from 0 */
 };
 

@@ -6,13 +6,13 @@
 
 #include "base/map.h"
 
-/* Lives as long as the survey. The idle task, and an unknown one, is a thread for each stream. */
+/* Lives as long as the pass. The idle task, and an unknown one, is a thread for each stream. */
 struct traced_thread {
     int32_t pid;
     int32_t tid;
     const char *name; /* its last; safe to print */
     uint32_t index;   /* dense, and in order of first appearance */
-    uint64_t key;     /* piece_thread_key() */
+    uint64_t key;     /* mark_thread_key() */
 };
 
 /* With its name. NULL if memory ran out. */

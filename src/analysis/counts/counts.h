@@ -8,7 +8,7 @@
 #ifndef PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
 #define PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 #include "base/interner.h"
 
 /* Generated or patched code can have several at one offset, which differ in size or kind. */
@@ -70,7 +70,7 @@ struct counts_options {
 
 struct counts_fold;
 
-/* `functions` is the survey's. */
+/* `functions` is the pass's. */
 MUST_USE struct error *counts_fold_create(const struct counts_options *options, unsigned workers,
                                           struct function_table *functions,
                                           struct counts_fold **fold);
@@ -78,10 +78,11 @@ MUST_USE struct error *counts_fold_create(const struct counts_options *options, 
 /* Accepts NULL. */
 void counts_fold_destroy(struct counts_fold *fold);
 
-/* A visitor's `piece`, with the fold as its context. Another visitor may pass its pieces on. */
-MUST_USE struct error *counts_fold_piece(void *fold, unsigned worker, const struct piece *piece);
+/* A visitor's `view`, with the fold as its context. Another visitor may pass its batches on. */
+MUST_USE struct error *counts_fold_batch(void *fold, unsigned worker,
+                                         const struct batch_view *view);
 
-/* After each survey, while its recording is open. Adds what the fold has seen to `counts`. */
+/* After each pass, while its recording is open. Adds what the fold has seen to `counts`. */
 MUST_USE struct error *counts_fold_finish(struct counts_fold *fold, struct counts *counts);
 
 /*

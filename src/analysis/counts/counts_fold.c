@@ -1,5 +1,5 @@
 /* Counting by block, and turning that into counts by instruction. */
-#include "analysis/core/stretch.h"
+#include "analysis/core/code_range.h"
 #include "analysis/counts/counts.h"
 #include "analysis/counts/row_writer.h"
 #include "analysis/counts/transfer_fold.h"
@@ -10,7 +10,7 @@ struct extra {
     uint64_t busy;
 };
 
-/* A copy of what a result needs of a block, which does not outlive the survey. */
+/* A copy of what a result needs of a block, which does not outlive the pass. */
 struct block_facts {
     struct dso *dso;
     uint64_t offset;
@@ -82,21 +82,21 @@ void counts_fold_destroy(struct counts_fold *fold)
     free(fold);
 }
 
-static struct block_facts *learn_block(struct counter *counter, const struct piece *piece,
+static struct block_facts *learn_block(struct counter *counter, const struct batch_view *view,
                                        const struct block *block)
 {
     struct block_facts *facts = arena_alloc(&counter->arena, sizeof(*facts) + block->count);
     if (!facts)
         return NULL;
-    memcpy(facts->sizes, block_source(piece->setup->blocks, block)->sizes, block->count);
+    memcpy(facts->sizes, block_source(view->setup->blocks, block)->sizes, block->count);
     facts->count = block->count;
     facts->kind = block->kind;
-    facts->dso = block_origin(piece->setup->blocks, block, &facts->offset);
+    facts->dso = block_origin(view->setup->blocks, block, &facts->offset);
     return facts;
 }
 
 /* For a block's first run, for a part of one, and where time is due. False if memory ran out. */
-static NEVER_INLINE bool count_slowly(struct counter *counter, const struct piece *piece,
+static NEVER_INLINE bool count_slowly(struct counter *counter, const struct batch_view *view,
                                       struct flow_run run, uint64_t busy)
 {
     while (counter->blocks.count <= run.block->id) {
@@ -104,7 +104,7 @@ static NEVER_INLINE bool count_slowly(struct counter *counter, const struct piec
             return false;
     }
     struct block_count *block = &counter->blocks.items[run.block->id];
-    if (!block->facts && !(block->facts = learn_block(counter, piece, run.block)))
+    if (!block->facts && !(block->facts = learn_block(counter, view, run.block)))
         return false;
     if (run.count == run.block->count && !busy) {
         block->runs[run.taken]++;
@@ -122,19 +122,19 @@ static NEVER_INLINE bool count_slowly(struct counter *counter, const struct piec
     return true;
 }
 
-static bool count_flow(struct counter *counter, const struct piece *piece, const struct mark *mark,
-                       uint64_t busy)
+static bool count_flow(struct counter *counter, const struct batch_view *view,
+                       const struct mark *mark, uint64_t busy)
 {
-    struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
+    struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
     struct flow_run run;
-    if (busy && flow_next(&flow, &run) && !count_slowly(counter, piece, run, busy))
+    if (busy && flow_next(&flow, &run) && !count_slowly(counter, view, run, busy))
         return false;
     while (flow_next(&flow, &run)) {
         uint32_t id = run.block->id;
         if (likely(id < counter->blocks.count && counter->blocks.items[id].facts &&
                    run.count == run.block->count))
             counter->blocks.items[id].runs[run.taken]++;
-        else if (!count_slowly(counter, piece, run, 0))
+        else if (!count_slowly(counter, view, run, 0))
             return false;
     }
     return true;
@@ -171,39 +171,39 @@ static bool count_step(struct counter *counter, const struct mark *mark, uint64_
     return true;
 }
 
-static bool count_span(struct counter *counter, const struct piece *piece, const struct mark *mark,
-                       uint64_t busy)
+static bool count_span(struct counter *counter, const struct batch_view *view,
+                       const struct mark *mark, uint64_t busy)
 {
-    if (step_moves(mark->step))
-        return count_step(counter, mark, busy) && count_flow(counter, piece, mark, 0);
-    return count_flow(counter, piece, mark, busy);
+    if (step_has_flow(mark->step))
+        return count_step(counter, mark, busy) && count_flow(counter, view, mark, 0);
+    return count_flow(counter, view, mark, busy);
 }
 
 /* Since the horizon `before`, unless the selection leaves some of that time out. */
-static uint64_t time_until(const struct piece *piece, uint64_t before, const struct mark *mark)
+static uint64_t time_until(const struct batch_view *view, uint64_t before, const struct mark *mark)
 {
-    const struct decode_setup *setup = piece->setup;
+    const struct decode_setup *setup = view->setup;
     if (!setup->is_timed || !before || before == mark->horizon ||
-        (setup->window_count && before < setup->windows[piece_window(piece, mark)].start))
+        (setup->window_count && before < setup->windows[mark_window(view, mark)].start))
         return 0;
-    return piece_time(piece, mark) - ticks_to_time(&setup->conversion, before);
+    return mark_time(view, mark) - ticks_to_time(&setup->conversion, before);
 }
 
-struct error *counts_fold_piece(void *fold, unsigned worker, const struct piece *piece)
+struct error *counts_fold_batch(void *fold, unsigned worker, const struct batch_view *view)
 {
     const struct counts_options *options = &((struct counts_fold *)fold)->options;
     struct counter *counter = &((struct counts_fold *)fold)->counters[worker];
-    uint64_t before = piece->lead_in.horizon;
-    for (size_t i = 0; i + 1 < piece->batch->marks.count; i++) {
-        const struct mark *mark = &piece->batch->marks.items[i];
-        if (!mark_moves(mark))
+    uint64_t before = view->lead_in.horizon;
+    for (size_t i = 0; i + 1 < view->batch->marks.count; i++) {
+        const struct mark *mark = &view->batch->marks.items[i];
+        if (!mark_has_flow(mark))
             continue;
-        if (piece_selects(piece, mark) &&
-            !count_span(counter, piece, mark, options->time ? time_until(piece, before, mark) : 0))
+        if (mark_is_selected(view, mark) &&
+            !count_span(counter, view, mark, options->time ? time_until(view, before, mark) : 0))
             return error_no_memory();
         before = mark->horizon;
     }
-    return options->transfers ? transfer_fold_piece(&counter->transfers, piece) : NULL;
+    return options->transfers ? transfer_fold_batch(&counter->transfers, view) : NULL;
 }
 
 static void add_block_count(struct block_count *sum, const struct block_count *block)

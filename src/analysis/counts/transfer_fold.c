@@ -1,6 +1,6 @@
 #include "analysis/counts/transfer_fold.h"
 
-#include "analysis/core/stretch.h"
+#include "analysis/core/code_range.h"
 
 enum {
     FIRST_CAPACITY = 1 << 12,
@@ -8,7 +8,7 @@ enum {
 };
 
 /* An empty slot has no count. */
-struct stretch_count {
+struct range_count {
     uint64_t count;
     uint64_t first;
     uint64_t last;
@@ -35,7 +35,7 @@ static struct code_place place_of(struct transfer_fold *fold, const struct space
     return place;
 }
 
-static void list_stretch(struct transfer_fold *fold, const struct stretch_count *slot)
+static void list_range(struct transfer_fold *fold, const struct range_count *slot)
 {
     struct code_place first = place_of(fold, slot->space, slot->first);
     struct code_place last = place_of(fold, slot->space, slot->last);
@@ -52,7 +52,7 @@ static void empty_table(struct transfer_fold *fold)
 {
     for (size_t i = 0; i < fold->capacity; i++) {
         if (fold->slots[i].count)
-            list_stretch(fold, &fold->slots[i]);
+            list_range(fold, &fold->slots[i]);
         fold->slots[i].count = 0;
     }
     fold->used = 0;
@@ -68,8 +68,7 @@ static void make_room(struct transfer_fold *fold)
 {
     empty_table(fold);
     size_t capacity = fold->capacity ? 4 * fold->capacity : FIRST_CAPACITY;
-    struct stretch_count *slots =
-        capacity <= MAX_CAPACITY ? calloc(capacity, sizeof(*slots)) : NULL;
+    struct range_count *slots = capacity <= MAX_CAPACITY ? calloc(capacity, sizeof(*slots)) : NULL;
     if (slots) {
         free(fold->slots);
         fold->slots = slots;
@@ -77,25 +76,25 @@ static void make_room(struct transfer_fold *fold)
     }
 }
 
-static ALWAYS_INLINE void count_stretch(void *context, const struct stretch *stretch,
-                                        uint64_t target)
+static ALWAYS_INLINE void count_range(void *context, const struct code_range *range,
+                                      uint64_t target)
 {
     const struct counting *counting = context;
     struct transfer_fold *fold = counting->fold;
     const struct space *target_space = mark_space(counting->mark, target);
-    uint64_t hash = hash_u64((stretch->first << 16) + (stretch->last << 32) + target +
-                             (uintptr_t)stretch->space);
+    uint64_t hash =
+        hash_u64((range->first << 16) + (range->last << 32) + target + (uintptr_t)range->space);
     for (;; hash++) {
-        struct stretch_count *slot = &fold->slots[hash & (fold->capacity - 1)];
+        struct range_count *slot = &fold->slots[hash & (fold->capacity - 1)];
         if (unlikely(!slot->count)) {
-            *slot = (struct stretch_count){1,      stretch->first, stretch->last,
-                                           target, stretch->space, target_space};
+            *slot = (struct range_count){1,      range->first, range->last,
+                                         target, range->space, target_space};
             if (++fold->used > fold->capacity / 2)
                 make_room(fold);
             return;
         }
-        if (likely(slot->first == stretch->first && slot->last == stretch->last &&
-                   slot->target == target && slot->space == stretch->space &&
+        if (likely(slot->first == range->first && slot->last == range->last &&
+                   slot->target == target && slot->space == range->space &&
                    slot->target_space == target_space)) {
             slot->count++;
             return;
@@ -103,20 +102,20 @@ static ALWAYS_INLINE void count_stretch(void *context, const struct stretch *str
     }
 }
 
-struct error *transfer_fold_piece(struct transfer_fold *fold, const struct piece *piece)
+struct error *transfer_fold_batch(struct transfer_fold *fold, const struct batch_view *view)
 {
     if (!fold->capacity)
         make_room(fold);
     if (!fold->capacity)
         return error_no_memory();
 
-    struct stretch stretch = piece->lead_in.stretch;
-    for (size_t i = 0; i + 1 < piece->batch->marks.count; i++) {
-        const struct mark *mark = &piece->batch->marks.items[i];
-        if (piece_selects(piece, mark))
-            stretch_follow(&stretch, piece, mark, count_stretch, &(struct counting){fold, mark});
+    struct code_range range = view->lead_in.range;
+    for (size_t i = 0; i + 1 < view->batch->marks.count; i++) {
+        const struct mark *mark = &view->batch->marks.items[i];
+        if (mark_is_selected(view, mark))
+            code_range_follow(&range, view, mark, count_range, &(struct counting){fold, mark});
         else
-            stretch_follow(&stretch, piece, mark, NULL, NULL);
+            code_range_follow(&range, view, mark, NULL, NULL);
     }
     return fold->failed ? error_no_memory() : NULL;
 }

@@ -1,7 +1,7 @@
 /*
  * One worker's count of branches and ranges.
  *
- * Each stretch is counted by its addresses in a hash table of bounded size. When that fills up,
+ * Each range is counted by its addresses in a hash table of bounded size. When that fills up,
  * its entries are named by module and moved to lists, which grow only with the code that ran.
  */
 #ifndef PTSCOPE_ANALYSIS_COUNTS_TRANSFER_FOLD_H
@@ -12,7 +12,7 @@
 /* Starts as all zeros but for `functions`. */
 struct transfer_fold {
     struct function_table *functions;
-    struct stretch_count *slots;
+    struct range_count *slots;
     size_t capacity;
     size_t used;
     struct transfer_counts branches;
@@ -21,7 +21,8 @@ struct transfer_fold {
     bool failed;    /* memory ran out */
 };
 
-MUST_USE struct error *transfer_fold_piece(struct transfer_fold *fold, const struct piece *piece);
+MUST_USE struct error *transfer_fold_batch(struct transfer_fold *fold,
+                                           const struct batch_view *view);
 
 /* Appends what has been counted, unsettled, and starts afresh. */
 MUST_USE struct error *transfer_fold_finish(struct transfer_fold *fold, struct counts *counts);

@@ -13,9 +13,9 @@ void branch_walk_deinit(struct branch_walk *walk)
     map_deinit(&walk->jumps);
 }
 
-void branch_walk_begin(struct branch_walk *walk, const struct piece *piece)
+void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view)
 {
-    walk->piece = piece;
+    walk->view = view;
     walk->next_mark = walk->position = 0;
     walk->flow = (struct flow_cursor){0};
 }
@@ -24,7 +24,7 @@ void branch_walk_begin(struct branch_walk *walk, const struct piece *piece)
 static const struct part *find_part(struct branch_walk *walk, struct branch branch)
 {
     const struct part *none = walk->parts->root;
-    const struct mark *mark = &walk->piece->batch->marks.items[walk->next_mark - 1];
+    const struct mark *mark = &walk->view->batch->marks.items[walk->next_mark - 1];
     const struct space *space = mark_space(mark, branch.from);
     const struct mapping *mapping = space_find(space, branch.from);
     if (!mapping)
@@ -134,13 +134,13 @@ static bool follow_flow(struct branch_walk *walk, uint32_t position, struct tab 
 
 void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct tab *tab)
 {
-    const struct piece *piece = walk->piece;
+    const struct batch_view *view = walk->view;
     while (walk->position < position && follow_flow(walk, position, tab) &&
-           walk->position < position && walk->next_mark + 1 < piece->batch->marks.count) {
-        const struct mark *mark = &piece->batch->marks.items[walk->next_mark++];
-        if (!piece_selects(piece, mark))
+           walk->position < position && walk->next_mark + 1 < view->batch->marks.count) {
+        const struct mark *mark = &view->batch->marks.items[walk->next_mark++];
+        if (!mark_is_selected(view, mark))
             continue;
-        walk->flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
+        walk->flow = flow_of_span(view->setup->blocks, view->batch, mark);
         if (mark->step && mark->step->kinds & STEP_INSTRUCTION) {
             walk->position++;
             if (tab)

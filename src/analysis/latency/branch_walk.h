@@ -1,8 +1,8 @@
-/* Follows a piece's flow beside its events, and charges its branches to a tab. One worker's own. */
+/* Follows a batch's flow beside its events, and charges its branches to a tab. One worker's own. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
 #define PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
 
-#include "analysis/core/piece.h"
+#include "analysis/core/batch_view.h"
 #include "analysis/latency/parts.h"
 #include "analysis/latency/tab.h"
 
@@ -13,7 +13,7 @@ struct branch_walk {
     VEC(uint32_t) conditions; /* parts by block and direction; 0 until known */
     struct map jumps;         /* parts by block and distance */
 
-    const struct piece *piece;
+    const struct batch_view *view;
     size_t next_mark;
     struct flow_cursor flow;
     uint32_t position;
@@ -22,9 +22,9 @@ struct branch_walk {
 
 void branch_walk_deinit(struct branch_walk *walk);
 
-void branch_walk_begin(struct branch_walk *walk, const struct piece *piece);
+void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view);
 
-/* Goes on through the piece's first `position` instructions. With no tab, it only skips them. */
+/* Goes on through the batch's first `position` instructions. With no tab, it only skips them. */
 void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct tab *tab);
 
 #endif

@@ -194,13 +194,13 @@ static void set_heights(const struct latency *latency, const struct call_group *
                         struct slope slopes[AXIS_COUNT])
 {
     struct cost cost = all->spent.cost;
-    double pace = latency_has_time(latency) && cost.busy && cost.instructions
-                      ? (double)cost.busy / (double)cost.instructions
-                      : 1;
-    double working = pace * (double)median_of(&slopes[AXIS_INSTRUCTIONS]);
+    double time_per_instruction = latency_has_time(latency) && cost.busy && cost.instructions
+                                      ? (double)cost.busy / (double)cost.instructions
+                                      : 1;
+    double working = time_per_instruction * (double)median_of(&slopes[AXIS_INSTRUCTIONS]);
     double usual = fmax(fmax((double)median_of(&slopes[AXIS_LENGTH]), working), 1);
     slopes[AXIS_LENGTH].height_per_unit = 1 / usual;
-    slopes[AXIS_INSTRUCTIONS].height_per_unit = pace / usual;
+    slopes[AXIS_INSTRUCTIONS].height_per_unit = time_per_instruction / usual;
 }
 
 struct error *divide_calls(const struct latency *latency, const struct latency_summary *summary,

@@ -23,11 +23,11 @@ static struct trace_clock clock_of(const struct decode_setup *setup)
     return (struct trace_clock){setup->expects_cyc ? CLOCK_CYCLES : CLOCK_PERIODIC, MAX(time, 1U)};
 }
 
-static struct error *visit_piece(void *workers, unsigned index, const struct piece *piece)
+static struct error *visit_batch(void *workers, unsigned index, const struct batch_view *view)
 {
     struct worker *worker = (struct worker *)workers + index;
-    worker->clock = clock_of(piece->setup);
-    branch_walk_begin(&worker->watcher.walk, piece);
+    worker->clock = clock_of(view->setup);
+    branch_walk_begin(&worker->watcher.walk, view);
     return NULL;
 }
 
@@ -43,9 +43,9 @@ static bool is_wanted(const void *context, const struct function *function)
 }
 
 struct error *latency_fold_run(struct latency_fold *fold, const struct recording *recording,
-                               const struct survey_options *options)
+                               const struct pass_options *options)
 {
-    unsigned count = options->replay.workers;
+    unsigned count = options->pipeline.workers;
     struct worker *workers = aligned_alloc(_Alignof(struct worker), count * sizeof(*workers));
     if (!workers)
         return error_no_memory();
@@ -58,10 +58,10 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
         workers[i].clock = fold->clock;
     }
 
-    struct visitor visitor = {workers, visit_piece, visit_event,
+    struct visitor visitor = {workers, visit_batch, visit_event,
                               .journal = setting.sees_segments ? &fold->journal : NULL};
     function_table_watch(options->functions, is_wanted, fold);
-    struct error *error = survey(recording, options, &visitor, &fold->totals);
+    struct error *error = pass_run(recording, options, &visitor, &fold->totals);
     function_table_watch(options->functions, NULL, NULL);
     for (unsigned i = 0; i < count; i++) {
         if (!error)

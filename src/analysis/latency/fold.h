@@ -1,10 +1,10 @@
-/* One survey of a recording, by a watcher on each worker. */
+/* One pass of a recording, by a watcher on each worker. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 #define PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 
 #include "analysis/core/function_name.h"
 #include "analysis/latency/watcher.h"
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 
 /* How finely a trace tells the time. Coarser kinds come later; partial results hold them. */
 struct trace_clock {
@@ -29,18 +29,18 @@ struct latency_fold {
     struct part_table *parts;
     enum name_fit least_fit; /* of the functions to watch */
     bool is_partial;         /* else a shard is a stretch of time like any other */
-    struct survey_totals totals;
+    struct pass_totals totals;
 
     struct latency_sums sums;
     struct trace_clock clock; /* all zeros if there was no trace */
-    /* For a shard: the calls that its segments leave open, and the survey's journal. */
+    /* For a shard: the calls that its segments leave open, and the pass's journal. */
     struct fragment_store fragments;
     struct text journal;
 };
 
 MUST_USE struct error *latency_fold_run(struct latency_fold *fold,
                                         const struct recording *recording,
-                                        const struct survey_options *options);
+                                        const struct pass_options *options);
 
 void latency_fold_deinit(struct latency_fold *fold);
 

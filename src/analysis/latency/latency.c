@@ -47,8 +47,8 @@ static enum name_fit best_fit(const struct latency_fold *fold, bool *is_mixed)
     return best;
 }
 
-struct error *latency_survey(struct latency *latency, const struct recording *recording,
-                             const struct survey_options *options, struct survey_totals *totals)
+struct error *latency_add_recording(struct latency *latency, const struct recording *recording,
+                                    const struct pass_options *options, struct pass_totals *totals)
 {
     struct switches switches;
     struct error *error = switches_init(recording, &switches);

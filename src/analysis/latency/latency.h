@@ -25,9 +25,10 @@ MUST_USE struct error *latency_init(const struct latency_options *options, struc
 void latency_deinit(struct latency *latency);
 
 /* Adds the calls of a recording. */
-MUST_USE struct error *latency_survey(struct latency *latency, const struct recording *recording,
-                                      const struct survey_options *options,
-                                      struct survey_totals *totals);
+MUST_USE struct error *latency_add_recording(struct latency *latency,
+                                             const struct recording *recording,
+                                             const struct pass_options *options,
+                                             struct pass_totals *totals);
 
 /* Adds sums that use its table of parts. Functions that fit the name better replace the others. */
 MUST_USE struct error *latency_add(struct latency *latency, struct latency_ground ground,

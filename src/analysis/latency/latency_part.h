@@ -13,11 +13,11 @@
 #include "analysis/core/wire.h"
 #include "analysis/latency/latency.h"
 
-/* Surveys the recording. */
+/* Decodes the recording. */
 MUST_USE struct error *latency_part_write(const struct latency_options *asked,
                                           const struct recording *recording,
-                                          const struct survey_options *options,
-                                          struct survey_totals *totals, struct text *out);
+                                          const struct pass_options *options,
+                                          struct pass_totals *totals, struct text *out);
 
 /* Reads one part from each shard of a recording, in order, and adds their calls. */
 MUST_USE struct error *latency_part_merge(const struct wire *shards, size_t count,

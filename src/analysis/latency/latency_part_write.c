@@ -55,7 +55,7 @@ static bool write_reading(const struct latency_fold *fold, struct function_table
 
 struct error *latency_part_write(const struct latency_options *asked,
                                  const struct recording *recording,
-                                 const struct survey_options *options, struct survey_totals *totals,
+                                 const struct pass_options *options, struct pass_totals *totals,
                                  struct text *out)
 {
     struct switches switches;
@@ -64,7 +64,7 @@ struct error *latency_part_write(const struct latency_options *asked,
     switches_write(
         are_needed ? &switches : &(struct switches){.are_recorded = switches.are_recorded}, out);
 
-    const struct survey_totals earlier = *totals;
+    const struct pass_totals earlier = *totals;
     bool has_loose = true;
     for (enum name_fit fit = FIT_LOOSE; has_loose && !error; fit++) {
         struct part_table parts;

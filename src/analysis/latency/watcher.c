@@ -257,7 +257,7 @@ static void charge(struct watcher *watcher, const struct call_event *event)
 static void follow_branches(struct watcher *watcher, const struct call_event *event,
                             struct tab *tab)
 {
-    if (watcher->setting.options->compares && event->piece)
+    if (watcher->setting.options->compares && event->view)
         branch_walk_advance(&watcher->walk, event->position, tab);
 }
 

@@ -29,11 +29,11 @@ static int compare_horizons(const void *a, const void *b)
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-struct error *shard_find_bounds(struct shard shard, struct piece *piece)
+struct error *shard_find_bounds(struct shard shard, struct batch_view *view)
 {
-    const struct recording *recording = piece->setup->recording;
-    piece->first_horizon = 0;
-    piece->end_horizon = UINT64_MAX;
+    const struct recording *recording = view->setup->recording;
+    view->first_horizon = 0;
+    view->end_horizon = UINT64_MAX;
     if (shard.count < 2)
         return NULL;
 
@@ -51,29 +51,29 @@ struct error *shard_find_bounds(struct shard shard, struct piece *piece)
         uint64_t position = (uint64_t)((unsigned __int128)total * i / count);
         for (; position >= before + stream->size; stream++)
             before += stream->size;
-        horizons[i] = stream_horizon(piece->setup, stream, position - before);
+        horizons[i] = stream_horizon(view->setup, stream, position - before);
     }
     qsort(horizons, count, sizeof(*horizons), compare_horizons);
 
     if (shard.index > 0)
-        piece->first_horizon = horizons[count * shard.index / shard.count];
+        view->first_horizon = horizons[count * shard.index / shard.count];
     if (shard.index + 1 < shard.count)
-        piece->end_horizon = horizons[count * (shard.index + 1) / shard.count];
+        view->end_horizon = horizons[count * (shard.index + 1) / shard.count];
     free(horizons);
     return NULL;
 }
 
-uint64_t shard_find_start(const struct piece *piece, const struct stream *stream)
+uint64_t shard_find_start(const struct batch_view *view, const struct stream *stream)
 {
-    const struct decode_setup *setup = piece->setup;
+    const struct decode_setup *setup = view->setup;
     if (!setup->is_timed && !setup->recording->aux_samples) {
         struct mark whole = {.horizon = stream_horizon(setup, stream, 0)};
-        return piece_shard_holds(piece, &whole) ? 0 : NO_OFFSET;
+        return mark_is_in_shard(view, &whole) ? 0 : NO_OFFSET;
     }
-    if (!setup->is_timed || piece->first_horizon == 0)
+    if (!setup->is_timed || view->first_horizon == 0)
         return 0;
 
-    uint64_t last = stream_find_psb_before(stream, setup->errata, 0, piece->first_horizon);
+    uint64_t last = stream_find_psb_before(stream, setup->errata, 0, view->first_horizon);
     uint64_t start = last;
     for (int periods = 0; start != NO_OFFSET; periods++) {
         if (periods >= WARM_UP_PERIODS && last - start >= WARM_UP_BYTES)

@@ -7,12 +7,12 @@
 #ifndef PTSCOPE_ANALYSIS_PASS_BOUNDS_H
 #define PTSCOPE_ANALYSIS_PASS_BOUNDS_H
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 
-/* Sets the piece's two horizons. */
-MUST_USE struct error *shard_find_bounds(struct shard shard, struct piece *piece);
+/* Sets the batch's two horizons. */
+MUST_USE struct error *shard_find_bounds(struct shard shard, struct batch_view *view);
 
 /* Where to start decoding, to be in step with a whole run when the shard begins; or NO_OFFSET. */
-uint64_t shard_find_start(const struct piece *piece, const struct stream *stream);
+uint64_t shard_find_start(const struct batch_view *view, const struct stream *stream);
 
 #endif

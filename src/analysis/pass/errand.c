@@ -1,6 +1,6 @@
 #include "analysis/pass/errand.h"
 
-#include "analysis/core/stretch.h"
+#include "analysis/core/code_range.h"
 #include "analysis/stacks/scan.h"
 
 static size_t ring_size(const struct errands *errands)
@@ -17,18 +17,18 @@ static struct error *scan(void *context, unsigned worker, size_t stream, struct 
     if (!errand)
         return error_no_memory();
     errand->batch = batch;
-    errand->piece = errands->piece;
-    errand->piece.batch = &batch->batch;
-    errand->piece.stream = &errands->piece.setup->recording->streams[stream];
-    return scan_piece(&errand->piece, errands->visitor->steps, &errands->sites[worker],
+    errand->view = errands->view;
+    errand->view.batch = &batch->batch;
+    errand->view.stream = &errands->view.setup->recording->streams[stream];
+    return scan_batch(&errand->view, errands->visitor->steps, &errands->sites[worker],
                       &errand->list);
 }
 
 static void destroy_errand(void *digest)
 {
     struct errand *errand = digest;
-    move_list_deinit(&errand->list);
-    ledger_deinit(&errand->ledger);
+    op_list_deinit(&errand->list);
+    stack_log_deinit(&errand->log);
     free(errand);
 }
 
@@ -38,12 +38,12 @@ struct error *errands_init(struct errands *errands, unsigned workers,
     errands->sites = calloc(workers, sizeof(*errands->sites));
     errands->sent = calloc(workers, sizeof(struct errand *));
     errands->lead_ins =
-        calloc(errands->piece.setup->recording->stream_count + 1, sizeof(*errands->lead_ins));
+        calloc(errands->view.setup->recording->stream_count + 1, sizeof(*errands->lead_ins));
     if (!errands->sites || !errands->sent || !errands->lead_ins)
         return error_no_memory();
     for (; errands->workers < workers; errands->workers++)
         errands->sites[errands->workers].functions = functions;
-    feeds_set_digester(errands->feeds, (struct digester){errands, scan, destroy_errand});
+    batch_source_set_digester(errands->source, (struct digester){errands, scan, destroy_errand});
     return NULL;
 }
 
@@ -53,7 +53,7 @@ static struct error *retire_oldest(struct errands *errands, bool waits)
     (waits ? pool_wait : pool_cancel)(errands->pool, &errand->task);
     struct error *error = errand->error;
     errand->error = NULL;
-    feeds_release(errands->feeds, errand->batch);
+    batch_source_release(errands->source, errand->batch);
     return error;
 }
 
@@ -76,11 +76,11 @@ static void run_errand(struct task *task, unsigned worker)
 {
     struct errand *errand = (struct errand *)task;
     const struct visitor *visitor = errand->delivery.visitor;
-    if (visitor->piece)
-        errand->error = visitor->piece(visitor->context, worker, &errand->piece);
+    if (visitor->batch)
+        errand->error = visitor->batch(visitor->context, worker, &errand->view);
     if (visitor->event && !errand->error) {
         errand->error =
-            deliver(&errand->delivery, worker, &errand->ledger, (uint32_t)errand->list.moves.count);
+            deliver(&errand->delivery, worker, &errand->log, (uint32_t)errand->list.ops.count);
     }
 }
 
@@ -88,27 +88,27 @@ struct error *errands_next(struct errands *errands, size_t stream, struct errand
 {
     struct shared_batch *batch;
     *errand = NULL;
-    TRY(feeds_next(errands->feeds, stream, &batch));
+    TRY(batch_source_next(errands->source, stream, &batch));
     if (!batch)
         return NULL;
 
     struct errand *next = *errand = batch->digest;
     const struct visitor *visitor = errands->visitor;
     next->task.run = run_errand;
-    next->delivery = (struct delivery){visitor, &next->list, .event.piece = &next->piece};
-    ledger_clear(&next->ledger, ++errands->last_serial);
-    if (visitor->piece) {
-        next->piece.lead_in = errands->lead_ins[stream];
-        errands->lead_ins[stream] = lead_in_after(&next->piece);
+    next->delivery = (struct delivery){visitor, &next->list, .event.view = &next->view};
+    stack_log_clear(&next->log, ++errands->last_serial);
+    if (visitor->batch) {
+        next->view.lead_in = errands->lead_ins[stream];
+        errands->lead_ins[stream] = lead_in_after(&next->view);
     }
-    return visitor->in_order && visitor->piece ? visitor->piece(visitor->context, 0, &next->piece)
+    return visitor->in_order && visitor->batch ? visitor->batch(visitor->context, 0, &next->view)
                                                : NULL;
 }
 
 struct error *errands_send(struct errands *errands, struct errand *errand)
 {
     if (errands->visitor->in_order) {
-        feeds_release(errands->feeds, errand->batch);
+        batch_source_release(errands->source, errand->batch);
         return NULL;
     }
     errands->sent[errands->sent_count++ % ring_size(errands)] = errand;

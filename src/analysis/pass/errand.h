@@ -1,31 +1,31 @@
 /*
- * Errands: the pieces that a survey has taken from the feeds, on their way to the visitor.
+ * Errands: the batches that a pass has taken from the feeds, on their way to the visitor.
  *
- * An errand lives in its batch's digest. A worker fills in the moves, the calling thread the
- * ledger, and another worker then delivers both.
+ * An errand lives in its batch's digest. A worker fills in the ops, the calling thread the
+ * log, and another worker then delivers both.
  */
 #ifndef PTSCOPE_ANALYSIS_PASS_ERRAND_H
 #define PTSCOPE_ANALYSIS_PASS_ERRAND_H
 
 #include "analysis/stacks/delivery.h"
 #include "analysis/stacks/sites.h"
-#include "pipeline/feed.h"
+#include "pipeline/batch_source.h"
 
 struct errand {
     struct task task;
     struct shared_batch *batch;
-    struct piece piece;
-    struct move_list list;
-    struct ledger ledger;
+    struct batch_view view;
+    struct op_list list;
+    struct stack_log log;
     struct delivery delivery;
     struct error *error;
 };
 
 struct errands {
     const struct visitor *visitor;
-    struct piece piece; /* what all have in common */
+    struct batch_view view; /* what all have in common */
     struct pool *pool;
-    struct feeds *feeds;
+    struct batch_source *source;
     struct site_table *sites; /* by worker */
     unsigned workers;
     struct lead_in *lead_ins; /* by stream */

@@ -29,7 +29,7 @@ static uint32_t choose_threshold(const struct power *power)
 
 static uint32_t megahertz_of(const struct decode_setup *setup, uint8_t ratio)
 {
-    return piece_megahertz(&(struct piece){.setup = setup}, &(struct mark){.ratio = ratio});
+    return mark_megahertz(&(struct batch_view){.setup = setup}, &(struct mark){.ratio = ratio});
 }
 
 /* 0 if no ratio that occurs is low. */
@@ -47,12 +47,12 @@ static uint8_t sum_low_time(struct power *power)
     return highest;
 }
 
-static struct error *fold_low_piece(void *context, unsigned worker, const struct piece *piece)
+static struct error *fold_low_batch(void *context, unsigned worker, const struct batch_view *view)
 {
     const struct low_fold *fold = context;
-    struct piece low = *piece;
+    struct batch_view low = *view;
     low.highest_ratio = fold->highest_ratio;
-    return fold->highest_ratio ? counts_fold_piece(fold->counts, worker, &low) : NULL;
+    return fold->highest_ratio ? counts_fold_batch(fold->counts, worker, &low) : NULL;
 }
 
 static int compare_low_functions(const void *first, const void *second)
@@ -85,15 +85,15 @@ static struct error *sum_by_function(struct power *power, const struct counts *c
 }
 
 static struct error *find_low_functions(struct power *power, const struct recording *recording,
-                                        const struct survey_options *options, uint8_t highest_ratio,
-                                        struct survey_totals *totals)
+                                        const struct pass_options *options, uint8_t highest_ratio,
+                                        struct pass_totals *totals)
 {
     struct low_fold fold = {.highest_ratio = highest_ratio};
-    TRY(counts_fold_create(&(struct counts_options){.time = true}, options->replay.workers,
+    TRY(counts_fold_create(&(struct counts_options){.time = true}, options->pipeline.workers,
                            options->functions, &fold.counts));
     struct counts counts = {0};
     struct error *error =
-        survey(recording, options, &(struct visitor){&fold, .piece = fold_low_piece}, totals);
+        pass_run(recording, options, &(struct visitor){&fold, .batch = fold_low_batch}, totals);
     if (!error)
         error = counts_fold_finish(fold.counts, &counts);
     if (!error)
@@ -104,7 +104,7 @@ static struct error *find_low_functions(struct power *power, const struct record
 }
 
 static struct error *count_losses(const struct recording *recording,
-                                  const struct selection *selection, struct survey_totals *totals)
+                                  const struct selection *selection, struct pass_totals *totals)
 {
     for (uint32_t epoch = 0; epoch < recording->record_count; epoch++) {
         const struct perf_record *record = recording->records[epoch].record;
@@ -119,7 +119,7 @@ static struct error *count_losses(const struct recording *recording,
 }
 
 static struct error *measure(struct power *power, const struct decode_setup *setup,
-                             const struct survey_options *options, struct survey_totals *totals)
+                             const struct pass_options *options, struct pass_totals *totals)
 {
     const struct recording *recording = setup->recording;
     power->is_timed = setup->is_timed;
@@ -133,18 +133,18 @@ static struct error *measure(struct power *power, const struct decode_setup *set
     if (!power->has_branches)
         return count_losses(recording, options->selection, totals);
 
-    /* The survey counts the same gaps, and need not infer the ratios again. */
-    struct survey_options again = *options;
+    /* The pass counts the same gaps, and need not infer the ratios again. */
+    struct pass_options again = *options;
     timing_ratios_keep(&setup->rates.ratios, &again.settings);
     totals->gaps = 0;
     return find_low_functions(power, recording, &again, highest_ratio, totals);
 }
 
-struct error *power_init(const struct recording *recording, const struct survey_options *options,
-                         uint32_t low_below, struct survey_totals *totals, struct power *power)
+struct error *power_init(const struct recording *recording, const struct pass_options *options,
+                         uint32_t low_below, struct pass_totals *totals, struct power *power)
 {
     *power = (struct power){.low_below = low_below};
-    TRY(survey_expect_trace(recording));
+    TRY(pass_expect_trace(recording));
     struct decode_options wanted = {.wanted = STEP_POWER | STEP_ERROR,
                                     .settings = options->settings};
     struct decode_setup setup;

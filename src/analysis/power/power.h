@@ -2,12 +2,12 @@
  * Where each CPU's time went, by frequency and by sleep state, and what ran at a low frequency.
  *
  * One pass decodes only the power events, as `script --itrace=p` does. That settles what counts as
- * low; a survey then counts the instructions that ran there. docs/power.md has the definitions.
+ * low; a pass then counts the instructions that ran there. docs/power.md has the definitions.
  */
 #ifndef PTSCOPE_ANALYSIS_POWER_POWER_H
 #define PTSCOPE_ANALYSIS_POWER_POWER_H
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 
 enum {
     C_STATES = 16
@@ -70,14 +70,14 @@ struct power {
 
 /* `low_below` is 0 to choose. Call power_deinit() even after an error. */
 MUST_USE struct error *power_init(const struct recording *recording,
-                                  const struct survey_options *options, uint32_t low_below,
-                                  struct survey_totals *totals, struct power *power);
+                                  const struct pass_options *options, uint32_t low_below,
+                                  struct pass_totals *totals, struct power *power);
 
 void power_deinit(struct power *power);
 
 /* The first pass of power_init(). */
 MUST_USE struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
-                                              const struct survey_options *options,
-                                              struct survey_totals *totals);
+                                              const struct pass_options *options,
+                                              struct pass_totals *totals);
 
 #endif

@@ -9,7 +9,7 @@ struct follower {
     struct residency residency;
     struct stopwatch stopwatch;
     uint64_t segment;
-    uint64_t end_time; /* of the last piece, if it is in that segment; else 0 */
+    uint64_t end_time; /* of the last batch, if it is in that segment; else 0 */
     size_t frequency;  /* the index of the present one, if there is any */
     bool has_begun;
 
@@ -42,7 +42,7 @@ static void abandon_sleep(struct follower *follower, bool is_selected)
     follower->is_asleep = follower->is_stopped = false;
 }
 
-static bool change_frequency(struct follower *follower, const struct piece *piece,
+static bool change_frequency(struct follower *follower, const struct batch_view *view,
                              const struct mark *mark, bool is_selected)
 {
     struct residency *residency = &follower->residency;
@@ -50,7 +50,7 @@ static bool change_frequency(struct follower *follower, const struct piece *piec
     while (index < residency->frequencies.count &&
            residency->frequencies.items[index].ratio != mark->ratio)
         index++;
-    struct frequency_residency fresh = {mark->ratio, piece_megahertz(piece, mark), 0, 0, 0};
+    struct frequency_residency fresh = {mark->ratio, mark_megahertz(view, mark), 0, 0, 0};
     if (index == residency->frequencies.count && !vec_push(&residency->frequencies, fresh))
         return false;
     follower->frequency = index;
@@ -101,10 +101,10 @@ static void follow_sleep(struct follower *follower, const struct step *step, boo
         wake(follower, sleep_of_pwrx(step->pwrx), is_selected);
 }
 
-static struct error *take_step(struct follower *follower, const struct piece *piece,
+static struct error *take_step(struct follower *follower, const struct batch_view *view,
                                const struct mark *mark, bool is_selected)
 {
-    uint64_t time = piece_time(piece, mark);
+    uint64_t time = mark_time(view, mark);
     if (follower->has_begun && mark->context->segment != follower->segment) {
         stopwatch_advance(&follower->stopwatch, time);
         abandon_sleep(follower, is_selected);
@@ -112,26 +112,26 @@ static struct error *take_step(struct follower *follower, const struct piece *pi
     follower->segment = mark->context->segment;
     pass_time(follower, time);
     if ((mark->step->kinds & STEP_CBR || !follower->has_begun) &&
-        !change_frequency(follower, piece, mark, is_selected && mark->step->kinds & STEP_CBR))
+        !change_frequency(follower, view, mark, is_selected && mark->step->kinds & STEP_CBR))
         return error_no_memory();
     follower->has_begun = true;
     follow_sleep(follower, mark->step, is_selected);
     return NULL;
 }
 
-static struct error *take_piece(void *context, const struct piece *piece)
+static struct error *take_batch(void *context, const struct batch_view *view)
 {
     struct followers *followers = context;
-    struct follower *follower = &followers->by_stream[piece_stream_index(piece)];
-    const struct mark *end = vec_last(&piece->batch->marks);
-    for (const struct mark *mark = piece->batch->marks.items; mark < end; mark++) {
+    struct follower *follower = &followers->by_stream[batch_stream_index(view)];
+    const struct mark *end = vec_last(&view->batch->marks);
+    for (const struct mark *mark = view->batch->marks.items; mark < end; mark++) {
         if (mark->step) {
-            bool is_selected = stream_pass_selects(piece, mark);
+            bool is_selected = stream_pass_selects(view, mark);
             followers->errors += is_selected && mark->step->kinds & STEP_ERROR;
-            TRY(take_step(follower, piece, mark, is_selected));
+            TRY(take_step(follower, view, mark, is_selected));
         }
         follower->end_time =
-            mark->context->segment == follower->segment ? piece_time(piece, mark) : 0;
+            mark->context->segment == follower->segment ? mark_time(view, mark) : 0;
     }
     return NULL;
 }
@@ -163,8 +163,7 @@ static bool finish(struct follower *follower)
 }
 
 struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
-                                     const struct survey_options *options,
-                                     struct survey_totals *totals)
+                                     const struct pass_options *options, struct pass_totals *totals)
 {
     const struct recording *recording = setup->recording;
     struct followers followers = {calloc(recording->stream_count + 1, sizeof(struct follower)), 0};
@@ -179,7 +178,7 @@ struct error *power_find_residencies(struct power *power, const struct decode_se
     }
 
     struct error *error =
-        stream_pass(setup, options, &(struct stream_visitor){&followers, take_piece}, totals);
+        stream_pass(setup, options, &(struct stream_visitor){&followers, take_batch}, totals);
     for (size_t i = 0; i < recording->stream_count; i++) {
         struct follower *follower = &followers.by_stream[i];
         if (finish(follower))

@@ -1,5 +1,5 @@
 /*
- * Makes a profile from a survey. Each worker tallies whole stacks, which is quickest, and flattens
+ * Makes a profile from a pass. Each worker tallies whole stacks, which is quickest, and flattens
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
 #include "analysis/profile/root_joiner.h"
@@ -65,18 +65,18 @@ static struct error *take_event(void *context, unsigned index, const struct call
     return call_tally_take(&worker->tally, event);
 }
 
-static struct error *take_pairs(void *context, unsigned index, struct paired_moves *moves)
+static struct error *take_pairs(void *context, unsigned index, struct paired_ops *ops)
 {
     struct profile_fold *fold = context;
     if (fold->also.pairs)
-        TRY(fold->also.pairs(fold->also.context, index, moves));
-    return call_tally_take_pairs(&fold->workers[index].tally, moves);
+        TRY(fold->also.pairs(fold->also.context, index, ops));
+    return call_tally_take_pairs(&fold->workers[index].tally, ops);
 }
 
-static struct error *take_piece(void *context, unsigned worker, const struct piece *piece)
+static struct error *take_batch(void *context, unsigned worker, const struct batch_view *view)
 {
     const struct visitor *also = &((struct profile_fold *)context)->also;
-    return also->piece(also->context, worker, piece);
+    return also->batch(also->context, worker, view);
 }
 
 static void flatten_as_task(struct task *task, unsigned index)
@@ -129,10 +129,10 @@ static void worker_deinit(struct profile_worker *worker)
 }
 
 struct error *profile_add_recording(struct profile *profile, const struct recording *recording,
-                                    const struct survey_options *options,
-                                    const struct visitor *also, struct survey_totals *totals)
+                                    const struct pass_options *options, const struct visitor *also,
+                                    struct pass_totals *totals)
 {
-    struct profile_fold fold = {.count = options->replay.workers,
+    struct profile_fold fold = {.count = options->pipeline.workers,
                                 .also = also ? *also : (struct visitor){0}};
     fold.workers =
         aligned_alloc(_Alignof(struct profile_worker), fold.count * sizeof(*fold.workers));
@@ -141,9 +141,9 @@ struct error *profile_add_recording(struct profile *profile, const struct record
     for (unsigned i = 0; i < fold.count; i++)
         fold.workers[i] = (struct profile_worker){.stacks = profile->stacks};
 
-    struct visitor visitor = {&fold, fold.also.piece ? take_piece : NULL, take_event,
+    struct visitor visitor = {&fold, fold.also.batch ? take_batch : NULL, take_event,
                               fold.also.steps, .pairs = take_pairs};
-    struct error *error = survey(recording, options, &visitor, totals);
+    struct error *error = pass_run(recording, options, &visitor, totals);
     if (!error)
         error = flatten_all(&fold);
     if (!error)

@@ -94,10 +94,10 @@ struct writer {
     const struct visitor *also;
 };
 
-static struct error *pass_piece(void *writer, unsigned worker, const struct piece *piece)
+static struct error *pass_batch(void *writer, unsigned worker, const struct batch_view *view)
 {
     const struct visitor *also = ((struct writer *)writer)->also;
-    return also->piece(also->context, worker, piece);
+    return also->batch(also->context, worker, view);
 }
 
 static struct error *pass_event(void *writer, unsigned worker, const struct call_event *event)
@@ -105,26 +105,26 @@ static struct error *pass_event(void *writer, unsigned worker, const struct call
     return tree_fold_event(((struct writer *)writer)->fold, worker, event);
 }
 
-static struct error *pass_pairs(void *writer, unsigned worker, struct paired_moves *moves)
+static struct error *pass_pairs(void *writer, unsigned worker, struct paired_ops *ops)
 {
-    return tree_fold_pairs(((struct writer *)writer)->fold, worker, moves);
+    return tree_fold_pairs(((struct writer *)writer)->fold, worker, ops);
 }
 
-struct error *tree_part_write(const struct recording *recording,
-                              const struct survey_options *options, const struct visitor *also,
-                              struct survey_totals *totals, struct text *out)
+struct error *tree_part_write(const struct recording *recording, const struct pass_options *options,
+                              const struct visitor *also, struct pass_totals *totals,
+                              struct text *out)
 {
     struct writer writer = {.also = also};
     struct text journal = {0};
     struct text stacks = {0};
     bool is_shard = options->shard.count > 1;
-    struct visitor visitor = {&writer, also ? pass_piece : NULL, pass_event, .pairs = pass_pairs,
+    struct visitor visitor = {&writer, also ? pass_batch : NULL, pass_event, .pairs = pass_pairs,
                               .journal = is_shard ? &journal : NULL};
-    TRY(tree_fold_create(options->replay.workers, &writer.fold));
-    struct error *error = survey(recording, options, &visitor, totals);
+    TRY(tree_fold_create(options->pipeline.workers, &writer.fold));
+    struct error *error = pass_run(recording, options, &visitor, totals);
     if (!error && !is_shard)
         error = write_whole(writer.fold, &stacks);
-    for (unsigned i = 0; !error && is_shard && i < options->replay.workers; i++)
+    for (unsigned i = 0; !error && is_shard && i < options->pipeline.workers; i++)
         error = write_segments(tree_fold_tally(writer.fold, i), &stacks);
     wire_put_block(out, &journal);
     wire_put_block(out, &stacks);

@@ -5,10 +5,10 @@
 #include "analysis/core/wire.h"
 #include "analysis/profile/profile.h"
 
-/* Surveys the recording. `also` may be NULL, or a visitor of pieces alone. */
+/* Decodes the recording. `also` may be NULL, or a visitor of batches alone. */
 MUST_USE struct error *tree_part_write(const struct recording *recording,
-                                       const struct survey_options *options,
-                                       const struct visitor *also, struct survey_totals *totals,
+                                       const struct pass_options *options,
+                                       const struct visitor *also, struct pass_totals *totals,
                                        struct text *out);
 
 /* Reads one part from each shard of a recording, in order, and adds their stacks to the tree. */

@@ -8,18 +8,18 @@
 #define PTSCOPE_ANALYSIS_SHARD_PARTIAL_H
 
 #include "analysis/core/wire.h"
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 #include "base/file.h"
 
-/* Appends to `parts`, which starts empty, what was made of a survey with these options. */
+/* Appends to `parts`, which starts empty, what was made of a pass with these options. */
 void partial_add_part(struct text *parts, const struct recording *recording,
-                      const struct survey_options *options, const struct text *part);
+                      const struct pass_options *options, const struct text *part);
 
 struct partial_contents {
     const char *command;
     const struct text *question; /* it must name no function, and be equal in all that are merged */
     struct function_table *functions;
-    const struct survey_totals *totals;
+    const struct pass_totals *totals;
     const struct text *parts;
 };
 
@@ -48,7 +48,7 @@ struct partial_set {
     struct function_table *functions;
     const char *command;
     struct wire question;
-    struct survey_totals totals;
+    struct pass_totals totals;
     VEC(struct partial_recording) recordings; /* once complete */
 
     VEC(struct partial_file *) files;

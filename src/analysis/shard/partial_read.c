@@ -46,14 +46,14 @@ static struct error *read_question(struct partial_set *set, struct wire *wire)
     return NULL;
 }
 
-static void read_totals(struct survey_totals *totals, struct wire *wire)
+static void read_totals(struct pass_totals *totals, struct wire *wire)
 {
-    struct survey_totals more = {.instructions = wire_get(wire)};
+    struct pass_totals more = {.instructions = wire_get(wire)};
     more.gaps = wire_get(wire);
     more.first_time = wire_get(wire);
     more.last_time = wire_get(wire);
     more.time_is_modelled = wire_get(wire);
-    survey_totals_add(totals, &more);
+    pass_totals_add(totals, &more);
 }
 
 static struct error *read_module(struct function_table *table, struct wire *wire,

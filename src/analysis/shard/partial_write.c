@@ -42,7 +42,7 @@ static uint64_t identify(const struct recording *recording, const struct selecti
 }
 
 void partial_add_part(struct text *parts, const struct recording *recording,
-                      const struct survey_options *options, const struct text *part)
+                      const struct pass_options *options, const struct text *part)
 {
     wire_put(parts, identify(recording, options->selection, &parts->failed));
     wire_put(parts, options->shard.index);
@@ -72,7 +72,7 @@ static void put_names(struct text *out, struct function_table *table)
 
 void partial_write(const struct partial_contents *contents, struct text *out)
 {
-    const struct survey_totals *totals = contents->totals;
+    const struct pass_totals *totals = contents->totals;
     text_add_string(out, PARTIAL_MAGIC);
     wire_put(out, PARTIAL_VERSION);
     wire_put_string(out, contents->command);

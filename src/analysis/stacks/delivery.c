@@ -1,16 +1,16 @@
 #include "analysis/stacks/delivery.h"
 
 /* A call to the visitor, and the frames of the paired calls that are open. */
-struct courier {
+struct sender {
     struct delivery *delivery;
     unsigned worker;
     struct frame *next_frame;
 };
 
-static ALWAYS_INLINE struct error *send(const struct courier *courier, enum call_event_kind kind,
+static ALWAYS_INLINE struct error *send(const struct sender *sender, enum call_event_kind kind,
                                         const struct frame *frame, struct cost at)
 {
-    struct delivery *delivery = courier->delivery;
+    struct delivery *delivery = sender->delivery;
     struct call_event *event = &delivery->event;
     event->kind = kind;
     event->frame = frame;
@@ -18,12 +18,12 @@ static ALWAYS_INLINE struct error *send(const struct courier *courier, enum call
     event->spent = cost_minus(at, delivery->last_moment);
     delivery->last_moment = at;
     delivery->top = kind == CALL_LEAVE ? frame->caller : frame;
-    return delivery->visitor->event(delivery->visitor->context, courier->worker, event);
+    return delivery->visitor->event(delivery->visitor->context, sender->worker, event);
 }
 
-static struct error *send_entry(const struct courier *courier, const struct ledger_entry *entry)
+static struct error *send_entry(const struct sender *sender, const struct stack_log_entry *entry)
 {
-    struct delivery *delivery = courier->delivery;
+    struct delivery *delivery = sender->delivery;
     struct call_event *event = &delivery->event;
     if (entry->is_rebase) {
         delivery->base = entry->at;
@@ -39,114 +39,114 @@ static struct error *send_entry(const struct courier *courier, const struct ledg
     event->segment = entry->segment;
     event->is_repeat = entry->is_repeat;
     event->inner_root = entry->inner_root;
-    TRY(send(courier, entry->kind, entry->frame, entry->at));
+    TRY(send(sender, entry->kind, entry->frame, entry->at));
     event->inner_root = 0;
     if (entry->kind == CALL_HIDE)
         *event = (struct call_event){
-            .piece = event->piece, .mark = event->mark, .position = event->position};
+            .view = event->view, .mark = event->mark, .position = event->position};
     return NULL;
 }
 
-static struct error *send_step(const struct courier *courier, struct cost at)
+static struct error *send_step(const struct sender *sender, struct cost at)
 {
-    const struct delivery *delivery = courier->delivery;
+    const struct delivery *delivery = sender->delivery;
     struct call_event event = delivery->event;
     event.kind = CALL_STEP;
     event.frame = event.stack ? delivery->top : NULL;
     event.at = event.stack ? at : (struct cost){.time = at.time - delivery->base.time};
     event.spent = (struct cost){0};
-    return delivery->visitor->event(delivery->visitor->context, courier->worker, &event);
+    return delivery->visitor->event(delivery->visitor->context, sender->worker, &event);
 }
 
-static ALWAYS_INLINE struct error *send_paired(struct courier *courier, const struct move *move,
+static ALWAYS_INLINE struct error *send_paired(struct sender *sender, const struct stack_op *op,
                                                struct cost at)
 {
-    const struct frame *top = courier->delivery->top;
-    if (move->kind == MOVE_RETURN) {
-        courier->next_frame--;
-        return send(courier, CALL_LEAVE, top, at);
+    const struct frame *top = sender->delivery->top;
+    if (op->kind == OP_RETURN) {
+        sender->next_frame--;
+        return send(sender, CALL_LEAVE, top, at);
     }
 
     struct frame *frame;
-    if (unlikely(move->kind == MOVE_TAIL_CALL)) {
+    if (unlikely(op->kind == OP_TAIL_CALL)) {
         struct frame left = *top;
         left.flags |= FRAME_REPLACED;
-        TRY(send(courier, CALL_LEAVE, &left, at));
-        frame = courier->next_frame - 1;
-        *frame = frame_successor(&left, move->function, FRAME_TAIL_CALLED);
+        TRY(send(sender, CALL_LEAVE, &left, at));
+        frame = sender->next_frame - 1;
+        *frame = frame_successor(&left, op->function, FRAME_TAIL_CALLED);
         frame->begin = at;
     } else {
-        frame = courier->next_frame++;
-        *frame = (struct frame){move->function, top,
-                                move->address,  at,
-                                top->level + 1, .flags = flags_of_call(move, top->function)};
+        frame = sender->next_frame++;
+        *frame = (struct frame){op->function,   top,
+                                op->address,    at,
+                                top->level + 1, .flags = flags_of_call(op, top->function)};
     }
-    return send(courier, CALL_ENTER, frame, at);
+    return send(sender, CALL_ENTER, frame, at);
 }
 
-static ALWAYS_INLINE void locate(struct delivery *delivery, const struct move *move)
+static ALWAYS_INLINE void locate(struct delivery *delivery, const struct stack_op *op)
 {
-    delivery->event.mark = &delivery->event.piece->batch->marks.items[move->mark];
-    delivery->event.position = move->position;
+    delivery->event.mark = &delivery->event.view->batch->marks.items[op->mark];
+    delivery->event.position = op->position;
 }
 
-static struct error *send_as_pairs(const struct courier *courier, uint32_t end)
+static struct error *send_as_pairs(const struct sender *sender, uint32_t end)
 {
-    struct delivery *delivery = courier->delivery;
-    struct paired_moves moves = {delivery->list, delivery->next_move, end,
-                                 cost_minus(delivery->last_moment, delivery->base), delivery->base};
-    if (moves.first >= end)
+    struct delivery *delivery = sender->delivery;
+    struct paired_ops ops = {delivery->list, delivery->next_op, end,
+                             cost_minus(delivery->last_moment, delivery->base), delivery->base};
+    if (ops.first >= end)
         return NULL;
-    TRY(delivery->visitor->pairs(delivery->visitor->context, courier->worker, &moves));
-    delivery->last_moment = cost_plus(moves.reached, delivery->base);
-    delivery->next_move = end;
+    TRY(delivery->visitor->pairs(delivery->visitor->context, sender->worker, &ops));
+    delivery->last_moment = cost_plus(ops.reached, delivery->base);
+    delivery->next_op = end;
     return NULL;
 }
 
 /* Those before `end`, none of which has an entry. */
-static struct error *send_moves(struct courier *courier, uint32_t end)
+static struct error *send_ops(struct sender *sender, uint32_t end)
 {
-    struct delivery *delivery = courier->delivery;
+    struct delivery *delivery = sender->delivery;
     if (delivery->visitor->pairs)
-        return send_as_pairs(courier, end);
-    for (uint32_t i = delivery->next_move; i < end; i++) {
-        const struct move *move = &delivery->list->moves.items[i];
-        struct cost at = cost_plus(move_moment(delivery->list, move), delivery->base);
-        locate(delivery, move);
-        if (unlikely(move->kind == MOVE_STEP))
-            TRY(send_step(courier, at));
-        else if (!(move->flags & MOVE_DECIDED))
-            TRY(send_paired(courier, move, at));
+        return send_as_pairs(sender, end);
+    for (uint32_t i = delivery->next_op; i < end; i++) {
+        const struct stack_op *op = &delivery->list->ops.items[i];
+        struct cost at = cost_plus(op_moment(delivery->list, op), delivery->base);
+        locate(delivery, op);
+        if (unlikely(op->kind == OP_STEP))
+            TRY(send_step(sender, at));
+        else if (!(op->flags & OP_DECIDED))
+            TRY(send_paired(sender, op, at));
     }
-    delivery->next_move = MAX(delivery->next_move, end);
+    delivery->next_op = MAX(delivery->next_op, end);
     return NULL;
 }
 
-static struct error *send_all(struct courier *courier, const struct ledger *ledger, uint32_t end)
+static struct error *send_all(struct sender *sender, const struct stack_log *log, uint32_t end)
 {
-    struct delivery *delivery = courier->delivery;
-    vec_for_each (entry, &ledger->entries) {
+    struct delivery *delivery = sender->delivery;
+    vec_for_each (entry, &log->entries) {
         if (delivery->list) {
-            TRY(send_moves(courier, entry->move));
-            if (entry->move < delivery->list->moves.count)
-                locate(delivery, &delivery->list->moves.items[entry->move]);
+            TRY(send_ops(sender, entry->op));
+            if (entry->op < delivery->list->ops.count)
+                locate(delivery, &delivery->list->ops.items[entry->op]);
         }
-        TRY(send_entry(courier, entry));
+        TRY(send_entry(sender, entry));
     }
-    return delivery->list ? send_moves(courier, end) : NULL;
+    return delivery->list ? send_ops(sender, end) : NULL;
 }
 
-struct error *deliver(struct delivery *delivery, unsigned worker, const struct ledger *ledger,
+struct error *deliver(struct delivery *delivery, unsigned worker, const struct stack_log *log,
                       uint32_t end)
 {
-    if (ledger->failed)
+    if (log->failed)
         return error_no_memory();
-    /* In order, every move has been decided. */
+    /* In order, every op has been decided. */
     size_t nesting = delivery->list && !delivery->visitor->in_order ? delivery->list->nesting : 0;
     struct frame *frames = malloc((nesting + 1) * sizeof(*frames));
     if (!frames)
         return error_no_memory();
-    struct error *error = send_all(&(struct courier){delivery, worker, frames}, ledger, end);
+    struct error *error = send_all(&(struct sender){delivery, worker, frames}, log, end);
     free(frames);
     return error;
 }

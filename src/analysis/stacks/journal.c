@@ -4,40 +4,40 @@
 
 struct known_thread {
     struct traced_thread traced;
-    struct lane *lane; /* where it last appeared */
+    struct journal_stream *stream; /* where it last appeared */
     uint64_t last_child;
 };
 
-struct lane {
-    struct seat seat; /* with no frames outside a segment */
+struct journal_stream {
+    struct stack_owner owner; /* with no frames outside a segment */
     struct cost base;
-    struct cost end; /* the lane's moment at the stack's `now` */
+    struct cost end; /* the stream's moment at the stack's `now` */
     struct cost length;
-    uint64_t stretch;
+    uint64_t interval;
     uint32_t losses;
     bool knows_losses;
     bool is_waiting; /* to see if the flow goes on from `last` */
-    struct move last;
+    struct stack_op last;
 };
 
 struct journal {
     struct text *out;
-    struct yard yard;
+    struct stack_set set;
     struct map threads;
     struct arena arena;
-    size_t lane_count;
-    struct lane lanes[];
+    size_t stream_count;
+    struct journal_stream streams[];
 };
 
-struct error *journal_create(size_t lane_count, struct text *out, struct journal **journal)
+struct error *journal_create(size_t stream_count, struct text *out, struct journal **journal)
 {
-    *journal = calloc(1, sizeof(**journal) + lane_count * sizeof(struct lane));
+    *journal = calloc(1, sizeof(**journal) + stream_count * sizeof(struct journal_stream));
     if (!*journal)
         return error_no_memory();
     (*journal)->out = out;
-    (*journal)->lane_count = lane_count;
-    yard_init(&(*journal)->yard);
-    wire_put(out, lane_count);
+    (*journal)->stream_count = stream_count;
+    stack_set_init(&(*journal)->set);
+    wire_put(out, stream_count);
     return NULL;
 }
 
@@ -45,17 +45,17 @@ void journal_destroy(struct journal *journal)
 {
     if (!journal)
         return;
-    yard_deinit(&journal->yard);
+    stack_set_deinit(&journal->set);
     map_deinit(&journal->threads);
     arena_deinit(&journal->arena);
     free(journal);
 }
 
 static void begin_entry(const struct journal *journal, enum journal_entry entry,
-                        const struct lane *lane)
+                        const struct journal_stream *stream)
 {
     wire_put(journal->out, entry);
-    wire_put(journal->out, (uint64_t)(lane - journal->lanes));
+    wire_put(journal->out, (uint64_t)(stream - journal->streams));
 }
 
 static void put_moment(struct text *out, struct cost moment)
@@ -65,28 +65,29 @@ static void put_moment(struct text *out, struct cost moment)
     wire_put(out, moment.time);
 }
 
-static void write_move(const struct journal *journal, const struct lane *lane,
-                       const struct move *move, const struct setting *setting, struct cost moment)
+static void write_op(const struct journal *journal, const struct journal_stream *stream,
+                     const struct stack_op *op, const struct op_context *context,
+                     struct cost moment)
 {
     struct text *out = journal->out;
-    begin_entry(journal, JOURNAL_MOVE, lane);
-    wire_put(out, move->kind);
-    wire_put(out, move->flags & ~(unsigned)MOVE_DECIDED);
-    wire_put_function(out, move->function);
-    wire_put(out, move->address);
-    wire_put(out, move->debt);
+    begin_entry(journal, JOURNAL_OP, stream);
+    wire_put(out, op->kind);
+    wire_put(out, op->flags & ~(unsigned)OP_DECIDED);
+    wire_put_function(out, op->function);
+    wire_put(out, op->address);
+    wire_put(out, op->stub_instructions);
     put_moment(out, moment);
-    if (setting && move_needs_setting(move)) {
-        wire_put_thread(out, &setting->thread);
-        wire_put(out, setting->execs);
-        wire_put(out, setting->losses);
-        wire_put(out, setting->stretch);
-        wire_put(out, setting->parent);
-        wire_put(out, setting->last_child);
+    if (context && op_needs_context(op)) {
+        wire_put_thread(out, &context->thread);
+        wire_put(out, context->execs);
+        wire_put(out, context->losses);
+        wire_put(out, context->interval);
+        wire_put(out, context->parent);
+        wire_put(out, context->last_child);
     }
-    if (setting && move_may_land(move)) {
-        wire_put(out, setting->throwers.start);
-        wire_put(out, setting->throwers.end);
+    if (context && op_may_land(op)) {
+        wire_put(out, context->throwers.start);
+        wire_put(out, context->throwers.end);
     }
 }
 
@@ -103,207 +104,208 @@ static void write_frame(struct text *out, const struct live_frame *live, struct 
     wire_put_function(out, frame->lineage.first);
 }
 
-static bool is_in_segment(const struct lane *lane)
+static bool is_in_segment(const struct journal_stream *stream)
 {
-    return lane->seat.stack && lane->seat.stack->frames.count;
+    return stream->owner.stack && stream->owner.stack->frames.count;
 }
 
 /* Its stack must be hidden. */
-static void end_segment(const struct journal *journal, struct lane *lane)
+static void end_segment(const struct journal *journal, struct journal_stream *stream)
 {
     struct text *out = journal->out;
-    struct stack *stack = lane->seat.stack;
-    if (!is_in_segment(lane))
+    struct stack *stack = stream->owner.stack;
+    if (!is_in_segment(stream))
         return;
     struct cost length = cost_minus(stack->now, stack->start);
     if (length.instructions || length.time || stack->frames.count > 1) {
-        begin_entry(journal, JOURNAL_SEGMENT, lane);
+        begin_entry(journal, JOURNAL_SEGMENT, stream);
         wire_put(out, stack->root);
         wire_put_cost(out, length);
-        put_moment(out, lane->end);
+        put_moment(out, stream->end);
         wire_put(out, stack->frames.count - 1);
         for (size_t i = 1; i < stack->frames.count; i++)
             write_frame(out, &stack->frames.items[i], stack->start);
     }
     stack->frames.count = 0;
 
-    if (lane->is_waiting)
-        write_move(journal, lane, &lane->last, NULL, lane->end);
-    lane->is_waiting = false;
+    if (stream->is_waiting)
+        write_op(journal, stream, &stream->last, NULL, stream->end);
+    stream->is_waiting = false;
 }
 
-static void begin_segment(struct journal *journal, struct lane *lane,
+static void begin_segment(struct journal *journal, struct journal_stream *stream,
                           const struct function *function, struct cost moment)
 {
-    struct yard *yard = &journal->yard;
-    if (!lane->seat.stack)
-        lane->seat.stack = yard_create_stack(yard, lane->seat.thread, moment.time);
-    struct stack *stack = lane->seat.stack;
+    struct stack_set *set = &journal->set;
+    if (!stream->owner.stack)
+        stream->owner.stack = stack_set_add(set, stream->owner.thread, moment.time);
+    struct stack *stack = stream->owner.stack;
     struct live_frame stand_in = {{function, .begin = moment, .flags = FRAME_FOUND}, .landing = 0};
     if (!stack || !vec_push(&stack->frames, stand_in)) {
-        yard->ledger->failed = true;
+        set->log->failed = true;
         return;
     }
-    stack->thread = lane->seat.thread;
-    stack->root = stack->serial = ++yard->last_root;
+    stack->thread = stream->owner.thread;
+    stack->root = stack->serial = ++set->last_root;
     stack->showings = 0;
     stack->start = stack->now = stack->hidden_at = moment;
 }
 
-/* Whether the move would do the same on any stack that these frames are on top of. */
-static bool is_local(const struct lane *lane, const struct move *move)
+/* Whether the op would do the same on any stack that these frames are on top of. */
+static bool is_local(const struct journal_stream *stream, const struct stack_op *op)
 {
-    const struct stack *stack = lane->seat.stack;
+    const struct stack *stack = stream->owner.stack;
     const struct live_frame *top = stack_top(stack);
     bool is_own = stack->frames.count > 1;
-    if (move->function && move->function->role == ROLE_SETS_JUMP)
+    if (op->function && op->function->role == ROLE_SETS_JUMP)
         return false;
-    switch (move->kind) {
-    case MOVE_CALL:
-    case MOVE_INTERRUPT:
+    switch (op->kind) {
+    case OP_CALL:
+    case OP_INTERRUPT:
         return top->frame.function->role != ROLE_YIELDS && stack->frames.count < MAX_STACK_DEPTH;
-    case MOVE_TAIL_CALL:
+    case OP_TAIL_CALL:
         return is_own;
-    case MOVE_JUMP:
-        return is_own && !(move->flags & MOVE_INDIRECT);
-    case MOVE_RETURN:
-        return is_own && rules_expect(&lane->seat, move) &&
-               top[-1].frame.function == move->function &&
-               top->frame.function->role != ROLE_SWITCHES;
+    case OP_JUMP:
+        return is_own && !(op->flags & OP_INDIRECT);
+    case OP_RETURN:
+        return is_own && rules_expect(&stream->owner, op) &&
+               top[-1].frame.function == op->function && top->frame.function->role != ROLE_SWITCHES;
     default:
         return false;
     }
 }
 
-static void follow(struct journal *journal, struct lane *lane, const struct move *move,
-                   const struct setting *setting, struct cost moment)
+static void follow(struct journal *journal, struct journal_stream *stream,
+                   const struct stack_op *op, const struct op_context *context, struct cost moment)
 {
-    struct ledger *ledger = journal->yard.ledger;
-    struct stack *stack = lane->seat.stack;
+    struct stack_log *log = journal->set.log;
+    struct stack *stack = stream->owner.stack;
     /* Whose the instructions in a stub are is for the resolver to say. */
-    lane->end = cost_minus(moment, (struct cost){.instructions = move->debt});
-    stack->now = cost_plus(lane->end, lane->base);
-    ledger_show(ledger, stack);
-    if (is_local(lane, move)) {
-        rules_follow(&journal->yard, &lane->seat, move);
+    stream->end = cost_minus(moment, (struct cost){.instructions = op->stub_instructions});
+    stack->now = cost_plus(stream->end, stream->base);
+    stack_log_show(log, stack);
+    if (is_local(stream, op)) {
+        rules_follow(&journal->set, &stream->owner, op);
         return;
     }
 
-    ledger_show(ledger, NULL);
-    if (move->kind == MOVE_END || (move->kind == MOVE_PAUSE && !(move->flags & MOVE_BY_RETURN))) {
-        lane->is_waiting = true;
-        lane->last = *move;
+    stack_log_show(log, NULL);
+    if (op->kind == OP_END || (op->kind == OP_PAUSE && !(op->flags & OP_BY_RETURN))) {
+        stream->is_waiting = true;
+        stream->last = *op;
         return;
     }
     const struct function *function =
-        move->function ? move->function : stack_top(stack)->frame.function;
-    end_segment(journal, lane);
-    write_move(journal, lane, move, setting, moment);
-    if (move->kind != MOVE_PAUSE)
-        begin_segment(journal, lane, function, moment);
+        op->function ? op->function : stack_top(stack)->frame.function;
+    end_segment(journal, stream);
+    write_op(journal, stream, op, context, moment);
+    if (op->kind != OP_PAUSE)
+        begin_segment(journal, stream, function, moment);
 }
 
-/* Puts what another lane has been waiting to say of a thread before what this one says. */
-static void catch_up(const struct journal *journal, const struct lane *lane,
+/* Puts what another stream has been waiting to say of a thread before what this one says. */
+static void catch_up(const struct journal *journal, const struct journal_stream *stream,
                      const struct known_thread *thread)
 {
-    if (thread && thread->lane && thread->lane != lane && thread->lane->is_waiting)
-        end_segment(journal, thread->lane);
+    if (thread && thread->stream && thread->stream != stream && thread->stream->is_waiting)
+        end_segment(journal, thread->stream);
 }
 
-static struct known_thread *meet_thread(struct journal *journal, struct lane *lane,
-                                        const struct setting *setting)
+static struct known_thread *meet_thread(struct journal *journal, struct journal_stream *stream,
+                                        const struct op_context *context)
 {
     struct known_thread *thread =
-        traced_thread_enrol(&journal->threads, &setting->thread, &journal->arena, sizeof(*thread));
+        traced_thread_enrol(&journal->threads, &context->thread, &journal->arena, sizeof(*thread));
     if (!thread) {
-        journal->yard.ledger->failed = true;
+        journal->set.log->failed = true;
         return NULL;
     }
     /* A child begins on the stack that its parent has paused on. */
-    catch_up(journal, lane,
-             thread->lane || !setting->parent ? thread
-                                              : map_get(&journal->threads, setting->parent));
-    thread->lane = lane;
+    catch_up(journal, stream,
+             thread->stream || !context->parent ? thread
+                                                : map_get(&journal->threads, context->parent));
+    thread->stream = stream;
     return thread;
 }
 
-static bool goes_on(const struct lane *lane, const struct known_thread *thread,
-                    const struct move *move, const struct setting *setting)
+static bool goes_on(const struct journal_stream *stream, const struct known_thread *thread,
+                    const struct stack_op *op, const struct op_context *context)
 {
-    if (!lane->is_waiting || !move->function || lane->seat.thread != &thread->traced ||
-        !move->address || move->address != lane->last.address || setting->stretch != lane->stretch)
+    if (!stream->is_waiting || !op->function || stream->owner.thread != &thread->traced ||
+        !op->address || op->address != stream->last.address ||
+        context->interval != stream->interval)
         return false;
-    if (stack_top(lane->seat.stack)->frame.function != move->function)
+    if (stack_top(stream->owner.stack)->frame.function != op->function)
         return false;
-    if (!(move->flags & MOVE_BEGINS_TRACE))
-        return lane->last.kind == MOVE_END;
-    return lane->last.kind == MOVE_PAUSE && lane->knows_losses && setting->losses == lane->losses &&
-           setting->last_child == thread->last_child;
+    if (!(op->flags & OP_BEGINS_TRACE))
+        return stream->last.kind == OP_END;
+    return stream->last.kind == OP_PAUSE && stream->knows_losses &&
+           context->losses == stream->losses && context->last_child == thread->last_child;
 }
 
-static void appear(struct journal *journal, struct lane *lane, const struct move *move,
-                   const struct setting *setting, struct cost moment)
+static void appear(struct journal *journal, struct journal_stream *stream,
+                   const struct stack_op *op, const struct op_context *context, struct cost moment)
 {
-    struct known_thread *thread = meet_thread(journal, lane, setting);
+    struct known_thread *thread = meet_thread(journal, stream, context);
     if (!thread)
         return;
-    if (goes_on(lane, thread, move, setting)) {
-        struct stack *stack = lane->seat.stack;
-        if (lane->last.kind == MOVE_END)
-            stack->now = cost_plus(moment, lane->base);
+    if (goes_on(stream, thread, op, context)) {
+        struct stack *stack = stream->owner.stack;
+        if (stream->last.kind == OP_END)
+            stack->now = cost_plus(moment, stream->base);
         stack->now.time = MAX(stack->now.time, moment.time);
-        lane->is_waiting = false;
+        stream->is_waiting = false;
         return;
     }
 
-    end_segment(journal, lane);
-    write_move(journal, lane, move, setting, moment);
-    if (move->kind == MOVE_GAP)
+    end_segment(journal, stream);
+    write_op(journal, stream, op, context, moment);
+    if (op->kind == OP_GAP)
         return;
-    lane->stretch = setting->stretch;
-    if (move->flags & MOVE_BEGINS_TRACE) {
-        lane->losses = setting->losses;
-        lane->knows_losses = true;
-        thread->last_child = setting->last_child;
+    stream->interval = context->interval;
+    if (op->flags & OP_BEGINS_TRACE) {
+        stream->losses = context->losses;
+        stream->knows_losses = true;
+        thread->last_child = context->last_child;
     }
-    lane->seat.thread = &thread->traced;
-    if (move->function)
-        begin_segment(journal, lane, move->function, moment);
+    stream->owner.thread = &thread->traced;
+    if (op->function)
+        begin_segment(journal, stream, op->function, moment);
 }
 
-struct cost journal_decide(struct journal *journal, size_t lane_index, const struct move *move,
-                           const struct setting *setting, struct cost moment, struct ledger *ledger)
+struct cost journal_decide(struct journal *journal, size_t stream_index, const struct stack_op *op,
+                           const struct op_context *context, struct cost moment,
+                           struct stack_log *log)
 {
-    struct lane *lane = &journal->lanes[lane_index];
-    journal->yard.ledger = ledger;
-    if (move->kind == MOVE_ARRIVE || move->kind == MOVE_GAP)
-        appear(journal, lane, move, setting, moment);
-    else if (is_in_segment(lane))
-        follow(journal, lane, move, setting, moment);
+    struct journal_stream *stream = &journal->streams[stream_index];
+    journal->set.log = log;
+    if (op->kind == OP_START || op->kind == OP_GAP)
+        appear(journal, stream, op, context, moment);
+    else if (is_in_segment(stream))
+        follow(journal, stream, op, context, moment);
 
-    if (is_in_segment(lane) && !lane->is_waiting) {
-        ledger_show(ledger, lane->seat.stack);
-        lane->base = cost_minus(lane->seat.stack->now, moment);
+    if (is_in_segment(stream) && !stream->is_waiting) {
+        stack_log_show(log, stream->owner.stack);
+        stream->base = cost_minus(stream->owner.stack->now, moment);
     }
-    return lane->base;
+    return stream->base;
 }
 
-void journal_end_lane(struct journal *journal, size_t lane_index, struct cost length,
-                      bool ends_stream)
+void journal_end_stream(struct journal *journal, size_t stream_index, struct cost length,
+                        bool ends_stream)
 {
-    struct lane *lane = &journal->lanes[lane_index];
-    end_segment(journal, lane);
-    lane->length = length;
+    struct journal_stream *stream = &journal->streams[stream_index];
+    end_segment(journal, stream);
+    stream->length = length;
     if (ends_stream)
-        begin_entry(journal, JOURNAL_LANE_END, lane);
+        begin_entry(journal, JOURNAL_STREAM_END, stream);
 }
 
 void journal_finish(struct journal *journal)
 {
     wire_put(journal->out, JOURNAL_END);
-    for (size_t i = 0; i < journal->lane_count; i++) {
-        wire_put(journal->out, journal->lanes[i].length.instructions);
-        wire_put(journal->out, journal->lanes[i].length.millicycles);
+    for (size_t i = 0; i < journal->stream_count; i++) {
+        wire_put(journal->out, journal->streams[i].length.instructions);
+        wire_put(journal->out, journal->streams[i].length.millicycles);
     }
 }

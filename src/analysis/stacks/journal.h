@@ -4,7 +4,7 @@
  * It follows only what would go the same way on any stack: calls, the returns that match them, and
  * pauses that end where they began. A run of those is a *segment*. Its events have a root of their
  * own, and a bottom frame that stands for the real top, and is neither entered nor left. Every
- * other move goes into the journal, and ends the segment. The frames that are then open go there
+ * other op goes into the journal, and ends the segment. The frames that are then open go there
  * too.
  *
  * Replaying the journals of all shards through a real resolver tells where each segment ran.
@@ -13,14 +13,14 @@
 #define PTSCOPE_ANALYSIS_STACKS_JOURNAL_H
 
 #include "analysis/core/wire.h"
-#include "analysis/stacks/visitor.h"
 #include "analysis/stacks/resolver.h"
+#include "analysis/stacks/visitor.h"
 
 /* The first number of each entry. */
 enum journal_entry {
-    JOURNAL_MOVE,
+    JOURNAL_OP,
     JOURNAL_SEGMENT,
-    JOURNAL_LANE_END,
+    JOURNAL_STREAM_END,
     JOURNAL_END,
 };
 
@@ -31,21 +31,22 @@ enum journal_exit {
 
 struct journal;
 
-MUST_USE struct error *journal_create(size_t lane_count, struct text *out,
+MUST_USE struct error *journal_create(size_t stream_count, struct text *out,
                                       struct journal **journal);
 
 /* Accepts NULL. */
 void journal_destroy(struct journal *journal);
 
 /* As resolver_decide(). */
-struct cost journal_decide(struct journal *journal, size_t lane, const struct move *move,
-                           const struct setting *setting, struct cost moment,
-                           struct ledger *ledger);
+struct cost journal_decide(struct journal *journal, size_t stream, const struct stack_op *op,
+                           const struct op_context *context, struct cost moment,
+                           struct stack_log *log);
 
-/* The shard has no more of the lane. `length` is the moment that it has reached. */
-void journal_end_lane(struct journal *journal, size_t lane, struct cost length, bool ends_stream);
+/* The shard has no more of the stream. `length` is the moment that it has reached. */
+void journal_end_stream(struct journal *journal, size_t stream, struct cost length,
+                        bool ends_stream);
 
-/* After every lane has ended. */
+/* After every stream has ended. */
 void journal_finish(struct journal *journal);
 
 /*

@@ -1,17 +1,17 @@
 #include "analysis/stacks/delivery.h"
 #include "analysis/stacks/journal.h"
 
-/* The ledger's frames stay valid while their stack is shown, so it is cleared only so often. */
+/* The log's frames stay valid while their stack is shown, so it is cleared only so often. */
 enum {
-    ENTRIES_PER_LEDGER = 1 << 14
+    ENTRIES_PER_LOG = 1 << 14
 };
 
 struct replayer {
     const struct visitor *visitor;
     struct resolver *resolver;
-    size_t lane_count;
-    struct cost *offsets; /* of the shard's moments, by lane */
-    struct ledger ledger;
+    size_t stream_count;
+    struct cost *offsets; /* of the shard's moments, by stream */
+    struct stack_log log;
     struct delivery delivery;
     size_t delivered;
     VEC(struct live_frame) frames;
@@ -27,35 +27,35 @@ static struct cost get_moment(struct wire *wire, struct cost offset)
     return cost_plus(moment, offset);
 }
 
-static bool goes_to_function(enum move_kind kind)
+static bool goes_to_function(enum op_kind kind)
 {
-    return kind < MOVE_ARRIVE && kind != MOVE_HOLD;
+    return kind < OP_START && kind != OP_STUB_ENTER;
 }
 
-static void replay_move(struct replayer *replayer, struct wire *wire, size_t lane)
+static void replay_op(struct replayer *replayer, struct wire *wire, size_t stream)
 {
-    struct move move = {.kind = (uint8_t)wire_get_below(wire, MOVE_STEP)};
-    move.flags = (uint16_t)wire_get_below(wire, MOVE_DECIDED);
-    move.function = wire_get_function(wire);
-    move.address = wire_get(wire);
-    move.debt = (uint32_t)wire_get_below(wire, UINT32_MAX);
-    struct cost moment = get_moment(wire, replayer->offsets[lane]);
+    struct stack_op op = {.kind = (uint8_t)wire_get_below(wire, OP_STEP)};
+    op.flags = (uint16_t)wire_get_below(wire, OP_DECIDED);
+    op.function = wire_get_function(wire);
+    op.address = wire_get(wire);
+    op.stub_instructions = (uint32_t)wire_get_below(wire, UINT32_MAX);
+    struct cost moment = get_moment(wire, replayer->offsets[stream]);
 
-    struct setting setting = {0};
-    if (move_needs_setting(&move)) {
-        setting.thread = wire_get_thread(wire);
-        setting.execs = (uint32_t)wire_get_below(wire, UINT32_MAX);
-        setting.losses = (uint32_t)wire_get_below(wire, UINT32_MAX);
-        setting.stretch = wire_get(wire);
-        setting.parent = wire_get(wire);
-        setting.last_child = wire_get(wire);
+    struct op_context context = {0};
+    if (op_needs_context(&op)) {
+        context.thread = wire_get_thread(wire);
+        context.execs = (uint32_t)wire_get_below(wire, UINT32_MAX);
+        context.losses = (uint32_t)wire_get_below(wire, UINT32_MAX);
+        context.interval = wire_get(wire);
+        context.parent = wire_get(wire);
+        context.last_child = wire_get(wire);
     }
-    if (move_may_land(&move)) {
-        setting.throwers.start = wire_get(wire);
-        setting.throwers.end = wire_get(wire);
+    if (op_may_land(&op)) {
+        context.throwers.start = wire_get(wire);
+        context.throwers.end = wire_get(wire);
     }
-    if (wire_expect(wire, move.function || !goes_to_function(move.kind)))
-        resolver_decide(replayer->resolver, lane, &move, &setting, moment, &replayer->ledger);
+    if (wire_expect(wire, op.function || !goes_to_function(op.kind)))
+        resolver_decide(replayer->resolver, stream, &op, &context, moment, &replayer->log);
 }
 
 static struct live_frame get_frame(struct wire *wire)
@@ -75,31 +75,31 @@ static struct live_frame get_frame(struct wire *wire)
     return live;
 }
 
-static void replay_segment(struct replayer *replayer, struct wire *wire, size_t lane)
+static void replay_segment(struct replayer *replayer, struct wire *wire, size_t stream)
 {
     struct segment segment = {.id = {replayer->shard, (uint32_t)wire_get_below(wire, UINT32_MAX)}};
     segment.length = wire_get_cost(wire);
-    segment.end = get_moment(wire, replayer->offsets[lane]);
+    segment.end = get_moment(wire, replayer->offsets[stream]);
     replayer->frames.count = 0;
     for (size_t count = wire_get_count(wire); count-- && !wire_is_bad(wire);)
-        replayer->ledger.failed |= !vec_push(&replayer->frames, get_frame(wire));
+        replayer->log.failed |= !vec_push(&replayer->frames, get_frame(wire));
     segment.frames = replayer->frames.items;
     segment.frame_count = replayer->frames.count;
     if (!wire_is_bad(wire))
-        wire_expect(wire, resolver_repeat(replayer->resolver, lane, &segment, &replayer->ledger));
+        wire_expect(wire, resolver_repeat(replayer->resolver, stream, &segment, &replayer->log));
 }
 
 static struct error *flush(struct replayer *replayer)
 {
-    struct ledger *ledger = &replayer->ledger;
-    replayer->delivered += ledger->entries.count + 1;
-    bool is_due = replayer->delivered >= ENTRIES_PER_LEDGER;
+    struct stack_log *log = &replayer->log;
+    replayer->delivered += log->entries.count + 1;
+    bool is_due = replayer->delivered >= ENTRIES_PER_LOG;
     if (is_due)
-        ledger_show(ledger, NULL);
-    TRY(deliver(&replayer->delivery, 0, ledger, 0));
-    ledger->entries.count = 0;
+        stack_log_show(log, NULL);
+    TRY(deliver(&replayer->delivery, 0, log, 0));
+    log->entries.count = 0;
     if (is_due) {
-        ledger_clear(ledger, ledger->serial + 1);
+        stack_log_clear(log, log->serial + 1);
         replayer->delivered = 0;
     }
     return NULL;
@@ -108,17 +108,17 @@ static struct error *flush(struct replayer *replayer)
 static struct error *replay_shard(struct replayer *replayer, struct wire *wire)
 {
     for (uint64_t entry; (entry = wire_get_below(wire, JOURNAL_END + 1)) != JOURNAL_END;) {
-        size_t lane = wire_get_below(wire, replayer->lane_count);
+        size_t stream = wire_get_below(wire, replayer->stream_count);
         TRY(wire_check(wire));
-        if (entry == JOURNAL_MOVE)
-            replay_move(replayer, wire, lane);
+        if (entry == JOURNAL_OP)
+            replay_op(replayer, wire, stream);
         else if (entry == JOURNAL_SEGMENT)
-            replay_segment(replayer, wire, lane);
+            replay_segment(replayer, wire, stream);
         else
-            resolver_end_lane(replayer->resolver, lane, &replayer->ledger);
+            resolver_end_stream(replayer->resolver, stream, &replayer->log);
         TRY(flush(replayer));
     }
-    for (size_t i = 0; i < replayer->lane_count; i++) {
+    for (size_t i = 0; i < replayer->stream_count; i++) {
         replayer->offsets[i].instructions += wire_get(wire);
         replayer->offsets[i].millicycles += wire_get(wire);
     }
@@ -127,30 +127,30 @@ static struct error *replay_shard(struct replayer *replayer, struct wire *wire)
 
 static struct error *replay_all(struct replayer *replayer, struct wire *journals, size_t count)
 {
-    replayer->lane_count = wire_get_count(&journals[0]);
+    replayer->stream_count = wire_get_count(&journals[0]);
     for (size_t i = 1; i < count; i++)
-        wire_expect(&journals[i], wire_get(&journals[i]) == replayer->lane_count);
-    replayer->offsets = calloc(replayer->lane_count + 1, sizeof(*replayer->offsets));
+        wire_expect(&journals[i], wire_get(&journals[i]) == replayer->stream_count);
+    replayer->offsets = calloc(replayer->stream_count + 1, sizeof(*replayer->offsets));
     if (!replayer->offsets)
         return error_no_memory();
-    TRY(resolver_create(replayer->lane_count, &replayer->resolver));
+    TRY(resolver_create(replayer->stream_count, &replayer->resolver));
 
     for (; replayer->shard < count; replayer->shard++)
         TRY(replay_shard(replayer, &journals[replayer->shard]));
-    ledger_show(&replayer->ledger, NULL);
+    stack_log_show(&replayer->log, NULL);
     do {
         TRY(flush(replayer));
-    } while (resolver_close_stack(replayer->resolver, &replayer->ledger));
+    } while (resolver_close_stack(replayer->resolver, &replayer->log));
     return NULL;
 }
 
 struct error *journal_replay(struct wire *journals, size_t shard_count,
                              const struct visitor *visitor)
 {
-    struct replayer replayer = {visitor, .ledger.serial = 1, .delivery.visitor = visitor};
+    struct replayer replayer = {visitor, .log.serial = 1, .delivery.visitor = visitor};
     struct error *error = replay_all(&replayer, journals, shard_count);
     resolver_destroy(replayer.resolver);
-    ledger_deinit(&replayer.ledger);
+    stack_log_deinit(&replayer.log);
     vec_deinit(&replayer.frames);
     free(replayer.offsets);
     return error;

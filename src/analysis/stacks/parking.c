@@ -1,18 +1,18 @@
 #include "analysis/stacks/parking.h"
 
 /* One frame's place among those that return to one address. */
-struct ticket {
-    TAILQ_ENTRY(ticket) link;
+struct waiting_frame {
+    TAILQ_ENTRY(waiting_frame) link;
     struct queue *queue; /* NULL if the frame is absent, or its return address unknown */
     struct parked_stack *parked;
 };
 
-TAILQ_HEAD(queue, ticket);
+TAILQ_HEAD(queue, waiting_frame);
 
 struct parked_stack {
     TAILQ_ENTRY(parked_stack) link;
     struct stack *stack;
-    struct ticket tickets[PARKED_FRAMES]; /* from the top down */
+    struct waiting_frame frames[PARKED_FRAMES]; /* from the top down */
 };
 
 void parking_init(struct parking *parking)
@@ -55,18 +55,18 @@ bool parking_add(struct parking *parking, int32_t pid, struct stack *stack)
             return false;
         if (TAILQ_EMPTY(queue))
             TAILQ_INIT(queue);
-        parked->tickets[i] = (struct ticket){.queue = queue, .parked = parked};
-        TAILQ_INSERT_TAIL(queue, &parked->tickets[i], link);
+        parked->frames[i] = (struct waiting_frame){.queue = queue, .parked = parked};
+        TAILQ_INSERT_TAIL(queue, &parked->frames[i], link);
     }
     return true;
 }
 
 static struct stack *take(struct parking *parking, struct parked_stack *parked)
 {
-    for (struct ticket *ticket = parked->tickets; ticket < parked->tickets + PARKED_FRAMES;
-         ticket++) {
-        if (ticket->queue)
-            TAILQ_REMOVE(ticket->queue, ticket, link);
+    for (struct waiting_frame *waiting = parked->frames; waiting < parked->frames + PARKED_FRAMES;
+         waiting++) {
+        if (waiting->queue)
+            TAILQ_REMOVE(waiting->queue, waiting, link);
     }
     TAILQ_REMOVE(&parking->stacks, parked, link);
     parking->count--;
@@ -80,7 +80,7 @@ struct stack *parking_take_oldest(struct parking *parking)
     return parking->count ? take(parking, TAILQ_FIRST(&parking->stacks)) : NULL;
 }
 
-static struct ticket *first_ticket(const struct parking *parking, uint64_t key)
+static struct waiting_frame *first_waiting(const struct parking *parking, uint64_t key)
 {
     const struct queue *queue = map_get(&parking->queues, key);
     return queue ? TAILQ_FIRST(queue) : NULL;
@@ -88,17 +88,17 @@ static struct ticket *first_ticket(const struct parking *parking, uint64_t key)
 
 struct stack *parking_take_by_top(struct parking *parking, int32_t pid, uint64_t return_address)
 {
-    struct ticket *ticket = first_ticket(parking, key_of(pid, NULL, return_address));
-    return ticket ? take(parking, ticket->parked) : NULL;
+    struct waiting_frame *waiting = first_waiting(parking, key_of(pid, NULL, return_address));
+    return waiting ? take(parking, waiting->parked) : NULL;
 }
 
 struct stack *parking_take_by_inner(struct parking *parking, int32_t pid,
                                     const struct function *function, uint64_t return_address,
                                     size_t *depth)
 {
-    struct ticket *ticket = first_ticket(parking, key_of(pid, function, return_address));
-    if (!ticket)
+    struct waiting_frame *waiting = first_waiting(parking, key_of(pid, function, return_address));
+    if (!waiting)
         return NULL;
-    *depth = ticket->parked->stack->frames.count - (size_t)(ticket - ticket->parked->tickets);
-    return take(parking, ticket->parked);
+    *depth = waiting->parked->stack->frames.count - (size_t)(waiting - waiting->parked->frames);
+    return take(parking, waiting->parked);
 }

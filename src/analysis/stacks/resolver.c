@@ -1,50 +1,50 @@
 #include "analysis/stacks/resolver.h"
 
-#include "analysis/stacks/bequests.h"
+#include "analysis/stacks/fork_stacks.h"
 #include "analysis/stacks/rules.h"
 
 /* Where a thread's flow stands. */
-struct runner {
-    struct seat seat;
+struct thread_flow {
+    struct stack_owner owner;
     uint64_t expected; /* where it should appear next, or 0 */
     uint32_t execs;
     bool is_held;
     bool is_lost; /* there has been a gap since */
 
-    struct lane *lane; /* that last held it, and how that stood then */
+    struct resolver_stream *stream; /* that last held it, and how that stood then */
     uint32_t losses;
-    uint64_t stretch;
+    uint64_t interval;
 };
 
 struct thread {
     struct traced_thread traced;
-    struct runner runner;
+    struct thread_flow flow;
     uint64_t last_child; /* when its tracing last began */
 };
 
-struct lane {
-    struct runner *runner; /* that it holds, or NULL */
+struct resolver_stream {
+    struct thread_flow *flow; /* that it holds, or NULL */
     /* What is left to it of a thread that has appeared elsewhere, as when a snapshot ends. */
-    struct runner stray;
+    struct thread_flow stray;
     struct cost base;
     uint32_t losses;
-    uint64_t stretch;
+    uint64_t interval;
 };
 
 struct resolver {
-    struct yard yard;
-    struct bequests bequests;
+    struct stack_set set;
+    struct fork_stacks fork_stacks;
     struct map threads;
     struct arena arena;
-    struct lane lanes[];
+    struct resolver_stream streams[];
 };
 
-struct error *resolver_create(size_t lane_count, struct resolver **resolver)
+struct error *resolver_create(size_t stream_count, struct resolver **resolver)
 {
-    *resolver = calloc(1, sizeof(**resolver) + lane_count * sizeof(struct lane));
+    *resolver = calloc(1, sizeof(**resolver) + stream_count * sizeof(struct resolver_stream));
     if (!*resolver)
         return error_no_memory();
-    yard_init(&(*resolver)->yard);
+    stack_set_init(&(*resolver)->set);
     return NULL;
 }
 
@@ -52,253 +52,254 @@ void resolver_destroy(struct resolver *resolver)
 {
     if (!resolver)
         return;
-    yard_deinit(&resolver->yard);
-    bequests_deinit(&resolver->bequests);
+    stack_set_deinit(&resolver->set);
+    fork_stacks_deinit(&resolver->fork_stacks);
     map_deinit(&resolver->threads);
     arena_deinit(&resolver->arena);
     free(resolver);
 }
 
-static struct thread *find_thread(struct resolver *resolver, const struct setting *setting)
+static struct thread *find_thread(struct resolver *resolver, const struct op_context *context)
 {
-    struct thread *thread = traced_thread_enrol(&resolver->threads, &setting->thread,
+    struct thread *thread = traced_thread_enrol(&resolver->threads, &context->thread,
                                                 &resolver->arena, sizeof(*thread));
     if (thread)
-        thread->runner.seat.thread = &thread->traced;
-    resolver->yard.ledger->failed |= !thread;
-    return resolver->yard.ledger->failed ? NULL : thread;
+        thread->flow.owner.thread = &thread->traced;
+    resolver->set.log->failed |= !thread;
+    return resolver->set.log->failed ? NULL : thread;
 }
 
 struct error *resolver_restore(struct resolver *resolver, const struct known_stack *stacks,
                                size_t count)
 {
-    struct ledger unused = {0};
-    resolver->yard.ledger = &unused;
+    struct stack_log unused = {0};
+    resolver->set.log = &unused;
     for (size_t i = 0; i < count; i++) {
         struct thread *thread =
-            find_thread(resolver, &(struct setting){.thread = stacks[i].thread});
+            find_thread(resolver, &(struct op_context){.thread = stacks[i].thread});
         struct stack *stack =
-            thread ? yard_restore_stack(&resolver->yard, &thread->traced, &stacks[i]) : NULL;
+            thread ? stack_set_restore(&resolver->set, &thread->traced, &stacks[i]) : NULL;
         if (stack && !stacks[i].is_parked)
-            thread->runner.seat.stack = stack;
+            thread->flow.owner.stack = stack;
     }
-    resolver->yard.ledger = NULL;
+    resolver->set.log = NULL;
     return unused.failed ? error_no_memory() : NULL;
 }
 
-static void let_go(struct resolver *resolver, struct lane *lane)
+static void let_go(struct resolver *resolver, struct resolver_stream *stream)
 {
-    if (lane->runner)
-        lane->runner->is_held = false;
-    if (lane->runner == &lane->stray) {
-        yard_close_stack(&resolver->yard, lane->stray.seat.stack);
-        lane->stray = (struct runner){0};
+    if (stream->flow)
+        stream->flow->is_held = false;
+    if (stream->flow == &stream->stray) {
+        stack_set_close(&resolver->set, stream->stray.owner.stack);
+        stream->stray = (struct thread_flow){0};
     }
-    lane->runner = NULL;
+    stream->flow = NULL;
 }
 
 /* False if memory ran out. */
-static bool take_hold(struct resolver *resolver, struct lane *lane, struct thread *thread,
-                      uint64_t time)
+static bool take_hold(struct resolver *resolver, struct resolver_stream *stream,
+                      struct thread *thread, uint64_t time)
 {
-    struct runner *runner = &thread->runner;
-    /* The other lane may be amid calls that are not known yet, so it keeps the stack. */
-    if (runner->is_held) {
-        runner->lane->stray = *runner;
-        runner->lane->runner = &runner->lane->stray;
-        *runner = (struct runner){0};
+    struct thread_flow *flow = &thread->flow;
+    /* The other stream may be amid calls that are not known yet, so it keeps the stack. */
+    if (flow->is_held) {
+        flow->stream->stray = *flow;
+        flow->stream->flow = &flow->stream->stray;
+        *flow = (struct thread_flow){0};
     }
-    if (!runner->seat.stack) {
-        runner->seat.thread = &thread->traced;
-        runner->seat.stack = yard_create_stack(&resolver->yard, &thread->traced, time);
+    if (!flow->owner.stack) {
+        flow->owner.thread = &thread->traced;
+        flow->owner.stack = stack_set_add(&resolver->set, &thread->traced, time);
     }
-    if (!runner->seat.stack)
+    if (!flow->owner.stack)
         return false;
-    runner->is_held = true;
-    lane->runner = runner;
+    flow->is_held = true;
+    stream->flow = flow;
     return true;
 }
 
-static void bequeath(struct resolver *resolver, const struct thread *parent, uint64_t child)
+static void save_for_child(struct resolver *resolver, const struct thread *parent, uint64_t child)
 {
-    const struct runner *runner = parent ? &parent->runner : NULL;
-    if (runner && runner->seat.stack && !runner->is_held && !runner->is_lost)
-        resolver->yard.ledger->failed |=
-            !bequests_add(&resolver->bequests, child, runner->seat.stack, runner->expected);
+    const struct thread_flow *flow = parent ? &parent->flow : NULL;
+    if (flow && flow->owner.stack && !flow->is_held && !flow->is_lost)
+        resolver->set.log->failed |=
+            !fork_stacks_add(&resolver->fork_stacks, child, flow->owner.stack, flow->expected);
 }
 
 /* A parent is paused in the fork until its tracing begins again. Either may be the first to. */
 static void note_forks(struct resolver *resolver, struct thread *thread,
-                       const struct setting *setting)
+                       const struct op_context *context)
 {
-    if (thread->last_child != setting->last_child &&
-        !map_get(&resolver->threads, setting->last_child))
-        bequeath(resolver, thread, setting->last_child);
-    thread->last_child = setting->last_child;
-    if (setting->parent && !thread->runner.seat.stack)
-        bequeath(resolver, map_get(&resolver->threads, setting->parent), thread->traced.key);
+    if (thread->last_child != context->last_child &&
+        !map_get(&resolver->threads, context->last_child))
+        save_for_child(resolver, thread, context->last_child);
+    thread->last_child = context->last_child;
+    if (context->parent && !thread->flow.owner.stack)
+        save_for_child(resolver, map_get(&resolver->threads, context->parent), thread->traced.key);
 }
 
 /* The thread has been away, or in trace that is missing, until `time`. */
-static void place_thread(struct resolver *resolver, struct lane *lane, const struct move *move,
-                         const struct setting *setting, uint64_t time)
+static void place_thread(struct resolver *resolver, struct resolver_stream *stream,
+                         const struct stack_op *op, const struct op_context *context, uint64_t time)
 {
-    struct yard *yard = &resolver->yard;
-    struct runner *runner = lane->runner;
-    struct stack *stack = runner->seat.stack;
-    bool is_restored = !runner->lane && stack->frames.count;
-    bool is_stale = !is_restored && (!runner->lane || runner->lane->stretch != runner->stretch);
+    struct stack_set *set = &resolver->set;
+    struct thread_flow *flow = stream->flow;
+    struct stack *stack = flow->owner.stack;
+    bool is_restored = !flow->stream && stack->frames.count;
+    bool is_stale = !is_restored && (!flow->stream || flow->stream->interval != flow->interval);
     /* What lies between two stretches is nobody's time. */
     if (is_stale)
-        yard_restart_stack(yard, stack, false);
+        stack_set_restart(set, stack, false);
     stack->now.time = MAX(stack->now.time, time);
 
-    bool is_expected = move->address == runner->expected;
-    if (is_restored || bequests_claim(&resolver->bequests, yard, &runner->seat, move->address)) {
-        rules_take_up(yard, &runner->seat, move);
-        runner->execs = setting->execs;
-    } else if (is_stale || (runner->execs != setting->execs && !is_expected &&
-                            !(move->flags & MOVE_TO_KERNEL))) {
-        rules_start_afresh(yard, &runner->seat, move);
-        runner->execs = setting->execs;
-    } else if (runner->is_lost || runner->lane->losses != runner->losses ||
-               !(move->flags & MOVE_BEGINS_TRACE || is_expected)) {
-        rules_rejoin(yard, &runner->seat, move);
+    bool is_expected = op->address == flow->expected;
+    if (is_restored || fork_stacks_claim(&resolver->fork_stacks, set, &flow->owner, op->address)) {
+        rules_take_up(set, &flow->owner, op);
+        flow->execs = context->execs;
+    } else if (is_stale ||
+               (flow->execs != context->execs && !is_expected && !(op->flags & OP_TO_KERNEL))) {
+        rules_start_afresh(set, &flow->owner, op);
+        flow->execs = context->execs;
+    } else if (flow->is_lost || flow->stream->losses != flow->losses ||
+               !(op->flags & OP_BEGINS_TRACE || is_expected)) {
+        rules_rejoin(set, &flow->owner, op);
     } else {
-        rules_resume(yard, &runner->seat, move, runner->expected);
+        rules_resume(set, &flow->owner, op, flow->expected);
     }
-    runner->is_lost = false;
-    runner->lane = lane;
-    runner->losses = lane->losses;
-    runner->stretch = lane->stretch;
+    flow->is_lost = false;
+    flow->stream = stream;
+    flow->losses = stream->losses;
+    flow->interval = stream->interval;
 }
 
-static void arrive(struct resolver *resolver, struct lane *lane, const struct move *move,
-                   const struct setting *setting, struct cost moment)
+static void arrive(struct resolver *resolver, struct resolver_stream *stream,
+                   const struct stack_op *op, const struct op_context *context, struct cost moment)
 {
-    bool is_new_stretch = lane->stretch != setting->stretch;
-    lane->stretch = setting->stretch;
-    if (move->flags & MOVE_BEGINS_TRACE || !lane->runner)
-        lane->losses = setting->losses;
+    bool is_new_interval = stream->interval != context->interval;
+    stream->interval = context->interval;
+    if (op->flags & OP_BEGINS_TRACE || !stream->flow)
+        stream->losses = context->losses;
 
-    struct thread *thread = move->function ? find_thread(resolver, setting) : NULL;
-    const struct runner *held = lane->runner;
-    if (held && thread && held->seat.thread == &thread->traced && held->expected == move->address &&
-        !is_new_stretch && !(move->flags & MOVE_BEGINS_TRACE)) {
-        held->seat.stack->now = cost_plus(moment, lane->base);
+    struct thread *thread = op->function ? find_thread(resolver, context) : NULL;
+    const struct thread_flow *held = stream->flow;
+    if (held && thread && held->owner.thread == &thread->traced && held->expected == op->address &&
+        !is_new_interval && !(op->flags & OP_BEGINS_TRACE)) {
+        held->owner.stack->now = cost_plus(moment, stream->base);
         /* The code there may have been mapped in between. */
-        rules_resume(&resolver->yard, &lane->runner->seat, move, move->address);
+        rules_resume(&resolver->set, &stream->flow->owner, op, op->address);
         return;
     }
 
-    let_go(resolver, lane);
-    if (thread && move->flags & MOVE_BEGINS_TRACE)
-        note_forks(resolver, thread, setting);
-    if (thread && take_hold(resolver, lane, thread, moment.time))
-        place_thread(resolver, lane, move, setting, moment.time);
+    let_go(resolver, stream);
+    if (thread && op->flags & OP_BEGINS_TRACE)
+        note_forks(resolver, thread, context);
+    if (thread && take_hold(resolver, stream, thread, moment.time))
+        place_thread(resolver, stream, op, context, moment.time);
 }
 
-static void note_gap(struct resolver *resolver, struct lane *lane, const struct setting *setting)
+static void note_gap(struct resolver *resolver, struct resolver_stream *stream,
+                     const struct op_context *context)
 {
-    struct thread *thread = map_get(&resolver->threads, setting->thread.key);
-    struct runner *runner = lane->runner;
-    if (!runner && thread && !thread->runner.is_held)
-        runner = &thread->runner;
-    if (runner && runner->seat.stack) {
-        runner->is_lost = true;
-        stack_mark_gap(runner->seat.stack);
+    struct thread *thread = map_get(&resolver->threads, context->thread.key);
+    struct thread_flow *flow = stream->flow;
+    if (!flow && thread && !thread->flow.is_held)
+        flow = &thread->flow;
+    if (flow && flow->owner.stack) {
+        flow->is_lost = true;
+        stack_mark_gap(flow->owner.stack);
     }
-    let_go(resolver, lane);
+    let_go(resolver, stream);
 }
 
-static void follow(struct resolver *resolver, struct lane *lane, const struct move *move,
-                   const struct setting *setting)
+static void follow(struct resolver *resolver, struct resolver_stream *stream,
+                   const struct stack_op *op, const struct op_context *context)
 {
-    struct yard *yard = &resolver->yard;
-    struct runner *runner = lane->runner;
-    ledger_show(yard->ledger, runner->seat.stack);
-    if (move->kind == MOVE_END) {
-        runner->expected = move->address;
-    } else if (move->kind == MOVE_PAUSE) {
-        runner->expected = rules_pause(yard, &runner->seat, move);
-        let_go(resolver, lane);
-    } else if (move->flags & MOVE_LEAVES_KERNEL && runner->execs != setting->execs &&
-               !rules_expect(&runner->seat, move)) {
-        rules_start_afresh(yard, &runner->seat, move);
-        runner->execs = setting->execs;
-    } else if (!rules_catch(yard, &runner->seat, move, setting->throwers)) {
-        rules_follow(yard, &runner->seat, move);
+    struct stack_set *set = &resolver->set;
+    struct thread_flow *flow = stream->flow;
+    stack_log_show(set->log, flow->owner.stack);
+    if (op->kind == OP_END) {
+        flow->expected = op->address;
+    } else if (op->kind == OP_PAUSE) {
+        flow->expected = rules_pause(set, &flow->owner, op);
+        let_go(resolver, stream);
+    } else if (op->flags & OP_LEAVES_KERNEL && flow->execs != context->execs &&
+               !rules_expect(&flow->owner, op)) {
+        rules_start_afresh(set, &flow->owner, op);
+        flow->execs = context->execs;
+    } else if (!rules_catch(set, &flow->owner, op, context->throwers)) {
+        rules_follow(set, &flow->owner, op);
     }
 }
 
-struct cost resolver_decide(struct resolver *resolver, size_t lane_index, const struct move *move,
-                            const struct setting *setting, struct cost moment,
-                            struct ledger *ledger)
+struct cost resolver_decide(struct resolver *resolver, size_t stream_index,
+                            const struct stack_op *op, const struct op_context *context,
+                            struct cost moment, struct stack_log *log)
 {
-    struct lane *lane = &resolver->lanes[lane_index];
-    resolver->yard.ledger = ledger;
-    if (move->kind == MOVE_ARRIVE) {
-        arrive(resolver, lane, move, setting, moment);
-    } else if (move->kind == MOVE_GAP) {
-        note_gap(resolver, lane, setting);
-    } else if (lane->runner && stack_top(lane->runner->seat.stack)) {
-        lane->runner->seat.stack->now = cost_plus(moment, lane->base);
-        follow(resolver, lane, move, setting);
+    struct resolver_stream *stream = &resolver->streams[stream_index];
+    resolver->set.log = log;
+    if (op->kind == OP_START) {
+        arrive(resolver, stream, op, context, moment);
+    } else if (op->kind == OP_GAP) {
+        note_gap(resolver, stream, context);
+    } else if (stream->flow && stack_top(stream->flow->owner.stack)) {
+        stream->flow->owner.stack->now = cost_plus(moment, stream->base);
+        follow(resolver, stream, op, context);
     }
 
-    struct stack *stack = lane->runner ? lane->runner->seat.stack : NULL;
-    ledger_show(ledger, move->kind == MOVE_END ? NULL : stack);
+    struct stack *stack = stream->flow ? stream->flow->owner.stack : NULL;
+    stack_log_show(log, op->kind == OP_END ? NULL : stack);
     if (stack)
-        lane->base = cost_minus(stack->now, moment);
-    return lane->base;
+        stream->base = cost_minus(stack->now, moment);
+    return stream->base;
 }
 
-bool resolver_repeat(struct resolver *resolver, size_t lane_index, const struct segment *segment,
-                     struct ledger *ledger)
+bool resolver_repeat(struct resolver *resolver, size_t stream_index, const struct segment *segment,
+                     struct stack_log *log)
 {
-    struct lane *lane = &resolver->lanes[lane_index];
-    struct stack *stack = lane->runner ? lane->runner->seat.stack : NULL;
+    struct resolver_stream *stream = &resolver->streams[stream_index];
+    struct stack *stack = stream->flow ? stream->flow->owner.stack : NULL;
     if (!stack || !stack_top(stack))
         return false;
-    resolver->yard.ledger = ledger;
-    ledger->segment = segment->id;
-    stack_report(ledger, stack, CALL_SEGMENT);
+    resolver->set.log = log;
+    log->segment = segment->id;
+    stack_report(log, stack, CALL_SEGMENT);
 
     struct cost start = stack->now;
-    ledger->repeats = true;
+    log->repeats = true;
     for (size_t i = 0; i < segment->frame_count; i++) {
         struct live_frame live = segment->frames[i];
         stack->now = cost_plus(start, live.frame.begin);
         live.frame.lineage.watch += live.frame.lineage.watch ? start.instructions : 0;
-        stack_push(ledger, stack, live.frame, live.exit);
+        stack_push(log, stack, live.frame, live.exit);
     }
     stack->now = cost_plus(start, segment->length);
-    ledger_show(ledger, NULL);
-    ledger->repeats = false;
-    lane->base = cost_minus(stack->now, segment->end);
+    stack_log_show(log, NULL);
+    log->repeats = false;
+    stream->base = cost_minus(stack->now, segment->end);
     return true;
 }
 
-size_t resolver_depth(const struct resolver *resolver, size_t lane)
+size_t resolver_depth(const struct resolver *resolver, size_t stream)
 {
-    const struct runner *runner = resolver->lanes[lane].runner;
-    return runner ? runner->seat.stack->frames.count : 0;
+    const struct thread_flow *flow = resolver->streams[stream].flow;
+    return flow ? flow->owner.stack->frames.count : 0;
 }
 
-void resolver_end_lane(struct resolver *resolver, size_t lane, struct ledger *ledger)
+void resolver_end_stream(struct resolver *resolver, size_t stream, struct stack_log *log)
 {
-    resolver->yard.ledger = ledger;
-    let_go(resolver, &resolver->lanes[lane]);
+    resolver->set.log = log;
+    let_go(resolver, &resolver->streams[stream]);
 }
 
-bool resolver_close_stack(struct resolver *resolver, struct ledger *ledger)
+bool resolver_close_stack(struct resolver *resolver, struct stack_log *log)
 {
-    struct yard *yard = &resolver->yard;
-    yard->ledger = ledger;
-    while (parking_take_oldest(&yard->parking))
+    struct stack_set *set = &resolver->set;
+    set->log = log;
+    while (parking_take_oldest(&set->parking))
         continue;
-    if (TAILQ_EMPTY(&yard->stacks))
+    if (TAILQ_EMPTY(&set->stacks))
         return false;
-    yard_close_stack(yard, TAILQ_FIRST(&yard->stacks));
+    stack_set_close(set, TAILQ_FIRST(&set->stacks));
     return true;
 }

@@ -1,81 +1,79 @@
-#include "analysis/stacks/turn.h"
+#include "analysis/stacks/rule_steps.h"
 
 enum {
     SYSCALL_SIZE = 2,   /* a system call that is restarted resumes this much earlier */
     UNWINDER_DEPTH = 3, /* longjmp's last helpers may have no names */
 };
 
-static bool is_switching(const struct turn *turn)
+static bool is_switching(const struct rule_input *in)
 {
-    enum function_role role = turn_top(turn)->frame.function->role;
+    enum function_role role = top_frame(in)->frame.function->role;
     return role == ROLE_SWITCHES || role == ROLE_SCHEDULES;
 }
 
-static bool is_unwinding(const struct turn *turn)
+static bool is_unwinding(const struct rule_input *in)
 {
-    for (size_t i = 0; i < MIN(turn_depth(turn), (size_t)UNWINDER_DEPTH); i++) {
-        if ((turn_top(turn) - i)->frame.function->role == ROLE_UNWINDS)
+    for (size_t i = 0; i < MIN(stack_depth(in), (size_t)UNWINDER_DEPTH); i++) {
+        if ((top_frame(in) - i)->frame.function->role == ROLE_UNWINDS)
             return true;
     }
     return false;
 }
 
 /* A longjmp or an exception has left every frame that we know. */
-static void unwind_past_bottom(const struct turn *turn)
+static void unwind_past_bottom(const struct rule_input *in)
 {
-    if (turn->seat->stack->root) {
-        turn_unwind(turn, 0, FRAME_UNWOUND);
-        turn_find_caller(turn);
+    if (in->owner->stack->root) {
+        unwind_to(in, 0, FRAME_UNWOUND);
+        find_caller_frame(in);
     } else {
-        switch_to_unknown(turn);
+        switch_to_unknown(in);
     }
 }
 
-static void follow_jump(const struct turn *turn)
+static void follow_jump(const struct rule_input *in)
 {
-    bool is_indirect = turn->move->flags & MOVE_INDIRECT;
-    if (is_indirect && is_switching(turn)) {
-        switch_by_name(turn);
-    } else if (turn->move->flags & MOVE_TO_ENTRY) {
-        turn_replace_top(turn, FRAME_TAIL_CALLED);
-    } else if (!is_indirect || turn_top(turn)->frame.function == turn->move->function) {
-        turn_settle(turn);
-    } else if (!turn_returns_plainly(turn) && !turn_unwinds_by(turn, BY_LANDING, FRAME_UNWOUND) &&
-               !switches_to_parked(turn) &&
-               !turn_unwinds_by(turn, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
-               !turn_unwinds_by(turn, BY_FUNCTION, FRAME_UNWOUND)) {
-        if (is_unwinding(turn))
-            unwind_past_bottom(turn);
+    bool is_indirect = in->op->flags & OP_INDIRECT;
+    if (is_indirect && is_switching(in)) {
+        switch_by_name(in);
+    } else if (in->op->flags & OP_TO_ENTRY) {
+        replace_top_frame(in, FRAME_TAIL_CALLED);
+    } else if (!is_indirect || top_frame(in)->frame.function == in->op->function) {
+        settle_top_frame(in);
+    } else if (!returns_plainly(in) && !unwinds_by(in, BY_LANDING, FRAME_UNWOUND) &&
+               !switches_to_parked(in) && !unwinds_by(in, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
+               !unwinds_by(in, BY_FUNCTION, FRAME_UNWOUND)) {
+        if (is_unwinding(in))
+            unwind_past_bottom(in);
         else
-            turn_settle(turn);
+            settle_top_frame(in);
     }
 }
 
-static void follow_call(const struct turn *turn, uint64_t return_address)
+static void follow_call(const struct rule_input *in, uint64_t return_address)
 {
-    const struct function *caller = turn_top(turn)->frame.function;
+    const struct function *caller = top_frame(in)->frame.function;
     if (caller->role == ROLE_YIELDS)
-        switch_to_new(turn, return_address, 0);
+        switch_to_new(in, return_address, 0);
     else
-        turn_push(turn, return_address, flags_of_call(turn->move, caller), turn_plain_exit(turn));
+        push_frame(in, return_address, flags_of_call(in->op, caller), plain_exit(in));
 }
 
-static void rejoin(const struct turn *turn, uint32_t flags)
+static void rejoin(const struct rule_input *in, uint32_t flags)
 {
-    const struct live_frame *top = turn_top(turn);
-    if (top && top->frame.function == turn->move->function)
+    const struct live_frame *top = top_frame(in);
+    if (top && top->frame.function == in->op->function)
         return;
-    if (turn_unwinds_by(turn, BY_RETURN_ADDRESS, flags) ||
-        turn_unwinds_by(turn, BY_FUNCTION, flags))
+    if (unwinds_by(in, BY_RETURN_ADDRESS, flags) || unwinds_by(in, BY_FUNCTION, flags))
         return;
 
-    bool in_kernel = turn_plain_exit(turn).in_kernel;
-    while (!in_kernel && turn_top(turn) && turn_top(turn)->exit.in_kernel)
-        turn_pop(turn, flags);
+    bool in_kernel = plain_exit(in).in_kernel;
+    while (!in_kernel && top_frame(in) && top_frame(in)->exit.in_kernel)
+        pop_frame(in, flags);
     /* One guess gives way to the next, or a run of gaps would pile them up. */
-    if (turn_depth(turn) > 1 && !turn_top(turn)->frame.return_address)
-        turn_pop(turn, flags);
-    turn_push(turn, 0, FRAME_FOUND, turn_plain_exit(turn));
+    if (stack_depth(in) > 1 && !top_frame(in)->frame.return_address)
+        pop_frame(in, flags);
+    push_frame(in, 0, FRAME_FOUND, plain_exit(in));
 }
 
 static bool is_resumption(uint64_t address, uint64_t expected)
@@ -83,208 +81,207 @@ static bool is_resumption(uint64_t address, uint64_t expected)
     return expected && (address == expected || address == expected - SYSCALL_SIZE);
 }
 
-static void resume(const struct turn *turn, uint64_t expected)
+static void resume(const struct rule_input *in, uint64_t expected)
 {
-    const struct move *move = turn->move;
+    const struct stack_op *op = in->op;
     bool after_sigreturn =
-        turn_top(turn) && turn_top(turn)->exit.is_trampoline && move->address != expected;
+        top_frame(in) && top_frame(in)->exit.is_trampoline && op->address != expected;
     if (after_sigreturn) {
-        expected = turn_top(turn)->frame.return_address;
-        turn_pop(turn, 0);
+        expected = top_frame(in)->frame.return_address;
+        pop_frame(in, 0);
     }
 
-    if (is_resumption(move->address, expected) ||
-        (!turn_top(turn) && !(move->flags & MOVE_TO_ENTRY))) {
-        turn_settle(turn);
-    } else if (move->flags & MOVE_TO_ENTRY && !turn_top(turn)) {
-        turn_push(turn, 0, 0, turn_plain_exit(turn));
-    } else if (move->flags & MOVE_TO_ENTRY) {
-        turn_push_handler(turn, expected);
+    if (is_resumption(op->address, expected) || (!top_frame(in) && !(op->flags & OP_TO_ENTRY))) {
+        settle_top_frame(in);
+    } else if (op->flags & OP_TO_ENTRY && !top_frame(in)) {
+        push_frame(in, 0, 0, plain_exit(in));
+    } else if (op->flags & OP_TO_ENTRY) {
+        push_handler_frame(in, expected);
     } else {
         /* A handler may change where its thread goes on, and untraced code may go anywhere. */
         if (expected && !after_sigreturn)
-            stack_mark_gap(turn->seat->stack);
-        rejoin(turn, after_sigreturn || !expected ? FRAME_UNWOUND : FRAME_UNFINISHED);
+            stack_mark_gap(in->owner->stack);
+        rejoin(in, after_sigreturn || !expected ? FRAME_UNWOUND : FRAME_UNFINISHED);
     }
 }
 
-static void return_to_user(const struct turn *turn)
+static void return_to_user(const struct rule_input *in)
 {
     uint64_t expected = 0;
-    for (uint32_t flags = 0; turn_top(turn) && turn_top(turn)->exit.in_kernel;
+    for (uint32_t flags = 0; top_frame(in) && top_frame(in)->exit.in_kernel;
          flags = FRAME_UNWOUND) {
-        expected = turn_top(turn)->frame.return_address;
-        turn_pop(turn, flags);
+        expected = top_frame(in)->frame.return_address;
+        pop_frame(in, flags);
     }
-    resume(turn, expected);
+    resume(in, expected);
 }
 
-static void return_astray(const struct turn *turn)
+static void return_astray(const struct rule_input *in)
 {
-    const struct live_frame *top = turn_top(turn);
+    const struct live_frame *top = top_frame(in);
     if (!top->frame.return_address) {
-        turn_pop(turn, 0);
-        if (turn_top(turn))
-            rejoin(turn, FRAME_UNFINISHED);
+        pop_frame(in, 0);
+        if (top_frame(in))
+            rejoin(in, FRAME_UNFINISHED);
         else
-            turn_find_caller(turn);
-    } else if (strcmp(turn->move->function->module->path, UNKNOWN_NAME) == 0) {
+            find_caller_frame(in);
+    } else if (strcmp(in->op->function->module->path, UNKNOWN_NAME) == 0) {
         /* A smashed stack. What it held before is what the user will want to see. */
-        turn_settle(turn);
-    } else if (turn->move->flags & MOVE_TO_ENTRY ||
-               !turn_unwinds_by(turn, BY_FUNCTION, FRAME_UNWOUND)) {
-        switch_to_unknown(turn);
+        settle_top_frame(in);
+    } else if (in->op->flags & OP_TO_ENTRY || !unwinds_by(in, BY_FUNCTION, FRAME_UNWOUND)) {
+        switch_to_unknown(in);
     }
 }
 
 /* To a frame for which a full stack had no room. */
-static bool returns_to_lost(const struct turn *turn)
+static bool returns_to_lost(const struct rule_input *in)
 {
-    struct live_frame *top = turn_top(turn);
-    if (turn_depth(turn) < MAX_STACK_DEPTH || !top[-1].lost_frames ||
-        (top->frame.return_address && !rules_expect(turn->seat, turn->move)))
+    struct live_frame *top = top_frame(in);
+    if (stack_depth(in) < MAX_STACK_DEPTH || !top[-1].lost_frames ||
+        (top->frame.return_address && !rules_expect(in->owner, in->op)))
         return false;
     uint64_t return_address = --top[-1].lost_frames ? 0 : top[-1].lost_return;
-    turn_pop(turn, 0);
-    turn_push(turn, return_address, FRAME_FOUND | FRAME_COPIED, turn_plain_exit(turn));
+    pop_frame(in, 0);
+    push_frame(in, return_address, FRAME_FOUND | FRAME_COPIED, plain_exit(in));
     return true;
 }
 
 /* The handler's call ends here, so that sigreturn is no part of it. */
-static void return_to_trampoline(const struct turn *turn)
+static void return_to_trampoline(const struct rule_input *in)
 {
-    uint64_t interrupted = turn_top(turn)->frame.return_address;
-    struct frame_exit exit = turn_plain_exit(turn);
+    uint64_t interrupted = top_frame(in)->frame.return_address;
+    struct frame_exit exit = plain_exit(in);
     exit.resumes = exit.is_trampoline = true;
-    turn_pop(turn, 0);
-    turn_push(turn, interrupted, FRAME_FOUND | FRAME_INTERRUPTS, exit);
+    pop_frame(in, 0);
+    push_frame(in, interrupted, FRAME_FOUND | FRAME_INTERRUPTS, exit);
 }
 
-static void follow_return(const struct turn *turn)
+static void follow_return(const struct rule_input *in)
 {
-    const struct live_frame *top = turn_top(turn);
+    const struct live_frame *top = top_frame(in);
     if (top->frame.function->role == ROLE_SWITCHES) {
-        switch_by_name(turn);
-    } else if (returns_to_lost(turn) || turn_returns_plainly(turn)) {
+        switch_by_name(in);
+    } else if (returns_to_lost(in) || returns_plainly(in)) {
         return;
-    } else if (turn->move->flags & MOVE_LEAVES_KERNEL) {
-        return_to_user(turn);
+    } else if (in->op->flags & OP_LEAVES_KERNEL) {
+        return_to_user(in);
     } else if (top->exit.resumes && !top->exit.in_kernel && !top->exit.is_trampoline) {
-        return_to_trampoline(turn);
-    } else if (!switches_to_parked(turn) &&
-               !turn_unwinds_by(turn, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
-               !switches_by_exchange(turn)) {
-        return_astray(turn);
+        return_to_trampoline(in);
+    } else if (!switches_to_parked(in) && !unwinds_by(in, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
+               !switches_by_exchange(in)) {
+        return_astray(in);
     }
 }
 
-static void hold(const struct turn *turn)
+static void hold(const struct rule_input *in)
 {
-    const struct move *move = turn->move;
-    struct held_transfer *held = &turn_top(turn)->held;
-    if (!(move->flags & MOVE_HELD_AGAIN))
-        *held = (struct held_transfer){true, move->flags & MOVE_BY_CALL, move->address, held->debt};
+    const struct stack_op *op = in->op;
+    struct held_transfer *held = &top_frame(in)->held;
+    if (!(op->flags & OP_HELD_AGAIN))
+        *held = (struct held_transfer){true, op->flags & OP_BY_CALL, op->address,
+                                       held->stub_instructions};
     if (held->is_held) {
-        held->debt += move->debt;
-        turn->seat->stack->now.instructions -= move->debt;
+        held->stub_instructions += op->stub_instructions;
+        in->owner->stack->now.instructions -= op->stub_instructions;
     }
 }
 
-static void release(const struct turn *turn)
+static void release(const struct rule_input *in)
 {
-    const struct move *move = turn->move;
-    struct held_transfer held = turn_top(turn)->held;
-    turn_top(turn)->held = (struct held_transfer){0};
+    const struct stack_op *op = in->op;
+    struct held_transfer held = top_frame(in)->held;
+    top_frame(in)->held = (struct held_transfer){0};
     if (held.is_held)
-        turn->seat->stack->now.instructions -= move->debt;
+        in->owner->stack->now.instructions -= op->stub_instructions;
 
     if (held.is_call)
-        follow_call(turn, held.return_address);
-    else if (!(move->flags & MOVE_BY_RETURN))
-        follow_jump(turn);
+        follow_call(in, held.return_address);
+    else if (!(op->flags & OP_BY_RETURN))
+        follow_jump(in);
 
     if (held.is_held)
-        turn->seat->stack->now.instructions += held.debt + move->debt;
+        in->owner->stack->now.instructions += held.stub_instructions + op->stub_instructions;
 }
 
-void rules_follow(struct yard *yard, struct seat *seat, const struct move *move)
+void rules_follow(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
-    const struct turn turn = {yard, yard->ledger, seat, move};
-    switch (move->kind) {
-    case MOVE_CALL:
-        follow_call(&turn, move->address);
+    const struct rule_input in = {set, set->log, owner, op};
+    switch (op->kind) {
+    case OP_CALL:
+        follow_call(&in, op->address);
         break;
-    case MOVE_INTERRUPT:
-        turn_push_handler(&turn, move->address);
+    case OP_INTERRUPT:
+        push_handler_frame(&in, op->address);
         break;
-    case MOVE_TAIL_CALL:
-        turn_replace_top(&turn, FRAME_TAIL_CALLED);
+    case OP_TAIL_CALL:
+        replace_top_frame(&in, FRAME_TAIL_CALLED);
         break;
-    case MOVE_RETURN:
-        follow_return(&turn);
+    case OP_RETURN:
+        follow_return(&in);
         break;
-    case MOVE_JUMP:
-        follow_jump(&turn);
+    case OP_JUMP:
+        follow_jump(&in);
         break;
-    case MOVE_HOLD:
-        hold(&turn);
+    case OP_STUB_ENTER:
+        hold(&in);
         break;
     default:
-        release(&turn);
+        release(&in);
         break;
     }
 }
 
-bool rules_catch(struct yard *yard, struct seat *seat, const struct move *move,
+bool rules_catch(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op,
                  struct call_sites throwers)
 {
-    const struct live_frame *frames = seat->stack->frames.items;
-    for (size_t depth = seat->stack->frames.count - 1; throwers.end && depth; depth--) {
+    const struct live_frame *frames = owner->stack->frames.items;
+    for (size_t depth = owner->stack->frames.count - 1; throwers.end && depth; depth--) {
         uint64_t after_call = frames[depth].frame.return_address;
-        if (frames[depth - 1].frame.function == move->function && after_call > throwers.start &&
+        if (frames[depth - 1].frame.function == op->function && after_call > throwers.start &&
             after_call <= throwers.end) {
-            stack_unwind(yard->ledger, seat->stack, depth, FRAME_UNWOUND);
+            stack_unwind(set->log, owner->stack, depth, FRAME_UNWOUND);
             return true;
         }
     }
     return false;
 }
 
-uint64_t rules_pause(struct yard *yard, struct seat *seat, const struct move *move)
+uint64_t rules_pause(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
-    if (!(move->flags & MOVE_BY_RETURN))
-        return move->address;
-    uint64_t expected = stack_top(seat->stack)->frame.return_address;
-    stack_pop(yard->ledger, seat->stack, 0);
+    if (!(op->flags & OP_BY_RETURN))
+        return op->address;
+    uint64_t expected = stack_top(owner->stack)->frame.return_address;
+    stack_pop(set->log, owner->stack, 0);
     /* Its caller is not traced, so what comes next need not be that. */
-    if (seat->stack->frames.count == 0)
-        yard_restart_stack(yard, seat->stack, false);
+    if (owner->stack->frames.count == 0)
+        stack_set_restart(set, owner->stack, false);
     return expected;
 }
 
-void rules_resume(struct yard *yard, struct seat *seat, const struct move *move, uint64_t expected)
+void rules_resume(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op,
+                  uint64_t expected)
 {
-    resume(&(struct turn){yard, yard->ledger, seat, move}, expected);
+    resume(&(struct rule_input){set, set->log, owner, op}, expected);
 }
 
-void rules_rejoin(struct yard *yard, struct seat *seat, const struct move *move)
+void rules_rejoin(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
-    stack_mark_gap(seat->stack);
-    rejoin(&(struct turn){yard, yard->ledger, seat, move}, FRAME_UNFINISHED);
+    stack_mark_gap(owner->stack);
+    rejoin(&(struct rule_input){set, set->log, owner, op}, FRAME_UNFINISHED);
 }
 
-void rules_take_up(struct yard *yard, struct seat *seat, const struct move *move)
+void rules_take_up(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
-    const struct turn turn = {yard, yard->ledger, seat, move};
-    if (turn_top(&turn)->frame.function != move->function)
-        resume(&turn, 0);
+    const struct rule_input in = {set, set->log, owner, op};
+    if (top_frame(&in)->frame.function != op->function)
+        resume(&in, 0);
 }
 
-void rules_start_afresh(struct yard *yard, struct seat *seat, const struct move *move)
+void rules_start_afresh(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
-    const struct turn turn = {yard, yard->ledger, seat, move};
-    bool is_start = move->flags & MOVE_TO_ENTRY &&
-                    (move->kind != MOVE_ARRIVE || move->flags & MOVE_BEGINS_TRACE);
-    yard_restart_stack(yard, seat->stack, !is_start);
-    turn_push(&turn, 0, is_start ? 0 : FRAME_FOUND, turn_plain_exit(&turn));
+    const struct rule_input in = {set, set->log, owner, op};
+    bool is_start =
+        op->flags & OP_TO_ENTRY && (op->kind != OP_START || op->flags & OP_BEGINS_TRACE);
+    stack_set_restart(set, owner->stack, !is_start);
+    push_frame(&in, 0, is_start ? 0 : FRAME_FOUND, plain_exit(&in));
 }

@@ -2,12 +2,12 @@
 
 #include "analysis/stacks/scanner.h"
 
-static void add_barrier(struct scanner *scanner, enum move_kind kind, uint64_t address,
+static void add_barrier(struct scanner *scanner, enum op_kind kind, uint64_t address,
                         unsigned flags)
 {
-    struct move move = move_of(scanner, kind, (struct place){0}, flags);
-    move.address = address;
-    pairing_add_barrier(&scanner->pairing, move);
+    struct stack_op op = op_of(scanner, kind, (struct place){0}, flags);
+    op.address = address;
+    pairing_add_barrier(&scanner->pairing, op);
 }
 
 /* For where no block tells which function the flow has come to. */
@@ -24,7 +24,7 @@ static void end_flow(struct scanner *scanner)
         return;
     arrive_by_address(scanner);
     scan_hold_stub(scanner);
-    add_barrier(scanner, MOVE_END, scanner->ip, 0);
+    add_barrier(scanner, OP_END, scanner->ip, 0);
     scanner->function = NULL;
 }
 
@@ -36,7 +36,7 @@ static void start_flow(struct scanner *scanner, uint32_t mark, uint64_t ip, unsi
         return;
     scanner->mark = mark;
     scanner->ip = ip;
-    pairing_add_barrier(&scanner->pairing, move_of(scanner, MOVE_ARRIVE, place, flags));
+    pairing_add_barrier(&scanner->pairing, op_of(scanner, OP_START, place, flags));
     land(scanner, place.function);
 }
 
@@ -69,9 +69,9 @@ static void pause_flow(struct scanner *scanner, uint64_t expected)
 {
     bool returns = scanner->transfer == TRANSFER_RETURN;
     if (returns && scanner->stub.kind != STUB_NONE)
-        scan_leave_stub(scanner, (struct place){scanner->function, true}, MOVE_BY_RETURN);
+        scan_leave_stub(scanner, (struct place){scanner->function, true}, OP_BY_RETURN);
     scan_hold_stub(scanner);
-    add_barrier(scanner, MOVE_PAUSE, expected, returns ? MOVE_BY_RETURN : 0);
+    add_barrier(scanner, OP_PAUSE, expected, returns ? OP_BY_RETURN : 0);
     scanner->function = NULL;
 }
 
@@ -95,11 +95,11 @@ static void scan_asynchronous(struct scanner *scanner, uint32_t index)
     uint64_t from = scanner->ip;
     scanner->ip = step->to;
     if (step->flags & (FLOW_ABORT | FLOW_VM_EXIT)) {
-        pairing_add_barrier(&scanner->pairing, move_of(scanner, MOVE_JUMP, place, MOVE_INDIRECT));
+        pairing_add_barrier(&scanner->pairing, op_of(scanner, OP_JUMP, place, OP_INDIRECT));
     } else {
-        struct move move = move_of(scanner, MOVE_INTERRUPT, place, 0);
-        move.address = from;
-        pairing_add_call(&scanner->pairing, move, scanner->function);
+        struct stack_op op = op_of(scanner, OP_INTERRUPT, place, 0);
+        op.address = from;
+        pairing_add_call(&scanner->pairing, op, scanner->function);
     }
     land(scanner, place.function);
 }
@@ -115,7 +115,7 @@ static void scan_step(struct scanner *scanner, uint32_t index)
     bool ends = step->flags & FLOW_TRACE_END;
     if (step->flags & FLOW_TRACE_BEGIN) {
         if (!ends && step->to)
-            start_flow(scanner, index, step->to, MOVE_BEGINS_TRACE);
+            start_flow(scanner, index, step->to, OP_BEGINS_TRACE);
     } else if (!(step->kinds & STEP_INSTRUCTION)) {
         scan_asynchronous(scanner, index);
     } else if (ends && scanner->function) {
@@ -126,25 +126,25 @@ static void scan_step(struct scanner *scanner, uint32_t index)
     }
 }
 
-/* A move that has a mark of its own, and leaves the flow's alone. */
-static struct move move_at_mark(const struct scanner *scanner, enum move_kind kind, uint32_t mark)
+/* An op that has a mark of its own, and leaves the flow's alone. */
+static struct stack_op op_at_mark(const struct scanner *scanner, enum op_kind kind, uint32_t mark)
 {
-    return (struct move){.position = scanner->position, .mark = mark, .kind = (uint8_t)kind};
+    return (struct stack_op){.position = scanner->position, .mark = mark, .kind = (uint8_t)kind};
 }
 
 /* The spans after the first, if any, only have a new time. */
-static void scan_stride(struct scanner *scanner, uint32_t index, uint32_t end, uint32_t steps)
+static void scan_span_group(struct scanner *scanner, uint32_t index, uint32_t end, uint32_t steps)
 {
-    struct move_list *list = scanner->pairing.list;
+    struct op_list *list = scanner->pairing.list;
     const struct mark *mark = mark_at(scanner, index);
     const struct step *step = mark->step;
     if (step && step->kinds & (steps | STEP_ERROR)) {
         arrive_by_address(scanner);
-        scanner->pairing.failed |= !vec_push(&list->moves, move_at_mark(scanner, MOVE_STEP, index));
+        scanner->pairing.failed |= !vec_push(&list->ops, op_at_mark(scanner, OP_STEP, index));
     }
     if (step && step->kinds & STEP_ERROR) {
         end_flow(scanner);
-        pairing_add_barrier(&scanner->pairing, move_at_mark(scanner, MOVE_GAP, index));
+        pairing_add_barrier(&scanner->pairing, op_at_mark(scanner, OP_GAP, index));
         list->gaps++;
     } else if (step) {
         scan_step(scanner, index);
@@ -164,79 +164,79 @@ static bool has_flow(const struct mark *mark)
            (mark->step && mark->step->kinds & (STEP_INSTRUCTION | STEP_BRANCH));
 }
 
-/* A piece may end at any change of code, so a branch must not wait for one to name its target. */
-static bool is_other_setting(const struct trace_context *a, const struct trace_context *b)
+/* A batch may end at any change of code, so a branch must not wait for one to name its target. */
+static bool is_other_context(const struct trace_context *a, const struct trace_context *b)
 {
     return thread_key(&a->thread) != thread_key(&b->thread) || a->segment != b->segment ||
            a->thread.space != b->thread.space || a->kernel != b->kernel;
 }
 
 /* Whether the flow at `mark` cannot simply go on from that at `last`. */
-static bool breaks_flow(const struct piece *piece, const struct mark *last, const struct mark *mark)
+static bool breaks_flow(const struct batch_view *view, const struct mark *last,
+                        const struct mark *mark)
 {
-    return (last->context != mark->context && is_other_setting(last->context, mark->context)) ||
-           (piece->setup->window_count > 1 &&
-            piece_window(piece, last) != piece_window(piece, mark));
+    return (last->context != mark->context && is_other_context(last->context, mark->context)) ||
+           (view->setup->window_count > 1 && mark_window(view, last) != mark_window(view, mark));
 }
 
 /* The end of the spans that can be scanned with this one, since they change nothing but time. */
-static uint32_t stride_end(const struct scanner *scanner, uint32_t index, bool limits_time)
+static uint32_t span_group_end(const struct scanner *scanner, uint32_t index, bool limits_time)
 {
     const struct mark *first = mark_at(scanner, index);
     const struct mark *mark = first + 1;
     while (mark->continues && has_flow(mark) && mark->context == first->context &&
-           (!limits_time || (piece_selects_time(scanner->piece, mark) &&
-                             !breaks_flow(scanner->piece, first, mark))))
+           (!limits_time || (mark_time_is_selected(scanner->view, mark) &&
+                             !breaks_flow(scanner->view, first, mark))))
         mark++;
     return index + (uint32_t)(mark - first);
 }
 
 static void scan_spans(struct scanner *scanner, uint32_t steps)
 {
-    const struct piece *piece = scanner->piece;
-    struct move_list *list = scanner->pairing.list;
+    const struct batch_view *view = scanner->view;
+    struct op_list *list = scanner->pairing.list;
     const struct trace_context *context = NULL;
     bool limits_time =
-        piece->setup->window_count || piece->first_horizon || piece->end_horizon != UINT64_MAX;
+        view->setup->window_count || view->first_horizon || view->end_horizon != UINT64_MAX;
     bool selects_thread = false;
     bool was_other_thread = false;
     for (uint32_t i = 0; i < list->clocks.count && !scanner->pairing.failed; i++) {
         const struct mark *mark = mark_at(scanner, i);
-        if ((!mark->step && !has_flow(mark)) || (limits_time && !piece_selects_time(piece, mark)))
+        if ((!mark->step && !has_flow(mark)) || (limits_time && !mark_time_is_selected(view, mark)))
             continue;
         if (!context || mark->context != context) {
             context = mark->context;
-            selects_thread = selection_holds_thread(piece->selection, &context->thread);
+            selects_thread = selection_holds_thread(view->selection, &context->thread);
         }
-        if (scanner->function && breaks_flow(piece, mark_at(scanner, scanner->mark), mark))
+        if (scanner->function && breaks_flow(view, mark_at(scanner, scanner->mark), mark))
             end_flow(scanner);
 
         if (selects_thread) {
-            uint32_t end = stride_end(scanner, i, limits_time);
-            scan_stride(scanner, i, end, steps);
+            uint32_t end = span_group_end(scanner, i, limits_time);
+            scan_span_group(scanner, i, end, steps);
             list->first_time = list->first_time ?: list->clocks.items[i].time;
             i = end - 1;
             list->last_time = list->clocks.items[i].time;
             was_other_thread = false;
         } else if (has_flow(mark) && !was_other_thread) {
-            pairing_add_barrier(&scanner->pairing, move_at_mark(scanner, MOVE_ARRIVE, i));
+            pairing_add_barrier(&scanner->pairing, op_at_mark(scanner, OP_START, i));
             was_other_thread = true;
         }
     }
     end_flow(scanner);
 }
 
-static bool read_clocks(const struct piece *piece, struct move_list *list)
+static bool read_clocks(const struct batch_view *view, struct op_list *list)
 {
-    size_t count = piece->batch->marks.count ? piece->batch->marks.count - 1 : 0;
+    size_t count = view->batch->marks.count ? view->batch->marks.count - 1 : 0;
     if (!vec_reserve(&list->clocks, count))
         return false;
-    const struct mark *marks = piece->batch->marks.items;
-    struct mark_clock clock = {count ? piece_time(piece, marks) : 0, 0};
+    const struct mark *marks = view->batch->marks.items;
+    struct mark_clock clock = {count ? mark_time(view, marks) : 0, 0};
     for (size_t i = 0; i < count; i++) {
-        uint64_t time = piece_time(piece, &marks[i]);
-        clock.millicycles += piece_millicycles(piece, &marks[i], time - clock.time,
-                                               piece_megahertz(piece, &marks[i ? i - 1 : 0]));
+        uint64_t time = mark_time(view, &marks[i]);
+        clock.millicycles += mark_millicycles(view, &marks[i], time - clock.time,
+                                              mark_megahertz(view, &marks[i ? i - 1 : 0]));
         clock.time = time;
         list->clocks.items[i] = clock;
     }
@@ -244,15 +244,15 @@ static bool read_clocks(const struct piece *piece, struct move_list *list)
     return true;
 }
 
-struct error *scan_piece(const struct piece *piece, uint32_t steps, struct site_table *sites,
-                         struct move_list *list)
+struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct site_table *sites,
+                         struct op_list *list)
 {
-    *list = (struct move_list){list->moves, list->unpaired, .clocks = list->clocks};
-    list->moves.count = list->unpaired.count = list->clocks.count = 0;
-    if (!read_clocks(piece, list) || !site_table_cover(sites, piece->setup->blocks))
+    *list = (struct op_list){list->ops, list->unpaired, .clocks = list->clocks};
+    list->ops.count = list->unpaired.count = list->clocks.count = 0;
+    if (!read_clocks(view, list) || !site_table_cover(sites, view->setup->blocks))
         return error_no_memory();
 
-    struct scanner scanner = {piece, sites, .pairing.list = list};
+    struct scanner scanner = {view, sites, .pairing.list = list};
     if (!pairing_prepare(&scanner.pairing))
         return error_no_memory();
     scan_spans(&scanner, steps);
@@ -261,9 +261,9 @@ struct error *scan_piece(const struct piece *piece, uint32_t steps, struct site_
     return scanner.pairing.failed ? error_no_memory() : NULL;
 }
 
-void move_list_deinit(struct move_list *list)
+void op_list_deinit(struct op_list *list)
 {
-    vec_deinit(&list->moves);
+    vec_deinit(&list->ops);
     vec_deinit(&list->unpaired);
     vec_deinit(&list->clocks);
 }

@@ -1,10 +1,10 @@
-/* Scans the blocks of spans, and leaves as many as it can to the dash. */
+/* Scans the blocks of spans, and leaves as many as it can to the fast loop. */
 #include "analysis/stacks/scanner.h"
 
 /* An instruction at a time, for a block that holds the end of one function and more. */
 static void scan_instructions(struct scanner *scanner, uint32_t mark, const struct flow_run *run)
 {
-    const uint8_t *sizes = block_source(scanner->piece->setup->blocks, run->block)->sizes;
+    const uint8_t *sizes = block_source(scanner->view->setup->blocks, run->block)->sizes;
     struct place place;
     for (unsigned i = 0; i < run->count && find_place(scanner, mark, scanner->ip, &place); i++) {
         arrive(scanner, place);
@@ -14,15 +14,15 @@ static void scan_instructions(struct scanner *scanner, uint32_t mark, const stru
     }
 }
 
-/* Any one entry. The loop below must give the same moves. */
+/* Any one entry. The loop below must give the same ops. */
 static void scan_run(struct scanner *scanner, uint32_t mark, const struct flow_run *run)
 {
     uint64_t start = run->ip;
-    const uint8_t *sizes = block_source(scanner->piece->setup->blocks, run->block)->sizes;
+    const uint8_t *sizes = block_source(scanner->view->setup->blocks, run->block)->sizes;
     for (unsigned i = 0; i < run->first; i++)
         start -= sizes[i];
     const struct site *site =
-        site_table_get(scanner->sites, scanner->piece->setup->blocks, run->block,
+        site_table_get(scanner->sites, scanner->view->setup->blocks, run->block,
                        mark_space(mark_at(scanner, mark), start), start);
     if (!site) {
         scanner->pairing.failed = true;
@@ -44,7 +44,7 @@ static void scan_run(struct scanner *scanner, uint32_t mark, const struct flow_r
 static NEVER_INLINE const uint32_t *scan_any_entry(struct scanner *scanner, uint32_t mark,
                                                    const uint32_t *next, const uint32_t *end)
 {
-    struct flow_cursor flow = {scanner->piece->setup->blocks, next, end, scanner->ip};
+    struct flow_cursor flow = {scanner->view->setup->blocks, next, end, scanner->ip};
     struct flow_run run;
     if (flow_next(&flow, &run))
         scan_run(scanner, mark, &run);
@@ -73,7 +73,7 @@ static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const s
     if (site->transfer == TRANSFER_DIRECT && part.first + part.count == site->count && next < end &&
         !scanner->sites->hops.items[whole] &&
         scanner->sites->sites.items[*next >> ENTRY_TAG_BITS].function == site->function)
-        site_table_add_hop(scanner->sites, scanner->piece->setup->blocks, whole, *next);
+        site_table_add_hop(scanner->sites, scanner->view->setup->blocks, whole, *next);
 
     scanner->position += part.count;
     scanner->return_address = scanner->ip + part.size;
@@ -88,7 +88,7 @@ static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const s
 
 void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark)
 {
-    const struct batch *batch = scanner->piece->batch;
+    const struct batch *batch = scanner->view->batch;
     const uint32_t *next = batch->flow.items + mark_at(scanner, mark)->position;
     const uint32_t *end = batch->flow.items + mark_at(scanner, end_mark)->position;
     while (next < end) {
@@ -104,7 +104,7 @@ void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark)
         }
         scanner->mark = mark;
 
-        next = scan_dash(scanner, next, end);
+        next = scan_fast(scanner, next, end);
         mark = scanner->mark;
         if ((site = known_site(scanner->sites, *next)))
             next = take_entry(scanner, site, next, end);

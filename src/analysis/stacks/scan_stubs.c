@@ -3,21 +3,21 @@
 void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags)
 {
     struct stub_visit stub = scanner->stub;
-    struct move move = move_of(scanner, MOVE_JUMP, to, MOVE_INDIRECT | flags);
+    struct stack_op op = op_of(scanner, OP_JUMP, to, OP_INDIRECT | flags);
     scanner->stub.kind = STUB_NONE;
     if (stub.kind == STUB_FOUND) {
-        move.kind = MOVE_RELEASE;
-        move.debt = move.position - stub.position;
-        pairing_add_barrier(&scanner->pairing, move);
+        op.kind = OP_STUB_LEAVE;
+        op.stub_instructions = op.position - stub.position;
+        pairing_add_barrier(&scanner->pairing, op);
         return;
     }
-    move.position = stub.position;
+    op.position = stub.position;
     if (stub.kind == STUB_CALLED) {
-        move.kind = MOVE_CALL;
-        move.address = stub.return_address;
-        pairing_add_call(&scanner->pairing, move, stub.from);
-    } else if (!(flags & MOVE_BY_RETURN)) {
-        add_jump(scanner, move, stub.from);
+        op.kind = OP_CALL;
+        op.address = stub.return_address;
+        pairing_add_call(&scanner->pairing, op, stub.from);
+    } else if (!(flags & OP_BY_RETURN)) {
+        add_jump(scanner, op, stub.from);
     }
 }
 
@@ -26,13 +26,13 @@ void scan_hold_stub(struct scanner *scanner)
     struct stub_visit stub = scanner->stub;
     if (stub.kind == STUB_NONE)
         return;
-    struct move move = move_of(scanner, MOVE_HOLD, (struct place){0},
-                               stub.kind == STUB_CALLED  ? MOVE_BY_CALL
-                               : stub.kind == STUB_FOUND ? MOVE_HELD_AGAIN
+    struct stack_op op = op_of(scanner, OP_STUB_ENTER, (struct place){0},
+                               stub.kind == STUB_CALLED  ? OP_BY_CALL
+                               : stub.kind == STUB_FOUND ? OP_HELD_AGAIN
                                                          : 0);
-    move.address = stub.return_address;
-    move.debt = scanner->position - stub.position;
-    pairing_add_barrier(&scanner->pairing, move);
+    op.address = stub.return_address;
+    op.stub_instructions = scanner->position - stub.position;
+    pairing_add_barrier(&scanner->pairing, op);
     scanner->stub.kind = STUB_NONE;
 }
 
@@ -49,7 +49,7 @@ bool scan_pass_stub(struct scanner *scanner, struct place to)
     /* A stub that calls or returns is a function after all. */
     if (scanner->stub.kind != STUB_NONE) {
         scan_leave_stub(scanner, (struct place){scanner->function, true},
-                        transfer == TRANSFER_RETURN ? MOVE_BY_RETURN : 0);
+                        transfer == TRANSFER_RETURN ? OP_BY_RETURN : 0);
     }
     if (to.function->role != ROLE_STUB || transfer == TRANSFER_RETURN)
         return false;

@@ -1,5 +1,5 @@
 /*
- * The inside of a scan. A branch makes its move only when the flow arrives, since the next block
+ * The inside of a scan. A branch makes its op only when the flow arrives, since the next block
  * says at no cost which function that is.
  *
  *   scan.c        the spans, their steps, and where the flow starts and ends
@@ -27,7 +27,7 @@ struct stub_visit {
 };
 
 struct scanner {
-    const struct piece *piece;
+    const struct batch_view *view;
     struct site_table *sites;
     struct pairing pairing;
 
@@ -35,7 +35,7 @@ struct scanner {
     uint32_t mark;                   /* likewise */
     uint32_t position;
     uint64_t ip;
-    /* The last instruction's. It makes its move once the function at `ip` is known. */
+    /* The last instruction's. It makes its op once the function at `ip` is known. */
     enum transfer transfer;
     uint64_t return_address; /* the address after it, whatever it is */
     struct stub_visit stub;
@@ -45,12 +45,12 @@ struct scanner {
 void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark);
 
 /* From an entry that the flow has arrived at. Returns the first that is left, before `end`. */
-const uint32_t *scan_dash(struct scanner *scanner, const uint32_t *next, const uint32_t *end);
+const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const uint32_t *end);
 
-/* Makes the move that was put off when the flow went into a stub. */
+/* Makes the op that was put off when the flow went into a stub. */
 void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags);
 
-/* If the flow is in a stub, leaves the move to the resolver. */
+/* If the flow is in a stub, leaves the op to the resolver. */
 void scan_hold_stub(struct scanner *scanner);
 
 /* For a transfer from or to a stub. True if that is all there is to do for it. */
@@ -58,7 +58,7 @@ bool scan_pass_stub(struct scanner *scanner, struct place to);
 
 static inline const struct mark *mark_at(const struct scanner *scanner, uint32_t index)
 {
-    return &scanner->piece->batch->marks.items[index];
+    return &scanner->view->batch->marks.items[index];
 }
 
 /* That of the span which holds the entry, from `mark` on. */
@@ -80,25 +80,25 @@ static inline bool find_place(struct scanner *scanner, uint32_t mark, uint64_t a
     return place->function;
 }
 
-static ALWAYS_INLINE struct move move_of(const struct scanner *scanner, enum move_kind kind,
-                                         struct place to, unsigned flags)
+static ALWAYS_INLINE struct stack_op op_of(const struct scanner *scanner, enum op_kind kind,
+                                           struct place to, unsigned flags)
 {
     flags |=
-        (to.is_entry ? MOVE_TO_ENTRY : 0U) | (is_kernel_address(scanner->ip) ? MOVE_TO_KERNEL : 0U);
-    return (struct move){to.function,   scanner->ip,   scanner->position, 0,
-                         scanner->mark, (uint8_t)kind, (uint16_t)flags};
+        (to.is_entry ? OP_TO_ENTRY : 0U) | (is_kernel_address(scanner->ip) ? OP_TO_KERNEL : 0U);
+    return (struct stack_op){to.function,   scanner->ip,   scanner->position, 0,
+                             scanner->mark, (uint8_t)kind, (uint16_t)flags};
 }
 
-static ALWAYS_INLINE void add_jump(struct scanner *scanner, struct move move,
+static ALWAYS_INLINE void add_jump(struct scanner *scanner, struct stack_op op,
                                    const struct function *from)
 {
-    bool is_indirect = move.flags & MOVE_INDIRECT;
+    bool is_indirect = op.flags & OP_INDIRECT;
     bool switches = is_indirect && (from->role == ROLE_SWITCHES || from->role == ROLE_SCHEDULES);
-    if (move.flags & MOVE_TO_ENTRY && !switches && (is_indirect || move.function != from)) {
-        move.kind = MOVE_TAIL_CALL;
-        pairing_add_tail_call(&scanner->pairing, move);
-    } else if (move.function != from) {
-        pairing_add_barrier(&scanner->pairing, move);
+    if (op.flags & OP_TO_ENTRY && !switches && (is_indirect || op.function != from)) {
+        op.kind = OP_TAIL_CALL;
+        pairing_add_tail_call(&scanner->pairing, op);
+    } else if (op.function != from) {
+        pairing_add_barrier(&scanner->pairing, op);
     }
 }
 
@@ -126,19 +126,18 @@ static ALWAYS_INLINE void arrive(struct scanner *scanner, struct place to)
         scan_pass_stub(scanner, to)) {
         /* The stub has taken it. */
     } else if (is_call(transfer)) {
-        struct move move = move_of(scanner, MOVE_CALL, to, 0);
-        move.address = transfer_return_address(transfer, scanner->return_address);
-        pairing_add_call(&scanner->pairing, move, from);
+        struct stack_op op = op_of(scanner, OP_CALL, to, 0);
+        op.address = transfer_return_address(transfer, scanner->return_address);
+        pairing_add_call(&scanner->pairing, op, from);
     } else if (transfer == TRANSFER_RETURN) {
         bool leaves_kernel =
             is_kernel_address(scanner->return_address) && !is_kernel_address(scanner->ip);
-        struct move move =
-            move_of(scanner, MOVE_RETURN, to, leaves_kernel ? MOVE_LEAVES_KERNEL : 0);
-        pairing_add_return(&scanner->pairing, move, from);
+        struct stack_op op = op_of(scanner, OP_RETURN, to, leaves_kernel ? OP_LEAVES_KERNEL : 0);
+        pairing_add_return(&scanner->pairing, op, from);
         land(scanner, to.function);
     } else if (to.function != from || to.is_entry) {
-        unsigned flags = transfer == TRANSFER_INDIRECT_JUMP ? MOVE_INDIRECT : 0;
-        add_jump(scanner, move_of(scanner, MOVE_JUMP, to, flags), from);
+        unsigned flags = transfer == TRANSFER_INDIRECT_JUMP ? OP_INDIRECT : 0;
+        add_jump(scanner, op_of(scanner, OP_JUMP, to, flags), from);
     }
     scanner->function = to.function;
     scanner->transfer = TRANSFER_DIRECT;

@@ -1,148 +1,148 @@
 #include "analysis/stacks/stack.h"
 
-void ledger_clear(struct ledger *ledger, uint64_t serial)
+void stack_log_clear(struct stack_log *log, uint64_t serial)
 {
-    arena_clear(&ledger->frames);
-    *ledger = (struct ledger){ledger->entries, ledger->frames, .serial = serial};
-    ledger->entries.count = 0;
+    arena_clear(&log->frames);
+    *log = (struct stack_log){log->entries, log->frames, .serial = serial};
+    log->entries.count = 0;
 }
 
-void ledger_deinit(struct ledger *ledger)
+void stack_log_deinit(struct stack_log *log)
 {
-    vec_deinit(&ledger->entries);
-    arena_deinit(&ledger->frames);
+    vec_deinit(&log->entries);
+    arena_deinit(&log->frames);
 }
 
-/* Copies the frames that the ledger does not have yet. Returns the top one. */
-static const struct frame *publish(struct ledger *ledger, struct stack *stack)
+/* Copies the frames that the log does not have yet. Returns the top one. */
+static const struct frame *publish(struct stack_log *log, struct stack *stack)
 {
     struct live_frame *frames = stack->frames.items;
     size_t copied = stack->frames.count;
-    while (copied && frames[copied - 1].copy_ledger != ledger->serial)
+    while (copied && frames[copied - 1].copy_log != log->serial)
         copied--;
 
     const struct frame *top = copied ? frames[copied - 1].copy : NULL;
     for (; copied < stack->frames.count; copied++) {
-        struct frame *copy = arena_copy(&ledger->frames, &frames[copied].frame, sizeof(*copy));
+        struct frame *copy = arena_copy(&log->frames, &frames[copied].frame, sizeof(*copy));
         if (!copy) {
-            ledger->failed = true;
+            log->failed = true;
             return NULL;
         }
         copy->caller = top;
         top = frames[copied].copy = copy;
-        frames[copied].copy_ledger = ledger->serial;
+        frames[copied].copy_log = log->serial;
     }
     return top;
 }
 
-static void add_entry(struct ledger *ledger, struct stack *stack, enum call_event_kind kind,
+static void add_entry(struct stack_log *log, struct stack *stack, enum call_event_kind kind,
                       struct cost at)
 {
-    struct ledger_entry entry = {ledger->move,
-                                 kind,
-                                 .is_repeat = ledger->repeats,
-                                 .segment = ledger->segment,
-                                 .stack = stack->serial,
-                                 .showing = stack->showings,
-                                 .root = stack->root,
-                                 .thread = stack->thread,
-                                 .turn = stack->turn,
-                                 .frame = publish(ledger, stack),
-                                 .at = at};
-    ledger->failed |= !vec_push(&ledger->entries, entry);
+    struct stack_log_entry entry = {log->op,
+                                    kind,
+                                    .is_repeat = log->repeats,
+                                    .segment = log->segment,
+                                    .stack = stack->serial,
+                                    .showing = stack->showings,
+                                    .root = stack->root,
+                                    .thread = stack->thread,
+                                    .turn = stack->turn,
+                                    .frame = publish(log, stack),
+                                    .at = at};
+    log->failed |= !vec_push(&log->entries, entry);
 }
 
-void ledger_show(struct ledger *ledger, struct stack *stack)
+void stack_log_show(struct stack_log *log, struct stack *stack)
 {
-    struct stack *shown = ledger->shown;
+    struct stack *shown = log->shown;
     if (shown == stack)
         return;
     if (shown) {
-        add_entry(ledger, shown, CALL_HIDE, shown->now);
+        add_entry(log, shown, CALL_HIDE, shown->now);
         shown->hidden_at = shown->now;
     }
     if (stack) {
         stack->showings++;
-        add_entry(ledger, stack, CALL_SHOW, stack->frames.count ? stack->hidden_at : stack->now);
+        add_entry(log, stack, CALL_SHOW, stack->frames.count ? stack->hidden_at : stack->now);
     }
-    ledger->shown = stack;
+    log->shown = stack;
 }
 
-void ledger_rebase(struct ledger *ledger, struct cost base)
+void stack_log_rebase(struct stack_log *log, struct cost base)
 {
-    if (memcmp(&ledger->base, &base, sizeof(base)) == 0)
+    if (memcmp(&log->base, &base, sizeof(base)) == 0)
         return;
-    ledger->base = base;
-    ledger->failed |= !vec_push(&ledger->entries,
-                                (struct ledger_entry){ledger->move, .is_rebase = true, .at = base});
+    log->base = base;
+    log->failed |=
+        !vec_push(&log->entries, (struct stack_log_entry){log->op, .is_rebase = true, .at = base});
 }
 
-void stack_report(struct ledger *ledger, struct stack *stack, enum call_event_kind kind)
+void stack_report(struct stack_log *log, struct stack *stack, enum call_event_kind kind)
 {
-    ledger_show(ledger, stack);
-    add_entry(ledger, stack, kind, stack->now);
+    stack_log_show(log, stack);
+    add_entry(log, stack, kind, stack->now);
 }
 
-static void push(struct ledger *ledger, struct stack *stack, struct frame frame,
+static void push(struct stack_log *log, struct stack *stack, struct frame frame,
                  struct frame_exit exit)
 {
     frame.level = stack->bottom_level + (int32_t)stack->frames.count;
     if (vec_push(&stack->frames, (struct live_frame){.frame = frame, .exit = exit}))
-        stack_report(ledger, stack, CALL_ENTER);
+        stack_report(log, stack, CALL_ENTER);
     else
-        ledger->failed = true;
+        log->failed = true;
 }
 
-static void lose_top(struct ledger *ledger, struct stack *stack)
+static void lose_top(struct stack_log *log, struct stack *stack)
 {
     struct live_frame *top = stack_top(stack);
     if (top[-1].lost_frames++ == 0)
         top[-1].lost_return = top->frame.return_address;
-    stack_pop(ledger, stack, FRAME_UNFINISHED);
+    stack_pop(log, stack, FRAME_UNFINISHED);
 }
 
-void stack_push(struct ledger *ledger, struct stack *stack, struct frame frame,
+void stack_push(struct stack_log *log, struct stack *stack, struct frame frame,
                 struct frame_exit exit)
 {
-    ledger_show(ledger, stack);
+    stack_log_show(log, stack);
     if (stack->frames.count == MAX_STACK_DEPTH)
-        lose_top(ledger, stack);
+        lose_top(log, stack);
     if (stack->frames.count && frame.function->role == ROLE_SETS_JUMP)
         stack_top(stack)->landing = frame.return_address;
     frame.begin = stack->now;
-    push(ledger, stack, frame, exit);
+    push(log, stack, frame, exit);
 }
 
-void stack_backdate(struct ledger *ledger, struct stack *stack, const struct function *function,
+void stack_backdate(struct stack_log *log, struct stack *stack, const struct function *function,
                     struct frame_exit exit, uint32_t new_root)
 {
-    ledger_show(ledger, stack);
+    stack_log_show(log, stack);
     uint32_t inner_root = stack->root;
     stack->root = new_root;
     stack->bottom_level--;
-    push(ledger, stack,
+    push(log, stack,
          (struct frame){function, .begin = stack->start, .flags = FRAME_FOUND | FRAME_BACKDATED},
          exit);
-    if (!ledger->failed)
-        vec_last(&ledger->entries)->inner_root = inner_root;
+    if (!log->failed)
+        vec_last(&log->entries)->inner_root = inner_root;
 }
 
-void stack_pop(struct ledger *ledger, struct stack *stack, uint32_t flags)
+void stack_pop(struct stack_log *log, struct stack *stack, uint32_t flags)
 {
-    ledger_show(ledger, stack);
+    stack_log_show(log, stack);
     struct live_frame *top = stack_top(stack);
     /* The stub that it went into has led nowhere, so it pays for that itself. */
-    stack->now.instructions += top->held.debt;
+    stack->now.instructions += top->held.stub_instructions;
     top->frame.flags |= flags;
-    top->copy_ledger = 0;
-    stack_report(ledger, stack, CALL_LEAVE);
+    top->copy_log = 0;
+    stack_report(log, stack, CALL_LEAVE);
     stack->frames.count--;
 }
 
-void stack_unwind(struct ledger *ledger, struct stack *stack, size_t depth, uint32_t flags)
+void stack_unwind(struct stack_log *log, struct stack *stack, size_t depth, uint32_t flags)
 {
     while (stack->frames.count > depth)
-        stack_pop(ledger, stack, flags);
+        stack_pop(log, stack, flags);
     if (depth)
         stack_top(stack)->lost_frames = 0;
 }

@@ -1,8 +1,8 @@
 /*
- * The resolver's call stacks, and the ledger in which it writes what happens to them.
+ * The resolver's call stacks, and the log in which it writes what happens to them.
  *
- * A ledger belongs to one piece. Its entries point only to copies of frames, so a worker can read
- * it while the stacks move on.
+ * A log belongs to one batch. Its entries point only to copies of frames, so a worker can read
+ * it while the stacks op on.
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_STACK_H
 #define PTSCOPE_ANALYSIS_STACKS_STACK_H
@@ -16,7 +16,7 @@ struct held_transfer {
     bool is_held;
     bool is_call;
     uint64_t return_address;
-    uint64_t debt;
+    uint64_t stub_instructions;
 };
 
 /* The flags that say how a frame will end; a tail call passes them on. */
@@ -35,7 +35,7 @@ struct live_frame {
     uint64_t lost_frames;
     uint64_t lost_return;
     const struct frame *copy;
-    uint64_t copy_ledger; /* the serial of the ledger that holds it */
+    uint64_t copy_log; /* the serial of the log that holds it */
 };
 
 struct stack {
@@ -52,9 +52,9 @@ struct stack {
     struct cost hidden_at;
 };
 
-/* An event without what its reader can tell. A rebase is none, but moves the piece's moments. */
-struct ledger_entry {
-    uint32_t move;
+/* An event without what its reader can tell. A rebase is none, but ops the batch's moments. */
+struct stack_log_entry {
+    uint32_t op;
     enum call_event_kind kind;
     bool is_rebase;
     bool is_repeat;
@@ -69,11 +69,11 @@ struct ledger_entry {
     struct cost at;
 };
 
-struct ledger {
-    VEC(struct ledger_entry) entries;
+struct stack_log {
+    VEC(struct stack_log_entry) entries;
     struct arena frames;
     uint64_t serial; /* from 1, and new whenever it is cleared */
-    uint32_t move;   /* that is being decided */
+    uint32_t op;     /* that is being decided */
     struct stack *shown;
     struct cost base;
     struct segment_id segment; /* the last that was replayed */
@@ -81,24 +81,24 @@ struct ledger {
     bool failed;
 };
 
-void ledger_clear(struct ledger *ledger, uint64_t serial);
-void ledger_deinit(struct ledger *ledger);
+void stack_log_clear(struct stack_log *log, uint64_t serial);
+void stack_log_deinit(struct stack_log *log);
 
 /* Hides the stack that is shown, if it is another. NULL only hides. */
-void ledger_show(struct ledger *ledger, struct stack *stack);
+void stack_log_show(struct stack_log *log, struct stack *stack);
 
-/* From here on, the piece's moments plus `base` are those of the stack that is shown. */
-void ledger_rebase(struct ledger *ledger, struct cost base);
+/* From here on, the batch's moments plus `base` are those of the stack that is shown. */
+void stack_log_rebase(struct stack_log *log, struct cost base);
 
 /* These happen at the stack's `now`, and show it first. A full stack loses its top to a push. */
-void stack_report(struct ledger *ledger, struct stack *stack, enum call_event_kind kind);
-void stack_push(struct ledger *ledger, struct stack *stack, struct frame frame,
+void stack_report(struct stack_log *log, struct stack *stack, enum call_event_kind kind);
+void stack_push(struct stack_log *log, struct stack *stack, struct frame frame,
                 struct frame_exit exit);
-void stack_pop(struct ledger *ledger, struct stack *stack, uint32_t flags);
-void stack_unwind(struct ledger *ledger, struct stack *stack, size_t depth, uint32_t flags);
+void stack_pop(struct stack_log *log, struct stack *stack, uint32_t flags);
+void stack_unwind(struct stack_log *log, struct stack *stack, size_t depth, uint32_t flags);
 
 /* Puts a frame on an empty stack, as the caller of all that it has run. */
-void stack_backdate(struct ledger *ledger, struct stack *stack, const struct function *function,
+void stack_backdate(struct stack_log *log, struct stack *stack, const struct function *function,
                     struct frame_exit exit, uint32_t new_root);
 
 void stack_mark_gap(struct stack *stack);

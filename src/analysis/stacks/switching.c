@@ -1,74 +1,73 @@
-#include "analysis/stacks/turn.h"
+#include "analysis/stacks/rule_steps.h"
 
 /* A bare frame with no way back would never be recognised. */
-static void switch_to(const struct turn *turn, struct stack *next)
+static void switch_to(const struct rule_input *in, struct stack *next)
 {
-    if (turn_depth(turn) == 1 && !turn_top(turn)->frame.return_address)
-        turn_pop(turn, FRAME_UNFINISHED);
-    yard_switch(turn->yard, turn->seat, next);
+    if (stack_depth(in) == 1 && !top_frame(in)->frame.return_address)
+        pop_frame(in, FRAME_UNFINISHED);
+    stack_set_switch(in->set, in->owner, next);
 }
 
-void switch_to_new(const struct turn *turn, uint64_t return_address, uint32_t flags)
+void switch_to_new(const struct rule_input *in, uint64_t return_address, uint32_t flags)
 {
-    struct stack *next =
-        yard_create_stack(turn->yard, turn->seat->thread, turn->seat->stack->now.time);
+    struct stack *next = stack_set_add(in->set, in->owner->thread, in->owner->stack->now.time);
     if (!next)
         return;
-    next->root = flags & FRAME_FOUND ? ++turn->yard->last_root : 0;
-    switch_to(turn, next);
-    turn_push(turn, return_address, flags, turn_plain_exit(turn));
+    next->root = flags & FRAME_FOUND ? ++in->set->last_root : 0;
+    switch_to(in, next);
+    push_frame(in, return_address, flags, plain_exit(in));
 }
 
-void switch_to_unknown(const struct turn *turn)
+void switch_to_unknown(const struct rule_input *in)
 {
-    switch_to_new(turn, 0, turn->move->flags & MOVE_TO_ENTRY ? 0 : FRAME_FOUND);
+    switch_to_new(in, 0, in->op->flags & OP_TO_ENTRY ? 0 : FRAME_FOUND);
 }
 
-bool switches_to_parked(const struct turn *turn)
+bool switches_to_parked(const struct rule_input *in)
 {
     struct stack *next =
-        parking_take_by_top(&turn->yard->parking, turn->seat->thread->pid, turn->move->address);
+        parking_take_by_top(&in->set->parking, in->owner->thread->pid, in->op->address);
     if (!next)
         return false;
-    switch_to(turn, next);
-    return turn_returns_plainly(turn);
+    switch_to(in, next);
+    return returns_plainly(in);
 }
 
 /*
  * Two stacks that were parked by the same code look alike until a return tells them apart. If we
  * took up the wrong one, it gets back the frames that it seemed to leave, and waits again.
  */
-bool switches_by_exchange(const struct turn *turn)
+bool switches_by_exchange(const struct rule_input *in)
 {
     size_t depth;
     struct stack *right =
-        parking_take_by_inner(&turn->yard->parking, turn->seat->thread->pid,
-                              turn_top(turn)->frame.function, turn->move->address, &depth);
+        parking_take_by_inner(&in->set->parking, in->owner->thread->pid,
+                              top_frame(in)->frame.function, in->op->address, &depth);
     if (!right)
         return false;
 
-    struct stack *wrong = turn->seat->stack;
-    bool is_known = turn_depth(turn) > 1 || turn_top(turn)->frame.return_address;
-    for (size_t i = depth;
-         is_known && i < right->frames.count && turn_depth(turn) < MAX_STACK_DEPTH; i++) {
+    struct stack *wrong = in->owner->stack;
+    bool is_known = stack_depth(in) > 1 || top_frame(in)->frame.return_address;
+    for (size_t i = depth; is_known && i < right->frames.count && stack_depth(in) < MAX_STACK_DEPTH;
+         i++) {
         struct live_frame like = right->frames.items[i];
         like.frame.flags = FRAME_FOUND | FRAME_COPIED;
         like.frame.lineage = (struct lineage){0};
-        stack_push(turn->ledger, wrong, like.frame, like.exit);
+        stack_push(in->log, wrong, like.frame, like.exit);
     }
-    switch_to(turn, right);
-    turn_unwind(turn, depth, FRAME_UNFINISHED);
-    return turn_returns_plainly(turn);
+    switch_to(in, right);
+    unwind_to(in, depth, FRAME_UNFINISHED);
+    return returns_plainly(in);
 }
 
-void switch_by_name(const struct turn *turn)
+void switch_by_name(const struct rule_input *in)
 {
-    if (turn_top(turn)->frame.function->role == ROLE_SCHEDULES) {
-        turn_unwind(turn, 0, FRAME_UNWOUND);
-        if (!switches_to_parked(turn))
-            switch_to_unknown(turn);
-    } else if (!switches_to_parked(turn) && !turn_returns_plainly(turn) &&
-               !turn_unwinds_by(turn, BY_LANDING, FRAME_UNWOUND)) {
-        switch_to_unknown(turn);
+    if (top_frame(in)->frame.function->role == ROLE_SCHEDULES) {
+        unwind_to(in, 0, FRAME_UNWOUND);
+        if (!switches_to_parked(in))
+            switch_to_unknown(in);
+    } else if (!switches_to_parked(in) && !returns_plainly(in) &&
+               !unwinds_by(in, BY_LANDING, FRAME_UNWOUND)) {
+        switch_to_unknown(in);
     }
 }

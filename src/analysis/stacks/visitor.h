@@ -2,39 +2,39 @@
 #ifndef PTSCOPE_ANALYSIS_STACKS_VISITOR_H
 #define PTSCOPE_ANALYSIS_STACKS_VISITOR_H
 
-#include "analysis/stacks/moves.h"
+#include "analysis/stacks/stack_op.h"
 #include "base/text.h"
 
-/* Some of a piece's moves. Those that the resolver has not decided are whole calls. */
-struct paired_moves {
-    const struct move_list *list;
+/* Some of a batch's ops. Those that the resolver has not decided are whole calls. */
+struct paired_ops {
+    const struct op_list *list;
     uint32_t first;
     uint32_t end;
-    struct cost reached; /* in the piece, up to which all that was spent has been told */
-    struct cost base;    /* added to a move's moment, gives the stack's */
+    struct cost reached; /* in the batch, up to which all that was spent has been told */
+    struct cost base;    /* added to an op's moment, gives the stack's */
 };
 
-/* Any function may be NULL. A worker is in one at a time, and an error ends the survey. */
+/* Any function may be NULL. A worker is in one at a time, and an error ends the pass. */
 struct visitor {
     void *context;
-    /* Before the piece's events, and on the same worker. */
-    struct error *(*piece)(void *context, unsigned worker, const struct piece *piece);
-    /* A piece's events come in order, with no other piece's in between. */
+    /* Before the batch's events, and on the same worker. */
+    struct error *(*batch)(void *context, unsigned worker, const struct batch_view *view);
+    /* A batch's events come in order, with no other batch's in between. */
     struct error *(*event)(void *context, unsigned worker, const struct call_event *event);
     /* The kinds of step to put in the batches and among the events, beside errors. */
     uint32_t steps;
     /*
      * Everything goes to worker 0, in order of time and then of stream, so the events of several
-     * pieces mingle. That order is the same in every run. Only decoding is then parallel.
+     * batches mingle. That order is the same in every run. Only decoding is then parallel.
      */
     bool in_order;
     /* If set, a shard's events are those of its segments; this gets the rest (shard/journal.h). */
     struct text *journal;
     /*
      * A short cut for sums, which takes the place of the events of nearly all calls, and of every
-     * step. The stack is that of the last event, and is again at the end. It moves `reached` on.
+     * step. The stack is that of the last event, and is again at the end. It ops `reached` on.
      */
-    struct error *(*pairs)(void *context, unsigned worker, struct paired_moves *moves);
+    struct error *(*pairs)(void *context, unsigned worker, struct paired_ops *ops);
 };
 
 #endif

@@ -11,7 +11,7 @@ enum {
 
 struct inquiry {
     const struct tail_options *wanted;
-    struct survey_options options;
+    struct pass_options options;
     struct excerpt excerpt;
     struct map lifetimes; /* by tid */
     struct arena arena;
@@ -123,7 +123,7 @@ static struct error *add_threads(struct inquiry *inquiry, struct watch *watch, b
     return NULL;
 }
 
-static struct error *survey_excerpt(struct inquiry *inquiry, struct survey_totals *totals)
+static struct error *pass_over_excerpt(struct inquiry *inquiry, struct pass_totals *totals)
 {
     const struct tail_options *wanted = inquiry->wanted;
     TRY(excerpt_cut(&inquiry->excerpt));
@@ -133,8 +133,9 @@ static struct error *survey_excerpt(struct inquiry *inquiry, struct survey_total
         .call_limit = wanted->lists_instructions ? 1 : wanted->length,
         .trail_limit = MAX(wanted->lists_instructions ? wanted->length : 0, (size_t)SHORTEST_TRAIL),
     };
-    struct visitor visitor = {&watch, watch_piece, watch_event, STEP_BRANCH, .in_order = true};
-    struct error *error = survey(&inquiry->excerpt.recording, &inquiry->options, &visitor, totals);
+    struct visitor visitor = {&watch, watch_batch, watch_event, STEP_BRANCH, .in_order = true};
+    struct error *error =
+        pass_run(&inquiry->excerpt.recording, &inquiry->options, &visitor, totals);
     if (!error)
         error = add_threads(inquiry, &watch, totals->time_is_modelled);
     watch_deinit(&watch);
@@ -166,7 +167,7 @@ static bool widen(struct inquiry *inquiry)
 }
 
 static struct error *inquire(struct inquiry *inquiry, const struct decode_setup *setup,
-                             struct survey_totals *totals)
+                             struct pass_totals *totals)
 {
     const struct recording *recording = setup->recording;
     for (size_t i = 0; i < recording->stream_count; i++)
@@ -180,19 +181,19 @@ static struct error *inquire(struct inquiry *inquiry, const struct decode_setup 
     timing_ratios_keep(&setup->rates.ratios, &inquiry->options.settings);
     inquiry->options.notes = NULL;
     do {
-        *totals = (struct survey_totals){0};
-        TRY(survey_excerpt(inquiry, totals));
+        *totals = (struct pass_totals){0};
+        TRY(pass_over_excerpt(inquiry, totals));
     } while (widen(inquiry));
     inquiry->tail->decoded_bytes = inquiry->excerpt.size;
     return NULL;
 }
 
-struct error *tail_init(const struct recording *recording, const struct survey_options *options,
-                        const struct tail_options *wanted, struct survey_totals *totals,
+struct error *tail_init(const struct recording *recording, const struct pass_options *options,
+                        const struct tail_options *wanted, struct pass_totals *totals,
                         struct tail *tail)
 {
     *tail = (struct tail){0};
-    TRY(survey_expect_branches(recording));
+    TRY(pass_expect_branches(recording));
     struct inquiry inquiry = {.wanted = wanted, .options = *options, .tail = tail};
     struct decode_options times = {
         .ranges = options->selection->times.items,

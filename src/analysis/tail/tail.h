@@ -2,14 +2,14 @@
  * How each thread's trace ends: its last calls or instructions, its final stack, and what went
  * wrong, if anything did.
  *
- * It surveys an excerpt of the recording that holds the end of each thread, and widens that until
+ * It decodes an excerpt of the recording that holds the end of each thread, and widens that until
  * it shows enough. A trace holds no signals, so a crash is told from the flow alone. docs/tail.md
  * has the rules.
  */
 #ifndef PTSCOPE_ANALYSIS_TAIL_TAIL_H
 #define PTSCOPE_ANALYSIS_TAIL_TAIL_H
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 #include "analysis/tail/spot.h"
 
 enum {
@@ -98,8 +98,8 @@ struct tail {
 
 /* Call tail_deinit() even after an error. */
 MUST_USE struct error *tail_init(const struct recording *recording,
-                                 const struct survey_options *options,
-                                 const struct tail_options *wanted, struct survey_totals *totals,
+                                 const struct pass_options *options,
+                                 const struct tail_options *wanted, struct pass_totals *totals,
                                  struct tail *tail);
 
 void tail_deinit(struct tail *tail);

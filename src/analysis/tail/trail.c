@@ -7,7 +7,7 @@ static int compare_items(const void *first, const void *second)
     const struct trail_order *a = &((const struct trail_item *)first)->order;
     const struct trail_order *b = &((const struct trail_item *)second)->order;
     int order = COMPARE(a->horizon, b->horizon) ?: COMPARE(a->ring, b->ring);
-    return order ?: COMPARE(a->piece, b->piece) ?: COMPARE(a->position, b->position);
+    return order ?: COMPARE(a->view, b->view) ?: COMPARE(a->position, b->position);
 }
 
 /*
@@ -42,14 +42,14 @@ static enum exec_mode mode_at(const struct space *space, uint64_t address)
 
 /* False if memory ran out. */
 static bool add_span(const struct watch *watch, struct watched_thread *thread,
-                     const struct piece *piece, const struct mark *mark)
+                     const struct batch_view *view, const struct mark *mark)
 {
     const struct step *step = mark->step;
-    uint32_t position = mark->position + (uint32_t)(mark - piece->batch->marks.items);
+    uint32_t position = mark->position + (uint32_t)(mark - view->batch->marks.items);
     struct trail_item item = {
-        .order = {mark->horizon, piece->stream->ring, position, watch->piece_count},
-        .time = piece_time(piece, mark),
-        .cpu = piece->stream->cpu,
+        .order = {mark->horizon, view->stream->ring, position, watch->batch_count},
+        .time = mark_time(view, mark),
+        .cpu = view->stream->cpu,
     };
     if (step && (step->kinds & (STEP_INSTRUCTION | STEP_ERROR) || step_is_stop(step))) {
         item.kind = step->kinds & STEP_ERROR         ? TRAIL_GAP
@@ -60,15 +60,15 @@ static bool add_span(const struct watch *watch, struct watched_thread *thread,
         item.count = 1;
         item.mode = mode_at(item.space, item.address);
         item.leaves_trace = step->flags & FLOW_TRACE_END;
-        thread->piece_items += item.kind == TRAIL_RUN;
+        thread->batch_items += item.kind == TRAIL_RUN;
         if (!vec_push(&thread->trail, item))
             return false;
     }
 
-    struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, mark);
+    struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
     item.kind = TRAIL_RUN;
     item.leaves_trace = false;
-    for (struct flow_run run; flow_next(&flow, &run); thread->piece_items++) {
+    for (struct flow_run run; flow_next(&flow, &run); thread->batch_items++) {
         item.order.position++;
         item.address = run.ip;
         item.space = mark_space(mark, run.ip);
@@ -81,22 +81,22 @@ static bool add_span(const struct watch *watch, struct watched_thread *thread,
 }
 
 /* Adds the last spans before `end`, until each thread has enough from them. */
-static struct error *add_spans(struct watch *watch, const struct piece *piece,
+static struct error *add_spans(struct watch *watch, const struct batch_view *view,
                                const struct mark *first, const struct mark *end)
 {
-    watch->piece_count++;
+    watch->batch_count++;
     for (const struct mark *mark = end; mark-- > first;) {
-        if ((!mark->step && mark->position == mark[1].position) || !piece_selects(piece, mark))
+        if ((!mark->step && mark->position == mark[1].position) || !mark_is_selected(view, mark))
             continue;
-        struct watched_thread *thread = watch_thread_of(watch, piece, mark);
+        struct watched_thread *thread = watch_thread_of(watch, view, mark);
         if (!thread)
             return error_no_memory();
-        if (thread->piece != watch->piece_count)
-            thread->piece_items = 0;
-        thread->piece = watch->piece_count;
-        if (thread->piece_items >= watch->trail_limit || piece_time(piece, mark) < thread->since)
+        if (thread->view != watch->batch_count)
+            thread->batch_items = 0;
+        thread->view = watch->batch_count;
+        if (thread->batch_items >= watch->trail_limit || mark_time(view, mark) < thread->since)
             continue;
-        if (!add_span(watch, thread, piece, mark))
+        if (!add_span(watch, thread, view, mark))
             return error_no_memory();
         if (thread->trail.count > 8 * watch->trail_limit)
             watch_settle_trail(watch, thread);
@@ -113,13 +113,13 @@ static bool is_in_stub(const struct watch *watch, const struct trail_item *run)
 
 /* The trail has all that came before the stop, so its last run led there. */
 static void note_stray(const struct watch *watch, struct watched_thread *thread,
-                       const struct piece *piece, const struct mark *mark)
+                       const struct batch_view *view, const struct mark *mark)
 {
     watch_settle_trail(watch, thread);
     struct trail_item stop = {
         .kind = TRAIL_STOP,
-        .order = {mark->horizon, piece->stream->ring, UINT32_MAX, watch->piece_count},
-        .time = piece_time(piece, mark),
+        .order = {mark->horizon, view->stream->ring, UINT32_MAX, watch->batch_count},
+        .time = mark_time(view, mark),
         .address = mark->step->from,
     };
     const struct trail_item *items = thread->trail.items;
@@ -141,23 +141,23 @@ static void note_stray(const struct watch *watch, struct watched_thread *thread,
     thread->stray = (struct stray){*branch, *exit, stop};
 }
 
-struct error *watch_piece(void *context, unsigned worker, const struct piece *piece)
+struct error *watch_batch(void *context, unsigned worker, const struct batch_view *view)
 {
     (void)worker;
     struct watch *watch = context;
-    const struct mark *first = piece->batch->marks.items;
-    const struct mark *end = vec_last(&piece->batch->marks);
+    const struct mark *first = view->batch->marks.items;
+    const struct mark *end = vec_last(&view->batch->marks);
     for (const struct mark *mark = first; mark < end; mark++) {
         const struct step *step = mark->step;
-        if (!step || !step_is_stop(step) || !piece_selects(piece, mark) ||
+        if (!step || !step_is_stop(step) || !mark_is_selected(view, mark) ||
             !address_has_no_code(mark_space(mark, step->from), step->from))
             continue;
-        TRY(add_spans(watch, piece, first, mark));
+        TRY(add_spans(watch, view, first, mark));
         first = mark;
-        struct watched_thread *thread = watch_thread_of(watch, piece, mark);
+        struct watched_thread *thread = watch_thread_of(watch, view, mark);
         if (!thread)
             return error_no_memory();
-        note_stray(watch, thread, piece, mark);
+        note_stray(watch, thread, view, mark);
     }
-    return add_spans(watch, piece, first, end);
+    return add_spans(watch, view, first, end);
 }

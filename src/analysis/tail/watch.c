@@ -17,10 +17,10 @@ void watch_deinit(struct watch *watch)
     arena_deinit(&watch->arena);
 }
 
-struct watched_thread *watch_thread_of(struct watch *watch, const struct piece *piece,
+struct watched_thread *watch_thread_of(struct watch *watch, const struct batch_view *view,
                                        const struct mark *mark)
 {
-    uint64_t key = tail_key(piece->stream, mark->context->thread.tid);
+    uint64_t key = tail_key(view->stream, mark->context->thread.tid);
     struct watched_thread *thread = map_get(&watch->by_key, key);
     if (thread)
         return thread;
@@ -114,7 +114,7 @@ static bool take_entry(const struct watch *watch, struct watched_thread *thread,
                         .address = frame->return_address};
     if (frame->flags & FRAME_TAIL_CALLED)
         site = (struct spot){.function = thread->replaced};
-    struct tail_call call = {piece_time(event->piece, event->mark), frame->function, site,
+    struct tail_call call = {mark_time(event->view, event->mark), frame->function, site,
                              frame->level, frame->flags};
     return keep_call(watch, thread,
                      (struct watched_call){call, mark_space(event->mark, site.address)});
@@ -126,7 +126,7 @@ static bool take_step(const struct watch *watch, struct watched_thread *thread,
     const struct step *step = event->mark->step;
     if (step->kinds & STEP_ERROR) {
         bool follows_gap = thread->calls.count && !vec_last(&thread->calls)->call.callee;
-        struct watched_call gap = {.call.time = piece_time(event->piece, event->mark)};
+        struct watched_call gap = {.call.time = mark_time(event->view, event->mark)};
         return follows_gap || keep_call(watch, thread, gap);
     }
     /* A fault at a function's first instruction is in a frame that has run nothing. */
@@ -138,11 +138,11 @@ static bool take_step(const struct watch *watch, struct watched_thread *thread,
 /* The return by which a frame's function has just gone elsewhere than it should, if it has. */
 static struct spot find_stray_return(const struct watch *watch, const struct call_event *event)
 {
-    const struct piece *piece = event->piece;
+    const struct batch_view *view = event->view;
     const struct frame *frame = event->frame;
     if (!frame || frame->function->role != ROLE_PLAIN)
         return (struct spot){0};
-    struct flow_cursor flow = flow_of_span(piece->setup->blocks, piece->batch, event->mark);
+    struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, event->mark);
     for (struct flow_run run; flow_next(&flow, &run);) {
         const struct space *space = mark_space(event->mark, run.ip);
         if (run.taken && run.block->kind == INSN_RETURN && run.next != frame->return_address &&
@@ -182,7 +182,7 @@ static bool take_event(const struct watch *watch, struct watched_thread *thread,
     return fits;
 }
 
-/* False if memory ran out. The survey's own threads do not outlive it. */
+/* False if memory ran out. The pass's own threads do not outlive it. */
 static bool meet(struct watch *watch, struct watched_thread *thread,
                  const struct traced_thread *traced)
 {
@@ -200,7 +200,7 @@ struct error *watch_event(void *context, unsigned worker, const struct call_even
     struct watched_thread *thread =
         event->thread ? map_get(&watch->by_index, event->thread->index) : NULL;
     if (!thread && event->mark) {
-        thread = watch_thread_of(watch, event->piece, event->mark);
+        thread = watch_thread_of(watch, event->view, event->mark);
         if (!thread || (event->thread && !meet(watch, thread, event->thread)))
             return error_no_memory();
     }
@@ -212,7 +212,7 @@ struct error *watch_event(void *context, unsigned worker, const struct call_even
         event->kind == CALL_LEAVE ? find_kept(thread, event->stack, event->frame) : SIZE_MAX;
     if (index != SIZE_MAX)
         thread->stack.items[index].frame.flags |= event->frame->flags & FRAME_SPANS_GAP;
-    if (!event->mark || (thread->since && piece_time(event->piece, event->mark) < thread->since))
+    if (!event->mark || (thread->since && mark_time(event->view, event->mark) < thread->since))
         return NULL;
     return take_event(watch, thread, event) ? NULL : error_no_memory();
 }

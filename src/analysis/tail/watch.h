@@ -2,7 +2,7 @@
  * A visitor that keeps the last of what each thread did, in bounded memory.
  *
  * Its stack and its calls come from the events, which are in order. Its *trail* of instructions
- * comes from the pieces, which are in order only within a stream, and so is sorted.
+ * comes from the batches, which are in order only within a stream, and so is sorted.
  */
 #ifndef PTSCOPE_ANALYSIS_TAIL_WATCH_H
 #define PTSCOPE_ANALYSIS_TAIL_WATCH_H
@@ -13,8 +13,8 @@
 struct trail_order {
     uint64_t horizon;
     int32_t ring;
-    uint32_t position; /* in the piece */
-    uint64_t piece;
+    uint32_t position; /* in the batch */
+    uint64_t view;
 };
 
 struct trail_item {
@@ -57,8 +57,8 @@ struct watched_thread {
     struct traced_thread thread;
 
     VEC(struct trail_item) trail;
-    uint64_t piece;     /* the last that added to the trail, */
-    size_t piece_items; /* and how much */
+    uint64_t view;      /* the last that added to the trail, */
+    size_t batch_items; /* and how much */
     struct stray stray;
 
     VEC(struct watched_call) calls;  /* the last; there may be more than were asked for */
@@ -85,19 +85,19 @@ struct watch {
 
     VEC(struct watched_thread *) threads;
     struct map by_key;
-    struct map by_index; /* of the survey's threads */
-    uint64_t piece_count;
+    struct map by_index; /* of the pass's threads */
+    uint64_t batch_count;
     struct arena arena;
 };
 
 void watch_deinit(struct watch *watch);
 
 /* A visitor's two functions, with the watch as its context. It must be `in_order`. */
-MUST_USE struct error *watch_piece(void *watch, unsigned worker, const struct piece *piece);
+MUST_USE struct error *watch_batch(void *watch, unsigned worker, const struct batch_view *view);
 MUST_USE struct error *watch_event(void *watch, unsigned worker, const struct call_event *event);
 
 /* NULL if memory ran out. */
-struct watched_thread *watch_thread_of(struct watch *watch, const struct piece *piece,
+struct watched_thread *watch_thread_of(struct watch *watch, const struct batch_view *view,
                                        const struct mark *mark);
 
 /* Sorts the trail, and keeps its end. */

@@ -83,36 +83,36 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     return tally->node == NO_NODE ? error_no_memory() : NULL;
 }
 
-struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_moves *moves)
+struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops *ops)
 {
-    const struct move *move = moves->list->moves.items + moves->first;
-    const struct move *end = moves->list->moves.items + moves->end;
-    uint64_t position = moves->reached.instructions;
+    const struct stack_op *op = ops->list->ops.items + ops->first;
+    const struct stack_op *end = ops->list->ops.items + ops->end;
+    uint64_t position = ops->reached.instructions;
     uint32_t mark = UINT32_MAX;
     uint32_t node = tally->node;
-    for (; move < end && node != NO_NODE; move++) {
-        if (unlikely(move->flags & MOVE_DECIDED || move->kind == MOVE_STEP))
+    for (; op < end && node != NO_NODE; op++) {
+        if (unlikely(op->flags & OP_DECIDED || op->kind == OP_STEP))
             continue;
         struct stored_node *top = &tally->store.nodes.items[node];
-        if (likely(move->mark == mark)) {
-            top->self.instructions += move->position - position;
+        if (likely(op->mark == mark)) {
+            top->self.instructions += op->position - position;
         } else {
-            struct cost moment = move_moment(moves->list, move);
-            moves->reached.instructions = position;
-            top->self = cost_plus(top->self, cost_minus(moment, moves->reached));
-            moves->reached = moment;
-            mark = move->mark;
+            struct cost moment = op_moment(ops->list, op);
+            ops->reached.instructions = position;
+            top->self = cost_plus(top->self, cost_minus(moment, ops->reached));
+            ops->reached = moment;
+            mark = op->mark;
         }
-        position = move->position;
-        if (move->kind == MOVE_RETURN)
+        position = op->position;
+        if (op->kind == OP_RETURN)
             node = top->parent;
-        else if (unlikely(move->kind == MOVE_TAIL_CALL))
-            node = enter(&tally->store, top->parent, move->function, true);
+        else if (unlikely(op->kind == OP_TAIL_CALL))
+            node = enter(&tally->store, top->parent, op->function, true);
         else
-            node = enter(&tally->store, node, move->function,
-                         !(flags_of_call(move, top->function) & FRAME_FOUND));
+            node = enter(&tally->store, node, op->function,
+                         !(flags_of_call(op, top->function) & FRAME_FOUND));
     }
-    moves->reached.instructions = position;
+    ops->reached.instructions = position;
     return node == NO_NODE ? error_no_memory() : NULL;
 }
 

@@ -56,7 +56,7 @@ struct call_tally {
 
 /* As a visitor's `event` and `pairs`. */
 MUST_USE struct error *call_tally_take(struct call_tally *tally, const struct call_event *event);
-MUST_USE struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_moves *moves);
+MUST_USE struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops *ops);
 
 /* The top of a thread's stacks on a root, added if it is new. NO_NODE if memory ran out. */
 uint32_t call_tally_origin(struct call_tally *tally, const struct traced_thread *thread,

@@ -45,9 +45,9 @@ struct error *tree_fold_event(void *fold, unsigned worker, const struct call_eve
     return call_tally_take(&((struct tree_fold *)fold)->tallies[worker], event);
 }
 
-struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_moves *moves)
+struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_ops *ops)
 {
-    return call_tally_take_pairs(tree_fold_tally(fold, worker), moves);
+    return call_tally_take_pairs(tree_fold_tally(fold, worker), ops);
 }
 
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker)

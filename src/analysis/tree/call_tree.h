@@ -6,7 +6,7 @@
 #ifndef PTSCOPE_ANALYSIS_TREE_CALL_TREE_H
 #define PTSCOPE_ANALYSIS_TREE_CALL_TREE_H
 
-#include "analysis/pass/survey.h"
+#include "analysis/pass/pass.h"
 
 /* The top level has one node for each thread, which has no function and no cost of its own. */
 struct call_node {
@@ -34,12 +34,12 @@ void tree_fold_destroy(struct tree_fold *fold);
 
 /* A visitor's `event` and `pairs`, with the fold as its context. */
 MUST_USE struct error *tree_fold_event(void *fold, unsigned worker, const struct call_event *event);
-MUST_USE struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_moves *moves);
+MUST_USE struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_ops *ops);
 
 /* What one worker has seen so far. */
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker);
 
-/* After each survey. Adds what the fold has seen to `tree`, which starts as all zeros. */
+/* After each pass. Adds what the fold has seen to `tree`, which starts as all zeros. */
 MUST_USE struct error *tree_fold_finish(struct tree_fold *fold, struct call_tree *tree);
 
 void call_tree_deinit(struct call_tree *tree);

@@ -22,7 +22,7 @@ void heavy_stacks_destroy(struct heavy_stacks *stacks);
 /* Any thread may call this. False if memory ran out, as for the next. */
 MUST_USE bool heavy_stacks_add(struct heavy_stacks *stacks, const struct call_tally *tally);
 
-/* Once for each tally, after the survey. */
+/* Once for each tally, after the pass. */
 MUST_USE bool heavy_stacks_add_links(struct heavy_stacks *stacks, const struct call_tally *tally);
 
 /* How many instructions a node's total may lack, for each root of its thread. 0 if it is exact. */

@@ -18,19 +18,19 @@ struct report {
     struct arena arena;
 };
 
-static struct error *fold_parcel(void *context, unsigned worker, struct parcel *parcel)
+static struct error *fold_buffer(void *context, unsigned worker, struct sample_buffer *buffer)
 {
     struct report *report = context;
     if (!report->folds[worker])
         report->folds[worker] = fold_create(&report->plan);
-    return report->folds[worker] ? fold_add(report->folds[worker], &parcel->list)
+    return report->folds[worker] ? fold_add(report->folds[worker], &buffer->list)
                                  : error_no_memory();
 }
 
-static struct error *write_nothing(void *context, const struct parcel *parcel)
+static struct error *write_nothing(void *context, const struct sample_buffer *buffer)
 {
     (void)context;
-    (void)parcel;
+    (void)buffer;
     return NULL;
 }
 
@@ -61,7 +61,7 @@ static struct error *set_up(struct report *report, const struct recording *recor
     TRY(report_plan_init(recording, options, notes, &report->plan));
     TRY(sampler_init(&report->plan.setup, &report->plan.samples, &report->sampler));
     size_t events = plan_event_count(&report->plan);
-    report->folds = arena_alloc(&report->arena, options->replay.workers * sizeof(struct fold *));
+    report->folds = arena_alloc(&report->arena, options->pipeline.workers * sizeof(struct fold *));
     report->tables = arena_alloc(&report->arena, events * sizeof(struct table));
     report->table_of_event = arena_alloc(&report->arena, events * sizeof(struct table *));
     if (!report->folds || !report->tables || !report->table_of_event)
@@ -71,7 +71,7 @@ static struct error *set_up(struct report *report, const struct recording *recor
 
 static struct error *add_up(struct report *report, const struct notes *notes)
 {
-    TRY(folds_unite(report->folds, report->plan.options->replay.workers));
+    TRY(folds_unite(report->folds, report->plan.options->pipeline.workers));
     const struct fold *fold = report->folds[0];
     if (!fold)
         return NULL;
@@ -132,20 +132,20 @@ static struct error *print_tables(struct report *report, const struct notes *not
 }
 
 static struct error *run(struct report *report, const struct notes *notes, int fd,
-                         struct feed_counts *counts)
+                         struct seam_counts *counts)
 {
     const struct decode_setup *setup = &report->plan.setup;
     if (setup->period.unit == PERIOD_TICKS && recording_time_is_modelled(setup->recording->file))
         notes_add(notes, "%s", MODELLED_TIME_NOTE);
 
-    struct sink sink = {.context = report, .render = fold_parcel, .write = write_nothing};
-    TRY(replay(&report->sampler, &report->plan.options->replay, &sink, counts));
+    struct sink sink = {.context = report, .render = fold_buffer, .write = write_nothing};
+    TRY(replay(&report->sampler, &report->plan.options->pipeline, &sink, counts));
     TRY(add_up(report, notes));
     return print_tables(report, notes, fd);
 }
 
 struct error *report_write(const struct recording *recording, const struct report_options *options,
-                           const struct notes *notes, int fd, struct feed_counts *counts)
+                           const struct notes *notes, int fd, struct seam_counts *counts)
 {
     struct report report = {0};
     struct error *error = set_up(&report, recording, options, notes);
@@ -154,7 +154,7 @@ struct error *report_write(const struct recording *recording, const struct repor
 
     for (size_t i = 0; report.tables && i < plan_event_count(&report.plan); i++)
         table_deinit(&report.tables[i]);
-    for (unsigned i = 0; report.folds && i < options->replay.workers; i++)
+    for (unsigned i = 0; report.folds && i < options->pipeline.workers; i++)
         fold_destroy(report.folds[i]);
     interner_deinit(&report.names);
     text_deinit(&report.out);

@@ -20,7 +20,7 @@ enum report_switch {
 
 struct report_options {
     struct sample_options samples;
-    struct replay_options replay;
+    struct pipeline_options pipeline;
     struct pt_settings settings;
 
     struct key_choice sort;
@@ -43,6 +43,6 @@ struct report_options {
 
 MUST_USE struct error *report_write(const struct recording *recording,
                                     const struct report_options *options, const struct notes *notes,
-                                    int fd, struct feed_counts *counts);
+                                    int fd, struct seam_counts *counts);
 
 #endif

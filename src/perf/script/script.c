@@ -25,7 +25,7 @@ struct script {
     struct dlfilter *dlfilter;
     struct screen screen;
     struct printer *printers;    /* by worker */
-    struct line_history history; /* after the parcels so far */
+    struct line_history history; /* after the buffers so far */
     FILE *out;
 };
 
@@ -35,13 +35,13 @@ void script_options_init(struct script_options *options)
     field_choice_init(&options->fields);
 }
 
-static struct printer *start_printing(struct script *script, unsigned worker, struct parcel *parcel,
-                                      struct line_history history)
+static struct printer *start_printing(struct script *script, unsigned worker,
+                                      struct sample_buffer *buffer, struct line_history history)
 {
     struct printer *printer = &script->printers[worker];
-    printer->out = &parcel->output;
+    printer->out = &buffer->output;
     printer->history = history;
-    /* Another parcel's origins may have had the same addresses. */
+    /* Another buffer's origins may have had the same addresses. */
     forget_heads(printer);
     return printer;
 }
@@ -52,22 +52,22 @@ static struct error *finish_printing(const struct printer *printer, struct line_
     return printer->places.texts.failed ? error_no_memory() : NULL;
 }
 
-static struct error *measure_parcel(void *context, struct parcel *parcel)
+static struct error *measure_buffer(void *context, struct sample_buffer *buffer)
 {
     struct script *script = context;
-    struct printer *printer = start_printing(script, 0, parcel, script->history);
-    memcpy(parcel->carried, &script->history, sizeof(script->history));
-    measure_samples(printer, parcel->list.samples.items, parcel->list.samples.count);
+    struct printer *printer = start_printing(script, 0, buffer, script->history);
+    memcpy(buffer->carried, &script->history, sizeof(script->history));
+    measure_samples(printer, buffer->list.samples.items, buffer->list.samples.count);
     return finish_printing(printer, &script->history);
 }
 
-static struct error *print_parcel(void *context, unsigned worker, struct parcel *parcel)
+static struct error *print_buffer(void *context, unsigned worker, struct sample_buffer *buffer)
 {
     struct script *script = context;
     struct line_history *history =
-        script->options.replay.workers == 1 ? &script->history : parcel->carried;
-    struct printer *printer = start_printing(script, worker, parcel, *history);
-    print_samples(printer, parcel->list.samples.items, parcel->list.samples.count);
+        script->options.pipeline.workers == 1 ? &script->history : buffer->carried;
+    struct printer *printer = start_printing(script, worker, buffer, *history);
+    print_samples(printer, buffer->list.samples.items, buffer->list.samples.count);
     return finish_printing(printer, history);
 }
 
@@ -98,11 +98,11 @@ static struct error *print_if_passed(struct script *script, struct printer *prin
 }
 
 /* For the options under which a line depends on more than a `struct line_history`. */
-static struct error *print_parcel_in_order(void *context, struct parcel *parcel)
+static struct error *print_buffer_in_order(void *context, struct sample_buffer *buffer)
 {
     struct script *script = context;
-    struct printer *printer = start_printing(script, 0, parcel, script->history);
-    vec_for_each (sample, &parcel->list.samples) {
+    struct printer *printer = start_printing(script, 0, buffer, script->history);
+    vec_for_each (sample, &buffer->list.samples) {
         if (!sample->count)
             TRY(print_if_passed(script, printer, sample));
         for (struct sample rest = *sample; rest.count;) {
@@ -114,17 +114,17 @@ static struct error *print_parcel_in_order(void *context, struct parcel *parcel)
     return finish_printing(printer, &script->history);
 }
 
-static struct error *write_parcel(void *context, const struct parcel *parcel)
+static struct error *write_buffer(void *context, const struct sample_buffer *buffer)
 {
     const struct script *script = context;
     if (fflush(script->out) != 0)
         return output_error();
-    return write_all(fileno(script->out), parcel->output.data, parcel->output.size, "the output");
+    return write_all(fileno(script->out), buffer->output.data, buffer->output.size, "the output");
 }
 
 static struct error *create_printers(struct script *script)
 {
-    unsigned workers = script->options.replay.workers;
+    unsigned workers = script->options.pipeline.workers;
     script->printers = calloc(workers, sizeof(*script->printers));
     if (!script->printers)
         return error_no_memory();
@@ -165,7 +165,7 @@ static struct error *set_up(struct script *script, const struct recording *recor
     if (options->screen.dlfilter)
         TRY(dlfilter_create(&options->screen, &script->dlfilter));
     if (options->samples.itrace.log) {
-        options->replay.workers = 1;
+        options->pipeline.workers = 1;
         TRY(trace_log_create(recording, &options->samples.itrace, &script->log));
     }
     choose_samples(script, recording);
@@ -184,24 +184,24 @@ static struct sink choose_sink(struct script *script)
 {
     const struct script_options *options = &script->options;
     field_set fields = script->layout.all_fields;
-    struct sink sink = {script, sizeof(struct line_history), .write = write_parcel};
+    struct sink sink = {script, sizeof(struct line_history), .write = write_buffer};
 
     /* Tracepoints take turns anyway, and some of their plug-ins indent by what came before. */
     bool is_mostly_payloads = fields & FIELD(TRACE) && !script->setup.recording->pt_event;
     if (script->log || screen_is_needed(&options->screen) || fields & FIELD(SRCCODE) ||
         is_mostly_payloads) {
-        sink.prepare = print_parcel_in_order;
+        sink.prepare = print_buffer_in_order;
         return sink;
     }
     bool has_history =
         fields & (FIELD(CALLINDENT) | FIELD(DATA_SRC)) || options->time_style != TIME_ABSOLUTE;
-    sink.prepare = has_history && options->replay.workers > 1 ? measure_parcel : NULL;
-    sink.render = print_parcel;
+    sink.prepare = has_history && options->pipeline.workers > 1 ? measure_buffer : NULL;
+    sink.render = print_buffer;
     return sink;
 }
 
 static struct error *run(struct script *script, const struct notes *notes,
-                         struct feed_counts *counts)
+                         struct seam_counts *counts)
 {
     const struct recording *recording = script->setup.recording;
     if (script->layout.all_fields & (FIELD(TIME) | FIELD(IPC)) &&
@@ -211,7 +211,7 @@ static struct error *run(struct script *script, const struct notes *notes,
         notes_add(notes, "the counts that perf stat recorded are unsupported, and are skipped");
 
     struct sink sink = choose_sink(script);
-    TRY(replay(&script->sampler, &script->options.replay, &sink, counts));
+    TRY(replay(&script->sampler, &script->options.pipeline, &sink, counts));
     return script->log ? trace_log_finish(script->log) : NULL;
 }
 
@@ -219,7 +219,7 @@ static void tear_down(struct script *script)
 {
     dlfilter_destroy(script->dlfilter);
     screen_deinit(&script->screen);
-    for (unsigned i = 0; script->printers && i < script->options.replay.workers; i++) {
+    for (unsigned i = 0; script->printers && i < script->options.pipeline.workers; i++) {
         struct printer *printer = &script->printers[i];
         for (size_t j = 0; j < ARRAY_SIZE(printer->heads); j++)
             text_deinit(&printer->heads[j].text);
@@ -236,7 +236,7 @@ static void tear_down(struct script *script)
 }
 
 struct error *script_write(const struct recording *recording, const struct script_options *options,
-                           const struct notes *notes, FILE *out, struct feed_counts *counts)
+                           const struct notes *notes, FILE *out, struct seam_counts *counts)
 {
     struct script script = {.options = *options, .out = out};
     struct error *error = set_up(&script, recording, notes);

@@ -31,7 +31,7 @@ struct screen_options {
 
 struct script_options {
     struct sample_options samples;
-    struct replay_options replay;
+    struct pipeline_options pipeline;
     struct pt_settings settings;
     struct field_choice fields;
     struct screen_options screen;
@@ -54,6 +54,6 @@ void script_options_init(struct script_options *options);
 /* A dlfilter that prints does so to stdout, so `out` must be that for the two to keep in order. */
 MUST_USE struct error *script_write(const struct recording *recording,
                                     const struct script_options *options, const struct notes *notes,
-                                    FILE *out, struct feed_counts *counts);
+                                    FILE *out, struct seam_counts *counts);
 
 #endif

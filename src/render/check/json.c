@@ -100,8 +100,7 @@ static void add_group(struct json *json, const struct audit *audit, const struct
     json_end_object(json);
 }
 
-void check_write_json(const struct audit *audit, const struct survey_totals *totals,
-                      struct text *out)
+void check_write_json(const struct audit *audit, const struct pass_totals *totals, struct text *out)
 {
     struct json json = document_begin(out, "check", SCHEMA_VERSION, totals);
     json_bool(&json, "whole", audit->gaps.count == 0);

@@ -13,7 +13,7 @@ enum {
 
 struct printer {
     const struct audit *audit;
-    const struct survey_totals *totals;
+    const struct pass_totals *totals;
     const struct terminal *terminal;
     struct text *out;
     struct grid facts;
@@ -75,7 +75,7 @@ static void add_scope(struct printer *printer)
 static void add_clock(struct printer *printer)
 {
     const struct audit *audit = printer->audit;
-    const struct survey_totals *totals = printer->totals;
+    const struct pass_totals *totals = printer->totals;
     uint64_t config = audit->recording->pt_event->attr.config;
     struct text *line = &printer->line;
     if (totals_have_time(totals)) {
@@ -211,7 +211,7 @@ static void write_groups(struct printer *printer)
     }
 }
 
-void check_write_text(const struct audit *audit, const struct survey_totals *totals,
+void check_write_text(const struct audit *audit, const struct pass_totals *totals,
                       const struct terminal *terminal, struct text *out)
 {
     static const struct grid_column columns[] = {{"", GRID_WHOLE, 0}, {"", GRID_TEXT, 0}};

@@ -5,10 +5,10 @@
 #include "analysis/check/audit.h"
 #include "render/terminal.h"
 
-void check_write_text(const struct audit *audit, const struct survey_totals *totals,
+void check_write_text(const struct audit *audit, const struct pass_totals *totals,
                       const struct terminal *terminal, struct text *out);
 
-void check_write_json(const struct audit *audit, const struct survey_totals *totals,
+void check_write_json(const struct audit *audit, const struct pass_totals *totals,
                       struct text *out);
 
 #endif

@@ -39,7 +39,7 @@ static struct error *refuse_name(struct function_table *functions, const char *n
 }
 
 struct error *latency_answer(const struct latency *latency, struct function_table *functions,
-                             const struct survey_totals *totals, const struct terminal *terminal,
+                             const struct pass_totals *totals, const struct terminal *terminal,
                              struct text *text)
 {
     if (latency->sums.subjects.count == 0)

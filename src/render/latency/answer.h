@@ -8,7 +8,7 @@
 /* A NULL terminal asks for JSON. Refuses if no function of that name ran. */
 MUST_USE struct error *latency_answer(const struct latency *latency,
                                       struct function_table *functions,
-                                      const struct survey_totals *totals,
+                                      const struct pass_totals *totals,
                                       const struct terminal *terminal, struct text *text);
 
 #endif

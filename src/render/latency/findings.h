@@ -8,7 +8,7 @@
 
 struct findings {
     const struct latency *latency;
-    const struct survey_totals *totals;
+    const struct pass_totals *totals;
     const struct latency_summary *summary;
     const struct comparison *comparison; /* NULL unless it was asked for */
     const char *name;                    /* of the function that has the most calls */

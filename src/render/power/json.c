@@ -6,7 +6,7 @@ enum {
 };
 
 static void add_frequencies(struct json *json, const struct residency *residency,
-                            const struct survey_totals *totals)
+                            const struct pass_totals *totals)
 {
     json_begin_array(json, "frequencies");
     vec_for_each (frequency, &residency->frequencies) {
@@ -22,7 +22,7 @@ static void add_frequencies(struct json *json, const struct residency *residency
 }
 
 static void add_sleeps(struct json *json, const struct residency *residency,
-                       const struct survey_totals *totals)
+                       const struct pass_totals *totals)
 {
     static const char *const reasons[WAKE_REASONS] = {"interrupt", "timer", "store", "hardware",
                                                       "unstated"};
@@ -49,8 +49,7 @@ static void add_sleeps(struct json *json, const struct residency *residency,
     json_unsigned(json, "other_stops", residency->other_stops);
 }
 
-static void add_low(struct json *json, const struct power *power,
-                    const struct survey_totals *totals)
+static void add_low(struct json *json, const struct power *power, const struct pass_totals *totals)
 {
     json_begin_object(json, "low");
     json_unsigned(json, "below_mhz", power->low_below);
@@ -73,8 +72,7 @@ static void add_low(struct json *json, const struct power *power,
     json_end_object(json);
 }
 
-void power_write_json(const struct power *power, const struct survey_totals *totals,
-                      struct text *out)
+void power_write_json(const struct power *power, const struct pass_totals *totals, struct text *out)
 {
     struct json json = document_begin(out, "power", SCHEMA_VERSION, totals);
     document_add_known(&json, "base_mhz", power->base_megahertz);

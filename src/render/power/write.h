@@ -9,7 +9,7 @@
 void power_write_text(const struct power *power, size_t limit, const struct terminal *terminal,
                       struct text *out);
 
-void power_write_json(const struct power *power, const struct survey_totals *totals,
+void power_write_json(const struct power *power, const struct pass_totals *totals,
                       struct text *out);
 
 #endif

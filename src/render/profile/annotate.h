@@ -8,7 +8,7 @@
 void annotation_write_text(const struct annotation *annotation, const struct recording *recording,
                            const struct terminal *terminal, struct text *out);
 
-void annotation_write_json(const struct annotation *annotation, const struct survey_totals *totals,
+void annotation_write_json(const struct annotation *annotation, const struct pass_totals *totals,
                            struct text *out);
 
 #endif

@@ -48,7 +48,7 @@ static void add_instruction(struct json *json, bool has_counts, const struct lis
     json_end_object(json);
 }
 
-void annotation_write_json(const struct annotation *annotation, const struct survey_totals *totals,
+void annotation_write_json(const struct annotation *annotation, const struct pass_totals *totals,
                            struct text *out)
 {
     struct json json = document_begin(out, "annotate", SCHEMA_VERSION, totals);

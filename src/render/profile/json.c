@@ -20,7 +20,7 @@ static const struct cost_keys total_keys = {"total_instructions", "total_time_ns
 
 struct writer {
     struct json json;
-    const struct survey_totals *totals;
+    const struct pass_totals *totals;
     bool has_cycles;
 };
 
@@ -126,7 +126,7 @@ static struct error *add_view(struct writer *writer, const struct profile_query 
 }
 
 struct error *profile_write_json(const struct profile_query *query,
-                                 const struct survey_totals *totals, struct text *text)
+                                 const struct pass_totals *totals, struct text *text)
 {
     struct writer writer = {document_begin(text, "profile", SCHEMA_VERSION, totals),
                             .totals = totals};

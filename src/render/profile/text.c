@@ -22,7 +22,7 @@ static const struct grid_column columns[] = {
 };
 
 static void add_costs(struct grid *grid, const struct profile_row *row, enum profile_view view,
-                      const struct survey_totals *totals)
+                      const struct pass_totals *totals)
 {
     const struct tally_sum *sum = &row->sum;
     bool has_total = row->function && view != BY_LINE;
@@ -63,7 +63,7 @@ static void add_names(struct grid *grid, const struct profile_row *row, enum pro
     grid_add(grid, row->module ? row->module->name : "");
 }
 
-static void write_summary(const struct profile_query *query, const struct survey_totals *totals,
+static void write_summary(const struct profile_query *query, const struct pass_totals *totals,
                           const struct terminal *terminal, struct text *text)
 {
     struct tally_sum sum = {0};
@@ -101,8 +101,8 @@ static void write_heading(const struct profile_query *query, const struct profil
 }
 
 struct error *profile_write_text(const struct profile_query *query,
-                                 const struct survey_totals *totals,
-                                 const struct terminal *terminal, struct text *text)
+                                 const struct pass_totals *totals, const struct terminal *terminal,
+                                 struct text *text)
 {
     struct profile_rows rows;
     struct error *error = profile_rows_init(query, query->view, &rows);

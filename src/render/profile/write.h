@@ -6,11 +6,11 @@
 #include "render/terminal.h"
 
 MUST_USE struct error *profile_write_text(const struct profile_query *query,
-                                          const struct survey_totals *totals,
+                                          const struct pass_totals *totals,
                                           const struct terminal *terminal, struct text *text);
 
 MUST_USE struct error *profile_write_json(const struct profile_query *query,
-                                          const struct survey_totals *totals, struct text *text);
+                                          const struct pass_totals *totals, struct text *text);
 
 static inline uint64_t cycles_of(struct cost cost)
 {

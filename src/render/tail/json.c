@@ -37,7 +37,7 @@ static void add_code(struct json *json, const struct tail_instruction *instructi
 }
 
 static void add_ending(struct json *json, const struct ending *ending,
-                       const struct survey_totals *totals)
+                       const struct pass_totals *totals)
 {
     json_begin_object(json, "ending");
     json_string(json, "kind", ending_key(ending->kind));
@@ -67,7 +67,7 @@ static const char *kind_of_entry(uint32_t flags)
 }
 
 static void add_calls(struct json *json, const struct thread_tail *thread,
-                      const struct survey_totals *totals)
+                      const struct pass_totals *totals)
 {
     json_begin_array(json, "calls");
     vec_for_each (call, &thread->calls) {
@@ -85,7 +85,7 @@ static void add_calls(struct json *json, const struct thread_tail *thread,
 }
 
 static void add_instructions(struct json *json, const struct thread_tail *thread,
-                             const struct survey_totals *totals)
+                             const struct pass_totals *totals)
 {
     json_begin_array(json, "instructions");
     vec_for_each (instruction, &thread->instructions) {
@@ -116,7 +116,7 @@ static void add_stack(struct json *json, const struct thread_tail *thread)
     json_end_array(json);
 }
 
-void tail_write_json(const struct tail *tail, const struct survey_totals *totals, struct text *out)
+void tail_write_json(const struct tail *tail, const struct pass_totals *totals, struct text *out)
 {
     struct json json = document_begin(out, "tail", SCHEMA_VERSION, totals);
     json.line_depth = 4;

@@ -8,7 +8,7 @@
 void tail_write_text(const struct tail *tail, const struct recording *recording,
                      const struct terminal *terminal, struct text *out);
 
-void tail_write_json(const struct tail *tail, const struct survey_totals *totals, struct text *out);
+void tail_write_json(const struct tail *tail, const struct pass_totals *totals, struct text *out);
 
 /* For both. The sentence has no subject and no final stop, and is safe to print. */
 const char *ending_key(enum ending_kind kind);

@@ -10,21 +10,21 @@ struct injector {
     struct perf_writer *writer;
 };
 
-static struct error *render_parcel(void *context, unsigned worker, struct parcel *parcel)
+static struct error *render_buffer(void *context, unsigned worker, struct sample_buffer *buffer)
 {
     (void)worker;
     const struct injector *injector = context;
-    vec_for_each (sample, &parcel->list.samples)
-        build_injected(&parcel->output, &injector->injection, sample);
-    if (parcel->output.failed)
+    vec_for_each (sample, &buffer->list.samples)
+        build_injected(&buffer->output, &injector->injection, sample);
+    if (buffer->output.failed)
         return error_create("a sample with its stacks is over 64 KiB, or memory ran out");
     return NULL;
 }
 
-static struct error *write_parcel(void *context, const struct parcel *parcel)
+static struct error *write_buffer(void *context, const struct sample_buffer *buffer)
 {
     const struct injector *injector = context;
-    return perf_writer_add_raw(injector->writer, parcel->output.data, parcel->output.size);
+    return perf_writer_add_raw(injector->writer, buffer->output.data, buffer->output.size);
 }
 
 /* Of the tool's own records. The writer makes the header's, and the replay delivers the errors. */
@@ -85,18 +85,18 @@ static struct error *set_up(struct injector *injector, const struct recording *r
 }
 
 static struct error *run(struct injector *injector, const struct perf_file *old,
-                         struct feed_counts *counts)
+                         struct seam_counts *counts)
 {
     const struct injection *injection = &injector->injection;
     TRY(injected_file_create(old, &injection->events, &injection->options, &injector->writer));
     TRY(copy_records(injector, old));
-    struct sink sink = {.context = injector, .render = render_parcel, .write = write_parcel};
-    TRY(replay(&injector->sampler, &injection->options.replay, &sink, counts));
+    struct sink sink = {.context = injector, .render = render_buffer, .write = write_buffer};
+    TRY(replay(&injector->sampler, &injection->options.pipeline, &sink, counts));
     return perf_writer_finish(injector->writer);
 }
 
 struct error *inject_write(const struct recording *recording, const struct inject_options *options,
-                           const struct notes *notes, struct feed_counts *counts)
+                           const struct notes *notes, struct seam_counts *counts)
 {
     struct injector injector = {.injection.options = *options};
     struct error *error = set_up(&injector, recording, notes);

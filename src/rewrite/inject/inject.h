@@ -12,7 +12,7 @@
 struct inject_options {
     const char *path;     /* see perf_writer_create() */
     struct itrace itrace; /* if it is set, samples take the place of the trace */
-    struct replay_options replay;
+    struct pipeline_options pipeline;
     struct pt_settings settings;
     bool strips;       /* keeps no event but those that come from the trace */
     bool converts_jit; /* writes an ELF file beside the jitdump for each function, and maps it */
@@ -21,6 +21,6 @@ struct inject_options {
 /* After a failure there is no new recording, and an old one is back in its place. */
 MUST_USE struct error *inject_write(const struct recording *recording,
                                     const struct inject_options *options, const struct notes *notes,
-                                    struct feed_counts *counts);
+                                    struct seam_counts *counts);
 
 #endif

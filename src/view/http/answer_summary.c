@@ -15,7 +15,7 @@ static void write_name(struct json *json, const char *key, const char *name, siz
     text_deinit(&start);
 }
 
-static void write_lane(struct json *json, const struct lane *lane, uint64_t origin,
+static void write_lane(struct json *json, const struct timeline_lane *lane, uint64_t origin,
                        size_t name_size)
 {
     json_begin_object(json, NULL);

@@ -126,7 +126,7 @@ static void write_tracks(struct window_writer *writer, struct point_run points)
 }
 
 static struct error *write_lane(struct window_writer *writer, const struct sketch *window,
-                                const struct lane *lane)
+                                const struct timeline_lane *lane)
 {
     struct span_run spans = spans_of_lane(&window->spans, lane);
     struct point_run points = points_of_lane(&window->points, lane);
@@ -148,7 +148,9 @@ struct error *answer_window(struct json *json, const char *key, const struct ove
     json_decimal(json, "grain",
                  overview_grain(overview, MAX(window->span_shift, window->point_shift)), 0);
 
-    struct window_writer writer = {json, overview, extent, .placing = {.pace = overview->pace}};
+    struct window_writer writer = {
+        json, overview, extent,
+        .placing = {.time_per_instruction = overview->time_per_instruction}};
     struct error *error = NULL;
     json_begin_array(json, "lanes");
     vec_for_each (lane, &overview->lanes.all) {

@@ -29,9 +29,9 @@ static struct error *draw_up(struct account *account, const struct profile *prof
     return flame_build(tree, MAX_FLAME_NODES, &account->flame);
 }
 
-struct error *account_survey(struct account *account, const struct recording *recording,
-                             const struct survey_options *options, const struct visitor *also,
-                             struct survey_totals *totals, struct call_tree *tree)
+struct error *account_add_recording(struct account *account, const struct recording *recording,
+                                    const struct pass_options *options, const struct visitor *also,
+                                    struct pass_totals *totals, struct call_tree *tree)
 {
     struct profile profile = {0};
     TRY(heavy_stacks_create(account->max_stacks, &profile.stacks));

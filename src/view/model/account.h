@@ -7,7 +7,7 @@
 
 /* Start with `max_stacks` set, and the rest zero. */
 struct account {
-    size_t max_stacks; /* that are held during the survey; see heavy_stacks.h */
+    size_t max_stacks; /* that are held during the pass; see heavy_stacks.h */
     struct cost whole;
     struct profile_functions functions; /* the costliest first; always exact */
     struct flame flame;
@@ -18,10 +18,11 @@ struct account {
  * `also` is as profile_add_recording() takes it. `tree` gets the stacks that the flame graph is
  * made of, and must be deinitialised even if this fails.
  */
-MUST_USE struct error *account_survey(struct account *account, const struct recording *recording,
-                                      const struct survey_options *options,
-                                      const struct visitor *also, struct survey_totals *totals,
-                                      struct call_tree *tree);
+MUST_USE struct error *account_add_recording(struct account *account,
+                                             const struct recording *recording,
+                                             const struct pass_options *options,
+                                             const struct visitor *also, struct pass_totals *totals,
+                                             struct call_tree *tree);
 
 void account_deinit(struct account *account);
 

@@ -1,4 +1,4 @@
-/* A reason to give up a survey, such as Ctrl-C, or a page that no longer waits for the answer. */
+/* A reason to give up a pass, such as Ctrl-C, or a page that no longer waits for the answer. */
 #ifndef PTSCOPE_VIEW_MODEL_INTERRUPTION_H
 #define PTSCOPE_VIEW_MODEL_INTERRUPTION_H
 

@@ -24,9 +24,9 @@ void lanes_deinit(struct lanes *lanes)
     arena_deinit(&lanes->arena);
 }
 
-static struct lane *add(struct lanes *lanes, const struct lane *like)
+static struct timeline_lane *add(struct lanes *lanes, const struct timeline_lane *like)
 {
-    struct lane *lane = arena_copy(&lanes->arena, like, sizeof(*like));
+    struct timeline_lane *lane = arena_copy(&lanes->arena, like, sizeof(*like));
     if (!lane)
         return NULL;
     lane->name = arena_strndup(&lanes->arena, like->name, SIZE_MAX);
@@ -35,7 +35,8 @@ static struct lane *add(struct lanes *lanes, const struct lane *like)
     return is_added ? lane : NULL;
 }
 
-static struct error *find_or_add(struct lanes *lanes, const struct lane *like, struct lane **lane)
+static struct error *find_or_add(struct lanes *lanes, const struct timeline_lane *like,
+                                 struct timeline_lane **lane)
 {
     pthread_mutex_lock(&lanes->lock);
     *lane = map_get(&lanes->by_key, like->key);
@@ -46,28 +47,28 @@ static struct error *find_or_add(struct lanes *lanes, const struct lane *like, s
 }
 
 struct error *lanes_of_thread(struct lanes *lanes, const struct traced_thread *thread,
-                              struct lane **lane)
+                              struct timeline_lane **lane)
 {
-    struct lane like = {.key = thread->key,
-                        .cpu = -1,
-                        .pid = thread->pid,
-                        .tid = thread->tid,
-                        .name = thread->name};
+    struct timeline_lane like = {.key = thread->key,
+                                 .cpu = -1,
+                                 .pid = thread->pid,
+                                 .tid = thread->tid,
+                                 .name = thread->name};
     return find_or_add(lanes, &like, lane);
 }
 
-struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct lane **lane)
+struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct timeline_lane **lane)
 {
     char name[sizeof("CPU -2147483648")];
     snprintf(name, sizeof(name), "CPU %d", cpu);
-    struct lane like = {.key = (uint64_t)cpu << 32 | NO_THREAD, .cpu = cpu, .name = name};
+    struct timeline_lane like = {.key = (uint64_t)cpu << 32 | NO_THREAD, .cpu = cpu, .name = name};
     return find_or_add(lanes, &like, lane);
 }
 
-struct lane *lanes_find(struct lanes *lanes, uint64_t thread_key)
+struct timeline_lane *lanes_find(struct lanes *lanes, uint64_t thread_key)
 {
     pthread_mutex_lock(&lanes->lock);
-    struct lane *lane = map_get(&lanes->by_key, thread_key);
+    struct timeline_lane *lane = map_get(&lanes->by_key, thread_key);
     pthread_mutex_unlock(&lanes->lock);
     return lane;
 }
@@ -75,8 +76,8 @@ struct lane *lanes_find(struct lanes *lanes, uint64_t thread_key)
 /* A thread's CPU is -1. As an unsigned number, the pid of an unknown one comes last. */
 static int compare_lanes(const void *left, const void *right)
 {
-    const struct lane *a = *(struct lane *const *)left;
-    const struct lane *b = *(struct lane *const *)right;
+    const struct timeline_lane *a = *(struct timeline_lane *const *)left;
+    const struct timeline_lane *b = *(struct timeline_lane *const *)right;
     if (a->cpu != b->cpu)
         return COMPARE(a->cpu, b->cpu);
     if (a->pid != b->pid)

@@ -1,8 +1,8 @@
 /*
  * The lanes of the timeline: one for each thread, and one for each CPU that has a track.
  *
- * The overview's survey makes them, on any worker. They are then put in order, and stay as they
- * are, so that every later survey of a window finds the same ones.
+ * The overview's pass makes them, on any worker. They are then put in order, and stay as they
+ * are, so that every later pass of a window finds the same ones.
  */
 #ifndef PTSCOPE_VIEW_MODEL_LANES_H
 #define PTSCOPE_VIEW_MODEL_LANES_H
@@ -28,7 +28,7 @@ enum track {
 /* As the page knows it. */
 const char *track_name(enum track track);
 
-struct lane {
+struct timeline_lane {
     uint64_t key;
     int32_t cpu; /* -1 for a thread */
     int32_t pid;
@@ -46,7 +46,7 @@ struct lane {
 
 /* Start with `lock` initialised, and the rest zero. */
 struct lanes {
-    VEC(struct lane *) all;
+    VEC(struct timeline_lane *) all;
     struct map by_key;
     struct arena arena;
     pthread_mutex_t lock;
@@ -57,11 +57,11 @@ void lanes_deinit(struct lanes *lanes);
 
 /* These give NULL for a lane that is new after lanes_close(). */
 MUST_USE struct error *lanes_of_thread(struct lanes *lanes, const struct traced_thread *thread,
-                                       struct lane **lane);
-MUST_USE struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct lane **lane);
+                                       struct timeline_lane **lane);
+MUST_USE struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct timeline_lane **lane);
 
 /* NULL if the thread has none. */
-struct lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
+struct timeline_lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
 
 /* Orders them: the threads by process, and then the CPUs. */
 void lanes_close(struct lanes *lanes);

@@ -17,7 +17,7 @@ enum {
 struct example {
     uint64_t lengths[MEASURE_COUNT];
     struct instant end;
-    const struct lane *lane;
+    const struct timeline_lane *lane;
 };
 
 struct length_bucket {

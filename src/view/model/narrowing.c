@@ -32,7 +32,7 @@ static struct error *add_stacks(struct narrowing *narrowing, const span_list *sp
                                 bool are_parked)
 {
     vec_for_each (span, spans) {
-        const struct lane *lane = span->lane;
+        const struct timeline_lane *lane = span->lane;
         struct frame *frame = &narrowing->frames.items[narrowing->frames.count++];
         *frame = (struct frame){span->function, .return_address = span->return_address,
                                 .flags = span->flags & FLAGS_FROM_ENTRY};
@@ -95,7 +95,7 @@ struct error *narrowing_to_lanes(struct narrowing *narrowing, const struct lanes
 {
     struct id_list *tids = &narrowing->own.tids;
     vec_for_each (each, &lanes->all) {
-        const struct lane *lane = *each;
+        const struct timeline_lane *lane = *each;
         if (!wanted[lane->index])
             continue;
         if (lane->cpu >= 0)
@@ -110,7 +110,7 @@ struct error *narrowing_to_lanes(struct narrowing *narrowing, const struct lanes
 
 void narrowing_init(const struct overview *overview, struct narrowing *narrowing)
 {
-    const struct survey_options *options = &overview->job.options;
+    const struct pass_options *options = &overview->job.options;
     *narrowing = (struct narrowing){*options, .selection = *options->selection};
     narrowing->options.selection = &narrowing->selection;
     narrowing->options.progress = (struct progress){0};

@@ -1,5 +1,5 @@
 /*
- * The options for surveying a part of the trace, with the stacks that stand where it begins.
+ * The options for decoding a part of the trace, with the stacks that stand where it begins.
  *
  * The overview's sketch has each thread's stack at every line of its grid. But a coroutine may run
  * within one cell of the grid on frames from long before, which then cross no line. So the overview
@@ -14,8 +14,8 @@
 
 /* It must not move. */
 struct narrowing {
-    struct survey_options options;
-    bool is_empty; /* the user has selected none of that time, so there is nothing to survey */
+    struct pass_options options;
+    bool is_empty; /* the user has selected none of that time, so there is nothing to pass */
 
     struct selection selection; /* the user's, but for the lists in `own` */
     struct selection own;

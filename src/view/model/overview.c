@@ -9,7 +9,7 @@ enum {
 };
 
 /* No core is faster, so a trace that seems to be has too few timestamps to tell. */
-#define FASTEST_PACE 0.1
+#define SHORTEST_INSTRUCTION_TIME 0.1
 
 static struct error *rank_functions(struct overview *overview)
 {
@@ -28,7 +28,7 @@ static struct error *measure_threads(struct overview *overview, const struct cal
     uint32_t *depths = calloc(tree->nodes.count + 1, sizeof(*depths));
     if (!depths)
         return error_no_memory();
-    struct lane *lane = NULL;
+    struct timeline_lane *lane = NULL;
     for (size_t i = 0; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
         if (node->function)
@@ -44,12 +44,12 @@ static struct error *measure_threads(struct overview *overview, const struct cal
     return NULL;
 }
 
-static double pace_of(const struct overview *overview)
+static double mean_instruction_time(const struct overview *overview)
 {
     struct cost whole = overview->account.whole;
     if (!whole.busy || !whole.instructions || overview->totals.time_is_modelled)
         return 1;
-    return MAX((double)whole.busy / (double)whole.instructions, FASTEST_PACE);
+    return MAX((double)whole.busy / (double)whole.instructions, SHORTEST_INSTRUCTION_TIME);
 }
 
 static struct error *lay_axis(struct overview *overview)
@@ -73,19 +73,18 @@ static struct error *lay_axis(struct overview *overview)
     return NULL;
 }
 
-static struct error *digest(struct overview *overview, const struct call_tree *tree)
+static struct error *summarise(struct overview *overview, const struct call_tree *tree)
 {
     lanes_close(&overview->lanes);
     vec_for_each (point, &overview->sketch.points)
         point->lane->tracks |= 1U << point->track;
     TRY(measure_threads(overview, tree));
-    overview->pace = pace_of(overview);
+    overview->time_per_instruction = mean_instruction_time(overview);
     TRY(lay_axis(overview));
     return rank_functions(overview);
 }
 
-struct error *overview_create(const struct recording *recording,
-                              const struct survey_options *options,
+struct error *overview_create(const struct recording *recording, const struct pass_options *options,
                               struct interruption interruption, size_t max_calls,
                               struct overview **overview)
 {
@@ -111,7 +110,7 @@ struct error *overview_create(const struct recording *recording,
     job.lengths = &created->lengths;
     struct error *error = sketch_recording(&job, &created->sketch, &created->totals);
     if (!error)
-        error = digest(created, &tree);
+        error = summarise(created, &tree);
     call_tree_deinit(&tree);
     if (error)
         overview_destroy(created);

@@ -1,8 +1,8 @@
 /*
- * The overview: all that one survey of the whole recording keeps for the page.
+ * The overview: all that one pass of the whole recording keeps for the page.
  *
  * Its sketch answers for every window that is too wide to decode at once. A narrower one is
- * surveyed on demand, and takes from the sketch only the calls that reach beyond it; see window.h.
+ * decoded on demand, and takes from the sketch only the calls that reach beyond it; see window.h.
  */
 #ifndef PTSCOPE_VIEW_MODEL_OVERVIEW_H
 #define PTSCOPE_VIEW_MODEL_OVERVIEW_H
@@ -10,12 +10,13 @@
 #include "view/model/sketcher.h"
 
 struct overview {
-    struct sketch_job job; /* for another survey of all of it */
-    struct survey_totals totals;
+    struct sketch_job job; /* for another pass of all of it */
+    struct pass_totals totals;
     bool is_timed;
     uint64_t origin; /* the time at which the axis starts */
     uint64_t length;
-    double pace; /* the mean time of an instruction; 1 where the axis counts instructions */
+    double time_per_instruction; /* the mean time of an instruction; 1 where the axis counts
+                                    instructions */
 
     struct lanes lanes;
     struct sketch sketch;
@@ -28,7 +29,7 @@ struct overview {
 
 /* The recording, and what the options point to, must outlive it. */
 MUST_USE struct error *overview_create(const struct recording *recording,
-                                       const struct survey_options *options,
+                                       const struct pass_options *options,
                                        struct interruption interruption, size_t max_calls,
                                        struct overview **overview);
 
@@ -48,7 +49,7 @@ static inline uint32_t overview_rank(const struct overview *overview,
 /* Every call that is drawn longer than this crosses a line of the grids with that shift. */
 static inline double overview_grain(const struct overview *overview, int shift)
 {
-    return shift > 0 ? (double)(1ULL << shift) * MAX(overview->pace, 1.0) : 0;
+    return shift > 0 ? (double)(1ULL << shift) * MAX(overview->time_per_instruction, 1.0) : 0;
 }
 
 #endif

@@ -8,9 +8,10 @@ struct interruptions {
     struct interruption of_request;
 };
 
-static struct error *check_interruptions(void *context, unsigned worker, const struct piece *piece)
+static struct error *check_interruptions(void *context, unsigned worker,
+                                         const struct batch_view *view)
 {
-    (void)worker, (void)piece;
+    (void)worker, (void)view;
     const struct interruptions *interruptions = context;
     TRY(interruption_check(interruptions->of_program));
     return interruption_check(interruptions->of_request);
@@ -33,15 +34,15 @@ struct error *period_account(const struct overview *overview, struct time_range 
 {
     *account = (struct account){.max_stacks = overview->account.max_stacks};
     struct interruptions interruptions = {overview->job.interruption, interruption};
-    struct visitor watchman = {&interruptions, .piece = check_interruptions};
+    struct visitor watchman = {&interruptions, .batch = check_interruptions};
     struct call_tree tree = {0};
     struct narrowing narrowing;
     narrowing_init(overview, &narrowing);
 
     struct error *error = narrow(overview, range, &narrowing);
     if (!error && !narrowing.is_empty) {
-        error = account_survey(account, overview->job.recording, &narrowing.options, &watchman,
-                               &(struct survey_totals){0}, &tree);
+        error = account_add_recording(account, overview->job.recording, &narrowing.options,
+                                      &watchman, &(struct pass_totals){0}, &tree);
     }
     narrowing_deinit(&narrowing);
     call_tree_deinit(&tree);

@@ -5,7 +5,7 @@
 #include "view/model/overview.h"
 
 /*
- * Surveys that range of a trace with timestamps. It counts what `profile --time` does, but knows
+ * Decodes that range of a trace with timestamps. It counts what `profile --time` does, but knows
  * the callers from before. Deinitialise the account after a failure too.
  * One thread at a time may call this.
  */

@@ -54,11 +54,12 @@ double placing_shift(const struct placing *placing, struct instant instant)
     const struct tick *ticks = placing->ticks.items;
     size_t index = PARTITION_POINT(i, placing->ticks.count, ticks[i].time < instant.time);
     const struct tick *tick = &ticks[index];
-    double pace = placing->pace;
+    double time_per_instruction = placing->time_per_instruction;
     if (index + 1 < placing->ticks.count)
-        pace =
-            MIN(pace, (double)(tick[1].time - tick->time) / (double)(tick->last - tick->first + 1));
-    return pace * (double)(instant.instructions - tick->first);
+        time_per_instruction =
+            MIN(time_per_instruction,
+                (double)(tick[1].time - tick->time) / (double)(tick->last - tick->first + 1));
+    return time_per_instruction * (double)(instant.instructions - tick->first);
 }
 
 void placing_deinit(struct placing *placing)
@@ -96,7 +97,8 @@ static uint64_t slack_of(const struct overview *overview)
 
 static uint64_t reach_of(const struct overview *overview, struct tick tick)
 {
-    return tick.time + (uint64_t)(overview->pace * (double)(tick.last - tick.first)) +
+    return tick.time +
+           (uint64_t)(overview->time_per_instruction * (double)(tick.last - tick.first)) +
            2 * slack_of(overview) + 1;
 }
 
@@ -115,7 +117,7 @@ struct error *placing_widen(const struct overview *overview, struct extent *exte
     return NULL;
 }
 
-static void include_time(struct lane *lane, uint64_t time, uint64_t slack)
+static void include_time(struct timeline_lane *lane, uint64_t time, uint64_t slack)
 {
     lane->begin = MIN(lane->begin, time - MIN(time, slack));
     lane->end = MAX(lane->end, time + 1);

@@ -17,9 +17,9 @@ struct tick {
     uint64_t last;
 };
 
-/* One lane's ticks. Start with `pace` set, and the rest zero. */
+/* One lane's ticks. Start with `time_per_instruction` set, and the rest zero. */
 struct placing {
-    double pace;
+    double time_per_instruction;
     VEC(struct tick) ticks;
 };
 

@@ -71,14 +71,14 @@ void points_sort(point_list *points)
     vec_sort(points, compare_points);
 }
 
-struct span_run spans_of_lane(const span_list *spans, const struct lane *lane)
+struct span_run spans_of_lane(const span_list *spans, const struct timeline_lane *lane)
 {
     size_t first = PARTITION_POINT(i, spans->count, spans->items[i].lane->index < lane->index);
     size_t end = PARTITION_POINT(i, spans->count, spans->items[i].lane->index <= lane->index);
     return (struct span_run){end > first ? &spans->items[first] : NULL, end - first};
 }
 
-struct point_run points_of_lane(const point_list *points, const struct lane *lane)
+struct point_run points_of_lane(const point_list *points, const struct timeline_lane *lane)
 {
     size_t first = PARTITION_POINT(i, points->count, points->items[i].lane->key < lane->key);
     size_t end = PARTITION_POINT(i, points->count, points->items[i].lane->key <= lane->key);

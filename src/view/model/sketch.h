@@ -34,7 +34,7 @@ enum {
 struct span {
     struct instant begin;
     struct instant end;
-    struct lane *lane;
+    struct timeline_lane *lane;
     const struct function *function;
     uint64_t return_address;
     int32_t level; /* only orders the spans that begin and end together */
@@ -51,7 +51,7 @@ struct point {
     struct instant at; /* with 0 instructions if only the time is known */
     uint64_t order;    /* among those of one time */
     uint64_t count;    /* of the points that it stands for */
-    struct lane *lane;
+    struct timeline_lane *lane;
     enum track track;
     uint64_t value;
     uint64_t address;  /* of a PEBS record's data, or 0 */
@@ -119,8 +119,8 @@ void spans_sort(span_list *spans);
 void points_sort(point_list *points);
 
 /* Of a sorted list. */
-struct span_run spans_of_lane(const span_list *spans, const struct lane *lane);
-struct point_run points_of_lane(const point_list *points, const struct lane *lane);
+struct span_run spans_of_lane(const span_list *spans, const struct timeline_lane *lane);
+struct point_run points_of_lane(const point_list *points, const struct timeline_lane *lane);
 
 /* Merges sorted points, at the least shift from `shift` on that leaves `limit`, and returns it. */
 int points_thin(point_list *points, int shift, size_t limit);

@@ -8,8 +8,9 @@ enum {
 
 /* Aligned, so that no two workers write to one cache line. */
 struct sketch_worker {
-    _Alignas(64) struct lane *lane; /* of the stack that is shown; NULL if it is not wanted */
-    int shift;                      /* the sketch's, when the worker last looked */
+    _Alignas(
+        64) struct timeline_lane *lane; /* of the stack that is shown; NULL if it is not wanted */
+    int shift;                          /* the sketch's, when the worker last looked */
     int wait_shift;
     span_list spans;
     span_list waits;
@@ -140,7 +141,7 @@ static struct error *note_open_frames(struct open_frames *open, const struct ske
 static struct error *note_step(struct sketcher *sketcher, struct sketch_worker *worker,
                                const struct call_event *event)
 {
-    struct instant at = {piece_time(event->piece, event->mark), 0};
+    struct instant at = {mark_time(event->view, event->mark), 0};
     if (event->stack)
         at = instant_of(sketcher, event, event->at);
     TRY(tracks_add_step(sketcher->job, event, at, &worker->points));
@@ -168,11 +169,11 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
         return unpark(sketcher, worker, event);
     case CALL_SHOW:
         TRY(lanes_of_thread(sketcher->job->lanes, event->thread, &worker->lane));
-        return !event->piece && sketcher->job->open && worker->lane
+        return !event->view && sketcher->job->open && worker->lane
                    ? note_open_frames(sketcher->job->open, worker, event)
                    : NULL;
     case CALL_HIDE:
-        worker->last = (struct call_event){.piece = event->piece};
+        worker->last = (struct call_event){.view = event->view};
         return NULL;
     default:
         return NULL;
@@ -180,67 +181,67 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
 }
 
 /* A tail call finds the frame that it has left still in its place. */
-static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct move *move,
+static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct stack_op *op,
                                               struct cost at)
 {
     struct frame *frame = caller + 1;
-    if (unlikely(move->kind == MOVE_TAIL_CALL)) {
-        frame->flags = frame_successor_flags(frame, move->function, FRAME_TAIL_CALLED);
+    if (unlikely(op->kind == OP_TAIL_CALL)) {
+        frame->flags = frame_successor_flags(frame, op->function, FRAME_TAIL_CALLED);
     } else {
-        frame->flags = flags_of_call(move, caller->function);
-        frame->return_address = move->address;
+        frame->flags = flags_of_call(op, caller->function);
+        frame->return_address = op->address;
         frame->level = caller->level + 1;
     }
-    frame->function = move->function;
+    frame->function = op->function;
     frame->begin = at;
     return frame;
 }
 
 /* Makes only the events that a sketch needs, and that without a call for each. */
-static struct error *visit_pairs(void *context, unsigned index, struct paired_moves *moves)
+static struct error *visit_pairs(void *context, unsigned index, struct paired_ops *ops)
 {
     struct sketcher *sketcher = context;
     struct sketch_worker *worker = &sketcher->workers[index];
-    if (!vec_reserve(&worker->frames, moves->list->nesting + 1UL))
+    if (!vec_reserve(&worker->frames, ops->list->nesting + 1UL))
         return error_no_memory();
     struct call_event event = worker->last;
     struct frame *top = worker->frames.items;
     *top = event.frame ? *event.frame : (struct frame){0};
 
-    const struct move *end = moves->list->moves.items + moves->end;
-    for (const struct move *move = moves->list->moves.items + moves->first; move < end; move++) {
-        event.at = cost_plus(move_moment(moves->list, move), moves->base);
-        if (unlikely(move->kind == MOVE_STEP)) {
-            event.mark = &event.piece->batch->marks.items[move->mark];
+    const struct stack_op *end = ops->list->ops.items + ops->end;
+    for (const struct stack_op *op = ops->list->ops.items + ops->first; op < end; op++) {
+        event.at = cost_plus(op_moment(ops->list, op), ops->base);
+        if (unlikely(op->kind == OP_STEP)) {
+            event.mark = &event.view->batch->marks.items[op->mark];
             TRY(note_step(sketcher, worker, &event));
-        } else if (likely(!(move->flags & MOVE_DECIDED) && worker->lane)) {
-            if (move->kind == MOVE_RETURN || move->kind == MOVE_TAIL_CALL)
+        } else if (likely(!(op->flags & OP_DECIDED) && worker->lane)) {
+            if (op->kind == OP_RETURN || op->kind == OP_TAIL_CALL)
                 TRY(leave(sketcher, worker, &event, top--));
-            if (move->kind != MOVE_RETURN)
-                top = open_frame(top, move, event.at);
+            if (op->kind != OP_RETURN)
+                top = open_frame(top, op, event.at);
         }
     }
     return NULL;
 }
 
-static struct error *visit_piece(void *context, unsigned index, const struct piece *piece)
+static struct error *visit_batch(void *context, unsigned index, const struct batch_view *view)
 {
     struct sketcher *sketcher = context;
-    sketcher->workers[index].last = (struct call_event){.piece = piece};
+    sketcher->workers[index].last = (struct call_event){.view = view};
     return interruption_check(sketcher->job->interruption);
 }
 
-static struct error *run(struct sketcher *sketcher, struct survey_totals *totals)
+static struct error *run(struct sketcher *sketcher, struct pass_totals *totals)
 {
     const struct sketch_job *job = sketcher->job;
-    unsigned workers = job->options.replay.workers;
-    struct visitor visitor = {sketcher, visit_piece, visit_event, .steps = TRACKED_STEPS,
+    unsigned workers = job->options.pipeline.workers;
+    struct visitor visitor = {sketcher, visit_batch, visit_event, .steps = TRACKED_STEPS,
                               .pairs = visit_pairs};
     if (job->account)
-        TRY(account_survey(job->account, job->recording, &job->options, &visitor, totals,
-                           job->tree));
+        TRY(account_add_recording(job->account, job->recording, &job->options, &visitor, totals,
+                                  job->tree));
     else
-        TRY(survey(job->recording, &job->options, &visitor, totals));
+        TRY(pass_run(job->recording, &job->options, &visitor, totals));
     if (sketcher->is_timed)
         TRY(tracks_add_records(job, sketcher->sketch));
 
@@ -254,9 +255,9 @@ static struct error *run(struct sketcher *sketcher, struct survey_totals *totals
 }
 
 struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
-                               struct survey_totals *totals)
+                               struct pass_totals *totals)
 {
-    unsigned workers = job->options.replay.workers;
+    unsigned workers = job->options.pipeline.workers;
     struct sketcher sketcher = {
         .job = job,
         .is_timed = recording_is_timed(job->recording),

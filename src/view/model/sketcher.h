@@ -1,4 +1,4 @@
-/* Surveys a recording, or a window of it, into a sketch. */
+/* Decodes a recording, or a window of it, into a sketch. */
 #ifndef PTSCOPE_VIEW_MODEL_SKETCHER_H
 #define PTSCOPE_VIEW_MODEL_SKETCHER_H
 
@@ -13,14 +13,14 @@ struct extent {
     const bool *lanes; /* by index, whether each is wanted; NULL for all */
 };
 
-static inline bool extent_holds(const struct extent *extent, const struct lane *lane, uint64_t from,
-                                uint64_t to)
+static inline bool extent_holds(const struct extent *extent, const struct timeline_lane *lane,
+                                uint64_t from, uint64_t to)
 {
     return to >= extent->from && from <= extent->to &&
            (!extent->lanes || extent->lanes[lane->index]);
 }
 
-/* The frames that a survey leaves open, as narrowing_to_times() takes them at any time. */
+/* The frames that a pass leaves open, as narrowing_to_times() takes them at any time. */
 struct open_frames {
     span_list running;
     span_list parked;
@@ -28,7 +28,7 @@ struct open_frames {
 
 struct sketch_job {
     const struct recording *recording;
-    struct survey_options options;
+    struct pass_options options;
     struct interruption interruption;
     struct extent extent;
     struct lanes *lanes;
@@ -38,13 +38,13 @@ struct sketch_job {
 
     /* What else to make in the same pass; all or none. */
     struct account *account;
-    struct call_tree *tree; /* as account_survey() gives it */
+    struct call_tree *tree; /* as account_add_recording() gives it */
     struct lengths *lengths;
     struct sketch *waits; /* see narrowing.h */
 };
 
 /* Leaves the sketch settled. */
 MUST_USE struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
-                                        struct survey_totals *totals);
+                                        struct pass_totals *totals);
 
 #endif

@@ -1,6 +1,6 @@
 #include "view/model/stitch.h"
 
-/* One thread in the two surveys. */
+/* One thread in the two decodes. */
 struct seam {
     struct span_run outer;
     struct span_run inner;
@@ -26,8 +26,8 @@ static bool is_overviews(const struct seam *seam, const struct span *inner)
     return crosses_time_line(inner, seam->shift) || is_cut_at_end(seam, inner);
 }
 
-static struct seam seam_of(const span_list *outer, const span_list *inner, const struct lane *lane,
-                           int shift, const struct extent *extent)
+static struct seam seam_of(const span_list *outer, const span_list *inner,
+                           const struct timeline_lane *lane, int shift, const struct extent *extent)
 {
     struct seam seam = {spans_of_lane(outer, lane), spans_of_lane(inner, lane), .shift = shift,
                         .from = extent->from};

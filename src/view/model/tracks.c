@@ -1,6 +1,6 @@
 #include "view/model/tracks.h"
 
-#include "analysis/core/piece_pebs.h"
+#include "analysis/core/batch_view.h"
 #include "analysis/power/sleep_state.h"
 #include "machine/sideband.h"
 #include "perfdata/modelled.h"
@@ -26,15 +26,15 @@ static struct error *put(const struct pen *pen, struct point point)
 }
 
 static struct error *put_power(const struct pen *pen, const struct call_event *event,
-                               struct lane *lane)
+                               struct timeline_lane *lane)
 {
     const struct step *step = event->mark->step;
-    int32_t cpu = event->piece->stream->cpu;
+    int32_t cpu = event->view->stream->cpu;
     if (cpu >= 0 && recording_is_timed(pen->job->recording))
         TRY(lanes_of_cpu(pen->job->lanes, cpu, &lane));
 
     /* The software source's frequency is only the unit of its model. */
-    uint32_t megahertz = piece_megahertz(event->piece, event->mark);
+    uint32_t megahertz = mark_megahertz(event->view, event->mark);
     if (step->kinds & STEP_CBR && megahertz &&
         !recording_time_is_modelled(pen->job->recording->file))
         TRY(put(pen, (struct point){.lane = lane, TRACK_FREQUENCY, megahertz}));
@@ -46,7 +46,7 @@ static struct error *put_power(const struct pen *pen, const struct call_event *e
     return NULL;
 }
 
-static struct error *put_sample(const struct pen *pen, struct lane *lane,
+static struct error *put_sample(const struct pen *pen, struct timeline_lane *lane,
                                 const struct perf_sample *sample)
 {
     return put(pen, (struct point){
@@ -55,7 +55,7 @@ static struct error *put_sample(const struct pen *pen, struct lane *lane,
 
 struct pebs_pen {
     struct pen pen;
-    struct lane *lane;
+    struct timeline_lane *lane;
 };
 
 /* A record may have a time of its own. */
@@ -75,7 +75,7 @@ static bool starts_or_stops(const struct recording *recording, const struct step
 }
 
 static struct error *put_step(const struct pen *pen, const struct call_event *event,
-                              struct lane *lane)
+                              struct timeline_lane *lane)
 {
     const struct step *step = event->mark->step;
     if (step->kinds & STEP_ERROR) {
@@ -88,7 +88,7 @@ static struct error *put_step(const struct pen *pen, const struct call_event *ev
     if (step->kinds & STEP_PTWRITE)
         TRY(put(pen, (struct point){.lane = lane, TRACK_PTWRITE, step->ptwrite}));
     if (step->kinds & STEP_PEBS)
-        TRY(piece_visit_pebs(event->piece, event->mark, put_pebs, &(struct pebs_pen){*pen, lane}));
+        TRY(mark_visit_pebs(event->view, event->mark, put_pebs, &(struct pebs_pen){*pen, lane}));
     return NULL;
 }
 
@@ -100,11 +100,11 @@ struct error *tracks_add_step(const struct sketch_job *job, const struct call_ev
     bool is_of_thread = step->kinds & (STEP_ERROR | STEP_PTWRITE | STEP_PEBS) ||
                         starts_or_stops(job->recording, step);
 
-    struct lane *lane = NULL;
+    struct timeline_lane *lane = NULL;
     if (is_of_thread ||
-        (is_of_power && (event->piece->stream->cpu < 0 || !recording_is_timed(job->recording)))) {
+        (is_of_power && (event->view->stream->cpu < 0 || !recording_is_timed(job->recording)))) {
         struct thread_name name;
-        struct traced_thread thread = piece_thread(event->piece, event->mark, &name);
+        struct traced_thread thread = mark_thread(event->view, event->mark, &name);
         TRY(lanes_of_thread(job->lanes, &thread, &lane));
     }
     struct pen pen = {job, points, at, step->offset};
@@ -113,16 +113,17 @@ struct error *tracks_add_step(const struct sketch_job *job, const struct call_ev
     return is_of_thread ? put_step(&pen, event, lane) : NULL;
 }
 
-static struct lane *lane_of(const struct pen *pen, int32_t tid, uint32_t epoch)
+static struct timeline_lane *lane_of(const struct pen *pen, int32_t tid, uint32_t epoch)
 {
     struct thread_view thread = machine_thread(pen->job->recording->machine, -1, tid, epoch);
     return tid > 0 ? lanes_find(pen->job->lanes, thread_key(&thread)) : NULL;
 }
 
 /* A thread of which nothing was traced counts as none. */
-static struct error *put_on_cpu(const struct pen *pen, int32_t cpu, const struct lane *thread)
+static struct error *put_on_cpu(const struct pen *pen, int32_t cpu,
+                                const struct timeline_lane *thread)
 {
-    struct lane *lane = NULL;
+    struct timeline_lane *lane = NULL;
     if (cpu >= 0 && selection_holds_cpu(pen->job->options.selection, cpu))
         TRY(lanes_of_cpu(pen->job->lanes, cpu, &lane));
     return put(pen, (struct point){.lane = lane,
@@ -131,7 +132,7 @@ static struct error *put_on_cpu(const struct pen *pen, int32_t cpu, const struct
                                    .label = thread ? thread->name : NULL});
 }
 
-static struct error *put_switch(const struct pen *pen, int32_t cpu, struct lane *thread,
+static struct error *put_switch(const struct pen *pen, int32_t cpu, struct timeline_lane *thread,
                                 enum switch_value value)
 {
     if (!thread)
@@ -168,7 +169,7 @@ static struct error *put_record(const struct pen *pen, const struct perf_record 
 {
     struct perf_sample sample;
     TRY(perf_sample_parse(pen->job->recording->file, record, &sample));
-    struct lane *thread = lane_of(pen, sample.tid, epoch);
+    struct timeline_lane *thread = lane_of(pen, sample.tid, epoch);
     if (record->type == PERF_RECORD_SAMPLE)
         return sample.event->attr.precise_ip ? put_sample(pen, thread, &sample)
                                              : put_tracepoint(*pen, &sample, epoch);

@@ -13,7 +13,7 @@ enum {
 MUST_USE struct error *tracks_add_step(const struct sketch_job *job, const struct call_event *event,
                                        struct instant at, point_list *points);
 
-/* Switches, PEBS samples and losses of trace. After the survey, for the threads that it met. */
+/* Switches, PEBS samples and losses of trace. After the pass, for the threads that it met. */
 MUST_USE struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch);
 
 #endif

@@ -10,7 +10,7 @@ enum {
     /* So few are sent whatever the zoom, since a rare short call is then not missed. */
     FEW_ITEMS = 20000,
 
-    /* Rather than survey more than this part of the trace, a window makes do with wider gaps. */
+    /* Rather than pass more than this part of the trace, a window makes do with wider gaps. */
     LARGEST_PART = 25,
     WIDEST_GAP = 16, /* pixels */
 
@@ -49,8 +49,9 @@ static struct error *copy_points(const point_list *all, const struct extent *ext
 }
 
 /* Starts that many lines before the job's extent. */
-static struct error *survey_with(const struct overview *overview, struct sketch_job job,
-                                 uint64_t lines, struct narrowing *narrowing, struct sketch *sketch)
+static struct error *run_pass_with(const struct overview *overview, struct sketch_job job,
+                                   uint64_t lines, struct narrowing *narrowing,
+                                   struct sketch *sketch)
 {
     const struct sketch *waits = &overview->waits;
     int shift = overview->sketch.span_shift;
@@ -69,11 +70,11 @@ static struct error *survey_with(const struct overview *overview, struct sketch_
 
     job.options = narrowing->options;
     job.avoids_stubs = narrowing->stacks.count && lines < MOST_RETRIES;
-    return sketch_recording(&job, sketch, &(struct survey_totals){0});
+    return sketch_recording(&job, sketch, &(struct pass_totals){0});
 }
 
 /* The sketch must be empty. `open` may be NULL. */
-static struct error *survey_extent(const struct overview *overview, const struct extent *extent,
+static struct error *decode_extent(const struct overview *overview, const struct extent *extent,
                                    struct sketch *sketch, struct open_frames *open)
 {
     const struct sketch empty = *sketch;
@@ -83,7 +84,7 @@ static struct error *survey_extent(const struct overview *overview, const struct
     for (uint64_t lines = 0;; lines++) {
         struct narrowing narrowing;
         narrowing_init(overview, &narrowing);
-        struct error *error = survey_with(overview, job, lines, &narrowing, sketch);
+        struct error *error = run_pass_with(overview, job, lines, &narrowing, sketch);
         narrowing_deinit(&narrowing);
         if (!error || error_errno(error) != EAGAIN || lines == MOST_RETRIES)
             return error;
@@ -98,12 +99,12 @@ struct error *window_open_frames(const struct overview *overview, uint64_t time,
 {
     struct sketch unwanted = {.span_shift = MAX_SHIFT, .point_shift = MAX_SHIFT};
     struct error *error =
-        survey_extent(overview, &(struct extent){time, time, NULL}, &unwanted, open);
+        decode_extent(overview, &(struct extent){time, time, NULL}, &unwanted, open);
     sketch_deinit(&unwanted);
     return error;
 }
 
-/* A survey reports the frequency at which it starts, as if that were a change. */
+/* A pass reports the frequency at which it starts, as if that were a change. */
 static void drop_restated_frequencies(point_list *points)
 {
     size_t kept = 0;
@@ -116,8 +117,8 @@ static void drop_restated_frequencies(point_list *points)
     points->count = kept;
 }
 
-/* Without timestamps a survey cannot seek, so it starts at the beginning and knows every stack. */
-static struct error *survey_window(const struct overview *overview, struct extent extent,
+/* Without timestamps a pass cannot seek, so it starts at the beginning and knows every stack. */
+static struct error *decode_window(const struct overview *overview, struct extent extent,
                                    struct sketch *window)
 {
     const struct sketch *whole = &overview->sketch;
@@ -127,7 +128,7 @@ static struct error *survey_window(const struct overview *overview, struct exten
         extent.from -= MIN(extent.from, within_cell);
     extent.from &= ~within_cell;
     extent.to |= within_cell;
-    TRY(survey_extent(overview, &extent, window, NULL));
+    TRY(decode_extent(overview, &extent, window, NULL));
     if (overview->is_timed)
         TRY(stitch(whole, &extent, window));
     TRY(copy_points(&whole->points, &extent, extent.from, &window->points));
@@ -142,8 +143,8 @@ static bool is_coarse(const struct overview *overview, double pixel)
            overview->sketch.point_shift > shift_within(pixel);
 }
 
-static bool needs_survey(const struct overview *overview, const struct window_request *request,
-                         size_t span_count)
+static bool needs_pass(const struct overview *overview, const struct window_request *request,
+                       size_t span_count)
 {
     if (request->pixel == 0 || !is_coarse(overview, request->pixel))
         return false;
@@ -172,13 +173,14 @@ struct error *window_sketch(const struct overview *overview, const struct window
     TRY(placing_widen(overview, &extent));
     TRY(copy_spans(&whole->spans, &extent, &window->spans));
 
-    int visible_shift = MAX(shift_within(request->pixel / MAX(overview->pace, 1.0)), 0);
-    if (needs_survey(overview, request, window->spans.count)) {
+    int visible_shift =
+        MAX(shift_within(request->pixel / MAX(overview->time_per_instruction, 1.0)), 0);
+    if (needs_pass(overview, request, window->spans.count)) {
         vec_deinit(&window->spans);
         window->span_shift = MIN(visible_shift, whole->span_shift);
         window->point_shift = UNMERGED;
         window->max_spans = window->max_points = request->max_calls;
-        TRY(survey_window(overview, extent, window));
+        TRY(decode_window(overview, extent, window));
     } else {
         TRY(copy_points(&whole->points, &extent, extent.to + 1, &window->points));
     }

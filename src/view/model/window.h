@@ -2,7 +2,7 @@
  * A window: some lanes between two times, at the detail that its pixels can show.
  *
  * If the overview's sketch is fine enough, the window is a part of it. If not, it is widened to two
- * lines of that sketch's grid, and surveyed. The overview gives that survey its stacks
+ * lines of that sketch's grid, and decoded. The overview gives that pass its stacks
  * (narrowing.h), and the calls that reach beyond it (stitch.h).
  */
 #ifndef PTSCOPE_VIEW_MODEL_WINDOW_H
@@ -12,7 +12,7 @@
 
 struct window_request {
     struct extent extent;
-    double pixel;     /* how long one is; 0 for the best that the overview has, without a survey */
+    double pixel;     /* how long one is; 0 for the best that the overview has, without a pass */
     size_t max_calls; /* and as many points */
 };
 

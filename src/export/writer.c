@@ -1,4 +1,4 @@
-#include "export/outlet.h"
+#include "export/writer.h"
 
 #include <stdlib.h>
 #include <zlib.h>
@@ -11,50 +11,50 @@ enum {
     GZIP_LEVEL = 3,
 };
 
-struct error *outlet_compress(struct outlet *outlet)
+struct error *export_writer_compress(struct export_writer *output)
 {
-    outlet->gzip = calloc(1, sizeof(*outlet->gzip));
-    if (!outlet->gzip || deflateInit2(outlet->gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW,
+    output->gzip = calloc(1, sizeof(*output->gzip));
+    if (!output->gzip || deflateInit2(output->gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW,
                                       GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         return error_no_memory();
     return NULL;
 }
 
-static struct error *write_compressed(struct outlet *outlet, size_t size, int flush)
+static struct error *write_compressed(struct export_writer *output, size_t size, int flush)
 {
-    z_stream *gzip = outlet->gzip;
-    gzip->next_in = (Bytef *)outlet->text.data;
+    z_stream *gzip = output->gzip;
+    gzip->next_in = (Bytef *)output->text.data;
     gzip->avail_in = (uInt)size;
     do {
         Bytef packed[1 << 15];
         gzip->next_out = packed;
         gzip->avail_out = sizeof(packed);
         deflate(gzip, flush);
-        TRY(output_file_write(outlet->file, packed, sizeof(packed) - gzip->avail_out));
+        TRY(output_file_write(output->file, packed, sizeof(packed) - gzip->avail_out));
     } while (gzip->avail_out == 0);
     return NULL;
 }
 
-struct error *outlet_flush(struct outlet *outlet)
+struct error *export_writer_flush(struct export_writer *output)
 {
-    if (outlet->text.failed)
+    if (output->text.failed)
         return error_no_memory();
-    size_t size = outlet->text.size;
-    outlet->text.size = 0;
-    return outlet->gzip ? write_compressed(outlet, size, Z_NO_FLUSH)
-                        : output_file_write(outlet->file, outlet->text.data, size);
+    size_t size = output->text.size;
+    output->text.size = 0;
+    return output->gzip ? write_compressed(output, size, Z_NO_FLUSH)
+                        : output_file_write(output->file, output->text.data, size);
 }
 
-struct error *outlet_finish(struct outlet *outlet, struct error *error)
+struct error *export_writer_finish(struct export_writer *output, struct error *error)
 {
     if (!error)
-        error = outlet_flush(outlet);
-    if (!error && outlet->gzip)
-        error = write_compressed(outlet, 0, Z_FINISH);
-    if (outlet->gzip)
-        deflateEnd(outlet->gzip);
-    free(outlet->gzip);
-    text_deinit(&outlet->text);
+        error = export_writer_flush(output);
+    if (!error && output->gzip)
+        error = write_compressed(output, 0, Z_FINISH);
+    if (output->gzip)
+        deflateEnd(output->gzip);
+    free(output->gzip);
+    text_deinit(&output->text);
     return error;
 }
 

@@ -1,13 +1,13 @@
 /*
- * A survey: one pass over a recording, on all workers and in bounded memory, for a visitor that
+ * A pass: one pass over a recording, on all workers and in bounded memory, for a visitor that
  * folds what it sees into one accumulator for each worker.
  *
- * Each piece is scanned for calls and returns on a worker, which pairs those that match. The
+ * Each batch is scanned for calls and returns on a worker, which pairs those that match. The
  * calling thread replays the few that are left, in order of time, and so knows every stack where
- * a piece begins. A worker then gives the piece's events to the visitor.
+ * a batch begins. A worker then gives the batch's events to the visitor.
  */
-#ifndef PTSCOPE_ANALYSIS_PASS_SURVEY_H
-#define PTSCOPE_ANALYSIS_PASS_SURVEY_H
+#ifndef PTSCOPE_ANALYSIS_PASS_PASS_H
+#define PTSCOPE_ANALYSIS_PASS_PASS_H
 
 #include "analysis/stacks/visitor.h"
 #include "samples/replay.h"
@@ -23,10 +23,10 @@ struct progress {
     void *context;
 };
 
-struct survey_options {
+struct pass_options {
     const struct selection *selection; /* of times, CPUs and threads */
     struct pt_settings settings;
-    struct replay_options replay;
+    struct pipeline_options pipeline;
     struct shard shard;
     struct progress progress;
     const struct notes *notes;
@@ -36,30 +36,30 @@ struct survey_options {
 };
 
 /* What every answer says of its ground. */
-struct survey_totals {
+struct pass_totals {
     uint64_t instructions;
     uint64_t gaps;       /* trace errors, and places where the kernel lost trace */
     uint64_t first_time; /* both 0 without timestamps */
     uint64_t last_time;
     bool time_is_modelled;
-    struct feed_counts counts;
+    struct seam_counts counts;
 };
 
 /* What to say if there are no instructions. */
 #define NOTHING_RAN "nothing ran in the trace, or in the part that the options select"
 
-void survey_totals_add(struct survey_totals *totals, const struct survey_totals *more);
+void pass_totals_add(struct pass_totals *totals, const struct pass_totals *more);
 
 /* It must have Intel PT. */
 bool recording_has_every_branch(const struct recording *recording);
 
-/* These refuse a recording without Intel PT, or without every branch, as a survey does. */
-MUST_USE struct error *survey_expect_trace(const struct recording *recording);
-MUST_USE struct error *survey_expect_branches(const struct recording *recording);
+/* These refuse a recording without Intel PT, or without every branch, as a pass does. */
+MUST_USE struct error *pass_expect_trace(const struct recording *recording);
+MUST_USE struct error *pass_expect_branches(const struct recording *recording);
 
 /* Adds to `totals`. Refuses a trace without branches, unless the visitor asks for steps. */
-MUST_USE struct error *survey(const struct recording *recording,
-                              const struct survey_options *options, const struct visitor *visitor,
-                              struct survey_totals *totals);
+MUST_USE struct error *pass_run(const struct recording *recording,
+                                const struct pass_options *options, const struct visitor *visitor,
+                                struct pass_totals *totals);
 
 #endif

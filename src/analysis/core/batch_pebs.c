@@ -1,21 +1,21 @@
-#include "analysis/core/piece_pebs.h"
+#include "analysis/core/batch_view.h"
 
 #include "samples/pebs.h"
 
-struct error *piece_visit_pebs(const struct piece *piece, const struct mark *mark,
-                               pebs_visitor *visit, void *context)
+struct error *mark_visit_pebs(const struct batch_view *view, const struct mark *mark,
+                              pebs_visitor *visit, void *context)
 {
     struct pebs_record record;
     pebs_record_init(mark->step, &record);
     const struct perf_event *events[PEBS_MAX_COUNTERS];
-    size_t count = pebs_events(piece->setup->recording, &record, piece->stream->ring,
+    size_t count = pebs_events(view->setup->recording, &record, view->stream->ring,
                                mark->context->epoch, events);
 
     struct sample_list memory = {0};
     struct error *error = NULL;
     for (size_t i = 0; i < count && !error; i++) {
         struct perf_sample sample = {.ip = mark->step->from};
-        pebs_fill_sample(piece->setup, &record, events[i], &memory, &sample);
+        pebs_fill_sample(view->setup, &record, events[i], &memory, &sample);
         error = memory.failed ? error_no_memory() : visit(context, &sample);
     }
     arena_deinit(&memory.arena);

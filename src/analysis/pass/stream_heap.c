@@ -1,4 +1,4 @@
-#include "analysis/pass/lane_queue.h"
+#include "analysis/pass/stream_heap.h"
 
 bool lane_queue_add(struct lane_queue *queue, struct lane_place place)
 {

@@ -1,6 +1,6 @@
 /* Streams by how far they have come, the one that is furthest behind first. A binary heap. */
-#ifndef PTSCOPE_ANALYSIS_PASS_LANE_QUEUE_H
-#define PTSCOPE_ANALYSIS_PASS_LANE_QUEUE_H
+#ifndef PTSCOPE_ANALYSIS_PASS_STREAM_HEAP_H
+#define PTSCOPE_ANALYSIS_PASS_STREAM_HEAP_H
 
 #include <stdint.h>
 

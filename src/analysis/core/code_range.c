@@ -1,0 +1,33 @@
+#include "analysis/core/code_range.h"
+
+static void note_end(void *has_ended, const struct code_range *range, uint64_t target)
+{
+    (void)range;
+    (void)target;
+    *(bool *)has_ended = true;
+}
+
+/* What follows such a span does not depend on what came before it. */
+static bool ends_a_range(const struct batch_view *view, const struct mark *mark)
+{
+    bool has_ended = false;
+    code_range_follow(&(struct code_range){0}, view, mark, note_end, &has_ended);
+    return has_ended;
+}
+
+struct lead_in lead_in_after(const struct batch_view *view)
+{
+    struct lead_in lead_in = view->lead_in;
+    const struct mark *marks = view->batch->marks.items;
+    size_t end = MAX(view->batch->marks.count, 1U) - 1;
+    size_t first = end;
+    while (first > 0 && !ends_a_range(view, &marks[--first]))
+        continue;
+
+    for (size_t i = first; i < end; i++) {
+        code_range_follow(&lead_in.range, view, &marks[i], NULL, NULL);
+        if (mark_has_flow(&marks[i]))
+            lead_in.horizon = marks[i].horizon;
+    }
+    return lead_in;
+}

@@ -1,0 +1,359 @@
+#include "pipeline/batch_source.h"
+
+enum {
+    /* The streams share this much room for batches, by their size. */
+    BATCH_BUDGET = 32 << 20,
+    LARGEST_BATCH = 8 << 20,
+    SMALLEST_BATCH = 4 << 10,
+    CACHED_BATCH = 512 << 10, /* for one worker, which reads each batch straight after writing it */
+
+    /* Many workers share this much for the chunks under way, and above that depth take turns. */
+    DEPTH_BUDGET = 128 << 20,
+    DEEPEST_DENSE = 64,
+
+    BATCH_BYTES_PER_TRACE_BYTE = 64, /* about twice what ordinary code needs */
+    SPARSE_CHUNK = 512 << 10,        /* where few steps are wanted, and no flow */
+    SMALLEST_GUESS = 32 << 10,       /* below this, the warm-up costs more than the chunk */
+
+    RELEASE_STEP = 4 << 20,
+};
+
+struct seam {
+    uint64_t warm_up; /* the PSB before it */
+    uint64_t offset;
+};
+
+struct stream_range {
+    uint64_t start;
+    uint64_t end;
+};
+
+struct chunk {
+    struct task task;
+    struct chunk_queue *queue;
+    struct decoder *decoder;
+    struct shared_batch *batch;
+    struct error *error;
+    uint64_t start; /* NO_OFFSET unless it is a guess */
+    uint64_t end;
+    struct chunk *next;
+    struct stream_range used; /* trace that lies far behind, for its worker to release */
+};
+
+struct chunk_queue {
+    struct batch_source *source;
+    const struct stream *stream;
+    struct decoder *verified; /* NULL while the first chunk has it, and after the end */
+    struct chunk *chunks;
+    struct seam planned; /* where the last chunk ends */
+    uint64_t chunk_size;
+    size_t batch_limit;
+    unsigned depth; /* chunks to keep under way */
+    bool guesses;
+    bool is_awake;
+    uint64_t reached;
+    uint64_t released;
+};
+
+struct batch_source {
+    const struct decode_setup *setup;
+    struct pool *pool;
+    struct block_cache *caches; /* by worker */
+    struct batch_pool batches;
+    unsigned max_depth;
+    const struct chunk_queue *last_used;
+    unsigned streak;
+    struct digester digester;
+    uint64_t progress;
+    struct seam_counts counts;
+    struct chunk_queue queues[];
+};
+
+static bool is_dense(const struct decode_setup *setup)
+{
+    return setup->wants_flow || setup->marks_every_time || setup->options.steps_only;
+}
+
+static void size_queue(struct chunk_queue *queue, double share, unsigned workers,
+                       uint64_t chunk_size)
+{
+    const struct decode_setup *setup = queue->source->setup;
+    size_t largest = MIN(DEPTH_BUDGET / queue->source->max_depth, LARGEST_BATCH);
+    size_t limit = MIN(MAX((size_t)(share * BATCH_BUDGET), SMALLEST_BATCH), largest);
+    uint64_t usual_size = is_dense(setup) ? limit / BATCH_BYTES_PER_TRACE_BYTE : SPARSE_CHUNK;
+
+    queue->chunk_size = chunk_size ? chunk_size : usual_size;
+    queue->guesses =
+        decoder_can_guess(setup) && (chunk_size || (workers > 1 && usual_size >= SMALLEST_GUESS));
+    queue->batch_limit = queue->guesses ? limit : MIN(limit, CACHED_BATCH);
+    queue->depth =
+        chunk_size ? queue->source->max_depth : 1 + (unsigned)(share * queue->source->max_depth);
+}
+
+struct error *batch_source_create(const struct decode_setup *setup, struct pool *pool,
+                                  unsigned workers, uint64_t chunk_size,
+                                  struct batch_source **source)
+{
+    const struct recording *recording = setup->recording;
+    struct batch_source *created =
+        calloc(1, sizeof(*created) + recording->stream_count * sizeof(struct chunk_queue));
+    struct block_cache *caches = calloc(workers, sizeof(*caches));
+    if (!created || !caches) {
+        free(created);
+        free(caches);
+        return error_no_memory();
+    }
+    created->setup = setup;
+    created->pool = pool;
+    created->caches = caches;
+    created->max_depth = is_dense(setup) ? MIN(workers + 2, DEEPEST_DENSE) : workers + 2;
+    created->batches.most_spares = created->max_depth;
+
+    double total = 0;
+    for (size_t i = 0; i < recording->stream_count; i++)
+        total += (double)recording->streams[i].size;
+    for (size_t i = 0; i < recording->stream_count; i++) {
+        struct chunk_queue *queue = &created->queues[i];
+        *queue = (struct chunk_queue){.source = created, .stream = &recording->streams[i]};
+        size_queue(queue, (double)queue->stream->size / total, workers, chunk_size);
+    }
+    *source = created;
+    return NULL;
+}
+
+void batch_source_set_digester(struct batch_source *source, struct digester digester)
+{
+    source->digester = digester;
+    source->batches.destroy_digest = digester.destroy;
+}
+
+void batch_source_release(struct batch_source *source, struct shared_batch *batch)
+{
+    batch_pool_release(&source->batches, batch);
+}
+
+/* The file's pages count as the process's memory until they are let go. */
+static void release_input(const struct chunk_queue *queue, struct stream_range range)
+{
+    while (range.start < range.end) {
+        const struct stream_buffer *buffer = stream_buffer_at(queue->stream, range.start);
+        uint64_t end = MIN(range.end, buffer->offset + buffer->size);
+        perf_file_release(queue->source->setup->recording->file,
+                          buffer->data + (range.start - buffer->offset), end - range.start);
+        range.start = end;
+    }
+}
+
+static void decode_chunk(struct task *task, unsigned worker)
+{
+    struct chunk *chunk = (struct chunk *)task;
+    struct block_cache *cache = &chunk->queue->source->caches[worker];
+    struct batch *batch = &chunk->batch->batch;
+    release_input(chunk->queue, chunk->used);
+    if (chunk->start != NO_OFFSET)
+        chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start, batch);
+    if (!chunk->error)
+        chunk->error = decoder_run(chunk->decoder, cache, chunk->end, chunk->batch->limit, batch);
+
+    const struct batch_source *source = chunk->queue->source;
+    if (!chunk->error && source->digester.digest) {
+        chunk->error =
+            source->digester.digest(source->digester.context, worker,
+                                    (size_t)(chunk->queue - source->queues), chunk->batch);
+    }
+}
+
+/* Takes over the decoder, which may be NULL for want of memory. */
+static struct error *insert_chunk(struct chunk_queue *queue, struct chunk **link,
+                                  struct decoder *decoder, uint64_t start, uint64_t end)
+{
+    struct chunk *chunk = malloc(sizeof(*chunk));
+    struct shared_batch *batch =
+        batch_pool_take(&queue->source->batches, queue->is_awake ? queue->batch_limit : 0);
+    if (!chunk || !batch || !decoder) {
+        free(chunk);
+        batch_source_release(queue->source, batch);
+        decoder_destroy(decoder);
+        return error_no_memory();
+    }
+    *chunk = (struct chunk){{.run = decode_chunk}, queue, decoder, batch, NULL, start, end,
+                            .next = *link};
+    if (queue->reached >= queue->released + RELEASE_STEP) {
+        chunk->used = (struct stream_range){queue->released, queue->reached};
+        queue->released = queue->reached;
+    }
+    *link = chunk;
+    return NULL;
+}
+
+static void drop_first_chunk(struct chunk_queue *queue)
+{
+    struct chunk *chunk = queue->chunks;
+    pool_cancel(queue->source->pool, &chunk->task);
+    queue->chunks = chunk->next;
+    decoder_destroy(chunk->decoder);
+    batch_source_release(queue->source, chunk->batch);
+    error_destroy(chunk->error);
+    free(chunk);
+}
+
+static void stop(struct chunk_queue *queue)
+{
+    while (queue->chunks)
+        drop_first_chunk(queue);
+    decoder_destroy(queue->verified);
+    queue->verified = NULL;
+}
+
+void batch_source_destroy(struct batch_source *source)
+{
+    if (!source)
+        return;
+    for (size_t i = 0; i < source->setup->recording->stream_count; i++)
+        stop(&source->queues[i]);
+    hole_log_report(source->setup->recording->holes);
+    batch_pool_deinit(&source->batches);
+    free(source->caches);
+    free(source);
+}
+
+static struct seam seam_after(const struct chunk_queue *queue, uint64_t offset)
+{
+    uint64_t warm_up = stream_find_psb(queue->stream, offset + queue->chunk_size - 1);
+    if (warm_up == NO_OFFSET)
+        return (struct seam){NO_OFFSET, NO_OFFSET};
+    return (struct seam){warm_up, stream_find_psb(queue->stream, warm_up + PACKET_PSB_SIZE)};
+}
+
+/* A stream that alone is being read, as a thread's often is, may use every worker. */
+static unsigned wanted_depth(const struct chunk_queue *queue)
+{
+    const struct batch_source *source = queue->source;
+    unsigned streak = source->last_used == queue ? source->streak : 0;
+    return queue->guesses ? MIN(MAX(queue->depth, streak), source->max_depth) : 1;
+}
+
+/* With the true decoder at rest, puts the chunks that come after it under way. */
+static struct error *plan(struct chunk_queue *queue, bool may_join)
+{
+    uint64_t reached = decoder_last_psb(queue->verified);
+    while (queue->chunks && queue->chunks->start < reached + !may_join)
+        drop_first_chunk(queue);
+    if (!queue->chunks && queue->planned.offset <= reached)
+        queue->planned = seam_after(queue, reached);
+
+    uint64_t next_seam = queue->chunks ? queue->chunks->start : queue->planned.offset;
+    bool continues = next_seam != reached;
+    unsigned count = continues;
+    struct chunk **tail = &queue->chunks;
+    for (; *tail; tail = &(*tail)->next)
+        count++;
+
+    /* Guesses are copied from the true decoder, so it must not run until they are made. */
+    struct chunk **first_new = tail;
+    for (; count < wanted_depth(queue) && queue->planned.offset != NO_OFFSET; count++) {
+        struct seam start = queue->planned;
+        queue->planned = seam_after(queue, start.offset);
+        TRY(insert_chunk(queue, tail, decoder_guess(queue->verified, start.warm_up), start.offset,
+                         queue->planned.offset));
+        tail = &(*tail)->next;
+    }
+    struct chunk *guesses = *first_new;
+
+    if (continues) {
+        struct decoder *verified = queue->verified;
+        queue->verified = NULL;
+        TRY(insert_chunk(queue, &queue->chunks, verified, NO_OFFSET, next_seam));
+        pool_submit(queue->source->pool, &queue->chunks->task);
+    }
+    for (; guesses; guesses = guesses->next)
+        pool_submit(queue->source->pool, &guesses->task);
+    return NULL;
+}
+
+struct error *batch_source_start(struct batch_source *source, size_t stream, uint64_t offset)
+{
+    struct chunk_queue *queue = &source->queues[stream];
+    queue->reached = queue->released = offset;
+    TRY(insert_chunk(queue, &queue->chunks, decoder_create(source->setup, stream, offset),
+                     NO_OFFSET, NO_OFFSET));
+    pool_submit(source->pool, &queue->chunks->task);
+    return NULL;
+}
+
+void batch_source_stop(struct batch_source *source, size_t stream)
+{
+    stop(&source->queues[stream]);
+}
+
+struct error *batch_source_wake(struct batch_source *source, size_t stream)
+{
+    struct chunk_queue *queue = &source->queues[stream];
+    if (queue->is_awake || !queue->verified)
+        return NULL;
+    queue->is_awake = true;
+    return plan(queue, true);
+}
+
+/* Waits until the first chunk is done and known to be right. */
+static struct error *settle_first_chunk(struct chunk_queue *queue)
+{
+    struct batch_source *source = queue->source;
+    for (;;) {
+        struct chunk *chunk = queue->chunks;
+        pool_wait(source->pool, &chunk->task);
+        struct error *error = chunk->error;
+        chunk->error = NULL;
+        if (error || chunk->start == NO_OFFSET)
+            return error;
+
+        source->counts.guesses++;
+        if (decoder_join(queue->verified, chunk->decoder, &chunk->batch->batch))
+            return NULL;
+        source->counts.redone++;
+        TRY(plan(queue, false));
+    }
+}
+
+struct error *batch_source_next(struct batch_source *source, size_t stream,
+                                struct shared_batch **batch)
+{
+    struct chunk_queue *queue = &source->queues[stream];
+    *batch = NULL;
+    TRY(batch_source_wake(source, stream));
+    if (!queue->chunks)
+        return NULL;
+    source->streak = source->last_used == queue ? source->streak + 1 : 1;
+    source->last_used = queue;
+    TRY(settle_first_chunk(queue));
+
+    struct chunk *chunk = queue->chunks;
+    decoder_destroy(queue->verified);
+    queue->verified = chunk->decoder;
+    *batch = chunk->batch;
+    queue->chunks = chunk->next;
+    free(chunk);
+
+    uint64_t reached = MAX(decoder_last_psb(queue->verified), queue->reached);
+    source->progress += reached - queue->reached;
+    queue->reached = reached;
+    if (!decoder_is_finished(queue->verified))
+        return queue->is_awake ? plan(queue, true) : NULL;
+    stop(queue);
+    return NULL;
+}
+
+bool batch_source_has_ended(const struct batch_source *source, size_t stream)
+{
+    return !source->queues[stream].verified && !source->queues[stream].chunks;
+}
+
+uint64_t batch_source_progress(const struct batch_source *source)
+{
+    return source->progress;
+}
+
+struct seam_counts batch_source_counts(const struct batch_source *source)
+{
+    return source->counts;
+}
