@@ -5,6 +5,7 @@ project(ptscope VERSION 0.1.0 LANGUAGES C DESCRIPTION "Record and decode Intel P
 option(PTSCOPE_PROGRAM "Build the program, the tracer and the man pages" ${PROJECT_IS_TOP_LEVEL})
 option(PTSCOPE_TESTS "Build the tests and the benchmark's tools" ${PROJECT_IS_TOP_LEVEL})
 option(PTSCOPE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(PTSCOPE_ASSERTS "Check internal invariants, whatever the build type" ${PTSCOPE_TESTS})
 option(PTSCOPE_WERROR "Treat warnings as errors" OFF)
 set(PTSCOPE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 

@@ -20,6 +20,10 @@ target_compile_options(ptscope_options INTERFACE -ffp-contract=off)
 # A project that includes ours, and names no build type, still wants a fast decoder.
 target_compile_options(ptscope_options INTERFACE $<$<CONFIG:>:-O2>)
 
+if(PTSCOPE_ASSERTS)
+  target_compile_options(ptscope_options INTERFACE -UNDEBUG)
+endif()
+
 if(PTSCOPE_SANITIZE)
   target_compile_options(ptscope_options INTERFACE
     -fsanitize=${PTSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer

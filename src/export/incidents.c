@@ -1,6 +1,7 @@
 #include "export/incidents.h"
 
 #include "analysis/core/batch_view.h"
+#include "samples/replay.h"
 #include "samples/synthesized.h"
 
 /* In the order in which they happen, where one step has several. */

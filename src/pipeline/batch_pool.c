@@ -35,8 +35,8 @@ struct shared_batch *batch_pool_take(struct batch_pool *pool, size_t share)
 
 static void destroy(const struct batch_pool *pool, struct shared_batch *batch)
 {
-    if (batch->digest)
-        pool->destroy_digest(batch->digest);
+    if (batch->attachment)
+        pool->destroy_attachment(batch->attachment);
     batch_deinit(&batch->batch);
     free(batch);
 }

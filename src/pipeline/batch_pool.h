@@ -5,19 +5,11 @@
 #ifndef PTSCOPE_PIPELINE_BATCH_POOL_H
 #define PTSCOPE_PIPELINE_BATCH_POOL_H
 
-#include "decode/batch.h"
-
-struct shared_batch {
-    struct batch batch;
-    unsigned holders;
-    size_t limit; /* a decoder pauses once it has written this much */
-    size_t extra; /* the part of that which is beyond its stream's share */
-    void *digest; /* NULL at first, and kept when the batch is used again */
-};
+#include "pipeline/pipeline.h"
 
 struct batch_pool {
     size_t most_spares;
-    void (*destroy_digest)(void *digest);
+    void (*destroy_attachment)(void *attachment);
     VEC(struct shared_batch *) spares;
     size_t extra_in_use;
 };

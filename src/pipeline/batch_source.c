@@ -1,4 +1,6 @@
-#include "pipeline/batch_source.h"
+#include <assert.h>
+
+#include "pipeline/batch_pool.h"
 
 enum {
     /* The streams share this much room for batches, by their size. */
@@ -63,7 +65,7 @@ struct batch_source {
     unsigned max_depth;
     const struct chunk_queue *last_used;
     unsigned streak;
-    struct digester digester;
+    const struct pipeline_stages *stages;
     uint64_t progress;
     struct seam_counts counts;
     struct chunk_queue queues[];
@@ -91,9 +93,11 @@ static void size_queue(struct chunk_queue *queue, double share, unsigned workers
 }
 
 struct error *batch_source_create(const struct decode_setup *setup, struct pool *pool,
-                                  unsigned workers, uint64_t chunk_size,
+                                  const struct pipeline_options *options,
+                                  const struct pipeline_stages *stages,
                                   struct batch_source **source)
 {
+    unsigned workers = options->workers;
     const struct recording *recording = setup->recording;
     struct batch_source *created =
         calloc(1, sizeof(*created) + recording->stream_count * sizeof(struct chunk_queue));
@@ -106,6 +110,8 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
     created->setup = setup;
     created->pool = pool;
     created->caches = caches;
+    created->stages = stages;
+    created->batches.destroy_attachment = stages->destroy_attachment;
     created->max_depth = is_dense(setup) ? MIN(workers + 2, DEEPEST_DENSE) : workers + 2;
     created->batches.most_spares = created->max_depth;
 
@@ -115,16 +121,10 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
     for (size_t i = 0; i < recording->stream_count; i++) {
         struct chunk_queue *queue = &created->queues[i];
         *queue = (struct chunk_queue){.source = created, .stream = &recording->streams[i]};
-        size_queue(queue, (double)queue->stream->size / total, workers, chunk_size);
+        size_queue(queue, (double)queue->stream->size / total, workers, options->chunk_size);
     }
     *source = created;
     return NULL;
-}
-
-void batch_source_set_digester(struct batch_source *source, struct digester digester)
-{
-    source->digester = digester;
-    source->batches.destroy_digest = digester.destroy;
 }
 
 void batch_source_release(struct batch_source *source, struct shared_batch *batch)
@@ -156,10 +156,9 @@ static void decode_chunk(struct task *task, unsigned worker)
         chunk->error = decoder_run(chunk->decoder, cache, chunk->end, chunk->batch->limit, batch);
 
     const struct batch_source *source = chunk->queue->source;
-    if (!chunk->error && source->digester.digest) {
-        chunk->error =
-            source->digester.digest(source->digester.context, worker,
-                                    (size_t)(chunk->queue - source->queues), chunk->batch);
+    if (!chunk->error && source->stages->scan) {
+        chunk->error = source->stages->scan(source->stages->context, worker,
+                                            (size_t)(chunk->queue - source->queues), chunk->batch);
     }
 }
 

@@ -1,13 +1,10 @@
-#include "pipeline/merge.h"
+#include <assert.h>
+
+#include "pipeline/pipeline.h"
 
 /* A step or a record costs about as much as this many entries of flow. */
 enum {
     STEP_WEIGHT = 4
-};
-
-/* The heap's top two levels, which hold the streams that run next. */
-enum {
-    WAKE_AHEAD = 3
 };
 
 struct merge_stream {
@@ -33,34 +30,6 @@ struct merge {
     uint64_t last_horizon; /* that the running stream may pass */
     struct merge_stream inputs[];
 };
-
-struct error *merge_create(const struct decode_setup *setup, struct batch_source *source,
-                           struct merge **merge)
-{
-    size_t count = setup->recording->stream_count;
-    struct merge *created = calloc(1, sizeof(*created) + count * sizeof(struct merge_stream));
-    struct waiting_stream *heap = calloc(count + 1, sizeof(*heap));
-    if (!created || !heap) {
-        free(created);
-        free(heap);
-        return error_no_memory();
-    }
-    created->setup = setup;
-    created->source = source;
-    created->heap = heap;
-    *merge = created;
-    return NULL;
-}
-
-void merge_destroy(struct merge *merge)
-{
-    if (!merge)
-        return;
-    for (size_t i = 0; i < merge->setup->recording->stream_count; i++)
-        batch_source_release(merge->source, merge->inputs[i].batch);
-    free(merge->heap);
-    free(merge);
-}
 
 /*
  * CPUs share the crystal clock, so ties are common, and how the heap breaks them shows in the
@@ -139,12 +108,37 @@ static void wake_streams(struct merge *merge)
     }
 }
 
-struct error *merge_add_stream(struct merge *merge, size_t stream)
+struct error *merge_create(const struct decode_setup *setup, struct batch_source *source,
+                           struct merge **merge)
 {
-    const struct mark *mark;
-    TRY(peek(merge, stream, &mark));
-    make_wait(merge, stream, mark);
+    size_t count = setup->recording->stream_count;
+    struct merge *created = calloc(1, sizeof(*created) + count * sizeof(struct merge_stream));
+    struct waiting_stream *heap = calloc(count + 1, sizeof(*heap));
+    if (!created || !heap) {
+        free(created);
+        free(heap);
+        return error_no_memory();
+    }
+    created->setup = setup;
+    created->source = source;
+    created->heap = heap;
+    *merge = created;
+    for (size_t i = 0; i < count; i++) {
+        const struct mark *mark;
+        TRY(peek(created, i, &mark));
+        make_wait(created, i, mark);
+    }
     return NULL;
+}
+
+void merge_destroy(struct merge *merge)
+{
+    if (!merge)
+        return;
+    for (size_t i = 0; i < merge->setup->recording->stream_count; i++)
+        batch_source_release(merge->source, merge->inputs[i].batch);
+    free(merge->heap);
+    free(merge);
 }
 
 static size_t span_weight(const struct decode_setup *setup, const struct mark *mark)

@@ -9,7 +9,7 @@
 #define PTSCOPE_SAMPLES_MISSING_CODE_H
 
 #include "base/map.h"
-#include "pipeline/merge.h"
+#include "pipeline/pipeline.h"
 
 /* All zeros to start with. Both are sets of dsos. */
 struct missing_code {

@@ -11,10 +11,6 @@
 #include "base/text.h"
 #include "samples/sampler.h"
 
-enum {
-    MAX_WORKERS = 1024
-};
-
 struct sample_buffer {
     struct sample_list list;
     struct text output;
@@ -30,11 +26,6 @@ struct sink {
     struct error *(*render)(void *context, unsigned worker, struct sample_buffer *buffer);
     /* In order. */
     struct error *(*write)(void *context, const struct sample_buffer *buffer);
-};
-
-struct pipeline_options {
-    unsigned workers;
-    uint64_t chunk_size; /* see batch_source_create() */
 };
 
 MUST_USE struct error *replay(struct sampler *sampler, const struct pipeline_options *options,

@@ -7,7 +7,7 @@
 #ifndef PTSCOPE_SAMPLES_SAMPLER_H
 #define PTSCOPE_SAMPLES_SAMPLER_H
 
-#include "pipeline/merge.h"
+#include "pipeline/pipeline.h"
 #include "samples/itrace.h"
 #include "samples/selection.h"
 #include "samples/thread_stack.h"

@@ -1,6 +1,5 @@
 /* Follows each stream from step to step, and books the bytes in between. */
 #include "analysis/check/audit.h"
-#include "analysis/pass/stream_pass.h"
 #include "decode/reader.h"
 
 struct account {
@@ -223,7 +222,7 @@ struct error *audit_streams(struct audit *audit, const struct decode_setup *setu
         auditor.accounts[i].stream = &recording->streams[i];
 
     struct error *error =
-        stream_pass(setup, options, &(struct stream_visitor){&auditor, take_batch}, totals);
+        pass_run_streams(setup, options, &(struct stream_visitor){&auditor, take_batch}, totals);
     for (size_t i = 0; !error && i < recording->stream_count; i++) {
         if (selection_holds_cpu(options->selection, recording->streams[i].cpu))
             error = reach(&auditor, &auditor.accounts[i], UINT64_MAX);

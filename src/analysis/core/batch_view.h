@@ -30,15 +30,15 @@ struct batch_view {
     const struct batch *batch;
     const struct stream *stream;
     const struct selection *selection;
-    uint64_t first_horizon; /* the shard has the marks from here, and before the end */
-    uint64_t end_horizon;
+    uint64_t shard_start; /* the shard has the marks from here, and before the end */
+    uint64_t shard_end;
     struct lead_in lead_in; /* only for a visitor's `view` */
     uint8_t highest_ratio;  /* if not 0, only what ran at a known ratio up to this is selected */
 };
 
 static inline bool mark_is_in_shard(const struct batch_view *view, const struct mark *mark)
 {
-    return mark->horizon >= view->first_horizon && mark->horizon < view->end_horizon;
+    return mark->horizon >= view->shard_start && mark->horizon < view->shard_end;
 }
 
 /* Whether the options select a mark's span. Those that they do not must be skipped. */
@@ -92,5 +92,10 @@ typedef struct error *pebs_visitor(void *context, const struct perf_sample *samp
 /* The mark's step must have STEP_PEBS. */
 MUST_USE struct error *mark_visit_pebs(const struct batch_view *view, const struct mark *mark,
                                        pebs_visitor *visit, void *context);
+
+static inline size_t batch_stream_index(const struct batch_view *view)
+{
+    return (size_t)(view->stream - view->setup->recording->streams);
+}
 
 #endif

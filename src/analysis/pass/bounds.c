@@ -1,4 +1,4 @@
-#include "analysis/pass/bounds.h"
+#include "analysis/pass/pass.h"
 
 #include "base/order.h"
 #include "decode/psb_time.h"
@@ -32,8 +32,8 @@ static int compare_horizons(const void *a, const void *b)
 struct error *shard_find_bounds(struct shard shard, struct batch_view *view)
 {
     const struct recording *recording = view->setup->recording;
-    view->first_horizon = 0;
-    view->end_horizon = UINT64_MAX;
+    view->shard_start = 0;
+    view->shard_end = UINT64_MAX;
     if (shard.count < 2)
         return NULL;
 
@@ -56,9 +56,9 @@ struct error *shard_find_bounds(struct shard shard, struct batch_view *view)
     qsort(horizons, count, sizeof(*horizons), compare_horizons);
 
     if (shard.index > 0)
-        view->first_horizon = horizons[count * shard.index / shard.count];
+        view->shard_start = horizons[count * shard.index / shard.count];
     if (shard.index + 1 < shard.count)
-        view->end_horizon = horizons[count * (shard.index + 1) / shard.count];
+        view->shard_end = horizons[count * (shard.index + 1) / shard.count];
     free(horizons);
     return NULL;
 }
@@ -70,10 +70,10 @@ uint64_t shard_find_start(const struct batch_view *view, const struct stream *st
         struct mark whole = {.horizon = stream_horizon(setup, stream, 0)};
         return mark_is_in_shard(view, &whole) ? 0 : NO_OFFSET;
     }
-    if (!setup->is_timed || view->first_horizon == 0)
+    if (!setup->is_timed || view->shard_start == 0)
         return 0;
 
-    uint64_t last = stream_find_psb_before(stream, setup->errata, 0, view->first_horizon);
+    uint64_t last = stream_find_psb_before(stream, setup->errata, 0, view->shard_start);
     uint64_t start = last;
     for (int periods = 0; start != NO_OFFSET; periods++) {
         if (periods >= WARM_UP_PERIODS && last - start >= WARM_UP_BYTES)

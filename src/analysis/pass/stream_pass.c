@@ -1,6 +1,5 @@
-#include "analysis/pass/stream_pass.h"
-
-#include "perfdata/modelled.h"
+/* The pass that visits streams without call stacks. See pass_run_streams() in pass.h. */
+#include "analysis/pass/pass.h"
 
 struct pass {
     const struct decode_setup *setup;
@@ -8,11 +7,10 @@ struct pass {
     const struct stream_visitor *visitor;
     struct pass_totals *totals;
     struct batch_source *source;
-    VEC(struct batch_view) open; /* the streams that are being read */
-    size_t next_stream;
-    uint64_t *offsets; /* how far each has come */
-    uint64_t done;
-    uint64_t total;
+    VEC(struct batch_view) open; /* The streams being read, at most one for each worker. */
+    size_t next_stream;          /* The first that has not been opened. */
+    size_t turn;                 /* Counts round the open streams. */
+    uint64_t trace_size;
 };
 
 bool stream_pass_selects(const struct batch_view *view, const struct mark *mark)
@@ -31,7 +29,7 @@ static struct error *open_streams(struct pass *pass)
             .setup = pass->setup,
             .stream = &recording->streams[index],
             .selection = pass->options->selection,
-            .end_horizon = UINT64_MAX,
+            .shard_end = UINT64_MAX,
         };
         if (!selection_holds_cpu(view.selection, view.stream->cpu))
             continue;
@@ -42,79 +40,75 @@ static struct error *open_streams(struct pass *pass)
     return NULL;
 }
 
-/* Only steps, and the marks of flow, are where they are however the stream is cut. */
-static void note_progress(struct pass *pass, const struct batch_view *view)
+/* Only marks with a step or with flow count, since the others depend on how the stream is cut. */
+static void note_times(struct pass_totals *totals, const struct batch_view *view)
 {
-    struct pass_totals *totals = pass->totals;
-    uint64_t *offset = &pass->offsets[batch_stream_index(view)];
     const struct mark *marks = view->batch->marks.items;
     for (size_t i = 0; i + 1 < view->batch->marks.count; i++) {
-        const struct step *step = marks[i].step;
-        if (step && step->offset > *offset) {
-            pass->done += step->offset - *offset;
-            *offset = step->offset;
-        }
         uint64_t time = mark_time(view, &marks[i]);
         bool is_news = time > totals->last_time || time < totals->first_time;
-        if (time && is_news && (step || marks[i].position < marks[i + 1].position) &&
+        if (time && is_news && (marks[i].step || marks[i].position < marks[i + 1].position) &&
             stream_pass_selects(view, &marks[i])) {
             totals->first_time = totals->first_time ? MIN(totals->first_time, time) : time;
             totals->last_time = MAX(totals->last_time, time);
         }
     }
+}
+
+/* Takes a batch from the open stream whose turn it is, and visits it. The job only holds it. */
+static struct error *visit_next_batch(void *context, void *job, bool *is_filled)
+{
+    struct pass *pass = context;
+    struct shared_batch **batch = job;
+    struct batch_view *view;
+    do {
+        TRY(open_streams(pass));
+        if (pass->open.count == 0)
+            return NULL;
+        view = &pass->open.items[pass->turn++ % pass->open.count];
+        TRY(batch_source_next(pass->source, batch_stream_index(view), batch));
+        if (!*batch)
+            *view = pass->open.items[--pass->open.count];
+    } while (!*batch);
+
+    *is_filled = true;
+    view->batch = &(*batch)->batch;
+    note_times(pass->totals, view);
     const struct progress *progress = &pass->options->progress;
     if (progress->report)
-        progress->report(progress->context, pass->done, pass->total);
+        progress->report(progress->context, batch_source_progress(pass->source), pass->trace_size);
+    return pass->visitor->batch(pass->visitor->context, view);
 }
 
-static struct error *take_turn(struct pass *pass, size_t turn)
+static void release_batch(void *context, void *job)
 {
-    struct batch_view *view = &pass->open.items[turn];
-    struct shared_batch *batch;
-    TRY(batch_source_next(pass->source, batch_stream_index(view), &batch));
-    if (!batch) {
-        *view = pass->open.items[--pass->open.count];
-        return open_streams(pass);
-    }
-    view->batch = &batch->batch;
-    note_progress(pass, view);
-    struct error *error = pass->visitor->batch(pass->visitor->context, view);
-    batch_source_release(pass->source, batch);
-    return error;
+    struct shared_batch **batch = job;
+    if (*batch)
+        batch_source_release(((struct pass *)context)->source, *batch);
+    *batch = NULL;
 }
 
-static struct error *run(struct pass *pass, struct pool *pool)
-{
-    const struct pipeline_options *replay = &pass->options->pipeline;
-    TRY(batch_source_create(pass->setup, pool, replay->workers, replay->chunk_size, &pass->source));
-    TRY(open_streams(pass));
-    for (size_t turn = 0; pass->open.count; turn++)
-        TRY(take_turn(pass, turn % pass->open.count));
-
-    struct seam_counts counts = batch_source_counts(pass->source);
-    pass->totals->counts.guesses += counts.guesses;
-    pass->totals->counts.redone += counts.redone;
-    return NULL;
-}
-
-struct error *stream_pass(const struct decode_setup *setup, const struct pass_options *options,
-                          const struct stream_visitor *visitor, struct pass_totals *totals)
+struct error *pass_run_streams(const struct decode_setup *setup, const struct pass_options *options,
+                               const struct stream_visitor *visitor, struct pass_totals *totals)
 {
     const struct recording *recording = setup->recording;
     struct pass pass = {.setup = setup, .options = options, .visitor = visitor, .totals = totals};
-    totals->time_is_modelled |= recording_time_is_modelled(recording->file);
     for (size_t i = 0; i < recording->stream_count; i++)
-        pass.total += recording->streams[i].size;
+        pass.trace_size += recording->streams[i].size;
 
-    struct pool *pool = NULL;
-    pass.offsets = calloc(recording->stream_count + 1, sizeof(*pass.offsets));
-    struct error *error =
-        pass.offsets ? pool_create(options->pipeline.workers, &pool) : error_no_memory();
-    if (!error)
-        error = run(&pass, pool);
-    batch_source_destroy(pass.source);
-    pool_destroy(pool);
+    struct pipeline_stages stages = {
+        .context = &pass,
+        .job_size = sizeof(struct shared_batch *),
+        .job_count = 1,
+        .fill = visit_next_batch,
+        .release = release_batch,
+    };
+    struct pipeline *pipeline;
+    TRY(pipeline_create(setup, &options->pipeline, &stages, &pipeline));
+    pass.source = pipeline_source(pipeline);
+    struct error *error = pipeline_run(pipeline);
+    pass_totals_finish(totals, recording, pass.source);
+    pipeline_destroy(pipeline);
     vec_deinit(&pass.open);
-    free(pass.offsets);
     return error;
 }

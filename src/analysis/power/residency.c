@@ -1,5 +1,4 @@
 /* Follows each stream from one power event to the next. */
-#include "analysis/pass/stream_pass.h"
 #include "analysis/power/power.h"
 #include "analysis/power/sleep_state.h"
 #include "analysis/power/stopwatch.h"
@@ -178,7 +177,7 @@ struct error *power_find_residencies(struct power *power, const struct decode_se
     }
 
     struct error *error =
-        stream_pass(setup, options, &(struct stream_visitor){&followers, take_batch}, totals);
+        pass_run_streams(setup, options, &(struct stream_visitor){&followers, take_batch}, totals);
     for (size_t i = 0; i < recording->stream_count; i++) {
         struct follower *follower = &followers.by_stream[i];
         if (finish(follower))

@@ -1,5 +1,7 @@
 #include "analysis/stacks/journal.h"
 
+#include <assert.h>
+
 #include "analysis/stacks/rules.h"
 
 struct known_thread {
@@ -9,9 +11,8 @@ struct known_thread {
 };
 
 struct journal_stream {
-    struct stack_owner owner; /* with no frames outside a segment */
-    struct cost base;
-    struct cost end; /* the stream's moment at the stack's `now` */
+    const struct traced_thread *thread;
+    struct cost end; /* The stream's moment at which its segment was suspended. */
     struct cost length;
     uint64_t interval;
     uint32_t losses;
@@ -22,21 +23,22 @@ struct journal_stream {
 
 struct journal {
     struct text *out;
-    struct stack_set set;
+    struct resolver *resolver;
     struct map threads;
     struct arena arena;
     size_t stream_count;
     struct journal_stream streams[];
 };
 
-struct error *journal_create(size_t stream_count, struct text *out, struct journal **journal)
+struct error *journal_create(struct resolver *resolver, size_t stream_count, struct text *out,
+                             struct journal **journal)
 {
     *journal = calloc(1, sizeof(**journal) + stream_count * sizeof(struct journal_stream));
     if (!*journal)
         return error_no_memory();
     (*journal)->out = out;
     (*journal)->stream_count = stream_count;
-    stack_set_init(&(*journal)->set);
+    (*journal)->resolver = resolver;
     wire_put(out, stream_count);
     return NULL;
 }
@@ -45,17 +47,28 @@ void journal_destroy(struct journal *journal)
 {
     if (!journal)
         return;
-    stack_set_deinit(&journal->set);
     map_deinit(&journal->threads);
     arena_deinit(&journal->arena);
     free(journal);
+}
+
+static size_t index_of(const struct journal *journal, const struct journal_stream *stream)
+{
+    return (size_t)(stream - journal->streams);
+}
+
+/* Returns the stack of the segment that the stream is in, or NULL between segments. */
+static const struct stack *segment_of(const struct journal *journal,
+                                      const struct journal_stream *stream)
+{
+    return resolver_stack(journal->resolver, index_of(journal, stream));
 }
 
 static void begin_entry(const struct journal *journal, enum journal_entry entry,
                         const struct journal_stream *stream)
 {
     wire_put(journal->out, entry);
-    wire_put(journal->out, (uint64_t)(stream - journal->streams));
+    wire_put(journal->out, index_of(journal, stream));
 }
 
 static void put_moment(struct text *out, struct cost moment)
@@ -104,17 +117,12 @@ static void write_frame(struct text *out, const struct live_frame *live, struct 
     wire_put_function(out, frame->lineage.first);
 }
 
-static bool is_in_segment(const struct journal_stream *stream)
-{
-    return stream->owner.stack && stream->owner.stack->frames.count;
-}
-
 /* Its stack must be hidden. */
 static void end_segment(const struct journal *journal, struct journal_stream *stream)
 {
     struct text *out = journal->out;
-    struct stack *stack = stream->owner.stack;
-    if (!is_in_segment(stream))
+    const struct stack *stack = segment_of(journal, stream);
+    if (!stack)
         return;
     struct cost length = cost_minus(stack->now, stack->start);
     if (length.instructions || length.time || stack->frames.count > 1) {
@@ -126,35 +134,16 @@ static void end_segment(const struct journal *journal, struct journal_stream *st
         for (size_t i = 1; i < stack->frames.count; i++)
             write_frame(out, &stack->frames.items[i], stack->start);
     }
-    stack->frames.count = 0;
+    resolver_end_segment(journal->resolver, index_of(journal, stream));
 
     if (stream->is_waiting)
         write_op(journal, stream, &stream->last, NULL, stream->end);
     stream->is_waiting = false;
 }
 
-static void begin_segment(struct journal *journal, struct journal_stream *stream,
-                          const struct function *function, struct cost moment)
-{
-    struct stack_set *set = &journal->set;
-    if (!stream->owner.stack)
-        stream->owner.stack = stack_set_add(set, stream->owner.thread, moment.time);
-    struct stack *stack = stream->owner.stack;
-    struct live_frame stand_in = {{function, .begin = moment, .flags = FRAME_FOUND}, .landing = 0};
-    if (!stack || !vec_push(&stack->frames, stand_in)) {
-        set->log->failed = true;
-        return;
-    }
-    stack->thread = stream->owner.thread;
-    stack->root = stack->serial = ++set->last_root;
-    stack->showings = 0;
-    stack->start = stack->now = stack->hidden_at = moment;
-}
-
 /* Whether the op would do the same on any stack that these frames are on top of. */
-static bool is_local(const struct journal_stream *stream, const struct stack_op *op)
+static bool is_local(const struct stack *stack, const struct stack_op *op)
 {
-    const struct stack *stack = stream->owner.stack;
     const struct live_frame *top = stack_top(stack);
     bool is_own = stack->frames.count > 1;
     if (op->function && op->function->role == ROLE_SETS_JUMP)
@@ -168,39 +157,39 @@ static bool is_local(const struct journal_stream *stream, const struct stack_op 
     case OP_JUMP:
         return is_own && !(op->flags & OP_INDIRECT);
     case OP_RETURN:
-        return is_own && rules_expect(&stream->owner, op) &&
-               top[-1].frame.function == op->function && top->frame.function->role != ROLE_SWITCHES;
+        return is_own && rules_expect(stack, op) && top[-1].frame.function == op->function &&
+               top->frame.function->role != ROLE_SWITCHES;
     default:
         return false;
     }
 }
 
+/* Takes an op that comes while the stream is in a segment. */
 static void follow(struct journal *journal, struct journal_stream *stream,
-                   const struct stack_op *op, const struct op_context *context, struct cost moment)
+                   const struct stack_op *op, const struct op_context *context, struct cost moment,
+                   struct stack_log *log)
 {
-    struct stack_log *log = journal->set.log;
-    struct stack *stack = stream->owner.stack;
-    /* Whose the instructions in a stub are is for the resolver to say. */
-    stream->end = cost_minus(moment, (struct cost){.instructions = op->stub_instructions});
-    stack->now = cost_plus(stream->end, stream->base);
-    stack_log_show(log, stack);
-    if (is_local(stream, op)) {
-        rules_follow(&journal->set, &stream->owner, op);
+    size_t index = index_of(journal, stream);
+    const struct stack *stack = segment_of(journal, stream);
+    assert(!stream->is_waiting);
+    if (is_local(stack, op)) {
+        resolver_decide(journal->resolver, index, op, context, moment, log);
         return;
     }
 
-    stack_log_show(log, NULL);
+    /* Only the merge can tell which function pays for the instructions of a stub. */
+    stream->end = cost_minus(moment, (struct cost){.instructions = op->stub_instructions});
+    resolver_suspend_segment(journal->resolver, index, stream->end, log);
     if (op->kind == OP_END || (op->kind == OP_PAUSE && !(op->flags & OP_BY_RETURN))) {
         stream->is_waiting = true;
         stream->last = *op;
         return;
     }
-    const struct function *function =
-        op->function ? op->function : stack_top(stack)->frame.function;
+    const struct function *function = op->function ?: stack_top(stack)->frame.function;
     end_segment(journal, stream);
     write_op(journal, stream, op, context, moment);
     if (op->kind != OP_PAUSE)
-        begin_segment(journal, stream, function, moment);
+        resolver_begin_segment(journal->resolver, index, stream->thread, function, moment, log);
 }
 
 /* Puts what another stream has been waiting to say of a thread before what this one says. */
@@ -216,10 +205,8 @@ static struct known_thread *meet_thread(struct journal *journal, struct journal_
 {
     struct known_thread *thread =
         traced_thread_enrol(&journal->threads, &context->thread, &journal->arena, sizeof(*thread));
-    if (!thread) {
-        journal->set.log->failed = true;
+    if (!thread)
         return NULL;
-    }
     /* A child begins on the stack that its parent has paused on. */
     catch_up(journal, stream,
              thread->stream || !context->parent ? thread
@@ -228,14 +215,14 @@ static struct known_thread *meet_thread(struct journal *journal, struct journal_
     return thread;
 }
 
-static bool goes_on(const struct journal_stream *stream, const struct known_thread *thread,
-                    const struct stack_op *op, const struct op_context *context)
+static bool goes_on(const struct journal *journal, const struct journal_stream *stream,
+                    const struct known_thread *thread, const struct stack_op *op,
+                    const struct op_context *context)
 {
-    if (!stream->is_waiting || !op->function || stream->owner.thread != &thread->traced ||
-        !op->address || op->address != stream->last.address ||
-        context->interval != stream->interval)
+    if (!stream->is_waiting || !op->function || stream->thread != &thread->traced || !op->address ||
+        op->address != stream->last.address || context->interval != stream->interval)
         return false;
-    if (stack_top(stream->owner.stack)->frame.function != op->function)
+    if (stack_top(segment_of(journal, stream))->frame.function != op->function)
         return false;
     if (!(op->flags & OP_BEGINS_TRACE))
         return stream->last.kind == OP_END;
@@ -243,17 +230,19 @@ static bool goes_on(const struct journal_stream *stream, const struct known_thre
            context->losses == stream->losses && context->last_child == thread->last_child;
 }
 
+/* Takes an OP_START or an OP_GAP. */
 static void appear(struct journal *journal, struct journal_stream *stream,
-                   const struct stack_op *op, const struct op_context *context, struct cost moment)
+                   const struct stack_op *op, const struct op_context *context, struct cost moment,
+                   struct stack_log *log)
 {
+    size_t index = index_of(journal, stream);
     struct known_thread *thread = meet_thread(journal, stream, context);
-    if (!thread)
+    if (!thread) {
+        log->failed = true;
         return;
-    if (goes_on(stream, thread, op, context)) {
-        struct stack *stack = stream->owner.stack;
-        if (stream->last.kind == OP_END)
-            stack->now = cost_plus(moment, stream->base);
-        stack->now.time = MAX(stack->now.time, moment.time);
+    }
+    if (goes_on(journal, stream, thread, op, context)) {
+        resolver_resume_segment(journal->resolver, index, moment, stream->last.kind == OP_END, log);
         stream->is_waiting = false;
         return;
     }
@@ -268,27 +257,19 @@ static void appear(struct journal *journal, struct journal_stream *stream,
         stream->knows_losses = true;
         thread->last_child = context->last_child;
     }
-    stream->owner.thread = &thread->traced;
+    stream->thread = &thread->traced;
     if (op->function)
-        begin_segment(journal, stream, op->function, moment);
+        resolver_begin_segment(journal->resolver, index, stream->thread, op->function, moment, log);
 }
 
-struct cost journal_decide(struct journal *journal, size_t stream_index, const struct stack_op *op,
-                           const struct op_context *context, struct cost moment,
-                           struct stack_log *log)
+void journal_decide(struct journal *journal, size_t stream_index, const struct stack_op *op,
+                    const struct op_context *context, struct cost moment, struct stack_log *log)
 {
     struct journal_stream *stream = &journal->streams[stream_index];
-    journal->set.log = log;
     if (op->kind == OP_START || op->kind == OP_GAP)
-        appear(journal, stream, op, context, moment);
-    else if (is_in_segment(stream))
-        follow(journal, stream, op, context, moment);
-
-    if (is_in_segment(stream) && !stream->is_waiting) {
-        stack_log_show(log, stream->owner.stack);
-        stream->base = cost_minus(stream->owner.stack->now, moment);
-    }
-    return stream->base;
+        appear(journal, stream, op, context, moment, log);
+    else if (segment_of(journal, stream))
+        follow(journal, stream, op, context, moment, log);
 }
 
 void journal_end_stream(struct journal *journal, size_t stream_index, struct cost length,

@@ -31,16 +31,15 @@ enum journal_exit {
 
 struct journal;
 
-MUST_USE struct error *journal_create(size_t stream_count, struct text *out,
-                                      struct journal **journal);
+MUST_USE struct error *journal_create(struct resolver *resolver, size_t stream_count,
+                                      struct text *out, struct journal **journal);
 
 /* Accepts NULL. */
 void journal_destroy(struct journal *journal);
 
 /* As resolver_decide(). */
-struct cost journal_decide(struct journal *journal, size_t stream, const struct stack_op *op,
-                           const struct op_context *context, struct cost moment,
-                           struct stack_log *log);
+void journal_decide(struct journal *journal, size_t stream, const struct stack_op *op,
+                    const struct op_context *context, struct cost moment, struct stack_log *log);
 
 /* The shard has no more of the stream. `length` is the moment that it has reached. */
 void journal_end_stream(struct journal *journal, size_t stream, struct cost length,

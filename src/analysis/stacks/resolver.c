@@ -1,5 +1,7 @@
 #include "analysis/stacks/resolver.h"
 
+#include <assert.h>
+
 #include "analysis/stacks/fork_stacks.h"
 #include "analysis/stacks/rules.h"
 
@@ -224,7 +226,7 @@ static void follow(struct resolver *resolver, struct resolver_stream *stream,
         flow->expected = rules_pause(set, &flow->owner, op);
         let_go(resolver, stream);
     } else if (op->flags & OP_LEAVES_KERNEL && flow->execs != context->execs &&
-               !rules_expect(&flow->owner, op)) {
+               !rules_expect(flow->owner.stack, op)) {
         rules_start_afresh(set, &flow->owner, op);
         flow->execs = context->execs;
     } else if (!rules_catch(set, &flow->owner, op, context->throwers)) {
@@ -232,9 +234,18 @@ static void follow(struct resolver *resolver, struct resolver_stream *stream,
     }
 }
 
-struct cost resolver_decide(struct resolver *resolver, size_t stream_index,
-                            const struct stack_op *op, const struct op_context *context,
-                            struct cost moment, struct stack_log *log)
+/* Shows the stream's stack if `is_running`, and ties that stack's moments to the stream's. */
+static void rebase(struct resolver_stream *stream, struct cost moment, bool is_running,
+                   struct stack_log *log)
+{
+    struct stack *stack = stream->flow ? stream->flow->owner.stack : NULL;
+    stack_log_show(log, is_running ? stack : NULL);
+    if (stack)
+        stream->base = cost_minus(stack->now, moment);
+}
+
+void resolver_decide(struct resolver *resolver, size_t stream_index, const struct stack_op *op,
+                     const struct op_context *context, struct cost moment, struct stack_log *log)
 {
     struct resolver_stream *stream = &resolver->streams[stream_index];
     resolver->set.log = log;
@@ -246,12 +257,73 @@ struct cost resolver_decide(struct resolver *resolver, size_t stream_index,
         stream->flow->owner.stack->now = cost_plus(moment, stream->base);
         follow(resolver, stream, op, context);
     }
+    rebase(stream, moment, op->kind != OP_END, log);
+}
 
-    struct stack *stack = stream->flow ? stream->flow->owner.stack : NULL;
-    stack_log_show(log, op->kind == OP_END ? NULL : stack);
-    if (stack)
-        stream->base = cost_minus(stack->now, moment);
-    return stream->base;
+struct cost resolver_base(const struct resolver *resolver, size_t stream)
+{
+    return resolver->streams[stream].base;
+}
+
+const struct stack *resolver_stack(const struct resolver *resolver, size_t stream)
+{
+    const struct thread_flow *flow = resolver->streams[stream].flow;
+    return flow ? flow->owner.stack : NULL;
+}
+
+void resolver_begin_segment(struct resolver *resolver, size_t stream_index,
+                            const struct traced_thread *thread, const struct function *function,
+                            struct cost moment, struct stack_log *log)
+{
+    struct resolver_stream *stream = &resolver->streams[stream_index];
+    struct stack_owner *owner = &stream->stray.owner;
+    assert(!stream->flow);
+    resolver->set.log = log;
+    if (!owner->stack)
+        owner->stack = stack_set_add(&resolver->set, thread, moment.time);
+    struct stack *stack = owner->stack;
+    struct live_frame stand_in = {
+        .frame = {.function = function, .begin = moment, .flags = FRAME_FOUND}};
+    if (!stack || !vec_push(&stack->frames, stand_in)) {
+        log->failed = true;
+        return;
+    }
+    stack->thread = owner->thread = thread;
+    stack->root = stack->serial = ++resolver->set.last_root;
+    stack->showings = 0;
+    stack->start = stack->now = stack->hidden_at = moment;
+    stream->flow = &stream->stray;
+    rebase(stream, moment, true, log);
+}
+
+void resolver_suspend_segment(struct resolver *resolver, size_t stream_index, struct cost moment,
+                              struct stack_log *log)
+{
+    struct resolver_stream *stream = &resolver->streams[stream_index];
+    assert(stream->flow == &stream->stray);
+    stream->stray.owner.stack->now = cost_plus(moment, stream->base);
+    stack_log_show(log, stream->stray.owner.stack);
+    stack_log_show(log, NULL);
+}
+
+void resolver_resume_segment(struct resolver *resolver, size_t stream_index, struct cost moment,
+                             bool was_traced, struct stack_log *log)
+{
+    struct resolver_stream *stream = &resolver->streams[stream_index];
+    struct stack *stack = stream->stray.owner.stack;
+    assert(stream->flow == &stream->stray);
+    if (was_traced)
+        stack->now = cost_plus(moment, stream->base);
+    stack->now.time = MAX(stack->now.time, moment.time);
+    rebase(stream, moment, true, log);
+}
+
+void resolver_end_segment(struct resolver *resolver, size_t stream_index)
+{
+    struct resolver_stream *stream = &resolver->streams[stream_index];
+    assert(stream->flow == &stream->stray);
+    stream->stray.owner.stack->frames.count = 0;
+    stream->flow = NULL;
 }
 
 bool resolver_repeat(struct resolver *resolver, size_t stream_index, const struct segment *segment,
@@ -278,12 +350,6 @@ bool resolver_repeat(struct resolver *resolver, size_t stream_index, const struc
     log->repeats = false;
     stream->base = cost_minus(stack->now, segment->end);
     return true;
-}
-
-size_t resolver_depth(const struct resolver *resolver, size_t stream)
-{
-    const struct thread_flow *flow = resolver->streams[stream].flow;
-    return flow ? flow->owner.stack->frames.count : 0;
 }
 
 void resolver_end_stream(struct resolver *resolver, size_t stream, struct stack_log *log)

@@ -43,13 +43,35 @@ static inline bool op_may_land(const struct stack_op *op)
     return op->kind == OP_JUMP && op->flags & OP_INDIRECT;
 }
 
+/* Applies an op to the stream's stack. `moment` is where the op lies in the whole stream. */
+void resolver_decide(struct resolver *resolver, size_t stream, const struct stack_op *op,
+                     const struct op_context *context, struct cost moment, struct stack_log *log);
+
+/* Returns what must be added to the stream's moments, from here on, to get those of its stack. */
+struct cost resolver_base(const struct resolver *resolver, size_t stream);
+
+/* Returns the stack that the stream is running, or NULL. */
+const struct stack *resolver_stack(const struct resolver *resolver, size_t stream);
+
 /*
- * `moment` is where the op lies in the whole of its stream. Returns what must be added to such
- * moments, from here on, for those of the stream's stack.
+ * A shard does not know the stack that a thread is on, so it runs the thread in segments (see
+ * journal.h). A segment starts on a stack with a root of its own and one frame of `function`, which
+ * stands for the real top. That frame is neither entered nor left.
  */
-struct cost resolver_decide(struct resolver *resolver, size_t stream, const struct stack_op *op,
-                            const struct op_context *context, struct cost moment,
-                            struct stack_log *log);
+void resolver_begin_segment(struct resolver *resolver, size_t stream,
+                            const struct traced_thread *thread, const struct function *function,
+                            struct cost moment, struct stack_log *log);
+
+/* Brings the segment up to `moment` and hides it. It must then be resumed or ended. */
+void resolver_suspend_segment(struct resolver *resolver, size_t stream, struct cost moment,
+                              struct stack_log *log);
+
+/* If tracing was off since the segment was suspended, that time does not count as busy. */
+void resolver_resume_segment(struct resolver *resolver, size_t stream, struct cost moment,
+                             bool was_traced, struct stack_log *log);
+
+/* Drops the segment's frames without leaving them. */
+void resolver_end_segment(struct resolver *resolver, size_t stream);
 
 /* What a shard has followed by itself. Its frames' moments count from its beginning. */
 struct segment {
@@ -63,9 +85,6 @@ struct segment {
 /* False if the stream is running nothing that the segment could be on. */
 bool resolver_repeat(struct resolver *resolver, size_t stream, const struct segment *segment,
                      struct stack_log *log);
-
-/* Of the stack that the stream is running. */
-size_t resolver_depth(const struct resolver *resolver, size_t stream);
 
 /* The stream has no more ops. */
 void resolver_end_stream(struct resolver *resolver, size_t stream, struct stack_log *log);

@@ -74,14 +74,14 @@ bool unwinds_by(const struct rule_input *in, enum likeness likeness, uint32_t fl
     return false;
 }
 
-bool rules_expect(const struct stack_owner *owner, const struct stack_op *op)
+bool rules_expect(const struct stack *stack, const struct stack_op *op)
 {
-    return op->address && stack_top(owner->stack)->frame.return_address == op->address;
+    return op->address && stack_top(stack)->frame.return_address == op->address;
 }
 
 bool returns_plainly(const struct rule_input *in)
 {
-    if (!rules_expect(in->owner, in->op))
+    if (!rules_expect(in->owner->stack, in->op))
         return false;
     pop_frame(in, 0);
     settle_top_frame(in);

@@ -138,7 +138,7 @@ static bool returns_to_lost(const struct rule_input *in)
 {
     struct live_frame *top = top_frame(in);
     if (stack_depth(in) < MAX_STACK_DEPTH || !top[-1].lost_frames ||
-        (top->frame.return_address && !rules_expect(in->owner, in->op)))
+        (top->frame.return_address && !rules_expect(in->owner->stack, in->op)))
         return false;
     uint64_t return_address = --top[-1].lost_frames ? 0 : top[-1].lost_return;
     pop_frame(in, 0);

@@ -34,6 +34,6 @@ void rules_start_afresh(struct stack_set *set, struct stack_owner *owner,
                         const struct stack_op *op);
 
 /* Whether the op goes where the top frame should return to. */
-bool rules_expect(const struct stack_owner *owner, const struct stack_op *op);
+bool rules_expect(const struct stack *stack, const struct stack_op *op);
 
 #endif

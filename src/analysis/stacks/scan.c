@@ -197,7 +197,7 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
     struct op_list *list = scanner->pairing.list;
     const struct trace_context *context = NULL;
     bool limits_time =
-        view->setup->window_count || view->first_horizon || view->end_horizon != UINT64_MAX;
+        view->setup->window_count || view->shard_start || view->shard_end != UINT64_MAX;
     bool selects_thread = false;
     bool was_other_thread = false;
     for (uint32_t i = 0; i < list->clocks.count && !scanner->pairing.failed; i++) {

@@ -1,0 +1,403 @@
+/* The pass that follows call stacks. See pass_run() in pass.h. */
+#include <assert.h>
+
+#include "analysis/core/code_range.h"
+#include "analysis/pass/pass.h"
+#include "analysis/stacks/delivery.h"
+#include "analysis/stacks/journal.h"
+#include "analysis/stacks/record_index.h"
+#include "analysis/stacks/scan.h"
+
+/*
+ * A batch on its way to the visitor, kept as the batch's attachment. One worker finds its ops, the
+ * calling thread writes the log of what they do to the stacks, and another worker delivers both.
+ */
+struct batch_job {
+    struct shared_batch *batch;
+    struct batch_view view;
+    struct op_list list;
+    struct stack_log log;
+    struct delivery delivery;
+};
+
+struct pass_stream {
+    struct batch_job *job;  /* The batch being resolved, or NULL. */
+    uint32_t next_op;       /* An index into the batch's ops. */
+    uint32_t next_unpaired; /* An index into its list of unpaired ops. */
+    bool resolves_pairs;    /* The paired ops before the next unpaired one are resolved too. */
+    struct cost offset;     /* Added to a moment of the batch, gives that of the whole stream. */
+    uint64_t time;          /* The time and the frequency at the last mark before the batch. */
+    uint32_t megahertz;
+    struct lead_in lead_in; /* What the next batch starts in the middle of. */
+};
+
+struct pass {
+    const struct pass_options *options;
+    const struct visitor *visitor;
+    struct pass_totals *totals;
+    struct decode_setup setup;
+    struct batch_view common_view; /* The fields that the views of all batches share. */
+    struct pipeline *pipeline;
+    struct batch_source *source;
+    struct site_table *sites; /* One for each worker. */
+    struct record_index records;
+    struct resolver *resolver;
+    struct journal *journal; /* In a shard, ops reach the resolver through this. Else NULL. */
+    struct pass_stream *streams;
+    struct stream_heap waiting;
+    struct pass_stream
+        *exhausted; /* The stream whose batch was resolved last, and needs another. */
+    uint64_t last_log_serial;
+    uint64_t trace_size;
+};
+
+static struct error *scan_job(void *context, unsigned worker, size_t stream,
+                              struct shared_batch *batch)
+{
+    const struct pass *pass = context;
+    if (!batch->attachment && !(batch->attachment = calloc(1, sizeof(struct batch_job))))
+        return error_no_memory();
+    struct batch_job *job = batch->attachment;
+    job->batch = batch;
+    job->view = pass->common_view;
+    job->view.batch = &batch->batch;
+    job->view.stream = &pass->setup.recording->streams[stream];
+    return scan_batch(&job->view, pass->visitor->steps, &pass->sites[worker], &job->list);
+}
+
+static void destroy_job(void *attachment)
+{
+    struct batch_job *job = attachment;
+    op_list_deinit(&job->list);
+    stack_log_deinit(&job->log);
+    free(job);
+}
+
+static const struct mark *mark_of(const struct batch_job *job, size_t index)
+{
+    return &job->batch->batch.marks.items[index];
+}
+
+/* Returns the index of the next op that must be resolved, or the number of ops if none is left. */
+static uint32_t next_to_resolve(const struct pass *pass, const struct pass_stream *stream)
+{
+    const struct op_list *list = &stream->job->list;
+    if (!pass->visitor->event)
+        return (uint32_t)list->ops.count;
+    if (pass->visitor->in_order || stream->resolves_pairs)
+        return stream->next_op;
+    return stream->next_unpaired < list->unpaired.count
+               ? list->unpaired.items[stream->next_unpaired]
+               : (uint32_t)list->ops.count;
+}
+
+/* Returns the earliest time at which the stream still has something to resolve. */
+static struct stream_position position_of(const struct pass *pass, size_t index)
+{
+    const struct pass_stream *stream = &pass->streams[index];
+    const struct op_list *list = &stream->job->list;
+    uint32_t op = next_to_resolve(pass, stream);
+    if (list->clocks.count == 0)
+        return (struct stream_position){0, index};
+    size_t mark = op < list->ops.count ? list->ops.items[op].mark : list->clocks.count - 1;
+    return (struct stream_position){mark_of(stream->job, mark)->horizon, index};
+}
+
+/* Takes the stream's next batch, if it has one, and queues the stream for resolving. */
+static struct error *start_batch(struct pass *pass, size_t index)
+{
+    const struct visitor *visitor = pass->visitor;
+    struct pass_stream *stream = &pass->streams[index];
+    assert(!stream->job);
+    struct shared_batch *batch;
+    TRY(batch_source_next(pass->source, index, &batch));
+    if (!batch)
+        return NULL;
+
+    struct batch_job *job = stream->job = batch->attachment;
+    job->delivery =
+        (struct delivery){.visitor = visitor, .list = &job->list, .event.view = &job->view};
+    stack_log_clear(&job->log, ++pass->last_log_serial);
+    stream->next_op = stream->next_unpaired = 0;
+    stream->resolves_pairs = false;
+    if (job->list.clocks.count && stream->time) {
+        stream->offset.millicycles +=
+            mark_millicycles(&job->view, mark_of(job, 0),
+                             job->list.clocks.items[0].time - stream->time, stream->megahertz);
+    }
+    if (visitor->batch) {
+        job->view.lead_in = stream->lead_in;
+        stream->lead_in = lead_in_after(&job->view);
+        if (visitor->in_order)
+            TRY(visitor->batch(visitor->context, 0, &job->view));
+    }
+    return stream_heap_add(&pass->waiting, position_of(pass, index)) ? NULL : error_no_memory();
+}
+
+/* Gives a visitor that wants its events in order what has been resolved since the last call. */
+static struct error *deliver_in_order(const struct pass *pass, struct pass_stream *stream)
+{
+    struct batch_job *job = stream->job;
+    if (!pass->visitor->in_order || !pass->visitor->event)
+        return NULL;
+    TRY(deliver(&job->delivery, 0, &job->log, stream->next_op));
+    job->log.entries.count = 0;
+    return NULL;
+}
+
+static void resolve_op(struct pass *pass, size_t index, uint32_t op_index)
+{
+    struct pass_stream *stream = &pass->streams[index];
+    struct batch_job *job = stream->job;
+    struct op_list *list = &job->list;
+    assert(op_index >= stream->next_op && op_index < list->ops.count);
+    struct stack_op *op = &list->ops.items[op_index];
+    stream->next_op = op_index + 1;
+    if (op->kind == OP_STEP)
+        return;
+
+    struct thread_name name;
+    struct op_context context = {0};
+    if (op_needs_context(op))
+        context = record_index_context(&pass->records, &job->view, mark_of(job, op->mark), &name);
+    if (op_may_land(op))
+        context.throwers = find_throwers(mark_of(job, op->mark), op->address);
+    op->flags |= OP_DECIDED;
+    job->log.op = op_index;
+    struct cost moment = cost_plus(op_moment(list, op), stream->offset);
+    if (pass->journal)
+        journal_decide(pass->journal, index, op, &context, moment, &job->log);
+    else
+        resolver_decide(pass->resolver, index, op, &context, moment, &job->log);
+    stack_log_rebase(&job->log, cost_plus(resolver_base(pass->resolver, index), stream->offset));
+
+    if (stream->next_unpaired < list->unpaired.count &&
+        list->unpaired.items[stream->next_unpaired] == op_index) {
+        stream->next_unpaired++;
+        /*
+         * Where a stack reaches its limit must not depend on which calls were paired, so near the
+         * limit the resolver sees them all. A shard does not know how deep its stacks are.
+         */
+        const struct stack *stack = pass->journal ? NULL : resolver_stack(pass->resolver, index);
+        stream->resolves_pairs =
+            (stack ? stack->frames.count : 0) + list->nesting >= MAX_STACK_DEPTH;
+    }
+}
+
+/* Ends the stream if its batch is its last, or reaches the end of the shard. */
+static void end_stream_if_due(struct pass *pass, size_t index)
+{
+    const struct pass_stream *stream = &pass->streams[index];
+    struct batch_job *job = stream->job;
+    size_t marks = job->list.clocks.count;
+    const struct mark *last = marks ? mark_of(job, marks - 1) : NULL;
+    if (last && last->horizon >= job->view.shard_end)
+        batch_source_stop(pass->source, index);
+    if (!batch_source_has_ended(pass->source, index))
+        return;
+    if (pass->journal)
+        journal_end_stream(pass->journal, index, stream->offset,
+                           last && mark_is_in_shard(&job->view, last));
+    else
+        resolver_end_stream(pass->resolver, index, &job->log);
+}
+
+/* Adds up a batch whose ops have all been resolved, and closes its log. */
+static struct error *finish_batch(struct pass *pass, size_t index)
+{
+    struct pass_stream *stream = &pass->streams[index];
+    struct batch_job *job = stream->job;
+    const struct op_list *list = &job->list;
+    pass_totals_add(pass->totals, &(struct pass_totals){.instructions = list->instructions,
+                                                        .gaps = list->gaps,
+                                                        .first_time = list->first_time,
+                                                        .last_time = list->last_time});
+    stream->offset.instructions += list->instructions;
+    if (list->clocks.count) {
+        stream->offset.millicycles += vec_last(&list->clocks)->millicycles;
+        stream->time = vec_last(&list->clocks)->time;
+        stream->megahertz = mark_megahertz(&job->view, mark_of(job, list->clocks.count - 1));
+    }
+
+    job->log.op = stream->next_op = (uint32_t)list->ops.count;
+    end_stream_if_due(pass, index);
+    stack_log_show(&job->log, NULL);
+    pass->exhausted = stream;
+    return deliver_in_order(pass, stream);
+}
+
+/* Resolves the stream's ops until another stream is further behind, or the batch ends. */
+static struct error *resolve_stream(struct pass *pass, size_t index)
+{
+    struct pass_stream *stream = &pass->streams[index];
+    struct batch_job *job = stream->job;
+    struct stream_position position;
+    while (!stream_heap_has_earlier(&pass->waiting, position = position_of(pass, index))) {
+        uint32_t op = next_to_resolve(pass, stream);
+        if (op == job->list.ops.count)
+            return finish_batch(pass, index);
+        resolve_op(pass, index, op);
+        TRY(job->log.failed ? error_no_memory() : deliver_in_order(pass, stream));
+    }
+    if (pass->visitor->in_order)
+        stack_log_show(&job->log, NULL);
+    TRY(deliver_in_order(pass, stream));
+    return stream_heap_add(&pass->waiting, position) ? NULL : error_no_memory();
+}
+
+/* Resolves all streams in order of time until one batch is complete, and puts that in `slot`. */
+static struct error *fill_job(void *context, void *slot, bool *is_filled)
+{
+    struct pass *pass = context;
+    const struct progress *progress = &pass->options->progress;
+    if (pass->exhausted) {
+        if (progress->report)
+            progress->report(progress->context, batch_source_progress(pass->source),
+                             pass->trace_size);
+        TRY(start_batch(pass, (size_t)(pass->exhausted - pass->streams)));
+        pass->exhausted = NULL;
+    }
+    while (!pass->exhausted && pass->waiting.positions.count) {
+        for (size_t i = 0; i < MIN(pass->waiting.positions.count, (size_t)WAKE_AHEAD); i++)
+            TRY(batch_source_wake(pass->source, pass->waiting.positions.items[i].stream));
+        TRY(resolve_stream(pass, stream_heap_take(&pass->waiting)));
+    }
+    if (pass->exhausted) {
+        *(struct batch_job **)slot = pass->exhausted->job;
+        pass->exhausted->job = NULL;
+        *is_filled = true;
+    }
+    return NULL;
+}
+
+static struct error *deliver_job(void *context, unsigned worker, void *slot)
+{
+    const struct visitor *visitor = ((const struct pass *)context)->visitor;
+    struct batch_job *job = *(struct batch_job **)slot;
+    if (visitor->batch)
+        TRY(visitor->batch(visitor->context, worker, &job->view));
+    return visitor->event
+               ? deliver(&job->delivery, worker, &job->log, (uint32_t)job->list.ops.count)
+               : NULL;
+}
+
+static void release_job(void *context, void *slot)
+{
+    struct batch_job **job = slot;
+    if (*job)
+        batch_source_release(((struct pass *)context)->source, (*job)->batch);
+    *job = NULL;
+}
+
+/* Tells the visitor that the frames which are still open at the end of the trace are left. */
+static struct error *close_stacks(struct pass *pass)
+{
+    struct stack_log log = {0};
+    struct error *error = NULL;
+    for (bool goes_on = pass->visitor->event; goes_on && !error;) {
+        stack_log_clear(&log, ++pass->last_log_serial);
+        goes_on = resolver_close_stack(pass->resolver, &log);
+        error = deliver(&(struct delivery){.visitor = pass->visitor}, 0, &log, 0);
+    }
+    stack_log_deinit(&log);
+    return error;
+}
+
+static struct error *start_streams(struct pass *pass)
+{
+    const struct recording *recording = pass->setup.recording;
+    const struct selection *selection = pass->options->selection;
+    for (size_t i = 0; i < recording->stream_count; i++) {
+        const struct stream *stream = &recording->streams[i];
+        if (!selection_holds_cpu(selection, stream->cpu) ||
+            !selection_may_hold_threads_of(selection, &pass->setup, stream))
+            continue;
+        pass->totals->gaps += record_index_count_losses(&pass->records, &pass->common_view, stream);
+        pass->trace_size += stream->size / MAX(pass->options->shard.count, 1U);
+        uint64_t offset = shard_find_start(&pass->common_view, stream);
+        if (offset != NO_OFFSET)
+            TRY(batch_source_start(pass->source, i, offset));
+    }
+    for (size_t i = 0; i < recording->stream_count; i++)
+        TRY(start_batch(pass, i));
+    return NULL;
+}
+
+static struct error *set_up(struct pass *pass, const struct recording *recording)
+{
+    const struct pass_options *options = pass->options;
+    const struct visitor *visitor = pass->visitor;
+    TRY(visitor->steps ? pass_expect_trace(recording) : pass_expect_branches(recording));
+    struct decode_options wanted = {
+        .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR | STEP_CBR | visitor->steps,
+        .ranges = options->selection->times.items,
+        .range_count = options->selection->times.count,
+        .settings = options->settings,
+    };
+    TRY(decode_setup_init(recording, &wanted, options->notes, &pass->setup));
+    TRY(record_index_init(recording, &pass->records));
+    TRY(resolver_create(recording->stream_count, &pass->resolver));
+    TRY(resolver_restore(pass->resolver, options->stacks, options->stack_count));
+    if (visitor->journal)
+        TRY(journal_create(pass->resolver, recording->stream_count, visitor->journal,
+                           &pass->journal));
+
+    pass->streams = calloc(recording->stream_count + 1, sizeof(*pass->streams));
+    pass->sites = calloc(options->pipeline.workers, sizeof(*pass->sites));
+    if (!pass->streams || !pass->sites)
+        return error_no_memory();
+    for (unsigned i = 0; i < options->pipeline.workers; i++)
+        pass->sites[i].functions = options->functions;
+    pass->common_view = (struct batch_view){.setup = &pass->setup, .selection = options->selection};
+    return shard_find_bounds(options->shard, &pass->common_view);
+}
+
+static struct error *run(struct pass *pass)
+{
+    bool in_order = pass->visitor->in_order;
+    struct pipeline_stages stages = {
+        .context = pass,
+        .job_size = sizeof(struct batch_job *),
+        .job_count = in_order ? 1 : pass->options->pipeline.workers,
+        .scan = scan_job,
+        .fill = fill_job,
+        .work = in_order ? NULL : deliver_job,
+        .release = release_job,
+        .destroy_attachment = destroy_job,
+    };
+    TRY(pipeline_create(&pass->setup, &pass->options->pipeline, &stages, &pass->pipeline));
+    pass->source = pipeline_source(pass->pipeline);
+    TRY(start_streams(pass));
+    TRY(pipeline_run(pass->pipeline));
+    if (pass->journal)
+        journal_finish(pass->journal);
+    TRY(close_stacks(pass));
+    pass_totals_finish(pass->totals, pass->setup.recording, pass->source);
+    return NULL;
+}
+
+static void pass_deinit(struct pass *pass)
+{
+    for (size_t i = 0; pass->streams && i < pass->setup.recording->stream_count; i++)
+        release_job(pass, &pass->streams[i].job);
+    pipeline_destroy(pass->pipeline);
+    for (unsigned i = 0; pass->sites && i < pass->options->pipeline.workers; i++)
+        site_table_deinit(&pass->sites[i]);
+    free(pass->sites);
+    free(pass->streams);
+    vec_deinit(&pass->waiting.positions);
+    journal_destroy(pass->journal);
+    resolver_destroy(pass->resolver);
+    record_index_deinit(&pass->records);
+    decode_setup_deinit(&pass->setup);
+}
+
+struct error *pass_run(const struct recording *recording, const struct pass_options *options,
+                       const struct visitor *visitor, struct pass_totals *totals)
+{
+    struct pass pass = {.options = options, .visitor = visitor, .totals = totals};
+    struct error *error = set_up(&pass, recording) ?: run(&pass);
+    pass_deinit(&pass);
+    function_table_settle(options->functions);
+    return error;
+}
