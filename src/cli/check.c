@@ -1,7 +1,7 @@
+#include "analysis/check/audit.h"
 #include "cli/cli.h"
 #include "cli/question.h"
 #include "cli/signals.h"
-#include "render/check/write.h"
 
 enum {
     EXIT_HAS_GAPS = 1,
@@ -26,19 +26,19 @@ static const char help[] =
     "example: ptscope check -i perf.data\n";
 /* clang-format on */
 
-struct request {
-    struct question question;
-    struct text answer;
-    struct notes notes;
-    bool is_open;
+static const struct question_type check_type = {
+    .ops = &check_question_ops,
+    .write_text = check_write_text,
+    .write_json = check_write_json,
+    .shows_gaps = true,
 };
 
 /* Once the recording is open, notes are about its binaries, and so is the answer. */
 static void write_note(void *context, const char *message)
 {
-    const struct request *request = context;
-    if (!request->is_open)
-        notes_add(&request->question.progress.notes, "%s", message);
+    const struct question *question = context;
+    if (!question->has_opened)
+        notes_add(&question->progress.notes, "%s", message);
 }
 
 static struct error *parse_arguments(int argc, char **argv, struct question *question)
@@ -48,44 +48,27 @@ static struct error *parse_arguments(int argc, char **argv, struct question *que
     return question_take_arguments(question, argc, argv);
 }
 
-static struct error *check(void *context, const struct recording *recording,
-                           const struct pass_options *options, struct pass_totals *totals)
+static int answer(struct question *question)
 {
-    struct request *request = context;
-    struct audit audit;
-    request->is_open = true;
-    struct error *error = audit_init(recording, options, totals, &audit);
-    if (!error && request->question.wants_json)
-        check_write_json(&audit, totals, &request->answer);
-    else if (!error)
-        check_write_text(&audit, totals, &request->question.terminal, &request->answer);
-    audit_deinit(&audit);
-    return error;
-}
-
-static int answer(struct request *request)
-{
-    struct error *error = question_ask(&request->question, check, request);
-    if (!error)
-        error = cli_print(&request->answer);
-    int status = cli_finish(error);
+    int status = cli_finish(question_answer(question));
     if (status == EXIT_OK)
-        return request->question.totals.gaps ? EXIT_HAS_GAPS : EXIT_OK;
+        return question->totals.gaps ? EXIT_HAS_GAPS : EXIT_OK;
     return status == EXIT_FAILED ? EXIT_UNREADABLE : status;
 }
 
 static int run(int argc, char **argv)
 {
     signals_become_errors(EXIT_UNREADABLE);
-    struct request request = {.notes = {write_note, &request}};
-    question_init(ONE_INPUT, &request.question);
-    request.question.input.notes = &request.notes;
-    request.question.input.recording.finds_all_holes = true;
-    int status = cli_usage_error(parse_arguments(argc, argv, &request.question));
+    struct question question;
+    struct audit audit = {0};
+    struct notes notes = {write_note, &question};
+    question_init(&check_type, &audit, &question);
+    question.input.notes = &notes;
+    question.input.recording.finds_all_holes = true;
+    int status = cli_usage_error(parse_arguments(argc, argv, &question));
     if (status == EXIT_OK)
-        status = answer(&request);
-    text_deinit(&request.answer);
-    question_deinit(&request.question);
+        status = answer(&question);
+    question_deinit(&question);
     return status;
 }
 

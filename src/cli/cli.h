@@ -57,6 +57,9 @@ MUST_USE struct error *cli_configured_cache(char **folder);
 /* Writes the text to standard output, and deinitialises it. */
 MUST_USE struct error *cli_print(struct text *text);
 
+/* Returns the command of that name, or NULL. */
+const struct command *cli_find_command(const char *name);
+
 extern const struct command buildid_list_command;
 extern const struct command bundle_command;
 extern const struct command check_command;

@@ -21,6 +21,8 @@ struct command {
     const struct option *long_options;
     /* argv[0] is the command's name, and argv[-1] the program's. Returns the exit status. */
     int (*run)(int argc, char **argv);
+    /* The question whose partial results the command writes, for `merge`. May be NULL. */
+    const struct question_type *question;
 };
 
 /* Returns the exit status. */

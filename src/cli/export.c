@@ -1,7 +1,6 @@
 #include "export/export.h"
 #include "base/optional.h"
 #include "cli/cli.h"
-#include "cli/merge.h"
 #include "cli/question.h"
 
 enum {
@@ -55,19 +54,11 @@ static const char help[] =
     "example: ptscope export --format perfetto --min-duration 1us -o trace.pftrace\n";
 /* clang-format on */
 
-/* What is to be written, from recordings or from partial results. */
-struct job {
-    const struct export_format *format;
-    struct export_options options;
-    struct export_tally tally;
-    struct text *part; /* with --partial */
-    struct output_file file;
-    struct export_writer output;
-};
-
 struct request {
     struct question question;
-    struct job job;
+    struct export_question export;
+    struct output_file file;
+    struct export_writer output;
     unsigned given; /* of enum export_option */
     const char *path;
 };
@@ -88,16 +79,16 @@ static struct error *take_option(struct request *request, int option)
         request->path = optarg;
         return NULL;
     case OPTION_FORMAT:
-        return export_format_find(optarg, &request->job.format);
+        return export_format_find(optarg, &request->export.format);
     case OPTION_BINARY:
         request->given |= EXPORT_BINARY;
-        return name_list_parse(optarg, &request->job.options.binaries);
+        return name_list_parse(optarg, &request->export.options.binaries);
     case OPTION_MIN_DURATION:
         request->given |= EXPORT_MIN_DURATION;
-        return cli_parse_duration("--min-duration", optarg, &request->job.options.min_duration);
+        return cli_parse_duration("--min-duration", optarg, &request->export.options.min_duration);
     case OPTION_WEIGHT:
         request->given |= EXPORT_WEIGHT;
-        return parse_weight(optarg, &request->job.options.weighs_time);
+        return parse_weight(optarg, &request->export.options.weighs_time);
     default:
         return question_take(&request->question, option);
     }
@@ -107,13 +98,13 @@ static struct error *take_option(struct request *request, int option)
 static const char *stray_option(const struct request *request)
 {
     const struct question *question = &request->question;
-    unsigned stray = request->given & ~request->job.format->options;
+    unsigned stray = request->given & ~request->export.format->options;
     if (stray) {
         return stray & EXPORT_BINARY   ? "--binary"
                : stray & EXPORT_WEIGHT ? "--weight"
                                        : "--min-duration";
     }
-    if (!request->job.format->stream)
+    if (!request->export.format->stream)
         return NULL;
     if (question->shard.count || question->partial)
         return question->partial ? "--partial" : "--shard";
@@ -126,7 +117,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         TRY(take_option(request, option));
     TRY(question_take_arguments(&request->question, argc, argv));
 
-    const struct export_format *format = request->job.format;
+    const struct export_format *format = request->export.format;
     if (!format)
         return error_create("--format is missing; 'ptscope export --help' lists the formats");
     if (!format->lacks && stray_option(request))
@@ -143,121 +134,76 @@ static struct error *expect_writable(const struct export_format *format, const c
     return format->is_binary ? cli_spare_terminal(path, "-o") : NULL;
 }
 
+/* Publishes the writer's file unless there was an error, and then warns about the trace. */
+static struct error *finish(const struct export_question *export, struct export_writer *output,
+                            const struct pass_totals *totals, struct error *error)
+{
+    TRY(output_file_finish(output->file, export_writer_finish(output, error)));
+    question_warn(totals, export->format->holds_time || export->options.weighs_time);
+    return NULL;
+}
+
+static struct error *write_merged(void *state, const struct answer_context *context,
+                                  const char *path)
+{
+    struct export_question *export = state;
+    export->options.notes = &cli_notes;
+    TRY(expect_writable(export->format, path));
+    struct output_file file;
+    struct export_writer output = {.file = &file};
+    struct error *error = output_file_init(path, &file);
+    if (!error)
+        error = export_question_write(export, context->functions, context->totals, &output);
+    return finish(export, &output, context->totals, error);
+}
+
+static const struct question_type export_type = {
+    .ops = &export_question_ops,
+    .write_file = write_merged,
+};
+
 static struct error *export_one(void *context, const struct recording *recording,
                                 const struct pass_options *options, struct pass_totals *totals)
 {
-    struct job *job = context;
-    struct streamed source = {recording, options, totals, &job->options};
-    if (job->format->stream)
-        return job->format->stream(&source, &job->output);
-    return export_tally_add(&job->tally, job->format, &source, job->part);
+    struct request *request = context;
+    struct export_question *export = &request->export;
+    if (!export->format->stream)
+        return export_question_ops.visit(export, recording, options, totals);
+    return export->format->stream(&(struct streamed){recording, options, totals, &export->options},
+                                  &request->output);
 }
 
-static struct error *write_tally(struct job *job, struct function_table *functions,
-                                 const struct pass_totals *totals)
+/* The file is opened before the pass, since a streaming format is written during it. */
+static struct error *write_export(struct request *request, const char *path)
 {
-    if (job->format->calls == CALLS_BY_STACK)
-        TRY(export_tally_limit_depth(&job->tally, functions, job->options.notes));
-    TRY(job->format->write(&(struct counted){&job->tally, functions, totals, &job->options},
-                           &job->output));
-    if (!totals->instructions)
-        notes_add(job->options.notes, "warning: " NOTHING_RAN);
-    return NULL;
-}
-
-/* The job must be finished even if this fails. */
-static struct error *open_output(struct job *job, const char *path)
-{
-    job->output.file = &job->file;
-    return output_file_init(path, &job->file);
-}
-
-static struct error *finish_job(struct job *job, const struct pass_totals *totals,
-                                struct error *error)
-{
-    TRY(output_file_finish(&job->file, export_writer_finish(&job->output, error)));
-    question_warn(totals, job->format->holds_time || job->options.weighs_time);
-    return NULL;
-}
-
-static void job_deinit(struct job *job)
-{
-    export_tally_deinit(&job->tally);
-    name_list_deinit(&job->options.binaries);
-}
-
-static struct error *write_partial(struct job *job, struct question *question)
-{
-    struct text settings = {0};
-    wire_put_string(&settings, job->format->name);
-    wire_put(&settings, job->options.weighs_time);
-    wire_put(&settings, job->options.binaries.names.count);
-    vec_for_each (name, &job->options.binaries.names)
-        wire_put_string(&settings, *name);
-    job->part = &question->part;
-    struct error *error = question_ask_in_part(question, export_one, job, "export", &settings);
-    text_deinit(&settings);
-    return error;
-}
-
-static struct error *read_settings(struct wire *settings, struct job *job)
-{
-    TRY(export_format_find(wire_get_name(settings), &job->format));
-    job->options.weighs_time = wire_get(settings);
-    for (size_t count = wire_get_count(settings); count--;) {
-        if (!vec_push(&job->options.binaries.names, wire_get_string(settings)))
-            return error_no_memory();
-    }
-    wire_expect(settings, !job->format->stream);
-    return wire_check(settings);
-}
-
-static struct error *merge(struct merge_request *request, struct job *job)
-{
-    struct partial_set *set = &request->set;
-    if (request->wants_json)
-        return error_create("--json is not for the partial results of export");
-    TRY(read_settings(&set->question, job));
-    TRY(expect_writable(job->format, request->output));
-    struct error *error = open_output(job, request->output)
-                              ?: export_tally_merge(&job->tally, job->format, set)
-                              ?: write_tally(job, set->functions, &set->totals);
-    return finish_job(job, &set->totals, error);
-}
-
-struct error *export_merge(struct merge_request *request)
-{
-    struct job job = {.options.notes = &cli_notes};
-    struct error *error = merge(request, &job);
-    job_deinit(&job);
-    return error;
-}
-
-static struct error *export(struct job *job, struct question *question, const char *path)
-{
-    if (question->partial && !job->format->lacks)
-        return write_partial(job, question);
-    TRY(expect_writable(job->format, path));
+    struct question *question = &request->question;
+    struct export_question *export = &request->export;
+    if (question->partial && !export->format->lacks)
+        return question_answer(question);
+    TRY(expect_writable(export->format, path));
     if (!question->paths.count)
         TRY(output_file_spare_input(path, cli_default_input()));
     vec_for_each (input, &question->paths)
         TRY(output_file_spare_input(path, *input));
 
-    struct error *error = open_output(job, path) ?: question_ask(question, export_one, job);
-    if (!error && !job->format->stream)
-        error = write_tally(job, question->functions, &question->totals);
-    return finish_job(job, &question->totals, error);
+    request->output.file = &request->file;
+    struct error *error = output_file_init(path, &request->file);
+    if (!error)
+        error = question_ask(question, export_one, request);
+    if (!error && !export->format->stream)
+        error =
+            export_question_write(export, question->functions, &question->totals, &request->output);
+    return finish(export, &request->output, &question->totals, error);
 }
 
 static int run(int argc, char **argv)
 {
     struct request request = {0};
-    question_init(SEVERAL_INPUTS, &request.question);
-    request.job.options.notes = request.question.input.notes;
+    question_init(&export_type, &request.export, &request.question);
+    request.export.options.notes = request.question.input.notes;
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
-        status = cli_finish(export(&request.job, &request.question, request.path ?: "-"));
-    job_deinit(&request.job);
+        status = cli_finish(write_export(&request, request.path ?: "-"));
     question_deinit(&request.question);
     return status;
 }
@@ -269,4 +215,5 @@ const struct command export_command = {
     .short_options = short_options,
     .long_options = long_options,
     .run = run,
+    .question = &export_type,
 };

@@ -1,8 +1,6 @@
-#include "analysis/latency/latency_part.h"
+#include "analysis/latency/latency.h"
 #include "cli/cli.h"
-#include "cli/merge.h"
 #include "cli/question.h"
-#include "render/latency/answer.h"
 
 enum {
     OPTION_COMPARE = FIRST_QUESTION_OPTION,
@@ -10,8 +8,7 @@ enum {
 };
 
 enum {
-    USUAL_SLOWEST = 5,
-    MOST_SLOWEST = 1000000,
+    USUAL_SLOWEST = 5
 };
 
 static const char short_options[] = "n:" QUESTION_SHORT_OPTIONS;
@@ -43,9 +40,16 @@ static const char help[] =
     "example: ptscope latency --compare handle_request\n";
 /* clang-format on */
 
+static const struct question_type latency_type = {
+    .ops = &latency_question_ops,
+    .write_text = latency_answer_text,
+    .write_json = latency_answer_json,
+    .shows_times = true,
+};
+
 struct request {
     struct question question;
-    struct latency_options options;
+    struct latency latency;
 };
 
 /* A bare number is for a trace without timestamps, whose calls are measured in instructions. */
@@ -59,14 +63,15 @@ static struct error *parse_length(const char *text, uint64_t *length)
 
 static struct error *take_option(struct request *request, int option)
 {
-    struct latency_options *options = &request->options;
+    struct latency_options *options = &request->latency.options;
     switch (option) {
     case OPTION_COMPARE:
     case OPTION_SLOW:
         options->compares = true;
         return option == OPTION_SLOW ? parse_length(optarg, &options->slow_from) : NULL;
     case 'n':
-        return cli_parse_number("--slowest", optarg, 0, MOST_SLOWEST, &options->slowest_count);
+        return cli_parse_number("--slowest", optarg, 0, MOST_SLOWEST_CALLS,
+                                &options->slowest_count);
     default:
         return question_take(&request->question, option);
     }
@@ -78,97 +83,17 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         TRY(take_option(request, option));
     if (optind == argc || !argv[optind][0])
         return error_create("name a function; 'ptscope profile' lists those that ran");
-    request->options.name = argv[optind++];
+    request->latency.options.name = argv[optind++];
     return question_take_arguments(&request->question, argc, argv);
-}
-
-static struct error *add_recording(void *latency, const struct recording *recording,
-                                   const struct pass_options *options, struct pass_totals *totals)
-{
-    return latency_add_recording(latency, recording, options, totals);
-}
-
-static struct error *answer(struct question *question, struct latency *latency)
-{
-    TRY(question_ask(question, add_recording, latency));
-    struct text text = {0};
-    TRY(latency_answer(latency, question->functions, &question->totals,
-                       question->wants_json ? NULL : &question->terminal, &text));
-    TRY(cli_print(&text));
-    question_warn(&question->totals, true);
-    return NULL;
-}
-
-static struct error *ask(struct request *request)
-{
-    struct latency latency;
-    struct error *error = latency_init(&request->options, &latency);
-    if (!error)
-        error = answer(&request->question, &latency);
-    latency_deinit(&latency);
-    return error;
-}
-
-static struct error *add_part(void *context, const struct recording *recording,
-                              const struct pass_options *options, struct pass_totals *totals)
-{
-    struct request *request = context;
-    return latency_part_write(&request->options, recording, options, totals,
-                              &request->question.part);
-}
-
-static struct error *ask_in_part(struct request *request)
-{
-    struct text settings = {0};
-    wire_put_string(&settings, request->options.name);
-    wire_put(&settings, request->options.compares);
-    wire_put(&settings, request->options.slow_from);
-    wire_put(&settings, request->options.slowest_count);
-    wire_put(&settings, request->question.wants_json);
-    struct error *error =
-        question_ask_in_part(&request->question, add_part, request, "latency", &settings);
-    text_deinit(&settings);
-    return error;
-}
-
-static struct error *answer_from_parts(struct merge_request *request, struct latency *latency)
-{
-    struct partial_set *set = &request->set;
-    vec_for_each (recording, &set->recordings)
-        TRY(latency_part_merge(recording->shards, recording->count, set->functions, latency));
-    struct text text = {0};
-    TRY(latency_answer(latency, set->functions, &set->totals,
-                       request->wants_json ? NULL : &request->terminal, &text));
-    TRY(merge_print(request, &text));
-    question_warn(&set->totals, true);
-    return NULL;
-}
-
-struct error *latency_merge(struct merge_request *request)
-{
-    struct wire *settings = &request->set.question;
-    struct latency_options options = {.name = wire_get_string(settings)};
-    options.compares = wire_get(settings);
-    options.slow_from = wire_get(settings);
-    options.slowest_count = wire_get_below(settings, MOST_SLOWEST + 1);
-    request->wants_json |= wire_get(settings) != 0;
-    TRY(wire_check(settings));
-
-    struct latency latency;
-    struct error *error = latency_init(&options, &latency);
-    if (!error)
-        error = answer_from_parts(request, &latency);
-    latency_deinit(&latency);
-    return error;
 }
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.options.slowest_count = USUAL_SLOWEST};
-    question_init(SEVERAL_INPUTS, &request.question);
+    struct request request = {.latency.options.slowest_count = USUAL_SLOWEST};
+    question_init(&latency_type, &request.latency, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
-        status = cli_finish(request.question.partial ? ask_in_part(&request) : ask(&request));
+        status = cli_finish(question_answer(&request.question));
     question_deinit(&request.question);
     return status;
 }
@@ -180,4 +105,5 @@ const struct command latency_command = {
     .short_options = short_options,
     .long_options = long_options,
     .run = run,
+    .question = &latency_type,
 };

@@ -35,6 +35,15 @@ static const struct command *const commands[] = {
 
 static const char *const global_options[] = {"--buildid-dir", "--help", "--no-pager", "--version"};
 
+const struct command *cli_find_command(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i];
+    }
+    return NULL;
+}
+
 static bool is_one_of(const char *word, const char *const *words)
 {
     while (*words && strcmp(word, *words) != 0)
@@ -92,10 +101,9 @@ static struct error *replaced_command(const char *perfs, const char *ours)
 static int run_command(int argc, char **argv)
 {
     const char *name = IS_ONE_OF(argv[0], "--version", "-v") ? "version" : argv[0];
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-        if (strcmp(name, commands[i]->name) == 0)
-            return command_run(commands[i], argc, argv);
-    }
+    const struct command *command = cli_find_command(name);
+    if (command)
+        return command_run(command, argc, argv);
     if (strcmp(name, "annotate") == 0)
         return cli_usage_error(replaced_command(name, "profile --annotate FUNCTION"));
     if (strcmp(name, "archive") == 0)

@@ -1,13 +1,7 @@
-#include "cli/merge.h"
-
-#include <unistd.h>
-
+#include "analysis/shard/partial.h"
 #include "base/output_file.h"
 #include "cli/cli.h"
-
-enum {
-    OPTION_JSON = 256
-};
+#include "cli/question.h"
 
 static const char short_options[] = "o:";
 
@@ -27,59 +21,64 @@ static const char help[] =
     "\n"
     "example: ptscope merge --json part-*\n";
 
-static const struct {
-    const char *command;
-    struct error *(*merge)(struct merge_request *request);
-} mergers[] = {
-    {"export", export_merge},
-    {"latency", latency_merge},
-    {"profile", profile_merge},
+struct request {
+    struct question question;
+    struct partial_set set;
+    const char *output;
 };
 
-static struct error *parse_arguments(int argc, char **argv, struct merge_request *request)
+static struct error *parse_arguments(int argc, char **argv, struct request *request)
 {
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
         request->output = option == 'o' ? optarg : request->output;
-        request->wants_json |= option == OPTION_JSON;
+        request->question.wants_json |= option == OPTION_JSON;
     }
-    if (strcmp(request->output, "-") == 0)
-        request->terminal = terminal_of(STDOUT_FILENO);
     return optind < argc ? NULL : error_create("name the partial results to merge");
 }
 
-struct error *merge_print(const struct merge_request *request, struct text *text)
+/* Gives the question the type of the command that wrote the set, and an empty state. */
+static struct error *choose_question(const struct partial_set *set, struct question *question)
 {
-    struct error *error = text->failed ? error_no_memory()
-                                       : output_file_save(request->output, text->data, text->size);
-    text_deinit(text);
-    return error;
+    const struct command *command = cli_find_command(set->name);
+    if (!command || !command->question)
+        return error_create("%s is from '%s', which needs a newer ptscope", set->options.path,
+                            set->name);
+    if (question->wants_json && !command->question->ops->has_json)
+        return error_create("--json is not for the partial results of %s", set->name);
+    question->state = calloc(1, command->question->ops->size);
+    if (!question->state)
+        return error_no_memory();
+    question->type = command->question;
+    return NULL;
 }
 
-static struct error *merge(struct merge_request *request, char **paths)
+static struct error *merge(struct request *request, char **paths)
 {
+    struct question *question = &request->question;
     struct partial_set *set = &request->set;
-    TRY(function_table_create(&set->functions));
+    TRY(function_table_create(&question->functions));
+    set->functions = question->functions;
     for (; *paths; paths++) {
         TRY(output_file_spare_input(request->output, *paths));
         TRY(partial_set_add(set, *paths));
     }
     TRY(partial_set_complete(set));
-    for (size_t i = 0; i < ARRAY_SIZE(mergers); i++) {
-        if (strcmp(set->command, mergers[i].command) == 0)
-            return mergers[i].merge(request);
-    }
-    return error_create("%s is from '%s', which needs a newer ptscope", set->question.path,
-                        set->command);
+    TRY(choose_question(set, question));
+    TRY(partial_set_merge(set, question->type->ops, question->state, &question->wants_json));
+    question->totals = set->totals;
+    return question_write_merged(question, request->output);
 }
 
 static int run(int argc, char **argv)
 {
-    struct merge_request request = {.output = "-"};
+    struct request request = {.output = "-"};
+    question_init(NULL, NULL, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
         status = cli_finish(merge(&request, argv + optind));
+    question_deinit(&request.question);
+    free(request.question.state);
     partial_set_deinit(&request.set);
-    function_table_destroy(request.set.functions);
     return status;
 }
 

@@ -1,6 +1,6 @@
+#include "analysis/power/power.h"
 #include "cli/cli.h"
 #include "cli/question.h"
-#include "render/power/write.h"
 
 enum {
     OPTION_BELOW = FIRST_QUESTION_OPTION
@@ -36,20 +36,28 @@ static const char help[] =
     "example: ptscope power --cpu 2 --below 2000\n";
 /* clang-format on */
 
+static const struct question_type power_type = {
+    .ops = &power_question_ops,
+    .write_text = power_write_text,
+    .write_json = power_write_json,
+    .shows_times = true,
+};
+
 struct request {
     struct question question;
-    uint64_t below;
-    uint64_t limit;
-    struct text answer;
+    struct power power;
 };
 
 static struct error *take_option(struct request *request, int option)
 {
+    uint64_t below;
     switch (option) {
     case OPTION_BELOW:
-        return cli_parse_number("--below", optarg, 1, UINT32_MAX, &request->below);
+        TRY(cli_parse_number("--below", optarg, 1, UINT32_MAX, &below));
+        request->power.low_below = (uint32_t)below;
+        return NULL;
     case 'n':
-        return cli_parse_number("--limit", optarg, 1, UINT32_MAX, &request->limit);
+        return cli_parse_number("--limit", optarg, 1, UINT32_MAX, &request->power.limit);
     default:
         return question_take(&request->question, option);
     }
@@ -62,36 +70,13 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     return question_take_arguments(&request->question, argc, argv);
 }
 
-static struct error *measure(void *context, const struct recording *recording,
-                             const struct pass_options *options, struct pass_totals *totals)
-{
-    struct request *request = context;
-    struct power power;
-    struct error *error = power_init(recording, options, (uint32_t)request->below, totals, &power);
-    if (!error && request->question.wants_json)
-        power_write_json(&power, totals, &request->answer);
-    else if (!error)
-        power_write_text(&power, request->limit, &request->question.terminal, &request->answer);
-    power_deinit(&power);
-    return error;
-}
-
-static struct error *answer(struct request *request)
-{
-    TRY(question_ask(&request->question, measure, request));
-    TRY(cli_print(&request->answer));
-    question_warn(&request->question.totals, true);
-    return NULL;
-}
-
 static int run(int argc, char **argv)
 {
-    struct request request = {.limit = DEFAULT_LIMIT};
-    question_init(ONE_INPUT, &request.question);
+    struct request request = {.power.limit = DEFAULT_LIMIT};
+    question_init(&power_type, &request.power, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
-        status = cli_finish(answer(&request));
-    text_deinit(&request.answer);
+        status = cli_finish(question_answer(&request.question));
     question_deinit(&request.question);
     return status;
 }

@@ -13,9 +13,10 @@ enum {
     MAX_SHARDS = 1 << 20
 };
 
-void question_init(enum question_inputs inputs, struct question *question)
+void question_init(const struct question_type *type, void *state, struct question *question)
 {
-    *question = (struct question){.inputs = inputs, .terminal = terminal_of(STDOUT_FILENO)};
+    *question =
+        (struct question){.type = type, .state = state, .terminal = terminal_of(STDOUT_FILENO)};
     input_options_init(&question->input);
     progress_line_init(&question->progress);
     question->input.notes = &question->progress.notes;
@@ -23,10 +24,11 @@ void question_init(enum question_inputs inputs, struct question *question)
 
 void question_deinit(struct question *question)
 {
+    if (question->type)
+        question->type->ops->destroy(question->state);
     input_options_deinit(&question->input);
     vec_deinit(&question->paths);
-    text_deinit(&question->part);
-    text_deinit(&question->parts);
+    text_deinit(&question->answer);
     function_table_destroy(question->functions);
 }
 
@@ -47,7 +49,8 @@ static struct error *parse_shard(const char *text, struct shard *shard)
 
 static struct error *add_input(struct question *question, const char *path)
 {
-    if (question->paths.count && question->inputs == ONE_INPUT)
+    bool adds_up = question->type && question->type->ops->merge;
+    if (question->paths.count && !adds_up)
         return cli_second_recording(path);
     question->input.path_is_implied = false;
     return vec_push(&question->paths, path) ? NULL : error_no_memory();
@@ -90,6 +93,7 @@ static struct error *ask_one(struct question *question, question_work *work, voi
     struct recording *recording;
     TRY(input_options_open(input, &recording));
     note_unknown_cpus(input, recording);
+    question->has_opened = true;
     struct pass_options options = {
         .selection = &input->samples.selection,
         .settings = input->settings,
@@ -100,9 +104,6 @@ static struct error *ask_one(struct question *question, question_work *work, voi
         .functions = question->functions,
     };
     struct error *error = work(context, recording, &options, &question->totals);
-    if (!error && question->partial)
-        partial_add_part(&question->parts, recording, &options, &question->part);
-    question->part.size = 0;
     function_table_forget_dsos(question->functions);
     recording_destroy(recording);
     return error && question->paths.count > 1 ? error_wrap(error, "%s", input->path) : error;
@@ -132,27 +133,92 @@ struct error *question_ask(struct question *question, question_work *work, void 
     return error;
 }
 
-struct error *question_ask_in_part(struct question *question, question_work *work, void *context,
-                                   const char *command, const struct text *settings)
+static struct error *save_part(void *writer, const struct recording *recording,
+                               const struct pass_options *options, struct pass_totals *totals)
+{
+    return partial_add_recording(writer, recording, options, totals);
+}
+
+static struct error *write_partial(struct question *question)
 {
     TRY(default_to_usual_input(question));
     vec_for_each (path, &question->paths)
         TRY(output_file_spare_input(question->partial, *path));
     TRY(cli_spare_terminal(question->partial, "--partial"));
 
+    struct partial_writer writer = {
+        .ops = question->type->ops, .state = question->state, .wants_json = question->wants_json};
     struct output_file file;
     struct text text = {0};
     struct error *error = output_file_init(question->partial, &file);
     if (!error)
-        error = question_ask(question, work, context);
+        error = question_ask(question, save_part, &writer);
     if (!error) {
-        partial_write(&(struct partial_contents){command, settings, question->functions,
-                                                 &question->totals, &question->parts},
-                      &text);
+        partial_write(&writer, question->functions, &question->totals, &text);
         error = text.failed ? error_no_memory() : output_file_write(&file, text.data, text.size);
     }
     text_deinit(&text);
+    text_deinit(&writer.parts);
     return output_file_finish(&file, error);
+}
+
+static struct answer_context context_of(const struct question *question,
+                                        const struct recording *recording)
+{
+    return (struct answer_context){.recording = recording,
+                                   .functions = question->functions,
+                                   .totals = &question->totals,
+                                   .terminal = &question->terminal};
+}
+
+static struct error *render(struct question *question, const struct recording *recording)
+{
+    const struct question_type *type = question->type;
+    struct answer_context context = context_of(question, recording);
+    answer_writer *write_answer = question->wants_json ? type->write_json : type->write_text;
+    TRY(write_answer(question->state, &context, &question->answer));
+    if (type->warns_if_empty && !question->totals.instructions)
+        notes_add(&cli_notes, "warning: " NOTHING_RAN);
+    return question->answer.failed ? error_no_memory() : NULL;
+}
+
+static struct error *visit(void *context, const struct recording *recording,
+                           const struct pass_options *options, struct pass_totals *totals)
+{
+    struct question *question = context;
+    const struct question_ops *ops = question->type->ops;
+    TRY(ops->visit(question->state, recording, options, totals));
+    return ops->borrows_recording ? render(question, recording) : NULL;
+}
+
+struct error *question_answer(struct question *question)
+{
+    const struct question_type *type = question->type;
+    if (type->ops->create)
+        TRY(type->ops->create(question->state));
+    if (question->partial)
+        return write_partial(question);
+    TRY(question_ask(question, visit, question));
+    if (!type->ops->borrows_recording)
+        TRY(render(question, NULL));
+    TRY(cli_print(&question->answer));
+    if (!type->shows_gaps)
+        question_warn(&question->totals, type->shows_times);
+    return NULL;
+}
+
+struct error *question_write_merged(struct question *question, const char *path)
+{
+    const struct question_type *type = question->type;
+    if (strcmp(path, "-") != 0)
+        question->terminal = (struct terminal){0};
+    struct answer_context context = context_of(question, NULL);
+    if (type->write_file)
+        return type->write_file(question->state, &context, path);
+    TRY(render(question, NULL));
+    TRY(output_file_save(path, question->answer.data, question->answer.size));
+    question_warn(&question->totals, type->shows_times);
+    return NULL;
 }
 
 void question_warn(const struct pass_totals *totals, bool shows_times)

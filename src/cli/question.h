@@ -1,14 +1,15 @@
 /*
- * What the commands that pass recordings share: their options, the loop over their inputs, and
- * what they must say of the trace. A command lists the groups of options that it takes among its
- * own, hands to question_take() whatever it does not know, and then calls question_ask().
+ * What the commands that ask a question share: their options, the loop over their inputs, partial
+ * results, and what they must say about the trace. A command lists the groups of options that it
+ * takes among its own, hands those to question_take(), and then calls question_answer().
  */
 #ifndef PTSCOPE_CLI_QUESTION_H
 #define PTSCOPE_CLI_QUESTION_H
 
+#include "analysis/pass/question.h"
 #include "cli/input_options.h"
 #include "cli/progress_line.h"
-#include "render/terminal.h"
+#include "render/answers.h"
 
 enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
@@ -46,30 +47,40 @@ enum {
     "      --partial FILE     write a partial result, for 'ptscope merge'\n"
 /* clang-format on */
 
-enum question_inputs {
-    ONE_INPUT,
-    SEVERAL_INPUTS,
+/* Joins a question's operations to the ways in which its answer is shown. */
+struct question_type {
+    const struct question_ops *ops;
+    answer_writer *write_text;
+    answer_writer *write_json;
+    /* In place of those two, for an answer that is not text: writes it to a path, and warns. */
+    struct error *(*write_file)(void *state, const struct answer_context *context,
+                                const char *path);
+    bool shows_times;    /* The user must be told if time is modelled. */
+    bool shows_gaps;     /* The answer itself tells of gaps, so no warning does. */
+    bool warns_if_empty; /* The answer does not make it plain that nothing ran. */
 };
 
-/* It must not move. */
+/* One asking of a question. It must not move. */
 struct question {
+    const struct question_type *type; /* NULL for a command that only uses question_ask(). */
+    void *state;
+
     struct input_options input;
-    enum question_inputs inputs;
     VEC(const char *) paths;
     bool wants_json;
     struct shard shard;
-    const char *partial; /* a path, or NULL */
-    struct text part;    /* with that, the work writes here what it has made of each recording */
+    const char *partial; /* The path that --partial gave, or NULL. */
 
-    struct text parts;
-
-    struct terminal terminal; /* of standard output */
+    struct terminal terminal; /* Describes standard output. */
     struct progress_line progress;
-    struct function_table *functions; /* made by question_ask() */
-    struct pass_totals totals;        /* of all the recordings */
+    bool has_opened;                  /* A recording has been opened. */
+    struct function_table *functions; /* Made by question_ask(). */
+    struct pass_totals totals;        /* Summed over all the recordings. */
+    struct text answer;
 };
 
-void question_init(enum question_inputs inputs, struct question *question);
+/* `state` is the type's, all zeros but for defaults. question_deinit() destroys it too. */
+void question_init(const struct question_type *type, void *state, struct question *question);
 void question_deinit(struct question *question);
 
 /* Takes one of the options above, as getopt_long() returned it. */
@@ -86,10 +97,11 @@ typedef struct error *question_work(void *context, const struct recording *recor
 /* Does the work on each recording in turn. */
 MUST_USE struct error *question_ask(struct question *question, question_work *work, void *context);
 
-/* With --partial, in place of question_ask(). `settings` are what a merge must know of it. */
-MUST_USE struct error *question_ask_in_part(struct question *question, question_work *work,
-                                            void *context, const char *command,
-                                            const struct text *settings);
+/* Asks the question of each recording, and prints the answer or writes the partial result. */
+MUST_USE struct error *question_answer(struct question *question);
+
+/* Writes the answer that a question's state holds to `path`, where "-" is standard output. */
+MUST_USE struct error *question_write_merged(struct question *question, const char *path);
 
 /* After the answer: a line on standard error if there were gaps, and one if time is modelled. */
 void question_warn(const struct pass_totals *totals, bool shows_times);

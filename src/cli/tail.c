@@ -1,6 +1,6 @@
+#include "analysis/tail/tail.h"
 #include "cli/cli.h"
 #include "cli/question.h"
-#include "render/tail/write.h"
 
 enum {
     OPTION_FULL_STACK = FIRST_QUESTION_OPTION,
@@ -39,10 +39,16 @@ static const char help[] =
     "example: ptscope tail -n 50 --instructions\n";
 /* clang-format on */
 
+static const struct question_type tail_type = {
+    .ops = &tail_question_ops,
+    .write_text = tail_write_text,
+    .write_json = tail_write_json,
+    .shows_times = true,
+};
+
 struct request {
     struct question question;
-    struct tail_options wanted;
-    struct text answer;
+    struct tail tail;
 };
 
 static struct error *take_option(struct request *request, int option)
@@ -50,14 +56,14 @@ static struct error *take_option(struct request *request, int option)
     uint64_t length;
     switch (option) {
     case OPTION_FULL_STACK:
-        request->wanted.decodes_all = true;
+        request->tail.wanted.decodes_all = true;
         return NULL;
     case OPTION_INSTRUCTIONS:
-        request->wanted.lists_instructions = true;
+        request->tail.wanted.lists_instructions = true;
         return NULL;
     case 'n':
         TRY(cli_parse_number("-n", optarg, 1, MAX_TAIL_LENGTH, &length));
-        request->wanted.length = length;
+        request->tail.wanted.length = length;
         return NULL;
     default:
         return question_take(&request->question, option);
@@ -71,36 +77,13 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     return question_take_arguments(&request->question, argc, argv);
 }
 
-static struct error *find_tail(void *context, const struct recording *recording,
-                               const struct pass_options *options, struct pass_totals *totals)
-{
-    struct request *request = context;
-    struct tail tail;
-    struct error *error = tail_init(recording, options, &request->wanted, totals, &tail);
-    if (!error && request->question.wants_json)
-        tail_write_json(&tail, totals, &request->answer);
-    else if (!error)
-        tail_write_text(&tail, recording, &request->question.terminal, &request->answer);
-    tail_deinit(&tail);
-    return error;
-}
-
-static struct error *answer(struct request *request)
-{
-    TRY(question_ask(&request->question, find_tail, request));
-    TRY(cli_print(&request->answer));
-    question_warn(&request->question.totals, true);
-    return NULL;
-}
-
 static int run(int argc, char **argv)
 {
-    struct request request = {.wanted.length = DEFAULT_LENGTH};
-    question_init(ONE_INPUT, &request.question);
+    struct request request = {.tail.wanted.length = DEFAULT_LENGTH};
+    question_init(&tail_type, &request.tail, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
-        status = cli_finish(answer(&request));
-    text_deinit(&request.answer);
+        status = cli_finish(question_answer(&request.question));
     question_deinit(&request.question);
     return status;
 }

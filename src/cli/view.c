@@ -195,7 +195,7 @@ static struct error *view(struct request *request)
 static int run(int argc, char **argv)
 {
     struct request request = {.max_calls = DEFAULT_CALLS};
-    question_init(ONE_INPUT, &request.question);
+    question_init(NULL, NULL, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
         status = cli_finish(view(&request));

@@ -4,9 +4,9 @@
  */
 #include <inttypes.h>
 
+#include "analysis/profile/aggregates.h"
 #include "base/order.h"
 #include "export/binaries.h"
-#include "export/call_graph.h"
 #include "export/formats.h"
 #include "export/numbering.h"
 #include "perfdata/modelled.h"
@@ -191,7 +191,7 @@ static bool list_functions(struct writer *writer)
 
 static struct error *write_profile(struct writer *writer, struct export_writer *output)
 {
-    TRY(call_graph_init(writer->counted, &writer->graph));
+    TRY(call_graph_init(writer->counted->tally, writer->counted->functions, &writer->graph));
     if (!writer->heads || !list_functions(writer))
         return error_no_memory();
     write_head(writer);

@@ -1,5 +1,7 @@
 #include "base/suggest.h"
 #include "export/formats.h"
+#include "export/incidents.h"
+#include "render/document.h"
 
 static const struct export_format *const formats[] = {
     &perfetto_format,  &chrome_format, &sqlite_format, &folded_format,  &pprof_format,
@@ -31,4 +33,13 @@ const struct instruction_count **find_function_heads(const struct counted *count
             *head = row;
     }
     return heads;
+}
+
+struct error *export_find_roots(const struct streamed *source, struct roots *roots)
+{
+    TRY(roots_init(source->recording, source->pass, INCIDENT_STEPS, roots));
+    if (source->options->min_duration && roots->totals.instructions &&
+        !totals_have_time(&roots->totals))
+        return error_create("--min-duration needs a trace with timestamps");
+    return NULL;
 }

@@ -7,9 +7,9 @@
 #ifndef PTSCOPE_EXPORT_EXPORT_H
 #define PTSCOPE_EXPORT_EXPORT_H
 
-#include "analysis/counts/counts.h"
-#include "analysis/profile/profile.h"
-#include "analysis/shard/partial.h"
+#include "analysis/pass/question.h"
+#include "analysis/profile/aggregates.h"
+#include "analysis/tree/roots.h"
 #include "export/writer.h"
 
 /* The options that only some formats have. */
@@ -26,23 +26,9 @@ struct export_options {
     const struct notes *notes;
 };
 
-/* What a counting format needs to know of the calls. */
-enum export_calls {
-    CALLS_NONE,
-    CALLS_BY_CALLER, /* the tally's profile */
-    CALLS_BY_STACK,  /* its tree */
-};
-
-/* All zeros is empty. */
-struct export_tally {
-    struct profile profile;
-    struct call_tree tree;
-    struct counts counts;
-};
-
 /* What a counting format is written from. */
 struct counted {
-    const struct export_tally *tally;
+    const struct aggregates *tally;
     struct function_table *functions;
     const struct pass_totals *totals;
     const struct export_options *options;
@@ -64,7 +50,7 @@ struct export_format {
     const char *lacks; /* the optional library that it needs and this build lacks, or NULL */
 
     /* A counting format. */
-    enum export_calls calls;
+    enum call_detail calls;
     bool needs_counts;
     bool needs_unrun; /* the code that did not run, in the binaries that it covers */
     struct counts_options counts;
@@ -76,21 +62,25 @@ struct export_format {
 
 MUST_USE struct error *export_format_find(const char *name, const struct export_format **format);
 
-/* Decodes a recording. What the format needs goes to the tally or, if that is set, to `part`. */
-MUST_USE struct error *export_tally_add(struct export_tally *tally,
-                                        const struct export_format *format,
-                                        const struct streamed *source, struct text *part);
+/* The counting formats as a question. It also holds the options of a streaming format. */
+struct export_question {
+    const struct export_format *format;
+    struct export_options options;
+    struct aggregates sums;
+};
 
-/* Adds the parts of a complete set. */
-MUST_USE struct error *export_tally_merge(struct export_tally *tally,
-                                          const struct export_format *format,
-                                          struct partial_set *set);
+extern const struct question_ops export_question_ops;
 
-/* For a format that spells out its stacks. Each function keeps its calls and its own cost. */
-MUST_USE struct error *export_tally_limit_depth(struct export_tally *tally,
-                                                struct function_table *functions,
-                                                const struct notes *notes);
+/* Writes a counting format from what the question has gathered. */
+MUST_USE struct error *export_question_write(struct export_question *question,
+                                             struct function_table *functions,
+                                             const struct pass_totals *totals,
+                                             struct export_writer *output);
 
-void export_tally_deinit(struct export_tally *tally);
+/*
+ * Makes the pass that goes ahead of a streaming format's own, and refuses --min-duration for a
+ * trace without time. Deinitialise the roots even after an error.
+ */
+MUST_USE struct error *export_find_roots(const struct streamed *source, struct roots *roots);
 
 #endif

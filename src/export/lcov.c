@@ -100,7 +100,7 @@ static bool gather_rows(struct coverage *coverage)
 /* A function that ran was entered at least once, even if the trace does not show it. */
 static void count_calls(struct coverage *coverage)
 {
-    const struct export_tally *tally = coverage->counted->tally;
+    const struct aggregates *tally = coverage->counted->tally;
     vec_for_each (edge, &tally->profile.table.edges)
         coverage->calls[(*edge)->callee->index] += (*edge)->sum.calls;
     vec_for_each (row, &tally->counts.instructions) {

@@ -6,8 +6,8 @@
 #include "export/formats.h"
 
 #if HAVE_SQLITE
+#include "analysis/tree/roots.h"
 #include "export/incidents.h"
-#include "export/roots.h"
 #include "image/binary.h"
 #include "perfdata/modelled.h"
 #include "render/document.h"
@@ -253,7 +253,7 @@ static struct error *fill_tables(struct tables *tables, struct output_file *file
     TRY(database_create(file, &tables->database));
     if (source->recording->pt_event) {
         struct visitor visitor = {tables, .event = take_event, INCIDENT_STEPS, .in_order = true};
-        TRY(roots_init(source, &tables->roots));
+        TRY(export_find_roots(source, &tables->roots));
         TRY(pass_run(source->recording, source->pass, &visitor, source->totals));
     }
     TRY(incidents_of_records(source, &(struct incident_visitor){tables, add_incident}));

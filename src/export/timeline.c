@@ -1,5 +1,5 @@
+#include "analysis/tree/roots.h"
 #include "export/incidents.h"
-#include "export/roots.h"
 #include "export/tracks.h"
 #include "perfdata/modelled.h"
 #include "render/document.h"
@@ -261,7 +261,7 @@ static uint64_t earliest_time(const struct recording *recording, uint64_t of_tra
 static struct error *write_all_tracks(struct timeline *timeline)
 {
     const struct streamed *source = timeline->source;
-    TRY(roots_init(source, &timeline->roots));
+    TRY(export_find_roots(source, &timeline->roots));
     const struct pass_totals *totals = &timeline->roots.totals;
     const char *note = totals->time_is_modelled ? MODELLED_TIME_NOTE : NULL;
     timeline->is_timed = totals_have_time(totals);

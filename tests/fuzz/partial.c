@@ -1,5 +1,5 @@
 /* The input is partial results without their checksums, and then a byte that picks the format. */
-#include "analysis/shard/partial_format.h"
+#include "analysis/shard/partial.h"
 #include "base/text.h"
 #include "fuzz.h"
 

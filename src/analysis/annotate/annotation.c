@@ -57,11 +57,11 @@ static struct error *count(struct annotator *annotator, const struct recording *
     return counts_fold_finish(annotator->fold, &annotator->counts);
 }
 
-struct error *annotation_init(const struct recording *recording, const struct pass_options *options,
-                              const char *name, struct pass_totals *totals,
-                              struct annotation *annotation)
+static struct error *visit(void *state, const struct recording *recording,
+                           const struct pass_options *options, struct pass_totals *totals)
 {
-    *annotation = (struct annotation){0};
+    struct annotation *annotation = state;
+    const char *name = annotation->name;
     TRY(pass_expect_trace(recording));
     annotation->has_counts = recording_has_every_branch(recording);
     unsigned workers = options->pipeline.workers;
@@ -85,8 +85,9 @@ struct error *annotation_init(const struct recording *recording, const struct pa
     return error;
 }
 
-void annotation_deinit(struct annotation *annotation)
+static void destroy(void *state)
 {
+    struct annotation *annotation = state;
     vec_for_each (listing, &annotation->listings)
         vec_deinit(&listing->instructions);
     vec_deinit(&annotation->listings);
@@ -110,3 +111,10 @@ bool sample_group_next(const struct listed_instruction *instruction, struct samp
     }
     return true;
 }
+
+const struct question_ops annotate_question_ops = {
+    .size = sizeof(struct annotation),
+    .borrows_recording = true,
+    .destroy = destroy,
+    .visit = visit,
+};

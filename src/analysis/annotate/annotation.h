@@ -9,6 +9,7 @@
 
 #include "analysis/annotate/samples.h"
 #include "analysis/counts/counts.h"
+#include "analysis/pass/question.h"
 
 struct listed_instruction {
     uint64_t offset;
@@ -31,21 +32,17 @@ struct listing {
     VEC(struct listed_instruction) instructions; /* from the entry on, and then the cold parts */
 };
 
-/* It points into its recording. */
+/* The state of the question. It points into its recording. */
 struct annotation {
+    const char *name;             /* The function that is asked for, as it was typed. */
     VEC(struct listing) listings; /* the most executed first */
     sample_counts samples;
     bool has_counts; /* a trace without every branch has only samples */
 };
 
-/* Call annotation_deinit() even after an error. */
-MUST_USE struct error *annotation_init(const struct recording *recording,
-                                       const struct pass_options *options, const char *name,
-                                       struct pass_totals *totals, struct annotation *annotation);
+extern const struct question_ops annotate_question_ops;
 
-void annotation_deinit(struct annotation *annotation);
-
-/* A part of annotation_init(). The listing has only its function so far. */
+/* A part of the question. The listing has only its function so far. */
 MUST_USE struct error *listing_fill(struct listing *listing, const struct recording *recording,
                                     const struct counts *counts, const sample_counts *samples);
 

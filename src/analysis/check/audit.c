@@ -118,10 +118,11 @@ static struct error *audit_trace(struct audit *audit, const struct pass_options 
     return error;
 }
 
-struct error *audit_init(const struct recording *recording, const struct pass_options *options,
-                         struct pass_totals *totals, struct audit *audit)
+static struct error *visit(void *state, const struct recording *recording,
+                           const struct pass_options *options, struct pass_totals *totals)
 {
-    *audit = (struct audit){.recording = recording};
+    struct audit *audit = state;
+    audit->recording = recording;
     audit->samples = calloc(recording->file->event_count + 1, sizeof(*audit->samples));
     if (!audit->samples)
         return error_no_memory();
@@ -135,8 +136,16 @@ struct error *audit_init(const struct recording *recording, const struct pass_op
     return NULL;
 }
 
-void audit_deinit(struct audit *audit)
+static void destroy(void *state)
 {
+    struct audit *audit = state;
     free(audit->samples);
     gaps_deinit(&audit->gaps);
 }
+
+const struct question_ops check_question_ops = {
+    .size = sizeof(struct audit),
+    .borrows_recording = true,
+    .destroy = destroy,
+    .visit = visit,
+};

@@ -8,7 +8,7 @@
 #define PTSCOPE_ANALYSIS_CHECK_AUDIT_H
 
 #include "analysis/check/gaps.h"
-#include "analysis/pass/pass.h"
+#include "analysis/pass/question.h"
 
 enum ratio_source {
     RATIO_UNUSED,
@@ -18,7 +18,7 @@ enum ratio_source {
     RATIO_UNKNOWN,
 };
 
-/* It points into its recording. */
+/* The state of the question. It points into its recording. */
 struct audit {
     const struct recording *recording;
     bool has_branches; /* enough of them to follow the code */
@@ -37,14 +37,9 @@ struct audit {
     struct gaps gaps;
 };
 
-/* Call audit_deinit() even after an error. */
-MUST_USE struct error *audit_init(const struct recording *recording,
-                                  const struct pass_options *options, struct pass_totals *totals,
-                                  struct audit *audit);
+extern const struct question_ops check_question_ops;
 
-void audit_deinit(struct audit *audit);
-
-/* The part of audit_init() that decodes. Tells whether the trace has any frequency. */
+/* The part of the question that decodes. Tells whether the trace has any frequency. */
 MUST_USE struct error *audit_streams(struct audit *audit, const struct decode_setup *setup,
                                      const struct pass_options *options, struct pass_totals *totals,
                                      bool *has_frequency);

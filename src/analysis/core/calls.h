@@ -32,6 +32,11 @@ static inline struct cost cost_minus(struct cost a, struct cost b)
                          a.millicycles - b.millicycles, a.time - b.time};
 }
 
+static inline uint64_t cycles_of(struct cost cost)
+{
+    return cost.millicycles / 1000;
+}
+
 /* Instructions for each cycle; not finite if the cycles are unknown. */
 static inline double cost_ipc(struct cost cost)
 {

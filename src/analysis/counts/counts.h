@@ -8,6 +8,7 @@
 #ifndef PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
 #define PTSCOPE_ANALYSIS_COUNTS_COUNTS_H
 
+#include "analysis/core/wire.h"
 #include "analysis/pass/pass.h"
 #include "base/interner.h"
 
@@ -106,5 +107,12 @@ size_t counts_find(const struct counts *counts, const struct module *module, uin
 const struct instruction_count *counts_at(const struct counts *counts, struct code_place place);
 
 void counts_deinit(struct counts *counts);
+
+/* Appends the counts to a part of a partial result, and leaves them empty for the next recording.
+ */
+void counts_part_write(struct counts *counts, struct text *out);
+
+/* Reads what counts_part_write() wrote for each shard of a recording, and adds it to the counts. */
+MUST_USE struct error *counts_part_merge(struct wire *shards, size_t count, struct counts *counts);
 
 #endif

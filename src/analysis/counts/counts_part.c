@@ -1,4 +1,4 @@
-#include "analysis/counts/counts_part.h"
+#include "analysis/counts/counts.h"
 
 static void put_difference(struct text *out, uint64_t value, uint64_t base)
 {

@@ -1,13 +1,13 @@
 #include "analysis/latency/latency.h"
 
-struct error *latency_init(const struct latency_options *options, struct latency *latency)
+static struct error *create(void *state)
 {
-    *latency = (struct latency){.options = *options};
-    return part_table_init(&latency->parts);
+    return part_table_init(&((struct latency *)state)->parts);
 }
 
-void latency_deinit(struct latency *latency)
+static void destroy(void *state)
 {
+    struct latency *latency = state;
     sums_deinit(&latency->sums);
     part_table_deinit(&latency->parts);
 }
@@ -47,9 +47,10 @@ static enum name_fit best_fit(const struct latency_fold *fold, bool *is_mixed)
     return best;
 }
 
-struct error *latency_add_recording(struct latency *latency, const struct recording *recording,
-                                    const struct pass_options *options, struct pass_totals *totals)
+static struct error *visit(void *state, const struct recording *recording,
+                           const struct pass_options *options, struct pass_totals *totals)
 {
+    struct latency *latency = state;
     struct switches switches;
     struct error *error = switches_init(recording, &switches);
     /* Which functions run is not known beforehand. Seldom do both kinds, which costs a pass. */
@@ -69,3 +70,35 @@ struct error *latency_add_recording(struct latency *latency, const struct record
     switches_deinit(&switches);
     return error;
 }
+
+static void save_options(const void *state, struct text *out)
+{
+    const struct latency_options *options = &((const struct latency *)state)->options;
+    wire_put_string(out, options->name);
+    wire_put(out, options->compares);
+    wire_put(out, options->slow_from);
+    wire_put(out, options->slowest_count);
+}
+
+static struct error *load(void *state, struct wire *wire)
+{
+    struct latency_options *options = &((struct latency *)state)->options;
+    options->name = wire_get_string(wire);
+    options->compares = wire_get(wire);
+    options->slow_from = wire_get(wire);
+    options->slowest_count = wire_get_below(wire, MOST_SLOWEST_CALLS + 1);
+    return NULL;
+}
+
+const struct question_ops latency_question_ops = {
+    .size = sizeof(struct latency),
+    .create = create,
+    .destroy = destroy,
+    .visit = visit,
+    .name = "latency",
+    .has_json = true,
+    .save = latency_part_write,
+    .merge = latency_part_merge,
+    .save_options = save_options,
+    .load = load,
+};

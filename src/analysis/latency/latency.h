@@ -3,6 +3,11 @@
 #define PTSCOPE_ANALYSIS_LATENCY_LATENCY_H
 
 #include "analysis/latency/fold.h"
+#include "analysis/pass/question.h"
+
+enum {
+    MOST_SLOWEST_CALLS = 1000000
+};
 
 /* What holds for all the calls that have been added. */
 struct latency_ground {
@@ -11,7 +16,7 @@ struct latency_ground {
     bool has_switches;
 };
 
-/* It must not move. */
+/* The state of the question. */
 struct latency {
     struct latency_options options;
     struct latency_ground ground;
@@ -19,16 +24,7 @@ struct latency {
     struct latency_sums sums;
 };
 
-/* Must be deinitialised even if this fails. */
-MUST_USE struct error *latency_init(const struct latency_options *options, struct latency *latency);
-
-void latency_deinit(struct latency *latency);
-
-/* Adds the calls of a recording. */
-MUST_USE struct error *latency_add_recording(struct latency *latency,
-                                             const struct recording *recording,
-                                             const struct pass_options *options,
-                                             struct pass_totals *totals);
+extern const struct question_ops latency_question_ops;
 
 /* Adds sums that use its table of parts. Functions that fit the name better replace the others. */
 MUST_USE struct error *latency_add(struct latency *latency, struct latency_ground ground,
@@ -38,5 +34,20 @@ static inline bool latency_has_time(const struct latency *latency)
 {
     return latency->ground.clock.kind != CLOCK_NONE;
 }
+
+/*
+ * These are the question's `save` and `merge`.
+ *
+ * A part starts with the thread switches, if it is of the first shard. Only the merge can tell
+ * whether a function that fits the name exactly ran anywhere, so a part then has one section for
+ * each way that the name can fit. A section has the sums of the complete calls. That of a shard
+ * also has the journal, and what was spent in each segment and in each call that a segment leaves
+ * open.
+ */
+MUST_USE struct error *latency_part_write(void *state, const struct recording *recording,
+                                          const struct pass_options *options,
+                                          struct pass_totals *totals, struct text *out);
+MUST_USE struct error *latency_part_merge(void *state, struct wire *shards, size_t count,
+                                          struct function_table *functions);
 
 #endif

@@ -1,4 +1,4 @@
-#include "analysis/latency/latency_part.h"
+#include "analysis/latency/latency.h"
 #include "analysis/latency/sums_wire.h"
 #include "analysis/stacks/journal.h"
 
@@ -233,9 +233,10 @@ static struct error *merge_fit(const struct wire *shards, size_t count, enum nam
     return error;
 }
 
-struct error *latency_part_merge(const struct wire *shards, size_t count,
-                                 struct function_table *functions, struct latency *latency)
+struct error *latency_part_merge(void *state, struct wire *shards, size_t count,
+                                 struct function_table *functions)
 {
+    struct latency *latency = state;
     TRY(merge_fit(shards, count, FIT_EXACT, functions, latency));
     return latency->ground.fit == FIT_EXACT
                ? NULL

@@ -1,4 +1,4 @@
-#include "analysis/latency/latency_part.h"
+#include "analysis/latency/latency.h"
 #include "analysis/latency/sums_wire.h"
 
 static void write_open_calls(const struct fragment_store *store, struct text *out)
@@ -53,11 +53,11 @@ static bool write_reading(const struct latency_fold *fold, struct function_table
     return has_loose;
 }
 
-struct error *latency_part_write(const struct latency_options *asked,
-                                 const struct recording *recording,
+struct error *latency_part_write(void *state, const struct recording *recording,
                                  const struct pass_options *options, struct pass_totals *totals,
                                  struct text *out)
 {
+    const struct latency_options *asked = &((struct latency *)state)->options;
     struct switches switches;
     struct error *error = switches_init(recording, &switches);
     bool are_needed = options->shard.count > 1 && options->shard.index == 0;

@@ -140,10 +140,10 @@ static struct error *measure(struct power *power, const struct decode_setup *set
     return find_low_functions(power, recording, &again, highest_ratio, totals);
 }
 
-struct error *power_init(const struct recording *recording, const struct pass_options *options,
-                         uint32_t low_below, struct pass_totals *totals, struct power *power)
+static struct error *visit(void *state, const struct recording *recording,
+                           const struct pass_options *options, struct pass_totals *totals)
 {
-    *power = (struct power){.low_below = low_below};
+    struct power *power = state;
     TRY(pass_expect_trace(recording));
     struct decode_options wanted = {.wanted = STEP_POWER | STEP_ERROR,
                                     .settings = options->settings};
@@ -155,10 +155,18 @@ struct error *power_init(const struct recording *recording, const struct pass_op
     return error;
 }
 
-void power_deinit(struct power *power)
+static void destroy(void *state)
 {
+    struct power *power = state;
     vec_for_each (residency, &power->residencies)
         vec_deinit(&residency->frequencies);
     vec_deinit(&power->residencies);
     vec_deinit(&power->low_functions);
 }
+
+const struct question_ops power_question_ops = {
+    .size = sizeof(struct power),
+    .borrows_recording = true,
+    .destroy = destroy,
+    .visit = visit,
+};

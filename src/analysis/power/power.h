@@ -7,7 +7,7 @@
 #ifndef PTSCOPE_ANALYSIS_POWER_POWER_H
 #define PTSCOPE_ANALYSIS_POWER_POWER_H
 
-#include "analysis/pass/pass.h"
+#include "analysis/pass/question.h"
 
 enum {
     C_STATES = 16
@@ -54,8 +54,10 @@ struct low_function {
     uint64_t time;
 };
 
-/* It points into its recording. */
+/* The state of the question. It points into its recording. */
 struct power {
+    uint64_t limit; /* An option: how many functions to show. */
+
     bool is_timed;
     bool has_branches;
     bool has_power_events;
@@ -68,14 +70,9 @@ struct power {
     VEC(struct low_function) low_functions; /* the most instructions first */
 };
 
-/* `low_below` is 0 to choose. Call power_deinit() even after an error. */
-MUST_USE struct error *power_init(const struct recording *recording,
-                                  const struct pass_options *options, uint32_t low_below,
-                                  struct pass_totals *totals, struct power *power);
+extern const struct question_ops power_question_ops;
 
-void power_deinit(struct power *power);
-
-/* The first pass of power_init(). */
+/* The first pass of the question. */
 MUST_USE struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
                                               const struct pass_options *options,
                                               struct pass_totals *totals);

@@ -1,4 +1,4 @@
-#include "analysis/profile/tree_part.h"
+#include "analysis/profile/aggregates.h"
 
 #include "analysis/stacks/journal.h"
 #include "analysis/tree/call_tally.h"
@@ -89,48 +89,26 @@ static struct error *write_segments(const struct call_tally *tally, struct text 
     return has_room ? NULL : error_no_memory();
 }
 
-struct writer {
-    struct tree_fold *fold;
-    const struct visitor *also;
-};
-
-static struct error *pass_batch(void *writer, unsigned worker, const struct batch_view *view)
-{
-    const struct visitor *also = ((struct writer *)writer)->also;
-    return also->batch(also->context, worker, view);
-}
-
-static struct error *pass_event(void *writer, unsigned worker, const struct call_event *event)
-{
-    return tree_fold_event(((struct writer *)writer)->fold, worker, event);
-}
-
-static struct error *pass_pairs(void *writer, unsigned worker, struct paired_ops *ops)
-{
-    return tree_fold_pairs(((struct writer *)writer)->fold, worker, ops);
-}
-
 struct error *tree_part_write(const struct recording *recording, const struct pass_options *options,
                               const struct visitor *also, struct pass_totals *totals,
                               struct text *out)
 {
-    struct writer writer = {.also = also};
+    struct tree_fold *fold;
     struct text journal = {0};
     struct text stacks = {0};
     bool is_shard = options->shard.count > 1;
-    struct visitor visitor = {&writer, also ? pass_batch : NULL, pass_event, .pairs = pass_pairs,
-                              .journal = is_shard ? &journal : NULL};
-    TRY(tree_fold_create(options->pipeline.workers, &writer.fold));
-    struct error *error = pass_run(recording, options, &visitor, totals);
+    TRY(tree_fold_create(options->pipeline.workers, &fold));
+    struct error *error =
+        tree_fold_run(fold, recording, options, also, is_shard ? &journal : NULL, totals);
     if (!error && !is_shard)
-        error = write_whole(writer.fold, &stacks);
+        error = write_whole(fold, &stacks);
     for (unsigned i = 0; !error && is_shard && i < options->pipeline.workers; i++)
-        error = write_segments(tree_fold_tally(writer.fold, i), &stacks);
+        error = write_segments(tree_fold_tally(fold, i), &stacks);
     wire_put_block(out, &journal);
     wire_put_block(out, &stacks);
     text_deinit(&journal);
     text_deinit(&stacks);
-    tree_fold_destroy(writer.fold);
+    tree_fold_destroy(fold);
     return error;
 }
 
@@ -204,15 +182,5 @@ struct error *tree_part_merge(struct wire *shards, size_t count, struct call_tre
     tree_fold_destroy(merger.fold);
     map_deinit(&merger.segments);
     arena_deinit(&merger.arena);
-    return error;
-}
-
-struct error *tree_part_merge_flat(struct wire *shards, size_t count, struct profile *profile)
-{
-    struct call_tree tree = {0};
-    struct error *error = tree_part_merge(shards, count, &tree);
-    if (!error)
-        error = profile_add_tree(profile, &tree);
-    call_tree_deinit(&tree);
     return error;
 }

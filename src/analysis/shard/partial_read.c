@@ -1,7 +1,7 @@
+#include <assert.h>
 #include <inttypes.h>
 
 #include "analysis/shard/partial.h"
-#include "analysis/shard/partial_format.h"
 #include "base/order.h"
 
 static struct error *open_wire(const struct partial_file *file, const char *path, struct wire *wire)
@@ -28,20 +28,20 @@ static struct error *open_wire(const struct partial_file *file, const char *path
 
 static struct error *read_question(struct partial_set *set, struct wire *wire)
 {
-    const char *command = wire_get_name(wire);
-    struct wire question = wire_get_block(wire);
+    const char *name = wire_get_name(wire);
+    struct wire options = wire_get_block(wire);
     TRY(wire_check(wire));
-    if (!set->command) {
-        set->command = command;
-        set->question = question;
+    if (!set->name) {
+        set->name = name;
+        set->options = options;
     }
-    const struct cursor *first = &set->question.cursor;
-    if (strcmp(command, set->command) != 0)
-        return error_create("%s is from '%s', but %s from '%s'", wire->path, command,
-                            set->question.path, set->command);
-    if (question.cursor.size != first->size ||
-        memcmp(question.cursor.data, first->data, first->size) != 0)
-        return error_create("%s and %s were made with different options", set->question.path,
+    const struct cursor *first = &set->options.cursor;
+    if (strcmp(name, set->name) != 0)
+        return error_create("%s is from '%s', but %s from '%s'", wire->path, name,
+                            set->options.path, set->name);
+    if (options.cursor.size != first->size ||
+        memcmp(options.cursor.data, first->data, first->size) != 0)
+        return error_create("%s and %s were made with different options", set->options.path,
                             wire->path);
     return NULL;
 }
@@ -146,16 +146,29 @@ struct error *partial_set_complete(struct partial_set *set)
 {
     function_table_settle(set->functions);
     vec_sort(&set->parts, compare_parts);
-    for (size_t first = 0; first < set->parts.count;) {
-        const struct partial_part *parts = &set->parts.items[first];
-        TRY(expect_every_shard(parts, set->parts.count - first));
-        struct partial_recording recording = {
-            arena_alloc(&set->arena, parts->shard.count * sizeof(struct wire)), parts->shard.count};
-        if (!recording.shards || !vec_push(&set->recordings, recording))
+    for (size_t i = 0; i < set->parts.count; i += set->parts.items[i].shard.count)
+        TRY(expect_every_shard(&set->parts.items[i], set->parts.count - i));
+    return NULL;
+}
+
+struct error *partial_set_merge(struct partial_set *set, const struct question_ops *ops,
+                                void *state, bool *wants_json)
+{
+    TRY(ops->load(state, &set->options));
+    *wants_json |= ops->has_json && wire_get(&set->options);
+    TRY(wire_check(&set->options));
+    if (ops->create)
+        TRY(ops->create(state));
+
+    for (size_t first = 0, count; first < set->parts.count; first += count) {
+        count = set->parts.items[first].shard.count;
+        assert(first + count <= set->parts.count);
+        struct wire *shards = arena_alloc(&set->arena, count * sizeof(*shards));
+        if (!shards)
             return error_no_memory();
-        for (size_t i = 0; i < recording.count; i++)
-            recording.shards[i] = parts[i].wire;
-        first += recording.count;
+        for (size_t i = 0; i < count; i++)
+            shards[i] = set->parts.items[first + i].wire;
+        TRY(ops->merge(state, shards, count, set->functions));
     }
     return NULL;
 }
@@ -169,6 +182,5 @@ void partial_set_deinit(struct partial_set *set)
     }
     vec_deinit(&set->files);
     vec_deinit(&set->parts);
-    vec_deinit(&set->recordings);
     arena_deinit(&set->arena);
 }

@@ -1,5 +1,4 @@
 #include "analysis/shard/partial.h"
-#include "analysis/shard/partial_format.h"
 
 /* Enough of a stream to hold its first times and addresses. */
 enum {
@@ -41,13 +40,31 @@ static uint64_t identify(const struct recording *recording, const struct selecti
     return identity;
 }
 
-void partial_add_part(struct text *parts, const struct recording *recording,
-                      const struct pass_options *options, const struct text *part)
+struct error *partial_add_recording(struct partial_writer *writer,
+                                    const struct recording *recording,
+                                    const struct pass_options *options, struct pass_totals *totals)
 {
-    wire_put(parts, identify(recording, options->selection, &parts->failed));
-    wire_put(parts, options->shard.index);
-    wire_put(parts, MAX(options->shard.count, 1U));
-    wire_put_block(parts, part);
+    struct text part = {0};
+    struct text *parts = &writer->parts;
+    struct error *error = writer->ops->save(writer->state, recording, options, totals, &part);
+    if (!error) {
+        wire_put(parts, identify(recording, options->selection, &parts->failed));
+        wire_put(parts, options->shard.index);
+        wire_put(parts, MAX(options->shard.count, 1U));
+        wire_put_block(parts, &part);
+    }
+    text_deinit(&part);
+    return error;
+}
+
+static void put_options(struct text *out, const struct partial_writer *writer)
+{
+    struct text options = {0};
+    writer->ops->save_options(writer->state, &options);
+    if (writer->ops->has_json)
+        wire_put(&options, writer->wants_json);
+    wire_put_block(out, &options);
+    text_deinit(&options);
 }
 
 static void put_names(struct text *out, struct function_table *table)
@@ -70,20 +87,20 @@ static void put_names(struct text *out, struct function_table *table)
     }
 }
 
-void partial_write(const struct partial_contents *contents, struct text *out)
+void partial_write(const struct partial_writer *writer, struct function_table *functions,
+                   const struct pass_totals *totals, struct text *out)
 {
-    const struct pass_totals *totals = contents->totals;
     text_add_string(out, PARTIAL_MAGIC);
     wire_put(out, PARTIAL_VERSION);
-    wire_put_string(out, contents->command);
-    wire_put_block(out, contents->question);
+    wire_put_string(out, writer->ops->name);
+    put_options(out, writer);
     wire_put(out, totals->instructions);
     wire_put(out, totals->gaps);
     wire_put(out, totals->first_time);
     wire_put(out, totals->last_time);
     wire_put(out, totals->time_is_modelled);
-    put_names(out, contents->functions);
-    wire_put_block(out, contents->parts);
+    put_names(out, functions);
+    wire_put_block(out, &writer->parts);
     uint64_t checksum = partial_hash(out->data, out->size);
     text_add(out, &checksum, sizeof(checksum));
 }

@@ -188,11 +188,11 @@ static struct error *inquire(struct inquiry *inquiry, const struct decode_setup 
     return NULL;
 }
 
-struct error *tail_init(const struct recording *recording, const struct pass_options *options,
-                        const struct tail_options *wanted, struct pass_totals *totals,
-                        struct tail *tail)
+static struct error *visit(void *state, const struct recording *recording,
+                           const struct pass_options *options, struct pass_totals *totals)
 {
-    *tail = (struct tail){0};
+    struct tail *tail = state;
+    const struct tail_options *wanted = &tail->wanted;
     TRY(pass_expect_branches(recording));
     struct inquiry inquiry = {.wanted = wanted, .options = *options, .tail = tail};
     struct decode_options times = {
@@ -211,9 +211,17 @@ struct error *tail_init(const struct recording *recording, const struct pass_opt
     return error;
 }
 
-void tail_deinit(struct tail *tail)
+static void destroy(void *state)
 {
+    struct tail *tail = state;
     forget_threads(tail);
     vec_deinit(&tail->threads);
     arena_deinit(&tail->names);
 }
+
+const struct question_ops tail_question_ops = {
+    .size = sizeof(struct tail),
+    .borrows_recording = true,
+    .destroy = destroy,
+    .visit = visit,
+};

@@ -9,7 +9,7 @@
 #ifndef PTSCOPE_ANALYSIS_TAIL_TAIL_H
 #define PTSCOPE_ANALYSIS_TAIL_TAIL_H
 
-#include "analysis/pass/pass.h"
+#include "analysis/pass/question.h"
 #include "analysis/tail/spot.h"
 
 enum {
@@ -88,20 +88,15 @@ struct thread_tail {
     struct ending ending;
 };
 
-/* It points into its recording. */
+/* The state of the question. It points into its recording. */
 struct tail {
+    struct tail_options wanted;
     VEC(struct thread_tail) threads; /* those that crashed first, and else by their ids */
     uint64_t decoded_bytes;
     uint64_t total_bytes;
     struct arena names;
 };
 
-/* Call tail_deinit() even after an error. */
-MUST_USE struct error *tail_init(const struct recording *recording,
-                                 const struct pass_options *options,
-                                 const struct tail_options *wanted, struct pass_totals *totals,
-                                 struct tail *tail);
-
-void tail_deinit(struct tail *tail);
+extern const struct question_ops tail_question_ops;
 
 #endif

@@ -6,6 +6,7 @@
 struct tree_fold {
     struct call_tally *tallies;
     unsigned workers;
+    const struct visitor *also;
 };
 
 /* Finds where each root hangs, now that all callers are known. */
@@ -26,7 +27,7 @@ struct error *tree_fold_create(unsigned workers, struct tree_fold **fold)
         *fold = NULL;
         return error_no_memory();
     }
-    **fold = (struct tree_fold){tallies, workers};
+    **fold = (struct tree_fold){.tallies = tallies, .workers = workers};
     return NULL;
 }
 
@@ -40,14 +41,35 @@ void tree_fold_destroy(struct tree_fold *fold)
     free(fold);
 }
 
-struct error *tree_fold_event(void *fold, unsigned worker, const struct call_event *event)
+static struct error *take_batch(void *fold, unsigned worker, const struct batch_view *view)
+{
+    const struct visitor *also = ((struct tree_fold *)fold)->also;
+    return also->batch(also->context, worker, view);
+}
+
+static struct error *take_event(void *fold, unsigned worker, const struct call_event *event)
 {
     return call_tally_take(&((struct tree_fold *)fold)->tallies[worker], event);
 }
 
-struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_ops *ops)
+static struct error *take_pairs(void *fold, unsigned worker, struct paired_ops *ops)
 {
     return call_tally_take_pairs(tree_fold_tally(fold, worker), ops);
+}
+
+struct error *tree_fold_run(struct tree_fold *fold, const struct recording *recording,
+                            const struct pass_options *options, const struct visitor *also,
+                            struct text *journal, struct pass_totals *totals)
+{
+    struct visitor visitor = {
+        .context = fold,
+        .batch = also ? take_batch : NULL,
+        .event = take_event,
+        .pairs = take_pairs,
+        .journal = journal,
+    };
+    fold->also = also;
+    return pass_run(recording, options, &visitor, totals);
 }
 
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker)

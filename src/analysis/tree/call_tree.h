@@ -32,15 +32,27 @@ MUST_USE struct error *tree_fold_create(unsigned workers, struct tree_fold **fol
 /* Accepts NULL. */
 void tree_fold_destroy(struct tree_fold *fold);
 
-/* A visitor's `event` and `pairs`, with the fold as its context. */
-MUST_USE struct error *tree_fold_event(void *fold, unsigned worker, const struct call_event *event);
-MUST_USE struct error *tree_fold_pairs(void *fold, unsigned worker, struct paired_ops *ops);
+/*
+ * Passes over a recording. `also` is NULL, or a visitor of batches alone that shares the pass.
+ * `journal` is NULL except in a shard (see `struct visitor`).
+ */
+MUST_USE struct error *tree_fold_run(struct tree_fold *fold, const struct recording *recording,
+                                     const struct pass_options *options, const struct visitor *also,
+                                     struct text *journal, struct pass_totals *totals);
 
 /* What one worker has seen so far. */
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker);
 
 /* After each pass. Adds what the fold has seen to `tree`, which starts as all zeros. */
 MUST_USE struct error *tree_fold_finish(struct tree_fold *fold, struct call_tree *tree);
+
+/*
+ * Limits the depth of the stacks, for a format that spells each one out and so would grow with the
+ * square of a runaway recursion. Each function keeps its calls and its own cost.
+ */
+MUST_USE struct error *call_tree_limit_depth(struct call_tree *tree,
+                                             struct function_table *functions,
+                                             const struct notes *notes);
 
 void call_tree_deinit(struct call_tree *tree);
 

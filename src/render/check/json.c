@@ -1,5 +1,6 @@
+#include "analysis/check/audit.h"
+#include "render/answers.h"
 #include "render/check/words.h"
-#include "render/check/write.h"
 #include "render/document.h"
 
 enum {
@@ -100,12 +101,14 @@ static void add_group(struct json *json, const struct audit *audit, const struct
     json_end_object(json);
 }
 
-void check_write_json(const struct audit *audit, const struct pass_totals *totals, struct text *out)
+struct error *check_write_json(const void *state, const struct answer_context *context,
+                               struct text *out)
 {
-    struct json json = document_begin(out, "check", SCHEMA_VERSION, totals);
+    const struct audit *audit = state;
+    struct json json = document_begin(out, "check", SCHEMA_VERSION, context->totals);
     json_bool(&json, "whole", audit->gaps.count == 0);
     add_recording(&json, audit);
-    add_tracing(&json, audit, totals->time_is_modelled);
+    add_tracing(&json, audit, context->totals->time_is_modelled);
 
     uint64_t bytes = audit->decoded_bytes + audit->undecoded_bytes;
     json_begin_object(&json, "decoded");
@@ -125,4 +128,5 @@ void check_write_json(const struct audit *audit, const struct pass_totals *total
         add_group(&json, audit, *group);
     json_end_array(&json);
     document_end(&json);
+    return NULL;
 }

@@ -1,7 +1,8 @@
 #include <inttypes.h>
 
+#include "analysis/check/audit.h"
+#include "render/answers.h"
 #include "render/check/words.h"
-#include "render/check/write.h"
 #include "render/document.h"
 #include "render/grid.h"
 #include "render/units.h"
@@ -211,11 +212,12 @@ static void write_groups(struct printer *printer)
     }
 }
 
-void check_write_text(const struct audit *audit, const struct pass_totals *totals,
-                      const struct terminal *terminal, struct text *out)
+struct error *check_write_text(const void *state, const struct answer_context *context,
+                               struct text *out)
 {
+    const struct audit *audit = state;
     static const struct grid_column columns[] = {{"", GRID_WHOLE, 0}, {"", GRID_TEXT, 0}};
-    struct printer printer = {audit, totals, terminal, out,
+    struct printer printer = {audit, context->totals, context->terminal, out,
                               .facts = {columns, ARRAY_SIZE(columns), .indent = 2}};
     write_verdict(&printer);
     text_add_char(out, '\n');
@@ -223,4 +225,5 @@ void check_write_text(const struct audit *audit, const struct pass_totals *total
     write_groups(&printer);
     out->failed |= printer.line.failed;
     text_deinit(&printer.line);
+    return NULL;
 }

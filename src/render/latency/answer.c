@@ -1,4 +1,5 @@
-#include "render/latency/answer.h"
+#include "analysis/latency/latency.h"
+#include "render/answers.h"
 
 #include <stdio.h>
 
@@ -38,12 +39,11 @@ static struct error *refuse_name(struct function_table *functions, const char *n
     return error_create("'%s' was never entered as a function of its own", name);
 }
 
-struct error *latency_answer(const struct latency *latency, struct function_table *functions,
-                             const struct pass_totals *totals, const struct terminal *terminal,
-                             struct text *text)
+static struct error *answer(const struct latency *latency, const struct answer_context *context,
+                            bool wants_json, struct text *text)
 {
     if (latency->sums.subjects.count == 0)
-        return refuse_name(functions, latency->options.name);
+        return refuse_name(context->functions, latency->options.name);
 
     struct latency_summary summary;
     struct comparison comparison = {0};
@@ -51,15 +51,27 @@ struct error *latency_answer(const struct latency *latency, struct function_tabl
     if (!error && latency->options.compares)
         error = comparison_init(latency, &summary, &comparison);
     if (!error) {
-        struct findings findings = {latency, totals, &summary,
+        struct findings findings = {latency, context->totals, &summary,
                                     latency->options.compares ? &comparison : NULL,
                                     summary.subjects.items[0].function->name};
-        if (terminal)
-            latency_write_text(&findings, terminal, text);
-        else
+        if (wants_json)
             latency_write_json(&findings, text);
+        else
+            latency_write_text(&findings, context->terminal, text);
     }
     comparison_deinit(&comparison);
     summary_deinit(&summary);
     return error;
+}
+
+struct error *latency_answer_text(const void *state, const struct answer_context *context,
+                                  struct text *out)
+{
+    return answer(state, context, false, out);
+}
+
+struct error *latency_answer_json(const void *state, const struct answer_context *context,
+                                  struct text *out)
+{
+    return answer(state, context, true, out);
 }

@@ -1,5 +1,6 @@
+#include "analysis/power/power.h"
+#include "render/answers.h"
 #include "render/document.h"
-#include "render/power/write.h"
 
 enum {
     SCHEMA_VERSION = 1
@@ -72,9 +73,11 @@ static void add_low(struct json *json, const struct power *power, const struct p
     json_end_object(json);
 }
 
-void power_write_json(const struct power *power, const struct pass_totals *totals, struct text *out)
+struct error *power_write_json(const void *state, const struct answer_context *context,
+                               struct text *out)
 {
-    struct json json = document_begin(out, "power", SCHEMA_VERSION, totals);
+    const struct power *power = state;
+    struct json json = document_begin(out, "power", SCHEMA_VERSION, context->totals);
     document_add_known(&json, "base_mhz", power->base_megahertz);
     json_bool(&json, "power_events", power->has_power_events);
     json_begin_array(&json, "cpus");
@@ -83,12 +86,13 @@ void power_write_json(const struct power *power, const struct pass_totals *total
         json_begin_object(&json, NULL);
         document_add_id(&json, "cpu", stream->cpu);
         document_add_id(&json, "tid", stream->cpu == -1 ? stream->tid : -1);
-        document_add_time(&json, "time_ns", totals, residency->time);
-        add_frequencies(&json, residency, totals);
-        add_sleeps(&json, residency, totals);
+        document_add_time(&json, "time_ns", context->totals, residency->time);
+        add_frequencies(&json, residency, context->totals);
+        add_sleeps(&json, residency, context->totals);
         json_end_object(&json);
     }
     json_end_array(&json);
-    add_low(&json, power, totals);
+    add_low(&json, power, context->totals);
     document_end(&json);
+    return NULL;
 }

@@ -1,7 +1,8 @@
 #include <inttypes.h>
 
+#include "analysis/power/power.h"
+#include "render/answers.h"
 #include "render/grid.h"
-#include "render/power/write.h"
 #include "render/units.h"
 
 enum {
@@ -176,12 +177,14 @@ static void write_low_functions(const struct printer *printer, size_t limit)
     }
 }
 
-void power_write_text(const struct power *power, size_t limit, const struct terminal *terminal,
-                      struct text *out)
+struct error *power_write_text(const void *state, const struct answer_context *context,
+                               struct text *out)
 {
-    struct printer printer = {power, terminal, out};
+    const struct power *power = state;
+    struct printer printer = {power, context->terminal, out};
     write_frequencies(&printer);
     write_sleeps(&printer);
     write_wakes(&printer);
-    write_low_functions(&printer, limit);
+    write_low_functions(&printer, power->limit);
+    return NULL;
 }

@@ -1,5 +1,6 @@
+#include "analysis/annotate/annotation.h"
+#include "render/answers.h"
 #include "render/document.h"
-#include "render/profile/annotate.h"
 
 enum {
     SCHEMA_VERSION = 1
@@ -48,10 +49,11 @@ static void add_instruction(struct json *json, bool has_counts, const struct lis
     json_end_object(json);
 }
 
-void annotation_write_json(const struct annotation *annotation, const struct pass_totals *totals,
-                           struct text *out)
+struct error *annotation_write_json(const void *state, const struct answer_context *context,
+                                    struct text *out)
 {
-    struct json json = document_begin(out, "annotate", SCHEMA_VERSION, totals);
+    const struct annotation *annotation = state;
+    struct json json = document_begin(out, "annotate", SCHEMA_VERSION, context->totals);
     json.line_depth = 4;
     json_begin_array(&json, "functions");
     vec_for_each (listing, &annotation->listings) {
@@ -66,4 +68,5 @@ void annotation_write_json(const struct annotation *annotation, const struct pas
     }
     json_end_array(&json);
     document_end(&json);
+    return NULL;
 }

@@ -1,7 +1,8 @@
 #include <inttypes.h>
 
+#include "analysis/annotate/annotation.h"
+#include "render/answers.h"
 #include "render/grid.h"
-#include "render/profile/annotate.h"
 #include "render/source_files.h"
 #include "render/units.h"
 
@@ -125,10 +126,11 @@ static void add_listing(struct printer *printer, const struct listing *listing)
     }
 }
 
-void annotation_write_text(const struct annotation *annotation, const struct recording *recording,
-                           const struct terminal *terminal, struct text *out)
+struct error *annotation_write_text(const void *state, const struct answer_context *context,
+                                    struct text *out)
 {
-    struct printer printer = {recording, .grid = {.columns = columns, ARRAY_SIZE(columns)},
+    const struct annotation *annotation = state;
+    struct printer printer = {context->recording, .grid = {.columns = columns, ARRAY_SIZE(columns)},
                               .has_counts = annotation->has_counts};
     vec_for_each (listing, &annotation->listings) {
         if (listing != annotation->listings.items)
@@ -138,14 +140,15 @@ void annotation_write_text(const struct annotation *annotation, const struct rec
                         human_count(listing->executed).text, plural(listing->executed));
         else
             text_add_string(&printer.line, "samples only, as the trace lacks branches");
-        terminal_say(terminal, STYLE_HEADING, out, "%s (%s): %s", listing->function->name,
+        terminal_say(context->terminal, STYLE_HEADING, out, "%s (%s): %s", listing->function->name,
                      listing->function->module->name, text_string(&printer.line));
         printer.line.size = 0;
         text_add_char(out, '\n');
         add_listing(&printer, listing);
-        grid_print(&printer.grid, terminal, out);
+        grid_print(&printer.grid, context->terminal, out);
     }
     out->failed |= printer.line.failed || printer.sources.failed;
     text_deinit(&printer.line);
     source_files_deinit(&printer.sources);
+    return NULL;
 }

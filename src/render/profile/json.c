@@ -1,5 +1,6 @@
+#include "analysis/profile/profile_question.h"
+#include "render/answers.h"
 #include "render/document.h"
-#include "render/profile/write.h"
 
 enum {
     SCHEMA_VERSION = 1
@@ -125,18 +126,21 @@ static struct error *add_view(struct writer *writer, const struct profile_query 
     return error;
 }
 
-struct error *profile_write_json(const struct profile_query *query,
-                                 const struct pass_totals *totals, struct text *text)
+struct error *profile_write_json(const void *state, const struct answer_context *context,
+                                 struct text *out)
 {
-    struct writer writer = {document_begin(text, "profile", SCHEMA_VERSION, totals),
-                            .totals = totals};
-    vec_for_each (thread, &query->profile->threads)
+    const struct profile_question *question = state;
+    struct profile_query query = question->query;
+    query.functions = context->functions;
+    struct writer writer = {document_begin(out, "profile", SCHEMA_VERSION, context->totals),
+                            .totals = context->totals};
+    vec_for_each (thread, &query.profile->threads)
         writer.has_cycles |= thread->sum.self.millicycles != 0;
-    TRY(add_view(&writer, query, BY_FUNCTION));
-    TRY(add_view(&writer, query, BY_DSO));
-    TRY(add_view(&writer, query, BY_THREAD));
-    if (query->view >= BY_LINE)
-        TRY(add_view(&writer, query, query->view));
+    TRY(add_view(&writer, &query, BY_FUNCTION));
+    TRY(add_view(&writer, &query, BY_DSO));
+    TRY(add_view(&writer, &query, BY_THREAD));
+    if (query.view >= BY_LINE)
+        TRY(add_view(&writer, &query, query.view));
     document_end(&writer.json);
     return NULL;
 }

@@ -1,9 +1,14 @@
 #include <inttypes.h>
 
+#include "analysis/profile/profile_question.h"
+#include "render/answers.h"
 #include "render/document.h"
 #include "render/grid.h"
-#include "render/profile/write.h"
 #include "render/units.h"
+
+enum {
+    ROWS_ON_A_TERMINAL = 30
+};
 
 /* Time moves in steps of hundreds of cycles, so a shorter stretch has no IPC worth showing. */
 enum {
@@ -100,26 +105,30 @@ static void write_heading(const struct profile_query *query, const struct profil
                  own->name, is_one ? "" : " and its namesakes");
 }
 
-struct error *profile_write_text(const struct profile_query *query,
-                                 const struct pass_totals *totals, const struct terminal *terminal,
-                                 struct text *text)
+struct error *profile_write_text(const void *state, const struct answer_context *context,
+                                 struct text *out)
 {
+    const struct profile_question *question = state;
+    struct profile_query query = question->query;
+    query.functions = context->functions;
+    if (!question->has_limit && context->terminal->is_tty)
+        query.limit = ROWS_ON_A_TERMINAL;
     struct profile_rows rows;
-    struct error *error = profile_rows_init(query, query->view, &rows);
+    struct error *error = profile_rows_init(&query, query.view, &rows);
     if (!error) {
-        write_summary(query, totals, terminal, text);
-        text_add_char(text, '\n');
-        write_heading(query, &rows, terminal, text);
+        write_summary(&query, context->totals, context->terminal, out);
+        text_add_char(out, '\n');
+        write_heading(&query, &rows, context->terminal, out);
 
         struct grid grid = {.columns = columns, .column_count = ARRAY_SIZE(columns)};
-        size_t shown = profile_rows_shown(query, &rows);
+        size_t shown = profile_rows_shown(&query, &rows);
         for (size_t i = 0; i < shown; i++) {
-            add_costs(&grid, &rows.list.items[i], query->view, totals);
-            add_names(&grid, &rows.list.items[i], query->view);
+            add_costs(&grid, &rows.list.items[i], query.view, context->totals);
+            add_names(&grid, &rows.list.items[i], query.view);
         }
-        grid_print(&grid, terminal, text);
+        grid_print(&grid, context->terminal, out);
         if (shown < rows.list.count) {
-            terminal_say(terminal, STYLE_FAINT, text, "and %s more; --limit 0 shows all",
+            terminal_say(context->terminal, STYLE_FAINT, out, "and %s more; --limit 0 shows all",
                          human_count(rows.list.count - shown).text);
         }
     }

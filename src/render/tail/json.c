@@ -1,5 +1,5 @@
 #include "render/document.h"
-#include "render/tail/write.h"
+#include "render/tail/words.h"
 
 enum {
     SCHEMA_VERSION = 1
@@ -116,9 +116,11 @@ static void add_stack(struct json *json, const struct thread_tail *thread)
     json_end_array(json);
 }
 
-void tail_write_json(const struct tail *tail, const struct pass_totals *totals, struct text *out)
+struct error *tail_write_json(const void *state, const struct answer_context *context,
+                              struct text *out)
 {
-    struct json json = document_begin(out, "tail", SCHEMA_VERSION, totals);
+    const struct tail *tail = state;
+    struct json json = document_begin(out, "tail", SCHEMA_VERSION, context->totals);
     json.line_depth = 4;
     json_unsigned(&json, "decoded_bytes", tail->decoded_bytes);
     json_unsigned(&json, "total_bytes", tail->total_bytes);
@@ -129,13 +131,14 @@ void tail_write_json(const struct tail *tail, const struct pass_totals *totals, 
         document_add_id(&json, "tid", thread->thread.tid);
         json_string(&json, "name", thread->thread.name);
         document_add_id(&json, "cpu", thread->cpu);
-        document_add_time(&json, "end_ns", totals, thread->last_time);
-        add_ending(&json, &thread->ending, totals);
-        add_calls(&json, thread, totals);
-        add_instructions(&json, thread, totals);
+        document_add_time(&json, "end_ns", context->totals, thread->last_time);
+        add_ending(&json, &thread->ending, context->totals);
+        add_calls(&json, thread, context->totals);
+        add_instructions(&json, thread, context->totals);
         add_stack(&json, thread);
         json_end_object(&json);
     }
     json_end_array(&json);
     document_end(&json);
+    return NULL;
 }

@@ -2,7 +2,7 @@
 
 #include "render/grid.h"
 #include "render/source_files.h"
-#include "render/tail/write.h"
+#include "render/tail/words.h"
 #include "render/units.h"
 
 enum {
@@ -209,12 +209,13 @@ static void write_stack(struct printer *printer, const struct thread_tail *threa
     }
 }
 
-void tail_write_text(const struct tail *tail, const struct recording *recording,
-                     const struct terminal *terminal, struct text *out)
+struct error *tail_write_text(const void *state, const struct answer_context *context,
+                              struct text *out)
 {
-    struct printer printer = {terminal, out, .recording = recording};
+    const struct tail *tail = state;
+    struct printer printer = {context->terminal, out, .recording = context->recording};
     if (!tail->threads.count)
-        terminal_say(terminal, STYLE_PLAIN, out, "No instruction was decoded.");
+        terminal_say(context->terminal, STYLE_PLAIN, out, "No instruction was decoded.");
     vec_for_each (thread, &tail->threads) {
         if (thread != tail->threads.items)
             text_add_char(out, '\n');
@@ -234,4 +235,5 @@ void tail_write_text(const struct tail *tail, const struct recording *recording,
     out->failed |= printer.scratch.failed || printer.sources.failed;
     text_deinit(&printer.scratch);
     source_files_deinit(&printer.sources);
+    return NULL;
 }

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "render/tail/write.h"
+#include "render/tail/words.h"
 
 const char *ending_key(enum ending_kind kind)
 {

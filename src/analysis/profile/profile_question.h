@@ -1,9 +1,9 @@
-/* The rows of a profile's tables, in the order that was asked for. */
-#ifndef PTSCOPE_RENDER_PROFILE_ROWS_H
-#define PTSCOPE_RENDER_PROFILE_ROWS_H
+/* What `ptscope profile` asks, and the rows of its tables. */
+#ifndef PTSCOPE_ANALYSIS_PROFILE_PROFILE_QUESTION_H
+#define PTSCOPE_ANALYSIS_PROFILE_PROFILE_QUESTION_H
 
-#include "analysis/counts/counts.h"
-#include "analysis/profile/profile.h"
+#include "analysis/pass/question.h"
+#include "analysis/profile/aggregates.h"
 
 /* The values of these two are stored in partial results. */
 enum profile_view {
@@ -48,6 +48,14 @@ struct profile_query {
     const char *function; /* as typed, for the callers or the callees */
     uint64_t limit;       /* of rows; 0 is none */
 };
+
+struct profile_question {
+    struct profile_query query; /* Whoever renders the answer sets `functions`, in a copy. */
+    bool has_limit;
+    struct aggregates sums;
+};
+
+extern const struct question_ops profile_question_ops;
 
 /* All rows of `view`, which need not be the query's. Deinitialise them even if this fails. */
 MUST_USE struct error *profile_rows_init(const struct profile_query *query, enum profile_view view,

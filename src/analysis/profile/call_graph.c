@@ -1,4 +1,4 @@
-#include "export/call_graph.h"
+#include "analysis/profile/aggregates.h"
 
 #include "base/order.h"
 
@@ -71,14 +71,14 @@ static void find_sites(struct grapher *grapher)
     }
 }
 
-struct error *call_graph_init(const struct counted *counted, struct call_graph *graph)
+struct error *call_graph_init(const struct aggregates *sums, struct function_table *table,
+                              struct call_graph *graph)
 {
-    size_t functions = function_table_count(counted->functions) + 1;
-    struct grapher grapher = {&counted->tally->counts,
-                              .behind_stubs = calloc(functions, sizeof(void *))};
+    size_t functions = function_table_count(table) + 1;
+    struct grapher grapher = {&sums->counts, .behind_stubs = calloc(functions, sizeof(void *))};
     *graph = (struct call_graph){.selves = calloc(functions, sizeof(*graph->selves))};
-    bool is_made = grapher.behind_stubs && graph->selves &&
-                   list_edges(&grapher, &counted->tally->profile, graph);
+    bool is_made =
+        grapher.behind_stubs && graph->selves && list_edges(&grapher, &sums->profile, graph);
     if (is_made)
         find_sites(&grapher);
     free(grapher.behind_stubs);

@@ -1,10 +1,8 @@
-#include "export/roots.h"
+#include "analysis/tree/roots.h"
 
 #include <pthread.h>
 
 #include "base/order.h"
-#include "export/incidents.h"
-#include "render/document.h"
 
 struct search {
     pthread_mutex_t lock;
@@ -29,18 +27,16 @@ static int compare_roots(const void *first, const void *second)
     return COMPARE(((const struct root *)first)->number, ((const struct root *)second)->number);
 }
 
-struct error *roots_init(const struct streamed *source, struct roots *roots)
+struct error *roots_init(const struct recording *recording, const struct pass_options *options,
+                         uint32_t steps, struct roots *roots)
 {
     *roots = (struct roots){0};
     struct search search = {PTHREAD_MUTEX_INITIALIZER, roots};
-    struct visitor visitor = {&search, .event = note_root, .steps = INCIDENT_STEPS};
-    struct pass_options options = *source->pass;
-    options.progress = (struct progress){0};
-    options.notes = NULL;
-    TRY(pass_run(source->recording, &options, &visitor, &roots->totals));
-    if (source->options->min_duration && roots->totals.instructions &&
-        !totals_have_time(&roots->totals))
-        return error_create("--min-duration needs a trace with timestamps");
+    struct visitor visitor = {&search, .event = note_root, .steps = steps};
+    struct pass_options quiet = *options;
+    quiet.progress = (struct progress){0};
+    quiet.notes = NULL;
+    TRY(pass_run(recording, &quiet, &visitor, &roots->totals));
 
     /* An outer root is made later, so it has the higher number. */
     vec_sort(&roots->list, compare_roots);

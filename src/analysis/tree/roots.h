@@ -4,10 +4,10 @@
  * A format that is written in order of time must open those first. So a quick pass goes ahead of
  * the one that writes, and learns what each root of a stack will turn out to be.
  */
-#ifndef PTSCOPE_EXPORT_ROOTS_H
-#define PTSCOPE_EXPORT_ROOTS_H
+#ifndef PTSCOPE_ANALYSIS_TREE_ROOTS_H
+#define PTSCOPE_ANALYSIS_TREE_ROOTS_H
 
-#include "export/export.h"
+#include "analysis/pass/pass.h"
 
 struct root {
     uint32_t number; /* as a call event has it */
@@ -22,8 +22,11 @@ struct roots {
     struct pass_totals totals;
 };
 
-/* Also refuses a --min-duration for a trace without time. Deinitialise it even after an error. */
-MUST_USE struct error *roots_init(const struct streamed *source, struct roots *roots);
+/* `steps` are those that the later pass will ask for. Deinitialise the roots even after an error.
+ */
+MUST_USE struct error *roots_init(const struct recording *recording,
+                                  const struct pass_options *options, uint32_t steps,
+                                  struct roots *roots);
 
 /* NULL if nothing ever returns to it. */
 const struct root *roots_find(const struct roots *roots, uint32_t number);

@@ -1,4 +1,4 @@
-#include "render/profile/rows.h"
+#include "analysis/profile/profile_question.h"
 
 #include "analysis/core/function_name.h"
 #include "base/order.h"

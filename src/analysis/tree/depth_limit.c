@@ -1,6 +1,5 @@
 /* Keeps a format that spells out each stack from growing with the square of a runaway recursion. */
 #include "analysis/tree/tree_builder.h"
-#include "export/export.h"
 
 enum {
     MAX_SPELT_DEPTH = 16384
@@ -44,20 +43,20 @@ static struct error *rebuild(struct call_tree *tree, struct copy *copies,
     return error;
 }
 
-struct error *export_tally_limit_depth(struct export_tally *tally, struct function_table *functions,
-                                       const struct notes *notes)
+struct error *call_tree_limit_depth(struct call_tree *tree, struct function_table *functions,
+                                    const struct notes *notes)
 {
-    struct copy *copies = calloc(tally->tree.nodes.count + 1, sizeof(*copies));
+    struct copy *copies = calloc(tree->nodes.count + 1, sizeof(*copies));
     if (!copies)
         return error_no_memory();
     struct error *error = NULL;
-    if (find_depths(&tally->tree, copies) > MAX_SPELT_DEPTH) {
+    if (find_depths(tree, copies) > MAX_SPELT_DEPTH) {
         const struct function *marker = function_table_add(
             functions, (struct function){.name = "[deeper]",
                                          .module = function_table_module_of(functions, NULL)});
         notes_add(notes, "stacks deeper than %d end in '[deeper]' and their last function",
                   MAX_SPELT_DEPTH);
-        error = marker ? rebuild(&tally->tree, copies, marker) : error_no_memory();
+        error = marker ? rebuild(tree, copies, marker) : error_no_memory();
     }
     free(copies);
     return error;
