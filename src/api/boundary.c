@@ -1,4 +1,4 @@
-#include "api/boundary.h"
+#include "api/recording.h"
 
 #include <errno.h>
 #include <inttypes.h>

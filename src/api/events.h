@@ -6,7 +6,7 @@
 #ifndef PTSCOPE_API_EVENTS_H
 #define PTSCOPE_API_EVENTS_H
 
-#include "api/spaces.h"
+#include "api/recording.h"
 #include "samples/replay.h"
 
 enum {

@@ -2,9 +2,68 @@
 #ifndef PTSCOPE_API_RECORDING_H
 #define PTSCOPE_API_RECORDING_H
 
-#include "api/spaces.h"
+#include <pthread.h>
+#include <ptscope/ptscope.h>
+
+#include "base/error.h"
+#include "base/interner.h"
 #include "config/pt_config.h"
 #include "machine/recording.h"
+#include "machine/space.h"
+
+/*
+ * What crosses the edge of libptscope. An error is the library's own under a public name. A struct
+ * with a size is copied between the caller's version and ours, so that either may be the newer.
+ */
+
+static inline struct ptscope_error *publish(struct error *error)
+{
+    return (struct ptscope_error *)error;
+}
+
+/* What `theirs` lacks, or all if it is NULL, becomes 0. What we lack must be 0 there. */
+MUST_USE struct error *sized_take(const char *name, const void *theirs, void *ours, size_t size);
+
+/* Fills as much as the size of `theirs` says, and leaves that size alone. False if it has none. */
+bool sized_give(const void *ours, size_t size, void *theirs);
+
+RETURNS_ERROR struct error *null_argument(const char *name);
+
+/* In a public function that returns an error: refuses a NULL argument. */
+#define REQUIRE(argument)                                                                          \
+    do {                                                                                           \
+        if (!(argument))                                                                           \
+            return publish(null_argument(#argument));                                              \
+    } while (0)
+
+/* Refuses a flag that only a later version knows. */
+MUST_USE struct error *check_flags(const char *name, uint32_t flags, uint32_t known);
+
+/*
+ * A public address space is a thread's and the kernel's together. There is one for each pair that
+ * was ever delivered, so a caller may compare them, and keep them as long as the recording.
+ */
+
+struct ptscope_space {
+    const struct space *user;
+    const struct space *kernel;
+};
+
+struct spaces {
+    pthread_mutex_t lock;
+    struct interner pairs;
+};
+
+void spaces_init(struct spaces *spaces);
+void spaces_deinit(struct spaces *spaces);
+
+/* From any thread. NULL if memory ran out. */
+const struct ptscope_space *spaces_intern(struct spaces *spaces, struct ptscope_space pair);
+
+static inline bool is_same_space(const struct ptscope_space *space, struct ptscope_space pair)
+{
+    return space->user == pair.user && space->kernel == pair.kernel;
+}
 
 struct ptscope_recording {
     struct recording *inner;

@@ -1,4 +1,4 @@
-#include "api/spaces.h"
+#include "api/recording.h"
 
 #include "decode/step.h"
 

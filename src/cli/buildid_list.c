@@ -3,7 +3,7 @@
 #include "cli/cli.h"
 #include "image/binary.h"
 #include "image/host.h"
-#include "perf/header/build_ids.h"
+#include "perf/header/header.h"
 
 static const char short_options[] = "Hfi:kv";
 

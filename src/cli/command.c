@@ -1,4 +1,3 @@
-#include "cli/command.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "perf/header/attr_text.h"
+#include "perf/header/header.h"
 #include "perfdata/file.h"
 
 static const char short_options[] = "Ffgi:v";

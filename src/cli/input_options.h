@@ -6,7 +6,7 @@
 #ifndef PTSCOPE_CLI_INPUT_OPTIONS_H
 #define PTSCOPE_CLI_INPUT_OPTIONS_H
 
-#include "cli/command.h"
+#include "cli/cli.h"
 #include "samples/replay.h"
 
 enum {

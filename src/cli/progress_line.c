@@ -1,4 +1,4 @@
-#include "cli/progress_line.h"
+#include "cli/question.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_CLI_RECORD_OPTIONS_H
 #define PTSCOPE_CLI_RECORD_OPTIONS_H
 
-#include "cli/command.h"
+#include "cli/cli.h"
 #include "record/options.h"
 
 struct record_arguments {

@@ -4,7 +4,7 @@
 #include "cli/report_options.h"
 #include "perf/dump/dump.h"
 #include "perf/header/header.h"
-#include "perf/report/stats.h"
+#include "perf/report/report.h"
 
 #define HEADER_HINT                                                                                \
     "# To display the perf.data header info, please use --header/--header-only options.\n#\n"

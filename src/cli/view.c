@@ -8,7 +8,7 @@
 #include "base/output_file.h"
 #include "cli/cli.h"
 #include "cli/question.h"
-#include "view/http/page.h"
+#include "view/http/answers.h"
 #include "view/http/server.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "event/describe.h"
 
-#include "perf/header/attr_text.h"
+#include "perf/header/header.h"
 
 void event_describe(const struct event *event, struct text *text)
 {

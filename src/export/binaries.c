@@ -1,4 +1,4 @@
-#include "export/binaries.h"
+#include "export/formats.h"
 
 #include "base/prefix.h"
 #include "base/suggest.h"

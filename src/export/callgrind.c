@@ -6,9 +6,7 @@
 
 #include "analysis/profile/aggregates.h"
 #include "base/order.h"
-#include "export/binaries.h"
 #include "export/formats.h"
-#include "export/numbering.h"
 #include "perfdata/modelled.h"
 #include "render/document.h"
 

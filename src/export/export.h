@@ -9,7 +9,7 @@
 
 #include "analysis/pass/question.h"
 #include "analysis/profile/aggregates.h"
-#include "analysis/tree/roots.h"
+#include "analysis/tree/call_tree.h"
 #include "export/writer.h"
 
 /* The options that only some formats have. */

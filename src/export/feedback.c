@@ -1,7 +1,6 @@
 /* The counts of one binary's branches and ranges, for the optimisers BOLT and AutoFDO. */
 #include <inttypes.h>
 
-#include "export/binaries.h"
 #include "export/formats.h"
 
 static bool is_inside(const struct transfer_count *transfer, const struct module *module)

@@ -8,7 +8,6 @@
 
 #include "base/order.h"
 #include "base/plain_path.h"
-#include "export/binaries.h"
 #include "export/formats.h"
 
 struct line_row {

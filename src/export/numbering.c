@@ -1,4 +1,4 @@
-#include "export/numbering.h"
+#include "export/formats.h"
 
 #include "export/writer.h"
 

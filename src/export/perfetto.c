@@ -6,7 +6,6 @@
 #include "export/protobuf.h"
 
 #if HAVE_NANOPB
-#include "export/numbering.h"
 #include "export/timeline.h"
 
 enum {

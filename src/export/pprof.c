@@ -6,8 +6,6 @@
 #include "export/protobuf.h"
 
 #if HAVE_NANOPB
-#include "export/binaries.h"
-#include "export/numbering.h"
 #include "image/binary.h"
 #include "perfdata/modelled.h"
 #include "render/document.h"

@@ -1,5 +1,5 @@
 /* The operations of the counting formats. See analysis/pass/question.h. */
-#include "export/binaries.h"
+#include "export/formats.h"
 
 static bool covers(const struct module *module, const void *options)
 {

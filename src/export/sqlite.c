@@ -6,7 +6,7 @@
 #include "export/formats.h"
 
 #if HAVE_SQLITE
-#include "analysis/tree/roots.h"
+#include "analysis/tree/call_tree.h"
 #include "export/incidents.h"
 #include "image/binary.h"
 #include "perfdata/modelled.h"

@@ -1,4 +1,4 @@
-#include "analysis/tree/roots.h"
+#include "analysis/tree/call_tree.h"
 #include "export/incidents.h"
 #include "export/tracks.h"
 #include "perfdata/modelled.h"

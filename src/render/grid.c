@@ -1,7 +1,7 @@
 #include "render/grid.h"
 
 #include "base/format.h"
-#include "render/shorten.h"
+#include "render/terminal.h"
 
 enum {
     GAP = 2,

@@ -1,4 +1,3 @@
-#include "render/shorten.h"
 
 #include "base/utf8.h"
 #include "render/terminal.h"

@@ -39,4 +39,12 @@ size_t display_width(const char *string, size_t size);
 /* How many of the string's first bytes fit in a width. */
 size_t display_prefix(const char *string, size_t width);
 
+/* Makes strings fit a width, by leaving out what tells a reader least. */
+
+void text_add_head(struct text *text, const char *string, size_t width);
+void text_add_tail(struct text *text, const char *string, size_t width);
+
+/* A function's name loses its template arguments, then its outer scopes, then its middle. */
+void text_add_short_name(struct text *text, const char *name, size_t width);
+
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "render/grid.h"
-#include "render/shorten.h"
+#include "render/terminal.h"
 #include "render/units.h"
 
 #include "support.h"

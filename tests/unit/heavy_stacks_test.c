@@ -1,4 +1,4 @@
-#include "analysis/tree/heavy_stacks.h"
+#include "analysis/tree/call_tally.h"
 
 #include "support.h"
 

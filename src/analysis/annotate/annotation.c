@@ -1,6 +1,6 @@
 #include "analysis/annotate/annotation.h"
 
-#include "analysis/core/function_name.h"
+#include "analysis/core/function.h"
 #include "base/order.h"
 
 struct annotator {

@@ -1,7 +1,7 @@
-#include "analysis/annotate/samples.h"
+#include "analysis/annotate/annotation.h"
 
 #include "analysis/core/batch_view.h"
-#include "analysis/core/function_name.h"
+#include "analysis/core/function.h"
 #include "base/order.h"
 
 /* Remembers whether an instruction is wanted. */

@@ -10,7 +10,6 @@
 
 #include "analysis/core/batch_view.h"
 #include "analysis/core/function.h"
-#include "analysis/core/thread.h"
 
 /* What running code used up. Without timestamps, only the instructions are not 0. */
 struct cost {

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "analysis/core/roles.h"
 #include "base/map.h"
 #include "base/order.h"
 #include "base/vec.h"

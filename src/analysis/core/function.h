@@ -100,4 +100,30 @@ const struct module *function_table_module_at(struct function_table *table, size
 int module_compare(const struct module *a, const struct module *b);
 int function_compare(const struct function *a, const struct function *b);
 
+/*
+ * Finds the functions that a user means by a name, which may come after "DSO:".
+ *
+ * A name fits loosely if it only lacks outer scopes, template arguments or a symbol version, or has
+ * parameters. The user means those that fit best. A compiler's clone, such as NAME.isra.0, fits as
+ * NAME does. So do the C library's variants for each kind of CPU, the offset of its entry, as
+ * 0x1234, and while its recording is open, any alias.
+ */
+
+/* Partial results hold the values. */
+enum name_fit {
+    FIT_NONE,
+    FIT_LOOSE,
+    FIT_EXACT,
+};
+
+enum name_fit function_fit(const struct function *function, const char *typed);
+
+/* The best fit among the table's functions. If none fits, an error that has the nearest names. */
+MUST_USE struct error *function_best_fit(struct function_table *table, const char *typed,
+                                         enum name_fit *fit);
+
+/* The few functions of common runtimes that the rules for call stacks know by name. */
+
+enum function_role role_of_name(const char *name);
+
 #endif

@@ -1,4 +1,4 @@
-#include "analysis/core/function_name.h"
+#include "analysis/core/function.h"
 
 #include <stdio.h>
 #include <stdlib.h>

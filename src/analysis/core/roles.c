@@ -1,4 +1,4 @@
-#include "analysis/core/roles.h"
+#include "analysis/core/function.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/core/thread.h"
+#include "analysis/core/batch_view.h"
 
 #include <string.h>
 

@@ -1,8 +1,7 @@
 /* Counting by block, and turning that into counts by instruction. */
 #include "analysis/core/code_range.h"
 #include "analysis/counts/counts.h"
-#include "analysis/counts/row_writer.h"
-#include "analysis/counts/transfer_fold.h"
+#include "analysis/counts/fold.h"
 
 /* What is counted of one instruction, apart from the runs of a whole block. */
 struct extra {

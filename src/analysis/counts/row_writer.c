@@ -1,4 +1,4 @@
-#include "analysis/counts/row_writer.h"
+#include "analysis/counts/fold.h"
 
 static bool find_function(struct row_writer *writer, struct dso *dso, uint64_t offset)
 {

@@ -1,4 +1,4 @@
-#include "analysis/counts/transfer_fold.h"
+#include "analysis/counts/fold.h"
 
 #include "analysis/core/code_range.h"
 

@@ -1,6 +1,6 @@
 /* The code that coverage must name although it never ran. */
 #include "analysis/counts/counts.h"
-#include "analysis/counts/row_writer.h"
+#include "analysis/counts/fold.h"
 
 struct listing {
     struct row_writer writer;

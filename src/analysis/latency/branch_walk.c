@@ -1,4 +1,4 @@
-#include "analysis/latency/branch_walk.h"
+#include "analysis/latency/watcher.h"
 
 /* In a block of the flow, or in a step. */
 struct branch {

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 #define PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 
-#include "analysis/core/function_name.h"
+#include "analysis/core/function.h"
 #include "analysis/latency/watcher.h"
 #include "analysis/pass/pass.h"
 

@@ -1,5 +1,5 @@
 #include "analysis/latency/latency.h"
-#include "analysis/latency/sums_wire.h"
+#include "analysis/latency/sums.h"
 #include "analysis/stacks/journal.h"
 
 /* A call that a segment leaves open; at level 0, the segment itself. Moments are the shard's. */

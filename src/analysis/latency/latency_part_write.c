@@ -1,5 +1,5 @@
 #include "analysis/latency/latency.h"
-#include "analysis/latency/sums_wire.h"
+#include "analysis/latency/sums.h"
 
 static void write_open_calls(const struct fragment_store *store, struct text *out)
 {

@@ -9,6 +9,8 @@
 #define PTSCOPE_ANALYSIS_LATENCY_SUMS_H
 
 #include "analysis/core/calls.h"
+#include "analysis/core/wire.h"
+#include "analysis/latency/parts.h"
 #include "analysis/latency/switches.h"
 #include "analysis/latency/tab.h"
 
@@ -106,5 +108,30 @@ struct part_sum group_part(const struct call_group *group, uint32_t part);
 
 /* Values that share this are never in groups of their own along that axis. */
 uint64_t axis_band(enum axis axis, uint64_t value);
+
+/* Parts, items and sums in a partial result. */
+
+/* What the numbers of one file's parts stand for. */
+struct part_names {
+    VEC(const struct part *) parts;
+};
+
+void parts_write(const struct part_table *table, struct text *out);
+
+/* Adds them to the table. */
+MUST_USE struct error *parts_read(struct wire *wire, struct part_table *table,
+                                  struct part_names *names);
+
+void tally_write(uint32_t part, const struct tally *tally, struct text *out);
+
+/* NULL if the wire is bad. */
+const struct part *tally_read(struct wire *wire, const struct part_names *names,
+                              struct tally *tally);
+
+void sums_write(const struct latency_sums *sums, struct text *out);
+
+/* Adds to the sums. */
+MUST_USE struct error *sums_read(struct wire *wire, const struct part_names *names,
+                                 const struct latency_options *options, struct latency_sums *sums);
 
 #endif

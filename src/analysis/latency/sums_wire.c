@@ -1,4 +1,4 @@
-#include "analysis/latency/sums_wire.h"
+#include "analysis/latency/sums.h"
 
 void parts_write(const struct part_table *table, struct text *out)
 {

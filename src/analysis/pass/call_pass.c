@@ -3,10 +3,10 @@
 
 #include "analysis/core/code_range.h"
 #include "analysis/pass/pass.h"
-#include "analysis/stacks/delivery.h"
 #include "analysis/stacks/journal.h"
-#include "analysis/stacks/record_index.h"
+#include "analysis/stacks/resolver.h"
 #include "analysis/stacks/scan.h"
+#include "analysis/stacks/visitor.h"
 
 /*
  * A batch on its way to the visitor, kept as the batch's attachment. One worker finds its ops, the

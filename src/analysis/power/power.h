@@ -8,6 +8,7 @@
 #define PTSCOPE_ANALYSIS_POWER_POWER_H
 
 #include "analysis/pass/question.h"
+#include "samples/selection.h"
 
 enum {
     C_STATES = 16
@@ -76,5 +77,23 @@ extern const struct question_ops power_question_ops;
 MUST_USE struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
                                               const struct pass_options *options,
                                               struct pass_totals *totals);
+
+/* A clock for one stream that runs only while the time, and the CPU's thread, are selected. */
+
+struct stopwatch {
+    const struct decode_setup *setup;
+    const struct selection *selection;
+    const struct cpu_change *changes; /* those that are still to come */
+    size_t change_count;
+    bool selects_thread;
+    size_t next_range;
+    uint64_t now;
+};
+
+void stopwatch_init(const struct decode_setup *setup, const struct selection *selection,
+                    const struct stream *stream, struct stopwatch *stopwatch);
+
+/* The selected nanoseconds since the last call. It never goes back. */
+uint64_t stopwatch_advance(struct stopwatch *stopwatch, uint64_t time);
 
 #endif

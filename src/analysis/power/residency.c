@@ -1,7 +1,6 @@
 /* Follows each stream from one power event to the next. */
 #include "analysis/power/power.h"
 #include "analysis/power/sleep_state.h"
-#include "analysis/power/stopwatch.h"
 #include "base/order.h"
 
 struct follower {

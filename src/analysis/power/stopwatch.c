@@ -1,4 +1,4 @@
-#include "analysis/power/stopwatch.h"
+#include "analysis/power/power.h"
 
 #include "decode/schedule.h"
 

@@ -2,8 +2,8 @@
  * Makes a profile from a pass. Each worker tallies whole stacks, which is quickest, and flattens
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
-#include "analysis/profile/root_joiner.h"
-#include "analysis/tree/heavy_stacks.h"
+#include "analysis/profile/edge_table.h"
+#include "analysis/tree/call_tally.h"
 
 enum {
     MAX_TALLY_NODES = 1 << 17

@@ -1,4 +1,4 @@
-#include "analysis/profile/root_joiner.h"
+#include "analysis/profile/edge_table.h"
 
 #include "base/order.h"
 

@@ -1,6 +1,6 @@
 #include "analysis/profile/profile_question.h"
 
-#include "analysis/core/function_name.h"
+#include "analysis/core/function.h"
 #include "base/order.h"
 
 #define COMPARE_OPTIONAL(a, b, compare) ((a) && (b) ? compare(a, b) : COMPARE(!(a), !(b)))

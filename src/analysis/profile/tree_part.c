@@ -2,7 +2,7 @@
 
 #include "analysis/stacks/journal.h"
 #include "analysis/tree/call_tally.h"
-#include "analysis/tree/tree_builder.h"
+#include "analysis/tree/node_store.h"
 
 static void write_subtree(struct text *out, const struct call_tree *tree, uint32_t top)
 {

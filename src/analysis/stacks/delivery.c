@@ -1,4 +1,5 @@
-#include "analysis/stacks/delivery.h"
+#include "analysis/stacks/stack.h"
+#include "analysis/stacks/visitor.h"
 
 /* A call to the visitor, and the frames of the paired calls that are open. */
 struct sender {

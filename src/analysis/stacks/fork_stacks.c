@@ -1,4 +1,4 @@
-#include "analysis/stacks/fork_stacks.h"
+#include "analysis/stacks/stack_set.h"
 
 enum {
     MAX_WAITING_FRAMES = 1 << 18,

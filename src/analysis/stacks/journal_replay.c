@@ -1,5 +1,5 @@
-#include "analysis/stacks/delivery.h"
 #include "analysis/stacks/journal.h"
+#include "analysis/stacks/visitor.h"
 
 /* The log's frames stay valid while their stack is shown, so it is cleared only so often. */
 enum {

@@ -1,4 +1,4 @@
-#include "analysis/stacks/parking.h"
+#include "analysis/stacks/stack_set.h"
 
 /* One frame's place among those that return to one address. */
 struct waiting_frame {

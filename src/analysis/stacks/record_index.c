@@ -1,4 +1,4 @@
-#include "analysis/stacks/record_index.h"
+#include "analysis/stacks/resolver.h"
 
 #include "base/order.h"
 #include "machine/sideband.h"

@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "analysis/stacks/fork_stacks.h"
 #include "analysis/stacks/rules.h"
+#include "analysis/stacks/stack_set.h"
 
 /* Where a thread's flow stands. */
 struct thread_flow {

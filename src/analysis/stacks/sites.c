@@ -1,4 +1,4 @@
-#include "analysis/stacks/sites.h"
+#include "analysis/stacks/scan.h"
 
 #include "base/map.h"
 

@@ -2,7 +2,39 @@
 #ifndef PTSCOPE_ANALYSIS_STACKS_STACK_SET_H
 #define PTSCOPE_ANALYSIS_STACKS_STACK_SET_H
 
-#include "analysis/stacks/parking.h"
+#include "analysis/stacks/stack.h"
+#include "base/map.h"
+
+/* The stacks that no thread is on, by the return addresses of their top frames. */
+
+enum {
+    MAX_PARKED_STACKS = 1 << 16,
+    PARKED_FRAMES = 8, /* how far down a parked stack is recognised */
+};
+
+struct parking {
+    TAILQ_HEAD(, parked_stack) stacks; /* the oldest first */
+    size_t count;
+    struct map queues;
+    struct arena arena;
+};
+
+void parking_init(struct parking *parking);
+
+/* Leaves the stacks themselves alone. */
+void parking_deinit(struct parking *parking);
+
+/* False if memory ran out. */
+MUST_USE bool parking_add(struct parking *parking, int32_t pid, struct stack *stack);
+
+/* Each takes out the stack that has waited longest, or returns NULL. */
+struct stack *parking_take_oldest(struct parking *parking);
+struct stack *parking_take_by_top(struct parking *parking, int32_t pid, uint64_t return_address);
+
+/* By a frame of that function below the top. `depth` counts it and the frames below it. */
+struct stack *parking_take_by_inner(struct parking *parking, int32_t pid,
+                                    const struct function *function, uint64_t return_address,
+                                    size_t *depth);
 
 struct stack_set {
     TAILQ_HEAD(, stack) stacks; /* the oldest first */
@@ -38,5 +70,27 @@ void stack_set_close(struct stack_set *set, struct stack *stack);
 
 /* Parks the seat's stack, or closes it if it is empty, and goes on with `next`. */
 void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct stack *next);
+
+/* Copies of stacks as they stood at a fork, which wait for the child to begin. */
+
+/* All zeros is none. */
+struct fork_stacks {
+    struct map by_child;
+    size_t frame_count; /* of those that wait; bounded, since a child may never be traced */
+    struct arena arena;
+};
+
+void fork_stacks_deinit(struct fork_stacks *fork_stacks);
+
+/*
+ * For the thread with the key `child`, unless it has had one. The parent is on `stack`, and both
+ * will go on at `address`. False if memory ran out.
+ */
+MUST_USE bool fork_stacks_add(struct fork_stacks *fork_stacks, uint64_t child,
+                              const struct stack *stack, uint64_t address);
+
+/* Puts its frames on the seat's empty stack. False if none waits for that thread and address. */
+bool fork_stacks_claim(struct fork_stacks *fork_stacks, struct stack_set *set,
+                       const struct stack_owner *owner, uint64_t address);
 
 #endif

@@ -5,6 +5,8 @@
 #include "analysis/stacks/stack_op.h"
 #include "base/text.h"
 
+struct stack_log;
+
 /* Some of a batch's ops. Those that the resolver has not decided are whole calls. */
 struct paired_ops {
     const struct op_list *list;
@@ -36,5 +38,23 @@ struct visitor {
      */
     struct error *(*pairs)(void *context, unsigned worker, struct paired_ops *ops);
 };
+
+/* Turns a batch's ops, and what the resolver has decided of them, into a visitor's events. */
+
+/* Set the first three, and leave the rest as zeros. `list` is NULL where there is no batch. */
+struct delivery {
+    const struct visitor *visitor;
+    const struct op_list *list;
+    struct call_event event; /* the last; set its `view` */
+
+    const struct frame *top;
+    struct cost base;
+    struct cost last_moment;
+    uint32_t next_op;
+};
+
+/* Delivers all of the log's entries, and the ops before `end`. Then it may be emptied. */
+MUST_USE struct error *deliver(struct delivery *delivery, unsigned worker,
+                               const struct stack_log *log, uint32_t end);
 
 #endif

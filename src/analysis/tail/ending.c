@@ -1,4 +1,4 @@
-#include "analysis/tail/ending.h"
+#include "analysis/tail/watch.h"
 
 enum {
     /* How soon the kernel stops a process's other threads once one has crashed, in nanoseconds. */

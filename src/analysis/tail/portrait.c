@@ -1,7 +1,6 @@
-#include "analysis/tail/portrait.h"
+#include "analysis/tail/watch.h"
 
-#include "analysis/stacks/sites.h"
-#include "analysis/tail/ending.h"
+#include "analysis/stacks/scan.h"
 
 struct painter {
     const struct watched_thread *thread;

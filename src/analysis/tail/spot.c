@@ -1,4 +1,4 @@
-#include "analysis/tail/spot.h"
+#include "analysis/tail/tail.h"
 
 enum {
     LINE_LOOK_BACK = 32 /* bytes */

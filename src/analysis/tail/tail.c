@@ -1,7 +1,6 @@
 #include "analysis/tail/tail.h"
 
-#include "analysis/tail/ending.h"
-#include "analysis/tail/portrait.h"
+#include "analysis/tail/watch.h"
 #include "base/order.h"
 #include "machine/sideband.h"
 

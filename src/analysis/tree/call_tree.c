@@ -1,7 +1,7 @@
 #include "analysis/tree/call_tree.h"
 
 #include "analysis/tree/call_tally.h"
-#include "analysis/tree/tree_builder.h"
+#include "analysis/tree/node_store.h"
 
 struct tree_fold {
     struct call_tally *tallies;

@@ -1,5 +1,5 @@
 /* Keeps a format that spells out each stack from growing with the square of a runaway recursion. */
-#include "analysis/tree/tree_builder.h"
+#include "analysis/tree/node_store.h"
 
 enum {
     MAX_SPELT_DEPTH = 16384

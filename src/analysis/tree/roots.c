@@ -1,4 +1,4 @@
-#include "analysis/tree/roots.h"
+#include "analysis/tree/call_tree.h"
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/tree/tree_builder.h"
+#include "analysis/tree/node_store.h"
 
 #include "base/order.h"
 

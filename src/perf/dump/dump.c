@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/order.h"
 #include "base/vec.h"
-#include "perf/dump/parts.h"
 #include "perfdata/format.h"
 #include "perfdata/pt_info.h"
 

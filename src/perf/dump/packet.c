@@ -1,5 +1,5 @@
 #include "packet/packet.h"
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 
 enum {
     PAD_FOLDING_SIZE = 8, /* perf shows the PADs after a packet on its line, up to this size */

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 #include "perfdata/format.h"
 #include "perfdata/pt_info.h"
 

@@ -1,4 +1,4 @@
-#include "perf/dump/registers.h"
+#include "perf/dump/dump.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 
 static uint64_t word_at(const struct perf_array *array, size_t index)
 {

@@ -1,4 +1,4 @@
-#include "perf/header/attr_text.h"
+#include "perf/header/header.h"
 
 #include <inttypes.h>
 

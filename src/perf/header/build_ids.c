@@ -1,4 +1,4 @@
-#include "perf/header/build_ids.h"
+#include "perf/header/header.h"
 
 #include "base/map.h"
 #include "base/prefix.h"

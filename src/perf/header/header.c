@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "perf/header/attr_text.h"
 #include "perf/header/feature.h"
+#include "perf/header/header.h"
 #include "perfdata/pt_info.h"
 
 void feature_print(struct feature *feature, const char *template)

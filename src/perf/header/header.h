@@ -2,7 +2,10 @@
 #ifndef PTSCOPE_PERF_HEADER_HEADER_H
 #define PTSCOPE_PERF_HEADER_HEADER_H
 
+#include <linux/perf_event.h>
+
 #include "base/text.h"
+#include "machine/recording.h"
 #include "perfdata/file.h"
 
 /* Without `is_full`, the topologies and the caches are only mentioned. */
@@ -20,5 +23,22 @@ bool header_clock_reference(const struct perf_file *file, struct clock_reference
 
 /* The local date and time, to the second. */
 void write_date(struct text *out, uint64_t time_of_day);
+
+/* An event's attr as text, for `evlist -v` and the header. */
+
+/*
+ * Appends each field that is not 0, as perf 6.1 names it. `before` leads the first field and ", "
+ * the others; `between` parts a name from its value.
+ */
+void attr_text_write(struct text *out, const struct perf_event_attr *attr, const char *before,
+                     const char *between);
+
+/* The build ids of a recording's binaries, as text. */
+
+/*
+ * Appends the lines of `perf buildid-list`. A recording with no table of build ids lists the
+ * binaries that its samples hit. A trace is not decoded, and is taken to hit everything.
+ */
+void build_ids_write(struct text *out, const struct recording *recording, bool only_hits);
 
 #endif

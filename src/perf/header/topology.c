@@ -1,7 +1,7 @@
 /* The features that describe the machine's CPUs, caches and memory. */
 #include <inttypes.h>
 
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 #include "perf/header/feature.h"
 
 /* perf cuts a node's list of memory blocks at this length. */

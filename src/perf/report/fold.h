@@ -66,4 +66,9 @@ const struct interner *fold_tallies(const struct fold *fold);
 
 uint64_t fold_errors(const struct fold *fold);
 
+/* Each worker meets most call chains, so their folds are united before any row is made. */
+
+/* Any may be NULL. Leaves all their totals in the first, and NULL for each that it destroyed. */
+MUST_USE struct error *folds_unite(struct fold **folds, unsigned count);
+
 #endif

@@ -1,4 +1,4 @@
-#include "perf/report/graph.h"
+#include "perf/report/table.h"
 
 #include <inttypes.h>
 

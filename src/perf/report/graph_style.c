@@ -1,4 +1,4 @@
-#include "perf/report/graph_style.h"
+#include "perf/report/report.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

@@ -1,9 +1,8 @@
-#include "perf/report/print.h"
 
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "perf/report/graph.h"
+#include "perf/report/table.h"
 
 enum {
     PERCENT_WIDTH = 8,

@@ -2,9 +2,8 @@
 
 #include <inttypes.h>
 
-#include "perf/report/print.h"
-#include "perf/report/stats.h"
-#include "perf/report/unite.h"
+#include "perf/report/fold.h"
+#include "perf/report/table.h"
 #include "perfdata/modelled.h"
 
 struct report {

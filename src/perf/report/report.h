@@ -8,9 +8,42 @@
 #ifndef PTSCOPE_PERF_REPORT_REPORT_H
 #define PTSCOPE_PERF_REPORT_REPORT_H
 
-#include "perf/report/graph_style.h"
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "machine/recording.h"
 #include "perf/report/keys.h"
 #include "samples/replay.h"
+
+/* perf report's -g option: how to show call chains. */
+
+#define GRAPH_DEFAULT_LEAST_PERCENT 0.5
+
+struct graph_style {
+    enum {
+        GRAPH_ABSOLUTE,
+        GRAPH_FRACTAL, /* each percentage is of the branch above */
+        GRAPH_FLAT,
+        GRAPH_FOLDED,
+        GRAPH_NONE,
+    } shape;
+    enum {
+        ORDER_AUTOMATIC,
+        ORDER_CALLER, /* the outermost frame first */
+        ORDER_CALLEE,
+    } order;
+    enum {
+        VALUE_PERCENT,
+        VALUE_PERIOD,
+        VALUE_COUNT,
+    } value;
+    double least_percent;
+    uint64_t most_branches; /* 0 for no limit */
+};
+
+/* Changes what the words and numbers name, and leaves the rest. */
+MUST_USE struct error *graph_style_parse(const char *text, struct graph_style *style);
 
 enum report_switch {
     SWITCH_AUTOMATIC,
@@ -44,5 +77,12 @@ struct report_options {
 MUST_USE struct error *report_write(const struct recording *recording,
                                     const struct report_options *options, const struct notes *notes,
                                     int fd, struct seam_counts *counts);
+
+/* What can be counted without decoding the trace. */
+
+/* Appends the text of `perf report --stats`: the records by type, and the samples by event. */
+MUST_USE struct error *stats_write(struct text *out, const struct recording *recording);
+
+uint64_t count_lost_samples(const struct perf_file *file);
 
 #endif

@@ -1,8 +1,8 @@
-#include "perf/report/stats.h"
+#include "perf/report/report.h"
 
 #include <inttypes.h>
 
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 #include "samples/sampler.h"
 
 enum {

@@ -76,4 +76,17 @@ void table_sort(struct table *table);
 const char *last_comm(const struct report_plan *plan, const struct tally *tally,
                       struct thread_name *buffer);
 
+/*
+ * A row's call chains, as a tree or a list.
+ *
+ * No tree is built. Once the chains are sorted, each node is a range of them, and its branches are
+ * the ranges that agree on the next frame. Only the nodes that are shown are ever visited.
+ */
+
+/* Reorders the row's chains. */
+void write_graph(struct text *out, const struct table *table, struct row *row);
+
+/* Writes what `out` holds, and then a sorted table. Leaves `out` empty. */
+MUST_USE struct error *print_table(struct text *out, const struct table *table, int fd);
+
 #endif

@@ -1,4 +1,4 @@
-#include "perf/report/unite.h"
+#include "perf/report/fold.h"
 
 struct pair {
     struct task task;

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "perf/script/dlfilter_services.h"
 
 #define DEFAULT_EXEC_PATH "/usr/lib/perf-core"
 

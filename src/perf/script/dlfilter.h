@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_PERF_SCRIPT_DLFILTER_H
 #define PTSCOPE_PERF_SCRIPT_DLFILTER_H
 
+#include "perf/script/dlfilter_abi.h"
 #include "perf/script/printer.h"
 
 enum dlfilter_stage {
@@ -30,5 +31,54 @@ MUST_USE struct error *dlfilter_ask(struct dlfilter *filter, enum dlfilter_stage
 
 /* The filters that a bare name can stand for, with their own descriptions. */
 void dlfilter_list(bool is_verbose, struct text *out);
+
+/* What a dlfilter is told of a sample, and the answers to its questions. */
+
+/* The `context` that a plug-in hands back. Set the first two, and leave the rest zero. */
+struct plugin_context {
+    const struct screen_options *options;
+    struct printer *printer;
+    const struct sample *sample; /* NULL outside a filter's call */
+    struct plugin_sample told;
+    struct plugin_place ip; /* these two have no size until they are asked for */
+    struct plugin_place addr;
+    struct thread_name name;
+    struct map build_ids; /* by dso */
+    struct arena arena;
+};
+
+extern const struct plugin_services plugin_services;
+
+/* Makes the sample the current one, and fills `told`. */
+void plugin_context_enter(struct plugin_context *context, const struct sample *sample);
+
+void plugin_context_deinit(struct plugin_context *context);
+
+/*
+ * The filters that must see each sample in order, one instruction at a time: --graph-function,
+ * --switch-on, --switch-off and --dlfilter.
+ */
+
+struct screen {
+    struct printer *printer; /* lends its cache of places */
+    struct dlfilter *dlfilter;
+    const struct event_layout *switch_on;
+    const struct event_layout *switch_off;
+    bool is_switched_off;
+    struct map graphs; /* by thread */
+    struct arena arena;
+};
+
+bool screen_is_needed(const struct screen_options *options);
+
+/* `dlfilter` may be NULL. */
+MUST_USE struct error *screen_init(struct printer *printer, struct dlfilter *dlfilter,
+                                   struct screen *screen);
+
+/* Also after a failure, and for all zeros. */
+void screen_deinit(struct screen *screen);
+
+MUST_USE struct error *screen_sample(struct screen *screen, const struct sample *sample,
+                                     bool *passes);
 
 #endif

@@ -1,4 +1,4 @@
-#include "perf/script/dlfilter_services.h"
+#include "perf/script/dlfilter.h"
 
 #include <elf.h>
 

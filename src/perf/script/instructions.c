@@ -1,5 +1,5 @@
 /* A sample's own instruction: its size, its bytes and its disassembly. */
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 #include "perf/script/printer.h"
 
 struct instruction instruction_at(const struct mapping *mapping, uint64_t address)

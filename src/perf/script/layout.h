@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_PERF_SCRIPT_LAYOUT_H
 #define PTSCOPE_PERF_SCRIPT_LAYOUT_H
 
-#include "perf/dump/registers.h"
+#include "perf/dump/dump.h"
 #include "perf/script/script.h"
 #include "perf/script/tracepoints.h"
 #include "samples/synthesized.h"

@@ -1,5 +1,5 @@
 /* The brstackinsn field: the instructions that ran from the oldest of the last branches on. */
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 #include "perf/script/printer.h"
 
 enum {

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "decode/reader.h"
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 
 enum {
     FLUSH_SIZE = 1 << 16,

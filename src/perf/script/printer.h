@@ -4,8 +4,23 @@
 
 #include "perf/script/layout.h"
 #include "perf/script/places.h"
-#include "perf/script/source_code.h"
 #include "perf/script/tails.h"
+#include "render/source_files.h"
+
+/*
+ * The srccode field: a line of source each time that a thread comes to another. It must see the
+ * samples in order. All zeros is a fresh state.
+ */
+
+struct source_code {
+    struct source_files files;
+    struct map threads; /* to the line that each has shown last */
+};
+
+void source_code_deinit(struct source_code *code);
+
+void source_code_write(struct source_code *code, const struct recording *recording,
+                       const struct thread_view *thread, struct source_line line, struct text *out);
 
 /* What a line takes over from those before it. perf widens two columns as it goes. */
 struct line_history {

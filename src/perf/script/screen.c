@@ -1,4 +1,4 @@
-#include "perf/script/screen.h"
+#include "perf/script/dlfilter.h"
 
 /* A thread is shown from a call of a graph function until its stack is no deeper than at that. */
 struct graph {

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "perf/script/dlfilter.h"
 #include "perf/script/log.h"
-#include "perf/script/screen.h"
 #include "perfdata/modelled.h"
 
 enum {

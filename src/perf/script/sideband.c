@@ -1,7 +1,7 @@
 /* The lines that are no samples: the records that --show-*-events asks for, and trace errors. */
 #include <inttypes.h>
 
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 #include "perf/script/printer.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "perf/script/source_code.h"
+#include "perf/script/printer.h"
 
 enum {
     NUMBER_WIDTH = 8

@@ -1,7 +1,7 @@
 /* Registers, what a sample says of a memory access, and the output of BPF programs. */
 #include <ctype.h>
 
-#include "perf/dump/parts.h"
+#include "perf/dump/dump.h"
 #include "perf/script/printer.h"
 
 enum {

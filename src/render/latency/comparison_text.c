@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "render/latency/page.h"
+#include "render/latency/findings.h"
 
 static const struct call_group *side_of(const struct page *page, enum side side)
 {

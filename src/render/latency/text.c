@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "render/latency/page.h"
+#include "render/latency/findings.h"
 
 enum {
     BAR_WIDTH = 40,

@@ -3,6 +3,7 @@
 #define PTSCOPE_VIEW_HTTP_ANSWERS_H
 
 #include "base/json.h"
+#include "view/model/overview.h"
 #include "view/model/window.h"
 
 /* How much a summary may list. A longer name is cut short. */
@@ -25,5 +26,24 @@ void answer_histograms(struct json *json, const struct overview *overview, size_
 MUST_USE struct error *answer_window(struct json *json, const char *key,
                                      const struct overview *overview, const struct extent *extent,
                                      const struct sketch *window);
+
+/* The page, which CMake makes of viewer/src. It holds its own style and script. */
+
+enum {
+    MAX_PAGE_SIZE = 8 << 20
+};
+
+/* The Content-Security-Policy that the server sends. */
+extern const char page_policy[];
+
+/* The page that asks the server. */
+void page_write(struct text *out);
+
+/*
+ * A page that holds as much of the overview as MAX_PAGE_SIZE allows. It says what it lacks, and so
+ * do the notes.
+ */
+MUST_USE struct error *page_write_snapshot(const struct overview *overview,
+                                           const struct notes *notes, struct text *out);
 
 #endif

@@ -1,4 +1,3 @@
-#include "view/http/page.h"
 
 #include <ptscope_page.h>
 

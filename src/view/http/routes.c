@@ -1,4 +1,4 @@
-#include "view/http/routes.h"
+#include "view/http/server.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -6,8 +6,7 @@
 #include <strings.h>
 
 #include "view/http/answers.h"
-#include "view/http/page.h"
-#include "view/model/period.h"
+#include "view/model/window.h"
 
 #define JSON_TYPE "application/json"
 

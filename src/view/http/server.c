@@ -13,7 +13,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "view/http/page.h"
+#include "view/http/answers.h"
 
 #define LIBRARY "libmicrohttpd.so.12"
 

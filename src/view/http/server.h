@@ -5,7 +5,46 @@
 #ifndef PTSCOPE_VIEW_HTTP_SERVER_H
 #define PTSCOPE_VIEW_HTTP_SERVER_H
 
-#include "view/http/routes.h"
+#include <stdatomic.h>
+
+#include "view/model/overview.h"
+
+/*
+ * What the server answers, apart from how it speaks HTTP.
+ *
+ * Any web page that the user has open can send requests to 127.0.0.1, and so can other users. So
+ * every path starts with a random token, and the Host header must be the server's own, which a
+ * rebound DNS name is not. No part of a request ever names a file.
+ */
+
+enum {
+    TOKEN_LENGTH = 32 /* hexadecimal digits */
+};
+
+struct site {
+    char token[TOKEN_LENGTH + 1];
+    uint16_t port;
+    _Atomic(const struct overview *) overview; /* NULL until it is made */
+    atomic_uint progress;                      /* until then, in thousandths */
+};
+
+struct http_request {
+    const char *method;
+    const char *host; /* may be NULL */
+    const char *path;
+    const char *(*parameter)(void *context, const char *name); /* NULL if it is absent */
+    void *context;
+    struct interruption abandonment; /* the client has hung up */
+};
+
+struct http_response {
+    unsigned status;
+    const char *type;
+    struct text body;
+};
+
+/* One thread at a time may call this. */
+struct http_response site_respond(const struct site *site, const struct http_request *request);
 
 struct server;
 

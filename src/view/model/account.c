@@ -1,6 +1,6 @@
 #include "view/model/account.h"
 
-#include "analysis/tree/heavy_stacks.h"
+#include "analysis/tree/call_tally.h"
 #include "base/order.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "view/model/flame.h"
+#include "view/model/account.h"
 
 #include "base/order.h"
 

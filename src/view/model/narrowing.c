@@ -1,4 +1,4 @@
-#include "view/model/narrowing.h"
+#include "view/model/window.h"
 
 /* The other flags tell of how a frame will end. */
 enum {

@@ -1,6 +1,4 @@
-#include "view/model/period.h"
 
-#include "view/model/narrowing.h"
 #include "view/model/window.h"
 
 struct interruptions {

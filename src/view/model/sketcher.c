@@ -1,7 +1,5 @@
 #include "view/model/sketcher.h"
 
-#include "view/model/tracks.h"
-
 enum {
     BUFFERED_ITEMS = 2048
 };

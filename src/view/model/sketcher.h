@@ -2,9 +2,27 @@
 #ifndef PTSCOPE_VIEW_MODEL_SKETCHER_H
 #define PTSCOPE_VIEW_MODEL_SKETCHER_H
 
+#include <errno.h>
+#include <stdbool.h>
+
+#include "base/error.h"
 #include "view/model/account.h"
-#include "view/model/interruption.h"
 #include "view/model/lengths.h"
+
+/* A reason to give up a pass, such as Ctrl-C, or a page that no longer waits for the answer. */
+
+struct interruption {
+    bool (*has_come)(void *context); /* or NULL. Any thread may ask it */
+    void *context;
+};
+
+/* Fails with EINTR once it has come. */
+static inline MUST_USE struct error *interruption_check(struct interruption interruption)
+{
+    if (interruption.has_come && interruption.has_come(interruption.context))
+        return error_from_errno(EINTR, "decoding stopped");
+    return NULL;
+}
 
 /* What is asked of a timeline. The times are the recording's, and both are inside. */
 struct extent {
@@ -46,5 +64,32 @@ struct sketch_job {
 /* Leaves the sketch settled. */
 MUST_USE struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
                                         struct pass_totals *totals);
+
+/*
+ * Joins the spans of a window's pass with the overview's.
+ *
+ * The window lies between two lines of the overview's grid of times. Calls that cross a line come
+ * from the overview, which saw their callers, their starts and their ends. The rest come from the
+ * window. Its pass counted each thread's instructions from 0, so one call that both have says
+ * what must be added to its counts.
+ */
+
+/* `window` is the settled sketch of the extent. Its spans are left in no order. */
+MUST_USE struct error *stitch(const struct sketch *whole, const struct extent *extent,
+                              struct sketch *window);
+
+/* The points of the tracks beside the calls, from the trace's steps and the kernel's records. */
+
+enum {
+    TRACKED_STEPS =
+        STEP_BRANCH | STEP_CBR | STEP_MWAIT | STEP_PWRE | STEP_PWRX | STEP_PEBS | STEP_PTWRITE
+};
+
+/* For a CALL_STEP, on any worker. */
+MUST_USE struct error *tracks_add_step(const struct sketch_job *job, const struct call_event *event,
+                                       struct instant at, point_list *points);
+
+/* Switches, PEBS samples and losses of trace. After the pass, for the threads that it met. */
+MUST_USE struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch);
 
 #endif

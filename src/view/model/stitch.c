@@ -1,4 +1,4 @@
-#include "view/model/stitch.h"
+#include "view/model/sketcher.h"
 
 /* One thread in the two decodes. */
 struct seam {

@@ -1,4 +1,4 @@
-#include "view/model/tracks.h"
+#include "view/model/sketcher.h"
 
 #include "analysis/core/batch_view.h"
 #include "analysis/power/sleep_state.h"

@@ -2,9 +2,8 @@
 
 #include <errno.h>
 
-#include "view/model/narrowing.h"
 #include "view/model/placing.h"
-#include "view/model/stitch.h"
+#include "view/model/sketcher.h"
 
 enum {
     /* So few are sent whatever the zoom, since a rare short call is then not missed. */

@@ -4,8 +4,8 @@
  * Each range is counted by its addresses in a hash table of bounded size. When that fills up,
  * its entries are named by module and moved to lists, which grow only with the code that ran.
  */
-#ifndef PTSCOPE_ANALYSIS_COUNTS_TRANSFER_FOLD_H
-#define PTSCOPE_ANALYSIS_COUNTS_TRANSFER_FOLD_H
+#ifndef PTSCOPE_ANALYSIS_COUNTS_FOLD_H
+#define PTSCOPE_ANALYSIS_COUNTS_FOLD_H
 
 #include "analysis/counts/counts.h"
 
@@ -28,5 +28,25 @@ MUST_USE struct error *transfer_fold_batch(struct transfer_fold *fold,
 MUST_USE struct error *transfer_fold_finish(struct transfer_fold *fold, struct counts *counts);
 
 void transfer_fold_deinit(struct transfer_fold *fold);
+
+/* Appends instructions to counts, with all that their binaries know of them. */
+
+/* The rest starts as zeros. It remembers the last answers, since rows come in runs. */
+struct row_writer {
+    struct counts *counts;
+    struct function_table *functions;
+    bool wants_lines;
+
+    const struct dso *dso;
+    const struct function *function;
+    uint64_t from;
+    uint64_t until;
+    const char *found_file;
+    const char *kept_file;
+};
+
+/* Completes the row's function, address and line. It leaves the counts unsettled. */
+MUST_USE struct error *row_writer_add(struct row_writer *writer, struct dso *dso,
+                                      struct instruction_count row);
 
 #endif
