@@ -1,5 +1,6 @@
 #include "decode/clock.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "decode/glance.h"
@@ -16,12 +17,11 @@ static const double max_slowdown = 1.25;
 
 uint64_t tsc_near(uint64_t tsc, uint64_t reference)
 {
-    uint64_t time = (reference & ~(TSC_RANGE - 1)) | tsc;
-    if (time < reference && reference - time > TSC_RANGE / 2)
-        return time + TSC_RANGE;
-    if (time > reference && time - reference > TSC_RANGE / 2)
-        return time - TSC_RANGE;
-    return time;
+    int64_t distance = (int64_t)tsc - (int64_t)(reference % TSC_RANGE);
+    uint64_t time = reference + (uint64_t)distance;
+    if ((uint64_t)imaxabs(distance) <= TSC_RANGE / 2)
+        return time;
+    return distance > 0 ? time - TSC_RANGE : time + TSC_RANGE;
 }
 
 void clock_lose_crystal(struct clock *clock)
@@ -36,31 +36,36 @@ void clock_restart(struct clock *clock, uint64_t reference)
     clock_lose_crystal(clock);
 }
 
-static inline uint64_t crystal_to_tsc(const struct clock_rates *rates, uint64_t ticks)
+/* Ties the crystal clock to the last TSC by a TMA packet, given that the ratio is known. */
+static void crystal_start(struct crystal *crystal, const struct clock_rates *rates,
+                          uint64_t last_tsc, const struct packet *tma)
 {
-    uint64_t numerator = rates->ratios.tsc_numerator;
-    uint64_t denominator = rates->ratios.tsc_denominator;
-    if (likely(ticks <= UINT32_MAX))
-        return ticks * numerator / denominator;
-    return ticks / denominator * numerator + ticks % denominator * numerator / denominator;
+    uint64_t since_mtc = tma->tma.ctc % (1U << rates->mtc_period);
+    crystal->is_known = true;
+    crystal->mtc = (uint8_t)(tma->tma.ctc >> rates->mtc_period);
+    crystal->known_bits = (uint8_t)(UINT16_MAX >> rates->mtc_period);
+    crystal->fraction = 0;
+    crystal->time = last_tsc - tma->tma.fast_counter -
+                    since_mtc * rates->ratios.tsc_numerator / rates->ratios.tsc_denominator;
 }
 
-/* Returns the MTC's time. */
+/*
+ * Moves a known crystal clock on to the MTC with this payload, and returns that MTC's time. An MTC
+ * is at least one period after the last, so an equal payload stands for a whole wrap.
+ */
 static ALWAYS_INLINE uint64_t crystal_advance(struct crystal *crystal,
                                               const struct clock_rates *rates, uint32_t mtc)
 {
-    /* TMA has 16 bits of the clock. Where MTC shows higher ones, take the nearest earlier value. */
-    if (crystal->is_fresh && rates->mtc_period > 8) {
-        uint32_t known_range = 1U << (16 - rates->mtc_period);
-        crystal->last_mtc |= mtc & ~(known_range - 1);
-        if (crystal->last_mtc >= mtc)
-            crystal->last_mtc -= known_range;
+    uint64_t periods = ((mtc - crystal->mtc - 1) & crystal->known_bits) + 1;
+    uint64_t ticks = (periods << rates->mtc_period) * rates->ratios.tsc_numerator;
+    if (rates->ratios.tsc_denominator != 1) {
+        ticks += crystal->fraction;
+        crystal->fraction = (uint32_t)(ticks % rates->ratios.tsc_denominator);
+        ticks /= rates->ratios.tsc_denominator;
     }
-    uint64_t periods = ((mtc - crystal->last_mtc - 1) & 0xff) + 1;
-    crystal->ticks += periods << rates->mtc_period;
-    crystal->last_mtc = mtc;
-    crystal->is_fresh = false;
-    return crystal->origin + crystal_to_tsc(rates, crystal->ticks);
+    crystal->mtc = (uint8_t)mtc;
+    crystal->known_bits = UINT8_MAX;
+    return crystal->time += ticks;
 }
 
 static void start_counting_cycles(struct clock *clock)
@@ -205,12 +210,7 @@ static void take_tma(struct clock *clock, const struct clock_rates *rates,
 {
     if (!rates->ratios.tsc_numerator || !rates->ratios.tsc_denominator)
         return;
-    uint64_t since_mtc = packet->tma.ctc & ((1U << rates->mtc_period) - 1);
-    struct crystal *crystal = &clock->crystal;
-    crystal->origin = clock->last_tsc - packet->tma.fast_counter - crystal_to_tsc(rates, since_mtc);
-    crystal->ticks = 0;
-    crystal->last_mtc = (uint8_t)(packet->tma.ctc >> rates->mtc_period);
-    crystal->is_known = crystal->is_fresh = true;
+    crystal_start(&clock->crystal, rates, clock->last_tsc, packet);
 }
 
 static void follow_crystal(struct clock *clock, const struct clock_rates *rates, uint32_t mtc)

@@ -17,12 +17,13 @@ struct clock_rates {
     unsigned mtc_period;
 };
 
+/* The crystal clock. It is all zeros while unknown, and seams compare it bytewise. */
 struct crystal {
-    uint64_t origin; /* the time of the MTC boundary before the TMA */
-    uint64_t ticks;  /* crystal ticks since */
-    uint32_t last_mtc;
-    bool is_known;
-    bool is_fresh; /* no MTC has followed the TMA yet */
+    bool is_known;      /* a TMA has tied it to the TSC */
+    uint8_t mtc;        /* the payload of the last MTC, or what the TMA implies for it */
+    uint8_t known_bits; /* the bits of `mtc` that are known; a TMA may lack the upper ones */
+    uint32_t fraction;  /* what rounding took off `time`, in units of 1 / tsc_denominator */
+    uint64_t time;      /* the time of that MTC */
 };
 
 struct clock {

@@ -98,7 +98,7 @@ void packets_cross(struct decoder *decoder)
 void packets_stop_tracing(struct decoder *decoder)
 {
     decoder->state.is_tracing = false;
-    decoder->state.period.is_running = false;
+    period_note_gap(&decoder->state.period);
 }
 
 /* Returns the packet's address, which execution has gone to, or 0. */

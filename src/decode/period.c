@@ -1,41 +1,66 @@
+/*
+ * A period in ticks cuts time into intervals of that length, and aims at one sample for each. Which
+ * tick that is follows perf, and tests/scenarios/periods has an example of every rule.
+ */
 #include "decode/period.h"
 
-static uint64_t slot_of(const struct period *period, uint64_t time)
+#include "base/macros.h"
+
+/* An interval is named by its first tick. */
+static uint64_t interval_of(const struct period *period, uint64_t tick)
 {
-    return time & ~(period->length - 1);
+    return tick & ~(period->length - 1);
+}
+
+/* Whether the next instruction is the first since a gap to fall into a new interval. */
+static bool starts_running(const struct period *period, const struct period_phase *phase,
+                           uint64_t now)
+{
+    return period->unit == PERIOD_TICKS && !phase->is_running &&
+           interval_of(period, now + 1) > phase->interval;
+}
+
+static uint64_t distance_to_sample(const struct period *period, const struct period_phase *phase,
+                                   uint64_t now)
+{
+    if (period->unit == PERIOD_NONE)
+        return NEVER;
+    if (period->unit == PERIOD_INSTRUCTIONS)
+        return period->length - MIN(phase->instructions, period->length - 1);
+
+    /*
+     * The aim is the first tick after the interval or, just after a gap, the last tick in it. It
+     * is never more than a period away, even where instructions have outrun the clock.
+     */
+    uint64_t aim = phase->interval + period->length - !phase->is_running;
+    return aim > now ? MIN(aim - now, period->length) : 1;
+}
+
+uint64_t period_begin_walk(const struct period *period, struct period_phase *phase, uint64_t now)
+{
+    bool starts = starts_running(period, phase, now);
+    if (starts)
+        phase->interval = interval_of(period, now + 1);
+    uint64_t distance = distance_to_sample(period, phase, now);
+    phase->is_running |= starts;
+    return distance;
 }
 
 uint64_t period_quiet_length(const struct period *period, const struct period_phase *phase,
                              uint64_t now)
 {
-    if (period->unit == PERIOD_NONE)
-        return NEVER;
-    if (period->unit == PERIOD_INSTRUCTIONS)
-        return period->length > phase->instructions ? period->length - phase->instructions : 1;
-
-    uint64_t time = now + !phase->is_running;
-    uint64_t slot = slot_of(period, time);
-    if (slot > phase->slot)
-        return 1;
-    return slot < phase->slot ? period->length : period->length - (time - slot);
-}
-
-uint64_t period_begin_walk(const struct period *period, struct period_phase *phase, uint64_t now)
-{
-    if (period->unit != PERIOD_TICKS || phase->is_running ||
-        slot_of(period, now + 1) <= phase->slot)
-        return period_quiet_length(period, phase, now);
-
-    phase->slot = slot_of(period, now + 1);
-    phase->is_running = true;
-    return period->length - (now + 1 - phase->slot);
+    return starts_running(period, phase, now) ? 1 : distance_to_sample(period, phase, now);
 }
 
 void period_take_sample(const struct period *period, struct period_phase *phase, uint64_t now)
 {
     phase->instructions = 0;
-    if (period->unit == PERIOD_TICKS) {
-        uint64_t slot = slot_of(period, now);
-        phase->slot = slot > phase->slot ? slot : phase->slot + period->length;
-    }
+    /* Each sample uses up one more interval, and all that the time has skipped. */
+    if (period->unit == PERIOD_TICKS)
+        phase->interval = MAX(interval_of(period, now), phase->interval + period->length);
+}
+
+void period_note_gap(struct period_phase *phase)
+{
+    phase->is_running = false;
 }

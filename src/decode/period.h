@@ -1,8 +1,6 @@
 /*
- * Which instructions become samples.
- *
- * A period of ticks divides time into slots. The trace does not time each instruction, so each is
- * taken to last one tick from the last timing packet, and the one that enters a new slot is chosen.
+ * Which instructions become samples. Below, `now` is the time of the last timing packet in ticks,
+ * plus the instructions that have run since.
  */
 #ifndef PTSCOPE_DECODE_PERIOD_H
 #define PTSCOPE_DECODE_PERIOD_H
@@ -21,20 +19,30 @@ struct period {
     uint64_t length; /* not 0; in ticks, a power of two */
 };
 
+/* It starts as zeros, and seams compare it bytewise. */
 struct period_phase {
-    uint64_t instructions; /* since the last sample */
-    uint64_t slot;         /* the start of the last slot that was sampled */
-    bool is_running;       /* false from a gap in the trace until the next slot, which is skipped */
+    uint64_t instructions; /* since the last sample; the decoder adds to it */
+    uint64_t interval;     /* the first tick of the last interval that counts as sampled */
+    bool is_running;       /* the trace has entered a new interval since its last gap */
 };
 
-/* How many instructions from `now` the next sample is, counting itself. Call before each walk. */
+/*
+ * Called before the walk of each block and after each sample, it returns how many instructions from
+ * `now` the next sample is, counting the sample itself, or NEVER if none are wanted.
+ */
 uint64_t period_begin_walk(const struct period *period, struct period_phase *phase, uint64_t now);
 
-/* Walks of fewer instructions than this, in all, neither take a sample nor change the phase. */
+/*
+ * Returns a count of at least 1 such that the fast path, which calls nothing else here, may pass
+ * fewer instructions or ticks than that in all without missing a sample or a change of the phase.
+ */
 uint64_t period_quiet_length(const struct period *period, const struct period_phase *phase,
                              uint64_t now);
 
-/* `now` includes the sampled instruction. */
+/* Notes that an instruction, which `now` includes, has become a sample. */
 void period_take_sample(const struct period *period, struct period_phase *phase, uint64_t now);
+
+/* Notes that tracing has stopped, or that the trace starts afresh. */
+void period_note_gap(struct period_phase *phase);
 
 #endif

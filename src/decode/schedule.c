@@ -139,20 +139,18 @@ static uint64_t await_record(struct schedule *schedule, const struct decode_setu
 uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
                               const struct stream *stream, uint64_t to, uint32_t flags)
 {
-    if (schedule->state == SWITCH_UNPAIRED)
-        return 0;
-
+    enum switch_state before = schedule->state;
+    bool announces_record = flags & FLOW_CALL && to == setup->switch_report_address;
     if (is_switch(setup, to, flags)) {
-        if (schedule->state == SWITCH_IN_STEP)
+        schedule->state = SWITCH_IN_STEP;
+        if (before == SWITCH_IN_STEP)
             return await_record(schedule, setup, stream);
         start_next_thread(schedule);
-        schedule->state = SWITCH_IN_STEP;
     } else if (!to) {
         schedule->state = SWITCH_NOT_TRACING;
-    } else if (schedule->state == SWITCH_NOT_TRACING) {
+    } else if (before == SWITCH_NOT_TRACING) {
         schedule->state = SWITCH_UNSURE;
-    } else if (schedule->state == SWITCH_UNSURE && to == setup->switch_report_address &&
-               flags & FLOW_CALL) {
+    } else if (before == SWITCH_UNSURE && announces_record) {
         schedule->state = SWITCH_IN_STEP;
     }
     return 0;

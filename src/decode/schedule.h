@@ -43,14 +43,17 @@ void schedule_jump(struct schedule *schedule, const struct decode_setup *setup,
 bool schedule_is_unsure_switch(const struct schedule *schedule, const struct decode_setup *setup,
                                uint64_t to, uint32_t flags);
 
-/* Takes a branch. If it is a switch whose record comes later, returns that record's time, or 0. */
+/*
+ * Takes a branch after its sample (`to` is 0 if tracing ends at no known address), and returns the
+ * time of a later record that the stream must move up to, or 0.
+ */
 uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
                               const struct stream *stream, uint64_t to, uint32_t flags);
 
-/* For while branches are not being taken. True if that changes the thread. */
+/* Takes a step outside the ranges of --time, and returns true if that changes the thread. */
 bool schedule_look_away(struct schedule *schedule);
 
-/* Gives up pairing, as when the branch may have been missed. */
+/* Gives up pairing records with branches, as after an error in the kernel. */
 void schedule_unpair(struct schedule *schedule);
 
 #endif

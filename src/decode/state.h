@@ -41,27 +41,32 @@ enum goal {
 /* TNT bits, the oldest at the top, with a 1 after the last. */
 #define NO_TNT (1ULL << 63)
 
-/* Brent's cycle detection, over direct branches that consume no packet. */
+/*
+ * Finds endless loops of direct branches, which use no packet. It keeps the target of one branch as
+ * a checkpoint, and has found a loop when a later branch goes there again. The checkpoint moves
+ * after 1, 2, 3... branches, so it comes to lie in any loop for a whole round. That series decides
+ * where the error is reported, which must be where perf reports it.
+ */
 struct loop_guard {
-    uint64_t address;
-    uint32_t span;
-    uint32_t left;
+    uint64_t checkpoint;
+    uint64_t checkpoint_count; /* how many there have been since a packet was last used */
 };
 
-/* Takes a direct branch that follows `before` others, unless it closes an endless loop. */
+/*
+ * Takes a direct branch to `to` that follows `before` others since a packet was last used, and
+ * returns true if it is to be reported as an endless loop. The guard does not change if `before` is
+ * 0 or the result is true, so the fast path may leave out the one call and repeat the other.
+ */
 static inline bool loop_guard_trips(struct loop_guard *guard, uint32_t before, uint64_t to,
                                     uint32_t max_loops)
 {
-    if (before == 1) {
-        *guard = (struct loop_guard){to, 1, 1};
-    } else if (before > 1) {
-        if (before > max_loops || to == guard->address)
-            return true;
-        if (--guard->left == 0) {
-            guard->address = to;
-            guard->left = ++guard->span;
-        }
-    }
+    if (before == 0)
+        return false;
+    if (before > max_loops || (before > 1 && to == guard->checkpoint))
+        return true;
+    uint64_t count = before == 1 ? 0 : guard->checkpoint_count;
+    if (before == 1 + count * (count + 1) / 2)
+        *guard = (struct loop_guard){.checkpoint = to, .checkpoint_count = count + 1};
     return false;
 }
 

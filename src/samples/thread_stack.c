@@ -35,7 +35,24 @@ struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struc
     return stack;
 }
 
-static void return_to(struct thread_stack *stack, uint64_t address)
+static bool is_user_address(uint64_t address)
+{
+    return address && !is_kernel_address(address);
+}
+
+static bool open_call(struct thread_stack *stack, const struct taken_branch *call)
+{
+    uint64_t return_address = call->from + call->size;
+    if (!call->to || call->to == return_address)
+        return true;
+    if (stack->frames.count == THREAD_STACK_MAX_DEPTH)
+        stack->frames.count = 0;
+    return vec_push(&stack->frames,
+                    (struct stack_frame){return_address, call->flags & FLOW_TRACE_END});
+}
+
+/* Closes the innermost call that returns to `address`, if there is one, and all calls inside it. */
+static void close_calls_to(struct thread_stack *stack, uint64_t address)
 {
     for (size_t depth = stack->frames.count; depth-- > 0;) {
         if (stack->frames.items[depth].return_address == address) {
@@ -45,106 +62,108 @@ static void return_to(struct thread_stack *stack, uint64_t address)
     }
 }
 
-static bool follow_call(struct thread_stack *stack, const struct taken_branch *branch)
+static void remember_branch(struct thread_stack *stack, const struct taken_branch *branch,
+                            bool is_mispredicted)
 {
-    if (branch->flags & FLOW_CALL) {
-        struct stack_frame frame = {branch->from + branch->size, branch->flags & FLOW_TRACE_END};
-        if (stack->frames.count == THREAD_STACK_MAX_DEPTH)
-            stack->frames.count = 0;
-        return !branch->to || branch->to == frame.return_address || vec_push(&stack->frames, frame);
-    }
-    if (branch->flags & FLOW_TRACE_BEGIN) {
-        /* A call that left the trace has returned unseen, or never will. */
-        return_to(stack, branch->to);
-        while (stack->frames.count && vec_last(&stack->frames)->ended_trace)
-            stack->frames.count--;
-    } else if (branch->flags & FLOW_RETURN && branch->from) {
-        return_to(stack, branch->to);
-    }
-    return true;
+    if (++stack->newest_branch == stack->branch_capacity)
+        stack->newest_branch = 0;
+    stack->branch_count += stack->branch_count < stack->branch_capacity;
+    stack->ring[stack->newest_branch] = (struct perf_branch_entry){
+        .from = branch->from,
+        .to = branch->to,
+        .mispred = is_mispredicted,
+        .in_tx = (branch->flags & FLOW_IN_TRANSACTION) != 0,
+        .abort = (branch->flags & FLOW_ABORT) != 0,
+    };
 }
 
 bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
                        uint64_t segment, const struct taken_branch *branch)
 {
-    if (unlikely(stack->segment != segment)) {
-        if (stack->segment)
-            stack->frames.count = stack->branch_count = 0;
-        stack->segment = segment;
-    }
-    if (stack->branch_capacity) {
-        stack->ring[stack->branch_count++ % stack->branch_capacity] = (struct perf_branch_entry){
-            .from = branch->from,
-            .to = branch->to,
-            .mispred = stacks->mispredicts_all,
-            .in_tx = (branch->flags & FLOW_IN_TRANSACTION) != 0,
-            .abort = (branch->flags & FLOW_ABORT) != 0,
-        };
-    }
-    return !stack->follows_calls || follow_call(stack, branch);
+    if (stack->segment && stack->segment != segment)
+        stack->frames.count = stack->branch_count = 0;
+    stack->segment = segment;
+    if (stack->branch_capacity)
+        remember_branch(stack, branch, stacks->mispredicts_all);
+    if (!stack->follows_calls)
+        return true;
+
+    if (branch->flags & FLOW_CALL)
+        return open_call(stack, branch);
+    if (branch->flags & (FLOW_RETURN | FLOW_TRACE_BEGIN))
+        close_calls_to(stack, branch->to);
+    while (branch->flags & FLOW_TRACE_BEGIN && stack->frames.count &&
+           vec_last(&stack->frames)->ended_tracing)
+        stack->frames.count--;
+    return true;
 }
 
-static uint64_t context_of(uint64_t address)
+/* A call chain that is being written. */
+struct chain {
+    uint64_t *entries;
+    size_t count;
+    size_t capacity;
+};
+
+/* Adds an address, after a marker if it changes sides. Returns false if that does not fit. */
+static bool chain_add(struct chain *chain, uint64_t address)
 {
-    return (uint64_t)(is_kernel_address(address) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER);
+    bool in_kernel = is_kernel_address(address);
+    bool needs_marker =
+        chain->count == 0 || in_kernel != is_kernel_address(chain->entries[chain->count - 1]);
+    if (chain->count + needs_marker >= chain->capacity)
+        return false;
+    if (needs_marker)
+        chain->entries[chain->count++] = in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+    chain->entries[chain->count++] = address;
+    return true;
 }
 
-/* Appends the lowest `depth` frames, innermost first. `context` is the chain's latest marker. */
-static size_t add_frames(const struct thread_stack *stack, size_t depth, uint64_t context,
-                         size_t size, size_t capacity, uint64_t *chain)
+/* Adds as many of the outermost `depth` calls as fit, from the inside out. */
+static size_t chain_finish(struct chain *chain, const struct thread_stack *stack, size_t depth)
 {
-    while (depth-- > 0) {
-        uint64_t address = stack->frames.items[depth].return_address;
-        bool needs_marker = context_of(address) != context;
-        if (size + needs_marker >= capacity)
-            break;
-        if (needs_marker)
-            chain[size++] = context = context_of(address);
-        chain[size++] = address;
-    }
-    return size;
+    while (depth > 0 && chain_add(chain, stack->frames.items[depth - 1].return_address))
+        depth--;
+    return chain->count;
 }
 
 size_t thread_stack_call_chain(const struct thread_stack *stack, uint64_t ip, size_t capacity,
-                               uint64_t *chain)
+                               uint64_t *entries)
 {
-    if (capacity < 2)
-        return 0;
-    chain[0] = context_of(ip);
-    chain[1] = ip;
-    return add_frames(stack, stack->frames.count, chain[0], 2, capacity, chain);
+    struct chain chain = {.entries = entries, .capacity = capacity};
+    chain_add(&chain, ip);
+    return chain_finish(&chain, stack, stack->frames.count);
 }
 
 size_t thread_stack_late_call_chain(const struct thread_stack *stack, uint64_t ip, size_t capacity,
-                                    uint64_t *chain)
+                                    uint64_t *entries)
 {
-    /* The kernel's frames for the sampling interrupt lie above the one that it returns to. */
+    /* The trace has run on into the interrupt that took the sample, whose frames are left out. */
     size_t depth = stack->frames.count;
     for (; depth > 0; depth--) {
         uint64_t address = stack->frames.items[depth - 1].return_address;
         if (address == ip || !is_kernel_address(address))
             break;
     }
-    size_t size = add_frames(stack, depth, 0, 0, capacity, chain);
-    return size ? size : thread_stack_call_chain(stack, ip, MIN(capacity, 2U), chain);
+    struct chain chain = {.entries = entries, .capacity = capacity};
+    if (depth == 0)
+        chain_add(&chain, ip);
+    return chain_finish(&chain, stack, depth);
 }
 
-static size_t branches_held(const struct thread_stack *stack)
+/* The newest branch has an age of 0. */
+static const struct perf_branch_entry *branch_of_age(const struct thread_stack *stack, size_t age)
 {
-    return MIN(stack->branch_count, stack->branch_capacity);
+    size_t newest = stack->newest_branch;
+    return &stack->ring[newest >= age ? newest - age : newest + stack->branch_capacity - age];
 }
 
-static const struct perf_branch_entry *branch_at(const struct thread_stack *stack, size_t age)
-{
-    return &stack->ring[(stack->branch_count - 1 - age) % stack->branch_capacity];
-}
-
-static size_t copy_branches(const struct thread_stack *stack, size_t age, size_t capacity,
+static size_t copy_branches(const struct thread_stack *stack, size_t first_age, size_t capacity,
                             struct perf_branch_entry *branches)
 {
-    size_t count = MIN(branches_held(stack) - age, capacity);
+    size_t count = MIN(stack->branch_count - first_age, capacity);
     for (size_t i = 0; i < count; i++)
-        branches[i] = *branch_at(stack, age + i);
+        branches[i] = *branch_of_age(stack, first_age + i);
     return count;
 }
 
@@ -154,22 +173,24 @@ size_t thread_stack_branches(const struct thread_stack *stack, size_t capacity,
     return copy_branches(stack, 0, capacity, branches);
 }
 
-static bool precedes_sample(const struct thread_stack *stack, size_t age, uint64_t ip)
+/* Whether this branch can be the last one before a sample at `ip`, and so is not its interrupt's.
+ */
+static bool can_precede_sample(const struct thread_stack *stack, size_t age, uint64_t ip)
 {
-    const struct perf_branch_entry *branch = branch_at(stack, age);
-    if (branch->to && !is_kernel_address(branch->to))
+    const struct perf_branch_entry *branch = branch_of_age(stack, age);
+    if (is_user_address(branch->to))
         return true;
     if (!is_kernel_address(ip))
         return false;
     return !is_kernel_address(branch->from) ||
-           (age > 0 && branch->to <= ip && ip <= branch_at(stack, age - 1)->from);
+           (age > 0 && branch->to <= ip && ip <= branch_of_age(stack, age - 1)->from);
 }
 
 size_t thread_stack_late_branches(const struct thread_stack *stack, uint64_t ip, size_t capacity,
                                   struct perf_branch_entry *branches)
 {
     size_t age = 0;
-    while (age < branches_held(stack) && !precedes_sample(stack, age, ip))
+    while (age < stack->branch_count && !can_precede_sample(stack, age, ip))
         age++;
     return copy_branches(stack, age, capacity, branches);
 }

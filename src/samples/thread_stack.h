@@ -1,34 +1,33 @@
-/*
- * Each thread's calls and last branches, by perf's rules: a call pushes, and a return pops down
- * to its address if that is there. A stack starts afresh wherever the trace does, which includes a
- * move to another CPU.
- */
+/* Each thread's open calls and last branches, as perf shows them. */
 #ifndef PTSCOPE_SAMPLES_THREAD_STACK_H
 #define PTSCOPE_SAMPLES_THREAD_STACK_H
 
 #include "base/map.h"
 #include "samples/sample.h"
 
-/* Past this, the calls are dropped. */
+/* A thread keeps at most this many open calls. */
 enum {
     THREAD_STACK_MAX_DEPTH = 1 << 20
 };
 
+/* A call that has not returned yet. */
 struct stack_frame {
     uint64_t return_address;
-    bool ended_trace;
+    bool ended_tracing; /* its callee is not traced, so its return may not be seen */
 };
 
+/* It starts as zeros, but for `follows_calls` and `branch_capacity`. */
 struct thread_stack {
-    uint64_t segment;
-    VEC(struct stack_frame) frames;
-    bool follows_calls;
-    size_t branch_capacity;
-    uint64_t branch_count; /* ever taken; the ring holds the last ones */
+    VEC(struct stack_frame) frames; /* one for each open call */
+    bool follows_calls;             /* if false, no calls are kept */
+    size_t branch_capacity;         /* the entries of `ring`, which may be 0 */
+    size_t branch_count;            /* how many of them are in use */
+    size_t newest_branch;           /* the index of the one that was written last */
+    uint64_t segment;               /* that of the thread's last branch */
     struct perf_branch_entry ring[];
 };
 
-/* Set the first three, and leave the rest zero. */
+/* The stacks of all threads. The owner sets the three options, and `threads` starts as zeros. */
 struct thread_stacks {
     bool follows_calls;
     unsigned branch_capacity;
@@ -48,27 +47,37 @@ struct taken_branch {
     uint8_t size;
 };
 
-/* False if memory ran out. */
+/*
+ * Takes a branch of the thread in `segment`, which names a run of trace without a gap on one stream
+ * (0 after --time has skipped into a later AUX record), and returns false if memory ran out.
+ */
 MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
                                 uint64_t segment, const struct taken_branch *branch);
 
-/* The same, and quicker, for a call or the return from the last. False if it did nothing. */
+/*
+ * For the hot loop, it either does what thread_stack_take() would for a common call or return,
+ * without allocating, or does nothing and returns false.
+ */
 static inline bool thread_stack_take_plain(struct thread_stack *stack, uint64_t segment,
                                            const struct taken_branch *branch)
 {
-    if (unlikely(stack->segment != segment || stack->branch_capacity || !stack->follows_calls))
+    if (segment != stack->segment || stack->branch_capacity || !stack->follows_calls)
         return false;
     size_t depth = stack->frames.count;
-    uint64_t after = branch->from + branch->size;
-    if (branch->flags == (FLOW_BRANCH | FLOW_CALL) && branch->to && branch->to != after &&
-        depth < MIN(stack->frames.capacity, (size_t)THREAD_STACK_MAX_DEPTH)) {
-        stack->frames.items[stack->frames.count++] = (struct stack_frame){after, false};
+    if (branch->flags == (FLOW_BRANCH | FLOW_CALL)) {
+        uint64_t return_address = branch->from + branch->size;
+        if (depth == MIN(stack->frames.capacity, (size_t)THREAD_STACK_MAX_DEPTH) || !branch->to ||
+            branch->to == return_address)
+            return false;
+        stack->frames.items[stack->frames.count++] = (struct stack_frame){return_address, false};
         return true;
     }
-    bool returns = branch->flags == (FLOW_BRANCH | FLOW_RETURN) && branch->from && depth &&
-                   vec_last(&stack->frames)->return_address == branch->to;
-    stack->frames.count -= returns;
-    return returns;
+    if (branch->flags == (FLOW_BRANCH | FLOW_RETURN) && depth &&
+        stack->frames.items[depth - 1].return_address == branch->to) {
+        stack->frames.count--;
+        return true;
+    }
+    return !(branch->flags & (FLOW_CALL | FLOW_RETURN | FLOW_TRACE_BEGIN));
 }
 
 static inline uint32_t thread_stack_depth(const struct thread_stack *stack)
@@ -76,17 +85,21 @@ static inline uint32_t thread_stack_depth(const struct thread_stack *stack)
     return (uint32_t)stack->frames.count;
 }
 
-/*
- * Each writes at most `capacity` entries and returns how many. A call chain has perf's context
- * markers among them. A recorded sample is written some time after its event, so the `late` forms
- * first take back what has run since.
- */
+/* Each of these writes at most `capacity` entries, and returns how many it wrote. */
+
+/* Gives the chain of a sample at `ip` (gN), with PERF_CONTEXT_* markers, in N + 1 entries. */
 size_t thread_stack_call_chain(const struct thread_stack *stack, uint64_t ip, size_t capacity,
-                               uint64_t *chain);
+                               uint64_t *entries);
+
+/* Gives the chain of a recorded sample at `ip` (GN), in the same form. */
 size_t thread_stack_late_call_chain(const struct thread_stack *stack, uint64_t ip, size_t capacity,
-                                    uint64_t *chain);
+                                    uint64_t *entries);
+
+/* Gives the last branches of a sample (lN). */
 size_t thread_stack_branches(const struct thread_stack *stack, size_t capacity,
                              struct perf_branch_entry *branches);
+
+/* Gives the last branches of a recorded sample at `ip` (LN). */
 size_t thread_stack_late_branches(const struct thread_stack *stack, uint64_t ip, size_t capacity,
                                   struct perf_branch_entry *branches);
 
