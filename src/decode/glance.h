@@ -13,6 +13,7 @@
 enum {
     /* A short CYC, and then a TIP, whose payload is loaded as eight bytes whatever its size. */
     GLANCE_MARGIN = 2 + 1 + sizeof(uint64_t),
+    MNT_SIZE = 3 + sizeof(uint64_t),
 };
 
 /* The initialiser of a table that holds entry(0), entry(1) and so on. */
@@ -63,6 +64,11 @@ static ALWAYS_INLINE uint64_t glance_tip(const uint8_t *packet, uint64_t last_ip
     if (unlikely(form == IP_SIGN_EXTEND_48))
         return packet_ip_expand((struct packet_ip){form, payload}, last_ip);
     return last_ip ^ ((last_ip ^ payload) & masks[form]);
+}
+
+static ALWAYS_INLINE bool glance_is_mnt(const uint8_t *packet)
+{
+    return load_le(packet, 3) == (MNT_THIRD_BYTE << 16 | EXTENDED_MNT << 8 | OPCODE_EXTENDED);
 }
 
 /* The size of a CYC of one or two bytes; else 0. */

@@ -137,6 +137,24 @@ void output_step(struct decoder *decoder, uint64_t time)
     output_mark(decoder, decoder->state.ip, time, keep(decoder, step, sizeof(*step)));
 }
 
+/* Writes the step of an MNT packet. It leaves the state alone, and so changes no other output. */
+void output_maintenance(struct decoder *decoder, uint64_t payload)
+{
+    const struct decoder_state *state = &decoder->state;
+    uint64_t offset = reader_offset(&state->reader);
+    /* After an error, the reader may go back over a few packets. */
+    bool is_new = offset > decoder->maintenance_offset;
+    if (!(decoder->setup->options.wanted & STEP_MAINTENANCE) || !is_new || state->is_muted ||
+        decoder->is_warming_up || !(state->has_started || state->clock.time))
+        return;
+
+    decoder->maintenance_offset = offset;
+    struct step step = {
+        .kinds = STEP_MAINTENANCE, .from = state->ip, .offset = offset, .maintenance = payload};
+    output_mark(decoder, state->ip, decoder->setup->is_timed ? state->clock.time : 0,
+                keep(decoder, &step, sizeof(step)));
+}
+
 void output_end(struct decoder *decoder)
 {
     struct batch *batch = decoder->batch;

@@ -37,6 +37,10 @@ void packets_take_timing(struct decoder *decoder, const struct packet *packet, b
 {
     const struct decode_setup *setup = decoder->setup;
     struct decoder_state *state = &decoder->state;
+    if (packet->type == PACKET_MNT) {
+        output_maintenance(decoder, packet->value);
+        return;
+    }
     unsigned old_ratio = clock_ratio(&state->clock);
     if (clock_update(&state->clock, &setup->rates, &state->reader, packet))
         state->since_clock = 0;
@@ -210,6 +214,7 @@ void packets_take(struct decoder *decoder, const struct packet *packet)
     case PACKET_TSC:
     case PACKET_TMA:
     case PACKET_CBR:
+    case PACKET_MNT:
         packets_take_timing(decoder, packet, false);
         if (packet->type == PACKET_CBR && clock_ratio(&state->clock) != state->noticed_ratio)
             emit_step(decoder, 0, state->ip, 0);

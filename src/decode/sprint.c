@@ -49,6 +49,11 @@ static ALWAYS_INLINE bool take_tick(struct runner *runner)
         reader->last_was_cyc = true;
         return note_tick(runner, clock_take_cyc(&decoder->state.clock, rates, cycles));
     }
+    if (glance_is_mnt(runner->next) && !(decoder->setup->options.wanted & STEP_MAINTENANCE)) {
+        runner->next += MNT_SIZE;
+        reader->last_was_cyc = false;
+        return true;
+    }
     bool is_pad = *runner->next == OPCODE_PAD;
     runner->next += is_pad;
     return is_pad;

@@ -166,6 +166,7 @@ struct decoder {
     struct step step;
     struct event_datum step_data[MAX_EVENT_DATA];
     bool step_walked_in_transaction;
+    uint64_t maintenance_offset; /* the end of the last MNT that was written */
 
     /* Shortcuts, which can be dropped at any time. */
     const struct block *block;  /* holds `ip` */
@@ -326,6 +327,7 @@ uint32_t output_standing_flags(const struct decoder *decoder);
 void output_flow_mark(struct decoder *decoder, uint64_t ip);
 void output_flow(struct decoder *decoder, const struct flow_run *run);
 void output_step(struct decoder *decoder, uint64_t time);
+void output_maintenance(struct decoder *decoder, uint64_t payload);
 void output_end(struct decoder *decoder);
 
 /* windows.c */

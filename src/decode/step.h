@@ -22,6 +22,13 @@ enum step_kind {
     STEP_EVENT = 1 << 11, /* Event Trace */
     STEP_IFLAG = 1 << 12,
     STEP_ERROR = 1 << 13,
+    /*
+     * An MNT packet, which perf ignores. It is a step of its own, and is written only if it is
+     * wanted, even under `steps_only`. `from` is the address that the decoder has reached, and the
+     * mark's time is what the packets before it add up to, so later flow may have an earlier time.
+     * Its thread, and its place among other streams, are those of the step or branch before it.
+     */
+    STEP_MAINTENANCE = 1 << 14,
 
     STEP_POWER = STEP_PSB | STEP_CBR | STEP_MWAIT | STEP_PWRE | STEP_EXSTOP | STEP_PWRX,
 };
@@ -124,6 +131,7 @@ struct step {
     uint64_t mwait;
     uint64_t pwre;
     uint64_t pwrx;
+    uint64_t maintenance; /* the payload of an MNT */
 
     const struct pebs_item *items;
     const struct event_datum *data;
