@@ -1,5 +1,6 @@
 # Sets PTSCOPE_LIBRARIES to what every build links, PTSCOPE_LINK_FLAGS to the same for a user of the
-# installed archive, and PTSCOPE_OPTIONAL_LIBRARIES to what the program links besides.
+# installed archive, and PTSCOPE_PROGRAM_LIBRARIES and PTSCOPE_OPTIONAL_LIBRARIES to what the
+# program links besides.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -13,6 +14,9 @@ set(PTSCOPE_LINK_FLAGS ${PTSCOPE_REQUIRED_LDFLAGS} -lZydis -pthread -ldl -lm)
 foreach(folder IN LISTS CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
   list(REMOVE_ITEM PTSCOPE_LINK_FLAGS -L${folder})
 endforeach()
+
+pkg_check_modules(PTSCOPE_UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+set(PTSCOPE_PROGRAM_LIBRARIES PkgConfig::PTSCOPE_UTF8PROC)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Optional.cmake)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

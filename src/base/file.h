@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 /* `data` is NULL for an empty file. See mapping_guard.h for one that shrinks. */
 struct mapped_file {
@@ -33,5 +34,21 @@ bool is_same_file(const char *first, const char *second);
 
 /* Retries short and interrupted writes. `name` is for the error's message. */
 MUST_USE struct error *write_all(int fd, const void *data, size_t size, const char *name);
+
+/* Files that are read rather than mapped, as those in /proc must be, and then cut into lines. */
+
+/* Replaces `contents` with a regular file's, terminated. */
+MUST_USE struct error *lines_read(const char *path, struct text *contents);
+
+/* Terminates the line at `*position` in place, and steps over it. NULL at the end. */
+char *lines_next(struct text *contents, size_t *position);
+
+/* Makes folders, and copies files into them. */
+
+/* With any parents that are missing. */
+MUST_USE struct error *folder_create(const char *path);
+
+/* For a file of /proc, which cannot be mapped. */
+MUST_USE struct error *folder_copy_file(const char *source, const char *path);
 
 #endif

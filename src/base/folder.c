@@ -1,9 +1,8 @@
-#include "base/folder.h"
+#include "base/file.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "base/lines.h"
 #include "base/output_file.h"
 #include "base/path.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/utf8.h"
+#include "base/text.h"
 
 /* Control characters are escaped beyond what JSON demands, since it may go to a terminal. */
 static void add_quoted(struct text *text, const char *string)

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/format.h"
 #include "base/monotonic.h"
+#include "base/text.h"
 
 #define OWN_DESCRIPTORS "/proc/self/fd"
 

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 
 #include "base/macros.h"
+#include "base/text.h"
 
 /* A path that is too long comes out empty, and so names no file. */
 struct path {
@@ -16,5 +17,10 @@ struct path {
 const char *path_format(struct path *path, const char *format, ...) PRINTF_LIKE(2, 3);
 const char *path_format_list(struct path *path, const char *format, va_list arguments)
     PRINTF_LIKE(2, 0);
+
+/* Tidies a path by its text alone, which is wrong where ".." follows a symbolic link. */
+
+/* Without ".", repeated slashes, and each ".." that follows a name. */
+void text_add_plain_path(struct text *plain, const char *path);
 
 #endif

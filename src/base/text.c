@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -168,4 +169,15 @@ void text_deinit(struct text *text)
 {
     free(text->data);
     *text = (struct text){0};
+}
+
+char *format_list(const char *format, va_list arguments)
+{
+    char *string;
+    return vasprintf(&string, format, arguments) < 0 ? NULL : string;
+}
+
+char *format_string(const char *format, ...)
+{
+    return FORMAT_OWN_ARGUMENTS(format);
 }

@@ -7,6 +7,7 @@
 #ifndef PTSCOPE_BASE_TEXT_H
 #define PTSCOPE_BASE_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -80,5 +81,41 @@ void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 const char *text_string(struct text *text);
 
 void text_deinit(struct text *text);
+
+static inline bool has_prefix(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+/* Formatted strings on the heap. The caller frees them; NULL means that memory ran out. */
+
+MUST_USE char *format_string(const char *format, ...) PRINTF_LIKE(1, 2);
+MUST_USE char *format_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+
+/* In a function like printf(): formats the arguments that follow its parameter `format`. */
+#define FORMAT_OWN_ARGUMENTS(format)                                                               \
+    ({                                                                                             \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        char *string_ = format_list(format, arguments_);                                           \
+        va_end(arguments_);                                                                        \
+        string_;                                                                                   \
+    })
+
+/* Reads UTF-8 that may be malformed. */
+
+enum {
+    UTF8_REPLACEMENT = 0xfffd
+};
+
+/*
+ * The character at `*string`, which must not be the terminator, and steps past it. A byte that
+ * starts no well-formed character reads as UTF8_REPLACEMENT.
+ */
+uint32_t utf8_next(const char **string);
+
+/* Steps past a character likewise, and returns the number of columns that it takes on a terminal.
+ */
+size_t utf8_next_width(const char **string);
 
 #endif

@@ -1,26 +1,23 @@
-#include "base/utf8.h"
+/* The functions of text.h that need utf8proc. They stand apart so that libptscope does not. */
+#include <utf8proc.h>
 
-#include <stdbool.h>
+#include "base/text.h"
+
+enum {
+    UTF8_MAX_SIZE = 4
+};
 
 uint32_t utf8_next(const char **string)
 {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    const unsigned char *bytes = (const unsigned char *)(*string)++;
-    if (bytes[0] < 0x80)
-        return bytes[0];
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return UTF8_REPLACEMENT;
+    utf8proc_int32_t code;
+    utf8proc_ssize_t size =
+        utf8proc_iterate((const utf8proc_uint8_t *)*string,
+                         (utf8proc_ssize_t)strnlen(*string, UTF8_MAX_SIZE), &code);
+    *string += MAX(size, 1);
+    return size > 0 ? (uint32_t)code : UTF8_REPLACEMENT;
+}
 
-    unsigned size = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-    uint32_t code = bytes[0] & (0x7fU >> size);
-    for (unsigned i = 1; i < size; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return UTF8_REPLACEMENT;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
-    bool is_surrogate = code >= 0xd800 && code < 0xe000;
-    if (code < least[size] || code > 0x10ffff || is_surrogate)
-        return UTF8_REPLACEMENT;
-    *string += size - 1;
-    return code;
+size_t utf8_next_width(const char **string)
+{
+    return (size_t)utf8proc_charwidth((utf8proc_int32_t)utf8_next(string));
 }

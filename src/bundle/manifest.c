@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/order.h"
-#include "base/prefix.h"
+#include "base/text.h"
 
 #define HEADING "ptscope bundle "
 

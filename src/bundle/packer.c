@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "base/format.h"
+#include "base/text.h"
 
 #define ROOT "ptscope-bundle/"
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "base/format.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "record/kcore.h"
 #include "rewrite/repair.h"

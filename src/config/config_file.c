@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/prefix.h"
+#include "base/text.h"
 
 enum {
     MAX_FILE_SIZE = 1 << 20,

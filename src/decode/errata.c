@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "base/prefix.h"
+#include "base/text.h"
 
 #define CPU INTEL_CPU
 

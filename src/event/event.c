@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "event/pmu.h"
 
 enum {

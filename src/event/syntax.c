@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/format.h"
 #include "base/limits.h"
+#include "base/text.h"
 
 #define SPACE " \t\r\n"
 

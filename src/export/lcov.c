@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 #include "base/order.h"
-#include "base/plain_path.h"
+#include "base/path.h"
 #include "export/formats.h"
 
 struct line_row {

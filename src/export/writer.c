@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "base/utf8.h"
+#include "base/text.h"
 
 enum {
     GZIP_WINDOW = 16 + MAX_WBITS, /* zlib's way to ask for gzip's framing */

@@ -1,7 +1,7 @@
 /* The dso of a process's anonymous memory: no code, and the names in its perf map. */
 #include <inttypes.h>
 
-#include "base/lines.h"
+#include "base/file.h"
 #include "image/dso_source.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/lines.h"
+#include "base/file.h"
 #include "image/dso_source.h"
 
 /* A bundle has one kernel, so the names of its files are only for show. */

@@ -1,6 +1,6 @@
 #include "image/catalog.h"
 
-#include "base/prefix.h"
+#include "base/text.h"
 #include "image/dso_source.h"
 #include "image/host.h"
 #include "image/kernel_image.h"

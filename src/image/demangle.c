@@ -5,7 +5,7 @@
 #include <setjmp.h>
 #include <stdlib.h>
 
-#include "base/prefix.h"
+#include "base/text.h"
 
 /* Back references let a short name expand without bound. Past this size it stays mangled. */
 enum {

@@ -3,7 +3,7 @@
 #include <sys/auxv.h>
 #include <sys/utsname.h>
 
-#include "base/lines.h"
+#include "base/file.h"
 #include "image/binary.h"
 
 struct build_id host_kernel_id(void)

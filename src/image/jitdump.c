@@ -1,6 +1,6 @@
 #include "image/jitdump.h"
 
-#include "base/prefix.h"
+#include "base/text.h"
 
 bool jitdump_is_named(const char *path)
 {

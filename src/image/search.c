@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 #include "base/optional.h"
-#include "base/prefix.h"
+#include "base/text.h"
 #include "image/debuginfod.h"
 #include "image/elf_symbols.h"
 

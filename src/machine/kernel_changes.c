@@ -1,5 +1,5 @@
 /* The code that the kernel generates and patches while it runs. */
-#include "base/prefix.h"
+#include "base/text.h"
 #include "machine/kernel.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "machine/user_map.h"
 
-#include "base/prefix.h"
+#include "base/text.h"
 #include "image/host.h"
 #include "machine/space_history.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/prefix.h"
+#include "base/text.h"
 
 #define MARK "ptscope software source, version "
 

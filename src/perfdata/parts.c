@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "perfdata/input.h"
 #include "perfdata/reader.h"
 

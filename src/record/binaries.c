@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/folder.h"
+#include "base/file.h"
 #include "base/output_file.h"
-#include "base/prefix.h"
+#include "base/text.h"
 #include "image/host.h"
 #include "image/kernel_image.h"
 #include "image/search.h"

@@ -1,6 +1,6 @@
 #include "record/functions.h"
 
-#include "base/lines.h"
+#include "base/file.h"
 #include "base/order.h"
 #include "base/suggest.h"
 #include "image/demangle.h"

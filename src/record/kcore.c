@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/folder.h"
+#include "base/file.h"
 #include "base/output_file.h"
 #include "event/sysfs.h"
 #include "image/search.h"

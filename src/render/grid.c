@@ -1,6 +1,6 @@
 #include "render/grid.h"
 
-#include "base/format.h"
+#include "base/text.h"
 #include "render/terminal.h"
 
 enum {

@@ -1,5 +1,5 @@
 
-#include "base/utf8.h"
+#include "base/text.h"
 #include "render/terminal.h"
 
 #define ELLIPSIS ".."
@@ -12,12 +12,10 @@ static bool fits(const char *string, size_t width)
 
 static const char *suffix(const char *string, size_t width)
 {
-    for (size_t left = display_width(string, strlen(string)); left > width;) {
-        const char *start = string;
-        utf8_next(&string);
-        left -= display_width(start, (size_t)(string - start));
-    }
-    return string;
+    const char *next = string;
+    for (size_t left = display_width(string, strlen(string)); left > width;)
+        left -= utf8_next_width(&next);
+    return next;
 }
 
 /* Of the width that the ellipsis leaves, up to `head` goes to the start and the rest to the end. */

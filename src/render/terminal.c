@@ -4,8 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/format.h"
-#include "base/utf8.h"
+#include "base/text.h"
 
 enum {
     USUAL_WIDTH = 80
@@ -56,27 +55,11 @@ void terminal_end_style(const struct terminal *terminal, enum style style, struc
         text_add_string(text, "\033[0m");
 }
 
-/* wcwidth() would need a locale. These are the large blocks that differ from one column. */
-static size_t character_width(uint32_t code)
-{
-    static const struct {
-        uint32_t first, last, width;
-    } blocks[] = {
-        {0x300, 0x36f, 0},   {0x1100, 0x115f, 2}, {0x2e80, 0xa4cf, 2},   {0xac00, 0xd7a3, 2},
-        {0xf900, 0xfaff, 2}, {0xff01, 0xff60, 2}, {0x1f300, 0x3fffd, 2},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(blocks) && code >= blocks[i].first; i++) {
-        if (code <= blocks[i].last)
-            return blocks[i].width;
-    }
-    return 1;
-}
-
 size_t display_width(const char *string, size_t size)
 {
     size_t width = 0;
     for (const char *end = string + size; string < end;)
-        width += character_width(utf8_next(&string));
+        width += utf8_next_width(&string);
     return width;
 }
 
@@ -84,7 +67,7 @@ size_t display_prefix(const char *string, size_t width)
 {
     size_t size = 0;
     size_t used = 0;
-    for (const char *next = string; *next && (used += character_width(utf8_next(&next))) <= width;)
+    for (const char *next = string; *next && (used += utf8_next_width(&next)) <= width;)
         size = (size_t)(next - string);
     return size;
 }

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/prefix.h"
+#include "base/text.h"
 
 enum {
     DEFAULT_PERIOD_NANOSECONDS = 100000,

@@ -1,8 +1,8 @@
 #include "samples/name_list.h"
 
-#include "base/lines.h"
+#include "base/file.h"
 #include "base/order.h"
-#include "base/prefix.h"
+#include "base/text.h"
 
 #define FILE_PREFIX "file://"
 

@@ -21,6 +21,7 @@ list(JOIN replaced "|" replaced)
 add_executable(ptscope_bare ${askers} "$<FILTER:$<TARGET_OBJECTS:ptscope>,EXCLUDE,${replaced}>")
 target_include_directories(ptscope_bare PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(ptscope_bare PRIVATE
-  ptscope_options $<TARGET_FILE:ptscope_core> ${PTSCOPE_LIBRARIES} ${PTSCOPE_IBERTY})
+  ptscope_options $<TARGET_FILE:ptscope_core> ${PTSCOPE_LIBRARIES} ${PTSCOPE_IBERTY}
+  ${PTSCOPE_PROGRAM_LIBRARIES})
 set_target_properties(ptscope_bare PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_dependencies(ptscope_bare ptscope)

@@ -15,7 +15,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/path.h"
-#include "base/prefix.h"
+#include "base/text.h"
 
 #define TARGET_OPTION "--target="
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/order.h"
-#include "base/prefix.h"
+#include "base/text.h"
 #include "image/catalog.h"
 #include "image/kernel_image.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "base/lines.h"
+#include "base/file.h"
 #include "base/map.h"
 #include "base/path.h"
 #include "image/kallsyms.h"

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/output_file.h"
-#include "base/prefix.h"
+#include "base/text.h"
 #include "image/jitdump.h"
 
 enum {

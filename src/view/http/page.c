@@ -1,7 +1,7 @@
 
 #include <ptscope_page.h>
 
-#include "base/format.h"
+#include "base/text.h"
 #include "render/units.h"
 #include "view/http/answers.h"
 
