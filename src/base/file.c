@@ -2,21 +2,66 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/limits.h"
+#include "base/map.h"
 #include "base/mapping_guard.h"
+#include "base/path.h"
 #include "base/text.h"
+
+enum {
+    READ_SIZE = 64 * 1024
+};
+
+/* The files that the process has read. This is global because a command's inputs are. */
+static struct {
+    bool are_tracked;
+    pthread_mutex_t lock;
+    struct map inodes;
+} inputs = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static uint64_t inode_key(const struct stat *status)
+{
+    return hash_u64(status->st_dev) ^ status->st_ino;
+}
+
+void input_files_track(void)
+{
+    inputs.are_tracked = true;
+}
+
+bool input_files_contain(const struct stat *status)
+{
+    pthread_mutex_lock(&inputs.lock);
+    bool is_found = map_get(&inputs.inodes, inode_key(status));
+    pthread_mutex_unlock(&inputs.lock);
+    return is_found;
+}
+
+/* Gets the status of a file that is about to be read, and remembers it as an input. */
+static struct error *begin_input(int fd, const char *path, struct stat *status)
+{
+    if (fstat(fd, status) != 0)
+        return error_from_errno(errno, "cannot read %s", path);
+    if (!inputs.are_tracked)
+        return NULL;
+    pthread_mutex_lock(&inputs.lock);
+    bool is_added = map_put(&inputs.inodes, inode_key(status), &inputs);
+    pthread_mutex_unlock(&inputs.lock);
+    return is_added ? NULL : error_no_memory();
+}
 
 struct error *mapped_file_init_on(int fd, const char *path, struct mapped_file *file)
 {
     *file = (struct mapped_file){0};
     struct stat status;
-    if (fstat(fd, &status) != 0)
-        return error_from_errno(errno, "cannot read %s", path);
+    TRY(begin_input(fd, path, &status));
     if (!S_ISREG(status.st_mode))
         return error_create("%s is not a regular file", path);
     if (status.st_size == 0)
@@ -71,14 +116,17 @@ void mapped_file_deinit(struct mapped_file *file)
     *file = (struct mapped_file){0};
 }
 
-bool is_same_file(const char *first, const char *second)
+/* Returns true if a read or a write that failed with errno should be tried again. */
+static bool should_retry(int fd, short event)
 {
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+    if (errno == EAGAIN)
+        return poll(&(struct pollfd){.fd = fd, .events = event}, 1, -1) >= 0 || errno == EINTR;
+    return errno == EINTR;
 }
 
-/* The kernel raises no signal for the lost page of a mapped file, so the guard has yet to see it.
+/*
+ * write() fails with EFAULT, and raises no signal, at the lost page of a mapped file. Touching the
+ * page lets the mapping guard see the loss and name the file.
  */
 static struct error *explain_fault(const char *data, size_t size)
 {
@@ -91,7 +139,7 @@ struct error *write_all(int fd, const void *data, size_t size, const char *name)
     const char *next = data;
     while (size > 0) {
         ssize_t written = write(fd, next, size);
-        if (written < 0 && errno == EINTR)
+        if (written < 0 && should_retry(fd, POLLOUT))
             continue;
         if (written < 0 && errno == EFAULT)
             TRY(explain_fault(next, size));
@@ -103,27 +151,35 @@ struct error *write_all(int fd, const void *data, size_t size, const char *name)
     return NULL;
 }
 
-enum {
-    READ_SIZE = 64 * 1024
-};
+struct error *read_all(int fd, void *data, size_t size, const char *name, size_t *count)
+{
+    for (*count = 0; *count < size;) {
+        ssize_t received = read(fd, (char *)data + *count, size - *count);
+        if (received == 0)
+            break;
+        if (received > 0)
+            *count += (size_t)received;
+        else if (!should_retry(fd, POLLIN))
+            return error_from_errno(errno, "cannot read %s", name);
+    }
+    return NULL;
+}
 
+/* The files of /proc do not know their size, so the limit is checked again while reading. */
 static struct error *read_to_end(int fd, const char *path, struct text *contents)
 {
-    /* The files of /proc do not know their size. */
     struct stat status;
-    size_t size = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
-    for (char *end; (end = text_reserve(contents, READ_SIZE));) {
-        TRY(limit_check(path, MAX(size, contents->size), MAX_TEXT_FILE_SIZE, "bytes"));
-        ssize_t count = read(fd, end, READ_SIZE);
-        if (count < 0 && errno != EINTR)
-            return error_from_errno(errno, "cannot read %s", path);
-        if (count == 0) {
-            *end = '\0';
-            return NULL;
-        }
-        contents->size += (size_t)MAX(count, 0);
+    TRY(begin_input(fd, path, &status));
+    for (size_t count = READ_SIZE; count == READ_SIZE; contents->size += count) {
+        TRY(limit_check(path, MAX((size_t)status.st_size, contents->size), MAX_TEXT_FILE_SIZE,
+                        "bytes"));
+        char *end = text_reserve(contents, READ_SIZE);
+        if (!end)
+            return error_no_memory();
+        TRY(read_all(fd, end, READ_SIZE, path, &count));
+        end[count] = '\0';
     }
-    return error_no_memory();
+    return NULL;
 }
 
 struct error *lines_read(const char *path, struct text *contents)
@@ -149,4 +205,17 @@ char *lines_next(struct text *contents, size_t *position)
     *position += length + 1;
     line[length > 0 && line[length - 1] == '\r' ? length - 1 : length] = '\0';
     return line;
+}
+
+struct error *folder_create(const char *path)
+{
+    const char *end = path;
+    do {
+        struct path parent;
+        end = strchrnul(end + (*end != '\0'), '/');
+        path_format(&parent, "%.*s", (int)(end - path), path);
+        if (mkdir(parent.text, 0755) != 0 && errno != EEXIST)
+            return error_from_errno(errno, "cannot create %s", parent.text);
+    } while (*end);
+    return NULL;
 }

@@ -44,7 +44,8 @@ static const struct tar_member *find_contents(const struct packer *packer, const
 static struct error *add_member(struct packer *packer, struct bundle_key key, const char *name,
                                 const void *data, size_t size)
 {
-    struct tar_member member = {arena_strndup(&packer->arena, name, NAME_SIZE), data, size, false};
+    struct tar_member member = {
+        .name = arena_strndup(&packer->arena, name, NAME_SIZE), .data = data, .size = size};
     if (!member.name || !vec_push(&packer->members, member))
         return error_no_memory();
 

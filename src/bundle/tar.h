@@ -12,11 +12,22 @@
 #include "base/output_file.h"
 #include "base/vec.h"
 
+/* Bytes that are written in place of some of a member's own. */
+struct tar_patch {
+    size_t offset;
+    size_t size;
+    const void *data; /* NULL for zeros */
+};
+
+/* The patches are in order of offset, and do not overlap. */
+typedef VEC(struct tar_patch) tar_patch_list;
+
 struct tar_member {
     const char *name;
     const uint8_t *data;
     size_t size;
-    bool is_cut; /* the archive ends within it */
+    bool is_cut;                   /* the archive ends within it */
+    const tar_patch_list *patches; /* only for writing; may be NULL */
 };
 
 struct tar {

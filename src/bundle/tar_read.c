@@ -166,7 +166,10 @@ static struct error *read_contents(struct tar_reader *reader, struct tar_member 
     int status = next_block(reader, &block);
     if (status != ARCHIVE_OK || !lies_in_input(reader, block, member->size))
         return unpack(reader, block, status, member);
-    *member = (struct tar_member){member->name, block.data, block.size, block.size < member->size};
+    *member = (struct tar_member){.name = member->name,
+                                  .data = block.data,
+                                  .size = block.size,
+                                  .is_cut = block.size < member->size};
     return NULL;
 }
 

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <string.h>
 
 #include "bundle/libarchive.h"
@@ -44,6 +45,21 @@ static int filter_for(const char *name)
     return ARCHIVE_FILTER_NONE;
 }
 
+/* NULL data writes zeros. */
+static bool write_data(struct tar_writer *writer, const struct tar_contents *contents,
+                       const uint8_t *data, size_t size)
+{
+    static const uint8_t zeros[4096];
+    for (size_t done = 0, step; done < size; done += step) {
+        step = MIN(size - done, data ? PIECE_SIZE : sizeof(zeros));
+        const uint8_t *bytes = data ? data + done : zeros;
+        if (writer->library.write_data(writer->archive, bytes, step) != (la_ssize_t)step)
+            return false;
+        contents->release(contents->context, bytes, step);
+    }
+    return true;
+}
+
 static bool write_member(struct tar_writer *writer, const struct tar_contents *contents,
                          const struct tar_member *member)
 {
@@ -55,13 +71,16 @@ static bool write_member(struct tar_writer *writer, const struct tar_contents *c
     if (library->write_header(writer->archive, writer->entry) != ARCHIVE_OK)
         return false;
 
-    for (size_t done = 0; done < member->size; done += PIECE_SIZE) {
-        size_t size = MIN(member->size - done, PIECE_SIZE);
-        if (library->write_data(writer->archive, member->data + done, size) != (la_ssize_t)size)
+    size_t done = 0;
+    for (size_t i = 0; member->patches && i < member->patches->count; i++) {
+        const struct tar_patch *patch = &member->patches->items[i];
+        assert(patch->offset >= done && patch->offset + patch->size <= member->size);
+        if (!write_data(writer, contents, member->data + done, patch->offset - done) ||
+            !write_data(writer, contents, patch->data, patch->size))
             return false;
-        contents->release(contents->context, member->data + done, size);
+        done = patch->offset + patch->size;
     }
-    return true;
+    return write_data(writer, contents, member->data + done, member->size - done);
 }
 
 static bool write_archive(struct tar_writer *writer, const struct tar_contents *contents)

@@ -4,7 +4,8 @@
 #include "cli/input_options.h"
 
 enum {
-    OPTION_NO_SOURCE = FIRST_COMMAND_OPTION
+    OPTION_NO_SOURCE = FIRST_COMMAND_OPTION,
+    OPTION_WITH_ARGUMENTS,
 };
 
 static const char short_options[] = "fi:k:o:q";
@@ -18,6 +19,7 @@ static const struct option long_options[] = {
     {"quiet", no_argument, NULL, 'q'},
     {"symfs", required_argument, NULL, OPTION_SYMFS},
     {"vmlinux", required_argument, NULL, 'k'},
+    {"with-arguments", no_argument, NULL, OPTION_WITH_ARGUMENTS},
     {0},
 };
 
@@ -30,6 +32,7 @@ static const char help[] =
     "  -i, --input FILE     the recording (perf.data; - is standard input)\n"
     "  -o, --output FILE    the bundle; compressed if it ends in .gz, .zst, .xz or .bz2\n"
     "      --no-source      leave out the source files\n"
+    "      --with-arguments keep the traced command's arguments, which may be secret\n"
     "  -q, --quiet          do not say what was packed\n"
     "      --symfs DIR      look for binaries under DIR\n"
     "  -k, --vmlinux FILE   the kernel's code and symbols\n"
@@ -56,6 +59,8 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
             request->is_quiet = true;
         else if (option == OPTION_NO_SOURCE)
             request->bundle.omits_sources = true;
+        else if (option == OPTION_WITH_ARGUMENTS)
+            request->bundle.keeps_arguments = true;
         else
             TRY(input_options_take(&request->input, option));
     }
@@ -80,24 +85,39 @@ static struct error *open_and_write(struct request *request, struct output_file 
     return error;
 }
 
+/* Whoever passes a bundle on should know what it gives away. */
+static void describe(const struct bundle_options *options, const struct bundle_totals *totals)
+{
+    struct text line = {0};
+    text_printf(&line, "packed %zu files, %.1f MB: the recording; binaries: %zu", totals->files,
+                (double)totals->bytes / 1e6, totals->binaries);
+    if (totals->has_generated_code)
+        text_add_string(&line, "; generated code");
+    if (totals->has_kernel_addresses)
+        text_add_string(&line, "; the kernel's addresses");
+    if (totals->has_sampled_memory)
+        text_add_string(&line, "; the program's data in samples, which may be secret");
+    if (totals->source_files)
+        text_printf(&line, "; source files: %zu, which --no-source leaves out",
+                    totals->source_files);
+    if (totals->had_arguments) {
+        text_add_string(&line, options->keeps_arguments
+                                   ? "; the command's arguments"
+                                   : "; not the command's arguments, which --with-arguments keeps");
+    }
+    notes_add(&cli_notes, "%s", text_string(&line));
+    text_deinit(&line);
+}
+
 static struct error *bundle(struct request *request)
 {
     struct output_file file;
     struct bundle_totals totals = {0};
-    TRY(output_file_spare_input(request->output, request->input.path));
-    struct error *error = output_file_init(request->output, &file);
-    TRY(output_file_finish(&file, error ? error : open_and_write(request, &file, &totals)));
-    if (request->is_quiet)
-        return NULL;
-
-    /* Whoever passes a bundle on should know that it gives source code away. */
-    struct text sources = {0};
-    if (totals.source_files)
-        text_printf(&sources, "; source files: %zu, which --no-source leaves out",
-                    totals.source_files);
-    notes_add(&cli_notes, "packed %zu files, %.1f MB%s", totals.files, (double)totals.bytes / 1e6,
-              text_string(&sources));
-    text_deinit(&sources);
+    struct error *error =
+        output_file_init_as(request->output, (struct output_policy){.type = FILE_BUNDLE}, &file);
+    TRY(output_file_finish(&file, error ?: open_and_write(request, &file, &totals)));
+    if (!request->is_quiet)
+        describe(&request->bundle, &totals);
     return NULL;
 }
 

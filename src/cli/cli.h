@@ -41,6 +41,12 @@ enum {
     EXIT_CLOSED_PIPE = 141, /* what a shell shows after SIGPIPE */
 };
 
+/*
+ * Makes the standard streams safe to use, even if they are closed or non-blocking. It must be
+ * called before any file is opened.
+ */
+void cli_prepare_streams(void);
+
 /* Writes each note to stderr, as one line. */
 extern const struct notes cli_notes;
 

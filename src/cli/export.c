@@ -181,10 +181,6 @@ static struct error *write_export(struct request *request, const char *path)
     if (question->partial && !export->format->lacks)
         return question_answer(question);
     TRY(expect_writable(export->format, path));
-    if (!question->paths.count)
-        TRY(output_file_spare_input(path, cli_default_input()));
-    vec_for_each (input, &question->paths)
-        TRY(output_file_spare_input(path, *input));
 
     request->output.file = &request->file;
     struct error *error = output_file_init(path, &request->file);

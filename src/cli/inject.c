@@ -1,7 +1,6 @@
 #include "rewrite/inject/inject.h"
 #include "cli/cli.h"
 #include "cli/input_options.h"
-#include "record/kcore.h"
 
 enum {
     OPTION_STRIP = FIRST_COMMAND_OPTION
@@ -74,19 +73,6 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     return cli_expect_no_arguments(argc, argv);
 }
 
-struct job {
-    const struct recording *recording;
-    struct inject_options options;
-    struct seam_counts counts;
-};
-
-static struct error *write_data(void *context, const char *path)
-{
-    struct job *job = context;
-    job->options.path = path;
-    return inject_write(job->recording, &job->options, &cli_notes, &job->counts);
-}
-
 static struct error *inject(struct request *request)
 {
     struct recording *recording;
@@ -95,11 +81,10 @@ static struct error *inject(struct request *request)
     request->inject.pipeline = request->input.pipeline;
     request->inject.settings = request->input.settings;
 
-    struct job job = {.recording = recording, .options = request->inject};
-    struct error *error = kcore_folder_derive(recording->file, !job.options.strips,
-                                              job.options.path, write_data, &job);
+    struct seam_counts counts = {0};
+    struct error *error = inject_write(recording, &request->inject, &cli_notes, &counts);
     if (!error)
-        input_options_report(&request->input, &job.counts);
+        input_options_report(&request->input, &counts);
     recording_destroy(recording);
     return error;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/suggest.h"
 #include "cli/cli.h"
 #include "cli/signals.h"
@@ -152,6 +153,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    cli_prepare_streams();
+    input_files_track();
     signals_become_errors(EXIT_FAILED);
     int status = run(argc, argv);
     if (fflush(stdout) != 0 && status == EXIT_OK)

@@ -58,10 +58,8 @@ static struct error *merge(struct request *request, char **paths)
     struct partial_set *set = &request->set;
     TRY(function_table_create(&question->functions));
     set->functions = question->functions;
-    for (; *paths; paths++) {
-        TRY(output_file_spare_input(request->output, *paths));
+    for (; *paths; paths++)
         TRY(partial_set_add(set, *paths));
-    }
     TRY(partial_set_complete(set));
     TRY(choose_question(set, question));
     TRY(partial_set_merge(set, question->type->ops, question->state, &question->wants_json));

@@ -141,9 +141,6 @@ static struct error *save_part(void *writer, const struct recording *recording,
 
 static struct error *write_partial(struct question *question)
 {
-    TRY(default_to_usual_input(question));
-    vec_for_each (path, &question->paths)
-        TRY(output_file_spare_input(question->partial, *path));
     TRY(cli_spare_terminal(question->partial, "--partial"));
 
     struct partial_writer writer = {

@@ -1,9 +1,7 @@
 #include <stdlib.h>
 
-#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "record/kcore.h"
 #include "rewrite/repair.h"
 
 static const char short_options[] = "fi:o:";
@@ -41,17 +39,11 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     return request->output ? cli_spare_terminal(request->output, "-o") : NULL;
 }
 
-static struct error *write_data(void *file, const char *path)
-{
-    return repair_write(file, path, &cli_notes);
-}
-
 static struct error *repair(const char *input, const char *output)
 {
-    TRY(output_file_spare_input(output, input));
     struct perf_file *file;
     TRY(perf_file_open_thoroughly(input, &cli_notes, &file));
-    struct error *error = kcore_folder_derive(file, true, output, write_data, file);
+    struct error *error = repair_write(file, output, &cli_notes);
     if (!error) {
         notes_add(&cli_notes, "wrote %s%s", strcmp(output, "-") ? output : "standard output",
                   file->damage_count ? "" : "; no damage was found");

@@ -102,9 +102,6 @@ static struct error *write_page(void *context, const struct recording *recording
 
 static struct error *save(struct request *request)
 {
-    const struct question *question = &request->question;
-    TRY(output_file_spare_input(request->output, question->paths.count ? question->paths.items[0]
-                                                                       : cli_default_input()));
     struct error *error = output_file_init(request->output, &request->file);
     if (!error)
         error = question_ask(&request->question, write_page, request);

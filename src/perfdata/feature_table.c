@@ -143,6 +143,7 @@ void perf_reader_find_features(struct perf_reader *reader, const struct mapped_f
 
     if (end) {
         records->size = end;
+        reader->file.features.table_end = end + table.count * ENTRY_SIZE;
         read_table(reader, &table, end);
     } else {
         end_early(reader, size ? CUT_SHORT : UNFINISHED, size ? size - cursor_left(records) : 0);

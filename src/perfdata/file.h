@@ -125,10 +125,15 @@ struct perf_features {
     size_t group_count;
     /* By id, in the file's byte order. `data` is NULL where the feature is absent. */
     struct cursor bodies[PERF_FEATURE_END];
+    size_t table_end; /* the offset after the table that follows the records; 0 if there is none */
     bool are_damaged; /* some are, so the bodies that were not parsed are in doubt */
 };
 
 #define PERF_MAIN_PART "data"
+
+enum {
+    PERF_KERNEL_PART_COUNT = 3 /* kallsyms, modules and kcore, in kcore_dir */
+};
 
 /* One of the files that a recording is made of. */
 struct perf_part {

@@ -35,28 +35,12 @@ static struct error *check_magic(const uint8_t *data, size_t size, const char *n
     return error_create("%s is not a perf.data file", name);
 }
 
-/* Fills the block, unless the stream ends. */
-static struct error *read_block(int fd, const char *name, uint8_t *block, size_t *size)
-{
-    *size = 0;
-    while (*size < SPOOL_BLOCK_SIZE) {
-        ssize_t count = read(fd, block + *size, SPOOL_BLOCK_SIZE - *size);
-        if (count == 0)
-            break;
-        if (count > 0)
-            *size += (size_t)count;
-        else if (errno != EINTR)
-            return error_from_errno(errno, "cannot read %s", name);
-    }
-    return NULL;
-}
-
 static struct error *copy_stream(int from, int to, const char *name)
 {
     uint8_t block[SPOOL_BLOCK_SIZE];
     size_t size = sizeof(block);
     for (bool is_first = true; size == sizeof(block); is_first = false) {
-        TRY(read_block(from, name, block, &size));
+        TRY(read_all(from, block, sizeof(block), name, &size));
         if (is_first)
             TRY(check_magic(block, size, name));
         TRY(write_all(to, block, size, "a temporary copy of the input"));

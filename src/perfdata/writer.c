@@ -2,21 +2,18 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "base/file.h"
 #include "perfdata/preamble.h"
-#include "perfdata/sink.h"
 
 enum {
     LEAST_FRAME_SIZE = 256 << 10 /* before compression */
 };
 
 struct perf_writer {
-    struct perf_sink sink;
+    const struct output_file *file;
     uint64_t size;
     struct perf_file_header header;
     struct feature_set features;
@@ -32,8 +29,8 @@ static struct error *emit(struct perf_writer *writer, const void *data, size_t s
 {
     /* Nothing may follow a torn record, even if the disk has room again. */
     if (writer->has_failed)
-        return error_create("cannot write %s after an earlier failure", writer->sink.name);
-    struct error *error = write_all(writer->sink.fd, data, size, writer->sink.name);
+        return error_create("cannot write %s after an earlier failure", writer->file->name);
+    struct error *error = write_all(writer->file->fd, data, size, writer->file->name);
     writer->has_failed = error;
     writer->size += size;
     return error;
@@ -42,11 +39,11 @@ static struct error *emit(struct perf_writer *writer, const void *data, size_t s
 static struct error *rewrite(struct perf_writer *writer, uint64_t offset, const void *data,
                              size_t size)
 {
-    if (lseek(writer->sink.fd, (off_t)offset, SEEK_SET) < 0)
-        return error_from_errno(errno, "cannot write %s", writer->sink.name);
-    struct error *error = write_all(writer->sink.fd, data, size, writer->sink.name);
-    if (!error && lseek(writer->sink.fd, 0, SEEK_END) < 0)
-        error = error_from_errno(errno, "cannot write %s", writer->sink.name);
+    if (lseek(writer->file->fd, (off_t)offset, SEEK_SET) < 0)
+        return error_from_errno(errno, "cannot write %s", writer->file->name);
+    struct error *error = write_all(writer->file->fd, data, size, writer->file->name);
+    if (!error && lseek(writer->file->fd, 0, SEEK_END) < 0)
+        error = error_from_errno(errno, "cannot write %s", writer->file->name);
     writer->has_failed |= error != NULL;
     return error;
 }
@@ -55,7 +52,7 @@ static struct error *emit_records(struct perf_writer *writer, struct text *recor
 {
     if (records->failed) {
         return error_create("cannot write %s: a record is over 64 KiB, or memory ran out",
-                            writer->sink.name);
+                            writer->file->name);
     }
     TRY(emit(writer, records->data, records->size));
     records->size = 0;
@@ -103,51 +100,36 @@ static struct error *begin(struct perf_writer *writer, const struct perf_descrip
         size_t result = ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
                                                description->compression_level);
         if (ZSTD_isError(result))
-            return error_create("cannot compress %s: %s", writer->sink.name,
+            return error_create("cannot compress %s: %s", writer->file->name,
                                 ZSTD_getErrorName(result));
     }
     feature_set_describe(&writer->features, description);
     TRY(check_features(writer));
 
     struct text *out = &writer->pending;
-    if (writer->sink.can_seek)
+    if (writer->file->can_seek)
         preamble_of_file(out, description, &writer->header);
     else
         preamble_of_pipe(out, description, &writer->features);
-    if (writer->sink.can_seek && description->has_spare_features)
+    if (writer->file->can_seek && description->has_spare_features)
         writer->spare_ids = preamble_add_spare_features(out, &writer->features, &writer->header);
     return end_records(writer, flush(writer));
 }
 
-/* Without a descriptor, `name` is a path. */
-static struct error *create(int fd, const char *name, const struct perf_description *description,
-                            struct perf_writer **writer)
+struct error *perf_writer_create(const struct output_file *file,
+                                 const struct perf_description *description,
+                                 struct perf_writer **writer)
 {
     *writer = calloc(1, sizeof(**writer));
     if (!*writer)
         return error_no_memory();
-    struct perf_sink *sink = &(*writer)->sink;
-    struct error *error = fd < 0 ? perf_sink_init(name, sink) : perf_sink_init_on(fd, name, sink);
-    if (!error)
-        error = begin(*writer, description);
+    (*writer)->file = file;
+    struct error *error = begin(*writer, description);
     if (error) {
-        perf_writer_discard(*writer);
+        perf_writer_destroy(*writer);
         *writer = NULL;
     }
     return error;
-}
-
-struct error *perf_writer_create(const char *path, const struct perf_description *description,
-                                 struct perf_writer **writer)
-{
-    return create(-1, path, description, writer);
-}
-
-struct error *perf_writer_create_on(int fd, const char *name,
-                                    const struct perf_description *description,
-                                    struct perf_writer **writer)
-{
-    return create(fd, name, description, writer);
 }
 
 /* Fills one record, which cannot be padded. `left` is not 0 if zstd has more to give. */
@@ -161,7 +143,7 @@ static struct error *add_compressed(struct perf_writer *writer, ZSTD_inBuffer *i
     ZSTD_outBuffer output = {record, PERF_RECORD_MAX_SIZE, sizeof(struct perf_event_header)};
     *left = ZSTD_compressStream2(writer->compressor, &output, input, ending);
     if (ZSTD_isError(*left))
-        return error_create("cannot compress %s: %s", writer->sink.name, ZSTD_getErrorName(*left));
+        return error_create("cannot compress %s: %s", writer->file->name, ZSTD_getErrorName(*left));
     struct perf_event_header header = {PERF_RECORD_COMPRESSED, 0, (uint16_t)output.pos};
     memcpy(record, &header, sizeof(header));
     return emit(writer, record, output.pos);
@@ -215,7 +197,7 @@ struct error *perf_writer_add_auxtrace(struct perf_writer *writer,
     size_t start = record_begin(out, PERF_RECORD_AUXTRACE, 0);
     text_add(out, &fields, sizeof(fields));
     record_end(out, start, NULL);
-    if (writer->sink.can_seek)
+    if (writer->file->can_seek)
         index_auxtrace(writer, (struct perf_section){writer->size, out->size});
     TRY(flush(writer));
 
@@ -239,7 +221,7 @@ static struct error *add_spare_build_id(struct perf_writer *writer, const void *
 struct error *perf_writer_add_build_id(struct perf_writer *writer,
                                        const struct perf_build_id *build_id)
 {
-    if (writer->sink.can_seek) {
+    if (writer->file->can_seek) {
         struct text *ids = feature_set_add(&writer->features, PERF_FEATURE_BUILD_ID);
         size_t start = ids->size;
         build_build_id(ids, 0, build_id);
@@ -280,7 +262,7 @@ static struct error *write_features(struct perf_writer *writer)
 
 struct error *perf_writer_finish(struct perf_writer *writer)
 {
-    if (!writer->sink.can_seek)
+    if (!writer->file->can_seek)
         return NULL;
 
     /* Readers take a size of 0 for a recording that was killed. */
@@ -298,13 +280,6 @@ struct error *perf_writer_finish(struct perf_writer *writer)
     return rewrite_header(writer);
 }
 
-void perf_writer_backdate(struct perf_writer *writer, int64_t seconds)
-{
-    if (writer->sink.created && seconds <= time(NULL))
-        futimens(writer->sink.fd,
-                 (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_sec = seconds}});
-}
-
 void perf_writer_destroy(struct perf_writer *writer)
 {
     if (!writer)
@@ -312,13 +287,5 @@ void perf_writer_destroy(struct perf_writer *writer)
     ZSTD_freeCCtx(writer->compressor);
     text_deinit(&writer->pending);
     feature_set_deinit(&writer->features);
-    perf_sink_deinit(&writer->sink);
     free(writer);
-}
-
-void perf_writer_discard(struct perf_writer *writer)
-{
-    if (writer)
-        perf_sink_remove(&writer->sink);
-    perf_writer_destroy(writer);
 }

@@ -12,23 +12,16 @@
 
 #include <sys/uio.h>
 
+#include "base/output_file.h"
 #include "perfdata/build.h"
 #include "perfdata/description.h"
 
 struct perf_writer;
 
-/*
- * "-" is standard output. That, and anything else that cannot seek, gets the pipe form. A file
- * is created with mode 0600; one that is in the way becomes PATH.old, as in perf.
- */
-MUST_USE struct error *perf_writer_create(const char *path,
+/* The file must outlive the writer. If it cannot seek, it gets the pipe form. */
+MUST_USE struct error *perf_writer_create(const struct output_file *file,
                                           const struct perf_description *description,
                                           struct perf_writer **writer);
-
-/* The same into an empty file that the caller has open, and keeps. */
-MUST_USE struct error *perf_writer_create_on(int fd, const char *name,
-                                             const struct perf_description *description,
-                                             struct perf_writer **writer);
 
 /* Writes built records, uncompressed, and empties the buffer. */
 MUST_USE struct error *perf_writer_add(struct perf_writer *writer, struct text *records);
@@ -51,11 +44,7 @@ uint64_t perf_writer_size(const struct perf_writer *writer);
 /* Writes the features and completes the header. Nothing can be added after it. */
 MUST_USE struct error *perf_writer_finish(struct perf_writer *writer);
 
-/* Gives a finished file an earlier date, in seconds since 1970, where that is possible. */
-void perf_writer_backdate(struct perf_writer *writer, int64_t seconds);
-
-/* Both accept NULL. The second also removes the file, and puts back the one that it displaced. */
+/* Accepts NULL. */
 void perf_writer_destroy(struct perf_writer *writer);
-void perf_writer_discard(struct perf_writer *writer);
 
 #endif

@@ -121,8 +121,13 @@ struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *
 static struct error *store(const struct recorded_binary *file, const char *destination)
 {
     struct path source;
-    if (file->entry.is_kernel)
-        return folder_copy_file("/proc/kallsyms", destination);
+    if (file->entry.is_kernel) {
+        struct text symbols = {0};
+        struct error *error = lines_read("/proc/kallsyms", &symbols)
+                                  ?: output_file_replace(destination, symbols.data, symbols.size);
+        text_deinit(&symbols);
+        return error;
+    }
     if (strncmp(file->entry.path, "/usr/", 5) == 0 &&
         linkat(AT_FDCWD, source_path(file, &source), AT_FDCWD, destination, AT_SYMLINK_FOLLOW) == 0)
         return NULL;

@@ -21,7 +21,7 @@ struct import {
     const struct import_request *request;
     const struct notes *notes;
     struct mapped_file trace;
-    int output_fd; /* -1 to write to the request's path */
+    struct output_file output;
     struct import_maps maps;
     struct import_survey survey;
 };
@@ -38,15 +38,6 @@ static struct error *check_trace(const struct import *import)
         return error_create("%s is not an Intel PT trace: it has no PSB packet",
                             request->trace_path);
     return NULL;
-}
-
-static struct error *spare_inputs(const struct import_request *request)
-{
-    bool replaces_input = is_same_file(request->output_path, request->trace_path);
-    vec_for_each (code, &request->code)
-        replaces_input |= is_same_file(request->output_path, code->path);
-    return replaces_input ? error_create("the output, %s, is also an input", request->output_path)
-                          : NULL;
 }
 
 static bool knows_tsc_rate(const struct import_request *request)
@@ -189,31 +180,35 @@ static struct error *write_recording(const struct import *import)
     }
 
     struct perf_writer *writer;
-    const char *path = import->request->output_path;
-    TRY(import->output_fd < 0
-            ? perf_writer_create(path, &description, &writer)
-            : perf_writer_create_on(import->output_fd, path, &description, &writer));
+    TRY(perf_writer_create(&import->output, &description, &writer));
     struct error *error = write_contents(import, &event, writer);
-    (error ? perf_writer_discard : perf_writer_destroy)(writer);
+    perf_writer_destroy(writer);
     return error;
 }
 
-static struct error *run(struct import *import)
+static struct error *read_inputs(struct import *import)
 {
     TRY(check_trace(import));
     TRY(import_maps_init(import->request, import->notes, &import->maps));
     import_survey_take(&import->trace, &import->maps, &import->survey);
-    TRY(write_recording(import));
+    return NULL;
+}
+
+static struct error *write_to_path(struct import *import)
+{
+    struct error *error =
+        output_file_init_as(import->request->output_path,
+                            (struct output_policy){.type = FILE_RECORDING}, &import->output);
+    TRY(output_file_finish(&import->output, error ?: write_recording(import)));
     report_guesses(import);
     return NULL;
 }
 
 struct error *import_trace(const struct import_request *request, const struct notes *notes)
 {
-    struct import import = {.request = request, .notes = notes, .output_fd = -1};
-    TRY(spare_inputs(request));
+    struct import import = {.request = request, .notes = notes};
     TRY(mapped_file_init(request->trace_path, &import.trace));
-    struct error *error = run(&import);
+    struct error *error = read_inputs(&import) ?: write_to_path(&import);
     import_maps_deinit(&import.maps);
     mapped_file_deinit(&import.trace);
     return error;
@@ -222,14 +217,18 @@ struct error *import_trace(const struct import_request *request, const struct no
 struct error *import_in_memory(const struct import_request *request,
                                const struct mapped_file *trace, struct perf_file **file)
 {
-    struct import import = {.request = request, .trace = *trace};
-    import.output_fd = memfd_create("ptscope", MFD_CLOEXEC);
-    if (import.output_fd < 0)
+    int fd = memfd_create("ptscope", MFD_CLOEXEC);
+    if (fd < 0)
         return error_from_errno(errno, "cannot make a copy of %s", request->trace_path);
-    struct error *error = run(&import);
-    if (!error)
-        error = perf_file_open_on(import.output_fd, request->trace_path, NULL, file);
+    struct import import = {
+        .request = request,
+        .trace = *trace,
+        .output = {.fd = fd, .can_seek = true, .name = request->output_path},
+    };
+    struct error *error = read_inputs(&import)
+                              ?: write_recording(&import)
+                              ?: perf_file_open_on(fd, request->trace_path, NULL, file);
     import_maps_deinit(&import.maps);
-    close(import.output_fd);
+    close(fd);
     return error;
 }

@@ -2,14 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
+#include <gelf.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/output_file.h"
-#include "event/sysfs.h"
-#include "image/search.h"
 #include "record/functions.h"
 
 #define KCORE_PATH "/proc/kcore"
@@ -21,44 +16,6 @@ enum {
 };
 
 typedef VEC(Elf64_Phdr) segment_list;
-
-/* Removes only the names that a recording has, so anything else in the folder keeps it there. */
-static void remove_recording(const char *path)
-{
-    static const char *const names[] = {
-        "/kcore_dir/kcore", "/kcore_dir/kallsyms", "/kcore_dir/modules", "/kcore_dir", "/data", ""};
-    struct path name;
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        remove(path_format(&name, "%s%s", path, names[i]));
-}
-
-static bool kcore_folder_exists(const char *path)
-{
-    struct path name;
-    return access(path_format(&name, "%s/kcore_dir", path), F_OK) == 0;
-}
-
-struct error *kcore_folder_back_up(const char *path, bool new_is_folder, bool *moved)
-{
-    struct path old;
-    struct stat status;
-    path_format(&old, "%s.old", path);
-    if (strcmp(path, "-") == 0 || lstat(path, &status) != 0)
-        return NULL;
-    bool is_file = S_ISREG(status.st_mode);
-    if (!kcore_folder_exists(path) &&
-        !(is_file && (new_is_folder || kcore_folder_exists(old.text))))
-        return NULL;
-
-    if (kcore_folder_exists(old.text))
-        remove_recording(old.text);
-    else
-        unlink(old.text);
-    if (rename(path, old.text) != 0)
-        return error_from_errno(errno, "cannot move %s to %s", path, old.text);
-    *moved = true;
-    return NULL;
-}
 
 static struct error *read_kcore(int fd, void *data, size_t size, uint64_t offset)
 {
@@ -135,89 +92,41 @@ static struct error *build_copy(int fd, segment_list *pieces, struct text *copy)
     return NULL;
 }
 
-static struct error *fill_folder(const char *path, int fd)
+static struct error *read_files(int kcore_fd, struct kernel_copy *copy)
 {
-    struct path name;
-    TRY(folder_create(path_format(&name, "%s/kcore_dir", path)));
-    TRY(folder_copy_file("/proc/kallsyms", path_format(&name, "%s/kcore_dir/kallsyms", path)));
-    path_format(&name, "%s/kcore_dir/modules", path);
-    TRY(access("/proc/modules", F_OK) == 0 ? folder_copy_file("/proc/modules", name.text)
-                                           : output_file_replace(name.text, "", 0));
-
+    TRY(lines_read("/proc/kallsyms", &copy->kallsyms));
+    if (access("/proc/modules", F_OK) == 0)
+        TRY(lines_read("/proc/modules", &copy->modules));
     segment_list pieces = {0};
-    struct text copy = {0};
-    struct error *error = build_copy(fd, &pieces, &copy);
-    if (!error)
-        error = output_file_replace(path_format(&name, "%s/kcore_dir/kcore", path), copy.data,
-                                    copy.size);
-    text_deinit(&copy);
+    struct error *error = build_copy(kcore_fd, &pieces, &copy->kcore);
     vec_deinit(&pieces);
     return error;
 }
 
-struct error *kcore_folder_create(const char *path, bool *created)
+static struct output_member member_for(const char *name, const struct text *contents)
 {
+    return (struct output_member){.name = name, .data = contents->data, .size = contents->size};
+}
+
+struct error *kernel_copy_init(struct kernel_copy *copy)
+{
+    *copy = (struct kernel_copy){0};
     int fd = open(KCORE_PATH, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         return error_from_errno(errno, "--kcore needs %s to read " KCORE_PATH,
                                 errno == ENOENT ? "a kernel with CONFIG_PROC_KCORE" : "root");
     }
-    *created = mkdir(path, S_IRWXU) == 0;
-    struct error *error =
-        *created ? fill_folder(path, fd) : error_from_errno(errno, "cannot create %s", path);
+    struct error *error = read_files(fd, copy);
     close(fd);
+    copy->members[0] = member_for("kcore_dir/kallsyms", &copy->kallsyms);
+    copy->members[1] = member_for("kcore_dir/modules", &copy->modules);
+    copy->members[2] = member_for("kcore_dir/kcore", &copy->kcore);
     return error;
 }
 
-static struct error *copy_folder(const struct perf_file *source, const char *path, bool *created)
+void kernel_copy_deinit(struct kernel_copy *copy)
 {
-    struct path name;
-    *created = mkdir(path, S_IRWXU) == 0;
-    if (!*created)
-        return error_from_errno(errno, "cannot create %s", path);
-    TRY(folder_create(path_format(&name, "%s/kcore_dir", path)));
-    for (size_t i = 0; i < source->part_count; i++) {
-        const struct perf_part *part = &source->parts[i];
-        if (!part->has_records)
-            TRY(output_file_replace(path_format(&name, "%s/%s", path, part->name), part->bytes.data,
-                                    part->bytes.size));
-    }
-    return NULL;
-}
-
-void kcore_folder_undo(const char *path, bool created, bool moved)
-{
-    struct path old;
-    if (created)
-        remove_recording(path);
-    if (moved)
-        rename(path_format(&old, "%s.old", path), path);
-}
-
-static bool is_stream(const char *path)
-{
-    struct stat status;
-    return strcmp(path, "-") == 0 ||
-           (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
-}
-
-struct error *kcore_folder_derive(const struct perf_file *source, bool wants_kernel,
-                                  const char *path,
-                                  struct error *(*write_data)(void *context, const char *path),
-                                  void *context)
-{
-    if (source->directory && is_same_file(source->directory, path))
-        return error_create("%s is a folder, which cannot be rewritten in place", path);
-    bool has_kernel = !source->parts[source->part_count - 1].has_records;
-    bool is_folder = wants_kernel && has_kernel && !is_stream(path);
-    bool moved = false, created = false;
-    struct path data;
-    struct error *error = kcore_folder_back_up(path, is_folder, &moved);
-    if (!error && is_folder)
-        error = copy_folder(source, path, &created);
-    if (!error)
-        error = write_data(context, is_folder ? path_format(&data, "%s/data", path) : path);
-    if (error)
-        kcore_folder_undo(path, created, moved);
-    return error;
+    text_deinit(&copy->kallsyms);
+    text_deinit(&copy->modules);
+    text_deinit(&copy->kcore);
 }

@@ -17,9 +17,9 @@ struct output {
     struct perf_description description;
     struct arena arena;
     struct text tracing_data;
-    bool created_folder;
-    bool moved_old;
     bool is_finished;
+    struct output_file file;
+    struct kernel_copy kernel; /* under --kcore, until the file is published */
     struct perf_writer *writer;
     uint64_t earlier_bytes; /* in the files before this one */
     uint64_t opening_bytes; /* that this one repeats */
@@ -87,12 +87,31 @@ static struct error *describe(struct output *output, const struct output_source 
 static struct error *open_file(struct output *output)
 {
     const struct output_options *options = &output->request->output;
-    TRY(kcore_folder_back_up(options->path, options->kcore, &output->moved_old));
-    if (options->kcore)
-        TRY(kcore_folder_create(options->path, &output->created_folder));
-    struct path path;
-    path_format(&path, options->kcore ? "%s/data" : "%s", options->path);
-    return perf_writer_create(path.text, &output->description, &output->writer);
+    struct output_policy policy = {.type = FILE_RECORDING, .fills_empty_file = !options->kcore};
+    TRY(output_file_init_as(options->path, policy, &output->file));
+    if (options->kcore) {
+        if (!output->file.target)
+            return error_create("--kcore makes a folder, which %s cannot be", output->file.name);
+        TRY(kernel_copy_init(&output->kernel));
+        output->file.members = output->kernel.members;
+        output->file.member_count = ARRAY_SIZE(output->kernel.members);
+    }
+    return perf_writer_create(&output->file, &output->description, &output->writer);
+}
+
+static void close_file(struct output *output)
+{
+    perf_writer_destroy(output->writer);
+    output->writer = NULL;
+    output_file_abandon(&output->file);
+    kernel_copy_deinit(&output->kernel);
+}
+
+struct error *output_publish(struct output *output)
+{
+    struct error *error = output_file_publish(&output->file);
+    kernel_copy_deinit(&output->kernel);
+    return error;
 }
 
 struct error *output_create(const struct record_request *request,
@@ -103,8 +122,7 @@ struct error *output_create(const struct record_request *request,
     *output = calloc(1, sizeof(**output));
     if (!*output)
         return error_no_memory();
-    (*output)->request = request;
-    (*output)->result = result;
+    **output = (struct output){.request = request, .result = result, .file.fd = -1};
 
     struct error *error = describe(*output, source);
     if (!error && (options->switch_on_signal || options->switch_bytes || options->switch_seconds))
@@ -112,7 +130,7 @@ struct error *output_create(const struct record_request *request,
     if (!error)
         error = open_file(*output);
     if (error) {
-        output_discard(*output);
+        output_destroy(*output);
         *output = NULL;
     }
     return error;
@@ -170,6 +188,7 @@ static struct error *watch(struct output *output, size_t ring, uint8_t *data, si
 
 struct error *output_add_build_ids(struct output *output)
 {
+    TRY(output_publish(output));
     return binaries_write_ids(&output->binaries, output->writer);
 }
 
@@ -189,6 +208,7 @@ struct error *output_add_ring(struct output *output, size_t ring, void *records,
 struct error *output_add_trace(struct output *output, const struct perf_auxtrace *auxtrace,
                                const struct iovec *pieces, size_t piece_count)
 {
+    TRY(output_publish(output));
     return perf_writer_add_auxtrace(output->writer, auxtrace, pieces, piece_count);
 }
 
@@ -236,19 +256,15 @@ struct error *output_switch(struct output *output)
 {
     TRY(output_finish(output));
     output->earlier_bytes = output->result->bytes;
-    struct perf_writer *finished = output->writer;
-    struct error *error = open_file(output);
-    if (error) {
-        output->writer = finished;
-        return error;
-    }
-    perf_writer_destroy(finished);
+    close_file(output);
+    TRY(open_file(output));
+    TRY(output_publish(output));
     output->is_finished = false;
     output->binaries.written = 0;
 
     struct text records = {0};
     history_repeat(output->history, &records);
-    error = perf_writer_add(output->writer, &records);
+    struct error *error = perf_writer_add(output->writer, &records);
     text_deinit(&records);
     output->opening_bytes = perf_writer_size(output->writer);
     return error;
@@ -264,7 +280,7 @@ void output_destroy(struct output *output)
 {
     if (!output)
         return;
-    perf_writer_destroy(output->writer);
+    close_file(output);
     history_destroy(output->history);
     binaries_deinit(&output->binaries);
     text_deinit(&output->tracing_data);
@@ -274,10 +290,5 @@ void output_destroy(struct output *output)
 
 void output_discard(struct output *output)
 {
-    if (!output)
-        return;
-    perf_writer_discard(output->writer);
-    output->writer = NULL;
-    kcore_folder_undo(output->request->output.path, output->created_folder, output->moved_old);
     output_destroy(output);
 }

@@ -28,6 +28,12 @@ MUST_USE struct error *output_create(const struct record_request *request,
                                      const struct output_source *source,
                                      struct record_result *result, struct output **output);
 
+/*
+ * Gives the file its path, and moves an earlier recording to PATH.old. Call it once the command has
+ * started, so that one which cannot start costs no file. Adding trace or build ids does it too.
+ */
+MUST_USE struct error *output_publish(struct output *output);
+
 /* Writes built records, uncompressed, and empties the buffer. */
 MUST_USE struct error *output_add(struct output *output, struct text *records);
 
@@ -54,7 +60,7 @@ MUST_USE struct error *output_finish(struct output *output);
 /* After an error: makes what was written readable, as far as that can still be done. */
 void output_salvage(struct output *output);
 
-/* Both accept NULL. The second is for a recording that never began: it undoes the creation. */
+/* Both accept NULL. The second is for a recording that was never published, and leaves no file. */
 void output_destroy(struct output *output);
 void output_discard(struct output *output);
 

@@ -12,10 +12,12 @@ static bool fits(const char *string, size_t width)
 
 static const char *suffix(const char *string, size_t width)
 {
-    const char *next = string;
-    for (size_t left = display_width(string, strlen(string)); left > width;)
-        left -= utf8_next_width(&next);
-    return next;
+    for (size_t left = display_width(string, strlen(string)); left > width;) {
+        const char *start = string;
+        utf8_next(&string);
+        left -= display_width(start, (size_t)(string - start));
+    }
+    return string;
 }
 
 /* Of the width that the ellipsis leaves, up to `head` goes to the start and the rest to the end. */

@@ -1,5 +1,6 @@
 #include "rewrite/derived_file.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "packet/walk.h"
@@ -54,15 +55,40 @@ static void keep_features(const struct perf_file *old, struct perf_raw_feature *
     }
 }
 
-struct error *derived_file_create(const char *path, const struct perf_file *old,
-                                  struct perf_description description, struct perf_writer **writer)
+static void keep_kernel_copy(const struct perf_file *old, struct derived_file *file)
 {
+    file->output.members = file->kernel_copy;
+    for (const struct perf_part *part = old->parts; part < old->parts + old->part_count; part++) {
+        if (part->has_records)
+            continue;
+        assert(file->output.member_count < ARRAY_SIZE(file->kernel_copy));
+        file->kernel_copy[file->output.member_count++] = (struct output_member){
+            .name = part->name, .data = part->bytes.data, .size = part->bytes.size};
+    }
+}
+
+struct error *derived_file_init(const struct perf_file *old, struct derived_file_options options,
+                                struct perf_description description, struct derived_file *file)
+{
+    *file = (struct derived_file){0};
+    struct output_policy policy = {.type = FILE_RECORDING,
+                                   .may_displace_input = options.may_displace_input};
+    TRY(output_file_init_as(options.path, policy, &file->output));
+    if (!options.omits_kernel_copy)
+        keep_kernel_copy(old, file);
+
     struct perf_raw_feature raw[PERF_FEATURE_END];
     keep_features(old, raw, &description);
-    TRY(perf_writer_create(path, &description, writer));
+    TRY(perf_writer_create(&file->output, &description, &file->writer));
     for (size_t i = 0; i < old->features.build_id_count; i++)
-        TRY(perf_writer_add_build_id(*writer, &old->features.build_ids[i]));
+        TRY(perf_writer_add_build_id(file->writer, &old->features.build_ids[i]));
     return NULL;
+}
+
+struct error *derived_file_finish(struct derived_file *file, struct error *error)
+{
+    perf_writer_destroy(file->writer);
+    return output_file_finish(&file->output, error);
 }
 
 /*

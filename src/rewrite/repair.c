@@ -1,6 +1,8 @@
 #include "rewrite/repair.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "rewrite/derived_file.h"
 
@@ -12,6 +14,7 @@ struct repair {
     const struct perf_file *file;
     struct perf_event *events;
     bool keeps_trace;
+    struct derived_file copy;
     struct trace_copier copier;
     struct text records;
 };
@@ -95,6 +98,15 @@ static struct error *copy_records(struct repair *repair)
     return perf_writer_finish(writer);
 }
 
+/* The date, rounded up, shows which binaries without a build id were overwritten since. */
+static void keep_date(const struct perf_file *file, const struct output_file *output)
+{
+    if (output->target && file->modified > 0 && file->modified < time(NULL)) {
+        futimens(output->fd,
+                 (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_sec = file->modified + 1}});
+    }
+}
+
 static struct error *write_copy(struct repair *repair, const char *path, const struct notes *notes)
 {
     const struct perf_file *file = repair->file;
@@ -110,23 +122,19 @@ static struct error *write_copy(struct repair *repair, const char *path, const s
         .group_count = file->features.group_count,
         .has_auxtrace = repair->keeps_trace,
     };
-    TRY(derived_file_create(path, file, description, &repair->copier.writer));
+    TRY(derived_file_init(file, (struct derived_file_options){.path = path}, description,
+                          &repair->copy));
+    repair->copier.writer = repair->copy.writer;
     TRY(copy_records(repair));
-    /* The date, rounded up, shows which binaries without a build id were overwritten since. */
-    if (file->modified > 0 && file->modified < INT64_MAX)
-        perf_writer_backdate(repair->copier.writer, file->modified + 1);
+    keep_date(file, &repair->copy.output);
     return NULL;
 }
 
 struct error *repair_write(const struct perf_file *file, const char *path,
                            const struct notes *notes)
 {
-    struct repair repair = {.file = file, .copier.file = file};
-    struct error *error = write_copy(&repair, path, notes);
-    if (error)
-        perf_writer_discard(repair.copier.writer);
-    else
-        perf_writer_destroy(repair.copier.writer);
+    struct repair repair = {.file = file, .copy.output.fd = -1, .copier.file = file};
+    struct error *error = derived_file_finish(&repair.copy, write_copy(&repair, path, notes));
     trace_copier_deinit(&repair.copier);
     text_deinit(&repair.records);
     free(repair.events);

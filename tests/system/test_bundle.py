@@ -444,6 +444,6 @@ class Archives(BundleCase):
 
     def test_mistakes(self):
         self.assert_refused(["bundle"], "-o FILE")
-        self.assert_refused(["bundle", "-o", "perf.data"], "is the input")
+        self.assert_refused(["bundle", "-o", "perf.data"], "is a recording")
         self.assert_refused(["bundle", "-i", "none", "-o", "new"], "none", "No such file")
         self.assertFalse((self.dir / "new").exists())

@@ -165,7 +165,7 @@ class Import(Case):
                 (["trace", "--tsc-art-ratio", "100"], "N:D"),
                 (["trace", "--mtc-period", "16"], "0 to 15"),
                 (["trace", "--elf", "program", "--filter", "16/16"], "filter"),
-                (["trace", "--elf", "program", "-o", "program"], "also an input"),
+                (["trace", "--elf", "program", "-o", "program"], "is the input"),
                 (["trace", "-o", "no/folder"], "no/folder")):
             with self.subTest(arguments):
                 self.assert_refused(["import", *arguments], phrase)

@@ -1,6 +1,7 @@
 """`script` on recordings of ordinary samples, beside perf."""
 
 import re
+import signal
 import struct
 
 from harness import Case
@@ -49,9 +50,9 @@ class Written(Case):
         self.samples.write(self.dir / "perf.data")
         return self.assert_script_matches_perf(*options).decode()
 
-    def ours(self, *options):
+    def ours(self, *options, **settings):
         self.samples.write(self.dir / "perf.data")
-        return self.ptscope("script", *options)
+        return self.ptscope("script", *options, **settings)
 
     def test_register_names(self):
         for arch, name in (("x86_64", "XMM15"), ("aarch64", "x29"), ("armv7l", "fp"),
@@ -179,9 +180,10 @@ class Written(Case):
         for damaged in whole[:200], whole.replace(*far_field), whole.replace(*flags_of_nothing):
             self.assertNotEqual(damaged, whole)
             self.start_switches(damaged)
-            done = self.ours()
-            self.assertTrue(done.stdout.endswith(b"sched:sched_switch: \n"), done.stdout)
-            self.assertIn(b"no format for sched:sched_switch", done.stderr)
+            for action in signal.SIG_DFL, signal.SIG_IGN:
+                done = self.ours(preexec_fn=lambda: signal.signal(signal.SIGCHLD, action))
+                self.assertTrue(done.stdout.endswith(b"sched:sched_switch: \n"), done.stdout)
+                self.assertIn(b"no format for sched:sched_switch", done.stderr)
 
     def test_recorded_text_cannot_steer_a_terminal(self):
         self.start_switches(tracepoint.tracing_data().replace(b'%d", REC->prev_pid, REC->next_pid',

@@ -76,8 +76,6 @@ static void a_link_is_followed_only_for_the_user(void **state)
     assert_ok(output_file_save("./link", "one", 3));
     assert_true(S_ISLNK(mode_of("link")));
     assert_holds("file", "one");
-    assert_fails(output_file_spare_input("link", "file"), "is the input");
-    assert_ok(output_file_spare_input("/dev/null", "/dev/null"));
 
     assert_ok(output_file_replace("link", "two", 3));
     assert_holds("link", "two");

@@ -32,25 +32,20 @@ static int enter_scratch_folder(void **state)
 static int leave_scratch_folder(void **state)
 {
     unlink(PATH);
-    unlink(PATH ".old");
     int result = rmdir(*state);
     free(*state);
     return result;
 }
 
-/* The pipe form goes to the same file, by way of standard output. */
+/* Every test writes the one file, which stays open until the next one is created. */
 static struct perf_writer *create(const struct perf_description *description, bool as_pipe)
 {
-    fflush(stdout);
-    int saved = dup(STDOUT_FILENO);
-    int fd = open(PATH, O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
-    dup2(fd, STDOUT_FILENO);
+    static struct output_file file = {.fd = -1, .name = PATH};
+    output_file_abandon(&file);
+    file.fd = open(PATH, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    file.can_seek = !as_pipe;
     struct perf_writer *writer;
-    struct error *error = perf_writer_create(as_pipe ? "-" : PATH, description, &writer);
-    dup2(saved, STDOUT_FILENO);
-    close(saved);
-    close(fd);
-    assert_ok(error);
+    assert_ok(perf_writer_create(&file, description, &writer));
     return writer;
 }
 
@@ -413,31 +408,18 @@ static void an_unfinished_file_gives_what_is_intact_wherever_it_ends(void **stat
     }
 }
 
-static void a_discarded_file_gives_way_to_the_one_before(void **state)
+static void a_record_that_is_too_long_is_refused(void **state)
 {
     (void)state;
-    struct stat before;
-    struct stat after;
-    perf_file_destroy(finish_and_open(write_trace(false)));
-    assert_int_equal(chmod(PATH, 0644) | stat(PATH, &before), 0);
-
-    struct perf_writer *writer;
-    struct perf_description description = {&pt_event, .event_count = 1};
-    assert_ok(perf_writer_create(PATH, &description, &writer));
-    assert_int_equal(stat(PATH, &after), 0);
-    assert_int_equal(after.st_mode & ALLPERMS, 0600);
-    assert_int_equal(access(PATH ".old", F_OK), 0);
-
+    struct perf_writer *writer =
+        create(&(struct perf_description){&pt_event, .event_count = 1}, false);
     struct text records = {0};
     build_cpu_map(&records, (int32_t[1 << 15]){0}, 1 << 15);
     struct error *error = perf_writer_add(writer, &records);
     assert_contains(error ? error_message(error) : "", "64 KiB");
     error_destroy(error);
     text_deinit(&records);
-
-    perf_writer_discard(writer);
-    assert_int_equal(stat(PATH, &after), 0);
-    assert_int_equal(after.st_ino, before.st_ino);
+    perf_writer_destroy(writer);
 }
 
 static void modifiers_are_perfs(void **state)
@@ -467,7 +449,7 @@ int main(void)
         cmocka_unit_test(a_trace_and_its_description_survive_both_forms),
         cmocka_unit_test(each_builder_lays_out_its_fields),
         cmocka_unit_test(an_unfinished_file_gives_what_is_intact_wherever_it_ends),
-        cmocka_unit_test(a_discarded_file_gives_way_to_the_one_before),
+        cmocka_unit_test(a_record_that_is_too_long_is_refused),
         cmocka_unit_test(modifiers_are_perfs),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

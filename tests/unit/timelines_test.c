@@ -69,10 +69,13 @@ static const struct machine *open_machine(struct fixture *fixture)
     struct perf_description description = {.events = &fixture->event, .event_count = 1};
     struct perf_writer *writer;
     build_pt_info(&fixture->records, &fixture->pt);
-    assert_null(perf_writer_create(fixture->path, &description, &writer));
+    struct output_file file;
+    assert_null(output_file_init(fixture->path, &file));
+    assert_null(perf_writer_create(&file, &description, &writer));
     assert_null(perf_writer_add(writer, &fixture->records));
     assert_null(perf_writer_finish(writer));
     perf_writer_destroy(writer);
+    assert_null(output_file_finish(&file, NULL));
 
     struct error *error = recording_open(fixture->path, NULL, NULL, &fixture->recording);
     unlink(fixture->path);

@@ -1,11 +1,9 @@
 #include "perf/script/log.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <unistd.h>
+#include <stdlib.h>
 
-#include "base/file.h"
+#include "base/output_file.h"
 #include "decode/reader.h"
 #include "perf/dump/dump.h"
 
@@ -24,7 +22,7 @@ struct stream_place {
 struct trace_log {
     const struct recording *recording;
     bool only_errors;
-    int fd; /* -1 for standard output */
+    struct output_file file; /* it is not open if the log goes to standard output */
     struct text pending;
     struct stream_place streams[];
 };
@@ -37,19 +35,18 @@ struct error *trace_log_create(const struct recording *recording, const struct i
         return error_no_memory();
     (*log)->recording = recording;
     (*log)->only_errors = itrace->log_only_errors;
-    (*log)->fd = -1;
+    (*log)->file.fd = -1;
     if (itrace->log_to_stdout)
         return NULL;
-    (*log)->fd = open(log_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    return (*log)->fd < 0 ? error_from_errno(errno, "cannot create %s", log_path) : NULL;
+    TRY(output_file_init(log_path, &(*log)->file));
+    return output_file_publish(&(*log)->file);
 }
 
 void trace_log_destroy(struct trace_log *log)
 {
     if (!log)
         return;
-    if (log->fd >= 0)
-        close(log->fd);
+    output_file_abandon(&log->file);
     text_deinit(&log->pending);
     free(log);
 }
@@ -104,7 +101,7 @@ static struct error *flush(struct trace_log *log)
 {
     size_t size = log->pending.size;
     log->pending.size = 0;
-    return write_all(log->fd, log->pending.data, size, log_path);
+    return output_file_write(&log->file, log->pending.data, size);
 }
 
 struct error *trace_log_add(struct trace_log *log, const struct sample *sample, struct text *out)
@@ -120,7 +117,7 @@ struct error *trace_log_add(struct trace_log *log, const struct sample *sample, 
         keep_last_lines(pending);
     if (log->only_errors && !is_error)
         return NULL;
-    if (log->fd >= 0)
+    if (log->file.fd >= 0)
         return is_error || pending->size >= FLUSH_SIZE ? flush(log) : NULL;
     text_add(out, pending->data, pending->size);
     pending->size = 0;
@@ -129,5 +126,5 @@ struct error *trace_log_add(struct trace_log *log, const struct sample *sample, 
 
 struct error *trace_log_finish(struct trace_log *log)
 {
-    return log->fd >= 0 && !log->only_errors ? flush(log) : NULL;
+    return log->file.fd >= 0 && !log->only_errors ? flush(log) : NULL;
 }

@@ -1,6 +1,7 @@
 #include "perf/script/script.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "perf/script/dlfilter.h"
@@ -119,7 +120,7 @@ static struct error *write_buffer(void *context, const struct sample_buffer *buf
     const struct script *script = context;
     if (fflush(script->out) != 0)
         return output_error();
-    return write_all(fileno(script->out), buffer->output.data, buffer->output.size, "the output");
+    return write_all(STDOUT_FILENO, buffer->output.data, buffer->output.size, "the output");
 }
 
 static struct error *create_printers(struct script *script)

@@ -51,7 +51,8 @@ struct script_options {
 /* perf's defaults, but for the parts that every command shares. */
 void script_options_init(struct script_options *options);
 
-/* A dlfilter that prints does so to stdout, so `out` must be that for the two to keep in order. */
+/* `out` is the stream of standard output. A dlfilter prints to it too, and the two keep in order.
+ */
 MUST_USE struct error *script_write(const struct recording *recording,
                                     const struct script_options *options, const struct notes *notes,
                                     FILE *out, struct seam_counts *counts);

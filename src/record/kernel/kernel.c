@@ -140,6 +140,7 @@ static struct error *follow(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
     bool has_fired;
+    TRY(output_publish(collector->output));
     while (!recorder->is_over) {
         TRY(wait_for_news(recorder));
         TRY(trigger_check(&recorder->trigger, &has_fired));

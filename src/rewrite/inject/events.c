@@ -1,7 +1,5 @@
 #include "rewrite/inject/events.h"
 
-#include "rewrite/derived_file.h"
-
 static struct perf_event *add(struct injected_events *events, const struct perf_event *event)
 {
     events->events[events->count] = *event;
@@ -90,8 +88,7 @@ void injected_events_deinit(struct injected_events *events)
 
 struct error *injected_file_create(const struct perf_file *old,
                                    const struct injected_events *events,
-                                   const struct inject_options *options,
-                                   struct perf_writer **writer)
+                                   const struct inject_options *options, struct derived_file *file)
 {
     struct perf_description description = {
         .events = events->events,
@@ -100,5 +97,10 @@ struct error *injected_file_create(const struct perf_file *old,
         .group_count = options->strips ? 0 : old->features.group_count,
         .has_auxtrace = old->features.has_auxtrace && options->itrace.is_off,
     };
-    return derived_file_create(options->path, old, description, writer);
+    struct derived_file_options file_options = {
+        .path = options->path,
+        .may_displace_input = true,
+        .omits_kernel_copy = options->strips,
+    };
+    return derived_file_init(old, file_options, description, file);
 }

@@ -8,7 +8,7 @@
 #ifndef PTSCOPE_REWRITE_INJECT_EVENTS_H
 #define PTSCOPE_REWRITE_INJECT_EVENTS_H
 
-#include "perfdata/writer.h"
+#include "rewrite/derived_file.h"
 #include "rewrite/inject/inject.h"
 #include "samples/synthesized.h"
 
@@ -33,6 +33,6 @@ void injected_events_deinit(struct injected_events *events);
 MUST_USE struct error *injected_file_create(const struct perf_file *old,
                                             const struct injected_events *events,
                                             const struct inject_options *options,
-                                            struct perf_writer **writer);
+                                            struct derived_file *file);
 
 #endif

@@ -7,7 +7,7 @@ struct injector {
     struct injection injection;
     struct sample_options samples;
     struct sampler sampler;
-    struct perf_writer *writer;
+    struct derived_file file;
 };
 
 static struct error *render_buffer(void *context, unsigned worker, struct sample_buffer *buffer)
@@ -24,7 +24,7 @@ static struct error *render_buffer(void *context, unsigned worker, struct sample
 static struct error *write_buffer(void *context, const struct sample_buffer *buffer)
 {
     const struct injector *injector = context;
-    return perf_writer_add_raw(injector->writer, buffer->output.data, buffer->output.size);
+    return perf_writer_add_raw(injector->file.writer, buffer->output.data, buffer->output.size);
 }
 
 /* Of the tool's own records. The writer makes the header's, and the replay delivers the errors. */
@@ -50,7 +50,7 @@ static bool is_copied(uint32_t type, const struct inject_options *options)
 
 static struct error *copy_records(const struct injector *injector, const struct perf_file *old)
 {
-    struct trace_copier copier = {.writer = injector->writer, .file = old};
+    struct trace_copier copier = {.writer = injector->file.writer, .file = old};
     struct error *error = NULL;
     for (size_t i = 0; !error && i < old->record_count; i++) {
         const struct perf_record *record = &old->records[i];
@@ -58,7 +58,7 @@ static struct error *copy_records(const struct injector *injector, const struct 
             continue;
         error = record->type == PERF_RECORD_AUXTRACE
                     ? trace_copier_add(&copier, record)
-                    : perf_writer_add_raw(injector->writer, record->data, record->size);
+                    : perf_writer_add_raw(injector->file.writer, record->data, record->size);
     }
     trace_copier_deinit(&copier);
     return error;
@@ -88,24 +88,21 @@ static struct error *run(struct injector *injector, const struct perf_file *old,
                          struct seam_counts *counts)
 {
     const struct injection *injection = &injector->injection;
-    TRY(injected_file_create(old, &injection->events, &injection->options, &injector->writer));
+    TRY(injected_file_create(old, &injection->events, &injection->options, &injector->file));
     TRY(copy_records(injector, old));
     struct sink sink = {.context = injector, .render = render_buffer, .write = write_buffer};
     TRY(replay(&injector->sampler, &injection->options.pipeline, &sink, counts));
-    return perf_writer_finish(injector->writer);
+    return perf_writer_finish(injector->file.writer);
 }
 
 struct error *inject_write(const struct recording *recording, const struct inject_options *options,
                            const struct notes *notes, struct seam_counts *counts)
 {
-    struct injector injector = {.injection.options = *options};
+    struct injector injector = {.injection.options = *options, .file.output.fd = -1};
     struct error *error = set_up(&injector, recording, notes);
     if (!error)
         error = run(&injector, recording->file, counts);
-    if (error)
-        perf_writer_discard(injector.writer);
-    else
-        perf_writer_destroy(injector.writer);
+    error = derived_file_finish(&injector.file, error);
 
     jitted_files_deinit(&injector.injection.jitted);
     injected_events_deinit(&injector.injection.events);

@@ -10,7 +10,7 @@
 #include "samples/replay.h"
 
 struct inject_options {
-    const char *path;     /* see perf_writer_create() */
+    const char *path;     /* "-" is standard output */
     struct itrace itrace; /* if it is set, samples take the place of the trace */
     struct pipeline_options pipeline;
     struct pt_settings settings;
@@ -18,7 +18,7 @@ struct inject_options {
     bool converts_jit; /* writes an ELF file beside the jitdump for each function, and maps it */
 };
 
-/* After a failure there is no new recording, and an old one is back in its place. */
+/* After a failure there is no new recording, and an old one is still in its place. */
 MUST_USE struct error *inject_write(const struct recording *recording,
                                     const struct inject_options *options, const struct notes *notes,
                                     struct seam_counts *counts);
