@@ -29,7 +29,7 @@ void ptscope_error_destroy(struct ptscope_error *error)
     error_destroy((struct error *)error);
 }
 
-/* 0 if it cannot be a struct's. */
+/* Returns the size that a struct starts with, or 0 if that cannot be a struct's. */
 static size_t size_of(const void *sized)
 {
     size_t size = *(const size_t *)sized;

@@ -32,7 +32,8 @@ enum {
 struct packer {
     const struct decode_setup *setup;
     struct spaces *spaces;
-    const struct ptscope_space *space; /* the last event's, which spares most of them a lock */
+    /* That of the last event, which spares most events a lock. */
+    const struct ptscope_space *space;
     char *end;
 };
 
@@ -52,7 +53,7 @@ struct sample_options samples_for_events(uint32_t kinds)
     return (struct sample_options){.itrace = itrace, .wants_whole_flow = true};
 }
 
-/* 0 for a sample that makes no event. */
+/* Returns the kind of a sample's event, or 0 if it makes none. */
 static uint32_t kind_of(const struct sample *sample)
 {
     static const uint32_t kinds[SAMPLE_FLOW + 1] = {
@@ -129,7 +130,7 @@ static uint64_t last_address(const struct flow_run *run, const uint8_t *sizes)
                                                                : sizes[run->count - 1]);
 }
 
-/* The hot loop. Returns the end of the runs. */
+/* Converts a span's flow to runs, and returns their end. This is the hot loop. */
 static struct ptscope_run *add_flow(struct flow_cursor flow, uint32_t standing_flags,
                                     struct ptscope_run *out)
 {
@@ -189,7 +190,7 @@ static const struct sample *add_runs(struct packer *packer, const struct sample 
     return sample;
 }
 
-/* For the worst case, since an event points at its runs and cannot move. */
+/* Returns room for the worst case, since an event points at its runs and so cannot move. */
 static size_t room_for(const struct sample_list *list)
 {
     size_t runs = 0;

@@ -13,10 +13,10 @@ enum {
     ALL_EVENT_KINDS = 2 * PTSCOPE_EVENT_PWRX - 1
 };
 
-/* The samples that those kinds of event are made of. */
+/* Returns the options for the samples that those kinds of event are made of. */
 struct sample_options samples_for_events(uint32_t kinds);
 
-/* On any worker. */
+/* Packs a buffer's samples into its output. Any worker may call this. */
 MUST_USE struct error *events_pack(const struct decode_setup *setup, uint32_t kinds,
                                    struct spaces *spaces, struct sample_buffer *buffer);
 
@@ -30,7 +30,7 @@ static inline struct event_cursor events_of(const struct sample_buffer *buffer)
     return (struct event_cursor){buffer->output.data, buffer->output.size};
 }
 
-/* NULL after the last. */
+/* Returns the next event, or NULL after the last. */
 static inline const struct ptscope_event *events_next(struct event_cursor *cursor)
 {
     if (!cursor->left)

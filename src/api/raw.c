@@ -43,7 +43,7 @@ struct ptscope_error *ptscope_image_add_elf(struct ptscope_image *image, const c
     return file.path && vec_push(&image->files, file) ? NULL : publish(error_no_memory());
 }
 
-/* Makes the code and its name the arena's. False if memory ran out. */
+/* Copies the code and its name to the arena. Returns false if memory ran out. */
 static bool copy_code(struct arena *arena, struct generated_function *code)
 {
     code->code.data = arena_copy(arena, code->code.data, code->code.size);

@@ -13,7 +13,7 @@ struct visitor {
 struct ptscope_reader {
     struct ptscope_recording *recording;
     uint32_t kinds;
-    struct visitor visitor; /* zeros unless it folds */
+    struct visitor visitor; /* It is all zeros unless the reader folds. */
     atomic_bool has_ended;
 
     struct sample_options samples;

@@ -1,4 +1,10 @@
-/* A public recording: the library's own, with all that it borrows and all that it has lent. */
+/*
+ * What the files of libptscope share: how values cross its boundary, and the public recording.
+ *
+ * A public error is the library's own under another name. A struct with a size is copied between
+ * the caller's version and ours, so that either may be the newer. A public recording wraps the
+ * library's own, together with all that it borrows and all that it has lent to the caller.
+ */
 #ifndef PTSCOPE_API_RECORDING_H
 #define PTSCOPE_API_RECORDING_H
 
@@ -11,25 +17,20 @@
 #include "machine/recording.h"
 #include "machine/space.h"
 
-/*
- * What crosses the edge of libptscope. An error is the library's own under a public name. A struct
- * with a size is copied between the caller's version and ours, so that either may be the newer.
- */
-
 static inline struct ptscope_error *publish(struct error *error)
 {
     return (struct ptscope_error *)error;
 }
 
-/* What `theirs` lacks, or all if it is NULL, becomes 0. What we lack must be 0 there. */
+/* Copies the caller's struct. What it lacks becomes 0, and what we do not know must be 0 in it. */
 MUST_USE struct error *sized_take(const char *name, const void *theirs, void *ours, size_t size);
 
-/* Fills as much as the size of `theirs` says, and leaves that size alone. False if it has none. */
+/* Fills as much of the caller's struct as its size says. Returns false if it has no valid size. */
 bool sized_give(const void *ours, size_t size, void *theirs);
 
 RETURNS_ERROR struct error *null_argument(const char *name);
 
-/* In a public function that returns an error: refuses a NULL argument. */
+/* Refuses a NULL argument, in a public function that returns an error. */
 #define REQUIRE(argument)                                                                          \
     do {                                                                                           \
         if (!(argument))                                                                           \
@@ -57,7 +58,7 @@ struct spaces {
 void spaces_init(struct spaces *spaces);
 void spaces_deinit(struct spaces *spaces);
 
-/* From any thread. NULL if memory ran out. */
+/* Interns a pair of spaces, from any thread. Returns NULL if memory ran out. */
 const struct ptscope_space *spaces_intern(struct spaces *spaces, struct ptscope_space pair);
 
 static inline bool is_same_space(const struct ptscope_space *space, struct ptscope_space pair)
@@ -71,10 +72,10 @@ struct ptscope_recording {
     struct recording_options options;
     struct pt_settings settings;
     struct spaces spaces;
-    struct arena copies; /* of the caller's strings and code */
+    struct arena copies; /* It holds the caller's strings and code. */
 };
 
-/* Makes `inner` of its source, once all else is ready. */
+/* Makes the recording's `inner` from its source, once all else is ready. */
 typedef struct error *recording_opener(const void *source, struct ptscope_recording *recording);
 
 /* Leaves `*recording` alone if it fails. */

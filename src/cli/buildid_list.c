@@ -63,7 +63,7 @@ static struct error *list(const struct request *request)
     if (request->wants_kernel)
         return print_id(host_kernel_id(), "the running kernel");
 
-    /* Whatever is wrong with the file is better said of a recording. */
+    /* If this is no binary, it is tried as a recording, which gives the better error. */
     struct binary binary;
     error_destroy(binary_open(request->input, &(struct build_id){0}, &binary));
     bool is_elf = binary.elf;

@@ -33,7 +33,7 @@ static const struct question_type check_type = {
     .shows_gaps = true,
 };
 
-/* Once the recording is open, notes are about its binaries, and so is the answer. */
+/* Drops the notes that come once the recording is open, since the answer itself covers them. */
 static void write_note(void *context, const char *message)
 {
     const struct question *question = context;

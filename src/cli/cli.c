@@ -143,7 +143,7 @@ struct error *cli_configured_cache(char **folder)
     if (getenv(BUILD_ID_CACHE_VARIABLE))
         return NULL;
 
-    /* Without notes: pt_settings_load() reports what is wrong with the files. */
+    /* No notes are wanted, since pt_settings_load() reports what is wrong with the files. */
     struct config config;
     struct error *error = config_init(CONFIG_SCOPE_ALL, NULL, &config);
     const struct config_entry *entry = error ? NULL : config_find(&config, "buildid.dir");

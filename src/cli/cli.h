@@ -1,4 +1,10 @@
-/* What the commands share. A command parses options, calls the library and returns a status. */
+/*
+ * What the commands share. A command parses options, calls the library and returns a status.
+ *
+ * It declares its options once, in getopt_long()'s tables. From those come what every command does
+ * alike: --help, --list-opts for the shells' completion, and the errors for a mistyped option or a
+ * missing value. Its own loop then meets only options that are well formed.
+ */
 #ifndef PTSCOPE_CLI_CLI_H
 #define PTSCOPE_CLI_CLI_H
 
@@ -8,12 +14,6 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/*
- * A command declares its options once, in getopt_long()'s tables. From those come what every
- * command does alike: --help, --list-opts for the shells' completion, and the errors for a
- * mistyped option or a missing value. Its own loop then meets only options that are well formed.
- */
-
 enum {
     /* The `val` of an option of perf's that ptscope lacks. It is refused, and never suggested. */
     OPTION_UNSUPPORTED = 255
@@ -21,8 +21,8 @@ enum {
 
 struct command {
     const char *name;
-    const char *summary; /* also the title of docs/NAME.md */
-    const char *help;    /* from "usage: " to a last line that starts with "example: " */
+    const char *summary; /* It is also the title of docs/NAME.md. */
+    const char *help;    /* It runs from "usage: " to a last line of "example: ". */
     const char *short_options;
     const struct option *long_options;
     /* argv[0] is the command's name, and argv[-1] the program's. Returns the exit status. */
@@ -54,36 +54,36 @@ extern const struct notes cli_notes;
 int cli_finish(struct error *error);
 int cli_usage_error(struct error *error);
 
-/* The error for something of perf's that ptscope lacks, such as "--tui". */
+/* Returns the error for something of perf's that ptscope lacks, such as "--tui". */
 RETURNS_ERROR struct error *cli_unsupported(const char *what);
 
-/* After the options of a command of perf's, which takes its recording only with -i. */
+/* Refuses words after the options, for a command of perf's, which takes its recording with -i. */
 MUST_USE struct error *cli_expect_no_arguments(int argc, char *const *argv);
 
-/* After the options of one of our own. `*path` is what -i gave, or NULL, and may stay NULL. */
+/* Takes a word after the options as the recording. `*path` is what -i gave, and may stay NULL. */
 MUST_USE struct error *cli_take_recording(int argc, char *const *argv, const char **path);
 
 RETURNS_ERROR struct error *cli_second_recording(const char *path);
 
-/* For an output that is not text: refuses "-" on a terminal. `option` is what names a file. */
+/* Refuses to write binary output to a terminal. `option` is the one that would name a file. */
 MUST_USE struct error *cli_spare_terminal(const char *path, const char *option);
 
-/* A whole number from `least` to `most`, in decimal or with 0x. `option` names it in the error. */
+/* Parses a number from `least` to `most`, in decimal or with 0x. `option` names it in the error. */
 MUST_USE struct error *cli_parse_number(const char *option, const char *text, uint64_t least,
                                         uint64_t most, uint64_t *value);
 
-/* One of `names`, which end with NULL, as its index. */
+/* Parses one of `names`, which end with NULL, and gives its index. */
 MUST_USE struct error *cli_parse_choice(const char *option, const char *text,
                                         const char *const *names, unsigned *choice);
 
-/* Such as "1.5ms". */
+/* Parses a duration such as "1.5ms". */
 MUST_USE struct error *cli_parse_duration(const char *option, const char *text,
                                           uint64_t *nanoseconds);
 
-/* As in perf, "-" if standard input is a pipe, else "perf.data". */
+/* Returns "-" if standard input is a pipe and otherwise "perf.data", as perf does. */
 const char *cli_default_input(void);
 
-/* The value of `buildid.dir`, to be freed; NULL if it is unset or --buildid-dir overrides it. */
+/* Gives `buildid.dir` in a string to free, or NULL if it is unset or --buildid-dir overrides it. */
 MUST_USE struct error *cli_configured_cache(char **folder);
 
 /* Writes the text to standard output, and deinitialises it. */

@@ -98,7 +98,7 @@ static bool is_inside_letters(const char *word)
     return letter && letter[1];
 }
 
-/* For a '?' or ':' from getopt_long(). */
+/* Returns the error that a '?' or a ':' from getopt_long() stands for. */
 static struct error *option_error(const struct precheck *check, int result)
 {
     char *const *words = check->words.items;

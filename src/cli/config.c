@@ -64,7 +64,7 @@ static struct error *print(enum config_scope scope, const char *variable, const 
     return error;
 }
 
-/* A NULL value asks for the variable's. */
+/* One word of the command line. A NULL value asks for the variable's present one. */
 struct request {
     const char *variable;
     const char *value;
@@ -91,7 +91,7 @@ static struct error *serve(enum config_scope scope, char **words, size_t count,
             TRY(config_set(scope, requests[i].variable, requests[i].value));
         } else {
             TRY(print(scope, requests[i].variable, notes));
-            notes = NULL; /* they would repeat */
+            notes = NULL; /* They would only repeat. */
         }
     }
     return NULL;

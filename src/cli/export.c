@@ -59,7 +59,7 @@ struct request {
     struct export_question export;
     struct output_file file;
     struct export_writer output;
-    unsigned given; /* of enum export_option */
+    unsigned given; /* A set of enum export_option. */
     const char *path;
 };
 
@@ -94,7 +94,7 @@ static struct error *take_option(struct request *request, int option)
     }
 }
 
-/* The first option that was given, and that the format has no use for; or NULL. */
+/* Returns the first option that was given but that the format has no use for, or NULL. */
 static const char *stray_option(const struct request *request)
 {
     const struct question *question = &request->question;

@@ -60,9 +60,9 @@ struct input_options {
     const char *times;
     const struct notes *notes;
     struct recording_options recording;
-    struct sample_options samples; /* the command supplies its own default for `itrace` */
+    struct sample_options samples; /* The command supplies its own default for `itrace`. */
     struct pipeline_options pipeline;
-    struct pt_settings settings; /* from the configuration, once open */
+    struct pt_settings settings; /* They are read from the configuration on opening. */
     char *configured_cache;
     bool is_configured;
     bool is_verbose;

@@ -13,12 +13,11 @@
 #include "cli/input_options.h"
 #include "render/answers.h"
 
-/* A line on a terminal's standard error that shows how far a long job has come. */
-
-/* It must not move. A job may be several equal parts, each of which reports from 0 to its total. */
+/* A line on a terminal's standard error that shows how far a long job has come. It must not move. A
+ * job may be several equal parts, each of which reports from 0 to its total. */
 struct progress_line {
-    struct progress progress; /* to report to */
-    struct notes notes;       /* like cli_notes, but erases the line first */
+    struct progress progress; /* A pass reports to this. */
+    struct notes notes;       /* These are like cli_notes, but erase the line first. */
     size_t part;
     size_t part_count;
     pthread_mutex_t lock;
@@ -35,7 +34,7 @@ enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
     OPTION_PARTIAL,
     OPTION_SHARD,
-    FIRST_QUESTION_OPTION, /* for the command's own */
+    FIRST_QUESTION_OPTION, /* A command numbers its own options from here. */
 };
 
 /* clang-format off */
@@ -51,7 +50,7 @@ enum {
     {"partial", required_argument, NULL, OPTION_PARTIAL},                                          \
     {"shard", required_argument, NULL, OPTION_SHARD}
 
-/* Lines for a command's help. Its own start their text in the same column. */
+/* These are lines for a command's help. Its own must start their text in the same column. */
 #define QUESTION_HELP                                                                              \
     "      --time RANGES      only this time; likewise --tid LIST, --pid LIST, -C, --cpu LIST\n"   \
     "      --symfs DIR        look for binaries under DIR; also --vmlinux and --kallsyms\n"        \

@@ -8,7 +8,7 @@ static const char *const system_folders[] = {
     "/usr/lib/", "/usr/lib32/", "/usr/lib64/", "/usr/sbin/", "/usr/libexec/",
 };
 
-/* Not the kernel, the vdso, //anon or a JIT compiler's perf map. */
+/* Whether it is a file, as opposed to the kernel, the vdso, //anon or a JIT compiler's perf map. */
 static bool is_file(const struct module *module)
 {
     const char *extension = strrchr(module->name, '.');
@@ -84,7 +84,7 @@ static bool is_preferred(const struct counted_module *a, const struct counted_mo
     return is_own != is_users_own(b->module) ? is_own : a->instructions > b->instructions;
 }
 
-/* Among the programs if there are no names. */
+/* Returns the busiest of the named binaries or, if there are no names, of the programs. */
 static const struct counted_module *find_best(const struct counts *counts,
                                               const struct name_list *names, size_t *candidates)
 {

@@ -20,14 +20,14 @@ struct writer {
     struct text *out;
     struct call_graph graph;
     const struct instruction_count **heads;     /* by a function's index */
-    VEC(const struct instruction_count *) rows; /* by function */
+    VEC(const struct instruction_count *) rows; /* Sorted by function. */
     size_t next_row;
-    VEC(const struct function *) listed; /* in the same order */
+    VEC(const struct function *) listed; /* The functions, in the same order. */
     struct numbering objects;
     struct numbering files;
     struct numbering functions;
-    const char *own_file; /* of the function at hand */
-    const char *file;     /* the one in force */
+    const char *own_file; /* The file of the function being written. */
+    const char *file;     /* The file that was named last. */
 };
 
 static const char *file_of(const struct instruction_count *row)
@@ -121,7 +121,7 @@ static void write_call(struct writer *writer, const struct call_edge *edge)
     write_cost(writer, edge->cost.instructions, edge->cost.busy);
 }
 
-/* What the profile charges beyond the function's instructions is that of PLT stubs. */
+/* Writes a function's own cost. What exceeds its instructions' cost is that of PLT stubs. */
 static void write_own_cost(struct writer *writer, const struct function *function)
 {
     struct cost rest = writer->graph.selves[function->index];

@@ -28,7 +28,7 @@ struct chrome {
     struct text quoted;
 };
 
-/* What follows its fixed members is written through the result. */
+/* Opens an event with its fixed members. The caller adds others through the result. */
 static struct json begin_event(struct chrome *chrome, char phase, const struct track *track)
 {
     const struct track *process = track->process ?: track;
@@ -48,7 +48,7 @@ static uint64_t picoseconds_at(const struct chrome *chrome, uint64_t time)
     return (MAX(time, chrome->origin) - chrome->origin) * PICOSECONDS_PER_NANOSECOND;
 }
 
-/* A track's memo is its first free time. The step grows where a double would lose it. */
+/* Returns a time that the track has not used. The step grows where a double would lose it. */
 static uint64_t take_free_time(const struct chrome *chrome, struct track *track, uint64_t time)
 {
     uint64_t taken = MAX(picoseconds_at(chrome, time), track->memo);

@@ -1,8 +1,8 @@
 /*
- * Exports: a recording in the formats of other tools.
+ * An export is a recording in the format of another tool.
  *
- * A counting format is written from a tally, which adds up over recordings and shards, and needs
- * no binary once it has been made. A streaming format is written while one recording is decoded.
+ * A counting format is written from aggregates, which add up over recordings and shards, and need
+ * no binary once they have been made. A streaming format is written while one recording is decoded.
  */
 #ifndef PTSCOPE_EXPORT_EXPORT_H
 #define PTSCOPE_EXPORT_EXPORT_H
@@ -22,7 +22,7 @@ enum export_option {
 struct export_options {
     bool weighs_time;
     uint64_t min_duration;     /* in nanoseconds */
-    struct name_list binaries; /* names or paths; empty for the format's own choice */
+    struct name_list binaries; /* Names or paths. If it is empty, the format chooses. */
     const struct notes *notes;
 };
 
@@ -34,7 +34,7 @@ struct counted {
     const struct export_options *options;
 };
 
-/* An open recording: what a streaming format is written from, or a tally is made from. */
+/* An open recording, which a streaming format is written from. */
 struct streamed {
     const struct recording *recording;
     const struct pass_options *pass;
@@ -44,19 +44,19 @@ struct streamed {
 
 struct export_format {
     const char *name;
-    unsigned options; /* of enum export_option */
+    unsigned options; /* A set of enum export_option. */
     bool is_binary;
     bool holds_time;
     const char *lacks; /* the optional library that it needs and this build lacks, or NULL */
 
-    /* A counting format. */
+    /* A counting format sets these. */
     enum call_detail calls;
     bool needs_counts;
-    bool needs_unrun; /* the code that did not run, in the binaries that it covers */
+    bool needs_unrun; /* It also lists the code that did not run. */
     struct counts_options counts;
     struct error *(*write)(const struct counted *counted, struct export_writer *output);
 
-    /* A streaming one. */
+    /* A streaming format sets this. */
     struct error *(*stream)(const struct streamed *streamed, struct export_writer *output);
 };
 

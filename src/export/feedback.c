@@ -8,7 +8,7 @@ static bool is_inside(const struct transfer_count *transfer, const struct module
     return transfer->from.module == module && transfer->to.module == module;
 }
 
-/* BOLT takes an address in no function for the world outside, and counts such calls too. */
+/* Lists the branches. BOLT takes an address in no function as external, and counts those too. */
 static bool list_bolt_branches(const struct counts *counts, const struct module *module,
                                struct transfer_counts *branches)
 {
@@ -32,7 +32,7 @@ static struct error *write_bolt_line(char type, const struct transfer_count *tra
     return export_writer_pass(output);
 }
 
-/* The last number is of mispredictions, which a trace does not show. */
+/* The last number of a line counts mispredictions, which a trace does not show. */
 static struct error *write_bolt_branches(const struct transfer_counts *branches,
                                          struct export_writer *output)
 {

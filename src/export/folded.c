@@ -6,14 +6,14 @@
 #include "export/formats.h"
 #include "render/document.h"
 
-/* The key is from `caller` on. */
+/* A node of the tree of names. The fields from `caller` on are its key. */
 struct stack {
     uint64_t weight;
-    size_t end; /* of its text, in the line that is being written */
+    size_t end; /* Where its text ends in the line that is being written. */
     struct stack *first_callee;
-    struct stack *next; /* among its caller's callees, by name */
+    struct stack *next; /* The caller's next callee, in order of name. */
     struct stack *caller;
-    const char *name; /* interned, and fit for a line */
+    const char *name; /* It is interned, and escaped for a line. */
 };
 
 struct folding {
@@ -72,7 +72,7 @@ static void link_callees(struct folding *folding)
     }
 }
 
-/* In preorder. */
+/* Returns the next stack in preorder. */
 static struct stack *stack_after(const struct stack *stack)
 {
     if (stack->first_callee)

@@ -16,33 +16,25 @@ extern const struct export_format perfetto_format;
 extern const struct export_format pprof_format;
 extern const struct export_format sqlite_format;
 
-/*
- * By a function's index, the instruction at its entry, or else the first that was counted, or else
- * NULL. The caller frees the array, which is NULL if memory ran out.
- */
+/* Returns, by each function's index, the instruction at its entry, or else its first that was
+ * counted, or else NULL. The caller frees the array, which is NULL if memory ran out. */
 const struct instruction_count **find_function_heads(const struct counted *counted);
 
-/*
- * Which binaries an export is about. The choice rests on paths and counts alone, so that a merge of
- * partial results makes the same one.
- */
-
-/* For coverage: those that --binary names, or else all but the system's own. */
+/* Whether coverage is about a binary: --binary names it or, without that, it is not the system's.
+ * Like the choices below, this rests on paths and counts alone, so a merge makes the same one. */
 bool is_covered(const struct module *module, const struct export_options *options);
 
 /* Refuses a --binary that names nothing that ran, and a trace in which nothing did. */
 MUST_USE struct error *check_binaries(const struct counted *counted);
 
-/* The busiest program, and rather one of the user's than of the system's. NULL if none ran. */
+/* Returns the busiest program, preferring the user's to the system's, or NULL if none ran. */
 const struct counted_module *find_main_program(const struct counts *counts);
 
-/* For a format that holds one binary: the one that --binary names, or else the main program. */
+/* Chooses for a format that holds one binary: that of --binary, or else the main program. */
 MUST_USE struct error *choose_binary(const struct counted *counted,
                                      const struct counted_module **chosen);
 
-/* Numbers strings from 1 in the order that they come, for formats that spell each out once. */
-
-/* All zeros is empty. */
+/* Numbers strings from 1 as they come, for formats that spell each out once. All zeros is empty. */
 struct numbering {
     struct interner strings;
     struct text scratch;
@@ -51,7 +43,7 @@ struct numbering {
 
 struct numbered {
     uint64_t number;
-    const char *new_text; /* the string as text_add_name() has it, but only the first time */
+    const char *new_text; /* The escaped string the first time, and NULL after that. */
 };
 
 struct numbered numbering_add(struct numbering *numbering, const char *string);

@@ -4,7 +4,7 @@
 #include "samples/replay.h"
 #include "samples/synthesized.h"
 
-/* In the order in which they happen, where one step has several. */
+/* These are in the order in which they happen, where one step has several. */
 static const struct {
     uint32_t step;
     enum incident_kind kind;
@@ -15,7 +15,7 @@ static const struct {
     {STEP_PWRX, INCIDENT_PWRX, "pwrx"}, {STEP_PTWRITE, INCIDENT_PTWRITE, "ptwrite"},
 };
 
-/* A thread goes by its last name. */
+/* Describes a thread, under the last name that it had. */
 static struct traced_thread name_thread(const struct recording *recording,
                                         const struct thread_view *thread, uint64_t key,
                                         struct thread_name *buffer)
@@ -27,7 +27,7 @@ static struct traced_thread name_thread(const struct recording *recording,
         .name = thread_name(last.serial == thread->serial ? &last : thread, buffer)};
 }
 
-/* Finds the function first. */
+/* Looks up the incident's function in a space, and then visits the incident. */
 static struct error *visit_in(const struct streamed *source, const struct space *space,
                               struct incident incident, const struct incident_visitor *visitor)
 {
@@ -103,7 +103,7 @@ struct reading {
     const struct incident_visitor *visitor;
 };
 
-/* As mark_thread_key(), but an idle task here belongs to no stream. */
+/* Works like mark_thread_key(), but an idle task here belongs to no stream. */
 static uint64_t recorded_thread_key(const struct thread_view *thread)
 {
     return thread->tid > 0 ? thread_key(thread)

@@ -1,4 +1,4 @@
-/* What happens at one moment, beside the calls: samples, power events, PTWRITEs and gaps. */
+/* An incident is what happens at one moment beside the calls: a sample, a power event, a gap. */
 #ifndef PTSCOPE_EXPORT_INCIDENTS_H
 #define PTSCOPE_EXPORT_INCIDENTS_H
 
@@ -23,16 +23,16 @@ enum incident_kind {
 
 struct incident {
     enum incident_kind kind;
-    const char *name; /* untrusted: a sample's event, a gap's cause, or else the kind's */
+    const char *name; /* A sample's event, a gap's cause, or the kind. Untrusted. */
     uint64_t time;    /* 0 if unknown */
     int32_t cpu;      /* -1 if unknown */
-    struct traced_thread thread; /* without an index */
+    struct traced_thread thread; /* Its `index` is not set. */
     uint64_t ip;
     const struct function *function;  /* NULL where no code is mapped */
     const struct stream *stream;      /* NULL unless it comes from the trace */
-    const struct step *step;          /* likewise */
-    const struct perf_sample *fields; /* of a sample */
-    uint32_t megahertz;               /* of the core; 0 if unknown */
+    const struct step *step;          /* NULL unless it comes from the trace. */
+    const struct perf_sample *fields; /* Only a sample has these. */
+    uint32_t megahertz;               /* The core's frequency, or 0 if unknown. */
 };
 
 struct incident_visitor {
@@ -40,7 +40,7 @@ struct incident_visitor {
     struct error *(*visit)(void *context, const struct incident *incident);
 };
 
-/* Visits those of a CALL_STEP. */
+/* Visits the incidents of a CALL_STEP. */
 MUST_USE struct error *incidents_of_step(const struct streamed *source,
                                          const struct call_event *event,
                                          const struct incident_visitor *visitor);
@@ -49,7 +49,7 @@ MUST_USE struct error *incidents_of_step(const struct streamed *source,
 MUST_USE struct error *incidents_of_records(const struct streamed *source,
                                             const struct incident_visitor *visitor);
 
-/* What an MWAIT, a PWRE or a PWRX says. All zeros for any other incident. */
+/* Returns what an MWAIT, a PWRE or a PWRX says, or all zeros for any other incident. */
 struct sleep_state incident_sleep_state(const struct incident *incident);
 
 #endif

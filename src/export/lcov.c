@@ -11,7 +11,7 @@
 #include "export/formats.h"
 
 struct line_row {
-    const char *file; /* in its plain form. Equal names are one pointer */
+    const char *file; /* A plain path. Equal names share a pointer. */
     const struct instruction_count *code;
 };
 
@@ -22,12 +22,12 @@ struct entry {
 
 struct coverage {
     const struct counted *counted;
-    VEC(struct line_row) rows; /* by file, line and function */
+    VEC(struct line_row) rows; /* Sorted by file, line and function. */
     struct map plain_files;    /* by the address of a row's name */
     struct interner names;
     const struct instruction_count **heads; /* by a function's index */
-    uint64_t *calls;                        /* likewise */
-    VEC(struct entry) entries;              /* of the file at hand */
+    uint64_t *calls;                        /* Indexed like `heads`. */
+    VEC(struct entry) entries;              /* Those of the file being written. */
 };
 
 /* The rows of one source file. */
@@ -61,7 +61,7 @@ static int compare_rows(const void *first, const void *second)
     return COMPARE(a->line, b->line) ?: function_compare(a->function, b->function) ?: COMPARE(a, b);
 }
 
-/* Else a header has another name from each folder that uses it. NULL if memory ran out. */
+/* Returns a path without "..", so that a header has only one name. NULL if memory ran out. */
 static const char *plain_file(struct coverage *coverage, const char *file)
 {
     char *name = map_get(&coverage->plain_files, (uintptr_t)file);
@@ -115,7 +115,8 @@ static int compare_entries(const void *first, const void *second)
                ?: COMPARE(a->head->line, b->head->line);
 }
 
-/* Those of one name and line are one function, in several binaries or instances. */
+/* Lists a file's functions. Those of one name and line are one, in several binaries or
+ * instances. */
 static bool gather_entries(struct coverage *coverage, struct source_file file)
 {
     coverage->entries.count = 0;

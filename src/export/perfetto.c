@@ -21,7 +21,7 @@ enum {
     INTERNED_CATEGORIES = 1,
     INTERNED_NAMES = 2,
     INTERNED_ANNOTATION_NAMES = 3,
-    ENTRY_IID = 1, /* in each of those three */
+    ENTRY_IID = 1, /* It is the same in each of those three messages. */
     ENTRY_NAME = 2,
 
     DESCRIPTOR_UUID = 1,
@@ -70,7 +70,7 @@ enum {
 struct perfetto {
     struct text *out;
     struct numbering interned[INTERNED_ANNOTATION_NAMES + 1]; /* by the field that holds them */
-    struct text fresh;       /* the entries that the packet at hand must bring */
+    struct text fresh;       /* The interned entries that the current packet must bring. */
     VEC(uint64_t) name_iids; /* by a function's index; 0 if it has none yet */
     uint64_t category_iids[SLICE_CATEGORIES];
     uint64_t instructions_iid;
@@ -226,7 +226,7 @@ static void write_track(void *context, struct track *track)
     proto_end(out, packet);
 }
 
-/* As the name of a track, it is in view wherever the user looks. An empty track would be hidden. */
+/* Writes a note as the name of a track, so that it is always in view. It needs an event to show. */
 static void write_note(struct perfetto *perfetto, uint64_t time, const char *note)
 {
     struct text *out = perfetto->out;

@@ -25,7 +25,7 @@ const char *slice_category_name(enum slice_category category)
     return names[category];
 }
 
-/* A beginning waits until its slice is known to be long enough. Those around it then are, too. */
+/* Writes the beginnings of the slices that are now known to be long enough. */
 static void write_beginnings(const struct timeline *timeline, struct thread_track *thread)
 {
     for (; thread->written < thread->slices.count; thread->written++) {
@@ -69,7 +69,7 @@ static struct open_slice slice_from_now(const struct thread_track *thread,
     return (struct open_slice){function, thread->time, thread->instructions, category};
 }
 
-/* Starts afresh with `top` and all its callers, those too that have yet to be found. */
+/* Starts the slices afresh with `top` and all its callers, also those that have yet to be found. */
 static bool show_stack(const struct timeline *timeline, struct thread_track *thread,
                        const struct call_event *event, const struct frame *top,
                        enum slice_category category)
@@ -248,7 +248,7 @@ static struct error *take_event(void *context, unsigned worker, const struct cal
     return export_writer_pass(timeline->output);
 }
 
-/* Samples may come before the trace does. */
+/* Returns the timeline's first time, since samples may come before the trace does. */
 static uint64_t earliest_time(const struct recording *recording, uint64_t of_trace)
 {
     for (uint32_t i = 0; i < recording->record_count; i++) {

@@ -18,12 +18,12 @@ enum track_kind {
 
 struct track {
     enum track_kind kind;
-    uint32_t number;             /* from 1 */
+    uint32_t number;             /* Tracks are numbered from 1. */
     const struct track *process; /* NULL for a process */
-    int32_t id;                  /* a pid or a tid. One is made up where that would not be unique */
+    int32_t id;                  /* A pid or a tid, or a made-up id if that is not unique. */
     const char *name;            /* valid UTF-8 */
-    const char *unit;            /* of a counter */
-    uint64_t memo;               /* the writer's own; 0 at first */
+    const char *unit;            /* Only a counter has one. */
+    uint64_t memo;               /* The format's writer may keep anything here. It starts as 0. */
 };
 
 enum slice_category {
@@ -39,16 +39,16 @@ const char *slice_category_name(enum slice_category category);
 struct slice_edge {
     struct track *track;
     uint64_t time;
-    uint64_t thread_instructions; /* so far */
+    uint64_t thread_instructions; /* How many the thread has run so far. */
     const struct function *function;
     enum slice_category category;
 
     bool is_end;
-    uint64_t instructions; /* in the slice */
-    const char *ending;    /* how, unless by a return or a tail call */
+    uint64_t instructions; /* How many the slice holds. */
+    const char *ending;    /* How it ended, unless by a return or a tail call. */
 };
 
-/* It has a text, or else a number. */
+/* A detail has a text, or else a number. */
 struct instant_detail {
     const char *key;
     const char *text;
@@ -59,7 +59,7 @@ struct instant_detail {
 struct instant {
     struct track *track;
     uint64_t time;
-    bool is_in_order; /* among the edges of its track */
+    bool is_in_order; /* It comes in order among the edges of its track. */
     const char *category;
     const char *name;
     struct instant_detail details[6];
@@ -71,7 +71,8 @@ struct timeline_writer {
     void *context;
     /* No time is before `origin`. The note says what the clock is; NULL if it is a real one. */
     void (*begin)(void *context, uint64_t origin, const char *note);
-    void (*track)(void *context, struct track *track); /* before its first use */
+    /* It is called before a track's first use. */
+    void (*track)(void *context, struct track *track);
     void (*edge)(void *context, const struct slice_edge *edge);
     void (*instant)(void *context, const struct instant *instant);
     void (*counter)(void *context, const struct track *track, uint64_t time, uint64_t value);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-/* Above any id that Linux gives. */
+/* Ids from here on are above any that Linux gives. */
 enum {
     MADE_UP_IDS = 1 << 30
 };
@@ -22,7 +22,7 @@ static void *add_track(struct tracks *tracks, struct track like, size_t size)
     return track;
 }
 
-/* It is named after its main thread, if that has a name. */
+/* Finds or adds a process's track, which is named after its main thread if that has a name. */
 static const struct track *process_of(struct tracks *tracks, int32_t pid, const char *name)
 {
     struct track *process = map_get(&tracks->processes, (uint32_t)pid);

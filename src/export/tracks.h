@@ -14,9 +14,9 @@ struct open_slice {
 struct thread_track {
     struct track track;
     uint64_t time;
-    uint64_t instructions;       /* that the thread has run */
-    uint64_t stack_instructions; /* the same moment, as its stack counts */
-    uint32_t stack;              /* whose frames the slices are */
+    uint64_t instructions;       /* How many the thread has run. */
+    uint64_t stack_instructions; /* The same moment, as its stack counts. */
+    uint32_t stack;              /* The stack whose frames the slices are. */
     uint32_t root;
     VEC(struct open_slice) slices;
     size_t written; /* how many of those have had their beginnings written */
@@ -28,15 +28,15 @@ enum gauge {
     GAUGES
 };
 
-/* Start with the first two set and the rest zero. */
+/* Start with `writer` and `recording` set, and the rest as zeros. */
 struct tracks {
     const struct timeline_writer *writer;
     const struct recording *recording;
     uint32_t count;
     VEC(struct thread_track *) threads;
     struct map processes; /* by pid */
-    struct map by_key;    /* of a traced thread */
-    struct map tids;      /* that are taken */
+    struct map by_key;    /* Keyed by a traced thread's key. */
+    struct map tids;      /* The set of ids that are taken. */
     struct map gauges;
     struct arena arena;
     struct text scratch;

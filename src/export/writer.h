@@ -1,4 +1,4 @@
-/* An export on its way to its file: a text that is passed on whenever it has grown large. */
+/* An export writer buffers an export's text, and passes it to the file whenever it is large. */
 #ifndef PTSCOPE_EXPORT_WRITER_H
 #define PTSCOPE_EXPORT_WRITER_H
 
@@ -16,12 +16,12 @@ struct export_writer {
     struct z_stream_s *gzip;
 };
 
-/* Before anything is passed on. */
+/* Turns gzip on. It must be called before anything is flushed. */
 MUST_USE struct error *export_writer_compress(struct export_writer *output);
 
 MUST_USE struct error *export_writer_flush(struct export_writer *output);
 
-/* Between two records. */
+/* Flushes the text if it is large. Call this between two records. */
 static inline MUST_USE struct error *export_writer_pass(struct export_writer *output)
 {
     return output->text.size < FLUSH_SIZE && !output->text.failed ? NULL
@@ -31,13 +31,11 @@ static inline MUST_USE struct error *export_writer_pass(struct export_writer *ou
 /* Writes what is left if `error` is NULL, and deinitialises. Returns that error, or its own. */
 MUST_USE struct error *export_writer_finish(struct export_writer *output, struct error *error);
 
-/*
- * A name as one line of valid UTF-8. Control characters, malformed bytes and the characters that a
- * format has `reserved` become \xNN.
- */
+/* Appends a name as one line of valid UTF-8. Control characters, malformed bytes and the characters
+ * that a format has `reserved` become \xNN. */
 void text_add_name(struct text *text, const char *name, const char *reserved);
 
-/* The same with nothing reserved, in place of what `scratch` held. */
+/* Does the same with nothing reserved, into `scratch`, and returns the result. */
 const char *clean_name(struct text *scratch, const char *name);
 
 #endif

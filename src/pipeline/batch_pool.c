@@ -1,12 +1,13 @@
 #include "pipeline/batch_pool.h"
 
-/* Of thousands of threads, few may be alive at once. Each borrows a part of what is left. */
+/* With thousands of streams each one's share is tiny, though few may be active at once. So a batch
+ * may exceed its share by a fraction of what is left of this budget. */
 enum {
     EXTRA_BUDGET = 8 << 20,
     EXTRA_PARTS = 16,
 };
 
-/* Not one whose last limit was much larger, since a stream that waits holds its batch for long. */
+/* Reuses a batch, but none that is much too large, since a waiting stream holds it for long. */
 static struct shared_batch *take_spare(struct batch_pool *pool, size_t limit)
 {
     for (size_t i = pool->spares.count; i--;) {

@@ -1,7 +1,4 @@
-/*
- * The batches that the feeds fill: shared by count, used again, and limited in size. All zeros is
- * an empty stock. Only the pool's owner may call these.
- */
+/* A batch pool recycles batches and sets their size limits. All zeros is an empty pool. */
 #ifndef PTSCOPE_PIPELINE_BATCH_POOL_H
 #define PTSCOPE_PIPELINE_BATCH_POOL_H
 
@@ -14,10 +11,10 @@ struct batch_pool {
     size_t extra_in_use;
 };
 
-/* An empty one, with one holder. A `share` of 0 gets no loan. NULL if memory ran out. */
+/* Returns an empty batch with one holder, or NULL. With a `share` of 0 its limit is 0 too. */
 struct shared_batch *batch_pool_take(struct batch_pool *pool, size_t share);
 
-/* Takes a holder off it. Accepts NULL. */
+/* Drops one reference to the batch, which may be NULL. */
 void batch_pool_release(struct batch_pool *pool, struct shared_batch *batch);
 
 /* Every batch must have been released. */

@@ -3,25 +3,25 @@
 #include "pipeline/batch_pool.h"
 
 enum {
-    /* The streams share this much room for batches, by their size. */
+    /* The streams share this much room for batches, in proportion to their sizes. */
     BATCH_BUDGET = 32 << 20,
     LARGEST_BATCH = 8 << 20,
     SMALLEST_BATCH = 4 << 10,
-    CACHED_BATCH = 512 << 10, /* for one worker, which reads each batch straight after writing it */
+    CACHED_BATCH = 512 << 10, /* Used without guessing, so that a batch stays in the cache. */
 
-    /* Many workers share this much for the chunks under way, and above that depth take turns. */
+    /* The chunks under way share this much memory. With flow, there are at most DEEPEST_DENSE. */
     DEPTH_BUDGET = 128 << 20,
     DEEPEST_DENSE = 64,
 
-    BATCH_BYTES_PER_TRACE_BYTE = 64, /* about twice what ordinary code needs */
-    SPARSE_CHUNK = 512 << 10,        /* where few steps are wanted, and no flow */
-    SMALLEST_GUESS = 32 << 10,       /* below this, the warm-up costs more than the chunk */
+    BATCH_BYTES_PER_TRACE_BYTE = 64, /* This is about twice what ordinary code needs. */
+    SPARSE_CHUNK = 512 << 10,        /* Used where only a few steps are wanted, and no flow. */
+    SMALLEST_GUESS = 32 << 10,       /* Below this, the warm-up costs more than the chunk. */
 
     RELEASE_STEP = 4 << 20,
 };
 
 struct seam {
-    uint64_t warm_up; /* the PSB before it */
+    uint64_t warm_up; /* The PSB before the seam, from which a guess warms up. */
     uint64_t offset;
 };
 
@@ -36,21 +36,21 @@ struct chunk {
     struct decoder *decoder;
     struct shared_batch *batch;
     struct error *error;
-    uint64_t start; /* NO_OFFSET unless it is a guess */
+    uint64_t start; /* NO_OFFSET unless the chunk starts from a guess. */
     uint64_t end;
     struct chunk *next;
-    struct stream_range used; /* trace that lies far behind, for its worker to release */
+    struct stream_range used; /* Trace that is done with, whose pages the worker releases. */
 };
 
 struct chunk_queue {
     struct batch_source *source;
     const struct stream *stream;
-    struct decoder *verified; /* NULL while the first chunk has it, and after the end */
+    struct decoder *verified; /* The true state. NULL while a chunk has it, and at the end. */
     struct chunk *chunks;
-    struct seam planned; /* where the last chunk ends */
+    struct seam planned; /* Where the last of the chunks ends. */
     uint64_t chunk_size;
     size_t batch_limit;
-    unsigned depth; /* chunks to keep under way */
+    unsigned depth; /* How many chunks to keep under way. */
     bool guesses;
     bool is_awake;
     uint64_t reached;
@@ -162,7 +162,7 @@ static void decode_chunk(struct task *task, unsigned worker)
     }
 }
 
-/* Takes over the decoder, which may be NULL for want of memory. */
+/* Adds a chunk, which takes over the decoder. A NULL decoder means that memory ran out. */
 static struct error *insert_chunk(struct chunk_queue *queue, struct chunk **link,
                                   struct decoder *decoder, uint64_t start, uint64_t end)
 {
@@ -224,7 +224,7 @@ static struct seam seam_after(const struct chunk_queue *queue, uint64_t offset)
     return (struct seam){warm_up, stream_find_psb(queue->stream, warm_up + PACKET_PSB_SIZE)};
 }
 
-/* A stream that alone is being read, as a thread's often is, may use every worker. */
+/* Returns how many chunks to decode ahead. A stream that is read alone may use every worker. */
 static unsigned wanted_depth(const struct chunk_queue *queue)
 {
     const struct batch_source *source = queue->source;
@@ -232,7 +232,8 @@ static unsigned wanted_depth(const struct chunk_queue *queue)
     return queue->guesses ? MIN(MAX(queue->depth, streak), source->max_depth) : 1;
 }
 
-/* With the true decoder at rest, puts the chunks that come after it under way. */
+/* Puts the next chunks under way, while the verified decoder is at rest. Drops the guesses that it
+ * has passed, and also the one that starts where it stands unless `may_join`. */
 static struct error *plan(struct chunk_queue *queue, bool may_join)
 {
     uint64_t reached = decoder_last_psb(queue->verified);
@@ -248,7 +249,7 @@ static struct error *plan(struct chunk_queue *queue, bool may_join)
     for (; *tail; tail = &(*tail)->next)
         count++;
 
-    /* Guesses are copied from the true decoder, so it must not run until they are made. */
+    /* Guesses are copied from the verified decoder, so it must not run until they are made. */
     struct chunk **first_new = tail;
     for (; count < wanted_depth(queue) && queue->planned.offset != NO_OFFSET; count++) {
         struct seam start = queue->planned;

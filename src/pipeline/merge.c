@@ -10,7 +10,7 @@ enum {
 struct merge_stream {
     struct shared_batch *batch;
     uint32_t next_mark;
-    uint32_t awaited_epoch; /* 0 unless it is off the heap until then */
+    uint32_t awaited_epoch; /* If not 0, the stream is off the heap until this epoch. */
 };
 
 struct waiting_stream {
@@ -24,10 +24,10 @@ struct merge {
     struct waiting_stream *heap;
     size_t heap_size;
     uint32_t next_record;
-    uint32_t first_awaited_epoch; /* of any stream, or 0 */
+    uint32_t first_awaited_epoch; /* The least epoch that any stream waits for, or 0. */
     bool is_running;
     uint32_t running;
-    uint64_t last_horizon; /* that the running stream may pass */
+    uint64_t last_horizon; /* The running stream may go on up to this merge time. */
     struct merge_stream inputs[];
 };
 
@@ -58,7 +58,7 @@ static uint32_t pop_earliest(struct merge *merge)
     return stream;
 }
 
-/* The stream's next mark, or NULL at the stream's end. */
+/* Gives the stream's next mark without taking it, or NULL at the stream's end. */
 static struct error *peek(struct merge *merge, size_t stream, const struct mark **mark)
 {
     struct merge_stream *input = &merge->inputs[stream];

@@ -16,23 +16,23 @@ struct json document_begin(struct text *text, const char *name, unsigned version
 
 void document_end(struct json *json);
 
-/* The members `name` and `dso`, in the object that is open. */
+/* Adds the members `name` and `dso` to the object that is open. */
 void document_add_function(struct json *json, const struct function *function);
 
-/* The value, or else null. */
+/* Adds the value if it is known, and otherwise null. */
 void document_add_if(struct json *json, const char *key, bool is_known, uint64_t value);
 
-/* A time or a duration; null if the trace has no time. */
+/* Adds a time or a duration, or null if the trace has no time. */
 void document_add_time(struct json *json, const char *key, const struct pass_totals *totals,
                        uint64_t nanoseconds);
 
-/* Null for 0. */
+/* Adds the value, or null if it is 0. */
 void document_add_known(struct json *json, const char *key, uint64_t value);
 
-/* Of a CPU, a process or a thread; null for -1. */
+/* Adds the id of a CPU, a process or a thread, or null if it is -1. */
 void document_add_id(struct json *json, const char *key, int32_t id);
 
-/* Null if the text is empty. Deinitialises it. */
+/* Adds the text, or null if it is empty, and deinitialises it. */
 void document_add_text(struct json *json, const char *key, struct text *text);
 
 #endif

@@ -11,7 +11,7 @@ enum {
 
 struct layout {
     size_t natural[GRID_MAX_COLUMNS]; /* 0 if the column is left out */
-    size_t limit;                     /* of each column that may be shortened */
+    size_t limit;                     /* The width of each column that may be shortened. */
 };
 
 static void begin_cell(struct grid *grid)
@@ -114,7 +114,7 @@ static void add_fitted(struct text *text, const char *string, enum grid_kind kin
         text_add_head(text, string, width);
 }
 
-/* NULL cells are the heading. Padding is owed until something follows it, so no line ends in it. */
+/* Prints a row, or the heading if `cells` is NULL. Padding is put off, so no line ends in it. */
 static void print_row(const struct grid *grid, const struct layout *layout,
                       const struct grid_cell *cells, const struct terminal *terminal,
                       struct text *text)

@@ -20,11 +20,11 @@ enum {
 };
 
 enum grid_kind {
-    GRID_NUMBER, /* aligned to the right; all others to the left */
-    GRID_WHOLE,  /* never cut either */
+    GRID_NUMBER, /* Aligned to the right, unlike all the others. */
+    GRID_WHOLE,  /* Never cut, like a number. */
     GRID_TEXT,   /* keeps its start */
     GRID_PATH,   /* keeps its end */
-    GRID_NAME,   /* of a function; it may be indented */
+    GRID_NAME,   /* A function's name, which may be indented. */
     GRID_BAR,    /* a run of one character, which is scaled down with the column */
 };
 
@@ -32,7 +32,7 @@ enum grid_kind {
 struct grid_column {
     const char *title;
     enum grid_kind kind;
-    unsigned drop_order; /* optional if not 0; the highest goes first */
+    unsigned drop_order; /* If not 0, the column is optional. The highest goes first. */
 };
 
 struct grid_cell {
@@ -40,12 +40,12 @@ struct grid_cell {
     enum style style;
 };
 
-/* Start with the columns set, and `indent` if you like, and the rest zero. */
+/* Start with the columns and any `indent` set, and the rest as zeros. */
 struct grid {
     const struct grid_column *columns;
     size_t column_count;
     size_t indent;
-    enum style style; /* of the cells that are added next */
+    enum style style; /* The style of the cells that are added next. */
     VEC(struct grid_cell) cells;
     struct text strings;
 };
@@ -54,10 +54,10 @@ struct grid {
 void grid_add(struct grid *grid, const char *string);
 void grid_printf(struct grid *grid, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* A bar of `width` for the whole. Only nothing gives none. */
+/* Adds a bar that is `width` long for the whole, and empty only if `part` is 0. */
 void grid_add_bar(struct grid *grid, uint64_t part, uint64_t whole, size_t width);
 
-/* Also frees the cells, and leaves the grid ready for more. With no rows, it prints nothing. */
+/* Prints the table if it has rows, and then empties the grid for further use. */
 void grid_print(struct grid *grid, const struct terminal *terminal, struct text *text);
 
 #endif

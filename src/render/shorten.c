@@ -20,7 +20,7 @@ static const char *suffix(const char *string, size_t width)
     return string;
 }
 
-/* Of the width that the ellipsis leaves, up to `head` goes to the start and the rest to the end. */
+/* Adds both ends of a string around an ellipsis. The start gets up to `head` columns. */
 static void add_ends(struct text *text, const char *string, size_t width, size_t head)
 {
     if (fits(string, width) || width <= ELLIPSIS_WIDTH) {
@@ -44,7 +44,7 @@ void text_add_tail(struct text *text, const char *string, size_t width)
     add_ends(text, string, width, 0);
 }
 
-/* Brackets that do not pair up, as in operator<<, leave the name as it is. */
+/* Drops template arguments. Brackets that do not pair up, as in operator<<, prevent that. */
 static const char *without_arguments(const char *name, struct text *scratch)
 {
     size_t depth = 0;

@@ -2,7 +2,7 @@
 
 #include "base/vec.h"
 
-/* One that cannot be read has no lines. */
+/* A file that cannot be read has no lines. */
 struct source_file {
     const char *path;
     struct text contents;

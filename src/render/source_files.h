@@ -7,14 +7,14 @@
 #include "machine/recording.h"
 
 struct source_files {
-    struct map by_path; /* by its hash */
+    struct map by_path; /* Keyed by the hash of the path. */
     struct arena arena;
     bool failed; /* memory ran out */
 };
 
 void source_files_deinit(struct source_files *files);
 
-/* Untrusted, and it ends at a line feed or a terminator. NULL if there is no such line. */
+/* Returns a line's untrusted text, which ends at a line feed or a NUL, or NULL if there is none. */
 const char *source_files_find(struct source_files *files, const struct recording *recording,
                               struct source_line line);
 

@@ -72,7 +72,7 @@ size_t display_prefix(const char *string, size_t width)
     return size;
 }
 
-/* A word that is longer than the line is cut. */
+/* Returns how many bytes go on the next line. A word that is longer than a line is cut. */
 static size_t line_size(const char *words, size_t width)
 {
     size_t size = display_prefix(words, width);

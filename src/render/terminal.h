@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 
-/* All zeros is a pipe. */
+/* All zeros describes a pipe. */
 struct terminal {
-    size_t width; /* 0 is no limit */
+    size_t width; /* A width of 0 means no limit. */
     bool has_colour;
     bool is_tty;
 };
@@ -29,17 +29,17 @@ bool is_capable_terminal(int fd);
 void terminal_begin_style(const struct terminal *terminal, enum style style, struct text *text);
 void terminal_end_style(const struct terminal *terminal, enum style style, struct text *text);
 
-/* One paragraph, broken at spaces to fit, and a line feed. Leading spaces indent every line. */
+/* Appends a paragraph, broken at spaces to fit. Leading spaces indent every line of it. */
 void terminal_say(const struct terminal *terminal, enum style style, struct text *text,
                   const char *format, ...) PRINTF_LIKE(4, 5);
 
-/* The columns that a terminal gives to so many bytes of a string. */
+/* Returns how many columns a terminal gives to so many bytes of a string. */
 size_t display_width(const char *string, size_t size);
 
-/* How many of the string's first bytes fit in a width. */
+/* Returns how many of the string's first bytes fit in a width. */
 size_t display_prefix(const char *string, size_t width);
 
-/* Makes strings fit a width, by leaving out what tells a reader least. */
+/* These shorten a string to fit a width, and keep its start or its end. */
 
 void text_add_head(struct text *text, const char *string, size_t width);
 void text_add_tail(struct text *text, const char *string, size_t width);

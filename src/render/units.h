@@ -8,19 +8,19 @@ struct human {
     char text[32];
 };
 
-/* Three digits: "850 ns", "1.25 us", "31.0 ms", "120 s". */
+/* Gives three digits: "850 ns", "1.25 us", "31.0 ms", "120 s". */
 struct human human_duration(uint64_t nanoseconds);
 
-/* Exact, as --time and `script --ns` have it: "12.000345678". */
+/* Gives the exact time, as --time and `script --ns` have it: "12.000345678". */
 struct human human_timestamp(uint64_t nanoseconds);
 
-/* Exact: "1,234,567". */
+/* Gives the exact count: "1,234,567". */
 struct human human_count(uint64_t count);
 
-/* "12.5%". Only nothing is "0.0%" and only all is "100.0%". "-" if the whole is 0. */
+/* Gives "12.5%", or "-" if the whole is 0. It never rounds to "0.0%" or "100.0%". */
 struct human human_share(uint64_t part, uint64_t whole);
 
-/* For "%s call%s". */
+/* Returns the ending for a noun, as in "%s call%s". */
 static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

@@ -4,7 +4,7 @@
  */
 #include "samples/sampling.h"
 
-/* Field by field and in place: a copy of a struct so soon after its parts would stall. */
+/* Fills a sample field by field, since copying a struct so soon after its parts would stall. */
 static ALWAYS_INLINE void describe(const struct flow_run *run, enum sample_kind kind,
                                    const struct origin *origin, uint32_t flags,
                                    struct sample *sample)
@@ -22,7 +22,7 @@ static ALWAYS_INLINE void describe(const struct flow_run *run, enum sample_kind 
     sample->detail = NULL;
 }
 
-/* A call chain starts with the sample's own address, so these cannot share one sample. */
+/* Makes one sample for each instruction, since a call chain starts with its sample's address. */
 static void sample_with_stacks(struct sampling *sampling, struct sample sample)
 {
     const uint8_t *sizes = block_source(sampling->sampler->setup->blocks, sample.block)->sizes;
@@ -72,7 +72,7 @@ static ALWAYS_INLINE void sample_any_flow(struct sampling *sampling, struct flow
     }
 }
 
-/* Either every instruction or every branch. A branch that is not taken is written over. */
+/* Samples every instruction or every branch. A branch that is not taken is written over. */
 static ALWAYS_INLINE void sample_one_kind(struct sampling *sampling, struct flow_cursor flow,
                                           enum sample_kind kind)
 {
@@ -90,7 +90,7 @@ static ALWAYS_INLINE void sample_one_kind(struct sampling *sampling, struct flow
     list->samples.count = (size_t)(next - list->samples.items);
 }
 
-/* Branches alone, on a stack. A sample that is not wanted is written over. */
+/* Samples branches alone, while following a stack. A sample that is not wanted is written over. */
 static void sample_on_stack(struct sampling *sampling, struct flow_cursor flow)
 {
     const struct origin *origin = sampling->origin;

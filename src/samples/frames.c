@@ -5,7 +5,7 @@ static bool is_marker(uint64_t entry)
     return entry >= (uint64_t)PERF_CONTEXT_MAX;
 }
 
-/* 0 for a marker that perf does not know, which makes it drop the chain. */
+/* Returns a context marker's mode, or 0 for an unknown one, for which perf drops the chain. */
 static uint16_t mode_of_marker(uint64_t marker)
 {
     if (marker == (uint64_t)PERF_CONTEXT_KERNEL)

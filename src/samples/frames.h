@@ -13,7 +13,7 @@ struct frames {
     const struct origin *origin;
     uint16_t mode;
     struct cursor chain;
-    struct cursor calls; /* last branches that stand for the chain's user part */
+    struct cursor calls; /* Last branches that stand for the chain's user part. */
     bool owes_callee;
 };
 

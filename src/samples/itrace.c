@@ -108,7 +108,7 @@ static struct error *read_skip(struct parser *parser)
     return found ? NULL : error_create("'s' needs the number of samples to skip");
 }
 
-/* False if the letter turns nothing on. */
+/* Turns on the option of a letter. Returns false if the letter has none. */
 static bool turn_on(struct itrace *itrace, char letter)
 {
     const struct {

@@ -4,7 +4,7 @@
 
 #include "decode/setup.h"
 
-/* Start from all zeros. */
+/* Start from all zeros. The comments give each option's letters. */
 struct itrace {
     bool is_set;
     bool is_off; /* --no-itrace */

@@ -11,7 +11,7 @@
 #include "base/map.h"
 #include "pipeline/pipeline.h"
 
-/* All zeros to start with. Both are sets of dsos. */
+/* Both are sets of dsos. Start with all zeros. */
 struct missing_code {
     struct map opened;
     struct map reported;

@@ -10,7 +10,7 @@
 
 struct name_list {
     VEC(const char *) names; /* sorted */
-    VEC(uint64_t) addresses; /* of the names that are also hexadecimal numbers */
+    VEC(uint64_t) addresses; /* The values of the names that are also hexadecimal numbers. */
     struct arena arena;
 };
 

@@ -59,7 +59,7 @@ static bool get(const struct pebs_record *record, unsigned block, unsigned id, u
     return is_present;
 }
 
-/* The first event with aux_output, or NULL. It takes the records that name no known counter. */
+/* Returns the first event with aux_output, or NULL. It takes the records of no known counter. */
 static const struct perf_event *pebs_default_event(const struct perf_file *file)
 {
     for (size_t i = 0; i < file->event_count; i++) {
@@ -180,7 +180,7 @@ static uint64_t transaction_of(const struct pebs_record *record)
     return flags | (by_xabort ? (uint64_t)(uint8_t)(ax >> 24) << PERF_TXN_ABORT_SHIFT : 0);
 }
 
-/* Where a load was served from, for each value of the data source encoding. */
+/* Returns where a load was served from, given its data source encoding. */
 static union perf_mem_data_src locate_data(unsigned encoding, bool is_crestmont)
 {
     enum {
@@ -196,7 +196,7 @@ static union perf_mem_data_src locate_data(unsigned encoding, bool is_crestmont)
         uint16_t level;
         uint8_t number;
         bool is_remote;
-        uint16_t snoop[2]; /* on Gracemont, on Crestmont */
+        uint16_t snoop[2]; /* The first is for Gracemont, the second for Crestmont. */
     } sources[16] = {
         {0, PERF_MEM_LVLNUM_L3, false, {PERF_MEM_SNOOP_NA, PERF_MEM_SNOOP_NA}},
         {PERF_MEM_LVL_L1, PERF_MEM_LVLNUM_L1, false, {NONE, NONE}},

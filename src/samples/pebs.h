@@ -19,7 +19,7 @@ struct pebs_record {
 
 void pebs_record_init(const struct step *step, struct pebs_record *record);
 
-/* Which events the record is a sample of. Returns how many. */
+/* Lists the events that the record is a sample of, and returns how many there are. */
 size_t pebs_events(const struct recording *recording, const struct pebs_record *record,
                    int32_t ring, uint32_t epoch,
                    const struct perf_event *events[static PEBS_MAX_COUNTERS]);

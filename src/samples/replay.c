@@ -4,7 +4,7 @@
 
 enum {
     JOBS_PER_WORKER = 4,
-    /* Small enough to stay in a core's cache until it is written. */
+    /* So much output stays in a core's cache until it is written. */
     BUFFER_OUTPUT = 256 << 10,
     LIGHTEST_BUFFER = 64,
     HEAVIEST_BUFFER = 1 << 16,

@@ -14,31 +14,31 @@
 struct sample_buffer {
     struct sample_list list;
     struct text output;
-    void *carried; /* the sink's own: `carried_size` bytes for `prepare` to tell `render` */
+    void *carried; /* `carried_size` bytes in which `prepare` can leave state for `render`. */
 };
 
 struct sink {
     void *context;
     size_t carried_size;
-    /* In order, as worker 0; or NULL if no buffer's output depends on an earlier one. */
+    /* Runs in order, as worker 0. It is NULL if no buffer's output depends on an earlier one. */
     struct error *(*prepare)(void *context, struct sample_buffer *buffer);
-    /* In any order, on any worker; or NULL if `prepare` leaves nothing to do. */
+    /* Runs in any order, on any worker. It is NULL if `prepare` leaves nothing to do. */
     struct error *(*render)(void *context, unsigned worker, struct sample_buffer *buffer);
-    /* In order. */
+    /* Runs in order, on the calling thread. */
     struct error *(*write)(void *context, const struct sample_buffer *buffer);
 };
 
 MUST_USE struct error *replay(struct sampler *sampler, const struct pipeline_options *options,
                               const struct sink *sink, struct seam_counts *counts);
 
-/* The same for a caller that pulls the buffers, and so needs no `write`. */
+/* These do the same for a caller that pulls the buffers, and so needs no `write`. */
 struct replay;
 
 MUST_USE struct error *replay_create(struct sampler *sampler,
                                      const struct pipeline_options *options,
                                      const struct sink *sink, struct replay **replay);
 
-/* The buffer lasts until the next call. NULL after the last; after an error, only destroy. */
+/* Gives a buffer that lasts until the next call, or NULL at the end. An error ends the replay. */
 MUST_USE struct error *replay_next(struct replay *replay, const struct sample_buffer **buffer);
 
 /* Accepts NULL. */

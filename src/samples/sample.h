@@ -22,14 +22,15 @@ enum sample_kind {
     SAMPLE_IFLAG,
     SAMPLE_SYNTHESIZED_KINDS,
 
-    SAMPLE_RECORDED = SAMPLE_SYNTHESIZED_KINDS, /* of an event of the file, PEBS included */
+    /* A sample of an event of the file, including PEBS. */
+    SAMPLE_RECORDED = SAMPLE_SYNTHESIZED_KINDS,
     SAMPLE_ERROR,
-    SAMPLE_LOG,      /* any step, for --itrace=d */
+    SAMPLE_LOG,      /* Any step, for --itrace=d. */
     SAMPLE_SIDEBAND, /* any other of the recording's records */
     SAMPLE_FLOW,     /* a span's whole flow, for `wants_whole_flow` */
 };
 
-/* When and where. Samples that follow each other share one for as long as it holds. */
+/* When and where a sample was taken. Consecutive samples share one for as long as it holds. */
 struct origin {
     uint64_t time;
     int32_t cpu;
@@ -37,7 +38,7 @@ struct origin {
     const struct space *kernel;
 };
 
-/* Of the record that is applied at `epoch`, whose fields those are. */
+/* Returns the origin of the record that is applied at `epoch`, given its fields. */
 static inline struct origin origin_of_record(const struct recording *recording,
                                              const struct perf_sample *fields, uint32_t epoch)
 {
@@ -46,15 +47,15 @@ static inline struct origin origin_of_record(const struct recording *recording,
                            machine_kernel_space(recording->machine, epoch)};
 }
 
-/* What the samples of the flow do without, unless a stack was asked for. */
+/* The rest of a sample. Samples of the flow have no detail, unless a stack was asked for. */
 struct sample_detail {
-    struct perf_sample fields; /* but for those that `struct sample` and its origin have */
+    struct perf_sample fields; /* Those that the sample and its origin have are not set here. */
     const struct step *step;
-    const struct perf_record *record; /* if it was read from the recording */
-    uint32_t epoch;                   /* just before that record */
+    const struct perf_record *record; /* The record that it was read from, if any. */
+    uint32_t epoch;                   /* The epoch just before that record. */
     uint32_t stream;
     uint16_t misc;
-    uint64_t instructions; /* since the last sample that had an IPC; else 0 */
+    uint64_t instructions; /* These count from the last sample that had an IPC, or are 0. */
     uint64_t cycles;
 };
 
@@ -67,13 +68,13 @@ struct sample {
     uint8_t first;
     uint8_t count;
     uint16_t flags;
-    uint32_t depth; /* of the call stack, where that is followed; for a branch, after it */
+    uint32_t depth; /* The call stack's depth, if that is followed, after any branch. */
     uint64_t ip;
     uint64_t addr;
     const struct origin *origin;
     union {
         const struct block *block;
-        const struct flow_cursor *flow; /* of SAMPLE_FLOW */
+        const struct flow_cursor *flow; /* A SAMPLE_FLOW has this instead. */
     };
     const struct sample_detail *detail;
 };
@@ -111,7 +112,7 @@ static inline const struct space *space_in_mode(const struct origin *origin, uin
     return mode == PERF_RECORD_MISC_KERNEL ? origin->kernel : NULL;
 }
 
-/* The space that the sample's own address is in. */
+/* Returns the space that the sample's own address is in. */
 static inline const struct space *sample_space(const struct sample *sample)
 {
     return space_in_mode(sample->origin, sample_mode(sample));

@@ -1,6 +1,6 @@
 #include "samples/sampling.h"
 
-/* How many branches can lie between an event and the writing of its sample, with the kernel's. */
+/* So many branches can lie between an event and the writing of its sample, with the kernel's. */
 enum {
     LATE_KERNEL_BRANCHES = 1024
 };
@@ -114,7 +114,7 @@ bool sampler_needs_stream(const struct sampler *sampler, const struct stream *st
            selection_may_hold_threads_of(selection, sampler->setup, stream);
 }
 
-/* Returns the new origin, which is a copy of the old one so far. */
+/* Gives the sampling a new origin that starts as a copy of the old one, and returns it. */
 static struct origin *renew_origin(struct sampling *sampling, const struct origin *old)
 {
     struct origin *origin = sample_list_alloc(sampling->list, sizeof(*origin));
@@ -225,7 +225,7 @@ static void sample_span(struct sampling *sampling, const struct batch *batch,
         sample_flow(sampling, batch, mark);
 }
 
-/* Keeps each stretch of a run that is in a selected place. */
+/* Keeps each part of a run that is in a selected place. */
 static void keep_selected_instructions(struct sampling *sampling, struct sample run)
 {
     const struct selection *selection = &sampling->sampler->options->selection;
@@ -243,7 +243,8 @@ static void keep_selected_instructions(struct sampling *sampling, struct sample 
     }
 }
 
-/* Of the samples from `first` on. A run may split, so the kept ones gather at the end first. */
+/* Filters the samples from `first` on. A run may split, so the kept ones gather at the end
+ * first. */
 static void keep_selected_places(struct sampling *sampling, size_t first)
 {
     const struct selection *selection = &sampling->sampler->options->selection;

@@ -17,11 +17,12 @@ struct sample_options {
     struct selection selection;
     bool wants_depth;
     bool wants_ipc;
-    bool wants_whole_records; /* a recorded sample is not split by counter, nor a guest's hidden */
-    bool selects_later;       /* the selection only guides the decoder; the caller applies it */
+    bool wants_whole_records; /* Do not split a recorded sample by counter, nor hide a guest's. */
+    bool selects_later;       /* The selection only guides the decoder, and the caller applies it. */
     bool
-        wants_whole_flow; /* in place of its instructions and branches; not with stacks or places */
-    bool wants_sideband;  /* whatever is selected */
+        /* Give SAMPLE_FLOW for instructions and branches. Not with stacks or places. */
+        wants_whole_flow;
+    bool wants_sideband;  /* Give the other records, whatever is selected. */
 };
 
 /* The totals at the last sample of a kind that had an IPC. */
@@ -39,10 +40,10 @@ struct stream_history {
 struct sampler {
     const struct decode_setup *setup;
     const struct sample_options *options;
-    uint32_t branch_filter; /* a branch needs one of these flags; 0 lets all pass */
+    uint32_t branch_filter; /* A branch needs one of these flags, unless this is 0. */
     bool follows_stacks;
     bool is_sequential;
-    bool skips_streams; /* those of threads that are not selected */
+    bool skips_streams; /* The streams of unselected threads need no decoding. */
 
     struct thread_stacks stacks;
     struct stream_history *streams;
@@ -51,7 +52,7 @@ struct sampler {
     struct arena arena;
 };
 
-/* What the decoder must provide for these samples. It points into `options`. */
+/* Returns what the decoder must provide for these samples. The result points into `options`. */
 struct decode_options sampler_needs(const struct sample_options *options);
 
 MUST_USE struct error *sampler_init(const struct decode_setup *setup,

@@ -15,7 +15,7 @@ struct sampling {
     struct thread_stack *stack; /* NULL unless stacks are followed */
 };
 
-/* sampler.c. What allocates returns NULL or false if memory ran out, and marks the list. */
+/* These are in sampler.c. If memory runs out they mark the list, and return NULL or false. */
 bool sampling_move_to(struct sampling *sampling, struct origin origin);
 struct sample_detail *sampling_detail(struct sampling *sampling, const struct step *step);
 void sampling_add_call_chain(struct sampling *sampling, uint64_t ip, size_t capacity, bool is_late,
@@ -24,13 +24,11 @@ void sampling_add_branches(struct sampling *sampling, uint64_t ip, bool is_late,
                            struct perf_sample *fields);
 void sampling_add_stacks(struct sampling *sampling, uint64_t ip, struct sample_detail *detail);
 
-/* flow_samples.c */
+/* These are in flow_samples.c, step_samples.c and record_samples.c. */
 void sample_flow(struct sampling *sampling, const struct batch *batch, const struct mark *mark);
 
-/* step_samples.c */
 void sample_step(struct sampling *sampling, const struct step *step);
 
-/* record_samples.c */
 MUST_USE struct error *sample_record(struct sampling *sampling, uint32_t epoch);
 
 static inline void sampling_push(struct sampling *sampling, struct sample sample)
@@ -45,7 +43,7 @@ static inline uint32_t sampling_depth(const struct sampling *sampling)
     return sampling->stack ? thread_stack_depth(sampling->stack) : 0;
 }
 
-/* Returns the depth after it. */
+/* Applies a branch to the thread's stack, if that is followed, and returns the new depth. */
 static inline uint32_t sampling_follow_branch(struct sampling *sampling,
                                               const struct taken_branch *branch)
 {

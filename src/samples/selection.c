@@ -59,7 +59,7 @@ static bool id_list_holds(const struct id_list *list, int32_t id)
     return list->ranges.count == 0;
 }
 
-/* Seconds with up to nine decimals. Nothing at all is 0. */
+/* Reads seconds with up to nine decimals. Nothing at all is read as 0. */
 static bool read_time(const char **text, uint64_t *time)
 {
     uint64_t seconds = 0;
@@ -126,7 +126,8 @@ static bool read_relative_range(const char **text, struct time_range whole,
     return !**text || skip(text, ',');
 }
 
-/* From the first sample to the last, as in perf; without samples, the same of all records. */
+/* Returns the range from the first sample to the last, as perf does, or else that of all
+ * records. */
 static struct time_range recorded_span(const struct recording *recording)
 {
     struct time_range records = {0};

@@ -24,17 +24,17 @@ struct selection {
     struct id_list tids;
     struct name_list comms;
     struct name_list dsos;
-    struct name_list symbols; /* or addresses */
+    struct name_list symbols; /* These may also be addresses. */
     uint64_t address_range;   /* how far each of those addresses reaches */
-    bool times_are_relative;  /* to the first sample */
+    bool times_are_relative;  /* They count from the first sample. */
 };
 
 void selection_deinit(struct selection *selection);
 
-/* Such as "1,4-7". */
+/* Parses a list such as "1,4-7". */
 MUST_USE struct error *id_list_parse(const char *text, struct id_list *list);
 
-/* "START,STOP ..." in seconds, or parts of the recording as "10%/2,..." or "0%-10%,...". */
+/* Parses "START,STOP ..." in seconds, or parts of the recording: "10%/2,..." or "0%-10%,...". */
 MUST_USE struct error *selection_parse_times(const char *text, const struct recording *recording,
                                              struct selection *selection);
 
@@ -46,7 +46,7 @@ bool selection_holds_thread(const struct selection *selection, const struct thre
 
 bool selection_holds(const struct selection *selection, const struct origin *origin);
 
-/* For a report of lost data. A CPU's buffer is shared, so a loss there counts for every thread. */
+/* Whether a loss of data is selected. A CPU's buffer is shared, so it counts for every thread. */
 bool selection_holds_loss(const struct selection *selection, const struct origin *origin);
 
 static inline bool selection_limits_places(const struct selection *selection)
@@ -54,7 +54,7 @@ static inline bool selection_limits_places(const struct selection *selection)
     return selection->dsos.names.count || selection->symbols.names.count;
 }
 
-/* By the dsos and the symbols. */
+/* Whether the dsos and the symbols select an address. */
 bool selection_holds_place(const struct selection *selection, const struct space *space,
                            uint64_t address);
 

@@ -38,7 +38,7 @@ static void take_ipc(struct sampling *sampling, enum sample_kind kind, struct sa
     *baseline = (struct ipc_baseline){step->instructions, step->cycles};
 }
 
-/* Returns the detail, which may still be added to; NULL if memory ran out. */
+/* Adds a sample. Returns its detail, which may still be added to, or NULL if memory ran out. */
 static struct sample_detail *add(struct sampling *sampling, const struct step *step,
                                  struct sample sample)
 {

@@ -12,22 +12,18 @@
 #include "analysis/pass/question.h"
 #include "base/interner.h"
 
-/*
- * The samples that fall in the functions of one name, counted by instruction, event and data
- * address. They are the PEBS records in the trace, and the recording's ordinary samples.
- */
-
 struct sample_count {
     uint64_t count;
-    uint64_t weight; /* summed; a load's latency in cycles */
+    uint64_t weight; /* The sum of the samples' weights, such as a load's latency. */
 
     const struct function *function;
     uint64_t offset;
     const struct perf_event *event;
-    uint64_t address; /* of the data; 0 if it has none */
+    uint64_t address; /* The address of the data, or 0 if there is none. */
 };
 
-/* One for each worker. Start with the first two set, and the rest zero. */
+/* One worker's count of the PEBS records and ordinary samples in the functions of one name, by
+ * instruction, event and data address. Start with `name` and `functions` set, and zeros. */
 struct sample_counter {
     const char *name;
     struct function_table *functions;
@@ -43,7 +39,7 @@ MUST_USE struct error *sample_counter_add_records(struct sample_counter *counter
                                                   const struct recording *recording,
                                                   const struct selection *selection);
 
-/* By function, offset and event, and then the most frequent address first. */
+/* Adds up the counters, sorted by function, offset and event, and then by falling frequency. */
 MUST_USE struct error *sample_counters_sum(const struct sample_counter *counters, size_t count,
                                            sample_counts *sums);
 
@@ -52,7 +48,7 @@ void sample_counter_deinit(struct sample_counter *counter);
 struct listed_instruction {
     uint64_t offset;
     uint64_t address;       /* as linked */
-    struct code_bytes code; /* may be none */
+    struct code_bytes code; /* It may be empty. */
     enum insn_kind kind;
     bool is_cold;
     const char *target;      /* the other function that it branches to, or NULL */
@@ -67,7 +63,7 @@ struct listing {
     const struct function *function;
     enum exec_mode mode;
     uint64_t executed;
-    VEC(struct listed_instruction) instructions; /* from the entry on, and then the cold parts */
+    VEC(struct listed_instruction) instructions; /* From the entry on, and then the cold parts. */
 };
 
 /* The state of the question. It points into its recording. */
@@ -80,7 +76,7 @@ struct annotation {
 
 extern const struct question_ops annotate_question_ops;
 
-/* A part of the question. The listing has only its function so far. */
+/* Fills in a listing that has only its function so far. */
 MUST_USE struct error *listing_fill(struct listing *listing, const struct recording *recording,
                                     const struct counts *counts, const sample_counts *samples);
 
@@ -92,7 +88,7 @@ struct sample_group {
     uint64_t weight;
 };
 
-/* Start with a group of zeros. False after the last. */
+/* Steps to the next group, starting from one of zeros. Returns false after the last. */
 bool sample_group_next(const struct listed_instruction *instruction, struct sample_group *group);
 
 #endif

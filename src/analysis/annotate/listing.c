@@ -7,10 +7,10 @@ struct lister {
     const struct counts *counts;
     const sample_counts *samples;
     struct dso *dso;
-    const struct space *generated; /* that holds the code, if no file does */
+    const struct space *generated; /* The space that holds the code, if no file does. */
 };
 
-/* An anonymous dso's offsets are addresses. Its code is taken as it was last loaded. */
+/* Finds the space in which generated code was last loaded. Its dso's offsets are addresses. */
 static const struct space *find_generated(const struct recording *recording, const struct dso *dso,
                                           uint64_t start, uint64_t end)
 {
@@ -35,7 +35,7 @@ static struct code_bytes code_at(const struct lister *lister, uint64_t offset)
     return dso_holds_code(lister->dso) ? dso_code(lister->dso, offset) : (struct code_bytes){0};
 }
 
-/* The function's first counts at or after an offset, or NULL. */
+/* Returns the function's first row of counts at or after an offset, or NULL. */
 static const struct instruction_count *next_row(const struct lister *lister, uint64_t offset,
                                                 uint64_t end)
 {

@@ -83,7 +83,8 @@ struct error *sample_counter_add_records(struct sample_counter *counter,
     return NULL;
 }
 
-/* The events are in one array, so their addresses are in the file's order. */
+/* Orders counts by place and event. Events lie in one array, so their addresses give their
+ * order. */
 static int compare_sites(const struct sample_count *a, const struct sample_count *b)
 {
     int order = function_compare(a->function, b->function) ?: COMPARE(a->offset, b->offset);

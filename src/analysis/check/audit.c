@@ -51,12 +51,12 @@ static struct error *audit_record(struct audit *audit, const struct selection *s
     struct cursor body = perf_record_body(record);
     switch (record->type) {
     case PERF_RECORD_AUX:
-        cursor_array(&body, 2, sizeof(uint64_t)); /* the offset and the size */
+        cursor_array(&body, 2, sizeof(uint64_t)); /* Skip the offset and the size. */
         if (cursor_u64(&body) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL))
             return gaps_add(&audit->gaps, GAP_LOST_AUX_DATA, NULL, &gap);
         return NULL;
     case PERF_RECORD_LOST:
-        cursor_u64(&body); /* the id */
+        cursor_u64(&body); /* Skip the id. */
         audit->lost_records += cursor_u64(&body);
         return gaps_add(&audit->gaps, GAP_LOST_RECORDS, NULL, &gap);
     case PERF_RECORD_LOST_SAMPLES:
@@ -106,7 +106,7 @@ static struct error *audit_trace(struct audit *audit, const struct pass_options 
     };
     struct decode_setup setup;
     bool has_frequency = false;
-    /* Its notes are about the ratios, which the audit reports itself. */
+    /* The setup's notes are about the clock ratios, which the audit reports itself. */
     struct error *error = decode_setup_init(audit->recording, &wanted, NULL, &setup);
     audit->has_branches = recording_has_every_branch(audit->recording);
     audit->is_timed = setup.is_timed;

@@ -1,15 +1,18 @@
-/* Follows each stream from step to step, and books the bytes in between. */
+/*
+ * Follows each stream from step to step, and counts the bytes in between as decoded or as a gap. A
+ * stretch, as in the command's output, is a run of buffers that continue each other.
+ */
 #include "analysis/check/audit.h"
 #include "decode/reader.h"
 
 struct account {
     const struct stream *stream;
-    size_t next_buffer; /* the first of the next stretch */
+    size_t next_buffer; /* The first buffer of the next stretch. */
     uint64_t stretch_end;
-    uint64_t booked;  /* the offset of the last step */
-    bool is_selected; /* the last step was */
-    bool has_step;    /* in this stretch */
-    bool has_run;     /* an instruction since the last step */
+    uint64_t booked;  /* The bytes up to this offset have been counted. */
+    bool is_selected; /* The last step was selected. */
+    bool has_step;    /* This stretch has had a step. */
+    bool has_run;     /* An instruction has run since the last step. */
 
     bool is_lost;
     enum gap_cause cause;
@@ -25,7 +28,7 @@ struct auditor {
     bool has_frequency;
 };
 
-/* `time` may be 0. */
+/* Counts the bytes up to an offset, where the clock shows `time`, or 0 if that is unknown. */
 static struct error *book_up_to(struct audit *audit, struct account *account, uint64_t offset,
                                 uint64_t time)
 {
@@ -65,7 +68,7 @@ static bool is_padding(const struct stream_buffer *buffer, uint64_t end)
     return true;
 }
 
-/* Nothing can be decoded before a PSB. That is no loss in a ring that has overwritten itself. */
+/* Begins a stretch. The bytes before its first PSB are no loss in a ring that has wrapped. */
 static struct error *begin_stretch(struct auditor *auditor, struct account *account)
 {
     const struct stream *stream = account->stream;
@@ -165,7 +168,7 @@ static struct error *take_step(struct auditor *auditor, const struct batch_view 
     if (!is_error)
         return NULL;
     open_gap(account, view, mark);
-    /* Without code to follow, there is no way to lose. */
+    /* Without branches the decoder follows no code, so it cannot get lost. */
     return audit->has_branches ? NULL : book_up_to(audit, account, step->offset, time);
 }
 
@@ -200,7 +203,7 @@ static struct error *take_batch(void *context, const struct batch_view *view)
         if (mark->position == mark[1].position)
             continue;
         account->has_run = true;
-        /* Some errors do not lose the way. */
+        /* After some errors the decoder goes straight on. */
         if (account->is_lost)
             TRY(book_up_to(auditor->audit, account, account->booked + 1, 0));
     }

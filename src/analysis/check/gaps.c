@@ -32,7 +32,7 @@ static bool list_gap(struct gap_group *group, const struct gap *gap)
 struct error *gaps_add(struct gaps *gaps, enum gap_cause cause, struct dso *dso,
                        const struct gap *gap)
 {
-    /* A binary is absent for only one cause. */
+    /* A binary is absent for only one cause, so it can be the key. */
     uint64_t key = dso ? (uintptr_t)dso : cause;
     struct gap_group *group = map_get_or_add(&gaps->index, key, &gaps->arena, sizeof(*group));
     if (!group || (!group->count && !vec_push(&gaps->groups, group)) || !list_gap(group, gap))

@@ -30,20 +30,20 @@ enum {
     MOST_LISTED_GAPS = 100
 };
 
-/* What is unknown is 0, or -1 for an id. */
+/* One gap. A field that is unknown is 0, or -1 for an id. */
 struct gap {
     uint64_t time;
-    uint64_t duration; /* until decoding went on */
+    uint64_t duration; /* The time until decoding went on. */
     uint64_t address;
-    uint64_t offset; /* in its stream or, if it has none, in the file */
-    uint64_t bytes;  /* that were not decoded */
+    uint64_t offset; /* The offset in its stream or, if it has none, in the file. */
+    uint64_t bytes;  /* How many were not decoded. */
     int32_t cpu;
     int32_t tid;
 };
 
 struct gap_group {
     enum gap_cause cause;
-    struct dso *dso; /* that is missing or changed, else NULL */
+    struct dso *dso; /* The binary that is missing or changed, or NULL. */
     uint64_t count;
     uint64_t bytes;
     uint64_t duration;
@@ -61,7 +61,7 @@ struct gaps {
 MUST_USE struct error *gaps_add(struct gaps *gaps, enum gap_cause cause, struct dso *dso,
                                 const struct gap *gap);
 
-/* By cause and then by binary, whatever the order in which the gaps were added. */
+/* Sorts by cause and then by binary, whatever the order in which the gaps were added. */
 void gaps_sort(struct gaps *gaps);
 
 void gaps_deinit(struct gaps *gaps);

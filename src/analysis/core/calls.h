@@ -1,5 +1,5 @@
 /*
- * What happens to the call stacks, as events. docs/call-stacks.md has the rules.
+ * Call events tell a visitor what happens to the call stacks. docs/call-stacks.md has the rules.
  *
  * A thread runs on one stack at a time, and a stack may be parked and taken up by another thread.
  * Each event has the exact stack, on whichever worker it is delivered. Every frame is entered once
@@ -11,12 +11,12 @@
 #include "analysis/core/batch_view.h"
 #include "analysis/core/function.h"
 
-/* What running code used up. Without timestamps, only the instructions are not 0. */
+/* What running code used up. Without timestamps, all but the instructions are 0. */
 struct cost {
     uint64_t instructions;
     uint64_t busy;        /* nanoseconds in traced code */
-    uint64_t millicycles; /* those nanoseconds at their frequency; 0 if that is unknown */
-    uint64_t time;        /* all nanoseconds: also switched out, or in code that is not traced */
+    uint64_t millicycles; /* The same time in thousandths of cycles, or 0 if unknown. */
+    uint64_t time;        /* All nanoseconds, also those switched out or in untraced code. */
 };
 
 static inline struct cost cost_plus(struct cost a, struct cost b)
@@ -36,29 +36,28 @@ static inline uint64_t cycles_of(struct cost cost)
     return cost.millicycles / 1000;
 }
 
-/* Instructions for each cycle; not finite if the cycles are unknown. */
+/* Returns instructions per cycle, which is not finite if the cycles are unknown. */
 static inline double cost_ipc(struct cost cost)
 {
     return (double)cost.instructions * 1000 / (double)cost.millicycles;
 }
 
-/* Partial results hold the values. */
+/* Partial results store these values. */
 enum frame_flag {
     /* Its start was not seen, so it is no call: the trace began in it, or came to it by a jump. */
     FRAME_FOUND = 1 << 0,
-    /* Found when the bottom frame returned to it. It has been there since the stack began. */
+    /* It was found when the bottom frame returned to it, so it is as old as the stack. */
     FRAME_BACKDATED = 1 << 1,
     FRAME_TAIL_CALLED = 1 << 2,
-    FRAME_INTERRUPTS = 1 << 3, /* a handler of a signal or an interrupt, or in the place of one */
+    FRAME_INTERRUPTS = 1 << 3, /* It handles a signal or an interrupt. */
 
-    /* These are known only when it is left. */
+    /* The next four are known only when the frame is left. */
     FRAME_SPANS_GAP = 1 << 4,
-    FRAME_UNWOUND = 1 << 5,    /* by longjmp, an exception or the like */
+    FRAME_UNWOUND = 1 << 5,    /* It was left by longjmp, an exception or the like. */
     FRAME_UNFINISHED = 1 << 6, /* its end was not seen */
-    FRAME_REPLACED = 1 << 7,   /* by a jump; the next event enters the frame that takes its place */
+    FRAME_REPLACED = 1 << 7,   /* A jump left it, and the next event enters its successor. */
 
-    /* Found, but it stands for a call that has a frame elsewhere, such as in a forked child's
-     * parent. */
+    /* It is a found frame whose call is counted elsewhere, such as in a forked child's parent. */
     FRAME_COPIED = 1 << 8,
 
     FRAME_INEXACT = FRAME_FOUND | FRAME_SPANS_GAP | FRAME_UNFINISHED,
@@ -68,28 +67,29 @@ enum {
     MAX_STACK_DEPTH = 1 << 16
 };
 
-/* What is remembered of the frames that one has taken the place of. All zeros if there are none. */
+/* What a frame remembers of those that it replaced by jumps. It is all zeros if there are none. */
 struct lineage {
-    uint64_t watch;               /* frame_watch() of the last that was a watched call */
-    const struct function *first; /* of those since the last watched one */
+    uint64_t watch;               /* The frame_watch() of the last that was a watched call. */
+    const struct function *first; /* The first function since that watched call. */
 };
 
 /*
- * A *moment* is a cost that has been summed over the life of a stack, and whose `time` is the
+ * A frame of a call stack. Its stack, its level and the instructions at its start identify it.
+ *
+ * A moment is a cost that has been summed over the life of a stack, and whose `time` is the
  * recording's clock. The difference between two moments of a stack is what lay between them.
- * The stack, the level and the instructions at its beginning identify a frame.
  */
 struct frame {
     const struct function *function;
     const struct frame *caller; /* NULL at the bottom of what is known */
     uint64_t return_address;    /* 0 if unknown */
-    struct cost begin;          /* a moment */
+    struct cost begin;          /* The moment at which it was entered. */
     int32_t level;              /* one more than its caller's; below 0 for backdated frames */
     uint32_t flags;
     struct lineage lineage;
 };
 
-/* Identifies, at its level of its stack, the watched call that a frame is or carries on; or 0. */
+/* Identifies the watched call that a frame is or continues, among those at its level; or is 0. */
 static inline uint64_t frame_watch(const struct frame *frame)
 {
     bool begins =
@@ -97,7 +97,7 @@ static inline uint64_t frame_watch(const struct frame *frame)
     return begins ? frame->begin.instructions + 1 : frame->lineage.watch;
 }
 
-/* Of the frame that takes its place. After lazy binding, that is entered as the stub was. */
+/* Returns the flags of a frame that replaces `old`. Lazy binding does not make it a tail call. */
 static inline uint32_t frame_successor_flags(const struct frame *old,
                                              const struct function *function, uint32_t flags)
 {
@@ -106,7 +106,7 @@ static inline uint32_t frame_successor_flags(const struct frame *old,
     return flags | (old->flags & FRAME_INTERRUPTS);
 }
 
-/* That frame, without its beginning. */
+/* Returns the frame that replaces `old` after a jump. The caller must set `begin`. */
 static inline struct frame frame_successor(const struct frame *old, const struct function *function,
                                            uint32_t flags)
 {
@@ -127,22 +127,20 @@ static inline struct frame frame_successor(const struct frame *old, const struct
 
 enum call_event_kind {
     CALL_ENTER, /* `frame` has been pushed */
-    CALL_LEAVE, /* `frame` is about to be popped. A tail call leaves, and then enters */
+    CALL_LEAVE, /* `frame` is about to be popped. A tail call leaves, and then enters. */
 
     CALL_UNPARK, /* the thread changes to this stack, which may be new and empty */
     CALL_PARK,   /* the thread leaves this stack for another */
 
-    /*
-     * All that one worker is told of a stack lies between these two, with nothing of any other.
-     * Where they fall depends on how the work was cut up, so nothing else may depend on it.
-     */
+    /* These two enclose a run of events of one stack on one worker. Where they fall depends on how
+     * the work was cut up, so no result may depend on it. */
     CALL_SHOW,
     CALL_HIDE,
 
-    /* A step that was asked for. It may fall outside those two, and then has only its mark. */
+    /* A step that was asked for. If no stack is shown, the event has only its mark. */
     CALL_STEP,
 
-    /* In a merge: the events of a shard's segment ran here, on this stack. See shard/journal.h. */
+    /* In a merge, a shard's segment ran here, on this stack. See analysis/stacks/journal.h. */
     CALL_SEGMENT,
 };
 
@@ -151,53 +149,52 @@ struct segment_id {
     uint32_t root;
 };
 
-/* When a stack was last parked. All zeros if it never was. */
+/* When a stack was last parked. It is all zeros if the stack never was. */
 struct parking_ticket {
     uint64_t time;
-    uint64_t serial; /* rises through the pass */
+    uint64_t serial; /* It rises with each parking in the pass. */
 };
 
 /* A thread's stay on one stack, from the CALL_UNPARK or from the stack's beginning. */
 struct stack_turn {
-    struct cost begin;           /* a moment */
-    uint64_t other_instructions; /* added to a moment's, gives the thread's own count */
+    struct cost begin;           /* The moment at which it began. */
+    uint64_t other_instructions; /* A moment's count plus this is the thread's own count. */
     bool is_over;                /* the stack has been parked since */
     struct parking_ticket parked;
 };
 
 /* A stack as an earlier pass saw it. Its frames will be left without having been entered. */
 struct known_stack {
-    struct traced_thread thread; /* that is on it; if it is parked, any of its process */
+    struct traced_thread thread; /* The thread on it or, if parked, any of its process. */
     bool is_parked;
-    const struct frame *frames; /* from the bottom; each has a function, flags and return address */
+    const struct frame *frames; /* Bottom first, with function, flags and return address. */
     size_t frame_count;
 };
 
-/* What it points to is valid during the visit, and the frames for as long as they are shown. */
+/* What an event points to is valid during the visit, and its frames while their stack is shown. */
 struct call_event {
     enum call_event_kind kind;
-    const struct frame *frame; /* the top, or NULL for an empty stack */
-    struct cost at;            /* a moment */
-    /* Since the stack's last event, in the frame that was on top. It is 0 if there was none. */
+    const struct frame *frame; /* The top frame, or NULL for an empty stack. */
+    struct cost at;            /* The moment of the event. */
+    /* What the top frame spent since the stack's last event. It is 0 if there was no such frame. */
     struct cost spent;
 
     const struct traced_thread *thread;
     struct stack_turn turn;
-    uint32_t stack;   /* from 1 */
+    uint32_t stack;   /* Stacks are numbered from 1. */
     uint32_t showing; /* how often the stack has been shown */
-    /*
-     * Stands for the callers below the bottom frame, or is 0 if there are none. When a backdated
-     * frame is entered, it becomes the caller of all that had `inner_root`, and `root` is new.
-     */
+    /* A root is a number that stands for the unknown callers below the bottom frame, or 0 if there
+     * are none. A backdated frame is the caller of all that ran on `inner_root`, and has a new
+     * root. */
     uint32_t root;
     uint32_t inner_root;
 
     struct segment_id segment;
-    /* It only brings the stack to where that segment left it, so nothing is spent. */
+    /* The event only brings the stack to where that segment left it, so nothing is spent. */
     bool is_repeat;
 
     const struct batch_view *view; /* NULL after the end of the trace */
-    const struct mark *mark;       /* the one that is in force; NULL likewise */
+    const struct mark *mark;       /* The mark in force, or NULL after the end of the trace. */
     uint32_t position;             /* how many of the batch's instructions came before */
 };
 

@@ -7,7 +7,7 @@ static void note_end(void *has_ended, const struct code_range *range, uint64_t t
     *(bool *)has_ended = true;
 }
 
-/* What follows such a span does not depend on what came before it. */
+/* Whether a range ends in the span, so that what follows does not depend on what came before. */
 static bool ends_a_range(const struct batch_view *view, const struct mark *mark)
 {
     bool has_ended = false;

@@ -1,15 +1,15 @@
 /*
- * A range: instructions that ran one after another, up to a taken branch or a break in the flow.
+ * A code range is a run of consecutive instructions, up to a taken branch or a break in the flow.
  *
- * It takes no notice of spans or batches. So that those may be followed on any worker, each batch
- * comes with a lead-in, which says what was under way where it begins.
+ * A range may cross spans and batches. So that any worker can follow any batch, each batch comes
+ * with a lead-in, which says what range was under way where it begins.
  */
 #ifndef PTSCOPE_ANALYSIS_CORE_CODE_RANGE_H
 #define PTSCOPE_ANALYSIS_CORE_CODE_RANGE_H
 
 #include "analysis/core/batch_view.h"
 
-/* `target` is where its last instruction branched to, or 0. */
+/* `target` is where the range's last instruction branched to, or 0. */
 typedef void code_range_visitor(void *context, const struct code_range *range, uint64_t target);
 
 static ALWAYS_INLINE void code_range_end(struct code_range *range, uint64_t target,
@@ -25,7 +25,7 @@ static inline bool step_has_flow(const struct step *step)
     return step && step->kinds & (STEP_INSTRUCTION | STEP_BRANCH | STEP_ERROR);
 }
 
-/* Whether the flow moves in a span. The other marks only say that time has passed. */
+/* Whether any code ran in a span. The other marks only say that time has passed. */
 static inline bool mark_has_flow(const struct mark *mark)
 {
     return mark[0].position != mark[1].position || step_has_flow(mark->step);
@@ -70,7 +70,7 @@ static ALWAYS_INLINE void code_range_follow(struct code_range *range, const stru
     }
 }
 
-/* The lead-in of the stream's next batch. It reads only the end of this one. */
+/* Returns the lead-in of the stream's next batch. It reads only the end of this batch. */
 struct lead_in lead_in_after(const struct batch_view *view);
 
 #endif

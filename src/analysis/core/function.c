@@ -53,7 +53,7 @@ void function_table_destroy(struct function_table *table)
     free(table);
 }
 
-/* False if memory ran out. */
+/* Keeps a copy of the name if it sorts before `least`. Returns false if memory ran out. */
 static bool keep_least(struct function_table *table, const char **least, const char *name)
 {
     if (*least && strcmp(*least, name) <= 0)
@@ -115,7 +115,7 @@ const struct module *function_table_module_of(struct function_table *table, stru
     if (entry)
         return &entry->module;
 
-    /* Outside the lock, as it may open a file. */
+    /* This may open a file, so it is done outside the lock. */
     struct build_id id = dso ? dso_build_id(dso) : (struct build_id){0};
     pthread_mutex_lock(&table->lock);
     entry = intern_module(table, dso ? dso_name(dso) : UNKNOWN_NAME, &id);

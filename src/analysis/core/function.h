@@ -21,19 +21,19 @@ struct module {
     const char *name; /* without its folder */
     const char *path;
     struct build_id build_id;
-    struct dso *dso; /* NULL unless a recording that has it is being decoded */
-    uint32_t index;  /* dense, from 0 */
+    struct dso *dso; /* NULL unless a recording that has it is open. */
+    uint32_t index;  /* Modules are numbered from 0. */
 };
 
-/* What the rules for call stacks must know of a function. Partial results hold the values. */
+/* What the rules for call stacks must know of a function. Partial results store these values. */
 enum function_role {
     ROLE_PLAIN,
     ROLE_STUB,      /* a PLT stub or a thunk, which only passes control on */
-    ROLE_SETS_JUMP, /* a later jump may land where it returns to */
-    ROLE_UNWINDS,   /* never returns, but jumps to a frame further down */
-    ROLE_SWITCHES,  /* leaves on another stack than it was entered on */
-    ROLE_SCHEDULES, /* likewise, for a scheduler that runs on a stack of its own */
-    ROLE_YIELDS,    /* calls that scheduler */
+    ROLE_SETS_JUMP, /* A later jump may land where it returns to. */
+    ROLE_UNWINDS,   /* It never returns, but jumps to a frame further down. */
+    ROLE_SWITCHES,  /* It leaves on another stack than it was entered on. */
+    ROLE_SCHEDULES, /* It switches for a scheduler that has a stack of its own. */
+    ROLE_YIELDS,    /* It calls that scheduler. */
 };
 
 /* All the code of a module that no function is known for is one function, UNKNOWN_NAME. */
@@ -41,7 +41,7 @@ struct function {
     const char *name; /* safe to print */
     const struct module *module;
     uint64_t entry; /* an offset in the module; NO_ENTRY for unknown code */
-    uint32_t index; /* dense, from 0 */
+    uint32_t index; /* Functions are numbered from 0. */
     enum function_role role;
     bool is_watched; /* see function_table_watch() */
 };
@@ -62,21 +62,21 @@ MUST_USE struct error *function_table_create(struct function_table **table);
 /* Accepts NULL. */
 void function_table_destroy(struct function_table *table);
 
-/* These return NULL if memory ran out. A NULL dso is the module of unmapped addresses. */
+/* These intern, and return NULL if memory ran out. A NULL dso stands for unmapped addresses. */
 const struct module *function_table_module_of(struct function_table *table, struct dso *dso);
 const struct module *function_table_add_module(struct function_table *table,
                                                const struct module *like);
 const struct function *function_table_add(struct function_table *table, struct function like);
 
-/* The function at an offset, and where the next one may start. */
+/* Returns the function at an offset, and sets `until` to where the next one may start. */
 const struct function *function_table_find(struct function_table *table, struct dso *dso,
                                            uint64_t offset, uint64_t *until);
 
-/* The same at an address. */
+/* Returns the function at an address. */
 const struct function *function_table_find_in(struct function_table *table,
                                               const struct space *space, uint64_t address);
 
-/* Where one thing has had several names, takes the least. No other thread may be at work. */
+/* Gives whatever has had several names the least of them. No other thread may use the table. */
 void function_table_settle(struct function_table *table);
 
 typedef bool function_test(const void *context, const struct function *function);
@@ -87,7 +87,7 @@ typedef bool function_test(const void *context, const struct function *function)
  */
 void function_table_watch(struct function_table *table, function_test *test, const void *context);
 
-/* Must precede the closing of a recording. */
+/* This must be called before a recording is closed. */
 void function_table_forget_dsos(struct function_table *table);
 
 size_t function_table_count(struct function_table *table);
@@ -96,7 +96,7 @@ const struct function *function_table_at(struct function_table *table, size_t in
 size_t function_table_module_count(struct function_table *table);
 const struct module *function_table_module_at(struct function_table *table, size_t index);
 
-/* Total orders that are the same in every run. */
+/* These are total orders, and the same in every run. */
 int module_compare(const struct module *a, const struct module *b);
 int function_compare(const struct function *a, const struct function *b);
 
@@ -109,7 +109,7 @@ int function_compare(const struct function *a, const struct function *b);
  * 0x1234, and while its recording is open, any alias.
  */
 
-/* Partial results hold the values. */
+/* Partial results store these values. */
 enum name_fit {
     FIT_NONE,
     FIT_LOOSE,
@@ -118,11 +118,11 @@ enum name_fit {
 
 enum name_fit function_fit(const struct function *function, const char *typed);
 
-/* The best fit among the table's functions. If none fits, an error that has the nearest names. */
+/* Finds the best fit among the table's functions. If none fits, the error suggests names. */
 MUST_USE struct error *function_best_fit(struct function_table *table, const char *typed,
                                          enum name_fit *fit);
 
-/* The few functions of common runtimes that the rules for call stacks know by name. */
+/* Returns the role of the few functions of common runtimes that are known by name. */
 
 enum function_role role_of_name(const char *name);
 

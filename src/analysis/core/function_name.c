@@ -10,10 +10,10 @@
 enum {
     MAX_SUGGESTIONS = 5,
     LONGEST_VARIANT = 80,
-    LEAST_PART = 3, /* a shorter string is a part of too many names */
+    LEAST_PART = 3, /* A shorter string is a part of too many names. */
 };
 
-/* What GCC and LLVM append to a function that they have specialised or made local. */
+/* Matches what GCC and LLVM append to a function that they have specialised or made local. */
 static bool is_clone_suffix(const char *rest)
 {
     static const char *const suffixes[] = {".constprop", ".isra", ".llvm.", ".lto_priv", ".abi0"};
@@ -36,7 +36,7 @@ static const char *skip_arguments(const char *name)
     return name;
 }
 
-/* The name without its outermost scope or package; NULL if it has none. */
+/* Returns the name without its outermost scope or package, or NULL if it has none. */
 static const char *inner_name(const char *name)
 {
     while (*(name = skip_arguments(name)) && !is_clone_suffix(name)) {
@@ -78,7 +78,7 @@ static enum name_fit name_fit(const char *name, const char *typed)
     return FIT_NONE;
 }
 
-/* What was typed after the function's dso, or all of it. */
+/* Returns what was typed after "DSO:" if that is the function's dso, and otherwise all of it. */
 static const char *without_dso(const struct function *function, const char *typed)
 {
     size_t length = strlen(function->module->name);
@@ -126,7 +126,7 @@ struct near_name {
     size_t distance;
 };
 
-/* Slips of the finger come first, then names that only contain what was typed. */
+/* Ranks a name as a suggestion. Typos come first, then names that only contain what was typed. */
 static size_t distance_between(const char *name, const char *typed)
 {
     struct suggestion slip = {.typed = typed};

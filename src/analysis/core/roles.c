@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Without leading underscores. A final '*' matches anything. */
+/* Names are matched without their leading underscores. A final '*' matches anything. */
 static const struct {
     const char *pattern;
     enum function_role role;

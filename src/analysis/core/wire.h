@@ -17,10 +17,10 @@ void wire_put_string(struct text *out, const char *string);
 void wire_put_cost(struct text *out, struct cost cost);
 void wire_put_thread(struct text *out, const struct traced_thread *thread);
 
-/* With its size, and its failure if it has one. */
+/* Writes a block with its size. If the block has failed, so does `out`. */
 void wire_put_block(struct text *out, const struct text *block);
 
-/* Either may be NULL. They must be from the table that the partial is written with. */
+/* Both accept NULL. Anything else must be from the table that the partial is written with. */
 void wire_put_function(struct text *out, const struct function *function);
 void wire_put_module(struct text *out, const struct module *module);
 
@@ -33,7 +33,7 @@ struct wire_names {
 struct wire {
     struct cursor cursor;
     const struct wire_names *names;
-    const char *path; /* for errors */
+    const char *path; /* It is used only in errors. */
 };
 
 static inline bool wire_is_bad(const struct wire *wire)
@@ -41,14 +41,14 @@ static inline bool wire_is_bad(const struct wire *wire)
     return wire->cursor.overrun;
 }
 
-/* Makes it bad unless the condition holds. Returns whether it is still good. */
+/* Makes the wire bad unless the condition holds. Returns whether it is still good. */
 static inline bool wire_expect(struct wire *wire, bool condition)
 {
     wire->cursor.overrun |= !condition;
     return !wire->cursor.overrun;
 }
 
-/* NULL unless it is bad. */
+/* Returns an error if the wire is bad. */
 MUST_USE struct error *wire_check(const struct wire *wire);
 
 uint64_t wire_get(struct wire *wire);
@@ -57,15 +57,15 @@ int64_t wire_get_signed(struct wire *wire);
 struct cost wire_get_cost(struct wire *wire);
 struct wire wire_get_block(struct wire *wire);
 
-/* Of things that take at least a byte each, so it is safe to allocate for. */
+/* Reads a count of items that take at least a byte each, so it is safe to allocate for them. */
 size_t wire_get_count(struct wire *wire);
 
-/* Strings lie in the input. A name, as of a thread, must also be safe to print. */
+/* These point into the input. A name, such as a thread's, must also be safe to print. */
 const char *wire_get_string(struct wire *wire);
 const char *wire_get_name(struct wire *wire);
 struct traced_thread wire_get_thread(struct wire *wire);
 
-/* NULL if that was written, or if the wire is bad. */
+/* These return NULL if NULL was written, or if the wire is bad. */
 const struct function *wire_get_function(struct wire *wire);
 const struct module *wire_get_module(struct wire *wire);
 

@@ -1,4 +1,4 @@
-/* The result: its order, and how it adds up. */
+/* Keeps counts in order, and adds up the rows that are about the same code. */
 #include "analysis/counts/counts.h"
 
 #include "base/order.h"

@@ -12,19 +12,18 @@
 #include "analysis/pass/pass.h"
 #include "base/interner.h"
 
-/* Generated or patched code can have several at one offset, which differ in size or kind. */
+/* Generated or patched code can have several instructions at one offset, of other size or kind. */
 struct instruction_count {
-    const struct function *function; /* and with it the module */
+    const struct function *function; /* It also gives the module. */
     uint64_t offset;
-    uint64_t address; /* as linked */
+    uint64_t address; /* The address as linked. */
     uint64_t count;   /* may be 0 */
-    uint64_t taken;   /* how many of those branched */
-    /*
-     * Nanoseconds. Each advance of the clock in traced code goes whole to the instruction at which
-     * it shows, as a sample would. So this is only as fine as the trace's timing packets.
-     */
+    uint64_t taken;   /* How many of its runs branched. */
+    /* Time in nanoseconds. Each advance of the clock in traced code goes whole to the instruction
+     * at which it shows, as a sample would. So this is only as fine as the trace's timing
+     * packets. */
     uint64_t busy;
-    const char *file; /* untrusted; NULL without a line. Equal names are one pointer */
+    const char *file; /* Untrusted, and NULL without a line. Equal names share a pointer. */
     uint32_t line;    /* 0 if unknown, or not asked for */
     uint8_t size;
     uint8_t kind; /* an enum insn_kind */
@@ -43,7 +42,7 @@ struct transfer_count {
 };
 
 struct transfer_counts {
-    VEC(struct transfer_count) list; /* by `from`, then by `to` */
+    VEC(struct transfer_count) list; /* Sorted by `from`, and then by `to`. */
 };
 
 struct counted_module {
@@ -56,7 +55,7 @@ struct counted_module {
 struct counts {
     VEC(struct counted_module) modules;
     VEC(struct instruction_count) instructions;
-    struct transfer_counts branches; /* taken by an instruction, to a known address */
+    struct transfer_counts branches; /* Those that an instruction took to a known address. */
     /* The first and the last instruction of what ran between two taken branches or breaks. */
     struct transfer_counts ranges;
     struct interner files;
@@ -66,12 +65,12 @@ struct counts {
 struct counts_options {
     bool lines;
     bool time;
-    bool transfers; /* the branches and the ranges */
+    bool transfers; /* Also count the branches and the ranges. */
 };
 
 struct counts_fold;
 
-/* `functions` is the pass's. */
+/* `functions` must be the table that the pass uses. */
 MUST_USE struct error *counts_fold_create(const struct counts_options *options, unsigned workers,
                                           struct function_table *functions,
                                           struct counts_fold **fold);
@@ -79,11 +78,11 @@ MUST_USE struct error *counts_fold_create(const struct counts_options *options, 
 /* Accepts NULL. */
 void counts_fold_destroy(struct counts_fold *fold);
 
-/* A visitor's `view`, with the fold as its context. Another visitor may pass its batches on. */
+/* This serves as a visitor's `batch`, with the fold as its context. */
 MUST_USE struct error *counts_fold_batch(void *fold, unsigned worker,
                                          const struct batch_view *view);
 
-/* After each pass, while its recording is open. Adds what the fold has seen to `counts`. */
+/* Adds what the fold has seen to `counts`. Call it after each pass, with the recording open. */
 MUST_USE struct error *counts_fold_finish(struct counts_fold *fold, struct counts *counts);
 
 /*
@@ -93,17 +92,17 @@ MUST_USE struct error *counts_fold_finish(struct counts_fold *fold, struct count
 MUST_USE struct error *counts_add_unrun(struct counts *counts, struct function_table *functions,
                                         struct dso *dso);
 
-/* For a row's `file`. NULL if memory ran out. */
+/* Interns a name for a row's `file`. Returns NULL if memory ran out. */
 const char *counts_keep_file(struct counts *counts, const char *name);
 
-/* After appending: restores the order, and adds up the rows that are about the same code. */
+/* These restore the order after appending, and add up the rows that are about the same code. */
 void counts_settle(struct counts *counts);
 void transfer_counts_settle(struct transfer_counts *transfers);
 
-/* The instruction at an offset of a module or else the next, as an index. It may be the end. */
+/* Returns the index of the first instruction at or after an offset of a module, or the count. */
 size_t counts_find(const struct counts *counts, const struct module *module, uint64_t offset);
 
-/* The instruction at that very place, or NULL. */
+/* Returns the instruction at exactly that place, or NULL. */
 const struct instruction_count *counts_at(const struct counts *counts, struct code_place place);
 
 void counts_deinit(struct counts *counts);

@@ -1,4 +1,4 @@
-/* Counting by block, and turning that into counts by instruction. */
+/* Counts the runs of each block during a pass, and turns those into counts by instruction. */
 #include "analysis/core/code_range.h"
 #include "analysis/counts/counts.h"
 #include "analysis/counts/fold.h"
@@ -13,7 +13,7 @@ struct extra {
 struct block_facts {
     struct dso *dso;
     uint64_t offset;
-    struct extra *extras; /* for each instruction; NULL until there are any */
+    struct extra *extras; /* One for each instruction, or NULL until one is needed. */
     uint64_t extra_taken;
     uint8_t count;
     uint8_t kind;
@@ -21,7 +21,7 @@ struct block_facts {
 };
 
 struct block_count {
-    uint64_t runs[2]; /* of the whole block, by whether its branch was taken */
+    uint64_t runs[2]; /* Runs of the whole block, by whether its branch was taken. */
     struct block_facts *facts;
 };
 
@@ -94,7 +94,7 @@ static struct block_facts *learn_block(struct counter *counter, const struct bat
     return facts;
 }
 
-/* For a block's first run, for a part of one, and where time is due. False if memory ran out. */
+/* Counts a block's first run, a partial run, or a run with time. Returns false without memory. */
 static NEVER_INLINE bool count_slowly(struct counter *counter, const struct batch_view *view,
                                       struct flow_run run, uint64_t busy)
 {
@@ -139,7 +139,7 @@ static bool count_flow(struct counter *counter, const struct batch_view *view,
     return true;
 }
 
-/* An interrupt has not run the instruction that it comes from, but may charge it with time. */
+/* Counts a step. An interrupt has not run its instruction, but may still charge it with time. */
 static bool count_step(struct counter *counter, const struct mark *mark, uint64_t busy)
 {
     const struct step *step = mark->step;
@@ -178,7 +178,7 @@ static bool count_span(struct counter *counter, const struct batch_view *view,
     return count_flow(counter, view, mark, busy);
 }
 
-/* Since the horizon `before`, unless the selection leaves some of that time out. */
+/* Returns the time from `before` to the mark, or 0 if the selection leaves some of that out. */
 static uint64_t time_until(const struct batch_view *view, uint64_t before, const struct mark *mark)
 {
     const struct decode_setup *setup = view->setup;

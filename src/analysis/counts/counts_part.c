@@ -10,7 +10,7 @@ static uint64_t get_difference(struct wire *wire, uint64_t base)
     return base + (uint64_t)wire_get_signed(wire);
 }
 
-/* A file is spelt out whenever it changes. */
+/* Writes a row as differences from the last one. A file's name is written only when it changes. */
 static void write_row(struct text *out, const struct instruction_count *row,
                       const struct instruction_count *last)
 {
@@ -28,7 +28,7 @@ static void write_row(struct text *out, const struct instruction_count *row,
         wire_put_string(out, row->file ?: "");
 }
 
-/* `row` holds the one before. False if memory ran out. */
+/* Reads the row after the one that `row` holds. Returns false if memory ran out. */
 static bool read_row(struct wire *wire, struct counts *counts, struct instruction_count *row)
 {
     uint64_t distance = row->address - row->offset;

@@ -1,15 +1,16 @@
 /*
- * One worker's count of branches and ranges.
+ * The parts of a counts fold.
  *
- * Each range is counted by its addresses in a hash table of bounded size. When that fills up,
- * its entries are named by module and moved to lists, which grow only with the code that ran.
+ * A transfer fold is one worker's count of branches and ranges. It counts each range by its
+ * addresses in a hash table of bounded size. When that fills up, its entries are named by module
+ * and moved to lists, which grow only with the code that ran.
  */
 #ifndef PTSCOPE_ANALYSIS_COUNTS_FOLD_H
 #define PTSCOPE_ANALYSIS_COUNTS_FOLD_H
 
 #include "analysis/counts/counts.h"
 
-/* Starts as all zeros but for `functions`. */
+/* Start with `functions` set, and the rest as zeros. */
 struct transfer_fold {
     struct function_table *functions;
     struct range_count *slots;
@@ -29,9 +30,8 @@ MUST_USE struct error *transfer_fold_finish(struct transfer_fold *fold, struct c
 
 void transfer_fold_deinit(struct transfer_fold *fold);
 
-/* Appends instructions to counts, with all that their binaries know of them. */
-
-/* The rest starts as zeros. It remembers the last answers, since rows come in runs. */
+/* A row writer appends instructions to counts, with all that their binaries know of them. Set its
+ * first three fields. The others cache the last lookups, since rows come in runs. */
 struct row_writer {
     struct counts *counts;
     struct function_table *functions;

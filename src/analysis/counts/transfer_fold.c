@@ -22,7 +22,7 @@ struct counting {
     const struct mark *mark;
 };
 
-/* It has no module if nothing is mapped there. */
+/* Names an address by its module, which is NULL if nothing is mapped there. */
 static struct code_place place_of(struct transfer_fold *fold, const struct space *space,
                                   uint64_t address)
 {
@@ -63,7 +63,7 @@ static void empty_table(struct transfer_fold *fold)
     }
 }
 
-/* Leaves an empty table, which is a larger one if that is allowed and can be had. */
+/* Empties the table, and replaces it by a larger one if the limit and the memory allow. */
 static void make_room(struct transfer_fold *fold)
 {
     empty_table(fold);

@@ -1,4 +1,4 @@
-/* The code that coverage must name although it never ran. */
+/* Lists the code that coverage must name although it never ran. */
 #include "analysis/counts/counts.h"
 #include "analysis/counts/fold.h"
 

@@ -1,6 +1,6 @@
 #include "analysis/latency/watcher.h"
 
-/* In a block of the flow, or in a step. */
+/* A branch that was seen, either in a block of the flow or in a step. */
 struct branch {
     enum part_kind kind;
     uint64_t from;
@@ -20,7 +20,8 @@ void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view)
     walk->flow = (struct flow_cursor){0};
 }
 
-/* The root stands for a branch that is of no interest: a stub's, or a jump to another function. */
+/* Returns the branch's part, or the root for one of no interest, such as a jump out of a
+ * function. */
 static const struct part *find_part(struct branch_walk *walk, struct branch branch)
 {
     const struct part *none = walk->parts->root;
@@ -115,7 +116,7 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
         charge(tab, find_part(walk, branch)->index);
 }
 
-/* False if the span's flow goes on beyond the position. */
+/* Follows a span's flow up to a position. Returns false if the flow goes on beyond it. */
 static bool follow_flow(struct branch_walk *walk, uint32_t position, struct tab *tab)
 {
     struct flow_cursor flow = walk->flow;

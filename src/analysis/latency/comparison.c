@@ -4,9 +4,9 @@
 
 #include "base/order.h"
 
-#define LEAST_SHARE 0.02    /* of the whole difference, or of the first finding */
-#define LEAST_CONTRAST 0.25 /* between the shares of the calls in which a branch goes one way */
-#define LEAST_DROP 0.98     /* of the frequency */
+#define LEAST_SHARE 0.02    /* A finding's share of the difference, or of the first finding. */
+#define LEAST_CONTRAST 0.25 /* How much more often one side's calls must take a branch. */
+#define LEAST_DROP 0.98     /* The frequency counts as lower below this ratio. */
 
 enum {
     MAX_FINDINGS = 5
@@ -71,7 +71,7 @@ static const struct part *find_turn(const struct comparison *comparison, const s
     return turn;
 }
 
-/* Goes down from a callee for as long as one callee has most of the difference. */
+/* Makes a finding of a path, going down for as long as one callee has most of the difference. */
 static struct path_finding take_path(struct search *search, const struct part *path)
 {
     for (const struct part *callee; (callee = search->leads[path->index].best_callee) &&
@@ -159,10 +159,8 @@ static void keep_weightiest(struct branch_findings *findings)
                                            list[i].weight >= list[0].weight * LEAST_SHARE);
 }
 
-/*
- * The ways that one instruction goes. Of two that set the calls apart equally well, the one that
- * typical calls pass less often is more likely the cause, and the other a loop in a shared callee.
- */
+/* Weighs the ways that one instruction goes. If two set the calls apart equally well, the one that
+ * typical calls pass less often is the likelier cause, and the other a loop in a shared callee. */
 static bool weigh_ways(struct comparison *comparison, struct branch_finding *ways, size_t count)
 {
     uint64_t reached = 0;

@@ -1,4 +1,4 @@
-/* What sets the slow calls apart from the typical ones. Every figure is for the mean call. */
+/* A comparison says what sets the slow calls apart from the typical ones, for the mean call. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_COMPARISON_H
 #define PTSCOPE_ANALYSIS_LATENCY_COMPARISON_H
 
@@ -10,10 +10,10 @@ enum side {
     SIDE_COUNT
 };
 
-/* The cost of a path and of all below it, less that of the other findings there. */
+/* A path with its cost and that of all below it, less that of the other findings there. */
 struct path_finding {
     const struct part *path;
-    const struct part *turn; /* its first step that few typical calls take, or else its last */
+    const struct part *turn; /* Its first step that few typical calls take, or else its last. */
     struct tally sums[SIDE_COUNT];
     double extra;
 };
@@ -30,14 +30,14 @@ struct branch_findings {
 
 struct comparison {
     struct division division;
-    struct call_group sides[SIDE_COUNT]; /* both have calls, unless the rule is DIVIDED_NOT */
-    bool weighs_time;                    /* or else instructions, where the clock is too coarse */
-    double extra;                        /* of whole calls */
-    VEC(struct path_finding) paths;      /* the most extra first */
-    struct branch_findings deciding;     /* both sides reach them, and they go different ways */
-    struct branch_findings repeated;     /* they run most often beyond what is typical */
-    struct call_group strays;            /* the calls on neither side */
-    const struct part *stray_path;       /* where most of their extra length is; it may be NULL */
+    struct call_group sides[SIDE_COUNT]; /* Both have calls, unless the rule is DIVIDED_NOT. */
+    bool weighs_time;                    /* If the clock is too coarse, instructions are weighed instead. */
+    double extra;                        /* How much longer a slow call is than a typical one. */
+    VEC(struct path_finding) paths;      /* Sorted by `extra`, the greatest first. */
+    struct branch_findings deciding;     /* Both sides reach these, and go different ways. */
+    struct branch_findings repeated;     /* Slow calls run these far more often. */
+    struct call_group strays;            /* The calls that are on neither side. */
+    const struct part *stray_path;       /* Where most of the outliers' extra length is, or NULL. */
     struct arena arena;
 };
 
@@ -53,13 +53,13 @@ static inline double per_call(const struct comparison *comparison, enum side sid
     return (double)sum / (double)comparison->sides[side].calls;
 }
 
-/* The mean frequency in traced code; 0 if it is unknown. */
+/* Returns the mean frequency in traced code, or 0 if it is unknown. */
 static inline uint64_t group_megahertz(const struct call_group *group)
 {
     return mean_of(group->spent.cost.millicycles, group->spent.cost.busy);
 }
 
-/* How much shorter a slow call would be at the typical frequency; 0 if it is no lower. */
+/* Returns how much shorter a slow call would be at the typical frequency, or 0. */
 uint64_t comparison_time_lost_to_frequency(const struct comparison *comparison);
 
 #endif

@@ -4,39 +4,39 @@
 
 #include "base/order.h"
 
-/* A cliff must fall by as much as the middle half of the calls spread, kept within these ratios. */
+/* A drop must be as large as the spread of the middle half of the calls, within these ratios. */
 #define LEAST_FALL 1.1
 #define SURE_FALL 1.5
 
 enum {
-    LEDGE = 4,         /* a cliff may hold a quarter as many calls as lie above it */
-    ENOUGH_CALLS = 20, /* above a cliff; more make it no more credible */
-    RARITY_POWER = 8,  /* a cliff below a tenth of all calls counts less than half */
+    LEDGE = 4,         /* A drop may span a quarter as many calls as lie above it. */
+    ENOUGH_CALLS = 20, /* More calls above a drop make it no more credible. */
+    RARITY_POWER = 8,  /* A drop below a tenth of all calls counts less than half. */
     PREFERENCE_FOR_INSTRUCTIONS = 4,
-    RUNNER_UP = 64, /* a cliff in instructions that comes this near has strays above it */
+    RUNNER_UP = 64, /* A drop in instructions that comes this near has outliers above it. */
     STRAY_FALL = 4,
-    NEVER_STRAY = 900, /* thousandths of the calls */
+    NEVER_STRAY = 900, /* So many thousandths of the calls are never outliers. */
     TAIL = 100,
 };
 
 struct band {
     uint64_t least;
     uint64_t most;
-    uint64_t calls; /* in it, and once it is sorted, also in those above it */
+    uint64_t calls; /* The calls in the band and, once sorted, in those above it. */
 };
 
-/* The calls along one axis, the highest band first. */
+/* The distribution of the calls along one axis, with the highest band first. */
 struct slope {
     VEC(struct band) bands;
     enum axis axis;
     uint64_t calls;
     uint64_t grain;
-    /* A value counts as a call of the median's length, and so much more for each unit beyond it. */
+    /* A value counts as a call of the median's length, plus this much for each unit beyond it. */
     double height_per_unit;
 };
 
 struct cliff {
-    double weight; /* 0 if there is none */
+    double weight; /* It is 0 if there is no drop. */
     uint64_t top;
 };
 
@@ -45,7 +45,7 @@ static int compare_bands(const void *a, const void *b)
     return COMPARE(((const struct band *)b)->least, ((const struct band *)a)->least);
 }
 
-/* Of the calls that `among` holds as slow. */
+/* Makes the distribution of the calls that `among` holds as slow. */
 static bool slope_init(const struct latency_sums *sums, enum axis axis,
                        const struct division *among, struct slope *slope)
 {
@@ -74,7 +74,7 @@ static bool slope_init(const struct latency_sums *sums, enum axis axis,
     return true;
 }
 
-/* The band of the call that is so far down, from 1. */
+/* Returns the band of the call of that rank, where the highest call has rank 1. */
 static const struct band *band_at(const struct slope *slope, uint64_t rank)
 {
     const struct band *bands = slope->bands.items;
@@ -130,7 +130,7 @@ static struct cliff find_cliff(const struct slope *slope)
     return best;
 }
 
-/* Where the slowest hundredth starts, in whole bands that are above the median; or 0. */
+/* Returns where the slowest hundredth starts, in whole bands above the median, or else 0. */
 static uint64_t find_tail(const struct slope *slope)
 {
     uint64_t from = 0;
@@ -160,7 +160,8 @@ static void choose(const struct slope slopes[AXIS_COUNT], struct division *divis
     }
 }
 
-/* One call that waited a thousand times as long would decide every mean. */
+/* Leaves out the outliers, as one call that waited a thousand times as long would decide every
+ * mean. */
 static bool leave_out_strays(const struct latency_sums *sums, const struct latency_summary *summary,
                              struct division *division)
 {
@@ -180,7 +181,8 @@ static bool leave_out_strays(const struct latency_sums *sums, const struct laten
     return fits;
 }
 
-/* A clock that ticks only at sync points gives most calls no time, and a few a whole stretch. */
+/* Returns by how much the clock alone can change a length. One that ticks only at PSBs gives most
+ * calls no time at all, and a few a whole PSB period. */
 static uint64_t grain_of(const struct latency *latency, const struct latency_summary *summary)
 {
     const struct length_rank *ranks = summary->ranks.items;

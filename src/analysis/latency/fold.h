@@ -1,4 +1,4 @@
-/* One pass of a recording, by a watcher on each worker. */
+/* One pass over a recording for `latency`, with a watcher on each worker. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 #define PTSCOPE_ANALYSIS_LATENCY_FOLD_H
 
@@ -6,7 +6,7 @@
 #include "analysis/latency/watcher.h"
 #include "analysis/pass/pass.h"
 
-/* How finely a trace tells the time. Coarser kinds come later; partial results hold them. */
+/* How finely a trace tells the time. Coarser kinds come later, and partials store the values. */
 struct trace_clock {
     enum clock_kind {
         CLOCK_CYCLES,
@@ -14,7 +14,7 @@ struct trace_clock {
         CLOCK_SYNC_POINTS,
         CLOCK_NONE,
     } kind;
-    uint64_t resolution; /* in nanoseconds; 0 for the last two kinds */
+    uint64_t resolution; /* In nanoseconds, and 0 for the last two kinds. */
 };
 
 static inline struct trace_clock coarser_clock(struct trace_clock a, struct trace_clock b)
@@ -22,18 +22,18 @@ static inline struct trace_clock coarser_clock(struct trace_clock a, struct trac
     return a.kind > b.kind || (a.kind == b.kind && a.resolution > b.resolution) ? a : b;
 }
 
-/* Set the first six, and leave the rest as zeros. */
+/* The caller sets the fields up to `totals`, and leaves the rest as zeros for the results. */
 struct latency_fold {
     const struct latency_options *options;
     const struct switches *switches;
     struct part_table *parts;
-    enum name_fit least_fit; /* of the functions to watch */
-    bool is_partial;         /* else a shard is a stretch of time like any other */
+    enum name_fit least_fit; /* Functions that fit the name this well are watched. */
+    bool is_partial;         /* If not, a shard is treated like any range of time. */
     struct pass_totals totals;
 
     struct latency_sums sums;
     struct trace_clock clock; /* all zeros if there was no trace */
-    /* For a shard: the calls that its segments leave open, and the pass's journal. */
+    /* A shard also gives the calls that its segments leave open, and its journal. */
     struct fragment_store fragments;
     struct text journal;
 };

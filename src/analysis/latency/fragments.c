@@ -32,7 +32,7 @@ void fragment_store_deinit(struct fragment_store *store)
     vec_deinit(&store->buckets);
 }
 
-/* What points to the call, or else the end of its bucket. */
+/* Returns the link that points to the call, or else the one at the end of its bucket. */
 static struct joined_call **find_link(struct fragment_store *store,
                                       const struct call_identity *identity)
 {

@@ -26,12 +26,12 @@ struct fragment {
     struct call_identity identity;
     struct call_edge start;
     struct call_edge end;
-    const struct function *function; /* known at the start */
-    int32_t pid;                     /* known at the end */
+    const struct function *function; /* It is known at the call's start. */
+    int32_t pid;                     /* The ids are known at its end. */
     int32_t tid;
     uint32_t showings;
     uint32_t flags;
-    uint64_t parked; /* the times of each unparking, less those of each parking */
+    uint64_t parked; /* The sum of the times of unparking, less those of parking. */
 };
 
 static inline bool fragment_is_whole(const struct fragment *fragment)
@@ -42,8 +42,8 @@ static inline bool fragment_is_whole(const struct fragment *fragment)
 
 struct joined_call {
     struct fragment seen;
-    VEC(struct tab_item) items; /* by part */
-    struct joined_call *next;   /* in its bucket */
+    VEC(struct tab_item) items; /* What it has spent, by part. */
+    struct joined_call *next;   /* The next call in its hash bucket. */
 };
 
 struct fragment_store {
@@ -54,10 +54,10 @@ struct fragment_store {
 
 void fragment_store_init(struct fragment_store *store);
 
-/* Accepts all zeros. */
+/* This accepts a store that is all zeros. */
 void fragment_store_deinit(struct fragment_store *store);
 
-/* Any thread may call this. If it completes the call, `whole` is that, and the caller's. */
+/* Adds a fragment, from any thread. If that completes a call, the caller gets it in `whole`. */
 MUST_USE struct error *fragment_store_add(struct fragment_store *store,
                                           const struct fragment *fragment, struct tab_items items,
                                           struct joined_call **whole);

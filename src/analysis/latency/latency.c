@@ -33,7 +33,7 @@ struct error *latency_add(struct latency *latency, struct latency_ground ground,
     return NULL;
 }
 
-/* The best fit among the functions that ran, and whether any of them has another. */
+/* Returns the best fit among the functions that ran, and tells whether any of them has another. */
 static enum name_fit best_fit(const struct latency_fold *fold, bool *is_mixed)
 {
     enum name_fit best = FIT_NONE;
@@ -53,7 +53,7 @@ static struct error *visit(void *state, const struct recording *recording,
     struct latency *latency = state;
     struct switches switches;
     struct error *error = switches_init(recording, &switches);
-    /* Which functions run is not known beforehand. Seldom do both kinds, which costs a pass. */
+    /* Which functions run is not known beforehand. If both fits do, a second pass is needed. */
     bool is_mixed = true;
     for (enum name_fit least = MAX(latency->ground.fit, FIT_LOOSE); is_mixed && !error; least++) {
         struct latency_fold fold = {&latency->options, &switches, &latency->parts, least,

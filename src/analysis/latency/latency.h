@@ -1,4 +1,10 @@
-/* How long the calls of a function take. docs/latency.md says what counts as a call. */
+/*
+ * The `latency` question: how long the calls of a function take (see docs/latency.md).
+ *
+ * A watcher on each worker (watcher.h) follows the calls, and charges what they spend to parts,
+ * which are callee paths and branches (parts.h). Finished calls go into sums (sums.h), from which
+ * come the summary (summary.h) and the comparison of slow with typical calls (comparison.h).
+ */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_LATENCY_H
 #define PTSCOPE_ANALYSIS_LATENCY_LATENCY_H
 
@@ -11,7 +17,7 @@ enum {
 
 /* What holds for all the calls that have been added. */
 struct latency_ground {
-    enum name_fit fit; /* of the functions that they are of; FIT_NONE while there are none */
+    enum name_fit fit; /* How their functions fit the name. FIT_NONE without calls. */
     struct trace_clock clock;
     bool has_switches;
 };
@@ -26,7 +32,7 @@ struct latency {
 
 extern const struct question_ops latency_question_ops;
 
-/* Adds sums that use its table of parts. Functions that fit the name better replace the others. */
+/* Adds sums that use the question's table of parts. A better fit of the name replaces the rest. */
 MUST_USE struct error *latency_add(struct latency *latency, struct latency_ground ground,
                                    const struct latency_sums *sums);
 

@@ -2,7 +2,7 @@
 #include "analysis/latency/sums.h"
 #include "analysis/stacks/journal.h"
 
-/* A call that a segment leaves open; at level 0, the segment itself. Moments are the shard's. */
+/* A call that a segment leaves open or, at level 0, the segment itself. Moments are the shard's. */
 struct loose_end {
     const struct function *function;
     struct cost start;
@@ -14,7 +14,7 @@ struct reading {
     struct map loose_ends; /* by segment and level */
 };
 
-/* Where an open path leads in the segment at hand. */
+/* The real path that an open path stands for in the current segment. */
 struct graft {
     uint64_t segment;
     const struct part *path;
@@ -22,9 +22,9 @@ struct graft {
 
 struct merger {
     struct latency *latency;
-    struct reading *readings; /* by shard, as are the journals */
+    struct reading *readings; /* There is one for each shard, as for the journals. */
     struct wire *journals;
-    struct map watched; /* by index */
+    struct map watched; /* The set of the watched functions' indexes. */
     struct trace_clock clock;
     struct latency_sums sums;
     struct arena arena;
@@ -34,8 +34,8 @@ struct merger {
     VEC(const struct part *) scratch;
     struct {
         uint64_t serial;
-        int32_t level;     /* of the frame that it ran on */
-        struct cost shift; /* from its moments to those of the real stack */
+        int32_t level;     /* The level of the frame that it ran on. */
+        struct cost shift; /* Added to its moments, this gives those of the real stack. */
     } segment;
 };
 
@@ -79,7 +79,7 @@ static struct error *read_reading(struct merger *merger, struct wire *wire, size
     return wire_check(wire);
 }
 
-/* NULL if memory ran out. */
+/* Returns the real path for an open one, or NULL if memory ran out. */
 static const struct part *graft(struct merger *merger, const struct part *open)
 {
     struct graft *grafts = merger->grafts;
@@ -97,7 +97,7 @@ static const struct part *graft(struct merger *merger, const struct part *open)
     return path;
 }
 
-/* To the innermost call. A factor of -1 takes the items back. */
+/* Charges the items to the innermost call. A factor of -1 takes them back. */
 static struct error *charge(struct merger *merger, const struct reading *reading, struct wire items,
                             int64_t factor)
 {
@@ -131,7 +131,8 @@ static struct error *take_segment(struct merger *merger, const struct call_event
     return end && watcher->open.count ? charge(merger, reading, end->items, 1) : NULL;
 }
 
-/* The call that it is in has been charged for it too, and would be again when it ends. */
+/* Opens a call that a segment left open. The enclosing call has been charged for it already, and
+ * would be again when it ends, so that charge is taken back. */
 static struct error *take_open_frame(struct merger *merger, const struct call_event *event)
 {
     struct watcher *watcher = &merger->watcher;
@@ -193,7 +194,7 @@ static struct error *replay_journals(struct merger *merger, size_t count,
     return error;
 }
 
-/* The last reading is for the exact fit. If no function fits loosely, it is also the first. */
+/* Reads a shard's section for a fit. The last is the exact fit's, and may also be the first. */
 static struct error *read_shard(struct merger *merger, struct wire part, size_t shard,
                                 enum name_fit fit, struct switches *switches)
 {

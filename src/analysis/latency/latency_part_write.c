@@ -20,7 +20,7 @@ static void write_open_calls(const struct fragment_store *store, struct text *ou
     text_deinit(&items);
 }
 
-/* Returns whether any of them fits only loosely. */
+/* Writes the watched functions. Returns whether any of them fits only loosely. */
 static bool write_watched(const struct latency_fold *fold, struct function_table *functions,
                           struct text *out)
 {

@@ -10,13 +10,13 @@
 #include "analysis/core/function.h"
 #include "base/interner.h"
 
-/* Partial results hold the values. */
+/* Partial results store these values. */
 enum part_kind {
     PART_PATH,
-    PART_OPEN_PATH, /* in a shard, from a frame whose own path is unknown */
+    PART_OPEN_PATH, /* A path in a shard, from a frame whose own path is unknown. */
     PART_TAKEN,
     PART_NOT_TAKEN,
-    PART_JUMP, /* an indirect one that stays in its function, as for a switch */
+    PART_JUMP, /* An indirect jump within its function, as for a switch. */
 };
 
 struct branch_source {
@@ -28,13 +28,13 @@ struct branch_source {
 };
 
 struct part {
-    uint32_t index; /* dense, and greater than its caller's */
+    uint32_t index; /* Parts are numbered from 0, and each comes after its caller. */
     struct branch_source source;
 
-    /* The key. */
+    /* The fields from here on are the key. */
     const struct function *function;
-    const struct part *caller; /* of a path */
-    uint64_t from;             /* of a branch: offsets in the module */
+    const struct part *caller; /* Only a path has one. */
+    uint64_t from;             /* Only a branch has these. They are offsets in the module. */
     uint64_t to;
     uint64_t kind;
 };
@@ -44,18 +44,18 @@ static inline bool part_is_branch(const struct part *part)
     return part->kind >= PART_TAKEN;
 }
 
-/* As linked. */
+/* Returns the branch's target, as linked. */
 static inline uint64_t branch_target(const struct part *branch)
 {
     return branch->source.address + (branch->to - branch->from);
 }
 
-/* It must not move. */
+/* A table must not move once it is initialised. */
 struct part_table {
     pthread_mutex_t lock;
     struct interner parts;
     struct interner files;
-    const struct part *root; /* the path of the function's own code; it has no `function` */
+    const struct part *root; /* The path of the function's own code. It has no `function`. */
     const struct part *open_root;
 };
 
@@ -64,10 +64,10 @@ MUST_USE struct error *part_table_init(struct part_table *table);
 
 void part_table_deinit(struct part_table *table);
 
-/* Any thread may call this. NULL if memory ran out. */
+/* Interns a part, from any thread. Returns NULL if memory ran out. */
 const struct part *part_table_add(struct part_table *table, const struct part *like);
 
-/* These are for when no other thread is at work. */
+/* No other thread may use the table during these. */
 static inline size_t part_table_count(const struct part_table *table)
 {
     return table->parts.objects.count;
@@ -81,7 +81,7 @@ static inline const struct part *part_table_at(const struct part_table *table, s
 /* Looks up the sources of the branches whose recording is open. */
 MUST_USE struct error *part_table_find_sources(struct part_table *table);
 
-/* A total order of paths, or of branches, that is the same in every run. */
+/* Orders paths, or branches, in a way that is the same in every run. */
 int part_compare(const struct part *a, const struct part *b);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/order.h"
 
 enum {
-    NARROW_SPREAD = 10, /* up to this ratio of lengths, the histogram's rows are equally wide */
+    NARROW_SPREAD = 10, /* Up to this ratio of lengths, the histogram's rows are equally wide. */
     EVEN_ROWS = 12,
     FINEST_ROW = 100, /* narrower parts of the longest call would print with the same bounds */
 };
@@ -57,7 +57,7 @@ uint64_t summary_quantile(const struct latency_summary *summary, unsigned thousa
     return ranks[PARTITION_POINT(i, summary->ranks.count - 1, ranks[i].calls < rank)].length;
 }
 
-/* The next of 1, 2, 5, 10, 20 and so on. */
+/* Returns the next number in the series 1, 2, 5, 10, 20 and so on. */
 static uint64_t round_number_above(uint64_t value)
 {
     uint64_t power = 1;

@@ -1,4 +1,4 @@
-/* What is told of all the calls together. */
+/* A summary has what is reported of all the calls together. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_SUMMARY_H
 #define PTSCOPE_ANALYSIS_LATENCY_SUMMARY_H
 
@@ -6,7 +6,7 @@
 
 struct length_rank {
     uint64_t length;
-    uint64_t calls; /* that are this long or shorter */
+    uint64_t calls; /* How many calls are this long or shorter. */
 };
 
 struct histogram_row {
@@ -17,7 +17,7 @@ struct histogram_row {
 
 struct callee_sum {
     const struct part *path;
-    struct tally tally; /* with all that it calls */
+    struct tally tally; /* It includes all that the callee calls. */
     uint64_t length;
 };
 
@@ -36,20 +36,21 @@ MUST_USE struct error *summary_init(const struct latency *latency, struct latenc
 
 void summary_deinit(struct latency_summary *summary);
 
-/* The length of the shortest call that so many thousandths of the calls do not exceed; or 0. */
+/* Returns the least length that so many thousandths of the calls do not exceed, or 0. */
 uint64_t summary_quantile(const struct latency_summary *summary, unsigned thousandths);
 
-/* By path, a group's tally with the costs below it. To be freed; NULL if memory ran out. */
+/* Returns each path's tally with the costs below it, in an array to free. NULL if memory ran
+ * out. */
 struct tally *group_path_totals(const struct call_group *group, const struct part_table *parts);
 
-/* The length that goes with a cost. */
+/* Returns a call's length: its time or, in a trace without time, its instructions. */
 static inline uint64_t latency_length(const struct latency *latency, uint64_t time,
                                       uint64_t instructions)
 {
     return latency_has_time(latency) ? time : instructions;
 }
 
-/* Rounded; 0 if there are no calls. */
+/* Returns the rounded mean, or 0 if there are no calls. */
 static inline uint64_t mean_of(uint64_t sum, uint64_t calls)
 {
     return calls ? sum / calls + (sum % calls >= calls - calls / 2) : 0;

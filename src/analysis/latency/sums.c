@@ -36,7 +36,7 @@ bool sums_add_length(struct latency_sums *sums, uint64_t length, uint64_t calls)
     return count;
 }
 
-/* Calls that differ in nothing here are printed alike. */
+/* Orders calls by falling length. Those that differ in nothing here are printed alike. */
 static int compare_slowest(const void *first, const void *second)
 {
     const struct timed_call *a = first;
@@ -70,7 +70,7 @@ bool sums_offer_slowest(struct latency_sums *sums, const struct latency_options 
     return vec_push(&sums->slowest, *call);
 }
 
-/* Eight bands of length to each power of two, and two of instructions. */
+/* Each power of two has eight bands of length, or two of instructions. */
 uint64_t axis_band(enum axis axis, uint64_t value)
 {
     unsigned bits = axis == AXIS_LENGTH ? 3 : 1;

@@ -15,9 +15,9 @@
 #include "analysis/latency/tab.h"
 
 struct latency_options {
-    const char *name; /* of the function, as typed */
+    const char *name; /* The function's name, as typed. */
     bool compares;
-    uint64_t slow_from; /* the least length of a slow call; 0 leaves that to the distribution */
+    uint64_t slow_from; /* The least length of a slow call, or 0 to choose it. */
     uint64_t slowest_count;
 };
 
@@ -29,7 +29,7 @@ enum axis {
 
 struct spending {
     struct cost cost;
-    uint64_t parked; /* of its time, that in which its thread was on another stack */
+    uint64_t parked; /* The time in which its thread was on another stack. */
     struct absence switched_out;
 };
 
@@ -42,7 +42,7 @@ struct timed_call {
 };
 
 struct part_sum {
-    uint64_t calls; /* that had the part at all */
+    uint64_t calls; /* How many calls had the part at all. */
     struct tally tally;
 };
 
@@ -51,7 +51,7 @@ struct call_group {
     struct spending spent;
     uint64_t least[AXIS_COUNT];
     uint64_t most[AXIS_COUNT];
-    struct map parts; /* struct part_sum, by index */
+    struct map parts; /* Maps a part's index to its struct part_sum. */
 };
 
 /* One of the functions that go by the name. */
@@ -61,7 +61,7 @@ struct subject {
 };
 
 enum remark {
-    REMARK_UNWOUND, /* ended by longjmp or an exception; the only kind that is not left out */
+    REMARK_UNWOUND, /* It ended by longjmp or an exception. Only this kind is counted. */
     REMARK_START_UNSEEN,
     REMARK_END_UNSEEN,
     REMARK_SPANS_GAP,
@@ -71,10 +71,10 @@ enum remark {
 /* All zeros is empty. */
 struct latency_sums {
     struct map subjects; /* by the function's index */
-    struct map lengths;  /* uint64_t calls */
+    struct map lengths;  /* Maps a length to a uint64_t count of calls. */
     struct map groups;
-    VEC(struct timed_call) slowest; /* up to twice as many as are wanted */
-    size_t settled;                 /* so many of the first of them are in order */
+    VEC(struct timed_call) slowest; /* It holds up to twice as many as are wanted. */
+    size_t settled;                 /* So many at the start of that list are in order. */
     uint64_t remarks[REMARK_COUNT];
     struct arena arena;
 };
@@ -86,7 +86,7 @@ struct subject *sums_subject(struct latency_sums *sums, const struct function *f
 MUST_USE bool sums_add_length(struct latency_sums *sums, uint64_t length, uint64_t calls);
 MUST_USE bool sums_offer_slowest(struct latency_sums *sums, const struct latency_options *options,
                                  const struct timed_call *call);
-/* The group for a call of that length and those instructions. */
+/* Finds or adds the group for a call of that length and those instructions. */
 struct call_group *sums_group(struct latency_sums *sums, const struct latency_options *options,
                               const uint64_t values[AXIS_COUNT]);
 MUST_USE bool sums_add_call(struct latency_sums *sums, const struct latency_options *options,
@@ -97,19 +97,19 @@ MUST_USE bool sums_add(struct latency_sums *sums, const struct latency_options *
 /* Sorts the slowest calls, the slowest first, and keeps as many as are wanted. */
 void sums_settle_slowest(struct latency_sums *sums, const struct latency_options *options);
 
-/* The arena holds the group's parts. */
+/* These add to a group, whose parts are kept in the arena. */
 MUST_USE bool group_add(struct call_group *group, struct arena *arena,
                         const struct call_group *more);
 MUST_USE bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part,
                              const struct part_sum *more);
 
-/* All zeros if the group does not have it. */
+/* Returns the group's sum for a part, which is all zeros if it has none. */
 struct part_sum group_part(const struct call_group *group, uint32_t part);
 
-/* Values that share this are never in groups of their own along that axis. */
+/* Returns the band of a value. Values in one band are never grouped apart along that axis. */
 uint64_t axis_band(enum axis axis, uint64_t value);
 
-/* Parts, items and sums in a partial result. */
+/* The rest writes and reads parts, tallies and sums in a partial result. */
 
 /* What the numbers of one file's parts stand for. */
 struct part_names {
@@ -118,19 +118,19 @@ struct part_names {
 
 void parts_write(const struct part_table *table, struct text *out);
 
-/* Adds them to the table. */
+/* Reads parts, and adds them to the table. */
 MUST_USE struct error *parts_read(struct wire *wire, struct part_table *table,
                                   struct part_names *names);
 
 void tally_write(uint32_t part, const struct tally *tally, struct text *out);
 
-/* NULL if the wire is bad. */
+/* Reads a tally and returns its part, or NULL if the wire is bad. */
 const struct part *tally_read(struct wire *wire, const struct part_names *names,
                               struct tally *tally);
 
 void sums_write(const struct latency_sums *sums, struct text *out);
 
-/* Adds to the sums. */
+/* Reads sums, and adds them to `sums`. */
 MUST_USE struct error *sums_read(struct wire *wire, const struct part_names *names,
                                  const struct latency_options *options, struct latency_sums *sums);
 

@@ -107,7 +107,7 @@ static void write_group(const struct call_group *group, struct text *out)
     }
 }
 
-/* Far more than any trace has, and so few that no sum of them wraps to nothing. */
+/* Reads a number of calls. The limit is beyond any trace, and keeps their sum from wrapping. */
 static uint64_t read_calls(struct wire *wire)
 {
     uint64_t calls = wire_get_below(wire, 1ULL << 40);

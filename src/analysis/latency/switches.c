@@ -7,12 +7,12 @@
 struct interval {
     uint64_t start;
     uint64_t end;
-    uint64_t earlier; /* the length of those before it */
+    uint64_t earlier; /* The total length of the absences before this one. */
 };
 
 struct history {
     VEC(struct interval) intervals;
-    uint64_t out_since; /* 0 while it runs */
+    uint64_t out_since; /* It is 0 while the thread runs. */
 };
 
 static struct error *switch_out(struct switches *switches, int32_t tid, uint64_t time)
@@ -40,7 +40,7 @@ static struct error *switch_in(struct switches *switches, int32_t tid, uint64_t 
     return vec_push(&history->intervals, interval) ? NULL : error_no_memory();
 }
 
-/* A sample of sched_switch is both: the machine has read from it which thread comes next. */
+/* A sched_switch sample switches one thread out and another in. The machine knows which that is. */
 static struct error *take_tracepoint(struct switches *switches, const struct recording *recording,
                                      const struct perf_sample *sample, uint32_t index)
 {

@@ -1,4 +1,4 @@
-/* When each thread was switched out, by the recording's switch records. Immutable once read. */
+/* When each thread was switched out, according to the recording. It is immutable once read. */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_SWITCHES_H
 #define PTSCOPE_ANALYSIS_LATENCY_SWITCHES_H
 
@@ -22,11 +22,11 @@ MUST_USE struct error *switches_init(const struct recording *recording, struct s
 
 void switches_deinit(struct switches *switches);
 
-/* For a partial result. What is read goes into a structure that starts as all zeros. */
+/* These serve partial results. switches_read() fills a structure that starts as all zeros. */
 void switches_write(const struct switches *switches, struct text *out);
 MUST_USE struct error *switches_read(struct wire *wire, struct switches *switches);
 
-/* How much of the time from `start` to `end` the thread was on no CPU. */
+/* Returns how much of the time from `start` to `end` the thread was on no CPU. */
 struct absence switches_between(const struct switches *switches, int32_t tid, uint64_t start,
                                 uint64_t end);
 

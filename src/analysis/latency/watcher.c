@@ -70,7 +70,7 @@ static struct error *hand_in(struct watcher *watcher, const struct fragment *see
     return error;
 }
 
-/* The innermost call has ended, or this worker's sight of it has. */
+/* Closes the innermost call, which has ended or has gone out of this worker's sight. */
 static struct error *close_call(struct watcher *watcher)
 {
     struct open_watch *call = &watcher->open.items[--watcher->open.count];
@@ -94,7 +94,7 @@ static struct error *close_all_calls(struct watcher *watcher)
     return NULL;
 }
 
-/* Recursion leads back to the path that the function already has, so paths stay few. */
+/* Returns a callee's path. Recursion leads back to the path that it has, so paths stay few. */
 static const struct part *find_step(struct watcher *watcher, const struct part *caller,
                                     const struct function *function)
 {
@@ -121,7 +121,7 @@ const struct part *watcher_step_down(struct watcher *watcher, const struct part 
     return path && map_put(&watcher->steps, key, (void *)path) ? path : NULL;
 }
 
-/* The function that a tail call came from stays on the path, as it is in the source. */
+/* Returns a frame's path. A function that made a tail call stays on it, as it is in the source. */
 static const struct part *path_of(struct watcher *watcher, const struct frame *frame)
 {
     const struct part *path = watcher->setting.parts->root;
@@ -187,7 +187,8 @@ static struct error *show(struct watcher *watcher, const struct call_event *even
     return NULL;
 }
 
-/* A copy of a frame, or one for a branch into the middle of the function, is no call of it. */
+/* Notes a call whose start was not seen. A copied frame, or one that was jumped into, is no
+ * call. */
 static struct error *note_found(struct watcher *watcher, const struct frame *frame)
 {
     bool is_local =
@@ -240,7 +241,8 @@ static struct error *leave(struct watcher *watcher, const struct call_event *eve
     return event->frame->flags & FRAME_REPLACED ? NULL : end_call(watcher, event);
 }
 
-/* No event carries the time that a stack is parked, so each end of it adds its own half. */
+/* Charges what an event spent. No event carries the time for which a stack is parked, so parking
+ * subtracts the clock and unparking adds it. */
 static void charge(struct watcher *watcher, const struct call_event *event)
 {
     uint64_t parked = event->kind == CALL_UNPARK ? event->at.time
@@ -253,7 +255,7 @@ static void charge(struct watcher *watcher, const struct call_event *event)
         tally_add(tab_tally(&watcher->tab, (*vec_last(&watcher->paths))->index), &spent);
 }
 
-/* With no tab, the branches up to the event were in no call. */
+/* Charges the branches up to the event. `costs` is NULL if they were in no call. */
 static void follow_branches(struct watcher *watcher, const struct call_event *event,
                             struct tab *tab)
 {

@@ -7,7 +7,7 @@ enum {
     PROBES_PER_SHARD = 16,
     FEWEST_PROBES = 256,
     MOST_PROBES = 1 << 16,
-    /* A decoder needs one PSB period to find its step. Several leave no doubt. */
+    /* A decoder needs one PSB period to reach the true state, so several leave a margin. */
     WARM_UP_BYTES = 64 << 10,
     WARM_UP_PERIODS = 4,
 };

@@ -13,7 +13,7 @@ struct low_fold {
     uint8_t highest_ratio;
 };
 
-/* Turbo can be lost without going below the base frequency. */
+/* Chooses what counts as low: below the base frequency or, if that never occurs, below the peak. */
 static uint32_t choose_threshold(const struct power *power)
 {
     uint64_t peak = 0;
@@ -32,7 +32,7 @@ static uint32_t megahertz_of(const struct decode_setup *setup, uint8_t ratio)
     return mark_megahertz(&(struct batch_view){.setup = setup}, &(struct mark){.ratio = ratio});
 }
 
-/* 0 if no ratio that occurs is low. */
+/* Adds up the time at low frequencies. Returns the highest ratio that is low, or 0. */
 static uint8_t sum_low_time(struct power *power)
 {
     uint8_t highest = 0;
@@ -133,7 +133,7 @@ static struct error *measure(struct power *power, const struct decode_setup *set
     if (!power->has_branches)
         return count_losses(recording, options->selection, totals);
 
-    /* The pass counts the same gaps, and need not infer the ratios again. */
+    /* The second pass counts the same gaps, and need not infer the ratios again. */
     struct pass_options again = *options;
     timing_ratios_keep(&setup->rates.ratios, &again.settings);
     totals->gaps = 0;

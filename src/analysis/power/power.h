@@ -1,8 +1,8 @@
 /*
  * Where each CPU's time went, by frequency and by sleep state, and what ran at a low frequency.
  *
- * One pass decodes only the power events, as `script --itrace=p` does. That settles what counts as
- * low; a pass then counts the instructions that ran there. docs/power.md has the definitions.
+ * One pass decodes only the power events, as `script --itrace=p` does, and settles what counts as
+ * low. A second counts the instructions that ran there. docs/power.md has the definitions.
  */
 #ifndef PTSCOPE_ANALYSIS_POWER_POWER_H
 #define PTSCOPE_ANALYSIS_POWER_POWER_H
@@ -29,7 +29,7 @@ struct frequency_residency {
     uint32_t megahertz;
     uint64_t entries;
     uint64_t time;
-    uint64_t asleep; /* part of that time */
+    uint64_t asleep; /* The part of that time which was spent asleep. */
 };
 
 struct sleep_residency {
@@ -38,15 +38,15 @@ struct sleep_residency {
     uint64_t longest;
 };
 
-/* Of one stream. */
+/* Where the time of one stream went. */
 struct residency {
     const struct stream *stream;
     uint64_t time;
     VEC(struct frequency_residency) frequencies; /* the highest first */
-    struct sleep_residency sleeps[C_STATES];     /* by the number after the C */
+    struct sleep_residency sleeps[C_STATES];     /* Indexed by the number after the C. */
     uint64_t wakes[WAKE_REASONS];
-    uint64_t unpaired_sleeps; /* whose start or end is not in the trace */
-    uint64_t other_stops;     /* of execution, without a sleep */
+    uint64_t unpaired_sleeps; /* Sleeps whose start or end is not in the trace. */
+    uint64_t other_stops;     /* Stops of execution without a sleep. */
 };
 
 struct low_function {
@@ -63,17 +63,17 @@ struct power {
     bool has_branches;
     bool has_power_events;
     uint32_t base_megahertz;
-    VEC(struct residency) residencies; /* of the streams that have something selected */
+    VEC(struct residency) residencies; /* One for each stream that has something selected. */
 
-    uint32_t low_below; /* in MHz */
-    uint64_t low_time;  /* awake */
+    uint32_t low_below; /* In MHz. As an option, 0 leaves the choice to the pass. */
+    uint64_t low_time;  /* The time awake below that frequency. */
     uint64_t low_instructions;
     VEC(struct low_function) low_functions; /* the most instructions first */
 };
 
 extern const struct question_ops power_question_ops;
 
-/* The first pass of the question. */
+/* Makes the first of the two passes. */
 MUST_USE struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
                                               const struct pass_options *options,
                                               struct pass_totals *totals);
@@ -83,7 +83,7 @@ MUST_USE struct error *power_find_residencies(struct power *power, const struct 
 struct stopwatch {
     const struct decode_setup *setup;
     const struct selection *selection;
-    const struct cpu_change *changes; /* those that are still to come */
+    const struct cpu_change *changes; /* The switches that are still to come. */
     size_t change_count;
     bool selects_thread;
     size_t next_range;
@@ -93,7 +93,7 @@ struct stopwatch {
 void stopwatch_init(const struct decode_setup *setup, const struct selection *selection,
                     const struct stream *stream, struct stopwatch *stopwatch);
 
-/* The selected nanoseconds since the last call. It never goes back. */
+/* Returns the selected nanoseconds since the last call. The clock never goes back. */
 uint64_t stopwatch_advance(struct stopwatch *stopwatch, uint64_t time);
 
 #endif

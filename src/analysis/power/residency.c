@@ -7,15 +7,15 @@ struct follower {
     struct residency residency;
     struct stopwatch stopwatch;
     uint64_t segment;
-    uint64_t end_time; /* of the last batch, if it is in that segment; else 0 */
-    size_t frequency;  /* the index of the present one, if there is any */
+    uint64_t end_time; /* The end of the last batch if it is in that segment, or 0. */
+    size_t frequency;  /* The index of the present frequency, if there is any. */
     bool has_begun;
 
     bool is_asleep;
-    bool is_stopped; /* without a sleep so far, but a wake would show one */
+    bool is_stopped; /* Execution has stopped, and a wake would show it to be a sleep. */
     bool stop_is_counted;
     uint64_t sleep_time;
-    size_t sleep_frequency; /* where that time was spent */
+    size_t sleep_frequency; /* The index of the frequency at which the sleep began. */
 };
 
 struct followers {
@@ -82,7 +82,7 @@ static void wake(struct follower *follower, struct sleep_state state, bool is_se
     follower->is_asleep = follower->is_stopped = false;
 }
 
-/* A second PWRE without an MWAIT only takes the same sleep deeper. */
+/* Follows a power event. A second PWRE without an MWAIT only takes the same sleep deeper. */
 static void follow_sleep(struct follower *follower, const struct step *step, bool is_selected)
 {
     if (step->kinds & (STEP_MWAIT | STEP_ERROR))
@@ -140,7 +140,7 @@ static int compare_frequencies(const void *first, const void *second)
     return COMPARE(b->ratio, a->ratio);
 }
 
-/* Keeps only what was selected. True if that is anything. */
+/* Ends a stream, and keeps only what was selected. Returns whether that is anything. */
 static bool finish(struct follower *follower)
 {
     struct residency *residency = &follower->residency;

@@ -5,9 +5,9 @@
 #include <stdint.h>
 
 struct sleep_state {
-    unsigned c_state; /* the number after the C; for a PWRX, the deepest that was reached */
+    unsigned c_state; /* The number after the C. For a PWRX, the deepest reached. */
     unsigned sub_state;
-    unsigned wake_reason; /* a bit for each */
+    unsigned wake_reason; /* It has a bit for each reason. */
 };
 
 static inline unsigned payload_nibble(uint64_t payload, unsigned index)

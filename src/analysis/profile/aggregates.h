@@ -63,7 +63,7 @@ struct call_edge {
 
 struct call_graph {
     VEC(struct call_edge) edges; /* by caller, then by callee */
-    struct cost *selves;         /* each function's own, by its index */
+    struct cost *selves;         /* Each function's own cost, by its index. */
 };
 
 /* The graph must be deinitialised even if this fails. */

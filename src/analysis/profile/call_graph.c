@@ -4,7 +4,8 @@
 
 struct grapher {
     const struct counts *counts;
-    const struct function **behind_stubs; /* by a stub's index */
+    /* For each stub's index, the function that it leads to. */
+    const struct function **behind_stubs;
     struct map edges;
 };
 
@@ -39,7 +40,7 @@ static bool list_edges(struct grapher *grapher, const struct profile *profile,
     return true;
 }
 
-/* The function whose entry a branch goes to, or NULL. `from` gets the branch itself. */
+/* Returns the function whose entry a branch goes to, or NULL. `from` gets the branch itself. */
 static const struct function *entered_by(const struct grapher *grapher,
                                          const struct transfer_count *branch,
                                          const struct instruction_count **from)

@@ -1,45 +1,41 @@
-/* Flattens call stacks into edges. The inside of a profile. */
+/* The inside of a profile, which flattens call stacks into edges from caller to callee. */
 #ifndef PTSCOPE_ANALYSIS_PROFILE_EDGE_TABLE_H
 #define PTSCOPE_ANALYSIS_PROFILE_EDGE_TABLE_H
 
 #include "analysis/profile/profile.h"
 #include "analysis/tree/call_tally.h"
 
-/* How often each function is on the stack at hand, by its index. All zeros is an empty stack. */
+/* How often each function is on the current stack, by its index. All zeros is an empty stack. */
 struct activity {
     VEC(uint32_t) counts;
 };
 
-/* NULL if memory ran out. */
+/* Returns the function's count, or NULL if memory ran out. */
 uint32_t *activity_of(struct activity *activity, const struct function *function);
 
 /* These return false if memory ran out. */
 MUST_USE bool edge_table_add(struct edge_table *table, const struct profile_edge *like);
 
-/* All under the tree's node `top`. Leaves `activity` as it was. `calls` gets their sum added. */
+/* Adds the edges below the node `top`, and their calls to `calls`. `activity` ends as it began. */
 MUST_USE bool edge_table_add_subtree(struct edge_table *table, const struct call_tree *tree,
                                      uint32_t top, uint32_t root, struct activity *activity,
                                      uint64_t *calls);
 
 void edge_table_deinit(struct edge_table *table);
 
-/* Threads may repeat until they are settled. */
+/* A thread may be added several times, and settling then adds up its entries. */
 MUST_USE bool profile_add_thread(struct profile *profile, const struct traced_thread *thread,
                                  const struct tally_sum *sum);
 void profile_settle_threads(struct profile *profile);
 
-/*
- * Joins the edges of roots that turned out to be one stack. A caller that was found late gets the
- * whole cost of what ran above it, and the calls of it that were made there become recursive.
- */
-
-/* The root is beside it so that sorting need not follow the pointer. */
+/* An edge with a copy of its root, so that sorting need not follow the pointer. */
 struct rooted_edge {
     uint32_t root;
     const struct profile_edge *edge;
 };
 
-/* All zeros is an empty one. */
+/* A root joiner unites the edges of roots that proved to be one stack. A caller found late gets the
+ * whole cost of what ran above it, where calls of it become recursive. All zeros is empty. */
 struct root_joiner {
     VEC(struct rooted_edge) edges;
     struct map links; /* by outer root */
@@ -49,7 +45,7 @@ struct root_joiner {
     bool failed;
 };
 
-/* One worker's edges and links, which must outlive the joiner. */
+/* Adds one worker's edges and links, which must outlive the joiner. */
 void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table,
                      const struct call_tally *tally);
 

@@ -20,8 +20,8 @@ struct tally_sum {
 struct profile_edge {
     const struct function *caller; /* NULL for the bottom of a stack */
     const struct function *callee;
-    struct tally_sum sum; /* of the callee */
-    uint32_t root;        /* keeps edges apart while a pass runs; 0 in a profile */
+    struct tally_sum sum; /* The callee's calls and costs. */
+    uint32_t root;        /* It keeps edges apart during a pass, and is 0 in a profile. */
     struct profile_edge *same_hash;
 };
 
@@ -42,7 +42,7 @@ struct profile {
     struct edge_table table;
     VEC(struct profile_thread) threads; /* in the order of traced_thread_compare() */
     struct arena arena;
-    struct heavy_stacks *stacks; /* the caller's, or NULL; it gets the stacks of one pass */
+    struct heavy_stacks *stacks; /* If the caller sets this, it gets the stacks of one pass. */
 };
 
 struct profile_function {
@@ -63,17 +63,16 @@ static inline void tally_sum_add(struct tally_sum *sum, const struct tally_sum *
 
 MUST_USE struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree);
 
-/*
- * Decodes a recording and adds it, in memory that does not grow with the number of distinct stacks.
- * `also` may be NULL. If it takes events it must take pairs too, and leave their `reached` alone.
- */
+/* Passes over a recording and adds it, in memory that does not grow with the number of stacks.
+ * `also` may be NULL. If it takes events it must take pairs too, and leave their `reached`
+ * alone. */
 MUST_USE struct error *profile_add_recording(struct profile *profile,
                                              const struct recording *recording,
                                              const struct pass_options *options,
                                              const struct visitor *also,
                                              struct pass_totals *totals);
 
-/* Each function's sum over its callers, in the order of function_compare(). */
+/* Lists each function's sum over its callers, in the order of function_compare(). */
 MUST_USE struct error *profile_list_functions(const struct profile *profile,
                                               struct profile_functions *functions);
 

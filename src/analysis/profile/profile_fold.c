@@ -15,9 +15,9 @@ struct profile_worker {
     struct call_tree tree;
     struct activity activity;
     struct edge_table table;
-    struct map threads; /* struct profile_thread, by index */
+    struct map threads; /* Maps a thread's index to its struct profile_thread. */
     struct arena arena;
-    struct heavy_stacks *stacks; /* the profile's */
+    struct heavy_stacks *stacks; /* Shared with the profile. */
     bool failed;
 };
 

@@ -23,7 +23,7 @@ enum profile_order {
     ORDER_TOTAL_TIME,
 };
 
-/* What a view does not tell apart is NULL. */
+/* A row of a table. The fields that its view does not tell apart are NULL. */
 struct profile_row {
     const struct function *function;
     const struct function *other; /* the caller or the callee; NULL below the bottom of a stack */
@@ -41,12 +41,12 @@ struct profile_rows {
 
 struct profile_query {
     const struct profile *profile;
-    const struct counts *counts; /* with lines and time, for BY_LINE */
+    const struct counts *counts; /* BY_LINE needs these, with lines and time. */
     enum profile_view view;
     enum profile_order order;
     struct function_table *functions;
-    const char *function; /* as typed, for the callers or the callees */
-    uint64_t limit;       /* of rows; 0 is none */
+    const char *function; /* As typed, for CALLERS_OF and CALLEES_OF. */
+    uint64_t limit;       /* The most rows to show, or 0 for all. */
 };
 
 struct profile_question {
@@ -57,7 +57,7 @@ struct profile_question {
 
 extern const struct question_ops profile_question_ops;
 
-/* All rows of `view`, which need not be the query's. Deinitialise them even if this fails. */
+/* Lists all rows of `view`, which need not be the query's. Free them even if this fails. */
 MUST_USE struct error *profile_rows_init(const struct profile_query *query, enum profile_view view,
                                          struct profile_rows *rows);
 

@@ -18,7 +18,7 @@ static int compare_roots(const void *a, const void *b)
     return COMPARE(((const struct rooted_edge *)a)->root, ((const struct rooted_edge *)b)->root);
 }
 
-/* The index of the first edge whose root is that or later. */
+/* Returns the index of the first edge whose root is that one or a later one. */
 static size_t first_edge(const struct root_joiner *joiner, uint64_t root)
 {
     return PARTITION_POINT(i, joiner->edges.count, joiner->edges.items[i].root < root);
@@ -51,7 +51,7 @@ static void add_root(struct root_joiner *joiner, uint64_t root, const struct fun
     }
 }
 
-/* From a root whose callers never came to light, inwards. */
+/* Adds the edges of an outermost root, and then of each root that is linked inside it. */
 static void add_chain(struct root_joiner *joiner, uint32_t root, struct edge_table *table)
 {
     struct cost inside = {0};

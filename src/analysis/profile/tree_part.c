@@ -71,7 +71,7 @@ static struct error *merge_whole(struct wire *wire, struct call_tree *tree)
     return error;
 }
 
-/* What a worker saw of each segment, from its bottom frame up. */
+/* Writes what one worker saw of each segment, from the segment's bottom frame up. */
 static struct error *write_segments(const struct call_tally *tally, struct text *out)
 {
     struct call_tree tree = {0};
@@ -114,7 +114,7 @@ struct error *tree_part_write(const struct recording *recording, const struct pa
 
 struct segment_tally {
     struct wire subtree;
-    struct segment_tally *next; /* from another worker */
+    struct segment_tally *next; /* What another worker saw of the same segment. */
 };
 
 struct merger {

@@ -15,11 +15,11 @@
 
 enum {
     PARTIAL_MAGIC_SIZE = sizeof(PARTIAL_MAGIC) - 1,
-    /* A change to the kinds and flags of moves and frames, or to the roles, needs a new one too. */
+    /* The file stores op kinds, op flags, frame flags and roles, so changing them changes this. */
     PARTIAL_VERSION = 1,
 };
 
-/* FNV-1a, in 64 bits. A file ends with that of all before it, and names its recording by one. */
+/* Returns the 64-bit FNV-1a hash, which is a file's checksum and also identifies its recording. */
 static inline uint64_t partial_hash(const void *data, size_t size)
 {
     const uint8_t *bytes = data;

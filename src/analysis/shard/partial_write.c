@@ -1,6 +1,6 @@
 #include "analysis/shard/partial.h"
 
-/* Enough of a stream to hold its first times and addresses. */
+/* So many bytes at a stream's start are enough to hold its first times and addresses. */
 enum {
     TELLING_BYTES = 4096
 };
@@ -14,7 +14,7 @@ static void put_ids(struct text *out, const struct id_list *list)
     }
 }
 
-/* The same for the shards of one run, wherever the file lies and whatever it is called. */
+/* Returns a hash that all shards of one run share, wherever the recording lies. */
 static uint64_t identify(const struct recording *recording, const struct selection *selection,
                          bool *failed)
 {

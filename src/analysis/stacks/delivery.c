@@ -1,7 +1,7 @@
 #include "analysis/stacks/stack.h"
 #include "analysis/stacks/visitor.h"
 
-/* A call to the visitor, and the frames of the paired calls that are open. */
+/* The state of one call of deliver(). Frames of open paired calls lie before `next_frame`. */
 struct sender {
     struct delivery *delivery;
     unsigned worker;
@@ -104,7 +104,7 @@ static struct error *send_as_pairs(const struct sender *sender, uint32_t end)
     return NULL;
 }
 
-/* Those before `end`, none of which has an entry. */
+/* Sends the ops before `end`. None of them has an entry in the log. */
 static struct error *send_ops(struct sender *sender, uint32_t end)
 {
     struct delivery *delivery = sender->delivery;
@@ -142,7 +142,7 @@ struct error *deliver(struct delivery *delivery, unsigned worker, const struct s
 {
     if (log->failed)
         return error_no_memory();
-    /* In order, every op has been decided. */
+    /* For a visitor that is in order, every op has been resolved, so none needs a frame here. */
     size_t nesting = delivery->list && !delivery->visitor->in_order ? delivery->list->nesting : 0;
     struct frame *frames = malloc((nesting + 1) * sizeof(*frames));
     if (!frames)

@@ -6,7 +6,7 @@ enum {
 };
 
 struct fork_stack {
-    VEC(struct live_frame) frames; /* none once it has been claimed */
+    VEC(struct live_frame) frames; /* Emptied once the child has claimed them. */
     uint64_t address;
     bool has_root;
 };

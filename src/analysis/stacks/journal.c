@@ -6,7 +6,7 @@
 
 struct known_thread {
     struct traced_thread traced;
-    struct journal_stream *stream; /* where it last appeared */
+    struct journal_stream *stream; /* The stream on which the thread last appeared. */
     uint64_t last_child;
 };
 
@@ -17,7 +17,7 @@ struct journal_stream {
     uint64_t interval;
     uint32_t losses;
     bool knows_losses;
-    bool is_waiting; /* to see if the flow goes on from `last` */
+    bool is_waiting; /* The segment is suspended, in case the flow goes on from `last`. */
     struct stack_op last;
 };
 
@@ -117,7 +117,7 @@ static void write_frame(struct text *out, const struct live_frame *live, struct 
     wire_put_function(out, frame->lineage.first);
 }
 
-/* Its stack must be hidden. */
+/* Writes the stream's segment, if any, and the op that it waited on. Its stack must be hidden. */
 static void end_segment(const struct journal *journal, struct journal_stream *stream)
 {
     struct text *out = journal->out;
@@ -141,7 +141,7 @@ static void end_segment(const struct journal *journal, struct journal_stream *st
     stream->is_waiting = false;
 }
 
-/* Whether the op would do the same on any stack that these frames are on top of. */
+/* Whether the op would do the same whatever unknown frames lie below the segment's own. */
 static bool is_local(const struct stack *stack, const struct stack_op *op)
 {
     const struct live_frame *top = stack_top(stack);
@@ -192,7 +192,7 @@ static void follow(struct journal *journal, struct journal_stream *stream,
         resolver_begin_segment(journal->resolver, index, stream->thread, function, moment, log);
 }
 
-/* Puts what another stream has been waiting to say of a thread before what this one says. */
+/* Ends a segment in which another stream last saw the thread, to keep the journal in order. */
 static void catch_up(const struct journal *journal, const struct journal_stream *stream,
                      const struct known_thread *thread)
 {

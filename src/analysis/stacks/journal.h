@@ -1,13 +1,12 @@
 /*
- * The resolver's stand-in for a shard, which cannot know the stacks that it begins on.
+ * A journal lets a shard sum up calls although it cannot know the stacks that it begins on.
  *
- * It follows only what would go the same way on any stack: calls, the returns that match them, and
- * pauses that end where they began. A run of those is a *segment*. Its events have a root of their
- * own, and a bottom frame that stands for the real top, and is neither entered nor left. Every
- * other op goes into the journal, and ends the segment. The frames that are then open go there
- * too.
+ * It gives the resolver only the ops that would do the same on any stack: calls, the returns that
+ * match them, and pauses that end where they began. A run of those is a segment. Every other op
+ * ends the segment and is written to the journal, together with the frames that are then open.
  *
- * Replaying the journals of all shards through a real resolver tells where each segment ran.
+ * A merge replays the journals of all shards through one resolver, and so learns on which stack
+ * each segment ran.
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_JOURNAL_H
 #define PTSCOPE_ANALYSIS_STACKS_JOURNAL_H
@@ -16,7 +15,7 @@
 #include "analysis/stacks/resolver.h"
 #include "analysis/stacks/visitor.h"
 
-/* The first number of each entry. */
+/* Each entry of a journal starts with one of these numbers. */
 enum journal_entry {
     JOURNAL_OP,
     JOURNAL_SEGMENT,
@@ -37,21 +36,19 @@ MUST_USE struct error *journal_create(struct resolver *resolver, size_t stream_c
 /* Accepts NULL. */
 void journal_destroy(struct journal *journal);
 
-/* As resolver_decide(). */
+/* Takes the place of resolver_decide() in a shard. */
 void journal_decide(struct journal *journal, size_t stream, const struct stack_op *op,
                     const struct op_context *context, struct cost moment, struct stack_log *log);
 
-/* The shard has no more of the stream. `length` is the moment that it has reached. */
+/* Ends the shard's part of a stream. `length` is the moment that the stream has reached. */
 void journal_end_stream(struct journal *journal, size_t stream, struct cost length,
                         bool ends_stream);
 
-/* After every stream has ended. */
+/* Writes the end of the journal, once every stream has ended. */
 void journal_finish(struct journal *journal);
 
-/*
- * Gives the visitor, as worker 0 and in order, the events of a whole recording that are in no
- * segment. A CALL_SEGMENT stands for each of those.
- */
+/* Gives the visitor, as worker 0 and in order, those events of a whole recording that are in no
+ * segment. A CALL_SEGMENT event stands for each segment. */
 MUST_USE struct error *journal_replay(struct wire *journals, size_t shard_count,
                                       const struct visitor *visitor);
 

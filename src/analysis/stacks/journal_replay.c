@@ -1,7 +1,7 @@
 #include "analysis/stacks/journal.h"
 #include "analysis/stacks/visitor.h"
 
-/* The log's frames stay valid while their stack is shown, so it is cleared only so often. */
+/* Clearing the log makes it copy the frames of a stack again, so that is done only so often. */
 enum {
     ENTRIES_PER_LOG = 1 << 14
 };
@@ -10,7 +10,7 @@ struct replayer {
     const struct visitor *visitor;
     struct resolver *resolver;
     size_t stream_count;
-    struct cost *offsets; /* of the shard's moments, by stream */
+    struct cost *offsets; /* For each stream, the length of the shards before this one. */
     struct stack_log log;
     struct delivery delivery;
     size_t delivered;

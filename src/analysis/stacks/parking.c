@@ -1,9 +1,9 @@
 #include "analysis/stacks/stack_set.h"
 
-/* One frame's place among those that return to one address. */
+/* An entry in the queue of parked frames that return to one address. */
 struct waiting_frame {
     TAILQ_ENTRY(waiting_frame) link;
-    struct queue *queue; /* NULL if the frame is absent, or its return address unknown */
+    struct queue *queue; /* NULL if there is no such frame, or it has no return address. */
     struct parked_stack *parked;
 };
 
@@ -12,7 +12,7 @@ TAILQ_HEAD(queue, waiting_frame);
 struct parked_stack {
     TAILQ_ENTRY(parked_stack) link;
     struct stack *stack;
-    struct waiting_frame frames[PARKED_FRAMES]; /* from the top down */
+    struct waiting_frame frames[PARKED_FRAMES]; /* Listed from the top of the stack down. */
 };
 
 void parking_init(struct parking *parking)
@@ -29,7 +29,7 @@ void parking_deinit(struct parking *parking)
     arena_deinit(&parking->arena);
 }
 
-/* A top frame goes without its function. */
+/* Returns the key of a queue. Top frames are found by address alone, so they pass no function. */
 static uint64_t key_of(int32_t pid, const struct function *function, uint64_t return_address)
 {
     return hash_u64(hash_u64((uintptr_t)function) + (uint32_t)pid) ^ return_address;

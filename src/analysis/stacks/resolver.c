@@ -5,15 +5,15 @@
 #include "analysis/stacks/rules.h"
 #include "analysis/stacks/stack_set.h"
 
-/* Where a thread's flow stands. */
+/* What is known of a thread's control flow. A stream holds it while the thread runs there. */
 struct thread_flow {
     struct stack_owner owner;
-    uint64_t expected; /* where it should appear next, or 0 */
+    uint64_t expected; /* The address at which it should appear next, or 0. */
     uint32_t execs;
     bool is_held;
-    bool is_lost; /* there has been a gap since */
+    bool is_lost; /* The trace has had a gap since it was last seen. */
 
-    struct resolver_stream *stream; /* that last held it, and how that stood then */
+    struct resolver_stream *stream; /* The stream that last held it, and its counts then. */
     uint32_t losses;
     uint64_t interval;
 };
@@ -21,12 +21,13 @@ struct thread_flow {
 struct thread {
     struct traced_thread traced;
     struct thread_flow flow;
-    uint64_t last_child; /* when its tracing last began */
+    uint64_t last_child; /* The last child it had forked when its tracing last began. */
 };
 
 struct resolver_stream {
-    struct thread_flow *flow; /* that it holds, or NULL */
-    /* What is left to it of a thread that has appeared elsewhere, as when a snapshot ends. */
+    struct thread_flow *flow; /* The flow that the stream holds, or NULL. */
+    /* A flow that is tied to no thread. It is a shard's segment, or what is left here of a thread
+     * that has already appeared on another stream, as happens at the end of a snapshot. */
     struct thread_flow stray;
     struct cost base;
     uint32_t losses;
@@ -99,12 +100,12 @@ static void let_go(struct resolver *resolver, struct resolver_stream *stream)
     stream->flow = NULL;
 }
 
-/* False if memory ran out. */
+/* Makes the stream hold the thread's flow. Returns false if memory ran out. */
 static bool take_hold(struct resolver *resolver, struct resolver_stream *stream,
                       struct thread *thread, uint64_t time)
 {
     struct thread_flow *flow = &thread->flow;
-    /* The other stream may be amid calls that are not known yet, so it keeps the stack. */
+    /* The other stream may be in the middle of calls not yet resolved, so it keeps the stack. */
     if (flow->is_held) {
         flow->stream->stray = *flow;
         flow->stream->flow = &flow->stream->stray;
@@ -129,7 +130,7 @@ static void save_for_child(struct resolver *resolver, const struct thread *paren
             !fork_stacks_add(&resolver->fork_stacks, child, flow->owner.stack, flow->expected);
 }
 
-/* A parent is paused in the fork until its tracing begins again. Either may be the first to. */
+/* Saves a parent's stack for its child. After a fork either of them may be traced first. */
 static void note_forks(struct resolver *resolver, struct thread *thread,
                        const struct op_context *context)
 {
@@ -141,7 +142,7 @@ static void note_forks(struct resolver *resolver, struct thread *thread,
         save_for_child(resolver, map_get(&resolver->threads, context->parent), thread->traced.key);
 }
 
-/* The thread has been away, or in trace that is missing, until `time`. */
+/* Finds the frame in which a thread goes on at `time`, after a pause or after missing trace. */
 static void place_thread(struct resolver *resolver, struct resolver_stream *stream,
                          const struct stack_op *op, const struct op_context *context, uint64_t time)
 {
@@ -150,7 +151,7 @@ static void place_thread(struct resolver *resolver, struct resolver_stream *stre
     struct stack *stack = flow->owner.stack;
     bool is_restored = !flow->stream && stack->frames.count;
     bool is_stale = !is_restored && (!flow->stream || flow->stream->interval != flow->interval);
-    /* What lies between two stretches is nobody's time. */
+    /* The time that was left out between two intervals is charged to no frame. */
     if (is_stale)
         stack_set_restart(set, stack, false);
     stack->now.time = MAX(stack->now.time, time);
@@ -188,7 +189,7 @@ static void arrive(struct resolver *resolver, struct resolver_stream *stream,
     if (held && thread && held->owner.thread == &thread->traced && held->expected == op->address &&
         !is_new_interval && !(op->flags & OP_BEGINS_TRACE)) {
         held->owner.stack->now = cost_plus(moment, stream->base);
-        /* The code there may have been mapped in between. */
+        /* The code at that address may have been mapped since the last batch. */
         rules_resume(&resolver->set, &stream->flow->owner, op, op->address);
         return;
     }

@@ -1,8 +1,9 @@
 /*
- * Decides the ops that a scan could not pair, in order of time, and so follows every stack.
+ * The resolver follows every call stack. It takes the ops that a scan could not pair, from all
+ * streams in order of time, applies the rules to them, and writes what happens to a log.
  *
- * A stream is one stream. It holds a thread from the moment that the thread's flow appears there
- * until that pauses or another's appears, and so a stack follows its thread from CPU to CPU.
+ * A stream holds a thread from the moment that the thread's flow appears there until it pauses or
+ * another thread appears. The stack belongs to the thread, and so follows it from CPU to CPU.
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_RESOLVER_H
 #define PTSCOPE_ANALYSIS_STACKS_RESOLVER_H
@@ -10,15 +11,15 @@
 #include "analysis/stacks/stack.h"
 #include "analysis/stacks/stack_op.h"
 
-/* What the recording says of an op, beside what the scan does. */
+/* What the recording's sideband says about an op, which the scan cannot know. */
 struct op_context {
-    struct traced_thread thread; /* without an index */
-    uint32_t execs;              /* that the thread has made */
-    uint32_t losses;             /* of trace, that the kernel has reported for the stream */
-    uint64_t interval;           /* changes where the stream leaves some time out */
-    uint64_t parent;             /* the key of the thread that forked it as a process, or 0 */
-    uint64_t last_child;         /* that of the last process that it has forked, or 0 */
-    struct call_sites throwers;  /* if op_may_land(): the addresses that throw to where it goes */
+    struct traced_thread thread; /* Its `index` is not set. */
+    uint32_t execs;              /* How many execs the thread has made. */
+    uint32_t losses;             /* How many losses the kernel has reported for the stream. */
+    uint64_t interval;           /* Changes wherever the stream leaves some time out. */
+    uint64_t parent;             /* The key of the thread that forked this process, or 0. */
+    uint64_t last_child;         /* The key of the last process that it has forked, or 0. */
+    struct call_sites throwers;  /* If op_may_land(), the calls that throw to its target. */
 };
 
 struct resolver;
@@ -28,11 +29,11 @@ MUST_USE struct error *resolver_create(size_t stream_count, struct resolver **re
 /* Accepts NULL. */
 void resolver_destroy(struct resolver *resolver);
 
-/* Before the first op. Those that are parked come in the order in which they were. */
+/* Starts from stacks that an earlier pass saw. Parked ones come in the order of their parking. */
 MUST_USE struct error *resolver_restore(struct resolver *resolver, const struct known_stack *stacks,
                                         size_t count);
 
-/* Whether resolver_decide() needs the op's setting. */
+/* Whether resolver_decide() needs the op's context to be filled in. */
 static inline bool op_needs_context(const struct stack_op *op)
 {
     return op->kind == OP_START || op->kind == OP_GAP || op->flags & OP_LEAVES_KERNEL;
@@ -73,57 +74,57 @@ void resolver_resume_segment(struct resolver *resolver, size_t stream, struct co
 /* Drops the segment's frames without leaving them. */
 void resolver_end_segment(struct resolver *resolver, size_t stream);
 
-/* What a shard has followed by itself. Its frames' moments count from its beginning. */
+/* A run of ops that a shard resolved by itself. Its frames' moments count from its beginning. */
 struct segment {
     struct segment_id id;
     struct cost length;
-    struct cost end;                 /* in the whole of its stream */
-    const struct live_frame *frames; /* that it leaves open */
+    struct cost end;                 /* A moment of the whole stream. */
+    const struct live_frame *frames; /* The frames that it leaves open. */
     size_t frame_count;
 };
 
-/* False if the stream is running nothing that the segment could be on. */
+/* Replays a segment on the stream's stack. Returns false if the stream is not running any. */
 bool resolver_repeat(struct resolver *resolver, size_t stream, const struct segment *segment,
                      struct stack_log *log);
 
-/* The stream has no more ops. */
+/* Tells the resolver that the stream has no more ops. */
 void resolver_end_stream(struct resolver *resolver, size_t stream, struct stack_log *log);
 
-/* After every stream has ended. Leaves the frames of one stack; false if none was left. */
+/* Once every stream has ended, leaves the frames of one stack. Returns false if none remains. */
 bool resolver_close_stack(struct resolver *resolver, struct stack_log *log);
 
-/* The records that change what an op means: execs, forks, and reports of lost trace. */
+/* A record index finds the records that change what an op means: execs, forks and lost trace. */
 
 struct indexed_record {
-    int32_t owner; /* a tid, or a CPU */
+    int32_t owner; /* A thread's id or a CPU's number. */
     uint32_t epoch;
-    uint64_t other_thread; /* for a fork: the key of the other thread */
+    uint64_t other_thread; /* For a fork, the key of the other thread. */
 };
 
-/* All are sorted. */
+/* Each list is sorted by owner, and then by epoch. */
 struct record_index {
     VEC(struct indexed_record) execs;
-    VEC(struct indexed_record) forks;  /* by the parent */
-    VEC(struct indexed_record) births; /* the same, by the child */
+    VEC(struct indexed_record) forks;  /* Owned by the parent. */
+    VEC(struct indexed_record) births; /* The same forks, owned by the child. */
     VEC(struct indexed_record) losses;
 };
 
 MUST_USE struct error *record_index_init(const struct recording *recording,
                                          struct record_index *records);
 
-/* Also after a failure. */
+/* This must be called even if record_index_init() failed. */
 void record_index_deinit(struct record_index *records);
 
-/* How many of the stream's losses fall in the times that the batch selects. */
+/* Returns how many of the stream's losses fall in the times that the view selects. */
 uint64_t record_index_count_losses(const struct record_index *records,
                                    const struct batch_view *view, const struct stream *stream);
 
-/* The thread's name may lie in `name`. */
+/* Returns the context of an op at the mark. `name` is storage for the thread's name. */
 struct op_context record_index_context(const struct record_index *records,
                                        const struct batch_view *view, const struct mark *mark,
                                        struct thread_name *name);
 
-/* The same as dso_find_call_sites(), in addresses. */
+/* Returns the range of addresses whose calls throw to a landing pad, or all zeros. */
 struct call_sites find_throwers(const struct mark *mark, uint64_t landing_pad);
 
 #endif

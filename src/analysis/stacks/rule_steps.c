@@ -35,7 +35,8 @@ void find_caller_frame(const struct rule_input *in)
     push_frame(in, 0, FRAME_FOUND, plain_exit(in));
 }
 
-/* Code can be mapped, or get its name, between a branch to it and its first instruction. */
+/* Returns the flags of a frame that corrects the top one. Code can be mapped, or get its name,
+ * between a branch to it and its first instruction, and that still counts as a call. */
 static uint32_t flags_of_settling(const struct rule_input *in)
 {
     const struct frame *top = &top_frame(in)->frame;

@@ -1,16 +1,16 @@
 /*
- * The inside of the rules: the steps that they are made of.
+ * The steps that the rules are made of. Only the rules include this header.
  *
- *   turn.c       on one stack
- *   switching.c  from one stack to another
- *   rules.c      which of those an op takes
+ *   rule_steps.c  steps on one stack
+ *   switching.c   steps from one stack to another
+ *   rules.c       which of those steps an op takes
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_RULE_STEPS_H
 #define PTSCOPE_ANALYSIS_STACKS_RULE_STEPS_H
 
 #include "analysis/stacks/rules.h"
 
-/* An op, and the seat that makes it. */
+/* An op, and everything that applying it can change. */
 struct rule_input {
     struct stack_set *set;
     struct stack_log *log;
@@ -43,16 +43,16 @@ static inline void unwind_to(const struct rule_input *in, size_t depth, uint32_t
     stack_unwind(in->log, in->owner->stack, depth, flags);
 }
 
-/* These push a frame of the function that the op goes to. */
+/* These three push a frame of the function that the op goes to. */
 void push_frame(const struct rule_input *in, uint64_t return_address, uint32_t flags,
                 struct frame_exit exit);
 void push_handler_frame(const struct rule_input *in, uint64_t interrupted);
 void replace_top_frame(const struct rule_input *in, uint32_t flags);
 
-/* The stack is empty, and the op has gone to its caller. */
+/* Adds the function that the op goes to as the caller of all that the empty stack has run. */
 void find_caller_frame(const struct rule_input *in);
 
-/* The op has led to the top frame's place, so that had better be its function. */
+/* The op has led into the top frame, so this replaces that frame if it is of another function. */
 void settle_top_frame(const struct rule_input *in);
 
 enum likeness {
@@ -61,7 +61,7 @@ enum likeness {
     BY_FUNCTION
 };
 
-/* These return false if no frame fits the op. The first unwinds to the nearest that does. */
+/* These return false if no frame fits the op. Otherwise they unwind to the nearest that does. */
 bool unwinds_by(const struct rule_input *in, enum likeness likeness, uint32_t flags);
 bool returns_plainly(const struct rule_input *in);
 
@@ -70,7 +70,7 @@ bool switches_by_exchange(const struct rule_input *in);
 void switch_to_new(const struct rule_input *in, uint64_t return_address, uint32_t flags);
 void switch_to_unknown(const struct rule_input *in);
 
-/* Out of a function that is known to switch stacks. */
+/* Follows an op that leaves a function whose name says that it switches stacks. */
 void switch_by_name(const struct rule_input *in);
 
 #endif

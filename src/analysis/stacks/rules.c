@@ -1,8 +1,8 @@
 #include "analysis/stacks/rule_steps.h"
 
 enum {
-    SYSCALL_SIZE = 2,   /* a system call that is restarted resumes this much earlier */
-    UNWINDER_DEPTH = 3, /* longjmp's last helpers may have no names */
+    SYSCALL_SIZE = 2,   /* A restarted system call resumes this many bytes earlier. */
+    UNWINDER_DEPTH = 3, /* So many top frames are searched, as longjmp's helpers may be nameless. */
 };
 
 static bool is_switching(const struct rule_input *in)
@@ -70,7 +70,7 @@ static void rejoin(const struct rule_input *in, uint32_t flags)
     bool in_kernel = plain_exit(in).in_kernel;
     while (!in_kernel && top_frame(in) && top_frame(in)->exit.in_kernel)
         pop_frame(in, flags);
-    /* One guess gives way to the next, or a run of gaps would pile them up. */
+    /* The last guessed frame gives way to this one, or a run of gaps would pile them up. */
     if (stack_depth(in) > 1 && !top_frame(in)->frame.return_address)
         pop_frame(in, flags);
     push_frame(in, 0, FRAME_FOUND, plain_exit(in));
@@ -126,14 +126,14 @@ static void return_astray(const struct rule_input *in)
         else
             find_caller_frame(in);
     } else if (strcmp(in->op->function->module->path, UNKNOWN_NAME) == 0) {
-        /* A smashed stack. What it held before is what the user will want to see. */
+        /* The stack was smashed. The user will want to see what it held before, so keep it. */
         settle_top_frame(in);
     } else if (in->op->flags & OP_TO_ENTRY || !unwinds_by(in, BY_FUNCTION, FRAME_UNWOUND)) {
         switch_to_unknown(in);
     }
 }
 
-/* To a frame for which a full stack had no room. */
+/* Follows a return to a frame for which a full stack had no room, if the op is one. */
 static bool returns_to_lost(const struct rule_input *in)
 {
     struct live_frame *top = top_frame(in);
@@ -146,7 +146,7 @@ static bool returns_to_lost(const struct rule_input *in)
     return true;
 }
 
-/* The handler's call ends here, so that sigreturn is no part of it. */
+/* Ends a signal handler's call at its return, so that sigreturn does not count as part of it. */
 static void return_to_trampoline(const struct rule_input *in)
 {
     uint64_t interrupted = top_frame(in)->frame.return_address;
@@ -252,7 +252,7 @@ uint64_t rules_pause(struct stack_set *set, struct stack_owner *owner, const str
         return op->address;
     uint64_t expected = stack_top(owner->stack)->frame.return_address;
     stack_pop(set->log, owner->stack, 0);
-    /* Its caller is not traced, so what comes next need not be that. */
+    /* The caller is not traced, so the code that comes next need not be that caller. */
     if (owner->stack->frames.count == 0)
         stack_set_restart(set, owner->stack, false);
     return expected;

@@ -1,7 +1,7 @@
 /*
- * What an op does to a stack: the rules of docs/call-stacks.md.
+ * The rules say what an op does to a stack. docs/call-stacks.md has them in prose.
  *
- * Afterwards the top frame is that of the function that the op went to, unless that is a stub.
+ * After each rule, the top frame is of the function that the op went to, unless that is a stub.
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_RULES_H
 #define PTSCOPE_ANALYSIS_STACKS_RULES_H
@@ -9,27 +9,27 @@
 #include "analysis/stacks/stack_op.h"
 #include "analysis/stacks/stack_set.h"
 
-/* For the kinds before OP_START. The stack must have a frame. */
+/* Follows a call, a return, a jump or a stub op. The stack must have a frame. */
 void rules_follow(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op);
 
-/* Follows a jump to a landing pad. False if no frame is in one of the calls that lead there. */
+/* Follows a jump to a landing pad. Returns false if no frame is in a call that throws there. */
 bool rules_catch(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op,
                  struct call_sites throwers);
 
-/* Tracing ends. Returns where it should begin again, or 0. */
+/* Follows the end of tracing. Returns the address at which it should begin again, or 0. */
 uint64_t rules_pause(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op);
 
-/* The flow comes back from code that is not traced, which it left for `expected`. */
+/* Follows the flow's return from untraced code, which should have come back to `expected`. */
 void rules_resume(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op,
                   uint64_t expected);
 
-/* The flow appears, and what led there is unknown. */
+/* Finds a frame for flow that appears after missing trace. */
 void rules_rejoin(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op);
 
-/* The same where nothing is missing: the stack was restored as it stood just before. */
+/* Finds a frame for flow on a stack that was restored or inherited, so that nothing is missing. */
 void rules_take_up(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op);
 
-/* Nothing that the stack holds is of use any more. */
+/* Empties the stack and starts it with the op's function, as after an exec. */
 void rules_start_afresh(struct stack_set *set, struct stack_owner *owner,
                         const struct stack_op *op);
 

@@ -10,7 +10,7 @@ static void add_barrier(struct scanner *scanner, enum op_kind kind, uint64_t add
     pairing_add_barrier(&scanner->pairing, op);
 }
 
-/* For where no block tells which function the flow has come to. */
+/* Completes the last transfer by looking up its target, where no next block names the function. */
 static void arrive_by_address(struct scanner *scanner)
 {
     struct place place;
@@ -75,7 +75,7 @@ static void pause_flow(struct scanner *scanner, uint64_t expected)
     scanner->function = NULL;
 }
 
-/* A branch that no instruction takes. */
+/* Scans a branch that no instruction takes, such as an interrupt. */
 static void scan_asynchronous(struct scanner *scanner, uint32_t index)
 {
     const struct step *step = mark_at(scanner, index)->step;
@@ -126,13 +126,13 @@ static void scan_step(struct scanner *scanner, uint32_t index)
     }
 }
 
-/* An op that has a mark of its own, and leaves the flow's alone. */
+/* Returns an op at another mark than that of the flow, which stays where it is. */
 static struct stack_op op_at_mark(const struct scanner *scanner, enum op_kind kind, uint32_t mark)
 {
     return (struct stack_op){.position = scanner->position, .mark = mark, .kind = (uint8_t)kind};
 }
 
-/* The spans after the first, if any, only have a new time. */
+/* Scans the spans from `index` to `end`. Those after the first differ from it only in time. */
 static void scan_span_group(struct scanner *scanner, uint32_t index, uint32_t end, uint32_t steps)
 {
     struct op_list *list = scanner->pairing.list;
@@ -164,7 +164,8 @@ static bool has_flow(const struct mark *mark)
            (mark->step && mark->step->kinds & (STEP_INSTRUCTION | STEP_BRANCH));
 }
 
-/* A batch may end at any change of code, so a branch must not wait for one to name its target. */
+/* Whether the flow must end between two contexts. A batch may end at any change of the code, so a
+ * branch must never wait across one to learn its target's function. */
 static bool is_other_context(const struct trace_context *a, const struct trace_context *b)
 {
     return thread_key(&a->thread) != thread_key(&b->thread) || a->segment != b->segment ||
@@ -179,7 +180,7 @@ static bool breaks_flow(const struct batch_view *view, const struct mark *last,
            (view->setup->window_count > 1 && mark_window(view, last) != mark_window(view, mark));
 }
 
-/* The end of the spans that can be scanned with this one, since they change nothing but time. */
+/* Returns the end of the spans that can be scanned with this one, as they change only the time. */
 static uint32_t span_group_end(const struct scanner *scanner, uint32_t index, bool limits_time)
 {
     const struct mark *first = mark_at(scanner, index);

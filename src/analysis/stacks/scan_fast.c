@@ -1,24 +1,25 @@
 /*
- * The hot loop of a scan. It takes hops, plain calls, their returns and jumps through tables, with
- * its state in registers. It stops before anything else, and leaves what arrive() would have left.
+ * The hot loop of a scan, which keeps its state in registers. It takes hops, plain calls, their
+ * returns and jumps through tables. It stops before anything else, and leaves the scanner as the
+ * general loop in scan_flow.c would have left it.
  */
 #include "analysis/stacks/scanner.h"
 
 struct fast_scan {
     const struct site_table *table;
     const struct batch *batch;
-    const uint32_t *next; /* an entry that the flow has arrived at */
+    const uint32_t *next; /* The entry that the flow has arrived at. */
     const uint32_t *end;
     const struct site *site;
     uint64_t ip;
     uint32_t position;
-    uint32_t mark; /* no later than the entry's */
+    uint32_t mark; /* The mark of that entry, or an earlier one. */
 
     struct pairing *pairing;
-    struct stack_op *op; /* these three are where the next is written */
+    struct stack_op *op; /* These three point to where the next item is written. */
     uint32_t *unpaired;
     struct open_call *open;
-    const struct stack_op *end_of_room; /* for any of them */
+    const struct stack_op *end_of_room; /* When `op` gets here, one of the three may be full. */
 };
 
 static ALWAYS_INLINE const struct site *site_of(const struct fast_scan *fast, uint32_t entry)
@@ -26,7 +27,7 @@ static ALWAYS_INLINE const struct site *site_of(const struct fast_scan *fast, ui
     return &fast->table->sites.items[entry >> ENTRY_TAG_BITS];
 }
 
-/* Never of the last word, so that an entry is left to tell the address. */
+/* Skips hops, but never the last word, since an entry must be left to tell the new address. */
 static ALWAYS_INLINE void take_hops(struct fast_scan *fast)
 {
     const uint8_t *hops = fast->table->hops.items;
@@ -67,7 +68,8 @@ static ALWAYS_INLINE bool close_call(struct fast_scan *fast, const struct site *
     return true;
 }
 
-/* Of the block at hand, whose entry ends before `next`. Only between plain sites. */
+/* Takes the branch of the current block, whose entry ends before `next`. Returns false, and changes
+ * nothing, unless both ends of the branch are plain sites. */
 static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *next)
 {
     const struct site *site = fast->site;
@@ -103,7 +105,7 @@ static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *
     return true;
 }
 
-/* A new time splits a block before its branch. */
+/* Takes a block that a timestamp has split in two just before its branch. */
 static ALWAYS_INLINE bool take_split_block(struct fast_scan *fast)
 {
     const uint32_t *branch = fast->next + ENTRY_PART_WORDS;
@@ -120,7 +122,7 @@ static ALWAYS_INLINE bool take_split_block(struct fast_scan *fast)
     return true;
 }
 
-/* Leaves the entry alone if it returns false. */
+/* Takes an entry that is no hop. Returns false, and changes nothing, if it is not a plain case. */
 static ALWAYS_INLINE bool take_entry(struct fast_scan *fast)
 {
     if (*fast->next & ENTRY_PART)

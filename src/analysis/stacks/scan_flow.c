@@ -1,7 +1,7 @@
-/* Scans the blocks of spans, and leaves as many as it can to the fast loop. */
+/* The general loop over the blocks of spans. It leaves as many as it can to scan_fast(). */
 #include "analysis/stacks/scanner.h"
 
-/* An instruction at a time, for a block that holds the end of one function and more. */
+/* Scans one instruction at a time, for a block that runs from one function into the next. */
 static void scan_instructions(struct scanner *scanner, uint32_t mark, const struct flow_run *run)
 {
     const uint8_t *sizes = block_source(scanner->view->setup->blocks, run->block)->sizes;
@@ -14,7 +14,7 @@ static void scan_instructions(struct scanner *scanner, uint32_t mark, const stru
     }
 }
 
-/* Any one entry. The loop below must give the same ops. */
+/* Scans any one entry. This defines what is right, and the faster loops must give the same ops. */
 static void scan_run(struct scanner *scanner, uint32_t mark, const struct flow_run *run)
 {
     uint64_t start = run->ip;
@@ -51,14 +51,14 @@ static NEVER_INLINE const uint32_t *scan_any_entry(struct scanner *scanner, uint
     return scanner->pairing.failed ? end : flow.next;
 }
 
-/* NULL unless the entry's block is of one function, and has been seen before. */
+/* Returns the entry's site if its block has been seen before and is of one function, or NULL. */
 static ALWAYS_INLINE const struct site *known_site(const struct site_table *table, uint32_t entry)
 {
     const struct site *site = &table->sites.items[entry >> ENTRY_TAG_BITS];
     return likely(site->function && !site->straddles) ? site : NULL;
 }
 
-/* An entry that has no hop, in the function that the flow is in. Returns the next. */
+/* Takes an entry that is no hop but starts in the current function. Returns the next entry. */
 static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const struct site *site,
                                                 const uint32_t *entry, const uint32_t *end)
 {

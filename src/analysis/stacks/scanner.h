@@ -1,10 +1,10 @@
 /*
- * The inside of a scan. A branch makes its op only when the flow arrives, since the next block
- * says at no cost which function that is.
+ * What the files of a scan share. A branch becomes an op only when the flow arrives at its target,
+ * because the next block then says at no cost which function that is.
  *
  *   scan.c        the spans, their steps, and where the flow starts and ends
  *   scan_flow.c   the blocks of spans
- *   scan_dash.c   the commonest of them, quickly
+ *   scan_fast.c   the commonest of those blocks, quickly
  *   scan_stubs.c  transfers that pass through a stub
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_SCANNER_H
@@ -13,21 +13,21 @@
 #include "analysis/stacks/scan.h"
 #include "analysis/stacks/stack_op.h"
 
-/* The inside of a scan: writes ops, and pairs the calls with their returns. */
+/* A pairing writes the ops, and pairs each call with its return. */
 
 struct open_call {
     uint64_t return_address;
     const struct function *caller;
-    size_t unpaired; /* how many there were before it */
+    size_t unpaired; /* How many unpaired ops there were before the call. */
 };
 
 struct pairing {
     struct op_list *list;
-    VEC(struct open_call) open; /* the calls since the last op that only the resolver knows */
+    VEC(struct open_call) open; /* The calls since the last barrier that have not returned. */
     bool failed;
 };
 
-/* The fast loop points into all three vectors, and stops whenever it might have filled one. */
+/* Makes sure that all three vectors exist, since scan_fast() keeps pointers into them. */
 static inline bool pairing_prepare(struct pairing *pairing)
 {
     enum {
@@ -38,7 +38,7 @@ static inline bool pairing_prepare(struct pairing *pairing)
            vec_reserve(&pairing->open, FIRST_ROOM);
 }
 
-/* An op whose effect on the stack is not known here, so that no pair may span it. */
+/* Adds a barrier: an op whose effect on the stack is unknown here, so that no pair may span it. */
 static ALWAYS_INLINE void pairing_add_barrier(struct pairing *pairing, struct stack_op op)
 {
     struct op_list *list = pairing->list;
@@ -47,7 +47,8 @@ static ALWAYS_INLINE void pairing_add_barrier(struct pairing *pairing, struct st
     pairing->open.count = 0;
 }
 
-/* It is paired if the call that it is in is. The resolver must learn where a setjmp returns. */
+/* Adds a tail call, which is paired if the enclosing call is. One to setjmp is a barrier, since the
+ * resolver must learn where setjmp returns to. */
 static ALWAYS_INLINE void pairing_add_tail_call(struct pairing *pairing, struct stack_op op)
 {
     size_t open = pairing->open.count;
@@ -102,29 +103,29 @@ struct scanner {
     struct site_table *sites;
     struct pairing pairing;
 
-    const struct function *function; /* of the last instruction; NULL while there is no flow */
-    uint32_t mark;                   /* likewise */
+    const struct function *function; /* That of the last instruction, or NULL without flow. */
+    uint32_t mark;                   /* The mark of the last instruction. */
     uint32_t position;
     uint64_t ip;
-    /* The last instruction's. It makes its op once the function at `ip` is known. */
+    /* How the last instruction left. That becomes an op once the function at `ip` is known. */
     enum transfer transfer;
-    uint64_t return_address; /* the address after it, whatever it is */
+    uint64_t return_address; /* The address after the last instruction, even if it is no call. */
     struct stub_visit stub;
 };
 
-/* The flow must have started, be where the first span's begins, and go on through the others. */
+/* Scans the blocks of some spans. The flow must be at the first's start, and unbroken after it. */
 void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark);
 
-/* From an entry that the flow has arrived at. Returns the first that is left, before `end`. */
+/* Scans on from an entry that the flow has arrived at. Returns the first that it left undone. */
 const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const uint32_t *end);
 
 /* Makes the op that was put off when the flow went into a stub. */
 void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags);
 
-/* If the flow is in a stub, leaves the op to the resolver. */
+/* If the flow is in a stub, adds an OP_STUB_ENTER, so that the resolver completes the transfer. */
 void scan_hold_stub(struct scanner *scanner);
 
-/* For a transfer from or to a stub. True if that is all there is to do for it. */
+/* Follows a transfer from or to a stub. Returns true if nothing more is to be done for it. */
 bool scan_pass_stub(struct scanner *scanner, struct place to);
 
 static inline const struct mark *mark_at(const struct scanner *scanner, uint32_t index)
@@ -132,7 +133,7 @@ static inline const struct mark *mark_at(const struct scanner *scanner, uint32_t
     return &scanner->view->batch->marks.items[index];
 }
 
-/* That of the span which holds the entry, from `mark` on. */
+/* Returns the mark of the span that holds the entry, searching from `mark` on. */
 static ALWAYS_INLINE uint32_t mark_of_entry(const struct batch *batch, uint32_t mark,
                                             const uint32_t *entry)
 {
@@ -141,7 +142,7 @@ static ALWAYS_INLINE uint32_t mark_of_entry(const struct batch *batch, uint32_t 
     return mark;
 }
 
-/* False if memory ran out. */
+/* Looks up the function at an address. Returns false if memory ran out. */
 static inline bool find_place(struct scanner *scanner, uint32_t mark, uint64_t address,
                               struct place *place)
 {
@@ -173,7 +174,7 @@ static ALWAYS_INLINE void add_jump(struct scanner *scanner, struct stack_op op,
     }
 }
 
-/* For where the flow appears, or returns. */
+/* Sets the current function where the flow appears or returns, which may be inside a stub. */
 static ALWAYS_INLINE void land(struct scanner *scanner, const struct function *function)
 {
     scanner->function = function;
@@ -195,7 +196,7 @@ static ALWAYS_INLINE void arrive(struct scanner *scanner, struct place to)
     enum transfer transfer = scanner->transfer;
     if (unlikely(scanner->stub.kind != STUB_NONE || to.function->role == ROLE_STUB) &&
         scan_pass_stub(scanner, to)) {
-        /* The stub has taken it. */
+        /* The op is put off until the flow leaves the stub. */
     } else if (is_call(transfer)) {
         struct stack_op op = op_of(scanner, OP_CALL, to, 0);
         op.address = transfer_return_address(transfer, scanner->return_address);

@@ -50,7 +50,7 @@ static bool is_trapped_call(struct code_bytes code)
            memcmp(code.data + DIRECT_CALL_SIZE, "\xf3\x90\x0f\xae\xe8", 5) == 0;
 }
 
-/* `mov %REG, (%rsp)`, by which a retpoline puts the target in place of the return address. */
+/* Matches `mov %REG, (%rsp)`, by which a retpoline replaces the return address by its target. */
 static bool replaces_return_address(struct code_bytes code)
 {
     return code.size >= 4 && (code.data[0] & ~4) == 0x48 && code.data[1] == 0x89 &&
@@ -103,7 +103,7 @@ enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64
     case INSN_CALL:
         return transfer_of_call(space, address);
     case INSN_CALL_NEXT:
-        /* It reads the instruction pointer, unless a callee that never returns comes next. */
+        /* A call to the next instruction only reads the IP, unless a function starts there. */
         return is_entry_at(space, address + size) ? TRANSFER_CALL : TRANSFER_DIRECT;
     case INSN_INDIRECT_CALL:
     case INSN_FAR_CALL:
@@ -142,7 +142,7 @@ void site_table_add_hop(struct site_table *table, const struct block_store *bloc
 {
     const struct block *block = block_by_id(blocks, entry >> ENTRY_TAG_BITS);
     const struct block *next = block_by_id(blocks, next_entry >> ENTRY_TAG_BITS);
-    /* Without a link, another process may have other code there. */
+    /* Without a link between the blocks, another process may have other code there. */
     if (block_follow(block, entry & ENTRY_TAKEN) == next &&
         (block_source(blocks, block)->position | block_source(blocks, next)->position) <=
             UINT32_MAX)
@@ -157,7 +157,7 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     if (site->function)
         return site;
 
-    /* Not by the address: the site will serve every process, and this one may just have exec'd. */
+    /* Use the block's origin. The site serves every process, and this one may just have exec'd. */
     uint64_t offset;
     uint64_t room;
     struct dso *dso = block_origin(blocks, block, &offset);

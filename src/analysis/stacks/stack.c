@@ -131,7 +131,7 @@ void stack_pop(struct stack_log *log, struct stack *stack, uint32_t flags)
 {
     stack_log_show(log, stack);
     struct live_frame *top = stack_top(stack);
-    /* The stub that it went into has led nowhere, so it pays for that itself. */
+    /* A stub that the frame went into has led nowhere, so the frame pays for its instructions. */
     stack->now.instructions += top->held.stub_instructions;
     top->frame.flags |= flags;
     top->copy_log = 0;

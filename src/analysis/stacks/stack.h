@@ -1,8 +1,9 @@
 /*
  * The resolver's call stacks, and the log in which it writes what happens to them.
  *
- * A log belongs to one batch. Its entries point only to copies of frames, so a worker can read
- * it while the stacks op on.
+ * A log belongs to one batch. Its entries point only to copies of frames, so a worker can read it
+ * while the resolver goes on changing the stacks. At most one stack is shown in a log at a time,
+ * and every entry is about the stack that is shown.
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_STACK_H
 #define PTSCOPE_ANALYSIS_STACKS_STACK_H
@@ -22,37 +23,38 @@ struct held_transfer {
 /* The flags that say how a frame will end; a tail call passes them on. */
 struct frame_exit {
     bool in_kernel : 1;
-    bool resumes : 1;       /* what it interrupted, at its return address */
-    bool is_trampoline : 1; /* the handler has returned to it, and sigreturn is due */
+    bool resumes : 1;       /* It returns to the instruction that it interrupted. */
+    bool is_trampoline : 1; /* A handler has returned to it, and sigreturn is due. */
 };
 
 struct live_frame {
-    struct frame frame; /* without `caller` */
+    struct frame frame; /* Its `caller` is not set. */
     struct frame_exit exit;
     uint64_t landing; /* where its last setjmp returned to */
     struct held_transfer held;
-    /* At the limit of depth: the frames between it and the top, and where the lowest returns to. */
+    /* A full stack drops frames above this one. These are how many, and where the lowest
+     * returns. */
     uint64_t lost_frames;
     uint64_t lost_return;
     const struct frame *copy;
-    uint64_t copy_log; /* the serial of the log that holds it */
+    uint64_t copy_log; /* The serial of the log that holds the copy. */
 };
 
 struct stack {
     TAILQ_ENTRY(stack) link;
     VEC(struct live_frame) frames;
-    const struct traced_thread *thread; /* the last to run on it */
+    const struct traced_thread *thread; /* The last thread that ran on it. */
     struct stack_turn turn;
     uint32_t serial;
     uint32_t showings;
     uint32_t root;
     int32_t bottom_level;
-    struct cost start; /* moments */
+    struct cost start; /* These three are moments. */
     struct cost now;
     struct cost hidden_at;
 };
 
-/* An event without what its reader can tell. A rebase is none, but ops the batch's moments. */
+/* A call event, less what delivery can work out. A rebase is no event, but sets the base. */
 struct stack_log_entry {
     uint32_t op;
     enum call_event_kind kind;
@@ -72,11 +74,11 @@ struct stack_log_entry {
 struct stack_log {
     VEC(struct stack_log_entry) entries;
     struct arena frames;
-    uint64_t serial; /* from 1, and new whenever it is cleared */
-    uint32_t op;     /* that is being decided */
+    uint64_t serial; /* It starts at 1, and changes whenever the log is cleared. */
+    uint32_t op;     /* The index of the op that is being resolved. */
     struct stack *shown;
     struct cost base;
-    struct segment_id segment; /* the last that was replayed */
+    struct segment_id segment; /* The last segment that was replayed. */
     bool repeats;
     bool failed;
 };
@@ -84,13 +86,13 @@ struct stack_log {
 void stack_log_clear(struct stack_log *log, uint64_t serial);
 void stack_log_deinit(struct stack_log *log);
 
-/* Hides the stack that is shown, if it is another. NULL only hides. */
+/* Shows a stack, after hiding any other that is shown. A NULL stack only hides. */
 void stack_log_show(struct stack_log *log, struct stack *stack);
 
-/* From here on, the batch's moments plus `base` are those of the stack that is shown. */
+/* Notes that from here on, the batch's moments plus `base` are those of the stack that is shown. */
 void stack_log_rebase(struct stack_log *log, struct cost base);
 
-/* These happen at the stack's `now`, and show it first. A full stack loses its top to a push. */
+/* These show the stack, and log an event at its `now`. A push on a full stack drops its top. */
 void stack_report(struct stack_log *log, struct stack *stack, enum call_event_kind kind);
 void stack_push(struct stack_log *log, struct stack *stack, struct frame frame,
                 struct frame_exit exit);
@@ -103,7 +105,7 @@ void stack_backdate(struct stack_log *log, struct stack *stack, const struct fun
 
 void stack_mark_gap(struct stack *stack);
 
-/* NULL if it is empty. */
+/* Returns the top frame, or NULL if the stack is empty. */
 static inline struct live_frame *stack_top(const struct stack *stack)
 {
     return stack->frames.count ? vec_last(&stack->frames) : NULL;

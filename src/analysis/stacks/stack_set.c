@@ -60,7 +60,7 @@ struct stack *stack_set_restore(struct stack_set *set, const struct traced_threa
 void stack_set_restart(struct stack_set *set, struct stack *stack, bool is_deep)
 {
     stack_unwind(set->log, stack, 0, FRAME_UNFINISHED);
-    /* A reader learns of a root when the stack is shown. */
+    /* A visitor learns of a root only when the stack is shown, so it must be shown anew. */
     stack_log_show(set->log, NULL);
     stack->root = is_deep ? ++set->last_root : 0;
     stack->bottom_level = 0;
@@ -91,7 +91,7 @@ void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct s
     if (set->parking.count > MAX_PARKED_STACKS)
         stack_set_close(set, parking_take_oldest(&set->parking));
 
-    /* The time that it has waited is no thread's. */
+    /* The time for which the stack was parked is charged to no frame. */
     next->now.time = MAX(next->now.time, time);
     next->hidden_at = next->now;
     next->thread = owner->thread;

@@ -1,6 +1,6 @@
 #include "analysis/stacks/rule_steps.h"
 
-/* A bare frame with no way back would never be recognised. */
+/* Switches stacks. A lone frame without a return address could never be recognised, so it ends. */
 static void switch_to(const struct rule_input *in, struct stack *next)
 {
     if (stack_depth(in) == 1 && !top_frame(in)->frame.return_address)

@@ -1,7 +1,7 @@
 #include "analysis/tail/watch.h"
 
 enum {
-    /* How soon the kernel stops a process's other threads once one has crashed, in nanoseconds. */
+    /* The kernel stops a crashed process's other threads within so many nanoseconds. */
     GROUP_EXIT_TIME = 1000000
 };
 
@@ -12,7 +12,7 @@ static const char *const abort_names[] = {"abort", NULL};
 static const char *const raise_names[] = {"raise", "pthread_kill", "kill", "tgkill", NULL};
 static const char *const exit_names[] = {"_exit", "runtime.exit", "runtime.exit.abi0", NULL};
 
-/* By the start of their names. */
+/* Run-time libraries are recognised by these prefixes of their names. */
 static const char *const runtime_libraries[] = {
     "libc.so", "libc-",     "libpthread", "ld-",      "libm.so", "libstdc++",  "libc++",
     "libgcc",  "libunwind", "libasan",    "libubsan", "[vdso",   UNKNOWN_NAME, NULL};
@@ -57,7 +57,7 @@ static size_t find_outermost(const struct thread_tail *tail, const char *const *
     return NOT_FOUND;
 }
 
-/* The nearest frame of the program's own below `end`, or NOT_FOUND. */
+/* Returns the nearest frame of the program's own below `end`, or NOT_FOUND. */
 static size_t find_own(const struct thread_tail *tail, size_t end)
 {
     while (end && is_runtime(&tail->stack.items[end - 1].spot))
@@ -65,7 +65,7 @@ static size_t find_own(const struct thread_tail *tail, size_t end)
     return end - 1;
 }
 
-/* `depth` counts the frames below that of the instruction. */
+/* Blames an instruction for the ending. `depth` counts the frames below its own. */
 static void blame_instruction(struct thread_tail *tail, enum ending_kind kind,
                               const struct tail_instruction *instruction, size_t depth)
 {
@@ -99,7 +99,7 @@ static void blame_stray_branch(struct thread_tail *tail, const struct last_moves
     tail->ending.target = moves->stray_target;
 }
 
-/* A return to an address that is not canonical faults before it branches. */
+/* Blames the instruction that did not run. A return to a non-canonical address is such a one. */
 static void blame_stop(struct thread_tail *tail, enum ending_kind kind,
                        const struct tail_instruction *stop, size_t depth)
 {

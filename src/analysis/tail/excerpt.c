@@ -5,7 +5,7 @@
 #include "decode/schedule.h"
 
 enum {
-    FIRST_BUDGET = 32 << 10 /* twice the usual distance between PSBs */
+    FIRST_BUDGET = 32 << 10 /* This is twice the usual distance between PSBs. */
 };
 
 struct byte_range {
@@ -106,7 +106,7 @@ struct allowance *excerpt_find(const struct excerpt *excerpt, uint64_t key)
     return index < count && allowances[index].key == key ? &allowances[index] : NULL;
 }
 
-/* A switch comes a little after its record, so the end has a PSB period to spare. */
+/* Finds a timeslice's bytes. A switch comes after its record, so the end has a PSB to spare. */
 static struct byte_range locate(unsigned errata, const struct stint *stint)
 {
     const struct stream *stream = stint->stream;
@@ -135,7 +135,7 @@ static struct error *spend(const struct decode_setup *setup, struct allowance *a
         const struct stint *stint = &allowance->stints[taken];
         struct byte_range range = locate(setup->errata, stint);
         since = stint->begin;
-        /* Only what the thread has on top of a short stint's PSB periods can be cut off. */
+        /* A short timeslice keeps its whole PSB periods, and only what exceeds them is cut. */
         uint64_t start = range.end - range.start > left
                              ? stream_find_psb(stint->stream, range.end - left)
                              : NO_OFFSET;
@@ -153,7 +153,7 @@ static struct error *spend(const struct decode_setup *setup, struct allowance *a
         left -= MIN(left, range.end - range.start);
     }
     allowance->is_whole = taken == allowance->stint_count;
-    /* Where there is no other stint, the excerpt cannot hold an earlier part of the thread. */
+    /* With no other timeslice, the excerpt cannot hold an earlier part of the thread. */
     bool has_time = setup->is_timed && (allowance->stint_count > 1 || allowance->stints->begin);
     allowance->since =
         has_time && since && !allowance->is_whole ? ticks_to_time(&setup->conversion, since) : 0;
@@ -180,7 +180,7 @@ static void merge_ranges(range_list *ranges)
     ranges->count = kept;
 }
 
-/* Appends to the last stream, whose buffers are pointed to once they have stopped moving. */
+/* Appends a range to the last stream. That points to its buffers only once all have been added. */
 static bool copy_range(struct excerpt *excerpt, const struct byte_range *range)
 {
     const struct stream *from = range->stream;

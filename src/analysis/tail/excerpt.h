@@ -1,16 +1,16 @@
 /*
- * An excerpt: a recording whose streams keep only the last bytes of each thread, from a PSB on.
+ * An excerpt is a recording whose streams keep only the last bytes of each thread, from a PSB on.
  *
- * A *stint* is one turn of a thread in one stream. A thread's own stream is one stint; a CPU's is
- * cut into stints by the switch records, so a thread that last ran long ago is found by its time.
- * Each thread has a budget of bytes, which is spent on its stints from the last one backwards.
+ * A timeslice is one stay of a thread in one stream. A thread's own stream is one timeslice. A
+ * CPU's is cut by the switch records, so a thread that last ran long ago is found by its time. Each
+ * thread has a budget of bytes, which is spent on its timeslices from the last one backwards.
  */
 #ifndef PTSCOPE_ANALYSIS_TAIL_EXCERPT_H
 #define PTSCOPE_ANALYSIS_TAIL_EXCERPT_H
 
 #include "samples/selection.h"
 
-/* The idle task, and an unknown one, is a thread for each stream. */
+/* Returns a thread's key. Each stream's idle or unknown task is a thread of its own. */
 static inline uint64_t tail_key(const struct stream *stream, int32_t tid)
 {
     return (tid > 0 ? 0 : (uint64_t)(uint32_t)stream->ring << 32) | (uint32_t)tid;
@@ -19,25 +19,25 @@ static inline uint64_t tail_key(const struct stream *stream, int32_t tid)
 struct stint {
     uint64_t key;
     const struct stream *stream;
-    uint64_t begin; /* in ticks; 0 and NEVER leave an end open */
+    uint64_t begin; /* In ticks. The values 0 and NEVER leave an end open. */
     uint64_t end;
 };
 
 struct allowance {
     uint64_t key;
-    const struct stint *stints; /* the last first */
+    const struct stint *stints; /* The latest comes first. */
     size_t stint_count;
     uint64_t budget;
-    bool is_enough; /* for whoever sets the budget */
+    bool is_enough; /* The caller notes here that it needs no more. */
 
     bool is_whole;  /* the excerpt has all of the thread */
-    uint64_t since; /* else all of it from this time on, in nanoseconds */
+    uint64_t since; /* Otherwise it has all from this time on, in nanoseconds. */
 };
 
 struct excerpt {
-    const struct decode_setup *setup; /* of the whole recording */
+    const struct decode_setup *setup; /* That of the whole recording. */
     VEC(struct stint) stints;
-    VEC(struct allowance) allowances; /* by key */
+    VEC(struct allowance) allowances; /* Sorted by key. */
     bool is_whole;
 
     struct recording recording;
@@ -53,10 +53,10 @@ MUST_USE struct error *excerpt_init(const struct decode_setup *setup,
 
 void excerpt_deinit(struct excerpt *excerpt);
 
-/* Makes `recording` anew from the budgets. */
+/* Makes the excerpt's `recording` anew from the budgets. */
 MUST_USE struct error *excerpt_cut(struct excerpt *excerpt);
 
-/* NULL for a thread that no stint has. */
+/* Returns a thread's budget, or NULL if it has no timeslice. */
 struct allowance *excerpt_find(const struct excerpt *excerpt, uint64_t key);
 
 #endif

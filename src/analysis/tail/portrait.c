@@ -6,8 +6,8 @@ struct painter {
     const struct watched_thread *thread;
     struct function_table *functions;
     struct thread_tail *tail;
-    VEC(struct tail_instruction) run; /* the last that was expanded */
-    bool failed;                      /* for want of memory */
+    VEC(struct tail_instruction) run; /* The instructions of the run that was expanded last. */
+    bool failed;                      /* Memory ran out. */
 };
 
 static struct spot find_spot(struct painter *painter, const struct space *space, uint64_t address,
@@ -26,7 +26,7 @@ static enum insn_kind kind_of_return(const struct space *space, uint64_t address
     return transfer == TRANSFER_INLINED_CALL ? INSN_INDIRECT_CALL : INSN_INDIRECT_JUMP;
 }
 
-/* Without its spot's function and line, which cost more. */
+/* Decodes an instruction, but leaves out its function and line, which cost more. */
 static struct tail_instruction read_instruction(const struct trail_item *item, uint64_t address)
 {
     const struct mapping *mapping = space_find(item->space, address);
@@ -66,7 +66,7 @@ static struct tail_instruction last_of(struct painter *painter, const struct tra
                               : (struct tail_instruction){0};
 }
 
-/* They are gathered backwards, and then turned round. */
+/* Lists the last instructions. They are gathered backwards, and then reversed. */
 static void add_instructions(struct painter *painter, size_t length)
 {
     const struct watched_thread *thread = painter->thread;
@@ -106,7 +106,7 @@ static void add_calls(struct painter *painter, size_t length)
     }
 }
 
-/* A frame stands where the next one will return to. */
+/* Returns where a frame stands, which is where the next one will return to. */
 static struct spot spot_of_frame(struct painter *painter, const struct watched_frame *kept)
 {
     const struct frame *inner = &kept[1].frame;
@@ -132,7 +132,8 @@ static void note_handler(struct painter *painter, const struct watched_frame *ha
     moves->interrupted = place(painter, &item, read_instruction(&item, address));
 }
 
-/* A stub's instructions go to its target, and so make a frame even where there is no code. */
+/* Counts the frames to show. A stub's instructions give its target a frame even if that has no
+ * code. */
 static size_t count_frames(const struct watched_thread *thread, struct spot top,
                            const struct last_moves *moves)
 {
@@ -142,7 +143,7 @@ static size_t count_frames(const struct watched_thread *thread, struct spot top,
     return thread->stack.count - (last != top.function && last->entry == NO_ENTRY);
 }
 
-/* Frames from before the thread's stretch of the excerpt may have gone since. */
+/* Lists the final stack. Frames from before the thread's part of the excerpt may be gone by now. */
 static void add_stack(struct painter *painter, struct spot top, struct last_moves *moves)
 {
     const struct watched_thread *thread = painter->thread;
@@ -168,7 +169,7 @@ static void add_stack(struct painter *painter, struct spot top, struct last_move
     }
 }
 
-/* Returns where the thread stands. */
+/* Finds the thread's last instructions and branches. Returns where it stands. */
 static struct spot read_last_moves(struct painter *painter, struct last_moves *moves)
 {
     const struct watched_thread *thread = painter->thread;

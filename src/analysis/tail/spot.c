@@ -1,10 +1,10 @@
 #include "analysis/tail/tail.h"
 
 enum {
-    LINE_LOOK_BACK = 32 /* bytes */
+    LINE_LOOK_BACK = 32 /* This is in bytes. */
 };
 
-/* clang gives line 0 to code of its own, such as the stack protector's. The line before serves. */
+/* Finds a source line. Where clang gives its own code line 0, the line before it serves. */
 static struct source_line find_line(struct dso *dso, uint64_t offset)
 {
     struct source_line line = dso_find_source_line(dso, offset);

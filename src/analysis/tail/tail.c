@@ -43,7 +43,7 @@ static struct error *note_lifetime(struct inquiry *inquiry, const struct recordi
     TRY(perf_sample_parse(recording->file, record, &sample));
     struct origin origin = {sample.time, sample.cpu,
                             machine_thread(recording->machine, task.pid, task.tid, epoch), NULL};
-    /* In these, the trace can end long before the thread does. */
+    /* With AUX samples or filters, the trace can end long before the thread does. */
     bool is_patchy = recording->aux_samples || recording->pt.filter;
     lifetime->has_exited = !is_patchy && selection_holds(selection, &origin);
     return NULL;
@@ -141,7 +141,7 @@ static struct error *pass_over_excerpt(struct inquiry *inquiry, struct pass_tota
     return error;
 }
 
-/* False if no thread both wants more and has more. */
+/* Raises the budgets. Returns false if no thread both needs more trace and has more. */
 static bool widen(struct inquiry *inquiry)
 {
     struct excerpt *excerpt = &inquiry->excerpt;
@@ -176,7 +176,7 @@ static struct error *inquire(struct inquiry *inquiry, const struct decode_setup 
     TRY(excerpt_init(setup, inquiry->options.selection, inquiry->wanted->decodes_all,
                      &inquiry->excerpt));
 
-    /* An excerpt might suggest other ratios than the whole. */
+    /* An excerpt might suggest other clock ratios than the whole recording. */
     timing_ratios_keep(&setup->rates.ratios, &inquiry->options.settings);
     inquiry->options.notes = NULL;
     do {

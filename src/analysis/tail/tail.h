@@ -13,30 +13,24 @@
 #include "analysis/pass/question.h"
 #include "base/map.h"
 
-/* Spots: the function and the source line at an address, as a person wants them named. */
-
-/* All zeros is nowhere. */
+/* The function and the source line at an address. All zeros is nowhere. */
 struct spot {
     const struct function *function;
     uint64_t address;
-    uint64_t offset;         /* in the function's binary, of the byte that has the line */
+    uint64_t offset;         /* The offset, in the binary, of the byte that has the line. */
     struct source_line line; /* all zeros unless it has a number */
 };
 
-/*
- * The line is that of the byte `back` before, so that a return address gives its call's. There is
- * no function if memory ran out.
- */
+/* Looks up an address. The line is that of the byte `back` before it, so that a return address
+ * gives its call's. The function is NULL if memory ran out. */
 struct spot spot_at(struct function_table *functions, const struct space *space, uint64_t address,
                     unsigned back);
 
-/*
- * For code that was inlined from a system header, takes the program's line that called it. `done`
- * starts as zeros, and points to the spots that have been through this. False if memory ran out.
- */
+/* For code that was inlined from a system header, takes the program's line that called it. `done`
+ * starts as zeros, and remembers the locations seen. Returns false if memory ran out. */
 MUST_USE bool spot_leave_system_headers(struct spot *spot, struct map *done);
 
-/* A binary that is missing may well have code there. */
+/* Whether an address is known to hold no code. That is never so in a binary that is missing. */
 bool address_has_no_code(const struct space *space, uint64_t address);
 
 enum {
@@ -45,17 +39,17 @@ enum {
 
 struct tail_options {
     size_t length;
-    bool lists_instructions; /* instead of calls */
+    bool lists_instructions; /* List instructions instead of calls. */
     bool decodes_all;
 };
 
-/* A NULL `callee` stands for a gap, here and below. */
+/* A NULL `callee` stands for a gap, as does a NULL function in an instruction. */
 struct tail_call {
     uint64_t time;
     const struct function *callee;
     struct spot site; /* after a tail call, only its function is known */
     int32_t level;
-    uint32_t flags; /* the frame's */
+    uint32_t flags; /* Those of its frame. */
 };
 
 struct tail_instruction {
@@ -63,16 +57,16 @@ struct tail_instruction {
     struct spot spot;
     struct code_bytes code;
     enum exec_mode mode;
-    enum insn_kind kind; /* for a retpoline's return, that of the branch which it stands for */
+    enum insn_kind kind; /* A retpoline's return has the kind of branch it stands for. */
 };
 
 struct tail_frame {
-    struct spot spot; /* where it stands */
+    struct spot spot; /* Where the frame stands. */
     uint32_t flags;
 };
 
 enum ending_kind {
-    /* The thread did nothing wrong that the trace shows. */
+    /* In the first five, the thread did nothing wrong that the trace shows. */
     ENDING_RUNNING, /* the trace or the selection ends */
     ENDING_GAP,
     ENDING_SYSTEM_CALL,
@@ -81,7 +75,7 @@ enum ending_kind {
 
     ENDING_FAULT,
     FIRST_CRASH = ENDING_FAULT,
-    ENDING_SIGNAL, /* it has not got past the handler */
+    ENDING_SIGNAL, /* The thread has not got past a signal's handler. */
     ENDING_TRAP,
     ENDING_RAISE,
     ENDING_ABORT,
@@ -94,23 +88,23 @@ enum ending_kind {
 struct ending {
     enum ending_kind kind;
     uint64_t time;
-    struct spot spot;                    /* that did it */
-    struct tail_instruction instruction; /* there, if one instruction did */
-    struct spot caller; /* the nearest of the program's own, if `spot` is in a run-time library */
-    const struct function *through; /* the handler, or the function that it called to die */
+    struct spot spot;                    /* The code that caused it. */
+    struct tail_instruction instruction; /* The instruction there, if a single one did. */
+    struct spot caller; /* The program's nearest own frame, if that was in a library. */
+    const struct function *through; /* The handler, or the function that it called to die. */
     bool has_target;
-    uint64_t target;          /* of a bad branch */
-    struct spot stray_return; /* an earlier one, to code that had not called its function */
+    uint64_t target;          /* The target of a bad branch. */
+    struct spot stray_return; /* An earlier return to code that had not made the call. */
 };
 
 struct thread_tail {
     struct traced_thread thread;
-    int32_t cpu; /* its last, or -1 */
+    int32_t cpu; /* The last CPU that it ran on, or -1. */
     uint64_t last_time;
-    VEC(struct tail_call) calls; /* the oldest first, here and below */
+    VEC(struct tail_call) calls; /* All three lists have the oldest first. */
     VEC(struct tail_instruction) instructions;
     VEC(struct tail_frame) stack;
-    bool is_wholly_decoded; /* so decoding more would show no more of it */
+    bool is_wholly_decoded; /* Decoding more would show no more of it. */
     bool has_bottom;        /* its stack reaches down to where the thread began */
     struct ending ending;
 };
@@ -118,7 +112,7 @@ struct thread_tail {
 /* The state of the question. It points into its recording. */
 struct tail {
     struct tail_options wanted;
-    VEC(struct thread_tail) threads; /* those that crashed first, and else by their ids */
+    VEC(struct thread_tail) threads; /* Those that crashed come first, and then by id. */
     uint64_t decoded_bytes;
     uint64_t total_bytes;
     struct arena names;

@@ -1,4 +1,4 @@
-/* The part of a watch that keeps each thread's last instructions. */
+/* The part of the collector that keeps each thread's last instructions. */
 #include "analysis/tail/watch.h"
 #include "base/order.h"
 
@@ -10,10 +10,8 @@ static int compare_items(const void *first, const void *second)
     return order ?: COMPARE(a->view, b->view) ?: COMPARE(a->position, b->position);
 }
 
-/*
- * Neither gaps nor stops, which are not shown, may crowd out the instructions. Of gaps in a row the
- * first and the last are kept, since what ran between them may be yet to come.
- */
+/* Sorts and trims the history. Gaps and stops must not crowd out the instructions. Of gaps in a row
+ * the first and the last are kept, since what ran between them may be yet to come. */
 void watch_settle_trail(const struct watch *watch, struct watched_thread *thread)
 {
     vec_sort(&thread->trail, compare_items);
@@ -40,7 +38,7 @@ static enum exec_mode mode_at(const struct space *space, uint64_t address)
     return mapping && dso_is_32_bit(mapping->dso) ? EXEC_MODE_32 : EXEC_MODE_64;
 }
 
-/* False if memory ran out. */
+/* Adds a span to the thread's history. Returns false if memory ran out. */
 static bool add_span(const struct watch *watch, struct watched_thread *thread,
                      const struct batch_view *view, const struct mark *mark)
 {
@@ -111,7 +109,7 @@ static bool is_in_stub(const struct watch *watch, const struct trail_item *run)
     return function && function->role == ROLE_STUB;
 }
 
-/* The trail has all that came before the stop, so its last run led there. */
+/* Notes a stop at an address without code. The last run in the history is what led there. */
 static void note_stray(const struct watch *watch, struct watched_thread *thread,
                        const struct batch_view *view, const struct mark *mark)
 {

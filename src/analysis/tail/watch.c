@@ -1,7 +1,7 @@
 #include "analysis/tail/watch.h"
 
 enum {
-    MOST_BINDING_CALLS = 500 /* that the loader is expected to make for one function */
+    MOST_BINDING_CALLS = 500 /* The loader makes at most so many to bind one function. */
 };
 
 void watch_deinit(struct watch *watch)
@@ -33,7 +33,7 @@ struct watched_thread *watch_thread_of(struct watch *watch, const struct batch_v
     return thread;
 }
 
-/* The place of a frame on the kept stack, or SIZE_MAX. */
+/* Returns the index of a frame in the kept stack, or SIZE_MAX. */
 static size_t find_kept(const struct watched_thread *thread, uint32_t stack_id,
                         const struct frame *frame)
 {
@@ -49,7 +49,7 @@ static size_t find_kept(const struct watched_thread *thread, uint32_t stack_id,
     return is_same ? index : SIZE_MAX;
 }
 
-/* Copies only the frames that have changed. False if memory ran out. */
+/* Keeps the stack, copying only the frames that have changed. Returns false if memory ran out. */
 static bool keep_stack(struct watched_thread *thread, const struct call_event *event,
                        const struct frame *top)
 {
@@ -85,7 +85,7 @@ static bool keep_call(const struct watch *watch, struct watched_thread *thread,
     return vec_push(&thread->calls, call);
 }
 
-/* Lazy binding shows as the call that the program made, without the loader's search. */
+/* Shows lazy binding as the call that the program made, without the loader's search. */
 static bool fold_binding(struct watched_thread *thread, const struct frame *bound)
 {
     if (!thread->replaced || !bound->return_address ||
@@ -135,7 +135,7 @@ static bool take_step(const struct watch *watch, struct watched_thread *thread,
     return !shows_stack || keep_stack(thread, event, event->frame);
 }
 
-/* The return by which a frame's function has just gone elsewhere than it should, if it has. */
+/* Finds the return, if any, by which a frame's function has just gone to the wrong place. */
 static struct spot find_stray_return(const struct watch *watch, const struct call_event *event)
 {
     const struct batch_view *view = event->view;
@@ -182,7 +182,7 @@ static bool take_event(const struct watch *watch, struct watched_thread *thread,
     return fits;
 }
 
-/* False if memory ran out. The pass's own threads do not outlive it. */
+/* Copies a thread, since the pass's own do not outlive it. Returns false if memory ran out. */
 static bool meet(struct watch *watch, struct watched_thread *thread,
                  const struct traced_thread *traced)
 {

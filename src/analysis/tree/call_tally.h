@@ -10,12 +10,12 @@
 #include "analysis/tree/node_store.h"
 #include "base/map.h"
 
-/* So that two workers never write to one cache line. */
+/* Tallies are aligned so that two workers never write to one cache line. */
 enum {
     TALLY_ALIGNMENT = 64
 };
 
-/* The top of the stacks that one thread ran on one root. */
+/* The node under which lie all the stacks that one thread ran on one root. */
 struct stack_origin {
     const struct traced_thread *thread;
     uint32_t root;
@@ -44,25 +44,25 @@ enum {
 
 struct call_tally {
     _Alignas(TALLY_ALIGNMENT) struct node_store store;
-    uint32_t node; /* of the stack that is shown */
+    uint32_t node; /* The node of the stack that is shown. */
     VEC(struct stack_origin) origins;
-    struct map origin_numbers; /* by thread and root; one more than the index */
+    struct map origin_numbers; /* Maps thread and root to an index of `origins`, plus 1. */
     VEC(struct root_link) links;
     VEC(const struct frame *) path;
     struct stack_bookmark bookmarks[STACK_BOOKMARKS];
-    struct map threads; /* copies, by index */
+    struct map threads; /* Maps a thread's index to a copy of the thread. */
     struct arena arena;
 };
 
-/* As a visitor's `event` and `pairs`. */
+/* These take what a visitor's `event` and `pairs` get. */
 MUST_USE struct error *call_tally_take(struct call_tally *tally, const struct call_event *event);
 MUST_USE struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops *ops);
 
-/* The top of a thread's stacks on a root, added if it is new. NO_NODE if memory ran out. */
+/* Finds or adds the origin of a thread and a root. Returns its node, or NO_NODE without memory. */
 uint32_t call_tally_origin(struct call_tally *tally, const struct traced_thread *thread,
                            uint32_t root);
 
-/* Replaces the tree with one that has a top for each origin, in order. False if memory ran out. */
+/* Replaces the tree with one that has a top for each origin. Returns false if memory ran out. */
 MUST_USE bool call_tally_lay_out(const struct call_tally *tally, struct call_tree *tree);
 
 /* Drops the stacks, but keeps the threads and the links. No stack may be shown. */
@@ -71,7 +71,7 @@ void call_tally_drop_stacks(struct call_tally *tally);
 /* Leaves an empty tally. */
 void call_tally_deinit(struct call_tally *tally);
 
-/* An array of them, or NULL. Free it after deinitialising each. */
+/* Returns an array of empty tallies, or NULL. Free it after deinitialising each. */
 struct call_tally *call_tallies_create(unsigned count);
 
 /*
@@ -91,16 +91,16 @@ MUST_USE struct error *heavy_stacks_create(size_t limit, struct heavy_stacks **s
 /* Accepts NULL. */
 void heavy_stacks_destroy(struct heavy_stacks *stacks);
 
-/* Any thread may call this. False if memory ran out, as for the next. */
+/* These return false if memory ran out. Any thread may add a tally. */
 MUST_USE bool heavy_stacks_add(struct heavy_stacks *stacks, const struct call_tally *tally);
 
-/* Once for each tally, after the pass. */
+/* Call this once for each tally, after the pass. */
 MUST_USE bool heavy_stacks_add_links(struct heavy_stacks *stacks, const struct call_tally *tally);
 
-/* How many instructions a node's total may lack, for each root of its thread. 0 if it is exact. */
+/* Returns how many instructions a node's total may lack for each root of its thread, or 0. */
 uint64_t heavy_stacks_shortfall(const struct heavy_stacks *stacks);
 
-/* As tree_fold_finish(). Each thread's total and greatest depth are exact. */
+/* Works like tree_fold_finish(). Each thread's total and greatest depth are exact. */
 MUST_USE struct error *heavy_stacks_finish(struct heavy_stacks *stacks, struct call_tree *tree);
 
 #endif

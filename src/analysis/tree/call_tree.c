@@ -9,7 +9,7 @@ struct tree_fold {
     const struct visitor *also;
 };
 
-/* Finds where each root hangs, now that all callers are known. */
+/* Finds the node under which each root belongs, now that all callers are known. */
 struct root_finder {
     struct tree_builder *builder;
     struct map links; /* by inner root */

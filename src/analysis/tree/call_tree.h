@@ -12,14 +12,14 @@
 struct call_node {
     const struct function *function;
     const struct traced_thread *thread;
-    uint32_t parent; /* an index; a thread's is its own */
+    uint32_t parent; /* An index. A thread's node is its own parent. */
     uint32_t end;    /* the index after its last descendant */
     uint64_t calls;
     struct cost self;
     struct cost total;
 };
 
-/* In preorder, with threads by their ids and callees in the order of function_compare(). */
+/* The nodes are in preorder. Threads are sorted by their ids, and callees by function_compare(). */
 struct call_tree {
     VEC(struct call_node) nodes;
     struct arena threads;
@@ -40,10 +40,10 @@ MUST_USE struct error *tree_fold_run(struct tree_fold *fold, const struct record
                                      const struct pass_options *options, const struct visitor *also,
                                      struct text *journal, struct pass_totals *totals);
 
-/* What one worker has seen so far. */
+/* Returns what one worker has seen so far. */
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker);
 
-/* After each pass. Adds what the fold has seen to `tree`, which starts as all zeros. */
+/* Adds what the fold has seen in a pass to `tree`, which starts as all zeros. */
 MUST_USE struct error *tree_fold_finish(struct tree_fold *fold, struct call_tree *tree);
 
 /*
@@ -56,23 +56,20 @@ MUST_USE struct error *call_tree_limit_depth(struct call_tree *tree,
 
 void call_tree_deinit(struct call_tree *tree);
 
-/*
- * The frames that are found only when something returns to them.
- *
- * A format that is written in order of time must open those first. So a quick pass goes ahead of
- * the one that writes, and learns what each root of a stack will turn out to be.
- */
+/* Some frames are found only when something returns to them, but a format that is written in order
+ * of time must open them first. So a quick pass goes ahead of the one that writes, and learns which
+ * function each root of a stack stands for. */
 
 struct root {
-    uint32_t number; /* as a call event has it */
-    uint32_t outer;  /* that of its own caller */
-    uint32_t depth;  /* how many are known from here outwards, with this one */
+    uint32_t number; /* The `root` of a call event. */
+    uint32_t outer;  /* The root that stands for this one's own callers. */
+    uint32_t depth;  /* How many frames are known from here outwards, with this one. */
     const struct function *function;
 };
 
 /* All zeros is empty. */
 struct roots {
-    VEC(struct root) list; /* by number */
+    VEC(struct root) list; /* Sorted by number. */
     struct pass_totals totals;
 };
 
@@ -82,7 +79,7 @@ MUST_USE struct error *roots_init(const struct recording *recording,
                                   const struct pass_options *options, uint32_t steps,
                                   struct roots *roots);
 
-/* NULL if nothing ever returns to it. */
+/* Returns the root of that number, or NULL if nothing ever returns to it. */
 const struct root *roots_find(const struct roots *roots, uint32_t number);
 
 void roots_deinit(struct roots *roots);

@@ -7,10 +7,10 @@ enum {
 
 struct copy {
     uint32_t depth;
-    uint32_t callees_go_under; /* a node of the builder */
+    uint32_t callees_go_under; /* The builder's node that takes this one's callees. */
 };
 
-/* Returns the greatest depth. */
+/* Fills in the depth of each node, and returns the greatest. */
 static uint32_t find_depths(const struct call_tree *tree, struct copy *copies)
 {
     uint32_t greatest = 0;

@@ -10,20 +10,20 @@ enum {
 
 struct heavy_stacks {
     pthread_mutex_t lock;
-    struct tree_fold *fold; /* of one tally */
+    struct tree_fold *fold; /* It has one worker, whose tally holds the stacks. */
     struct call_tally *kept;
-    VEC(uint64_t) credits; /* by node: the shortfall when it was added */
+    VEC(uint64_t) credits; /* For each node, the shortfall when it was added. */
     uint64_t shortfall;
     size_t limit;
-    size_t full_count; /* above the limit if that many are indispensable */
+    size_t full_count; /* It exceeds the limit if so many nodes cannot be dropped. */
     bool failed;
 };
 
-/* What a node is chosen by. */
+/* What decides whether a node is kept. */
 struct standing {
-    uint64_t weight;  /* no less than any callee's */
-    uint64_t total;   /* instructions */
-    uint32_t height;  /* of the deepest stack above it */
+    uint64_t weight;  /* It is no less than that of any callee. */
+    uint64_t total;   /* The instructions of the node and its callees. */
+    uint32_t height;  /* The height of the deepest stack above it. */
     uint32_t deepest; /* the callee that leads there, or 0 */
 };
 
@@ -69,7 +69,7 @@ static void weigh(const struct heavy_stacks *stacks, struct standing *standings)
     }
 }
 
-/* No more than half the limit are above it. */
+/* Returns a weight that at most half the limit of nodes exceed. */
 static uint64_t next_shortfall(const struct heavy_stacks *stacks, const struct standing *standings)
 {
     size_t counts[POWERS] = {0};
@@ -83,7 +83,7 @@ static uint64_t next_shortfall(const struct heavy_stacks *stacks, const struct s
     return stacks->shortfall + (2ULL << power) - 1;
 }
 
-/* A top cannot take a cost, so the bottom frames stay. So does the deepest stack of each top. */
+/* Protects the bottom frames, since a top cannot take their cost, and each top's deepest stack. */
 static void spare_indispensable(const struct call_tally *tally, struct standing *standings)
 {
     for (size_t i = 0; i < tally->store.nodes.count; i++) {
@@ -97,7 +97,8 @@ static void spare_indispensable(const struct call_tally *tally, struct standing 
     }
 }
 
-/* `places` gets each node's new index or, if it is dropped, that of the caller that takes it in. */
+/* Copies the nodes that stay. `places` gets each node's new index, or that of its nearest
+ * caller. */
 static bool copy_heavy(struct heavy_stacks *stacks, const struct standing *standings,
                        uint32_t *places, struct node_store *heavy)
 {

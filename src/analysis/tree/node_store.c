@@ -2,7 +2,7 @@
 
 enum {
     FEWEST_SLOT_BITS = 8,
-    SLOTS_PER_NODE = 3, /* at least, so that the first slot is nearly always the right one */
+    SLOTS_PER_NODE = 3, /* With at least so many, the first slot tried is nearly always right. */
 };
 
 static uint32_t add_node(struct node_store *store, uint32_t parent, const struct function *function)
@@ -76,7 +76,7 @@ struct family {
     uint32_t first;
     uint32_t count;
     uint32_t size;
-    uint32_t place; /* in the tree */
+    uint32_t place; /* Its index in the tree. */
 };
 
 static int compare_children(const void *a, const void *b)
@@ -108,7 +108,7 @@ static void group_children(const struct node_store *store, struct family *famili
     }
 }
 
-/* The tops have their places already, and a parent places its children. */
+/* Copies the nodes to the tree. The tops have their places, and a parent places its children. */
 static void place_nodes(const struct node_store *store, struct family *families,
                         struct child *children, bool sorts, struct call_node *out)
 {

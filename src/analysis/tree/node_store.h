@@ -1,4 +1,4 @@
-/* A forest of call stacks that grows, with the cost of each. All zeros is an empty one. */
+/* A node store is a growing forest of call stacks, with the cost of each. All zeros is empty. */
 #ifndef PTSCOPE_ANALYSIS_TREE_NODE_STORE_H
 #define PTSCOPE_ANALYSIS_TREE_NODE_STORE_H
 
@@ -15,7 +15,7 @@ struct stored_node {
     struct cost self;
 };
 
-/* A free one has the key 0. */
+/* A slot of the hash table of children. A free slot has the key 0. */
 struct node_slot {
     uint64_t key;
     uint32_t child;
@@ -33,19 +33,19 @@ uint32_t node_store_add_top(struct node_store *store);
 uint32_t node_store_find_child(struct node_store *store, uint32_t parent,
                                const struct function *function);
 
-/* Never 0. */
+/* The key is never 0. */
 static inline uint64_t node_key(uint32_t parent, const struct function *function)
 {
     return (uint64_t)(function->index + 1) << 32 | parent;
 }
 
-/* Fibonacci hashing. */
+/* This is Fibonacci hashing. */
 static inline size_t node_store_first_slot(const struct node_store *store, uint64_t key)
 {
     return key * 0x9e3779b97f4a7c15 >> (64 - store->slot_bits);
 }
 
-/* The same as node_store_find_child(), and quicker. */
+/* Does what node_store_find_child() does, with the common case inlined. */
 static inline uint32_t node_store_child(struct node_store *store, uint32_t parent,
                                         const struct function *function)
 {
@@ -72,9 +72,8 @@ MUST_USE bool node_store_lay_out(const struct node_store *store, const uint32_t 
 void node_store_clear(struct node_store *store);
 void node_store_deinit(struct node_store *store);
 
-/* Adds up call trees and tallies into one call tree. All zeros is an empty builder. */
-
-/* A step that fails sets `failed` and returns NO_NODE, which every step accepts. */
+/* A tree builder adds up call trees and tallies into one call tree. All zeros is empty. A step that
+ * fails sets `failed` and returns NO_NODE, which every later step accepts. */
 struct tree_builder {
     struct node_store store;
     VEC(struct thread_top *) tops;

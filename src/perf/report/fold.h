@@ -7,12 +7,12 @@
 
 /* A symbol or, where there is none or source lines are wanted, one address. */
 struct site {
-    const char *dso_title; /* these two are the table's, once it has met the site */
+    const char *dso_title; /* The table sets these two once it has met the site. */
     const char *line_title;
-    struct tally *recent; /* the last with this site as its own, and no chain */
-    struct site *twin;    /* in the fold that absorbs this one */
+    struct tally *recent; /* The last tally at this site that has no chain. */
+    struct site *twin;    /* The same site in the fold that absorbs this one. */
 
-    struct dso *dso; /* the key starts here; NULL if nothing is mapped */
+    struct dso *dso; /* The key starts here. It is NULL if nothing is mapped. */
     const struct symbol *symbol;
     uint64_t address; /* these two are 0 for a whole symbol */
     uint64_t offset;
@@ -21,12 +21,12 @@ struct site {
 
 struct tally_key {
     const char *comm;
-    struct site *own;    /* of a branch, its target */
-    struct site *source; /* NULL but for a branch */
+    struct site *own;    /* The sample's site. For a branch, that is its target. */
+    struct site *source; /* NULL except for a branch. */
     int32_t pid;
     int32_t tid;
     uint32_t serial;
-    int32_t cpu; /* 0 unless it is a key */
+    int32_t cpu; /* It is 0 unless the report sorts by it. */
     uint32_t event;
     uint16_t cycles;
     uint8_t prediction;
@@ -66,9 +66,8 @@ const struct interner *fold_tallies(const struct fold *fold);
 
 uint64_t fold_errors(const struct fold *fold);
 
-/* Each worker meets most call chains, so their folds are united before any row is made. */
-
-/* Any may be NULL. Leaves all their totals in the first, and NULL for each that it destroyed. */
+/* Unites the workers' folds, since each meets most call chains. Any may be NULL. All totals end up
+ * in the first, and each fold that was destroyed becomes NULL. */
 MUST_USE struct error *folds_unite(struct fold **folds, unsigned count);
 
 #endif

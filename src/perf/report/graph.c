@@ -22,7 +22,7 @@ typedef VEC(struct node) node_list;
 struct painter {
     struct text *out;
     const struct graph_style *style;
-    struct text prefix; /* the margin, and a column for each node above */
+    struct text prefix; /* The margin, and a column for each node above. */
     uint64_t least_period;
 };
 
@@ -31,7 +31,7 @@ static size_t length_of(const struct chain *chain)
     return chain->tally->depth - chain->start;
 }
 
-/* NULL past the chain's end. */
+/* Returns a chain's frame, or NULL past its end. */
 static const struct site *frame_at(const struct chain *chain, size_t index)
 {
     return index < length_of(chain) ? chain->tally->frames[chain->start + index] : NULL;
@@ -46,7 +46,7 @@ static int compare_dsos(const struct dso *a, const struct dso *b)
     return strcmp(dso_path(b), dso_path(a));
 }
 
-/* Downwards, with the end of a chain last, which is how perf orders equal branches. */
+/* Orders frames downwards, with the end of a chain last, as perf orders equal branches. */
 static int compare_frames(const struct site *a, const struct site *b)
 {
     if (a == b || !a || !b)
@@ -61,7 +61,7 @@ static int compare_frames(const struct site *a, const struct site *b)
     return a->symbol ? strcmp(a->symbol->name, b->symbol->name) : COMPARE(b->address, a->address);
 }
 
-/* The index of the first frame from `start` on where they differ or end. */
+/* Returns the index of the first frame from `start` on at which the chains differ or end. */
 static size_t common_length(const struct chain *a, const struct chain *b, size_t start)
 {
     while (start < length_of(a) && compare_frames(frame_at(a, start), frame_at(b, start)) == 0)
@@ -75,7 +75,7 @@ static int compare_chains(const void *first, const void *second)
     return compare_frames(frame_at(first, common), frame_at(second, common));
 }
 
-/* The first of `count` chains and the next ones that agree with it before frame `agreed`. */
+/* Makes a node of the first chain and the next ones that agree with it before frame `agreed`. */
 static struct node take_node(const struct chain *chains, size_t count, size_t from, size_t agreed)
 {
     struct node node = {chains, .from = from};
@@ -90,7 +90,7 @@ static struct node take_node(const struct chain *chains, size_t count, size_t fr
     return node;
 }
 
-/* The largest first, and else as they were. */
+/* Puts the largest node first, and keeps the order of equal ones. */
 static int compare_nodes(const void *first, const void *second)
 {
     const struct node *a = first, *b = second;

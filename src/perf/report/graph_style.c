@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The index of the first name that starts with the word, or -1. */
+/* Returns the index of the first name that starts with the word, or -1. */
 static int find_word(const char *word, size_t length, const char *const *names)
 {
     for (int i = 0; names[i]; i++) {
@@ -16,7 +16,7 @@ static int find_word(const char *word, size_t length, const char *const *names)
 
 static bool take_word(const char *word, size_t length, struct graph_style *style)
 {
-    /* In the order of their enums. */
+    /* These are in the order of their enums. */
     static const char *const shapes[] = {"graph", "fractal", "flat", "folded", "none", NULL};
     static const char *const orders[] = {"", "caller", "callee", NULL};
     static const char *const values[] = {"percent", "period", "count", NULL};

@@ -48,7 +48,7 @@ void key_list_add_all(struct key_list *list, const struct key_list *more)
         key_list_add(list, more->keys[i]);
 }
 
-/* The key with the shortest name that starts so, or KEY_COUNT. */
+/* Returns the key with the shortest name that starts so, or KEY_COUNT. */
 static enum report_key find_key(const char *start, size_t length)
 {
     enum report_key found = KEY_COUNT;

@@ -32,7 +32,7 @@ enum report_key {
     KEY_COUNT
 };
 
-/* Each key at most once. All zeros is an empty list. */
+/* A list has each key at most once. All zeros is an empty list. */
 struct key_list {
     enum report_key keys[KEY_COUNT];
     size_t count;

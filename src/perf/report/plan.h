@@ -1,4 +1,4 @@
-/* What the options come to, once they have met what the recording has. */
+/* A plan says what a report will count and show, given the options and what was recorded. */
 #ifndef PTSCOPE_PERF_REPORT_PLAN_H
 #define PTSCOPE_PERF_REPORT_PLAN_H
 
@@ -8,7 +8,7 @@
 struct report_plan {
     const struct report_options *options;
     struct sample_options samples; /* what makes up the totals */
-    struct selection shown;        /* and of that, what gets rows; it owns nothing */
+    struct selection shown;        /* Which of those samples get rows. It owns nothing. */
     struct decode_setup setup;
     struct synthesized_events made;
 
@@ -41,7 +41,7 @@ static inline const struct perf_event *plan_event(const struct report_plan *plan
                                       : &plan->made.events[number - file->event_count];
 }
 
-/* The one name that a column would hold because of the selection, or NULL. Such a column goes. */
+/* Returns the one name that the selection leaves in a column, which is then dropped, or NULL. */
 const char *plan_sole_value(const struct report_plan *plan, enum report_key key);
 
 #endif

@@ -96,10 +96,8 @@ static bool is_symbol_key(enum report_key key)
     return key == KEY_SYMBOL || key == KEY_SYMBOL_FROM || key == KEY_SYMBOL_TO;
 }
 
-/*
- * perf's cut command: the column is as wide as the threads' last names, so a longer name from
- * before an exec loses its end.
- */
+/* Returns a cell's width. perf makes the command's column as wide as the threads' last names, so a
+ * longer name from before an exec loses its end. */
 static size_t width_needed(struct text *scratch, const struct table *table, const struct row *row,
                            enum report_key key)
 {

@@ -9,8 +9,8 @@
 struct report {
     struct report_plan plan;
     struct sampler sampler;
-    struct fold **folds;  /* by worker; each is made when its worker first runs */
-    struct table *tables; /* by the number of their first event; the other places are zeros */
+    struct fold **folds;  /* One for each worker, made when that first runs. */
+    struct table *tables; /* Indexed by their first event. The other places are zeros. */
     struct table **table_of_event;
     struct interner names;
     struct text out;

@@ -59,26 +59,24 @@ struct report_options {
     struct key_choice sort;
     struct key_choice fields;
     struct graph_style graph;
-    enum report_switch graphs;   /* automatic: where there are call chains */
-    enum report_switch branches; /* automatic: where there are stacks of last branches */
-    enum report_switch groups;   /* automatic: as recorded; on: all in one if there are none */
+    enum report_switch graphs;   /* Automatic means where there are call chains. */
+    enum report_switch branches; /* Automatic means where there are last branches. */
+    enum report_switch groups;   /* Automatic means as recorded. On makes one if there is none. */
     unsigned max_stack;
     double least_percent;
     const char *separator; /* NULL for aligned columns */
     const char *times;     /* as typed, for the heading */
-    bool has_children;     /* where there are call chains */
+    bool has_children;     /* It applies only where there are call chains. */
     bool shows_samples;
     bool shows_period;
     bool hides_unresolved;
-    bool percent_of_selected; /* else what is left out by thread or place counts in the total */
+    bool percent_of_selected; /* If not, the total also has other threads and places. */
     bool is_quiet;
 };
 
 MUST_USE struct error *report_write(const struct recording *recording,
                                     const struct report_options *options, const struct notes *notes,
                                     int fd, struct seam_counts *counts);
-
-/* What can be counted without decoding the trace. */
 
 /* Appends the text of `perf report --stats`: the records by type, and the samples by event. */
 MUST_USE struct error *stats_write(struct text *out, const struct recording *recording);

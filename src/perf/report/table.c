@@ -102,7 +102,7 @@ static struct row_place place_of(const struct site *site, uint64_t address, bool
                               by_symbol && !site->symbol ? address : 0};
 }
 
-/* All but the row's own place. */
+/* Fills in all of a row's key but its own place. */
 static struct error *start_key(struct table *table, const struct tally *tally, struct row_key *key)
 {
     const struct key_list *keys = &table->plan->order;
@@ -123,7 +123,7 @@ static struct error *start_key(struct table *table, const struct tally *tally, s
     return NULL;
 }
 
-/* Ascending, with NULL last. */
+/* Orders names upwards, with NULL last. */
 static int compare_names(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) : COMPARE(!a, !b);
@@ -252,7 +252,7 @@ static int compare_totals(const struct table *table, enum report_key key, const 
     return plan->callers_first ? COMPARE(b->depth, a->depth) : COMPARE(a->depth, b->depth);
 }
 
-/* With no symbol last. */
+/* Orders places, with those that have no symbol last. */
 static int compare_places(const struct row_place *a, const struct row_place *b, bool by_name)
 {
     if (!a->symbol || !b->symbol)

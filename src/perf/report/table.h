@@ -37,24 +37,25 @@ struct row_key {
 struct row_example {
     const struct tally *tally;
     struct site *site;
-    uint64_t address; /* to show if the site has no symbol */
+    uint64_t address; /* It is shown if the site has no symbol. */
     char level;
 };
 
 struct row {
-    struct totals *totals; /* for each event */
+    struct totals *totals; /* There is one for each event. */
     struct row_example example;
     VEC(struct chain) chains;
-    size_t depth;               /* of the longest chain */
-    const struct tally *latest; /* a recursive function counts once for each chain */
+    size_t depth;               /* The depth of the longest chain. */
+    /* The last tally added, so that recursion counts once for each chain. */
+    const struct tally *latest;
     struct row_key key;
 };
 
 struct table {
     const struct report_plan *plan;
-    struct perf_group group; /* by the plan's numbers */
+    struct perf_group group; /* Its events, by the plan's numbers. */
     bool is_forced;          /* the events were not recorded as a group */
-    struct totals *totals;   /* for each event */
+    struct totals *totals;   /* There is one for each event. */
     struct interner rows;
     struct interner *names; /* shared by all tables, as the sites are */
     struct arena arena;
@@ -66,24 +67,19 @@ MUST_USE struct error *table_init(const struct report_plan *plan, struct perf_gr
 
 void table_deinit(struct table *table);
 
-/* For a tally of one of the table's events. */
+/* Adds a tally, which must be of one of the table's events. */
 MUST_USE struct error *table_add(struct table *table, const struct tally *tally);
 
 /* Puts `rows.objects` in the order to show them. */
 void table_sort(struct table *table);
 
-/* The name that the tally's thread had at the end. */
+/* Returns the name that the tally's thread had at the end. */
 const char *last_comm(const struct report_plan *plan, const struct tally *tally,
                       struct thread_name *buffer);
 
-/*
- * A row's call chains, as a tree or a list.
- *
- * No tree is built. Once the chains are sorted, each node is a range of them, and its branches are
- * the ranges that agree on the next frame. Only the nodes that are shown are ever visited.
- */
-
-/* Reorders the row's chains. */
+/* Writes a row's call chains as a tree or a list, and reorders them. No tree is built: once the
+ * chains are sorted, each node is a range of them, and its branches are the ranges that agree on
+ * the next frame. Only the nodes that are shown are ever visited. */
 void write_graph(struct text *out, const struct table *table, struct row *row);
 
 /* Writes what `out` holds, and then a sorted table. Leaves `out` empty. */

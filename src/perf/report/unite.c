@@ -18,7 +18,7 @@ static void unite_pair(struct task *task, unsigned worker)
     *pair->absorbed = NULL;
 }
 
-/* The last half goes into the first. */
+/* Merges the last half of the folds into the first half, in parallel. */
 static struct error *halve(struct pool *pool, struct pair *pairs, struct fold **folds,
                            unsigned count)
 {

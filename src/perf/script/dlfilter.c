@@ -13,7 +13,7 @@ struct dlfilter {
     void *library;
     plugin_filter *stages[DLFILTER_STAGES];
     bool has_started;
-    void *data; /* the plug-in's own */
+    void *data; /* It belongs to the plug-in. */
     struct plugin_context context;
 };
 

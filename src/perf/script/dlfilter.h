@@ -1,4 +1,8 @@
-/* --dlfilter: a shared object, written for perf, that sees each sample and may hide it. */
+/*
+ * The filters that must see each sample in order. One is --dlfilter: a shared object, written for
+ * perf, that sees each sample and may hide it. dlfilter.c loads it, dlfilter_services.c answers its
+ * questions, and filters.c applies it together with --graph-function and --switch-on.
+ */
 #ifndef PTSCOPE_PERF_SCRIPT_DLFILTER_H
 #define PTSCOPE_PERF_SCRIPT_DLFILTER_H
 
@@ -6,7 +10,7 @@
 #include "perf/script/printer.h"
 
 enum dlfilter_stage {
-    DLFILTER_EARLY, /* before every other filter */
+    DLFILTER_EARLY, /* It runs before every other filter. */
     DLFILTER_LATE,
     DLFILTER_STAGES,
 };
@@ -17,30 +21,28 @@ struct dlfilter;
 MUST_USE struct error *dlfilter_create(const struct screen_options *options,
                                        struct dlfilter **filter);
 
-/* Stops it if it has started. Accepts NULL. */
+/* Stops the plug-in if it has started. */
 void dlfilter_destroy(struct dlfilter *filter);
 
 bool dlfilter_has_stage(const struct dlfilter *filter, enum dlfilter_stage stage);
 
-/* Its questions are answered from the printer's cache of places. */
+/* Starts the plug-in, whose questions will be answered from the printer's cache of places. */
 MUST_USE struct error *dlfilter_start(struct dlfilter *filter, struct printer *printer);
 
 /* Leaves `passes` alone if the filter lacks the stage. */
 MUST_USE struct error *dlfilter_ask(struct dlfilter *filter, enum dlfilter_stage stage,
                                     const struct sample *sample, bool *passes);
 
-/* The filters that a bare name can stand for, with their own descriptions. */
+/* Lists the filters that a bare name can stand for, with their own descriptions. */
 void dlfilter_list(bool is_verbose, struct text *out);
 
-/* What a dlfilter is told of a sample, and the answers to its questions. */
-
-/* The `context` that a plug-in hands back. Set the first two, and leave the rest zero. */
+/* The `context` that a plug-in hands back. Start with `options` and `printer` set, and zeros. */
 struct plugin_context {
     const struct screen_options *options;
     struct printer *printer;
     const struct sample *sample; /* NULL outside a filter's call */
     struct plugin_sample told;
-    struct plugin_place ip; /* these two have no size until they are asked for */
+    struct plugin_place ip; /* These two have a size of 0 until they are asked for. */
     struct plugin_place addr;
     struct thread_name name;
     struct map build_ids; /* by dso */
@@ -54,13 +56,10 @@ void plugin_context_enter(struct plugin_context *context, const struct sample *s
 
 void plugin_context_deinit(struct plugin_context *context);
 
-/*
- * The filters that must see each sample in order, one instruction at a time: --graph-function,
- * --switch-on, --switch-off and --dlfilter.
- */
+/* The state of --graph-function, --switch-on, --switch-off and --dlfilter. */
 
 struct screen {
-    struct printer *printer; /* lends its cache of places */
+    struct printer *printer; /* It lends its cache of places. */
     struct dlfilter *dlfilter;
     const struct event_layout *switch_on;
     const struct event_layout *switch_off;

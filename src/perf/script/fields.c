@@ -81,7 +81,7 @@ static size_t find_word(const char *const *names, size_t count, const char *word
     return index;
 }
 
-/* The classes from `first` to just before `end`. */
+/* The classes from `first` up to, but not including, `end`. */
 struct class_range {
     size_t first;
     size_t end;

@@ -72,7 +72,7 @@ enum {
 
 struct class_fields {
     field_set shown;
-    field_set demanded; /* named by the user, so it is an error if an event lacks one */
+    field_set demanded; /* The user named these, so it is an error if an event lacks one. */
     field_set removed;
     bool is_user_set;
 };
@@ -82,7 +82,7 @@ struct field_choice {
     bool flags; /* one switch for all classes, as in perf */
 };
 
-/* perf's defaults. */
+/* Starts with perf's defaults. */
 void field_choice_init(struct field_choice *choice);
 
 /* "[TYPE:]FIELD,..." replaces the fields; with + and - before the names it changes them. */

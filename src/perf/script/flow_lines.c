@@ -1,35 +1,35 @@
 /*
- * The lines of the flow, which are nearly all lines. line.c formats each head and tail once, and
- * here they are only copied.
+ * Prints the lines of the flow, which are nearly all lines. A line's head says who and when, and
+ * its tail says what ran. line.c formats each head and tail once, and here they are only copied.
  */
 #include "base/cursor.h"
 #include "perf/script/printer.h"
 
 enum {
     COPY_STEP = TAIL_SLACK,
-    /* How many samples ahead a tail's slot is fetched into the cache, and then its text. */
+    /* So many samples ahead, a tail's slot is prefetched, and then its text. */
     SLOT_LEAD = 16,
     TEXT_LEAD = 8,
-    CACHED_TEXT = 256 << 10, /* so little needs no fetching */
+    CACHED_TEXT = 256 << 10, /* So little text needs no prefetching. */
 };
 
-/* What the loop is compiled for. */
+/* The copying loop is compiled once for each of these shapes of line. */
 enum shape {
     SHAPE_BRANCH,
     SHAPE_CALL, /* a branch under callindent */
     SHAPE_RUN,
-    SHAPE_BARE_RUN, /* without heads */
+    SHAPE_BARE_RUN, /* Instructions whose lines have no heads. */
 };
 
-/* The start of a tail. A run's has a size in 32 bits before each line, unless there are no heads.
- */
+/* A tail starts with this. In a run's tail each line follows its 32-bit size, if there are
+ * heads. */
 struct tail_sizes {
     uint32_t whole;
     uint32_t before_label; /* these two are for SHAPE_CALL */
     uint32_t label;
 };
 
-/* May read and write up to COPY_STEP bytes too many. */
+/* Copies text. It may read and write up to COPY_STEP bytes too many. */
 static ALWAYS_INLINE char *copy(char *to, const char *from, size_t size)
 {
     size_t done = 0;
@@ -39,7 +39,7 @@ static ALWAYS_INLINE char *copy(char *to, const char *from, size_t size)
     return to + size;
 }
 
-/* Likewise. */
+/* Writes spaces. It may write up to COPY_STEP bytes too many. */
 static ALWAYS_INLINE char *pad(char *to, size_t size)
 {
     size_t done = 0;
@@ -84,7 +84,7 @@ static void write_run_tail(struct printer *printer, const struct event_layout *e
     }
 }
 
-/* It is drafted at the end of the output. NULL if memory ran out. */
+/* Formats a tail at the end of the output, and caches it. Returns NULL if memory ran out. */
 static NEVER_INLINE const char *make_tail(struct printer *printer, const struct sample *sample,
                                           struct tail_key key)
 {
@@ -109,7 +109,8 @@ static NEVER_INLINE const char *make_tail(struct printer *printer, const struct 
     return tail;
 }
 
-/* Where a run goes next shows in none of its lines. */
+/* Returns a sample's first slot. Where a run goes next shows in none of its lines, so is left
+ * out. */
 static ALWAYS_INLINE size_t home_of(const struct tails *tails, const struct sample *sample,
                                     enum sample_kind kind, const struct space *space)
 {
@@ -123,7 +124,7 @@ static ALWAYS_INLINE struct tail_key key_of(const struct sample *sample, enum sa
                              kind == SAMPLE_BRANCH ? (uint32_t)sample->flags << 8 : sample->count};
 }
 
-/* NULL if it has not been made yet. */
+/* Returns a sample's cached tail, or NULL if it has not been made yet. */
 static ALWAYS_INLINE const char *find_tail(const struct tails *tails, const struct sample *sample,
                                            const struct sample *end, enum sample_kind kind)
 {
@@ -138,7 +139,7 @@ static ALWAYS_INLINE const char *find_tail(const struct tails *tails, const stru
     return tails_get(tails, key);
 }
 
-/* The same bytes may run in another mode, and a branch may leave its address space. */
+/* Whether a tail can serve: the same bytes may run in another mode, or a branch leave its space. */
 static ALWAYS_INLINE bool has_tail(const struct sample *sample, enum sample_kind kind)
 {
     return sample->kind == kind && !sample->detail && sample->ip &&
@@ -211,7 +212,7 @@ static ALWAYS_INLINE const struct sample *copy_lines(struct printer *printer,
     return sample;
 }
 
-/* Takes at least one sample. */
+/* Prints at least one sample, and returns the first that is left. */
 static NEVER_INLINE const struct sample *
 print_with_tails(struct printer *printer, const struct sample *sample, const struct sample *end)
 {

@@ -137,7 +137,7 @@ void write_who_and_when(struct printer *printer, const struct line_start *line, 
     }
 }
 
-/* Returns where who and when end. */
+/* Writes a head, and returns where its thread and time end. */
 static size_t write_whole_head(struct printer *printer, const struct sample *sample,
                                struct text *out)
 {
@@ -265,7 +265,7 @@ static void write_letters(struct text *out, uint32_t flags)
     }
 }
 
-/* A name and the state in brackets where there is a name, else a letter for each flag. */
+/* Writes a branch's flags: its name and the state in brackets or, without a name, their letters. */
 static void write_flags(struct text *out, uint32_t flags)
 {
     enum {

@@ -64,7 +64,8 @@ static enum exec_mode mode_of(struct printer *printer, const struct sample *samp
     return mapping && dso_is_32_bit(mapping->dso) ? EXEC_MODE_32 : EXEC_MODE_64;
 }
 
-/* Only a block's instruction is sure to be the one at the sample's address, and so is kept. */
+/* Disassembles, and caches the text only for a block, whose code is sure to be that at the
+ * address. */
 static void print_disassembly(struct printer *printer, const struct sample *sample,
                               struct code_bytes code)
 {

@@ -1,4 +1,4 @@
-/* What each event's lines hold, once the chosen fields have met what the recording has. */
+/* A layout says what each event's lines hold, given the chosen fields and what was recorded. */
 #ifndef PTSCOPE_PERF_SCRIPT_LAYOUT_H
 #define PTSCOPE_PERF_SCRIPT_LAYOUT_H
 
@@ -10,13 +10,13 @@
 struct event_layout {
     field_set fields;
     const struct perf_event *event;
-    const char *name; /* safe to print; NULL if the event is not made */
+    const char *name; /* It is safe to print, and NULL if the event is not made. */
     bool is_shown;
-    bool is_branch;        /* "from => to" */
-    bool shows_target;     /* of a branch */
-    bool addr_is_code;     /* so it gets a symbol */
-    bool has_tails;        /* for samples of the flow: see tails.h */
-    bool shows_call_chain; /* where a sample has one */
+    bool is_branch;        /* Its lines show "from => to". */
+    bool shows_target;     /* A branch's target is shown. */
+    bool addr_is_code;     /* The `addr` field gets a symbol. */
+    bool has_tails;        /* The text of its flow samples can be cached. See tails.h. */
+    bool shows_call_chain; /* A call chain is shown where a sample has one. */
 };
 
 struct script_layout {
@@ -24,7 +24,7 @@ struct script_layout {
     const struct decode_setup *setup;
     struct event_layout synthesized[SAMPLE_SYNTHESIZED_KINDS];
     struct event_layout *recorded; /* by event */
-    field_set all_fields;          /* of the events that can have samples */
+    field_set all_fields;          /* The fields of all events that can have samples. */
     int name_width;
     unsigned max_stack;
     bool is_x86;
@@ -42,7 +42,7 @@ MUST_USE struct error *script_layout_init(const struct decode_setup *setup,
 /* Also after a failure, and for all zeros. */
 void script_layout_deinit(struct script_layout *layout);
 
-/* NULL if no event has the name. */
+/* Returns the layout of the event with that name, or NULL. */
 const struct event_layout *script_layout_find(const struct script_layout *layout, const char *name);
 
 static inline const struct event_layout *layout_of(const struct script_layout *layout,

@@ -6,7 +6,7 @@ enum {
     /* perf reads this far past a block's last address, and gives up on longer blocks. */
     LOOKAHEAD = 16,
     LONGEST_BLOCK = 16384 - LOOKAHEAD,
-    /* How far it walks towards a sample that lies before the last branch's target. */
+    /* perf walks this far towards a sample that lies before the last branch's target. */
     BLIND_WALK = 128,
     BRANCH_TEXT_WIDTH = 30,
 };
@@ -15,7 +15,7 @@ struct listing {
     struct printer *printer;
     const struct sample *sample;
     field_set fields;
-    const struct symbol *symbol; /* of the last label */
+    const struct symbol *symbol; /* That of the last label. */
     unsigned cycles;
 };
 
@@ -29,7 +29,7 @@ static bool changes_ring(uint64_t first, uint64_t last)
     return first && last && is_kernel_address(first) != is_kernel_address(last);
 }
 
-/* NULL if the code from `first` to `last` cannot be listed. */
+/* Returns the mapping of the code from `first` to `last`, or NULL if that cannot be listed. */
 static const struct mapping *find_code(const struct listing *listing, uint64_t first, uint64_t last)
 {
     if (!first || !last || changes_ring(first, last) || last - first > LONGEST_BLOCK ||

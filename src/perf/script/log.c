@@ -9,7 +9,7 @@
 
 enum {
     FLUSH_SIZE = 1 << 16,
-    CONTEXT_SIZE = 1 << 14, /* how much is shown before an error, with d+e */
+    CONTEXT_SIZE = 1 << 14, /* With d+e, so much is shown before an error. */
 };
 
 static const char log_path[] = "intel_pt.log";

@@ -91,10 +91,10 @@ static inline void places_write_names(const struct places *places, const struct 
                  place->text_size - ADDRESS_WIDTH);
 }
 
-/* With its symbol but no text, and past the cache. */
+/* Looks up a place with its symbol but no text, and bypasses the cache. */
 struct place place_find(const struct space *space, uint64_t address);
 
-/* Of a place that has a symbol. */
+/* The place must have a symbol. */
 uint64_t place_symbol_offset(const struct place *place);
 
 struct source_line place_source_line(const struct place *place);
@@ -104,7 +104,7 @@ static inline const char *dso_name_in_style(const struct dso *dso, struct dso_st
     return style.shows_kernel_path ? dso_long_name(dso) : dso_name(dso);
 }
 
-/* The parts of a place's text. The prefix is left out with the line, where there is none. */
+/* These write the parts of a place's text. Where there is no line, its prefix is left out too. */
 void write_symbol(struct text *out, const struct place *place, bool with_offset);
 void write_dso(struct text *out, const struct mapping *mapping, struct dso_style style);
 void write_source_line(struct text *out, const char *prefix, const struct place *place,

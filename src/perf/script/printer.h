@@ -1,4 +1,7 @@
-/* One worker's means of printing, and the parts of a line. */
+/*
+ * A printer is one worker's state for formatting lines. Each part of a line has a file of its own,
+ * which is named below. Only the history carries over from one line to the next.
+ */
 #ifndef PTSCOPE_PERF_SCRIPT_PRINTER_H
 #define PTSCOPE_PERF_SCRIPT_PRINTER_H
 
@@ -14,7 +17,7 @@
 
 struct source_code {
     struct source_files files;
-    struct map threads; /* to the line that each has shown last */
+    struct map threads; /* Maps each thread to the line that it showed last. */
 };
 
 void source_code_deinit(struct source_code *code);
@@ -26,16 +29,16 @@ void source_code_write(struct source_code *code, const struct recording *recordi
 struct line_history {
     size_t call_width;
     size_t data_source_width;
-    uint64_t time_base; /* of --reltime and --deltatime; 0 until there is one */
+    uint64_t time_base; /* The base of --reltime and --deltatime, or 0 at first. */
 };
 
 /* A line's start, up to the event's name. It holds for as long as time stands still. */
 struct line_head {
     const struct origin *origin;
     uint64_t period;
-    struct text text; /* with TAIL_SLACK bytes of room after it */
+    struct text text; /* It has TAIL_SLACK bytes of room after it. */
     struct origin shown;
-    size_t time_end; /* in the text, if only the time's fraction need be written again; else 0 */
+    size_t time_end; /* Where the time ends, if its fraction alone can be updated; or 0. */
 };
 
 enum {
@@ -58,7 +61,7 @@ struct printer {
     struct places places;
 };
 
-/* The samples of the flow have none, and get one of zeros. */
+/* Returns a sample's detail. The samples of the flow have none, and get one of zeros. */
 const struct sample_detail *detail_of(const struct sample *sample);
 
 static inline uint64_t sample_period(const struct sample *sample)
@@ -72,7 +75,7 @@ static inline const struct place *place_of_ip(struct printer *printer, const str
     return places_get(&printer->places, sample_space(sample), sample->ip, fields);
 }
 
-/* Another address than the sample's own may lie on the other side of the kernel's border. */
+/* Looks up another address than the sample's own, which may be across the kernel's border. */
 static inline const struct place *place_near(struct printer *printer, const struct sample *sample,
                                              uint64_t address, field_set fields)
 {
@@ -106,17 +109,18 @@ static inline size_t fit_call_column(struct line_history *history, const struct 
     return indent;
 }
 
-/* flow_lines.c. Each does as its namesake in line.c for every sample, but faster. */
+/* These are in flow_lines.c. Each does what its namesake in line.c does, for many samples. */
 void print_samples(struct printer *printer, const struct sample *sample, size_t count);
 void measure_samples(struct printer *printer, const struct sample *sample, size_t count);
 
-/* line.c */
+/* These are in line.c. */
 void print_sample(struct printer *printer, const struct sample *sample);
 /* Changes the history as print_sample() would. */
 void measure_sample(struct printer *printer, const struct sample *sample);
-/* The function that a branch enters or leaves; NULL if it does neither. */
+/* Returns the function that a branch enters or leaves, or NULL if it does neither. */
 const struct place *place_of_call(struct printer *printer, const struct sample *sample);
-/* What follows the head and the flags: for a branch the first three, else the last. */
+/* These print what follows the head and the flags: the first three a branch's, the last the
+ * rest. */
 void print_call_dso(struct printer *printer, const struct sample *sample, field_set fields);
 void print_call_label(struct printer *printer, const struct sample *sample);
 void print_branch_ends(struct printer *printer, const struct event_layout *event,
@@ -126,11 +130,11 @@ void print_event(struct printer *printer, const struct event_layout *event,
 void print_source_code(struct printer *printer, const struct sample *sample,
                        const struct space *space, uint64_t address);
 
-/* head.c */
+/* These are in head.c. */
 struct line_start {
     const struct event_layout *event;
     const struct origin *origin;
-    const struct thread_view *named;  /* whose comm is shown */
+    const struct thread_view *named;  /* The thread whose comm is shown. */
     const struct perf_record *record; /* NULL for a sample from the trace */
 };
 
@@ -139,41 +143,40 @@ uint64_t take_time(struct printer *printer, uint64_t time);
 void forget_heads(struct printer *printer);
 void write_who_and_when(struct printer *printer, const struct line_start *line, struct text *out);
 void write_head(struct printer *printer, const struct sample *sample, struct text *out);
-/* Of a branch or an instruction. */
+/* Returns the head of a branch or an instruction. */
 const struct text *cached_head(struct printer *printer, const struct sample *sample);
 void print_flags(struct printer *printer, uint16_t flags);
 
-/* sideband.c */
+/* These are in sideband.c. */
 void write_error(struct text *out, const struct sample *sample);
 void print_sideband(struct printer *printer, const struct sample *sample);
 
-/* synth.c */
-/* Its PERF_SAMPLE_RAW bytes, valid until the next call. */
+/* These are in synth.c. The payload is PERF_SAMPLE_RAW's bytes, and lasts until the next call. */
 struct perf_array sample_payload(struct printer *printer, const struct sample *sample);
 void print_synth(struct printer *printer, const struct sample *sample);
 
-/* stacks.c */
+/* These are in stacks.c. */
 void print_call_chain(struct printer *printer, const struct sample *sample, field_set fields);
 void print_branch_stack(struct printer *printer, const struct sample *sample, field_set fields);
 
-/* instructions.c */
+/* These are in instructions.c. */
 struct instruction {
-    struct code_bytes code; /* none if there is no valid instruction */
+    struct code_bytes code; /* It is empty if there is no valid instruction. */
     enum exec_mode mode;
     bool is_branch;
 };
 
 struct instruction instruction_at(const struct mapping *mapping, uint64_t address);
 struct code_bytes sample_code(struct printer *printer, const struct sample *sample);
-/* With the symbol of a direct branch's target. */
+/* Writes an instruction, with the symbol of a direct branch's target. */
 void write_disassembly(struct text *out, const struct space *space, uint64_t address,
                        struct instruction instruction);
 void print_instruction(struct printer *printer, const struct sample *sample, field_set fields);
 
-/* listing.c */
+/* This is in listing.c. */
 void print_listing(struct printer *printer, const struct sample *sample, field_set fields);
 
-/* values.c */
+/* These are in values.c. */
 void write_registers(struct text *out, const struct perf_registers *registers,
                      const struct register_names *names);
 void write_data_source(struct text *out, uint64_t value);

@@ -26,7 +26,7 @@ struct script {
     struct dlfilter *dlfilter;
     struct screen screen;
     struct printer *printers;    /* by worker */
-    struct line_history history; /* after the buffers so far */
+    struct line_history history; /* As it stands after the buffers so far. */
     FILE *out;
 };
 
@@ -98,7 +98,7 @@ static struct error *print_if_passed(struct script *script, struct printer *prin
     return NULL;
 }
 
-/* For the options under which a line depends on more than a `struct line_history`. */
+/* Prints on the calling thread, for options under which a line depends on more than the history. */
 static struct error *print_buffer_in_order(void *context, struct sample_buffer *buffer)
 {
     struct script *script = context;

@@ -14,11 +14,11 @@ enum time_style {
 };
 
 struct dso_style {
-    unsigned width; /* names are cut or padded to it; 0 leaves them alone */
+    unsigned width; /* Names are cut or padded to this, unless it is 0. */
     bool shows_kernel_path;
 };
 
-/* Which samples pass, where that depends on those before them. NULL or empty lets all pass. */
+/* The filters that depend on the samples before. NULL or empty lets all samples pass. */
 struct screen_options {
     struct name_list graph_functions;
     const char *switch_on; /* an event's name */
@@ -35,20 +35,20 @@ struct script_options {
     struct pt_settings settings;
     struct field_choice fields;
     struct screen_options screen;
-    uint64_t shown_records; /* a bit for each of the kernel's types */
+    uint64_t shown_records; /* It has a bit for each of the kernel's types of record. */
     enum time_style time_style;
     struct dso_style dso_style;
     bool nanoseconds;
     bool is_latency_format;
-    bool disassembles; /* wherever perf would show an instruction's bytes */
+    bool disassembles; /* Disassemble wherever perf would show an instruction's bytes. */
     bool shows_source_paths;
     bool hides_call_chains;
     struct name_list last_frames; /* a call chain stops at these symbols */
     unsigned max_stack;
-    unsigned max_blocks; /* of brstackinsn; 0 for all */
+    unsigned max_blocks; /* The limit for brstackinsn, or 0 for none. */
 };
 
-/* perf's defaults, but for the parts that every command shares. */
+/* Sets perf's defaults, except in the parts that every command shares. */
 void script_options_init(struct script_options *options);
 
 /* `out` is the stream of standard output. A dlfilter prints to it too, and the two keep in order.

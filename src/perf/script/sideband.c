@@ -92,7 +92,8 @@ static struct thread_view thread_of_record(const struct machine *machine,
     return thread;
 }
 
-/* The start of the line. Without sample_id_all, perf makes do with the record's own fields. */
+/* Prints the start of the line. Without sample_id_all, perf makes do with the record's own
+ * fields. */
 static void print_record_head(struct printer *printer, const struct sample *sample)
 {
     const struct recording *recording = printer->layout->setup->recording;

@@ -14,7 +14,7 @@ static void write_decimal(struct text *out, const char *label, uint64_t value, i
     text_add_unsigned(out, value, width);
 }
 
-/* As printf's %#x. */
+/* Writes a label, and a number as printf's %#x would. */
 static void write_hex(struct text *out, const char *label, uint64_t value)
 {
     text_add_string(out, label);
@@ -126,7 +126,7 @@ static void write_payload(struct text *out, enum sample_kind kind, struct cursor
     }
 }
 
-/* As in a record, a made one starts after a 32-bit size, which aligns its later fields. */
+/* As in a record, a synthesized payload follows a 32-bit size, which aligns its later fields. */
 struct perf_array sample_payload(struct printer *printer, const struct sample *sample)
 {
     struct text *made = &printer->payload;

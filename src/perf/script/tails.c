@@ -6,7 +6,7 @@
 
 enum {
     FIRST_SLOTS = 1 << 12,
-    /* Each step past a key's home is a mispredicted branch. */
+    /* The table is kept sparse, since each probe after the first is a mispredicted branch. */
     SLOTS_PER_TAIL = 3,
 };
 

@@ -26,7 +26,7 @@ struct tail_slot {
     uint64_t to;
     const struct space *space;
     uint32_t variant;
-    uint32_t start; /* in `texts` */
+    uint32_t start; /* The tail's offset in `texts`. */
 };
 
 /* Set `budget`, in bytes, and leave the rest zero. */
@@ -38,15 +38,15 @@ struct tails {
     struct text texts;
 };
 
-/* Before the first look-up. False if memory ran out. */
+/* Call this before the first lookup. It returns false if memory ran out. */
 MUST_USE bool tails_prepare(struct tails *tails);
 
 void tails_deinit(struct tails *tails);
 
-/* Returns the copy, which like any tail lasts until the next call; NULL if memory ran out. */
+/* Caches a tail. Returns the copy, which lasts until the next call, or NULL if memory ran out. */
 const char *tails_put(struct tails *tails, struct tail_key key, const char *text, size_t size);
 
-/* Where the search for a key begins. */
+/* Returns the slot at which the search for a key begins. */
 static ALWAYS_INLINE size_t tails_home(const struct tails *tails, uint64_t from, uint64_t to,
                                        const struct space *space)
 {
@@ -54,7 +54,7 @@ static ALWAYS_INLINE size_t tails_home(const struct tails *tails, uint64_t from,
     return mixed * 0x9e3779b97f4a7c15 >> 40 & tails->mask;
 }
 
-/* NULL if there is none. */
+/* Returns the tail of a key, or NULL if there is none. */
 static ALWAYS_INLINE const char *tails_get(const struct tails *tails, struct tail_key key)
 {
     for (size_t i = tails_home(tails, key.from, key.to, key.space);; i = (i + 1) & tails->mask) {

@@ -136,7 +136,7 @@ void write_page_size(struct text *out, uint64_t size)
         dump_short_size(out, size);
 }
 
-/* Printable characters, and then nothing but at least one zero. */
+/* Whether the data is printable characters followed by nothing but at least one zero. */
 static bool is_padded_string(const struct perf_array *raw)
 {
     size_t length = 0;

@@ -114,7 +114,7 @@ struct error *check_write_json(const void *state, const struct answer_context *c
     json_begin_object(&json, "decoded");
     json_unsigned(&json, "bytes", audit->decoded_bytes);
     json_unsigned(&json, "total_bytes", bytes);
-    /* Rounded down, so that only all is 1. */
+    /* The share is rounded down, so that it is 1 only if everything was decoded. */
     if (bytes && audit->recording->pt_event) {
         uint64_t millionths = (uint64_t)((__uint128_t)audit->decoded_bytes * 1000000 / bytes);
         json_decimal(&json, "share", (double)millionths / 1e6, 6);

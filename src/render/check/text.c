@@ -9,7 +9,7 @@
 
 enum {
     MOST_SHOWN_PLACES = 3,
-    MOST_EXPLAINED_BINARIES = 10, /* for one cause */
+    MOST_EXPLAINED_BINARIES = 10, /* This limit is for each cause. */
 };
 
 struct printer {
@@ -27,7 +27,7 @@ static void add_item(struct text *list, bool is_present, const char *item)
         text_printf(list, "%s%s", list->size ? ", " : "", item);
 }
 
-/* Takes the line as the value, and empties it. */
+/* Adds a row whose value is the printer's line, and empties the line. */
 static void add_fact(struct printer *printer, const char *name)
 {
     if (printer->line.size) {

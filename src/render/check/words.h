@@ -14,13 +14,13 @@ struct wording wording_of_cause(enum gap_cause cause);
 struct wording wording_of_ratio(enum ratio_source source);
 struct wording wording_of_contents(const struct recording *recording);
 
-/* What happened. */
+/* Says what happened to cause a group of gaps. */
 void explain_gaps(const struct audit *audit, const struct gap_group *group, struct text *out);
 
-/* The option that would avoid it. */
+/* Returns advice on the option that would avoid them. */
 const char *remedy_for_gaps(const struct gap_group *group);
 
-/* Appends nothing if the recording does not have it. */
+/* Appends the command that was recorded, if the file says. */
 void write_recorded_command(const struct perf_file *file, struct text *out);
 
 #endif

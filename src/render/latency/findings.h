@@ -1,4 +1,4 @@
-/* What the parts of latency's answer share. */
+/* What the files that write the answer of `latency` share. */
 #ifndef PTSCOPE_RENDER_LATENCY_FINDINGS_H
 #define PTSCOPE_RENDER_LATENCY_FINDINGS_H
 
@@ -12,7 +12,7 @@ struct findings {
     const struct pass_totals *totals;
     const struct latency_summary *summary;
     const struct comparison *comparison; /* NULL unless it was asked for */
-    const char *name;                    /* of the function that has the most calls */
+    const char *name;                    /* That of the function with the most calls. */
 };
 
 /* The percentiles that are shown. */
@@ -42,7 +42,7 @@ static inline const char *path_name(const struct findings *findings, const struc
     return path->function ? path->function->name : findings->name;
 }
 
-/* The functions of a path, from the outermost. Calls `visit` for each. */
+/* Calls `visit` for each function of a path, starting with the outermost. */
 void path_walk(const struct findings *findings, const struct part *path,
                void (*visit)(void *context, const char *name), void *context);
 
@@ -50,16 +50,16 @@ struct time_option {
     char text[2 * sizeof(struct human)];
 };
 
-/* The value of --time that shows a call. */
+/* Returns the value of --time that selects a call. */
 struct time_option time_range_of(const struct timed_call *call);
 
-/* The time that a call's thread was not in traced code, other than on another stack. */
+/* Returns the time that a call's thread was outside traced code, and not on another stack. */
 static inline uint64_t untraced_time(const struct spending *spent)
 {
     return spent->cost.time - MIN(spent->cost.busy + spent->parked, spent->cost.time);
 }
 
-/* Latency's answer for a person, while it is being written. */
+/* The text answer, while it is being written. */
 
 struct page {
     const struct findings *findings;

@@ -22,7 +22,7 @@ static void add_time(const struct writer *writer, const char *key, uint64_t time
     document_add_if(writer->json, key, writer->has_time, time);
 }
 
-/* The key says what the length is measured in. */
+/* Adds a length, under a key that says what it is measured in. */
 static void add_length(const struct writer *writer, const char *name, bool is_known,
                        uint64_t length)
 {

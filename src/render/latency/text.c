@@ -104,7 +104,7 @@ static void write_quantiles(const struct page *page)
     grid_print(&grid, page->terminal, page->text);
 }
 
-/* Of a run of empty rows, only the first is drawn, as wide as the run. */
+/* Draws the histogram. A run of empty rows is drawn as one, which covers their whole range. */
 static void write_histogram(const struct page *page)
 {
     static const struct grid_column columns[] = {{"from", GRID_NUMBER, 0},

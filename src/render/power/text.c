@@ -15,7 +15,7 @@ struct printer {
     struct text *out;
 };
 
-/* For the first two columns of a table, of which the one that stays empty is left out. */
+/* Fills the CPU and thread columns of a row. The one that stays empty will be left out. */
 static void add_owner(struct grid *grid, const struct stream *stream, bool is_first_row)
 {
     if (stream->cpu != -1 && is_first_row)
@@ -38,7 +38,7 @@ static void add_share(struct grid *grid, const struct power *power, uint64_t par
     grid_add(grid, power->is_timed ? human_share(part, whole).text : "");
 }
 
-/* Prints the table under its heading, or else the excuse, if there is one. */
+/* Prints a table under its heading. An empty table gives way to `excuse`, or to nothing. */
 static void write_section(const struct printer *printer, const char *heading, struct grid *grid,
                           const char *excuse)
 {

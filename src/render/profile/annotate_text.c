@@ -23,7 +23,7 @@ struct printer {
     bool has_counts;
 };
 
-/* Takes the line as a row of its own, and empties it. */
+/* Adds the printer's line as a row of its own, and empties the line. */
 static void add_remark(struct printer *printer, enum style style)
 {
     for (size_t i = 1; i < ARRAY_SIZE(columns); i++)

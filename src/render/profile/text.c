@@ -10,12 +10,12 @@ enum {
     ROWS_ON_A_TERMINAL = 30
 };
 
-/* Time moves in steps of hundreds of cycles, so a shorter stretch has no IPC worth showing. */
+/* Time moves in steps of hundreds of cycles, so fewer cycles than these give no useful IPC. */
 enum {
     FEWEST_CYCLES_FOR_IPC = 10000
 };
 
-/* A view leaves the cells that it has no use for empty, and so those columns out. */
+/* A view leaves empty the cells that it has no use for, and the grid then drops those columns. */
 static const struct grid_column columns[] = {
     {"self", GRID_NUMBER, 0},       {"instructions", GRID_NUMBER, 1},
     {"total", GRID_NUMBER, 0},      {"instructions", GRID_NUMBER, 5},

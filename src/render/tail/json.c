@@ -5,7 +5,7 @@ enum {
     SCHEMA_VERSION = 1
 };
 
-/* The members of a place, in the object that is open. */
+/* Adds the members that describe a location to the object that is open. */
 static void add_spot_members(struct json *json, const struct spot *spot)
 {
     document_add_function(json, spot->function);

@@ -7,7 +7,7 @@
 
 enum {
     DEEPEST_INDENT = 16,
-    STACK_ENDS = 32, /* of a deeper stack, only so many frames are shown at each end */
+    STACK_ENDS = 32, /* Of a deeper stack, only so many frames are shown at each end. */
 };
 
 struct printer {
@@ -28,7 +28,7 @@ static const char *format_line(struct printer *printer, const struct spot *spot)
     return text_string(&printer->scratch);
 }
 
-/* Without the folder, which a stack shows. */
+/* Formats a source line without its folder, which the stack shows. */
 static const char *format_short_line(struct printer *printer, const struct spot *spot)
 {
     const char *line = format_line(printer, spot);
@@ -93,7 +93,7 @@ static void write_ending(struct printer *printer, const struct thread_tail *thre
                    &ending->stray_return);
 }
 
-/* A time is shown where it changes. */
+/* Adds a cell that shows the time only if it has changed. */
 static void add_time(struct grid *grid, uint64_t time, uint64_t *shown)
 {
     grid_add(grid, time != *shown ? human_timestamp(time).text : "");
@@ -225,7 +225,7 @@ struct error *tail_write_text(const void *state, const struct answer_context *co
         write_stack(&printer, thread);
     }
 
-    /* The other threads have pushed it off the screen. */
+    /* Repeat a crash, since the other threads have pushed it off the screen. */
     vec_for_each (thread, &tail->threads) {
         if (tail->threads.count > 1 && thread->ending.kind >= FIRST_CRASH) {
             text_add_char(out, '\n');

@@ -5,7 +5,7 @@
 #include "analysis/tail/tail.h"
 #include "render/answers.h"
 
-/* For both. The sentence has no subject and no final stop, and is safe to print. */
+/* These name an ending. The sentence has no subject and no final stop, and is safe to print. */
 const char *ending_key(enum ending_kind kind);
 void ending_describe(const struct ending *ending, struct text *out);
 

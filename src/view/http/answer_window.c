@@ -8,11 +8,11 @@ struct window_writer {
     const struct overview *overview;
     const struct extent *extent;
     struct placing placing;
-    VEC(struct instant) open; /* where the callers end */
+    VEC(struct instant) open; /* Where the spans of the callers end. */
     struct text label;
 };
 
-/* In the order of the page's FLAG_NOTES. */
+/* Converts flags to bits in the order of the page's FLAG_NOTES. */
 static unsigned flags_for_page(uint32_t flags)
 {
     static const uint32_t order[] = {FRAME_FOUND,   FRAME_UNFINISHED,  FRAME_SPANS_GAP,
@@ -69,7 +69,7 @@ static struct error *write_calls(struct window_writer *writer, struct span_run s
     return NULL;
 }
 
-/* NULL if the value is a number. */
+/* Returns a point's label, or NULL if its value is a number. */
 static const char *label_of(struct text *label, const struct point *point)
 {
     label->size = 0;

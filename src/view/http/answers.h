@@ -1,4 +1,4 @@
-/* The JSON that the page reads. viewer/src/types.d.ts describes it; it is no public format. */
+/* The page of `view`, and the JSON that it reads. viewer/src/types.d.ts describes that JSON. */
 #ifndef PTSCOPE_VIEW_HTTP_ANSWERS_H
 #define PTSCOPE_VIEW_HTTP_ANSWERS_H
 
@@ -27,7 +27,7 @@ MUST_USE struct error *answer_window(struct json *json, const char *key,
                                      const struct overview *overview, const struct extent *extent,
                                      const struct sketch *window);
 
-/* The page, which CMake makes of viewer/src. It holds its own style and script. */
+/* CMake makes the page from viewer/src, with its style and its script inside. */
 
 enum {
     MAX_PAGE_SIZE = 8 << 20
@@ -36,13 +36,11 @@ enum {
 /* The Content-Security-Policy that the server sends. */
 extern const char page_policy[];
 
-/* The page that asks the server. */
+/* Writes the page that gets its data from the server. */
 void page_write(struct text *out);
 
-/*
- * A page that holds as much of the overview as MAX_PAGE_SIZE allows. It says what it lacks, and so
- * do the notes.
- */
+/* Writes a page that holds as much of the overview as MAX_PAGE_SIZE allows. The page says what it
+ * lacks, and so do the notes. */
 MUST_USE struct error *page_write_snapshot(const struct overview *overview,
                                            const struct notes *notes, struct text *out);
 

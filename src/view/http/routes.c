@@ -49,7 +49,7 @@ static bool is_own_host(const struct site *site, const char *host)
     return false;
 }
 
-/* What follows "/TOKEN/", or NULL. How long this takes says nothing of the token. */
+/* Returns what follows "/TOKEN/", or NULL. Its running time says nothing about the token. */
 static const char *route_of(const struct site *site, const char *path)
 {
     if (strlen(path) < TOKEN_LENGTH + 2 || path[0] != '/' || path[TOKEN_LENGTH + 1] != '/')
@@ -89,7 +89,7 @@ static bool take_lanes(const struct http_request *request, size_t count, bool *w
     return false;
 }
 
-/* On the recording's clock. */
+/* Reads the request's range of time, and converts it to the recording's clock. */
 static bool take_range(const struct overview *overview, const struct http_request *request,
                        struct time_range *range)
 {
@@ -164,7 +164,7 @@ static struct error *route_histograms(const struct overview *overview,
     return NULL;
 }
 
-/* Takes over the body. */
+/* Makes the response, which takes over the body. */
 static struct http_response conclude(const char *type, struct text body, struct error *error)
 {
     if (!error && body.failed)

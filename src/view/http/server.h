@@ -1,6 +1,7 @@
 /*
- * Serves a site on 127.0.0.1, from a thread of its own. libmicrohttpd is loaded only here, since
- * it and its TLS library would slow the start of every other command.
+ * Serves the page on 127.0.0.1, from a thread of its own. routes.c decides what to answer, and
+ * server.c speaks HTTP. It loads libmicrohttpd only when needed, since that and its TLS library
+ * would slow the start of every other command.
  */
 #ifndef PTSCOPE_VIEW_HTTP_SERVER_H
 #define PTSCOPE_VIEW_HTTP_SERVER_H
@@ -9,32 +10,28 @@
 
 #include "view/model/overview.h"
 
-/*
- * What the server answers, apart from how it speaks HTTP.
- *
- * Any web page that the user has open can send requests to 127.0.0.1, and so can other users. So
+/* Any web page that the user has open can send requests to 127.0.0.1, and so can other users. So
  * every path starts with a random token, and the Host header must be the server's own, which a
- * rebound DNS name is not. No part of a request ever names a file.
- */
+ * rebound DNS name is not. No part of a request ever names a file. */
 
 enum {
-    TOKEN_LENGTH = 32 /* hexadecimal digits */
+    TOKEN_LENGTH = 32 /* The token has so many hexadecimal digits. */
 };
 
 struct site {
     char token[TOKEN_LENGTH + 1];
     uint16_t port;
     _Atomic(const struct overview *) overview; /* NULL until it is made */
-    atomic_uint progress;                      /* until then, in thousandths */
+    atomic_uint progress;                      /* How far it has come until then, in thousandths. */
 };
 
 struct http_request {
     const char *method;
     const char *host; /* may be NULL */
     const char *path;
-    const char *(*parameter)(void *context, const char *name); /* NULL if it is absent */
+    const char *(*parameter)(void *context, const char *name); /* Returns NULL if it is absent. */
     void *context;
-    struct interruption abandonment; /* the client has hung up */
+    struct interruption abandonment; /* It comes when the client hangs up. */
 };
 
 struct http_response {

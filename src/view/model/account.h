@@ -1,22 +1,25 @@
-/* An account: what each function and each stack cost, for the page's table and flame graph. */
+/*
+ * Range totals say what each function and each stack cost in the whole trace or in a range of time.
+ * The page shows them as a table and as a flame graph.
+ */
 #ifndef PTSCOPE_VIEW_MODEL_ACCOUNT_H
 #define PTSCOPE_VIEW_MODEL_ACCOUNT_H
 
 #include "analysis/profile/profile.h"
 #include "analysis/tree/call_tree.h"
 
-/* The flame graph: the call tree, with the threads of one name added up. */
+/* A flame graph is the call tree with the threads of one name added up. */
 
 struct flame_node {
     const struct function *function; /* NULL at depth 0 */
     const char *thread_name;         /* only at depth 0 */
     uint32_t depth;
     uint64_t calls;
-    uint64_t instructions; /* with its callees', as is the time */
+    uint64_t instructions; /* This and the time include the callees'. */
     uint64_t busy;
 };
 
-/* In preorder. */
+/* The nodes are in preorder. */
 struct flame {
     VEC(struct flame_node) nodes;
     struct arena names;
@@ -26,18 +29,18 @@ struct flame {
 /* Keeps at most `limit` nodes: those with the most instructions. `flame` starts with no nodes. */
 MUST_USE struct error *flame_build(const struct call_tree *tree, size_t limit, struct flame *flame);
 
-/* The flame's own threshold, or a higher one that no more than `limit` nodes reach. */
+/* Returns the flame's own threshold, or a higher one that no more than `limit` nodes reach. */
 uint64_t flame_threshold(const struct flame *flame, size_t limit);
 
 void flame_deinit(struct flame *flame);
 
 /* Start with `max_stacks` set, and the rest zero. */
 struct account {
-    size_t max_stacks; /* that are held during the pass; see heavy_stacks.h */
+    size_t max_stacks; /* How many to hold during the pass. See struct heavy_stacks. */
     struct cost whole;
-    struct profile_functions functions; /* the costliest first; always exact */
+    struct profile_functions functions; /* They are exact, and the costliest comes first. */
     struct flame flame;
-    uint64_t shortfall; /* in instructions, of each node of the flame graph */
+    uint64_t shortfall; /* How many instructions each node of the flame graph may lack. */
 };
 
 /*

@@ -2,7 +2,7 @@
 
 #include "base/order.h"
 
-/* Consecutive ones of the builder's nodes, which have the same path and become one. */
+/* Consecutive nodes of the builder that have the same path, and become one flame node. */
 struct run {
     size_t first;
     size_t end;
@@ -25,7 +25,7 @@ static int compare_nodes(const void *left, const void *right)
                        : strcmp(a->thread->name, b->thread->name);
 }
 
-/* False if memory ran out, as for the next two. */
+/* This and the next two return false if memory ran out. */
 static bool list_siblings(struct builder *builder, size_t first, size_t end)
 {
     const struct call_node *nodes = builder->tree->nodes.items;
@@ -36,7 +36,7 @@ static bool list_siblings(struct builder *builder, size_t first, size_t end)
     return true;
 }
 
-/* Of the nodes from `first` on. The last goes on top, so nothing after a run is needed again. */
+/* Groups the nodes from `first` on into runs. The last is taken first, so nodes can be dropped. */
 static bool add_runs(struct builder *builder, size_t first, uint32_t depth)
 {
     const struct call_node **nodes = builder->nodes.items;

@@ -4,7 +4,7 @@
 
 #include "base/order.h"
 
-/* In place of a tid in a key. */
+/* This takes the place of a tid in the key of a CPU's lane. */
 #define NO_THREAD ((uint32_t)INT32_MIN)
 
 const char *track_name(enum track track)
@@ -73,7 +73,8 @@ struct timeline_lane *lanes_find(struct lanes *lanes, uint64_t thread_key)
     return lane;
 }
 
-/* A thread's CPU is -1. As an unsigned number, the pid of an unknown one comes last. */
+/* Orders lanes. Threads have the CPU -1, so come first, and an unknown pid sorts last among
+ * them. */
 static int compare_lanes(const void *left, const void *right)
 {
     const struct timeline_lane *a = *(struct timeline_lane *const *)left;

@@ -1,8 +1,8 @@
 /*
- * The lanes of the timeline: one for each thread, and one for each CPU that has a track.
+ * A lane is a row of the page's timeline. Each thread has one, and so has each CPU with a track.
  *
- * The overview's pass makes them, on any worker. They are then put in order, and stay as they
- * are, so that every later pass of a window finds the same ones.
+ * The overview's pass makes them, on any worker. They are then put in order and stay as they are,
+ * so that every later pass over a window finds the same ones.
  */
 #ifndef PTSCOPE_VIEW_MODEL_LANES_H
 #define PTSCOPE_VIEW_MODEL_LANES_H
@@ -12,11 +12,11 @@
 #include "analysis/core/calls.h"
 #include "base/map.h"
 
-/* In the order in which they are drawn, each with what a point's value is. */
+/* The tracks, in the order in which they are drawn. Each comment says what a point's value is. */
 enum track {
-    TRACK_THREAD,    /* the tid of the one that a CPU runs */
+    TRACK_THREAD,    /* The tid of the thread that a CPU runs. */
     TRACK_SWITCHES,  /* an enum switch_value */
-    TRACK_FREQUENCY, /* in MHz */
+    TRACK_FREQUENCY, /* The frequency in MHz. */
     TRACK_SLEEP,     /* the C-state */
     TRACK_PEBS,      /* the instruction's address */
     TRACK_PTWRITE,   /* the payload */
@@ -25,7 +25,7 @@ enum track {
     TRACK_COUNT,
 };
 
-/* As the page knows it. */
+/* Returns the name by which the page knows the track. */
 const char *track_name(enum track track);
 
 struct timeline_lane {
@@ -35,12 +35,12 @@ struct timeline_lane {
     int32_t tid;
     const char *name;
 
-    /* Known once they are in order. */
+    /* The rest is known once the lanes are in order. */
     uint32_t index;
     uint32_t depth;
-    uint32_t tracks; /* a bit for each that has points */
+    uint32_t tracks; /* It has a bit for each track with points. */
     uint64_t instructions;
-    uint64_t begin; /* all that it has is drawn between these times */
+    uint64_t begin; /* All that it has is drawn between these two times. */
     uint64_t end;
 };
 
@@ -55,15 +55,15 @@ struct lanes {
 
 void lanes_deinit(struct lanes *lanes);
 
-/* These give NULL for a lane that is new after lanes_close(). */
+/* These find or add a lane. After lanes_close() they add none, and give NULL instead. */
 MUST_USE struct error *lanes_of_thread(struct lanes *lanes, const struct traced_thread *thread,
                                        struct timeline_lane **lane);
 MUST_USE struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct timeline_lane **lane);
 
-/* NULL if the thread has none. */
+/* Returns the thread's lane, or NULL if it has none. */
 struct timeline_lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
 
-/* Orders them: the threads by process, and then the CPUs. */
+/* Puts the lanes in order: the threads by process, and then the CPUs. */
 void lanes_close(struct lanes *lanes);
 
 #endif

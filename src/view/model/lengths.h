@@ -11,7 +11,7 @@ enum measure {
 };
 
 enum {
-    LENGTH_BUCKETS = 128 /* 0, 1, 2, 3, 4 and 5, 6 and 7, and so on: two for each power of two */
+    LENGTH_BUCKETS = 128 /* The buckets are 0, 1, 2, 3, 4-5, 6-7 and so on. */
 };
 
 struct example {
@@ -22,12 +22,12 @@ struct example {
 
 struct length_bucket {
     uint64_t count;
-    struct example longest; /* and of those, the first */
+    struct example longest; /* Of equally long calls, it is the first. */
 };
 
 /* Few of a function's buckets are ever used, so only those are kept. */
 struct function_lengths {
-    uint16_t slots[MEASURE_COUNT][LENGTH_BUCKETS]; /* an index in `buckets`, plus 1; or 0 */
+    uint16_t slots[MEASURE_COUNT][LENGTH_BUCKETS]; /* An index into `buckets` plus 1, or 0. */
     VEC(struct length_bucket) buckets;
 };
 
@@ -42,7 +42,7 @@ MUST_USE struct error *lengths_add(struct lengths *lengths, const struct functio
                                    const struct example *call);
 MUST_USE struct error *lengths_merge(struct lengths *lengths, const struct lengths *more);
 
-/* NULL if no call fell in it. */
+/* Returns a bucket, or NULL if no call fell in it. */
 const struct length_bucket *lengths_bucket(const struct lengths *lengths,
                                            const struct function *function, enum measure measure,
                                            unsigned index);

@@ -1,6 +1,6 @@
 #include "view/model/window.h"
 
-/* The other flags tell of how a frame will end. */
+/* These flags are known when a frame is entered. The others tell how it will end. */
 enum {
     FLAGS_FROM_ENTRY = FRAME_FOUND | FRAME_TAIL_CALLED | FRAME_INTERRUPTS | FRAME_SPANS_GAP
 };
@@ -27,7 +27,7 @@ static bool share_stack(const struct span *a, const struct span *b, bool are_par
     return are_parked ? a->begin.instructions == b->begin.instructions : a->lane == b->lane;
 }
 
-/* There must be room for the frames. */
+/* Makes known stacks of the spans. Room for their frames must have been reserved. */
 static struct error *add_stacks(struct narrowing *narrowing, const span_list *spans,
                                 bool are_parked)
 {

@@ -3,12 +3,12 @@
 #include "view/model/placing.h"
 
 enum {
-    CALLS_PER_POINT = 4, /* of the sketch's room */
-    CALLS_PER_STACK = 4, /* likewise, for the account's */
+    CALLS_PER_POINT = 4, /* A sketch has room for one point for so many calls. */
+    CALLS_PER_STACK = 4, /* The totals have room for one stack for so many calls. */
     FEWEST_STACKS = 1 << 12,
 };
 
-/* No core is faster, so a trace that seems to be has too few timestamps to tell. */
+/* In nanoseconds. No core is faster, so a trace that seems to be has too few timestamps. */
 #define SHORTEST_INSTRUCTION_TIME 0.1
 
 static struct error *rank_functions(struct overview *overview)

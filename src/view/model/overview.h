@@ -10,24 +10,23 @@
 #include "view/model/sketcher.h"
 
 struct overview {
-    struct sketch_job job; /* for another pass of all of it */
+    struct sketch_job job; /* It describes a pass over the whole recording. */
     struct pass_totals totals;
     bool is_timed;
     uint64_t origin; /* the time at which the axis starts */
     uint64_t length;
-    double time_per_instruction; /* the mean time of an instruction; 1 where the axis counts
-                                    instructions */
+    double time_per_instruction; /* The mean. It is 1 if the axis counts instructions. */
 
     struct lanes lanes;
     struct sketch sketch;
-    struct sketch waits; /* see narrowing.h */
+    struct sketch waits; /* When stacks were parked. See window.h. */
     struct lengths lengths;
     struct account account;
     VEC(uint32_t)
-    ranks; /* by a function's index, its place in that account, as the page knows it */
+    ranks; /* For each function's index, its position in the totals. */
 };
 
-/* The recording, and what the options point to, must outlive it. */
+/* The recording, and what the options point to, must outlive the overview. */
 MUST_USE struct error *overview_create(const struct recording *recording,
                                        const struct pass_options *options,
                                        struct interruption interruption, size_t max_calls,
@@ -38,7 +37,7 @@ void overview_destroy(struct overview *overview);
 
 #define NO_RANK UINT32_MAX
 
-/* NO_RANK for a function that the overview has not met. */
+/* Returns a function's rank, or NO_RANK if the overview has not met it. */
 static inline uint32_t overview_rank(const struct overview *overview,
                                      const struct function *function)
 {
@@ -46,7 +45,7 @@ static inline uint32_t overview_rank(const struct overview *overview,
                                                    : NO_RANK;
 }
 
-/* Every call that is drawn longer than this crosses a line of the grids with that shift. */
+/* Returns a length above which every call crosses a line of the grids with that shift. */
 static inline double overview_grain(const struct overview *overview, int shift)
 {
     return shift > 0 ? (double)(1ULL << shift) * MAX(overview->time_per_instruction, 1.0) : 0;

@@ -106,19 +106,19 @@ static inline bool points_merge(const struct point *a, const struct point *b, in
            !crosses_line(a->at.time, b->at.time, shift);
 }
 
-/* The least shift from `shift` on at which no more than `limit` of the spans cross a line. */
+/* Returns the least shift from `shift` on at which at most `limit` of the spans cross a line. */
 int spans_fitting_shift(const span_list *spans, int shift, size_t limit);
 
-/* Keeps those that cross a line, in the order that they have. */
+/* Keeps the spans that cross a line, in the order that they have. */
 void spans_thin(span_list *spans, int shift);
 
-/* By lane, and then with callers before their callees. The lanes must be in order. */
+/* Sorts by lane, and then with callers before their callees. The lanes must be in order. */
 void spans_sort(span_list *spans);
 
-/* By the key of the lane, by track, and then in order. */
+/* Sorts by the key of the lane, then by track, and then in order of time. */
 void points_sort(point_list *points);
 
-/* Of a sorted list. */
+/* These return a lane's part of a sorted list. */
 struct span_run spans_of_lane(const span_list *spans, const struct timeline_lane *lane);
 struct point_run points_of_lane(const point_list *points, const struct timeline_lane *lane);
 

@@ -4,18 +4,19 @@ enum {
     BUFFERED_ITEMS = 2048
 };
 
-/* Aligned, so that no two workers write to one cache line. */
+/* It is aligned so that no two workers write to one cache line. */
 struct sketch_worker {
     _Alignas(
-        64) struct timeline_lane *lane; /* of the stack that is shown; NULL if it is not wanted */
-    int shift;                          /* the sketch's, when the worker last looked */
+        /* That of the stack that is shown, or NULL if it is not wanted. */
+        64) struct timeline_lane *lane;
+    int shift;                          /* The sketch's shift, when the worker last looked. */
     int wait_shift;
     span_list spans;
     span_list waits;
     point_list points;
     struct lengths lengths;
-    struct call_event last;   /* with the frame that it left on top */
-    VEC(struct frame) frames; /* of the paired calls that are open, on a copy of the top one */
+    struct call_event last;   /* The last event, with the frame that it left on top. */
+    VEC(struct frame) frames; /* A copy of that frame, and then the paired calls that are open. */
 };
 
 struct sketcher {
@@ -45,7 +46,7 @@ static struct error *flush_if_full(struct sketcher *sketcher, struct sketch_work
     return count >= BUFFERED_ITEMS ? flush(sketcher, worker) : NULL;
 }
 
-/* For a moment of the turn that the thread is now taking on the event's stack. */
+/* Converts a moment of the thread's current stay on the event's stack to an instant. */
 static ALWAYS_INLINE struct instant instant_of(const struct sketcher *sketcher,
                                                const struct call_event *event, struct cost moment)
 {
@@ -61,7 +62,7 @@ static struct span span_of(const struct sketch_worker *worker, const struct fram
         frame->level, frame->flags};
 }
 
-/* The part of the frame that lies in the current turn, and ends at the event. */
+/* Adds the part of a frame that lies in the thread's current stay, and ends at the event. */
 static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sketch_worker *worker,
                                             const struct call_event *event,
                                             const struct frame *frame)
@@ -178,7 +179,7 @@ static struct error *visit_event(void *context, unsigned index, const struct cal
     }
 }
 
-/* A tail call finds the frame that it has left still in its place. */
+/* Opens the frame of a paired call. A tail call finds the frame that it left still in its place. */
 static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct stack_op *op,
                                               struct cost at)
 {
@@ -195,7 +196,7 @@ static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct
     return frame;
 }
 
-/* Makes only the events that a sketch needs, and that without a call for each. */
+/* Takes paired calls in bulk, and makes only the events that a sketch needs. */
 static struct error *visit_pairs(void *context, unsigned index, struct paired_ops *ops)
 {
     struct sketcher *sketcher = context;

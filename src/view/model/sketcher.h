@@ -1,4 +1,7 @@
-/* Decodes a recording, or a window of it, into a sketch. */
+/*
+ * Decodes a recording, or a window of it, into a sketch. sketcher.c follows the calls, tracks.c
+ * makes the points, and window_join.c joins a window's sketch with the overview's.
+ */
 #ifndef PTSCOPE_VIEW_MODEL_SKETCHER_H
 #define PTSCOPE_VIEW_MODEL_SKETCHER_H
 
@@ -12,11 +15,11 @@
 /* A reason to give up a pass, such as Ctrl-C, or a page that no longer waits for the answer. */
 
 struct interruption {
-    bool (*has_come)(void *context); /* or NULL. Any thread may ask it */
+    bool (*has_come)(void *context); /* It may be NULL. Any thread may call it. */
     void *context;
 };
 
-/* Fails with EINTR once it has come. */
+/* Fails with EINTR once the interruption has come. */
 static inline MUST_USE struct error *interruption_check(struct interruption interruption)
 {
     if (interruption.has_come && interruption.has_come(interruption.context))
@@ -24,11 +27,11 @@ static inline MUST_USE struct error *interruption_check(struct interruption inte
     return NULL;
 }
 
-/* What is asked of a timeline. The times are the recording's, and both are inside. */
+/* The part of a timeline that is asked for. The times are the recording's, and inclusive. */
 struct extent {
     uint64_t from;
     uint64_t to;
-    const bool *lanes; /* by index, whether each is wanted; NULL for all */
+    const bool *lanes; /* Whether each lane is wanted, by index. NULL wants all. */
 };
 
 static inline bool extent_holds(const struct extent *extent, const struct timeline_lane *lane,
@@ -38,7 +41,7 @@ static inline bool extent_holds(const struct extent *extent, const struct timeli
            (!extent->lanes || extent->lanes[lane->index]);
 }
 
-/* The frames that a pass leaves open, as narrowing_to_times() takes them at any time. */
+/* The frames that a pass leaves open, in the form that narrowing_to_times() takes. */
 struct open_frames {
     span_list running;
     span_list parked;
@@ -52,44 +55,42 @@ struct sketch_job {
     struct lanes *lanes;
     /* Fail with EAGAIN if a restored thread starts in a stub, whose call is in no frame yet. */
     bool avoids_stubs;
-    struct open_frames *open; /* or NULL */
+    struct open_frames *open; /* If set, it gets the frames that are left open. */
 
-    /* What else to make in the same pass; all or none. */
+    /* If these four are set, the same pass fills them too. */
     struct account *account;
-    struct call_tree *tree; /* as account_add_recording() gives it */
+    struct call_tree *tree; /* It gets the stacks of the flame graph. */
     struct lengths *lengths;
-    struct sketch *waits; /* see narrowing.h */
+    struct sketch *waits; /* When stacks were parked. See window.h. */
 };
 
-/* Leaves the sketch settled. */
+/* Makes the pass, and leaves the sketch settled. */
 MUST_USE struct error *sketch_recording(const struct sketch_job *job, struct sketch *sketch,
                                         struct pass_totals *totals);
 
 /*
- * Joins the spans of a window's pass with the overview's.
+ * Joins the settled sketch of a window with the overview's, and leaves its spans in no order.
  *
  * The window lies between two lines of the overview's grid of times. Calls that cross a line come
  * from the overview, which saw their callers, their starts and their ends. The rest come from the
- * window. Its pass counted each thread's instructions from 0, so one call that both have says
- * what must be added to its counts.
+ * window. Its pass counted each thread's instructions from 0, so one call that both have says what
+ * must be added to its counts.
  */
-
-/* `window` is the settled sketch of the extent. Its spans are left in no order. */
 MUST_USE struct error *stitch(const struct sketch *whole, const struct extent *extent,
                               struct sketch *window);
 
-/* The points of the tracks beside the calls, from the trace's steps and the kernel's records. */
+/* The tracks beside the calls are made from these steps, and from the kernel's records. */
 
 enum {
     TRACKED_STEPS =
         STEP_BRANCH | STEP_CBR | STEP_MWAIT | STEP_PWRE | STEP_PWRX | STEP_PEBS | STEP_PTWRITE
 };
 
-/* For a CALL_STEP, on any worker. */
+/* Adds the points of a CALL_STEP. Any worker may call this. */
 MUST_USE struct error *tracks_add_step(const struct sketch_job *job, const struct call_event *event,
                                        struct instant at, point_list *points);
 
-/* Switches, PEBS samples and losses of trace. After the pass, for the threads that it met. */
+/* Adds switches, PEBS samples and losses of trace for the threads that a finished pass met. */
 MUST_USE struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch);
 
 #endif

@@ -1,12 +1,12 @@
 #include "view/model/sketcher.h"
 
-/* One thread in the two decodes. */
+/* One thread's spans in the overview (outer) and in the window (inner). */
 struct seam {
     struct span_run outer;
     struct span_run inner;
     int shift;
     uint64_t from;
-    bool goes_on;               /* after the window */
+    bool goes_on;               /* The thread goes on after the window. */
     uint64_t last_instructions; /* in the window's own count */
 };
 
@@ -38,7 +38,7 @@ static struct seam seam_of(const span_list *outer, const span_list *inner,
     return seam;
 }
 
-/* By the first call that both saw begin. */
+/* Finds the offset between the two instruction counts from the first call that both saw begin. */
 static bool find_offset_by_begin(const struct seam *seam, uint64_t *offset)
 {
     const struct span *outer = seam->outer.items;
@@ -57,7 +57,7 @@ static bool find_offset_by_begin(const struct seam *seam, uint64_t *offset)
     return false;
 }
 
-/* By the innermost of the calls that were under way when the window began, if that ends in it. */
+/* Finds it from the innermost call that was under way when the window began, if that ends in it. */
 static uint64_t offset_by_end(const struct seam *seam)
 {
     const struct span_run *inner = &seam->inner;

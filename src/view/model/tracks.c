@@ -58,7 +58,7 @@ struct pebs_pen {
     struct timeline_lane *lane;
 };
 
-/* A record may have a time of its own. */
+/* Adds a PEBS sample, at its own time if it has one. */
 static struct error *put_pebs(void *context, const struct perf_sample *sample)
 {
     struct pebs_pen own = *(const struct pebs_pen *)context;
@@ -119,7 +119,7 @@ static struct timeline_lane *lane_of(const struct pen *pen, int32_t tid, uint32_
     return tid > 0 ? lanes_find(pen->job->lanes, thread_key(&thread)) : NULL;
 }
 
-/* A thread of which nothing was traced counts as none. */
+/* Notes which thread a CPU runs. A thread of which nothing was traced counts as none. */
 static struct error *put_on_cpu(const struct pen *pen, int32_t cpu,
                                 const struct timeline_lane *thread)
 {

@@ -6,17 +6,18 @@
 #include "view/model/sketcher.h"
 
 enum {
-    /* So few are sent whatever the zoom, since a rare short call is then not missed. */
+    /* So few are sent at any zoom, so that a rare short call is not missed. */
     FEW_ITEMS = 20000,
 
-    /* Rather than pass more than this part of the trace, a window makes do with wider gaps. */
+    /* Rather than decode more than 1/LARGEST_PART of the trace, a window makes do with wider
+     * gaps. */
     LARGEST_PART = 25,
-    WIDEST_GAP = 16, /* pixels */
+    WIDEST_GAP = 16, /* This is in pixels. */
 
     MOST_RETRIES = 4,
 };
 
-/* The greatest shift whose grid has a line in any stretch of that length; or UNMERGED. */
+/* Returns the greatest shift whose grid has a line in any range of that length, or UNMERGED. */
 static int shift_within(double length)
 {
     return length < 1 ? UNMERGED : MAX_SHIFT - __builtin_clzll((uint64_t)MIN(length, 0x1p62));
@@ -32,7 +33,7 @@ static struct error *copy_spans(const span_list *all, const struct extent *exten
     return NULL;
 }
 
-/* Those before `end`: from the extent's start, or from the last of their track before that. */
+/* Copies the points before `end`, starting with each track's last one before the extent. */
 static struct error *copy_points(const point_list *all, const struct extent *extent, uint64_t end,
                                  point_list *some)
 {
@@ -47,7 +48,7 @@ static struct error *copy_points(const point_list *all, const struct extent *ext
     return NULL;
 }
 
-/* Starts that many lines before the job's extent. */
+/* Makes a pass that starts so many lines of the grid before the job's extent. */
 static struct error *run_pass_with(const struct overview *overview, struct sketch_job job,
                                    uint64_t lines, struct narrowing *narrowing,
                                    struct sketch *sketch)
@@ -72,7 +73,7 @@ static struct error *run_pass_with(const struct overview *overview, struct sketc
     return sketch_recording(&job, sketch, &(struct pass_totals){0});
 }
 
-/* The sketch must be empty. `open` may be NULL. */
+/* Decodes an extent into a sketch, which must be empty. `open` may be NULL. */
 static struct error *decode_extent(const struct overview *overview, const struct extent *extent,
                                    struct sketch *sketch, struct open_frames *open)
 {
