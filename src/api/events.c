@@ -67,7 +67,7 @@ static uint32_t kind_of(const struct sample *sample)
     return kinds[sample->kind];
 }
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 static struct ptscope_event *begin_event(struct packer *packer, const struct sample *sample)
 {
     const struct origin *origin = sample->origin;

@@ -37,8 +37,8 @@ int command_run(const struct command *command, int argc, char **argv);
 enum {
     EXIT_OK = 0,
     EXIT_FAILED = 1,
-    EXIT_USAGE = 129,       /* as in perf */
-    EXIT_CLOSED_PIPE = 141, /* what a shell shows after SIGPIPE */
+    EXIT_USAGE = 129,       /* As in perf. */
+    EXIT_CLOSED_PIPE = 141, /* What a shell shows after SIGPIPE. */
 };
 
 /*

@@ -153,6 +153,6 @@ int command_run(const struct command *command, int argc, char **argv)
         fputs(command->help, stdout);
     if (status != EXIT_OK || wants_list || wants_help)
         return status;
-    optind = 0; /* makes getopt_long() start afresh */
+    optind = 0; /* Makes getopt_long() start afresh. */
     return command->run(argc, argv);
 }

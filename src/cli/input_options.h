@@ -56,7 +56,7 @@ enum {
 
 struct input_options {
     const char *path;
-    bool path_is_implied; /* there was no -i */
+    bool path_is_implied; /* There was no -i. */
     const char *times;
     const struct notes *notes;
     struct recording_options recording;

@@ -22,9 +22,9 @@ enum {
 };
 
 struct listing {
-    char *const *words; /* ends with NULL */
+    char *const *words; /* Ends with NULL. */
     bool has_counters;
-    const char *heading; /* the last that was printed */
+    const char *heading; /* The last that was printed. */
     struct text text;
 };
 

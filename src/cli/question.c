@@ -1,5 +1,6 @@
 #include "cli/question.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <unistd.h>
 
@@ -141,6 +142,7 @@ static struct error *save_part(void *writer, const struct recording *recording,
 
 static struct error *write_partial(struct question *question)
 {
+    assert(question->type->ops->save);
     TRY(cli_spare_terminal(question->partial, "--partial"));
 
     struct partial_writer writer = {

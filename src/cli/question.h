@@ -122,7 +122,7 @@ MUST_USE struct error *question_answer(struct question *question);
 /* Writes the answer that a question's state holds to `path`, where "-" is standard output. */
 MUST_USE struct error *question_write_merged(struct question *question, const char *path);
 
-/* After the answer: a line on standard error if there were gaps, and one if time is modelled. */
+/* Warns on standard error if there were gaps, and if time is modelled. Call it after the answer. */
 void question_warn(const struct pass_totals *totals, bool shows_times);
 
 #endif

@@ -91,7 +91,7 @@ const char report_help[] =
     "\n"
     "example: ptscope report --itrace=i1i --sort dso,sym -n\n";
 
-/* NULL if the option does more than turn something on. */
+/* Returns the flag that an option turns on, or NULL if the option does more than that. */
 static bool *switch_of(struct report_request *request, int option)
 {
     switch (option) {

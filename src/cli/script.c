@@ -15,7 +15,7 @@ static struct error *print_header(const struct script_request *request,
     return cli_print(&text);
 }
 
-/* For what needs no timelines and no binaries. */
+/* Handles the options that need no timelines and no binaries. */
 static struct error *describe_file(const struct script_request *request)
 {
     struct perf_file *file;

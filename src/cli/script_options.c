@@ -153,7 +153,7 @@ const char script_help[] =
     "\n"
     "example: ptscope script --itrace=be -F +flags --ns\n";
 
-/* NULL if the option does more than turn something on. */
+/* Returns the flag that an option turns on, or NULL if the option does more than that. */
 static bool *switch_of(struct script_request *request, int option)
 {
     struct script_options *script = &request->script;
@@ -171,7 +171,7 @@ static bool *switch_of(struct script_request *request, int option)
         {OPTION_LIST_DLFILTERS, &request->lists_dlfilters},
         {OPTION_NS, &script->nanoseconds},
         {OPTION_SHOW_KERNEL_PATH, &script->dso_style.shows_kernel_path},
-        {OPTION_SHOW_ON_OFF, &script->screen.shows_switching_events},
+        {OPTION_SHOW_ON_OFF, &script->filters.shows_switching_events},
         {OPTION_SHOW_ROUND, &request->input.recording.keep_file_order},
         {OPTION_XED, &script->disassembles},
     };
@@ -184,7 +184,7 @@ static bool *switch_of(struct script_request *request, int option)
 
 #define RECORD(type) ((uint64_t)1 << PERF_RECORD_##type)
 
-/* 0 for any other kind of option. */
+/* Returns the types of record that an option shows, or 0 for any other kind of option. */
 static uint64_t records_shown_by(int option)
 {
     switch (option) {
@@ -245,21 +245,21 @@ static struct error *parse_count(const char *option, unsigned *count)
 
 static struct error *take_filter(struct script_request *request, int option)
 {
-    struct screen_options *screen = &request->script.screen;
+    struct filter_options *filters = &request->script.filters;
     switch (option) {
     case OPTION_ADDR_RANGE:
         return cli_parse_number("--addr-range", optarg, 0, UINT64_MAX,
                                 &request->input.samples.selection.address_range);
     case OPTION_GRAPH_FUNCTION:
-        return name_list_parse(optarg, &screen->graph_functions);
+        return name_list_parse(optarg, &filters->graph_functions);
     case OPTION_SWITCH_ON:
-        screen->switch_on = optarg;
+        filters->switch_on = optarg;
         return NULL;
     case OPTION_SWITCH_OFF:
-        screen->switch_off = optarg;
+        filters->switch_off = optarg;
         return NULL;
     case OPTION_DLFILTER:
-        screen->dlfilter = optarg;
+        filters->dlfilter = optarg;
         return NULL;
     case OPTION_DLARG:
         return vec_push(&request->dlfilter_arguments, optarg) ? NULL : error_no_memory();
@@ -307,11 +307,11 @@ static struct error *take_option(struct script_request *request, int option)
 
 static struct error *complete(struct script_request *request)
 {
-    struct screen_options *screen = &request->script.screen;
-    if (request->dlfilter_arguments.count && !screen->dlfilter)
+    struct filter_options *filters = &request->script.filters;
+    if (request->dlfilter_arguments.count && !filters->dlfilter)
         return error_create("--dlarg needs --dlfilter");
-    screen->dlfilter_arguments = request->dlfilter_arguments.items;
-    screen->dlfilter_argument_count = (int)request->dlfilter_arguments.count;
+    filters->dlfilter_arguments = request->dlfilter_arguments.items;
+    filters->dlfilter_argument_count = (int)request->dlfilter_arguments.count;
 
     struct sample_options *samples = &request->input.samples;
     samples->wants_sideband = request->input.recording.keep_file_order;
@@ -344,6 +344,6 @@ void script_request_deinit(struct script_request *request)
 {
     input_options_deinit(&request->input);
     name_list_deinit(&request->script.last_frames);
-    name_list_deinit(&request->script.screen.graph_functions);
+    name_list_deinit(&request->script.filters.graph_functions);
     vec_deinit(&request->dlfilter_arguments);
 }

@@ -20,7 +20,7 @@ extern const char script_help[];
 extern const char script_short_options[];
 extern const struct option script_long_options[];
 
-/* Deinitialise it even if this fails. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *script_request_init(int argc, char **argv, struct script_request *request);
 
 void script_request_deinit(struct script_request *request);

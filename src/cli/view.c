@@ -55,7 +55,7 @@ struct request {
 
     struct output_file file;
     struct site site;
-    int signals; /* becomes readable when it is time to end */
+    int signals; /* Becomes readable when it is time to end. */
 };
 
 static struct error *take_option(struct request *request, int option)

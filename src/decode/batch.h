@@ -56,7 +56,7 @@ struct mark {
     uint32_t instructions; /* how many the batch has before it */
     uint64_t ip;           /* where its flow starts */
     uint64_t time;         /* in ticks */
-    uint64_t horizon;      /* the latest time so far, which orders it among other streams */
+    uint64_t merge_time;   /* the latest time so far, which orders it among other streams */
     const struct trace_context *context;
     struct step *step;
     uint32_t awaited_epoch; /* the stream stood still until this one began; or 0 */

@@ -44,7 +44,7 @@ static bool is_superseded(const struct decoder *decoder)
     const struct decode_setup *setup = decoder->setup;
     const struct mark *last = vec_last(&decoder->batch->marks);
     return last->position == decoder->batch->flow.count && !last->step && !last->awaited_epoch &&
-           (last->horizon == decoder->state.horizon ||
+           (last->merge_time == decoder->state.horizon ||
             (setup->options.only_calls && !setup->marks_every_time));
 }
 
@@ -65,7 +65,7 @@ void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct ste
     mark->instructions = decoder->batch_instructions;
     mark->ip = ip;
     mark->time = time;
-    mark->horizon = decoder->state.horizon;
+    mark->merge_time = decoder->state.horizon;
     mark->context = decoder->batch_context;
     mark->step = step;
     mark->awaited_epoch = 0;

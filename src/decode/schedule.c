@@ -68,7 +68,7 @@ static void pair_change(struct schedule *schedule, const struct cpu_change *chan
 /* Gallops, as the answer is usually near. */
 static uint32_t epoch_at(const struct decode_setup *setup, uint32_t from, uint64_t horizon)
 {
-    const uint64_t *horizons = setup->record_horizons;
+    const uint64_t *horizons = setup->record_merge_times;
     size_t count = setup->recording->record_count;
     size_t low = from;
     size_t high = from;
@@ -129,7 +129,7 @@ static uint64_t await_record(struct schedule *schedule, const struct decode_setu
     for (size_t i = schedule->changes_seen; i < changes.count; i++) {
         if (changes.items[i].kind != CPU_TRACE_START) {
             schedule_jump(schedule, setup, stream, changes.items[i].epoch);
-            return setup->record_horizons[changes.items[i].epoch - 1];
+            return setup->record_merge_times[changes.items[i].epoch - 1];
         }
     }
     schedule_unpair(schedule);

@@ -84,20 +84,20 @@ static struct error *set_up_windows(struct decode_setup *setup)
 static struct error *place_records(struct decode_setup *setup)
 {
     const struct recording *recording = setup->recording;
-    setup->record_horizons = calloc(recording->record_count + 1UL, sizeof(uint64_t));
-    if (!setup->record_horizons)
+    setup->record_merge_times = calloc(recording->record_count + 1UL, sizeof(uint64_t));
+    if (!setup->record_merge_times)
         return error_no_memory();
 
     uint64_t latest = 0;
     for (uint32_t i = 0; i < recording->record_count; i++) {
         uint64_t time = recording->records[i].time;
         if (!setup->is_timed)
-            latest = timeless_horizon(setup, i + 1, 0);
+            latest = timeless_merge_time(setup, i + 1, 0);
         else if (time)
             latest = MAX(latest, time_to_ticks(&setup->conversion, time));
-        setup->record_horizons[i] = latest;
+        setup->record_merge_times[i] = latest;
     }
-    setup->record_horizons[recording->record_count] = UINT64_MAX;
+    setup->record_merge_times[recording->record_count] = UINT64_MAX;
     return NULL;
 }
 
@@ -164,6 +164,6 @@ void decode_setup_deinit(struct decode_setup *setup)
 {
     block_store_destroy(setup->blocks);
     filter_regions_deinit(&setup->filters);
-    free(setup->record_horizons);
+    free(setup->record_merge_times);
     free(setup->windows);
 }

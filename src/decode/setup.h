@@ -61,7 +61,7 @@ struct decode_setup {
     uint64_t khz_per_ratio;
     struct time_range *windows; /* the ranges, in ticks */
     size_t window_count;
-    uint64_t *record_horizons; /* each record comes before the marks that have reached its own */
+    uint64_t *record_merge_times; /* each record comes before the marks that have reached its own */
 
     struct period period;
     bool every_instruction;
@@ -84,8 +84,8 @@ void decode_setup_deinit(struct decode_setup *setup);
 bool recording_is_timed(const struct recording *recording);
 
 /* Without time, a stream is decoded whole just before a record. Streams there go in order. */
-static inline uint64_t timeless_horizon(const struct decode_setup *setup, uint32_t epoch,
-                                        size_t stream_index)
+static inline uint64_t timeless_merge_time(const struct decode_setup *setup, uint32_t epoch,
+                                           size_t stream_index)
 {
     return epoch * (uint64_t)setup->recording->stream_count + stream_index;
 }

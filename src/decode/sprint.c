@@ -181,7 +181,7 @@ static uint64_t next_deadline(const struct decoder *decoder)
     const struct decoder_state *state = &decoder->state;
     if (!setup->is_timed)
         return NEVER;
-    uint64_t record = setup->record_horizons[state->schedule.epoch];
+    uint64_t record = setup->record_merge_times[state->schedule.epoch];
     if (state->window >= setup->window_count)
         return record;
     struct time_range window = setup->windows[state->window];

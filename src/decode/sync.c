@@ -25,8 +25,8 @@ static void enter_buffer(struct decoder *decoder)
         schedule_jump(&state->schedule, setup, decoder->stream, epoch);
         if (in_sample)
             state->schedule.tid = buffer->sample_tid;
-        state->horizon =
-            timeless_horizon(setup, epoch, (size_t)(decoder->stream - setup->recording->streams));
+        state->horizon = timeless_merge_time(setup, epoch,
+                                             (size_t)(decoder->stream - setup->recording->streams));
     }
     output_refresh_context(decoder);
 }

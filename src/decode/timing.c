@@ -27,7 +27,7 @@ static void set_time(struct decoder *decoder, uint64_t time)
 
     if (time > state->horizon) {
         state->horizon = time;
-        if (time >= setup->record_horizons[state->schedule.epoch]) {
+        if (time >= setup->record_merge_times[state->schedule.epoch]) {
             schedule_advance(&state->schedule, setup, decoder->stream, time);
             output_refresh_context(decoder);
         }

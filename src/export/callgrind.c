@@ -19,7 +19,7 @@ struct writer {
     const struct counted *counted;
     struct text *out;
     struct call_graph graph;
-    const struct instruction_count **heads;     /* by a function's index */
+    const struct instruction_count **heads;     /* Indexed by a function's index. */
     VEC(const struct instruction_count *) rows; /* Sorted by function. */
     size_t next_row;
     VEC(const struct function *) listed; /* The functions, in the same order. */

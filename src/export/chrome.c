@@ -22,7 +22,7 @@ struct chrome {
     uint64_t origin;
     const char *note;
     bool has_events;
-    struct map names; /* each function's, as JSON, by its index */
+    struct map names; /* Each function's, as JSON, by its index. */
     struct arena arena;
     struct text clean;
     struct text quoted;

@@ -21,7 +21,7 @@ enum export_option {
 
 struct export_options {
     bool weighs_time;
-    uint64_t min_duration;     /* in nanoseconds */
+    uint64_t min_duration;     /* In nanoseconds. */
     struct name_list binaries; /* Names or paths. If it is empty, the format chooses. */
     const struct notes *notes;
 };
@@ -47,7 +47,7 @@ struct export_format {
     unsigned options; /* A set of enum export_option. */
     bool is_binary;
     bool holds_time;
-    const char *lacks; /* the optional library that it needs and this build lacks, or NULL */
+    const char *lacks; /* The optional library that it needs and this build lacks, or NULL. */
 
     /* A counting format sets these. */
     enum call_detail calls;

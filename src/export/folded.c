@@ -20,8 +20,8 @@ struct folding {
     struct interner names;
     struct interner stacks;
     struct stack root;
-    const char **name_of;    /* by a function's index */
-    struct stack **stack_of; /* by a node's index */
+    const char **name_of;    /* Indexed by a function's index. */
+    struct stack **stack_of; /* Indexed by a node's index. */
     struct text line;
 };
 

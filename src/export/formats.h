@@ -38,7 +38,7 @@ MUST_USE struct error *choose_binary(const struct counted *counted,
 struct numbering {
     struct interner strings;
     struct text scratch;
-    bool failed; /* memory ran out */
+    bool failed; /* Memory ran out. */
 };
 
 struct numbered {

@@ -98,7 +98,7 @@ struct error *incidents_of_step(const struct streamed *source, const struct call
     return NULL;
 }
 
-struct reading {
+struct record_reader {
     const struct streamed *source;
     const struct incident_visitor *visitor;
 };
@@ -112,8 +112,8 @@ static uint64_t recorded_thread_key(const struct thread_view *thread)
 
 static struct error *visit_buffer(void *context, const struct sample_buffer *buffer)
 {
-    const struct reading *reading = context;
-    const struct selection *selection = reading->source->pass->selection;
+    const struct record_reader *reader = context;
+    const struct selection *selection = reader->source->pass->selection;
     vec_for_each (sample, &buffer->list.samples) {
         const struct origin *origin = sample->origin;
         struct thread_name name;
@@ -122,7 +122,7 @@ static struct error *visit_buffer(void *context, const struct sample_buffer *buf
             .name = trace_error_message(TRACE_ERROR_LOST),
             .time = origin->time,
             .cpu = origin->cpu,
-            .thread = name_thread(reading->source->recording, &origin->thread,
+            .thread = name_thread(reader->source->recording, &origin->thread,
                                   recorded_thread_key(&origin->thread), &name),
             .ip = sample->ip,
         };
@@ -132,7 +132,7 @@ static struct error *visit_buffer(void *context, const struct sample_buffer *buf
             incident.name = incident.fields->event->name;
         }
         if (selection_holds(selection, origin))
-            TRY(visit_in(reading->source, sample_space(sample), incident, reading->visitor));
+            TRY(visit_in(reader->source, sample_space(sample), incident, reader->visitor));
     }
     return NULL;
 }
@@ -143,8 +143,8 @@ struct error *incidents_of_records(const struct streamed *source,
     struct sample_options options = {.itrace = {.is_set = true, .is_off = true, .errors = true}};
     struct decode_options needs = sampler_needs(&options);
     needs.settings = source->pass->settings;
-    struct reading reading = {source, visitor};
-    struct sink sink = {.context = &reading, .write = visit_buffer};
+    struct record_reader reader = {source, visitor};
+    struct sink sink = {.context = &reader, .write = visit_buffer};
 
     struct decode_setup setup;
     struct sampler sampler = {0};

@@ -23,13 +23,13 @@ enum incident_kind {
 
 struct incident {
     enum incident_kind kind;
-    const char *name; /* A sample's event, a gap's cause, or the kind. Untrusted. */
-    uint64_t time;    /* 0 if unknown */
-    int32_t cpu;      /* -1 if unknown */
+    const char *name;            /* A sample's event, a gap's cause, or the kind. Untrusted. */
+    uint64_t time;               /* It is 0 if unknown. */
+    int32_t cpu;                 /* It is -1 if unknown. */
     struct traced_thread thread; /* Its `index` is not set. */
     uint64_t ip;
-    const struct function *function;  /* NULL where no code is mapped */
-    const struct stream *stream;      /* NULL unless it comes from the trace */
+    const struct function *function;  /* NULL where no code is mapped. */
+    const struct stream *stream;      /* NULL unless it comes from the trace. */
     const struct step *step;          /* NULL unless it comes from the trace. */
     const struct perf_sample *fields; /* Only a sample has these. */
     uint32_t megahertz;               /* The core's frequency, or 0 if unknown. */

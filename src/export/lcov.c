@@ -23,9 +23,9 @@ struct entry {
 struct coverage {
     const struct counted *counted;
     VEC(struct line_row) rows; /* Sorted by file, line and function. */
-    struct map plain_files;    /* by the address of a row's name */
+    struct map plain_files;    /* Keyed by the address of a row's name. */
     struct interner names;
-    const struct instruction_count **heads; /* by a function's index */
+    const struct instruction_count **heads; /* Indexed by a function's index. */
     uint64_t *calls;                        /* Indexed like `heads`. */
     VEC(struct entry) entries;              /* Those of the file being written. */
 };

@@ -69,9 +69,9 @@ enum {
 
 struct perfetto {
     struct text *out;
-    struct numbering interned[INTERNED_ANNOTATION_NAMES + 1]; /* by the field that holds them */
+    struct numbering interned[INTERNED_ANNOTATION_NAMES + 1]; /* Indexed by field. */
     struct text fresh;       /* The interned entries that the current packet must bring. */
-    VEC(uint64_t) name_iids; /* by a function's index; 0 if it has none yet */
+    VEC(uint64_t) name_iids; /* Indexed by a function's index. 0 if it has none yet. */
     uint64_t category_iids[SLICE_CATEGORIES];
     uint64_t instructions_iid;
 };

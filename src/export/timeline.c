@@ -116,7 +116,7 @@ static const char *ending_of(const struct frame *frame)
     return frame->flags & FRAME_UNWOUND ? "unwound" : NULL;
 }
 
-/* False if memory ran out. */
+/* Returns false if memory ran out. */
 static bool follow_stack(const struct timeline *timeline, struct thread_track *thread,
                          const struct call_event *event)
 {

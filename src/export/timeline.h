@@ -19,16 +19,16 @@ enum track_kind {
 struct track {
     enum track_kind kind;
     uint32_t number;             /* Tracks are numbered from 1. */
-    const struct track *process; /* NULL for a process */
+    const struct track *process; /* NULL for a process. */
     int32_t id;                  /* A pid or a tid, or a made-up id if that is not unique. */
-    const char *name;            /* valid UTF-8 */
+    const char *name;            /* Valid UTF-8. */
     const char *unit;            /* Only a counter has one. */
     uint64_t memo;               /* The format's writer may keep anything here. It starts as 0. */
 };
 
 enum slice_category {
     SLICE_CALL,
-    SLICE_FOUND, /* the call was not seen */
+    SLICE_FOUND, /* The call was not seen. */
     SLICE_RESUMED,
     SLICE_CATEGORIES,
 };

@@ -19,7 +19,7 @@ struct thread_track {
     uint32_t stack;              /* The stack whose frames the slices are. */
     uint32_t root;
     VEC(struct open_slice) slices;
-    size_t written; /* how many of those have had their beginnings written */
+    size_t written; /* How many of those have had their beginnings written. */
 };
 
 enum gauge {
@@ -34,7 +34,7 @@ struct tracks {
     const struct recording *recording;
     uint32_t count;
     VEC(struct thread_track *) threads;
-    struct map processes; /* by pid */
+    struct map processes; /* Keyed by pid. */
     struct map by_key;    /* Keyed by a traced thread's key. */
     struct map tids;      /* The set of ids that are taken. */
     struct map gauges;

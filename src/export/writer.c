@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 enum {
-    GZIP_WINDOW = 16 + MAX_WBITS, /* zlib's way to ask for gzip's framing */
+    GZIP_WINDOW = 16 + MAX_WBITS, /* Zlib's way to ask for gzip's framing. */
     GZIP_MEMORY_LEVEL = 8,
     GZIP_LEVEL = 3,
 };

@@ -9,7 +9,7 @@ enum {
     FLUSH_SIZE = 256 << 10
 };
 
-/* Start with `file` set and the rest zero. */
+/* Start with `file` set and the rest as zeros. */
 struct export_writer {
     struct output_file *file;
     struct text text;

@@ -1,5 +1,7 @@
 #include "pipeline/batch_pool.h"
 
+#include <assert.h>
+
 /* With thousands of streams each one's share is tiny, though few may be active at once. So a batch
  * may exceed its share by a fraction of what is left of this budget. */
 enum {
@@ -44,6 +46,7 @@ static void destroy(const struct batch_pool *pool, struct shared_batch *batch)
 
 void batch_pool_release(struct batch_pool *pool, struct shared_batch *batch)
 {
+    assert(!batch || batch->holders > 0);
     if (!batch || --batch->holders > 0)
         return;
     pool->extra_in_use -= batch->extra;
@@ -53,6 +56,7 @@ void batch_pool_release(struct batch_pool *pool, struct shared_batch *batch)
 
 void batch_pool_deinit(struct batch_pool *pool)
 {
+    assert(pool->extra_in_use == 0);
     vec_for_each (spare, &pool->spares)
         destroy(pool, *spare);
     vec_deinit(&pool->spares);

@@ -60,7 +60,7 @@ struct chunk_queue {
 struct batch_source {
     const struct decode_setup *setup;
     struct pool *pool;
-    struct block_cache *caches; /* by worker */
+    struct block_cache *caches; /* Indexed by worker. */
     struct batch_pool batches;
     unsigned max_depth;
     const struct chunk_queue *last_used;
@@ -236,6 +236,7 @@ static unsigned wanted_depth(const struct chunk_queue *queue)
  * has passed, and also the one that starts where it stands unless `may_join`. */
 static struct error *plan(struct chunk_queue *queue, bool may_join)
 {
+    assert(queue->verified);
     uint64_t reached = decoder_last_psb(queue->verified);
     while (queue->chunks && queue->chunks->start < reached + !may_join)
         drop_first_chunk(queue);
@@ -274,6 +275,7 @@ static struct error *plan(struct chunk_queue *queue, bool may_join)
 struct error *batch_source_start(struct batch_source *source, size_t stream, uint64_t offset)
 {
     struct chunk_queue *queue = &source->queues[stream];
+    assert(!queue->chunks && !queue->verified);
     queue->reached = queue->released = offset;
     TRY(insert_chunk(queue, &queue->chunks, decoder_create(source->setup, stream, offset),
                      NO_OFFSET, NO_OFFSET));
@@ -337,10 +339,16 @@ struct error *batch_source_next(struct batch_source *source, size_t stream,
     uint64_t reached = MAX(decoder_last_psb(queue->verified), queue->reached);
     source->progress += reached - queue->reached;
     queue->reached = reached;
-    if (!decoder_is_finished(queue->verified))
-        return queue->is_awake ? plan(queue, true) : NULL;
-    stop(queue);
-    return NULL;
+    if (decoder_is_finished(queue->verified)) {
+        stop(queue);
+        return NULL;
+    }
+    struct error *error = queue->is_awake ? plan(queue, true) : NULL;
+    if (error) {
+        batch_source_release(source, *batch);
+        *batch = NULL;
+    }
+    return error;
 }
 
 bool batch_source_has_ended(const struct batch_source *source, size_t stream)

@@ -14,7 +14,7 @@ struct merge_stream {
 };
 
 struct waiting_stream {
-    uint64_t horizon;
+    uint64_t merge_time;
     uint32_t stream;
 };
 
@@ -27,7 +27,7 @@ struct merge {
     uint32_t first_awaited_epoch; /* The least epoch that any stream waits for, or 0. */
     bool is_running;
     uint32_t running;
-    uint64_t last_horizon; /* The running stream may go on up to this merge time. */
+    uint64_t last_merge_time; /* The running stream may go on up to this merge time. */
     struct merge_stream inputs[];
 };
 
@@ -37,19 +37,21 @@ struct merge {
  */
 static void fill_hole(struct merge *merge, size_t hole, struct waiting_stream input)
 {
-    for (; hole > 0 && merge->heap[(hole - 1) / 2].horizon > input.horizon; hole = (hole - 1) / 2)
+    for (; hole > 0 && merge->heap[(hole - 1) / 2].merge_time > input.merge_time;
+         hole = (hole - 1) / 2)
         merge->heap[hole] = merge->heap[(hole - 1) / 2];
     merge->heap[hole] = input;
 }
 
 static uint32_t pop_earliest(struct merge *merge)
 {
+    assert(merge->heap_size > 0);
     struct waiting_stream *heap = merge->heap;
     uint32_t stream = heap[0].stream;
     size_t last = --merge->heap_size;
     size_t hole = 0;
     for (size_t child = 1; child <= last; child = 2 * hole + 1) {
-        child += child < last && heap[child + 1].horizon <= heap[child].horizon;
+        child += child < last && heap[child + 1].merge_time <= heap[child].merge_time;
         heap[hole] = heap[child];
         hole = child;
     }
@@ -74,9 +76,10 @@ static struct error *peek(struct merge *merge, size_t stream, const struct mark 
     return NULL;
 }
 
-static void add_to_heap(struct merge *merge, size_t stream, uint64_t horizon)
+static void add_to_heap(struct merge *merge, size_t stream, uint64_t merge_time)
 {
-    fill_hole(merge, merge->heap_size++, (struct waiting_stream){horizon, (uint32_t)stream});
+    assert(merge->heap_size < merge->setup->recording->stream_count);
+    fill_hole(merge, merge->heap_size++, (struct waiting_stream){merge_time, (uint32_t)stream});
 }
 
 static void await_epoch(struct merge *merge, size_t stream, uint32_t epoch)
@@ -92,7 +95,7 @@ static void make_wait(struct merge *merge, size_t stream, const struct mark *mar
     if (mark && mark->awaited_epoch > merge->next_record)
         await_epoch(merge, stream, mark->awaited_epoch);
     else if (mark)
-        add_to_heap(merge, stream, mark->horizon);
+        add_to_heap(merge, stream, mark->merge_time);
 }
 
 static void wake_streams(struct merge *merge)
@@ -102,7 +105,7 @@ static void wake_streams(struct merge *merge)
         uint32_t epoch = merge->inputs[i].awaited_epoch;
         merge->inputs[i].awaited_epoch = 0;
         if (epoch == merge->next_record)
-            add_to_heap(merge, i, merge->setup->record_horizons[epoch - 1]);
+            add_to_heap(merge, i, merge->setup->record_merge_times[epoch - 1]);
         else if (epoch)
             await_epoch(merge, i, epoch);
     }
@@ -152,11 +155,12 @@ static void take_spans(struct merge *merge, size_t max_weight, struct slice *sli
 {
     struct merge_stream *input = &merge->inputs[merge->running];
     const struct batch *batch = &input->batch->batch;
+    assert(input->next_mark + 1 < batch->marks.count);
     *slice = (struct slice){input->batch, merge->running, input->next_mark, input->next_mark, 0};
     do {
         slice->weight += span_weight(merge->setup, &batch->marks.items[slice->end++]);
     } while (slice->end + 1 < batch->marks.count && slice->weight < max_weight &&
-             batch->marks.items[slice->end].horizon <= merge->last_horizon);
+             batch->marks.items[slice->end].merge_time <= merge->last_merge_time);
     input->next_mark = slice->end;
     input->batch->holders++;
 }
@@ -165,7 +169,7 @@ static bool record_is_next(const struct merge *merge)
 {
     return merge->next_record < merge->setup->recording->record_count &&
            (merge->heap_size == 0 ||
-            merge->setup->record_horizons[merge->next_record] <= merge->heap[0].horizon);
+            merge->setup->record_merge_times[merge->next_record] <= merge->heap[0].merge_time);
 }
 
 static void take_records(struct merge *merge, size_t max_weight, struct slice *slice)
@@ -183,10 +187,10 @@ static void run_earliest(struct merge *merge)
 {
     merge->running = pop_earliest(merge);
     merge->is_running = true;
-    merge->last_horizon = merge->heap_size ? merge->heap[0].horizon : UINT64_MAX;
+    merge->last_merge_time = merge->heap_size ? merge->heap[0].merge_time : UINT64_MAX;
     if (merge->next_record < merge->setup->recording->record_count) {
-        uint64_t before_record = merge->setup->record_horizons[merge->next_record] - 1;
-        merge->last_horizon = MIN(merge->last_horizon, before_record);
+        uint64_t before_record = merge->setup->record_merge_times[merge->next_record] - 1;
+        merge->last_merge_time = MIN(merge->last_merge_time, before_record);
     }
 }
 
@@ -195,7 +199,7 @@ struct error *merge_next(struct merge *merge, size_t max_weight, struct slice *s
     if (merge->is_running) {
         const struct mark *mark;
         TRY(peek(merge, merge->running, &mark));
-        merge->is_running = mark && mark->horizon <= merge->last_horizon;
+        merge->is_running = mark && mark->merge_time <= merge->last_merge_time;
         if (!merge->is_running)
             make_wait(merge, merge->running, mark);
     }

@@ -5,12 +5,12 @@
 
 enum {
     GAP = 2,
-    COMFORTABLE_WIDTH = 24, /* optional columns go before a string gets less than this */
+    COMFORTABLE_WIDTH = 24, /* Optional columns go before a string gets less than this. */
     LEAST_WIDTH = 4,
 };
 
 struct layout {
-    size_t natural[GRID_MAX_COLUMNS]; /* 0 if the column is left out */
+    size_t natural[GRID_MAX_COLUMNS]; /* It is 0 if the column is left out. */
     size_t limit;                     /* The width of each column that may be shortened. */
 };
 

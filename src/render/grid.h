@@ -22,10 +22,10 @@ enum {
 enum grid_kind {
     GRID_NUMBER, /* Aligned to the right, unlike all the others. */
     GRID_WHOLE,  /* Never cut, like a number. */
-    GRID_TEXT,   /* keeps its start */
-    GRID_PATH,   /* keeps its end */
+    GRID_TEXT,   /* Keeps its start. */
+    GRID_PATH,   /* Keeps its end. */
     GRID_NAME,   /* A function's name, which may be indented. */
-    GRID_BAR,    /* a run of one character, which is scaled down with the column */
+    GRID_BAR,    /* A run of one character, which is scaled down with the column. */
 };
 
 /* A column whose cells are all empty is left out. So is the heading, if no column has a title. */

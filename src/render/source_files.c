@@ -36,7 +36,7 @@ static bool read_file(const struct recording *recording, struct source_file *fil
     return true;
 }
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 static const struct source_file *find_file(struct source_files *files,
                                            const struct recording *recording, const char *path)
 {

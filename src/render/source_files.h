@@ -9,7 +9,7 @@
 struct source_files {
     struct map by_path; /* Keyed by the hash of the path. */
     struct arena arena;
-    bool failed; /* memory ran out */
+    bool failed; /* Memory ran out. */
 };
 
 void source_files_deinit(struct source_files *files);

@@ -9,7 +9,7 @@
 #include "base/vec.h"
 
 struct name_list {
-    VEC(const char *) names; /* sorted */
+    VEC(const char *) names; /* They are sorted. */
     VEC(uint64_t) addresses; /* The values of the names that are also hexadecimal numbers. */
     struct arena arena;
 };

@@ -1,5 +1,7 @@
 #include "samples/replay.h"
 
+#include <assert.h>
+
 #include "samples/missing_code.h"
 
 enum {
@@ -170,6 +172,7 @@ static struct error *write_buffers(struct replay *replay)
 struct error *replay(struct sampler *sampler, const struct pipeline_options *options,
                      const struct sink *sink, struct seam_counts *counts)
 {
+    assert(sink->write);
     struct replay *replay;
     TRY(replay_create(sampler, options, sink, &replay));
     struct error *error = write_buffers(replay);

@@ -1,9 +1,9 @@
 /*
  * Replays a recording as samples in perf's order, on all workers, in bounded memory.
  *
- * The merged slices are dealt into buffers. Workers turn each buffer into samples and then into
- * output; the calling thread writes the buffers in order. A fixed number of them are under way,
- * each sized by how much output the last ones gave, so a slow reader holds everything back.
+ * This is a pass on the pipeline's driver. Each job holds some merged slices and a buffer. A worker
+ * turns the slices into samples and then into output, and the calling thread writes the buffers in
+ * order. Each job is sized by how much output the last ones gave.
  */
 #ifndef PTSCOPE_SAMPLES_REPLAY_H
 #define PTSCOPE_SAMPLES_REPLAY_H
@@ -41,7 +41,6 @@ MUST_USE struct error *replay_create(struct sampler *sampler,
 /* Gives a buffer that lasts until the next call, or NULL at the end. An error ends the replay. */
 MUST_USE struct error *replay_next(struct replay *replay, const struct sample_buffer **buffer);
 
-/* Accepts NULL. */
 void replay_destroy(struct replay *replay);
 
 #endif

@@ -26,8 +26,8 @@ enum sample_kind {
     SAMPLE_RECORDED = SAMPLE_SYNTHESIZED_KINDS,
     SAMPLE_ERROR,
     SAMPLE_LOG,      /* Any step, for --itrace=d. */
-    SAMPLE_SIDEBAND, /* any other of the recording's records */
-    SAMPLE_FLOW,     /* a span's whole flow, for `wants_whole_flow` */
+    SAMPLE_SIDEBAND, /* Any other of the recording's records. */
+    SAMPLE_FLOW,     /* A span's whole flow, for `wants_whole_flow`. */
 };
 
 /* When and where a sample was taken. Consecutive samples share one for as long as it holds. */
@@ -82,7 +82,7 @@ struct sample {
 struct sample_list {
     VEC(struct sample) samples;
     struct arena arena;
-    bool failed; /* memory ran out */
+    bool failed; /* Memory ran out. */
 };
 
 static inline void *sample_list_alloc(struct sample_list *list, size_t size)

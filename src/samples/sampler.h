@@ -18,11 +18,11 @@ struct sample_options {
     bool wants_depth;
     bool wants_ipc;
     bool wants_whole_records; /* Do not split a recorded sample by counter, nor hide a guest's. */
-    bool selects_later;       /* The selection only guides the decoder, and the caller applies it. */
+    bool selects_later; /* The selection only guides the decoder, and the caller applies it. */
     bool
         /* Give SAMPLE_FLOW for instructions and branches. Not with stacks or places. */
         wants_whole_flow;
-    bool wants_sideband;  /* Give the other records, whatever is selected. */
+    bool wants_sideband; /* Give the other records, whatever is selected. */
 };
 
 /* The totals at the last sample of a kind that had an IPC. */
@@ -48,7 +48,7 @@ struct sampler {
     struct thread_stacks stacks;
     struct stream_history *streams;
     uint64_t skipped;
-    struct map counter_values; /* by event id */
+    struct map counter_values; /* Keyed by event id. */
     struct arena arena;
 };
 
@@ -58,7 +58,6 @@ struct decode_options sampler_needs(const struct sample_options *options);
 MUST_USE struct error *sampler_init(const struct decode_setup *setup,
                                     const struct sample_options *options, struct sampler *sampler);
 
-/* Also after a failure, and for all zeros. */
 void sampler_deinit(struct sampler *sampler);
 
 /* Whether any sample can come of a stream, or depend on it. */

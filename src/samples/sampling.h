@@ -12,7 +12,7 @@ struct sampling {
     const struct trace_context *context;
     const struct origin *origin;
     bool is_selected;
-    struct thread_stack *stack; /* NULL unless stacks are followed */
+    struct thread_stack *stack; /* NULL unless stacks are followed. */
 };
 
 /* These are in sampler.c. If memory runs out they mark the list, and return NULL or false. */

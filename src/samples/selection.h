@@ -25,7 +25,7 @@ struct selection {
     struct name_list comms;
     struct name_list dsos;
     struct name_list symbols; /* These may also be addresses. */
-    uint64_t address_range;   /* how far each of those addresses reaches */
+    uint64_t address_range;   /* How far each of those addresses reaches. */
     bool times_are_relative;  /* They count from the first sample. */
 };
 
@@ -58,7 +58,7 @@ static inline bool selection_limits_places(const struct selection *selection)
 bool selection_holds_place(const struct selection *selection, const struct space *space,
                            uint64_t address);
 
-/* False if none of the stream's samples can be selected. */
+/* Returns false if none of the stream's samples can be selected. */
 bool selection_may_hold_threads_of(const struct selection *selection,
                                    const struct decode_setup *setup, const struct stream *stream);
 

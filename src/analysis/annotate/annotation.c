@@ -5,7 +5,7 @@
 
 struct annotator {
     struct counts_fold *fold;
-    struct sample_counter *counters; /* by worker */
+    struct sample_counter *counters; /* Indexed by worker. */
     struct counts counts;
     bool has_counts;
 };

@@ -47,12 +47,12 @@ void sample_counter_deinit(struct sample_counter *counter);
 
 struct listed_instruction {
     uint64_t offset;
-    uint64_t address;       /* as linked */
+    uint64_t address;       /* The address as linked. */
     struct code_bytes code; /* It may be empty. */
     enum insn_kind kind;
     bool is_cold;
-    const char *target;      /* the other function that it branches to, or NULL */
-    struct source_line line; /* all zeros unless it has a number */
+    const char *target;      /* The other function that it branches to, or NULL. */
+    struct source_line line; /* It is all zeros unless it has a number. */
     uint64_t count;
     uint64_t taken;
     const struct sample_count *samples;
@@ -69,9 +69,9 @@ struct listing {
 /* The state of the question. It points into its recording. */
 struct annotation {
     const char *name;             /* The function that is asked for, as it was typed. */
-    VEC(struct listing) listings; /* the most executed first */
+    VEC(struct listing) listings; /* The most executed comes first. */
     sample_counts samples;
-    bool has_counts; /* a trace without every branch has only samples */
+    bool has_counts; /* A trace without every branch has only samples. */
 };
 
 extern const struct question_ops annotate_question_ops;

@@ -6,7 +6,7 @@
 
 /* Remembers whether an instruction is wanted. */
 struct sampled_place {
-    const struct function *function; /* NULL until it is known */
+    const struct function *function; /* NULL until it is known. */
     uint64_t is_wanted;
 
     struct dso *dso;

@@ -28,7 +28,7 @@ struct audit {
     enum ratio_source nonturbo_ratio;
 
     /* The rest counts only what was selected. */
-    uint64_t *samples; /* by event */
+    uint64_t *samples; /* Indexed by event. */
     uint64_t lost_records;
     uint64_t lost_samples;
     uint64_t decoded_bytes;

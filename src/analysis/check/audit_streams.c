@@ -5,11 +5,11 @@
 #include "analysis/check/audit.h"
 #include "decode/reader.h"
 
-struct account {
+struct stream_progress {
     const struct stream *stream;
     size_t next_buffer; /* The first buffer of the next stretch. */
     uint64_t stretch_end;
-    uint64_t booked;  /* The bytes up to this offset have been counted. */
+    uint64_t counted; /* The bytes up to this offset have been counted. */
     bool is_selected; /* The last step was selected. */
     bool has_step;    /* This stretch has had a step. */
     bool has_run;     /* An instruction has run since the last step. */
@@ -24,38 +24,40 @@ struct auditor {
     struct audit *audit;
     const struct selection *selection;
     struct pass_totals *totals;
-    struct account *accounts; /* by stream */
+    struct stream_progress *streams; /* Indexed by stream. */
     bool has_frequency;
 };
 
 /* Counts the bytes up to an offset, where the clock shows `time`, or 0 if that is unknown. */
-static struct error *book_up_to(struct audit *audit, struct account *account, uint64_t offset,
-                                uint64_t time)
+static struct error *count_up_to(struct audit *audit, struct stream_progress *progress,
+                                 uint64_t offset, uint64_t time)
 {
-    uint64_t bytes = offset - MIN(account->booked, offset);
-    bool is_lost = account->is_lost;
-    account->booked += bytes;
-    account->is_lost = false;
-    if (!account->is_selected)
+    uint64_t bytes = offset - MIN(progress->counted, offset);
+    bool is_lost = progress->is_lost;
+    progress->counted += bytes;
+    progress->is_lost = false;
+    if (!progress->is_selected)
         return NULL;
     if (!is_lost) {
         audit->decoded_bytes += bytes;
         return NULL;
     }
     audit->undecoded_bytes += bytes;
-    account->gap.bytes = bytes;
-    account->gap.duration = time - MIN(account->gap.time, time);
-    return gaps_add(&audit->gaps, account->cause, account->missing, &account->gap);
+    progress->gap.bytes = bytes;
+    progress->gap.duration = time - MIN(progress->gap.time, time);
+    return gaps_add(&audit->gaps, progress->cause, progress->missing, &progress->gap);
 }
 
-static struct error *book_unsynchronised(struct audit *audit, struct account *account, uint64_t end)
+static struct error *count_unsynchronised(struct audit *audit, struct stream_progress *progress,
+                                          uint64_t end)
 {
-    const struct stream *stream = account->stream;
-    account->is_lost = true;
-    account->cause = GAP_NO_SYNC;
-    account->missing = NULL;
-    account->gap = (struct gap){.offset = account->booked, .cpu = stream->cpu, .tid = stream->tid};
-    return book_up_to(audit, account, end, 0);
+    const struct stream *stream = progress->stream;
+    progress->is_lost = true;
+    progress->cause = GAP_NO_SYNC;
+    progress->missing = NULL;
+    progress->gap =
+        (struct gap){.offset = progress->counted, .cpu = stream->cpu, .tid = stream->tid};
+    return count_up_to(audit, progress, end, 0);
 }
 
 static bool is_padding(const struct stream_buffer *buffer, uint64_t end)
@@ -69,44 +71,47 @@ static bool is_padding(const struct stream_buffer *buffer, uint64_t end)
 }
 
 /* Begins a stretch. The bytes before its first PSB are no loss in a ring that has wrapped. */
-static struct error *begin_stretch(struct auditor *auditor, struct account *account)
+static struct error *begin_stretch(struct auditor *auditor, struct stream_progress *progress)
 {
-    const struct stream *stream = account->stream;
-    const struct stream_buffer *first = &stream->buffers[account->next_buffer];
+    const struct stream *stream = progress->stream;
+    const struct stream_buffer *first = &stream->buffers[progress->next_buffer];
     const uint8_t *psb = NULL;
     do {
-        const struct stream_buffer *buffer = &stream->buffers[account->next_buffer++];
-        account->stretch_end = buffer->offset + buffer->size;
+        const struct stream_buffer *buffer = &stream->buffers[progress->next_buffer++];
+        progress->stretch_end = buffer->offset + buffer->size;
         if (!psb) {
             psb = packet_find_psb(buffer->data, buffer->size);
-            account->booked = buffer->offset + (psb ? (size_t)(psb - buffer->data) : buffer->size);
+            progress->counted =
+                buffer->offset + (psb ? (size_t)(psb - buffer->data) : buffer->size);
         }
-    } while (account->next_buffer < stream->buffer_count &&
-             stream->buffers[account->next_buffer].consecutive);
+    } while (progress->next_buffer < stream->buffer_count &&
+             stream->buffers[progress->next_buffer].consecutive);
 
     const struct recording *recording = auditor->audit->recording;
     struct thread_view thread = machine_thread(recording->machine, -1, stream->tid, 0);
-    account->is_selected = stream->cpu != -1 || selection_holds_thread(auditor->selection, &thread);
-    account->has_step = false;
-    auditor->audit->stretches += account->is_selected;
+    progress->is_selected =
+        stream->cpu != -1 || selection_holds_thread(auditor->selection, &thread);
+    progress->has_step = false;
+    auditor->audit->stretches += progress->is_selected;
     bool is_ring = recording->pt.snapshot || recording->aux_samples;
-    if ((is_ring && (psb || stream->buffer_count > 1)) || is_padding(first, account->booked))
+    if ((is_ring && (psb || stream->buffer_count > 1)) || is_padding(first, progress->counted))
         return NULL;
-    uint64_t start = account->booked;
-    account->booked = first->offset;
-    return book_unsynchronised(auditor->audit, account, start);
+    uint64_t start = progress->counted;
+    progress->counted = first->offset;
+    return count_unsynchronised(auditor->audit, progress, start);
 }
 
 /* Closes the stretches that end before an offset. One without a step never had a whole PSB+. */
-static struct error *reach(struct auditor *auditor, struct account *account, uint64_t offset)
+static struct error *reach(struct auditor *auditor, struct stream_progress *progress,
+                           uint64_t offset)
 {
-    while (offset > account->stretch_end) {
-        if (!account->has_step && account->booked < account->stretch_end)
-            TRY(book_unsynchronised(auditor->audit, account, account->stretch_end));
-        TRY(book_up_to(auditor->audit, account, account->stretch_end, 0));
-        if (account->next_buffer == account->stream->buffer_count)
+    while (offset > progress->stretch_end) {
+        if (!progress->has_step && progress->counted < progress->stretch_end)
+            TRY(count_unsynchronised(auditor->audit, progress, progress->stretch_end));
+        TRY(count_up_to(auditor->audit, progress, progress->stretch_end, 0));
+        if (progress->next_buffer == progress->stream->buffer_count)
             break;
-        TRY(begin_stretch(auditor, account));
+        TRY(begin_stretch(auditor, progress));
     }
     return NULL;
 }
@@ -130,17 +135,17 @@ static enum gap_cause cause_of(const struct step *step, struct dso *missing)
     }
 }
 
-static void open_gap(struct account *account, const struct batch_view *view,
+static void open_gap(struct stream_progress *progress, const struct batch_view *view,
                      const struct mark *mark)
 {
     const struct step *step = mark->step;
-    account->is_lost = true;
-    account->missing = (struct dso *)step->missing;
-    account->cause = cause_of(step, account->missing);
-    account->gap = (struct gap){
+    progress->is_lost = true;
+    progress->missing = (struct dso *)step->missing;
+    progress->cause = cause_of(step, progress->missing);
+    progress->gap = (struct gap){
         .time = mark_time(view, mark),
         .address = step->from,
-        .offset = account->booked,
+        .offset = progress->counted,
         .cpu = view->stream->cpu,
         .tid = mark->context->thread.tid,
     };
@@ -150,26 +155,26 @@ static struct error *take_step(struct auditor *auditor, const struct batch_view 
                                const struct mark *mark, bool is_selected)
 {
     struct audit *audit = auditor->audit;
-    struct account *account = &auditor->accounts[batch_stream_index(view)];
+    struct stream_progress *progress = &auditor->streams[batch_stream_index(view)];
     const struct step *step = mark->step;
     uint64_t time = mark_time(view, mark);
-    TRY(reach(auditor, account, step->offset));
+    TRY(reach(auditor, progress, step->offset));
 
     /* The packet that sends the decoder to absent code is read before the code is missed. */
     bool is_error = step->kinds & STEP_ERROR;
-    bool was_in_vain = is_error && step->error == TRACE_ERROR_NO_INSTRUCTION && !account->has_run;
-    if (!account->is_lost)
-        account->is_selected = is_selected;
-    if (account->is_lost || !was_in_vain)
-        TRY(book_up_to(audit, account, step->offset - is_error, time));
-    account->is_selected = is_selected;
-    account->has_step = true;
-    account->has_run = step->kinds & STEP_INSTRUCTION;
+    bool was_in_vain = is_error && step->error == TRACE_ERROR_NO_INSTRUCTION && !progress->has_run;
+    if (!progress->is_lost)
+        progress->is_selected = is_selected;
+    if (progress->is_lost || !was_in_vain)
+        TRY(count_up_to(audit, progress, step->offset - is_error, time));
+    progress->is_selected = is_selected;
+    progress->has_step = true;
+    progress->has_run = step->kinds & STEP_INSTRUCTION;
     if (!is_error)
         return NULL;
-    open_gap(account, view, mark);
+    open_gap(progress, view, mark);
     /* Without branches the decoder follows no code, so it cannot get lost. */
-    return audit->has_branches ? NULL : book_up_to(audit, account, step->offset, time);
+    return audit->has_branches ? NULL : count_up_to(audit, progress, step->offset, time);
 }
 
 static uint64_t count_selected(const struct batch_view *view)
@@ -190,7 +195,7 @@ static uint64_t count_selected(const struct batch_view *view)
 static struct error *take_batch(void *context, const struct batch_view *view)
 {
     struct auditor *auditor = context;
-    struct account *account = &auditor->accounts[batch_stream_index(view)];
+    struct stream_progress *progress = &auditor->streams[batch_stream_index(view)];
     const struct mark *end = vec_last(&view->batch->marks);
     /* The batch's own count also has the instructions that did not fit their packets. */
     bool counts_all = true;
@@ -202,10 +207,10 @@ static struct error *take_batch(void *context, const struct batch_view *view)
             TRY(take_step(auditor, view, mark, is_selected));
         if (mark->position == mark[1].position)
             continue;
-        account->has_run = true;
+        progress->has_run = true;
         /* After some errors the decoder goes straight on. */
-        if (account->is_lost)
-            TRY(book_up_to(auditor->audit, account, account->booked + 1, 0));
+        if (progress->is_lost)
+            TRY(count_up_to(auditor->audit, progress, progress->counted + 1, 0));
     }
     if (auditor->audit->has_branches)
         auditor->totals->instructions += counts_all ? end->instructions : count_selected(view);
@@ -218,19 +223,19 @@ struct error *audit_streams(struct audit *audit, const struct decode_setup *setu
 {
     const struct recording *recording = audit->recording;
     struct auditor auditor = {.audit = audit, .selection = options->selection, .totals = totals};
-    auditor.accounts = calloc(recording->stream_count + 1, sizeof(*auditor.accounts));
-    if (!auditor.accounts)
+    auditor.streams = calloc(recording->stream_count + 1, sizeof(*auditor.streams));
+    if (!auditor.streams)
         return error_no_memory();
     for (size_t i = 0; i < recording->stream_count; i++)
-        auditor.accounts[i].stream = &recording->streams[i];
+        auditor.streams[i].stream = &recording->streams[i];
 
     struct error *error =
         pass_run_streams(setup, options, &(struct stream_visitor){&auditor, take_batch}, totals);
     for (size_t i = 0; !error && i < recording->stream_count; i++) {
         if (selection_holds_cpu(options->selection, recording->streams[i].cpu))
-            error = reach(&auditor, &auditor.accounts[i], UINT64_MAX);
+            error = reach(&auditor, &auditor.streams[i], UINT64_MAX);
     }
     *has_frequency = auditor.has_frequency;
-    free(auditor.accounts);
+    free(auditor.streams);
     return error;
 }

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "analysis/core/batch_view.h"
 
 #include "samples/pebs.h"
@@ -5,6 +7,7 @@
 struct error *mark_visit_pebs(const struct batch_view *view, const struct mark *mark,
                               pebs_visitor *visit, void *context)
 {
+    assert(mark->step && mark->step->kinds & STEP_PEBS);
     struct pebs_record record;
     pebs_record_init(mark->step, &record);
     const struct perf_event *events[PEBS_MAX_COUNTERS];

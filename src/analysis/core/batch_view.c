@@ -5,7 +5,7 @@
 size_t mark_window(const struct batch_view *view, const struct mark *mark)
 {
     const struct decode_setup *setup = view->setup;
-    return PARTITION_POINT(i, setup->window_count, setup->windows[i].end < mark->horizon);
+    return PARTITION_POINT(i, setup->window_count, setup->windows[i].end < mark->merge_time);
 }
 
 bool mark_time_is_selected(const struct batch_view *view, const struct mark *mark)
@@ -16,7 +16,7 @@ bool mark_time_is_selected(const struct batch_view *view, const struct mark *mar
     if (setup->window_count == 0)
         return true;
     size_t window = mark_window(view, mark);
-    return window < setup->window_count && mark->horizon >= setup->windows[window].start;
+    return window < setup->window_count && mark->merge_time >= setup->windows[window].start;
 }
 
 bool mark_is_selected(const struct batch_view *view, const struct mark *mark)

@@ -38,13 +38,13 @@ struct code_range {
     const struct space *space;
     uint64_t first; /* The address of the first, or 0 if the range is empty. */
     uint64_t last;
-    uint64_t next; /* the address after them */
+    uint64_t next; /* The address after them. */
 };
 
 /* What was under way in a stream where a batch begins. */
 struct lead_in {
     struct code_range range;
-    uint64_t horizon; /* The merge time of the last mark that had flow. */
+    uint64_t merge_time; /* The merge time of the last mark that had flow. */
 };
 
 /* In the batch, a step owns an instruction exactly if it has STEP_INSTRUCTION. */
@@ -61,7 +61,7 @@ struct batch_view {
 
 static inline bool mark_is_in_shard(const struct batch_view *view, const struct mark *mark)
 {
-    return mark->horizon >= view->shard_start && mark->horizon < view->shard_end;
+    return mark->merge_time >= view->shard_start && mark->merge_time < view->shard_end;
 }
 
 /* Whether the options select a mark's span. A visitor must skip those that they do not. */
@@ -76,7 +76,7 @@ size_t mark_window(const struct batch_view *view, const struct mark *mark);
 /* Returns nanoseconds that never go back within a stream, or 0 if the trace has no time. */
 static inline uint64_t mark_time(const struct batch_view *view, const struct mark *mark)
 {
-    return view->setup->is_timed ? ticks_to_time(&view->setup->conversion, mark->horizon) : 0;
+    return view->setup->is_timed ? ticks_to_time(&view->setup->conversion, mark->merge_time) : 0;
 }
 
 /* Returns the core's frequency, or 0 if it is unknown. */

@@ -14,7 +14,7 @@
 /* What running code used up. Without timestamps, all but the instructions are 0. */
 struct cost {
     uint64_t instructions;
-    uint64_t busy;        /* nanoseconds in traced code */
+    uint64_t busy;        /* Nanoseconds in traced code. */
     uint64_t millicycles; /* The same time in thousandths of cycles, or 0 if unknown. */
     uint64_t time;        /* All nanoseconds, also those switched out or in untraced code. */
 };
@@ -54,7 +54,7 @@ enum frame_flag {
     /* The next four are known only when the frame is left. */
     FRAME_SPANS_GAP = 1 << 4,
     FRAME_UNWOUND = 1 << 5,    /* It was left by longjmp, an exception or the like. */
-    FRAME_UNFINISHED = 1 << 6, /* its end was not seen */
+    FRAME_UNFINISHED = 1 << 6, /* Its end was not seen. */
     FRAME_REPLACED = 1 << 7,   /* A jump left it, and the next event enters its successor. */
 
     /* It is a found frame whose call is counted elsewhere, such as in a forked child's parent. */
@@ -81,10 +81,10 @@ struct lineage {
  */
 struct frame {
     const struct function *function;
-    const struct frame *caller; /* NULL at the bottom of what is known */
-    uint64_t return_address;    /* 0 if unknown */
+    const struct frame *caller; /* NULL at the bottom of what is known. */
+    uint64_t return_address;    /* It is 0 if unknown. */
     struct cost begin;          /* The moment at which it was entered. */
-    int32_t level;              /* one more than its caller's; below 0 for backdated frames */
+    int32_t level;              /* One more than its caller's. Below 0 for backdated frames. */
     uint32_t flags;
     struct lineage lineage;
 };
@@ -126,11 +126,11 @@ static inline struct frame frame_successor(const struct frame *old, const struct
 }
 
 enum call_event_kind {
-    CALL_ENTER, /* `frame` has been pushed */
+    CALL_ENTER, /* `frame` has been pushed. */
     CALL_LEAVE, /* `frame` is about to be popped. A tail call leaves, and then enters. */
 
-    CALL_UNPARK, /* the thread changes to this stack, which may be new and empty */
-    CALL_PARK,   /* the thread leaves this stack for another */
+    CALL_UNPARK, /* The thread changes to this stack, which may be new and empty. */
+    CALL_PARK,   /* The thread leaves this stack for another. */
 
     /* These two enclose a run of events of one stack on one worker. Where they fall depends on how
      * the work was cut up, so no result may depend on it. */
@@ -150,17 +150,17 @@ struct segment_id {
 };
 
 /* When a stack was last parked. It is all zeros if the stack never was. */
-struct parking_ticket {
+struct last_parking {
     uint64_t time;
     uint64_t serial; /* It rises with each parking in the pass. */
 };
 
 /* A thread's stay on one stack, from the CALL_UNPARK or from the stack's beginning. */
-struct stack_turn {
+struct stack_stay {
     struct cost begin;           /* The moment at which it began. */
     uint64_t other_instructions; /* A moment's count plus this is the thread's own count. */
-    bool is_over;                /* the stack has been parked since */
-    struct parking_ticket parked;
+    bool is_over;                /* The stack has been parked since. */
+    struct last_parking parked;
 };
 
 /* A stack as an earlier pass saw it. Its frames will be left without having been entered. */
@@ -180,9 +180,9 @@ struct call_event {
     struct cost spent;
 
     const struct traced_thread *thread;
-    struct stack_turn turn;
+    struct stack_stay stay;
     uint32_t stack;   /* Stacks are numbered from 1. */
-    uint32_t showing; /* how often the stack has been shown */
+    uint32_t showing; /* How often the stack has been shown. */
     /* A root is a number that stands for the unknown callers below the bottom frame, or 0 if there
      * are none. A backdated frame is the caller of all that ran on `inner_root`, and has a new
      * root. */
@@ -193,9 +193,9 @@ struct call_event {
     /* The event only brings the stack to where that segment left it, so nothing is spent. */
     bool is_repeat;
 
-    const struct batch_view *view; /* NULL after the end of the trace */
+    const struct batch_view *view; /* NULL after the end of the trace. */
     const struct mark *mark;       /* The mark in force, or NULL after the end of the trace. */
-    uint32_t position;             /* how many of the batch's instructions came before */
+    uint32_t position;             /* How many of the batch's instructions came before. */
 };
 
 #endif

@@ -27,7 +27,7 @@ struct lead_in lead_in_after(const struct batch_view *view)
     for (size_t i = first; i < end; i++) {
         code_range_follow(&lead_in.range, view, &marks[i], NULL, NULL);
         if (mark_has_flow(&marks[i]))
-            lead_in.horizon = marks[i].horizon;
+            lead_in.merge_time = marks[i].merge_time;
     }
     return lead_in;
 }

@@ -18,7 +18,7 @@
 
 /* The strings are safe to print. */
 struct module {
-    const char *name; /* without its folder */
+    const char *name; /* Without its folder. */
     const char *path;
     struct build_id build_id;
     struct dso *dso; /* NULL unless a recording that has it is open. */
@@ -28,7 +28,7 @@ struct module {
 /* What the rules for call stacks must know of a function. Partial results store these values. */
 enum function_role {
     ROLE_PLAIN,
-    ROLE_STUB,      /* a PLT stub or a thunk, which only passes control on */
+    ROLE_STUB,      /* A PLT stub or a thunk, which only passes control on. */
     ROLE_SETS_JUMP, /* A later jump may land where it returns to. */
     ROLE_UNWINDS,   /* It never returns, but jumps to a frame further down. */
     ROLE_SWITCHES,  /* It leaves on another stack than it was entered on. */
@@ -38,12 +38,12 @@ enum function_role {
 
 /* All the code of a module that no function is known for is one function, UNKNOWN_NAME. */
 struct function {
-    const char *name; /* safe to print */
+    const char *name; /* It is safe to print. */
     const struct module *module;
-    uint64_t entry; /* an offset in the module; NO_ENTRY for unknown code */
+    uint64_t entry; /* An offset in the module. NO_ENTRY for unknown code. */
     uint32_t index; /* Functions are numbered from 0. */
     enum function_role role;
-    bool is_watched; /* see function_table_watch() */
+    bool is_watched; /* See function_table_watch(). */
 };
 
 #define NO_ENTRY UINT64_MAX
@@ -59,7 +59,6 @@ struct function_table;
 
 MUST_USE struct error *function_table_create(struct function_table **table);
 
-/* Accepts NULL. */
 void function_table_destroy(struct function_table *table);
 
 /* These intern, and return NULL if memory ran out. A NULL dso stands for unmapped addresses. */

@@ -17,16 +17,16 @@ struct instruction_count {
     const struct function *function; /* It also gives the module. */
     uint64_t offset;
     uint64_t address; /* The address as linked. */
-    uint64_t count;   /* may be 0 */
+    uint64_t count;   /* It may be 0. */
     uint64_t taken;   /* How many of its runs branched. */
     /* Time in nanoseconds. Each advance of the clock in traced code goes whole to the instruction
      * at which it shows, as a sample would. So this is only as fine as the trace's timing
      * packets. */
     uint64_t busy;
     const char *file; /* Untrusted, and NULL without a line. Equal names share a pointer. */
-    uint32_t line;    /* 0 if unknown, or not asked for */
+    uint32_t line;    /* It is 0 if unknown, or not asked for. */
     uint8_t size;
-    uint8_t kind; /* an enum insn_kind */
+    uint8_t kind; /* An enum insn_kind. */
 };
 
 /* Addresses are as linked. */
@@ -47,7 +47,7 @@ struct transfer_counts {
 
 struct counted_module {
     const struct module *module;
-    uint64_t load_base; /* the linked address of its first segment */
+    uint64_t load_base; /* The linked address of its first segment. */
     uint64_t instructions;
 };
 
@@ -75,7 +75,6 @@ MUST_USE struct error *counts_fold_create(const struct counts_options *options, 
                                           struct function_table *functions,
                                           struct counts_fold **fold);
 
-/* Accepts NULL. */
 void counts_fold_destroy(struct counts_fold *fold);
 
 /* This serves as a visitor's `batch`, with the fold as its context. */

@@ -36,7 +36,7 @@ struct step_count {
 };
 
 struct counter {
-    VEC(struct block_count) blocks; /* by id */
+    VEC(struct block_count) blocks; /* Indexed by id. */
     struct interner steps;
     struct arena arena;
     struct transfer_fold transfers;
@@ -182,7 +182,7 @@ static bool count_span(struct counter *counter, const struct batch_view *view,
 static uint64_t time_until(const struct batch_view *view, uint64_t before, const struct mark *mark)
 {
     const struct decode_setup *setup = view->setup;
-    if (!setup->is_timed || !before || before == mark->horizon ||
+    if (!setup->is_timed || !before || before == mark->merge_time ||
         (setup->window_count && before < setup->windows[mark_window(view, mark)].start))
         return 0;
     return mark_time(view, mark) - ticks_to_time(&setup->conversion, before);
@@ -192,7 +192,7 @@ struct error *counts_fold_batch(void *fold, unsigned worker, const struct batch_
 {
     const struct counts_options *options = &((struct counts_fold *)fold)->options;
     struct counter *counter = &((struct counts_fold *)fold)->counters[worker];
-    uint64_t before = view->lead_in.horizon;
+    uint64_t before = view->lead_in.merge_time;
     for (size_t i = 0; i + 1 < view->batch->marks.count; i++) {
         const struct mark *mark = &view->batch->marks.items[i];
         if (!mark_has_flow(mark))
@@ -200,7 +200,7 @@ struct error *counts_fold_batch(void *fold, unsigned worker, const struct batch_
         if (mark_is_selected(view, mark) &&
             !count_span(counter, view, mark, options->time ? time_until(view, before, mark) : 0))
             return error_no_memory();
-        before = mark->horizon;
+        before = mark->merge_time;
     }
     return options->transfers ? transfer_fold_batch(&counter->transfers, view) : NULL;
 }

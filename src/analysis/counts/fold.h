@@ -18,8 +18,8 @@ struct transfer_fold {
     size_t used;
     struct transfer_counts branches;
     struct transfer_counts ranges;
-    size_t settled; /* how long the lists were when they last held no duplicates */
-    bool failed;    /* memory ran out */
+    size_t settled; /* How long the lists were when they last held no duplicates. */
+    bool failed;    /* Memory ran out. */
 };
 
 MUST_USE struct error *transfer_fold_batch(struct transfer_fold *fold,

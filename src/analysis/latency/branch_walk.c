@@ -85,22 +85,22 @@ static uint32_t part_of_jump(struct branch_walk *walk, const struct flow_run *ru
     return part->index;
 }
 
-static ALWAYS_INLINE void charge(struct tab *tab, uint32_t part)
+static ALWAYS_INLINE void charge(struct call_costs *costs, uint32_t part)
 {
     if (part)
-        tab_tally(tab, part)->count++;
+        call_costs_tally(costs, part)->count++;
 }
 
 static ALWAYS_INLINE void charge_run(struct branch_walk *walk, const struct flow_run *run,
-                                     struct tab *tab)
+                                     struct call_costs *costs)
 {
     if (run->block->kind == INSN_CONDITIONAL && run->first + run->count == run->block->count)
-        charge(tab, part_of_condition(walk, run));
+        charge(costs, part_of_condition(walk, run));
     else if (run->block->kind == INSN_INDIRECT_JUMP && run->taken)
-        charge(tab, part_of_jump(walk, run));
+        charge(costs, part_of_jump(walk, run));
 }
 
-static void charge_step(struct branch_walk *walk, const struct step *step, struct tab *tab)
+static void charge_step(struct branch_walk *walk, const struct step *step, struct call_costs *costs)
 {
     struct insn insn;
     if (!insn_decode((struct code_bytes){step->code, step->code_size}, EXEC_MODE_64, &insn))
@@ -113,11 +113,11 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
         branch.to = next + (is_taken ? (uint64_t)insn.displacement : 0);
     }
     if (insn.kind == INSN_CONDITIONAL || (insn.kind == INSN_INDIRECT_JUMP && is_taken))
-        charge(tab, find_part(walk, branch)->index);
+        charge(costs, find_part(walk, branch)->index);
 }
 
 /* Follows a span's flow up to a position. Returns false if the flow goes on beyond it. */
-static bool follow_flow(struct branch_walk *walk, uint32_t position, struct tab *tab)
+static bool follow_flow(struct branch_walk *walk, uint32_t position, struct call_costs *costs)
 {
     struct flow_cursor flow = walk->flow;
     struct flow_cursor ahead = flow;
@@ -125,18 +125,18 @@ static bool follow_flow(struct branch_walk *walk, uint32_t position, struct tab 
     for (struct flow_run run; flow_next(&ahead, &run) && reached + run.count <= position;) {
         flow = ahead;
         reached += run.count;
-        if (tab)
-            charge_run(walk, &run, tab);
+        if (costs)
+            charge_run(walk, &run, costs);
     }
     walk->flow = flow;
     walk->position = reached;
     return flow.next == flow.end;
 }
 
-void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct tab *tab)
+void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct call_costs *costs)
 {
     const struct batch_view *view = walk->view;
-    while (walk->position < position && follow_flow(walk, position, tab) &&
+    while (walk->position < position && follow_flow(walk, position, costs) &&
            walk->position < position && walk->next_mark + 1 < view->batch->marks.count) {
         const struct mark *mark = &view->batch->marks.items[walk->next_mark++];
         if (!mark_is_selected(view, mark))
@@ -144,8 +144,8 @@ void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct tab
         walk->flow = flow_of_span(view->setup->blocks, view->batch, mark);
         if (mark->step && mark->step->kinds & STEP_INSTRUCTION) {
             walk->position++;
-            if (tab)
-                charge_step(walk, mark->step, tab);
+            if (costs)
+                charge_step(walk, mark->step, costs);
         }
     }
 }

@@ -56,9 +56,10 @@ static void find_best_callees(struct search *search)
     }
 }
 
-static const struct part *find_turn(const struct comparison *comparison, const struct part *path)
+static const struct part *find_first_unusual(const struct comparison *comparison,
+                                             const struct part *path)
 {
-    const struct part *turn = path;
+    const struct part *first_unusual = path;
     for (; path->caller; path = path->caller) {
         double shares[SIDE_COUNT];
         for (enum side side = 0; side < SIDE_COUNT; side++) {
@@ -66,9 +67,9 @@ static const struct part *find_turn(const struct comparison *comparison, const s
                 per_call(comparison, side, group_part(&comparison->sides[side], path->index).calls);
         }
         if (shares[SIDE_TYPICAL] < shares[SIDE_SLOW] / 2)
-            turn = path;
+            first_unusual = path;
     }
-    return turn;
+    return first_unusual;
 }
 
 /* Makes a finding of a path, going down for as long as one callee has most of the difference. */
@@ -78,7 +79,7 @@ static struct path_finding take_path(struct search *search, const struct part *p
                                     extra_left(search, callee) > extra_left(search, path) / 2;)
         path = callee;
 
-    struct path_finding finding = {path, find_turn(search->comparison, path),
+    struct path_finding finding = {path, find_first_unusual(search->comparison, path),
                                    .extra = extra_left(search, path)};
     search->leads[path->index].is_found = true;
     for (enum side side = 0; side < SIDE_COUNT; side++) {
@@ -259,7 +260,7 @@ struct error *comparison_init(const struct latency *latency, const struct latenc
     struct cost typical = comparison->sides[SIDE_TYPICAL].spent.cost;
     double extra_time = difference(comparison, slow.time, typical.time);
     comparison->weighs_time =
-        extra_time > (division->axis == AXIS_LENGTH ? 0 : 2 * (double)division->grain);
+        extra_time > (division->axis == AXIS_LENGTH ? 0 : 2 * (double)division->resolution);
     comparison->extra = comparison->weighs_time
                             ? extra_time
                             : difference(comparison, slow.instructions, typical.instructions);

@@ -13,7 +13,8 @@ enum side {
 /* A path with its cost and that of all below it, less that of the other findings there. */
 struct path_finding {
     const struct part *path;
-    const struct part *turn; /* Its first step that few typical calls take, or else its last. */
+    const struct part
+        *first_unusual; /* Its first step that few typical calls take, or else its last. */
     struct tally sums[SIDE_COUNT];
     double extra;
 };
@@ -25,23 +26,23 @@ struct branch_finding {
 };
 
 struct branch_findings {
-    VEC(struct branch_finding) list; /* the weightiest first */
+    VEC(struct branch_finding) list; /* The weightiest comes first. */
 };
 
 struct comparison {
     struct division division;
     struct call_group sides[SIDE_COUNT]; /* Both have calls, unless the rule is DIVIDED_NOT. */
-    bool weighs_time;                    /* If the clock is too coarse, instructions are weighed instead. */
-    double extra;                        /* How much longer a slow call is than a typical one. */
-    VEC(struct path_finding) paths;      /* Sorted by `extra`, the greatest first. */
-    struct branch_findings deciding;     /* Both sides reach these, and go different ways. */
-    struct branch_findings repeated;     /* Slow calls run these far more often. */
-    struct call_group strays;            /* The calls that are on neither side. */
-    const struct part *stray_path;       /* Where most of the outliers' extra length is, or NULL. */
+    bool weighs_time; /* If the clock is too coarse, instructions are weighed instead. */
+    double extra;     /* How much longer a slow call is than a typical one. */
+    VEC(struct path_finding) paths;  /* Sorted by `extra`, the greatest first. */
+    struct branch_findings deciding; /* Both sides reach these, and go different ways. */
+    struct branch_findings repeated; /* Slow calls run these far more often. */
+    struct call_group strays;        /* The calls that are on neither side. */
+    const struct part *stray_path;   /* Where most of the strays' extra length is, or NULL. */
     struct arena arena;
 };
 
-/* Must be deinitialised even if this fails. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *comparison_init(const struct latency *latency,
                                        const struct latency_summary *summary,
                                        struct comparison *comparison);

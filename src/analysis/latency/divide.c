@@ -4,18 +4,18 @@
 
 #include "base/order.h"
 
-/* A drop must be as large as the spread of the middle half of the calls, within these ratios. */
+/* A cliff must be as large as the spread of the middle half of the calls, within these ratios. */
 #define LEAST_FALL 1.1
 #define SURE_FALL 1.5
 
 enum {
-    LEDGE = 4,         /* A drop may span a quarter as many calls as lie above it. */
-    ENOUGH_CALLS = 20, /* More calls above a drop make it no more credible. */
-    RARITY_POWER = 8,  /* A drop below a tenth of all calls counts less than half. */
+    CLIFF_SPAN = 4,    /* A cliff may span a quarter as many calls as lie above it. */
+    ENOUGH_CALLS = 20, /* More calls above a cliff make it no more credible. */
+    RARITY_POWER = 8,  /* A cliff below a tenth of all calls counts less than half. */
     PREFERENCE_FOR_INSTRUCTIONS = 4,
-    RUNNER_UP = 64, /* A drop in instructions that comes this near has outliers above it. */
+    RUNNER_UP = 64, /* A cliff in instructions that comes this near has strays above it. */
     STRAY_FALL = 4,
-    NEVER_STRAY = 900, /* So many thousandths of the calls are never outliers. */
+    NEVER_STRAY = 900, /* So many thousandths of the calls are never strays. */
     TAIL = 100,
 };
 
@@ -26,17 +26,17 @@ struct band {
 };
 
 /* The distribution of the calls along one axis, with the highest band first. */
-struct slope {
+struct distribution {
     VEC(struct band) bands;
     enum axis axis;
     uint64_t calls;
-    uint64_t grain;
+    uint64_t resolution;
     /* A value counts as a call of the median's length, plus this much for each unit beyond it. */
     double height_per_unit;
 };
 
 struct cliff {
-    double weight; /* It is 0 if there is no drop. */
+    double weight; /* It is 0 if there is no cliff. */
     uint64_t top;
 };
 
@@ -46,84 +46,88 @@ static int compare_bands(const void *a, const void *b)
 }
 
 /* Makes the distribution of the calls that `among` holds as slow. */
-static bool slope_init(const struct latency_sums *sums, enum axis axis,
-                       const struct division *among, struct slope *slope)
+static bool distribution_init(const struct latency_sums *sums, enum axis axis,
+                              const struct division *among, struct distribution *distribution)
 {
-    *slope = (struct slope){.axis = axis, .grain = axis == AXIS_LENGTH ? among->grain : 0};
+    *distribution = (struct distribution){
+        .axis = axis, .resolution = axis == AXIS_LENGTH ? among->resolution : 0};
     for (size_t i = 0; i < sums->groups.capacity; i++) {
         const struct call_group *group = sums->groups.slots[i].value;
         if (group && division_holds_slow(among, group) &&
-            !vec_push(&slope->bands,
+            !vec_push(&distribution->bands,
                       (struct band){group->least[axis], group->most[axis], group->calls}))
             return false;
     }
-    vec_sort(&slope->bands, compare_bands);
+    vec_sort(&distribution->bands, compare_bands);
 
-    struct band *bands = slope->bands.items;
+    struct band *bands = distribution->bands.items;
     size_t count = 0;
-    for (size_t i = 0; i < slope->bands.count; i++) {
+    for (size_t i = 0; i < distribution->bands.count; i++) {
         struct band band = bands[i];
-        band.calls = slope->calls += band.calls;
+        band.calls = distribution->calls += band.calls;
         if (count && axis_band(axis, bands[count - 1].least) == axis_band(axis, band.least)) {
             count--;
             band.most = MAX(band.most, bands[count].most);
         }
         bands[count++] = band;
     }
-    slope->bands.count = count;
+    distribution->bands.count = count;
     return true;
 }
 
 /* Returns the band of the call of that rank, where the highest call has rank 1. */
-static const struct band *band_at(const struct slope *slope, uint64_t rank)
+static const struct band *band_at(const struct distribution *distribution, uint64_t rank)
 {
-    const struct band *bands = slope->bands.items;
-    return &bands[PARTITION_POINT(i, slope->bands.count - 1, bands[i].calls < rank)];
+    const struct band *bands = distribution->bands.items;
+    return &bands[PARTITION_POINT(i, distribution->bands.count - 1, bands[i].calls < rank)];
 }
 
-static uint64_t median_of(const struct slope *slope)
+static uint64_t median_of(const struct distribution *distribution)
 {
-    return band_at(slope, slope->calls / 2 + 1)->most;
+    return band_at(distribution, distribution->calls / 2 + 1)->most;
 }
 
-static double fall_between(const struct slope *slope, const struct band *high,
+static double fall_between(const struct distribution *distribution, const struct band *high,
                            const struct band *low)
 {
-    return (double)high->least / MAX((double)low->most + (double)slope->grain, 1);
+    return (double)high->least / MAX((double)low->most + (double)distribution->resolution, 1);
 }
 
-static struct cliff weigh_cliff(const struct slope *slope, const struct band *top,
+static struct cliff weigh_cliff(const struct distribution *distribution, const struct band *top,
                                 double least_fall)
 {
-    const struct band *foot = band_at(slope, top->calls + (top->calls + LEDGE - 1) / LEDGE);
-    double fall = fall_between(slope, top, foot);
-    double height = 1 + ((double)top->least - (double)median_of(slope)) * slope->height_per_unit;
+    const struct band *foot =
+        band_at(distribution, top->calls + (top->calls + CLIFF_SPAN - 1) / CLIFF_SPAN);
+    double fall = fall_between(distribution, top, foot);
+    double height =
+        1 + ((double)top->least - (double)median_of(distribution)) * distribution->height_per_unit;
     if (fall < least_fall || height < LEAST_FALL)
         return (struct cliff){0};
     /* Much more work is of interest even where waits make it a small part of a call. */
-    if (slope->axis == AXIS_INSTRUCTIONS)
-        height = sqrt(height * (double)top->least / fmax((double)median_of(slope), 1));
+    if (distribution->axis == AXIS_INSTRUCTIONS)
+        height = sqrt(height * (double)top->least / fmax((double)median_of(distribution), 1));
 
     const struct band *edge = top;
     for (const struct band *band = top; band < foot; band++) {
-        if (fall_between(slope, band, band + 1) > fall_between(slope, edge, edge + 1))
+        if (fall_between(distribution, band, band + 1) > fall_between(distribution, edge, edge + 1))
             edge = band;
     }
     double credit = log1p((double)MIN(edge->calls, (uint64_t)ENOUGH_CALLS));
-    double rarity = pow(1 - (double)edge->calls / (double)slope->calls, RARITY_POWER);
+    double rarity = pow(1 - (double)edge->calls / (double)distribution->calls, RARITY_POWER);
     return (struct cliff){log(fall) * log(height) * credit * rarity, edge->least};
 }
 
-static struct cliff find_cliff(const struct slope *slope)
+static struct cliff find_cliff(const struct distribution *distribution)
 {
-    double spread = fall_between(slope, band_at(slope, slope->calls / 4 + 1),
-                                 band_at(slope, slope->calls - slope->calls / 4));
+    double spread =
+        fall_between(distribution, band_at(distribution, distribution->calls / 4 + 1),
+                     band_at(distribution, distribution->calls - distribution->calls / 4));
     double least_fall = MIN(MAX(spread, LEAST_FALL), SURE_FALL);
     struct cliff best = {0};
-    vec_for_each (top, &slope->bands) {
-        if (top->calls > slope->calls / 2)
+    vec_for_each (top, &distribution->bands) {
+        if (top->calls > distribution->calls / 2)
             break;
-        struct cliff cliff = weigh_cliff(slope, top, least_fall);
+        struct cliff cliff = weigh_cliff(distribution, top, least_fall);
         if (cliff.weight > best.weight)
             best = cliff;
     }
@@ -131,22 +135,22 @@ static struct cliff find_cliff(const struct slope *slope)
 }
 
 /* Returns where the slowest hundredth starts, in whole bands above the median, or else 0. */
-static uint64_t find_tail(const struct slope *slope)
+static uint64_t find_tail(const struct distribution *distribution)
 {
     uint64_t from = 0;
-    vec_for_each (band, &slope->bands) {
-        if ((from && band->calls > slope->calls / TAIL) ||
-            band->least <= median_of(slope) + slope->grain)
+    vec_for_each (band, &distribution->bands) {
+        if ((from && band->calls > distribution->calls / TAIL) ||
+            band->least <= median_of(distribution) + distribution->resolution)
             break;
         from = band->least;
     }
     return from;
 }
 
-static void choose(const struct slope slopes[AXIS_COUNT], struct division *division)
+static void choose(const struct distribution distributions[AXIS_COUNT], struct division *division)
 {
-    struct cliff in_length = find_cliff(&slopes[AXIS_LENGTH]);
-    struct cliff in_instructions = find_cliff(&slopes[AXIS_INSTRUCTIONS]);
+    struct cliff in_length = find_cliff(&distributions[AXIS_LENGTH]);
+    struct cliff in_instructions = find_cliff(&distributions[AXIS_INSTRUCTIONS]);
     bool by_instructions = in_instructions.weight * PREFERENCE_FOR_INSTRUCTIONS > in_length.weight;
     division->rule = DIVIDED_AT_CLIFF;
     division->axis = by_instructions ? AXIS_INSTRUCTIONS : AXIS_LENGTH;
@@ -154,55 +158,55 @@ static void choose(const struct slope slopes[AXIS_COUNT], struct division *divis
     if (!by_instructions && in_instructions.weight * RUNNER_UP > in_length.weight)
         division->typical_up_to[AXIS_INSTRUCTIONS] = in_instructions.top - 1;
     for (enum axis axis = 0; axis < AXIS_COUNT && !division->slow_from; axis++) {
-        division->slow_from = find_tail(&slopes[axis]);
+        division->slow_from = find_tail(&distributions[axis]);
         division->rule = division->slow_from ? DIVIDED_AT_TAIL : DIVIDED_NOT;
         division->axis = axis;
     }
 }
 
-/* Leaves out the outliers, as one call that waited a thousand times as long would decide every
+/* Leaves out the strays, as one call that waited a thousand times as long would decide every
  * mean. */
 static bool leave_out_strays(const struct latency_sums *sums, const struct latency_summary *summary,
                              struct division *division)
 {
-    struct slope slow;
-    bool fits = slope_init(sums, AXIS_LENGTH, division, &slow);
+    struct distribution slow;
+    bool fits = distribution_init(sums, AXIS_LENGTH, division, &slow);
     uint64_t most_strays =
-        division->axis == AXIS_LENGTH ? slow.calls / LEDGE : (slow.calls - 1) / 2;
+        division->axis == AXIS_LENGTH ? slow.calls / CLIFF_SPAN : (slow.calls - 1) / 2;
     for (size_t i = 0; fits && i + 1 < slow.bands.count; i++) {
         const struct band *band = &slow.bands.items[i];
         if (band->calls <= most_strays && fall_between(&slow, band, band + 1) >= STRAY_FALL)
             division->slow_up_to = band[1].most;
     }
     if (fits && slow.bands.count)
-        division->typical_up_to[AXIS_LENGTH] =
-            MAX(median_of(&slow) + 2 * division->grain, summary_quantile(summary, NEVER_STRAY));
+        division->typical_up_to[AXIS_LENGTH] = MAX(median_of(&slow) + 2 * division->resolution,
+                                                   summary_quantile(summary, NEVER_STRAY));
     vec_deinit(&slow.bands);
     return fits;
 }
 
 /* Returns by how much the clock alone can change a length. One that ticks only at PSBs gives most
  * calls no time at all, and a few a whole PSB period. */
-static uint64_t grain_of(const struct latency *latency, const struct latency_summary *summary)
+static uint64_t resolution_of(const struct latency *latency, const struct latency_summary *summary)
 {
     const struct length_rank *ranks = summary->ranks.items;
-    if (latency->ground.clock.kind == CLOCK_SYNC_POINTS && summary->ranks.count > 1 &&
+    if (latency->basis.clock.kind == CLOCK_SYNC_POINTS && summary->ranks.count > 1 &&
         ranks[0].length == 0)
         return ranks[1].length;
-    return latency->ground.clock.resolution;
+    return latency->basis.clock.resolution;
 }
 
 static void set_heights(const struct latency *latency, const struct call_group *all,
-                        struct slope slopes[AXIS_COUNT])
+                        struct distribution distributions[AXIS_COUNT])
 {
     struct cost cost = all->spent.cost;
     double time_per_instruction = latency_has_time(latency) && cost.busy && cost.instructions
                                       ? (double)cost.busy / (double)cost.instructions
                                       : 1;
-    double working = time_per_instruction * (double)median_of(&slopes[AXIS_INSTRUCTIONS]);
-    double usual = fmax(fmax((double)median_of(&slopes[AXIS_LENGTH]), working), 1);
-    slopes[AXIS_LENGTH].height_per_unit = 1 / usual;
-    slopes[AXIS_INSTRUCTIONS].height_per_unit = time_per_instruction / usual;
+    double working = time_per_instruction * (double)median_of(&distributions[AXIS_INSTRUCTIONS]);
+    double usual = fmax(fmax((double)median_of(&distributions[AXIS_LENGTH]), working), 1);
+    distributions[AXIS_LENGTH].height_per_unit = 1 / usual;
+    distributions[AXIS_INSTRUCTIONS].height_per_unit = time_per_instruction / usual;
 }
 
 struct error *divide_calls(const struct latency *latency, const struct latency_summary *summary,
@@ -211,7 +215,7 @@ struct error *divide_calls(const struct latency *latency, const struct latency_s
     *division = (struct division){.slow_from = latency->options.slow_from,
                                   .slow_up_to = UINT64_MAX,
                                   .typical_up_to = {UINT64_MAX, UINT64_MAX},
-                                  .grain = grain_of(latency, summary)};
+                                  .resolution = resolution_of(latency, summary)};
     if (division->slow_from || summary->all.calls == 0) {
         bool divides = summary->all.least[AXIS_LENGTH] < division->slow_from &&
                        summary->all.most[AXIS_LENGTH] >= division->slow_from;
@@ -219,17 +223,18 @@ struct error *divide_calls(const struct latency *latency, const struct latency_s
         return NULL;
     }
 
-    struct slope slopes[AXIS_COUNT] = {0};
+    struct distribution distributions[AXIS_COUNT] = {0};
     bool fits = true;
     for (enum axis axis = 0; axis < AXIS_COUNT; axis++)
-        fits = fits && slope_init(&latency->sums, axis, division, &slopes[axis]);
-    if (fits && slopes[AXIS_LENGTH].bands.count && slopes[AXIS_INSTRUCTIONS].bands.count) {
-        set_heights(latency, &summary->all, slopes);
-        choose(slopes, division);
+        fits = fits && distribution_init(&latency->sums, axis, division, &distributions[axis]);
+    if (fits && distributions[AXIS_LENGTH].bands.count &&
+        distributions[AXIS_INSTRUCTIONS].bands.count) {
+        set_heights(latency, &summary->all, distributions);
+        choose(distributions, division);
     }
     if (fits && division->rule == DIVIDED_AT_CLIFF)
         fits = leave_out_strays(&latency->sums, summary, division);
     for (enum axis axis = 0; axis < AXIS_COUNT; axis++)
-        vec_deinit(&slopes[axis].bands);
+        vec_deinit(&distributions[axis].bands);
     return fits ? NULL : error_no_memory();
 }

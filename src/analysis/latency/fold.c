@@ -50,16 +50,16 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
     if (!workers)
         return error_no_memory();
     fragment_store_init(&fold->fragments);
-    struct watch_setting setting = {fold->options,    fold->switches,
+    struct watch_context context = {fold->options,    fold->switches,
                                     fold->parts,      options->functions,
                                     &fold->fragments, fold->is_partial && options->shard.count > 1};
     for (unsigned i = 0; i < count; i++) {
-        watcher_init(&setting, &workers[i].watcher);
+        watcher_init(&context, &workers[i].watcher);
         workers[i].clock = fold->clock;
     }
 
     struct visitor visitor = {workers, visit_batch, visit_event,
-                              .journal = setting.sees_segments ? &fold->journal : NULL};
+                              .journal = context.sees_segments ? &fold->journal : NULL};
     function_table_watch(options->functions, is_wanted, fold);
     struct error *error = pass_run(recording, options, &visitor, &fold->totals);
     function_table_watch(options->functions, NULL, NULL);

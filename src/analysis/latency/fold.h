@@ -32,7 +32,7 @@ struct latency_fold {
     struct pass_totals totals;
 
     struct latency_sums sums;
-    struct trace_clock clock; /* all zeros if there was no trace */
+    struct trace_clock clock; /* It is all zeros if there was no trace. */
     /* A shard also gives the calls that its segments leave open, and its journal. */
     struct fragment_store fragments;
     struct text journal;

@@ -67,15 +67,15 @@ static bool make_room(struct fragment_store *store)
 
 static int compare_items(const void *a, const void *b)
 {
-    return COMPARE(((const struct tab_item *)a)->part, ((const struct tab_item *)b)->part);
+    return COMPARE(((const struct cost_item *)a)->part, ((const struct cost_item *)b)->part);
 }
 
-static bool join_items(struct joined_call *call, struct tab_items more)
+static bool join_items(struct joined_call *call, struct cost_items more)
 {
     size_t sorted = call->items.count;
     for (size_t i = 0; i < more.count; i++) {
-        const struct tab_item *item = &more.items[i];
-        struct tab_item *items = call->items.items;
+        const struct cost_item *item = &more.items[i];
+        struct cost_item *items = call->items.items;
         size_t place = PARTITION_POINT(k, sorted, items[k].part < item->part);
         if (place < sorted && items[place].part == item->part)
             tally_add(&items[place].tally, &item->tally);
@@ -105,7 +105,7 @@ static void join(struct fragment *seen, const struct fragment *more)
 }
 
 static bool add(struct fragment_store *store, const struct fragment *fragment,
-                struct tab_items items, struct joined_call **whole)
+                struct cost_items items, struct joined_call **whole)
 {
     if (!make_room(store))
         return false;
@@ -130,7 +130,7 @@ static bool add(struct fragment_store *store, const struct fragment *fragment,
 }
 
 struct error *fragment_store_add(struct fragment_store *store, const struct fragment *fragment,
-                                 struct tab_items items, struct joined_call **whole)
+                                 struct cost_items items, struct joined_call **whole)
 {
     *whole = NULL;
     pthread_mutex_lock(&store->lock);

@@ -8,17 +8,17 @@
 #include <pthread.h>
 
 #include "analysis/core/calls.h"
-#include "analysis/latency/tab.h"
+#include "analysis/latency/call_costs.h"
 
 struct call_identity {
     uint32_t stack;
     int32_t level;
-    uint64_t watch; /* see frame_watch() */
+    uint64_t watch; /* See frame_watch(). */
 };
 
 struct call_edge {
     struct cost moment;
-    uint32_t showing; /* 0 until it has been seen */
+    uint32_t showing; /* It is 0 until it has been seen. */
 };
 
 /* What has been seen of a call. */
@@ -42,8 +42,8 @@ static inline bool fragment_is_whole(const struct fragment *fragment)
 
 struct joined_call {
     struct fragment seen;
-    VEC(struct tab_item) items; /* What it has spent, by part. */
-    struct joined_call *next;   /* The next call in its hash bucket. */
+    VEC(struct cost_item) items; /* What it has spent, by part. */
+    struct joined_call *next;    /* The next call in its hash bucket. */
 };
 
 struct fragment_store {
@@ -59,10 +59,9 @@ void fragment_store_deinit(struct fragment_store *store);
 
 /* Adds a fragment, from any thread. If that completes a call, the caller gets it in `whole`. */
 MUST_USE struct error *fragment_store_add(struct fragment_store *store,
-                                          const struct fragment *fragment, struct tab_items items,
+                                          const struct fragment *fragment, struct cost_items items,
                                           struct joined_call **whole);
 
-/* Accepts NULL. */
 void joined_call_destroy(struct joined_call *call);
 
 #endif

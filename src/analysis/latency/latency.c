@@ -12,21 +12,21 @@ static void destroy(void *state)
     part_table_deinit(&latency->parts);
 }
 
-struct error *latency_add(struct latency *latency, struct latency_ground ground,
+struct error *latency_add(struct latency *latency, struct latency_basis basis,
                           const struct latency_sums *sums)
 {
-    struct latency_ground *own = &latency->ground;
-    if (ground.fit == FIT_NONE || ground.fit < own->fit)
+    struct latency_basis *own = &latency->basis;
+    if (basis.fit == FIT_NONE || basis.fit < own->fit)
         return NULL;
-    if (ground.fit > own->fit) {
+    if (basis.fit > own->fit) {
         sums_deinit(&latency->sums);
-        *own = ground;
+        *own = basis;
     }
-    if ((ground.clock.kind == CLOCK_NONE) != (own->clock.kind == CLOCK_NONE))
+    if ((basis.clock.kind == CLOCK_NONE) != (own->clock.kind == CLOCK_NONE))
         return error_create("recordings with and without timestamps cannot be added up");
 
-    own->clock = coarser_clock(own->clock, ground.clock);
-    own->has_switches &= ground.has_switches;
+    own->clock = coarser_clock(own->clock, basis.clock);
+    own->has_switches &= basis.has_switches;
     if (!sums_add(&latency->sums, &latency->options, sums))
         return error_no_memory();
     sums_settle_slowest(&latency->sums, &latency->options);
@@ -55,15 +55,15 @@ static struct error *visit(void *state, const struct recording *recording,
     struct error *error = switches_init(recording, &switches);
     /* Which functions run is not known beforehand. If both fits do, a second pass is needed. */
     bool is_mixed = true;
-    for (enum name_fit least = MAX(latency->ground.fit, FIT_LOOSE); is_mixed && !error; least++) {
+    for (enum name_fit least = MAX(latency->basis.fit, FIT_LOOSE); is_mixed && !error; least++) {
         struct latency_fold fold = {&latency->options, &switches, &latency->parts, least,
                                     .totals = *totals};
         error = latency_fold_run(&fold, recording, options);
-        struct latency_ground ground = {best_fit(&fold, &is_mixed), fold.clock,
-                                        switches.are_recorded};
+        struct latency_basis basis = {best_fit(&fold, &is_mixed), fold.clock,
+                                      switches.are_recorded};
         if (!error && !is_mixed) {
             *totals = fold.totals;
-            error = latency_add(latency, ground, &fold.sums);
+            error = latency_add(latency, basis, &fold.sums);
         }
         latency_fold_deinit(&fold);
     }

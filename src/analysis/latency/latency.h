@@ -16,7 +16,7 @@ enum {
 };
 
 /* What holds for all the calls that have been added. */
-struct latency_ground {
+struct latency_basis {
     enum name_fit fit; /* How their functions fit the name. FIT_NONE without calls. */
     struct trace_clock clock;
     bool has_switches;
@@ -25,7 +25,7 @@ struct latency_ground {
 /* The state of the question. */
 struct latency {
     struct latency_options options;
-    struct latency_ground ground;
+    struct latency_basis basis;
     struct part_table parts;
     struct latency_sums sums;
 };
@@ -33,12 +33,12 @@ struct latency {
 extern const struct question_ops latency_question_ops;
 
 /* Adds sums that use the question's table of parts. A better fit of the name replaces the rest. */
-MUST_USE struct error *latency_add(struct latency *latency, struct latency_ground ground,
+MUST_USE struct error *latency_add(struct latency *latency, struct latency_basis basis,
                                    const struct latency_sums *sums);
 
 static inline bool latency_has_time(const struct latency *latency)
 {
-    return latency->ground.clock.kind != CLOCK_NONE;
+    return latency->basis.clock.kind != CLOCK_NONE;
 }
 
 /*

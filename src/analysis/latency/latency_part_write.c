@@ -37,19 +37,19 @@ static bool write_watched(const struct latency_fold *fold, struct function_table
     return has_loose;
 }
 
-static bool write_reading(const struct latency_fold *fold, struct function_table *functions,
+static bool write_section(const struct latency_fold *fold, struct function_table *functions,
                           struct text *out)
 {
-    struct text reading = {0};
-    wire_put(&reading, fold->clock.kind);
-    wire_put(&reading, fold->clock.resolution);
-    bool has_loose = write_watched(fold, functions, &reading);
-    parts_write(fold->parts, &reading);
-    sums_write(&fold->sums, &reading);
-    write_open_calls(&fold->fragments, &reading);
-    wire_put_block(&reading, &fold->journal);
-    wire_put_block(out, &reading);
-    text_deinit(&reading);
+    struct text section = {0};
+    wire_put(&section, fold->clock.kind);
+    wire_put(&section, fold->clock.resolution);
+    bool has_loose = write_watched(fold, functions, &section);
+    parts_write(fold->parts, &section);
+    sums_write(&fold->sums, &section);
+    write_open_calls(&fold->fragments, &section);
+    wire_put_block(&section, &fold->journal);
+    wire_put_block(out, &section);
+    text_deinit(&section);
     return has_loose;
 }
 
@@ -73,7 +73,7 @@ struct error *latency_part_write(void *state, const struct recording *recording,
         error = part_table_init(&parts);
         if (!error)
             error = latency_fold_run(&fold, recording, options);
-        has_loose = !error && write_reading(&fold, options->functions, out);
+        has_loose = !error && write_section(&fold, options->functions, out);
         *totals = fold.totals;
         latency_fold_deinit(&fold);
         part_table_deinit(&parts);

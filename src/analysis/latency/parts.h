@@ -20,10 +20,10 @@ enum part_kind {
 };
 
 struct branch_source {
-    uint64_t address; /* as linked */
-    const char *file; /* untrusted; NULL without a line */
+    uint64_t address; /* The address as linked. */
+    const char *file; /* Untrusted. NULL without a line. */
     uint32_t line;
-    uint32_t target_line; /* 0 unless it is in the same file */
+    uint32_t target_line; /* It is 0 unless it is in the same file. */
     bool is_known;
 };
 
@@ -59,7 +59,7 @@ struct part_table {
     const struct part *open_root;
 };
 
-/* Must be deinitialised even if this fails. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *part_table_init(struct part_table *table);
 
 void part_table_deinit(struct part_table *table);

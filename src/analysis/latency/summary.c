@@ -5,7 +5,7 @@
 enum {
     NARROW_SPREAD = 10, /* Up to this ratio of lengths, the histogram's rows are equally wide. */
     EVEN_ROWS = 12,
-    FINEST_ROW = 100, /* narrower parts of the longest call would print with the same bounds */
+    FINEST_ROW = 100, /* Narrower parts of the longest call would print with the same bounds. */
 };
 
 static int compare_subjects(const void *first, const void *second)

@@ -22,16 +22,16 @@ struct callee_sum {
 };
 
 struct latency_summary {
-    VEC(struct subject) subjects; /* the most called first */
+    VEC(struct subject) subjects; /* The most called comes first. */
     VEC(struct length_rank) ranks;
     VEC(struct histogram_row) histogram;
     struct call_group all;
     struct tally self;
-    VEC(struct callee_sum) callees; /* the longest first */
+    VEC(struct callee_sum) callees; /* The longest comes first. */
     struct arena arena;
 };
 
-/* Must be deinitialised even if this fails. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *summary_init(const struct latency *latency, struct latency_summary *summary);
 
 void summary_deinit(struct latency_summary *summary);

@@ -130,7 +130,7 @@ struct part_sum group_part(const struct call_group *group, uint32_t part)
 }
 
 bool sums_add_call(struct latency_sums *sums, const struct latency_options *options,
-                   const struct timed_call *call, struct tab_items items)
+                   const struct timed_call *call, struct cost_items items)
 {
     struct call_group alone = {
         .calls = 1,

@@ -10,9 +10,9 @@
 
 #include "analysis/core/calls.h"
 #include "analysis/core/wire.h"
+#include "analysis/latency/call_costs.h"
 #include "analysis/latency/parts.h"
 #include "analysis/latency/switches.h"
-#include "analysis/latency/tab.h"
 
 struct latency_options {
     const char *name; /* The function's name, as typed. */
@@ -35,7 +35,7 @@ struct spending {
 
 struct timed_call {
     uint64_t length;
-    uint64_t start; /* 0 without timestamps */
+    uint64_t start; /* It is 0 without timestamps. */
     int32_t pid;
     int32_t tid;
     struct spending spent;
@@ -70,7 +70,7 @@ enum remark {
 
 /* All zeros is empty. */
 struct latency_sums {
-    struct map subjects; /* by the function's index */
+    struct map subjects; /* Keyed by the function's index. */
     struct map lengths;  /* Maps a length to a uint64_t count of calls. */
     struct map groups;
     VEC(struct timed_call) slowest; /* It holds up to twice as many as are wanted. */
@@ -90,7 +90,7 @@ MUST_USE bool sums_offer_slowest(struct latency_sums *sums, const struct latency
 struct call_group *sums_group(struct latency_sums *sums, const struct latency_options *options,
                               const uint64_t values[AXIS_COUNT]);
 MUST_USE bool sums_add_call(struct latency_sums *sums, const struct latency_options *options,
-                            const struct timed_call *call, struct tab_items items);
+                            const struct timed_call *call, struct cost_items items);
 MUST_USE bool sums_add(struct latency_sums *sums, const struct latency_options *options,
                        const struct latency_sums *more);
 

@@ -7,7 +7,7 @@
 #include "machine/recording.h"
 
 struct switches {
-    struct map threads; /* by tid */
+    struct map threads; /* Keyed by tid. */
     struct arena arena;
     bool are_recorded;
 };
@@ -17,7 +17,7 @@ struct absence {
     uint64_t time;
 };
 
-/* Must be deinitialised even if this fails. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *switches_init(const struct recording *recording, struct switches *switches);
 
 void switches_deinit(struct switches *switches);

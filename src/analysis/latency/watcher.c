@@ -1,10 +1,12 @@
 #include "analysis/latency/watcher.h"
 
-void watcher_init(const struct watch_setting *setting, struct watcher *watcher)
+#include <assert.h>
+
+void watcher_init(const struct watch_context *context, struct watcher *watcher)
 {
     *watcher = (struct watcher){
-        .setting = *setting,
-        .walk = {.parts = setting->parts, .functions = setting->functions},
+        .context = *context,
+        .walk = {.parts = context->parts, .functions = context->functions},
     };
 }
 
@@ -13,7 +15,7 @@ void watcher_deinit(struct watcher *watcher)
     sums_deinit(&watcher->sums);
     vec_deinit(&watcher->open);
     vec_deinit(&watcher->paths);
-    tab_deinit(&watcher->tab);
+    call_costs_deinit(&watcher->costs);
     branch_walk_deinit(&watcher->walk);
     map_deinit(&watcher->steps);
     vec_deinit(&watcher->scratch);
@@ -25,7 +27,7 @@ static struct error *check(bool fits)
 }
 
 static struct error *add_whole_call(struct watcher *watcher, const struct fragment *seen,
-                                    struct tab_items items)
+                                    struct cost_items items)
 {
     struct latency_sums *sums = &watcher->sums;
     struct subject *subject = sums_subject(sums, seen->function);
@@ -46,25 +48,25 @@ static struct error *add_whole_call(struct watcher *watcher, const struct fragme
                               {cost, .parked = seen->parked}};
     if (cost.time > cost.busy + seen->parked) {
         /* The trace's clock and the records' need not agree to the nanosecond. */
-        struct absence absence = switches_between(watcher->setting.switches, call.tid, call.start,
+        struct absence absence = switches_between(watcher->context.switches, call.tid, call.start,
                                                   call.start + cost.time);
         absence.time = MIN(absence.time, cost.time - cost.busy - seen->parked);
         call.spent.switched_out = absence;
     }
-    return check(sums_add_call(sums, watcher->setting.options, &call, items));
+    return check(sums_add_call(sums, watcher->context.options, &call, items));
 }
 
-static struct error *hand_in(struct watcher *watcher, const struct fragment *seen)
+static struct error *submit_fragment(struct watcher *watcher, const struct fragment *seen)
 {
-    struct tab_items items = tab_innermost(&watcher->tab);
+    struct cost_items items = call_costs_innermost(&watcher->costs);
     if (likely(fragment_is_whole(seen)))
         return add_whole_call(watcher, seen, items);
 
     struct joined_call *whole;
-    TRY(fragment_store_add(watcher->setting.fragments, seen, items, &whole));
+    TRY(fragment_store_add(watcher->context.fragments, seen, items, &whole));
     if (!whole)
         return NULL;
-    items = (struct tab_items){whole->items.items, whole->items.count};
+    items = (struct cost_items){whole->items.items, whole->items.count};
     struct error *error = add_whole_call(watcher, &whole->seen, items);
     joined_call_destroy(whole);
     return error;
@@ -73,16 +75,17 @@ static struct error *hand_in(struct watcher *watcher, const struct fragment *see
 /* Closes the innermost call, which has ended or has gone out of this worker's sight. */
 static struct error *close_call(struct watcher *watcher)
 {
+    assert(watcher->open.count > 0);
     struct open_watch *call = &watcher->open.items[--watcher->open.count];
     call->seen.showings = watcher->showing - call->first_showing + 1;
-    TRY(check(!watcher->tab.failed && !watcher->walk.failed));
-    TRY(hand_in(watcher, &call->seen));
+    TRY(check(!watcher->costs.failed && !watcher->walk.failed));
+    TRY(submit_fragment(watcher, &call->seen));
     if (watcher->open.count) {
         call[-1].seen.parked += call->seen.parked;
-        tab_close(&watcher->tab, call->outer_base);
+        call_costs_close(&watcher->costs, call->outer_base);
     } else {
         watcher->paths.count = 0;
-        tab_clear(&watcher->tab);
+        call_costs_clear(&watcher->costs);
     }
     return NULL;
 }
@@ -103,7 +106,7 @@ static const struct part *find_step(struct watcher *watcher, const struct part *
             return path;
     }
     struct part like = {.function = function, .caller = caller, .kind = caller->kind};
-    return part_table_add(watcher->setting.parts, &like);
+    return part_table_add(watcher->context.parts, &like);
 }
 
 const struct part *watcher_step_down(struct watcher *watcher, const struct part *caller,
@@ -111,7 +114,7 @@ const struct part *watcher_step_down(struct watcher *watcher, const struct part 
 {
     /* Without a comparison, a callee stands for all that it calls. */
     if (!caller ||
-        (!watcher->setting.options->compares && caller->kind == PART_PATH && caller->function))
+        (!watcher->context.options->compares && caller->kind == PART_PATH && caller->function))
         return caller;
     uint64_t key = (uint64_t)caller->index << 32 | function->index;
     const struct part *path = map_get(&watcher->steps, key);
@@ -124,7 +127,7 @@ const struct part *watcher_step_down(struct watcher *watcher, const struct part 
 /* Returns a frame's path. A function that made a tail call stays on it, as it is in the source. */
 static const struct part *path_of(struct watcher *watcher, const struct frame *frame)
 {
-    const struct part *path = watcher->setting.parts->root;
+    const struct part *path = watcher->context.parts->root;
     if (frame->function->is_watched)
         return path;
     if (!frame->lineage.watch)
@@ -143,7 +146,7 @@ static struct error *open_call(struct watcher *watcher, int32_t level, uint64_t 
 {
     struct open_watch call = {.seen.identity = {watcher->stack, level, watch},
                               .first_showing = watcher->showing,
-                              .outer_base = tab_open(&watcher->tab)};
+                              .outer_base = call_costs_open(&watcher->costs)};
     return check(vec_push(&watcher->open, call));
 }
 
@@ -159,7 +162,7 @@ static struct error *open_segment(struct watcher *watcher, const struct frame *b
 {
     TRY(open_call(watcher, bottom->level, 0));
     vec_last(&watcher->open)->seen.start = (struct call_edge){bottom->begin, 1};
-    return check(vec_push(&watcher->paths, watcher->setting.parts->open_root));
+    return check(vec_push(&watcher->paths, watcher->context.parts->open_root));
 }
 
 static struct error *show(struct watcher *watcher, const struct call_event *event)
@@ -178,7 +181,7 @@ static struct error *show(struct watcher *watcher, const struct call_event *even
         TRY(check(vec_push(&watcher->scratch, frame)));
         wanted = frame_watch(frame) ? watcher->scratch.count : wanted;
     }
-    if (watcher->setting.sees_segments && event->frame) {
+    if (watcher->context.sees_segments && event->frame) {
         wanted = watcher->scratch.count - 1;
         TRY(open_segment(watcher, watcher->scratch.items[wanted]));
     }
@@ -228,7 +231,7 @@ static struct error *enter(struct watcher *watcher, const struct call_event *eve
     const struct part *path = *vec_last(&watcher->paths);
     if (!(frame->flags & FRAME_FOUND) &&
         (frame->function->is_watched || path->function == frame->function))
-        tab_tally(&watcher->tab, path->index)->count++;
+        call_costs_tally(&watcher->costs, path->index)->count++;
     return NULL;
 }
 
@@ -252,20 +255,20 @@ static void charge(struct watcher *watcher, const struct call_event *event)
                           event->spent.time + parked};
     vec_last(&watcher->open)->seen.parked += parked;
     if (spent.instructions || spent.time)
-        tally_add(tab_tally(&watcher->tab, (*vec_last(&watcher->paths))->index), &spent);
+        tally_add(call_costs_tally(&watcher->costs, (*vec_last(&watcher->paths))->index), &spent);
 }
 
 /* Charges the branches up to the event. `costs` is NULL if they were in no call. */
 static void follow_branches(struct watcher *watcher, const struct call_event *event,
-                            struct tab *tab)
+                            struct call_costs *costs)
 {
-    if (watcher->setting.options->compares && event->view)
-        branch_walk_advance(&watcher->walk, event->position, tab);
+    if (watcher->context.options->compares && event->view)
+        branch_walk_advance(&watcher->walk, event->position, costs);
 }
 
 static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)
 {
-    follow_branches(watcher, event, &watcher->tab);
+    follow_branches(watcher, event, &watcher->costs);
     /* There is no frame between the two events of a tail call. */
     if (watcher->paths.count)
         charge(watcher, event);
@@ -292,5 +295,5 @@ struct error *watcher_take(struct watcher *watcher, const struct call_event *eve
 struct error *watcher_finish(struct watcher *watcher, struct latency_sums *sums)
 {
     TRY(close_all_calls(watcher));
-    return check(sums_add(sums, watcher->setting.options, &watcher->sums));
+    return check(sums_add(sums, watcher->context.options, &watcher->sums));
 }

@@ -11,10 +11,10 @@
 #define PTSCOPE_ANALYSIS_LATENCY_WATCHER_H
 
 #include "analysis/core/batch_view.h"
+#include "analysis/latency/call_costs.h"
 #include "analysis/latency/fragments.h"
 #include "analysis/latency/parts.h"
 #include "analysis/latency/sums.h"
-#include "analysis/latency/tab.h"
 
 /* A branch walk follows a batch's flow beside its events, and charges each branch to the open call.
  * Start with the two tables set, and the rest as zeros. */
@@ -36,10 +36,10 @@ void branch_walk_deinit(struct branch_walk *walk);
 void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view);
 
 /* Goes on through the batch's first `position` instructions. Without `costs` it only skips them. */
-void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct tab *tab);
+void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct call_costs *costs);
 
 /* What the workers share. */
-struct watch_setting {
+struct watch_context {
     const struct latency_options *options;
     const struct switches *switches;
     struct part_table *parts;
@@ -55,7 +55,7 @@ struct open_watch {
 };
 
 struct watcher {
-    struct watch_setting setting;
+    struct watch_context context;
     struct latency_sums sums;
 
     /* The last stack that it saw is kept, in case the next showing is of the same one. */
@@ -63,14 +63,14 @@ struct watcher {
     uint32_t showing;
     VEC(struct open_watch) open;
     VEC(const struct part *) paths; /* One for each frame from the lowest open call up. */
-    struct tab tab;
+    struct call_costs costs;
     struct branch_walk walk;
 
     struct map steps; /* Caches paths by their caller and function. */
     VEC(const struct frame *) scratch;
 };
 
-void watcher_init(const struct watch_setting *setting, struct watcher *watcher);
+void watcher_init(const struct watch_context *context, struct watcher *watcher);
 void watcher_deinit(struct watcher *watcher);
 
 MUST_USE struct error *watcher_take(struct watcher *watcher, const struct call_event *event);

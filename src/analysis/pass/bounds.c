@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "analysis/pass/pass.h"
 
 #include "base/order.h"
@@ -12,25 +14,26 @@ enum {
     WARM_UP_PERIODS = 4,
 };
 
-static uint64_t stream_horizon(const struct decode_setup *setup, const struct stream *stream,
-                               uint64_t offset)
+static uint64_t stream_merge_time(const struct decode_setup *setup, const struct stream *stream,
+                                  uint64_t offset)
 {
     if (!setup->is_timed)
-        return timeless_horizon(setup, stream->exit_epoch,
-                                (size_t)(stream - setup->recording->streams));
+        return timeless_merge_time(setup, stream->exit_epoch,
+                                   (size_t)(stream - setup->recording->streams));
     uint64_t psb = stream_find_psb(stream, offset);
     if (psb == NO_OFFSET)
         psb = stream_find_psb_before(stream, setup->errata, 0, NEVER);
     return psb == NO_OFFSET ? NEVER : stream_psb_time(stream, setup->errata, psb);
 }
 
-static int compare_horizons(const void *a, const void *b)
+static int compare_merge_times(const void *a, const void *b)
 {
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 struct error *shard_find_bounds(struct shard shard, struct batch_view *view)
 {
+    assert(shard.index < MAX(shard.count, 1U));
     const struct recording *recording = view->setup->recording;
     view->shard_start = 0;
     view->shard_end = UINT64_MAX;
@@ -38,8 +41,8 @@ struct error *shard_find_bounds(struct shard shard, struct batch_view *view)
         return NULL;
 
     size_t count = MIN(MAX((size_t)shard.count * PROBES_PER_SHARD, FEWEST_PROBES), MOST_PROBES);
-    uint64_t *horizons = calloc(count, sizeof(*horizons));
-    if (!horizons)
+    uint64_t *merge_times = calloc(count, sizeof(*merge_times));
+    if (!merge_times)
         return error_no_memory();
     uint64_t total = 0;
     for (size_t i = 0; i < recording->stream_count; i++)
@@ -51,15 +54,15 @@ struct error *shard_find_bounds(struct shard shard, struct batch_view *view)
         uint64_t position = (uint64_t)((unsigned __int128)total * i / count);
         for (; position >= before + stream->size; stream++)
             before += stream->size;
-        horizons[i] = stream_horizon(view->setup, stream, position - before);
+        merge_times[i] = stream_merge_time(view->setup, stream, position - before);
     }
-    qsort(horizons, count, sizeof(*horizons), compare_horizons);
+    qsort(merge_times, count, sizeof(*merge_times), compare_merge_times);
 
     if (shard.index > 0)
-        view->shard_start = horizons[count * shard.index / shard.count];
+        view->shard_start = merge_times[count * shard.index / shard.count];
     if (shard.index + 1 < shard.count)
-        view->shard_end = horizons[count * (shard.index + 1) / shard.count];
-    free(horizons);
+        view->shard_end = merge_times[count * (shard.index + 1) / shard.count];
+    free(merge_times);
     return NULL;
 }
 
@@ -67,7 +70,7 @@ uint64_t shard_find_start(const struct batch_view *view, const struct stream *st
 {
     const struct decode_setup *setup = view->setup;
     if (!setup->is_timed && !setup->recording->aux_samples) {
-        struct mark whole = {.horizon = stream_horizon(setup, stream, 0)};
+        struct mark whole = {.merge_time = stream_merge_time(setup, stream, 0)};
         return mark_is_in_shard(view, &whole) ? 0 : NO_OFFSET;
     }
     if (!setup->is_timed || view->shard_start == 0)

@@ -100,7 +100,7 @@ static struct stream_position position_of(const struct pass *pass, size_t index)
     if (list->clocks.count == 0)
         return (struct stream_position){0, index};
     size_t mark = op < list->ops.count ? list->ops.items[op].mark : list->clocks.count - 1;
-    return (struct stream_position){mark_of(stream->job, mark)->horizon, index};
+    return (struct stream_position){mark_of(stream->job, mark)->merge_time, index};
 }
 
 /* Takes the stream's next batch, if it has one, and queues the stream for resolving. */
@@ -191,7 +191,7 @@ static void end_stream_if_due(struct pass *pass, size_t index)
     struct batch_job *job = stream->job;
     size_t marks = job->list.clocks.count;
     const struct mark *last = marks ? mark_of(job, marks - 1) : NULL;
-    if (last && last->horizon >= job->view.shard_end)
+    if (last && last->merge_time >= job->view.shard_end)
         batch_source_stop(pass->source, index);
     if (!batch_source_has_ended(pass->source, index))
         return;

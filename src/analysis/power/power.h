@@ -25,7 +25,7 @@ enum wake_reason {
 };
 
 struct frequency_residency {
-    uint8_t ratio; /* 0 if unknown */
+    uint8_t ratio; /* It is 0 if unknown. */
     uint32_t megahertz;
     uint64_t entries;
     uint64_t time;
@@ -42,7 +42,7 @@ struct sleep_residency {
 struct residency {
     const struct stream *stream;
     uint64_t time;
-    VEC(struct frequency_residency) frequencies; /* the highest first */
+    VEC(struct frequency_residency) frequencies; /* The highest comes first. */
     struct sleep_residency sleeps[C_STATES];     /* Indexed by the number after the C. */
     uint64_t wakes[WAKE_REASONS];
     uint64_t unpaired_sleeps; /* Sleeps whose start or end is not in the trace. */
@@ -68,7 +68,7 @@ struct power {
     uint32_t low_below; /* In MHz. As an option, 0 leaves the choice to the pass. */
     uint64_t low_time;  /* The time awake below that frequency. */
     uint64_t low_instructions;
-    VEC(struct low_function) low_functions; /* the most instructions first */
+    VEC(struct low_function) low_functions; /* The most instructions comes first. */
 };
 
 extern const struct question_ops power_question_ops;
@@ -80,7 +80,7 @@ MUST_USE struct error *power_find_residencies(struct power *power, const struct 
 
 /* A clock for one stream that runs only while the time, and the CPU's thread, are selected. */
 
-struct stopwatch {
+struct selected_clock {
     const struct decode_setup *setup;
     const struct selection *selection;
     const struct cpu_change *changes; /* The switches that are still to come. */
@@ -90,10 +90,10 @@ struct stopwatch {
     uint64_t now;
 };
 
-void stopwatch_init(const struct decode_setup *setup, const struct selection *selection,
-                    const struct stream *stream, struct stopwatch *stopwatch);
+void selected_clock_init(const struct decode_setup *setup, const struct selection *selection,
+                         const struct stream *stream, struct selected_clock *clock);
 
 /* Returns the selected nanoseconds since the last call. The clock never goes back. */
-uint64_t stopwatch_advance(struct stopwatch *stopwatch, uint64_t time);
+uint64_t selected_clock_advance(struct selected_clock *clock, uint64_t time);
 
 #endif

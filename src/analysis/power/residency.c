@@ -5,7 +5,7 @@
 
 struct follower {
     struct residency residency;
-    struct stopwatch stopwatch;
+    struct selected_clock clock;
     uint64_t segment;
     uint64_t end_time; /* The end of the last batch if it is in that segment, or 0. */
     size_t frequency;  /* The index of the present frequency, if there is any. */
@@ -26,7 +26,7 @@ struct followers {
 static void pass_time(struct follower *follower, uint64_t time)
 {
     struct residency *residency = &follower->residency;
-    uint64_t duration = stopwatch_advance(&follower->stopwatch, time);
+    uint64_t duration = selected_clock_advance(&follower->clock, time);
     if (!residency->frequencies.count)
         return;
     residency->time += duration;
@@ -104,7 +104,7 @@ static struct error *take_step(struct follower *follower, const struct batch_vie
 {
     uint64_t time = mark_time(view, mark);
     if (follower->has_begun && mark->context->segment != follower->segment) {
-        stopwatch_advance(&follower->stopwatch, time);
+        selected_clock_advance(&follower->clock, time);
         abandon_sleep(follower, is_selected);
     }
     follower->segment = mark->context->segment;
@@ -171,8 +171,8 @@ struct error *power_find_residencies(struct power *power, const struct decode_se
     }
     for (size_t i = 0; i < recording->stream_count; i++) {
         followers.by_stream[i].residency.stream = &recording->streams[i];
-        stopwatch_init(setup, options->selection, &recording->streams[i],
-                       &followers.by_stream[i].stopwatch);
+        selected_clock_init(setup, options->selection, &recording->streams[i],
+                            &followers.by_stream[i].clock);
     }
 
     struct error *error =

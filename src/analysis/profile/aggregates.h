@@ -62,11 +62,11 @@ struct call_edge {
 };
 
 struct call_graph {
-    VEC(struct call_edge) edges; /* by caller, then by callee */
+    VEC(struct call_edge) edges; /* Indexed by caller, then by callee. */
     struct cost *selves;         /* Each function's own cost, by its index. */
 };
 
-/* The graph must be deinitialised even if this fails. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *call_graph_init(const struct aggregates *sums, struct function_table *table,
                                        struct call_graph *graph);
 

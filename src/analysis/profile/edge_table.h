@@ -38,7 +38,7 @@ struct rooted_edge {
  * whole cost of what ran above it, where calls of it become recursive. All zeros is empty. */
 struct root_joiner {
     VEC(struct rooted_edge) edges;
-    struct map links; /* by outer root */
+    struct map links; /* Keyed by outer root. */
     struct map inner_roots;
     struct activity activity;
     VEC(const struct root_link *) chain;

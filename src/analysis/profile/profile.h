@@ -18,7 +18,7 @@ struct tally_sum {
 };
 
 struct profile_edge {
-    const struct function *caller; /* NULL for the bottom of a stack */
+    const struct function *caller; /* NULL for the bottom of a stack. */
     const struct function *callee;
     struct tally_sum sum; /* The callee's calls and costs. */
     uint32_t root;        /* It keeps edges apart during a pass, and is 0 in a profile. */
@@ -27,7 +27,7 @@ struct profile_edge {
 
 /* All zeros is empty. */
 struct edge_table {
-    VEC(struct profile_edge *) edges; /* in no order */
+    VEC(struct profile_edge *) edges; /* In no order. */
     struct map by_hash;
     struct arena arena;
 };
@@ -40,7 +40,7 @@ struct profile_thread {
 /* All zeros is empty. Recordings add up in it. */
 struct profile {
     struct edge_table table;
-    VEC(struct profile_thread) threads; /* in the order of traced_thread_compare() */
+    VEC(struct profile_thread) threads; /* In the order of traced_thread_compare(). */
     struct arena arena;
     struct heavy_stacks *stacks; /* If the caller sets this, it gets the stacks of one pass. */
 };

@@ -2,6 +2,8 @@
  * Makes a profile from a pass. Each worker tallies whole stacks, which is quickest, and flattens
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
+#include <assert.h>
+
 #include "analysis/profile/edge_table.h"
 #include "analysis/tree/call_tally.h"
 
@@ -132,6 +134,7 @@ struct error *profile_add_recording(struct profile *profile, const struct record
                                     const struct pass_options *options, const struct visitor *also,
                                     struct pass_totals *totals)
 {
+    assert(!also || !also->event || also->pairs);
     struct profile_fold fold = {.count = options->pipeline.workers,
                                 .also = also ? *also : (struct visitor){0}};
     fold.workers =

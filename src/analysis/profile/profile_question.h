@@ -26,10 +26,10 @@ enum profile_order {
 /* A row of a table. The fields that its view does not tell apart are NULL. */
 struct profile_row {
     const struct function *function;
-    const struct function *other; /* the caller or the callee; NULL below the bottom of a stack */
+    const struct function *other; /* The caller or the callee. NULL below the bottom of a stack. */
     const struct module *module;
     const struct traced_thread *thread;
-    const char *file; /* untrusted */
+    const char *file; /* It is untrusted. */
     uint32_t line;
     struct tally_sum sum;
     uint64_t rank;

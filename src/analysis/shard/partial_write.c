@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "analysis/shard/partial.h"
 
 /* So many bytes at a stream's start are enough to hold its first times and addresses. */
@@ -90,6 +92,7 @@ static void put_names(struct text *out, struct function_table *table)
 void partial_write(const struct partial_writer *writer, struct function_table *functions,
                    const struct pass_totals *totals, struct text *out)
 {
+    assert(out->size == 0);
     text_add_string(out, PARTIAL_MAGIC);
     wire_put(out, PARTIAL_VERSION);
     wire_put_string(out, writer->ops->name);

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "analysis/stacks/stack.h"
 #include "analysis/stacks/visitor.h"
 
@@ -33,7 +35,7 @@ static struct error *send_entry(const struct sender *sender, const struct stack_
     if (entry->kind == CALL_SHOW || entry->is_repeat || !delivery->top)
         delivery->last_moment = entry->at;
     event->thread = entry->thread;
-    event->turn = entry->turn;
+    event->stay = entry->stay;
     event->stack = entry->stack;
     event->showing = entry->showing;
     event->root = entry->root;
@@ -140,6 +142,7 @@ static struct error *send_all(struct sender *sender, const struct stack_log *log
 struct error *deliver(struct delivery *delivery, unsigned worker, const struct stack_log *log,
                       uint32_t end)
 {
+    assert(end <= (delivery->list ? delivery->list->ops.count : 0));
     if (log->failed)
         return error_no_memory();
     /* For a visitor that is in order, every op has been resolved, so none needs a frame here. */

@@ -33,7 +33,6 @@ struct journal;
 MUST_USE struct error *journal_create(struct resolver *resolver, size_t stream_count,
                                       struct text *out, struct journal **journal);
 
-/* Accepts NULL. */
 void journal_destroy(struct journal *journal);
 
 /* Takes the place of resolver_decide() in a shard. */

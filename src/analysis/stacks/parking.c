@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "analysis/stacks/stack_set.h"
 
 /* An entry in the queue of parked frames that return to one address. */
@@ -63,6 +65,7 @@ bool parking_add(struct parking *parking, int32_t pid, struct stack *stack)
 
 static struct stack *take(struct parking *parking, struct parked_stack *parked)
 {
+    assert(parking->count > 0);
     for (struct waiting_frame *waiting = parked->frames; waiting < parked->frames + PARKED_FRAMES;
          waiting++) {
         if (waiting->queue)

@@ -98,7 +98,7 @@ uint64_t record_index_count_losses(const struct record_index *records,
     uint64_t count = 0;
     for (size_t i = rank(losses, records->losses.count, first);
          i < records->losses.count && losses[i].owner == first.owner; i++) {
-        struct mark moment = {.horizon = view->setup->record_horizons[losses[i].epoch]};
+        struct mark moment = {.merge_time = view->setup->record_merge_times[losses[i].epoch]};
         count += mark_time_is_selected(view, &moment);
     }
     return count;

@@ -104,6 +104,7 @@ static void let_go(struct resolver *resolver, struct resolver_stream *stream)
 static bool take_hold(struct resolver *resolver, struct resolver_stream *stream,
                       struct thread *thread, uint64_t time)
 {
+    assert(!stream->flow);
     struct thread_flow *flow = &thread->flow;
     /* The other stream may be in the middle of calls not yet resolved, so it keeps the stack. */
     if (flow->is_held) {

@@ -26,7 +26,6 @@ struct resolver;
 
 MUST_USE struct error *resolver_create(size_t stream_count, struct resolver **resolver);
 
-/* Accepts NULL. */
 void resolver_destroy(struct resolver *resolver);
 
 /* Starts from stacks that an earlier pass saw. Parked ones come in the order of their parking. */
@@ -112,7 +111,6 @@ struct record_index {
 MUST_USE struct error *record_index_init(const struct recording *recording,
                                          struct record_index *records);
 
-/* This must be called even if record_index_init() failed. */
 void record_index_deinit(struct record_index *records);
 
 /* Returns how many of the stream's losses fall in the times that the view selects. */

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "analysis/stacks/rule_steps.h"
 
 enum {
@@ -177,7 +179,7 @@ static void hold(const struct rule_input *in)
 {
     const struct stack_op *op = in->op;
     struct held_transfer *held = &top_frame(in)->held;
-    if (!(op->flags & OP_HELD_AGAIN))
+    if (!(op->flags & OP_STILL_IN_STUB))
         *held = (struct held_transfer){true, op->flags & OP_BY_CALL, op->address,
                                        held->stub_instructions};
     if (held->is_held) {
@@ -205,6 +207,7 @@ static void release(const struct rule_input *in)
 
 void rules_follow(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
+    assert(op->kind < OP_START && stack_top(owner->stack));
     const struct rule_input in = {set, set->log, owner, op};
     switch (op->kind) {
     case OP_CALL:
@@ -248,6 +251,7 @@ bool rules_catch(struct stack_set *set, struct stack_owner *owner, const struct 
 
 uint64_t rules_pause(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
+    assert(op->kind == OP_PAUSE);
     if (!(op->flags & OP_BY_RETURN))
         return op->address;
     uint64_t expected = stack_top(owner->stack)->frame.return_address;

@@ -38,7 +38,7 @@ struct place {
 
 struct site {
     const struct function *function; /* That of the first instruction, or NULL until it is known. */
-    uint32_t position;               /* Its offset in its region. It is exact if a hop leads from or to it. */
+    uint32_t position; /* Its offset in its region. It is exact if a hop leads from or to it. */
     int32_t displacement;
     uint16_t size;
     uint8_t count;
@@ -60,7 +60,7 @@ enum {
 
 struct site_table {
     struct function_table *functions;
-    VEC(struct site) sites; /* by block id */
+    VEC(struct site) sites; /* Indexed by block id. */
     /* A hop is an entry of the flow that runs a whole block and stays in its function. This is
      * indexed by entry, and holds a hop's number of instructions, or 0 for any other entry. */
     VEC(uint8_t) hops;
@@ -69,7 +69,7 @@ struct site_table {
 
 void site_table_deinit(struct site_table *table);
 
-/* Makes room for every block that there is so far. False if memory ran out. */
+/* Makes room for every block that there is so far. Returns false if memory ran out. */
 MUST_USE bool site_table_cover(struct site_table *table, const struct block_store *blocks);
 
 /* Notes a whole block's entry as a hop, having seen that `next_entry` is in the same function. */

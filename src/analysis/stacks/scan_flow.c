@@ -1,4 +1,6 @@
 /* The general loop over the blocks of spans. It leaves as many as it can to scan_fast(). */
+#include <assert.h>
+
 #include "analysis/stacks/scanner.h"
 
 /* Scans one instruction at a time, for a block that runs from one function into the next. */
@@ -88,6 +90,7 @@ static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const s
 
 void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark)
 {
+    assert(scanner->function && mark < end_mark);
     const struct batch *batch = scanner->view->batch;
     const uint32_t *next = batch->flow.items + mark_at(scanner, mark)->position;
     const uint32_t *end = batch->flow.items + mark_at(scanner, end_mark)->position;

@@ -1,7 +1,10 @@
+#include <assert.h>
+
 #include "analysis/stacks/scanner.h"
 
 void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags)
 {
+    assert(scanner->stub.kind != STUB_NONE);
     struct stub_visit stub = scanner->stub;
     struct stack_op op = op_of(scanner, OP_JUMP, to, OP_INDIRECT | flags);
     scanner->stub.kind = STUB_NONE;
@@ -28,7 +31,7 @@ void scan_hold_stub(struct scanner *scanner)
         return;
     struct stack_op op = op_of(scanner, OP_STUB_ENTER, (struct place){0},
                                stub.kind == STUB_CALLED  ? OP_BY_CALL
-                               : stub.kind == STUB_FOUND ? OP_HELD_AGAIN
+                               : stub.kind == STUB_FOUND ? OP_STILL_IN_STUB
                                                          : 0);
     op.address = stub.return_address;
     op.stub_instructions = scanner->position - stub.position;

@@ -1,5 +1,7 @@
 #include "analysis/stacks/stack.h"
 
+#include <assert.h>
+
 void stack_log_clear(struct stack_log *log, uint64_t serial)
 {
     arena_clear(&log->frames);
@@ -46,7 +48,7 @@ static void add_entry(struct stack_log *log, struct stack *stack, enum call_even
                                     .showing = stack->showings,
                                     .root = stack->root,
                                     .thread = stack->thread,
-                                    .turn = stack->turn,
+                                    .stay = stack->stay,
                                     .frame = publish(log, stack),
                                     .at = at};
     log->failed |= !vec_push(&log->entries, entry);
@@ -104,6 +106,7 @@ static void lose_top(struct stack_log *log, struct stack *stack)
 void stack_push(struct stack_log *log, struct stack *stack, struct frame frame,
                 struct frame_exit exit)
 {
+    assert(stack->frames.count <= MAX_STACK_DEPTH);
     stack_log_show(log, stack);
     if (stack->frames.count == MAX_STACK_DEPTH)
         lose_top(log, stack);
@@ -116,6 +119,7 @@ void stack_push(struct stack_log *log, struct stack *stack, struct frame frame,
 void stack_backdate(struct stack_log *log, struct stack *stack, const struct function *function,
                     struct frame_exit exit, uint32_t new_root)
 {
+    assert(stack->frames.count == 0 && stack->root);
     stack_log_show(log, stack);
     uint32_t inner_root = stack->root;
     stack->root = new_root;
@@ -129,6 +133,7 @@ void stack_backdate(struct stack_log *log, struct stack *stack, const struct fun
 
 void stack_pop(struct stack_log *log, struct stack *stack, uint32_t flags)
 {
+    assert(stack->frames.count > 0);
     stack_log_show(log, stack);
     struct live_frame *top = stack_top(stack);
     /* A stub that the frame went into has led nowhere, so the frame pays for its instructions. */

@@ -30,7 +30,7 @@ struct frame_exit {
 struct live_frame {
     struct frame frame; /* Its `caller` is not set. */
     struct frame_exit exit;
-    uint64_t landing; /* where its last setjmp returned to */
+    uint64_t landing; /* Where its last setjmp returned to. */
     struct held_transfer held;
     /* A full stack drops frames above this one. These are how many, and where the lowest
      * returns. */
@@ -44,7 +44,7 @@ struct stack {
     TAILQ_ENTRY(stack) link;
     VEC(struct live_frame) frames;
     const struct traced_thread *thread; /* The last thread that ran on it. */
-    struct stack_turn turn;
+    struct stack_stay stay;
     uint32_t serial;
     uint32_t showings;
     uint32_t root;
@@ -66,7 +66,7 @@ struct stack_log_entry {
     uint32_t root;
     uint32_t inner_root;
     const struct traced_thread *thread;
-    struct stack_turn turn;
+    struct stack_stay stay;
     const struct frame *frame;
     struct cost at;
 };

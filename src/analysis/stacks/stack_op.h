@@ -37,7 +37,7 @@ enum op_flag {
     OP_BEGINS_TRACE = 1 << 3,  /* An OP_START at which tracing begins. */
     OP_BY_CALL = 1 << 4,       /* An OP_STUB_ENTER by a call that returns to `address`. */
     OP_BY_RETURN = 1 << 5,     /* An OP_PAUSE or OP_STUB_LEAVE by a return instruction. */
-    OP_HELD_AGAIN = 1 << 6,    /* An OP_STUB_ENTER in a stub that was entered earlier. */
+    OP_STILL_IN_STUB = 1 << 6, /* An OP_STUB_ENTER in a stub that was entered earlier. */
     OP_LEAVES_KERNEL = 1 << 7, /* An OP_RETURN from the kernel to user space. */
     OP_DECIDED = 1 << 8,       /* The resolver has seen it. */
 };
@@ -46,7 +46,7 @@ struct stack_op {
     const struct function *function; /* The function that the flow goes to. */
     uint64_t address;                /* The target, unless the kind says otherwise. */
     uint32_t position;               /* How many of the batch's instructions come before it. */
-    uint32_t stub_instructions; /* For the two stub ops, how many of those are in the stub. */
+    uint32_t stub_instructions;      /* For the two stub ops, how many of those are in the stub. */
     uint32_t mark;
     uint8_t kind;
     uint16_t flags;
@@ -60,7 +60,7 @@ struct mark_clock {
 struct op_list {
     VEC(struct stack_op) ops;
     VEC(uint32_t) unpaired;        /* Indexes of ops, in order. An OP_STEP is never listed. */
-    VEC(struct mark_clock) clocks; /* by mark */
+    VEC(struct mark_clock) clocks; /* Indexed by mark. */
     uint32_t nesting;              /* The greatest depth of paired calls. */
     uint32_t instructions;
     uint32_t gaps;

@@ -1,5 +1,7 @@
 #include "analysis/stacks/stack_set.h"
 
+#include <assert.h>
+
 void stack_set_init(struct stack_set *set)
 {
     *set = (struct stack_set){0};
@@ -51,7 +53,7 @@ struct stack *stack_set_restore(struct stack_set *set, const struct traced_threa
         set->log->failed |= !vec_push(&stack->frames, live);
     }
     stack->root = known->frames[0].flags & FRAME_FOUND ? ++set->last_root : 0;
-    stack->turn.is_over = known->is_parked;
+    stack->stay.is_over = known->is_parked;
     if (known->is_parked)
         set->log->failed |= !parking_add(&set->parking, thread->pid, stack);
     return stack;
@@ -78,12 +80,13 @@ void stack_set_close(struct stack_set *set, struct stack *stack)
 
 void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct stack *next)
 {
+    assert(next != owner->stack);
     struct stack *left = owner->stack;
     uint64_t time = left->now.time;
-    uint64_t instructions = left->now.instructions + left->turn.other_instructions;
+    uint64_t instructions = left->now.instructions + left->stay.other_instructions;
     stack_report(set->log, left, CALL_PARK);
-    left->turn.is_over = true;
-    left->turn.parked = (struct parking_ticket){time, ++set->last_parking};
+    left->stay.is_over = true;
+    left->stay.parked = (struct last_parking){time, ++set->last_parking};
     if (left->frames.count == 0)
         stack_set_close(set, left);
     else
@@ -95,8 +98,8 @@ void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct s
     next->now.time = MAX(next->now.time, time);
     next->hidden_at = next->now;
     next->thread = owner->thread;
-    next->turn = (struct stack_turn){next->now, instructions - next->now.instructions, false,
-                                     next->turn.parked};
+    next->stay = (struct stack_stay){next->now, instructions - next->now.instructions, false,
+                                     next->stay.parked};
     owner->stack = next;
     stack_report(set->log, next, CALL_UNPARK);
 }

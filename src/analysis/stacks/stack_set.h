@@ -15,7 +15,7 @@ enum {
 };
 
 struct parking {
-    TAILQ_HEAD(, parked_stack) stacks; /* the oldest first */
+    TAILQ_HEAD(, parked_stack) stacks; /* The oldest comes first. */
     size_t count;
     struct map queues;
     struct arena arena;
@@ -26,7 +26,7 @@ void parking_init(struct parking *parking);
 /* Frees the lists, but not the stacks in them. */
 void parking_deinit(struct parking *parking);
 
-/* False if memory ran out. */
+/* Returns false if memory ran out. */
 MUST_USE bool parking_add(struct parking *parking, int32_t pid, struct stack *stack);
 
 /* Each of these removes the matching stack that has waited longest, or returns NULL. */
@@ -39,7 +39,7 @@ struct stack *parking_take_by_inner(struct parking *parking, int32_t pid,
                                     size_t *depth);
 
 struct stack_set {
-    TAILQ_HEAD(, stack) stacks; /* the oldest first */
+    TAILQ_HEAD(, stack) stacks; /* The oldest comes first. */
     struct parking parking;
     uint32_t last_serial;
     uint32_t last_root;

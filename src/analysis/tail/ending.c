@@ -1,4 +1,4 @@
-#include "analysis/tail/watch.h"
+#include "analysis/tail/collector.h"
 
 enum {
     /* The kernel stops a crashed process's other threads within so many nanoseconds. */
@@ -38,20 +38,20 @@ static bool is_called_any(const struct function *function, const char *const *na
     return dso && *names;
 }
 
-static bool is_runtime(const struct spot *spot)
+static bool is_runtime(const struct location *location)
 {
-    const struct function *function = spot->function;
-    if (!function || is_kernel_address(spot->address) || function->role == ROLE_STUB ||
+    const struct function *function = location->function;
+    if (!function || is_kernel_address(location->address) || function->role == ROLE_STUB ||
         starts_with_any(function->module->name, runtime_libraries))
         return true;
     /* A function that has source lines is the program's own, whatever its name. */
-    return !spot->line.line && starts_with_any(function->name, runtime_functions);
+    return !location->line.line && starts_with_any(function->name, runtime_functions);
 }
 
 static size_t find_outermost(const struct thread_tail *tail, const char *const *names)
 {
     for (size_t i = 0; i < tail->stack.count; i++) {
-        if (is_called_any(tail->stack.items[i].spot.function, names))
+        if (is_called_any(tail->stack.items[i].location.function, names))
             return i;
     }
     return NOT_FOUND;
@@ -60,7 +60,7 @@ static size_t find_outermost(const struct thread_tail *tail, const char *const *
 /* Returns the nearest frame of the program's own below `end`, or NOT_FOUND. */
 static size_t find_own(const struct thread_tail *tail, size_t end)
 {
-    while (end && is_runtime(&tail->stack.items[end - 1].spot))
+    while (end && is_runtime(&tail->stack.items[end - 1].location))
         end--;
     return end - 1;
 }
@@ -72,31 +72,30 @@ static void blame_instruction(struct thread_tail *tail, enum ending_kind kind,
     struct ending *ending = &tail->ending;
     ending->kind = kind;
     ending->time = instruction->time;
-    ending->spot = instruction->spot;
+    ending->location = instruction->location;
     ending->instruction = *instruction;
-    size_t own = is_runtime(&ending->spot) ? find_own(tail, depth) : NOT_FOUND;
+    size_t own = is_runtime(&ending->location) ? find_own(tail, depth) : NOT_FOUND;
     if (own != NOT_FOUND)
-        ending->caller = tail->stack.items[own].spot;
+        ending->caller = tail->stack.items[own].location;
 }
 
 static void blame_caller(struct thread_tail *tail, enum ending_kind kind, size_t frame)
 {
     size_t own = kind == ENDING_STACK_PROTECTOR && frame ? frame - 1 : find_own(tail, frame);
     tail->ending.kind = kind;
-    tail->ending.spot = tail->stack.items[own != NOT_FOUND ? own : frame].spot;
-    tail->ending.through = tail->stack.items[own != NOT_FOUND ? own + 1 : frame].spot.function;
+    tail->ending.location = tail->stack.items[own != NOT_FOUND ? own : frame].location;
+    tail->ending.through = tail->stack.items[own != NOT_FOUND ? own + 1 : frame].location.function;
 }
 
-static void blame_stray_branch(struct thread_tail *tail, const struct last_moves *moves,
-                               size_t depth)
+static void blame_stray_branch(struct thread_tail *tail, const struct last_flow *flow, size_t depth)
 {
-    uint32_t flags = flow_flags_of(moves->stray_branch.kind);
+    uint32_t flags = flow_flags_of(flow->stray_branch.kind);
     enum ending_kind kind = flags & FLOW_RETURN ? ENDING_BAD_RETURN
                             : flags & FLOW_CALL ? ENDING_BAD_CALL
                                                 : ENDING_BAD_JUMP;
-    blame_instruction(tail, kind, &moves->stray_branch, depth);
+    blame_instruction(tail, kind, &flow->stray_branch, depth);
     tail->ending.has_target = true;
-    tail->ending.target = moves->stray_target;
+    tail->ending.target = flow->stray_target;
 }
 
 /* Blames the instruction that did not run. A return to a non-canonical address is such a one. */
@@ -108,58 +107,57 @@ static void blame_stop(struct thread_tail *tail, enum ending_kind kind,
         tail->ending.kind = ENDING_BAD_RETURN;
 }
 
-static bool judge_by_stack(struct thread_tail *tail, const struct last_moves *moves)
+static bool judge_by_stack(struct thread_tail *tail, const struct last_flow *flow)
 {
     size_t protector = find_outermost(tail, protector_names);
     size_t abort = MIN(protector, find_outermost(tail, abort_names));
-    size_t handler = moves->handler ? moves->handler : NOT_FOUND;
+    size_t handler = flow->handler ? flow->handler : NOT_FOUND;
     if (abort < handler) {
         blame_caller(tail, abort == protector ? ENDING_STACK_PROTECTOR : ENDING_ABORT, abort);
         return true;
     }
-    if (handler == NOT_FOUND || !moves->has_exited)
+    if (handler == NOT_FOUND || !flow->has_exited)
         return false;
 
-    bool is_in_kernel = is_kernel_address(tail->stack.items[handler].spot.address);
-    if (!is_in_kernel && moves->stop.spot.function)
+    bool is_in_kernel = is_kernel_address(tail->stack.items[handler].location.address);
+    if (!is_in_kernel && flow->stop.location.function)
         return false;
-    blame_stop(tail, is_in_kernel ? ENDING_FAULT : ENDING_SIGNAL, &moves->interrupted, handler - 1);
-    tail->ending.through = is_in_kernel ? NULL : moves->first_handler;
+    blame_stop(tail, is_in_kernel ? ENDING_FAULT : ENDING_SIGNAL, &flow->interrupted, handler - 1);
+    tail->ending.through = is_in_kernel ? NULL : flow->first_handler;
     return true;
 }
 
-static void judge_by_last_move(struct thread_tail *tail, const struct last_moves *moves)
+static void judge_by_last_branch(struct thread_tail *tail, const struct last_flow *flow)
 {
     size_t depth = tail->stack.count - 1;
     size_t raise = find_outermost(tail, raise_names);
-    if (moves->ends_in_gap) {
+    if (flow->ends_in_gap) {
         tail->ending.kind = ENDING_GAP;
     } else if (find_outermost(tail, exit_names) != NOT_FOUND) {
         tail->ending.kind = ENDING_EXIT;
-    } else if (moves->has_exited && raise != NOT_FOUND) {
+    } else if (flow->has_exited && raise != NOT_FOUND) {
         blame_caller(tail, ENDING_RAISE, raise);
-    } else if (moves->stop.spot.function) {
-        blame_stop(tail, moves->has_exited ? ENDING_FAULT : ENDING_INTERRUPTED, &moves->stop,
-                   depth);
-    } else if (moves->last.kind == INSN_INTERRUPT && moves->last.code.size == 1 &&
-               moves->has_exited) {
-        blame_instruction(tail, ENDING_TRAP, &moves->last, depth);
-    } else if (moves->last.kind == INSN_SYSCALL || moves->last.kind == INSN_INTERRUPT) {
+    } else if (flow->stop.location.function) {
+        blame_stop(tail, flow->has_exited ? ENDING_FAULT : ENDING_INTERRUPTED, &flow->stop, depth);
+    } else if (flow->last.kind == INSN_INTERRUPT && flow->last.code.size == 1 && flow->has_exited) {
+        blame_instruction(tail, ENDING_TRAP, &flow->last, depth);
+    } else if (flow->last.kind == INSN_SYSCALL || flow->last.kind == INSN_INTERRUPT) {
         tail->ending.kind = ENDING_SYSTEM_CALL;
     }
 }
 
-void ending_judge(struct thread_tail *tail, const struct last_moves *moves)
+void ending_judge(struct thread_tail *tail, const struct last_flow *flow)
 {
-    tail->ending = (struct ending){.time = tail->last_time, .spot = vec_last(&tail->stack)->spot};
-    bool was_caught_astray = moves->handler && moves->stray_branch.spot.function &&
-                             moves->interrupted.spot.address == moves->stray_target;
-    if (moves->ends_astray)
-        blame_stray_branch(tail, moves, tail->stack.count - 1);
+    tail->ending =
+        (struct ending){.time = tail->last_time, .location = vec_last(&tail->stack)->location};
+    bool was_caught_astray = flow->handler && flow->stray_branch.location.function &&
+                             flow->interrupted.location.address == flow->stray_target;
+    if (flow->ends_astray)
+        blame_stray_branch(tail, flow, tail->stack.count - 1);
     else if (was_caught_astray)
-        blame_stray_branch(tail, moves, moves->handler - 1);
-    else if (!judge_by_stack(tail, moves))
-        judge_by_last_move(tail, moves);
+        blame_stray_branch(tail, flow, flow->handler - 1);
+    else if (!judge_by_stack(tail, flow))
+        judge_by_last_branch(tail, flow);
 }
 
 void endings_compare(struct thread_tail *threads, size_t count, bool run_one_at_a_time)
@@ -191,5 +189,5 @@ void endings_compare(struct thread_tail *threads, size_t count, bool run_one_at_
 
 bool ending_lacks_culprit(const struct ending *ending)
 {
-    return ending->kind >= FIRST_CRASH && !ending->caller.function && is_runtime(&ending->spot);
+    return ending->kind >= FIRST_CRASH && !ending->caller.function && is_runtime(&ending->location);
 }

@@ -16,8 +16,8 @@ struct byte_range {
 
 typedef VEC(struct byte_range) range_list;
 
-static struct error *add_stint(struct excerpt *excerpt, const struct selection *selection,
-                               struct stint stint, int32_t tid, uint32_t epoch)
+static struct error *add_timeslice(struct excerpt *excerpt, const struct selection *selection,
+                                   struct timeslice timeslice, int32_t tid, uint32_t epoch)
 {
     const struct decode_setup *setup = excerpt->setup;
     const struct recording *recording = setup->recording;
@@ -27,22 +27,23 @@ static struct error *add_stint(struct excerpt *excerpt, const struct selection *
     bool is_untraced = tid == 0 && recording->pt_event->attr.exclude_kernel;
     if (setup->window_count) {
         uint64_t last = setup->windows[setup->window_count - 1].end;
-        stint.begin = MAX(stint.begin, setup->windows[0].start);
-        stint.end = MIN(stint.end, last);
+        timeslice.begin = MAX(timeslice.begin, setup->windows[0].start);
+        timeslice.end = MIN(timeslice.end, last);
     }
-    if (is_untraced || stint.begin > stint.end || !selection_holds_thread(selection, &thread))
+    if (is_untraced || timeslice.begin > timeslice.end ||
+        !selection_holds_thread(selection, &thread))
         return NULL;
-    stint.key = tail_key(stint.stream, tid);
-    return vec_push(&excerpt->stints, stint) ? NULL : error_no_memory();
+    timeslice.key = tail_key(timeslice.stream, tid);
+    return vec_push(&excerpt->timeslices, timeslice) ? NULL : error_no_memory();
 }
 
-static struct error *add_stints(struct excerpt *excerpt, const struct selection *selection,
-                                const struct stream *stream)
+static struct error *add_timeslices(struct excerpt *excerpt, const struct selection *selection,
+                                    const struct stream *stream)
 {
     const struct decode_setup *setup = excerpt->setup;
-    struct stint stint = {.stream = stream, .end = NEVER};
+    struct timeslice timeslice = {.stream = stream, .end = NEVER};
     if (!stream_follows_cpu(setup, stream))
-        return add_stint(excerpt, selection, stint, stream->tid, stream->exit_epoch);
+        return add_timeslice(excerpt, selection, timeslice, stream->tid, stream->exit_epoch);
 
     /* Without times, nothing tells where in the stream a thread is. */
     excerpt->is_whole |= !setup->is_timed;
@@ -53,18 +54,18 @@ static struct error *add_stints(struct excerpt *excerpt, const struct selection 
     for (size_t i = 0; i < count; i++) {
         if (changes[i].tid == running.tid)
             continue;
-        stint.end = setup->record_horizons[changes[i].epoch - 1];
-        TRY(add_stint(excerpt, selection, stint, running.tid, running.epoch));
-        stint.begin = stint.end;
+        timeslice.end = setup->record_merge_times[changes[i].epoch - 1];
+        TRY(add_timeslice(excerpt, selection, timeslice, running.tid, running.epoch));
+        timeslice.begin = timeslice.end;
         running = changes[i];
     }
-    stint.end = NEVER;
-    return add_stint(excerpt, selection, stint, running.tid, running.epoch);
+    timeslice.end = NEVER;
+    return add_timeslice(excerpt, selection, timeslice, running.tid, running.epoch);
 }
 
-static int compare_stints(const void *first, const void *second)
+static int compare_timeslices(const void *first, const void *second)
 {
-    const struct stint *a = first, *b = second;
+    const struct timeslice *a = first, *b = second;
     int order = COMPARE(a->key, b->key) ?: COMPARE(b->begin, a->begin);
     return order ?: COMPARE(a->stream, b->stream) ?: COMPARE(b->end, a->end);
 }
@@ -76,48 +77,48 @@ struct error *excerpt_init(const struct decode_setup *setup, const struct select
     *excerpt = (struct excerpt){.setup = setup, .is_whole = is_whole || recording->aux_samples};
     for (size_t i = 0; i < recording->stream_count; i++) {
         if (selection_holds_cpu(selection, recording->streams[i].cpu))
-            TRY(add_stints(excerpt, selection, &recording->streams[i]));
+            TRY(add_timeslices(excerpt, selection, &recording->streams[i]));
     }
-    vec_sort(&excerpt->stints, compare_stints);
+    vec_sort(&excerpt->timeslices, compare_timeslices);
 
-    vec_for_each (stint, &excerpt->stints) {
-        bool is_new = stint == excerpt->stints.items || stint[-1].key != stint->key;
-        if (is_new && !vec_push(&excerpt->allowances,
-                                (struct allowance){stint->key, stint, .budget = FIRST_BUDGET}))
+    vec_for_each (timeslice, &excerpt->timeslices) {
+        bool is_new = timeslice == excerpt->timeslices.items || timeslice[-1].key != timeslice->key;
+        if (is_new && !vec_push(&excerpt->budgets, (struct thread_budget){timeslice->key, timeslice,
+                                                                          .budget = FIRST_BUDGET}))
             return error_no_memory();
-        vec_last(&excerpt->allowances)->stint_count++;
+        vec_last(&excerpt->budgets)->timeslice_count++;
     }
     return NULL;
 }
 
 void excerpt_deinit(struct excerpt *excerpt)
 {
-    vec_deinit(&excerpt->stints);
-    vec_deinit(&excerpt->allowances);
+    vec_deinit(&excerpt->timeslices);
+    vec_deinit(&excerpt->budgets);
     vec_deinit(&excerpt->streams);
     vec_deinit(&excerpt->buffers);
 }
 
-struct allowance *excerpt_find(const struct excerpt *excerpt, uint64_t key)
+struct thread_budget *excerpt_find(const struct excerpt *excerpt, uint64_t key)
 {
-    struct allowance *allowances = excerpt->allowances.items;
-    size_t count = excerpt->allowances.count;
-    size_t index = PARTITION_POINT(i, count, allowances[i].key < key);
-    return index < count && allowances[index].key == key ? &allowances[index] : NULL;
+    struct thread_budget *budgets = excerpt->budgets.items;
+    size_t count = excerpt->budgets.count;
+    size_t index = PARTITION_POINT(i, count, budgets[i].key < key);
+    return index < count && budgets[index].key == key ? &budgets[index] : NULL;
 }
 
 /* Finds a timeslice's bytes. A switch comes after its record, so the end has a PSB to spare. */
-static struct byte_range locate(unsigned errata, const struct stint *stint)
+static struct byte_range locate(unsigned errata, const struct timeslice *timeslice)
 {
-    const struct stream *stream = stint->stream;
+    const struct stream *stream = timeslice->stream;
     struct byte_range range = {stream, 0, stream->size};
     uint64_t psb =
-        stint->begin ? stream_find_psb_before(stream, errata, 0, stint->begin) : NO_OFFSET;
+        timeslice->begin ? stream_find_psb_before(stream, errata, 0, timeslice->begin) : NO_OFFSET;
     range.start = psb == NO_OFFSET ? 0 : psb;
-    if (stint->end == NEVER)
+    if (timeslice->end == NEVER)
         return range;
 
-    psb = stream_find_psb_before(stream, errata, range.start, stint->end + 1);
+    psb = stream_find_psb_before(stream, errata, range.start, timeslice->end + 1);
     psb = psb == NO_OFFSET ? range.start : psb;
     for (int i = 0; i < 2 && psb != NO_OFFSET; i++)
         psb = stream_find_psb(stream, psb + PACKET_PSB_SIZE);
@@ -125,23 +126,23 @@ static struct byte_range locate(unsigned errata, const struct stint *stint)
     return range;
 }
 
-static struct error *spend(const struct decode_setup *setup, struct allowance *allowance,
+static struct error *spend(const struct decode_setup *setup, struct thread_budget *thread_budget,
                            range_list *ranges)
 {
-    uint64_t left = allowance->budget;
+    uint64_t left = thread_budget->budget;
     uint64_t since = 0;
     size_t taken = 0;
-    for (; taken < allowance->stint_count && left; taken++) {
-        const struct stint *stint = &allowance->stints[taken];
-        struct byte_range range = locate(setup->errata, stint);
-        since = stint->begin;
+    for (; taken < thread_budget->timeslice_count && left; taken++) {
+        const struct timeslice *timeslice = &thread_budget->timeslices[taken];
+        struct byte_range range = locate(setup->errata, timeslice);
+        since = timeslice->begin;
         /* A short timeslice keeps its whole PSB periods, and only what exceeds them is cut. */
         uint64_t start = range.end - range.start > left
-                             ? stream_find_psb(stint->stream, range.end - left)
+                             ? stream_find_psb(timeslice->stream, range.end - left)
                              : NO_OFFSET;
         uint64_t time =
-            start < range.end ? stream_psb_time(stint->stream, setup->errata, start) : NEVER;
-        bool is_cut = start < range.end && (!setup->is_timed || time < stint->end);
+            start < range.end ? stream_psb_time(timeslice->stream, setup->errata, start) : NEVER;
+        bool is_cut = start < range.end && (!setup->is_timed || time < timeslice->end);
         if (is_cut)
             range.start = start;
         if (!vec_push(ranges, range))
@@ -152,11 +153,13 @@ static struct error *spend(const struct decode_setup *setup, struct allowance *a
         }
         left -= MIN(left, range.end - range.start);
     }
-    allowance->is_whole = taken == allowance->stint_count;
+    thread_budget->is_whole = taken == thread_budget->timeslice_count;
     /* With no other timeslice, the excerpt cannot hold an earlier part of the thread. */
-    bool has_time = setup->is_timed && (allowance->stint_count > 1 || allowance->stints->begin);
-    allowance->since =
-        has_time && since && !allowance->is_whole ? ticks_to_time(&setup->conversion, since) : 0;
+    bool has_time =
+        setup->is_timed && (thread_budget->timeslice_count > 1 || thread_budget->timeslices->begin);
+    thread_budget->since = has_time && since && !thread_budget->is_whole
+                               ? ticks_to_time(&setup->conversion, since)
+                               : 0;
     return NULL;
 }
 
@@ -233,11 +236,11 @@ static struct error *choose_ranges(struct excerpt *excerpt, range_list *ranges)
         if (!vec_push(ranges, (struct byte_range){stream, 0, stream->size}))
             return error_no_memory();
     }
-    vec_for_each (allowance, &excerpt->allowances) {
-        allowance->is_whole = true;
-        allowance->since = 0;
+    vec_for_each (thread_budget, &excerpt->budgets) {
+        thread_budget->is_whole = true;
+        thread_budget->since = 0;
         if (!excerpt->is_whole)
-            TRY(spend(excerpt->setup, allowance, ranges));
+            TRY(spend(excerpt->setup, thread_budget, ranges));
     }
     merge_ranges(ranges);
     return NULL;

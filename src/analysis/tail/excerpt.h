@@ -16,28 +16,28 @@ static inline uint64_t tail_key(const struct stream *stream, int32_t tid)
     return (tid > 0 ? 0 : (uint64_t)(uint32_t)stream->ring << 32) | (uint32_t)tid;
 }
 
-struct stint {
+struct timeslice {
     uint64_t key;
     const struct stream *stream;
     uint64_t begin; /* In ticks. The values 0 and NEVER leave an end open. */
     uint64_t end;
 };
 
-struct allowance {
+struct thread_budget {
     uint64_t key;
-    const struct stint *stints; /* The latest comes first. */
-    size_t stint_count;
+    const struct timeslice *timeslices; /* The latest comes first. */
+    size_t timeslice_count;
     uint64_t budget;
     bool is_enough; /* The caller notes here that it needs no more. */
 
-    bool is_whole;  /* the excerpt has all of the thread */
+    bool is_whole;  /* The excerpt has all of the thread. */
     uint64_t since; /* Otherwise it has all from this time on, in nanoseconds. */
 };
 
 struct excerpt {
     const struct decode_setup *setup; /* That of the whole recording. */
-    VEC(struct stint) stints;
-    VEC(struct allowance) allowances; /* Sorted by key. */
+    VEC(struct timeslice) timeslices;
+    VEC(struct thread_budget) budgets; /* Sorted by key. */
     bool is_whole;
 
     struct recording recording;
@@ -46,7 +46,7 @@ struct excerpt {
     VEC(struct stream_buffer) buffers;
 };
 
-/* Call excerpt_deinit() even after an error. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *excerpt_init(const struct decode_setup *setup,
                                     const struct selection *selection, bool is_whole,
                                     struct excerpt *excerpt);
@@ -57,6 +57,6 @@ void excerpt_deinit(struct excerpt *excerpt);
 MUST_USE struct error *excerpt_cut(struct excerpt *excerpt);
 
 /* Returns a thread's budget, or NULL if it has no timeslice. */
-struct allowance *excerpt_find(const struct excerpt *excerpt, uint64_t key);
+struct thread_budget *excerpt_find(const struct excerpt *excerpt, uint64_t key);
 
 #endif

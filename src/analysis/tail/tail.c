@@ -1,6 +1,6 @@
 #include "analysis/tail/tail.h"
 
-#include "analysis/tail/watch.h"
+#include "analysis/tail/collector.h"
 #include "base/order.h"
 #include "machine/sideband.h"
 
@@ -8,16 +8,16 @@ enum {
     WIDENING = 8
 };
 
-struct inquiry {
+struct tail_search {
     const struct tail_options *wanted;
     struct pass_options options;
     struct excerpt excerpt;
-    struct map lifetimes; /* by tid */
+    struct map lifetimes; /* Keyed by tid. */
     struct arena arena;
     struct tail *tail;
 };
 
-static struct error *note_lifetime(struct inquiry *inquiry, const struct recording *recording,
+static struct error *note_lifetime(struct tail_search *search, const struct recording *recording,
                                    uint32_t epoch)
 {
     const struct perf_record *record = recording->records[epoch].record;
@@ -25,11 +25,11 @@ static struct error *note_lifetime(struct inquiry *inquiry, const struct recordi
         return NULL;
     struct perf_task task = task_record_parse(record);
     struct lifetime *lifetime =
-        map_get_or_add(&inquiry->lifetimes, (uint32_t)task.tid, &inquiry->arena, sizeof(*lifetime));
+        map_get_or_add(&search->lifetimes, (uint32_t)task.tid, &search->arena, sizeof(*lifetime));
     if (!lifetime)
         return error_no_memory();
 
-    const struct selection *selection = inquiry->options.selection;
+    const struct selection *selection = search->options.selection;
     if (record->type == PERF_RECORD_FORK) {
         /* The recorder makes up such a record, with this flag, for a thread that it finds. */
         bool is_traced = !(record->misc & PERF_RECORD_MISC_FORK_EXEC) && !recording->pt.snapshot &&
@@ -59,31 +59,32 @@ static void forget_threads(struct tail *tail)
     tail->threads.count = 0;
 }
 
-static bool has_run(const struct watched_thread *thread)
+static bool has_run(const struct collected_thread *thread)
 {
-    vec_for_each (item, &thread->trail) {
-        if (item->kind == TRAIL_RUN)
+    vec_for_each (item, &thread->history) {
+        if (item->kind == HISTORY_RUN)
             return thread->thread.name;
     }
     return false;
 }
 
-static struct error *add_thread(struct inquiry *inquiry, const struct watched_thread *watched)
+static struct error *add_thread(struct tail_search *search,
+                                const struct collected_thread *collected)
 {
-    struct tail *tail = inquiry->tail;
-    const struct allowance *allowance = excerpt_find(&inquiry->excerpt, watched->key);
-    const struct lifetime *lifetime = map_get(&inquiry->lifetimes, (uint32_t)watched->thread.tid);
-    bool is_whole = allowance ? allowance->is_whole : inquiry->excerpt.is_whole;
+    struct tail *tail = search->tail;
+    const struct thread_budget *thread_budget = excerpt_find(&search->excerpt, collected->key);
+    const struct lifetime *lifetime = map_get(&search->lifetimes, (uint32_t)collected->thread.tid);
+    bool is_whole = thread_budget ? thread_budget->is_whole : search->excerpt.is_whole;
     /* A child's first frames are in its parent's trace. */
-    if (lifetime && lifetime->was_forked && watched->has_root)
-        is_whole &= inquiry->excerpt.size == tail->total_bytes;
+    if (lifetime && lifetime->was_forked && collected->has_root)
+        is_whole &= search->excerpt.size == tail->total_bytes;
     if (!vec_push(&tail->threads, (struct thread_tail){.is_wholly_decoded = is_whole}))
         return error_no_memory();
     struct thread_tail *thread = vec_last(&tail->threads);
-    TRY(portray(watched, lifetime ? *lifetime : (struct lifetime){0}, inquiry->wanted,
-                inquiry->options.functions, thread));
-    thread->thread.key = watched->key;
-    thread->thread.name = arena_strndup(&tail->names, watched->thread.name, SIZE_MAX);
+    TRY(thread_tail_fill(collected, lifetime ? *lifetime : (struct lifetime){0}, search->wanted,
+                         search->options.functions, thread));
+    thread->thread.key = collected->key;
+    thread->thread.name = arena_strndup(&tail->names, collected->thread.name, SIZE_MAX);
     return thread->thread.name ? NULL : error_no_memory();
 }
 
@@ -101,14 +102,15 @@ static int compare_for_showing(const void *first, const void *second)
                ?: compare_ids(a, b);
 }
 
-static struct error *add_threads(struct inquiry *inquiry, struct watch *watch, bool is_modelled)
+static struct error *add_threads(struct tail_search *search, struct tail_collector *collector,
+                                 bool is_modelled)
 {
-    struct tail *tail = inquiry->tail;
+    struct tail *tail = search->tail;
     forget_threads(tail);
-    vec_for_each (thread, &watch->threads) {
-        watch_settle_trail(watch, *thread);
+    vec_for_each (thread, &collector->threads) {
+        settle_history(collector, *thread);
         if (has_run(*thread))
-            TRY(add_thread(inquiry, *thread));
+            TRY(add_thread(search, *thread));
     }
 
     vec_sort(&tail->threads, compare_ids);
@@ -122,68 +124,70 @@ static struct error *add_threads(struct inquiry *inquiry, struct watch *watch, b
     return NULL;
 }
 
-static struct error *pass_over_excerpt(struct inquiry *inquiry, struct pass_totals *totals)
+static struct error *pass_over_excerpt(struct tail_search *search, struct pass_totals *totals)
 {
-    const struct tail_options *wanted = inquiry->wanted;
-    TRY(excerpt_cut(&inquiry->excerpt));
-    struct watch watch = {
-        .excerpt = &inquiry->excerpt,
-        .functions = inquiry->options.functions,
+    const struct tail_options *wanted = search->wanted;
+    TRY(excerpt_cut(&search->excerpt));
+    struct tail_collector collector = {
+        .excerpt = &search->excerpt,
+        .functions = search->options.functions,
         .call_limit = wanted->lists_instructions ? 1 : wanted->length,
-        .trail_limit = MAX(wanted->lists_instructions ? wanted->length : 0, (size_t)SHORTEST_TRAIL),
+        .history_limit =
+            MAX(wanted->lists_instructions ? wanted->length : 0, (size_t)SHORTEST_HISTORY),
     };
-    struct visitor visitor = {&watch, watch_batch, watch_event, STEP_BRANCH, .in_order = true};
-    struct error *error =
-        pass_run(&inquiry->excerpt.recording, &inquiry->options, &visitor, totals);
+    struct visitor visitor = {&collector, collect_batch, collect_event, STEP_BRANCH,
+                              .in_order = true};
+    struct error *error = pass_run(&search->excerpt.recording, &search->options, &visitor, totals);
     if (!error)
-        error = add_threads(inquiry, &watch, totals->time_is_modelled);
-    watch_deinit(&watch);
+        error = add_threads(search, &collector, totals->time_is_modelled);
+    tail_collector_deinit(&collector);
     return error;
 }
 
 /* Raises the budgets. Returns false if no thread both needs more trace and has more. */
-static bool widen(struct inquiry *inquiry)
+static bool widen(struct tail_search *search)
 {
-    struct excerpt *excerpt = &inquiry->excerpt;
-    vec_for_each (allowance, &excerpt->allowances)
-        allowance->is_enough = allowance->is_whole;
-    vec_for_each (thread, &inquiry->tail->threads) {
-        struct allowance *allowance = excerpt_find(excerpt, thread->thread.key);
-        if (allowance &&
-            thread->calls.count + thread->instructions.count >= inquiry->wanted->length)
-            allowance->is_enough |= !ending_lacks_culprit(&thread->ending);
+    struct excerpt *excerpt = &search->excerpt;
+    vec_for_each (thread_budget, &excerpt->budgets)
+        thread_budget->is_enough = thread_budget->is_whole;
+    vec_for_each (thread, &search->tail->threads) {
+        struct thread_budget *thread_budget = excerpt_find(excerpt, thread->thread.key);
+        if (thread_budget &&
+            thread->calls.count + thread->instructions.count >= search->wanted->length)
+            thread_budget->is_enough |= !ending_lacks_culprit(&thread->ending);
     }
 
     bool is_wider = false;
-    vec_for_each (allowance, &excerpt->allowances) {
-        if (allowance->is_enough)
+    vec_for_each (thread_budget, &excerpt->budgets) {
+        if (thread_budget->is_enough)
             continue;
         is_wider = true;
-        excerpt->is_whole |= allowance->budget >= inquiry->tail->total_bytes;
-        allowance->budget *= WIDENING;
+        excerpt->is_whole |= thread_budget->budget >= search->tail->total_bytes;
+        thread_budget->budget *= WIDENING;
     }
     return is_wider;
 }
 
-static struct error *inquire(struct inquiry *inquiry, const struct decode_setup *setup,
-                             struct pass_totals *totals)
+static struct error *search_until_enough(struct tail_search *search,
+                                         const struct decode_setup *setup,
+                                         struct pass_totals *totals)
 {
     const struct recording *recording = setup->recording;
     for (size_t i = 0; i < recording->stream_count; i++)
-        inquiry->tail->total_bytes += recording->streams[i].size;
+        search->tail->total_bytes += recording->streams[i].size;
     for (uint32_t epoch = 0; epoch < recording->record_count; epoch++)
-        TRY(note_lifetime(inquiry, recording, epoch));
-    TRY(excerpt_init(setup, inquiry->options.selection, inquiry->wanted->decodes_all,
-                     &inquiry->excerpt));
+        TRY(note_lifetime(search, recording, epoch));
+    TRY(excerpt_init(setup, search->options.selection, search->wanted->decodes_all,
+                     &search->excerpt));
 
     /* An excerpt might suggest other clock ratios than the whole recording. */
-    timing_ratios_keep(&setup->rates.ratios, &inquiry->options.settings);
-    inquiry->options.notes = NULL;
+    timing_ratios_keep(&setup->rates.ratios, &search->options.settings);
+    search->options.notes = NULL;
     do {
         *totals = (struct pass_totals){0};
-        TRY(pass_over_excerpt(inquiry, totals));
-    } while (widen(inquiry));
-    inquiry->tail->decoded_bytes = inquiry->excerpt.size;
+        TRY(pass_over_excerpt(search, totals));
+    } while (widen(search));
+    search->tail->decoded_bytes = search->excerpt.size;
     return NULL;
 }
 
@@ -193,7 +197,7 @@ static struct error *visit(void *state, const struct recording *recording,
     struct tail *tail = state;
     const struct tail_options *wanted = &tail->wanted;
     TRY(pass_expect_branches(recording));
-    struct inquiry inquiry = {.wanted = wanted, .options = *options, .tail = tail};
+    struct tail_search search = {.wanted = wanted, .options = *options, .tail = tail};
     struct decode_options times = {
         .ranges = options->selection->times.items,
         .range_count = options->selection->times.count,
@@ -202,10 +206,10 @@ static struct error *visit(void *state, const struct recording *recording,
     struct decode_setup setup;
     struct error *error = decode_setup_init(recording, &times, options->notes, &setup);
     if (!error)
-        error = inquire(&inquiry, &setup, totals);
-    excerpt_deinit(&inquiry.excerpt);
-    map_deinit(&inquiry.lifetimes);
-    arena_deinit(&inquiry.arena);
+        error = search_until_enough(&search, &setup, totals);
+    excerpt_deinit(&search.excerpt);
+    map_deinit(&search.lifetimes);
+    arena_deinit(&search.arena);
     decode_setup_deinit(&setup);
     return error;
 }

@@ -14,21 +14,21 @@
 #include "base/map.h"
 
 /* The function and the source line at an address. All zeros is nowhere. */
-struct spot {
+struct location {
     const struct function *function;
     uint64_t address;
     uint64_t offset;         /* The offset, in the binary, of the byte that has the line. */
-    struct source_line line; /* all zeros unless it has a number */
+    struct source_line line; /* It is all zeros unless it has a number. */
 };
 
 /* Looks up an address. The line is that of the byte `back` before it, so that a return address
  * gives its call's. The function is NULL if memory ran out. */
-struct spot spot_at(struct function_table *functions, const struct space *space, uint64_t address,
-                    unsigned back);
+struct location location_at(struct function_table *functions, const struct space *space,
+                            uint64_t address, unsigned back);
 
 /* For code that was inlined from a system header, takes the program's line that called it. `done`
  * starts as zeros, and remembers the locations seen. Returns false if memory ran out. */
-MUST_USE bool spot_leave_system_headers(struct spot *spot, struct map *done);
+MUST_USE bool location_leave_system_headers(struct location *location, struct map *done);
 
 /* Whether an address is known to hold no code. That is never so in a binary that is missing. */
 bool address_has_no_code(const struct space *space, uint64_t address);
@@ -47,27 +47,27 @@ struct tail_options {
 struct tail_call {
     uint64_t time;
     const struct function *callee;
-    struct spot site; /* after a tail call, only its function is known */
+    struct location site; /* After a tail call, only its function is known. */
     int32_t level;
     uint32_t flags; /* Those of its frame. */
 };
 
 struct tail_instruction {
     uint64_t time;
-    struct spot spot;
+    struct location location;
     struct code_bytes code;
     enum exec_mode mode;
     enum insn_kind kind; /* A retpoline's return has the kind of branch it stands for. */
 };
 
 struct tail_frame {
-    struct spot spot; /* Where the frame stands. */
+    struct location location; /* Where the frame stands. */
     uint32_t flags;
 };
 
 enum ending_kind {
     /* In the first five, the thread did nothing wrong that the trace shows. */
-    ENDING_RUNNING, /* the trace or the selection ends */
+    ENDING_RUNNING, /* The trace or the selection ends. */
     ENDING_GAP,
     ENDING_SYSTEM_CALL,
     ENDING_INTERRUPTED,
@@ -88,13 +88,13 @@ enum ending_kind {
 struct ending {
     enum ending_kind kind;
     uint64_t time;
-    struct spot spot;                    /* The code that caused it. */
+    struct location location;            /* The code that caused it. */
     struct tail_instruction instruction; /* The instruction there, if a single one did. */
-    struct spot caller; /* The program's nearest own frame, if that was in a library. */
+    struct location caller;         /* The program's nearest own frame, if that was in a library. */
     const struct function *through; /* The handler, or the function that it called to die. */
     bool has_target;
-    uint64_t target;          /* The target of a bad branch. */
-    struct spot stray_return; /* An earlier return to code that had not made the call. */
+    uint64_t target;              /* The target of a bad branch. */
+    struct location stray_return; /* An earlier return to code that had not made the call. */
 };
 
 struct thread_tail {
@@ -105,7 +105,7 @@ struct thread_tail {
     VEC(struct tail_instruction) instructions;
     VEC(struct tail_frame) stack;
     bool is_wholly_decoded; /* Decoding more would show no more of it. */
-    bool has_bottom;        /* its stack reaches down to where the thread began */
+    bool has_bottom;        /* Its stack reaches down to where the thread began. */
     struct ending ending;
 };
 

@@ -88,7 +88,6 @@ struct heavy_stacks;
 
 MUST_USE struct error *heavy_stacks_create(size_t limit, struct heavy_stacks **stacks);
 
-/* Accepts NULL. */
 void heavy_stacks_destroy(struct heavy_stacks *stacks);
 
 /* These return false if memory ran out. Any thread may add a tally. */

@@ -12,8 +12,8 @@ struct tree_fold {
 /* Finds the node under which each root belongs, now that all callers are known. */
 struct root_finder {
     struct tree_builder *builder;
-    struct map links; /* by inner root */
-    struct map nodes; /* by a thread's top and a root */
+    struct map links; /* Keyed by inner root. */
+    struct map nodes; /* Keyed by a thread's top and a root. */
     VEC(const struct root_link *) chain;
     struct arena arena;
 };

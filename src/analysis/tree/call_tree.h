@@ -13,7 +13,7 @@ struct call_node {
     const struct function *function;
     const struct traced_thread *thread;
     uint32_t parent; /* An index. A thread's node is its own parent. */
-    uint32_t end;    /* the index after its last descendant */
+    uint32_t end;    /* The index after its last descendant. */
     uint64_t calls;
     struct cost self;
     struct cost total;
@@ -29,7 +29,6 @@ struct tree_fold;
 
 MUST_USE struct error *tree_fold_create(unsigned workers, struct tree_fold **fold);
 
-/* Accepts NULL. */
 void tree_fold_destroy(struct tree_fold *fold);
 
 /*

@@ -24,7 +24,7 @@ struct standing {
     uint64_t weight;  /* It is no less than that of any callee. */
     uint64_t total;   /* The instructions of the node and its callees. */
     uint32_t height;  /* The height of the deepest stack above it. */
-    uint32_t deepest; /* the callee that leads there, or 0 */
+    uint32_t deepest; /* The callee that leads there, or 0. */
 };
 
 struct error *heavy_stacks_create(size_t limit, struct heavy_stacks **stacks)

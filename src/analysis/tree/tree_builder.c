@@ -48,8 +48,8 @@ void tree_builder_charge(struct tree_builder *builder, uint32_t node, uint64_t c
 }
 
 /* Adds what lies under the tree's node `top` to what lies under `node`. */
-static void tree_builder_graft(struct tree_builder *builder, uint32_t node,
-                               const struct call_tree *tree, uint32_t top)
+static void tree_builder_add_subtree(struct tree_builder *builder, uint32_t node,
+                                     const struct call_tree *tree, uint32_t top)
 {
     const struct call_node *nodes = tree->nodes.items;
     uint32_t last = top;
@@ -96,8 +96,8 @@ static bool lay_out(struct tree_builder *builder, struct call_tree *tree)
 struct error *tree_builder_finish(struct tree_builder *builder, struct call_tree *tree)
 {
     for (uint32_t top = 0; top < tree->nodes.count; top = tree->nodes.items[top].end)
-        tree_builder_graft(builder, tree_builder_top(builder, tree->nodes.items[top].thread), tree,
-                           top);
+        tree_builder_add_subtree(builder, tree_builder_top(builder, tree->nodes.items[top].thread),
+                                 tree, top);
     bool is_built = !builder->failed && lay_out(builder, tree);
     tree_builder_deinit(builder);
     return is_built ? NULL : error_no_memory();

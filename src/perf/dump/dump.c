@@ -21,12 +21,12 @@ struct dumper {
     const struct perf_file *file;
     int fd;
     struct text out;
-    size_t event_count;   /* known so far: a pipe tells of them one by one */
-    uint64_t sample_type; /* of those events together */
+    size_t event_count;   /* How many are known so far. A pipe tells of them one by one. */
+    uint64_t sample_type; /* The sample types of those events together. */
     bool is_pt;
     struct register_names registers;
     VEC(struct queued_record) queue;
-    uint64_t settled_time; /* no later record is older than this */
+    uint64_t settled_time; /* No later record is older than this. */
 };
 
 static struct error *flush(struct dumper *dumper, size_t least)
@@ -169,7 +169,7 @@ static struct error *end_round(struct dumper *dumper)
     return NULL;
 }
 
-/* 0 for a record that is printed at once. */
+/* Returns the time by which a record is queued, or 0 if it is printed at once. */
 static uint64_t queueing_time(const struct dumper *dumper, const struct perf_record *record)
 {
     struct perf_sample sample;

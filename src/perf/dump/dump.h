@@ -11,8 +11,6 @@
 
 MUST_USE struct error *dump_file(const struct perf_file *file, int fd);
 
-/* perf's names for the bits of a sample's register mask, on each architecture. */
-
 struct register_names {
     char of[64][sizeof("unknown")];
 };
@@ -22,35 +20,35 @@ bool file_is_of_x86(const struct perf_file *file);
 
 void register_names_init(const struct perf_file *file, struct register_names *names);
 
-/* The pieces of the dump, which `script` and `report` use too. Each appends text. */
+/* The parts of the dump follow, which `script` and `report` use too. Each appends text. */
 
 enum {
     DUMP_BYTES_PER_LINE = 16
 };
 
-/* Each byte as " xx", then spaces as far as `columns` bytes would reach. */
+/* Writes each byte as " xx", and then spaces as far as `columns` bytes would reach. */
 void dump_bytes(struct text *out, const uint8_t *data, size_t size, size_t columns);
 
-/* Such as 4K or 1024M: in the largest unit of which there are at least two. */
+/* Writes a size such as 4K or 1024M, in the largest unit of which there are at least two. */
 void dump_short_size(struct text *out, uint64_t size);
 
-/* The line for the next packet of `trace`. `item_size` starts at 0 and is carried along. */
+/* Writes the line for the next packet of `trace`. `item_size` starts at 0 and is carried along. */
 void dump_packet(struct text *out, struct cursor *trace, uint8_t *item_size);
 
 /* What a record's text takes from elsewhere. */
 struct dump_names {
     const struct register_names *registers;
-    const char *poked_symbol; /* at a TEXT_POKE's address; may be empty */
+    const char *poked_symbol; /* The symbol at a TEXT_POKE's address. It may be empty. */
 };
 
-/* Such as "MMAP2". The type must be one that a file can hold. */
+/* Writes a name such as "MMAP2". The type must be one that a file can hold. */
 void dump_record_name(struct text *out, uint32_t type);
 
-/* From "PERF_RECORD_" on. `sample` holds what perf_sample_parse() gave, or zeros. */
+/* Writes a record from "PERF_RECORD_" on. `sample` is what perf_sample_parse() gave, or zeros. */
 void dump_record(struct text *out, const struct perf_record *record,
                  const struct perf_sample *sample, const struct dump_names *names);
 
-/* What follows "PERF_RECORD_SAMPLE". */
+/* Writes what follows "PERF_RECORD_SAMPLE". */
 void dump_sample(struct text *out, const struct perf_record *record,
                  const struct perf_sample *sample, const struct register_names *registers);
 

@@ -2,7 +2,7 @@
 #include "perf/dump/dump.h"
 
 enum {
-    PAD_FOLDING_SIZE = 8, /* perf shows the PADs after a packet on its line, up to this size */
+    PAD_FOLDING_SIZE = 8, /* perf shows the PADs after a packet on its line, up to this size. */
     OFFSET_DIGITS = 8,
 };
 
@@ -116,12 +116,12 @@ static void add_state_fields(struct text *out, const struct packet *packet)
         add_decimal(out, " TXAbort:", packet->tsx.aborted);
         add_decimal(out, " InTX:", packet->tsx.in_transaction);
     } else {
-        add_hex(out, " 0x", packet->pip.cr3 >> 5); /* as the packet holds it */
+        add_hex(out, " 0x", packet->pip.cr3 >> 5); /* As the packet holds it. */
         text_add_string(out, packet->pip.non_root ? " (NR=1)" : " (NR=0)");
     }
 }
 
-/* The packets that report an event, or a block of data about one. */
+/* Adds the fields of a packet that reports an event, or a block of data about one. */
 static void add_event_fields(struct text *out, const struct packet *packet)
 {
     switch (packet->type) {

@@ -84,7 +84,7 @@ static void add_comm(struct view *view)
 
 static void add_task(struct view *view)
 {
-    int32_t ids[4]; /* the process and its parent, then the thread and its parent */
+    int32_t ids[4]; /* The process and its parent, then the thread and its parent. */
     for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
         ids[i] = (int32_t)cursor_u32(&view->body);
     text_printf(view->out, "(%d:%d):(%d:%d)\n", ids[0], ids[2], ids[1], ids[3]);

@@ -23,11 +23,11 @@ static const char s390[] = "R0 R1 R2 R3 R4 R5 R6 R7 R8 R9 R10 R11 R12 R13 R14 R1
 static const char mips[] = "PC $1 $2 $3 $4 $5 $6 $7 $8 $9 $10 $11 $12 $13 $14 $15 $16 $17 $18 $19 "
                            "$20 $21 $22 $23 $24 $25 - - $28 $29 $30 $31";
 
-/* The names from bit 0 on, with "-" for a bit that has none. */
+/* Returns the registers' names from bit 0 on, with "-" for a bit that has none. */
 static const char *list_for(const struct perf_file *file)
 {
     static const struct {
-        const char *machine; /* a pattern for what uname says */
+        const char *machine; /* A pattern for what uname says. */
         const char *list;
     } architectures[] = {
         {"x86*", x86},   {"i?86", x86},         {"aarch64*", arm64}, {"arm64*", arm64},

@@ -97,7 +97,7 @@ static void add_read_values(struct text *out, const struct perf_array *read, uin
 {
     struct cursor words = cursor_over(read->data, read->count);
     bool is_group = format & PERF_FORMAT_GROUP;
-    uint64_t first = cursor_u64(&words); /* a group's size, or the only value */
+    uint64_t first = cursor_u64(&words); /* A group's size, or the only value. */
     text_add_string(out, "... sample_read:\n");
     if (format & PERF_FORMAT_TOTAL_TIME_ENABLED)
         text_printf(out, "...... time enabled %016" PRIx64 "\n", cursor_u64(&words));

@@ -13,7 +13,7 @@ struct bit_name {
 #define BRANCH(name) {PERF_SAMPLE_BRANCH_##name, #name}
 /* clang-format on */
 
-/* In perf's order, which is not quite that of the bits. */
+/* These are in perf's order, which is not quite that of the bits. */
 static const struct bit_name sample_fields[] = {SAMPLE(IP),
                                                 SAMPLE(TID),
                                                 SAMPLE(TIME),

@@ -9,7 +9,7 @@
 struct program {
     struct bpf_prog_info info;
     struct cursor arrays;
-    struct cursor types; /* its BTF; may be empty */
+    struct cursor types; /* Its BTF. May be empty. */
 };
 
 static struct cursor take_part(struct cursor *whole, uint64_t size)
@@ -44,7 +44,7 @@ static struct cursor find_types(const struct perf_file *file, uint32_t wanted)
     return (struct cursor){0};
 }
 
-/* What follows a type's common part. */
+/* Returns the size of what follows a type's common part. */
 static size_t size_of_details(uint32_t info)
 {
     static const struct {
@@ -133,7 +133,7 @@ void print_bpf_programs(struct feature *feature)
         struct program program = {0};
         uint32_t info_size = feature_u32(feature);
         uint32_t arrays_size = feature_u32(feature);
-        feature_u64(feature); /* which arrays there are */
+        feature_u64(feature); /* Skip the set of arrays that are present. */
         const uint8_t *info = cursor_bytes(&feature->body, info_size);
         if (!info)
             return;

@@ -11,7 +11,7 @@ struct lister {
     struct text *out;
     const struct recording *recording;
     bool lists_all;
-    struct map hit; /* sets of the hashes of paths */
+    struct map hit; /* These are sets of the hashes of paths. */
     struct map listed;
 };
 

@@ -32,7 +32,7 @@ static inline const char *feature_string(struct feature *feature)
     return string ? string : "";
 }
 
-/* For a loop over `*left` items, which a damaged body ends early. */
+/* Steps a loop over `*left` items, which a damaged body ends early. */
 static inline bool feature_has_next(const struct feature *feature, uint64_t *left)
 {
     return (*left)-- > 0 && !feature->body.overrun && cursor_left(&feature->body) > 0;
@@ -44,14 +44,14 @@ void feature_print(struct feature *feature, const char *template);
 /* Takes a count, and prints the template as many times. */
 void feature_print_each(struct feature *feature, const char *template);
 
-/* topology.c */
+/* These are in topology.c. */
 void print_cpu_topology(struct feature *feature);
 void print_numa_topology(struct feature *feature);
 void print_caches(struct feature *feature);
 void print_memory_topology(struct feature *feature);
 void print_hybrid_topology(struct feature *feature);
 
-/* bpf.c */
+/* These are in bpf.c. */
 void print_bpf_programs(struct feature *feature);
 void print_bpf_types(struct feature *feature);
 

@@ -24,7 +24,7 @@ void feature_print_each(struct feature *feature, const char *template)
         feature_print(feature, template);
 }
 
-/* A counted list on one line, or a word that there is none. */
+/* Prints a counted list on one line, or says that there is none. */
 static void print_list(struct feature *feature, void (*print_item)(struct feature *))
 {
     uint64_t left = feature_u32(feature);
@@ -123,7 +123,7 @@ static void print_clock_frequency(struct feature *feature)
 
 static void print_compression(struct feature *feature)
 {
-    feature_u32(feature); /* the version */
+    feature_u32(feature); /* Skip the version. */
     text_add_string(feature->out,
                     feature_u32(feature) == PERF_COMPRESSION_ZSTD ? "Zstd" : "Unknown");
     feature_print(feature, ", level = %u, ratio = %u\n");
@@ -199,7 +199,7 @@ static void print_clock(struct feature *feature)
                 clock.time / NANOSECONDS_PER_SECOND, clock.time % NANOSECONDS_PER_SECOND, name);
 }
 
-/* By id. A feature's text is its template, then whatever its function adds. */
+/* This is indexed by id. A feature's text is its template, then whatever its function adds. */
 static const struct form {
     const char *name;
     const char *template;

@@ -18,22 +18,16 @@ struct clock_reference {
     uint64_t time;
 };
 
-/* False if the recording has none. */
+/* Reads the recording's clock reference. Returns false if it has none. */
 bool header_clock_reference(const struct perf_file *file, struct clock_reference *clock);
 
-/* The local date and time, to the second. */
+/* Writes the local date and time, to the second. */
 void write_date(struct text *out, uint64_t time_of_day);
 
-/* An event's attr as text, for `evlist -v` and the header. */
-
-/*
- * Appends each field that is not 0, as perf 6.1 names it. `before` leads the first field and ", "
- * the others; `between` parts a name from its value.
- */
+/* Appends each field of an attr that is not 0, as perf 6.1 names it. `before` leads the first field
+ * and ", " the others. `between` parts a name from its value. */
 void attr_text_write(struct text *out, const struct perf_event_attr *attr, const char *before,
                      const char *between);
-
-/* The build ids of a recording's binaries, as text. */
 
 /*
  * Appends the lines of `perf buildid-list`. A recording with no table of build ids lists the

@@ -61,10 +61,11 @@ static void print_padded(struct feature *feature, int width)
 
 void print_caches(struct feature *feature)
 {
-    feature_u32(feature); /* the version */
+    feature_u32(feature); /* Skip the version. */
     for (uint64_t left = feature_u32(feature); feature_has_next(feature, &left);) {
         feature_print(feature, "#  L%u ");
-        cursor_array(&feature->body, 3, sizeof(uint32_t)); /* line size, sets and ways */
+        /* Skip the line size, the sets and the ways. */
+        cursor_array(&feature->body, 3, sizeof(uint32_t));
         print_padded(feature, -15);
         text_add_char(feature->out, ' ');
         print_padded(feature, 8);
@@ -96,7 +97,7 @@ static uint64_t take_bitmap(struct feature *feature, struct text *list)
 void print_memory_topology(struct feature *feature)
 {
     struct text *out = feature->out;
-    feature_u64(feature); /* the version */
+    feature_u64(feature); /* Skip the version. */
     uint64_t block_size = feature_u64(feature);
     uint64_t left = feature_u64(feature);
     text_printf(out, "# memory nodes (nr %" PRIu64 ", block size 0x%" PRIx64 "):\n", left,
@@ -104,7 +105,7 @@ void print_memory_topology(struct feature *feature)
     while (feature_has_next(feature, &left)) {
         struct text list = {0};
         text_printf(out, "#  %3" PRIu64 " [", feature_u64(feature));
-        feature_u64(feature); /* the bitmap's size, which it repeats */
+        feature_u64(feature); /* Skip the bitmap's size, which it repeats. */
         dump_short_size(out, block_size * take_bitmap(feature, &list));
         text_printf(out, "]: %.*s\n", BLOCK_LIST_MAX_SIZE, text_string(&list));
         text_deinit(&list);

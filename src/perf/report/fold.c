@@ -12,7 +12,7 @@ struct lookup {
     struct site *site;
     char level;
     bool is_shown;
-    uint8_t run; /* this many instructions from here on are known to give the same answer */
+    uint8_t run; /* This many instructions from here on are known to give the same answer. */
 };
 
 struct fold {
@@ -23,7 +23,7 @@ struct fold {
     struct text candidate;
     uint64_t errors;
     bool failed;
-    struct site no_site; /* stands in once memory has run out */
+    struct site no_site; /* Stands in once memory has run out. */
     struct lookup lookups[LOOKUP_CACHE_SIZE];
 };
 
@@ -124,7 +124,7 @@ static struct tally *find_tally(struct fold *fold, const struct tally_key *key)
     return tally;
 }
 
-/* For the chain at hand. */
+/* Adds samples to the tally of a key and the current chain. */
 static void add_to_tally(struct fold *fold, const struct tally_key *key, uint64_t samples,
                          uint64_t period, uint64_t time)
 {
@@ -210,7 +210,7 @@ static void count_branches(struct fold *fold, const struct sample *sample, struc
     }
 }
 
-/* `times` instructions in a row, if they are known to be in one site. */
+/* Counts `times` instructions in a row, which must be known to be in one site. */
 static void fold_place(struct fold *fold, const struct sample *sample, const struct lookup *place,
                        struct tally_key key, uint64_t times)
 {

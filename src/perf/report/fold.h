@@ -14,9 +14,9 @@ struct site {
 
     struct dso *dso; /* The key starts here. It is NULL if nothing is mapped. */
     const struct symbol *symbol;
-    uint64_t address; /* these two are 0 for a whole symbol */
+    uint64_t address; /* These two are 0 for a whole symbol. */
     uint64_t offset;
-    uint64_t level; /* perf's letter for the privilege: '.', 'k' or 'H' */
+    uint64_t level; /* perf's letter for the privilege: '.', 'k' or 'H'. */
 };
 
 struct tally_key {
@@ -30,7 +30,7 @@ struct tally_key {
     uint32_t event;
     uint16_t cycles;
     uint8_t prediction;
-    bool is_hidden; /* it counts in the total, but in no row */
+    bool is_hidden; /* It counts in the total, but in no row. */
 };
 
 enum prediction {
@@ -45,15 +45,14 @@ struct tally {
     uint64_t first_time;
     size_t depth;
     struct tally_key key;
-    struct site *frames[]; /* in the order that graphs show them */
+    struct site *frames[]; /* In the order that graphs show them. */
 };
 
 struct fold;
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 struct fold *fold_create(const struct report_plan *plan);
 
-/* Accepts NULL. */
 void fold_destroy(struct fold *fold);
 
 MUST_USE struct error *fold_add(struct fold *fold, const struct sample_list *list);

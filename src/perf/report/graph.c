@@ -19,7 +19,7 @@ struct node {
 
 typedef VEC(struct node) node_list;
 
-struct painter {
+struct graph_writer {
     struct text *out;
     const struct graph_style *style;
     struct text prefix; /* The margin, and a column for each node above. */
@@ -98,22 +98,22 @@ static int compare_nodes(const void *first, const void *second)
 }
 
 /* Returns a node with the totals of all the branches, shown or not. */
-static struct node find_branches(struct painter *painter, const struct node *parent,
+static struct node find_branches(struct graph_writer *writer, const struct node *parent,
                                  node_list *shown)
 {
     struct node all = {0};
     for (size_t i = 0; i < parent->count && frame_at(&parent->chains[i], parent->to);) {
         struct node node =
             take_node(&parent->chains[i], parent->count - i, parent->to, parent->to + 1);
-        painter->out->failed |= !vec_push(shown, node);
+        writer->out->failed |= !vec_push(shown, node);
         all.period += node.period;
         all.samples += node.samples;
         i += node.count;
     }
 
-    double least = painter->style->shape == GRAPH_FRACTAL
-                       ? (double)all.period * (painter->style->least_percent / 100)
-                       : (double)painter->least_period;
+    double least = writer->style->shape == GRAPH_FRACTAL
+                       ? (double)all.period * (writer->style->least_percent / 100)
+                       : (double)writer->least_period;
     vec_sort(shown, compare_nodes);
     shown->count = PARTITION_POINT(i, shown->count, (double)shown->items[i].period >= least);
     return all;
@@ -128,92 +128,92 @@ static void write_frame(struct text *out, const struct node *node, size_t index)
         text_printf(out, "%#" PRIx64, site->address);
 }
 
-static void write_value(const struct painter *painter, const struct node *node, uint64_t total)
+static void write_value(const struct graph_writer *writer, const struct node *node, uint64_t total)
 {
-    if (painter->style->value == VALUE_PERCENT)
-        text_printf(painter->out, "%.2f%%", total ? (double)node->period * 100 / (double)total : 0);
+    if (writer->style->value == VALUE_PERCENT)
+        text_printf(writer->out, "%.2f%%", total ? (double)node->period * 100 / (double)total : 0);
     else
-        text_add_unsigned(painter->out,
-                          painter->style->value == VALUE_COUNT ? node->samples : node->period, 0);
+        text_add_unsigned(writer->out,
+                          writer->style->value == VALUE_COUNT ? node->samples : node->period, 0);
 }
 
-static void start_line(const struct painter *painter, const char *text)
+static void start_line(const struct graph_writer *writer, const char *text)
 {
-    text_add(painter->out, painter->prefix.data, painter->prefix.size);
-    text_add_string(painter->out, text);
+    text_add(writer->out, writer->prefix.data, writer->prefix.size);
+    text_add_string(writer->out, text);
 }
 
-static void start_branch(const struct painter *painter, const struct node *node, uint64_t total,
+static void start_branch(const struct graph_writer *writer, const struct node *node, uint64_t total,
                          bool is_last)
 {
-    start_line(painter, is_last ? " --" : "|--");
-    write_value(painter, node, total);
-    text_add_string(painter->out, "--");
+    start_line(writer, is_last ? " --" : "|--");
+    write_value(writer, node, total);
+    text_add_string(writer->out, "--");
 }
 
-static bool is_past_limit(const struct painter *painter, size_t index)
+static bool is_past_limit(const struct graph_writer *writer, size_t index)
 {
-    return painter->style->most_branches && index >= painter->style->most_branches;
+    return writer->style->most_branches && index >= writer->style->most_branches;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): once for each frame at most, and a record holds 8,191. */
-static void write_branches(struct painter *painter, const struct node *parent, uint64_t total,
+static void write_branches(struct graph_writer *writer, const struct node *parent, uint64_t total,
                            bool is_top)
 {
-    bool is_fractal = painter->style->shape == GRAPH_FRACTAL;
+    bool is_fractal = writer->style->shape == GRAPH_FRACTAL;
     node_list branches = {0};
-    struct node rest = find_branches(painter, parent, &branches);
+    struct node rest = find_branches(writer, parent, &branches);
     /* In a fractal, only the first branches are measured against the row. */
     total = is_fractal && !is_top ? rest.period : total;
     rest.period = total;
 
-    for (size_t i = 0; i < branches.count && !is_past_limit(painter, i); i++) {
+    for (size_t i = 0; i < branches.count && !is_past_limit(writer, i); i++) {
         const struct node *node = &branches.items[i];
         rest.period -= node->period;
         rest.samples -= node->samples;
         bool is_last = i + 1 == branches.count && !(is_fractal && rest.period);
-        start_line(painter, "|" COLUMN "\n");
-        start_branch(painter, node, total, is_last);
+        start_line(writer, "|" COLUMN "\n");
+        start_branch(writer, node, total, is_last);
 
-        size_t outer = painter->prefix.size;
-        text_add_string(&painter->prefix, is_last ? " " COLUMN : "|" COLUMN);
+        size_t outer = writer->prefix.size;
+        text_add_string(&writer->prefix, is_last ? " " COLUMN : "|" COLUMN);
         for (size_t frame = node->from; frame < node->to; frame++) {
             if (frame > node->from)
-                start_line(painter, "");
-            write_frame(painter->out, node, frame);
-            text_add_char(painter->out, '\n');
+                start_line(writer, "");
+            write_frame(writer->out, node, frame);
+            text_add_char(writer->out, '\n');
         }
-        write_branches(painter, node, total, false);
-        painter->prefix.size = outer;
+        write_branches(writer, node, total, false);
+        writer->prefix.size = outer;
     }
     if (is_fractal && rest.period && rest.period != total &&
-        (rest.samples || painter->style->value != VALUE_COUNT)) {
-        start_branch(painter, &rest, total, true);
-        text_add_string(painter->out, "[...]\n");
+        (rest.samples || writer->style->value != VALUE_COUNT)) {
+        start_branch(writer, &rest, total, true);
+        text_add_string(writer->out, "[...]\n");
     }
     vec_deinit(&branches);
 }
 
-static void write_trunk(struct painter *painter, const struct node *trunk, size_t first)
+static void write_trunk(struct graph_writer *writer, const struct node *trunk, size_t first)
 {
-    for (size_t frame = first; frame < trunk->to && !is_past_limit(painter, frame - first);
+    for (size_t frame = first; frame < trunk->to && !is_past_limit(writer, frame - first);
          frame++) {
-        start_line(painter, frame == first ? "|\n" MARGIN "---" : "");
-        text_add_string(&painter->prefix, frame == first ? "   " : "");
-        write_frame(painter->out, trunk, frame);
-        text_add_char(painter->out, '\n');
+        start_line(writer, frame == first ? "|\n" MARGIN "---" : "");
+        text_add_string(&writer->prefix, frame == first ? "   " : "");
+        write_frame(writer->out, trunk, frame);
+        text_add_char(writer->out, '\n');
     }
 }
 
 /* A sole branch that is all of the row needs no value, nor the frame that the row starts with. */
-static void write_tree(struct painter *painter, const struct report_plan *plan, struct node root,
-                       uint64_t total)
+static void write_tree(struct graph_writer *writer, const struct report_plan *plan,
+                       struct node root, uint64_t total)
 {
     const struct report_options *options = plan->options;
-    size_t start = painter->out->size;
+    size_t start = writer->out->size;
     node_list branches = {0};
-    find_branches(painter, &root, &branches);
-    text_add_string(&painter->prefix, MARGIN);
+    find_branches(writer, &root, &branches);
+    text_add_string(&writer->prefix, MARGIN);
 
     uint64_t own = root.period;
     if (branches.count == 1 && branches.items[0].period == own) {
@@ -221,12 +221,12 @@ static void write_tree(struct painter *painter, const struct report_plan *plan, 
                                   options->sort.list.keys[0] == KEY_SYMBOL &&
                                   !options->fields.list.count;
         root = branches.items[0];
-        write_trunk(painter, &root, starts_with_symbol);
+        write_trunk(writer, &root, starts_with_symbol);
     }
     vec_deinit(&branches);
-    write_branches(painter, &root, painter->style->shape == GRAPH_FRACTAL ? own : total, true);
-    if (painter->out->size > start)
-        text_add_char(painter->out, '\n');
+    write_branches(writer, &root, writer->style->shape == GRAPH_FRACTAL ? own : total, true);
+    if (writer->out->size > start)
+        text_add_char(writer->out, '\n');
 }
 
 /* A flat list is sorted by each chain's own total, but shows it with those that go on from it. */
@@ -240,9 +240,9 @@ static struct node with_longer_chains(const struct node *root, struct node node)
     return node;
 }
 
-static void write_list(struct painter *painter, const struct node *root, uint64_t total)
+static void write_list(struct graph_writer *writer, const struct node *root, uint64_t total)
 {
-    bool is_flat = painter->style->shape == GRAPH_FLAT;
+    bool is_flat = writer->style->shape == GRAPH_FLAT;
     node_list distinct = {0};
     for (size_t i = 0; i < root->count;) {
         struct node node = {&root->chains[i], .to = length_of(&root->chains[i])};
@@ -250,22 +250,22 @@ static void write_list(struct painter *painter, const struct node *root, uint64_
             node.period += root->chains[i].tally->period;
             node.samples += root->chains[i].tally->samples;
         }
-        if (node.period && node.period >= painter->least_period)
-            painter->out->failed |= !vec_push(&distinct, node);
+        if (node.period && node.period >= writer->least_period)
+            writer->out->failed |= !vec_push(&distinct, node);
     }
     vec_sort(&distinct, compare_nodes);
 
-    for (size_t i = 0; i < distinct.count && !is_past_limit(painter, i); i++) {
+    for (size_t i = 0; i < distinct.count && !is_past_limit(writer, i); i++) {
         struct node *node = &distinct.items[i];
         if (is_flat)
             *node = with_longer_chains(root, *node);
-        text_add_string(painter->out, is_flat ? " " COLUMN : "");
-        write_value(painter, node, total);
+        text_add_string(writer->out, is_flat ? " " COLUMN : "");
+        write_value(writer, node, total);
         for (size_t frame = 0; frame < node->to; frame++) {
-            text_add_string(painter->out, is_flat ? "\n" MARGIN "    " : frame ? ";" : " ");
-            write_frame(painter->out, node, frame);
+            text_add_string(writer->out, is_flat ? "\n" MARGIN "    " : frame ? ";" : " ");
+            write_frame(writer->out, node, frame);
         }
-        text_add_string(painter->out, is_flat ? "\n\n" : "\n");
+        text_add_string(writer->out, is_flat ? "\n\n" : "\n");
     }
     vec_deinit(&distinct);
 }
@@ -276,17 +276,18 @@ void write_graph(struct text *out, const struct table *table, struct row *row)
     const struct graph_style *style = &plan->options->graph;
     uint64_t total = table->totals[0].of[KEY_PERIOD];
     double least = (double)total * (MIN(style->least_percent, 100) / 100);
-    struct painter painter = {out, style, .least_period = least < 0x1p64 ? (uint64_t)least : total};
+    struct graph_writer writer = {out, style,
+                                  .least_period = least < 0x1p64 ? (uint64_t)least : total};
     struct node root = {row->chains.items, row->chains.count,
                         .period = row->totals[0].of[KEY_CHILDREN]};
-    if (style->shape != GRAPH_FRACTAL && root.period < painter.least_period)
+    if (style->shape != GRAPH_FRACTAL && root.period < writer.least_period)
         return;
 
     vec_sort(&row->chains, compare_chains);
     if (style->shape == GRAPH_FLAT || style->shape == GRAPH_FOLDED)
-        write_list(&painter, &root, total);
+        write_list(&writer, &root, total);
     else
-        write_tree(&painter, plan, root, total);
-    out->failed |= painter.prefix.failed;
-    text_deinit(&painter.prefix);
+        write_tree(&writer, plan, root, total);
+    out->failed |= writer.prefix.failed;
+    text_deinit(&writer.prefix);
 }

@@ -20,7 +20,7 @@ enum report_key {
     KEY_DSO,
     KEY_SYMBOL,
     KEY_SOURCE_LINE,
-    KEY_IPC, /* an empty column that perf adds after the word "symbol" */
+    KEY_IPC, /* An empty column that perf adds after the word "symbol". */
 
     KEY_DSO_FROM,
     KEY_FIRST_OF_BRANCH = KEY_DSO_FROM,
@@ -36,13 +36,13 @@ enum report_key {
 struct key_list {
     enum report_key keys[KEY_COUNT];
     size_t count;
-    unsigned members; /* a bit for each key */
+    unsigned members; /* A bit for each key. */
 };
 
 /* The value of --sort or --fields. All zeros is none. */
 struct key_choice {
     struct key_list list;
-    bool extends; /* it began with '+', and so follows the default keys */
+    bool extends; /* It began with '+', and so follows the default keys. */
 };
 
 static inline bool key_list_has(const struct key_list *list, enum report_key key)

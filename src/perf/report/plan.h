@@ -7,7 +7,7 @@
 
 struct report_plan {
     const struct report_options *options;
-    struct sample_options samples; /* what makes up the totals */
+    struct sample_options samples; /* What makes up the totals. */
     struct selection shown;        /* Which of those samples get rows. It owns nothing. */
     struct decode_setup setup;
     struct synthesized_events made;

@@ -23,14 +23,14 @@
 struct graph_style {
     enum {
         GRAPH_ABSOLUTE,
-        GRAPH_FRACTAL, /* each percentage is of the branch above */
+        GRAPH_FRACTAL, /* Each percentage is of the branch above. */
         GRAPH_FLAT,
         GRAPH_FOLDED,
         GRAPH_NONE,
     } shape;
     enum {
         ORDER_AUTOMATIC,
-        ORDER_CALLER, /* the outermost frame first */
+        ORDER_CALLER, /* The outermost frame comes first. */
         ORDER_CALLEE,
     } order;
     enum {
@@ -39,7 +39,7 @@ struct graph_style {
         VALUE_COUNT,
     } value;
     double least_percent;
-    uint64_t most_branches; /* 0 for no limit */
+    uint64_t most_branches; /* It is 0 for no limit. */
 };
 
 /* Changes what the words and numbers name, and leaves the rest. */
@@ -64,8 +64,8 @@ struct report_options {
     enum report_switch groups;   /* Automatic means as recorded. On makes one if there is none. */
     unsigned max_stack;
     double least_percent;
-    const char *separator; /* NULL for aligned columns */
-    const char *times;     /* as typed, for the heading */
+    const char *separator; /* NULL for aligned columns. */
+    const char *times;     /* As typed, for the heading. */
     bool has_children;     /* It applies only where there are call chains. */
     bool shows_samples;
     bool shows_period;

@@ -45,7 +45,7 @@ struct row {
     struct totals *totals; /* There is one for each event. */
     struct row_example example;
     VEC(struct chain) chains;
-    size_t depth;               /* The depth of the longest chain. */
+    size_t depth; /* The depth of the longest chain. */
     /* The last tally added, so that recursion counts once for each chain. */
     const struct tally *latest;
     struct row_key key;
@@ -54,14 +54,14 @@ struct row {
 struct table {
     const struct report_plan *plan;
     struct perf_group group; /* Its events, by the plan's numbers. */
-    bool is_forced;          /* the events were not recorded as a group */
+    bool is_forced;          /* The events were not recorded as a group. */
     struct totals *totals;   /* There is one for each event. */
     struct interner rows;
-    struct interner *names; /* shared by all tables, as the sites are */
+    struct interner *names; /* Shared by all tables, as the sites are. */
     struct arena arena;
 };
 
-/* Deinitialise it even if this fails. */
+/* The caller must deinitialise the result even if this fails. */
 MUST_USE struct error *table_init(const struct report_plan *plan, struct perf_group group,
                                   struct interner *names, struct table *table);
 

@@ -36,7 +36,7 @@ static const char *find_library(const char *name, struct path *path)
     return name;
 }
 
-struct error *dlfilter_create(const struct screen_options *options, struct dlfilter **filter)
+struct error *dlfilter_create(const struct filter_options *options, struct dlfilter **filter)
 {
     struct path path;
     void *library = dlopen(find_library(options->dlfilter, &path), RTLD_NOW);

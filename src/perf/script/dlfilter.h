@@ -18,7 +18,7 @@ enum dlfilter_stage {
 struct dlfilter;
 
 /* A bare name is looked for in the working directory, in perf's folder, and then as a library. */
-MUST_USE struct error *dlfilter_create(const struct screen_options *options,
+MUST_USE struct error *dlfilter_create(const struct filter_options *options,
                                        struct dlfilter **filter);
 
 /* Stops the plug-in if it has started. */
@@ -38,14 +38,14 @@ void dlfilter_list(bool is_verbose, struct text *out);
 
 /* The `context` that a plug-in hands back. Start with `options` and `printer` set, and zeros. */
 struct plugin_context {
-    const struct screen_options *options;
+    const struct filter_options *options;
     struct printer *printer;
-    const struct sample *sample; /* NULL outside a filter's call */
+    const struct sample *sample; /* NULL outside a filter's call. */
     struct plugin_sample told;
     struct plugin_place ip; /* These two have a size of 0 until they are asked for. */
     struct plugin_place addr;
     struct thread_name name;
-    struct map build_ids; /* by dso */
+    struct map build_ids; /* Keyed by dso. */
     struct arena arena;
 };
 
@@ -58,26 +58,25 @@ void plugin_context_deinit(struct plugin_context *context);
 
 /* The state of --graph-function, --switch-on, --switch-off and --dlfilter. */
 
-struct screen {
+struct sample_filters {
     struct printer *printer; /* It lends its cache of places. */
     struct dlfilter *dlfilter;
     const struct event_layout *switch_on;
     const struct event_layout *switch_off;
     bool is_switched_off;
-    struct map graphs; /* by thread */
+    struct map graphs; /* Keyed by thread. */
     struct arena arena;
 };
 
-bool screen_is_needed(const struct screen_options *options);
+bool filters_is_needed(const struct filter_options *options);
 
 /* `dlfilter` may be NULL. */
-MUST_USE struct error *screen_init(struct printer *printer, struct dlfilter *dlfilter,
-                                   struct screen *screen);
+MUST_USE struct error *filters_init(struct printer *printer, struct dlfilter *dlfilter,
+                                    struct sample_filters *filters);
 
-/* Also after a failure, and for all zeros. */
-void screen_deinit(struct screen *screen);
+void filters_deinit(struct sample_filters *filters);
 
-MUST_USE struct error *screen_sample(struct screen *screen, const struct sample *sample,
-                                     bool *passes);
+MUST_USE struct error *filters_sample(struct sample_filters *filters, const struct sample *sample,
+                                      bool *passes);
 
 #endif

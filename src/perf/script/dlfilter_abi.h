@@ -25,7 +25,7 @@ struct plugin_sample {
     uint64_t instructions;
     uint64_t cycles;
     int32_t cpu;
-    uint32_t flags; /* the FLOW_ bits */
+    uint32_t flags; /* It has the FLOW_ bits. */
     uint64_t data_source;
     uint64_t physical_address;
     uint64_t data_page_size;
@@ -49,7 +49,7 @@ struct plugin_place {
     uint32_t size;
     uint32_t symbol_offset;
     const char *symbol;
-    uint64_t offset; /* in the dso, as are the next two */
+    uint64_t offset; /* This and the next two are offsets in the dso. */
     uint64_t symbol_start;
     uint64_t symbol_end;
     const char *dso;
@@ -58,7 +58,7 @@ struct plugin_place {
     uint8_t is_in_kernel;
     uint32_t build_id_size;
     const uint8_t *build_id;
-    uint8_t is_filtered; /* these two only for the sample's own address */
+    uint8_t is_filtered; /* These two are set only for the sample's own address. */
     const char *comm;
 };
 

@@ -46,9 +46,9 @@ enum field {
     FIELD_CODE_PAGE_SIZE,
     FIELD_IPC,
     FIELD_SRCCODE,
-    FIELD_MACHINE_PID, /* these two are for guests, whose samples are not shown */
+    FIELD_MACHINE_PID, /* These two are for guests, whose samples are not shown. */
     FIELD_VCPU,
-    FIELD_METRIC, /* unsupported */
+    FIELD_METRIC, /* Unsupported. */
     FIELD_COUNT,
 };
 
@@ -79,7 +79,7 @@ struct class_fields {
 
 struct field_choice {
     struct class_fields classes[EVENT_CLASS_COUNT];
-    bool flags; /* one switch for all classes, as in perf */
+    bool flags; /* One switch for all classes, as in perf. */
 };
 
 /* Starts with perf's defaults. */

@@ -16,7 +16,7 @@ enum {
 /* The copying loop is compiled once for each of these shapes of line. */
 enum shape {
     SHAPE_BRANCH,
-    SHAPE_CALL, /* a branch under callindent */
+    SHAPE_CALL, /* A branch under callindent. */
     SHAPE_RUN,
     SHAPE_BARE_RUN, /* Instructions whose lines have no heads. */
 };
@@ -25,7 +25,7 @@ enum shape {
  * heads. */
 struct tail_sizes {
     uint32_t whole;
-    uint32_t before_label; /* these two are for SHAPE_CALL */
+    uint32_t before_label; /* These two are for SHAPE_CALL. */
     uint32_t label;
 };
 

@@ -23,14 +23,14 @@ struct script_layout {
     const struct script_options *options;
     const struct decode_setup *setup;
     struct event_layout synthesized[SAMPLE_SYNTHESIZED_KINDS];
-    struct event_layout *recorded; /* by event */
+    struct event_layout *recorded; /* Indexed by event. */
     field_set all_fields;          /* The fields of all events that can have samples. */
     int name_width;
     unsigned max_stack;
     bool is_x86;
-    uint64_t to_time_of_day; /* what to add to a sample's time */
+    uint64_t to_time_of_day; /* What to add to a sample's time. */
     struct register_names registers;
-    struct tracepoints *tracepoints; /* NULL if there are none */
+    struct tracepoints *tracepoints; /* NULL if there are none. */
     struct synthesized_events made;
     struct arena arena;
 };
@@ -39,7 +39,6 @@ MUST_USE struct error *script_layout_init(const struct decode_setup *setup,
                                           const struct script_options *options,
                                           const struct notes *notes, struct script_layout *layout);
 
-/* Also after a failure, and for all zeros. */
 void script_layout_deinit(struct script_layout *layout);
 
 /* Returns the layout of the event with that name, or NULL. */

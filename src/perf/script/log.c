@@ -22,7 +22,7 @@ struct stream_place {
 struct trace_log {
     const struct recording *recording;
     bool only_errors;
-    struct output_file file; /* it is not open if the log goes to standard output */
+    struct output_file file; /* It is not open if the log goes to standard output. */
     struct text pending;
     struct stream_place streams[];
 };
@@ -51,7 +51,7 @@ void trace_log_destroy(struct trace_log *log)
     free(log);
 }
 
-/* Of a long stretch that was skipped, only the end is shown. */
+/* Logs the packets up to an offset. Of a long run that was skipped, only the end is shown. */
 static void write_packets(struct trace_log *log, uint32_t stream, uint64_t end)
 {
     struct stream_place *place = &log->streams[stream];

@@ -12,7 +12,6 @@ struct trace_log;
 MUST_USE struct error *trace_log_create(const struct recording *recording,
                                         const struct itrace *itrace, struct trace_log **log);
 
-/* Accepts NULL. */
 void trace_log_destroy(struct trace_log *log);
 
 /* Takes each SAMPLE_LOG in order. What is for standard output is appended to `out`. */

@@ -1,5 +1,7 @@
 #include "perf/script/places.h"
 
+#include <assert.h>
+
 void places_deinit(struct places *places)
 {
     text_deinit(&places->texts);
@@ -15,8 +17,9 @@ struct place place_find(const struct space *space, uint64_t address)
 
 uint64_t place_symbol_offset(const struct place *place)
 {
+    assert(place->symbol);
     uint64_t offset = mapping_offset(place->mapping, place->address);
-    /* perf's wrapped offset: in a symbol of no size, it takes the mapping's start off too. */
+    /* In a symbol of no size, perf takes the mapping's start off too, so the offset wraps. */
     if (offset >= place->symbol->end)
         offset -= place->mapping->start;
     return offset - place->symbol->start;

@@ -1,6 +1,6 @@
 /*
- * An address with its symbol and binary, looked up and formatted once. Each worker has its own
- * cache. What it returns is valid until the next call.
+ * A place is an address with its symbol and binary, looked up and formatted once. Each worker has a
+ * cache of its own. A place from the cache is valid until the next call.
  */
 #ifndef PTSCOPE_PERF_SCRIPT_PLACES_H
 #define PTSCOPE_PERF_SCRIPT_PLACES_H
@@ -23,7 +23,7 @@ struct place {
     const struct space *space;
     const struct mapping *mapping;
     const struct symbol *symbol;
-    uint32_t style; /* never 0 once filled */
+    uint32_t style; /* It is never 0 once filled. */
     uint32_t name_size;
     uint32_t text_start;
     uint32_t text_size;
@@ -31,7 +31,7 @@ struct place {
 
 /* All zeros is an empty cache. */
 struct places {
-    size_t budget; /* at this much text it starts afresh */
+    size_t budget; /* At this much text the cache starts afresh. */
     struct text texts;
     struct dso_style dso_style;
     bool shows_source_paths;
@@ -65,7 +65,7 @@ const struct place *places_put(struct places *places, const struct space *space,
 const struct place *places_fill(struct places *places, const struct space *space, uint64_t address,
                                 field_set fields);
 
-/* Its text is the address in 16 columns, then what `fields` has of symbol, dso and source line. */
+/* Returns a place whose text is the address in 16 columns, and then the names that `fields` has. */
 static inline const struct place *places_get(struct places *places, const struct space *space,
                                              uint64_t address, field_set fields)
 {
@@ -82,7 +82,7 @@ static inline void places_write(const struct places *places, const struct place 
     text_add(out, places->texts.data + place->text_start, place->text_size);
 }
 
-/* The text without the address. */
+/* Writes a place's text without the address. */
 static inline void places_write_names(const struct places *places, const struct place *place,
                                       struct text *out)
 {

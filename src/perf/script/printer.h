@@ -55,7 +55,7 @@ struct printer {
     struct line_head heads[SAMPLE_INSTRUCTION + 1];
     struct flags_text {
         uint16_t flags;
-        char text[FLAGS_TEXT_SIZE]; /* empty until filled */
+        char text[FLAGS_TEXT_SIZE]; /* Empty until filled. */
     } flags[FLAGS_CACHE_SIZE];
     struct tails tails;
     struct places places;
@@ -135,7 +135,7 @@ struct line_start {
     const struct event_layout *event;
     const struct origin *origin;
     const struct thread_view *named;  /* The thread whose comm is shown. */
-    const struct perf_record *record; /* NULL for a sample from the trace */
+    const struct perf_record *record; /* NULL for a sample from the trace. */
 };
 
 /* Moves the history on, and returns the time to show. */

@@ -24,8 +24,8 @@ struct script {
     struct script_layout layout;
     struct trace_log *log;
     struct dlfilter *dlfilter;
-    struct screen screen;
-    struct printer *printers;    /* by worker */
+    struct sample_filters filters;
+    struct printer *printers;    /* Indexed by worker. */
     struct line_history history; /* As it stands after the buffers so far. */
     FILE *out;
 };
@@ -82,7 +82,7 @@ static struct error *print_if_passed(struct script *script, struct printer *prin
 {
     bool passes = true;
     if (sample->kind <= SAMPLE_RECORDED)
-        TRY(screen_sample(&script->screen, sample, &passes));
+        TRY(filters_sample(&script->filters, sample, &passes));
     if (sample->kind == SAMPLE_LOG)
         TRY(trace_log_add(script->log, sample, printer->out));
     else if (passes)
@@ -151,7 +151,7 @@ static void choose_samples(struct script *script, const struct recording *record
     struct sample_options *samples = &script->options.samples;
     field_set hardware_fields = options->fields.classes[PERF_TYPE_HARDWARE].shown;
     samples->wants_depth =
-        hardware_fields & FIELD(CALLINDENT) || options->screen.graph_functions.names.count;
+        hardware_fields & FIELD(CALLINDENT) || options->filters.graph_functions.names.count;
     samples->wants_ipc = hardware_fields & FIELD(IPC) || script->dlfilter;
     samples->selects_later =
         script->dlfilter && dlfilter_has_stage(script->dlfilter, DLFILTER_EARLY);
@@ -163,8 +163,8 @@ static struct error *set_up(struct script *script, const struct recording *recor
                             const struct notes *notes)
 {
     struct script_options *options = &script->options;
-    if (options->screen.dlfilter)
-        TRY(dlfilter_create(&options->screen, &script->dlfilter));
+    if (options->filters.dlfilter)
+        TRY(dlfilter_create(&options->filters, &script->dlfilter));
     if (options->samples.itrace.log) {
         options->pipeline.workers = 1;
         TRY(trace_log_create(recording, &options->samples.itrace, &script->log));
@@ -177,7 +177,7 @@ static struct error *set_up(struct script *script, const struct recording *recor
     TRY(sampler_init(&script->setup, &options->samples, &script->sampler));
     TRY(script_layout_init(&script->setup, options, notes, &script->layout));
     TRY(create_printers(script));
-    TRY(screen_init(&script->printers[0], script->dlfilter, &script->screen));
+    TRY(filters_init(&script->printers[0], script->dlfilter, &script->filters));
     return script->dlfilter ? dlfilter_start(script->dlfilter, &script->printers[0]) : NULL;
 }
 
@@ -189,7 +189,7 @@ static struct sink choose_sink(struct script *script)
 
     /* Tracepoints take turns anyway, and some of their plug-ins indent by what came before. */
     bool is_mostly_payloads = fields & FIELD(TRACE) && !script->setup.recording->pt_event;
-    if (script->log || screen_is_needed(&options->screen) || fields & FIELD(SRCCODE) ||
+    if (script->log || filters_is_needed(&options->filters) || fields & FIELD(SRCCODE) ||
         is_mostly_payloads) {
         sink.prepare = print_buffer_in_order;
         return sink;
@@ -219,7 +219,7 @@ static struct error *run(struct script *script, const struct notes *notes,
 static void tear_down(struct script *script)
 {
     dlfilter_destroy(script->dlfilter);
-    screen_deinit(&script->screen);
+    filters_deinit(&script->filters);
     for (unsigned i = 0; script->printers && i < script->options.pipeline.workers; i++) {
         struct printer *printer = &script->printers[i];
         for (size_t j = 0; j < ARRAY_SIZE(printer->heads); j++)

@@ -19,9 +19,9 @@ struct dso_style {
 };
 
 /* The filters that depend on the samples before. NULL or empty lets all samples pass. */
-struct screen_options {
+struct filter_options {
     struct name_list graph_functions;
-    const char *switch_on; /* an event's name */
+    const char *switch_on; /* An event's name. */
     const char *switch_off;
     bool shows_switching_events;
     const char *dlfilter;
@@ -34,7 +34,7 @@ struct script_options {
     struct pipeline_options pipeline;
     struct pt_settings settings;
     struct field_choice fields;
-    struct screen_options screen;
+    struct filter_options filters;
     uint64_t shown_records; /* It has a bit for each of the kernel's types of record. */
     enum time_style time_style;
     struct dso_style dso_style;
@@ -43,7 +43,7 @@ struct script_options {
     bool disassembles; /* Disassemble wherever perf would show an instruction's bytes. */
     bool shows_source_paths;
     bool hides_call_chains;
-    struct name_list last_frames; /* a call chain stops at these symbols */
+    struct name_list last_frames; /* A call chain stops at these symbols. */
     unsigned max_stack;
     unsigned max_blocks; /* The limit for brstackinsn, or 0 for none. */
 };

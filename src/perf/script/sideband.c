@@ -17,7 +17,7 @@ struct error_report {
     int32_t tid;
     uint64_t ip;
     uint64_t time;
-    int32_t machine_pid; /* 0 for the host */
+    int32_t machine_pid; /* It is 0 for the host. */
     int32_t vcpu;
     const char *message;
 };

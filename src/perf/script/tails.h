@@ -18,7 +18,7 @@ struct tail_key {
     uint64_t from;
     uint64_t to;
     const struct space *space;
-    uint32_t variant; /* never 0 */
+    uint32_t variant; /* It is never 0. */
 };
 
 struct tail_slot {
@@ -29,7 +29,7 @@ struct tail_slot {
     uint32_t start; /* The tail's offset in `texts`. */
 };
 
-/* Set `budget`, in bytes, and leave the rest zero. */
+/* Set `budget`, in bytes, and leave the rest as zeros. */
 struct tails {
     size_t budget;
     struct tail_slot *slots;

@@ -205,7 +205,7 @@ static void write_switches(const struct page *page)
     if (switches) {
         SAY_IN(page, STYLE_WARNING, "  The thread was switched out %s time%s in the slow calls.",
                human_count(switches).text, plural(switches));
-    } else if (page->findings->latency->ground.has_switches || !untraced_time(&slow->spent)) {
+    } else if (page->findings->latency->basis.has_switches || !untraced_time(&slow->spent)) {
         SAY(page, "  The thread was not switched out in the slow calls.");
     } else {
         SAY(page, "  With no switch records, it cannot be told whether the thread was switched out "

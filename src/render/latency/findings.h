@@ -11,7 +11,7 @@ struct findings {
     const struct latency *latency;
     const struct pass_totals *totals;
     const struct latency_summary *summary;
-    const struct comparison *comparison; /* NULL unless it was asked for */
+    const struct comparison *comparison; /* NULL unless it was asked for. */
     const char *name;                    /* That of the function with the most calls. */
 };
 

@@ -33,7 +33,7 @@ static void add_length(const struct writer *writer, const char *name, bool is_kn
 
 static void add_spending(const struct writer *writer, const struct spending *spent)
 {
-    bool has_switches = writer->has_time && writer->findings->latency->ground.has_switches;
+    bool has_switches = writer->has_time && writer->findings->latency->basis.has_switches;
     json_unsigned(writer->json, "instructions", spent->cost.instructions);
     add_time(writer, "time_ns", spent->cost.time);
     add_time(writer, "traced_ns", spent->cost.busy);
@@ -72,7 +72,7 @@ static void add_calls(const struct writer *writer)
     json_unsigned(json, "end_unseen", latency->sums.remarks[REMARK_END_UNSEEN]);
     json_unsigned(json, "spans_gap", latency->sums.remarks[REMARK_SPANS_GAP]);
     json_end_object(json);
-    document_add_known(writer->json, "resolution_ns", latency->ground.clock.resolution);
+    document_add_known(writer->json, "resolution_ns", latency->basis.clock.resolution);
 }
 
 static void add_distribution(const struct writer *writer)
@@ -167,9 +167,10 @@ static void add_path(const struct writer *writer, const struct path_finding *fin
 {
     struct json *json = writer->json;
     const struct findings *findings = writer->findings;
-    const struct function *turn = finding->turn->function;
+    const struct function *first_unusual = finding->first_unusual->function;
     json_begin_object(json, NULL);
-    document_add_function(json, turn ? turn : findings->summary->subjects.items[0].function);
+    document_add_function(json, first_unusual ? first_unusual
+                                              : findings->summary->subjects.items[0].function);
     add_steps(writer, finding->path);
     json_decimal(json, "share", finding->extra / fmax(findings->comparison->extra, 1), DECIMALS);
     for (enum side side = 0; side < SIDE_COUNT; side++) {

@@ -6,7 +6,7 @@ enum {
     BAR_WIDTH = 40,
     MOST_CALLEES = 10,
     MOST_SUBJECTS = 10,
-    FEW_TICKS = 4, /* a median of fewer ticks of the clock says little */
+    FEW_TICKS = 4, /* A median of fewer ticks of the clock says little. */
 };
 
 static void write_subjects(const struct page *page)
@@ -68,7 +68,7 @@ static void write_remarks(const struct page *page)
 
 static void write_resolution(const struct page *page)
 {
-    struct trace_clock clock = page->findings->latency->ground.clock;
+    struct trace_clock clock = page->findings->latency->basis.clock;
     uint64_t median = summary_quantile(page->summary, 500);
     if (clock.kind == CLOCK_SYNC_POINTS) {
         SAY_IN(page, STYLE_WARNING,
@@ -142,7 +142,7 @@ static void write_waits(const struct page *page)
         {"share", GRID_NUMBER, 0}, {"per call", GRID_NUMBER, 0}, {"where", GRID_TEXT, 0}};
     struct grid grid = INDENTED_GRID(columns);
     const struct spending *spent = &page->summary->all.spent;
-    bool has_switches = page->findings->latency->ground.has_switches;
+    bool has_switches = page->findings->latency->basis.has_switches;
     uint64_t untraced = untraced_time(spent);
 
     add_share_of_time(page, &grid, spent->cost.busy, "on CPU, in traced code");

@@ -6,25 +6,25 @@ enum {
 };
 
 /* Adds the members that describe a location to the object that is open. */
-static void add_spot_members(struct json *json, const struct spot *spot)
+static void add_location_members(struct json *json, const struct location *location)
 {
-    document_add_function(json, spot->function);
-    if (spot->address)
-        json_address(json, "address", spot->address);
+    document_add_function(json, location->function);
+    if (location->address)
+        json_address(json, "address", location->address);
     else
         json_null(json, "address");
-    json_string(json, "file", spot->line.file);
-    document_add_known(json, "line", spot->line.line);
+    json_string(json, "file", location->line.file);
+    document_add_known(json, "line", location->line.line);
 }
 
-static void add_spot(struct json *json, const char *key, const struct spot *spot)
+static void add_location(struct json *json, const char *key, const struct location *location)
 {
-    if (!spot->function) {
+    if (!location->function) {
         json_null(json, key);
         return;
     }
     json_begin_object(json, key);
-    add_spot_members(json, spot);
+    add_location_members(json, location);
     json_end_object(json);
 }
 
@@ -32,7 +32,8 @@ static void add_code(struct json *json, const struct tail_instruction *instructi
 {
     struct text code = {0};
     if (instruction->code.size)
-        insn_disassemble(instruction->code, instruction->mode, instruction->spot.address, &code);
+        insn_disassemble(instruction->code, instruction->mode, instruction->location.address,
+                         &code);
     document_add_text(json, "instruction", &code);
 }
 
@@ -46,14 +47,14 @@ static void add_ending(struct json *json, const struct ending *ending,
     ending_describe(ending, &description);
     document_add_text(json, "description", &description);
     document_add_time(json, "time_ns", totals, ending->time);
-    add_spot_members(json, &ending->spot);
+    add_location_members(json, &ending->location);
     add_code(json, &ending->instruction);
     if (ending->has_target)
         json_address(json, "target", ending->target);
     else
         json_null(json, "target");
-    add_spot(json, "caller", &ending->caller);
-    add_spot(json, "stray_return", &ending->stray_return);
+    add_location(json, "caller", &ending->caller);
+    add_location(json, "stray_return", &ending->stray_return);
     json_end_object(json);
 }
 
@@ -77,7 +78,7 @@ static void add_calls(struct json *json, const struct thread_tail *thread,
         if (call->callee) {
             document_add_function(json, call->callee);
             json_signed(json, "level", call->level);
-            add_spot(json, "from", &call->site);
+            add_location(json, "from", &call->site);
         }
         json_end_object(json);
     }
@@ -90,10 +91,10 @@ static void add_instructions(struct json *json, const struct thread_tail *thread
     json_begin_array(json, "instructions");
     vec_for_each (instruction, &thread->instructions) {
         json_begin_object(json, NULL);
-        json_string(json, "kind", instruction->spot.function ? "instruction" : "gap");
+        json_string(json, "kind", instruction->location.function ? "instruction" : "gap");
         document_add_time(json, "time_ns", totals, instruction->time);
-        if (instruction->spot.function) {
-            add_spot_members(json, &instruction->spot);
+        if (instruction->location.function) {
+            add_location_members(json, &instruction->location);
             add_code(json, instruction);
         }
         json_end_object(json);
@@ -108,7 +109,7 @@ static void add_stack(struct json *json, const struct thread_tail *thread)
     for (size_t i = thread->stack.count; i-- > 0;) {
         const struct tail_frame *frame = &thread->stack.items[i];
         json_begin_object(json, NULL);
-        add_spot_members(json, &frame->spot);
+        add_location_members(json, &frame->location);
         json_string(json, "entered_by", kind_of_entry(frame->flags));
         json_bool(json, "spans_gap", frame->flags & FRAME_SPANS_GAP);
         json_end_object(json);

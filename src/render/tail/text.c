@@ -18,20 +18,20 @@ struct printer {
     struct text scratch;
 };
 
-static const char *format_line(struct printer *printer, const struct spot *spot)
+static const char *format_line(struct printer *printer, const struct location *location)
 {
     printer->scratch.size = 0;
-    if (spot->line.line) {
-        text_add_escaped(&printer->scratch, spot->line.file);
-        text_printf(&printer->scratch, ":%u", spot->line.line);
+    if (location->line.line) {
+        text_add_escaped(&printer->scratch, location->line.file);
+        text_printf(&printer->scratch, ":%u", location->line.line);
     }
     return text_string(&printer->scratch);
 }
 
 /* Formats a source line without its folder, which the stack shows. */
-static const char *format_short_line(struct printer *printer, const struct spot *spot)
+static const char *format_short_line(struct printer *printer, const struct location *location)
 {
-    const char *line = format_line(printer, spot);
+    const char *line = format_line(printer, location);
     const char *slash = strrchr(line, '/');
     return slash ? slash + 1 : line;
 }
@@ -40,25 +40,25 @@ static const char *format_code(struct printer *printer, const struct tail_instru
 {
     printer->scratch.size = 0;
     if (instruction->code.size) {
-        insn_disassemble(instruction->code, instruction->mode, instruction->spot.address,
+        insn_disassemble(instruction->code, instruction->mode, instruction->location.address,
                          &printer->scratch);
     }
     return text_string(&printer->scratch);
 }
 
-static void write_spot(struct printer *printer, enum style style, const char *lead,
-                       const struct spot *spot)
+static void write_location(struct printer *printer, enum style style, const char *lead,
+                           const struct location *location)
 {
-    const struct function *function = spot->function;
-    const char *line = format_line(printer, spot);
+    const struct function *function = location->function;
+    const char *line = format_line(printer, location);
     terminal_say(printer->terminal, style, printer->out, "  %s %s%s%s (%s)", lead, function->name,
                  *line ? " at " : "", line, function->module->name);
-    const char *source = source_files_find(&printer->sources, printer->recording, spot->line);
+    const char *source = source_files_find(&printer->sources, printer->recording, location->line);
     if (!source)
         return;
     printer->scratch.size = 0;
     source_text_add(&printer->scratch, source);
-    terminal_say(printer->terminal, STYLE_PLAIN, printer->out, "    %u | %s", spot->line.line,
+    terminal_say(printer->terminal, STYLE_PLAIN, printer->out, "    %u | %s", location->line.line,
                  text_string(&printer->scratch));
 }
 
@@ -81,16 +81,16 @@ static void write_ending(struct printer *printer, const struct thread_tail *thre
     if (!has_crashed)
         return;
 
-    write_spot(printer, style, "in", &ending->spot);
+    write_location(printer, style, "in", &ending->location);
     if (ending->instruction.code.size) {
         terminal_say(printer->terminal, STYLE_PLAIN, printer->out, "    %#" PRIx64 ": %s",
-                     ending->spot.address, format_code(printer, &ending->instruction));
+                     ending->location.address, format_code(printer, &ending->instruction));
     }
     if (ending->caller.function)
-        write_spot(printer, style, "called from", &ending->caller);
+        write_location(printer, style, "called from", &ending->caller);
     if (ending->stray_return.function)
-        write_spot(printer, style, "after a return that did not go to its caller, in",
-                   &ending->stray_return);
+        write_location(printer, style, "after a return that did not go to its caller, in",
+                       &ending->stray_return);
 }
 
 /* Adds a cell that shows the time only if it has changed. */
@@ -156,13 +156,13 @@ static void write_instructions(struct printer *printer, const struct thread_tail
     uint64_t time = 0;
     vec_for_each (instruction, &thread->instructions) {
         add_time(&grid, instruction->time, &time);
-        if (!instruction->spot.function) {
+        if (!instruction->location.function) {
             add_gap(&grid, 1, 2);
             continue;
         }
-        grid_printf(&grid, "%" PRIx64, instruction->spot.address);
-        grid_add(&grid, instruction->spot.function->name);
-        grid_add(&grid, format_short_line(printer, &instruction->spot));
+        grid_printf(&grid, "%" PRIx64, instruction->location.address);
+        grid_add(&grid, instruction->location.function->name);
+        grid_add(&grid, format_short_line(printer, &instruction->location));
         grid_add(&grid, format_code(printer, instruction));
     }
     write_list(printer, "Last instructions, the oldest first", &grid);
@@ -195,9 +195,9 @@ static void write_stack(struct printer *printer, const struct thread_tail *threa
         }
         const struct tail_frame *frame = &thread->stack.items[depth - 1 - i];
         grid_printf(&grid, "#%zu", i);
-        grid_add(&grid, frame->spot.function->name);
-        grid_add(&grid, format_line(printer, &frame->spot));
-        grid_add(&grid, frame->spot.function->module->name);
+        grid_add(&grid, frame->location.function->name);
+        grid_add(&grid, format_line(printer, &frame->location));
+        grid_add(&grid, frame->location.function->module->name);
         grid_add(&grid, remark_on(frame));
     }
     write_list(printer, stack_is_partial(thread) ? "Final stack (partial)" : "Final stack", &grid);

@@ -70,27 +70,28 @@ static void write_flame_node(struct json *json, const struct overview *overview,
     json_end_array(json);
 }
 
-void answer_account(struct json *json, const struct overview *overview,
-                    const struct account *account, const struct summary_limits *limits)
+void answer_range_totals(struct json *json, const struct overview *overview,
+                         const struct range_totals *range_totals,
+                         const struct summary_limits *limits)
 {
-    json_unsigned(json, "instructions", account->whole.instructions);
-    json_unsigned(json, "busyTime", account->whole.busy);
+    json_unsigned(json, "instructions", range_totals->whole.instructions);
+    json_unsigned(json, "busyTime", range_totals->whole.busy);
     json_begin_array(json, "functions");
-    for (size_t i = 0; i < MIN(account->functions.list.count, limits->functions); i++) {
-        const struct profile_function *row = &account->functions.list.items[i];
+    for (size_t i = 0; i < MIN(range_totals->functions.list.count, limits->functions); i++) {
+        const struct profile_function *row = &range_totals->functions.list.items[i];
         write_function(json, row, overview_rank(overview, row->function), limits->name_size);
     }
     json_end_array(json);
 
-    uint64_t threshold = flame_threshold(&account->flame, limits->flame_nodes);
+    uint64_t threshold = flame_threshold(&range_totals->flame, limits->flame_nodes);
     json_begin_array(json, "flame");
-    vec_for_each (node, &account->flame.nodes) {
+    vec_for_each (node, &range_totals->flame.nodes) {
         if (node->instructions >= threshold)
             write_flame_node(json, overview, node, limits->name_size);
     }
     json_end_array(json);
     json_unsigned(json, "flameThreshold", threshold);
-    json_unsigned(json, "flameShortfall", account->shortfall);
+    json_unsigned(json, "flameShortfall", range_totals->shortfall);
 }
 
 void answer_summary(struct json *json, const struct overview *overview,
@@ -109,7 +110,7 @@ void answer_summary(struct json *json, const struct overview *overview,
     for (size_t i = 0; i < MIN(overview->lanes.all.count, limits->lanes); i++)
         write_lane(json, overview->lanes.all.items[i], overview->origin, limits->name_size);
     json_end_array(json);
-    answer_account(json, overview, &overview->account, limits);
+    answer_range_totals(json, overview, &overview->range_totals, limits);
 }
 
 static void write_bucket(struct json *json, const struct overview *overview, unsigned index,
@@ -128,7 +129,7 @@ static void write_bucket(struct json *json, const struct overview *overview, uns
 
 void answer_histograms(struct json *json, const struct overview *overview, size_t rank)
 {
-    const struct function *function = overview->account.functions.list.items[rank].function;
+    const struct function *function = overview->range_totals.functions.list.items[rank].function;
     json_begin_object(json, NULL);
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
         json_begin_array(json, measure == BY_TIME ? "time" : "instructions");

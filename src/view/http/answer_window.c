@@ -17,7 +17,7 @@ static unsigned flags_for_page(uint32_t flags)
 {
     static const uint32_t order[] = {FRAME_FOUND,   FRAME_UNFINISHED,  FRAME_SPANS_GAP,
                                      FRAME_UNWOUND, FRAME_TAIL_CALLED, FRAME_INTERRUPTS,
-                                     SPAN_TURN};
+                                     SPAN_STAY};
     unsigned bits = 0;
     for (unsigned i = 0; i < ARRAY_SIZE(order); i++)
         bits |= flags & order[i] ? 1U << i : 0;

@@ -15,8 +15,9 @@ struct summary_limits {
 };
 
 /* These write the members of an Account or a Summary, in the object that is open. */
-void answer_account(struct json *json, const struct overview *overview,
-                    const struct account *account, const struct summary_limits *limits);
+void answer_range_totals(struct json *json, const struct overview *overview,
+                         const struct range_totals *range_totals,
+                         const struct summary_limits *limits);
 void answer_summary(struct json *json, const struct overview *overview,
                     const struct summary_limits *limits);
 

@@ -27,7 +27,7 @@ struct snapshot {
     struct summary_limits limits;
     size_t histograms;
     size_t calls;
-    bool *lanes; /* whether each is within the limit */
+    bool *lanes; /* Whether each is within the limit. */
     struct text omissions;
 };
 
@@ -49,8 +49,8 @@ static void list_omissions(struct snapshot *snapshot, const struct sketch *windo
     const struct summary_limits *limits = &snapshot->limits;
     uint64_t grain = (uint64_t)overview_grain(overview, window->span_shift);
     uint64_t spacing = 1ULL << MAX(window->point_shift, 0);
-    uint64_t threshold = flame_threshold(&overview->account.flame, limits->flame_nodes);
-    size_t functions = overview->account.functions.list.count;
+    uint64_t threshold = flame_threshold(&overview->range_totals.flame, limits->flame_nodes);
+    size_t functions = overview->range_totals.functions.list.count;
     struct human (*length)(uint64_t) = overview->is_timed ? human_duration : human_count;
     const char *unit = overview->is_timed ? "" : " instructions";
 
@@ -77,7 +77,8 @@ static void write_totals(struct snapshot *snapshot, struct json *json)
     answer_summary(json, overview, &snapshot->limits);
     json_end_object(json);
     json_begin_array(json, "histograms");
-    for (size_t i = 0; i < MIN(overview->account.functions.list.count, snapshot->histograms); i++)
+    for (size_t i = 0; i < MIN(overview->range_totals.functions.list.count, snapshot->histograms);
+         i++)
         answer_histograms(json, overview, i);
     json_end_array(json);
 }

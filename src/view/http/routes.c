@@ -143,14 +143,14 @@ static struct error *route_period(const struct overview *overview,
     struct time_range range;
     if (!overview->is_timed || !take_range(overview, request, &range))
         return error_from_errno(EINVAL, "no such period");
-    struct account account;
-    struct error *error = period_account(overview, range, request->abandonment, &account);
+    struct range_totals range_totals;
+    struct error *error = period_totals(overview, range, request->abandonment, &range_totals);
     if (!error) {
         json_begin_object(json, NULL);
-        answer_account(json, overview, &account, &unlimited);
+        answer_range_totals(json, overview, &range_totals, &unlimited);
         json_end_object(json);
     }
-    account_deinit(&account);
+    range_totals_deinit(&range_totals);
     return error;
 }
 
@@ -158,7 +158,7 @@ static struct error *route_histograms(const struct overview *overview,
                                       const struct http_request *request, struct json *json)
 {
     uint64_t rank;
-    if (!take_number(request, "function", overview->account.functions.list.count, &rank))
+    if (!take_number(request, "function", overview->range_totals.functions.list.count, &rank))
         return error_from_errno(EINVAL, "no such function");
     answer_histograms(json, overview, rank);
     return NULL;

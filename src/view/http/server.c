@@ -39,7 +39,7 @@ struct server {
 struct exchange {
     const struct server *server;
     struct MHD_Connection *connection;
-    int socket; /* -1 if it is unknown */
+    int socket; /* It is -1 if it is unknown. */
 };
 
 #define BIND(server, name) ((server)->name = dlsym(library, "MHD_" #name))

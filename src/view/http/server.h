@@ -21,13 +21,13 @@ enum {
 struct site {
     char token[TOKEN_LENGTH + 1];
     uint16_t port;
-    _Atomic(const struct overview *) overview; /* NULL until it is made */
+    _Atomic(const struct overview *) overview; /* NULL until it is made. */
     atomic_uint progress;                      /* How far it has come until then, in thousandths. */
 };
 
 struct http_request {
     const char *method;
-    const char *host; /* may be NULL */
+    const char *host; /* It may be NULL. */
     const char *path;
     const char *(*parameter)(void *context, const char *name); /* Returns NULL if it is absent. */
     void *context;
@@ -48,7 +48,7 @@ struct server;
 /* Gives the site its token and, if its port is 0, a free one. The site must outlive the server. */
 MUST_USE struct error *server_create(struct site *site, struct server **server);
 
-/* Waits for the answer that is under way. Accepts NULL. */
+/* Waits for the answer that is under way. */
 void server_destroy(struct server *server);
 
 #endif

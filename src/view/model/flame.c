@@ -1,4 +1,4 @@
-#include "view/model/account.h"
+#include "view/model/range_totals.h"
 
 #include "base/order.h"
 

@@ -1,5 +1,6 @@
 #include "view/model/lanes.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "base/order.h"
@@ -88,6 +89,7 @@ static int compare_lanes(const void *left, const void *right)
 
 void lanes_close(struct lanes *lanes)
 {
+    assert(!lanes->is_closed);
     vec_sort(&lanes->all, compare_lanes);
     for (size_t i = 0; i < lanes->all.count; i++)
         lanes->all.items[i]->index = (uint32_t)i;

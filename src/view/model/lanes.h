@@ -15,13 +15,13 @@
 /* The tracks, in the order in which they are drawn. Each comment says what a point's value is. */
 enum track {
     TRACK_THREAD,    /* The tid of the thread that a CPU runs. */
-    TRACK_SWITCHES,  /* an enum switch_value */
+    TRACK_SWITCHES,  /* An enum switch_value. */
     TRACK_FREQUENCY, /* The frequency in MHz. */
-    TRACK_SLEEP,     /* the C-state */
-    TRACK_PEBS,      /* the instruction's address */
-    TRACK_PTWRITE,   /* the payload */
-    TRACK_GAPS,      /* whether the label is a missing binary, and not the cause itself */
-    TRACK_RUNNING,   /* whether the thread is in traced code */
+    TRACK_SLEEP,     /* The C-state. */
+    TRACK_PEBS,      /* The instruction's address. */
+    TRACK_PTWRITE,   /* The payload. */
+    TRACK_GAPS,      /* Whether the label is a missing binary, and not the cause itself. */
+    TRACK_RUNNING,   /* Whether the thread is in traced code. */
     TRACK_COUNT,
 };
 
@@ -30,7 +30,7 @@ const char *track_name(enum track track);
 
 struct timeline_lane {
     uint64_t key;
-    int32_t cpu; /* -1 for a thread */
+    int32_t cpu; /* It is -1 for a thread. */
     int32_t pid;
     int32_t tid;
     const char *name;
@@ -44,7 +44,7 @@ struct timeline_lane {
     uint64_t end;
 };
 
-/* Start with `lock` initialised, and the rest zero. */
+/* Start with `lock` initialised, and the rest as zeros. */
 struct lanes {
     VEC(struct timeline_lane *) all;
     struct map by_key;

@@ -18,7 +18,7 @@ static unsigned bucket_of(uint64_t length)
     return 2 * power + (length >> (power - 1) & 1);
 }
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 static struct function_lengths *lengths_of(struct lengths *lengths, size_t function)
 {
     while (unlikely(lengths->by_function.count <= function)) {
@@ -39,7 +39,7 @@ static bool is_better(const struct example *a, const struct example *b, enum mea
     return order ? order < 0 : a->lane->key < b->lane->key;
 }
 
-/* False if memory ran out. */
+/* Returns false if memory ran out. */
 static ALWAYS_INLINE bool count_calls(struct function_lengths *function, enum measure measure,
                                       const struct example *longest, uint64_t count)
 {

@@ -13,7 +13,7 @@ enum {
 
 static struct error *rank_functions(struct overview *overview)
 {
-    const struct profile_functions *functions = &overview->account.functions;
+    const struct profile_functions *functions = &overview->range_totals.functions;
     for (size_t left = function_table_count(overview->job.options.functions); left; left--) {
         if (!vec_push(&overview->ranks, NO_RANK))
             return error_no_memory();
@@ -46,7 +46,7 @@ static struct error *measure_threads(struct overview *overview, const struct cal
 
 static double mean_instruction_time(const struct overview *overview)
 {
-    struct cost whole = overview->account.whole;
+    struct cost whole = overview->range_totals.whole;
     if (!whole.busy || !whole.instructions || overview->totals.time_is_modelled)
         return 1;
     return MAX((double)whole.busy / (double)whole.instructions, SHORTEST_INSTRUCTION_TIME);
@@ -99,12 +99,12 @@ struct error *overview_create(const struct recording *recording, const struct pa
                    .max_points = max_calls / CALLS_PER_POINT,
                    .point_shift = UNMERGED},
         .waits = {.max_spans = max_calls},
-        .account = {.max_stacks = MAX(max_calls / CALLS_PER_STACK, (size_t)FEWEST_STACKS)},
+        .range_totals = {.max_stacks = MAX(max_calls / CALLS_PER_STACK, (size_t)FEWEST_STACKS)},
     };
 
     struct call_tree tree = {0};
     struct sketch_job job = created->job;
-    job.account = &created->account;
+    job.range_totals = &created->range_totals;
     job.tree = &tree;
     job.waits = &created->waits;
     job.lengths = &created->lengths;
@@ -127,7 +127,7 @@ void overview_destroy(struct overview *overview)
     sketch_deinit(&overview->sketch);
     sketch_deinit(&overview->waits);
     lengths_deinit(&overview->lengths);
-    account_deinit(&overview->account);
+    range_totals_deinit(&overview->range_totals);
     vec_deinit(&overview->ranks);
     free(overview);
 }

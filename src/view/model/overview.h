@@ -13,7 +13,7 @@ struct overview {
     struct sketch_job job; /* It describes a pass over the whole recording. */
     struct pass_totals totals;
     bool is_timed;
-    uint64_t origin; /* the time at which the axis starts */
+    uint64_t origin; /* The time at which the axis starts. */
     uint64_t length;
     double time_per_instruction; /* The mean. It is 1 if the axis counts instructions. */
 
@@ -21,7 +21,7 @@ struct overview {
     struct sketch sketch;
     struct sketch waits; /* When stacks were parked. See window.h. */
     struct lengths lengths;
-    struct account account;
+    struct range_totals range_totals;
     VEC(uint32_t)
     ranks; /* For each function's index, its position in the totals. */
 };
@@ -32,7 +32,6 @@ MUST_USE struct error *overview_create(const struct recording *recording,
                                        struct interruption interruption, size_t max_calls,
                                        struct overview **overview);
 
-/* Accepts NULL. */
 void overview_destroy(struct overview *overview);
 
 #define NO_RANK UINT32_MAX

@@ -27,10 +27,10 @@ static struct error *narrow(const struct overview *overview, struct time_range r
     return error;
 }
 
-struct error *period_account(const struct overview *overview, struct time_range range,
-                             struct interruption interruption, struct account *account)
+struct error *period_totals(const struct overview *overview, struct time_range range,
+                            struct interruption interruption, struct range_totals *range_totals)
 {
-    *account = (struct account){.max_stacks = overview->account.max_stacks};
+    *range_totals = (struct range_totals){.max_stacks = overview->range_totals.max_stacks};
     struct interruptions interruptions = {overview->job.interruption, interruption};
     struct visitor watchman = {&interruptions, .batch = check_interruptions};
     struct call_tree tree = {0};
@@ -39,8 +39,9 @@ struct error *period_account(const struct overview *overview, struct time_range 
 
     struct error *error = narrow(overview, range, &narrowing);
     if (!error && !narrowing.is_empty) {
-        error = account_add_recording(account, overview->job.recording, &narrowing.options,
-                                      &watchman, &(struct pass_totals){0}, &tree);
+        error =
+            range_totals_add_recording(range_totals, overview->job.recording, &narrowing.options,
+                                       &watchman, &(struct pass_totals){0}, &tree);
     }
     narrowing_deinit(&narrowing);
     call_tree_deinit(&tree);

@@ -1,5 +1,7 @@
 #include "view/model/placing.h"
 
+#include <assert.h>
+
 static int compare_ticks(const void *left, const void *right)
 {
     return COMPARE(((const struct tick *)left)->time, ((const struct tick *)right)->time);
@@ -16,9 +18,10 @@ static struct tick tick_of(struct instant instant)
     return (struct tick){instant.time, instant.instructions, instant.instructions};
 }
 
-/* There must be room for it. */
+/* Adds a tick, for which room must have been reserved. */
 static void add(struct placing *placing, struct tick tick)
 {
+    assert(vec_room(&placing->ticks) > 0);
     if (placing->ticks.count && vec_last(&placing->ticks)->time == tick.time)
         extend(vec_last(&placing->ticks), tick);
     else
@@ -76,7 +79,7 @@ static void keep_latest(struct tick *latest, struct instant instant, uint64_t un
     extend(latest, tick_of(instant));
 }
 
-/* For each lane, the overview's last tick up to a time. NULL if memory ran out. */
+/* Returns, for each lane, the overview's last tick up to a time. NULL means that memory ran out. */
 static struct tick *find_latest_ticks(const struct overview *overview, uint64_t until)
 {
     struct tick *latest = calloc(overview->lanes.all.count + 1, sizeof(*latest));
@@ -89,7 +92,7 @@ static struct tick *find_latest_ticks(const struct overview *overview, uint64_t 
     return latest;
 }
 
-/* How far the instants of a tick can reach beyond those that the overview has. */
+/* Returns how far the instants of a tick can reach beyond those that the overview has. */
 static uint64_t slack_of(const struct overview *overview)
 {
     return (uint64_t)overview_grain(overview, overview->sketch.span_shift);

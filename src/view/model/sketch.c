@@ -1,6 +1,6 @@
 #include "view/model/sketch.h"
 
-/* The greatest at which it crosses a line. It must cross one at 0. */
+/* Returns the greatest shift at which a span crosses a line. It must cross one at shift 0. */
 static int last_shift_of(const struct span *span)
 {
     return MAX_SHIFT - __builtin_clzll((span->begin.time ^ span->end.time) |
@@ -129,7 +129,7 @@ void sketch_settle(struct sketch *sketch)
 
 static struct error *take_points(struct sketch *sketch, point_list *points)
 {
-    /* Only when it would grow: with very many tracks, even the coarsest is over the limit. */
+    /* Thin only when the list would grow: with very many tracks, even the coarsest is too long. */
     if (sketch->points.count > 2 * sketch->max_points &&
         sketch->points.capacity - sketch->points.count < points->count)
         sketch_settle(sketch);

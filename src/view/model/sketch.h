@@ -1,5 +1,5 @@
 /*
- * A sketch: as much of a timeline as fits in a given amount of memory.
+ * A sketch is as much of a timeline as fits in a given amount of memory.
  *
  * Think of a grid with a line every 2^shift nanoseconds, and another with one every 2^shift of a
  * thread's instructions. A sketch keeps exactly the calls that cross a line. So it has every call
@@ -26,9 +26,10 @@ static inline int instant_compare(struct instant a, struct instant b)
     return a.time != b.time ? COMPARE(a.time, b.time) : COMPARE(a.instructions, b.instructions);
 }
 
-/* Beside those of enum frame_flag: it is one turn of a frame on a stack that gets parked. */
+/* A flag beside those of enum frame_flag: the span is one stay of a frame whose stack gets
+ * parked. */
 enum {
-    SPAN_TURN = 1 << 15
+    SPAN_STAY = 1 << 15
 };
 
 struct span {
@@ -37,7 +38,7 @@ struct span {
     struct timeline_lane *lane;
     const struct function *function;
     uint64_t return_address;
-    int32_t level; /* only orders the spans that begin and end together */
+    int32_t level; /* It only orders the spans that begin and end together. */
     uint32_t flags;
 };
 
@@ -48,14 +49,14 @@ enum switch_value {
 };
 
 struct point {
-    struct instant at; /* with 0 instructions if only the time is known */
-    uint64_t order;    /* among those of one time */
-    uint64_t count;    /* of the points that it stands for */
+    struct instant at; /* It has 0 instructions if only the time is known. */
+    uint64_t order;    /* It orders the points of one time. */
+    uint64_t count;    /* How many points it stands for. */
     struct timeline_lane *lane;
     enum track track;
     uint64_t value;
-    uint64_t address;  /* of a PEBS record's data, or 0 */
-    const char *label; /* of a thread, an event or a gap; or NULL */
+    uint64_t address;  /* The data address of a PEBS record, or 0. */
+    const char *label; /* The name of a thread, an event or a gap, or NULL. */
 };
 
 typedef VEC(struct span) span_list;
@@ -74,10 +75,10 @@ struct point_run {
 
 enum {
     MAX_SHIFT = 63,
-    UNMERGED = -1, /* the shift of points that are all there */
+    UNMERGED = -1, /* The shift of points of which none has been dropped. */
 };
 
-/* Start with the limits and shifts set, and the rest zero. */
+/* Start with the limits and shifts set, and the rest as zeros. */
 struct sketch {
     span_list spans;
     point_list points;
@@ -85,8 +86,9 @@ struct sketch {
     size_t max_points;
     int span_shift;
     int point_shift;
-    uint64_t first_point_time;         /* which may have been merged away; 0 if there is none */
-    size_t span_counts[MAX_SHIFT + 1]; /* of those taken, by the greatest shift that keeps them */
+    uint64_t first_point_time; /* That point may have been merged away. It is 0 without points. */
+    /* How many were taken, by the greatest shift that keeps them. */
+    size_t span_counts[MAX_SHIFT + 1];
 };
 
 static inline bool crosses_line(uint64_t from, uint64_t to, int shift)

@@ -9,7 +9,7 @@ struct sketch_worker {
     _Alignas(
         /* That of the stack that is shown, or NULL if it is not wanted. */
         64) struct timeline_lane *lane;
-    int shift;                          /* The sketch's shift, when the worker last looked. */
+    int shift; /* The sketch's shift, when the worker last looked. */
     int wait_shift;
     span_list spans;
     span_list waits;
@@ -50,7 +50,7 @@ static struct error *flush_if_full(struct sketcher *sketcher, struct sketch_work
 static ALWAYS_INLINE struct instant instant_of(const struct sketcher *sketcher,
                                                const struct call_event *event, struct cost moment)
 {
-    uint64_t instructions = moment.instructions + event->turn.other_instructions;
+    uint64_t instructions = moment.instructions + event->stay.other_instructions;
     return (struct instant){sketcher->is_timed ? moment.time : instructions, instructions};
 }
 
@@ -67,7 +67,7 @@ static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sk
                                             const struct call_event *event,
                                             const struct frame *frame)
 {
-    struct cost since = event->turn.begin;
+    struct cost since = event->stay.begin;
     bool is_resumed =
         frame->begin.instructions < since.instructions || frame->begin.time < since.time;
     struct instant begin = instant_of(sketcher, event, is_resumed ? since : frame->begin);
@@ -77,7 +77,7 @@ static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sk
         return NULL;
 
     struct span span = span_of(worker, frame, begin, end);
-    span.flags |= is_resumed || event->kind == CALL_PARK ? SPAN_TURN : 0;
+    span.flags |= is_resumed || event->kind == CALL_PARK ? SPAN_STAY : 0;
     if (!vec_push(&worker->spans, span))
         return error_no_memory();
     return flush_if_full(sketcher, worker);
@@ -95,13 +95,13 @@ static ALWAYS_INLINE struct error *leave(struct sketcher *sketcher, struct sketc
         };
         TRY(lengths_add(&worker->lengths, frame->function, &call));
     }
-    return event->turn.is_over ? NULL : add_span(sketcher, worker, event, frame);
+    return event->stay.is_over ? NULL : add_span(sketcher, worker, event, frame);
 }
 
 static struct error *park(struct sketcher *sketcher, struct sketch_worker *worker,
                           const struct call_event *event)
 {
-    if (!instants_cross_line(instant_of(sketcher, event, event->turn.begin),
+    if (!instants_cross_line(instant_of(sketcher, event, event->stay.begin),
                              instant_of(sketcher, event, event->at), worker->shift))
         return NULL;
     for (const struct frame *frame = event->frame; frame; frame = frame->caller)
@@ -112,7 +112,7 @@ static struct error *park(struct sketcher *sketcher, struct sketch_worker *worke
 static struct error *unpark(struct sketcher *sketcher, struct sketch_worker *worker,
                             const struct call_event *event)
 {
-    struct parking_ticket parked = event->turn.parked;
+    struct last_parking parked = event->stay.parked;
     if (!sketcher->job->waits || !crosses_line(parked.time, event->at.time, worker->wait_shift))
         return NULL;
     struct instant begin = {parked.time, parked.serial};
@@ -128,8 +128,8 @@ static struct error *unpark(struct sketcher *sketcher, struct sketch_worker *wor
 static struct error *note_open_frames(struct open_frames *open, const struct sketch_worker *worker,
                                       const struct call_event *event)
 {
-    span_list *list = event->turn.is_over ? &open->parked : &open->running;
-    struct instant begin = {0, event->turn.parked.serial << 32 | event->stack};
+    span_list *list = event->stay.is_over ? &open->parked : &open->running;
+    struct instant begin = {0, event->stay.parked.serial << 32 | event->stack};
     for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
         if (!vec_push(list, span_of(worker, frame, begin, (struct instant){UINT64_MAX, 0})))
             return error_no_memory();
@@ -236,9 +236,9 @@ static struct error *run(struct sketcher *sketcher, struct pass_totals *totals)
     unsigned workers = job->options.pipeline.workers;
     struct visitor visitor = {sketcher, visit_batch, visit_event, .steps = TRACKED_STEPS,
                               .pairs = visit_pairs};
-    if (job->account)
-        TRY(account_add_recording(job->account, job->recording, &job->options, &visitor, totals,
-                                  job->tree));
+    if (job->range_totals)
+        TRY(range_totals_add_recording(job->range_totals, job->recording, &job->options, &visitor,
+                                       totals, job->tree));
     else
         TRY(pass_run(job->recording, &job->options, &visitor, totals));
     if (sketcher->is_timed)

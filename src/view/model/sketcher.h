@@ -9,8 +9,8 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "view/model/account.h"
 #include "view/model/lengths.h"
+#include "view/model/range_totals.h"
 
 /* A reason to give up a pass, such as Ctrl-C, or a page that no longer waits for the answer. */
 
@@ -58,7 +58,7 @@ struct sketch_job {
     struct open_frames *open; /* If set, it gets the frames that are left open. */
 
     /* If these four are set, the same pass fills them too. */
-    struct account *account;
+    struct range_totals *range_totals;
     struct call_tree *tree; /* It gets the stacks of the flame graph. */
     struct lengths *lengths;
     struct sketch *waits; /* When stacks were parked. See window.h. */
@@ -76,8 +76,8 @@ MUST_USE struct error *sketch_recording(const struct sketch_job *job, struct ske
  * window. Its pass counted each thread's instructions from 0, so one call that both have says what
  * must be added to its counts.
  */
-MUST_USE struct error *stitch(const struct sketch *whole, const struct extent *extent,
-                              struct sketch *window);
+MUST_USE struct error *join_window(const struct sketch *whole, const struct extent *extent,
+                                   struct sketch *window);
 
 /* The tracks beside the calls are made from these steps, and from the kernel's records. */
 

@@ -7,7 +7,7 @@
 #include "samples/synthesized.h"
 
 /* Makes points that all lie at one instant. */
-struct pen {
+struct point_maker {
     const struct sketch_job *job;
     point_list *points;
     struct instant at;
@@ -15,56 +15,57 @@ struct pen {
 };
 
 /* Drops the point if it has no lane, or is not wanted. */
-static struct error *put(const struct pen *pen, struct point point)
+static struct error *put(const struct point_maker *maker, struct point point)
 {
-    if (!point.lane || !extent_holds(&pen->job->extent, point.lane, pen->at.time, pen->at.time))
+    if (!point.lane ||
+        !extent_holds(&maker->job->extent, point.lane, maker->at.time, maker->at.time))
         return NULL;
-    point.at = (struct instant){pen->at.time, point.lane->cpu < 0 ? pen->at.instructions : 0};
-    point.order = pen->order;
+    point.at = (struct instant){maker->at.time, point.lane->cpu < 0 ? maker->at.instructions : 0};
+    point.order = maker->order;
     point.count = 1;
-    return vec_push(pen->points, point) ? NULL : error_no_memory();
+    return vec_push(maker->points, point) ? NULL : error_no_memory();
 }
 
-static struct error *put_power(const struct pen *pen, const struct call_event *event,
+static struct error *put_power(const struct point_maker *maker, const struct call_event *event,
                                struct timeline_lane *lane)
 {
     const struct step *step = event->mark->step;
     int32_t cpu = event->view->stream->cpu;
-    if (cpu >= 0 && recording_is_timed(pen->job->recording))
-        TRY(lanes_of_cpu(pen->job->lanes, cpu, &lane));
+    if (cpu >= 0 && recording_is_timed(maker->job->recording))
+        TRY(lanes_of_cpu(maker->job->lanes, cpu, &lane));
 
     /* The software source's frequency is only the unit of its model. */
     uint32_t megahertz = mark_megahertz(event->view, event->mark);
     if (step->kinds & STEP_CBR && megahertz &&
-        !recording_time_is_modelled(pen->job->recording->file))
-        TRY(put(pen, (struct point){.lane = lane, TRACK_FREQUENCY, megahertz}));
+        !recording_time_is_modelled(maker->job->recording->file))
+        TRY(put(maker, (struct point){.lane = lane, TRACK_FREQUENCY, megahertz}));
     if (step->kinds & STEP_PWRX)
-        return put(pen, (struct point){.lane = lane, TRACK_SLEEP, 0});
+        return put(maker, (struct point){.lane = lane, TRACK_SLEEP, 0});
     if (step->kinds & STEP_PWRE)
-        return put(pen,
+        return put(maker,
                    (struct point){.lane = lane, TRACK_SLEEP, sleep_of_pwre(step->pwre).c_state});
     return NULL;
 }
 
-static struct error *put_sample(const struct pen *pen, struct timeline_lane *lane,
+static struct error *put_sample(const struct point_maker *maker, struct timeline_lane *lane,
                                 const struct perf_sample *sample)
 {
-    return put(pen, (struct point){
-                        .lane = lane, TRACK_PEBS, sample->ip, sample->addr, sample->event->name});
+    return put(maker, (struct point){
+                          .lane = lane, TRACK_PEBS, sample->ip, sample->addr, sample->event->name});
 }
 
-struct pebs_pen {
-    struct pen pen;
+struct pebs_maker {
+    struct point_maker maker;
     struct timeline_lane *lane;
 };
 
 /* Adds a PEBS sample, at its own time if it has one. */
 static struct error *put_pebs(void *context, const struct perf_sample *sample)
 {
-    struct pebs_pen own = *(const struct pebs_pen *)context;
-    if (sample->time && recording_is_timed(own.pen.job->recording))
-        own.pen.at = (struct instant){.time = sample->time};
-    return put_sample(&own.pen, own.lane, sample);
+    struct pebs_maker own = *(const struct pebs_maker *)context;
+    if (sample->time && recording_is_timed(own.maker.job->recording))
+        own.maker.at = (struct instant){.time = sample->time};
+    return put_sample(&own.maker, own.lane, sample);
 }
 
 /* Where the kernel is traced too, the trace does not pause, and only switches tell. */
@@ -74,21 +75,24 @@ static bool starts_or_stops(const struct recording *recording, const struct step
            recording->pt_event->attr.exclude_kernel && recording_is_timed(recording);
 }
 
-static struct error *put_step(const struct pen *pen, const struct call_event *event,
+static struct error *put_step(const struct point_maker *maker, const struct call_event *event,
                               struct timeline_lane *lane)
 {
     const struct step *step = event->mark->step;
     if (step->kinds & STEP_ERROR) {
         const char *cause =
             step->missing ? dso_short_name(step->missing) : trace_error_message(step->error);
-        return put(pen, (struct point){.lane = lane, TRACK_GAPS, !!step->missing, .label = cause});
+        return put(maker,
+                   (struct point){.lane = lane, TRACK_GAPS, !!step->missing, .label = cause});
     }
-    if (starts_or_stops(pen->job->recording, step))
-        TRY(put(pen, (struct point){.lane = lane, TRACK_RUNNING, !(step->flags & FLOW_TRACE_END)}));
+    if (starts_or_stops(maker->job->recording, step))
+        TRY(put(maker,
+                (struct point){.lane = lane, TRACK_RUNNING, !(step->flags & FLOW_TRACE_END)}));
     if (step->kinds & STEP_PTWRITE)
-        TRY(put(pen, (struct point){.lane = lane, TRACK_PTWRITE, step->ptwrite}));
+        TRY(put(maker, (struct point){.lane = lane, TRACK_PTWRITE, step->ptwrite}));
     if (step->kinds & STEP_PEBS)
-        TRY(mark_visit_pebs(event->view, event->mark, put_pebs, &(struct pebs_pen){*pen, lane}));
+        TRY(mark_visit_pebs(event->view, event->mark, put_pebs,
+                            &(struct pebs_maker){*maker, lane}));
     return NULL;
 }
 
@@ -107,53 +111,53 @@ struct error *tracks_add_step(const struct sketch_job *job, const struct call_ev
         struct traced_thread thread = mark_thread(event->view, event->mark, &name);
         TRY(lanes_of_thread(job->lanes, &thread, &lane));
     }
-    struct pen pen = {job, points, at, step->offset};
+    struct point_maker maker = {job, points, at, step->offset};
     if (is_of_power)
-        TRY(put_power(&pen, event, lane));
-    return is_of_thread ? put_step(&pen, event, lane) : NULL;
+        TRY(put_power(&maker, event, lane));
+    return is_of_thread ? put_step(&maker, event, lane) : NULL;
 }
 
-static struct timeline_lane *lane_of(const struct pen *pen, int32_t tid, uint32_t epoch)
+static struct timeline_lane *lane_of(const struct point_maker *maker, int32_t tid, uint32_t epoch)
 {
-    struct thread_view thread = machine_thread(pen->job->recording->machine, -1, tid, epoch);
-    return tid > 0 ? lanes_find(pen->job->lanes, thread_key(&thread)) : NULL;
+    struct thread_view thread = machine_thread(maker->job->recording->machine, -1, tid, epoch);
+    return tid > 0 ? lanes_find(maker->job->lanes, thread_key(&thread)) : NULL;
 }
 
 /* Notes which thread a CPU runs. A thread of which nothing was traced counts as none. */
-static struct error *put_on_cpu(const struct pen *pen, int32_t cpu,
+static struct error *put_on_cpu(const struct point_maker *maker, int32_t cpu,
                                 const struct timeline_lane *thread)
 {
     struct timeline_lane *lane = NULL;
-    if (cpu >= 0 && selection_holds_cpu(pen->job->options.selection, cpu))
-        TRY(lanes_of_cpu(pen->job->lanes, cpu, &lane));
-    return put(pen, (struct point){.lane = lane,
-                                   TRACK_THREAD,
-                                   thread ? (uint64_t)thread->tid : 0,
-                                   .label = thread ? thread->name : NULL});
+    if (cpu >= 0 && selection_holds_cpu(maker->job->options.selection, cpu))
+        TRY(lanes_of_cpu(maker->job->lanes, cpu, &lane));
+    return put(maker, (struct point){.lane = lane,
+                                     TRACK_THREAD,
+                                     thread ? (uint64_t)thread->tid : 0,
+                                     .label = thread ? thread->name : NULL});
 }
 
-static struct error *put_switch(const struct pen *pen, int32_t cpu, struct timeline_lane *thread,
-                                enum switch_value value)
+static struct error *put_switch(const struct point_maker *maker, int32_t cpu,
+                                struct timeline_lane *thread, enum switch_value value)
 {
     if (!thread)
         return NULL;
-    TRY(put(pen, (struct point){.lane = thread, TRACK_SWITCHES, value}));
-    return put_on_cpu(pen, cpu, value == SWITCHED_IN ? thread : NULL);
+    TRY(put(maker, (struct point){.lane = thread, TRACK_SWITCHES, value}));
+    return put_on_cpu(maker, cpu, value == SWITCHED_IN ? thread : NULL);
 }
 
 /* Does nothing unless it is a sample of sched:sched_switch, which the leaving thread makes. */
-static struct error *put_tracepoint(struct pen pen, const struct perf_sample *sample,
+static struct error *put_tracepoint(struct point_maker maker, const struct perf_sample *sample,
                                     uint32_t epoch)
 {
     size_t count;
     const struct cpu_change *changes =
-        machine_cpu_changes(pen.job->recording->machine, sample->cpu, &count);
+        machine_cpu_changes(maker.job->recording->machine, sample->cpu, &count);
     size_t index = PARTITION_POINT(i, count, changes[i].epoch < epoch);
     if (index == count || changes[index].epoch != epoch)
         return NULL;
-    TRY(put_switch(&pen, sample->cpu, lane_of(&pen, sample->tid, epoch), SWITCHED_OUT));
-    pen.order++;
-    return put_switch(&pen, sample->cpu, lane_of(&pen, changes[index].tid, epoch), SWITCHED_IN);
+    TRY(put_switch(&maker, sample->cpu, lane_of(&maker, sample->tid, epoch), SWITCHED_OUT));
+    maker.order++;
+    return put_switch(&maker, sample->cpu, lane_of(&maker, changes[index].tid, epoch), SWITCHED_IN);
 }
 
 static bool has_points(const struct perf_record *record)
@@ -164,27 +168,27 @@ static bool has_points(const struct perf_record *record)
 }
 
 /* `epoch` is the one that the record begins. */
-static struct error *put_record(const struct pen *pen, const struct perf_record *record,
+static struct error *put_record(const struct point_maker *maker, const struct perf_record *record,
                                 uint32_t epoch)
 {
     struct perf_sample sample;
-    TRY(perf_sample_parse(pen->job->recording->file, record, &sample));
-    struct timeline_lane *thread = lane_of(pen, sample.tid, epoch);
+    TRY(perf_sample_parse(maker->job->recording->file, record, &sample));
+    struct timeline_lane *thread = lane_of(maker, sample.tid, epoch);
     if (record->type == PERF_RECORD_SAMPLE)
-        return sample.event->attr.precise_ip ? put_sample(pen, thread, &sample)
-                                             : put_tracepoint(*pen, &sample, epoch);
+        return sample.event->attr.precise_ip ? put_sample(maker, thread, &sample)
+                                             : put_tracepoint(*maker, &sample, epoch);
     if (record_reports_lost_trace(record)) {
-        return put(pen, (struct point){.lane = thread,
-                                       TRACK_GAPS,
-                                       .label = trace_error_message(TRACE_ERROR_LOST)});
+        return put(maker, (struct point){.lane = thread,
+                                         TRACK_GAPS,
+                                         .label = trace_error_message(TRACE_ERROR_LOST)});
     }
     if (record->type == PERF_RECORD_ITRACE_START)
-        return thread && pen->job->recording->pt.per_cpu ? put_on_cpu(pen, sample.cpu, thread)
-                                                         : NULL;
+        return thread && maker->job->recording->pt.per_cpu ? put_on_cpu(maker, sample.cpu, thread)
+                                                           : NULL;
     if (!(record->misc & PERF_RECORD_MISC_SWITCH_OUT))
-        return put_switch(pen, sample.cpu, thread, SWITCHED_IN);
+        return put_switch(maker, sample.cpu, thread, SWITCHED_IN);
     bool is_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
-    return put_switch(pen, sample.cpu, thread, is_preempted ? PREEMPTED : SWITCHED_OUT);
+    return put_switch(maker, sample.cpu, thread, is_preempted ? PREEMPTED : SWITCHED_OUT);
 }
 
 struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch)
@@ -198,8 +202,8 @@ struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sk
         if (!records[i].time || !has_points(records[i].record) ||
             !selection_holds_time(job->options.selection, records[i].time))
             continue;
-        struct pen pen = {job, &points, {.time = records[i].time}, 2 * i};
-        error = put_record(&pen, records[i].record, (uint32_t)i + 1);
+        struct point_maker maker = {job, &points, {.time = records[i].time}, 2 * i};
+        error = put_record(&maker, records[i].record, (uint32_t)i + 1);
         if (!error)
             error = sketch_take(sketch, NULL, &points);
     }

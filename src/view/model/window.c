@@ -130,7 +130,7 @@ static struct error *decode_window(const struct overview *overview, struct exten
     extent.to |= within_cell;
     TRY(decode_extent(overview, &extent, window, NULL));
     if (overview->is_timed)
-        TRY(stitch(whole, &extent, window));
+        TRY(join_window(whole, &extent, window));
     TRY(copy_points(&whole->points, &extent, extent.from, &window->points));
     points_sort(&window->points);
     drop_restated_frequencies(&window->points);

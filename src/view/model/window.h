@@ -60,7 +60,8 @@ MUST_USE struct error *window_open_frames(const struct overview *overview, uint6
 
 /* Decodes a range of a trace with timestamps. It counts what `profile --time` does, but knows the
  * callers from before. Deinitialise the totals even after a failure. */
-MUST_USE struct error *period_account(const struct overview *overview, struct time_range range,
-                                      struct interruption interruption, struct account *account);
+MUST_USE struct error *period_totals(const struct overview *overview, struct time_range range,
+                                     struct interruption interruption,
+                                     struct range_totals *range_totals);
 
 #endif

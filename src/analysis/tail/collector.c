@@ -1,40 +1,41 @@
-#include "analysis/tail/watch.h"
+#include "analysis/tail/collector.h"
 
 enum {
     MOST_BINDING_CALLS = 500 /* The loader makes at most so many to bind one function. */
 };
 
-void watch_deinit(struct watch *watch)
+void tail_collector_deinit(struct tail_collector *collector)
 {
-    vec_for_each (thread, &watch->threads) {
-        vec_deinit(&(*thread)->trail);
+    vec_for_each (thread, &collector->threads) {
+        vec_deinit(&(*thread)->history);
         vec_deinit(&(*thread)->calls);
         vec_deinit(&(*thread)->stack);
     }
-    vec_deinit(&watch->threads);
-    map_deinit(&watch->by_key);
-    map_deinit(&watch->by_index);
-    arena_deinit(&watch->arena);
+    vec_deinit(&collector->threads);
+    map_deinit(&collector->by_key);
+    map_deinit(&collector->by_index);
+    arena_deinit(&collector->arena);
 }
 
-struct watched_thread *watch_thread_of(struct watch *watch, const struct batch_view *view,
-                                       const struct mark *mark)
+struct collected_thread *tail_collector_thread(struct tail_collector *collector,
+                                               const struct batch_view *view,
+                                               const struct mark *mark)
 {
     uint64_t key = tail_key(view->stream, mark->context->thread.tid);
-    struct watched_thread *thread = map_get(&watch->by_key, key);
+    struct collected_thread *thread = map_get(&collector->by_key, key);
     if (thread)
         return thread;
-    thread = map_get_or_add(&watch->by_key, key, &watch->arena, sizeof(*thread));
-    if (!thread || !vec_push(&watch->threads, thread))
+    thread = map_get_or_add(&collector->by_key, key, &collector->arena, sizeof(*thread));
+    if (!thread || !vec_push(&collector->threads, thread))
         return NULL;
-    const struct allowance *allowance = excerpt_find(watch->excerpt, key);
+    const struct thread_budget *thread_budget = excerpt_find(collector->excerpt, key);
     thread->key = key;
-    thread->since = allowance ? allowance->since : 0;
+    thread->since = thread_budget ? thread_budget->since : 0;
     return thread;
 }
 
 /* Returns the index of a frame in the kept stack, or SIZE_MAX. */
-static size_t find_kept(const struct watched_thread *thread, uint32_t stack_id,
+static size_t find_kept(const struct collected_thread *thread, uint32_t stack_id,
                         const struct frame *frame)
 {
     if (stack_id != thread->stack_id || !thread->stack.count)
@@ -50,7 +51,7 @@ static size_t find_kept(const struct watched_thread *thread, uint32_t stack_id,
 }
 
 /* Keeps the stack, copying only the frames that have changed. Returns false if memory ran out. */
-static bool keep_stack(struct watched_thread *thread, const struct call_event *event,
+static bool keep_stack(struct collected_thread *thread, const struct call_event *event,
                        const struct frame *top)
 {
     size_t added = 0;
@@ -66,18 +67,18 @@ static bool keep_stack(struct watched_thread *thread, const struct call_event *e
         return false;
     thread->stack.count += added;
     for (size_t i = thread->stack.count; top && i > shared; top = top->caller) {
-        struct watched_frame *kept = &thread->stack.items[--i];
-        *kept = (struct watched_frame){*top, mark_space(event->mark, top->return_address)};
+        struct collected_frame *kept = &thread->stack.items[--i];
+        *kept = (struct collected_frame){*top, mark_space(event->mark, top->return_address)};
         kept->frame.caller = NULL;
     }
     return true;
 }
 
-static bool keep_call(const struct watch *watch, struct watched_thread *thread,
-                      struct watched_call call)
+static bool keep_call(const struct tail_collector *collector, struct collected_thread *thread,
+                      struct collected_call call)
 {
-    size_t needed = watch->call_limit + MOST_BINDING_CALLS;
-    struct watched_call *calls = thread->calls.items;
+    size_t needed = collector->call_limit + MOST_BINDING_CALLS;
+    struct collected_call *calls = thread->calls.items;
     if (thread->calls.count == 2 * needed) {
         memcpy(calls, calls + needed, needed * sizeof(*calls));
         thread->calls.count = needed;
@@ -86,7 +87,7 @@ static bool keep_call(const struct watch *watch, struct watched_thread *thread,
 }
 
 /* Shows lazy binding as the call that the program made, without the loader's search. */
-static bool fold_binding(struct watched_thread *thread, const struct frame *bound)
+static bool fold_binding(struct collected_thread *thread, const struct frame *bound)
 {
     if (!thread->replaced || !bound->return_address ||
         !function_binds(thread->replaced, bound->function))
@@ -104,30 +105,30 @@ static bool fold_binding(struct watched_thread *thread, const struct frame *boun
     return false;
 }
 
-static bool take_entry(const struct watch *watch, struct watched_thread *thread,
+static bool take_entry(const struct tail_collector *collector, struct collected_thread *thread,
                        const struct call_event *event)
 {
     const struct frame *frame = event->frame;
     if (fold_binding(thread, frame))
         return true;
-    struct spot site = {frame->caller ? frame->caller->function : NULL,
-                        .address = frame->return_address};
+    struct location site = {frame->caller ? frame->caller->function : NULL,
+                            .address = frame->return_address};
     if (frame->flags & FRAME_TAIL_CALLED)
-        site = (struct spot){.function = thread->replaced};
+        site = (struct location){.function = thread->replaced};
     struct tail_call call = {mark_time(event->view, event->mark), frame->function, site,
                              frame->level, frame->flags};
-    return keep_call(watch, thread,
-                     (struct watched_call){call, mark_space(event->mark, site.address)});
+    return keep_call(collector, thread,
+                     (struct collected_call){call, mark_space(event->mark, site.address)});
 }
 
-static bool take_step(const struct watch *watch, struct watched_thread *thread,
+static bool take_step(const struct tail_collector *collector, struct collected_thread *thread,
                       const struct call_event *event)
 {
     const struct step *step = event->mark->step;
     if (step->kinds & STEP_ERROR) {
         bool follows_gap = thread->calls.count && !vec_last(&thread->calls)->call.callee;
-        struct watched_call gap = {.call.time = mark_time(event->view, event->mark)};
-        return follows_gap || keep_call(watch, thread, gap);
+        struct collected_call gap = {.call.time = mark_time(event->view, event->mark)};
+        return follows_gap || keep_call(collector, thread, gap);
     }
     /* A fault at a function's first instruction is in a frame that has run nothing. */
     bool shows_stack = event->frame && step_is_stop(step) &&
@@ -136,23 +137,24 @@ static bool take_step(const struct watch *watch, struct watched_thread *thread,
 }
 
 /* Finds the return, if any, by which a frame's function has just gone to the wrong place. */
-static struct spot find_stray_return(const struct watch *watch, const struct call_event *event)
+static struct location find_stray_return(const struct tail_collector *collector,
+                                         const struct call_event *event)
 {
     const struct batch_view *view = event->view;
     const struct frame *frame = event->frame;
     if (!frame || frame->function->role != ROLE_PLAIN)
-        return (struct spot){0};
+        return (struct location){0};
     struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, event->mark);
     for (struct flow_run run; flow_next(&flow, &run);) {
         const struct space *space = mark_space(event->mark, run.ip);
         if (run.taken && run.block->kind == INSN_RETURN && run.next != frame->return_address &&
-            function_table_find_in(watch->functions, space, run.ip) == frame->function)
-            return spot_at(watch->functions, space, run.end - run.block->last_size, 0);
+            function_table_find_in(collector->functions, space, run.ip) == frame->function)
+            return location_at(collector->functions, space, run.end - run.block->last_size, 0);
     }
-    return (struct spot){0};
+    return (struct location){0};
 }
 
-static bool take_event(const struct watch *watch, struct watched_thread *thread,
+static bool take_event(const struct tail_collector *collector, struct collected_thread *thread,
                        const struct call_event *event)
 {
     const struct frame *frame = event->frame;
@@ -163,45 +165,45 @@ static bool take_event(const struct watch *watch, struct watched_thread *thread,
     bool fits = true;
     switch (event->kind) {
     case CALL_ENTER:
-        fits = frame->flags & FRAME_FOUND || take_entry(watch, thread, event);
+        fits = frame->flags & FRAME_FOUND || take_entry(collector, thread, event);
         thread->replaced = NULL;
         break;
     case CALL_LEAVE:
         thread->replaced = frame->flags & FRAME_REPLACED ? frame->function : NULL;
         break;
     case CALL_PARK:
-        thread->stray_return = find_stray_return(watch, event);
+        thread->stray_return = find_stray_return(collector, event);
         break;
     case CALL_UNPARK:
         if (frame)
-            thread->stray_return = (struct spot){0};
+            thread->stray_return = (struct location){0};
         break;
     default:
-        fits = event->kind != CALL_STEP || take_step(watch, thread, event);
+        fits = event->kind != CALL_STEP || take_step(collector, thread, event);
     }
     return fits;
 }
 
 /* Copies a thread, since the pass's own do not outlive it. Returns false if memory ran out. */
-static bool meet(struct watch *watch, struct watched_thread *thread,
+static bool meet(struct tail_collector *collector, struct collected_thread *thread,
                  const struct traced_thread *traced)
 {
     if (thread->thread.name && thread->thread.index == traced->index)
         return true;
     thread->thread = *traced;
-    thread->thread.name = arena_strndup(&watch->arena, traced->name, SIZE_MAX);
-    return thread->thread.name && map_put(&watch->by_index, traced->index, thread);
+    thread->thread.name = arena_strndup(&collector->arena, traced->name, SIZE_MAX);
+    return thread->thread.name && map_put(&collector->by_index, traced->index, thread);
 }
 
-struct error *watch_event(void *context, unsigned worker, const struct call_event *event)
+struct error *collect_event(void *context, unsigned worker, const struct call_event *event)
 {
     (void)worker;
-    struct watch *watch = context;
-    struct watched_thread *thread =
-        event->thread ? map_get(&watch->by_index, event->thread->index) : NULL;
+    struct tail_collector *collector = context;
+    struct collected_thread *thread =
+        event->thread ? map_get(&collector->by_index, event->thread->index) : NULL;
     if (!thread && event->mark) {
-        thread = watch_thread_of(watch, event->view, event->mark);
-        if (!thread || (event->thread && !meet(watch, thread, event->thread)))
+        thread = tail_collector_thread(collector, event->view, event->mark);
+        if (!thread || (event->thread && !meet(collector, thread, event->thread)))
             return error_no_memory();
     }
     if (!thread)
@@ -214,5 +216,5 @@ struct error *watch_event(void *context, unsigned worker, const struct call_even
         thread->stack.items[index].frame.flags |= event->frame->flags & FRAME_SPANS_GAP;
     if (!event->mark || (thread->since && mark_time(event->view, event->mark) < thread->since))
         return NULL;
-    return take_event(watch, thread, event) ? NULL : error_no_memory();
+    return take_event(collector, thread, event) ? NULL : error_no_memory();
 }

@@ -2,8 +2,8 @@
  * Range totals say what each function and each stack cost in the whole trace or in a range of time.
  * The page shows them as a table and as a flame graph.
  */
-#ifndef PTSCOPE_VIEW_MODEL_ACCOUNT_H
-#define PTSCOPE_VIEW_MODEL_ACCOUNT_H
+#ifndef PTSCOPE_VIEW_MODEL_RANGE_TOTALS_H
+#define PTSCOPE_VIEW_MODEL_RANGE_TOTALS_H
 
 #include "analysis/profile/profile.h"
 #include "analysis/tree/call_tree.h"
@@ -11,8 +11,8 @@
 /* A flame graph is the call tree with the threads of one name added up. */
 
 struct flame_node {
-    const struct function *function; /* NULL at depth 0 */
-    const char *thread_name;         /* only at depth 0 */
+    const struct function *function; /* NULL at depth 0. */
+    const char *thread_name;         /* Only at depth 0. */
     uint32_t depth;
     uint64_t calls;
     uint64_t instructions; /* This and the time include the callees'. */
@@ -23,7 +23,7 @@ struct flame_node {
 struct flame {
     VEC(struct flame_node) nodes;
     struct arena names;
-    uint64_t threshold; /* the nodes with fewer instructions are left out */
+    uint64_t threshold; /* The nodes with fewer instructions are left out. */
 };
 
 /* Keeps at most `limit` nodes: those with the most instructions. `flame` starts with no nodes. */
@@ -34,8 +34,8 @@ uint64_t flame_threshold(const struct flame *flame, size_t limit);
 
 void flame_deinit(struct flame *flame);
 
-/* Start with `max_stacks` set, and the rest zero. */
-struct account {
+/* Start with `max_stacks` set, and the rest as zeros. */
+struct range_totals {
     size_t max_stacks; /* How many to hold during the pass. See struct heavy_stacks. */
     struct cost whole;
     struct profile_functions functions; /* They are exact, and the costliest comes first. */
@@ -47,12 +47,11 @@ struct account {
  * `also` is as profile_add_recording() takes it. `tree` gets the stacks that the flame graph is
  * made of, and must be deinitialised even if this fails.
  */
-MUST_USE struct error *account_add_recording(struct account *account,
-                                             const struct recording *recording,
-                                             const struct pass_options *options,
-                                             const struct visitor *also, struct pass_totals *totals,
-                                             struct call_tree *tree);
+MUST_USE struct error *
+range_totals_add_recording(struct range_totals *range_totals, const struct recording *recording,
+                           const struct pass_options *options, const struct visitor *also,
+                           struct pass_totals *totals, struct call_tree *tree);
 
-void account_deinit(struct account *account);
+void range_totals_deinit(struct range_totals *range_totals);
 
 #endif

@@ -16,17 +16,17 @@ static struct source_line find_line(struct dso *dso, uint64_t offset)
     return line.line ? line : (struct source_line){0};
 }
 
-struct spot spot_at(struct function_table *functions, const struct space *space, uint64_t address,
-                    unsigned back)
+struct location location_at(struct function_table *functions, const struct space *space,
+                            uint64_t address, unsigned back)
 {
-    struct spot spot = {function_table_find_in(functions, space, address - back),
-                        .address = address};
+    struct location location = {function_table_find_in(functions, space, address - back),
+                                .address = address};
     const struct mapping *mapping = space_find(space, address - back);
     if (mapping) {
-        spot.offset = mapping_offset(mapping, address - back);
-        spot.line = find_line(mapping->dso, spot.offset);
+        location.offset = mapping_offset(mapping, address - back);
+        location.line = find_line(mapping->dso, location.offset);
     }
-    return spot;
+    return location;
 }
 
 static bool is_own_line(struct source_line line)
@@ -35,18 +35,18 @@ static bool is_own_line(struct source_line line)
            !strstr(line.file, "/include/c++/");
 }
 
-bool spot_leave_system_headers(struct spot *spot, struct map *done)
+bool location_leave_system_headers(struct location *location, struct map *done)
 {
-    if (!spot->line.line || is_own_line(spot->line) || !spot->function->module->dso)
+    if (!location->line.line || is_own_line(location->line) || !location->function->module->dso)
         return true;
-    uint64_t key = hash_u64((uintptr_t)spot->function) ^ spot->offset;
-    const struct spot *same = map_get(done, key);
-    struct source_line line =
-        same ? same->line
-             : dso_find_inlined_call(spot->function->module->dso, spot->offset, is_own_line);
+    uint64_t key = hash_u64((uintptr_t)location->function) ^ location->offset;
+    const struct location *same = map_get(done, key);
+    struct source_line line = same ? same->line
+                                   : dso_find_inlined_call(location->function->module->dso,
+                                                           location->offset, is_own_line);
     if (line.line)
-        spot->line = line;
-    return map_put(done, key, spot);
+        location->line = line;
+    return map_put(done, key, location);
 }
 
 bool address_has_no_code(const struct space *space, uint64_t address)

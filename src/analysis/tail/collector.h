@@ -3,27 +3,27 @@
  * bounded memory. The stack and the calls come from the events, which are in order. The history of
  * instructions comes from the batches, which are in order only within a stream, so it is sorted.
  */
-#ifndef PTSCOPE_ANALYSIS_TAIL_WATCH_H
-#define PTSCOPE_ANALYSIS_TAIL_WATCH_H
+#ifndef PTSCOPE_ANALYSIS_TAIL_COLLECTOR_H
+#define PTSCOPE_ANALYSIS_TAIL_COLLECTOR_H
 
 #include "analysis/tail/excerpt.h"
 #include "analysis/tail/tail.h"
 
-struct trail_order {
-    uint64_t horizon;
+struct history_order {
+    uint64_t merge_time;
     int32_t ring;
     uint32_t position; /* Its position in the batch. */
-    uint64_t view;
+    uint64_t batch;
 };
 
-struct trail_item {
+struct history_item {
     enum {
-        TRAIL_NOTHING,
-        TRAIL_RUN,
-        TRAIL_STOP, /* An interrupt or a fault before the instruction at `address`. */
-        TRAIL_GAP,
+        HISTORY_NOTHING,
+        HISTORY_RUN,
+        HISTORY_STOP, /* An interrupt or a fault before the instruction at `address`. */
+        HISTORY_GAP,
     } kind;
-    struct trail_order order;
+    struct history_order order;
     uint64_t time;
     uint64_t address;
     const struct space *space;
@@ -35,72 +35,75 @@ struct trail_item {
 
 /* How the flow last came to where there is no code. */
 struct stray {
-    struct trail_item branch; /* The last run before that which is in no stub. */
-    struct trail_item exit;   /* The very last run. */
-    struct trail_item stop;
+    struct history_item branch; /* The last run before that which is in no stub. */
+    struct history_item exit;   /* The very last run. */
+    struct history_item stop;
 };
 
-struct watched_call {
+struct collected_call {
     struct tail_call call; /* Its site has only a function and an address. */
     const struct space *space;
 };
 
-struct watched_frame {
+struct collected_frame {
     struct frame frame;        /* Its `caller` is not set. */
     const struct space *space; /* The space of its return address. */
 };
 
-struct watched_thread {
+struct collected_thread {
     uint64_t key;
     uint64_t since; /* What came before this time may have holes. */
     struct traced_thread thread;
 
-    VEC(struct trail_item) trail;
-    uint64_t view;      /* The last batch that added to the history. */
-    size_t batch_items; /* How many items that batch added. */
+    VEC(struct history_item) history;
+    uint64_t last_batch; /* The last batch that added to the history. */
+    size_t batch_items;  /* How many items that batch added. */
     struct stray stray;
 
-    VEC(struct watched_call) calls;  /* The last calls, perhaps more than were asked for. */
-    const struct function *replaced; /* The function that the next frame replaces. */
+    VEC(struct collected_call) calls; /* The last calls, perhaps more than were asked for. */
+    const struct function *replaced;  /* The function that the next frame replaces. */
 
     /* The stack as it was at the last instruction, or at a stop after that. */
-    VEC(struct watched_frame) stack;
+    VEC(struct collected_frame) stack;
     uint32_t stack_id;
     bool has_root;
-    struct spot stray_return; /* The return that led to this stack, if it is a new one. */
+    struct location stray_return; /* The return that led to this stack, if it is a new one. */
 };
 
 /* A history of so many runs reaches back through any stubs. */
 enum {
-    SHORTEST_TRAIL = 16
+    SHORTEST_HISTORY = 16
 };
 
 /* Start with the excerpt, the functions and the two limits set, and the rest as zeros. */
-struct watch {
+struct tail_collector {
     const struct excerpt *excerpt;
     struct function_table *functions;
     size_t call_limit;
-    size_t trail_limit;
+    size_t history_limit;
 
-    VEC(struct watched_thread *) threads;
+    VEC(struct collected_thread *) threads;
     struct map by_key;
     struct map by_index; /* Keyed by the index that the pass gives a thread. */
     uint64_t batch_count;
     struct arena arena;
 };
 
-void watch_deinit(struct watch *watch);
+void tail_collector_deinit(struct tail_collector *collector);
 
 /* These serve as a visitor that is `in_order`, with the collector as its context. */
-MUST_USE struct error *watch_batch(void *watch, unsigned worker, const struct batch_view *view);
-MUST_USE struct error *watch_event(void *watch, unsigned worker, const struct call_event *event);
+MUST_USE struct error *collect_batch(void *collector, unsigned worker,
+                                     const struct batch_view *view);
+MUST_USE struct error *collect_event(void *collector, unsigned worker,
+                                     const struct call_event *event);
 
 /* Finds or adds the mark's thread. Returns NULL if memory ran out. */
-struct watched_thread *watch_thread_of(struct watch *watch, const struct batch_view *view,
-                                       const struct mark *mark);
+struct collected_thread *tail_collector_thread(struct tail_collector *collector,
+                                               const struct batch_view *view,
+                                               const struct mark *mark);
 
 /* Sorts the history, and keeps its end. */
-void watch_settle_trail(const struct watch *watch, struct watched_thread *thread);
+void settle_history(const struct tail_collector *collector, struct collected_thread *thread);
 
 static inline bool step_is_stop(const struct step *step)
 {
@@ -116,12 +119,12 @@ struct lifetime {
 
 /* Turns what was collected of a thread into its tail, which starts as zeros, and adds functions and
  * source lines. The thread must have a history, which has been settled. */
-MUST_USE struct error *portray(const struct watched_thread *thread, struct lifetime lifetime,
-                               const struct tail_options *wanted, struct function_table *functions,
-                               struct thread_tail *tail);
+MUST_USE struct error *thread_tail_fill(const struct collected_thread *thread,
+                                        struct lifetime lifetime, const struct tail_options *wanted,
+                                        struct function_table *functions, struct thread_tail *tail);
 
 /* What decides how a thread ended. An instruction that is absent has no function. */
-struct last_moves {
+struct last_flow {
     struct tail_instruction last;         /* The last instruction that ran. */
     struct tail_instruction stop;         /* The one that was about to run after it. */
     struct tail_instruction stray_branch; /* The last branch to where there is no code. */
@@ -137,7 +140,7 @@ struct last_moves {
 };
 
 /* Fills in the ending. A fault is only a candidate until endings_compare(). */
-void ending_judge(struct thread_tail *tail, const struct last_moves *moves);
+void ending_judge(struct thread_tail *tail, const struct last_flow *flow);
 
 /* Among the threads of one process, leaves a fault only to the one that most likely had it. */
 void endings_compare(struct thread_tail *threads, size_t count, bool run_one_at_a_time);

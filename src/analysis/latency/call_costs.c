@@ -1,0 +1,48 @@
+#include "analysis/latency/call_costs.h"
+
+#include <assert.h>
+
+void call_costs_deinit(struct call_costs *costs)
+{
+    vec_deinit(&costs->items);
+    vec_deinit(&costs->ends);
+}
+
+struct tally *call_costs_add_item(struct call_costs *costs, uint32_t part)
+{
+    while (part >= costs->ends.count && !costs->failed)
+        costs->failed = !vec_push(&costs->ends, 0);
+    costs->failed =
+        costs->failed || costs->items.count == UINT32_MAX ||
+        !vec_push(&costs->items, (struct cost_item){part, costs->ends.items[part], {0}});
+    if (costs->failed)
+        return &costs->spare;
+    costs->ends.items[part] = (uint32_t)costs->items.count;
+    return &vec_last(&costs->items)->tally;
+}
+
+void call_costs_close(struct call_costs *costs, uint32_t outer_base)
+{
+    assert(outer_base <= costs->base);
+    struct cost_item *items = costs->items.items;
+    uint32_t kept = costs->base;
+    for (size_t i = costs->base; i < costs->items.count; i++) {
+        struct cost_item item = items[i];
+        if (item.previous > outer_base) {
+            tally_add(&items[item.previous - 1].tally, &item.tally);
+            costs->ends.items[item.part] = item.previous;
+        } else {
+            items[kept++] = item;
+            costs->ends.items[item.part] = kept;
+        }
+    }
+    costs->items.count = kept;
+    costs->base = outer_base;
+}
+
+void call_costs_clear(struct call_costs *costs)
+{
+    vec_for_each (item, &costs->items)
+        costs->ends.items[item->part] = 0;
+    costs->items.count = costs->base = 0;
+}

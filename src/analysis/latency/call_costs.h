@@ -1,0 +1,80 @@
+/*
+ * What the calls that are open have spent so far, by part.
+ *
+ * Each call's items lie after those of the call that it is nested in, and only the innermost call
+ * is charged. When it closes, its items are added to the outer call's. All zeros is empty.
+ */
+#ifndef PTSCOPE_ANALYSIS_LATENCY_CALL_COSTS_H
+#define PTSCOPE_ANALYSIS_LATENCY_CALL_COSTS_H
+
+#include <stdint.h>
+
+#include "base/vec.h"
+
+/* A path's cost leaves out the paths below it. A branch has only a count. */
+struct tally {
+    uint64_t count; /* How often the path was entered, or the branch went that way. */
+    uint64_t instructions;
+    uint64_t busy;
+    uint64_t time;
+};
+
+static inline void tally_add(struct tally *sum, const struct tally *more)
+{
+    sum->count += more->count;
+    sum->instructions += more->instructions;
+    sum->busy += more->busy;
+    sum->time += more->time;
+}
+
+struct cost_item {
+    uint32_t part;
+    uint32_t previous; /* What `ends` held for the part before this item. */
+    struct tally tally;
+};
+
+struct cost_items {
+    const struct cost_item *items;
+    size_t count;
+};
+
+struct call_costs {
+    VEC(struct cost_item) items;
+    VEC(uint32_t) ends; /* For each part, the index after its last item, or 0. */
+    uint32_t base;      /* Where the innermost call's items start. */
+    struct tally spare; /* Takes the charges once memory has run out. */
+    bool failed;
+};
+
+void call_costs_deinit(struct call_costs *costs);
+
+struct tally *call_costs_add_item(struct call_costs *costs, uint32_t part);
+
+/* Finds or adds the innermost call's tally for a part. */
+static ALWAYS_INLINE struct tally *call_costs_tally(struct call_costs *costs, uint32_t part)
+{
+    uint32_t end = likely(part < costs->ends.count) ? costs->ends.items[part] : 0;
+    return end > costs->base ? &costs->items.items[end - 1].tally
+                             : call_costs_add_item(costs, part);
+}
+
+/* Opens a nested call. Returns the value that call_costs_close() needs. */
+static inline uint32_t call_costs_open(struct call_costs *costs)
+{
+    uint32_t outer_base = costs->base;
+    costs->base = (uint32_t)costs->items.count;
+    return outer_base;
+}
+
+static inline struct cost_items call_costs_innermost(const struct call_costs *costs)
+{
+    size_t count = costs->items.count - costs->base;
+    return (struct cost_items){count ? costs->items.items + costs->base : NULL, count};
+}
+
+void call_costs_close(struct call_costs *costs, uint32_t outer_base);
+
+/* Closes the outermost call. */
+void call_costs_clear(struct call_costs *costs);
+
+#endif

@@ -1,0 +1,124 @@
+#include "view/model/sketcher.h"
+
+/* One thread's spans in the overview (outer) and in the window (inner). */
+struct thread_spans {
+    struct span_run outer;
+    struct span_run inner;
+    int shift;
+    uint64_t from;
+    bool goes_on;               /* The thread goes on after the window. */
+    uint64_t last_instructions; /* In the window's own count. */
+};
+
+static bool crosses_time_line(const struct span *span, int shift)
+{
+    return crosses_line(span->begin.time, span->end.time, shift);
+}
+
+static bool is_cut_at_end(const struct thread_spans *thread, const struct span *inner)
+{
+    return thread->goes_on && inner->end.instructions == thread->last_instructions &&
+           inner->flags & FRAME_UNFINISHED;
+}
+
+static bool is_overviews(const struct thread_spans *thread, const struct span *inner)
+{
+    return crosses_time_line(inner, thread->shift) || is_cut_at_end(thread, inner);
+}
+
+static struct thread_spans seam_of(const span_list *outer, const span_list *inner,
+                                   const struct timeline_lane *lane, int shift,
+                                   const struct extent *extent)
+{
+    struct thread_spans thread = {spans_of_lane(outer, lane), spans_of_lane(inner, lane),
+                                  .shift = shift, .from = extent->from};
+    for (size_t i = 0; i < thread.outer.count; i++)
+        thread.goes_on |= thread.outer.items[i].end.time > extent->to;
+    for (size_t i = 0; i < thread.inner.count; i++)
+        thread.last_instructions =
+            MAX(thread.last_instructions, thread.inner.items[i].end.instructions);
+    return thread;
+}
+
+/* Finds the offset between the two instruction counts from the first call that both saw begin. */
+static bool find_offset_by_begin(const struct thread_spans *thread, uint64_t *offset)
+{
+    const struct span *outer = thread->outer.items;
+    for (size_t i = 0; i < thread->inner.count; i++) {
+        const struct span *inner = &thread->inner.items[i];
+        if (!is_overviews(thread, inner) || inner->begin.time < thread->from)
+            continue;
+        size_t same =
+            PARTITION_POINT(k, thread->outer.count, outer[k].begin.time < inner->begin.time);
+        if (same < thread->outer.count && outer[same].begin.time == inner->begin.time &&
+            outer[same].function == inner->function) {
+            *offset = outer[same].begin.instructions - inner->begin.instructions;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Finds it from the innermost call that was under way when the window began, if that ends in it. */
+static uint64_t offset_by_end(const struct thread_spans *thread)
+{
+    const struct span_run *inner = &thread->inner;
+    const struct span_run *outer = &thread->outer;
+    size_t cut = PARTITION_POINT(i, inner->count, inner->items[i].begin.time < thread->from);
+    size_t early = PARTITION_POINT(i, outer->count, outer->items[i].begin.time < thread->from);
+    if (!cut || !early || inner->items[cut - 1].end.time != outer->items[early - 1].end.time)
+        return 0;
+    return outer->items[early - 1].end.instructions - inner->items[cut - 1].end.instructions;
+}
+
+static struct error *stitch_thread(const struct thread_spans *thread, span_list *spans,
+                                   point_list *points)
+{
+    uint64_t offset;
+    if (!find_offset_by_begin(thread, &offset))
+        offset = offset_by_end(thread);
+
+    for (size_t i = 0; i < thread->inner.count; i++) {
+        struct span span = thread->inner.items[i];
+        span.begin.instructions += offset;
+        span.end.instructions += offset;
+        if (!is_overviews(thread, &thread->inner.items[i]) && !vec_push(spans, span))
+            return error_no_memory();
+    }
+    struct point_run own = points_of_lane(points, thread->inner.items->lane);
+    for (size_t i = 0; i < own.count; i++)
+        own.items[i].at.instructions += own.items[i].at.instructions ? offset : 0;
+    return NULL;
+}
+
+static struct error *join(const span_list *all, int shift, const struct extent *extent,
+                          struct sketch *window, span_list *outer, span_list *joined)
+{
+    vec_for_each (span, all) {
+        if (extent_holds(extent, span->lane, span->begin.time, span->end.time) &&
+            crosses_time_line(span, shift) && !(vec_push(outer, *span) && vec_push(joined, *span)))
+            return error_no_memory();
+    }
+    spans_sort(outer);
+    spans_sort(&window->spans);
+
+    for (size_t next = 0; next < window->spans.count;) {
+        struct thread_spans thread =
+            seam_of(outer, &window->spans, window->spans.items[next].lane, shift, extent);
+        TRY(stitch_thread(&thread, joined, &window->points));
+        next += thread.inner.count;
+    }
+    return NULL;
+}
+
+struct error *join_window(const struct sketch *whole, const struct extent *extent,
+                          struct sketch *window)
+{
+    span_list outer = {0};
+    span_list joined = {0};
+    struct error *error = join(&whole->spans, whole->span_shift, extent, window, &outer, &joined);
+    vec_deinit(&outer);
+    vec_deinit(&window->spans);
+    window->spans = joined;
+    return error;
+}
