@@ -1,4 +1,4 @@
-#include "api/events.h"
+#include "api/recording.h"
 
 #include "samples/synthesized.h"
 

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "api/events.h"
 #include "api/recording.h"
 
 struct visitor {

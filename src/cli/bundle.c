@@ -1,6 +1,5 @@
 #include "rewrite/bundle.h"
 
-#include "cli/cli.h"
 #include "cli/input_options.h"
 
 enum {

@@ -1,7 +1,6 @@
 #include "analysis/check/audit.h"
 #include "cli/cli.h"
 #include "cli/question.h"
-#include "cli/signals.h"
 
 enum {
     EXIT_HAS_GAPS = 1,

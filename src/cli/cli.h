@@ -113,4 +113,12 @@ extern const struct command tail_command;
 extern const struct command version_command;
 extern const struct command view_command;
 
+/* Turns two signals that would end the program without a word into errors. */
+
+/*
+ * SIGXFSZ: a write past the limit on file sizes fails as one to a full disk does.
+ * SIGBUS: a mapped file that shrinks, or whose disk fails, gives one line and `status`.
+ */
+void signals_become_errors(int status);
+
 #endif

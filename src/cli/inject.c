@@ -1,5 +1,4 @@
 #include "rewrite/inject/inject.h"
-#include "cli/cli.h"
 #include "cli/input_options.h"
 
 enum {

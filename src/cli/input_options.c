@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "cli/cli.h"
-
 void input_options_init(struct input_options *input)
 {
     *input = (struct input_options){

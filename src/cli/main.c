@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/suggest.h"
 #include "cli/cli.h"
-#include "cli/signals.h"
 #include "image/search.h"
 
 /* clang-format off */

@@ -7,8 +7,7 @@
 #include "analysis/shard/partial.h"
 #include "base/output_file.h"
 #include "cli/cli.h"
-#include "render/document.h"
-#include "render/units.h"
+#include "render/terminal.h"
 
 enum {
     MAX_SHARDS = 1 << 20

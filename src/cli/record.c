@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "cli/record_options.h"
 #include "event/describe.h"
-#include "render/units.h"
+#include "render/terminal.h"
 
 static struct error *print_attrs(const struct record_request *request)
 {

@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "rewrite/repair.h"
 

@@ -1,10 +1,9 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "cli/report_options.h"
+#include "cli/perf_options.h"
 #include "perf/dump/dump.h"
 #include "perf/header/header.h"
-#include "perf/report/report.h"
 
 #define HEADER_HINT                                                                                \
     "# To display the perf.data header info, please use --header/--header-only options.\n#\n"

@@ -1,4 +1,4 @@
-#include "cli/report_options.h"
+#include "cli/perf_options.h"
 
 #include "cli/cli.h"
 #include "config/config.h"

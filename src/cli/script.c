@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "cli/script_options.h"
+#include "cli/perf_options.h"
 #include "perf/dump/dump.h"
 #include "perf/header/header.h"
 #include "perf/script/dlfilter.h"

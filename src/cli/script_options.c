@@ -1,4 +1,4 @@
-#include "cli/script_options.h"
+#include "cli/perf_options.h"
 
 #include "cli/cli.h"
 

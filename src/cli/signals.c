@@ -1,5 +1,5 @@
 /* Everything that the handlers call is safe in a signal handler. */
-#include "cli/signals.h"
+#include "cli/cli.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 #include "export/formats.h"
 
 #include "base/suggest.h"
-#include "base/text.h"
 
 static const char *const system_folders[] = {
     "/bin/",     "/sbin/",      "/lib/",       "/lib32/",    "/lib64/",       "/usr/bin/",

@@ -8,7 +8,7 @@
 #include "base/order.h"
 #include "export/formats.h"
 #include "perfdata/modelled.h"
-#include "render/document.h"
+#include "render/answers.h"
 
 /* What Callgrind writes for a file that it does not know. */
 static const char unknown_file[] = "???";

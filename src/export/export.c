@@ -1,7 +1,7 @@
 #include "base/suggest.h"
 #include "export/formats.h"
 #include "export/incidents.h"
-#include "render/document.h"
+#include "render/answers.h"
 
 static const struct export_format *const formats[] = {
     &perfetto_format,  &chrome_format, &sqlite_format, &folded_format,  &pprof_format,

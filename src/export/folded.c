@@ -4,7 +4,7 @@
  */
 #include "base/order.h"
 #include "export/formats.h"
-#include "render/document.h"
+#include "render/answers.h"
 
 /* A node of the tree of names. The fields from `caller` on are its key. */
 struct stack {

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_EXPORT_INCIDENTS_H
 #define PTSCOPE_EXPORT_INCIDENTS_H
 
-#include "analysis/power/sleep_state.h"
+#include "analysis/power/power.h"
 #include "export/export.h"
 
 enum {

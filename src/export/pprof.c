@@ -8,7 +8,7 @@
 #if HAVE_NANOPB
 #include "image/binary.h"
 #include "perfdata/modelled.h"
-#include "render/document.h"
+#include "render/answers.h"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,

@@ -10,7 +10,7 @@
 #include "export/incidents.h"
 #include "image/binary.h"
 #include "perfdata/modelled.h"
-#include "render/document.h"
+#include "render/answers.h"
 
 struct open_call {
     uint64_t id;

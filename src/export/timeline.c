@@ -1,8 +1,8 @@
+#include "export/timeline.h"
 #include "analysis/tree/call_tree.h"
 #include "export/incidents.h"
-#include "export/tracks.h"
 #include "perfdata/modelled.h"
-#include "render/document.h"
+#include "render/answers.h"
 
 static const char counted_time_note[] =
     "the trace has no timestamps: 1 ns here stands for one instruction of the thread";

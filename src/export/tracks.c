@@ -1,4 +1,4 @@
-#include "export/tracks.h"
+#include "export/timeline.h"
 
 #include <stdio.h>
 

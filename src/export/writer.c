@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "base/text.h"
-
 enum {
     GZIP_WINDOW = 16 + MAX_WBITS, /* Zlib's way to ask for gzip's framing. */
     GZIP_MEMORY_LEVEL = 8,

@@ -1,4 +1,4 @@
-#include "render/document.h"
+#include "render/answers.h"
 
 #include <stdio.h>
 

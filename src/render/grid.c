@@ -1,8 +1,5 @@
 #include "render/grid.h"
 
-#include "base/text.h"
-#include "render/terminal.h"
-
 enum {
     GAP = 2,
     COMFORTABLE_WIDTH = 24, /* Optional columns go before a string gets less than this. */

@@ -1,5 +1,4 @@
 
-#include "base/text.h"
 #include "render/terminal.h"
 
 #define ELLIPSIS ".."

@@ -4,8 +4,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/text.h"
-
 enum {
     USUAL_WIDTH = 80
 };

@@ -1,4 +1,4 @@
-#include "render/units.h"
+#include "render/terminal.h"
 
 #include <inttypes.h>
 #include <stdio.h>

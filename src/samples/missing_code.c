@@ -1,4 +1,4 @@
-#include "samples/missing_code.h"
+#include "samples/sampler.h"
 
 #include "image/host.h"
 #include "machine/sideband.h"

@@ -1,4 +1,4 @@
-#include "samples/name_list.h"
+#include "samples/selection.h"
 
 #include "base/file.h"
 #include "base/order.h"

@@ -1,5 +1,5 @@
 /* The layout is that of the Intel SDM, volume 3, "PEBS output to Intel Processor Trace". */
-#include "samples/pebs.h"
+#include "samples/sample.h"
 
 #include "decode/errata.h"
 

@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include "samples/missing_code.h"
-
 enum {
     JOBS_PER_WORKER = 4,
     /* So much output stays in a core's cache until it is written. */

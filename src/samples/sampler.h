@@ -66,4 +66,25 @@ bool sampler_needs_stream(const struct sampler *sampler, const struct stream *st
 MUST_USE struct error *sampler_add_slice(struct sampler *sampler, const struct slice *slice,
                                          struct sample_list *list);
 
+/*
+ * Thins out the errors for a binary that cannot be found, as perf does.
+ *
+ * perf reports one error after it has learnt that the file is missing, and no more. It learns
+ * that from an error; from printing a sample there, since it then looks for the instruction; or
+ * from the mapping of a vdso, for whose word size it tries the process's files until one opens.
+ */
+
+/* Both are sets of dsos. Start with all zeros. */
+struct missing_code {
+    struct map opened;
+    struct map reported;
+};
+
+/* Takes each slice in order, and removes the steps of the errors that are not to be shown. */
+MUST_USE struct error *missing_code_filter(struct missing_code *missing,
+                                           const struct decode_setup *setup,
+                                           const struct slice *slice);
+
+void missing_code_deinit(struct missing_code *missing);
+
 #endif

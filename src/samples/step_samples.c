@@ -1,5 +1,5 @@
 /* The samples of one step, in perf's order. */
-#include "samples/pebs.h"
+#include "samples/sample.h"
 #include "samples/sampling.h"
 
 /* A CBR report waits until this few samples are left to skip, so that it comes first. */

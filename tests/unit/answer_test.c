@@ -3,7 +3,6 @@
 #include "base/json.h"
 #include "render/grid.h"
 #include "render/terminal.h"
-#include "render/units.h"
 
 #include "support.h"
 

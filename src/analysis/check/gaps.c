@@ -1,4 +1,4 @@
-#include "analysis/check/gaps.h"
+#include "analysis/check/audit.h"
 
 #include <string.h>
 

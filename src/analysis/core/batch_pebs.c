@@ -2,7 +2,7 @@
 
 #include "analysis/core/batch_view.h"
 
-#include "samples/pebs.h"
+#include "samples/sample.h"
 
 struct error *mark_visit_pebs(const struct batch_view *view, const struct mark *mark,
                               pebs_visitor *visit, void *context)

@@ -1,6 +1,5 @@
 /* Counts the runs of each block during a pass, and turns those into counts by instruction. */
 #include "analysis/core/code_range.h"
-#include "analysis/counts/counts.h"
 #include "analysis/counts/fold.h"
 
 /* What is counted of one instruction, apart from the runs of a whole block. */

@@ -1,5 +1,4 @@
 /* Lists the code that coverage must name although it never ran. */
-#include "analysis/counts/counts.h"
 #include "analysis/counts/fold.h"
 
 struct listing {

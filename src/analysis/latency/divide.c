@@ -1,4 +1,4 @@
-#include "analysis/latency/divide.h"
+#include "analysis/latency/comparison.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/latency/fold.h"
+#include "analysis/latency/latency.h"
 
 struct worker {
     _Alignas(64) struct watcher watcher;

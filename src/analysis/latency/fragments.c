@@ -1,4 +1,4 @@
-#include "analysis/latency/fragments.h"
+#include "analysis/latency/watcher.h"
 
 #include <string.h>
 

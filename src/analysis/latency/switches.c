@@ -1,4 +1,4 @@
-#include "analysis/latency/switches.h"
+#include "analysis/latency/sums.h"
 
 #include "base/order.h"
 #include "base/vec.h"

@@ -6,7 +6,6 @@
 #include "analysis/stacks/journal.h"
 #include "analysis/stacks/resolver.h"
 #include "analysis/stacks/scan.h"
-#include "analysis/stacks/visitor.h"
 
 /*
  * A batch on its way to the visitor, kept as the batch's attachment. One worker finds its ops, the

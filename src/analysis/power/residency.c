@@ -1,6 +1,5 @@
 /* Follows each stream from one power event to the next. */
 #include "analysis/power/power.h"
-#include "analysis/power/sleep_state.h"
 #include "base/order.h"
 
 struct follower {

@@ -5,7 +5,6 @@
 #include <assert.h>
 
 #include "analysis/profile/edge_table.h"
-#include "analysis/tree/call_tally.h"
 
 enum {
     MAX_TALLY_NODES = 1 << 17

@@ -1,5 +1,4 @@
 #include "analysis/stacks/journal.h"
-#include "analysis/stacks/visitor.h"
 
 /* Clearing the log makes it copy the frames of a stack again, so that is done only so often. */
 enum {

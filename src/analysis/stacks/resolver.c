@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "analysis/stacks/rules.h"
-#include "analysis/stacks/stack_set.h"
 
 /* What is known of a thread's control flow. A stream holds it while the thread runs there. */
 struct thread_flow {

@@ -1,4 +1,4 @@
-#include "analysis/stacks/rule_steps.h"
+#include "analysis/stacks/rules.h"
 
 void push_frame(const struct rule_input *in, uint64_t return_address, uint32_t flags,
                 struct frame_exit exit)

@@ -1,6 +1,6 @@
 #include <assert.h>
 
-#include "analysis/stacks/rule_steps.h"
+#include "analysis/stacks/rules.h"
 
 enum {
     SYSCALL_SIZE = 2,   /* A restarted system call resumes this many bytes earlier. */

@@ -36,4 +36,72 @@ void rules_start_afresh(struct stack_set *set, struct stack_owner *owner,
 /* Whether the op goes where the top frame should return to. */
 bool rules_expect(const struct stack *stack, const struct stack_op *op);
 
+/*
+ * The rest are the steps that the rules are made of. rule_steps.c has those on one stack, and
+ * switching.c those from one stack to another. rules.c decides which of them an op takes.
+ */
+
+/* An op, and everything that applying it can change. */
+struct rule_input {
+    struct stack_set *set;
+    struct stack_log *log;
+    struct stack_owner *owner;
+    const struct stack_op *op;
+};
+
+static inline struct live_frame *top_frame(const struct rule_input *in)
+{
+    return stack_top(in->owner->stack);
+}
+
+static inline size_t stack_depth(const struct rule_input *in)
+{
+    return in->owner->stack->frames.count;
+}
+
+static inline struct frame_exit plain_exit(const struct rule_input *in)
+{
+    return (struct frame_exit){.in_kernel = in->op->flags & OP_TO_KERNEL};
+}
+
+static inline void pop_frame(const struct rule_input *in, uint32_t flags)
+{
+    stack_pop(in->log, in->owner->stack, flags);
+}
+
+static inline void unwind_to(const struct rule_input *in, size_t depth, uint32_t flags)
+{
+    stack_unwind(in->log, in->owner->stack, depth, flags);
+}
+
+/* These three push a frame of the function that the op goes to. */
+void push_frame(const struct rule_input *in, uint64_t return_address, uint32_t flags,
+                struct frame_exit exit);
+void push_handler_frame(const struct rule_input *in, uint64_t interrupted);
+void replace_top_frame(const struct rule_input *in, uint32_t flags);
+
+/* Adds the function that the op goes to as the caller of all that the empty stack has run. */
+void find_caller_frame(const struct rule_input *in);
+
+/* The op has led into the top frame, so this replaces that frame if it is of another function. */
+void settle_top_frame(const struct rule_input *in);
+
+enum likeness {
+    BY_LANDING,
+    BY_RETURN_ADDRESS,
+    BY_FUNCTION
+};
+
+/* These return false if no frame fits the op. Otherwise they unwind to the nearest that does. */
+bool unwinds_by(const struct rule_input *in, enum likeness likeness, uint32_t flags);
+bool returns_plainly(const struct rule_input *in);
+
+bool switches_to_parked(const struct rule_input *in);
+bool switches_by_exchange(const struct rule_input *in);
+void switch_to_new(const struct rule_input *in, uint64_t return_address, uint32_t flags);
+void switch_to_unknown(const struct rule_input *in);
+
+/* Follows an op that leaves a function whose name says that it switches stacks. */
+void switch_by_name(const struct rule_input *in);
+
 #endif

@@ -11,7 +11,6 @@
 #define PTSCOPE_ANALYSIS_STACKS_SCANNER_H
 
 #include "analysis/stacks/scan.h"
-#include "analysis/stacks/stack_op.h"
 
 /* A pairing writes the ops, and pairs each call with its return. */
 

@@ -1,4 +1,4 @@
-#include "analysis/stacks/rule_steps.h"
+#include "analysis/stacks/rules.h"
 
 /* Switches stacks. A lone frame without a return address could never be recognised, so it ends. */
 static void switch_to(const struct rule_input *in, struct stack *next)

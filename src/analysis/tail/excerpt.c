@@ -1,4 +1,4 @@
-#include "analysis/tail/excerpt.h"
+#include "analysis/tail/collector.h"
 
 #include "base/order.h"
 #include "decode/psb_time.h"

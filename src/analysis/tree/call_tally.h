@@ -8,7 +8,6 @@
 #define PTSCOPE_ANALYSIS_TREE_CALL_TALLY_H
 
 #include "analysis/tree/node_store.h"
-#include "base/map.h"
 
 /* Tallies are aligned so that two workers never write to one cache line. */
 enum {

@@ -1,7 +1,6 @@
 #include "analysis/tree/call_tree.h"
 
 #include "analysis/tree/call_tally.h"
-#include "analysis/tree/node_store.h"
 
 struct tree_fold {
     struct call_tally *tallies;

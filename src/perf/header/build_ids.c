@@ -1,7 +1,6 @@
 #include "perf/header/header.h"
 
 #include "base/map.h"
-#include "base/text.h"
 #include "image/binary.h"
 #include "image/kernel_image.h"
 #include "machine/sideband.h"

@@ -1,4 +1,4 @@
-#include "perf/report/keys.h"
+#include "perf/report/report.h"
 
 #include <string.h>
 

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "perf/report/fold.h"
 #include "perf/report/table.h"
 #include "perfdata/modelled.h"
 

@@ -1,4 +1,4 @@
-#include "perf/script/log.h"
+#include "perf/script/printer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

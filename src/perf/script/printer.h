@@ -9,6 +9,8 @@
 #include "perf/script/places.h"
 #include "perf/script/tails.h"
 #include "render/source_files.h"
+#include "samples/itrace.h"
+#include "samples/sample.h"
 
 /*
  * The srccode field: a line of source each time that a thread comes to another. It must see the
@@ -182,5 +184,21 @@ void write_registers(struct text *out, const struct perf_registers *registers,
 void write_data_source(struct text *out, uint64_t value);
 void write_page_size(struct text *out, uint64_t size);
 void write_bpf_output(struct text *out, const struct perf_array *raw);
+
+/* --itrace=d: each packet that the decoder reads, and each step that it makes of them. */
+
+struct trace_log;
+
+/* Creates intel_pt.log in the working directory, unless the log is to go to standard output. */
+MUST_USE struct error *trace_log_create(const struct recording *recording,
+                                        const struct itrace *itrace, struct trace_log **log);
+
+void trace_log_destroy(struct trace_log *log);
+
+/* Takes each SAMPLE_LOG in order. What is for standard output is appended to `out`. */
+MUST_USE struct error *trace_log_add(struct trace_log *log, const struct sample *sample,
+                                     struct text *out);
+
+MUST_USE struct error *trace_log_finish(struct trace_log *log);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "perf/script/dlfilter.h"
-#include "perf/script/log.h"
 #include "perfdata/modelled.h"
 
 enum {

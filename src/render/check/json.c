@@ -1,7 +1,5 @@
-#include "analysis/check/audit.h"
 #include "render/answers.h"
 #include "render/check/words.h"
-#include "render/document.h"
 
 enum {
     SCHEMA_VERSION = 1

@@ -1,11 +1,9 @@
 #include <inttypes.h>
 
-#include "analysis/check/audit.h"
 #include "render/answers.h"
 #include "render/check/words.h"
-#include "render/document.h"
 #include "render/grid.h"
-#include "render/units.h"
+#include "render/terminal.h"
 
 enum {
     MOST_SHOWN_PLACES = 3,

@@ -1,6 +1,6 @@
 #include "render/check/words.h"
 
-#include "render/units.h"
+#include "render/terminal.h"
 
 static const struct {
     struct wording name;

@@ -5,7 +5,6 @@
 #include "analysis/latency/comparison.h"
 #include "render/grid.h"
 #include "render/terminal.h"
-#include "render/units.h"
 
 struct findings {
     const struct latency *latency;

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "render/document.h"
+#include "render/answers.h"
 #include "render/latency/findings.h"
 
 enum {

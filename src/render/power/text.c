@@ -3,7 +3,7 @@
 #include "analysis/power/power.h"
 #include "render/answers.h"
 #include "render/grid.h"
-#include "render/units.h"
+#include "render/terminal.h"
 
 enum {
     BAR_WIDTH = 20

@@ -1,6 +1,5 @@
 #include "analysis/annotate/annotation.h"
 #include "render/answers.h"
-#include "render/document.h"
 
 enum {
     SCHEMA_VERSION = 1

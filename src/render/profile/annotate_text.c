@@ -4,7 +4,7 @@
 #include "render/answers.h"
 #include "render/grid.h"
 #include "render/source_files.h"
-#include "render/units.h"
+#include "render/terminal.h"
 
 enum {
     MOST_SHOWN_ADDRESSES = 3

@@ -1,6 +1,5 @@
 #include "analysis/profile/profile_question.h"
 #include "render/answers.h"
-#include "render/document.h"
 
 enum {
     SCHEMA_VERSION = 1

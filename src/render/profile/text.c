@@ -2,9 +2,8 @@
 
 #include "analysis/profile/profile_question.h"
 #include "render/answers.h"
-#include "render/document.h"
 #include "render/grid.h"
-#include "render/units.h"
+#include "render/terminal.h"
 
 enum {
     ROWS_ON_A_TERMINAL = 30

@@ -1,4 +1,3 @@
-#include "render/document.h"
 #include "render/tail/words.h"
 
 enum {

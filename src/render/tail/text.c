@@ -3,7 +3,7 @@
 #include "render/grid.h"
 #include "render/source_files.h"
 #include "render/tail/words.h"
-#include "render/units.h"
+#include "render/terminal.h"
 
 enum {
     DEEPEST_INDENT = 16,

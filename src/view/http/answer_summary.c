@@ -1,4 +1,4 @@
-#include "render/units.h"
+#include "render/terminal.h"
 #include "view/http/answers.h"
 
 static void write_name(struct json *json, const char *key, const char *name, size_t limit)

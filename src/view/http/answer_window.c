@@ -1,7 +1,6 @@
 #include <inttypes.h>
 
 #include "view/http/answers.h"
-#include "view/model/placing.h"
 
 struct window_writer {
     struct json *json;

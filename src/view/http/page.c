@@ -2,7 +2,7 @@
 #include <ptscope_page.h>
 
 #include "base/text.h"
-#include "render/units.h"
+#include "render/terminal.h"
 #include "view/http/answers.h"
 
 enum {

@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "view/http/answers.h"
-#include "view/model/window.h"
 
 #define JSON_TYPE "application/json"
 

@@ -1,9 +1,7 @@
-#include "view/model/lanes.h"
+#include "view/model/sketch.h"
 
 #include <assert.h>
 #include <stdio.h>
-
-#include "base/order.h"
 
 /* This takes the place of a tid in the key of a CPU's lane. */
 #define NO_THREAD ((uint32_t)INT32_MIN)

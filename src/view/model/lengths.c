@@ -1,4 +1,4 @@
-#include "view/model/lengths.h"
+#include "view/model/sketch.h"
 
 void lengths_deinit(struct lengths *lengths)
 {

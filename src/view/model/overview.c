@@ -1,7 +1,5 @@
 #include "view/model/overview.h"
 
-#include "view/model/placing.h"
-
 enum {
     CALLS_PER_POINT = 4, /* A sketch has room for one point for so many calls. */
     CALLS_PER_STACK = 4, /* The totals have room for one stack for so many calls. */

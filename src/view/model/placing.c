@@ -1,4 +1,4 @@
-#include "view/model/placing.h"
+#include "view/model/overview.h"
 
 #include <assert.h>
 

@@ -12,8 +12,72 @@
 #ifndef PTSCOPE_VIEW_MODEL_SKETCH_H
 #define PTSCOPE_VIEW_MODEL_SKETCH_H
 
+#include <pthread.h>
+
+#include "analysis/core/calls.h"
+#include "base/map.h"
 #include "base/order.h"
-#include "view/model/lanes.h"
+
+/*
+ * A lane is a row of the page's timeline. Each thread has one, and so has each CPU with a track.
+ *
+ * The overview's pass makes them, on any worker. They are then put in order and stay as they are,
+ * so that every later pass over a window finds the same ones.
+ */
+
+/* The tracks, in the order in which they are drawn. Each comment says what a point's value is. */
+enum track {
+    TRACK_THREAD,    /* The tid of the thread that a CPU runs. */
+    TRACK_SWITCHES,  /* An enum switch_value. */
+    TRACK_FREQUENCY, /* The frequency in MHz. */
+    TRACK_SLEEP,     /* The C-state. */
+    TRACK_PEBS,      /* The instruction's address. */
+    TRACK_PTWRITE,   /* The payload. */
+    TRACK_GAPS,      /* Whether the label is a missing binary, and not the cause itself. */
+    TRACK_RUNNING,   /* Whether the thread is in traced code. */
+    TRACK_COUNT,
+};
+
+/* Returns the name by which the page knows the track. */
+const char *track_name(enum track track);
+
+struct timeline_lane {
+    uint64_t key;
+    int32_t cpu; /* It is -1 for a thread. */
+    int32_t pid;
+    int32_t tid;
+    const char *name;
+
+    /* The rest is known once the lanes are in order. */
+    uint32_t index;
+    uint32_t depth;
+    uint32_t tracks; /* It has a bit for each track with points. */
+    uint64_t instructions;
+    uint64_t begin; /* All that it has is drawn between these two times. */
+    uint64_t end;
+};
+
+/* Start with `lock` initialised, and the rest as zeros. */
+struct lanes {
+    VEC(struct timeline_lane *) all;
+    struct map by_key;
+    struct arena arena;
+    pthread_mutex_t lock;
+    bool is_closed;
+};
+
+void lanes_deinit(struct lanes *lanes);
+
+/* These find or add a lane. After lanes_close() they add none, and give NULL instead. */
+MUST_USE struct error *lanes_of_thread(struct lanes *lanes, const struct traced_thread *thread,
+                                       struct timeline_lane **lane);
+MUST_USE struct error *lanes_of_cpu(struct lanes *lanes, int32_t cpu, struct timeline_lane **lane);
+
+/* Returns the thread's lane, or NULL if it has none. */
+struct timeline_lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
+
+/* Puts the lanes in order: the threads by process, and then the CPUs. */
+void lanes_close(struct lanes *lanes);
 
 /* A place in one thread's life. Without timestamps, `time` counts its instructions too. */
 struct instant {
@@ -134,5 +198,50 @@ MUST_USE struct error *sketch_take(struct sketch *sketch, span_list *spans, poin
 void sketch_settle(struct sketch *sketch);
 
 void sketch_deinit(struct sketch *sketch);
+
+/* Histograms of how long each function's calls were, with the longest call of each bucket. */
+
+enum measure {
+    BY_TIME,
+    BY_INSTRUCTIONS,
+    MEASURE_COUNT
+};
+
+enum {
+    LENGTH_BUCKETS = 128 /* The buckets are 0, 1, 2, 3, 4-5, 6-7 and so on. */
+};
+
+struct example {
+    uint64_t lengths[MEASURE_COUNT];
+    struct instant end;
+    const struct timeline_lane *lane;
+};
+
+struct length_bucket {
+    uint64_t count;
+    struct example longest; /* Of equally long calls, it is the first. */
+};
+
+/* Few of a function's buckets are ever used, so only those are kept. */
+struct function_lengths {
+    uint16_t slots[MEASURE_COUNT][LENGTH_BUCKETS]; /* An index into `buckets` plus 1, or 0. */
+    VEC(struct length_bucket) buckets;
+};
+
+/* All zeros is empty. */
+struct lengths {
+    VEC(struct function_lengths *) by_function;
+};
+
+void lengths_deinit(struct lengths *lengths);
+
+MUST_USE struct error *lengths_add(struct lengths *lengths, const struct function *function,
+                                   const struct example *call);
+MUST_USE struct error *lengths_merge(struct lengths *lengths, const struct lengths *more);
+
+/* Returns a bucket, or NULL if no call fell in it. */
+const struct length_bucket *lengths_bucket(const struct lengths *lengths,
+                                           const struct function *function, enum measure measure,
+                                           unsigned index);
 
 #endif

@@ -9,8 +9,8 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "view/model/lengths.h"
 #include "view/model/range_totals.h"
+#include "view/model/sketch.h"
 
 /* A reason to give up a pass, such as Ctrl-C, or a page that no longer waits for the answer. */
 

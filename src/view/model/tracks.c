@@ -1,7 +1,7 @@
 #include "view/model/sketcher.h"
 
 #include "analysis/core/batch_view.h"
-#include "analysis/power/sleep_state.h"
+#include "analysis/power/power.h"
 #include "machine/sideband.h"
 #include "perfdata/modelled.h"
 #include "samples/synthesized.h"

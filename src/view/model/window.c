@@ -2,9 +2,6 @@
 
 #include <errno.h>
 
-#include "view/model/placing.h"
-#include "view/model/sketcher.h"
-
 enum {
     /* So few are sent at any zoom, so that a rare short call is not missed. */
     FEW_ITEMS = 20000,
