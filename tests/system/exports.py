@@ -191,14 +191,14 @@ class Timeline:
     def stacks(self):
         """The instructions of each."""
         stacks = Counter()
-        for piece in self.slices:
-            stacks[piece.stack] += piece.instructions
-            stacks[piece.stack[:-1]] -= piece.instructions
+        for entry in self.slices:
+            stacks[entry.stack] += entry.instructions
+            stacks[entry.stack[:-1]] -= entry.instructions
         assert all(weight >= 0 for stack, weight in stacks.items() if stack)
         return +stacks
 
     def calls(self):
-        return Counter(piece.stack[-1] for piece in self.slices if piece.category == "call")
+        return Counter(entry.stack[-1] for entry in self.slices if entry.category == "call")
 
 
 def read_chrome(data):

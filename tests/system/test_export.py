@@ -114,7 +114,7 @@ class Stacks(ScenarioCase):
         for least, kept in (("1ns", "main outer slow"), ("1us", "main outer slow"),
                             ("1001ns", "main slow"), ("0.0031ms", "main"), ("1s", "")):
             for timeline in self.timelines("--min-duration", least):
-                self.assertEqual([piece.stack[-1] for piece in timeline.slices], kept.split())
+                self.assertEqual([entry.stack[-1] for entry in timeline.slices], kept.split())
             self.export("sqlite", "--min-duration", least)
             self.assertEqual(self.query("SELECT function FROM calls_view ORDER BY start_ns, depth"),
                              [(name,) for name in kept.split()])
@@ -130,7 +130,7 @@ class Stacks(ScenarioCase):
         self.make_calls("tsc=0")
         for timeline in self.timelines():
             self.assertIn("no timestamps", timeline.note)
-            self.assertEqual([piece.end - piece.begin for piece in timeline.slices],
+            self.assertEqual([entry.end - entry.begin for entry in timeline.slices],
                              [13, 3, 2, 5, 1, 1, 3])
         self.assertEqual(list(exports.read_pprof(self.export("pprof"))[0]),
                          ["calls", "instructions"])

@@ -153,8 +153,8 @@ class Programs(exports.ExportCase, TracingCase):
         for timeline in (exports.read_perfetto(self.export("perfetto")),
                          exports.read_chrome(self.export("chrome"))):
             self.assertEqual((timeline.stacks(), timeline.calls()), (stacks, calls))
-            self.assertIn("yield", {piece.stack[-1] for piece in timeline.slices
-                                    if piece.category == "resumed"})
+            self.assertIn("yield", {entry.stack[-1] for entry in timeline.slices
+                                    if entry.category == "resumed"})
         self.export("sqlite")
         self.assertEqual(self.sqlite_stacks(), stacks)
 
