@@ -61,6 +61,14 @@ static bool parse_cache_divisor(const char *text, struct pt_settings *settings)
     return parse_perf_integer(text, &settings->cache_divisor) && settings->cache_divisor > 0;
 }
 
+static bool parse_fast_paths(const char *text, struct pt_settings *settings)
+{
+    bool is_on = true;
+    bool is_valid = config_parse_bool(text, &is_on);
+    settings->no_fast_paths = !is_on;
+    return is_valid;
+}
+
 static const struct variable {
     const char *name;
     bool (*parse)(const char *text, struct pt_settings *settings);
@@ -71,6 +79,7 @@ static const struct variable {
     {"intel-pt.mispred-all", parse_mispredict_all, "true or false"},
     {"intel-pt.max-loops", parse_max_loops, "a whole number from 0 to 2147483647"},
     {"intel-pt.cache-divisor", parse_cache_divisor, "a whole number from 1 to 2147483647"},
+    {"intel-pt.fast-paths", parse_fast_paths, "true or false"},
 };
 
 /* `value` is NULL if its line is malformed. */

@@ -18,6 +18,7 @@ struct pt_settings {
     bool mispredict_all;
     uint32_t max_loops;
     uint32_t cache_divisor; /* checked, but of no effect: the block store sizes itself */
+    bool no_fast_paths;     /* the decoder uses only its general loop */
 };
 
 /* A bad value is an error that names its file, its line and the expected form. */

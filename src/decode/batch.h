@@ -1,5 +1,5 @@
 /*
- * A batch: the decoder's output for a stretch of one stream.
+ * A batch is the decoder's output for a part of one stream.
  *
  * The flow is an array of 32-bit words that name the blocks that ran. All else is in a sparse
  * array of marks. A mark opens a span, which holds its step, if it has one, and then the flow up
@@ -9,8 +9,8 @@
  * An entry of the flow is a block's id above a two-bit tag. ENTRY_PART is followed by a word that
  * says which instructions ran. A taken indirect branch is followed by two words of target.
  *
- * Under `only_calls` the flow may leave out blocks that neither call nor return. ENTRY_LEAP is a
- * taken one after such a gap, and is followed first by two words of its own address.
+ * Under `only_calls` the flow may leave out blocks that neither call nor return. A taken block
+ * after such a gap has the tag ENTRY_AFTER_GAP, and is followed first by two words of its address.
  */
 #ifndef PTSCOPE_DECODE_BATCH_H
 #define PTSCOPE_DECODE_BATCH_H
@@ -28,7 +28,7 @@ enum {
     ENTRY_NOT_TAKEN = EDGE_NEXT,
     ENTRY_TAKEN = EDGE_TAKEN,
     ENTRY_PART = 2,
-    ENTRY_LEAP = ENTRY_PART | ENTRY_TAKEN,
+    ENTRY_AFTER_GAP = ENTRY_PART | ENTRY_TAKEN,
     ENTRY_TAG_BITS = 2,
     ENTRY_PART_WORDS = 2,
     ENTRY_ADDRESS_WORDS = 2,
@@ -36,40 +36,39 @@ enum {
 };
 
 struct entry_part {
-    uint32_t first : 8;
-    uint32_t count : 8;
-    uint32_t size : 15;
-    uint32_t taken : 1;
+    uint32_t first : 8; /* the index in the block of the first instruction that ran */
+    uint32_t count : 8; /* how many ran */
+    uint32_t size : 15; /* their bytes */
+    uint32_t taken : 1; /* the last is a branch that was taken */
 };
 
-/* Who was running, and in what. */
+/* Who was running, and with which code mapped. */
 struct trace_context {
-    struct thread_view thread;
-    const struct space *kernel;
-    uint64_t segment; /* numbers the place where the trace last started afresh; 0 is none */
-    uint32_t epoch;
-    uint32_t flags; /* the flow flags that every instruction of the flow has */
+    struct thread_view thread;  /* its ids are -1 if it is unknown */
+    const struct space *kernel; /* the kernel's code, or NULL */
+    uint64_t segment;           /* numbers the place where the trace last started afresh, or is 0 */
+    uint32_t epoch;             /* how many of the recording's records have passed */
+    uint32_t flags;             /* the flow flags that every instruction of the flow has */
 };
 
 struct mark {
-    uint32_t position;     /* of its first word of flow */
-    uint32_t instructions; /* how many the batch has before it */
-    uint64_t ip;           /* where its flow starts */
-    uint64_t time;         /* in ticks */
-    uint64_t merge_time;   /* the latest time so far, which orders it among other streams */
-    const struct trace_context *context;
-    struct step *step;
-    uint32_t awaited_epoch; /* the stream stood still until this one began; or 0 */
-    uint8_t ratio;          /* of the core's clock to the bus clock; 0 if unknown */
-    bool continues;         /* its flow is known to go on from that of the span before */
+    uint32_t position;                   /* the index of its first word of flow */
+    uint32_t instructions;               /* how many the batch has before it */
+    uint64_t ip;                         /* where its flow starts */
+    uint64_t time;                       /* in ticks */
+    uint64_t merge_time;                 /* the latest time so far; orders it among other streams */
+    const struct trace_context *context; /* that of its step and its flow */
+    struct step *step;                   /* NULL if it has none */
+    uint32_t awaited_epoch;              /* the stream stood still until this epoch; or 0 */
+    uint8_t ratio;                       /* of the core's clock to the bus clock; 0 if unknown */
+    bool continues;                      /* its flow is known to go on from the span before */
 };
 
-/* The last mark only closes the span before it. */
 struct batch {
     VEC(uint32_t) flow;
-    VEC(struct mark) marks;
-    struct arena arena;
-    size_t arena_size;
+    VEC(struct mark) marks; /* the last one only closes the span before it */
+    struct arena arena;     /* holds what the marks point to */
+    size_t arena_size;      /* the bytes that were put into it */
 };
 
 static inline size_t batch_size(const struct batch *batch)
@@ -112,7 +111,7 @@ static inline struct entry_part entry_part_at(const uint32_t *entry)
     return part;
 }
 
-/* The entry of the whole block that this part is the end of. */
+/* Returns the entry of the whole block that this part is the end of. */
 static inline uint32_t entry_of_whole(const uint32_t *last_part)
 {
     return (*last_part ^ ENTRY_PART) | entry_part_at(last_part).taken;
@@ -127,14 +126,15 @@ static inline uint32_t *entry_put_address(uint32_t *out, uint64_t address)
 /* Consecutive instructions of one block. */
 struct flow_run {
     const struct block *block;
-    uint64_t ip;
-    uint64_t end;  /* the address after them */
-    uint64_t next; /* where execution went */
-    unsigned first;
+    uint64_t ip;    /* the address of the first */
+    uint64_t end;   /* the address after the last */
+    uint64_t next;  /* where execution went */
+    unsigned first; /* the index of the first in the block */
     unsigned count;
     bool taken; /* they end in a branch that was taken */
 };
 
+/* Reads the flow of one span: flow_next() gives each run in turn, and then returns false. */
 struct flow_cursor {
     const struct block_store *blocks;
     const uint32_t *next;

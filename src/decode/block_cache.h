@@ -1,4 +1,4 @@
-/* From an address to its block. Each worker has a cache of its own, so a hit takes no lock. */
+/* Maps an address to its block. Each worker has a cache of its own, so a hit takes no lock. */
 #ifndef PTSCOPE_DECODE_BLOCK_CACHE_H
 #define PTSCOPE_DECODE_BLOCK_CACHE_H
 
@@ -10,7 +10,7 @@ enum {
     REGION_CACHE_SIZE = 64,
 };
 
-/* All zeros is an empty cache. */
+/* Both tables are direct-mapped. All zeros is an empty cache. */
 struct block_cache {
     struct cached_block {
         uint64_t ip;
@@ -43,10 +43,5 @@ static inline void block_cache_put(struct block_cache *cache, const struct space
 {
     *block_cache_slot(cache, ip) = (struct cached_block){ip, space, block, block->mode};
 }
-
-/* Goes to the store, and disassembles if need be. `block` is NULL if there is no instruction. */
-MUST_USE struct error *block_cache_load(struct block_cache *cache, struct block_store *store,
-                                        const struct mapping *mapping, uint64_t ip,
-                                        enum exec_mode mode, const struct block **block);
 
 #endif

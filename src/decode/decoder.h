@@ -1,9 +1,16 @@
 /*
- * The decoder of one stream: packets and code in, batches out. It runs on one thread at a time.
+ * The decoder of one stream takes packets and code, and fills batches. It runs on one thread at a
+ * time. This folder has what its users need, and the folders inside it have the parts:
  *
- * Right is what one decoder gives from the stream's start to its end. To go faster, others start
- * further on from a guess, and warm up over one PSB period. A guess is used only if, at the seam,
- * its state equals that of the decoder that got there the long way.
+ *   read   the packets of a stream, and the errata that affect them
+ *   time   the clock, the rules that date each step, and the periods of samples
+ *   core   the state machine, which handles every case and so defines the output
+ *   fast   loops for the common cases, which only do sooner what the core would do
+ *   run    the functions below
+ *
+ * The right output is that of one decoder from the stream's start to its end. To work in parallel,
+ * other decoders start further on from a guess at the state, and warm up over one PSB period. A
+ * guess is used only if its state then equals that of the decoder behind it. That PSB is a seam.
  */
 #ifndef PTSCOPE_DECODE_DECODER_H
 #define PTSCOPE_DECODE_DECODER_H
@@ -14,17 +21,16 @@
 
 struct decoder;
 
-/* At the first PSB from an offset on, as if the stream began there.
- * NULL if memory ran out, here and below. */
+/* Starts at the first PSB from `offset` on. This and the next return NULL if memory runs out. */
 struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index,
                                uint64_t offset);
 
-/* At a PSB further on than `behind`, from which it takes what the trace does not restate. */
+/* Starts at a PSB further on than `behind`, and copies what the trace does not restate. */
 struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset);
 
 void decoder_destroy(struct decoder *decoder);
 
-/* False where every guess would be wrong, as the state counts from the stream's start. */
+/* Returns false if every guess would be wrong, as the state counts from the stream's start. */
 bool decoder_can_guess(const struct decode_setup *setup);
 
 /* Runs a guess, with no output, to the end of the first PSB+ at or after `seam`. */
@@ -45,7 +51,7 @@ MUST_USE struct error *decoder_run(struct decoder *decoder, struct block_cache *
  */
 bool decoder_join(const struct decoder *behind, struct decoder *guess, struct batch *batch);
 
-/* The offset of the last PSB that was read. */
+/* Returns the offset of the last PSB that was read. */
 uint64_t decoder_last_psb(const struct decoder *decoder);
 
 bool decoder_is_finished(const struct decoder *decoder);

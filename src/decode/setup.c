@@ -1,11 +1,8 @@
 #include "decode/setup.h"
 
-#include "decode/errata.h"
 #include "decode/step.h"
 
-enum {
-    DEFAULT_MAX_LOOPS = 100000,
-};
+#define DEFAULT_MAX_LOOPS 100000
 
 static const struct time_conversion identity = {.multiplier = 1};
 
@@ -54,7 +51,7 @@ static void set_up_time(struct decode_setup *setup, const struct notes *notes)
         setup->khz_per_ratio = ticks_per_second / setup->rates.ratios.max_nonturbo / 1000;
 }
 
-/* The first tick that converts to `time` or later. */
+/* Returns the first tick that converts to `time` or later. */
 static uint64_t first_tick_at(const struct time_conversion *conversion, uint64_t time)
 {
     if ((int64_t)(time - conversion->zero) <= 0)
@@ -163,7 +160,14 @@ struct error *decode_setup_init(const struct recording *recording,
 void decode_setup_deinit(struct decode_setup *setup)
 {
     block_store_destroy(setup->blocks);
-    filter_regions_deinit(&setup->filters);
+    vec_deinit(&setup->filters.list);
+    free(setup->filters.text);
     free(setup->record_merge_times);
     free(setup->windows);
+}
+
+bool stream_follows_cpu(const struct decode_setup *setup, const struct stream *stream)
+{
+    return stream->cpu >= 0 &&
+           (stream->tid == -1 || setup->recording->pt.switches != PT_SWITCH_NONE);
 }

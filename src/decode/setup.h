@@ -2,13 +2,10 @@
 #ifndef PTSCOPE_DECODE_SETUP_H
 #define PTSCOPE_DECODE_SETUP_H
 
-#include "decode/clock.h"
-#include "decode/period.h"
-#include "decode/regions.h"
+#include "decode/time/period.h"
 #include "image/block.h"
-#include "machine/recording.h"
 
-/* Both ends are inside. 0 leaves an end open. */
+/* Both ends are inside the range. An end of 0 is open. */
 struct time_range {
     uint64_t start;
     uint64_t end;
@@ -16,8 +13,8 @@ struct time_range {
 
 enum decode_depth {
     DECODE_ALL,
-    DECODE_ADDRESSES, /* only the addresses that packets hold; no code is read */
-    DECODE_PSBS,      /* only PSB+ */
+    DECODE_ADDRESSES, /* --itrace=q: only the addresses that packets hold; no code is read */
+    DECODE_PSBS,      /* --itrace=qq: only PSB+ */
 };
 
 enum period_unit {
@@ -27,63 +24,89 @@ enum period_unit {
 };
 
 struct decode_options {
-    uint32_t wanted; /* step kinds */
-    uint64_t period; /* for STEP_INSTRUCTION; 0 is every one */
-    enum period_unit period_unit;
-    enum decode_depth depth;
-    bool only_calls;   /* of the flow, calls, returns and each context's first branch will do */
-    bool steps_only;   /* every step is written, and the flow stays empty */
-    bool count_cycles; /* implies steps_only */
-    bool approximate_cycles; /* also where the count lags behind the instruction */
-    bool ignore_time;
-    bool ticks_are_time;
-    const struct time_range *ranges; /* in nanoseconds, in order */
-    size_t range_count;
-    struct pt_settings settings;
+    uint32_t wanted;              /* the step kinds to write */
+    uint64_t period;              /* between two STEP_INSTRUCTIONs; 0 selects every instruction */
+    enum period_unit period_unit; /* what `period` counts */
+    enum decode_depth depth;      /* how much of the trace is read */
+    bool only_calls;   /* the flow needs only calls, returns and each context's first branch */
+    bool steps_only;   /* every step is written, wanted or not, and the flow stays empty */
+    bool count_cycles; /* steps get totals of cycles and instructions; implies `steps_only` */
+    bool approximate_cycles;         /* --itrace=A: totals need not be exact to the instruction */
+    bool ignore_time;                /* --itrace=Z: decode as if there were no timestamps */
+    bool ticks_are_time;             /* --itrace=T: TSC ticks are not converted */
+    const struct time_range *ranges; /* the times to decode, in nanoseconds and in order */
+    size_t range_count;              /* 0 decodes all */
+    struct pt_settings settings;     /* from the user's configuration */
 };
+
+/*
+ * One of the address filters that a trace was recorded with. A TIP.PGD does not say which branch
+ * left the traced regions, so the decoder tests each direct branch on the way.
+ */
+struct filter_region {
+    const char *path; /* NULL for the kernel */
+    uint64_t start;   /* a file offset, or a kernel address */
+    uint64_t size;
+    bool stops; /* tracing stops inside it; otherwise tracing runs only inside such regions */
+};
+
+struct filter_regions {
+    VEC(struct filter_region) list;
+    char *text; /* holds the paths */
+};
+
+/* Parses NULL, or a string such as "filter 0x1000/0x80@/bin/ls", into `regions`, which is zeros. */
+MUST_USE struct error *filter_regions_init(const char *filter, struct filter_regions *regions);
+
+/* Whether tracing is off at this offset in a file or, if `path` is NULL, at this kernel address. */
+bool filter_regions_exclude(const struct filter_regions *regions, const char *path,
+                            uint64_t offset);
 
 struct decode_setup {
     const struct recording *recording;
-    struct decode_options options;
-    struct block_store *blocks;
+    struct decode_options options; /* as given, but adjusted to what the recording has */
+    struct block_store *blocks;    /* the code that any decoder has disassembled */
 
-    bool has_branches;
-    bool compresses_returns;
-    bool expects_cyc;
-    bool has_cyc_threshold;
-    unsigned errata;
-    uint32_t max_loops;
-    struct filter_regions filters;
+    bool has_branches;             /* the trace has TNT and TIP packets */
+    bool compresses_returns;       /* a return may be a TNT bit */
+    bool expects_cyc;              /* CYC packets were enabled */
+    bool has_cyc_threshold;        /* a CYC need not come before each packet */
+    unsigned errata;               /* those of the CPU that made the trace */
+    uint32_t max_loops;            /* limits the direct branches between two packets */
+    struct filter_regions filters; /* where tracing was on */
 
-    bool is_timed;
-    struct time_conversion conversion;
-    struct clock_rates rates;
-    uint64_t khz_per_ratio;
-    struct time_range *windows; /* the ranges, in ticks */
-    size_t window_count;
-    uint64_t *record_merge_times; /* each record comes before the marks that have reached its own */
+    bool is_timed;                     /* the trace and the records can be put in one order */
+    struct time_conversion conversion; /* between ticks and perf's nanoseconds */
+    struct clock_rates rates;          /* between ticks, crystal ticks and cycles */
+    uint64_t khz_per_ratio;            /* turns a CBR into a frequency */
+    struct time_range *windows;        /* the options' ranges, in ticks */
+    size_t window_count;               /* 0 if there are none, or if the trace is not timed */
+    uint64_t *record_merge_times; /* a record comes before the marks that reach its merge time */
 
-    struct period period;
-    bool every_instruction;
-    bool wants_flow;
-    bool marks_every_time; /* another stream's output may fall between any two times */
+    struct period period;   /* selects the instructions that become steps */
+    bool every_instruction; /* the period selects them all, so the flow can stand for them */
+    bool wants_flow;        /* batches get flow, and not only steps */
+    bool marks_every_time;  /* another stream's output may fall between any two times */
 
-    /* Where the kernel switches threads, and where it reports that; 0 if the trace is not tied. */
-    uint64_t switch_address;
-    uint64_t switch_report_address;
+    /* These are 0 unless switch records are paired with the kernel's branches. */
+    uint64_t switch_address;        /* where the kernel switches threads */
+    uint64_t switch_report_address; /* where it writes the record of that */
 };
 
 MUST_USE struct error *decode_setup_init(const struct recording *recording,
                                          const struct decode_options *options,
                                          const struct notes *notes, struct decode_setup *setup);
 
-/* Also after a failure. */
+/* It must be called even if decode_setup_init() has failed. */
 void decode_setup_deinit(struct decode_setup *setup);
 
-/* What `is_timed` will be, unless an option changes how time is read. */
+/* Whether a stream runs whatever its CPU does, and not one thread. */
+bool stream_follows_cpu(const struct decode_setup *setup, const struct stream *stream);
+
+/* Returns what `is_timed` will be, unless an option changes how time is read. */
 bool recording_is_timed(const struct recording *recording);
 
-/* Without time, a stream is decoded whole just before a record. Streams there go in order. */
+/* Without time, a whole stream is placed just before a record, after the streams before it. */
 static inline uint64_t timeless_merge_time(const struct decode_setup *setup, uint32_t epoch,
                                            size_t stream_index)
 {

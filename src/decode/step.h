@@ -1,5 +1,5 @@
 /*
- * A step: one moment of a trace at which something happens. Several things can happen in one
+ * A step is one moment of a trace at which something happens. Several things can happen in one
  * step, such as a branch that also ends the trace and is the Nth instruction.
  */
 #ifndef PTSCOPE_DECODE_STEP_H
@@ -105,42 +105,41 @@ struct event_datum {
 };
 
 struct step {
-    uint32_t kinds;
-    uint32_t flags;
-    uint64_t from;
-    uint64_t to;
-    uint64_t offset; /* how far the stream has been read */
+    uint32_t kinds;      /* what happens, as enum step_kind */
+    uint32_t flags;      /* what sort of branch it is, as enum flow_flag */
+    uint64_t from;       /* where it happens; 0 where tracing begins */
+    uint64_t to;         /* a branch's target, or 0 */
+    uint64_t offset;     /* how far the stream has been read */
+    const uint8_t *code; /* the last instruction that ran, even if the step is no instruction */
+    uint8_t code_size;   /* its bytes */
 
-    /* The last instruction walked. As in perf, a step that is no instruction shows it too. */
-    const uint8_t *code;
-    uint8_t code_size;
+    bool from_guest;         /* a virtual machine ran before the step */
+    bool to_guest;           /* one runs after it */
+    bool has_exact_ip;       /* a FUP gave the event's address */
+    bool interrupts_enabled; /* the interrupt flag after the step */
+    bool has_exact_cycles;   /* `cycles` is good enough for IPC */
+    uint16_t cbr;            /* the payload of the last CBR packet */
 
-    bool from_guest;
-    bool to_guest;
-    bool has_exact_ip; /* a FUP gave the event's address */
-    bool interrupts_enabled;
-    bool has_exact_cycles;
-    uint16_t cbr;
+    uint64_t period;       /* the instructions since the last STEP_INSTRUCTION */
+    uint64_t instructions; /* the stream's total, under `count_cycles` */
+    uint64_t cycles;       /* likewise */
+    uint64_t psb_offset;   /* the offset of the last PSB, as perf shows it */
 
-    uint64_t period;       /* instructions since the last STEP_INSTRUCTION */
-    uint64_t instructions; /* totals, where cycles are counted */
-    uint64_t cycles;
-
-    uint64_t psb_offset;
+    /* Each of these is the payload of the packet that it is named after, for a step of its kind. */
     uint64_t ptwrite;
     uint64_t mwait;
     uint64_t pwre;
     uint64_t pwrx;
-    uint64_t maintenance; /* the payload of an MNT */
+    uint64_t maintenance;
 
-    const struct pebs_item *items;
-    const struct event_datum *data;
+    const struct pebs_item *items;  /* the record of a STEP_PEBS */
+    const struct event_datum *data; /* the EVD packets of a STEP_EVENT */
     uint16_t item_count;
     uint8_t datum_count;
-    uint8_t event_type;
-    uint8_t event_vector;
+    uint8_t event_type;   /* from the CFE packet of a STEP_EVENT */
+    uint8_t event_vector; /* likewise */
 
-    enum trace_error error;
+    enum trace_error error;    /* that of a STEP_ERROR */
     const struct dso *missing; /* the binary that was not found, if that is the error's cause */
 };
 

@@ -1,8 +1,7 @@
+/* Each read_ function returns false for a reserved encoding. The cursor notes a short read. */
 #include "base/cursor.h"
 #include "packet/opcodes.h"
 #include "packet/packet.h"
-
-/* Each reader returns false for a reserved encoding, and leaves a short read to the cursor. */
 
 static bool read_value(struct cursor *in, enum packet_type type, size_t size, struct packet *packet)
 {
@@ -144,7 +143,7 @@ static bool read_evd(struct cursor *in, struct packet *packet)
     return true;
 }
 
-/* The packets whose second byte also says whether a FUP follows. */
+/* Reads one of the packets whose second byte also says whether a FUP follows. */
 static bool read_event(struct cursor *in, uint8_t opcode, struct packet *packet)
 {
     packet->has_fup = opcode & HAS_FUP_BIT;
@@ -258,24 +257,10 @@ enum packet_status packet_decode(const uint8_t *data, size_t size, uint8_t item_
 
 uint8_t packet_next_item_size(const struct packet *packet, uint8_t item_size)
 {
-    switch (packet->type) {
-    case PACKET_BBP:
+    const uint32_t within_block = PACKETS_TIMING | PACKET_BIT(BIP) | PACKET_BIT(PAD) |
+                                  PACKET_BIT(FUP) | PACKET_BIT(EXSTOP) | PACKET_BIT(PWRE) |
+                                  PACKET_BIT(PWRX);
+    if (packet->type == PACKET_BBP)
         return packet->bbp.item_size;
-    /* What the processor may emit in the middle of a block. */
-    case PACKET_BIP:
-    case PACKET_PAD:
-    case PACKET_FUP:
-    case PACKET_TSC:
-    case PACKET_TMA:
-    case PACKET_MTC:
-    case PACKET_CYC:
-    case PACKET_CBR:
-    case PACKET_MNT:
-    case PACKET_EXSTOP:
-    case PACKET_PWRE:
-    case PACKET_PWRX:
-        return item_size;
-    default:
-        return 0;
-    }
+    return packet_is_in(packet, within_block) ? item_size : 0;
 }

@@ -1,7 +1,6 @@
+/* Each put_ function writes at `out`, and returns the end of what it wrote. */
 #include "packet/opcodes.h"
 #include "packet/packet.h"
-
-/* Each writer returns the end of what it wrote. */
 
 static uint8_t *put(uint8_t *out, uint64_t value, unsigned size)
 {

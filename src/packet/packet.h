@@ -17,6 +17,7 @@ enum {
     PACKET_SHORT_TNT_BITS = 6,
 };
 
+/* Each comment names the members of `struct packet` that the type uses. */
 enum packet_type {
     PACKET_PAD,
     PACKET_PSB,
@@ -50,6 +51,16 @@ enum packet_type {
     PACKET_EVD,       /* evd */
     PACKET_TRIG,      /* trig, has_fup */
 };
+
+/* A set of packet types is the OR of their bits, such as PACKET_BIT(TNT) | PACKET_BIT(TIP). */
+#define PACKET_BIT(name) (1U << PACKET_##name)
+#define PACKETS_TIP (PACKET_BIT(TIP) | PACKET_BIT(TIP_PGE) | PACKET_BIT(TIP_PGD))
+#define PACKETS_MODE                                                                               \
+    (PACKET_BIT(MODE_EXEC) | PACKET_BIT(MODE_TSX) | PACKET_BIT(PIP) | PACKET_BIT(VMCS))
+/* These say nothing of the flow, and may come between any two others. */
+#define PACKETS_TIMING                                                                             \
+    (PACKET_BIT(TSC) | PACKET_BIT(TMA) | PACKET_BIT(MTC) | PACKET_BIT(CYC) | PACKET_BIT(CBR) |     \
+     PACKET_BIT(MNT))
 
 /* How many bytes of an address a packet holds, and where the rest come from. */
 enum ip_form {
@@ -131,6 +142,11 @@ struct packet {
     };
 };
 
+static inline bool packet_is_in(const struct packet *packet, uint32_t types)
+{
+    return types >> packet->type & 1;
+}
+
 enum packet_status {
     PACKET_OK,
     PACKET_TRUNCATED,
@@ -173,5 +189,18 @@ struct packet_ip packet_ip_compress(uint64_t ip, uint64_t last_ip);
 
 /* The first PSB that lies wholly in the range, or NULL. */
 const uint8_t *packet_find_psb(const uint8_t *data, size_t size);
+
+/* Visits the packets of a buffer. Damage is skipped up to the next PSB. */
+struct packet_iterator {
+    const uint8_t *next; /* the next packet, or NULL if no PSB is left to go on from */
+    const uint8_t *end;
+    uint8_t item_size; /* as for packet_decode() */
+};
+
+/* Returns an iterator that starts at the buffer's first PSB. */
+struct packet_iterator packet_iterate(const uint8_t *data, size_t size);
+
+/* Returns false when there are no more packets. */
+bool packet_next(struct packet_iterator *iterator, struct packet *packet);
 
 #endif

@@ -7,7 +7,7 @@
  * The search touches every page, and many commands read only a little of a long trace. So unless
  * asked, it covers only the file's end, and each decoder searches the rest just ahead of itself.
  */
-#include "packet/walk.h"
+#include "packet/packet.h"
 #include "perfdata/modelled.h"
 #include "perfdata/pt_info.h"
 #include "perfdata/reader.h"
@@ -83,10 +83,10 @@ static size_t size_of_whole_packets(const uint8_t *data, size_t size)
         start = packet_find_psb(data + size - window, window);
 
     struct packet packet;
-    struct packet_walk walk = {start ? start : data, data + size, 0};
-    size_t whole = (size_t)(walk.next - data);
-    while (packet_walk_next(&walk, &packet))
-        whole = (size_t)(walk.next - data);
+    struct packet_iterator packets = {start ? start : data, data + size, 0};
+    size_t whole = (size_t)(packets.next - data);
+    while (packet_next(&packets, &packet))
+        whole = (size_t)(packets.next - data);
     return whole;
 }
 

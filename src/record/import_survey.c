@@ -1,6 +1,6 @@
 #include "record/import_survey.h"
 
-#include "packet/walk.h"
+#include "packet/packet.h"
 
 enum {
     MTC_PERIOD_COUNT = 16,
@@ -138,8 +138,8 @@ void import_survey_take(const struct mapped_file *trace, const struct import_map
 {
     *survey = (struct import_survey){0};
     struct scan scan = {.survey = survey, .maps = maps};
-    struct packet_walk walk = packet_walk_over(trace->data, trace->size);
-    for (struct packet packet; packet_walk_next(&walk, &packet);)
+    struct packet_iterator packets = packet_iterate(trace->data, trace->size);
+    for (struct packet packet; packet_next(&packets, &packet);)
         take_packet(&scan, &packet);
     choose_mtc_period(scan.period_scores, survey);
 }

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "packet/walk.h"
+#include "packet/packet.h"
 
 enum {
     LONGEST_LOSS = 4 * PACKET_MAX_SIZE
@@ -98,8 +98,8 @@ struct error *derived_file_finish(struct derived_file *file, struct error *error
 static size_t encode_loss(const uint8_t *psb, size_t size, uint8_t out[static LONGEST_LOSS])
 {
     size_t length = packet_encode(&(struct packet){.type = PACKET_OVF}, out);
-    struct packet_walk walk = {psb, psb + size, 0};
-    for (struct packet packet; packet_walk_next(&walk, &packet) && packet.type != PACKET_PSBEND &&
+    struct packet_iterator packets = {psb, psb + size, 0};
+    for (struct packet packet; packet_next(&packets, &packet) && packet.type != PACKET_PSBEND &&
                                length + PACKET_MAX_SIZE <= LONGEST_LOSS;) {
         if (packet.type == PACKET_TSC) {
             length += packet_encode(&packet, out + length);

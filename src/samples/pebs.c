@@ -1,7 +1,7 @@
 /* The layout is that of the Intel SDM, volume 3, "PEBS output to Intel Processor Trace". */
 #include "samples/sample.h"
 
-#include "decode/errata.h"
+#include "decode/setup.h"
 
 enum block_type {
     BLOCK_REGISTERS = 1,

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "decode/schedule.h"
+#include "decode/setup.h"
 
 void selection_deinit(struct selection *selection)
 {

@@ -1,6 +1,6 @@
 /* The input is a trace. Whatever decodes as a packet must survive a round trip. */
 #include "fuzz.h"
-#include "packet/walk.h"
+#include "packet/packet.h"
 
 static void check_round_trip(const struct packet *packet, uint8_t item_size)
 {
@@ -26,9 +26,9 @@ void fuzz_packets(struct cursor input)
 {
     check_psb_search(input);
     struct packet packet;
-    for (struct packet_walk walk = packet_walk_over(input.data, input.size);
-         packet_walk_next(&walk, &packet);) {
-        REQUIRE(packet.size > 0 && walk.next <= walk.end);
+    for (struct packet_iterator packets = packet_iterate(input.data, input.size);
+         packet_next(&packets, &packet);) {
+        REQUIRE(packet.size > 0 && packets.next <= packets.end);
         check_round_trip(&packet, packet.type == PACKET_BIP ? packet.bip.size : 0);
     }
 }

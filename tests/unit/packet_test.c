@@ -1,4 +1,4 @@
-#include "packet/walk.h"
+#include "packet/packet.h"
 #include "support.h"
 
 #define BYTES(literal) (const uint8_t *)(literal), sizeof(literal) - 1
@@ -214,14 +214,14 @@ static void a_walk_tracks_blocks_and_resumes_after_damage(void **state)
         PACKET_PSB, PACKET_BBP, PACKET_MTC, PACKET_BIP,
         PACKET_BEP, PACKET_TNT, PACKET_PSB, PACKET_PSBEND,
     };
-    struct packet_walk walk = packet_walk_over(
+    struct packet_iterator packets = packet_iterate(
         BYTES("\x06" PSB "\x02\x63\x84\x59\1\x1c\0\0\0\0\x02\x33\x1c\x05\x06" PSB "\x02\x23\x19"));
     struct packet packet = {0};
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
-        assert_true(packet_walk_next(&walk, &packet));
+        assert_true(packet_next(&packets, &packet));
         assert_int_equal(packet.type, expected[i]);
     }
-    assert_false(packet_walk_next(&walk, &packet));
+    assert_false(packet_next(&packets, &packet));
 }
 
 int main(void)

@@ -1,5 +1,5 @@
 /* The traces here come from a model of the two clocks, as the SDM describes them. */
-#include "decode/ratios.h"
+#include "decode/time/clock.h"
 #include "packet/packet.h"
 #include "support.h"
 

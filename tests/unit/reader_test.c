@@ -1,5 +1,5 @@
 /* The reader's search for holes goes in steps, which must neither show nor repeat work. */
-#include "decode/reader.h"
+#include "decode/read/reader.h"
 
 #include "perfdata/zeros.h"
 #include "support.h"

@@ -3,7 +3,7 @@
  * stretch, as in the command's output, is a run of buffers that continue each other.
  */
 #include "analysis/check/audit.h"
-#include "decode/reader.h"
+#include "decode/read/reader.h"
 
 struct stream_progress {
     const struct stream *stream;

@@ -3,7 +3,7 @@
 #include "analysis/pass/pass.h"
 
 #include "base/order.h"
-#include "decode/psb_time.h"
+#include "decode/setup.h"
 
 enum {
     PROBES_PER_SHARD = 16,

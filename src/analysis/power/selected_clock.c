@@ -1,6 +1,6 @@
 #include "analysis/power/power.h"
 
-#include "decode/schedule.h"
+#include "decode/setup.h"
 
 static bool selects(const struct selected_clock *clock, int32_t tid, uint32_t epoch)
 {

@@ -1,8 +1,7 @@
 #include "analysis/tail/collector.h"
 
 #include "base/order.h"
-#include "decode/psb_time.h"
-#include "decode/schedule.h"
+#include "decode/setup.h"
 
 enum {
     FIRST_BUDGET = 32 << 10 /* This is twice the usual distance between PSBs. */

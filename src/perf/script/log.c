@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/output_file.h"
-#include "decode/reader.h"
+#include "decode/read/reader.h"
 #include "perf/dump/dump.h"
 
 enum {

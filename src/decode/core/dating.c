@@ -1,0 +1,85 @@
+/* Gives each step its time, by the rules of time/timing.h, and passes the records up to that time.
+ */
+#include "decode/core/state.h"
+
+/* Moves the stream's time, and with it the sideband and the place among other streams. */
+static void set_time(struct decoder *decoder, uint64_t time)
+{
+    const struct decode_setup *setup = decoder->setup;
+    struct decoder_state *state = &decoder->state;
+    if (!setup->is_timed)
+        return;
+    decoder->needs_mark |= time != state->timing.shown;
+    state->timing.shown = time;
+    if (unlikely(setup->window_count)) {
+        windows_follow_time(decoder);
+        /* Past the last window, the stream gives up its place among the others at once. */
+        if (state->window == setup->window_count && state->has_started)
+            return;
+    }
+    state->has_started |= time != 0;
+
+    if (time > state->merge_time) {
+        state->merge_time = time;
+        if (time >= setup->record_merge_times[state->schedule.epoch]) {
+            schedule_advance(&state->schedule, setup, decoder->stream, time);
+            output_refresh_context(decoder);
+        }
+        if (setup->marks_every_time && !decoder->is_warming_up)
+            output_mark(decoder, state->ip, time, NULL);
+    }
+}
+
+/* Shows a time that has applied, at a step that needs no estimate. Time then never goes back. */
+void dating_show(struct decoder *decoder, uint64_t time)
+{
+    set_time(decoder, MAX(decoder->state.timing.shown, time));
+}
+
+/* Dates a sampled instruction that does not branch. */
+void dating_instruction(struct decoder *decoder)
+{
+    if (clock_applies(true, packet_use_of(&decoder->state)))
+        timing_apply(&decoder->state.timing);
+    dating_show(decoder, decoder->state.timing.applied);
+}
+
+/* Dates any step. No packet times the way back from the kernel, so perf estimates that. */
+void dating_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to,
+                 uint32_t flags)
+{
+    const struct decode_setup *setup = decoder->setup;
+    struct decoder_state *state = &decoder->state;
+    struct timing *timing = &state->timing;
+    if (clock_applies(true, packet_use_of(state)))
+        timing_apply(timing);
+    if (kinds & STEP_PSB && timing->clock.last_tsc)
+        timing->applied = timing->clock.last_tsc;
+
+    bool enters_user = to && !is_kernel_address(to) && (!from || is_kernel_address(from));
+    if (state->has_started &&
+        (enters_user || schedule_is_unsure_switch(&state->schedule, setup, to, flags)))
+        set_time(decoder, timing_estimate(timing, &setup->rates));
+    else
+        dating_show(decoder, timing->applied);
+}
+
+/* Changes the thread, and perhaps the time, if the branch that was just written is a switch. */
+void dating_follow_switch(struct decoder *decoder, uint64_t to, uint32_t flags)
+{
+    struct decoder_state *state = &decoder->state;
+    if (state->schedule.state == SWITCH_UNPAIRED || state->is_muted)
+        return;
+    int32_t tid = state->schedule.tid;
+    uint64_t time =
+        schedule_take_branch(&state->schedule, decoder->setup, decoder->stream, to, flags);
+    if (time || tid != state->schedule.tid)
+        output_refresh_context(decoder);
+    if (!time)
+        return;
+    size_t marks = decoder->batch->marks.count;
+    uint32_t epoch = state->schedule.epoch;
+    set_time(decoder, time);
+    if (decoder->batch->marks.count > marks)
+        vec_last(&decoder->batch->marks)->awaited_epoch = epoch;
+}

@@ -1,0 +1,202 @@
+/* Reads packets, and takes those that give an address, a time or a mode. */
+#include "decode/core/state.h"
+
+/* Reads the next packet. At a gap, a bad byte or the end, it handles that and returns false. */
+bool packets_next(struct decoder *decoder, struct packet *packet)
+{
+    struct decoder_state *state = &decoder->state;
+    enum read_result result;
+    while ((result = reader_read(&state->reader, packet)) == READ_BUFFER_END) {
+        if (!sync_next_buffer(decoder))
+            return false;
+    }
+    if (likely(result == READ_PACKET))
+        return true;
+    if (result == READ_HOLE) {
+        sync_pass_hole(decoder);
+        return false;
+    }
+
+    state->in_transaction = false;
+    clock_lose_crystal(&state->timing.clock);
+    emit_error(decoder, TRACE_ERROR_BAD_PACKET);
+    return false;
+}
+
+/* Updates the last IP. Returns false if the packet has no address. */
+bool packets_take_ip(struct decoder *decoder, const struct packet *packet)
+{
+    if (packet->ip.form == IP_SUPPRESSED)
+        return false;
+    decoder->state.last_ip = packet_ip_expand(packet->ip, decoder->state.last_ip);
+    decoder->state.has_last_ip = true;
+    return true;
+}
+
+void packets_take_timing(struct decoder *decoder, const struct packet *packet, bool in_psb)
+{
+    const struct decode_setup *setup = decoder->setup;
+    struct decoder_state *state = &decoder->state;
+    if (packet->type == PACKET_MNT) {
+        output_maintenance(decoder, packet->value);
+        return;
+    }
+    unsigned old_ratio = clock_ratio(&state->timing.clock);
+    if (clock_take(&state->timing.clock, &setup->rates, &state->reader, packet))
+        state->timing.since_clock = 0;
+    if (setup->options.count_cycles) {
+        timing_count_cycles(&state->timing, &setup->rates, packet, old_ratio, state->is_tracing,
+                            in_psb);
+    }
+    decoder->is_settled = false;
+}
+
+/* Takes one of PACKETS_MODE. Returns false for any other packet. */
+bool packets_take_mode(struct decoder *decoder, const struct packet *packet)
+{
+    struct decoder_state *state = &decoder->state;
+    if (!packet_is_in(packet, PACKETS_MODE))
+        return false;
+    if (packet->type == PACKET_MODE_EXEC) {
+        state->next_mode.exec = (uint8_t)packet->exec.mode;
+        state->next_mode.has_exec = true;
+        state->next_mode.interrupts_enabled = packet->exec.interrupts_enabled;
+    } else if (packet->type == PACKET_MODE_TSX) {
+        state->in_transaction = packet->tsx.in_transaction;
+    } else if (packet->type == PACKET_PIP) {
+        state->next_mode.guest = packet->pip.non_root;
+    }
+    decoder->is_settled = false;
+    return true;
+}
+
+/* Makes the execution mode and the guest bit current. The interrupt flag has its own step. */
+void packets_apply_mode(struct decoder *decoder)
+{
+    struct cpu_mode *mode = &decoder->state.mode;
+    const struct cpu_mode *next = &decoder->state.next_mode;
+    if (mode->exec != next->exec || mode->guest != next->guest) {
+        decoder->block = NULL;
+        decoder->stale_returns = decoder->returns.count;
+    }
+    mode->exec = next->exec;
+    mode->has_exec = next->has_exec;
+    mode->guest = next->guest;
+}
+
+/* Makes the whole mode current, at a branch that has a packet of its own. */
+void packets_apply_mode_at_branch(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    packets_apply_mode(decoder);
+    if (state->mode.interrupts_enabled != state->next_mode.interrupts_enabled)
+        events_show_interrupt_flag(decoder);
+}
+
+void packets_stop_tracing(struct decoder *decoder)
+{
+    decoder->state.is_tracing = false;
+    period_note_gap(&decoder->state.period);
+}
+
+/* Moves to the packet's address and returns it. Returns 0 if it has none. */
+static uint64_t follow_packet(struct decoder *decoder, const struct packet *packet)
+{
+    if (!packets_take_ip(decoder, packet))
+        return 0;
+    jump_to(decoder, decoder->state.last_ip);
+    return decoder->state.ip;
+}
+
+static void start_tracing(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    state->is_tracing = true;
+    state->after_overflow = false;
+    if (decoder->setup->options.count_cycles)
+        timing_resume_cycles(&state->timing);
+    packets_apply_mode(decoder);
+    decoder->step.from_guest = state->mode.guest;
+}
+
+/* Takes a TIP.PGE, which is a branch from nowhere. */
+void packets_take_enable(struct decoder *decoder, const struct packet *packet)
+{
+    /* An MWAIT while tracing was off has no FUP, and must not claim the next one. */
+    if (decoder->state.pending.kinds & STEP_MWAIT && events_bind(decoder))
+        events_emit(decoder);
+    start_tracing(decoder);
+    if (packet->ip.form == IP_SUPPRESSED)
+        return;
+    packets_apply_mode_at_branch(decoder);
+    emit_step(decoder, STEP_BRANCH, 0, follow_packet(decoder, packet));
+    addresses_sample_ip(decoder);
+}
+
+/* Reads on to the packet that says where a branch went. Any other is an error, and stays unread. */
+static bool next_destination(struct decoder *decoder, struct packet *packet)
+{
+    for (;;) {
+        struct reader before = decoder->state.reader;
+        if (!packets_next(decoder, packet))
+            return false;
+        if (packet_is_in(packet, PACKETS_TIP))
+            return true;
+
+        if (packet->type == PACKET_OVF) {
+            sync_take_overflow(decoder);
+            return false;
+        }
+        if (packet_is_in(packet, PACKETS_TIMING)) {
+            packets_take_timing(decoder, packet, false);
+        } else if (packet->type == PACKET_MODE_TSX || !packets_take_mode(decoder, packet)) {
+            decoder->state.reader = before;
+            sync_lose(decoder, TRACE_ERROR_MISMATCH);
+            return false;
+        }
+    }
+}
+
+/* Finishes an interrupt, fault or abort whose FUP has been reached. Returns its target, or 0. */
+uint64_t packets_finish_async(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    struct step *step = &decoder->step;
+    if (!(step->flags & FLOW_ABORT))
+        step->flags |= FLOW_ASYNC;
+
+    struct packet packet;
+    if (!next_destination(decoder, &packet))
+        return 0;
+
+    uint64_t from = state->ip;
+    if (packet.type == PACKET_TIP_PGE) {
+        start_tracing(decoder);
+        step->flags |= FLOW_TRACE_BEGIN;
+        from = 0;
+    } else if (packet.type == PACKET_TIP_PGD) {
+        packets_stop_tracing(decoder);
+        packets_apply_mode(decoder);
+        step->flags |= FLOW_TRACE_END;
+    } else {
+        packets_apply_mode_at_branch(decoder);
+    }
+    uint64_t to = follow_packet(decoder, &packet);
+    emit_step(decoder, 0, from, to);
+    return to;
+}
+
+/* Reads a TIP that the processor has held back until after the TNT that has later branches. */
+bool packets_take_deferred_tip(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    struct reader before = state->reader;
+    struct packet packet;
+    if (!next_destination(decoder, &packet))
+        return false;
+    if (packet.type == PACKET_TIP && packets_take_ip(decoder, &packet))
+        return true;
+    state->reader = before;
+    sync_lose(decoder, TRACE_ERROR_MISMATCH);
+    return false;
+}

@@ -1,0 +1,144 @@
+#include "decode/core/schedule.h"
+
+#include "base/order.h"
+#include "decode/step.h"
+
+struct change_list {
+    const struct cpu_change *items;
+    size_t count;
+};
+
+static struct change_list changes_of(const struct decode_setup *setup, const struct stream *stream)
+{
+    struct change_list changes = {0};
+    if (stream_follows_cpu(setup, stream))
+        changes.items = machine_cpu_changes(setup->recording->machine, stream->cpu, &changes.count);
+    return changes;
+}
+
+void schedule_init(struct schedule *schedule, const struct decode_setup *setup,
+                   const struct stream *stream)
+{
+    *schedule = (struct schedule){
+        .tid = stream_follows_cpu(setup, stream) ? -1 : stream->tid,
+        .next_tid = -1,
+        .state = setup->switch_address ? SWITCH_NOT_TRACING : SWITCH_UNPAIRED,
+    };
+}
+
+void schedule_jump(struct schedule *schedule, const struct decode_setup *setup,
+                   const struct stream *stream, uint32_t epoch)
+{
+    struct change_list changes = changes_of(setup, stream);
+    size_t before = schedule->changes_seen;
+    size_t seen = before + PARTITION_POINT(i, changes.count - before,
+                                           changes.items[before + i].epoch <= epoch);
+    if (seen > before) {
+        schedule->tid = changes.items[seen - 1].tid;
+        schedule->next_tid = -1;
+    }
+    schedule->changes_seen = (uint32_t)seen;
+    schedule->epoch = epoch;
+}
+
+static void pair_change(struct schedule *schedule, const struct cpu_change *change)
+{
+    if (change->kind == CPU_SWITCH && schedule->state != SWITCH_BRANCH_DUE) {
+        schedule->next_tid = change->tid;
+        schedule->state = SWITCH_BRANCH_DUE;
+        return;
+    }
+    schedule->tid = change->tid;
+    if (change->kind != CPU_TRACE_START)
+        schedule->next_tid = -1;
+    if (change->kind == CPU_SWITCHED_IN && schedule->state == SWITCH_BRANCH_DUE)
+        schedule->state = SWITCH_IN_STEP;
+}
+
+void schedule_advance(struct schedule *schedule, const struct decode_setup *setup,
+                      const struct stream *stream, uint64_t merge_time)
+{
+    const uint64_t *times = setup->record_merge_times + schedule->epoch;
+    uint32_t left = setup->recording->record_count - schedule->epoch;
+    uint32_t epoch = schedule->epoch + (uint32_t)PARTITION_POINT(i, left, times[i] <= merge_time);
+    if (schedule->state == SWITCH_UNPAIRED || schedule->state == SWITCH_NOT_TRACING) {
+        schedule_jump(schedule, setup, stream, epoch);
+        return;
+    }
+    struct change_list changes = changes_of(setup, stream);
+    while (schedule->changes_seen < changes.count &&
+           changes.items[schedule->changes_seen].epoch <= epoch)
+        pair_change(schedule, &changes.items[schedule->changes_seen++]);
+    schedule->epoch = epoch;
+}
+
+static bool is_switch(const struct decode_setup *setup, uint64_t to, uint32_t flags)
+{
+    return to == setup->switch_address && flags & FLOW_BRANCH &&
+           !(flags & (FLOW_CONDITIONAL | FLOW_ASYNC | FLOW_INTERRUPT | FLOW_ABORT));
+}
+
+bool schedule_is_unsure_switch(const struct schedule *schedule, const struct decode_setup *setup,
+                               uint64_t to, uint32_t flags)
+{
+    return schedule->state == SWITCH_UNSURE && schedule->next_tid == -1 &&
+           is_switch(setup, to, flags);
+}
+
+static void start_next_thread(struct schedule *schedule)
+{
+    if (schedule->next_tid != -1)
+        schedule->tid = schedule->next_tid;
+    schedule->next_tid = -1;
+}
+
+/* Skips ahead to the record of a switch that the trace has already made, and returns its time. */
+static uint64_t await_record(struct schedule *schedule, const struct decode_setup *setup,
+                             const struct stream *stream)
+{
+    struct change_list changes = changes_of(setup, stream);
+    for (size_t i = schedule->changes_seen; i < changes.count; i++) {
+        if (changes.items[i].kind != CPU_TRACE_START) {
+            schedule_jump(schedule, setup, stream, changes.items[i].epoch);
+            return setup->record_merge_times[changes.items[i].epoch - 1];
+        }
+    }
+    schedule_unpair(schedule);
+    return 0;
+}
+
+uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
+                              const struct stream *stream, uint64_t to, uint32_t flags)
+{
+    enum switch_state before = schedule->state;
+    bool announces_record = flags & FLOW_CALL && to == setup->switch_report_address;
+    if (is_switch(setup, to, flags)) {
+        schedule->state = SWITCH_IN_STEP;
+        if (before == SWITCH_IN_STEP)
+            return await_record(schedule, setup, stream);
+        start_next_thread(schedule);
+    } else if (!to) {
+        schedule->state = SWITCH_NOT_TRACING;
+    } else if (before == SWITCH_NOT_TRACING) {
+        schedule->state = SWITCH_UNSURE;
+    } else if (before == SWITCH_UNSURE && announces_record) {
+        schedule->state = SWITCH_IN_STEP;
+    }
+    return 0;
+}
+
+bool schedule_skip_step(struct schedule *schedule)
+{
+    if (schedule->state == SWITCH_UNPAIRED)
+        return false;
+    int32_t tid = schedule->tid;
+    start_next_thread(schedule);
+    schedule->state = SWITCH_UNSURE;
+    return schedule->tid != tid;
+}
+
+void schedule_unpair(struct schedule *schedule)
+{
+    start_next_thread(schedule);
+    schedule->state = SWITCH_UNPAIRED;
+}

@@ -1,0 +1,147 @@
+/*
+ * With a CYC before every packet, the main loop would spend most of its time on the clock. So where
+ * no time is written, this loop follows the rules of time/timing.h with counts of cycles in place
+ * of times. It turns them into times only at the next MTC, which also gives it their rate.
+ */
+#include "decode/fast/fast.h"
+
+/* As a count of cycles, this stands for the time that had applied before the counting began. */
+#define AS_BEFORE (NEVER - 1)
+
+/* The counts at a CYC packet. */
+struct moment {
+    uint64_t cycles; /* as in the clock */
+    int64_t budget;  /* as in the fast state, so it counts instructions */
+};
+
+/* The three stages of `struct timing`, as far as the decoder's own have fallen behind. */
+struct lag {
+    struct moment read;
+    struct moment applied;
+    uint64_t shown; /* in cycles, or NEVER if there has been no step */
+};
+
+/* Notes a branch, if `happened`. The other two are constants, and the result has no jumps. */
+static ALWAYS_INLINE void note_branch(struct lag *lag, bool happened, bool is_step,
+                                      enum packet_use use)
+{
+    bool applies = happened & clock_applies(is_step, use);
+    lag->applied.cycles = applies ? lag->read.cycles : lag->applied.cycles;
+    lag->applied.budget = applies ? lag->read.budget : lag->applied.budget;
+    lag->shown = happened & is_step ? lag->applied.cycles : lag->shown;
+}
+
+/* Notes a whole packet by the three kinds of branch that can matter to the time, in their order. */
+static ALWAYS_INLINE void note_packet(const struct fast_state *fast, uint64_t tnt, struct lag *lag)
+{
+    bool jumps_only_first = fast->tnt_at_jump == tnt;
+    bool jumps_later = (fast->tnt_at_jump != NEVER) & !jumps_only_first;
+    note_branch(lag, jumps_only_first, true, PACKET_UNUSED);
+    note_branch(lag, jumps_later | !has_only_falls(tnt), true, PACKET_PARTLY_USED);
+    note_branch(lag, true, false, PACKET_USED_UP);
+}
+
+/* Moves the clock to a moment, and makes it count instructions from there. */
+static ALWAYS_INLINE void advance_clock(const struct fast_state *fast, struct moment moment)
+{
+    struct timing *timing = &fast->decoder->state.timing;
+    assert(moment.cycles >= timing->clock.cycles);
+    if (moment.cycles != timing->clock.cycles)
+        clock_take_cyc(&timing->clock, &fast->decoder->setup->rates,
+                       moment.cycles - timing->clock.cycles);
+    timing->since_clock = (uint64_t)(moment.budget - fast->first_budget);
+}
+
+/* Brings the decoder's timing up to date, once the rate of the cycles is known. */
+static ALWAYS_INLINE void catch_up(struct fast_state *fast, struct lag lag)
+{
+    struct timing *timing = &fast->decoder->state.timing;
+    if (lag.shown < AS_BEFORE)
+        advance_clock(fast, (struct moment){.cycles = lag.shown});
+    if (lag.shown != NEVER)
+        fast->decoder->unshown_time = lag.shown == AS_BEFORE ? timing->applied : timing->clock.time;
+    if (lag.applied.cycles != AS_BEFORE) {
+        advance_clock(fast, lag.applied);
+        timing_apply(timing);
+    }
+    advance_clock(fast, lag.read);
+}
+
+/*
+ * Takes TNT and TIP packets, each with the CYC before it, until the cycles would reach a limit. If
+ * it stops inside a packet, it describes that in `unfinished`.
+ */
+static ALWAYS_INLINE void take_packets(struct fast_state *fast, uint64_t most_cycles,
+                                       struct lag *lag, struct timed_packet *unfinished)
+{
+    while (likely(fast->next < fast->limit)) {
+        uint64_t cycles = 0;
+        unsigned size = peek_cyc(fast->next, &cycles);
+        if (unlikely(!peek_flow_size(fast->next[size]) ||
+                     lag->read.cycles + cycles >= most_cycles || (size && !cycles)))
+            return;
+        if (likely(size))
+            lag->read = (struct moment){lag->read.cycles + cycles, fast->budget};
+        fast->next += size;
+
+        const struct block *block = fast->block;
+        int64_t budget = fast->budget;
+        uint64_t tnt = peek_tnt(*fast->next);
+        fast->tnt_at_jump = NEVER;
+        if (unlikely(!fast_take_packet(fast, tnt, WRITES_NOTHING))) {
+            *unfinished =
+                (struct timed_packet){block, .tnt = tnt, .instructions = budget - fast->budget};
+            return;
+        }
+        note_packet(fast, tnt, lag);
+    }
+}
+
+/* Steps over a CYC and the MTC after it. Returns false if those are not the next packets. */
+static ALWAYS_INLINE bool pass_mtc(struct fast_state *fast, uint64_t most_cycles, struct lag *lag)
+{
+    uint64_t cycles = 0;
+    unsigned size = fast->next < fast->limit ? peek_cyc(fast->next, &cycles) : 0;
+    if (!cycles || fast->next[size] != OPCODE_MTC || lag->read.cycles + cycles >= most_cycles)
+        return false;
+    lag->read = (struct moment){lag->read.cycles + cycles, fast->budget};
+    fast->next += size + MTC_SIZE;
+    return true;
+}
+
+bool fast_run_with_cyc(struct fast_state *shared)
+{
+    struct fast_state fast = *shared;
+    struct decoder_state *state = &fast.decoder->state;
+    struct clock *clock = &state->timing.clock;
+    const struct clock_rates *rates = &fast.decoder->setup->rates;
+    if (!clock->cycle_origin || !clock_ratio(clock))
+        return true;
+
+    struct timed_packet unfinished = {0};
+    for (bool awaits_rate = false;; awaits_rate = true) {
+        uint64_t most_cycles = clock_cycles_before(clock, rates, fast.deadline, awaits_rate);
+        struct lag lag = {
+            .read = {clock->cycles, fast.first_budget + (int64_t)state->timing.since_clock},
+            .applied.cycles = AS_BEFORE,
+            .shown = NEVER,
+        };
+        take_packets(&fast, most_cycles, &lag, &unfinished);
+        bool at_mtc =
+            !unfinished.block && clock->crystal.is_known && pass_mtc(&fast, most_cycles, &lag);
+        if (awaits_rate && at_mtc)
+            clock_calibrate_to(clock, rates, lag.read.cycles, fast.next[-1]);
+        else if (awaits_rate)
+            clock_calibrate(clock, rates, state->reader);
+        catch_up(&fast, lag);
+        if (!at_mtc)
+            break;
+        state->reader.next = fast.next;
+        clock_restart_cycles(clock, rates, fast.next[-1]);
+    }
+    fast.decoder->is_settled = false;
+    if (unfinished.block)
+        fast_date_packet(fast.decoder, &unfinished, NULL);
+    *shared = fast;
+    return !unfinished.block && clock->time < fast.deadline;
+}

@@ -1,0 +1,258 @@
+/*
+ * The fast path takes short TNT and TIP packets through code that has run before, with the timing
+ * packets between them. It stops before anything else, and leaves the decoder just as the core
+ * would have left it. `intel-pt.fast-paths = false` turns it off, and the tests compare the two.
+ *
+ * loop.c has the main loop, cyc_loop.c one for traces with CYC packets, and date_packet.c works out
+ * afterwards what a new time changes. This header has the moves that they share. A move takes one
+ * whole block along a link that exists, or else returns false and changes nothing.
+ */
+#ifndef PTSCOPE_DECODE_FAST_FAST_H
+#define PTSCOPE_DECODE_FAST_FAST_H
+
+#include "decode/core/state.h"
+#include "packet/peek.h"
+
+/* Runs a settled decoder. Returns true if it has only paused, and false if the core must go on. */
+bool fast_run(struct decoder *decoder);
+
+/* What a loop writes. It is always a constant, so the compiler makes one loop for each. */
+enum fast_output {
+    WRITES_NOTHING,
+    WRITES_TIMES, /* a mark for each new time */
+    WRITES_CALLS, /* those, and the blocks that call or return */
+    WRITES_FLOW,  /* those, and every other block */
+};
+
+/* The decoder's hot fields, for the compiler to keep in registers. */
+struct fast_state {
+    const struct block *block;  /* the next to be taken */
+    const struct block *last;   /* the one that was taken before it */
+    const uint8_t *next;        /* the next packet */
+    uint64_t ip;                /* the address of `block` */
+    uint64_t tnt;               /* the bits that are left of the last TNT */
+    uint64_t tnt_at_jump;       /* `tnt` as it was at the last direct branch */
+    int64_t budget;             /* a block is taken only if it has fewer instructions than this */
+    uint32_t *out;              /* the end of the batch's flow */
+    struct return_address *top; /* the end of the return stack */
+
+    /* The rest does not change while a loop runs. */
+    struct decoder *decoder;
+    struct block_cache *cache;            /* finds the targets of TIPs */
+    const struct space *space;            /* the code that is mapped */
+    const struct return_address *floor;   /* the return stack's entries below this are stale */
+    const struct return_address *ceiling; /* the end of its room */
+    const uint8_t *limit;                 /* a packet must start below this */
+    uint64_t deadline;                    /* the loop stops when the clock reaches this */
+    int64_t first_budget;                 /* `budget` when the loop began */
+    uint32_t first_instruction;           /* the batch's count of instructions then */
+    uint8_t mode;                         /* the execution mode */
+};
+
+static ALWAYS_INLINE bool has_flow(enum fast_output output)
+{
+    return output == WRITES_CALLS || output == WRITES_FLOW;
+}
+
+static ALWAYS_INLINE bool block_is_direct(const struct block *block)
+{
+    return block->kind == INSN_JUMP || block->kind == INSN_CALL;
+}
+
+static ALWAYS_INLINE bool block_calls_or_returns(const struct block *block)
+{
+    return (1U << INSN_CALL | 1U << INSN_INDIRECT_CALL | 1U << INSN_RETURN) >> block->kind & 1;
+}
+
+static ALWAYS_INLINE bool fast_can_afford(const struct fast_state *fast)
+{
+    return likely(fast->budget - fast->block->count > 0);
+}
+
+static ALWAYS_INLINE void fast_move(struct fast_state *fast, const struct block *next, uint64_t ip)
+{
+    fast->budget -= fast->block->count;
+    fast->last = fast->block;
+    fast->block = next;
+    fast->ip = ip;
+}
+
+/* Takes a branch that is not conditional. An entry that is not wanted is later written over. */
+static ALWAYS_INLINE void fast_jump(struct fast_state *fast, const struct block *next, uint64_t ip,
+                                    bool is_indirect, enum fast_output output)
+{
+    uint32_t *out = fast->out;
+    if (output == WRITES_FLOW)
+        out = entry_put(out, fast->block, ENTRY_TAKEN);
+    if (output == WRITES_CALLS)
+        out = entry_put_address(entry_put(out, fast->block, ENTRY_AFTER_GAP), fast->ip);
+    if (has_flow(output) && is_indirect)
+        out = entry_put_address(out, ip);
+    if (output == WRITES_FLOW || (output == WRITES_CALLS && block_calls_or_returns(fast->block)))
+        fast->out = out;
+    fast_move(fast, next, ip);
+}
+
+static ALWAYS_INLINE bool fast_take_conditional(struct fast_state *fast, enum fast_output output)
+{
+    enum block_edge edge = (enum block_edge)(fast->tnt >> 63);
+    const struct block *next = block_follow(fast->block, edge);
+    if (unlikely(!next) || !fast_can_afford(fast))
+        return false;
+    if (output == WRITES_FLOW)
+        fast->out = entry_put(fast->out, fast->block, edge);
+    fast_move(fast, next, fast->ip + block_distance(fast->block, edge));
+    fast->tnt <<= 1;
+    return true;
+}
+
+/* Asks the loop guard, but only from the second direct branch in a row. */
+static ALWAYS_INLINE bool fast_closes_loop(const struct fast_state *fast, uint64_t to)
+{
+    struct decoder *decoder = fast->decoder;
+    struct decoder_state *state = &decoder->state;
+    if (likely(!block_is_direct(fast->last))) {
+        state->direct_branches = 1;
+        return false;
+    }
+    if (loop_guard_trips(&state->loop, state->direct_branches, to, decoder->setup->max_loops))
+        return true;
+    state->direct_branches++;
+    return false;
+}
+
+static ALWAYS_INLINE bool fast_take_direct(struct fast_state *fast, enum fast_output output)
+{
+    const struct block *block = fast->block;
+    const struct block *next = block_follow(block, EDGE_TAKEN);
+    uint64_t to = fast->ip + block_distance(block, EDGE_TAKEN);
+    if (unlikely(!next || fast->top == fast->ceiling) || !fast_can_afford(fast) ||
+        unlikely(fast_closes_loop(fast, to)))
+        return false;
+
+    /* The entry is written for a jump too, which saves a branch that cannot be predicted. */
+    *fast->top = (struct return_address){fast->ip + block->size, block};
+    fast->top += block->kind == INSN_CALL;
+    fast->tnt_at_jump = fast->tnt;
+    fast_jump(fast, next, to, false, output);
+    return true;
+}
+
+static ALWAYS_INLINE bool fast_take_return(struct fast_state *fast, enum fast_output output)
+{
+    if (unlikely(fast->top == fast->floor || !(fast->tnt >> 63) ||
+                 !fast->decoder->setup->compresses_returns))
+        return false;
+    struct return_address top = fast->top[-1];
+    const struct block *next = block_follow(top.call, EDGE_NEXT);
+    if (unlikely(!next || is_kernel_address(top.ip ^ fast->ip)) || !fast_can_afford(fast))
+        return false;
+    fast->top--;
+    fast->tnt <<= 1;
+    fast_jump(fast, next, top.ip, true, output);
+    return true;
+}
+
+/* Takes the block whose branch a TIP is for. */
+static ALWAYS_INLINE bool fast_take_indirect(struct fast_state *fast, uint64_t target,
+                                             enum fast_output output)
+{
+    const struct block *block = fast->block;
+    const struct block *next = block_cache_get(fast->cache, fast->space, target, fast->mode);
+    if (unlikely(!next || is_kernel_address(target ^ fast->ip)) || !fast_can_afford(fast))
+        return false;
+
+    if (block->kind == INSN_INDIRECT_CALL || block->kind == INSN_INDIRECT_JUMP) {
+        if (unlikely(fast->top == fast->ceiling))
+            return false;
+        *fast->top = (struct return_address){fast->ip + block->size, block};
+        fast->top += block->kind == INSN_INDIRECT_CALL;
+    } else if (block->kind == INSN_RETURN && fast->top != fast->floor) {
+        fast->top--;
+    } else if (block->kind != INSN_RETURN || fast->top != fast->decoder->returns.items) {
+        return false;
+    }
+    fast_jump(fast, next, target, true, output);
+    return true;
+}
+
+/* Takes blocks until the TNT is used up. Returns false if it stops with bits left. */
+static ALWAYS_INLINE bool fast_follow_tnt(struct fast_state *fast, enum fast_output output)
+{
+    do {
+        bool moved;
+        if (likely(fast->block->kind == INSN_CONDITIONAL))
+            moved = fast_take_conditional(fast, output);
+        else if (block_is_direct(fast->block))
+            moved = fast_take_direct(fast, output);
+        else
+            moved = fast->block->kind == INSN_RETURN && fast_take_return(fast, output);
+        if (unlikely(!moved))
+            return false;
+    } while (fast->tnt << 1);
+    return true;
+}
+
+static ALWAYS_INLINE bool fast_follow_tip(struct fast_state *fast, uint64_t target,
+                                          enum fast_output output)
+{
+    while (block_is_direct(fast->block)) {
+        if (unlikely(!fast_take_direct(fast, output)))
+            return false;
+    }
+    return fast_take_indirect(fast, target, output);
+}
+
+/*
+ * Takes the short TNT at hand or, if `tnt` is 0, the TIP. Returns false if it stopped inside the
+ * packet, and then leaves the decoder in the phase in which the core will finish it.
+ */
+static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt,
+                                           enum fast_output output)
+{
+    struct decoder_state *state = &fast->decoder->state;
+    if (likely(tnt)) {
+        fast->next++;
+        fast->tnt = tnt;
+        if (likely(fast_follow_tnt(fast, output)))
+            return true;
+        state->tnt = fast->tnt;
+        phase_enter(state, PHASE_TO_TNT);
+        if (fast->tnt != peek_tnt(fast->next[-1]))
+            phase_enter(state, PHASE_IN_TNT);
+        return false;
+    }
+    uint64_t target = state->last_ip = peek_tip(fast->next, state->last_ip);
+    state->has_last_ip = state->has_target = true;
+    fast->next += peek_flow_size(*fast->next);
+    if (likely(fast_follow_tip(fast, target, output)))
+        return true;
+    phase_enter(state, PHASE_TO_TIP);
+    return false;
+}
+
+/* Whether these are the bits of a TNT in which no branch is taken. */
+static ALWAYS_INLINE bool has_only_falls(uint64_t tnt)
+{
+    return (tnt ^ (tnt - 1)) > tnt - 1;
+}
+
+/*
+ * Takes TNT and TIP packets with their CYC and MTC packets, and writes nothing. Returns false if it
+ * stopped inside a packet, or at the deadline.
+ */
+bool fast_run_with_cyc(struct fast_state *fast);
+
+/* A TNT or TIP that has been taken, wholly or in part, while a new time waited for its step. */
+struct timed_packet {
+    const struct block *block; /* the first that was taken for it */
+    uint64_t ip;               /* that block's address */
+    uint64_t tnt;              /* its bits, or 0 for a TIP */
+    int64_t instructions;      /* how many were taken */
+    uint32_t *entries;         /* where their flow starts, or NULL if none is written */
+};
+
+/* Dates those blocks. `end` is the end of their entries, and it returns where that has moved. */
+uint32_t *fast_date_packet(struct decoder *decoder, struct timed_packet *packet, uint32_t *end);
+
+#endif

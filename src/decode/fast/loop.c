@@ -1,0 +1,295 @@
+/* The main loop of the fast path, and the limits within which it may run. */
+#include "decode/fast/fast.h"
+
+enum {
+    /* A run is long enough that starting costs nothing, but keeps a batch near its size limit. */
+    SHORTEST_RUN = 256,
+    LONGEST_RUN = 1 << 14,
+    RETURN_ROOM = 64,
+    /* An instruction gives at most a block in two parts and a target. */
+    WORDS_PER_INSTRUCTION = 2 * ENTRY_PART_WORDS + ENTRY_ADDRESS_WORDS,
+};
+
+/* Returns the instructions that the loop has taken. They are added to the counts when it ends. */
+static ALWAYS_INLINE int64_t spent(const struct fast_state *fast)
+{
+    return fast->first_budget - fast->budget;
+}
+
+/* Takes an MTC, a CYC, a PAD or an MNT. Returns false for any other packet, or at the deadline. */
+static ALWAYS_INLINE bool take_timing(struct fast_state *fast)
+{
+    struct decoder *decoder = fast->decoder;
+    struct timing *timing = &decoder->state.timing;
+    struct reader *reader = &decoder->state.reader;
+    uint64_t cycles;
+    unsigned size;
+    bool tells_time;
+    if (*fast->next == OPCODE_MTC) {
+        reader->next = fast->next += MTC_SIZE;
+        reader->follows_cyc = reader->last_was_cyc;
+        reader->last_was_cyc = false;
+        tells_time = clock_take_mtc(&timing->clock, &decoder->setup->rates, reader, fast->next[-1]);
+    } else if ((size = peek_cyc(fast->next, &cycles))) {
+        fast->next += size;
+        reader->last_was_cyc = true;
+        tells_time = clock_take_cyc(&timing->clock, &decoder->setup->rates, cycles);
+    } else if (peek_is_mnt(fast->next) && !(decoder->setup->options.wanted & STEP_MAINTENANCE)) {
+        fast->next += MNT_SIZE;
+        reader->last_was_cyc = false;
+        return true;
+    } else {
+        bool is_pad = *fast->next == OPCODE_PAD;
+        fast->next += is_pad;
+        return is_pad;
+    }
+    if (likely(tells_time))
+        timing->since_clock = (uint64_t)-spent(fast);
+    decoder->is_settled = false;
+    return timing->clock.time < fast->deadline;
+}
+
+/*
+ * Takes TNT and TIP packets until another kind comes. Like the next two functions, it returns false
+ * if it stopped inside a packet, which the core must then finish.
+ */
+static ALWAYS_INLINE bool take_untimed(struct fast_state *fast, enum fast_output output)
+{
+    while (likely(fast->next < fast->limit)) {
+        uint64_t tnt = peek_tnt(*fast->next);
+        if (unlikely(!tnt) && !peek_flow_size(*fast->next))
+            break;
+        if (unlikely(!fast_take_packet(fast, tnt, output)))
+            return false;
+    }
+    return true;
+}
+
+/* Takes one TNT or TIP while a new time waits for its step. */
+static ALWAYS_INLINE bool take_timed(struct fast_state *fast, enum fast_output output)
+{
+    struct decoder *decoder = fast->decoder;
+    struct timed_packet packet = {fast->block, fast->ip, peek_tnt(*fast->next), spent(fast),
+                                  has_flow(output) ? fast->out : NULL};
+    decoder->state.reader.last_was_cyc = false;
+    bool is_whole = fast_take_packet(fast, packet.tnt, output);
+    /* If nothing is written, it does not matter which of the packet's branches is its step. */
+    if (output == WRITES_NOTHING && likely(is_whole) &&
+        clock_applies(!has_only_falls(packet.tnt), PACKET_PARTLY_USED)) {
+        timing_apply(&decoder->state.timing);
+        decoder->unshown_time = decoder->state.timing.applied;
+        decoder->is_settled = true;
+        return true;
+    }
+    decoder->batch_instructions = fast->first_instruction + (uint32_t)packet.instructions;
+    packet.instructions = spent(fast) - packet.instructions;
+    uint32_t *out = fast_date_packet(decoder, &packet, has_flow(output) ? fast->out : NULL);
+    if (has_flow(output))
+        fast->out = out;
+    return is_whole;
+}
+
+/* Takes the rest of a TNT that the core has begun. */
+static ALWAYS_INLINE bool take_pending(struct fast_state *fast, enum fast_output output)
+{
+    struct decoder_state *state = &fast->decoder->state;
+    fast->tnt = state->tnt;
+    bool is_whole = fast->tnt == NO_TNT || fast_follow_tnt(fast, output);
+    if (fast->tnt != state->tnt)
+        phase_enter(state, is_whole ? PHASE_READ : PHASE_IN_TNT);
+    state->tnt = fast->tnt;
+    return is_whole;
+}
+
+static ALWAYS_INLINE void loop(struct fast_state *shared, enum fast_output output)
+{
+    struct fast_state fast = *shared;
+    struct decoder *decoder = fast.decoder;
+    bool goes_on = take_pending(&fast, output);
+    while (goes_on && likely(fast.next < fast.limit)) {
+        if (!peek_flow_size(*fast.next)) {
+            goes_on = take_timing(&fast);
+        } else if (decoder->is_settled) {
+            goes_on = take_untimed(&fast, output);
+        } else {
+            bool has_cyc = output == WRITES_NOTHING && decoder->state.reader.last_was_cyc;
+            goes_on = take_timed(&fast, output);
+            if (has_cyc && goes_on) {
+                *shared = fast;
+                goes_on = fast_run_with_cyc(shared);
+                fast = *shared;
+            }
+        }
+    }
+    decoder->state.reader.next = fast.next;
+    *shared = fast;
+}
+
+/* Each copy of the loop is a function of its own, so that it gets all the registers. */
+#define DEFINE_LOOP(name, output)                                                                  \
+    static NEVER_INLINE void name(struct fast_state *fast)                                         \
+    {                                                                                              \
+        loop(fast, output);                                                                        \
+    }
+DEFINE_LOOP(loop_without_output, WRITES_NOTHING)
+DEFINE_LOOP(loop_with_times, WRITES_TIMES)
+DEFINE_LOOP(loop_with_calls, WRITES_CALLS)
+DEFINE_LOOP(loop_with_blocks, WRITES_FLOW)
+
+static void loop_with_flow(struct fast_state *fast)
+{
+    struct decoder *decoder = fast->decoder;
+    struct batch *batch = decoder->batch;
+    if (!vec_reserve(&batch->flow, WORDS_PER_INSTRUCTION * (size_t)(fast->budget + 1))) {
+        decoder->failure = error_no_memory();
+        return;
+    }
+    output_flow_mark(decoder, fast->ip);
+    fast->out = batch->flow.items + batch->flow.count;
+    bool only_calls = decoder->setup->options.only_calls;
+    (only_calls ? loop_with_calls : loop_with_blocks)(fast);
+    batch->flow.count = (size_t)(fast->out - batch->flow.items);
+    assert(batch->flow.count <= batch->flow.capacity);
+    /* A flow of calls may end in a gap, so whatever the core adds to it needs a mark. */
+    decoder->flow_ip = only_calls ? ~fast->ip : fast->ip;
+}
+
+/* Runs the loop that writes what is wanted, and counts its instructions. */
+static void run_loop(struct fast_state *fast)
+{
+    struct decoder *decoder = fast->decoder;
+    struct decoder_state *state = &decoder->state;
+    fast->first_instruction = decoder->batch_instructions;
+    fast->budget = fast->first_budget;
+    if (writes_flow(decoder))
+        loop_with_flow(fast);
+    else if (decoder->setup->marks_every_time && !decoder->is_warming_up)
+        loop_with_times(fast);
+    else
+        loop_without_output(fast);
+
+    if (decoder->unshown_time)
+        dating_show(decoder, decoder->unshown_time);
+    decoder->unshown_time = 0;
+    decoder->batch_instructions = fast->first_instruction;
+    count_instructions(decoder, (uint32_t)spent(fast));
+    if (decoder->setup->every_instruction && spent(fast)) {
+        state->period.instructions = 0;
+        state->unsampled = state->is_muted ? state->unsampled : 0;
+    }
+}
+
+/* Returns the time at which the next record is due, or a window opens or closes. */
+static uint64_t next_deadline(const struct decoder *decoder)
+{
+    const struct decode_setup *setup = decoder->setup;
+    const struct decoder_state *state = &decoder->state;
+    if (!setup->is_timed)
+        return NEVER;
+    uint64_t record = setup->record_merge_times[state->schedule.epoch];
+    if (state->window >= setup->window_count)
+        return record;
+    struct time_range window = setup->windows[state->window];
+    return MIN(record, state->is_muted ? window.start : window.end);
+}
+
+/* Lowers the budget and the deadline so that the loop stops before the next sample. */
+static void stop_before_sample(struct fast_state *fast)
+{
+    const struct decode_setup *setup = fast->decoder->setup;
+    const struct decoder_state *state = &fast->decoder->state;
+    if (setup->every_instruction) {
+        fast->first_budget = state->unsampled == 0 || state->is_muted ? fast->first_budget : 0;
+        return;
+    }
+    uint64_t time = state->timing.clock.time;
+    uint64_t quiet =
+        period_quiet_length(&setup->period, &state->period, time + state->timing.since_clock);
+    fast->first_budget = (int64_t)MIN((uint64_t)fast->first_budget, quiet);
+    /* With a period in ticks, both instructions and timing packets bring the sample nearer. */
+    if (setup->period.unit == PERIOD_TICKS)
+        fast->deadline = MIN(fast->deadline, time + (quiet - (uint64_t)fast->first_budget));
+}
+
+/*
+ * Runs the loop, again and again if only its caution about the next sample stopped it. Returns true
+ * if it has used up much of its limit of instructions, which may then be all that stopped it.
+ */
+static bool run_loops(struct fast_state *fast)
+{
+    const struct decoder *decoder = fast->decoder;
+    const struct decoder_state *state = &decoder->state;
+    uint64_t deadline = next_deadline(decoder);
+    /* Among thousands of streams, the room for a whole span would be most of each batch. */
+    size_t fitting = decoder->size_limit / (WORDS_PER_INSTRUCTION * sizeof(uint32_t));
+    int64_t limit = writes_flow(decoder)
+                        ? (int64_t)MIN(MAX(fitting, SHORTEST_RUN), SPAN_INSTRUCTIONS)
+                        : LONGEST_RUN;
+    int64_t left = limit;
+    for (const uint8_t *start = NULL; start != state->reader.next;) {
+        start = state->reader.next;
+        fast->first_budget = left;
+        fast->deadline = deadline;
+        stop_before_sample(fast);
+        run_loop(fast);
+        left -= spent(fast);
+        uint64_t time = state->timing.clock.time;
+        if (time < fast->deadline || time >= deadline || state->phase != PHASE_READ ||
+            decoder->failure)
+            break;
+    }
+    return left < limit / 2;
+}
+
+static bool can_start(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    if (!decoder->block && !decoder->source && state->mode.has_exec) {
+        decoder->block = block_cache_get(decoder->cache, space_of(decoder, state->ip), state->ip,
+                                         state->mode.exec);
+        decoder->done = decoder->done_size = 0;
+    }
+    return decoder->block && !decoder->done &&
+           phase_is_in(state, PHASE_BIT(READ) | PHASES_WITH_TNT) &&
+           !(decoder->owes_branch && writes_flow(decoder)) &&
+           state->reader.end - state->reader.next > PEEK_MARGIN &&
+           vec_reserve(&decoder->returns, RETURN_ROOM);
+}
+
+bool fast_run(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    assert(decoder->is_settled && !decoder->setup->options.steps_only);
+    if (!can_start(decoder))
+        return false;
+
+    struct return_address *returns = decoder->returns.items;
+    /* This stands for the branch before, which matters only to the loop guard. */
+    const struct block before = {.kind = state->direct_branches ? INSN_JUMP : INSN_OTHER};
+    struct fast_state fast = {
+        .block = decoder->block,
+        .last = &before,
+        .next = state->reader.next,
+        .ip = state->ip,
+        .top = returns + decoder->returns.count,
+        .decoder = decoder,
+        .cache = decoder->cache,
+        .space = space_of(decoder, state->ip),
+        .floor = returns + decoder->stale_returns,
+        .ceiling = returns + MIN(decoder->returns.capacity, (size_t)MAX_RETURNS),
+        .limit = state->reader.end - PEEK_MARGIN,
+        .mode = decoder->block->mode,
+    };
+    bool may_go_on = run_loops(&fast);
+    if (fast.last == &before)
+        return false;
+
+    decoder->block = fast.block;
+    decoder->returns.count = (size_t)(fast.top - returns);
+    state->ip = fast.ip;
+    state->direct_branches = block_is_direct(fast.last) ? state->direct_branches : 0;
+    state->last_code = block_last_code(decoder->setup->blocks, fast.last);
+    state->last_size = fast.last->last_size;
+    state->last_kind = fast.last->kind;
+    return may_go_on;
+}

@@ -1,0 +1,168 @@
+/* Runs a decoder, on the fast path wherever it can, and joins guesses at their seams. */
+#include "decode/fast/fast.h"
+
+#define NO_RATIO UINT32_MAX
+
+/* Batches count instructions in 32 bits. */
+#define MAX_BATCH_INSTRUCTIONS (1U << 30)
+
+static struct decoder *allocate(const struct decode_setup *setup, const struct stream *stream)
+{
+    struct decoder *decoder = calloc(1, sizeof(*decoder));
+    if (decoder) {
+        decoder->setup = setup;
+        decoder->stream = stream;
+    }
+    return decoder;
+}
+
+struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_index,
+                               uint64_t offset)
+{
+    const struct stream *stream = &setup->recording->streams[stream_index];
+    struct decoder *decoder = allocate(setup, stream);
+    if (!decoder)
+        return NULL;
+
+    struct decoder_state *state = &decoder->state;
+    state->reader.errata = (uint16_t)setup->errata;
+    state->reader.may_peek = !setup->options.settings.no_fast_paths;
+    state->reader.buffer = stream->buffers;
+    sync_start_segment(decoder, 0);
+    state->has_started = !setup->is_timed;
+    state->is_muted = setup->window_count > 0;
+    /* As in perf, a trace without CBR packets starts with a report of ratio 0. */
+    state->reported_ratio = NO_RATIO;
+    schedule_init(&state->schedule, setup, stream);
+    sync_restart_at(decoder, offset);
+    return decoder;
+}
+
+struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset)
+{
+    struct decoder *decoder = allocate(behind->setup, behind->stream);
+    if (!decoder)
+        return NULL;
+    struct decoder_state *state = &decoder->state;
+    memcpy(state, &behind->state, sizeof(*state));
+    sync_restart_at(decoder, psb_offset);
+
+    /* Where no TSC comes to use it up, the true decoder keeps its first reference. */
+    if (!behind->setup->is_timed && !behind->state.timing.clock.time &&
+        state->segment == behind->state.segment)
+        state->timing.clock.reference = behind->state.timing.clock.reference;
+    return decoder;
+}
+
+void decoder_destroy(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    vec_deinit(&decoder->returns);
+    vec_deinit(&decoder->items);
+    free(decoder->guessed);
+    free(decoder);
+}
+
+bool decoder_can_guess(const struct decode_setup *setup)
+{
+    /* Without time, a tick is an instruction. */
+    bool counts_instructions =
+        setup->period.unit == PERIOD_TICKS
+            ? !setup->is_timed
+            : setup->period.unit == PERIOD_INSTRUCTIONS && !setup->every_instruction;
+    return !setup->options.count_cycles && !counts_instructions;
+}
+
+static void advance(struct decoder *decoder)
+{
+    bool may_go_fast = decoder->is_settled && !decoder->setup->options.settings.no_fast_paths;
+    if (unlikely(decoder->state.is_muted && !decoder->state.has_sought_window))
+        windows_seek(decoder);
+    else if (!may_go_fast || !fast_run(decoder))
+        phase_advance(decoder);
+}
+
+static bool is_full(const struct decoder *decoder)
+{
+    return decoder->state.has_started && (batch_size(decoder->batch) >= decoder->size_limit ||
+                                          decoder->batch_instructions >= MAX_BATCH_INSTRUCTIONS);
+}
+
+struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, uint64_t seam,
+                          size_t size_limit, struct batch *batch)
+{
+    assert(batch->flow.count == 0 && batch->marks.count == 0);
+    decoder->cache = cache;
+    decoder->batch = batch;
+    decoder->size_limit = size_limit;
+    decoder->batch_instructions = 0;
+    decoder->batch_context = NULL;
+    decoder->needs_mark = true;
+
+    while (!decoder->failure && !decoder_is_finished(decoder) && !is_full(decoder)) {
+        decoder->at_seam = false;
+        advance(decoder);
+        if (decoder->at_seam && decoder->state.psb_offset >= seam)
+            break;
+    }
+    output_end(decoder);
+
+    struct error *failure = decoder->failure;
+    decoder->failure = NULL;
+    return failure;
+}
+
+struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache, uint64_t seam,
+                              struct batch *scratch)
+{
+    decoder->is_warming_up = true;
+    TRY(decoder_run(decoder, cache, seam, SIZE_MAX, scratch));
+    decoder->is_warming_up = false;
+
+    /* The next sample's period is put right by decoder_join(). */
+    if (!decoder->setup->every_instruction)
+        decoder->state.unsampled = 0;
+    decoder->guessed = malloc(sizeof(*decoder->guessed));
+    if (!decoder->guessed)
+        return error_no_memory();
+    memcpy(decoder->guessed, &decoder->state, sizeof(decoder->state));
+    return NULL;
+}
+
+/* Finds the count of instructions that began before the seam: the first sample's, or the next's. */
+static uint64_t *first_period(struct decoder *guess, struct batch *batch)
+{
+    vec_for_each (mark, &batch->marks) {
+        if (mark->step && mark->step->kinds & STEP_INSTRUCTION)
+            return &mark->step->period;
+    }
+    return &guess->state.unsampled;
+}
+
+bool decoder_join(const struct decoder *behind, struct decoder *guess, struct batch *batch)
+{
+    if (!guess->guessed || !behind->at_seam)
+        return false;
+
+    bool periods_differ = !behind->setup->every_instruction;
+    if (periods_differ)
+        guess->guessed->unsampled = behind->state.unsampled;
+    /* If only padding differs, the chunk is decoded again, which costs time and nothing else. */
+    if (memcmp((const char *)guess->guessed, (const char *)&behind->state, sizeof(behind->state)) !=
+        0)
+        return false;
+    if (periods_differ && behind->setup->period.unit != PERIOD_NONE)
+        *first_period(guess, batch) += behind->state.unsampled;
+    return true;
+}
+
+uint64_t decoder_last_psb(const struct decoder *decoder)
+{
+    return decoder->state.psb_offset;
+}
+
+bool decoder_is_finished(const struct decoder *decoder)
+{
+    return decoder->state.phase == PHASE_FINISHED;
+}
