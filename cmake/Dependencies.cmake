@@ -24,6 +24,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
 endif()
 ptscope_optional(valgrind valgrind>=3.16 "the software trace source" UNLINKED)
 ptscope_optional(libtraceevent libtraceevent "the payloads of tracepoints")
+ptscope_optional(libtracefs libtracefs>=1.6 "recording tracepoints")
 ptscope_optional(libpfm4 libpfm "vendors' event names" HEADER perfmon/pfmlib.h LOADED libpfm.so.4)
 ptscope_optional(debuginfod libdebuginfod "fetching binaries by build id"
   HEADER elfutils/debuginfod.h LOADED libdebuginfod.so.1)

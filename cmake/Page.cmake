@@ -1,32 +1,18 @@
-# Makes one page of viewer/src, and writes it as generated/ptscope_page.h. It needs nothing but
-# CMake, and runs while configuring, so that the linter finds the header too.
+# Makes one page of viewer/src, and writes it as generated/ptscope_page.h. It runs while configuring,
+# so that the linter finds the header too.
 
 set(page_sources ${PROJECT_SOURCE_DIR}/viewer/src)
 
-# Appends a module to the global property page_script, after those that it imports. A page that is
-# opened from a file cannot import, so each module becomes a function that returns its exports.
-function(page_add_module name)
-  get_property(added GLOBAL PROPERTY page_modules)
-  if(name IN_LIST added)
-    return()
+# A page that is opened from a file cannot import, so the modules are bundled into one script. The
+# library has no page, so a build of that alone needs no bundler.
+function(page_bundle result)
+  if(PTSCOPE_PROGRAM)
+    find_program(PTSCOPE_ESBUILD esbuild REQUIRED)
+    execute_process(
+      COMMAND ${PTSCOPE_ESBUILD} main.js --bundle --format=esm --charset=utf8 --log-level=warning
+      WORKING_DIRECTORY ${page_sources} OUTPUT_VARIABLE script COMMAND_ERROR_IS_FATAL ANY)
   endif()
-  set_property(GLOBAL APPEND PROPERTY page_modules ${name})
-  file(READ ${page_sources}/${name}.js code)
-
-  set(import "\nimport ({[^}]*}) from '\\./([a-z_]+)\\.js'")
-  string(REGEX MATCHALL "${import}" imports "${code}")
-  foreach(statement IN LISTS imports)
-    string(REGEX REPLACE "${import}" "\\2" imported "${statement}")
-    page_add_module(${imported})
-  endforeach()
-  string(REGEX REPLACE "${import}" "\nconst \\1 = \\2_module" code "${code}")
-
-  set(export "\nexport (class|const|function) ([A-Za-z_]+)")
-  string(REGEX MATCHALL "${export}" exports "${code}")
-  string(REGEX REPLACE "${export};?" "\\2, " exports "${exports}")
-  string(REGEX REPLACE "${export}" "\n\\1 \\2" code "${code}")
-  set_property(GLOBAL APPEND_STRING PROPERTY page_script
-    "\nconst ${name}_module = (() => {\n${code}\nreturn {${exports}};\n})();\n")
+  set(${result} "${script}" PARENT_SCOPE)
 endfunction()
 
 # The form in which a Content-Security-Policy allows exactly this text: its SHA-256, in base 64.
@@ -50,8 +36,7 @@ function(page_generate)
   file(GLOB sources CONFIGURE_DEPENDS ${page_sources}/*)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
 
-  page_add_module(main)
-  get_property(SCRIPT GLOBAL PROPERTY page_script)
+  page_bundle(SCRIPT)
   file(READ ${page_sources}/page.css STYLE)
   page_hash("${SCRIPT}" script_hash)
   page_hash("${STYLE}" style_hash)

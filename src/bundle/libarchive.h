@@ -9,47 +9,43 @@
 #include <archive_entry.h>
 
 #define LIBARCHIVE_FUNCTIONS(X)                                                                    \
-    X(entry_filetype)                                                                              \
-    X(entry_free)                                                                                  \
-    X(entry_hardlink)                                                                              \
-    X(entry_new)                                                                                   \
-    X(entry_pathname)                                                                              \
-    X(entry_set_mode)                                                                              \
-    X(entry_set_mtime)                                                                             \
-    X(entry_set_pathname)                                                                          \
-    X(entry_set_size)                                                                              \
-    X(entry_size)                                                                                  \
-    X(error_string)                                                                                \
-    X(filter_bytes)                                                                                \
-    X(read_append_filter)                                                                          \
-    X(read_data_block)                                                                             \
-    X(read_free)                                                                                   \
-    X(read_new)                                                                                    \
-    X(read_next_header)                                                                            \
-    X(read_open_memory)                                                                            \
-    X(read_support_format_tar)                                                                     \
-    X(write_add_filter)                                                                            \
-    X(write_close)                                                                                 \
-    X(write_data)                                                                                  \
-    X(write_free)                                                                                  \
-    X(write_header)                                                                                \
-    X(write_new)                                                                                   \
-    X(write_open)                                                                                  \
-    X(write_set_bytes_per_block)                                                                   \
-    X(write_set_format_pax_restricted)
+    X(archive_, entry_filetype)                                                                    \
+    X(archive_, entry_free)                                                                        \
+    X(archive_, entry_hardlink)                                                                    \
+    X(archive_, entry_new)                                                                         \
+    X(archive_, entry_pathname)                                                                    \
+    X(archive_, entry_set_mode)                                                                    \
+    X(archive_, entry_set_mtime)                                                                   \
+    X(archive_, entry_set_pathname)                                                                \
+    X(archive_, entry_set_size)                                                                    \
+    X(archive_, entry_size)                                                                        \
+    X(archive_, error_string)                                                                      \
+    X(archive_, filter_bytes)                                                                      \
+    X(archive_, read_append_filter)                                                                \
+    X(archive_, read_data_block)                                                                   \
+    X(archive_, read_free)                                                                         \
+    X(archive_, read_new)                                                                          \
+    X(archive_, read_next_header)                                                                  \
+    X(archive_, read_open_memory)                                                                  \
+    X(archive_, read_support_format_tar)                                                           \
+    X(archive_, write_add_filter)                                                                  \
+    X(archive_, write_close)                                                                       \
+    X(archive_, write_data)                                                                        \
+    X(archive_, write_free)                                                                        \
+    X(archive_, write_header)                                                                      \
+    X(archive_, write_new)                                                                         \
+    X(archive_, write_open)                                                                        \
+    X(archive_, write_set_bytes_per_block)                                                         \
+    X(archive_, write_set_format_pax_restricted)
 
-/* Each archive_NAME() is the member NAME. */
-struct libarchive {
-#define DECLARE(name) __typeof__(archive_##name) *(name);
-    LIBARCHIVE_FUNCTIONS(DECLARE)
-#undef DECLARE
-};
+OPTIONAL_LIBRARY(libarchive, "libarchive.so.13", LIBARCHIVE_FUNCTIONS)
 
-/* The library stays loaded. */
-MUST_USE struct error *libarchive_load(struct libarchive *library);
-
-/* What went wrong last; never NULL. */
-const char *libarchive_cause(const struct libarchive *library, struct archive *archive);
+/* Returns the cause of the last failure, which is never NULL. */
+static inline const char *libarchive_cause(const struct libarchive *library,
+                                           struct archive *archive)
+{
+    return library->error_string(archive) ?: "libarchive gives no cause";
+}
 
 #endif
 #endif

@@ -3,37 +3,30 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/optional.h"
 #include "perfdata/build.h"
 
-static bool find_mount(const char *type, const char *suffix, char root[PATH_MAX])
-{
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    if (!mounts)
-        return false;
-    char line[2 * PATH_MAX];
-    struct mntent entry;
-    bool found = false;
-    while (!found && getmntent_r(mounts, &entry, line, sizeof(line))) {
-        found = strcmp(entry.mnt_type, type) == 0 &&
-                snprintf(root, PATH_MAX, "%s%s", entry.mnt_dir, suffix) < PATH_MAX;
-    }
-    endmntent(mounts);
-    return found;
-}
+#if HAVE_LIBTRACEFS
+#include <tracefs.h>
+#endif
 
-static struct error *find_tracefs(char root[PATH_MAX])
+static struct error *find_tracefs(const char **root)
 {
-    const char *chosen = getenv("TRACEFS_PATH");
-    if (chosen && *chosen)
-        snprintf(root, PATH_MAX, "%s", chosen);
-    else if (!find_mount("tracefs", "", root) && !find_mount("debugfs", "/tracing", root))
-        return error_create("tracefs is not mounted; as root, run "
-                            "'mount -t tracefs nodev /sys/kernel/tracing'");
-    return NULL;
+    *root = getenv("TRACEFS_PATH");
+    if (*root && **root)
+        return NULL;
+#if HAVE_LIBTRACEFS
+    /* tracefs_tracing_dir() alone would mount it, which is not ours to do. */
+    if (tracefs_tracing_dir_is_mounted(false, NULL) == 1 && (*root = tracefs_tracing_dir()))
+        return NULL;
+    return error_create("tracefs is not mounted; as root, run "
+                        "'mount -t tracefs nodev /sys/kernel/tracing'");
+#else
+    return optional_missing("libtracefs");
+#endif
 }
 
 static struct error *find_in_system(const char *root, const char *system, const char *pattern,
@@ -57,8 +50,8 @@ static struct error *find_in_system(const char *root, const char *system, const 
 struct error *tracepoints_find(const char *systems, const char *names, struct arena *arena,
                                tracepoint_list *found)
 {
-    char root[PATH_MAX];
-    TRY(find_tracefs(root));
+    const char *root;
+    TRY(find_tracefs(&root));
 
     name_list all = {0};
     struct error *error = NULL;
@@ -90,8 +83,8 @@ static struct error *add_file(struct text *data, const char *root, const char *p
 /* Version 0.6 of the layout. Each section starts with its size, or its count of files. */
 static struct error *add_description(struct text *data, const tracepoint_list *points)
 {
-    char root[PATH_MAX];
-    TRY(find_tracefs(root));
+    const char *root;
+    TRY(find_tracefs(&root));
     put_string(data, "\x17\x08\x44tracing0.6");
     text_add_char(data, 0); /* little-endian */
     text_add_char(data, sizeof(long));

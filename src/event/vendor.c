@@ -5,45 +5,32 @@
 #if HAVE_LIBPFM4
 
 #include <ctype.h>
-#include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 #include <stdio.h>
 
-struct libpfm {
-    void *handle;
-    __typeof__(pfm_initialize) *initialize;
-    __typeof__(pfm_terminate) *terminate;
-    __typeof__(pfm_get_os_event_encoding) *get_os_event_encoding;
-    __typeof__(pfm_get_pmu_info) *get_pmu_info;
-    __typeof__(pfm_get_event_next) *get_event_next;
-    __typeof__(pfm_get_event_info) *get_event_info;
-    __typeof__(pfm_get_event_attr_info) *get_event_attr_info;
-};
+#define LIBPFM_FUNCTIONS(X)                                                                        \
+    X(pfm_, initialize)                                                                            \
+    X(pfm_, terminate)                                                                             \
+    X(pfm_, get_os_event_encoding)                                                                 \
+    X(pfm_, get_pmu_info)                                                                          \
+    X(pfm_, get_event_next)                                                                        \
+    X(pfm_, get_event_info)                                                                        \
+    X(pfm_, get_event_attr_info)
+
+OPTIONAL_LIBRARY(libpfm, "libpfm.so.4", LIBPFM_FUNCTIONS)
 
 struct visitor {
     void (*visit)(void *context, const char *name, const char *description);
     void *context;
 };
 
-#define BIND(pfm, name) ((pfm)->name = dlsym((pfm)->handle, "pfm_" #name))
-
+/* Without the library, a vendor's name is simply an unknown event. */
 static bool libpfm_init(struct libpfm *pfm)
 {
-    pfm->handle = dlopen("libpfm.so.4", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!pfm->handle)
-        return false;
-    if (BIND(pfm, initialize) && BIND(pfm, terminate) && BIND(pfm, get_os_event_encoding) &&
-        BIND(pfm, get_pmu_info) && BIND(pfm, get_event_next) && BIND(pfm, get_event_info) &&
-        BIND(pfm, get_event_attr_info) && pfm->initialize() == PFM_SUCCESS)
-        return true;
-    dlclose(pfm->handle);
-    return false;
-}
-
-static void libpfm_deinit(struct libpfm *pfm)
-{
-    pfm->terminate();
-    dlclose(pfm->handle);
+    struct error *error = libpfm_load(pfm);
+    bool is_ready = !error && pfm->initialize() == PFM_SUCCESS;
+    error_destroy(error);
+    return is_ready;
 }
 
 /* libpfm4 has names of its own for the kernel's generic events and tracepoints. */
@@ -68,7 +55,7 @@ bool vendor_event_find(const char *name, struct perf_event_attr *attr)
                                            &argument) == PFM_SUCCESS &&
                  pfm.get_event_info(argument.idx, PFM_OS_NONE, &event) == PFM_SUCCESS &&
                  is_vendors(&pfm, event.pmu, &pmu);
-    libpfm_deinit(&pfm);
+    pfm.terminate();
     if (found) {
         attr->type = encoded.type;
         attr->config = encoded.config;
@@ -120,7 +107,7 @@ void vendor_events_visit(void (*visit)(void *context, const char *name, const ch
         for (int index = info.first_event; index >= 0; index = pfm.get_event_next(index))
             visit_event(&pfm, index, (struct visitor){visit, context});
     }
-    libpfm_deinit(&pfm);
+    pfm.terminate();
 }
 
 #else

@@ -2,11 +2,14 @@
 
 #if HAVE_SQLITE
 #include <errno.h>
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "export/descriptor_vfs.h"
+#include "base/path.h"
 #include "export/writer.h"
 
 /* The file takes its name only when it is whole, so it needs no journal. "ptsc" marks it ours. */
@@ -95,8 +98,7 @@ static const char views[] =
 
 struct database {
     struct output_file *file;
-    int draft; /* where it is made if the file is a pipe or the like; else -1 */
-    struct descriptor_vfs vfs;
+    int draft; /* the file that SQLite writes, which has no name */
     sqlite3 *handle;
     sqlite3_stmt *inserts[TABLE_COUNT];
     struct text clean;
@@ -106,10 +108,33 @@ static struct error *check(const struct database *database, int status)
 {
     if (likely(status == SQLITE_OK || status == SQLITE_DONE))
         return NULL;
-    const char *name = database->draft < 0 ? database->file->name : "a temporary database";
-    if (database->vfs.error_number)
-        return error_from_errno(database->vfs.error_number, "cannot write %s", name);
+    const char *name = database->file->target ? database->file->name : "a temporary database";
+    int number = (status & 0xff) == SQLITE_IOERR ? sqlite3_system_errno(database->handle) : 0;
+    if (number || status == SQLITE_FULL)
+        return error_from_errno(number ?: ENOSPC, "cannot write %s", name);
     return error_create("cannot write %s: %s", name, sqlite3_errmsg(database->handle));
+}
+
+/*
+ * SQLite opens a file only by name, so the database is made in a draft, which loses its name at
+ * once and is copied to the output at the end. The draft is on the output's disk if there is one.
+ */
+static struct error *open_draft(struct database *database)
+{
+    const char *target = database->file->target;
+    struct path path;
+    if (target)
+        path_format(&path, "%s%.*s.ptscope-XXXXXX", target[0] == '/' ? "" : "./",
+                    (int)(basename(target) - target), target);
+    else
+        path_format(&path, "%s/ptscope-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
+    database->draft = mkostemp(path.text, O_CLOEXEC);
+    if (database->draft < 0)
+        return error_from_errno(errno, "cannot create a temporary database");
+    int status = sqlite3_open_v2(path.text, &database->handle,
+                                 SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    unlink(path.text);
+    return check(database, status);
 }
 
 static struct error *execute(const struct database *database, const char *statements)
@@ -122,12 +147,8 @@ struct error *database_create(struct output_file *file, struct database **databa
     struct database *created = *database = malloc(sizeof(*created));
     if (!created)
         return error_no_memory();
-    *created = (struct database){file, .draft = file->target ? -1 : open_nameless_file()};
-    int fd = file->target ? file->fd : created->draft;
-    if (fd < 0)
-        return error_from_errno(errno, "cannot create a temporary database");
-
-    TRY(check(created, descriptor_vfs_open(fd, &created->vfs, &created->handle)));
+    *created = (struct database){.file = file, .draft = -1};
+    TRY(open_draft(created));
     TRY(execute(created, settings));
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         TRY(execute(created, tables[i].create));
@@ -159,21 +180,15 @@ struct error *database_add(struct database *database, enum database_table table,
     return check(database, sqlite3_reset(insert));
 }
 
-static struct error *send_draft(const struct database *database)
-{
-    char bytes[1 << 16];
-    for (ssize_t count; (count = read(database->draft, bytes, sizeof(bytes)));) {
-        if (count < 0)
-            return error_from_errno(errno, "cannot read a temporary database");
-        TRY(output_file_write(database->file, bytes, (size_t)count));
-    }
-    return NULL;
-}
-
 struct error *database_commit(struct database *database)
 {
     TRY(execute(database, "COMMIT"));
-    return database->draft < 0 ? NULL : send_draft(database);
+    char bytes[1 << 16];
+    for (size_t count = sizeof(bytes); count == sizeof(bytes);) {
+        TRY(read_all(database->draft, bytes, sizeof(bytes), "a temporary database", &count));
+        TRY(output_file_write(database->file, bytes, count));
+    }
+    return NULL;
 }
 
 void database_destroy(struct database *database)
@@ -183,7 +198,6 @@ void database_destroy(struct database *database)
     for (size_t i = 0; i < TABLE_COUNT; i++)
         sqlite3_finalize(database->inserts[i]);
     sqlite3_close(database->handle);
-    descriptor_vfs_deinit(&database->vfs);
     if (database->draft >= 0)
         close(database->draft);
     text_deinit(&database->clean);

@@ -4,46 +4,41 @@
 
 #if HAVE_DEBUGINFOD
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LOAD(library, function) ((__typeof__(&(function)))dlsym(library, #function))
+#define DEBUGINFOD_FUNCTIONS(X)                                                                    \
+    X(debuginfod_, begin)                                                                          \
+    X(debuginfod_, end)                                                                            \
+    X(debuginfod_, find_executable)                                                                \
+    X(debuginfod_, find_debuginfo)
 
-static bool ask(void *library, const struct build_id *id, enum debuginfod_file file,
-                struct path *path)
-{
-    __auto_type begin = LOAD(library, debuginfod_begin);
-    __auto_type end = LOAD(library, debuginfod_end);
-    __auto_type find = file == DEBUGINFOD_EXECUTABLE ? LOAD(library, debuginfod_find_executable)
-                                                     : LOAD(library, debuginfod_find_debuginfo);
-    debuginfod_client *client = begin && end && find ? begin() : NULL;
-    if (!client)
-        return false;
-
-    char *found = NULL;
-    int fd = find(client, id->bytes, id->size, &found);
-    if (fd >= 0) {
-        path_format(path, "%s", found);
-        close(fd);
-    }
-    free(found);
-    end(client);
-    return fd >= 0;
-}
+OPTIONAL_LIBRARY(libdebuginfod, DEBUGINFOD_SONAME, DEBUGINFOD_FUNCTIONS)
 
 bool debuginfod_fetch(const struct build_id *id, enum debuginfod_file file, struct path *path)
 {
     const char *servers = getenv(DEBUGINFOD_URLS_ENV_VAR);
     if (!servers || !*servers || !id->size)
         return false;
-    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
+    struct libdebuginfod library;
+    struct error *error = libdebuginfod_load(&library);
+    debuginfod_client *client = error ? NULL : library.begin();
+    error_destroy(error);
+    if (!client)
         return false;
-    bool is_found = ask(library, id, file, path);
-    dlclose(library);
-    return is_found;
+
+    char *found = NULL;
+    int fd = file == DEBUGINFOD_EXECUTABLE
+                 ? library.find_executable(client, id->bytes, id->size, &found)
+                 : library.find_debuginfo(client, id->bytes, id->size, &found);
+    if (fd >= 0) {
+        path_format(path, "%s", found);
+        close(fd);
+    }
+    free(found);
+    library.end(client);
+    return fd >= 0;
 }
 
 #else

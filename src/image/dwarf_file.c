@@ -5,10 +5,6 @@
 
 #define STAND_IN_NAMES "\0.debug_line"
 
-enum {
-    ROOM_FOR_A_UNIT = 100 << 10
-};
-
 /* The least that libdw takes for DWARF. With no supplement at all, it would look for one. */
 static const struct stand_in {
     Elf64_Ehdr header;
@@ -121,19 +117,11 @@ struct error *dwarf_file_init(const struct binary *binary, const struct binary *
     return file->supplement.dwarf ? NULL : error_no_memory();
 }
 
-bool dwarf_has_room(void)
-{
-    void *volatile room = malloc(ROOM_FOR_A_UNIT);
-    bool has_room = room;
-    free(room);
-    return has_room;
-}
-
 struct error *dwarf_file_read(struct dwarf_file *file, struct error *(*read)(void *context),
                               void *context)
 {
     jmp_buf here;
-    if (file->is_abandoned || !dwarf_has_room())
+    if (file->is_abandoned)
         return error_no_memory();
     if (setjmp(here)) {
         rescue = NULL;

@@ -33,12 +33,6 @@ MUST_USE struct error *dwarf_file_init(const struct binary *binary, const struct
 MUST_USE struct error *dwarf_file_read(struct dwarf_file *file,
                                        struct error *(*read)(void *context), void *context);
 
-/*
- * libdw does not check the allocation of a unit's table of abbreviations. Ask this before each new
- * unit: it makes a failure there unlikely, though another thread may still take the room.
- */
-bool dwarf_has_room(void);
-
 void dwarf_file_deinit(struct dwarf_file *file);
 
 #endif

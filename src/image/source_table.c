@@ -77,7 +77,7 @@ static struct error *read_units(void *context)
     for (Dwarf_CU *unit = NULL;
          dwarf_get_units(table->file.main.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
         /* libdw clears the DIE of a unit whose version or type it does not know. */
-        if ((die.addr && !add_unit(table, &die)) || !dwarf_has_room())
+        if (die.addr && !add_unit(table, &die))
             return error_no_memory();
     }
     return NULL;

@@ -24,7 +24,7 @@ struct tracepoints {
     pthread_mutex_t lock;
     struct tep_handle *handle;
     struct tep_plugin_list *plugins;
-    bool has_fatal_format;      /* libtraceevent 1.7 crashes on some damaged ones */
+    bool has_fatal_section;     /* libtraceevent 1.7 crashes on some damaged formats */
     struct tep_event **formats; /* by event */
     struct trace_seq sequence;
     const struct space *kernel;
@@ -51,50 +51,46 @@ static char *take_text(struct parser *parser, size_t size_of_size)
     return arena_strndup(&parser->tracepoints->arena, text ? text : "", text ? size : 0);
 }
 
-struct format_text {
+/* A text of the tracing data. */
+struct section_text {
     struct tep_handle *handle;
-    const char *system;
+    const char *system; /* of a format */
     const char *text;
 };
 
 static void parse_format(void *context)
 {
-    const struct format_text *format = context;
+    const struct section_text *format = context;
     tep_parse_event(format->handle, format->text, strlen(format->text), format->system);
+}
+
+static void parse_kernel_strings(void *context)
+{
+    const struct section_text *strings = context;
+    tep_parse_printk_formats(strings->handle, strings->text);
+}
+
+static void parse_comms(void *context)
+{
+    const struct section_text *comms = context;
+    tep_parse_saved_cmdlines(comms->handle, comms->text);
+}
+
+/* Gives the next text to libtraceevent, unless it would crash. */
+static void take_section(struct parser *parser, size_t size_of_size, const char *system,
+                         void (*parse)(void *context))
+{
+    const struct tracepoints *tracepoints = parser->tracepoints;
+    struct section_text section = {tracepoints->handle, system, take_text(parser, size_of_size)};
+    if (section.text && *section.text &&
+        (!tracepoints->has_fatal_section || survives_rehearsal(parse, &section)))
+        parse(&section);
 }
 
 static void take_formats(struct parser *parser, const char *system)
 {
-    const struct tracepoints *tracepoints = parser->tracepoints;
-    for (uint64_t left = take_number(parser, 4); left > 0 && !parser->data.overrun; left--) {
-        struct format_text format = {tracepoints->handle, system, take_text(parser, 8)};
-        if (format.text && *format.text &&
-            (!tracepoints->has_fatal_format || survives_rehearsal(parse_format, &format)))
-            parse_format(&format);
-    }
-}
-
-/* Each line is ADDRESS : "STRING", for the kernel's constants that payloads point to. */
-static void take_kernel_strings(struct parser *parser)
-{
-    char *lines = take_text(parser, 4);
-    for (char *line; (line = strsep(&lines, "\n"));) {
-        const char *quoted = strstr(line, ": \"");
-        if (quoted && strlen(quoted) > strlen(": \"\""))
-            tep_register_print_string(parser->tracepoints->handle, quoted + 2,
-                                      strtoull(line, NULL, 16));
-    }
-}
-
-/* Each line is PID COMM. */
-static void take_comms(struct parser *parser)
-{
-    char *lines = take_text(parser, 8);
-    for (char *line; (line = strsep(&lines, "\n"));) {
-        int pid = (int)strtol(line, &line, 10);
-        if (*line == ' ')
-            tep_register_comm(parser->tracepoints->handle, line + 1, pid);
-    }
+    for (uint64_t left = take_number(parser, 4); left > 0 && !parser->data.overrun; left--)
+        take_section(parser, 8, system, parse_format);
 }
 
 static void take_machine(struct parser *parser)
@@ -131,8 +127,8 @@ static void parse_tracing_data(void *context)
     for (uint64_t left = take_number(&parser, 4); left > 0 && !parser.data.overrun; left--)
         take_formats(&parser, cursor_string(&parser.data));
     cursor_bytes(&parser.data, take_number(&parser, 4)); /* kallsyms, in old files */
-    take_kernel_strings(&parser);
-    take_comms(&parser);
+    take_section(&parser, 4, NULL, parse_kernel_strings);
+    take_section(&parser, 8, NULL, parse_comms);
 }
 
 static bool fields_fit(const struct tep_format_field *field)
@@ -181,7 +177,7 @@ static struct error *load(struct tracepoints *tracepoints, const struct notes *n
     tep_set_loglevel(TEP_LOG_NONE);
     tep_set_flag(handle, TEP_NSEC_OUTPUT | TEP_DISABLE_SYS_PLUGINS);
     tracepoints->plugins = tep_load_plugins(handle);
-    tracepoints->has_fatal_format = !survives_rehearsal(parse_tracing_data, tracepoints);
+    tracepoints->has_fatal_section = !survives_rehearsal(parse_tracing_data, tracepoints);
     parse_tracing_data(tracepoints);
 
     for (size_t i = 0; i < file->event_count; i++) {

@@ -11,15 +11,15 @@
 #include "event/sysfs.h"
 
 enum {
-    ATTR_FEATURES = FEATURE_IDENTIFIER | FEATURE_MMAP2 | FEATURE_SWITCHES | FEATURE_KSYMBOL |
-                    FEATURE_TEXT_POKE | FEATURE_LOST_COUNT,
+    ATTR_FEATURES = FEATURE_IDENTIFIER | FEATURE_SWITCHES | FEATURE_KSYMBOL | FEATURE_TEXT_POKE |
+                    FEATURE_LOST_COUNT,
 };
 
 int perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd)
 {
     /* With E2BIG the kernel writes its own size into the attr. */
     struct perf_event_attr copy = *attr;
-    /* Not PERF_FLAG_FD_CLOEXEC, which a kernel before 3.14 refuses. */
+    /* A kernel without sample identifiers refuses PERF_FLAG_FD_CLOEXEC. */
     int fd = (int)syscall(SYS_perf_event_open, &copy, tid, cpu, group_fd, 0UL);
     if (fd >= 0)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -71,8 +71,6 @@ static int try_features(unsigned features)
         .read_format = features & FEATURE_LOST_COUNT ? PERF_FORMAT_LOST : 0,
         .disabled = 1,
         .exclude_kernel = !(features & FEATURE_SEES_KERNEL),
-        .mmap2 = !!(features & FEATURE_MMAP2),
-        .comm_exec = !!(features & FEATURE_MMAP2),
         .context_switch = !!(features & FEATURE_SWITCHES),
         .ksymbol = !!(features & FEATURE_KSYMBOL),
         .bpf_event = !!(features & FEATURE_KSYMBOL),

@@ -10,17 +10,17 @@
 #define MLOCK_PATH "/proc/sys/kernel/perf_event_mlock_kb"
 #define SAMPLE_RATE_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 
+/* Intel PT came with Linux 4.1. Of what that has, only the sample identifier is probed for. */
 enum kernel_feature {
     FEATURE_IDENTIFIER = 1 << 0,       /* Linux 3.12 */
-    FEATURE_MMAP2 = 1 << 1,            /* 3.16, with comm_exec */
-    FEATURE_SWITCHES = 1 << 2,         /* 4.3 */
-    FEATURE_KSYMBOL = 1 << 3,          /* 5.1, with bpf_event */
-    FEATURE_TEXT_POKE = 1 << 4,        /* 5.9 */
-    FEATURE_AUX_OUTPUT_HW_ID = 1 << 5, /* 5.16 */
-    FEATURE_LOST_COUNT = 1 << 6,       /* 6.0 */
-    FEATURE_SEES_KERNEL = 1 << 7,      /* the rest are permissions */
-    FEATURE_SEES_CPUS = 1 << 8,
-    FEATURE_LOCKS_MEMORY = 1 << 9,
+    FEATURE_SWITCHES = 1 << 1,         /* 4.3 */
+    FEATURE_KSYMBOL = 1 << 2,          /* 5.1, with bpf_event */
+    FEATURE_TEXT_POKE = 1 << 3,        /* 5.9 */
+    FEATURE_AUX_OUTPUT_HW_ID = 1 << 4, /* 5.16 */
+    FEATURE_LOST_COUNT = 1 << 5,       /* 6.0 */
+    FEATURE_SEES_KERNEL = 1 << 6,      /* the rest are permissions */
+    FEATURE_SEES_CPUS = 1 << 7,
+    FEATURE_LOCKS_MEMORY = 1 << 8,
 };
 
 /* Asks the kernel, by opening events that count nothing. */

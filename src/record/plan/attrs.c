@@ -115,7 +115,8 @@ static void set_tracking(const struct planner *planner, struct event *event)
     event->is_tracking = true;
     attr->mmap = attr->comm = attr->task = 1;
     attr->mmap_data = !!(attr->sample_type & PERF_SAMPLE_ADDR);
-    attr->mmap2 = attr->comm_exec = !!(planner->features & FEATURE_MMAP2);
+    /* A kernel that is too old for sample identifiers lacks these two as well. */
+    attr->mmap2 = attr->comm_exec = !!(planner->features & FEATURE_IDENTIFIER);
     attr->bpf_event = !!(planner->features & FEATURE_KSYMBOL);
     attr->ksymbol = attr->bpf_event && !planner->has_text_poke;
     attr->context_switch = planner->tracker_has_switches;

@@ -4,7 +4,6 @@
 
 #if HAVE_LIBMICROHTTPD
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
@@ -15,7 +14,17 @@
 
 #include "view/http/answers.h"
 
-#define LIBRARY "libmicrohttpd.so.12"
+#define MHD_FUNCTIONS(X)                                                                           \
+    X(MHD_, start_daemon)                                                                          \
+    X(MHD_, stop_daemon)                                                                           \
+    X(MHD_, get_connection_info)                                                                   \
+    X(MHD_, lookup_connection_value)                                                               \
+    X(MHD_, create_response_from_buffer)                                                           \
+    X(MHD_, add_response_header)                                                                   \
+    X(MHD_, queue_response)                                                                        \
+    X(MHD_, destroy_response)
+
+OPTIONAL_LIBRARY(libmicrohttpd, "libmicrohttpd.so.12", MHD_FUNCTIONS)
 
 enum {
     MAX_CONNECTIONS = 256,
@@ -25,15 +34,7 @@ enum {
 struct server {
     struct site *site;
     struct MHD_Daemon *daemon;
-
-    __typeof__(MHD_start_daemon) *start_daemon;
-    __typeof__(MHD_stop_daemon) *stop_daemon;
-    __typeof__(MHD_get_connection_info) *get_connection_info;
-    __typeof__(MHD_lookup_connection_value) *lookup_connection_value;
-    __typeof__(MHD_create_response_from_buffer) *create_response_from_buffer;
-    __typeof__(MHD_add_response_header) *add_response_header;
-    __typeof__(MHD_queue_response) *queue_response;
-    __typeof__(MHD_destroy_response) *destroy_response;
+    struct libmicrohttpd library;
 };
 
 struct exchange {
@@ -42,27 +43,11 @@ struct exchange {
     int socket; /* It is -1 if it is unknown. */
 };
 
-#define BIND(server, name) ((server)->name = dlsym(library, "MHD_" #name))
-
-static bool load_library(struct server *server)
-{
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return false;
-    bool is_bound = BIND(server, start_daemon) && BIND(server, stop_daemon) &&
-                    BIND(server, get_connection_info) && BIND(server, lookup_connection_value) &&
-                    BIND(server, create_response_from_buffer) &&
-                    BIND(server, add_response_header) && BIND(server, queue_response) &&
-                    BIND(server, destroy_response);
-    dlclose(library);
-    return is_bound;
-}
-
 static const char *find_parameter(void *context, const char *name)
 {
     const struct exchange *exchange = context;
-    return exchange->server->lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND,
-                                                     name);
+    return exchange->server->library.lookup_connection_value(exchange->connection,
+                                                             MHD_GET_ARGUMENT_KIND, name);
 }
 
 static bool has_hung_up(void *context)
@@ -74,7 +59,7 @@ static bool has_hung_up(void *context)
 static enum MHD_Result send_response(const struct exchange *exchange, struct http_response *answer)
 {
     const struct server *server = exchange->server;
-    struct MHD_Response *response = server->create_response_from_buffer(
+    struct MHD_Response *response = server->library.create_response_from_buffer(
         answer->body.size, answer->body.data, MHD_RESPMEM_MUST_COPY);
     text_deinit(&answer->body);
     if (!response)
@@ -91,10 +76,10 @@ static enum MHD_Result send_response(const struct exchange *exchange, struct htt
     };
     enum MHD_Result result = MHD_YES;
     for (size_t i = 0; i < ARRAY_SIZE(headers) && result == MHD_YES; i++)
-        result = server->add_response_header(response, headers[i][0], headers[i][1]);
+        result = server->library.add_response_header(response, headers[i][0], headers[i][1]);
     if (result == MHD_YES)
-        result = server->queue_response(exchange->connection, answer->status, response);
-    server->destroy_response(response);
+        result = server->library.queue_response(exchange->connection, answer->status, response);
+    server->library.destroy_response(response);
     return result;
 }
 
@@ -106,11 +91,11 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     (void)version, (void)upload, (void)upload_size, (void)state;
     const struct server *server = context;
     const union MHD_ConnectionInfo *info =
-        server->get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+        server->library.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
     struct exchange exchange = {server, connection, info ? info->connect_fd : -1};
     struct http_request request = {
         .method = method,
-        .host = server->lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
+        .host = server->library.lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
         .path = path,
         .parameter = find_parameter,
         .context = &exchange,
@@ -150,12 +135,13 @@ static struct error *listen_on_loopback(uint16_t *port, int *fd)
 
 static struct error *start(struct server *server)
 {
-    if (!load_library(server))
-        return error_create("cannot load " LIBRARY "; install it, or write the page with -o FILE");
+    struct error *error = libmicrohttpd_load(&server->library);
+    if (error)
+        return error_wrap(error, "install libmicrohttpd, or write the page with -o FILE");
     int fd;
     TRY(make_token(server->site));
     TRY(listen_on_loopback(&server->site->port, &fd));
-    server->daemon = server->start_daemon(
+    server->daemon = server->library.start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, handle, server,
         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
@@ -179,7 +165,7 @@ struct error *server_create(struct site *site, struct server **server)
 void server_destroy(struct server *server)
 {
     if (server)
-        server->stop_daemon(server->daemon);
+        server->library.stop_daemon(server->daemon);
     free(server);
 }
 
