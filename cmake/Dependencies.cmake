@@ -5,6 +5,7 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(PTSCOPE_REQUIRED REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib)
+pkg_check_modules(PTSCOPE_XXHASH REQUIRED libxxhash>=0.8) # only its header, which holds all of it
 find_library(PTSCOPE_ZYDIS Zydis REQUIRED)
 find_library(PTSCOPE_IBERTY iberty REQUIRED) # an archive, which becomes a part of libptscope
 

@@ -12,6 +12,7 @@
 #include "base/limits.h"
 #include "base/map.h"
 #include "base/mapping_guard.h"
+#include "base/monotonic.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -205,6 +206,12 @@ char *lines_next(struct text *contents, size_t *position)
     *position += length + 1;
     line[length > 0 && line[length - 1] == '\r' ? length - 1 : length] = '\0';
     return line;
+}
+
+int64_t file_modified_ns(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? timespec_ns(status.st_mtim) : 0;
 }
 
 struct error *folder_create(const char *path)

@@ -1,6 +1,4 @@
 /* The dso of a process's anonymous memory: no code, and the names in its perf map. */
-#include <inttypes.h>
-
 #include "base/file.h"
 #include "image/dso_source.h"
 
@@ -14,14 +12,28 @@ static struct error *load_anonymous_code(struct dso *dso)
     return error_create("it stands for anonymous memory, whose code only a jitdump file can hold");
 }
 
+/* A map that was last written before the process started is of an earlier one with its number. */
+static struct error *read_perf_map(struct dso *dso, const char *path)
+{
+    /* Files are dated by a coarse clock, and on some file systems only to two seconds. */
+    const int64_t second = 1000000000;
+    int64_t written = dso->bundle ? 0 : file_modified_ns(path);
+    int64_t slack = written % second ? second / 50 : 2 * second;
+    const struct perf_file_version *process = catalog_version(dso->catalog, dso->path, 0);
+    if (!process || !written || written >= MAX(process->time_ns, 0) - slack)
+        return dso_read_symbol_text(dso, BUNDLE_PERF_MAP, path);
+    notes_add(dso->catalog->notes, "%s is older than its process, so its names are not used", path);
+    return NULL;
+}
+
 /* Each line is "START SIZE NAME", in hexadecimal. */
 static bool load_perf_map(struct dso *dso)
 {
     struct path path;
-    struct error *error = dso_read_symbol_text(
-        dso, BUNDLE_PERF_MAP, search_path(&dso->catalog->search, &path, "%s", dso->path));
+    struct error *error =
+        read_perf_map(dso, search_path(&dso->catalog->search, &path, "%s", dso->path));
     if (error && dso->catalog->search.symfs[0])
-        error_destroy(dso_read_symbol_text(dso, BUNDLE_PERF_MAP, dso->path));
+        error_destroy(read_perf_map(dso, dso->path));
     error_destroy(error);
 
     dso->symbols.demangle = false;
@@ -49,5 +61,5 @@ struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid)
     static const struct dso_source source = {load_anonymous_code, load_perf_map, false,
                                              HOME_PERF_MAP};
     struct path path;
-    return dso_intern(catalog, &source, path_format(&path, "/tmp/perf-%" PRId32 ".map", pid), NULL);
+    return dso_intern(catalog, &source, path_format(&path, PERF_MAP_PATH, pid), NULL);
 }

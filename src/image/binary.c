@@ -63,6 +63,7 @@ struct error *binary_open(const char *path, const struct build_id *expected, str
         binary->mapping = file;
     }
 
+    binary->modified_ns = file_modified_ns(path);
     return binary_check(binary, path, expected);
 }
 

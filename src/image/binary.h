@@ -22,6 +22,7 @@ struct binary {
     Elf *elf; /* NULL for any other kind of file */
     struct mapped_file mapping;
     uint8_t *copy;
+    int64_t modified_ns; /* when its file was last written, since 1970; 0 if unknown */
 };
 
 /* `handle` is NULL, and the rest 0, for a section that is not there. */
@@ -69,6 +70,10 @@ static inline const char *string_table_at(struct string_table table, size_t offs
 }
 
 struct build_id binary_build_id(const struct binary *binary);
+
+/* These two hash an ELF file. Recordings hold their results, which therefore must never change. */
+struct fingerprint binary_fingerprint(const struct binary *binary);
+struct build_id binary_contents_id(const struct binary *binary);
 
 /* From the contents of a note section. */
 struct build_id build_id_in_notes(struct code_bytes notes);

@@ -62,6 +62,11 @@ bool bundled_has_namesake(const struct dso *first, uint64_t inode)
 
 struct bundle_key dso_bundle_key(const struct dso *dso, enum bundle_kind kind, struct path *id)
 {
+    if (dso->is_lost)
+        return (struct bundle_key){kind, dso->path, "lost"};
+    if (dso->version && dso->version->number)
+        return (struct bundle_key){
+            kind, dso->path, path_format(id, "%s", build_id_to_text(&dso->version->contents).hex)};
     if (dso->is_namesake)
         return (struct bundle_key){kind, dso->path, namesake_id(dso->identity.inode, id)};
     return (struct bundle_key){kind, dso->path,

@@ -67,6 +67,44 @@ static bool index_recorded_id(struct catalog *catalog, const struct perf_build_i
            map_put(&catalog->recorded_ids, recorded_id_key(catalog, id.name), copy);
 }
 
+static uint64_t version_key(const char *path, uint16_t number)
+{
+    return hash_bytes(path, strlen(path)) + hash_u64(number);
+}
+
+const struct perf_file_version *catalog_version(const struct catalog *catalog, const char *path,
+                                                uint16_t number)
+{
+    const struct perf_file_version *version =
+        map_get(&catalog->versions, version_key(path, number));
+    return version && version->number == number && strcmp(version->path, path) == 0 ? version
+                                                                                    : NULL;
+}
+
+static uint64_t build_key(const struct perf_file_version *version)
+{
+    const struct build_id *id = &version->build_id;
+    return id->size ? hash_bytes(id->bytes, id->size) : version_key(version->path, 0);
+}
+
+bool catalog_has_other_build(const struct catalog *catalog, const struct perf_file_version *version)
+{
+    const struct perf_file_version *first = map_get(&catalog->first_builds, build_key(version));
+    if (!first)
+        return false;
+    struct fingerprint a = first->fingerprint, b = version->fingerprint;
+    return a.code != b.code || (a.names && b.names && a.names != b.names);
+}
+
+static bool index_version(struct catalog *catalog, const struct perf_file_version *version)
+{
+    uint64_t build = build_key(version);
+    bool is_first = version->contents.size && !map_get(&catalog->first_builds, build);
+    return map_put(&catalog->versions, version_key(version->path, version->number),
+                   (void *)version) &&
+           (!is_first || map_put(&catalog->first_builds, build, (void *)version));
+}
+
 static const char *choose_cache(struct search search, struct path *path)
 {
     if (search.symfs && search.symfs[0])
@@ -92,6 +130,8 @@ struct error *catalog_init(const struct perf_features *features, struct search s
     bool ok = catalog->search.symfs && catalog->search.cache;
     for (size_t i = 0; ok && i < features->build_id_count; i++)
         ok = index_recorded_id(catalog, &features->build_ids[i]);
+    for (size_t i = 0; ok && i < features->version_count; i++)
+        ok = index_version(catalog, &features->versions[i]);
     return ok ? NULL : error_no_memory();
 }
 
@@ -100,6 +140,8 @@ void catalog_deinit(struct catalog *catalog)
     vec_for_each (dso, &catalog->dsos)
         dso_clear(*dso);
     vec_deinit(&catalog->dsos);
+    map_deinit(&catalog->versions);
+    map_deinit(&catalog->first_builds);
     map_deinit(&catalog->interned);
     map_deinit(&catalog->namesakes);
     map_deinit(&catalog->recorded_ids);

@@ -21,6 +21,8 @@ struct catalog {
     struct perf_build_id kernel; /* its path is never NULL */
 
     struct map recorded_ids; /* by path; a module's by its short name */
+    struct map versions;     /* the recording's struct perf_file_version, by path and number */
+    struct map first_builds; /* the first version with each build id, or without one each path */
     struct map interned;
     struct map namesakes; /* the later files of a path, by the first and their inode */
     VEC(struct dso *) dsos;
@@ -49,11 +51,31 @@ bool catalog_is_of_host(const struct catalog *catalog, const struct build_id *ke
 /* "[snd_hda]" for /lib/snd-hda.ko.xz or for itself. NULL if the path is not a module's. */
 const char *module_short_name(const char *path, struct path *name);
 
-/* With an empty `id`, these three look in the recording's table. */
-struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id,
-                         const struct file_identity *identity);
+/* What an MMAP record says of its file. */
+struct mapped_name {
+    const char *path;
+    struct build_id id; /* if it is empty, the recording's table of build ids is used */
+    struct file_identity identity;
+    uint16_t version;
+    uint64_t time;
+};
+
+/* Returns the entry that ptscope's recorder wrote for a file, or NULL. */
+const struct perf_file_version *catalog_version(const struct catalog *catalog, const char *path,
+                                                uint16_t number);
+
+/* Whether an earlier version has other code or names, though its build id, or else path, is equal.
+ */
+bool catalog_has_other_build(const struct catalog *catalog,
+                             const struct perf_file_version *version);
+
+struct dso *catalog_file(struct catalog *catalog, const struct mapped_name *name);
+
+/* With an empty `id`, these two look in the recording's table. */
 struct dso *catalog_module(struct catalog *catalog, const char *path, const struct build_id *id);
 struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct build_id *id);
+
+#define PERF_MAP_PATH "/tmp/perf-%d.map"
 
 /* A process's anonymous memory: no code, and names from its /tmp/perf-PID.map. */
 struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid);

@@ -5,6 +5,7 @@ struct packing {
     struct packer *packer;
     const struct bundle *bundle; /* if a bundle is being packed again */
     bool with_sources;
+    struct dso *dso;         /* whose sources are being packed */
     struct map seen_sources; /* by the hash of a path */
     struct error *source_error;
 };
@@ -38,9 +39,10 @@ static bool pack_source(void *context, uint64_t start, uint64_t end, struct sour
     if (map_get(&packing->seen_sources, hash))
         return true;
     struct bundle_key key = {BUNDLE_SOURCE, line.file, ""};
-    packing->source_error = map_put(&packing->seen_sources, hash, packing)
-                                ? pack_text(packing, packing->bundle, key, line.file)
-                                : error_no_memory();
+    if (!map_put(&packing->seen_sources, hash, packing))
+        packing->source_error = error_no_memory();
+    else if (!dso_predates_source(packing->dso, line.file))
+        packing->source_error = pack_text(packing, packing->bundle, key, line.file);
     return !packing->source_error;
 }
 
@@ -52,6 +54,7 @@ static struct error *pack_debug_info(struct packing *packing, struct dso *dso)
     TRY(pack_binary(packer, dso, BUNDLE_DYNAMIC_SYMBOLS, &dso->symbol_files.dynamic));
     TRY(pack_binary(packer, dso, BUNDLE_DWARF, &dso->dwarf_files.main));
     TRY(pack_binary(packer, dso, BUNDLE_DWARF_SUPPLEMENT, &dso->dwarf_files.supplement));
+    packing->dso = dso;
     if (packing->with_sources && dso->lines)
         source_table_visit(dso->lines, pack_source, packing);
     return packing->source_error;

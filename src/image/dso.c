@@ -54,6 +54,9 @@ void dso_clear(struct dso *dso)
     text_deinit(&dso->symbol_text);
     free(dso->symbol_text_path);
     dso->symbol_text_path = NULL;
+    free(dso->found);
+    dso->found = NULL;
+    map_deinit(&dso->stale_sources);
 }
 
 struct error *dso_check_files(struct dso *dso)
@@ -209,6 +212,8 @@ struct routine_table *dso_routines(struct dso *dso)
 
 struct build_id dso_build_id(struct dso *dso)
 {
+    if (dso->version && catalog_has_other_build(dso->catalog, dso->version))
+        return dso->version->contents;
     if (dso_trusted_id(dso)->size || !dso_holds_code(dso))
         return dso->build_id;
     pthread_mutex_lock(&dso->lock);
@@ -303,4 +308,39 @@ struct source_line dso_find_inlined_call(struct dso *dso, uint64_t offset, line_
     uint64_t address = dso_linked_address(dso, offset);
     return dso->lines ? source_table_find_inlined_call(dso->lines, address, is_wanted)
                       : (struct source_line){0};
+}
+
+/* Returns the latest time at which the binary can have been built, or 0 if nothing shows it. */
+static int64_t build_time(struct dso *dso)
+{
+    /* Reproducible builds and packages date their files 1970 or 1980. */
+    const int64_t earliest_true_date = 316000000LL * 1000000000;
+    const struct symbol_files *files = &dso->symbol_files;
+    int64_t time = dso->version         ? dso->version->time_ns
+                   : dso_is_kernel(dso) ? dso->code_file.modified_ns
+                   : files->full.elf    ? files->full.modified_ns
+                                        : files->dynamic.modified_ns;
+    return time > earliest_true_date ? time : 0;
+}
+
+bool dso_predates_source(struct dso *dso, const char *path)
+{
+    /* A bundle's files were checked when it was packed. Under --symfs the user vouches for them. */
+    if (dso->bundle || dso->catalog->search.symfs[0])
+        return false;
+    dso_load_lines(dso);
+    int64_t built = build_time(dso);
+    if (!built || file_modified_ns(path) <= built)
+        return false;
+
+    uint64_t key = hash_bytes(path, strlen(path));
+    pthread_mutex_lock(&dso->lock);
+    if (!map_get(&dso->stale_sources, key) && map_put(&dso->stale_sources, key, dso)) {
+        notes_add(dso->catalog->notes,
+                  "%s was written after %s was built, so its text is left out; --symfs / would use "
+                  "it all the same",
+                  path, dso->name);
+    }
+    pthread_mutex_unlock(&dso->lock);
+    return true;
 }

@@ -53,7 +53,10 @@ const char *dso_short_name(const struct dso *dso);
 /* The path, but for the kernel that of the vmlinux or kcore that was found. Safe to print. */
 const char *dso_long_name(const struct dso *dso);
 
-/* As recorded, else that of the file that was found; it may be empty. */
+/*
+ * Returns the recorded build id, or else that of the file that was found, which may be empty. Where
+ * that would not tell the file from an earlier one of the recording, a hash of the file stands in.
+ */
 struct build_id dso_build_id(struct dso *dso);
 
 /* Notes that it was mapped as code. For the thread that makes the dsos. */
@@ -104,6 +107,10 @@ uint64_t dso_linked_address(struct dso *dso, uint64_t offset);
 uint64_t dso_load_base(struct dso *dso);
 
 struct source_line dso_find_source_line(struct dso *dso, uint64_t offset);
+
+/* Whether a source file is newer than the binary, and so must not be quoted. A note says so once.
+ */
+bool dso_predates_source(struct dso *dso, const char *path);
 
 typedef bool line_test(struct source_line line);
 

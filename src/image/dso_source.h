@@ -43,6 +43,10 @@ struct dso {
     bool was_replaced; /* the recording maps another file under the same path */
     bool is_namesake;  /* and that one came first */
     bool has_been_doubted;
+    const struct perf_file_version *version; /* NULL unless ptscope's recorder has read the file */
+    bool is_lost;                            /* it was overwritten before the recorder could */
+    struct found_version *found;             /* NULL until the version has been found */
+    struct map stale_sources;                /* the set of those that have had their note */
     pthread_mutex_t lock;
 
     atomic_bool code_loaded;

@@ -9,23 +9,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/monotonic.h"
 
-static int64_t nanoseconds(int64_t seconds, int64_t fraction)
+static int64_t statx_ns(struct statx_timestamp time)
 {
-    const int64_t limit = INT64_MAX / 1000000000 - 1;
-    return MAX(MIN(seconds, limit), -limit) * 1000000000 + fraction;
-}
-
-static int64_t timespec_ns(struct timespec time)
-{
-    return nanoseconds(time.tv_sec, time.tv_nsec);
-}
-
-static int64_t clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return timespec_ns(now);
+    return timespec_ns((struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec});
 }
 
 static struct file_identity inspect(const char *path, struct stat *status)
@@ -91,10 +79,9 @@ struct provenance provenance_of(const struct perf_file *file)
     if (result != 0 || !S_ISREG(status.stx_mode))
         return provenance;
 
-    provenance.written_ns = nanoseconds(status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec);
-    provenance.created_ns = status.stx_mask & STATX_BTIME
-                                ? nanoseconds(status.stx_btime.tv_sec, status.stx_btime.tv_nsec)
-                                : provenance.written_ns;
+    provenance.written_ns = statx_ns(status.stx_mtime);
+    provenance.created_ns =
+        status.stx_mask & STATX_BTIME ? statx_ns(status.stx_btime) : provenance.written_ns;
     return provenance;
 }
 

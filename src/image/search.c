@@ -57,6 +57,25 @@ static bool open_from_debuginfod(const struct build_id *id, struct binary *binar
     return binary->elf;
 }
 
+/* Consumes both errors, of which the second may be NULL, and gives the first one's number. */
+static struct error *join_errors(struct error *first, struct error *second)
+{
+    if (!second)
+        return first;
+    struct error *both =
+        error_numbered(error_errno(first), "%s; %s", error_message(first), error_message(second));
+    error_destroy(first);
+    error_destroy(second);
+    return both;
+}
+
+static struct error *explain_absence(struct error *error, const struct build_id *id)
+{
+    if (!HAVE_DEBUGINFOD && id->size && getenv("DEBUGINFOD_URLS"))
+        return error_wrap(error, "this ptscope was built without debuginfod");
+    return error;
+}
+
 struct error *search_code(const struct search *search, const char *name, const struct build_id *id,
                           struct binary *binary)
 {
@@ -67,20 +86,61 @@ struct error *search_code(const struct search *search, const char *name, const s
         return NULL;
 
     struct error *error = binary_open(search_path(search, &path, "%s", name), id, binary);
-    if (error && open_from_debuginfod(id, binary)) {
-        error_destroy(error);
-        error = NULL;
-    }
-    if (error && not_cached) {
-        struct error *both = error_numbered(error_errno(error), "%s; %s", error_message(error),
-                                            error_message(not_cached));
-        error_destroy(error);
-        error = both;
-    }
+    if (error && !open_from_debuginfod(id, binary))
+        return explain_absence(join_errors(error, not_cached), id);
+    error_destroy(error);
     error_destroy(not_cached);
-    if (error && !HAVE_DEBUGINFOD && id->size && getenv("DEBUGINFOD_URLS"))
-        return error_wrap(error, "this ptscope was built without debuginfod");
-    return error;
+    return NULL;
+}
+
+/* Sets `has_names` to whether the file has exactly the symbols that were recorded. */
+static struct error *try_version(const struct perf_file_version *version, const char *path,
+                                 struct found_version *found, bool *has_names)
+{
+    struct binary binary;
+    TRY(binary_open(path, &version->build_id, &binary));
+    struct fingerprint actual = binary_fingerprint(&binary), recorded = version->fingerprint;
+    binary_close(&binary);
+    if (actual.code != recorded.code)
+        return error_numbered(BINARY_CHANGED, "%s has changed: its code is not what ran", path);
+
+    /* A file that was stripped when it ran takes its names from any file with its code. */
+    *has_names = actual.names == recorded.names || (!recorded.names && !found->path.text[0]);
+    if (*has_names || !found->path.text[0]) {
+        path_format(&found->path, "%s", path);
+        found->has_other_names = !*has_names && actual.names;
+    }
+    return NULL;
+}
+
+struct error *search_version(const struct search *search, const struct perf_file_version *version,
+                             struct found_version *found)
+{
+    *found = (struct found_version){.had_names = version->fingerprint.names != 0};
+    struct path path;
+    bool has_names = false;
+    const struct build_id *id = &version->build_id;
+    struct error *not_cached = try_version(
+        version, search_cache_path(search, &version->contents, "elf", &path), found, &has_names);
+    if (!has_names && id->size) {
+        error_destroy(not_cached);
+        not_cached =
+            try_version(version, search_cache_path(search, id, "elf", &path), found, &has_names);
+    }
+    struct error *error =
+        has_names ? NULL
+                  : try_version(version, search_path(search, &path, "%s", version->path), found,
+                                &has_names);
+    if (!found->path.text[0] && debuginfod_fetch(id, DEBUGINFOD_EXECUTABLE, &path))
+        error_destroy(try_version(version, path.text, found, &has_names));
+    if (!found->path.text[0])
+        return explain_absence(join_errors(error, not_cached), id);
+
+    /* Under --symfs the user has chosen the file, which may well have more symbols. */
+    found->has_other_names &= !search->symfs[0];
+    error_destroy(error);
+    error_destroy(not_cached);
+    return NULL;
 }
 
 /* Keeps the file in `slot` if that is free and the file has the kind of symbol table. */
@@ -179,12 +239,14 @@ void search_dwarf(const struct search *search, const char *name, const struct bi
 }
 
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,
-                    struct symbol_files *files)
+                    const struct found_version *found, struct symbol_files *files)
 {
     *files = (struct symbol_files){0};
     struct path own_path, path;
     struct binary own;
-    error_destroy(binary_open(search_path(search, &own_path, "%s", name), id, &own));
+    search_path(search, &own_path, "%s", name);
+    const char *own_file = found ? found->path.text : own_path.text;
+    error_destroy(binary_open(own_file, id, &own));
     struct build_id own_id = binary_build_id(&own);
     if (!id->size)
         id = &own_id;
@@ -195,15 +257,22 @@ void search_symbols(const struct search *search, const char *name, const struct 
         offer(files, linked, id);
     binary_close(&own);
 
-    if (id->size) {
+    bool uses_own = !found || !found->has_other_names;
+    if (found && uses_own && strcmp(own_file, own_path.text) != 0)
+        offer(files, own_file, id);
+    else if (!found && id->size)
         offer(files, search_cache_path(search, id, "elf", &path), id);
+    if (id->size)
         offer(files, search_cache_path(search, id, "debug", &path), id);
-    }
     offer(files, search_path(search, &path, DEBUG_ROOT "%s.debug", name), id);
     offer(files, search_path(search, &path, DEBUG_ROOT "%s", name), id);
     if (id->size)
         offer(files, installed_debug_path(search, id, &path), id);
-    offer(files, own_path.text, id);
+    if (uses_own)
+        offer(files, own_file, id);
+    /* A file that ran stripped may have been replaced by the same build with its symbols. */
+    if (found && !found->had_names && id->size)
+        offer(files, own_path.text, id);
 
     /* OpenEmbedded's layout, and Ubuntu's from before /lib moved into /usr. */
     int length = folder_length(name);

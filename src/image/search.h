@@ -34,8 +34,27 @@ struct symbol_files {
     struct binary dynamic;
 };
 
+/* Where the file that ran was found. */
+struct found_version {
+    struct path path;
+    bool had_names;       /* the file that ran had a .symtab */
+    bool has_other_names; /* it has the recorded code, but its symbols have changed */
+};
+
+/*
+ * Looks in the cache, at the recorded path and on debuginfod for a file with the version's code,
+ * and prefers one that has its names too. The error tells what was wrong at each place.
+ */
+MUST_USE struct error *search_version(const struct search *search,
+                                      const struct perf_file_version *version,
+                                      struct found_version *found);
+
+/*
+ * If `found` is not NULL, it stands for the binary itself, and neither the file at the recorded
+ * path nor the one that is cached under its build id is used.
+ */
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,
-                    struct symbol_files *files);
+                    const struct found_version *found, struct symbol_files *files);
 
 void search_dwarf(const struct search *search, const char *name, const struct binary *symbols,
                   struct dwarf_files *files);

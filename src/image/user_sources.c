@@ -62,10 +62,37 @@ static struct error *check_identity(struct dso *dso)
     return NULL;
 }
 
+/* Finds the file that ptscope's recorder saw, or else makes sure of the one at the path. */
+static struct error *identify_file(struct dso *dso)
+{
+    if (dso->is_lost) {
+        return error_numbered(BINARY_CHANGED,
+                              "%s was overwritten before the recorder could read it", dso->path);
+    }
+    if (!dso->version)
+        return check_identity(dso);
+    if (dso->found || dso->bundle)
+        return NULL;
+
+    struct found_version found;
+    TRY(search_version(&dso->catalog->search, dso->version, &found));
+    dso->found = malloc(sizeof(found));
+    if (!dso->found)
+        return error_no_memory();
+    *dso->found = found;
+    if (found.has_other_names) {
+        notes_add(dso->catalog->notes,
+                  "the symbols of %s have changed since it was recorded, so they are not used",
+                  dso->path);
+    }
+    return NULL;
+}
+
 static struct error *open_file(struct dso *dso, struct binary *binary)
 {
-    TRY(check_identity(dso));
-    return dso_open_code(dso, binary);
+    TRY(identify_file(dso));
+    return dso->found ? binary_open(dso->found->path.text, &dso->build_id, binary)
+                      : dso_open_code(dso, binary);
 }
 
 static struct error *load_file_code(struct dso *dso)
@@ -96,15 +123,17 @@ static void find_symbol_files(struct dso *dso, const struct build_id *id)
         bundled_file(dso, BUNDLE_SYMBOLS, &dso->symbol_files.full);
         bundled_file(dso, BUNDLE_DYNAMIC_SYMBOLS, &dso->symbol_files.dynamic);
     } else {
-        search_symbols(&dso->catalog->search, dso->path, id, &dso->symbol_files);
+        search_symbols(&dso->catalog->search, dso->path, id, dso->found, &dso->symbol_files);
     }
 }
 
 static bool load_file_symbols(struct dso *dso)
 {
     struct symbol_files *files = &dso->symbol_files;
-    struct error *changed = check_identity(dso);
-    if (!changed)
+    struct error *changed = identify_file(dso);
+    /* Of a binary that is gone, and not changed, a debug file may still be found by its build id.
+     */
+    if (!changed || (dso->version && dso->build_id.size && error_errno(changed) != BINARY_CHANGED))
         find_symbol_files(dso, dso_trusted_id(dso));
     error_destroy(changed);
     if (!files->full.elf && !files->dynamic.elf)
@@ -148,17 +177,45 @@ static struct dso *find_namesake(struct catalog *catalog, struct dso *first,
     return dso;
 }
 
-struct dso *catalog_file(struct catalog *catalog, const char *path, const struct build_id *id,
-                         const struct file_identity *identity)
+/* Versions of one path that have the same contents share a dso, and so do those that are lost. */
+static struct dso *intern_version(struct catalog *catalog, const struct dso_source *source,
+                                  const char *path, const struct perf_file_version *version)
+{
+    const struct build_id *contents = version ? &version->contents : &(struct build_id){0};
+    uint64_t key = ~hash_bytes(path, strlen(path)) ^ hash_bytes(contents->bytes, contents->size);
+    struct dso *dso = map_get(&catalog->namesakes, key);
+    if (dso)
+        return dso;
+    dso = dso_create(catalog, source, path, version ? &version->build_id : NULL);
+    if (!dso || !map_put(&catalog->namesakes, key, dso))
+        return NULL;
+    dso->version = version;
+    dso->is_lost = !version;
+    return dso;
+}
+
+struct dso *catalog_file(struct catalog *catalog, const struct mapped_name *name)
 {
     static const struct dso_source source = {load_file_code, load_file_symbols, false,
                                              HOME_MAPPED_FILE};
-    struct dso *dso = dso_intern(catalog, &source, path, choose_id(catalog, path, id));
+    const struct perf_file_version *version = catalog_version(catalog, name->path, name->version);
+    struct dso *dso;
+    if (version) {
+        /* A mapping without a time was made before the recording began. */
+        bool is_lost = !version->contents.size || (name->time && name->time < version->valid_from);
+        dso = intern_version(catalog, &source, name->path, is_lost ? NULL : version);
+    } else if (name->version && !name->id.size) {
+        /* The table of build ids knows only the first file at the path. */
+        dso = intern_version(catalog, &source, name->path, NULL);
+    } else {
+        dso = dso_intern(catalog, &source, name->path, choose_id(catalog, name->path, &name->id));
+    }
     if (dso && !dso->identity.inode)
-        dso->identity = *identity;
-    if (!dso || !file_identities_conflict(&dso->identity, identity))
+        dso->identity = name->identity;
+    if (!dso || dso->version || dso->is_lost ||
+        !file_identities_conflict(&dso->identity, &name->identity))
         return dso;
-    return find_namesake(catalog, dso, identity);
+    return find_namesake(catalog, dso, &name->identity);
 }
 
 static struct error *open_vdso(const struct dso *dso, struct binary *binary)

@@ -21,6 +21,8 @@ struct mmap_record {
     uint64_t offset;
     struct build_id id;
     struct file_identity identity; /* a record has this or the id */
+    uint16_t version; /* the number of a struct perf_file_version, if ptscope recorded it */
+    uint64_t time;    /* 0 if unknown */
     bool is_executable;
     bool is_huge; /* MAP_HUGETLB */
     const char *path;
@@ -29,8 +31,11 @@ struct mmap_record {
 /* False for any record but a whole MMAP or MMAP2. */
 bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map);
 
-/* Gives a whole MMAP2 record a build id in place of its inode, as the kernel can. */
-void mmap_record_set_build_id(uint8_t *record, const struct build_id *id);
+/*
+ * Marks a whole MMAP2 record as being of a later file at its path. If that has a build id, the id
+ * takes the place of the inode, as the kernel can write it, so that perf tells the files apart too.
+ */
+void mmap_record_set_version(uint8_t *record, uint16_t version, const struct build_id *id);
 
 /* Of a FORK or an EXIT, which the reader has found to be whole. */
 struct perf_task task_record_parse(const struct perf_record *record);

@@ -4,7 +4,7 @@
 #include "image/host.h"
 #include "machine/space_history.h"
 
-static bool is_anonymous(const struct mmap_record *map)
+bool user_map_is_anonymous(const struct mmap_record *map)
 {
     return map->is_huge || strcmp(map->path, "//anon") == 0 || strcmp(map->path, "[heap]") == 0 ||
            has_prefix(map->path, "/dev/zero") || has_prefix(map->path, "/anon_hugepage") ||
@@ -13,7 +13,8 @@ static bool is_anonymous(const struct mmap_record *map)
 
 bool user_map_is_jit_memory(const struct mmap_record *map)
 {
-    return is_anonymous(map) || has_prefix(map->path, "[anon:") || has_prefix(map->path, "/memfd:");
+    return user_map_is_anonymous(map) || has_prefix(map->path, "[anon:") ||
+           has_prefix(map->path, "/memfd:");
 }
 
 /* Every vdso is recorded as "[vdso]", so the program has to tell which one it got. */
@@ -29,15 +30,21 @@ struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record
     *mapping = (struct mapping){
         .start = map->start,
         .end = map->end,
-        .offset = is_anonymous(map) ? map->start : map->offset,
+        .offset = user_map_is_anonymous(map) ? map->start : map->offset,
     };
     if (strcmp(map->path, VDSO_NAME) == 0) {
         mapping->offset = 0;
         mapping->dso = catalog_vdso(catalog, has_32_bit_vdso(map, space), &map->id);
-    } else if (is_anonymous(map) && map->is_executable && pid != 0) {
+    } else if (user_map_is_anonymous(map) && map->is_executable && pid != 0) {
         mapping->dso = catalog_anonymous(catalog, pid);
     } else {
-        mapping->dso = catalog_file(catalog, map->path, &map->id, &map->identity);
+        mapping->dso = catalog_file(catalog, &(struct mapped_name){
+                                                 .path = map->path,
+                                                 .id = map->id,
+                                                 .identity = map->identity,
+                                                 .version = map->version,
+                                                 .time = map->time,
+                                             });
     }
     if (!mapping->dso)
         return error_no_memory();

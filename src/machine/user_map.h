@@ -14,4 +14,7 @@ MUST_USE struct error *user_map_resolve(struct catalog *catalog, const struct mm
 /* Memory of the kinds that JIT compilers write their code into. */
 bool user_map_is_jit_memory(const struct mmap_record *map);
 
+/* Whether the memory is no file, so that its names come from a perf map. */
+bool user_map_is_anonymous(const struct mmap_record *map);
+
 #endif

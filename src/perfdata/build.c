@@ -222,14 +222,40 @@ void build_finished_init(struct text *out)
     record_end(out, record_begin(out, PERF_RECORD_FINISHED_INIT, 0), NULL);
 }
 
+static void put_padded_id(struct text *out, const struct build_id *id)
+{
+    text_add(out, id->bytes, id->size);
+    text_fill(out, 0, BUILD_ID_MAX_SIZE - (size_t)id->size);
+}
+
+static size_t begin_build_id(struct text *out, uint32_t type, uint16_t mode,
+                             const struct build_id *id, const char *path)
+{
+    size_t start = record_begin(out, type, mode | PERF_MISC_BUILD_ID_SIZE);
+    put_u32(out, (uint32_t)HOST_MACHINE_PID);
+    put_padded_id(out, id);
+    put_u32(out, id->size);
+    put_string(out, path);
+    return start;
+}
+
 void build_build_id(struct text *out, uint32_t type, const struct perf_build_id *build_id)
 {
     uint16_t mode = build_id->is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
-    size_t start = record_begin(out, type, mode | PERF_MISC_BUILD_ID_SIZE);
-    put_u32(out, (uint32_t)HOST_MACHINE_PID);
-    text_add(out, build_id->id.bytes, build_id->id.size);
-    text_fill(out, 0, BUILD_ID_MAX_SIZE - (size_t)build_id->id.size);
-    put_u32(out, build_id->id.size);
-    put_string(out, build_id->path);
+    record_end(out, begin_build_id(out, type, mode, &build_id->id, build_id->path), NULL);
+}
+
+void build_file_version(struct text *out, uint32_t type, const struct perf_file_version *version)
+{
+    size_t start = begin_build_id(out, type, PERF_RECORD_MISC_CPUMODE_UNKNOWN, &version->build_id,
+                                  version->path);
+    put_u64(out, PERF_VERSION_MAGIC);
+    put_u16(out, version->number);
+    text_add(out, &version->contents.size, 1);
+    put_padded_id(out, &version->contents);
+    put_u64(out, version->fingerprint.code);
+    put_u64(out, version->fingerprint.names);
+    put_u64(out, (uint64_t)version->time_ns);
+    put_u64(out, version->valid_from);
     record_end(out, start, NULL);
 }

@@ -80,6 +80,7 @@ void build_finished_init(struct text *out);
 
 /* `type` is PERF_RECORD_HEADER_BUILD_ID, or 0 for an entry of the feature. */
 void build_build_id(struct text *out, uint32_t type, const struct perf_build_id *build_id);
+void build_file_version(struct text *out, uint32_t type, const struct perf_file_version *version);
 
 /* Any other record: record_end(out, record_begin(...)) around its fields. */
 

@@ -35,6 +35,25 @@ static const char *string_feature(struct perf_reader *reader, enum perf_feature_
     return reader->features[id].size ? take_string(reader, &reader->features[id]) : NULL;
 }
 
+/* `rest` follows the path of an entry among the build ids. One of another kind is skipped. */
+static struct error *add_version(struct perf_reader *reader, const struct perf_build_id *entry,
+                                 struct cursor rest)
+{
+    struct perf_file_version version = {.path = entry->path, .build_id = entry->id};
+    bool is_ours = cursor_u64(&rest) == PERF_VERSION_MAGIC;
+    version.number = cursor_u16(&rest);
+    version.contents.size = cursor_u8(&rest);
+    const uint8_t *contents = cursor_bytes(&rest, BUILD_ID_MAX_SIZE);
+    version.fingerprint.code = cursor_u64(&rest);
+    version.fingerprint.names = cursor_u64(&rest);
+    version.time_ns = (int64_t)cursor_u64(&rest);
+    version.valid_from = cursor_u64(&rest);
+    if (!is_ours || rest.overrun || version.contents.size > BUILD_ID_MAX_SIZE)
+        return NULL;
+    memcpy(version.contents.bytes, contents, version.contents.size);
+    return vec_push(&reader->versions, version) ? NULL : error_no_memory();
+}
+
 struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc,
                                        struct cursor body)
 {
@@ -50,10 +69,12 @@ struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc
     }
 
     unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    if (mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER)
-        return NULL;
     struct perf_build_id entry = {path, {.size = size}, mode == PERF_RECORD_MISC_KERNEL};
     memcpy(entry.id.bytes, bytes, size);
+    if (mode == PERF_RECORD_MISC_CPUMODE_UNKNOWN)
+        return add_version(reader, &entry, body);
+    if (mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER)
+        return NULL;
     return vec_push(&reader->build_ids, entry) ? NULL : error_no_memory();
 }
 
@@ -153,6 +174,8 @@ struct error *perf_reader_parse_features(struct perf_reader *reader)
     features->os_release = string_feature(reader, PERF_FEATURE_OS_RELEASE);
     features->build_ids = reader->build_ids.items;
     features->build_id_count = reader->build_ids.count;
+    features->versions = reader->versions.items;
+    features->version_count = reader->versions.count;
     features->has_auxtrace |= bodies[PERF_FEATURE_AUXTRACE].data != NULL;
     features->tracing_data = bodies[PERF_FEATURE_TRACING_DATA].data;
     features->tracing_data_size = bodies[PERF_FEATURE_TRACING_DATA].size;

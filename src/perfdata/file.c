@@ -107,6 +107,7 @@ void perf_file_destroy(struct perf_file *file)
     vec_deinit(&reader->events);
     vec_deinit(&reader->records);
     vec_deinit(&reader->build_ids);
+    vec_deinit(&reader->versions);
     map_deinit(&reader->ids);
     arena_deinit(&reader->arena);
     free(reader);

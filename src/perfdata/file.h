@@ -61,6 +61,28 @@ struct perf_build_id {
     bool is_kernel;
 };
 
+/* Hashes of the parts of an ELF file that decide what a trace of it says. */
+struct fingerprint {
+    uint64_t code;
+    uint64_t names; /* of the symbols in .symtab; 0 if the file is stripped */
+};
+
+/*
+ * What ptscope's recorder found at a path that was mapped. A build id cannot say this much: a file
+ * may have none, and keeps its own when it is patched or its functions are renamed. These entries
+ * lie among the build ids, with a CPU mode that makes other readers skip them; docs/formats.md has
+ * the layout. The entry of a perf map has only `time_ns`, which is when its process started.
+ */
+struct perf_file_version {
+    const char *path;
+    uint16_t number; /* counts the files that have had the path; their MMAP2 records have it too */
+    struct build_id build_id;
+    struct build_id contents; /* a hash of the whole file, which names its copy in the cache */
+    struct fingerprint fingerprint;
+    int64_t time_ns;     /* when the file was last written, since 1970 */
+    uint64_t valid_from; /* a mapping before this time was of contents that are lost; may be 0 */
+};
+
 struct perf_event {
     struct perf_event_attr attr; /* cut or zero-extended to our size */
     const char *name;            /* as perf prints it; never NULL */
@@ -118,6 +140,8 @@ struct perf_features {
     const char *os_release;
     const struct perf_build_id *build_ids;
     size_t build_id_count;
+    const struct perf_file_version *versions;
+    size_t version_count;
     bool has_auxtrace;
     const uint8_t *tracing_data;
     size_t tracing_data_size;

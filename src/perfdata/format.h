@@ -11,9 +11,10 @@
 #include <linux/perf_event.h>
 #include <stdint.h>
 
-#define PERF_MAGIC 0x32454c4946524550ULL       /* "PERFILE2" */
-#define PERF_OLD_MAGIC 0x454c494646524550ULL   /* "PERFFILE", before Linux 3.4 */
-#define PERF_SPARE_MAGIC 0x3145524150535450ULL /* "PTSPARE1" */
+#define PERF_MAGIC 0x32454c4946524550ULL         /* "PERFILE2" */
+#define PERF_OLD_MAGIC 0x454c494646524550ULL     /* "PERFFILE", before Linux 3.4 */
+#define PERF_SPARE_MAGIC 0x3145524150535450ULL   /* "PTSPARE1" */
+#define PERF_VERSION_MAGIC 0x31454c4946535450ULL /* "PTSFILE1" */
 #define PERF_ANONYMOUS_GROUP "{anon_group}"
 
 enum {

@@ -6,7 +6,7 @@
 
 enum {
     /* For some fifty binaries. Any others are told apart by their inodes. */
-    SPARE_BUILD_ID_ROOM = 4096
+    SPARE_BUILD_ID_ROOM = 8 << 10
 };
 
 /* The build ids among the spare features, which grow while the recording does. */

@@ -33,6 +33,7 @@ struct perf_reader {
     VEC(struct perf_record) records;
     VEC(struct perf_trace_piece) pieces;
     VEC(struct perf_build_id) build_ids;
+    VEC(struct perf_file_version) versions;
     struct map ids; /* to struct perf_id */
     struct cursor features[PERF_FEATURE_END];
     size_t mapping_count;

@@ -9,7 +9,9 @@
 #include "perfdata/preamble.h"
 
 enum {
-    LEAST_FRAME_SIZE = 256 << 10 /* before compression */
+    LEAST_FRAME_SIZE = 256 << 10, /* before compression */
+    /* perf reads the path of an entry, and all that follows it, into a buffer of PATH_MAX bytes. */
+    LONGEST_VERSION_PATH = 4000,
 };
 
 struct perf_writer {
@@ -218,18 +220,40 @@ static struct error *add_spare_build_id(struct perf_writer *writer, const void *
     return rewrite(writer, writer->spare_ids.entry, ids, sizeof(*ids));
 }
 
+/* Writes the entry among the build ids that has just been built in `pending`. */
+static struct error *add_pending_build_id(struct perf_writer *writer)
+{
+    if (!writer->file->can_seek || writer->pending.failed)
+        return flush(writer);
+    size_t size = writer->pending.size;
+    writer->pending.size = 0;
+    text_add(feature_set_add(&writer->features, PERF_FEATURE_BUILD_ID), writer->pending.data, size);
+    TRY(check_features(writer));
+    return add_spare_build_id(writer, writer->pending.data, size);
+}
+
+/* In the file form, build ids are entries of a feature, whose type is 0. */
+static uint32_t build_id_type(const struct perf_writer *writer)
+{
+    return writer->file->can_seek ? 0 : PERF_RECORD_HEADER_BUILD_ID;
+}
+
 struct error *perf_writer_add_build_id(struct perf_writer *writer,
                                        const struct perf_build_id *build_id)
 {
-    if (writer->file->can_seek) {
-        struct text *ids = feature_set_add(&writer->features, PERF_FEATURE_BUILD_ID);
-        size_t start = ids->size;
-        build_build_id(ids, 0, build_id);
-        TRY(check_features(writer));
-        return add_spare_build_id(writer, ids->data + start, ids->size - start);
-    }
-    build_build_id(&writer->pending, PERF_RECORD_HEADER_BUILD_ID, build_id);
-    return flush(writer);
+    writer->pending.size = 0;
+    build_build_id(&writer->pending, build_id_type(writer), build_id);
+    return add_pending_build_id(writer);
+}
+
+struct error *perf_writer_add_version(struct perf_writer *writer,
+                                      const struct perf_file_version *version)
+{
+    if (strlen(version->path) > LONGEST_VERSION_PATH)
+        return NULL;
+    writer->pending.size = 0;
+    build_file_version(&writer->pending, build_id_type(writer), version);
+    return add_pending_build_id(writer);
 }
 
 uint64_t perf_writer_size(const struct perf_writer *writer)

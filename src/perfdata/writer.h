@@ -38,6 +38,9 @@ MUST_USE struct error *perf_writer_add_auxtrace(struct perf_writer *writer,
 MUST_USE struct error *perf_writer_add_build_id(struct perf_writer *writer,
                                                 const struct perf_build_id *build_id);
 
+MUST_USE struct error *perf_writer_add_version(struct perf_writer *writer,
+                                               const struct perf_file_version *version);
+
 /* The number of bytes written so far. */
 uint64_t perf_writer_size(const struct perf_writer *writer);
 

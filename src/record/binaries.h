@@ -1,49 +1,44 @@
 /*
- * The binaries that a recording maps. Their build ids go into the file, and the binaries themselves
- * into perf's build-id cache, so that the trace still decodes after they are rebuilt or removed.
+ * The binaries that a recording maps, so that its trace decodes with the bytes and names that ran,
+ * whatever happens to the files afterwards.
+ *
+ * Each file is opened when its first MMAP record is seen. The recording gets its build id, and a
+ * struct perf_file_version with hashes of it. The build-id cache gets a copy (binary_cache.c). A
+ * path whose file is replaced or overwritten during the recording has several versions, and each
+ * MMAP record is marked with the number of its own.
  */
 #ifndef PTSCOPE_RECORD_BINARIES_H
 #define PTSCOPE_RECORD_BINARIES_H
 
-#include "base/arena.h"
-#include "base/map.h"
-#include "base/vec.h"
-#include "image/identity.h"
+#include "image/binary.h"
 #include "perfdata/writer.h"
+#include "record/request.h"
 
-struct recorded_binary {
-    struct perf_build_id entry;
-    struct file_identity identity;
-    int fd;           /* keeps hold of the file that ran, whatever happens to its path; or -1 */
-    bool is_namesake; /* another file had the path before, so its id goes into its records */
-    bool is_read;
-    bool is_saved;
-};
+struct binaries;
 
-/* All zeros is an empty set. */
-struct binaries {
-    VEC(struct recorded_binary *) files;
-    struct map by_key; /* the hash of a path; for a namesake, with that of its inode */
-    struct arena arena;
-    size_t written; /* how many of the files the current output has been given */
-};
+MUST_USE struct error *binaries_create(const struct record_request *request,
+                                       struct binaries **binaries);
 
-/*
- * Takes an MMAP or MMAP2 record, and its bytes to change. It reads no file yet, since buffers may
- * be filling meanwhile, unless the file has replaced another.
- */
+/* Takes an MMAP, MMAP2, FORK or EXIT record, and its bytes, which it may change. */
 MUST_USE struct error *binaries_note(struct binaries *binaries, const struct perf_record *record,
                                      uint8_t *bytes);
 
-/* Those of the files that were noted since the last call. */
+/* Writes what has become known since the last call. */
 MUST_USE struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *writer);
 
-/*
- * Copies those whose ids were written to `cache`, or to the default cache if that is NULL. The
- * recording is whole without them, so a failure is a note.
- */
-void binaries_save(struct binaries *binaries, const char *cache, const struct notes *notes);
+/* Waits until every file that was noted has been read and cached. */
+void binaries_wait(struct binaries *binaries);
 
-void binaries_deinit(struct binaries *binaries);
+/* Makes the next binaries_write_ids() write everything again, for a new file. */
+void binaries_rewind(struct binaries *binaries);
+
+/* Accepts NULL. */
+void binaries_destroy(struct binaries *binaries);
+
+/* These save a file in the build-id cache at `cache`, unless it is there already. */
+MUST_USE struct error *cache_save_binary(const char *cache, const struct perf_file_version *version,
+                                         const struct binary *binary);
+MUST_USE struct error *cache_save_vdso(const char *cache, const struct build_id *id);
+MUST_USE struct error *cache_save_kallsyms(const char *cache, const struct build_id *id);
 
 #endif

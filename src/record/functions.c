@@ -39,7 +39,7 @@ static struct error *load_file(struct function_list *list)
     TRY(binary_open(list->path, &any, &runtime));
 
     struct symbol_files files;
-    search_symbols(&(struct search){.symfs = "", .cache = ""}, list->path, &any, &files);
+    search_symbols(&(struct search){.symfs = "", .cache = ""}, list->path, &any, NULL, &files);
     struct error *error =
         runtime.elf ? add_table(list, &files.full, &runtime, SHT_SYMTAB)
                     : error_create("%s is not an ELF file; name one with '@ FILE'", list->path);

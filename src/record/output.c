@@ -23,7 +23,7 @@ struct output {
     struct perf_writer *writer;
     uint64_t earlier_bytes; /* in the files before this one */
     uint64_t opening_bytes; /* that this one repeats */
-    struct binaries binaries;
+    struct binaries *binaries;
     struct history *history; /* NULL unless there may be another file */
 };
 
@@ -124,7 +124,8 @@ struct error *output_create(const struct record_request *request,
         return error_no_memory();
     **output = (struct output){.request = request, .result = result, .file.fd = -1};
 
-    struct error *error = describe(*output, source);
+    struct error *error =
+        describe(*output, source) ?: binaries_create(request, &(*output)->binaries);
     if (!error && (options->switch_on_signal || options->switch_bytes || options->switch_seconds))
         error = history_create(&(*output)->history);
     if (!error)
@@ -144,7 +145,9 @@ static struct error *inspect(struct output *output, const struct perf_record *re
     switch (record->type) {
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
-        return output->request->output.build_ids ? binaries_note(&output->binaries, record, bytes)
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        return output->request->output.build_ids ? binaries_note(output->binaries, record, bytes)
                                                  : NULL;
     case PERF_RECORD_LOST:
         cursor_u64(&body); /* the event's id */
@@ -189,7 +192,7 @@ static struct error *watch(struct output *output, size_t ring, uint8_t *data, si
 struct error *output_add_build_ids(struct output *output)
 {
     TRY(output_publish(output));
-    return binaries_write_ids(&output->binaries, output->writer);
+    return binaries_write_ids(output->binaries, output->writer);
 }
 
 struct error *output_add(struct output *output, struct text *records)
@@ -243,12 +246,11 @@ static struct error *rename_with_time(const struct output *output)
 struct error *output_finish(struct output *output)
 {
     const struct record_request *request = output->request;
+    binaries_wait(output->binaries);
     TRY(output_add_build_ids(output));
     output->is_finished = true;
     TRY(perf_writer_finish(output->writer));
     output->result->bytes = output->earlier_bytes + perf_writer_size(output->writer);
-    if (request->output.build_id_cache)
-        binaries_save(&output->binaries, request->output.cache_folder, request->notes);
     return output->history || request->output.timestamp_name ? rename_with_time(output) : NULL;
 }
 
@@ -260,7 +262,7 @@ struct error *output_switch(struct output *output)
     TRY(open_file(output));
     TRY(output_publish(output));
     output->is_finished = false;
-    output->binaries.written = 0;
+    binaries_rewind(output->binaries);
 
     struct text records = {0};
     history_repeat(output->history, &records);
@@ -282,7 +284,7 @@ void output_destroy(struct output *output)
         return;
     close_file(output);
     history_destroy(output->history);
-    binaries_deinit(&output->binaries);
+    binaries_destroy(output->binaries);
     text_deinit(&output->tracing_data);
     arena_deinit(&output->arena);
     free(output);

@@ -45,7 +45,7 @@ MUST_USE struct error *output_add_ring(struct output *output, size_t ring, void 
 MUST_USE struct error *output_add_trace(struct output *output, const struct perf_auxtrace *auxtrace,
                                         const struct iovec *pieces, size_t piece_count);
 
-/* Reads the binaries that were mapped since the last call, so call it when the rings are empty. */
+/* Writes what has become known of the mapped binaries. Call it after each drain of the rings. */
 MUST_USE struct error *output_add_build_ids(struct output *output);
 
 /* True once the file has reached the size of --switch-output. */

@@ -5,6 +5,8 @@
 /* A file that cannot be read has no lines. */
 struct source_file {
     const char *path;
+    struct dso *checked; /* the binary that `is_stale` is about */
+    bool is_stale;
     struct text contents;
     VEC(const char *) lines;
 };
@@ -37,8 +39,8 @@ static bool read_file(const struct recording *recording, struct source_file *fil
 }
 
 /* Returns NULL if memory ran out. */
-static const struct source_file *find_file(struct source_files *files,
-                                           const struct recording *recording, const char *path)
+static struct source_file *find_file(struct source_files *files, const struct recording *recording,
+                                     const char *path)
 {
     uint64_t key = hash_bytes(path, strlen(path));
     struct source_file *file;
@@ -51,13 +53,20 @@ static const struct source_file *find_file(struct source_files *files,
 }
 
 const char *source_files_find(struct source_files *files, const struct recording *recording,
-                              struct source_line line)
+                              struct dso *dso, struct source_line line)
 {
     if (!line.file || !line.line)
         return NULL;
-    const struct source_file *file = find_file(files, recording, line.file);
+    struct source_file *file = find_file(files, recording, line.file);
     files->failed |= !file;
-    return file && line.line <= file->lines.count ? file->lines.items[line.line - 1] : NULL;
+    if (!file)
+        return NULL;
+    if (file->checked != dso) {
+        file->checked = dso;
+        file->is_stale = dso && dso_predates_source(dso, line.file);
+    }
+    return !file->is_stale && line.line <= file->lines.count ? file->lines.items[line.line - 1]
+                                                             : NULL;
 }
 
 void source_text_add(struct text *out, const char *line)

@@ -14,9 +14,12 @@ struct source_files {
 
 void source_files_deinit(struct source_files *files);
 
-/* Returns a line's untrusted text, which ends at a line feed or a NUL, or NULL if there is none. */
+/*
+ * Returns the text of a line of the binary `dso`. It is untrusted, and ends at a line feed or a
+ * terminator. Returns NULL if there is no such line, or if the file is newer than the binary.
+ */
 const char *source_files_find(struct source_files *files, const struct recording *recording,
-                              struct source_line line);
+                              struct dso *dso, struct source_line line);
 
 /* Appends such a line for a terminal, without its indentation and its tabs. */
 void source_text_add(struct text *out, const char *line);

@@ -82,6 +82,8 @@ struct error *derived_file_init(const struct perf_file *old, struct derived_file
     TRY(perf_writer_create(&file->output, &description, &file->writer));
     for (size_t i = 0; i < old->features.build_id_count; i++)
         TRY(perf_writer_add_build_id(file->writer, &old->features.build_ids[i]));
+    for (size_t i = 0; i < old->features.version_count; i++)
+        TRY(perf_writer_add_version(file->writer, &old->features.versions[i]));
     return NULL;
 }
 

@@ -180,9 +180,11 @@ void print_event(struct printer *printer, const struct event_layout *event,
 void print_source_code(struct printer *printer, const struct sample *sample,
                        const struct space *space, uint64_t address)
 {
-    source_code_write(
-        &printer->source_code, printer->layout->setup->recording, &sample->origin->thread,
-        place_source_line(places_get(&printer->places, space, address, 0)), printer->out);
+    const struct mapping *mapping = space_find(space, address);
+    source_code_write(&printer->source_code, printer->layout->setup->recording,
+                      &sample->origin->thread, mapping ? mapping->dso : NULL,
+                      place_source_line(places_get(&printer->places, space, address, 0)),
+                      printer->out);
 }
 
 static ALWAYS_INLINE void print_line(struct printer *printer, const struct event_layout *event,

@@ -25,7 +25,8 @@ struct source_code {
 void source_code_deinit(struct source_code *code);
 
 void source_code_write(struct source_code *code, const struct recording *recording,
-                       const struct thread_view *thread, struct source_line line, struct text *out);
+                       const struct thread_view *thread, struct dso *dso, struct source_line line,
+                       struct text *out);
 
 /* What a line takes over from those before it. perf widens two columns as it goes. */
 struct line_history {

@@ -11,9 +11,10 @@ void source_code_deinit(struct source_code *code)
 }
 
 void source_code_write(struct source_code *code, const struct recording *recording,
-                       const struct thread_view *thread, struct source_line line, struct text *out)
+                       const struct thread_view *thread, struct dso *dso, struct source_line line,
+                       struct text *out)
 {
-    const char *text = source_files_find(&code->files, recording, line);
+    const char *text = source_files_find(&code->files, recording, dso, line);
     out->failed |= code->files.failed;
     if (!text || map_get(&code->threads, thread_key(thread)) == text)
         return;

@@ -10,6 +10,12 @@
 #include "record/kernel/trigger.h"
 #include "record/workload.h"
 
+/* Even a quiet program is drained this often, so that its binaries are read while they are there.
+ */
+enum {
+    DRAIN_INTERVAL_MS = 100
+};
+
 struct recorder {
     struct record_request *request;
     struct record_result *result;
@@ -125,7 +131,7 @@ static struct error *wait_for_news(struct recorder *recorder)
         return error_no_memory();
     TRY(counters_add_polls(counters, polls));
     TRY(counters_add_polls(&recorder->trigger.counters, polls));
-    if (poll(polls->items, polls->count, -1) < 0 && errno != EINTR)
+    if (poll(polls->items, polls->count, DRAIN_INTERVAL_MS) < 0 && errno != EINTR)
         return error_from_errno(errno, "cannot wait for the kernel");
 
     counters_note_polls(counters, polls->items + 1);

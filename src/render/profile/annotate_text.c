@@ -34,11 +34,11 @@ static void add_remark(struct printer *printer, enum style style)
     printer->line.size = 0;
 }
 
-static void add_source(struct printer *printer, struct source_line line)
+static void add_source(struct printer *printer, struct dso *dso, struct source_line line)
 {
     const char *slash = strrchr(line.file, '/');
     text_printf(&printer->line, "%s:%u", slash ? slash + 1 : line.file, line.line);
-    const char *source = source_files_find(&printer->sources, printer->recording, line);
+    const char *source = source_files_find(&printer->sources, printer->recording, dso, line);
     if (source) {
         text_add_string(&printer->line, "  ");
         source_text_add(&printer->line, source);
@@ -120,7 +120,7 @@ static void add_listing(struct printer *printer, const struct listing *listing)
             shown = (struct source_line){0};
         }
         if (instruction->line.line && !is_same_line(instruction->line, shown))
-            add_source(printer, instruction->line);
+            add_source(printer, listing->function->module->dso, instruction->line);
         shown = instruction->line;
         add_instruction(printer, listing, instruction);
     }

@@ -53,7 +53,8 @@ static void write_location(struct printer *printer, enum style style, const char
     const char *line = format_line(printer, location);
     terminal_say(printer->terminal, style, printer->out, "  %s %s%s%s (%s)", lead, function->name,
                  *line ? " at " : "", line, function->module->name);
-    const char *source = source_files_find(&printer->sources, printer->recording, location->line);
+    const char *source = source_files_find(&printer->sources, printer->recording,
+                                           function->module->dso, location->line);
     if (!source)
         return;
     printer->scratch.size = 0;
