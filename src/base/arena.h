@@ -1,4 +1,4 @@
-/* Many small allocations that are freed together. All zeros is an empty arena. Not thread-safe. */
+/* An arena holds small allocations of one thread that are freed together. All zeros is empty. */
 #ifndef PTSCOPE_BASE_ARENA_H
 #define PTSCOPE_BASE_ARENA_H
 
@@ -9,7 +9,7 @@ struct arena {
     size_t used;
 };
 
-/* Zeroed and aligned for pointers and 64-bit values. NULL if memory ran out. */
+/* Returns zeros that are aligned for pointers and 64-bit values, or NULL if memory ran out. */
 void *arena_alloc(struct arena *arena, size_t size);
 
 void *arena_copy(struct arena *arena, const void *data, size_t size);

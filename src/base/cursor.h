@@ -17,7 +17,7 @@ struct cursor {
     bool overrun;
 };
 
-/* An unaligned little-endian value of up to eight bytes. */
+/* Reads an unaligned little-endian value of up to eight bytes. */
 static inline uint64_t load_le(const void *data, size_t size)
 {
     uint64_t value = 0;
@@ -86,7 +86,7 @@ static inline uint64_t cursor_u64(struct cursor *cursor)
     return cursor_value(cursor, 8);
 }
 
-/* Unsigned LEB128: seven bits to a byte, the lowest first. One that is too long is an overrun. */
+/* Reads unsigned LEB128: seven bits to a byte, the lowest first. Too many bytes are an overrun. */
 static inline uint64_t cursor_leb128(struct cursor *cursor)
 {
     uint64_t number = 0;

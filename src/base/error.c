@@ -12,7 +12,7 @@ struct error {
     const char *message;
 };
 
-/* Static, since it must exist when nothing can be allocated. */
+/* This error is static, since it must exist when nothing can be allocated. */
 static const struct error no_memory = {ENOMEM, "out of memory"};
 
 struct error *error_no_memory(void)

@@ -30,7 +30,7 @@ RETURNS_ERROR struct error *error_wrap(struct error *cause, const char *format, 
 
 const char *error_message(const struct error *error);
 
-/* The errno behind the error, or 0. */
+/* Returns the errno behind the error, or 0. */
 int error_errno(const struct error *error);
 
 /* Accepts NULL. */
@@ -50,7 +50,7 @@ struct notes {
     void *context;
 };
 
-/* NULL discards the note. */
+/* Formats a note and passes it on. If `notes` is NULL, the note is discarded. */
 void notes_add(const struct notes *notes, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #endif

@@ -14,7 +14,7 @@ enum {
 
 void huge_advise(void *memory, size_t size)
 {
-    /* Whole pages, so that a mapping of malloc's stays in one piece and can still be remapped. */
+    /* Advising whole pages keeps a mapping of malloc's in one piece, so it can be remapped. */
     size_t before = (uintptr_t)memory % (size_t)getpagesize();
     madvise((char *)memory - before, before + size, MADV_HUGEPAGE);
 }

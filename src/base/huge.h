@@ -11,13 +11,13 @@ enum {
     HUGE_PAGE_SIZE = 2 << 20
 };
 
-/* As aligned_alloc(), to a cache line at least, for memory that will all be used. */
+/* Allocates memory that will all be used, aligned to a cache line at least. free() frees it. */
 void *huge_alloc(size_t size);
 
-/* As calloc(), but every page is written at once, so that a first read does not fault too. */
+/* Works as calloc() does, but writes every page now, so that a first read does not fault too. */
 void *huge_calloc(size_t count, size_t size);
 
-/* Only advice, for any memory. */
+/* Asks the kernel to back any memory with huge pages. The kernel may ignore that. */
 void huge_advise(void *memory, size_t size);
 
 #endif

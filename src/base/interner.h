@@ -1,4 +1,4 @@
-/* Keeps one copy of each distinct object, by the bytes of its key. All zeros is an empty one. */
+/* An interner keeps one copy of each distinct object. All zeros is an empty interner. */
 #ifndef PTSCOPE_BASE_INTERNER_H
 #define PTSCOPE_BASE_INTERNER_H
 
@@ -13,8 +13,9 @@ struct interner {
 };
 
 /*
- * The kept object with the same key, which is a copy of this one if there was none. The key is the
- * bytes from `key_offset` to `size`, so it must have no padding. NULL if memory ran out.
+ * Returns the kept object with the same key, which is a copy of this one if there was none. The key
+ * is the bytes from `key_offset` to `size`, so it must have no padding. Returns NULL if memory ran
+ * out.
  */
 void *intern(struct interner *interner, const void *object, size_t key_offset, size_t size);
 

@@ -30,13 +30,13 @@ void json_bool(struct json *json, const char *key, bool value);
 void json_unsigned(struct json *json, const char *key, uint64_t value);
 void json_signed(struct json *json, const char *key, int64_t value);
 
-/* With a fixed number of decimals; null if it is not finite. */
+/* Writes a number with a fixed count of decimals, or null if it is not finite. */
 void json_decimal(struct json *json, const char *key, double value, int decimals);
 
-/* NULL gives null. */
+/* Writes a string, or null if `value` is NULL. */
 void json_string(struct json *json, const char *key, const char *value);
 
-/* A string such as "0x401000": many readers round a number above 2^53. */
+/* Writes a string such as "0x401000", because many readers round a number above 2^53. */
 void json_address(struct json *json, const char *key, uint64_t value);
 
 #endif

@@ -22,7 +22,7 @@ enum {
     EXPANSION_ALLOWANCE = 64 << 20,
 };
 
-/* NULL if `count` is within the limit. */
+/* Returns NULL if `count` is within the limit. */
 static inline MUST_USE struct error *limit_check(const char *owner, size_t count, int limit,
                                                  const char *things)
 {

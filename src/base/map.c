@@ -8,7 +8,7 @@ enum {
     FIRST_CAPACITY = 16
 };
 
-/* The key's slot, or the free one where it belongs. The map is never more than half full. */
+/* Returns the key's slot, or the free one where it belongs. At least half of the slots are free. */
 static struct map_slot *find_slot(const struct map *map, uint64_t key)
 {
     size_t mask = map->capacity - 1;

@@ -23,13 +23,13 @@ struct map {
     size_t capacity;
 };
 
-/* NULL if the key is absent. */
+/* Returns NULL if the key is absent. */
 void *map_get(const struct map *map, uint64_t key);
 
-/* Adds or replaces. False if memory ran out. */
+/* Adds a value, or replaces the key's. Returns false if memory ran out. */
 MUST_USE bool map_put(struct map *map, uint64_t key, void *value);
 
-/* The key's value, which starts as `size` zeros from the arena. NULL if memory ran out. */
+/* Returns the key's value, which starts as `size` zeros from the arena, or NULL without memory. */
 void *map_get_or_add(struct map *map, uint64_t key, struct arena *arena, size_t size);
 
 void map_deinit(struct map *map);
@@ -42,7 +42,7 @@ static inline uint64_t hash_u64(uint64_t value)
     return value ^ (value >> 31);
 }
 
-/* For tables in memory: its values may change between releases. */
+/* This hash is only for tables in memory, since its values may change between releases. */
 uint64_t hash_bytes(const void *data, size_t size);
 
 #endif

@@ -18,8 +18,8 @@ struct guarded {
 };
 
 /*
- * A handler has no context but a global. It may take the lock, since a fault is synchronous, and
- * no thread reads a mapped file while it holds that.
+ * A signal handler can reach only global state. It may take the lock, since a fault is synchronous,
+ * and no thread reads a mapped file while it holds the lock.
  */
 static struct {
     pthread_mutex_t lock;
@@ -31,7 +31,7 @@ static struct {
     size_t page_size;
 } guard = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* Called with the lock held. */
+/* Returns the file that holds an address, or NULL. The caller must hold the lock. */
 static struct guarded *find(const void *address)
 {
     vec_for_each (file, &guard.files) {

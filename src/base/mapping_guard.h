@@ -13,24 +13,24 @@
 
 #include "base/error.h"
 
-/* Called in the signal handler, on one thread at a time. The message is safe to print. */
+/* The signal handler calls this, on one thread at a time. The message is safe to print. */
 typedef void loss_listener(const char *message);
 
-/* Only the first call counts. `listener` may be NULL. */
+/* Installs the handler. Only the first call has any effect. `listener` may be NULL. */
 void mapping_guard_install(loss_listener *listener);
 
-/* `name` is for the message. False if memory ran out. */
+/* Lists a mapped file, under a name for the message. Returns false if memory ran out. */
 MUST_USE bool mapping_guard_add(const void *start, size_t size, const char *name);
 
 void mapping_guard_remove(const void *start);
 
-/* Whether any listed file is lost. Costs one load. */
+/* Returns whether any listed file is lost. It costs one load from memory. */
 bool mapping_guard_has_losses(void);
 
-/* An error if the address lies in a file that is lost. Accepts NULL. */
+/* Returns an error if the address, which may be NULL, lies in a file that is lost. */
 MUST_USE struct error *mapping_guard_check(const void *address);
 
-/* The same, or else `error`, which it consumes: whatever went wrong, a loss is the cause. */
+/* Returns `error`, or replaces it if the file at the address is lost, since that is the cause. */
 MUST_USE struct error *mapping_guard_blame(const void *address, struct error *error);
 
 #endif

@@ -16,7 +16,7 @@ struct optional {
     bool is_built;
 };
 
-/* Ends with a NULL name. */
+/* The table ends with an entry whose name is NULL. */
 extern const struct optional optional_parts[];
 
 /* Returns the error for a request that needs a part which this build lacks. */

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* -1, 0 or 1, as qsort() wants. Evaluates its arguments twice. */
+/* Gives -1, 0 or 1, as qsort() wants. It evaluates its arguments twice. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define vec_sort(vec, compare)                                                                     \

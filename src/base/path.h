@@ -1,4 +1,4 @@
-/* Paths on the stack. */
+/* File paths, built in buffers on the stack. */
 #ifndef PTSCOPE_BASE_PATH_H
 #define PTSCOPE_BASE_PATH_H
 
@@ -18,9 +18,10 @@ const char *path_format(struct path *path, const char *format, ...) PRINTF_LIKE(
 const char *path_format_list(struct path *path, const char *format, va_list arguments)
     PRINTF_LIKE(2, 0);
 
-/* Tidies a path by its text alone, which is wrong where ".." follows a symbolic link. */
-
-/* Without ".", repeated slashes, and each ".." that follows a name. */
+/*
+ * Appends a path without ".", repeated slashes, and each ".." that follows a name. It goes by the
+ * text alone, which is wrong where ".." follows a symbolic link.
+ */
 void text_add_plain_path(struct text *plain, const char *path);
 
 #endif

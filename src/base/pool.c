@@ -11,7 +11,7 @@ enum {
     STACK_SIZE = 1 << 20
 };
 
-/* With this many threads the owner runs no task: they would run out of work meanwhile. */
+/* With this many threads the owner runs no task, since they would run out of work meanwhile. */
 enum {
     THREADS_TO_KEEP_BUSY = 16
 };
@@ -48,7 +48,7 @@ static void dequeue(struct task *task)
     task->state = TASK_IDLE;
 }
 
-/* One is woken at a time, and wakes the next, which spares the owner most of those system calls. */
+/* Wakes one idle thread, which wakes the next. That saves the owner most of the system calls. */
 static void unlock_and_wake(struct pool *pool)
 {
     struct worker *called = !pool->waking && first_queued(pool) ? pool->idle : NULL;
@@ -61,7 +61,7 @@ static void unlock_and_wake(struct pool *pool)
         pthread_cond_signal(&called->called);
 }
 
-/* These three are called with the lock held, and drop it meanwhile. */
+/* The next three are called with the lock held, and release it while they work or wait. */
 static void run_task(struct pool *pool, struct task *task, unsigned worker)
 {
     dequeue(task);
@@ -109,8 +109,8 @@ static void *work(void *argument)
 }
 
 /*
- * Linux may queue a new thread behind its parent, and be slow to part them. So each is sent to the
- * CPU after `cpu`, which is returned, and from there is free to move.
+ * Linux may queue a new thread on its parent's CPU, and be slow to move it. So this moves the
+ * thread to the CPU after `cpu`, and returns that CPU. The thread is free to move on from there.
  */
 static int send_to_next_cpu(pthread_t thread, int cpu)
 {

@@ -11,7 +11,7 @@
 
 struct pool;
 
-/* Embedded in the caller's own structure. All but `run` starts as zeros and is the pool's. */
+/* The caller embeds a task in its own struct and sets `run`. The rest starts as zeros. */
 struct task {
     void (*run)(struct task *task, unsigned worker);
     enum {
@@ -37,7 +37,7 @@ void pool_wait(struct pool *pool, struct task *task);
 /* Returns once the task has run or is sure not to. */
 void pool_cancel(struct pool *pool, struct task *task);
 
-/* The number of CPUs that this process may use. */
+/* Returns the number of CPUs that this process may use. */
 unsigned available_cpus(void);
 
 #endif

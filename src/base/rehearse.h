@@ -1,12 +1,13 @@
-/* For a call into another library that may crash or hang on bad input. */
+/* Protects against another library that may crash or hang on bad input. */
 #ifndef PTSCOPE_BASE_REHEARSE_H
 #define PTSCOPE_BASE_REHEARSE_H
 
 #include <stdbool.h>
 
 /*
- * Tries the call in a copy of this process, whose effects are thrown away. False if the copy died
- * of it; true also if none could be made. The process must have no other thread.
+ * Makes the call in a child process, whose effects are thrown away. Returns false if the child died
+ * of it, and true otherwise, also if there could be no child. The process must have no other
+ * thread.
  */
 bool survives_rehearsal(void (*call)(void *context), void *context);
 

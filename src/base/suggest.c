@@ -13,7 +13,7 @@ static bool alike(char a, char b)
     return both_join || tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* The fewest insertions, deletions, changes and swaps of neighbours that turn `a` into `b`. */
+/* Returns the fewest insertions, deletions, changes and adjacent swaps that turn `a` into `b`. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
     size_t rows[3][SUGGESTION_LONGEST + 1] = {{0}};

@@ -13,7 +13,7 @@ enum {
 
 bool text_grow(struct text *text, size_t extra)
 {
-    /* One more for a terminator. */
+    /* The extra byte leaves room for a terminator. */
     if (extra < SIZE_MAX && vec_grow(&text->data, &text->capacity, text->size, extra + 1, 1))
         return true;
     text->failed = true;
@@ -84,7 +84,7 @@ void text_add_hex(struct text *text, uint64_t value, int width)
     add_number(text, false, value, 16, width, ' ');
 }
 
-/* The bytes of a UTF-8 character, or of as much of one as is there. Anything else is one byte. */
+/* Returns the size of a UTF-8 character, or of as much of one as is there. Anything else is 1. */
 static size_t character_size(const unsigned char *bytes, size_t left)
 {
     size_t whole = bytes[0] < 0xc2 || bytes[0] > 0xf4 ? 1
@@ -97,7 +97,7 @@ static size_t character_size(const unsigned char *bytes, size_t left)
     return size;
 }
 
-/* C0, DEL, and C1 both as a lone byte and in UTF-8: terminals obey either form. */
+/* The controls are C0, DEL and C1. Terminals obey C1 both as a lone byte and in UTF-8. */
 static bool is_control(const unsigned char *character, size_t size)
 {
     unsigned code = size == 2 && character[0] == 0xc2 ? character[1] : character[0];

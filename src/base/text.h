@@ -21,10 +21,10 @@ struct text {
     bool failed;
 };
 
-/* The slow half of text_reserve(). */
+/* Grows the buffer for text_reserve(). Returns false if memory ran out. */
 bool text_grow(struct text *text, size_t extra);
 
-/* Room for `extra` bytes at the end, or NULL. The caller adds what it writes to `size`. */
+/* Returns room for `extra` bytes at the end, or NULL. The caller adds what it writes to `size`. */
 static inline char *text_reserve(struct text *text, size_t extra)
 {
     if (unlikely(text->capacity - text->size <= extra) && !text_grow(text, extra))
@@ -69,15 +69,15 @@ void text_add_signed(struct text *text, int64_t value, int width);
 void text_add_zero_padded(struct text *text, uint64_t value, int digits);
 void text_add_hex(struct text *text, uint64_t value, int width);
 
-/* Untrusted text for a terminal: control characters, those of C1 too, become \xNN. */
+/* Appends untrusted text for a terminal. Control characters, those of C1 too, become \xNN. */
 void text_add_escaped(struct text *text, const char *string);
 
-/* The same for text with a layout of its own, which keeps its tabs and line breaks. */
+/* Appends untrusted text likewise, but keeps its tabs and line breaks. */
 void text_add_lines(struct text *text, const char *lines, size_t size);
 
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The contents with a terminator, valid until the next change. */
+/* Returns the contents with a terminator. They are valid until the next change. */
 const char *text_string(struct text *text);
 
 void text_deinit(struct text *text);
@@ -87,12 +87,12 @@ static inline bool has_prefix(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
-/* Formatted strings on the heap. The caller frees them; NULL means that memory ran out. */
+/* These return a formatted string that the caller frees, or NULL if memory ran out. */
 
 MUST_USE char *format_string(const char *format, ...) PRINTF_LIKE(1, 2);
 MUST_USE char *format_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 
-/* In a function like printf(): formats the arguments that follow its parameter `format`. */
+/* Formats the arguments that follow the parameter `format` of the function that uses it. */
 #define FORMAT_OWN_ARGUMENTS(format)                                                               \
     ({                                                                                             \
         va_list arguments_;                                                                        \
@@ -102,15 +102,13 @@ MUST_USE char *format_list(const char *format, va_list arguments) PRINTF_LIKE(1,
         string_;                                                                                   \
     })
 
-/* Reads UTF-8 that may be malformed. */
-
 enum {
     UTF8_REPLACEMENT = 0xfffd
 };
 
 /*
- * The character at `*string`, which must not be the terminator, and steps past it. A byte that
- * starts no well-formed character reads as UTF8_REPLACEMENT.
+ * Returns the character at `*string`, which must not be the terminator, and steps past it. A byte
+ * that starts no well-formed UTF-8 character reads as UTF8_REPLACEMENT.
  */
 uint32_t utf8_next(const char **string);
 

@@ -28,7 +28,7 @@
     (likely(vec_room(vec) >= (extra)) ||                                                           \
      vec_grow(&(vec)->items, &(vec)->capacity, (vec)->count, (extra), sizeof(*(vec)->items)))
 
-/* Variadic, so that the item may be a compound literal. */
+/* Appends an item. The macro is variadic so that the item may be a compound literal. */
 #define vec_push(vec, ...)                                                                         \
     (vec_reserve(vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), (vec)->count++, true))
 
@@ -42,7 +42,7 @@
 #define vec_deinit(vec)                                                                            \
     (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
 
-/* The slow half of vec_reserve(). */
+/* Grows the array for vec_reserve(). Returns false if memory ran out. */
 MUST_USE bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
                        size_t item_size);
 

@@ -19,7 +19,7 @@ static const struct tar_member *member_of(const struct bundle *bundle,
     return member && (!member->is_cut || entry->key.kind == BUNDLE_RECORDING) ? member : NULL;
 }
 
-/* Repacking may have put it in any folder. */
+/* The manifest may be in any folder, since the user may have unpacked and repacked the bundle. */
 static struct error *read_manifest(struct bundle *bundle)
 {
     const struct tar_member *manifest = NULL;

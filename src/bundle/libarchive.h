@@ -1,4 +1,4 @@
-/* libarchive, loaded on demand: all that it links would slow the start of every command. */
+/* libarchive is loaded on demand, since all that it links would slow the start of every command. */
 #ifndef PTSCOPE_BUNDLE_LIBARCHIVE_H
 #define PTSCOPE_BUNDLE_LIBARCHIVE_H
 

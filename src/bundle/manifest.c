@@ -119,7 +119,7 @@ static bool unescape(char *field)
     return true;
 }
 
-/* The entry points into the line. */
+/* Parses a line in place. The new entry points into the line. */
 static struct error *parse_entry(char *line, struct manifest *manifest)
 {
     char *fields[FIELD_COUNT];

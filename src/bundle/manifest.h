@@ -12,13 +12,16 @@
 
 #define MANIFEST_NAME "manifest.txt"
 
-/* The names of facts. */
+/* These name the facts, which are the entries that describe the recording itself. */
 #define FACT_ORIGIN "origin"
 #define FACT_MODIFIED "modified"
 #define FACT_TSC_RATIO "tsc-art-ratio"
 #define FACT_MAX_NONTURBO_RATIO "max-nonturbo-ratio"
 
-/* The value of the first three is text, and of the rest a member's name. The kernel's come last. */
+/*
+ * The first three kinds have text as their value, and the others the name of a member. The kinds
+ * that belong to the kernel come last.
+ */
 enum bundle_kind {
     BUNDLE_FACT,
     BUNDLE_MISSING, /* why a binary had no code */
@@ -49,7 +52,7 @@ struct manifest_entry {
     const char *value;
 };
 
-/* All zeros is an empty one. */
+/* All zeros is an empty manifest. */
 struct manifest {
     VEC(struct manifest_entry) entries;
     struct arena strings;
@@ -60,7 +63,7 @@ static inline bool bundle_kind_has_member(enum bundle_kind kind)
     return kind >= BUNDLE_RECORDING;
 }
 
-/* Copies the strings. */
+/* Adds an entry, with copies of its strings. */
 MUST_USE struct error *manifest_add(struct manifest *manifest, struct bundle_key key,
                                     const char *value);
 
@@ -70,7 +73,7 @@ MUST_USE struct error *manifest_format(struct manifest *manifest, struct text *o
 /* Entries of an unknown kind are skipped, so that a new kind needs no new version. */
 MUST_USE struct error *manifest_parse(const uint8_t *data, size_t size, struct manifest *manifest);
 
-/* After parsing. A NULL name and id find the first of the kind. NULL if there is none. */
+/* Searches a parsed manifest, or returns NULL. A NULL name and id find the first of the kind. */
 const struct manifest_entry *manifest_find(const struct manifest *manifest, struct bundle_key key);
 
 void manifest_deinit(struct manifest *manifest);

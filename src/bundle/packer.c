@@ -28,7 +28,7 @@ void packer_deinit(struct packer *packer)
     text_deinit(&packer->manifest_text);
 }
 
-/* The member that has these contents, or else NULL and the free key that it would take. */
+/* Returns the member that has these contents, or else NULL and the free key that it would take. */
 static const struct tar_member *find_contents(const struct packer *packer, const void *data,
                                               size_t size, uint64_t *key)
 {

@@ -17,20 +17,20 @@ struct packer {
     struct text manifest_text;
 };
 
-/* Deinitialise it even if this fails. */
+/* The packer must be deinitialised even if this fails. */
 MUST_USE struct error *packer_init(struct packer *packer);
 
 void packer_deinit(struct packer *packer);
 
-/* The bytes must outlive the packer. */
+/* Adds a file, whose bytes must outlive the packer. */
 MUST_USE struct error *packer_add(struct packer *packer, struct bundle_key key, const void *data,
                                   size_t size);
 
-/* Copies the text. */
+/* Adds a file with a copy of the text. */
 MUST_USE struct error *packer_add_text(struct packer *packer, struct bundle_key key,
                                        const struct text *text);
 
-/* A part of the recording, under its name in the folder form. Unpacked, it is `perf.data`. */
+/* Adds a part of the recording, by its name in the folder form. It unpacks under `perf.data`. */
 MUST_USE struct error *packer_add_recording(struct packer *packer, const char *part, bool is_alone,
                                             const void *data, size_t size);
 

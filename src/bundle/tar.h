@@ -36,18 +36,19 @@ struct tar {
     struct arena names;
 };
 
-/* By its first bytes, whether a file is a tar archive or is compressed as one may be. */
+/* Returns whether a file starts as a tar archive does, or as a compressed one may. */
 bool tar_is_likely(const uint8_t *data, size_t size);
 
 /*
- * `archive` must outlive the result, which must be deinitialised even if this fails. Damage is no
- * error, but costs members. A link, a device, or a name that leads outside or comes twice is one.
+ * Reads an archive, which must outlive the result. That must be deinitialised even if this fails.
+ * Damage only loses members. A link, a device, or a name that leads outside or comes twice is an
+ * error.
  */
 MUST_USE struct error *tar_init(struct mapped_file archive, struct tar *tar);
 
 void tar_deinit(struct tar *tar);
 
-/* NULL if there is none. */
+/* Returns the member of that name, or NULL. */
 const struct tar_member *tar_find(const struct tar *tar, const char *name);
 
 struct tar_contents {
@@ -55,12 +56,12 @@ struct tar_contents {
     size_t count;
     int64_t time; /* of every member */
 
-    /* Is told of each range that has been written, so that its pages can be reclaimed. */
+    /* This is called for each range that has been written, so that its pages can be reclaimed. */
     void (*release)(const void *context, const uint8_t *data, size_t size);
     const void *context;
 };
 
-/* Compresses the archive if the file's name ends as such a file's does. */
+/* Writes the archive, compressed if the file's name ends in .gz, .tgz, .zst, .xz or .bz2. */
 MUST_USE struct error *tar_write(const struct tar_contents *contents, struct output_file *file);
 
 #endif

@@ -12,7 +12,7 @@
 enum {
     BLOCK_SIZE = 512,
     LONGEST_NAME = 1024,
-    /* An archive may unpack to the first of these, and the second for each of its bytes. */
+    /* An archive may unpack to the first size, plus the second for each of its bytes. */
     FREE_UNPACKED_SIZE = 256 << 20,
     MOST_EXPANSION = 200,
 };
@@ -123,7 +123,7 @@ static int next_block(struct tar_reader *reader, struct data_block *block)
                                            &block->offset);
 }
 
-/* libarchive copies nothing that it need not, so a plain member comes as one piece of the input. */
+/* libarchive avoids copies, so an uncompressed member comes as one block within the input. */
 static bool lies_in_input(const struct tar_reader *reader, struct data_block block, size_t size)
 {
     size_t start = (uintptr_t)block.data - (uintptr_t)reader->input.data;
@@ -138,7 +138,7 @@ static struct error *write_unpacked(struct tar_reader *reader, struct data_block
     return write_all(reader->unpacked_fd, block.data, block.size, UNPACKED_NAME);
 }
 
-/* `block` is the member's first. Its `data` stays NULL until the unpacked file is mapped. */
+/* Unpacks a member from its first block on. Its `data` is set once the unpacked file is mapped. */
 static struct error *unpack(struct tar_reader *reader, struct data_block block, int status,
                             struct tar_member *member)
 {
@@ -190,7 +190,7 @@ static struct error *read_member(struct tar_reader *reader, struct archive_entry
     return vec_push(&reader->tar->members, member) ? NULL : error_no_memory();
 }
 
-/* Left to choose, libarchive would undo layer upon layer, and only the last can be bounded. */
+/* Allows one layer of compression. libarchive would undo many, and only the last can be bounded. */
 static struct error *open_archive(struct tar_reader *reader)
 {
     static const int filters[] = {
@@ -233,7 +233,7 @@ static struct error *map_unpacked(struct tar_reader *reader)
     struct tar *tar = reader->tar;
     if (reader->unpacked_fd < 0)
         return NULL;
-    /* With a byte to spare, so that even a member that was cut to nothing has an address. */
+    /* The extra byte gives an address even to a member that was cut to nothing. */
     if (ftruncate(reader->unpacked_fd, (off_t)reader->unpacked_size + 1) != 0)
         return error_from_errno(errno, "cannot write " UNPACKED_NAME);
     TRY(mapped_file_init_on(reader->unpacked_fd, UNPACKED_NAME, &tar->unpacked));
@@ -254,7 +254,7 @@ static int compare_members(const void *first, const void *second)
                   ((const struct tar_member *)second)->name);
 }
 
-/* Tools disagree on which of two members of one name counts. */
+/* Refuses two members of one name, since tools disagree on which of them counts. */
 static struct error *sort_members(struct tar *tar)
 {
     vec_sort(&tar->members, compare_members);

@@ -87,14 +87,14 @@ static bool write_archive(struct tar_writer *writer, const struct tar_contents *
 {
     const struct libarchive *library = &writer->library;
     struct archive *archive = writer->archive;
-    /* Blocks are for tapes. Without them, a plain member goes to the file with no copy. */
+    /* Padding to blocks is for tapes. Without it, a plain member is written with no copy. */
     bool ok = library->write_set_format_pax_restricted(archive) == ARCHIVE_OK &&
               library->write_add_filter(archive, filter_for(writer->file->name)) == ARCHIVE_OK &&
               library->write_set_bytes_per_block(archive, 0) == ARCHIVE_OK &&
               library->write_open(archive, writer, NULL, write_to_file, NULL) == ARCHIVE_OK;
     for (size_t i = 0; ok && i < contents->count; i++)
         ok = write_member(writer, contents, &contents->members[i]);
-    /* Even after a failure, since freeing the archive would not close it then. */
+    /* The archive is closed even after a failure, since freeing it would not do that. */
     return library->write_close(archive) == ARCHIVE_OK && ok;
 }
 

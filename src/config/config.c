@@ -38,7 +38,7 @@ static const char *user_path(char buffer[static PATH_MAX])
     return buffer;
 }
 
-/* The one file that a scope is about, or NULL if it is about the usual two. */
+/* Returns the one file that a scope covers, or NULL if it covers the system's and the user's. */
 static const char *exclusive_path(enum config_scope scope, const char *user)
 {
     if (scope != CONFIG_SCOPE_ALL)

@@ -17,17 +17,17 @@ enum config_scope {
 struct config {
     struct config_file files[2];
     size_t file_count;
-    /* The winning entry of each variable, which may be malformed. Grouped by section. */
+    /* This has the last entry of each variable, which may be malformed, grouped by section. */
     VEC(const struct config_entry *) variables;
 };
 
-/* Deinitialise it even if this fails. */
+/* Reads the files of a scope. The result must be deinitialised even if this fails. */
 MUST_USE struct error *config_init(enum config_scope scope, const struct notes *notes,
                                    struct config *config);
 
 void config_deinit(struct config *config);
 
-/* NULL if SECTION.NAME is not set. */
+/* Returns the entry of the variable SECTION.NAME, or NULL if it is not set. */
 const struct config_entry *config_find(const struct config *config, const char *variable);
 
 /* Notes each line that could not be parsed. */
@@ -36,10 +36,10 @@ void config_report_malformed(const struct config *config, const struct notes *no
 /* Fails unless a file could hold SECTION.NAME with this value, which may be NULL. */
 MUST_USE struct error *config_check(const char *variable, const char *value);
 
-/* For a variable that passed the check. The scope of all files sets the last of them. */
+/* Sets a variable that passed config_check(). If the scope has several files, the last gets it. */
 MUST_USE struct error *config_set(enum config_scope scope, const char *variable, const char *value);
 
-/* As perf reads them: yes, on, true, their opposites, or a number. False for anything else. */
+/* Parses yes, on, true, their opposites, or a number. Returns false for anything else. */
 MUST_USE bool config_parse_bool(const char *text, bool *value);
 
 #endif

@@ -22,7 +22,7 @@ static void add_assignment(struct text *out, const char *value)
     text_add_string(out, needs_quotes ? "\"" : "");
 }
 
-/* The variable's last line, or else the last line that ends in its section, or NULL. */
+/* Returns the variable's last line, or else the last line that ends in its section, or NULL. */
 static const struct config_entry *find_place(const struct config_file *file, const char *variable,
                                              size_t section_length)
 {
@@ -38,7 +38,7 @@ static const struct config_entry *find_place(const struct config_file *file, con
     return place;
 }
 
-/* A line that ends in a backslash would take in the next, so it gets an empty one to take. */
+/* A line that ends in a backslash would join the next one, so an empty line is put after it. */
 static void start_line(struct text *out, const char *line_break)
 {
     if (out->size > 0 && !strchr("\r\n", out->data[out->size - 1]))
@@ -78,7 +78,7 @@ static void edit(struct config_file *file, const char *variable, const char *val
 static struct error *fill_copy(int fd, const char *path, const struct stat *original,
                                const struct text *contents)
 {
-    /* Only root can give a file away, and anyone else's copy is rightly their own. */
+    /* Only root can change the owner. For anyone else, the copy becomes their own. */
     bool owned = fchown(fd, original->st_uid, original->st_gid) == 0 || errno == EPERM;
     if (!owned || fchmod(fd, original->st_mode & ALLPERMS) != 0)
         return error_from_errno(errno, "cannot write %s", path);

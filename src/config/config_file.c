@@ -71,7 +71,7 @@ static void take_name(struct parser *parser, bool allow_dots)
         text_add_char(&parser->word, (char)tolower((unsigned char)*parser->next++));
 }
 
-/* `[section]` or `[section "subsection"]`, after the bracket. */
+/* Parses `[section]` or `[section "subsection"]`, from after the opening bracket. */
 static bool take_section(struct parser *parser)
 {
     skip_blanks(parser);
@@ -89,7 +89,7 @@ static bool take_section(struct parser *parser)
     return parser->word.size > 0 && accept(parser, ']');
 }
 
-/* After a backslash. At the end of a line it joins the next. */
+/* Parses what follows a backslash. At the end of a line, a backslash joins the next line. */
 static bool take_escape(struct parser *parser)
 {
     static const char letters[] = "ntb\\\"";
@@ -102,7 +102,7 @@ static bool take_escape(struct parser *parser)
     return letter != NULL;
 }
 
-/* Outside quotes, a run of blanks is one space, and none at either end. */
+/* Parses a value. Outside quotes, a run of blanks becomes one space, or nothing at either end. */
 static bool take_value(struct parser *parser, size_t *end)
 {
     bool quoted = false;
@@ -206,7 +206,7 @@ static struct error *parse(struct config_file *file)
     return error;
 }
 
-/* Not mapped, since PERF_CONFIG often names /dev/null or a pipe. */
+/* The file is read and not mapped, since PERF_CONFIG often names /dev/null or a pipe. */
 static struct error *read_stream(FILE *stream, struct config_file *file)
 {
     char block[4096];

@@ -37,18 +37,18 @@ struct config_file {
     struct arena arena;
 };
 
-/* A file that does not exist is empty. Deinitialise it even if this fails. */
+/* Reads a file, which is empty if it does not exist. Deinitialise the result even if this fails. */
 MUST_USE struct error *config_file_init(const char *path, struct config_file *file);
 
 void config_file_deinit(struct config_file *file);
 
-/* Whether a character can be part of a name. */
+/* Returns whether a character can be part of a name. */
 bool config_is_name_character(char character);
 
-/* Whether an entry is of the variable SECTION.NAME, in any case. */
+/* Returns whether an entry is of the variable SECTION.NAME, in any case. */
 bool config_entry_is(const struct config_entry *entry, const char *variable);
 
-/* For a valid SECTION.NAME. The file is replaced in one step, or not at all. */
+/* Sets a variable whose name is valid. The file is replaced in one step, or not at all. */
 MUST_USE struct error *config_file_set(const char *path, const char *variable, const char *value);
 
 #endif

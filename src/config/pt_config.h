@@ -10,7 +10,7 @@
 #define PT_TSC_RATIO_VARIABLE "intel-pt.tsc_art_ratio"
 #define PT_RATIO_FORM "N:D, two whole numbers above 0 such as 188:2"
 
-/* 0 where a variable is not set. */
+/* A member is 0 where its variable is not set. */
 struct pt_settings {
     uint32_t tsc_ratio_numerator;
     uint32_t tsc_ratio_denominator;
@@ -27,7 +27,7 @@ MUST_USE struct error *pt_settings_load(const struct notes *notes, struct pt_set
 /* Fails if the variable is one of ours, and the value is not of its form. */
 MUST_USE struct error *pt_settings_check(const char *variable, const char *value);
 
-/* N:D, each from 1 to 2^32 - 1. */
+/* Parses N:D, where each number is from 1 to 2^32 - 1. */
 MUST_USE bool pt_parse_ratio(const char *text, uint32_t *numerator, uint32_t *denominator);
 
 #endif

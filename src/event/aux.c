@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* The term by which an event needs the PT event as its leader, or NULL. */
+/* Returns the term by which an event needs the PT event as its leader, or NULL. */
 static const char *aux_term(const struct event *event)
 {
     if (event->attr.aux_output)
@@ -12,7 +12,7 @@ static const char *aux_term(const struct event *event)
     return attr_aux_action(&event->attr) & ~(uint32_t)AUX_ACTION_START_PAUSED ? "aux-action" : NULL;
 }
 
-/* Takes in every event up to the last that needs it, unless that would break up another group. */
+/* Extends the PT event's group to the last event that needs it, unless that would split a group. */
 static void extend_group(struct event_list *list, size_t pt)
 {
     struct event *events = list->events.items;
@@ -27,7 +27,7 @@ static void extend_group(struct event_list *list, size_t pt)
         events[i].leader = pt;
 }
 
-/* What to append to an event's text to make it as precise as aux-output needs. */
+/* Returns what to append to an event's text to make it as precise as aux-output needs. */
 static const char *missing_precision(const struct event *event)
 {
     if (!event->attr.aux_output || event->attr.precise_ip)

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "event/event.h"
 
-/* Works with either source, on any CPU that has aux-output at all. */
+/* This example works with either source, on any CPU that has aux-output at all. */
 #define AUX_OUTPUT_EXAMPLE "{intel_pt//u,instructions/aux-output,period=10000/uppp}"
 
 /*
@@ -20,7 +20,7 @@
  */
 MUST_USE struct error *aux_events_arrange(struct event_list *list, uint32_t sample_size);
 
-/* The largest aux-sample-size, or 0 if no event samples the trace. */
+/* Returns the largest aux-sample-size, or 0 if no event samples the trace. */
 uint32_t aux_largest_sample(const struct event_list *list);
 
 #endif

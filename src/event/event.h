@@ -32,7 +32,7 @@ enum choice {
     CHOICE_YES,
 };
 
-/* How often to sample: once in `value` events, or `value` times a second. 0 is unset. */
+/* An event samples once in `value` events, or `value` times a second. A value of 0 is unset. */
 struct sample_rate {
     uint64_t value;
     bool is_frequency;
@@ -89,7 +89,7 @@ struct event_list {
     struct arena strings;
 };
 
-/* attr.aux_action of Linux 6.13, which older headers call reserved. */
+/* These are the bits of attr.aux_action in Linux 6.13, which older headers call reserved. */
 enum aux_action {
     AUX_ACTION_START_PAUSED = 1 << 0,
     AUX_ACTION_PAUSE = 1 << 1,
@@ -101,10 +101,10 @@ void attr_set_aux_action(struct perf_event_attr *attr, uint32_t action);
 
 bool event_is_dummy(const struct event *event);
 
-/* True if one of the CPU's own counters counts it. */
+/* Returns true if one of the CPU's own counters counts it. */
 bool event_is_hardware(const struct event *event);
 
-/* NULL if there is none. */
+/* Returns the list's Intel PT event, or NULL if there is none. */
 struct event *event_list_pt(const struct event_list *list);
 
 size_t event_list_group_size(const struct event_list *list, size_t leader);
@@ -112,7 +112,7 @@ size_t event_list_group_size(const struct event_list *list, size_t leader);
 /* Moves an event to an earlier place. Every event keeps its leader. */
 void event_list_move(struct event_list *list, size_t from, size_t to);
 
-/* A string that lives as long as the list. NULL if memory ran out. */
+/* Formats a string that lives as long as the list. Returns NULL if memory ran out. */
 const char *event_list_format(struct event_list *list, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void event_list_deinit(struct event_list *list);

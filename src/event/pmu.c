@@ -25,7 +25,7 @@ static bool describes_alias(const char *name)
     return false;
 }
 
-/* A file that cannot be read is left out. False if memory ran out. */
+/* A file that cannot be read is left out. Returns false if memory ran out. */
 static bool add_file(struct arena *arena, const char *path, enum pmu_folder folder,
                      const char *name, file_list *files)
 {

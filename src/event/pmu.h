@@ -43,7 +43,7 @@ struct pmu_catalog {
     struct arena arena;
 };
 
-/* The bits that a term sets, which need not be next to each other. */
+/* A field is the bits that a term sets, which need not be next to each other. */
 struct pmu_field {
     unsigned word; /* 0 for config, 1 for config1, 2 for config2 */
     uint64_t mask;
@@ -60,13 +60,13 @@ void pmu_catalog_deinit(struct pmu_catalog *catalog);
 const struct pmu *pmu_catalog_find(const struct pmu_catalog *catalog, const char *name);
 const char *pmu_value(const struct pmu *pmu, enum pmu_folder folder, const char *name);
 
-/* A file of caps/, which intel_pt writes in hexadecimal. 0 if it is absent. */
+/* Returns the number in a file of caps/, which intel_pt writes in hexadecimal, or 0 without one. */
 uint64_t pmu_capability(const struct pmu *pmu, const char *name);
 
-/* False if the PMU has no such term, or describes it in a way that we do not know. */
+/* Returns false if the PMU has no such term, or describes it in a way that we do not know. */
 bool pmu_find_field(const struct pmu *pmu, const char *term, struct pmu_field *field);
 
-/* What the software source would count for an event that was parsed with its PMUs. */
+/* Returns what the software source would count for an event that was parsed with its PMUs. */
 enum emulated_event pmu_emulated_event(const struct perf_event_attr *attr);
 
 #endif

@@ -33,7 +33,7 @@ static const struct pt_term {
     {"notnt", PT_CONFIG_NO_TNT, "tnt_disable", NULL, "tracing without TNT packets"},
 };
 
-/* The highest allowed value up to the preferred one, or else the lowest. */
+/* Returns the highest allowed value up to the preferred one, or else the lowest. */
 static uint64_t default_period(uint64_t allowed, uint64_t mask)
 {
     uint64_t low = allowed & ((2 << PREFERRED_PERIOD) - 1);
@@ -62,7 +62,7 @@ static bool is_supported(const struct pmu *pmu, const struct pt_term *term)
            (!term->capability || pmu_capability(pmu, term->capability));
 }
 
-/* As a list such as 0,3-5. */
+/* Appends the allowed values as a list such as 0,3-5. */
 static void add_values(struct text *text, uint64_t allowed)
 {
     for (const char *separator = ""; allowed; separator = ",") {

@@ -13,7 +13,7 @@ uint64_t pt_default_config(const struct pmu *pmu);
 
 MUST_USE struct error *pt_check_config(const struct event *event);
 
-/* The most bytes of trace between two points where decoding can start. */
+/* Returns the most bytes of trace between two points where decoding can start. */
 uint64_t pt_psb_period(const struct event *event);
 
 /* Appends a line for each term: what it does, and the values that the PMU takes. */

@@ -84,7 +84,7 @@ static struct error *add_on_pmu(struct resolver *resolver, const struct pmu *pmu
     return add(resolver, event, alias);
 }
 
-/* imc stands for uncore_imc_0, uncore_imc_1 and so on. */
+/* A pattern such as imc stands for uncore_imc_0, uncore_imc_1 and so on. */
 static bool pmu_matches(const struct pmu *pmu, const char *pattern)
 {
     char numbered[256];
@@ -139,7 +139,7 @@ static struct error *parse_access(struct token letters, __u32 *type)
     return NULL;
 }
 
-/* mem:ADDRESS[/LENGTH][:ACCESS] */
+/* Adds an event of the form mem:ADDRESS[/LENGTH][:ACCESS]. */
 static struct error *add_breakpoint(struct resolver *resolver)
 {
     struct token rest = token_skip(resolver->syntax->name, strlen("mem:"));

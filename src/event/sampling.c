@@ -8,7 +8,7 @@
 enum {
     DEFAULT_FREQUENCY = 4000,
     DEFAULT_STACK_DUMP = 8192,
-    /* x86-64's, less the four segment registers that the kernel refuses to sample. */
+    /* These are x86-64's, less the four segment registers that the kernel refuses to sample. */
     GENERAL_REGISTERS = 0xff0fff,
     BRANCH_PRIVILEGES = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_KERNEL | PERF_SAMPLE_BRANCH_HV,
     /* In a sample, the first four come before PERF_SAMPLE_ID. In other records the rest follow. */
@@ -78,7 +78,7 @@ static void set_call_graph(struct perf_event_attr *attr, struct call_graph graph
     }
 }
 
-/* The bulky fields, which only an event that takes samples has use for. */
+/* Sets the bulky fields, which only an event that takes samples has use for. */
 static void set_context(struct event *event, const struct sampling *sampling)
 {
     struct perf_event_attr *attr = &event->attr;

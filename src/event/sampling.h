@@ -13,7 +13,7 @@ enum {
     LARGEST_AUX_SAMPLE = 60 * 1024, /* likewise, with room for the other fields */
 };
 
-/* What a command line says about all events. */
+/* This is what a command line says about all events. */
 struct sampling {
     struct sample_rate rate;
     struct call_graph call_graph;

@@ -31,7 +31,7 @@ struct error *token_error(struct token token, const char *format, ...)
     return error;
 }
 
-/* The next character that is not white space. */
+/* Returns the next character that is not white space. */
 static char peek(struct scanner *scanner)
 {
     scanner->position += strspn(scanner->text + scanner->position, SPACE);
@@ -115,7 +115,7 @@ static size_t name_length(struct scanner *scanner)
     return length;
 }
 
-/* What follows a name's last colon is its modifiers, if it could be. */
+/* Returns the length of a name without what follows its last colon, if that could be modifiers. */
 static size_t without_modifiers(const char *name, size_t length)
 {
     const char *colon = memrchr(name, ':', length);

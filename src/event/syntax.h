@@ -48,7 +48,7 @@ struct event_syntax {
     struct token group_modifiers;
 };
 
-/* All zeros is empty. */
+/* All zeros is an empty list. */
 struct syntax {
     VEC(struct event_syntax) events;
     struct arena arena;
@@ -63,10 +63,10 @@ MUST_USE struct error *syntax_parse_terms(const char *text, struct arena *arena,
 
 void syntax_deinit(struct syntax *syntax);
 
-/* The place `count` characters into a token. */
+/* Returns the place `count` characters into a token. */
 struct token token_skip(struct token token, size_t count);
 
-/* An error that quotes the text and points at the token. */
+/* Returns an error that quotes the text and points at the token. */
 RETURNS_ERROR struct error *token_error(struct token token, const char *format, ...)
     PRINTF_LIKE(2, 3);
 

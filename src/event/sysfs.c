@@ -128,7 +128,7 @@ static void sort_unique(int_list *list)
     list->count = kept;
 }
 
-/* Steps over a number. -1 if there is none, or if it is above `most`. */
+/* Steps over a number and returns it, or -1 if there is none or it is above `most`. */
 static long take_number(const char **text, int most)
 {
     char *end;

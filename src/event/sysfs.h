@@ -10,22 +10,22 @@
 typedef VEC(int) int_list;
 typedef VEC(const char *) name_list;
 
-/* $SYSFS_PATH, as in perf, or /sys. */
+/* Returns $SYSFS_PATH, as in perf, or else /sys. */
 const char *sysfs_root(void);
 
-/* Reads the file whose path is formatted. False, with errno set, if it cannot be read. */
+/* Reads the file whose path is formatted. Returns false, with errno set, if it cannot. */
 bool sysfs_read(struct text *contents, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The same as a string, less any white space at its end. NULL if it cannot be read. */
+/* Returns such a file as a string, less any white space at its end, or NULL on failure. */
 const char *sysfs_string(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The decimal number that a file holds, or `otherwise`. */
+/* Returns the decimal number that a file holds, or `otherwise`. */
 int64_t sysfs_number(const char *path, int64_t otherwise);
 
-/* Appends a folder's names in order, but for hidden ones. False, with errno set, on failure. */
+/* Appends a folder's names in order, except hidden ones. Returns false with errno on failure. */
 bool sysfs_list(struct arena *arena, name_list *names, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* A whole string as a number, in decimal or with 0x. */
+/* Parses a whole string as a number, in decimal or with 0x. */
 bool parse_u64(const char *text, uint64_t *value);
 
 /* Adds numbers and ranges such as "0-3,8", up to `most`. The list stays sorted, with no repeats. */

@@ -239,7 +239,7 @@ static bool apply_event_name(struct event *event, const struct term *term)
     return true;
 }
 
-/* The alias that a term names, as in cpu/mem-loads/ or cpu/event=mem-loads/; else NULL. */
+/* Returns the alias that a term names, as in cpu/mem-loads/ or cpu/event=mem-loads/, or NULL. */
 static const char *alias_named_by(const struct pmu *pmu, const struct term *term)
 {
     const char *name = term->name.string;

@@ -67,7 +67,7 @@ struct error *tracepoints_find(const char *systems, const char *names, struct ar
     return error;
 }
 
-/* A file of events/, after its size. */
+/* Appends the size of a file of events/, and then its contents. */
 static struct error *add_file(struct text *data, const char *root, const char *path)
 {
     struct text contents = {0};
@@ -80,7 +80,7 @@ static struct error *add_file(struct text *data, const char *root, const char *p
     return error;
 }
 
-/* Version 0.6 of the layout. Each section starts with its size, or its count of files. */
+/* Appends version 0.6 of the layout. Each section starts with its size, or its count of files. */
 static struct error *add_description(struct text *data, const tracepoint_list *points)
 {
     const char *root;
@@ -96,7 +96,7 @@ static struct error *add_description(struct text *data, const tracepoint_list *p
 
     /* The ftrace system has a section of its own, but readers take it with the others too. */
     put_u32(data, 0);
-    /* Nor do they mind a system that comes once for each of its tracepoints. */
+    /* Readers also accept a system that comes once for each of its tracepoints. */
     put_u32(data, (uint32_t)points->count);
     vec_for_each (point, points) {
         char path[2 * NAME_MAX + 16];
@@ -126,7 +126,7 @@ static struct error *add_tracepoint_of(const struct event *event, struct arena *
     if (event->tracepoint)
         return vec_push(points, *event->tracepoint) ? NULL : error_no_memory();
 
-    /* It was given by number. */
+    /* The tracepoint was given by its number, so its name must be looked up. */
     tracepoint_list all = {0};
     struct error *error = tracepoints_find("*", "*", arena, &all);
     vec_for_each (point, &all) {

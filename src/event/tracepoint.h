@@ -1,4 +1,3 @@
-/* The kernel's tracepoints, as tracefs lists them. */
 #ifndef PTSCOPE_EVENT_TRACEPOINT_H
 #define PTSCOPE_EVENT_TRACEPOINT_H
 
@@ -13,12 +12,14 @@ struct tracepoint {
 
 typedef VEC(struct tracepoint) tracepoint_list;
 
-/* Appends those that match two shell patterns, in order. Fails only if tracefs is unreadable. */
+/* Appends the tracepoints that match two patterns, in order. Fails if tracefs is unreadable. */
 MUST_USE struct error *tracepoints_find(const char *systems, const char *names, struct arena *arena,
                                         tracepoint_list *found);
 
-/* perf's "tracing data": what a reader needs to take the samples of a list's tracepoints apart.
- * Nothing is added for a list without any. */
+/*
+ * Appends perf's "tracing data", which a reader needs to parse the samples of a list's tracepoints.
+ * Nothing is added for a list without any.
+ */
 MUST_USE struct error *tracepoints_describe(const struct event_list *list, struct text *data);
 
 #endif

@@ -7,7 +7,7 @@
 #include "base/cursor.h"
 #include "base/mapping_guard.h"
 
-/* A process may have only 65,530 mappings, and `perf inject --jit` writes a file a function. */
+/* A process may have only 65,530 mappings, and `perf inject --jit` writes a file per function. */
 enum {
     LARGEST_COPIED_FILE = 64 * 1024
 };

@@ -12,7 +12,7 @@
 #include "image/dso.h"
 #include "perfdata/file.h"
 
-/* The error_errno() for a file that is not the one that was recorded. */
+/* error_errno() gives this for a file that is not the one that was recorded. */
 enum {
     BINARY_CHANGED = ESTALE
 };
@@ -32,7 +32,7 @@ struct section {
     const char *name;
 };
 
-/* A string table whose last string is known to end. */
+/* The last string of this table is known to be terminated. */
 struct string_table {
     const char *data;
     size_t size;
@@ -46,10 +46,10 @@ struct build_id_text {
 MUST_USE struct error *binary_open(const char *path, const struct build_id *expected,
                                    struct binary *binary);
 
-/* The bytes must outlive the binary. */
+/* Makes a binary of bytes in memory, which must outlive it. */
 void binary_init(struct code_bytes bytes, struct binary *binary);
 
-/* Holds it to a build id as binary_open() does, and closes it if it has another. */
+/* Checks the build id as binary_open() does, and closes the binary if it has another. */
 MUST_USE struct error *binary_check(struct binary *binary, const char *path,
                                     const struct build_id *expected);
 
@@ -58,12 +58,12 @@ void binary_close(struct binary *binary);
 struct section binary_section_at(const struct binary *binary, size_t index);
 struct section binary_section(const struct binary *binary, const char *name);
 
-/* None if the section has no bytes in the file. */
+/* Returns a section's contents, which are empty if the file does not hold them. */
 struct code_bytes binary_section_bytes(const struct binary *binary, const struct section *section);
 
 struct string_table binary_strings(const struct binary *binary, size_t section_index);
 
-/* NULL if the offset is outside the table. */
+/* Returns NULL if the offset is outside the table. */
 static inline const char *string_table_at(struct string_table table, size_t offset)
 {
     return offset < table.size ? table.data + offset : NULL;
@@ -75,10 +75,10 @@ struct build_id binary_build_id(const struct binary *binary);
 struct fingerprint binary_fingerprint(const struct binary *binary);
 struct build_id binary_contents_id(const struct binary *binary);
 
-/* From the contents of a note section. */
+/* Finds the build id in the contents of a note section. */
 struct build_id build_id_in_notes(struct code_bytes notes);
 
-/* False if either is empty. Old recordings pad a short id with zeros. */
+/* An empty id matches nothing. Trailing zeros are ignored, since old recordings pad a short id. */
 bool build_id_matches(const struct build_id *first, const struct build_id *second);
 
 struct build_id_text build_id_to_text(const struct build_id *id);

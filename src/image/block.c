@@ -15,10 +15,10 @@ enum {
     MAX_BUCKETS = 1 << 17,
 };
 
-/* What an emulated PTWRITE jumps over: UD2 and a name. See perf-intel-pt(1). */
+/* An emulated PTWRITE jumps over these bytes, which are UD2 and a name. See perf-intel-pt(1). */
 static const char ptwrite_signature[16] = "\x0f\x0bperf,ptwrite  ";
 
-/* Neighbours share a bucket, so code that runs in a row is found in few cache lines. */
+/* Nearby blocks share a bucket, so code that runs in a row is found in few cache lines. */
 struct code_region {
     struct region_key key;
     struct code_region *same_hash;
@@ -149,7 +149,7 @@ static void disassemble(struct insn_memo *memo, struct code_bytes code, uint64_t
         memcmp(code.data, ptwrite_signature, sizeof(ptwrite_signature)) == 0;
 }
 
-/* False if memory ran out. */
+/* Returns false if memory ran out. */
 static bool add_pages_up_to(struct block_store *store, uint32_t page)
 {
     struct block_index *index = store->index;
@@ -172,7 +172,7 @@ static const uint8_t *keep_sizes(struct block_index *index, struct block_source 
     return copy;
 }
 
-/* Gives the block an id and its lasting place. NULL if memory or ids ran out. */
+/* Gives the block an id and its permanent place. Returns NULL if memory or ids ran out. */
 static struct block_source *place_block(struct block_store *store, const struct block *draft,
                                         const uint8_t *sizes)
 {
@@ -191,7 +191,7 @@ static struct block_source *place_block(struct block_store *store, const struct 
     return source->sizes ? source : NULL;
 }
 
-/* Returns its block, or that of a thread which was quicker. */
+/* Adds the block to its region and returns it, or the one that another thread added first. */
 static const struct block *publish(struct code_region *region, struct block_source *source)
 {
     _Atomic(const struct block_source *) *bucket = bucket_of(region, source->position);

@@ -19,7 +19,7 @@ enum block_edge {
     EDGE_TAKEN, /* the target of its direct branch */
 };
 
-/* What the decoder's inner loop reads: two to a cache line. */
+/* This is what the decoder's inner loop reads. Two blocks fit a cache line. */
 struct block {
     _Atomic(const struct block *) links[2]; /* by edge; NULL until first followed */
     uint32_t id;
@@ -32,14 +32,14 @@ struct block {
     bool skips_ptwrite_signature; /* the jump that starts an emulated PTWRITE */
 };
 
-/* The rest. */
+/* This is the rest of what is known of a block, which is needed less often. */
 struct block_source {
     const struct code_region *region;
     uint64_t position; /* in the region */
     const uint8_t *code;
     const uint8_t *sizes; /* of each instruction */
 
-    /* The store's own. */
+    /* These members are private to the store. */
     const struct block *block;
     const struct block_source *same_bucket;
     uint8_t few_sizes[16];
@@ -72,21 +72,21 @@ struct region_key {
 MUST_USE struct error *block_store_create(struct block_store **store);
 void block_store_destroy(struct block_store *store);
 
-/* More than any id that the calling thread has seen. It never shrinks. */
+/* Returns a number above any id that the calling thread has seen. It never shrinks. */
 size_t block_store_count(const struct block_store *store);
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 struct code_region *block_store_region(struct block_store *store, const struct region_key *key);
 
-/* NULL if the block has not been created yet. */
+/* Returns NULL if the block has not been created yet. */
 const struct block *region_find_block(struct code_region *region, uint64_t position);
 
-/* `code` holds the bytes from `position` on. `block` is NULL if no instruction starts there. */
+/* Makes the block at `position`, where `code` starts. `block` is NULL if that is no instruction. */
 MUST_USE struct error *region_add_block(struct block_store *store, struct code_region *region,
                                         uint64_t position, struct code_bytes code,
                                         const struct block **block);
 
-/* The binary that a block is from, and its offset there. */
+/* Returns the binary that a block is from, and its offset there. */
 struct dso *block_origin(const struct block_store *store, const struct block *block,
                          uint64_t *offset);
 
@@ -110,14 +110,14 @@ static inline const struct block_source *block_source(const struct block_store *
     return &store->pages[block->id >> BLOCK_PAGE_BITS]->sources[block->id % BLOCKS_PER_PAGE];
 }
 
-/* The bytes of the last instruction. */
+/* Returns the bytes of a block's last instruction. */
 static inline const uint8_t *block_last_code(const struct block_store *store,
                                              const struct block *block)
 {
     return block_source(store, block)->code + block->size - block->last_size;
 }
 
-/* The distance from the block's start to what lies along an edge. */
+/* Returns the distance from the block's start to what lies along an edge. */
 static inline uint64_t block_distance(const struct block *block, enum block_edge edge)
 {
     return block->size + ((uint64_t)block->displacement & -(uint64_t)edge);

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "image/dso_source.h"
 
-/* A bundle has one kernel, so the names of its files are only for show. */
+/* A bundle has one kernel, so the kernel's files are found by their kind alone. */
 static const struct tar_member *find_by_path(const struct bundle *bundle, enum bundle_kind kind,
                                              const char *path)
 {
@@ -73,7 +73,7 @@ struct bundle_key dso_bundle_key(const struct dso *dso, enum bundle_kind kind, s
                                path_format(id, "%s", build_id_to_text(&dso->build_id).hex)};
 }
 
-/* A bundle may have been edited, so its files are held to the recorded build id like any other. */
+/* A bundle may have been edited, so its files must have the recorded build id like any other. */
 static struct error *open_file(const struct dso *dso, enum bundle_kind kind, struct binary *binary)
 {
     struct path id;

@@ -14,23 +14,23 @@ MUST_USE struct error *bundled_open(const struct bundle *bundle, enum bundle_kin
                                     const char *path, const struct build_id *id,
                                     struct binary *binary);
 
-/* As lines_read() does. */
+/* Reads a text file, as lines_read() does. */
 MUST_USE struct error *bundled_read(const struct bundle *bundle, enum bundle_kind kind,
                                     const char *path, struct text *contents);
 
-/* `id` is storage for the key. */
+/* Returns the key of one of a dso's files. `id` is storage for the key. */
 struct bundle_key dso_bundle_key(const struct dso *dso, enum bundle_kind kind, struct path *id);
 
-/* Whether the dso's bundle knows of a later file at its path. */
+/* Returns whether the dso's bundle knows of a later file at its path. */
 bool bundled_has_namesake(const struct dso *first, uint64_t inode);
 
-/* One of a dso's files, from its bundle. Leaves the binary closed if there is none. */
+/* Opens one of a dso's files from its bundle. Leaves the binary closed if there is none. */
 void bundled_file(const struct dso *dso, enum bundle_kind kind, struct binary *binary);
 
-/* The same for its code, with an error if there is none. */
+/* Opens a dso's code from its bundle, and fails if there is none. */
 MUST_USE struct error *bundled_code(const struct dso *dso, struct binary *binary);
 
-/* Why a dso's bundle has no code for it: what was said when that was packed. */
+/* Returns why a dso's bundle has no code for it, as it was given at the time of packing. */
 RETURNS_ERROR struct error *bundled_missing(const struct dso *dso);
 
 /*

@@ -29,7 +29,7 @@ const char *module_short_name(const char *path, struct path *name)
     return name->text;
 }
 
-/* The name's key, or the free one that it would take. A name that collides takes the next. */
+/* Returns the name's key, or the free one that it would take. Collisions take the next key. */
 static uint64_t recorded_id_key(const struct catalog *catalog, const char *name)
 {
     uint64_t key = hash_bytes(name, strlen(name));

@@ -1,6 +1,7 @@
 /*
- * All the dsos of one recording, and what is needed to find their files. One thread makes them,
- * which loads no file. The functions that return a dso return NULL if memory ran out.
+ * A catalog holds all the dsos of one recording, and what is needed to find their files. One thread
+ * makes the dsos, and that loads no file. The functions that return a dso return NULL if memory ran
+ * out.
  */
 #ifndef PTSCOPE_IMAGE_CATALOG_H
 #define PTSCOPE_IMAGE_CATALOG_H
@@ -36,19 +37,19 @@ MUST_USE struct error *catalog_init(const struct perf_features *features, struct
 
 void catalog_deinit(struct catalog *catalog);
 
-/* An error if a dso's file has shrunk while it was mapped. For any thread. */
+/* Returns an error if a dso's file has shrunk while it was mapped. Any thread may call it. */
 MUST_USE struct error *catalog_check_files(const struct catalog *catalog);
 
-/* A copy that is safe to print and lasts as long as the catalog. NULL if memory ran out. */
+/* Returns a copy that is safe to print and lasts as long as the catalog, or NULL without memory. */
 const char *catalog_escape(struct catalog *catalog, const char *string);
 
-/* The entry of the recording's table of build ids, or NULL. */
+/* Returns a name's entry in the recording's table of build ids, or NULL. */
 const struct perf_build_id *catalog_recorded_id(const struct catalog *catalog, const char *name);
 
-/* By the kernel's build id; without one, by its release; without that, by the provenance. */
+/* Returns whether this machine runs the recorded kernel, by its build id, release or boot. */
 bool catalog_is_of_host(const struct catalog *catalog, const struct build_id *kernel_id);
 
-/* "[snd_hda]" for /lib/snd-hda.ko.xz or for itself. NULL if the path is not a module's. */
+/* Returns "[snd_hda]" for /lib/snd-hda.ko.xz or for itself, and NULL if the path is no module's. */
 const char *module_short_name(const char *path, struct path *name);
 
 /* What an MMAP record says of its file. */
@@ -64,7 +65,9 @@ struct mapped_name {
 const struct perf_file_version *catalog_version(const struct catalog *catalog, const char *path,
                                                 uint16_t number);
 
-/* Whether an earlier version has other code or names, though its build id, or else path, is equal.
+/*
+ * Returns whether an earlier version has other code or names, though its build id, or else path, is
+ * equal.
  */
 bool catalog_has_other_build(const struct catalog *catalog,
                              const struct perf_file_version *version);
@@ -77,10 +80,10 @@ struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct b
 
 #define PERF_MAP_PATH "/tmp/perf-%d.map"
 
-/* A process's anonymous memory: no code, and names from its /tmp/perf-PID.map. */
+/* Returns the dso of a process's anonymous memory, which has only the names of its perf map. */
 struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid);
 
-/* One function that was made at run time. Its name and its code must outlive the catalog. */
+/* This is a function that was made at run time. Its name and its code must outlive the catalog. */
 struct generated_function {
     const char *name; /* NULL for no symbol */
     uint64_t size;

@@ -1,4 +1,4 @@
-/* What a bundle gets of each dso. */
+/* Adds the files of each dso to a bundle. */
 #include "image/kernel_sources.h"
 
 struct packing {
@@ -19,7 +19,7 @@ static struct error *pack_binary(struct packer *packer, const struct dso *dso,
                       : NULL;
 }
 
-/* One that cannot be read is left out. */
+/* Adds a text file, unless it cannot be read. */
 static struct error *pack_text(const struct packing *packing, const struct bundle *source,
                                struct bundle_key key, const char *path)
 {
@@ -71,7 +71,7 @@ static struct error *pack_reason(struct packer *packer, const struct dso *dso)
                         error_message(dso->missing));
 }
 
-/* A file that was mapped only as data is the user's own business, unless it is a binary. */
+/* A file that was mapped only as data may be private, so it is left out unless it is a binary. */
 static struct error *pack_mapped_file(struct packing *packing, struct dso *dso)
 {
     if (!dso->may_run && dso_is_kernel(dso))

@@ -10,7 +10,7 @@ enum {
     MOST_NAMESAKES_TRIED = 256
 };
 
-/* The parts that have one name, which some cold part refers to. */
+/* This is a node in the list of the parts that have one name, which some cold part refers to. */
 struct namesake {
     struct part *part;
     const char *name;
@@ -51,7 +51,7 @@ static enum jump_kind find_jump(struct dso *dso, struct routine_table *table,
     return best;
 }
 
-/* The length of NAME in NAME.cold or NAME.cold.N, else 0. */
+/* Returns the length of NAME in NAME.cold or NAME.cold.N, and 0 for any other name. */
 static size_t owner_name_length(const struct claim *claim)
 {
     const char *name = claim->kind == CLAIM_STUB ? NULL : claim->name;
@@ -87,7 +87,7 @@ static void index_namesakes(struct routine_table *table)
     }
 }
 
-/* The part whose unwind entry comes before this one's, or NULL. */
+/* Returns the part whose unwind entry comes before this one's, or NULL. */
 static struct part *unwind_predecessor(const struct routine_table *table, const struct part *part)
 {
     const struct claim *last = &part->claims[part->claim_count - 1];
@@ -98,7 +98,7 @@ static struct part *unwind_predecessor(const struct routine_table *table, const 
     return before && before != part && before->claims->kind != CLAIM_STUB ? before : NULL;
 }
 
-/* Among static functions of one name, the owner is the one that it is seen to be tied to. */
+/* Finds the owner by its name. Among static functions of one name, a jump or the layout decides. */
 static struct part *find_by_name(struct dso *dso, struct routine_table *table,
                                  const struct part *cold, size_t length)
 {
@@ -151,7 +151,7 @@ static struct part *find_owner(struct dso *dso, struct routine_table *table,
 
 struct part *cold_part_owner(struct dso *dso, struct routine_table *table, const struct part *part)
 {
-    /* A cold part owns nothing. */
+    /* A cold part cannot itself be the owner of another. */
     struct part *owner = find_owner(dso, table, part);
     return owner && !find_owner(dso, table, owner) ? owner : NULL;
 }

@@ -13,8 +13,8 @@ enum debuginfod_file {
 };
 
 /*
- * Gives the path of the library's cached copy. False if no server is named, the id is empty, the
- * library is not installed, or no server has the file. Any thread may call it.
+ * Gives the path of the library's cached copy. Returns false if no server is named, the id is
+ * empty, the library is not installed, or no server has the file. Any thread may call it.
  */
 bool debuginfod_fetch(const struct build_id *id, enum debuginfod_file file, struct path *path);
 

@@ -46,7 +46,7 @@ static bool demangle_cxx(const char *name, struct text *out)
     return run_libiberty(cplus_demangle_v3_callback, name, out);
 }
 
-/* camlList__map$2b is List.map+ */
+/* For example, camlList__map$2b becomes List.map+ */
 static bool demangle_ocaml(const char *name, struct text *out)
 {
     static const char prefix[] = "caml";
@@ -111,7 +111,7 @@ static bool add_java_parameters(const char *next, struct text *out)
     return next != NULL;
 }
 
-/* Ljava/lang/String;charAt(I)C, as perf's JVMTI agent writes it, is java.lang.String.charAt(int) */
+/* perf's JVMTI agent writes Ljava/lang/String;charAt(I)C for java.lang.String.charAt(int). */
 static bool demangle_java(const char *name, struct text *out)
 {
     const char *method = add_java_class(name, out);

@@ -240,7 +240,7 @@ static uint64_t first_segment_address(const struct binary *binary)
     return 0;
 }
 
-/* Where the symbols came from, if that is a linked file. A module and a kcore are not. */
+/* Returns the file that the symbols came from, or NULL if it is not linked, as a module is not. */
 static const struct binary *linked_file(struct dso *dso)
 {
     const struct symbol_files *files = &dso->symbol_files;

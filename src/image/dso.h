@@ -21,7 +21,7 @@ struct symbol {
     const char *name; /* demangled, and safe to print */
 };
 
-/* What addr2line says of a function whose file it does not know. */
+/* addr2line gives this name for a function whose file it does not know. */
 #define UNKNOWN_SOURCE_FILE "??"
 
 struct source_line {
@@ -34,23 +34,23 @@ struct code_bytes {
     size_t size;
 };
 
-/* What is left after the first `count` bytes, which may be nothing. */
+/* Returns what is left after the first `count` bytes, which may be nothing. */
 static inline struct code_bytes code_bytes_skip(struct code_bytes bytes, uint64_t count)
 {
     return count < bytes.size ? (struct code_bytes){bytes.data + count, bytes.size - count}
                               : (struct code_bytes){0};
 }
 
-/* The name that perf prints, safe to print. */
+/* Returns the name that perf prints. Its control characters are escaped. */
 const char *dso_name(const struct dso *dso);
 
-/* The path as recorded. */
+/* Returns the path as recorded. */
 const char *dso_path(const struct dso *dso);
 
-/* The name without its folder. */
+/* Returns the name without its folder. */
 const char *dso_short_name(const struct dso *dso);
 
-/* The path, but for the kernel that of the vmlinux or kcore that was found. Safe to print. */
+/* Returns the escaped path, or for the kernel that of the vmlinux or kcore that was found. */
 const char *dso_long_name(const struct dso *dso);
 
 /*
@@ -59,18 +59,18 @@ const char *dso_long_name(const struct dso *dso);
  */
 struct build_id dso_build_id(struct dso *dso);
 
-/* Notes that it was mapped as code. For the thread that makes the dsos. */
+/* Notes that the dso was mapped as code. Only the thread that makes the dsos may call it. */
 void dso_allow_running(struct dso *dso);
 
 bool dso_is_kernel(const struct dso *dso);
 
-/* Whether it stands for memory that is no file, as a JIT compiler's does. */
+/* Returns whether it stands for memory that is no file, as a JIT compiler's does. */
 bool dso_is_anonymous(const struct dso *dso);
 
-/* False if no source of code was found at all. The first time, a note says why. */
+/* Returns false if no source of code was found at all. The first time, a note says why. */
 bool dso_has_code(struct dso *dso);
 
-/* The same with no note, for a caller that can do without the code. */
+/* Answers as dso_has_code() does, but with no note, for a caller that can do without the code. */
 bool dso_holds_code(struct dso *dso);
 
 struct dso_absence {
@@ -82,45 +82,47 @@ struct dso_absence {
     const char *reason; /* untrusted: each place that was tried, and what was wrong there */
 };
 
-/* Why it has no code. Writes no note. */
+/* Returns why the dso has no code. It writes no note. */
 struct dso_absence dso_absence(struct dso *dso);
 
-/* All the contiguous bytes from `offset` on; none if there is no code there. */
+/* Returns all the contiguous bytes from `offset` on, which are none if there is no code there. */
 struct code_bytes dso_code(struct dso *dso, uint64_t offset);
 
-/* True for a 32-bit ELF file. */
+/* Returns true for a 32-bit ELF file. */
 bool dso_is_32_bit(struct dso *dso);
 
-/* The symbol that perf would name, or NULL. */
+/* Returns the symbol that perf would name, or NULL. */
 const struct symbol *dso_find_symbol(struct dso *dso, uint64_t offset);
 
-/* Takes linear time. A global symbol wins. NULL if there is none of that name. */
+/* Returns the symbol of that name, a global one if possible, or NULL. It takes linear time. */
 const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name);
 
-/* Whether it has the symbols of a linked file or of the kernel, and not a JIT's or none. */
+/* Returns whether it has the symbols of a linked file or of the kernel, and not a JIT's or none. */
 bool dso_has_linked_symbols(struct dso *dso);
 
-/* The address that the ELF file gives to an offset; without such a file, the offset. */
+/* Returns the address that the ELF file gives to an offset, or the offset if there is no file. */
 uint64_t dso_linked_address(struct dso *dso, uint64_t offset);
 
-/* The linked address of the file's first segment; 0 without one. */
+/* Returns the linked address of the file's first segment, or 0 if it has none. */
 uint64_t dso_load_base(struct dso *dso);
 
 struct source_line dso_find_source_line(struct dso *dso, uint64_t offset);
 
-/* Whether a source file is newer than the binary, and so must not be quoted. A note says so once.
+/*
+ * Returns whether a source file is newer than the binary, and so must not be quoted. A note says so
+ * once.
  */
 bool dso_predates_source(struct dso *dso, const char *path);
 
 typedef bool line_test(struct source_line line);
 
-/* The innermost wanted line among the calls that code was inlined through, or zeros. It is slow. */
+/* Returns the innermost wanted line among the calls that inlined the code, or zeros. It is slow. */
 struct source_line dso_find_inlined_call(struct dso *dso, uint64_t offset, line_test *is_wanted);
 
-/* Takes the linked addresses from `start` and before `end`. False stops the visit. */
+/* A visitor gets the line of the linked addresses from `start` to `end`. False stops it. */
 typedef bool line_visitor(void *context, uint64_t start, uint64_t end, struct source_line line);
 
-/* Visits all the code that has a line. False if the visit was stopped. */
+/* Visits all the code that has a line. Returns false if the visit was stopped. */
 bool dso_visit_source_lines(struct dso *dso, line_visitor *visit, void *context);
 
 #endif

@@ -9,7 +9,7 @@
 #include "image/source_table.h"
 #include "image/symbol_table.h"
 
-/* What a bundle needs to hold for a dso. */
+/* This says what a bundle must hold for a dso. */
 enum dso_home {
     HOME_RECORDING, /* nothing */
     HOME_MAPPED_FILE,
@@ -80,11 +80,11 @@ static inline const struct build_id *dso_trusted_id(const struct dso *dso)
     return dso->was_replaced ? &none : &dso->build_id;
 }
 
-/* A new dso that the catalog owns. `id` may be NULL. NULL if memory ran out. */
+/* Returns a new dso that the catalog owns, or NULL if memory ran out. `id` may be NULL. */
 struct dso *dso_create(struct catalog *catalog, const struct dso_source *source, const char *path,
                        const struct build_id *id);
 
-/* Like dso_create(), but gives the same dso for the same arguments. */
+/* Works as dso_create() does, but returns the same dso for the same arguments. */
 struct dso *dso_intern(struct catalog *catalog, const struct dso_source *source, const char *path,
                        const struct build_id *id);
 
@@ -94,13 +94,13 @@ void dso_clear(struct dso *dso);
 MUST_USE struct error *dso_set_long_name(struct catalog *catalog, struct dso *dso,
                                          const char *path);
 
-/* In order of offset. */
+/* Adds a segment of code. Segments must be added in order of offset. */
 MUST_USE struct error *dso_add_code(struct dso *dso, uint64_t offset, struct code_bytes bytes);
 
 /* Makes all of `code_file` the code, from offset 0. */
 MUST_USE struct error *dso_use_code_file(struct dso *dso);
 
-/* Loaded on first use. NULL if memory ran out. */
+/* Returns the dso's functions, which are loaded on first use, or NULL if memory ran out. */
 struct routine_table *dso_routines(struct dso *dso);
 
 /* Opens the file of a program, a library or a module. */
@@ -110,10 +110,10 @@ MUST_USE struct error *dso_open_code(const struct dso *dso, struct binary *binar
 MUST_USE struct error *dso_read_symbol_text(struct dso *dso, enum bundle_kind kind,
                                             const char *path);
 
-/* Loads the symbols too. */
+/* Loads the source lines, and with them the symbols, unless that has been done. */
 void dso_load_lines(struct dso *dso);
 
-/* An error if one of its files has shrunk while it was mapped. */
+/* Returns an error if one of the dso's files has shrunk while it was mapped. */
 MUST_USE struct error *dso_check_files(struct dso *dso);
 
 /* Writes the note on missing code, unless that has been done. */

@@ -5,7 +5,7 @@
 
 #define STAND_IN_NAMES "\0.debug_line"
 
-/* The least that libdw takes for DWARF. With no supplement at all, it would look for one. */
+/* This is the least file that libdw takes for DWARF. Given no supplement, it would look for one. */
 static const struct stand_in {
     Elf64_Ehdr header;
     Elf64_Shdr sections[3];

@@ -77,7 +77,7 @@ static struct code_bytes locate(const struct binary *binary, struct unwind_table
                           : locate_by_segment(binary, table);
 }
 
-/* How the FDEs of a CIE encode their addresses. */
+/* This says how the FDEs of a CIE encode their addresses. */
 struct encodings {
     uint8_t code;
     uint8_t landing_table;

@@ -24,7 +24,7 @@ struct elf_symbol_reader {
     struct elf_symbol symbol;
 };
 
-/* Linkers make a handful. Every symbol is compared with each, so the rest are ignored. */
+/* Linkers make a handful of segments. Every symbol is compared with each, so more are ignored. */
 enum {
     MAX_LOAD_SEGMENTS = 64
 };
@@ -36,12 +36,12 @@ struct load_segments {
 
 void load_segments_read(const struct binary *binary, struct load_segments *segments);
 
-/* The file offset of a linked address. False, with `offset` untouched, if no segment has it. */
+/* Gives the file offset of a linked address. Returns false, and sets nothing, if it has none. */
 bool load_segments_find(const struct load_segments *segments, uint64_t address, uint64_t *offset);
 
 uint64_t elf_symbol_offset(const struct load_segments *segments, const struct elf_symbol *symbol);
 
-/* With or without an addend. False past the last. */
+/* Reads a relocation, with or without an addend. Returns false past the last one. */
 bool elf_read_relocation(Elf_Data *relocations, int index, GElf_Rela *relocation);
 
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. */
@@ -51,13 +51,16 @@ bool elf_has_symbols(const struct binary *binary, unsigned type);
 struct elf_symbol_reader elf_symbol_reader_over(const struct binary *binary,
                                                 const struct binary *runtime, unsigned type);
 
-/* Valid until the next call. NULL after the last. */
+/* Returns the next symbol, which is valid until the next call, or NULL after the last. */
 const struct elf_symbol *elf_symbol_next(struct elf_symbol_reader *reader);
 
-/* The address of any symbol of that name in .symtab, or 0. */
+/* Returns the address of any symbol of that name in .symtab, or 0. */
 uint64_t elf_symbol_address(const struct binary *binary, const char *name);
 
-/* Adds a user program's symbols and its PLT, by offset in `runtime`. False if memory ran out. */
+/*
+ * Adds a user program's symbols and its PLT, by offset in `runtime`. Returns false if memory ran
+ * out.
+ */
 MUST_USE bool elf_load_program_symbols(const struct binary *binary, const struct binary *runtime,
                                        struct symbol_table *table);
 

@@ -3,7 +3,7 @@
 #include "base/order.h"
 #include "image/elf_symbols.h"
 
-/* Of those at one address, the last wins: the first of the largest. */
+/* The last function at an address wins, so the largest, and of those the earliest, sorts last. */
 static int compare_functions(const void *first, const void *second)
 {
     const struct filed_function *a = first, *b = second;

@@ -1,4 +1,4 @@
-/* What addr2line says where there is no DWARF: the source file that the symbol table names. */
+/* Where there is no DWARF, addr2line gives the source file that the symbol table names. */
 #ifndef PTSCOPE_IMAGE_FILE_SYMBOLS_H
 #define PTSCOPE_IMAGE_FILE_SYMBOLS_H
 
@@ -13,13 +13,13 @@ struct filed_function {
     const char *file;
 };
 
-/* All zeros until the first search, which loads it. */
+/* This index is all zeros until the first search, which loads it. */
 struct file_symbols {
     bool is_loaded;
     VEC(struct filed_function) functions;
 };
 
-/* Takes a linked address. NULL if it is in no function. */
+/* Returns the source file of a linked address, or NULL if the address is in no function. */
 const char *file_symbols_find(struct file_symbols *index, const struct binary *binary,
                               uint64_t address);
 

@@ -7,13 +7,13 @@
 
 #define VDSO_NAME "[vdso]"
 
-/* Empty if it cannot be read. */
+/* Returns the running kernel's build id, which is empty if it cannot be read. */
 struct build_id host_kernel_id(void);
 
-/* By the kernel's build id; where none was recorded, by its release and architecture. */
+/* Compares the kernel's build id or, where none was recorded, its release and architecture. */
 bool host_runs_kernel(const struct perf_features *features, const struct build_id *kernel_id);
 
-/* This process's vdso; none if it has none. */
+/* Returns this process's vdso, which is empty if it has none. */
 struct code_bytes host_vdso(void);
 
 #endif

@@ -92,7 +92,7 @@ bool provenance_shows_this_boot(const struct provenance *provenance, const char 
            provenance->written_ns > clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
 }
 
-/* A date in the future is of a wrong clock, and shows nothing. */
+/* A date in the future comes from a wrong clock, and so is no evidence. */
 static bool is_after(struct timespec time, int64_t other)
 {
     return other && timespec_ns(time) > other && timespec_ns(time) <= clock_ns(CLOCK_REALTIME);

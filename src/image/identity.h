@@ -18,17 +18,17 @@ struct file_identity {
     uint32_t generation; /* tells apart the files that have had one inode */
 };
 
-/* Of a regular file; else all zeros. */
+/* Returns the identity of a regular file, and all zeros for anything else. */
 struct file_identity file_identity_of(const char *path);
 
-/* Whether the file has the inode. Under overlayfs and btrfs, stat() gives another device. */
+/* Compares only the inode, since under overlayfs and btrfs stat() gives another device. */
 bool file_has_identity(const char *path, const struct file_identity *recorded);
 
-/* Whether both are known to be on one device, and to be two files. */
+/* Returns whether both are known to be on one device, and to be two files. */
 bool file_identities_conflict(const struct file_identity *first,
                               const struct file_identity *second);
 
-/* Where and when a recording was made, as far as its file shows. */
+/* This says where and when a recording was made, as far as its file shows. */
 struct provenance {
     int64_t created_ns; /* both on the real-time clock; 0 if unknown */
     int64_t written_ns;
@@ -38,11 +38,13 @@ struct provenance {
 
 struct provenance provenance_of(const struct perf_file *file);
 
-/* Whether a file that the recording maps shows that it was made here, since the last boot. */
+/*
+ * Returns whether a file that the recording maps shows that it was made here, since the last boot.
+ */
 bool provenance_shows_this_boot(const struct provenance *provenance, const char *path,
                                 const struct file_identity *recorded);
 
-/* What has become of the other files that the recording maps from one device. */
+/* This says what has become of the other files that the recording maps from one device. */
 enum neighbours {
     NEIGHBOURS_NONE, /* there are none to go by */
     NEIGHBOURS_GONE,

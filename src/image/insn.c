@@ -86,7 +86,7 @@ static void init_decoder(enum exec_mode mode, ZydisDecoder *decoder)
     ZydisDecoderEnableMode(decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
 }
 
-/* Other encodings may hide an opcode or a register among the numbers. */
+/* Returns how many bytes settle an instruction's size and kind. Only some encodings allow that. */
 static uint8_t form_size(const ZydisDecodedInstruction *decoded)
 {
     if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
@@ -149,7 +149,7 @@ static bool decode_rex2(struct code_bytes code, size_t prefixes, struct insn *in
     return decode_as(code, prefixes + 2, head, size, insn);
 }
 
-/* The immediate of an integer instruction that APX encodes with EVEX. */
+/* Returns the size of the immediate of an integer instruction that APX encodes with EVEX. */
 static unsigned promoted_immediate_size(const uint8_t *evex)
 {
     bool is_16_bit = (evex[2] & 0x83) == 0x01;
@@ -193,7 +193,7 @@ static bool decode_vector(struct code_bytes code, size_t prefixes, struct insn *
     return true;
 }
 
-/* The 64-bit encodings that are newer than Zydis 4.0. */
+/* Decodes the 64-bit encodings that are newer than Zydis 4.0. */
 static bool decode_newer(struct code_bytes code, struct insn *insn)
 {
     static const char legacy_prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
@@ -231,7 +231,7 @@ bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn)
 static bool format_known(struct code_bytes code, enum exec_mode mode, uint64_t address,
                          struct text *out)
 {
-    /* As objdump writes: lower case, no leading zeros, and %rip where the code has it. */
+    /* These follow objdump: lower case, no leading zeros, and %rip where the code has it. */
     static const struct {
         ZydisFormatterProperty property;
         ZyanUPointer value;

@@ -51,7 +51,7 @@ struct insn {
     uint8_t form_size;    /* the bytes after so many are only numbers; 0 if that is not known */
 };
 
-/* False if the bytes are cut short or are no instruction. */
+/* Returns false if the bytes are cut short or are no instruction. */
 bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn);
 
 /* Appends one whole instruction in AT&T syntax, or its bytes if it is newer than Zydis. */

@@ -14,7 +14,7 @@ enum {
     INSN_MEMO_BITS = 13
 };
 
-/* All zeros is an empty one. */
+/* All zeros is an empty cache. */
 struct insn_memo {
     _Atomic uint64_t forms[1 << INSN_MEMO_BITS];
 };

@@ -35,7 +35,7 @@ struct jitdump_code {
     const uint8_t *bytes; /* NULL for a move */
 };
 
-/* Whether a mapping of this file announces a dump. */
+/* Returns whether the path is that of a jitdump, which a process makes known by mapping it. */
 bool jitdump_is_named(const char *path);
 
 /*
@@ -46,7 +46,7 @@ bool jitdump_is_named(const char *path);
 
 MUST_USE struct error *jitdump_init(struct code_bytes file, struct jitdump *dump);
 
-/* False at the end. `records.overrun` then says whether the file was cut short or damaged. */
+/* Reads the next record, or returns false. `records.overrun` then says if the file is damaged. */
 bool jitdump_next(struct jitdump *dump, struct jitdump_code *code);
 
 #endif

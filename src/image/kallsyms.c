@@ -55,7 +55,7 @@ static bool is_in_module(const struct symbol_entry *entry)
     return strchr(entry->symbol.name, '[') != NULL;
 }
 
-/* The kernel's last symbol must not stretch over the gap before the modules. */
+/* The kernel's last symbol must not extend over the gap before the modules. */
 static void settle(struct symbol_table *table)
 {
     for (struct symbol_entry *entry = symbol_table_next(table, NULL), *next; entry; entry = next) {

@@ -11,7 +11,7 @@ struct kallsyms_line {
     const char *name; /* the rest of the line */
 };
 
-/* False if the line has another form. */
+/* Returns false if the line has another form. */
 bool kallsyms_parse_line(const char *text, struct kallsyms_line *line);
 
 #endif

@@ -79,14 +79,14 @@ static struct error *load_copy(struct dso *dso, const char *path, segment_list *
     return NULL;
 }
 
-/* No copy comes near the size of the live file, which spans the kernel's whole address space. */
+/* Tells /proc/kcore from a copy by its size, since it spans the kernel's whole address space. */
 static bool is_live(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && status.st_size > UINT32_MAX;
 }
 
-/* What could be read of the range, in the catalog's memory. */
+/* Returns what could be read of the range, in the catalog's memory. */
 static struct code_bytes read_range(struct catalog *catalog, int fd, uint64_t offset, size_t size)
 {
     uint8_t *data = arena_alloc(&catalog->arena, size);

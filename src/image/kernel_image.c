@@ -19,7 +19,7 @@ struct error *kernel_image_add(struct kernel_image *image, struct kernel_region 
     return vec_push(&image->regions, region) ? NULL : error_no_memory();
 }
 
-/* Drops what a source that failed has left. */
+/* Drops what a source has left in the image after it failed. */
 static void reset(const struct kernel_load *load)
 {
     struct kernel_image *image = load->image;

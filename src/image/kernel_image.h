@@ -17,7 +17,7 @@ struct kernel_region {
     struct dso *dso;
 };
 
-/* What the recording and the user say about the kernel. */
+/* This is what the recording and the user say about the kernel. */
 struct kernel_facts {
     uint64_t start;
     uint64_t end;

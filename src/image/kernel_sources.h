@@ -14,7 +14,7 @@ struct kernel_load {
     struct kernel_image *image;
 };
 
-/* A kernel dso for its creator to fill in. NULL if memory ran out. */
+/* Returns a kernel dso for the caller to fill in, or NULL if memory ran out. */
 struct dso *kernel_dso_create(struct catalog *catalog, const char *name);
 
 MUST_USE struct error *kernel_image_add(struct kernel_image *image, struct kernel_region region);
@@ -32,7 +32,7 @@ MUST_USE struct error *kcore_load(const struct kernel_load *load, const char *fo
 /* Adds the core file of a kernel whose code came from one. */
 MUST_USE struct error *kcore_pack(const struct dso *dso, struct packer *packer);
 
-/* The recorded modules by short name. False if memory ran out. */
+/* Indexes the recorded modules by their short names. Returns false if memory ran out. */
 MUST_USE bool modules_index(const struct kernel_facts *facts, struct map *index);
 
 const struct kernel_region *modules_find(const struct map *index, const char *short_name);

@@ -66,7 +66,7 @@ struct dso *catalog_module(struct catalog *catalog, const char *path, const stru
     return dso && (dso->name = catalog_escape(catalog, short_name)) ? dso : NULL;
 }
 
-/* The name's key, or the free one that it would take. */
+/* Returns the name's key, or the free one that it would take. */
 static uint64_t key_of(const struct map *index, const char *short_name)
 {
     uint64_t key = hash_bytes(short_name, strlen(short_name));

@@ -31,7 +31,7 @@ struct plt_reader {
     struct arena arena;
 };
 
-/* False for a relocation that no slot can use. */
+/* Returns false for a relocation that no slot can use. */
 static bool find_target(const struct plt_reader *reader, const struct elf_symbol_reader *symbols,
                         const GElf_Rela *relocation, struct target *target)
 {

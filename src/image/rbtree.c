@@ -30,7 +30,7 @@ static void transplant(struct rbtree *tree, uint32_t old, uint32_t node)
     attach(tree, at(tree, old)->parent, side_of(tree, old), node);
 }
 
-/* Swaps a node with its parent, keeping the order of the keys. */
+/* Rotates a node above its parent, keeping the order of the keys. */
 static void lift(struct rbtree *tree, uint32_t node)
 {
     uint32_t parent = at(tree, node)->parent;

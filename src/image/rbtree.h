@@ -23,7 +23,7 @@ struct rbtree {
     uint32_t root;
 };
 
-/* The new node, or 0 if memory ran out. */
+/* Returns the new node, or 0 if memory ran out. */
 MUST_USE uint32_t rbtree_insert(struct rbtree *tree, uint64_t key);
 
 void rbtree_remove(struct rbtree *tree, uint32_t node);

@@ -9,7 +9,7 @@
 
 #include "image/dso.h"
 
-/* All zeros but for `until` where nothing is known of the code. */
+/* Where nothing is known of the code, every member but `until` is zero. */
 struct routine {
     const char *name; /* safe to print, and lives as long as the dso */
     uint64_t entry;   /* the offset at which it is called, also for its cold parts */
@@ -19,16 +19,18 @@ struct routine {
 
 struct routine dso_find_routine(struct dso *dso, uint64_t offset);
 
-/* Whether the routine at `entry` goes by that name, or has it as an alias, mangled or not. */
+/*
+ * Returns whether the routine at `entry` goes by that name, or has it as an alias, mangled or not.
+ */
 bool dso_routine_is_called(struct dso *dso, uint64_t entry, const char *name);
 
-/* From the first of them to the end of the last. All zeros if there are none. */
+/* This range runs from the first call to the end of the last. It is all zeros if there are none. */
 struct call_sites {
     uint64_t start;
     uint64_t end;
 };
 
-/* The calls whose exceptions land at an offset. */
+/* Returns the calls whose exceptions land at an offset. */
 struct call_sites dso_find_call_sites(struct dso *dso, uint64_t landing_pad);
 
 #endif

@@ -98,7 +98,7 @@ static int compare_claims(const void *first, const void *second)
     return order ?: COMPARE(a->related, b->related);
 }
 
-/* The claims of the best kind that has a size decide the end. */
+/* Makes one part of the claims at an offset. The best kind that has a size decides its end. */
 static struct part gather_part(const struct claim *first, const struct claim *limit)
 {
     struct part part = {.claims = first, .start = first->start};
@@ -118,7 +118,7 @@ static bool is_sized_by_symbol(const struct part *part)
     return part->claims->kind <= CLAIM_SYMBOL;
 }
 
-/* Goes through the parts by start, with those that hold the position on a stack. */
+/* A sweep goes through the parts by start, and keeps those that hold its position on a stack. */
 struct sweep {
     struct routine_table *table;
     VEC(struct part *) open;
@@ -148,7 +148,7 @@ static bool close_parts(struct sweep *sweep, uint64_t position)
     return true;
 }
 
-/* Only another symbol with a size can interrupt one. What has no such size ends at the next. */
+/* Only a symbol with a size can interrupt another. A part without a size ends at the next part. */
 static bool open_part(struct sweep *sweep, struct part *part)
 {
     struct part *outer = innermost(sweep);

@@ -30,7 +30,7 @@ struct claim {
     const char *name;       /* raw. For a stub its target's, or NULL; NULL for an unwind entry */
     uint64_t address;       /* as linked, for an unwind entry */
     uint64_t landing_table; /* the offset of an unwind entry's table of landing pads, or 0 */
-    /* The offset of a stub's IFUNC resolver, or of the code of the unwind entry before; or 0. */
+    /* This is the offset of a stub's IFUNC resolver, of the previous unwind entry's code, or 0. */
     uint64_t related;
     enum claim_kind kind;
     enum symbol_binding binding;
@@ -51,7 +51,7 @@ struct part {
     uint64_t entry;
 };
 
-/* It reaches up to the next. */
+/* A span reaches up to the start of the next one. */
 struct part_span {
     uint64_t start;
     struct part *part; /* NULL where nothing is known */
@@ -69,25 +69,25 @@ struct routine_table {
     struct arena arena;
 };
 
-/* Under the dso's lock, once its code and symbols are loaded. NULL if memory ran out. */
+/* Needs the dso's lock, and its code and symbols loaded. Returns NULL if memory ran out. */
 struct routine_table *routine_table_create(struct dso *dso);
 
 /* Accepts NULL. */
 void routine_table_destroy(struct routine_table *table);
 
-/* The part at an offset, or NULL, and where its span ends. */
+/* Returns the part at an offset, or NULL, and gives the end of its span. */
 struct part *routine_table_find(const struct routine_table *table, uint64_t offset,
                                 uint64_t *until);
 
-/* These add what a linked file's PLT and .eh_frame say. False if memory ran out. */
+/* These add what a linked file's PLT and .eh_frame say. Returns false if memory ran out. */
 MUST_USE bool claim_stubs(const struct binary *binary, claim_list *claims);
 MUST_USE bool claim_unwind_entries(const struct binary *binary, claim_list *claims);
 
-/* For a claim that has a table of landing pads. */
+/* Finds the calls of a landing pad, in a claim that has a table of them. */
 struct call_sites claim_call_sites(struct dso *dso, const struct claim *claim,
                                    uint64_t landing_pad);
 
-/* Under the table's lock. The function that the compiler split a part off from, or NULL. */
+/* Returns the function that the compiler split a part off from, or NULL. Needs the table's lock. */
 struct part *cold_part_owner(struct dso *dso, struct routine_table *table, const struct part *part);
 
 #endif

@@ -10,17 +10,17 @@ struct search {
     const char *cache; /* the build-id cache */
 };
 
-/* A path of the recorded machine. */
+/* Formats a path of the recorded machine, and returns where it is on this one. */
 const char *search_path(const struct search *search, struct path *path, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
 /* perf's global option --buildid-dir sets it. */
 #define BUILD_ID_CACHE_VARIABLE "PERF_BUILDID_DIR"
 
-/* The folder that the variable names, else ~/.debug. */
+/* Returns the folder that the variable names, or else ~/.debug. */
 const char *search_default_cache(struct path *path);
 
-/* The cache's file of a kind: "elf", "debug" or "vdso". The id must not be empty. */
+/* Returns the path of the cache's "elf", "debug" or "vdso" file. The id must not be empty. */
 const char *search_cache_path(const struct search *search, const struct build_id *id,
                               const char *kind, struct path *path);
 
@@ -28,7 +28,7 @@ const char *search_cache_path(const struct search *search, const struct build_id
 MUST_USE struct error *search_code(const struct search *search, const char *name,
                                    const struct build_id *id, struct binary *binary);
 
-/* The first files that have .symtab and .dynsym. Either may be closed; one file may be in both. */
+/* These are the first files that have .symtab and .dynsym. Either may be closed, or both be one. */
 struct symbol_files {
     struct binary full;
     struct binary dynamic;

@@ -13,7 +13,7 @@ enum {
     MAX_NAMESPACE_DEPTH = 16
 };
 
-/* It holds up to the next row. One with no file ends a sequence. */
+/* A row holds up to the address of the next. A row with no file ends a sequence. */
 struct row {
     uint64_t address;
     struct source_line line;
@@ -198,7 +198,7 @@ static struct source_line find_in_units(struct source_table *table, uint64_t add
     return after ? unit->rows[after - 1].line : (struct source_line){0};
 }
 
-/* All zeros unless the scope is an inlined call that has a line. */
+/* Returns the line of an inlined call, and all zeros for any other scope. */
 static struct source_line line_of_call(struct unit *unit, Dwarf_Die *scope)
 {
     Dwarf_Attribute attribute;

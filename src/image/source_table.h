@@ -11,7 +11,7 @@
 
 struct source_table;
 
-/* Either may be closed. */
+/* Either of these files may be closed. */
 struct dwarf_files {
     struct binary main;       /* if the file with the symbols has no DWARF of its own */
     struct binary supplement; /* what dwz moved out, to share it with other binaries */
@@ -19,7 +19,7 @@ struct dwarf_files {
 
 bool binary_has_dwarf(const struct binary *binary);
 
-/* Every argument must outlive the table. `name` is for notes. NULL if memory ran out. */
+/* Every argument must outlive the table. `name` is for notes. Returns NULL if memory ran out. */
 struct source_table *source_table_create(const struct binary *symbols,
                                          const struct dwarf_files *files, const char *name,
                                          const struct notes *notes);
@@ -27,14 +27,14 @@ struct source_table *source_table_create(const struct binary *symbols,
 /* Accepts NULL. */
 void source_table_destroy(struct source_table *table);
 
-/* Takes an address as the file was linked. */
+/* Returns the line of an address as the file was linked. */
 struct source_line source_table_find(struct source_table *table, uint64_t address);
 
-/* As dso_find_inlined_call(). */
+/* Works as dso_find_inlined_call() does, for a linked address. */
 struct source_line source_table_find_inlined_call(struct source_table *table, uint64_t address,
                                                   line_test *is_wanted);
 
-/* In order of address. The visitor may search the table. */
+/* Visits the lines in order of address. The visitor may search the table. */
 bool source_table_visit(struct source_table *table, line_visitor *visit, void *context);
 
 #endif

@@ -52,7 +52,7 @@ struct symbol_entry *symbol_table_next(const struct symbol_table *table,
     return entry_of(table, entry ? rbtree_next(tree, node_of(table, entry)) : rbtree_first(tree));
 }
 
-/* The name that perf has for the symbol. It lasts until `buffer` changes. */
+/* Returns the name that perf has for the symbol. It lasts until `buffer` changes. */
 static const char *spell(const struct symbol_table *table, const struct symbol_entry *entry,
                          struct text *buffer)
 {

@@ -47,21 +47,21 @@ void symbol_table_init(struct symbol_table *table, bool demangle);
 /* Frees everything, and leaves an empty table. */
 void symbol_table_clear(struct symbol_table *table);
 
-/* False if memory ran out. */
+/* Returns false if memory ran out. */
 MUST_USE bool symbol_table_add(struct symbol_table *table, struct symbol symbol,
                                enum symbol_binding binding);
 MUST_USE bool symbol_table_add_plt(struct symbol_table *table, struct symbol symbol);
 
-/* Stretches each symbol that has no size up to the next, then keeps one for each address. */
+/* Extends each symbol that has no size up to the next, then keeps one symbol for each address. */
 void symbol_table_settle(struct symbol_table *table);
 
-/* Where perf ends a symbol that has no size and no neighbour. */
+/* Returns where perf ends a symbol that has no size and no neighbour. */
 static inline uint64_t symbol_guess_end(uint64_t start)
 {
     return ROUND_UP(start, 4096) + 4096;
 }
 
-/* Of a symbol that a table has given out. */
+/* The symbol must be one that a table has returned. */
 static inline enum symbol_binding symbol_binding_of(const struct symbol *symbol)
 {
     return ((const struct symbol_entry *)symbol)->binding;
@@ -69,11 +69,11 @@ static inline enum symbol_binding symbol_binding_of(const struct symbol *symbol)
 
 const struct symbol *symbol_table_find(struct symbol_table *table, uint64_t offset);
 
-/* The entries by start: pass NULL for the first. NULL after the last. */
+/* Returns the next entry by start, or NULL after the last. Pass NULL to get the first. */
 struct symbol_entry *symbol_table_next(const struct symbol_table *table,
                                        const struct symbol_entry *entry);
 
-/* Takes linear time. The first global symbol of that name, else the first of any kind, or NULL. */
+/* Returns the first symbol of that name, a global one if possible, or NULL, in linear time. */
 const struct symbol *symbol_table_find_name(struct symbol_table *table, const char *name);
 
 #endif

@@ -101,7 +101,7 @@ static struct error *load_file_code(struct dso *dso)
     return dso_use_code_file(dso);
 }
 
-/* Only of a file that the recording knew: names such as "[stack]" have nothing to be found. */
+/* Writes a note only for a file that the recording knew, since "[stack]" and the like have none. */
 static void explain_lack_of_symbols(struct dso *dso)
 {
     if (dso->missing_reported || dso->path[0] != '/' ||

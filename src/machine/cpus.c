@@ -84,7 +84,7 @@ static struct error *add_change(struct cpus *cpus, const struct sideband *sideba
     return tasks_set_cpu(cpus->tasks, pid, tid, cpu, sideband->epoch);
 }
 
-/* For ITRACE_START and SWITCH_CPU_WIDE, which both start with a pid and a tid. */
+/* Takes an ITRACE_START or a SWITCH_CPU_WIDE record, which both start with a pid and a tid. */
 static struct error *add_change_from_body(struct cpus *cpus, const struct sideband *sideband,
                                           enum cpu_change_kind kind)
 {

@@ -22,7 +22,7 @@ struct hole_log {
 void hole_log_init(const struct perf_file *file, const struct notes *notes, struct hole_log *log);
 void hole_log_deinit(struct hole_log *log);
 
-/* Takes the zeros in the file. False if memory ran out. */
+/* Adds a hole, given as its zeros in the mapped file. Returns false if memory ran out. */
 MUST_USE bool hole_log_add(struct hole_log *log, const uint8_t *hole, size_t size);
 
 /* Sums up in one note the holes that are new since the last call, if there are any. */

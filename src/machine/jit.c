@@ -14,7 +14,7 @@ struct dump_reader {
     bool has_times; /* else all of a dump's code follows its announcement */
     struct map seen;
 
-    /* The current dump. */
+    /* These members describe the dump that is being read. */
     struct mmap_record map;
     const struct jit_dump *dump;
     bool only_lends_names;
@@ -91,7 +91,7 @@ static const char *locate_dump(const struct dump_reader *reader, struct path *pa
     return search_path(&reader->catalog->search, path, "%s", recorded);
 }
 
-/* What is made of a bundled dump goes beside the bundle, and not where the bundle says. */
+/* Files that are made from a bundled dump go beside the bundle, and not where the bundle says. */
 static void place_beside_bundle(const struct dump_reader *reader, struct path *path)
 {
     struct path folder, absolute;
@@ -145,7 +145,7 @@ static struct error *read_dump(struct dump_reader *reader)
     return NULL;
 }
 
-/* A bad dump costs only its own code. */
+/* A dump that cannot be read is no error. Only its own code is missing. */
 static struct error *read_announced_dump(struct dump_reader *reader)
 {
     /* A process may map its dump more than once. */
@@ -167,7 +167,7 @@ static struct error *read_announced_dump(struct dump_reader *reader)
     return NULL;
 }
 
-/* NULL if the recording does not say how ticks become times. */
+/* Returns NULL if the recording does not say how ticks become times. */
 static const struct time_conversion *find_clock(const struct recording *recording,
                                                 struct time_conversion *clock)
 {
@@ -192,7 +192,7 @@ static int compare_codes(const void *first, const void *second)
     return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->sequence, b->sequence);
 }
 
-/* Code goes before the records of its own time, but never before its dump's announcement. */
+/* Code goes before the records of its own time, but never before the MMAP record of its dump. */
 static struct error *merge(struct jit *jit, record_list *records)
 {
     if (!vec_reserve(records, jit->codes.count))
@@ -211,7 +211,7 @@ static struct error *merge(struct jit *jit, record_list *records)
     return NULL;
 }
 
-/* Takes any suffix off the path. */
+/* Returns whether the current MMAP record is of a jitdump, and takes any suffix off its path. */
 static bool announces_dump(struct dump_reader *reader)
 {
     const char *suffix = strrchr(reader->map.path, ' ');

@@ -39,13 +39,13 @@ struct jit_code {
     uint64_t named_offset;
 };
 
-/* NULL unless the record's type is RECORD_JIT_CODE. */
+/* Returns NULL unless the record's type is RECORD_JIT_CODE. */
 static inline const struct jit_code *jit_code_of(const struct perf_record *record)
 {
     return record->type == RECORD_JIT_CODE ? (const struct jit_code *)record : NULL;
 }
 
-/* The name of a function's ELF file, beside a dump. */
+/* Returns the path of the ELF file that `perf inject --jit` makes for a function of a dump. */
 const char *jitted_path(const char *dump, const struct jitdump_code *load, struct path *path);
 
 struct jit_file {
@@ -66,10 +66,13 @@ void jit_deinit(struct jit *jit);
 
 MUST_USE struct error *jit_pack(const struct jit *jit, struct packer *packer);
 
-/* Gives each nameless block the name that a function around it lends, and drops the lenders. */
+/*
+ * Names each nameless block after the function around it, from a dump that only supplies names, and
+ * then drops that dump's functions.
+ */
 MUST_USE struct error *jit_lend_names(struct jit *jit);
 
-/* For a record of type RECORD_JIT_CODE. */
+/* Applies a record of the type RECORD_JIT_CODE. */
 MUST_USE struct error *jit_apply(struct tasks *tasks, const struct perf_record *record,
                                  uint32_t epoch);
 

@@ -18,7 +18,7 @@ static int compare_functions(const void *first, const void *second)
     return compare_places(a, b) ?: COMPARE(a->sequence, b->sequence);
 }
 
-/* One that has the block's bytes wins. Failing that, the nearest has been patched. */
+/* A function that has the block's bytes wins. Otherwise the nearest does, as it was patched. */
 static const struct jit_code *find_function(struct jit_code *const *functions, size_t count,
                                             const struct jit_code *block)
 {

@@ -3,7 +3,7 @@
 #include "machine/kernel.h"
 
 enum {
-    /* A poke copies the aligned windows that it touches, so its cost does not depend on others. */
+    /* A TEXT_POKE copies the aligned windows that it touches, so its cost depends on no other. */
     WINDOW_SIZE = 256,
     /* A window also copies what an instruction that starts in it can reach. */
     WINDOW_MARGIN = 16,
@@ -86,7 +86,7 @@ static struct error *apply_ksymbol(struct kernel *kernel, const struct sideband 
                    (struct mapping){.start = symbol.start, .end = symbol.end});
 }
 
-/* The part of a mapping that lies in the window of `address`. */
+/* Returns the part of a mapping that lies in the window of `address`. */
 static struct mapping window_in(const struct mapping *mapping, uint64_t address)
 {
     uint64_t aligned = address - address % WINDOW_SIZE;

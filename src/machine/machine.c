@@ -79,7 +79,7 @@ static struct error *order_records(const struct perf_file *file, bool keep_file_
     return NULL;
 }
 
-/* A killed perf leaves no word of its kernel, but one of its first mappings may show it. */
+/* A killed perf does not record its kernel, but one of its first mappings may show which it was. */
 static struct provenance find_provenance(const struct perf_file *file)
 {
     struct provenance provenance = provenance_of(file);

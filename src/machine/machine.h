@@ -22,7 +22,7 @@ struct thread_view {
     const struct space *space;
 };
 
-/* The same for every view of one thread. */
+/* Returns a key that is the same for every view of one thread. */
 static inline uint64_t thread_key(const struct thread_view *thread)
 {
     return (uint64_t)thread->serial << 32 | (uint32_t)thread->tid;
@@ -32,7 +32,7 @@ struct thread_name {
     char text[sizeof(":-2147483648")];
 };
 
-/* Its comm, or else perf's stand-in ":TID" in the buffer. */
+/* Returns the thread's comm, or else writes ":TID" into the buffer, as perf does. */
 const char *thread_name(const struct thread_view *thread, struct thread_name *buffer);
 
 /*
@@ -44,7 +44,7 @@ struct thread_view machine_thread(const struct machine *machine, int32_t pid, in
 
 const struct space *machine_kernel_space(const struct machine *machine, uint32_t epoch);
 
-/* The address of a kernel symbol, or 0. */
+/* Returns the address of a kernel symbol, or 0. */
 uint64_t machine_kernel_symbol(const struct machine *machine, const char *name);
 
 enum cpu_change_kind {
@@ -53,22 +53,22 @@ enum cpu_change_kind {
     CPU_SWITCHED_IN, /* a CPU-wide switch-in, which confirms the switch-out before it */
 };
 
-/* A record that says which thread a CPU runs. It is in force from `epoch` on. */
+/* This stands for a record that says which thread a CPU runs. It is in force from `epoch` on. */
 struct cpu_change {
     uint32_t epoch;
     int32_t tid;
     enum cpu_change_kind kind;
 };
 
-/* In order of epoch. */
+/* Returns a CPU's changes of thread, in order of epoch. */
 const struct cpu_change *machine_cpu_changes(const struct machine *machine, int32_t cpu,
                                              size_t *count);
 
-/* The id of the event that AUX_OUTPUT_HW_ID gave a counter in an AUX ring, or 0. */
+/* Returns the id of the event that AUX_OUTPUT_HW_ID gave a counter in an AUX ring, or 0. */
 uint64_t machine_counter_id(const struct machine *machine, int32_t ring, unsigned counter,
                             uint32_t epoch);
 
-/* Adds the files of all its code to a bundle. They last as long as the machine. */
+/* Adds the files of all the machine's code to a bundle. They last as long as the machine. */
 MUST_USE struct error *machine_pack(const struct machine *machine, bool with_sources,
                                     struct packer *packer);
 

@@ -11,14 +11,14 @@ enum {
     TSC_BITS = 56,
 };
 
-/* The position of the first PSB at or after `from`, else `size`. */
+/* Returns the position of the first PSB at or after `from`, else `size`. */
 static size_t next_psb(const uint8_t *data, size_t size, size_t from)
 {
     const uint8_t *psb = from < size ? packet_find_psb(data + from, size - from) : NULL;
     return psb ? (size_t)(psb - data) : size;
 }
 
-/* The position of the last PSB, else `size`. */
+/* Returns the position of the last PSB, else `size`. */
 static size_t last_psb(const uint8_t *data, size_t size)
 {
     for (size_t end = size; end >= PACKET_PSB_SIZE; end--) {
@@ -28,7 +28,7 @@ static size_t last_psb(const uint8_t *data, size_t size)
     return size;
 }
 
-/* Moves `*position` from a PSB to the TSC of its PSB+. If there is none, to where that showed. */
+/* Moves `*position` from a PSB to the TSC of its PSB+, or to the packet that shows it has none. */
 static bool find_tsc(const uint8_t *data, size_t size, size_t *position, uint64_t *tsc)
 {
     struct packet packet;
@@ -57,7 +57,7 @@ struct overlap_base overlap_base_over(const uint8_t *data, size_t size, bool by_
     return base;
 }
 
-/* The counter wraps, so the shorter way round decides. */
+/* The counter wraps, so a TSC is later if it is less than half of the range ahead. */
 static bool tsc_is_later(uint64_t tsc, uint64_t other)
 {
     return (int64_t)((tsc - other) << (64 - TSC_BITS)) > 0;
@@ -93,7 +93,7 @@ static struct overlap match_tsc(const struct overlap_base *base, const uint8_t *
     return (struct overlap){psb, false};
 }
 
-/* One step of Knuth, Morris and Pratt: how much of the pattern matches after another byte. */
+/* Returns how much of the pattern matches after another byte, by Knuth, Morris and Pratt. */
 static size_t extend_match(const uint8_t *pattern, const size_t *borders, size_t matched,
                            uint8_t byte)
 {
@@ -102,7 +102,7 @@ static size_t extend_match(const uint8_t *pattern, const size_t *borders, size_t
     return matched + (pattern[matched] == byte);
 }
 
-/* The longest end of the earlier buffer that the later one repeats from its first PSB on. */
+/* Finds the longest end of the earlier buffer that the later one repeats from its first PSB on. */
 static struct error *match_bytes(const struct overlap_base *base, const uint8_t *data, size_t size,
                                  size_t psb, struct overlap *overlap)
 {

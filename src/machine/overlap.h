@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 
-/* The earlier buffer, examined once however many buffers are compared with it. */
+/* This describes the earlier buffer, which is examined once however many are compared with it. */
 struct overlap_base {
     const uint8_t *data;
     size_t size; /* with TSC, without a last PSB+ that is cut short */

@@ -1,6 +1,6 @@
 /*
  * A perf.data file made ready for decoding: its records in time order, the machine that they
- * describe, and its trace streams. Immutable once open.
+ * describe, and its trace streams. It is immutable once open.
  */
 #ifndef PTSCOPE_MACHINE_RECORDING_H
 #define PTSCOPE_MACHINE_RECORDING_H
@@ -12,7 +12,7 @@
 #include "machine/stream.h"
 #include "perfdata/pt_info.h"
 
-/* NULL takes perf's default. */
+/* A member that is NULL takes perf's default. */
 struct recording_options {
     const char *symfs;
     const char *vmlinux;
@@ -23,7 +23,7 @@ struct recording_options {
     bool keep_file_order; /* and list the ends of rounds among the records; not for decoding */
 };
 
-/* The type of the record that stands for a piece of jitdump code. It has no bytes to parse. */
+/* A record of this type stands for a piece of jitdump code. It has no bytes to parse. */
 enum {
     RECORD_JIT_CODE = 1 << 16
 };
@@ -55,7 +55,7 @@ struct recording {
 MUST_USE struct error *recording_open(const char *path, const struct recording_options *options,
                                       const struct notes *notes, struct recording **recording);
 
-/* The same for an open file, which it takes over even if this fails. */
+/* Makes a recording of an open file, which it takes over even if this fails. */
 MUST_USE struct error *recording_create(struct perf_file *file,
                                         const struct recording_options *options,
                                         const struct notes *notes, struct recording **recording);
@@ -63,8 +63,8 @@ MUST_USE struct error *recording_create(struct perf_file *file,
 void recording_destroy(struct recording *recording);
 
 /*
- * An error if a file has shrunk while it was being read, so that what was made of the recording
- * until now may be wrong. Cheap, and for any thread.
+ * Returns an error if a file has shrunk while it was being read, so that what was made of the
+ * recording until now may be wrong. It is cheap, and any thread may call it.
  */
 MUST_USE struct error *recording_check_files(const struct recording *recording);
 

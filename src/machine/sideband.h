@@ -6,7 +6,7 @@
 #include "perfdata/build.h"
 #include "perfdata/sample.h"
 
-/* A record that is being applied. What it changes is in force from `epoch` on. */
+/* This is a record that is being applied. What it changes is in force from `epoch` on. */
 struct sideband {
     const struct perf_record *record;
     struct perf_sample sample;
@@ -28,7 +28,7 @@ struct mmap_record {
     const char *path;
 };
 
-/* False for any record but a whole MMAP or MMAP2. */
+/* Returns false for any record but a whole MMAP or MMAP2. */
 bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map);
 
 /*
@@ -37,7 +37,7 @@ bool mmap_record_parse(const struct perf_record *record, struct mmap_record *map
  */
 void mmap_record_set_version(uint8_t *record, uint16_t version, const struct build_id *id);
 
-/* Of a FORK or an EXIT, which the reader has found to be whole. */
+/* Parses a FORK or an EXIT, which the reader has found to be whole. */
 struct perf_task task_record_parse(const struct perf_record *record);
 
 static inline bool record_is_kernel(const struct perf_record *record)
@@ -51,7 +51,7 @@ static inline bool record_is_guest(const struct perf_record *record)
     return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
 }
 
-/* An AUX record by which the kernel says that its buffer had no room. */
+/* Returns whether this is an AUX record by which the kernel says that its buffer had no room. */
 static inline bool record_reports_lost_trace(const struct perf_record *record)
 {
     struct cursor body = perf_record_body(record);
@@ -65,7 +65,7 @@ static inline int32_t ring_of_id(const struct perf_id *id)
     return MAX(id->ring, 0);
 }
 
-/* The end of a range, which stops at the top of the address space. */
+/* Returns the end of a range, which stops at the top of the address space. */
 static inline uint64_t range_end(uint64_t start, uint64_t size)
 {
     return size > UINT64_MAX - start ? UINT64_MAX : start + size;

@@ -65,7 +65,7 @@ static int height(const struct space *tree)
     return tree ? tree->height : 0;
 }
 
-/* A node with `near` on one side and `far` on the other. */
+/* Makes a node with `near` on one side and `far` on the other. */
 static const struct space *make(struct edit *edit, enum side side, const struct space *near,
                                 const struct mapping *mapping, const struct space *far)
 {
@@ -81,7 +81,7 @@ static const struct space *make(struct edit *edit, enum side side, const struct 
     return node;
 }
 
-/* Like make(), where `near` may be taller than `far` by two. */
+/* Works as make() does, where `near` may be taller than `far` by two. */
 static const struct space *balance(struct edit *edit, enum side side, const struct space *near,
                                    const struct mapping *mapping, const struct space *far)
 {
@@ -96,7 +96,7 @@ static const struct space *balance(struct edit *edit, enum side side, const stru
                 inner->mapping, make(edit, side, inner->child[!side], mapping, far));
 }
 
-/* What lies on one side of an address inside the mapping. */
+/* Returns the part of a mapping that lies on one side of an address inside it. */
 static const struct mapping *cut(struct edit *edit, const struct mapping *mapping, enum side side,
                                  uint64_t address)
 {
@@ -113,7 +113,7 @@ static const struct mapping *cut(struct edit *edit, const struct mapping *mappin
 
 /* NOLINTBEGIN(misc-no-recursion): each call descends a level of a balanced tree */
 
-/* Like make(), for trees of any heights. */
+/* Works as make() does, for trees of any heights. */
 static const struct space *join(struct edit *edit, enum side side, const struct space *near,
                                 const struct mapping *mapping, const struct space *far)
 {
@@ -125,7 +125,7 @@ static const struct space *join(struct edit *edit, enum side side, const struct 
     return make(edit, side, near, mapping, far);
 }
 
-/* The part of the tree that lies on one side of an address. */
+/* Returns the part of the tree that lies on one side of an address. */
 static const struct space *keep(struct edit *edit, const struct space *tree, enum side side,
                                 uint64_t address)
 {

@@ -26,13 +26,13 @@ static inline uint64_t mapping_offset(const struct mapping *mapping, uint64_t ad
     return address - mapping->start + mapping->offset;
 }
 
-/* NULL if nothing is mapped there. The mapping lives as long as the recording. */
+/* Returns the mapping at an address, or NULL. The mapping lives as long as the recording. */
 const struct mapping *space_find(const struct space *space, uint64_t address);
 
-/* The lowest mapping that starts at or after `address`, or NULL. */
+/* Returns the lowest mapping that starts at or after `address`, or NULL. */
 const struct mapping *space_find_next(const struct space *space, uint64_t address);
 
-/* The code from `address` on, which must lie in the mapping. It may run past the mapping's end. */
+/* Returns the code from `address` on, which must lie in the mapping. It may run past its end. */
 struct code_bytes mapping_code(const struct mapping *mapping, uint64_t address);
 
 #endif

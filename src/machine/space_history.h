@@ -17,7 +17,7 @@
 MUST_USE struct error *space_overlay(struct arena *arena, struct mapping mapping,
                                      const struct space **space);
 
-/* The lowest mapping, or NULL. */
+/* Returns the lowest mapping, or NULL. */
 const struct mapping *space_first(const struct space *space);
 
 struct space_version {

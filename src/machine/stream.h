@@ -8,7 +8,7 @@
 
 #include "base/order.h"
 
-/* Never empty. */
+/* A buffer is never empty. */
 struct stream_buffer {
     const uint8_t *data;
     size_t size;
@@ -16,7 +16,7 @@ struct stream_buffer {
     uint64_t reference;  /* a TSC value from shortly after its end; may be 0 */
     bool consecutive;    /* it continues the buffer before it, with nothing lost */
     uint16_t least_hole; /* 0 if it has no hole; else it may, and this is for find_hole() */
-    /* For AUX data in a sample: the epoch just before the sample, and its thread. Else 0, -1. */
+    /* For AUX data in a sample, these are the epoch before it and its thread, or else 0 and -1. */
     uint32_t sample_epoch;
     int32_t sample_pid;
     int32_t sample_tid;
@@ -32,7 +32,7 @@ struct stream {
     uint64_t size;
 };
 
-/* The one that holds the offset, or the last. */
+/* Returns the buffer that holds the offset, or the last one. */
 static inline const struct stream_buffer *stream_buffer_at(const struct stream *stream,
                                                            uint64_t offset)
 {

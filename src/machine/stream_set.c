@@ -7,7 +7,7 @@
 #include "machine/sideband.h"
 #include "perfdata/format.h"
 
-/* A buffer as it was recorded. */
+/* This is a buffer as it was recorded, before overlaps are removed. */
 struct piece {
     const struct perf_record *record;
     int32_t ring;

@@ -13,7 +13,7 @@ struct thread_state {
     struct process *process;
 };
 
-/* Every owner of one tid, in turn. */
+/* This lists every thread that has had one tid, in turn. */
 struct thread {
     VEC(struct thread_state) states;
 };
@@ -23,7 +23,7 @@ static struct thread *get_thread(const struct tasks *tasks, int32_t tid)
     return map_get(&tasks->threads, (uint32_t)tid);
 }
 
-/* NULL if the tid has no owner yet. */
+/* Returns NULL if the tid has no owner yet. */
 static const struct thread_state *state_at(const struct tasks *tasks, int32_t tid, uint32_t epoch)
 {
     const struct thread *thread = get_thread(tasks, tid);
@@ -49,7 +49,7 @@ static struct error *set_state(struct tasks *tasks, int32_t tid, uint32_t epoch,
     return vec_push(&thread->states, state) ? NULL : error_no_memory();
 }
 
-/* A thread that is alone in a new process. */
+/* Creates a thread that is alone in a new process. */
 static struct error *create_state(struct tasks *tasks, struct thread_state *state)
 {
     /* The idle thread is the first, and does not count. */

@@ -37,7 +37,7 @@ MUST_USE struct error *tasks_apply(struct tasks *tasks, const struct sideband *s
 MUST_USE struct error *tasks_set_cpu(struct tasks *tasks, int32_t pid, int32_t tid, int32_t cpu,
                                      uint32_t epoch);
 
-/* The process of a thread, which is created if it is new. NULL if memory ran out. */
+/* Returns the process of a thread, which is created if it is new, or NULL if memory ran out. */
 struct process *tasks_process(struct tasks *tasks, int32_t pid, int32_t tid, uint32_t epoch);
 
 struct thread_view tasks_view(const struct tasks *tasks, int32_t pid, int32_t tid, uint32_t epoch);

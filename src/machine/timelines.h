@@ -17,7 +17,7 @@ MUST_USE struct error *machine_create(struct recording *recording,
 MUST_USE struct error *machine_add_code(struct machine *machine, int32_t pid, uint64_t address,
                                         const struct generated_function *code);
 
-/* The machine's part of recording_check_files(). */
+/* Checks the machine's files, for recording_check_files(). */
 MUST_USE struct error *machine_check_files(const struct machine *machine);
 
 /* Accepts NULL. */

@@ -17,7 +17,7 @@ bool user_map_is_jit_memory(const struct mmap_record *map)
            has_prefix(map->path, "/memfd:");
 }
 
-/* Every vdso is recorded as "[vdso]", so the program has to tell which one it got. */
+/* Every vdso is recorded as "[vdso]", so the program's own class tells which one it got. */
 static bool has_32_bit_vdso(const struct mmap_record *map, const struct space *space)
 {
     const struct mapping *program = space_first(space);

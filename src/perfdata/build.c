@@ -2,7 +2,7 @@
 
 enum {
     HOST_MACHINE_PID = -1,
-    /* Room for entries after a header and a count. */
+    /* A record has this much room for entries after its header and their count. */
     LIST_CAPACITY = PERF_RECORD_MAX_SIZE - sizeof(struct perf_event_header) - sizeof(uint64_t),
 };
 

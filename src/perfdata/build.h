@@ -39,7 +39,7 @@ struct perf_task {
     int32_t parent_tid;
 };
 
-/* The kernel's records. */
+/* These build the kernel's records. */
 
 void build_mmap(struct text *out, const struct perf_sample *origin, const struct perf_mmap *map);
 void build_mmap2(struct text *out, const struct perf_sample *origin, const struct perf_mmap *map);
@@ -50,7 +50,7 @@ void build_comm(struct text *out, const struct perf_sample *origin, const char *
 void build_fork(struct text *out, const struct perf_sample *origin, const struct perf_task *task);
 void build_exit(struct text *out, const struct perf_sample *origin, const struct perf_task *task);
 
-/* Tracing starts in the origin's thread. */
+/* Says that tracing starts in the origin's thread. */
 void build_itrace_start(struct text *out, const struct perf_sample *origin);
 
 /* `flags` are PERF_AUX_FLAG_. */
@@ -58,21 +58,21 @@ void build_aux(struct text *out, const struct perf_sample *origin, uint64_t offs
                uint64_t flags);
 void build_aux_output_hw_id(struct text *out, const struct perf_sample *origin, uint64_t hw_id);
 
-/* The inverse of perf_sample_parse(). `misc` holds the CPU mode. */
+/* Builds what perf_sample_parse() would parse to this sample. `misc` holds the CPU mode. */
 void build_sample(struct text *out, const struct perf_sample *sample, uint16_t misc);
 
-/* The perf tool's records. */
+/* These build the records that the perf tool adds. */
 
 void build_time_conv(struct text *out, const struct time_conversion *clock);
 void build_pt_info(struct text *out, const struct pt_info *info);
 
-/* As many records as the entries need. */
+/* Builds as many records as the entries need. */
 void build_id_index(struct text *out, const struct perf_id_entry *entries, size_t count);
 
-/* The map only informs, so threads beyond the 2,729 that a record holds are left out. */
+/* No reader relies on the map, so threads beyond the 2,729 that a record holds are left out. */
 void build_thread_map(struct text *out, const struct perf_thread_entry *entries, size_t count);
 
-/* The one CPU -1 means any. */
+/* A list of only the CPU -1 stands for any CPU. */
 void build_cpu_map(struct text *out, const int32_t *cpus, size_t count);
 
 void build_finished_round(struct text *out);
@@ -82,7 +82,7 @@ void build_finished_init(struct text *out);
 void build_build_id(struct text *out, uint32_t type, const struct perf_build_id *build_id);
 void build_file_version(struct text *out, uint32_t type, const struct perf_file_version *version);
 
-/* Any other record: record_end(out, record_begin(...)) around its fields. */
+/* To build any other record, put its fields between record_begin() and record_end(). */
 
 size_t record_begin(struct text *out, uint32_t type, uint16_t misc);
 
@@ -110,7 +110,7 @@ static inline void put_pair(struct text *out, int32_t first, int32_t second)
     put_u32(out, (uint32_t)second);
 }
 
-/* With its terminator. */
+/* Appends a string with its terminator. */
 static inline void put_string(struct text *out, const char *string)
 {
     text_add(out, string, strlen(string) + 1);

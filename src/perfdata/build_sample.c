@@ -5,7 +5,7 @@ static void put_array(struct text *out, const struct perf_array *array, size_t i
     text_add(out, array->data, array->count * item_size);
 }
 
-/* Bytes padded to whole words, after their padded size. */
+/* Appends the padded size of the bytes, and then the bytes padded to whole words. */
 static void put_block(struct text *out, const struct perf_array *bytes)
 {
     put_u64(out, ROUND_UP(bytes->count, PERF_RECORD_ALIGNMENT));

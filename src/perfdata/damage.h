@@ -1,4 +1,4 @@
-/* What is wrong with a recording that can still be read. */
+/* This describes one damaged place of a recording that can still be read. */
 #ifndef PTSCOPE_PERFDATA_DAMAGE_H
 #define PTSCOPE_PERFDATA_DAMAGE_H
 

@@ -55,10 +55,10 @@ struct perf_description {
 /* Describes this machine. */
 void perf_host_describe(struct perf_host *host);
 
-/* The rest is for the writer. */
+/* The rest of this header is for writer.c. */
 
 enum {
-    /* The most that goes into a compressed record, since perf expands one into a fixed buffer. */
+    /* A compressed record holds at most this much, since perf expands it into a fixed buffer. */
     PERF_COMPRESSION_BLOCK_SIZE = 60 * 1024
 };
 

@@ -1,4 +1,3 @@
-/* The names that perf gives to events for which a file has none. */
 #ifndef PTSCOPE_PERFDATA_EVENT_NAME_H
 #define PTSCOPE_PERFDATA_EVENT_NAME_H
 
@@ -8,10 +7,10 @@ enum {
     PERF_EVENT_NAME_SIZE = 64
 };
 
-/* Such as ":u", ":uH" or "". Returns `buffer`. */
+/* Writes an event's modifiers, such as ":u", ":uH" or "", and returns `buffer`. */
 const char *perf_event_modifiers(const struct perf_event_attr *attr, char buffer[static 16]);
 
-/* Such as "cycles:u", "raw 0x1a8" or, for Intel PT too, "unknown attr type: 8". */
+/* Returns perf's name for an event that a file does not name, such as "cycles:u" or "raw 0x1a8". */
 const char *perf_event_default_name(const struct perf_event_attr *attr,
                                     char buffer[static PERF_EVENT_NAME_SIZE]);
 

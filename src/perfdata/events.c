@@ -79,7 +79,7 @@ static void apply_event_update(struct perf_reader *reader, struct cursor *body)
         reader->events.items[id ? id->event - reader->events.items : 0].name = name;
 }
 
-/* Returns false for a record that cannot be read. `skipped` is for one that can, in part. */
+/* Returns false if a record cannot be read. If only a part of it is lost, `skipped` is its size. */
 static bool apply_record(struct perf_reader *reader, struct perf_record *record, size_t *skipped)
 {
     if (record->type < PERF_RECORD_USER_TYPE_START) {

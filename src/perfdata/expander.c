@@ -17,7 +17,7 @@ static struct error *spend(struct perf_reader *reader, uint64_t bytes)
                         MAX_EXPANSION);
 }
 
-/* Moves the whole records that are pending to lasting memory, and lists them. */
+/* Copies the whole records that are pending to the reader's memory, and lists them. */
 static struct error *add_pending(struct expander *expander, struct perf_reader *reader)
 {
     struct text *pending = &expander->pending;
@@ -65,8 +65,9 @@ static struct error *expand(struct expander *expander, struct perf_reader *reade
 }
 
 /*
- * A hole among a block's literals expands without an error, to wrong records. But zstd does store
- * some zeros as they are, if they come after much that is random, as in a copy of memory.
+ * Returns the shortest run of zeros that counts as a hole. A hole among a block's literals expands
+ * to wrong records, with no error. But zstd does store some zeros as they are, if they follow much
+ * that is random, as in a copy of memory.
  */
 static size_t choose_least_hole(const struct perf_reader *reader)
 {

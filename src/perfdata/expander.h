@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "perfdata/reader.h"
 
-/* All zeros to start with. */
 struct expander {
     ZSTD_DCtx *stream;
     struct text pending; /* the start of a record */
@@ -24,7 +23,7 @@ struct expander {
 MUST_USE struct error *expander_add(struct expander *expander, struct perf_reader *reader,
                                     const struct perf_record *record);
 
-/* Records may have been lost here. */
+/* Says that records may have been lost here, so the stream must start again. */
 void expander_break(struct expander *expander);
 
 /* Reports a record that was left incomplete. */

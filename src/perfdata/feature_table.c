@@ -8,7 +8,7 @@
 
 enum {
     ENTRY_SIZE = sizeof(struct perf_section),
-    /* How far from the file's end a table is looked for. */
+    /* A table is looked for this far from the file's end. */
     SEARCHED_SIZE = 16 << 20,
     /* perf makes room in the table also for features that it then fails to write. */
     MOST_SPARE_ENTRIES = 32,
@@ -33,7 +33,7 @@ static struct cursor entries_at(const struct table *table, size_t position)
     return (struct cursor){table->input->data, table->input->size, position, false};
 }
 
-/* Whether the sections there follow the table, and each other, within the file. */
+/* Returns whether the sections there follow the table, and each other, within the file. */
 static bool table_is_at(const struct perf_reader *reader, const struct table *table,
                         size_t position)
 {
@@ -49,7 +49,7 @@ static bool table_is_at(const struct perf_reader *reader, const struct table *ta
     return true;
 }
 
-/* The position of a whole table after `start`, or 0. One entry alone could be an accident. */
+/* Returns the position of a whole table after `start`, or 0. One entry could be an accident. */
 static size_t search_table(const struct perf_reader *reader, const struct table *table,
                            size_t start)
 {

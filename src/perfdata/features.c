@@ -139,7 +139,7 @@ static struct error *parse_groups(struct perf_reader *reader, struct cursor *cur
     return NULL;
 }
 
-/* These say how to read the records, and each has had one value so far. */
+/* Refuses a layout or a compression that is unknown. Each has had only one value so far. */
 static struct error *check_versions(const struct perf_reader *reader)
 {
     struct cursor layout = reader->features[PERF_FEATURE_DIR_FORMAT];

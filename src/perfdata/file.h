@@ -21,7 +21,7 @@
 
 struct bundle;
 
-/* The records that the perf tool adds to the kernel's. */
+/* These are the types of the records that the perf tool adds to the kernel's. */
 enum {
     PERF_RECORD_USER_TYPE_START = 64,
     PERF_RECORD_HEADER_ATTR = 64,
@@ -90,14 +90,14 @@ struct perf_event {
     size_t id_count;
 };
 
-/* Consecutive events. Groups do not overlap, and come in the order of their leaders. */
+/* A group is a run of events. Groups do not overlap, and come in the order of their leaders. */
 struct perf_group {
     const char *name; /* may be NULL */
     uint32_t leader;  /* an index */
     uint32_t count;   /* the leader included */
 };
 
-/* One opened instance of an event. The last three come from ID_INDEX, and are -1 without it. */
+/* An id names one opened instance of an event. Without ID_INDEX, the last three members are -1. */
 struct perf_id {
     const struct perf_event *event;
     int32_t ring;
@@ -116,7 +116,7 @@ struct perf_record {
     uint64_t time;   /* for the kernel's records, as perf_sample_parse() gives it */
 };
 
-/* A stretch of an AUXTRACE record's trace, between damage, which cuts no packet. Never empty. */
+/* A piece is an intact part of an AUXTRACE record's trace. It cuts no packet, and is not empty. */
 struct perf_trace_piece {
     const struct perf_record *record;
     struct perf_auxtrace fields; /* `size` and `offset` are the piece's own */
@@ -125,7 +125,7 @@ struct perf_trace_piece {
     uint16_t least_hole; /* 0 if it was searched for holes; else the argument for find_hole() */
 };
 
-/* A cursor over a record, placed after its header. */
+/* Returns a cursor over a record, placed after its header. */
 static inline struct cursor perf_record_body(const struct perf_record *record)
 {
     size_t start = sizeof(struct perf_event_header);
@@ -147,7 +147,7 @@ struct perf_features {
     size_t tracing_data_size;
     const struct perf_group *groups;
     size_t group_count;
-    /* By id, in the file's byte order. `data` is NULL where the feature is absent. */
+    /* These are indexed by id, and in the file's byte order. An absent one has NULL as `data`. */
     struct cursor bodies[PERF_FEATURE_END];
     size_t table_end; /* the offset after the table that follows the records; 0 if there is none */
     bool are_damaged; /* some are, so the bodies that were not parsed are in doubt */
@@ -159,7 +159,7 @@ enum {
     PERF_KERNEL_PART_COUNT = 3 /* kallsyms, modules and kcore, in kcore_dir */
 };
 
-/* One of the files that a recording is made of. */
+/* A part is one of the files that a recording is made of. */
 struct perf_part {
     const char *name; /* as in the directory form: "data", "data.0" or "kcore_dir/kcore" */
     const char *path; /* for messages */
@@ -189,39 +189,39 @@ struct perf_file {
     size_t damage_count;
 };
 
-/* Takes a file, a directory or a bundle. "-" reads standard input. */
+/* Opens a file, a directory or a bundle. "-" reads standard input. */
 MUST_USE struct error *perf_file_open(const char *path, const struct notes *notes,
                                       struct perf_file **file);
 
-/* The same for a file that the caller has open, and keeps. */
+/* Opens a recording that the caller has open as `fd`, and keeps open. */
 MUST_USE struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
                                          struct perf_file **file);
 
-/* Reads all of a long trace to find its holes. Otherwise most are left to its decoder. */
+/* Opens a recording and searches all of its trace for holes, which the others leave to decoding. */
 MUST_USE struct error *perf_file_open_thoroughly(const char *path, const struct notes *notes,
                                                  struct perf_file **file);
 
 void perf_file_destroy(struct perf_file *file);
 
-/* The first of a type, or NULL. */
+/* Returns the first record of a type, or NULL. */
 const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type);
 
-/* Whether its size and its flags suit its type. Without a file, its event is not considered. */
+/* Returns whether a record's size and flags suit its type, and its event if `file` is not NULL. */
 bool perf_record_is_plausible(const struct perf_file *file, const struct perf_record *record);
 
-/* Takes a feature's next string. NULL, with the cursor overrun, if it is damaged. */
+/* Takes a feature's next string. If that is damaged, returns NULL and marks the cursor overrun. */
 const char *perf_feature_string(struct cursor *body, bool is_swapped);
 
-/* NULL if no event has the id. */
+/* Returns NULL if no event has the id. */
 const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id);
 
-/* The group that the event at an index leads, which may be of that event alone. */
+/* Returns the group that the event at an index leads, which may be of that event alone. */
 struct perf_group perf_file_group_at(const struct perf_file *file, size_t event);
 
-/* The part that holds a byte. NULL for what was decompressed or swapped. */
+/* Returns the part that holds a byte, or NULL if the byte was decompressed or swapped. */
 const struct perf_part *perf_file_part_at(const struct perf_file *file, const uint8_t *data);
 
-/* Finds the name and the offset for bytes that are skipped. */
+/* Describes bytes that are skipped, with the name of their file and their offset in it. */
 struct perf_damage perf_file_damage_at(const struct perf_file *file, const char *what,
                                        const uint8_t *data, size_t size);
 

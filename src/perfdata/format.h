@@ -82,16 +82,16 @@ struct perf_file_header {
 };
 
 /*
- * ptscope's recorder writes its features twice, so that a killed or cut recording has them too.
- * The spare copy lies between the attrs and the data, where other readers do not look: this, a
- * table, and the bodies. The magic is its version: a reader ignores a copy that it does not know.
+ * ptscope's recorder writes its features twice, so that a killed or cut recording has them too. The
+ * spare copy lies between the attrs and the data, where other readers do not look. It is this
+ * struct, a table, and the bodies. A reader ignores a copy whose magic it does not know.
  */
 struct perf_spare_features {
     uint64_t magic;
     uint64_t present; /* a bit for each id */
 };
 
-/* What follows the header of an AUXTRACE record. */
+/* These fields follow the header of an AUXTRACE record. */
 struct perf_auxtrace {
     uint64_t size;      /* of the bytes that follow the record */
     uint64_t offset;    /* of those bytes in all that the ring ever held */
@@ -102,7 +102,7 @@ struct perf_auxtrace {
     uint32_t reserved;
 };
 
-/* An entry of an ID_INDEX record. The last two are -1 for any. */
+/* This is an entry of an ID_INDEX record. `cpu` and `tid` are -1 for any. */
 struct perf_id_entry {
     uint64_t id;
     int64_t ring;

@@ -8,13 +8,13 @@ enum {
     WORD = sizeof(uint64_t),
     /* After damage, this many records in a row are taken to be no accident. */
     CONVINCING_RUN = 3,
-    /* A record's end is compared with those of so many of its type, among so many before it. */
+    /* A record's end is compared with those of a few records of its type, among the last ones. */
     PEERS = 4,
     PEER_DISTANCE = 256,
     LONGEST_COMPARED_END = 256,
 };
 
-/* The bytes between a record's header and its origin. Types that are not listed have any number. */
+/* This limits the bytes between a record's header and its origin. Other types have no limit. */
 static const struct body_size {
     uint8_t least;
     bool is_exact;
@@ -92,7 +92,7 @@ bool framing_is_believable(const struct perf_reader *reader, const struct perf_r
            (framing_take(reader, &rest, &next) && is_known_record_type(next.type));
 }
 
-/* The size of the origin at its end, or -1 if it is no record of any event. */
+/* Returns the size of the sample_id_all fields at a record's end, or -1 if it has no event. */
 static ssize_t find_origin_size(const struct perf_file *file, const struct perf_record *record)
 {
     struct perf_sample sample;
@@ -178,7 +178,7 @@ bool framing_is_intact(const struct perf_reader *reader, const struct perf_recor
     return !(zeros_follow && !record->payload && ends_in_hole(reader, record));
 }
 
-/* A shorter run will do if the end of the range stops it. */
+/* Returns whether enough plausible records start here. Fewer will do at the end of the range. */
 static bool starts_run(const struct perf_reader *reader, struct cursor cursor)
 {
     struct perf_record record;
@@ -202,8 +202,7 @@ size_t framing_resume(const struct perf_reader *reader, struct cursor range, siz
                       size_t limit)
 {
     for (range.position = from; range.position < limit; range.position++) {
-        /* No type is 0, so a hole can be crossed at once, but for a big-endian type's first bytes.
-         */
+        /* No type is 0, so all zeros can be skipped, except those that start a big-endian type. */
         size_t zeros = count_leading_zeros(range.data + range.position, limit - range.position);
         range.position += zeros - MIN(zeros, sizeof(uint32_t));
         struct cursor type = range;

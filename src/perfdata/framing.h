@@ -23,21 +23,21 @@ static inline bool is_known_record_type(uint32_t type)
 bool framing_take(const struct perf_reader *reader, struct cursor *cursor,
                   struct perf_record *record);
 
-/* Whether the bytes could start a record, of this version or a later one. Too few bytes could. */
+/* Returns whether the bytes could start a record, even of a later perf. Too few bytes could. */
 bool framing_has_header(const struct perf_reader *reader, struct cursor cursor);
 
-/* An unknown type is new, rather than noise, if it is small or a known record follows. */
+/* Returns false for a record of an unknown type, unless it is small or a known one follows it. */
 bool framing_is_believable(const struct perf_reader *reader, const struct perf_record *record,
                            struct cursor rest);
 
-/* Whether it is a sample whose fields end a word or more before it does. */
+/* Returns whether it is a sample whose fields end a word or more before it does. */
 bool framing_is_overlong_sample(const struct perf_file *file, struct perf_record record);
 
-/* For a record that no other follows: whether its size suits it, and no hole begins inside it. */
+/* Checks a record that no other follows: its size must suit it, and no hole may begin inside it. */
 bool framing_is_intact(const struct perf_reader *reader, const struct perf_record *record,
                        bool zeros_follow);
 
-/* The first position from `from` up to `limit` where records seem to start, else `limit`. */
+/* Returns the first position from `from` up to `limit` where records seem to start, or `limit`. */
 size_t framing_resume(const struct perf_reader *reader, struct cursor range, size_t from,
                       size_t limit);
 

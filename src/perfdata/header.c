@@ -5,7 +5,7 @@ static uint64_t take_u64(const struct perf_reader *reader, struct cursor *cursor
     return perf_reader_value(reader, cursor, sizeof(uint64_t));
 }
 
-/* The bitmap is of longs, so a 32-bit big-endian machine has each word's halves the other way. */
+/* The bitmap is made of longs, so a 32-bit big-endian machine has each word's halves swapped. */
 static void take_feature_bits(const struct perf_reader *reader, struct cursor *cursor,
                               struct perf_file_header *header)
 {
@@ -17,7 +17,7 @@ static void take_feature_bits(const struct perf_reader *reader, struct cursor *c
         header->features[i] = header->features[i] << 32 | header->features[i] >> 32;
 }
 
-/* Where the header's size is impossible: of the attrs before the data that state one size. */
+/* Returns the size of the attrs. If the header's is impossible, counts those that agree in size. */
 static uint64_t size_of_sound_attrs(const struct mapped_file *input,
                                     const struct perf_file_header *header)
 {

@@ -1,4 +1,3 @@
-/* The bytes of a recording, wherever they come from. */
 #ifndef PTSCOPE_PERFDATA_INPUT_H
 #define PTSCOPE_PERFDATA_INPUT_H
 
@@ -13,7 +12,7 @@
 MUST_USE struct error *perf_input_map(const char *path, const char *name,
                                       struct mapped_file *input);
 
-/* Whether the bytes start as a perf.data does. */
+/* Returns whether the bytes start as a perf.data does. */
 bool perf_input_has_magic(const uint8_t *data, size_t size);
 
 #endif

@@ -12,7 +12,7 @@ enum {
     MOST_LOST_PARTS = 64, /* in a row */
 };
 
-/* NULL if memory ran out. */
+/* Returns the path FOLDER/NAME in the reader's memory, or NULL if memory ran out. */
 static const char *join(struct perf_reader *reader, const char *folder, const char *name)
 {
     char *path = format_string("%s/%s", folder, name);
@@ -83,7 +83,7 @@ static struct error *find_other_parts(struct perf_reader *reader)
 {
     if (reader->file.directory || reader->file.bundle)
         TRY(find_thread_parts(reader));
-    /* What is wrong with the copy of the kernel is said when its code is needed. */
+    /* A problem with the copy of the kernel is reported later, when its code is needed. */
     static const char *const copies[] = {"kcore_dir/kallsyms", "kcore_dir/modules",
                                          "kcore_dir/kcore"};
     for (size_t i = 0; i < ARRAY_SIZE(copies); i++)

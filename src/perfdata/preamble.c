@@ -69,7 +69,7 @@ static void build_feature(struct text *out, uint32_t id, const struct text *body
     record_end(out, start, NULL);
 }
 
-/* The data follows the record, which cannot hold it. */
+/* The tracing data is too large for a record, so it follows one. */
 static void build_tracing_data(struct text *out, const struct text *data)
 {
     size_t start = record_begin(out, PERF_RECORD_HEADER_TRACING_DATA, 0);
@@ -96,7 +96,7 @@ static void build_event_name(struct text *out, const struct perf_event *event)
     record_end(out, start, NULL);
 }
 
-/* A feature that no record can hold is left out: each only informs, or has a second home. */
+/* A feature that is too large for a record is left out. Readers need none, or get it otherwise. */
 static bool suits_pipe(uint32_t id, const struct text *body)
 {
     return id != PERF_FEATURE_TRACING_DATA && id != PERF_FEATURE_AUXTRACE && body->size > 0 &&

@@ -48,7 +48,7 @@ static void take_fields(const uint64_t *fields, struct pt_info *info)
         .cyc_bit = fields[PT_INFO_CYC_BIT],
         .max_nonturbo_ratio = (uint32_t)fields[PT_INFO_MAX_NONTURBO_RATIO],
     };
-    /* A kernel that offers no conversion leaves it 0. */
+    /* A kernel that offers no conversion leaves the multiplier 0. */
     if (!info->clock.multiplier) {
         info->clock.multiplier = 1;
         info->has_time_zero = false;
@@ -85,7 +85,7 @@ struct error *pt_info_parse(const struct perf_record *record, struct pt_info *in
 
 struct time_conversion time_conversion_for(uint64_t hertz)
 {
-    /* The largest shift that leaves the multiplier 32 bits is the most exact. */
+    /* The most exact shift is the largest at which the multiplier still fits 32 bits. */
     for (uint16_t shift = 31;; shift--) {
         uint64_t multiplier = ((NANOSECONDS_PER_SECOND << shift) + hertz / 2) / hertz;
         if (multiplier <= UINT32_MAX)

@@ -4,7 +4,7 @@
 
 #include "perfdata/file.h"
 
-/* Bits of the PT event's attr.config, which follows the IA32_RTIT_CTL register. */
+/* These are the bits of the PT event's attr.config, which follows the IA32_RTIT_CTL register. */
 #define PT_CONFIG_PASS_THROUGH (1ULL << 0)
 #define PT_CONFIG_CYC (1ULL << 1)
 #define PT_CONFIG_POWER_EVENTS (1ULL << 4)
@@ -20,13 +20,13 @@
 #define PT_CONFIG_EVENT_TRACE (1ULL << 31)
 #define PT_CONFIG_NO_TNT (1ULL << 55)
 
-/* The value of one of the fields above. */
+/* Returns the value of one of the fields above. */
 static inline unsigned pt_config_field(uint64_t config, uint64_t mask)
 {
     return mask ? (unsigned)((config & mask) >> __builtin_ctzll(mask)) : 0;
 }
 
-/* Before the pass-through bit, the kernel always traced branches. */
+/* Unless the pass-through bit is set, the kernel traces branches whatever the config says. */
 static inline bool pt_config_has_branches(uint64_t config)
 {
     return !(config & PT_CONFIG_PASS_THROUGH) || config & PT_CONFIG_BRANCH;
@@ -61,7 +61,7 @@ static inline uint64_t time_to_ticks(const struct time_conversion *clock, uint64
     return duration_to_ticks(clock, time - clock->zero);
 }
 
-/* Which records say what thread a CPU runs. */
+/* This tells which records say what thread a CPU runs. */
 enum pt_switch_source {
     PT_SWITCH_NONE,
     PT_SWITCH_TRACEPOINT,
@@ -69,7 +69,7 @@ enum pt_switch_source {
     PT_SWITCH_CPU_WIDE,
 };
 
-/* The record's 64-bit fields. The filter and the Event Trace capability follow them. */
+/* These are the record's 64-bit fields. The filter and the Event Trace capability follow them. */
 enum pt_info_field {
     PT_INFO_PMU_TYPE,
     PT_INFO_TIME_SHIFT,
@@ -114,13 +114,13 @@ struct pt_info {
 /* Sets the five masks to the hardware's, the clock to one tick a nanosecond, and the rest to 0. */
 void pt_info_init(uint32_t pmu_type, struct pt_info *info);
 
-/* Whether an AUXTRACE_INFO record describes Intel PT, rather than another kind of trace. */
+/* Returns whether an AUXTRACE_INFO record describes Intel PT, rather than another kind of trace. */
 bool pt_info_matches(const struct perf_record *record);
 
-/* For a record that matches. `filter` points into it. */
+/* Parses a record that pt_info_matches() accepts. `filter` then points into the record. */
 MUST_USE struct error *pt_info_parse(const struct perf_record *record, struct pt_info *info);
 
-/* The conversion for a counter that ticks `hertz` times a second, with no offset. */
+/* Returns the conversion for a counter that ticks `hertz` times a second, with no offset. */
 struct time_conversion time_conversion_for(uint64_t hertz);
 
 #endif

@@ -49,7 +49,7 @@ struct perf_reader {
     size_t unknown_features;
 };
 
-/* A number in the file's byte order. */
+/* Reads a number in the file's byte order. */
 static inline uint64_t perf_reader_value(const struct perf_reader *reader, struct cursor *cursor,
                                          size_t size)
 {
@@ -65,7 +65,7 @@ static inline struct perf_section perf_reader_section(const struct perf_reader *
     return section;
 }
 
-/* Empty and overrun unless the file holds all of the section. */
+/* Returns a cursor over a section. It is empty and overrun unless the file holds all of it. */
 static inline struct cursor section_bytes(const struct mapped_file *input,
                                           struct perf_section section)
 {
@@ -80,7 +80,7 @@ void perf_reader_skip(struct perf_reader *reader, const char *what, uint64_t off
 void perf_reader_skip_bytes(struct perf_reader *reader, const char *what, const uint8_t *data,
                             size_t size);
 
-/* Puts the list in order, and writes the note. */
+/* Sorts the damaged places, and writes the note that sums them up. */
 MUST_USE struct error *perf_reader_report_damage(struct perf_reader *reader,
                                                  const struct notes *notes);
 
@@ -100,11 +100,11 @@ void perf_reader_find_features(struct perf_reader *reader, const struct mapped_f
 MUST_USE struct error *perf_reader_scan(struct perf_reader *reader, const struct mapped_file *input,
                                         struct cursor records);
 
-/* Takes a record in the file's byte order. */
+/* Lists a record, which is in the file's byte order. */
 MUST_USE struct error *perf_reader_add_record(struct perf_reader *reader,
                                               struct perf_record record);
 
-/* Both take bytes in the file's order. */
+/* These two take bytes that are in the file's byte order. */
 MUST_USE struct error *perf_reader_add_event(struct perf_reader *reader, struct cursor attr,
                                              struct cursor ids);
 MUST_USE struct error *perf_reader_set_ids(struct perf_reader *reader, struct perf_event *event,
@@ -113,7 +113,7 @@ MUST_USE struct error *perf_reader_set_ids(struct perf_reader *reader, struct pe
 /* Keeps a feature's body until the events are known. */
 void perf_reader_add_feature(struct perf_reader *reader, uint64_t id, struct cursor body);
 
-/* `body` follows the header of a record, or of an entry of the feature. */
+/* Adds a build id. `body` follows the header of its record, or of its entry in the feature. */
 MUST_USE struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc,
                                                 struct cursor body);
 
@@ -122,11 +122,11 @@ MUST_USE struct error *perf_reader_parse_features(struct perf_reader *reader);
 /* Makes the events so far known to perf_sample_parse(), until another is added. */
 MUST_USE struct error *perf_reader_index_events(struct perf_reader *reader);
 
-/* Returns false to drop the record; else `skipped` says how much of its trace was dropped. */
+/* Handles a hole in a sample. Returns false to drop it, or sets `skipped` to the trace it lost. */
 bool perf_reader_mend_sample(struct perf_reader *reader, struct perf_record *record,
                              const struct perf_sample *sample, size_t *skipped);
 
-/* Also dates the records, and drops those that are of no event. */
+/* Names and indexes the events, dates the records, and drops those that belong to no event. */
 MUST_USE struct error *perf_reader_complete_events(struct perf_reader *reader);
 
 MUST_USE struct error *perf_reader_divide_trace(struct perf_reader *reader);

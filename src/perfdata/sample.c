@@ -8,10 +8,10 @@
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
      PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 
-/* Linux 6.8: a word of counters for each branch follows the branches. */
+/* Since Linux 6.8, a word of counters for each branch can follow the branches. */
 #define BRANCH_SAMPLE_COUNTERS (1ULL << 19)
 
-/* One walk serves both to parse a sample and, given its bytes to write, to swap it as it goes. */
+/* The same code parses a sample and, if it is given bytes to write, swaps it as it goes. */
 struct fields {
     struct cursor cursor;
     uint8_t *to_swap;
@@ -53,7 +53,7 @@ static size_t count_bits(uint64_t bits)
     return (size_t)__builtin_popcountll(bits);
 }
 
-/* The fields that samples and other records share, in the order that they share. */
+/* Takes the fields that samples and other records share, which come in the same order in both. */
 static void take_common_fields(struct fields *fields, uint64_t type, struct perf_sample *sample)
 {
     if (type & PERF_SAMPLE_TID) {
@@ -112,7 +112,7 @@ static struct perf_registers take_registers(struct fields *fields, uint64_t mask
                                    take_array(fields, count_bits(mask), sizeof(uint64_t))};
 }
 
-/* The room that was asked for, then how much of it is filled. */
+/* A stack is the room that was asked for, followed by how much of it is filled. */
 static struct perf_array take_stack(struct fields *fields)
 {
     uint64_t room = take_word(fields);
@@ -205,7 +205,7 @@ static void take_origin(struct fields *fields, uint64_t type, struct perf_sample
         sample->id = take_word(fields);
 }
 
-/* All events keep their id in the same place, so the first says where. 0 if there is none. */
+/* Returns a record's id, or 0. All events keep it in the same place, so the first says where. */
 static uint64_t find_id(const struct perf_event *first, const struct perf_record *record)
 {
     bool is_sample = record->type == PERF_RECORD_SAMPLE;
@@ -258,7 +258,7 @@ struct error *perf_sample_parse(const struct perf_file *file, const struct perf_
     return parse(file, record, NULL, sample);
 }
 
-/* A record that does not parse now will not later, when its reader can report it. */
+/* A record that does not parse is left as it is. Its reader will fail too, and report that. */
 void swap_sample(const struct perf_file *file, const struct perf_record *record, uint8_t *data)
 {
     struct perf_sample sample;

@@ -4,7 +4,7 @@
 
 #include "perfdata/file.h"
 
-/* Little-endian items that may be unaligned: read them with load_le(). NULL if absent. */
+/* The items are little-endian and may be unaligned, so read them with load_le(). NULL is absent. */
 struct perf_array {
     const uint8_t *data;
     uint64_t count;
@@ -55,12 +55,12 @@ struct perf_sample {
     struct perf_array aux; /* bytes */
 };
 
-/* For any record below PERF_RECORD_USER_TYPE_START. */
+/* Parses any record whose type is below PERF_RECORD_USER_TYPE_START. */
 MUST_USE struct error *perf_sample_parse(const struct perf_file *file,
                                          const struct perf_record *record,
                                          struct perf_sample *sample);
 
-/* How many bytes at the end of the event's other records tell their origin. */
+/* Returns the size of the sample_id_all fields that end the event's records other than samples. */
 size_t perf_origin_size(const struct perf_event *event);
 
 #endif

@@ -8,7 +8,7 @@ static bool shorten_trace(struct perf_reader *reader, struct perf_record *record
                           struct perf_sample sample, size_t *skipped)
 {
     struct perf_array *trace = &sample.aux;
-    /* The ring may not have been full. */
+    /* Zeros at the start are no hole, since the ring may not have been full. */
     size_t start = count_leading_zeros(trace->data, trace->count);
     size_t kept_from = 0;
     for (size_t from = start; from < trace->count;) {

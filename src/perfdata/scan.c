@@ -95,7 +95,7 @@ static void skip_damage(struct scan *scan, size_t start, size_t resumption)
     }
 }
 
-/* A trace that no record follows may be cut, may run into a hole, or may claim too many bytes. */
+/* Handles a trace that no record follows. It may be cut, meet a hole, or claim too many bytes. */
 static struct error *recover_trace(struct scan *scan, struct perf_record record, bool is_whole,
                                    bool zeros_follow)
 {
@@ -118,7 +118,7 @@ static struct error *recover_trace(struct scan *scan, struct perf_record record,
     return NULL;
 }
 
-/* `record` is broken, or else nothing that could be a record follows it at `rest`. */
+/* Handles a record that is broken, or after which nothing at `rest` could be a record. */
 static struct error *recover(struct scan *scan, const struct perf_record *record, bool is_whole,
                              struct cursor rest)
 {
@@ -142,7 +142,7 @@ static struct error *recover(struct scan *scan, const struct perf_record *record
     return NULL;
 }
 
-/* Whether the chain of records goes on, or ends in good order. */
+/* Returns whether the chain of records goes on, or ends in good order. */
 static bool continues(const struct scan *scan, struct cursor rest)
 {
     if (!cursor_left(&rest))

@@ -1,4 +1,4 @@
-/* Turns what a big-endian machine wrote into what a little-endian one would have, in place. */
+/* These turn what a big-endian machine wrote into what a little-endian one would have, in place. */
 #ifndef PTSCOPE_PERFDATA_SWAP_H
 #define PTSCOPE_PERFDATA_SWAP_H
 
@@ -15,13 +15,13 @@ static inline void swap_bytes(uint8_t *bytes, size_t size)
 
 void swap_attr(struct perf_event_attr *attr);
 
-/* The flags of a branch entry, after their bytes were swapped. */
+/* Reorders the flags of a branch entry, whose bytes have been swapped already. */
 uint64_t swap_branch_flags(uint64_t flags);
 
-/* The header and the fields that the type fixes. `data` is a copy of the record's. */
+/* Swaps the header and the fields that the type fixes. `data` is a copy of the record's bytes. */
 void swap_record(const struct perf_record *record, uint8_t *data);
 
-/* What depends on the event: a sample, or the end of another record. `data` is the record's. */
+/* Swaps what depends on the event: a sample, or another record's end. `data` is the record's. */
 void swap_sample(const struct perf_file *file, const struct perf_record *record, uint8_t *data);
 
 #endif

@@ -60,7 +60,7 @@ static bool has_skip_between(const struct divider *divider, uint64_t start, uint
     return (next < divider->skips.count && skips[next] < end) || divider->last_ownerless > start;
 }
 
-/* Offsets decide only across damage, since not every writer keeps them. Sizes include padding. */
+/* Offsets count only across damage, since not every writer keeps them. Sizes include padding. */
 static bool follows_gap(const struct divider *divider, const struct ring_end *before,
                         const struct perf_trace_piece *piece)
 {
@@ -144,7 +144,9 @@ static bool cut_off_final_hole(struct divider *divider, const struct ring_end *e
     return true;
 }
 
-/* Whether a hole has taken the fields that say whose trace it is. No buffer is of thread 0. */
+/*
+ * Returns whether a hole has taken the fields that say whose trace it is. No buffer is of thread 0.
+ */
 static bool is_ownerless(const struct divider *divider, const struct perf_trace_piece *piece)
 {
     size_t least = divider->least_hole;

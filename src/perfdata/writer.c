@@ -29,7 +29,7 @@ struct perf_writer {
 
 static struct error *emit(struct perf_writer *writer, const void *data, size_t size)
 {
-    /* Nothing may follow a torn record, even if the disk has room again. */
+    /* Nothing may follow a partly written record, even if the disk has room again. */
     if (writer->has_failed)
         return error_create("cannot write %s after an earlier failure", writer->file->name);
     struct error *error = write_all(writer->file->fd, data, size, writer->file->name);
@@ -66,7 +66,7 @@ static struct error *flush(struct perf_writer *writer)
     return emit_records(writer, &writer->pending);
 }
 
-/* Passes on the result of writing whole records. */
+/* Returns the result of a write. If it succeeded, notes that the file ends with a whole record. */
 static struct error *end_records(struct perf_writer *writer, struct error *error)
 {
     if (!error)
@@ -209,7 +209,7 @@ struct error *perf_writer_add_auxtrace(struct perf_writer *writer,
     return end_records(writer, flush(writer));
 }
 
-/* The entry goes first and its table second, so that the file is good at every moment. */
+/* The entry is written before its table, so that the file is valid at every moment. */
 static struct error *add_spare_build_id(struct perf_writer *writer, const void *entry, size_t size)
 {
     struct perf_section *ids = &writer->spare_ids.section;

@@ -41,7 +41,7 @@ MUST_USE struct error *perf_writer_add_build_id(struct perf_writer *writer,
 MUST_USE struct error *perf_writer_add_version(struct perf_writer *writer,
                                                const struct perf_file_version *version);
 
-/* The number of bytes written so far. */
+/* Returns the number of bytes written so far. */
 uint64_t perf_writer_size(const struct perf_writer *writer);
 
 /* Writes the features and completes the header. Nothing can be added after it. */

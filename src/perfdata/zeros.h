@@ -7,7 +7,7 @@
 
 enum {
     LOST_SECTOR_SIZE = 512,
-    /* What is left of a page for a record's contents, if the page starts in the record's fields. */
+    /* This much of a lost page is left for a record's contents, if it starts in its fields. */
     LOST_PAGE_SIZE = 4096 - 48,
 };
 
@@ -19,12 +19,13 @@ struct zero_run {
 size_t count_leading_zeros(const uint8_t *data, size_t size);
 size_t count_trailing_zeros(const uint8_t *data, size_t size);
 
-/* The first run of at least `least` zeros, else an empty one at the end. It reads few bytes. */
+/*
+ * Returns the first run of at least `least` zeros, or an empty one at the end, reading few bytes.
+ */
 struct zero_run find_zero_run(const uint8_t *data, size_t size, size_t least);
 
 /*
- * The same for a run that starts before `limit`. Zeros that last to the end are padding, so they
- * are no hole.
+ * Finds such a run that starts before `limit`. Zeros that last to the end are padding, and no hole.
  */
 struct zero_run find_hole(const uint8_t *data, size_t size, size_t limit, size_t least);
 

@@ -239,7 +239,7 @@ static void identify(const struct binaries *binaries, const struct mmap_record *
     }
 }
 
-/* Whether the file at the version's path has been written since the version was opened. */
+/* Returns whether the file at the version's path has been written since the version was opened. */
 static bool is_overwritten(const struct recorded_file *file)
 {
     struct stat now;
@@ -249,7 +249,7 @@ static bool is_overwritten(const struct recorded_file *file)
             timespec_ns(now.st_ctim) != timespec_ns(file->status.st_ctim));
 }
 
-/* Whether both are known, and are of different files. */
+/* Returns whether both are known, and are of different files. */
 static bool identities_differ(const struct file_identity *a, const struct file_identity *b)
 {
     return a->inode && b->inode && (a->device != b->device || file_identities_conflict(a, b));

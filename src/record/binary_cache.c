@@ -48,7 +48,7 @@ static struct error *save(struct cache_entry entry, struct code_bytes bytes)
     return NULL;
 }
 
-/* Whether the entry has these bytes, and is not a hard link such as perf makes. */
+/* Returns whether the entry has these bytes, and is not a hard link such as perf makes. */
 static bool is_copy_of(struct cache_entry entry, struct code_bytes bytes)
 {
     struct path path;

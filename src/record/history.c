@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "base/vec.h"
 
-/* Rings are read in no order, so a thread's end may come before its start. Counts do not mind. */
+/* Rings are read in no order, so a thread's end may come before its start. A count allows that. */
 struct process {
     int64_t threads; /* started less ended, leaving out the first */
     uint32_t parent;

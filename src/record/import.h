@@ -52,7 +52,7 @@ struct import_request {
 MUST_USE struct error *import_trace(const struct import_request *request,
                                     const struct notes *notes);
 
-/* The same from memory to memory, without notes. The request's paths are only names. */
+/* Imports from memory to memory, without notes. The request's paths are only names. */
 MUST_USE struct error *import_in_memory(const struct import_request *request,
                                         const struct mapped_file *trace, struct perf_file **file);
 

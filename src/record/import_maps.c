@@ -8,8 +8,8 @@
 #include "image/binary.h"
 
 /*
- * perf knows kernel code in a file only as a module, and a module's record has no offset: it
- * starts at the file's .text section, or else at its first byte. False if this part cannot be one.
+ * perf knows kernel code in a file only as a module, and a module's record has no offset: it starts
+ * at the file's .text section, or else at its first byte. Returns false if this part cannot be one.
  */
 static bool make_module(const struct binary *binary, struct perf_mmap *map)
 {

@@ -221,7 +221,7 @@ bool output_is_full(const struct output *output)
     return limit && perf_writer_size(output->writer) - output->opening_bytes >= limit;
 }
 
-/* PATH.YYYYMMDDhhmmsscc, as in perf. If that is taken, a later hundredth of a second. */
+/* Renames the file to PATH.YYYYMMDDhhmmsscc, as perf does, or to a later time if that is taken. */
 static struct error *rename_with_time(const struct output *output)
 {
     const char *path = output->request->output.path;

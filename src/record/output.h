@@ -48,7 +48,7 @@ MUST_USE struct error *output_add_trace(struct output *output, const struct perf
 /* Writes what has become known of the mapped binaries. Call it after each drain of the rings. */
 MUST_USE struct error *output_add_build_ids(struct output *output);
 
-/* True once the file has reached the size of --switch-output. */
+/* Returns true once the file has reached the size of --switch-output. */
 bool output_is_full(const struct output *output);
 
 /* Completes the file under a name with the time in it, and starts the next. */

@@ -9,7 +9,7 @@ enum {
     LONGEST_LOSS = 4 * PACKET_MAX_SIZE
 };
 
-/* The others describe the machine and the run, and stay true. */
+/* The writer makes these features anew. The others describe the run, and stay true. */
 static bool is_made_anew(uint32_t feature)
 {
     switch (feature) {

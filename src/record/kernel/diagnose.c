@@ -38,7 +38,7 @@ static struct error *diagnose_permission(const struct event *event, int tid, int
                         what, level, needed);
 }
 
-/* The likeliest reason for EINVAL or EOPNOTSUPP, from the rarest feature to the commonest. */
+/* Returns the likeliest reason for EINVAL or EOPNOTSUPP. The rarest features are tried first. */
 static const char *unsupported_feature(const struct event *event)
 {
     const struct perf_event_attr *attr = &event->attr;

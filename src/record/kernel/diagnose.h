@@ -1,4 +1,4 @@
-/* Turns the kernel's bare errno into a cause and a cure. */
+/* These turn the kernel's bare errno into an error that names the cause and what to do. */
 #ifndef PTSCOPE_RECORD_KERNEL_DIAGNOSE_H
 #define PTSCOPE_RECORD_KERNEL_DIAGNOSE_H
 

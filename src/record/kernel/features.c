@@ -60,7 +60,7 @@ unsigned kernel_features_assume(void)
     return features;
 }
 
-/* 0 if an event with these features opens, else the errno. */
+/* Returns 0 if an event with these features opens, and otherwise the errno. */
 static int try_features(unsigned features)
 {
     struct perf_event_attr attr = {

@@ -26,12 +26,12 @@ enum kernel_feature {
 /* Asks the kernel, by opening events that count nothing. */
 unsigned kernel_features_probe(void);
 
-/* Those of a current kernel, for this user. Opens no event. */
+/* Returns the features of a current kernel, for this user. It opens no event. */
 unsigned kernel_features_assume(void);
 
 bool kernel_is_at_least(int major, int minor);
 
-/* The system call. The descriptor closes on exec. */
+/* Makes the system call. The descriptor closes on exec. */
 int perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
 
 #endif
