@@ -12,8 +12,8 @@
 #include <ptscope/ptscope.h>
 
 #include "base/error.h"
-#include "base/interner.h"
-#include "config/pt_config.h"
+#include "base/map.h"
+#include "config/config.h"
 #include "machine/recording.h"
 #include "machine/space.h"
 #include "samples/replay.h"

@@ -1,4 +1,4 @@
-#include "base/huge.h"
+#include "base/arena.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "base/interner.h"
+#include "base/map.h"
 
 #include <string.h>
 

@@ -11,6 +11,7 @@
 
 #include "base/arena.h"
 #include "base/macros.h"
+#include "base/vec.h"
 
 struct map_slot {
     uint64_t key;
@@ -44,5 +45,22 @@ static inline uint64_t hash_u64(uint64_t value)
 
 /* This hash is only for tables in memory, since its values may change between releases. */
 uint64_t hash_bytes(const void *data, size_t size);
+
+/* An interner keeps one copy of each distinct object. All zeros is an empty interner. */
+
+struct interner {
+    VEC(void *) objects; /* in the order that they came */
+    struct map by_hash;
+    struct arena arena;
+};
+
+/*
+ * Returns the kept object with the same key, which is a copy of this one if there was none. The key
+ * is the bytes from `key_offset` to `size`, so it must have no padding. Returns NULL if memory ran
+ * out.
+ */
+void *intern(struct interner *interner, const void *object, size_t key_offset, size_t size);
+
+void interner_deinit(struct interner *interner);
 
 #endif

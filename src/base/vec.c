@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/huge.h"
+#include "base/arena.h"
 
 enum {
     FIRST_CAPACITY = 8

@@ -2,7 +2,7 @@
 
 #include "cli/cli.h"
 #include "image/binary.h"
-#include "image/host.h"
+#include "image/kernel_image.h"
 #include "perf/header/header.h"
 
 static const char short_options[] = "Hfi:kv";

@@ -2,7 +2,6 @@
 
 #include "cli/cli.h"
 #include "config/config.h"
-#include "config/pt_config.h"
 
 static const char help[] =
     "usage: ptscope config [--user | --system] [--list | SECTION.NAME[=VALUE]...]\n"

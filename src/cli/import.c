@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "config/pt_config.h"
+#include "config/config.h"
 #include "record/import.h"
 
 static const char help[] =

@@ -3,10 +3,7 @@
 
 #include "base/optional.h"
 #include "cli/cli.h"
-#include "event/generic.h"
-#include "event/pt.h"
-#include "event/tracepoint.h"
-#include "event/vendor.h"
+#include "event/pmu.h"
 
 static const char help[] =
     "usage: ptscope list [KIND | PATTERN]...\n"

@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 #include "cli/record_options.h"
-#include "event/describe.h"
+#include "event/event.h"
 #include "render/terminal.h"
 
 static struct error *print_attrs(const struct record_request *request)

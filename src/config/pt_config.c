@@ -1,8 +1,6 @@
-#include "config/pt_config.h"
+#include "config/config.h"
 
 #include <ctype.h>
-
-#include "config/config.h"
 
 /* Returns what follows the number and its spaces, or NULL if it is not from 1 to `most`. */
 static const char *take_positive(const char *text, uint32_t most, uint32_t *value)

@@ -1,4 +1,4 @@
-#include "event/aux.h"
+#include "event/event.h"
 
 #include <string.h>
 

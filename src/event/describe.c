@@ -1,4 +1,4 @@
-#include "event/describe.h"
+#include "event/event.h"
 
 #include "perf/header/header.h"
 

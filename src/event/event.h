@@ -12,6 +12,8 @@
 #include <stdint.h>
 
 #include "base/arena.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 struct pmu;
@@ -116,5 +118,28 @@ void event_list_move(struct event_list *list, size_t from, size_t to);
 const char *event_list_format(struct event_list *list, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void event_list_deinit(struct event_list *list);
+
+/* Appends the line that `perf evlist -v` prints: the name, and each field that is not 0. */
+void event_describe(const struct event *event, struct text *text);
+
+/*
+ * The rules for events that work with the PT event's buffer: aux-output writes PEBS records into
+ * the trace, aux-sample-size copies trace into samples, and aux-action pauses and resumes it.
+ *
+ * The kernel wants each such event in a group that the PT event leads, and says only EINVAL. Here
+ * a broken rule is named, with an event string that keeps it.
+ */
+
+/* This example works with either source, on any CPU that has aux-output at all. */
+#define AUX_OUTPUT_EXAMPLE "{intel_pt//u,instructions/aux-output,period=10000/uppp}"
+
+/*
+ * Groups such events with a PT event before them, as perf does without braces, checks the rules,
+ * and moves the PT event's group to the front. `sample_size` is that of --aux-sample, or 0.
+ */
+MUST_USE struct error *aux_events_arrange(struct event_list *list, uint32_t sample_size);
+
+/* Returns the largest aux-sample-size, or 0 if no event samples the trace. */
+uint32_t aux_largest_sample(const struct event_list *list);
 
 #endif

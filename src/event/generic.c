@@ -1,4 +1,4 @@
-#include "event/generic.h"
+#include "event/pmu.h"
 
 #include <errno.h>
 #include <stdio.h>

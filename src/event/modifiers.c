@@ -1,7 +1,7 @@
 /* Modifier letters. Those of an event and of its group add up, as in perf. */
 #include <string.h>
 
-#include "event/terms.h"
+#include "event/syntax.h"
 
 enum {
     MOST_PRECISE = 3

@@ -1,4 +1,4 @@
-#include "event/pt.h"
+#include "event/pmu.h"
 
 #include <inttypes.h>
 

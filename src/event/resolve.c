@@ -1,4 +1,4 @@
-#include "event/resolve.h"
+#include "event/syntax.h"
 
 #include <fnmatch.h>
 #include <linux/hw_breakpoint.h>
@@ -6,11 +6,7 @@
 
 #include "base/optional.h"
 #include "base/suggest.h"
-#include "event/generic.h"
-#include "event/pt.h"
-#include "event/terms.h"
-#include "event/tracepoint.h"
-#include "event/vendor.h"
+#include "event/pmu.h"
 
 #define TRACE_SAMPLE_TYPE                                                                          \
     (PERF_SAMPLE_RAW | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD)

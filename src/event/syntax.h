@@ -15,6 +15,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/vec.h"
+#include "event/event.h"
+#include "event/pmu.h"
 
 #define MODIFIER_LETTERS "ukhpPGHSDIWe"
 
@@ -69,5 +71,30 @@ struct token token_skip(struct token token, size_t count);
 /* Returns an error that quotes the text and points at the token. */
 RETURNS_ERROR struct error *token_error(struct token token, const char *format, ...)
     PRINTF_LIKE(2, 3);
+
+/* Gives meaning to the terms between an event's slashes, and to the modifiers after them. */
+
+/*
+ * Applies generic terms, and those of `event->pmu`. `alias` is one of that PMU's aliases, or NULL.
+ * A user's term replaces an alias's wherever it stands, and otherwise the last one wins.
+ * `event->name` is set by a name term, and lives in `arena` or with the terms.
+ */
+MUST_USE struct error *event_apply_terms(struct event *event, const char *alias,
+                                         struct term_list terms, struct arena *arena);
+
+/* Applies an event's own modifiers and its group's. Either token may be absent. */
+MUST_USE struct error *event_apply_modifiers(struct event *event, struct token own,
+                                             struct token group, bool is_leader);
+
+/*
+ * Turns parsed event syntax into events, by looking up its names.
+ *
+ * One name can stand for several events: a tracepoint pattern, an alias that several PMUs have,
+ * or a hardware event on a CPU with two kinds of core.
+ */
+
+/* Appends to `list`, whose events then point into the catalog and the syntax. */
+MUST_USE struct error *events_resolve(const struct event_syntax *syntax, size_t count,
+                                      const struct pmu_catalog *catalog, struct event_list *list);
 
 #endif

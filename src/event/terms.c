@@ -1,9 +1,8 @@
-#include "event/terms.h"
+#include "event/syntax.h"
 
 #include <inttypes.h>
 
 #include "base/suggest.h"
-#include "event/generic.h"
 #include "event/pmu.h"
 #include "event/sampling.h"
 

@@ -1,4 +1,4 @@
-#include "event/tracepoint.h"
+#include "event/pmu.h"
 
 #include <errno.h>
 #include <fnmatch.h>

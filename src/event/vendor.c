@@ -1,4 +1,4 @@
-#include "event/vendor.h"
+#include "event/pmu.h"
 
 #include "base/optional.h"
 

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_EXPORT_FORMATS_H
 #define PTSCOPE_EXPORT_FORMATS_H
 
-#include "base/interner.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "export/export.h"
 

@@ -5,9 +5,8 @@
 #include <string.h>
 
 #include "base/arena.h"
-#include "base/huge.h"
 #include "base/map.h"
-#include "image/insn_memo.h"
+#include "image/insn.h"
 
 enum {
     MAX_INSTRUCTIONS = UINT8_MAX,

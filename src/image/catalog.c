@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "image/dso_source.h"
-#include "image/host.h"
 #include "image/kernel_image.h"
 
 struct recorded_id {

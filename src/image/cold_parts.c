@@ -3,7 +3,7 @@
  * NAME.cold or NAME.cold.N, and GCC puts its unwind entry straight after the function's.
  */
 #include "image/dso_source.h"
-#include "image/insn_memo.h"
+#include "image/insn.h"
 #include "image/routine_table.h"
 
 enum {

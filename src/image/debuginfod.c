@@ -1,4 +1,4 @@
-#include "image/debuginfod.h"
+#include "image/search.h"
 
 #include "base/optional.h"
 

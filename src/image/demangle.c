@@ -1,4 +1,4 @@
-#include "image/demangle.h"
+#include "image/symbol_table.h"
 
 #include <ctype.h>
 #include <libiberty/demangle.h>

@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_IMAGE_ELF_SYMBOLS_H
 #define PTSCOPE_IMAGE_ELF_SYMBOLS_H
 
+#include "base/vec.h"
 #include "image/binary.h"
 #include "image/symbol_table.h"
 
@@ -63,5 +64,27 @@ uint64_t elf_symbol_address(const struct binary *binary, const char *name);
  */
 MUST_USE bool elf_load_program_symbols(const struct binary *binary, const struct binary *runtime,
                                        struct symbol_table *table);
+
+/* Where there is no DWARF, addr2line gives the source file that the symbol table names. */
+
+struct filed_function {
+    uint64_t start;
+    uint64_t size;
+    uint64_t section_end;
+    int index;
+    const char *file;
+};
+
+/* This index is all zeros until the first search, which loads it. */
+struct file_symbols {
+    bool is_loaded;
+    VEC(struct filed_function) functions;
+};
+
+/* Returns the source file of a linked address, or NULL if the address is in no function. */
+const char *file_symbols_find(struct file_symbols *index, const struct binary *binary,
+                              uint64_t address);
+
+void file_symbols_deinit(struct file_symbols *index);
 
 #endif

@@ -1,7 +1,6 @@
-#include "image/file_symbols.h"
+#include "image/elf_symbols.h"
 
 #include "base/order.h"
-#include "image/elf_symbols.h"
 
 /* The last function at an address wins, so the largest, and of those the earliest, sorts last. */
 static int compare_functions(const void *first, const void *second)

@@ -1,4 +1,4 @@
-#include "image/host.h"
+#include "image/kernel_image.h"
 
 #include <sys/auxv.h>
 #include <sys/utsname.h>

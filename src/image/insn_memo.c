@@ -1,4 +1,4 @@
-#include "image/insn_memo.h"
+#include "image/insn.h"
 
 #include "base/cursor.h"
 

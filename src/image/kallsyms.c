@@ -1,4 +1,4 @@
-#include "image/kallsyms.h"
+#include "image/kernel_image.h"
 
 #include <ctype.h>
 

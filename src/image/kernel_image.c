@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <unistd.h>
 
-#include "image/host.h"
 #include "image/kernel_sources.h"
 
 #define HOST_KALLSYMS "/proc/kallsyms"

@@ -5,7 +5,12 @@
 #ifndef PTSCOPE_IMAGE_KERNEL_IMAGE_H
 #define PTSCOPE_IMAGE_KERNEL_IMAGE_H
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "image/catalog.h"
+#include "image/dso.h"
+#include "perfdata/file.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 /* Linux 4.15 to 4.19 maps this page of its text once for each CPU. */
@@ -42,5 +47,29 @@ MUST_USE struct error *kernel_image_init(struct catalog *catalog, const struct k
                                          struct kernel_image *image);
 
 void kernel_image_deinit(struct kernel_image *image);
+
+/* The kernel that is running here, which may or may not be the one that was recorded. */
+
+#define VDSO_NAME "[vdso]"
+
+/* Returns the running kernel's build id, which is empty if it cannot be read. */
+struct build_id host_kernel_id(void);
+
+/* Compares the kernel's build id or, where none was recorded, its release and architecture. */
+bool host_runs_kernel(const struct perf_features *features, const struct build_id *kernel_id);
+
+/* Returns this process's vdso, which is empty if it has none. */
+struct code_bytes host_vdso(void);
+
+/* The lines of /proc/kallsyms: "ADDRESS TYPE NAME", and then "\t[MODULE]" in a module. */
+
+struct kallsyms_line {
+    uint64_t address;
+    char type;        /* as nm prints it */
+    const char *name; /* the rest of the line */
+};
+
+/* Returns false if the line has another form. */
+bool kallsyms_parse_line(const char *text, struct kallsyms_line *line);
 
 #endif

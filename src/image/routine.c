@@ -1,10 +1,10 @@
-#include "image/routine.h"
+#include "image/dso.h"
 
 #include <inttypes.h>
 
-#include "image/demangle.h"
 #include "image/dso_source.h"
 #include "image/routine_table.h"
+#include "image/symbol_table.h"
 
 static void spell_symbol(const struct dso *dso, const char *raw, struct text *out)
 {

@@ -11,7 +11,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
-#include "image/routine.h"
+#include "image/dso.h"
 #include "image/symbol_table.h"
 
 struct binary;

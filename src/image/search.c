@@ -7,7 +7,6 @@
 
 #include "base/optional.h"
 #include "base/text.h"
-#include "image/debuginfod.h"
 #include "image/elf_symbols.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"

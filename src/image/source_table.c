@@ -7,7 +7,7 @@
 #include "base/order.h"
 #include "base/vec.h"
 #include "image/dwarf_file.h"
-#include "image/file_symbols.h"
+#include "image/elf_symbols.h"
 
 enum {
     MAX_NAMESPACE_DEPTH = 16

@@ -1,7 +1,5 @@
 #include "image/symbol_table.h"
 
-#include "image/demangle.h"
-
 enum {
     PLT_NAME_MAX_LENGTH = 1023 /* perf cuts a longer one, "@plt" and all */
 };

@@ -76,4 +76,7 @@ struct symbol_entry *symbol_table_next(const struct symbol_table *table,
 /* Returns the first symbol of that name, a global one if possible, or NULL, in linear time. */
 const struct symbol *symbol_table_find_name(struct symbol_table *table, const char *name);
 
+/* Appends a name as perf shows it: demangled if it is of C++, Rust, OCaml or Java. */
+void demangle(const char *name, struct text *out);
+
 #endif

@@ -1,7 +1,7 @@
 /* The dsos of user space that are ELF files: programs, libraries and the vdso. */
 #include "image/dso_source.h"
 #include "image/elf_symbols.h"
-#include "image/host.h"
+#include "image/kernel_image.h"
 
 #define VDSO32_NAME "[vdso32]"
 

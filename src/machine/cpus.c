@@ -1,4 +1,4 @@
-#include "machine/cpus.h"
+#include "machine/timelines.h"
 
 #include "base/limits.h"
 #include "base/order.h"

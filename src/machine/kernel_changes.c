@@ -1,6 +1,6 @@
 /* The code that the kernel generates and patches while it runs. */
 #include "base/text.h"
-#include "machine/kernel.h"
+#include "machine/timelines.h"
 
 enum {
     /* A TEXT_POKE copies the aligned windows that it touches, so its cost depends on no other. */

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "image/kernel_image.h"
-#include "machine/kernel.h"
+#include "machine/timelines.h"
 
 struct survey {
     bool has_kernel;

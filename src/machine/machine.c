@@ -4,9 +4,7 @@
 
 #include "base/mapping_guard.h"
 #include "base/order.h"
-#include "machine/cpus.h"
 #include "machine/jit.h"
-#include "machine/kernel.h"
 #include "machine/timelines.h"
 
 enum {

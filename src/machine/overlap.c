@@ -1,4 +1,4 @@
-#include "machine/overlap.h"
+#include "machine/stream.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,6 @@
 
 #include "base/mapping_guard.h"
 #include "image/bundled.h"
-#include "machine/stream_set.h"
 #include "machine/timelines.h"
 
 struct whole_recording {

@@ -6,7 +6,7 @@
 #define PTSCOPE_MACHINE_RECORDING_H
 
 #include "base/text.h"
-#include "config/pt_config.h"
+#include "config/config.h"
 #include "machine/hole_log.h"
 #include "machine/machine.h"
 #include "machine/stream.h"

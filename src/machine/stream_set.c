@@ -1,10 +1,10 @@
-#include "machine/stream_set.h"
+#include "machine/timelines.h"
 
 #include "base/limits.h"
 #include "base/map.h"
 #include "base/order.h"
-#include "machine/overlap.h"
 #include "machine/sideband.h"
+#include "machine/stream.h"
 #include "perfdata/format.h"
 
 /* This is a buffer as it was recorded, before overlaps are removed. */

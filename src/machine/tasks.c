@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "base/order.h"
-#include "machine/user_map.h"
 
 struct thread_state {
     uint32_t epoch; /* the first in which it is in force */

@@ -1,7 +1,7 @@
-#include "machine/user_map.h"
+#include "machine/tasks.h"
 
 #include "base/text.h"
-#include "image/host.h"
+#include "image/kernel_image.h"
 #include "machine/space_history.h"
 
 bool user_map_is_anonymous(const struct mmap_record *map)

@@ -1,4 +1,4 @@
-#include "perfdata/event_name.h"
+#include "perfdata/file.h"
 
 #include <linux/hw_breakpoint.h>
 #include <stdbool.h>

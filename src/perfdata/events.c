@@ -1,8 +1,7 @@
 #include "base/limits.h"
-#include "perfdata/event_name.h"
+#include "perfdata/file.h"
 #include "perfdata/reader.h"
 #include "perfdata/sample.h"
-#include "perfdata/swap.h"
 
 struct error *perf_reader_set_ids(struct perf_reader *reader, struct perf_event *event,
                                   struct cursor ids)

@@ -1,9 +1,8 @@
-#include "perfdata/expander.h"
+#include "perfdata/reader.h"
 
 #include <zstd_errors.h>
 
 #include "base/limits.h"
-#include "perfdata/framing.h"
 #include "perfdata/zeros.h"
 
 #define DAMAGED_STREAM "damaged in its compressed records"

@@ -228,4 +228,15 @@ struct perf_damage perf_file_damage_at(const struct perf_file *file, const char 
 /* Lets the kernel reclaim the pages of a range that has been used. It stays readable. */
 void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t size);
 
+enum {
+    PERF_EVENT_NAME_SIZE = 64
+};
+
+/* Writes an event's modifiers, such as ":u", ":uH" or "", and returns `buffer`. */
+const char *perf_event_modifiers(const struct perf_event_attr *attr, char buffer[static 16]);
+
+/* Returns perf's name for an event that a file does not name, such as "cycles:u" or "raw 0x1a8". */
+const char *perf_event_default_name(const struct perf_event_attr *attr,
+                                    char buffer[static PERF_EVENT_NAME_SIZE]);
+
 #endif

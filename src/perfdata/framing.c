@@ -1,4 +1,4 @@
-#include "perfdata/framing.h"
+#include "perfdata/reader.h"
 
 #include "perfdata/sample.h"
 #include "perfdata/zeros.h"

@@ -1,4 +1,4 @@
-#include "perfdata/input.h"
+#include "perfdata/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>

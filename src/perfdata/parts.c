@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "perfdata/input.h"
 #include "perfdata/reader.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "perfdata/preamble.h"
+#include "perfdata/description.h"
 
 #include "perfdata/build.h"
 

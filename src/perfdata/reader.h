@@ -10,11 +10,15 @@
 #ifndef PTSCOPE_PERFDATA_READER_H
 #define PTSCOPE_PERFDATA_READER_H
 
+#include <stdbool.h>
+#include <zstd.h>
+
 #include "base/arena.h"
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "base/order.h"
+#include "base/text.h"
 #include "base/vec.h"
 #include "bundle/bundle.h"
 #include "perfdata/file.h"
@@ -130,5 +134,100 @@ bool perf_reader_mend_sample(struct perf_reader *reader, struct perf_record *rec
 MUST_USE struct error *perf_reader_complete_events(struct perf_reader *reader);
 
 MUST_USE struct error *perf_reader_divide_trace(struct perf_reader *reader);
+
+/*
+ * Maps a file, or what a pipe holds up to its end. "-" is standard input. Anything that does not
+ * start as a perf.data or a bundle does is refused at once. `name` is for messages.
+ */
+MUST_USE struct error *perf_input_map(const char *path, const char *name,
+                                      struct mapped_file *input);
+
+/* Returns whether the bytes start as a perf.data does. */
+bool perf_input_has_magic(const uint8_t *data, size_t size);
+
+/*
+ * Tells where records begin and end, and after damage where they begin again.
+ *
+ * The format has no checksums and no markers. While each record leads to another, all are taken on
+ * trust. Where that chain breaks, the record before the break is examined, since the damage may
+ * have begun inside it, and reading resumes only where several plausible records stand in a row.
+ */
+
+static inline bool is_known_record_type(uint32_t type)
+{
+    return (type >= PERF_RECORD_MMAP && type <= PERF_RECORD_AUX_OUTPUT_HW_ID) ||
+           (type >= PERF_RECORD_USER_TYPE_START && type <= PERF_RECORD_COMPRESSED2);
+}
+
+/*
+ * Steps over a record and its payload. Returns false if that is impossible; `record` then has
+ * `data` only if all that is missing is the end of the payload.
+ */
+bool framing_take(const struct perf_reader *reader, struct cursor *cursor,
+                  struct perf_record *record);
+
+/* Returns whether the bytes could start a record, even of a later perf. Too few bytes could. */
+bool framing_has_header(const struct perf_reader *reader, struct cursor cursor);
+
+/* Returns false for a record of an unknown type, unless it is small or a known one follows it. */
+bool framing_is_believable(const struct perf_reader *reader, const struct perf_record *record,
+                           struct cursor rest);
+
+/* Returns whether it is a sample whose fields end a word or more before it does. */
+bool framing_is_overlong_sample(const struct perf_file *file, struct perf_record record);
+
+/* Checks a record that no other follows: its size must suit it, and no hole may begin inside it. */
+bool framing_is_intact(const struct perf_reader *reader, const struct perf_record *record,
+                       bool zeros_follow);
+
+/* Returns the first position from `from` up to `limit` where records seem to start, or `limit`. */
+size_t framing_resume(const struct perf_reader *reader, struct cursor range, size_t from,
+                      size_t limit);
+
+/*
+ * Expands compressed records. Those of a file are one zstd stream, which cuts the records in it
+ * anywhere. The stream has no checksums, and after a gap it may still yield bytes, but wrong ones.
+ * So after any damage it is given up until a record starts a new frame.
+ */
+
+struct expander {
+    ZSTD_DCtx *stream;
+    struct text pending; /* the start of a record */
+    uint64_t offset;     /* of the last record that was given */
+    size_t least_hole;
+    bool is_broken;
+};
+
+/* Adds to the reader the records that this one completes. */
+MUST_USE struct error *expander_add(struct expander *expander, struct perf_reader *reader,
+                                    const struct perf_record *record);
+
+/* Says that records may have been lost here, so the stream must start again. */
+void expander_break(struct expander *expander);
+
+/* Reports a record that was left incomplete. */
+void expander_finish(struct expander *expander, struct perf_reader *reader);
+
+/* These turn what a big-endian machine wrote into what a little-endian one would have, in place. */
+
+static inline void swap_bytes(uint8_t *bytes, size_t size)
+{
+    for (size_t i = 0; i < size / 2; i++) {
+        uint8_t byte = bytes[i];
+        bytes[i] = bytes[size - 1 - i];
+        bytes[size - 1 - i] = byte;
+    }
+}
+
+void swap_attr(struct perf_event_attr *attr);
+
+/* Reorders the flags of a branch entry, whose bytes have been swapped already. */
+uint64_t swap_branch_flags(uint64_t flags);
+
+/* Swaps the header and the fields that the type fixes. `data` is a copy of the record's bytes. */
+void swap_record(const struct perf_record *record, uint8_t *data);
+
+/* Swaps what depends on the event: a sample, or another record's end. `data` is the record's. */
+void swap_sample(const struct perf_file *file, const struct perf_record *record, uint8_t *data);
 
 #endif

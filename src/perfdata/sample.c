@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "perfdata/swap.h"
+#include "perfdata/reader.h"
 
 #define ORIGIN_FIELDS                                                                              \
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \

@@ -1,6 +1,6 @@
 /* A sample with a copy of a stack or of a trace is large enough to have a whole hole in it. */
 #include "perfdata/build.h"
-#include "perfdata/framing.h"
+#include "perfdata/reader.h"
 #include "perfdata/zeros.h"
 
 /* Keeps the trace after the last hole, which is what led up to the sample. */

@@ -1,8 +1,6 @@
 /* Lists the records of a range, expanding compressed ones and stepping over damage. */
 #include "base/limits.h"
-#include "perfdata/expander.h"
-#include "perfdata/framing.h"
-#include "perfdata/swap.h"
+#include "perfdata/reader.h"
 #include "perfdata/zeros.h"
 
 struct scan {

@@ -1,4 +1,4 @@
-#include "perfdata/swap.h"
+#include "perfdata/reader.h"
 
 #include "perfdata/format.h"
 

@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 #include "base/file.h"
-#include "perfdata/preamble.h"
+#include "perfdata/description.h"
 
 enum {
     LEAST_FRAME_SIZE = 256 << 10, /* before compression */

@@ -10,10 +10,9 @@
 #include "base/monotonic.h"
 #include "base/pool.h"
 #include "image/catalog.h"
-#include "image/host.h"
 #include "image/kernel_image.h"
 #include "machine/sideband.h"
-#include "machine/user_map.h"
+#include "machine/tasks.h"
 
 enum {
     MAX_OPEN_FILES = 256,

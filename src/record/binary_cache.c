@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "image/host.h"
 #include "image/kernel_image.h"
 #include "image/search.h"
 #include "record/binaries.h"

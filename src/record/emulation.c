@@ -1,6 +1,6 @@
 #include "record/emulation.h"
 
-#include "event/aux.h"
+#include "event/event.h"
 
 enum {
     DEFAULT_PERIOD = 10007, /* a prime, so that it does not keep step with a loop */

@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/order.h"
 #include "base/suggest.h"
-#include "image/demangle.h"
 #include "image/elf_symbols.h"
-#include "image/kallsyms.h"
+#include "image/kernel_image.h"
 #include "image/search.h"
+#include "image/symbol_table.h"
 
 static struct error *add(struct function_list *list, struct function function)
 {

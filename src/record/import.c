@@ -9,7 +9,7 @@
 
 #include "packet/packet.h"
 #include "perfdata/writer.h"
-#include "record/import_survey.h"
+#include "record/import_maps.h"
 
 enum {
     PT_PMU_TYPE = 8, /* any that the kernel does not reserve */

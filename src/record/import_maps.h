@@ -3,6 +3,7 @@
 #define PTSCOPE_RECORD_IMPORT_MAPS_H
 
 #include "base/arena.h"
+#include "base/file.h"
 #include "perfdata/build.h"
 #include "record/import.h"
 
@@ -29,5 +30,21 @@ MUST_USE struct error *import_maps_init(const struct import_request *request,
 void import_maps_deinit(struct import_maps *maps);
 
 bool import_maps_contain(const struct import_maps *maps, uint64_t address);
+
+/* What the packets of a raw stream say about how it was recorded. */
+
+struct import_survey {
+    uint64_t config;       /* the PT_CONFIG_ bits whose packets appear, without the MTC period */
+    bool starts_timed;     /* the first PSB has a TSC */
+    uint64_t greatest_tsc; /* 0 if there is none */
+    unsigned mtc_period;   /* the likeliest */
+    bool is_mtc_period_sure;
+    uint64_t first_ip; /* 0 if there is none */
+    bool has_kernel_ip;
+    bool has_mapped_ip;
+};
+
+void import_survey_take(const struct mapped_file *trace, const struct import_maps *maps,
+                        struct import_survey *survey);
 
 #endif

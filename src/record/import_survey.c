@@ -1,4 +1,4 @@
-#include "record/import_survey.h"
+#include "record/import_maps.h"
 
 #include "packet/packet.h"
 

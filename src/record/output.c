@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "event/tracepoint.h"
+#include "event/pmu.h"
 #include "record/binaries.h"
 #include "record/history.h"
 #include "record/kcore.h"

@@ -4,7 +4,7 @@
 
 #include "base/output_file.h"
 #include "bundle/tar.h"
-#include "config/pt_config.h"
+#include "config/config.h"
 #include "machine/recording.h"
 
 struct bundle_options {

@@ -1,6 +1,6 @@
 #include "samples/sampler.h"
 
-#include "image/host.h"
+#include "image/kernel_image.h"
 #include "machine/sideband.h"
 
 static bool holds(const struct map *set, const struct dso *dso)

@@ -3,7 +3,7 @@
 #define PTSCOPE_SAMPLES_SYNTHESIZED_H
 
 #include "base/text.h"
-#include "perfdata/event_name.h"
+#include "perfdata/file.h"
 #include "samples/itrace.h"
 #include "samples/sample.h"
 

@@ -1,6 +1,5 @@
 /* The input is a perfconfig file. Setting a variable in it must take, and change no other. */
 #include "config/config.h"
-#include "config/pt_config.h"
 #include "fuzz.h"
 
 #define VARIABLE "intel-pt.max-loops"

@@ -1,7 +1,7 @@
 /* The input is the value of -e. SYSFS_PATH and TRACEFS_PATH name a made-up machine. */
 #include <stdlib.h>
 
-#include "event/resolve.h"
+#include "event/syntax.h"
 #include "fuzz.h"
 #include "record/options.h"
 

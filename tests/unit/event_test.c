@@ -1,9 +1,9 @@
 /* The event parser on seeded nonsense, and the list operations that it relies on. */
 #include "support.h"
 
-#include "event/aux.h"
-#include "event/resolve.h"
+#include "event/event.h"
 #include "event/sampling.h"
+#include "event/syntax.h"
 
 static const char *const pieces[] = {"intel_pt//u",
                                      "intel_pt/cyc/",

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "image/block.h"
-#include "image/insn_memo.h"
+#include "image/insn.h"
 
 #include "support.h"
 

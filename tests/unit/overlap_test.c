@@ -8,7 +8,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "machine/overlap.h"
+#include "machine/stream.h"
 #include "packet/packet.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "perf/dump/dump.h"
-#include "perfdata/event_name.h"
+#include "perfdata/file.h"
 #include "perfdata/writer.h"
 #include "records.h"
 #include "support.h"

@@ -10,7 +10,7 @@
 #include "analysis/counts/counts.h"
 #include "analysis/pass/pass.h"
 #include "analysis/pass/question.h"
-#include "base/interner.h"
+#include "base/map.h"
 
 struct sample_count {
     uint64_t count;

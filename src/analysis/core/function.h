@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-#include "image/routine.h"
+#include "image/dso.h"
 #include "machine/space.h"
 #include "perfdata/file.h"
 

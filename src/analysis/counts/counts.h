@@ -10,7 +10,7 @@
 
 #include "analysis/core/wire.h"
 #include "analysis/pass/pass.h"
-#include "base/interner.h"
+#include "base/map.h"
 
 /* Generated or patched code can have several instructions at one offset, of other size or kind. */
 struct instruction_count {

@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "analysis/core/function.h"
-#include "base/interner.h"
+#include "base/map.h"
 
 /* Partial results store these values. */
 enum part_kind {

@@ -2,7 +2,7 @@
 #ifndef PTSCOPE_PERF_REPORT_FOLD_H
 #define PTSCOPE_PERF_REPORT_FOLD_H
 
-#include "base/interner.h"
+#include "base/map.h"
 #include "perf/report/plan.h"
 
 /* A symbol or, where there is none or source lines are wanted, one address. */

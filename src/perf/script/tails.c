@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/huge.h"
+#include "base/arena.h"
 
 enum {
     FIRST_SLOTS = 1 << 12,

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/path.h"
-#include "image/kallsyms.h"
 #include "image/kernel_image.h"
 
 /* Appends the names in a folder of /proc that are numbers. */

@@ -1,8 +1,8 @@
 #include "record/kernel/collector.h"
 
-#include "event/aux.h"
-#include "event/pt.h"
-#include "record/kernel/opening.h"
+#include "event/event.h"
+#include "event/pmu.h"
+#include "record/kernel/counters.h"
 #include "record/kernel/timing.h"
 
 static struct error *open_output(struct collector *collector)

@@ -4,7 +4,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "record/kernel/diagnose.h"
 #include "record/kernel/features.h"
 
 enum {

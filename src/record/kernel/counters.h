@@ -67,4 +67,9 @@ bool counters_are_live(const struct counters *counters);
 /* All the records that the kernel could not store. 0 before Linux 6.0. */
 uint64_t counters_read_lost(const struct counters *counters);
 
+/* Builds the first records: the clock, the ids, the trace's set-up, the target and its tasks. */
+MUST_USE struct error *opening_build(const struct record_request *request,
+                                     const struct counters *counters, const int_list *threads,
+                                     struct text *records);
+
 #endif

@@ -1,4 +1,4 @@
-#include "record/kernel/diagnose.h"
+#include "record/kernel/features.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,7 +8,6 @@
 
 #include "event/sysfs.h"
 #include "perfdata/pt_info.h"
-#include "record/kernel/features.h"
 
 static struct error *diagnose_permission(const struct event *event, int tid, int cause)
 {

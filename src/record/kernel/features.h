@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/error.h"
+#include "event/event.h"
+
 #define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
 #define MLOCK_PATH "/proc/sys/kernel/perf_event_mlock_kb"
 #define SAMPLE_RATE_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
@@ -33,5 +36,13 @@ bool kernel_is_at_least(int major, int minor);
 
 /* Makes the system call. The descriptor closes on exec. */
 int perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
+
+/* These turn the kernel's bare errno into an error that names the cause and what to do. */
+
+/* `tid` is -1 for an event on a whole CPU. */
+RETURNS_ERROR struct error *diagnose_open(const struct event *event, int tid, int cause);
+
+/* `size` is that of all the buffers together. */
+RETURNS_ERROR struct error *diagnose_map(uint64_t size, int cause);
 
 #endif

@@ -1,4 +1,4 @@
-#include "record/kernel/opening.h"
+#include "record/kernel/counters.h"
 
 #include "record/kernel/census.h"
 

@@ -4,7 +4,7 @@
 #include <cpuid.h>
 #endif
 
-#include "config/pt_config.h"
+#include "config/config.h"
 
 #define NONTURBO_VARIABLE "intel-pt.max_nonturbo_ratio"
 

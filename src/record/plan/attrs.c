@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "event/aux.h"
+#include "event/event.h"
 #include "record/kernel/features.h"
 
 struct planner {

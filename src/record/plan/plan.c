@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
-#include "event/aux.h"
-#include "event/pt.h"
-#include "event/resolve.h"
+#include "event/event.h"
+#include "event/pmu.h"
+#include "event/syntax.h"
 #include "record/emulation.h"
 #include "record/filter.h"
 #include "record/kernel/features.h"
