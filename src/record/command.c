@@ -27,11 +27,19 @@ struct error *command_find(const char *name, struct path *path)
     const char *folders = getenv("PATH");
     if (!folders)
         folders = "/bin:/usr/bin";
+    struct error *refusal = NULL;
     do {
         int length = (int)strcspn(folders, ":");
-        if (!check_program(path_format(path, "%.*s%s%s", length, folders, length ? "/" : "", name)))
+        int cause =
+            check_program(path_format(path, "%.*s%s%s", length, folders, length ? "/" : "", name));
+        if (!cause) {
+            error_destroy(refusal);
             return NULL;
+        }
+        /* As in a shell, a file that may not be run is blamed only if no later one may. */
+        if (!refusal && cause == EACCES && access(path->text, F_OK) == 0)
+            refusal = error_from_errno(cause, "cannot run %s", path->text);
         folders += length;
     } while (*folders++);
-    return error_from_errno(ENOENT, "cannot run %s, which is not in PATH", name);
+    return refusal ?: error_from_errno(ENOENT, "cannot run %s, which is not in PATH", name);
 }

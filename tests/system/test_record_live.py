@@ -215,6 +215,8 @@ class Live(LiveCase):
         (self.dir / "broken").chmod(0o755)
         for command in "missing", "./broken", "./work.c":
             self.assert_refused(["record", "-e", "cs:u", command], "cannot run", command)
+        self.assert_refused(["record", "-e", "cs:u", "work.c"], f"{self.dir}/work.c",
+                            "Permission denied", env={"PATH": f"/missing:{self.dir}:/bin"})
         self.assert_refused(["record", "-e", "cs:u", "-p", "4194304"], "no process 4194304")
         self.assert_refused(["record", "-e", "cs:u", "--control", "fd:99", "true"], "'99'")
         self.assert_refused(["record", "-e", "cs:u"], "no command")
