@@ -1,11 +1,17 @@
 #include "samples/thread_stack.h"
 
+enum {
+    FEWEST_INDEXED = 64 /* Fewer frames are quicker to search than to index. */
+};
+
 void thread_stacks_deinit(struct thread_stacks *stacks)
 {
     for (size_t i = 0; i < stacks->threads.capacity; i++) {
         struct thread_stack *stack = stacks->threads.slots[i].value;
-        if (stack)
+        if (stack) {
             vec_deinit(&stack->frames);
+            map_deinit(&stack->depths);
+        }
         free(stack);
     }
     map_deinit(&stacks->threads);
@@ -47,19 +53,50 @@ static bool open_call(struct thread_stack *stack, const struct taken_branch *cal
         return true;
     if (stack->frames.count == THREAD_STACK_MAX_DEPTH)
         stack->frames.count = 0;
-    return vec_push(&stack->frames,
-                    (struct stack_frame){return_address, call->flags & FLOW_TRACE_END});
+    return vec_push(
+        &stack->frames,
+        (struct stack_frame){return_address, .ended_tracing = call->flags & FLOW_TRACE_END});
 }
 
-/* Closes the innermost call that returns to `address`, if there is one, and all calls inside it. */
-static void close_calls_to(struct thread_stack *stack, uint64_t address)
+/* The index is not told when a frame is left, so each of its entries is checked before use. */
+static bool index_has(const struct thread_stack *stack, uint64_t address)
 {
-    for (size_t depth = stack->frames.count; depth-- > 0;) {
-        if (stack->frames.items[depth].return_address == address) {
-            stack->frames.count = depth;
-            return;
+    size_t depth = (uintptr_t)map_get(&stack->depths, address);
+    return depth && depth <= stack->frames.count && stack->frames.items[depth - 1].is_indexed &&
+           stack->frames.items[depth - 1].return_address == address;
+}
+
+/* Indexes the frames from `first` on. Returns false if memory ran out. */
+static bool index_frames(struct thread_stack *stack, size_t first)
+{
+    for (size_t i = first; i < stack->frames.count; i++) {
+        struct stack_frame *frame = &stack->frames.items[i];
+        if (!index_has(stack, frame->return_address) &&
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, never followed */
+            !map_put(&stack->depths, frame->return_address, (void *)(i + 1)))
+            return false;
+        frame->is_indexed = true;
+    }
+    return true;
+}
+
+/*
+ * Closes the innermost call that returns to `address`, if there is one, and all calls inside it.
+ * Often there is none, as after each system call. So that a deep stack is not searched in vain
+ * again and again, the frames that a search has passed are indexed. Returns false if memory ran
+ * out.
+ */
+static bool close_calls_to(struct thread_stack *stack, uint64_t address)
+{
+    bool is_in_index = index_has(stack, address);
+    size_t depth = stack->frames.count;
+    for (; depth > 0 && (is_in_index || !stack->frames.items[depth - 1].is_indexed); depth--) {
+        if (stack->frames.items[depth - 1].return_address == address) {
+            stack->frames.count = depth - 1;
+            return true;
         }
     }
+    return stack->frames.count - depth < FEWEST_INDEXED || index_frames(stack, depth);
 }
 
 static void remember_branch(struct thread_stack *stack, const struct taken_branch *branch,
@@ -90,8 +127,8 @@ bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *
 
     if (branch->flags & FLOW_CALL)
         return open_call(stack, branch);
-    if (branch->flags & (FLOW_RETURN | FLOW_TRACE_BEGIN))
-        close_calls_to(stack, branch->to);
+    if (branch->flags & (FLOW_RETURN | FLOW_TRACE_BEGIN) && !close_calls_to(stack, branch->to))
+        return false;
     while (branch->flags & FLOW_TRACE_BEGIN && stack->frames.count &&
            vec_last(&stack->frames)->ended_tracing)
         stack->frames.count--;

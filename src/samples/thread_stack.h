@@ -14,11 +14,13 @@ enum {
 struct stack_frame {
     uint64_t return_address;
     bool ended_tracing; /* its callee is not traced, so its return may not be seen */
+    bool is_indexed;    /* see `depths` */
 };
 
 /* It starts as zeros, but for `follows_calls` and `branch_capacity`. */
 struct thread_stack {
     VEC(struct stack_frame) frames; /* one for each open call */
+    struct map depths;              /* from an indexed frame's return address to its least depth */
     bool follows_calls;             /* if false, no calls are kept */
     size_t branch_capacity;         /* the entries of `ring`, which may be 0 */
     size_t branch_count;            /* how many of them are in use */
@@ -69,7 +71,8 @@ static inline bool thread_stack_take_plain(struct thread_stack *stack, uint64_t 
         if (depth == MIN(stack->frames.capacity, (size_t)THREAD_STACK_MAX_DEPTH) || !branch->to ||
             branch->to == return_address)
             return false;
-        stack->frames.items[stack->frames.count++] = (struct stack_frame){return_address, false};
+        stack->frames.items[stack->frames.count++] =
+            (struct stack_frame){.return_address = return_address};
         return true;
     }
     if (branch->flags == (FLOW_BRANCH | FLOW_RETURN) && depth &&
