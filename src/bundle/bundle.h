@@ -3,7 +3,8 @@
  *
  * A bundle holds the results of the searches that were made when it was packed, such as "this is
  * the code of that binary". Its reader repeats no search, and so takes nothing from its own
- * machine. A name in a bundle is a key to look up, and never a path to open. It is immutable once open.
+ * machine. A name in a bundle is a key to look up, and never a path to open. It is immutable once
+ * open.
  */
 #ifndef PTSCOPE_BUNDLE_BUNDLE_H
 #define PTSCOPE_BUNDLE_BUNDLE_H

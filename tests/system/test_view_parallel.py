@@ -89,6 +89,8 @@ class Accounts(ViewingCase):
         for stack, instructions in truth.items():
             least = instructions - shortfall * (1 if stack in kept else 2)
             self.assertTrue(least <= kept.get(stack, 0) <= instructions, stack)
+        alone = self.serve("--max-calls", 100, "--jobs", 1)
+        self.assertEqual(flame_of(alone.summary, alone.names), kept)
 
 
 class Calls(ViewingCase):

@@ -76,11 +76,11 @@ struct call_tally *call_tallies_create(unsigned count);
 /*
  * The call stacks with the most instructions, in bounded memory.
  *
- * Up to its limit of stacks, it is exact. Beyond that, the lighter half are dropped from time to
- * time, and their costs go to their callers. One that comes back has lost at most the weight at
- * which stacks were last dropped, and is credited with that when the next are chosen. So no heavy
- * stack is missed for having begun late: this is Manku and Motwani's lossy counting. What is
- * dropped depends on the order in which tallies are added.
+ * Up to its limit of stacks, one pass keeps them all. Beyond that, the first pass only adds each
+ * stack's total to a count-min sketch (Cormode and Muthukrishnan), whose estimates are never too
+ * low. A second pass then counts exactly the stacks whose estimates are highest, and gives the cost
+ * of the others to their callers. Both passes only add, so the result does not depend on how the
+ * work is divided among the tallies, or on their order.
  */
 
 struct heavy_stacks;
@@ -94,6 +94,9 @@ MUST_USE bool heavy_stacks_add(struct heavy_stacks *stacks, const struct call_ta
 
 /* Call this once for each tally, after the pass. */
 MUST_USE bool heavy_stacks_add_links(struct heavy_stacks *stacks, const struct call_tally *tally);
+
+/* Call this after the first pass. If it returns true, all must be added once more. */
+bool heavy_stacks_start_second_pass(struct heavy_stacks *stacks);
 
 /* Returns how many instructions a node's total may lack for each root of its thread, or 0. */
 uint64_t heavy_stacks_shortfall(const struct heavy_stacks *stacks);

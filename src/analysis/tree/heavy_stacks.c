@@ -1,30 +1,38 @@
 #include "analysis/tree/call_tally.h"
 
+#include <assert.h>
 #include <pthread.h>
 
-#define INDISPENSABLE UINT64_MAX
+#include "base/order.h"
 
 enum {
-    POWERS = 64
+    SKETCH_ROWS = 3,
+    COUNTERS_PER_STACK = 4, /* A row has so many counters for each stack of the limit. */
 };
+
+/* The functions of a stack, from the bottom up. */
+typedef VEC(const struct function *) function_list;
 
 struct heavy_stacks {
     pthread_mutex_t lock;
     struct tree_fold *fold; /* It has one worker, whose tally holds the stacks. */
     struct call_tally *kept;
-    VEC(uint64_t) credits; /* For each node, the shortfall when it was added. */
-    uint64_t shortfall;
     size_t limit;
-    size_t full_count; /* It exceeds the limit if so many nodes cannot be dropped. */
+    uint64_t *sketch;   /* Its rows, one after another. NULL until the limit is passed. */
+    uint64_t threshold; /* The least estimate that is kept. It is 0 in the first pass. */
+    struct map deepest; /* Maps the node of an origin in `kept` to a function_list. */
+    struct arena arena;
     bool failed;
 };
 
-/* What decides whether a node is kept. */
-struct standing {
-    uint64_t weight;  /* It is no less than that of any callee. */
+/* What is worked out for each node of a tally. */
+struct node_facts {
+    uint64_t hash;    /* That of its origin and its functions, and so the same in every run. */
     uint64_t total;   /* The instructions of the node and its callees. */
     uint32_t height;  /* The height of the deepest stack above it. */
-    uint32_t deepest; /* The callee that leads there, or 0. */
+    uint32_t deepest; /* The callee that leads there. */
+    uint32_t place;   /* Its node in `kept`, or else that of its nearest caller. */
+    bool is_kept;
 };
 
 struct error *heavy_stacks_create(size_t limit, struct heavy_stacks **stacks)
@@ -37,7 +45,7 @@ struct error *heavy_stacks_create(size_t limit, struct heavy_stacks **stacks)
         return error_no_memory();
     }
     **stacks = (struct heavy_stacks){PTHREAD_MUTEX_INITIALIZER, fold, tree_fold_tally(fold, 0),
-                                     .limit = limit, .full_count = limit};
+                                     .limit = limit};
     return NULL;
 }
 
@@ -46,137 +54,156 @@ void heavy_stacks_destroy(struct heavy_stacks *stacks)
     if (!stacks)
         return;
     tree_fold_destroy(stacks->fold);
-    vec_deinit(&stacks->credits);
+    free(stacks->sketch);
+    for (size_t i = 0; i < stacks->deepest.capacity; i++) {
+        function_list *path = stacks->deepest.slots[i].value;
+        if (path)
+            vec_deinit(path);
+    }
+    map_deinit(&stacks->deepest);
+    arena_deinit(&stacks->arena);
     free(stacks);
 }
 
-static void weigh(const struct heavy_stacks *stacks, struct standing *standings)
+/* Returns an array with an entry for each node, or NULL if memory ran out. */
+static struct node_facts *find_facts(const struct call_tally *tally)
 {
-    for (uint32_t i = (uint32_t)stacks->kept->store.nodes.count; i--;) {
-        const struct stored_node *node = &stacks->kept->store.nodes.items[i];
-        struct standing *own = &standings[i];
-        own->total += node->self.instructions;
-        own->weight = MAX(own->weight, own->total + stacks->credits.items[i]);
-        if (!node->function)
+    const struct stored_node *nodes = tally->store.nodes.items;
+    struct node_facts *facts = calloc(tally->store.nodes.count + 1, sizeof(*facts));
+    if (!facts)
+        return NULL;
+    vec_for_each (origin, &tally->origins)
+        facts[origin->node].hash = hash_u64(hash_u64(origin->thread->key) + origin->root);
+    for (size_t i = 0; i < tally->store.nodes.count; i++) {
+        /* A function's index would not do, since it depends on which worker met it first. */
+        const struct function *function = nodes[i].function;
+        if (function)
+            facts[i].hash = hash_u64(facts[nodes[i].parent].hash + function->entry +
+                                     hash_bytes(function->name, strlen(function->name)));
+    }
+    for (uint32_t i = (uint32_t)tally->store.nodes.count; i--;) {
+        facts[i].total += nodes[i].self.instructions;
+        if (!nodes[i].function)
             continue;
-        struct standing *caller = &standings[node->parent];
-        caller->total += own->total;
-        caller->weight = MAX(caller->weight, own->weight);
-        if (own->height >= caller->height) {
-            caller->height = own->height + 1;
+        struct node_facts *caller = &facts[nodes[i].parent];
+        caller->total += facts[i].total;
+        if (facts[i].height >= caller->height) {
+            caller->height = facts[i].height + 1;
             caller->deepest = i;
         }
     }
+    return facts;
 }
 
-/* Returns a weight that at most half the limit of nodes exceed. */
-static uint64_t next_shortfall(const struct heavy_stacks *stacks, const struct standing *standings)
+static size_t sketch_width(const struct heavy_stacks *stacks)
 {
-    size_t counts[POWERS] = {0};
-    for (size_t i = 0; i < stacks->kept->store.nodes.count; i++) {
-        uint64_t excess = standings[i].weight - MIN(standings[i].weight, stacks->shortfall);
-        counts[POWERS - 1 - __builtin_clzll(excess | 1)]++;
-    }
-    unsigned power = POWERS - 1;
-    for (size_t above = counts[power]; power && above <= stacks->limit / 2; above += counts[power])
-        power--;
-    return stacks->shortfall + (2ULL << power) - 1;
+    return stacks->limit * COUNTERS_PER_STACK;
 }
 
-/* Protects the bottom frames, since a top cannot take their cost, and each top's deepest stack. */
-static void spare_indispensable(const struct call_tally *tally, struct standing *standings)
+static uint64_t *counter_of(const struct heavy_stacks *stacks, unsigned row, uint64_t hash)
 {
-    for (size_t i = 0; i < tally->store.nodes.count; i++) {
-        const struct stored_node *node = &tally->store.nodes.items[i];
-        if (node->function && !tally->store.nodes.items[node->parent].function)
-            standings[i].weight = INDISPENSABLE;
-    }
-    vec_for_each (origin, &tally->origins) {
-        for (uint32_t i = standings[origin->node].deepest; i; i = standings[i].deepest)
-            standings[i].weight = INDISPENSABLE;
+    size_t width = sketch_width(stacks);
+    return &stacks->sketch[row * width + hash_u64(hash + row) % width];
+}
+
+static void add_to_sketch(struct heavy_stacks *stacks, const struct node_facts *facts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (unsigned row = 0; row < SKETCH_ROWS; row++)
+            *counter_of(stacks, row, facts[i].hash) += facts[i].total;
     }
 }
 
-/* Copies the nodes that stay. `places` gets each node's new index, or that of its nearest
- * caller. */
-static bool copy_heavy(struct heavy_stacks *stacks, const struct standing *standings,
-                       uint32_t *places, struct node_store *heavy)
+static bool may_be_heavy(const struct heavy_stacks *stacks, uint64_t hash)
 {
-    for (size_t i = 0; i < stacks->kept->store.nodes.count; i++) {
-        const struct stored_node *node = &stacks->kept->store.nodes.items[i];
-        bool stays = !node->function || standings[i].weight > stacks->shortfall;
-        if (!node->function)
-            places[i] = node_store_add_top(heavy);
-        else if (stays)
-            places[i] = node_store_child(heavy, places[node->parent], node->function);
-        else
-            places[i] = places[node->parent];
-        if (places[i] == NO_NODE)
+    for (unsigned row = 0; stacks->sketch && row < SKETCH_ROWS; row++) {
+        if (*counter_of(stacks, row, hash) < stacks->threshold)
             return false;
-        node_store_charge(heavy, places[i], stays ? node->calls : 0, node->self);
-        if (stays)
-            stacks->credits.items[places[i]] = stacks->credits.items[i];
     }
     return true;
 }
 
-static bool drop_light(struct heavy_stacks *stacks)
+/* This and the next three return false if memory ran out. */
+static bool keep_heavy(struct heavy_stacks *stacks, const struct call_tally *tally,
+                       struct node_facts *facts)
 {
-    struct call_tally *kept = stacks->kept;
-    struct standing *standings = calloc(kept->store.nodes.count, sizeof(*standings));
-    uint32_t *places = calloc(kept->store.nodes.count, sizeof(*places));
-    struct node_store heavy = {0};
-    bool has_room = standings && places;
-    if (has_room) {
-        weigh(stacks, standings);
-        stacks->shortfall = next_shortfall(stacks, standings);
-        spare_indispensable(kept, standings);
-        has_room = copy_heavy(stacks, standings, places, &heavy);
-    }
-    if (has_room) {
-        vec_for_each (origin, &kept->origins)
-            origin->node = places[origin->node];
-        stacks->credits.count = heavy.nodes.count;
-        stacks->full_count = MAX(stacks->limit, 2 * heavy.nodes.count);
-    }
-    node_store_deinit(&kept->store);
-    kept->store = heavy;
-    free(standings);
-    free(places);
-    return has_room;
-}
-
-static bool add_nodes(struct heavy_stacks *stacks, const struct call_tally *tally, uint32_t *places)
-{
-    struct node_store *store = &stacks->kept->store;
+    const struct stored_node *nodes = tally->store.nodes.items;
     vec_for_each (origin, &tally->origins) {
-        places[origin->node] = call_tally_origin(stacks->kept, origin->thread, origin->root);
-        if (places[origin->node] == NO_NODE)
+        facts[origin->node].place = call_tally_origin(stacks->kept, origin->thread, origin->root);
+        if (facts[origin->node].place == NO_NODE)
             return false;
     }
     for (size_t i = 0; i < tally->store.nodes.count; i++) {
-        const struct stored_node *node = &tally->store.nodes.items[i];
-        if (node->function)
-            places[i] = node_store_child(store, places[node->parent], node->function);
-        if (places[i] == NO_NODE)
+        if (!nodes[i].function)
+            continue;
+        /* A bottom frame always stays, since it has no caller to take its cost. */
+        const struct node_facts *caller = &facts[nodes[i].parent];
+        facts[i].is_kept = !nodes[nodes[i].parent].function ||
+                           (caller->is_kept && may_be_heavy(stacks, facts[i].hash));
+        facts[i].place = caller->place;
+        if (facts[i].is_kept)
+            facts[i].place =
+                node_store_child(&stacks->kept->store, caller->place, nodes[i].function);
+        if (facts[i].place == NO_NODE)
             return false;
-        node_store_charge(store, places[i], node->calls, node->self);
+        node_store_charge(&stacks->kept->store, facts[i].place,
+                          facts[i].is_kept ? nodes[i].calls : 0, nodes[i].self);
     }
-    while (stacks->credits.count < store->nodes.count) {
-        if (!vec_push(&stacks->credits, stacks->shortfall))
+    return true;
+}
+
+static bool keep_deepest(struct heavy_stacks *stacks, const struct call_tally *tally,
+                         const struct node_facts *facts)
+{
+    vec_for_each (origin, &tally->origins) {
+        const struct node_facts *node = &facts[origin->node];
+        function_list *path =
+            map_get_or_add(&stacks->deepest, node->place, &stacks->arena, sizeof(*path));
+        if (!path)
             return false;
+        if (node->height <= path->count)
+            continue;
+        for (path->count = 0; node->height; node = &facts[node->deepest]) {
+            if (!vec_push(path, tally->store.nodes.items[node->deepest].function))
+                return false;
+        }
     }
-    return store->nodes.count <= stacks->full_count || drop_light(stacks);
+    return true;
+}
+
+static bool start_sketch(struct heavy_stacks *stacks)
+{
+    stacks->sketch = calloc(SKETCH_ROWS * sketch_width(stacks), sizeof(*stacks->sketch));
+    struct node_facts *facts = stacks->sketch ? find_facts(stacks->kept) : NULL;
+    if (!facts)
+        return false;
+    add_to_sketch(stacks, facts, stacks->kept->store.nodes.count);
+    call_tally_drop_stacks(stacks->kept);
+    free(facts);
+    return true;
+}
+
+static bool add_nodes(struct heavy_stacks *stacks, const struct call_tally *tally,
+                      struct node_facts *facts)
+{
+    if (stacks->threshold)
+        return keep_heavy(stacks, tally, facts) && keep_deepest(stacks, tally, facts);
+    if (stacks->sketch) {
+        add_to_sketch(stacks, facts, tally->store.nodes.count);
+        return true;
+    }
+    return keep_heavy(stacks, tally, facts) &&
+           (stacks->kept->store.nodes.count <= stacks->limit || start_sketch(stacks));
 }
 
 bool heavy_stacks_add(struct heavy_stacks *stacks, const struct call_tally *tally)
 {
-    uint32_t *places = calloc(tally->store.nodes.count + 1, sizeof(*places));
+    struct node_facts *facts = find_facts(tally);
     pthread_mutex_lock(&stacks->lock);
-    stacks->failed = stacks->failed || !places || !add_nodes(stacks, tally, places);
+    stacks->failed = stacks->failed || !facts || !add_nodes(stacks, tally, facts);
     bool is_added = !stacks->failed;
     pthread_mutex_unlock(&stacks->lock);
-    free(places);
+    free(facts);
     return is_added;
 }
 
@@ -189,12 +216,42 @@ bool heavy_stacks_add_links(struct heavy_stacks *stacks, const struct call_tally
     return true;
 }
 
+/* Counts the counters that reach a value, in an average row. */
+static size_t count_reaching(const struct heavy_stacks *stacks, uint64_t value)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < SKETCH_ROWS * sketch_width(stacks); i++)
+        count += stacks->sketch[i] >= value;
+    return count / SKETCH_ROWS;
+}
+
+bool heavy_stacks_start_second_pass(struct heavy_stacks *stacks)
+{
+    assert(!stacks->threshold);
+    if (!stacks->sketch)
+        return false;
+    stacks->kept->links.count = 0;
+    stacks->threshold = 1ULL << PARTITION_POINT(
+                            power, 63, count_reaching(stacks, 1ULL << power) > stacks->limit / 2);
+    return true;
+}
+
 uint64_t heavy_stacks_shortfall(const struct heavy_stacks *stacks)
 {
-    return stacks->shortfall;
+    return stacks->threshold;
 }
 
 struct error *heavy_stacks_finish(struct heavy_stacks *stacks, struct call_tree *tree)
 {
+    assert(!stacks->sketch || stacks->threshold);
+    /* The deepest stacks come without a cost, so it does not matter which of equals was kept. */
+    vec_for_each (origin, &stacks->kept->origins) {
+        const function_list *path = map_get(&stacks->deepest, origin->node);
+        uint32_t node = origin->node;
+        for (size_t i = 0; path && i < path->count && node != NO_NODE; i++)
+            node = node_store_child(&stacks->kept->store, node, path->items[i]);
+        if (node == NO_NODE)
+            return error_no_memory();
+    }
     return tree_fold_finish(stacks->fold, tree);
 }

@@ -29,6 +29,20 @@ static struct error *draw_up(struct range_totals *range_totals, const struct pro
     return flame_build(tree, MAX_FLAME_NODES, &range_totals->flame);
 }
 
+static struct error *recount_stacks(struct heavy_stacks *stacks, const struct recording *recording,
+                                    struct pass_options options, const struct visitor *also)
+{
+    if (!heavy_stacks_start_second_pass(stacks))
+        return NULL;
+    options.notes = NULL;
+    struct profile again = {.stacks = stacks};
+    struct visitor of_batches = {also->context, also->batch, .steps = also->steps};
+    struct error *error =
+        profile_add_recording(&again, recording, &options, &of_batches, &(struct pass_totals){0});
+    profile_deinit(&again);
+    return error;
+}
+
 struct error *range_totals_add_recording(struct range_totals *range_totals,
                                          const struct recording *recording,
                                          const struct pass_options *options,
@@ -38,6 +52,7 @@ struct error *range_totals_add_recording(struct range_totals *range_totals,
     struct profile profile = {0};
     TRY(heavy_stacks_create(range_totals->max_stacks, &profile.stacks));
     struct error *error = profile_add_recording(&profile, recording, options, also, totals)
+                              ?: recount_stacks(profile.stacks, recording, *options, also)
                               ?: draw_up(range_totals, &profile, tree);
     heavy_stacks_destroy(profile.stacks);
     profile_deinit(&profile);

@@ -44,8 +44,9 @@ struct range_totals {
 };
 
 /*
- * `also` is as profile_add_recording() takes it. `tree` gets the stacks that the flame graph is
- * made of, and must be deinitialised even if this fails.
+ * `also` is as profile_add_recording() takes it. Where there are too many stacks it gets the
+ * batches of a second pass too, but no events. `tree` gets the stacks that the flame graph is made
+ * of, and must be deinitialised even if this fails.
  */
 MUST_USE struct error *
 range_totals_add_recording(struct range_totals *range_totals, const struct recording *recording,
