@@ -8,6 +8,8 @@ enum {
     WORD = sizeof(uint64_t),
     /* After damage, this many records in a row are taken to be no accident. */
     CONVINCING_RUN = 3,
+    /* Inside a trace it takes more, since packets with small payloads look like headers. */
+    CONVINCING_RUN_IN_TRACE = 8,
     /* A record's end is compared with those of a few records of its type, among the last ones. */
     PEERS = 4,
     PEER_DISTANCE = 256,
@@ -179,7 +181,7 @@ bool framing_is_intact(const struct perf_reader *reader, const struct perf_recor
 }
 
 /* Returns whether enough plausible records start here. Fewer will do at the end of the range. */
-static bool starts_run(const struct perf_reader *reader, struct cursor cursor)
+static bool starts_run(const struct perf_reader *reader, struct cursor cursor, int length)
 {
     struct perf_record record;
     bool is_whole = framing_take(reader, &cursor, &record);
@@ -188,18 +190,20 @@ static bool starts_run(const struct perf_reader *reader, struct cursor cursor)
     /* Where records are compressed, one of the kernel's may be part of a block that zstd stored. */
     if (reader->compressed_size && record.type < PERF_RECORD_USER_TYPE_START)
         return false;
-    for (int count = 1; is_whole && count < CONVINCING_RUN; count++) {
+    for (int count = 1; is_whole && count < length; count++) {
         if (cursor_left(&cursor) < HEADER_SIZE)
             return true;
         is_whole = framing_take(reader, &cursor, &record);
-        if (!is_known_record_type(record.type) || record.size < HEADER_SIZE)
+        if (!is_known_record_type(record.type) || record.size < HEADER_SIZE ||
+            (record.data && length > CONVINCING_RUN && !is_plausible(reader, &record)))
             return false;
     }
-    return is_whole || reader->ending.what;
+    /* Any four bytes would pass for the size of tracing data that was cut. */
+    return is_whole || (reader->ending.what && record.type != PERF_RECORD_HEADER_TRACING_DATA);
 }
 
-size_t framing_resume(const struct perf_reader *reader, struct cursor range, size_t from,
-                      size_t limit)
+static size_t find_run(const struct perf_reader *reader, struct cursor range, size_t from,
+                       size_t limit, int length)
 {
     for (range.position = from; range.position < limit; range.position++) {
         /* No type is 0, so all zeros can be skipped, except those that start a big-endian type. */
@@ -207,8 +211,19 @@ size_t framing_resume(const struct perf_reader *reader, struct cursor range, siz
         range.position += zeros - MIN(zeros, sizeof(uint32_t));
         struct cursor type = range;
         if (is_known_record_type((uint32_t)perf_reader_value(reader, &type, sizeof(uint32_t))) &&
-            starts_run(reader, range))
+            starts_run(reader, range, length))
             return range.position;
     }
     return limit;
+}
+
+size_t framing_resume(const struct perf_reader *reader, struct cursor range, size_t from)
+{
+    return find_run(reader, range, from, range.size, CONVINCING_RUN);
+}
+
+size_t framing_find_trace_end(const struct perf_reader *reader, struct cursor range, size_t start,
+                              size_t claimed_end)
+{
+    return find_run(reader, range, start, claimed_end, CONVINCING_RUN_IN_TRACE);
 }

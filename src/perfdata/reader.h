@@ -180,9 +180,12 @@ bool framing_is_overlong_sample(const struct perf_file *file, struct perf_record
 bool framing_is_intact(const struct perf_reader *reader, const struct perf_record *record,
                        bool zeros_follow);
 
-/* Returns the first position from `from` up to `limit` where records seem to start, or `limit`. */
-size_t framing_resume(const struct perf_reader *reader, struct cursor range, size_t from,
-                      size_t limit);
+/* Returns the first position from `from` on where records seem to start, or the range's end. */
+size_t framing_resume(const struct perf_reader *reader, struct cursor range, size_t from);
+
+/* Returns where records seem to start inside a trace that claims too many bytes, if they do. */
+size_t framing_find_trace_end(const struct perf_reader *reader, struct cursor range, size_t start,
+                              size_t claimed_end);
 
 /*
  * Expands compressed records. Those of a file are one zstd stream, which cuts the records in it

@@ -99,7 +99,7 @@ static struct error *recover_trace(struct scan *scan, struct perf_record record,
 {
     size_t start = record.offset + record.size;
     size_t claimed_end = start + record.payload_size;
-    size_t end = framing_resume(scan->reader, scan->range, start, claimed_end);
+    size_t end = framing_find_trace_end(scan->reader, scan->range, start, claimed_end);
     if (end < claimed_end) {
         perf_reader_skip(scan->reader, DAMAGED, record.offset, 0);
         record.payload_size = end - start;
@@ -111,7 +111,7 @@ static struct error *recover_trace(struct scan *scan, struct perf_record record,
     TRY(accept(scan, &record, end));
     if (start + record.payload_size < end || !is_whole) {
         skip_damage(scan, start + record.payload_size,
-                    framing_resume(scan->reader, scan->range, end, scan->range.size));
+                    framing_resume(scan->reader, scan->range, end));
     }
     return NULL;
 }
@@ -136,7 +136,7 @@ static struct error *recover(struct scan *scan, const struct perf_record *record
     bool is_last = reader->ending.what && is_known_record_type(record->type) &&
                    record->size > end - record->offset;
     skip_damage(scan, record->offset,
-                is_last ? end : framing_resume(reader, scan->range, record->offset + 1, end));
+                is_last ? end : framing_resume(reader, scan->range, record->offset + 1));
     return NULL;
 }
 
