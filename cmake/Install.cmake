@@ -29,10 +29,9 @@ endif()
 
 install(TARGETS ptscope)
 if(TARGET ptscope-tracer)
-  # Where src/record/software/tracer.c looks for it.
+  # Where src/record/software/tracer_image.c looks for it.
   cmake_path(SET tracer_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../libexec/ptscope)
   install(TARGETS ptscope-tracer DESTINATION ${tracer_folder})
-  install(FILES tracer/COPYING TYPE DOC RENAME COPYING.tracer)
 endif()
 
 if(PTSCOPE_MAN_FOLDER)

@@ -1,11 +1,11 @@
-# ptscope_optional(NAME MODULE PURPOSE [HEADER FILE [LIBRARY NAME]] [LOADED SONAME] [UNLINKED])
+# ptscope_optional(NAME MODULE PURPOSE [HEADER FILE [LIBRARY NAME]] [LOADED SONAME])
 #
 # Declares a library that a build may do without. -DPTSCOPE_WITH_<NAME>=ON requires it, OFF leaves
 # it out, and AUTO uses it if pkg-config finds MODULE, or if HEADER exists, and then links LIBRARY.
-# A library that is LOADED with dlopen() is not linked, and an UNLINKED one is not the program's at
-# all. PURPOSE completes "it is needed for". The code sees the result through base/optional.h.
+# A library that is LOADED with dlopen() is not linked.
+# PURPOSE completes "it is needed for". The code sees the result through base/optional.h.
 function(ptscope_optional name module purpose)
-  cmake_parse_arguments(PARSE_ARGV 3 arg UNLINKED "HEADER;LIBRARY;LOADED" "")
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "HEADER;LIBRARY;LOADED" "")
   string(TOUPPER ${name} upper)
   string(MAKE_C_IDENTIFIER ${upper} upper)
   set(PTSCOPE_WITH_${upper} AUTO CACHE STRING "Use ${name} for ${purpose}: AUTO, ON or OFF")
@@ -27,7 +27,7 @@ function(ptscope_optional name module purpose)
       set(PTSCOPE_LOADED_LIBRARIES ${PTSCOPE_LOADED_LIBRARIES} ${arg_LOADED} PARENT_SCOPE)
     elseif(arg_LIBRARY)
       set(PTSCOPE_OPTIONAL_LIBRARIES ${PTSCOPE_OPTIONAL_LIBRARIES} ${arg_LIBRARY} PARENT_SCOPE)
-    elseif(NOT arg_UNLINKED)
+    else()
       set(PTSCOPE_OPTIONAL_LIBRARIES ${PTSCOPE_OPTIONAL_LIBRARIES} PkgConfig::${prefix} PARENT_SCOPE)
     endif()
   elseif(wish STREQUAL "AUTO" AND PTSCOPE_PROGRAM)

@@ -20,8 +20,7 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/debian/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
-# dpkg-shlibdeps finds the libraries that are linked, and this script those that are loaded. The
-# tracer is a static executable that needs nothing of Valgrind's at run time.
+# dpkg-shlibdeps finds the libraries that are linked, and this script those that are loaded.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_PTSCOPE_LOADED_LIBRARIES ${PTSCOPE_LOADED_LIBRARIES})
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/packaging/debian/Depends.cmake)

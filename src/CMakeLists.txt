@@ -1,5 +1,8 @@
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS *.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(api|cli)/[^/]*$")
+if(NOT PTSCOPE_HAVE_TRACER)
+  list(FILTER library_sources EXCLUDE REGEX "/src/record/software/")
+endif()
 add_library(ptscope_core STATIC ${library_sources})
 target_link_libraries(ptscope_core PUBLIC ptscope_options ${PTSCOPE_LIBRARIES} ${PTSCOPE_IBERTY}
   ${PTSCOPE_PROGRAM_LIBRARIES} ${PTSCOPE_OPTIONAL_LIBRARIES})

@@ -1,113 +1,141 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "channel.h"
 
-/* Valgrind's copy of the kernel's headers lacks this. */
+#include <linux/futex.h>
+#include <time.h>
+
+#include "log.h"
+
 enum {
-    O_ASYNC = 020000
+    /* How often a waiting thread makes sure that the recorder is still there. */
+    CHECK_PERIOD_MS = 10,
+    QUEUE_POLL_PERIOD_US = 200,
 };
 
-struct tracer_session *session;
-const struct tracer_settings *settings;
+static struct tracer_header *header;
+static struct lock queue_lock;
 
-static struct {
-    int socket;
-    int session;
-    int lifeline; /* -1 for none */
-    int32_t pid;
-} channel;
-
-static void close_lifeline(void)
+void channel_open(struct tracer_header *new_header)
 {
-    if (channel.lifeline >= 0)
-        VG_(close)(channel.lifeline);
-    channel.lifeline = -1;
+    header = new_header;
+    header->is_attached = true;
+    queue_lock = (struct lock){0}; /* in a forked child, a thread that is gone may have held it */
 }
 
-/*
- * Has the kernel kill this process when the pipe hangs up, even if the process is asleep. An open
- * file signals only one owner, so each process opens the pipe anew.
- */
-static void arm_lifeline(void)
+bool channel_is_open(void)
 {
-    if (channel.lifeline < 0)
-        return;
-    char path[32];
-    VG_(sprintf)(path, "/proc/self/fd/%d", channel.lifeline);
-    int fd = VG_(fd_open)(path, VKI_O_RDONLY | VKI_O_NONBLOCK, 0);
-    close_lifeline();
-    if (fd < 0)
-        return;
-    channel.lifeline = VG_(safe_fd)(fd);
-    system_call(__NR_fcntl, channel.lifeline, VKI_F_SETOWN, channel.pid, 0);
-    system_call(__NR_fcntl, channel.lifeline, VKI_F_SETSIG, VKI_SIGKILL, 0);
-    system_call(__NR_fcntl, channel.lifeline, VKI_F_SETFL, O_ASYNC, 0);
+    return !(header->recorder & FUTEX_OWNER_DIED) && !header->has_lost_patience;
 }
 
-static int adopt_descriptor(const char **list)
+static void signal_recorder(void)
 {
-    char *end;
-    int fd = (int)VG_(strtoll10)(*list, &end);
-    *list = end + (*end == ',');
-    return fd < 0 ? fd : VG_(safe_fd)(fd);
+    header->signal++;
+    system_call(SYS_futex, &header->signal, FUTEX_WAKE, 1);
 }
 
-void channel_init(const char *descriptors)
+void channel_wake_recorder(void)
 {
-    channel.socket = adopt_descriptor(&descriptors);
-    channel.session = adopt_descriptor(&descriptors);
-    channel.lifeline = adopt_descriptor(&descriptors);
-    channel.pid = VG_(getpid)();
-    arm_lifeline();
-
-    SysRes mapped = VG_(am_shared_mmap_file_float_valgrind)(
-        sizeof(*session), VKI_PROT_READ | VKI_PROT_WRITE, channel.session, 0);
-    tl_assert(!sr_isError(mapped));
-    session = (struct tracer_session *)program_memory(sr_Res(mapped));
-    settings = &session->settings;
+    if (!header->is_polled)
+        signal_recorder();
 }
 
-void channel_enter_child(void)
+/* All zeros is a wait that has just begun. */
+struct wait {
+    uint32_t progress;
+    uint64_t idle_us;
+};
+
+/* Sleeps unless the word has changed from `seen`. False if there is no use in waiting more. */
+static bool keep_waiting(struct wait *wait, _Atomic uint32_t *word, uint32_t seen, long period_us)
 {
-    channel.pid = VG_(getpid)();
-    arm_lifeline();
+    system_call(SYS_futex, word, FUTEX_WAIT, seen, &(struct timespec){.tv_nsec = period_us * 1000});
+    uint32_t progress = header->progress;
+    wait->idle_us = progress == wait->progress ? wait->idle_us + (uint64_t)period_us : 0;
+    wait->progress = progress;
+    if (process.settings.patience_ms && wait->idle_us / 1000 > process.settings.patience_ms)
+        header->has_lost_patience = true;
+    return channel_is_open();
 }
 
-static void set_descriptor_flags(int flags)
+static bool wait_for_room(uint64_t end)
 {
-    const int descriptors[] = {channel.socket, channel.session, channel.lifeline};
-    for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
-        system_call(__NR_fcntl, descriptors[i], VKI_F_SETFD, flags, 0);
+    struct wait wait = {0};
+    while (end - header->tail > TRACER_QUEUE_SIZE) {
+        signal_recorder();
+        if (!keep_waiting(&wait, &header->progress, header->progress, QUEUE_POLL_PERIOD_US))
+            return false;
+    }
+    return true;
 }
 
-const char *channel_pass_on(void)
+void channel_send(const struct thread *thread, struct tracer_message *message, const void *payload,
+                  size_t size)
 {
-    static char option[64];
-    set_descriptor_flags(0);
-    VG_(sprintf)
-    (option, TRACER_OPTION_DESCRIPTORS "%d,%d,%d", channel.socket, channel.session,
-     channel.lifeline);
-    return option;
+    message->size = (uint32_t)(sizeof(*message) + size);
+    message->slot = thread->index;
+    message->time = read_tsc();
+    uint64_t padded_size = ROUND_UP(message->size, sizeof(uint64_t));
+
+    lock_acquire(&queue_lock);
+    uint64_t head = header->head;
+    uint64_t rest = TRACER_QUEUE_SIZE - head % TRACER_QUEUE_SIZE;
+    uint64_t start = rest < padded_size ? head + rest : head;
+    if (wait_for_room(start + padded_size)) {
+        struct tracer_message *padding = (void *)(header->queue + head % TRACER_QUEUE_SIZE);
+        padding->size = (uint32_t)rest;
+        padding->type = TRACER_PADDING;
+
+        uint8_t *place = header->queue + start % TRACER_QUEUE_SIZE;
+        *(struct tracer_message *)place = *message;
+        memcpy(place + sizeof(*message), payload, size);
+        header->head = start + padded_size;
+    }
+    lock_release(&queue_lock);
+
+    const uint64_t quarter = TRACER_QUEUE_SIZE / 4;
+    if (head / quarter != (start + padded_size) / quarter)
+        channel_wake_recorder();
 }
 
-void channel_withhold(void)
+/* Waits until `is_over` holds, which the recorder brings about and then announces in the slot. */
+static bool wait_in_slot(struct thread *thread, bool (*is_over)(const struct thread *, uint64_t),
+                         uint64_t value)
 {
-    /* A recorder that has finished leaves the pipe's other end in the socket, about to close. */
-    close_lifeline();
-    set_descriptor_flags(VKI_FD_CLOEXEC);
+    struct tracer_slot *slot = &thread->slot;
+    struct wait wait = {0};
+    log_begin_pause(thread);
+    slot->is_waiting = true;
+    signal_recorder();
+    for (uint32_t seen = slot->wakeups; !is_over(thread, value); seen = slot->wakeups) {
+        if (!keep_waiting(&wait, &slot->wakeups, seen, CHECK_PERIOD_MS * 1000L))
+            break;
+    }
+    slot->is_waiting = false;
+    return is_over(thread, value);
 }
 
-void channel_send(struct tracer_message message, const void *payload, size_t size)
+static bool has_reply(const struct thread *thread, uint64_t earlier_replies)
 {
-    message.pid = channel.pid;
-    if (!message.tid)
-        message.tid = VG_(gettid)();
-    struct vki_iovec parts[] = {{&message, sizeof(message)}, {(void *)payload, size}};
-    struct vki_msghdr datagram = {.msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts)};
+    return thread->slot.replies != earlier_replies;
+}
 
-    long result;
-    do
-        result = system_call(__NR_sendmsg, channel.socket, (long)&datagram, VKI_MSG_NOSIGNAL, 0);
-    while (result == -VKI_EINTR);
-    if (result < 0 && !session->finished)
-        system_call(__NR_kill, channel.pid, VKI_SIGKILL, 0, 0);
+const struct tracer_reply *channel_ask(struct thread *thread, struct tracer_message *message,
+                                       const void *payload, size_t size)
+{
+    uint32_t replies = thread->slot.replies;
+    if (!channel_is_open())
+        return NULL;
+    log_begin_pause(thread);
+    message->wants_reply = true;
+    channel_send(thread, message, payload, size);
+    return wait_in_slot(thread, has_reply, replies) ? &thread->slot.reply : NULL;
+}
+
+static bool has_been_read(const struct thread *thread, uint64_t position)
+{
+    return thread->slot.read >= position;
+}
+
+bool channel_wait_for_read(struct thread *thread, uint64_t position)
+{
+    return has_been_read(thread, position) || wait_in_slot(thread, has_been_read, position);
 }

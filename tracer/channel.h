@@ -1,26 +1,30 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The link to the recorder: see record/software/protocol.h. */
+/* The queue of messages to the recorder, and every wait for it. */
 #ifndef PTSCOPE_TRACER_CHANNEL_H
 #define PTSCOPE_TRACER_CHANNEL_H
 
-#include "record/software/protocol.h"
-#include "valgrind_core.h"
+#include "thread.h"
 
-extern struct tracer_session *session;
-extern const struct tracer_settings *settings;
+void channel_open(struct tracer_header *header);
 
-/* Takes the value of TRACER_OPTION_DESCRIPTORS. */
-void channel_init(const char *descriptors);
+/* False once the recorder has let go, has died, or has been waited for too long. */
+bool channel_is_open(void);
 
-void channel_enter_child(void);
+/*
+ * Fills in the message's size and time, and its slot from `thread`. The recorder finds it when it
+ * next looks. If the channel has closed, the message may be dropped.
+ */
+void channel_send(const struct thread *thread, struct tracer_message *message, const void *payload,
+                  size_t size);
 
-/* Leaves the descriptors open for the next tracer, and returns the option that names them. */
-const char *channel_pass_on(void);
+/* Has the recorder look at the queue soon. */
+void channel_wake_recorder(void);
 
-/* Lets them close at the next exec, whose program will not be traced. */
-void channel_withhold(void);
+/* Sends a message, and waits for the reply. NULL if the channel has closed. */
+const struct tracer_reply *channel_ask(struct thread *thread, struct tracer_message *message,
+                                       const void *payload, size_t size);
 
-/* Sets the pid, and the tid where it is 0. */
-void channel_send(struct tracer_message message, const void *payload, size_t size);
+/* Waits until the thread's log has been read up to the position. False if the channel has closed.
+ */
+MUST_USE bool channel_wait_for_read(struct thread *thread, uint64_t position);
 
 #endif

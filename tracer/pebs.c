@@ -1,117 +1,135 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "pebs.h"
 
-#include "channel.h"
-#include "clock.h"
-#include "flow.h"
-#include "ir.h"
+#include "log.h"
 
-/* From the Intel SDM, volume 3, "Block Begin Packet" and "Block Item Packet". */
 enum {
-    BLOCK_REGISTERS = 0x01, /* RFLAGS, RIP, and the general registers in the order of their codes */
-    BLOCK_BASIC = 0x04,     /* the instruction's address, the counters that fired, the time */
-    BLOCK_MEMORY = 0x05,    /* the data's address, then what only hardware knows */
-    BLOCK_XMM = 0x10,       /* two items for each register */
-
-    ITEM_SIZE = 8,
-    REGISTER_COUNT = 16,
-    MOST_PACKETS = 4 + 3 + 1 + (2 + REGISTER_COUNT) + 2 * REGISTER_COUNT,
+    FXSAVE_SIZE = 512,
+    FXSAVE_XMM_OFFSET = 160,
+    XMM_COUNT = 16,
+    XMM_IN_EVENT = 8,
 };
 
-/* The bit that is always set, and the interrupt flag. Valgrind keeps neither. */
-#define USER_MODE_FLAGS 0x202
-
-struct pebs_counters pebs_counters;
-
-struct record {
-    struct packet packets[MOST_PACKETS];
-    size_t count;
-    uint8_t next_item;
-};
-
-static void begin_block(struct record *record, uint8_t type)
+static bool counts(const struct tracer_instruction *instruction, uint32_t counter)
 {
-    record->packets[record->count++] =
-        (struct packet){.type = PACKET_BBP, .bbp = {.type = type, .item_size = ITEM_SIZE}};
-    record->next_item = 0;
+    return instruction->counted >> process.settings.counters[counter].event & 1;
 }
 
-static void add_item(struct record *record, uint64_t value)
+static bool counts_accesses(uint32_t counter)
 {
-    record->packets[record->count++] = (struct packet){
-        .type = PACKET_BIP, .bip = {.value = value, .id = record->next_item++, .size = ITEM_SIZE}};
+    return process.settings.counters[counter].event >= TRACER_COUNT_LOADS;
 }
 
-/* `offset` is into the processor's state. */
-static void add_register(struct record *record, const VexGuestAMD64State *state, size_t offset)
+/* A string instruction runs only until the first counter of accesses overflows. */
+static void limit_iterations(struct thread *thread, const struct accesses *accesses)
 {
-    uint64_t value;
-    __builtin_memcpy(&value, (const uint8_t *)state + offset, sizeof(value));
-    add_item(record, value);
+    struct counted_step *step = &thread->counted_step;
+    step->is_string = true;
+    step->repeats_while_equal = accesses->repeats_while_equal;
+    step->repeats_while_unequal = accesses->repeats_while_unequal;
+    step->iterations = REGISTER(thread, RCX);
+    for (uint32_t i = 0; i < process.settings.counter_count; i++) {
+        if (counts_accesses(i) && counts(step->block->instructions, i))
+            step->iterations = MIN(step->iterations, (uint64_t)thread->counts_left[i]);
+    }
+    step->withheld_iterations = REGISTER(thread, RCX) - step->iterations;
+    REGISTER(thread, RCX) = step->iterations;
+
+    uint64_t distance = (step->iterations - 1) * accesses->size;
+    distance = thread->context.flags & FLAG_DIRECTION ? -distance : distance;
+    step->load += distance;
+    step->store += distance;
+}
+
+void pebs_begin_step(struct thread *thread, const struct block *block)
+{
+    const struct tracer_instruction *instruction = block->instructions;
+    struct accesses accesses = {0};
+    if (instruction->counted >> TRACER_COUNT_LOADS) {
+        lock_acquire(&process.lock);
+        accesses = decode_accesses(&thread->context, instruction->size);
+        lock_release(&process.lock);
+    }
+    thread->counted_step =
+        (struct counted_step){.block = block, .load = accesses.load, .store = accesses.store};
+    if (accesses.is_repeated)
+        limit_iterations(thread, &accesses);
+}
+
+static void log_vectors(struct thread *thread)
+{
+    _Alignas(16) uint64_t state[FXSAVE_SIZE / sizeof(uint64_t)];
+    __asm__ volatile("fxsave64 %0" : "=m"(state));
+    for (size_t first = 0; first < XMM_COUNT; first += XMM_IN_EVENT) {
+        log_event(thread, TRACER_EVENT_VECTORS, (unsigned)first,
+                  state + FXSAVE_XMM_OFFSET / sizeof(*state) + 2 * first, 2 * (size_t)XMM_IN_EVENT);
+    }
 }
 
 /* As in the processor, the registers are those after the instruction. */
-static void pebs_record(UWord index, Addr ip, Addr next_ip, Addr data,
-                        const VexGuestAMD64State *state)
+static void log_sample(struct thread *thread, uint32_t index)
 {
-    const struct tracer_counter *counter = &settings->counters[index];
-    pebs_counters.left[index] = counter->period;
-    if (session->counter_is_disabled[index])
-        return;
-
-    struct record record;
-    record.count = 0;
-    begin_block(&record, BLOCK_BASIC);
-    add_item(&record, ip);
-    add_item(&record, 1ULL << index);
-    add_item(&record, clock_now());
-    if (counter->saves_address) {
-        begin_block(&record, BLOCK_MEMORY);
-        add_item(&record, data);
-    }
+    const struct tracer_counter *counter = &process.settings.counters[index];
+    const struct counted_step *step = &thread->counted_step;
+    log_begin_pause(thread);
     if (counter->saves_registers) {
-        begin_block(&record, BLOCK_REGISTERS);
-        add_item(&record, LibVEX_GuestAMD64_get_rflags(state) | USER_MODE_FLAGS);
-        add_item(&record, next_ip);
-        for (size_t i = 0; i < REGISTER_COUNT; i++)
-            add_register(&record, state, offsetof(VexGuestAMD64State, guest_RAX) + i * ITEM_SIZE);
+        log_event(thread, TRACER_EVENT_REGISTERS, 0, thread->context.registers,
+                  sizeof(thread->context) / sizeof(uint64_t));
     }
-    if (counter->saves_xmm) {
-        begin_block(&record, BLOCK_XMM);
-        for (size_t i = 0; i < REGISTER_COUNT; i++) {
-            size_t offset = offsetof(VexGuestAMD64State, guest_YMM0) + i * sizeof(U256);
-            add_register(&record, state, offset);
-            add_register(&record, state, offset + ITEM_SIZE);
-        }
-    }
-    flow_add_record(record.packets, record.count, next_ip);
+    if (counter->saves_xmm)
+        log_vectors(thread);
+    uint64_t data = counter->event == TRACER_COUNT_LOADS    ? step->load
+                    : counter->event == TRACER_COUNT_STORES ? step->store
+                                                            : 0;
+    uint64_t values[] = {log_now(thread), step->block->described.address, thread->context.ip, data};
+    log_event(thread, TRACER_EVENT_SAMPLE, index, values, ARRAY_SIZE(values));
 }
 
-struct pebs_counters pebs_new_counters(void)
+static void count_step(struct thread *thread, bool has_retired)
 {
-    struct pebs_counters counters = {0};
-    for (size_t i = 0; i < settings->counter_count; i++)
-        counters.left[i] = settings->counters[i].period;
-    return counters;
-}
-
-void pebs_instrument(IRSB *block, const struct occurrence occurrences[TRACER_EVENT_COUNT],
-                     IRExpr *condition, Addr ip, IRExpr *next_ip)
-{
-    for (size_t i = 0; i < settings->counter_count; i++) {
-        const struct occurrence *event = &occurrences[settings->counters[i].event];
-        if (!event->is_possible)
+    struct counted_step *step = &thread->counted_step;
+    uint64_t accesses = step->is_string ? step->iterations - REGISTER(thread, RCX) : 1;
+    REGISTER(thread, RCX) += step->withheld_iterations;
+    for (uint32_t i = 0; i < process.settings.counter_count; i++) {
+        if (!counts(step->block->instructions, i))
             continue;
-        IRExpr *count = ir_binary(block, Iop_And64, ir_widen(block, condition),
-                                  ir_widen(block, event->condition));
-        IRExpr *left = ir_decrease(block, &pebs_counters.left[i], count);
-        IRDirty *call = ir_call(
-            block, ir_binary(block, Iop_CmpEQ64, left, ir_constant(0)), pebs_record,
-            mkIRExprVec_5(ir_constant(i), ir_constant(ip), next_ip,
-                          event->address ? event->address : ir_constant(0), IRExpr_GSPTR()));
-        call->nFxState = 1;
-        VG_(memset)(call->fxState, 0, sizeof(call->fxState));
-        call->fxState[0].fx = Ifx_Read;
-        call->fxState[0].size = sizeof(VexGuestAMD64State);
+        thread->counts_left[i] -= counts_accesses(i) ? (int64_t)accesses : has_retired;
+        if (thread->counts_left[i] > 0)
+            continue;
+        thread->counts_left[i] = (int64_t)process.settings.counters[i].period;
+        log_sample(thread, i);
+    }
+    *step = (struct counted_step){0};
+}
+
+bool pebs_repeats_step(struct thread *thread)
+{
+    const struct counted_step *step = &thread->counted_step;
+    bool is_equal = thread->context.flags & FLAG_ZERO;
+    if (!step->withheld_iterations ||
+        (is_equal ? step->repeats_while_unequal : step->repeats_while_equal))
+        return false;
+    thread->context.ip = step->block->described.address;
+    count_step(thread, false);
+    return true;
+}
+
+void pebs_finish_step(struct thread *thread)
+{
+    if (thread->counted_step.block)
+        count_step(thread, true);
+}
+
+void pebs_cancel_step(struct thread *thread)
+{
+    REGISTER(thread, RCX) += thread->counted_step.withheld_iterations;
+    thread->counted_step = (struct counted_step){0};
+}
+
+void pebs_undo(struct thread *thread, const struct block *block, uint32_t retired)
+{
+    pebs_cancel_step(thread);
+    for (uint32_t i = 0; i < process.settings.counter_count && !block->is_alone; i++) {
+        for (uint32_t undone = retired; undone < block->described.count; undone++)
+            thread->counts_left[i] += counts(&block->instructions[undone], i);
     }
 }

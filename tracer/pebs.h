@@ -1,30 +1,25 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Emulates PEBS via PT: counts events as instructions retire, and records every Nth. */
+/*
+ * Emulated PEBS. A block's guard takes all of its events from the counters at once. If one of them
+ * would overflow, the thread runs the block's first instruction alone instead, as a counted step,
+ * and the tracer counts it and logs any sample that is due.
+ */
 #ifndef PTSCOPE_TRACER_PEBS_H
 #define PTSCOPE_TRACER_PEBS_H
 
-#include "record/software/protocol.h"
-#include "valgrind_core.h"
+#include "cache.h"
 
-/* The events until each counter's next record. */
-struct pebs_counters {
-    uint64_t left[TRACER_MAX_COUNTERS];
-};
+/* The thread is about to run the block, which is of one instruction. */
+void pebs_begin_step(struct thread *thread, const struct block *block);
 
-/* The running thread's. */
-extern struct pebs_counters pebs_counters;
+/*
+ * These do nothing unless a step is under way. The first is for a string instruction that has run
+ * only up to an overflow: it returns true, with the context at the instruction again.
+ */
+bool pebs_repeats_step(struct thread *thread);
+void pebs_finish_step(struct thread *thread);
+void pebs_cancel_step(struct thread *thread);
 
-struct pebs_counters pebs_new_counters(void);
-
-/* Whether an instruction causes one kind of event. */
-struct occurrence {
-    bool is_possible;
-    IRExpr *condition; /* NULL for always */
-    IRExpr *address;   /* of the data; NULL for none */
-};
-
-/* Adds the counting of an instruction's events, where it ends and goes to `next_ip`. */
-void pebs_instrument(IRSB *block, const struct occurrence occurrences[TRACER_EVENT_COUNT],
-                     IRExpr *condition, Addr ip, IRExpr *next_ip);
+/* The block was left after so many instructions, so the rest must not count. */
+void pebs_undo(struct thread *thread, const struct block *block, uint32_t retired);
 
 #endif

@@ -1,55 +1,184 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "system_calls.h"
 
-/* Valgrind's copy of the kernel's headers lacks this. */
+#include <asm/prctl.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+#include "actions.h"
+#include "channel.h"
+#include "dispatch.h"
+#include "leave.h"
+#include "log.h"
+#include "mappings.h"
+#include "signals.h"
+#include "tasks.h"
+
 enum {
-    ERROR_TIMED_OUT = 110
+    INSTRUCTION_SIZE = 2,
+    OPCODE_INT = 0xcd,
+    ENABLE_SHADOW_STACK = 0x5001, /* ARCH_SHSTK_ENABLE, of Linux 6.6 */
+    NAME_SIZE = 16,
+    NO_SYSTEM_CALL = -1,
 };
 
-bool system_call_is_brief(unsigned number)
+/* The call's own time is the program's, so it must be part of no pause. */
+long system_call_make(struct thread *thread)
 {
-    switch (number) {
-    case __NR_brk:
-    case __NR_clock_gettime:
-    case __NR_fstat:
-    case __NR_getpid:
-    case __NR_getrusage:
-    case __NR_gettid:
-    case __NR_gettimeofday:
-    case __NR_lseek:
-    case __NR_madvise:
-    case __NR_mmap:
-    case __NR_mprotect:
-    case __NR_munmap:
-    case __NR_newfstatat:
-    case __NR_pread64:
-    case __NR_rt_sigaction:
-    case __NR_rt_sigprocmask:
-    case __NR_statx:
-    case __NR_time:
-        return true;
+    if (thread->pause_start)
+        log_now(thread);
+    long result = system_call((long)REGISTER(thread, RAX), REGISTER(thread, RDI),
+                              REGISTER(thread, RSI), REGISTER(thread, RDX), REGISTER(thread, R10),
+                              REGISTER(thread, R8), REGISTER(thread, R9));
+    thread->entry_time = read_tsc();
+    return result;
+}
+
+void system_call_rewind(struct thread *thread)
+{
+    int64_t result = (int64_t)REGISTER(thread, RAX);
+    thread->restart = 0;
+    if (thread->system_call == NO_SYSTEM_CALL || !tracer_is_restart(result))
+        return;
+    thread->restart = result;
+    thread->context.ip -= INSTRUCTION_SIZE;
+    REGISTER(thread, RAX) =
+        result == -TRACER_RESTART_BY_BLOCK ? SYS_restart_syscall : (uint64_t)thread->system_call;
+}
+
+/* Once anything else has been logged, the call can only look like one that was restarted. */
+void system_call_withdraw(struct thread *thread)
+{
+    const struct edge *edge = thread->unmade_call;
+    thread->unmade_call = NULL;
+    if (edge && log_position(thread) == thread->unmade_call_position)
+        dispatch_stop_at_branch(thread, edge->block);
+}
+
+void system_call_end(struct thread *thread)
+{
+    thread->unmade_call = NULL;
+    thread->context.ip += INSTRUCTION_SIZE;
+    if (thread->system_call != NO_SYSTEM_CALL) {
+        REGISTER(thread, RCX) = thread->context.ip;
+        REGISTER(thread, R11) = thread->context.flags;
+    }
+    if (thread->system_call == SYS_execve || thread->system_call == SYS_execveat)
+        task_fail_exec(thread);
+    /* The recorder ends a wait with such a result when it wants the thread to leave. */
+    system_call_rewind(thread);
+}
+
+/* What the call would do that the tracer cannot live with. */
+static enum software_obstacle find_obstacle(const struct thread *thread)
+{
+    uint64_t operation = (uint32_t)REGISTER(thread, RDI), argument = REGISTER(thread, RSI);
+    switch (thread->system_call) {
+    case SYS_arch_prctl:
+        return operation == ENABLE_SHADOW_STACK                       ? OBSTACLE_SHADOW_STACK
+               : operation == ARCH_SET_GS || operation == ARCH_GET_GS ? OBSTACLE_GS
+                                                                      : OBSTACLE_NONE;
+    case SYS_prctl:
+        if (operation == PR_SET_TSC && argument == PR_TSC_SIGSEGV)
+            return OBSTACLE_NO_TSC;
+        /* Without a filter, as here and below, a program is only asking what the kernel has. */
+        return operation == PR_SET_SECCOMP &&
+                       (argument == SECCOMP_MODE_STRICT || REGISTER(thread, RDX))
+                   ? OBSTACLE_SECCOMP
+                   : OBSTACLE_NONE;
+    case SYS_seccomp:
+        return (operation == SECCOMP_SET_MODE_STRICT && !argument) ||
+                       (operation == SECCOMP_SET_MODE_FILTER && REGISTER(thread, RDX))
+                   ? OBSTACLE_SECCOMP
+                   : OBSTACLE_NONE;
+    case SYS_rt_sigreturn: {
+        const ucontext_t *frame = pointer_to(REGISTER(thread, RSP));
+        return memory_is_readable((uint64_t)frame, offsetof(ucontext_t, uc_sigmask)) &&
+                       (frame->uc_mcontext.gregs[REG_EFL] & FLAG_TRAP)
+                   ? OBSTACLE_SINGLE_STEP
+                   : OBSTACLE_NONE;
+    }
     default:
-        return false;
+        return OBSTACLE_NONE;
     }
 }
 
-bool system_call_was_timed(unsigned number, SysRes result)
+static long rename_thread(struct thread *thread)
 {
-    switch (number) {
-    case __NR_clock_nanosleep:
-    case __NR_nanosleep:
-        return true;
-    case __NR_epoll_pwait:
-    case __NR_epoll_wait:
-    case __NR_poll:
-    case __NR_ppoll:
-    case __NR_pselect6:
-    case __NR_select:
-        return !sr_isError(result) && sr_Res(result) == 0;
-    case __NR_rt_sigtimedwait:
-    case __NR_semtimedop:
-        return sr_isError(result) && sr_Err(result) == VKI_EAGAIN;
+    char name[NAME_SIZE] = "";
+    long result = system_call_make(thread);
+    if (!result && !system_call(SYS_prctl, PR_GET_NAME, name))
+        channel_send(thread, &(struct tracer_message){.type = TRACER_RENAME}, name, sizeof(name));
+    return result;
+}
+
+static _Noreturn void finish(struct thread *thread, long result)
+{
+    REGISTER(thread, RAX) = (uint64_t)result;
+    system_call_end(thread);
+    dispatch_continue(thread);
+}
+
+/* Returns if the call is to be made from the stub. */
+static void intercept(struct thread *thread)
+{
+    switch (thread->system_call) {
+    case SYS_mmap:
+        finish(thread, mappings_map(thread));
+    case SYS_munmap:
+        finish(thread, mappings_unmap(thread));
+    case SYS_mremap:
+        finish(thread, mappings_remap(thread));
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+        finish(thread, mappings_protect(thread));
+    case SYS_rt_sigaction:
+        finish(thread, actions_change(thread));
+    case SYS_fork:
+    case SYS_vfork:
+    case SYS_clone:
+    case SYS_clone3:
+        finish(thread, task_clone(thread));
+    case SYS_exit:
+        task_exit(thread);
+    case SYS_exit_group:
+        log_mark(thread, SOFTWARE_MARK_EXIT, (uint8_t)REGISTER(thread, RDI));
+        channel_send(thread, &(struct tracer_message){.type = TRACER_END_ALL}, NULL, 0);
+        break;
+    case SYS_execve:
+    case SYS_execveat:
+        task_prepare_exec(thread);
+        break;
+    case SYS_rt_sigreturn:
+        if (memory_is_readable(REGISTER(thread, RSP), offsetof(ucontext_t, uc_sigmask)))
+            signals_return(thread, pointer_to(REGISTER(thread, RSP)));
+        break;
+    case SYS_prctl:
+        if ((int)REGISTER(thread, RDI) == PR_SET_NAME)
+            finish(thread, rename_thread(thread));
+        break;
     default:
-        return sr_isError(result) && sr_Err(result) == ERROR_TIMED_OUT;
+        break;
     }
+}
+
+void system_call_begin(struct thread *thread, const struct edge *edge)
+{
+    /* The 32-bit interface has other numbers, and no 64-bit program manages itself through it. */
+    bool is_old = *(const uint8_t *)pointer_to(thread->context.ip) == OPCODE_INT;
+    thread->system_call = is_old ? NO_SYSTEM_CALL : (int32_t)REGISTER(thread, RAX);
+    if (thread->system_call == SYS_exit)
+        signals_hold(thread); /* one that was deferred now would be lost with the thread */
+
+    enum software_obstacle obstacle = find_obstacle(thread);
+    if (obstacle || thread->has_deferred_signal || leave_is_due(thread)) {
+        dispatch_stop_inside(thread, edge->block, edge->block->described.count - 1U);
+        if (obstacle)
+            leave_with_all(thread, obstacle);
+        dispatch_continue(thread);
+    }
+    dispatch_enter_kernel(thread, edge);
+    thread->unmade_call_position = log_position(thread);
+    intercept(thread);
+    thread->unmade_call = edge;
+    dispatch_resume(thread, is_old ? stub_old_system_call : stub_system_call);
 }

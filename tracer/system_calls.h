@@ -1,17 +1,26 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the tracer needs to know of particular system calls. */
+/*
+ * The program's system calls. Most are made from a stub, with the program's own registers and
+ * stack, so that waits and signals are as they would be. Those that change what the tracer must
+ * know are made from its C code.
+ */
 #ifndef PTSCOPE_TRACER_SYSTEM_CALLS_H
 #define PTSCOPE_TRACER_SYSTEM_CALLS_H
 
-#include "valgrind_core.h"
+#include "cache.h"
 
-/*
- * Whether the call is a common one that neither waits for nor wakes another process. Before any
- * other, the trace so far goes to the recorder, for a snapshot or a SIGKILL to find it there.
- */
-bool system_call_is_brief(unsigned number);
+/* The context is at the instruction, which ends the edge's block. */
+_Noreturn void system_call_begin(struct thread *thread, const struct edge *edge);
 
-/* Whether the call was ended by a timer, rather than by what it was waiting for. */
-bool system_call_was_timed(unsigned number, SysRes result);
+/* A signal has come just before the stub could make it, so take it out of the log. */
+void system_call_withdraw(struct thread *thread);
+
+/* It has returned, with its result in the context, which is still at the instruction. */
+void system_call_end(struct thread *thread);
+
+/* Makes the system call in the context, from the C code. */
+long system_call_make(struct thread *thread);
+
+/* Sets the context, which is after a system call, back to make it again if the kernel meant to. */
+void system_call_rewind(struct thread *thread);
 
 #endif

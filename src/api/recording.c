@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/mapping_guard.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 
 static void discard_note(void *context, const char *message)
 {

@@ -38,6 +38,8 @@ const char record_help[] =
     "  -S, --snapshot[=e][BYTES] keep the last trace only; save it on SIGUSR2, with e at exit too\n"
     "      --snapshot-at FUNCTION[@FILE]\n"
     "                            save it whenever FUNCTION is reached\n"
+    "      --longer-than TIME    only after a call of FUNCTION that took so long, as in 2ms\n"
+    "      --max-snapshots N     end the recording after so many\n"
     "      --control fd:CTL[,ACK] | fifo:CTL[,ACK]\n"
     "                            obey enable, disable, snapshot, stop and ping\n"
     "  -D, --delay MS            start late; -1 waits for enable\n"
@@ -64,6 +66,8 @@ enum {
     OPTION_DRY_RUN,
     OPTION_FILTER,
     OPTION_KCORE,
+    OPTION_LONGER_THAN,
+    OPTION_MAX_SNAPSHOTS,
     OPTION_NO_PERIOD,
     OPTION_NO_SWITCH_EVENTS,
     OPTION_NO_TIMESTAMP,
@@ -108,6 +112,8 @@ const struct option record_long_options[] = {
     {"freq", required_argument, NULL, 'F'},
     {"intr-regs", optional_argument, NULL, 'I'},
     {"kcore", no_argument, NULL, OPTION_KCORE},
+    {"longer-than", required_argument, NULL, OPTION_LONGER_THAN},
+    {"max-snapshots", required_argument, NULL, OPTION_MAX_SNAPSHOTS},
     {"mmap-pages", required_argument, NULL, 'm'},
     {"no-buildid", no_argument, NULL, 'B'},
     {"no-buildid-cache", no_argument, NULL, 'N'},
@@ -318,7 +324,7 @@ static const char **string_of(int option, struct record_options *options)
     case OPTION_CONTROL:
         return &options->control.channel;
     case OPTION_SNAPSHOT_AT:
-        return &options->snapshot_at;
+        return &options->snapshot.function;
     default:
         return NULL;
     }
@@ -351,6 +357,12 @@ static struct error *apply(int option, const char *value, struct record_argument
         return parse_pages(value, options);
     case 'S':
         return parse_snapshot(value, &options->snapshot);
+    case OPTION_LONGER_THAN:
+        TRY(cli_parse_duration("--longer-than", value, &options->snapshot.longer_than));
+        options->snapshot.longer_than = MAX(options->snapshot.longer_than, 1);
+        return NULL;
+    case OPTION_MAX_SNAPSHOTS:
+        return cli_parse_number("--max-snapshots", value, 1, INT64_MAX, &options->snapshot.most);
     case 'D':
         return parse_delay(value, &options->control);
     case 'z':
@@ -375,6 +387,10 @@ static struct error *check_combination(const struct record_options *options)
     const struct output_options *output = &options->output;
     if (options->sampling.all_user && options->sampling.all_kernel)
         return error_create("--all-user and --all-kernel cannot go together");
+    if (options->snapshot.longer_than && !options->snapshot.function)
+        return error_create("--longer-than needs --snapshot-at, to name the function");
+    if (options->snapshot.most && !options->snapshot.enabled)
+        return error_create("--max-snapshots needs --snapshot or --snapshot-at");
     if (!*output->path)
         return error_create("-o needs a file's name");
     if (strcmp(output->path, "-") != 0)
@@ -399,6 +415,6 @@ struct error *record_arguments_parse(int argc, char **argv, struct record_argume
          (option = getopt_long(argc, argv, record_short_options, record_long_options, NULL)) != -1;)
         TRY(apply(option, optarg, command));
     options->command = optind < argc ? argv + optind : NULL;
-    options->snapshot.enabled |= options->snapshot_at != NULL;
+    options->snapshot.enabled |= options->snapshot.function != NULL;
     return check_combination(options);
 }

@@ -27,6 +27,7 @@ static const struct pmu_file pt_files[] = {
     {PMU_CAPS, "num_address_ranges", "8"},
     {PMU_CAPS, "psb_cyc", "1"},
     {PMU_CAPS, "psb_periods", "ffff"},
+    {PMU_CAPS, "ptwrite", "1"},
     {PMU_CAPS, "topa_multiple_entries", "1"},
 };
 

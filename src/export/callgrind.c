@@ -7,7 +7,7 @@
 #include "analysis/profile/aggregates.h"
 #include "base/order.h"
 #include "export/formats.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 #include "render/answers.h"
 
 /* What Callgrind writes for a file that it does not know. */

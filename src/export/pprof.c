@@ -7,7 +7,7 @@
 
 #if HAVE_NANOPB
 #include "image/binary.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 #include "render/answers.h"
 
 enum {

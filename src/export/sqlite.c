@@ -9,7 +9,7 @@
 #include "analysis/tree/call_tree.h"
 #include "export/incidents.h"
 #include "image/binary.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 #include "render/answers.h"
 
 struct open_call {

@@ -1,7 +1,7 @@
 #include "export/timeline.h"
 #include "analysis/tree/call_tree.h"
 #include "export/incidents.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 #include "render/answers.h"
 
 static const char counted_time_note[] =

@@ -8,9 +8,9 @@
  * asked, it covers only the file's end, and each decoder searches the rest just ahead of itself.
  */
 #include "packet/packet.h"
-#include "perfdata/modelled.h"
 #include "perfdata/pt_info.h"
 #include "perfdata/reader.h"
+#include "perfdata/software.h"
 #include "perfdata/zeros.h"
 
 enum {
@@ -45,7 +45,7 @@ static void choose_rules(struct divider *divider)
     error_destroy(pt_info_parse(record, &info));
     divider->is_snapshot = info.snapshot;
     /* The kernel pads up to a sector at the end of a page. The software source never pads. */
-    divider->least_hole = recording_time_is_modelled(file) ? LOST_SECTOR_SIZE : LOST_PAGE_SIZE;
+    divider->least_hole = recording_is_from_software(file) ? LOST_SECTOR_SIZE : LOST_PAGE_SIZE;
 }
 
 static int compare_offsets(const void *first, const void *second)

@@ -298,6 +298,16 @@ static void note_time(struct binaries *binaries, const struct perf_record *recor
     }
 }
 
+/*
+ * perf looks only in the cache for a vDSO that its table of build ids names, and otherwise uses its
+ * own. So the id of one that is not cached goes into its records, if they are ours to shape.
+ */
+static bool has_id_in_records(const struct binaries *binaries, const struct recorded_file *file)
+{
+    return file->kind == KIND_VDSO && !file->cache &&
+           binaries->request->source == RECORD_SOURCE_SOFTWARE;
+}
+
 struct error *binaries_note(struct binaries *binaries, const struct perf_record *record,
                             uint8_t *bytes)
 {
@@ -319,7 +329,9 @@ struct error *binaries_note(struct binaries *binaries, const struct perf_record 
         return NULL;
 
     TRY(find_version(binaries, map.path, &map, &file));
-    if (file->version.number && map.identity.inode && (file->kind == KIND_ELF || file->follows_elf))
+    bool is_later_version =
+        file->version.number && map.identity.inode && (file->kind == KIND_ELF || file->follows_elf);
+    if (is_later_version || has_id_in_records(binaries, file))
         mmap_record_set_version(bytes, file->version.number, &file->version.build_id);
     return NULL;
 }
@@ -363,7 +375,7 @@ struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *
         if (!file->is_dated)
             version->valid_from = time_of_last_write(binaries, file);
         file->is_dated = true;
-        if (entry.id.size && version->number == 0)
+        if (entry.id.size && version->number == 0 && !has_id_in_records(binaries, file))
             TRY(perf_writer_add_build_id(writer, &entry));
     }
     for (; binaries->versions_written < binaries->files.count; binaries->versions_written++) {

@@ -16,15 +16,11 @@ static struct error *needs_hardware(const char *option, const char *reason)
 struct error *emulation_check_options(const struct record_options *options)
 {
     const struct sampling *sampling = &options->sampling;
-    if (options->processes || options->threads)
-        return needs_hardware(options->processes ? "-p" : "-t", "cannot attach to running code");
     if (options->all_cpus || options->cpus)
-        return needs_hardware(options->cpus ? "-C" : "-a", "traces one command, not CPUs");
+        return needs_hardware(options->cpus ? "-C" : "-a", "traces processes, not CPUs");
     if (options->output.kcore || sampling->all_kernel)
         return needs_hardware(options->output.kcore ? "--kcore" : "--all-kernel",
                               "cannot see the kernel");
-    if (options->switch_events == CHOICE_YES)
-        return needs_hardware("--switch-events", "cannot see context switches");
     if (options->aux_sample_size)
         return needs_hardware("--aux-sample", "cannot put trace into the kernel's samples");
     if (sampling->fields & PERF_SAMPLE_CPU)

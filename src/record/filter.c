@@ -214,7 +214,9 @@ static struct error *find_point(const char *text, struct record_request *request
     TRY(take_range(&text, "", &request->list.strings, &syntax));
     if (*text || syntax.end.symbol || syntax.end.number)
         return error_create("expected FUNCTION or FUNCTION@FILE");
-    return locate(&syntax, false, request, &request->snapshot.at);
+    struct code_range point;
+    TRY(locate(&syntax, false, request, &point));
+    return vec_push(&request->snapshot.points, point) ? NULL : error_no_memory();
 }
 
 struct error *snapshot_point_find(const char *text, struct record_request *request)

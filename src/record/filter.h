@@ -18,7 +18,7 @@ bool is_address_filter(const char *text);
 /* Adds filters, which commas or spaces separate, to the request and to its PT event. */
 MUST_USE struct error *address_filters_add(const char *text, struct record_request *request);
 
-/* Sets `snapshot.at` from "place [@ FILE]". */
+/* Sets `snapshot.points` from "place [@ FILE]". */
 MUST_USE struct error *snapshot_point_find(const char *text, struct record_request *request);
 
 #endif

@@ -36,7 +36,6 @@ struct record_options {
     uint64_t data_pages;
     uint64_t aux_pages;
     struct snapshot_options snapshot;
-    const char *snapshot_at;
     struct output_options output;
     struct control_options control;
     bool dry_run; /* assume a current kernel in place of probing it */

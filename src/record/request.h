@@ -22,7 +22,7 @@ enum record_source {
     RECORD_SOURCE_SOFTWARE,
 };
 
-/* The software source is only ever asked for its command, per thread. */
+/* The software source is never asked for CPUs, and has a buffer for each thread. */
 struct record_target {
     enum {
         TARGET_COMMAND,
@@ -53,8 +53,11 @@ struct address_filter {
 struct snapshot_options {
     bool enabled; /* keep the trace in a ring, and save it on demand */
     bool at_exit;
-    uint64_t size;        /* the most bytes to save from each ring */
-    struct code_range at; /* a snapshot each time its start is reached; none if `path` is NULL */
+    uint64_t size;                 /* the most bytes to save from each ring */
+    uint64_t most;                 /* the recording ends after so many; 0 for no limit */
+    const char *function;          /* the value of --snapshot-at, or NULL */
+    VEC(struct code_range) points; /* its entries: a snapshot each time that one is reached */
+    uint64_t longer_than;          /* unless 0: only after a call of so many nanoseconds */
 };
 
 struct output_options {
@@ -90,6 +93,7 @@ struct record_request {
     VEC(struct address_filter) filters;
     const char *filter_text; /* as the kernel and AUXTRACE_INFO take them; NULL if there are none */
     struct snapshot_options snapshot;
+    bool needs_switches; /* --switch-events, and not only the default */
 
     struct output_options output;
     struct control_options control;

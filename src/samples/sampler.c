@@ -211,7 +211,9 @@ static void sample_span(struct sampling *sampling, const struct batch *batch,
 
     uint64_t time = setup->is_timed ? ticks_to_time(&setup->conversion, mark->time) : 0;
     if (!sampling->origin || context != sampling->context) {
+        /* A thread's own stream has no CPU, but a switch record may have put it on one. */
         int32_t cpu = setup->recording->streams[sampling->stream].cpu;
+        cpu = cpu < 0 ? context->thread.cpu : cpu;
         sampling->context = context;
         if (!sampling_move_to(sampling,
                               (struct origin){time, cpu, context->thread, context->kernel}))

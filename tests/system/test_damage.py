@@ -296,7 +296,7 @@ end:    mov eax, 60
 
     def test_a_killed_recording_keeps_its_features(self):
         self.path.write_bytes(killed(self.whole, self.psbs[5]))
-        self.assertIn(b"modelled", self.ptscope("script", "--header-only").stdout)
+        self.assertIn(b"software source", self.ptscope("script", "--header-only").stdout)
         self.assertIn(b"psb_period", self.ptscope("evlist").stdout)
         self.assertIn(b"/walk", self.ptscope("buildid-list").stdout)
 

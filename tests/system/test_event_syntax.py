@@ -240,8 +240,8 @@ class Options(DryRunCase):
     def test_what_the_software_source_cannot_do(self):
         self.use_pmus()
         for options, *phrases in [
-                ("-e intel_pt//", "cannot see the kernel"), ("-p 1", "attach"),
-                ("-e intel_pt/ptw/u", "software source"), ("-a", "-a needs"),
+                ("-e intel_pt//", "cannot see the kernel"),
+                ("-e intel_pt/pwr_evt/u", "software source"), ("-a", "-a needs"),
                 ("-e intel_pt//u,cpu-clock:u", "another clock"),
                 ("-e {intel_pt//u,cache-misses/aux-output/upp}", "cannot know"),
                 ("-e {intel_pt//u,branches/aux-output/pp}", "cannot see the kernel"),
@@ -266,4 +266,4 @@ class Options(DryRunCase):
 
         self.use_pmus()
         self.assertRegex(self.ptscope("list", "intel_pt", env=self.trees).stdout.decode(),
-                         r"(?s)software source.*ptw +unsupported")
+                         r"(?s)software source.*pwr_evt +unsupported")

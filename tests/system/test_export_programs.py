@@ -193,20 +193,3 @@ class Programs(exports.ExportCase, TracingCase):
         for column in "calls", "self_instructions":
             rows = self.execute(shell, "sqlite", f"SELECT {column}, function FROM functions_view")
             self.assertEqual(+numbers(rows.stdout, r"^(\d+)\|(.*)"), self.profile(column))
-
-    @unless_sanitized
-    def test_modelled_time_is_labelled(self):
-        self.trace("covered")
-        note = "modelled, not measured"
-        for timeline in (exports.read_perfetto(self.export("perfetto")),
-                         exports.read_chrome(self.export("chrome"))):
-            self.assertIn(note, timeline.note)
-            self.assertEqual(timeline.counters, [])
-        self.assertIn(note, self.export("callgrind").decode())
-        values, comments = exports.read_pprof(self.export("pprof"))
-        self.assertEqual(exports.by_leaf(values["modelled_time"]), self.profile("self_time_ns"))
-        self.assertIn(note, comments[0])
-        self.export("sqlite")
-        self.assertIn(("time", "modelled"), self.query("SELECT * FROM about"))
-        done = self.ptscope("export", "--format", "folded", "--weight", "time")
-        self.assertIn(b"modelled", done.stderr)

@@ -1,4 +1,4 @@
-"""A recording survives SIGKILL and a full disk, from either source. No tracer survives them."""
+"""A recording survives SIGKILL and a full disk, from either source. So does the command."""
 
 import os
 import resource
@@ -34,16 +34,18 @@ class SoftwareSource(Checks, TracingCase):
             lambda: b"phase_a" in self.ptscope("script", "--itrace=c", status=None).stdout,
             "the trace is in the file")
         recorder.kill()
-        self.wait_until(lambda: not is_alive(pid), "the sleeping child has died")
-        recorder.communicate(timeout=60)  # its pipes close with the last tracer
+        recorder.wait()
+        self.assertTrue(is_alive(pid))
+        os.kill(pid, signal.SIGTERM)
+        recorder.communicate(timeout=60)  # its pipes close once the shell has run on to its end
         self.assertIn(b"phase_a", self.read_unfinished("--itrace=ce", "-F", "tid,addr,ip,sym"))
         self.assertIn(bytes(PHASES), self.ptscope("buildid-list").stdout)
 
     def test_a_full_disk(self):
-        script = "sleep 600 & echo $!; while :; do :; done"
+        script = "n=0; while [ $n -lt 200000 ]; do n=$((n + 1)); done; sleep 0; echo $n"
         done = self.record("sh", "-c", script, status=1, preexec_fn=room_for(200_000), timeout=60)
         self.assertRegex(done.stderr, b"cannot write perf.data: File too large\n$")
-        self.wait_until(lambda: not is_alive(int(done.stdout)), "the sleeping child has died")
+        self.assertEqual(done.stdout, b"200000\n")
         self.assertGreater(self.read_unfinished("--itrace=i1000ie", "-F", "ip").count(b"\n"), 100)
         self.perf("script", "--itrace=e")
 

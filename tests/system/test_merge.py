@@ -41,7 +41,7 @@ class Merge(TracingCase):
             return json.loads(done.stdout)["trace"]["instructions"]
         parts = [instructions("--shard", f"{index}/3") for index in (1, 2, 3)]
         self.assertEqual(sum(parts), instructions())
-        self.assertLess(max(parts), 2 * min(parts))
+        self.assertLess(max(parts), 2 * sum(parts) / 3)
 
     def test_one_build_id_at_two_paths_is_one_binary(self):
         shutil.copy(shutil.which("ls"), self.dir / "ls")

@@ -25,7 +25,7 @@ class Bare(Case):
         lines = self.ptscope("version", "--build-options").stdout.decode().splitlines()
         listed = dict(OPTION.fullmatch(line).groups() for line in lines[1:])
         self.assertEqual(set(listed.values()), {"OFF"})
-        documented = re.findall(r"(?m)^\| `(\w+)` \| (?:lib|valgrind|zlib)",
+        documented = re.findall(r"(?m)^\| `(\w+)` \| (?:lib|zlib)",
                                 (ROOT / "docs/install.md").read_text())
         self.assertEqual(sorted(documented), sorted(map(str.upper, listed)))
 
@@ -42,8 +42,7 @@ class Bare(Case):
             self.assertEqual(self.ptscope(*words).stdout, expected)
 
     def test_what_needs_a_library_is_refused(self):
-        for words, library in ((["record", "--source=software", "-o", "new", "true"], "valgrind"),
-                               (["record", "-o", "new", "-e", "inst_retired.any_p", "true"],
+        for words, library in ((["record", "-o", "new", "-e", "inst_retired.any_p", "true"],
                                 "libpfm4"),
                                (["export", "--format", "sqlite", "-o", "new"], "sqlite"),
                                (["export", "--format", "pprof", "-o", "new"], "nanopb"),

@@ -1,10 +1,13 @@
 """Files that a release wrote must open in every later one, so those in tests/released never change.
 
-Version 1 is the bundle of a generated recording, and partial results of that recording.
+Version 1 is the bundle of a generated recording, partial results of that recording, and a recording
+of modelled.s by the software source, with its program and its folder of generated code.
 """
 
 import json
+import shutil
 
+import exports
 from harness import ROOT, Case
 
 FOLDER = ROOT / "tests/released/1"
@@ -28,3 +31,36 @@ class Version1(Case):
         self.assert_merges_as("latency", "latency", "--compare", "alpha_1", "--json")
         self.assert_merges_as("export", "export", "--format", "callgrind")
         self.assert_merges_as("whole", "export", "--format", "folded")
+
+
+class ModelledRecording(exports.ExportCase):
+    INPUT = "-i", "tmp/v1/perf.data", "--symfs", "."
+
+    def setUp(self):
+        super().setUp()
+        shutil.unpack_archive(FOLDER / "modelled.tar.gz", self.dir)
+
+    def test_it_is_whole_with_its_generated_code(self):
+        done = self.ptscope("profile", "--json", *self.INPUT)
+        answer = json.loads(done.stdout)
+        self.assertEqual(answer["trace"]["gaps"], 0)
+        self.assertEqual(sorted(row["self_instructions"] for row in answer["functions"]),
+                         [20 * 4, 14 + 20 * 4, 20 * 202])
+        self.assertIn(b"modelled", self.ptscope("profile", *self.INPUT).stdout)
+        self.assertIn(b"modelled", self.ptscope("script", *self.INPUT).stderr)
+
+    def test_its_exports_say_that_time_is_modelled(self):
+        note = "modelled, not measured"
+        for timeline in (exports.read_perfetto(self.export("perfetto", *self.INPUT)),
+                         exports.read_chrome(self.export("chrome", *self.INPUT))):
+            self.assertIn(note, timeline.note)
+            self.assertEqual(timeline.counters, [])
+        self.assertIn(note, self.export("callgrind", *self.INPUT).decode())
+        values, comments = exports.read_pprof(self.export("pprof", *self.INPUT))
+        self.assertEqual(exports.by_leaf(values["modelled_time"]),
+                         self.profile("self_time_ns", *self.INPUT))
+        self.assertIn(note, comments[0])
+        self.export("sqlite", *self.INPUT)
+        self.assertIn(("time", "modelled"), self.query("SELECT * FROM about"))
+        done = self.ptscope("export", "--format", "folded", "--weight", "time", *self.INPUT)
+        self.assertIn(b"modelled", done.stderr)

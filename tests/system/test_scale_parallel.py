@@ -1,9 +1,9 @@
 """Broad recordings: right, in bounded memory, and with work that grows no faster than they do."""
 
+import json
 import os
 import platform
 import re
-import shutil
 import subprocess
 import unittest
 
@@ -27,11 +27,10 @@ class Scale(Case):
 
     def instructions_to_run(self, *arguments):
         """Work is counted, since a time would depend on the machine's load."""
-        if not shutil.which("valgrind"):
-            self.skipTest("there is no valgrind to count instructions")
-        self.execute("valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=out",
+        self.ptscope("record", "--source=software", "-N", "-o", "work.data", "--",
                      PTSCOPE, *arguments, "--jobs=1", stdout=subprocess.DEVNULL)
-        return int(re.search(r"^summary: (\d+)", (self.dir / "out").read_text(), re.MULTILINE)[1])
+        report = self.ptscope("check", "-i", "work.data", "--json", status=None).stdout
+        return json.loads(report)["trace"]["instructions"]
 
     def peak_kib(self, *arguments):
         with subprocess.Popen([PTSCOPE, *arguments], cwd=self.dir, stdout=subprocess.DEVNULL,

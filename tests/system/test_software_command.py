@@ -6,7 +6,8 @@ import signal
 import struct
 
 from harness import PTSCOPE
-from tracing import FAULTS, PHASES, RECORD, SOURCES, TracingCase, about_the_tracer, is_alive
+from tracing import (MACHINE, PHASES, RECORD, SIGNALS, SOURCES, TracingCase, about_the_tracer,
+                     is_alive)
 
 THREADED_PYTHON = """
 import _thread
@@ -58,15 +59,53 @@ class RealPrograms(TracingCase):
         self.check("make", "--always-make", "one.o", env={"CC": "gcc", "MAKEFLAGS": ""})
 
 
+@about_the_tracer
+class Behaviour(TracingCase):
+    """Each mode of these programs prints what it observes, which must be what it does untraced."""
+
+    def check(self, program, *modes):
+        for mode in modes:
+            with self.subTest(mode):
+                traced = self.assert_runs_as_untraced(program, mode)
+                self.assertTrue(traced.stdout)
+                self.assertEqual(self.ptscope("script", "--itrace=e").stdout, b"")
+
+    def test_signals(self):
+        self.check(SIGNALS, "masks", "actions", "restarts", "queued_in_order", "cancels",
+                   "nests_on_the_alternate_stack", "survives_overflow", "returns_to_no_address",
+                   "stops_and_continues")
+
+    def test_the_processor(self):
+        self.check(MACHINE, "rounds", "identifies_the_processor", "serialises_with_iret",
+                   "patches_the_next_instruction", "reaches_far_data")
+
+    def test_the_kernel(self):
+        self.check(MACHINE, "shares_memory_with_a_child", "has_many_threads")
+
+    def test_the_32_bit_system_calls(self):
+        if self.execute(MACHINE, "uses_the_old_interface", status=None).returncode:
+            self.skipTest("the kernel has none")
+        self.check(MACHINE, "uses_the_old_interface")
+
+    def test_the_vdso_is_traced(self):
+        self.assert_traces_exactly(MACHINE, "reads_the_clock")
+        self.assertIn([b"([vdso])"], [line.split()[1:] for line in self.perf(
+            "script", "--itrace=b", "-F", "ip,dso").stdout.splitlines()])
+
+
 class Surroundings(TracingCase):
+    def test_the_process_is_the_programs_own(self):
+        self.assert_runs_as_untraced(
+            "sh", "-c", "readlink /proc/$$/exe; cat /proc/$$/comm /proc/$$/cmdline; ls /proc/$$/fd;"
+                        "grep -E 'TracerPid|Threads|SigBlk|SigIgn' /proc/self/status")
+
+    def test_limits_reach_a_child(self):
+        self.assert_runs_as_untraced("sh", "-c", "ulimit -n 8; ulimit -s 4096; cat /proc/self/limits")
+
     def test_the_environment_is_untouched(self):
-        for extra in {}, {"LD_PRELOAD": ""}, {"VALGRIND_LIB": "/none"}:
+        for extra in {}, {"LD_PRELOAD": ""}:
             with self.subTest(extra):
                 self.assert_runs_as_untraced("sh", "-c", "env; env -i env; exec env", env=extra)
-
-    def test_valgrinds_own_settings_are_ignored(self):
-        (self.dir / ".valgrindrc").write_text("--no-such-option\n")
-        self.assert_runs_as_untraced("sh", "-c", "exec echo fine", env={"VALGRIND_OPTS": "--bad"})
 
     def test_no_temporary_folder_is_needed(self):
         self.assert_runs_as_untraced("cat", "/proc/self/cmdline", env={"TMPDIR": "/no/such/folder"})
@@ -122,10 +161,25 @@ class Obstacles(TracingCase):
         self.assertRegex(traced.stderr, rb"^.*\n.*untraced: ./mighty is setuid.*\n$")
         self.assert_no_trace_errors()
 
-    def test_an_instruction_that_valgrind_lacks(self):
-        traced = self.record_with_list(FAULTS, "uses_avx512", status=128 + signal.SIGILL)
-        self.assertRegex(traced.stderr, b"SIGILL at 0x.*62 f1 7d 48.*Valgrind cannot run.*-march")
-        self.assert_decodes_to_list(self.ptscope)
+    def test_a_process_that_meets_one_goes_on_untraced(self):
+        for mode, phrase in (("uses_gs", b"GS segment"), ("uses_seccomp", b"seccomp filter"),
+                             ("uses_the_trap_flag", b"trap flag")):
+            with self.subTest(mode):
+                traced = self.record(MACHINE, mode)
+                self.assertEqual(traced.stdout, b"slept 0\nhandled 10\n")
+                self.assertRegex(traced.stderr, b"^.*\n.*untraced: machine .*" + phrase + b".*\n$")
+                self.assert_no_trace_errors()
+
+    def test_restartable_sequences(self):
+        self.execute("gcc", "-xc", "-", "-o", "restarts", input=b"""
+            __attribute__((section("__rseq_cs"), used)) static char descriptor[32] = {1};
+            int main(void) { return 5; }""")
+        self.assertIn(b"restartable sequences", self.record("./restarts", status=5).stderr)
+
+    def test_too_little_address_space(self):
+        traced = self.record("sh", "-c", "ulimit -v 16000; exec echo fine")
+        self.assertEqual(traced.stdout, b"fine\n")
+        self.assertIn(b"ulimit -v", traced.stderr)
 
     def test_a_missing_tracer(self):
         alone = shutil.copy(PTSCOPE, self.dir)

@@ -1,37 +1,55 @@
 """The software source's trace holds exactly the instructions that ran."""
 
-import ctypes
 import os
+import random
+import re
 import signal
 
+from harness import BUILD
+from stepping import random_program, single_step
 from tracing import (FAULTS, GENERATED, LINE_SIZE, PHASES, SOURCES, TASKS, TracingCase,
                      about_the_tracer)
 
-PTRACE_TRACEME, PTRACE_PEEKTEXT, PTRACE_PEEKUSER, PTRACE_SINGLESTEP = 0, 1, 3, 9
-RIP_OFFSET = 16 * 8
-REP_PREFIXES, STRING_OPCODES = (0xf2, 0xf3), range(0xa4, 0xb0)
 
+@about_the_tracer
+class RandomPrograms(TracingCase):
+    """They branch, call and fault at random. Each packet is checked without the tracer's own list."""
 
-def single_step(program):
-    """The addresses that the real processor executes, or None where ptrace is forbidden."""
-    ptrace = ctypes.CDLL(None).ptrace
-    ptrace.restype, ptrace.argtypes = ctypes.c_long, [ctypes.c_long] * 4
-    pid = os.fork()
-    if pid == 0:
-        if ptrace(PTRACE_TRACEME, 0, 0, 0) == 0:
-            os.execv(program, [program])
-        os._exit(1)
+    def build(self, seed, name, **shape):
+        (self.dir / "random.s").write_text(random_program(random.Random(seed), **shape))
+        self.execute("gcc", "-static", "-nostdlib", "-no-pie", "random.s", "-o", name)
+        return self.dir / name
 
-    addresses = []
-    while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
-        ip = ptrace(PTRACE_PEEKUSER, pid, RIP_OFFSET, 0)
-        code = ptrace(PTRACE_PEEKTEXT, pid, ip, 0)
-        # The processor stops after each iteration of a string instruction.
-        repeats = code & 0xff in REP_PREFIXES and code >> 8 & 0xff in STRING_OPCODES
-        if not (repeats and addresses[-1] == ip):
-            addresses.append(ip)
-        ptrace(PTRACE_SINGLESTEP, pid, 0, 0)
-    return addresses or None
+    def stepped(self, program):
+        return single_step(program) or self.skipTest("ptrace is not allowed here")
+
+    def addresses(self, decoder):
+        text = decoder("script", "--itrace=i1ie", "-F", "ip").stdout
+        self.assertNotIn(b"error", text)
+        return [int(word, 16) for word in text.split()]
+
+    def assert_same(self, got, expected):
+        self.assert_same_text(*("".join(f"{ip:x}\n" for ip in ips) for ips in (got, expected)))
+
+    def test_equal_single_stepping(self):
+        for seed, terms in enumerate(3 * ["", "psb_period=0", "psb_period=0,cyc", "noretcomp"]):
+            with self.subTest(seed=seed):
+                program = self.build(seed, "random", rounds=5)
+                self.assert_runs_as_untraced(program, options=("-e", f"intel_pt/{terms}/u"))
+                self.assert_same(self.addresses(self.ptscope), self.stepped(program))
+
+    def test_a_timer_adds_only_its_handler(self):
+        for seed in range(4):
+            with self.subTest(seed=seed):
+                self.record(self.build(seed, "quiet", rounds=200))
+                expected = self.addresses(self.ptscope)
+                program = self.build(seed, "ticking", rounds=200, tick_us=100)
+                self.assert_runs_as_untraced(program)
+                at = self.symbols(program)
+                handler = range(at["on_tick"], at["tick_end"])
+                got = self.addresses(self.ptscope)
+                self.assertIn(handler.start, got)
+                self.assert_same([ip for ip in got if ip not in handler], expected)
 
 
 @about_the_tracer
@@ -165,3 +183,32 @@ class GeneratedCode(TracingCase):
     def test_nothing_is_saved_for_other_programs(self):
         self.record(PHASES, "plain")
         self.assertEqual(os.listdir(self.dir), ["perf.data"])
+
+
+@about_the_tracer
+class Libipt(TracingCase):
+    def test_it_counts_the_same_instructions(self):
+        walker = BUILD / "bench" / "libipt_walk"
+        if not walker.exists():
+            self.skipTest("libipt is not installed")
+        for terms in "", "cyc,psb_period=0":
+            for command in ("ls", SOURCES), (FAULTS, "recovers"), (FAULTS, "is_interrupted"):
+                with self.subTest(terms=terms, command=command):
+                    self.record_with_list(*command, options=("-e", f"intel_pt/{terms}/u"))
+                    (listed,) = self.listed().values()
+                    counted = self.execute(walker, self.raw_trace(), *self.sections()).stdout
+                    self.assertEqual(int(counted), len(listed) // LINE_SIZE)
+
+    def raw_trace(self):
+        dump = self.perf("script", "-D", "--itrace=e").stdout.decode()
+        data = (self.dir / "perf.data").read_bytes()
+        records = re.findall(r"0x(\w+) \[0x(\w+)\]: PERF_RECORD_AUXTRACE size: 0x(\w+)", dump)
+        spans = [[int(word, 16) for word in record] for record in records]
+        (self.dir / "trace").write_bytes(b"".join(data[at + header:at + header + size]
+                                                  for at, header, size in spans))
+        return "trace"
+
+    def sections(self):
+        maps = self.perf("script", "--show-mmap-events", "--itrace=e").stdout.decode()
+        found = re.findall(r"\[(0x\w+)\((0x\w+)\) @ (\w+) .*r-xp (/.*)", maps)
+        return [word for start, size, offset, path in found for word in (path, offset, size, start)]

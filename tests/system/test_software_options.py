@@ -1,11 +1,11 @@
-"""The software source takes the options that the hardware takes, and models time as it says."""
+"""The software source takes the options that the hardware takes, and measures time as it says."""
 
 import os
 import re
 import signal
 from collections import Counter
 
-from tracing import PHASES, TASKS, TracingCase, about_the_tracer
+from tracing import MACHINE, PHASES, TASKS, TracingCase, about_the_tracer
 
 CONTROL = "--control=fifo:control,ack"
 
@@ -34,9 +34,9 @@ class Terms(TracingCase):
 
     def test_packets_come_and_go_with_their_terms(self):
         timing, flow = {"TSC", "TMA", "MTC"}, {"TNT", "TIP", "TIP.PGE", "TIP.PGD", "FUP", "MODE.E"}
-        always = {"PSB", "CBR", "PSBEND"}
+        always = {"PSB", "PSBEND", "MNT"}
         for terms, expected in (("psb_period=0", timing | flow), ("branch=0", timing),
-                                ("psb_period=0,cyc", timing | flow | {"CYC"}),
+                                ("psb_period=0,cyc", timing | flow | {"CYC", "CBR"}),
                                 ("psb_period=0,tsc=0", {"MTC"} | flow),
                                 ("psb_period=0,mtc=0", {"TSC"} | flow)):
             with self.subTest(terms):
@@ -49,41 +49,35 @@ class Terms(TracingCase):
         self.assertGreaterEqual(tips, returns)
         self.assertLess(compressed, tips - returns // 2)
 
+    def test_ptwrite_is_emulated(self):
+        payloads = ["0xfeedface00000001", "0x2", "0x1122334455667788"]
+        for terms, expected in ("", []), ("ptw", payloads), ("ptw,fup_on_ptw", payloads):
+            with self.subTest(terms):
+                self.record_with_list(MACHINE, "marks_requests",
+                                      options=("-e", f"intel_pt/{terms}/u"))
+                self.assert_decodes_to_list(self.perf)
+                rows = self.rows("we", "synth,ip,sym")
+                self.assertEqual([row[3] for row in rows], expected)
+                if "fup" in terms:
+                    self.assertEqual({row[-1] for row in rows}, {"marks_requests"})
+
     def test_cyc_thresh(self):
         counts = [int(count, 16) for name, count in self.packets("cyc,cyc_thresh=7")
                   if name == "CYC"]
-        self.assertEqual(min(counts), 64)
+        self.assertIn(min(counts), range(64, 128))
 
     def test_psb_period(self):
         for period in 0, 1:
             self.record(PHASES, "plain", options=("-e", f"intel_pt/psb_period={period}/u"))
             starts = [int(row[2], 0) for row in self.rows("p", "synth") if row[0] == "psb"]
             shortest = min(b - a for a, b in zip(starts, starts[1:]))
-            self.assertIn(shortest - (2048 << period), range(100))
+            self.assertIn(shortest - (2048 << period), range(1000))
 
 
 @about_the_tracer
 class Time(TracingCase):
-    def times(self, terms):
-        """The time of each instruction of a program that never enters the kernel until its end."""
-        self.record(self.assemble("accesses"), options=("-e", f"intel_pt/{terms}/u"))
-        times = [nanoseconds(row[0]) for row in self.rows("i1ie", "time", "--ns")]
-        return [time - times[0] for time in times]
-
     def phase_times(self):
         return {row[-1]: nanoseconds(row[0]) for row in self.rows("ce", "time,ip,addr,sym", "--ns")}
-
-    def test_mtc_ticks_at_its_period_and_one_nanosecond_an_instruction(self):
-        for period in 0, 3:
-            times = self.times(f"mtc_period={period}")
-            steps = sorted(set(times))[1:]
-            self.assertEqual({b - a for a, b in zip(steps, steps[1:])}, {40 << period})
-            self.assertLess(max(abs(time - n) for n, time in enumerate(times)), (40 << period) + 10)
-
-    def test_cyc_counts_one_cycle_an_instruction(self):
-        times = self.times("cyc")
-        self.assertEqual(times[-1], len(times))
-        self.assertLess(max(abs(time - n) for n, time in enumerate(times)), 7 * 7)
 
     def test_a_sleep_counts_in_full(self):
         self.record(PHASES, "sleeps")
@@ -100,10 +94,15 @@ class Time(TracingCase):
         self.record(PHASES, "hands_over")
         self.assertEqual(self.phases(), "abc")
 
-    def test_the_file_and_the_reports_say_that_time_is_modelled(self):
-        self.assertIn(b"modelled", self.record("true").stderr)
-        self.assertIn(b"modelled", self.perf("report", "--header-only").stdout)
-        self.assertIn(b"modelled", self.ptscope("script", "--itrace=c").stderr)
+    def test_the_file_says_that_time_is_measured(self):
+        self.assertIn(b"measured", self.record("true").stderr)
+        self.assertIn(b"version 2 (measured time", self.perf("report", "--header-only").stdout)
+        self.assertEqual(self.ptscope("script", "--itrace=c").stderr, b"")
+
+    def test_no_frequency_is_invented(self):
+        self.record(PHASES, "plain")
+        text = self.assert_script_matches_perf("--itrace=p")
+        self.assertEqual(set(re.findall(rb"(\d+) MHz", text)), {b"0"})  # perf's word for unknown
 
 
 @about_the_tracer

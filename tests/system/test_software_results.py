@@ -1,4 +1,4 @@
-"""The tracer rewrites register updates for speed. Random code must still compute what it would."""
+"""The tracer borrows registers between blocks. Random code must still compute what it would."""
 
 import random
 import shutil
@@ -10,10 +10,9 @@ BLOCKS = 4000
 REGISTERS = [("al", "ax", "eax", "rax"), ("cl", "cx", "ecx", "rcx"), ("dl", "dx", "edx", "rdx")]
 
 # None leaves the carry, zero or sign flag undefined. {a} and {b} are registers of any one width.
-# Valgrind 3.19 itself gets `xchg ax, dx` wrong, and a shift by 0 that follows INC or ROL.
 SCALAR = ["add {a}, {b}", "sub {a}, {b}", "adc {a}, {b}", "sbb {a}, {b}", "xor {a}, {b}",
           "or {a}, {b}", "test {a}, {b}", "cmp {a}, {b}", "inc {a}", "dec {a}", "neg {a}",
-          "mov {a}, {b}", "xchg {q}, {r}", "xadd {a}, {b}", "rol {a}, 1", "rcl {a}, 1",
+          "mov {a}, {b}", "xchg {a}, {b}", "xadd {a}, {b}", "rol {a}, 1", "rcl {a}, 1",
           "mov {a}, {memory}", "add {memory}, {a}", "sar {q}, 3", "mov ah, dl",
           "cmp {a}, {b}; shl {q}, cl", "test {a}, {b}; shl {q}, cl",
           "add dl, ch", "setc al", "sets dh", "cmovz {q}, {r}", "push {q}; pop {r}", "cmc",

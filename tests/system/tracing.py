@@ -1,4 +1,4 @@
-"""What the tests of the software source share. They trace real programs, under real Valgrind."""
+"""What the tests of the software source share. They trace real programs, on the real CPU."""
 
 import os
 import platform
@@ -15,8 +15,9 @@ from pathlib import Path
 from harness import BUILD, PTSCOPE, ROOT, SANITIZED, Case
 
 SOURCES = ROOT / "tests" / "traced"
-FAULTS, GENERATED, PHASES, TASKS = (BUILD / "tests" / "traced" / name
-                                    for name in ("faults", "generated", "phases", "tasks"))
+FAULTS, GENERATED, MACHINE, PHASES, SIGNALS, TASKS = (
+    BUILD / "tests" / "traced" / name
+    for name in ("faults", "generated", "machine", "phases", "signals", "tasks"))
 RECORD = ("record", "--source=software", "--no-buildid-cache")
 LINE_SIZE = 18  # in a list of instructions
 

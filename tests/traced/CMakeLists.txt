@@ -1,4 +1,4 @@
-# Programs for the software source to trace. Valgrind cannot run sanitized code, so they have none.
+# Programs for the software source to trace. Sanitizers would add to their traces.
 
 file(GLOB programs CONFIGURE_DEPENDS *.c)
 foreach(source ${programs})

@@ -4,7 +4,7 @@ _start: xor     %ebx, %ebx
 round:
 load:   mov     source(, %rbx, 8), %rax # its value is never used
         lea     7(%rbx), %rax
-        bt      %rbx, %rax              # Valgrind emulates this through memory
+        bt      %rbx, %rax              # touches no memory, unlike its other form
 store:  mov     %rax, target(, %rbx, 8)
         inc     %rbx
         cmp     $1000, %rbx

@@ -12,7 +12,7 @@ _start: lea     buffer(%rip), %rdi
         lock cmpxchg %ecx, buffer(%rip)
         bt      %ecx, %eax
         stmxcsr buffer(%rip)
-        ldmxcsr buffer(%rip)            # has a side exit in Valgrind
+        ldmxcsr buffer(%rip)            # an operand relative to RIP
         pause
 
         mov     $3, %ecx
@@ -42,7 +42,7 @@ _start: lea     buffer(%rip), %rdi
         ret                             # a return without a call
 7:      lea     8f(%rip), %rax
         notrack jmp *%rax
-8:      .rept   130                     # longer than one of Valgrind's blocks
+8:      .rept   130                     # longer than one block
         nop
         .endr
 

@@ -123,15 +123,9 @@ static void aborts(void)
     abort();
 }
 
-static void uses_avx512(void)
-{
-    __asm__ volatile(".byte 0x62, 0xf1, 0x7d, 0x48, 0xef, 0xc0"); /* vpxord */
-}
-
 int main(int argc, char **argv)
 {
-    const struct mode modes[] = {MODE(recovers),   MODE(resumes),    MODE(is_interrupted),
-                                 MODE(crashes),    MODE(calls_null), MODE(aborts),
-                                 MODE(uses_avx512)};
+    const struct mode modes[] = {MODE(recovers), MODE(resumes),    MODE(is_interrupted),
+                                 MODE(crashes),  MODE(calls_null), MODE(aborts)};
     return run_mode(argc, argv, modes, ARRAY_SIZE(modes));
 }

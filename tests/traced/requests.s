@@ -1,5 +1,5 @@
-# 200 calls of handle, of which every 50th is slow. It makes no system call before its exit, so its
-# modelled times are the same in every run. checksum takes 2 instructions a round, and 1 to return.
+# 200 calls of handle, of which every 50th is slow. It makes no system call before its exit.
+# checksum takes 2 instructions a round, and 1 to return.
         .intel_syntax noprefix
 
         .macro function name

@@ -1,6 +1,6 @@
 #include "analysis/pass/pass.h"
 
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 
 void pass_totals_add(struct pass_totals *totals, const struct pass_totals *more)
 {

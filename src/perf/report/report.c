@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "perf/report/table.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 
 struct report {
     struct report_plan plan;

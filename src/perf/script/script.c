@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "perf/script/dlfilter.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 
 enum {
     DEFAULT_MAX_STACK = 127,

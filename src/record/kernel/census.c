@@ -40,7 +40,7 @@ static uint64_t take_number(char **text, int base)
 }
 
 /* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". */
-static bool parse_map(char *line, struct perf_mmap *map)
+bool census_parse_map(char *line, struct perf_mmap *map)
 {
     *map = (struct perf_mmap){.misc = PERF_RECORD_MISC_USER, .start = take_number(&line, 16)};
     map->size = take_number(&line, 16) - map->start;
@@ -68,7 +68,7 @@ uint64_t census_find_code(int tid, const struct code_range *code)
     sysfs_read(&maps, "/proc/%d/maps", tid);
     for (char *line; !address && (line = lines_next(&maps, &position));) {
         struct perf_mmap map;
-        if (parse_map(line, &map) && (map.protection & PROT_EXEC) &&
+        if (census_parse_map(line, &map) && (map.protection & PROT_EXEC) &&
             strcmp(map.path, code->path) == 0 && code->offset - map.offset < map.size)
             address = map.start + (code->offset - map.offset);
     }
@@ -103,7 +103,7 @@ static void add_maps(int pid, int tid, const struct perf_event *first, bool with
     sysfs_read(&maps, "/proc/%d/task/%d/maps", pid, tid);
     for (char *line; (line = lines_next(&maps, &position));) {
         struct perf_mmap map;
-        if (!parse_map(line, &map) || !(with_data_maps || (map.protection & PROT_EXEC)))
+        if (!census_parse_map(line, &map) || !(with_data_maps || (map.protection & PROT_EXEC)))
             continue;
         map.pid = map.tid = pid;
         build_mmap2(records, &origin, &map);
@@ -111,8 +111,7 @@ static void add_maps(int pid, int tid, const struct perf_event *first, bool with
     text_deinit(&maps);
 }
 
-/* 0 if the thread has ended. */
-static int process_of(int tid)
+int census_process_of(int tid)
 {
     struct arena arena = {0};
     const char *status = sysfs_string(&arena, "/proc/%d/status", tid);
@@ -128,7 +127,7 @@ static struct error *add_threads(const int_list *threads, const struct perf_even
     struct map seen = {0};
     bool ok = true;
     vec_for_each (tid, threads) {
-        int pid = process_of(*tid);
+        int pid = census_process_of(*tid);
         if (pid && !map_get(&seen, (uint64_t)pid)) {
             ok = ok && map_put(&seen, (uint64_t)pid, &seen);
             census_name(pid, pid, first, records);

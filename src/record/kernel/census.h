@@ -11,6 +11,12 @@
 /* Appends the threads of a process. */
 MUST_USE struct error *census_threads(int pid, int_list *threads);
 
+/* The process that a thread belongs to; 0 if the thread has ended. */
+int census_process_of(int tid);
+
+/* Parses a line of /proc/PID/maps. The map's path points into it. */
+bool census_parse_map(char *line, struct perf_mmap *map);
+
 /* Where a task has mapped the code, or 0. */
 uint64_t census_find_code(int tid, const struct code_range *code);
 

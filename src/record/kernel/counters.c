@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "record/kernel/features.h"
@@ -193,11 +194,20 @@ static struct error *connect_counter(struct counters *counters, const struct cou
     return diagnose_map(rings * (layout->data_size + layout->trace_size), cause);
 }
 
+/* Each event takes a descriptor for each CPU and thread. Any command has forked by now. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 struct error *counters_open(struct event_list *list, const struct counter_layout *layout,
                             struct counters *counters)
 {
     int_list online = {0};
     counters->list = list;
+    allow_more_descriptors();
     struct error *error = sysfs_online_cpus(&online);
     if (!error)
         error = open_events(counters, layout, &online);

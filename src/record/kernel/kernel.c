@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "record/kernel/census.h"
@@ -51,14 +50,6 @@ static struct error *find_threads(struct recorder *recorder)
     return NULL;
 }
 
-/* Each event takes a descriptor for each CPU and thread. The command has forked by now. */
-static void allow_more_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 static struct error *start(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
@@ -66,13 +57,12 @@ static struct error *start(struct recorder *recorder)
     TRY(control_create(request, &recorder->control));
     if (request->command)
         TRY(workload_init(request->command, recorder->control, &recorder->workload));
-    allow_more_descriptors();
     TRY(find_threads(recorder));
     TRY(collector_init(request, &recorder->threads, recorder->result, &recorder->collector));
 
-    if (request->snapshot.at.path && is_command)
+    if (request->snapshot.function && is_command)
         TRY(trigger_follow(&recorder->trigger, request, recorder->workload.pid));
-    else if (request->snapshot.at.path)
+    else if (request->snapshot.function)
         TRY(trigger_arm(&recorder->trigger, request, &recorder->threads));
     /* A command's events start by themselves, at its exec(). */
     if (!is_command && !request->control.start_disabled)
@@ -197,9 +187,9 @@ struct error *kernel_record(struct record_request *request, struct record_result
         if (error)
             output_salvage(recorder.collector.output);
         end_command(&recorder);
-        if (request->snapshot.at.path && !recorder.trigger.counters.open.count && !error) {
+        if (request->snapshot.function && !recorder.trigger.counters.open.count && !error) {
             notes_add(request->notes, "--snapshot-at: the command's own process never mapped %s",
-                      request->snapshot.at.path);
+                      request->snapshot.points.items->path);
         }
     }
 

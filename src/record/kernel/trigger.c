@@ -45,10 +45,10 @@ struct error *trigger_arm(struct trigger *trigger, const struct record_request *
                           const int_list *threads)
 {
     trigger->request = request;
-    uint64_t address = census_find_code(threads->items[0], &request->snapshot.at);
+    uint64_t address = census_find_code(threads->items[0], request->snapshot.points.items);
     if (!address) {
         return error_create("--snapshot-at: task %d has not mapped %s", threads->items[0],
-                            request->snapshot.at.path);
+                            request->snapshot.points.items->path);
     }
     return set_breakpoint(trigger, address, threads);
 }
@@ -73,7 +73,8 @@ struct error *trigger_step(struct trigger *trigger, pid_t pid, int status)
         return NULL;
     }
     bool is_signal = !stop && signal != SYSTEM_CALL_STOP;
-    uint64_t address = is_signal ? 0 : census_find_code(pid, &trigger->request->snapshot.at);
+    uint64_t address =
+        is_signal ? 0 : census_find_code(pid, trigger->request->snapshot.points.items);
     if (!address) {
         ptrace(PTRACE_SYSCALL, pid, 0L, is_signal ? (long)signal : 0L);
         return NULL;

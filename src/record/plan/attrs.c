@@ -79,6 +79,11 @@ static struct error *add_trace_sideband(struct planner *planner, struct event *p
     TRY(add_dummy(&request->list, true));
     struct event *dummy = vec_last(&request->list.events);
     dummy->attr.sample_type = per_cpu ? PERF_SAMPLE_TIME | PERF_SAMPLE_CPU : 0;
+    /* perf cannot decode a trace whose switch records have no CPU. */
+    if (request->source == RECORD_SOURCE_SOFTWARE && planner->options->switch_events != CHOICE_NO) {
+        planner->tracker_has_switches = true;
+        dummy->attr.sample_type |= PERF_SAMPLE_CPU;
+    }
     /* A task may map its code on a CPU that is not traced. */
     dummy->on_all_cpus = planner->options->cpus && !traced.exclude_user;
 

@@ -240,7 +240,8 @@ static struct error *plan_code_ranges(const struct record_options *options,
         if (option->is_filter && is_address_filter(option->text))
             TRY(address_filters_add(option->text, request));
     }
-    return options->snapshot_at ? snapshot_point_find(options->snapshot_at, request) : NULL;
+    return options->snapshot.function ? snapshot_point_find(options->snapshot.function, request)
+                                      : NULL;
 }
 
 static unsigned choose_features(const struct record_options *options, enum record_source source)
@@ -259,6 +260,7 @@ struct error *record_plan_init(const struct record_options *options, const struc
                     .data_pages = options->data_pages ? options->data_pages : DATA_PAGES,
                     .aux_pages = options->aux_pages,
                     .snapshot = options->snapshot,
+                    .needs_switches = options->switch_events == CHOICE_YES,
                     .output = options->output,
                     .control = options->control,
                     .notes = notes},
@@ -286,6 +288,7 @@ void record_plan_deinit(struct record_plan *plan)
 {
     struct record_request *request = &plan->request;
     vec_deinit(&request->filters);
+    vec_deinit(&request->snapshot.points);
     vec_deinit(&request->target.tasks);
     vec_deinit(&request->target.cpus);
     event_list_deinit(&request->list);

@@ -5,6 +5,11 @@
 struct error *record_run(struct record_request *request, struct record_result *result)
 {
     *result = (struct record_result){0};
-    return request->source == RECORD_SOURCE_SOFTWARE ? software_record(request, result)
-                                                     : kernel_record(request, result);
+    if (request->source != RECORD_SOURCE_SOFTWARE)
+        return kernel_record(request, result);
+#ifdef __x86_64__
+    return software_record(request, result);
+#else
+    return error_create("the software source runs only on x86-64");
+#endif
 }

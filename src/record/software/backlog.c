@@ -29,18 +29,10 @@ void backlog_cut_to_snapshot(struct backlog *backlog, uint64_t size)
     drop(backlog, find_psb(&backlog->bytes, held - MIN(held, size)));
 }
 
-void backlog_add(struct backlog *backlog, const void *packets, size_t size, uint64_t ring_size)
-{
-    text_add(&backlog->bytes, packets, size);
-    /* Cutting only at twice the size moves each byte once at most. */
-    if (ring_size && backlog->bytes.size / 2 > ring_size)
-        backlog_cut_to_snapshot(backlog, ring_size);
-}
-
 void backlog_mark_saved(struct backlog *backlog, bool keeps_overlap)
 {
     const struct text *bytes = &backlog->bytes;
-    backlog->saved = backlog->offset + bytes->size;
+    backlog->saved = backlog_end(backlog);
     size_t kept_from = bytes->size;
     if (keeps_overlap) {
         for (size_t at = find_psb(bytes, 0); at < bytes->size;

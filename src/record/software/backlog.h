@@ -14,12 +14,14 @@ struct backlog {
     uint64_t saved;  /* the offset up to which the trace has been saved or given up */
 };
 
-/* With a `ring_size`, only that many of the latest bytes need be kept. */
-void backlog_add(struct backlog *backlog, const void *packets, size_t size, uint64_t ring_size);
+static inline uint64_t backlog_end(const struct backlog *backlog)
+{
+    return backlog->offset + backlog->bytes.size;
+}
 
 static inline bool backlog_has_news(const struct backlog *backlog)
 {
-    return backlog->offset + backlog->bytes.size > backlog->saved;
+    return backlog_end(backlog) > backlog->saved;
 }
 
 /* Drops what lies before the first PSB in the last `size` bytes; everything, if there is none. */

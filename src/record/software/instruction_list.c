@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/cursor.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -30,16 +29,15 @@ static struct error *append(const char *path, const struct text *lines)
     return error;
 }
 
-struct error *instruction_list_add(const struct tracer_datagram *datagram)
+struct error *instruction_list_add(int32_t tid, const uint64_t *addresses, size_t count)
 {
     struct text lines = {0};
-    struct cursor addresses = cursor_over(datagram->payload, datagram->size);
-    while (cursor_left(&addresses) >= sizeof(uint64_t)) {
-        text_add_hex(&lines, cursor_u64(&addresses), COLUMN_WIDTH);
+    for (size_t i = 0; i < count; i++) {
+        text_add_hex(&lines, addresses[i], COLUMN_WIDTH);
         text_add_char(&lines, '\n');
     }
     struct text path = {0};
-    text_printf(&path, "%s/%d", instruction_list_folder(), datagram->message.tid);
+    text_printf(&path, "%s/%d", instruction_list_folder(), tid);
     const char *name = text_string(&path);
 
     struct error *error = lines.failed || path.failed ? error_no_memory() : append(name, &lines);

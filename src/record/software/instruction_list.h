@@ -1,17 +1,19 @@
 /*
- * The tracer's own list of the instructions that ran, made apart from the packets, for checking a
- * decoder. Each thread's goes to FOLDER/TID, in the text of `perf script --itrace=i1i -F ip`.
+ * PTSCOPE_INSTRUCTION_LIST names a folder that gets a file for each thread, with the address of
+ * every instruction that it ran, as `perf script -F ip` prints them. The list is made from the
+ * tracer's log and not from the packets, so it can check a decoder.
  */
 #ifndef PTSCOPE_RECORD_SOFTWARE_INSTRUCTION_LIST_H
 #define PTSCOPE_RECORD_SOFTWARE_INSTRUCTION_LIST_H
 
-#include "base/error.h"
-#include "record/software/tracer.h"
+#include <stddef.h>
+#include <stdint.h>
 
-/* The folder that PTSCOPE_INSTRUCTION_LIST names, or NULL. */
+#include "base/error.h"
+
+/* NULL if no lists are wanted. */
 const char *instruction_list_folder(void);
 
-/* Appends the addresses of a TRACER_INSTRUCTIONS message. */
-MUST_USE struct error *instruction_list_add(const struct tracer_datagram *datagram);
+MUST_USE struct error *instruction_list_add(int32_t tid, const uint64_t *addresses, size_t count);
 
 #endif

@@ -51,7 +51,7 @@ static struct error *create_file(const struct jit_folder *folder, int32_t pid,
     return NULL;
 }
 
-struct error *jit_file_create(struct jit_folder *folder, const struct tracer_message *first,
+struct error *jit_file_create(struct jit_folder *folder, const struct generated_code *first,
                               struct jit_file *file)
 {
     if (!folder->path)
@@ -76,21 +76,20 @@ struct error *jit_file_create(struct jit_folder *folder, const struct tracer_mes
     return NULL;
 }
 
-void jit_file_add(struct jit_file *file, const struct tracer_message *message, const void *code,
-                  size_t size)
+void jit_file_add(struct jit_file *file, const struct generated_code *code)
 {
     struct text *out = &file->unwritten;
     put_u32(out, JITDUMP_CODE_LOAD);
-    put_u32(out, (uint32_t)(LOAD_SIZE + size));
-    put_u64(out, message->time);
-    put_pair(out, message->pid, message->tid);
-    put_u64(out, message->address); /* where it is mapped */
-    put_u64(out, message->address); /* where its code starts */
-    put_u64(out, size);
+    put_u32(out, (uint32_t)(LOAD_SIZE + code->size));
+    put_u64(out, code->time);
+    put_pair(out, code->pid, code->tid);
+    put_u64(out, code->address); /* where it is mapped */
+    put_u64(out, code->address); /* where its code starts */
+    put_u64(out, code->size);
     put_u64(out, file->count++);
     /* A block is no function. Names are left to the mapped file, or to /tmp/perf-PID.map. */
     put_string(out, "");
-    text_add(out, code, size);
+    text_add(out, code->bytes, code->size);
 }
 
 struct error *jit_file_flush(struct jit_file *file)

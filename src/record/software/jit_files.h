@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "record/software/protocol.h"
 
 /* The owner sets `recording`, the path of the output; `path` is NULL until there is a folder. */
 struct jit_folder {
@@ -23,12 +22,20 @@ struct jit_file {
     uint64_t count;
 };
 
-/* `first` is the process's first TRACER_CODE message. */
-MUST_USE struct error *jit_file_create(struct jit_folder *folder,
-                                       const struct tracer_message *first, struct jit_file *file);
+/* Bytes that are in no file, and that a thread is about to run. */
+struct generated_code {
+    int32_t pid;
+    int32_t tid;
+    uint64_t time; /* in ticks */
+    uint64_t address;
+    const uint8_t *bytes;
+    size_t size;
+};
 
-void jit_file_add(struct jit_file *file, const struct tracer_message *message, const void *code,
-                  size_t size);
+MUST_USE struct error *jit_file_create(struct jit_folder *folder,
+                                       const struct generated_code *first, struct jit_file *file);
+
+void jit_file_add(struct jit_file *file, const struct generated_code *code);
 
 MUST_USE struct error *jit_file_flush(struct jit_file *file);
 

@@ -1,7 +1,5 @@
 #include "record/software/layout.h"
 
-#include "record/software/protocol.h"
-
 enum {
     RINGS_WITH_IDS = 4096
 };
@@ -71,16 +69,18 @@ static struct error *write_and_free(struct output *output, struct text *records)
     return error;
 }
 
-struct error *layout_write_preamble(const struct layout *layout, int32_t pid, struct output *output)
+struct error *layout_write_preamble(const struct layout *layout, const struct tsc *tsc, int32_t pid,
+                                    struct output *output)
 {
     const struct record_request *request = layout->request;
     struct pt_info info;
     pt_info_init(layout->pt->attr.type, &info);
+    info.clock = tsc->conversion;
     info.has_time_zero = true;
     info.snapshot = request->snapshot.enabled;
-    info.tsc_ratio_numerator = TRACER_TICKS_PER_CRYSTAL_TICK;
+    info.tsc_ratio_numerator = tsc->ticks_per_crystal_tick;
     info.tsc_ratio_denominator = 1;
-    info.max_nonturbo_ratio = TRACER_CORE_TO_BUS_RATIO;
+    info.max_nonturbo_ratio = tsc->bus_ratio;
     info.filter = request->filter_text;
 
     struct text records = {0};

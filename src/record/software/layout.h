@@ -6,6 +6,7 @@
 #define PTSCOPE_RECORD_SOFTWARE_LAYOUT_H
 
 #include "record/output.h"
+#include "record/software/tsc.h"
 
 struct layout {
     const struct record_request *request;
@@ -28,9 +29,9 @@ void layout_deinit(struct layout *layout);
 struct perf_sample layout_origin(const struct perf_event *event, int32_t pid, int32_t tid,
                                  uint64_t time);
 
-/* Writes the records that precede the kernel's. `pid` is the command's. */
-MUST_USE struct error *layout_write_preamble(const struct layout *layout, int32_t pid,
-                                             struct output *output);
+/* Writes the records that precede the kernel's. `pid` is the first process's. */
+MUST_USE struct error *layout_write_preamble(const struct layout *layout, const struct tsc *tsc,
+                                             int32_t pid, struct output *output);
 
 /* Writes the records that start a ring. */
 MUST_USE struct error *layout_write_ring_start(const struct layout *layout, int32_t ring,

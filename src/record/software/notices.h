@@ -1,25 +1,21 @@
-/* Tells the user where the software source could not follow the command, and what to do. */
+/* Tells the user where the software source could not follow a process, and what to do. */
 #ifndef PTSCOPE_RECORD_SOFTWARE_NOTICES_H
 #define PTSCOPE_RECORD_SOFTWARE_NOTICES_H
 
-#include "record/software/tracer.h"
+#include <stddef.h>
 
-/* The owner sets the first two members, and leaves the rest as zeros. */
+#include "base/error.h"
+#include "perfdata/software.h"
+
+/* The owner sets the first member, and leaves the rest as zeros. */
 struct notices {
     const struct notes *notes;
-    int32_t command; /* its pid */
-    bool command_ran_untraced;
     size_t count;
     uint64_t hashes[8]; /* of what has been said; nothing is said twice, and nothing past these */
 };
 
-/* Returns false for a message that is not one of the tracer's complaints. */
-bool notices_take(struct notices *notices, const struct tracer_datagram *datagram);
-
-/* Some processes have outlived the command. */
-void notices_add_survivors(const struct notices *notices);
-
-/* The command has exited without its tracer reporting the end. */
-void notices_add_unfinished_command(const struct notices *notices);
+/* `name` is the program's, or NULL. */
+void notices_add_obstacle(struct notices *notices, int32_t pid, const char *name,
+                          enum software_obstacle obstacle);
 
 #endif

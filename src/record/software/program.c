@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <gelf.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -13,50 +14,69 @@ enum {
     MOST_INTERPRETERS = 5,
 };
 
-const char *program_obstacle_text(enum program_obstacle obstacle)
+bool program_is_privileged(const char *path)
 {
-    switch (obstacle) {
-    case OBSTACLE_PRIVILEGED:
-        return "is setuid, setgid or has capabilities, which the software source cannot grant; "
-               "trace a copy without them";
-    case OBSTACLE_32_BIT:
-        return "is a 32-bit program, which the software source cannot trace; use a 64-bit build, "
-               "or PT hardware";
-    default:
-        return "is not an x86-64 program, so the software source cannot trace it";
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           (status.st_mode & (S_ISUID | S_ISGID) ||
+            getxattr(path, "security.capability", NULL, 0) >= 0);
+}
+
+bool program_has_rseq(const char *path)
+{
+    struct stat status;
+    int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    size_t names = 0;
+    bool found = false;
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *section = NULL; !found && (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        found = name && strcmp(name, "__rseq_cs") == 0 && header.sh_size;
     }
+    elf_end(elf);
+    close(fd);
+    return found;
 }
 
 /* `line` gets the file's first bytes, with a terminator. */
-static struct error *examine(const char *path, char line[INTERPRETER_LINE_SIZE],
-                             struct program_file *file)
+static struct error *read_start(const char *path, char line[INTERPRETER_LINE_SIZE])
 {
-    int number = 0;
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return error_from_errno(errno, "the software source cannot read %s to run it", path);
-    struct stat status;
-    memset(line, 0, INTERPRETER_LINE_SIZE);
-    if (fstat(fd, &status) != 0 || read(fd, line, INTERPRETER_LINE_SIZE - 1) < 0) {
-        number = errno;
-    } else {
-        memcpy(&file->header, line, sizeof(file->header));
-        file->mode = status.st_mode;
-        file->has_capabilities = fgetxattr(fd, PROGRAM_CAPABILITIES_ATTRIBUTE, NULL, 0) >= 0;
-    }
+    int number = read(fd, line, INTERPRETER_LINE_SIZE - 1) < 0 ? errno : 0;
     close(fd);
     return number ? error_from_errno(number, "cannot read %s", path) : NULL;
+}
+
+static enum software_obstacle find_obstacle(const char *path, const char *start)
+{
+    Elf64_Ehdr header;
+    memcpy(&header, start, sizeof(header));
+    if (program_is_privileged(path))
+        return OBSTACLE_PRIVILEGED;
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return OBSTACLE_NONE;
+    if (header.e_ident[EI_CLASS] == ELFCLASS32)
+        return OBSTACLE_32_BIT;
+    return header.e_machine == EM_X86_64 ? OBSTACLE_NONE : OBSTACLE_OTHER_MACHINE;
 }
 
 /* Checks a file. `interpreter` gets what its #! line names, or else is emptied. */
 static struct error *check(const char *path, char interpreter[INTERPRETER_LINE_SIZE])
 {
-    char line[INTERPRETER_LINE_SIZE];
-    struct program_file file = {0};
-    TRY(examine(path, line, &file));
-    enum program_obstacle obstacle = program_obstacle(&file);
+    char line[INTERPRETER_LINE_SIZE] = "";
+    TRY(read_start(path, line));
+    enum software_obstacle obstacle = find_obstacle(path, line);
     if (obstacle != OBSTACLE_NONE)
-        return error_create("%s %s", path, program_obstacle_text(obstacle));
+        return error_create("%s %s", path, software_obstacle_text(obstacle));
 
     const char *name = strncmp(line, "#!", 2) == 0 ? line + 2 + strspn(line + 2, " \t") : "";
     *(char *)mempcpy(interpreter, name, strcspn(name, " \t\n")) = '\0';

@@ -1,14 +1,17 @@
-/* Checks that the tracer can run a program, before anything is recorded. */
+/* What a program's files say about whether the software source can trace it. */
 #ifndef PTSCOPE_RECORD_SOFTWARE_PROGRAM_H
 #define PTSCOPE_RECORD_SOFTWARE_PROGRAM_H
 
 #include "base/error.h"
-#include "record/software/obstacle.h"
+#include "perfdata/software.h"
 
-/* For a script, checks its interpreter too. */
+/* Checks the command, and the interpreters that its #! line leads to. */
 MUST_USE struct error *program_check(const char *path);
 
-/* Why such a program cannot be traced, and what to do. Follows the program's name. */
-const char *program_obstacle_text(enum program_obstacle obstacle);
+/* Whether running the file gives privileges, which it would not while ptrace watched the exec. */
+bool program_is_privileged(const char *path);
+
+/* Whether an ELF file has the section in which restartable sequences are described. */
+bool program_has_rseq(const char *path);
 
 #endif

@@ -1,12 +1,23 @@
-/* Puts a request in the tracer's terms. */
+/* What a request means for the tracer, and for the packets. */
 #ifndef PTSCOPE_RECORD_SOFTWARE_SETTINGS_H
 #define PTSCOPE_RECORD_SOFTWARE_SETTINGS_H
 
 #include "record/request.h"
+#include "record/software/encoder.h"
 #include "record/software/protocol.h"
+#include "record/software/tsc.h"
 
-/* `settings` starts as zeros. The counters are the emulated events, in their order. */
-MUST_USE struct error *tracer_settings_fill(const struct record_request *request,
-                                            struct tracer_settings *settings);
+enum {
+    /* An edge takes 4 bytes of a log, and seldom less than half a byte of a trace. */
+    LOG_BYTES_PER_TRACE_BYTE = 8
+};
+
+/* Refuses what the planning has let through, and the software source cannot do. */
+MUST_USE struct error *settings_check(const struct record_request *request);
+
+struct tracer_settings settings_for_tracer(const struct record_request *request,
+                                           const struct tsc *tsc);
+struct encoder_terms settings_for_encoder(const struct record_request *request,
+                                          const struct tsc *tsc);
 
 #endif

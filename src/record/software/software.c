@@ -1,42 +1,40 @@
 #include "record/software/software.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/wait.h>
 
 #include "base/monotonic.h"
-#include "perfdata/modelled.h"
 #include "record/command.h"
+#include "record/kernel/census.h"
 #include "record/software/instruction_list.h"
-#include "record/software/notices.h"
 #include "record/software/program.h"
+#include "record/software/session.h"
 #include "record/software/settings.h"
-#include "record/software/transcript.h"
+#include "record/workload.h"
 
 enum {
     FLUSH_PERIOD_MS = 100,
     /* How long the command's descendants get to finish after it, before they are let go. */
     GRACE_MS = 2000,
-    /* More than the socket holds, and yet a bound, so that no flood keeps an order waiting. */
-    MOST_MESSAGES_AT_ONCE = 16384,
+    FIXED_POLLS = 2, /* the control, and the tracers; the kernel's rings follow */
 };
 
 struct recorder {
-    const struct record_request *request;
+    struct record_request *request;
     struct control *control;
     struct workload workload;
     struct perf_host host;
     struct layout layout;
-    struct tracer tracer;
-    struct transcript transcript;
-    struct notices notices;
-    struct tracer_datagram datagram;
+    struct session session;
+    poll_list polls;
 
-    bool tracers_have_gone;
-    bool command_has_ended;
-    int wait_status;
     bool was_stopped;
     bool was_interrupted; /* stopped by a signal, rather than by plan */
+    bool has_failed;      /* nothing is recorded any more, and the command is only waited for */
     uint64_t next_flush_ms;
     uint64_t deadline_ms; /* when to stop waiting for anything */
 };
@@ -46,203 +44,391 @@ static uint64_t now_ms(void)
     return monotonic_ns() / 1000000;
 }
 
-static struct error *receive_messages(struct recorder *recorder)
+static bool traces_command(const struct recorder *recorder)
 {
-    struct tracer_datagram *datagram = &recorder->datagram;
-    for (int count = 0; count < MOST_MESSAGES_AT_ONCE; count++) {
-        enum tracer_news news = tracer_receive(&recorder->tracer, datagram);
-        recorder->tracers_have_gone = news == TRACER_HAS_GONE;
-        if (news != TRACER_HAS_MESSAGE)
-            break;
-        if (datagram->message.type == TRACER_INSTRUCTIONS)
-            TRY(instruction_list_add(datagram));
-        else if (!notices_take(&recorder->notices, datagram))
-            TRY(transcript_add(&recorder->transcript, datagram));
+    return recorder->request->target.kind == TARGET_COMMAND;
+}
+
+static bool command_runs(const struct recorder *recorder)
+{
+    return recorder->workload.pid && !recorder->session.command_has_ended;
+}
+
+/* Answering one address space may add another, but removes none. */
+static struct error *take_messages(struct session *session)
+{
+    for (size_t i = 0; i < session->spaces.count; i++)
+        TRY(messages_take(session, session->spaces.items[i]));
+    return NULL;
+}
+
+static struct error *end_spaces(struct session *session, bool only_exiting)
+{
+    for (size_t i = session->spaces.count; i-- > 0;) {
+        struct space *space = session->spaces.items[i];
+        if ((only_exiting && !space->is_exiting) || !lifecycle_is_over(session, space))
+            continue;
+        TRY(messages_take(session, space));
+        TRY(lifecycle_end_space(session, space));
     }
     return NULL;
 }
 
 /* The PT event leads the counters' group, so disabling it stops them too. */
-static void enable(struct recorder *recorder, const struct event *wanted, bool is_enabled)
+static struct error *enable(struct recorder *recorder, const struct event *wanted, bool is_enabled)
 {
-    struct tracer_session *session = recorder->tracer.session;
+    struct session *session = &recorder->session;
+    bool traces = !wanted || wanted->is_pt ? is_enabled : session->is_enabled;
     size_t counter = 0;
+    TRY(take_messages(session));
+    TRY(logs_set_enabled(session, false));
     vec_for_each (event, &recorder->request->list.events) {
-        bool applies = !wanted || wanted == event;
-        if (applies && event->is_pt)
-            session->enabled = is_enabled;
-        if (applies && event->emulated != EMULATED_NONE)
-            session->counter_is_disabled[counter] = !is_enabled;
+        if ((!wanted || wanted == event) && event->emulated != EMULATED_NONE)
+            session->log_options.counter_is_disabled[counter] = !is_enabled;
         counter += event->emulated != EMULATED_NONE;
     }
+    return logs_set_enabled(session, traces);
 }
 
 /* The command is asked to end, and traced while it does. A second signal ends the wait for it. */
-static void stop(struct recorder *recorder, int signal)
+static struct error *stop(struct recorder *recorder, int signal)
 {
-    if (recorder->command_has_ended || (recorder->was_stopped && signal))
+    bool is_urgent = recorder->was_stopped && signal;
+    if (is_urgent || !command_runs(recorder) || !traces_command(recorder))
         recorder->deadline_ms = 0;
-    if (!recorder->command_has_ended)
-        kill(recorder->workload.pid, recorder->deadline_ms ? SIGTERM : SIGKILL);
-    if (!signal)
-        enable(recorder, NULL, false);
+    if (command_runs(recorder))
+        kill(recorder->workload.pid, is_urgent ? SIGKILL : SIGTERM);
     recorder->was_stopped = true;
     recorder->was_interrupted |= signal != 0;
+    bool disables = !signal && traces_command(recorder) && !recorder->has_failed;
+    return disables ? enable(recorder, NULL, false) : NULL;
 }
 
-static void reap_command(struct recorder *recorder, int options)
+static struct error *reap(struct recorder *recorder, int options)
 {
-    pid_t pid = recorder->workload.pid;
-    if (recorder->command_has_ended || waitpid(pid, &recorder->wait_status, options) != pid)
-        return;
-    recorder->command_has_ended = true;
-    recorder->deadline_ms = MIN(recorder->deadline_ms, now_ms() + GRACE_MS);
+    struct session *session = &recorder->session;
+    int status;
+    for (pid_t tid; (tid = waitpid(-1, &status, options | __WALL)) > 0; options = WNOHANG) {
+        if (tid == recorder->workload.pid && !WIFSTOPPED(status)) {
+            session->command_has_ended = true;
+            session->command_status = status;
+            uint64_t grace = traces_command(recorder) ? GRACE_MS : 0;
+            recorder->deadline_ms = MIN(recorder->deadline_ms, now_ms() + grace);
+            recorder->next_flush_ms = 0;
+        }
+        if (!recorder->has_failed)
+            TRY(lifecycle_take_status(session, tid, status));
+        else if (WIFSTOPPED(status))
+            tracee_release_at_stop(tid, status);
+    }
+    return NULL;
 }
 
-static struct error *switch_output(struct transcript *transcript)
+static struct error *flush(struct session *session)
 {
-    TRY(transcript_flush(transcript));
-    return output_switch(transcript->output);
+    return session->settings.overwrites ? transcript_flush(&session->transcript)
+                                        : logs_flush(session);
+}
+
+static struct error *switch_output(struct session *session)
+{
+    TRY(flush(session));
+    return output_switch(session->transcript.output);
 }
 
 static struct error *obey(struct recorder *recorder, struct control_order order)
 {
-    switch (order.action) {
-    case CONTROL_SNAPSHOT:
-        TRY(receive_messages(recorder));
-        return transcript_take_snapshot(&recorder->transcript);
-    case CONTROL_SWITCH:
-        return switch_output(&recorder->transcript);
-    case CONTROL_ENABLE:
-    case CONTROL_DISABLE:
-        enable(recorder, order.event, order.action == CONTROL_ENABLE);
+    struct session *session = &recorder->session;
+    if (order.action == CONTROL_STOP)
+        return stop(recorder, order.signal);
+    if (order.action == CONTROL_CHILD)
+        return reap(recorder, WNOHANG);
+    if (recorder->has_failed)
         return NULL;
-    case CONTROL_STOP:
-        stop(recorder, order.signal);
-        return NULL;
-    default:
-        reap_command(recorder, WNOHANG);
-        return NULL;
+    TRY(take_messages(session));
+    if (order.action == CONTROL_SNAPSHOT)
+        return logs_take_snapshot(session, NULL, NULL);
+    if (order.action == CONTROL_SWITCH)
+        return switch_output(session);
+    return enable(recorder, order.event, order.action == CONTROL_ENABLE);
+}
+
+static struct error *obey_all(struct recorder *recorder)
+{
+    struct control_order order;
+    while ((order = control_next(recorder->control)).action != CONTROL_NONE)
+        TRY(obey(recorder, order));
+    return NULL;
+}
+
+/* The memory of a process that is exiting goes within moments, and nothing says when. */
+static int poll_timeout_ms(const struct recorder *recorder)
+{
+    int timeout = FLUSH_PERIOD_MS;
+    vec_for_each (space, &recorder->session.spaces) {
+        if (link_has_message(&(*space)->link))
+            return 0;
+        if ((*space)->is_exiting || recorder->session.command_has_ended)
+            timeout = 1;
     }
+    return timeout;
+}
+
+static struct error *wait_for_work(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    poll_list *polls = &recorder->polls;
+    polls->count = 0;
+    if (!vec_push(polls, (struct pollfd){.fd = control_fd(recorder->control), .events = POLLIN}) ||
+        !vec_push(polls, (struct pollfd){.fd = session->event, .events = POLLIN}))
+        return error_no_memory();
+    TRY(counters_add_polls(&session->kernel.counters, polls));
+    poll(polls->items, polls->count, poll_timeout_ms(recorder));
+    counters_note_polls(&session->kernel.counters, polls->items + FIXED_POLLS);
+    if (polls->items[1].revents)
+        eventfd_read(session->event, &(eventfd_t){0});
+    return NULL;
+}
+
+static bool is_done(const struct recorder *recorder)
+{
+    const struct session *session = &recorder->session;
+    bool has_tasks = session->threads_by_tid || session->spaces.count;
+    return now_ms() >= recorder->deadline_ms ||
+           (!has_tasks && !(traces_command(recorder) && command_runs(recorder)));
 }
 
 static struct error *follow(struct recorder *recorder)
 {
-    struct transcript *transcript = &recorder->transcript;
-    while (!(recorder->command_has_ended && recorder->tracers_have_gone) &&
-           now_ms() < recorder->deadline_ms) {
-        struct pollfd polls[] = {
-            {.fd = control_fd(recorder->control), .events = POLLIN},
-            {.fd = recorder->tracers_have_gone ? -1 : recorder->tracer.socket, .events = POLLIN},
-        };
-        poll(polls, ARRAY_SIZE(polls), FLUSH_PERIOD_MS);
-        TRY(receive_messages(recorder));
+    struct session *session = &recorder->session;
+    uint64_t most_snapshots = recorder->request->snapshot.most;
+    TRY(output_publish(session->transcript.output));
+    while (!is_done(recorder)) {
+        TRY(wait_for_work(recorder));
+        session_show_progress(session);
+        TRY(take_messages(session));
+        TRY(session_take_kernel_events(session));
+        if (recorder->polls.items[0].revents)
+            TRY(obey_all(recorder));
+        if (most_snapshots && session->snapshot_count >= most_snapshots && !recorder->was_stopped)
+            TRY(stop(recorder, 0));
+        if (output_is_full(session->transcript.output))
+            TRY(switch_output(session));
 
-        struct control_order order;
-        while (polls[0].revents && (order = control_next(recorder->control)).action != CONTROL_NONE)
-            TRY(obey(recorder, order));
-        if (output_is_full(transcript->output))
-            TRY(switch_output(transcript));
-        if (now_ms() >= recorder->next_flush_ms) {
-            TRY(transcript_flush(transcript));
+        bool is_time_to_flush = now_ms() >= recorder->next_flush_ms;
+        TRY(end_spaces(session, !is_time_to_flush && !session->command_has_ended));
+        if (is_time_to_flush) {
+            TRY(flush(session));
             recorder->next_flush_ms = now_ms() + FLUSH_PERIOD_MS;
         }
     }
     return NULL;
 }
 
+/* Writes the traces of threads that run on, as far as they have come. */
+static struct error *finish_traces(struct session *session)
+{
+    TRY(take_messages(session));
+    TRY(lifecycle_cut_all(session));
+    lifecycle_let_go(session);
+    if (session->request->snapshot.at_exit)
+        TRY(logs_take_snapshot(session, NULL, NULL));
+    return session->settings.overwrites ? session_flush(session) : logs_flush(session);
+}
+
 static struct error *finish(struct recorder *recorder)
 {
-    struct transcript *transcript = &recorder->transcript;
-    pid_t pid = recorder->workload.pid;
-    reap_command(recorder, 0);
-    TRY(receive_messages(recorder));
-    if (!recorder->tracers_have_gone) {
-        tracer_release(&recorder->tracer);
-        notices_add_survivors(&recorder->notices);
+    struct session *session = &recorder->session;
+    const struct notes *notes = recorder->request->notes;
+    while (traces_command(recorder) && command_runs(recorder))
+        TRY(reap(recorder, 0));
+    TRY(end_spaces(session, false));
+    if (traces_command(recorder) && session->spaces.count)
+        notes_add(notes, "processes that the command left behind are no longer traced");
+    TRY(finish_traces(session));
+    if (session->kernel.lost) {
+        notes_add(notes, "%" PRIu64 " page faults and context switches came too fast to record",
+                  session->kernel.lost);
     }
-    if (WIFEXITED(recorder->wait_status) && transcript_has_process(transcript, pid))
-        notices_add_unfinished_command(&recorder->notices);
+    return output_finish(session->transcript.output);
+}
 
-    if (recorder->request->snapshot.at_exit)
-        TRY(transcript_take_snapshot(transcript));
-    TRY(transcript_finish(transcript));
-    return output_finish(transcript->output);
+static struct error *list_threads(const struct recorder *recorder, int_list *threads)
+{
+    const struct record_target *target = &recorder->request->target;
+    if (traces_command(recorder))
+        return vec_push(threads, recorder->workload.pid) ? NULL : error_no_memory();
+    vec_for_each (task, &target->tasks) {
+        if (!census_process_of(*task))
+            return error_create("there is no task %d", *task);
+        if (target->kind == TARGET_PROCESSES)
+            TRY(census_threads(*task, threads));
+        else if (!vec_push(threads, *task))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+/* Where the kernel refuses, the recording does without, and its attrs say so. */
+static struct error *open_kernel_events(struct recorder *recorder, const int_list *threads)
+{
+    struct record_request *request = recorder->request;
+    struct event *tracking = request->list.events.items;
+    while (!tracking->is_tracking)
+        tracking++;
+    struct error *error =
+        kernel_events_open(threads, tracking->attr.context_switch, &recorder->session.kernel);
+    if (!error)
+        return NULL;
+    kernel_events_deinit(&recorder->session.kernel);
+    tracking->attr.context_switch = 0;
+    if (request->needs_switches)
+        return error_wrap(error, "--switch-events");
+    error_destroy(error);
+    return NULL;
+}
+
+static struct error *open_output(struct recorder *recorder, int32_t pid,
+                                 struct record_result *result)
+{
+    struct session *session = &recorder->session;
+    TRY(layout_init(recorder->request, &recorder->layout));
+    perf_host_describe(&recorder->host);
+    perf_host_mark_software(&recorder->host);
+    struct output_source source = {.ids = recorder->layout.ids, .host = &recorder->host};
+    TRY(output_create(recorder->request, &source, result, &session->transcript.output));
+
+    tsc_finish_calibration(&session->tsc);
+    session->settings = settings_for_tracer(recorder->request, &session->tsc);
+    session->terms = settings_for_encoder(recorder->request, &session->tsc);
+    return layout_write_preamble(&recorder->layout, &session->tsc, pid, session->transcript.output);
+}
+
+static struct error *attach(struct recorder *recorder)
+{
+    const struct record_target *target = &recorder->request->target;
+    struct session *session = &recorder->session;
+    vec_for_each (task, &target->tasks) {
+        if (!session_find_thread(session, *task)) {
+            int pid = census_process_of(*task);
+            TRY(lifecycle_attach(session, pid ? pid : *task,
+                                 target->kind == TARGET_THREADS ? &target->tasks : NULL));
+        }
+    }
+    return NULL;
+}
+
+static struct error *hold_command(struct recorder *recorder)
+{
+    struct record_request *request = recorder->request;
+    if (traces_command(recorder)) {
+        struct path program;
+        TRY(command_find(request->command[0], &program));
+        TRY(program_check(program.text));
+    }
+    TRY(control_create(request, &recorder->control));
+    if (request->command)
+        TRY(workload_init(request->command, recorder->control, &recorder->workload));
+    recorder->session.command = traces_command(recorder) ? recorder->workload.pid : 0;
+    return traces_command(recorder) ? tracee_watch_exec(recorder->workload.pid) : NULL;
 }
 
 static struct error *start(struct recorder *recorder, struct record_result *result)
 {
-    const struct record_request *request = recorder->request;
-    struct path program;
-    TRY(command_find(request->command[0], &program));
-    TRY(program_check(program.text));
-    TRY(control_create(request, &recorder->control));
+    struct session *session = &recorder->session;
+    tsc_begin_calibration(&session->tsc);
+    TRY(settings_check(recorder->request));
+    TRY(tracer_image_load(&session->image));
+    TRY(hold_command(recorder));
+    session->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (session->event < 0)
+        return error_from_errno(errno, "cannot create a descriptor for the tracer's events");
 
-    TRY(tracer_init(&recorder->tracer));
-    struct tracer_session *session = recorder->tracer.session;
-    TRY(tracer_settings_fill(request, &session->settings));
-    session->settings.lists_instructions = instruction_list_folder();
-    session->enabled = !request->control.start_disabled;
-    TRY(tracer_hold_command(&recorder->tracer, program.text, request->command, recorder->control,
-                            &recorder->workload));
-    recorder->notices.command = recorder->workload.pid;
+    int_list threads = {0};
+    struct error *error = list_threads(recorder, &threads);
+    if (!error)
+        error = open_kernel_events(recorder, &threads);
+    if (!error)
+        error = open_output(recorder, threads.items[0], result);
+    vec_deinit(&threads);
+    TRY(error);
+    TRY(attach(recorder));
 
-    TRY(layout_init(request, &recorder->layout));
-    perf_host_describe(&recorder->host);
-    perf_host_mark_modelled(&recorder->host);
-    struct output_source source = {.ids = recorder->layout.ids, .host = &recorder->host};
-    TRY(output_create(request, &source, result, &recorder->transcript.output));
-    TRY(layout_write_preamble(&recorder->layout, recorder->workload.pid,
-                              recorder->transcript.output));
+    notes_add(recorder->request->notes,
+              "recording with the software source; times are measured, and branchy code takes up "
+              "to three times as long as it would%s",
+              session->kernel.counters.open.count
+                  ? ""
+                  : "; the kernel does not allow page faults and context switches to be recorded");
+    return recorder->workload.pid ? workload_release(&recorder->workload) : NULL;
+}
 
-    notes_add(request->notes, "recording with the software source; " MODELLED_TIME_NOTE);
-    return workload_release(&recorder->workload);
+/* The command is not to blame for a full disk, so it runs to its end, untraced. */
+static void outlive_failure(struct recorder *recorder, const struct error *failure)
+{
+    recorder->has_failed = true;
+    lifecycle_let_go(&recorder->session);
+    output_salvage(recorder->session.transcript.output);
+    error_destroy(reap(recorder, WNOHANG));
+    if (!traces_command(recorder) || !command_runs(recorder))
+        return;
+    notes_add(recorder->request->notes, "the command runs on untraced: %s", error_message(failure));
+    while (command_runs(recorder)) {
+        poll(&(struct pollfd){.fd = control_fd(recorder->control), .events = POLLIN}, 1, -1);
+        error_destroy(obey_all(recorder));
+    }
 }
 
 static struct error *record(struct recorder *recorder, struct record_result *result)
 {
-    struct output **output = &recorder->transcript.output;
+    struct session *session = &recorder->session;
     struct error *error = start(recorder, result);
     if (error) {
-        output_discard(*output);
+        lifecycle_let_go(session);
+        output_discard(session->transcript.output);
         return error;
     }
 
     error = follow(recorder);
     if (!error)
         error = finish(recorder);
-    if (error) {
-        if (!recorder->command_has_ended)
-            kill(recorder->workload.pid, SIGKILL);
-        reap_command(recorder, 0);
-        output_salvage(*output);
+    if (error)
+        outlive_failure(recorder, error);
+    output_destroy(session->transcript.output);
+    if (command_runs(recorder)) { /* it only said how long to record */
+        kill(recorder->workload.pid, SIGTERM);
+        waitpid(recorder->workload.pid, NULL, 0);
     }
-    output_destroy(*output);
 
-    int status = recorder->wait_status;
+    int status = session->command_status;
     bool ended_as_planned = recorder->was_stopped && !recorder->was_interrupted &&
                             WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM;
     result->wait_status = ended_as_planned ? 0 : status;
-    result->snapshots = recorder->transcript.snapshot_count;
+    result->snapshots = session->snapshot_count;
     return error;
 }
 
-struct error *software_record(const struct record_request *request, struct record_result *result)
+struct error *software_record(struct record_request *request, struct record_result *result)
 {
-    struct recorder recorder = {
+    struct recorder recorder = {.request = request, .deadline_ms = UINT64_MAX};
+    struct session *session = &recorder.session;
+    *session = (struct session){
         .request = request,
-        .tracer = TRACER_NOT_STARTED,
+        .log_options = {.tracer = &session->settings,
+                        .lists_instructions = instruction_list_folder()},
         .transcript = {.request = request,
                        .layout = &recorder.layout,
+                       .tsc = &session->tsc,
                        .jit_folder.recording = request->output.path},
         .notices.notes = request->notes,
-        .deadline_ms = UINT64_MAX,
+        .event = -1,
+        .is_enabled = !request->control.start_disabled,
     };
     struct error *error = record(&recorder, result);
-    transcript_deinit(&recorder.transcript);
+    session_deinit(session);
     layout_deinit(&recorder.layout);
     workload_deinit(&recorder.workload);
-    tracer_deinit(&recorder.tracer);
+    vec_deinit(&recorder.polls);
     control_destroy(recorder.control);
     return error;
 }

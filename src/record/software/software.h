@@ -1,16 +1,14 @@
 /*
- * The software trace source: records a command without PT hardware.
- *
- * The command runs under the tracer, a Valgrind tool that encodes what it executes as PT packets
- * (tracer/). This folder starts it (program.h, settings.h, tracer.h) and turns its messages into
- * the records that the kernel would have written (transcript.h).
+ * The software source: records like Intel PT hardware, on any x86-64 machine. It puts a tracer into
+ * each process, which logs where the threads go, and turns those logs into packets.
  */
 #ifndef PTSCOPE_RECORD_SOFTWARE_SOFTWARE_H
 #define PTSCOPE_RECORD_SOFTWARE_SOFTWARE_H
 
 #include "record/request.h"
 
-MUST_USE struct error *software_record(const struct record_request *request,
+/* It may lower the request's attrs to what the kernel allows. */
+MUST_USE struct error *software_record(struct record_request *request,
                                        struct record_result *result);
 
 #endif

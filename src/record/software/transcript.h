@@ -1,64 +1,69 @@
 /*
- * Turns the tracer's messages into what the kernel would have recorded: sideband records, and an
- * AUX stream for each thread. It holds them in batches, or in rings until a snapshot.
+ * Writes what the kernel would have recorded of the traced threads: sideband records, and an AUX
+ * stream for each. Times here are TSC ticks.
  *
- * Processes send independently, so records are not in the order of their times. A reader sorts
- * them, and no FINISHED_ROUND record tells it that it may stop early.
+ * Processes are heard from independently, so records are not in the order of their times. A reader
+ * sorts them, and no FINISHED_ROUND record tells it that it may stop early.
  */
 #ifndef PTSCOPE_RECORD_SOFTWARE_TRANSCRIPT_H
 #define PTSCOPE_RECORD_SOFTWARE_TRANSCRIPT_H
 
-#include "record/software/backlog.h"
 #include "record/software/jit_files.h"
 #include "record/software/layout.h"
-#include "record/software/tracer.h"
+#include "record/software/log_reader.h"
 
 struct traced_thread {
     struct perf_task task;
-    int32_t ring; /* -1 until some of its trace is written */
+    bool is_recorded; /* under -t, the other threads run in the tracer too */
     uint64_t birth_time;
-    uint64_t trace_time; /* when its latest packets were sent */
-    struct backlog backlog;
+    int32_t ring; /* -1 until some of its trace is written */
+    /* In snapshot mode, a thread's own records wait until a snapshot has some of its trace. */
+    bool holds_records;
+    struct text held_records;
+    struct log_reader reader;
+
+    struct space *space; /* NULL between an exec and the start of the new program */
+    uint32_t slot;
+    uint64_t read;    /* the position in the slot's log */
+    bool awaits_exec; /* ptrace is watching it */
 };
 
-struct traced_process {
-    int32_t pid;
-    struct jit_file jit;
-};
-
-typedef VEC(struct traced_thread) traced_threads;
-
-/* The owner sets the first four members, and leaves the rest as zeros. */
+/* The owner sets the first five members, and leaves the rest as zeros. */
 struct transcript {
     const struct record_request *request;
     const struct layout *layout;
+    const struct tsc *tsc;
     struct output *output;
     struct jit_folder jit_folder;
 
     struct text records;
-    traced_threads living;
-    traced_threads departed;              /* the latest few, whose rings wait for a snapshot */
-    VEC(struct traced_process) processes; /* those that have generated code */
     int32_t ring_count;
     bool has_refused_ring;
-    uint64_t latest_time;
-    uint64_t snapshot_count;
 };
 
-/* For any message but those that only inform the user. */
-MUST_USE struct error *transcript_add(struct transcript *transcript,
-                                      const struct tracer_datagram *datagram);
+/* `is_born` is false for the first thread of a process that was there before. */
+void transcript_begin_thread(struct transcript *transcript, struct traced_thread *thread,
+                             bool is_born);
+void transcript_name_thread(struct transcript *transcript, struct traced_thread *thread,
+                            uint64_t time, const char *name, bool is_exec);
+void transcript_end_thread(struct transcript *transcript, struct traced_thread *thread,
+                           uint64_t time);
 
-/* Writes everything that is waiting, but for the rings of snapshot mode. */
+/* The map has its process and thread. */
+void transcript_add_map(struct transcript *transcript, uint64_t time, struct perf_mmap map);
+
+MUST_USE struct error *transcript_add_code(struct transcript *transcript, struct jit_file *file,
+                                           const struct generated_code *code);
+
+/* Writes the records that are waiting. */
 MUST_USE struct error *transcript_flush(struct transcript *transcript);
 
-MUST_USE struct error *transcript_take_snapshot(struct transcript *transcript);
-
-/* Whether the tracer has yet to report the end of some thread of the process. */
-bool transcript_has_process(const struct transcript *transcript, int32_t pid);
-
-/* Ends the threads that were killed or are still running, and flushes. */
-MUST_USE struct error *transcript_finish(struct transcript *transcript);
+/*
+ * Writes the trace that the thread has in its backlog, after the records that it needs. The caller
+ * has written its generated code. With `is_last`, its latest switches are written too.
+ */
+MUST_USE struct error *transcript_write_trace(struct transcript *transcript,
+                                              struct traced_thread *thread, bool is_last);
 
 void transcript_deinit(struct transcript *transcript);
 

@@ -1,3 +1,4 @@
+#include "perfdata/software.h"
 #include "render/answers.h"
 #include "render/check/words.h"
 
@@ -17,7 +18,7 @@ static void add_ratios(struct json *json, const struct audit *audit)
     json_end_object(json);
 }
 
-static void add_tracing(struct json *json, const struct audit *audit, bool is_modelled)
+static void add_tracing(struct json *json, const struct audit *audit)
 {
     const struct recording *recording = audit->recording;
     if (!recording->pt_event) {
@@ -26,7 +27,8 @@ static void add_tracing(struct json *json, const struct audit *audit, bool is_mo
     }
     const struct perf_event_attr *attr = &recording->pt_event->attr;
     json_begin_object(json, "tracing");
-    json_string(json, "source", is_modelled ? "software" : "hardware");
+    json_string(json, "source",
+                recording_is_from_software(audit->recording->file) ? "software" : "hardware");
     json_string(json, "streams_by", recording->pt.per_cpu ? "cpu" : "thread");
     json_unsigned(json, "streams", recording->stream_count);
     json_unsigned(json, "stretches", audit->stretches);
@@ -106,7 +108,7 @@ struct error *check_write_json(const void *state, const struct answer_context *c
     struct json json = document_begin(out, "check", SCHEMA_VERSION, context->totals);
     json_bool(&json, "whole", audit->gaps.count == 0);
     add_recording(&json, audit);
-    add_tracing(&json, audit, context->totals->time_is_modelled);
+    add_tracing(&json, audit);
 
     uint64_t bytes = audit->decoded_bytes + audit->undecoded_bytes;
     json_begin_object(&json, "decoded");

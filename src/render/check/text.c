@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "perfdata/software.h"
 #include "render/answers.h"
 #include "render/check/words.h"
 #include "render/grid.h"
@@ -99,11 +100,11 @@ static void write_facts(struct printer *printer)
     const struct perf_features *features = &recording->file->features;
     struct text *line = &printer->line;
     add_item(line, true, wording_of_contents(recording).phrase);
-    add_item(line, printer->totals->time_is_modelled, "from the software source");
+    add_item(line, recording_is_from_software(recording->file), "from the software source");
     add_fact(printer, "contents");
     write_recorded_command(recording->file, line);
     add_fact(printer, "command");
-    add_item(line, features->cpu_description && !printer->totals->time_is_modelled,
+    add_item(line, features->cpu_description && !recording_is_from_software(recording->file),
              features->cpu_description);
     if (features->os_release)
         text_printf(line, "%sLinux %s", line->size ? ", " : "", features->os_release);

@@ -3,7 +3,7 @@
 #include "analysis/core/batch_view.h"
 #include "analysis/power/power.h"
 #include "machine/sideband.h"
-#include "perfdata/modelled.h"
+#include "perfdata/software.h"
 #include "samples/synthesized.h"
 
 /* Makes points that all lie at one instant. */

@@ -1,0 +1,272 @@
+#include "record/software/flow.h"
+
+#include <assert.h>
+
+/* Decoders differ in what they keep across surprises. Compressing nothing suits them all. */
+static void forget_returns(struct flow *flow)
+{
+    flow->returns.depth = 0;
+}
+
+static void push_return(struct return_stack *returns, uint64_t address)
+{
+    returns->entries[returns->top++ % RETURN_RING_SIZE] = address;
+    returns->depth = MIN(returns->depth + 1, MOST_COMPRESSED_RETURNS);
+}
+
+/* Returns whether the return can be compressed. */
+static bool pop_return(struct return_stack *returns, uint64_t to)
+{
+    bool is_expected = returns->depth && returns->entries[--returns->top % RETURN_RING_SIZE] == to;
+    returns->depth = is_expected ? returns->depth - 1 : 0;
+    return is_expected;
+}
+
+void flow_set_space(struct flow *flow, const struct blocks *blocks,
+                    const struct placed_filters *filters)
+{
+    assert(!flow->is_in_user_mode);
+    flow->blocks = blocks;
+    flow->filters = filters;
+    flow->epoch = 0;
+    forget_returns(flow);
+}
+
+void flow_advance(struct flow *flow, uint64_t time, bool dates_last_branch)
+{
+    if (flow->is_active)
+        encoder_advance(&flow->encoder, time, dates_last_branch);
+    else
+        flow->encoder.now = MAX(flow->encoder.now, time);
+    /* Without branches, nothing else brings a PSB. */
+    if (flow->is_active && !flow->encoder.terms->branch && encoder_psb_is_due(&flow->encoder))
+        encoder_add_psb(&flow->encoder, NULL);
+}
+
+void flow_pause(struct flow *flow, uint64_t start, uint64_t end, bool dates_last_branch)
+{
+    flow_advance(flow, start, dates_last_branch);
+    if (end > flow->encoder.now)
+        flow->encoder.owed_pause += end - flow->encoder.now;
+    flow_advance(flow, end, dates_last_branch);
+}
+
+/* Prepares for packets after a gap. */
+static void restart(struct flow *flow)
+{
+    if (encoder_restart(&flow->encoder))
+        forget_returns(flow);
+}
+
+static void activate(struct flow *flow, uint64_t ip)
+{
+    const struct blocks *blocks = flow->blocks;
+    flow->is_active = true;
+    restart(flow);
+    if (flow->encoder.terms->branch)
+        encoder_add_ip(&flow->encoder, PACKET_TIP_PGE, ip);
+    while (flow->epoch < blocks->epoch_times.count &&
+           blocks->epoch_times.items[flow->epoch] < flow->encoder.now)
+        flow->epoch++;
+}
+
+/* Applies the filters to the address that the thread has gone to. */
+static void apply_filters(struct flow *flow, uint64_t ip)
+{
+    enum filter_verdict verdict = placed_filters_judge(flow->filters, ip);
+    flow->is_in_range = verdict == FILTER_ADMITS;
+    if (flow->is_active && !flow->is_in_range) {
+        if (flow->encoder.terms->branch)
+            encoder_add_ip(&flow->encoder, PACKET_TIP_PGD, ip);
+        flow->is_active = false;
+    }
+    if (verdict == FILTER_STOPS && !flow->has_stopped) {
+        restart(flow);
+        encoder_add(&flow->encoder, &(struct packet){.type = PACKET_TRACESTOP});
+        flow->has_stopped = true;
+    }
+    if (!flow->is_active && flow->is_in_range && !flow->has_stopped)
+        activate(flow, ip);
+    else if (!flow->is_active)
+        forget_returns(flow);
+}
+
+/* As in the processor, only a taken branch can cross the edge of a filter. */
+static bool crosses_filter(struct flow *flow, uint64_t to)
+{
+    if (placed_filters_judge(flow->filters, to) ==
+        (flow->is_in_range ? FILTER_ADMITS : FILTER_REJECTS))
+        return false;
+    apply_filters(flow, to);
+    return true;
+}
+
+void flow_arrive(struct flow *flow, uint64_t ip)
+{
+    enum edge_ending pending = flow->pending;
+    flow->pending = ENDING_DIRECT;
+    if (!flow->is_in_user_mode) {
+        flow->is_in_user_mode = true;
+        apply_filters(flow, ip);
+    } else if (pending != ENDING_DIRECT && !crosses_filter(flow, ip) &&
+               flow_traces_branches(flow)) {
+        if (pending == ENDING_RETURN && pop_return(&flow->returns, ip))
+            encoder_add_outcome(&flow->encoder, true);
+        else
+            encoder_add_ip(&flow->encoder, PACKET_TIP, ip);
+    }
+}
+
+void flow_leave(struct flow *flow)
+{
+    if (flow_traces_branches(flow))
+        encoder_add(&flow->encoder, &(struct packet){.type = PACKET_TIP_PGD});
+    if (flow->pending != ENDING_DIRECT)
+        forget_returns(flow);
+    flow->pending = ENDING_DIRECT;
+    flow->is_active = flow->is_in_user_mode = false;
+}
+
+void flow_interrupt(struct flow *flow, uint64_t ip)
+{
+    if (flow_traces_branches(flow))
+        encoder_add_ip(&flow->encoder, PACKET_FUP, ip);
+    flow_leave(flow);
+}
+
+void flow_enter_block(struct flow *flow, const struct known_block *block)
+{
+    const struct blocks *blocks = flow->blocks;
+    uint64_t ip = block->described.address;
+    if (!flow_traces_branches(flow))
+        return;
+    if (block->epoch > flow->epoch && block->epoch <= blocks->epoch_times.count) {
+        /* A decoder compares times in nanoseconds, of which a tick is less than one. */
+        const uint64_t margin = 16;
+        flow_interrupt(flow, ip);
+        flow_advance(flow, blocks->epoch_times.items[block->epoch - 1] + margin, false);
+        flow->is_in_user_mode = true;
+        activate(flow, ip);
+    }
+    if (encoder_psb_is_due(&flow->encoder)) {
+        encoder_add_psb(&flow->encoder, &ip);
+        forget_returns(flow);
+    }
+}
+
+static void push_call(struct flow *flow, uint64_t return_address)
+{
+    if (flow_traces_branches(flow) && !flow->encoder.terms->noretcomp)
+        push_return(&flow->returns, return_address);
+}
+
+void flow_retire(struct flow *flow, const struct tracer_instruction *instruction, uint64_t ip,
+                 bool is_taken)
+{
+    uint64_t target = tracer_target(instruction, ip), next = ip + instruction->size;
+    switch (instruction->kind) {
+    case TRACER_UNTAKEN:
+    case TRACER_TAKEN:
+        if (!(is_taken && crosses_filter(flow, target)) && flow_traces_branches(flow))
+            encoder_add_outcome(&flow->encoder, is_taken);
+        break;
+    case TRACER_JUMP:
+        crosses_filter(flow, target);
+        break;
+    case TRACER_CALL:
+        if (!crosses_filter(flow, target) && target != next)
+            push_call(flow, next);
+        break;
+    case TRACER_INDIRECT_CALL:
+        push_call(flow, next);
+        flow->pending = ENDING_INDIRECT;
+        break;
+    case TRACER_INDIRECT_JUMP:
+        flow->pending = ENDING_INDIRECT;
+        break;
+    case TRACER_RETURN:
+        flow->pending = ENDING_RETURN;
+        break;
+    default:
+        break;
+    }
+}
+
+void flow_add_packets(struct flow *flow, struct packet *packets, size_t count, const uint64_t *ip)
+{
+    if (flow->has_stopped)
+        return;
+    if (!flow->is_active)
+        restart(flow);
+    packets[count - 1].has_fup = ip && flow_traces_branches(flow);
+    for (size_t i = 0; i < count; i++)
+        encoder_add(&flow->encoder, &packets[i]);
+    if (packets[count - 1].has_fup)
+        encoder_add_ip(&flow->encoder, PACKET_FUP, *ip);
+}
+
+/* A trace that has yet to begin gets no mark, since there is nothing for it to be about. */
+void flow_add_mark(struct flow *flow, enum software_mark_type type, uint64_t value)
+{
+    if (flow->encoder.shown && !flow->has_stopped)
+        encoder_add_mark(&flow->encoder, type, value);
+}
+
+const uint32_t *flow_take_edges(struct flow *flow, const uint32_t *words, const uint32_t *end,
+                                uint32_t *last)
+{
+    const size_t most_bytes_per_edge = 9; /* two TNT packets and a TIP */
+    struct encoder *encoder = &flow->encoder;
+    if (!flow_traces_branches(flow) || flow->filters->count || encoder_psb_is_due(encoder))
+        return words;
+    uint8_t *const start = (uint8_t *)text_reserve(
+        &encoder->backlog.bytes, (size_t)(end - words) * most_bytes_per_edge + ENCODER_SPARE_BYTES);
+    if (!start)
+        return words;
+
+    const struct edge_summary *const edges = flow->blocks->edges.items;
+    const size_t edge_count = flow->blocks->edges.count;
+    const uint32_t epoch = flow->epoch;
+    uint64_t *const returns = flow->returns.entries;
+    uint32_t top = flow->returns.top, depth = flow->returns.depth, taken = *last;
+    struct outcomes outcomes = encoder->outcomes;
+    uint64_t last_ip = encoder->last_ip;
+    unsigned pending = flow->pending;
+    uint8_t *out = start;
+
+    for (; words < end; words++) {
+        /* The low bit, which marks a time or an event, goes to the top, and so fails the test. */
+        uint32_t word = *(const volatile uint32_t *)words;
+        uint32_t number = word >> 1 | word << 31;
+        if (unlikely(number >= edge_count || edges[number].epoch > epoch))
+            break;
+        const struct edge_summary *edge = &edges[number];
+        if (pending != ENDING_DIRECT) {
+            if (pending == ENDING_RETURN && depth &&
+                returns[(top - 1) % RETURN_RING_SIZE] == edge->start) {
+                top--;
+                depth--;
+                out = put_outcomes(out, &outcomes, 1, 1);
+            } else {
+                depth = pending == ENDING_RETURN ? 0 : depth;
+                out = put_tip(put_last_outcomes(out, &outcomes), &last_ip, edge->start);
+            }
+        }
+        out = put_outcomes(out, &outcomes, edge->outcomes, edge->outcome_count);
+        returns[top % RETURN_RING_SIZE] = edge->return_addresses[0];
+        returns[(top + 1) % RETURN_RING_SIZE] = edge->return_addresses[1];
+        top += edge->call_count;
+        depth = MIN(depth + edge->call_count, MOST_COMPRESSED_RETURNS);
+        pending = edge->ending;
+        taken = number;
+    }
+
+    encoder->backlog.bytes.size += (size_t)(out - start);
+    encoder->outcomes = outcomes;
+    encoder->last_ip = last_ip;
+    flow->returns.top = top;
+    flow->returns.depth = depth;
+    flow->pending = pending;
+    *last = taken;
+    return words;
+}

@@ -1,0 +1,180 @@
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "image/identity.h"
+#include "record/kernel/census.h"
+#include "record/software/program.h"
+#include "record/software/session.h"
+
+#define ANONYMOUS_NAME "//anon"
+#define DELETED_SUFFIX " (deleted)"
+
+static bool is_deleted(const char *path)
+{
+    size_t length = strlen(path), suffix_length = strlen(DELETED_SUFFIX);
+    return length >= suffix_length && strcmp(path + length - suffix_length, DELETED_SUFFIX) == 0;
+}
+
+/* Whether a decoder will find the same bytes as run, and they cannot change without a system call.
+ */
+static bool is_stable(const struct perf_mmap *map)
+{
+    bool is_file = map->inode && !is_deleted(map->path);
+    return map->protection == (PROT_READ | PROT_EXEC) && map->flags == MAP_PRIVATE &&
+           (is_file || strcmp(map->path, "[vdso]") == 0);
+}
+
+static struct tracer_range range_of(const struct perf_mmap *map)
+{
+    uint32_t flags = map->inode ? TRACER_RANGE_FILE : 0;
+    /* The kernel emulates calls of the vsyscall page, whose code does not run. */
+    if (map->protection & PROT_EXEC && (int64_t)map->start > 0)
+        flags |= TRACER_RANGE_EXECUTABLE | TRACER_RANGE_ANNOUNCED;
+    return (struct tracer_range){map->start, map->start + map->size,
+                                 flags | (is_stable(map) ? TRACER_RANGE_STABLE : 0)};
+}
+
+static void find_triggers(const struct record_request *request, const struct perf_mmap *map,
+                          struct tracer_triggers *triggers)
+{
+    vec_for_each (point, &request->snapshot.points) {
+        if (map->protection & PROT_EXEC && strcmp(point->path, map->path) == 0 &&
+            point->offset - map->offset < map->size && triggers->count < TRACER_MAX_TRIGGERS)
+            triggers->addresses[triggers->count++] = map->start + (point->offset - map->offset);
+    }
+}
+
+/* The process may see other files than we do, as in a container. */
+static bool has_rseq(int tid, const struct perf_mmap *map)
+{
+    struct path path;
+    return map->protection & PROT_EXEC && map->inode &&
+           program_has_rseq(path_format(&path, "/proc/%d/root%s", tid, map->path));
+}
+
+static struct error *announce(struct session *session, struct traced_thread *thread,
+                              struct perf_mmap map, uint64_t time)
+{
+    bool is_code = map.protection & PROT_EXEC;
+    if (!is_code && !session->settings.announces_data)
+        return NULL;
+    struct file_identity now = map.inode ? file_identity_of(map.path) : (struct file_identity){0};
+    map.inode_generation = now.inode == map.inode ? now.generation : 0;
+    map.pid = thread->task.pid;
+    map.tid = thread->holds_records ? thread->task.pid : thread->task.tid;
+    transcript_add_map(&session->transcript, time, map);
+    if (!is_code)
+        return NULL;
+    placed_filters_add_map(&thread->space->filters, session->request, &map);
+    return blocks_note_map(&thread->space->blocks, time);
+}
+
+/* Parses the next line of a listing, which it leaves as it was, into `line`. */
+static bool next_map(const struct text *listing, size_t *position, struct text *line,
+                     struct perf_mmap *map)
+{
+    while (*position < listing->size) {
+        const char *start = listing->data + *position;
+        size_t length = strcspn(start, "\n");
+        *position += length + 1;
+        line->size = 0;
+        text_add(line, start, length);
+        text_string(line);
+        if (!line->failed && census_parse_map(line->data, map))
+            return true;
+    }
+    text_deinit(line);
+    return false;
+}
+
+struct error *maps_survey(struct session *session, int tid, struct text *listing,
+                          struct injection *injection, enum software_obstacle *obstacle)
+{
+    struct text line = {0};
+    struct perf_mmap map;
+    bool has_memory = true;
+    if (!sysfs_read(listing, "/proc/%d/maps", tid))
+        *obstacle = OBSTACLE_PTRACE;
+    for (size_t position = 0; next_map(listing, &position, &line, &map);) {
+        struct tracer_range range = range_of(&map);
+        has_memory &= !range.flags || vec_push(&injection->ranges, range);
+        find_triggers(session->request, &map, &injection->boot.triggers);
+        if (has_rseq(tid, &map))
+            *obstacle = OBSTACLE_RSEQ;
+    }
+    return has_memory ? NULL : error_no_memory();
+}
+
+struct error *maps_announce_all(struct session *session, struct traced_thread *thread,
+                                struct text *listing, uint64_t time)
+{
+    struct text line = {0};
+    struct perf_mmap map;
+    struct error *error = NULL;
+    for (size_t position = 0; next_map(listing, &position, &line, &map);)
+        error = error ? error : announce(session, thread, map, time);
+    return error;
+}
+
+/* Where the descriptor cannot be followed, the map stays anonymous, and its code is saved. */
+static void describe_file(int tid, int fd, struct path *name, struct perf_mmap *map)
+{
+    struct path link;
+    struct stat status;
+    ssize_t length =
+        readlink(path_format(&link, "/proc/%d/fd/%d", tid, fd), name->text, sizeof(name->text) - 1);
+    if (length <= 0 || stat(link.text, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    name->text[length] = '\0';
+    map->path = name->text;
+    map->major = major(status.st_dev);
+    map->minor = minor(status.st_dev);
+    map->inode = status.st_ino;
+}
+
+static struct error *answer(struct session *session, struct traced_thread *thread,
+                            const struct perf_mmap *map, uint64_t time, struct tracer_reply *reply)
+{
+    reply->range = range_of(map);
+    reply->obstacle = has_rseq(thread->task.tid, map) ? OBSTACLE_RSEQ : OBSTACLE_NONE;
+    find_triggers(session->request, map, &reply->triggers);
+    return announce(session, thread, *map, time);
+}
+
+struct error *maps_add(struct session *session, struct traced_thread *thread,
+                       const struct tracer_message *message, struct tracer_reply *reply)
+{
+    const struct tracer_map *told = &message->map;
+    struct path name;
+    struct perf_mmap map = {
+        .start = told->start,
+        .size = told->size,
+        .offset = told->offset,
+        .path = ANONYMOUS_NAME,
+        .protection = told->protection & (PROT_READ | PROT_WRITE | PROT_EXEC),
+        .flags = told->is_shared ? MAP_SHARED : MAP_PRIVATE,
+    };
+    if (told->fd >= 0)
+        describe_file(thread->task.tid, told->fd, &name, &map);
+    return answer(session, thread, &map, message->time, reply);
+}
+
+struct error *maps_find(struct session *session, struct traced_thread *thread,
+                        const struct tracer_message *message, struct tracer_reply *reply)
+{
+    struct text listing = {0}, line = {0};
+    struct perf_mmap map;
+    struct error *error = NULL;
+    sysfs_read(&listing, "/proc/%d/maps", thread->task.tid);
+    for (size_t position = 0; next_map(&listing, &position, &line, &map);) {
+        if (message->address - map.start < map.size &&
+            range_of(&map).flags & TRACER_RANGE_EXECUTABLE)
+            error = answer(session, thread, &map, message->time, reply);
+    }
+    reply->range.flags &= ~(uint32_t)TRACER_RANGE_STABLE; /* it may have been written before */
+    text_deinit(&listing);
+    return error;
+}

@@ -1,0 +1,94 @@
+#include "record/software/procfs.h"
+
+#include <stdio.h>
+
+#include "event/sysfs.h"
+#include "record/kernel/census.h"
+
+const char *procfs_status(int tid, const char *field, struct text *status)
+{
+    char start[64];
+    snprintf(start, sizeof(start), "\n%s:", field);
+    char *line = sysfs_read(status, "/proc/%d/status", tid) ? strstr(status->data, start) : NULL;
+    if (!line)
+        return "";
+    line += strlen(start);
+    line[strcspn(line, "\n")] = '\0';
+    return line + strspn(line, "\t ");
+}
+
+long procfs_number(int tid, const char *field, int index, long missing)
+{
+    struct text status = {0};
+    const char *rest = procfs_status(tid, field, &status);
+    long number = missing;
+    for (int i = 0; index < 0 || i <= index; i++) {
+        char *end;
+        long next = strtol(rest, &end, 10);
+        if (end == rest)
+            break;
+        rest = end;
+        number = index < 0 || i == index ? next : missing;
+    }
+    text_deinit(&status);
+    return number;
+}
+
+void procfs_name(int tid, char name[TASK_NAME_SIZE])
+{
+    struct arena arena = {0};
+    const char *comm = sysfs_string(&arena, "/proc/%d/comm", tid);
+    snprintf(name, TASK_NAME_SIZE, "%s", comm ? comm : "");
+    arena_deinit(&arena);
+}
+
+bool procfs_has_ended(int tid)
+{
+    struct text status = {0};
+    bool has_ended = strchr("ZX", *procfs_status(tid, "State", &status));
+    text_deinit(&status);
+    return has_ended;
+}
+
+/* The file holds the call's number and arguments, RSP and RIP; or else "running". */
+uint64_t procfs_waiting_at(int tid)
+{
+    struct arena arena = {0};
+    const char *line = sysfs_string(&arena, "/proc/%d/syscall", tid);
+    const char *last = line ? strrchr(line, ' ') : NULL;
+    uint64_t address = last ? strtoull(last, NULL, 16) : 0;
+    arena_deinit(&arena);
+    return address;
+}
+
+static void list_children(int pid, int tid, int_list *children)
+{
+    struct arena arena = {0};
+    const char *rest = sysfs_string(&arena, "/proc/%d/task/%d/children", pid, tid);
+    for (char *end; rest; rest = end) {
+        long child = strtol(rest, &end, 10);
+        if (end == rest || !vec_push(children, (int)child))
+            break;
+    }
+    arena_deinit(&arena);
+}
+
+int procfs_find_task(int pid, int tid, bool is_process, int own_id)
+{
+    int_list candidates = {0};
+    if (is_process)
+        list_children(pid, tid, &candidates);
+    else
+        error_destroy(census_threads(pid, &candidates));
+
+    /* The newest is the likeliest, and so the search is short. */
+    int found = own_id;
+    for (size_t i = candidates.count; i-- > 0;) {
+        if (procfs_number(candidates.items[i], "NSpid", -1, 0) == own_id) {
+            found = candidates.items[i];
+            break;
+        }
+    }
+    vec_deinit(&candidates);
+    return found;
+}

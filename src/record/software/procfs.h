@@ -1,0 +1,34 @@
+/* What the software source reads about a task in /proc. */
+#ifndef PTSCOPE_RECORD_SOFTWARE_PROCFS_H
+#define PTSCOPE_RECORD_SOFTWARE_PROCFS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/text.h"
+
+enum {
+    TASK_NAME_SIZE = 16
+};
+
+/* The value of a line of /proc/TID/status, in `status`. Empty if there is none. */
+const char *procfs_status(int tid, const char *field, struct text *status);
+
+/* The number at `index` among those of such a line, where -1 is the last; or else `missing`. */
+long procfs_number(int tid, const char *field, int index, long missing);
+
+void procfs_name(int tid, char name[TASK_NAME_SIZE]);
+
+/* Whether the task is gone, or is a zombie. */
+bool procfs_has_ended(int tid);
+
+/* The address after the system call in which a thread waits, or 0. */
+uint64_t procfs_waiting_at(int tid);
+
+/*
+ * The id of a new thread of `pid`, or of a new child of its thread `tid`, given the id that it has
+ * in its own PID namespace. It returns that one if it finds no other.
+ */
+int procfs_find_task(int pid, int tid, bool is_process, int own_id);
+
+#endif

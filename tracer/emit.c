@@ -1,0 +1,555 @@
+#include "emit.h"
+
+#include <signal.h>
+
+enum {
+    OPCODE_STORE = 0x89,
+    OPCODE_LOAD = 0x8b,
+    OPCODE_JUMP = 0xe9,
+    OPCODE_JRCXZ = 0xe3,
+    CONDITION_NOT_EQUAL = 0x5,
+    CONDITION_LESS_OR_EQUAL = 0xe,
+    MODRM_REGISTER_MASK = 0x38,
+    MODRM_DISPLACED = 0x80,
+    MODRM_SIB = 0x04,
+    SIB_ABSOLUTE = 0x25,
+    LONGEST_INSTRUCTION = 15,
+    PAD_TEST_SIZE = 22, /* a pad, up to the end of its jump to the next */
+    /* A store within so many aligned bytes is atomic for a core that is fetching them. */
+    FETCH_SIZE = 32,
+};
+
+#define AT(member) ((uint32_t)offsetof(struct thread, member))
+#define PUT(at, bytes)                                                                             \
+    (__builtin_memcpy(*(at), bytes, sizeof(bytes) - 1), *(at) += sizeof(bytes) - 1)
+
+static void put_8(uint8_t **at, unsigned value)
+{
+    *(*at)++ = (uint8_t)value;
+}
+
+static void put_32(uint8_t **at, uint32_t value)
+{
+    __builtin_memcpy(*at, &value, sizeof(value));
+    *at += sizeof(value);
+}
+
+static void put_64(uint8_t **at, uint64_t value)
+{
+    __builtin_memcpy(*at, &value, sizeof(value));
+    *at += sizeof(value);
+}
+
+static void put_bytes(uint8_t **at, const uint8_t *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        *(volatile uint8_t *)(*at)++ = bytes[i]; /* so few that a call of memcpy is slower */
+}
+
+/* A displacement that ends its instruction. */
+static void put_distance(uint8_t **at, const void *target)
+{
+    put_32(at, (uint32_t)((const uint8_t *)target - (*at + sizeof(uint32_t))));
+}
+
+/* An instruction with a 64-bit operand in the thread's state. */
+static void put_on_thread(uint8_t **at, uint8_t opcode, unsigned reg, uint32_t offset)
+{
+    PUT(at, "\x65");
+    put_8(at, 0x48 | (reg >> 3) << 2);
+    put_8(at, opcode);
+    put_8(at, (reg & 7) << 3 | MODRM_SIB);
+    put_8(at, SIB_ABSOLUTE);
+    put_32(at, offset);
+}
+
+static void put_jump_through(uint8_t **at, uint32_t offset)
+{
+    PUT(at, "\x65\xff\x24\x25"); /* jmp *%gs:offset */
+    put_32(at, offset);
+}
+
+static void put_move(uint8_t **at, unsigned reg, uint64_t value)
+{
+    put_8(at, 0x48 | reg >> 3);
+    put_8(at, 0xb8 | (reg & 7));
+    put_64(at, value);
+}
+
+static void put_branch(uint8_t **at, unsigned condition, const uint8_t *target)
+{
+    put_8(at, 0x0f);
+    put_8(at, 0x80 | condition);
+    put_distance(at, target);
+}
+
+/* Returns the displacement, for land(). */
+static uint8_t *put_jrcxz(uint8_t **at)
+{
+    put_8(at, OPCODE_JRCXZ);
+    return (*at)++;
+}
+
+static void land(uint8_t *displacement, const uint8_t *target)
+{
+    *displacement = (uint8_t)(target - (displacement + 1));
+}
+
+static void put_enter(uint8_t **at, uint32_t reason)
+{
+    PUT(at, "\x65\xc7\x04\x25"); /* movl $reason, %gs:reason */
+    put_32(at, AT(reason));
+    put_32(at, reason);
+    put_jump_through(at, AT(enter_stub));
+}
+
+bool emit_can_reach(const uint8_t *from, uint64_t target)
+{
+    const uint64_t reach = INT32_MAX - EMIT_MOST_BYTES;
+    return target - (uint64_t)from + reach <= 2 * reach;
+}
+
+void emit_jump(struct emitter *out, const void *target)
+{
+    if (emit_can_reach(out->hot, (uint64_t)target)) {
+        put_8(&out->hot, OPCODE_JUMP);
+        put_distance(&out->hot, target);
+    } else {
+        PUT(&out->hot, "\xff\x25\0\0\0\0"); /* jmp *0(%rip) */
+        put_64(&out->hot, (uint64_t)target);
+    }
+}
+
+void emit_redirect(uint8_t *displacement, const uint8_t *target)
+{
+    uint32_t distance = (uint32_t)(target - (displacement + sizeof(distance)));
+    __asm__ volatile("movl %1, (%0)" : : "r"(displacement), "r"(distance) : "memory");
+}
+
+/* The jump of an edge, after an opcode of `size` bytes, with the stub that it first goes to. */
+static void put_edge_jump(struct emitter *out, const char *opcode, size_t size, struct edge *edge)
+{
+    static const char *const nops[] = {"", "\x90", "\x66\x90", "\x0f\x1f\x00"};
+    size_t padding = -((uintptr_t)out->hot + size) % FETCH_SIZE;
+    if (padding < ARRAY_SIZE(nops))
+        put_bytes(&out->hot, (const uint8_t *)nops[padding], padding);
+    put_bytes(&out->hot, (const uint8_t *)opcode, size);
+    edge->jump = out->hot;
+    edge->stub = out->cold;
+    put_distance(&out->hot, edge->stub);
+    put_enter(&out->cold, edge->id);
+}
+
+/* Saves RCX, and leaves the new cursor in it. */
+static void put_log(uint8_t **at, uint32_t edge)
+{
+    put_on_thread(at, OPCODE_STORE, TRACER_RCX, AT(saved_rcx));
+    put_on_thread(at, OPCODE_LOAD, TRACER_RCX, AT(slot.cursor));
+    PUT(at, "\xc7\x01"); /* movl $word, (%rcx) */
+    put_32(at, edge << 1);
+    PUT(at, "\x48\x8d\x49\x04"); /* lea 4(%rcx), %rcx */
+    put_on_thread(at, OPCODE_STORE, TRACER_RCX, AT(slot.cursor));
+}
+
+/* Calls stub_tick, which comes back to `back`, or to the next instruction if that is NULL. */
+static void put_tick(uint8_t **at, const uint8_t *back)
+{
+    const uint32_t jump_size = 8;
+    PUT(at, "\x48\x8d\x0d"); /* lea back(%rip), %rcx */
+    if (back)
+        put_distance(at, back);
+    else
+        put_32(at, jump_size);
+    put_jump_through(at, AT(tick_stub));
+}
+
+/* Tests for the end of a window, or reads the time anyway. NULL in the second case. */
+static uint8_t *put_window_test(uint8_t **at, bool is_timed)
+{
+    if (is_timed) {
+        put_tick(at, NULL);
+        return NULL;
+    }
+    PUT(at, "\x0f\xb6\xc9"); /* movzbl %cl, %ecx */
+    return put_jrcxz(at);
+}
+
+/* Where a window's test leads. It must be within 127 bytes of the test. */
+static void put_window_end(struct emitter *out, uint8_t *test)
+{
+    if (!test)
+        return;
+    land(test, out->hot);
+    put_8(&out->hot, OPCODE_JUMP);
+    put_distance(&out->hot, out->cold);
+    put_tick(&out->cold, test + 1);
+}
+
+uint8_t *emit_edge(struct emitter *out, const struct edge *edge)
+{
+    const size_t jump_size = 5;
+    struct emitter before = *out;
+    uint8_t *entry = out->hot += jump_size;
+    put_log(&out->hot, edge->id);
+    put_window_end(&before, put_window_test(&out->hot, false));
+    put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
+    out->cold = before.cold;
+    return entry;
+}
+
+uint8_t *emit_pad(struct emitter *out, uint64_t address)
+{
+    uint8_t *entry = out->hot;
+    uint8_t *link = pointer_to(ROUND_UP((uint64_t)out->cold, sizeof(uint8_t *)));
+    out->cold = link + sizeof(uint8_t *);
+
+    put_move(&out->hot, TRACER_RCX, -address);
+    PUT(&out->hot, "\x48\x8d\x0c\x01"); /* lea (%rcx,%rax), %rcx */
+    uint8_t *matches = put_jrcxz(&out->hot);
+    PUT(&out->hot, "\xff\x25"); /* jmp *next(%rip) */
+    put_distance(&out->hot, link);
+    land(matches, out->hot);
+    put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RAX, AT(saved_rax));
+    put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
+    return entry;
+}
+
+const uint8_t **emit_pad_link(const uint8_t *pad)
+{
+    const uint8_t *jump_end = pad + PAD_TEST_SIZE;
+    int32_t distance;
+    __builtin_memcpy(&distance, jump_end - sizeof(distance), sizeof(distance));
+    return (const uint8_t **)(jump_end + distance);
+}
+
+/* One instruction of a block. */
+struct source {
+    struct tracer_instruction *instruction;
+    const struct encoding *encoding;
+    uint64_t ip;
+};
+
+static uint64_t address_after(struct source source)
+{
+    return source.ip + source.instruction->size;
+}
+
+static uint64_t ip_relative_address(struct source source)
+{
+    int32_t displacement;
+    __builtin_memcpy(&displacement, source.encoding->bytes + source.encoding->modrm_offset + 1,
+                     sizeof(displacement));
+    uint64_t address = address_after(source) + (uint64_t)(int64_t)displacement;
+    return source.encoding->has_short_address ? (uint32_t)address : address;
+}
+
+/* A register that the instruction does not name, and that no instruction with ModRM implies. */
+static unsigned choose_borrowed(const struct encoding *encoding)
+{
+    unsigned named = (encoding->bytes[encoding->modrm_offset] & MODRM_REGISTER_MASK) >> 3;
+    unsigned borrowed = TRACER_RDI;
+    while (borrowed == named || borrowed == (encoding->vector_register & 7U))
+        borrowed--;
+    return borrowed | (unsigned)encoding->extends_base << 3;
+}
+
+/* The operand becomes another displacement, an absolute address, or a borrowed register. */
+static void put_ip_relative(uint8_t **at, struct source source)
+{
+    const struct encoding *encoding = source.encoding;
+    size_t size = source.instruction->size;
+    size_t rest = encoding->modrm_offset + 1 + sizeof(int32_t);
+    unsigned modrm = encoding->bytes[encoding->modrm_offset];
+    uint64_t address = ip_relative_address(source);
+    bool is_near = emit_can_reach(*at, address);
+    bool is_low = address <= INT32_MAX && !encoding->extends_index && size < LONGEST_INSTRUCTION;
+    unsigned borrowed = is_near || is_low ? TRACER_RSP : choose_borrowed(encoding);
+    if (borrowed != TRACER_RSP) {
+        source.instruction->borrowed = borrowed & 0xf;
+        put_on_thread(at, OPCODE_STORE, borrowed, AT(saved_rax));
+        put_move(at, borrowed, address);
+    }
+
+    uint64_t end = (uint64_t)*at + size;
+    put_bytes(at, encoding->bytes, encoding->modrm_offset);
+    if (is_near) {
+        put_8(at, modrm);
+        put_32(at, (uint32_t)(address - end));
+    } else if (is_low) {
+        put_8(at, (modrm & MODRM_REGISTER_MASK) | MODRM_SIB);
+        put_8(at, SIB_ABSOLUTE);
+        put_32(at, (uint32_t)address);
+    } else {
+        put_8(at, (modrm & MODRM_REGISTER_MASK) | MODRM_DISPLACED | (borrowed & 7));
+        put_32(at, 0);
+    }
+    put_bytes(at, encoding->bytes + rest, size - rest);
+    if (borrowed != TRACER_RSP)
+        put_on_thread(at, OPCODE_LOAD, borrowed, AT(saved_rax));
+}
+
+/* The stack holds the program's own address, for unwinders and garbage collectors. */
+static void put_return_address(struct emitter *out, uint64_t address)
+{
+    if (address <= INT32_MAX) {
+        PUT(&out->hot, "\x68"); /* push $address */
+        put_32(&out->hot, (uint32_t)address);
+        return;
+    }
+    PUT(&out->hot, "\xff\x35"); /* push constant(%rip) */
+    put_distance(&out->hot, out->cold);
+    put_64(&out->cold, address);
+}
+
+static void put_conditional(struct emitter *out, struct source source, struct edge *edge)
+{
+    const struct encoding *encoding = source.encoding;
+    bool is_inverted = source.instruction->kind == TRACER_TAKEN;
+    edge->kind = EDGE_DIRECT;
+    edge->target =
+        is_inverted ? address_after(source) : tracer_target(source.instruction, source.ip);
+    if ((encoding->opcode & 0xf0) != 0xe0) {
+        const char opcode[] = {0x0f, (char)(0x80 | ((encoding->opcode & 0xf) ^ is_inverted))};
+        put_edge_jump(out, opcode, sizeof(opcode), edge);
+        return;
+    }
+
+    /* LOOP and JRCXZ have only a short form. */
+    if (encoding->has_short_address)
+        PUT(&out->hot, "\x67");
+    put_8(&out->hot, encoding->opcode);
+    PUT(&out->hot, "\x02\xeb"); /* over a short jump */
+    uint8_t *not_taken = out->hot++;
+    put_edge_jump(out, "\xe9", 1, edge);
+    land(not_taken, out->hot);
+}
+
+/* Loads RAX with the operand of an indirect jump or call. */
+static void put_target_load(uint8_t **at, struct source source)
+{
+    const struct encoding *encoding = source.encoding;
+    if (encoding->has_fs)
+        PUT(at, "\x64");
+    if (encoding->is_ip_relative) {
+        PUT(at, "\x48\xa1"); /* movabs address, %rax */
+        put_64(at, ip_relative_address(source));
+        return;
+    }
+    if (encoding->has_short_address)
+        PUT(at, "\x67");
+    put_8(at, 0x48 | (unsigned)encoding->extends_index << 1 | encoding->extends_base);
+    put_8(at, OPCODE_LOAD);
+    put_8(at, encoding->bytes[encoding->modrm_offset] & ~(unsigned)MODRM_REGISTER_MASK);
+    put_bytes(at, encoding->bytes + encoding->modrm_offset + 1,
+              source.instruction->size - encoding->modrm_offset - 1U);
+}
+
+/* Enters the tracer if RSP has risen above the newest open call of the trigger's function. */
+static uint8_t *put_return_watch(uint8_t **at)
+{
+    put_on_thread(at, OPCODE_LOAD, TRACER_RCX, AT(return_watch));
+    PUT(at, "\x48\x8d\x0c\x0c"); /* lea (%rsp,%rcx), %rcx */
+    PUT(at, "\x48\x0f\xc9");     /* bswap %rcx */
+    PUT(at, "\x0f\xb6\xc9");     /* movzbl %cl, %ecx */
+    return put_jrcxz(at);
+}
+
+/* Whatever can fault comes before the edge is logged, and changes no register but RAX. */
+static void put_indirect(struct emitter *out, const struct draft *draft, struct source source,
+                         struct edge *edge, const uint8_t *const *table)
+{
+    uint8_t **at = &out->hot;
+    edge->kind = EDGE_INDIRECT;
+    source.instruction->borrowed = TRACER_RAX;
+    put_on_thread(at, OPCODE_STORE, TRACER_RAX, AT(saved_rax));
+    if (source.instruction->kind == TRACER_RETURN)
+        PUT(at, "\x58"); /* pop %rax */
+    else
+        put_target_load(at, source);
+    if (source.encoding->popped) {
+        PUT(at, "\x48\x8d\xa4\x24"); /* lea popped(%rsp), %rsp */
+        put_32(at, source.encoding->popped);
+    }
+    if (source.instruction->kind == TRACER_INDIRECT_CALL)
+        put_return_address(out, address_after(source));
+
+    put_log(at, edge->id);
+    uint8_t *window_test = put_window_test(at, draft->is_timed);
+    uint8_t *watch_test = process.settings.longer_than ? put_return_watch(at) : NULL;
+    if (!draft->is_alone) {
+        put_move(at, TRACER_RCX, (uint64_t)table / sizeof(*table));
+        PUT(at, "\x66\x89\xc1");         /* mov %ax, %cx */
+        PUT(at, "\xff\x24\xcd\0\0\0\0"); /* jmp *(,%rcx,8) */
+    }
+    if (watch_test)
+        land(watch_test, *at);
+    if (watch_test || draft->is_alone)
+        put_enter(at, REASON_LOOKUP);
+    put_window_end(out, window_test);
+}
+
+static void put_direct_end(struct emitter *out, const struct draft *draft, uint64_t target,
+                           struct edge *edge)
+{
+    uint8_t *window_test = NULL;
+    edge->target = target;
+    edge->kind = draft->is_alone ? EDGE_DIRECT : EDGE_LOGGED;
+    if (edge->kind == EDGE_LOGGED) {
+        put_log(&out->hot, edge->id);
+        window_test = put_window_test(&out->hot, draft->is_timed);
+        put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
+    }
+    put_edge_jump(out, "\xe9", 1, edge);
+    put_window_end(out, window_test);
+}
+
+static void put_guard_end(uint8_t **at)
+{
+    PUT(at, "\x04\x7f\x9e"); /* add $0x7f, %al, which sets the overflow flag as it was; sahf */
+    put_on_thread(at, OPCODE_LOAD, TRACER_RAX, AT(saved_rax));
+    put_on_thread(at, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
+}
+
+static void put_code_check(uint8_t **at, const struct draft *draft, const uint8_t *failure)
+{
+    const uint32_t size = draft->generated_size;
+    const uint32_t step = size < sizeof(uint32_t) ? 1 : sizeof(uint32_t);
+    put_move(at, TRACER_RCX, draft->address);
+    for (uint32_t end = step; end < size + step; end += step) {
+        uint32_t offset = MIN(end, size) - step;
+        put_8(at, step == 1 ? 0x80 : 0x81); /* cmp $bytes, offset(%rcx) */
+        put_8(at, 0x79);
+        put_8(at, offset);
+        put_bytes(at, draft->generated + offset, step);
+        put_branch(at, CONDITION_NOT_EQUAL, failure);
+    }
+}
+
+static uint32_t count_events(const struct draft *draft, enum tracer_counted event)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < draft->count; i++)
+        count += draft->instructions[i].counted >> event & 1;
+    return count;
+}
+
+/* Takes the block's events from each counter, unless one of them would overflow. */
+static void put_countdown(uint8_t **at, const struct draft *draft, const uint8_t *failure)
+{
+    const unsigned compare = 7, subtract = 5;
+    if (draft->always_steps) {
+        put_8(at, OPCODE_JUMP);
+        put_distance(at, failure);
+        return;
+    }
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint32_t i = 0; i < process.settings.counter_count; i++) {
+            uint32_t count = count_events(draft, process.settings.counters[i].event);
+            if (!count)
+                continue;
+            put_on_thread(at, 0x83, pass ? subtract : compare,
+                          AT(counts_left) + i * (uint32_t)sizeof(int64_t));
+            put_8(at, count);
+            if (!pass)
+                put_branch(at, CONDITION_LESS_OR_EQUAL, failure);
+        }
+    }
+}
+
+/* A guard enters the tracer if the block's bytes have changed, or if a counter ends in it. */
+static void put_guard(struct emitter *out, const struct draft *draft, uint32_t first_edge)
+{
+    bool counts = process.settings.counter_count && !draft->is_alone;
+    if (!draft->generated_size && !counts)
+        return;
+    const uint8_t *failure = out->cold;
+    put_guard_end(&out->cold);
+    put_enter(&out->cold, REASON_GUARD | first_edge);
+
+    put_on_thread(&out->hot, OPCODE_STORE, TRACER_RAX, AT(saved_rax));
+    put_on_thread(&out->hot, OPCODE_STORE, TRACER_RCX, AT(saved_rcx));
+    PUT(&out->hot, "\x9f\x0f\x90\xc0"); /* lahf; seto %al */
+    if (draft->generated_size)
+        put_code_check(&out->hot, draft, failure);
+    if (counts)
+        put_countdown(&out->hot, draft, failure);
+    put_guard_end(&out->hot);
+}
+
+uint32_t emit_count_edges(const struct draft *draft)
+{
+    uint32_t count = 1;
+    for (uint32_t i = 0; i < draft->count; i++)
+        count += tracer_is_conditional(&draft->instructions[i]);
+    return count;
+}
+
+uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges,
+                    const uint8_t *const *table)
+{
+    put_guard(out, draft, edges->id);
+    uint8_t *code = out->hot;
+    struct source source = {draft->instructions, draft->encodings, draft->address};
+    for (uint32_t i = 0; i < draft->count; i++, source.instruction++, source.encoding++) {
+        uint8_t *start = out->hot;
+        switch (source.instruction->kind) {
+        case TRACER_PLAIN:
+            if (source.encoding->is_nop)
+                break;
+            if (source.encoding->is_ip_relative)
+                put_ip_relative(&out->hot, source);
+            else
+                put_bytes(&out->hot, source.encoding->bytes, source.instruction->size);
+            break;
+        case TRACER_UNTAKEN:
+        case TRACER_TAKEN:
+            put_conditional(out, source, edges++);
+            break;
+        case TRACER_JUMP:
+            break;
+        case TRACER_CALL:
+            put_return_address(out, address_after(source));
+            break;
+        case TRACER_INDIRECT_JUMP:
+        case TRACER_INDIRECT_CALL:
+        case TRACER_RETURN:
+            put_indirect(out, draft, source, edges, table);
+            break;
+        default:
+            edges->kind = EDGE_EMULATED;
+            edges->target = source.ip;
+            put_enter(&out->hot, edges->id);
+        }
+        source.instruction->code_size = (uint8_t)(out->hot - start);
+        source.ip = tracer_next(source.instruction, source.ip);
+    }
+    if (source.instruction[-1].kind <= TRACER_CALL)
+        put_direct_end(out, draft, source.ip, edges);
+    return code;
+}
+
+static void put_system_call(uint8_t **at, uint32_t number, const uint64_t arguments[4])
+{
+    static const uint8_t registers[] = {TRACER_RDI, TRACER_RSI, TRACER_RDX, TRACER_R10};
+    for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
+        put_move(at, registers[i], arguments[i]);
+    PUT(at, "\xb8"); /* mov $number, %eax */
+    put_32(at, number);
+    PUT(at, "\x0f\x05");
+}
+
+void emit_exit_code(struct thread_memory memory, const struct tracer_context *context,
+                    uint64_t signal_mask)
+{
+    uint8_t *mask = memory.exit_code + TRACER_EXIT_CODE_SIZE - sizeof(signal_mask);
+    uint8_t *at = memory.exit_code;
+    __builtin_memcpy(mask, &signal_mask, sizeof(signal_mask));
+    PUT(&at, "\x57\x9d"); /* push %rdi; popf */
+    put_move(&at, TRACER_RSP, context->registers[TRACER_RSP]);
+    put_system_call(&at, SYS_munmap, (uint64_t[4]){(uint64_t)memory.stack, TRACER_STACK_SIZE});
+    put_system_call(&at, SYS_rt_sigprocmask,
+                    (uint64_t[4]){SIG_SETMASK, (uint64_t)mask, 0, sizeof(signal_mask)});
+    for (unsigned i = 0; i < TRACER_REGISTER_COUNT; i++)
+        put_move(&at, i, context->registers[i]);
+    emit_jump(&(struct emitter){.hot = at}, pointer_to(context->ip));
+}
