@@ -1,5 +1,6 @@
-"""What the system tests share, and their runner: `python3 harness.py test_NAME[.Class[.test]]`."""
+"""What the system tests share, and their driver: `python3 harness.py test_NAME[.Class[.test]]`."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -51,6 +52,13 @@ class Case(unittest.TestCase):
     def perf(self, *arguments, **options):
         return self.execute("perf", *arguments, **options)
 
+    def without_fast_paths(self):
+        """An environment whose configuration is the scratch folder's, but with no fast paths."""
+        own, path = self.dir / ".perfconfig", self.dir / "no-fast-paths.config"
+        path.write_text((own.read_text() if own.exists() else "")
+                        + "[intel-pt]\nfast-paths = false\n")
+        return {"PERF_CONFIG": str(path)}
+
     def shared(self, name):
         """The path of a shared file. Skips the test where there is none."""
         if not (SHARED / name).exists():
@@ -91,11 +99,23 @@ class Case(unittest.TestCase):
             self.assertIn(phrase, message)
 
 
+@functools.cache
+def commit_number():
+    """A number that changes from one commit to the next, or 0 outside a repository."""
+    try:
+        done = subprocess.run(["git", "-C", ROOT, "rev-parse", "HEAD"], capture_output=True)
+    except FileNotFoundError:
+        return 0
+    return 0 if done.returncode else int(done.stdout, 16)
+
+
 class Loader(unittest.TestLoader):
-    """With PTSCOPE_EVERY=N, takes the first of every N cases of each class."""
+    """With PTSCOPE_EVERY=N, takes every Nth case of each class. The commit picks the first."""
 
     def getTestCaseNames(self, testCaseClass):
-        return super().getTestCaseNames(testCaseClass)[::int(os.environ.get("PTSCOPE_EVERY", 1))]
+        names = super().getTestCaseNames(testCaseClass)
+        stride = min(int(os.environ.get("PTSCOPE_EVERY", 1)), len(names))
+        return names[commit_number() % stride::stride] if stride > 1 else names
 
 
 if __name__ == "__main__":

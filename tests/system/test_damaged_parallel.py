@@ -1,4 +1,4 @@
-"""However a recording is damaged, the number of threads changes no byte of what is printed.
+"""However a recording is damaged, neither threads nor fast paths change a byte of the output.
 
 PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
 """
@@ -53,6 +53,9 @@ class Damaged(Case):
         for options in PARALLEL:
             self.assert_same_text(self.ptscope(*command, *options, status=alone.returncode).stdout,
                                   alone.stdout, f"copy {copy}: {' '.join(command + options)}")
+        slow = self.ptscope(*command, "--jobs", "1", status=alone.returncode,
+                            env=self.without_fast_paths())
+        self.assert_same_text(alone.stdout, slow.stdout, f"copy {copy}: without fast paths")
         return alone.stdout
 
 

@@ -1,11 +1,13 @@
-"""Decodes generated recordings, and compares with their truth, with perf and across --jobs.
+"""Decodes generated recordings, and compares with their truth, with perf, across --jobs, and with
+the decoder's fast paths off.
 
 PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
 """
 
 import shlex
-import sys
+import shutil
 
+import perf_differences as known
 from harness import SANITIZED, Case
 from ptgen.generate import commands, generate, truth
 from seeds import add_seed_test, add_seed_tests
@@ -22,7 +24,7 @@ class Generated(Case):
 
     def check_seed(self, seed, flaw):
         generated = generate(seed, self.dir, flaw)
-        plan = generated.plan
+        plan, self.seed = generated.plan, seed
         if plan.has_truth:
             with self.subTest("the truth"):
                 output = self.check_command(plan, truth.arguments(plan))
@@ -31,11 +33,34 @@ class Generated(Case):
             with self.subTest(shlex.join(arguments)):
                 self.check_command(plan, arguments)
 
-    def perf_finds_errors(self, arguments):
-        """Even if the command hides them. The quick modes have errors of their own."""
-        quick = "q" * "".join(word for word in arguments if word.startswith("--itrace")).count("q")
-        done = self.perf("script", f"--itrace=e{quick}", status=None)
-        return done.returncode != 0 or b"instruction trace error" in done.stdout
+    def perf_on_intact_recording(self, arguments):
+        """The recording must be made in this folder, since the output has the programs' paths."""
+        path, kept = self.dir / "perf.data", self.dir / "damaged.data"
+        path.rename(kept)
+        generate(self.seed, self.dir, "damaged", spares_trace=True)
+        output = self.perf("script", *arguments).stdout
+        if path.is_dir():
+            shutil.rmtree(path)
+        kept.rename(path)
+        return output
+
+    def flaw_explains_difference(self, plan, arguments):
+        """A command may hide the errors, so this looks at all that is decoded at its depth."""
+        letters = "".join(word for word in arguments if word.startswith("--itrace"))
+        itrace, *others = known.EVERYTHING
+        everything = [itrace + "".join(letter for letter in letters if letter in "qZ"), *others]
+        ours = self.ptscope("script", *everything).stdout
+        theirs = known.lost_data_without_a_time(self.perf("script", *everything).stdout)
+        if known.recovery_after_an_error(ours, theirs):
+            return True
+        return plan.flaw == "damaged" and known.damage_that_misleads_perf(
+            ours, theirs, known.lost_data_without_a_time(self.perf_on_intact_recording(everything)))
+
+    def compare_with_perf(self, plan, arguments, ours, theirs):
+        theirs = known.lost_data_without_a_time(theirs)
+        theirs = known.errors_of_skipped_streams(ours, theirs, arguments)
+        if ours != theirs and not (plan.flaw and self.flaw_explains_difference(plan, arguments)):
+            self.assert_same_text(ours, theirs, "against perf")
 
     def check_command(self, plan, arguments):
         theirs = self.perf("script", *arguments, status=None)
@@ -44,15 +69,12 @@ class Generated(Case):
         for options in PARALLEL:
             parallel = self.ptscope("script", *arguments, *options, status=ours.returncode)
             self.assert_same_text(parallel.stdout, ours.stdout, " ".join(options))
+        slow = self.ptscope("script", *arguments, "--jobs", "1", status=ours.returncode,
+                            env=self.without_fast_paths())
+        self.assert_same_text(ours.stdout, slow.stdout, "against no fast paths")
 
         if theirs.returncode == 0 and commands.perf_is_reliable(plan, arguments):
-            try:
-                self.assert_same_text(ours.stdout, theirs.stdout, "against perf")
-            except AssertionError as difference:
-                if plan.flaw != "damaged" and not self.perf_finds_errors(arguments):
-                    raise
-                print(f"\nnote: {self.id()} has trace errors; {shlex.join(arguments)}\n"
-                      f"{difference}", file=sys.stderr)
+            self.compare_with_perf(plan, arguments, ours.stdout, theirs.stdout)
         return ours.stdout
 
 

@@ -3,6 +3,7 @@
 from harness import ROOT, Case
 from ptgen.scenario import Scenario
 
+ONE_JOB = ("--jobs", "1")
 SEAM_AT_EVERY_PSB = ("--jobs", "2", "--chunk-size", "1")
 
 
@@ -23,9 +24,10 @@ class ScenarioCase(Case):
         elif b" 6.1." in self.perf("--version").stdout:
             self.assertNotEqual(check.digest(theirs), check.expected, "perf does not differ")
 
-        for options in ("--jobs", "1"), SEAM_AT_EVERY_PSB:
-            ours = self.ptscope("script", *check.arguments, *options).stdout.decode()
-            self.assertEqual(check.digest(ours), check.expected, " ".join(options))
+        for options, env in ((ONE_JOB, {}), (SEAM_AT_EVERY_PSB, {}),
+                             (ONE_JOB, self.without_fast_paths())):
+            ours = self.ptscope("script", *check.arguments, *options, env=env).stdout.decode()
+            self.assertEqual(check.digest(ours), check.expected, (options, env))
             if not check.perf_differs:
                 self.assert_same_text(ours, theirs, "spacing")
 

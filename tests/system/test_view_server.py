@@ -1,11 +1,13 @@
 """What the server of `ptscope view` refuses, how it ends, and the page that -o writes."""
 
 import contextlib
+import copy
 import json
 import re
 import signal
 import socket
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import SANITIZED
@@ -80,6 +82,15 @@ class Serving(ViewingCase):
         with socket.create_connection(("127.0.0.1", server.address.port)):
             self.assertTrue(server.calls(0, 0, 2**63))
             self.assertEqual(server.calls(0, 2**62, 2**63), [])
+
+    def test_several_clients_are_served_from_the_start(self):
+        """They ask while the overview is still being made, which is what TSan needs to see."""
+        self.record(TRACED / "server", "deep", 5, 100)
+        server = self.start("--jobs", "2")
+        with ThreadPoolExecutor(4) as clients:
+            windows = list(clients.map(lambda _: copy.copy(server).wait().window(0), range(4)))
+        self.assertTrue(windows[0]["lanes"][0]["calls"])
+        self.assertEqual(windows, windows[:1] * 4)
 
     def test_a_signal_ends_it_and_frees_its_port(self):
         port = 0

@@ -14,6 +14,7 @@
 enum {
     MAIN = 0x401000,
     TEST = MAIN + 6,
+    MORE = MAIN + 12,
     TSC_PER_MTC = 100,
     FLOW = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR,
 };
@@ -25,6 +26,11 @@ static const uint8_t program[] = {
     0xff, 0xe0,          /*       jmp rax */
     0x90,                /* LEAF: nop */
     0xc3,                /*       ret */
+    0x74, 0x00,          /* MORE: jz to the next instruction */
+    0x74, 0xf0,          /*       jz MAIN */
+    0xeb, 0x00,          /*       jmp to the next instruction */
+    0x74, 0xf8,          /*       jz MORE */
+    0xeb, 0xea,          /*       jmp MAIN */
 };
 
 struct fixture {
@@ -33,7 +39,8 @@ struct fixture {
     uint64_t mtc_count;
     struct recording *recording;
     struct block_cache cache;
-    unsigned seams; /* how many guesses have joined */
+    unsigned seams;      /* how many guesses have joined */
+    size_t whole_blocks; /* the runs that held a branch and more, which only the fast path writes */
 };
 
 static int set_up(void **state)
@@ -124,8 +131,8 @@ static void open_recording(struct fixture *fixture)
     assert_ok(recording_create(file, NULL, NULL, &fixture->recording));
 }
 
-static void list_span(const struct decode_setup *setup, const struct batch *batch,
-                      const struct mark *mark, struct text *out)
+static void list_span(struct fixture *fixture, const struct decode_setup *setup,
+                      const struct batch *batch, const struct mark *mark, struct text *out)
 {
     const struct step *step = mark->step;
     if (step && step->kinds == STEP_MAINTENANCE)
@@ -137,10 +144,12 @@ static void list_span(const struct decode_setup *setup, const struct batch *batc
 
     struct flow_cursor flow = flow_of_span(setup->blocks, batch, mark);
     for (struct flow_run run; flow_next(&flow, &run);) {
+        fixture->whole_blocks += run.count > 1 && run.count == run.block->count;
+        bool is_call_or_return = flow_flags_of(run.block->kind) & (FLOW_CALL | FLOW_RETURN);
         const uint8_t *sizes = block_source(setup->blocks, run.block)->sizes + run.first;
         for (unsigned i = 0; setup->every_instruction && i < run.count; run.ip += sizes[i++])
             text_printf(out, "%" PRIx64 " time %" PRIu64 "\n", run.ip, mark->time);
-        if (run.taken)
+        if (run.taken && (is_call_or_return || !setup->options.only_calls))
             text_printf(out, "branch to %" PRIx64 " time %" PRIu64 "\n", run.next, mark->time);
     }
 }
@@ -185,7 +194,7 @@ static char *decode(struct fixture *fixture, struct decode_options options, bool
             assert_ok(decoder_run(decoder, &fixture->cache, seam, SIZE_MAX, &batch));
         }
         for (size_t i = 0; i + 1 < batch.marks.count; i++)
-            list_span(&setup, &batch, &batch.marks.items[i], &out);
+            list_span(fixture, &setup, &batch, &batch.marks.items[i], &out);
         batch_deinit(&batch);
         warm_up = start;
     }
@@ -201,7 +210,12 @@ static void assert_decodes_to(struct fixture *fixture, struct decode_options opt
 {
     for (int has_seams = 0; has_seams < 2; has_seams++) {
         char *list = decode(fixture, options, has_seams);
-        assert_string_equal(list, expected);
+        size_t same = 0;
+        while (list[same] && list[same] == expected[same])
+            same++;
+        size_t start = same - MIN(same, 100U);
+        if (list[same] != expected[same])
+            fail_msg("got:\n%.200s\nexpected:\n%.200s", list + start, expected + start);
         free(list);
     }
 }
@@ -304,6 +318,116 @@ static void wanting_mnts_changes_nothing_else(void **state)
     }
 }
 
+/* A random run of the program, and what its trace has yet to say. */
+struct run {
+    struct fixture *fixture;
+    uint64_t seed;
+    bool has_cyc;
+    uint64_t bits;
+    uint8_t bit_count;
+};
+
+static bool happens(struct run *run, unsigned one_in)
+{
+    return random_below(&run->seed, one_in) == 0;
+}
+
+/* Writes the packets that may come before any other. */
+static void pass_time(struct run *run)
+{
+    if (happens(run, 30))
+        put(run->fixture, happens(run, 2) ? PACKET_PAD : PACKET_MNT, 0);
+    for (; happens(run, 6); put_mtc(run->fixture)) {
+        if (run->has_cyc && !happens(run, 10))
+            put(run->fixture, PACKET_CYC, random_bits(&run->seed, 7));
+    }
+    if (run->has_cyc && !happens(run, 10))
+        put(run->fixture, PACKET_CYC, random_bits(&run->seed, 6));
+}
+
+static void flush_tnt(struct run *run)
+{
+    if (run->bit_count) {
+        pass_time(run);
+        put_tnt(run->fixture, run->bits, run->bit_count);
+    }
+    run->bit_count = 0;
+}
+
+static bool branch(struct run *run, bool is_taken)
+{
+    run->bits = run->bits << 1 | is_taken;
+    if (++run->bit_count == PACKET_SHORT_TNT_BITS || happens(run, 3))
+        flush_tnt(run);
+    return is_taken;
+}
+
+/* Runs from MAIN until it is there again. Now and then a step comes first, to show the time. */
+static void run_round(struct run *run)
+{
+    struct fixture *fixture = run->fixture;
+    if (happens(run, 8)) {
+        flush_tnt(run);
+        if (happens(run, 3))
+            put_psb(fixture);
+        bool overflows = happens(run, 2);
+        if (overflows)
+            put(fixture, PACKET_OVF, 0);
+        put_ip(fixture, PACKET_FUP, MAIN);
+        if (!overflows)
+            put_ip(fixture, PACKET_TIP, MAIN);
+    }
+    branch(run, true);
+    if (branch(run, happens(run, 3)))
+        return;
+    flush_tnt(run);
+    pass_time(run);
+    put_ip(fixture, PACKET_TIP, MORE);
+    do
+        branch(run, happens(run, 4));
+    while (!branch(run, happens(run, 4)) && branch(run, happens(run, 2)));
+}
+
+static void compare_with_the_core(struct fixture *fixture, bool has_cyc)
+{
+    struct run run = {.fixture = fixture, .seed = 1, .has_cyc = has_cyc};
+    put_psb(fixture);
+    for (int i = 0; i < 5000; i++)
+        run_round(&run);
+    flush_tnt(&run);
+
+    static const struct decode_options cases[] = {
+        {.wanted = STEP_ERROR | STEP_PSB | STEP_MAINTENANCE},
+        {.wanted = STEP_ERROR | STEP_PSB},
+        {.wanted = STEP_ERROR | STEP_INSTRUCTION, .period = 37},
+        {.wanted = STEP_ERROR | STEP_INSTRUCTION, .period = 512, .period_unit = UNIT_TICKS},
+        {.wanted = STEP_ERROR | STEP_BRANCH},
+        {.wanted = STEP_ERROR | STEP_BRANCH, .only_calls = true},
+        {.wanted = FLOW},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct decode_options options = cases[i];
+        options.settings.no_fast_paths = true;
+        fixture->whole_blocks = 0;
+        char *list = decode(fixture, options, false);
+        assert_contains(list, "step 2000 "); /* an overflow, whose estimate counts instructions */
+        assert_int_equal(fixture->whole_blocks, 0);
+        assert_decodes_to(fixture, cases[i], list);
+        assert_true(fixture->whole_blocks > 1000 || !(options.wanted & STEP_BRANCH));
+        free(list);
+    }
+}
+
+static void the_fast_path_agrees_with_the_core(void **state)
+{
+    compare_with_the_core(*state, false);
+}
+
+static void the_fast_path_agrees_with_the_core_on_cycles(void **state)
+{
+    compare_with_the_core(*state, true);
+}
+
 #define TEST_WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -313,6 +437,8 @@ int main(void)
         TEST_WITH_FIXTURE(an_mnt_that_is_read_twice_is_one_step),
         TEST_WITH_FIXTURE(no_mnt_is_lost_or_repeated_at_a_seam),
         TEST_WITH_FIXTURE(wanting_mnts_changes_nothing_else),
+        TEST_WITH_FIXTURE(the_fast_path_agrees_with_the_core),
+        TEST_WITH_FIXTURE(the_fast_path_agrees_with_the_core_on_cycles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

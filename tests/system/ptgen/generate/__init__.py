@@ -27,11 +27,12 @@ class Generated:
     commands: list
 
 
-def generate(seed, folder, flaw=None):
+def generate(seed, folder, flaw=None, spares_trace=False):
     """Leaves the recording in `folder` as perf.data, beside its programs.
 
     With a `flaw`, the truth can no longer be told from the recording. It is "hasty" for sideband
     that races with the trace and for TSCs that slip, or "damaged" for wrong bytes in the trace.
+    `spares_trace` gives what the damaged recording was before its damage.
     """
     rng = random.Random(seed)
     plan = Plan(rng, flaw)
@@ -40,7 +41,7 @@ def generate(seed, folder, flaw=None):
     recording.file.indexed = rng.random() < 0.8
     system = System(rng, plan, recording, folder)
     system.run()
-    truth = {key: delivery.deliver(rng, plan, recording, tracer, system.sampled_event)
+    truth = {key: delivery.deliver(rng, plan, recording, tracer, system.sampled_event, spares_trace)
              for key, tracer in system.tracers.items()}
 
     path = folder / "perf.data"

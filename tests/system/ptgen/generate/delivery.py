@@ -6,10 +6,10 @@ def damage(rng, data):
         data[rng.randrange(len(data))] = rng.getrandbits(8)
 
 
-def deliver(rng, plan, recording, tracer, sampled_event):
+def deliver(rng, plan, recording, tracer, sampled_event, spares_trace):
     data = tracer.stream.data
     if plan.flaw == "damaged":
-        damage(rng, data)
+        damage(rng, data.copy() if spares_trace else data)
     if not plan.windowed:
         start = 0
         for cut in tracer.cuts:
