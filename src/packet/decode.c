@@ -74,48 +74,6 @@ static bool read_trig(struct cursor *in, struct packet *packet)
     return true;
 }
 
-static bool read_psb(struct cursor *in, struct packet *packet)
-{
-    packet->type = PACKET_PSB;
-    uint64_t first_half = cursor_value(in, 6) << 16 | (PSB_HALF & 0xffff);
-    return cursor_u64(in) == PSB_HALF && first_half == PSB_HALF;
-}
-
-static bool read_pip(struct cursor *in, struct packet *packet)
-{
-    uint64_t payload = cursor_value(in, 6);
-    packet->type = PACKET_PIP;
-    packet->pip.non_root = payload & 1;
-    packet->pip.cr3 = payload >> 1 << 5;
-    return true;
-}
-
-static bool read_tma(struct cursor *in, struct packet *packet)
-{
-    packet->type = PACKET_TMA;
-    packet->tma.ctc = cursor_u16(in);
-    cursor_u8(in);
-    packet->tma.fast_counter = cursor_u16(in) & 0x1ff;
-    return true;
-}
-
-static bool read_ptwrite(struct cursor *in, uint8_t size, struct packet *packet)
-{
-    packet->type = PACKET_PTWRITE;
-    packet->ptwrite.size = size;
-    packet->ptwrite.payload = cursor_value(in, size);
-    return true;
-}
-
-static bool read_bbp(struct cursor *in, struct packet *packet)
-{
-    uint8_t byte = cursor_u8(in);
-    packet->type = PACKET_BBP;
-    packet->bbp.type = byte & 0x1f;
-    packet->bbp.item_size = byte & BBP_SMALL_ITEMS ? 4 : 8;
-    return true;
-}
-
 static bool read_bip(struct cursor *in, uint8_t opcode, uint8_t item_size, struct packet *packet)
 {
     packet->type = PACKET_BIP;
@@ -125,80 +83,70 @@ static bool read_bip(struct cursor *in, uint8_t opcode, uint8_t item_size, struc
     return true;
 }
 
-static bool read_cfe(struct cursor *in, struct packet *packet)
-{
-    uint8_t byte = cursor_u8(in);
-    packet->type = PACKET_CFE;
-    packet->has_fup = byte & HAS_FUP_BIT;
-    packet->cfe.type = byte & 0x1f;
-    packet->cfe.vector = cursor_u8(in);
-    return true;
-}
-
-static bool read_evd(struct cursor *in, struct packet *packet)
-{
-    packet->type = PACKET_EVD;
-    packet->evd.type = cursor_u8(in) & 0x3f;
-    packet->evd.payload = cursor_u64(in);
-    return true;
-}
-
-/* Reads one of the packets whose second byte also says whether a FUP follows. */
-static bool read_event(struct cursor *in, uint8_t opcode, struct packet *packet)
-{
-    packet->has_fup = opcode & HAS_FUP_BIT;
-    switch (opcode & ~HAS_FUP_BIT) {
-    case EXTENDED_PTWRITE_4:
-        return read_ptwrite(in, 4, packet);
-    case EXTENDED_PTWRITE_8:
-        return read_ptwrite(in, 8, packet);
-    case EXTENDED_EXSTOP:
-        return read_value(in, PACKET_EXSTOP, 0, packet);
-    case EXTENDED_BEP:
-        return read_value(in, PACKET_BEP, 0, packet);
-    default:
-        return false;
-    }
-}
+/* Gives an extended packet's type by its second byte, and how many bytes to read after that. */
+static const struct {
+    uint8_t type; /* PACKET_PAD for a reserved byte */
+    uint8_t size;
+} extended[256] = {
+    [EXTENDED_PSB] = {PACKET_PSB, 6},           [EXTENDED_PSBEND] = {PACKET_PSBEND, 0},
+    [EXTENDED_OVF] = {PACKET_OVF, 0},           [EXTENDED_TRACESTOP] = {PACKET_TRACESTOP, 0},
+    [EXTENDED_LONG_TNT] = {PACKET_TNT, 6},      [EXTENDED_PIP] = {PACKET_PIP, 6},
+    [EXTENDED_VMCS] = {PACKET_VMCS, 5},         [EXTENDED_TMA] = {PACKET_TMA, 5},
+    [EXTENDED_CBR] = {PACKET_CBR, 2},           [EXTENDED_MNT] = {PACKET_MNT, 1},
+    [EXTENDED_MWAIT] = {PACKET_MWAIT, 8},       [EXTENDED_PWRE] = {PACKET_PWRE, 2},
+    [EXTENDED_PWRX] = {PACKET_PWRX, 5},         [EXTENDED_EXSTOP] = {PACKET_EXSTOP, 0},
+    [EXTENDED_BBP] = {PACKET_BBP, 1},           [EXTENDED_BEP] = {PACKET_BEP, 0},
+    [EXTENDED_CFE] = {PACKET_CFE, 1},           [EXTENDED_EVD] = {PACKET_EVD, 1},
+    [EXTENDED_PTWRITE_4] = {PACKET_PTWRITE, 4}, [EXTENDED_PTWRITE_8] = {PACKET_PTWRITE, 8},
+};
 
 static bool read_extended(struct cursor *in, struct packet *packet)
 {
-    uint8_t opcode = cursor_u8(in);
-    switch (opcode) {
-    case EXTENDED_PSB:
-        return read_psb(in, packet);
-    case EXTENDED_PSBEND:
-        return read_value(in, PACKET_PSBEND, 0, packet);
-    case EXTENDED_OVF:
-        return read_value(in, PACKET_OVF, 0, packet);
-    case EXTENDED_TRACESTOP:
-        return read_value(in, PACKET_TRACESTOP, 0, packet);
-    case EXTENDED_LONG_TNT:
-        return read_tnt(cursor_value(in, 6), true, packet);
-    case EXTENDED_PIP:
-        return read_pip(in, packet);
-    case EXTENDED_VMCS:
-        return read_value(in, PACKET_VMCS, 5, packet);
-    case EXTENDED_TMA:
-        return read_tma(in, packet);
-    case EXTENDED_CBR:
-        return read_value(in, PACKET_CBR, 2, packet);
-    case EXTENDED_MNT:
-        return cursor_u8(in) == MNT_THIRD_BYTE && read_value(in, PACKET_MNT, 8, packet);
-    case EXTENDED_MWAIT:
-        return read_value(in, PACKET_MWAIT, 8, packet);
-    case EXTENDED_PWRE:
-        return read_value(in, PACKET_PWRE, 2, packet);
-    case EXTENDED_PWRX:
-        return read_value(in, PACKET_PWRX, 5, packet);
-    case EXTENDED_BBP:
-        return read_bbp(in, packet);
-    case EXTENDED_CFE:
-        return read_cfe(in, packet);
-    case EXTENDED_EVD:
-        return read_evd(in, packet);
+    /* For these types, the top bit of the second byte says that a FUP follows. */
+    const uint32_t bindable = PACKET_BIT(PTWRITE) | PACKET_BIT(EXSTOP) | PACKET_BIT(BEP);
+    unsigned opcode = cursor_u8(in);
+    if (bindable >> extended[opcode & ~(unsigned)HAS_FUP_BIT].type & 1) {
+        packet->has_fup = opcode & HAS_FUP_BIT;
+        opcode &= ~(unsigned)HAS_FUP_BIT;
+    }
+    packet->type = extended[opcode].type;
+    uint64_t payload = cursor_value(in, extended[opcode].size);
+
+    switch (packet->type) {
+    case PACKET_PSB:
+        return cursor_u64(in) == PSB_HALF && payload == PSB_HALF >> 16;
+    case PACKET_TNT:
+        return read_tnt(payload, true, packet);
+    case PACKET_MNT:
+        return payload == MNT_THIRD_BYTE && read_value(in, PACKET_MNT, 8, packet);
+    case PACKET_PIP:
+        packet->pip.non_root = payload & 1;
+        packet->pip.cr3 = payload >> 1 << 5;
+        return true;
+    case PACKET_TMA:
+        packet->tma.ctc = (uint16_t)payload;
+        packet->tma.fast_counter = payload >> 24 & 0x1ff;
+        return true;
+    case PACKET_PTWRITE:
+        packet->ptwrite.size = extended[opcode].size;
+        packet->ptwrite.payload = payload;
+        return true;
+    case PACKET_BBP:
+        packet->bbp.type = payload & 0x1f;
+        packet->bbp.item_size = payload & BBP_SMALL_ITEMS ? 4 : 8;
+        return true;
+    case PACKET_CFE:
+        packet->has_fup = payload & HAS_FUP_BIT;
+        packet->cfe.type = payload & 0x1f;
+        packet->cfe.vector = cursor_u8(in);
+        return true;
+    case PACKET_EVD:
+        packet->evd.type = payload & 0x3f;
+        packet->evd.payload = cursor_u64(in);
+        return true;
     default:
-        return read_event(in, opcode, packet);
+        packet->value = payload;
+        return packet->type != PACKET_PAD;
     }
 }
 

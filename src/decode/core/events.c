@@ -23,22 +23,20 @@ static bool await_fup(struct decoder *decoder, uint32_t kind)
     return true;
 }
 
-static void add_item(struct decoder *decoder, struct pebs_item item)
-{
-    if (decoder->items.count < MAX_PEBS_ITEMS && !vec_push(&decoder->items, item))
-        decoder->failure = error_no_memory();
-}
-
+/* Adds a BBP or a BIP to the PEBS record. A BIP takes its block's type from the item before it. */
 static void take_block_packet(struct decoder *decoder, const struct packet *packet)
 {
     if (decoder->state.reader.last_was_start)
         decoder->items.count = 0;
-    if (packet->type == PACKET_BBP)
-        add_item(decoder, (struct pebs_item){packet->bbp.item_size, packet->bbp.type, 0, true});
-    else if (decoder->items.count)
-        add_item(decoder,
-                 (struct pebs_item){packet->bip.value, vec_last(&decoder->items)->block_type,
-                                    packet->bip.id, false});
+    bool is_start = packet->type == PACKET_BBP;
+    if (decoder->items.count == MAX_PEBS_ITEMS || (!is_start && decoder->items.count == 0))
+        return;
+    struct pebs_item item = {packet->bbp.item_size, packet->bbp.type, .is_start = true};
+    if (!is_start)
+        item = (struct pebs_item){packet->bip.value, vec_last(&decoder->items)->block_type,
+                                  .id = packet->bip.id};
+    if (!vec_push(&decoder->items, item))
+        decoder->failure = error_no_memory();
 }
 
 static void take_transaction(struct decoder *decoder, const struct packet *packet)

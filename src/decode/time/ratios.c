@@ -8,6 +8,7 @@
  */
 #include <stdlib.h>
 
+#include "base/order.h"
 #include "decode/time/clock.h"
 
 enum {
@@ -124,9 +125,7 @@ static void judge(const struct evidence *evidence, size_t max_misses, struct can
 /* Returns a positive number if `a` explains the trace better. */
 static int compare_candidates(const struct candidate *a, const struct candidate *b)
 {
-    if (a->fits != b->fits)
-        return a->fits > b->fits ? 1 : -1;
-    return (a->witnessed > b->witnessed) - (a->witnessed < b->witnessed);
+    return COMPARE(a->fits, b->fits) ?: COMPARE(a->witnessed, b->witnessed);
 }
 
 /*
@@ -158,9 +157,7 @@ static bool find_ratio(const struct evidence *evidence, struct candidate *best)
 
 static int compare_readings(const void *left, const void *right)
 {
-    const struct reading *a = left;
-    const struct reading *b = right;
-    return (a->tsc > b->tsc) - (a->tsc < b->tsc);
+    return COMPARE(((const struct reading *)left)->tsc, ((const struct reading *)right)->tsc);
 }
 
 /* The CPUs of one package share both clocks, which helps when each stream has few readings. */
