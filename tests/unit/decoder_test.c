@@ -139,8 +139,8 @@ static void list_span(struct fixture *fixture, const struct decode_setup *setup,
         text_printf(out, "mnt %" PRIx64 " at %" PRIx64 " time %" PRIu64 "\n", step->maintenance,
                     step->from, mark->time);
     else if (step)
-        text_printf(out, "step %x at %" PRIx64 " to %" PRIx64 " time %" PRIu64 "\n", step->kinds,
-                    step->from, step->to, mark->time);
+        text_printf(out, "step %x at %" PRIx64 " to %" PRIx64 " time %" PRIu64 " of %" PRIu64 "\n",
+                    step->kinds, step->from, step->to, mark->time, mark->merge_time);
 
     struct flow_cursor flow = flow_of_span(setup->blocks, batch, mark);
     for (struct flow_run run; flow_next(&flow, &run);) {
@@ -240,7 +240,7 @@ static void an_mnt_has_its_payload_address_and_time(void **state)
                       "mnt fedcba9876543210 at 401005 time 1000\n"
                       "mnt 2 at 401005 time 1100\n"
                       "mnt 3 at 401006 time 1100\n"
-                      "step 1 at 401006 to 0 time 1100\n"
+                      "step 1 at 401006 to 0 time 1100 of 1100\n"
                       "mnt 4 at 401006 time 1200\n");
 }
 

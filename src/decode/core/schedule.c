@@ -1,5 +1,7 @@
 #include "decode/core/schedule.h"
 
+#include <assert.h>
+
 #include "base/order.h"
 #include "decode/step.h"
 
@@ -31,6 +33,7 @@ void schedule_jump(struct schedule *schedule, const struct decode_setup *setup,
 {
     struct change_list changes = changes_of(setup, stream);
     size_t before = schedule->changes_seen;
+    assert(before <= changes.count);
     size_t seen = before + PARTITION_POINT(i, changes.count - before,
                                            changes.items[before + i].epoch <= epoch);
     if (seen > before) {
