@@ -7,7 +7,7 @@ if(NOT PTSCOPE_LOWDOWN)
   return()
 endif()
 
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
 set(PTSCOPE_MAN_FOLDER ${PROJECT_BINARY_DIR}/man)
 set(stamp ${PROJECT_BINARY_DIR}/man.stamp)
 set(tools ${PROJECT_SOURCE_DIR}/packaging)

@@ -16,6 +16,7 @@ function replace_links(text,    done, link, label, page) {
         label = page = link
         gsub(/^!?\[|\]\(.*/, "", label)
         gsub(/.*\]\(|(#.*)?\)$/, "", page)
+        sub(/^(\.\.\/)?([a-z]+\/)?/, "", page)
         if (gsub(/`/, "`", done) % 2)
             done = done link
         else if (!(page in reference))

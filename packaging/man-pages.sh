@@ -3,27 +3,28 @@
 set -eu
 lowdown=$1 version=$2 docs=$3 output=$4 here=$(dirname "$0")
 
-# A word PAGE:NAME:SECTION for each page. A command's page has its own name as its title's start.
+# The catalogue has a word PAGE:NAME:SECTION:PATH for each page. No two pages share a file name.
 catalogue=
-for file in "$docs"/*.md; do
+for file in "$docs"/*.md "$docs"/*/*.md; do
+    path=${file#"$docs"/}
     page=$(basename "$file" .md)
-    case $page:$(head -n 1 "$file") in
-    ptscope:*) entry=ptscope:1 ;;
-    library:*) entry=libptscope:3 ;;
-    "$page:# $page: "*) entry=ptscope-$page:1 ;;
+    case $path in
+    commands/ptscope.md) entry=ptscope:1 ;;
+    */library.md) entry=libptscope:3 ;;
+    commands/*) entry=ptscope-$page:1 ;;
     *) entry=ptscope-$page:7 ;;
     esac
-    catalogue="$catalogue $page:$entry"
+    catalogue="$catalogue $page:$entry:$path"
 done
 
 for entry in $catalogue; do
-    IFS=: read -r page name section <<END
+    IFS=: read -r page name section path <<END
 $entry
 END
     folder=$output/man$section
     mkdir -p "$folder"
     text=$(awk -v catalogue="$catalogue" -v name="$name" -v section="$section" \
-        -f "$here/man-page.awk" "$docs/$page.md")
+        -f "$here/man-page.awk" "$docs/$path")
     roff=$(printf '%s\n' "$text" | "$lowdown" -s -Tman --out-no-smarty --parse-no-super \
         --parse-no-autolink --parse-no-intraemph --parse-no-metadata \
         -M "title=$name" -M "section=$section" -M "source=ptscope $version")

@@ -1,6 +1,6 @@
 /*
  * The limits on what a recording or a command line may ask for, each well above real use.
- * docs/limits.md lists them, with those that belong to one command.
+ * docs/users/limits.md lists them, with those that belong to one command.
  */
 #ifndef PTSCOPE_BASE_LIMITS_H
 #define PTSCOPE_BASE_LIMITS_H

@@ -1,6 +1,6 @@
 /*
- * A bundle's table of contents, as docs/bundle.md describes it: a line that gives the version, then
- * one line for each entry, with its four fields between tabs.
+ * A bundle's table of contents, as docs/commands/bundle.md describes it: a line that gives the
+ * version, then one line for each entry, with its four fields between tabs.
  */
 #ifndef PTSCOPE_BUNDLE_MANIFEST_H
 #define PTSCOPE_BUNDLE_MANIFEST_H

@@ -21,7 +21,7 @@ enum {
 
 struct command {
     const char *name;
-    const char *summary; /* It is also the title of docs/NAME.md. */
+    const char *summary; /* It is also the title of docs/commands/NAME.md. */
     const char *help;    /* It runs from "usage: " to a last line of "example: ". */
     const char *short_options;
     const struct option *long_options;

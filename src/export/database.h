@@ -1,4 +1,5 @@
-/* The SQLite file of an export: its schema, and the adding of rows. docs/export.md describes it. */
+/* The SQLite file of an export: its schema, and the adding of rows. docs/commands/export.md
+ * describes it. */
 #ifndef PTSCOPE_EXPORT_DATABASE_H
 #define PTSCOPE_EXPORT_DATABASE_H
 

@@ -129,7 +129,8 @@ bool dso_visit_source_lines(struct dso *dso, line_visitor *visit, void *context)
  * The functions of a binary as a programmer thinks of them, for everything but perf's own views.
  *
  * Symbols say less: a function's cold part has a symbol of its own, most PLT stubs have none, and
- * neither has anything in a stripped file. docs/binaries.md has the rules. Any thread may ask.
+ * neither has anything in a stripped file. docs/users/binaries.md has the rules. Any thread may
+ * ask.
  */
 
 /* Where nothing is known of the code, every member but `until` is zero. */

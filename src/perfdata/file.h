@@ -70,8 +70,9 @@ struct fingerprint {
 /*
  * What ptscope's recorder found at a path that was mapped. A build id cannot say this much: a file
  * may have none, and keeps its own when it is patched or its functions are renamed. These entries
- * lie among the build ids, with a CPU mode that makes other readers skip them; docs/formats.md has
- * the layout. The entry of a perf map has only `time_ns`, which is when its process started.
+ * lie among the build ids, with a CPU mode that makes other readers skip them;
+ * docs/integrators/formats.md has the layout. The entry of a perf map has only `time_ns`, which is
+ * when its process started.
  */
 struct perf_file_version {
     const char *path;

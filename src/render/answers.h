@@ -26,7 +26,8 @@ answer_writer power_write_text, power_write_json;
 answer_writer profile_write_text, profile_write_json;
 answer_writer tail_write_text, tail_write_json;
 
-/* What the --json of every question has in common. docs/json.md states the conventions. */
+/* What the --json of every question has in common. docs/integrators/json.md states the conventions.
+ */
 
 static inline bool totals_have_time(const struct pass_totals *totals)
 {

@@ -1,6 +1,6 @@
 """The known ways in which `script` differs from perf 6.1 on a generated recording.
 
-docs/perf-compatibility.md describes each. A difference that none of them explains is a failure.
+docs/users/perf-compatibility.md describes each. Any other difference is a failure.
 """
 
 import re

@@ -152,7 +152,7 @@ class Stacks(ScenarioCase):
     def test_every_table_and_column_is_documented(self):
         self.make_calls()
         self.export("sqlite")
-        page = (ROOT / "docs/export.md").read_text()
+        page = (ROOT / "docs/commands/export.md").read_text()
         for table, in self.query("SELECT name FROM sqlite_master WHERE type != 'index'"):
             for name in table, *(row[1] for row in self.query(f"PRAGMA table_info({table})")):
                 self.assertIn(f"`{name}`", page)

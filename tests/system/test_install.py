@@ -112,11 +112,11 @@ class Installed(TracingCase):
     def test_each_command_has_a_man_page(self):
         self.need("lowdown")
         pages = {path.name: path.read_text() for path in self.prefix.glob("share/man/*/*")}
-        self.assertEqual(len(pages), len([*ROOT.glob("docs/*.md")]))
+        self.assertEqual(len(pages), len([*ROOT.glob("docs/**/*.md")]))
         self.assertLessEqual({"ptscope.1", "libptscope.3", "ptscope-formats.7"}, set(pages))
         for command in set(self.commands()) - {"help"}:
             page = pages[f"ptscope-{command}.1"].replace("\\-", "-")
-            title = (ROOT / f"docs/{command}.md").read_text().partition("\n")[0]
+            title = (ROOT / f"docs/commands/{command}.md").read_text().partition("\n")[0]
             self.assertIn(f"NAME\n.LP\nptscope-{command} - {title.partition(': ')[2]}\n",
                           page.replace("\\(aq", "'").replace("\\(cq", "'"))
             self.assertRegex(page, f"SYNOPSIS\n.LP\n.RS 4\n.EX\nptscope {command}")

@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md there is one clear line, under a cap on memory and CPU time."""
+"""Past each limit of docs/users/limits.md there is one clear line. Memory and time are capped."""
 
 import os
 import resource
@@ -54,7 +54,7 @@ class Limits(Case):
 
     def assert_limit(self, limit, things, command=("script", "--jobs=1")):
         self.assert_refused(command, f"more than {limit} {things}", preexec_fn=capped)
-        self.assertIn(f"{limit:,}", (ROOT / "docs/limits.md").read_text())
+        self.assertIn(f"{limit:,}", (ROOT / "docs/users/limits.md").read_text())
 
     def test_events(self):
         self.write([attr()] * 65536, record(SAMPLE))

@@ -52,13 +52,13 @@ class Manual(Case):
                 summary = re.search(rf"^  {command} +(.*)$", overview, re.M)[1]
                 usage = self.text(command, "--help").split("\n\n")[0]
                 expected = f"# {command}: {summary}\n\n" + re.sub(r"(?m)^.{7}", "    ", usage)
-                page = (ROOT / f"docs/{command}.md").read_text()
+                page = (ROOT / f"docs/commands/{command}.md").read_text()
                 self.assertEqual("\n\n".join(page.split("\n\n")[:2]), expected)
 
     def test_every_option_is_described(self):
         for command in self.commands():
             with self.subTest(command):
-                page = (ROOT / f"docs/{command}.md").read_text()
+                page = (ROOT / f"docs/commands/{command}.md").read_text()
                 described = options_named(page + self.text(command, "--help"))
                 exempt = {"--help"} if command == "script" else SHARED_OPTIONS
                 self.assertEqual(self.options(command) - described - exempt, set())
@@ -115,7 +115,7 @@ class Manual(Case):
             return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
                     for title in re.findall(r"(?m)^#+ (.*)", page.read_text())}
 
-        for page in *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"):
+        for page in *ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"):
             prose = re.sub(r"(?m)`[^`\n]*`|^    .*", "``", page.read_text())
             for path, anchor in re.findall(r"\]\(([^():#\s]*)#?([\w-]*)\)", prose):
                 with self.subTest(page.name, link=f"{path}#{anchor}"):

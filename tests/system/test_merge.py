@@ -13,7 +13,7 @@ SHARDS = ["part-1", "part-2", "part-3"]
 
 def commands_of(heading):
     """The first block of commands under a heading of the manual's page."""
-    section = (ROOT / "docs/merge.md").read_text().split(f"## {heading}\n\n")[1]
+    section = (ROOT / "docs/commands/merge.md").read_text().split(f"## {heading}\n\n")[1]
     return section.split("\n\n")[0]
 
 

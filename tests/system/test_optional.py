@@ -26,7 +26,7 @@ class Bare(Case):
         listed = dict(OPTION.fullmatch(line).groups() for line in lines[1:])
         self.assertEqual(set(listed.values()), {"OFF"})
         documented = re.findall(r"(?m)^\| `(\w+)` \| (?:lib|zlib)",
-                                (ROOT / "docs/install.md").read_text())
+                                (ROOT / "docs/users/install.md").read_text())
         self.assertEqual(sorted(documented), sorted(map(str.upper, listed)))
 
     def test_view_writes_a_page_without_its_server(self):

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/tour.md as they are written, and expects the output that it shows.
+"""Runs the commands of docs/users/tour.md as written, and expects the output that it shows.
 
 Each section is a test. A line after `$ ` runs in bash, and one after `# ` on the mock kernel. What
 follows it must be among the lines of its output, in order; spacing is free, and `...` stands for
@@ -88,5 +88,5 @@ def add_test(section):
     setattr(Tour, f"test_{name}", lambda self: self.follow(section))
 
 
-for text in (ROOT / "docs/tour.md").read_text().split("\n## ")[1:]:
+for text in (ROOT / "docs/users/tour.md").read_text().split("\n## ")[1:]:
     add_test(text)

@@ -1,4 +1,4 @@
-/* The stack resolver, given ops by hand. Each test is a rule of docs/call-stacks.md. */
+/* The stack resolver, given ops by hand. Each test is a rule of docs/users/call-stacks.md. */
 #include "analysis/stacks/resolver.h"
 
 #include "support.h"

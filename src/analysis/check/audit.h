@@ -2,7 +2,8 @@
  * An audit of a recording: how much of its trace can be decoded, and what is missing and why.
  *
  * Every byte of a stream is counted once: as decoded, or as part of a gap, which reaches from an
- * error to the packet at which the decoder found its way again. docs/check.md has the definitions.
+ * error to the packet at which the decoder found its way again. docs/commands/check.md has the
+ * definitions.
  */
 #ifndef PTSCOPE_ANALYSIS_CHECK_AUDIT_H
 #define PTSCOPE_ANALYSIS_CHECK_AUDIT_H

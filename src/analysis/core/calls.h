@@ -1,5 +1,6 @@
 /*
- * Call events tell a visitor what happens to the call stacks. docs/call-stacks.md has the rules.
+ * Call events tell a visitor what happens to the call stacks. docs/users/call-stacks.md has the
+ * rules.
  *
  * A thread runs on one stack at a time, and a stack may be parked and taken up by another thread.
  * Each event has the exact stack, on whichever worker it is delivered. Every frame is entered once

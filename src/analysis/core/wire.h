@@ -1,5 +1,5 @@
 /*
- * The values that partial results are made of. docs/formats.md has the encoding.
+ * The values that partial results are made of. docs/integrators/formats.md has the encoding.
  *
  * A reader's input is untrusted. After anything wrong it gives zeros and stays bad, so a caller
  * checks once, or before it follows a pointer.

@@ -1,5 +1,5 @@
 /*
- * The `latency` question: how long the calls of a function take (see docs/latency.md).
+ * The `latency` question: how long the calls of a function take (see docs/commands/latency.md).
  *
  * A watcher on each worker (watcher.h) follows the calls, and charges what they spend to parts,
  * which are callee paths and branches (parts.h). Finished calls go into sums (sums.h), from which

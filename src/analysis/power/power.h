@@ -2,7 +2,7 @@
  * Where each CPU's time went, by frequency and by sleep state, and what ran at a low frequency.
  *
  * One pass decodes only the power events, as `script --itrace=p` does, and settles what counts as
- * low. A second counts the instructions that ran there. docs/power.md has the definitions.
+ * low. A second counts the instructions that ran there. docs/commands/power.md has the definitions.
  */
 #ifndef PTSCOPE_ANALYSIS_POWER_POWER_H
 #define PTSCOPE_ANALYSIS_POWER_POWER_H

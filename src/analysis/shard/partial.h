@@ -1,6 +1,6 @@
 /*
  * A partial result is what a question has made of some recordings or shards, in a file that can be
- * merged with others on any machine. docs/formats.md has the layout.
+ * merged with others on any machine. docs/integrators/formats.md has the layout.
  *
  * The file holds the question's name and options, the totals, the names of all functions, and one
  * part for each recording. Only the question's own operations read or write its options and parts.

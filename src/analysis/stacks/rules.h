@@ -1,5 +1,5 @@
 /*
- * The rules say what an op does to a stack. docs/call-stacks.md has them in prose.
+ * The rules say what an op does to a stack. docs/users/call-stacks.md has them in prose.
  *
  * After each rule, the top frame is of the function that the op went to, unless that is a stub.
  */

@@ -3,8 +3,8 @@
  * wrong, if anything did.
  *
  * It decodes an excerpt of the recording that holds the end of each thread, and widens that until
- * it shows enough. A trace holds no signals, so a crash is told from the flow alone. docs/tail.md
- * has the rules.
+ * it shows enough. A trace holds no signals, so a crash is told from the flow alone.
+ * docs/commands/tail.md has the rules.
  */
 #ifndef PTSCOPE_ANALYSIS_TAIL_TAIL_H
 #define PTSCOPE_ANALYSIS_TAIL_TAIL_H

@@ -1,5 +1,5 @@
 """Makes Intel PT recordings without the hardware, to check the decoder against.
 
 It shares no code with ptscope, so that a misreading of a format cannot hide in both.
-docs/testing.md describes the ways in: `scenario`, `generate` and `spread`.
+docs/contributors/testing.md describes the ways in: `scenario`, `generate` and `spread`.
 """

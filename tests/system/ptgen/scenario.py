@@ -1,4 +1,4 @@
-"""Turns a scenario file into a recording and its expected outputs; see docs/testing.md.
+"""Turns a scenario file into a recording and its expected outputs.
 
 `python3 -m ptgen.scenario FILE FOLDER` leaves the recording in FOLDER, to look at by hand.
 """

@@ -1,4 +1,4 @@
-"""The statements of a scenario's trace section. Each public method is one; see docs/testing.md.
+"""The statements of a scenario's trace section. Each public method is one.
 
 Packets pile up in the current buffer until `aux` writes them out. Every other record is made at
 the current moment, which `at`, `on` and `task` move.
