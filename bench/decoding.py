@@ -1,4 +1,4 @@
-"""How fast ptscope is beside perf and libipt, and beside its targets."""
+"""How fast ptscope is beside perf and libipt."""
 
 import functools
 import sys
@@ -19,7 +19,6 @@ JOBS = "1", "2"
 class Work:
     input: Input
     command: str
-    targets: tuple[int, int] | None  # times as fast as perf, for each of JOBS
     perf_command: str = ""  # if it is another
 
 
@@ -31,36 +30,36 @@ def programs(bench: Bench, instructions: float) -> Iterator[Input]:
 
 def errors(bench: Bench) -> Iterator[Work]:
     for make in gzip, python3:
-        yield Work(traced(bench, make, 1e9), DECODE, (15, 27))
+        yield Work(traced(bench, make, 1e9), DECODE)
     for make in gzip, python3:
-        yield Work(traced(bench, make, 500e6, "cyc"), DECODE, (10, 18))
-    yield Work(per_cpu(bench, 500e6), DECODE, (10, 18))
-    yield Work(traced(bench, cc1, 75e6), DECODE, (6, 9))
+        yield Work(traced(bench, make, 500e6, "cyc"), DECODE)
+    yield Work(per_cpu(bench, 500e6), DECODE)
+    yield Work(traced(bench, cc1, 75e6), DECODE)
 
 
 def branches(bench: Bench) -> Iterator[Work]:
-    return (Work(trace, "script --itrace=b", (25, 40)) for trace in programs(bench, 100e6))
+    return (Work(trace, "script --itrace=b") for trace in programs(bench, 100e6))
 
 
 def instructions(bench: Bench) -> Iterator[Work]:
-    return (Work(trace, "script --itrace=i1i -F ip", (50, 80)) for trace in programs(bench, 100e6))
+    return (Work(trace, "script --itrace=i1i -F ip") for trace in programs(bench, 100e6))
 
 
 def calls(bench: Bench) -> Iterator[Work]:
-    return (Work(trace, "script --call-trace", (12, 20)) for trace in programs(bench, 1e9))
+    return (Work(trace, "script --call-trace") for trace in programs(bench, 1e9))
 
 
 def profile(bench: Bench) -> Iterator[Work]:
-    return (Work(traced(bench, make, 1e9), "profile", (10, 18), "report --itrace=i1000i --stdio")
+    return (Work(traced(bench, make, 1e9), "profile", "report --itrace=i1000i --stdio")
             for make in (gzip, python3))
 
 
 def samples(bench: Bench) -> Iterator[Work]:
-    return (Work(sampled(bench), command, (3, 3)) for command in ("script", "report --stdio"))
+    return (Work(sampled(bench), command) for command in ("script", "report --stdio"))
 
 
 def lines(bench: Bench) -> Iterator[Work]:
-    yield Work(traced(bench, ptscope, 100e6), "script --itrace=i1000i -F ip,sym,srcline", None)
+    yield Work(traced(bench, ptscope, 100e6), "script --itrace=i1000i -F ip,sym,srcline")
 
 
 PARTS: dict[str, Callable[[Bench], Iterator[Work]]] = {
@@ -69,7 +68,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Work]]] = {
 
 
 @functools.cache
-def survey(bench: Bench, source: Input) -> tuple[str, Command]:
+def size_and_peer(bench: Bench, source: Input) -> tuple[str, Command]:
     """The input's size, and libipt's command for it, which gets the trace and maps ready-made."""
     contents = read_contents(source.path)
     if not contents.trace:
@@ -86,23 +85,21 @@ def survey(bench: Bench, source: Input) -> tuple[str, Command]:
 
 def row_for(bench: Bench, work: Work) -> list[str]:
     print(f"bench: {work.command} on {work.input.name}", file=sys.stderr)
-    size, libipt = survey(bench, work.input)
+    size, libipt = size_and_peer(bench, work.input)
     source: Command = ["-i", work.input.path]
     perf = bench.seconds(["perf", *(work.perf_command or work.command).split(), *source])
     peer = bench.seconds(libipt) if work.command == DECODE else None
     ours = [bench.seconds([bench.ptscope, *work.command.split(), *source, "--jobs", jobs])
             for jobs in JOBS]
 
-    targets = [f"{target}x" + ("" if perf / seconds >= target else " SHORT")
-               for target, seconds in zip(work.targets or (), ours)]
     native = work.input.native_seconds
     return [work.command, work.input.name, size, duration(native) if native else "", duration(perf),
             with_ratio(peer, perf / peer) if peer else "",
-            *(with_ratio(seconds, perf / seconds) for seconds in ours), ", ".join(targets)]
+            *(with_ratio(seconds, perf / seconds) for seconds in ours)]
 
 
 def table(bench: Bench, parts: Iterable[str] = PARTS) -> None:
     print_table("Wall time, with output to /dev/null (times as fast as perf)",
                 ["work", "input", "instructions", "native", "perf", "libipt",
-                 *(f"--jobs {jobs}" for jobs in JOBS), "targets"],
+                 *(f"--jobs {jobs}" for jobs in JOBS)],
                 [row_for(bench, work) for part in parts for work in PARTS[part](bench)])

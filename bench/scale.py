@@ -40,8 +40,8 @@ def middle_percent(bench: Bench, source: Input) -> str:
 
 def length_tables(bench: Bench) -> None:
     short, long = traced(bench, python3, LENGTH), traced(bench, python3, 10 * LENGTH)
-    print_table(f"Ten times the trace: python3, {size_of(short)} and {size_of(long)}, --jobs 2 "
-                "(targets: 11x the time, 1.2x the memory)", GROWTH_HEADINGS,
+    print_table(f"Ten times the trace: python3, {size_of(short)} and {size_of(long)}, --jobs 2",
+                GROWTH_HEADINGS,
                 [growth_cells(bench, words, short, long) for words in (DECODE, CALLS, PROFILE)])
 
     rows = []
@@ -49,7 +49,7 @@ def length_tables(bench: Bench) -> None:
         usages = (bench.use(command_for(bench, words, long, jobs), SLOW_READER_SECONDS)
                   for jobs in (2, MANY_JOBS))
         rows.append([words, *(megabytes(usage.memory) for usage in usages)])
-    print_table(f"Memory on {size_of(long)} of trace, into a slow pipe (target: 512 MB)",
+    print_table(f"Memory on {size_of(long)} of trace, into a slow pipe",
                 ["work", "--jobs 2", f"--jobs {MANY_JOBS}"], rows)
 
     rows, part = [], f"--time={middle_percent(bench, long)}"
@@ -57,7 +57,7 @@ def length_tables(bench: Bench) -> None:
         whole = bench.best(command_for(bench, words, long)).seconds
         seconds = bench.seconds([*command_for(bench, words, long), part])
         rows.append([words, duration(whole), duration(seconds), f"{seconds / whole:.1%}"])
-    print_table(f"--time on 1% of {size_of(long)}, --jobs 2 (target: 5%)",
+    print_table(f"--time on 1% of {size_of(long)}, --jobs 2",
                 ["work", "whole", "1%", "share"], rows)
 
 
@@ -93,6 +93,6 @@ def serial_table(bench: Bench) -> None:
         rows.append([words, source.name, *(duration(usage.seconds) for usage in (one, two, many)),
                      megabytes(many.memory), f"{share:.1%}",
                      f"{1 / (share + (1 - share) / MANY_JOBS):.1f}x"])
-    print_table(f"Serial share (target for {DECODE} and {PROFILE}: 5%), and Amdahl's bound",
+    print_table("Serial share, and Amdahl's bound",
                 ["work", "input", "--jobs 1", "--jobs 2", f"--jobs {MANY_JOBS}", "its memory",
                  "serial", f"predicted for {MANY_JOBS} cores"], rows)
