@@ -13,7 +13,8 @@ enum {
     EDGES_IN_GROUP = 1 << 12,
     TABLE_SIZE = LOOKUP_TABLE_ENTRIES * sizeof(uint8_t *),
     /* More than one translation takes from the arena. */
-    ARENA_ROOM = EDGES_IN_GROUP * sizeof(struct edge) + 8192,
+    ARENA_ROOM = EDGES_IN_GROUP * sizeof(struct edge) + 16384,
+    PLAN_COUNT = 256,
 };
 
 /* Says that a block has an instruction in a page. */
@@ -30,7 +31,8 @@ static struct cache {
     uint32_t edge_count;
     bool has_generated;
     uint8_t *table_mapping;
-    const uint8_t **table; /* of landing pads */
+    const uint8_t **table;               /* of landing pads */
+    struct block_plan plans[PLAN_COUNT]; /* by a hash of the address. One may replace another */
     struct draft draft;
 } * cache;
 
@@ -59,9 +61,14 @@ void cache_release(void)
     arena_release();
 }
 
+static size_t hash(uint64_t address)
+{
+    return address * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS);
+}
+
 static struct block *_Atomic *bucket_of(uint64_t address)
 {
-    return &cache->buckets[address * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+    return &cache->buckets[hash(address)];
 }
 
 struct block *cache_find(uint64_t address, bool is_alone)
@@ -136,6 +143,12 @@ void cache_discard(struct block *block)
         remove_pad(block);
 }
 
+void cache_replan(struct block *block, struct block_plan plan)
+{
+    cache_discard(block);
+    cache->plans[hash(plan.address) % PLAN_COUNT] = plan;
+}
+
 /* Discards the blocks of one bucket of pages that `is_stale` picks, and drops their entries. */
 static void sweep(uint64_t page, bool (*is_stale)(const struct page_entry *, const void *),
                   const void *context)
@@ -187,10 +200,12 @@ static bool contradicts(const struct page_entry *entry, const void *context)
 {
     const struct draft *draft = context;
     const struct tracer_block *old = &entry->block->described;
-    uint64_t start = MAX(old->address, draft->address);
-    uint64_t end = MIN(old->address + old->generated_size, draft->address + draft->generated_size);
-    return start < end && memcmp(generated_bytes(entry->block) + (start - old->address),
-                                 draft->generated + (start - draft->address), end - start) != 0;
+    uint64_t start = MAX(old->address, draft->plan.address);
+    uint64_t end =
+        MIN(old->address + old->generated_size, draft->plan.address + draft->generated_size);
+    return start < end &&
+           memcmp(generated_bytes(entry->block) + (start - old->address),
+                  draft->generated + (start - draft->plan.address), end - start) != 0;
 }
 
 static void add_to_page(struct block *block, uint64_t page)
@@ -236,13 +251,15 @@ static struct block *add_block(struct thread *thread, struct region *region)
     struct draft *draft = &cache->draft;
     size_t list_size = draft->count * sizeof(*draft->instructions);
     struct block *block = arena_take(sizeof(*block) + list_size + draft->generated_size);
-    struct edge *edges = add_edges(block, emit_count_edges(draft));
+    block->edge_count = (uint8_t)emit_count_edges(draft);
+    struct edge *edges = add_edges(block, block->edge_count);
+    block->remakes = (uint8_t)draft->plan.remakes;
     block->region = region;
     block->entry = region->out.hot;
     block->popped = draft->encodings[draft->count - 1].popped;
     block->is_alone = draft->is_alone;
     block->described = (struct tracer_block){
-        .address = draft->address,
+        .address = draft->plan.address,
         .code = (uint64_t)emit_block(&region->out, draft, edges, cache->table),
         .first_edge = edges->id,
         .count = (uint16_t)draft->count,
@@ -256,8 +273,8 @@ static struct block *add_block(struct thread *thread, struct region *region)
 
     channel_send(thread, &(struct tracer_message){.type = TRACER_BLOCK, .block = block->described},
                  block->instructions, list_size + draft->generated_size);
-    block->next_in_bucket = *bucket_of(draft->address);
-    *bucket_of(draft->address) = block;
+    block->next_in_bucket = *bucket_of(draft->plan.address);
+    *bucket_of(draft->plan.address) = block;
     return block;
 }
 
@@ -267,7 +284,10 @@ static enum cache_status prepare(uint64_t address, bool is_alone, struct region 
     struct tracer_range code = ranges_code_at(address);
     if (!code.flags)
         return CACHE_NO_CODE;
-    enum decode_result result = decode_block(address, is_alone, code, &cache->draft);
+    struct block_plan plan = cache->plans[hash(address) % PLAN_COUNT];
+    if (plan.address != address || !(code.flags & TRACER_RANGE_STABLE))
+        plan = (struct block_plan){.address = address};
+    enum decode_result result = decode_block(plan, is_alone, code, &cache->draft);
     if (result != DECODE_DONE)
         return result == DECODE_USES_GS ? CACHE_USES_GS : CACHE_MUST_STEP;
     *region = regions_choose(address);

@@ -17,6 +17,9 @@ enum {
 
     /* Code that lies beyond so many instructions is often never run, and would only fill caches. */
     USUAL_LENGTH = 40,
+    /* These limit a block whose path is a guess. */
+    MOST_GUESSED_INSTRUCTIONS = 96,
+    MOST_GUESSED_CONDITIONALS = 6,
     /* The guard of generated code compares all of a block's bytes, however soon it is left. */
     MOST_GENERATED_CONDITIONALS = 3,
 
@@ -235,8 +238,8 @@ static bool has_room_for_turn(struct former *former)
         former->loop_conditionals = former->conditionals;
     }
     return !former->calls && former->conditionals &&
-           former->draft->count + former->loop_length <= TRACER_MAX_INSTRUCTIONS &&
-           former->conditionals + former->loop_conditionals <= TRACER_MAX_CONDITIONALS;
+           former->draft->count + former->loop_length <= MOST_GUESSED_INSTRUCTIONS &&
+           former->conditionals + former->loop_conditionals <= MOST_GUESSED_CONDITIONALS;
 }
 
 /* Whether the block goes on after a direct branch, which has taken it from `from` to `ip`. */
@@ -250,7 +253,10 @@ static bool follows_branch(struct former *former, enum tracer_kind kind, uint64_
         return false;
     if (kind == TRACER_CALL)
         return !process.settings.times_calls;
-    return former->ip == former->draft->address ? has_room_for_turn(former) : former->ip > from;
+    if (former->draft->plan.count)
+        return true;
+    return former->ip == former->draft->plan.address ? has_room_for_turn(former)
+                                                     : former->ip > from;
 }
 
 static bool is_call(enum tracer_kind kind)
@@ -260,11 +266,22 @@ static bool is_call(enum tracer_kind kind)
 
 static bool has_room(const struct former *former, enum tracer_kind kind)
 {
-    uint32_t most = former->loop_length ? TRACER_MAX_INSTRUCTIONS : USUAL_LENGTH;
-    if (former->draft->count >= (former->conditionals ? most : TRACER_MAX_INSTRUCTIONS))
-        return false;
-    return !(kind == TRACER_UNTAKEN && former->conditionals == TRACER_MAX_CONDITIONALS) &&
+    uint32_t most = former->draft->plan.count, most_conditionals = TRACER_MAX_CONDITIONALS;
+    if (!most) {
+        most =
+            former->conditionals && !former->loop_length ? USUAL_LENGTH : MOST_GUESSED_INSTRUCTIONS;
+        most_conditionals = MOST_GUESSED_CONDITIONALS;
+    }
+    return former->draft->count < most &&
+           !(kind == TRACER_UNTAKEN && former->conditionals == most_conditionals) &&
            !(is_call(kind) && former->calls == TRACER_MAX_CALLS);
+}
+
+/* Without a plan, a branch backwards is taken for a loop's. */
+static bool expects_taken(const struct former *former, int32_t displacement)
+{
+    const struct block_plan *plan = &former->draft->plan;
+    return plan->count ? plan->taken >> former->conditionals & 1 : displacement < 0;
 }
 
 /* Returns whether the block may go on after the instruction. */
@@ -274,8 +291,9 @@ static bool append(struct former *former, const struct decoded *decoded, enum tr
     const ZydisDecodedInstruction *source = &decoded->instruction;
     struct draft *draft = former->draft;
     int32_t displacement = source->raw.imm[0].is_relative ? (int32_t)source->raw.imm[0].value.s : 0;
-    /* A branch backwards is most often a loop's. */
-    bool is_likely = kind == TRACER_UNTAKEN && displacement < 0 && !has_opcode(source, 0xe0, 0xe3);
+    /* LOOP and JRCXZ have no inverse. */
+    bool is_likely = kind == TRACER_UNTAKEN && expects_taken(former, displacement) &&
+                     !has_opcode(source, 0xe0, 0xe3);
     former->conditionals += kind == TRACER_UNTAKEN;
     former->calls += is_call(kind);
     kind = is_likely ? TRACER_TAKEN : kind;
@@ -344,14 +362,14 @@ static void copy_generated(struct former *former)
     memcpy(former->draft->generated, pointer_to(start), former->code.end - start);
 }
 
-enum decode_result decode_block(uint64_t address, bool is_alone, struct tracer_range code,
+enum decode_result decode_block(struct block_plan plan, bool is_alone, struct tracer_range code,
                                 struct draft *draft)
 {
     struct former former = {.draft = draft,
                             .code = code,
-                            .ip = address,
+                            .ip = plan.address,
                             .is_generated = !(code.flags & TRACER_RANGE_STABLE)};
-    draft->address = address;
+    draft->plan = plan;
     draft->count = draft->generated_size = 0;
     draft->is_alone = is_alone;
     draft->is_timed = draft->always_steps = false;

@@ -22,8 +22,16 @@ struct encoding {
     uint16_t popped; /* by a return, beyond its address */
 };
 
-struct draft {
+/* Where a block starts, and the path to follow from there. Any path makes a correct block. */
+struct block_plan {
     uint64_t address;
+    uint32_t count; /* of instructions; 0 to guess the path */
+    uint32_t taken; /* a bit for each conditional branch, from the lowest */
+    uint32_t remakes;
+};
+
+struct draft {
+    struct block_plan plan;
     uint32_t count;
     bool is_alone;     /* it is a counted step: one instruction, after which the tracer runs */
     bool is_timed;     /* the time is read at its end */
@@ -43,7 +51,7 @@ enum decode_result {
 void decode_init(void);
 
 /* `code` is from ranges_code_at(). */
-enum decode_result decode_block(uint64_t address, bool is_alone, struct tracer_range code,
+enum decode_result decode_block(struct block_plan plan, bool is_alone, struct tracer_range code,
                                 struct draft *draft);
 
 /* What the instruction at the context's address is about to do. */

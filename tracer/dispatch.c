@@ -3,6 +3,7 @@
 #include "leave.h"
 #include "log.h"
 #include "mappings.h"
+#include "paths.h"
 #include "pebs.h"
 #include "signals.h"
 #include "system_calls.h"
@@ -89,6 +90,7 @@ static _Noreturn void run(struct thread *thread, struct arrival arrival)
 {
     leave_if_due(thread);
     log_resume(thread);
+    paths_sample(thread);
     struct block *block = cache_find(thread->context.ip, arrival.is_alone);
     if (needs_lock(block, arrival, thread->context.ip))
         block = translate(thread, arrival);

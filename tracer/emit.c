@@ -17,6 +17,9 @@ enum {
     PAD_TEST_SIZE = 22, /* a pad, up to the end of its jump to the next */
     /* A store within so many aligned bytes is atomic for a core that is fetching them. */
     FETCH_SIZE = 32,
+    INSTRUCTIONS_PER_BRANCH = 8,
+    WORK_OF_A_SHORT_EDGE = 2,
+    MOST_SCALE = 3,
 };
 
 #define AT(member) ((uint32_t)offsetof(struct thread, member))
@@ -163,12 +166,24 @@ static void put_tick(uint8_t **at, const uint8_t *back)
     put_jump_through(at, AT(tick_stub));
 }
 
-/* Tests for the end of a window, or reads the time anyway. NULL in the second case. */
-static uint8_t *put_window_test(uint8_t **at, bool is_timed)
+/*
+ * Tests for the end of a window, or reads the time anyway. NULL in the second case. An edge with a
+ * long way to it tests for the end of a half, a quarter or an eighth, so that the time is read
+ * about as often for the work that is done.
+ */
+static uint8_t *put_window_test(uint8_t **at, const struct edge *edge)
 {
-    if (is_timed) {
+    if (edge->is_timed) {
         put_tick(at, NULL);
         return NULL;
+    }
+    unsigned scale = 0;
+    while (scale < MOST_SCALE && edge->work > WORK_OF_A_SHORT_EDGE << scale)
+        scale++;
+    if (scale) {
+        PUT(at, "\x8d\x0c"); /* lea (,%rcx,1 << scale), %ecx */
+        put_8(at, scale << 6 | 0x0d);
+        put_32(at, 0);
     }
     PUT(at, "\x0f\xb6\xc9"); /* movzbl %cl, %ecx */
     return put_jrcxz(at);
@@ -191,7 +206,7 @@ uint8_t *emit_edge(struct emitter *out, const struct edge *edge)
     struct emitter before = *out;
     uint8_t *entry = out->hot += jump_size;
     put_log(&out->hot, edge->id);
-    put_window_end(&before, put_window_test(&out->hot, false));
+    put_window_end(&before, put_window_test(&out->hot, edge));
     put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
     out->cold = before.cold;
     return entry;
@@ -360,6 +375,7 @@ static void put_indirect(struct emitter *out, const struct draft *draft, struct 
 {
     uint8_t **at = &out->hot;
     edge->kind = EDGE_INDIRECT;
+    edge->is_timed = draft->is_timed;
     source.instruction->borrowed = TRACER_RAX;
     put_on_thread(at, OPCODE_STORE, TRACER_RAX, AT(saved_rax));
     if (source.instruction->kind == TRACER_RETURN)
@@ -374,7 +390,7 @@ static void put_indirect(struct emitter *out, const struct draft *draft, struct 
         put_return_address(out, address_after(source));
 
     put_log(at, edge->id);
-    uint8_t *window_test = put_window_test(at, draft->is_timed);
+    uint8_t *window_test = put_window_test(at, edge);
     uint8_t *watch_test = process.settings.longer_than ? put_return_watch(at) : NULL;
     if (!draft->is_alone) {
         put_move(at, TRACER_RCX, (uint64_t)table / sizeof(*table));
@@ -393,10 +409,11 @@ static void put_direct_end(struct emitter *out, const struct draft *draft, uint6
 {
     uint8_t *window_test = NULL;
     edge->target = target;
+    edge->is_timed = draft->is_timed;
     edge->kind = draft->is_alone ? EDGE_DIRECT : EDGE_LOGGED;
     if (edge->kind == EDGE_LOGGED) {
         put_log(&out->hot, edge->id);
-        window_test = put_window_test(&out->hot, draft->is_timed);
+        window_test = put_window_test(&out->hot, edge);
         put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
     }
     put_edge_jump(out, "\xe9", 1, edge);
@@ -414,7 +431,7 @@ static void put_code_check(uint8_t **at, const struct draft *draft, const uint8_
 {
     const uint32_t size = draft->generated_size;
     const uint32_t step = size < sizeof(uint32_t) ? 1 : sizeof(uint32_t);
-    put_move(at, TRACER_RCX, draft->address);
+    put_move(at, TRACER_RCX, draft->plan.address);
     for (uint32_t end = step; end < size + step; end += step) {
         uint32_t offset = MIN(end, size) - step;
         put_8(at, step == 1 ? 0x80 : 0x81); /* cmp $bytes, offset(%rcx) */
@@ -487,11 +504,13 @@ uint32_t emit_count_edges(const struct draft *draft)
 uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges,
                     const uint8_t *const *table)
 {
-    put_guard(out, draft, edges->id);
+    const uint32_t first_edge = edges->id;
+    put_guard(out, draft, first_edge);
     uint8_t *code = out->hot;
-    struct source source = {draft->instructions, draft->encodings, draft->address};
+    struct source source = {draft->instructions, draft->encodings, draft->plan.address};
     for (uint32_t i = 0; i < draft->count; i++, source.instruction++, source.encoding++) {
         uint8_t *start = out->hot;
+        edges->work = (uint8_t)MAX(edges->id - first_edge + 1, i / INSTRUCTIONS_PER_BRANCH);
         switch (source.instruction->kind) {
         case TRACER_PLAIN:
             if (source.encoding->is_nop)
@@ -523,6 +542,8 @@ uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges
         source.instruction->code_size = (uint8_t)(out->hot - start);
         source.ip = tracer_next(source.instruction, source.ip);
     }
+    if (tracer_is_conditional(&source.instruction[-1]))
+        edges->work = edges[-1].work;
     if (source.instruction[-1].kind <= TRACER_CALL)
         put_direct_end(out, draft, source.ip, edges);
     return code;

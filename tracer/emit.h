@@ -9,7 +9,7 @@
 
 enum {
     /* The most that any one function here writes to either part. */
-    EMIT_MOST_BYTES = 8192,
+    EMIT_MOST_BYTES = 16384,
     EMIT_JUMP_SIZE = 14,
     LOOKUP_TABLE_ENTRIES = 1 << 16,
 };
@@ -36,6 +36,9 @@ struct edge {
     uint8_t *stub;   /* which leads here, into the tracer, until the edge is linked */
     struct edge *next_incoming;
     bool is_linked;
+    bool is_timed;
+    uint8_t work; /* on the way to it, in branches */
+    uint32_t samples;
 };
 
 /* How many edges the block has. */

@@ -151,14 +151,14 @@ void log_time(struct thread *thread)
     }
 }
 
-uint32_t log_last_edge(const struct thread *thread)
+size_t log_list_edges(const struct thread *thread, uint64_t position,
+                      uint32_t edges[LOG_WINDOW_EDGES])
 {
-    /* The time after an edge may be in the next window, but never in the next chunk. */
-    uint64_t cursor = thread->slot.cursor;
-    uint64_t window = (cursor - 1) & -(uint64_t)TRACER_WINDOW_SIZE;
-    uint64_t at = MAX(window - TRACER_WINDOW_SIZE, thread->slot.log);
-    uint32_t edge = 0;
-    while (at < cursor) {
+    position &= -(uint64_t)TRACER_WINDOW_SIZE;
+    uint64_t at = thread->slot.log + (position & (process.settings.log_size - 1));
+    uint64_t end = at + MIN(log_position(thread) - position, TRACER_WINDOW_SIZE);
+    size_t count = 0;
+    while (at < end) {
         uint32_t word = *(const uint32_t *)pointer_to(at);
         const struct tracer_event *event = pointer_to(at);
         at += sizeof(word);
@@ -167,9 +167,19 @@ uint32_t log_last_edge(const struct thread *thread)
         else if (word & TRACER_TAG_TIME)
             at += sizeof(word);
         else if (word)
-            edge = word >> 1;
+            edges[count++] = word >> 1;
     }
-    return edge;
+    return count;
+}
+
+/* The time after an edge may be in the next window. */
+uint32_t log_last_edge(const struct thread *thread)
+{
+    uint32_t edges[LOG_WINDOW_EDGES];
+    size_t count = 0;
+    for (uint64_t position = log_position(thread) - 1; !count; position -= TRACER_WINDOW_SIZE)
+        count = log_list_edges(thread, position, edges);
+    return edges[count - 1];
 }
 
 void log_stop(struct thread *thread)

@@ -21,6 +21,14 @@ void log_event(struct thread *thread, enum tracer_event_type type, unsigned argu
                const uint64_t *values, size_t count);
 void log_mark(struct thread *thread, enum software_mark_type type, uint64_t value);
 
+enum {
+    LOG_WINDOW_EDGES = TRACER_WINDOW_SIZE / sizeof(uint32_t)
+};
+
+/* Lists the edges that are logged so far in the window that holds a position. Returns how many. */
+size_t log_list_edges(const struct thread *thread, uint64_t position,
+                      uint32_t edges[LOG_WINDOW_EDGES]);
+
 /* The number of the last edge, which translated code must have logged since the last event. */
 uint32_t log_last_edge(const struct thread *thread);
 

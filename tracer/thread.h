@@ -106,6 +106,7 @@ struct thread {
     bool log_is_closed;
     uint64_t chunk_end;
     uint64_t announced_position;
+    uint64_t sampled_position;
     uint64_t pause_start; /* 0 unless a pause is under way */
     uint64_t paused;      /* the sum of those that have ended */
     uint64_t first_unread_snapshot;

@@ -38,6 +38,17 @@ class RandomPrograms(TracingCase):
                 self.assert_runs_as_untraced(program, options=("-e", f"intel_pt/{terms}/u"))
                 self.assert_same(self.addresses(self.ptscope), self.stepped(program))
 
+    def test_blocks_that_are_fitted_to_hot_paths_run_the_same(self):
+        """With a counter, every block ends at its first branch, and none is ever made again."""
+        counting = "-e", "{intel_pt//u,branches/aux-output,period=1000000000/uppp}"
+        for seed in range(3):
+            with self.subTest(seed=seed):
+                program, listings = self.build(seed, "hot", rounds=4000), []
+                for options in (), counting:
+                    self.assert_runs_as_untraced(program, options=options)
+                    listings.append(self.ptscope("export", "--format", "autofdo").stdout)
+                self.assert_same_text(*listings)
+
     def test_a_timer_adds_only_its_handler(self):
         for seed in range(4):
             with self.subTest(seed=seed):

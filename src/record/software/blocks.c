@@ -21,11 +21,6 @@ struct error *blocks_note_map(struct blocks *blocks, uint64_t time)
     return NULL;
 }
 
-static bool is_call(const struct tracer_instruction *instruction)
-{
-    return instruction->kind == TRACER_CALL || instruction->kind == TRACER_INDIRECT_CALL;
-}
-
 static bool is_valid(const struct blocks *blocks, const struct tracer_message *message)
 {
     const struct tracer_block *block = &message->block;
@@ -43,7 +38,7 @@ static bool is_valid(const struct blocks *blocks, const struct tracer_message *m
         if (instructions[i].kind > (is_last ? TRACER_KIND_COUNT - 1 : TRACER_CALL))
             return false;
         conditionals += tracer_is_conditional(&instructions[i]);
-        calls += is_call(&instructions[i]);
+        calls += tracer_is_call(&instructions[i]);
     }
     return conditionals <= TRACER_MAX_CONDITIONALS && calls <= TRACER_MAX_CALLS;
 }
@@ -80,17 +75,19 @@ static void add_edges(struct blocks *blocks, const struct known_block *block,
                                .epoch = ip >> FAST_ADDRESS_BITS ? EPOCH_NEVER : block->epoch};
     for (size_t i = 0; i < block->described.count; i++, instruction++) {
         if (tracer_is_conditional(instruction)) {
-            way.outcomes = (uint8_t)(way.outcomes << 1 | (instruction->kind == TRACER_TAKEN));
+            way.outcomes = way.outcomes << 1 | (instruction->kind == TRACER_TAKEN);
             way.outcome_count++;
             struct edge_summary edge = way;
             edge.outcomes ^= 1;
             add_edge(blocks, edge, blocks->blocks.count);
         }
-        /* A direct call of the next instruction only reads the address, and is never returned from.
-         */
-        if (compresses_returns && is_call(instruction) &&
-            (instruction->kind != TRACER_CALL || instruction->displacement))
-            way.return_addresses[way.call_count++] = ip + instruction->size;
+        /* A direct call of the next instruction is never returned from. */
+        if (compresses_returns && tracer_is_call(instruction) &&
+            (instruction->kind != TRACER_CALL || instruction->displacement)) {
+            int64_t offset = (int64_t)(ip + instruction->size - way.start);
+            way.return_offsets[way.call_count++] = (int32_t)offset;
+            way.epoch = offset == (int32_t)offset ? way.epoch : EPOCH_NEVER;
+        }
         ip = tracer_next(instruction, ip);
     }
     way.ending = (uint8_t)ending_of(instruction - 1);

@@ -23,9 +23,9 @@ enum edge_ending {
 /* An edge, with the way to it from the start of its block. */
 struct edge_summary {
     uint64_t start;
-    uint64_t return_addresses[TRACER_MAX_CALLS];
+    int32_t return_offsets[TRACER_MAX_CALLS]; /* from the start */
     uint32_t epoch; /* of the block; EPOCH_NEVER for an edge that the fast path cannot take */
-    uint8_t outcomes;
+    uint32_t outcomes;
     uint8_t outcome_count;
     uint8_t call_count;
     uint8_t ending;

@@ -6,6 +6,25 @@ enum {
     TMA_CRYSTAL_BITS = 16,
 };
 
+/* The packets lie in a word from the last, in its lowest byte, to the first. */
+#define TNT_SIZE(count) (((count) + PACKET_SHORT_TNT_BITS - 1) / PACKET_SHORT_TNT_BITS)
+#define FULL_TNTS(count) ((count) ? TNT_SIZE(count) - 1 : 0)
+#define TNT_LAYOUT(count)                                                                          \
+    {                                                                                              \
+        .mask = (1ULL << (count)) - 1,                                                             \
+        .stop_bits = (0x8080808080808080 & ((1ULL << 8 * FULL_TNTS(count)) - 1)) |                 \
+                     2ULL << ((count) + 2 * FULL_TNTS(count)),                                     \
+        .size = TNT_SIZE(count), .unused_bits = 56 - 8 * FULL_TNTS(count),                         \
+    }
+#define TNT_LAYOUTS(first)                                                                         \
+    TNT_LAYOUT(first), TNT_LAYOUT((first) + 1), TNT_LAYOUT((first) + 2), TNT_LAYOUT((first) + 3),  \
+        TNT_LAYOUT((first) + 4), TNT_LAYOUT((first) + 5)
+
+const struct tnt_layout tnt_layouts[MOST_WAITING_OUTCOMES + 1] = {
+    TNT_LAYOUT(0),   TNT_LAYOUTS(1),  TNT_LAYOUTS(7),  TNT_LAYOUTS(13),
+    TNT_LAYOUTS(19), TNT_LAYOUTS(25), TNT_LAYOUTS(31),
+};
+
 /* If memory runs out, the text remembers that, and the bytes go to `spare`. */
 static uint8_t *reserve(struct encoder *encoder, uint8_t spare[ENCODER_SPARE_BYTES])
 {

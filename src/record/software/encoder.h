@@ -31,8 +31,8 @@ struct encoder_terms {
 
 /* Outcomes of branches that have yet to be written, of which the newest is the lowest bit. */
 struct outcomes {
-    uint32_t bits;
-    uint32_t count; /* at most one packet's */
+    uint64_t bits; /* those above the count are stale */
+    uint32_t count;
 };
 
 /* The owner sets `terms`, and leaves the rest as zeros. */
@@ -86,31 +86,46 @@ void encoder_break(struct encoder *encoder);
  */
 
 enum {
-    ENCODER_SPARE_BYTES = 16
+    ENCODER_SPARE_BYTES = 16,
+    MOST_WAITING_OUTCOMES = 6 * PACKET_SHORT_TNT_BITS,
 };
 
-static ALWAYS_INLINE uint8_t short_tnt(uint32_t bits, uint32_t count)
+/* How so many outcomes become short TNT packets, of which only the first may be partly filled. */
+extern const struct tnt_layout {
+    uint64_t mask;
+    uint64_t stop_bits;
+    uint32_t size;
+    uint32_t unused_bits; /* of a word, beyond the size */
+} tnt_layouts[MOST_WAITING_OUTCOMES + 1];
+
+static ALWAYS_INLINE uint8_t *put_tnts(uint8_t *out, uint64_t bits, uint32_t count)
 {
-    return (uint8_t)((1U << count | (bits & ((1U << count) - 1))) << 1);
+    const struct tnt_layout *layout = &tnt_layouts[count];
+    /* Each step moves half of the groups of six bits apart, until each has a byte. */
+    bits &= layout->mask;
+    bits += (bits & 0xfff000000) * 0xff;
+    bits += (bits & 0xfff000) * 0xf;
+    bits += (bits & 0x0fc00fc00fc0) * 0x3;
+    uint64_t bytes = __builtin_bswap64((bits << 1 | layout->stop_bits) << layout->unused_bits);
+    memcpy(out, &bytes, sizeof(bytes));
+    return out + layout->size;
 }
 
-/* Adds at most one packet's outcomes. A packet is written only once there are more than fill it. */
+/* Adds the outcomes of at most one block. The newest always waits. */
 static ALWAYS_INLINE uint8_t *put_outcomes(uint8_t *out, struct outcomes *outcomes, uint32_t bits,
                                            uint32_t count)
 {
     outcomes->bits = outcomes->bits << count | bits;
     outcomes->count += count;
-    uint32_t excess = outcomes->count - PACKET_SHORT_TNT_BITS;
-    bool is_full = (int32_t)excess > 0;
-    *out = short_tnt(outcomes->bits >> (excess & 31), PACKET_SHORT_TNT_BITS);
-    outcomes->count = is_full ? excess : outcomes->count;
-    return out + is_full;
+    if (outcomes->count <= MOST_WAITING_OUTCOMES)
+        return out;
+    outcomes->count -= MOST_WAITING_OUTCOMES;
+    return put_tnts(out, outcomes->bits >> outcomes->count, MOST_WAITING_OUTCOMES);
 }
 
 static ALWAYS_INLINE uint8_t *put_last_outcomes(uint8_t *out, struct outcomes *outcomes)
 {
-    *out = short_tnt(outcomes->bits, outcomes->count);
-    out += outcomes->count != 0;
+    out = put_tnts(out, outcomes->bits, outcomes->count);
     outcomes->count = 0;
     return out;
 }

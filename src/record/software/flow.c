@@ -215,7 +215,7 @@ void flow_add_mark(struct flow *flow, enum software_mark_type type, uint64_t val
 const uint32_t *flow_take_edges(struct flow *flow, const uint32_t *words, const uint32_t *end,
                                 uint32_t *last)
 {
-    const size_t most_bytes_per_edge = 9; /* two TNT packets and a TIP */
+    const size_t most_bytes_per_edge = 19; /* the waiting outcomes, a TIP, and its own */
     struct encoder *encoder = &flow->encoder;
     if (!flow_traces_branches(flow) || flow->filters->count || encoder_psb_is_due(encoder))
         return words;
@@ -253,10 +253,10 @@ const uint32_t *flow_take_edges(struct flow *flow, const uint32_t *words, const 
             }
         }
         out = put_outcomes(out, &outcomes, edge->outcomes, edge->outcome_count);
-        returns[top % RETURN_RING_SIZE] = edge->return_addresses[0];
-        returns[(top + 1) % RETURN_RING_SIZE] = edge->return_addresses[1];
-        top += edge->call_count;
-        depth = MIN(depth + edge->call_count, MOST_COMPRESSED_RETURNS);
+        for (uint32_t i = 0; i < edge->call_count; i++) {
+            returns[top++ % RETURN_RING_SIZE] = edge->start + (uint64_t)edge->return_offsets[i];
+            depth += depth < MOST_COMPRESSED_RETURNS;
+        }
         pending = edge->ending;
         taken = number;
     }

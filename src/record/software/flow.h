@@ -11,7 +11,7 @@
 
 enum {
     MOST_COMPRESSED_RETURNS = 64,
-    RETURN_RING_SIZE = 128, /* the fast path stores past the top */
+    RETURN_RING_SIZE = MOST_COMPRESSED_RETURNS,
 };
 
 /* The calls that a decoder is sure to remember. */

@@ -150,9 +150,9 @@ static inline bool tracer_is_restart(int64_t result)
  */
 
 enum {
-    TRACER_MAX_INSTRUCTIONS = 96,
-    TRACER_MAX_CONDITIONALS = 6,
-    TRACER_MAX_CALLS = 2,
+    TRACER_MAX_INSTRUCTIONS = 192,
+    TRACER_MAX_CONDITIONALS = 24,
+    TRACER_MAX_CALLS = 3,
     TRACER_MAX_GENERATED_SIZE = 128,
     TRACER_FIRST_EDGE = 8,
     TRACER_MAX_EDGES = 1 << 24,
@@ -199,6 +199,11 @@ static inline uint64_t tracer_next(const struct tracer_instruction *instruction,
 static inline bool tracer_is_conditional(const struct tracer_instruction *instruction)
 {
     return instruction->kind == TRACER_UNTAKEN || instruction->kind == TRACER_TAKEN;
+}
+
+static inline bool tracer_is_call(const struct tracer_instruction *instruction)
+{
+    return instruction->kind == TRACER_CALL || instruction->kind == TRACER_INDIRECT_CALL;
 }
 
 struct tracer_block {
