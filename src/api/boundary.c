@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* No struct of ours will be this large, so such a size was never set. */
+/* No public struct will ever be this large, so a larger size means that the caller forgot it. */
 enum {
     LARGEST_STRUCT = 4096
 };

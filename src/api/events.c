@@ -32,7 +32,7 @@ enum {
 struct packer {
     const struct decode_setup *setup;
     struct spaces *spaces;
-    /* That of the last event, which spares most events a lock. */
+    /* This is the last event's space. Most events share it, and so need no lock to look it up. */
     const struct ptscope_space *space;
     char *end;
 };
@@ -190,7 +190,10 @@ static const struct sample *add_runs(struct packer *packer, const struct sample 
     return sample;
 }
 
-/* Returns room for the worst case, since an event points at its runs and so cannot move. */
+/*
+ * Returns the most bytes that the samples can need. The output must not be reallocated, since each
+ * event points at its runs.
+ */
 static size_t room_for(const struct sample_list *list)
 {
     size_t runs = 0;

@@ -1,4 +1,7 @@
-/* A reader pulls buffers of events. A fold is a reader whose workers visit what they pack. */
+/*
+ * A reader hands out events from one buffer after another. ptscope_fold() uses a reader too, but
+ * there each worker passes its events straight to the caller's visitor.
+ */
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -109,7 +112,7 @@ static struct error *take_buffer(struct ptscope_reader *reader)
 {
     const struct sample_buffer *buffer;
     struct error *error = replay_next(reader->replay, &buffer);
-    /* The zeros that stand for a lost file can also end the events, or cause another error. */
+    /* A file that has shrunk reads as zeros, which may be why the events ended or failed. */
     struct error *loss = recording_check_files(reader->recording->inner);
     if (loss) {
         error_destroy(error);

@@ -12,7 +12,7 @@
 
 #include "base/text.h"
 
-/* Start with `text` set, and `line_depth` if you like, and the rest zero. */
+/* The caller sets `text`, may set `line_depth`, and leaves the rest zero. */
 struct json {
     struct text *text;
     unsigned line_depth; /* values nested this deep, or less, get a line each */

@@ -119,7 +119,7 @@ static bool open_if_empty(struct output_file *file)
 static struct error *open_for_target(struct output_file *file)
 {
     TRY(output_rule_check(file, file->target));
-    /* A recording keeps what it displaces, so that need not be writable. */
+    /* A recording only renames the file in its way, so that file need not be writable. */
     if (file->policy.type != FILE_RECORDING && access(file->target, W_OK) != 0 && errno != ENOENT)
         return cannot_create(file, errno);
     file->can_seek = true;

@@ -11,7 +11,10 @@ enum {
     STACK_SIZE = 1 << 20
 };
 
-/* With this many threads the owner runs no task, since they would run out of work meanwhile. */
+/*
+ * From this many threads on, the pool's owner runs no tasks itself. While it did, it could not
+ * submit more, and the other threads would go idle.
+ */
 enum {
     THREADS_TO_KEEP_BUSY = 16
 };
@@ -29,8 +32,8 @@ struct pool {
     pthread_cond_t finished;
     const struct task *awaited; /* by the owner */
     struct task queue;          /* the head of a circular list */
-    struct worker *idle;        /* a stack: the last to rest has the warmest caches */
-    struct worker *waking;      /* called, and not yet at work */
+    struct worker *idle;        /* a stack, since the newest has the warmest caches */
+    struct worker *waking;      /* signalled, but not yet running */
     bool closing;
     unsigned thread_count;
     struct worker threads[];

@@ -8,7 +8,7 @@ enum {
     SUGGESTION_LONGEST = 120
 };
 
-/* Start with `typed` set, and `prefix` if you like, and the rest zero. */
+/* The caller sets `typed`, may set `prefix`, and leaves the rest zero. */
 struct suggestion {
     const char *typed;
     const char *prefix; /* shown before the name, such as "--" */

@@ -136,7 +136,7 @@ void text_add_lines(struct text *text, const char *lines, size_t size)
 
 void text_printf(struct text *text, const char *format, ...)
 {
-    /* The second round has the room that the first one asked for. */
+    /* If the text does not fit, it is formatted again with as much room as it needs. */
     size_t needed = 0;
     for (char *end; (end = text_reserve(text, needed));) {
         size_t room = text->capacity - text->size;

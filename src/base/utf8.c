@@ -1,4 +1,7 @@
-/* The functions of text.h that need utf8proc. They stand apart so that libptscope does not. */
+/*
+ * The functions of text.h that need utf8proc. They have a file of their own so that libptscope need
+ * not link that library.
+ */
 #include <utf8proc.h>
 
 #include "base/text.h"

@@ -6,7 +6,7 @@
 struct bundle {
     struct tar tar;
     struct manifest manifest;
-    const char *root; /* the manifest's folder, with its slash, begins this name */
+    const char *root; /* a member's name that starts with the manifest's folder */
     int root_length;
 };
 

@@ -11,7 +11,7 @@
 
 struct packer {
     struct manifest manifest;
-    VEC(struct tar_member) members; /* the manifest's comes first */
+    VEC(struct tar_member) members; /* the first is the manifest */
     struct map by_contents;
     struct arena arena;
     struct text manifest_text;

@@ -12,7 +12,10 @@
 enum {
     BLOCK_SIZE = 512,
     LONGEST_NAME = 1024,
-    /* An archive may unpack to the first size, plus the second for each of its bytes. */
+    /*
+     * To stop a decompression bomb, the unpacked size is limited to a fixed part plus a multiple of
+     * the archive's size.
+     */
     FREE_UNPACKED_SIZE = 256 << 20,
     MOST_EXPANSION = 200,
 };

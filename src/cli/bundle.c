@@ -84,7 +84,7 @@ static struct error *open_and_write(struct request *request, struct output_file 
     return error;
 }
 
-/* Whoever passes a bundle on should know what it gives away. */
+/* Says what was packed, since the user may send the bundle on and it can hold private files. */
 static void describe(const struct bundle_options *options, const struct bundle_totals *totals)
 {
     struct text line = {0};

@@ -90,7 +90,7 @@ static struct error *serve(enum config_scope scope, char **words, size_t count,
             TRY(config_set(scope, requests[i].variable, requests[i].value));
         } else {
             TRY(print(scope, requests[i].variable, notes));
-            notes = NULL; /* They would only repeat. */
+            notes = NULL; /* The first reading has printed them. */
         }
     }
     return NULL;

@@ -142,7 +142,7 @@ static struct error *add_trace(struct listing *listing, const struct pmu_catalog
     return error;
 }
 
-/* Most users cannot read tracefs, which is worth a word only to one who asks. */
+/* Most users cannot read tracefs, so that is reported only if they asked for tracepoints. */
 static struct error *add_tracepoints(struct listing *listing)
 {
     struct arena arena = {0};

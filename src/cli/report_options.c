@@ -222,7 +222,7 @@ static struct error *take_variables(const struct config *config, struct report_o
     return limit && limit->value ? take_percent_limit(report, limit->value) : NULL;
 }
 
-/* The file is perf's too, so a value that we cannot use stops nothing. */
+/* perf reads the same file, and may accept a value that we cannot use, so that is not an error. */
 static void take_configuration(struct report_options *report)
 {
     struct config config;

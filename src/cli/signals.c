@@ -15,7 +15,9 @@ static void say(const char *text)
         _exit(exit_status);
 }
 
-/* Ending here spares every command a check before each thing that it prints. */
+/*
+ * The handler ends the process, so that no command has to check for a lost file before it prints.
+ */
 static void end_with_message(const char *message)
 {
     say("ptscope: ");

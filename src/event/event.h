@@ -75,7 +75,7 @@ struct event {
     const char *group_name;              /* NULL if there is none */
     const char *filter;                  /* for the kernel; NULL if there is none */
     const struct pmu *pmu;               /* NULL unless it was named through one */
-    const struct tracepoint *tracepoint; /* likewise */
+    const struct tracepoint *tracepoint; /* NULL unless it is a tracepoint */
     size_t leader; /* an index in the list: its own, unless it follows a group's leader */
     struct event_settings own;
     bool is_pt;

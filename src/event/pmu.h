@@ -34,7 +34,7 @@ struct pmu {
     const char *name;
     uint32_t type;
     bool is_core;     /* it has the CPU's own counters */
-    bool is_hybrid;   /* ...for one kind of core among several */
+    bool is_hybrid;   /* it is for one kind of core among several */
     bool is_emulated; /* by the software source */
     int_list cpus;    /* where its events can be opened; empty for anywhere */
     const struct pmu_file *files;

@@ -37,7 +37,7 @@ static void set_rate(struct event *event, const struct sampling *sampling)
 
     attr->sample_period = rate.value;
     attr->freq = rate.is_frequency;
-    /* At a fixed period, the attr says what each sample would. */
+    /* A fixed period is in the attr, so the samples need not repeat it. */
     if (rate.is_frequency || is_own)
         set_fields(attr, PERF_SAMPLE_PERIOD, rate.is_frequency);
     if (sampling->period)
@@ -140,7 +140,7 @@ void event_list_share_samples(struct event_list *list)
     struct event *events = list->events.items;
     vec_for_each (event, &list->events) {
         const struct event *leader = &events[event->leader];
-        /* The PT event takes no samples, so the next one does it. */
+        /* The PT event takes no samples, so the group's next event samples for it. */
         bool skip = leader->is_pt && event_list_group_size(list, event->leader) > 1;
         const struct event *sampler = leader + skip;
         if (!leader->own.sample_read || event == sampler)
@@ -149,7 +149,7 @@ void event_list_share_samples(struct event_list *list)
             event->attr.sample_period = 0;
             event->attr.freq = 0;
         }
-        /* A reader makes this event's samples out of the sampler's. */
+        /* A reader makes this event's samples from the counts in those of the sampling event. */
         event->attr.sample_type = sampler->attr.sample_type | leader->attr.sample_type;
     }
 }

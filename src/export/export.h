@@ -26,7 +26,7 @@ struct export_options {
     const struct notes *notes;
 };
 
-/* What a counting format is written from. */
+/* These are the totals from which a counting format is written. */
 struct counted {
     const struct aggregates *tally;
     struct function_table *functions;

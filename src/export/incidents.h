@@ -6,7 +6,7 @@
 #include "export/export.h"
 
 enum {
-    /* What a pass's visitor must ask for. */
+    /* A pass's visitor must ask for these kinds of step to get the incidents. */
     INCIDENT_STEPS = STEP_PTWRITE | STEP_PEBS | (STEP_POWER & ~STEP_PSB)
 };
 

@@ -115,8 +115,10 @@ static int compare_entries(const void *first, const void *second)
                ?: COMPARE(a->head->line, b->head->line);
 }
 
-/* Lists a file's functions. Those of one name and line are one, in several binaries or
- * instances. */
+/*
+ * Lists a file's functions. Functions with the same name and line count as one, even if they are in
+ * several binaries or are instances of a template.
+ */
 static bool gather_entries(struct coverage *coverage, struct source_file file)
 {
     coverage->entries.count = 0;

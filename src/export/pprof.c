@@ -105,7 +105,7 @@ static uint64_t mapping_id(const struct pprof *pprof, const struct counted_modul
     return binary ? (uint64_t)(binary - pprof->counted->tally->counts.modules.items) + 1 : 0;
 }
 
-/* It covers what ran, at the addresses that it was linked for. */
+/* Writes a binary's mapping, which covers the code that ran, at its linked addresses. */
 static bool write_mapping(struct pprof *pprof, const struct counted_module *binary)
 {
     const struct counts *counts = &pprof->counted->tally->counts;
@@ -125,7 +125,7 @@ static bool write_mapping(struct pprof *pprof, const struct counted_module *bina
     proto_number(out, MAPPING_FILE_OFFSET, rows[first].offset);
     proto_number(out, MAPPING_FILENAME, path);
     proto_number(out, MAPPING_BUILD_ID, build_id);
-    /* All that can be known is here, so pprof need not look for the binary. */
+    /* These flags say that the profile has its symbols, so pprof need not look for the binary. */
     proto_number(out, MAPPING_HAS_FUNCTIONS, true);
     proto_number(out, MAPPING_HAS_FILENAMES, true);
     proto_number(out, MAPPING_HAS_LINE_NUMBERS, true);
@@ -133,7 +133,7 @@ static bool write_mapping(struct pprof *pprof, const struct counted_module *bina
     return map_put(&pprof->mappings, (uintptr_t)module, (void *)binary);
 }
 
-/* The main program's comes first. */
+/* pprof takes the first mapping for the main program. */
 static bool write_mappings(struct pprof *pprof)
 {
     const struct counts *counts = &pprof->counted->tally->counts;
@@ -170,7 +170,7 @@ static void write_function(struct pprof *pprof, const struct function *function,
     proto_end(out, message);
 }
 
-/* The labels of all of a thread's samples, encoded. */
+/* Encodes the labels that all of a thread's samples share. */
 static void encode_labels(struct pprof *pprof, const struct traced_thread *thread,
                           struct text *labels)
 {

@@ -7,7 +7,7 @@ enum {
     MAX_VARINT_SIZE = 10
 };
 
-/* Without room, the text has failed and the stream takes nothing. */
+/* Returns a stream that appends to the text. If memory ran out, it accepts no bytes. */
 static pb_ostream_t stream_at_end(struct text *text, size_t room)
 {
     char *end = text_reserve(text, room);
@@ -37,7 +37,7 @@ void proto_item(struct text *text, uint64_t value)
         text->size += stream.bytes_written;
 }
 
-/* It leaves one byte for the size, which is enough for most. */
+/* Leaves one byte for the message's size. proto_end() moves a message that needs more. */
 size_t proto_begin(struct text *text, uint32_t field)
 {
     pb_ostream_t stream = stream_at_end(text, MAX_VARINT_SIZE);

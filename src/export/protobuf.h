@@ -7,7 +7,9 @@
 
 #if HAVE_NANOPB
 
-/* Any of the varint types but the zigzag ones. A negative number is given sign-extended. */
+/*
+ * Appends a field of any varint type but the zigzag ones. A negative number is given sign-extended.
+ */
 void proto_number(struct text *text, uint32_t field, uint64_t value);
 
 /* The string must be valid UTF-8. */
@@ -17,7 +19,7 @@ void proto_string(struct text *text, uint32_t field, const char *string);
 size_t proto_begin(struct text *text, uint32_t field);
 void proto_end(struct text *text, size_t start);
 
-/* An item of a packed list. */
+/* Appends an item of a packed list. */
 void proto_item(struct text *text, uint64_t value);
 
 #endif

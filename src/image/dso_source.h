@@ -41,7 +41,7 @@ struct dso {
     struct file_identity identity;
     bool may_run;      /* it was mapped as code */
     bool was_replaced; /* the recording maps another file under the same path */
-    bool is_namesake;  /* and that one came first */
+    bool is_namesake;  /* that other file came first */
     bool has_been_doubted;
     const struct perf_file_version *version; /* NULL unless ptscope's recorder has read the file */
     bool is_lost;                            /* it was overwritten before the recorder could */

@@ -5,7 +5,10 @@
 
 #define STAND_IN_NAMES "\0.debug_line"
 
-/* This is the least file that libdw takes for DWARF. Given no supplement, it would look for one. */
+/*
+ * This is the smallest file that libdw accepts as DWARF. It stands in for a missing supplement,
+ * which libdw would otherwise search for by itself.
+ */
 static const struct stand_in {
     Elf64_Ehdr header;
     Elf64_Shdr sections[3];

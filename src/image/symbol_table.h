@@ -3,7 +3,8 @@
  *
  * perf keeps symbols in a red-black tree by start, and names the first one on the way down that
  * holds the address. Where symbols overlap, the answer depends on the shape of the tree, and so on
- * the order of every insertion and removal. This table goes through the same ones.
+ * the order of every insertion and removal. This table makes the same insertions and removals in
+ * the same order.
  *
  * One thread fills a table; after that any thread may search it. A name is demangled when it is
  * first found, since a trace visits few of a large program's symbols.

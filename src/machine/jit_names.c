@@ -18,7 +18,10 @@ static int compare_functions(const void *first, const void *second)
     return compare_places(a, b) ?: COMPARE(a->sequence, b->sequence);
 }
 
-/* A function that has the block's bytes wins. Otherwise the nearest does, as it was patched. */
+/*
+ * Prefers a function that has the block's bytes. If none has, the code was patched after it was
+ * dumped, and the nearest function is taken.
+ */
 static const struct jit_code *find_function(struct jit_code *const *functions, size_t count,
                                             const struct jit_code *block)
 {

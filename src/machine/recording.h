@@ -48,7 +48,7 @@ struct recording {
     bool aux_samples;             /* the trace lies inside samples */
     const struct stream *streams; /* by ring */
     size_t stream_count;
-    struct hole_log *holes; /* the one thing that changes */
+    struct hole_log *holes; /* the only part that changes after opening */
 };
 
 /* `notes` must outlive the recording: binaries are loaded, and reported missing, on first use. */

@@ -14,7 +14,7 @@ struct space {
     int height;
 };
 
-/* Once memory has run out, the result is a well-formed tree that nobody will use. */
+/* If memory runs out during an edit, it still ends with a well-formed tree, which is discarded. */
 struct edit {
     struct arena *arena;
     bool failed;

@@ -27,7 +27,7 @@ enum {
     OPCODE_BIP = 0x04,
 };
 
-/* The byte after OPCODE_EXTENDED. */
+/* These are the values of the byte after OPCODE_EXTENDED. */
 enum {
     EXTENDED_CBR = 0x03,
     EXTENDED_PTWRITE_4 = 0x12,
@@ -51,7 +51,7 @@ enum {
     EXTENDED_OVF = 0xf3,
 };
 
-/* Fields within payloads. */
+/* These are fields within payloads. */
 enum {
     HAS_FUP_BIT = 0x80,
     MNT_THIRD_BYTE = 0x88,

@@ -160,7 +160,7 @@ enum packet_status {
 enum packet_status packet_decode(const uint8_t *data, size_t size, uint8_t item_size,
                                  struct packet *packet);
 
-/* The item size of the block that is open after `packet`; 0 outside a block. */
+/* Returns the item size of the block that is open after `packet`; 0 outside a block. */
 uint8_t packet_next_item_size(const struct packet *packet, uint8_t item_size);
 
 /* Writes at most PACKET_MAX_SIZE bytes and returns how many. Fields are cut to their widths. */
@@ -174,7 +174,7 @@ static inline unsigned ip_form_size(unsigned form)
     return IP_FORM_SIZE(form);
 }
 
-/* The address that a payload, which is not suppressed, stands for after `last_ip`. */
+/* Returns the address that a payload, which is not suppressed, stands for after `last_ip`. */
 static inline uint64_t packet_ip_expand(struct packet_ip ip, uint64_t last_ip)
 {
     if (ip.form == IP_SIGN_EXTEND_48)
@@ -184,10 +184,10 @@ static inline uint64_t packet_ip_expand(struct packet_ip ip, uint64_t last_ip)
     return (last_ip & (UINT64_MAX << (8 * ip_form_size(ip.form)))) | ip.payload;
 }
 
-/* The shortest payload for `ip` after `last_ip`. */
+/* Returns the shortest payload for `ip` after `last_ip`. */
 struct packet_ip packet_ip_compress(uint64_t ip, uint64_t last_ip);
 
-/* The first PSB that lies wholly in the range, or NULL. */
+/* Returns the first PSB that lies wholly in the range, or NULL. */
 const uint8_t *packet_find_psb(const uint8_t *data, size_t size);
 
 /* Visits the packets of a buffer. Damage is skipped up to the next PSB. */

@@ -97,7 +97,7 @@ static void put_compression(struct text *out, int level)
 {
     put_u32(out, 0); /* the version */
     put_pair(out, PERF_COMPRESSION_ZSTD, level);
-    put_u32(out, 0); /* the ratio, which only informs, and is unknown when a pipe needs it */
+    put_u32(out, 0); /* the ratio, which no reader needs, and is not yet known */
     put_u32(out, 2 * PERF_COMPRESSION_BLOCK_SIZE); /* the buffer that perf expands a record into */
 }
 

@@ -150,7 +150,7 @@ static size_t count_final_zeros(const struct perf_record *record)
     return count_trailing_zeros(record->data + record->size - size, size);
 }
 
-/* Many records end in zeros of their own, so the others of the type say how many are usual. */
+/* Many intact records end in zeros, so this compares the record with others of its type. */
 static bool ends_in_hole(const struct perf_reader *reader, const struct perf_record *record)
 {
     size_t zeros = count_final_zeros(record);

@@ -26,7 +26,7 @@
 #include "perfdata/sample.h"
 
 struct perf_reader {
-    struct perf_file file; /* first, so that it leads back here */
+    struct perf_file file; /* first, so that a pointer to it leads here */
     const char *name;      /* of the file that is being read, for messages */
     VEC(struct mapped_file) mappings;
     struct bundle *bundle;

@@ -232,8 +232,10 @@ static unsigned wanted_depth(const struct chunk_queue *queue)
     return queue->guesses ? MIN(MAX(queue->depth, streak), source->max_depth) : 1;
 }
 
-/* Puts the next chunks under way, while the verified decoder is at rest. Drops the guesses that it
- * has passed, and also the one that starts where it stands unless `may_join`. */
+/*
+ * Submits the next chunks. The verified decoder must not be running. This drops the guessed chunks
+ * that start before the decoder's position, and also one that starts right at it unless `may_join`.
+ */
 static struct error *plan(struct chunk_queue *queue, bool may_join)
 {
     assert(queue->verified);

@@ -33,7 +33,8 @@ struct merge {
 
 /*
  * CPUs share the crystal clock, so ties are common, and how the heap breaks them shows in the
- * output. perf's is a bottom-up heap that never lifts an equal, and prefers the right child.
+ * output. To get perf's order, this heap sifts bottom-up, never moves an entry above an equal one,
+ * and takes the right child on a tie.
  */
 static void fill_hole(struct merge *merge, size_t hole, struct waiting_stream input)
 {

@@ -20,7 +20,7 @@ static struct error *pack_facts(const struct recording *recording,
                                        : NULL;
 }
 
-/* The recording comes first, so that a bundle which loses its end loses that last. */
+/* The recording comes first, so that it survives if the bundle is cut short. */
 static struct error *pack(const struct recording *recording, const struct bundle_options *options,
                           struct redaction *redaction, struct packer *packer)
 {

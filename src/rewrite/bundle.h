@@ -13,7 +13,7 @@ struct bundle_options {
     bool keeps_arguments; /* of the traced command */
 };
 
-/* What a bundle gives away. */
+/* These totals tell the user what private data a bundle may hold. */
 struct bundle_totals {
     size_t files;
     uint64_t bytes;

@@ -60,7 +60,7 @@ static bool is_copied(const struct repair *repair, const struct perf_record *rec
 {
     struct cursor body = perf_record_body(record);
     switch (record->type) {
-    /* The new header holds what these said. */
+    /* These records are left out, since the new file's header has their contents. */
     case PERF_RECORD_HEADER_ATTR:
     case PERF_RECORD_HEADER_EVENT_TYPE:
     case PERF_RECORD_HEADER_TRACING_DATA:

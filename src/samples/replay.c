@@ -4,7 +4,7 @@
 
 enum {
     JOBS_PER_WORKER = 4,
-    /* So much output stays in a core's cache until it is written. */
+    /* A job aims at this much output, which stays in a core's cache until it is written. */
     BUFFER_OUTPUT = 256 << 10,
     LIGHTEST_BUFFER = 64,
     HEAVIEST_BUFFER = 1 << 16,

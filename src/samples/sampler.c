@@ -1,6 +1,6 @@
 #include "samples/sampling.h"
 
-/* So many branches can lie between an event and the writing of its sample, with the kernel's. */
+/* This many branches, the kernel's included, can lie between an event and its sample. */
 enum {
     LATE_KERNEL_BRANCHES = 1024
 };

@@ -63,7 +63,7 @@ static struct sample sample_of(const struct step *step, enum sample_kind kind)
 static void add_event(struct sampling *sampling, const struct step *step, enum sample_kind kind)
 {
     struct sample sample = sample_of(step, kind);
-    /* For these, no address does not mean that the trace begins. */
+    /* These kinds may lack an address for other reasons than that the trace begins. */
     if (kind == SAMPLE_PSB || (!sample.ip && kind != SAMPLE_IFLAG && kind != SAMPLE_TRANSACTION))
         sample.flags = 0;
     if (kind == SAMPLE_IFLAG && !(step->kinds & STEP_BRANCH))

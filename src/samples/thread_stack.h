@@ -39,7 +39,7 @@ struct thread_stacks {
 
 void thread_stacks_deinit(struct thread_stacks *stacks);
 
-/* NULL if memory ran out. */
+/* Returns a thread's stack, or NULL if memory ran out. */
 struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struct origin *origin);
 
 struct taken_branch {
@@ -50,15 +50,16 @@ struct taken_branch {
 };
 
 /*
- * Takes a branch of the thread in `segment`, which names a run of trace without a gap on one stream
- * (0 after --time has skipped into a later AUX record), and returns false if memory ran out.
+ * Applies one of the thread's branches. `segment` identifies the run of trace without a gap that
+ * the branch is in, and is 0 after --time has skipped into a later AUX record. Returns false if
+ * memory ran out.
  */
 MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
                                 uint64_t segment, const struct taken_branch *branch);
 
 /*
- * For the hot loop, it either does what thread_stack_take() would for a common call or return,
- * without allocating, or does nothing and returns false.
+ * Does what thread_stack_take() would for a common call or return, without allocating. For any
+ * other branch it does nothing and returns false.
  */
 static inline bool thread_stack_take_plain(struct thread_stack *stack, uint64_t segment,
                                            const struct taken_branch *branch)

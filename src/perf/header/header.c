@@ -280,7 +280,10 @@ void header_write(struct text *out, const struct perf_file *file, bool is_full)
         write_missing_features(out, file);
     }
     text_add_string(out, "# ========\n#\n");
-    /* A pipe's features are among its records, which perf reads only after the frame. */
+    /*
+     * A pipe's features are among its records, which perf reads only after it has printed the
+     * header's closing line.
+     */
     if (file->is_pipe)
         write_features(out, file, is_full);
 }

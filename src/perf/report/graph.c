@@ -46,7 +46,7 @@ static int compare_dsos(const struct dso *a, const struct dso *b)
     return strcmp(dso_path(b), dso_path(a));
 }
 
-/* Orders frames downwards, with the end of a chain last, as perf orders equal branches. */
+/* Sorts frames in descending order, with the end of a chain last, as perf orders equal branches. */
 static int compare_frames(const struct site *a, const struct site *b)
 {
     if (a == b || !a || !b)
@@ -163,7 +163,7 @@ static void write_branches(struct graph_writer *writer, const struct node *paren
     bool is_fractal = writer->style->shape == GRAPH_FRACTAL;
     node_list branches = {0};
     struct node rest = find_branches(writer, parent, &branches);
-    /* In a fractal, only the first branches are measured against the row. */
+    /* With `-g fractal`, only the top branches are percentages of the row's total. */
     total = is_fractal && !is_top ? rest.period : total;
     rest.period = total;
 

@@ -6,7 +6,9 @@ enum {
     DEFAULT_MAX_STACK = 127
 };
 
-/* Time and CPU narrow the total. As in perf, threads and places only narrow the rows. */
+/*
+ * --time and --cpu remove samples from the total. As in perf, the other selections only hide rows.
+ */
 static void divide_selection(struct report_plan *plan)
 {
     struct selection *counted = &plan->samples.selection;
@@ -30,7 +32,7 @@ static uint64_t all_sample_types(const struct report_plan *plan)
            (itrace->branch_stacks || itrace->add_branch_stacks ? PERF_SAMPLE_BRANCH_STACK : 0U);
 }
 
-/* Last branches that stand for a call chain are no profile of branches. */
+/* Last branches that were recorded as a call chain do not turn on branch mode. */
 static bool has_branches_to_count(const struct report_plan *plan, uint64_t types)
 {
     for (size_t i = 0; i < plan_event_count(plan); i++) {

@@ -123,7 +123,7 @@ static struct error *start_key(struct table *table, const struct tally *tally, s
     return NULL;
 }
 
-/* Orders names upwards, with NULL last. */
+/* Sorts names in ascending order, with NULL last. */
 static int compare_names(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) : COMPARE(!a, !b);

@@ -7,10 +7,10 @@
 
 enum {
     COPY_STEP = TAIL_SLACK,
-    /* So many samples ahead, a tail's slot is prefetched, and then its text. */
+    /* The loop prefetches a tail's slot, and later its text, this many samples ahead. */
     SLOT_LEAD = 16,
     TEXT_LEAD = 8,
-    CACHED_TEXT = 256 << 10, /* So little text needs no prefetching. */
+    CACHED_TEXT = 256 << 10, /* Less text than this stays in the CPU's cache. */
 };
 
 /* The copying loop is compiled once for each of these shapes of line. */

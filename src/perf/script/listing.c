@@ -196,7 +196,9 @@ void print_listing(struct printer *printer, const struct sample *sample, field_s
     while (index > 0) {
         uint64_t first = branch.to;
         branch = perf_branch_at(branches, --index);
-        /* A filter by ring hides the entry into the kernel, but not the return from it. */
+        /*
+         * A filter by privilege level hides the entry into the kernel, but not the return from it.
+         */
         if (changes_ring(first, branch.from) && index > 0)
             branch = perf_branch_at(branches, --index);
         print_block(&listing, first, &branch);

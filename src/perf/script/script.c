@@ -41,7 +41,9 @@ static struct printer *start_printing(struct script *script, unsigned worker,
     struct printer *printer = &script->printers[worker];
     printer->out = &buffer->output;
     printer->history = history;
-    /* Another buffer's origins may have had the same addresses. */
+    /*
+     * Heads are cached by the address of their origin, and a new buffer may reuse those addresses.
+     */
     forget_heads(printer);
     return printer;
 }
@@ -186,7 +188,10 @@ static struct sink choose_sink(struct script *script)
     field_set fields = script->layout.all_fields;
     struct sink sink = {script, sizeof(struct line_history), .write = write_buffer};
 
-    /* Tracepoints take turns anyway, and some of their plug-ins indent by what came before. */
+    /*
+     * Tracepoints are best printed on one thread: libtraceevent takes one call at a time, and some
+     * of its plug-ins indent a line by what came before.
+     */
     bool is_mostly_payloads = fields & FIELD(TRACE) && !script->setup.recording->pt_event;
     if (script->log || filters_is_needed(&options->filters) || fields & FIELD(SRCCODE) ||
         is_mostly_payloads) {

@@ -43,7 +43,9 @@ static uint64_t take_number(struct parser *parser, size_t size)
     return cursor_ordered_value(&parser->data, size, parser->is_big_endian);
 }
 
-/* A size, then that much text. Returns a terminated copy, which is empty after a failure. */
+/*
+ * Reads a size and then that much text. Returns a terminated copy, which is empty after a failure.
+ */
 static char *take_text(struct parser *parser, size_t size_of_size)
 {
     uint64_t size = take_number(parser, size_of_size);

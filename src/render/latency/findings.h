@@ -58,7 +58,7 @@ static inline uint64_t untraced_time(const struct spending *spent)
     return spent->cost.time - MIN(spent->cost.busy + spent->parked, spent->cost.time);
 }
 
-/* The text answer, while it is being written. */
+/* This holds the text answer while it is being written. */
 
 struct page {
     const struct findings *findings;

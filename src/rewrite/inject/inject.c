@@ -27,7 +27,10 @@ static struct error *write_buffer(void *context, const struct sample_buffer *buf
     return perf_writer_add_raw(injector->file.writer, buffer->output.data, buffer->output.size);
 }
 
-/* Of the tool's own records. The writer makes the header's, and the replay delivers the errors. */
+/*
+ * Whether one of the perf tool's own records is copied. The writer makes those that stand for the
+ * header, and the replay delivers the trace errors.
+ */
 static bool is_copied(uint32_t type, const struct inject_options *options)
 {
     switch (type) {

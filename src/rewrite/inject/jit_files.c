@@ -105,7 +105,10 @@ static bool announces_dump(const struct perf_record *record, struct mmap_record 
 struct error *jitted_files_init(const struct recording *recording, struct jitted_files *files)
 {
     *files = (struct jitted_files){0};
-    /* Backwards, so that a process's code is known when its announcements come, the first last. */
+    /*
+     * This goes backwards, so a process's code is met before the MMAP records of its dump, and the
+     * earliest of those is the one that stays.
+     */
     for (uint32_t i = recording->record_count; i-- > 0;) {
         const struct timed_record *timed = &recording->records[i];
         const struct jit_code *code = jit_code_of(timed->record);

@@ -106,7 +106,7 @@ static bool is_dropped(const struct injection *injection, const struct sample_de
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
         return injection->options.strips;
-    /* These speak of their own event, and would be false of another. */
+    /* These records describe their own event, so they cannot be given to another. */
     case PERF_RECORD_READ:
     case PERF_RECORD_THROTTLE:
     case PERF_RECORD_UNTHROTTLE:

@@ -7,7 +7,7 @@
 
 enum {
     NAME_SIZE = 1000,
-    FIRST_CALLS = 1 << 18, /* This is more than ever fit. */
+    FIRST_CALLS = 1 << 18, /* No page has room for this many. */
     FIRST_LANES = 1 << 13,
     FIRST_FUNCTIONS = 1 << 15,
     FIRST_HISTOGRAMS = 1 << 13,

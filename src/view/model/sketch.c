@@ -26,7 +26,7 @@ int spans_fitting_shift(const span_list *spans, int shift, size_t limit)
     return fitting_shift(counts, shift, limit);
 }
 
-/* Half are kept, at random, so a branch would cost more than the copy. */
+/* Every span is copied, since a branch on whether it is kept would often be mispredicted. */
 void spans_thin(span_list *spans, int shift)
 {
     size_t kept = 0;

@@ -3,7 +3,10 @@
 #include <errno.h>
 
 enum {
-    /* So few are sent at any zoom, so that a rare short call is not missed. */
+    /*
+     * Up to this many calls or points are sent at any zoom, so that a rare short call is not
+     * missed.
+     */
     FEW_ITEMS = 20000,
 
     /* Rather than decode more than 1/LARGEST_PART of the trace, a window makes do with wider
