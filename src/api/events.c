@@ -210,8 +210,7 @@ struct error *events_pack(const struct decode_setup *setup, uint32_t kinds, stru
         return NULL;
     struct packer packer = {setup, spaces,
                             .end = text_reserve(&buffer->output, room_for(&buffer->list))};
-    if (!packer.end)
-        return error_no_memory();
+    TRY_ALLOC(packer.end);
 
     const struct sample *sample = buffer->list.samples.items;
     for (const struct sample *end = sample + count; sample < end;) {
@@ -220,8 +219,7 @@ struct error *events_pack(const struct decode_setup *setup, uint32_t kinds, stru
             continue;
         }
         struct ptscope_event *event = begin_event(&packer, sample);
-        if (!event)
-            return error_no_memory();
+        TRY_ALLOC(event);
         if (event->kind == PTSCOPE_EVENT_FLOW)
             sample = add_runs(&packer, sample, end, event);
         else

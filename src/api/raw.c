@@ -117,8 +117,7 @@ static struct error *open_raw(const void *given, struct ptscope_recording *recor
 
     vec_for_each (patch, &trace.image->patches) {
         struct generated_function code = patch->code;
-        if (!copy_code(&recording->copies, &code))
-            return error_no_memory();
+        TRY_ALLOC(copy_code(&recording->copies, &code));
         TRY(machine_add_code(recording->inner->machine, IMPORT_THREAD_ID, patch->address, &code));
     }
     return NULL;

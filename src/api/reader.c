@@ -86,8 +86,7 @@ static struct error *create(struct ptscope_recording *recording,
                             struct ptscope_reader **reader)
 {
     *reader = calloc(1, sizeof(**reader));
-    if (!*reader)
-        return error_no_memory();
+    TRY_ALLOC(*reader);
     (*reader)->recording = recording;
     (*reader)->visitor = visitor;
     struct error *error = start(*reader, options);

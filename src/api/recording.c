@@ -56,8 +56,7 @@ struct error *public_recording_open(recording_opener *opener, const void *source
                                     struct ptscope_recording **recording)
 {
     struct ptscope_recording *created = calloc(1, sizeof(*created));
-    if (!created)
-        return error_no_memory();
+    TRY_ALLOC(created);
     spaces_init(&created->spaces);
     struct error *error = take_options(options, created);
     if (!error)

@@ -23,8 +23,7 @@ struct error *error_no_memory(void)
 /* Frees `head`, which is NULL if memory ran out. */
 static struct error *compose(int number, char *head, const char *cause)
 {
-    if (!head)
-        return error_no_memory();
+    TRY_ALLOC(head);
 
     size_t size = strlen(head) + (cause ? strlen(": ") + strlen(cause) : 0) + 1;
     struct error *error = malloc(sizeof(*error) + size);

@@ -44,6 +44,13 @@ void error_destroy(struct error *error);
             return try_error_;                                                                     \
     } while (0)
 
+/* Returns error_no_memory() from the calling function if an allocation gives NULL or false. */
+#define TRY_ALLOC(result)                                                                          \
+    do {                                                                                           \
+        if (!(result))                                                                             \
+            return error_no_memory();                                                              \
+    } while (0)
+
 /* `write` may be called from any thread. */
 struct notes {
     void (*write)(void *context, const char *message);

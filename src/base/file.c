@@ -175,8 +175,7 @@ static struct error *read_to_end(int fd, const char *path, struct text *contents
         TRY(limit_check(path, MAX((size_t)status.st_size, contents->size), MAX_TEXT_FILE_SIZE,
                         "bytes"));
         char *end = text_reserve(contents, READ_SIZE);
-        if (!end)
-            return error_no_memory();
+        TRY_ALLOC(end);
         TRY(read_all(fd, end, READ_SIZE, path, &count));
         end[count] = '\0';
     }

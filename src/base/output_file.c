@@ -75,8 +75,7 @@ static struct error *find_target(struct output_file *file)
 static struct error *open_named(struct output_file *file)
 {
     char *path = path_beside(file->target, ".ptscope-XXXXXX");
-    if (!path)
-        return error_no_memory();
+    TRY_ALLOC(path);
     file->fd = mkostemp(path, O_CLOEXEC);
     if (file->fd < 0) {
         struct error *error = cannot_create(file, errno);
@@ -175,8 +174,7 @@ static struct error *give_name(struct output_file *file)
     snprintf(source, sizeof(source), OWN_DESCRIPTORS "/%d", file->fd);
     snprintf(name, sizeof(name), ".ptscope-%d-%jx", getpid(), (uintmax_t)monotonic_ns());
     char *path = path_beside(file->target, name);
-    if (!path)
-        return error_no_memory();
+    TRY_ALLOC(path);
     if (linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) != 0) {
         struct error *error = cannot_create(file, errno);
         free(path);
@@ -191,8 +189,7 @@ static struct error *make_folder(struct output_file *file)
 {
     struct path path;
     char *folder = format_string("%s.d", file->temporary);
-    if (!folder)
-        return error_no_memory();
+    TRY_ALLOC(folder);
     if (mkdir(folder, S_IRWXU) != 0 ||
         rename(file->temporary, path_format(&path, "%s/data", folder)) != 0) {
         struct error *error = cannot_create(file, errno);

@@ -132,8 +132,7 @@ static int send_to_next_cpu(pthread_t thread, int cpu)
 struct error *pool_create(unsigned workers, struct pool **pool)
 {
     struct pool *created = calloc(1, sizeof(*created) + workers * sizeof(created->threads[0]));
-    if (!created)
-        return error_no_memory();
+    TRY_ALLOC(created);
     pthread_mutex_init(&created->lock, NULL);
     pthread_cond_init(&created->finished, NULL);
     created->queue.previous = created->queue.next = &created->queue;

@@ -3,8 +3,7 @@
  * reports failure by returning false. The macros evaluate `vec` more than once.
  *
  *     VEC(int) primes = {0};
- *     if (!vec_push(&primes, 7))
- *         return error_no_memory();
+ *     TRY_ALLOC(vec_push(&primes, 7));
  */
 #ifndef PTSCOPE_BASE_VEC_H
 #define PTSCOPE_BASE_VEC_H

@@ -55,8 +55,7 @@ struct error *bundle_open(struct mapped_file archive, const char *name, const st
 {
     *bundle = NULL;
     struct bundle *opened = calloc(1, sizeof(*opened));
-    if (!opened)
-        return error_no_memory();
+    TRY_ALLOC(opened);
 
     struct error *error = tar_init(archive, &opened->tar);
     if (!error)

@@ -70,8 +70,7 @@ struct error *manifest_add(struct manifest *manifest, struct bundle_key key, con
     key.name = arena_strndup(&manifest->strings, key.name, SIZE_MAX);
     key.id = arena_strndup(&manifest->strings, key.id, SIZE_MAX);
     value = arena_strndup(&manifest->strings, value, SIZE_MAX);
-    if (!key.name || !key.id || !value)
-        return error_no_memory();
+    TRY_ALLOC(key.name && key.id && value);
     return push(manifest, (struct manifest_entry){key, value});
 }
 
@@ -153,8 +152,7 @@ struct error *manifest_parse(const uint8_t *data, size_t size, struct manifest *
 {
     TRY(check_size(size));
     char *rest = arena_strndup(&manifest->strings, (const char *)data, size);
-    if (!rest)
-        return error_no_memory();
+    TRY_ALLOC(rest);
     TRY(check_heading(strtok_r(rest, "\r\n", &rest)));
     for (char *line; (line = strtok_r(NULL, "\r\n", &rest));)
         TRY(parse_entry(line, manifest));

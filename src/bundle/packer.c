@@ -46,14 +46,12 @@ static struct error *add_member(struct packer *packer, struct bundle_key key, co
 {
     struct tar_member member = {
         .name = arena_strndup(&packer->arena, name, NAME_SIZE), .data = data, .size = size};
-    if (!member.name || !vec_push(&packer->members, member))
-        return error_no_memory();
+    TRY_ALLOC(member.name && vec_push(&packer->members, member));
 
     uint64_t contents_key;
     if (!find_contents(packer, data, size, &contents_key)) {
         void *copy = arena_copy(&packer->arena, &member, sizeof(member));
-        if (!copy || !map_put(&packer->by_contents, contents_key, copy))
-            return error_no_memory();
+        TRY_ALLOC(copy && map_put(&packer->by_contents, contents_key, copy));
     }
     return manifest_add(&packer->manifest, key, member.name + strlen(ROOT));
 }

@@ -93,8 +93,7 @@ static struct error *take_name(struct tar *tar, const char *stored, const char *
     if (strlen(stored) > LONGEST_NAME)
         return error_create("it has a name of over %d bytes", LONGEST_NAME);
     char *copy = arena_alloc(&tar->names, strlen(stored) + 1);
-    if (!copy)
-        return error_no_memory();
+    TRY_ALLOC(copy);
 
     *name = copy;
     for (const char *part = stored; *part; part += *part == '/') {
@@ -279,8 +278,7 @@ struct error *tar_init(struct mapped_file archive, struct tar *tar)
     };
     TRY(libarchive_load(&reader.library));
     reader.archive = reader.library.read_new();
-    if (!reader.archive)
-        return error_no_memory();
+    TRY_ALLOC(reader.archive);
 
     struct error *error = read_members(&reader);
     if (!error)

@@ -1,5 +1,4 @@
 #include "analysis/shard/partial.h"
-#include "base/output_file.h"
 #include "cli/cli.h"
 #include "cli/question.h"
 
@@ -46,8 +45,7 @@ static struct error *choose_question(const struct partial_set *set, struct quest
     if (question->wants_json && !command->question->ops->has_json)
         return error_create("--json is not for the partial results of %s", set->name);
     question->state = calloc(1, command->question->ops->size);
-    if (!question->state)
-        return error_no_memory();
+    TRY_ALLOC(question->state);
     question->type = command->question;
     return NULL;
 }

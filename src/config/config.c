@@ -73,8 +73,7 @@ static struct error *merge(struct config *config, const struct config_entry *ent
         }
         place = i + 1;
     }
-    if (!vec_reserve(&config->variables, 1))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&config->variables, 1));
     const struct config_entry **slot = &config->variables.items[place];
     memmove(slot + 1, slot, (config->variables.count++ - place) * sizeof(*slot));
     *slot = entry;

@@ -226,8 +226,7 @@ struct error *config_file_init(const char *path, struct config_file *file)
 {
     *file = (struct config_file){0};
     file->path = arena_strndup(&file->arena, path, SIZE_MAX);
-    if (!file->path)
-        return error_no_memory();
+    TRY_ALLOC(file->path);
 
     FILE *stream = fopen(path, "re");
     if (!stream)

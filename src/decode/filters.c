@@ -53,15 +53,13 @@ struct error *filter_regions_init(const char *filter, struct filter_regions *reg
     if (!filter)
         return NULL;
     char *text = regions->text = strdup(filter);
-    if (!text)
-        return error_no_memory();
+    TRY_ALLOC(text);
 
     while (*(text += strspn(text, separators))) {
         struct filter_region region = {0};
         if (!read_region(&text, &region))
             return error_create("the recorded address filter '%s' is malformed", filter);
-        if (!vec_push(&regions->list, region))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&regions->list, region));
     }
     return NULL;
 }

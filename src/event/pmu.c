@@ -73,8 +73,7 @@ static struct error *load_pmu(struct pmu_catalog *catalog, const char *name)
         return NULL; /* all the cores of this kind are offline */
     pmu.is_hybrid = cpus && strncmp(name, "cpu_", 4) == 0;
     pmu.is_core = pmu.is_hybrid || strcmp(name, "cpu") == 0;
-    if (!vec_push(&catalog->pmus, pmu))
-        return error_no_memory();
+    TRY_ALLOC(vec_push(&catalog->pmus, pmu));
 
     if (!cpus)
         cpus = pmu_value(&pmu, PMU_TOP, "cpumask");

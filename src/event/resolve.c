@@ -200,8 +200,7 @@ static struct error *add_pair(struct resolver *resolver, size_t colon)
     struct token name = resolver->syntax->name;
     struct token second = token_skip(name, colon + 1);
     const char *first = arena_strndup(&resolver->list->strings, name.string, colon);
-    if (!first)
-        return error_no_memory();
+    TRY_ALLOC(first);
 
     uint64_t type;
     uint64_t config;

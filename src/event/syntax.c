@@ -23,8 +23,7 @@ struct token token_skip(struct token token, size_t count)
 struct error *token_error(struct token token, const char *format, ...)
 {
     char *message = FORMAT_OWN_ARGUMENTS(format);
-    if (!message)
-        return error_no_memory();
+    TRY_ALLOC(message);
     struct error *error =
         error_create("in '%s' at column %zu: %s", token.source, token.offset + 1, message);
     free(message);

@@ -152,8 +152,7 @@ struct error *int_list_parse(const char *text, int most, int_list *list)
         if (first < 0 || last < first || (*next && *next != ','))
             return error_create("'%s' is not a list of numbers from 0 to %d", text, most);
         for (long value = first; value <= last; value++) {
-            if (!vec_push(list, (int)value))
-                return error_no_memory();
+            TRY_ALLOC(vec_push(list, (int)value));
         }
     } while (*next++);
     sort_unique(list);

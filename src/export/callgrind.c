@@ -190,8 +190,7 @@ static bool list_functions(struct writer *writer)
 static struct error *write_profile(struct writer *writer, struct export_writer *output)
 {
     TRY(call_graph_init(writer->counted->tally, writer->counted->functions, &writer->graph));
-    if (!writer->heads || !list_functions(writer))
-        return error_no_memory();
+    TRY_ALLOC(writer->heads && list_functions(writer));
     write_head(writer);
     vec_for_each (function, &writer->listed) {
         write_function(writer, *function);

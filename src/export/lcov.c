@@ -219,8 +219,7 @@ static struct error *write_file(struct coverage *coverage, struct source_file fi
                                 struct export_writer *output)
 {
     struct text *text = &output->text;
-    if (!gather_entries(coverage, file))
-        return error_no_memory();
+    TRY_ALLOC(gather_entries(coverage, file));
     /* genhtml opens the file, so bytes that are not UTF-8 must stay as they are. */
     text_add_string(text, "TN:\nSF:");
     text_add_escaped(text, file.first->file);
@@ -234,8 +233,7 @@ static struct error *write_file(struct coverage *coverage, struct source_file fi
 
 static struct error *write_files(struct coverage *coverage, struct export_writer *output)
 {
-    if (!coverage->heads || !coverage->calls || !gather_rows(coverage))
-        return error_no_memory();
+    TRY_ALLOC(coverage->heads && coverage->calls && gather_rows(coverage));
     if (coverage->rows.count == 0) {
         return error_create("%s has source lines; build with -g, or name others with --binary",
                             coverage->counted->options->binaries.names.count

@@ -219,8 +219,7 @@ static struct error *write_profile(struct pprof *pprof, struct text *labels,
 {
     TRY(export_writer_compress(output));
     write_head(pprof);
-    if (!pprof->heads || !pprof->ids || !write_mappings(pprof))
-        return error_no_memory();
+    TRY_ALLOC(pprof->heads && pprof->ids && write_mappings(pprof));
 
     vec_for_each (node, &pprof->counted->tally->tree.nodes) {
         if (!node->function) {

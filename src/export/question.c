@@ -64,8 +64,7 @@ static struct error *load(void *state, struct wire *options)
     TRY(export_format_find(wire_get_name(options), &question->format));
     question->options.weighs_time = wire_get(options);
     for (size_t count = wire_get_count(options); count--;) {
-        if (!vec_push(&question->options.binaries.names, wire_get_string(options)))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&question->options.binaries.names, wire_get_string(options)));
     }
     wire_expect(options, !question->format->stream);
     return NULL;

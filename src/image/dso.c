@@ -75,8 +75,7 @@ struct error *dso_check_files(struct dso *dso)
 struct error *dso_set_long_name(struct catalog *catalog, struct dso *dso, const char *path)
 {
     const char *name = catalog_escape(catalog, path);
-    if (!name)
-        return error_no_memory();
+    TRY_ALLOC(name);
     dso->long_name = name;
     return NULL;
 }

@@ -89,8 +89,7 @@ static struct error *view_init(const struct binary *binary, struct dwarf_view *v
     struct code_bytes bytes = binary->bytes;
     if (has_compressed_sections(binary)) {
         view->copy = malloc(bytes.size);
-        if (!view->copy)
-            return error_no_memory();
+        TRY_ALLOC(view->copy);
         bytes.data = memcpy(view->copy, bytes.data, bytes.size);
     }
     return binary->elf ? view_open(bytes, view) : NULL;

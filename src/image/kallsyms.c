@@ -87,8 +87,7 @@ static struct error *share_out_by_region(struct kallsyms *kallsyms)
         if (!after || symbol.start >= regions[after - 1].end)
             continue;
         symbol.end = MIN(symbol.end, regions[after - 1].end);
-        if (!symbol_table_add(&image->dso->symbols, symbol, entry->binding))
-            return error_no_memory();
+        TRY_ALLOC(symbol_table_add(&image->dso->symbols, symbol, entry->binding));
     }
     return NULL;
 }
@@ -122,8 +121,7 @@ static struct error *use_without_kcore(struct kallsyms *kallsyms)
     bool ok =
         modules_index(kallsyms->load->facts, &modules) && share_out_by_module(kallsyms, &modules);
     map_deinit(&modules);
-    if (!ok)
-        return error_no_memory();
+    TRY_ALLOC(ok);
 
     struct dso *dso = kallsyms->load->image->dso;
     if (!dso->symbols.entries.count)

@@ -174,8 +174,7 @@ struct error *kernel_image_init(struct catalog *catalog, const struct kernel_fac
 {
     struct dso *dso = kernel_dso_create(catalog, catalog->kernel.path);
     *image = (struct kernel_image){.dso = dso};
-    if (!dso)
-        return error_no_memory();
+    TRY_ALLOC(dso);
 
     const struct kernel_load load = {catalog, facts, image};
     bool is_named = facts->kallsyms || facts->vmlinux;

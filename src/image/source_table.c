@@ -155,8 +155,7 @@ static struct error *read_rows(void *context)
     if (dwarf_getsrclines(&unit->die, &lines, &count) != 0)
         return NULL;
     unit->rows = arena_alloc(&table->arena, count * sizeof(*unit->rows));
-    if (!unit->rows)
-        return error_no_memory();
+    TRY_ALLOC(unit->rows);
 
     const char *folder = folder_of(unit);
     for (size_t i = 0; i < count; i++) {

@@ -77,8 +77,7 @@ static struct error *identify_file(struct dso *dso)
     struct found_version found;
     TRY(search_version(&dso->catalog->search, dso->version, &found));
     dso->found = malloc(sizeof(found));
-    if (!dso->found)
-        return error_no_memory();
+    TRY_ALLOC(dso->found);
     *dso->found = found;
     if (found.has_other_names) {
         notes_add(dso->catalog->notes,

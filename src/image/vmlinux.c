@@ -19,8 +19,7 @@ static struct error *add_section(struct vmlinux *vmlinux, const struct elf_symbo
         const char *prefix = strstr(dso->path, "vmlinux") ? "[kernel.vmlinux]" : KERNEL_NAME;
         dso = kernel_dso_create(load->catalog, path_format(&name, "%s%s", prefix, section->name));
     }
-    if (!dso || !map_put(&vmlinux->section_dsos, first_symbol->section_index, dso))
-        return error_no_memory();
+    TRY_ALLOC(dso && map_put(&vmlinux->section_dsos, first_symbol->section_index, dso));
 
     uint64_t start = section->header.sh_addr + vmlinux->relocation;
     dso->is_32_bit = gelf_getclass(vmlinux->binary->elf) == ELFCLASS32;
@@ -38,10 +37,9 @@ static struct error *add_symbols(struct vmlinux *vmlinux)
             TRY(add_section(vmlinux, symbol));
         struct dso *dso = map_get(&vmlinux->section_dsos, symbol->section_index);
         uint64_t start = symbol->address + vmlinux->relocation;
-        if (!symbol_table_add(&dso->symbols,
-                              (struct symbol){start, start + symbol->size, symbol->name},
-                              symbol->binding))
-            return error_no_memory();
+        TRY_ALLOC(symbol_table_add(&dso->symbols,
+                                   (struct symbol){start, start + symbol->size, symbol->name},
+                                   symbol->binding));
     }
     return NULL;
 }

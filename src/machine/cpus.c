@@ -78,8 +78,7 @@ static struct error *add_change(struct cpus *cpus, const struct sideband *sideba
         return NULL;
     change_list *changes =
         map_get_or_add(&cpus->changes, (uint32_t)cpu, &cpus->arena, sizeof(*changes));
-    if (!changes || !vec_push(changes, (struct cpu_change){sideband->epoch, tid, kind}))
-        return error_no_memory();
+    TRY_ALLOC(changes && vec_push(changes, (struct cpu_change){sideband->epoch, tid, kind}));
     TRY(limit_check("the recording", cpus->changes.count, MAX_CPUS, "CPUs"));
     return tasks_set_cpu(cpus->tasks, pid, tid, cpu, sideband->epoch);
 }
@@ -128,8 +127,8 @@ static struct error *apply_counter(struct cpus *cpus, const struct sideband *sid
 
     uint64_t key = counter_key(ring_of_id(id), (uint32_t)counter);
     owner_list *owners = map_get_or_add(&cpus->counters, key, &cpus->arena, sizeof(*owners));
-    if (!owners || !vec_push(owners, (struct counter_owner){sideband->epoch, sideband->sample.id}))
-        return error_no_memory();
+    TRY_ALLOC(owners &&
+              vec_push(owners, (struct counter_owner){sideband->epoch, sideband->sample.id}));
     return NULL;
 }
 

@@ -64,8 +64,7 @@ static struct error *add_code(struct dump_reader *reader, const struct jitdump_c
         if (entry->name[0] && !(code.dso = name_function(reader, entry)))
             return error_no_memory();
         void *copy = arena_copy(&reader->copies, &code, sizeof(code));
-        if (!copy || !map_put(&reader->loads, entry->index, copy))
-            return error_no_memory();
+        TRY_ALLOC(copy && map_put(&reader->loads, entry->index, copy));
     }
     return vec_push(&reader->jit->codes, code) ? NULL : error_no_memory();
 }
@@ -121,8 +120,7 @@ static struct error *read_dump(struct dump_reader *reader)
 {
     struct path path;
     struct binary file;
-    if (!vec_reserve(&reader->jit->files, 1))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&reader->jit->files, 1));
     TRY(bundled_open(reader->catalog->bundle, BUNDLE_JITDUMP, locate_dump(reader, &path),
                      &(struct build_id){0}, &file));
     reader->jit->files.items[reader->jit->files.count++] =
@@ -154,8 +152,7 @@ static struct error *read_announced_dump(struct dump_reader *reader)
     if (map_get(&reader->seen, key))
         return NULL;
     const char *name = catalog_escape(reader->catalog, path);
-    if (!name || !map_put(&reader->seen, key, reader))
-        return error_no_memory();
+    TRY_ALLOC(name && map_put(&reader->seen, key, reader));
 
     struct error *error = read_dump(reader);
     map_deinit(&reader->loads);
@@ -195,8 +192,7 @@ static int compare_codes(const void *first, const void *second)
 /* Code goes before the records of its own time, but never before the MMAP record of its dump. */
 static struct error *merge(struct jit *jit, record_list *records)
 {
-    if (!vec_reserve(records, jit->codes.count))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(records, jit->codes.count));
     vec_sort(&jit->codes, compare_codes);
 
     struct timed_record *items = records->items;
@@ -271,8 +267,7 @@ struct error *jit_apply(struct tasks *tasks, const struct perf_record *record, u
 {
     const struct jit_code *code = jit_code_of(record);
     struct process *process = tasks_process(tasks, code->pid, code->pid, epoch);
-    if (!process)
-        return error_no_memory();
+    TRY_ALLOC(process);
 
     uint64_t start = code->address;
     struct mapping mapping = {start, range_end(start, code->bytes.size), 0, code->dso, {0}};
@@ -284,8 +279,7 @@ struct error *jit_apply(struct tasks *tasks, const struct perf_record *record, u
         mapping.dso = under ? under->dso : catalog_anonymous(tasks->catalog, code->pid);
         mapping.offset = under ? mapping_offset(under, start) : start;
         mapping.patch = code->bytes;
-        if (!mapping.dso)
-            return error_no_memory();
+        TRY_ALLOC(mapping.dso);
     }
     process->jit_start = process->jit_end ? MIN(process->jit_start, start) : start;
     process->jit_end = MAX(process->jit_end, mapping.end);

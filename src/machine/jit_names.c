@@ -43,8 +43,7 @@ static const struct jit_code *find_function(struct jit_code *const *functions, s
 struct error *jit_lend_names(struct jit *jit)
 {
     VEC(struct jit_code *) functions = {0};
-    if (!vec_reserve(&functions, jit->codes.count))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&functions, jit->codes.count));
     vec_for_each (code, &jit->codes) {
         if (code->only_lends_name && code->dso)
             functions.items[functions.count++] = code;

@@ -60,8 +60,7 @@ static struct error *register_symbol(struct kernel *kernel, const struct ksymbol
         .is_kernel = true,
     };
     struct dso *dso = catalog_generated(kernel->catalog, symbol->name, &function);
-    if (!dso || !map_put(&kernel->generated, symbol->start, dso))
-        return error_no_memory();
+    TRY_ALLOC(dso && map_put(&kernel->generated, symbol->start, dso));
     return overlay(kernel, sideband->epoch,
                    (struct mapping){.start = symbol->start, .end = symbol->end, .dso = dso});
 }
@@ -109,8 +108,7 @@ static struct error *patch_window(struct kernel *kernel, uint32_t epoch, struct 
         return NULL;
 
     uint8_t *copy = arena_copy(&kernel->arena, old.data, size);
-    if (!copy)
-        return error_no_memory();
+    TRY_ALLOC(copy);
     memcpy(copy + (first - window.start), poke->bytes + (first - poke->start), limit - first);
     window.patch = (struct code_bytes){copy, size};
     window.end = MIN(window.end, window.start + size);

@@ -4,16 +4,16 @@
 #include "image/kernel_image.h"
 #include "machine/timelines.h"
 
-struct survey {
+struct kernel_maps {
     bool has_kernel;
     struct kernel_facts facts;
     VEC(struct mapping) trampolines;
 };
 
-static void survey_kernel(struct survey *survey, const struct mmap_record *map)
+static void take_kernel_map(struct kernel_maps *maps, const struct mmap_record *map)
 {
-    struct kernel_facts *facts = &survey->facts;
-    survey->has_kernel = true;
+    struct kernel_facts *facts = &maps->facts;
+    maps->has_kernel = true;
     facts->start = map->start;
     facts->end = map->start || map->end ? map->end : UINT64_MAX;
     if (map->id.size)
@@ -26,19 +26,19 @@ static void survey_kernel(struct survey *survey, const struct mmap_record *map)
     facts->reference_address = has_reference ? map->offset : 0;
 }
 
-static bool survey_mmap(struct survey *survey, struct catalog *catalog,
-                        const struct mmap_record *map)
+static bool take_mmap(struct kernel_maps *maps, struct catalog *catalog,
+                      const struct mmap_record *map)
 {
     /* Old versions of perf left out the closing bracket. */
     if (strncmp(map->path, KERNEL_NAME, strlen(KERNEL_NAME) - 1) == 0) {
-        survey_kernel(survey, map);
+        take_kernel_map(maps, map);
     } else if (map->path[0] == '/' || map->path[0] == '[') {
         struct dso *dso = catalog_module(catalog, map->path, &map->id);
         return dso &&
-               vec_push(&survey->facts.modules, (struct kernel_region){map->start, map->end, dso});
+               vec_push(&maps->facts.modules, (struct kernel_region){map->start, map->end, dso});
     } else if (strcmp(map->path, ENTRY_TRAMPOLINE_NAME) == 0) {
         struct mapping mapping = {.start = map->start, .end = map->end, .offset = map->offset};
-        return vec_push(&survey->trampolines, mapping);
+        return vec_push(&maps->trampolines, mapping);
     }
     return true;
 }
@@ -49,10 +49,10 @@ static bool watches_kernel(const struct perf_event_attr *attr)
     return !attr->exclude_kernel && !is_dummy;
 }
 
-static struct error *survey_recording(struct survey *survey, const struct recording *recording,
+static struct error *find_kernel_maps(struct kernel_maps *maps, const struct recording *recording,
                                       struct catalog *catalog)
 {
-    bool *worth_searching = &survey->facts.worth_searching;
+    bool *worth_searching = &maps->facts.worth_searching;
     for (size_t i = 0; i < recording->file->event_count; i++)
         *worth_searching |= watches_kernel(&recording->file->events[i].attr);
 
@@ -63,7 +63,7 @@ static struct error *survey_recording(struct survey *survey, const struct record
             continue;
         /* Skid can carry a sample of a user-space event into the kernel. */
         *worth_searching |= record->type == PERF_RECORD_SAMPLE;
-        if (mmap_record_parse(record, &map) && !survey_mmap(survey, catalog, &map))
+        if (mmap_record_parse(record, &map) && !take_mmap(maps, catalog, &map))
             return error_no_memory();
     }
     return NULL;
@@ -75,7 +75,7 @@ static struct error *add(struct kernel *kernel, const struct kernel_region *regi
     return space_history_overlay(&kernel->history, 0, &kernel->arena, mapping);
 }
 
-static struct error *lay_out(struct kernel *kernel, const struct survey *survey,
+static struct error *lay_out(struct kernel *kernel, const struct kernel_maps *maps,
                              const struct kernel_image *image)
 {
     kernel->dso = image->dso;
@@ -85,9 +85,9 @@ static struct error *lay_out(struct kernel *kernel, const struct survey *survey,
     if (image->is_kcore)
         return NULL;
 
-    vec_for_each (module, &survey->facts.modules)
+    vec_for_each (module, &maps->facts.modules)
         TRY(add(kernel, module, 0));
-    vec_for_each (page, &survey->trampolines)
+    vec_for_each (page, &maps->trampolines)
         TRY(add(kernel, &(struct kernel_region){page->start, page->end, image->dso}, page->offset));
     return NULL;
 }
@@ -108,23 +108,23 @@ struct error *kernel_init(const struct recording *recording,
 {
     *kernel = (struct kernel){.catalog = catalog};
     struct path kallsyms;
-    struct survey survey = {
+    struct kernel_maps maps = {
         .facts.id = catalog->kernel.id,
         .facts.vmlinux = options->vmlinux,
         .facts.kallsyms = find_kallsyms(recording->file, options, &kallsyms),
     };
     struct kernel_image image = {0};
 
-    struct error *error = survey_recording(&survey, recording, catalog);
-    catalog->kernel.id = survey.facts.id;
-    if (!error && survey.has_kernel)
-        error = kernel_image_init(catalog, &survey.facts, &image);
+    struct error *error = find_kernel_maps(&maps, recording, catalog);
+    catalog->kernel.id = maps.facts.id;
+    if (!error && maps.has_kernel)
+        error = kernel_image_init(catalog, &maps.facts, &image);
     if (!error)
-        error = lay_out(kernel, &survey, &image);
+        error = lay_out(kernel, &maps, &image);
 
     kernel_image_deinit(&image);
-    vec_deinit(&survey.facts.modules);
-    vec_deinit(&survey.trampolines);
+    vec_deinit(&maps.facts.modules);
+    vec_deinit(&maps.trampolines);
     return error;
 }
 

@@ -64,14 +64,12 @@ static struct error *order_records(const struct perf_file *file, bool keep_file_
     for (size_t i = 0; i < file->record_count; i++) {
         const struct perf_record *record = &file->records[i];
         if (record->type >= PERF_RECORD_USER_TYPE_START) {
-            if (!take_tool_record(record, keep_file_order, &rounds, records))
-                return error_no_memory();
+            TRY_ALLOC(take_tool_record(record, keep_file_order, &rounds, records));
             continue;
         }
         uint64_t time = has_times && record->time != UINT64_MAX ? record->time : 0;
         rounds.latest = MAX(rounds.latest, time);
-        if (!vec_push(records, (struct timed_record){time, record}))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(records, (struct timed_record){time, record}));
     }
     sort_records(records);
     return NULL;
@@ -113,8 +111,7 @@ struct error *machine_create(struct recording *recording, const struct recording
 {
     const struct perf_file *file = recording->file;
     struct machine *machine = recording->machine = calloc(1, sizeof(*machine));
-    if (!machine)
-        return error_no_memory();
+    TRY_ALLOC(machine);
 
     if (file->bundle && options->symfs)
         notes_add(notes, "ignoring --symfs, since a bundle holds its own binaries");
@@ -145,8 +142,7 @@ struct error *machine_add_code(struct machine *machine, int32_t pid, uint64_t ad
     uint32_t epoch = (uint32_t)machine->records.count;
     struct process *process = tasks_process(&machine->tasks, pid, pid, epoch);
     struct dso *dso = catalog_generated(&machine->catalog, "[memory]", code);
-    if (!process || !dso)
-        return error_no_memory();
+    TRY_ALLOC(process && dso);
     return space_history_overlay(code->is_kernel ? &machine->kernel.history : &process->history,
                                  epoch, &machine->tasks.arena,
                                  (struct mapping){address, address + code->size, 0, dso, {0}});

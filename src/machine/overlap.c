@@ -113,8 +113,7 @@ static struct error *match_bytes(const struct overlap_base *base, const uint8_t 
         return NULL;
 
     size_t *borders = calloc(length, sizeof(*borders));
-    if (!borders)
-        return error_no_memory();
+    TRY_ALLOC(borders);
     for (size_t i = 1; i < length; i++)
         borders[i] = extend_match(pattern, borders, borders[i - 1], pattern[i]);
     size_t matched = 0;

@@ -159,8 +159,7 @@ struct error *space_overlay(struct arena *arena, struct mapping mapping, const s
     if (mapping.start >= mapping.end)
         return NULL;
     const struct mapping *copy = arena_copy(arena, &mapping, sizeof(mapping));
-    if (!copy)
-        return error_no_memory();
+    TRY_ALLOC(copy);
 
     struct edit edit = {.arena = arena};
     const struct space *result = overlay(&edit, *space, copy);

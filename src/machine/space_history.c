@@ -7,8 +7,7 @@ struct error *space_history_set(struct space_history *history, uint32_t epoch,
 {
     if (history->versions.count && vec_last(&history->versions)->epoch == epoch)
         history->versions.count--;
-    if (!vec_push(&history->versions, (struct space_version){epoch, space}))
-        return error_no_memory();
+    TRY_ALLOC(vec_push(&history->versions, (struct space_version){epoch, space}));
     return NULL;
 }
 

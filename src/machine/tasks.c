@@ -39,8 +39,7 @@ static struct error *set_state(struct tasks *tasks, int32_t tid, uint32_t epoch,
     struct thread *thread = get_thread(tasks, tid);
     if (!thread) {
         thread = arena_alloc(&tasks->arena, sizeof(*thread));
-        if (!thread || !map_put(&tasks->threads, (uint32_t)tid, thread))
-            return error_no_memory();
+        TRY_ALLOC(thread && map_put(&tasks->threads, (uint32_t)tid, thread));
     }
     if (thread->states.count && vec_last(&thread->states)->epoch == epoch)
         thread->states.count--;

@@ -46,8 +46,7 @@ struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record
                                                  .time = map->time,
                                              });
     }
-    if (!mapping->dso)
-        return error_no_memory();
+    TRY_ALLOC(mapping->dso);
     /* Other names in brackets, such as [vsyscall], are of no file. */
     if (map->is_executable && !user_map_is_jit_memory(map) &&
         (map->path[0] != '[' || strcmp(map->path, VDSO_NAME) == 0))

@@ -8,8 +8,7 @@ struct error *perf_reader_set_ids(struct perf_reader *reader, struct perf_event 
 {
     size_t count = cursor_left(&ids) / sizeof(uint64_t);
     uint64_t *values = arena_alloc(&reader->arena, count * sizeof(*values));
-    if (!values)
-        return error_no_memory();
+    TRY_ALLOC(values);
     for (size_t i = 0; i < count; i++)
         values[i] = perf_reader_value(reader, &ids, sizeof(*values));
     event->ids = values;
@@ -34,12 +33,10 @@ struct error *perf_reader_add_event(struct perf_reader *reader, struct cursor at
 static struct error *index_ids(struct perf_reader *reader, const struct perf_event *event)
 {
     struct perf_id *entries = arena_alloc(&reader->arena, event->id_count * sizeof(*entries));
-    if (!entries)
-        return error_no_memory();
+    TRY_ALLOC(entries);
     for (size_t i = 0; i < event->id_count; i++) {
         entries[i] = (struct perf_id){event, -1, -1, -1};
-        if (!map_put(&reader->ids, event->ids[i], &entries[i]))
-            return error_no_memory();
+        TRY_ALLOC(map_put(&reader->ids, event->ids[i], &entries[i]));
     }
     return NULL;
 }
@@ -133,8 +130,7 @@ struct error *perf_reader_complete_events(struct perf_reader *reader)
         if (!event->name)
             event->name = arena_strndup(&reader->arena, perf_event_default_name(&event->attr, name),
                                         sizeof(name));
-        if (!event->name)
-            return error_no_memory();
+        TRY_ALLOC(event->name);
         TRY(limit_check(reader->name, strlen(event->name), MAX_EVENT_STRING_SIZE,
                         "bytes in an event's name"));
     }

@@ -29,8 +29,7 @@ static struct error *add_pending(struct expander *expander, struct perf_reader *
     }
 
     cursor = cursor_over(arena_copy(&reader->arena, pending->data, size), size);
-    if (!cursor.data)
-        return error_no_memory();
+    TRY_ALLOC(cursor.data);
     while (framing_take(reader, &cursor, &record)) {
         record.offset = expander->offset;
         TRY(perf_reader_add_record(reader, record));
@@ -46,8 +45,7 @@ static struct error *expand(struct expander *expander, struct perf_reader *reade
     for (bool more = true; more;) {
         ZSTD_outBuffer output = {.size = ZSTD_DStreamOutSize()};
         output.dst = text_reserve(&expander->pending, output.size);
-        if (!output.dst)
-            return error_no_memory();
+        TRY_ALLOC(output.dst);
         size_t result = ZSTD_decompressStream(expander->stream, &output, input);
         if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
             return error_no_memory();
@@ -87,8 +85,7 @@ struct error *expander_add(struct expander *expander, struct perf_reader *reader
     const uint8_t *data = cursor_bytes(&body, size);
     if (!expander->stream)
         expander->stream = ZSTD_createDCtx();
-    if (!expander->stream)
-        return error_no_memory();
+    TRY_ALLOC(expander->stream);
 
     if (!expander->least_hole)
         expander->least_hole = choose_least_hole(reader);

@@ -27,8 +27,7 @@ static struct error *read_recording(struct perf_reader *reader, int fd, const ch
 {
     struct perf_file *file = &reader->file;
     file->path = arena_strndup(&reader->arena, path, SIZE_MAX);
-    if (!file->path)
-        return error_no_memory();
+    TRY_ALLOC(file->path);
 
     TRY(perf_reader_find_parts(reader, fd, notes));
     for (size_t i = 0; i < file->part_count && file->parts[i].has_records; i++)
@@ -56,8 +55,7 @@ static struct error *open_file(int fd, const char *name, bool is_thorough,
 {
     *file = NULL;
     struct perf_reader *reader = calloc(1, sizeof(*reader));
-    if (!reader)
-        return error_no_memory();
+    TRY_ALLOC(reader);
 
     reader->is_thorough = is_thorough;
     struct error *error = read_recording(reader, fd, name, notes);

@@ -39,8 +39,7 @@ static struct error *look_for_part(struct perf_reader *reader, const char *name,
 {
     const struct perf_file *file = &reader->file;
     struct perf_part part = {name, join(reader, file->path, name), .has_records = has_records};
-    if (!part.path)
-        return error_no_memory();
+    TRY_ALLOC(part.path);
     if (file->bundle) {
         const struct tar_member *member =
             bundle_member(file->bundle, (struct bundle_key){BUNDLE_RECORDING, name, ""});
@@ -113,8 +112,7 @@ static struct error *enter_directory(struct perf_reader *reader)
     struct perf_file *file = &reader->file;
     file->directory = file->path;
     file->origin = join(reader, file->path, PERF_MAIN_PART);
-    if (!file->origin)
-        return error_no_memory();
+    TRY_ALLOC(file->origin);
     if (access(file->directory, X_OK) == 0 && access(file->origin, F_OK) != 0) {
         const char *manifest = join(reader, file->path, MANIFEST_NAME);
         if (manifest && access(manifest, F_OK) == 0)

@@ -36,8 +36,7 @@ static struct error *start(struct pipeline *pipeline, const struct decode_setup 
     for (struct slot *slot = pipeline->slots; slot < pipeline->slots + stages->job_count; slot++) {
         *slot =
             (struct slot){.task.run = work, .stages = stages, .job = calloc(1, stages->job_size)};
-        if (!slot->job)
-            return error_no_memory();
+        TRY_ALLOC(slot->job);
     }
     return NULL;
 }
@@ -48,8 +47,7 @@ struct error *pipeline_create(const struct decode_setup *setup,
 {
     assert(options->workers > 0 && stages->job_count > 0 && stages->job_size > 0);
     *pipeline = calloc(1, sizeof(**pipeline) + stages->job_count * sizeof(struct slot));
-    if (!*pipeline)
-        return error_no_memory();
+    TRY_ALLOC(*pipeline);
     (*pipeline)->stages = *stages;
     struct error *error = start(*pipeline, setup, options);
     if (error) {

@@ -24,8 +24,7 @@ static struct error *copy_events(struct repair *repair, const struct notes *note
 {
     const struct perf_file *file = repair->file;
     repair->events = calloc(file->event_count, sizeof(*repair->events));
-    if (!repair->events)
-        return error_no_memory();
+    TRY_ALLOC(repair->events);
 
     bool has_lost_format = false;
     for (size_t i = 0; i < file->event_count; i++) {

@@ -39,8 +39,7 @@ struct error *name_list_parse(const char *text, struct name_list *list)
     for (const char *next = text; *(next += strspn(next, ","));) {
         size_t length = strcspn(next, ",");
         const char *item = arena_strndup(&list->arena, next, length);
-        if (!item)
-            return error_no_memory();
+        TRY_ALLOC(item);
         bool is_file = has_prefix(item, FILE_PREFIX);
         TRY(is_file ? add_file(list, item + strlen(FILE_PREFIX)) : add_name(list, item));
         next += length;

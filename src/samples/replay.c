@@ -43,8 +43,7 @@ static struct error *fill_job(void *context, void *empty_job, bool *is_filled)
     if (!job->buffer.carried && !(job->buffer.carried = calloc(1, sink->carried_size + 1)))
         return error_no_memory();
     while (job->weight < replay->buffer_weight) {
-        if (!vec_reserve(&job->slices, 1))
-            return error_no_memory();
+        TRY_ALLOC(vec_reserve(&job->slices, 1));
         struct slice *slice = &job->slices.items[job->slices.count];
         TRY(merge_next(replay->merge, replay->buffer_weight - job->weight, slice));
         if (slice->weight == 0)
@@ -132,8 +131,7 @@ struct error *replay_create(struct sampler *sampler, const struct pipeline_optio
                             const struct sink *sink, struct replay **replay)
 {
     *replay = malloc(sizeof(**replay));
-    if (!*replay)
-        return error_no_memory();
+    TRY_ALLOC(*replay);
     **replay = (struct replay){
         .sampler = sampler,
         .sink = sink,

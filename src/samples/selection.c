@@ -44,8 +44,7 @@ struct error *id_list_parse(const char *text, struct id_list *list)
             is_valid &= read_id(&next, &range.last) && range.last >= range.first;
         if (!is_valid || (*next && *next != ','))
             return error_create("'%s' is not a list of numbers such as 1,4-7", text);
-        if (!vec_push(&list->ranges, range))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&list->ranges, range));
     } while (skip(&next, ','));
     return NULL;
 }
@@ -161,8 +160,7 @@ struct error *selection_parse_times(const char *text, const struct recording *re
         const struct time_range *last = selection->times.count ? vec_last(&selection->times) : NULL;
         if (last && (!last->end || last->end >= range.start))
             return error_create("bad --time '%s': the ranges overlap or are out of order", text);
-        if (!vec_push(&selection->times, range))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&selection->times, range));
     }
     return NULL;
 }

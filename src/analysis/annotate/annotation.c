@@ -38,8 +38,7 @@ static struct error *list_functions(struct annotation *annotation,
         const struct function *function = function_table_at(functions, i);
         if (function_fit(function, name) != best)
             continue;
-        if (!vec_push(&annotation->listings, (struct listing){.function = function}))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&annotation->listings, (struct listing){.function = function}));
         TRY(listing_fill(vec_last(&annotation->listings), recording, counts, &annotation->samples));
     }
     vec_sort(&annotation->listings, compare_listings);
@@ -67,8 +66,7 @@ static struct error *visit(void *state, const struct recording *recording,
     unsigned workers = options->pipeline.workers;
     struct annotator annotator = {.counters = calloc(workers, sizeof(*annotator.counters)),
                                   .has_counts = annotation->has_counts};
-    if (!annotator.counters)
-        return error_no_memory();
+    TRY_ALLOC(annotator.counters);
     for (unsigned i = 0; i < workers; i++)
         annotator.counters[i] = (struct sample_counter){name, .functions = options->functions};
 

@@ -27,16 +27,14 @@ static struct error *add_sample(struct sample_counter *counter, const struct spa
         site->function = function_table_find_in(counter->functions, space, sample->ip);
         site->is_wanted = site->function && function_fit(site->function, counter->name) != FIT_NONE;
     }
-    if (!site || !site->function)
-        return error_no_memory();
+    TRY_ALLOC(site && site->function);
     if (!site->is_wanted)
         return NULL;
 
     struct sample_count key = {0, 0, site->function, site->offset, sample->event, sample->addr};
     struct sample_count *count =
         intern(&counter->counts, &key, offsetof(struct sample_count, function), sizeof(key));
-    if (!count)
-        return error_no_memory();
+    TRY_ALLOC(count);
     count->count++;
     count->weight += sample->weight;
     return NULL;
@@ -108,8 +106,7 @@ struct error *sample_counters_sum(const struct sample_counter *counters, size_t 
 {
     for (size_t i = 0; i < count; i++) {
         vec_for_each (object, &counters[i].counts.objects) {
-            if (!vec_push(sums, *(const struct sample_count *)*object))
-                return error_no_memory();
+            TRY_ALLOC(vec_push(sums, *(const struct sample_count *)*object));
         }
     }
     vec_sort(sums, compare_keys);

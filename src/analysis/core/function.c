@@ -33,8 +33,7 @@ struct function_table {
 struct error *function_table_create(struct function_table **table)
 {
     *table = calloc(1, sizeof(**table));
-    if (!*table)
-        return error_no_memory();
+    TRY_ALLOC(*table);
     pthread_mutex_init(&(*table)->lock, NULL);
     return NULL;
 }

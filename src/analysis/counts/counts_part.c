@@ -130,9 +130,9 @@ struct error *counts_part_merge(struct wire *shards, size_t count, struct counts
 {
     for (size_t i = 0, settled = counts->instructions.count; i < count; i++) {
         struct wire wire = wire_get_block(&shards[i]);
-        if (!read_modules(&wire, counts) || !read_rows(&wire, counts) ||
-            !read_transfers(&wire, &counts->branches) || !read_transfers(&wire, &counts->ranges))
-            return error_no_memory();
+        TRY_ALLOC(read_modules(&wire, counts) && read_rows(&wire, counts) &&
+                  read_transfers(&wire, &counts->branches) &&
+                  read_transfers(&wire, &counts->ranges));
         TRY(wire_check(&wire));
         /* Shards mostly run the same code, so this keeps the memory to twice the result's. */
         if (i + 1 == count || counts->instructions.count > 2 * settled) {

@@ -106,8 +106,7 @@ struct error *transfer_fold_batch(struct transfer_fold *fold, const struct batch
 {
     if (!fold->capacity)
         make_room(fold);
-    if (!fold->capacity)
-        return error_no_memory();
+    TRY_ALLOC(fold->capacity);
 
     struct code_range range = view->lead_in.range;
     for (size_t i = 0; i + 1 < view->batch->marks.count; i++) {

@@ -47,8 +47,7 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
 {
     unsigned count = options->pipeline.workers;
     struct worker *workers = aligned_alloc(_Alignof(struct worker), count * sizeof(*workers));
-    if (!workers)
-        return error_no_memory();
+    TRY_ALLOC(workers);
     fragment_store_init(&fold->fragments);
     struct watch_context context = {fold->options,    fold->switches,
                                     fold->parts,      options->functions,

@@ -27,8 +27,7 @@ struct error *latency_add(struct latency *latency, struct latency_basis basis,
 
     own->clock = coarser_clock(own->clock, basis.clock);
     own->has_switches &= basis.has_switches;
-    if (!sums_add(&latency->sums, &latency->options, sums))
-        return error_no_memory();
+    TRY_ALLOC(sums_add(&latency->sums, &latency->options, sums));
     sums_settle_slowest(&latency->sums, &latency->options);
     return NULL;
 }

@@ -52,8 +52,7 @@ static struct error *read_open_items(struct merger *merger, struct wire *wire,
         uint64_t level = wire_get(wire);
         struct open_item *end =
             map_get_or_add(&section->open_items, key_of(root, level), &merger->arena, sizeof(*end));
-        if (!end)
-            return error_no_memory();
+        TRY_ALLOC(end);
         end->function = wire_get_function(wire);
         end->start = wire_get_cost(wire);
         end->items = wire_get_block(wire);
@@ -69,8 +68,7 @@ static struct error *read_section(struct merger *merger, struct wire *wire, size
     clock.resolution = wire_get(wire);
     merger->clock = coarser_clock(merger->clock, clock);
     for (const struct function *function; (function = wire_get_function(wire));) {
-        if (!map_put(&merger->watched, function->index, merger))
-            return error_no_memory();
+        TRY_ALLOC(map_put(&merger->watched, function->index, merger));
     }
     TRY(parts_read(wire, &merger->latency->parts, &section->names));
     TRY(sums_read(wire, &section->names, &merger->latency->options, &merger->sums));
@@ -108,8 +106,7 @@ static struct error *charge(struct merger *merger, const struct section *section
         if (!part)
             break;
         const struct part *own = part->kind == PART_OPEN_PATH ? find_real_path(merger, part) : part;
-        if (!own)
-            return error_no_memory();
+        TRY_ALLOC(own);
         tally = (struct tally){own->function == part->function ? tally.count * times : 0,
                                tally.instructions * times, tally.busy * times, tally.time * times};
         tally_add(call_costs_tally(&merger->watcher.costs, own->index), &tally);
@@ -172,8 +169,7 @@ static struct error *replay_journals(struct merger *merger, size_t count,
 {
     struct latency *latency = merger->latency;
     merger->real_paths = calloc(part_table_count(&latency->parts), sizeof(*merger->real_paths));
-    if (!merger->real_paths)
-        return error_no_memory();
+    TRY_ALLOC(merger->real_paths);
     struct fragment_store fragments;
     fragment_store_init(&fragments);
     watcher_init(&(struct watch_context){&latency->options, switches, &latency->parts, functions,

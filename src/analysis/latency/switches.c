@@ -19,8 +19,7 @@ static struct error *switch_out(struct switches *switches, int32_t tid, uint64_t
 {
     struct history *history =
         map_get_or_add(&switches->threads, (uint32_t)tid, &switches->arena, sizeof(*history));
-    if (!history)
-        return error_no_memory();
+    TRY_ALLOC(history);
     history->out_since = time;
     return NULL;
 }

@@ -42,8 +42,7 @@ struct error *shard_find_bounds(struct shard shard, struct batch_view *view)
 
     size_t count = MIN(MAX((size_t)shard.count * PROBES_PER_SHARD, FEWEST_PROBES), MOST_PROBES);
     uint64_t *merge_times = calloc(count, sizeof(*merge_times));
-    if (!merge_times)
-        return error_no_memory();
+    TRY_ALLOC(merge_times);
     uint64_t total = 0;
     for (size_t i = 0; i < recording->stream_count; i++)
         total += recording->streams[i].size;

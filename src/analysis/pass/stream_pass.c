@@ -33,8 +33,7 @@ static struct error *open_streams(struct pass *pass)
         };
         if (!selection_holds_cpu(view.selection, view.stream->cpu))
             continue;
-        if (!vec_push(&pass->open, view))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&pass->open, view));
         TRY(batch_source_start(pass->source, index, 0));
     }
     return NULL;

@@ -53,8 +53,7 @@ struct error *profile_list_functions(const struct profile *profile,
                                      struct profile_functions *functions)
 {
     functions->list.count = 0;
-    if (!vec_reserve(&functions->list, profile->table.edges.count))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&functions->list, profile->table.edges.count));
 
     /* The room is reserved, so the entries stay where they are. */
     struct map by_index = {0};

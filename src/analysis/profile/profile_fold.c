@@ -138,8 +138,7 @@ struct error *profile_add_recording(struct profile *profile, const struct record
                                 .also = also ? *also : (struct visitor){0}};
     fold.workers =
         aligned_alloc(_Alignof(struct profile_worker), fold.count * sizeof(*fold.workers));
-    if (!fold.workers)
-        return error_no_memory();
+    TRY_ALLOC(fold.workers);
     for (unsigned i = 0; i < fold.count; i++)
         fold.workers[i] = (struct profile_worker){.stacks = profile->stacks};
 

@@ -135,8 +135,7 @@ static struct error *index_segments(struct merger *merger, uint32_t shard, struc
             key_of((struct segment_id){shard, (uint32_t)wire_get_below(&wire, UINT32_MAX)});
         struct segment_tally like = {wire_get_block(&wire), map_get(&merger->segments, key)};
         struct segment_tally *tally = arena_copy(&merger->arena, &like, sizeof(like));
-        if (!tally || !map_put(&merger->segments, key, tally))
-            return error_no_memory();
+        TRY_ALLOC(tally && map_put(&merger->segments, key, tally));
     }
     return wire_check(&wire);
 }

@@ -34,14 +34,12 @@ static struct error *add_record(const struct recording *recording, uint32_t epoc
     if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
         struct cursor body = perf_record_body(record);
         int32_t pid = (int32_t)cursor_u32(&body);
-        if (!vec_push(&records->execs, (struct indexed_record){pid, epoch, 0}))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&records->execs, (struct indexed_record){pid, epoch, 0}));
     } else if (record_reports_lost_trace(record)) {
         struct perf_sample sample;
         TRY(perf_sample_parse(recording->file, record, &sample));
         int32_t owner = recording->pt.per_cpu ? sample.cpu : sample.tid;
-        if (!vec_push(&records->losses, (struct indexed_record){owner, epoch, 0}))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&records->losses, (struct indexed_record){owner, epoch, 0}));
     }
     return NULL;
 }

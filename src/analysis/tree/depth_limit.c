@@ -47,8 +47,7 @@ struct error *call_tree_limit_depth(struct call_tree *tree, struct function_tabl
                                     const struct notes *notes)
 {
     struct copy *copies = calloc(tree->nodes.count + 1, sizeof(*copies));
-    if (!copies)
-        return error_no_memory();
+    TRY_ALLOC(copies);
     struct error *error = NULL;
     if (find_depths(tree, copies) > MAX_SPELT_DEPTH) {
         const struct function *marker = function_table_add(

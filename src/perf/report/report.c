@@ -62,8 +62,7 @@ static struct error *set_up(struct report *report, const struct recording *recor
     report->folds = arena_alloc(&report->arena, options->pipeline.workers * sizeof(struct fold *));
     report->tables = arena_alloc(&report->arena, events * sizeof(struct table));
     report->table_of_event = arena_alloc(&report->arena, events * sizeof(struct table *));
-    if (!report->folds || !report->tables || !report->table_of_event)
-        return error_no_memory();
+    TRY_ALLOC(report->folds && report->tables && report->table_of_event);
     return create_tables(report);
 }
 

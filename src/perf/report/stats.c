@@ -94,8 +94,7 @@ static void write_events(struct text *out, const struct perf_file *file,
 struct error *stats_write(struct text *out, const struct recording *recording)
 {
     struct event_counts *counts = calloc(recording->file->event_count, sizeof(*counts));
-    if (!counts)
-        return error_no_memory();
+    TRY_ALLOC(counts);
     const struct sample_options options = {.itrace.is_off = true, .wants_sideband = true};
     struct sampler sampler;
     struct sample_list list = {0};

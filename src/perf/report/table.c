@@ -173,8 +173,7 @@ static struct error *find_row(struct table *table, struct row_key key, struct ro
                   offsetof(struct row, key), sizeof(struct row));
     if (*row && !(*row)->totals)
         (*row)->totals = arena_alloc(&table->arena, table->group.count * sizeof(struct totals));
-    if (!*row || !(*row)->totals)
-        return error_no_memory();
+    TRY_ALLOC(*row && (*row)->totals);
     if (compare_examples(&example, &(*row)->example) < 0)
         (*row)->example = example;
     return NULL;

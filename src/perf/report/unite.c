@@ -43,8 +43,7 @@ struct error *folds_unite(struct fold **folds, unsigned count)
         return NULL;
     struct pool *pool = NULL;
     struct pair *pairs = calloc(count / 2, sizeof(*pairs));
-    if (!pairs)
-        return error_no_memory();
+    TRY_ALLOC(pairs);
     struct error *error = pool_create(count / 2, &pool);
     for (; !error && count > 1; count -= count / 2)
         error = halve(pool, pairs, folds, count);

@@ -47,8 +47,7 @@ static struct error *follow_graph(struct sample_filters *filters, const struct s
         return NULL;
     struct graph *graph = map_get_or_add(&filters->graphs, thread_key(&sample->origin->thread),
                                          &filters->arena, sizeof(*graph));
-    if (!graph)
-        return error_no_memory();
+    TRY_ALLOC(graph);
 
     if (graph->is_open) {
         graph->is_open = sample->depth > graph->depth;

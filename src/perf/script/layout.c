@@ -212,8 +212,7 @@ static struct error *plan(struct planner *planner)
     const struct recording *recording = layout->setup->recording;
     const struct perf_file *file = recording->file;
     layout->recorded = arena_alloc(&layout->arena, file->event_count * sizeof(*layout->recorded));
-    if (!layout->recorded)
-        return error_no_memory();
+    TRY_ALLOC(layout->recorded);
     for (size_t i = 0; i < file->event_count; i++)
         TRY(add_event(planner, &file->events[i], false, &layout->recorded[i]));
     synthesized_events_init(layout->setup, &layout->options->samples.itrace, &layout->made);

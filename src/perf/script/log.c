@@ -31,8 +31,7 @@ struct error *trace_log_create(const struct recording *recording, const struct i
                                struct trace_log **log)
 {
     *log = calloc(1, sizeof(**log) + recording->stream_count * sizeof(struct stream_place));
-    if (!*log)
-        return error_no_memory();
+    TRY_ALLOC(*log);
     (*log)->recording = recording;
     (*log)->only_errors = itrace->log_only_errors;
     (*log)->file.fd = -1;

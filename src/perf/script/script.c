@@ -128,8 +128,7 @@ static struct error *create_printers(struct script *script)
 {
     unsigned workers = script->options.pipeline.workers;
     script->printers = calloc(workers, sizeof(*script->printers));
-    if (!script->printers)
-        return error_no_memory();
+    TRY_ALLOC(script->printers);
     size_t budget = MIN(MAX(CACHE_BUDGET / workers, SMALLEST_CACHE), LARGEST_CACHE);
     for (unsigned i = 0; i < workers; i++) {
         script->printers[i].layout = &script->layout;

@@ -169,8 +169,7 @@ static struct error *load(struct tracepoints *tracepoints, const struct notes *n
     struct tep_handle *handle = tracepoints->handle = tep_alloc();
     tracepoints->formats =
         arena_alloc(&tracepoints->arena, file->event_count * sizeof(struct tep_event *));
-    if (!handle || !tracepoints->formats)
-        return error_no_memory();
+    TRY_ALLOC(handle && tracepoints->formats);
     /* perf leaves the addresses of functions as numbers when it reads a pipe. */
     if (!file->is_pipe && tep_set_function_resolver(handle, name_function, tracepoints) != 0)
         return error_no_memory();
@@ -198,8 +197,7 @@ struct error *tracepoints_create(const struct perf_file *file, const struct note
                                  struct tracepoints **tracepoints)
 {
     struct tracepoints *created = *tracepoints = calloc(1, sizeof(*created));
-    if (!created)
-        return error_no_memory();
+    TRY_ALLOC(created);
     created->file = file;
     pthread_mutex_init(&created->lock, NULL);
     trace_seq_init(&created->sequence);

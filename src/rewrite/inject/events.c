@@ -36,8 +36,7 @@ static struct error *identify(struct injected_events *events, const struct perf_
         while (perf_file_find_id(old, unused));
         event->ids = arena_copy(&events->arena, &unused, sizeof(unused));
         event->id_count = 1;
-        if (!event->ids)
-            return error_no_memory();
+        TRY_ALLOC(event->ids);
     }
     return NULL;
 }
@@ -52,8 +51,7 @@ struct error *injected_events_init(const struct decode_setup *setup,
     events->recorded = arena_alloc(&events->arena, old->event_count * sizeof(struct perf_event *));
     events->events = arena_alloc(&events->arena, (old->event_count + SAMPLE_SYNTHESIZED_KINDS) *
                                                      sizeof(*events->events));
-    if (!events->recorded || !events->events)
-        return error_no_memory();
+    TRY_ALLOC(events->recorded && events->events);
 
     for (size_t i = 0; i < old->event_count; i++) {
         if (options->strips && !comes_from_trace(&old->events[i], &options->itrace))

@@ -118,8 +118,7 @@ struct error *jitted_files_init(const struct recording *recording, struct jitted
         if (!code &&
             !(announces_dump(timed->record, &map) && map_get(&files->markers, (uint32_t)map.pid)))
             continue;
-        if (!map_put(&files->markers, (uint32_t)(code ? code->pid : map.pid), (void *)timed))
-            return error_no_memory();
+        TRY_ALLOC(map_put(&files->markers, (uint32_t)(code ? code->pid : map.pid), (void *)timed));
     }
     return NULL;
 }

@@ -159,8 +159,7 @@ struct error *page_write_snapshot(const struct overview *overview, const struct 
         .calls = FIRST_CALLS,
         .lanes = calloc(overview->lanes.all.count + 1, sizeof(bool)),
     };
-    if (!snapshot.lanes)
-        return error_no_memory();
+    TRY_ALLOC(snapshot.lanes);
     struct error *error;
     do
         error = try_limits(&snapshot, out);

@@ -122,8 +122,7 @@ static struct error *route_window(const struct overview *overview,
                                   const struct http_request *request, struct json *json)
 {
     bool *lanes = calloc(overview->lanes.all.count + 1, sizeof(*lanes));
-    if (!lanes)
-        return error_no_memory();
+    TRY_ALLOC(lanes);
     struct window_request wanted;
     struct sketch window = {0};
     struct error *error = take_window(overview, request, lanes, &wanted)

@@ -151,8 +151,7 @@ static struct error *start(struct server *server)
 struct error *server_create(struct site *site, struct server **server)
 {
     struct server *created = calloc(1, sizeof(*created));
-    if (!created)
-        return error_no_memory();
+    TRY_ALLOC(created);
     created->site = site;
     struct error *error = start(created);
     if (error)

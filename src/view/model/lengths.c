@@ -90,8 +90,7 @@ struct error *lengths_merge(struct lengths *lengths, const struct lengths *more)
         if (!more->by_function.items[i])
             continue;
         struct function_lengths *own = lengths_of(lengths, i);
-        if (!own || !merge_function(own, more->by_function.items[i]))
-            return error_no_memory();
+        TRY_ALLOC(own && merge_function(own, more->by_function.items[i]));
     }
     return NULL;
 }

@@ -51,8 +51,7 @@ static struct error *restore_stacks(struct narrowing *narrowing, span_list *runn
 {
     spans_sort(running);
     vec_sort(parked, compare_waits);
-    if (!vec_reserve(&narrowing->frames, running->count + parked->count))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&narrowing->frames, running->count + parked->count));
     TRY(add_stacks(narrowing, running, false));
     TRY(add_stacks(narrowing, parked, true));
     narrowing->options.stacks = narrowing->stacks.items;
@@ -100,8 +99,7 @@ struct error *narrowing_to_lanes(struct narrowing *narrowing, const struct lanes
             continue;
         if (lane->cpu >= 0)
             return NULL;
-        if (!vec_push(&tids->ranges, (struct id_range){lane->tid, lane->tid}))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&tids->ranges, (struct id_range){lane->tid, lane->tid}));
     }
     if (tids->ranges.count)
         narrowing->selection.tids = *tids;

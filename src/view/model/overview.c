@@ -13,8 +13,7 @@ static struct error *rank_functions(struct overview *overview)
 {
     const struct profile_functions *functions = &overview->range_totals.functions;
     for (size_t left = function_table_count(overview->job.options.functions); left; left--) {
-        if (!vec_push(&overview->ranks, NO_RANK))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&overview->ranks, NO_RANK));
     }
     for (uint32_t rank = 0; rank < functions->list.count; rank++)
         overview->ranks.items[functions->list.items[rank].function->index] = rank;
@@ -24,8 +23,7 @@ static struct error *rank_functions(struct overview *overview)
 static struct error *measure_threads(struct overview *overview, const struct call_tree *tree)
 {
     uint32_t *depths = calloc(tree->nodes.count + 1, sizeof(*depths));
-    if (!depths)
-        return error_no_memory();
+    TRY_ALLOC(depths);
     struct timeline_lane *lane = NULL;
     for (size_t i = 0; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
@@ -87,8 +85,7 @@ struct error *overview_create(const struct recording *recording, const struct pa
                               struct overview **overview)
 {
     struct overview *created = malloc(sizeof(*created));
-    if (!created)
-        return error_no_memory();
+    TRY_ALLOC(created);
     *created = (struct overview){
         .job = {recording, *options, interruption, {.to = UINT64_MAX}, .lanes = &created->lanes},
         .is_timed = recording_is_timed(recording),

@@ -31,8 +31,7 @@ static void add(struct placing *placing, struct tick tick)
 struct error *placing_learn(struct placing *placing, struct span_run spans, struct point_run points)
 {
     placing->ticks.count = 0;
-    if (!vec_reserve(&placing->ticks, 2 * spans.count + points.count))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&placing->ticks, 2 * spans.count + points.count));
     for (size_t i = 0; i < spans.count; i++)
         add(placing, tick_of(spans.items[i].begin));
     for (size_t i = 0; i < spans.count; i++)
@@ -109,8 +108,7 @@ struct error *placing_widen(const struct overview *overview, struct extent *exte
 {
     uint64_t from = extent->from;
     struct tick *latest = find_latest_ticks(overview, from);
-    if (!latest)
-        return error_no_memory();
+    TRY_ALLOC(latest);
     extent->from -= MIN(slack_of(overview), from);
     for (size_t i = 0; i < overview->lanes.all.count; i++) {
         if ((!extent->lanes || extent->lanes[i]) && reach_of(overview, latest[i]) >= from)
@@ -130,8 +128,7 @@ struct error *placing_bound_lanes(struct overview *overview)
 {
     const struct sketch *sketch = &overview->sketch;
     struct tick *latest = find_latest_ticks(overview, UINT64_MAX);
-    if (!latest)
-        return error_no_memory();
+    TRY_ALLOC(latest);
     vec_for_each (lane, &overview->lanes.all) {
         (*lane)->begin = UINT64_MAX;
         (*lane)->end = reach_of(overview, latest[(*lane)->index]);

@@ -134,8 +134,7 @@ static struct error *take_points(struct sketch *sketch, point_list *points)
         sketch->points.capacity - sketch->points.count < points->count)
         sketch_settle(sketch);
     vec_for_each (point, points) {
-        if (!vec_push(&sketch->points, *point))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&sketch->points, *point));
         if (!sketch->first_point_time || point->at.time < sketch->first_point_time)
             sketch->first_point_time = point->at.time;
     }
