@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "analysis/pass/missing.h"
+#include "render/terminal.h"
+
 void input_options_init(struct input_options *input)
 {
     *input = (struct input_options){
@@ -116,6 +119,24 @@ struct error *input_options_open(struct input_options *input, struct recording *
         recording_destroy(*recording);
         *recording = NULL;
     }
+    return error;
+}
+
+struct error *input_options_note_missing(const struct input_options *input,
+                                         const struct recording *recording)
+{
+    struct missing_trace missing;
+    struct error *error = missing_trace_init(recording, &missing);
+    uint64_t count = 0;
+    vec_for_each (gap, &missing.gaps)
+        count += selection_holds(&input->samples.selection, &gap->origin);
+    if (count && !error) {
+        notes_add(input->notes,
+                  "the trace has %" PRIu64 " gap%s where a process was cut off or a ring was "
+                  "overwritten; see 'ptscope check'",
+                  count, plural(count));
+    }
+    missing_trace_deinit(&missing);
     return error;
 }
 

@@ -78,6 +78,10 @@ MUST_USE struct error *input_options_take(struct input_options *input, int optio
 MUST_USE struct error *input_options_open(struct input_options *input,
                                           struct recording **recording);
 
+/* For perf's commands, which count no gaps: notes those that no record and no packet tells of. */
+MUST_USE struct error *input_options_note_missing(const struct input_options *input,
+                                                  const struct recording *recording);
+
 /* With --verbose, says how well the parallel decoding guessed. */
 void input_options_report(const struct input_options *input, const struct seam_counts *counts);
 

@@ -44,7 +44,8 @@ static struct error *open_and_print(struct report_request *request)
 {
     struct recording *recording;
     TRY(input_options_open(&request->input, &recording));
-    struct error *error = print(request, recording);
+    struct error *error =
+        print(request, recording) ?: input_options_note_missing(&request->input, recording);
     recording_destroy(recording);
     return error;
 }

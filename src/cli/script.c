@@ -42,7 +42,7 @@ static struct error *print_recording(struct script_request *request,
     struct seam_counts counts;
     TRY(script_write(recording, &request->script, &cli_notes, stdout, &counts));
     input_options_report(input, &counts);
-    return NULL;
+    return input_options_note_missing(input, recording);
 }
 
 static struct error *print(struct script_request *request)

@@ -28,9 +28,10 @@ struct decode_options {
     uint64_t period;              /* between two STEP_INSTRUCTIONs; 0 selects every instruction */
     enum period_unit period_unit; /* what `period` counts */
     enum decode_depth depth;      /* how much of the trace is read */
-    bool only_calls;   /* the flow needs only calls, returns and each context's first branch */
-    bool steps_only;   /* every step is written, wanted or not, and the flow stays empty */
-    bool count_cycles; /* steps get totals of cycles and instructions; implies `steps_only` */
+    bool only_calls;       /* the flow needs only calls, returns and each context's first branch */
+    bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */
+    bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
+    bool reports_all_gaps; /* damage is an error and no fresh start; see enum trace_error */
     bool approximate_cycles;         /* --itrace=A: totals need not be exact to the instruction */
     bool ignore_time;                /* --itrace=Z: decode as if there were no timestamps */
     bool ticks_are_time;             /* --itrace=T: TSC ticks are not converted */

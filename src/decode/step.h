@@ -89,6 +89,11 @@ enum trace_error {
     TRACE_ERROR_LOST = 8,
     TRACE_ERROR_ENDLESS_LOOP = 10,
     TRACE_ERROR_EMULATED_PTWRITE = 11,
+
+    /* perf has no codes for these, so they are written only under `reports_all_gaps`. */
+    TRACE_ERROR_HOLE = 16,     /* zeros that were not found when the file was opened */
+    TRACE_ERROR_DAMAGE = 17,   /* damage that the file lists, and which is counted there */
+    TRACE_ERROR_UNTRACED = 18, /* the software source let the thread go; `maintenance` says why */
 };
 
 /* One BIP packet, or with `is_start` the BBP before it. */
@@ -142,5 +147,11 @@ struct step {
     enum trace_error error;    /* that of a STEP_ERROR */
     const struct dso *missing; /* the binary that was not found, if that is the error's cause */
 };
+
+static inline bool step_is_damage(const struct step *step)
+{
+    return step->kinds & STEP_ERROR &&
+           (step->error == TRACE_ERROR_HOLE || step->error == TRACE_ERROR_DAMAGE);
+}
 
 #endif

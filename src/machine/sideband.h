@@ -51,12 +51,18 @@ static inline bool record_is_guest(const struct perf_record *record)
     return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
 }
 
-/* Returns whether this is an AUX record by which the kernel says that its buffer had no room. */
-static inline bool record_reports_lost_trace(const struct perf_record *record)
+/* Returns the flags of an AUX record, or 0 for any other. */
+static inline uint64_t record_aux_flags(const struct perf_record *record)
 {
     struct cursor body = perf_record_body(record);
     cursor_array(&body, 2, sizeof(uint64_t));
-    return record->type == PERF_RECORD_AUX && cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
+    return record->type == PERF_RECORD_AUX ? cursor_u64(&body) : 0;
+}
+
+/* Whether the kernel says that its buffer had no room, or that it could not trace for a while. */
+static inline bool record_reports_lost_trace(const struct perf_record *record)
+{
+    return record_aux_flags(record) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL);
 }
 
 /* A file with no ID_INDEX has one ring. */

@@ -35,6 +35,7 @@ static struct error *add_auxtrace(struct gatherer *gatherer, const struct perf_t
         .size = fields->size,
         .reference = fields->reference,
         .consecutive = !trace->follows_gap,
+        .is_torn = trace->is_torn,
         .least_hole = trace->least_hole,
         .sample_pid = -1,
         .sample_tid = -1,
@@ -131,6 +132,8 @@ static struct error *join_pieces(const struct recording *recording, bool by_tsc,
         buffer.data += overlap.skip;
         buffer.size -= overlap.skip;
         buffer.offset = stream->size;
+        bool is_new_snapshot = may_overlap && i > 0 && pieces[i].record != pieces[i - 1].record;
+        buffer.follows_damage = stream->buffer_count && !overlap.consecutive && !is_new_snapshot;
         buffer.consecutive = overlap.consecutive;
         buffers[stream->buffer_count++] = buffer;
         stream->size += buffer.size;

@@ -245,6 +245,27 @@ void build_build_id(struct text *out, uint32_t type, const struct perf_build_id 
     record_end(out, begin_build_id(out, type, mode, &build_id->id, build_id->path), NULL);
 }
 
+void build_damage(struct text *out, uint32_t type, const struct perf_damage *damage)
+{
+    size_t start = begin_build_id(out, type, PERF_RECORD_MISC_CPUMODE_UNKNOWN,
+                                  &(struct build_id){0}, damage->what);
+    put_u64(out, PERF_DAMAGE_MAGIC);
+    put_u64(out, damage->offset);
+    put_u64(out, damage->size);
+    put_u64(out, damage->missing);
+    text_add_char(out, damage->took_end);
+    record_end(out, start, NULL);
+}
+
+void build_command_end(struct text *out, uint32_t type, struct perf_command_end end)
+{
+    size_t start =
+        begin_build_id(out, type, PERF_RECORD_MISC_CPUMODE_UNKNOWN, &(struct build_id){0}, "");
+    put_u64(out, PERF_EXIT_MAGIC);
+    put_pair(out, end.pid, end.status);
+    record_end(out, start, NULL);
+}
+
 void build_file_version(struct text *out, uint32_t type, const struct perf_file_version *version)
 {
     size_t start = begin_build_id(out, type, PERF_RECORD_MISC_CPUMODE_UNKNOWN, &version->build_id,

@@ -81,6 +81,8 @@ void build_finished_init(struct text *out);
 /* `type` is PERF_RECORD_HEADER_BUILD_ID, or 0 for an entry of the feature. */
 void build_build_id(struct text *out, uint32_t type, const struct perf_build_id *build_id);
 void build_file_version(struct text *out, uint32_t type, const struct perf_file_version *version);
+void build_damage(struct text *out, uint32_t type, const struct perf_damage *damage);
+void build_command_end(struct text *out, uint32_t type, struct perf_command_end end);
 
 /* To build any other record, put its fields between record_begin() and record_end(). */
 

@@ -6,7 +6,8 @@
 
 void perf_damage_describe(const struct perf_damage *damage, struct text *out)
 {
-    text_add_string(out, damage->what);
+    text_add_string(out, damage->is_inherited ? "a copy of a file that was " : "");
+    text_add_escaped(out, damage->what);
     if (!damage->offset && !damage->size)
         return;
     text_printf(out, " at offset %#" PRIx64 " (%" PRIu64 " byte%s skipped", damage->offset,
@@ -18,17 +19,20 @@ void perf_damage_describe(const struct perf_damage *damage, struct text *out)
 
 static bool adjoins(const struct perf_damage *first, const struct perf_damage *second)
 {
-    return first->file == second->file && strcmp(first->what, second->what) == 0 &&
-           first->offset + first->size == second->offset;
+    return !first->is_inherited && !second->is_inherited && first->file == second->file &&
+           strcmp(first->what, second->what) == 0 && first->offset + first->size == second->offset;
 }
 
 void perf_reader_add_damage(struct perf_reader *reader, struct perf_damage damage)
 {
     damage.file = damage.file ? damage.file : reader->name;
+    reader->file.lacks_end |= damage.took_end;
+    reader->file.inherits_damage |= damage.is_inherited;
     if (reader->damage.count && adjoins(vec_last(&reader->damage), &damage)) {
         struct perf_damage *last = vec_last(&reader->damage);
         last->size += damage.size;
         last->missing += damage.missing;
+        last->took_end |= damage.took_end;
     } else if (!vec_push(&reader->damage, damage)) {
         reader->lacks_memory = true;
     }

@@ -15,8 +15,10 @@ struct perf_damage {
     const char *what; /* what the file is, such as CUT_SHORT */
     const char *file; /* its name; a directory has several */
     uint64_t offset;
-    uint64_t size;    /* of the bytes there that were skipped */
-    uint64_t missing; /* from the file's end, as far as its header tells */
+    uint64_t size;     /* of the bytes there that were skipped */
+    uint64_t missing;  /* from the file's end, as far as its header tells */
+    bool took_end;     /* the records stop there, and more may have followed */
+    bool is_inherited; /* it was done to an earlier file, of which this one is a copy */
 };
 
 /* Appends "WHAT at offset 0x1000 (8 bytes skipped)". */

@@ -35,12 +35,10 @@ static const char *string_feature(struct perf_reader *reader, enum perf_feature_
     return reader->features[id].size ? take_string(reader, &reader->features[id]) : NULL;
 }
 
-/* `rest` follows the path of an entry among the build ids. One of another kind is skipped. */
 static struct error *add_version(struct perf_reader *reader, const struct perf_build_id *entry,
                                  struct cursor rest)
 {
     struct perf_file_version version = {.path = entry->path, .build_id = entry->id};
-    bool is_ours = cursor_u64(&rest) == PERF_VERSION_MAGIC;
     version.number = cursor_u16(&rest);
     version.contents.size = cursor_u8(&rest);
     const uint8_t *contents = cursor_bytes(&rest, BUILD_ID_MAX_SIZE);
@@ -48,10 +46,40 @@ static struct error *add_version(struct perf_reader *reader, const struct perf_b
     version.fingerprint.names = cursor_u64(&rest);
     version.time_ns = (int64_t)cursor_u64(&rest);
     version.valid_from = cursor_u64(&rest);
-    if (!is_ours || rest.overrun || version.contents.size > BUILD_ID_MAX_SIZE)
+    if (rest.overrun || version.contents.size > BUILD_ID_MAX_SIZE)
         return NULL;
     memcpy(version.contents.bytes, contents, version.contents.size);
     return vec_push(&reader->versions, version) ? NULL : error_no_memory();
+}
+
+static void add_inherited_damage(struct perf_reader *reader, const char *what, struct cursor rest)
+{
+    struct perf_damage damage = {what, .offset = cursor_u64(&rest), .is_inherited = true};
+    damage.size = cursor_u64(&rest);
+    damage.missing = cursor_u64(&rest);
+    damage.took_end = cursor_u8(&rest);
+    if (!rest.overrun)
+        perf_reader_add_damage(reader, damage);
+}
+
+static void take_command_end(struct perf_reader *reader, struct cursor rest)
+{
+    struct perf_command_end end = {.pid = (int32_t)cursor_u32(&rest)};
+    end.status = (int32_t)cursor_u32(&rest);
+    if (!rest.overrun)
+        reader->file.features.command_end = end;
+}
+
+/* Takes an entry of ptscope's own, in which `rest` follows the path. An unknown kind is skipped. */
+static struct error *add_own_entry(struct perf_reader *reader, const struct perf_build_id *entry,
+                                   struct cursor rest)
+{
+    uint64_t magic = cursor_u64(&rest);
+    if (magic == PERF_DAMAGE_MAGIC)
+        add_inherited_damage(reader, entry->path, rest);
+    else if (magic == PERF_EXIT_MAGIC)
+        take_command_end(reader, rest);
+    return magic == PERF_VERSION_MAGIC ? add_version(reader, entry, rest) : NULL;
 }
 
 struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc,
@@ -72,7 +100,7 @@ struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc
     struct perf_build_id entry = {path, {.size = size}, mode == PERF_RECORD_MISC_KERNEL};
     memcpy(entry.id.bytes, bytes, size);
     if (mode == PERF_RECORD_MISC_CPUMODE_UNKNOWN)
-        return add_version(reader, &entry, body);
+        return add_own_entry(reader, &entry, body);
     if (mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER)
         return NULL;
     return vec_push(&reader->build_ids, entry) ? NULL : error_no_memory();

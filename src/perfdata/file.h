@@ -84,6 +84,12 @@ struct perf_file_version {
     uint64_t valid_from; /* a mapping before this time was of contents that are lost; may be 0 */
 };
 
+/* How the recorded command ended, which no record of the kernel's says. It too is such an entry. */
+struct perf_command_end {
+    int32_t pid;    /* 0 if it is not known */
+    int32_t status; /* as wait() gives it */
+};
+
 struct perf_event {
     struct perf_event_attr attr; /* cut or zero-extended to our size */
     const char *name;            /* as perf prints it; never NULL */
@@ -123,6 +129,7 @@ struct perf_trace_piece {
     struct perf_auxtrace fields; /* `size` and `offset` are the piece's own */
     const uint8_t *data;
     bool follows_gap; /* damage took trace between this piece and the one before it in its ring */
+    bool is_torn;     /* damage took the end of its record's trace */
     uint16_t least_hole; /* 0 if it was searched for holes; else the argument for find_hole() */
 };
 
@@ -143,6 +150,7 @@ struct perf_features {
     size_t build_id_count;
     const struct perf_file_version *versions;
     size_t version_count;
+    struct perf_command_end command_end;
     bool has_auxtrace;
     const uint8_t *tracing_data;
     size_t tracing_data_size;
@@ -188,6 +196,8 @@ struct perf_file {
     struct perf_features features;
     const struct perf_damage *damage; /* in file order */
     size_t damage_count;
+    bool lacks_end;       /* some of that damage took the last records */
+    bool inherits_damage; /* some was done to an earlier file; an OVF then stands for each hole */
 };
 
 /* Opens a file, a directory or a bundle. "-" reads standard input. */

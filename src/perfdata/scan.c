@@ -178,6 +178,7 @@ struct error *perf_reader_scan(struct perf_reader *reader, const struct mapped_f
     reader->ending.offset = records.size;
     struct error *error = scan_records(&scan);
     if (reader->is_cut) {
+        reader->ending.took_end = true;
         perf_reader_add_damage(reader, reader->ending);
         expander_break(&scan.expander);
     }

@@ -92,6 +92,7 @@ static size_t size_of_whole_packets(const uint8_t *data, size_t size)
 
 static struct error *add_piece(struct divider *divider, struct perf_trace_piece piece, bool is_torn)
 {
+    piece.is_torn = is_torn;
     if (is_torn && divider->least_hole)
         piece.fields.size = size_of_whole_packets(piece.data, piece.fields.size);
     if (piece.fields.size && !vec_push(&divider->reader->pieces, piece))
@@ -190,7 +191,7 @@ struct error *perf_reader_divide_trace(struct perf_reader *reader)
     divider.searched_from = reader->is_thorough ? 0 : size - MIN(size, (size_t)SEARCHED_END_SIZE);
     struct error *error = NULL;
     vec_for_each (damage, &reader->damage) {
-        if (!vec_push(&divider.skips, damage->offset))
+        if (!damage->is_inherited && !vec_push(&divider.skips, damage->offset))
             error = error_no_memory();
     }
     vec_sort(&divider.skips, compare_offsets);

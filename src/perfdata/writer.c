@@ -11,7 +11,7 @@
 enum {
     LEAST_FRAME_SIZE = 256 << 10, /* before compression */
     /* perf reads the path of an entry, and all that follows it, into a buffer of PATH_MAX bytes. */
-    LONGEST_VERSION_PATH = 4000,
+    LONGEST_ENTRY_PATH = 4000,
 };
 
 struct perf_writer {
@@ -249,10 +249,25 @@ struct error *perf_writer_add_build_id(struct perf_writer *writer,
 struct error *perf_writer_add_version(struct perf_writer *writer,
                                       const struct perf_file_version *version)
 {
-    if (strlen(version->path) > LONGEST_VERSION_PATH)
+    if (strlen(version->path) > LONGEST_ENTRY_PATH)
         return NULL;
     writer->pending.size = 0;
     build_file_version(&writer->pending, build_id_type(writer), version);
+    return add_pending_build_id(writer);
+}
+
+struct error *perf_writer_add_damage(struct perf_writer *writer, struct perf_damage damage)
+{
+    damage.what = strlen(damage.what) > LONGEST_ENTRY_PATH ? DAMAGED : damage.what;
+    writer->pending.size = 0;
+    build_damage(&writer->pending, build_id_type(writer), &damage);
+    return add_pending_build_id(writer);
+}
+
+struct error *perf_writer_add_command_end(struct perf_writer *writer, struct perf_command_end end)
+{
+    writer->pending.size = 0;
+    build_command_end(&writer->pending, build_id_type(writer), end);
     return add_pending_build_id(writer);
 }
 

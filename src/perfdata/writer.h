@@ -41,6 +41,13 @@ MUST_USE struct error *perf_writer_add_build_id(struct perf_writer *writer,
 MUST_USE struct error *perf_writer_add_version(struct perf_writer *writer,
                                                const struct perf_file_version *version);
 
+/* Notes damage to the file that this one is made from, so that its readers know of the loss. */
+MUST_USE struct error *perf_writer_add_damage(struct perf_writer *writer,
+                                              struct perf_damage damage);
+
+MUST_USE struct error *perf_writer_add_command_end(struct perf_writer *writer,
+                                                   struct perf_command_end end);
+
 /* Returns the number of bytes written so far. */
 uint64_t perf_writer_size(const struct perf_writer *writer);
 

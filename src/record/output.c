@@ -195,6 +195,11 @@ struct error *output_add_build_ids(struct output *output)
     return binaries_write_ids(output->binaries, output->writer);
 }
 
+struct error *output_add_command_end(struct output *output, int pid, int status)
+{
+    return perf_writer_add_command_end(output->writer, (struct perf_command_end){pid, status});
+}
+
 struct error *output_add(struct output *output, struct text *records)
 {
     if (!records->failed)

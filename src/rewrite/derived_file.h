@@ -18,8 +18,8 @@ struct derived_file_options {
 };
 
 /*
- * Starts the file, with the old one's features and build ids. The description gives the events,
- * their groups and `has_auxtrace`. The file must be finished even if this fails.
+ * Starts the file, with the old one's features, build ids and damage. The description gives the
+ * events, their groups and `has_auxtrace`. The file must be finished even if this fails.
  */
 MUST_USE struct error *derived_file_init(const struct perf_file *old,
                                          struct derived_file_options options,

@@ -4,7 +4,7 @@
 
 static bool reports_lost_trace(const struct sampling *sampling, const struct perf_record *record)
 {
-    return record_reports_lost_trace(record) && sampling->itrace->errors &&
+    return record_aux_flags(record) & PERF_AUX_FLAG_TRUNCATED && sampling->itrace->errors &&
            !sampling->itrace->hide_lost_data && sampling->sampler->setup->recording->pt_event;
 }
 

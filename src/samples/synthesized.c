@@ -209,6 +209,9 @@ const char *trace_error_message(enum trace_error error)
         [TRACE_ERROR_LOST] = "Lost trace data",
         [TRACE_ERROR_ENDLESS_LOOP] = "Never-ending loop (refer perf config intel-pt.max-loops)",
         [TRACE_ERROR_EMULATED_PTWRITE] = "Broken emulated ptwrite",
+        [TRACE_ERROR_HOLE] = "Damaged file",
+        [TRACE_ERROR_DAMAGE] = "Damaged file",
+        [TRACE_ERROR_UNTRACED] = "Went on untraced",
     };
     return messages[error];
 }

@@ -55,7 +55,8 @@ class Samples(FormatCase):
         self.ptscope("repair", "-o", "copy")
         self.assertEqual((self.dir / "copy").stat().st_mode & 0o777, 0o600)
         done = self.ptscope("script", "-i", "copy")
-        self.assertEqual((done.stdout, done.stderr), (expected, b""))
+        self.assert_same_text(done.stdout, expected)
+        self.assertRegex(done.stderr, rb"\A(ptscope: copy is a copy of a file that was .*\n)?\Z")
         self.assert_same_text(self.perf("script", "-i", "copy").stdout, expected)
 
     def test_a_hole_invents_and_loses_nothing(self):

@@ -1,5 +1,6 @@
 """A traced command behaves as it would untraced, or the user is told why not."""
 
+import json
 import os
 import shutil
 import signal
@@ -160,6 +161,8 @@ class Obstacles(TracingCase):
         self.assertEqual(traced.stdout, b"one\ntwo\n")
         self.assertRegex(traced.stderr, rb"^.*\n.*untraced: ./mighty is setuid.*\n$")
         self.assert_no_trace_errors()
+        gap, = json.loads(self.ptscope("check", "--json", status=1).stdout)["gaps"]
+        self.assertEqual((gap["cause"], gap["count"]), ("untraced", 2))
 
     def test_a_process_that_meets_one_goes_on_untraced(self):
         for mode, phrase in (("uses_gs", b"GS segment"), ("uses_seccomp", b"seccomp filter"),
@@ -169,6 +172,9 @@ class Obstacles(TracingCase):
                 self.assertEqual(traced.stdout, b"slept 0\nhandled 10\n")
                 self.assertRegex(traced.stderr, b"^.*\n.*untraced: machine .*" + phrase + b".*\n$")
                 self.assert_no_trace_errors()
+                self.assertIn(phrase, self.ptscope("check", status=1).stdout)
+                self.assertRegex(self.ptscope("tail").stdout, b"went on untraced.*" + phrase)
+                self.assertRegex(self.ptscope("profile").stderr, phrase + rb"(?s:.*) \d gap")
 
     def test_restartable_sequences(self):
         self.execute("gcc", "-xc", "-", "-o", "restarts", input=b"""
@@ -209,4 +215,5 @@ class Endings(TracingCase):
         output, message = recorder.communicate()
         self.assertEqual(output, b"later\n")
         self.assertIn(b"no longer traced", message)
+        self.assertIn(b"process cut off: 1 gap", self.ptscope("check", status=1).stdout)
         self.assert_no_trace_errors()

@@ -33,7 +33,7 @@ class Crashes(AskingCase, BuildingCase):
         place = ending["caller"] or ending
         self.assertEqual((ending["kind"], place["name"], place["line"]),
                          (kind, function, marked_line(mode)))
-        self.assertEqual([other["ending"]["crashed"] for other in others], [False] * len(others))
+        self.assertLessEqual({other["ending"]["verdict"] for other in others}, {"no_crash"})
         self.assertRegex(self.text("tail").partition("\n\n")[0],
                          rf"(?s)^CRASH.* {function} at \S*crashes.c:{marked_line(mode)} ")
         return crashed
@@ -49,6 +49,28 @@ class Crashes(AskingCase, BuildingCase):
         ending = self.crash("returns_into_code")[0]["ending"]
         self.assertEqual((ending["stray_return"]["name"], ending["stray_return"]["line"]),
                          ("overflow", marked_line("returns_into_code")))
+
+    def test_the_frames_owner_is_blamed_wherever_it_is_among_tail_calls(self):
+        for place, target, owner, returner in (("first", 0x1000, "overflow_and_go_on", "count"),
+                                               ("middle", 2**62, "overflow_and_go_on", "count"),
+                                               ("last", 0x1000, "overflow", None)):
+            with self.subTest(place):
+                self.record(CRASHES.with_name("tail_calls"), place, target, status=None)
+                ending = self.ask("tail")["threads"][0]["ending"]
+                self.assertEqual((ending["kind"], ending["name"], ending["signal"]),
+                                 ("bad_return", owner, "SIGSEGV"))
+                self.assertEqual((ending["returned_in"] or {}).get("name"), returner)
+
+    def test_a_healthy_program_that_is_killed_or_exits(self):
+        for script, kind, status, name in (("kill -TERM $$", "killed", None, "SIGTERM"),
+                                           ("kill -KILL $$", "killed", None, "SIGKILL"),
+                                           ("exit 3", "exit", 3, None)):
+            with self.subTest(script):
+                self.record("sh", "-c", script, status=None)
+                ending = self.ask("tail")["threads"][0]["ending"]
+                self.assertEqual([ending[key] for key in ("verdict", "kind", "exit_status",
+                                                          "signal")],
+                                 ["no_crash", kind, status, name])
 
     @a_variant
     def test_a_hardened_program(self):
@@ -83,7 +105,6 @@ class Crashes(AskingCase, BuildingCase):
 
 def add_test(mode, *expected):
     @unittest.skipIf(SANITIZED and mode not in SANITIZED_MODES, "a few crashes do for a sanitizer")
-    @unittest.skipIf(mode == "crashes_in_thread", "tail has yet to read the mark of a fatal fault")
     def test(self):
         self.check_blame(mode, *expected)
     setattr(Crashes, f"test_{mode}", test)
@@ -93,7 +114,6 @@ for case in (("smashes_stack_with_text", "bad_return", "overflow"),
              ("trips_protector", "stack_protector", "overflow_protected"),
              ("calls_null", "bad_call", "calls_null"),
              ("calls_null_with_handler", "bad_call", "calls_null"),
-             ("writes_null_with_handler", "signal", "writes_null"),
              ("faults_again", "fault", "writes_null"),
              ("passes_null", "fault", "passes_null"),
              ("aborts", "abort", "aborts"),
@@ -129,12 +149,34 @@ class Generated(AskingCase):
         """Hardware does not branch to an address that is not canonical."""
         labels = self.scenario(f"== setup\nterms tsc\n{CODE}== trace\n"
                                "psb; tsc 1000; psbend; mode_exec 64; pge main; tnt TNT\n"
-                               "fup bad; pgd; at 2000; exit")
+                               "fup bad; pgd; at 2000; exit; command_end 11")
         thread, = self.ask("tail")["threads"]
         ending = thread["ending"]
         self.assertEqual((ending["kind"], int(ending["address"], 16), ending["target"]),
                          ("bad_return", labels["bad"], None))
         self.assertEqual(names(thread["stack"]), ["victim", "main"])
+
+    def test_a_stop_is_a_crash_only_with_evidence(self):
+        ends = "fup victim; pgd; at 2000; exit"
+        for setup, end, kind, verdict in (
+                ("", ends, "fault", "unknown"),
+                ("", f"{ends}; command_end 11", "fault", "crash"),
+                ("", f"{ends}; command_end 9", "killed", "no_crash"),
+                ("", f"{ends}; command_end 0x100", "interrupted", "no_crash"),
+                ("", "tnt T; fup main+15; pgd; at 2000; exit", "fault", "crash"),
+                ("", "fup victim; pgd; at 1500; aux truncated=1; at 2000; exit; command_end 11",
+                 "interrupted", "no_crash"),
+                ("snapshot True\n", "fup victim; pgd; at 1500; aux; at 2000; exit; command_end 11",
+                 "interrupted", "no_crash")):
+            for layout in "", "threads [100]\n", "cpus 2\nswitches task\n":
+                with self.subTest(setup + layout, end=end):
+                    self.scenario(f"== setup\nterms tsc\n{setup}{layout}{CODE}== trace\n"
+                                  "at 500; itrace_start; psb; tsc 1000; psbend; mode_exec 64\n"
+                                  f"pge main; tnt TNT; {end}")
+                    ending = self.ask("tail")["threads"][0]["ending"]
+                    self.assertEqual((ending["kind"], ending["verdict"], ending["crashed"]),
+                                     (kind, verdict, verdict == "crash"))
+                    self.assertEqual("CRASH" in self.text("tail"), verdict == "crash")
 
     def test_a_call_of_null_that_faults_again_after_its_handler(self):
         self.scenario("""== setup\nterms tsc\n== code

@@ -13,6 +13,7 @@ foreach(source ${programs})
 endforeach()
 
 target_compile_options(traced_crashes PRIVATE -g -fstack-protector-all)
+target_compile_options(traced_tail_calls PRIVATE -g -O2)
 
 # The tour compiles its own programs. They are listed here for the warnings and the linter.
 file(GLOB tour CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/tour/*.c)

@@ -1,5 +1,8 @@
 #include "analysis/check/audit.h"
 
+#include "analysis/pass/missing.h"
+#include "machine/sideband.h"
+
 static const struct gap nowhere = {.cpu = -1, .tid = -1};
 
 static struct error *audit_file(struct audit *audit)
@@ -21,6 +24,21 @@ static struct error *audit_file(struct audit *audit)
         all.bytes += file->pieces[i].fields.size;
     audit->undecoded_bytes += all.bytes;
     return gaps_add(&audit->gaps, GAP_FOREIGN_TRACE, NULL, &all);
+}
+
+static struct error *audit_missing(struct audit *audit, const struct selection *selection)
+{
+    struct missing_trace missing;
+    struct error *error = missing_trace_init(audit->recording, &missing);
+    vec_for_each (found, &missing.gaps) {
+        const struct origin *origin = &found->origin;
+        struct gap gap = {origin->time, .cpu = origin->cpu, .tid = origin->thread.tid};
+        enum gap_cause cause = found->cause == MISSING_CUT_OFF ? GAP_CUT_OFF : GAP_OVERWRITTEN;
+        if (!error && selection_holds(selection, origin))
+            error = gaps_add(&audit->gaps, cause, NULL, &gap);
+    }
+    missing_trace_deinit(&missing);
+    return error;
 }
 
 static bool is_of_interest(const struct perf_record *record)
@@ -51,8 +69,7 @@ static struct error *audit_record(struct audit *audit, const struct selection *s
     struct cursor body = perf_record_body(record);
     switch (record->type) {
     case PERF_RECORD_AUX:
-        cursor_array(&body, 2, sizeof(uint64_t)); /* Skip the offset and the size. */
-        if (cursor_u64(&body) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL))
+        if (record_reports_lost_trace(record))
             return gaps_add(&audit->gaps, GAP_LOST_AUX_DATA, NULL, &gap);
         return NULL;
     case PERF_RECORD_LOST:
@@ -102,6 +119,7 @@ static struct error *audit_trace(struct audit *audit, const struct pass_options 
 {
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_POWER | STEP_PTWRITE | STEP_ERROR,
+        .reports_all_gaps = true,
         .settings = options->settings,
     };
     struct decode_setup setup;
@@ -127,6 +145,7 @@ static struct error *visit(void *state, const struct recording *recording,
     if (!audit->samples)
         return error_no_memory();
     TRY(audit_file(audit));
+    TRY(audit_missing(audit, options->selection));
     for (uint32_t epoch = 0; epoch < recording->record_count; epoch++)
         TRY(audit_record(audit, options->selection, epoch));
     if (recording->pt_event)

@@ -20,6 +20,9 @@
 enum gap_cause {
     GAP_DAMAGED_FILE,
     GAP_FOREIGN_TRACE,
+    GAP_UNTRACED,
+    GAP_CUT_OFF,
+    GAP_OVERWRITTEN,
     GAP_LOST_AUX_DATA,
     GAP_OVERFLOW,
     GAP_LOST_RECORDS,
@@ -48,11 +51,13 @@ struct gap {
     uint64_t bytes;  /* How many were not decoded. */
     int32_t cpu;
     int32_t tid;
+    uint64_t obstacle; /* For GAP_UNTRACED, an enum software_obstacle. */
 };
 
 struct gap_group {
     enum gap_cause cause;
-    struct dso *dso; /* The binary that is missing or changed, or NULL. */
+    struct dso *dso;   /* The binary that is missing or changed, or NULL. */
+    uint64_t obstacle; /* That of each of its gaps. */
     uint64_t count;
     uint64_t bytes;
     uint64_t duration;
@@ -63,7 +68,7 @@ struct gap_group {
 struct gaps {
     VEC(struct gap_group *) groups;
     uint64_t count;
-    struct map index;
+    struct map index; /* Keyed by binary, or else by cause and obstacle. */
     struct arena arena;
 };
 

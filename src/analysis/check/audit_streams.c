@@ -4,6 +4,7 @@
  */
 #include "analysis/check/audit.h"
 #include "decode/read/reader.h"
+#include "perfdata/software.h"
 
 struct stream_progress {
     const struct stream *stream;
@@ -97,6 +98,11 @@ static struct error *begin_stretch(struct auditor *auditor, struct stream_progre
     if ((is_ring && (psb || stream->buffer_count > 1)) || is_padding(first, progress->counted))
         return NULL;
     uint64_t start = progress->counted;
+    /* The damage is a gap already, and these bytes are a part of it. */
+    if (first->follows_damage) {
+        auditor->audit->undecoded_bytes += progress->is_selected ? start - first->offset : 0;
+        return NULL;
+    }
     progress->counted = first->offset;
     return count_unsynchronised(auditor->audit, progress, start);
 }
@@ -159,6 +165,14 @@ static struct error *take_step(struct auditor *auditor, const struct batch_view 
     const struct step *step = mark->step;
     uint64_t time = mark_time(view, mark);
     TRY(reach(auditor, progress, step->offset));
+    if (step_is_damage(step))
+        return NULL;
+    if (step->kinds & STEP_ERROR && step->error == TRACE_ERROR_UNTRACED) {
+        struct gap gap = {time, .offset = step->offset, .cpu = view->stream->cpu,
+                          .tid = mark->context->thread.tid,
+                          .obstacle = software_mark_value(step->maintenance)};
+        return is_selected ? gaps_add(&audit->gaps, GAP_UNTRACED, NULL, &gap) : NULL;
+    }
 
     /* The packet that sends the decoder to absent code is read before the code is missed. */
     bool is_error = step->kinds & STEP_ERROR;

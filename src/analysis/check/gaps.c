@@ -32,13 +32,14 @@ static bool list_gap(struct gap_group *group, const struct gap *gap)
 struct error *gaps_add(struct gaps *gaps, enum gap_cause cause, struct dso *dso,
                        const struct gap *gap)
 {
-    /* A binary is absent for only one cause, so it can be the key. */
-    uint64_t key = dso ? (uintptr_t)dso : cause;
+    /* A binary is absent for only one cause, so it can be the key. Other keys are odd. */
+    uint64_t key = dso ? (uintptr_t)dso : (gap->obstacle << 8 | cause) << 1 | 1;
     struct gap_group *group = map_get_or_add(&gaps->index, key, &gaps->arena, sizeof(*group));
     if (!group || (!group->count && !vec_push(&gaps->groups, group)) || !list_gap(group, gap))
         return error_no_memory();
     group->cause = cause;
     group->dso = dso;
+    group->obstacle = gap->obstacle;
     group->count++;
     group->bytes += gap->bytes;
     group->duration += gap->duration;
@@ -51,6 +52,7 @@ static int compare_groups(const void *first, const void *second)
     const struct gap_group *a = *(struct gap_group *const *)first;
     const struct gap_group *b = *(struct gap_group *const *)second;
     int order = COMPARE(a->cause, b->cause);
+    order = order ?: COMPARE(a->obstacle, b->obstacle);
     order = order ?: COMPARE(b->bytes, a->bytes);
     order = order ?: a->dso ? strcmp(dso_name(a->dso), dso_name(b->dso)) : 0;
     return order ?: compare_gaps(a->earliest.items, b->earliest.items);

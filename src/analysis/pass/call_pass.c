@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "analysis/core/code_range.h"
+#include "analysis/pass/missing.h"
 #include "analysis/pass/pass.h"
 #include "analysis/stacks/journal.h"
 #include "analysis/stacks/resolver.h"
@@ -17,6 +18,7 @@ struct batch_job {
     struct op_list list;
     struct stack_log log;
     struct delivery delivery;
+    bool has_hole;
 };
 
 struct pass_stream {
@@ -40,6 +42,7 @@ struct pass {
     struct batch_source *source;
     struct site_table *sites; /* One for each worker. */
     struct record_index records;
+    struct missing_trace missing;
     struct resolver *resolver;
     struct journal *journal; /* In a shard, ops reach the resolver through this. Else NULL. */
     struct pass_stream *streams;
@@ -49,6 +52,11 @@ struct pass {
     uint64_t last_log_serial;
     uint64_t trace_size;
 };
+
+static bool is_hole(const struct mark *mark)
+{
+    return mark->step && step_is_damage(mark->step);
+}
 
 static struct error *scan_job(void *context, unsigned worker, size_t stream,
                               struct shared_batch *batch)
@@ -61,6 +69,11 @@ static struct error *scan_job(void *context, unsigned worker, size_t stream,
     job->view = pass->common_view;
     job->view.batch = &batch->batch;
     job->view.stream = &pass->setup.recording->streams[stream];
+    job->has_hole = false;
+    if (stream_follows_cpu(&pass->setup, job->view.stream) && pass->setup.is_timed) {
+        vec_for_each (mark, &batch->batch.marks)
+            job->has_hole |= is_hole(mark);
+    }
     return scan_batch(&job->view, pass->visitor->steps, &pass->sites[worker], &job->list);
 }
 
@@ -102,6 +115,16 @@ static struct stream_position position_of(const struct pass *pass, size_t index)
     return (struct stream_position){mark_of(stream->job, mark)->merge_time, index};
 }
 
+static struct error *note_holes(struct pass *pass, const struct batch_job *job)
+{
+    vec_for_each (mark, &job->batch->batch.marks) {
+        if (is_hole(mark))
+            TRY(missing_trace_add_hole(&pass->missing, job->view.stream, mark->merge_time,
+                                       mark->step->offset));
+    }
+    return NULL;
+}
+
 /* Takes the stream's next batch, if it has one, and queues the stream for resolving. */
 static struct error *start_batch(struct pass *pass, size_t index)
 {
@@ -119,6 +142,8 @@ static struct error *start_batch(struct pass *pass, size_t index)
     stack_log_clear(&job->log, ++pass->last_log_serial);
     stream->next_op = stream->next_unpaired = 0;
     stream->resolves_pairs = false;
+    if (job->has_hole)
+        TRY(note_holes(pass, job));
     if (job->list.clocks.count && stream->time) {
         stream->offset.millicycles +=
             mark_millicycles(&job->view, mark_of(job, 0),
@@ -141,6 +166,33 @@ static struct error *deliver_in_order(const struct pass *pass, struct pass_strea
         return NULL;
     TRY(deliver(&job->delivery, 0, &job->log, stream->next_op));
     job->log.entries.count = 0;
+    return NULL;
+}
+
+/* Gives each thread that ran unseen before a time a gap, on a stream after the recording's own. */
+static struct error *resolve_unseen_runs(struct pass *pass, uint64_t merge_time)
+{
+    size_t stream = pass->setup.recording->stream_count;
+    for (const struct unseen_run *run;
+         (run = missing_trace_take_run(&pass->missing, merge_time));) {
+        struct batch_view view = pass->common_view;
+        view.stream = pass->setup.recording->streams;
+        struct mark mark = {.merge_time = run->ticks,
+                            .context = &(struct trace_context){.thread = run->thread}};
+        if (!mark_is_in_shard(&view, &mark))
+            continue;
+        struct thread_name name;
+        struct op_context context = {.thread = mark_thread(&view, &mark, &name)};
+        struct stack_op gap = {.kind = OP_GAP};
+        struct stack_log log = {0};
+        if (pass->journal)
+            journal_decide(pass->journal, stream, &gap, &context, (struct cost){0}, &log);
+        else
+            resolver_decide(pass->resolver, stream, &gap, &context, (struct cost){0}, &log);
+        assert(!log.entries.count);
+        if (log.failed)
+            return error_no_memory();
+    }
     return NULL;
 }
 
@@ -235,6 +287,8 @@ static struct error *resolve_stream(struct pass *pass, size_t index)
         uint32_t op = next_to_resolve(pass, stream);
         if (op == job->list.ops.count)
             return finish_batch(pass, index);
+        if (unlikely(pass->missing.untaken.positions.count))
+            TRY(resolve_unseen_runs(pass, position.merge_time));
         resolve_op(pass, index, op);
         TRY(job->log.failed ? error_no_memory() : deliver_in_order(pass, stream));
     }
@@ -329,16 +383,20 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
     TRY(visitor->steps ? pass_expect_trace(recording) : pass_expect_branches(recording));
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR | STEP_CBR | visitor->steps,
+        .reports_all_gaps = true,
         .ranges = options->selection->times.items,
         .range_count = options->selection->times.count,
         .settings = options->settings,
     };
     TRY(decode_setup_init(recording, &wanted, options->notes, &pass->setup));
     TRY(record_index_init(recording, &pass->records));
-    TRY(resolver_create(recording->stream_count, &pass->resolver));
+    TRY(missing_trace_init(options->whole ?: recording, &pass->missing));
+    if (options->shard.index == 0)
+        TRY(missing_trace_count_gaps(&pass->missing, options->selection, &pass->totals->gaps));
+    TRY(resolver_create(recording->stream_count + 1, &pass->resolver));
     TRY(resolver_restore(pass->resolver, options->stacks, options->stack_count));
     if (visitor->journal)
-        TRY(journal_create(pass->resolver, recording->stream_count, visitor->journal,
+        TRY(journal_create(pass->resolver, recording->stream_count + 1, visitor->journal,
                            &pass->journal));
 
     pass->streams = calloc(recording->stream_count + 1, sizeof(*pass->streams));
@@ -368,6 +426,8 @@ static struct error *run(struct pass *pass)
     pass->source = pipeline_source(pass->pipeline);
     TRY(start_streams(pass));
     TRY(pipeline_run(pass->pipeline));
+    if (pass->setup.recording->stream_count)
+        TRY(resolve_unseen_runs(pass, NEVER));
     if (pass->journal)
         journal_finish(pass->journal);
     TRY(close_stacks(pass));
@@ -388,6 +448,7 @@ static void pass_deinit(struct pass *pass)
     journal_destroy(pass->journal);
     resolver_destroy(pass->resolver);
     record_index_deinit(&pass->records);
+    missing_trace_deinit(&pass->missing);
     decode_setup_deinit(&pass->setup);
 }
 

@@ -37,12 +37,14 @@ struct pass_options {
     /* The stacks where the selected time begins, if an earlier pass has found them. */
     const struct known_stack *stacks;
     size_t stack_count;
+    /* If the recording is an excerpt of another, this is the other. Otherwise it is NULL. */
+    const struct recording *whole;
 };
 
 /* What every answer says about the trace that it was made from. */
 struct pass_totals {
     uint64_t instructions;
-    uint64_t gaps;       /* Counts trace errors, and places where the kernel lost trace. */
+    uint64_t gaps;       /* Counts the places where trace is missing or cannot be decoded. */
     uint64_t first_time; /* Both times are 0 if the trace has no timestamps. */
     uint64_t last_time;
     bool time_is_modelled;

@@ -1,6 +1,7 @@
 #include "analysis/power/power.h"
 
 #include "analysis/counts/counts.h"
+#include "analysis/pass/missing.h"
 #include "base/order.h"
 #include "machine/sideband.h"
 
@@ -115,7 +116,11 @@ static struct error *count_losses(const struct recording *recording,
         struct origin origin = origin_of_record(recording, &sample, epoch);
         totals->gaps += selection_holds_loss(selection, &origin);
     }
-    return NULL;
+    struct missing_trace missing;
+    struct error *error = missing_trace_init(recording, &missing)
+                              ?: missing_trace_count_gaps(&missing, selection, &totals->gaps);
+    missing_trace_deinit(&missing);
+    return error;
 }
 
 static struct error *measure(struct power *power, const struct decode_setup *setup,
@@ -145,8 +150,8 @@ static struct error *visit(void *state, const struct recording *recording,
 {
     struct power *power = state;
     TRY(pass_expect_trace(recording));
-    struct decode_options wanted = {.wanted = STEP_POWER | STEP_ERROR,
-                                    .settings = options->settings};
+    struct decode_options wanted = {
+        .wanted = STEP_POWER | STEP_ERROR, .reports_all_gaps = true, .settings = options->settings};
     struct decode_setup setup;
     struct error *error = decode_setup_init(recording, &wanted, options->notes, &setup);
     if (!error)

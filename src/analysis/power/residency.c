@@ -9,6 +9,7 @@ struct follower {
     uint64_t end_time; /* The end of the last batch if it is in that segment, or 0. */
     size_t frequency;  /* The index of the present frequency, if there is any. */
     bool has_begun;
+    bool is_in_hole;
 
     bool is_asleep;
     bool is_stopped; /* Execution has stopped, and a wake would show it to be a sleep. */
@@ -102,11 +103,13 @@ static struct error *take_step(struct follower *follower, const struct batch_vie
                                const struct mark *mark, bool is_selected)
 {
     uint64_t time = mark_time(view, mark);
-    if (follower->has_begun && mark->context->segment != follower->segment) {
+    if (follower->has_begun &&
+        (mark->context->segment != follower->segment || follower->is_in_hole)) {
         selected_clock_advance(&follower->clock, time);
         abandon_sleep(follower, is_selected);
     }
     follower->segment = mark->context->segment;
+    follower->is_in_hole = step_is_damage(mark->step);
     pass_time(follower, time);
     if ((mark->step->kinds & STEP_CBR || !follower->has_begun) &&
         !change_frequency(follower, view, mark, is_selected && mark->step->kinds & STEP_CBR))
@@ -124,11 +127,13 @@ static struct error *take_batch(void *context, const struct batch_view *view)
     for (const struct mark *mark = view->batch->marks.items; mark < end; mark++) {
         if (mark->step) {
             bool is_selected = stream_pass_selects(view, mark);
-            followers->errors += is_selected && mark->step->kinds & STEP_ERROR;
+            followers->errors += is_selected && mark->step->kinds & STEP_ERROR &&
+                                 mark->step->error != TRACE_ERROR_DAMAGE;
             TRY(take_step(follower, view, mark, is_selected));
         }
-        follower->end_time =
-            mark->context->segment == follower->segment ? mark_time(view, mark) : 0;
+        follower->end_time = mark->context->segment == follower->segment && !follower->is_in_hole
+                                 ? mark_time(view, mark)
+                                 : 0;
     }
     return NULL;
 }

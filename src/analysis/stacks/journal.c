@@ -211,7 +211,6 @@ static struct known_thread *meet_thread(struct journal *journal, struct journal_
     catch_up(journal, stream,
              thread->stream || !context->parent ? thread
                                                 : map_get(&journal->threads, context->parent));
-    thread->stream = stream;
     return thread;
 }
 
@@ -241,6 +240,8 @@ static void appear(struct journal *journal, struct journal_stream *stream,
         log->failed = true;
         return;
     }
+    if (op->kind == OP_START)
+        thread->stream = stream;
     if (goes_on(journal, stream, thread, op, context)) {
         resolver_resume_segment(journal->resolver, index, moment, stream->last.kind == OP_END, log);
         stream->is_waiting = false;

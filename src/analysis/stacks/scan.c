@@ -145,7 +145,7 @@ static void scan_span_group(struct scanner *scanner, uint32_t index, uint32_t en
     if (step && step->kinds & STEP_ERROR) {
         end_flow(scanner);
         pairing_add_barrier(&scanner->pairing, op_at_mark(scanner, OP_GAP, index));
-        list->gaps++;
+        list->gaps += step->error != TRACE_ERROR_DAMAGE;
     } else if (step) {
         scan_step(scanner, index);
     }

@@ -173,6 +173,8 @@ static bool take_event(const struct tail_collector *collector, struct collected_
         break;
     case CALL_PARK:
         thread->stray_return = find_stray_return(collector, event);
+        if (thread->stray_return.function)
+            thread->stray_owner = find_frame_owner(thread, frame, frame->function);
         break;
     case CALL_UNPARK:
         if (frame)

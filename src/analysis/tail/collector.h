@@ -88,6 +88,7 @@ struct history_item {
     enum exec_mode mode;
     int32_t cpu;
     bool leaves_trace;
+    uint64_t obstacle; /* For a gap, why the software source let the thread go; or 0. */
 };
 
 /* How the flow last came to where there is no code. */
@@ -125,6 +126,9 @@ struct collected_thread {
     uint32_t stack_id;
     bool has_root;
     struct location stray_return; /* The return that led to this stack, if it is a new one. */
+    struct location stray_owner;  /* What find_frame_owner() says of it. */
+
+    struct process_end end; /* What the software source's marks in its trace say. */
 };
 
 /* A history of so many runs reaches back through any stubs. */
@@ -132,12 +136,13 @@ enum {
     SHORTEST_HISTORY = 16
 };
 
-/* Start with the excerpt, the functions and the two limits set, and the rest as zeros. */
+/* Start with the excerpt, the functions and the three options set, and the rest as zeros. */
 struct tail_collector {
     const struct excerpt *excerpt;
     struct function_table *functions;
     size_t call_limit;
     size_t history_limit;
+    bool reads_marks; /* The trace's MNT packets are the software source's. */
 
     VEC(struct collected_thread *) threads;
     struct map by_key;
@@ -171,8 +176,20 @@ static inline bool step_is_stop(const struct step *step)
 struct lifetime {
     bool was_created; /* It began during the trace, as a thread with a new stack. */
     bool was_forked;  /* It began during the trace, as a process. */
-    bool has_exited;
+    bool has_exited;  /* It did so within the selection. */
+    uint64_t exit_time;
+    uint64_t last_break; /* The last time before that at which its trace broke off, or 0. */
 };
+
+/* Finds the lifetime of each thread, keyed by tid. The map and the arena start empty. */
+MUST_USE struct error *lifetimes_find(const struct recording *recording,
+                                      const struct selection *selection, struct map *lifetimes,
+                                      struct arena *arena);
+
+/* Returns the function that overwrote a frame's return address, or nowhere if that is the one that
+ * returned. */
+struct location find_frame_owner(const struct collected_thread *thread, const struct frame *frame,
+                                 const struct function *returner);
 
 /* Turns what was collected of a thread into its tail, which starts as zeros, and adds functions and
  * source lines. The thread must have a history, which has been settled. */
@@ -188,6 +205,7 @@ struct last_flow {
     uint64_t stray_target;
     bool ends_astray; /* Nothing ran after that branch. */
     bool ends_in_gap;
+    uint64_t obstacle; /* That of the gap. */
     bool has_exited;
 
     /* The depth of the outermost handler on the stack that interrupted user space, or 0. */
@@ -196,13 +214,17 @@ struct last_flow {
     struct tail_instruction interrupted;
 };
 
-/* Fills in the ending. A fault is only a candidate until endings_compare(). */
-void ending_judge(struct thread_tail *tail, const struct last_flow *flow);
+/* Says what the flow looks like. The verdict is left to endings_conclude(). */
+void ending_judge(struct thread_tail *tail, const struct collected_thread *thread,
+                  const struct last_flow *flow);
 
-/* Among the threads of one process, leaves a fault only to the one that most likely had it. */
-void endings_compare(struct thread_tail *threads, size_t count, bool run_one_at_a_time);
+/* Weighs the endings of one process's threads against each other, and against its known end. */
+void endings_conclude(struct thread_tail *threads, size_t count, const struct perf_file *file);
 
-/* Whether it is a crash whose stack shows none of the program's own code. */
+/* Whether it is in the kernel, a stub or a run-time library, and so not the program's own code. */
+bool location_is_runtime(const struct location *location);
+
+/* Whether it may be a crash, and its stack shows none of the program's own code. */
 bool ending_lacks_culprit(const struct ending *ending);
 
 #endif

@@ -1,9 +1,5 @@
+/* Tells from a thread's last flow and its stack what its end looks like. */
 #include "analysis/tail/collector.h"
-
-enum {
-    /* The kernel stops a crashed process's other threads within so many nanoseconds. */
-    GROUP_EXIT_TIME = 1000000
-};
 
 #define NOT_FOUND SIZE_MAX
 
@@ -38,7 +34,7 @@ static bool is_called_any(const struct function *function, const char *const *na
     return dso && *names;
 }
 
-static bool is_runtime(const struct location *location)
+bool location_is_runtime(const struct location *location)
 {
     const struct function *function = location->function;
     if (!function || is_kernel_address(location->address) || function->role == ROLE_STUB ||
@@ -60,7 +56,7 @@ static size_t find_outermost(const struct thread_tail *tail, const char *const *
 /* Returns the nearest frame of the program's own below `end`, or NOT_FOUND. */
 static size_t find_own(const struct thread_tail *tail, size_t end)
 {
-    while (end && is_runtime(&tail->stack.items[end - 1].location))
+    while (end && location_is_runtime(&tail->stack.items[end - 1].location))
         end--;
     return end - 1;
 }
@@ -74,7 +70,7 @@ static void blame_instruction(struct thread_tail *tail, enum ending_kind kind,
     ending->time = instruction->time;
     ending->location = instruction->location;
     ending->instruction = *instruction;
-    size_t own = is_runtime(&ending->location) ? find_own(tail, depth) : NOT_FOUND;
+    size_t own = location_is_runtime(&ending->location) ? find_own(tail, depth) : NOT_FOUND;
     if (own != NOT_FOUND)
         ending->caller = tail->stack.items[own].location;
 }
@@ -98,15 +94,6 @@ static void blame_stray_branch(struct thread_tail *tail, const struct last_flow 
     tail->ending.target = flow->stray_target;
 }
 
-/* Blames the instruction that did not run. A return to a non-canonical address is such a one. */
-static void blame_stop(struct thread_tail *tail, enum ending_kind kind,
-                       const struct tail_instruction *stop, size_t depth)
-{
-    blame_instruction(tail, kind, stop, depth);
-    if (kind == ENDING_SIGNAL && stop->kind == INSN_RETURN)
-        tail->ending.kind = ENDING_BAD_RETURN;
-}
-
 static bool judge_by_stack(struct thread_tail *tail, const struct last_flow *flow)
 {
     size_t protector = find_outermost(tail, protector_names);
@@ -122,7 +109,8 @@ static bool judge_by_stack(struct thread_tail *tail, const struct last_flow *flo
     bool is_in_kernel = is_kernel_address(tail->stack.items[handler].location.address);
     if (!is_in_kernel && flow->stop.location.function)
         return false;
-    blame_stop(tail, is_in_kernel ? ENDING_FAULT : ENDING_SIGNAL, &flow->interrupted, handler - 1);
+    blame_instruction(tail, is_in_kernel ? ENDING_FAULT : ENDING_SIGNAL, &flow->interrupted,
+                      handler - 1);
     tail->ending.through = is_in_kernel ? NULL : flow->first_handler;
     return true;
 }
@@ -133,12 +121,13 @@ static void judge_by_last_branch(struct thread_tail *tail, const struct last_flo
     size_t raise = find_outermost(tail, raise_names);
     if (flow->ends_in_gap) {
         tail->ending.kind = ENDING_GAP;
-    } else if (find_outermost(tail, exit_names) != NOT_FOUND) {
+    } else if (tail->ending.process.has_exited || find_outermost(tail, exit_names) != NOT_FOUND) {
         tail->ending.kind = ENDING_EXIT;
     } else if (flow->has_exited && raise != NOT_FOUND) {
         blame_caller(tail, ENDING_RAISE, raise);
     } else if (flow->stop.location.function) {
-        blame_stop(tail, flow->has_exited ? ENDING_FAULT : ENDING_INTERRUPTED, &flow->stop, depth);
+        blame_instruction(tail, flow->has_exited ? ENDING_FAULT : ENDING_INTERRUPTED, &flow->stop,
+                          depth);
     } else if (flow->last.kind == INSN_INTERRUPT && flow->last.code.size == 1 && flow->has_exited) {
         blame_instruction(tail, ENDING_TRAP, &flow->last, depth);
     } else if (flow->last.kind == INSN_SYSCALL || flow->last.kind == INSN_INTERRUPT) {
@@ -146,48 +135,56 @@ static void judge_by_last_branch(struct thread_tail *tail, const struct last_flo
     }
 }
 
-void ending_judge(struct thread_tail *tail, const struct last_flow *flow)
+/* Blames the function that had the frame, if a return is to blame and that is another. */
+static void blame_frame_owner(struct thread_tail *tail, const struct collected_thread *thread,
+                              size_t depth)
 {
-    tail->ending =
-        (struct ending){.time = tail->last_time, .location = vec_last(&tail->stack)->location};
-    bool was_caught_astray = flow->handler && flow->stray_branch.location.function &&
-                             flow->interrupted.location.address == flow->stray_target;
-    if (flow->ends_astray)
-        blame_stray_branch(tail, flow, tail->stack.count - 1);
-    else if (was_caught_astray)
-        blame_stray_branch(tail, flow, flow->handler - 1);
-    else if (!judge_by_stack(tail, flow))
-        judge_by_last_branch(tail, flow);
+    struct ending *ending = &tail->ending;
+    const struct frame *frame = tail->stack.items[depth].collected;
+    if (!frame || ending->instruction.kind != INSN_RETURN)
+        return;
+    struct location owner = find_frame_owner(thread, frame, ending->location.function);
+    if (!owner.function)
+        return;
+    ending->returner = ending->location;
+    ending->location = owner;
+    if (!location_is_runtime(&owner))
+        ending->caller = (struct location){0};
 }
 
-void endings_compare(struct thread_tail *threads, size_t count, bool run_one_at_a_time)
+void ending_judge(struct thread_tail *tail, const struct collected_thread *thread,
+                  const struct last_flow *flow)
 {
-    bool is_explained = false;
-    uint64_t end = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct ending *ending = &threads[i].ending;
-        is_explained |= ending->kind == ENDING_EXIT || ending->kind > ENDING_FAULT;
-        end = MAX(end, ending->time);
+    struct ending *ending = &tail->ending;
+    *ending = (struct ending){.process = thread->end,
+                              .obstacle = flow->obstacle,
+                              .time = tail->last_time,
+                              .location = vec_last(&tail->stack)->location,
+                              .stray_return = thread->stray_return};
+    if (thread->stray_return.function && thread->stray_owner.function) {
+        ending->stray_returner = thread->stray_return;
+        ending->stray_return = thread->stray_owner;
     }
-
-    uint64_t earliest = end - (run_one_at_a_time ? 0 : MIN(end, (uint64_t)GROUP_EXIT_TIME));
-    uint64_t first_stop = UINT64_MAX;
-    for (size_t i = 0; i < count; i++) {
-        const struct ending *ending = &threads[i].ending;
-        if (ending->kind == ENDING_FAULT && ending->time >= earliest)
-            first_stop = MIN(first_stop, ending->time);
+    bool was_caught_astray = flow->handler && flow->stray_branch.location.function &&
+                             flow->interrupted.location.address == flow->stray_target;
+    size_t depth = tail->stack.count - 1;
+    if (flow->obstacle) {
+        ending->kind = ENDING_UNTRACED;
+    } else if (flow->ends_astray) {
+        blame_stray_branch(tail, flow, depth);
+    } else if (was_caught_astray) {
+        depth = flow->handler - 1;
+        blame_stray_branch(tail, flow, depth);
+    } else if (judge_by_stack(tail, flow)) {
+        depth = flow->handler ? flow->handler - 1 : depth;
+    } else {
+        judge_by_last_branch(tail, flow);
     }
-
-    for (size_t i = 0; i < count; i++) {
-        struct ending *ending = &threads[i].ending;
-        if (ending->kind == ENDING_FAULT && (is_explained || ending->time != first_stop))
-            ending->kind = ENDING_INTERRUPTED;
-        else if (ending->kind == ENDING_FAULT && ending->instruction.kind == INSN_RETURN)
-            ending->kind = ENDING_BAD_RETURN;
-    }
+    blame_frame_owner(tail, thread, depth);
 }
 
 bool ending_lacks_culprit(const struct ending *ending)
 {
-    return ending->kind >= FIRST_CRASH && !ending->caller.function && is_runtime(&ending->location);
+    return ending->verdict != VERDICT_NO_CRASH && ending->kind != ENDING_KILLED &&
+           !ending->caller.function && location_is_runtime(&ending->location);
 }

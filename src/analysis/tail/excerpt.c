@@ -196,6 +196,7 @@ static bool copy_range(struct excerpt *excerpt, const struct byte_range *range)
         buffer.size = MIN(buffer.size, range->end - buffer.offset) - skip;
         buffer.offset = to->size;
         buffer.consecutive &= i > first;
+        buffer.follows_damage &= i > first;
         if (!vec_push(&excerpt->buffers, buffer))
             return false;
         to->buffer_count++;

@@ -1,6 +1,7 @@
 /* The part of the collector that keeps each thread's last instructions. */
 #include "analysis/tail/collector.h"
 #include "base/order.h"
+#include "perfdata/software.h"
 
 static int compare_items(const void *first, const void *second)
 {
@@ -59,6 +60,7 @@ static bool add_span(const struct tail_collector *collector, struct collected_th
         item.count = 1;
         item.mode = mode_at(item.space, item.address);
         item.leaves_trace = step->flags & FLOW_TRACE_END;
+        item.obstacle = software_mark_value(step->maintenance);
         thread->batch_items += item.kind == HISTORY_RUN;
         if (!vec_push(&thread->history, item))
             return false;
@@ -79,6 +81,19 @@ static bool add_span(const struct tail_collector *collector, struct collected_th
     return true;
 }
 
+static void take_software_mark(struct collected_thread *thread, const struct mark *mark)
+{
+    uint64_t payload = mark->step->maintenance;
+    enum software_mark_type type = software_mark_type(payload);
+    uint8_t value = (uint8_t)software_mark_value(payload);
+    if (type == SOFTWARE_MARK_EXIT)
+        thread->end = (struct process_end){.has_exited = true, .status = value};
+    else if (type == SOFTWARE_MARK_FATAL_FAULT)
+        thread->end = (struct process_end){.signal = value, .faulter = mark->context->thread.tid};
+    else if (type == SOFTWARE_MARK_KILLED && !thread->end.faulter)
+        thread->end = (struct process_end){.signal = value};
+}
+
 /* Adds the last spans before `end`, until each thread has enough from them. */
 static struct error *add_spans(struct tail_collector *collector, const struct batch_view *view,
                                const struct mark *first, const struct mark *end)
@@ -90,6 +105,8 @@ static struct error *add_spans(struct tail_collector *collector, const struct ba
         struct collected_thread *thread = tail_collector_thread(collector, view, mark);
         if (!thread)
             return error_no_memory();
+        if (mark->step && mark->step->kinds & STEP_MAINTENANCE && collector->reads_marks)
+            take_software_mark(thread, mark);
         if (thread->last_batch != collector->batch_count)
             thread->batch_items = 0;
         thread->last_batch = collector->batch_count;

@@ -29,6 +29,14 @@ struct location location_at(struct function_table *functions, const struct space
     return location;
 }
 
+struct location location_of_entry(const struct function *function)
+{
+    struct location location = {function, .offset = function->entry};
+    if (function->module->dso && function->entry != NO_ENTRY)
+        location.line = find_line(function->module->dso, function->entry);
+    return location;
+}
+
 static bool is_own_line(struct source_line line)
 {
     return !strstr(line.file, "/usr/include/") && !strstr(line.file, "/usr/lib/") &&

@@ -2,7 +2,7 @@
 
 #include "analysis/tail/collector.h"
 #include "base/order.h"
-#include "machine/sideband.h"
+#include "perfdata/software.h"
 
 enum {
     WIDENING = 8
@@ -16,38 +16,6 @@ struct tail_search {
     struct arena arena;
     struct tail *tail;
 };
-
-static struct error *note_lifetime(struct tail_search *search, const struct recording *recording,
-                                   uint32_t epoch)
-{
-    const struct perf_record *record = recording->records[epoch].record;
-    if (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT)
-        return NULL;
-    struct perf_task task = task_record_parse(record);
-    struct lifetime *lifetime =
-        map_get_or_add(&search->lifetimes, (uint32_t)task.tid, &search->arena, sizeof(*lifetime));
-    if (!lifetime)
-        return error_no_memory();
-
-    const struct selection *selection = search->options.selection;
-    if (record->type == PERF_RECORD_FORK) {
-        /* The recorder makes up such a record, with this flag, for a thread that it finds. */
-        bool is_traced = !(record->misc & PERF_RECORD_MISC_FORK_EXEC) && !recording->pt.snapshot &&
-                         !recording->aux_samples && !recording->pt.filter &&
-                         !selection->times.count;
-        *lifetime = (struct lifetime){.was_created = task.pid != task.tid && is_traced,
-                                      .was_forked = task.pid == task.tid && is_traced};
-        return NULL;
-    }
-    struct perf_sample sample;
-    TRY(perf_sample_parse(recording->file, record, &sample));
-    struct origin origin = {sample.time, sample.cpu,
-                            machine_thread(recording->machine, task.pid, task.tid, epoch), NULL};
-    /* With AUX samples or filters, the trace can end long before the thread does. */
-    bool is_patchy = recording->aux_samples || recording->pt.filter;
-    lifetime->has_exited = !is_patchy && selection_holds(selection, &origin);
-    return NULL;
-}
 
 static void forget_threads(struct tail *tail)
 {
@@ -98,12 +66,10 @@ static int compare_ids(const void *first, const void *second)
 static int compare_for_showing(const void *first, const void *second)
 {
     const struct thread_tail *a = first, *b = second;
-    return COMPARE(b->ending.kind >= FIRST_CRASH, a->ending.kind >= FIRST_CRASH)
-               ?: compare_ids(a, b);
+    return COMPARE(b->ending.verdict, a->ending.verdict) ?: compare_ids(a, b);
 }
 
-static struct error *add_threads(struct tail_search *search, struct tail_collector *collector,
-                                 bool is_modelled)
+static struct error *add_threads(struct tail_search *search, struct tail_collector *collector)
 {
     struct tail *tail = search->tail;
     forget_threads(tail);
@@ -118,7 +84,7 @@ static struct error *add_threads(struct tail_search *search, struct tail_collect
     for (size_t first = 0, end = 0; first < tail->threads.count; first = end) {
         while (end < tail->threads.count && threads[end].thread.pid == threads[first].thread.pid)
             end++;
-        endings_compare(threads + first, end - first, is_modelled);
+        endings_conclude(threads + first, end - first, search->excerpt.recording.file);
     }
     vec_sort(&tail->threads, compare_for_showing);
     return NULL;
@@ -134,12 +100,13 @@ static struct error *pass_over_excerpt(struct tail_search *search, struct pass_t
         .call_limit = wanted->lists_instructions ? 1 : wanted->length,
         .history_limit =
             MAX(wanted->lists_instructions ? wanted->length : 0, (size_t)SHORTEST_HISTORY),
+        .reads_marks = recording_is_from_software(search->excerpt.recording.file),
     };
-    struct visitor visitor = {&collector, collect_batch, collect_event, STEP_BRANCH,
-                              .in_order = true};
+    struct visitor visitor = {&collector, collect_batch, collect_event,
+                              STEP_BRANCH | STEP_MAINTENANCE, .in_order = true};
     struct error *error = pass_run(&search->excerpt.recording, &search->options, &visitor, totals);
     if (!error)
-        error = add_threads(search, &collector, totals->time_is_modelled);
+        error = add_threads(search, &collector);
     tail_collector_deinit(&collector);
     return error;
 }
@@ -175,14 +142,14 @@ static struct error *search_until_enough(struct tail_search *search,
     const struct recording *recording = setup->recording;
     for (size_t i = 0; i < recording->stream_count; i++)
         search->tail->total_bytes += recording->streams[i].size;
-    for (uint32_t epoch = 0; epoch < recording->record_count; epoch++)
-        TRY(note_lifetime(search, recording, epoch));
+    TRY(lifetimes_find(recording, search->options.selection, &search->lifetimes, &search->arena));
     TRY(excerpt_init(setup, search->options.selection, search->wanted->decodes_all,
                      &search->excerpt));
 
     /* An excerpt might suggest other clock ratios than the whole recording. */
     timing_ratios_keep(&setup->rates.ratios, &search->options.settings);
     search->options.notes = NULL;
+    search->options.whole = recording;
     do {
         *totals = (struct pass_totals){0};
         TRY(pass_over_excerpt(search, totals));

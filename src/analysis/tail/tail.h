@@ -3,8 +3,8 @@
  * wrong, if anything did.
  *
  * It decodes an excerpt of the recording that holds the end of each thread, and widens that until
- * it shows enough. A trace holds no signals, so a crash is told from the flow alone.
- * docs/commands/tail.md has the rules.
+ * it shows enough. A trace holds no signals, so a crash is told from the flow and from what the
+ * recorder knew of the process's end. docs/commands/tail.md has the rules.
  */
 #ifndef PTSCOPE_ANALYSIS_TAIL_TAIL_H
 #define PTSCOPE_ANALYSIS_TAIL_TAIL_H
@@ -25,6 +25,9 @@ struct location {
  * gives its call's. The function is NULL if memory ran out. */
 struct location location_at(struct function_table *functions, const struct space *space,
                             uint64_t address, unsigned back);
+
+/* Returns the line at which a function begins. The location has no address. */
+struct location location_of_entry(const struct function *function);
 
 /* For code that was inlined from a system header, takes the program's line that called it. `done`
  * starts as zeros, and remembers the locations seen. Returns false if memory ran out. */
@@ -63,18 +66,20 @@ struct tail_instruction {
 struct tail_frame {
     struct location location; /* Where the frame stands. */
     uint32_t flags;
+    const struct frame *collected; /* Valid until the tail is filled. It may be NULL. */
 };
 
 enum ending_kind {
-    /* In the first five, the thread did nothing wrong that the trace shows. */
     ENDING_RUNNING, /* The trace or the selection ends. */
     ENDING_GAP,
     ENDING_SYSTEM_CALL,
     ENDING_INTERRUPTED,
+    ENDING_UNTRACED,
     ENDING_EXIT,
+    ENDING_KILLED, /* A signal killed its process, and the trace shows no cause. */
 
+    /* These name the code that is, or may be, to blame. */
     ENDING_FAULT,
-    FIRST_CRASH = ENDING_FAULT,
     ENDING_SIGNAL, /* The thread has not got past a signal's handler. */
     ENDING_TRAP,
     ENDING_RAISE,
@@ -85,16 +90,38 @@ enum ending_kind {
     ENDING_BAD_JUMP,
 };
 
+/* The order is that of severity. */
+enum verdict {
+    VERDICT_NO_CRASH,
+    VERDICT_UNKNOWN,
+    VERDICT_CRASH,
+};
+
+/* What the recorder knew of how a process ended. All zeros is nothing. */
+struct process_end {
+    bool has_exited; /* It ended by itself, with `status`. */
+    uint8_t status;
+    uint8_t signal;  /* The one that killed it, or 0. */
+    int32_t faulter; /* The thread whose instruction raised that signal, or 0. */
+};
+
 struct ending {
     enum ending_kind kind;
+    enum verdict verdict;
+    struct process_end process;
+    uint64_t obstacle; /* For ENDING_UNTRACED, an enum software_obstacle. */
     uint64_t time;
     struct location location;            /* The code that caused it. */
     struct tail_instruction instruction; /* The instruction there, if a single one did. */
     struct location caller;         /* The program's nearest own frame, if that was in a library. */
     const struct function *through; /* The handler, or the function that it called to die. */
     bool has_target;
-    uint64_t target;              /* The target of a bad branch. */
-    struct location stray_return; /* An earlier return to code that had not made the call. */
+    uint64_t target; /* The target of a bad branch. */
+    /* If a return is to blame and its function was tail-called, an earlier function may have had
+     * the frame. `location` is then in that, and this is the return. */
+    struct location returner;
+    struct location stray_return;   /* An earlier return to code that had not made the call. */
+    struct location stray_returner; /* It is to that as `returner` is to `location`. */
 };
 
 struct thread_tail {
@@ -106,13 +133,14 @@ struct thread_tail {
     VEC(struct tail_frame) stack;
     bool is_wholly_decoded; /* Decoding more would show no more of it. */
     bool has_bottom;        /* Its stack reaches down to where the thread began. */
+    bool has_exited;        /* Its end is selected, and its trace reaches that far. */
     struct ending ending;
 };
 
 /* The state of the question. It points into its recording. */
 struct tail {
     struct tail_options wanted;
-    VEC(struct thread_tail) threads; /* Those that crashed come first, and then by id. */
+    VEC(struct thread_tail) threads; /* Crashes come first, then possible ones, and then by id. */
     uint64_t decoded_bytes;
     uint64_t total_bytes;
     struct arena names;

@@ -160,7 +160,8 @@ static void add_stack(struct tail_builder *builder, struct location top, struct 
         if (kept->frame.begin.time < thread->since)
             continue;
         note_handler(builder, kept, flow);
-        struct tail_frame frame = {{.function = kept->frame.function}, kept->frame.flags};
+        struct tail_frame frame = {
+            {.function = kept->frame.function}, kept->frame.flags, &kept->frame};
         has_top = i + 1 == depth && top.function == kept->frame.function;
         if (has_top)
             frame.location = top;
@@ -170,7 +171,7 @@ static void add_stack(struct tail_builder *builder, struct location top, struct 
     }
     if (!has_top) {
         uint32_t flags = tail->stack.count ? 0 : FRAME_FOUND;
-        builder->failed |= !vec_push(&tail->stack, (struct tail_frame){top, flags});
+        builder->failed |= !vec_push(&tail->stack, (struct tail_frame){top, flags, NULL});
     }
 }
 
@@ -185,6 +186,7 @@ static struct location read_last_flow(struct tail_builder *builder, struct last_
         run--;
     flow->last = last_of(builder, run);
     flow->ends_in_gap = end->kind == HISTORY_GAP;
+    flow->obstacle = end->obstacle;
     if (thread->stray.stop.kind == HISTORY_STOP) {
         flow->stray_branch = last_of(builder, &thread->stray.branch);
         if (last_of(builder, &thread->stray.exit).kind == INSN_RETURN)
@@ -229,10 +231,13 @@ struct error *thread_tail_fill(const struct collected_thread *thread, struct lif
                                struct thread_tail *tail)
 {
     struct tail_builder builder = {thread, functions, tail, {0}, false};
-    struct last_flow flow = {.has_exited = lifetime.has_exited};
     tail->thread = thread->thread;
     tail->cpu = vec_last(&thread->history)->cpu;
     tail->last_time = vec_last(&thread->history)->time;
+    bool is_marked = thread->end.has_exited || thread->end.signal;
+    bool breaks_off = lifetime.last_break && lifetime.last_break >= tail->last_time;
+    tail->has_exited = is_marked || (lifetime.has_exited && !breaks_off);
+    struct last_flow flow = {.has_exited = tail->has_exited};
     add_stack(&builder, read_last_flow(&builder, &flow), &flow);
     if (wanted->lists_instructions)
         add_instructions(&builder, wanted->length);
@@ -244,7 +249,6 @@ struct error *thread_tail_fill(const struct collected_thread *thread, struct lif
 
     tail->has_bottom =
         tail->is_wholly_decoded && is_first_frame(thread, lifetime, tail->stack.items[0].flags);
-    ending_judge(tail, &flow);
-    tail->ending.stray_return = thread->stray_return;
+    ending_judge(tail, thread, &flow);
     return leave_system_headers(tail) ? NULL : error_no_memory();
 }

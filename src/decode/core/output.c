@@ -1,5 +1,6 @@
 /* Writes the batch: its flow, its marks and what they point to. */
 #include "decode/core/state.h"
+#include "perfdata/software.h"
 
 /* Returns a copy that lasts as long as the batch. */
 static void *keep(struct decoder *decoder, const void *data, size_t size)
@@ -141,6 +142,14 @@ void output_step(struct decoder *decoder, uint64_t time)
     output_mark(decoder, decoder->state.ip, time, keep(decoder, step, sizeof(*step)));
 }
 
+/* Returns the obstacle for which the software source let a thread go, if an MNT packet says so. */
+static uint64_t obstacle_in(const struct decoder *decoder, uint64_t payload)
+{
+    bool says_so = software_mark_type(payload) == SOFTWARE_MARK_UNTRACED &&
+                   recording_is_from_software(decoder->setup->recording->file);
+    return says_so ? software_mark_value(payload) : OBSTACLE_NONE;
+}
+
 /* Writes the step of an MNT packet. It leaves the state alone, and so changes no other output. */
 void output_maintenance(struct decoder *decoder, uint64_t payload)
 {
@@ -148,13 +157,22 @@ void output_maintenance(struct decoder *decoder, uint64_t payload)
     uint64_t offset = reader_offset(&state->reader);
     /* After an error, the reader may go back over a few packets. */
     bool is_new = offset > decoder->maintenance_offset;
-    if (!(decoder->setup->options.wanted & STEP_MAINTENANCE) || !is_new || state->is_muted ||
-        decoder->is_warming_up || !(state->has_started || state->timing.clock.time))
+    if (!is_new || state->is_muted || decoder->is_warming_up ||
+        !(state->has_started || state->timing.clock.time))
         return;
 
-    decoder->maintenance_offset = offset;
     struct step step = {
         .kinds = STEP_MAINTENANCE, .from = state->ip, .offset = offset, .maintenance = payload};
+    uint64_t obstacle = obstacle_in(decoder, payload);
+    if (obstacle)
+        hole_log_add_obstacle(decoder->setup->recording->holes, obstacle);
+    if (obstacle && decoder->setup->options.reports_all_gaps) {
+        step.kinds = STEP_ERROR;
+        step.error = TRACE_ERROR_UNTRACED;
+    }
+    if (!(decoder->setup->options.wanted & step.kinds))
+        return;
+    decoder->maintenance_offset = offset;
     output_mark(decoder, state->ip, decoder->setup->is_timed ? state->timing.clock.time : 0,
                 keep(decoder, &step, sizeof(step)));
 }

@@ -3,6 +3,7 @@
 #include "perfdata/zeros.h"
 
 #define APL12_LOOK_AHEAD 32
+#define OVF_SIZE 2
 
 /* Forgets the packet that the code was being followed for. */
 void sync_forget_flow(struct decoder *decoder)
@@ -49,7 +50,8 @@ void sync_restart_at(struct decoder *decoder, uint64_t offset)
     const struct stream_buffer *left = state->reader.buffer;
     reader_seek(&state->reader, decoder->stream, offset);
     for (const struct stream_buffer *passed = left + 1; passed <= state->reader.buffer; passed++) {
-        if (!passed->consecutive)
+        bool is_error = passed->follows_damage && decoder->setup->options.reports_all_gaps;
+        if (!passed->consecutive && !is_error)
             sync_start_segment(decoder, passed->offset);
     }
 
@@ -77,6 +79,8 @@ bool sync_next_buffer(struct decoder *decoder)
         return false;
     }
     if (!next->consecutive) {
+        if (next->follows_damage && decoder->setup->options.reports_all_gaps)
+            emit_error(decoder, TRACE_ERROR_DAMAGE);
         sync_restart_at(decoder, next->offset);
         return false;
     }
@@ -94,7 +98,11 @@ void sync_pass_hole(struct decoder *decoder)
     size_t size = count_leading_zeros(hole, buffer->size - start);
     if (!hole_log_add(decoder->setup->recording->holes, hole, size) && !decoder->failure)
         decoder->failure = error_no_memory();
-    sync_start_segment(decoder, buffer->offset + start + size);
+    /* A shard that starts after the hole could not know the number of a new segment. */
+    if (decoder->setup->options.reports_all_gaps)
+        emit_error(decoder, TRACE_ERROR_HOLE);
+    else
+        sync_start_segment(decoder, buffer->offset + start + size);
     sync_restart_at(decoder, buffer->offset + start + size);
 }
 
@@ -144,12 +152,21 @@ void sync_resume_at(struct decoder *decoder, const struct packet *packet)
     sync_resume(decoder, STEP_BRANCH);
 }
 
+/* Whether the OVF that was just read is one that a repair has put in the place of a hole. */
+static bool stands_for_damage(const struct decoder *decoder)
+{
+    const struct reader *reader = &decoder->state.reader;
+    return decoder->setup->options.reports_all_gaps &&
+           decoder->setup->recording->file->inherits_damage &&
+           reader->next - reader->buffer->data == OVF_SIZE;
+}
+
 void sync_take_overflow(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
     state->in_transaction = false;
     state->timing.since_clock = 0;
-    emit_error(decoder, TRACE_ERROR_OVERFLOW);
+    emit_error(decoder, stands_for_damage(decoder) ? TRACE_ERROR_DAMAGE : TRACE_ERROR_OVERFLOW);
     phase_enter(state, PHASE_READ);
     state->is_tracing = false;
     state->after_overflow = true;

@@ -25,6 +25,7 @@ struct recorder {
     struct trigger trigger;
     poll_list polls;
     bool is_over;
+    int ended_pid;        /* the command's, once it has ended */
     bool was_interrupted; /* by a signal */
 };
 
@@ -80,6 +81,7 @@ static struct error *check_command(struct recorder *recorder)
         } else {
             recorder->result->wait_status = status;
             recorder->is_over = true;
+            recorder->ended_pid = workload->pid;
             workload->pid = 0;
         }
     }
@@ -148,6 +150,11 @@ static struct error *follow(struct recorder *recorder)
         for (struct control_order order; (order = control_next(recorder->control)).action;)
             TRY(obey(recorder, order));
     }
+    /* A signal from the terminal reaches the command too, which may have died of it just now. */
+    TRY(check_command(recorder));
+    if (recorder->ended_pid)
+        TRY(output_add_command_end(collector->output, recorder->ended_pid,
+                                   recorder->result->wait_status));
     TRY(trigger_check(&recorder->trigger, &has_fired));
     return collector_finish(collector, has_fired || recorder->request->snapshot.at_exit);
 }

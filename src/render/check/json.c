@@ -93,7 +93,7 @@ static void add_group(struct json *json, const struct audit *audit, const struct
     struct text explanation = {0};
     explain_gaps(audit, group, &explanation);
     document_add_text(json, "explanation", &explanation);
-    json_string(json, "remedy", remedy_for_gaps(group));
+    json_string(json, "remedy", remedy_for_gaps(audit, group));
     json_begin_array(json, "places");
     vec_for_each (gap, &group->earliest)
         add_place(json, gap);

@@ -189,7 +189,7 @@ static void write_group(struct printer *printer, const struct gap_group *group)
     for (size_t i = 0; i < MIN(group->earliest.count, (size_t)MOST_SHOWN_PLACES); i++)
         write_place(printer, &group->earliest.items[i]);
     terminal_say(printer->terminal, STYLE_PLAIN, printer->out, "  To avoid it: %s",
-                 remedy_for_gaps(group));
+                 remedy_for_gaps(printer->audit, group));
 }
 
 static void write_groups(struct printer *printer)

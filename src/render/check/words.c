@@ -1,5 +1,6 @@
 #include "render/check/words.h"
 
+#include "perfdata/software.h"
 #include "render/terminal.h"
 
 static const struct {
@@ -19,6 +20,25 @@ static const struct {
             {"foreign_trace", "not Intel PT"},
             "The file holds a trace that nothing declares to be Intel PT.",
             "Record with -e intel_pt//u.",
+        },
+    [GAP_UNTRACED] =
+        {
+            {"untraced", "untraced"},
+            "The software source let a thread go on untraced. Its program",
+            "Remove the obstacle, or record with PT hardware.",
+        },
+    [GAP_CUT_OFF] =
+        {
+            {"cut_off", "process cut off"},
+            "The recording ended with its command, and a process that this had started ran on.",
+            "Have the command wait for its children, or keep a daemon in the foreground.",
+        },
+    [GAP_OVERWRITTEN] =
+        {
+            {"overwritten", "overwritten on one CPU"},
+            "A snapshot has a thread's earlier run on one CPU, but its next run was on another, "
+            "whose ring has wrapped since.",
+            "Record with --per-thread, or with a larger ring, such as -m ,64M.",
         },
     [GAP_LOST_AUX_DATA] =
         {
@@ -171,6 +191,8 @@ void explain_gaps(const struct audit *audit, const struct gap_group *group, stru
         text_add_char(out, '.');
     } else if (group->cause == GAP_DAMAGED_FILE) {
         explain_damage(audit->recording->file, out);
+    } else if (group->cause == GAP_UNTRACED) {
+        text_printf(out, " %s.", software_obstacle_text(group->obstacle));
     } else if (group->cause == GAP_MISSING_RATIOS) {
         explain_ratios(audit, out);
     } else if (group->cause == GAP_LOST_RECORDS || group->cause == GAP_LOST_SAMPLES) {
@@ -180,8 +202,10 @@ void explain_gaps(const struct audit *audit, const struct gap_group *group, stru
     }
 }
 
-const char *remedy_for_gaps(const struct gap_group *group)
+const char *remedy_for_gaps(const struct audit *audit, const struct gap_group *group)
 {
+    if (group->cause == GAP_DAMAGED_FILE && audit->recording->file->inherits_damage)
+        return "Copy the original again. A repair cannot bring back what is lost.";
     if (group->dso && dso_is_kernel(group->dso))
         return "Record with --kcore, or give the kernel's image with --vmlinux FILE.";
     if (group->dso && dso_is_anonymous(group->dso))

@@ -18,7 +18,7 @@ struct wording wording_of_contents(const struct recording *recording);
 void explain_gaps(const struct audit *audit, const struct gap_group *group, struct text *out);
 
 /* Returns advice on the option that would avoid them. */
-const char *remedy_for_gaps(const struct gap_group *group);
+const char *remedy_for_gaps(const struct audit *audit, const struct gap_group *group);
 
 /* Appends the command that was recorded, if the file says. */
 void write_recorded_command(const struct perf_file *file, struct text *out);

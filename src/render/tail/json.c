@@ -41,7 +41,13 @@ static void add_ending(struct json *json, const struct ending *ending,
 {
     json_begin_object(json, "ending");
     json_string(json, "kind", ending_key(ending->kind));
-    json_bool(json, "crashed", ending->kind >= FIRST_CRASH);
+    json_bool(json, "crashed", ending->verdict == VERDICT_CRASH);
+    json_string(json, "verdict", verdict_key(ending->verdict));
+    document_add_if(json, "exit_status", ending->process.has_exited, ending->process.status);
+    struct text signal = {0};
+    if (ending->process.signal)
+        signal_describe(ending->process.signal, &signal);
+    document_add_text(json, "signal", &signal);
     struct text description = {0};
     ending_describe(ending, &description);
     document_add_text(json, "description", &description);
@@ -53,7 +59,9 @@ static void add_ending(struct json *json, const struct ending *ending,
     else
         json_null(json, "target");
     add_location(json, "caller", &ending->caller);
+    add_location(json, "returned_in", &ending->returner);
     add_location(json, "stray_return", &ending->stray_return);
+    add_location(json, "stray_returned_in", &ending->stray_returner);
     json_end_object(json);
 }
 

@@ -63,11 +63,20 @@ static void write_location(struct printer *printer, enum style style, const char
                  text_string(&printer->scratch));
 }
 
+static void write_returner(struct printer *printer, enum style style,
+                           const struct location *returner)
+{
+    if (returner->function)
+        write_location(printer, style, "whose frame went by tail call to", returner);
+}
+
 static void write_ending(struct printer *printer, const struct thread_tail *thread)
 {
     const struct ending *ending = &thread->ending;
-    bool has_crashed = ending->kind >= FIRST_CRASH;
-    enum style style = has_crashed ? STYLE_BAD : STYLE_HEADING;
+    bool has_crashed = ending->verdict == VERDICT_CRASH;
+    enum style style = has_crashed                          ? STYLE_BAD
+                       : ending->verdict == VERDICT_UNKNOWN ? STYLE_WARNING
+                                                            : STYLE_HEADING;
     struct text *line = &printer->scratch;
     line->size = 0;
     text_printf(line, "%s %" PRId32 " (%s", has_crashed ? "CRASH: thread" : "Thread",
@@ -79,19 +88,22 @@ static void write_ending(struct printer *printer, const struct thread_tail *thre
     text_add_string(line, ") ");
     ending_describe(ending, line);
     terminal_say(printer->terminal, style, printer->out, "%s", text_string(line));
-    if (!has_crashed)
+    if (ending->verdict == VERDICT_NO_CRASH || ending->kind == ENDING_KILLED)
         return;
 
     write_location(printer, style, "in", &ending->location);
+    write_returner(printer, style, &ending->returner);
     if (ending->instruction.code.size) {
         terminal_say(printer->terminal, STYLE_PLAIN, printer->out, "    %#" PRIx64 ": %s",
-                     ending->location.address, format_code(printer, &ending->instruction));
+                     ending->instruction.location.address,
+                     format_code(printer, &ending->instruction));
     }
     if (ending->caller.function)
         write_location(printer, style, "called from", &ending->caller);
     if (ending->stray_return.function)
         write_location(printer, style, "after a return that did not go to its caller, in",
                        &ending->stray_return);
+    write_returner(printer, style, &ending->stray_returner);
 }
 
 /* Adds a cell that shows the time only if it has changed. */
@@ -228,7 +240,7 @@ struct error *tail_write_text(const void *state, const struct answer_context *co
 
     /* Repeat a crash, since the other threads have pushed it off the screen. */
     vec_for_each (thread, &tail->threads) {
-        if (tail->threads.count > 1 && thread->ending.kind >= FIRST_CRASH) {
+        if (tail->threads.count > 1 && thread->ending.verdict != VERDICT_NO_CRASH) {
             text_add_char(out, '\n');
             write_ending(&printer, thread);
         }

@@ -1,5 +1,7 @@
 #include <inttypes.h>
+#include <string.h>
 
+#include "perfdata/software.h"
 #include "render/tail/words.h"
 
 const char *ending_key(enum ending_kind kind)
@@ -9,7 +11,9 @@ const char *ending_key(enum ending_kind kind)
         [ENDING_GAP] = "gap",
         [ENDING_SYSTEM_CALL] = "system_call",
         [ENDING_INTERRUPTED] = "interrupted",
+        [ENDING_UNTRACED] = "untraced",
         [ENDING_EXIT] = "exit",
+        [ENDING_KILLED] = "killed",
         [ENDING_FAULT] = "fault",
         [ENDING_SIGNAL] = "signal",
         [ENDING_TRAP] = "trap",
@@ -21,6 +25,51 @@ const char *ending_key(enum ending_kind kind)
         [ENDING_BAD_JUMP] = "bad_jump",
     };
     return keys[kind];
+}
+
+const char *verdict_key(enum verdict verdict)
+{
+    static const char *const keys[] = {
+        [VERDICT_NO_CRASH] = "no_crash", [VERDICT_UNKNOWN] = "unknown", [VERDICT_CRASH] = "crash"};
+    return keys[verdict];
+}
+
+void signal_describe(int signal, struct text *out)
+{
+    const char *name = sigabbrev_np(signal);
+    if (name)
+        text_printf(out, "SIG%s", name);
+    else
+        text_printf(out, "signal %d", signal);
+}
+
+static void describe_killing(const struct ending *ending, struct text *out)
+{
+    text_add_string(out, "was killed by ");
+    signal_describe(ending->process.signal, out);
+    if (ending->verdict == VERDICT_CRASH)
+        text_add_string(out, ", after a fault in code that is not traced");
+    else if (ending->verdict == VERDICT_UNKNOWN)
+        text_add_string(out, "; the trace shows no fault, so another process may have sent it");
+}
+
+static void describe_fault(const struct ending *ending, struct text *out)
+{
+    if (ending->verdict != VERDICT_CRASH) {
+        text_add_string(out, "stopped here, by a fault or by a kill from outside; the recording "
+                             "does not say which");
+        return;
+    }
+    text_add_string(out, ending->process.signal ? "faulted, and died of " : "faulted");
+    if (ending->process.signal)
+        signal_describe(ending->process.signal, out);
+}
+
+static void describe_handler(const struct ending *ending, const char *handler, struct text *out)
+{
+    text_printf(out, "faulted or got a signal, and did not get past its handler %s", handler);
+    if (ending->verdict != VERDICT_CRASH)
+        text_add_string(out, "; the recording does not say which signal it was");
 }
 
 static void describe_branch(const struct ending *ending, const char *verb, struct text *out)
@@ -48,14 +97,27 @@ void ending_describe(const struct ending *ending, struct text *out)
         [ENDING_GAP] = "was last seen before a gap",
         [ENDING_SYSTEM_CALL] = "was last seen entering the kernel",
         [ENDING_INTERRUPTED] = "was interrupted, and not seen again",
-        [ENDING_EXIT] = "exited",
-        [ENDING_FAULT] = "faulted, unless it was killed from outside",
         [ENDING_TRAP] = "hit a breakpoint",
     };
     const char *through = ending->through ? ending->through->name : "";
     switch (ending->kind) {
+    case ENDING_UNTRACED:
+        text_printf(out, "went on untraced, since its program %s",
+                    software_obstacle_text(ending->obstacle));
+        break;
+    case ENDING_EXIT:
+        text_add_string(out, "exited");
+        if (ending->process.has_exited)
+            text_printf(out, " with status %u", ending->process.status);
+        break;
+    case ENDING_KILLED:
+        describe_killing(ending, out);
+        break;
+    case ENDING_FAULT:
+        describe_fault(ending, out);
+        break;
     case ENDING_SIGNAL:
-        text_printf(out, "faulted or got a signal, and did not get past its handler %s", through);
+        describe_handler(ending, through, out);
         break;
     case ENDING_RAISE:
         text_printf(out, "sent a signal with %s, and ran no more", through);

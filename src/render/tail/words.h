@@ -7,7 +7,11 @@
 
 /* These name an ending. The sentence has no subject and no final stop, and is safe to print. */
 const char *ending_key(enum ending_kind kind);
+const char *verdict_key(enum verdict verdict);
 void ending_describe(const struct ending *ending, struct text *out);
+
+/* Appends a name such as SIGSEGV. */
+void signal_describe(int signal, struct text *out);
 
 /* Whether frames may be missing, at the bottom or after a gap. */
 bool stack_is_partial(const struct thread_tail *thread);

@@ -143,6 +143,11 @@ class Recording:
     def exit(self, moment):
         self._task(moment, EXIT, moment.task, moment.task)
 
+    def command_end(self, pid, status):
+        """What ptscope's recorder notes among the build ids. `status` is as wait() gives it."""
+        entry = struct.pack("<i24x", -1) + b"\0PTSEXIT1" + struct.pack("<ii", pid, status)
+        self.file.features[perfdata.FEATURE_BUILD_ID] = record(0, padded(entry))
+
     def itrace_start(self, moment):
         self._sideband(moment, ITRACE_START, struct.pack("<ii", *moment.task), event=self.pt)
 

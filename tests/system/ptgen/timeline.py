@@ -167,6 +167,9 @@ class Timeline:
     def exit(self):
         self._recording.exit(self._now)
 
+    def command_end(self, status):
+        self._recording.command_end(self._now.task.pid, int(status, 0))
+
     def itrace_start(self):
         self._recording.itrace_start(self._now)
 
