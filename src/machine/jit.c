@@ -9,6 +9,7 @@
 struct dump_reader {
     struct jit *jit;
     struct catalog *catalog;
+    const struct perf_file *recording;
     const char *recording_path;
     const struct time_conversion *clock;
     bool has_times; /* else all of a dump's code follows its announcement */
@@ -90,12 +91,12 @@ static const char *locate_dump(const struct dump_reader *reader, struct path *pa
     return search_path(&reader->catalog->search, path, "%s", recorded);
 }
 
-/* Files that are made from a bundled dump go beside the bundle, and not where the bundle says. */
-static void place_beside_bundle(const struct dump_reader *reader, struct path *path)
+/* Files that are made from a copy of a dump go beside the bundle or the recording that holds it. */
+static void place_beside_recording(const struct dump_reader *reader, struct path *path)
 {
     struct path folder, absolute;
-    const char *bundle = reader->recording_path;
-    path_format(&folder, "%.*s.", (int)(basename(bundle) - bundle), bundle);
+    const char *holder = reader->recording_path;
+    path_format(&folder, "%.*s.", (int)(basename(holder) - holder), holder);
     path_format(path, "%s/%s", realpath(folder.text, absolute.text) ?: folder.text,
                 basename(reader->map.path));
 }
@@ -105,10 +106,13 @@ static struct error *describe_dump(struct dump_reader *reader, const char *found
     struct arena *arena = &reader->catalog->arena;
     struct path usual, absolute;
     search_path(&reader->catalog->search, &usual, "%s", reader->map.path);
-    if (reader->catalog->bundle)
-        place_beside_bundle(reader, &absolute);
-    bool has_moved = reader->catalog->bundle ||
-                     (strcmp(found, usual.text) != 0 && realpath(found, absolute.text));
+    bool is_only_copy =
+        reader->catalog->bundle ||
+        (perf_file_find_embedded(reader->recording, reader->map.path) && access(found, F_OK) != 0);
+    if (is_only_copy)
+        place_beside_recording(reader, &absolute);
+    bool has_moved =
+        is_only_copy || (strcmp(found, usual.text) != 0 && realpath(found, absolute.text));
     struct jit_dump dump = {
         has_moved ? arena_strndup(arena, absolute.text, SIZE_MAX) : reader->map.path,
         arena_strndup(arena, has_moved ? absolute.text : found, SIZE_MAX), machine};
@@ -121,8 +125,14 @@ static struct error *read_dump(struct dump_reader *reader)
     struct path path;
     struct binary file;
     TRY_ALLOC(vec_reserve(&reader->jit->files, 1));
-    TRY(bundled_open(reader->catalog->bundle, BUNDLE_JITDUMP, locate_dump(reader, &path),
-                     &(struct build_id){0}, &file));
+    locate_dump(reader, &path);
+    const struct perf_embedded_file *copy =
+        perf_file_find_embedded(reader->recording, reader->map.path);
+    if (copy)
+        binary_init((struct code_bytes){copy->data, copy->size}, &file);
+    else
+        TRY(bundled_open(reader->catalog->bundle, BUNDLE_JITDUMP, path.text, &(struct build_id){0},
+                         &file));
     reader->jit->files.items[reader->jit->files.count++] =
         (struct jit_file){reader->map.path, file};
 
@@ -227,6 +237,7 @@ struct error *jit_init(const struct recording *recording, struct catalog *catalo
     struct dump_reader reader = {
         .jit = jit,
         .catalog = catalog,
+        .recording = recording->file,
         .recording_path = recording->file->directory ?: recording->file->path,
         .clock = find_clock(recording, &clock),
         .has_times = records->count && vec_last(records)->time,

@@ -257,6 +257,19 @@ void build_damage(struct text *out, uint32_t type, const struct perf_damage *dam
     record_end(out, start, NULL);
 }
 
+void build_file_piece(struct text *out, uint32_t type, const struct perf_embedded_file *file,
+                      size_t offset, uint16_t count)
+{
+    size_t start = begin_build_id(out, type, PERF_RECORD_MISC_CPUMODE_UNKNOWN,
+                                  &(struct build_id){0}, offset ? "" : file->path);
+    put_u64(out, PERF_PART_MAGIC);
+    put_u64(out, file->size);
+    put_u64(out, offset);
+    put_u16(out, count);
+    text_add(out, file->data + offset, count);
+    record_end(out, start, NULL);
+}
+
 void build_command_end(struct text *out, uint32_t type, struct perf_command_end end)
 {
     size_t start =

@@ -82,6 +82,8 @@ void build_finished_init(struct text *out);
 void build_build_id(struct text *out, uint32_t type, const struct perf_build_id *build_id);
 void build_file_version(struct text *out, uint32_t type, const struct perf_file_version *version);
 void build_damage(struct text *out, uint32_t type, const struct perf_damage *damage);
+void build_file_piece(struct text *out, uint32_t type, const struct perf_embedded_file *file,
+                      size_t offset, uint16_t count);
 void build_command_end(struct text *out, uint32_t type, struct perf_command_end end);
 
 /* To build any other record, put its fields between record_begin() and record_end(). */

@@ -70,16 +70,55 @@ static void take_command_end(struct perf_reader *reader, struct cursor rest)
         reader->file.features.command_end = end;
 }
 
+/* The first piece has the path, and each says where it belongs. A file that lacks one is dropped.
+ */
+static struct error *add_file_piece(struct perf_reader *reader, const char *path,
+                                    struct cursor rest)
+{
+    uint64_t size = cursor_u64(&rest);
+    uint64_t offset = cursor_u64(&rest);
+    uint16_t count = cursor_u16(&rest);
+    const uint8_t *bytes = cursor_bytes(&rest, count);
+    struct text *pieces = &reader->file_pieces;
+    if (offset == 0) {
+        reader->file_path = path;
+        pieces->size = 0;
+    }
+    if (rest.overrun || offset != pieces->size)
+        reader->file_path = NULL;
+    if (!reader->file_path)
+        return NULL;
+    text_add(pieces, bytes, count);
+    TRY_ALLOC(!pieces->failed);
+    if (pieces->size != size || !size)
+        return NULL;
+    struct perf_embedded_file file = {reader->file_path,
+                                      arena_copy(&reader->arena, pieces->data, size), size};
+    text_deinit(pieces);
+    TRY_ALLOC(file.data && vec_push(&reader->files, file));
+    return NULL;
+}
+
+static int compare_files(const void *first, const void *second)
+{
+    const struct perf_embedded_file *a = first, *b = second;
+    return strcmp(a->path, b->path);
+}
+
 /* Takes an entry of ptscope's own, in which `rest` follows the path. An unknown kind is skipped. */
 static struct error *add_own_entry(struct perf_reader *reader, const struct perf_build_id *entry,
                                    struct cursor rest)
 {
     uint64_t magic = cursor_u64(&rest);
+    if (magic == PERF_VERSION_MAGIC)
+        return add_version(reader, entry, rest);
+    if (magic == PERF_PART_MAGIC)
+        return add_file_piece(reader, entry->path, rest);
     if (magic == PERF_DAMAGE_MAGIC)
         add_inherited_damage(reader, entry->path, rest);
     else if (magic == PERF_EXIT_MAGIC)
         take_command_end(reader, rest);
-    return magic == PERF_VERSION_MAGIC ? add_version(reader, entry, rest) : NULL;
+    return NULL;
 }
 
 struct error *perf_reader_add_build_id(struct perf_reader *reader, uint16_t misc,
@@ -204,6 +243,9 @@ struct error *perf_reader_parse_features(struct perf_reader *reader)
     features->build_id_count = reader->build_ids.count;
     features->versions = reader->versions.items;
     features->version_count = reader->versions.count;
+    vec_sort(&reader->files, compare_files);
+    features->files = reader->files.items;
+    features->file_count = reader->files.count;
     features->has_auxtrace |= bodies[PERF_FEATURE_AUXTRACE].data != NULL;
     features->tracing_data = bodies[PERF_FEATURE_TRACING_DATA].data;
     features->tracing_data_size = bodies[PERF_FEATURE_TRACING_DATA].size;

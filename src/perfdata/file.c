@@ -106,9 +106,20 @@ void perf_file_destroy(struct perf_file *file)
     vec_deinit(&reader->records);
     vec_deinit(&reader->build_ids);
     vec_deinit(&reader->versions);
+    vec_deinit(&reader->files);
+    text_deinit(&reader->file_pieces);
     map_deinit(&reader->ids);
     arena_deinit(&reader->arena);
     free(reader);
+}
+
+const struct perf_embedded_file *perf_file_find_embedded(const struct perf_file *file,
+                                                         const char *path)
+{
+    const struct perf_embedded_file *files = file->features.files;
+    size_t count = file->features.file_count;
+    size_t found = PARTITION_POINT(i, count, strcmp(files[i].path, path) < 0);
+    return found < count && strcmp(files[found].path, path) == 0 ? &files[found] : NULL;
 }
 
 const struct perf_id *perf_file_find_id(const struct perf_file *file, uint64_t id)

@@ -90,6 +90,13 @@ struct perf_command_end {
     int32_t status; /* as wait() gives it */
 };
 
+/* A file that is kept in the recording, in pieces that are such entries too. */
+struct perf_embedded_file {
+    const char *path;
+    const uint8_t *data;
+    size_t size;
+};
+
 struct perf_event {
     struct perf_event_attr attr; /* cut or zero-extended to our size */
     const char *name;            /* as perf prints it; never NULL */
@@ -151,6 +158,8 @@ struct perf_features {
     const struct perf_file_version *versions;
     size_t version_count;
     struct perf_command_end command_end;
+    const struct perf_embedded_file *files; /* only those that are whole, sorted by path */
+    size_t file_count;
     bool has_auxtrace;
     const uint8_t *tracing_data;
     size_t tracing_data_size;
@@ -213,6 +222,10 @@ MUST_USE struct error *perf_file_open_thoroughly(const char *path, const struct 
                                                  struct perf_file **file);
 
 void perf_file_destroy(struct perf_file *file);
+
+/* Returns the recording's copy of the file that had a path, or NULL. */
+const struct perf_embedded_file *perf_file_find_embedded(const struct perf_file *file,
+                                                         const char *path);
 
 /* Returns the first record of a type, or NULL. */
 const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type);

@@ -38,7 +38,10 @@ struct perf_reader {
     VEC(struct perf_trace_piece) pieces;
     VEC(struct perf_build_id) build_ids;
     VEC(struct perf_file_version) versions;
-    struct map ids; /* to struct perf_id */
+    VEC(struct perf_embedded_file) files;
+    struct text file_pieces; /* the start of the embedded file that is being read */
+    const char *file_path;   /* its path */
+    struct map ids;          /* to struct perf_id */
     struct cursor features[PERF_FEATURE_END];
     size_t mapping_count;
     uint64_t compressed_size;

@@ -271,6 +271,23 @@ struct error *perf_writer_add_command_end(struct perf_writer *writer, struct per
     return add_pending_build_id(writer);
 }
 
+/* The pieces have no place in the spare copy, whose room is for the build ids. */
+struct error *perf_writer_add_file(struct perf_writer *writer,
+                                   const struct perf_embedded_file *file)
+{
+    size_t path_length = strlen(file->path);
+    struct text *out = writer->file->can_seek
+                           ? feature_set_add(&writer->features, PERF_FEATURE_BUILD_ID)
+                           : &writer->pending;
+    for (size_t offset = 0, count; offset < file->size && path_length < LONGEST_ENTRY_PATH;
+         offset += count) {
+        count = MIN(file->size - offset, LONGEST_ENTRY_PATH - (offset ? 0 : path_length));
+        build_file_piece(out, build_id_type(writer), file, offset, (uint16_t)count);
+        TRY(writer->file->can_seek ? check_features(writer) : flush(writer));
+    }
+    return NULL;
+}
+
 uint64_t perf_writer_size(const struct perf_writer *writer)
 {
     return writer->size;

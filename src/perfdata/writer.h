@@ -41,6 +41,9 @@ MUST_USE struct error *perf_writer_add_build_id(struct perf_writer *writer,
 MUST_USE struct error *perf_writer_add_version(struct perf_writer *writer,
                                                const struct perf_file_version *version);
 
+MUST_USE struct error *perf_writer_add_file(struct perf_writer *writer,
+                                            const struct perf_embedded_file *file);
+
 /* Notes damage to the file that this one is made from, so that its readers know of the loss. */
 MUST_USE struct error *perf_writer_add_damage(struct perf_writer *writer,
                                               struct perf_damage damage);

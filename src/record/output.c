@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "event/pmu.h"
 #include "record/binaries.h"
+#include "record/dumps.h"
 #include "record/history.h"
 #include "record/kcore.h"
 
@@ -24,6 +25,7 @@ struct output {
     uint64_t earlier_bytes; /* in the files before this one */
     uint64_t opening_bytes; /* that this one repeats */
     struct binaries *binaries;
+    struct dumps dumps;
     struct history *history; /* NULL unless there may be another file */
 };
 
@@ -200,6 +202,11 @@ struct error *output_add_command_end(struct output *output, int pid, int status)
     return perf_writer_add_command_end(output->writer, (struct perf_command_end){pid, status});
 }
 
+struct error *output_add_dump(struct output *output, const char *path)
+{
+    return dumps_add(&output->dumps, path);
+}
+
 struct error *output_add(struct output *output, struct text *records)
 {
     if (!records->failed)
@@ -248,20 +255,30 @@ static struct error *rename_with_time(const struct output *output)
     return NULL;
 }
 
-struct error *output_finish(struct output *output)
+static struct error *finish_file(struct output *output)
 {
     const struct record_request *request = output->request;
     binaries_wait(output->binaries);
     TRY(output_add_build_ids(output));
+    TRY(dumps_embed(&output->dumps, output->writer));
     output->is_finished = true;
     TRY(perf_writer_finish(output->writer));
     output->result->bytes = output->earlier_bytes + perf_writer_size(output->writer);
     return output->history || request->output.timestamp_name ? rename_with_time(output) : NULL;
 }
 
+struct error *output_finish(struct output *output)
+{
+    TRY(finish_file(output));
+    /* The stamp comes second, since that of a pipe would make its folder an orphan at once. */
+    dumps_remove_orphans(output->request->output.path);
+    dumps_stamp(&output->dumps, output->file.fd);
+    return NULL;
+}
+
 struct error *output_switch(struct output *output)
 {
-    TRY(output_finish(output));
+    TRY(finish_file(output));
     output->earlier_bytes = output->result->bytes;
     close_file(output);
     TRY(open_file(output));
@@ -290,6 +307,7 @@ void output_destroy(struct output *output)
     close_file(output);
     history_destroy(output->history);
     binaries_destroy(output->binaries);
+    dumps_deinit(&output->dumps);
     text_deinit(&output->tracing_data);
     arena_deinit(&output->arena);
     free(output);

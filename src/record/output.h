@@ -45,6 +45,9 @@ MUST_USE struct error *output_add_ring(struct output *output, size_t ring, void 
 MUST_USE struct error *output_add_trace(struct output *output, const struct perf_auxtrace *auxtrace,
                                         const struct iovec *pieces, size_t piece_count);
 
+/* Takes the absolute path of a jitdump that the source writes. See dumps.h. */
+MUST_USE struct error *output_add_dump(struct output *output, const char *path);
+
 /* Notes how the command has ended, with a status from wait(). */
 MUST_USE struct error *output_add_command_end(struct output *output, int pid, int status);
 

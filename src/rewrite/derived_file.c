@@ -84,6 +84,8 @@ struct error *derived_file_init(const struct perf_file *old, struct derived_file
         TRY(perf_writer_add_build_id(file->writer, &old->features.build_ids[i]));
     for (size_t i = 0; i < old->features.version_count; i++)
         TRY(perf_writer_add_version(file->writer, &old->features.versions[i]));
+    for (size_t i = 0; i < old->features.file_count; i++)
+        TRY(perf_writer_add_file(file->writer, &old->features.files[i]));
     for (size_t i = 0; i < old->damage_count; i++)
         TRY(perf_writer_add_damage(file->writer, old->damage[i]));
     if (old->features.command_end.pid)

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import shutil
 import signal
 
 from harness import BUILD
@@ -178,6 +179,28 @@ class GeneratedCode(TracingCase):
 
     def test_rewritten_in_place(self):
         self.check("rewrites", b"1 2 1 2")
+
+    def test_a_recording_needs_no_folder_and_none_outlives_it(self):
+        def folders():
+            return set(self.dir.glob("*.jit-*"))
+
+        self.record(GENERATED, "rewrites")
+        expected = self.ptscope("script", "--itrace=be").stdout
+        shutil.copy(self.dir / "perf.data", self.dir / "copy")
+        self.ptscope("repair", "-o", "-", stdout=self.enterContext(open(self.dir / "piped", "wb")))
+        first = folders()
+        self.record(GENERATED, "rewrites")
+        (self.dir / "perf.data").rename(self.dir / "renamed")
+        self.assertEqual(len(folders()), 2)
+
+        (self.dir / "perf.data.old").unlink()
+        (self.dir / "killed.jit-abcdef").mkdir()
+        self.record("true")
+        self.assertEqual((len(folders()), folders() & first), (2, set()))
+        for name in "copy", "piped":
+            self.assert_same_text(self.ptscope("script", "--itrace=be", "-i", name).stdout, expected)
+        self.ptscope("inject", "--jit", "-i", "copy", "-o", "injected.data")
+        self.assertNotIn(b"error", self.perf("script", "--itrace=e", "-i", "injected.data").stdout)
 
     def test_writable_and_executable_by_turns(self):
         self.check("flips_protection", b"1 2 1")

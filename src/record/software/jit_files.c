@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "image/jitdump.h"
 #include "perfdata/build.h"
+#include "record/dumps.h"
 
 enum {
     /* The fields of a load, and its empty name. */
@@ -23,7 +24,8 @@ static struct error *create_folder(struct jit_folder *folder)
     bool is_file = strcmp(folder->recording, "-") != 0 && stat(folder->recording, &status) == 0 &&
                    S_ISREG(status.st_mode);
     char *name;
-    if (asprintf(&name, "%s.jit-XXXXXX", is_file ? folder->recording : "perf.data") < 0)
+    if (asprintf(&name, "%s" DUMP_FOLDER_SUFFIX "XXXXXX",
+                 is_file ? folder->recording : "perf.data") < 0)
         return error_no_memory();
 
     free(folder->path);

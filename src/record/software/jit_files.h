@@ -1,7 +1,8 @@
 /*
  * Keeps the generated code of each traced process in a jitdump, as perf's
  * jitdump-specification.txt defines it. The dumps go in a new folder beside the recording, made
- * when the first is needed, so that no later recording can overwrite them.
+ * when the first is needed, so that no later recording can overwrite them. record/dumps.h says
+ * what becomes of them.
  */
 #ifndef PTSCOPE_RECORD_SOFTWARE_JIT_FILES_H
 #define PTSCOPE_RECORD_SOFTWARE_JIT_FILES_H

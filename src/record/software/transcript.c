@@ -79,6 +79,7 @@ struct error *transcript_add_code(struct transcript *transcript, struct jit_file
 {
     if (!file->path) {
         TRY(jit_file_create(&transcript->jit_folder, code, file));
+        TRY(output_add_dump(transcript->output, file->path));
         /* A dump is announced by mapping it. No program can have anything in this page. */
         add_map(transcript, code->time,
                 (struct perf_mmap){.pid = code->pid,
