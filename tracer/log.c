@@ -16,7 +16,7 @@ static void move_cursor(struct thread *thread, uint64_t cursor)
 
 void log_init(struct thread *thread)
 {
-    thread->slot.log = (uint64_t)thread + TRACER_PAGE_SIZE;
+    thread->slot.log = (uint64_t)thread + TRACER_THREAD_SIZE;
     thread->chunk_end = thread->slot.log + TRACER_PAGE_SIZE;
     move_cursor(thread, thread->slot.log);
 }

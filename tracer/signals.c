@@ -265,6 +265,7 @@ static _Noreturn void deliver(struct thread *thread, ucontext_t *frame, uint64_t
     REGISTER(thread, RDX) = (uint64_t)frame;
     thread->signal_mask = handler_mask(&action, signal, mask);
     signals_set_stack(thread, &frame->uc_stack);
+    trigger_enter_handler(thread);
     dispatch_continue(thread);
 }
 

@@ -6,6 +6,7 @@
 #include "ranges.h"
 #include "signals.h"
 #include "system_calls.h"
+#include "trigger.h"
 
 static enum {
     NOT_STARTED,
@@ -19,7 +20,7 @@ static bool lacks_memory;
 static void start_process(const struct tracer_boot *boot)
 {
     process.settings = boot->settings;
-    process.triggers = boot->triggers;
+    triggers_add(&boot->triggers);
     process.thread_count = boot->thread_count;
     leave_set_library(pointer_to(boot->library), boot->library_size);
     state = threads_attach(boot->segment, boot->thread_count) ? STARTED : CANNOT_ATTACH;

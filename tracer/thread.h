@@ -72,8 +72,8 @@ struct thread {
     struct tracer_slot slot;
 
     /* Translated code and stubs.S use these. */
-    _Alignas(THREAD_CHECKPOINT) uint64_t checkpoint; /* the cursor at which to enter the tracer */
-    uint64_t saved_rax;                              /* or another borrowed register */
+    _Alignas(0x100) uint64_t checkpoint; /* the cursor at which to enter the tracer */
+    uint64_t saved_rax;                  /* or another borrowed register */
     uint64_t saved_rcx;
     uint64_t tick_rax;
     uint64_t tick_rdx;
@@ -151,7 +151,7 @@ ASSERT_OFFSET(entry_mask, THREAD_ENTRY_MASK);
 ASSERT_OFFSET(context, THREAD_CONTEXT);
 ASSERT_OFFSET(context.ip, THREAD_CONTEXT + CONTEXT_IP);
 ASSERT_OFFSET(context.flags, THREAD_CONTEXT + CONTEXT_FLAGS);
-_Static_assert(sizeof(struct thread) <= TRACER_PAGE_SIZE, "a slot has one page for it");
+_Static_assert(sizeof(struct thread) <= TRACER_THREAD_SIZE, "a slot has no more room for it");
 
 #define REGISTER(thread, name) ((thread)->context.registers[TRACER_##name])
 
@@ -159,7 +159,6 @@ _Static_assert(sizeof(struct thread) <= TRACER_PAGE_SIZE, "a slot has one page f
 extern struct process {
     struct lock lock; /* guards the cache, the ranges, the actions and the threads' memory */
     struct tracer_settings settings;
-    struct tracer_triggers triggers;
     _Atomic uint32_t obstacle; /* once it is set, every thread leaves */
     _Atomic uint32_t thread_count;
 } process;

@@ -1,7 +1,80 @@
 #include "trigger.h"
 
+#include "cache.h"
 #include "channel.h"
 #include "log.h"
+
+enum {
+    MOST_PARKED_CALLS = 1024,
+    MOST_RETURN_SITES = 256,
+    /* If RSP rises further than this, it has surely gone to another stack. */
+    LONGEST_UNWINDING = 1 << 20,
+};
+
+static struct trigger {
+    struct tracer_trigger function;
+    enum {
+        LANGUAGE_UNKNOWN,
+        LANGUAGE_GO,
+        LANGUAGE_OTHER,
+    } language;
+} triggers[TRACER_MAX_TRIGGERS];
+static _Atomic uint32_t trigger_count;
+
+static struct parked_call {
+    struct open_call call;
+    const struct thread *thread; /* whose log and pauses the call's members refer to */
+    uint64_t pauses;             /* that thread's, when the call was parked */
+    uint64_t return_address;
+    uint64_t goroutine; /* or 0. Go moves stacks, so this identifies its calls */
+} parked[MOST_PARKED_CALLS];
+static uint32_t parked_count;
+
+static uint64_t return_sites[MOST_RETURN_SITES];
+static _Atomic uint32_t return_site_count;
+
+static struct trigger *find_trigger(uint64_t address)
+{
+    for (uint32_t i = 0; i < trigger_count; i++) {
+        if (triggers[i].function.address == address)
+            return &triggers[i];
+    }
+    return NULL;
+}
+
+static bool is_return_site(uint64_t address)
+{
+    for (uint32_t i = 0; i < return_site_count; i++) {
+        if (return_sites[i] == address)
+            return true;
+    }
+    return false;
+}
+
+bool trigger_is_at(uint64_t address)
+{
+    return find_trigger(address) || is_return_site(address);
+}
+
+void triggers_add(const struct tracer_triggers *found)
+{
+    for (uint32_t i = 0; i < MIN(found->count, TRACER_MAX_TRIGGERS); i++) {
+        if (trigger_count < TRACER_MAX_TRIGGERS && !find_trigger(found->functions[i].address)) {
+            triggers[trigger_count] = (struct trigger){.function = found->functions[i]};
+            trigger_count++;
+        }
+    }
+}
+
+void triggers_remove(uint64_t start, uint64_t end)
+{
+    for (uint32_t i = trigger_count; i-- > 0;) {
+        if (triggers[i].function.address >= start && triggers[i].function.address < end) {
+            triggers[i] = triggers[trigger_count - 1];
+            trigger_count--;
+        }
+    }
+}
 
 static void take_snapshot(struct thread *thread, uint64_t call_position, uint64_t call_duration)
 {
@@ -25,6 +98,74 @@ static uint64_t own_time(struct thread *thread)
     return log_now(thread) - thread->paused;
 }
 
+static void end_call(struct thread *thread, struct open_call call)
+{
+    int64_t duration = (int64_t)(own_time(thread) - call.start);
+    if (duration >= (int64_t)process.settings.longer_than)
+        take_snapshot(thread, call.position, (uint64_t)duration);
+}
+
+/* The newest call on a stack, or of a goroutine. The caller holds the lock. */
+static struct parked_call *find_parked(uint64_t stack_pointer, uint64_t return_address,
+                                       uint64_t goroutine)
+{
+    for (uint32_t i = parked_count; i-- > 0;) {
+        struct parked_call *each = &parked[i];
+        if (each->return_address == return_address &&
+            (each->goroutine ? each->goroutine == goroutine
+                             : each->call.stack_pointer == stack_pointer))
+            return each;
+    }
+    return NULL;
+}
+
+static void remove_parked(struct parked_call *call)
+{
+    parked_count--;
+    for (; call < parked + parked_count; call++)
+        call[0] = call[1];
+}
+
+/* A call that was in fact unwound is never heard of again, so the oldest make room. */
+static void park(struct thread *thread, struct open_call call, uint64_t goroutine)
+{
+    if (!goroutine && !memory_is_readable(call.stack_pointer, sizeof(uint64_t)))
+        return;
+    uint64_t site = *(const uint64_t *)pointer_to(call.stack_pointer);
+    lock_acquire(&process.lock);
+    struct parked_call *stale = goroutine ? NULL : find_parked(call.stack_pointer, site, 0);
+    if (stale || parked_count == MOST_PARKED_CALLS)
+        remove_parked(stale ? stale : parked);
+    parked[parked_count++] = (struct parked_call){call, thread, thread->paused, site, goroutine};
+
+    if (!is_return_site(site) && return_site_count < MOST_RETURN_SITES) {
+        return_sites[return_site_count] = site;
+        return_site_count++;
+        struct block *linked = cache_find(site, false);
+        if (linked)
+            cache_discard(linked);
+    }
+    lock_release(&process.lock);
+}
+
+static void end_parked_call(struct thread *thread)
+{
+    lock_acquire(&process.lock);
+    struct parked_call *found = find_parked(REGISTER(thread, RSP) - sizeof(uint64_t),
+                                            thread->context.ip, REGISTER(thread, R14));
+    struct parked_call ended = found ? *found : (struct parked_call){0};
+    if (found)
+        remove_parked(found);
+    lock_release(&process.lock);
+
+    if (found && ended.thread != thread) {
+        ended.call.start += ended.pauses - thread->paused;
+        ended.call.position = log_position(thread);
+    }
+    if (found)
+        end_call(thread, ended.call);
+}
+
 static struct open_call *newest_call(struct thread *thread)
 {
     return thread->open_call_count ? &thread->open_calls[thread->open_call_count - 1] : NULL;
@@ -37,60 +178,90 @@ void trigger_update_watch(struct thread *thread)
     thread->return_watch = call ? -(call->stack_pointer + 1) : 1ULL << 63;
 }
 
-/* A call has ended once RSP is above its return address: by a return, an exception or longjmp. */
-static void end_calls(struct thread *thread)
+/* Returns whether one has returned. Unwinding looks like a switch of stacks, so it gets both. */
+static bool end_open_calls(struct thread *thread)
 {
-    struct open_call *call, *outermost = NULL;
-    while ((call = newest_call(thread)) && call->stack_pointer < REGISTER(thread, RSP)) {
-        outermost = call;
+    uint64_t stack_pointer = REGISTER(thread, RSP);
+    uint32_t count = thread->open_call_count;
+    while (newest_call(thread) && newest_call(thread)->stack_pointer < stack_pointer)
         thread->open_call_count--;
-    }
-    uint64_t duration = outermost ? own_time(thread) - outermost->start : 0;
-    if (outermost && duration >= process.settings.longer_than)
-        take_snapshot(thread, outermost->position, duration);
+    if (thread->open_call_count == count)
+        return false;
+
+    const struct open_call *outermost = &thread->open_calls[thread->open_call_count];
+    uint64_t rise = stack_pointer - outermost->stack_pointer;
+    for (uint32_t i = thread->open_call_count; rise != sizeof(uint64_t) && i < count; i++)
+        park(thread, thread->open_calls[i], 0);
+    if (rise <= LONGEST_UNWINDING)
+        end_call(thread, *outermost);
+    return rise == sizeof(uint64_t);
 }
 
-/* A jump back to the entry is part of the same call. The deepest of a recursion go untimed. */
-static void begin_call(struct thread *thread)
+/* Go keeps the goroutine in R14, and that begins with the bounds of its stack. */
+static bool runs_goroutine(const struct thread *thread)
 {
-    const struct open_call *newest = newest_call(thread);
+    const uint64_t *bounds = pointer_to(REGISTER(thread, R14));
+    if (!memory_is_readable((uint64_t)bounds, 2 * sizeof(*bounds)))
+        return false;
+    uint64_t size = bounds[1] - bounds[0];
+    return REGISTER(thread, RSP) - bounds[0] < size && !(size & (size - 1));
+}
+
+/* The deepest calls of a recursion go untimed, since those around them take longer. */
+static void begin_call(struct thread *thread, struct trigger *trigger)
+{
+    if (trigger->language == LANGUAGE_UNKNOWN)
+        trigger->language = runs_goroutine(thread) ? LANGUAGE_GO : LANGUAGE_OTHER;
     uint64_t stack_pointer = REGISTER(thread, RSP);
-    if ((newest && newest->stack_pointer == stack_pointer) ||
-        thread->open_call_count == MOST_OPEN_CALLS)
-        return;
+    const struct open_call *newest = newest_call(thread);
+    /* A tail call back into the function ends one call, and begins another. */
+    if (newest && newest->stack_pointer == stack_pointer)
+        end_call(thread, thread->open_calls[--thread->open_call_count]);
+
     uint64_t start = own_time(thread);
-    thread->open_calls[thread->open_call_count++] =
-        (struct open_call){stack_pointer, start, log_position(thread)};
+    struct open_call call = {stack_pointer, start, log_position(thread)};
+    if (trigger->language == LANGUAGE_GO || thread->on_signal_stack)
+        park(thread, call, trigger->language == LANGUAGE_GO ? REGISTER(thread, R14) : 0);
+    else if (thread->open_call_count < MOST_OPEN_CALLS)
+        thread->open_calls[thread->open_call_count++] = call;
+}
+
+static void enter(struct thread *thread, struct trigger *trigger)
+{
+    if (process.settings.longer_than)
+        begin_call(thread, trigger);
+    else
+        take_snapshot(thread, 0, 0);
+}
+
+/* Whether the last edge is a jump from inside the function, and so only closes a loop. */
+static bool has_looped(const struct thread *thread, const struct trigger *trigger)
+{
+    const struct edge *edge = cache_edge(log_last_edge(thread));
+    const struct block *block = edge->block;
+    uint32_t index = 0, edges_before = edge->id - block->described.first_edge;
+    while (index + 1U < block->described.count &&
+           !(tracer_is_conditional(&block->instructions[index]) && edges_before-- == 0))
+        index++;
+    return !tracer_is_call(&block->instructions[index]) &&
+           block_address_of(block, index) - trigger->function.address < trigger->function.size;
 }
 
 void trigger_arrive(struct thread *thread)
 {
-    bool is_at_entry = trigger_is_at(thread->context.ip);
-    if (!process.settings.longer_than) {
-        if (is_at_entry)
-            take_snapshot(thread, 0, 0);
-    } else if (!thread->on_signal_stack) {
-        end_calls(thread);
-        if (is_at_entry)
-            begin_call(thread);
-        trigger_update_watch(thread);
-    }
+    bool has_returned = !thread->on_signal_stack && end_open_calls(thread);
+    if (!has_returned && is_return_site(thread->context.ip))
+        end_parked_call(thread);
+    struct trigger *trigger = find_trigger(thread->context.ip);
+    if (trigger && !has_looped(thread, trigger))
+        enter(thread, trigger);
+    trigger_update_watch(thread);
 }
 
-void triggers_add(const struct tracer_triggers *found)
+void trigger_enter_handler(struct thread *thread)
 {
-    struct tracer_triggers *triggers = &process.triggers;
-    for (uint32_t i = 0; i < MIN(found->count, TRACER_MAX_TRIGGERS); i++) {
-        if (triggers->count < TRACER_MAX_TRIGGERS && !trigger_is_at(found->addresses[i]))
-            triggers->addresses[triggers->count++] = found->addresses[i];
-    }
-}
-
-void triggers_remove(uint64_t start, uint64_t end)
-{
-    struct tracer_triggers *triggers = &process.triggers;
-    for (uint32_t i = triggers->count; i-- > 0;) {
-        if (triggers->addresses[i] >= start && triggers->addresses[i] < end)
-            triggers->addresses[i] = triggers->addresses[--triggers->count];
-    }
+    struct trigger *trigger = find_trigger(thread->context.ip);
+    if (trigger)
+        enter(thread, trigger);
+    trigger_update_watch(thread);
 }

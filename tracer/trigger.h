@@ -1,21 +1,23 @@
-/* Asks for a snapshot when the function of --snapshot-at is reached, or has run for too long. */
+/*
+ * Asks for a snapshot when the function of --snapshot-at is reached, or has run for too long.
+ *
+ * A call ends when RSP rises above its return address, which every indirect branch tests for. That
+ * covers returns, tail calls, exceptions and longjmp. But RSP says nothing once the thread has gone
+ * to another stack. Such a call is parked, and ends when any thread comes to its return address.
+ */
 #ifndef PTSCOPE_TRACER_TRIGGER_H
 #define PTSCOPE_TRACER_TRIGGER_H
 
 #include "thread.h"
 
-/* No block goes on through such an address, and no edge is linked to it. */
-static inline bool trigger_is_at(uint64_t address)
-{
-    for (uint32_t i = 0; i < process.triggers.count; i++) {
-        if (process.triggers.addresses[i] == address)
-            return true;
-    }
-    return false;
-}
+/* No block goes on through such an address, and no edge is linked to it. It needs no lock. */
+bool trigger_is_at(uint64_t address);
 
-/* The thread has come to the context's address by a branch. */
+/* The thread has come to the context's address by the last edge of its log. */
 void trigger_arrive(struct thread *thread);
+
+/* It is about to start a signal handler there. */
+void trigger_enter_handler(struct thread *thread);
 
 /* Call this when the thread has got on or off its alternate signal stack. */
 void trigger_update_watch(struct thread *thread);

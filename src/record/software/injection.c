@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "record/software/remote_call.h"
 
 enum {
-    SEARCH_SIZE = 64 * 1024,
     FLAG_TRAP = 1 << 8,
     FLAG_DIRECTION = 1 << 10,
 };
@@ -37,23 +37,18 @@ static struct layout lay_out(const struct injection *injection, size_t thread_co
     return layout;
 }
 
-/* The vDSO is small, and has such an instruction. It lies above nearly all else. */
-static uint64_t find_system_call(int memory, const range_list *ranges)
+/*
+ * Where a few bytes of code can be borrowed. The vDSO ends with its section headers, which nothing
+ * needs at run time. Without one, any code will do, since it is put back before it can run.
+ */
+static uint64_t find_spare_code(const range_list *ranges)
 {
-    static const uint8_t instruction[] = {0x0f, 0x05};
-    uint8_t code[SEARCH_SIZE];
-    for (size_t i = ranges->count; i-- > 0;) {
-        const struct tracer_range *range = &ranges->items[i];
-        for (uint64_t at = range->start; range->flags & TRACER_RANGE_EXECUTABLE && at < range->end;
-             at += sizeof(code)) {
-            ssize_t size = pread(memory, code, MIN(range->end - at, sizeof(code)), (off_t)at);
-            const uint8_t *found =
-                size > 0 ? memmem(code, (size_t)size, instruction, sizeof(instruction)) : NULL;
-            if (found)
-                return at + (uint64_t)(found - code);
-        }
+    uint64_t end = 0;
+    vec_for_each (range, ranges) {
+        if (range->flags & TRACER_RANGE_STABLE && (!end || !(range->flags & TRACER_RANGE_FILE)))
+            end = range->end;
     }
-    return 0;
+    return end ? end - REMOTE_CALL_SIZE : 0;
 }
 
 static struct tracer_context context_of(const struct user_regs_struct *r)
@@ -107,20 +102,10 @@ static void point_at_tracer(const struct injection *injection, tracee_list *trac
         registers->rsp = address + layout->stacks + (i + 1) * TRACER_STACK_SIZE - sizeof(uint64_t);
         registers->eflags &= ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION);
         registers->orig_rax = UINT64_MAX; /* the tracer restarts any system call itself */
+        /* In this order, the thread gets its mask back even if the recorder is killed now. */
+        tracee_set_registers(tracee->tid, registers);
         tracee_set_mask(tracee, UINT64_MAX);
     }
-}
-
-/* No handler may run meanwhile, since the thread's registers are not its own. */
-static bool call(const struct tracee *tracee, uint64_t instruction, long number,
-                 const uint64_t arguments[6], long *result)
-{
-    uint64_t mask;
-    if (!tracee_get_mask(tracee, &mask) || !tracee_set_mask(tracee, UINT64_MAX))
-        return false;
-    bool has_returned = tracee_call(tracee, instruction, number, arguments, result);
-    tracee_set_mask(tracee, mask);
-    return has_returned;
 }
 
 static enum software_obstacle inject(const struct injection *injection, tracee_list *tracees,
@@ -128,11 +113,11 @@ static enum software_obstacle inject(const struct injection *injection, tracee_l
 {
     const struct tracee *first = tracees->items;
     struct layout layout = lay_out(injection, tracees->count);
-    uint64_t instruction = find_system_call(memory, &injection->ranges);
+    uint64_t spare = find_spare_code(&injection->ranges);
     const uint64_t mapping[6] = {0, layout.size, PROT_READ | PROT_WRITE | PROT_EXEC,
                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX};
     long address;
-    if (!instruction || !call(first, instruction, SYS_mmap, mapping, &address))
+    if (!spare || !remote_call(first, spare, SYS_mmap, mapping, &address))
         return OBSTACLE_PTRACE;
     if (address < 0)
         return OBSTACLE_MEMORY;
@@ -144,8 +129,8 @@ static enum software_obstacle inject(const struct injection *injection, tracee_l
         !bytes.failed && pwrite(memory, bytes.data, bytes.size, address) == (ssize_t)bytes.size;
     text_deinit(&bytes);
     if (!is_written) {
-        call(first, instruction, SYS_munmap, (uint64_t[6]){(uint64_t)address, layout.size},
-             &address);
+        remote_call(first, spare, SYS_munmap, (uint64_t[6]){(uint64_t)address, layout.size},
+                    &address);
         return OBSTACLE_MEMORY;
     }
     point_at_tracer(injection, tracees, &layout, (uint64_t)address);

@@ -65,7 +65,7 @@ uint64_t link_log_head(const struct link *link, const struct tracer_slot *slot);
 
 static inline const uint8_t *link_log(const struct tracer_slot *slot)
 {
-    return (const uint8_t *)slot + TRACER_PAGE_SIZE;
+    return (const uint8_t *)slot + TRACER_THREAD_SIZE;
 }
 
 void link_set_read(struct tracer_slot *slot, uint64_t position);

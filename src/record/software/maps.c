@@ -43,7 +43,8 @@ static void find_triggers(const struct record_request *request, const struct per
     vec_for_each (point, &request->snapshot.points) {
         if (map->protection & PROT_EXEC && strcmp(point->path, map->path) == 0 &&
             point->offset - map->offset < map->size && triggers->count < TRACER_MAX_TRIGGERS)
-            triggers->addresses[triggers->count++] = map->start + (point->offset - map->offset);
+            triggers->functions[triggers->count++] =
+                (struct tracer_trigger){map->start + (point->offset - map->offset), point->size};
     }
 }
 

@@ -4,7 +4,7 @@
  * The recorder copies the tracer into a stopped process, with a `struct tracer_boot`, and points
  * each thread at it. From then on they share System V segments, which need no descriptor in the
  * program and no file. The first segment of an address space begins with a `struct tracer_header`.
- * The rest of it, and all of any later segment, is slots: a page for one thread's state, and then
+ * The rest of it, and all of any later segment, is slots: room for one thread's state, and then
  * that thread's log.
  *
  * A log holds control flow and time, and a snapshot may overwrite it. Whatever must not be lost,
@@ -26,8 +26,9 @@
 enum {
     TRACER_PAGE_SIZE = 4096,
     TRACER_MAX_COUNTERS = 8,
-    TRACER_MAX_TRIGGERS = 8,
+    TRACER_MAX_TRIGGERS = 64,
     TRACER_MAX_SEGMENTS = 512,
+    TRACER_THREAD_SIZE = 2 * TRACER_PAGE_SIZE,
     TRACER_STACK_SIZE = 32 * 1024,
     TRACER_EXIT_CODE_SIZE = 320,
 };
@@ -77,6 +78,7 @@ enum tracer_register {
     TRACER_R9,
     TRACER_R10,
     TRACER_R11,
+    TRACER_R14 = 14,
     TRACER_REGISTER_COUNT = 16,
 };
 
@@ -99,10 +101,15 @@ struct tracer_range {
     uint32_t flags;
 };
 
-/* The entries of the function of --snapshot-at. */
+/* A function that --snapshot-at names. */
+struct tracer_trigger {
+    uint64_t address;
+    uint64_t size;
+};
+
 struct tracer_triggers {
     uint32_t count;
-    uint64_t addresses[TRACER_MAX_TRIGGERS];
+    struct tracer_trigger functions[TRACER_MAX_TRIGGERS];
 };
 
 struct tracer_boot {
@@ -368,7 +375,7 @@ struct tracer_header {
 
 static inline size_t tracer_slot_size(const struct tracer_settings *settings)
 {
-    return TRACER_PAGE_SIZE + settings->log_size;
+    return TRACER_THREAD_SIZE + settings->log_size;
 }
 
 #endif

@@ -26,6 +26,7 @@ struct space {
     struct jit_file jit;
     int32_t pid; /* 0 for a fork, until the child has spoken */
     uint64_t birth_ms;
+    bool is_being_answered;
     bool is_exiting;
     bool seems_gone; /* at the last look, no process had its memory */
 };
@@ -162,5 +163,6 @@ void lifecycle_let_go(struct session *session);
 
 /* Answers the messages that the address space has sent so far. */
 MUST_USE struct error *messages_take(struct session *session, struct space *space);
+MUST_USE struct error *messages_take_all(struct session *session);
 
 #endif

@@ -16,6 +16,11 @@ struct error *settings_check(const struct record_request *request)
 {
     if (request->filters.count > MOST_FILTERS)
         return error_create("the software source takes %d filters at most", MOST_FILTERS);
+    if (request->snapshot.points.count > TRACER_MAX_TRIGGERS) {
+        return error_create("--snapshot-at: '%s' names %zu functions, and the limit is %d",
+                            request->snapshot.function, request->snapshot.points.count,
+                            TRACER_MAX_TRIGGERS);
+    }
     vec_for_each (filter, &request->filters) {
         if (!filter->range.path)
             return error_create("the software source cannot trace the kernel, so name a file");

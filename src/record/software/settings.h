@@ -8,8 +8,8 @@
 #include "record/software/tsc.h"
 
 enum {
-    /* An edge takes 4 bytes of a log, and seldom less than half a byte of a trace. */
-    LOG_BYTES_PER_TRACE_BYTE = 8
+    /* An edge takes 4 bytes of a log, and in hot code seldom less than a byte of a trace. */
+    LOG_BYTES_PER_TRACE_BYTE = 4
 };
 
 /* Refuses what the planning has let through, and the software source cannot do. */

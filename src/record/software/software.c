@@ -54,14 +54,6 @@ static bool command_runs(const struct recorder *recorder)
     return recorder->workload.pid && !recorder->session.command_has_ended;
 }
 
-/* Answering one address space may add another, but removes none. */
-static struct error *take_messages(struct session *session)
-{
-    for (size_t i = 0; i < session->spaces.count; i++)
-        TRY(messages_take(session, session->spaces.items[i]));
-    return NULL;
-}
-
 static struct error *end_spaces(struct session *session, bool only_exiting)
 {
     for (size_t i = session->spaces.count; i-- > 0;) {
@@ -80,7 +72,7 @@ static struct error *enable(struct recorder *recorder, const struct event *wante
     struct session *session = &recorder->session;
     bool traces = !wanted || wanted->is_pt ? is_enabled : session->is_enabled;
     size_t counter = 0;
-    TRY(take_messages(session));
+    TRY(messages_take_all(session));
     TRY(logs_set_enabled(session, false));
     vec_for_each (event, &recorder->request->list.events) {
         if ((!wanted || wanted == event) && event->emulated != EMULATED_NONE)
@@ -145,7 +137,7 @@ static struct error *obey(struct recorder *recorder, struct control_order order)
         return reap(recorder, WNOHANG);
     if (recorder->has_failed)
         return NULL;
-    TRY(take_messages(session));
+    TRY(messages_take_all(session));
     if (order.action == CONTROL_SNAPSHOT)
         return logs_take_snapshot(session, NULL, NULL);
     if (order.action == CONTROL_SWITCH)
@@ -206,7 +198,7 @@ static struct error *follow(struct recorder *recorder)
     while (!is_done(recorder)) {
         TRY(wait_for_work(recorder));
         session_show_progress(session);
-        TRY(take_messages(session));
+        TRY(messages_take_all(session));
         TRY(session_take_kernel_events(session));
         if (recorder->polls.items[0].revents)
             TRY(obey_all(recorder));
@@ -228,7 +220,7 @@ static struct error *follow(struct recorder *recorder)
 /* Writes the traces of threads that run on, as far as they have come. */
 static struct error *finish_traces(struct session *session)
 {
-    TRY(take_messages(session));
+    TRY(messages_take_all(session));
     TRY(lifecycle_cut_all(session));
     lifecycle_let_go(session);
     if (session->request->snapshot.at_exit)

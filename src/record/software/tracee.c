@@ -108,7 +108,7 @@ static bool finish_interrupt(int tid, uint64_t deadline, struct tracee *tracee)
     int64_t number = (int64_t)registers->orig_rax;
     if (number >= 0 && number != SYS_close && (int64_t)registers->rax == -EINTR) {
         registers->rax = (uint64_t)-TRACER_RESTART_IF_UNHANDLED;
-        ptrace(PTRACE_SETREGS, tid, 0L, registers);
+        tracee_set_registers(tid, registers);
     }
     return true;
 }
@@ -149,7 +149,7 @@ void tracee_cancel_exec(int tid)
 
 void tracee_release(const struct tracee *tracee)
 {
-    ptrace(PTRACE_SETREGS, tracee->tid, 0L, &tracee->registers);
+    tracee_set_registers(tracee->tid, &tracee->registers);
     ptrace(PTRACE_DETACH, tracee->tid, 0L, 0L);
 }
 
@@ -211,27 +211,22 @@ struct error *tracees_stop(int pid, tracee_list *tracees)
     return error;
 }
 
-bool tracee_call(const struct tracee *tracee, uint64_t address, long number,
-                 const uint64_t arguments[6], long *result)
+bool tracee_set_registers(int tid, const struct user_regs_struct *registers)
 {
-    struct user_regs_struct registers = tracee->registers;
-    registers.rip = address;
-    registers.rax = (uint64_t)number;
-    registers.orig_rax = UINT64_MAX; /* so that the kernel restarts nothing now */
-    registers.rdi = arguments[0];
-    registers.rsi = arguments[1];
-    registers.rdx = arguments[2];
-    registers.r10 = arguments[3];
-    registers.r8 = arguments[4];
-    registers.r9 = arguments[5];
-    bool has_returned = ptrace(PTRACE_SETREGS, tracee->tid, 0L, &registers) == 0 &&
-                        run_to_system_call_stop(tracee->tid) &&
-                        run_to_system_call_stop(tracee->tid) &&
-                        ptrace(PTRACE_GETREGS, tracee->tid, 0L, &registers) == 0;
-    *result = (long)registers.rax;
-    /* At once, so that the thread is whole if the recorder is killed. */
-    ptrace(PTRACE_SETREGS, tracee->tid, 0L, &tracee->registers);
-    return has_returned;
+    return ptrace(PTRACE_SETREGS, tid, 0L, registers) == 0;
+}
+
+bool tracee_run_system_call(int tid, long *result)
+{
+    struct tracee returned;
+    for (int stop = 0; stop < 2; stop++) { /* its entry, and its exit */
+        if (!run_to_system_call_stop(tid))
+            return false;
+    }
+    if (!read_registers(tid, &returned))
+        return false;
+    *result = (long)returned.registers.rax;
+    return true;
 }
 
 bool tracee_get_mask(const struct tracee *tracee, uint64_t *mask)

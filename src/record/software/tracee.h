@@ -37,11 +37,11 @@ MUST_USE struct error *tracees_stop(int pid, tracee_list *tracees);
 /* Sets its registers, and lets it go. A system call that it was in goes on as if never stopped. */
 void tracee_release(const struct tracee *tracee);
 
-/* Makes a system call from the instruction at `address`. Returns false if the thread has died. */
-MUST_USE bool tracee_call(const struct tracee *tracee, uint64_t address, long number,
-                          const uint64_t arguments[6], long *result);
+/* Lets a stopped thread run to the end of its next system call. False if it has died. */
+MUST_USE bool tracee_run_system_call(int tid, long *result);
 
-/* Both return false on failure. */
+/* These return false on failure. */
+bool tracee_set_registers(int tid, const struct user_regs_struct *registers);
 bool tracee_get_mask(const struct tracee *tracee, uint64_t *mask);
 bool tracee_set_mask(const struct tracee *tracee, uint64_t mask);
 

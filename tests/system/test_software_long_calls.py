@@ -1,0 +1,75 @@
+"""`record --snapshot-at FUNCTION --longer-than TIME`, with the software source."""
+
+import json
+import re
+
+from attaching import AttachingCase
+from tracing import a_variant
+
+WATCH = "--snapshot-at", "handle", "--longer-than", "250ms"
+SLOW_NS = 300_000_000
+
+
+class LongCalls(AttachingCase):
+    def program(self):
+        return self.build("long_calls.cc", "-g", "-pthread", compiler="g++")
+
+    def announced(self, notes):
+        """The length of each call that set off a snapshot, in nanoseconds."""
+        return [float(number) * {"ms": 1e6, "s": 1e9}[unit] for number, unit in
+                re.findall(r"snapshot \d+: \S*handle took ([\d.]+) (m?s) in thread", notes)]
+
+    def latency(self, name):
+        return json.loads(self.ptscope("latency", "--json", name).stdout)
+
+    def assert_catches(self, mode, slow_calls=1):
+        lengths = self.announced(self.record(self.program(), mode, options=WATCH).stderr.decode())
+        self.assertEqual(len(lengths), slow_calls)
+        self.assertGreaterEqual(min(lengths), SLOW_NS)
+        self.assert_no_trace_errors()
+        answer = self.latency("handle")
+        self.assertGreater(answer["calls"], 100)
+        self.assertAlmostEqual(answer["latency"]["max_ns"] / max(lengths), 1, delta=0.02)
+
+    def test_it_holds_the_call_those_before_it_and_the_other_threads(self):
+        self.assert_catches("ends_in_a_tail_call")
+        self.assertEqual(self.latency("handle")["calls"], 151)
+        self.assertGreater(self.latency("neighbour")["calls"], 5)
+
+    @a_variant
+    def test_calls_count_as_in_latency(self):
+        for mode in "throws", "jumps", "parks", "handles_a_signal", "recurses":
+            with self.subTest(mode):
+                self.assert_catches(mode, slow_calls=2 if mode == "recurses" else 1)
+
+    @a_variant
+    def test_a_ring_that_is_too_small_gets_a_size_that_is_enough(self):
+        def notes(size):
+            return self.record(self.program(), "works_long",
+                               options=(*WATCH, "-m", size)).stderr.decode()
+        size, = re.findall(r"lacks the start of that call.* -m (,\d+M)", notes(",64K"))
+        self.assertNotIn("lacks", notes(size))
+        self.assertGreaterEqual(self.latency("handle")["latency"]["max_ns"], SLOW_NS)
+
+    def test_it_writes_nothing_until_a_snapshot_and_ends_after_the_last(self):
+        process = self.spawn(self.program(), "never_ends")
+        recorder = self.attach("-p", process.pid, *WATCH[:3], "1000s")
+        self.wait_until((self.dir / "perf.data").exists, "there is a recording")
+        self.interrupt(recorder)
+        self.assertLess((self.dir / "perf.data").stat().st_size, 30_000)
+
+        notes = self.finish(self.attach("-p", process.pid, *WATCH, "--max-snapshots", 2))
+        self.assertEqual(len(self.announced(notes)), 2)
+        self.assertFalse(self.has_tracer(process.pid))
+        self.assertIsNone(process.poll())
+
+    @a_variant
+    def test_a_goroutine_is_followed_to_its_return(self):
+        pid, connect = self.start_go()
+        recorder = self.attach("-p", pid, "--snapshot-at", "main.handle", *WATCH[2:])
+        ask = connect()
+        self.addCleanup(ask.close)
+        for word in [*map(str, range(20)), "slow", "1"]:
+            self.assertEqual(ask(word), word)
+        length, = self.announced(self.interrupt(recorder))
+        self.assertGreaterEqual(length, SLOW_NS)
