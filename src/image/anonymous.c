@@ -15,6 +15,14 @@ static struct error *load_anonymous_code(struct dso *dso)
 /* A map that was last written before the process started is of an earlier one with its number. */
 static struct error *read_perf_map(struct dso *dso, const char *path)
 {
+    const struct perf_embedded_file *copy =
+        perf_features_find_file(dso->catalog->features, dso->path);
+    if (copy) {
+        dso->symbol_text.size = 0;
+        text_add(&dso->symbol_text, copy->data, copy->size);
+        text_string(&dso->symbol_text);
+        return dso->symbol_text.failed ? error_no_memory() : NULL;
+    }
     /* Files are dated by a coarse clock, and on some file systems only to two seconds. */
     const int64_t second = 1000000000;
     int64_t written = dso->bundle ? 0 : file_modified_ns(path);

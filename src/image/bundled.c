@@ -93,7 +93,10 @@ void bundled_file(const struct dso *dso, enum bundle_kind kind, struct binary *b
 
 struct error *bundled_code(const struct dso *dso, struct binary *binary)
 {
-    return open_file(dso, BUNDLE_CODE, binary);
+    TRY(open_file(dso, BUNDLE_CODE, binary));
+    if (dso->version && binary_fingerprint(binary).code != dso->version->fingerprint.code)
+        return error_numbered(BINARY_CHANGED, "its copy in the bundle has other code than ran");
+    return NULL;
 }
 
 struct error *bundled_missing(const struct dso *dso)

@@ -89,10 +89,7 @@ static uint64_t build_key(const struct perf_file_version *version)
 bool catalog_has_other_build(const struct catalog *catalog, const struct perf_file_version *version)
 {
     const struct perf_file_version *first = map_get(&catalog->first_builds, build_key(version));
-    if (!first)
-        return false;
-    struct fingerprint a = first->fingerprint, b = version->fingerprint;
-    return a.code != b.code || (a.names && b.names && a.names != b.names);
+    return first && fingerprints_conflict(first->fingerprint, version->fingerprint);
 }
 
 static bool index_version(struct catalog *catalog, const struct perf_file_version *version)

@@ -209,6 +209,11 @@ struct routine_table *dso_routines(struct dso *dso)
     return dso->routines;
 }
 
+struct fingerprint dso_fingerprint(const struct dso *dso)
+{
+    return dso->version ? dso->version->fingerprint : (struct fingerprint){0};
+}
+
 struct build_id dso_build_id(struct dso *dso)
 {
     if (dso->version && catalog_has_other_build(dso->catalog, dso->version))

@@ -59,6 +59,9 @@ const char *dso_long_name(const struct dso *dso);
  */
 struct build_id dso_build_id(struct dso *dso);
 
+/* Returns what ptscope's recorder noted of the file's contents, or all zeros. */
+struct fingerprint dso_fingerprint(const struct dso *dso);
+
 /* Notes that the dso was mapped as code. Only the thread that makes the dsos may call it. */
 void dso_allow_running(struct dso *dso);
 

@@ -9,7 +9,6 @@
 struct dump_reader {
     struct jit *jit;
     struct catalog *catalog;
-    const struct perf_file *recording;
     const char *recording_path;
     const struct time_conversion *clock;
     bool has_times; /* else all of a dump's code follows its announcement */
@@ -106,9 +105,9 @@ static struct error *describe_dump(struct dump_reader *reader, const char *found
     struct arena *arena = &reader->catalog->arena;
     struct path usual, absolute;
     search_path(&reader->catalog->search, &usual, "%s", reader->map.path);
-    bool is_only_copy =
-        reader->catalog->bundle ||
-        (perf_file_find_embedded(reader->recording, reader->map.path) && access(found, F_OK) != 0);
+    bool is_only_copy = reader->catalog->bundle ||
+                        (perf_features_find_file(reader->catalog->features, reader->map.path) &&
+                         access(found, F_OK) != 0);
     if (is_only_copy)
         place_beside_recording(reader, &absolute);
     bool has_moved =
@@ -127,7 +126,7 @@ static struct error *read_dump(struct dump_reader *reader)
     TRY_ALLOC(vec_reserve(&reader->jit->files, 1));
     locate_dump(reader, &path);
     const struct perf_embedded_file *copy =
-        perf_file_find_embedded(reader->recording, reader->map.path);
+        perf_features_find_file(reader->catalog->features, reader->map.path);
     if (copy)
         binary_init((struct code_bytes){copy->data, copy->size}, &file);
     else
@@ -237,7 +236,6 @@ struct error *jit_init(const struct recording *recording, struct catalog *catalo
     struct dump_reader reader = {
         .jit = jit,
         .catalog = catalog,
-        .recording = recording->file,
         .recording_path = recording->file->directory ?: recording->file->path,
         .clock = find_clock(recording, &clock),
         .has_times = records->count && vec_last(records)->time,

@@ -113,11 +113,11 @@ void perf_file_destroy(struct perf_file *file)
     free(reader);
 }
 
-const struct perf_embedded_file *perf_file_find_embedded(const struct perf_file *file,
+const struct perf_embedded_file *perf_features_find_file(const struct perf_features *features,
                                                          const char *path)
 {
-    const struct perf_embedded_file *files = file->features.files;
-    size_t count = file->features.file_count;
+    const struct perf_embedded_file *files = features->files;
+    size_t count = features->file_count;
     size_t found = PARTITION_POINT(i, count, strcmp(files[i].path, path) < 0);
     return found < count && strcmp(files[found].path, path) == 0 ? &files[found] : NULL;
 }

@@ -67,6 +67,13 @@ struct fingerprint {
     uint64_t names; /* of the symbols in .symtab; 0 if the file is stripped */
 };
 
+/* Whether two files differ in their code or names. All zeros is a file of which nothing is known.
+ */
+static inline bool fingerprints_conflict(struct fingerprint a, struct fingerprint b)
+{
+    return (a.code && b.code && a.code != b.code) || (a.names && b.names && a.names != b.names);
+}
+
 /*
  * What ptscope's recorder found at a path that was mapped. A build id cannot say this much: a file
  * may have none, and keeps its own when it is patched or its functions are renamed. These entries
@@ -224,7 +231,7 @@ MUST_USE struct error *perf_file_open_thoroughly(const char *path, const struct 
 void perf_file_destroy(struct perf_file *file);
 
 /* Returns the recording's copy of the file that had a path, or NULL. */
-const struct perf_embedded_file *perf_file_find_embedded(const struct perf_file *file,
+const struct perf_embedded_file *perf_features_find_file(const struct perf_features *features,
                                                          const char *path);
 
 /* Returns the first record of a type, or NULL. */

@@ -20,7 +20,8 @@ enum {
      */
     MAX_COPIED_SIZE = 256 << 20,
     CLOCK_SLACK_NS = 1000000,
-    STAT_FIELDS_BEFORE_START = 20, /* in /proc/PID/stat, after the name */
+    FILE_CLOCK_SLACK_NS = 20000000, /* Files are dated by a coarse clock. */
+    STAT_FIELDS_BEFORE_START = 20,  /* in /proc/PID/stat, after the name */
 };
 
 struct recorded_file {
@@ -385,6 +386,39 @@ struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *
         report_cache_error(binaries, file);
         if (file->kind == KIND_ELF || file->kind == KIND_PERF_MAP)
             TRY(perf_writer_add_version(writer, &file->version));
+    }
+    return NULL;
+}
+
+/* Anyone may put a link into /tmp, and what that leads to must not get into the recording. */
+static struct error *embed_perf_map(const struct perf_file_version *process,
+                                    struct perf_writer *writer)
+{
+    int fd = open(process->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    struct stat status;
+    struct text map = {0};
+    struct error *error = NULL;
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MAX_COPIED_SIZE &&
+        timespec_ns(status.st_mtim) >= process->time_ns - FILE_CLOCK_SLACK_NS) {
+        size_t size = (size_t)status.st_size;
+        char *room = text_reserve(&map, size);
+        error = room ? read_all(fd, room, size, process->path, &size) : error_no_memory();
+        if (!error)
+            error = perf_writer_add_file(
+                writer, &(struct perf_embedded_file){process->path, (uint8_t *)room, size});
+    }
+    text_deinit(&map);
+    close(fd);
+    return error;
+}
+
+struct error *binaries_embed_perf_maps(struct binaries *binaries, struct perf_writer *writer)
+{
+    vec_for_each (file, &binaries->files) {
+        if ((*file)->kind == KIND_PERF_MAP)
+            TRY(embed_perf_map(&(*file)->version, writer));
     }
     return NULL;
 }

@@ -26,6 +26,10 @@ MUST_USE struct error *binaries_note(struct binaries *binaries, const struct per
 /* Writes what has become known since the last call. */
 MUST_USE struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *writer);
 
+/* Copies each process's perf map into the recording, since a later process may overwrite it. */
+MUST_USE struct error *binaries_embed_perf_maps(struct binaries *binaries,
+                                                struct perf_writer *writer);
+
 /* Waits until every file that was noted has been read and cached. */
 void binaries_wait(struct binaries *binaries);
 

@@ -260,6 +260,7 @@ static struct error *finish_file(struct output *output)
     const struct record_request *request = output->request;
     binaries_wait(output->binaries);
     TRY(output_add_build_ids(output));
+    TRY(binaries_embed_perf_maps(output->binaries, output->writer));
     TRY(dumps_embed(&output->dumps, output->writer));
     output->is_finished = true;
     TRY(perf_writer_finish(output->writer));

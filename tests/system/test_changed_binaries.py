@@ -1,5 +1,6 @@
 """A recording is decoded with the code and the names that ran, or the user is told why not."""
 
+import json
 import os
 import re
 import shutil
@@ -209,6 +210,41 @@ class WithTheCache(BinaryCase):
                 for name in names:
                     self.assertEqual(self.counts("-i", name), {name: 3000})
 
+    def test_two_builds_in_two_recordings_are_two_binaries(self):
+        for name in "first", "second":
+            self.build(name, FIXED_ID)
+            self.ptscope("record", "--source=software", "-o", name, "./program")
+        answer = json.loads(self.ptscope("profile", "--json", "first", "second").stdout)
+        self.assertEqual(sorted(row["name"] for row in answer["functions"]),
+                         ["_start", "_start", "first", "second"])
+
+    def test_a_changed_byte_of_code_in_a_bundle(self):
+        self.require_option("libarchive")
+        self.build("first")
+        self.record("./program")
+        self.ptscope("bundle", "-o", "bundle")
+        bundle = self.dir / "bundle"
+        bundle.write_bytes(bundle.read_bytes().replace(b"\x90" * 5 + b"\xc3", b"\x66\x90\x90" * 2))
+        self.assertIn(b"changed binary", self.ptscope("check", "bundle", status=1).stdout)
+
+    def test_a_library_that_is_overwritten_as_soon_as_it_has_run(self):
+        for name in "first", "second":
+            self.execute("gcc", "-shared", "-xc", "-", "-o", name, input=(
+                f"__attribute__((constructor)) void {name}(void) {{}}".encode()))
+        self.execute("gcc", "-xc", "-", "-o", "loader", input=b"""
+            #include <dlfcn.h>
+            #include <fcntl.h>
+            #include <sys/sendfile.h>
+            int main(int count, char **names) {
+                while (*++names) {
+                    sendfile(open("copy", O_WRONLY | O_CREAT, 0700), open(*names, 0), 0, 1 << 20);
+                    dlclose(dlopen("./copy", RTLD_NOW));
+                }
+            }""")
+        self.ptscope("record", "--source=software", "./loader", "first", "second")
+        calls = self.ptscope("script", "--itrace=c", "-F", "addr,sym").stdout
+        self.assertEqual(re.findall(rb" (first|second)\n", calls), [b"first", b"second"])
+
     def test_a_file_that_perf_has_linked_into_the_cache_and_that_is_then_overwritten(self):
         self.build("first", FIXED_ID)
         self.perf("buildid-cache", "-a", "program")
@@ -312,6 +348,24 @@ class OtherFiles(TracingCase):
         done = self.ptscope(*BRANCHES)
         self.assertNotIn(b"generated_name", done.stdout)
         self.assertIn(b"older than its process", done.stderr)
+
+    def test_a_perf_map_is_kept_as_the_process_wrote_it(self):
+        self.compile("""#include <stdio.h>
+            #include <sys/mman.h>
+            #include <unistd.h>
+            int main(void) {
+                char path[32], *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANON, -1, 0);
+                sprintf(path, "/tmp/perf-%d.map", getpid());
+                fprintf(fopen(path, "w"), "%p 1 its_own_name\\n", code);
+                *code = 0xc3;
+                ((void (*)(void))code)();
+                printf("%s", path);
+            }""")
+        path = self.record("./program").stdout
+        self.addCleanup(os.unlink, path)
+        with open(path, "w") as names:
+            names.write("0 7fffffffffff of_a_later_process\n")
+        self.assertIn(b"its_own_name", self.ptscope(*BRANCHES).stdout)
 
     def test_source_that_is_newer_than_the_binary_is_not_quoted(self):
         self.compile("int main(void)\n{\n    return *(volatile int *)8; /* the text */\n}\n")

@@ -76,13 +76,14 @@ static void name_module(struct module_entry *entry)
 }
 
 static struct module_entry *intern_module(struct function_table *table, const char *path,
-                                          const struct build_id *id)
+                                          const struct build_id *id, struct fingerprint fingerprint)
 {
     uint64_t hash = id->size ? hash_bytes(id->bytes, id->size) : hash_bytes(path, strlen(path));
     struct module_entry *first = map_get(&table->modules_by_hash, hash);
     for (struct module_entry *entry = first; entry; entry = entry->same_hash) {
         if (build_id_compare(&entry->module.build_id, id) == 0 &&
-            (id->size || strcmp(entry->module.path, path) == 0))
+            (id->size || strcmp(entry->module.path, path) == 0) &&
+            !fingerprints_conflict(entry->module.fingerprint, fingerprint))
             return keep_least(table, &entry->least_path, path) ? entry : NULL;
     }
 
@@ -90,6 +91,7 @@ static struct module_entry *intern_module(struct function_table *table, const ch
     if (!entry || !keep_least(table, &entry->least_path, path))
         return NULL;
     entry->module.build_id = *id;
+    entry->module.fingerprint = fingerprint;
     entry->module.index = (uint32_t)table->modules.count;
     entry->same_hash = first;
     name_module(entry);
@@ -101,7 +103,8 @@ const struct module *function_table_add_module(struct function_table *table,
                                                const struct module *like)
 {
     pthread_mutex_lock(&table->lock);
-    struct module_entry *entry = intern_module(table, like->path, &like->build_id);
+    struct module_entry *entry =
+        intern_module(table, like->path, &like->build_id, like->fingerprint);
     pthread_mutex_unlock(&table->lock);
     return entry ? &entry->module : NULL;
 }
@@ -117,7 +120,8 @@ const struct module *function_table_module_of(struct function_table *table, stru
     /* This may open a file, so it is done outside the lock. */
     struct build_id id = dso ? dso_build_id(dso) : (struct build_id){0};
     pthread_mutex_lock(&table->lock);
-    entry = intern_module(table, dso ? dso_name(dso) : UNKNOWN_NAME, &id);
+    entry = intern_module(table, dso ? dso_name(dso) : UNKNOWN_NAME, &id,
+                          dso ? dso_fingerprint(dso) : (struct fingerprint){0});
     if (entry && !map_put(&table->modules_by_dso, (uintptr_t)dso, entry))
         entry = NULL;
     if (entry && dso && !entry->module.dso)
@@ -252,8 +256,9 @@ int module_compare(const struct module *a, const struct module *b)
 {
     if (a == b)
         return 0;
-    int order = strcmp(a->path, b->path);
-    return order ? order : build_id_compare(&a->build_id, &b->build_id);
+    int order = strcmp(a->path, b->path) ?: build_id_compare(&a->build_id, &b->build_id);
+    order = order ?: COMPARE(a->fingerprint.code, b->fingerprint.code);
+    return order ?: COMPARE(a->fingerprint.names, b->fingerprint.names);
 }
 
 int function_compare(const struct function *a, const struct function *b)

@@ -21,8 +21,9 @@ struct module {
     const char *name; /* Without its folder. */
     const char *path;
     struct build_id build_id;
-    struct dso *dso; /* NULL unless a recording that has it is open. */
-    uint32_t index;  /* Modules are numbered from 0. */
+    struct fingerprint fingerprint; /* Tells apart builds that have one build id, or none. */
+    struct dso *dso;                /* NULL unless a recording that has it is open. */
+    uint32_t index;                 /* Modules are numbered from 0. */
 };
 
 /* What the rules for call stacks must know of a function. Partial results store these values. */

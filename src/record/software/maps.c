@@ -69,6 +69,10 @@ static struct error *announce(struct session *session, struct traced_thread *thr
     transcript_add_map(&session->transcript, time, map);
     if (!is_code)
         return NULL;
+    /* The output reads each file that it sees mapped. The thread waits, so that is still the same.
+     */
+    if (map.inode)
+        TRY(transcript_flush(&session->transcript));
     placed_filters_add_map(&thread->space->filters, session->request, &map);
     return blocks_note_map(&thread->space->blocks, time);
 }
