@@ -158,7 +158,8 @@ class RealProgram(BundleCase, TracingCase):
 class Sources(BundleCase, SampleCase):
     def check_scenario(self, name):
         check = self.scenario(name).checks[-1]
-        self.assertEqual(check.digest(self.assert_stands_alone(*check.arguments)), check.expected)
+        output = self.assert_stands_alone(*check.arguments)
+        self.assertEqual(check.summarise(output), check.expected)
 
     def test_kcore_directory(self):
         self.check_scenario("system/kernel-module")
@@ -282,7 +283,7 @@ class Sources(BundleCase, SampleCase):
         self.pack()
         shutil.rmtree(self.dir / "perf.data")
         self.ptscope("inject", "-i", self.bundle, "-o", "perf.data")
-        self.assertEqual(check.digest(self.ptscope("script", *check.arguments).stdout.decode()),
+        self.assertEqual(check.summarise(self.ptscope("script", *check.arguments).stdout.decode()),
                          check.expected)
 
     def test_inject_writes_generated_code_beside_the_bundle(self):

@@ -128,7 +128,7 @@ class Inject(InjectCase):
     def test_jit(self):
         check, = self.build("system/jitdump")
         self.inject("--jit")
-        self.assertEqual(check.digest(self.read("ours", "script", *check.arguments).decode()),
+        self.assertEqual(check.summarise(self.read("ours", "script", *check.arguments).decode()),
                          check.expected)
         files = sorted(self.dir.glob("jitted-*.so"))
         self.assertEqual(len(files), 2)

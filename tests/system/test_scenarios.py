@@ -20,14 +20,14 @@ class ScenarioCase(Case):
     def check_output(self, check):
         theirs = self.perf("script", *check.arguments, status=None).stdout.decode()
         if not check.perf_differs:
-            self.assertEqual(check.digest(theirs), check.expected, "perf's output")
+            self.assertEqual(check.summarise(theirs), check.expected, "perf's output")
         elif b" 6.1." in self.perf("--version").stdout:
-            self.assertNotEqual(check.digest(theirs), check.expected, "perf does not differ")
+            self.assertNotEqual(check.summarise(theirs), check.expected, "perf does not differ")
 
         for options, env in ((ONE_JOB, {}), (SEAM_AT_EVERY_PSB, {}),
                              (ONE_JOB, self.without_fast_paths())):
             ours = self.ptscope("script", *check.arguments, *options, env=env).stdout.decode()
-            self.assertEqual(check.digest(ours), check.expected, (options, env))
+            self.assertEqual(check.summarise(ours), check.expected, (options, env))
             if not check.perf_differs:
                 self.assert_same_text(ours, theirs, "spacing")
 

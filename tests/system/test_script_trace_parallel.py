@@ -158,7 +158,7 @@ class ScriptOfTrace(TracingCase):
             f"--time={time},")
 
     def test_disassembly_agrees_with_objdump(self):
-        def digest(address, text):
+        def normalise(address, text):
             """Mnemonics differ in their suffixes and synonyms, and numbers in their form."""
             name = text[:3] if text[0] != "j" or text[1] == "m" else "jcc"
             return int(address, 16), (name, re.findall(r"\*|%\w+", text),
@@ -166,10 +166,10 @@ class ScriptOfTrace(TracingCase):
 
         self.trace()
         listing = self.execute("objdump", "-d", "--no-show-raw-insn", "program").stdout.decode()
-        expected = dict(digest(*row) for row in re.findall(r"^ +(\w+):\t(.*)", listing, re.M))
+        expected = dict(normalise(*row) for row in re.findall(r"^ +(\w+):\t(.*)", listing, re.M))
         lines = self.lines("--insn-trace=disasm", "-F", "ip,disasm", *MANY_SEAMS)
         self.assertTrue(any("call *" in line for line in lines))
-        for address, ours in (digest(*line.split("\t\t")) for line in set(lines)):
+        for address, ours in (normalise(*line.split("\t\t")) for line in set(lines)):
             self.assertEqual(ours, expected[address])
         self.assertEqual(self.lines("--insn-trace", "--xed"), self.lines("--insn-trace=disasm"))
 

@@ -14,17 +14,17 @@ import {ROW_HEIGHT} from './surface.js';
 /**
  * A state lasts from its point to the next, and an event has no length.
  * @typedef {{surface: Surface, left: number, right: number, y: number, label: string,
- *            point: Point, highest: number}} Stretch
+ *            point: Point, highest: number}} Interval
  * @typedef {{name: string, height: number, isState: boolean,
  *            label: (value: number | string) => string,
- *            paint: (stretch: Stretch) => void}} Track
+ *            paint: (interval: Interval) => void}} Track
  */
 
 const STRIP_HEIGHT = 7;
 const GRAPH_HEIGHT = 36;
 const REACH = 4; // pixels, for pointing at an event
 
-/** @param {Stretch} stretch */
+/** @param {Interval} interval */
 function paintRunning({surface, left, right, y, point}) {
     if (point.value)
         surface.fill('running', left, y + 1, right - left, STRIP_HEIGHT - 3);
@@ -32,7 +32,7 @@ function paintRunning({surface, left, right, y, point}) {
         surface.fill('running', left, y + 1, 1, STRIP_HEIGHT - 3);
 }
 
-/** @param {Stretch} stretch */
+/** @param {Interval} interval */
 function paintFrequency({surface, left, right, y, label, point, highest}) {
     const height = Math.round((GRAPH_HEIGHT - 4) * Number(point.value) / highest);
     const top = y + GRAPH_HEIGHT - 2 - height;
@@ -43,12 +43,12 @@ function paintFrequency({surface, left, right, y, label, point, highest}) {
 }
 
 /**
- * @param {(stretch: Stretch) => string | undefined} colourOf
+ * @param {(interval: Interval) => string | undefined} colourOf
  * @returns {Track['paint']}
  */
-const bars = (colourOf) => (stretch) => {
-    const colour = colourOf(stretch);
-    const {surface, left, right, y, label, point} = stretch;
+const bars = (colourOf) => (interval) => {
+    const colour = colourOf(interval);
+    const {surface, left, right, y, label, point} = interval;
     if (colour)
         surface.bar(colour, label, left, right, y);
     else if (point.count > 1)

@@ -39,15 +39,15 @@ class Check:
     expected: list
     perf_differs: str
 
-    def digest(self, output):
+    def summarise(self, output):
         return [" ".join(line.split()) for line in output.splitlines() if line.strip()]
 
 
 class InstructionCheck(Check):
     """Expects one word for each instruction or trace error."""
 
-    def digest(self, output):
-        return [re.sub(r".* code (\d+):.*", r"error\1", line) for line in super().digest(output)]
+    def summarise(self, output):
+        return [re.sub(r".* code (\d+):.*", r"error\1", line) for line in super().summarise(output)]
 
 
 class Scenario:
