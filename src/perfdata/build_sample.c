@@ -5,6 +5,14 @@ static void put_array(struct text *out, const struct perf_array *array, size_t i
     text_add(out, array->data, array->count * item_size);
 }
 
+/* Branches that were made from a trace have no counters, and get zeros. */
+static void put_branch_counters(struct text *out, const struct perf_sample *sample)
+{
+    const struct perf_array *counters = &sample->branch_counters;
+    for (uint64_t i = 0; i < sample->branches.count; i++)
+        put_u64(out, i < counters->count ? load_le(counters->data + 8 * i, 8) : 0);
+}
+
 /* Appends the padded size of the bytes, and then the bytes padded to whole words. */
 static void put_block(struct text *out, const struct perf_array *bytes)
 {
@@ -67,6 +75,8 @@ static void put_arrays(struct text *out, const struct perf_sample *sample, uint6
         if (sample->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
             put_u64(out, sample->branch_hw_index);
         put_array(out, &sample->branches, sizeof(struct perf_branch_entry));
+        if (sample->event->attr.branch_sample_type & BRANCH_SAMPLE_COUNTERS)
+            put_branch_counters(out, sample);
     }
     if (type & PERF_SAMPLE_REGS_USER)
         put_registers(out, &sample->user_registers);

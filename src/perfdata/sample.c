@@ -8,9 +8,6 @@
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
      PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 
-/* Since Linux 6.8, a word of counters for each branch can follow the branches. */
-#define BRANCH_SAMPLE_COUNTERS (1ULL << 19)
-
 /* The same code parses a sample and, if it is given bytes to write, swaps it as it goes. */
 struct fields {
     struct cursor cursor;
@@ -100,7 +97,7 @@ static void take_branches(struct fields *fields, uint64_t branch_type, struct pe
         memcpy(end - sizeof(flags), &flags, sizeof(flags));
     }
     if (branch_type & BRANCH_SAMPLE_COUNTERS)
-        take_array(fields, count, sizeof(uint64_t));
+        sample->branch_counters = take_array(fields, count, sizeof(uint64_t));
 }
 
 static struct perf_registers take_registers(struct fields *fields, uint64_t mask)

@@ -4,6 +4,9 @@
 
 #include "perfdata/file.h"
 
+/* Since Linux 6.8, a word of counters for each branch can follow the branches. */
+#define BRANCH_SAMPLE_COUNTERS (1ULL << 19)
+
 /* The items are little-endian and may be unaligned, so read them with load_le(). NULL is absent. */
 struct perf_array {
     const uint8_t *data;
@@ -36,10 +39,11 @@ struct perf_sample {
     uint64_t time;
     uint64_t addr;
     uint64_t period;
-    struct perf_array read;      /* bytes, laid out by read_format */
-    struct perf_array callchain; /* 8 bytes each */
-    struct perf_array raw;       /* bytes */
-    struct perf_array branches;  /* struct perf_branch_entry */
+    struct perf_array read;            /* bytes, laid out by read_format */
+    struct perf_array callchain;       /* 8 bytes each */
+    struct perf_array raw;             /* bytes */
+    struct perf_array branches;        /* struct perf_branch_entry */
+    struct perf_array branch_counters; /* 8 bytes each */
     uint64_t branch_hw_index;
     struct perf_registers user_registers;
     struct perf_array user_stack; /* bytes */

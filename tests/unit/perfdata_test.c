@@ -79,7 +79,7 @@ static struct perf_event random_event(uint64_t *seed, size_t index)
         .attr.sample_type =
             type & PERF_SAMPLE_WEIGHT ? type & ~(uint64_t)PERF_SAMPLE_WEIGHT_STRUCT : type,
         .attr.read_format = random_below(seed, PERF_FORMAT_MAX),
-        .attr.branch_sample_type = random_u64(seed) % PERF_SAMPLE_BRANCH_MAX,
+        .attr.branch_sample_type = random_u64(seed) % (2 * BRANCH_SAMPLE_COUNTERS),
         .attr.sample_regs_user = random_u64(seed),
         .attr.sample_regs_intr = random_bits(seed, 64),
         .attr.sample_id_all = true,
@@ -99,8 +99,8 @@ static struct perf_sample random_sample(uint64_t *seed, const struct perf_event 
     sample.event = event;
     sample.id = event->ids[0];
 
-    struct perf_array *arrays[] = {&sample.callchain, &sample.raw, &sample.branches,
-                                   &sample.user_stack, &sample.aux};
+    struct perf_array *arrays[] = {&sample.callchain,       &sample.raw,        &sample.branches,
+                                   &sample.branch_counters, &sample.user_stack, &sample.aux};
     for (size_t i = 0; i < ARRAY_SIZE(arrays); i++)
         *arrays[i] = (struct perf_array){pool + random_below(seed, 99), random_bits(seed, 7)};
 
@@ -328,7 +328,7 @@ static void a_trace_and_its_description_survive_both_forms(void **state)
         assert_true(features->has_auxtrace);
         assert_string_equal(features->cpuid, "GenuineIntel,6,1,2");
         assert_null(features->os_release);
-        assert_string_equal(features->tracing_data, "formats");
+        assert_string_equal((const char *)features->tracing_data, "formats");
         assert_int_equal(features->build_id_count, 1);
         assert_string_equal(features->build_ids[0].path, "/bin/x");
         assert_memory_equal(&features->build_ids[0].id, "\2\1\2", 3);
