@@ -17,11 +17,22 @@ SHARED = Path(os.environ.get("PTSCOPE_SHARED", ROOT.parent / "shared"))
 SANITIZED = bool(os.environ.get("PTSCOPE_SANITIZE"))
 
 ALL_SKIPPED = 77
+# Later releases print other columns and addresses, and open other attrs.
+REFERENCE_PERF = "6.1"
 
 # The user's own settings would change what ptscope and perf print, or send them to the network.
 for setting in ("COLUMNS", "NO_COLOR", "DEBUGINFOD_URLS", "PERF_CONFIG", "PERF_EXEC_PATH",
                 "SYSFS_PATH", "TRACEFS_PATH"):
     os.environ.pop(setting, None)
+
+
+@functools.cache
+def perf_version():
+    return subprocess.run(["perf", "--version"], capture_output=True, text=True).stdout.strip()
+
+
+def has_reference_perf():
+    return f" {REFERENCE_PERF}." in perf_version() + "."
 
 
 class Case(unittest.TestCase):
@@ -50,7 +61,13 @@ class Case(unittest.TestCase):
         return self.execute(PTSCOPE, *arguments, **options)
 
     def perf(self, *arguments, **options):
+        self.require_reference_perf()
         return self.execute("perf", *arguments, **options)
+
+    def require_reference_perf(self):
+        """Skips the rest of the test unless perf is the release whose output ptscope has."""
+        if not has_reference_perf():
+            self.skipTest(f"the reference is perf {REFERENCE_PERF}, and this is {perf_version()}")
 
     def without_fast_paths(self):
         """An environment whose configuration is the scratch folder's, but with no fast paths."""

@@ -52,6 +52,10 @@ OPTIONS = ["-e cycles", "-e cycles:S", "-e cycles,instructions -c 100 -d -I -b -
 class SameAttrs(MockCase):
     maxDiff = None
 
+    def setUp(self):
+        self.require_reference_perf()
+        super().setUp()
+
     def attrs(self, program, arguments, **kernel):
         self.launch(program, "record", "-o", "out.data", *arguments, "cat", kernel=kernel)
         self.wait_until(lambda: self.kernel.attrs)

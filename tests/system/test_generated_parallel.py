@@ -27,9 +27,9 @@ class Generated(Case):
         plan, self.seed = generated.plan, seed
         if plan.has_truth:
             with self.subTest("the truth"):
-                output = self.check_command(plan, truth.arguments(plan))
+                output = self.ptscope("script", *truth.arguments(plan)).stdout
                 self.assertIsNone(truth.first_difference(generated, output.decode()))
-        for arguments in generated.commands:
+        for arguments in [truth.arguments(plan)] * plan.has_truth + generated.commands:
             with self.subTest(shlex.join(arguments)):
                 self.check_command(plan, arguments)
 
@@ -63,9 +63,8 @@ class Generated(Case):
             self.assert_same_text(ours, theirs, "against perf")
 
     def check_command(self, plan, arguments):
-        theirs = self.perf("script", *arguments, status=None)
         ours = self.ptscope("script", *arguments, "--jobs", "1", status=None)
-        self.assertIn(ours.returncode, (0, 1, 2) if theirs.returncode else (0,), ours.stderr)
+        self.assertIn(ours.returncode, (0, 1, 2), ours.stderr)
         for options in PARALLEL:
             parallel = self.ptscope("script", *arguments, *options, status=ours.returncode)
             self.assert_same_text(parallel.stdout, ours.stdout, " ".join(options))
@@ -73,9 +72,10 @@ class Generated(Case):
                             env=self.without_fast_paths())
         self.assert_same_text(ours.stdout, slow.stdout, "against no fast paths")
 
+        theirs = self.perf("script", *arguments, status=None)
+        self.assertTrue(theirs.returncode or not ours.returncode, ours.stderr)
         if theirs.returncode == 0 and commands.perf_is_reliable(plan, arguments):
             self.compare_with_perf(plan, arguments, ours.stdout, theirs.stdout)
-        return ours.stdout
 
 
 add_seed_tests(Generated, QUICK_SEEDS)

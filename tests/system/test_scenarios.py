@@ -18,18 +18,20 @@ class ScenarioCase(Case):
                 self.check_output(check)
 
     def check_output(self, check):
-        theirs = self.perf("script", *check.arguments, status=None).stdout.decode()
-        if not check.perf_differs:
-            self.assertEqual(check.summarise(theirs), check.expected, "perf's output")
-        elif b" 6.1." in self.perf("--version").stdout:
-            self.assertNotEqual(check.summarise(theirs), check.expected, "perf does not differ")
-
+        outputs = []
         for options, env in ((ONE_JOB, {}), (SEAM_AT_EVERY_PSB, {}),
                              (ONE_JOB, self.without_fast_paths())):
             ours = self.ptscope("script", *check.arguments, *options, env=env).stdout.decode()
             self.assertEqual(check.summarise(ours), check.expected, (options, env))
-            if not check.perf_differs:
-                self.assert_same_text(ours, theirs, "spacing")
+            outputs.append(ours)
+
+        theirs = self.perf("script", *check.arguments, status=None).stdout.decode()
+        if check.perf_differs:
+            self.assertNotEqual(check.summarise(theirs), check.expected, "perf does not differ")
+            return
+        self.assertEqual(check.summarise(theirs), check.expected, "perf's output")
+        for ours in outputs:
+            self.assert_same_text(ours, theirs, "spacing")
 
 
 class Scenarios(ScenarioCase):

@@ -49,7 +49,8 @@ _start: lea     buffer(%rip), %rdi
         mov     $700, %ebx              # enough trace for several PSBs
 9:      lea     leaf(%rip), %rax
         call    *%rax
-        bnd call leaf
+        .byte   0xf2                    # bnd, which binutils 2.44 refuses
+        call    leaf
         dec     %ebx
         jnz     9b
         mov     $39, %eax               # getpid

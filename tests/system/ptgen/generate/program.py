@@ -12,7 +12,7 @@ PLAIN = ["nop", "push rbx", "add eax, 1", "mov rax, [rbx+rcx*8+0x1234]", "lea rd
          "movabs rax, 0x8202820282028202", "rep movsb", "lock xadd [rdi], esi", "endbr64",
          "vpaddd ymm1, ymm2, [rax]", "vpxord zmm1{k1}, zmm2, zmm3", "pshufb xmm0, xmm1",
          "fld qword ptr [rsp]", "nop word ptr cs:[rax+rax*1+0x100]", "cmp word ptr [rdx], 0x1234"]
-CONDITIONS = ["jz", "jne", "jb", "jg", "{disp32} js", "bnd jo"]
+CONDITIONS = ["jz", "jne", "jb", "jg", "{disp32} js", ".byte 0xf2; jo"]
 
 
 @dataclass
