@@ -228,4 +228,10 @@ void question_warn(const struct pass_totals *totals, bool shows_times)
     }
     if (shows_times && totals->time_is_modelled && totals_have_time(totals))
         notes_add(&cli_notes, "times are modelled by the software source, not measured");
+    if (shows_times && totals->is_from_tracer && totals_have_time(totals)) {
+        notes_add(&cli_notes,
+                  "times leave out %s of the software tracer's own pauses; its logging slows code "
+                  "with many branches about threefold, and code that waits not at all",
+                  human_duration(totals->paused).text);
+    }
 }

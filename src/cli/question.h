@@ -74,7 +74,7 @@ struct question_type {
     /* In place of those two, for an answer that is not text: writes it to a path, and warns. */
     struct error *(*write_file)(void *state, const struct answer_context *context,
                                 const char *path);
-    bool shows_times;    /* The user must be told if time is modelled. */
+    bool shows_times;    /* The user must be told if the software source kept the time. */
     bool shows_gaps;     /* The answer itself tells of gaps, so no warning does. */
     bool warns_if_empty; /* The answer does not make it plain that nothing ran. */
 };
@@ -122,7 +122,7 @@ MUST_USE struct error *question_answer(struct question *question);
 /* Writes the answer that a question's state holds to `path`, where "-" is standard output. */
 MUST_USE struct error *question_write_merged(struct question *question, const char *path);
 
-/* Warns on standard error if there were gaps, and if time is modelled. Call it after the answer. */
+/* Warns on standard error of gaps, and of the software source's time. Call it after the answer. */
 void question_warn(const struct pass_totals *totals, bool shows_times);
 
 #endif

@@ -11,6 +11,9 @@
  *
  * Under `only_calls` the flow may leave out blocks that neither call nor return. A taken block
  * after such a gap has the tag ENTRY_AFTER_GAP, and is followed first by two words of its address.
+ *
+ * Under `wants_stamps` a timed batch also has stamps, which say exactly between which instructions
+ * the clock moved. It then begins and ends at one, so its times need nothing from another batch.
  */
 #ifndef PTSCOPE_DECODE_BATCH_H
 #define PTSCOPE_DECODE_BATCH_H
@@ -53,7 +56,7 @@ struct trace_context {
 
 struct mark {
     uint32_t position;                   /* the index of its first word of flow */
-    uint32_t instructions;               /* how many the batch has before it */
+    uint32_t instructions;               /* how many the batch has before its flow */
     uint64_t ip;                         /* where its flow starts */
     uint64_t time;                       /* in ticks */
     uint64_t merge_time;                 /* the latest time so far; orders it among other streams */
@@ -64,22 +67,49 @@ struct mark {
     bool continues;                      /* its flow is known to go on from the span before */
 };
 
+/* By this time, so many of the batch's instructions had run. Neither ever goes back. */
+struct stamp {
+    uint64_t time; /* in ticks */
+    uint32_t instructions;
+    uint8_t ratio; /* as in a mark, up to the next stamp */
+    bool has_flow; /* the flow is being followed from here on */
+};
+
+/* What the software source says of the time between a stamp and the one before. */
+struct delay_report {
+    uint64_t pause;        /* the ticks that were the tracer's own */
+    uint64_t slow_address; /* the last instruction that took a page fault or long, or 0 */
+    uint64_t slow_since;   /* the time at which the first of those began */
+    uint32_t faults;
+    uint32_t stamp; /* the index of the later stamp */
+};
+
+/* More instructions than this do not share their time, so a batch need not hold them all. */
+enum {
+    MAX_SHARING_INSTRUCTIONS = 1 << 23
+};
+
 struct batch {
     VEC(uint32_t) flow;
     VEC(struct mark) marks; /* the last one only closes the span before it */
     struct arena arena;     /* holds what the marks point to */
     size_t arena_size;      /* the bytes that were put into it */
+
+    VEC(struct stamp) stamps;
+    VEC(struct delay_report) delays; /* only for the stamps that have any, in their order */
+    bool starts_far_from_stamp;      /* its first stamp only continues too many instructions */
 };
 
 static inline size_t batch_size(const struct batch *batch)
 {
     return batch->flow.count * sizeof(uint32_t) + batch->marks.count * sizeof(struct mark) +
-           batch->arena_size;
+           batch->stamps.count * sizeof(struct stamp) + batch->arena_size;
 }
 
 static inline void batch_clear(struct batch *batch)
 {
     batch->flow.count = batch->marks.count = batch->arena_size = 0;
+    batch->stamps.count = batch->delays.count = 0;
     arena_clear(&batch->arena);
 }
 
@@ -87,6 +117,8 @@ static inline void batch_deinit(struct batch *batch)
 {
     vec_deinit(&batch->flow);
     vec_deinit(&batch->marks);
+    vec_deinit(&batch->stamps);
+    vec_deinit(&batch->delays);
     arena_deinit(&batch->arena);
 }
 

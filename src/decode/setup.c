@@ -1,6 +1,7 @@
 #include "decode/setup.h"
 
 #include "decode/step.h"
+#include "perfdata/software.h"
 
 #define DEFAULT_MAX_LOOPS 100000
 
@@ -15,6 +16,7 @@ static void read_config(struct decode_setup *setup)
     setup->compresses_returns = !(config & recording->pt.noretcomp_bit);
     setup->expects_cyc = config & PT_CONFIG_CYC;
     setup->has_cyc_threshold = setup->expects_cyc && config & PT_CONFIG_CYC_THRESHOLD;
+    setup->is_from_software = recording_is_from_software(recording->file);
     setup->rates.mtc_period = pt_config_field(config, recording->pt.mtc_period_mask) & 0xf;
     setup->errata = errata_of_cpu(intel_cpu_of(recording->file->features.cpuid));
     if (setup->has_branches && config & PT_CONFIG_NO_TNT && setup->options.depth == DECODE_ALL)
@@ -148,6 +150,7 @@ struct error *decode_setup_init(const struct recording *recording,
     setup->wants_flow =
         !setup->options.steps_only && (options->wanted & STEP_BRANCH || setup->every_instruction);
     setup->options.only_calls &= setup->wants_flow && !setup->every_instruction;
+    setup->options.wants_stamps &= setup->is_timed && setup->every_instruction;
     setup->marks_every_time =
         recording->stream_count > 1 && options->wanted & ~(uint32_t)STEP_ERROR;
 

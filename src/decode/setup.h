@@ -32,6 +32,7 @@ struct decode_options {
     bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */
     bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
     bool reports_all_gaps; /* damage is an error and no fresh start; see enum trace_error */
+    bool wants_stamps; /* batches get stamps; it needs a period that selects every instruction */
     bool approximate_cycles;         /* --itrace=A: totals need not be exact to the instruction */
     bool ignore_time;                /* --itrace=Z: decode as if there were no timestamps */
     bool ticks_are_time;             /* --itrace=T: TSC ticks are not converted */
@@ -72,6 +73,7 @@ struct decode_setup {
     bool compresses_returns;       /* a return may be a TNT bit */
     bool expects_cyc;              /* CYC packets were enabled */
     bool has_cyc_threshold;        /* a CYC need not come before each packet */
+    bool is_from_software;         /* a cycle is then only a tick of the TSC */
     unsigned errata;               /* those of the CPU that made the trace */
     uint32_t max_loops;            /* limits the direct branches between two packets */
     struct filter_regions filters; /* where tracing was on */
@@ -103,6 +105,12 @@ void decode_setup_deinit(struct decode_setup *setup);
 
 /* Whether a stream runs whatever its CPU does, and not one thread. */
 bool stream_follows_cpu(const struct decode_setup *setup, const struct stream *stream);
+
+/* Whether the stamps take reports of delays from the MNT packets. */
+static inline bool reads_delays(const struct decode_setup *setup)
+{
+    return setup->options.wants_stamps && setup->is_from_software;
+}
 
 /* Returns what `is_timed` will be, unless an option changes how time is read. */
 bool recording_is_timed(const struct recording *recording);

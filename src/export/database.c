@@ -45,8 +45,8 @@ static const struct {
                      "  start_ns INTEGER, end_ns INTEGER, busy_ns INTEGER,\n"
                      "  instructions INTEGER NOT NULL, self_instructions INTEGER NOT NULL,\n"
                      "  start_seen INTEGER NOT NULL, end_seen INTEGER NOT NULL,\n"
-                     "  spans_gap INTEGER NOT NULL, unwound INTEGER NOT NULL)",
-                     "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"},
+                     "  spans_gap INTEGER NOT NULL, unwound INTEGER NOT NULL, paused_ns INTEGER)",
+                     "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"},
     [TABLE_SAMPLES] = {"CREATE TABLE samples (id INTEGER PRIMARY KEY, time_ns INTEGER,\n"
                        "  cpu INTEGER, thread_id INTEGER NOT NULL REFERENCES threads, ip INTEGER,\n"
                        "  symbol_id INTEGER REFERENCES symbols, event TEXT NOT NULL,\n"
@@ -73,15 +73,15 @@ static const struct {
 static const char views[] =
     "CREATE VIEW calls_view AS\n"
     "  SELECT c.id, parent_id, depth, pid, tid, t.name AS thread, s.name AS function,\n"
-    "    b.name AS dso, start_ns, end_ns, end_ns - start_ns AS duration_ns, instructions,\n"
-    "    self_instructions, start_seen AND end_seen AND NOT spans_gap AS is_exact\n"
+    "    b.name AS dso, start_ns, end_ns, end_ns - start_ns - paused_ns AS duration_ns,\n"
+    "    instructions, self_instructions, start_seen AND end_seen AND NOT spans_gap AS is_exact\n"
     "  FROM calls c JOIN threads t ON t.id = thread_id JOIN symbols s ON s.id = symbol_id\n"
     "    JOIN binaries b ON b.id = binary_id;"
     "CREATE VIEW functions_view AS\n"
     "  SELECT s.id AS symbol_id, s.name AS function, b.name AS dso, sum(start_seen) AS calls,\n"
     "    sum(self_instructions) AS self_instructions,\n"
-    "    max(CASE WHEN start_seen AND end_seen AND NOT spans_gap THEN end_ns - start_ns END)\n"
-    "      AS longest_ns\n"
+    "    max(CASE WHEN start_seen AND end_seen AND NOT spans_gap\n"
+    "      THEN end_ns - start_ns - paused_ns END) AS longest_ns\n"
     "  FROM calls JOIN symbols s ON s.id = symbol_id JOIN binaries b ON b.id = binary_id\n"
     "  GROUP BY s.id;"
     "CREATE VIEW samples_view AS\n"

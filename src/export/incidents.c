@@ -92,7 +92,9 @@ struct error *incidents_of_step(const struct streamed *source, const struct call
     for (size_t i = 0; i < ARRAY_SIZE(plain_kinds); i++) {
         incident.kind = plain_kinds[i].kind;
         incident.name = plain_kinds[i].name;
-        if (step->kinds & plain_kinds[i].step)
+        /* The software source's CBR is only the rate of its TSC. */
+        bool is_unreal = incident.kind == INCIDENT_CBR && view->setup->is_from_software;
+        if (step->kinds & plain_kinds[i].step && !is_unreal)
             TRY(visit_in(source, space, incident, visitor));
     }
     return NULL;

@@ -131,12 +131,12 @@ static struct error *leave(struct tables *tables, struct open_stack *stack,
     return DATABASE_ADD(
         tables->database, TABLE_CALLS, number_cell(call.id), cell_if(parent.id, parent.id),
         number_cell(callers + (root ? root->depth : 0)), number_cell(call.thread_id),
-        number_cell(symbol.id), cell_if(is_timed, frame->begin.time),
-        cell_if(is_timed, event->at.time), cell_if(is_timed, cost.busy),
+        number_cell(symbol.id), cell_if(is_timed, cost_clock(frame->begin)),
+        cell_if(is_timed, cost_clock(event->at)), cell_if(is_timed, cost.busy),
         number_cell(cost.instructions), number_cell(call.self_instructions),
         number_cell(!(frame->flags & FRAME_FOUND)), number_cell(!(frame->flags & FRAME_UNFINISHED)),
         number_cell(!!(frame->flags & FRAME_SPANS_GAP)),
-        number_cell(!!(frame->flags & FRAME_UNWOUND)));
+        number_cell(!!(frame->flags & FRAME_UNWOUND)), cell_if(is_timed, cost.paused));
 }
 
 enum {

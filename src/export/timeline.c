@@ -15,13 +15,14 @@ struct timeline {
     struct tracks tracks;
     bool is_timed;
     uint64_t origin;
+    const struct function *tracer; /* It names the slices of pauses. NULL if there can be none. */
     struct text name;
     struct text function_name;
 };
 
 const char *slice_category_name(enum slice_category category)
 {
-    static const char *const names[SLICE_CATEGORIES] = {"call", "found", "resumed"};
+    static const char *const names[SLICE_CATEGORIES] = {"call", "found", "resumed", "tracer"};
     return names[category];
 }
 
@@ -109,6 +110,26 @@ static bool enter(const struct timeline *timeline, struct thread_track *thread,
                                    frame->flags & FRAME_FOUND ? SLICE_FOUND : SLICE_CALL));
 }
 
+/* Moves the thread on to the event, with one slice for the pauses since its last. */
+static bool reach(const struct timeline *timeline, struct thread_track *thread,
+                  const struct call_event *event)
+{
+    uint64_t time =
+        MAX(thread->time, timeline->is_timed ? cost_clock(event->at) : thread->instructions);
+    uint64_t paused = thread->stack == event->stack ? event->at.paused - thread->stack_paused : 0;
+    thread->stack_paused = event->at.paused;
+    if (paused && timeline->tracer) {
+        thread->time = time - MIN(paused, time - thread->time);
+        write_beginnings(timeline, thread);
+        if (!vec_push(&thread->slices, slice_from_now(thread, timeline->tracer, SLICE_TRACER)))
+            return false;
+        thread->time = time;
+        end_slice(timeline, thread, NULL);
+    }
+    thread->time = time;
+    return true;
+}
+
 static const char *ending_of(const struct frame *frame)
 {
     if (frame->flags & FRAME_UNFINISHED)
@@ -127,7 +148,8 @@ static bool follow_stack(const struct timeline *timeline, struct thread_track *t
         (event->kind == CALL_LEAVE && thread->stack != event->stack))
         return true;
 
-    thread->time = MAX(thread->time, timeline->is_timed ? event->at.time : thread->instructions);
+    if (!reach(timeline, thread, event))
+        return false;
     if (event->kind == CALL_ENTER)
         return enter(timeline, thread, event);
     if (event->kind == CALL_UNPARK)
@@ -201,8 +223,7 @@ static uint64_t time_of(const struct occasion *occasion, const struct thread_tra
 {
     const struct call_event *event = occasion->event;
     if (occasion->timeline->is_timed)
-        return MAX(event ? mark_time(event->view, event->mark) : incident->time,
-                   occasion->timeline->origin);
+        return MAX(event ? cost_clock(event->at) : incident->time, occasion->timeline->origin);
     bool is_running = event && event->frame && event->stack == thread->stack;
     return thread->instructions +
            (is_running ? event->at.instructions - thread->stack_instructions : 0);
@@ -214,8 +235,8 @@ static struct error *write_incident(void *context, const struct incident *incide
     struct timeline *timeline = occasion->timeline;
     const struct call_event *event = occasion->event;
     bool is_power = incident->kind >= INCIDENT_CBR && incident->kind <= INCIDENT_PWRX;
-    /* The software source's frequency is only the unit of its model. */
-    bool has_gauges = timeline->is_timed && !timeline->roots.totals.time_is_modelled;
+    bool has_gauges =
+        timeline->is_timed && !recording_is_from_software(timeline->source->recording->file);
     if (incident->kind == INCIDENT_EXSTOP || (is_power && !has_gauges))
         return NULL;
     if (is_power)
@@ -223,6 +244,9 @@ static struct error *write_incident(void *context, const struct incident *incide
 
     struct thread_track *thread = tracks_of_thread(&timeline->tracks, &incident->thread);
     if (!thread)
+        return error_no_memory();
+    if (event && event->frame && event->stack == thread->stack && timeline->tracer &&
+        !reach(timeline, thread, event))
         return error_no_memory();
     if (event)
         write_beginnings(timeline, thread);
@@ -258,6 +282,15 @@ static uint64_t earliest_time(const struct recording *recording, uint64_t of_tra
     return of_trace;
 }
 
+static struct error *name_tracer(struct timeline *timeline)
+{
+    struct function_table *functions = timeline->source->pass->functions;
+    struct function like = {.name = "[tracer]", .entry = 0};
+    like.module = function_table_add_module(functions, &(struct module){.path = like.name});
+    timeline->tracer = like.module ? function_table_add(functions, like) : NULL;
+    return timeline->tracer ? NULL : error_no_memory();
+}
+
 static struct error *write_all_tracks(struct timeline *timeline)
 {
     const struct streamed *source = timeline->source;
@@ -265,6 +298,8 @@ static struct error *write_all_tracks(struct timeline *timeline)
     const struct pass_totals *totals = &timeline->roots.totals;
     const char *note = totals->time_is_modelled ? MODELLED_TIME_NOTE : NULL;
     timeline->is_timed = totals_have_time(totals);
+    if (totals->paused)
+        TRY(name_tracer(timeline));
     if (timeline->is_timed)
         timeline->origin = earliest_time(source->recording, totals->first_time);
     else if (totals->instructions)

@@ -3,7 +3,8 @@
  *
  * A slice is a stay of one frame on one thread. On each track, the beginnings and ends of slices
  * come properly nested and never go back in time. A thread that parks its stack ends all its
- * slices, and they begin again where the stack is resumed.
+ * slices, and they begin again where the stack is resumed. Threads share the clock, so the software
+ * tracer's pauses cannot be cut out of it. They are slices of their own.
  */
 #ifndef PTSCOPE_EXPORT_TIMELINE_H
 #define PTSCOPE_EXPORT_TIMELINE_H
@@ -30,6 +31,7 @@ enum slice_category {
     SLICE_CALL,
     SLICE_FOUND, /* The call was not seen. */
     SLICE_RESUMED,
+    SLICE_TRACER,
     SLICE_CATEGORIES,
 };
 
@@ -96,6 +98,7 @@ struct thread_track {
     uint64_t time;
     uint64_t instructions;       /* How many the thread has run. */
     uint64_t stack_instructions; /* The same moment, as its stack counts. */
+    uint64_t stack_paused;       /* The `paused` of the moment at `time`. */
     uint32_t stack;              /* The stack whose frames the slices are. */
     uint32_t root;
     VEC(struct open_slice) slices;

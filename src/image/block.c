@@ -137,6 +137,7 @@ static void disassemble(struct insn_memo *memo, struct code_bytes code, uint64_t
         sizes[block->count++] = insn.size;
         block->size += insn.size;
         block->last_size = insn.size;
+        block->has_repeat |= insn_repeats(code.data, insn.size);
         block->kind = (uint8_t)insn.kind;
         block->displacement = insn.displacement;
         code = (struct code_bytes){code.data + insn.size, code.size - insn.size};

@@ -29,6 +29,7 @@ struct block {
     uint8_t kind;      /* of the last instruction */
     uint8_t last_size; /* likewise */
     uint8_t mode;
+    bool has_repeat;              /* one of its instructions is a string instruction with REP */
     bool skips_ptwrite_signature; /* the jump that starts an emulated PTWRITE */
 };
 

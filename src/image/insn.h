@@ -56,6 +56,23 @@ struct insn {
 /* Returns false if the bytes are cut short or are no instruction. */
 bool insn_decode(struct code_bytes code, enum exec_mode mode, struct insn *insn);
 
+/* Whether these bytes, which are one whole instruction, are a string instruction with REP. */
+static inline bool insn_repeats(const uint8_t *code, size_t size)
+{
+    uint8_t opcode = code[size - 1];
+    if (size < 2 || opcode < 0xa4 || opcode > 0xaf || (opcode | 1) == 0xa9)
+        return false;
+    bool repeats = false;
+    for (size_t i = 0; i + 1 < size; i++) {
+        bool is_rep = (code[i] | 1) == 0xf3;
+        bool is_size_prefix = (code[i] | 1) == 0x67 || (repeats && (code[i] & 0xf0) == 0x40);
+        if (!is_rep && !is_size_prefix)
+            return false;
+        repeats |= is_rep;
+    }
+    return repeats;
+}
+
 /* Appends one whole instruction in AT&T syntax, or its bytes if it is newer than Zydis. */
 void insn_disassemble(struct code_bytes code, enum exec_mode mode, uint64_t address,
                       struct text *out);

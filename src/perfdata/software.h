@@ -28,6 +28,12 @@ bool recording_is_from_software(const struct perf_file *file);
 
 bool recording_time_is_modelled(const struct perf_file *file);
 
+/* True for a version that measures time. */
+static inline bool recording_is_from_tracer(const struct perf_file *file)
+{
+    return recording_is_from_software(file) && !recording_time_is_modelled(file);
+}
+
 /* Each names its value. The numbers are stored, so they never change. */
 enum software_mark_type {
     /* Ticks. So much of the step in time that the packets just before made was the tracer's. */
@@ -44,6 +50,9 @@ enum software_mark_type {
     SOFTWARE_MARK_TRIGGER = 6,
     /* A signal that killed the process, known from its status. */
     SOFTWARE_MARK_KILLED = 7,
+    /* The address of an instruction, such as one with REP, that alone takes the next step in time.
+     */
+    SOFTWARE_MARK_SLOW_INSTRUCTION = 8,
 };
 
 enum software_obstacle {

@@ -14,7 +14,8 @@ from harness import PTSCOPE, ROOT, SANITIZED
 from ptgen.scenario import Scenario
 from samples import BASE, Samples
 
-# The trace begins in `inner`, and then returns twice. Three calls share the time 2000.
+# The trace begins in `inner`, and then returns twice. The 3 instructions up to the stamp 1900,
+# and the 9 from there to the next, share their time. After the last stamp it stands still.
 CALLS = """
 == setup
 terms {terms}
@@ -40,14 +41,16 @@ slow:   jz slow
 comm worker
 psb; tsc 1000; mode_exec 64; fup inner; psbend
 tip back
-tsc 2000; tip again
+tsc 1900; tip again
 tnt TTTT
-tsc 5000; tnt N
+tsc 5500; tnt N
 tnt T
 fup end; pgd
 """
 STACKS = {("main",): 2, ("main", "outer"): 1, ("main", "outer", "inner"): 2, ("main", "quick"): 3,
           ("main", "quick", "leaf"): 2, ("main", "slow"): 3}
+TIMES = {("main",): 800, ("main", "outer"): 300, ("main", "outer", "inner"): 600,
+         ("main", "quick"): 1200, ("main", "quick", "leaf"): 800, ("main", "slow"): 800}
 
 
 class ScenarioCase(ExportCase):
@@ -67,8 +70,7 @@ class Stacks(ScenarioCase):
         self.make_calls()
         self.assertEqual(self.ptscope("export", "--format", "folded").stdout.decode().splitlines(),
                          [f"{';'.join(stack)} {weight}" for stack, weight in STACKS.items()])
-        self.assertEqual(exports.read_folded(self.export("folded", "--weight", "time")),
-                         {("main", "outer"): 1000, ("main", "slow"): 3000})
+        self.assertEqual(exports.read_folded(self.export("folded", "--weight", "time")), TIMES)
 
     def test_recordings_add_up(self):
         self.make_calls()
@@ -91,7 +93,7 @@ class Stacks(ScenarioCase):
         self.assertEqual(values, {
             "calls": {("main", "quick"): 1, ("main", "quick", "leaf"): 2, ("main", "slow"): 1},
             "instructions": STACKS,
-            "time": {("main", "outer"): 1000, ("main", "slow"): 3000}})
+            "time": TIMES})
         self.assertEqual(comments, [])
 
     def test_slices_nest_through_equal_times_and_late_callers(self):
@@ -99,20 +101,20 @@ class Stacks(ScenarioCase):
         for timeline in self.timelines():
             self.assertEqual(
                 [(one.stack, one.category, one.begin, one.end) for one in timeline.slices],
-                [(("main",), "found", 1000, 5000),
-                 (("main", "outer"), "found", 1000, 2000),
-                 (("main", "outer", "inner"), "found", 1000, 1000),
-                 (("main", "quick"), "call", 2000, 2000),
-                 (("main", "quick", "leaf"), "call", 2000, 2000),
-                 (("main", "quick", "leaf"), "call", 2000, 2000),
-                 (("main", "slow"), "call", 2000, 5000)])
+                [(("main",), "found", 1000, 5500),
+                 (("main", "outer"), "found", 1000, 1900),
+                 (("main", "outer", "inner"), "found", 1000, 1600),
+                 (("main", "quick"), "call", 2300, 4300),
+                 (("main", "quick", "leaf"), "call", 2700, 3100),
+                 (("main", "quick", "leaf"), "call", 3500, 3900),
+                 (("main", "slow"), "call", 4700, 5500)])
             self.assertEqual(timeline.stacks(), STACKS)
             self.assertEqual((timeline.threads, timeline.note), ({100: "worker"}, None))
 
     def test_short_calls_are_left_out(self):
         self.make_calls()
-        for least, kept in (("1ns", "main outer slow"), ("1us", "main outer slow"),
-                            ("1001ns", "main slow"), ("0.0031ms", "main"), ("1s", "")):
+        for least, kept in (("401ns", "main outer inner quick slow"), ("0.9us", "main outer quick"),
+                            ("901ns", "main quick"), ("0.0031ms", "main"), ("1s", "")):
             for timeline in self.timelines("--min-duration", least):
                 self.assertEqual([entry.stack[-1] for entry in timeline.slices], kept.split())
             self.export("sqlite", "--min-duration", least)
@@ -122,8 +124,8 @@ class Stacks(ScenarioCase):
     def test_an_instant_does_not_move_a_slice_that_is_still_short(self):
         text = CALLS.format(terms="tsc,ptw").replace("nop", "jz on; on: ptwrite eax")
         Scenario(text.replace("tip back", "tnt T; tsc 1100; ptwrite 7; tip back"), self.dir)
-        for timeline in self.timelines("--min-duration", "1us"):
-            self.assertEqual([one.begin for one in timeline.slices], [1000, 1000, 2000])
+        for timeline in self.timelines("--min-duration", "900ns"):
+            self.assertEqual([one.begin for one in timeline.slices], [1000, 1000, 2300])
             self.assertEqual([instant[1] for instant in timeline.instants], [1100])
 
     def test_instructions_stand_in_for_missing_time(self):
@@ -145,8 +147,8 @@ class Stacks(ScenarioCase):
         self.assertEqual(
             self.query("SELECT function, thread, duration_ns, instructions, is_exact "
                        "FROM calls_view WHERE depth < 2 ORDER BY start_ns, depth, id"),
-            [("main", "worker", 4000, 13, 0), ("outer", "worker", 1000, 3, 0),
-             ("quick", "worker", 0, 5, 1), ("slow", "worker", 3000, 3, 1)])
+            [("main", "worker", 4500, 13, 0), ("outer", "worker", 900, 3, 0),
+             ("quick", "worker", 2000, 5, 1), ("slow", "worker", 800, 3, 1)])
         self.assertIn(("time", "measured"), self.query("SELECT * FROM about"))
 
     def test_every_table_and_column_is_documented(self):

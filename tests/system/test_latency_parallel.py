@@ -229,7 +229,7 @@ class RealPrograms(LatencyCase, BuildingCase):
 HANDLER = """
 == code
 .globl main, handle, wait, work
-main:   call handle
+main:   call rax
         jmp main
 handle: jz choice
         call wait
@@ -252,7 +252,8 @@ class KnownTimes(LatencyCase):
         now, statements = 10**6, []
         for call in calls:
             more, time = call(now)
-            statements.append(f"psb; tsc {now}; cbr 20; mode_exec 64; psbend; pge main\n{more}\n"
+            statements.append(f"psb; tsc {now - 10}; cbr 20; mode_exec 64; psbend; pge main\n"
+                              f"tsc {now}; tip handle\n{more}\n"
                               f"tsc {now + time}; tnt T; fup main; pgd")
             now += time + 1000
         Scenario(f"== setup\n{setup}{HANDLER}== trace\nat 1000; itrace_start\n"

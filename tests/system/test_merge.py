@@ -85,7 +85,7 @@ class Merge(TracingCase):
         for contents, phrase in [(b"", "not a partial"), (good[:20], "cut short"),
                                  (good[:-1], "cut short"),
                                  (good[:middle] + bytes(9) + good[middle + 9:], "damaged"),
-                                 (good[:16] + b"\x02" + good[17:], "version 2")]:
+                                 (good[:16] + b"\x63" + good[17:], "version 99")]:
             (self.dir / "bad").write_bytes(contents)
             self.assert_refused(["merge", "bad"], "bad: ", phrase)
         self.assert_refused(["merge", "perf.data"], "not a partial")

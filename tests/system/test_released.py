@@ -8,17 +8,33 @@ import json
 import shutil
 
 import exports
+from exports import read_callgrind
 from harness import ROOT, Case
 
 FOLDER = ROOT / "tests/released/1"
 BUNDLE = FOLDER / "bundle.tar.gz"
 
 
+def without_times(members):
+    return {key: value for key, value in members.items()
+            if not key.endswith(("_ns", "cycles", "ipc"))}
+
+
+def as_list(value):
+    return value if isinstance(value, list) else [value]
+
+
 class Version1(Case):
-    def assert_merges_as(self, name, *command):
-        merged = self.ptscope("merge", *sorted(FOLDER.glob(f"{name}*")),
-                              *(word for word in command if word == "--json"))
-        self.assert_same_text(merged.stdout, self.ptscope(*command, "-i", BUNDLE).stdout)
+    def merged(self, name, *options):
+        return self.ptscope("merge", *sorted(FOLDER.glob(f"{name}*")), *options).stdout
+
+    def assert_merges_as(self, name, command, *members):
+        """That release gave the time between two stamps to one function, so times are left out."""
+        merged, fresh = (json.loads(text, object_hook=without_times) for text in (
+            self.merged(name, "--json"), self.ptscope(*command, "--json", "-i", BUNDLE).stdout))
+        for member in members:
+            self.assertTrue(merged[member])
+            self.assertCountEqual(as_list(merged[member]), as_list(fresh[member]), member)
 
     def test_the_bundle(self):
         self.require_option("libarchive")
@@ -27,10 +43,14 @@ class Version1(Case):
 
     def test_the_partials(self):
         self.require_option("libarchive")
-        self.assert_merges_as("profile", "profile", "--by", "line", "--json")
-        self.assert_merges_as("latency", "latency", "--compare", "alpha_1", "--json")
-        self.assert_merges_as("export", "export", "--format", "callgrind")
-        self.assert_merges_as("whole", "export", "--format", "folded")
+        self.assert_merges_as("profile", ["profile", "--by", "line"], "trace", "functions", "lines")
+        self.assertEqual(json.loads(self.merged("profile"))["functions"][0]["self_time_ns"], 5486)
+        self.assert_merges_as("latency", ["latency", "--compare", "alpha_1"], "functions", "calls",
+                              "total", "self", "callees")
+        fresh = self.ptscope("export", "--format", "callgrind", "-i", BUNDLE).stdout
+        self.assertEqual(read_callgrind(self.merged("export")), read_callgrind(fresh))
+        self.assert_same_text(self.merged("whole"),
+                              self.ptscope("export", "--format", "folded", "-i", BUNDLE).stdout)
 
 
 class ModelledRecording(exports.ExportCase):

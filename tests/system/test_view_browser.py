@@ -77,13 +77,12 @@ class Page(ViewingCase):
         fragment = urlsplit(self.browser.evaluate("location.href")).fragment
         return {name: values[0] for name, values in parse_qs(fragment).items()}
 
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_zooms_from_the_overview_to_one_call(self):
         self.open_server()
         browser = self.browser
-        self.assertIn("modelled time", browser.text("#chips"))
+        self.assertNotIn("modelled time", browser.text("#chips"))
         self.assertIn("main", self.labels())
-        self.assertNotIn("parse", self.labels())
+        self.assertLess(self.labels().count("parse"), 10)  # of 200, only those that were held up
 
         # The 100th call of parse, by an account that the page has no part in.
         calls = self.ptscope("script", "--itrace=c", "--ns", "-F", "time,ip,addr,sym").stdout
@@ -93,10 +92,10 @@ class Page(ViewingCase):
 
         # The wheel keeps what is under the pointer in its place, so each round finds it better.
         start, end = 0, self.server.summary["length"]
-        while end - start > 2000:
+        while end - start > 2000 and start < tick < end:
             width = browser.evaluate("document.getElementById('timeline').clientWidth")
             browser.mouse("Wheel", (tick - start) / (end - start) * width, 200, deltaX=0,
-                          deltaY=-800)
+                          deltaY=-400)
             view = self.view()
             start, end = float(view.get("from", 0)), float(view["to"])
         self.assertLess(start, tick)
@@ -106,7 +105,7 @@ class Page(ViewingCase):
 
         place = self.place_of("parse")
         browser.mouse("Moved", *place)
-        self.assertRegex(browser.text("#tooltip"), r"^parse\nModelled time\n")
+        self.assertRegex(browser.text("#tooltip"), r"^parse\nTime\n")
         browser.drag(place, place)
         self.wait_for_text("#function-name", "parse")
         browser.press("ArrowUp", modifiers=SHIFT)
@@ -146,7 +145,6 @@ class Page(ViewingCase):
         browser.press("?")
         self.assertIn("zoom in and out", browser.text("#help"))
 
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_searches_sorts_and_follows_a_histogram_bar(self):
         self.open_server()
         browser = self.browser
@@ -172,8 +170,10 @@ class Page(ViewingCase):
             self.wait_for_text("#call", f"Instructions\n{instructions}\n")
             self.assertLessEqual({"main", "handle", callee, "checksum"}, set(self.labels()))
             view = self.view()
-            self.assertLess(float(view["to"]) - float(view.get("from", 0)),
-                            5 * int(instructions.replace(",", "")))
+            start, end = float(view.get("from", 0)), float(view["to"])
+            widths = [call.end - call.begin for call in self.server.calls(0, int(start), int(end))
+                      if call.name == "handle"]
+            self.assertLess(end - start, 5 * max(widths))
 
     def test_the_panels_count_the_view_on_request(self):
         self.open_server()
@@ -220,10 +220,10 @@ class Page(ViewingCase):
         self.open_server()
         self.assert_names_stay_text()
 
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_a_saved_page_works_from_a_file_and_says_what_it_lacks(self):
         self.record_requests()
         self.ptscope("view", "-o", "whole.html")
+        self.record(f"./{PROGRAM}", options=("-e", "intel_pt/tsc=0/u"))  # so the cut is the same
         self.ptscope("view", "-o", "cut.html", "--max-calls", 100)
         (self.dir / "perf.data").unlink()
         self.open((self.dir / "whole.html").as_uri())

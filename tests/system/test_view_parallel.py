@@ -7,7 +7,7 @@ from collections import Counter
 
 from harness import SANITIZED
 from ptgen.generate import generate
-from viewing import TRACED, ViewingCase
+from viewing import MOST_PIXELS, TRACED, ViewingCase
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
 WINDOWS = 3 if SANITIZED else 12
@@ -107,7 +107,7 @@ class Calls(ViewingCase):
         # Each bar counts the calls of its lengths, and names the longest.
         handled = [call for call in calls if call.name == "handle"]
         histograms = server.ask(f"histograms?function={server.names.index('handle')}")
-        for measure, length in ("time", "duration"), ("instructions", "instructions"):
+        for measure, length in ("time", "length"), ("instructions", "instructions"):
             left = sorted(handled, key=lambda call: getattr(call, length))
             for _, count, _, end, duration, instructions in histograms[measure]:
                 bar, left = left[:count], left[count:]
@@ -138,8 +138,8 @@ class Calls(ViewingCase):
             # The end of a trace has less of the dynamic loader.
             start = max(rng.choice(ticks[lane][-len(ticks[lane]) // 3:]) - rng.randrange(500), 0)
             end = start + rng.randrange(10, 4000)
-            expected, actual = ([call[:6] for call in server.calls(lane, start, end)
-                                 if call.end > start and call.begin < end]
+            expected, actual = ([call[:8] for call in server.calls(lane, start, end)
+                                 if call.tick + call.duration >= start and call.tick <= end]
                                 for server in (whole, sparse))
             self.assertEqual(actual, expected, f"lane {lane}, from {start} to {end}")
             compared += len(expected)
@@ -147,7 +147,6 @@ class Calls(ViewingCase):
         for server in whole, sparse:
             self.assertEqual(server.stop()[1], 0)
 
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_zooms_into_real_programs(self):
         programs = [("flow_stacks", "shuffled"), ("flow_stacks", "threads"),
                     ("flow_exits", "long_jumps"), ("flow_exits", "nested_signals")]
@@ -173,14 +172,13 @@ class Calls(ViewingCase):
         self.assert_zooms_match_full_detail()
 
     @unittest.skipIf(SANITIZED, "it is slow, and the other tests run the same code")
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_a_wide_window_has_every_call_longer_than_a_pixel(self):
         self.record(TRACED / "server", "deep", 500, 10000, "noisy")
         server = self.serve()
         length = server.summary["length"]
-        every = [call[:6] for start in range(0, length, 10000)
-                 for call in server.calls(0, start, start + 10000)]
-        shown = {call[:6] for call in server.calls(0, 0, length, 500)}
+        every = [call[:8] for start in range(0, length, MOST_PIXELS)
+                 for call in server.calls(0, start, start + MOST_PIXELS)]
+        shown = {call[:8] for call in server.calls(0, 0, length, 500)}
         self.assertLess(len(shown), len(set(every)) / 2)
         self.assertLessEqual(shown, set(every))
         long_calls = {call for call in every if max(call[3], call[5]) > length / 500}

@@ -15,7 +15,7 @@ from tracing import TracingCase
 
 TRACED = BUILD / "tests" / "traced"
 MOST_PIXELS = 16384
-Call = namedtuple("Call", "depth name flags instructions tick duration begin end")
+Call = namedtuple("Call", "depth name flags instructions tick duration length paused begin end")
 
 
 class Server:
@@ -54,9 +54,9 @@ class Server:
         return self.ask(f"window?from={start}&to={end}&pixels={pixels}&lanes={lane}")
 
     def calls(self, *window):
-        return [Call(depth, self.names[function], flags, instructions, tick, duration,
+        return [Call(depth, self.names[function], flags, instructions, tick, duration, length, paused,
                      tick + early / 1000, tick + duration + late / 1000)
-                for depth, function, flags, instructions, tick, duration, early, late
+                for depth, function, flags, instructions, tick, duration, early, late, length, paused
                 in self.window(*window)["lanes"][0]["calls"]]
 
     def tracks(self, *window):

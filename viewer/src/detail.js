@@ -7,8 +7,10 @@ import {partitionPoint} from './order.js';
 
 /**
  * `begin` and `end` are where it is drawn. `tick` and `duration` are what was recorded.
+ * `length` is the call's share of the time between ticks, without the tracer's pauses.
  * @typedef {{lane: number, depth: number, fn: number, flags: number, instructions: number,
- *            tick: number, duration: number, begin: number, end: number}} Call
+ *            tick: number, duration: number, length: number, paused: number,
+ *            begin: number, end: number}} Call
  * @typedef {{at: number, tick: number, count: number, value: number | string}} Point
  * @typedef {{from: number, to: number, pixels: number, lanes: number[]}} Want
  */
@@ -33,11 +35,12 @@ export class Detail {
         this.from = from;
         this.to = to;
         this.grain = grain;
-        for (const [depth, fn, flags, instructions, tick, duration, early, late] of calls) {
+        for (const row of calls) {
+            const [depth, fn, flags, instructions, tick, duration, early, late, length, paused] = row;
             const begin = tick + early / 1000;
             const end = tick + duration + late / 1000;
             (this.rows[depth] ??= []).push(
-                {lane, depth, fn, flags, instructions, tick, duration, begin, end});
+                {lane, depth, fn, flags, instructions, tick, duration, length, paused, begin, end});
         }
         for (const [kind, rows] of Object.entries(tracks)) {
             this.tracks.set(/** @type {TrackKind} */ (kind), rows.map(

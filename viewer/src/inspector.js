@@ -109,13 +109,13 @@ export class Inspector {
         const tallest = Math.max(...buckets.map(([, count]) => count));
         const total = buckets.reduce((sum, [, count]) => sum + count, 0);
         const unit = this.#measure === 'time' ? '' : ' instructions';
-        // Nothing lies between no time at all and one tick, so that gap is shown as one column.
+        // Nothing may lie between no time at all and the shortest call, so that gap is shown as one column.
         const first = (buckets.find(([index]) => index > 0)?.[0] ?? 0) - (buckets[0]?.[0] ? 0 : 2);
         return buckets.map((bucket) => {
             const [index, count] = bucket;
             const [least, most] = [bucketStart(index), bucketStart(index + 1) - 1];
             const range = [...new Set([format(least), format(most)])].join(' to ');
-            const title = most || unit ? range + unit : 'within one tick';
+            const title = most || unit ? range + unit : 'under 1 ns';
             const bar = element('button', 'bar');
             bar.setAttribute('aria-label', `${title}: ${plural(count, 'call')}`);
             bar.style.gridColumn = String(index ? index - first + 1 : 1);

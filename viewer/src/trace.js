@@ -86,8 +86,9 @@ export class Trace {
                        this.describePosition(call.tick),
                        ['Thread', this.laneName(call.lane)], ['Binary', binary]];
         if (this.summary.isTimed) {
-            facts.unshift([this.timeLabel,
-                           call.duration ? formatTime(call.duration) : 'within one tick']);
+            facts.unshift([this.timeLabel, formatTime(call.length)]);
+            if (call.paused)
+                notes.push(`Its width also holds ${formatTime(call.paused)} of the tracer's own.`);
             if (!call.duration)
                 notes.push('The clock stood still, so its width shows instructions, not time.');
         }

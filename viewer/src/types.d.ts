@@ -59,6 +59,7 @@ export interface Progress {
 export type CallRow = [
     depth: number, fn: number, flags: number, instructions: number,
     tick: number, duration: number, beginShift: number, endShift: number,
+    length: number, paused: number,
 ];
 
 // `count` points fell together, of which this is the last.

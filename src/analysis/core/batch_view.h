@@ -44,7 +44,7 @@ struct code_range {
 /* What was under way in a stream where a batch begins. */
 struct lead_in {
     struct code_range range;
-    uint64_t merge_time; /* The merge time of the last mark that had flow. */
+    uint64_t owed; /* Busy time that has passed since its last instruction. */
 };
 
 /* In the batch, a step owns an instruction exactly if it has STEP_INSTRUCTION. */
@@ -55,6 +55,10 @@ struct batch_view {
     const struct selection *selection;
     uint64_t shard_start; /* The shard has the marks whose merge times lie in [start, end). */
     uint64_t shard_end;
+    /* These two are set only in a pass that follows calls, and the second only if the trace goes on
+     * while its thread is switched out, as that of the software source does. */
+    const struct op_list *ops;
+    const struct switches *switches;
     struct lead_in lead_in; /* It is set only if the visitor takes batches. */
     uint8_t highest_ratio;  /* If not 0, this selects only known clock ratios up to it. */
 };
@@ -79,17 +83,15 @@ static inline uint64_t mark_time(const struct batch_view *view, const struct mar
     return view->setup->is_timed ? ticks_to_time(&view->setup->conversion, mark->merge_time) : 0;
 }
 
-/* Returns the core's frequency, or 0 if it is unknown. */
-static inline uint32_t mark_megahertz(const struct batch_view *view, const struct mark *mark)
+/* These return the core's frequency, or 0 if it is unknown, as the software source's is. */
+static inline uint32_t ratio_megahertz(const struct decode_setup *setup, uint8_t ratio)
 {
-    return (uint32_t)((mark->ratio * view->setup->khz_per_ratio + 500) / 1000);
+    return setup->is_from_software ? 0 : (uint32_t)((ratio * setup->khz_per_ratio + 500) / 1000);
 }
 
-/* Converts the time before a mark to thousandths of cycles. Outside the shard it returns 0. */
-static inline uint64_t mark_millicycles(const struct batch_view *view, const struct mark *mark,
-                                        uint64_t nanoseconds, uint32_t megahertz)
+static inline uint32_t mark_megahertz(const struct batch_view *view, const struct mark *mark)
 {
-    return mark_is_in_shard(view, mark) ? nanoseconds * megahertz : 0;
+    return ratio_megahertz(view->setup, mark->ratio);
 }
 
 /* Returns a key that tells threads apart, and is the same in every pass over a recording. */

@@ -17,19 +17,35 @@ struct cost {
     uint64_t instructions;
     uint64_t busy;        /* Nanoseconds in traced code. */
     uint64_t millicycles; /* The same time in thousandths of cycles, or 0 if unknown. */
-    uint64_t time;        /* All nanoseconds, also those switched out or in untraced code. */
+    uint64_t time;        /* Those nanoseconds, and those switched out or in untraced code. */
+    uint64_t paused;      /* Further nanoseconds, which the software tracer took for itself. */
+    uint64_t stamped;     /* All of them by perf's rule, under which time passes only at stamps. */
 };
 
 static inline struct cost cost_plus(struct cost a, struct cost b)
 {
-    return (struct cost){a.instructions + b.instructions, a.busy + b.busy,
-                         a.millicycles + b.millicycles, a.time + b.time};
+    return (struct cost){a.instructions + b.instructions,
+                         a.busy + b.busy,
+                         a.millicycles + b.millicycles,
+                         a.time + b.time,
+                         a.paused + b.paused,
+                         a.stamped + b.stamped};
 }
 
 static inline struct cost cost_minus(struct cost a, struct cost b)
 {
-    return (struct cost){a.instructions - b.instructions, a.busy - b.busy,
-                         a.millicycles - b.millicycles, a.time - b.time};
+    return (struct cost){a.instructions - b.instructions,
+                         a.busy - b.busy,
+                         a.millicycles - b.millicycles,
+                         a.time - b.time,
+                         a.paused - b.paused,
+                         a.stamped - b.stamped};
+}
+
+/* Returns what passed on the recording's clock, which all threads share. */
+static inline uint64_t cost_clock(struct cost cost)
+{
+    return cost.time + cost.paused;
 }
 
 static inline uint64_t cycles_of(struct cost cost)
@@ -77,8 +93,8 @@ struct lineage {
 /*
  * A frame of a call stack. Its stack, its level and the instructions at its start identify it.
  *
- * A moment is a cost that has been summed over the life of a stack, and whose `time` is the
- * recording's clock. The difference between two moments of a stack is what lay between them.
+ * A moment is a cost that has been summed over the life of a stack, and whose cost_clock() is the
+ * recording's time. The difference between two moments of a stack is what lay between them.
  */
 struct frame {
     const struct function *function;
@@ -152,8 +168,8 @@ struct segment_id {
 
 /* When a stack was last parked. It is all zeros if the stack never was. */
 struct last_parking {
-    uint64_t time;
-    uint64_t serial; /* It rises with each parking in the pass. */
+    uint64_t stamped; /* As in a moment. */
+    uint64_t serial;  /* It rises with each parking in the pass. */
 };
 
 /* A thread's stay on one stack, from the CALL_UNPARK or from the stack's beginning. */

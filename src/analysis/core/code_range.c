@@ -15,19 +15,16 @@ static bool ends_a_range(const struct batch_view *view, const struct mark *mark)
     return has_ended;
 }
 
-struct lead_in lead_in_after(const struct batch_view *view)
+struct code_range code_range_after(const struct batch_view *view)
 {
-    struct lead_in lead_in = view->lead_in;
+    struct code_range range = view->lead_in.range;
     const struct mark *marks = view->batch->marks.items;
     size_t end = MAX(view->batch->marks.count, 1U) - 1;
     size_t first = end;
     while (first > 0 && !ends_a_range(view, &marks[--first]))
         continue;
 
-    for (size_t i = first; i < end; i++) {
-        code_range_follow(&lead_in.range, view, &marks[i], NULL, NULL);
-        if (mark_has_flow(&marks[i]))
-            lead_in.merge_time = marks[i].merge_time;
-    }
-    return lead_in;
+    for (size_t i = first; i < end; i++)
+        code_range_follow(&range, view, &marks[i], NULL, NULL);
+    return range;
 }

@@ -70,7 +70,7 @@ static ALWAYS_INLINE void code_range_follow(struct code_range *range, const stru
     }
 }
 
-/* Returns the lead-in of the stream's next batch. It reads only the end of this batch. */
-struct lead_in lead_in_after(const struct batch_view *view);
+/* Returns the range for the lead-in of the stream's next batch. It reads only this batch's end. */
+struct code_range code_range_after(const struct batch_view *view);
 
 #endif

@@ -28,6 +28,8 @@ void wire_put_cost(struct text *out, struct cost cost)
     wire_put(out, cost.busy);
     wire_put(out, cost.millicycles);
     wire_put(out, cost.time - cost.busy);
+    wire_put(out, cost.paused);
+    wire_put_signed(out, (int64_t)(cost_clock(cost) - cost.stamped));
 }
 
 void wire_put_thread(struct text *out, const struct traced_thread *thread)
@@ -78,6 +80,11 @@ int64_t wire_get_signed(struct wire *wire)
     return (int64_t)(number >> 1 ^ -(number & 1));
 }
 
+uint64_t wire_get_since(struct wire *wire, unsigned version)
+{
+    return wire->names->version >= version ? wire_get(wire) : 0;
+}
+
 struct cost wire_get_cost(struct wire *wire)
 {
     struct cost cost;
@@ -85,6 +92,9 @@ struct cost wire_get_cost(struct wire *wire)
     cost.busy = wire_get(wire);
     cost.millicycles = wire_get(wire);
     cost.time = cost.busy + wire_get(wire);
+    cost.paused = wire_get_since(wire, 2);
+    cost.stamped =
+        cost_clock(cost) - (uint64_t)(wire->names->version >= 2 ? wire_get_signed(wire) : 0);
     return cost;
 }
 

@@ -24,8 +24,9 @@ void wire_put_block(struct text *out, const struct text *block);
 void wire_put_function(struct text *out, const struct function *function);
 void wire_put_module(struct text *out, const struct module *module);
 
-/* What the numbers of one file's modules and functions stand for. */
+/* One file's version, and what the numbers of its modules and functions stand for. */
 struct wire_names {
+    unsigned version;
     VEC(const struct module *) modules;
     VEC(const struct function *) functions;
 };
@@ -56,6 +57,9 @@ uint64_t wire_get_below(struct wire *wire, uint64_t limit);
 int64_t wire_get_signed(struct wire *wire);
 struct cost wire_get_cost(struct wire *wire);
 struct wire wire_get_block(struct wire *wire);
+
+/* Reads a number that files have from that version on. For an older file it returns 0. */
+uint64_t wire_get_since(struct wire *wire, unsigned version);
 
 /* Reads a count of items that take at least a byte each, so it is safe to allocate for them. */
 size_t wire_get_count(struct wire *wire);

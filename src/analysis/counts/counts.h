@@ -19,10 +19,7 @@ struct instruction_count {
     uint64_t address; /* The address as linked. */
     uint64_t count;   /* It may be 0. */
     uint64_t taken;   /* How many of its runs branched. */
-    /* Time in nanoseconds. Each advance of the clock in traced code goes whole to the instruction
-     * at which it shows, as a sample would. So this is only as fine as the trace's timing
-     * packets. */
-    uint64_t busy;
+    uint64_t busy;    /* Its share of the time, in nanoseconds. See batch_clock.h. */
     const char *file; /* Untrusted, and NULL without a line. Equal names share a pointer. */
     uint32_t line;    /* It is 0 if unknown, or not asked for. */
     uint8_t size;

@@ -1,18 +1,15 @@
 /* Counts the runs of each block during a pass, and turns those into counts by instruction. */
 #include "analysis/core/code_range.h"
 #include "analysis/counts/fold.h"
-
-/* What is counted of one instruction, apart from the runs of a whole block. */
-struct extra {
-    uint64_t count;
-    uint64_t busy;
-};
+#include "analysis/stacks/stack_op.h"
 
 /* A copy of what a result needs of a block, which does not outlive the pass. */
 struct block_facts {
     struct dso *dso;
     uint64_t offset;
-    struct extra *extras; /* One for each instruction, or NULL until one is needed. */
+    /* These have an entry for each instruction, and are NULL until one is needed. */
+    uint64_t *extras; /* Its runs, apart from those of the whole block. */
+    uint64_t *busy;
     uint64_t extra_taken;
     uint8_t count;
     uint8_t kind;
@@ -26,7 +23,8 @@ struct block_count {
 
 /* A step names no block, so its instruction is counted by its place, which is the key. */
 struct step_count {
-    struct extra extra;
+    uint64_t count;
+    uint64_t busy;
     uint64_t taken;
     struct dso *dso;
     uint64_t offset;
@@ -93,9 +91,15 @@ static struct block_facts *learn_block(struct counter *counter, const struct bat
     return facts;
 }
 
-/* Counts a block's first run, a partial run, or a run with time. Returns false without memory. */
+static bool have_array(struct counter *counter, const struct block_facts *facts, uint64_t **array)
+{
+    return likely(*array) ||
+           (*array = arena_alloc(&counter->arena, facts->count * sizeof(**array)));
+}
+
+/* Counts a block's first run, or a partial run. Returns false if memory ran out. */
 static NEVER_INLINE bool count_slowly(struct counter *counter, const struct batch_view *view,
-                                      struct flow_run run, uint64_t busy)
+                                      struct flow_run run)
 {
     while (counter->blocks.count <= run.block->id) {
         if (!vec_push(&counter->blocks, (struct block_count){0}))
@@ -104,48 +108,47 @@ static NEVER_INLINE bool count_slowly(struct counter *counter, const struct batc
     struct block_count *block = &counter->blocks.items[run.block->id];
     if (!block->facts && !(block->facts = learn_block(counter, view, run.block)))
         return false;
-    if (run.count == run.block->count && !busy) {
+    if (run.count == run.block->count) {
         block->runs[run.taken]++;
         return true;
     }
 
     struct block_facts *facts = block->facts;
-    if (!facts->extras &&
-        !(facts->extras = arena_alloc(&counter->arena, facts->count * sizeof(*facts->extras))))
+    if (!have_array(counter, facts, &facts->extras))
         return false;
     for (unsigned i = 0; i < run.count; i++)
-        facts->extras[run.first + i].count++;
-    facts->extras[run.first].busy += busy;
+        facts->extras[run.first + i]++;
     facts->extra_taken += run.taken;
     return true;
 }
 
-static bool count_flow(struct counter *counter, const struct batch_view *view,
-                       const struct mark *mark, uint64_t busy)
+/* `timer` is NULL if time is not counted. */
+static ALWAYS_INLINE bool count_flow(struct counter *counter, const struct batch_view *view,
+                                     const struct mark *mark, struct instruction_timer *timer)
 {
     struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
-    struct flow_run run;
-    if (busy && flow_next(&flow, &run) && !count_slowly(counter, view, run, busy))
-        return false;
-    while (flow_next(&flow, &run)) {
+    for (struct flow_run run; flow_next(&flow, &run);) {
         uint32_t id = run.block->id;
         if (likely(id < counter->blocks.count && counter->blocks.items[id].facts &&
                    run.count == run.block->count))
             counter->blocks.items[id].runs[run.taken]++;
-        else if (!count_slowly(counter, view, run, 0))
+        else if (!count_slowly(counter, view, run))
             return false;
+        if (!timer)
+            continue;
+        struct block_facts *facts = counter->blocks.items[id].facts;
+        if (!have_array(counter, facts, &facts->busy))
+            return false;
+        instruction_timer_take(timer, facts->busy + run.first, run.count);
     }
     return true;
 }
 
-/* Counts a step. An interrupt has not run its instruction, but may still charge it with time. */
-static bool count_step(struct counter *counter, const struct mark *mark, uint64_t busy)
+/* Counts a step that has an instruction. */
+static bool count_step(struct counter *counter, const struct mark *mark,
+                       struct instruction_timer *timer)
 {
     const struct step *step = mark->step;
-    bool has_run = step->kinds & STEP_INSTRUCTION;
-    if (!has_run && (!busy || !step->from || step->kinds & STEP_ERROR))
-        return true;
-
     const struct mapping *mapping = space_find(mark_space(mark, step->from), step->from);
     struct step_count key = {.offset = step->from};
     struct insn insn;
@@ -163,60 +166,57 @@ static bool count_step(struct counter *counter, const struct mark *mark, uint64_
         intern(&counter->steps, &key, offsetof(struct step_count, dso), sizeof(key));
     if (!count)
         return false;
-    count->extra.count += has_run;
-    count->extra.busy += busy;
-    count->taken += has_run && step_is_taken_branch(step);
+    count->count++;
+    count->taken += step_is_taken_branch(step);
+    if (timer)
+        instruction_timer_take(timer, &count->busy, 1);
     return true;
 }
 
 static bool count_span(struct counter *counter, const struct batch_view *view,
-                       const struct mark *mark, uint64_t busy)
+                       const struct mark *mark, struct instruction_timer *timer)
 {
-    if (step_has_flow(mark->step))
-        return count_step(counter, mark, busy) && count_flow(counter, view, mark, 0);
-    return count_flow(counter, view, mark, busy);
-}
-
-/* Returns the time from `before` to the mark, or 0 if the selection leaves some of that out. */
-static uint64_t time_until(const struct batch_view *view, uint64_t before, const struct mark *mark)
-{
-    const struct decode_setup *setup = view->setup;
-    if (!setup->is_timed || !before || before == mark->merge_time ||
-        (setup->window_count && before < setup->windows[mark_window(view, mark)].start))
-        return 0;
-    return mark_time(view, mark) - ticks_to_time(&setup->conversion, before);
+    bool has_step = mark->step && mark->step->kinds & STEP_INSTRUCTION;
+    if (timer)
+        instruction_timer_seek(timer, mark->instructions - has_step, view->lead_in.owed);
+    if (has_step && !count_step(counter, mark, timer))
+        return false;
+    return timer ? count_flow(counter, view, mark, timer) : count_flow(counter, view, mark, NULL);
 }
 
 struct error *counts_fold_batch(void *fold, unsigned worker, const struct batch_view *view)
 {
     const struct counts_options *options = &((struct counts_fold *)fold)->options;
     struct counter *counter = &((struct counts_fold *)fold)->counters[worker];
-    uint64_t before = view->lead_in.merge_time;
+    bool counts_time = options->time && view->setup->is_timed;
+    struct instruction_timer timer = {.clock = counts_time ? &view->ops->clock : NULL};
     for (size_t i = 0; i + 1 < view->batch->marks.count; i++) {
         const struct mark *mark = &view->batch->marks.items[i];
-        if (!mark_has_flow(mark))
-            continue;
-        if (mark_is_selected(view, mark) &&
-            !count_span(counter, view, mark, options->time ? time_until(view, before, mark) : 0))
+        if (mark_has_flow(mark) && mark_is_selected(view, mark) &&
+            !count_span(counter, view, mark, counts_time ? &timer : NULL))
             return error_no_memory();
-        before = mark->merge_time;
     }
     return options->transfers ? transfer_fold_batch(&counter->transfers, view) : NULL;
+}
+
+static void add_array(uint64_t **sum, uint64_t *more, unsigned count)
+{
+    for (unsigned i = 0; *sum && more && i < count; i++)
+        (*sum)[i] += more[i];
+    *sum = *sum ?: more;
 }
 
 static void add_block_count(struct block_count *sum, const struct block_count *block)
 {
     sum->runs[0] += block->runs[0];
     sum->runs[1] += block->runs[1];
-    if (!sum->facts || !sum->facts->extras) {
+    if (!sum->facts) {
         sum->facts = block->facts;
-    } else if (block->facts->extras) {
-        sum->facts->extra_taken += block->facts->extra_taken;
-        for (unsigned i = 0; i < block->facts->count; i++) {
-            sum->facts->extras[i].count += block->facts->extras[i].count;
-            sum->facts->extras[i].busy += block->facts->extras[i].busy;
-        }
+        return;
     }
+    sum->facts->extra_taken += block->facts->extra_taken;
+    add_array(&sum->facts->extras, block->facts->extras, block->facts->count);
+    add_array(&sum->facts->busy, block->facts->busy, block->facts->count);
 }
 
 static struct error *write_block(struct row_writer *writer, const struct block_count *block)
@@ -224,10 +224,10 @@ static struct error *write_block(struct row_writer *writer, const struct block_c
     const struct block_facts *facts = block->facts;
     uint64_t offset = facts->offset;
     for (unsigned i = 0; i < facts->count; offset += facts->sizes[i++]) {
-        struct extra extra = facts->extras ? facts->extras[i] : (struct extra){0};
+        uint64_t extra = facts->extras ? facts->extras[i] : 0;
         struct instruction_count row = {.offset = offset,
-                                        .count = block->runs[0] + block->runs[1] + extra.count,
-                                        .busy = extra.busy,
+                                        .count = block->runs[0] + block->runs[1] + extra,
+                                        .busy = facts->busy ? facts->busy[i] : 0,
                                         .size = facts->sizes[i]};
         if (i + 1 == facts->count) {
             row.kind = facts->kind;
@@ -263,9 +263,9 @@ static struct error *write_steps(const struct counter *counter, struct row_write
         const struct step_count *step = *object;
         TRY(row_writer_add(writer, step->dso,
                            (struct instruction_count){.offset = step->offset,
-                                                      .count = step->extra.count,
+                                                      .count = step->count,
                                                       .taken = step->taken,
-                                                      .busy = step->extra.busy,
+                                                      .busy = step->busy,
                                                       .size = (uint8_t)step->size,
                                                       .kind = (uint8_t)step->kind}));
     }

@@ -112,8 +112,7 @@ bool group_add(struct call_group *group, struct arena *arena, const struct call_
     group->calls += more->calls;
     group->spent.cost = cost_plus(group->spent.cost, more->spent.cost);
     group->spent.parked += more->spent.parked;
-    group->spent.switched_out.switches += more->spent.switched_out.switches;
-    group->spent.switched_out.time += more->spent.switched_out.time;
+    group->spent.switched_out = absence_plus(group->spent.switched_out, more->spent.switched_out);
 
     for (size_t i = 0; i < more->parts.capacity; i++) {
         struct map_slot slot = more->parts.slots[i];

@@ -9,37 +9,10 @@
 #define PTSCOPE_ANALYSIS_LATENCY_SUMS_H
 
 #include "analysis/core/calls.h"
-#include "analysis/core/wire.h"
+#include "analysis/core/switches.h"
 #include "analysis/latency/call_costs.h"
 #include "analysis/latency/parts.h"
 #include "base/map.h"
-#include "machine/recording.h"
-
-/* When each thread was switched out, according to the recording. It is immutable once read. */
-
-struct switches {
-    struct map threads; /* Keyed by tid. */
-    struct arena arena;
-    bool are_recorded;
-};
-
-struct absence {
-    uint64_t switches;
-    uint64_t time;
-};
-
-/* The caller must deinitialise the result even if this fails. */
-MUST_USE struct error *switches_init(const struct recording *recording, struct switches *switches);
-
-void switches_deinit(struct switches *switches);
-
-/* These serve partial results. switches_read() fills a structure that starts as all zeros. */
-void switches_write(const struct switches *switches, struct text *out);
-MUST_USE struct error *switches_read(struct wire *wire, struct switches *switches);
-
-/* Returns how much of the time from `start` to `end` the thread was on no CPU. */
-struct absence switches_between(const struct switches *switches, int32_t tid, uint64_t start,
-                                uint64_t end);
 
 struct latency_options {
     const char *name; /* The function's name, as typed. */
@@ -63,10 +36,16 @@ struct spending {
 struct timed_call {
     uint64_t length;
     uint64_t start; /* It is 0 without timestamps. */
+    uint64_t stamp; /* The time that perf shows for its start, and that --time goes by. */
     int32_t pid;
     int32_t tid;
     struct spending spent;
 };
+
+static inline struct time_span period_of_call(const struct timed_call *call)
+{
+    return (struct time_span){call->start, call->start + cost_clock(call->spent.cost)};
+}
 
 struct part_sum {
     uint64_t calls; /* How many calls had the part at all. */

@@ -59,7 +59,8 @@ void tally_write(uint32_t part, const struct tally *tally, struct text *out)
     wire_put(out, (uint64_t)part << 1 | has_cost);
     wire_put(out, tally->count);
     if (has_cost)
-        wire_put_cost(out, (struct cost){tally->instructions, tally->busy, 0, tally->time});
+        wire_put_cost(out, (struct cost){tally->instructions, tally->busy, .time = tally->time,
+                                         .stamped = tally->time});
 }
 
 const struct part *tally_read(struct wire *wire, const struct part_names *names,
@@ -78,6 +79,7 @@ static void write_spending(const struct spending *spent, struct text *out)
     wire_put(out, spent->parked);
     wire_put(out, spent->switched_out.switches);
     wire_put(out, spent->switched_out.time);
+    wire_put(out, spent->switched_out.preempted);
 }
 
 static struct spending read_spending(struct wire *wire)
@@ -86,6 +88,7 @@ static struct spending read_spending(struct wire *wire)
     spent.parked = wire_get(wire);
     spent.switched_out.switches = wire_get(wire);
     spent.switched_out.time = wire_get(wire);
+    spent.switched_out.preempted = wire_get_since(wire, 2);
     return spent;
 }
 
@@ -192,6 +195,7 @@ void sums_write(const struct latency_sums *sums, struct text *out)
     vec_for_each (call, &sums->slowest) {
         wire_put(out, call->length);
         wire_put(out, call->start);
+        wire_put(out, call->start - call->stamp);
         wire_put_signed(out, call->pid);
         wire_put_signed(out, call->tid);
         write_spending(&call->spent, out);
@@ -207,6 +211,7 @@ struct error *sums_read(struct wire *wire, const struct part_names *names,
     for (size_t count = wire_get_count(wire); count--;) {
         struct timed_call call = {.length = wire_get(wire)};
         call.start = wire_get(wire);
+        call.stamp = call.start - wire_get_since(wire, 2);
         call.pid = (int32_t)wire_get_signed(wire);
         call.tid = (int32_t)wire_get_signed(wire);
         call.spent = read_spending(wire);

@@ -41,16 +41,19 @@ static struct error *add_whole_call(struct watcher *watcher, const struct fragme
     sums->remarks[REMARK_UNWOUND] += !!(seen->flags & FRAME_UNWOUND);
 
     struct cost cost = cost_minus(seen->end.moment, seen->start.moment);
-    struct timed_call call = {seen->start.moment.time ? cost.time : cost.instructions,
-                              seen->start.moment.time,
-                              seen->pid,
-                              seen->tid,
-                              {cost, .parked = seen->parked}};
+    uint64_t start = cost_clock(seen->start.moment);
+    struct timed_call call = {.length = start ? cost.time : cost.instructions,
+                              .start = start,
+                              .stamp = seen->start.moment.stamped,
+                              .pid = seen->pid,
+                              .tid = seen->tid,
+                              .spent = {cost, .parked = seen->parked}};
     if (cost.time > cost.busy + seen->parked) {
         /* The trace's clock and the records' need not agree to the nanosecond. */
-        struct absence absence = switches_between(watcher->context.switches, call.tid, call.start,
-                                                  call.start + cost.time);
+        struct absence absence =
+            switches_during(watcher->context.switches, call.tid, period_of_call(&call));
         absence.time = MIN(absence.time, cost.time - cost.busy - seen->parked);
+        absence.preempted = MIN(absence.preempted, absence.time);
         call.spent.switched_out = absence;
     }
     return check(sums_add_call(sums, watcher->context.options, &call, items));

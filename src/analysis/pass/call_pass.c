@@ -2,11 +2,13 @@
 #include <assert.h>
 
 #include "analysis/core/code_range.h"
+#include "analysis/core/switches.h"
 #include "analysis/pass/missing.h"
 #include "analysis/pass/pass.h"
 #include "analysis/stacks/journal.h"
 #include "analysis/stacks/resolver.h"
 #include "analysis/stacks/scan.h"
+#include "perfdata/software.h"
 
 /*
  * A batch on its way to the visitor, kept as the batch's attachment. One worker finds its ops, the
@@ -27,8 +29,6 @@ struct pass_stream {
     uint32_t next_unpaired; /* An index into its list of unpaired ops. */
     bool resolves_pairs;    /* The paired ops before the next unpaired one are resolved too. */
     struct cost offset;     /* Added to a moment of the batch, gives that of the whole stream. */
-    uint64_t time;          /* The time and the frequency at the last mark before the batch. */
-    uint32_t megahertz;
     struct lead_in lead_in; /* What the next batch starts in the middle of. */
 };
 
@@ -43,6 +43,7 @@ struct pass {
     struct site_table *sites; /* One for each worker. */
     struct record_index records;
     struct missing_trace missing;
+    struct switches switches;
     struct resolver *resolver;
     struct journal *journal; /* In a shard, ops reach the resolver through this. Else NULL. */
     struct pass_stream *streams;
@@ -68,6 +69,7 @@ static struct error *scan_job(void *context, unsigned worker, size_t stream,
     job->batch = batch;
     job->view = pass->common_view;
     job->view.batch = &batch->batch;
+    job->view.ops = &job->list;
     job->view.stream = &pass->setup.recording->streams[stream];
     job->has_hole = false;
     if (stream_follows_cpu(&pass->setup, job->view.stream) && pass->setup.is_timed) {
@@ -90,6 +92,13 @@ static const struct mark *mark_of(const struct batch_job *job, size_t index)
     return &job->batch->batch.marks.items[index];
 }
 
+/* Returns the batch's last mark but the one that closes it, or NULL if there is none. */
+static const struct mark *last_mark_of(const struct batch_job *job)
+{
+    size_t count = job->batch->batch.marks.count;
+    return count > 1 ? mark_of(job, count - 2) : NULL;
+}
+
 /* Returns the index of the next op that must be resolved, or the number of ops if none is left. */
 static uint32_t next_to_resolve(const struct pass *pass, const struct pass_stream *stream)
 {
@@ -109,10 +118,9 @@ static struct stream_position position_of(const struct pass *pass, size_t index)
     const struct pass_stream *stream = &pass->streams[index];
     const struct op_list *list = &stream->job->list;
     uint32_t op = next_to_resolve(pass, stream);
-    if (list->clocks.count == 0)
-        return (struct stream_position){0, index};
-    size_t mark = op < list->ops.count ? list->ops.items[op].mark : list->clocks.count - 1;
-    return (struct stream_position){mark_of(stream->job, mark)->merge_time, index};
+    const struct mark *mark = op < list->ops.count ? mark_of(stream->job, list->ops.items[op].mark)
+                                                   : last_mark_of(stream->job);
+    return (struct stream_position){mark ? mark->merge_time : 0, index};
 }
 
 static struct error *note_holes(struct pass *pass, const struct batch_job *job)
@@ -144,14 +152,11 @@ static struct error *start_batch(struct pass *pass, size_t index)
     stream->resolves_pairs = false;
     if (job->has_hole)
         TRY(note_holes(pass, job));
-    if (job->list.clocks.count && stream->time) {
-        stream->offset.millicycles +=
-            mark_millicycles(&job->view, mark_of(job, 0),
-                             job->list.clocks.items[0].time - stream->time, stream->megahertz);
-    }
     if (visitor->batch) {
         job->view.lead_in = stream->lead_in;
-        stream->lead_in = lead_in_after(&job->view);
+        stream->lead_in =
+            (struct lead_in){code_range_after(&job->view),
+                             batch_clock_owed_after(&job->list.clock, job->view.lead_in.owed)};
         if (visitor->in_order)
             TRY(visitor->batch(visitor->context, 0, &job->view));
     }
@@ -240,8 +245,7 @@ static void end_stream_if_due(struct pass *pass, size_t index)
 {
     const struct pass_stream *stream = &pass->streams[index];
     struct batch_job *job = stream->job;
-    size_t marks = job->list.clocks.count;
-    const struct mark *last = marks ? mark_of(job, marks - 1) : NULL;
+    const struct mark *last = last_mark_of(job);
     if (last && last->merge_time >= job->view.shard_end)
         batch_source_stop(pass->source, index);
     if (!batch_source_has_ended(pass->source, index))
@@ -262,13 +266,10 @@ static struct error *finish_batch(struct pass *pass, size_t index)
     pass_totals_add(pass->totals, &(struct pass_totals){.instructions = list->instructions,
                                                         .gaps = list->gaps,
                                                         .first_time = list->first_time,
-                                                        .last_time = list->last_time});
+                                                        .last_time = list->last_time,
+                                                        .paused = list->clock.offset.paused});
+    stream->offset = cost_plus(stream->offset, list->clock.offset);
     stream->offset.instructions += list->instructions;
-    if (list->clocks.count) {
-        stream->offset.millicycles += vec_last(&list->clocks)->millicycles;
-        stream->time = vec_last(&list->clocks)->time;
-        stream->megahertz = mark_megahertz(&job->view, mark_of(job, list->clocks.count - 1));
-    }
 
     job->log.op = stream->next_op = (uint32_t)list->ops.count;
     end_stream_if_due(pass, index);
@@ -384,6 +385,7 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR | STEP_CBR | visitor->steps,
         .reports_all_gaps = true,
+        .wants_stamps = true,
         .ranges = options->selection->times.items,
         .range_count = options->selection->times.count,
         .settings = options->settings,
@@ -406,6 +408,10 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
     for (unsigned i = 0; i < options->pipeline.workers; i++)
         pass->sites[i].functions = options->functions;
     pass->common_view = (struct batch_view){.setup = &pass->setup, .selection = options->selection};
+    if (recording_is_from_tracer(recording->file)) {
+        pass->common_view.switches = &pass->switches;
+        TRY(switches_init(recording, &pass->switches));
+    }
     return shard_find_bounds(options->shard, &pass->common_view);
 }
 
@@ -449,6 +455,7 @@ static void pass_deinit(struct pass *pass)
     resolver_destroy(pass->resolver);
     record_index_deinit(&pass->records);
     missing_trace_deinit(&pass->missing);
+    switches_deinit(&pass->switches);
     decode_setup_deinit(&pass->setup);
 }
 

@@ -9,6 +9,8 @@ void pass_totals_add(struct pass_totals *totals, const struct pass_totals *more)
     if (more->first_time && (!totals->first_time || more->first_time < totals->first_time))
         totals->first_time = more->first_time;
     totals->last_time = MAX(totals->last_time, more->last_time);
+    totals->paused += more->paused;
+    totals->is_from_tracer |= more->is_from_tracer;
     totals->time_is_modelled |= more->time_is_modelled;
     totals->counts.guesses += more->counts.guesses;
     totals->counts.redone += more->counts.redone;
@@ -17,9 +19,10 @@ void pass_totals_add(struct pass_totals *totals, const struct pass_totals *more)
 void pass_totals_finish(struct pass_totals *totals, const struct recording *recording,
                         const struct batch_source *source)
 {
-    pass_totals_add(totals, &(struct pass_totals){.time_is_modelled =
-                                                      recording_time_is_modelled(recording->file),
-                                                  .counts = batch_source_counts(source)});
+    pass_totals_add(totals, &(struct pass_totals){
+                                .time_is_modelled = recording_time_is_modelled(recording->file),
+                                .is_from_tracer = recording_is_from_tracer(recording->file),
+                                .counts = batch_source_counts(source)});
 }
 
 struct error *pass_expect_trace(const struct recording *recording)

@@ -47,7 +47,9 @@ struct pass_totals {
     uint64_t gaps;       /* Counts the places where trace is missing or cannot be decoded. */
     uint64_t first_time; /* Both times are 0 if the trace has no timestamps. */
     uint64_t last_time;
+    uint64_t paused; /* The nanoseconds that the software tracer took for itself. */
     bool time_is_modelled;
+    bool is_from_tracer; /* The software source measured the time, and so slowed the program. */
     struct seam_counts counts;
 };
 
@@ -56,7 +58,7 @@ struct pass_totals {
 
 void pass_totals_add(struct pass_totals *totals, const struct pass_totals *more);
 
-/* Adds what is known only once a pass has ended: its seams, and whether time is modelled. */
+/* Adds what is known only once a pass has ended: its seams, and where its time is from. */
 void pass_totals_finish(struct pass_totals *totals, const struct recording *recording,
                         const struct batch_source *source);
 

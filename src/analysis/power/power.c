@@ -30,7 +30,7 @@ static uint32_t choose_threshold(const struct power *power)
 
 static uint32_t megahertz_of(const struct decode_setup *setup, uint8_t ratio)
 {
-    return mark_megahertz(&(struct batch_view){.setup = setup}, &(struct mark){.ratio = ratio});
+    return ratio_megahertz(setup, ratio);
 }
 
 /* Adds up the time at low frequencies. Returns the highest ratio that is low, or 0. */

@@ -16,7 +16,7 @@
 enum {
     PARTIAL_MAGIC_SIZE = sizeof(PARTIAL_MAGIC) - 1,
     /* The file stores op kinds, op flags, frame flags and roles, so changing them changes this. */
-    PARTIAL_VERSION = 1,
+    PARTIAL_VERSION = 2,
 };
 
 /* Returns the 64-bit FNV-1a hash, which is a file's checksum and also identifies its recording. */

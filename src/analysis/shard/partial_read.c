@@ -4,7 +4,7 @@
 #include "analysis/shard/partial.h"
 #include "base/order.h"
 
-static struct error *open_wire(const struct partial_file *file, const char *path, struct wire *wire)
+static struct error *open_wire(struct partial_file *file, const char *path, struct wire *wire)
 {
     const struct mapped_file *mapped = &file->mapped;
     if (mapped->size < PARTIAL_MAGIC_SIZE ||
@@ -23,6 +23,7 @@ static struct error *open_wire(const struct partial_file *file, const char *path
     if (version == 0 ||
         load_le(mapped->data + size, sizeof(uint64_t)) != partial_hash(mapped->data, size))
         return error_create("%s: the partial result is cut short or damaged", path);
+    file->names.version = (unsigned)version;
     return NULL;
 }
 
@@ -53,6 +54,8 @@ static void read_totals(struct pass_totals *totals, struct wire *wire)
     more.first_time = wire_get(wire);
     more.last_time = wire_get(wire);
     more.time_is_modelled = wire_get(wire);
+    more.is_from_tracer = wire_get_since(wire, 2);
+    more.paused = wire_get_since(wire, 2);
     pass_totals_add(totals, &more);
 }
 

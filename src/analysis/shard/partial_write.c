@@ -102,6 +102,8 @@ void partial_write(const struct partial_writer *writer, struct function_table *f
     wire_put(out, totals->first_time);
     wire_put(out, totals->last_time);
     wire_put(out, totals->time_is_modelled);
+    wire_put(out, totals->is_from_tracer);
+    wire_put(out, totals->paused);
     put_names(out, functions);
     wire_put_block(out, &writer->parts);
     uint64_t checksum = partial_hash(out->data, out->size);

@@ -56,7 +56,7 @@ static struct error *send_step(const struct sender *sender, struct cost at)
     struct call_event event = delivery->event;
     event.kind = CALL_STEP;
     event.frame = event.stack ? delivery->top : NULL;
-    event.at = event.stack ? at : (struct cost){.time = at.time - delivery->base.time};
+    event.at = event.stack ? at : cost_minus(at, delivery->base);
     event.spent = (struct cost){0};
     return delivery->visitor->event(delivery->visitor->context, sender->worker, &event);
 }

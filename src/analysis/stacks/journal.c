@@ -76,6 +76,9 @@ static void put_moment(struct text *out, struct cost moment)
     wire_put(out, moment.instructions);
     wire_put(out, moment.millicycles);
     wire_put(out, moment.time);
+    wire_put(out, moment.time - moment.busy);
+    wire_put(out, moment.paused);
+    wire_put(out, cost_clock(moment) - moment.stamped);
 }
 
 static void write_op(const struct journal *journal, const struct journal_stream *stream,
@@ -125,7 +128,7 @@ static void end_segment(const struct journal *journal, struct journal_stream *st
     if (!stack)
         return;
     struct cost length = cost_minus(stack->now, stack->start);
-    if (length.instructions || length.time || stack->frames.count > 1) {
+    if (length.instructions || cost_clock(length) || length.stamped || stack->frames.count > 1) {
         begin_entry(journal, JOURNAL_SEGMENT, stream);
         wire_put(out, stack->root);
         wire_put_cost(out, length);
@@ -287,7 +290,10 @@ void journal_finish(struct journal *journal)
 {
     wire_put(journal->out, JOURNAL_END);
     for (size_t i = 0; i < journal->stream_count; i++) {
-        wire_put(journal->out, journal->streams[i].length.instructions);
-        wire_put(journal->out, journal->streams[i].length.millicycles);
+        struct cost length = journal->streams[i].length;
+        wire_put(journal->out, length.instructions);
+        wire_put(journal->out, length.millicycles);
+        wire_put(journal->out, length.time - length.busy);
+        wire_put(journal->out, length.paused);
     }
 }

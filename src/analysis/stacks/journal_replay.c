@@ -22,8 +22,23 @@ static struct cost get_moment(struct wire *wire, struct cost offset)
     struct cost moment;
     moment.instructions = wire_get(wire);
     moment.millicycles = wire_get(wire);
-    moment.time = moment.busy = wire_get(wire);
+    moment.time = wire_get(wire);
+    moment.busy = moment.time - wire_get_since(wire, 2);
+    moment.paused = wire_get_since(wire, 2);
+    moment.stamped = cost_clock(moment) - wire_get_since(wire, 2);
     return cost_plus(moment, offset);
+}
+
+/* Reads what a shard adds to a stream's moments. It leaves the clock alone. */
+static struct cost get_length(struct wire *wire)
+{
+    struct cost length = {.instructions = wire_get(wire)};
+    length.millicycles = wire_get(wire);
+    uint64_t away = wire_get_since(wire, 2);
+    length.paused = wire_get_since(wire, 2);
+    length.time = -length.paused;
+    length.busy = length.time - away;
+    return length;
 }
 
 static bool goes_to_function(enum op_kind kind)
@@ -117,10 +132,8 @@ static struct error *replay_shard(struct replayer *replayer, struct wire *wire)
             resolver_end_stream(replayer->resolver, stream, &replayer->log);
         TRY(flush(replayer));
     }
-    for (size_t i = 0; i < replayer->stream_count; i++) {
-        replayer->offsets[i].instructions += wire_get(wire);
-        replayer->offsets[i].millicycles += wire_get(wire);
-    }
+    for (size_t i = 0; i < replayer->stream_count; i++)
+        replayer->offsets[i] = cost_plus(replayer->offsets[i], get_length(wire));
     return wire_check(wire);
 }
 

@@ -101,7 +101,7 @@ static void let_go(struct resolver *resolver, struct resolver_stream *stream)
 
 /* Makes the stream hold the thread's flow. Returns false if memory ran out. */
 static bool take_hold(struct resolver *resolver, struct resolver_stream *stream,
-                      struct thread *thread, uint64_t time)
+                      struct thread *thread, struct cost moment)
 {
     assert(!stream->flow);
     struct thread_flow *flow = &thread->flow;
@@ -113,7 +113,7 @@ static bool take_hold(struct resolver *resolver, struct resolver_stream *stream,
     }
     if (!flow->owner.stack) {
         flow->owner.thread = &thread->traced;
-        flow->owner.stack = stack_set_add(&resolver->set, &thread->traced, time);
+        flow->owner.stack = stack_set_add(&resolver->set, &thread->traced, moment);
     }
     if (!flow->owner.stack)
         return false;
@@ -142,9 +142,10 @@ static void note_forks(struct resolver *resolver, struct thread *thread,
         save_for_child(resolver, map_get(&resolver->threads, context->parent), thread->traced.key);
 }
 
-/* Finds the frame in which a thread goes on at `time`, after a pause or after missing trace. */
+/* Finds the frame in which a thread goes on at a moment, after a pause or after missing trace. */
 static void place_thread(struct resolver *resolver, struct resolver_stream *stream,
-                         const struct stack_op *op, const struct op_context *context, uint64_t time)
+                         const struct stack_op *op, const struct op_context *context,
+                         struct cost moment)
 {
     struct stack_set *set = &resolver->set;
     struct thread_flow *flow = stream->flow;
@@ -154,7 +155,7 @@ static void place_thread(struct resolver *resolver, struct resolver_stream *stre
     /* The time that was left out between two intervals is charged to no frame. */
     if (is_stale)
         stack_set_restart(set, stack, false);
-    stack->now.time = MAX(stack->now.time, time);
+    stack_catch_up(stack, (size_t)(stream - resolver->streams), moment);
 
     bool is_expected = op->address == flow->expected;
     if (is_restored || fork_stacks_claim(&resolver->fork_stacks, set, &flow->owner, op->address)) {
@@ -197,8 +198,8 @@ static void arrive(struct resolver *resolver, struct resolver_stream *stream,
     let_go(resolver, stream);
     if (thread && op->flags & OP_BEGINS_TRACE)
         note_forks(resolver, thread, context);
-    if (thread && take_hold(resolver, stream, thread, moment.time))
-        place_thread(resolver, stream, op, context, moment.time);
+    if (thread && take_hold(resolver, stream, thread, moment))
+        place_thread(resolver, stream, op, context, moment);
 }
 
 static void note_gap(struct resolver *resolver, struct resolver_stream *stream,
@@ -281,7 +282,7 @@ void resolver_begin_segment(struct resolver *resolver, size_t stream_index,
     assert(!stream->flow);
     resolver->set.log = log;
     if (!owner->stack)
-        owner->stack = stack_set_add(&resolver->set, thread, moment.time);
+        owner->stack = stack_set_add(&resolver->set, thread, moment);
     struct stack *stack = owner->stack;
     struct live_frame stand_in = {
         .frame = {.function = function, .begin = moment, .flags = FRAME_FOUND}};
@@ -293,6 +294,8 @@ void resolver_begin_segment(struct resolver *resolver, size_t stream_index,
     stack->root = stack->serial = ++resolver->set.last_root;
     stack->showings = 0;
     stack->start = stack->now = stack->hidden_at = moment;
+    stack->stream = stream_index;
+    stack->pause_base = 0;
     stream->flow = &stream->stray;
     rebase(stream, moment, true, log);
 }
@@ -315,7 +318,7 @@ void resolver_resume_segment(struct resolver *resolver, size_t stream_index, str
     assert(stream->flow == &stream->stray);
     if (was_traced)
         stack->now = cost_plus(moment, stream->base);
-    stack->now.time = MAX(stack->now.time, moment.time);
+    stack_catch_up(stack, stream_index, moment);
     rebase(stream, moment, true, log);
 }
 

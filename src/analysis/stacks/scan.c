@@ -138,6 +138,7 @@ static void scan_span_group(struct scanner *scanner, uint32_t index, uint32_t en
     struct op_list *list = scanner->pairing.list;
     const struct mark *mark = mark_at(scanner, index);
     const struct step *step = mark->step;
+    scan_note_selected(scanner, index);
     if (step && step->kinds & (steps | STEP_ERROR)) {
         arrive_by_address(scanner);
         scanner->pairing.failed |= !vec_push(&list->ops, op_at_mark(scanner, OP_STEP, index));
@@ -201,7 +202,7 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
         view->setup->window_count || view->shard_start || view->shard_end != UINT64_MAX;
     bool selects_thread = false;
     bool was_other_thread = false;
-    for (uint32_t i = 0; i < list->clocks.count && !scanner->pairing.failed; i++) {
+    for (uint32_t i = 0; i + 1 < view->batch->marks.count && !scanner->pairing.failed; i++) {
         const struct mark *mark = mark_at(scanner, i);
         if ((!mark->step && !has_flow(mark)) || (limits_time && !mark_time_is_selected(view, mark)))
             continue;
@@ -215,9 +216,9 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
         if (selects_thread) {
             uint32_t end = span_group_end(scanner, i, limits_time);
             scan_span_group(scanner, i, end, steps);
-            list->first_time = list->first_time ?: list->clocks.items[i].time;
+            list->first_time = list->first_time ?: mark_time(view, mark);
             i = end - 1;
-            list->last_time = list->clocks.items[i].time;
+            list->last_time = mark_time(view, mark_at(scanner, i));
             was_other_thread = false;
         } else if (has_flow(mark) && !was_other_thread) {
             pairing_add_barrier(&scanner->pairing, op_at_mark(scanner, OP_START, i));
@@ -227,44 +228,32 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
     end_flow(scanner);
 }
 
-static bool read_clocks(const struct batch_view *view, struct op_list *list)
-{
-    size_t count = view->batch->marks.count ? view->batch->marks.count - 1 : 0;
-    if (!vec_reserve(&list->clocks, count))
-        return false;
-    const struct mark *marks = view->batch->marks.items;
-    struct mark_clock clock = {count ? mark_time(view, marks) : 0, 0};
-    for (size_t i = 0; i < count; i++) {
-        uint64_t time = mark_time(view, &marks[i]);
-        clock.millicycles += mark_millicycles(view, &marks[i], time - clock.time,
-                                              mark_megahertz(view, &marks[i ? i - 1 : 0]));
-        clock.time = time;
-        list->clocks.items[i] = clock;
-    }
-    list->clocks.count = count;
-    return true;
-}
-
 struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct site_table *sites,
                          struct op_list *list)
 {
-    *list = (struct op_list){list->ops, list->unpaired, .clocks = list->clocks};
-    list->ops.count = list->unpaired.count = list->clocks.count = 0;
-    if (!read_clocks(view, list) || !site_table_cover(sites, view->setup->blocks))
-        return error_no_memory();
+    *list = (struct op_list){list->ops, list->times, list->unpaired, list->delays,
+                             .clock = list->clock};
+    list->ops.count = list->times.count = list->unpaired.count = list->delays.count = 0;
+    TRY(batch_clock_read(&list->clock, view));
 
     struct scanner scanner = {view, sites, .pairing.list = list};
-    if (!pairing_prepare(&scanner.pairing))
-        return error_no_memory();
-    scan_spans(&scanner, steps);
-    list->instructions = scanner.position;
+    bool fits = site_table_cover(sites, view->setup->blocks) && pairing_prepare(&scanner.pairing) &&
+                vec_push(&scanner.runs, (struct selected_run){0});
+    if (fits) {
+        scan_spans(&scanner, steps);
+        list->instructions = scanner.position;
+        fits = !scanner.pairing.failed && scan_place_in_time(&scanner);
+    }
     vec_deinit(&scanner.pairing.open);
-    return scanner.pairing.failed ? error_no_memory() : NULL;
+    vec_deinit(&scanner.runs);
+    return fits ? NULL : error_no_memory();
 }
 
 void op_list_deinit(struct op_list *list)
 {
     vec_deinit(&list->ops);
+    vec_deinit(&list->times);
     vec_deinit(&list->unpaired);
-    vec_deinit(&list->clocks);
+    vec_deinit(&list->delays);
+    batch_clock_deinit(&list->clock);
 }

@@ -8,9 +8,9 @@ void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags)
     struct stub_visit stub = scanner->stub;
     struct stack_op op = op_of(scanner, OP_JUMP, to, OP_INDIRECT | flags);
     scanner->stub.kind = STUB_NONE;
+    op.stub_instructions = op.position - stub.position;
     if (stub.kind == STUB_FOUND) {
         op.kind = OP_STUB_LEAVE;
-        op.stub_instructions = op.position - stub.position;
         pairing_add_barrier(&scanner->pairing, op);
         return;
     }

@@ -6,6 +6,7 @@
  *   scan_flow.c   the blocks of spans
  *   scan_fast.c   the commonest of those blocks, quickly
  *   scan_stubs.c  transfers that pass through a stub
+ *   scan_times.c  the times of the ops
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_SCANNER_H
 #define PTSCOPE_ANALYSIS_STACKS_SCANNER_H
@@ -97,6 +98,13 @@ struct stub_visit {
     uint32_t position;
 };
 
+/* Spans that are scanned one after another, from this mark on. */
+struct selected_run {
+    uint32_t mark;
+    uint32_t position;
+    uint32_t skipped; /* How many of the batch's instructions before them were not scanned. */
+};
+
 struct scanner {
     const struct batch_view *view;
     struct site_table *sites;
@@ -110,7 +118,14 @@ struct scanner {
     enum transfer transfer;
     uint64_t return_address; /* The address after the last instruction, even if it is no call. */
     struct stub_visit stub;
+    VEC(struct selected_run) runs; /* The first is all zeros. */
 };
+
+/* Call this before a mark's span is scanned, unless it goes on from the span before. */
+void scan_note_selected(struct scanner *scanner, uint32_t index);
+
+/* Gives the list its ops' times and its delays. Returns false if memory ran out. */
+MUST_USE bool scan_place_in_time(const struct scanner *scanner);
 
 /* Scans the blocks of some spans. The flow must be at the first's start, and unbroken after it. */
 void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark);

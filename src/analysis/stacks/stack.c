@@ -152,6 +152,27 @@ void stack_unwind(struct stack_log *log, struct stack *stack, size_t depth, uint
         stack_top(stack)->lost_frames = 0;
 }
 
+void stack_catch_up(struct stack *stack, size_t stream, struct cost moment)
+{
+    struct cost *now = &stack->now;
+    uint64_t elapsed = cost_clock(moment) - MIN(cost_clock(*now), cost_clock(moment));
+    /* Only the pauses of its own stream have held the stack up. */
+    uint64_t paused = stack->stream == stream ? moment.paused + stack->pause_base - now->paused : 0;
+    paused = MIN(paused, elapsed);
+    now->time += elapsed - paused;
+    now->paused += paused;
+    now->stamped = MAX(now->stamped, moment.stamped);
+    stack->stream = stream;
+    stack->pause_base = now->paused - moment.paused;
+}
+
+struct cost stack_stream_moment(const struct stack *stack)
+{
+    uint64_t paused = stack->now.paused - stack->pause_base;
+    return (struct cost){
+        .time = cost_clock(stack->now) - paused, .paused = paused, .stamped = stack->now.stamped};
+}
+
 void stack_mark_gap(struct stack *stack)
 {
     for (size_t i = stack->frames.count; i--;) {

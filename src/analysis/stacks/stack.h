@@ -52,7 +52,15 @@ struct stack {
     struct cost start; /* These three are moments. */
     struct cost now;
     struct cost hidden_at;
+    size_t stream;       /* The stream on which it last ran. */
+    uint64_t pause_base; /* Added to the `paused` of that stream's moments, this gives its own. */
 };
+
+/* Lets time pass, outside traced code, until a moment of a stream that is to run the stack. */
+void stack_catch_up(struct stack *stack, size_t stream, struct cost moment);
+
+/* Returns as much of the moment of the stack's stream as stack_catch_up() needs. */
+struct cost stack_stream_moment(const struct stack *stack);
 
 /* A call event, less what delivery can work out. A rebase is no event, but sets the base. */
 struct stack_log_entry {

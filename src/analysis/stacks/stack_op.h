@@ -11,7 +11,7 @@
 #ifndef PTSCOPE_ANALYSIS_STACKS_STACK_OP_H
 #define PTSCOPE_ANALYSIS_STACKS_STACK_OP_H
 
-#include "analysis/core/calls.h"
+#include "analysis/core/batch_clock.h"
 
 /* Partial results store the values of these kinds and of the flags below. */
 enum op_kind {
@@ -52,16 +52,27 @@ struct stack_op {
     uint16_t flags;
 };
 
-struct mark_clock {
-    uint64_t time;
-    uint64_t millicycles; /* Counted from the batch's first mark. */
+/* Where an op lies on its batch's clock. */
+struct op_time {
+    uint32_t interval;
+    uint32_t instructions; /* How many of that interval's come before it. */
+};
+
+/* The part of a delay that is selected. */
+struct placed_delay {
+    struct delay delay;
+    uint32_t position; /* These two count as an op's position does. */
+    uint32_t end;
+    uint32_t skipped; /* How many of the delay's instructions come before that part. */
 };
 
 struct op_list {
     VEC(struct stack_op) ops;
-    VEC(uint32_t) unpaired;        /* Indexes of ops, in order. An OP_STEP is never listed. */
-    VEC(struct mark_clock) clocks; /* Indexed by mark. */
-    uint32_t nesting;              /* The greatest depth of paired calls. */
+    VEC(struct op_time) times; /* One for each op. */
+    VEC(uint32_t) unpaired;    /* Indexes of ops, in order. An OP_STEP is never listed. */
+    VEC(struct placed_delay) delays;
+    struct batch_clock clock;
+    uint32_t nesting; /* The greatest depth of paired calls. */
     uint32_t instructions;
     uint32_t gaps;
     uint64_t first_time; /* These span what is selected, and are 0 if nothing is. */
@@ -69,10 +80,13 @@ struct op_list {
 };
 
 /* Returns where an op lies in its batch. A stack's moments differ from these by a constant. */
-static inline struct cost op_moment(const struct op_list *list, const struct stack_op *op)
+static ALWAYS_INLINE struct cost op_moment(const struct op_list *list, const struct stack_op *op)
 {
-    struct mark_clock clock = list->clocks.items[op->mark];
-    return (struct cost){op->position, clock.time, clock.millicycles, clock.time};
+    struct op_time time = list->times.items[op - list->ops.items];
+    struct cost moment =
+        interval_moment(&list->clock.intervals.items[time.interval], time.instructions);
+    moment.instructions = op->position;
+    return moment;
 }
 
 /* Returns the flags of a call's frame. A call to a local subroutine starts no function. */

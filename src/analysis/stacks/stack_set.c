@@ -25,15 +25,16 @@ void stack_set_deinit(struct stack_set *set)
 }
 
 struct stack *stack_set_add(struct stack_set *set, const struct traced_thread *thread,
-                            uint64_t time)
+                            struct cost moment)
 {
     struct stack *stack = malloc(sizeof(*stack));
     if (!stack) {
         set->log->failed = true;
         return NULL;
     }
+    struct cost start = {.time = cost_clock(moment), .stamped = moment.stamped};
     *stack = (struct stack){
-        .thread = thread, .serial = ++set->last_serial, .start.time = time, .now.time = time};
+        .thread = thread, .serial = ++set->last_serial, .start = start, .now = start};
     TAILQ_INSERT_TAIL(&set->stacks, stack, link);
     return stack;
 }
@@ -41,7 +42,7 @@ struct stack *stack_set_add(struct stack_set *set, const struct traced_thread *t
 struct stack *stack_set_restore(struct stack_set *set, const struct traced_thread *thread,
                                 const struct known_stack *known)
 {
-    struct stack *stack = stack_set_add(set, thread, 0);
+    struct stack *stack = stack_set_add(set, thread, (struct cost){0});
     if (!stack)
         return NULL;
     for (size_t i = 0; i < MIN(known->frame_count, (size_t)MAX_STACK_DEPTH); i++) {
@@ -82,11 +83,12 @@ void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct s
 {
     assert(next != owner->stack);
     struct stack *left = owner->stack;
-    uint64_t time = left->now.time;
+    struct cost moment = stack_stream_moment(left);
+    size_t stream = left->stream;
     uint64_t instructions = left->now.instructions + left->stay.other_instructions;
     stack_report(set->log, left, CALL_PARK);
     left->stay.is_over = true;
-    left->stay.parked = (struct last_parking){time, ++set->last_parking};
+    left->stay.parked = (struct last_parking){moment.stamped, ++set->last_parking};
     if (left->frames.count == 0)
         stack_set_close(set, left);
     else
@@ -95,7 +97,7 @@ void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct s
         stack_set_close(set, parking_take_oldest(&set->parking));
 
     /* The time for which the stack was parked is charged to no frame. */
-    next->now.time = MAX(next->now.time, time);
+    stack_catch_up(next, stream, moment);
     next->hidden_at = next->now;
     next->thread = owner->thread;
     next->stay = (struct stack_stay){next->now, instructions - next->now.instructions, false,

@@ -58,7 +58,7 @@ void stack_set_deinit(struct stack_set *set);
 
 /* Adds an empty stack with no root. If memory runs out, fails the log and returns NULL. */
 struct stack *stack_set_add(struct stack_set *set, const struct traced_thread *thread,
-                            uint64_t time);
+                            struct cost moment);
 
 /* Like stack_set_add(), for a stack that an earlier pass saw. Parks it if it was parked. */
 struct stack *stack_set_restore(struct stack_set *set, const struct traced_thread *thread,

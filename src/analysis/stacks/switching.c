@@ -10,7 +10,7 @@ static void switch_to(const struct rule_input *in, struct stack *next)
 
 void switch_to_new(const struct rule_input *in, uint64_t return_address, uint32_t flags)
 {
-    struct stack *next = stack_set_add(in->set, in->owner->thread, in->owner->stack->now.time);
+    struct stack *next = stack_set_add(in->set, in->owner->thread, in->owner->stack->now);
     if (!next)
         return;
     next->root = flags & FRAME_FOUND ? ++in->set->last_root : 0;

@@ -131,7 +131,7 @@ static void note_handler(struct tail_builder *builder, const struct collected_fr
         !(handler->frame.flags & FRAME_INTERRUPTS))
         return;
     struct history_item item = {
-        .time = handler->frame.begin.time, .space = handler->space, .mode = flow->last.mode};
+        .time = handler->frame.begin.stamped, .space = handler->space, .mode = flow->last.mode};
     flow->handler = builder->tail->stack.count;
     flow->first_handler = handler->frame.lineage.first ?: handler->frame.function;
     flow->interrupted = place(builder, &item, read_instruction(&item, address));
@@ -157,7 +157,7 @@ static void add_stack(struct tail_builder *builder, struct location top, struct 
     size_t depth = count_frames(thread, top, flow);
     for (size_t i = 0; i < depth; i++) {
         const struct collected_frame *kept = &thread->stack.items[i];
-        if (kept->frame.begin.time < thread->since)
+        if (kept->frame.begin.stamped < thread->since)
             continue;
         note_handler(builder, kept, flow);
         struct tail_frame frame = {

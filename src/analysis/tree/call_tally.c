@@ -87,23 +87,15 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops 
 {
     const struct stack_op *op = ops->list->ops.items + ops->first;
     const struct stack_op *end = ops->list->ops.items + ops->end;
-    uint64_t position = ops->reached.instructions;
-    uint32_t mark = UINT32_MAX;
+    struct cost reached = ops->reached;
     uint32_t node = tally->node;
     for (; op < end && node != NO_NODE; op++) {
         if (unlikely(op->flags & OP_DECIDED || op->kind == OP_STEP))
             continue;
         struct stored_node *top = &tally->store.nodes.items[node];
-        if (likely(op->mark == mark)) {
-            top->self.instructions += op->position - position;
-        } else {
-            struct cost moment = op_moment(ops->list, op);
-            ops->reached.instructions = position;
-            top->self = cost_plus(top->self, cost_minus(moment, ops->reached));
-            ops->reached = moment;
-            mark = op->mark;
-        }
-        position = op->position;
+        struct cost moment = op_moment(ops->list, op);
+        top->self = cost_plus(top->self, cost_minus(moment, reached));
+        reached = moment;
         if (op->kind == OP_RETURN)
             node = top->parent;
         else if (unlikely(op->kind == OP_TAIL_CALL))
@@ -112,7 +104,7 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops 
             node = enter(&tally->store, node, op->function,
                          !(flags_of_call(op, top->function) & FRAME_FOUND));
     }
-    ops->reached.instructions = position;
+    ops->reached = reached;
     return node == NO_NODE ? error_no_memory() : NULL;
 }
 

@@ -11,12 +11,14 @@ static void set_time(struct decoder *decoder, uint64_t time)
         return;
     decoder->needs_mark |= time != state->timing.shown;
     state->timing.shown = time;
-    if (unlikely(setup->window_count)) {
+    bool was_muted = state->is_muted;
+    if (unlikely(setup->window_count))
         windows_follow_time(decoder);
-        /* Past the last window, the stream gives up its place among the others at once. */
-        if (state->window == setup->window_count && state->has_started)
-            return;
-    }
+    if (setup->options.wants_stamps && (time > state->merge_time || was_muted != state->is_muted))
+        stamps_add(decoder, time, was_muted);
+    /* Past the last window, the stream gives up its place among the others at once. */
+    if (unlikely(setup->window_count) && state->window == setup->window_count && state->has_started)
+        return;
     state->has_started |= time != 0;
 
     if (time > state->merge_time) {

@@ -132,6 +132,7 @@ void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t 
     state->noticed_ratio = clock_ratio(&state->timing.clock);
     describe_flow(decoder);
     dating_step(decoder, step->kinds, from, to, step->flags);
+    stamps_follow_step(decoder);
     if (decoder->setup->options.count_cycles)
         describe_cycles(decoder);
 
@@ -164,6 +165,7 @@ void emit_error(struct decoder *decoder, enum trace_error error)
         output_refresh_context(decoder);
     }
 
+    stamps_lose_flow(decoder);
     timing_apply(&state->timing);
     state->timing.cycles.at_exact = state->timing.cycles.total;
     packets_apply_mode(decoder);

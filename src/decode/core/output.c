@@ -102,6 +102,14 @@ void output_flow_mark(struct decoder *decoder, uint64_t ip)
         output_mark(decoder, ip, decoder->state.timing.shown, NULL);
 }
 
+/* Takes note that the last `count` instructions that were counted have yet to be written. */
+void output_count_ahead(struct decoder *decoder, uint32_t count)
+{
+    struct batch *batch = decoder->batch;
+    if (batch->marks.count && vec_last(&batch->marks)->position == batch->flow.count)
+        vec_last(&batch->marks)->instructions = decoder->batch_instructions - count;
+}
+
 void output_flow(struct decoder *decoder, const struct flow_run *run)
 {
     if (decoder->setup->every_instruction && !decoder->state.is_muted)
@@ -110,6 +118,7 @@ void output_flow(struct decoder *decoder, const struct flow_run *run)
         return;
     struct batch *batch = decoder->batch;
     output_flow_mark(decoder, run->ip);
+    output_count_ahead(decoder, run->count);
     if (!vec_reserve(&batch->flow, ENTRY_MAX_WORDS)) {
         decoder->failure = error_no_memory();
         return;
@@ -183,6 +192,7 @@ void output_end(struct decoder *decoder)
     struct batch *batch = decoder->batch;
     if (decoder->is_warming_up)
         return;
+    stamps_end(decoder);
     /* This mark tells the other streams how far this one has come. */
     if (decoder->state.has_started)
         output_mark(decoder, decoder->state.ip, decoder->state.timing.shown, NULL);

@@ -38,6 +38,8 @@ void packets_take_timing(struct decoder *decoder, const struct packet *packet, b
     const struct decode_setup *setup = decoder->setup;
     struct decoder_state *state = &decoder->state;
     if (packet->type == PACKET_MNT) {
+        if (reads_delays(setup))
+            stamps_take_mark(decoder, packet->value);
         output_maintenance(decoder, packet->value);
         return;
     }

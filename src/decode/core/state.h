@@ -133,6 +133,8 @@ struct decoder_state {
     uint32_t window;          /* the index of the window that is open, or that opens next */
     struct schedule schedule; /* the thread, and the records that have passed */
 
+    struct delay_report delays; /* what has been reported since the last stamp */
+
     struct period_state period; /* finds the next instruction to sample */
     uint64_t unsampled;         /* the instructions since the last sample that was not muted */
     uint64_t instructions;      /* all so far, under `count_cycles` */
@@ -158,7 +160,8 @@ struct decoder {
     struct step step;                   /* the step that is being described */
     struct event_datum step_data[MAX_EVENT_DATA]; /* its EVD packets */
     bool step_ran_in_transaction;                 /* an instruction of it was in a transaction */
-    uint64_t maintenance_offset;                  /* the end of the last MNT that was written */
+    bool is_far_from_stamp;      /* a batch has ended since the last stamp, which no PSB outlasts */
+    uint64_t maintenance_offset; /* the end of the last MNT that was written */
 
     /* These follow from the state, or only save work, so a seam does not compare them. */
     const struct block *block;    /* holds `ip`; NULL if it must be looked up */
@@ -180,6 +183,7 @@ struct decoder {
     uint32_t batch_instructions;               /* how many it stands for */
     uint64_t unshown_time; /* of the last step of a fast loop that writes nothing */
     bool needs_mark;       /* its last mark is out of date for more flow */
+    bool awaits_stamp;     /* it is full, and ends at the next stamp */
     bool is_warming_up;    /* nothing is written */
     bool at_seam;          /* a PSB+ has just ended */
     struct error *failure; /* ends the run; a trace error is no failure */
@@ -309,10 +313,19 @@ void output_refresh_context(struct decoder *decoder);
 void output_mark(struct decoder *decoder, uint64_t ip, uint64_t time, struct step *step);
 uint32_t output_standing_flags(const struct decoder *decoder);
 void output_flow_mark(struct decoder *decoder, uint64_t ip);
+void output_count_ahead(struct decoder *decoder, uint32_t count);
 void output_flow(struct decoder *decoder, const struct flow_run *run);
 void output_step(struct decoder *decoder, uint64_t time);
 void output_maintenance(struct decoder *decoder, uint64_t payload);
 void output_end(struct decoder *decoder);
+
+void stamps_begin(struct decoder *decoder);
+void stamps_take_mark(struct decoder *decoder, uint64_t payload);
+void stamps_add(struct decoder *decoder, uint64_t time, bool was_muted);
+void stamps_lose_flow(struct decoder *decoder);
+void stamps_follow_step(struct decoder *decoder);
+bool stamps_allow_end(const struct decoder *decoder);
+void stamps_end(struct decoder *decoder);
 
 void windows_follow_time(struct decoder *decoder);
 bool windows_may_open(const struct decoder *decoder);

@@ -48,6 +48,7 @@ void sync_restart_at(struct decoder *decoder, uint64_t offset)
 {
     struct decoder_state *state = &decoder->state;
     const struct stream_buffer *left = state->reader.buffer;
+    stamps_lose_flow(decoder);
     reader_seek(&state->reader, decoder->stream, offset);
     for (const struct stream_buffer *passed = left + 1; passed <= state->reader.buffer; passed++) {
         bool is_error = passed->follows_damage && decoder->setup->options.reports_all_gaps;

@@ -4,8 +4,11 @@
  */
 #include "decode/fast/fast.h"
 
-/* Shows the time at the block that `packet` has come to, with a mark in the flow if it is new. */
-static void show_time(struct decoder *decoder, const struct timed_packet *packet)
+/*
+ * Shows the time at the block that `packet` has come to, with a mark in the flow if it is new. The
+ * batch's count includes `ahead` instructions that come after that mark.
+ */
+static void show_time(struct decoder *decoder, const struct timed_packet *packet, uint32_t ahead)
 {
     struct batch *batch = decoder->batch;
     decoder->state.ip = packet->ip;
@@ -20,6 +23,7 @@ static void show_time(struct decoder *decoder, const struct timed_packet *packet
     dating_show(decoder, decoder->state.timing.applied);
     if (decoder->needs_mark)
         output_mark(decoder, packet->ip, decoder->state.timing.shown, NULL);
+    output_count_ahead(decoder, ahead);
     if (follows_flow && batch->marks.count > marks)
         batch->marks.items[marks].continues = true;
 }
@@ -66,12 +70,13 @@ uint32_t *fast_date_packet(struct decoder *decoder, struct timed_packet *packet,
             timing_apply(timing);
             if (every_instruction && packet->entries && block->count > 1)
                 end = split_before_branch(packet, end);
-            show_time(decoder, packet);
+            decoder->batch_instructions += block->count;
+            show_time(decoder, packet, every_instruction ? 1 : block->count);
             decoder->is_settled = true;
             return end;
         }
         if (is_step && timing->applied > timing->shown)
-            show_time(decoder, packet);
+            show_time(decoder, packet, 0);
     }
     if (clock_applies(false, packet_use_of(&decoder->state)))
         timing_apply(timing);

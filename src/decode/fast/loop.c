@@ -34,7 +34,8 @@ static ALWAYS_INLINE bool take_timing(struct fast_state *fast)
         fast->next += size;
         reader->last_was_cyc = true;
         tells_time = clock_take_cyc(&timing->clock, &decoder->setup->rates, cycles);
-    } else if (peek_is_mnt(fast->next) && !(decoder->setup->options.wanted & STEP_MAINTENANCE)) {
+    } else if (peek_is_mnt(fast->next) && !(decoder->setup->options.wanted & STEP_MAINTENANCE) &&
+               !reads_delays(decoder->setup)) {
         fast->next += MNT_SIZE;
         reader->last_was_cyc = false;
         return true;
@@ -179,7 +180,7 @@ static void run_loop(struct fast_state *fast)
     }
 }
 
-/* Returns the time at which the next record is due, or a window opens or closes. */
+/* Returns the time at which the next record is due, a window opens or closes, or the batch ends. */
 static uint64_t next_deadline(const struct decoder *decoder)
 {
     const struct decode_setup *setup = decoder->setup;
@@ -187,10 +188,11 @@ static uint64_t next_deadline(const struct decoder *decoder)
     if (!setup->is_timed)
         return NEVER;
     uint64_t record = setup->record_merge_times[state->schedule.epoch];
+    uint64_t soonest = decoder->awaits_stamp ? MIN(record, state->timing.clock.time + 1) : record;
     if (state->window >= setup->window_count)
-        return record;
+        return soonest;
     struct time_range window = setup->windows[state->window];
-    return MIN(record, state->is_muted ? window.start : window.end);
+    return MIN(soonest, state->is_muted ? window.start : window.end);
 }
 
 /* Lowers the budget and the deadline so that the loop stops before the next sample. */

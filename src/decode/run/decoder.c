@@ -99,8 +99,12 @@ struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, ui
     decoder->batch_instructions = 0;
     decoder->batch_context = NULL;
     decoder->needs_mark = true;
+    stamps_begin(decoder);
 
-    while (!decoder->failure && !decoder_is_finished(decoder) && !is_full(decoder)) {
+    while (!decoder->failure && !decoder_is_finished(decoder)) {
+        decoder->awaits_stamp = is_full(decoder);
+        if (decoder->awaits_stamp && stamps_allow_end(decoder))
+            break;
         decoder->at_seam = false;
         advance(decoder);
         if (decoder->at_seam && decoder->state.psb_offset >= seam)

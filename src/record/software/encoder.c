@@ -192,13 +192,15 @@ bool encoder_restart(struct encoder *encoder)
     /* A CYC just before the first TSC tells a decoder what the later ones count from. */
     if (!encoder->shown)
         encoder->last_cyc = encoder->now - cyc_threshold(encoder->terms);
-    if (encoder_psb_is_due(encoder)) {
-        encoder_add_psb(encoder, NULL);
-        return true;
+    bool needs_psb = encoder_psb_is_due(encoder);
+    /* A decoder takes the time at the PSB, so a pause in the gap must be marked before that. */
+    if (!needs_psb || (encoder->shown && encoder->owed_pause)) {
+        put_timestamp(encoder);
+        show_time(encoder, encoder->now);
     }
-    put_timestamp(encoder);
-    show_time(encoder, encoder->now);
-    return false;
+    if (needs_psb)
+        encoder_add_psb(encoder, NULL);
+    return needs_psb;
 }
 
 void encoder_add(struct encoder *encoder, const struct packet *packet)

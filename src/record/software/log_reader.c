@@ -5,6 +5,7 @@ enum {
     MOST_VALUES = sizeof(struct tracer_context) / sizeof(uint64_t),
     WHOLE_BLOCK = TRACER_MAX_INSTRUCTIONS,
     NO_EDGE = TRACER_MAX_CONDITIONALS + 1,
+    SLOW_INSTRUCTION_TICKS = 512,
 };
 
 /* An item of the log, copied out of it. */
@@ -186,6 +187,7 @@ static bool take_edge(struct log_reader *reader, uint32_t edge)
     settle_system_call(reader);
     run_block(reader, block, edge - block->described.first_edge, WHOLE_BLOCK);
     reader->last_edge = edge;
+    reader->edges_since_time++;
     reader->may_date_last_branch = true;
     if (flow->blocks->edges.items[edge].ending == ENDING_KERNEL)
         flow->pending = ENDING_KERNEL;
@@ -205,7 +207,7 @@ static bool dates_last_branch(struct log_reader *reader)
 static void finish_time(struct log_reader *reader)
 {
     struct flow *flow = &reader->flow;
-    reader->next_time = 0;
+    reader->next_time = reader->edges_since_time = 0;
     while (event_queue_count(&reader->faults) &&
            event_queue_at(&reader->faults, 0)->time <= flow->encoder.now)
         event_queue_drop(&reader->faults, 1);
@@ -216,8 +218,22 @@ static void finish_time(struct log_reader *reader)
     reader->has_time = true;
 }
 
+/* A string instruction lies between two times. Both may date one branch, so it needs a mark. */
+static void mark_slow_instruction(struct log_reader *reader, uint64_t time)
+{
+    struct flow *flow = &reader->flow;
+    if (reader->edges_since_time != 1 || time < flow->encoder.now + SLOW_INSTRUCTION_TICKS ||
+        !flow->is_active)
+        return;
+    const struct known_block *block = blocks_find(flow->blocks, reader->last_edge);
+    if (block && block->described.count == 1 &&
+        blocks_instructions(flow->blocks, block)->kind == TRACER_PLAIN)
+        flow_add_mark(flow, SOFTWARE_MARK_SLOW_INSTRUCTION, block->described.address);
+}
+
 static void take_time(struct log_reader *reader, uint64_t time)
 {
+    mark_slow_instruction(reader, time);
     flow_advance(&reader->flow, time, dates_last_branch(reader));
     finish_time(reader);
 }
@@ -374,6 +390,7 @@ size_t log_reader_read(struct log_reader *reader, const void *log, size_t size, 
             const uint32_t *rest = flow_take_edges(
                 &reader->flow, words, words + MIN(end - words, WINDOW_WORDS), &reader->last_edge);
             reader->may_date_last_branch |= rest != words;
+            reader->edges_since_time += (size_t)(rest - words);
             words = rest;
             if (words == end)
                 break;

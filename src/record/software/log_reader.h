@@ -30,6 +30,7 @@ struct log_reader {
     uint32_t last_edge; /* 0 if an event has come since */
     uint64_t ip;        /* where the thread is, if `last_edge` is 0 and no branch is pending */
     bool may_date_last_branch;
+    size_t edges_since_time;
     uint64_t next_time; /* the next in the log, if a page fault comes before it; or else 0 */
     struct pebs_registers *registers;
     bool has_marked_end;

@@ -27,8 +27,8 @@ void path_walk(const struct findings *findings, const struct part *path,
 struct time_option time_range_of(const struct timed_call *call)
 {
     struct time_option option;
-    snprintf(option.text, sizeof(option.text), "%s,%s", human_timestamp(call->start).text,
-             human_timestamp(call->start + call->spent.cost.time).text);
+    snprintf(option.text, sizeof(option.text), "%s,%s", human_timestamp(call->stamp).text,
+             human_timestamp(call->stamp + call->spent.cost.stamped).text);
     return option;
 }
 

@@ -131,7 +131,7 @@ static void add_slowest(const struct writer *writer)
         json_signed(json, "pid", call->pid);
         json_signed(json, "tid", call->tid);
         add_time(writer, "start_ns", call->start);
-        add_time(writer, "end_ns", call->start + call->spent.cost.time);
+        add_time(writer, "end_ns", period_of_call(call).end);
         json_string(json, "time_range", writer->has_time ? time_range_of(call).text : NULL);
         add_spending(writer, &call->spent);
         json_end_object(json);

@@ -122,7 +122,9 @@ static void write_bucket(struct json *json, const struct overview *overview, uns
     json_unsigned(json, NULL, bucket->count);
     json_unsigned(json, NULL, call->lane->index);
     json_unsigned(json, NULL, call->end.time - overview->origin);
-    json_unsigned(json, NULL, call->lengths[overview->is_timed ? BY_TIME : BY_INSTRUCTIONS]);
+    json_unsigned(json, NULL,
+                  overview->is_timed ? call->end.time - call->begin
+                                     : call->lengths[BY_INSTRUCTIONS]);
     json_unsigned(json, NULL, call->lengths[BY_INSTRUCTIONS]);
     json_end_array(json);
 }

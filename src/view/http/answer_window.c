@@ -43,6 +43,8 @@ static void write_call(const struct window_writer *writer, const struct span *sp
     json_unsigned(json, NULL, span->end.time - span->begin.time);
     write_shift(json, placing_shift(&writer->placing, span->begin));
     write_shift(json, late);
+    json_unsigned(json, NULL, span->length);
+    json_unsigned(json, NULL, span->paused);
     json_end_array(json);
 }
 

@@ -79,7 +79,8 @@ struct timeline_lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
 /* Puts the lanes in order: the threads by process, and then the CPUs. */
 void lanes_close(struct lanes *lanes);
 
-/* A place in one thread's life. Without timestamps, `time` counts its instructions too. */
+/* A place in one thread's life. `time` is that of the last stamp, as --time has it, or without
+ * timestamps the thread's instructions. */
 struct instant {
     uint64_t time;
     uint64_t instructions;
@@ -104,6 +105,8 @@ struct span {
     uint64_t return_address;
     int32_t level; /* It only orders the spans that begin and end together. */
     uint32_t flags;
+    uint64_t length; /* Its share of the time between stamps, without the tracer's pauses. */
+    uint64_t paused;
 };
 
 enum switch_value {
@@ -213,6 +216,7 @@ enum {
 
 struct example {
     uint64_t lengths[MEASURE_COUNT];
+    uint64_t begin; /* The `time` of that instant. */
     struct instant end;
     const struct timeline_lane *lane;
 };

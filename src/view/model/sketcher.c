@@ -51,15 +51,19 @@ static ALWAYS_INLINE struct instant instant_of(const struct sketcher *sketcher,
                                                const struct call_event *event, struct cost moment)
 {
     uint64_t instructions = moment.instructions + event->stay.other_instructions;
-    return (struct instant){sketcher->is_timed ? moment.time : instructions, instructions};
+    return (struct instant){sketcher->is_timed ? moment.stamped : instructions, instructions};
 }
 
 static struct span span_of(const struct sketch_worker *worker, const struct frame *frame,
                            struct instant begin, struct instant end)
 {
-    return (struct span){
-        begin,        end,         worker->lane, frame->function, frame->return_address,
-        frame->level, frame->flags};
+    return (struct span){begin,
+                         end,
+                         worker->lane,
+                         frame->function,
+                         frame->return_address,
+                         frame->level,
+                         .flags = frame->flags};
 }
 
 /* Adds the part of a frame that lies in the thread's current stay, and ends at the event. */
@@ -69,14 +73,17 @@ static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sk
 {
     struct cost since = event->stay.begin;
     bool is_resumed =
-        frame->begin.instructions < since.instructions || frame->begin.time < since.time;
-    struct instant begin = instant_of(sketcher, event, is_resumed ? since : frame->begin);
+        frame->begin.instructions < since.instructions || frame->begin.stamped < since.stamped;
+    struct cost start = is_resumed ? since : frame->begin;
+    struct instant begin = instant_of(sketcher, event, start);
     struct instant end = instant_of(sketcher, event, event->at);
     if (likely(!instants_cross_line(begin, end, worker->shift)) ||
         !extent_holds(&sketcher->job->extent, worker->lane, begin.time, end.time))
         return NULL;
 
     struct span span = span_of(worker, frame, begin, end);
+    span.length = event->at.time - MIN(start.time, event->at.time);
+    span.paused = event->at.paused - MIN(start.paused, event->at.paused);
     span.flags |= is_resumed || event->kind == CALL_PARK ? SPAN_STAY : 0;
     if (!vec_push(&worker->spans, span))
         return error_no_memory();
@@ -90,6 +97,7 @@ static ALWAYS_INLINE struct error *leave(struct sketcher *sketcher, struct sketc
         struct cost length = cost_minus(event->at, frame->begin);
         struct example call = {
             .lengths = {[BY_TIME] = length.time, [BY_INSTRUCTIONS] = length.instructions},
+            .begin = instant_of(sketcher, event, frame->begin).time,
             .end = instant_of(sketcher, event, event->at),
             .lane = worker->lane,
         };
@@ -113,10 +121,11 @@ static struct error *unpark(struct sketcher *sketcher, struct sketch_worker *wor
                             const struct call_event *event)
 {
     struct last_parking parked = event->stay.parked;
-    if (!sketcher->job->waits || !crosses_line(parked.time, event->at.time, worker->wait_shift))
+    if (!sketcher->job->waits ||
+        !crosses_line(parked.stamped, event->at.stamped, worker->wait_shift))
         return NULL;
-    struct instant begin = {parked.time, parked.serial};
-    struct instant end = {event->at.time, parked.serial};
+    struct instant begin = {parked.stamped, parked.serial};
+    struct instant end = {event->at.stamped, parked.serial};
     for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
         if (!vec_push(&worker->waits, span_of(worker, frame, begin, end)))
             return error_no_memory();

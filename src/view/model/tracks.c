@@ -3,7 +3,6 @@
 #include "analysis/core/batch_view.h"
 #include "analysis/power/power.h"
 #include "machine/sideband.h"
-#include "perfdata/software.h"
 #include "samples/synthesized.h"
 
 /* Makes points that all lie at one instant. */
@@ -34,10 +33,8 @@ static struct error *put_power(const struct point_maker *maker, const struct cal
     if (cpu >= 0 && recording_is_timed(maker->job->recording))
         TRY(lanes_of_cpu(maker->job->lanes, cpu, &lane));
 
-    /* The software source's frequency is only the unit of its model. */
     uint32_t megahertz = mark_megahertz(event->view, event->mark);
-    if (step->kinds & STEP_CBR && megahertz &&
-        !recording_time_is_modelled(maker->job->recording->file))
+    if (step->kinds & STEP_CBR && megahertz)
         TRY(put(maker, (struct point){.lane = lane, TRACK_FREQUENCY, megahertz}));
     if (step->kinds & STEP_PWRX)
         return put(maker, (struct point){.lane = lane, TRACK_SLEEP, 0});

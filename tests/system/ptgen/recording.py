@@ -46,6 +46,7 @@ class Setup:
     time_mult: int = 1
     time_zero: int = 0
     release: str = "6.1.0-ptgen"
+    description: str = ""  # of the CPU
 
     def term(self, name):
         return self.terms.get(name, int(name in ("pt", "branch")))
@@ -225,4 +226,6 @@ class Recording:
             perfdata.FEATURE_ARCH: header_string("x86_64"),
             perfdata.FEATURE_NRCPUS: struct.pack("<II", self.setup.cpus, self.setup.cpus),
             perfdata.FEATURE_CPUID: header_string("GenuineIntel,%d,%d,%d" % self.setup.cpu)})
+        if self.setup.description:
+            self.file.features[perfdata.FEATURE_CPUDESC] = header_string(self.setup.description)
         path.write_bytes(self.file.encode(self._preamble()))

@@ -1,27 +1,38 @@
-#include "analysis/latency/sums.h"
+#include "analysis/core/switches.h"
 
 #include "base/order.h"
 #include "base/vec.h"
 #include "perfdata/sample.h"
 
-struct interval {
+struct time_out {
     uint64_t start;
     uint64_t end;
-    uint64_t earlier; /* The total length of the absences before this one. */
+    bool is_preempted;
+    struct absence earlier; /* The sum of the thread's absences before this one. */
 };
 
 struct history {
-    VEC(struct interval) intervals;
+    VEC(struct time_out) absences;
     uint64_t out_since; /* It is 0 while the thread runs. */
+    bool is_preempted;
 };
 
-static struct error *switch_out(struct switches *switches, int32_t tid, uint64_t time)
+static struct error *switch_out(struct switches *switches, int32_t tid, uint64_t time,
+                                bool is_preempted)
 {
     struct history *history =
         map_get_or_add(&switches->threads, (uint32_t)tid, &switches->arena, sizeof(*history));
     TRY_ALLOC(history);
     history->out_since = time;
+    history->is_preempted = is_preempted;
     return NULL;
+}
+
+/* Returns the sum of the absences up to a time that is after the start of this one. */
+static struct absence absence_until(const struct time_out *out, uint64_t time)
+{
+    uint64_t length = MIN(out->end, time) - out->start;
+    return absence_plus(out->earlier, (struct absence){1, length, out->is_preempted ? length : 0});
 }
 
 static struct error *switch_in(struct switches *switches, int32_t tid, uint64_t time)
@@ -30,13 +41,11 @@ static struct error *switch_in(struct switches *switches, int32_t tid, uint64_t 
     if (!history || !history->out_since || time < history->out_since)
         return NULL;
 
-    struct interval interval = {history->out_since, time, 0};
-    if (history->intervals.count) {
-        const struct interval *last = vec_last(&history->intervals);
-        interval.earlier = last->earlier + last->end - last->start;
-    }
+    struct time_out out = {history->out_since, time, .is_preempted = history->is_preempted};
+    if (history->absences.count)
+        out.earlier = absence_until(vec_last(&history->absences), UINT64_MAX);
     history->out_since = 0;
-    return vec_push(&history->intervals, interval) ? NULL : error_no_memory();
+    return vec_push(&history->absences, out) ? NULL : error_no_memory();
 }
 
 /* A sched_switch sample switches one thread out and another in. The machine knows which that is. */
@@ -48,7 +57,7 @@ static struct error *take_tracepoint(struct switches *switches, const struct rec
     size_t own = PARTITION_POINT(i, count, changes[i].epoch <= index);
     if (own == count || changes[own].epoch != index + 1)
         return NULL;
-    TRY(switch_out(switches, sample->tid, sample->time));
+    TRY(switch_out(switches, sample->tid, sample->time, false));
     return switch_in(switches, changes[own].tid, sample->time);
 }
 
@@ -67,8 +76,9 @@ static struct error *take_record(struct switches *switches, const struct recordi
     if (!is_switch)
         return take_tracepoint(switches, recording, &sample, index);
     switches->are_recorded = true;
+    bool is_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
     return record->misc & PERF_RECORD_MISC_SWITCH_OUT
-               ? switch_out(switches, sample.tid, sample.time)
+               ? switch_out(switches, sample.tid, sample.time, is_preempted)
                : switch_in(switches, sample.tid, sample.time);
 }
 
@@ -87,7 +97,7 @@ void switches_deinit(struct switches *switches)
     for (size_t i = 0; i < switches->threads.capacity; i++) {
         struct history *history = switches->threads.slots[i].value;
         if (history)
-            vec_deinit(&history->intervals);
+            vec_deinit(&history->absences);
     }
     map_deinit(&switches->threads);
     arena_deinit(&switches->arena);
@@ -102,12 +112,13 @@ void switches_write(const struct switches *switches, struct text *out)
         if (!history)
             continue;
         wire_put(out, switches->threads.slots[i].key);
-        wire_put(out, history->intervals.count);
+        wire_put(out, history->absences.count);
         uint64_t time = 0;
-        vec_for_each (interval, &history->intervals) {
-            wire_put(out, interval->start - time);
-            wire_put(out, interval->end - interval->start);
-            time = interval->end;
+        vec_for_each (absence, &history->absences) {
+            wire_put(out, absence->start - time);
+            wire_put(out, absence->is_preempted);
+            wire_put(out, absence->end - absence->start);
+            time = absence->end;
         }
     }
 }
@@ -118,9 +129,9 @@ struct error *switches_read(struct wire *wire, struct switches *switches)
     for (size_t threads = wire_get_count(wire); threads--;) {
         int32_t tid = (int32_t)wire_get(wire);
         uint64_t time = 0;
-        for (size_t intervals = wire_get_count(wire); intervals--;) {
+        for (size_t absences = wire_get_count(wire); absences--;) {
             time += wire_get(wire);
-            TRY(switch_out(switches, tid, time));
+            TRY(switch_out(switches, tid, time, wire_get_since(wire, 2)));
             time += wire_get(wire);
             TRY(switch_in(switches, tid, time));
         }
@@ -128,23 +139,53 @@ struct error *switches_read(struct wire *wire, struct switches *switches)
     return wire_check(wire);
 }
 
-static struct absence absence_before(const struct history *history, uint64_t time)
+/* Returns how many of the absences began before a time. */
+static size_t count_begun(const struct history *history, uint64_t time)
 {
-    const struct interval *intervals = history->intervals.items;
-    size_t begun = PARTITION_POINT(i, history->intervals.count, intervals[i].start < time);
-    if (begun == 0)
-        return (struct absence){0};
-    const struct interval *last = &intervals[begun - 1];
-    return (struct absence){begun, last->earlier + MIN(last->end, time) - last->start};
+    return PARTITION_POINT(i, history->absences.count, history->absences.items[i].start < time);
 }
 
-struct absence switches_between(const struct switches *switches, int32_t tid, uint64_t start,
-                                uint64_t end)
+static struct absence absence_before(const struct history *history, uint64_t time)
+{
+    size_t begun = count_begun(history, time);
+    return begun ? absence_until(&history->absences.items[begun - 1], time) : (struct absence){0};
+}
+
+struct absence switches_during(const struct switches *switches, int32_t tid,
+                               struct time_span period)
 {
     const struct history *history = map_get(&switches->threads, (uint32_t)tid);
     if (!history)
         return (struct absence){0};
-    struct absence before = absence_before(history, start);
-    struct absence after = absence_before(history, end);
-    return (struct absence){after.switches - before.switches, after.time - before.time};
+    struct absence before = absence_before(history, period.start);
+    struct absence after = absence_before(history, period.end);
+    return (struct absence){after.switches - before.switches, after.time - before.time,
+                            after.preempted - before.preempted};
+}
+
+struct time_span switches_presence(const struct switches *switches, int32_t tid, uint64_t time)
+{
+    const struct history *history = map_get(&switches->threads, (uint32_t)tid);
+    if (!history)
+        return (struct time_span){0, UINT64_MAX};
+    const struct time_out *absences = history->absences.items;
+    size_t begun = count_begun(history, time);
+    return (struct time_span){begun ? absences[begun - 1].end : 0,
+                              begun < history->absences.count ? absences[begun].start : UINT64_MAX};
+}
+
+struct time_span switches_longest_sleep(const struct switches *switches, int32_t tid,
+                                        struct time_span period)
+{
+    const struct history *history = map_get(&switches->threads, (uint32_t)tid);
+    struct time_span longest = {0};
+    for (size_t i = history ? count_begun(history, period.start) : 0;
+         history && i < history->absences.count && history->absences.items[i].start < period.end;
+         i++) {
+        const struct time_out *out = &history->absences.items[i];
+        struct time_span sleep = {out->start, MIN(out->end, period.end)};
+        if (!out->is_preempted && sleep.end - sleep.start > longest.end - longest.start)
+            longest = sleep;
+    }
+    return longest;
 }

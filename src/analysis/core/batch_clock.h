@@ -1,0 +1,97 @@
+/*
+ * A batch clock gives every instruction of a batch its time.
+ *
+ * The trace tells the time only at its stamps. What passes between two of them is shared evenly
+ * among the instructions that ran in between, after these have been taken out:
+ *
+ *   - a pause of the software tracer, which is nobody's time;
+ *   - time in which the software source's thread did not run, which goes to one instruction and is
+ *     not busy, just as a hardware trace would have ended there;
+ *   - the time of a page fault or of a long string instruction, which is that instruction's alone.
+ *
+ * The result depends only on the two stamps and on what lies between them, so it is the same
+ * wherever a stream is cut into batches or shards.
+ */
+#ifndef PTSCOPE_ANALYSIS_CORE_BATCH_CLOCK_H
+#define PTSCOPE_ANALYSIS_CORE_BATCH_CLOCK_H
+
+#include "analysis/core/calls.h"
+
+/* Consecutive instructions that take equally long. They end where the next interval begins. */
+struct interval {
+    struct cost begin; /* Its instructions are all the batch's, whether selected or not. */
+    double pace;       /* Nanoseconds for each. Without any, it is the whole time in traced code. */
+    uint32_t megahertz;
+};
+
+enum delay_kind {
+    DELAY_FAULT,  /* The software source saw a page fault. */
+    DELAY_REPEAT, /* A string instruction with REP. */
+    DELAY_STALL,  /* The trace does not say why: an interrupt that it hides, or cache misses. */
+    DELAY_KIND_COUNT
+};
+
+/* Instructions that took far longer than instructions usually do. */
+struct delay {
+    uint32_t first;
+    uint32_t count;
+    uint64_t time;
+    uint32_t events; /* How many page faults there were, or else 1. */
+    enum delay_kind kind;
+};
+
+/* All zeros is empty. */
+struct batch_clock {
+    VEC(struct interval) intervals; /* The last only closes the one before it. */
+    VEC(struct delay) delays;       /* In order. */
+    /* What the batch adds to the difference between a batch's moments and those of the stream. */
+    struct cost offset;
+};
+
+/* Replaces what the clock held with the times of the view's batch. */
+MUST_USE struct error *batch_clock_read(struct batch_clock *clock, const struct batch_view *view);
+
+void batch_clock_deinit(struct batch_clock *clock);
+
+/* Returns the busy time of an interval's first `count` instructions. */
+static ALWAYS_INLINE uint64_t interval_time(const struct interval *interval, uint32_t count)
+{
+    return (uint64_t)(int64_t)(count * interval->pace);
+}
+
+static ALWAYS_INLINE struct cost interval_moment(const struct interval *interval, uint32_t count)
+{
+    uint64_t time = interval_time(interval, count);
+    return cost_plus(interval->begin,
+                     (struct cost){count, time, time * interval->megahertz, .time = time});
+}
+
+/*
+ * Returns the interval that holds the moment after so many instructions, searching from `near`.
+ * Time may pass while no instruction runs, and then the mark in force says how much has.
+ */
+const struct interval *batch_clock_find(const struct batch_clock *clock,
+                                        const struct interval *near, uint32_t instructions,
+                                        const struct batch_view *view, const struct mark *mark);
+
+/* An instruction timer gives the busy time of one instruction after another. */
+struct instruction_timer {
+    const struct batch_clock *clock;
+    const struct interval *interval;
+    uint32_t done;   /* How many of the interval's instructions have been passed. */
+    uint32_t count;  /* How many it has. */
+    uint64_t passed; /* Their time. */
+    uint64_t owed;   /* Busy time that no instruction had, and that the next will get. */
+};
+
+/* Moves a timer on to an instruction. Start with `clock` set, and the rest as zeros. */
+void instruction_timer_seek(struct instruction_timer *timer, uint32_t instruction,
+                            uint64_t lead_in);
+
+/* Adds the times of the next `count` instructions to `times`. */
+void instruction_timer_take(struct instruction_timer *timer, uint64_t *times, uint32_t count);
+
+/* Returns the busy time that is owed to the next batch's first instruction. */
+uint64_t batch_clock_owed_after(const struct batch_clock *clock, uint64_t lead_in);
+
+#endif

@@ -1,0 +1,95 @@
+/* Places a batch's ops and delays on its clock, once the scan has found all the ops. */
+#include "analysis/stacks/scanner.h"
+
+static bool is_stub_op(const struct stack_op *op)
+{
+    return op->kind == OP_STUB_ENTER || op->kind == OP_STUB_LEAVE;
+}
+
+/*
+ * Returns how many of the batch's instructions ran before the op took place. A transfer through a
+ * stub takes place where the flow comes out, since only that is known wherever the batch is cut.
+ */
+static ALWAYS_INLINE uint32_t instructions_before(const struct scanner *scanner,
+                                                  struct stack_op *op, uint32_t skipped)
+{
+    uint32_t count = op->position + skipped;
+    if (unlikely(op->kind == OP_STEP || op->kind == OP_GAP))
+        return mark_at(scanner, op->mark)->instructions;
+    if (unlikely(op->stub_instructions) && !is_stub_op(op)) {
+        count += op->stub_instructions;
+        op->stub_instructions = 0;
+    }
+    return count;
+}
+
+static void place_ops(const struct scanner *scanner)
+{
+    struct op_list *list = scanner->pairing.list;
+    const struct interval *interval = list->clock.intervals.items;
+    const struct selected_run *run = scanner->runs.items;
+    const struct selected_run *last_run = vec_last(&scanner->runs);
+    struct op_time *time = list->times.items;
+    vec_for_each (op, &list->ops) {
+        while (unlikely(op->mark < run->mark))
+            run--;
+        while (unlikely(run < last_run) && run[1].mark <= op->mark)
+            run++;
+        uint32_t count = instructions_before(scanner, op, run->skipped);
+        if (count <= interval->begin.instructions || count >= interval[1].begin.instructions) {
+            interval = batch_clock_find(&list->clock, interval, count, scanner->view,
+                                        mark_at(scanner, op->mark));
+        }
+        *time++ = (struct op_time){(uint32_t)(interval - list->clock.intervals.items),
+                                   count - (uint32_t)interval->begin.instructions};
+    }
+    list->times.count = list->ops.count;
+}
+
+/* Adds the part of a delay that lies in a selected run, which ends at the position `end`. */
+static bool place_delay(struct op_list *list, const struct delay *delay,
+                        const struct selected_run *run, uint32_t end)
+{
+    uint32_t first = MAX(delay->first, run->position + run->skipped);
+    uint32_t after = MIN(delay->first + delay->count, end + run->skipped);
+    if (first >= after)
+        return true;
+    struct placed_delay placed = {*delay, first - run->skipped, after - run->skipped,
+                                  first - delay->first};
+    return vec_push(&list->delays, placed);
+}
+
+static bool place_delays(const struct scanner *scanner)
+{
+    struct op_list *list = scanner->pairing.list;
+    const struct selected_run *first = scanner->runs.items;
+    const struct selected_run *last = vec_last(&scanner->runs);
+    vec_for_each (delay, &list->clock.delays) {
+        while (first < last && first[1].position + first[1].skipped <= delay->first)
+            first++;
+        for (const struct selected_run *run = first;
+             run <= last && run->position + run->skipped < delay->first + delay->count; run++) {
+            if (!place_delay(list, delay, run, run < last ? run[1].position : scanner->position))
+                return false;
+        }
+    }
+    return true;
+}
+
+void scan_note_selected(struct scanner *scanner, uint32_t index)
+{
+    const struct mark *mark = mark_at(scanner, index);
+    uint32_t before = mark->instructions - (mark->step && mark->step->kinds & STEP_INSTRUCTION);
+    struct selected_run run = {index, scanner->position, before - MIN(before, scanner->position)};
+    if (run.skipped != vec_last(&scanner->runs)->skipped)
+        scanner->pairing.failed |= !vec_push(&scanner->runs, run);
+}
+
+bool scan_place_in_time(const struct scanner *scanner)
+{
+    struct op_list *list = scanner->pairing.list;
+    if (!vec_reserve(&list->times, list->ops.count))
+        return false;
+    place_ops(scanner);
+    return place_delays(scanner);
+}
