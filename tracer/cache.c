@@ -254,6 +254,7 @@ static struct block *add_block(struct thread *thread, struct region *region)
     block->edge_count = (uint8_t)emit_count_edges(draft);
     struct edge *edges = add_edges(block, block->edge_count);
     block->remakes = (uint8_t)draft->plan.remakes;
+    draft->checks_alignment = thread->context.flags & FLAG_ALIGNMENT;
     block->region = region;
     block->entry = region->out.hot;
     block->popped = draft->encodings[draft->count - 1].popped;

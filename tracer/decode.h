@@ -33,9 +33,10 @@ struct block_plan {
 struct draft {
     struct block_plan plan;
     uint32_t count;
-    bool is_alone;     /* it is a counted step: one instruction, after which the tracer runs */
-    bool is_timed;     /* the time is read at its end */
-    bool always_steps; /* it is a string instruction whose iterations a counter counts */
+    bool is_alone;         /* it is a counted step: one instruction, after which the tracer runs */
+    bool is_timed;         /* the time is read at its end */
+    bool always_steps;     /* it is a string instruction whose iterations a counter counts */
+    bool checks_alignment; /* the thread does, so the guard must compare single bytes */
     uint32_t generated_size; /* 0 for stable code */
     uint8_t generated[TRACER_MAX_GENERATED_SIZE];
     struct tracer_instruction instructions[TRACER_MAX_INSTRUCTIONS];

@@ -14,6 +14,7 @@ enum {
     MODRM_SIB = 0x04,
     SIB_ABSOLUTE = 0x25,
     LONGEST_INSTRUCTION = 15,
+    FAR_JUMP_SIZE = 6,
     PAD_TEST_SIZE = 22, /* a pad, up to the end of its jump to the next */
     /* A store within so many aligned bytes is atomic for a core that is fetching them. */
     FETCH_SIZE = 32,
@@ -118,7 +119,10 @@ void emit_jump(struct emitter *out, const void *target)
         put_8(&out->hot, OPCODE_JUMP);
         put_distance(&out->hot, target);
     } else {
-        PUT(&out->hot, "\xff\x25\0\0\0\0"); /* jmp *0(%rip) */
+        uint32_t padding = -((uintptr_t)out->hot + FAR_JUMP_SIZE) % sizeof(uint64_t);
+        PUT(&out->hot, "\xff\x25"); /* jmp *padding(%rip) */
+        put_32(&out->hot, padding);
+        out->hot += padding;
         put_64(&out->hot, (uint64_t)target);
     }
 }
@@ -311,6 +315,7 @@ static void put_return_address(struct emitter *out, uint64_t address)
         put_32(&out->hot, (uint32_t)address);
         return;
     }
+    out->cold = pointer_to(ROUND_UP((uint64_t)out->cold, sizeof(address)));
     PUT(&out->hot, "\xff\x35"); /* push constant(%rip) */
     put_distance(&out->hot, out->cold);
     put_64(&out->cold, address);
@@ -430,7 +435,7 @@ static void put_guard_end(uint8_t **at)
 static void put_code_check(uint8_t **at, const struct draft *draft, const uint8_t *failure)
 {
     const uint32_t size = draft->generated_size;
-    const uint32_t step = size < sizeof(uint32_t) ? 1 : sizeof(uint32_t);
+    const uint32_t step = size < sizeof(uint32_t) || draft->checks_alignment ? 1 : sizeof(uint32_t);
     put_move(at, TRACER_RCX, draft->plan.address);
     for (uint32_t end = step; end < size + step; end += step) {
         uint32_t offset = MIN(end, size) - step;

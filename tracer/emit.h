@@ -1,6 +1,7 @@
 /*
  * Writes the machine code of the cache. None of it touches the program's stack, beyond what the
  * program's own instruction would, and only a guard changes the flags, which it puts back.
+ * Its own accesses are aligned, since a program can have the processor check for that.
  */
 #ifndef PTSCOPE_TRACER_EMIT_H
 #define PTSCOPE_TRACER_EMIT_H
@@ -10,7 +11,6 @@
 enum {
     /* The most that any one function here writes to either part. */
     EMIT_MOST_BYTES = 16384,
-    EMIT_JUMP_SIZE = 14,
     LOOKUP_TABLE_ENTRIES = 1 << 16,
 };
 

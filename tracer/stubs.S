@@ -7,6 +7,7 @@
 #define SIG_SETMASK 2
 #define FUTEX_WAKE_PRIVATE 129
 #define TRAP_FLAG 0x100
+#define ALIGNMENT_FLAG 0x40000
 #define TAG_TIME 1
 
 #define SAVED(number) %gs:THREAD_CONTEXT + 8 * (number)
@@ -34,6 +35,17 @@
 
 .macro load register, number
     mov SAVED(\number), %\register
+.endm
+
+/* C code makes unaligned accesses. The flag is seldom set, and POPF is slow. */
+.macro allow_misalignment
+    pushfq
+    testl $ALIGNMENT_FLAG, (%rsp)
+    jz 9f
+    andl $~ALIGNMENT_FLAG, (%rsp)
+    popfq
+    pushfq
+9:  add $8, %rsp
 .endm
 
     .section .rodata
@@ -64,7 +76,9 @@ label stub_tick
     shl $40, %rdx
     shl $8, %rax
     lea TAG_TIME(%rax, %rdx), %rax
-    mov %rax, (%rcx)
+    mov %eax, (%rcx)
+    shr $32, %rax
+    mov %eax, 4(%rcx)
     add $8, %rcx
     mov %rcx, %gs:THREAD_CURSOR
     mov %gs:THREAD_TICK_RDX, %rdx
@@ -75,9 +89,10 @@ label stub_tick
     jmp *%gs:THREAD_TARGET
 
     /* The cursor must never rest on a window's end, so pad to the next window. */
-2:  movq $0, (%rcx)
-    or $0xff, %rcx
-    inc %rcx
+2:  movl $0, (%rcx)
+    add $4, %rcx
+    test %cl, %cl
+    jnz 2b
     jmp 1b
 
 3:  add $0x7f, %al
@@ -122,6 +137,7 @@ label stub_enter
     pushfq
     popq THREAD_CONTEXT + CONTEXT_FLAGS(%rbx)
     cld
+    allow_misalignment
     mov %rbx, %rdi
     call dispatch
 
@@ -167,6 +183,7 @@ label stub_call
 
 /* The handler of every signal. For a thread that is not traced it goes on to the program's. */
 label stub_signal
+    allow_misalignment
     push %rdi
     push %rsi
     push %rdx

@@ -22,6 +22,7 @@ enum {
     FLAG_TRAP = 1 << 8,
     FLAG_DIRECTION = 1 << 10,
     FLAG_RESUME = 1 << 16,
+    FLAG_ALIGNMENT = 1 << 18,
 };
 
 /* The kernel's struct sigaction, which is not the C library's. */

@@ -86,6 +86,18 @@ static int call(const uint8_t *code)
     return ((int (*)(void))code)();
 }
 
+/* The JVM does so, in generated code, to see what processor it has. */
+static void checks_alignment(void)
+{
+    /* Sets the flag, counts EAX down from 5,000, calls a RET, and clears the flag. */
+    static const char code[] = "\x9c\x81\x0c\x24\0\0\x04\0\x9d\xb8\x88\x13\0\0\xff\xc8\x75\xfc"
+                               "\xe8\x0a\0\0\0\x9c\x81\x34\x24\0\0\x04\0\x9d\xc3\xc3";
+    uint8_t *page =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page + 1, code, sizeof(code));
+    CHECK(call(page + 1) == 0);
+}
+
 static void patches_the_next_instruction(void)
 {
     /* movb $2, 1(%rip); mov $1, %eax; ret */
@@ -240,6 +252,7 @@ int main(int argc, char **argv)
                                  MODE(serialises_with_iret),
                                  MODE(patches_the_next_instruction),
                                  MODE(reaches_far_data),
+                                 MODE(checks_alignment),
                                  MODE(has_many_threads),
                                  MODE(marks_requests),
                                  MODE(uses_gs),

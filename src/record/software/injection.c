@@ -13,6 +13,7 @@
 enum {
     FLAG_TRAP = 1 << 8,
     FLAG_DIRECTION = 1 << 10,
+    FLAG_ALIGNMENT = 1 << 18,
 };
 
 /* The one mapping that is made. Offsets are from its start, where the image is. */
@@ -100,7 +101,7 @@ static void point_at_tracer(const struct injection *injection, tracee_list *trac
         registers->rdi = address + layout->starts + i * sizeof(struct tracer_start);
         /* As after a call. */
         registers->rsp = address + layout->stacks + (i + 1) * TRACER_STACK_SIZE - sizeof(uint64_t);
-        registers->eflags &= ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION);
+        registers->eflags &= ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_ALIGNMENT);
         registers->orig_rax = UINT64_MAX; /* the tracer restarts any system call itself */
         /* In this order, the thread gets its mask back even if the recorder is killed now. */
         tracee_set_registers(tracee->tid, registers);
