@@ -62,9 +62,13 @@ class Bench:
             raise SystemExit(f"bench: {' '.join(map(str, command))} failed:\n{done.stderr}")
         return done.stdout
 
-    def seconds(self, command: Command, enough: float = ENOUGH_SECONDS) -> float:
+    def seconds(self, command: Command, enough: float = ENOUGH_SECONDS,
+                before: Command = ()) -> float:
+        """`before` is run before each run, and is not timed."""
         times: list[float] = []
         while len(times) < MOST_RUNS and sum(times) < enough:
+            if before:
+                self.run(before)
             start = time.perf_counter()
             self.run(command, stdout=subprocess.DEVNULL)
             times.append(time.perf_counter() - start)
