@@ -13,7 +13,7 @@ enum {
     EDGES_IN_GROUP = 1 << 12,
     TABLE_SIZE = LOOKUP_TABLE_ENTRIES * sizeof(uint8_t *),
     /* More than one translation takes from the arena. */
-    ARENA_ROOM = EDGES_IN_GROUP * sizeof(struct edge) + 16384,
+    ARENA_ROOM = EDGES_IN_GROUP * sizeof(struct edge) + 24576,
     PLAN_COUNT = 256,
 };
 
@@ -143,10 +143,10 @@ void cache_discard(struct block *block)
         remove_pad(block);
 }
 
-void cache_replan(struct block *block, struct block_plan plan)
+void cache_replan(struct block *block, const struct block_plan *plan)
 {
     cache_discard(block);
-    cache->plans[hash(plan.address) % PLAN_COUNT] = plan;
+    cache->plans[hash(plan->address) % PLAN_COUNT] = *plan;
 }
 
 /* Discards the blocks of one bucket of pages that `is_stale` picks, and drops their entries. */
@@ -253,7 +253,8 @@ static struct block *add_block(struct thread *thread, struct region *region)
     struct block *block = arena_take(sizeof(*block) + list_size + draft->generated_size);
     block->edge_count = (uint8_t)emit_count_edges(draft);
     struct edge *edges = add_edges(block, block->edge_count);
-    block->remakes = (uint8_t)draft->plan.remakes;
+    block->remakes = draft->plan.remakes;
+    block->chance = draft->plan.chance;
     draft->checks_alignment = thread->context.flags & FLAG_ALIGNMENT;
     block->region = region;
     block->entry = region->out.hot;
@@ -285,12 +286,16 @@ static enum cache_status prepare(uint64_t address, bool is_alone, struct region 
     struct tracer_range code = ranges_code_at(address);
     if (!code.flags)
         return CACHE_NO_CODE;
-    struct block_plan plan = cache->plans[hash(address) % PLAN_COUNT];
-    if (plan.address != address || !(code.flags & TRACER_RANGE_STABLE))
-        plan = (struct block_plan){.address = address};
-    enum decode_result result = decode_block(plan, is_alone, code, &cache->draft);
-    if (result != DECODE_DONE)
-        return result == DECODE_USES_GS ? CACHE_USES_GS : CACHE_MUST_STEP;
+    const struct block_plan *plan = &cache->plans[hash(address) % PLAN_COUNT];
+    struct draft *draft = &cache->draft;
+    draft->is_alone = is_alone;
+    if (plan->address == address && code.flags & TRACER_RANGE_STABLE)
+        draft->plan = *plan;
+    else
+        draft->plan = (struct block_plan){.address = address};
+    enum draft_result result = draft_fill(draft, code);
+    if (result != DRAFT_DONE)
+        return result == DRAFT_USES_GS ? CACHE_USES_GS : CACHE_MUST_STEP;
     *region = regions_choose(address);
     bool has_edges = cache->edge_count < TRACER_MAX_EDGES - EDGES_IN_GROUP;
     return *region && has_edges && arena_reserve(ARENA_ROOM) ? CACHE_READY : CACHE_FULL;

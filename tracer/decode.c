@@ -4,8 +4,6 @@
 #include <asm/prctl.h>
 #include <cpuid.h>
 
-#include "trigger.h"
-
 enum {
     PREFIX_FS = 0x64,
     PREFIX_GS = 0x65,
@@ -14,14 +12,6 @@ enum {
     PREFIX_REP = 0xf3,
     GS_CODE = 5,
     OLD_SYSTEM_CALL_VECTOR = 0x80,
-
-    /* Code that lies beyond so many instructions is often never run, and would only fill caches. */
-    USUAL_LENGTH = 40,
-    /* These limit a block whose path is a guess. */
-    MOST_GUESSED_INSTRUCTIONS = 96,
-    MOST_GUESSED_CONDITIONALS = 6,
-    /* The guard of generated code compares all of a block's bytes, however soon it is left. */
-    MOST_GENERATED_CONDITIONALS = 3,
 
     VECTOR_STATE = 0xe6, /* SSE, AVX and AVX-512, as XSAVE numbers them */
 };
@@ -32,7 +22,7 @@ static bool has_xsave;
 static _Alignas(64) uint8_t vector_state[4096];
 
 /* Zydis is built to use vector registers, which hold the program's values. */
-static void save_vectors(void)
+void decode_begin(void)
 {
     if (has_xsave)
         __asm__ volatile("xsave64 %0" : "+m"(vector_state) : "a"(VECTOR_STATE), "d"(0) : "memory");
@@ -40,7 +30,7 @@ static void save_vectors(void)
         __asm__ volatile("fxsave64 %0" : "=m"(vector_state) : : "memory");
 }
 
-static void restore_vectors(void)
+void decode_end(void)
 {
     if (has_xsave)
         __asm__ volatile("xrstor64 %0" : : "m"(vector_state), "a"(VECTOR_STATE), "d"(0) : "memory");
@@ -54,11 +44,11 @@ void decode_init(void)
     __cpuid(1, eax, ebx, ecx, edx);
     has_xsave = ecx & bit_OSXSAVE;
 
-    save_vectors();
+    decode_begin();
     ZydisDecoderInit(&full_decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     quick_decoder = full_decoder;
     ZydisDecoderEnableMode(&quick_decoder, ZYDIS_DECODER_MODE_MINIMAL, true);
-    restore_vectors();
+    decode_end();
 }
 
 struct decoded {
@@ -202,15 +192,6 @@ static unsigned counted_events(const struct decoded *decoded, enum tracer_kind k
            (unsigned)loads << TRACER_COUNT_LOADS | (unsigned)stores << TRACER_COUNT_STORES;
 }
 
-static bool counts_accesses(void)
-{
-    for (uint32_t i = 0; i < process.settings.counter_count; i++) {
-        if (process.settings.counters[i].event >= TRACER_COUNT_LOADS)
-            return true;
-    }
-    return false;
-}
-
 /* A store that might change the instructions after it, which the guard has already checked. */
 static bool may_write_code(const struct decoded *decoded)
 {
@@ -218,169 +199,34 @@ static bool may_write_code(const struct decoded *decoded)
     return store && store->mem.base != ZYDIS_REGISTER_RSP;
 }
 
-/* The state of the choice of a block's instructions. */
-struct former {
-    struct draft *draft;
-    struct tracer_range code;
-    uint64_t ip; /* of the next instruction */
-    bool is_generated;
-    unsigned conditionals;
-    unsigned calls;
-    unsigned loop_length; /* the instructions in one turn, once the block has come round */
-    unsigned loop_conditionals;
-};
-
-/* A small loop is repeated within the block, so that it logs only once for several turns. */
-static bool has_room_for_turn(struct former *former)
+bool decode_instruction(const uint8_t *bytes, size_t size, bool with_operands,
+                        struct instruction *instruction)
 {
-    if (!former->loop_length) {
-        former->loop_length = former->draft->count;
-        former->loop_conditionals = former->conditionals;
-    }
-    return !former->calls && former->conditionals &&
-           former->draft->count + former->loop_length <= MOST_GUESSED_INSTRUCTIONS &&
-           former->conditionals + former->loop_conditionals <= MOST_GUESSED_CONDITIONALS;
-}
-
-/* Whether the block goes on after a direct branch, which has taken it from `from` to `ip`. */
-static bool follows_branch(struct former *former, enum tracer_kind kind, uint64_t from)
-{
-    if (process.settings.counter_count)
+    struct decoded decoded;
+    const ZydisDecodedInstruction *source = &decoded.instruction;
+    enum tracer_kind kind =
+        decode(bytes, size, with_operands, &decoded) ? classify(source) : TRACER_KIND_COUNT;
+    if (kind == TRACER_KIND_COUNT)
         return false;
-    if (kind == TRACER_UNTAKEN)
-        return !former->is_generated || former->conditionals < MOST_GENERATED_CONDITIONALS;
-    if (former->is_generated || former->ip < former->code.start || former->ip >= former->code.end)
-        return false;
-    if (kind == TRACER_CALL)
-        return !process.settings.times_calls;
-    if (former->draft->plan.count)
-        return true;
-    return former->ip == former->draft->plan.address ? has_room_for_turn(former)
-                                                     : former->ip > from;
-}
-
-static bool is_call(enum tracer_kind kind)
-{
-    return kind == TRACER_CALL || kind == TRACER_INDIRECT_CALL;
-}
-
-static bool has_room(const struct former *former, enum tracer_kind kind)
-{
-    uint32_t most = former->draft->plan.count, most_conditionals = TRACER_MAX_CONDITIONALS;
-    if (!most) {
-        most =
-            former->conditionals && !former->loop_length ? USUAL_LENGTH : MOST_GUESSED_INSTRUCTIONS;
-        most_conditionals = MOST_GUESSED_CONDITIONALS;
-    }
-    return former->draft->count < most &&
-           !(kind == TRACER_UNTAKEN && former->conditionals == most_conditionals) &&
-           !(is_call(kind) && former->calls == TRACER_MAX_CALLS);
-}
-
-/* Without a plan, a branch backwards is taken for a loop's. */
-static bool expects_taken(const struct former *former, int32_t displacement)
-{
-    const struct block_plan *plan = &former->draft->plan;
-    return plan->count ? plan->taken >> former->conditionals & 1 : displacement < 0;
-}
-
-/* Returns whether the block may go on after the instruction. */
-static bool append(struct former *former, const struct decoded *decoded, enum tracer_kind kind,
-                   const uint8_t *bytes)
-{
-    const ZydisDecodedInstruction *source = &decoded->instruction;
-    struct draft *draft = former->draft;
-    int32_t displacement = source->raw.imm[0].is_relative ? (int32_t)source->raw.imm[0].value.s : 0;
-    /* LOOP and JRCXZ have no inverse. */
-    bool is_likely = kind == TRACER_UNTAKEN && expects_taken(former, displacement) &&
-                     !has_opcode(source, 0xe0, 0xe3);
-    former->conditionals += kind == TRACER_UNTAKEN;
-    former->calls += is_call(kind);
-    kind = is_likely ? TRACER_TAKEN : kind;
-
-    struct tracer_instruction *instruction = &draft->instructions[draft->count];
-    *instruction = (struct tracer_instruction){
-        .kind = (uint8_t)kind,
-        .size = source->length,
-        .counted = process.settings.counter_count ? counted_events(decoded, kind) & 0xf : 0,
-        .borrowed = TRACER_RSP,
-        .displacement = displacement,
+    *instruction = (struct instruction){
+        .described =
+            {
+                .kind = (uint8_t)kind,
+                .size = source->length,
+                .counted =
+                    process.settings.counter_count ? counted_events(&decoded, kind) & 0xf : 0,
+                .borrowed = TRACER_RSP,
+                .displacement = source->raw.imm[0].is_relative ? source->raw.imm[0].value.s : 0,
+            },
+        .encoding = describe(source, bytes),
+        .uses_gs = uses_gs(source),
+        .is_repeated = is_repeated(source),
+        .has_inverse = !has_opcode(source, 0xe0, 0xe3),
+        .always_faults =
+            source->mnemonic == ZYDIS_MNEMONIC_UD2 || source->mnemonic == ZYDIS_MNEMONIC_HLT,
+        .may_write_code = with_operands && may_write_code(&decoded),
     };
-    draft->encodings[draft->count++] = describe(source, bytes);
-    draft->generated_size += former->is_generated ? source->length : 0;
-    draft->is_timed = process.settings.times_calls && (is_call(kind) || kind == TRACER_RETURN);
-    uint64_t from = former->ip;
-    former->ip = tracer_next(instruction, from);
-
-    if (is_repeated(source)) {
-        draft->is_timed = true;
-        draft->always_steps = counts_accesses();
-        return false;
-    }
-    if (kind != TRACER_PLAIN)
-        return kind <= TRACER_CALL && follows_branch(former, kind, from);
-    return source->mnemonic != ZYDIS_MNEMONIC_UD2 && source->mnemonic != ZYDIS_MNEMONIC_HLT &&
-           !(former->is_generated && may_write_code(decoded));
-}
-
-static enum decode_result form_block(struct former *former)
-{
-    struct draft *draft = former->draft;
-    bool with_operands = former->is_generated || process.settings.counter_count;
-    for (bool goes_on = true; goes_on;) {
-        const uint8_t *bytes = former->is_generated ? draft->generated + draft->generated_size
-                                                    : pointer_to(former->ip);
-        struct decoded decoded;
-        if (!decode(bytes, former->code.end - former->ip, with_operands, &decoded))
-            return DECODE_UNKNOWN;
-        if (uses_gs(&decoded.instruction))
-            return DECODE_USES_GS;
-        enum tracer_kind kind = classify(&decoded.instruction);
-        if (kind == TRACER_KIND_COUNT || !has_room(former, kind))
-            return DECODE_UNKNOWN;
-        /* A string instruction can take any time, so it is a block of its own, between two times.
-         */
-        if (draft->count && is_repeated(&decoded.instruction)) {
-            draft->is_timed = true;
-            return DECODE_DONE;
-        }
-        goes_on =
-            append(former, &decoded, kind, bytes) && !draft->is_alone && !trigger_is_at(former->ip);
-    }
-    return DECODE_DONE;
-}
-
-/* Another thread may be writing the code, so everything is made from one copy of it. */
-static void copy_generated(struct former *former)
-{
-    uint64_t start = former->ip;
-    uint64_t page_end = ROUND_UP(start + 1, TRACER_PAGE_SIZE);
-    uint64_t end = MIN(former->code.end, start + TRACER_MAX_GENERATED_SIZE);
-    if (end > page_end && !memory_is_readable(page_end, 1))
-        end = page_end;
-    former->code.end = memory_is_readable(start, 1) ? end : start;
-    memcpy(former->draft->generated, pointer_to(start), former->code.end - start);
-}
-
-enum decode_result decode_block(struct block_plan plan, bool is_alone, struct tracer_range code,
-                                struct draft *draft)
-{
-    struct former former = {.draft = draft,
-                            .code = code,
-                            .ip = plan.address,
-                            .is_generated = !(code.flags & TRACER_RANGE_STABLE)};
-    draft->plan = plan;
-    draft->count = draft->generated_size = 0;
-    draft->is_alone = is_alone;
-    draft->is_timed = draft->always_steps = false;
-    if (former.is_generated)
-        copy_generated(&former);
-
-    save_vectors();
-    enum decode_result result = form_block(&former);
-    restore_vectors();
-    /* What is wrong with a later instruction matters only if the thread gets there. */
-    return draft->count ? DECODE_DONE : result;
+    return true;
 }
 
 static uint64_t register_value(const struct tracer_context *context, ZydisRegister name)
@@ -439,9 +285,9 @@ struct accesses decode_accesses(const struct tracer_context *context, size_t siz
 {
     struct decoded decoded;
     struct accesses accesses = {0};
-    save_vectors();
+    decode_begin();
     if (decode(pointer_to(context->ip), size, true, &decoded) && decoded.operand_count)
         accesses = describe_accesses(&decoded, context);
-    restore_vectors();
+    decode_end();
     return accesses;
 }

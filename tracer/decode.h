@@ -1,7 +1,4 @@
-/*
- * Reads the program's instructions, with Zydis, and chooses those that make up a block. The caller
- * holds the process's lock.
- */
+/* Reads the program's instructions, with Zydis. The caller holds the process's lock. */
 #ifndef PTSCOPE_TRACER_DECODE_H
 #define PTSCOPE_TRACER_DECODE_H
 
@@ -22,38 +19,25 @@ struct encoding {
     uint16_t popped; /* by a return, beyond its address */
 };
 
-/* Where a block starts, and the path to follow from there. Any path makes a correct block. */
-struct block_plan {
-    uint64_t address;
-    uint32_t count; /* of instructions; 0 to guess the path */
-    uint32_t taken; /* a bit for each conditional branch, from the lowest */
-    uint32_t remakes;
-};
-
-struct draft {
-    struct block_plan plan;
-    uint32_t count;
-    bool is_alone;         /* it is a counted step: one instruction, after which the tracer runs */
-    bool is_timed;         /* the time is read at its end */
-    bool always_steps;     /* it is a string instruction whose iterations a counter counts */
-    bool checks_alignment; /* the thread does, so the guard must compare single bytes */
-    uint32_t generated_size; /* 0 for stable code */
-    uint8_t generated[TRACER_MAX_GENERATED_SIZE];
-    struct tracer_instruction instructions[TRACER_MAX_INSTRUCTIONS];
-    struct encoding encodings[TRACER_MAX_INSTRUCTIONS];
-};
-
-enum decode_result {
-    DECODE_DONE,
-    DECODE_UNKNOWN, /* the first instruction is unreadable or invalid, or cannot be translated */
-    DECODE_USES_GS,
+struct instruction {
+    struct tracer_instruction described; /* a conditional branch is TRACER_UNTAKEN */
+    struct encoding encoding;
+    bool uses_gs;
+    bool is_repeated; /* a string instruction with a REP prefix */
+    bool has_inverse; /* a conditional branch other than LOOP and JRCXZ */
+    bool always_faults;
+    bool may_write_code; /* known only with operands */
 };
 
 void decode_init(void);
 
-/* `code` is from ranges_code_at(). */
-enum decode_result decode_block(struct block_plan plan, bool is_alone, struct tracer_range code,
-                                struct draft *draft);
+/* Call these around any calls of decode_instruction(). They keep the program's vector registers. */
+void decode_begin(void);
+void decode_end(void);
+
+/* False if the bytes are no instruction, or one that can only run at its own address. */
+bool decode_instruction(const uint8_t *bytes, size_t size, bool with_operands,
+                        struct instruction *instruction);
 
 /* What the instruction at the context's address is about to do. */
 struct accesses {

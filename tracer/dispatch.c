@@ -113,7 +113,7 @@ static _Noreturn void arrive(struct thread *thread, struct arrival arrival)
     if (thread->counted_step.block)
         arrival = (struct arrival){0}; /* the edges of a step are never linked */
     pebs_finish_step(thread);
-    trigger_arrive(thread);
+    trigger_arrive(thread, arrival.edge);
     run(thread, arrival);
 }
 

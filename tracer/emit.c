@@ -10,8 +10,11 @@ enum {
     CONDITION_NOT_EQUAL = 0x5,
     CONDITION_LESS_OR_EQUAL = 0xe,
     MODRM_REGISTER_MASK = 0x38,
+    MODRM_SHORT_DISPLACED = 0x40,
     MODRM_DISPLACED = 0x80,
     MODRM_SIB = 0x04,
+    MODRM_IP_RELATIVE = 0x05,
+    OPCODE_LEA = 0x8d,
     SIB_ABSOLUTE = 0x25,
     LONGEST_INSTRUCTION = 15,
     FAR_JUMP_SIZE = 6,
@@ -272,6 +275,32 @@ static unsigned choose_borrowed(const struct encoding *encoding)
     return borrowed | (unsigned)encoding->extends_base << 3;
 }
 
+/* The two commonest uses of a far address can hold it in their own destination. */
+static bool put_far_load(uint8_t **at, struct source source, uint64_t address)
+{
+    const uint8_t *bytes = source.encoding->bytes;
+    size_t modrm_offset = source.encoding->modrm_offset;
+    uint8_t rex = modrm_offset == 2 ? bytes[0] : 0x40, opcode = bytes[modrm_offset - 1];
+    unsigned reg = (rex & 4U) << 1 | (bytes[modrm_offset] & MODRM_REGISTER_MASK) >> 3;
+    bool is_lea = opcode == OPCODE_LEA && rex & 8;
+    if (modrm_offset > 2 || (rex & 0xf0) != 0x40 || (reg & 7) == TRACER_RSP ||
+        !(is_lea || opcode == OPCODE_LOAD))
+        return false;
+
+    if (!is_lea) {
+        source.instruction->borrowed = reg & 0xf; /* in case the load faults */
+        put_on_thread(at, OPCODE_STORE, reg, AT(saved_rax));
+    }
+    put_move(at, reg, address);
+    if (!is_lea) {
+        put_8(at, (rex & 0x4c) | reg >> 3); /* mov 0(reg), reg */
+        put_8(at, OPCODE_LOAD);
+        put_8(at, MODRM_SHORT_DISPLACED | (reg & 7) << 3 | (reg & 7));
+        put_8(at, 0);
+    }
+    return true;
+}
+
 /* The operand becomes another displacement, an absolute address, or a borrowed register. */
 static void put_ip_relative(uint8_t **at, struct source source)
 {
@@ -282,6 +311,8 @@ static void put_ip_relative(uint8_t **at, struct source source)
     uint64_t address = ip_relative_address(source);
     bool is_near = emit_can_reach(*at, address);
     bool is_low = address <= INT32_MAX && !encoding->extends_index && size < LONGEST_INSTRUCTION;
+    if (!is_near && !is_low && put_far_load(at, source, address))
+        return;
     unsigned borrowed = is_near || is_low ? TRACER_RSP : choose_borrowed(encoding);
     if (borrowed != TRACER_RSP) {
         source.instruction->borrowed = borrowed & 0xf;
@@ -326,8 +357,7 @@ static void put_conditional(struct emitter *out, struct source source, struct ed
     const struct encoding *encoding = source.encoding;
     bool is_inverted = source.instruction->kind == TRACER_TAKEN;
     edge->kind = EDGE_DIRECT;
-    edge->target =
-        is_inverted ? address_after(source) : tracer_target(source.instruction, source.ip);
+    edge->target = tracer_edge_target(source.instruction, source.ip);
     if ((encoding->opcode & 0xf0) != 0xe0) {
         const char opcode[] = {0x0f, (char)(0x80 | ((encoding->opcode & 0xf) ^ is_inverted))};
         put_edge_jump(out, opcode, sizeof(opcode), edge);
@@ -344,24 +374,91 @@ static void put_conditional(struct emitter *out, struct source source, struct ed
     land(not_taken, out->hot);
 }
 
-/* Loads RAX with the operand of an indirect jump or call. */
-static void put_target_load(uint8_t **at, struct source source)
+/* Loads RAX or RCX with the target of an indirect branch. */
+static void put_target_load(uint8_t **at, struct source source, unsigned reg)
 {
     const struct encoding *encoding = source.encoding;
+    if (tracer_is_return(source.instruction)) {
+        PUT(at, "\x48\x8b"); /* mov (%rsp), reg */
+        put_8(at, reg << 3 | MODRM_SIB);
+        put_8(at, 0x24);
+        return;
+    }
+    uint64_t address = encoding->is_ip_relative ? ip_relative_address(source) : 0;
+    bool is_near = encoding->is_ip_relative && emit_can_reach(*at, address);
+    if (encoding->is_ip_relative && !is_near)
+        put_move(at, reg, address);
     if (encoding->has_fs)
         PUT(at, "\x64");
+    if (is_near) {
+        PUT(at, "\x48\x8b"); /* mov address(%rip), reg */
+        put_8(at, reg << 3 | MODRM_IP_RELATIVE);
+        put_distance(at, pointer_to(address));
+        return;
+    }
     if (encoding->is_ip_relative) {
-        PUT(at, "\x48\xa1"); /* movabs address, %rax */
-        put_64(at, ip_relative_address(source));
+        PUT(at, "\x48\x8b"); /* mov (reg), reg */
+        put_8(at, reg << 3 | reg);
         return;
     }
     if (encoding->has_short_address)
         PUT(at, "\x67");
     put_8(at, 0x48 | (unsigned)encoding->extends_index << 1 | encoding->extends_base);
     put_8(at, OPCODE_LOAD);
-    put_8(at, encoding->bytes[encoding->modrm_offset] & ~(unsigned)MODRM_REGISTER_MASK);
+    put_8(at,
+          (encoding->bytes[encoding->modrm_offset] & ~(unsigned)MODRM_REGISTER_MASK) | reg << 3);
     put_bytes(at, encoding->bytes + encoding->modrm_offset + 1,
               source.instruction->size - encoding->modrm_offset - 1U);
+}
+
+/* What an indirect branch does to the stack. */
+static void put_stack_change(struct emitter *out, struct source source)
+{
+    if (tracer_is_call(source.instruction)) {
+        put_return_address(out, address_after(source));
+    } else if (source.encoding->popped) {
+        PUT(&out->hot, "\x48\x8d\xa4\x24"); /* lea size(%rsp), %rsp */
+        put_32(&out->hot, source.encoding->popped + (uint32_t)sizeof(uint64_t));
+    } else if (tracer_is_return(source.instruction)) {
+        PUT(&out->hot, "\x48\x8d\x64\x24\x08"); /* lea 8(%rsp), %rsp */
+    }
+}
+
+static void put_rcx_addition(uint8_t **at, int32_t addend)
+{
+    PUT(at, "\x48\x8d\x89"); /* lea addend(%rcx), %rcx */
+    put_32(at, (uint32_t)addend);
+}
+
+/* Makes RCX zero just if it held the address, without the flags or another register. */
+static void put_rcx_comparison(uint8_t **at, uint64_t address)
+{
+    int32_t low = (int32_t)-address;
+    uint32_t swapped_high = __builtin_bswap32((uint32_t)((address + (uint64_t)(int64_t)low) >> 32));
+    put_rcx_addition(at, low);
+    if (swapped_high)
+        PUT(at, "\x48\x0f\xc9"); /* bswap %rcx */
+    while (swapped_high) {
+        uint32_t part = MIN(swapped_high, 1U << 31);
+        put_rcx_addition(at, (int32_t) - (int64_t)part);
+        swapped_high -= part;
+    }
+}
+
+static void put_check(struct emitter *out, struct source source, struct edge *edge)
+{
+    edge->kind = EDGE_DIRECT;
+    edge->target = source.ip;
+    source.instruction->borrowed = TRACER_RCX;
+    put_on_thread(&out->hot, OPCODE_STORE, TRACER_RCX, AT(saved_rax));
+    put_target_load(&out->hot, source, TRACER_RCX);
+    put_rcx_comparison(&out->hot, tracer_target(source.instruction, source.ip));
+    uint8_t *matches = put_jrcxz(&out->hot);
+    put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rax));
+    put_edge_jump(out, "\xe9", 1, edge);
+    land(matches, out->hot);
+    put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rax));
+    put_stack_change(out, source);
 }
 
 /* Enters the tracer if RSP has risen above the newest open call of the trigger's function. */
@@ -383,20 +480,13 @@ static void put_indirect(struct emitter *out, const struct draft *draft, struct 
     edge->is_timed = draft->is_timed;
     source.instruction->borrowed = TRACER_RAX;
     put_on_thread(at, OPCODE_STORE, TRACER_RAX, AT(saved_rax));
-    if (source.instruction->kind == TRACER_RETURN)
-        PUT(at, "\x58"); /* pop %rax */
-    else
-        put_target_load(at, source);
-    if (source.encoding->popped) {
-        PUT(at, "\x48\x8d\xa4\x24"); /* lea popped(%rsp), %rsp */
-        put_32(at, source.encoding->popped);
-    }
-    if (source.instruction->kind == TRACER_INDIRECT_CALL)
-        put_return_address(out, address_after(source));
+    put_target_load(at, source, TRACER_RAX);
+    put_stack_change(out, source);
 
     put_log(at, edge->id);
     uint8_t *window_test = put_window_test(at, edge);
-    uint8_t *watch_test = process.settings.longer_than ? put_return_watch(at) : NULL;
+    bool may_end_call = process.settings.longer_than && !tracer_is_call(source.instruction);
+    uint8_t *watch_test = may_end_call ? put_return_watch(at) : NULL;
     if (!draft->is_alone) {
         put_move(at, TRACER_RCX, (uint64_t)table / sizeof(*table));
         PUT(at, "\x66\x89\xc1");         /* mov %ax, %cx */
@@ -502,7 +592,7 @@ uint32_t emit_count_edges(const struct draft *draft)
 {
     uint32_t count = 1;
     for (uint32_t i = 0; i < draft->count; i++)
-        count += tracer_is_conditional(&draft->instructions[i]);
+        count += tracer_has_edge(&draft->instructions[i]);
     return count;
 }
 
@@ -534,6 +624,11 @@ uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges
         case TRACER_CALL:
             put_return_address(out, address_after(source));
             break;
+        case TRACER_CHECKED_JUMP:
+        case TRACER_CHECKED_CALL:
+        case TRACER_CHECKED_RETURN:
+            put_check(out, source, edges++);
+            break;
         case TRACER_INDIRECT_JUMP:
         case TRACER_INDIRECT_CALL:
         case TRACER_RETURN:
@@ -547,9 +642,9 @@ uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges
         source.instruction->code_size = (uint8_t)(out->hot - start);
         source.ip = tracer_next(source.instruction, source.ip);
     }
-    if (tracer_is_conditional(&source.instruction[-1]))
+    if (tracer_has_edge(&source.instruction[-1]))
         edges->work = edges[-1].work;
-    if (source.instruction[-1].kind <= TRACER_CALL)
+    if (!tracer_ends_block(&source.instruction[-1]))
         put_direct_end(out, draft, source.ip, edges);
     return code;
 }

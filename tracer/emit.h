@@ -6,11 +6,11 @@
 #ifndef PTSCOPE_TRACER_EMIT_H
 #define PTSCOPE_TRACER_EMIT_H
 
-#include "decode.h"
+#include "draft.h"
 
 enum {
     /* The most that any one function here writes to either part. */
-    EMIT_MOST_BYTES = 16384,
+    EMIT_MOST_BYTES = 24576,
     LOOKUP_TABLE_ENTRIES = 1 << 16,
 };
 
@@ -31,7 +31,7 @@ struct edge {
     uint32_t id;
     enum edge_kind kind;
     struct block *block;
-    uint64_t target; /* for an emulated edge, the last instruction */
+    uint64_t target; /* for an emulated edge the last instruction, and for an indirect the usual */
     uint8_t *jump;   /* the 32-bit displacement that leaves the block */
     uint8_t *stub;   /* which leads here, into the tracer, until the edge is linked */
     struct edge *next_incoming;
@@ -39,6 +39,7 @@ struct edge {
     bool is_timed;
     uint8_t work; /* on the way to it, in branches */
     uint32_t samples;
+    uint32_t lead; /* of an indirect edge: the samples for its usual target, less the others */
 };
 
 /* How many edges the block has. */

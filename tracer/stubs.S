@@ -8,6 +8,8 @@
 #define FUTEX_WAKE_PRIVATE 129
 #define TRAP_FLAG 0x100
 #define ALIGNMENT_FLAG 0x40000
+#define STATUS_FLAGS 0x8d5
+#define OVERFLOW_BIT 11
 #define TAG_TIME 1
 
 #define SAVED(number) %gs:THREAD_CONTEXT + 8 * (number)
@@ -147,9 +149,20 @@ label stub_enter
  */
 label stub_resume
     mov %gs:THREAD_SELF, %rbx
-    pushq THREAD_CONTEXT + CONTEXT_FLAGS(%rbx)
+    mov THREAD_CONTEXT + CONTEXT_FLAGS(%rbx), %rcx
+    pushfq
+    xor %rcx, (%rsp)
+    testl $~STATUS_FLAGS, (%rsp)
+    jz 2f
+    push %rcx
     popfq
-    mov SAVED(4), %rsp
+    jmp 3f
+2:  mov %cl, %ah /* POPF is slow, and seldom needed */
+    bt $OVERFLOW_BIT, %ecx
+    setc %al
+    add $0x7f, %al
+    sahf
+3:  mov SAVED(4), %rsp
 label stub_resume_ready
     mov THREAD_HOLDS_SIGNALS(%rbx), %rcx
     jrcxz 1f

@@ -53,6 +53,7 @@ struct thread_memory {
 /* A call of the function of --longer-than that has yet to end. */
 struct open_call {
     uint64_t stack_pointer;
+    uint64_t return_address;
     uint64_t start; /* less the thread's pauses until then */
     uint64_t position;
 };

@@ -25,8 +25,7 @@ static struct parked_call {
     struct open_call call;
     const struct thread *thread; /* whose log and pauses the call's members refer to */
     uint64_t pauses;             /* that thread's, when the call was parked */
-    uint64_t return_address;
-    uint64_t goroutine; /* or 0. Go moves stacks, so this identifies its calls */
+    uint64_t goroutine;          /* or 0. Go moves stacks, so this identifies its calls */
 } parked[MOST_PARKED_CALLS];
 static uint32_t parked_count;
 
@@ -93,9 +92,9 @@ static void take_snapshot(struct thread *thread, uint64_t call_position, uint64_
 }
 
 /* The time, without the tracer's pauses. */
-static uint64_t own_time(struct thread *thread)
+static uint64_t own_time(const struct thread *thread)
 {
-    return log_now(thread) - thread->paused;
+    return (thread->pause_start ? thread->pause_start : thread->entry_time) - thread->paused;
 }
 
 static void end_call(struct thread *thread, struct open_call call)
@@ -111,7 +110,7 @@ static struct parked_call *find_parked(uint64_t stack_pointer, uint64_t return_a
 {
     for (uint32_t i = parked_count; i-- > 0;) {
         struct parked_call *each = &parked[i];
-        if (each->return_address == return_address &&
+        if (each->call.return_address == return_address &&
             (each->goroutine ? each->goroutine == goroutine
                              : each->call.stack_pointer == stack_pointer))
             return each;
@@ -126,25 +125,29 @@ static void remove_parked(struct parked_call *call)
         call[0] = call[1];
 }
 
+/* Has the tracer see every arrival at an address at which calls end. */
+static void watch_site(uint64_t site)
+{
+    if (is_return_site(site) || return_site_count == MOST_RETURN_SITES)
+        return;
+    lock_acquire(&process.lock);
+    if (!is_return_site(site) && return_site_count < MOST_RETURN_SITES) {
+        return_sites[return_site_count] = site;
+        return_site_count++;
+        cache_discard_range(site, site + 1);
+    }
+    lock_release(&process.lock);
+}
+
 /* A call that was in fact unwound is never heard of again, so the oldest make room. */
 static void park(struct thread *thread, struct open_call call, uint64_t goroutine)
 {
-    if (!goroutine && !memory_is_readable(call.stack_pointer, sizeof(uint64_t)))
-        return;
-    uint64_t site = *(const uint64_t *)pointer_to(call.stack_pointer);
+    uint64_t site = call.return_address;
     lock_acquire(&process.lock);
     struct parked_call *stale = goroutine ? NULL : find_parked(call.stack_pointer, site, 0);
     if (stale || parked_count == MOST_PARKED_CALLS)
         remove_parked(stale ? stale : parked);
-    parked[parked_count++] = (struct parked_call){call, thread, thread->paused, site, goroutine};
-
-    if (!is_return_site(site) && return_site_count < MOST_RETURN_SITES) {
-        return_sites[return_site_count] = site;
-        return_site_count++;
-        struct block *linked = cache_find(site, false);
-        if (linked)
-            cache_discard(linked);
-    }
+    parked[parked_count++] = (struct parked_call){call, thread, thread->paused, goroutine};
     lock_release(&process.lock);
 }
 
@@ -192,8 +195,10 @@ static bool end_open_calls(struct thread *thread)
     uint64_t rise = stack_pointer - outermost->stack_pointer;
     for (uint32_t i = thread->open_call_count; rise != sizeof(uint64_t) && i < count; i++)
         park(thread, thread->open_calls[i], 0);
-    if (rise <= LONGEST_UNWINDING)
+    if (rise <= LONGEST_UNWINDING) {
+        watch_site(thread->context.ip);
         end_call(thread, *outermost);
+    }
     return rise == sizeof(uint64_t);
 }
 
@@ -219,7 +224,9 @@ static void begin_call(struct thread *thread, struct trigger *trigger)
         end_call(thread, thread->open_calls[--thread->open_call_count]);
 
     uint64_t start = own_time(thread);
-    struct open_call call = {stack_pointer, start, log_position(thread)};
+    struct open_call call = {stack_pointer, *(const uint64_t *)pointer_to(stack_pointer), start,
+                             log_position(thread)};
+    watch_site(call.return_address);
     if (trigger->language == LANGUAGE_GO || thread->on_signal_stack)
         park(thread, call, trigger->language == LANGUAGE_GO ? REGISTER(thread, R14) : 0);
     else if (thread->open_call_count < MOST_OPEN_CALLS)
@@ -234,26 +241,26 @@ static void enter(struct thread *thread, struct trigger *trigger)
         take_snapshot(thread, 0, 0);
 }
 
-/* Whether the last edge is a jump from inside the function, and so only closes a loop. */
-static bool has_looped(const struct thread *thread, const struct trigger *trigger)
+/* Whether the edge is a jump from inside the function, and so only closes a loop. */
+static bool is_loop(const struct edge *edge, const struct trigger *trigger)
 {
-    const struct edge *edge = cache_edge(log_last_edge(thread));
     const struct block *block = edge->block;
     uint32_t index = 0, edges_before = edge->id - block->described.first_edge;
     while (index + 1U < block->described.count &&
-           !(tracer_is_conditional(&block->instructions[index]) && edges_before-- == 0))
+           !(tracer_has_edge(&block->instructions[index]) && edges_before-- == 0))
         index++;
-    return !tracer_is_call(&block->instructions[index]) &&
+    const struct tracer_instruction *branch = &block->instructions[index];
+    return !tracer_is_call(branch) &&
            block_address_of(block, index) - trigger->function.address < trigger->function.size;
 }
 
-void trigger_arrive(struct thread *thread)
+void trigger_arrive(struct thread *thread, const struct edge *edge)
 {
     bool has_returned = !thread->on_signal_stack && end_open_calls(thread);
     if (!has_returned && is_return_site(thread->context.ip))
         end_parked_call(thread);
     struct trigger *trigger = find_trigger(thread->context.ip);
-    if (trigger && !has_looped(thread, trigger))
+    if (trigger && !is_loop(edge ? edge : cache_edge(log_last_edge(thread)), trigger))
         enter(thread, trigger);
     trigger_update_watch(thread);
 }

@@ -1,20 +1,20 @@
 /*
  * Asks for a snapshot when the function of --snapshot-at is reached, or has run for too long.
  *
- * A call ends when RSP rises above its return address, which every indirect branch tests for. That
- * covers returns, tail calls, exceptions and longjmp. But RSP says nothing once the thread has gone
+ * A call ends when RSP rises above its return address, which indirect jumps and returns test for.
+ * That covers tail calls, exceptions and longjmp. But RSP says nothing once the thread has gone
  * to another stack. Such a call is parked, and ends when any thread comes to its return address.
  */
 #ifndef PTSCOPE_TRACER_TRIGGER_H
 #define PTSCOPE_TRACER_TRIGGER_H
 
-#include "thread.h"
+#include "emit.h"
 
 /* No block goes on through such an address, and no edge is linked to it. It needs no lock. */
 bool trigger_is_at(uint64_t address);
 
-/* The thread has come to the context's address by the last edge of its log. */
-void trigger_arrive(struct thread *thread);
+/* The thread has come to the context's address by the last edge of its log, which may be given. */
+void trigger_arrive(struct thread *thread, const struct edge *edge);
 
 /* It is about to start a signal handler there. */
 void trigger_enter_handler(struct thread *thread);

@@ -113,7 +113,8 @@ def random_statement(rng, label, callees, depth):
         lambda: f"push rbp; mov ebp, 3; {a}: {body()}; dec ebp; jnz {a}; pop rbp",
         lambda: f"mov ecx, ebx; and ecx, 31; jrcxz {b}; {a}: add rbx, rcx; loop {a}; {b}:",
         lambda: f"mov ecx, ebx; and ecx, 63; {a}: rol rbx, 1; dec ecx; jns {a}",
-        lambda: f"lea rax, [{a}]; lea rcx, [{b}]; test bl, 4; cmovz rax, rcx; jmp rax; "
+        lambda: f"lea rax, [{a}]; lea rcx, [{b}]; test bl, {rng.choice([4, 31])}; cmovz rax, rcx; "
+                f"{rng.choice(['jmp rax', 'push rax; ret'])}; "
                 f"{a}: {body()}; jmp {c}; {b}: {STIR}; {c}:",
         lambda: f"lea rax, [{a}]; push rax; ret; {a}:",
     ]

@@ -1,6 +1,7 @@
 """The software source's trace holds exactly the instructions that ran."""
 
 import os
+import json
 import random
 import re
 import shutil
@@ -39,16 +40,25 @@ class RandomPrograms(TracingCase):
                 self.assert_runs_as_untraced(program, options=("-e", f"intel_pt/{terms}/u"))
                 self.assert_same(self.addresses(self.ptscope), self.stepped(program))
 
-    def test_blocks_that_are_fitted_to_hot_paths_run_the_same(self):
+    def assert_fitted_blocks_run_the_same(self, *command):
         """With a counter, every block ends at its first branch, and none is ever made again."""
         counting = "-e", "{intel_pt//u,branches/aux-output,period=1000000000/uppp}"
+        counts = []
+        for options in counting, ():
+            self.assert_runs_as_untraced(*command, options=options)
+            rows = json.loads(self.ptscope("profile", "--json").stdout)["functions"]
+            counts.append({row["name"]: (row["calls"], row["self_instructions"]) for row in rows})
+        self.assertEqual(*counts)
+        self.assert_no_trace_errors()
+
+    def test_fitted_blocks_of_random_programs(self):
         for seed in range(3):
             with self.subTest(seed=seed):
-                program, listings = self.build(seed, "hot", rounds=4000), []
-                for options in (), counting:
-                    self.assert_runs_as_untraced(program, options=options)
-                    listings.append(self.ptscope("export", "--format", "autofdo").stdout)
-                self.assert_same_text(*listings)
+                self.assert_fitted_blocks_run_the_same(self.build(seed, "hot", rounds=4000))
+
+    def test_fitted_blocks_across_libraries(self):
+        script = "n=0; while [ $n -lt 5000 ]; do n=$((n + 1)); x=${x#?}$((n % 7)); done; echo $x"
+        self.assert_fitted_blocks_run_the_same(self.need("setarch"), "-R", "dash", "-c", script)
 
     def test_a_timer_adds_only_its_handler(self):
         for seed in range(4):

@@ -32,23 +32,26 @@ static bool is_valid(const struct blocks *blocks, const struct tracer_message *m
         block->first_edge > MIN(blocks->edges.count + LONGEST_SKIP, TRACER_MAX_EDGES))
         return false;
 
-    unsigned conditionals = 0, calls = 0;
+    unsigned conditionals = 0, checks = 0;
     for (size_t i = 0; i < block->count; i++) {
-        bool is_last = i + 1 == block->count;
-        if (instructions[i].kind > (is_last ? TRACER_KIND_COUNT - 1 : TRACER_CALL))
+        if (instructions[i].kind >= TRACER_KIND_COUNT ||
+            (tracer_ends_block(&instructions[i]) && i + 1 != block->count))
             return false;
         conditionals += tracer_is_conditional(&instructions[i]);
-        calls += tracer_is_call(&instructions[i]);
+        checks += tracer_is_checked(&instructions[i]);
     }
-    return conditionals <= TRACER_MAX_CONDITIONALS && calls <= TRACER_MAX_CALLS;
+    return conditionals <= TRACER_MAX_CONDITIONALS && checks <= TRACER_MAX_CHECKS;
 }
 
 static enum edge_ending ending_of(const struct tracer_instruction *last)
 {
     switch (last->kind) {
+    case TRACER_CHECKED_JUMP:
+    case TRACER_CHECKED_CALL:
     case TRACER_INDIRECT_JUMP:
     case TRACER_INDIRECT_CALL:
         return ENDING_INDIRECT;
+    case TRACER_CHECKED_RETURN:
     case TRACER_RETURN:
         return ENDING_RETURN;
     case TRACER_SYSTEM_CALL:
@@ -66,32 +69,57 @@ static void add_edge(struct blocks *blocks, struct edge_summary edge, size_t blo
     blocks->edge_blocks.items[blocks->edge_blocks.count++] = (uint32_t)block_number;
 }
 
+static void begin_leg(struct edge_summary *way, uint64_t ip)
+{
+    way->last_leg.start = ip;
+    way->epoch = ip >> FAST_ADDRESS_BITS ? EPOCH_NEVER : way->epoch;
+}
+
+/* There is room for it. */
+static void end_leg(struct blocks *blocks, struct edge_summary *way, uint64_t next_start)
+{
+    blocks->legs.items[blocks->legs.count++] = way->last_leg;
+    way->last_leg = (struct leg){.legs_before = (uint8_t)(way->last_leg.legs_before + 1)};
+    begin_leg(way, next_start);
+}
+
+static void add_call(struct blocks *blocks, struct edge_summary *way, uint64_t return_address)
+{
+    struct leg *leg = &way->last_leg;
+    int64_t offset = (int64_t)(return_address - leg->start);
+    if (leg->call_count == MOST_LEG_CALLS || offset != (int32_t)offset)
+        end_leg(blocks, way, return_address);
+    leg->return_offsets[leg->call_count++] = (int32_t)(return_address - leg->start);
+}
+
 static void add_edges(struct blocks *blocks, const struct known_block *block,
                       bool compresses_returns)
 {
     const struct tracer_instruction *instruction = blocks_instructions(blocks, block);
     uint64_t ip = block->described.address;
-    struct edge_summary way = {.start = ip,
-                               .epoch = ip >> FAST_ADDRESS_BITS ? EPOCH_NEVER : block->epoch};
+    struct edge_summary way = {.first_leg = (uint32_t)blocks->legs.count, .epoch = block->epoch};
+    struct leg *leg = &way.last_leg;
+    begin_leg(&way, ip);
     for (size_t i = 0; i < block->described.count; i++, instruction++) {
         if (tracer_is_conditional(instruction)) {
-            way.outcomes = way.outcomes << 1 | (instruction->kind == TRACER_TAKEN);
-            way.outcome_count++;
+            leg->outcomes = leg->outcomes << 1 | (instruction->kind == TRACER_TAKEN);
+            leg->outcome_count++;
+        }
+        if (tracer_has_edge(instruction)) {
             struct edge_summary edge = way;
-            edge.outcomes ^= 1;
+            edge.last_leg.outcomes ^= tracer_is_conditional(instruction);
             add_edge(blocks, edge, blocks->blocks.count);
         }
         /* A direct call of the next instruction is never returned from. */
         if (compresses_returns && tracer_is_call(instruction) &&
-            (instruction->kind != TRACER_CALL || instruction->displacement)) {
-            int64_t offset = (int64_t)(ip + instruction->size - way.start);
-            way.return_offsets[way.call_count++] = (int32_t)offset;
-            way.epoch = offset == (int32_t)offset ? way.epoch : EPOCH_NEVER;
-        }
+            (instruction->kind != TRACER_CALL || instruction->displacement))
+            add_call(blocks, &way, ip + instruction->size);
         ip = tracer_next(instruction, ip);
+        leg->ending = (uint8_t)ending_of(instruction);
+        if (tracer_is_checked(instruction))
+            end_leg(blocks, &way, ip);
     }
-    way.ending = (uint8_t)ending_of(instruction - 1);
-    way.epoch = way.ending == ENDING_KERNEL ? EPOCH_NEVER : way.epoch;
+    way.epoch = leg->ending == ENDING_KERNEL ? EPOCH_NEVER : way.epoch;
     add_edge(blocks, way, blocks->blocks.count);
 }
 
@@ -103,8 +131,10 @@ struct error *blocks_add(struct blocks *blocks, const struct tracer_message *mes
     *generated = NULL;
     if (!is_valid(blocks, message))
         return NULL;
-    size_t room = described->first_edge - blocks->edges.count + TRACER_MAX_CONDITIONALS + 1;
+    size_t room = described->first_edge - blocks->edges.count + TRACER_MAX_CONDITIONALS +
+                  TRACER_MAX_CHECKS + 1;
     if (!vec_reserve(&blocks->edges, room) || !vec_reserve(&blocks->edge_blocks, room) ||
+        !vec_reserve(&blocks->legs, 2 * (size_t)described->count) ||
         !vec_reserve(&blocks->instructions, described->count))
         return error_no_memory();
 
@@ -144,13 +174,14 @@ struct error *blocks_copy(const struct blocks *from, struct blocks *to)
     bool is_copied =
         COPY_VEC(&to->edges, &from->edges) && COPY_VEC(&to->edge_blocks, &from->edge_blocks) &&
         COPY_VEC(&to->blocks, &from->blocks) && COPY_VEC(&to->instructions, &from->instructions) &&
-        COPY_VEC(&to->epoch_times, &from->epoch_times);
+        COPY_VEC(&to->legs, &from->legs) && COPY_VEC(&to->epoch_times, &from->epoch_times);
     return is_copied ? NULL : error_no_memory();
 }
 
 void blocks_deinit(struct blocks *blocks)
 {
     vec_deinit(&blocks->edges);
+    vec_deinit(&blocks->legs);
     vec_deinit(&blocks->edge_blocks);
     vec_deinit(&blocks->blocks);
     vec_deinit(&blocks->instructions);

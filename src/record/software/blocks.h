@@ -20,15 +20,26 @@ enum edge_ending {
     ENDING_KERNEL,
 };
 
-/* An edge, with the way to it from the start of its block. */
-struct edge_summary {
+enum {
+    MOST_LEG_CALLS = 2
+};
+
+/* A part of the way through a block, which has no indirect branch but at its end. */
+struct leg {
     uint64_t start;
-    int32_t return_offsets[TRACER_MAX_CALLS]; /* from the start */
-    uint32_t epoch; /* of the block; EPOCH_NEVER for an edge that the fast path cannot take */
+    int32_t return_offsets[MOST_LEG_CALLS]; /* from the start */
     uint32_t outcomes;
     uint8_t outcome_count;
     uint8_t call_count;
     uint8_t ending;
+    uint8_t legs_before; /* in its block */
+};
+
+/* An edge, with the way to it from the start of its block. */
+struct edge_summary {
+    struct leg last_leg;
+    uint32_t first_leg; /* of the block */
+    uint32_t epoch;     /* of the block; EPOCH_NEVER for an edge that the fast path cannot take */
 };
 
 #define EPOCH_NEVER UINT32_MAX
@@ -42,6 +53,7 @@ struct known_block {
 /* All zeros is empty. */
 struct blocks {
     VEC(struct edge_summary) edges; /* by their numbers */
+    VEC(struct leg) legs;           /* those that blocks go on after */
     VEC(uint32_t) edge_blocks;      /* for each, 1 more than the index of its block; or 0 */
     VEC(struct known_block) blocks;
     VEC(struct tracer_instruction) instructions;

@@ -177,19 +177,24 @@ void flow_retire(struct flow *flow, const struct tracer_instruction *instruction
         if (!crosses_filter(flow, target) && target != next)
             push_call(flow, next);
         break;
+    case TRACER_CHECKED_CALL:
     case TRACER_INDIRECT_CALL:
         push_call(flow, next);
         flow->pending = ENDING_INDIRECT;
         break;
+    case TRACER_CHECKED_JUMP:
     case TRACER_INDIRECT_JUMP:
         flow->pending = ENDING_INDIRECT;
         break;
+    case TRACER_CHECKED_RETURN:
     case TRACER_RETURN:
         flow->pending = ENDING_RETURN;
         break;
     default:
         break;
     }
+    if (tracer_is_checked(instruction))
+        flow_arrive(flow, target);
 }
 
 void flow_add_packets(struct flow *flow, struct packet *packets, size_t count, const uint64_t *ip)
@@ -212,10 +217,42 @@ void flow_add_mark(struct flow *flow, enum software_mark_type type, uint64_t val
         encoder_add_mark(&flow->encoder, type, value);
 }
 
+/* The part of a flow that the fast path changes, which it keeps in registers. */
+struct fast_flow {
+    uint8_t *out;
+    struct outcomes outcomes;
+    uint64_t last_ip;
+    uint32_t top;
+    uint32_t depth;
+    unsigned pending;
+};
+
+static ALWAYS_INLINE void take_leg(struct fast_flow *fast, uint64_t *returns, const struct leg *leg)
+{
+    if (fast->pending == ENDING_RETURN && fast->depth &&
+        returns[(fast->top - 1) % RETURN_RING_SIZE] == leg->start) {
+        fast->top--;
+        fast->depth--;
+        fast->outcomes.bits = fast->outcomes.bits << 1 | 1;
+        fast->outcomes.count++;
+    } else if (fast->pending != ENDING_DIRECT) {
+        fast->depth = fast->pending == ENDING_RETURN ? 0 : fast->depth;
+        fast->out = put_last_outcomes(fast->out, &fast->outcomes);
+        fast->out = put_tip(fast->out, &fast->last_ip, leg->start);
+    }
+    fast->out = put_outcomes(fast->out, &fast->outcomes, leg->outcomes, leg->outcome_count);
+    for (uint32_t i = 0; i < leg->call_count; i++) {
+        returns[fast->top++ % RETURN_RING_SIZE] = leg->start + (uint64_t)leg->return_offsets[i];
+        fast->depth += fast->depth < MOST_COMPRESSED_RETURNS;
+    }
+    fast->pending = leg->ending;
+}
+
 const uint32_t *flow_take_edges(struct flow *flow, const uint32_t *words, const uint32_t *end,
                                 uint32_t *last)
 {
-    const size_t most_bytes_per_edge = 19; /* the waiting outcomes, a TIP, and its own */
+    /* Each indirect branch may bring the waiting outcomes, a TIP, and the outcomes after it. */
+    const size_t most_bytes_per_edge = (size_t)(TRACER_MAX_CHECKS + 1) * 19;
     struct encoder *encoder = &flow->encoder;
     if (!flow_traces_branches(flow) || flow->filters->count || encoder_psb_is_due(encoder))
         return words;
@@ -225,15 +262,14 @@ const uint32_t *flow_take_edges(struct flow *flow, const uint32_t *words, const 
         return words;
 
     const struct edge_summary *const edges = flow->blocks->edges.items;
+    const struct leg *const legs = flow->blocks->legs.items;
     const size_t edge_count = flow->blocks->edges.count;
     const uint32_t epoch = flow->epoch;
-    uint64_t *const returns = flow->returns.entries;
-    uint32_t top = flow->returns.top, depth = flow->returns.depth, taken = *last;
-    struct outcomes outcomes = encoder->outcomes;
-    uint64_t last_ip = encoder->last_ip;
-    unsigned pending = flow->pending;
-    uint8_t *out = start;
-
+    const uint32_t *const first = words;
+    uint32_t taken = 0;
+    struct fast_flow fast = {
+        start,        encoder->outcomes, encoder->last_ip, flow->returns.top, flow->returns.depth,
+        flow->pending};
     for (; words < end; words++) {
         /* The low bit, which marks a time or an event, goes to the top, and so fails the test. */
         uint32_t word = *(const volatile uint32_t *)words;
@@ -241,32 +277,18 @@ const uint32_t *flow_take_edges(struct flow *flow, const uint32_t *words, const 
         if (unlikely(number >= edge_count || edges[number].epoch > epoch))
             break;
         const struct edge_summary *edge = &edges[number];
-        if (pending != ENDING_DIRECT) {
-            if (pending == ENDING_RETURN && depth &&
-                returns[(top - 1) % RETURN_RING_SIZE] == edge->start) {
-                top--;
-                depth--;
-                out = put_outcomes(out, &outcomes, 1, 1);
-            } else {
-                depth = pending == ENDING_RETURN ? 0 : depth;
-                out = put_tip(put_last_outcomes(out, &outcomes), &last_ip, edge->start);
-            }
-        }
-        out = put_outcomes(out, &outcomes, edge->outcomes, edge->outcome_count);
-        for (uint32_t i = 0; i < edge->call_count; i++) {
-            returns[top++ % RETURN_RING_SIZE] = edge->start + (uint64_t)edge->return_offsets[i];
-            depth += depth < MOST_COMPRESSED_RETURNS;
-        }
-        pending = edge->ending;
+        for (uint32_t i = 0; i < edge->last_leg.legs_before; i++)
+            take_leg(&fast, flow->returns.entries, &legs[edge->first_leg + i]);
+        take_leg(&fast, flow->returns.entries, &edge->last_leg);
         taken = number;
     }
 
-    encoder->backlog.bytes.size += (size_t)(out - start);
-    encoder->outcomes = outcomes;
-    encoder->last_ip = last_ip;
-    flow->returns.top = top;
-    flow->returns.depth = depth;
-    flow->pending = pending;
-    *last = taken;
+    encoder->backlog.bytes.size += (size_t)(fast.out - start);
+    encoder->outcomes = fast.outcomes;
+    encoder->last_ip = fast.last_ip;
+    flow->returns.top = fast.top;
+    flow->returns.depth = fast.depth;
+    flow->pending = fast.pending;
+    *last = words == first ? *last : taken;
     return words;
 }

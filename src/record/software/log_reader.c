@@ -4,8 +4,8 @@ enum {
     WINDOW_WORDS = TRACER_WINDOW_SIZE / sizeof(uint32_t),
     MOST_VALUES = sizeof(struct tracer_context) / sizeof(uint64_t),
     WHOLE_BLOCK = TRACER_MAX_INSTRUCTIONS,
-    NO_EDGE = TRACER_MAX_CONDITIONALS + 1,
     SLOW_INSTRUCTION_TICKS = 512,
+    NO_EDGE = TRACER_MAX_INSTRUCTIONS,
 };
 
 /* An item of the log, copied out of it. */
@@ -129,10 +129,9 @@ static uint64_t find_target(const struct blocks *blocks, uint32_t edge)
     uint32_t edges_before = edge - block->described.first_edge;
     uint64_t ip = block->described.address;
     for (size_t i = 0; i < block->described.count; i++, instruction++) {
-        if (tracer_is_conditional(instruction) && edges_before-- == 0)
-            return takes_branch(instruction, true) ? tracer_target(instruction, ip)
-                                                   : ip + instruction->size;
-        if (instruction->kind > TRACER_CALL && instruction->kind != TRACER_PTWRITE)
+        if (tracer_has_edge(instruction) && edges_before-- == 0)
+            return tracer_edge_target(instruction, ip);
+        if (tracer_ends_block(instruction) && instruction->kind != TRACER_PTWRITE)
             break;
         ip = tracer_next(instruction, ip);
     }
@@ -151,7 +150,9 @@ static uint64_t run_block(struct log_reader *reader, const struct known_block *b
         flow_enter_block(flow, block);
 
     for (size_t i = 0; i < MIN(most, block->described.count); i++, instruction++) {
-        bool leaves = tracer_is_conditional(instruction) && edges_before-- == 0;
+        bool leaves = tracer_has_edge(instruction) && edges_before-- == 0;
+        if (leaves && tracer_is_checked(instruction))
+            break;
         if (reader->next_time)
             place_faults(reader, ip, code, instruction->code_size);
         if (reader->options->lists_instructions && !vec_push(&reader->listed, ip))
@@ -189,7 +190,7 @@ static bool take_edge(struct log_reader *reader, uint32_t edge)
     reader->last_edge = edge;
     reader->edges_since_time++;
     reader->may_date_last_branch = true;
-    if (flow->blocks->edges.items[edge].ending == ENDING_KERNEL)
+    if (flow->blocks->edges.items[edge].last_leg.ending == ENDING_KERNEL)
         flow->pending = ENDING_KERNEL;
     return true;
 }
@@ -201,7 +202,7 @@ static bool dates_last_branch(struct log_reader *reader)
     bool may = reader->may_date_last_branch;
     reader->may_date_last_branch = false;
     return may && flow->pending == ENDING_DIRECT &&
-           flow->blocks->edges.items[reader->last_edge].outcome_count;
+           flow->blocks->edges.items[reader->last_edge].last_leg.outcome_count;
 }
 
 static void finish_time(struct log_reader *reader)

@@ -152,14 +152,16 @@ static inline bool tracer_is_restart(int64_t result)
 
 /*
  * Blocks. A block is a run of instructions that is entered at the first. It goes on through direct
- * jumps and calls, and along one way of each conditional branch. The other way is an edge, and so
- * is the block's end. Edges are numbered in that order from the block's first.
+ * jumps and calls, and along one way of each conditional branch. The other way is an edge. It may
+ * also go on through an indirect branch, after checking that the target is the usual one. If it is
+ * not, an edge leads to the branch itself, which has not run. The block's end is its last edge.
+ * Edges are numbered in that order from the block's first.
  */
 
 enum {
-    TRACER_MAX_INSTRUCTIONS = 192,
+    TRACER_MAX_INSTRUCTIONS = 256,
     TRACER_MAX_CONDITIONALS = 24,
-    TRACER_MAX_CALLS = 3,
+    TRACER_MAX_CHECKS = 16,
     TRACER_MAX_GENERATED_SIZE = 128,
     TRACER_FIRST_EDGE = 8,
     TRACER_MAX_EDGES = 1 << 24,
@@ -171,7 +173,9 @@ enum tracer_kind {
     TRACER_TAKEN,   /* a conditional branch, whose edge is the way not taken */
     TRACER_JUMP,
     TRACER_CALL,
-    /* These end a block. */
+    TRACER_CHECKED_JUMP,
+    TRACER_CHECKED_CALL,
+    TRACER_CHECKED_RETURN,
     TRACER_INDIRECT_JUMP,
     TRACER_INDIRECT_CALL,
     TRACER_RETURN,
@@ -181,36 +185,75 @@ enum tracer_kind {
     TRACER_KIND_COUNT,
 };
 
-struct tracer_instruction {
+struct __attribute__((packed, aligned(4))) tracer_instruction {
     uint8_t kind;
     uint8_t size;
     uint8_t code_size;    /* of its translation */
     uint8_t counted : 4;  /* a bit for each enum tracer_counted */
     uint8_t borrowed : 4; /* the register that its translation saves and uses, unless RSP */
-    int32_t displacement; /* of a direct branch */
+    int64_t displacement; /* of a direct or a checked branch */
 };
-
-/* Where a direct branch goes when it is taken. */
-static inline uint64_t tracer_target(const struct tracer_instruction *instruction, uint64_t ip)
-{
-    return ip + instruction->size + (uint64_t)(int64_t)instruction->displacement;
-}
-
-/* Where the block goes on after the instruction at `ip`. */
-static inline uint64_t tracer_next(const struct tracer_instruction *instruction, uint64_t ip)
-{
-    bool is_taken = instruction->kind >= TRACER_TAKEN && instruction->kind <= TRACER_CALL;
-    return is_taken ? tracer_target(instruction, ip) : ip + instruction->size;
-}
 
 static inline bool tracer_is_conditional(const struct tracer_instruction *instruction)
 {
     return instruction->kind == TRACER_UNTAKEN || instruction->kind == TRACER_TAKEN;
 }
 
+static inline bool tracer_is_checked(const struct tracer_instruction *instruction)
+{
+    return instruction->kind == TRACER_CHECKED_JUMP || instruction->kind == TRACER_CHECKED_CALL ||
+           instruction->kind == TRACER_CHECKED_RETURN;
+}
+
+/* Such a branch is not checked. */
+static inline bool tracer_is_indirect(const struct tracer_instruction *instruction)
+{
+    return instruction->kind == TRACER_INDIRECT_JUMP || instruction->kind == TRACER_INDIRECT_CALL ||
+           instruction->kind == TRACER_RETURN;
+}
+
 static inline bool tracer_is_call(const struct tracer_instruction *instruction)
 {
-    return instruction->kind == TRACER_CALL || instruction->kind == TRACER_INDIRECT_CALL;
+    return instruction->kind == TRACER_CALL || instruction->kind == TRACER_CHECKED_CALL ||
+           instruction->kind == TRACER_INDIRECT_CALL;
+}
+
+static inline bool tracer_is_return(const struct tracer_instruction *instruction)
+{
+    return instruction->kind == TRACER_CHECKED_RETURN || instruction->kind == TRACER_RETURN;
+}
+
+/* Whether it has one besides the block's last. */
+static inline bool tracer_has_edge(const struct tracer_instruction *instruction)
+{
+    return tracer_is_conditional(instruction) || tracer_is_checked(instruction);
+}
+
+static inline bool tracer_ends_block(const struct tracer_instruction *instruction)
+{
+    return tracer_is_indirect(instruction) || instruction->kind == TRACER_SYSTEM_CALL ||
+           instruction->kind == TRACER_FAR || instruction->kind == TRACER_PTWRITE;
+}
+
+/* Where a direct or a checked branch goes when it is taken. Any other has no displacement. */
+static inline uint64_t tracer_target(const struct tracer_instruction *instruction, uint64_t ip)
+{
+    return ip + instruction->size + (uint64_t)instruction->displacement;
+}
+
+/* Where the block goes on after the instruction at `ip`. */
+static inline uint64_t tracer_next(const struct tracer_instruction *instruction, uint64_t ip)
+{
+    return instruction->kind == TRACER_UNTAKEN ? ip + instruction->size
+                                               : tracer_target(instruction, ip);
+}
+
+/* Where the edge of an instruction that has one leads. */
+static inline uint64_t tracer_edge_target(const struct tracer_instruction *instruction, uint64_t ip)
+{
+    return instruction->kind == TRACER_UNTAKEN ? tracer_target(instruction, ip)
+           : instruction->kind == TRACER_TAKEN ? ip + instruction->size
+                                               : ip;
 }
 
 struct tracer_block {
