@@ -347,8 +347,8 @@ static struct error *start(struct recorder *recorder, struct record_result *resu
     TRY(attach(recorder));
 
     notes_add(recorder->request->notes,
-              "recording with the software source; times are measured, and branchy code takes up "
-              "to three times as long as it would%s",
+              "recording with the software source; times are measured, and include the cost of "
+              "tracing%s",
               session->kernel.counters.open.count
                   ? ""
                   : "; the kernel does not allow page faults and context switches to be recorded");
