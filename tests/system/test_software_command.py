@@ -115,6 +115,11 @@ class Surroundings(TracingCase):
         traced = self.assert_runs_as_untraced("sh", "-c", "echo $0; ls --no-such-option")
         self.assertIn(b"\nls: ", traced.stderr)
 
+    def test_a_thread_gets_the_name_that_another_gives_it(self):
+        if b"does not allow" in self.record(MACHINE, "names_a_thread").stderr:
+            self.skipTest("the kernel's software events are not allowed here")
+        self.assertIn(["named"], self.rows("c", "comm"))
+
     def test_no_descriptor_is_in_the_way(self):
         self.assert_runs_as_untraced(
             "sh", "-c", "for n in 3 4 5 6 7 8 9; do test -e /dev/fd/$n && echo $n; done; "

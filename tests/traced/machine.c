@@ -148,6 +148,16 @@ static void has_many_threads(void)
     puts("met");
 }
 
+static void names_a_thread(void)
+{
+    pthread_t thread;
+    pthread_barrier_init(&barrier, NULL, 2);
+    CHECK(pthread_create(&thread, NULL, meet, NULL) == 0);
+    CHECK(pthread_setname_np(thread, "named") == 0);
+    meet(NULL);
+    pthread_join(thread, NULL);
+}
+
 static void marks_requests(void)
 {
     static const uint64_t in_memory = 0x1122334455667788;
@@ -255,6 +265,7 @@ int main(int argc, char **argv)
                                  MODE(checks_alignment),
                                  MODE(has_many_threads),
                                  MODE(marks_requests),
+                                 MODE(names_a_thread),
                                  MODE(uses_gs),
                                  MODE(uses_seccomp),
                                  MODE(uses_the_trap_flag),

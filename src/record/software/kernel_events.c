@@ -22,6 +22,7 @@ struct error *kernel_events_open(const int_list *threads, bool with_switches,
                      PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU,
                  .read_format = PERF_FORMAT_ID,
                  .inherit = 1,
+                 .comm = 1,
                  .exclude_kernel = 1,
                  .exclude_hv = 1,
                  .sample_id_all = 1,
@@ -43,18 +44,28 @@ struct error *kernel_events_open(const int_list *threads, bool with_switches,
     return error;
 }
 
-/* A sample and a switch end alike, with the thread, the time and the CPU. */
-static struct kernel_event parse(const struct perf_event_header *header, struct cursor *body,
-                                 const struct tsc *tsc)
+/* Every record ends with the thread that ran, the time and the CPU. False for one of no use. */
+static bool parse(const struct perf_event_header *header, struct cursor *body,
+                  const struct tsc *tsc, struct kernel_event *event)
 {
-    struct kernel_event event = {.misc = header->misc,
-                                 .is_switch = header->type == PERF_RECORD_SWITCH};
-    event.address = event.is_switch ? 0 : cursor_u64(body);
-    cursor_u32(body); /* the process */
-    event.tid = (int32_t)cursor_u32(body);
-    event.time = tsc_from_monotonic(tsc, cursor_u64(body));
-    event.cpu = (int32_t)cursor_u32(body);
-    return event;
+    const size_t ending_size = 3 * sizeof(uint64_t);
+    int32_t renamed = 0;
+    *event = (struct kernel_event){.misc = header->misc, .type = (uint8_t)header->type};
+    if (header->type == PERF_RECORD_SAMPLE) {
+        event->address = cursor_u64(body);
+    } else if (header->type == PERF_RECORD_COMM &&
+               cursor_left(body) > ending_size + sizeof(uint64_t)) {
+        renamed = (int32_t)(cursor_u64(body) >> 32);
+        size_t size = cursor_left(body) - ending_size;
+        memcpy(event->name, cursor_bytes(body, size), MIN(size, sizeof(event->name) - 1));
+    } else if (header->type != PERF_RECORD_SWITCH) {
+        return false;
+    }
+    int32_t running = (int32_t)(cursor_u64(body) >> 32);
+    event->tid = renamed ? renamed : running;
+    event->time = tsc_from_monotonic(tsc, cursor_u64(body));
+    event->cpu = (int32_t)cursor_u32(body);
+    return renamed != running; /* the tracer reports a thread that names itself */
 }
 
 static struct error *parse_all(struct kernel_events *events, const struct tsc *tsc,
@@ -66,12 +77,12 @@ static struct error *parse_all(struct kernel_events *events, const struct tsc *t
         memcpy(&header, bytes, sizeof(header));
         size_t size = MIN(header.size - sizeof(header), cursor_left(&records));
         struct cursor body = cursor_over(cursor_bytes(&records, size), size);
+        struct kernel_event event;
         if (header.type == PERF_RECORD_LOST) {
             cursor_u64(&body); /* the event's id */
             events->lost += cursor_u64(&body);
-        } else if (header.type == PERF_RECORD_SAMPLE || header.type == PERF_RECORD_SWITCH) {
-            if (!vec_push(taken, parse(&header, &body, tsc)))
-                return error_no_memory();
+        } else if (parse(&header, &body, tsc, &event) && !vec_push(taken, event)) {
+            return error_no_memory();
         }
     }
     return NULL;

@@ -1,20 +1,25 @@
 /*
- * The page faults and context switches of the traced threads, from the kernel's software events.
- * Those work in virtual machines, and for any user where perf_event_paranoid is 2 or less.
+ * The page faults and context switches of the traced threads, and the names that they give each
+ * other, from the kernel's software events. Those work in virtual machines, and for any user where
+ * perf_event_paranoid is 2 or less.
  */
 #ifndef PTSCOPE_RECORD_SOFTWARE_KERNEL_EVENTS_H
 #define PTSCOPE_RECORD_SOFTWARE_KERNEL_EVENTS_H
 
 #include "record/kernel/counters.h"
+#include "record/software/procfs.h"
 #include "record/software/tsc.h"
 
 struct kernel_event {
-    uint64_t time;    /* in ticks */
-    uint64_t address; /* of the code that took a page fault, which is in the tracer's cache */
+    uint64_t time; /* in ticks */
+    union {
+        uint64_t address; /* of the code that took a page fault, which is in the tracer's cache */
+        char name[TASK_NAME_SIZE];
+    };
     int32_t tid;
     int32_t cpu;
-    uint16_t misc; /* of a switch's record */
-    bool is_switch;
+    uint16_t misc;    /* of a switch's record */
+    uint8_t type;     /* PERF_RECORD_SAMPLE for a fault, PERF_RECORD_SWITCH or PERF_RECORD_COMM */
     bool is_left_out; /* it fell inside a pause, or outside the trace */
 };
 

@@ -108,10 +108,11 @@ struct error *space_set_thread(struct space *space, uint32_t slot, struct traced
 
 static bool queue_event(struct log_reader *reader, const struct kernel_event *event)
 {
-    struct event_queue *queue = event->is_switch ? &reader->switches : &reader->faults;
+    bool is_switch = event->type == PERF_RECORD_SWITCH;
+    struct event_queue *queue = is_switch ? &reader->switches : &reader->faults;
     if (reader->options->tracer->overwrites && event_queue_count(queue) == MOST_QUEUED_EVENTS) {
         event_queue_drop(queue, 1);
-        reader->passed_switches -= event->is_switch && reader->passed_switches;
+        reader->passed_switches -= is_switch && reader->passed_switches;
     }
     return event_queue_add(queue, event);
 }
@@ -127,8 +128,10 @@ static struct error *hand_out_events(struct session *session, size_t first)
         struct traced_thread *thread = session_find_thread(session, event->tid);
         if (!thread && event->time > oldest)
             events->items[kept++] = *event;
-        if (thread && thread->is_recorded && session->is_enabled &&
-            event->time > thread->birth_time && !queue_event(&thread->reader, event))
+        if (thread && event->type == PERF_RECORD_COMM)
+            transcript_name_thread(&session->transcript, thread, event->time, event->name, false);
+        else if (thread && thread->is_recorded && session->is_enabled &&
+                 event->time > thread->birth_time && !queue_event(&thread->reader, event))
             return error_no_memory();
     }
     events->count = kept;
