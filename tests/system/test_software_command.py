@@ -59,6 +59,18 @@ class RealPrograms(TracingCase):
         (self.dir / "one.c").write_text("int one(void) { return 1; }\n")
         self.check("make", "--always-make", "one.o", env={"CC": "gcc", "MAKEFLAGS": ""})
 
+    def check_runtime(self, program, *arguments):
+        """Stock perf would need the generated code injected first."""
+        self.need(program)
+        self.assert_runs_as_untraced(program, *arguments)
+        self.assertEqual(self.ptscope("script", "--itrace=e").stdout, b"")
+
+    def test_the_jvm(self):
+        self.check_runtime("java", "-XX:-UsePerfData", "-version")
+
+    def test_node(self):
+        self.check_runtime("node", "-p", "let n = 0; for (let i = 0; i < 3e6; i++) n += i % 7; n")
+
 
 @about_the_tracer
 class Behaviour(TracingCase):

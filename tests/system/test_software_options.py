@@ -105,6 +105,26 @@ class Time(TracingCase):
         self.assertEqual(set(re.findall(rb"(\d+) MHz", text)), {b"0"})  # perf's word for unknown
 
 
+class KernelEvents(TracingCase):
+    def record_events(self, *command, options=()):
+        if b"does not allow" in self.record(*command, options=options).stderr:
+            self.skipTest("the kernel's software events are not allowed here")
+
+    def test_page_faults_are_marked_at_the_programs_own_addresses(self):
+        program = self.assemble("touches")
+        self.record_events(program)
+        marks = re.findall(rb"MNT 0x2(\w{14})\b", self.perf("script", "-D").stdout)
+        self.assertEqual([int(mark, 16) for mark in marks].count(self.symbols(program)["touch"]), 8)
+        self.assertEqual({row[0] for row in self.rows("b", "event")}, {"branches:u:"})
+        self.assertEqual(self.perf("script", "--no-itrace").stdout, b"")
+
+    def test_context_switches_are_there_unless_declined(self):
+        for options, is_shown in ((), True), (("--no-switch-events",), False):
+            self.record_events(PHASES, "sleeps", options=options)
+            text = self.assert_script_matches_perf("--itrace=e", "--show-switch-events")
+            self.assertEqual(b"PERF_RECORD_SWITCH OUT" in text, is_shown)
+
+
 @about_the_tracer
 class Filters(TracingCase):
     def functions(self, text):
