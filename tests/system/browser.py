@@ -16,7 +16,7 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
 COMMANDS_FD, REPLIES_FD = 3, 4
 SHIFT = 8
 KEY_CODES = {"Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
-             "ArrowDown": 40}
+             "ArrowDown": 40, "PageDown": 34, "End": 35}
 
 # A canvas has no text to query, so the tests note what each one last drew, and where.
 NOTE_DRAWN_TEXT = """
@@ -53,9 +53,12 @@ class Browser:
         for domain in "Page", "Runtime", "Log", "Network":
             self.call(f"{domain}.enable")
         self.call("Emulation.setFocusEmulationEnabled", enabled=True)
+        self.resize(width, height)
+        self.call("Page.addScriptToEvaluateOnNewDocument", source=NOTE_DRAWN_TEXT)
+
+    def resize(self, width, height):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                   deviceScaleFactor=1, mobile=False)
-        self.call("Page.addScriptToEvaluateOnNewDocument", source=NOTE_DRAWN_TEXT)
 
     def _start(self):
         (its_commands, self.commands), (self.replies, its_replies) = os.pipe(), os.pipe()

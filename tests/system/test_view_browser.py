@@ -1,5 +1,7 @@
 """The page of `ptscope view`, used in headless Chromium through its mouse and keyboard."""
 
+import os
+import signal
 import unittest
 from urllib.parse import parse_qs, urlsplit
 
@@ -15,6 +17,25 @@ PROGRAM = "<i>&amp;\"'<!--"
 
 IS_AT_REST = """new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(
     () => resolve(document.getElementById('timeline').ariaBusy === 'false'))))"""
+
+ROW_IS_IN_SIGHT = """((row, frame) => row.top >= frame.top && row.bottom <= frame.bottom + 1)(
+    ...['[aria-selected=true]', '#functions'].map(
+        (selector) => document.querySelector(selector).getBoundingClientRect()))"""
+
+# Two calls of `leaf` have as many instructions and end at one tick, but only one spans a tick.
+TWO_TICKS = """== setup
+terms tsc
+== code
+.globl main, leaf
+main: call leaf
+      call leaf
+      syscall
+leaf: jz 1f
+1:    ret
+== trace
+psb; tsc 1000; psbend; mode_exec 64; pge main
+tnt T; tsc 6000; tnt TTT; tsc 7000; pgd
+"""
 
 # Answers the page's first question as a server does that has far to go.
 STILL_DECODING = """
@@ -246,7 +267,7 @@ class Page(ViewingCase):
         x, y = self.place_of("C-state")
         self.browser.mouse("Moved", x + 300, y)
         self.assertEqual(self.browser.text("#tooltip").splitlines(),
-                         ["C-state: C3", "At", "0.000001000 s", "Time", "4 µs"])
+                         ["C-state: C6", "At", "0.000001000 s", "Time", "4 µs"])
 
     def test_a_thousand_threads(self):
         threads = range(1000, 2000)
@@ -285,3 +306,173 @@ class Page(ViewingCase):
         browser.press(*"wwwwwwww")
         self.wait_for_text("#problem", "does not answer")
         self.assertIn("main", self.labels())
+
+    def open_scenario(self, text, *arguments):
+        Scenario(text, self.dir)
+        self.server = self.serve(*arguments)
+        self.open(self.server.url)
+
+    def selected(self):
+        """The call that the URL names."""
+        lane, depth, position = map(float, self.view()["call"].split("_"))
+        calls = self.server.calls(int(lane), max(int(position) - 50, 0), int(position) + 50)
+        return next(call for call in calls
+                    if call.depth == depth and call.begin <= position <= call.end)
+
+    def go_to_longest(self, name):
+        self.browser.press("/", *name, "Enter")
+        self.wait_for_text("#call", "Selected call")
+
+    def test_moves_start_from_the_selected_call_even_out_of_view(self):
+        self.open_server()
+        browser = self.browser
+        self.go_to_longest(FUNCTION)
+        start = self.selected()
+        browser.press(*("d" if start.begin < self.server.summary["length"] / 2 else "a") * 20)
+        view = self.view()
+        self.assertFalse(float(view.get("from", 0)) < start.end and start.begin < float(view["to"]))
+        browser.press("ArrowUp", modifiers=SHIFT)
+        self.wait_for_text("#function-name", "handle")
+        caller = self.selected()
+        self.assertTrue(caller.begin <= start.begin and start.end <= caller.end)
+
+        # In a view of a few nanoseconds, no other call has been fetched.
+        browser.mouse("Moved", 5, 5)
+        browser.press(*"w" * 40)
+        for key, sign in ("ArrowRight", 1), ("ArrowLeft", -1):
+            before, named = self.selected(), self.view()["call"]
+            browser.press(key, modifiers=SHIFT)
+            browser.wait_for(lambda: self.view()["call"] != named)
+            after = self.selected()
+            self.assertEqual(after.name, "handle")
+            self.assertGreater(sign * (after.begin - before.begin), 0)
+        self.assertEqual(after, caller)
+
+    def test_a_bar_selects_one_of_its_own_calls(self):
+        self.open_scenario(TWO_TICKS)
+        self.browser.press("/", *"leaf", "ArrowDown")
+        self.wait_for_text("#histogram-axis", "click")
+        buckets = self.server.ask(f"histograms?function={self.server.names.index('leaf')}")["time"]
+        self.assertGreater(len(buckets), 1)
+        for number, (_, _, _, end, duration, *_) in enumerate(buckets, 1):
+            named = self.view().get("call")
+            self.browser.click(f".bar:nth-child({number})")
+            self.browser.wait_for(lambda: self.view().get("call") != named)
+            call = self.selected()
+            self.assertEqual((call.tick + call.duration, call.duration), (end, duration))
+
+    def test_a_view_between_two_ticks_counts_their_code(self):
+        self.open_scenario(TWO_TICKS)
+        self.open(self.server.url + "#from=2500&to=2600&scope=view")
+        self.assertIn("leaf", self.labels())
+        self.browser.wait_for(lambda: self.browser.text("#counting") == "")
+        self.assertIn("main", self.labels("#flame"))
+
+    def test_a_silent_server_is_reported_and_leaves_no_stale_histogram(self):
+        self.open_server()
+        browser = self.browser
+        self.go_to_longest("handle")
+        browser.evaluate("const wait = setTimeout;"
+                         "window.setTimeout = (act, time) => wait(act, Math.min(time, 300))")
+        self.server.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitpid(self.server.process.pid, os.WUNTRACED)
+            browser.press("/", *"parse", "ArrowDown")
+            self.wait_for_text("#problem", "suspended")
+            self.assertEqual(browser.text("#function-name"), "parse")
+            self.assertEqual(browser.evaluate("document.querySelectorAll('.bar').length"), 0)
+        finally:
+            self.server.process.send_signal(signal.SIGCONT)
+        self.wait_for_text("#histogram-axis", "click")
+        browser.wait_for(lambda: browser.text("#problem") == "")
+
+    def test_the_keys_work_after_the_mouse_and_show_numbers(self):
+        self.open_server()
+        browser = self.browser
+        browser.mouse("Moved", *self.place_of("main"))
+        self.assertIn("main", browser.text("#tooltip"))
+        browser.press("w")
+        self.assertEqual(browser.text("#tooltip"), "")
+
+        y = browser.evaluate("document.getElementById('ruler').getBoundingClientRect().bottom") - 5
+        browser.drag((300, y), (500, y))
+        start = float(self.view()["from"])
+        browser.press("ArrowRight")
+        self.assertGreater(float(self.view()["from"]), start)
+
+        self.go_to_longest("handle")
+        browser.click("#measure [value=instructions]")
+        browser.wait_for(lambda: browser.evaluate("document.querySelectorAll('.bar').length") == 2)
+        browser.press("4")
+        self.assertIn("Calls\n196", browser.text("#tooltip"))
+        browser.press("ArrowRight")
+        self.assertIn("Calls\n4", browser.text("#tooltip"))
+        browser.click(".bar:first-child")
+        self.wait_for_text("#call", "Instructions\n108\n")
+        browser.press("Escape")
+        self.assertNotIn("call", self.view())
+
+        browser.press("2", "ArrowDown", "ArrowDown", "ArrowDown")
+        self.assertRegex(browser.text("#tooltip"), r"^main\nInstructions\n")
+
+    def test_back_and_links_restore_the_selection(self):
+        self.open_server()
+        browser = self.browser
+        self.go_to_longest("parse")
+        browser.press("0")
+        first, url = self.view(), browser.evaluate("location.href")
+        entries = browser.evaluate("history.length")
+        browser.press("0", "0")
+        self.assertEqual(browser.evaluate("history.length"), entries)
+
+        self.go_to_longest("handle")
+        browser.press("t")
+        theme = self.view()["theme"]
+        browser.evaluate("history.back()")
+        self.wait_for_text("#function-name", "parse")
+        self.wait_for_text("#call", "Selected call")
+        self.assertEqual(self.view(), {**first, "theme": theme})
+
+        self.open(url)
+        self.wait_for_text("#call", "Instructions\n104\n")
+
+    def test_a_search_prefers_the_whole_name_and_finds_a_call_that_never_returns(self):
+        self.execute("objcopy", "--redefine-sym", "checksum=_int_parse", self.assemble("requests"))
+        self.record("./requests")
+        self.open(self.serve().url)
+        for typed, name in ("Parse", "parse"), ("parse ", "parse"), ("_start", "_start"):
+            self.go_to_longest(typed)
+            self.assertEqual(self.browser.text("#function-name"), name)
+            self.browser.press("Escape")
+
+    def test_the_table_fits_and_keeps_its_selection_in_sight(self):
+        self.record("ls")
+        self.open(self.serve().url)
+        browser = self.browser
+        browser.press("3", "ArrowDown", *["PageDown"] * 12)
+        self.assertTrue(browser.evaluate(ROW_IS_IN_SIGHT))
+        self.assertGreater(browser.evaluate("document.getElementById('functions').scrollTop"), 0)
+        self.assertEqual(browser.evaluate("(it => it.scrollWidth - it.clientWidth)"
+                                          "(document.getElementById('functions'))"), 0)
+        self.assertGreater(browser.evaluate("document.querySelector('td.name').clientWidth"), 250)
+
+        self.view()
+        self.addCleanup(browser.resize, 1280, 800)
+        browser.resize(500, 800)
+        self.open(browser.evaluate("location.href"))
+        self.assertTrue(browser.evaluate(ROW_IS_IN_SIGHT))
+
+    def test_a_widened_frame_is_in_sight(self):
+        self.open_scenario("== code\n" + "".join(
+            f".globl f{n}\nf{n}: call f{n + 1}\nhlt\n" for n in range(60)) +
+            ".globl f60\nf60: syscall\n== trace\npsb; psbend; mode_exec 64; pge f0; pgd\n")
+        self.browser.press("2", *["ArrowDown"] * 50, "Enter")
+        self.view()
+        self.open(self.browser.evaluate("location.href"))
+        self.assertLessEqual({"f48", "f50"}, set(self.labels("#flame")))
+
+    def test_a_missing_binary_is_named_with_a_remedy(self):
+        Scenario(TWO_TICKS, self.dir)
+        (self.dir / "program").unlink()
+        self.open(self.serve().url)
+        self.assertRegex(self.browser.text("#missing"), f"{self.dir}/program was not.* --symfs")

@@ -206,7 +206,23 @@ class Tracks(ViewingCase):
 
     def test_c_states(self):
         self.assertEqual(self.tracks_of("events/power")["program"]["sleep"],
-                         [(0, 3), (4000, 0), (5000, 0)])
+                         [(0, 6), (4000, 0), (4000, 1), (5000, 0)])
+
+    def test_sleeps_are_those_of_power(self):
+        for name in "events/power", "events/sleeps-while-off":
+            with self.subTest(name):
+                points = [point for tracks in self.tracks_of(name).values()
+                          for point in tracks.get("sleep", [])]
+                drawn = Counter()
+                for (start, state), (end, _) in zip(points[::2], points[1::2]):
+                    drawn[state] += end - start
+                cpu, = json.loads(self.ptscope("power", "--json").stdout)["cpus"]
+                self.assertEqual(+drawn, +Counter({row["state"]: row["time_ns"] or 0
+                                                   for row in cpu["c_states"]}))
+                self.assertEqual(len(drawn), 2)
+
+    def test_without_timestamps_nothing_lasts(self):
+        self.assertEqual(self.tracks_of("quirks/stale-pwre"), {"program": {}})
 
     def test_pebs(self):
         self.assertEqual(self.tracks_of("pebs/several-events")["program"]["pebs"],

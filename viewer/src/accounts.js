@@ -8,6 +8,7 @@ import {messageOf} from './status.js';
 /** @import {Account} from './types' */
 
 const REST_MILLISECONDS = 200; // a period is counted once the view has stood still for so long
+const FIRST_STEP = 64; // nanoseconds
 
 /** Fires "change" when `current` does. */
 export class Accounts extends EventTarget {
@@ -57,7 +58,15 @@ export class Accounts extends EventTarget {
     async #count(signal) {
         await new Promise((resolve) => setTimeout(resolve, REST_MILLISECONDS));
         signal.throwIfAborted();
-        const account = await this.source.period(await this.timeline.ticksInView(), signal);
+        const {from: start, to} = await this.timeline.ticksInView();
+        let from = start;
+        let account = await this.source.period({from, to}, signal);
+        // Code is counted at the tick before it. If the view has no tick, that one lies earlier.
+        const isRunning = this.timeline.showsRunningCode;
+        for (let step = FIRST_STEP; isRunning && !account.instructions && from > 0; step *= 2) {
+            from = Math.max(from - step, 0);
+            account = await this.source.period({from, to}, signal);
+        }
         signal.throwIfAborted();
         this.#show(account);
     }

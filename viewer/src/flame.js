@@ -61,6 +61,7 @@ export class FlameGraph {
     /** @type {Node[]} */
     #nodes = [];
     #seeksFork = false;
+    #seeksRoot = false;
 
     /**
      * @param {Trace} trace
@@ -77,6 +78,7 @@ export class FlameGraph {
             this.#build();
         });
         store.watch(['weight'], () => this.#build());
+        store.watch(['root'], () => this.#seeksRoot = true);
         store.watch(['root', 'search', 'fn'], () => this.surface.invalidate());
         this.#bindInput();
     }
@@ -91,7 +93,7 @@ export class FlameGraph {
     }
 
     /**
-     * As far down as this account has those frames.
+     * Follows a path of keys from the top, as far as the graph has those frames.
      * @param {number[]} keys
      */
     #follow(keys) {
@@ -151,6 +153,26 @@ export class FlameGraph {
         this.#seeksFork = false;
     }
 
+    /**
+     * Scrolls to the frame that has been widened, so that its callees are in sight below it.
+     * @param {Node} root
+     */
+    #showRoot(root) {
+        const {frame} = this.surface;
+        const y = root.depth * ROW_HEIGHT;
+        if (y < frame.scrollTop || y > frame.scrollTop + frame.clientHeight / 2)
+            frame.scrollTop = y - ROW_HEIGHT;
+        if (this.#cursor)
+            this.#scrollTo(this.#cursor);
+    }
+
+    /** @param {Node} node */
+    #scrollTo(node) {
+        const {frame} = this.surface;
+        const y = node.depth * ROW_HEIGHT;
+        frame.scrollTop = clamp(frame.scrollTop, y + ROW_HEIGHT - frame.clientHeight, y);
+    }
+
     #paint() {
         const {surface, trace, store: {view}} = this;
         if (!this.accounts.current.instructions) {
@@ -163,6 +185,9 @@ export class FlameGraph {
         this.#boxes = this.#layOut(root);
         if (this.#seeksFork)
             this.#showFork(root);
+        else if (this.#seeksRoot)
+            this.#showRoot(root);
+        this.#seeksRoot = false;
         for (const {node, left, right} of this.#boxes) {
             const y = node.depth * ROW_HEIGHT - surface.frame.scrollTop;
             if (y <= -ROW_HEIGHT || y >= surface.height)
@@ -216,17 +241,29 @@ export class FlameGraph {
         this.#cursor = node;
         if (node.fn >= 0)
             this.store.set({fn: node.fn, call: []});
-        const {frame} = this.surface;
-        const y = node.depth * ROW_HEIGHT;
-        frame.scrollTop = clamp(frame.scrollTop, y + ROW_HEIGHT - frame.clientHeight, y);
+        this.#scrollTo(node);
         this.surface.invalidate();
+    }
+
+    /**
+     * Selects a frame and shows its numbers, since no pointer is there to do so.
+     * @param {Node | undefined} node
+     */
+    #selectByKey(node) {
+        this.#select(node);
+        if (!this.#cursor)
+            return;
+        const {left, top} = this.surface.frame.getBoundingClientRect();
+        const x = this.#boxes.find((box) => box.node === this.#cursor)?.left ?? 0;
+        const y = (this.#cursor.depth + 0.5) * ROW_HEIGHT - this.surface.frame.scrollTop;
+        showTooltip(this.#describe(this.#cursor), {clientX: left + x, clientY: top + y});
     }
 
     /** @param {number} step */
     #selectSibling(step) {
         const node = this.#cursor ?? this.#root;
         const siblings = node.depth > this.#root.depth && node.parent?.children || [node];
-        this.#select(siblings[siblings.indexOf(node) + step]);
+        this.#selectByKey(siblings[siblings.indexOf(node) + step]);
     }
 
     #bindInput() {
@@ -241,12 +278,15 @@ export class FlameGraph {
         canvas.addEventListener('pointerleave', () => showTooltip(undefined));
         canvas.addEventListener('click', (event) => {
             const node = this.#nodeAt(event);
+            if (node)
+                this.store.prepareJump();
             this.#select(node);
             widen(node);
         });
+        frame.addEventListener('blur', () => showTooltip(undefined));
         frame.addEventListener('keydown', (event) => dispatchKey(event, {
-            ArrowUp: () => this.#select((this.#cursor ?? this.#root).parent),
-            ArrowDown: () => this.#select((this.#cursor ?? this.#root).children[0]),
+            ArrowUp: () => this.#selectByKey((this.#cursor ?? this.#root).parent),
+            ArrowDown: () => this.#selectByKey((this.#cursor ?? this.#root).children[0]),
             ArrowLeft: () => this.#selectSibling(-1),
             ArrowRight: () => this.#selectSibling(1),
             Enter: () => widen(this.#cursor),

@@ -1,9 +1,10 @@
 // The selected function and call, and the histogram of how long that function's calls took.
 
-import {bindChoice, element, factList, find, showTooltip} from './dom.js';
+import {bindChoice, dispatchKey, element, factList, find, showTooltip} from './dom.js';
 import {formatCount, formatExact, formatShare, formatTime, plural} from './format.js';
 import {showProblem} from './status.js';
 
+/** @import {Description} from './dom.js' */
 /** @import {Source} from './source.js' */
 /** @import {Timeline} from './timeline.js' */
 /** @import {Bucket, Histograms, Measure} from './types' */
@@ -33,6 +34,9 @@ export class Inspector {
             this.#histograms = isKnown ? source.histograms(store.view.fn)
                                        : Promise.resolve(undefined);
             this.#showFunction();
+            // The answer may be late or never come, and the last function's must not stand in.
+            find('histogram', HTMLElement).replaceChildren();
+            find('histogram-axis', HTMLElement).replaceChildren();
         });
         store.watch(['fn', 'measure'], () => this.#showHistogram().catch(showProblem));
         timeline.addEventListener('select', () => this.#showCall());
@@ -48,11 +52,14 @@ export class Inspector {
         const longest = (await this.#histograms)?.[this.#measure].at(-1);
         if (longest)
             await this.#goTo(longest);
+        else if (!await this.timeline.goToIncomplete(this.store.view.fn))
+            find('call', HTMLElement).replaceChildren(element('p', 'note', 'No call was found.'));
     }
 
     /** @param {Bucket} bucket */
-    async #goTo([, , lane, end, duration, instructions]) {
-        if (await this.timeline.goTo(this.store.view.fn, {lane, end, duration, instructions}))
+    async #goTo([, , lane, end, duration, instructions, length]) {
+        const example = {lane, end, duration, instructions, length};
+        if (await this.timeline.goTo(this.store.view.fn, example))
             return;
         const note = 'That call was left out of this page. The timeline shows its place.';
         find('call', HTMLElement).replaceChildren(element('p', 'note', note));
@@ -100,6 +107,30 @@ export class Inspector {
             ...labels.map((label) => element('span', '', label)));
     }
 
+    /** @type {(bar: HTMLElement, bucket: Bucket, description: Description) => void} */
+    #bindBar(bar, bucket, description) {
+        bar.addEventListener('click', (event) => {
+            // After a click the keys are the timeline's. After Enter they stay with the bars.
+            if (event.detail)
+                find('timeline', HTMLElement).focus();
+            this.#goTo(bucket).catch(showProblem);
+        });
+        bar.addEventListener('pointermove', (event) => showTooltip(description, event));
+        bar.addEventListener('focus', () => {
+            const {right, top} = bar.getBoundingClientRect();
+            showTooltip(description, {clientX: right, clientY: top});
+        });
+        for (const type of ['pointerleave', 'blur'])
+            bar.addEventListener(type, () => showTooltip(undefined));
+
+        /** @param {Element | null} other */
+        const focus = (other) => other instanceof HTMLElement && other.focus();
+        bar.addEventListener('keydown', (event) => dispatchKey(event, {
+            ArrowLeft: () => focus(bar.previousElementSibling),
+            ArrowRight: () => focus(bar.nextElementSibling),
+        }));
+    }
+
     /**
      * Heights go by the square root, so that one slow call among a million still has a bar.
      * @param {Bucket[]} buckets
@@ -120,12 +151,12 @@ export class Inspector {
             bar.setAttribute('aria-label', `${title}: ${plural(count, 'call')}`);
             bar.style.gridColumn = String(index ? index - first + 1 : 1);
             bar.style.setProperty('--share', formatShare(Math.sqrt(count), Math.sqrt(tallest)));
-            bar.addEventListener('click', () => this.#goTo(bucket).catch(showProblem));
-            bar.addEventListener('pointerleave', () => showTooltip(undefined));
-            bar.addEventListener('pointermove', (event) => showTooltip({
+            /** @type {Description} */
+            const description = {
                 title, facts: [['Calls', `${formatExact(count)} (${formatShare(count, total)})`]],
-                notes: ['Click to see the longest of them.'],
-            }, event));
+                notes: ['Click or press Enter to see the longest of them.'],
+            };
+            this.#bindBar(bar, bucket, description);
             return bar;
         });
     }

@@ -1,7 +1,7 @@
 // Loads the summary, and joins the parts of the page.
 
 import {Accounts} from './accounts.js';
-import {bindChoice, dispatchKey, find} from './dom.js';
+import {bindChoice, dispatchKey, find, showTooltip} from './dom.js';
 import {FlameGraph} from './flame.js';
 import {Inspector} from './inspector.js';
 import {clamp} from './order.js';
@@ -58,12 +58,16 @@ function bindPanels(trace, store) {
 function bindSearch(store, table) {
     const input = find('search', HTMLInputElement);
     store.watch(['search'], () => input.value = store.view.search);
-    input.addEventListener(
-        'input', () => store.set({search: input.value, tab: 'functions', fn: -1, call: []}));
+    input.addEventListener('input', () => {
+        store.prepareJump();
+        store.set({search: input.value, tab: 'functions', fn: -1, call: []});
+    });
     input.addEventListener('keydown', (event) => {
         table.takeKey(event);
-        if (event.key === 'Escape')
+        if (event.key === 'Escape') {
+            store.cancelJump();
             store.set({search: ''});
+        }
         if (event.key === 'Escape' || event.key === 'Enter')
             find('timeline', HTMLElement).focus();
     });
@@ -74,6 +78,9 @@ function bindKeys(store) {
     const help = find('help', HTMLDialogElement);
     find('show-help', HTMLElement).addEventListener('click', () => help.showModal());
     help.addEventListener('click', () => help.close());
+
+    // A key may move what lies under the pointer. This runs first, so a key can show a new tooltip.
+    addEventListener('keydown', () => showTooltip(undefined), {capture: true});
 
     /** @param {string} tab */
     const focusTab = (tab) => () => {

@@ -1,10 +1,13 @@
 // Where answers come from: the server, or the snapshot in a self-contained page.
 
+import {showProblem} from './status.js';
+
 /** @import {Account, Histograms, Progress, Snapshot, Summary, WindowAnswer} from './types' */
 
 /** @typedef {ServerSource | SnapshotSource} Source */
 
 const POLL_MILLISECONDS = 50;
+const PATIENCE_SECONDS = 10;
 
 /**
  * @param {string} route
@@ -14,8 +17,18 @@ const POLL_MILLISECONDS = 50;
  */
 async function ask(route, query = {}, signal) {
     const pairs = Object.entries(query).map(([name, value]) => `${name}=${value}`);
+    let isOverdue = false;
+    const timer = setTimeout(() => {
+        isOverdue = true;
+        showProblem(`ptscope view has not answered for ${PATIENCE_SECONDS} seconds. It may be ` +
+                    'busy with a long trace. If it was suspended, resume it in its terminal.');
+    }, PATIENCE_SECONDS * 1000);
     const response = await fetch(`${route}?${pairs.join('&')}`, {signal}).catch(() => {
         throw new Error('ptscope view does not answer. If it has failed, its terminal says why.');
+    }).finally(() => {
+        clearTimeout(timer);
+        if (isOverdue)
+            showProblem(undefined);
     });
     if (response.status === 403)
         throw new Error('This address belongs to an earlier run. Open the one that was printed.');
@@ -74,12 +87,12 @@ class SnapshotSource {
         return this.snapshot.summary;
     }
 
-    /** All that there is, whatever was asked for. */
+    /** A snapshot has only one window, which is the answer whatever was asked for. */
     async window() {
         return this.snapshot.window;
     }
 
-    /** Likewise. */
+    /** A snapshot has only the totals of the whole trace. */
     async period() {
         return this.snapshot.summary;
     }

@@ -9,6 +9,14 @@ import {formatCount, formatTime, plural} from './format.js';
 // In a wider view, the place of a call inside its tick is less than a few pixels.
 const SPREAD_SHOWS_BELOW = 200_000;
 
+const WHY_MISSING = {
+    file: 'was not found. Give a copy with --symfs DIR, or run `ptscope bundle` where it is.',
+    changed: 'has changed since it ran. Give the original with --symfs DIR.',
+    kernel: 'was not found. Record with --kcore, or give the kernel\'s image with --vmlinux FILE.',
+    generated: 'holds generated code that was not saved. Have the JIT compiler write a jitdump ' +
+               'file, or record with --source=software.',
+};
+
 /**
  * Covers the page.
  * @param {string} title
@@ -27,7 +35,7 @@ export function showCurtain(title, text, progress) {
 /** @param {unknown} error */
 export const messageOf = (error) => error instanceof Error ? error.message : String(error);
 
-/** @param {unknown} error that leaves the page usable; nothing takes the last one away */
+/** @param {unknown} error one that leaves the page usable, or undefined to hide the last */
 export function showProblem(error) {
     const banner = find('problem', HTMLElement);
     banner.hidden = !error;
@@ -83,6 +91,10 @@ export function showSummary({summary}, omissions) {
             'The axis counts each thread\'s instructions, so threads cannot be compared in time.'),
     ];
     find('chips', HTMLElement).replaceChildren(...chips.filter((item) => item !== false));
+
+    find('missing', HTMLElement).hidden = summary.missing.length === 0;
+    find('missing', HTMLElement).replaceChildren(...summary.missing.map(
+        ({path, kind}) => element('li', '', `Calls are missing: ${path} ${WHY_MISSING[kind]}`)));
 
     find('omissions', HTMLElement).hidden = !omissions;
     find('omissions', HTMLElement).textContent = `Left out of this page: ${omissions}.`;

@@ -32,7 +32,7 @@ const ALTERNATIVES = {
 /** @typedef {typeof DEFAULTS} View */
 
 /**
- * What is malformed keeps its default.
+ * A part that is missing or malformed gets its default.
  * @param {string} fragment
  * @returns {View}
  */
@@ -71,9 +71,15 @@ export class Store {
     /** @type {{names: (keyof View)[], react: () => void}[]} */
     #watchers = [];
     #timer = 0;
+    /** @type {View | undefined} */
+    #beforeJump;
 
     constructor() {
-        addEventListener('hashchange', () => this.set(parseView(location.hash)));
+        // The theme is a preference and not a place, so Back leaves it alone.
+        addEventListener('hashchange', () => {
+            this.cancelJump();
+            this.set({...parseView(location.hash), theme: this.view.theme});
+        });
     }
 
     /**
@@ -90,6 +96,8 @@ export class Store {
     set(changes) {
         const before = this.view;
         const after = this.view = {...before, ...changes};
+        if (before.from !== after.from || before.to !== after.to)
+            this.cancelJump();
         for (const {names, react} of this.#watchers) {
             if (names.some((name) => String(before[name]) !== String(after[name])))
                 react();
@@ -98,13 +106,27 @@ export class Store {
         this.#timer = setTimeout(() => this.#writeUrl(), URL_DELAY_MILLISECONDS);
     }
 
+    /** Makes the changes from now on a part of the next jump, so that Back undoes them too. */
+    prepareJump() {
+        this.#beforeJump ??= this.view;
+    }
+
+    cancelJump() {
+        this.#beforeJump = undefined;
+    }
+
     /**
-     * A change that the browser's Back button undoes.
+     * Makes a change that the browser's Back button undoes.
      * @param {Partial<View>} changes
      */
     jump(changes) {
-        this.#writeUrl();
-        history.pushState(null, '', location.hash);
+        const before = formatView(this.#beforeJump ?? this.view);
+        const after = formatView({...this.view, ...changes});
+        this.cancelJump();
+        if (after !== before) {
+            history.replaceState(null, '', before);
+            history.pushState(null, '', after);
+        }
         this.set(changes);
     }
 

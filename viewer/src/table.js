@@ -3,6 +3,7 @@
 import {dispatchKey, element, find} from './dom.js';
 import {formatExact, formatShare, formatTime, plural} from './format.js';
 import {withoutArguments} from './names.js';
+import {clamp} from './order.js';
 
 /** @import {Accounts} from './accounts.js' */
 /** @import {Store} from './store.js' */
@@ -78,21 +79,30 @@ export class FunctionTable extends EventTarget {
 
         accounts.addEventListener('change', () => this.#list());
         store.watch(['search', 'sort', 'reversed'], () => this.#list());
-        store.watch(['fn'], () => this.#markSelected());
+        store.watch(['fn'], () => this.#showSelected());
+        // The table changes its size when its tab is chosen, or the inspector opens below it.
+        new ResizeObserver(() => this.#showSelected()).observe(this.frame);
         this.frame.addEventListener('scroll', () => {
             const {scrollTop, scrollHeight, clientHeight} = this.frame;
             if (scrollTop + 2 * clientHeight > scrollHeight)
                 this.#addRows();
         });
         this.frame.addEventListener('keydown', (event) => {
-            if (event.target === this.frame)
-                this.takeKey(event);
+            if (event.target !== this.frame)
+                return;
+            this.takeKey(event);
+            dispatchKey(event, {Home: () => this.#step(-Infinity),
+                                End: () => this.#step(Infinity)});
         });
     }
 
     /** @param {KeyboardEvent} event */
     takeKey(event) {
+        const rowHeight = this.body.rows.item(0)?.offsetHeight || Infinity;
+        const page = Math.max(Math.floor(this.frame.clientHeight / rowHeight) - 2, 1);
         dispatchKey(event, {
+            PageUp: () => this.#step(-page),
+            PageDown: () => this.#step(page),
             ArrowUp: () => this.#step(-1),
             ArrowDown: () => this.#step(1),
             Enter: () => {
@@ -158,21 +168,33 @@ export class FunctionTable extends EventTarget {
             row.setAttribute('aria-selected', String(this.listed[index].fn === fn));
     }
 
+    #showSelected() {
+        const index = this.listed.findIndex(({fn}) => fn === this.store.view.fn);
+        while (index >= this.body.rows.length)
+            this.#addRows();
+        this.#markSelected();
+        this.body.rows.item(index)?.scrollIntoView({block: 'nearest', inline: 'start'});
+    }
+
+    /** Returns the row of the function whose whole name was searched for, or else the first row. */
+    #rowOfSearch() {
+        const typed = this.store.view.search.trim();
+        const exact = this.listed.findIndex(({name}) => name === typed);
+        const words = typed.toLowerCase().split(' ');
+        const loose = this.listed.findIndex(({name}) => words.includes(name.toLowerCase()));
+        return exact >= 0 ? exact : Math.max(loose, 0);
+    }
+
     /**
-     * If the selected function is not listed, goes to the one with the very name that was searched
-     * for, or else to the first.
+     * Moves the selection by some rows, or makes a first one if it is not in the list.
      * @param {number} rows
      */
     #step(rows) {
-        const {fn: selected, search} = this.store.view;
-        const current = this.listed.findIndex(({fn}) => fn === selected);
-        const named = this.listed.findIndex(({name}) => name === search);
-        const index = current < 0 ? Math.max(named, 0) : current + rows;
-        if (this.listed[index] === undefined)
-            return;
-        while (index >= this.body.rows.length)
-            this.#addRows();
-        this.store.set({fn: this.listed[index].fn, call: []});
-        this.body.rows[index].scrollIntoView({block: 'nearest'});
+        const current = this.listed.findIndex(({fn}) => fn === this.store.view.fn);
+        const index = current < 0 ? this.#rowOfSearch() : current + rows;
+        const values = this.listed.at(clamp(index, 0, this.listed.length - 1));
+        if (values)
+            this.store.set({fn: values.fn, call: []});
+        this.#showSelected();
     }
 }

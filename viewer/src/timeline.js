@@ -11,18 +11,23 @@ import {ROW_HEIGHT, Surface} from './surface.js';
 import {TURN_FLAG} from './trace.js';
 import {describeTrack} from './tracks.js';
 
-/** @import {Call, Want} from './detail.js' */
+/** @import {Call, Detail, Want} from './detail.js' */
 /** @import {Description} from './dom.js' */
 /** @import {Source} from './source.js' */
 /** @import {Store} from './store.js' */
 /** @import {Trace} from './trace.js' */
 
-/** @typedef {{lane: number, end: number, duration: number, instructions: number}} Example */
+/** @typedef {Pick<Call, 'lane' | 'end' | 'duration' | 'instructions' | 'length'>} Example */
 
 const REACH = 2; // pixels, for pointing at a call
 const CALL_MARGIN = 0.3; // of a call that is zoomed to, on each side
 const SEARCH_PIXELS = 4000;
 const MOST_SEARCHES = 200;
+const NARROW_REACH = 50; // to each side of a position, for a window that lacks none of its calls
+const MOST_SEARCHED_LANES = 32;
+
+/** @type {(call: Call, position: number) => number} */
+const distanceTo = ({begin, end}, position) => Math.max(begin - position, position - end, 0);
 
 /** Fires "select" when `selected` changes. */
 export class Timeline extends EventTarget {
@@ -30,6 +35,9 @@ export class Timeline extends EventTarget {
     selected;
     /** @type {{from: number, to: number} | undefined} the range that is being dragged out */
     marked;
+    /** The value of the view's `call` that was last looked for outside the view's own detail. */
+    #soughtCall = '';
+    #lastMove = Promise.resolve();
 
     /**
      * @param {Trace} trace
@@ -97,6 +105,18 @@ export class Timeline extends EventTarget {
                 to: Math.ceil(want.to)};
     }
 
+    /** Whether a lane in sight shows a thread that is running traced code at the view's start. */
+    get showsRunningCode() {
+        const want = this.#want();
+        return want.lanes.some((lane) => {
+            const detail = this.details.of(lane, want);
+            const states = detail?.tracks.get('running')?.filter(({at}) => at <= want.from);
+            const switches = detail?.tracks.get('switches')?.filter(({at}) => at <= want.from);
+            return detail?.callNear(0, want.from, 0) && states?.at(-1)?.value !== 0 &&
+                   !switches?.at(-1)?.value;
+        });
+    }
+
     #paint() {
         const {surface, scale, trace, details} = this;
         const scroll = surface.frame.scrollTop;
@@ -161,6 +181,40 @@ export class Timeline extends EventTarget {
             .find(isIt);
         if (this.selected !== old)
             this.dispatchEvent(new Event('select'));
+
+        const sought = String(this.store.view.call);
+        if (sought !== this.#soughtCall && lane in this.trace.summary.lanes)
+            this.#restoreSelected(isIt).catch(showProblem);
+        this.#soughtCall = sought;
+    }
+
+    /**
+     * A link or the Back button may name a call that is too short for the view, or outside it.
+     * @param {(call: Call | undefined) => boolean} isIt
+     */
+    async #restoreSelected(isIt) {
+        const {call: named} = this.store.view;
+        const [lane, depth, position] = named;
+        const call = this.selected ??
+                     (await this.#detailAround(lane, position))?.callNear(depth, position, 0);
+        if (!call || !isIt(call) || String(this.store.view.call) !== String(named))
+            return;
+        this.selected = call;
+        this.dispatchEvent(new Event('select'));
+        this.#scrollTo(call);
+        this.invalidate();
+    }
+
+    /** @type {(lane: number, from: number, to: number) => Promise<Detail | undefined>} */
+    async #detailOf(lane, from, to) {
+        const want = {from: Math.max(from, 0), to, pixels: SEARCH_PIXELS, lanes: [lane]};
+        await this.#fetch(want);
+        return this.details.of(lane, want);
+    }
+
+    /** @type {(lane: number, position: number) => Promise<Detail | undefined>} */
+    #detailAround(lane, position) {
+        return this.#detailOf(lane, position - NARROW_REACH, position + NARROW_REACH);
     }
 
     /**
@@ -196,6 +250,12 @@ export class Timeline extends EventTarget {
         this.store.set(span < length ? {from, to} : {from: 0, to: 0});
     }
 
+    showAll() {
+        this.store.jump({from: 0, to: 0});
+        if (this.selected)
+            this.#scrollTo(this.selected);
+    }
+
     /** @param {number} lane */
     toggle(lane) {
         const {toggled} = this.store.view;
@@ -229,8 +289,14 @@ export class Timeline extends EventTarget {
             return;
         }
         this.store.set({fn: call.fn, call: [call.lane, call.depth, (call.begin + call.end) / 2]});
+        this.#soughtCall = String(this.store.view.call);
         this.selected = call;
         this.dispatchEvent(new Event('select'));
+        this.#scrollTo(call, room);
+    }
+
+    /** @type {(call: Call, room?: number) => void} */
+    #scrollTo(call, room = ROW_HEIGHT) {
         if (call.depth >= (this.layout.boxFrom(call.lane)?.rows ?? Infinity))
             this.#open(call.lane);
 
@@ -247,23 +313,75 @@ export class Timeline extends EventTarget {
      * @param {number} down likewise
      */
     moveSelection(across, down) {
-        const {selected, scale} = this;
-        const lane = selected?.lane ?? this.#visibleBoxes().find(({rows}) => rows)?.lane;
-        const detail = lane === undefined ? undefined : this.details.of(lane, scale);
-        if (!detail || !selected) {
+        // A move may have to wait for the server, and the next starts from where it ends.
+        this.#lastMove = this.#lastMove.catch(() => {}).then(() => this.#move(across, down));
+        return this.#lastMove;
+    }
+
+    /** @type {(across: number, down: number) => Promise<void>} */
+    async #move(across, down) {
+        const {selected} = this;
+        if (!selected) {
+            const {scale} = this;
+            const lane = this.#visibleBoxes().find(({rows}) => rows)?.lane ?? -1;
+            const detail = this.details.of(lane, scale);
             this.select(detail?.callNear(0, scale.from + scale.span / 2, Infinity));
             return;
         }
-        const {begin, end, depth} = selected;
-        const middle = clamp((begin + end) / 2, scale.from, scale.to);
-        const here = detail.callNear(depth + down, middle, down ? (end - begin) / 2 : Infinity);
-        const row = detail.rows[depth + down];
-        const next = here && row[row.indexOf(here) + across];
-        if (!next)
+        const next = await (across ? this.#neighbourOf(selected, across)
+                                   : this.#relativeOf(selected, down));
+        if (!next || !this.selected)
             return;
+        const {from, to, span} = this.scale;
+        if (next.end < from || next.begin > to) {
+            const middle = clamp(selected.begin, next.begin, next.end);
+            this.show({from: middle - span / 2, to: middle + span / 2});
+        }
         this.select(next);
-        if (next.end < scale.from || next.begin > scale.to)
-            this.show({from: next.begin - scale.span / 2, to: next.begin + scale.span / 2});
+    }
+
+    /**
+     * Finds a call's caller, or the callee that is nearest to the middle of its part in view.
+     * @param {Call} call
+     * @param {number} down -1 or 1
+     */
+    async #relativeOf({lane, depth, begin, end}, down) {
+        const {from, to} = this.scale;
+        const middle = clamp(clamp((begin + end) / 2, from, to), begin, end);
+        /** @param {Detail | undefined} detail */
+        const search = (detail) => (detail?.rows[depth + down] ?? [])
+            .filter((other) => down < 0 ? other.begin <= begin && end <= other.end
+                                        : begin <= other.begin && other.end <= end)
+            .sort((a, b) => distanceTo(a, middle) - distanceTo(b, middle)).at(0);
+        return search(this.details.of(lane, this.scale)) ??
+               search(await this.#detailOf(lane, begin - 1, end + 1));
+    }
+
+    /**
+     * Finds the next or the previous call at the same depth. A wide window leaves out short calls,
+     * so this widens the window until it has one, and then narrows it to look for a nearer one.
+     * @param {Call} call
+     * @param {number} across -1 or 1
+     */
+    async #neighbourOf({lane, depth, begin, end}, across) {
+        const edge = across > 0 ? end : begin;
+        /** @param {number} reach */
+        const search = async (reach) => {
+            const ends = [edge - across, edge + across * reach];
+            const detail = await this.#detailOf(lane, Math.min(...ends), Math.max(...ends));
+            const row = detail?.rows[depth] ?? [];
+            return across > 0 ? row.find((it) => it.begin >= end && it.end > end)
+                              : row.filter((it) => it.end <= begin && it.begin < begin).at(-1);
+        };
+        let reach = Math.max(end - begin, NARROW_REACH);
+        let found = await search(reach);
+        for (; !found && reach < this.scale.length; reach *= 16)
+            found = await search(16 * reach);
+        while (found && distanceTo(found, edge) + NARROW_REACH < reach / 2) {
+            reach = distanceTo(found, edge) + NARROW_REACH;
+            found = await search(reach) ?? found;
+        }
+        return found;
     }
 
     /** @param {{begin: number, end: number}} call */
@@ -278,14 +396,16 @@ export class Timeline extends EventTarget {
      * @param {number} fn
      * @param {Example} example
      */
-    async #find(fn, {lane, end, duration, instructions}) {
+    async #find(fn, {lane, end, duration, instructions, length}) {
         const stride = Math.max(duration ? 2 * duration : instructions * SEARCH_PIXELS / 8, 100);
         for (let from = end - duration, left = MOST_SEARCHES; left > 0; from += stride, left--) {
             const want = {from, to: from + stride, pixels: SEARCH_PIXELS, lanes: [lane]};
             await this.#fetch(want);
             const calls = this.details.of(lane, want)?.rows.flat() ?? [];
             const ending = calls.filter((it) => it.fn === fn && it.tick + it.duration === end);
-            const call = ending.find((it) => it.instructions === instructions) ??
+            // Several calls with as many instructions can end at one tick.
+            const call = ending.find((it) => it.instructions === instructions &&
+                                             it.duration === duration && it.length === length) ??
                          ending.find((it) => it.flags & TURN_FLAG);
             if (call || calls.length === 0 || calls.some(({tick}) => tick > end))
                 return call;
@@ -307,5 +427,30 @@ export class Timeline extends EventTarget {
         if (!call)
             this.store.set({scroll: this.layout.boxFrom(lane)?.top ?? 0});
         return call !== undefined;
+    }
+
+    /**
+     * Goes to a call that no histogram has, because its start or its end is not in the trace. Such
+     * a call is either long, or lies where its thread's trace begins or ends.
+     * @param {number} fn
+     * @returns {Promise<boolean>} false if none was found
+     */
+    async goToIncomplete(fn) {
+        const lanes = [...this.trace.summary.lanes.entries()].filter(([, {depth}]) => depth)
+            .sort(([, a], [, b]) => b.instructions - a.instructions).slice(0, MOST_SEARCHED_LANES);
+        for (const [lane, {begin, end}] of lanes) {
+            const margin = (end - begin) / SEARCH_PIXELS + NARROW_REACH;
+            for (const [from, to] of [[begin, end], [end - margin, end], [begin, begin + margin]]) {
+                const calls = (await this.#detailOf(lane, from, to + 1))?.rows.flat() ?? [];
+                const call = calls.filter((it) => it.fn === fn)
+                    .sort((a, b) => b.instructions - a.instructions).at(0);
+                if (call) {
+                    this.zoomTo(call);
+                    this.select(call, this.surface.height / 2);
+                    return true;
+                }
+            }
+        }
+        return false;
     }
 }

@@ -2,6 +2,7 @@
 
 import {dispatchKey, showTooltip} from './dom.js';
 import {OVERVIEW_HEIGHT} from './scale.js';
+import {showProblem} from './status.js';
 import {ROW_HEIGHT} from './surface.js';
 
 /** @import {Timeline} from './timeline.js' */
@@ -10,6 +11,7 @@ const CLICK_SLACK = 4; // pixels that a click may move
 const WHEEL_ZOOM = 0.0025; // for each pixel of the wheel
 const KEY_ZOOM = 1.5;
 const KEY_PAN = 0.15; // of the view
+const ARROW_USERS = '#flame, #functions, #histogram';
 
 /**
  * Follows a pointer from where it went down until it is let go.
@@ -114,24 +116,28 @@ function bindKeys(timeline, pointerX) {
         timeline.show(timeline.scale.panned(direction * KEY_PAN * timeline.scale.pixels));
     const zoomToSelected = () => timeline.selected && timeline.zoomTo(timeline.selected);
 
-    frame.addEventListener('keydown', (event) => dispatchKey(event, {
-        'ArrowLeft': pan(-1),
-        'ArrowRight': pan(1),
-        'Shift+ArrowLeft': () => timeline.moveSelection(-1, 0),
-        'Shift+ArrowRight': () => timeline.moveSelection(1, 0),
-        'Shift+ArrowUp': () => timeline.moveSelection(0, -1),
-        'Shift+ArrowDown': () => timeline.moveSelection(0, 1),
-        'Enter': zoomToSelected,
-        'Escape': () => timeline.store.set({call: [], search: ''}),
-    }));
+    /** @type {(across: number, down: number) => () => void} */
+    const move = (across, down) => () => timeline.moveSelection(across, down).catch(showProblem);
+
+    frame.addEventListener('keydown', (event) => dispatchKey(event, {Enter: zoomToSelected}));
     document.addEventListener('keydown', (event) => {
-        if (event.target instanceof HTMLInputElement)
+        if (!(event.target instanceof Element) || event.target.closest('input, dialog'))
             return;
+        dispatchKey(event, {Escape: () => timeline.store.set({call: [], search: ''})});
+        // The arrows are the timeline's wherever the focus is, unless a panel has its own use.
+        if (event.key.startsWith('Arrow') && !event.target.closest(ARROW_USERS)) {
+            frame.focus();
+            dispatchKey(event, {
+                'ArrowLeft': pan(-1), 'ArrowRight': pan(1),
+                'Shift+ArrowLeft': move(-1, 0), 'Shift+ArrowRight': move(1, 0),
+                'Shift+ArrowUp': move(0, -1), 'Shift+ArrowDown': move(0, 1),
+            });
+        }
         dispatchKey(event, {
             'w': zoom(1 / KEY_ZOOM), '+': zoom(1 / KEY_ZOOM), '=': zoom(1 / KEY_ZOOM),
             's': zoom(KEY_ZOOM), '-': zoom(KEY_ZOOM),
             'a': pan(-1), 'd': pan(1),
-            '0': () => timeline.store.jump({from: 0, to: 0}),
+            '0': () => timeline.showAll(),
             'f': zoomToSelected,
             'e': () => timeline.toggleCurrent(),
         });

@@ -48,6 +48,7 @@ export interface Summary extends Account {
     origin: string; // the recording's clock at position 0, in seconds
     length: number;
     gaps: number;
+    missing: {path: string, kind: 'file' | 'changed' | 'kernel' | 'generated'}[]; // binaries
     lanes: Lane[];
 }
 
@@ -78,9 +79,10 @@ export interface WindowAnswer {
     lanes: LaneAnswer[];
 }
 
-// There are two buckets for each power of two. The last four describe its longest call.
+// There are two buckets for each power of two. The last five describe its longest call.
 export type Bucket = [
     index: number, count: number, lane: number, end: number, duration: number, instructions: number,
+    length: number,
 ];
 
 export type Measure = 'time' | 'instructions';

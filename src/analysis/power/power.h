@@ -80,6 +80,18 @@ MUST_USE struct error *power_find_residencies(struct power *power, const struct 
                                               const struct pass_options *options,
                                               struct pass_totals *totals);
 
+/* A sleep visitor gets the mark of the PWRX, and the time at which the sleep began. */
+struct sleep_visitor {
+    void *context;
+    struct error *(*visit)(void *context, const struct batch_view *view, const struct mark *wake,
+                           uint64_t start);
+};
+
+/* Visits each sleep of which `power` would count anything, in the order of its stream. */
+MUST_USE struct error *power_visit_sleeps(const struct recording *recording,
+                                          const struct pass_options *options,
+                                          struct sleep_visitor visitor);
+
 /* A clock for one stream that runs only while the time, and the CPU's thread, are selected. */
 
 struct selected_clock {

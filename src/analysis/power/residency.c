@@ -14,13 +14,15 @@ struct follower {
     bool is_asleep;
     bool is_stopped; /* Execution has stopped, and a wake would show it to be a sleep. */
     bool stop_is_counted;
-    uint64_t sleep_time;
+    uint64_t sleep_start;
+    uint64_t sleep_time;    /* The selected nanoseconds since then. */
     size_t sleep_frequency; /* The index of the frequency at which the sleep began. */
 };
 
 struct followers {
     struct follower *by_stream;
     uint64_t errors;
+    struct sleep_visitor visitor; /* It may be all zeros. */
 };
 
 static void pass_time(struct follower *follower, uint64_t time)
@@ -56,7 +58,8 @@ static bool change_frequency(struct follower *follower, const struct batch_view 
     return true;
 }
 
-static void wake(struct follower *follower, struct sleep_state state, bool is_selected)
+/* Returns whether this has ended a sleep of which something is selected. */
+static bool wake(struct follower *follower, struct sleep_state state, bool is_selected)
 {
     struct residency *residency = &follower->residency;
     struct sleep_residency *sleep = &residency->sleeps[state.c_state];
@@ -79,11 +82,16 @@ static void wake(struct follower *follower, struct sleep_state state, bool is_se
         residency->unpaired_sleeps += !follower->is_asleep;
         sleep->entries++;
     }
+    bool has_slept = follower->is_asleep && (is_selected || follower->sleep_time);
     follower->is_asleep = follower->is_stopped = false;
+    return has_slept;
 }
 
-/* Follows a power event. A second PWRE without an MWAIT only takes the same sleep deeper. */
-static void follow_sleep(struct follower *follower, const struct step *step, bool is_selected)
+/*
+ * Follows a power event, and returns what wake() does. A second PWRE without an MWAIT only takes
+ * the same sleep deeper.
+ */
+static bool follow_sleep(struct follower *follower, const struct step *step, bool is_selected)
 {
     if (step->kinds & (STEP_MWAIT | STEP_ERROR))
         abandon_sleep(follower, is_selected);
@@ -92,15 +100,16 @@ static void follow_sleep(struct follower *follower, const struct step *step, boo
         follower->is_stopped = !follower->is_asleep;
         follower->stop_is_counted = follower->is_stopped && is_selected;
         follower->residency.other_stops += follower->stop_is_counted;
+        follower->sleep_start = follower->clock.now;
         follower->sleep_time = 0;
         follower->sleep_frequency = follower->frequency;
     }
-    if (step->kinds & STEP_PWRX)
-        wake(follower, sleep_of_pwrx(step->pwrx), is_selected);
+    return step->kinds & STEP_PWRX && wake(follower, sleep_of_pwrx(step->pwrx), is_selected);
 }
 
-static struct error *take_step(struct follower *follower, const struct batch_view *view,
-                               const struct mark *mark, bool is_selected)
+static struct error *take_step(struct follower *follower, struct sleep_visitor visitor,
+                               const struct batch_view *view, const struct mark *mark,
+                               bool is_selected)
 {
     uint64_t time = mark_time(view, mark);
     if (follower->has_begun &&
@@ -115,7 +124,8 @@ static struct error *take_step(struct follower *follower, const struct batch_vie
         !change_frequency(follower, view, mark, is_selected && mark->step->kinds & STEP_CBR))
         return error_no_memory();
     follower->has_begun = true;
-    follow_sleep(follower, mark->step, is_selected);
+    if (follow_sleep(follower, mark->step, is_selected) && visitor.visit)
+        return visitor.visit(visitor.context, view, mark, follower->sleep_start);
     return NULL;
 }
 
@@ -129,7 +139,7 @@ static struct error *take_batch(void *context, const struct batch_view *view)
             bool is_selected = stream_pass_selects(view, mark);
             followers->errors += is_selected && mark->step->kinds & STEP_ERROR &&
                                  mark->step->error != TRACE_ERROR_DAMAGE;
-            TRY(take_step(follower, view, mark, is_selected));
+            TRY(take_step(follower, followers->visitor, view, mark, is_selected));
         }
         follower->end_time = mark->context->segment == follower->segment && !follower->is_in_hole
                                  ? mark_time(view, mark)
@@ -164,11 +174,13 @@ static bool finish(struct follower *follower)
     return kept || events;
 }
 
-struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
-                                     const struct pass_options *options, struct pass_totals *totals)
+static struct error *follow_streams(struct power *power, const struct decode_setup *setup,
+                                    const struct pass_options *options,
+                                    struct sleep_visitor visitor, struct pass_totals *totals)
 {
     const struct recording *recording = setup->recording;
-    struct followers followers = {calloc(recording->stream_count + 1, sizeof(struct follower)), 0};
+    struct followers followers = {calloc(recording->stream_count + 1, sizeof(struct follower)), 0,
+                                  visitor};
     if (!followers.by_stream || !vec_reserve(&power->residencies, recording->stream_count)) {
         free(followers.by_stream);
         return error_no_memory();
@@ -190,5 +202,26 @@ struct error *power_find_residencies(struct power *power, const struct decode_se
     }
     totals->gaps += followers.errors;
     free(followers.by_stream);
+    return error;
+}
+
+struct error *power_find_residencies(struct power *power, const struct decode_setup *setup,
+                                     const struct pass_options *options, struct pass_totals *totals)
+{
+    return follow_streams(power, setup, options, (struct sleep_visitor){0}, totals);
+}
+
+struct error *power_visit_sleeps(const struct recording *recording,
+                                 const struct pass_options *options, struct sleep_visitor visitor)
+{
+    struct decode_options wanted = {
+        .wanted = STEP_POWER | STEP_ERROR, .reports_all_gaps = true, .settings = options->settings};
+    struct decode_setup setup;
+    struct power power = {0};
+    struct error *error = decode_setup_init(recording, &wanted, options->notes, &setup);
+    if (!error)
+        error = follow_streams(&power, &setup, options, visitor, &(struct pass_totals){0});
+    power_question_ops.destroy(&power);
+    decode_setup_deinit(&setup);
     return error;
 }

@@ -1,6 +1,10 @@
 #include "render/terminal.h"
 #include "view/http/answers.h"
 
+enum {
+    MOST_MISSING_BINARIES = 100
+};
+
 static void write_name(struct json *json, const char *key, const char *name, size_t limit)
 {
     if (strnlen(name, limit + 1) <= limit) {
@@ -94,6 +98,23 @@ void answer_range_totals(struct json *json, const struct overview *overview,
     json_unsigned(json, "flameShortfall", range_totals->shortfall);
 }
 
+static void write_missing(struct json *json, const struct overview *overview, size_t name_size)
+{
+    json_begin_array(json, "missing");
+    for (size_t i = 0; i < MIN(overview->missing.dsos.count, (size_t)MOST_MISSING_BINARIES); i++) {
+        struct dso *dso = overview->missing.dsos.items[i];
+        json_begin_object(json, NULL);
+        write_name(json, "path", dso_path(dso), name_size);
+        json_string(json, "kind",
+                    dso_is_kernel(dso)                     ? "kernel"
+                    : dso_is_anonymous(dso)                ? "generated"
+                    : dso_absence(dso).kind == DSO_CHANGED ? "changed"
+                                                           : "file");
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 void answer_summary(struct json *json, const struct overview *overview,
                     const struct summary_limits *limits)
 {
@@ -105,6 +126,7 @@ void answer_summary(struct json *json, const struct overview *overview,
     json_string(json, "origin", human_timestamp(overview->origin).text);
     json_unsigned(json, "length", overview->length);
     json_unsigned(json, "gaps", overview->totals.gaps);
+    write_missing(json, overview, limits->name_size);
 
     json_begin_array(json, "lanes");
     for (size_t i = 0; i < MIN(overview->lanes.all.count, limits->lanes); i++)
@@ -126,6 +148,7 @@ static void write_bucket(struct json *json, const struct overview *overview, uns
                   overview->is_timed ? call->end.time - call->begin
                                      : call->lengths[BY_INSTRUCTIONS]);
     json_unsigned(json, NULL, call->lengths[BY_INSTRUCTIONS]);
+    json_unsigned(json, NULL, call->lengths[BY_TIME]);
     json_end_array(json);
 }
 

@@ -1,5 +1,7 @@
 #include "view/model/overview.h"
 
+#include "base/order.h"
+
 enum {
     CALLS_PER_POINT = 4, /* A sketch has room for one point for so many calls. */
     CALLS_PER_STACK = 4, /* The totals have room for one stack for so many calls. */
@@ -12,9 +14,8 @@ enum {
 static struct error *rank_functions(struct overview *overview)
 {
     const struct profile_functions *functions = &overview->range_totals.functions;
-    for (size_t left = function_table_count(overview->job.options.functions); left; left--) {
+    for (size_t left = function_table_count(overview->job.options.functions); left; left--)
         TRY_ALLOC(vec_push(&overview->ranks, NO_RANK));
-    }
     for (uint32_t rank = 0; rank < functions->list.count; rank++)
         overview->ranks.items[functions->list.items[rank].function->index] = rank;
     return NULL;
@@ -69,11 +70,17 @@ static struct error *lay_axis(struct overview *overview)
     return NULL;
 }
 
+static int compare_dsos(const void *first, const void *second)
+{
+    return strcmp(dso_path(*(struct dso *const *)first), dso_path(*(struct dso *const *)second));
+}
+
 static struct error *summarise(struct overview *overview, const struct call_tree *tree)
 {
     lanes_close(&overview->lanes);
     vec_for_each (point, &overview->sketch.points)
         point->lane->tracks |= 1U << point->track;
+    vec_sort(&overview->missing.dsos, compare_dsos);
     TRY(measure_threads(overview, tree));
     overview->time_per_instruction = mean_instruction_time(overview);
     TRY(lay_axis(overview));
@@ -87,7 +94,13 @@ struct error *overview_create(const struct recording *recording, const struct pa
     struct overview *created = malloc(sizeof(*created));
     TRY_ALLOC(created);
     *created = (struct overview){
-        .job = {recording, *options, interruption, {.to = UINT64_MAX}, .lanes = &created->lanes},
+        .job = {recording,
+                *options,
+                interruption,
+                {.to = UINT64_MAX},
+                .lanes = &created->lanes,
+                .sleeps = &created->sleeps},
+        .missing = {.lock = PTHREAD_MUTEX_INITIALIZER},
         .is_timed = recording_is_timed(recording),
         .lanes = {.lock = PTHREAD_MUTEX_INITIALIZER},
         .sketch = {.max_spans = max_calls,
@@ -103,7 +116,9 @@ struct error *overview_create(const struct recording *recording, const struct pa
     job.tree = &tree;
     job.waits = &created->waits;
     job.lengths = &created->lengths;
-    struct error *error = sketch_recording(&job, &created->sketch, &created->totals);
+    job.missing = &created->missing;
+    struct error *error = sleeps_list(&job, &created->sleeps)
+                              ?: sketch_recording(&job, &created->sketch, &created->totals);
     if (!error)
         error = summarise(created, &tree);
     call_tree_deinit(&tree);
@@ -121,6 +136,8 @@ void overview_destroy(struct overview *overview)
     lanes_deinit(&overview->lanes);
     sketch_deinit(&overview->sketch);
     sketch_deinit(&overview->waits);
+    vec_deinit(&overview->sleeps);
+    vec_deinit(&overview->missing.dsos);
     lengths_deinit(&overview->lengths);
     range_totals_deinit(&overview->range_totals);
     vec_deinit(&overview->ranks);

@@ -20,6 +20,8 @@ struct overview {
     struct lanes lanes;
     struct sketch sketch;
     struct sketch waits; /* When stacks were parked. See window.h. */
+    point_list sleeps;
+    struct missing_binaries missing;
     struct lengths lengths;
     struct range_totals range_totals;
     VEC(uint32_t)

@@ -47,21 +47,29 @@ struct open_frames {
     span_list parked;
 };
 
+/* The binaries whose code ran but was not found, in no order. */
+struct missing_binaries {
+    pthread_mutex_t lock;
+    VEC(struct dso *) dsos;
+};
+
 struct sketch_job {
     const struct recording *recording;
     struct pass_options options;
     struct interruption interruption;
     struct extent extent;
     struct lanes *lanes;
+    const point_list *sleeps; /* See sleeps_list(). */
     /* Fail with EAGAIN if a restored thread starts in a stub, whose call is in no frame yet. */
     bool avoids_stubs;
     struct open_frames *open; /* If set, it gets the frames that are left open. */
 
-    /* If these four are set, the same pass fills them too. */
+    /* If these five are set, the same pass fills them too. */
     struct range_totals *range_totals;
     struct call_tree *tree; /* It gets the stacks of the flame graph. */
     struct lengths *lengths;
     struct sketch *waits; /* When stacks were parked. See window.h. */
+    struct missing_binaries *missing;
 };
 
 /* Makes the pass, and leaves the sketch settled. */
@@ -82,15 +90,17 @@ MUST_USE struct error *join_window(const struct sketch *whole, const struct exte
 /* The tracks beside the calls are made from these steps, and from the kernel's records. */
 
 enum {
-    TRACKED_STEPS =
-        STEP_BRANCH | STEP_CBR | STEP_MWAIT | STEP_PWRE | STEP_PWRX | STEP_PEBS | STEP_PTWRITE
+    TRACKED_STEPS = STEP_BRANCH | STEP_CBR | STEP_PEBS | STEP_PTWRITE
 };
 
 /* Adds the points of a CALL_STEP. Any worker may call this. */
 MUST_USE struct error *tracks_add_step(const struct sketch_job *job, const struct call_event *event,
                                        struct instant at, point_list *points);
 
-/* Adds switches, PEBS samples and losses of trace for the threads that a finished pass met. */
+/* Lists the points of all C-state tracks, and makes their lanes. */
+MUST_USE struct error *sleeps_list(const struct sketch_job *job, point_list *points);
+
+/* Adds the sleeps, and the switches, PEBS samples and losses of the threads that a pass met. */
 MUST_USE struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch);
 
 #endif

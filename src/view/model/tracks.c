@@ -1,7 +1,6 @@
 #include "view/model/sketcher.h"
 
 #include "analysis/core/batch_view.h"
-#include "analysis/power/power.h"
 #include "machine/sideband.h"
 #include "samples/synthesized.h"
 
@@ -25,22 +24,17 @@ static struct error *put(const struct point_maker *maker, struct point point)
     return vec_push(maker->points, point) ? NULL : error_no_memory();
 }
 
-static struct error *put_power(const struct point_maker *maker, const struct call_event *event,
-                               struct timeline_lane *lane)
+static struct error *put_frequency(const struct point_maker *maker, const struct call_event *event,
+                                   struct timeline_lane *lane)
 {
     const struct step *step = event->mark->step;
     int32_t cpu = event->view->stream->cpu;
-    if (cpu >= 0 && recording_is_timed(maker->job->recording))
+    if (cpu >= 0)
         TRY(lanes_of_cpu(maker->job->lanes, cpu, &lane));
 
     uint32_t megahertz = mark_megahertz(event->view, event->mark);
     if (step->kinds & STEP_CBR && megahertz)
         TRY(put(maker, (struct point){.lane = lane, TRACK_FREQUENCY, megahertz}));
-    if (step->kinds & STEP_PWRX)
-        return put(maker, (struct point){.lane = lane, TRACK_SLEEP, 0});
-    if (step->kinds & STEP_PWRE)
-        return put(maker,
-                   (struct point){.lane = lane, TRACK_SLEEP, sleep_of_pwre(step->pwre).c_state});
     return NULL;
 }
 
@@ -72,11 +66,24 @@ static bool starts_or_stops(const struct recording *recording, const struct step
            recording->pt_event->attr.exclude_kernel && recording_is_timed(recording);
 }
 
+static struct error *note_missing(struct missing_binaries *missing, struct dso *dso)
+{
+    pthread_mutex_lock(&missing->lock);
+    bool is_listed = false;
+    vec_for_each (known, &missing->dsos)
+        is_listed |= *known == dso;
+    is_listed = is_listed || vec_push(&missing->dsos, dso);
+    pthread_mutex_unlock(&missing->lock);
+    return is_listed ? NULL : error_no_memory();
+}
+
 static struct error *put_step(const struct point_maker *maker, const struct call_event *event,
                               struct timeline_lane *lane)
 {
     const struct step *step = event->mark->step;
     if (step->kinds & STEP_ERROR) {
+        if (step->missing && maker->job->missing)
+            TRY(note_missing(maker->job->missing, (struct dso *)step->missing));
         const char *cause =
             step->missing ? dso_short_name(step->missing) : trace_error_message(step->error);
         return put(maker,
@@ -97,20 +104,20 @@ struct error *tracks_add_step(const struct sketch_job *job, const struct call_ev
                               struct instant at, point_list *points)
 {
     const struct step *step = event->mark->step;
-    bool is_of_power = step->kinds & (STEP_CBR | STEP_PWRE | STEP_PWRX);
+    /* Without timestamps, nothing says how long a frequency lasted. */
+    bool is_of_power = step->kinds & STEP_CBR && recording_is_timed(job->recording);
     bool is_of_thread = step->kinds & (STEP_ERROR | STEP_PTWRITE | STEP_PEBS) ||
                         starts_or_stops(job->recording, step);
 
     struct timeline_lane *lane = NULL;
-    if (is_of_thread ||
-        (is_of_power && (event->view->stream->cpu < 0 || !recording_is_timed(job->recording)))) {
+    if (is_of_thread || (is_of_power && event->view->stream->cpu < 0)) {
         struct thread_name name;
         struct traced_thread thread = mark_thread(event->view, event->mark, &name);
         TRY(lanes_of_thread(job->lanes, &thread, &lane));
     }
     struct point_maker maker = {job, points, at, step->offset};
     if (is_of_power)
-        TRY(put_power(&maker, event, lane));
+        TRY(put_frequency(&maker, event, lane));
     return is_of_thread ? put_step(&maker, event, lane) : NULL;
 }
 
@@ -203,6 +210,12 @@ struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sk
         error = put_record(&maker, records[i].record, (uint32_t)i + 1);
         if (!error)
             error = sketch_take(sketch, NULL, &points);
+    }
+    for (size_t i = 0; i < job->sleeps->count && !error; i++) {
+        const struct point *point = &job->sleeps->items[i];
+        if (extent_holds(&job->extent, point->lane, point->at.time, point->at.time))
+            error =
+                vec_push(&points, *point) ? sketch_take(sketch, NULL, &points) : error_no_memory();
     }
     vec_deinit(&points);
     return error;
