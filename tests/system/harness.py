@@ -139,4 +139,6 @@ if __name__ == "__main__":
     result = unittest.main(module=None, exit=False, verbosity=2, testLoader=Loader()).result
     if not result.wasSuccessful() or not (result.testsRun or result.skipped):
         sys.exit(1)
-    sys.exit(ALL_SKIPPED if len(result.skipped) >= result.testsRun else 0)
+    # A test that skips only a subtest has still checked something.
+    skipped = [test for test, _ in result.skipped if not hasattr(test, "test_case")]
+    sys.exit(ALL_SKIPPED if len(skipped) >= result.testsRun else 0)

@@ -114,7 +114,9 @@ class Programs(exports.ExportCase, TracingCase):
         self.trace("covered")
         lines, _, _ = self.coverage()
         done = self.execute(genhtml, "--branch-coverage", "-o", "html", "lcov")
-        self.assertEqual(done.stderr, b"")
+        # lcov 2 wants the line on which each function ends, which lcov 1 cannot parse.
+        self.assertEqual(re.sub(rb".*\(unsupported\) Function begin/end.*\n(\s.*\n)*", b"",
+                                done.stderr), b"")
         self.assertIn(f"({sum(map(bool, lines.values()))} of {len(lines)} lines)",
                       done.stdout.decode())
 
