@@ -19,7 +19,7 @@ JOBS = "1", "2"
 class Work:
     input: Input
     command: str
-    perf_command: str = ""  # if it is another
+    perf_command: str = ""  # empty if perf runs the same command
 
 
 def programs(bench: Bench, instructions: float) -> Iterator[Input]:

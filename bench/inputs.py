@@ -37,7 +37,7 @@ def traced(bench: Bench, make: Workload, instructions: float, terms: str = "") -
     path, program = new_path(bench, name), make(bench, instructions * bench.scale)
     bench.run([bench.ptscope, "record", "--source=software", "-e", f"intel_pt/{terms}/u",
                "-o", path, "--", *program], stdout=DEVNULL)
-    os.sync()  # or writing it back would slow the first command that is timed
+    os.sync()  # Otherwise writing the file back would slow the first command that is timed.
     return Input(name, path, bench.seconds(program))
 
 

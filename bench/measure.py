@@ -127,7 +127,7 @@ def with_ratio(seconds: float, ratio: float) -> str:
 
 
 def print_table(caption: str, headings: list[str], rows: list[list[str]]) -> None:
-    """In Markdown, so that it can go into the docs as it is."""
+    """Prints a table in Markdown, so that it can go into the docs as it is."""
     widths = [max(map(len, column)) for column in zip(headings, *rows)]
     print(f"\n{caption}\n")
     for row in headings, ["-" * width for width in widths], *rows:

@@ -53,7 +53,7 @@ def cc1(bench: Bench, instructions: float) -> Command:
 
 
 def ptscope(bench: Bench, instructions: float) -> Command:
-    """The one program at hand that has source lines."""
+    """ptscope is traced because it is the only program at hand that has source lines."""
     traced = gzip(bench, instructions / PTSCOPE_INSTRUCTIONS_PER_INSTRUCTION)
     bench.run([bench.ptscope, "record", "--source=software", "-o", "gzip.trace", "--", *traced],
               stdout=DEVNULL)

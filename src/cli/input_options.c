@@ -89,7 +89,7 @@ struct error *input_options_take(struct input_options *input, int option)
     }
 }
 
-/* In a script, standard input may be a pipe that was never meant for us. */
+/* In a shell script, standard input may be a pipe that does not carry a recording. */
 static struct error *open_recording(const struct input_options *input, struct recording **recording)
 {
     struct error *error = recording_open(input->path, &input->recording, input->notes, recording);

@@ -82,7 +82,7 @@ MUST_USE struct error *input_options_open(struct input_options *input,
 MUST_USE struct error *input_options_note_missing(const struct input_options *input,
                                                   const struct recording *recording);
 
-/* With --verbose, says how well the parallel decoding guessed. */
+/* With --verbose, says how many chunks started from a guessed state, and how many were redone. */
 void input_options_report(const struct input_options *input, const struct seam_counts *counts);
 
 #endif

@@ -67,8 +67,7 @@ static struct error *set_up_windows(struct decode_setup *setup)
     if (!setup->is_timed || setup->options.range_count == 0)
         return NULL;
     setup->windows = calloc(setup->options.range_count, sizeof(*setup->windows));
-    if (!setup->windows)
-        return error_no_memory();
+    TRY_ALLOC(setup->windows);
     setup->window_count = setup->options.range_count;
 
     for (size_t i = 0; i < setup->window_count; i++) {
@@ -84,8 +83,7 @@ static struct error *place_records(struct decode_setup *setup)
 {
     const struct recording *recording = setup->recording;
     setup->record_merge_times = calloc(recording->record_count + 1UL, sizeof(uint64_t));
-    if (!setup->record_merge_times)
-        return error_no_memory();
+    TRY_ALLOC(setup->record_merge_times);
 
     uint64_t latest = 0;
     for (uint32_t i = 0; i < recording->record_count; i++) {

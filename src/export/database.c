@@ -12,7 +12,10 @@
 #include "base/path.h"
 #include "export/writer.h"
 
-/* The file takes its name only when it is whole, so it needs no journal. "ptsc" marks it ours. */
+/*
+ * The file takes its name only when it is whole, so it needs no journal. The application id spells
+ * "ptsc".
+ */
 static const char settings[] = "PRAGMA journal_mode = OFF;"
                                "PRAGMA synchronous = OFF;"
                                "PRAGMA locking_mode = EXCLUSIVE;"
@@ -145,8 +148,7 @@ static struct error *execute(const struct database *database, const char *statem
 struct error *database_create(struct output_file *file, struct database **database)
 {
     struct database *created = *database = malloc(sizeof(*created));
-    if (!created)
-        return error_no_memory();
+    TRY_ALLOC(created);
     *created = (struct database){.file = file, .draft = -1};
     TRY(open_draft(created));
     TRY(execute(created, settings));

@@ -36,13 +36,12 @@ static struct error *visit_in(const struct streamed *source, const struct space 
         uint64_t until;
         incident.function = function_table_find(source->pass->functions, mapping->dso,
                                                 mapping_offset(mapping, incident.ip), &until);
-        if (!incident.function)
-            return error_no_memory();
+        TRY_ALLOC(incident.function);
     }
     return visitor->visit(visitor->context, &incident);
 }
 
-/* What the samples of one PEBS record share. */
+/* One PEBS record can give several samples, which share these members. */
 struct pebs_step {
     const struct streamed *source;
     const struct mark *mark;

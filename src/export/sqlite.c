@@ -219,8 +219,7 @@ static struct error *take_event(void *context, unsigned worker, const struct cal
 
     struct open_stack *stack =
         map_get_or_add(&tables->stacks, event->stack, &tables->arena, sizeof(*stack));
-    if (!stack)
-        return error_no_memory();
+    TRY_ALLOC(stack);
     if (stack->calls.count)
         vec_last(&stack->calls)->self_instructions += event->spent.instructions;
     if (event->kind == CALL_ENTER)

@@ -143,7 +143,7 @@ static bool follow_stack(const struct timeline *timeline, struct thread_track *t
 {
     thread->instructions += event->spent.instructions;
     thread->stack_instructions = event->at.instructions;
-    /* A parked stack has no slices, even when it is finally wound up. */
+    /* A parked stack's slices ended when it was parked, so closing its frames adds nothing. */
     if (event->kind == CALL_SHOW || event->kind == CALL_HIDE ||
         (event->kind == CALL_LEAVE && thread->stack != event->stack))
         return true;
@@ -206,8 +206,7 @@ static struct error *write_gauge(struct timeline *timeline, const struct inciden
         value = incident_sleep_state(incident).c_state;
 
     const struct track *track = tracks_of_gauge(&timeline->tracks, incident->stream, gauge);
-    if (!track)
-        return error_no_memory();
+    TRY_ALLOC(track);
     timeline->writer->counter(timeline->writer->context, track, time, value);
     return NULL;
 }
@@ -243,8 +242,7 @@ static struct error *write_incident(void *context, const struct incident *incide
         return write_gauge(timeline, incident, time_of(occasion, NULL, incident));
 
     struct thread_track *thread = tracks_of_thread(&timeline->tracks, &incident->thread);
-    if (!thread)
-        return error_no_memory();
+    TRY_ALLOC(thread);
     if (event && event->frame && event->stack == thread->stack && timeline->tracer &&
         !reach(timeline, thread, event))
         return error_no_memory();
@@ -266,8 +264,7 @@ static struct error *take_event(void *context, unsigned worker, const struct cal
         TRY(incidents_of_step(timeline->source, event, &visitor));
     } else {
         struct thread_track *thread = tracks_of_thread(&timeline->tracks, event->thread);
-        if (!thread || !follow_stack(timeline, thread, event))
-            return error_no_memory();
+        TRY_ALLOC(thread && follow_stack(timeline, thread, event));
     }
     return export_writer_pass(timeline->output);
 }

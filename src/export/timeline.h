@@ -1,10 +1,10 @@
 /*
  * A timeline, for the formats of trace viewers: a track of slices for each thread, and counters.
  *
- * A slice is a stay of one frame on one thread. On each track, the beginnings and ends of slices
- * come properly nested and never go back in time. A thread that parks its stack ends all its
- * slices, and they begin again where the stack is resumed. Threads share the clock, so the software
- * tracer's pauses cannot be cut out of it. They are slices of their own.
+ * A slice is an interval in which one frame is on one thread's stack. On each track, the beginnings
+ * and ends of slices come properly nested and never go back in time. A thread that parks its stack
+ * ends all its slices, and they begin again where the stack is resumed. Threads share the clock, so
+ * the software tracer's pauses cannot be cut out of it. They are slices of their own.
  */
 #ifndef PTSCOPE_EXPORT_TIMELINE_H
 #define PTSCOPE_EXPORT_TIMELINE_H

@@ -216,8 +216,7 @@ struct error *region_add_block(struct block_store *store, struct code_region *re
         return NULL;
 
     struct block_source *source = place_block(store, &draft, sizes);
-    if (!source)
-        return error_no_memory();
+    TRY_ALLOC(source);
     source->region = region;
     source->position = position;
     source->code = code.data;

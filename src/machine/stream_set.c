@@ -148,8 +148,7 @@ static struct error *build(const struct gatherer *gatherer, struct stream_set *s
     size_t count = gatherer->pieces.count;
     bool by_tsc = has_tsc(recording);
     /* The streams point into the buffers, which therefore must not move. */
-    if (!vec_reserve(&set->buffers, count))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&set->buffers, count));
 
     size_t cpu_count = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -166,8 +165,7 @@ static struct error *build(const struct gatherer *gatherer, struct stream_set *s
         };
         TRY(join_pieces(recording, by_tsc, pieces + first, end - first, buffers, &stream));
         set->buffers.count += stream.buffer_count;
-        if (!vec_push(&set->streams, stream))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&set->streams, stream));
         cpu_count += stream.cpu >= 0;
         TRY(limit_check("the recording", cpu_count, MAX_CPUS, "CPUs"));
         TRY(limit_check("the recording", set->streams.count, MAX_STREAMS, "trace streams"));

@@ -185,8 +185,7 @@ static struct error *parse_event_names(struct perf_reader *reader, struct cursor
 static struct error *parse_groups(struct perf_reader *reader, struct cursor *cursor)
 {
     struct perf_group *groups = arena_alloc(&reader->arena, reader->events.count * sizeof(*groups));
-    if (!groups)
-        return error_no_memory();
+    TRY_ALLOC(groups);
     reader->file.features.groups = groups;
 
     uint64_t first_free = 0;

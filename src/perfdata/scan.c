@@ -62,8 +62,7 @@ struct error *perf_reader_add_record(struct perf_reader *reader, struct perf_rec
     TRY(read_header_record(reader, &record));
     if (reader->file.is_swapped) {
         uint8_t *copy = arena_copy(&reader->arena, record.data, record.size);
-        if (!copy)
-            return error_no_memory();
+        TRY_ALLOC(copy);
         swap_record(&record, copy);
         record.data = copy;
     }

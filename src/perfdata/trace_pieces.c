@@ -170,8 +170,7 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
 
     struct ring_end *end =
         map_get_or_add(&divider->rings, (uint32_t)piece.fields.ring, &divider->arena, sizeof(*end));
-    if (!end)
-        return error_no_memory();
+    TRY_ALLOC(end);
     bool is_first = !end->place;
     piece.follows_gap =
         !is_first && (cut_off_final_hole(divider, end) || follows_gap(divider, end, &piece));

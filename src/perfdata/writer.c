@@ -97,8 +97,7 @@ static struct error *begin(struct perf_writer *writer, const struct perf_descrip
 {
     if (description->compression_level) {
         writer->compressor = ZSTD_createCCtx();
-        if (!writer->compressor)
-            return error_no_memory();
+        TRY_ALLOC(writer->compressor);
         size_t result = ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
                                                description->compression_level);
         if (ZSTD_isError(result))
@@ -123,8 +122,7 @@ struct error *perf_writer_create(const struct output_file *file,
                                  struct perf_writer **writer)
 {
     *writer = calloc(1, sizeof(**writer));
-    if (!*writer)
-        return error_no_memory();
+    TRY_ALLOC(*writer);
     (*writer)->file = file;
     struct error *error = begin(*writer, description);
     if (error) {
@@ -139,8 +137,7 @@ static struct error *add_compressed(struct perf_writer *writer, ZSTD_inBuffer *i
                                     ZSTD_EndDirective ending, size_t *left)
 {
     char *record = text_reserve(&writer->pending, PERF_RECORD_MAX_SIZE);
-    if (!record)
-        return error_no_memory();
+    TRY_ALLOC(record);
 
     ZSTD_outBuffer output = {record, PERF_RECORD_MAX_SIZE, sizeof(struct perf_event_header)};
     *left = ZSTD_compressStream2(writer->compressor, &output, input, ending);

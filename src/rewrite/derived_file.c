@@ -125,8 +125,7 @@ static struct error *copy_piece(struct trace_copier *copier, const struct perf_t
     const uint8_t *start = piece->data, *end = start + fields.size;
     bool *awaits_psb =
         map_get_or_add(&copier->rings, (uint32_t)fields.ring, &copier->arena, sizeof(*awaits_psb));
-    if (!awaits_psb)
-        return error_no_memory();
+    TRY_ALLOC(awaits_psb);
 
     bool is_lost = piece->follows_gap || *awaits_psb;
     start = is_lost ? packet_find_psb(start, fields.size) : start;

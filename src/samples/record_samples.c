@@ -111,8 +111,7 @@ struct error *sample_record(struct sampling *sampling, uint32_t epoch)
         return NULL;
 
     struct sample_detail *detail = sampling_detail(sampling, is_loss ? &lost : NULL);
-    if (!detail)
-        return error_no_memory();
+    TRY_ALLOC(detail);
     TRY(read_record(sampling, epoch, detail));
     if (is_loss)
         sampling_push(sampling, (struct sample){SAMPLE_ERROR, .detail = detail});

@@ -11,7 +11,7 @@ enum {
     MAGIC_OFFSET = 257,
 };
 
-/* Otherwise no change to a tar header would get past its checksum. */
+/* Corrects the checksums of tar headers, or every change to a header would be refused. */
 static void mend_checksum(uint8_t *block)
 {
     if (memcmp(block + MAGIC_OFFSET, "ustar", strlen("ustar")) != 0)

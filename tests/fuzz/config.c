@@ -1,4 +1,7 @@
-/* The input is a perfconfig file. Setting a variable in it must take, and change no other. */
+/*
+ * The input is a perfconfig file. Setting a variable in it must give that variable the value, and
+ * change no other.
+ */
 #include "config/config.h"
 #include "fuzz.h"
 

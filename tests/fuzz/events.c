@@ -7,7 +7,7 @@
 
 static bool resolves(const struct syntax *syntax)
 {
-    /* Reading the PMUs takes far longer than all the rest. */
+    /* The PMUs are read only once, since that takes far longer than all the rest. */
     static struct pmu_catalog catalog;
     if (!catalog.pmus.count)
         REQUIRE(succeeds(pmu_catalog_load(&catalog)));

@@ -25,7 +25,7 @@ _Noreturn void fail(const char *property);
 /* Destroys the error. */
 bool succeeds(struct error *error);
 
-/* Into the current folder, which is the fuzzer's own. */
+/* Writes a file into the current folder, which is the fuzzer's own. */
 void put_file(const char *name, const void *data, size_t size);
 
 /* The program's main(). */

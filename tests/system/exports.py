@@ -28,7 +28,7 @@ class ExportCase(Case):
         return (self.dir / kind).read_bytes()
 
     def merged(self, kind, shards, *options):
-        """The export from that many shards."""
+        """Makes the export by merging that many shards."""
         parts = [f"part{number}" for number in range(1, shards + 1)]
         for number, part in enumerate(parts, 1):
             self.ptscope("export", "--format", kind, "--shard", f"{number}/{shards}",
@@ -189,7 +189,7 @@ class Timeline:
         return self.open[tid].pop()
 
     def stacks(self):
-        """The instructions of each."""
+        """Returns the instructions of each."""
         stacks = Counter()
         for entry in self.slices:
             stacks[entry.stack] += entry.instructions

@@ -16,7 +16,7 @@ WHOLE = f"{CODE}== trace\n{START}; tnt TTN; fup end; pgd\n"
 
 class CheckCase(AskingCase):
     def gaps(self, *options):
-        """By cause. The text and the exit status must agree with the JSON."""
+        """Returns the gaps by cause. The text and the exit status must agree with the JSON."""
         answer = self.ask("check", *options, status=None)
         self.assertEqual(answer["whole"], not answer["gaps"])
         text = self.text("check", *options, status=0 if answer["whole"] else 1)

@@ -43,7 +43,7 @@ class Generated(exports.ExportCase):
         self.assertEqual(self.query("PRAGMA foreign_key_check"), [])
 
     def check_events(self):
-        """Against the samples of `script`, which other tests compare with perf's."""
+        """Compares with the samples of `script`, which other tests compare with perf's."""
         text = self.ptscope("script", "--itrace=pwo", "-F", "event").stdout.decode()
         printed = Counter(re.findall(r"(?<!\S)(?!psb:)([a-z]\S*): ", text))
         rows = self.query("SELECT event FROM samples UNION ALL SELECT kind FROM power_events "

@@ -27,7 +27,7 @@ def origin_of(match):
 
 
 def parse_script(line):
-    """As parse_library(); None for a sample that the library does not publish."""
+    """Parses like parse_library(). Returns None for a sample that the library lacks."""
     if error := ERROR_LINE.fullmatch(line):
         return origin_of(error), ERROR, int(error[5], 16), int(error[6]), error[7]
     sample = SAMPLE_LINE.fullmatch(line)

@@ -16,7 +16,7 @@ class ReportCase(Case):
         return self.ptscope("report", "--stdio", *options).stdout
 
     def theirs(self, *options):
-        """Without the closing tip, which perf picks at random."""
+        """Returns perf's report without its closing tip, which is picked at random."""
         text = self.perf("report", "--stdio", "-f", *options).stdout
         return re.sub(rb"#\n# \(.*\)\n#\n\Z", b"", text)
 

@@ -105,7 +105,7 @@ class Page(ViewingCase):
         self.assertIn("main", self.labels())
         self.assertLess(self.labels().count("parse"), 10)  # of 200, only those that were held up
 
-        # The 100th call of parse, by an account that the page has no part in.
+        # The 100th call of parse, as `script` has it, independently of the page.
         calls = self.ptscope("script", "--itrace=c", "--ns", "-F", "time,ip,addr,sym").stdout
         seconds = [line.split(":")[0].strip() for line in calls.decode().splitlines()
                    if line.endswith(" parse")][99]

@@ -25,7 +25,7 @@ static inline uint64_t random_below(uint64_t *seed, uint64_t limit)
     return random_u64(seed) % limit;
 }
 
-/* Of any magnitude up to `width` bits, so that small values are common. */
+/* Returns a number of any magnitude up to `width` bits, so that small values are common. */
 static inline uint64_t random_bits(uint64_t *seed, unsigned width)
 {
     uint64_t value = random_u64(seed);

@@ -8,7 +8,7 @@ enum {
     MOST_FRAMES = 4096,
 };
 
-/* The same rule, by a plain search. */
+/* This model follows the rule under test by a plain search, for comparison. */
 struct model {
     uint64_t return_addresses[MOST_FRAMES];
     size_t depth;

@@ -142,8 +142,7 @@ static struct error *visit(void *state, const struct recording *recording,
     struct audit *audit = state;
     audit->recording = recording;
     audit->samples = calloc(recording->file->event_count + 1, sizeof(*audit->samples));
-    if (!audit->samples)
-        return error_no_memory();
+    TRY_ALLOC(audit->samples);
     TRY(audit_file(audit));
     TRY(audit_missing(audit, options->selection));
     for (uint32_t epoch = 0; epoch < recording->record_count; epoch++)

@@ -238,8 +238,7 @@ struct error *audit_streams(struct audit *audit, const struct decode_setup *setu
     const struct recording *recording = audit->recording;
     struct auditor auditor = {.audit = audit, .selection = options->selection, .totals = totals};
     auditor.streams = calloc(recording->stream_count + 1, sizeof(*auditor.streams));
-    if (!auditor.streams)
-        return error_no_memory();
+    TRY_ALLOC(auditor.streams);
     for (size_t i = 0; i < recording->stream_count; i++)
         auditor.streams[i].stream = &recording->streams[i];
 

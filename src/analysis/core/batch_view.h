@@ -41,7 +41,7 @@ struct code_range {
     uint64_t next; /* The address after them. */
 };
 
-/* What was under way in a stream where a batch begins. */
+/* A lead-in says what was under way in a stream where a batch begins. */
 struct lead_in {
     struct code_range range;
     uint64_t owed; /* Busy time that has passed since its last instruction. */

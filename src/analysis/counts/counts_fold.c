@@ -51,8 +51,7 @@ struct error *counts_fold_create(const struct counts_options *options, unsigned 
 {
     size_t size = sizeof(**fold) + workers * sizeof(struct counter);
     struct counts_fold *created = aligned_alloc(_Alignof(struct counts_fold), size);
-    if (!created)
-        return error_no_memory();
+    TRY_ALLOC(created);
     *created = (struct counts_fold){*options, functions, workers};
     for (unsigned i = 0; i < workers; i++)
         created->counters[i] = (struct counter){.transfers.functions = functions};

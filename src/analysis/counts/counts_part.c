@@ -134,7 +134,10 @@ struct error *counts_part_merge(struct wire *shards, size_t count, struct counts
                   read_transfers(&wire, &counts->branches) &&
                   read_transfers(&wire, &counts->ranges));
         TRY(wire_check(&wire));
-        /* Shards mostly run the same code, so this keeps the memory to twice the result's. */
+        /*
+         * Shards mostly run the same code, so adding up after each keeps the rows to twice the
+         * result's.
+         */
         if (i + 1 == count || counts->instructions.count > 2 * settled) {
             counts_settle(counts);
             settled = counts->instructions.count;

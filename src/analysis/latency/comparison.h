@@ -5,7 +5,8 @@
 #include "analysis/latency/summary.h"
 
 /*
- * Chooses which calls are slow, and which are typical, from how they are distributed.
+ * Chooses which calls are slow, and which are typical, from how they are distributed. A stray is an
+ * outlier that is put on neither side, because it would dominate the means.
  *
  * A slow path shows as a cliff: going down from the slowest call, the length falls sharply within a
  * few calls. A cliff counts for more if it is steep, if what lies above it is far from the median,

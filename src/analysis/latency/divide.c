@@ -103,7 +103,9 @@ static struct cliff weigh_cliff(const struct distribution *distribution, const s
         1 + ((double)top->least - (double)median_of(distribution)) * distribution->height_per_unit;
     if (fall < least_fall || height < LEAST_FALL)
         return (struct cliff){0};
-    /* Much more work is of interest even where waits make it a small part of a call. */
+    /*
+     * A call that runs far more instructions is of interest, even if waits take most of its time.
+     */
     if (distribution->axis == AXIS_INSTRUCTIONS)
         height = sqrt(height * (double)top->least / fmax((double)median_of(distribution), 1));
 

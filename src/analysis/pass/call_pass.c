@@ -403,8 +403,7 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
 
     pass->streams = calloc(recording->stream_count + 1, sizeof(*pass->streams));
     pass->sites = calloc(options->pipeline.workers, sizeof(*pass->sites));
-    if (!pass->streams || !pass->sites)
-        return error_no_memory();
+    TRY_ALLOC(pass->streams && pass->sites);
     for (unsigned i = 0; i < options->pipeline.workers; i++)
         pass->sites[i].functions = options->functions;
     pass->common_view = (struct batch_view){.setup = &pass->setup, .selection = options->selection};

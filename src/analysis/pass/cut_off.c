@@ -87,8 +87,7 @@ static struct error *find(struct family *family, struct missing_trace *missing)
             .thread = machine_thread(recording->machine, process->pid, process->pid,
                                      recording->record_count),
         };
-        if (!vec_push(&missing->gaps, (struct missing_gap){MISSING_CUT_OFF, origin}))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&missing->gaps, (struct missing_gap){MISSING_CUT_OFF, origin}));
     }
     return NULL;
 }

@@ -250,8 +250,7 @@ static struct error *find_overwritten(struct finder *finder)
         int32_t cpu = recording->streams[i].cpu;
         const struct cpu_change *changes = machine_cpu_changes(recording->machine, cpu, &count);
         for (size_t j = 0; j < count; j++) {
-            if (!vec_push(&finder->arrivals, (struct arrival){changes[j], cpu}))
-                return error_no_memory();
+            TRY_ALLOC(vec_push(&finder->arrivals, (struct arrival){changes[j], cpu}));
         }
     }
     vec_sort(&finder->arrivals, compare_arrivals);

@@ -30,7 +30,7 @@ static struct error *add_calls(struct aggregates *sums, enum call_detail calls,
 static struct error *add_unrun(struct counts *counts, const struct aggregate_needs *needs,
                                struct function_table *functions)
 {
-    /* The list grows meanwhile, but only by modules that it has already. */
+    /* The loop appends rows, but only of modules that the list already has. */
     for (size_t i = 0, count = counts->modules.count; i < count; i++) {
         const struct module *module = counts->modules.items[i].module;
         if (module->dso && needs->lists_unrun(module, needs->context))

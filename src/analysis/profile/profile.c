@@ -55,7 +55,7 @@ struct error *profile_list_functions(const struct profile *profile,
     functions->list.count = 0;
     TRY_ALLOC(vec_reserve(&functions->list, profile->table.edges.count));
 
-    /* The room is reserved, so the entries stay where they are. */
+    /* The list's room is reserved, so these pointers into it stay valid. */
     struct map by_index = {0};
     vec_for_each (edge, &profile->table.edges) {
         struct profile_function *entry = map_get(&by_index, (*edge)->callee->index);

@@ -101,8 +101,7 @@ static struct error *read_parts(struct partial_set *set, struct wire wire)
 struct error *partial_set_add(struct partial_set *set, const char *path)
 {
     struct partial_file *file = arena_alloc(&set->arena, sizeof(*file));
-    if (!file || !vec_push(&set->files, file))
-        return error_no_memory();
+    TRY_ALLOC(file && vec_push(&set->files, file));
     struct wire wire;
     TRY(mapped_file_init(path, &file->mapped));
     TRY(open_wire(file, path, &wire));
@@ -167,8 +166,7 @@ struct error *partial_set_merge(struct partial_set *set, const struct question_o
         count = set->parts.items[first].shard.count;
         assert(first + count <= set->parts.count);
         struct wire *shards = arena_alloc(&set->arena, count * sizeof(*shards));
-        if (!shards)
-            return error_no_memory();
+        TRY_ALLOC(shards);
         for (size_t i = 0; i < count; i++)
             shards[i] = set->parts.items[first + i].wire;
         TRY(ops->merge(state, shards, count, set->functions));

@@ -34,8 +34,7 @@ struct error *journal_create(struct resolver *resolver, size_t stream_count, str
                              struct journal **journal)
 {
     *journal = calloc(1, sizeof(**journal) + stream_count * sizeof(struct journal_stream));
-    if (!*journal)
-        return error_no_memory();
+    TRY_ALLOC(*journal);
     (*journal)->out = out;
     (*journal)->stream_count = stream_count;
     (*journal)->resolver = resolver;

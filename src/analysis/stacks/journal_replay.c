@@ -143,8 +143,7 @@ static struct error *replay_all(struct replayer *replayer, struct wire *journals
     for (size_t i = 1; i < count; i++)
         wire_expect(&journals[i], wire_get(&journals[i]) == replayer->stream_count);
     replayer->offsets = calloc(replayer->stream_count + 1, sizeof(*replayer->offsets));
-    if (!replayer->offsets)
-        return error_no_memory();
+    TRY_ALLOC(replayer->offsets);
     TRY(resolver_create(replayer->stream_count, &replayer->resolver));
 
     for (; replayer->shard < count; replayer->shard++)

@@ -100,7 +100,10 @@ static void resume(const struct rule_input *in, uint64_t expected)
     } else if (op->flags & OP_TO_ENTRY) {
         push_handler_frame(in, expected);
     } else {
-        /* A handler may change where its thread goes on, and untraced code may go anywhere. */
+        /*
+         * The flow may come back anywhere: a handler can change the address, and so can untraced
+         * code.
+         */
         if (expected && !after_sigreturn)
             stack_mark_gap(in->owner->stack);
         rejoin(in, after_sigreturn || !expected ? FRAME_UNWOUND : FRAME_UNFINISHED);

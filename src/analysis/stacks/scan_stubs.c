@@ -49,7 +49,7 @@ bool scan_pass_stub(struct scanner *scanner, struct place to)
         return true;
     }
 
-    /* A stub that calls or returns is a function after all. */
+    /* Code that was taken for a stub, but calls or returns, is treated as a function. */
     if (scanner->stub.kind != STUB_NONE) {
         scan_leave_stub(scanner, (struct place){scanner->function, true},
                         transfer == TRANSFER_RETURN ? OP_BY_RETURN : 0);

@@ -144,8 +144,7 @@ static struct error *spend(const struct decode_setup *setup, struct thread_budge
         bool is_cut = start < range.end && (!setup->is_timed || time < timeslice->end);
         if (is_cut)
             range.start = start;
-        if (!vec_push(ranges, range))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(ranges, range));
         if (is_cut) {
             since = MAX(since, time);
             break;
@@ -233,8 +232,7 @@ static struct error *choose_ranges(struct excerpt *excerpt, range_list *ranges)
     const struct recording *recording = excerpt->setup->recording;
     for (size_t i = 0; excerpt->is_whole && i < recording->stream_count; i++) {
         const struct stream *stream = &recording->streams[i];
-        if (!vec_push(ranges, (struct byte_range){stream, 0, stream->size}))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(ranges, (struct byte_range){stream, 0, stream->size}));
     }
     vec_for_each (thread_budget, &excerpt->budgets) {
         thread_budget->is_whole = true;

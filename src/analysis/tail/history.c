@@ -11,8 +11,11 @@ static int compare_items(const void *first, const void *second)
     return order ?: COMPARE(a->batch, b->batch) ?: COMPARE(a->position, b->position);
 }
 
-/* Sorts and trims the history. Gaps and stops must not crowd out the instructions. Of gaps in a row
- * the first and the last are kept, since what ran between them may be yet to come. */
+/*
+ * Sorts and trims the history. Gaps and stops must not crowd out the instructions. Of gaps in a row
+ * the first and the last are kept, since a later batch may bring instructions that ran between
+ * them.
+ */
 void settle_history(const struct tail_collector *collector, struct collected_thread *thread)
 {
     vec_sort(&thread->history, compare_items);
@@ -103,8 +106,7 @@ static struct error *add_spans(struct tail_collector *collector, const struct ba
         if ((!mark->step && mark->position == mark[1].position) || !mark_is_selected(view, mark))
             continue;
         struct collected_thread *thread = tail_collector_thread(collector, view, mark);
-        if (!thread)
-            return error_no_memory();
+        TRY_ALLOC(thread);
         if (mark->step && mark->step->kinds & STEP_MAINTENANCE && collector->reads_marks)
             take_software_mark(thread, mark);
         if (thread->last_batch != collector->batch_count)
@@ -113,8 +115,7 @@ static struct error *add_spans(struct tail_collector *collector, const struct ba
         if (thread->batch_items >= collector->history_limit ||
             mark_time(view, mark) < thread->since)
             continue;
-        if (!add_span(collector, thread, view, mark))
-            return error_no_memory();
+        TRY_ALLOC(add_span(collector, thread, view, mark));
         if (thread->history.count > 8 * collector->history_limit)
             settle_history(collector, thread);
     }
@@ -172,8 +173,7 @@ struct error *collect_batch(void *context, unsigned worker, const struct batch_v
         TRY(add_spans(collector, view, first, mark));
         first = mark;
         struct collected_thread *thread = tail_collector_thread(collector, view, mark);
-        if (!thread)
-            return error_no_memory();
+        TRY_ALLOC(thread);
         note_stray(collector, thread, view, mark);
     }
     return add_spans(collector, view, first, end);

@@ -46,8 +46,7 @@ static struct error *add_thread(struct tail_search *search,
     /* A child's first frames are in its parent's trace. */
     if (lifetime && lifetime->was_forked && collected->has_root)
         is_whole &= search->excerpt.size == tail->total_bytes;
-    if (!vec_push(&tail->threads, (struct thread_tail){.is_wholly_decoded = is_whole}))
-        return error_no_memory();
+    TRY_ALLOC(vec_push(&tail->threads, (struct thread_tail){.is_wholly_decoded = is_whole}));
     struct thread_tail *thread = vec_last(&tail->threads);
     TRY(thread_tail_fill(collected, lifetime ? *lifetime : (struct lifetime){0}, search->wanted,
                          search->options.functions, thread));

@@ -38,8 +38,7 @@ static struct error *find_stack(struct call_tally *tally, const struct call_even
 
     tally->path.count = 0;
     for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
-        if (!vec_push(&tally->path, frame))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&tally->path, frame));
     }
     uint32_t node = call_tally_origin(tally, event->thread, event->root);
     for (size_t i = tally->path.count; i-- && node != NO_NODE;)

@@ -1,4 +1,6 @@
-/* Gives each step its time, by the rules of time/timing.h, and passes the records up to that time.
+/*
+ * Gives each step its time, by the rules of time/timing.h. It also applies the kernel's records up
+ * to that time, which may change the thread and its code.
  */
 #include "decode/core/state.h"
 
@@ -32,7 +34,7 @@ static void set_time(struct decoder *decoder, uint64_t time)
     }
 }
 
-/* Shows a time that has applied, at a step that needs no estimate. Time then never goes back. */
+/* Makes a time the stream's own, unless an earlier estimate has already gone past it. */
 void dating_show(struct decoder *decoder, uint64_t time)
 {
     set_time(decoder, MAX(decoder->state.timing.shown, time));

@@ -1,4 +1,7 @@
-/* Completes what has been described: as flow if that says it all, and otherwise as a step. */
+/*
+ * Turns what the decoder has just followed into output. A plain branch only adds its block to the
+ * flow. Anything more has been described in `decoder->step`, which is written here.
+ */
 #include "decode/core/state.h"
 
 static void start_step(struct decoder *decoder)

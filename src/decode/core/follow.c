@@ -66,7 +66,9 @@ static unsigned straight_length(const struct decoder *decoder)
     return length;
 }
 
-/* Whether the flow itself can say that each instruction is a sample. */
+/*
+ * Whether every instruction is a sample, so that the flow stands for them and no steps are needed.
+ */
 static bool flow_implies_samples(const struct decoder *decoder)
 {
     const struct decoder_state *state = &decoder->state;
@@ -123,7 +125,7 @@ static bool is_final_vm_entry(struct decoder *decoder)
            insn.kind == INSN_VM_ENTRY;
 }
 
-/* Whether the next packet has the flow leave before the instruction at hand. */
+/* Whether the next packet is a FUP at the current address, which then does not run. */
 static bool is_interrupted_here(const struct decoder *decoder)
 {
     struct packet packet;

@@ -164,14 +164,14 @@ struct decoder {
     uint64_t maintenance_offset; /* the end of the last MNT that was written */
 
     /* These follow from the state, or only save work, so a seam does not compare them. */
-    const struct block *block;    /* holds `ip`; NULL if it must be looked up */
-    unsigned done;                /* its instructions before `ip` */
-    unsigned done_size;           /* their bytes */
-    const struct block *source;   /* the block before, if it has no link to this one yet */
-    enum block_edge source_edge;  /* the link that it lacks */
-    size_t stale_returns;         /* so many of the oldest `returns` have a `call` that is stale */
-    bool is_settled;              /* a branch would change nothing but the address */
-    bool owes_branch;             /* this context's first branch is yet to be written */
+    const struct block *block;   /* holds `ip`; NULL if it must be looked up */
+    unsigned done;               /* its instructions before `ip` */
+    unsigned done_size;          /* their bytes */
+    const struct block *source;  /* the block before, if it has no link to this one yet */
+    enum block_edge source_edge; /* the link that it lacks */
+    size_t stale_returns;        /* so many of the oldest `returns` have a `call` that is stale */
+    bool is_settled;  /* more branches would change only the address, as the fast path needs */
+    bool owes_branch; /* this context's first branch is yet to be written */
     struct trace_context context; /* the thread and its code, as of the schedule's epoch */
 
     /* These are valid during decoder_run(). */

@@ -1,4 +1,7 @@
-/* Decodes only some windows of time. Outside them the decoder is muted, and skips what it can. */
+/*
+ * Implements --time. Each of its ranges is a window. Outside the windows the decoder is muted: it
+ * writes only errors, and skips as much of the trace as it can.
+ */
 #include "decode/core/state.h"
 
 /* Opens and closes the windows that the time of the last step has passed. */

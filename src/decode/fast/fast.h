@@ -13,7 +13,10 @@
 #include "decode/core/state.h"
 #include "packet/peek.h"
 
-/* Runs a settled decoder. Returns true if it has only paused, and false if the core must go on. */
+/*
+ * Runs a decoder whose `is_settled` is set. Returns true if it has only paused, and false if it has
+ * met something that the core must handle.
+ */
 bool fast_run(struct decoder *decoder);
 
 /* What a loop writes. It is always a constant, so the compiler makes one loop for each. */

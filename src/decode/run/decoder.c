@@ -47,7 +47,10 @@ struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset)
     memcpy(state, &behind->state, sizeof(*state));
     sync_restart_at(decoder, psb_offset);
 
-    /* Where no TSC comes to use it up, the true decoder keeps its first reference. */
+    /*
+     * Only a TSC packet clears the clock's reference. In a trace without any, the decoder behind
+     * keeps its first one, which the guess must therefore have too.
+     */
     if (!behind->setup->is_timed && !behind->state.timing.clock.time &&
         state->segment == behind->state.segment)
         state->timing.clock.reference = behind->state.timing.clock.reference;
@@ -128,8 +131,7 @@ struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache
     if (!decoder->setup->every_instruction)
         decoder->state.unsampled = 0;
     decoder->guessed = malloc(sizeof(*decoder->guessed));
-    if (!decoder->guessed)
-        return error_no_memory();
+    TRY_ALLOC(decoder->guessed);
     memcpy(decoder->guessed, &decoder->state, sizeof(decoder->state));
     return NULL;
 }

@@ -3,7 +3,9 @@
  *
  * A time passes three stages. It is read from a timing packet into the clock. It applies from the
  * branch that uses the next TNT or TIP, since the code up to there ran before the packet was
- * written. It shows from the next step on, where a step is a taken branch, a sample or an event.
+ * written. It shows, which means that it is in the output, from the next step on. For these rules
+ * every taken branch counts as a step, like a sample or an event, even if no `struct step` is
+ * written for it.
  */
 #ifndef PTSCOPE_DECODE_TIME_TIMING_H
 #define PTSCOPE_DECODE_TIME_TIMING_H

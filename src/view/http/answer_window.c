@@ -63,8 +63,7 @@ static struct error *write_calls(struct window_writer *writer, struct span_run s
             continue;
         if (span.begin.time <= writer->extent->to)
             write_call(writer, &span);
-        if (!vec_push(&writer->open, span.end))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&writer->open, span.end));
     }
     json_end_array(writer->json);
     return NULL;

@@ -85,8 +85,7 @@ static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sk
     span.length = event->at.time - MIN(start.time, event->at.time);
     span.paused = event->at.paused - MIN(start.paused, event->at.paused);
     span.flags |= is_resumed || event->kind == CALL_PARK ? SPAN_STAY : 0;
-    if (!vec_push(&worker->spans, span))
-        return error_no_memory();
+    TRY_ALLOC(vec_push(&worker->spans, span));
     return flush_if_full(sketcher, worker);
 }
 
@@ -127,8 +126,7 @@ static struct error *unpark(struct sketcher *sketcher, struct sketch_worker *wor
     struct instant begin = {parked.stamped, parked.serial};
     struct instant end = {event->at.stamped, parked.serial};
     for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
-        if (!vec_push(&worker->waits, span_of(worker, frame, begin, end)))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(&worker->waits, span_of(worker, frame, begin, end)));
     }
     return flush_if_full(sketcher, worker);
 }
@@ -140,8 +138,7 @@ static struct error *note_open_frames(struct open_frames *open, const struct ske
     span_list *list = event->stay.is_over ? &open->parked : &open->running;
     struct instant begin = {0, event->stay.parked.serial << 32 | event->stack};
     for (const struct frame *frame = event->frame; frame; frame = frame->caller) {
-        if (!vec_push(list, span_of(worker, frame, begin, (struct instant){UINT64_MAX, 0})))
-            return error_no_memory();
+        TRY_ALLOC(vec_push(list, span_of(worker, frame, begin, (struct instant){UINT64_MAX, 0})));
     }
     return NULL;
 }
@@ -210,8 +207,7 @@ static struct error *visit_pairs(void *context, unsigned index, struct paired_op
 {
     struct sketcher *sketcher = context;
     struct sketch_worker *worker = &sketcher->workers[index];
-    if (!vec_reserve(&worker->frames, ops->list->nesting + 1UL))
-        return error_no_memory();
+    TRY_ALLOC(vec_reserve(&worker->frames, ops->list->nesting + 1UL));
     struct call_event event = worker->last;
     struct frame *top = worker->frames.items;
     *top = event.frame ? *event.frame : (struct frame){0};
@@ -274,8 +270,7 @@ struct error *sketch_recording(const struct sketch_job *job, struct sketch *sket
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .sketch = sketch,
     };
-    if (!sketcher.workers)
-        return error_no_memory();
+    TRY_ALLOC(sketcher.workers);
     for (unsigned i = 0; i < workers; i++)
         sketcher.workers[i] = (struct sketch_worker){.shift = sketch->span_shift};
 

@@ -1,4 +1,4 @@
-"""Builds code with `as` and `ld`, and dresses it as a program or as a recorded kernel."""
+"""Builds code with `as` and `ld`, and presents it as a program or as a recorded kernel."""
 
 import struct
 import subprocess

@@ -51,7 +51,7 @@ class Pebs:
         optional = [
             packets.block("memory", {0: rng.getrandbits(47), 1: rng.getrandbits(7), 2: latency,
                                      3: rng.getrandbits(40)}),
-            # Both or neither: for a register that a record lacks, perf prints stray memory.
+            # A record has both sets or neither, since perf prints garbage for a missing register.
             packets.block("regs", {**self._items(18, 8 * size), 1: ip}, size)
             + packets.block("xmm", self._items(32, 64)),
             self._last_branches("lbr0", ip) + self._last_branches("lbr1", ip)]

@@ -72,7 +72,7 @@ class Stream:
             self.send_timed(packets.mtc(self.clock.mtc))
 
     def time(self):
-        """What restates the clocks."""
+        """Sends the packets that restate the clocks."""
         slip = self._rng.randrange(100) if self._plan.flaw == "hasty" else 0
         tsc = self._last_tsc = max(self.clock.tsc - slip, self._last_tsc)
         if "timeless" not in self._plan:

@@ -139,7 +139,7 @@ class System:
             if not thread.exited and self._rng.random() < 0.7:
                 self._recording.exit(Moment(self.last_tsc + 100, 0, thread.task))
 
-    # What a CPU asks.
+    # A CPU calls the methods below.
 
     def _locate(self, thread, ip):
         if ip >> 63:

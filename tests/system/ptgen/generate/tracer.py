@@ -213,7 +213,7 @@ class Tracer:
         """A filter shows where the branch went; a change of privilege does not."""
         hidden = target >> 63
         if kind == "conditional":
-            # The one untruth: perf reports this branch at its target, and so must we.
+            # Only here does the truth differ from what ran: perf reports this branch at its target.
             ip = target
             self._unproven[-1] = self._unproven[-1]._replace(ip=ip)
         self._branch(ip, 0 if hidden else target)

@@ -42,7 +42,7 @@ def describe(step):
 
 
 def first_difference(generated, output):
-    """Describes it; None if there is none."""
+    """Describes the first difference from the truth, or returns None if there is none."""
     plan, samples = generated.plan, []
     for line in output.splitlines():
         if "instruction trace error" not in line:
