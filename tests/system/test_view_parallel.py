@@ -50,7 +50,7 @@ class Accounts(ViewingCase):
         self.record(TRACED / "server", "deep", 50, 200)
         server = self.serve("--max-calls", 100, *SEAM_AT_EVERY_PSB)
         self.assert_totals_are_those_of_profile(server)
-        _, _, _, end, duration, _ = server.ask(
+        _, _, _, end, duration, *_ = server.ask(
             f"histograms?function={server.names.index('rehash')}")["instructions"][-1]
         origin = int(server.summary["origin"].replace(".", ""))
         for start, stop in (end - duration // 2, end - duration // 4), (end - 999, end + 5000):
@@ -109,7 +109,7 @@ class Calls(ViewingCase):
         histograms = server.ask(f"histograms?function={server.names.index('handle')}")
         for measure, length in ("time", "length"), ("instructions", "instructions"):
             left = sorted(handled, key=lambda call: getattr(call, length))
-            for _, count, _, end, duration, instructions in histograms[measure]:
+            for _, count, _, end, duration, instructions, _ in histograms[measure]:
                 bar, left = left[:count], left[count:]
                 least, most = getattr(bar[0], length), getattr(bar[-1], length)
                 self.assertLessEqual(most, 1.5 * least)

@@ -54,10 +54,10 @@ class Server:
         return self.ask(f"window?from={start}&to={end}&pixels={pixels}&lanes={lane}")
 
     def calls(self, *window):
-        return [Call(depth, self.names[function], flags, instructions, tick, duration, length, paused,
-                     tick + early / 1000, tick + duration + late / 1000)
-                for depth, function, flags, instructions, tick, duration, early, late, length, paused
-                in self.window(*window)["lanes"][0]["calls"]]
+        return [Call(depth, self.names[function], flags, instructions, tick, duration, length,
+                     paused, tick + early / 1000, tick + duration + late / 1000)
+                for depth, function, flags, instructions, tick, duration, early, late, length,
+                paused in self.window(*window)["lanes"][0]["calls"]]
 
     def tracks(self, *window):
         """For each track, its points as (tick, value)."""

@@ -36,7 +36,8 @@ export class Detail {
         this.to = to;
         this.grain = grain;
         for (const row of calls) {
-            const [depth, fn, flags, instructions, tick, duration, early, late, length, paused] = row;
+            const [depth, fn, flags, instructions, tick, duration, early, late, length, paused] =
+                row;
             const begin = tick + early / 1000;
             const end = tick + duration + late / 1000;
             (this.rows[depth] ??= []).push(

@@ -140,7 +140,7 @@ export class Inspector {
         const tallest = Math.max(...buckets.map(([, count]) => count));
         const total = buckets.reduce((sum, [, count]) => sum + count, 0);
         const unit = this.#measure === 'time' ? '' : ' instructions';
-        // Nothing may lie between no time at all and the shortest call, so that gap is shown as one column.
+        // The empty range between no time at all and the shortest call is shown as one column.
         const first = (buckets.find(([index]) => index > 0)?.[0] ?? 0) - (buckets[0]?.[0] ? 0 : 2);
         return buckets.map((bucket) => {
             const [index, count] = bucket;
