@@ -15,6 +15,8 @@ enum {
     /* More than one translation takes from the arena. */
     ARENA_ROOM = EDGES_IN_GROUP * sizeof(struct edge) + 24576,
     PLAN_COUNT = 256,
+    /* About 100 MB. A recording that waits for snapshots may go on for days. */
+    MOST_DISCARDED_EDGES = 1 << 18,
 };
 
 /* Says that a block has an instruction in a page. */
@@ -29,6 +31,7 @@ static struct cache {
     struct page_entry *pages[PAGE_BUCKET_COUNT];
     struct edge *edge_groups[TRACER_MAX_EDGES / EDGES_IN_GROUP];
     uint32_t edge_count;
+    uint32_t discarded_edges;
     bool has_generated;
     uint8_t *table_mapping;
     const uint8_t **table;               /* of landing pads */
@@ -130,6 +133,7 @@ void cache_discard(struct block *block)
     if (block->is_discarded)
         return;
     block->is_discarded = true;
+    cache->discarded_edges += block->edge_count;
     struct block *_Atomic *link = bucket_of(block->described.address);
     while (*link != block)
         link = &(*link)->next_in_bucket;
@@ -280,6 +284,15 @@ static struct block *add_block(struct thread *thread, struct region *region)
     return block;
 }
 
+/* Nothing is freed while a thread might be in it, so the way to free the cache is to leave it. */
+static bool is_full(void)
+{
+    bool is_mostly_waste = cache->discarded_edges > MOST_DISCARDED_EDGES &&
+                           cache->discarded_edges > cache->edge_count / 4 * 3;
+    return cache->edge_count >= TRACER_MAX_EDGES - EDGES_IN_GROUP ||
+           (process.settings.overwrites && is_mostly_waste);
+}
+
 /* Decodes a block into the draft, and finds room for it. */
 static enum cache_status prepare(uint64_t address, bool is_alone, struct region **region)
 {
@@ -296,9 +309,10 @@ static enum cache_status prepare(uint64_t address, bool is_alone, struct region 
     enum draft_result result = draft_fill(draft, code);
     if (result != DRAFT_DONE)
         return result == DRAFT_USES_GS ? CACHE_USES_GS : CACHE_MUST_STEP;
+    if (is_full())
+        return CACHE_FULL;
     *region = regions_choose(address);
-    bool has_edges = cache->edge_count < TRACER_MAX_EDGES - EDGES_IN_GROUP;
-    return *region && has_edges && arena_reserve(ARENA_ROOM) ? CACHE_READY : CACHE_FULL;
+    return *region && arena_reserve(ARENA_ROOM) ? CACHE_READY : CACHE_NO_MEMORY;
 }
 
 /*

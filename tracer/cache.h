@@ -49,6 +49,7 @@ enum cache_status {
     CACHE_MUST_STEP, /* the instruction there can only run at its own address */
     CACHE_USES_GS,
     CACHE_FULL,
+    CACHE_NO_MEMORY,
 };
 
 /* Finds or translates the block at the thread's address. */

@@ -77,8 +77,12 @@ static struct block *translate(struct thread *thread, struct arrival arrival)
 
         if (status == CACHE_READY)
             return block;
-        if (status == CACHE_USES_GS || status == CACHE_FULL)
-            leave_with_all(thread, status == CACHE_FULL ? OBSTACLE_MEMORY : OBSTACLE_GS);
+        if (status == CACHE_USES_GS)
+            leave_with_all(thread, OBSTACLE_GS);
+        if (status == CACHE_FULL)
+            leave_with_all(thread, OBSTACLE_FULL_CACHE);
+        if (status == CACHE_NO_MEMORY)
+            leave_with_all(thread, OBSTACLE_MEMORY);
         if (status == CACHE_MUST_STEP || has_asked)
             step(thread, NULL);
         mappings_find(thread, thread->context.ip);

@@ -58,6 +58,7 @@ const char *software_obstacle_text(uint64_t obstacle)
         [OBSTACLE_NO_TSC] = "has forbidden itself to read the TSC; use PT hardware",
         [OBSTACLE_SLOW_RECORDER] = "would not wait longer for the recorder, which was stopped or "
                                    "could not write",
+        [OBSTACLE_FULL_CACHE] = "has changed so much code that the tracer had to start anew",
     };
     return obstacle < ARRAY_SIZE(texts) ? texts[obstacle] : "could not be traced";
 }

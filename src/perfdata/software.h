@@ -70,6 +70,7 @@ enum software_obstacle {
     OBSTACLE_MEMORY = 11,
     OBSTACLE_NO_TSC = 12,
     OBSTACLE_SLOW_RECORDER = 13,
+    OBSTACLE_FULL_CACHE = 14,
 };
 
 /* What follows the program's name in a sentence, with what to do about it. Takes any number. */

@@ -2,9 +2,11 @@
 
 import json
 import re
+from pathlib import Path
 
 from attaching import AttachingCase
-from tracing import a_variant
+from harness import PTSCOPE
+from tracing import GENERATED, RECORD, a_variant, about_the_tracer
 
 WATCH = "--snapshot-at", "handle", "--longer-than", "250ms"
 SLOW_NS = 300_000_000
@@ -73,3 +75,15 @@ class LongCalls(AttachingCase):
             self.assertEqual(ask(word), word)
         length, = self.announced(self.interrupt(recorder))
         self.assertGreaterEqual(length, SLOW_NS)
+
+    @about_the_tracer
+    def test_translations_of_changed_code_are_freed(self):
+        recorder = self.spawn(PTSCOPE, *RECORD, "--snapshot=e", GENERATED, "rewrites_for_long")
+        pid = int(recorder.stdout.readline())
+        self.wait_until(lambda: self.has_tracer(pid), "it is traced again")
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        self.assertLess(pages * 4096, 30 << 20)
+        recorder.stdin.close()
+        self.assertEqual(self.finish(recorder).count("\n"), 1)
+        self.assertIn(b" rewrites\n", self.ptscope("script", "--itrace=c", "-F", "ip,sym").stdout)
+        self.assertIn(b"start anew", self.ptscope("check", status=1).stdout)

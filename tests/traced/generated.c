@@ -41,6 +41,20 @@ static void rewrites(void)
     call(code);
 }
 
+/* It reads a line between the two parts. */
+static void rewrites_for_long(void)
+{
+    uint8_t *code = map_page(ALL_ACCESS, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    memcpy(code, returns_1, sizeof(returns_1));
+    for (int number = 0; number < 270000; number++) {
+        memcpy(code + 2, &number, sizeof(number));
+        CHECK(((int (*)(void))code)() == number);
+    }
+    printf("%d\n", getpid());
+    CHECK(getchar() == EOF);
+    rewrites();
+}
+
 static void flips_protection(void)
 {
     uint8_t *code = map_page(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -92,7 +106,7 @@ static void forks(void)
 
 int main(int argc, char **argv)
 {
-    const struct mode modes[] = {MODE(rewrites), MODE(flips_protection), MODE(maps_twice),
-                                 MODE(patches_itself), MODE(forks)};
+    const struct mode modes[] = {MODE(rewrites),   MODE(rewrites_for_long), MODE(flips_protection),
+                                 MODE(maps_twice), MODE(patches_itself),    MODE(forks)};
     return run_mode(argc, argv, modes, ARRAY_SIZE(modes));
 }

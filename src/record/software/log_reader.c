@@ -44,6 +44,12 @@ static uint64_t whole_time(uint64_t word, uint64_t near)
     return near + (uint64_t)(distance >> TRACER_TIME_SHIFT);
 }
 
+/* A snapshot may begin to read a log anywhere, with no whole time before. */
+static uint64_t recent_time(const struct log_reader *reader)
+{
+    return MAX(reader->flow.encoder.now, reader->start_time);
+}
+
 static ALWAYS_INLINE void parse(const uint32_t *words, const uint32_t *end, uint64_t now,
                                 struct item *item)
 {
@@ -368,7 +374,7 @@ static bool look_for_faults(struct log_reader *reader, const uint32_t *words, co
     if (!event_queue_count(&reader->faults) || reader->next_time)
         return true;
     /* Most often the next time is the one that begins the next window. */
-    uint64_t now = reader->flow.encoder.now, fault = event_queue_at(&reader->faults, 0)->time;
+    uint64_t now = recent_time(reader), fault = event_queue_at(&reader->faults, 0)->time;
     const uint32_t *next_window = words + WINDOW_WORDS - (uintptr_t)words / 4 % WINDOW_WORDS;
     uint64_t later = next_window < end ? find_next_time(next_window, end, now) : 0;
     if (later && later < fault)
@@ -398,7 +404,7 @@ size_t log_reader_read(struct log_reader *reader, const void *log, size_t size, 
         }
 
         struct item item;
-        parse(words, end, reader->flow.encoder.now, &item);
+        parse(words, end, recent_time(reader), &item);
         if (item.kind == ITEM_TIME)
             take_time(reader, item.values[0]);
         else if (item.kind == ITEM_EDGE)

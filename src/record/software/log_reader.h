@@ -19,6 +19,7 @@ struct log_options {
 /* The owner sets `options` and the encoder's terms, and leaves the rest as zeros. */
 struct log_reader {
     const struct log_options *options;
+    uint64_t start_time; /* about when the thread was first traced */
     struct flow flow;
     struct event_queue faults;
     struct event_queue switches;

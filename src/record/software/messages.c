@@ -75,7 +75,9 @@ static void meet_obstacle(struct session *session, const struct traced_thread *t
 {
     char name[TASK_NAME_SIZE];
     procfs_name(thread->task.pid, name);
-    notices_add_obstacle(&session->notices, thread->task.pid, name, obstacle);
+    thread->space->is_full = obstacle == OBSTACLE_FULL_CACHE;
+    if (!thread->space->is_full)
+        notices_add_obstacle(&session->notices, thread->task.pid, name, obstacle);
     lifecycle_end_waits(thread->space, thread);
 }
 

@@ -34,6 +34,7 @@ struct error *session_add_thread(struct session *session, struct perf_task task,
     if (!*thread)
         return error_no_memory();
     (*thread)->task = task;
+    (*thread)->reader.start_time = tsc_now();
     (*thread)->reader.options = &session->log_options;
     (*thread)->reader.flow.encoder.terms = &session->terms;
     if (!tsearch(*thread, &session->threads_by_tid, compare_tids)) {

@@ -28,6 +28,7 @@ struct space {
     uint64_t birth_ms;
     bool is_being_answered;
     bool is_exiting;
+    bool is_full;    /* its threads are leaving the tracer, and are to get a new one */
     bool seems_gone; /* at the last look, no process had its memory */
 };
 

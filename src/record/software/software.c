@@ -11,6 +11,7 @@
 #include "record/command.h"
 #include "record/kernel/census.h"
 #include "record/software/instruction_list.h"
+#include "record/software/procfs.h"
 #include "record/software/program.h"
 #include "record/software/session.h"
 #include "record/software/settings.h"
@@ -31,6 +32,7 @@ struct recorder {
     struct layout layout;
     struct session session;
     poll_list polls;
+    struct error *kernel_refusal; /* of its software events */
 
     bool was_stopped;
     bool was_interrupted; /* stopped by a signal, rather than by plan */
@@ -54,14 +56,33 @@ static bool command_runs(const struct recorder *recorder)
     return recorder->workload.pid && !recorder->session.command_has_ended;
 }
 
+static struct error *attach_to(struct session *session, int pid)
+{
+    const struct record_target *target = &session->request->target;
+    return lifecycle_attach(session, pid, target->kind == TARGET_THREADS ? &target->tasks : NULL);
+}
+
+static void attach_again(struct session *session, int pid)
+{
+    struct error *error = attach_to(session, pid);
+    if (error && !procfs_has_ended(pid))
+        notes_add(session->request->notes, "process %d goes on untraced: %s", pid,
+                  error_message(error));
+    error_destroy(error);
+}
+
 static struct error *end_spaces(struct session *session, bool only_exiting)
 {
     for (size_t i = session->spaces.count; i-- > 0;) {
         struct space *space = session->spaces.items[i];
-        if ((only_exiting && !space->is_exiting) || !lifecycle_is_over(session, space))
+        if ((only_exiting && !space->is_exiting && !space->is_full) ||
+            !lifecycle_is_over(session, space))
             continue;
         TRY(messages_take(session, space));
+        int full_process = space->is_full ? space->pid : 0;
         TRY(lifecycle_end_space(session, space));
+        if (full_process)
+            attach_again(session, full_process);
     }
     return NULL;
 }
@@ -160,7 +181,7 @@ static int poll_timeout_ms(const struct recorder *recorder)
     vec_for_each (space, &recorder->session.spaces) {
         if (link_has_message(&(*space)->link))
             return 0;
-        if ((*space)->is_exiting || recorder->session.command_has_ended)
+        if ((*space)->is_exiting || (*space)->is_full || recorder->session.command_has_ended)
             timeout = 1;
     }
     return timeout;
@@ -276,7 +297,7 @@ static struct error *open_kernel_events(struct recorder *recorder, const int_lis
     tracking->attr.context_switch = 0;
     if (request->needs_switches)
         return error_wrap(error, "--switch-events");
-    error_destroy(error);
+    recorder->kernel_refusal = error;
     return NULL;
 }
 
@@ -303,8 +324,7 @@ static struct error *attach(struct recorder *recorder)
     vec_for_each (task, &target->tasks) {
         if (!session_find_thread(session, *task)) {
             int pid = census_process_of(*task);
-            TRY(lifecycle_attach(session, pid ? pid : *task,
-                                 target->kind == TARGET_THREADS ? &target->tasks : NULL));
+            TRY(attach_to(session, pid ? pid : *task));
         }
     }
     return NULL;
@@ -346,12 +366,14 @@ static struct error *start(struct recorder *recorder, struct record_result *resu
     TRY(error);
     TRY(attach(recorder));
 
+    const struct error *refusal = recorder->kernel_refusal;
     notes_add(recorder->request->notes,
               "recording with the software source; times are measured, and include the cost of "
-              "tracing%s",
-              session->kernel.counters.open.count
-                  ? ""
-                  : "; the kernel does not allow page faults and context switches to be recorded");
+              "tracing%s%s",
+              refusal
+                  ? "; the kernel does not allow page faults and context switches to be recorded: "
+                  : "",
+              refusal ? error_message(refusal) : "");
     return recorder->workload.pid ? workload_release(&recorder->workload) : NULL;
 }
 
@@ -421,6 +443,7 @@ struct error *software_record(struct record_request *request, struct record_resu
     layout_deinit(&recorder.layout);
     workload_deinit(&recorder.workload);
     vec_deinit(&recorder.polls);
+    error_destroy(recorder.kernel_refusal);
     control_destroy(recorder.control);
     return error;
 }
