@@ -171,7 +171,8 @@ static struct error *inspect(struct output *output, const struct perf_record *re
     return NULL;
 }
 
-static struct error *watch(struct output *output, size_t ring, uint8_t *data, size_t size)
+static struct error *watch(struct output *output, size_t ring, uint8_t *data, size_t size,
+                           bool is_foreseen)
 {
     struct perf_event_header header;
     for (size_t at = 0; size - at >= sizeof(header); at += header.size) {
@@ -184,7 +185,8 @@ static struct error *watch(struct output *output, size_t ring, uint8_t *data, si
         }
         struct perf_record record = {
             .data = data + at, .type = header.type, .misc = header.misc, .size = header.size};
-        TRY(inspect(output, &record, data + at));
+        if (!is_foreseen)
+            TRY(inspect(output, &record, data + at));
         if (output->history)
             TRY(history_note(output->history, ring, &record));
     }
@@ -210,13 +212,28 @@ struct error *output_add_dump(struct output *output, const char *path)
 struct error *output_add(struct output *output, struct text *records)
 {
     if (!records->failed)
-        TRY(watch(output, 0, (uint8_t *)records->data, records->size));
+        TRY(watch(output, 0, (uint8_t *)records->data, records->size, false));
     return perf_writer_add(output->writer, records);
+}
+
+struct error *output_foresee(struct output *output, void *record)
+{
+    struct perf_event_header header;
+    memcpy(&header, record, sizeof(header));
+    struct perf_record map = {
+        .data = record, .type = header.type, .misc = header.misc, .size = header.size};
+    return inspect(output, &map, record);
+}
+
+struct error *output_add_foreseen(struct output *output, void *records, size_t size)
+{
+    TRY(watch(output, 0, records, size, true));
+    return perf_writer_add_raw(output->writer, records, size);
 }
 
 struct error *output_add_ring(struct output *output, size_t ring, void *records, size_t size)
 {
-    TRY(watch(output, ring, records, size));
+    TRY(watch(output, ring, records, size, false));
     return perf_writer_add_raw(output->writer, records, size);
 }
 

@@ -37,6 +37,12 @@ MUST_USE struct error *output_publish(struct output *output);
 /* Writes built records, uncompressed, and empties the buffer. */
 MUST_USE struct error *output_add(struct output *output, struct text *records);
 
+/* Reads the file of a map's record that is held back, since the file may be gone by then. */
+MUST_USE struct error *output_foresee(struct output *output, void *record);
+
+/* Writes records of the kernel's kinds, among which every map has been foreseen. */
+MUST_USE struct error *output_add_foreseen(struct output *output, void *records, size_t size);
+
 /* Writes whole records of the kernel's kinds, compressed under -z. `ring` is where they were. */
 MUST_USE struct error *output_add_ring(struct output *output, size_t ring, void *records,
                                        size_t size);

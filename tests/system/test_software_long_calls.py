@@ -19,7 +19,7 @@ class LongCalls(AttachingCase):
     def announced(self, notes):
         """The length of each call that set off a snapshot, in nanoseconds."""
         return [float(number) * {"ms": 1e6, "s": 1e9}[unit] for number, unit in
-                re.findall(r"snapshot \d+: \S*handle took ([\d.]+) (m?s) in thread", notes)]
+                re.findall(r"snapshot \d+: \S*handle\S* took ([\d.]+) (m?s) in thread", notes)]
 
     def latency(self, name):
         return json.loads(self.ptscope("latency", "--json", name).stdout)
@@ -64,6 +64,17 @@ class LongCalls(AttachingCase):
         self.assertEqual(len(self.announced(notes)), 2)
         self.assertFalse(self.has_tracer(process.pid))
         self.assertIsNone(process.poll())
+
+    @a_variant
+    def test_only_the_latest_of_many_processes_are_written(self):
+        script = f"for n in $(seq 120); do (env true; :); done; (sh -c '{self.program()}; :'; :)"
+        notes = self.record("sh", "-c", script, options=(
+            "--snapshot-at", f"handle@{self.program()}", *WATCH[2:])).stderr.decode()
+        self.assertEqual(len(self.announced(notes)), 1)
+        self.assert_no_trace_errors()
+        self.assertEqual(self.latency("handle")["calls"], 151)
+        tasks = self.perf("script", "--itrace=e", "--show-task-events").stdout
+        self.assertLess(tasks.count(b"PERF_RECORD_FORK"), 80)
 
     @a_variant
     def test_a_goroutine_is_followed_to_its_return(self):

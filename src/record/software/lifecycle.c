@@ -76,6 +76,23 @@ struct error *lifecycle_end(struct session *session, struct traced_thread *threa
     return thread->awaits_exec ? leave_slot(session, thread) : end_thread(session, thread, time);
 }
 
+/* The parent may have ended before its child was heard from. */
+static struct lineage *find_lineage(const struct session *session, int32_t tid)
+{
+    const struct traced_thread *thread = session_find_thread(session, tid);
+    for (size_t i = session->departed.count; !thread && i-- > 0;)
+        thread = session->departed.items[i]->task.tid == tid ? session->departed.items[i] : NULL;
+    return thread ? thread->lineage : NULL;
+}
+
+static struct error *join_lineage(const struct session *session, struct traced_thread *thread)
+{
+    struct lineage *parent = find_lineage(session, thread->task.parent_tid);
+    bool is_process = thread->task.tid == thread->task.pid;
+    thread->lineage = is_process ? lineage_create(parent) : lineage_share(parent);
+    return is_process && !thread->lineage ? error_no_memory() : NULL;
+}
+
 static struct error *begin_thread(struct session *session, struct perf_task task, uint64_t time,
                                   bool is_recorded, bool is_born, struct traced_thread **thread)
 {
@@ -86,6 +103,8 @@ static struct error *begin_thread(struct session *session, struct perf_task task
     TRY(session_add_thread(session, task, thread));
     (*thread)->birth_time = time;
     (*thread)->is_recorded = is_recorded;
+    if (is_born && session->settings.overwrites)
+        TRY(join_lineage(session, *thread));
     transcript_begin_thread(&session->transcript, *thread, is_born);
     return NULL;
 }

@@ -64,15 +64,9 @@ static struct error *announce(struct session *session, struct traced_thread *thr
         return NULL;
     struct file_identity now = map.inode ? file_identity_of(map.path) : (struct file_identity){0};
     map.inode_generation = now.inode == map.inode ? now.generation : 0;
-    map.pid = thread->task.pid;
-    map.tid = thread->holds_records ? thread->task.pid : thread->task.tid;
-    transcript_add_map(&session->transcript, time, map);
+    TRY(transcript_add_map(&session->transcript, thread, time, map));
     if (!is_code)
         return NULL;
-    /* The output reads each file that it sees mapped. The thread waits, so that is still the same.
-     */
-    if (map.inode)
-        TRY(transcript_flush(&session->transcript));
     placed_filters_add_map(&thread->space->filters, session->request, &map);
     return blocks_note_map(&thread->space->blocks, time);
 }

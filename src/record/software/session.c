@@ -53,6 +53,7 @@ void thread_destroy(struct traced_thread *thread)
 {
     log_reader_deinit(&thread->reader);
     text_deinit(&thread->held_records);
+    lineage_release(thread->lineage);
     free(thread);
 }
 

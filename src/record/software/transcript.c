@@ -5,6 +5,10 @@
 #include "base/path.h"
 #include "image/jitdump.h"
 
+enum {
+    MOST_HELD_BYTES = 1 << 20
+};
+
 static struct perf_sample origin_of(const struct transcript *transcript,
                                     const struct perf_event *event, int32_t pid, int32_t tid,
                                     uint64_t time)
@@ -19,9 +23,14 @@ static struct perf_sample thread_origin(const struct transcript *transcript,
                      time);
 }
 
+static struct text *records_of_process(struct transcript *transcript, struct traced_thread *thread)
+{
+    return thread->lineage ? &thread->lineage->records : &transcript->records;
+}
+
 static struct text *records_of(struct transcript *transcript, struct traced_thread *thread)
 {
-    return thread->holds_records ? &thread->held_records : &transcript->records;
+    return thread->holds_records ? &thread->held_records : records_of_process(transcript, thread);
 }
 
 void transcript_begin_thread(struct transcript *transcript, struct traced_thread *thread,
@@ -54,24 +63,48 @@ void transcript_end_thread(struct transcript *transcript, struct traced_thread *
     build_exit(records_of(transcript, thread), &origin, &thread->task);
 }
 
-static void add_map(struct transcript *transcript, uint64_t time, struct perf_mmap map)
+static void add_map(const struct transcript *transcript, uint64_t time, struct perf_mmap map,
+                    struct text *out)
 {
     map.misc =
         PERF_RECORD_MISC_USER | (map.protection & PROT_EXEC ? 0 : PERF_RECORD_MISC_MMAP_DATA);
     struct perf_sample origin =
         origin_of(transcript, transcript->layout->tracking, map.pid, map.tid, time);
-    build_mmap2(&transcript->records, &origin, &map);
+    build_mmap2(out, &origin, &map);
 }
 
-/* Ours has all of the code that ran, so the program's own jitdump is only there for its names. */
-void transcript_add_map(struct transcript *transcript, uint64_t time, struct perf_mmap map)
+static struct error *write_lineage(struct transcript *transcript, struct lineage *lineage)
+{
+    struct text records = {0};
+    lineage_take_records(lineage, &records);
+    struct error *error = records.failed ? error_no_memory()
+                          : records.size
+                              ? output_add_foreseen(transcript->output, records.data, records.size)
+                              : NULL;
+    text_deinit(&records);
+    return error;
+}
+
+struct error *transcript_add_map(struct transcript *transcript, struct traced_thread *thread,
+                                 uint64_t time, struct perf_mmap map)
 {
     struct path marked;
+    /* Ours has all of the code that ran, so the program's own jitdump is only there for names. */
     if (jitdump_is_named(map.path)) {
         map.path = path_format(&marked, "%s" JITDUMP_NAMES_SUFFIX, map.path);
         map.protection = PROT_READ;
     }
-    add_map(transcript, time, map);
+    map.pid = thread->task.pid;
+    map.tid = thread->holds_records ? thread->task.pid : thread->task.tid;
+    struct text *out = records_of_process(transcript, thread);
+    size_t start = out->size;
+    add_map(transcript, time, map, out);
+    if (out->failed)
+        return error_no_memory();
+    if (!thread->lineage)
+        return map.inode ? transcript_flush(transcript) : NULL;
+    TRY(output_foresee(transcript->output, out->data + start));
+    return out->size > MOST_HELD_BYTES ? write_lineage(transcript, thread->lineage) : NULL;
 }
 
 struct error *transcript_add_code(struct transcript *transcript, struct jit_file *file,
@@ -88,7 +121,8 @@ struct error *transcript_add_code(struct transcript *transcript, struct jit_file
                                    .size = RECORD_PAGE_SIZE,
                                    .path = file->path,
                                    .protection = PROT_READ | PROT_EXEC,
-                                   .flags = MAP_PRIVATE});
+                                   .flags = MAP_PRIVATE},
+                &transcript->records);
     }
     jit_file_add(file, code);
     return NULL;
@@ -171,6 +205,7 @@ struct error *transcript_write_trace(struct transcript *transcript, struct trace
     if (has_news && thread->ring < 0)
         TRY(start_ring(transcript, thread));
     if (thread->ring >= 0) {
+        TRY(write_lineage(transcript, thread->lineage));
         text_add(&transcript->records, held->data, held->size);
         text_deinit(held);
         thread->holds_records = false;

@@ -10,6 +10,7 @@
 
 #include "record/software/jit_files.h"
 #include "record/software/layout.h"
+#include "record/software/lineage.h"
 #include "record/software/log_reader.h"
 
 struct traced_thread {
@@ -20,6 +21,7 @@ struct traced_thread {
     /* In snapshot mode, a thread's own records wait until a snapshot has some of its trace. */
     bool holds_records;
     struct text held_records;
+    struct lineage *lineage; /* where its process holds records back, or NULL */
     struct log_reader reader;
 
     struct space *space; /* NULL between an exec and the start of the new program */
@@ -49,8 +51,10 @@ void transcript_name_thread(struct transcript *transcript, struct traced_thread 
 void transcript_end_thread(struct transcript *transcript, struct traced_thread *thread,
                            uint64_t time);
 
-/* The map has its process and thread. */
-void transcript_add_map(struct transcript *transcript, uint64_t time, struct perf_mmap map);
+/* The thread waits meanwhile, so that the file which the output reads is still the same. */
+MUST_USE struct error *transcript_add_map(struct transcript *transcript,
+                                          struct traced_thread *thread, uint64_t time,
+                                          struct perf_mmap map);
 
 MUST_USE struct error *transcript_add_code(struct transcript *transcript, struct jit_file *file,
                                            const struct generated_code *code);
