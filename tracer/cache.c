@@ -261,6 +261,9 @@ static struct block *add_block(struct thread *thread, struct region *region)
     block->chance = draft->plan.chance;
     draft->checks_alignment = thread->context.flags & FLAG_ALIGNMENT;
     block->region = region;
+    block->linked_entry = region->out.hot;
+    if (trigger_times_call_at(draft->plan.address))
+        emit_call_timer(&region->out, edges->id);
     block->entry = region->out.hot;
     block->popped = draft->encodings[draft->count - 1].popped;
     block->is_alone = draft->is_alone;
@@ -326,7 +329,7 @@ static void finish_lead_in(struct thread *thread, struct region *from, struct re
     if (!*block)
         *block = add_block(thread, region);
     if (!falls_through)
-        emit_jump(&from->out, (*block)->entry);
+        emit_jump(&from->out, (*block)->linked_entry);
 }
 
 static void link_edge(struct thread *thread, struct edge *edge, struct region *region,
@@ -335,7 +338,7 @@ static void link_edge(struct thread *thread, struct edge *edge, struct region *r
     struct region *from = edge->block->region;
     uint8_t *code = edge->kind == EDGE_DIRECT ? emit_edge(&from->out, edge) : from->out.hot;
     if (edge->kind == EDGE_LOGGED && *block && from == region)
-        code = (*block)->entry;
+        code = (*block)->linked_entry;
     else
         finish_lead_in(thread, from, region, block);
 
@@ -365,9 +368,8 @@ enum cache_status cache_get(struct thread *thread, struct arrival arrival, struc
     if (status != CACHE_READY)
         return status;
 
-    /* The tracer must see every arrival at a trigger. */
     struct edge *edge = arrival.edge;
-    bool may_link = !trigger_is_at(address);
+    bool may_link = trigger_allows_link(address, edge);
     if (may_link && edge && !edge->is_linked && region_has_room(edge->block->region))
         link_edge(thread, edge, region, block);
     else if (may_link && arrival.is_indirect && !(*block && (*block)->pad_code) &&

@@ -11,7 +11,8 @@
 struct block {
     struct block *_Atomic next_in_bucket;
     struct region *region;
-    uint8_t *entry;
+    uint8_t *entry;        /* from the tracer */
+    uint8_t *linked_entry; /* from other blocks, which is earlier if a call is timed here */
     struct edge *incoming;
     uint8_t *pad_code; /* NULL until an indirect branch has come here */
     uint16_t popped;   /* by its return, beyond the address */

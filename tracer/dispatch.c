@@ -63,7 +63,8 @@ static bool needs_lock(const struct block *block, struct arrival arrival, uint64
 {
     if (!block)
         return true;
-    return !trigger_is_at(address) && (arrival.edge || (arrival.is_indirect && !block->pad_code));
+    return (arrival.edge || (arrival.is_indirect && !block->pad_code)) &&
+           trigger_allows_link(address, arrival.edge);
 }
 
 static struct block *translate(struct thread *thread, struct arrival arrival)
@@ -219,6 +220,13 @@ static _Noreturn void fail_guard(struct thread *thread, struct block *block)
     dispatch_continue(thread);
 }
 
+static _Noreturn void begin_call(struct thread *thread, const struct block *block)
+{
+    thread->context.ip = block->described.address;
+    REGISTER(thread, RCX) = thread->saved_rcx;
+    arrive(thread, (struct arrival){0});
+}
+
 void dispatch(struct thread *thread)
 {
     thread->entry_time = read_tsc();
@@ -239,6 +247,8 @@ void dispatch(struct thread *thread)
     default:
         if (reason & REASON_GUARD)
             fail_guard(thread, cache_edge(reason & ~(uint32_t)REASON_GUARD)->block);
+        if (reason & REASON_CALL)
+            begin_call(thread, cache_edge(reason & ~(uint32_t)REASON_CALL)->block);
         take_edge(thread, cache_edge(reason));
     }
 }

@@ -102,11 +102,16 @@ static void land(uint8_t *displacement, const uint8_t *target)
     *displacement = (uint8_t)(target - (displacement + 1));
 }
 
-static void put_enter(uint8_t **at, uint32_t reason)
+static void put_reason(uint8_t **at, uint32_t reason)
 {
     PUT(at, "\x65\xc7\x04\x25"); /* movl $reason, %gs:reason */
     put_32(at, AT(reason));
     put_32(at, reason);
+}
+
+static void put_enter(uint8_t **at, uint32_t reason)
+{
+    put_reason(at, reason);
     put_jump_through(at, AT(enter_stub));
 }
 
@@ -161,8 +166,8 @@ static void put_log(uint8_t **at, uint32_t edge)
     put_on_thread(at, OPCODE_STORE, TRACER_RCX, AT(slot.cursor));
 }
 
-/* Calls stub_tick, which comes back to `back`, or to the next instruction if that is NULL. */
-static void put_tick(uint8_t **at, const uint8_t *back)
+/* The stub comes back to `back`, or to the next instruction if that is NULL. RCX is saved. */
+static void put_stub_call(uint8_t **at, uint32_t stub, const uint8_t *back)
 {
     const uint32_t jump_size = 8;
     PUT(at, "\x48\x8d\x0d"); /* lea back(%rip), %rcx */
@@ -170,7 +175,7 @@ static void put_tick(uint8_t **at, const uint8_t *back)
         put_distance(at, back);
     else
         put_32(at, jump_size);
-    put_jump_through(at, AT(tick_stub));
+    put_jump_through(at, stub);
 }
 
 /*
@@ -181,7 +186,7 @@ static void put_tick(uint8_t **at, const uint8_t *back)
 static uint8_t *put_window_test(uint8_t **at, const struct edge *edge)
 {
     if (edge->is_timed) {
-        put_tick(at, NULL);
+        put_stub_call(at, AT(tick_stub), NULL);
         return NULL;
     }
     unsigned scale = 0;
@@ -204,7 +209,7 @@ static void put_window_end(struct emitter *out, uint8_t *test)
     land(test, out->hot);
     put_8(&out->hot, OPCODE_JUMP);
     put_distance(&out->hot, out->cold);
-    put_tick(&out->cold, test + 1);
+    put_stub_call(&out->cold, AT(tick_stub), test + 1);
 }
 
 uint8_t *emit_edge(struct emitter *out, const struct edge *edge)
@@ -461,7 +466,7 @@ static void put_check(struct emitter *out, struct source source, struct edge *ed
     put_stack_change(out, source);
 }
 
-/* Enters the tracer if RSP has risen above the newest open call of the trigger's function. */
+/* Tests whether RSP has risen above the newest open call of the trigger's function. */
 static uint8_t *put_return_watch(uint8_t **at)
 {
     put_on_thread(at, OPCODE_LOAD, TRACER_RCX, AT(return_watch));
@@ -487,15 +492,18 @@ static void put_indirect(struct emitter *out, const struct draft *draft, struct 
     uint8_t *window_test = put_window_test(at, edge);
     bool may_end_call = process.settings.longer_than && !tracer_is_call(source.instruction);
     uint8_t *watch_test = may_end_call ? put_return_watch(at) : NULL;
-    if (!draft->is_alone) {
+    if (draft->is_alone) {
+        put_enter(at, REASON_LOOKUP);
+    } else {
         put_move(at, TRACER_RCX, (uint64_t)table / sizeof(*table));
         PUT(at, "\x66\x89\xc1");         /* mov %ax, %cx */
         PUT(at, "\xff\x24\xcd\0\0\0\0"); /* jmp *(,%rcx,8) */
     }
-    if (watch_test)
+    if (watch_test) {
         land(watch_test, *at);
-    if (watch_test || draft->is_alone)
-        put_enter(at, REASON_LOOKUP);
+        put_reason(at, REASON_LOOKUP);
+        put_stub_call(at, AT(call_ends_stub), watch_test + 1);
+    }
     put_window_end(out, window_test);
 }
 
@@ -586,6 +594,14 @@ static void put_guard(struct emitter *out, const struct draft *draft, uint32_t f
     if (counts)
         put_countdown(&out->hot, draft, failure);
     put_guard_end(&out->hot);
+}
+
+void emit_call_timer(struct emitter *out, uint32_t first_edge)
+{
+    put_on_thread(&out->hot, OPCODE_STORE, TRACER_RCX, AT(saved_rcx));
+    put_reason(&out->hot, REASON_CALL | first_edge);
+    put_stub_call(&out->hot, AT(call_begins_stub), NULL);
+    put_on_thread(&out->hot, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
 }
 
 uint32_t emit_count_edges(const struct draft *draft)

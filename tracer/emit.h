@@ -53,6 +53,9 @@ uint32_t emit_count_edges(const struct draft *draft);
 uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges,
                     const uint8_t *const *table);
 
+/* Comes before a block at the entry of the function of --longer-than. */
+void emit_call_timer(struct emitter *out, uint32_t first_edge);
+
 /* These two return their entry, and go on into whatever is written next. */
 uint8_t *emit_edge(struct emitter *out, const struct edge *edge);
 uint8_t *emit_pad(struct emitter *out, uint64_t address);

@@ -18,14 +18,13 @@ void log_init(struct thread *thread)
 {
     thread->slot.log = (uint64_t)thread + TRACER_THREAD_SIZE;
     thread->chunk_end = thread->slot.log + TRACER_PAGE_SIZE;
+    thread->position_of_zero = -thread->slot.log;
     move_cursor(thread, thread->slot.log);
 }
 
 uint64_t log_position(const struct thread *thread)
 {
-    const struct tracer_slot *slot = &thread->slot;
-    return slot->position +
-           ((slot->cursor - slot->log - slot->position) & (process.settings.log_size - 1));
+    return thread->position_of_zero + thread->slot.cursor;
 }
 
 /* Waits until the log may grow to `end` without the loss of anything that the recorder wants. */
@@ -58,6 +57,7 @@ static bool begin_chunk(struct thread *thread)
 
     uint64_t start = thread->slot.log + (position & (log_size - 1));
     thread->slot.position = position;
+    thread->position_of_zero = position - start;
     thread->chunk_end = start + size;
     move_cursor(thread, start);
 

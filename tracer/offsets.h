@@ -19,6 +19,19 @@
 #define THREAD_ENTRY_MASK 0x568
 #define THREAD_CONTEXT 0x570
 
+#define THREAD_RETURN_WATCH 0x600
+#define THREAD_USUAL_RETURN 0x608
+#define THREAD_LONGER_THAN 0x610
+#define THREAD_PAUSED 0x618
+#define THREAD_POSITION_OF_ZERO 0x620
+#define THREAD_OPEN_CALL_COUNT 0x628
+#define THREAD_OPEN_CALLS 0x630
+
+#define CALL_STACK_POINTER 0x00
+#define CALL_RETURN_ADDRESS 0x08
+#define CALL_START 0x10
+#define CALL_POSITION 0x18
+
 #define CONTEXT_IP 0x80
 #define CONTEXT_FLAGS 0x88
 
@@ -28,5 +41,7 @@
 #define REASON_SYSTEM_CALL 3    /* a system call has returned */
 #define REASON_SIGNAL_RETURN 4  /* the kernel has restored a signal frame */
 #define REASON_GUARD 0x40000000 /* plus a block's first edge: its guard has failed */
+#define REASON_CALL                                                                                \
+    0x20000000 /* likewise: a call begins there, and stub_call_begins has declined */
 
 #endif

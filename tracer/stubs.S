@@ -13,6 +13,7 @@
 #define TAG_TIME 1
 
 #define SAVED(number) %gs:THREAD_CONTEXT + 8 * (number)
+#define FIRST_CALL(member) %gs:THREAD_OPEN_CALLS + (member)
 
 .macro label name
     .globl \name
@@ -39,6 +40,32 @@
     mov SAVED(\number), %\register
 .endm
 
+/* For a stub that has no stack, and that is to go on at the address in RCX. It may then use RAX. */
+.macro begin_stub
+    mov %rcx, %gs:THREAD_TARGET
+    mov %rax, %gs:THREAD_TICK_RAX
+    lahf
+    seto %al
+    mov %rax, %gs:THREAD_TICK_FLAGS
+.endm
+
+.macro end_stub
+    mov %gs:THREAD_TICK_FLAGS, %rax
+    add $0x7f, %al /* sets the overflow flag as it was */
+    sahf
+    mov %gs:THREAD_TICK_RAX, %rax
+.endm
+
+/* Sets RAX to the time without the thread's pauses. */
+.macro read_own_time
+    mov %rdx, %rcx
+    rdtsc
+    shl $32, %rdx
+    or %rdx, %rax
+    sub %gs:THREAD_PAUSED, %rax
+    mov %rcx, %rdx
+.endm
+
 /* C code makes unaligned accesses. The flag is seldom set, and POPF is slow. */
 .macro allow_misalignment
     pushfq
@@ -63,14 +90,10 @@ every_signal:
  */
     .balign 64
 label stub_tick
-    mov %rcx, %gs:THREAD_TARGET
-    mov %rax, %gs:THREAD_TICK_RAX
-    lahf
-    seto %al
+    begin_stub
     mov %gs:THREAD_CURSOR, %rcx
     cmp %gs:THREAD_CHECKPOINT, %rcx
     jae 3f
-    mov %rax, %gs:THREAD_TICK_FLAGS
     mov %rdx, %gs:THREAD_TICK_RDX
     cmp $0xf8, %cl
     jae 2f
@@ -84,10 +107,7 @@ label stub_tick
     add $8, %rcx
     mov %rcx, %gs:THREAD_CURSOR
     mov %gs:THREAD_TICK_RDX, %rdx
-    mov %gs:THREAD_TICK_FLAGS, %rax
-    add $0x7f, %al /* sets the overflow flag as it was */
-    sahf
-    mov %gs:THREAD_TICK_RAX, %rax
+    end_stub
     jmp *%gs:THREAD_TARGET
 
     /* The cursor must never rest on a window's end, so pad to the next window. */
@@ -97,11 +117,56 @@ label stub_tick
     jnz 2b
     jmp 1b
 
-3:  add $0x7f, %al
-    sahf
-    mov %gs:THREAD_TICK_RAX, %rax
-    movl $REASON_CHECKPOINT, %gs:THREAD_REASON
+3:  movl $REASON_CHECKPOINT, %gs:THREAD_REASON
+decline:
+    end_stub
     jmp stub_enter
+
+/*
+ * These two do what trigger.c would in the commonest case: a call from the usual place, inside no
+ * other, that soon returns. They are entered like stub_tick, with the reason set for any other case.
+ */
+label stub_call_begins
+    begin_stub
+    mov (%rsp), %rcx
+    cmp %gs:THREAD_USUAL_RETURN, %rcx
+    jne decline
+    cmpq $0, %gs:THREAD_OPEN_CALL_COUNT
+    jne decline
+    movq $1, %gs:THREAD_OPEN_CALL_COUNT
+    mov %rcx, FIRST_CALL(CALL_RETURN_ADDRESS)
+    mov %rsp, FIRST_CALL(CALL_STACK_POINTER)
+    mov %rsp, %rcx
+    not %rcx
+    mov %rcx, %gs:THREAD_RETURN_WATCH
+    mov %gs:THREAD_CURSOR, %rcx
+    add %gs:THREAD_POSITION_OF_ZERO, %rcx
+    mov %rcx, FIRST_CALL(CALL_POSITION)
+    read_own_time
+    mov %rax, FIRST_CALL(CALL_START)
+    end_stub
+    jmp *%gs:THREAD_TARGET
+
+/* RAX is the target of the branch. */
+label stub_call_ends
+    begin_stub
+    mov %gs:THREAD_TICK_RAX, %rcx
+    cmp %gs:THREAD_USUAL_RETURN, %rcx
+    jne decline
+    cmpq $1, %gs:THREAD_OPEN_CALL_COUNT
+    jne decline
+    lea -8(%rsp), %rcx
+    cmp FIRST_CALL(CALL_STACK_POINTER), %rcx
+    jne decline
+    read_own_time
+    sub FIRST_CALL(CALL_START), %rax
+    cmp %gs:THREAD_LONGER_THAN, %rax
+    jge decline
+    movq $0, %gs:THREAD_OPEN_CALL_COUNT
+    movabs $1 << 63, %rcx
+    mov %rcx, %gs:THREAD_RETURN_WATCH
+    end_stub
+    jmp *%gs:THREAD_TARGET
 
 /* The end of each chain of landing pads. */
 label stub_lookup

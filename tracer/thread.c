@@ -73,6 +73,9 @@ static struct thread *set_up(uint8_t *slot, uint32_t index, struct thread_memory
     thread->stack_top = memory.stack + TRACER_STACK_SIZE;
     thread->enter_stub = (uint64_t)stub_enter;
     thread->tick_stub = (uint64_t)stub_tick;
+    thread->call_begins_stub = (uint64_t)stub_call_begins;
+    thread->call_ends_stub = (uint64_t)stub_call_ends;
+    thread->longer_than = process.settings.longer_than;
     thread->return_watch = 1ULL << 63;
     for (uint32_t i = 0; i < process.settings.counter_count; i++)
         thread->counts_left[i] = (int64_t)process.settings.counters[i].period;

@@ -89,9 +89,17 @@ struct thread {
     uint64_t on_signal_stack;        /* the program's RSP may be on its alternate stack */
     uint64_t entry_mask;             /* if so, the mask that was in force on entry */
     struct tracer_context context;
+    uint64_t return_watch; /* negative when added to RSP, until an open call ends */
+    uint64_t usual_return; /* the stubs may time a call that returns here; 0 for none */
+    uint64_t longer_than;
+    uint64_t paused;           /* the sum of the pauses that have ended */
+    uint64_t position_of_zero; /* added to the cursor, it gives the position in the log */
+    uint64_t open_call_count;
+    struct open_call open_calls[MOST_OPEN_CALLS];
     uint64_t enter_stub;
     uint64_t tick_stub;
-    uint64_t return_watch; /* negative when added to RSP, until an open call ends */
+    uint64_t call_begins_stub;
+    uint64_t call_ends_stub;
     int64_t counts_left[TRACER_MAX_COUNTERS];
 
     uint32_t index; /* of the slot */
@@ -110,7 +118,6 @@ struct thread {
     uint64_t announced_position;
     uint64_t sampled_position;
     uint64_t pause_start; /* 0 unless a pause is under way */
-    uint64_t paused;      /* the sum of those that have ended */
     uint64_t first_unread_snapshot;
     uint64_t last_snapshot;
 
@@ -126,8 +133,6 @@ struct thread {
     uint64_t signal_stack_size;
 
     struct counted_step counted_step;
-    uint32_t open_call_count;
-    struct open_call open_calls[MOST_OPEN_CALLS];
     struct actions *actions;
     struct actions own_actions; /* for a child that shares memory but not handlers */
 };
@@ -153,6 +158,16 @@ ASSERT_OFFSET(entry_mask, THREAD_ENTRY_MASK);
 ASSERT_OFFSET(context, THREAD_CONTEXT);
 ASSERT_OFFSET(context.ip, THREAD_CONTEXT + CONTEXT_IP);
 ASSERT_OFFSET(context.flags, THREAD_CONTEXT + CONTEXT_FLAGS);
+ASSERT_OFFSET(return_watch, THREAD_RETURN_WATCH);
+ASSERT_OFFSET(usual_return, THREAD_USUAL_RETURN);
+ASSERT_OFFSET(longer_than, THREAD_LONGER_THAN);
+ASSERT_OFFSET(paused, THREAD_PAUSED);
+ASSERT_OFFSET(position_of_zero, THREAD_POSITION_OF_ZERO);
+ASSERT_OFFSET(open_call_count, THREAD_OPEN_CALL_COUNT);
+ASSERT_OFFSET(open_calls[0].stack_pointer, THREAD_OPEN_CALLS + CALL_STACK_POINTER);
+ASSERT_OFFSET(open_calls[0].return_address, THREAD_OPEN_CALLS + CALL_RETURN_ADDRESS);
+ASSERT_OFFSET(open_calls[0].start, THREAD_OPEN_CALLS + CALL_START);
+ASSERT_OFFSET(open_calls[0].position, THREAD_OPEN_CALLS + CALL_POSITION);
 _Static_assert(sizeof(struct thread) <= TRACER_THREAD_SIZE, "a slot has no more room for it");
 
 #define REGISTER(thread, name) ((thread)->context.registers[TRACER_##name])
@@ -215,6 +230,7 @@ _Noreturn void stub_signal_return(void *frame);
 /* Addresses in the stubs. From stub_resume_ready on, stub_resume() is on the program's stack. */
 #define STUB_LABEL extern const uint8_t __attribute__((visibility("hidden")))
 STUB_LABEL stub_enter[], stub_tick[], stub_lookup[], stub_signal[], stub_no_handler[];
+STUB_LABEL stub_call_begins[], stub_call_ends[];
 STUB_LABEL stub_resume_ready[], stub_resume_end[], stub_restorer[];
 STUB_LABEL stub_system_call[], stub_system_call_return[];
 STUB_LABEL stub_old_system_call[], stub_old_system_call_return[];

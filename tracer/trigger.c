@@ -29,7 +29,10 @@ static struct parked_call {
 } parked[MOST_PARKED_CALLS];
 static uint32_t parked_count;
 
-static uint64_t return_sites[MOST_RETURN_SITES];
+static struct return_site {
+    uint64_t address;
+    bool has_parked_calls;
+} return_sites[MOST_RETURN_SITES];
 static _Atomic uint32_t return_site_count;
 
 static struct trigger *find_trigger(uint64_t address)
@@ -41,18 +44,50 @@ static struct trigger *find_trigger(uint64_t address)
     return NULL;
 }
 
-static bool is_return_site(uint64_t address)
+static struct return_site *find_site(uint64_t address)
 {
     for (uint32_t i = 0; i < return_site_count; i++) {
-        if (return_sites[i] == address)
-            return true;
+        if (return_sites[i].address == address)
+            return &return_sites[i];
     }
-    return false;
+    return NULL;
+}
+
+static bool has_parked_calls(uint64_t address)
+{
+    const struct return_site *site = find_site(address);
+    return site && site->has_parked_calls;
+}
+
+/* Whether the edge is a jump from inside the function, and so only closes a loop. */
+static bool is_loop(const struct edge *edge, const struct trigger *trigger)
+{
+    const struct block *block = edge->block;
+    uint32_t index = 0, edges_before = edge->id - block->described.first_edge;
+    while (index + 1U < block->described.count &&
+           !(tracer_has_edge(&block->instructions[index]) && edges_before-- == 0))
+        index++;
+    const struct tracer_instruction *branch = &block->instructions[index];
+    return !tracer_is_call(branch) &&
+           block_address_of(block, index) - trigger->function.address < trigger->function.size;
 }
 
 bool trigger_is_at(uint64_t address)
 {
-    return find_trigger(address) || is_return_site(address);
+    return find_trigger(address) || find_site(address);
+}
+
+bool trigger_times_call_at(uint64_t address)
+{
+    return process.settings.longer_than && find_trigger(address);
+}
+
+bool trigger_allows_link(uint64_t address, const struct edge *edge)
+{
+    const struct trigger *trigger = find_trigger(address);
+    if (trigger && (!process.settings.longer_than || (edge && is_loop(edge, trigger))))
+        return false;
+    return !has_parked_calls(address);
 }
 
 void triggers_add(const struct tracer_triggers *found)
@@ -125,17 +160,22 @@ static void remove_parked(struct parked_call *call)
         call[0] = call[1];
 }
 
-/* Has the tracer see every arrival at an address at which calls end. */
-static void watch_site(uint64_t site)
+/* Keeps blocks from going on through an address, and for a parked call from being linked to it. */
+static void watch_site(uint64_t address, bool is_for_parked_call)
 {
-    if (is_return_site(site) || return_site_count == MOST_RETURN_SITES)
+    struct return_site *site = find_site(address);
+    if (site ? site->has_parked_calls || !is_for_parked_call
+             : return_site_count == MOST_RETURN_SITES)
         return;
     lock_acquire(&process.lock);
-    if (!is_return_site(site) && return_site_count < MOST_RETURN_SITES) {
-        return_sites[return_site_count] = site;
+    if (!find_site(address) && return_site_count < MOST_RETURN_SITES) {
+        return_sites[return_site_count].address = address;
         return_site_count++;
-        cache_discard_range(site, site + 1);
     }
+    site = find_site(address);
+    if (site)
+        site->has_parked_calls |= is_for_parked_call;
+    cache_discard_range(address, address + 1);
     lock_release(&process.lock);
 }
 
@@ -143,6 +183,8 @@ static void watch_site(uint64_t site)
 static void park(struct thread *thread, struct open_call call, uint64_t goroutine)
 {
     uint64_t site = call.return_address;
+    watch_site(site, true);
+    thread->usual_return = 0;
     lock_acquire(&process.lock);
     struct parked_call *stale = goroutine ? NULL : find_parked(call.stack_pointer, site, 0);
     if (stale || parked_count == MOST_PARKED_CALLS)
@@ -179,13 +221,15 @@ void trigger_update_watch(struct thread *thread)
 {
     const struct open_call *call = thread->on_signal_stack ? NULL : newest_call(thread);
     thread->return_watch = call ? -(call->stack_pointer + 1) : 1ULL << 63;
+    if (thread->on_signal_stack)
+        thread->usual_return = 0;
 }
 
 /* Returns whether one has returned. Unwinding looks like a switch of stacks, so it gets both. */
 static bool end_open_calls(struct thread *thread)
 {
     uint64_t stack_pointer = REGISTER(thread, RSP);
-    uint32_t count = thread->open_call_count;
+    uint64_t count = thread->open_call_count;
     while (newest_call(thread) && newest_call(thread)->stack_pointer < stack_pointer)
         thread->open_call_count--;
     if (thread->open_call_count == count)
@@ -193,10 +237,10 @@ static bool end_open_calls(struct thread *thread)
 
     const struct open_call *outermost = &thread->open_calls[thread->open_call_count];
     uint64_t rise = stack_pointer - outermost->stack_pointer;
-    for (uint32_t i = thread->open_call_count; rise != sizeof(uint64_t) && i < count; i++)
+    for (uint64_t i = thread->open_call_count; rise != sizeof(uint64_t) && i < count; i++)
         park(thread, thread->open_calls[i], 0);
     if (rise <= LONGEST_UNWINDING) {
-        watch_site(thread->context.ip);
+        watch_site(thread->context.ip, false);
         end_call(thread, *outermost);
     }
     return rise == sizeof(uint64_t);
@@ -226,7 +270,8 @@ static void begin_call(struct thread *thread, struct trigger *trigger)
     uint64_t start = own_time(thread);
     struct open_call call = {stack_pointer, *(const uint64_t *)pointer_to(stack_pointer), start,
                              log_position(thread)};
-    watch_site(call.return_address);
+    watch_site(call.return_address, false);
+    thread->usual_return = has_parked_calls(call.return_address) ? 0 : call.return_address;
     if (trigger->language == LANGUAGE_GO || thread->on_signal_stack)
         park(thread, call, trigger->language == LANGUAGE_GO ? REGISTER(thread, R14) : 0);
     else if (thread->open_call_count < MOST_OPEN_CALLS)
@@ -241,23 +286,10 @@ static void enter(struct thread *thread, struct trigger *trigger)
         take_snapshot(thread, 0, 0);
 }
 
-/* Whether the edge is a jump from inside the function, and so only closes a loop. */
-static bool is_loop(const struct edge *edge, const struct trigger *trigger)
-{
-    const struct block *block = edge->block;
-    uint32_t index = 0, edges_before = edge->id - block->described.first_edge;
-    while (index + 1U < block->described.count &&
-           !(tracer_has_edge(&block->instructions[index]) && edges_before-- == 0))
-        index++;
-    const struct tracer_instruction *branch = &block->instructions[index];
-    return !tracer_is_call(branch) &&
-           block_address_of(block, index) - trigger->function.address < trigger->function.size;
-}
-
 void trigger_arrive(struct thread *thread, const struct edge *edge)
 {
     bool has_returned = !thread->on_signal_stack && end_open_calls(thread);
-    if (!has_returned && is_return_site(thread->context.ip))
+    if (!has_returned && has_parked_calls(thread->context.ip))
         end_parked_call(thread);
     struct trigger *trigger = find_trigger(thread->context.ip);
     if (trigger && !is_loop(edge ? edge : cache_edge(log_last_edge(thread)), trigger))

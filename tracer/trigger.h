@@ -10,8 +10,14 @@
 
 #include "emit.h"
 
-/* No block goes on through such an address, and no edge is linked to it. It needs no lock. */
+/* These three need no lock. No block goes on through an address at which calls begin or end. */
 bool trigger_is_at(uint64_t address);
+
+/* Whether the address is an entry of the function of --longer-than. */
+bool trigger_times_call_at(uint64_t address);
+
+/* Whether an edge, or with NULL any indirect branch, may go there without entering the tracer. */
+bool trigger_allows_link(uint64_t address, const struct edge *edge);
 
 /* The thread has come to the context's address by the last edge of its log, which may be given. */
 void trigger_arrive(struct thread *thread, const struct edge *edge);
