@@ -176,6 +176,14 @@ static void a_pause_is_a_signal_only_if_it_ends_at_an_entry(void **state)
     expect(fixture, "m f g", "t?!");
 }
 
+static void a_restarted_system_call_is_no_signal(void **state)
+{
+    struct fixture *fixture = begin_nested(state);
+    pause_at(fixture, AT('g', 2));
+    begin(fixture, AT('g', 0));
+    expect(fixture, "m f g", "");
+}
+
 static void a_gap_rejoins_at_the_nearest_frame_that_fits(void **state)
 {
     struct fixture *fixture = begin_nested(state);
@@ -238,6 +246,7 @@ int main(void)
         TEST_WITH_FIXTURE(an_indirect_jump_unwinds_to_its_function),
         TEST_WITH_FIXTURE(a_direct_jump_replaces_only_the_top_frame),
         TEST_WITH_FIXTURE(a_pause_is_a_signal_only_if_it_ends_at_an_entry),
+        TEST_WITH_FIXTURE(a_restarted_system_call_is_no_signal),
         TEST_WITH_FIXTURE(a_gap_rejoins_at_the_nearest_frame_that_fits),
         TEST_WITH_FIXTURE(a_stack_follows_its_thread_to_another_stream),
         TEST_WITH_FIXTURE(a_return_that_fits_no_frame_switches_stacks),
