@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import math
 import signal
 import statistics
 import subprocess
@@ -142,7 +141,8 @@ def server_table(bench: Bench) -> None:
             runs = [(*load(bench, pipeline, requests),
                      *watched_load(bench, server.pid, pipeline, requests))
                     for _ in range(SERVER_ROUNDS)]
-            rate, p99, watched_rate, watched_p99 = map(statistics.median, zip(*runs))
+            rate, p99, watched_rate, watched_p99 = (
+                statistics.median(run[column] for run in runs) for column in range(4))
             rows.append([str(pipeline), f"{rate:,.0f}",
                          f"{watched_rate:,.0f} ({watched_rate / rate:.2f}x)", f"{p99:.2f} ms",
                          f"{watched_p99:.2f} ms ({watched_p99 / p99:.2f}x)"])
@@ -155,7 +155,7 @@ def growth_table(bench: Bench) -> None:
     bench.run(["gcc", "-O2", "-pthread", "crowd.c", "-o", "crowd"])
     rows = []
     for threads, mappings in (1000, 0), (10_000, 0), (0, 1000), (0, 10_000):
-        program = ["./crowd", *(str(math.ceil(count * bench.scale)) for count in (threads, mappings))]
+        program = ["./crowd", *(str(int(count * bench.scale)) for count in (threads, mappings))]
         traced = [*recorder(bench.ptscope), *program]
         # It reports the larger of the recorder and the program.
         bench.run(["time", "-f", "%M", "-o", "peak", *traced])

@@ -11,7 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c *.S)
 add_library(ptscope-tracer MODULE ${sources})
 set_target_properties(ptscope-tracer PROPERTIES PREFIX "" SUFFIX ""
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} C_VISIBILITY_PRESET hidden
-  INTERPROCEDURAL_OPTIMIZATION ON)
+  INTERPROCEDURAL_OPTIMIZATION OFF)
 add_dependencies(ptscope ptscope-tracer)
 
 target_include_directories(ptscope-tracer PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -29,6 +29,6 @@ _Noreturn void leave_at_start(struct thread_memory memory, const struct tracer_c
                               uint64_t signal_mask);
 
 /* Says what else the last thread unmaps. */
-void leave_set_library(void *library, size_t size);
+void leave_set_library(void *memory, size_t size);
 
 #endif

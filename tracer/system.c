@@ -19,7 +19,8 @@ enum {
     LARGEST_ARENA_CHUNK = 64 << 20,
 };
 
-/* Zydis and the compiler call these. They are in assembly, or they would compile to themselves. */
+/* Zydis and the compiler call these. Plain loops would compile to calls of themselves. */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): string.h has reserved names */
 
 EXPORTED void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
@@ -62,6 +63,7 @@ EXPORTED int memcmp(const void *first, const void *second, size_t size)
     }
     return 0;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 void lock_acquire(struct lock *lock)
 {

@@ -70,6 +70,7 @@ struct counted_step {
     bool is_string;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): stubs.S needs round offsets */
 struct thread {
     struct tracer_slot slot;
 

@@ -113,7 +113,8 @@ class Surroundings(TracingCase):
                         "grep -E 'TracerPid|Threads|SigBlk|SigIgn' /proc/self/status")
 
     def test_limits_reach_a_child(self):
-        self.assert_runs_as_untraced("sh", "-c", "ulimit -n 8; ulimit -s 4096; cat /proc/self/limits")
+        self.assert_runs_as_untraced("sh", "-c",
+                                     "ulimit -n 8; ulimit -s 4096; cat /proc/self/limits")
 
     def test_the_environment_is_untouched(self):
         for extra in {}, {"LD_PRELOAD": ""}:

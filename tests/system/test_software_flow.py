@@ -15,7 +15,7 @@ from tracing import (FAULTS, GENERATED, LINE_SIZE, PHASES, SOURCES, TASKS, Traci
 
 @about_the_tracer
 class RandomPrograms(TracingCase):
-    """They branch, call and fault at random. Each packet is checked without the tracer's own list."""
+    """They branch, call and fault at random, and are checked without the tracer's own list."""
 
     def build(self, seed, name, **shape):
         (self.dir / "random.s").write_text(random_program(random.Random(seed), **shape))
@@ -208,7 +208,8 @@ class GeneratedCode(TracingCase):
         self.record("true")
         self.assertEqual((len(folders()), folders() & first), (2, set()))
         for name in "copy", "piped":
-            self.assert_same_text(self.ptscope("script", "--itrace=be", "-i", name).stdout, expected)
+            self.assert_same_text(self.ptscope("script", "--itrace=be", "-i", name).stdout,
+                                  expected)
         self.ptscope("inject", "--jit", "-i", "copy", "-o", "injected.data")
         self.assertNotIn(b"error", self.perf("script", "--itrace=e", "-i", "injected.data").stdout)
 

@@ -170,7 +170,9 @@ static void marks_requests(void)
 
 static void say_handled(int signal)
 {
-    printf("handled %d\n", signal);
+    (void)signal;
+    if (write(STDOUT_FILENO, "handled\n", strlen("handled\n")) < 0)
+        _exit(99);
 }
 
 static void *sleep_briefly(void *unused)

@@ -212,6 +212,7 @@ static void jump_out(int signal, siginfo_t *info, void *context)
     siglongjmp(way_out, signal);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): it overflows the stack */
 static int recurse(int depth)
 {
     return depth == never ? 0 : 1 + recurse(depth + 1);

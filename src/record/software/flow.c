@@ -203,10 +203,11 @@ void flow_add_packets(struct flow *flow, struct packet *packets, size_t count, c
         return;
     if (!flow->is_active)
         restart(flow);
-    packets[count - 1].has_fup = ip && flow_traces_branches(flow);
+    bool has_fup = ip && flow_traces_branches(flow);
+    packets[count - 1].has_fup = has_fup;
     for (size_t i = 0; i < count; i++)
         encoder_add(&flow->encoder, &packets[i]);
-    if (packets[count - 1].has_fup)
+    if (has_fup)
         encoder_add_ip(&flow->encoder, PACKET_FUP, *ip);
 }
 

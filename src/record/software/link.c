@@ -159,7 +159,7 @@ struct tracer_reply link_add_slots(struct link *link, int tid)
     return reply;
 }
 
-bool link_receive(struct link *link, union link_message *copy)
+bool link_receive(struct link *link, bool leaves_snapshot, union link_message *copy)
 {
     struct tracer_header *header = link->header;
     struct tracer_message *message = &copy->message;
@@ -172,6 +172,8 @@ bool link_receive(struct link *link, union link_message *copy)
             link->tail = head; /* the program has written over the queue */
             continue;
         }
+        if (leaves_snapshot && message->type == TRACER_SNAPSHOT)
+            return false;
         link->tail += padded_size;
         if (message->type == TRACER_PADDING || size < sizeof(*message) ||
             size >= sizeof(copy->bytes) || message->slot >= link->slots.count)

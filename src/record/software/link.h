@@ -55,8 +55,8 @@ static inline bool link_has_message(const struct link *link)
     return link->header->head != link->tail;
 }
 
-/* Takes the next message. False if there is none. Its slot exists. */
-bool link_receive(struct link *link, union link_message *copy);
+/* Takes the next message. False if there is none, or it is to be left. Its slot exists. */
+bool link_receive(struct link *link, bool leaves_snapshot, union link_message *copy);
 
 void link_reply(struct tracer_slot *slot, const struct tracer_reply *reply);
 

@@ -84,8 +84,6 @@ static void meet_obstacle(struct session *session, const struct traced_thread *t
 static struct error *take_snapshot(struct session *session, struct traced_thread *thread,
                                    const struct tracer_snapshot *asked)
 {
-    /* The logs of other address spaces may hold blocks that are still in their queues. */
-    TRY(messages_take_all(session));
     uint64_t most = session->request->snapshot.most;
     if (session->is_enabled && thread->is_recorded && (!most || session->snapshot_count < most))
         return logs_take_snapshot(session, thread, asked);
@@ -158,25 +156,31 @@ static struct error *take(struct session *session, struct space *space,
 }
 
 /* Later messages wait for the next call, so that no flood keeps other work waiting. */
-struct error *messages_take(struct session *session, struct space *space)
+static struct error *take_waiting(struct session *session, struct space *space,
+                                  bool leaves_snapshot)
 {
     union link_message copy;
     uint64_t start = space->link.tail;
     uint64_t size = MIN(space->link.header->head - start, TRACER_QUEUE_SIZE);
-    struct error *error = NULL;
-    space->is_being_answered = true;
-    while (!error && space->link.tail - start < size && link_receive(&space->link, &copy))
-        error = take(session, space, &copy.message);
-    space->is_being_answered = false;
-    return error;
+    while (space->link.tail - start < size && link_receive(&space->link, leaves_snapshot, &copy))
+        TRY(take(session, space, &copy.message));
+    return NULL;
 }
 
-/* Answering one address space may add another, but removes none. */
+struct error *messages_take(struct session *session, struct space *space)
+{
+    return take_waiting(session, space, false);
+}
+
+/*
+ * A snapshot needs the threads and the blocks that other address spaces have announced, so those
+ * come first. Answering one address space may add another, but removes none.
+ */
 struct error *messages_take_all(struct session *session)
 {
-    for (size_t i = 0; i < session->spaces.count; i++) {
-        if (!session->spaces.items[i]->is_being_answered)
-            TRY(messages_take(session, session->spaces.items[i]));
-    }
+    for (size_t i = 0; i < session->spaces.count; i++)
+        TRY(take_waiting(session, session->spaces.items[i], session->settings.overwrites));
+    for (size_t i = 0; session->settings.overwrites && i < session->spaces.count; i++)
+        TRY(take_waiting(session, session->spaces.items[i], false));
     return NULL;
 }

@@ -383,6 +383,7 @@ enum {
 #define TRACER_MAGIC 0x3165706f63737470 /* "ptscope1" */
 
 /* The start of a slot, at which the thread's GS base points. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its own cache lines */
 struct tracer_slot {
     /* A later recorder reads these two to get a thread out of an earlier tracer. */
     uint64_t magic;

@@ -26,7 +26,6 @@ struct space {
     struct jit_file jit;
     int32_t pid; /* 0 for a fork, until the child has spoken */
     uint64_t birth_ms;
-    bool is_being_answered;
     bool is_exiting;
     bool is_full;    /* its threads are leaving the tracer, and are to get a new one */
     bool seems_gone; /* at the last look, no process had its memory */

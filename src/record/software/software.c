@@ -361,7 +361,7 @@ static struct error *start(struct recorder *recorder, struct record_result *resu
     if (!error)
         error = open_kernel_events(recorder, &threads);
     if (!error)
-        error = open_output(recorder, threads.items[0], result);
+        error = open_output(recorder, threads.count ? threads.items[0] : 0, result);
     vec_deinit(&threads);
     TRY(error);
     TRY(attach(recorder));
