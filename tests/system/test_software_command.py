@@ -187,7 +187,7 @@ class Obstacles(TracingCase):
                              ("uses_the_trap_flag", b"trap flag")):
             with self.subTest(mode):
                 traced = self.record(MACHINE, mode)
-                self.assertEqual(traced.stdout, b"slept 0\nhandled 10\n")
+                self.assertEqual(traced.stdout, b"slept 0\nhandled\n")
                 self.assertRegex(traced.stderr, b"^.*\n.*untraced: machine .*" + phrase + b".*\n$")
                 self.assert_no_trace_errors()
                 self.assertIn(phrase, self.ptscope("check", status=1).stdout)
