@@ -131,6 +131,13 @@ struct error *cli_parse_duration(const char *option, const char *text, uint64_t 
     return error_create("%s takes a number with ns, us, ms or s, not '%s'", option, text);
 }
 
+struct error *cli_parse_length(const char *option, const char *text, uint64_t *length)
+{
+    if (text[strspn(text, "0123456789")] == '\0')
+        return cli_parse_number(option, text, 0, INT64_MAX, length);
+    return cli_parse_duration(option, text, length);
+}
+
 const char *cli_default_input(void)
 {
     struct stat status;

@@ -80,6 +80,10 @@ MUST_USE struct error *cli_parse_choice(const char *option, const char *text,
 MUST_USE struct error *cli_parse_duration(const char *option, const char *text,
                                           uint64_t *nanoseconds);
 
+/* Parses a duration, or a bare number: nanoseconds, or instructions if a trace has no timestamps.
+ */
+MUST_USE struct error *cli_parse_length(const char *option, const char *text, uint64_t *length);
+
 /* Returns "-" if standard input is a pipe and otherwise "perf.data", as perf does. */
 const char *cli_default_input(void);
 
@@ -94,6 +98,7 @@ const struct command *cli_find_command(const char *name);
 
 extern const struct command buildid_list_command;
 extern const struct command bundle_command;
+extern const struct command calls_command;
 extern const struct command check_command;
 extern const struct command config_command;
 extern const struct command evlist_command;

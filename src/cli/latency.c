@@ -7,10 +7,6 @@ enum {
     OPTION_SLOW,
 };
 
-enum {
-    USUAL_SLOWEST = 5
-};
-
 static const char short_options[] = "n:" QUESTION_SHORT_OPTIONS;
 
 static const struct option long_options[] = {
@@ -30,9 +26,10 @@ static const char help[] =
     "Time every call of a function: percentiles, the split by callee, and the slowest calls.\n"
     "\n"
     SEVERAL_INPUTS_HELP
-    "      --compare          say how the slow calls differ from the typical ones\n"
+    "      --compare          say why the slow calls are slower than the typical ones\n"
     "      --slow TIME        likewise, for the calls that take this long or more, such as 1.5ms\n"
     "  -n, --slowest N        list so many of the slowest calls (5)\n"
+    "  -v, --verbose          show all the details, and not only what fits a screen\n"
     JSON_HELP
     QUESTION_HELP
     SHARD_HELP
@@ -52,12 +49,9 @@ struct request {
     struct latency latency;
 };
 
-/* A bare number is for a trace without timestamps, whose calls are measured in instructions. */
 static struct error *parse_length(const char *text, uint64_t *length)
 {
-    if (text[strspn(text, "0123456789")] == '\0')
-        return cli_parse_number("--slow", text, 1, INT64_MAX, length);
-    TRY(cli_parse_duration("--slow", text, length));
+    TRY(cli_parse_length("--slow", text, length));
     return *length ? NULL : error_create("--slow must be more than 0");
 }
 

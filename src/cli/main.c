@@ -15,6 +15,7 @@ static const struct command *const commands[] = {
     &check_command,
     &profile_command,
     &latency_command,
+    &calls_command,
     &tail_command,
     &power_command,
     &view_command,

@@ -2,11 +2,12 @@
 #include "cli/cli.h"
 #include "cli/question.h"
 
-static const char short_options[] = "o:";
+static const char short_options[] = "o:v";
 
 static const struct option long_options[] = {
     {"json", no_argument, NULL, OPTION_JSON},
     {"output", required_argument, NULL, 'o'},
+    {"verbose", no_argument, NULL, 'v'},
     {0},
 };
 
@@ -17,6 +18,7 @@ static const char help[] =
     "\n"
     "  -o, --output FILE   write the answer there (standard output)\n"
     "      --json          as JSON, for profile and latency\n"
+    "  -v, --verbose       with all the details, for latency\n"
     "\n"
     "example: ptscope merge --json part-*\n";
 
@@ -31,6 +33,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     for (int option; (option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
         request->output = option == 'o' ? optarg : request->output;
         request->question.wants_json |= option == OPTION_JSON;
+        request->question.input.is_verbose |= option == 'v';
     }
     return optind < argc ? NULL : error_create("name the partial results to merge");
 }

@@ -166,7 +166,13 @@ static struct answer_context context_of(const struct question *question,
     return (struct answer_context){.recording = recording,
                                    .functions = question->functions,
                                    .totals = &question->totals,
-                                   .terminal = &question->terminal};
+                                   .terminal = &question->terminal,
+                                   .is_verbose = question->input.is_verbose,
+                                   .is_merged = !question->has_opened,
+                                   .input = question->paths.count == 1 &&
+                                                    !question->input.path_is_implied
+                                                ? question->paths.items[0]
+                                                : NULL};
 }
 
 static struct error *render(struct question *question, const struct recording *recording)

@@ -14,12 +14,16 @@ struct answer_context {
     struct function_table *functions;
     const struct pass_totals *totals;
     const struct terminal *terminal;
+    bool is_verbose;
+    bool is_merged;    /* The answer is from partial results. */
+    const char *input; /* The one recording, if it was named. Else it is NULL. */
 };
 
 typedef struct error *answer_writer(const void *state, const struct answer_context *context,
                                     struct text *out);
 
 answer_writer annotation_write_text, annotation_write_json;
+answer_writer calls_write_text, calls_write_json;
 answer_writer check_write_text, check_write_json;
 answer_writer latency_answer_text, latency_answer_json;
 answer_writer power_write_text, power_write_json;

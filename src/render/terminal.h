@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/text.h"
+#include "base/vec.h"
 
 /* All zeros describes a pipe. */
 struct terminal {
@@ -24,6 +25,19 @@ enum style {
 
 /* The width is COLUMNS, else the terminal's. Colour needs a terminal, and NO_COLOR unset. */
 struct terminal terminal_of(int fd);
+
+/* An answer that is meant to be taken in at a glance fits these, in a pipe too. */
+enum {
+    SCREEN_LINES = 50,
+    SCREEN_COLUMNS = 120,
+};
+
+static inline struct terminal terminal_within_screen(const struct terminal *terminal)
+{
+    struct terminal screen = *terminal;
+    screen.width = terminal->width ? MIN(terminal->width, (size_t)SCREEN_COLUMNS) : SCREEN_COLUMNS;
+    return screen;
+}
 
 /* Whether the cursor can be moved. */
 bool is_capable_terminal(int fd);
@@ -49,6 +63,26 @@ void text_add_tail(struct text *text, const char *string, size_t width);
 /* A function's name loses its template arguments, then its outer scopes, then its middle. */
 void text_add_short_name(struct text *text, const char *name, size_t width);
 
+/* A name that is short enough for a sentence. It comes back by value. */
+struct short_name {
+    char text[256];
+};
+
+struct short_name short_name(const char *name);
+
+/* Functions that call each other, the outermost first. */
+struct name_path {
+    VEC(const char *) names;
+    size_t telling; /* The index of one that says much, and so goes last if the path is too long. */
+};
+
+/* These append "a > b > c", and leave out steps to fit: those in the middle, or the outermost. */
+void text_add_path(struct text *text, const struct name_path *path, size_t width);
+void text_add_last_steps(struct text *text, const struct name_path *path, size_t width);
+
+/* Appends a word so that a shell reads it back as it is. */
+void text_add_quoted(struct text *text, const char *word);
+
 /* Numbers for people. Each comes back by value: printf("%s", human_duration(ns).text). */
 
 struct human {
@@ -66,6 +100,9 @@ struct human human_count(uint64_t count);
 
 /* Gives "12.5%", or "-" if the whole is 0. It never rounds to "0.0%" or "100.0%". */
 struct human human_share(uint64_t part, uint64_t whole);
+
+/* Rounds the shares of some parts, which must not be negative, so that they add up to `whole`. */
+void share_out(const double *parts, size_t count, unsigned whole, unsigned *shares);
 
 /* Returns the ending for a noun, as in "%s call%s". */
 static inline const char *plural(uint64_t count)

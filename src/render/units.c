@@ -55,3 +55,18 @@ struct human human_share(uint64_t part, uint64_t whole)
     snprintf(human.text, sizeof(human.text), "%.1f%%", percent);
     return human;
 }
+
+void share_out(const double *parts, size_t count, unsigned whole, unsigned *shares)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += parts[i];
+    /* Each share is the difference of two rounded running sums, so the errors cannot add up. */
+    double so_far = 0;
+    unsigned given = 0;
+    for (size_t i = 0; i < count; i++) {
+        so_far += parts[i];
+        shares[i] = (sum > 0 ? (unsigned)(whole * (so_far / sum) + 0.5) : 0) - given;
+        given += shares[i];
+    }
+}

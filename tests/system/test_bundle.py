@@ -36,6 +36,7 @@ EXPORTS = ["callgrind", "lcov"] if SANITIZED else ["callgrind", "lcov", "chrome"
 COMMANDS = {
     "buildid-list": [[]],
     "bundle": [["-o", "out"]],
+    "calls": [["square", "--slowest", "2"]],
     "check": [[], ["--json"]],
     "evlist": [["-v"]],
     "export": [["--format", name, "-o", "out"] for name in EXPORTS],

@@ -41,6 +41,7 @@ class EveryCommand(TracingCase):
                 ("profile",), ("profile", "--by", "thread"), ("profile", "--by", "dso"),
                 ("profile", "--callers", "square"), ("profile", "--annotate", "_start"),
                 ("latency", "square", "--compare"), ("latency", "f"), ("tail",), ("power",),
+                ("calls",), ("calls", "square", "--slowest", "2"),
                 *(("export", "--format", name) for name in TEXT_FORMATS)]
         for has_binary in True, False:
             shown = 0
@@ -59,7 +60,7 @@ class EveryCommand(TracingCase):
         (self.dir / "perf.data").rename(self.dir / "one")
         several = [("profile",), ("latency", "square"), ("export", "--format", "folded")]
         single = [("check",), ("tail",), ("power",), ("view", "-o-"), ("repair", "-o-"),
-                  ("bundle", "-o-")]
+                  ("bundle", "-o-"), ("calls", "square")]
         self.require_option("libarchive")
         for line in several + single:
             with self.subTest(line):

@@ -6,7 +6,6 @@ import os
 import pty
 import re
 import shlex
-import unittest
 
 from harness import SANITIZED, Case
 from ptgen.scenario import Scenario
@@ -58,8 +57,9 @@ class RealPrograms(LatencyCase, BuildingCase):
         comparison = self.latency("--compare", "handle")["comparison"]
         first = comparison["paths"][0]
         self.assertEqual((first["path"][:len(path)], first["name"]), (path, name))
-        self.assertGreater(first["share"], 0.9)
-        self.assertEqual(comparison["slow"]["calls"], calls)
+        self.assertGreater(first["share"], 0.5)
+        # One that was also preempted has that as its cause.
+        self.assertTrue(calls / 2 <= comparison["slow"]["calls"] <= calls, comparison["slow"])
         return comparison
 
     def assert_decided_at(self, comparison, remark):
@@ -69,9 +69,8 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertEqual((branch["slow"]["calls"], branch["typical"]["calls"]),
                          (comparison["slow"]["calls"], 0))
 
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_a_deep_callee_is_first_however_rare(self):
-        cases = [(1000, 5000)] + [(20, 400), (50000, 50000)] * (not SANITIZED)
+        cases = [(1000, 5000)] + [(20, 400), (20000, 80000)] * (not SANITIZED)
         for one_in, requests in cases:
             with self.subTest(one_in=one_in):
                 self.serve("deep", one_in, requests, "noisy", options=())
@@ -81,45 +80,40 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertIn("The slow path is handle > lookup > rehash", self.text("--compare", "handle"))
 
     @a_variant
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_a_loop_in_the_function_itself(self):
-        self.serve("loop", 1000, 3000, "noisy")
-        comparison = self.assert_finds(["handle"], "handle", 3)
+        self.serve("loop", 500, 3000, "noisy")
+        comparison = self.assert_finds(["handle"], "handle", 6)
         self.assertEqual(comparison["paths"][0]["path"], ["handle"])
         self.assert_decided_at(comparison, "decides: loop")
         loop = comparison["repeated_branches"][0]
         self.assertEqual((loop["line"], loop["slow"]["count"]),
-                         (line_of("repeats: loop"), 3 * 19999))
+                         (line_of("repeats: loop"), comparison["slow"]["calls"] * 19999))
 
     @a_variant
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_a_sleep(self):
         self.serve("sleep", 1000, 4000, "noisy")
         comparison = self.latency("--compare", "handle")["comparison"]
         self.assertEqual(comparison["paths"][0]["name"], "wait_for_disk")
         self.assertEqual(self.latency("wait_for_disk")["callees"][0]["calls"], 4)
         self.assert_decided_at(comparison, "decides: sleep")
-        self.assertIsNone(comparison["slow"]["switched_out_ns"])
-        self.assertIn("cannot be told", self.text("--compare", "handle"))
 
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_a_call_goes_on_through_its_tail_calls(self):
-        self.serve("tail", 1000, 3000)
-        self.assert_finds(["handle", "report_error", "checksum"], "report_error", 3)
+        self.serve("tail", 500, 3000)
+        self.assert_finds(["handle", "report_error", "checksum"], "report_error", 6)
         whole = self.latency("--compare", "main", shards=3)
         self.assertIn(("handle", 3000), [(row["name"], row["calls"]) for row in whole["callees"]])
         answer = self.latency("report_error", shards=3)
         self.assertEqual([(row["name"], row["calls"]) for row in answer["callees"]],
-                         [("checksum", 3)])
-        self.assertGreater(answer["total"]["instructions"], 3 * 20000)
+                         [("checksum", 6)])
+        self.assertGreater(answer["total"]["instructions"], 6 * 20000)
 
     @a_variant
-    @unittest.skip("it assumes modelled time, and has yet to be rewritten for measured time")
     def test_calls_that_are_alike_have_nothing_to_compare(self):
-        self.serve("none", 1, 500, options=())
+        self.serve("none", 1, 500, options=("-e", "intel_pt/tsc=0/u"))
         self.assertIsNone(self.latency("--compare", "handle")["comparison"])
-        self.assertRegex(self.text("--compare", "handle"),
-                         "(?s)resolution is 320 ns.*intel_pt/cyc/u.*No calls are slower")
+        self.assertIn("No calls are slower", self.text("--compare", "handle"))
+        self.serve("none", 1, 500, options=("-e", "intel_pt/mtc_period=9/u"))
+        self.assertRegex(self.text("handle"), "(?s)resolution is .*intel_pt/cyc/u")
 
     @a_variant
     def test_every_call_agrees_with_perf(self):
@@ -151,8 +145,8 @@ class RealPrograms(LatencyCase, BuildingCase):
 
     @a_variant
     def test_several_recordings_add_up(self):
-        self.serve("none", 1, 700, options=("-o", "calm.data"))
-        self.serve("deep", 100, 300, options=("-o", "busy.data"))
+        self.serve("none", 1, 700, options=("-o", "calm.data", "-e", "intel_pt/tsc=0/u"))
+        self.serve("deep", 100, 300, options=("-o", "busy.data", "-e", "intel_pt/tsc=0/u"))
         answer = self.latency("--compare", "-i", "calm.data", "-i", "busy.data", "handle",
                               shards=1)
         self.assertEqual((answer["calls"], answer["comparison"]["slow"]["calls"]), (1000, 3))
@@ -164,6 +158,26 @@ class RealPrograms(LatencyCase, BuildingCase):
         printed = self.record(self.build("flow_calls.c"), "tail_calls").stdout.decode()
         counted = dict(line.split() for line in printed.splitlines())
         self.assertEqual(self.latency("is_odd", shards=2)["calls"], int(counted["is_odd"]))
+
+    def test_a_tail_call_that_leaves_a_filter_ends_what_is_seen_of_the_call(self):
+        only_handle = "--filter", "filter handle"
+        self.serve("tail", 100, 300, options=only_handle)
+        answer = self.latency("--compare", "handle", shards=2)
+        self.assertEqual((answer["calls"], answer["left_out"]["end_unseen"]), (297, 3))
+        self.assertEqual(answer["total"]["instructions"], answer["self"]["instructions"])
+        self.assertNotRegex(self.text("--compare", "handle"), "no culprit|recursive")
+
+        self.serve("tail", 100, 300, options=("--filter", "filter handle, filter main"))
+        answer = self.latency("handle", shards=2)
+        self.assertEqual((answer["calls"], answer["unwound"]), (300, 0))
+
+    @a_variant
+    def test_a_snapshot_of_one_long_call(self):
+        self.serve("sleep", 3000, 3000, options=("--snapshot-at", "handle", "--longer-than", "2ms"))
+        causes = self.latency("--compare", "handle")["comparison"]["causes"]
+        self.assertIn(("system_call", "wait_for_disk"),
+                      [(cause["kind"], cause["paths"][0]["name"]) for cause in causes[:2]
+                       if cause["paths"]])
 
     def test_recursion_counts_every_call(self):
         self.record(self.build("flow_calls.c"), "recursion", options=EXACT_CLOCK)
@@ -230,7 +244,7 @@ HANDLER = """
 == code
 .globl main, handle, wait, work
 main:   call rax
-        jmp main
+again:  jmp main
 handle: jz choice
         call wait
         ret
@@ -247,15 +261,16 @@ woken:  ret
 class KnownTimes(LatencyCase):
     """Written by hand, so they test the arithmetic and not what hardware or a kernel does."""
 
-    def write(self, calls, setup="terms tsc"):
-        """Each call is a function from its start to its statements, and its time."""
-        now, statements = 10**6, []
+    def write(self, calls, setup="terms tsc", first=""):
+        """Each call is a function from its start to its statements, and its time if it ends."""
+        now, statements = 10**6, [first]
         for call in calls:
             more, time = call(now)
             statements.append(f"psb; tsc {now - 10}; cbr 20; mode_exec 64; psbend; pge main\n"
-                              f"tsc {now}; tip handle\n{more}\n"
-                              f"tsc {now + time}; tnt T; fup main; pgd")
-            now += time + 1000
+                              f"tsc {now}; tip handle\n{more}")
+            if time is not None:
+                statements.append(f"tsc {now + time}; tnt T; fup main; pgd")
+                now += time + 1000
         Scenario(f"== setup\n{setup}{HANDLER}== trace\nat 1000; itrace_start\n"
                  + "\n".join(statements), self.dir)
 
@@ -287,7 +302,9 @@ class KnownTimes(LatencyCase):
         comparison = self.latency("--slow", "1.5us", "handle")["comparison"]
         self.assertEqual((comparison["rule"], comparison["slow"]["calls"],
                           comparison["slow"]["min_ns"]), ("asked", 50, 1500))
-        self.assertEqual(self.latency("--compare", "handle")["comparison"]["rule"], "tail")
+        comparison = self.latency("--compare", "handle")["comparison"]
+        self.assertEqual((comparison["rule"], comparison["verdict"], comparison["paths"]),
+                         ("tail", None, []))
         self.assertIsNone(self.latency("--slow", "1s", "handle")["comparison"])
 
     def test_a_stray_does_not_hide_the_slow_calls(self):
@@ -295,16 +312,18 @@ class KnownTimes(LatencyCase):
         comparison = self.latency("--compare", "handle")["comparison"]
         self.assertEqual((comparison["slow"]["calls"], comparison["typical"]["calls"]), (10, 300))
         self.assertEqual(comparison["paths"][0]["path"], ["handle", "wait"])
-        self.assertEqual(comparison["strays"], {"calls": 1, "path": ["handle"]})
-        self.assertRegex(self.text("--compare", "handle"), r"1 stray.*handle \(self\)")
+        causes = comparison["causes"]
+        self.assertEqual([(cause["kind"], cause["slow"]["calls"]) for cause in causes],
+                         [("system_call", 10), ("unexplained", 1)])
+        self.assertEqual(comparison["strays"], {"calls": 1, "path": []})
 
     def test_a_little_more_work_is_named_beside_long_stalls(self):
         def working(loops):
-            return lambda now: (f"tnt TN; {'tnt T; ' * loops} tnt NT", 1000 + loops)
+            return lambda now: (f"tnt TN; {'tnt T; ' * loops} tnt NT", 1000 + 10 * loops)
         self.write([working(20)] * 400 + [working(60)] * 8 + [self.waiting(10**6, 0)] * 8)
-        comparison = self.latency("--compare", "handle")["comparison"]
-        self.assertEqual(comparison["paths"][0]["name"], "wait")
-        self.assertEqual(comparison["strays"]["calls"], 8)
+        causes = self.latency("--compare", "handle")["comparison"]["causes"]
+        self.assertEqual([(cause["kind"], cause["paths"][0]["name"], cause["slow"]["calls"])
+                          for cause in causes], [("system_call", "wait", 8), ("loop", "work", 8)])
 
     def test_more_work_is_found_among_noisy_waits(self):
         def working(time):
@@ -312,16 +331,16 @@ class KnownTimes(LatencyCase):
         waits = [self.waiting(1000 + number % 50 * 40, 0) for number in range(400)]
         stalls = [self.waiting(10**5 * number, 0) for number in range(1, 12)]
         self.write(waits + stalls + [working(5000)] * 4 + [working(10**7)] * 2)
-        comparison = self.latency("--compare", "handle")["comparison"]
-        self.assertEqual((comparison["divided_by"], comparison["slow"]["calls"],
-                          comparison["paths"][0]["name"], comparison["strays"]["calls"]),
-                         ("instructions", 4, "work", 13))
+        causes = self.latency("--compare", "handle")["comparison"]["causes"]
+        self.assertCountEqual([(cause["paths"][0]["name"], cause["slow"]["calls"])
+                               for cause in causes], [("work", 6), ("wait", 11)])
 
     def test_a_drop_in_frequency(self):
         self.write([self.quick(1000)] * 50 + [self.quick(4000, ratio=5)] * 2)
         comparison = self.latency("--compare", "handle")["comparison"]
         self.assertEqual((comparison["slow"]["megahertz"], comparison["typical"]["megahertz"],
                           comparison["frequency_cost_ns"]), (500, 2000, 3000))
+        self.assertEqual((comparison["verdict"], comparison["paths"]), ("frequency", []))
         self.assertIn("The frequency dropped", self.text("--compare", "handle"))
 
     def test_switched_out_is_told_from_in_the_kernel(self):
@@ -333,9 +352,41 @@ class KnownTimes(LatencyCase):
                 self.assertEqual([slow[key] for key in ("calls", "traced_ns", "untraced_ns",
                                                         "switched_out_ns", "switches")],
                                  [2, 200, 180000, 140000, 2])
-                text = self.text("--compare", "handle")
+                text = self.text("--compare", "-v", "handle")
                 self.assertIn("switched out 2 times", text)
                 self.assertIn("The frequency did not drop", text)
+
+    def test_a_call_without_an_end_is_at_least_as_long_as_it_was_seen(self):
+        def endless(now):
+            return f"tnt TN; {'tnt TTTTTT; ' * 9} tsc {now + 70000}; tnt T; fup work; pgd", None
+        self.write([self.quick(1000)] * 50 + [endless])
+        answer = self.latency("--compare", "handle", shards=2)
+        self.assertEqual([(call["reason"], call["time_ns"]) for call in answer["at_least"]],
+                         [("end_unseen", 70000)])
+        cause = answer["comparison"]["causes"][0]
+        self.assertEqual((answer["calls"], cause["is_at_least"], cause["paths"][0]["name"]),
+                         (50, True, "work"))
+        self.assertIn("1 call takes at least 70.0 us", self.text("--compare", "handle"))
+        self.assertIn("at least 70.0 us", self.text("handle"))
+
+    def test_a_call_that_still_sleeps_has_lasted_until_the_last_record(self):
+        def stuck(now):
+            return (f"tnt N; pgd; at {now + 200}; switch_out 0; task 0; at {now + 10**7}\n"
+                    "switch_out 200"), None
+        self.write([self.quick(1000)] * 50 + [stuck], "terms tsc\ncpus 1\nswitches cpu_wide")
+        answer = self.latency("--compare", "handle", shards=2)
+        [call] = answer["at_least"]
+        self.assertGreaterEqual(call["time_ns"], 10**7)
+        self.assertEqual(answer["comparison"]["paths"][0]["path"], ["handle", "wait"])
+
+    def test_a_long_call_without_a_start_forbids_an_all_clear(self):
+        self.write([self.quick(1000)] * 50, first="psb; tsc 1000; mode_exec 64; fup work; psbend\n"
+                   "tsc 91000; tnt N; tip quick; tip again; fup main; pgd")
+        answer = self.latency("--compare", "handle", shards=2)
+        self.assertEqual([(call["reason"], call["time_ns"]) for call in answer["at_least"]],
+                         [("start_unseen", 90000)])
+        self.assertIn("Verdict: a call that is left out took at least 90.0 us",
+                      self.text("--compare", "handle"))
 
     def test_the_output_fits_the_terminal(self):
         self.write([self.quick(1000)] * 50 + [self.waiting(90100, 0)] * 2)

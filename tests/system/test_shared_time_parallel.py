@@ -41,7 +41,7 @@ class KnownTimes(AskingCase, exports.ExportCase):
     """Written by hand, so they test the arithmetic and not what a tracer or hardware does."""
 
     def costs(self, first, last="", setup=""):
-        """`first` comes before the return of long, the 100th instruction, and `last` before copy's."""
+        """`first` precedes the return of long, the 100th instruction, and `last` copy's."""
         text = PROGRAM.format(setup=setup)
         labels = self.scenario(text + "tnt TTTT; fup end; pgd")
         marks = {"fault": PAGE_FAULT + labels["store"], "slow": SLOW_INSTRUCTION + labels["string"]}

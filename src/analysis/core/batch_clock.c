@@ -163,7 +163,7 @@ static void add_slow_stretch(struct clock_reader *reader, struct stretch *stretc
     uint32_t middle = stretch->first + stretch->count / 2;
     if (reader->view->switches &&
         stretch->busy > LONGEST_STALL + (uint64_t)LONGEST_PACE * stretch->count) {
-        delay = (struct delay){middle, 1, stretch->busy - stretch->count, 1, DELAY_STALL};
+        delay = (struct delay){middle, 1, stretch->busy - stretch->count, 1, DELAY_STOLEN};
         stretch->away += delay.time;
         stretch->busy -= delay.time;
         add_delay(reader, delay);

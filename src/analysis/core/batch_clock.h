@@ -28,7 +28,7 @@ enum delay_kind {
     DELAY_FAULT,  /* The software source saw a page fault. */
     DELAY_REPEAT, /* A string instruction with REP. */
     DELAY_STALL,  /* The trace does not say why: an interrupt that it hides, or cache misses. */
-    DELAY_KIND_COUNT
+    DELAY_STOLEN, /* So long a stall that the thread cannot have run. Its time is not busy. */
 };
 
 /* Instructions that took far longer than instructions usually do. */

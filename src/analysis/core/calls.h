@@ -76,6 +76,8 @@ enum frame_flag {
 
     /* It is a found frame whose call is counted elsewhere, such as in a forked child's parent. */
     FRAME_COPIED = 1 << 8,
+    /* It is unfinished, and its thread was last seen to enter the kernel or other untraced code. */
+    FRAME_WAITING = 1 << 9,
 
     FRAME_INEXACT = FRAME_FOUND | FRAME_SPANS_GAP | FRAME_UNFINISHED,
 };
@@ -212,6 +214,7 @@ struct call_event {
 
     const struct batch_view *view; /* NULL after the end of the trace. */
     const struct mark *mark;       /* The mark in force, or NULL after the end of the trace. */
+    const struct stack_op *op;     /* The last op of the batch so far, or NULL likewise. */
     uint32_t position;             /* How many of the batch's instructions came before. */
 };
 

@@ -89,6 +89,15 @@ struct error *switches_init(const struct recording *recording, struct switches *
         switches->are_recorded |= recording->file->events[i].attr.context_switch;
     for (uint32_t i = 0; i < recording->record_count; i++)
         TRY(take_record(switches, recording, i));
+
+    /* A thread that is still switched out has been so until the last record. */
+    uint64_t end = 0;
+    for (uint32_t i = 0; i < recording->record_count; i++)
+        end = MAX(end, recording->records[i].time);
+    for (size_t i = 0; i < switches->threads.capacity; i++) {
+        if (switches->threads.slots[i].value)
+            TRY(switch_in(switches, (int32_t)switches->threads.slots[i].key, end));
+    }
     return NULL;
 }
 
@@ -172,6 +181,17 @@ struct time_span switches_presence(const struct switches *switches, int32_t tid,
     size_t begun = count_begun(history, time);
     return (struct time_span){begun ? absences[begun - 1].end : 0,
                               begun < history->absences.count ? absences[begun].start : UINT64_MAX};
+}
+
+uint64_t switches_sleep_after(const struct switches *switches, int32_t tid, uint64_t time)
+{
+    const uint64_t longest_way_to_sleep = 100000;
+    const struct history *history = map_get(&switches->threads, (uint32_t)tid);
+    size_t next = history ? count_begun(history, time) : 0;
+    if (!history || next == history->absences.count)
+        return time;
+    const struct time_out *out = &history->absences.items[next];
+    return !out->is_preempted && out->start - time <= longest_way_to_sleep ? out->end : time;
 }
 
 struct time_span switches_longest_sleep(const struct switches *switches, int32_t tid,

@@ -46,6 +46,10 @@ struct absence switches_during(const struct switches *switches, int32_t tid,
 /* Returns the period around `time` in which the thread was on a CPU, which may be empty. */
 struct time_span switches_presence(const struct switches *switches, int32_t tid, uint64_t time);
 
+/* Returns until when a thread slept that entered the kernel at `time`, or that time if it did not.
+ */
+uint64_t switches_sleep_after(const struct switches *switches, int32_t tid, uint64_t time);
+
 /* Returns the longest part of a period in which the thread slept, which may be empty. */
 struct time_span switches_longest_sleep(const struct switches *switches, int32_t tid,
                                         struct time_span period);

@@ -105,6 +105,7 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
     struct insn insn;
     if (!insn_decode((struct code_bytes){step->code, step->code_size}, EXEC_MODE_64, &insn))
         return;
+    walk->system_calls += insn.kind == INSN_SYSCALL || insn.kind == INSN_INTERRUPT;
     bool is_taken = step->kinds & STEP_BRANCH;
     uint64_t next = step->from + insn.size;
     struct branch branch = {PART_JUMP, step->from, step->to};

@@ -14,7 +14,7 @@ struct tally *call_costs_add_item(struct call_costs *costs, uint32_t part)
         costs->failed = !vec_push(&costs->ends, 0);
     costs->failed =
         costs->failed || costs->items.count == UINT32_MAX ||
-        !vec_push(&costs->items, (struct cost_item){part, costs->ends.items[part], {0}});
+        !vec_push(&costs->items, (struct cost_item){part, .previous = costs->ends.items[part]});
     if (costs->failed)
         return &costs->spare;
     costs->ends.items[part] = (uint32_t)costs->items.count;

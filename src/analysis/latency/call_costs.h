@@ -2,7 +2,8 @@
  * What the calls that are open have spent so far, by part.
  *
  * Each call's items lie after those of the call that it is nested in, and only the innermost call
- * is charged. When it closes, its items are added to the outer call's. All zeros is empty.
+ * is charged. When it closes, its items are added to the outer call's. They stay in the order in
+ * which the call first came to their parts. All zeros is empty.
  */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_CALL_COSTS_H
 #define PTSCOPE_ANALYSIS_LATENCY_CALL_COSTS_H
@@ -31,6 +32,7 @@ struct cost_item {
     uint32_t part;
     uint32_t previous; /* What `ends` held for the part before this item. */
     struct tally tally;
+    uint64_t order; /* It is set only where a call comes in fragments. */
 };
 
 struct cost_items {

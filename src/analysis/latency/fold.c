@@ -1,8 +1,11 @@
 #include "analysis/latency/latency.h"
 
+#include "perfdata/software.h"
+
 struct worker {
     _Alignas(64) struct watcher watcher;
     struct trace_clock clock;
+    uint64_t trigger;
 };
 
 static struct trace_clock clock_of(const struct decode_setup *setup)
@@ -23,11 +26,29 @@ static struct trace_clock clock_of(const struct decode_setup *setup)
     return (struct trace_clock){setup->expects_cyc ? CLOCK_CYCLES : CLOCK_PERIODIC, MAX(time, 1U)};
 }
 
+/* Notes the lengths of the calls that have set off snapshots. */
+static void note_triggers(struct worker *worker, const struct batch_view *view)
+{
+    const struct time_conversion *conversion = &view->setup->conversion;
+    vec_for_each (mark, &view->batch->marks) {
+        const struct step *step = mark->step;
+        if (step && step->kinds & STEP_MAINTENANCE &&
+            software_mark_type(step->maintenance) == SOFTWARE_MARK_TRIGGER &&
+            mark_is_selected(view, mark)) {
+            uint64_t ticks = software_mark_value(step->maintenance);
+            worker->trigger = shorter_trigger(worker->trigger,
+                                              ticks_to_time(conversion, ticks) - conversion->zero);
+        }
+    }
+}
+
 static struct error *visit_batch(void *workers, unsigned index, const struct batch_view *view)
 {
     struct worker *worker = (struct worker *)workers + index;
     worker->clock = clock_of(view->setup);
-    branch_walk_begin(&worker->watcher.walk, view);
+    watcher_begin_batch(&worker->watcher, view);
+    if (view->setup->options.wanted & STEP_MAINTENANCE)
+        note_triggers(worker, view);
     return NULL;
 }
 
@@ -45,6 +66,7 @@ static bool is_wanted(const void *context, const struct function *function)
 struct error *latency_fold_run(struct latency_fold *fold, const struct recording *recording,
                                const struct pass_options *options)
 {
+    TRY(pass_expect_branches(recording));
     unsigned count = options->pipeline.workers;
     struct worker *workers = aligned_alloc(_Alignof(struct worker), count * sizeof(*workers));
     TRY_ALLOC(workers);
@@ -55,9 +77,13 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
     for (unsigned i = 0; i < count; i++) {
         watcher_init(&context, &workers[i].watcher);
         workers[i].clock = fold->clock;
+        workers[i].trigger = 0;
     }
 
+    bool may_have_triggers = fold->options->compares && recording->pt.snapshot &&
+                             recording_is_from_tracer(recording->file);
     struct visitor visitor = {workers, visit_batch, visit_event,
+                              may_have_triggers ? STEP_MAINTENANCE : 0,
                               .journal = context.sees_segments ? &fold->journal : NULL};
     function_table_watch(options->functions, is_wanted, fold);
     struct error *error = pass_run(recording, options, &visitor, &fold->totals);
@@ -66,6 +92,7 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
         if (!error)
             error = watcher_finish(&workers[i].watcher, &fold->sums);
         fold->clock = coarser_clock(fold->clock, workers[i].clock);
+        fold->trigger = shorter_trigger(fold->trigger, workers[i].trigger);
         watcher_deinit(&workers[i].watcher);
     }
     free(workers);

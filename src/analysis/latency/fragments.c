@@ -70,17 +70,30 @@ static int compare_items(const void *a, const void *b)
     return COMPARE(((const struct cost_item *)a)->part, ((const struct cost_item *)b)->part);
 }
 
-static bool join_items(struct joined_call *call, struct cost_items more)
+static int compare_orders(const void *a, const void *b)
+{
+    return COMPARE(((const struct cost_item *)a)->order, ((const struct cost_item *)b)->order);
+}
+
+void joined_call_restore_order(struct joined_call *call)
+{
+    vec_sort(&call->items, compare_orders);
+}
+
+static bool join_items(struct joined_call *call, uint32_t first_showing, struct cost_items more)
 {
     size_t sorted = call->items.count;
     for (size_t i = 0; i < more.count; i++) {
-        const struct cost_item *item = &more.items[i];
+        struct cost_item item = more.items[i];
+        item.order = (uint64_t)first_showing << 32 | i;
         struct cost_item *items = call->items.items;
-        size_t place = PARTITION_POINT(k, sorted, items[k].part < item->part);
-        if (place < sorted && items[place].part == item->part)
-            tally_add(&items[place].tally, &item->tally);
-        else if (!vec_push(&call->items, *item))
+        size_t place = PARTITION_POINT(k, sorted, items[k].part < item.part);
+        if (place < sorted && items[place].part == item.part) {
+            tally_add(&items[place].tally, &item.tally);
+            items[place].order = MIN(items[place].order, item.order);
+        } else if (!vec_push(&call->items, item)) {
             return false;
+        }
     }
     if (call->items.count > sorted)
         vec_sort(&call->items, compare_items);
@@ -119,11 +132,12 @@ static bool add(struct fragment_store *store, const struct fragment *fragment,
 
     struct joined_call *call = *link;
     join(&call->seen, fragment);
-    if (!join_items(call, items))
+    if (!join_items(call, fragment->first_showing, items))
         return false;
     if (fragment_is_whole(&call->seen)) {
         *link = call->next;
         store->count--;
+        joined_call_restore_order(call);
         *whole = call;
     }
     return true;

@@ -10,6 +10,8 @@ static void destroy(void *state)
     struct latency *latency = state;
     sums_deinit(&latency->sums);
     part_table_deinit(&latency->parts);
+    vec_deinit(&latency->wakers);
+    arena_deinit(&latency->arena);
 }
 
 struct error *latency_add(struct latency *latency, struct latency_basis basis,
@@ -26,6 +28,7 @@ struct error *latency_add(struct latency *latency, struct latency_basis basis,
         return error_create("recordings with and without timestamps cannot be added up");
 
     own->clock = coarser_clock(own->clock, basis.clock);
+    own->trigger = shorter_trigger(own->trigger, basis.trigger);
     own->has_switches &= basis.has_switches;
     TRY_ALLOC(sums_add(&latency->sums, &latency->options, sums));
     sums_settle_slowest(&latency->sums, &latency->options);
@@ -58,14 +61,16 @@ static struct error *visit(void *state, const struct recording *recording,
         struct latency_fold fold = {&latency->options, &switches, &latency->parts, least,
                                     .totals = *totals};
         error = latency_fold_run(&fold, recording, options);
-        struct latency_basis basis = {best_fit(&fold, &is_mixed), fold.clock,
-                                      switches.are_recorded};
+        struct latency_basis basis = {best_fit(&fold, &is_mixed), fold.clock, switches.are_recorded,
+                                      fold.trigger};
         if (!error && !is_mixed) {
             *totals = fold.totals;
             error = latency_add(latency, basis, &fold.sums);
         }
         latency_fold_deinit(&fold);
     }
+    if (!error && latency->options.compares)
+        error = latency_find_wakers(latency, recording, options, &switches);
     switches_deinit(&switches);
     return error;
 }

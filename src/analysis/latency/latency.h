@@ -31,6 +31,12 @@ static inline struct trace_clock coarser_clock(struct trace_clock a, struct trac
     return a.kind > b.kind || (a.kind == b.kind && a.resolution > b.resolution) ? a : b;
 }
 
+/* Each is the length of a call that set off a snapshot, or 0 if there is none. */
+static inline uint64_t shorter_trigger(uint64_t a, uint64_t b)
+{
+    return a && b ? MIN(a, b) : MAX(a, b);
+}
+
 /* The caller sets the fields up to `totals`, and leaves the rest as zeros for the results. */
 struct latency_fold {
     const struct latency_options *options;
@@ -42,6 +48,7 @@ struct latency_fold {
 
     struct latency_sums sums;
     struct trace_clock clock; /* It is all zeros if there was no trace. */
+    uint64_t trigger;
     /* A shard also gives the calls that its segments leave open, and its journal. */
     struct fragment_store fragments;
     struct text journal;
@@ -54,7 +61,8 @@ MUST_USE struct error *latency_fold_run(struct latency_fold *fold,
 void latency_fold_deinit(struct latency_fold *fold);
 
 enum {
-    MOST_SLOWEST_CALLS = 1000000
+    USUAL_SLOWEST = 5,
+    MOST_SLOWEST_CALLS = 1000000,
 };
 
 /* What holds for all the calls that have been added. */
@@ -62,6 +70,21 @@ struct latency_basis {
     enum name_fit fit; /* How their functions fit the name. FIT_NONE without calls. */
     struct trace_clock clock;
     bool has_switches;
+    uint64_t trigger;
+};
+
+enum {
+    MOST_WAKER_FRAMES = 64
+};
+
+/* The thread that a call waited for, and what that ran meanwhile. See waker.c. */
+struct waker {
+    const struct part *path; /* Where the call waited. */
+    struct traced_thread thread;
+    struct time_span wait; /* It ends at the release, if the call was slow to get a CPU again. */
+    uint64_t time; /* How much of the wait it spent in the innermost of these frames, or below. */
+    const struct function *frames[MOST_WAKER_FRAMES]; /* The outermost comes first. */
+    size_t frame_count;
 };
 
 /* The state of the question. */
@@ -70,6 +93,8 @@ struct latency {
     struct latency_basis basis;
     struct part_table parts;
     struct latency_sums sums;
+    VEC(struct waker) wakers;
+    struct arena arena;
 };
 
 extern const struct question_ops latency_question_ops;
@@ -77,6 +102,12 @@ extern const struct question_ops latency_question_ops;
 /* Adds sums that use the question's table of parts. A better fit of the name replaces the rest. */
 MUST_USE struct error *latency_add(struct latency *latency, struct latency_basis basis,
                                    const struct latency_sums *sums);
+
+/* Finds the threads that the slow calls of a recording waited for, in one more pass if any did. */
+MUST_USE struct error *latency_find_wakers(struct latency *latency,
+                                           const struct recording *recording,
+                                           const struct pass_options *options,
+                                           const struct switches *switches);
 
 static inline bool latency_has_time(const struct latency *latency)
 {

@@ -26,6 +26,7 @@ struct merger {
     struct wire *journals;
     struct map watched; /* The set of the watched functions' indexes. */
     struct trace_clock clock;
+    uint64_t trigger;
     struct latency_sums sums;
     struct arena arena;
 
@@ -66,6 +67,7 @@ static struct error *read_section(struct merger *merger, struct wire *wire, size
     struct section *section = &merger->sections[shard];
     struct trace_clock clock = {.kind = (enum clock_kind)wire_get_below(wire, CLOCK_NONE + 1)};
     clock.resolution = wire_get(wire);
+    merger->trigger = shorter_trigger(merger->trigger, wire_get_since(wire, 2));
     merger->clock = coarser_clock(merger->clock, clock);
     for (const struct function *function; (function = wire_get_function(wire));) {
         TRY_ALLOC(map_put(&merger->watched, function->index, merger));
@@ -95,6 +97,13 @@ static const struct part *find_real_path(struct merger *merger, const struct par
     return path;
 }
 
+static const struct part *find_real_part(struct merger *merger, const struct part *part)
+{
+    if (part->kind == PART_ASPECT && part->caller->kind == PART_OPEN_PATH)
+        return watcher_aspect(&merger->watcher, find_real_path(merger, part->caller), part->aspect);
+    return part->kind == PART_OPEN_PATH ? find_real_path(merger, part) : part;
+}
+
 /* Charges the items to the innermost call. A factor of -1 takes them back. */
 static struct error *charge(struct merger *merger, const struct section *section, struct wire items,
                             int64_t factor)
@@ -105,7 +114,7 @@ static struct error *charge(struct merger *merger, const struct section *section
         const struct part *part = tally_read(&items, &section->names, &tally);
         if (!part)
             break;
-        const struct part *own = part->kind == PART_OPEN_PATH ? find_real_path(merger, part) : part;
+        const struct part *own = find_real_part(merger, part);
         TRY_ALLOC(own);
         tally = (struct tally){own->function == part->function ? tally.count * times : 0,
                                tally.instructions * times, tally.busy * times, tally.time * times};
@@ -213,7 +222,7 @@ static struct error *merge_fit(const struct wire *shards, size_t count, enum nam
     if (!error && count > 1 && merger.watched.count)
         error = replay_journals(&merger, count, &switches, functions);
     if (!error && merger.sums.subjects.count) {
-        struct latency_basis basis = {fit, merger.clock, switches.are_recorded};
+        struct latency_basis basis = {fit, merger.clock, switches.are_recorded, merger.trigger};
         error = latency_add(latency, basis, &merger.sums);
     }
 

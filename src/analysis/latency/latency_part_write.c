@@ -6,12 +6,13 @@ static void write_open_calls(const struct fragment_store *store, struct text *ou
     struct text items = {0};
     wire_put(out, store->count);
     vec_for_each (bucket, &store->buckets) {
-        for (const struct joined_call *call = *bucket; call; call = call->next) {
+        for (struct joined_call *call = *bucket; call; call = call->next) {
             wire_put(out, call->seen.identity.stack);
             wire_put(out, (uint32_t)call->seen.identity.level);
             wire_put_function(out, call->seen.function);
             wire_put_cost(out, call->seen.start.moment);
             items.size = 0;
+            joined_call_restore_order(call);
             vec_for_each (item, &call->items)
                 tally_write(item->part, &item->tally, &items);
             wire_put_block(out, &items);
@@ -43,6 +44,7 @@ static bool write_section(const struct latency_fold *fold, struct function_table
     struct text section = {0};
     wire_put(&section, fold->clock.kind);
     wire_put(&section, fold->clock.resolution);
+    wire_put(&section, fold->trigger);
     bool has_loose = write_watched(fold, functions, &section);
     parts_write(fold->parts, &section);
     sums_write(&fold->sums, &section);

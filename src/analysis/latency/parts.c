@@ -40,6 +40,14 @@ const struct part *part_table_add(struct part_table *table, const struct part *l
     return part;
 }
 
+const struct part *part_table_get(struct part_table *table, uint32_t index)
+{
+    pthread_mutex_lock(&table->lock);
+    const struct part *part = part_table_at(table, index);
+    pthread_mutex_unlock(&table->lock);
+    return part;
+}
+
 static struct branch_source find_source(struct dso *dso, const struct part *part)
 {
     struct branch_source source = {dso_linked_address(dso, part->from), .is_known = true};

@@ -1,6 +1,7 @@
 /*
- * The parts that calls are made of: the paths from the function down to its callees, and the ways
- * in which branches go. Threads race to add them, so an index must never reach or order any output.
+ * The parts that calls are made of: the paths from the function down to its callees, the ways in
+ * which branches go, and the aspects of a path's time. Threads race to add them, so an index must
+ * never reach or order any output.
  */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_PARTS_H
 #define PTSCOPE_ANALYSIS_LATENCY_PARTS_H
@@ -17,6 +18,19 @@ enum part_kind {
     PART_TAKEN,
     PART_NOT_TAKEN,
     PART_JUMP, /* An indirect jump within its function, as for a switch. */
+    PART_ASPECT,
+};
+
+/* A way in which some of a path's own time went. Partial results store these values. */
+enum aspect {
+    ASPECT_FAULTS, /* These four are the delays of batch_clock.h. */
+    ASPECT_REPEATS,
+    ASPECT_STALLS,
+    ASPECT_STOLEN,
+    ASPECT_PREEMPTED,
+    ASPECT_PARKED,
+    ASPECT_SYSTEM_CALLS, /* It has only a count. */
+    ASPECT_COUNT
 };
 
 struct branch_source {
@@ -33,15 +47,21 @@ struct part {
 
     /* The fields from here on are the key. */
     const struct function *function;
-    const struct part *caller; /* Only a path has one. */
+    const struct part *caller; /* That of a path, or the path that an aspect is of. */
     uint64_t from;             /* Only a branch has these. They are offsets in the module. */
     uint64_t to;
-    uint64_t kind;
+    uint32_t aspect;
+    uint32_t kind;
 };
+
+static inline bool part_is_path(const struct part *part)
+{
+    return part->kind == PART_PATH;
+}
 
 static inline bool part_is_branch(const struct part *part)
 {
-    return part->kind >= PART_TAKEN;
+    return part->kind >= PART_TAKEN && part->kind <= PART_JUMP;
 }
 
 /* Returns the branch's target, as linked. */
@@ -66,6 +86,9 @@ void part_table_deinit(struct part_table *table);
 
 /* Interns a part, from any thread. Returns NULL if memory ran out. */
 const struct part *part_table_add(struct part_table *table, const struct part *like);
+
+/* Returns the part with an index, from any thread. */
+const struct part *part_table_get(struct part_table *table, uint32_t index);
 
 /* No other thread may use the table during these. */
 static inline size_t part_table_count(const struct part_table *table)

@@ -5,6 +5,7 @@
 enum {
     NARROW_SPREAD = 10, /* Up to this ratio of lengths, the histogram's rows are equally wide. */
     EVEN_ROWS = 12,
+    USUAL_THOUSANDTHS = 990,
     FINEST_ROW = 100, /* Narrower parts of the longest call would print with the same bounds. */
 };
 
@@ -107,6 +108,8 @@ struct tally *group_path_totals(const struct call_group *group, const struct par
     struct tally *totals = calloc(part_table_count(parts), sizeof(*totals));
     for (size_t i = part_table_count(parts); totals && i--;) {
         const struct part *part = part_table_at(parts, i);
+        if (!part_is_path(part))
+            continue;
         struct tally own = group_part(group, part->index).tally;
         tally_add(&totals[i], &own);
         own = totals[i];
@@ -138,12 +141,21 @@ static bool split_by_callee(const struct latency *latency, struct latency_summar
         struct callee_sum callee = {
             part_table_at(parts, i), totals[i],
             latency_length(latency, totals[i].time, totals[i].instructions)};
-        if (callee.path->caller == parts->root && (callee.tally.count || callee.tally.instructions))
+        if (part_is_path(callee.path) && callee.path->caller == parts->root &&
+            (callee.tally.count || callee.tally.instructions))
             fits = vec_push(&summary->callees, callee);
     }
     free(totals);
     vec_sort(&summary->callees, compare_callees);
     return fits;
+}
+
+/* Counts the calls that are left out, and that were already longer than nearly all the others. */
+static size_t count_long_left_out(const struct latency_sums *sums,
+                                  const struct latency_summary *summary)
+{
+    uint64_t usual = summary_quantile(summary, USUAL_THOUSANDTHS);
+    return PARTITION_POINT(i, sums->left_out.count, sums->left_out.items[i].call.length > usual);
 }
 
 struct error *summary_init(const struct latency *latency, struct latency_summary *summary)
@@ -152,11 +164,13 @@ struct error *summary_init(const struct latency *latency, struct latency_summary
     *summary = (struct latency_summary){0};
     for (size_t i = 0; i < sums->groups.capacity; i++) {
         const struct call_group *group = sums->groups.slots[i].value;
-        if (group && !group_add(&summary->all, &summary->arena, group))
+        if (group && !group->traits.is_unfinished &&
+            !group_add(&summary->all, &summary->arena, group))
             return error_no_memory();
     }
     bool fits = list_subjects(sums, summary) && rank_lengths(sums, summary) &&
                 draw_histogram(summary) && split_by_callee(latency, summary);
+    summary->long_left_out = count_long_left_out(sums, summary);
     return fits ? NULL : error_no_memory();
 }
 

@@ -28,6 +28,7 @@ struct latency_summary {
     struct call_group all;
     struct tally self;
     VEC(struct callee_sum) callees; /* The longest comes first. */
+    size_t long_left_out; /* So many of the calls left out are longer than 99% of the others. */
     struct arena arena;
 };
 

@@ -15,6 +15,7 @@ void sums_deinit(struct latency_sums *sums)
     map_deinit(&sums->lengths);
     map_deinit(&sums->groups);
     vec_deinit(&sums->slowest);
+    vec_deinit(&sums->left_out);
     arena_deinit(&sums->arena);
     *sums = (struct latency_sums){0};
 }
@@ -36,11 +37,8 @@ bool sums_add_length(struct latency_sums *sums, uint64_t length, uint64_t calls)
     return count;
 }
 
-/* Orders calls by falling length. Those that differ in nothing here are printed alike. */
-static int compare_slowest(const void *first, const void *second)
+int timed_call_compare(const struct timed_call *a, const struct timed_call *b)
 {
-    const struct timed_call *a = first;
-    const struct timed_call *b = second;
     if (a->length != b->length)
         return COMPARE(b->length, a->length);
     if (a->start != b->start)
@@ -49,6 +47,30 @@ static int compare_slowest(const void *first, const void *second)
         return COMPARE(a->tid, b->tid);
     return a->pid != b->pid ? COMPARE(a->pid, b->pid)
                             : memcmp(&a->spent, &b->spent, sizeof(a->spent));
+}
+
+static int compare_slowest(const void *a, const void *b)
+{
+    return timed_call_compare(a, b);
+}
+
+bool sums_offer_left_out(struct latency_sums *sums, const struct left_out_call *call)
+{
+    if (!vec_reserve(&sums->left_out, 1))
+        return false;
+    struct left_out_call *calls = sums->left_out.items;
+    size_t count = sums->left_out.count;
+    size_t place = PARTITION_POINT(i, count, timed_call_compare(&calls[i].call, &call->call) < 0);
+    memmove(calls + place + 1, calls + place, (count - place) * sizeof(*calls));
+    calls[place] = *call;
+    sums->left_out.count = MIN(count + 1, (size_t)MOST_LEFT_OUT);
+    return true;
+}
+
+void sums_note_start(struct latency_sums *sums, uint64_t start)
+{
+    if (start && (!sums->first_start || start < sums->first_start))
+        sums->first_start = start;
 }
 
 void sums_settle_slowest(struct latency_sums *sums, const struct latency_options *options)
@@ -78,17 +100,27 @@ uint64_t axis_band(enum axis axis, uint64_t value)
     return ((uint64_t)shift << bits) + (value >> shift);
 }
 
-struct call_group *sums_group(struct latency_sums *sums, const struct latency_options *options,
-                              const uint64_t values[AXIS_COUNT])
+static uint64_t key_of(const struct latency_options *options, const struct call_group *calls)
 {
-    uint64_t key = 0;
-    if (options->slow_from) {
-        key = values[AXIS_LENGTH] >= options->slow_from;
-    } else if (options->compares) {
-        key = axis_band(AXIS_LENGTH, values[AXIS_LENGTH]) << 32 |
-              axis_band(AXIS_INSTRUCTIONS, values[AXIS_INSTRUCTIONS]);
-    }
-    return map_get_or_add(&sums->groups, key, &sums->arena, sizeof(struct call_group));
+    const struct traits *traits = &calls->traits;
+    if (!options->compares)
+        return traits->is_unfinished;
+    uint64_t key = traits->place ? traits->place->index + 1ULL : 0;
+    key = key << 10 | axis_band(AXIS_LENGTH, calls->least[AXIS_LENGTH]);
+    key = key << 8 | axis_band(AXIS_INSTRUCTIONS, calls->least[AXIS_INSTRUCTIONS]);
+    key = key << 1 | (calls->least[AXIS_LENGTH] >= options->slow_from);
+    return (key * NATURE_COUNT + traits->nature) << 1 | traits->is_unfinished;
+}
+
+struct call_group *sums_add_group(struct latency_sums *sums, const struct latency_options *options,
+                                  const struct call_group *calls)
+{
+    struct call_group *group =
+        map_get_or_add(&sums->groups, key_of(options, calls), &sums->arena, sizeof(*group));
+    if (!group || !group_add(group, &sums->arena, calls))
+        return NULL;
+    group->traits = calls->traits;
+    return group;
 }
 
 bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part,
@@ -98,6 +130,7 @@ bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part
     if (!sum)
         return false;
     sum->calls += more->calls;
+    sum->ranks += more->ranks;
     tally_add(&sum->tally, &more->tally);
     return true;
 }
@@ -109,6 +142,8 @@ bool group_add(struct call_group *group, struct arena *arena, const struct call_
             group->calls ? MIN(group->least[axis], more->least[axis]) : more->least[axis];
         group->most[axis] = MAX(group->most[axis], more->most[axis]);
     }
+    if (!group->calls || timed_call_compare(&more->longest, &group->longest) < 0)
+        group->longest = more->longest;
     group->calls += more->calls;
     group->spent.cost = cost_plus(group->spent.cost, more->spent.cost);
     group->spent.parked += more->spent.parked;
@@ -128,27 +163,6 @@ struct part_sum group_part(const struct call_group *group, uint32_t part)
     return sum ? *sum : (struct part_sum){0};
 }
 
-bool sums_add_call(struct latency_sums *sums, const struct latency_options *options,
-                   const struct timed_call *call, struct cost_items items)
-{
-    struct call_group alone = {
-        .calls = 1,
-        .spent = call->spent,
-        .least = {call->length, call->spent.cost.instructions},
-        .most = {call->length, call->spent.cost.instructions},
-    };
-    struct call_group *group = sums_group(sums, options, alone.least);
-    if (!group || !group_add(group, &sums->arena, &alone))
-        return false;
-    for (size_t i = 0; i < items.count; i++) {
-        struct part_sum sum = {1, items.items[i].tally};
-        if ((sum.tally.count || sum.tally.instructions || sum.tally.time) &&
-            !group_add_part(group, &sums->arena, items.items[i].part, &sum))
-            return false;
-    }
-    return sums_add_length(sums, call->length, 1) && sums_offer_slowest(sums, options, call);
-}
-
 bool sums_add(struct latency_sums *sums, const struct latency_options *options,
               const struct latency_sums *more)
 {
@@ -166,11 +180,13 @@ bool sums_add(struct latency_sums *sums, const struct latency_options *options,
     }
     for (size_t i = 0; fits && i < more->groups.capacity; i++) {
         const struct call_group *group = more->groups.slots[i].value;
-        struct call_group *own = group ? sums_group(sums, options, group->least) : NULL;
-        fits = !group || (own && group_add(own, &sums->arena, group));
+        fits = !group || sums_add_group(sums, options, group);
     }
     vec_for_each (call, &more->slowest)
         fits = fits && sums_offer_slowest(sums, options, call);
+    vec_for_each (call, &more->left_out)
+        fits = fits && sums_offer_left_out(sums, call);
+    sums_note_start(sums, more->first_start);
     for (size_t i = 0; i < REMARK_COUNT; i++)
         sums->remarks[i] += more->remarks[i];
     return fits;

@@ -3,7 +3,8 @@
  *
  * A call's *length* is its time, or its instructions if the trace has no time. Lengths are counted
  * exactly, one counter for each that occurs. For a comparison, calls are sorted into groups by the
- * logarithms of their length and of their instructions, so "slow" can be chosen afterwards.
+ * logarithms of their length and of their instructions, and by what took most of their time. So
+ * "slow" can be chosen afterwards, and calls that are slow for different reasons stay apart.
  */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_SUMS_H
 #define PTSCOPE_ANALYSIS_LATENCY_SUMS_H
@@ -47,17 +48,40 @@ static inline struct time_span period_of_call(const struct timed_call *call)
     return (struct time_span){call->start, call->start + cost_clock(call->spent.cost)};
 }
 
+/* Orders calls by falling length. Those that are equal in this are printed alike. */
+int timed_call_compare(const struct timed_call *a, const struct timed_call *b);
+
 struct part_sum {
     uint64_t calls; /* How many calls had the part at all. */
     struct tally tally;
+    uint64_t ranks; /* The sum of how many other branches those calls had come to before it. */
+};
+
+/* What took more than half of a call's time. Partial results store these values. */
+enum nature {
+    NATURE_RUNNING, /* Or none of the others. */
+    NATURE_FAULTS,
+    NATURE_WAITING,
+    NATURE_STALLED,   /* One stall, as an interrupt would make. */
+    NATURE_DISPLACED, /* The thread could run, but had no CPU. */
+    NATURE_COUNT
+};
+
+/* What the calls of a group have in common, beside their bands. */
+struct traits {
+    enum nature nature;
+    bool is_unfinished;       /* Their ends are not in the trace. */
+    const struct part *place; /* The path that had most of their time, or NULL. */
 };
 
 struct call_group {
+    struct traits traits;
     uint64_t calls;
     struct spending spent;
     uint64_t least[AXIS_COUNT];
     uint64_t most[AXIS_COUNT];
-    struct map parts; /* Maps a part's index to its struct part_sum. */
+    struct timed_call longest; /* Its length is 0 if it is unknown. */
+    struct map parts;          /* Maps a part's index to its struct part_sum. */
 };
 
 /* One of the functions that go by the name. */
@@ -74,14 +98,26 @@ enum remark {
     REMARK_COUNT
 };
 
+/* A call that is left out, with as much of it as was seen. */
+struct left_out_call {
+    struct timed_call call;
+    enum remark reason;
+};
+
+enum {
+    MOST_LEFT_OUT = 100
+};
+
 /* All zeros is empty. */
 struct latency_sums {
     struct map subjects; /* Keyed by the function's index. */
     struct map lengths;  /* Maps a length to a uint64_t count of calls. */
     struct map groups;
-    VEC(struct timed_call) slowest; /* It holds up to twice as many as are wanted. */
-    size_t settled;                 /* So many at the start of that list are in order. */
+    VEC(struct timed_call) slowest;     /* It holds up to twice as many as are wanted. */
+    size_t settled;                     /* So many at the start of that list are in order. */
+    VEC(struct left_out_call) left_out; /* The longest, in order. */
     uint64_t remarks[REMARK_COUNT];
+    uint64_t first_start; /* That of the earliest call, or 0. */
     struct arena arena;
 };
 
@@ -92,13 +128,14 @@ struct subject *sums_subject(struct latency_sums *sums, const struct function *f
 MUST_USE bool sums_add_length(struct latency_sums *sums, uint64_t length, uint64_t calls);
 MUST_USE bool sums_offer_slowest(struct latency_sums *sums, const struct latency_options *options,
                                  const struct timed_call *call);
-/* Finds or adds the group for a call of that length and those instructions. */
-struct call_group *sums_group(struct latency_sums *sums, const struct latency_options *options,
-                              const uint64_t values[AXIS_COUNT]);
-MUST_USE bool sums_add_call(struct latency_sums *sums, const struct latency_options *options,
-                            const struct timed_call *call, struct cost_items items);
+MUST_USE bool sums_offer_left_out(struct latency_sums *sums, const struct left_out_call *call);
+/* Adds calls to the group for their least values and their traits, and returns that group. */
+struct call_group *sums_add_group(struct latency_sums *sums, const struct latency_options *options,
+                                  const struct call_group *calls);
 MUST_USE bool sums_add(struct latency_sums *sums, const struct latency_options *options,
                        const struct latency_sums *more);
+
+void sums_note_start(struct latency_sums *sums, uint64_t start);
 
 /* Sorts the slowest calls, the slowest first, and keeps as many as are wanted. */
 void sums_settle_slowest(struct latency_sums *sums, const struct latency_options *options);

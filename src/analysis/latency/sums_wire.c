@@ -17,12 +17,14 @@ void parts_write(const struct part_table *table, struct text *out)
         } else if (part->caller) {
             wire_put(out, part->caller->index);
         }
+        if (part->kind == PART_ASPECT)
+            wire_put(out, part->aspect);
     }
 }
 
 static struct part read_part(struct wire *wire, const struct part_names *names)
 {
-    struct part part = {.kind = wire_get_below(wire, PART_JUMP + 1)};
+    struct part part = {.kind = (uint32_t)wire_get_below(wire, PART_ASPECT + 1)};
     part.function = wire_get_function(wire);
     if (part_is_branch(&part)) {
         part.from = wire_get(wire);
@@ -33,6 +35,11 @@ static struct part read_part(struct wire *wire, const struct part_names *names)
         part.source.line = (uint32_t)wire_get(wire);
         part.source.target_line = (uint32_t)wire_get(wire);
         part.source.is_known = wire_expect(wire, part.function);
+    } else if (part.kind == PART_ASPECT) {
+        size_t path = wire_get_below(wire, names->parts.count);
+        part.aspect = (uint32_t)wire_get_below(wire, ASPECT_COUNT);
+        part.caller = wire_is_bad(wire) ? NULL : names->parts.items[path];
+        wire_expect(wire, !part.function && part.caller && part.caller->kind <= PART_OPEN_PATH);
     } else if (part.function) {
         size_t caller = wire_get_below(wire, names->parts.count);
         part.caller = wire_is_bad(wire) ? NULL : names->parts.items[caller];
@@ -92,6 +99,44 @@ static struct spending read_spending(struct wire *wire)
     return spent;
 }
 
+static void write_call(const struct timed_call *call, struct text *out)
+{
+    wire_put(out, call->length);
+    wire_put(out, call->start);
+    wire_put(out, call->start - call->stamp);
+    wire_put_signed(out, call->pid);
+    wire_put_signed(out, call->tid);
+    write_spending(&call->spent, out);
+}
+
+static struct timed_call read_call(struct wire *wire)
+{
+    struct timed_call call = {.length = wire_get(wire)};
+    call.start = wire_get(wire);
+    call.stamp = call.start - wire_get_since(wire, 2);
+    call.pid = (int32_t)wire_get_signed(wire);
+    call.tid = (int32_t)wire_get_signed(wire);
+    call.spent = read_spending(wire);
+    return call;
+}
+
+static void write_traits(const struct traits *traits, struct text *out)
+{
+    wire_put(out, traits->nature);
+    wire_put(out, traits->is_unfinished);
+    wire_put(out, traits->place ? traits->place->index + 1ULL : 0);
+}
+
+static struct traits read_traits(struct wire *wire, const struct part_names *names)
+{
+    struct traits traits = {.nature = (enum nature)wire_get_below(wire, NATURE_COUNT)};
+    traits.is_unfinished = wire_get(wire);
+    size_t place = wire_get_below(wire, names->parts.count + 1);
+    traits.place = place ? names->parts.items[place - 1] : NULL;
+    wire_expect(wire, !traits.place || part_is_path(traits.place));
+    return traits;
+}
+
 static void write_group(const struct call_group *group, struct text *out)
 {
     wire_put(out, group->calls);
@@ -100,11 +145,14 @@ static void write_group(const struct call_group *group, struct text *out)
         wire_put(out, group->least[axis]);
         wire_put(out, group->most[axis]);
     }
+    write_traits(&group->traits, out);
+    write_call(&group->longest, out);
     wire_put(out, group->parts.count);
     for (size_t i = 0; i < group->parts.capacity; i++) {
         const struct part_sum *sum = group->parts.slots[i].value;
         if (sum) {
             wire_put(out, sum->calls);
+            wire_put(out, sum->ranks);
             tally_write((uint32_t)group->parts.slots[i].key, &sum->tally, out);
         }
     }
@@ -127,12 +175,17 @@ static struct error *read_group(struct wire *wire, const struct part_names *name
         head.least[axis] = wire_get(wire);
         head.most[axis] = wire_get(wire);
     }
-    struct call_group *group = sums_group(sums, options, head.least);
-    if (!group || !group_add(group, &sums->arena, &head))
-        return error_no_memory();
+    if (wire->names->version >= 2) {
+        head.traits = read_traits(wire, names);
+        head.longest = read_call(wire);
+    }
+    TRY(wire_check(wire));
+    struct call_group *group = sums_add_group(sums, options, &head);
+    TRY_ALLOC(group);
 
     for (size_t count = wire_get_count(wire); count--;) {
         struct part_sum sum = {.calls = wire_get(wire)};
+        sum.ranks = wire_get_since(wire, 2);
         const struct part *part = tally_read(wire, names, &sum.tally);
         if (part && !group_add_part(group, &sums->arena, part->index, &sum))
             return error_no_memory();
@@ -192,13 +245,13 @@ void sums_write(const struct latency_sums *sums, struct text *out)
             write_group(sums->groups.slots[i].value, out);
     }
     wire_put(out, sums->slowest.count);
-    vec_for_each (call, &sums->slowest) {
-        wire_put(out, call->length);
-        wire_put(out, call->start);
-        wire_put(out, call->start - call->stamp);
-        wire_put_signed(out, call->pid);
-        wire_put_signed(out, call->tid);
-        write_spending(&call->spent, out);
+    vec_for_each (call, &sums->slowest)
+        write_call(call, out);
+    wire_put(out, sums->first_start);
+    wire_put(out, sums->left_out.count);
+    vec_for_each (left_out, &sums->left_out) {
+        write_call(&left_out->call, out);
+        wire_put(out, left_out->reason);
     }
 }
 
@@ -209,14 +262,14 @@ struct error *sums_read(struct wire *wire, const struct part_names *names,
     for (size_t count = wire_get_count(wire); count--;)
         TRY(read_group(wire, names, options, sums));
     for (size_t count = wire_get_count(wire); count--;) {
-        struct timed_call call = {.length = wire_get(wire)};
-        call.start = wire_get(wire);
-        call.stamp = call.start - wire_get_since(wire, 2);
-        call.pid = (int32_t)wire_get_signed(wire);
-        call.tid = (int32_t)wire_get_signed(wire);
-        call.spent = read_spending(wire);
-        if (!sums_offer_slowest(sums, options, &call))
-            return error_no_memory();
+        struct timed_call call = read_call(wire);
+        TRY_ALLOC(sums_offer_slowest(sums, options, &call));
+    }
+    sums_note_start(sums, wire_get_since(wire, 2));
+    for (size_t count = wire->names->version >= 2 ? wire_get_count(wire) : 0; count--;) {
+        struct left_out_call left_out = {.call = read_call(wire)};
+        left_out.reason = (enum remark)wire_get_below(wire, REMARK_COUNT);
+        TRY_ALLOC(sums_offer_left_out(sums, &left_out));
     }
     return wire_check(wire);
 }

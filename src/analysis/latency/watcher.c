@@ -18,7 +18,16 @@ void watcher_deinit(struct watcher *watcher)
     call_costs_deinit(&watcher->costs);
     branch_walk_deinit(&watcher->walk);
     map_deinit(&watcher->steps);
+    map_deinit(&watcher->aspects);
+    vec_deinit(&watcher->parts);
     vec_deinit(&watcher->scratch);
+}
+
+void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
+{
+    branch_walk_begin(&watcher->walk, view);
+    watcher->instructions = 0;
+    watcher->next_delay = 0;
 }
 
 static struct error *check(bool fits)
@@ -26,51 +35,18 @@ static struct error *check(bool fits)
     return likely(fits) ? NULL : error_no_memory();
 }
 
-static struct error *add_whole_call(struct watcher *watcher, const struct fragment *seen,
-                                    struct cost_items items)
-{
-    struct latency_sums *sums = &watcher->sums;
-    struct subject *subject = sums_subject(sums, seen->function);
-    if (!subject)
-        return error_no_memory();
-    if (seen->flags & (FRAME_SPANS_GAP | FRAME_UNFINISHED)) {
-        sums->remarks[seen->flags & FRAME_SPANS_GAP ? REMARK_SPANS_GAP : REMARK_END_UNSEEN]++;
-        return NULL;
-    }
-    subject->calls++;
-    sums->remarks[REMARK_UNWOUND] += !!(seen->flags & FRAME_UNWOUND);
-
-    struct cost cost = cost_minus(seen->end.moment, seen->start.moment);
-    uint64_t start = cost_clock(seen->start.moment);
-    struct timed_call call = {.length = start ? cost.time : cost.instructions,
-                              .start = start,
-                              .stamp = seen->start.moment.stamped,
-                              .pid = seen->pid,
-                              .tid = seen->tid,
-                              .spent = {cost, .parked = seen->parked}};
-    if (cost.time > cost.busy + seen->parked) {
-        /* The trace's clock and the records' need not agree to the nanosecond. */
-        struct absence absence =
-            switches_during(watcher->context.switches, call.tid, period_of_call(&call));
-        absence.time = MIN(absence.time, cost.time - cost.busy - seen->parked);
-        absence.preempted = MIN(absence.preempted, absence.time);
-        call.spent.switched_out = absence;
-    }
-    return check(sums_add_call(sums, watcher->context.options, &call, items));
-}
-
 static struct error *submit_fragment(struct watcher *watcher, const struct fragment *seen)
 {
     struct cost_items items = call_costs_innermost(&watcher->costs);
     if (likely(fragment_is_whole(seen)))
-        return add_whole_call(watcher, seen, items);
+        return watcher_add_call(watcher, seen, items);
 
     struct joined_call *whole;
     TRY(fragment_store_add(watcher->context.fragments, seen, items, &whole));
     if (!whole)
         return NULL;
     items = (struct cost_items){whole->items.items, whole->items.count};
-    struct error *error = add_whole_call(watcher, &whole->seen, items);
+    struct error *error = watcher_add_call(watcher, &whole->seen, items);
     joined_call_destroy(whole);
     return error;
 }
@@ -80,7 +56,7 @@ static struct error *close_call(struct watcher *watcher)
 {
     assert(watcher->open.count > 0);
     struct open_watch *call = &watcher->open.items[--watcher->open.count];
-    call->seen.showings = watcher->showing - call->first_showing + 1;
+    call->seen.showings = watcher->showing - call->seen.first_showing + 1;
     TRY(check(!watcher->costs.failed && !watcher->walk.failed));
     TRY(submit_fragment(watcher, &call->seen));
     if (watcher->open.count) {
@@ -148,7 +124,7 @@ static bool is_innermost_call(const struct watcher *watcher, const struct frame 
 static struct error *open_call(struct watcher *watcher, int32_t level, uint64_t watch)
 {
     struct open_watch call = {.seen.identity = {watcher->stack, level, watch},
-                              .first_showing = watcher->showing,
+                              .seen.first_showing = watcher->showing,
                               .outer_base = call_costs_open(&watcher->costs)};
     return check(vec_push(&watcher->open, call));
 }
@@ -193,15 +169,21 @@ static struct error *show(struct watcher *watcher, const struct call_event *even
     return NULL;
 }
 
-/* Notes a call whose start was not seen. A copied frame, or one that was jumped into, is no
- * call. */
-static struct error *note_found(struct watcher *watcher, const struct frame *frame)
+/* Whether it is a watched call whose start was not seen. A frame that is copied, or that was jumped
+ * into, is no call. */
+static bool is_found_call(const struct frame *frame)
 {
+    if (likely(!frame->function->is_watched || !(frame->flags & FRAME_FOUND)))
+        return false;
     bool is_local =
         frame->return_address && frame->caller && frame->caller->function == frame->function;
     bool is_jumped_into = frame->lineage.watch || frame->lineage.first;
-    watcher->sums.remarks[REMARK_START_UNSEEN] +=
-        !is_local && !is_jumped_into && !(frame->flags & FRAME_COPIED);
+    return !is_local && !is_jumped_into && !(frame->flags & FRAME_COPIED);
+}
+
+static struct error *note_found(struct watcher *watcher, const struct frame *frame)
+{
+    watcher->sums.remarks[REMARK_START_UNSEEN] += is_found_call(frame);
     return check(sums_subject(&watcher->sums, frame->function));
 }
 
@@ -241,6 +223,8 @@ static struct error *enter(struct watcher *watcher, const struct call_event *eve
 static struct error *leave(struct watcher *watcher, const struct call_event *event)
 {
     watcher->paths.count--;
+    if (unlikely(is_found_call(event->frame)))
+        TRY(watcher_add_found(watcher, event));
     if (!is_innermost_call(watcher, event->frame))
         return NULL;
     vec_last(&watcher->open)->seen.flags |= event->frame->flags;
@@ -261,23 +245,47 @@ static void charge(struct watcher *watcher, const struct call_event *event)
         tally_add(call_costs_tally(&watcher->costs, (*vec_last(&watcher->paths))->index), &spent);
 }
 
-/* Charges the branches up to the event. `costs` is NULL if they were in no call. */
-static void follow_branches(struct watcher *watcher, const struct call_event *event,
-                            struct call_costs *costs)
+/* Passes the branches and delays up to the event, which were in no call. */
+static void skip_details(struct watcher *watcher, const struct call_event *event)
 {
-    if (watcher->context.options->compares && event->view)
-        branch_walk_advance(&watcher->walk, event->position, costs);
+    if (!watcher->context.options->compares || !event->view)
+        return;
+    branch_walk_advance(&watcher->walk, event->position, NULL);
+    watcher_charge_aspects(watcher, event, NULL);
 }
 
 static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)
 {
-    follow_branches(watcher, event, &watcher->costs);
+    bool compares = watcher->context.options->compares;
+    if (compares && event->view)
+        branch_walk_advance(&watcher->walk, event->position, &watcher->costs);
     /* There is no frame between the two events of a tail call. */
-    if (watcher->paths.count)
+    if (watcher->paths.count) {
         charge(watcher, event);
+        if (compares)
+            watcher_charge_aspects(watcher, event, *vec_last(&watcher->paths));
+    }
     if (event->kind == CALL_ENTER)
         return enter(watcher, event);
     return event->kind == CALL_LEAVE ? leave(watcher, event) : NULL;
+}
+
+/* Leaves a frame in which the thread was still asleep at the end of the trace, after that sleep. */
+static struct error *leave_after_sleep(struct watcher *watcher, const struct call_event *event)
+{
+    uint64_t end = cost_clock(event->at);
+    uint64_t length =
+        switches_sleep_after(watcher->context.switches, event->thread->tid, end) - end;
+    struct cost sleep = {.time = length, .stamped = length};
+    struct call_event later = *event;
+    later.at = cost_plus(event->at, sleep);
+    if (watcher->slept_stack != event->stack || watcher->slept_until != end + length)
+        later.spent = cost_plus(event->spent, sleep);
+    watcher->slept_stack = event->stack;
+    watcher->slept_until = end + length;
+    if (watcher->open.count)
+        return visit_inside(watcher, &later);
+    return is_found_call(event->frame) ? watcher_add_found(watcher, &later) : NULL;
 }
 
 struct error *watcher_take(struct watcher *watcher, const struct call_event *event)
@@ -285,12 +293,16 @@ struct error *watcher_take(struct watcher *watcher, const struct call_event *eve
     if (unlikely(event->kind == CALL_SHOW)) {
         TRY(show(watcher, event));
         if (watcher->open.count)
-            follow_branches(watcher, event, NULL);
+            skip_details(watcher, event);
+    } else if (event->kind == CALL_LEAVE && unlikely(event->frame->flags & FRAME_WAITING)) {
+        return leave_after_sleep(watcher, event);
     } else if (watcher->open.count) {
         return event->kind == CALL_STEP ? NULL : visit_inside(watcher, event);
     } else if (event->kind == CALL_ENTER && event->frame->function->is_watched) {
-        follow_branches(watcher, event, NULL);
+        skip_details(watcher, event);
         return enter(watcher, event);
+    } else if (event->kind == CALL_LEAVE && unlikely(is_found_call(event->frame))) {
+        return watcher_add_found(watcher, event);
     }
     return NULL;
 }

@@ -39,6 +39,7 @@ struct fragment {
     const struct function *function; /* It is known at the call's start. */
     int32_t pid;                     /* The ids are known at its end. */
     int32_t tid;
+    uint32_t first_showing; /* The first that the worker which left it saw. */
     uint32_t showings;
     uint32_t flags;
     uint64_t parked; /* The sum of the times of unparking, less those of parking. */
@@ -72,6 +73,9 @@ MUST_USE struct error *fragment_store_add(struct fragment_store *store,
                                           const struct fragment *fragment, struct cost_items items,
                                           struct joined_call **whole);
 
+/* Puts the items back in the order in which the call came to them. Nothing can be joined after. */
+void joined_call_restore_order(struct joined_call *call);
+
 void joined_call_destroy(struct joined_call *call);
 
 /* A branch walk follows a batch's flow beside its events, and charges each branch to the open call.
@@ -86,6 +90,7 @@ struct branch_walk {
     size_t next_mark;
     struct flow_cursor flow;
     uint32_t position;
+    uint32_t system_calls; /* Counts those that it charges, for its owner to take. */
     bool failed;
 };
 
@@ -108,7 +113,6 @@ struct watch_context {
 
 struct open_watch {
     struct fragment seen;
-    uint32_t first_showing; /* The first showing of it that this worker saw. */
     uint32_t outer_base;
 };
 
@@ -124,12 +128,24 @@ struct watcher {
     struct call_costs costs;
     struct branch_walk walk;
 
-    struct map steps; /* Caches paths by their caller and function. */
+    /* The aspects have been charged up to this instruction of the batch, and this delay. */
+    uint32_t instructions;
+    size_t next_delay;
+    int32_t present_tid; /* This thread is on a CPU for all of that period. */
+    struct time_span presence;
+    uint32_t slept_stack; /* Its top frame has been charged with a last sleep until that time. */
+    uint64_t slept_until;
+
+    struct map steps;               /* Caches paths by their caller and function. */
+    struct map aspects;             /* Caches aspects by their path. */
+    VEC(const struct part *) parts; /* Caches the table, which only a lock lets it read. */
     VEC(const struct frame *) scratch;
 };
 
 void watcher_init(const struct watch_context *context, struct watcher *watcher);
 void watcher_deinit(struct watcher *watcher);
+
+void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view);
 
 MUST_USE struct error *watcher_take(struct watcher *watcher, const struct call_event *event);
 
@@ -138,6 +154,21 @@ MUST_USE struct error *watcher_finish(struct watcher *watcher, struct latency_su
 
 /* Follows a frame that is in a call or opens one, and counts nothing. */
 MUST_USE struct error *watcher_push(struct watcher *watcher, const struct frame *frame);
+
+/* Returns an aspect of a path, or NULL if `path` is NULL or memory ran out. */
+const struct part *watcher_aspect(struct watcher *watcher, const struct part *path,
+                                  enum aspect aspect);
+
+/* Charges the aspects of what an event spent to a path or, if that is NULL, only passes them. */
+void watcher_charge_aspects(struct watcher *watcher, const struct call_event *event,
+                            const struct part *path);
+
+/* Adds a call whose start and end have been seen, as far as the trace has them, to the sums. */
+MUST_USE struct error *watcher_add_call(struct watcher *watcher, const struct fragment *seen,
+                                        struct cost_items items);
+
+/* Adds a call whose start was not seen, at the event that leaves it. */
+MUST_USE struct error *watcher_add_found(struct watcher *watcher, const struct call_event *event);
 
 /* Returns the path of a callee, or NULL if `caller` is NULL or memory ran out. */
 const struct part *watcher_step_down(struct watcher *watcher, const struct part *caller,

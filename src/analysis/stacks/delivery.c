@@ -46,7 +46,7 @@ static struct error *send_entry(const struct sender *sender, const struct stack_
     event->inner_root = 0;
     if (entry->kind == CALL_HIDE)
         *event = (struct call_event){
-            .view = event->view, .mark = event->mark, .position = event->position};
+            .view = event->view, .mark = event->mark, .op = event->op, .position = event->position};
     return NULL;
 }
 
@@ -90,6 +90,7 @@ static ALWAYS_INLINE struct error *send_paired(struct sender *sender, const stru
 static ALWAYS_INLINE void locate(struct delivery *delivery, const struct stack_op *op)
 {
     delivery->event.mark = &delivery->event.view->batch->marks.items[op->mark];
+    delivery->event.op = op;
     delivery->event.position = op->position;
 }
 

@@ -155,6 +155,8 @@ static void place_thread(struct resolver *resolver, struct resolver_stream *stre
     /* The time that was left out between two intervals is charged to no frame. */
     if (is_stale)
         stack_set_restart(set, stack, false);
+    stack->is_waiting = false;
+    flow->expected = rules_give_up_jump(set, &flow->owner, op, flow->expected);
     stack_catch_up(stack, (size_t)(stream - resolver->streams), moment);
 
     bool is_expected = op->address == flow->expected;

@@ -86,6 +86,8 @@ static bool is_resumption(uint64_t address, uint64_t expected)
 static void resume(const struct rule_input *in, uint64_t expected)
 {
     const struct stack_op *op = in->op;
+    if (top_frame(in) && top_frame(in)->has_jumped_out && returns_plainly(in))
+        return;
     bool after_sigreturn =
         top_frame(in) && top_frame(in)->exit.is_trampoline && op->address != expected;
     if (after_sigreturn) {
@@ -255,11 +257,32 @@ bool rules_catch(struct stack_set *set, struct stack_owner *owner, const struct 
 uint64_t rules_pause(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op)
 {
     assert(op->kind == OP_PAUSE);
-    if (!(op->flags & OP_BY_RETURN))
+    if (!(op->flags & OP_BY_RETURN)) {
+        owner->stack->is_waiting = op->address;
+        stack_top(owner->stack)->has_jumped_out = !op->address;
         return op->address;
+    }
     uint64_t expected = stack_top(owner->stack)->frame.return_address;
     stack_pop(set->log, owner->stack, 0);
     /* The caller is not traced, so the code that comes next need not be that caller. */
+    if (owner->stack->frames.count == 0)
+        stack_set_restart(set, owner->stack, false);
+    return expected;
+}
+
+uint64_t rules_give_up_jump(struct stack_set *set, struct stack_owner *owner,
+                            const struct stack_op *op, uint64_t expected)
+{
+    struct live_frame *top = stack_top(owner->stack);
+    if (!top || !top->has_jumped_out)
+        return expected;
+    if (op->function == top->frame.function && !(op->flags & OP_TO_ENTRY))
+        top->has_jumped_out = false;
+    if (!top->has_jumped_out || (top->frame.return_address && !top->exit.resumes))
+        return expected;
+
+    expected = top->frame.return_address;
+    stack_pop(set->log, owner->stack, FRAME_UNFINISHED);
     if (owner->stack->frames.count == 0)
         stack_set_restart(set, owner->stack, false);
     return expected;

@@ -19,6 +19,14 @@ bool rules_catch(struct stack_set *set, struct stack_owner *owner, const struct 
 /* Follows the end of tracing. Returns the address at which it should begin again, or 0. */
 uint64_t rules_pause(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op);
 
+/*
+ * Takes the op at which tracing begins again, before any time passes. If a frame has jumped out of
+ * a filter and will return to untraced code, its end cannot be seen, so it is left unfinished.
+ * Returns what to expect in place of `expected`.
+ */
+uint64_t rules_give_up_jump(struct stack_set *set, struct stack_owner *owner,
+                            const struct stack_op *op, uint64_t expected);
+
 /* Follows the flow's return from untraced code, which should have come back to `expected`. */
 void rules_resume(struct stack_set *set, struct stack_owner *owner, const struct stack_op *op,
                   uint64_t expected);

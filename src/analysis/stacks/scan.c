@@ -231,9 +231,8 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
 struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct site_table *sites,
                          struct op_list *list)
 {
-    *list = (struct op_list){list->ops, list->times, list->unpaired, list->delays,
-                             .clock = list->clock};
-    list->ops.count = list->times.count = list->unpaired.count = list->delays.count = 0;
+    *list = (struct op_list){list->ops, list->times, list->unpaired, .clock = list->clock};
+    list->ops.count = list->times.count = list->unpaired.count = 0;
     TRY(batch_clock_read(&list->clock, view));
 
     struct scanner scanner = {view, sites, .pairing.list = list};
@@ -254,6 +253,5 @@ void op_list_deinit(struct op_list *list)
     vec_deinit(&list->ops);
     vec_deinit(&list->times);
     vec_deinit(&list->unpaired);
-    vec_deinit(&list->delays);
     batch_clock_deinit(&list->clock);
 }

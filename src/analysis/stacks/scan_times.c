@@ -1,4 +1,4 @@
-/* Places a batch's ops and delays on its clock, once the scan has found all the ops. */
+/* Places a batch's ops on its clock, once the scan has found all the ops. */
 #include "analysis/stacks/scanner.h"
 
 static bool is_stub_op(const struct stack_op *op)
@@ -46,41 +46,11 @@ static void place_ops(const struct scanner *scanner)
     list->times.count = list->ops.count;
 }
 
-/* Adds the part of a delay that lies in a selected run, which ends at the position `end`. */
-static bool place_delay(struct op_list *list, const struct delay *delay,
-                        const struct selected_run *run, uint32_t end)
-{
-    uint32_t first = MAX(delay->first, run->position + run->skipped);
-    uint32_t after = MIN(delay->first + delay->count, end + run->skipped);
-    if (first >= after)
-        return true;
-    struct placed_delay placed = {*delay, first - run->skipped, after - run->skipped,
-                                  first - delay->first};
-    return vec_push(&list->delays, placed);
-}
-
-static bool place_delays(const struct scanner *scanner)
-{
-    struct op_list *list = scanner->pairing.list;
-    const struct selected_run *first = scanner->runs.items;
-    const struct selected_run *last = vec_last(&scanner->runs);
-    vec_for_each (delay, &list->clock.delays) {
-        while (first < last && first[1].position + first[1].skipped <= delay->first)
-            first++;
-        for (const struct selected_run *run = first;
-             run <= last && run->position + run->skipped < delay->first + delay->count; run++) {
-            if (!place_delay(list, delay, run, run < last ? run[1].position : scanner->position))
-                return false;
-        }
-    }
-    return true;
-}
-
 void scan_note_selected(struct scanner *scanner, uint32_t index)
 {
     const struct mark *mark = mark_at(scanner, index);
     uint32_t before = mark->instructions - (mark->step && mark->step->kinds & STEP_INSTRUCTION);
-    struct selected_run run = {index, scanner->position, before - MIN(before, scanner->position)};
+    struct selected_run run = {index, before - MIN(before, scanner->position)};
     if (run.skipped != vec_last(&scanner->runs)->skipped)
         scanner->pairing.failed |= !vec_push(&scanner->runs, run);
 }
@@ -91,5 +61,5 @@ bool scan_place_in_time(const struct scanner *scanner)
     if (!vec_reserve(&list->times, list->ops.count))
         return false;
     place_ops(scanner);
-    return place_delays(scanner);
+    return true;
 }

@@ -101,7 +101,6 @@ struct stub_visit {
 /* Spans that are scanned one after another, from this mark on. */
 struct selected_run {
     uint32_t mark;
-    uint32_t position;
     uint32_t skipped; /* How many of the batch's instructions before them were not scanned. */
 };
 
@@ -124,7 +123,7 @@ struct scanner {
 /* Call this before a mark's span is scanned, unless it goes on from the span before. */
 void scan_note_selected(struct scanner *scanner, uint32_t index);
 
-/* Gives the list its ops' times and its delays. Returns false if memory ran out. */
+/* Gives the list its ops' times. Returns false if memory ran out. */
 MUST_USE bool scan_place_in_time(const struct scanner *scanner);
 
 /* Scans the blocks of some spans. The flow must be at the first's start, and unbroken after it. */

@@ -32,6 +32,7 @@ struct live_frame {
     struct frame_exit exit;
     uint64_t landing; /* Where its last setjmp returned to. */
     struct held_transfer held;
+    bool has_jumped_out; /* It has jumped to code that a filter leaves out. */
     /* A full stack drops frames above this one. These are how many, and where the lowest
      * returns. */
     uint64_t lost_frames;
@@ -52,6 +53,7 @@ struct stack {
     struct cost start; /* These three are moments. */
     struct cost now;
     struct cost hidden_at;
+    bool is_waiting;     /* Tracing has ended on it, and should begin again where it did. */
     size_t stream;       /* The stream on which it last ran. */
     uint64_t pause_base; /* Added to the `paused` of that stream's moments, this gives its own. */
 };

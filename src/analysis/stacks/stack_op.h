@@ -58,19 +58,10 @@ struct op_time {
     uint32_t instructions; /* How many of that interval's come before it. */
 };
 
-/* The part of a delay that is selected. */
-struct placed_delay {
-    struct delay delay;
-    uint32_t position; /* These two count as an op's position does. */
-    uint32_t end;
-    uint32_t skipped; /* How many of the delay's instructions come before that part. */
-};
-
 struct op_list {
     VEC(struct stack_op) ops;
     VEC(struct op_time) times; /* One for each op. */
     VEC(uint32_t) unpaired;    /* Indexes of ops, in order. An OP_STEP is never listed. */
-    VEC(struct placed_delay) delays;
     struct batch_clock clock;
     uint32_t nesting; /* The greatest depth of paired calls. */
     uint32_t instructions;
@@ -87,6 +78,14 @@ static ALWAYS_INLINE struct cost op_moment(const struct op_list *list, const str
         interval_moment(&list->clock.intervals.items[time.interval], time.instructions);
     moment.instructions = op->position;
     return moment;
+}
+
+/* Returns how many of the batch's instructions, selected or not, ran before the op took place. */
+static inline uint32_t op_instructions(const struct op_list *list, const struct stack_op *op)
+{
+    struct op_time time = list->times.items[op - list->ops.items];
+    return (uint32_t)list->clock.intervals.items[time.interval].begin.instructions +
+           time.instructions;
 }
 
 /* Returns the flags of a call's frame. A call to a local subroutine starts no function. */

@@ -60,9 +60,14 @@ struct stack *stack_set_restore(struct stack_set *set, const struct traced_threa
     return stack;
 }
 
+static void leave_unfinished(struct stack_set *set, struct stack *stack)
+{
+    stack_unwind(set->log, stack, 0, FRAME_UNFINISHED | (stack->is_waiting ? FRAME_WAITING : 0U));
+}
+
 void stack_set_restart(struct stack_set *set, struct stack *stack, bool is_deep)
 {
-    stack_unwind(set->log, stack, 0, FRAME_UNFINISHED);
+    leave_unfinished(set, stack);
     /* A visitor learns of a root only when the stack is shown, so it must be shown anew. */
     stack_log_show(set->log, NULL);
     stack->root = is_deep ? ++set->last_root : 0;
@@ -72,7 +77,7 @@ void stack_set_restart(struct stack_set *set, struct stack *stack, bool is_deep)
 
 void stack_set_close(struct stack_set *set, struct stack *stack)
 {
-    stack_unwind(set->log, stack, 0, FRAME_UNFINISHED);
+    leave_unfinished(set, stack);
     if (set->log->shown == stack)
         stack_log_show(set->log, NULL);
     TAILQ_REMOVE(&set->stacks, stack, link);

@@ -10,18 +10,17 @@ const struct quantile latency_quantiles[] = {
     {"p99", "p99", 990}, {"p99.9", "p999", 999}, {"max", "max", 1000},
 };
 
-void path_walk(const struct findings *findings, const struct part *path,
-               void (*visit)(void *context, const char *name), void *context)
+bool path_names(const struct findings *findings, const struct part *path, struct name_path *names)
 {
     size_t depth = 0;
     for (const struct part *step = path; step; step = step->caller)
         depth++;
-    while (depth--) {
-        const struct part *step = path;
-        for (size_t i = 0; i < depth; i++)
-            step = step->caller;
-        visit(context, path_name(findings, step));
-    }
+    if (!vec_reserve(&names->names, depth))
+        return false;
+    names->names.count = depth;
+    for (const struct part *step = path; step; step = step->caller)
+        names->names.items[--depth] = path_name(findings, step);
+    return true;
 }
 
 struct time_option time_range_of(const struct timed_call *call)
@@ -51,13 +50,16 @@ static struct error *answer(const struct latency *latency, const struct answer_c
     if (!error && latency->options.compares)
         error = comparison_init(latency, &summary, &comparison);
     if (!error) {
-        struct findings findings = {latency, context->totals, &summary,
+        struct findings findings = {latency,
+                                    context->totals,
+                                    &summary,
                                     latency->options.compares ? &comparison : NULL,
-                                    summary.subjects.items[0].function->name};
+                                    summary.subjects.items[0].function->name,
+                                    context->is_merged};
         if (wants_json)
             latency_write_json(&findings, text);
         else
-            latency_write_text(&findings, context->terminal, text);
+            latency_write_text(&findings, context, text);
     }
     comparison_deinit(&comparison);
     summary_deinit(&summary);

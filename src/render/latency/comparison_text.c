@@ -1,136 +1,37 @@
+/* The details of a comparison's first cause, which -v adds to the verdict. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "render/latency/findings.h"
 
-static const struct call_group *side_of(const struct page *page, enum side side)
-{
-    return &page->findings->comparison->sides[side];
-}
+struct details {
+    const struct page *page;
+    const struct cause *cause;
+    const struct call_group *sides[SIDE_COUNT];
+};
 
-static void write_division(const struct page *page)
-{
-    static const char *const reasons[] = {
-        [DIVIDED_AS_ASKED] = "",
-        [DIVIDED_AT_CLIFF] = ", and stand apart from the rest",
-        [DIVIDED_AT_TAIL] = ", and are only the tail: no calls stand apart",
-    };
-    const struct division *division = &page->findings->comparison->division;
-    uint64_t slow = side_of(page, SIDE_SLOW)->calls;
-    uint64_t typical = side_of(page, SIDE_TYPICAL)->calls;
-    uint64_t least = side_of(page, SIDE_SLOW)->least[division->axis];
-    bool by_time = page->has_time && division->axis == AXIS_LENGTH;
-    SAY(page, "  %s slow call%s against %s typical. The slow ones %s %s%s or more%s.",
-        human_count(slow).text, plural(slow), human_count(typical).text, by_time ? "take" : "run",
-        by_time ? human_duration(least).text : human_count(least).text,
-        by_time ? "" : " instructions", reasons[division->rule]);
-}
-
-static void add_step(void *line, const char *name)
-{
-    text_printf(line, "%s%s", ((struct text *)line)->size ? " > " : "", name);
-}
-
-static const char *spell_path(const struct page *page, const struct part *path, struct text *line)
-{
-    line->size = 0;
-    path_walk(page->findings, path, add_step, line);
-    if (!path->caller)
-        text_add_string(line, " (self)");
-    return text_string(line);
-}
-
-static void write_strays(const struct page *page)
-{
-    const struct comparison *comparison = page->findings->comparison;
-    const struct call_group *strays = &comparison->strays;
-    if (!comparison->stray_path)
-        return;
-    struct text line = {0};
-    text_add_char(page->text, '\n');
-    SAY(page,
-        "  In neither group: %s stray%s of up to %s, slow in %s. --slow sets the bound by hand.",
-        human_count(strays->calls).text, plural(strays->calls),
-        human_length(page->findings, strays->most[AXIS_LENGTH]).text,
-        spell_path(page, comparison->stray_path, &line));
-    page->text->failed |= line.failed;
-    text_deinit(&line);
-}
-
-static struct human human_weight(const struct page *page, double weight)
-{
-    uint64_t whole = (uint64_t)llround(weight);
-    return page->findings->comparison->weighs_time ? human_duration(whole) : human_count(whole);
-}
-
-static void write_paths(const struct page *page)
-{
-    static const struct grid_column columns[] = {
-        {"extra", GRID_NUMBER, 0},   {"share", GRID_NUMBER, 1}, {"slow", GRID_NUMBER, 2},
-        {"typical", GRID_NUMBER, 2}, {"path", GRID_PATH, 0},
-    };
-    const struct comparison *comparison = page->findings->comparison;
-    if (comparison->paths.count == 0)
-        return;
-
-    struct grid grid = INDENTED_GRID(columns);
-    struct text line = {0};
-    vec_for_each (finding, &comparison->paths) {
-        grid_printf(&grid, "+%s", human_weight(page, finding->extra).text);
-        grid_printf(&grid, "%.0f%%", 100 * finding->extra / fmax(comparison->extra, 1));
-        for (enum side side = 0; side < SIDE_COUNT; side++) {
-            const struct tally *sum = &finding->sums[side];
-            uint64_t weight = comparison->weighs_time ? sum->time : sum->instructions;
-            grid_add(&grid, human_weight(page, per_call(comparison, side, weight)).text);
-        }
-        grid_add(&grid, spell_path(page, finding->path, &line));
-    }
-    SAY_IN(page, STYLE_BAD, "  The slow path is %s",
-           spell_path(page, comparison->paths.items[0].path, &line));
-    begin_section(page, comparison->weighs_time ? "Where a slow call spends its extra time"
-                                                : "Where a slow call runs its extra instructions");
-    grid_print(&grid, page->terminal, page->text);
-    page->text->failed |= line.failed;
-    text_deinit(&line);
-}
-
-static void add_branch(struct grid *grid, const struct part *branch)
-{
-    static const char *const ways[] = {
-        [PART_TAKEN] = "taken", [PART_NOT_TAKEN] = "not taken", [PART_JUMP] = "jumps"};
-    const struct branch_source *source = &branch->source;
-    const char *slash = source->file ? strrchr(source->file, '/') : NULL;
-    grid_add(grid, branch->function->name);
-    if (source->file)
-        grid_printf(grid, "%s:%" PRIu32, slash ? slash + 1 : source->file, source->line);
-    else
-        grid_printf(grid, "%s:0x%" PRIx64, branch->function->module->name, source->address);
-
-    if (source->target_line)
-        grid_printf(grid, "%s, to line %" PRIu32, ways[branch->kind], source->target_line);
-    else if (branch->kind == PART_JUMP)
-        grid_printf(grid, "jumps to 0x%" PRIx64, branch_target(branch));
-    else
-        grid_add(grid, ways[branch->kind]);
-}
-
-static void write_branches(const struct page *page, const struct branch_findings *findings)
+static void write_branches(const struct details *details, const struct branch_findings *findings)
 {
     static const struct grid_column columns[] = {
         {"slow", GRID_NUMBER, 0}, {"typical", GRID_NUMBER, 0}, {"function", GRID_NAME, 2},
-        {"branch", GRID_PATH, 0}, {"way", GRID_TEXT, 1},
+        {"branch", GRID_PATH, 0}, {"way", GRID_TEXT, 1},       {"", GRID_TEXT, 3},
     };
-    const struct comparison *comparison = page->findings->comparison;
-    bool are_deciding = findings == &comparison->deciding;
+    const struct page *page = details->page;
+    bool are_deciding = findings == &details->cause->deciding;
     struct grid grid = INDENTED_GRID(columns);
+    struct text line = {0};
     vec_for_each (finding, &findings->list) {
         for (enum side side = 0; side < SIDE_COUNT; side++) {
             const struct part_sum *sum = &finding->sums[side];
-            uint64_t calls = side_of(page, side)->calls;
+            uint64_t calls = details->sides[side]->calls;
             grid_add(&grid, are_deciding ? human_share(sum->calls, calls).text
                                          : human_count(mean_of(sum->tally.count, calls)).text);
         }
-        add_branch(&grid, finding->branch);
+        grid_add(&grid, finding->branch->function->name);
+        grid_add(&grid, spell_branch(finding->branch, &line));
+        grid_add(&grid, spell_way(finding->branch).text);
+        grid_add(&grid, !are_deciding                     ? ""
+                        : finding == findings->list.items ? "decides"
+                                                          : "follows");
     }
     if (findings->list.count) {
         begin_section(page, are_deciding
@@ -138,69 +39,75 @@ static void write_branches(const struct page *page, const struct branch_findings
                                 : "What they repeat: times in a call");
     }
     grid_print(&grid, page->terminal, page->text);
+    page->text->failed |= line.failed;
+    text_deinit(&line);
 }
 
-static void add_means(const struct page *page, struct grid *grid, const char *what,
+static void add_means(const struct details *details, struct grid *grid, const char *what,
                       struct human (*format)(uint64_t), uint64_t slow, uint64_t typical)
 {
     if (!slow && !typical)
         return;
-    grid_add(grid, format(mean_of(slow, side_of(page, SIDE_SLOW)->calls)).text);
-    grid_add(grid, format(mean_of(typical, side_of(page, SIDE_TYPICAL)->calls)).text);
+    grid_add(grid, format(mean_of(slow, details->sides[SIDE_SLOW]->calls)).text);
+    grid_add(grid, format(mean_of(typical, details->sides[SIDE_TYPICAL]->calls)).text);
     grid_add(grid, what);
 }
 
-static void add_rates(const struct page *page, struct grid *grid)
+static bool knows_frequency(const struct details *details)
 {
-    if (page->findings->totals->time_is_modelled || !group_megahertz(side_of(page, SIDE_SLOW)) ||
-        !group_megahertz(side_of(page, SIDE_TYPICAL)))
-        return;
+    return group_megahertz(details->sides[SIDE_SLOW]) &&
+           group_megahertz(details->sides[SIDE_TYPICAL]);
+}
+
+static void add_rates(const struct details *details, struct grid *grid)
+{
     for (enum side side = 0; side < SIDE_COUNT; side++)
-        grid_printf(grid, "%" PRIu64 " MHz", group_megahertz(side_of(page, side)));
+        grid_printf(grid, "%" PRIu64 " MHz", group_megahertz(details->sides[side]));
     grid_add(grid, "frequency");
     for (enum side side = 0; side < SIDE_COUNT; side++)
-        grid_printf(grid, "%.2f", cost_ipc(side_of(page, side)->spent.cost));
+        grid_printf(grid, "%.2f", cost_ipc(details->sides[side]->spent.cost));
     grid_add(grid, "instructions per cycle");
 }
 
-static void write_means(const struct page *page)
+static void write_means(const struct details *details)
 {
     static const struct grid_column columns[] = {
         {"slow", GRID_NUMBER, 0}, {"typical", GRID_NUMBER, 0}, {"", GRID_TEXT, 0}};
-    const struct spending *slow = &side_of(page, SIDE_SLOW)->spent;
-    const struct spending *typical = &side_of(page, SIDE_TYPICAL)->spent;
+    const struct spending *slow = &details->sides[SIDE_SLOW]->spent;
+    const struct spending *typical = &details->sides[SIDE_TYPICAL]->spent;
     struct grid grid = INDENTED_GRID(columns);
-    add_means(page, &grid, "time", human_duration, slow->cost.time, typical->cost.time);
-    add_means(page, &grid, "instructions", human_count, slow->cost.instructions,
+    add_means(details, &grid, "time", human_duration, slow->cost.time, typical->cost.time);
+    add_means(details, &grid, "instructions", human_count, slow->cost.instructions,
               typical->cost.instructions);
-    add_means(page, &grid, "outside traced code", human_duration, untraced_time(slow),
+    add_means(details, &grid, "outside traced code", human_duration, untraced_time(slow),
               untraced_time(typical));
-    add_means(page, &grid, "of that, switched out", human_duration, slow->switched_out.time,
+    add_means(details, &grid, "of that, switched out", human_duration, slow->switched_out.time,
               typical->switched_out.time);
-    add_means(page, &grid, "parked", human_duration, slow->parked, typical->parked);
-    add_rates(page, &grid);
-    begin_section(page, "The mean call of each group");
-    grid_print(&grid, page->terminal, page->text);
+    add_means(details, &grid, "parked", human_duration, slow->parked, typical->parked);
+    if (knows_frequency(details))
+        add_rates(details, &grid);
+    begin_section(details->page, "The mean call of each group");
+    grid_print(&grid, details->page->terminal, details->page->text);
 }
 
-static void write_frequency(const struct page *page)
+static void write_frequency(const struct details *details)
 {
-    uint64_t lost = comparison_time_lost_to_frequency(page->findings->comparison);
-    if (page->findings->totals->time_is_modelled)
-        SAY(page, "  The software source has one frequency, so none can drop.");
-    else if (lost)
+    const struct page *page = details->page;
+    uint64_t lost =
+        comparison_time_lost_to_frequency(page->findings->comparison, details->sides[SIDE_SLOW]);
+    if (lost)
         SAY_IN(page, STYLE_WARNING, "  The frequency dropped, which cost a slow call %s.",
                human_duration(lost).text);
-    else if (group_megahertz(side_of(page, SIDE_SLOW)) &&
-             group_megahertz(side_of(page, SIDE_TYPICAL)))
+    else if (knows_frequency(details))
         SAY(page, "  The frequency did not drop.");
     else
         SAY(page, "  The trace does not tell the frequency.");
 }
 
-static void write_switches(const struct page *page)
+static void write_switches(const struct details *details)
 {
-    const struct call_group *slow = side_of(page, SIDE_SLOW);
+    const struct page *page = details->page;
+    const struct call_group *slow = details->sides[SIDE_SLOW];
     uint64_t switches = slow->spent.switched_out.switches;
     if (switches) {
         SAY_IN(page, STYLE_WARNING, "  The thread was switched out %s time%s in the slow calls.",
@@ -216,21 +123,15 @@ static void write_switches(const struct page *page)
 void page_write_comparison(const struct page *page)
 {
     const struct comparison *comparison = page->findings->comparison;
-    begin_section(page, "Slow against typical");
-    if (comparison->division.rule == DIVIDED_NOT) {
-        SAY(page, page->findings->latency->options.slow_from
-                      ? "  All the calls are on one side of --slow."
-                      : "  No calls are slower than the rest.");
+    if (comparison->division.rule == DIVIDED_NOT)
         return;
-    }
-    write_division(page);
-    write_paths(page);
-    write_strays(page);
-    write_branches(page, &comparison->deciding);
-    write_branches(page, &comparison->repeated);
-    write_means(page);
+    const struct cause *cause = comparison_first(comparison);
+    const struct details details = {page, cause, {&cause->calls, &comparison->typical}};
+    write_branches(&details, &cause->deciding);
+    write_branches(&details, &cause->repeated);
+    write_means(&details);
     if (page->has_time) {
-        write_frequency(page);
-        write_switches(page);
+        write_frequency(&details);
+        write_switches(&details);
     }
 }

@@ -3,8 +3,8 @@
 #define PTSCOPE_RENDER_LATENCY_FINDINGS_H
 
 #include "analysis/latency/comparison.h"
+#include "render/answers.h"
 #include "render/grid.h"
-#include "render/terminal.h"
 
 struct findings {
     const struct latency *latency;
@@ -12,6 +12,7 @@ struct findings {
     const struct latency_summary *summary;
     const struct comparison *comparison; /* NULL unless it was asked for. */
     const char *name;                    /* That of the function with the most calls. */
+    bool is_merged;
 };
 
 /* The percentiles that are shown. */
@@ -28,7 +29,7 @@ enum {
 extern const struct quantile latency_quantiles[QUANTILE_COUNT];
 
 void latency_write_json(const struct findings *findings, struct text *text);
-void latency_write_text(const struct findings *findings, const struct terminal *terminal,
+void latency_write_text(const struct findings *findings, const struct answer_context *context,
                         struct text *text);
 
 static inline struct human human_length(const struct findings *findings, uint64_t length)
@@ -41,9 +42,9 @@ static inline const char *path_name(const struct findings *findings, const struc
     return path->function ? path->function->name : findings->name;
 }
 
-/* Calls `visit` for each function of a path, starting with the outermost. */
-void path_walk(const struct findings *findings, const struct part *path,
-               void (*visit)(void *context, const char *name), void *context);
+/* Lists the functions of a path, which may be NULL. Returns false if memory ran out. */
+MUST_USE bool path_names(const struct findings *findings, const struct part *path,
+                         struct name_path *names);
 
 struct time_option {
     char text[2 * sizeof(struct human)];
@@ -66,6 +67,8 @@ struct page {
     const struct terminal *terminal;
     struct text *text;
     bool has_time;
+    bool is_verbose;
+    const char *input; /* As in an answer's context. */
 };
 
 #define SAY_IN(page, style, ...) terminal_say((page)->terminal, style, (page)->text, __VA_ARGS__)
@@ -79,6 +82,14 @@ static inline void begin_section(const struct page *page, const char *title)
     SAY_IN(page, STYLE_HEADING, "%s", title);
 }
 
+void page_write_verdict(const struct page *page);
 void page_write_comparison(const struct page *page);
+
+/* Writes the command that shows a call's tree, after `lead`. */
+void page_suggest_calls(const struct page *page, const char *lead, const struct timed_call *call);
+
+/* These give where a branch is, in `line`, and which way it goes. */
+const char *spell_branch(const struct part *branch, struct text *line);
+struct human spell_way(const struct part *branch);
 
 #endif

@@ -5,8 +5,16 @@
 enum {
     BAR_WIDTH = 40,
     MOST_CALLEES = 10,
-    MOST_SUBJECTS = 10,
+    MOST_SUBJECTS = 4,
+    MOST_LEFT_OUT_ROWS = 3,
     FEW_TICKS = 4, /* A median of fewer ticks of the clock says little. */
+};
+
+static const char *const reasons[] = {
+    [REMARK_UNWOUND] = "",
+    [REMARK_START_UNSEEN] = "whose start is not in the trace",
+    [REMARK_END_UNSEEN] = "whose end is not in the trace",
+    [REMARK_SPANS_GAP] = "with a gap inside",
 };
 
 static void write_subjects(const struct page *page)
@@ -15,7 +23,8 @@ static void write_subjects(const struct page *page)
         {"calls", GRID_NUMBER, 0}, {"function", GRID_NAME, 0}, {"to choose it", GRID_WHOLE, 0}};
     struct grid grid = INDENTED_GRID(columns);
     size_t count = page->summary->subjects.count;
-    for (size_t i = 0; i < MIN(count, (size_t)MOST_SUBJECTS); i++) {
+    size_t listed = page->is_verbose ? count : MIN(count, (size_t)MOST_SUBJECTS);
+    for (size_t i = 0; i < listed; i++) {
         const struct subject *subject = &page->summary->subjects.items[i];
         grid_add(&grid, human_count(subject->calls).text);
         grid_add(&grid, subject->function->name);
@@ -23,8 +32,8 @@ static void write_subjects(const struct page *page)
                     subject->function->entry);
     }
     grid_print(&grid, page->terminal, page->text);
-    if (count > MOST_SUBJECTS)
-        SAY(page, "  and %s more", human_count(count - MOST_SUBJECTS).text);
+    if (count > listed)
+        SAY(page, "  and %s more, which -v lists", human_count(count - listed).text);
 }
 
 static void write_title(const struct page *page)
@@ -36,7 +45,8 @@ static void write_title(const struct page *page)
                plural(calls), summary->subjects.count);
         write_subjects(page);
     } else {
-        SAY_IN(page, STYLE_HEADING, "%s in %s: %s call%s", page->findings->name,
+        SAY_IN(page, STYLE_HEADING, "%s in %s: %s call%s",
+               page->is_verbose ? page->findings->name : short_name(page->findings->name).text,
                summary->subjects.items[0].function->module->name, human_count(calls).text,
                plural(calls));
     }
@@ -44,11 +54,6 @@ static void write_title(const struct page *page)
 
 static void write_remarks(const struct page *page)
 {
-    static const char *const reasons[] = {
-        [REMARK_START_UNSEEN] = "whose start is not in the trace",
-        [REMARK_END_UNSEEN] = "whose end is not in the trace",
-        [REMARK_SPANS_GAP] = "with a gap inside",
-    };
     const uint64_t *remarks = page->findings->latency->sums.remarks;
     for (size_t i = REMARK_START_UNSEEN; i < REMARK_COUNT; i++) {
         if (remarks[i]) {
@@ -70,6 +75,8 @@ static void write_resolution(const struct page *page)
 {
     struct trace_clock clock = page->findings->latency->basis.clock;
     uint64_t median = summary_quantile(page->summary, 500);
+    if (page->summary->all.calls == 0)
+        return;
     if (clock.kind == CLOCK_SYNC_POINTS) {
         SAY_IN(page, STYLE_WARNING,
                "The clock ticks only at sync points and where tracing resumes, so the time "
@@ -140,6 +147,8 @@ static void write_waits(const struct page *page)
 {
     static const struct grid_column columns[] = {
         {"share", GRID_NUMBER, 0}, {"per call", GRID_NUMBER, 0}, {"where", GRID_TEXT, 0}};
+    if (!page->has_time)
+        return;
     struct grid grid = INDENTED_GRID(columns);
     const struct spending *spent = &page->summary->all.spent;
     bool has_switches = page->findings->latency->basis.has_switches;
@@ -190,17 +199,18 @@ static void write_callees(const struct page *page)
     };
     struct grid grid = INDENTED_GRID(columns);
     const struct latency_summary *summary = page->summary;
+    size_t listed = page->is_verbose ? SIZE_MAX : MOST_CALLEES;
     struct tally others = {0};
     add_callee(page, &grid, summary->self, "(self)", NULL);
     for (size_t i = 0; i < summary->callees.count; i++) {
         const struct callee_sum *callee = &summary->callees.items[i];
         const struct function *function = callee->path->function;
-        if (i < MOST_CALLEES)
+        if (i < listed)
             add_callee(page, &grid, callee->tally, function->name, function->module);
         else
             tally_add(&others, &callee->tally);
     }
-    if (summary->callees.count > MOST_CALLEES)
+    if (summary->callees.count > listed)
         add_callee(page, &grid, others, "(others)", NULL);
     begin_section(page, "By callee, in the mean call");
     grid_print(&grid, page->terminal, page->text);
@@ -212,6 +222,8 @@ static void write_slowest(const struct page *page)
         {"time", GRID_NUMBER, 0},  {"waiting", GRID_NUMBER, 2}, {"instructions", GRID_NUMBER, 1},
         {"--tid", GRID_NUMBER, 0}, {"--time", GRID_WHOLE, 0},
     };
+    if (!page->findings->latency->sums.slowest.count)
+        return;
     struct grid grid = INDENTED_GRID(columns);
     vec_for_each (call, &page->findings->latency->sums.slowest) {
         struct cost cost = call->spent.cost;
@@ -221,28 +233,122 @@ static void write_slowest(const struct page *page)
         grid_printf(&grid, "%" PRId32, call->tid);
         grid_add(&grid, page->has_time ? time_range_of(call).text : "");
     }
-    begin_section(page, page->has_time ? "The slowest calls, as 'ptscope script' selects them"
-                                       : "The longest calls");
+    begin_section(page, page->has_time ? "The slowest calls" : "The longest calls");
+    grid_print(&grid, page->terminal, page->text);
+    page_suggest_calls(page, "  What they did: ", NULL);
+}
+
+void page_suggest_calls(const struct page *page, const char *lead, const struct timed_call *call)
+{
+    struct text command = {0};
+    text_add_string(&command, "ptscope calls");
+    if (page->input) {
+        text_add_string(&command, " -i ");
+        text_add_quoted(&command, page->input);
+    }
+    if (call && page->has_time)
+        text_printf(&command, " --tid %" PRId32 " --time %s", call->tid, time_range_of(call).text);
+    text_printf(&command, " --slowest %zu ",
+                call ? 1 : page->findings->latency->sums.slowest.count);
+    text_add_quoted(&command, page->findings->latency->options.name);
+    SAY(page, "%s%s", lead, text_string(&command));
+    page->text->failed |= command.failed;
+    text_deinit(&command);
+}
+
+static void write_long_left_out(const struct page *page)
+{
+    static const struct grid_column columns[] = {{"", GRID_NUMBER, 0},
+                                                 {"--tid", GRID_NUMBER, 0},
+                                                 {"--time", GRID_WHOLE, 1},
+                                                 {"", GRID_TEXT, 2}};
+    struct grid grid = INDENTED_GRID(columns);
+    size_t count = page->summary->long_left_out;
+    size_t listed = page->is_verbose ? count : MIN(count, (size_t)MOST_LEFT_OUT_ROWS);
+    for (size_t i = 0; i < listed; i++) {
+        const struct left_out_call *left_out = &page->findings->latency->sums.left_out.items[i];
+        grid_printf(&grid, "at least %s", human_length(page->findings, left_out->call.length).text);
+        grid_printf(&grid, "%" PRId32, left_out->call.tid);
+        grid_add(&grid, page->has_time ? time_range_of(&left_out->call).text : "");
+        grid_printf(&grid, "a call %s", reasons[left_out->reason]);
+    }
+    begin_section(page, page->summary->all.calls
+                            ? "Left out, but already longer than 99% of the rest"
+                            : "The longest of the calls that are left out");
     grid_print(&grid, page->terminal, page->text);
 }
 
-void latency_write_text(const struct findings *findings, const struct terminal *terminal,
+/* The sections after the verdict, in the order in which they are printed. */
+static const struct {
+    void (*write)(const struct page *page);
+    unsigned priority; /* Those with the highest number are the first to go, and 0 never does. */
+} sections[] = {
+    {write_quantiles, 0}, {write_histogram, 2}, {write_callees, 3},
+    {write_waits, 4},     {write_slowest, 1},
+};
+
+static size_t count_lines(const struct text *text, size_t start)
+{
+    size_t lines = 0;
+    for (size_t i = start; i < text->size; i++)
+        lines += text->data[i] == '\n';
+    return lines;
+}
+
+static void write_sections(const struct page *page, unsigned last_priority)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+        if (sections[i].priority <= last_priority)
+            sections[i].write(page);
+    }
+}
+
+/* Writes as many sections as fit a screen with what the text has from `start` on. */
+static void write_sections_that_fit(const struct page *page, size_t start)
+{
+    const struct latency *latency = page->findings->latency;
+    const unsigned all = ARRAY_SIZE(sections) - 1;
+    /* A long list of the slowest calls has been asked for, so it does not count. */
+    size_t room = SCREEN_LINES - 1 + latency->sums.slowest.count -
+                  MIN(latency->sums.slowest.count, (size_t)USUAL_SLOWEST);
+    size_t size = page->text->size;
+    for (unsigned last = all;; last--) {
+        page->text->size = size;
+        write_sections(page, last);
+        if (last < all)
+            SAY_IN(page, STYLE_FAINT, "-v shows the rest.");
+        if (page->is_verbose || last == 0 || count_lines(page->text, start) <= room)
+            return;
+    }
+}
+
+void latency_write_text(const struct findings *findings, const struct answer_context *context,
                         struct text *text)
 {
-    const struct page page = {findings, findings->summary, terminal, text,
-                              latency_has_time(findings->latency)};
+    struct terminal screen = terminal_within_screen(context->terminal);
+    const struct page page = {findings,
+                              findings->summary,
+                              context->is_verbose ? context->terminal : &screen,
+                              text,
+                              latency_has_time(findings->latency),
+                              context->is_verbose,
+                              context->input};
+    size_t start = text->size;
     write_title(&page);
-    write_remarks(&page);
-    if (findings->summary->all.calls == 0)
-        return;
-    write_resolution(&page);
-    write_quantiles(&page);
-    write_histogram(&page);
     if (findings->comparison)
+        page_write_verdict(&page);
+    if (findings->summary->long_left_out)
+        write_long_left_out(&page);
+    size_t end = text->size;
+    if (findings->comparison || findings->summary->long_left_out)
+        text_add_char(text, '\n');
+    size_t before_remarks = text->size;
+    write_remarks(&page);
+    if (!findings->comparison || page.is_verbose)
+        write_resolution(&page);
+    text->size = text->size == before_remarks ? end : text->size;
+    if (findings->comparison && page.is_verbose)
         page_write_comparison(&page);
-    write_callees(&page);
-    if (page.has_time)
-        write_waits(&page);
-    if (findings->latency->sums.slowest.count)
-        write_slowest(&page);
+    if (findings->summary->all.calls)
+        write_sections_that_fit(&page, start);
 }

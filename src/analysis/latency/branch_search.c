@@ -1,0 +1,223 @@
+/* Finds the branch at which some slow calls leave the typical course, and the loop that they run.
+ */
+#include "analysis/latency/comparison.h"
+
+#include <math.h>
+
+#include "base/order.h"
+
+#define LEAST_CONTRAST 0.5 /* How much more often the slow calls must go one way. */
+#define LEAST_SHARE 0.02   /* A repeated branch's share of the first. */
+#define NEARLY_ALL 0.95
+#define MOST_CHANCE 0.01 /* That some branch would set the calls apart so well by accident. */
+
+enum {
+    MOST_FINDINGS = 5
+};
+
+static int compare_places(const void *a, const void *b)
+{
+    return part_compare(*(const struct part *const *)a, *(const struct part *const *)b);
+}
+
+bool list_branches(struct comparison *comparison)
+{
+    const struct part_table *parts = &comparison->latency->parts;
+    for (size_t i = 0; i < part_table_count(parts); i++) {
+        const struct part *part = part_table_at(parts, i);
+        if (part_is_branch(part) && !vec_push(&comparison->branches, part))
+            return false;
+    }
+    vec_sort(&comparison->branches, compare_places);
+    return true;
+}
+
+static struct branch_finding look_up(const struct comparison *comparison,
+                                     const struct call_group *slow, const struct part *branch)
+{
+    return (struct branch_finding){
+        branch,
+        {group_part(slow, branch->index), group_part(&comparison->typical, branch->index)},
+        0};
+}
+
+static double extra_turns(const struct comparison *comparison, const struct call_group *slow,
+                          const struct part_sum sums[SIDE_COUNT])
+{
+    return per_call(slow, sums[SIDE_SLOW].tally.count) -
+           per_call(&comparison->typical, sums[SIDE_TYPICAL].tally.count);
+}
+
+/* Returns the path whose loop runs a finding more often: the caller of its first such step. */
+static const struct part *looping_path(const struct comparison *comparison,
+                                       const struct call_group *slow,
+                                       const struct path_finding *finding)
+{
+    const struct call_group *typical = &comparison->typical;
+    double work = per_call(slow, finding->sums[SIDE_SLOW].instructions) /
+                  fmax(per_call(typical, finding->sums[SIDE_TYPICAL].instructions), 1);
+    const struct part *looping = finding->path;
+    for (const struct part *path = finding->path; path->caller; path = path->caller) {
+        double entries = per_call(slow, group_part(slow, path->index).tally.count) /
+                         fmax(per_call(typical, group_part(typical, path->index).tally.count), 1);
+        if (entries > 1 && entries * entries >= work)
+            looping = path->caller;
+    }
+    return looping;
+}
+
+static bool is_in_path(const struct comparison *comparison, const struct part *branch,
+                       const struct part *path)
+{
+    return path->function
+               ? branch->function == path->function
+               : map_get(&comparison->latency->sums.subjects, branch->function->index) != NULL;
+}
+
+const struct part *find_loop(const struct comparison *comparison, const struct call_group *slow,
+                             const struct path_finding *finding)
+{
+    const struct part *path = looping_path(comparison, slow, finding);
+    const struct part *best = NULL;
+    double most = 1;
+    for (size_t i = 0; i < slow->parts.capacity; i++) {
+        if (!slow->parts.slots[i].value)
+            continue;
+        const struct part *part =
+            part_table_at(&comparison->latency->parts, slow->parts.slots[i].key);
+        if (!part_is_branch(part) || !is_in_path(comparison, part, path))
+            continue;
+        /* Of the branches of a loop's body, the one that goes back stands for the loop. */
+        double turns = extra_turns(comparison, slow, look_up(comparison, slow, part).sums) *
+                       (part->to <= part->from ? 2 : 1);
+        if (turns > most || (turns == most && best && part_compare(part, best) < 0)) {
+            best = part;
+            most = turns;
+        }
+    }
+    return best;
+}
+
+static int compare_weights(const void *first, const void *second)
+{
+    const struct branch_finding *a = first;
+    const struct branch_finding *b = second;
+    return a->weight != b->weight ? COMPARE(b->weight, a->weight)
+                                  : part_compare(a->branch, b->branch);
+}
+
+static bool find_repeated(const struct comparison *comparison, struct cause *cause)
+{
+    const struct call_group *slow = &cause->calls;
+    const struct part *loop = find_loop(comparison, slow, &cause->paths.items[0]);
+    struct branch_findings *repeated = &cause->repeated;
+    if (!loop)
+        return true;
+    double least =
+        LEAST_SHARE * extra_turns(comparison, slow, look_up(comparison, slow, loop).sums);
+    vec_for_each (branch, &comparison->branches) {
+        struct branch_finding way = look_up(comparison, slow, *branch);
+        way.weight = *branch == loop ? INFINITY : extra_turns(comparison, slow, way.sums);
+        if (way.weight > fmax(least, 1) && !vec_push(&repeated->list, way))
+            return false;
+    }
+    vec_sort(&repeated->list, compare_weights);
+    repeated->list.count = MIN(repeated->list.count, (size_t)MOST_FINDINGS);
+    return true;
+}
+
+static double mean_rank(const struct part_sum *sum)
+{
+    return (double)sum->ranks / (double)MAX(sum->calls, 1U);
+}
+
+static bool is_same_instruction(const struct part *a, const struct part *b)
+{
+    return a->function == b->function && a->from == b->from;
+}
+
+/* Lists the ways that the slow calls go far more often, of branches that typical calls reach too.
+ */
+static bool list_contrasts(const struct comparison *comparison, struct cause *cause)
+{
+    const struct part *const *branches = comparison->branches.items;
+    for (size_t first = 0, end = 0; first < comparison->branches.count; first = end) {
+        uint64_t reached = 0;
+        for (; end < comparison->branches.count &&
+               is_same_instruction(branches[first], branches[end]);
+             end++)
+            reached += group_part(&comparison->typical, branches[end]->index).calls;
+        for (size_t i = first; reached && i < end; i++) {
+            struct branch_finding way = look_up(comparison, &cause->calls, branches[i]);
+            double contrast = per_call(&cause->calls, way.sums[SIDE_SLOW].calls) -
+                              per_call(&comparison->typical, way.sums[SIDE_TYPICAL].calls);
+            way.weight = contrast;
+            if (contrast >= LEAST_CONTRAST && !vec_push(&cause->deciding.list, way))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Whether a way sets the calls apart about as well as the best does. */
+static bool is_as_good(const struct branch_finding *way, const struct branch_finding *best)
+{
+    return (double)way->sums[SIDE_SLOW].calls >= NEARLY_ALL * (double)best->sums[SIDE_SLOW].calls &&
+           NEARLY_ALL * (double)way->sums[SIDE_TYPICAL].calls <=
+               (double)best->sums[SIDE_TYPICAL].calls +
+                   (1 - NEARLY_ALL) * (double)way->sums[SIDE_SLOW].calls;
+}
+
+/* A call that is slow for another reason also goes some rare ways, so a few calls prove nothing. */
+static bool is_beyond_chance(const struct comparison *comparison, const struct cause *cause,
+                             const struct branch_finding *best)
+{
+    double usual = per_call(&comparison->typical, best->sums[SIDE_TYPICAL].calls + 1);
+    return cause->kind == CAUSE_PATH || cause->paths.items[0].is_unusual ||
+           (best->sums[SIDE_SLOW].calls > 1 &&
+            pow(usual, (double)best->sums[SIDE_SLOW].calls) * (double)cause->calls.parts.count <
+                MOST_CHANCE);
+}
+
+/* Keeps the ways that set the calls apart best, in the order in which the slow calls came to them.
+ */
+static void keep_deciding(const struct comparison *comparison, struct cause *cause)
+{
+    struct branch_findings *deciding = &cause->deciding;
+    const struct path_finding *finding = &cause->paths.items[0];
+    /* Only a branch that comes before the unusual path is entered can have led to it. */
+    struct part_sum entry = group_part(&cause->calls, finding->first_unusual->index);
+    double latest = finding->is_unusual ? mean_rank(&entry) : INFINITY;
+    vec_sort(&deciding->list, compare_weights);
+    const struct branch_finding *first = deciding->list.items;
+    const struct branch_finding *end = first + deciding->list.count;
+    while (first < end && mean_rank(&first->sums[SIDE_SLOW]) > latest)
+        first++;
+    if (first == end || !is_beyond_chance(comparison, cause, first)) {
+        deciding->list.count = 0;
+        return;
+    }
+
+    struct branch_finding best = *first;
+    size_t kept = 0;
+    vec_for_each (way, &deciding->list) {
+        way->weight = -mean_rank(&way->sums[SIDE_SLOW]);
+        if (is_as_good(way, &best))
+            deciding->list.items[kept++] = *way;
+    }
+    deciding->list.count = kept;
+    vec_sort(&deciding->list, compare_weights);
+    deciding->list.count = MIN(kept, (size_t)MOST_FINDINGS);
+}
+
+bool search_branches(const struct comparison *comparison, struct cause *cause)
+{
+    if (!cause->paths.count)
+        return true;
+    if (!list_contrasts(comparison, cause))
+        return false;
+    if (cause->deciding.list.count)
+        keep_deciding(comparison, cause);
+    return (cause->kind != CAUSE_PATH && cause->kind != CAUSE_LOOP) ||
+           find_repeated(comparison, cause);
+}

@@ -1,0 +1,337 @@
+/*
+ * Finds the thread that a slow call waited for, and what that thread ran meanwhile.
+ *
+ * A trace has no addresses of locks, so this goes by names and by time. The waker is a thread that
+ * ran a function which releases waiters, while the call waited. If the call slept, that function
+ * must have entered the kernel, as it does only when somebody waits. One more pass sums up every
+ * other thread's stacks over the wait of one of a cause's calls.
+ */
+#include "analysis/latency/comparison.h"
+#include "analysis/tree/call_tally.h"
+#include "base/order.h"
+
+enum {
+    MOST_WAITS = 2,        /* Each costs a pass or two. */
+    RELEASE_DEPTH = 4,     /* So many top frames are searched for the function that releases. */
+    EARLY_RELEASE = 20000, /* In nanoseconds. A release may come while the waiter goes to sleep. */
+    PROMPT_WAKING = 5000000, /* A write that is longer ago than this has not woken the reader. */
+};
+
+static bool has_any(const char *name, const char *const *words)
+{
+    for (; *words; words++) {
+        if (strcasestr(name, *words))
+            return true;
+    }
+    return false;
+}
+
+static bool is_any(const char *name, const char *const *names)
+{
+    static const char *const prefixes[] = {"__GI_", "__libc_", "__", "_"};
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        name += has_prefix(name, prefixes[i]) ? strlen(prefixes[i]) : 0;
+    for (; *names; names++) {
+        if (has_prefix(name, *names))
+            return true;
+    }
+    return false;
+}
+
+static bool releases(const struct function *function)
+{
+    static const char *const words[] = {"unlock",       "wake",         "cond_signal",  "broadcast",
+                                        "sem_post",     "notify",       "release",      "unpark",
+                                        "barrier_wait", "start_thread", "pthread_exit", NULL};
+    return has_any(function->name, words);
+}
+
+static bool writes(const struct function *function)
+{
+    static const char *const names[] = {"write", "send", "eventfd_write", NULL};
+    return is_any(function->name, names);
+}
+
+static enum wait_kind wait_kind_of(const struct function *function)
+{
+    static const char *const sure[] = {"pthread_mutex_lock",
+                                       "pthread_mutex_timedlock",
+                                       "pthread_mutex_clocklock",
+                                       "lll_lock_wait",
+                                       "rwlock_rdlock",
+                                       "rwlock_wrlock",
+                                       "pthread_spin_lock",
+                                       "cond_wait",
+                                       "cond_timedwait",
+                                       "cond_clockwait",
+                                       "sem_wait",
+                                       "barrier_wait",
+                                       "pthread_join",
+                                       "pthread_clockjoin",
+                                       "lock_contended",
+                                       "futex_wait",
+                                       "futexsleep",
+                                       NULL};
+    static const char *const likely[] = {"_lock", "::lock",  ".lock", "lock_",   "wait",
+                                         "spin",  "acquire", "futex", "syscall", NULL};
+    static const char *const reading[] = {"read",   "recv",    "poll",         "ppoll", "epoll_",
+                                          "select", "pselect", "eventfd_read", NULL};
+    if (has_any(function->name, sure))
+        return WAIT_FOR_THREAD;
+    if (is_any(function->name, reading))
+        return WAIT_FOR_INPUT;
+    bool is_likely = has_any(function->name, likely) || has_prefix(function->name, "lock");
+    return is_likely && !releases(function) ? WAIT_MAYBE_LOCK : WAIT_NONE;
+}
+
+enum wait_kind path_wait_kind(const struct part *path)
+{
+    enum wait_kind kind = WAIT_NONE;
+    for (unsigned depth = 0; path->function && depth < RELEASE_DEPTH;
+         path = path->caller, depth++) {
+        enum wait_kind own = wait_kind_of(path->function);
+        /* A read that the function itself makes says more than the names of its callers. */
+        kind = kind == WAIT_FOR_INPUT ? kind : MAX(kind, own);
+    }
+    return kind;
+}
+
+struct release {
+    uint64_t thread; /* Its key. */
+    uint64_t time;
+};
+
+struct waker_search {
+    const struct timed_call *call;
+    const struct part *path;
+    struct time_span wait;
+    bool has_slept;
+    bool awaits_input;
+    struct tree_fold *fold;
+    pthread_mutex_t lock;
+    VEC(struct release) releases; /* The last of each thread. */
+    bool has_several;             /* Some thread has released more than once. */
+};
+
+static struct error *note_release(struct waker_search *search, struct release release)
+{
+    pthread_mutex_lock(&search->lock);
+    struct release *known = NULL;
+    vec_for_each (each, &search->releases)
+        known = each->thread == release.thread ? each : known;
+    search->has_several |= known && known->time != release.time;
+    if (known)
+        known->time = MAX(known->time, release.time);
+    bool fits = known || vec_push(&search->releases, release);
+    pthread_mutex_unlock(&search->lock);
+    TRY_ALLOC(fits);
+    return NULL;
+}
+
+static struct error *look_for_release(struct waker_search *search, const struct call_event *event)
+{
+    const struct frame *frame = event->frame;
+    struct dso *dso = frame->function->module->dso;
+    bool enters_kernel = event->spent.time > event->spent.busy || (dso && dso_is_kernel(dso));
+    if ((search->has_slept && !enters_kernel) ||
+        (!search->awaits_input && event->thread->pid != search->call->pid))
+        return NULL;
+    for (unsigned depth = 0; frame && depth < (search->has_slept ? RELEASE_DEPTH : 1U);
+         frame = frame->caller, depth++) {
+        uint64_t time = cost_clock(frame->begin);
+        if (time + EARLY_RELEASE >= search->wait.start && time <= search->wait.end &&
+            (search->awaits_input ? writes : releases)(frame->function))
+            return note_release(search, (struct release){event->thread->key, time});
+    }
+    return NULL;
+}
+
+static struct error *take_event(void *context, unsigned worker, const struct call_event *event)
+{
+    struct waker_search *search = context;
+    if (event->kind == CALL_STEP)
+        return NULL;
+    uint64_t end = cost_clock(event->at);
+    uint64_t from = MAX(end - cost_clock(event->spent), search->wait.start);
+    uint64_t to = MIN(end, search->wait.end);
+    struct call_event clipped = *event;
+    clipped.spent = (struct cost){.time = to - MIN(from, to)};
+    if (event->frame && event->thread->tid != search->call->tid &&
+        end + EARLY_RELEASE >= search->wait.start)
+        TRY(look_for_release(search, event));
+    return call_tally_take(tree_fold_tally(search->fold, worker), &clipped);
+}
+
+/* Returns the time under a thread's node in which that thread did not wait for another itself. */
+static uint64_t active_time(const struct call_tree *tree, uint32_t top)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    uint64_t time = 0;
+    for (uint32_t i = top + 1; i < nodes[top].end;) {
+        bool is_left_out =
+            !nodes[i].total.time || wait_kind_of(nodes[i].function) == WAIT_FOR_THREAD;
+        time += is_left_out ? 0 : nodes[i].self.time;
+        i = is_left_out ? nodes[i].end : i + 1;
+    }
+    return time;
+}
+
+static uint64_t last_release(const struct waker_search *search, const struct call_node *top)
+{
+    vec_for_each (release, &search->releases) {
+        if (release->thread == top->thread->key)
+            return release->time;
+    }
+    return 0;
+}
+
+/* Chooses the last to release among the threads that did not spend the time waiting in line too. */
+static const struct call_node *choose_thread(const struct waker_search *search,
+                                             const struct call_tree *tree)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    uint64_t most = 0;
+    for (uint32_t top = 0; top < tree->nodes.count; top = nodes[top].end)
+        most = last_release(search, &nodes[top]) ? MAX(most, active_time(tree, top)) : most;
+
+    const struct call_node *chosen = NULL;
+    uint64_t latest = 0;
+    for (uint32_t top = 0; top < tree->nodes.count; top = nodes[top].end) {
+        uint64_t time = last_release(search, &nodes[top]);
+        if (time > latest && active_time(tree, top) >= most / 2) {
+            chosen = &nodes[top];
+            latest = time;
+        }
+    }
+    /* Threads write for many reasons, so only a single write just before the waking counts. */
+    bool is_doubtful = search->has_several || search->releases.count > 1 ||
+                       search->wait.end - latest > PROMPT_WAKING;
+    return search->awaits_input && is_doubtful ? NULL : chosen;
+}
+
+/* Goes down from a thread's node for as long as one callee has most of the time. */
+static void describe_work(const struct call_tree *tree, const struct call_node *node,
+                          struct waker *waker)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    while (waker->frame_count < MOST_WAKER_FRAMES) {
+        const struct call_node *best = NULL;
+        for (const struct call_node *callee = node + 1; callee < nodes + node->end;
+             callee = nodes + callee->end)
+            best = !best || callee->total.time > best->total.time ? callee : best;
+        if (!best || !best->total.time ||
+            (node->function && best->total.time <= node->total.time / 2))
+            return;
+        node = best;
+        waker->frames[waker->frame_count++] = node->function;
+        waker->time = node->total.time;
+    }
+}
+
+/* Adds the waker, or else sets `release` if the time after that would hide what came before it. */
+static struct error *add_waker(struct latency *latency, const struct waker_search *search,
+                               const struct call_tree *tree, uint64_t *release)
+{
+    const struct call_node *top = choose_thread(search, tree);
+    if (!top)
+        return NULL;
+    uint64_t time = last_release(search, top);
+    if (release && time > search->wait.start &&
+        search->wait.end - time > (time - search->wait.start) / 2) {
+        *release = time;
+        return NULL;
+    }
+    const struct traced_thread *thread = traced_thread_copy(top->thread, &latency->arena);
+    TRY_ALLOC(thread);
+    struct waker waker = {search->path, *thread, .wait = search->wait};
+    describe_work(tree, top, &waker);
+    TRY_ALLOC(vec_push(&latency->wakers, waker));
+    return NULL;
+}
+
+static struct error *run_search(struct latency *latency, const struct recording *recording,
+                                const struct pass_options *options, struct waker_search *search,
+                                uint64_t *release)
+{
+    /* The waker need not be among the threads that the user has selected. */
+    struct time_range until = {0, search->wait.end + PROMPT_WAKING};
+    const struct selection selection = {.times = {&until, 1, 1}};
+    struct pass_options own = *options;
+    own.selection = &selection;
+    own.progress = (struct progress){0};
+    own.notes = NULL;
+
+    struct call_tree tree = {0};
+    TRY(tree_fold_create(options->pipeline.workers, &search->fold));
+    struct error *error = pass_run(recording, &own, &(struct visitor){search, .event = take_event},
+                                   &(struct pass_totals){0})
+                              ?: tree_fold_finish(search->fold, &tree)
+                              ?: add_waker(latency, search, &tree, release);
+    tree_fold_destroy(search->fold);
+    call_tree_deinit(&tree);
+    vec_deinit(&search->releases);
+    return error;
+}
+
+/* Searches once more up to the release, if the time after it would hide what came before it. */
+static struct error *search_wait(struct latency *latency, const struct recording *recording,
+                                 const struct pass_options *options, struct waker_search search)
+{
+    uint64_t release = 0;
+    TRY(run_search(latency, recording, options, &search, &release));
+    search.wait.end = release;
+    return release ? run_search(latency, recording, options, &search, NULL) : NULL;
+}
+
+static struct error *search_causes(struct latency *latency, const struct comparison *comparison,
+                                   const struct recording *recording,
+                                   const struct pass_options *options,
+                                   const struct switches *switches)
+{
+    unsigned left = MOST_WAITS;
+    vec_for_each (cause, &comparison->causes) {
+        const struct timed_call *call = &cause->example;
+        enum wait_kind kind =
+            cause->paths.count ? path_wait_kind(cause->paths.items[0].path) : WAIT_NONE;
+        bool has_slept = 2 * call->spent.cost.busy < call->spent.cost.time;
+        if (kind == WAIT_NONE || cause->kind == CAUSE_SLOWER || cause->kind == CAUSE_FAULTS ||
+            (kind == WAIT_FOR_INPUT && !has_slept) || cause_waker(comparison, cause) || !left)
+            continue;
+        left--;
+
+        struct time_span sleep = switches_longest_sleep(switches, call->tid, period_of_call(call));
+        struct waker_search search = {
+            .call = call,
+            .path = cause->paths.items[0].path,
+            .wait = has_slept && sleep.end ? sleep : period_of_call(call),
+            .has_slept = has_slept,
+            .awaits_input = kind == WAIT_FOR_INPUT,
+            .lock = PTHREAD_MUTEX_INITIALIZER,
+        };
+        size_t found = latency->wakers.count;
+        TRY(search_wait(latency, recording, options, search));
+        if (latency->wakers.count == found && has_slept && kind == WAIT_FOR_THREAD) {
+            /* A waiter that was preempted on its way to sleep needs no waking by the kernel. */
+            search.wait = period_of_call(call);
+            search.has_slept = false;
+            TRY(search_wait(latency, recording, options, search));
+        }
+    }
+    return NULL;
+}
+
+struct error *latency_find_wakers(struct latency *latency, const struct recording *recording,
+                                  const struct pass_options *options,
+                                  const struct switches *switches)
+{
+    if (!latency_has_time(latency) || (recording->stream_count < 2 && !recording->pt.per_cpu))
+        return NULL;
+    struct latency_summary summary;
+    struct comparison comparison = {0};
+    struct error *error = summary_init(latency, &summary)
+                              ?: comparison_init(latency, &summary, &comparison)
+                              ?: search_causes(latency, &comparison, recording, options, switches);
+    comparison_deinit(&comparison);
+    summary_deinit(&summary);
+    return error;
+}
