@@ -130,7 +130,8 @@ class RealProgram(BundleCase, TracingCase):
             with self.subTest(" ".join(line)):
                 actual = self.outcome(*line, "-i", self.bundle)
                 self.assertTrue(output)
-                self.assert_same_text(actual[0], output)
+                # A command that is suggested names its input.
+                self.assert_same_text(actual[0].replace(bytes(self.bundle), b"perf.data"), output)
                 self.assertEqual(actual[1], notes)
 
     def test_what_it_lacks_is_not_taken_from_this_machine(self):
