@@ -63,8 +63,28 @@ void actions_give_back_one(const struct actions *actions, int signal)
 
 void actions_give_back(const struct actions *actions)
 {
-    for (int signal = 1; signal <= SIGNAL_COUNT; signal++)
-        actions_give_back_one(actions, signal);
+    for (int signal = 1; signal <= SIGNAL_COUNT; signal++) {
+        if (signal != SIGILL || !process.has_emulated_ptwrite)
+            actions_give_back_one(actions, signal);
+    }
+}
+
+void actions_begin_step(struct actions *actions)
+{
+    lock_acquire(&process.lock);
+    actions->stepping_threads++;
+    if (actions->entries[SIGTRAP - 1].handler == (uint64_t)SIG_IGN)
+        install(SIGTRAP, &(struct action){0});
+    lock_release(&process.lock);
+}
+
+void actions_end_step(struct actions *actions)
+{
+    const struct action *action = &actions->entries[SIGTRAP - 1];
+    lock_acquire(&process.lock);
+    if (--actions->stepping_threads == 0 && action->handler == (uint64_t)SIG_IGN)
+        install(SIGTRAP, action);
+    lock_release(&process.lock);
 }
 
 struct action actions_deliver(struct actions *actions, int signal)

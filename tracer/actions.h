@@ -36,4 +36,8 @@ struct action actions_deliver(struct actions *actions, int signal);
 /* The program's rt_sigaction(). This one takes the lock by itself. */
 long actions_change(struct thread *thread);
 
+/* A single step ends with SIGTRAP, which must not be ignored meanwhile. These take the lock. */
+void actions_begin_step(struct actions *actions);
+void actions_end_step(struct actions *actions);
+
 #endif

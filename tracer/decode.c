@@ -229,6 +229,23 @@ bool decode_instruction(const uint8_t *bytes, size_t size, bool with_operands,
     return true;
 }
 
+size_t decode_ptwrite_size(const uint8_t *bytes)
+{
+    const uint8_t *at = bytes;
+    bool has_rep = false;
+    for (; *at == PREFIX_REP || *at == PREFIX_FS || *at == PREFIX_ADDRESS_SIZE; at++)
+        has_rep |= *at == PREFIX_REP;
+    at += (*at & 0xf0) == 0x40; /* REX */
+    if (!has_rep || at[0] != 0x0f || at[1] != 0xae || (at[2] >> 3 & 7) != 4)
+        return 0;
+    unsigned mod = at[2] >> 6, base = at[2] & 7;
+    at += 3;
+    if (mod != 3 && base == TRACER_RSP)
+        base = *at++ & 7; /* the SIB byte */
+    at += mod == 1 ? 1 : mod == 2 || (mod == 0 && base == TRACER_RBP) ? 4 : 0;
+    return (size_t)(at - bytes);
+}
+
 static uint64_t register_value(const struct tracer_context *context, ZydisRegister name)
 {
     ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);

@@ -39,6 +39,9 @@ void decode_end(void);
 bool decode_instruction(const uint8_t *bytes, size_t size, bool with_operands,
                         struct instruction *instruction);
 
+/* The size of a PTWRITE, or 0 for anything else. It needs neither Zydis nor the lock. */
+size_t decode_ptwrite_size(const uint8_t *bytes);
+
 /* What the instruction at the context's address is about to do. */
 struct accesses {
     uint64_t load; /* the address of the first of each kind, or 0 */

@@ -1,5 +1,6 @@
 #include "dispatch.h"
 
+#include "actions.h"
 #include "leave.h"
 #include "log.h"
 #include "mappings.h"
@@ -54,6 +55,7 @@ static _Noreturn void step(struct thread *thread, const struct edge *edge)
         log_stop(thread);
     log_hand_over(thread);
     signals_allow_only_faults(thread);
+    actions_begin_step(thread->actions);
     thread->stepped_edge = edge;
     thread->is_stepping = true;
     stub_step();
@@ -173,6 +175,7 @@ static _Noreturn void emulate_ptwrite(struct thread *thread, struct edge *edge, 
     struct accesses accesses = decode_accesses(&thread->context, size);
     lock_release(&process.lock);
     uint64_t payload = 0;
+    process.has_emulated_ptwrite = true;
     if (!accesses.is_in_memory)
         memcpy(&payload, &accesses.first_operand, accesses.size);
     else if (memory_is_readable(accesses.first_operand, accesses.size))
@@ -232,6 +235,11 @@ void dispatch(struct thread *thread)
     thread->entry_time = read_tsc();
     if (thread->on_signal_stack)
         signals_note_entry(thread);
+    if (thread->late_signal.signal)
+        signals_queue_late(thread);
+    /* A vfork's child that died here might hold a lock that its parent needs. */
+    if (thread->actions == &thread->own_actions)
+        signals_hold(thread);
 
     uint32_t reason = (uint32_t)thread->reason;
     switch (reason) {

@@ -675,6 +675,14 @@ static void put_system_call(uint8_t **at, uint32_t number, const uint64_t argume
     PUT(at, "\x0f\x05");
 }
 
+static void put_registers(uint8_t **at, const struct tracer_context *context, unsigned chosen)
+{
+    for (unsigned i = 0; i < TRACER_REGISTER_COUNT; i++) {
+        if (chosen >> i & 1)
+            put_move(at, i, context->registers[i]);
+    }
+}
+
 void emit_exit_code(struct thread_memory memory, const struct tracer_context *context,
                     uint64_t signal_mask)
 {
@@ -682,11 +690,13 @@ void emit_exit_code(struct thread_memory memory, const struct tracer_context *co
     uint8_t *at = memory.exit_code;
     __builtin_memcpy(mask, &signal_mask, sizeof(signal_mask));
     PUT(&at, "\x57\x9d"); /* push %rdi; popf */
-    put_move(&at, TRACER_RSP, context->registers[TRACER_RSP]);
+    /* A handler may run as soon as the mask is set, so all that can be is loaded before that. */
+    const unsigned used = 1 << TRACER_RAX | 1 << TRACER_RCX | 1 << TRACER_RDX | 1 << TRACER_RSI |
+                          1 << TRACER_RDI | 1 << TRACER_R10 | 1 << TRACER_R11;
+    put_registers(&at, context, ~used);
     put_system_call(&at, SYS_munmap, (uint64_t[4]){(uint64_t)memory.stack, TRACER_STACK_SIZE});
     put_system_call(&at, SYS_rt_sigprocmask,
                     (uint64_t[4]){SIG_SETMASK, (uint64_t)mask, 0, sizeof(signal_mask)});
-    for (unsigned i = 0; i < TRACER_REGISTER_COUNT; i++)
-        put_move(&at, i, context->registers[i]);
+    put_registers(&at, context, used);
     emit_jump(&(struct emitter){.hot = at}, pointer_to(context->ip));
 }

@@ -1,5 +1,6 @@
 #include "leave.h"
 
+#include <sys/prctl.h>
 #include <time.h>
 
 #include "actions.h"
@@ -34,6 +35,8 @@ static void give_up_state(struct thread *thread)
     log_mark(thread, SOFTWARE_MARK_UNTRACED, process.obstacle);
     if (channel_is_open())
         channel_send(thread, &(struct tracer_message){.type = TRACER_END}, NULL, 0);
+    if (thread->forbids_tsc)
+        system_call(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV);
     thread_set_current(NULL);
 
     lock_acquire(&process.lock);

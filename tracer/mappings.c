@@ -1,5 +1,6 @@
 #include "mappings.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 
 #include "cache.h"
@@ -154,9 +155,12 @@ static uint32_t flags_after(struct tracer_range piece, uint64_t protection)
 long mappings_protect(struct thread *thread)
 {
     long result = system_call_make(thread);
+    struct tracer_range whole = range_of(REGISTER(thread, RDI), REGISTER(thread, RSI), 0);
+    /* It may have changed a part before it failed. Any code there is found again when it runs. */
+    if (is_error(result) && result != -EINVAL)
+        replace(thread, whole, NULL);
     if (is_error(result))
         return result;
-    struct tracer_range whole = range_of(REGISTER(thread, RDI), REGISTER(thread, RSI), 0);
     uint64_t protection = REGISTER(thread, RDX);
     bool is_set = true;
     lock_acquire(&process.lock);

@@ -75,6 +75,12 @@ void signals_hold(struct thread *thread)
     note_hold(thread, set_mask(UINT64_MAX));
 }
 
+void signals_release(struct thread *thread)
+{
+    thread->holds_signals = false;
+    set_mask(thread->signal_mask);
+}
+
 void signals_allow_only_faults(struct thread *thread)
 {
     signals_hold(thread);
@@ -119,20 +125,31 @@ static bool queue(int signal, const siginfo_t *info)
                        signal, info) == 0;
 }
 
+/* At RLIMIT_SIGPENDING, Linux still raises a signal that seems to be from kill(), without details.
+ */
+static void queue_end_mark(struct overtaken_signal *kept)
+{
+    siginfo_t mark = {.si_signo = kept->details.signal, .si_errno = END_MARK, .si_code = SI_QUEUE};
+    kept->has_end_mark = queue(mark.si_signo, &mark);
+    mark.si_code = SI_USER;
+    if (!kept->has_end_mark)
+        queue(mark.si_signo, &mark);
+}
+
 /*
  * A real-time signal goes to the back of the thread's queue, behind any later ones of its number.
  * To keep their order, the copy that is queued only marks the end of them. Until it arrives, each
  * that does is exchanged for the one before it.
  */
-static void queue_again(struct thread *thread, siginfo_t *info)
+static void queue_again(struct thread *thread, const siginfo_t *info)
 {
     for (size_t i = 0; info->si_signo >= FIRST_QUEUED_SIGNAL && i < MOST_OVERTAKEN_SIGNALS; i++) {
-        struct signal_details *kept = &thread->overtaken[i];
-        if (kept->signal)
-            continue;
-        memcpy(kept, info, sizeof(*kept));
-        info->si_errno = END_MARK;
-        break;
+        struct overtaken_signal *kept = &thread->overtaken[i];
+        if (!kept->details.signal) {
+            memcpy(&kept->details, info, sizeof(kept->details));
+            queue_end_mark(kept);
+            return;
+        }
     }
     queue(info->si_signo, info);
 }
@@ -140,25 +157,52 @@ static void queue_again(struct thread *thread, siginfo_t *info)
 static void restore_order(struct thread *thread, siginfo_t *info)
 {
     for (size_t i = 0; i < MOST_OVERTAKEN_SIGNALS; i++) {
-        struct signal_details *kept = &thread->overtaken[i], earlier = *kept;
-        if (kept->signal != info->si_signo)
+        struct overtaken_signal *kept = &thread->overtaken[i];
+        struct signal_details earlier = kept->details;
+        if (earlier.signal != info->si_signo)
             continue;
-        memcpy(kept, info, sizeof(*kept));
-        if (info->si_errno == END_MARK)
-            kept->signal = 0;
+        memcpy(&kept->details, info, sizeof(earlier));
+        if (info->si_errno == END_MARK ||
+            (!kept->has_end_mark && info->si_code == SI_USER && !info->si_pid))
+            kept->details.signal = 0;
+        else if (!kept->has_end_mark)
+            queue_end_mark(kept);
         memcpy(info, &earlier, sizeof(earlier));
         return;
     }
 }
 
-/* Faults stay unblocked, since the kernel kills a thread that has blocked the one it raises. */
-static _Noreturn void defer(struct thread *thread, siginfo_t *info, ucontext_t *frame)
+void signals_queue_late(struct thread *thread)
 {
+    siginfo_t info = {0};
+    signals_hold(thread);
+    memcpy(&info, &thread->late_signal, sizeof(thread->late_signal));
+    thread->late_signal.signal = 0;
+    queue(info.si_signo, &info);
+}
+
+/*
+ * Faults stay unblocked, since the kernel kills a thread that has blocked the one it raises. So if
+ * such a signal was only sent, it is queued again once the thread has left the cache.
+ */
+static _Noreturn void defer(struct thread *thread, const siginfo_t *info, ucontext_t *frame)
+{
+    uint64_t stack_pointer = *frame_register(frame, REG_RSP);
+    bool is_in_tracer = stack_pointer - (uint64_t)thread->memory.stack <= TRACER_STACK_SIZE;
     note_hold(thread, *frame_mask(frame));
-    *frame_mask(frame) |= ~FAULT_SIGNALS | SIGNAL_BIT(info->si_signo);
+    *frame_mask(frame) |= ~FAULT_SIGNALS;
     thread->has_deferred_signal = true;
     thread->checkpoint = 0;
-    queue_again(thread, info);
+    if (thread->is_finishing_transfer)
+        system_call_cut_transfer(frame);
+
+    bool may_wait = !thread->late_signal.signal || thread->late_signal.signal == info->si_signo;
+    if (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS && !is_in_tracer && may_wait) {
+        memcpy(&thread->late_signal, info, sizeof(thread->late_signal));
+    } else {
+        *frame_mask(frame) |= SIGNAL_BIT(info->si_signo);
+        queue_again(thread, info);
+    }
     stub_signal_return(frame);
 }
 
@@ -275,6 +319,8 @@ static void begin_delivery(struct thread *thread, ucontext_t *frame)
     thread->entry_time = read_tsc();
     note_hold(thread, *frame_mask(frame));
     *frame_mask(frame) = thread->signal_mask;
+    if (thread->late_signal.signal)
+        signals_queue_late(thread);
 }
 
 static void deliver_on_resume(struct thread *thread, void *frame)
@@ -373,6 +419,7 @@ static void finish_step(struct thread *thread, void *frame)
     bool has_retired = is_ours || next != address;
     thread->is_stepping = false;
     begin_delivery(thread, frame);
+    actions_end_step(thread->actions);
     log_begin_pause(thread);
     if (edge && has_retired)
         dispatch_enter_kernel(thread, edge);
@@ -384,6 +431,14 @@ static void finish_step(struct thread *thread, void *frame)
     read_frame(frame, &thread->context);
     thread->context.ip = next;
     thread->context.flags &= ~(uint64_t)FLAG_TRAP;
+    /* The kernel would have killed the process for a trap that it ignores or blocks. */
+    bool is_refused = thread->signal_mask & SIGNAL_BIT(SIGTRAP) ||
+                      thread->actions->entries[SIGTRAP - 1].handler == (uint64_t)SIG_IGN;
+    if (!is_ours && info->si_signo == SIGTRAP && is_refused) {
+        thread->actions->entries[SIGTRAP - 1] = (struct action){0};
+        system_call(SYS_rt_sigaction, SIGTRAP, &(struct action){0}, NULL, sizeof(uint64_t));
+        *frame_mask(frame) &= ~SIGNAL_BIT(SIGTRAP);
+    }
     if (!is_ours)
         deliver(thread, frame, thread->signal_mask);
     write_frame(&thread->context, frame);
@@ -392,9 +447,16 @@ static void finish_step(struct thread *thread, void *frame)
     signals_return(thread, frame);
 }
 
-/* For a thread that has left, while others have not. */
+/* For a thread that has left. */
 static const void *pass_on(int signal, const siginfo_t *info, ucontext_t *frame)
 {
+    uint64_t *ip = frame_register(frame, REG_RIP);
+    size_t skipped = signal == SIGILL && is_fault(info) && process.has_emulated_ptwrite
+                         ? decode_ptwrite_size(pointer_to(*ip))
+                         : 0;
+    *ip += skipped;
+    if (skipped)
+        return stub_no_handler;
     const struct action *action = &process_actions.entries[signal - 1];
     if (!action_has_handler(action) || (action->flags & SA_RESETHAND)) {
         actions_give_back_one(&process_actions, signal);

@@ -19,6 +19,7 @@
 
 /* Blocks every signal until the thread leaves the C code, and keeps the program's mask. */
 void signals_hold(struct thread *thread);
+void signals_release(struct thread *thread);
 
 /* The same, but for faults and the trap of a single step. */
 void signals_allow_only_faults(struct thread *thread);
@@ -34,5 +35,8 @@ _Noreturn void signals_return(struct thread *thread, ucontext_t *frame);
 
 /* stub_signal calls this. It returns only in a thread that is not traced, with the handler. */
 const void *signal_arrive(int signal, siginfo_t *info, ucontext_t *frame);
+
+/* Call this on entering the tracer, if the thread has a late signal. */
+void signals_queue_late(struct thread *thread);
 
 #endif

@@ -1,4 +1,6 @@
 /* The tracer's entry point, at which the recorder sets each thread of a process going. */
+#include <sys/prctl.h>
+
 #include "actions.h"
 #include "cache.h"
 #include "dispatch.h"
@@ -40,6 +42,11 @@ static bool start_translation(const struct tracer_boot *boot)
 
 static void start_thread(struct thread *thread, const struct tracer_start *start)
 {
+    int tsc_mode = PR_TSC_ENABLE;
+    system_call(SYS_prctl, PR_GET_TSC, &tsc_mode);
+    thread->forbids_tsc = tsc_mode != PR_TSC_ENABLE;
+    if (thread->forbids_tsc)
+        system_call(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE);
     thread->entry_time = read_tsc();
     thread->pid = start->pid;
     thread->tid = start->tid;
@@ -87,5 +94,9 @@ void tracer_start(const struct tracer_start *start)
     start_thread(thread, start);
     if (lacks_memory)
         leave_with_all(thread, OBSTACLE_MEMORY);
+    if (thread->forbids_tsc)
+        leave_with_all(thread, OBSTACLE_NO_TSC);
+    if (!thread->restart && !thread->on_signal_stack)
+        system_call_finish_transfer(thread);
     dispatch_continue(thread);
 }

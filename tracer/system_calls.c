@@ -1,8 +1,10 @@
 #include "system_calls.h"
 
 #include <asm/prctl.h>
+#include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 #include "actions.h"
 #include "channel.h"
@@ -16,7 +18,8 @@
 enum {
     INSTRUCTION_SIZE = 2,
     OPCODE_INT = 0xcd,
-    ENABLE_SHADOW_STACK = 0x5001, /* ARCH_SHSTK_ENABLE, of Linux 6.6 */
+    ENABLE_SHADOW_STACK = 0x5001,   /* ARCH_SHSTK_ENABLE, of Linux 6.6 */
+    SET_SYSCALL_USER_DISPATCH = 59, /* of Linux 5.11 */
     NAME_SIZE = 16,
     NO_SYSTEM_CALL = -1,
 };
@@ -43,6 +46,45 @@ void system_call_rewind(struct thread *thread)
     thread->context.ip -= INSTRUCTION_SIZE;
     REGISTER(thread, RAX) =
         result == -TRACER_RESTART_BY_BLOCK ? SYS_restart_syscall : (uint64_t)thread->system_call;
+}
+
+/* The size that a call would not have returned short of, had nothing stopped its thread; or 0. */
+static uint64_t whole_transfer(const struct thread *thread)
+{
+    bool is_whole = thread->system_call == SYS_write || thread->system_call == SYS_sendto ||
+                    (thread->system_call == SYS_recvfrom &&
+                     (REGISTER(thread, R10) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
+    return is_whole ? REGISTER(thread, RDX) : 0;
+}
+
+void system_call_finish_transfer(struct thread *thread)
+{
+    uint64_t done = REGISTER(thread, RAX), size = whole_transfer(thread);
+    if ((int64_t)done <= 0 || done >= size)
+        return;
+    thread->is_finishing_transfer = true;
+    signals_release(thread);
+    long more = thread->has_deferred_signal
+                    ? 0
+                    : system_call(thread->system_call, REGISTER(thread, RDI),
+                                  REGISTER(thread, RSI) + done, size - done, REGISTER(thread, R10),
+                                  REGISTER(thread, R8), REGISTER(thread, R9));
+    thread->is_finishing_transfer = false;
+    signals_hold(thread);
+    thread->entry_time = read_tsc();
+    REGISTER(thread, RAX) += is_error(more) ? 0 : (uint64_t)more;
+}
+
+void system_call_cut_transfer(ucontext_t *frame)
+{
+    greg_t *registers = frame->uc_mcontext.gregs;
+    const uint8_t *next = pointer_to((uint64_t)registers[REG_RIP]);
+    greg_t number = registers[REG_RAX];
+    if (next[0] == 0x0f && next[1] == 0x05 &&
+        (number == SYS_write || number == SYS_sendto || number == SYS_recvfrom)) {
+        registers[REG_RIP] += INSTRUCTION_SIZE;
+        registers[REG_RAX] = -EINTR;
+    }
 }
 
 /* Once anything else has been logged, the call can only look like one that was restarted. */
@@ -80,6 +122,8 @@ static enum software_obstacle find_obstacle(const struct thread *thread)
     case SYS_prctl:
         if (operation == PR_SET_TSC && argument == PR_TSC_SIGSEGV)
             return OBSTACLE_NO_TSC;
+        if (operation == SET_SYSCALL_USER_DISPATCH && argument)
+            return OBSTACLE_SECCOMP;
         /* Without a filter, as here and below, a program is only asking what the kernel has. */
         return operation == PR_SET_SECCOMP &&
                        (argument == SECCOMP_MODE_STRICT || REGISTER(thread, RDX))
@@ -163,6 +207,10 @@ static void intercept(struct thread *thread)
 
 void system_call_begin(struct thread *thread, const struct edge *edge)
 {
+    /* Any prefixes are skipped, as they are when the kernel restarts a call. */
+    const struct block *block = edge->block;
+    thread->context.ip +=
+        block->instructions[block->described.count - 1].size - (size_t)INSTRUCTION_SIZE;
     /* The 32-bit interface has other numbers, and no 64-bit program manages itself through it. */
     bool is_old = *(const uint8_t *)pointer_to(thread->context.ip) == OPCODE_INT;
     thread->system_call = is_old ? NO_SYSTEM_CALL : (int32_t)REGISTER(thread, RAX);

@@ -6,6 +6,8 @@
 #ifndef PTSCOPE_TRACER_SYSTEM_CALLS_H
 #define PTSCOPE_TRACER_SYSTEM_CALLS_H
 
+#include <ucontext.h>
+
 #include "cache.h"
 
 /* The context is at the instruction, which ends the edge's block. */
@@ -22,5 +24,12 @@ long system_call_make(struct thread *thread);
 
 /* Sets the context, which is after a system call, back to make it again if the kernel meant to. */
 void system_call_rewind(struct thread *thread);
+
+/*
+ * The stop for an attach makes a blocking write or receive return what it has done so far. This
+ * does the rest. A signal ends it through the second function, even if the kernel would restart it.
+ */
+void system_call_finish_transfer(struct thread *thread);
+void system_call_cut_transfer(ucontext_t *frame);
 
 #endif

@@ -51,6 +51,7 @@ static void inherit(struct thread *child, const struct thread *parent, struct cl
     child->actions = parent->actions;
     if (!(request.flags & CLONE_SIGHAND)) {
         child->own_actions = *parent->actions;
+        child->own_actions.stepping_threads = 0;
         child->actions = &child->own_actions;
     }
 }

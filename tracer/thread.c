@@ -139,7 +139,8 @@ void thread_retire(struct thread *thread)
 struct thread *thread_current(void)
 {
     uint8_t *base = NULL;
-    system_call(SYS_arch_prctl, ARCH_GET_GS, &base);
+    if (segment_count) /* afterwards another tracer may be here, which would object */
+        system_call(SYS_arch_prctl, ARCH_GET_GS, &base);
     for (uint32_t i = 0; i < segment_count; i++) {
         if ((uintptr_t)base - (uintptr_t)segments[i].start < segments[i].size)
             return (struct thread *)base;

@@ -1,6 +1,6 @@
 /*
  * The tracer runs a program's own instructions from a code cache, with a few more that log each
- * edge that is taken. docs/tracer.md has the design.
+ * edge that is taken. docs/contributors/tracer.md has the design.
  *
  * A thread is in one of three places: in the cache, in the tracer's C code on a stack of its own,
  * or in a system call, which it makes from a stub with the program's registers and stack. Its state
@@ -36,12 +36,19 @@ struct action {
 /* What the program believes that it has installed, from signal 1. */
 struct actions {
     struct action entries[SIGNAL_COUNT];
+    uint32_t stepping_threads;
 };
 
 /* The part of a siginfo that the kernel keeps. */
 struct signal_details {
     int32_t signal; /* 0 for none */
     int32_t rest[11];
+};
+
+/* A real-time signal that was deferred, and that later ones of its number may overtake. */
+struct overtaken_signal {
+    struct signal_details details;
+    bool has_end_mark;
 };
 
 /* The program's memory that a thread needs besides its slot. */
@@ -127,9 +134,12 @@ struct thread {
     const struct edge *unmade_call; /* one that is logged, and that the stub is about to make */
     uint64_t unmade_call_position;
     volatile bool has_deferred_signal;
-    struct signal_details overtaken[MOST_OVERTAKEN_SIGNALS];
-    bool is_stepping;                /* it runs one instruction at its own address */
-    const struct edge *stepped_edge; /* that this instruction ends, if any */
+    struct overtaken_signal overtaken[MOST_OVERTAKEN_SIGNALS];
+    struct signal_details late_signal;   /* deferred, and not yet queued again */
+    volatile bool is_finishing_transfer; /* see system_call_finish_transfer() */
+    bool forbids_tsc;                    /* it did so before it was attached to */
+    bool is_stepping;                    /* it runs one instruction at its own address */
+    const struct edge *stepped_edge;     /* that this instruction ends, if any */
     uint64_t signal_stack;
     uint64_t signal_stack_size;
 
@@ -179,6 +189,7 @@ extern struct process {
     struct tracer_settings settings;
     _Atomic uint32_t obstacle; /* once it is set, every thread leaves */
     _Atomic uint32_t thread_count;
+    bool has_emulated_ptwrite; /* so SIGILL stays with the tracer, which skips any later one */
 } process;
 
 /* Takes the first segment, which has `count` slots. False if it cannot be mapped. */

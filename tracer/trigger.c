@@ -21,6 +21,7 @@ static struct trigger {
 } triggers[TRACER_MAX_TRIGGERS];
 static _Atomic uint32_t trigger_count;
 
+/* Calls whose thread has gone to another stack, as for a coroutine that waits. */
 static struct parked_call {
     struct open_call call;
     const struct thread *thread; /* whose log and pauses the call's members refer to */

@@ -44,7 +44,12 @@ static void report_losses(const struct record_result *result)
 /* The software source has said its one line already. */
 static void report_totals(const struct record_request *request, const struct record_result *result)
 {
-    if (request->snapshot.enabled && !result->snapshots) {
+    const struct snapshot_options *snapshot = &request->snapshot;
+    if (snapshot->function && !result->snapshots) {
+        notes_add(&cli_notes, "no snapshot was taken, so the file holds no trace: %s %s",
+                  snapshot->function,
+                  snapshot->longer_than ? "never took so long" : "was never called");
+    } else if (snapshot->enabled && !result->snapshots) {
         notes_add(&cli_notes, "no snapshot was taken, so the file holds no trace; send SIGUSR2, or "
                               "use --snapshot=e");
     }

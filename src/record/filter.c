@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "record/command.h"
 #include "record/functions.h"
@@ -89,6 +91,19 @@ static struct error *locate_with(const struct range_syntax *syntax,
 }
 
 /* NULL is the kernel. */
+/* A file that a process has mapped may have been deleted, or be in another mount namespace. */
+static void name_as_mapped(const char *file, const struct stat *status, char path[PATH_MAX])
+{
+    struct stat found;
+    if (realpath(file, path) && stat(path, &found) == 0 && found.st_ino == status->st_ino)
+        return;
+    ssize_t length = readlink(file, path, PATH_MAX - 1);
+    if (length > 0)
+        path[length] = '\0';
+    else
+        snprintf(path, PATH_MAX, "%s", file);
+}
+
 static struct error *locate_in(const struct range_syntax *syntax, const char *file,
                                struct arena *arena, struct code_range *range)
 {
@@ -96,8 +111,10 @@ static struct error *locate_in(const struct range_syntax *syntax, const char *fi
     struct stat status = {0};
     *range = (struct code_range){0};
     if (file) {
-        if (!realpath(file, path) || stat(path, &status) != 0)
+        if (stat(file, &status) != 0)
             return error_from_errno(errno, "cannot open %s", file);
+        name_as_mapped(file, &status, path);
+        range->inode = status.st_ino;
         range->path = arena_strndup(arena, path, sizeof(path));
         if (!range->path)
             return error_no_memory();
@@ -110,7 +127,7 @@ static struct error *locate_in(const struct range_syntax *syntax, const char *fi
     struct function_list functions = {0};
     struct error *error = NULL;
     if (syntax->start.symbol || syntax->end.symbol)
-        error = function_list_load(range->path, &functions);
+        error = function_list_load(file, &functions);
     if (!error)
         error = locate_with(syntax, &functions, range);
     function_list_deinit(&functions);

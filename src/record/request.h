@@ -8,6 +8,8 @@
 #ifndef PTSCOPE_RECORD_REQUEST_H
 #define PTSCOPE_RECORD_REQUEST_H
 
+#include <string.h>
+
 #include "base/error.h"
 #include "event/pmu.h"
 #include "perfdata/pt_info.h"
@@ -40,7 +42,16 @@ struct code_range {
     const char *path; /* absolute and free of links; NULL for a kernel address */
     uint64_t offset;
     uint64_t size;
+    uint64_t inode;
 };
+
+/* Whether a mapping of that path and inode holds the code. The path may have changed since. */
+static inline bool code_range_is_in(const struct code_range *code, const char *path, uint64_t inode)
+{
+    const char *name = strrchr(code->path, '/'), *mapped_name = strrchr(path, '/');
+    return strcmp(code->path, path) == 0 || (inode == code->inode && name && mapped_name &&
+                                             strncmp(name, mapped_name, strlen(name)) == 0);
+}
 
 struct address_filter {
     enum {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attaching import AttachingCase, Load
 from harness import BUILD, PTSCOPE
-from tracing import MACHINE, RECORD, about_the_tracer
+from tracing import GENERATED, MACHINE, RECORD, about_the_tracer
 
 ATTACHED = BUILD / "tests/traced/attached"
 ROUNDS = int(os.environ.get("PTSCOPE_ATTACH_ROUNDS", 3))
@@ -69,12 +69,52 @@ class Threads(AttachingCase):
             self.assert_well()
         self.wait_until(lambda: self.assert_well() or not self.has_tracer(self.pid), "it has left")
 
+    def test_threads_that_sleep_leave_when_the_recorder_is_killed(self):
+        self.start()
+        before = self.status(self.pid, *SIGNAL_STATE)
+        recorder = self.attach("-p", self.pid, "--snapshot")
+        self.assert_well()
+        recorder.kill()
+        self.wait_until(lambda: not self.has_tracer(self.pid), "it has left")
+        self.wait_until(lambda: self.status(self.pid, *SIGNAL_STATE) == before, "it is as before")
+        self.assert_well()
+
     def test_a_second_recorder_is_refused(self):
         self.start()
         recorder = self.attach("-p", self.pid, "--snapshot")
         self.assert_refused((*RECORD, "-p", self.pid, "-o", "second"), "being recorded already")
         self.assert_well()
         self.interrupt(recorder)
+
+
+class OddStates(AttachingCase):
+    def start(self, *command):
+        process = self.spawn(*command)
+        pid = int(process.stdout.readline())
+        self.wait_until(lambda: self.status(pid, "State") == ["S (sleeping)"], "it waits")
+        return process
+
+    def test_a_blocked_write_is_not_cut_short(self):
+        process = self.start(MACHINE, "writes_at_length")
+        self.interrupt(self.attach("-p", process.pid))
+        self.assertEqual((len(process.stdout.read()), process.wait()), (1 << 20, 0))
+
+    def test_code_that_was_patched_before(self):
+        process = self.start(GENERATED, "is_patched_and_waits")
+        recorder = self.attach("-p", process.pid)
+        process.stdin.close()
+        self.finish(recorder)
+        self.assertEqual(self.ptscope("script", "--itrace=e").stdout, b"")
+        branches = self.ptscope("script", "--itrace=b", "-F", "flags,ip,sym", "-S", "hooked")
+        self.assertEqual(branches.stdout.count(b"jcc"), 10)
+
+    def test_ptwrite_outlasts_the_recorder(self):
+        recorder = self.spawn(PTSCOPE, *RECORD, MACHINE, "marks_requests_and_waits")
+        recorder.stdout.readline()
+        recorder.kill()
+        recorder.wait()
+        recorder.stdin.close()
+        self.assertEqual(recorder.stdout.read(), "done\n")
 
 
 class Refusals(AttachingCase):

@@ -86,14 +86,15 @@ class Behaviour(TracingCase):
     def test_signals(self):
         self.check(SIGNALS, "masks", "actions", "restarts", "queued_in_order", "cancels",
                    "nests_on_the_alternate_stack", "survives_overflow", "returns_to_no_address",
-                   "stops_and_continues")
+                   "stops_and_continues", "has_a_full_queue", "is_sent_the_signal_of_a_fault")
 
     def test_the_processor(self):
         self.check(MACHINE, "rounds", "identifies_the_processor", "serialises_with_iret",
                    "patches_the_next_instruction", "reaches_far_data", "checks_alignment")
 
     def test_the_kernel(self):
-        self.check(MACHINE, "shares_memory_with_a_child", "has_many_threads")
+        self.check(MACHINE, "shares_memory_with_a_child", "has_many_threads",
+                   "prefixes_a_system_call", "writes_to_its_mapped_file")
 
     def test_the_32_bit_system_calls(self):
         if self.execute(MACHINE, "uses_the_old_interface", status=None).returncode:

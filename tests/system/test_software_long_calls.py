@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 from attaching import AttachingCase
@@ -75,6 +76,15 @@ class LongCalls(AttachingCase):
         self.assertEqual(self.latency("handle")["calls"], 151)
         tasks = self.perf("script", "--itrace=e", "--show-task-events").stdout
         self.assertLess(tasks.count(b"PERF_RECORD_FORK"), 80)
+
+    @a_variant
+    def test_a_program_that_has_been_replaced_on_the_disk(self):
+        shutil.copy(self.program(), self.dir / "server")
+        process = self.spawn("./server", "never_ends")
+        shutil.copy(shutil.which("true"), self.dir / "upgrade")
+        (self.dir / "upgrade").rename(self.dir / "server")
+        self.ptscope("record", "--source=software", "-p", process.pid, *WATCH, "--max-snapshots", 2)
+        self.assertGreaterEqual(self.latency("handle")["latency"]["max_ns"], SLOW_NS)
 
     @a_variant
     def test_a_goroutine_is_followed_to_its_return(self):

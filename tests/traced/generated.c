@@ -93,6 +93,24 @@ static void patches_itself(void)
     call(code);
 }
 
+static __attribute__((noinline, aligned(16))) int hooked(void)
+{
+    __asm__ volatile(".skip 8, 0x90");
+    return 0;
+}
+
+static void is_patched_and_waits(void)
+{
+    uint8_t *code = (uint8_t *)(uintptr_t)hooked, *page = code - (uintptr_t)code % PAGE;
+    CHECK(mprotect(page, PAGE, ALL_ACCESS) == 0);
+    memcpy(code, "\x31\xc0\x74\0\xc3", 5); /* it gains a branch */
+    CHECK(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
+    printf("%d\n", getpid());
+    CHECK(getchar() == EOF);
+    for (int i = 0; i < 10; i++)
+        call(code);
+}
+
 static void forks(void)
 {
     uint8_t *code = map_page(ALL_ACCESS, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -106,7 +124,12 @@ static void forks(void)
 
 int main(int argc, char **argv)
 {
-    const struct mode modes[] = {MODE(rewrites),   MODE(rewrites_for_long), MODE(flips_protection),
-                                 MODE(maps_twice), MODE(patches_itself),    MODE(forks)};
+    const struct mode modes[] = {MODE(rewrites),
+                                 MODE(is_patched_and_waits),
+                                 MODE(rewrites_for_long),
+                                 MODE(flips_protection),
+                                 MODE(maps_twice),
+                                 MODE(patches_itself),
+                                 MODE(forks)};
     return run_mode(argc, argv, modes, ARRAY_SIZE(modes));
 }

@@ -1,6 +1,7 @@
 /* Uses the processor and the kernel in ways that an emulator gets wrong, and prints the results. */
 #include <asm/prctl.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -74,6 +75,7 @@ static void uses_the_old_interface(void)
 
 static void serialises_with_iret(void)
 {
+    signal(SIGTRAP, SIG_IGN); /* which must not keep the tracer from stepping */
     __asm__ volatile("sub $128, %%rsp; mov %%rsp, %%rdx; mov %%ss, %%eax; push %%rax; push %%rdx;"
                      "pushfq; mov %%cs, %%eax; push %%rax; lea 1f(%%rip), %%rax; push %%rax; iretq;"
                      "1: add $128, %%rsp" ::
@@ -96,6 +98,23 @@ static void checks_alignment(void)
         mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page + 1, code, sizeof(code));
     printf("%d\n", call(page + 1));
+}
+
+static void prefixes_a_system_call(void)
+{
+    long result = SYS_getpid;
+    __asm__ volatile("rex.W syscall" : "+a"(result) : : "rcx", "r11");
+    printf("%d\n", result == getpid());
+}
+
+static void writes_to_its_mapped_file(void)
+{
+    int fd = open("code", O_RDWR | O_CREAT | O_TRUNC, 0700);
+    CHECK(write(fd, "\xb8\1\0\0\0\xc3", 6) == 6);
+    const uint8_t *code = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    int first = code == MAP_FAILED ? 0 : call(code); /* the folder may not allow it */
+    CHECK(pwrite(fd, "\2", 1, 1) == 1);
+    printf("%d %d\n", first, first ? call(code) : 0);
 }
 
 static void patches_the_next_instruction(void)
@@ -164,6 +183,22 @@ static void marks_requests(void)
     __asm__ volatile("ptwrite %0" : : "r"((uint64_t)0xfeedface00000001));
     __asm__ volatile("ptwrite %k0" : : "r"((uint64_t)0xfeedface00000002));
     __asm__ volatile("ptwriteq %0" : : "m"(in_memory));
+}
+
+static void marks_requests_and_waits(void)
+{
+    marks_requests();
+    printf("%d\n", getpid());
+    CHECK(getchar() == EOF);
+    marks_requests();
+    puts("done");
+}
+
+static void writes_at_length(void)
+{
+    static char bytes[1 << 20];
+    printf("%d\n", getpid());
+    CHECK(write(STDOUT_FILENO, bytes, sizeof(bytes)) == sizeof(bytes));
 }
 
 /* The rest are obstacles. A thread waits meanwhile, and has a handler to keep. */
@@ -267,6 +302,10 @@ int main(int argc, char **argv)
                                  MODE(checks_alignment),
                                  MODE(has_many_threads),
                                  MODE(marks_requests),
+                                 MODE(marks_requests_and_waits),
+                                 MODE(writes_at_length),
+                                 MODE(prefixes_a_system_call),
+                                 MODE(writes_to_its_mapped_file),
                                  MODE(names_a_thread),
                                  MODE(uses_gs),
                                  MODE(uses_seccomp),

@@ -9,9 +9,11 @@
 #include <stdint.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -285,6 +287,54 @@ static void stops_and_continues(void)
     printf("exited with %d\n", WEXITSTATUS(status));
 }
 
+static volatile int arrivals;
+
+static void count_arrival(int signal, siginfo_t *info, void *context)
+{
+    (void)signal, (void)context;
+    arrivals += info->si_value.sival_int;
+}
+
+/* A timer's signal has its room in the queue from the start. */
+static void has_a_full_queue(void)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_signo = SIGRTMIN, .sigev_value.sival_int = 1};
+    handle(SIGRTMIN, count_arrival, 0);
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){0, 0}) == 0);
+    alarm(20);
+    for (int expected = 1; expected <= 10; expected++) {
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 200000}, NULL);
+        while (arrivals < expected)
+            continue;
+    }
+    printf("%d\n", arrivals);
+}
+
+static void skip_fault(int signal, siginfo_t *info, void *context)
+{
+    (void)signal;
+    if (info->si_code > 0)
+        ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] += 2;
+    else
+        arrivals++;
+}
+
+static void is_sent_the_signal_of_a_fault(void)
+{
+    timer_t timer;
+    struct timespec period = {.tv_nsec = 300000};
+    handle(SIGILL, skip_fault, SA_NODEFER);
+    CHECK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = SIGILL}, &timer) == 0);
+    timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
+    while (arrivals < 100)
+        __asm__ volatile("mov $300, %%ecx; 1: imul %%eax, %%eax; dec %%ecx; jnz 1b; ud2" ::
+                             : "rax", "rcx");
+    timer_delete(timer);
+    puts("done");
+}
+
 int main(int argc, char **argv)
 {
     const struct mode modes[] = {MODE(masks),
@@ -295,6 +345,8 @@ int main(int argc, char **argv)
                                  MODE(survives_overflow),
                                  MODE(returns_to_no_address),
                                  MODE(cancels),
+                                 MODE(has_a_full_queue),
+                                 MODE(is_sent_the_signal_of_a_fault),
                                  MODE(stops_and_continues)};
     return run_mode(argc, argv, modes, ARRAY_SIZE(modes));
 }

@@ -69,7 +69,7 @@ uint64_t census_find_code(int tid, const struct code_range *code)
     for (char *line; !address && (line = lines_next(&maps, &position));) {
         struct perf_mmap map;
         if (census_parse_map(line, &map) && (map.protection & PROT_EXEC) &&
-            strcmp(map.path, code->path) == 0 && code->offset - map.offset < map.size)
+            code_range_is_in(code, map.path, map.inode) && code->offset - map.offset < map.size)
             address = map.start + (code->offset - map.offset);
     }
     text_deinit(&maps);

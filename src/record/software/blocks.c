@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    /* The tracer skips a few numbers now and then, and a block that was left out had some. */
+    /* The tracer skips a few edge numbers now and then, and so does a message that is invalid. */
     LONGEST_SKIP = 1024,
     FAST_ADDRESS_BITS = 47,
 };

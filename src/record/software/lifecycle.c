@@ -1,7 +1,10 @@
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/monotonic.h"
+#include "base/path.h"
 #include "record/software/procfs.h"
 #include "record/software/sandbox.h"
 #include "record/software/session.h"
@@ -9,6 +12,7 @@
 enum {
     USER_CODE_SEGMENT = 0x33,
     MOST_DEPARTED_THREADS = 64,
+    LEAST_CACHE_SPACE = 80 << 20,
     /* A process that has not mapped its segment by then was killed first. */
     MOST_START_MS = 5000,
     /* How long threads get to leave a tracer, whether ours or that of a recorder that was killed.
@@ -141,7 +145,11 @@ bool lifecycle_is_over(const struct session *session, struct space *space)
         if (*thread && (*thread)->awaits_exec)
             return false;
     }
-    /* The command's status comes a little after its memory has gone, and is worth waiting for. */
+    /*
+     * The command's status comes a little after its memory has gone, and is worth waiting for. If
+     * it has not said that it exits, it may only have left the tracer, so the wait lasts for one
+     * look.
+     */
     bool is_sure = !is_command || session->command_has_ended || space->seems_gone;
     space->seems_gone = !space->is_exiting;
     return is_sure;
@@ -196,6 +204,7 @@ static struct error *inject(struct session *session, struct newcomer *newcomer)
         error = session_add_space(session, tid, (uint32_t)newcomer->tracees.count, &space);
     if (!error && !newcomer->obstacle) {
         space->pid = newcomer->pid;
+        session->has_trigger |= injection.boot.triggers.count != 0;
         injection.boot.segment = space->link.id;
         newcomer->obstacle = injection_perform(&injection, &newcomer->tracees);
         if (newcomer->obstacle)
@@ -264,9 +273,12 @@ static struct error *start_program(struct session *session, struct newcomer *new
     /* The first program is the reason for the recording. Any other may as well run untraced. */
     if (error && !thread->reader.flow.encoder.now && pid == session->command)
         return error;
-    error_destroy(error);
     newcomer->obstacle = newcomer->obstacle ? newcomer->obstacle : OBSTACLE_MEMORY;
-    notices_add_obstacle(&session->notices, pid, name, newcomer->obstacle);
+    if (error)
+        notices_add_failure(&session->notices, pid, name, error);
+    else
+        notices_add_obstacle(&session->notices, pid, name, newcomer->obstacle);
+    error_destroy(error);
     flow_add_mark(&thread->reader.flow, SOFTWARE_MARK_UNTRACED, newcomer->obstacle);
     return end_thread(session, thread, tsc_now());
 }
@@ -329,14 +341,29 @@ static struct error *begin_attached_threads(struct session *session, struct newc
                              tsc_now());
 }
 
+static bool has_address_space(const struct session *session, const struct newcomer *newcomer)
+{
+    struct rlimit limit;
+    uint64_t used = (uint64_t)procfs_number(newcomer->tracees.items[0].tid, "VmSize", 0, 0) << 10;
+    uint64_t logs = newcomer->tracees.count * tracer_slot_size(&session->settings);
+    return prlimit(newcomer->pid, RLIMIT_AS, NULL, &limit) != 0 ||
+           limit.rlim_cur >= used + logs + LEAST_CACHE_SPACE;
+}
+
 struct error *lifecycle_attach(struct session *session, int pid, const int_list *threads)
 {
     struct newcomer newcomer = {.pid = pid};
     TRY(stop_outside_tracer(&newcomer));
     newcomer.obstacle = find_obstacle(&newcomer.tracees, true);
+    if (!newcomer.obstacle && !has_address_space(session, &newcomer))
+        newcomer.obstacle = OBSTACLE_MEMORY;
     struct error *error = newcomer.obstacle ? NULL : inject(session, &newcomer);
     if (newcomer.obstacle)
         error = error_create("process %d %s", pid, software_obstacle_text(newcomer.obstacle));
+    if (!error) {
+        uint64_t start = newcomer.tracees.items[0].registers.rip - session->image.entry;
+        sweeper_add(&session->sweeper, pid, start, session->image.library);
+    }
     if (!error)
         error = begin_attached_threads(session, &newcomer, threads);
     release(&newcomer);
@@ -345,9 +372,18 @@ struct error *lifecycle_attach(struct session *session, int pid, const int_list 
 
 void lifecycle_end_waits(const struct space *space, const struct traced_thread *except)
 {
+    int proven = 0; /* a task that has the segment, as its other threads then do */
     vec_for_each (thread, &space->threads) {
-        if (*thread && *thread != except && !(*thread)->awaits_exec)
-            thread_end_wait((*thread)->task.tid, thread_slot(*thread)->system_call_return);
+        if (!*thread || *thread == except || (*thread)->awaits_exec)
+            continue;
+        struct path path;
+        int tid = (*thread)->task.tid;
+        if (access(path_format(&path, "/proc/%d/task/%d", proven, tid), F_OK) != 0) {
+            if (!link_is_mapped_by(&space->link, tid))
+                continue;
+            proven = tid;
+        }
+        thread_end_wait(tid, thread_slot(*thread)->system_call_return);
     }
 }
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "record/kernel/census.h"
 #include "record/software/procfs.h"
 
 #define OWN_IPC_NAMESPACE "/proc/thread-self/ns/ipc"
@@ -214,6 +215,21 @@ bool link_is_mapped(const struct link *link)
     int own = enter_namespace(link->namespace);
     bool is_mapped = shmctl(link->id, IPC_STAT, &status) == 0 && status.shm_nattch > 1;
     leave_namespace(own);
+    return is_mapped;
+}
+
+bool link_is_mapped_by(const struct link *link, int tid)
+{
+    struct text maps = {0};
+    struct perf_mmap map;
+    bool is_mapped = false;
+    size_t position = 0;
+    sysfs_read(&maps, "/proc/%d/maps", tid);
+    for (char *line; !is_mapped && (line = lines_next(&maps, &position));) {
+        is_mapped = census_parse_map(line, &map) && has_prefix(map.path, "/SYSV") &&
+                    map.inode == (uint64_t)link->id;
+    }
+    text_deinit(&maps);
     return is_mapped;
 }
 

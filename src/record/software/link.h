@@ -73,6 +73,9 @@ void link_set_read(struct tracer_slot *slot, uint64_t position);
 /* Whether any process still has the memory. Once none has, every thread has ended or has left. */
 bool link_is_mapped(const struct link *link);
 
+/* The program can claim any task as its own, so ask this before using ptrace on one. */
+bool link_is_mapped_by(const struct link *link, int tid);
+
 /* Tells the tracer to leave. The logs can still be read. */
 void link_close(struct link *link);
 

@@ -2,6 +2,7 @@
 
 enum {
     WINDOW_WORDS = TRACER_WINDOW_SIZE / sizeof(uint32_t),
+    MOST_UNTIMED_WORDS = 4 * WINDOW_WORDS,
     MOST_VALUES = sizeof(struct tracer_context) / sizeof(uint64_t),
     WHOLE_BLOCK = TRACER_MAX_INSTRUCTIONS,
     SLOW_INSTRUCTION_TICKS = 512,
@@ -391,7 +392,9 @@ size_t log_reader_read(struct log_reader *reader, const void *log, size_t size, 
     const uint32_t *words = start;
     *is_stuck = false;
     while (words < end && !*is_stuck) {
-        if (!look_for_faults(reader, words, end) && more_follows)
+        /* A log that goes on for long with no time in it is damaged, and not worth waiting for. */
+        if (!look_for_faults(reader, words, end) && more_follows &&
+            end - words < MOST_UNTIMED_WORDS)
             break;
         if (!reader->next_time && !reader->options->lists_instructions) {
             const uint32_t *rest = flow_take_edges(

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -18,30 +20,66 @@ static bool is_deleted(const char *path)
     return length >= suffix_length && strcmp(path + length - suffix_length, DELETED_SUFFIX) == 0;
 }
 
-/* Whether a decoder will find the same bytes as run, and they cannot change without a system call.
- */
-static bool is_stable(const struct perf_mmap *map)
+/* A deleted program or library, as after an upgrade, lives on in the build-id cache. */
+static bool is_saved(const struct session *session, int tid, const struct perf_mmap *map)
 {
-    bool is_file = map->inode && !is_deleted(map->path);
-    return map->protection == (PROT_READ | PROT_EXEC) && map->flags == MAP_PRIVATE &&
-           (is_file || strcmp(map->path, "[vdso]") == 0);
+    const struct output_options *output = &session->request->output;
+    struct path path;
+    struct stat status;
+    if (strstr(map->path, ".so"))
+        path_format(&path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, map->start,
+                    map->start + map->size);
+    else
+        path_format(&path, "/proc/%d/exe", tid);
+    return output->build_ids && output->build_id_cache && !strstr(map->path, "/memfd:") &&
+           stat(path.text, &status) == 0 && status.st_ino == map->inode;
 }
 
-static struct tracer_range range_of(const struct perf_mmap *map)
+/* Whether a decoder will find the bytes that run, and they cannot change without a system call. */
+static bool is_stable(const struct session *session, int tid, const struct perf_mmap *map)
+{
+    if (map->protection != (PROT_READ | PROT_EXEC) || map->flags != MAP_PRIVATE)
+        return false;
+    return map->inode ? !is_deleted(map->path) || is_saved(session, tid, map)
+                      : strcmp(map->path, "[vdso]") == 0;
+}
+
+static struct tracer_range range_of(const struct perf_mmap *map, bool is_stable)
 {
     uint32_t flags = map->inode ? TRACER_RANGE_FILE : 0;
     /* The kernel emulates calls of the vsyscall page, whose code does not run. */
     if (map->protection & PROT_EXEC && (int64_t)map->start > 0)
         flags |= TRACER_RANGE_EXECUTABLE | TRACER_RANGE_ANNOUNCED;
     return (struct tracer_range){map->start, map->start + map->size,
-                                 flags | (is_stable(map) ? TRACER_RANGE_STABLE : 0)};
+                                 flags | (is_stable ? TRACER_RANGE_STABLE : 0)};
+}
+
+/* A page of a file that was written to has become the process's own, and differs from the file. */
+static bool add_by_pages(range_list *ranges, struct tracer_range range, int pagemap)
+{
+    const uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61;
+    uint64_t entries[512];
+    for (uint64_t page = 0, at = range.start; at < range.end; page++, at += TRACER_PAGE_SIZE) {
+        if (page % ARRAY_SIZE(entries) == 0 &&
+            pread(pagemap, entries, sizeof(entries),
+                  (off_t)(at / TRACER_PAGE_SIZE * sizeof(*entries))) != sizeof(entries))
+            memset(entries, 0, sizeof(entries));
+        uint64_t entry = entries[page % ARRAY_SIZE(entries)];
+        bool is_patched = entry & (present | swapped) && !(entry & of_file);
+        uint32_t flags = is_patched ? range.flags & ~(uint32_t)TRACER_RANGE_STABLE : range.flags;
+        if (page && vec_last(ranges)->flags == flags)
+            vec_last(ranges)->end += TRACER_PAGE_SIZE;
+        else if (!vec_push(ranges, (struct tracer_range){at, at + TRACER_PAGE_SIZE, flags}))
+            return false;
+    }
+    return true;
 }
 
 static void find_triggers(const struct record_request *request, const struct perf_mmap *map,
                           struct tracer_triggers *triggers)
 {
     vec_for_each (point, &request->snapshot.points) {
-        if (map->protection & PROT_EXEC && strcmp(point->path, map->path) == 0 &&
+        if (map->protection & PROT_EXEC && code_range_is_in(point, map->path, map->inode) &&
             point->offset - map->offset < map->size && triggers->count < TRACER_MAX_TRIGGERS)
             triggers->functions[triggers->count++] =
                 (struct tracer_trigger){map->start + (point->offset - map->offset), point->size};
@@ -94,16 +132,23 @@ struct error *maps_survey(struct session *session, int tid, struct text *listing
 {
     struct text line = {0};
     struct perf_mmap map;
+    struct path path;
+    int pagemap = open(path_format(&path, "/proc/%d/pagemap", tid), O_RDONLY | O_CLOEXEC);
     bool has_memory = true;
     if (!sysfs_read(listing, "/proc/%d/maps", tid))
         *obstacle = OBSTACLE_PTRACE;
     for (size_t position = 0; next_map(listing, &position, &line, &map);) {
-        struct tracer_range range = range_of(&map);
-        has_memory &= !range.flags || vec_push(&injection->ranges, range);
+        struct tracer_range range = range_of(&map, is_stable(session, tid, &map));
+        if (range.flags & TRACER_RANGE_STABLE && map.inode)
+            has_memory &= add_by_pages(&injection->ranges, range, pagemap);
+        else
+            has_memory &= !range.flags || vec_push(&injection->ranges, range);
         find_triggers(session->request, &map, &injection->boot.triggers);
         if (has_rseq(tid, &map))
             *obstacle = OBSTACLE_RSEQ;
     }
+    if (pagemap >= 0)
+        close(pagemap);
     return has_memory ? NULL : error_no_memory();
 }
 
@@ -134,10 +179,18 @@ static void describe_file(int tid, int fd, struct path *name, struct perf_mmap *
     map->inode = status.st_ino;
 }
 
+static bool is_open_for_writing(int tid, int fd)
+{
+    struct path link;
+    struct stat status;
+    return lstat(path_format(&link, "/proc/%d/fd/%d", tid, fd), &status) == 0 &&
+           status.st_mode & S_IWUSR;
+}
+
 static struct error *answer(struct session *session, struct traced_thread *thread,
                             const struct perf_mmap *map, uint64_t time, struct tracer_reply *reply)
 {
-    reply->range = range_of(map);
+    reply->range = range_of(map, is_stable(session, thread->task.tid, map));
     reply->obstacle = has_rseq(thread->task.tid, map) ? OBSTACLE_RSEQ : OBSTACLE_NONE;
     find_triggers(session->request, map, &reply->triggers);
     return announce(session, thread, *map, time);
@@ -158,7 +211,10 @@ struct error *maps_add(struct session *session, struct traced_thread *thread,
     };
     if (told->fd >= 0)
         describe_file(thread->task.tid, told->fd, &name, &map);
-    return answer(session, thread, &map, message->time, reply);
+    TRY(answer(session, thread, &map, message->time, reply));
+    if (told->fd >= 0 && is_open_for_writing(thread->task.tid, told->fd))
+        reply->range.flags &= ~(uint32_t)TRACER_RANGE_STABLE;
+    return NULL;
 }
 
 struct error *maps_find(struct session *session, struct traced_thread *thread,
@@ -170,7 +226,7 @@ struct error *maps_find(struct session *session, struct traced_thread *thread,
     sysfs_read(&listing, "/proc/%d/maps", thread->task.tid);
     for (size_t position = 0; next_map(&listing, &position, &line, &map);) {
         if (message->address - map.start < map.size &&
-            range_of(&map).flags & TRACER_RANGE_EXECUTABLE)
+            range_of(&map, false).flags & TRACER_RANGE_EXECUTABLE)
             error = answer(session, thread, &map, message->time, reply);
     }
     reply->range.flags &= ~(uint32_t)TRACER_RANGE_STABLE; /* it may have been written before */

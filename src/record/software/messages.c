@@ -59,7 +59,9 @@ static enum software_obstacle prepare_exec(struct session *session, struct trace
     if (thread->awaits_exec || !thread->is_recorded)
         return OBSTACLE_NONE;
     enum software_obstacle obstacle = OBSTACLE_PRIVILEGED;
-    if (!program_is_privileged(program_path(tid, folder, name, &path))) {
+    if (!link_is_mapped_by(&thread->space->link, tid)) {
+        obstacle = OBSTACLE_PTRACE;
+    } else if (!program_is_privileged(program_path(tid, folder, name, &path))) {
         struct error *error = tracee_watch_exec(tid);
         obstacle = error ? OBSTACLE_PTRACE : OBSTACLE_NONE;
         error_destroy(error);

@@ -24,3 +24,10 @@ void notices_add_obstacle(struct notices *notices, int32_t pid, const char *name
                   software_obstacle_text(obstacle));
     }
 }
+
+void notices_add_failure(struct notices *notices, int32_t pid, const char *name,
+                         const struct error *failure)
+{
+    if (is_new(notices, hash_bytes(name, strlen(name))))
+        notes_add(notices->notes, "process %d goes on untraced: %s", pid, error_message(failure));
+}

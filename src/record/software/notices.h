@@ -17,5 +17,7 @@ struct notices {
 /* `name` is the program's, or NULL. */
 void notices_add_obstacle(struct notices *notices, int32_t pid, const char *name,
                           enum software_obstacle obstacle);
+void notices_add_failure(struct notices *notices, int32_t pid, const char *name,
+                         const struct error *failure);
 
 #endif

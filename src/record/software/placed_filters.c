@@ -24,7 +24,7 @@ void placed_filters_add_map(struct placed_filters *filters, const struct record_
         uint64_t first = MAX(range->offset, map->offset);
         uint64_t end = MIN(range->offset + range->size, map->offset + map->size);
         uint64_t start = map->start + (first - map->offset);
-        if (first >= end || strcmp(range->path, map->path) != 0) {
+        if (first >= end || !code_range_is_in(range, map->path, map->inode)) {
             if (filter->start - map->start < map->size)
                 filter->size = 0;           /* other code has taken its place */
         } else if (!holds(filter, start)) { /* a part that is announced again does not narrow it */

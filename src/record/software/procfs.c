@@ -51,14 +51,30 @@ bool procfs_has_ended(int tid)
 }
 
 /* The file holds the call's number and arguments, RSP and RIP; or else "running". */
-uint64_t procfs_waiting_at(int tid)
+bool procfs_is_stopped(int tid)
+{
+    struct text status = {0};
+    bool is_stopped = *procfs_status(tid, "State", &status) == 'T';
+    text_deinit(&status);
+    return is_stopped;
+}
+
+static uint64_t take_number(char **text)
+{
+    return *text ? strtoull(*text, text, 0) : 0;
+}
+
+struct procfs_wait procfs_wait_of(int tid)
 {
     struct arena arena = {0};
-    const char *line = sysfs_string(&arena, "/proc/%d/syscall", tid);
-    const char *last = line ? strrchr(line, ' ') : NULL;
-    uint64_t address = last ? strtoull(last, NULL, 16) : 0;
+    char *line = (char *)sysfs_string(&arena, "/proc/%d/syscall", tid);
+    struct procfs_wait wait = {.number = take_number(&line)};
+    for (size_t i = 0; i < ARRAY_SIZE(wait.arguments); i++)
+        wait.arguments[i] = take_number(&line);
+    wait.stack_pointer = take_number(&line);
+    wait.address = take_number(&line);
     arena_deinit(&arena);
-    return address;
+    return wait;
 }
 
 static void list_children(int pid, int tid, int_list *children)

@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -29,6 +30,7 @@ static const struct seccomp_data needed[] = {
     {.nr = SYS_mmap,
      .args = {0, 0, PROT_READ | PROT_WRITE | PROT_EXEC, PRIVATE_MEMORY, UINT64_MAX}},
     {.nr = SYS_munmap},
+    {.nr = SYS_prctl, .args = {PR_GET_TSC}},
     {.nr = SYS_restart_syscall},
     {.nr = SYS_rt_sigaction},
     {.nr = SYS_rt_sigprocmask},

@@ -183,6 +183,7 @@ void session_deinit(struct session *session)
     vec_deinit(&session->unclaimed);
     transcript_deinit(&session->transcript);
     tracer_image_deinit(&session->image);
+    sweeper_stop(&session->sweeper);
     if (session->event >= 0)
         close(session->event);
 }

@@ -1,6 +1,7 @@
 /*
  * Everything that the software source follows: the address spaces that have the tracer in them, and
- * their threads. One thread of the recorder does all of the work. docs/tracer.md has the design.
+ * their threads. One thread of the recorder does all of the work. docs/contributors/tracer.md has
+ * the design.
  *
  * The session is shared by these files, of which each uses only those above it:
  *
@@ -16,6 +17,7 @@
 #include "record/software/injection.h"
 #include "record/software/link.h"
 #include "record/software/notices.h"
+#include "record/software/sweeper.h"
 #include "record/software/transcript.h"
 
 struct space {
@@ -40,6 +42,7 @@ struct session {
     struct log_options log_options;
     struct transcript transcript;
     struct notices notices;
+    struct sweeper sweeper;
     int event; /* readable when a tracer wants attention */
     bool is_enabled;
 
@@ -49,12 +52,13 @@ struct session {
 
     struct kernel_events kernel;
     kernel_event_list unclaimed; /* those of threads that have yet to be heard from */
-    size_t unclaimed_credit;     /* how many of them it is worth looking at again */
+    size_t unclaimed_credit;     /* grows with other work; at their number, all are tried again */
 
     int32_t command; /* its pid, or 0 */
     bool command_has_ended;
     int command_status;
     uint64_t snapshot_count;
+    bool has_trigger; /* a process had the function of --snapshot-at when it got the tracer */
 };
 
 /* session.c */

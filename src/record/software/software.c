@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/monotonic.h"
 #include "record/command.h"
@@ -75,6 +76,8 @@ static struct error *end_spaces(struct session *session, bool only_exiting)
 {
     for (size_t i = session->spaces.count; i-- > 0;) {
         struct space *space = session->spaces.items[i];
+        if (space->is_full) /* a thread may have begun to wait since the last time */
+            lifecycle_end_waits(space, NULL);
         if ((only_exiting && !space->is_exiting && !space->is_full) ||
             !lifecycle_is_over(session, space))
             continue;
@@ -117,11 +120,24 @@ static struct error *stop(struct recorder *recorder, int signal)
     return disables ? enable(recorder, NULL, false) : NULL;
 }
 
+/* The shell waits for the recorder, so it would not take the terminal back from a stopped command.
+ */
+static void stop_with_command(int pid, int signal)
+{
+    bool is_foreground =
+        tcgetpgrp(STDIN_FILENO) == getpgrp() || tcgetpgrp(STDERR_FILENO) == getpgrp();
+    if (signal == SIGTSTP && is_foreground && procfs_is_stopped(pid))
+        raise(SIGTSTP);
+}
+
 static struct error *reap(struct recorder *recorder, int options)
 {
     struct session *session = &recorder->session;
     int status;
-    for (pid_t tid; (tid = waitpid(-1, &status, options | __WALL)) > 0; options = WNOHANG) {
+    for (pid_t tid; (tid = waitpid(-1, &status, options | WUNTRACED | __WALL)) > 0;
+         options = WNOHANG) {
+        if (tid == session->command && WIFSTOPPED(status))
+            stop_with_command(tid, WSTOPSIG(status));
         if (tid == recorder->workload.pid && !WIFSTOPPED(status)) {
             session->command_has_ended = true;
             session->command_status = status;
@@ -330,6 +346,29 @@ static struct error *attach(struct recorder *recorder)
     return NULL;
 }
 
+/* As in perf, -p leaves out the children that are there already, such as a server's workers. */
+static void tell_of_children(const struct session *session)
+{
+    const struct record_target *target = &session->request->target;
+    for (size_t i = 0; target->kind == TARGET_PROCESSES && i < target->tasks.count; i++) {
+        struct text listing = {0}, left_out = {0};
+        int pid = target->tasks.items[i];
+        sysfs_read(&listing, "/proc/%d/task/%d/children", pid, pid);
+        char *rest = (char *)text_string(&listing);
+        for (long child; (child = strtol(rest, &rest, 10)) > 0;) {
+            if (child != getpid() && !session_find_thread(session, (int32_t)child))
+                text_printf(&left_out, ",%ld", child);
+        }
+        if (left_out.size && session->request->snapshot.function) {
+            notes_add(session->request->notes,
+                      "the children of process %d are not recorded; to watch them too, use -p %d%s",
+                      pid, pid, text_string(&left_out));
+        }
+        text_deinit(&listing);
+        text_deinit(&left_out);
+    }
+}
+
 static struct error *hold_command(struct recorder *recorder)
 {
     struct record_request *request = recorder->request;
@@ -352,6 +391,8 @@ static struct error *start(struct recorder *recorder, struct record_result *resu
     TRY(settings_check(recorder->request));
     TRY(tracer_image_load(&session->image));
     TRY(hold_command(recorder));
+    if (!traces_command(recorder))
+        sweeper_start(&session->sweeper);
     session->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (session->event < 0)
         return error_from_errno(errno, "cannot create a descriptor for the tracer's events");
@@ -374,6 +415,14 @@ static struct error *start(struct recorder *recorder, struct record_result *resu
                   ? "; the kernel does not allow page faults and context switches to be recorded: "
                   : "",
               refusal ? error_message(refusal) : "");
+    tell_of_children(session);
+    if (!traces_command(recorder) && recorder->request->snapshot.points.count &&
+        !session->has_trigger) {
+        notes_add(recorder->request->notes,
+                  "--snapshot-at: the process has not mapped %s, or has mapped an earlier file of "
+                  "that name",
+                  recorder->request->snapshot.points.items[0].path);
+    }
     return recorder->workload.pid ? workload_release(&recorder->workload) : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ enum {
     /* While one thread cannot be stopped, as on a slow disk, the others stand still. */
     MOST_STOP_WAIT_NS = 1000000000,
     STOP_POLL_NS = 20000,
+    POLLS_PER_LOOK = 100,
     EVENT_SHIFT = 8, /* in the status that waitid() gives */
 };
 
@@ -53,18 +55,20 @@ static int seize(int tid, long options)
 
 /*
  * Returns the status of the thread's next stop, or 0 if it has died or the deadline has passed. A
- * death is left for whoever waits for the command.
+ * death or an exec is left for the recorder's main loop. The kernel reports nothing of a dead
+ * leader while its other threads wait to be reaped, so this polls.
  */
 static int wait_for_stop(int tid, uint64_t deadline)
 {
     siginfo_t info = {0};
-    int options = WEXITED | WSTOPPED | __WALL | WNOWAIT | (deadline ? WNOHANG : 0);
-    while (waitid(P_PID, (id_t)tid, &info, options) == 0 && !info.si_pid) {
-        if (monotonic_ns() > deadline)
+    const int options = WEXITED | WSTOPPED | __WALL | WNOWAIT | WNOHANG;
+    for (int polls = 1; waitid(P_PID, (id_t)tid, &info, options) == 0 && !info.si_pid; polls++) {
+        if (monotonic_ns() > deadline || (polls % POLLS_PER_LOOK == 0 && procfs_has_ended(tid)))
             return 0;
         nanosleep(&(struct timespec){.tv_nsec = STOP_POLL_NS}, NULL);
     }
-    if (!info.si_pid || info.si_code != CLD_TRAPPED)
+    if (!info.si_pid || info.si_code != CLD_TRAPPED ||
+        info.si_status >> EVENT_SHIFT == PTRACE_EVENT_EXEC)
         return 0;
     waitid(P_PID, (id_t)tid, &info, WSTOPPED | __WALL | WNOHANG);
     return info.si_status;
@@ -81,7 +85,7 @@ static bool run_to_system_call_stop(int tid)
     int status = SYSTEM_CALL_STOP;
     do {
         ptrace(PTRACE_SYSCALL, tid, 0L, signal_of(status));
-        status = wait_for_stop(tid, 0);
+        status = wait_for_stop(tid, UINT64_MAX);
     } while (status && status != SYSTEM_CALL_STOP);
     return status;
 }
@@ -143,7 +147,7 @@ void tracee_release_at_stop(int tid, int status)
 void tracee_cancel_exec(int tid)
 {
     struct tracee tracee;
-    if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) == 0 && finish_interrupt(tid, 0, &tracee))
+    if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) == 0 && finish_interrupt(tid, UINT64_MAX, &tracee))
         ptrace(PTRACE_DETACH, tid, 0L, 0L);
 }
 
@@ -161,6 +165,17 @@ static bool runs_no_code(int tid)
     return strncmp(name, "iou-", strlen("iou-")) == 0 || procfs_has_ended(tid);
 }
 
+/* The sweeper of a recorder that was killed may hold the thread for a moment. */
+static int seize_patiently(int tid)
+{
+    int cause = seize(tid, 0);
+    for (int tries = 0; cause == EPERM && tries < 20; tries++) {
+        nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+        cause = seize(tid, 0);
+    }
+    return cause;
+}
+
 /* Stops the threads that are not in `seen`, and adds them to it. */
 static struct error *stop_new_threads(int pid, struct map *seen, tracee_list *tracees)
 {
@@ -175,7 +190,7 @@ static struct error *stop_new_threads(int pid, struct map *seen, tracee_list *tr
             error = error_no_memory();
             break;
         }
-        int cause = seize(tid, 0);
+        int cause = seize_patiently(tid);
         if (!cause && ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) == 0)
             threads.items[interrupted++] = tid;
         else if (cause && !runs_no_code(tid))
@@ -245,10 +260,21 @@ void tracee_end_wait(struct tracee *tracee, uint64_t address)
         tracee->registers.orig_rax = UINT64_MAX;
 }
 
+/* A stop would make such a call return with a part of its work done. */
+static bool is_transfer(const struct procfs_wait *wait)
+{
+    bool waits_for_all = (wait->number == SYS_recvfrom && wait->arguments[3] & MSG_WAITALL) ||
+                         (wait->number == SYS_recvmsg && wait->arguments[2] & MSG_WAITALL);
+    return waits_for_all || wait->number == SYS_write || wait->number == SYS_writev ||
+           wait->number == SYS_sendto || wait->number == SYS_sendmsg ||
+           wait->number == SYS_sendfile;
+}
+
 void thread_end_wait(int tid, uint64_t address)
 {
     struct tracee tracee;
-    if (procfs_waiting_at(tid) != address || seize(tid, 0) != 0)
+    struct procfs_wait wait = procfs_wait_of(tid);
+    if (wait.address != address || is_transfer(&wait) || seize(tid, 0) != 0)
         return;
     ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
     if (finish_interrupt(tid, monotonic_ns() + MOST_STOP_WAIT_NS, &tracee)) {
