@@ -101,9 +101,10 @@ static __attribute__((noinline, aligned(16))) int hooked(void)
 
 static void is_patched_and_waits(void)
 {
-    uint8_t *code = (uint8_t *)(uintptr_t)hooked, *page = code - (uintptr_t)code % PAGE;
+    static const uint8_t with_a_branch[] = {0x31, 0xc0, 0x74, 0x00, 0xc3};
+    uint8_t *code = (uint8_t *)hooked, *page = code - (uintptr_t)code % PAGE;
     CHECK(mprotect(page, PAGE, ALL_ACCESS) == 0);
-    memcpy(code, "\x31\xc0\x74\0\xc3", 5); /* it gains a branch */
+    memcpy(code, with_a_branch, sizeof(with_a_branch));
     CHECK(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
     printf("%d\n", getpid());
     CHECK(getchar() == EOF);
