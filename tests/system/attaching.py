@@ -14,6 +14,11 @@ from harness import PTSCOPE
 from tracing import RECORD, SOURCES, BuildingCase
 
 
+def may_attach():
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    return os.geteuid() == 0 or not scope.exists() or scope.read_text() == "0\n"
+
+
 def ask_over_http(port):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
 
@@ -65,8 +70,7 @@ class Load(threading.Thread):
 class AttachingCase(BuildingCase):
     def setUp(self):
         super().setUp()
-        scope = Path("/proc/sys/kernel/yama/ptrace_scope")
-        if os.geteuid() != 0 and scope.exists() and scope.read_text() != "0\n":
+        if not may_attach():
             self.skipTest("Yama lets only root attach")
 
     def spawn(self, *command):

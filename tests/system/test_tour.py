@@ -14,6 +14,7 @@ import shutil
 import unittest
 from pathlib import Path
 
+from attaching import may_attach
 from harness import BUILD, ROOT
 from mock_kernel import sysfs
 from mock_kernel.case import MockCase
@@ -42,15 +43,25 @@ class Tour(MockCase):
         super().setUp()
         self.without_pt = sysfs.write_sysfs(self.dir / "without-pt")
 
+    def provide_redis(self):
+        """Debian's redis-tools has the server under another name, and starts no service."""
+        if not (server := shutil.which("redis-check-rdb")) or not may_attach():
+            self.skipTest("redis-tools is not installed, or Yama lets only root attach")
+        (self.dir / "redis-server").symlink_to(server)
+        self.addCleanup(self.execute, "redis-cli", "-s", "redis.sock", "shutdown", status=None)
+
     def run_in_bash(self, command):
         program = command.split()[0]
         if program in ("perf2bolt", "llvm-bolt") and not shutil.which(program, path=PATH):
             self.skipTest(f"the commands from {program} on, which is not installed")
+        if program == "redis-server":
+            self.provide_redis()
         status = re.search(r"# status (\d+)$", command)
-        if program in ("export", "unset"):
+        if program in ("export", "unset") or program.endswith("()"):
             self.preamble += f"{command}\n"
         # The page shows the software source, so PT is hidden on a machine that has it.
-        env = {"PATH": PATH, "PYTHONDONTWRITEBYTECODE": "1", "SYSFS_PATH": str(self.without_pt)}
+        env = {"PATH": f"{PATH}:{self.dir}", "PYTHONDONTWRITEBYTECODE": "1",
+               "SYSFS_PATH": str(self.without_pt)}
         return self.execute("bash", "-c", self.preamble + command,
                             status=int(status[1]) if status else 0, env=env).stdout.decode()
 
