@@ -18,7 +18,7 @@ target_include_directories(ptscope-tracer PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(ptscope-tracer PRIVATE _GNU_SOURCE)
 target_compile_options(ptscope-tracer PRIVATE
   $<$<COMPILE_LANGUAGE:C>:-O2 -mgeneral-regs-only -fno-stack-protector -fno-strict-aliasing
-  -fno-sanitize=all -fcf-protection=none -U_FORTIFY_SOURCE>)
+  -fno-builtin-bcmp -fno-sanitize=all -fcf-protection=none -U_FORTIFY_SOURCE>)
 target_link_options(ptscope-tracer PRIVATE
   -nostdlib -fno-sanitize=all LINKER:--no-undefined LINKER:-Bsymbolic LINKER:-z,noexecstack
   LINKER:--entry=tracer_start)

@@ -103,7 +103,7 @@ static void checks_alignment(void)
 static void prefixes_a_system_call(void)
 {
     long result = SYS_getpid;
-    __asm__ volatile("rex.W syscall" : "+a"(result) : : "rcx", "r11");
+    __asm__ volatile(".byte 0x48; syscall" : "+a"(result) : : "rcx", "r11");
     printf("%d\n", result == getpid());
 }
 

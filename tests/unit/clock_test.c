@@ -110,7 +110,7 @@ static uint64_t ticks_of_100_cycles(uint64_t cycles, enum packet_type type, bool
     put(&fixture, PACKET_MTC, 1);
     put(&fixture, PACKET_CYC, 100);
     for (int i = 0; i < 100; i++) {
-        put_packet(&fixture, (struct packet){PACKET_TNT, .tnt = {1, 2}});
+        put_packet(&fixture, (struct packet){PACKET_TNT, .tnt = {.bits = 1, .count = 2}});
         put(&fixture, i == 50 ? type : PACKET_PAD, 0);
         put(&fixture, PACKET_CYC, i < 99 ? 1 : cycles - 199);
     }

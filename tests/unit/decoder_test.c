@@ -77,7 +77,7 @@ static void put_ip(struct fixture *fixture, enum packet_type type, uint64_t ip)
 
 static void put_tnt(struct fixture *fixture, uint64_t bits, uint8_t count)
 {
-    put_packet(fixture, (struct packet){PACKET_TNT, .tnt = {bits, count}});
+    put_packet(fixture, (struct packet){PACKET_TNT, .tnt = {.bits = bits, .count = count}});
 }
 
 /* Returns the time of the MTC. */
@@ -118,7 +118,8 @@ static void open_recording(struct fixture *fixture)
     struct import_request request = {
         .trace_path = "trace",
         .output_path = "perf.data",
-        .code = {&(struct import_code){path, .has_address = true, .address = MAIN}, 1},
+        .code = {.items = &(struct import_code){path, .has_address = true, .address = MAIN},
+                 .count = 1},
         .tsc_ratio_numerator = TSC_PER_MTC,
         .tsc_ratio_denominator = 1,
         .max_nonturbo_ratio = 20,

@@ -28,7 +28,7 @@ static ALWAYS_INLINE void note_branch(struct lag *lag, bool happened, bool is_st
     bool applies = happened & clock_applies(is_step, use);
     lag->applied.cycles = applies ? lag->read.cycles : lag->applied.cycles;
     lag->applied.budget = applies ? lag->read.budget : lag->applied.budget;
-    lag->shown = happened & is_step ? lag->applied.cycles : lag->shown;
+    lag->shown = (happened & is_step) ? lag->applied.cycles : lag->shown;
 }
 
 /* Notes a whole packet by the three kinds of branch that can matter to the time, in their order. */
