@@ -3,7 +3,7 @@
 import os
 import signal
 import unittest
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from browser import SHIFT, Browser, find_chromium
 from harness import SANITIZED
@@ -328,9 +328,8 @@ class Page(ViewingCase):
         browser = self.browser
         self.go_to_longest(FUNCTION)
         start = self.selected()
-        browser.press(*("d" if start.begin < self.server.summary["length"] / 2 else "a") * 20)
-        view = self.view()
-        self.assertFalse(float(view.get("from", 0)) < start.end and start.begin < float(view["to"]))
+        browser.evaluate(f"location.hash = '{urlencode({**self.view(), 'from': 0, 'to': 4})}'")
+        self.assertLess(float(self.view()["to"]), start.begin)
         browser.press("ArrowUp", modifiers=SHIFT)
         self.wait_for_text("#function-name", "handle")
         caller = self.selected()

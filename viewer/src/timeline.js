@@ -29,6 +29,16 @@ const MOST_SEARCHED_LANES = 32;
 /** @type {(call: Call, position: number) => number} */
 const distanceTo = ({begin, end}, position) => Math.max(begin - position, position - end, 0);
 
+/**
+ * Returns a call as another answer has it, or else unchanged. Its place between two ticks depends
+ * on which other calls an answer holds, so only places from one answer can be compared exactly.
+ * @type {(detail: Detail | undefined, call: Call) => Call}
+ */
+const placeIn = (detail, call) => (detail?.rows[call.depth] ?? [])
+    .filter(({fn, tick, duration, instructions}) => fn === call.fn && tick === call.tick &&
+            duration === call.duration && instructions === call.instructions)
+    .sort((a, b) => Math.abs(a.begin - call.begin) - Math.abs(b.begin - call.begin)).at(0) ?? call;
+
 /** Fires "select" when `selected` changes. */
 export class Timeline extends EventTarget {
     /** @type {Call | undefined} */
@@ -345,16 +355,19 @@ export class Timeline extends EventTarget {
      * @param {Call} call
      * @param {number} down -1 or 1
      */
-    async #relativeOf({lane, depth, begin, end}, down) {
+    async #relativeOf(call, down) {
         const {from, to} = this.scale;
-        const middle = clamp(clamp((begin + end) / 2, from, to), begin, end);
         /** @param {Detail | undefined} detail */
-        const search = (detail) => (detail?.rows[depth + down] ?? [])
-            .filter((other) => down < 0 ? other.begin <= begin && end <= other.end
-                                        : begin <= other.begin && other.end <= end)
-            .sort((a, b) => distanceTo(a, middle) - distanceTo(b, middle)).at(0);
-        return search(this.details.of(lane, this.scale)) ??
-               search(await this.#detailOf(lane, begin - 1, end + 1));
+        const search = (detail) => {
+            const {begin, end} = placeIn(detail, call);
+            const middle = clamp(clamp((begin + end) / 2, from, to), begin, end);
+            return (detail?.rows[call.depth + down] ?? [])
+                .filter((other) => down < 0 ? other.begin <= begin && end <= other.end
+                                            : begin <= other.begin && other.end <= end)
+                .sort((a, b) => distanceTo(a, middle) - distanceTo(b, middle)).at(0);
+        };
+        return search(this.details.of(call.lane, this.scale)) ??
+               search(await this.#detailOf(call.lane, call.begin - 1, call.end + 1));
     }
 
     /**
@@ -363,17 +376,19 @@ export class Timeline extends EventTarget {
      * @param {Call} call
      * @param {number} across -1 or 1
      */
-    async #neighbourOf({lane, depth, begin, end}, across) {
-        const edge = across > 0 ? end : begin;
+    async #neighbourOf(call, across) {
+        const {lane, depth} = call;
+        const edge = across > 0 ? call.end : call.begin;
         /** @param {number} reach */
         const search = async (reach) => {
             const ends = [edge - across, edge + across * reach];
             const detail = await this.#detailOf(lane, Math.min(...ends), Math.max(...ends));
             const row = detail?.rows[depth] ?? [];
+            const {begin, end} = placeIn(detail, call);
             return across > 0 ? row.find((it) => it.begin >= end && it.end > end)
                               : row.filter((it) => it.end <= begin && it.begin < begin).at(-1);
         };
-        let reach = Math.max(end - begin, NARROW_REACH);
+        let reach = Math.max(call.end - call.begin, NARROW_REACH);
         let found = await search(reach);
         for (; !found && reach < this.scale.length; reach *= 16)
             found = await search(16 * reach);

@@ -12,7 +12,7 @@
 #include "analysis/core/batch_view.h"
 #include "analysis/core/function.h"
 
-/* What running code used up. Without timestamps, all but the instructions are 0. */
+/* A cost is what running code has used up. Without timestamps, all but the instructions are 0. */
 struct cost {
     uint64_t instructions;
     uint64_t busy;        /* Nanoseconds in traced code. */
