@@ -112,6 +112,7 @@ extern const struct command power_command;
 extern const struct command profile_command;
 extern const struct command record_command;
 extern const struct command repair_command;
+extern const struct command selftest_command;
 extern const struct command report_command;
 extern const struct command script_command;
 extern const struct command tail_command;

@@ -30,6 +30,7 @@ static const struct command *const commands[] = {
     &evlist_command,
     &buildid_list_command,
     &config_command,
+    &selftest_command,
     &version_command,
 };
 /* clang-format on */
