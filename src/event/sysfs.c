@@ -174,3 +174,12 @@ struct error *sysfs_online_cpus(int_list *cpus)
     arena_deinit(&arena);
     return error ? error_wrap(error, "cannot tell which CPUs are online") : NULL;
 }
+
+bool sysfs_shows_lockdown(void)
+{
+    struct text modes = {0};
+    sysfs_read(&modes, "%s/kernel/security/lockdown", sysfs_root());
+    bool is_locked = strstr(text_string(&modes), "[confidentiality]");
+    text_deinit(&modes);
+    return is_locked;
+}

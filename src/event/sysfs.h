@@ -39,4 +39,7 @@ enum {
 
 MUST_USE struct error *sysfs_online_cpus(int_list *cpus);
 
+/* Whether the kernel keeps its memory even from root. */
+bool sysfs_shows_lockdown(void);
+
 #endif

@@ -5,6 +5,7 @@
 #include <gelf.h>
 #include <unistd.h>
 
+#include "event/sysfs.h"
 #include "record/functions.h"
 
 #define KCORE_PATH "/proc/kcore"
@@ -112,6 +113,9 @@ struct error *kernel_copy_init(struct kernel_copy *copy)
 {
     *copy = (struct kernel_copy){0};
     int fd = open(KCORE_PATH, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == EPERM && sysfs_shows_lockdown())
+        return error_create("--kcore cannot read " KCORE_PATH
+                            ", which the kernel's lockdown forbids");
     if (fd < 0) {
         return error_from_errno(errno, "--kcore needs %s to read " KCORE_PATH,
                                 errno == ENOENT ? "a kernel with CONFIG_PROC_KCORE" : "root");

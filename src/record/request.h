@@ -33,8 +33,9 @@ struct record_target {
         TARGET_CPUS,      /* -a, -C */
     } kind;
     int_list tasks;
-    int_list cpus; /* those that get a buffer; none when each thread gets one */
-    bool inherit;  /* follow new threads and children */
+    int_list cpus;   /* those that get a buffer; none when each thread gets one */
+    bool inherit;    /* follow new threads and children */
+    bool names_cpus; /* `cpus` are those of -C, and not all that were online */
 };
 
 /* Code by its offset in a file, which holds wherever the file is mapped. */

@@ -219,7 +219,7 @@ static struct error *take_arrival(struct finder *finder, const struct arrival *a
     const struct cpu_change *change = &arrival->change;
     struct thread_view thread = machine_thread(recording->machine, -1, change->tid, change->epoch);
     /* The records of whole CPUs also name threads that are not traced, and these have no code. */
-    if (thread.tid <= 0 || !thread.space)
+    if (thread.tid <= 0 || (!thread.space && change->kind != CPU_TRACE_START))
         return NULL;
     uint64_t *kept_until = map_get_or_add(&finder->kept_until, thread_key(&thread), &finder->arena,
                                           sizeof(*kept_until));

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "base/order.h"
 #include "base/path.h"
 #include "image/kernel_image.h"
 
@@ -58,6 +59,26 @@ bool census_parse_map(char *line, struct perf_mmap *map)
     line += strspn(line, " ");
     map->path = *line ? line : "//anon";
     return true;
+}
+
+uint64_t census_filter_floor(int tid, const struct code_range *code)
+{
+    struct text maps = {0};
+    uint64_t floor = code->offset;
+    size_t position = 0;
+    sysfs_read(&maps, "/proc/%d/maps", tid);
+    for (char *line; (line = lines_next(&maps, &position));) {
+        struct perf_mmap map;
+        /* The kernel counts the offset just after a mapping as a part of it. */
+        if (!census_parse_map(line, &map) || strcmp(map.path, code->path) != 0 ||
+            floor > map.offset + map.size)
+            continue;
+        if (map.protection & PROT_EXEC)
+            break;
+        floor = map.offset + map.size + 1;
+    }
+    text_deinit(&maps);
+    return floor;
 }
 
 uint64_t census_find_code(int tid, const struct code_range *code)
@@ -179,23 +200,43 @@ static bool find_kernel_text(uint64_t *start, uint64_t *end)
 }
 
 /* A line is "NAME SIZE USES USERS STATE ADDRESS", and perhaps more. */
+struct module_range {
+    const char *line; /* It starts with the name. */
+    uint64_t start;
+    uint64_t size;
+};
+
+static int compare_modules(const void *first, const void *second)
+{
+    const struct module_range *a = first, *b = second;
+    return COMPARE(a->start, b->start);
+}
+
+/* Since Linux 6.4 a module's size includes data that lies elsewhere, so it is cut at the next. */
 static void add_modules(const struct perf_sample *origin, struct perf_mmap map,
                         struct text *records)
 {
-    struct text modules = {0};
+    struct text listing = {0};
+    VEC(struct module_range) modules = {0};
     size_t position = 0;
-    sysfs_read(&modules, "/proc/modules");
-    for (char *line; (line = lines_next(&modules, &position));) {
-        struct path name;
-        int length = (int)strcspn(line, " ");
+    sysfs_read(&listing, "/proc/modules");
+    for (char *line; (line = lines_next(&listing, &position));) {
         const char *address = strstr(line, " 0x");
-        map.path = path_format(&name, "[%.*s]", length, line);
-        map.size = strtoull(line + length, NULL, 10);
-        map.start = address ? strtoull(address, NULL, 16) : 0;
-        if (map.start)
-            build_mmap(records, origin, &map);
+        struct module_range module = {line, address ? strtoull(address, NULL, 16) : 0,
+                                      strtoull(line + strcspn(line, " "), NULL, 10)};
+        records->failed |= module.start && !vec_push(&modules, module);
     }
-    text_deinit(&modules);
+    vec_sort(&modules, compare_modules);
+    vec_for_each (module, &modules) {
+        struct path name;
+        map.path = path_format(&name, "[%.*s]", (int)strcspn(module->line, " "), module->line);
+        map.start = module->start;
+        map.size = module == vec_last(&modules) ? module->size
+                                                : MIN(module->size, module[1].start - map.start);
+        build_mmap(records, origin, &map);
+    }
+    vec_deinit(&modules);
+    text_deinit(&listing);
 }
 
 bool census_kernel(const struct perf_event *first, struct text *records)

@@ -20,6 +20,12 @@ bool census_parse_map(char *line, struct perf_mmap *map);
 /* Where a task has mapped the code, or 0. */
 uint64_t census_find_code(int tid, const struct code_range *code);
 
+/*
+ * The kernel applies a filter to the first mapping of a running task that it touches, even if that
+ * holds no code. Returns the least offset from the range's on at which it touches none before code.
+ */
+uint64_t census_filter_floor(int tid, const struct code_range *code);
+
 /* The names and maps of some threads and their processes; of all if there are none. */
 MUST_USE struct error *census_tasks(const int_list *threads, const struct perf_event *first,
                                     bool with_data_maps, struct text *records);

@@ -2,6 +2,7 @@
 #ifndef PTSCOPE_RECORD_KERNEL_COLLECTOR_H
 #define PTSCOPE_RECORD_KERNEL_COLLECTOR_H
 
+#include "record/kernel/call_timer.h"
 #include "record/kernel/counters.h"
 #include "record/output.h"
 
@@ -15,6 +16,8 @@ struct collector {
     bool pt_is_wanted;      /* the user has it on, whatever the kernel did to it */
     bool is_full_trace;
     struct text records;
+    int_list online;     /* the CPUs, as they were last seen */
+    uint64_t checked_ns; /* when that was */
 };
 
 /* Opens the events, then the output. Deinitialise the collector even if this fails. */
@@ -29,7 +32,9 @@ void collector_enable(struct collector *collector, const struct event *event, bo
 /* Rings that overwrite are read only at the end of a file. */
 MUST_USE struct error *collector_drain(struct collector *collector, bool ends_file);
 
-MUST_USE struct error *collector_snapshot(struct collector *collector);
+/* `call` is the long one that the snapshot is for, or NULL. */
+MUST_USE struct error *collector_snapshot(struct collector *collector,
+                                          const struct timed_call *call);
 
 /* Turns every event off, and saves the rest. */
 MUST_USE struct error *collector_finish(struct collector *collector, bool takes_snapshot);

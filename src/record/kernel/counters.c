@@ -102,6 +102,12 @@ static bool lower_demands(struct event_list *list, const struct refusal *refusal
 {
     struct event *event = refusal->event;
     struct perf_event_attr *attr = &event->attr;
+    /* Newer kernels want this said, although such an event has no kernel frames anyway. */
+    if (refusal->cause == EACCES && (attr->sample_type & PERF_SAMPLE_CALLCHAIN) &&
+        attr->exclude_kernel && !attr->exclude_callchain_kernel) {
+        attr->exclude_callchain_kernel = 1;
+        return true;
+    }
     if (refusal->cause != EINVAL && refusal->cause != EOPNOTSUPP && refusal->cause != ENOSPC)
         return false;
     if (event->own.most_precise && attr->precise_ip > attr->aux_output)

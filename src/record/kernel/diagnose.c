@@ -14,6 +14,9 @@ static struct error *diagnose_permission(const struct event *event, int tid, int
     if (tid > 0 && kill(tid, 0) != 0 && errno == EPERM)
         return error_create("task %d belongs to another user; run as that user or as root", tid);
 
+    if ((event->attr.sample_type & PERF_SAMPLE_REGS_INTR) && sysfs_shows_lockdown())
+        return error_create("the kernel's lockdown forbids sampling registers; leave out -I");
+
     int64_t level = sysfs_number(PARANOID_PATH, 2);
     int needed = 2;
     const char *what = "recording";
@@ -33,8 +36,8 @@ static struct error *diagnose_permission(const struct event *event, int tid, int
     }
     return error_create("%s is not permitted, as perf_event_paranoid is %" PRId64
                         "; run as root or "
-                        "with CAP_PERFMON, or run 'sysctl kernel.perf_event_paranoid=%d'",
-                        what, level, needed);
+                        "with %s, or run 'sysctl kernel.perf_event_paranoid=%d'",
+                        what, level, level > 2 ? "CAP_SYS_ADMIN" : "CAP_PERFMON", needed);
 }
 
 /* Returns the likeliest reason for EINVAL or EOPNOTSUPP. The rarest features are tried first. */
@@ -45,7 +48,8 @@ static const char *unsupported_feature(const struct event *event)
         return "aux-action needs Linux 6.13 and a CPU that can pause its trace; leave it out";
     if (attr->aux_output) {
         return "this CPU or kernel cannot write PEBS records into the trace, which takes Linux 5.4 "
-               "and an Atom core from Tremont on; leave out aux-output, or use --source=software";
+               "and an Atom CPU from Tremont on that is not hybrid; leave out aux-output, or use "
+               "--source=software";
     }
     if (attr->aux_sample_size)
         return "AUX samples need Linux 5.5; use snapshots (-S) instead";

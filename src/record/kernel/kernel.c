@@ -94,11 +94,34 @@ static struct error *switch_file(struct collector *collector)
     return output_switch(collector->output);
 }
 
+static bool has_enough_snapshots(const struct recorder *recorder)
+{
+    uint64_t most = recorder->request->snapshot.most;
+    return most && recorder->result->snapshots >= most;
+}
+
+static struct error *take_snapshot(struct recorder *recorder, const struct timed_call *call)
+{
+    if (!has_enough_snapshots(recorder))
+        TRY(collector_snapshot(&recorder->collector, call));
+    recorder->is_over |= has_enough_snapshots(recorder);
+    return NULL;
+}
+
+static struct error *check_trigger(struct recorder *recorder)
+{
+    struct trigger_news news;
+    TRY(trigger_check(&recorder->trigger, &news));
+    if (!news.has_fired)
+        return collector_drain(&recorder->collector, false);
+    return take_snapshot(recorder, news.call.nanoseconds ? &news.call : NULL);
+}
+
 static struct error *obey(struct recorder *recorder, struct control_order order)
 {
     switch (order.action) {
     case CONTROL_SNAPSHOT:
-        return collector_snapshot(&recorder->collector);
+        return take_snapshot(recorder, NULL);
     case CONTROL_SWITCH:
         return switch_file(&recorder->collector);
     case CONTROL_ENABLE:
@@ -137,12 +160,10 @@ static struct error *wait_for_news(struct recorder *recorder)
 static struct error *follow(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
-    bool has_fired;
     TRY(output_publish(collector->output));
     while (!recorder->is_over) {
         TRY(wait_for_news(recorder));
-        TRY(trigger_check(&recorder->trigger, &has_fired));
-        TRY(has_fired ? collector_snapshot(collector) : collector_drain(collector, false));
+        TRY(check_trigger(recorder));
         if (output_is_full(collector->output))
             TRY(switch_file(collector));
         if (!recorder->polls.items[0].revents)
@@ -155,8 +176,15 @@ static struct error *follow(struct recorder *recorder)
     if (recorder->ended_pid)
         TRY(output_add_command_end(collector->output, recorder->ended_pid,
                                    recorder->result->wait_status));
-    TRY(trigger_check(&recorder->trigger, &has_fired));
-    return collector_finish(collector, has_fired || recorder->request->snapshot.at_exit);
+    TRY(check_trigger(recorder));
+    if (recorder->trigger.timer && recorder->trigger.timer->has_dropped_call) {
+        notes_add(recorder->request->notes,
+                  "--longer-than may have missed a long call: calls came too fast, or from more "
+                  "than %d places by turns",
+                  RETURN_BREAKPOINTS);
+    }
+    return collector_finish(collector,
+                            recorder->request->snapshot.at_exit && !has_enough_snapshots(recorder));
 }
 
 /* The file is complete by now, so a second request to stop may leave a stubborn command behind. */

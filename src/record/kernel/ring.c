@@ -168,6 +168,19 @@ struct error *ring_snapshot(struct ring *ring, uint64_t limit, uint64_t psb_peri
                      &ring->witness);
 }
 
+uint64_t trace_span_first_tsc(const struct trace_span *span)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(span->pieces); i++) {
+        const uint8_t *start = span->pieces[i].iov_base, *end = start + span->pieces[i].iov_len;
+        struct packet_iterator packets = {packet_find_psb(start, (size_t)(end - start)), end, 0};
+        for (struct packet packet; packets.next && packet_next(&packets, &packet);) {
+            if (packet.type == PACKET_TSC)
+                return packet.value;
+        }
+    }
+    return 0;
+}
+
 bool ring_read_clock(const struct ring *ring, struct time_conversion *clock)
 {
     const volatile struct perf_event_mmap_page *page = ring->page;

@@ -60,4 +60,7 @@ MUST_USE struct error *ring_snapshot(struct ring *ring, uint64_t limit, uint64_t
 /* False if the kernel's clock does not follow from the TSC, as in many virtual machines. */
 bool ring_read_clock(const struct ring *ring, struct time_conversion *clock);
 
+/* Returns the first timestamp from which a snapshot can be decoded, or 0. */
+uint64_t trace_span_first_tsc(const struct trace_span *span);
+
 #endif

@@ -8,6 +8,7 @@
 #ifndef PTSCOPE_RECORD_KERNEL_TRIGGER_H
 #define PTSCOPE_RECORD_KERNEL_TRIGGER_H
 
+#include "record/kernel/call_timer.h"
 #include "record/kernel/counters.h"
 
 /* All zeros is a trigger that never fires. */
@@ -16,6 +17,10 @@ struct trigger {
     struct event_list list;
     struct counters counters;
     struct text samples;
+
+    /* These are for --longer-than. */
+    struct call_timer *timer;
+    VEC(struct breakpoint_hit) hits;
 };
 
 /* For threads that are running. The first one must have the function mapped. */
@@ -27,8 +32,13 @@ MUST_USE struct error *trigger_follow(struct trigger *trigger, const struct reco
                                       pid_t pid);
 MUST_USE struct error *trigger_step(struct trigger *trigger, pid_t pid, int status);
 
-/* Whether the function was reached since the last call. */
-MUST_USE struct error *trigger_check(struct trigger *trigger, bool *has_fired);
+struct trigger_news {
+    bool has_fired;
+    struct timed_call call; /* Under --longer-than, the longest of the calls that fired it. */
+};
+
+/* Tells what has happened since the last call. */
+MUST_USE struct error *trigger_check(struct trigger *trigger, struct trigger_news *news);
 
 void trigger_deinit(struct trigger *trigger);
 

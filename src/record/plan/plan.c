@@ -139,6 +139,7 @@ static struct error *plan_target(const struct record_options *options,
     if (watches_cpus && options->per_thread)
         return error_create("--per-thread cannot go with -a or -C, which record each CPU");
 
+    target->names_cpus = options->cpus;
     target->inherit = !options->no_inherit && !options->threads;
     if (options->processes) {
         target->kind = TARGET_PROCESSES;
@@ -199,6 +200,24 @@ static struct error *plan_trace_buffer(bool is_small, struct record_request *req
     return NULL;
 }
 
+/* On each CPU a group has only the events of that kind of core, but a thread's has them all. */
+static struct error *check_hybrid_group(const struct record_request *request)
+{
+    const struct event *first = NULL;
+    vec_for_each (event, &request->list.events) {
+        if (request->target.cpus.count || !request->list.events.items[event->leader].is_pt ||
+            !event->pmu || !event->pmu->is_core)
+            continue;
+        if (first && first->pmu != event->pmu) {
+            return error_create("%s: a thread's group cannot hold events of both %s and %s; name "
+                                "one of those, or leave out --per-thread",
+                                event->text, first->pmu->name, event->pmu->name);
+        }
+        first = event;
+    }
+    return NULL;
+}
+
 static struct error *plan_trace(const struct record_options *options, unsigned features,
                                 struct record_request *request)
 {
@@ -209,6 +228,7 @@ static struct error *plan_trace(const struct record_options *options, unsigned f
     if (aux_largest_sample(&request->list) && !(pt->own.config_mask & PT_CONFIG_PSB_PERIOD))
         pt->attr.config &= ~PT_CONFIG_PSB_PERIOD;
     TRY(pt_check_config(pt));
+    TRY(check_hybrid_group(request));
     if (pt->attr.write_backward)
         return error_create("%s: use --snapshot in place of overwrite", pt->text);
 
