@@ -1,4 +1,8 @@
-"""The unmodified recorder on the mock kernel. Stock perf must find the trace that was served."""
+"""The unmodified recorder on the mock kernel. Stock perf must find the trace that was served.
+
+tests/kernel has the recorder on real kernels. This has what those cannot show: older kernels,
+hybrid CPUs, rare failures, exact orders of events, and the code of the rings under the sanitizers.
+"""
 
 import os
 import signal
@@ -43,15 +47,6 @@ class FullTrace(MockCase):
                 self.assertNotIn("lost", self.finish(thread))
                 self.assert_same_run(self.decoded(), served)
 
-    def test_short_run_never_wakes_the_recorder(self):
-        thread = self.start_program()
-        served = self.run_code(thread)
-        self.assertIn("Intel PT hardware", self.finish(thread))
-        self.assert_same_run(self.decoded(), served)
-        comm, _, symbol = self.script("--itrace=i1i", "-F", "comm,ip,sym")[0]
-        self.assertEqual((comm, symbol), ("program", "work"))
-        self.assert_script_matches_perf("--itrace=be")
-
     def test_pipe(self):
         with open(self.dir / "piped", "wb") as out:
             thread = self.start_program("-o", "-", stdout=out)
@@ -71,17 +66,6 @@ class FullTrace(MockCase):
         self.assertFalse(self.kernel.tracer(thread))
         return served
 
-    def test_truncation_is_counted_and_tracing_goes_on(self):
-        thread = self.start_program("-m", ",2")
-        served = []
-        for _ in range(2):
-            served += self.overflow(thread)
-            self.process.send_signal(signal.SIGCONT)
-            self.wait_until(lambda: self.kernel.tracer(thread))
-        served += self.run_code(thread)
-        self.assertIn("lost trace 2 times", self.finish(thread))
-        self.assert_same_run(self.decoded(), served)
-
     def test_a_drain_does_not_undo_disable(self):
         thread = self.start_program("-m", ",2", *self.control_options())
         served = self.run_code(thread)
@@ -94,16 +78,6 @@ class FullTrace(MockCase):
         self.command("enable intel_pt//u")
         served += self.run_code(thread)
         self.finish(thread)
-        self.assert_same_run(self.decoded(), served)
-
-    def test_delay_keeps_the_maps(self):
-        thread = self.start_program("-D", "-1", *self.control_options())
-        self.assertEqual(self.run_code(thread), [])
-        self.command("enable")
-        served = self.run_code(thread)
-        self.command("stop")
-        self.process.wait()
-        self.finish()
         self.assert_same_run(self.decoded(), served)
 
     def test_gaps_are_reported(self):
@@ -259,19 +233,6 @@ class Snapshots(MockCase):
 
 
 class Samples(MockCase):
-    def test_aux_samples(self):
-        thread = self.start_program("--aux-sample=512", "-e", "{intel_pt//u,branch-misses:u}")
-        self.assertTrue(self.kernel.rings[0].overwrites)
-        expected = []
-        for _ in range(3):
-            for _ in range(20):
-                self.run_code(thread)
-            expected += self.run_code(thread, 1400)  # the one PSB in the last 512 bytes
-            with self.kernel.lock:
-                self.kernel.sample(thread, 1, lambda attr: attr.aux_sample_size == 512)
-        self.assertIn("3 samples", self.finish(thread))
-        self.assert_same_run([row for row in self.decoded() if row[1] != 1], expected)
-
     def pebs(self, counter, address):
         basic = {0: self.image.labels["slow"], 1: 1 << counter, 2: self.kernel.time}
         return packets.block("basic", basic) + packets.block("memory", {0: address}) + packets.bep()
@@ -330,11 +291,6 @@ class Samples(MockCase):
         self.assertLess(kept, 400)
         self.assertIn(f"lost {400 - kept} records", message)
 
-    def test_highest_precision_is_found(self):
-        self.start("-e", "cycles:uP", kernel={"max_precise": 1})
-        self.finish()
-        self.assertIn(b"precise_ip: 1,", self.perf("evlist", "-v").stdout)
-
     def test_a_weak_group_breaks_up(self):
         self.assertIn("not in this group", self.refusal("-e", "{cycles,cs}", allows_groups=False))
         self.start("-e", "{cycles,cs}:W", kernel={"allows_groups": False})
@@ -350,6 +306,12 @@ class Samples(MockCase):
         self.finish()
         self.assertEqual(opened, [row for cpu, pmu in enumerate((4 << 32, 4 << 32, 10 << 32))
                                   for row in ((cpu, pmu, None), (cpu, pmu | 1, pmu))])
+
+    def test_a_threads_group_cannot_be_of_both_kinds_of_core(self):
+        self.use_pmus(cpus="0-2", intel_pt=sysfs.pt_pmu(), cpu_core=sysfs.core_pmu(4, cpus="0-1"),
+                      cpu_atom=sysfs.core_pmu(10, cpus="2"))
+        self.assertIn("leave out --per-thread",
+                      self.refusal("--per-thread", "--aux-sample", "-e", "{intel_pt//u,cycles:u}"))
 
     def test_aux_action_leaves_a_file_that_perf_reads(self):
         thread = self.start_program(
@@ -432,10 +394,14 @@ class Setup(MockCase):
         self.assertTrue((self.dir / "perf.data.old/kcore_dir/kcore").exists())
         self.assert_script_matches_perf("--itrace=be")
 
-    def test_an_ordinary_user_gets_user_space(self):
-        self.start("-e", "intel_pt//", "-e", "cycles", kernel={"paranoid": 2})
-        self.assertIn("user space only", self.finish())
-        self.assertEqual(self.perf("evlist").stdout, b"intel_pt//u\ncycles:u\ndummy:u\n")
+    def test_a_module_ends_where_the_next_begins(self):
+        image.write_kcore(self.proc, image.build(self.dir / "vmlinux", PROGRAM, 0xffffffff81000000))
+        (self.proc / "modules").write_text("second 8192 0 - Live 0xffffffffc0001000\n"
+                                           "first 20480 0 - Live 0xffffffffc0000000\n")
+        self.start("-e", "intel_pt//k", "--per-thread")
+        self.finish()
+        self.assertRegex(self.ptscope("script", "--show-mmap-events").stdout,
+                         rb"c0000000\(0x1000\).*first.*\n.*c0001000\(0x2000\).*second")
 
     def test_each_failure_names_its_cause_and_cure(self):
         pebs = "-e", "{intel_pt//u,cycles/aux-output/uppp}"

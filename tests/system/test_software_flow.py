@@ -197,7 +197,7 @@ class GeneratedCode(TracingCase):
         self.record(GENERATED, "rewrites")
         expected = self.ptscope("script", "--itrace=be").stdout
         shutil.copy(self.dir / "perf.data", self.dir / "copy")
-        self.ptscope("repair", "-o", "-", stdout=self.enterContext(open(self.dir / "piped", "wb")))
+        (self.dir / "piped").write_bytes(self.ptscope("repair", "-o", "-").stdout)
         first = folders()
         self.record(GENERATED, "rewrites")
         (self.dir / "perf.data").rename(self.dir / "renamed")
