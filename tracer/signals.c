@@ -298,6 +298,8 @@ static _Noreturn void deliver(struct thread *thread, ucontext_t *frame, uint64_t
         signals_return(thread, frame);
     }
 
+    if (is_fault(info))
+        log_mark(thread, SOFTWARE_MARK_CAUGHT_FAULT, (uint64_t)signal);
     uint64_t *return_address = (uint64_t *)frame - 1;
     *return_address = action.restorer;
     thread->context.ip = action.handler;

@@ -94,6 +94,7 @@ enum trace_error {
     TRACE_ERROR_HOLE = 16,     /* zeros that were not found when the file was opened */
     TRACE_ERROR_DAMAGE = 17,   /* damage that the file lists, and which is counted there */
     TRACE_ERROR_UNTRACED = 18, /* the software source let the thread go; `maintenance` says why */
+    TRACE_ERROR_PAUSE = 19, /* tracing was off, for a full buffer or while a snapshot was taken */
 };
 
 /* One BIP packet, or with `is_start` the BBP before it. */
@@ -148,10 +149,25 @@ struct step {
     const struct dso *missing; /* the binary that was not found, if that is the error's cause */
 };
 
-static inline bool step_is_damage(const struct step *step)
+/* Whether it is a break between two pieces of a stream, and no fault in the packets or the code. */
+static inline bool step_is_break(const struct step *step)
 {
     return step->kinds & STEP_ERROR &&
-           (step->error == TRACE_ERROR_HOLE || step->error == TRACE_ERROR_DAMAGE);
+           (step->error == TRACE_ERROR_HOLE || step->error == TRACE_ERROR_DAMAGE ||
+            step->error == TRACE_ERROR_PAUSE);
+}
+
+/* A pause ends the timing of calls but is not shown: it was meant, or a record stands for it. */
+static inline bool step_is_pause(const struct step *step)
+{
+    return step->kinds & STEP_ERROR && step->error == TRACE_ERROR_PAUSE;
+}
+
+/* Damage that the file lists is counted from that list, and a full buffer from its record. */
+static inline bool step_counts_as_gap(const struct step *step)
+{
+    return step->kinds & STEP_ERROR && step->error != TRACE_ERROR_DAMAGE &&
+           step->error != TRACE_ERROR_PAUSE;
 }
 
 #endif

@@ -1,6 +1,7 @@
 #include "export/incidents.h"
 
 #include "analysis/core/batch_view.h"
+#include "analysis/pass/missing.h"
 #include "samples/replay.h"
 #include "samples/synthesized.h"
 
@@ -79,6 +80,8 @@ struct error *incidents_of_step(const struct streamed *source, const struct call
         .step = step,
         .megahertz = mark_megahertz(view, mark),
     };
+    if (step_is_pause(step))
+        return NULL;
     if (step->kinds & STEP_ERROR) {
         incident.kind = INCIDENT_GAP;
         incident.name = trace_error_message(step->error);
@@ -138,6 +141,41 @@ static struct error *visit_buffer(void *context, const struct sample_buffer *buf
     return NULL;
 }
 
+static struct error *visit_missing_gap(const struct record_reader *reader, const char *name,
+                                       const struct origin *origin)
+{
+    struct thread_name buffer;
+    struct incident incident = {
+        .kind = INCIDENT_GAP,
+        .name = name,
+        .time = origin->time,
+        .cpu = origin->cpu,
+        .thread = name_thread(reader->source->recording, &origin->thread,
+                              recorded_thread_key(&origin->thread), &buffer),
+    };
+    return selection_holds(reader->source->pass->selection, origin)
+               ? reader->visitor->visit(reader->visitor->context, &incident)
+               : NULL;
+}
+
+/* Visits the gaps that neither a record nor a packet stands for. */
+static struct error *visit_missing(const struct record_reader *reader)
+{
+    const struct recording *recording = reader->source->recording;
+    struct missing_trace missing;
+    struct error *error = missing_trace_init(recording, &missing);
+    vec_for_each (gap, &missing.gaps) {
+        const char *name = gap->cause == MISSING_CUT_OFF ? "Cut off" : "Overwritten";
+        error = error ?: visit_missing_gap(reader, name, &gap->origin);
+    }
+    missing_trace_deinit(&missing);
+    if (error || !recording->file->lacks_end || !recording->record_count)
+        return error;
+    struct origin end = {recording->records[recording->record_count - 1].time, -1,
+                         .thread = {.pid = -1, .tid = -1}};
+    return visit_missing_gap(reader, "File cut short", &end);
+}
+
 struct error *incidents_of_records(const struct streamed *source,
                                    const struct incident_visitor *visitor)
 {
@@ -156,7 +194,7 @@ struct error *incidents_of_records(const struct streamed *source,
         error = replay(&sampler, &source->pass->pipeline, &sink, &(struct seam_counts){0});
     sampler_deinit(&sampler);
     decode_setup_deinit(&setup);
-    return error;
+    return error ?: visit_missing(&reader);
 }
 
 struct sleep_state incident_sleep_state(const struct incident *incident)

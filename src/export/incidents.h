@@ -45,7 +45,8 @@ MUST_USE struct error *incidents_of_step(const struct streamed *source,
                                          const struct call_event *event,
                                          const struct incident_visitor *visitor);
 
-/* Visits, in order, the selected samples of the file itself and the kernel's losses of trace. */
+/* Visits, in order, the selected samples of the file itself and the kernel's losses of trace.
+ * The gaps that no record tells of come last. */
 MUST_USE struct error *incidents_of_records(const struct streamed *source,
                                             const struct incident_visitor *visitor);
 

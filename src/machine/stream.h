@@ -17,6 +17,8 @@ struct stream_buffer {
     uint64_t reference;  /* a TSC value from shortly after its end; may be 0 */
     bool consecutive;    /* it continues the buffer before it, with nothing lost */
     bool follows_damage; /* it would have, but for damage to the file */
+    bool follows_loss;   /* it continues it, but the kernel dropped trace between them */
+    bool follows_pause;  /* it continues it, but the recorder had tracing off to take a snapshot */
     bool is_torn;        /* damage took its end, so `reference` may be much later */
     uint16_t least_hole; /* 0 if it has no hole; else it may, and this is for find_hole() */
     /* For AUX data in a sample, these are the epoch before it and its thread, or else 0 and -1. */

@@ -6,6 +6,7 @@
 #include "machine/sideband.h"
 #include "machine/stream.h"
 #include "perfdata/format.h"
+#include "perfdata/software.h"
 
 /* This is a buffer as it was recorded, before overlaps are removed. */
 struct piece {
@@ -19,12 +20,31 @@ struct piece {
 struct gatherer {
     const struct recording *recording;
     VEC(struct piece) pieces;
-    struct map exits; /* the first EXIT of each tid, among the recording's records */
+    struct map exits;  /* the first EXIT of each tid, among the recording's records */
+    struct map losses; /* the places at which the kernel found a ring full, by loss_key() */
 };
 
 static struct error *add_piece(struct gatherer *gatherer, const struct piece *piece)
 {
     return !piece->buffer.size || vec_push(&gatherer->pieces, *piece) ? NULL : error_no_memory();
+}
+
+static uint64_t loss_key(const struct recording *recording, int32_t cpu, int32_t tid,
+                         uint64_t offset)
+{
+    return hash_u64((uint32_t)(recording->pt.per_cpu ? cpu : tid)) + offset;
+}
+
+static struct error *add_loss(struct gatherer *gatherer, const struct perf_record *record)
+{
+    struct perf_sample sample;
+    TRY(perf_sample_parse(gatherer->recording->file, record, &sample));
+    struct cursor body = perf_record_body(record);
+    uint64_t end = cursor_u64(&body);
+    end += cursor_u64(&body);
+    TRY_ALLOC(map_put(&gatherer->losses, loss_key(gatherer->recording, sample.cpu, sample.tid, end),
+                      gatherer));
+    return NULL;
 }
 
 static struct error *add_auxtrace(struct gatherer *gatherer, const struct perf_trace_piece *trace)
@@ -35,6 +55,8 @@ static struct error *add_auxtrace(struct gatherer *gatherer, const struct perf_t
         .size = fields->size,
         .reference = fields->reference,
         .consecutive = !trace->follows_gap,
+        .follows_loss = map_get(&gatherer->losses, loss_key(gatherer->recording, fields->cpu,
+                                                            fields->tid, fields->offset)),
         .is_torn = trace->is_torn,
         .least_hole = trace->least_hole,
         .sample_pid = -1,
@@ -88,15 +110,17 @@ static int compare_pieces(const void *first, const void *second)
 static struct error *gather(struct gatherer *gatherer)
 {
     const struct recording *recording = gatherer->recording;
-    for (size_t i = 0; i < recording->file->piece_count; i++)
-        TRY(add_auxtrace(gatherer, &recording->file->pieces[i]));
     for (uint32_t epoch = 0; epoch < recording->record_count; epoch++) {
         uint32_t type = recording->records[epoch].record->type;
         if (type == PERF_RECORD_SAMPLE && recording->aux_samples)
             TRY(add_sample(gatherer, epoch));
         else if (type == PERF_RECORD_EXIT)
             TRY(add_exit(gatherer, &recording->records[epoch]));
+        else if (record_aux_flags(recording->records[epoch].record) & PERF_AUX_FLAG_TRUNCATED)
+            TRY(add_loss(gatherer, recording->records[epoch].record));
     }
+    for (size_t i = 0; i < recording->file->piece_count; i++)
+        TRY(add_auxtrace(gatherer, &recording->file->pieces[i]));
     vec_sort(&gatherer->pieces, compare_pieces);
     return NULL;
 }
@@ -134,6 +158,8 @@ static struct error *join_pieces(const struct recording *recording, bool by_tsc,
         buffer.offset = stream->size;
         bool is_new_snapshot = may_overlap && i > 0 && pieces[i].record != pieces[i - 1].record;
         buffer.follows_damage = stream->buffer_count && !overlap.consecutive && !is_new_snapshot;
+        buffer.follows_pause = recording->pt.snapshot && is_new_snapshot &&
+                               !recording_is_from_software(recording->file);
         buffer.consecutive = overlap.consecutive;
         buffers[stream->buffer_count++] = buffer;
         stream->size += buffer.size;
@@ -182,6 +208,7 @@ struct error *stream_set_init(const struct recording *recording, struct stream_s
         error = build(&gatherer, set);
     vec_deinit(&gatherer.pieces);
     map_deinit(&gatherer.exits);
+    map_deinit(&gatherer.losses);
     return error;
 }
 

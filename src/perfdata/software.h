@@ -53,6 +53,8 @@ enum software_mark_type {
     /* The address of an instruction, such as one with REP, that alone takes the next step in time.
      */
     SOFTWARE_MARK_SLOW_INSTRUCTION = 8,
+    /* A signal. It was raised by the thread's next instruction, and its handler comes next. */
+    SOFTWARE_MARK_CAUGHT_FAULT = 9,
 };
 
 enum software_obstacle {

@@ -211,6 +211,7 @@ const char *trace_error_message(enum trace_error error)
         [TRACE_ERROR_EMULATED_PTWRITE] = "Broken emulated ptwrite",
         [TRACE_ERROR_HOLE] = "Damaged file",
         [TRACE_ERROR_DAMAGE] = "Damaged file",
+        [TRACE_ERROR_PAUSE] = "Tracing was off",
         [TRACE_ERROR_UNTRACED] = "Went on untraced",
     };
     return messages[error];

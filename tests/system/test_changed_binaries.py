@@ -214,7 +214,10 @@ class WithTheCache(BinaryCase):
         for name in "first", "second":
             self.build(name, FIXED_ID)
             self.ptscope("record", "--source=software", "-o", name, "./program")
+            self.ptscope("profile", name, "--partial", f"{name}.part")
         answer = json.loads(self.ptscope("profile", "--json", "first", "second").stdout)
+        merged = self.ptscope("merge", "--json", "first.part", "second.part")
+        self.assertEqual(json.loads(merged.stdout), answer)
         self.assertEqual(sorted(row["name"] for row in answer["functions"]),
                          ["_start", "_start", "first", "second"])
 

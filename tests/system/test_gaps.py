@@ -111,6 +111,29 @@ class OnAnotherCpu(GapCase):
         self.assert_times_only_what_was_seen(1, "serve", "damaged_file")
 
 
+class InOneStream(GapCase):
+    START = f"{SERVER}== trace\n{psb(1000)}; pge main; tnt T; pgd; {request(2000)}; {request(3000)}"
+
+    def test_tracing_is_off_while_hardware_saves_a_snapshot(self):
+        self.scenario(f"== setup\nterms tsc,noretcomp\nsnapshot True\n{self.START}\n"
+                      f"at 4000; aux; again; {request(9_000_000)}; {request(9_001_000)}\n"
+                      "at 9_900_000; aux")
+        answer = self.assert_gaps(0, "serve")
+        self.assertEqual((answer["calls"], answer["left_out"]["spans_gap"]), (3, 1))
+
+    def test_a_return_after_a_full_buffer_does_not_go_to_a_stale_caller(self):
+        self.scenario(f"== setup\nterms tsc\n{SERVER}== trace\n{psb(1000)}; pge main; tnt T; pgd\n"
+                      "at 2000; aux truncated=1; tsc 3000; pge woken; tnt TT; pgd")
+        self.assertEqual(self.ask("profile")["trace"]["instructions"], 3)
+
+    def test_a_timestamp_that_damage_has_made_is_ignored(self):
+        rest = "".join(f"{psb(time)}; {request(time + 500)}\n" for time in range(4000, 60_000, 1000))
+        self.scenario(f"== setup\nterms tsc,noretcomp\n{self.START}; tsc {2**50}\n"
+                      f"pge woken; tip back; tnt T; pgd; {rest}")
+        answer = self.assert_gaps(0, "serve")
+        self.assertLess(answer["trace"]["end_ns"], 60_000)
+
+
 class Recorded(GapCase, TracingCase):
     def test_holes_cuts_and_their_repairs(self):
         self.record(BUILD / "tests/traced/server", "deep", 5, 3000)
@@ -123,7 +146,7 @@ class Recorded(GapCase, TracingCase):
         before = self.assert_gaps(3, "checksum", "damaged_file")
         self.ptscope("export", "--format", "sqlite", "-o", "out.db")
         with sqlite3.connect(self.dir / "out.db") as database:
-            self.assertEqual(database.execute("SELECT count(*) FROM gaps").fetchone(), (2,))
+            self.assertEqual(database.execute("SELECT count(*) FROM gaps").fetchone(), (3,))
 
         self.ptscope("repair", "-o", "copy")
         self.ptscope("inject", "-i", "copy", "-o", "perf.data")

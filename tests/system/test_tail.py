@@ -85,6 +85,11 @@ class Crashes(AskingCase, BuildingCase):
         self.assertEqual((bound["kind"], bound["dso"], bound["from"]["name"]),
                          ("call", "libc.so.6", "overflows_in_library"))
 
+    def test_a_handler_that_exits_on_request_is_no_crash(self):
+        ending = self.crash("stops_on_request")[0]["ending"]
+        self.assertEqual((ending["kind"], ending["verdict"], ending["exit_status"]),
+                         ("exit", "no_crash", 15))
+
     def test_an_exit_blames_none_of_the_threads_that_it_stops(self):
         kinds = [thread["ending"]["kind"] for thread in self.crash("exits_with_busy_threads")]
         self.assertEqual((kinds[0], len(kinds)), ("exit", 4))
@@ -114,6 +119,7 @@ for case in (("smashes_stack_with_text", "bad_return", "overflow"),
              ("trips_protector", "stack_protector", "overflow_protected"),
              ("calls_null", "bad_call", "calls_null"),
              ("calls_null_with_handler", "bad_call", "calls_null"),
+             ("writes_null_with_handler", "signal", "writes_null"),
              ("faults_again", "fault", "writes_null"),
              ("passes_null", "fault", "passes_null"),
              ("aborts", "abort", "aborts"),

@@ -122,6 +122,12 @@ static void writes_null_with_handler(void)
     writes_null();
 }
 
+static void stops_on_request(void)
+{
+    signal(SIGTERM, give_up);
+    raise(SIGTERM);
+}
+
 static void stand_aside(int number)
 {
     signal(number, SIG_DFL);
@@ -190,6 +196,7 @@ int main(int argc, char **argv)
         MODE(raises),
         MODE(calls_null_with_handler),
         MODE(writes_null_with_handler),
+        MODE(stops_on_request),
         MODE(faults_again),
         MODE(returns_into_code),
         MODE(overflows_in_library),

@@ -165,7 +165,7 @@ static struct error *take_step(struct auditor *auditor, const struct batch_view 
     const struct step *step = mark->step;
     uint64_t time = mark_time(view, mark);
     TRY(reach(auditor, progress, step->offset));
-    if (step_is_damage(step))
+    if (step_is_break(step))
         return NULL;
     if (step->kinds & STEP_ERROR && step->error == TRACE_ERROR_UNTRACED) {
         struct gap gap = {time, .offset = step->offset, .cpu = view->stream->cpu,

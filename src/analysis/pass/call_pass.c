@@ -56,7 +56,7 @@ struct pass {
 
 static bool is_hole(const struct mark *mark)
 {
-    return mark->step && step_is_damage(mark->step);
+    return mark->step && step_is_break(mark->step);
 }
 
 static struct error *scan_job(void *context, unsigned worker, size_t stream,

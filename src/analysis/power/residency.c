@@ -118,7 +118,7 @@ static struct error *take_step(struct follower *follower, struct sleep_visitor v
         abandon_sleep(follower, is_selected);
     }
     follower->segment = mark->context->segment;
-    follower->is_in_hole = step_is_damage(mark->step);
+    follower->is_in_hole = step_is_break(mark->step);
     pass_time(follower, time);
     if ((mark->step->kinds & STEP_CBR || !follower->has_begun) &&
         !change_frequency(follower, view, mark, is_selected && mark->step->kinds & STEP_CBR))
@@ -137,8 +137,7 @@ static struct error *take_batch(void *context, const struct batch_view *view)
     for (const struct mark *mark = view->batch->marks.items; mark < end; mark++) {
         if (mark->step) {
             bool is_selected = stream_pass_selects(view, mark);
-            followers->errors += is_selected && mark->step->kinds & STEP_ERROR &&
-                                 mark->step->error != TRACE_ERROR_DAMAGE;
+            followers->errors += is_selected && step_counts_as_gap(mark->step);
             TRY(take_step(follower, followers->visitor, view, mark, is_selected));
         }
         follower->end_time = mark->context->segment == follower->segment && !follower->is_in_hole

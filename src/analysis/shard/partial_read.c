@@ -65,6 +65,8 @@ static struct error *read_module(struct function_table *table, struct wire *wire
     struct module like = {.path = wire_get_name(wire)};
     like.build_id.size = (uint8_t)wire_get_below(wire, BUILD_ID_MAX_SIZE + 1);
     const uint8_t *id = cursor_bytes(&wire->cursor, like.build_id.size);
+    like.fingerprint.code = wire_get_since(wire, 2);
+    like.fingerprint.names = wire_get_since(wire, 2);
     TRY(wire_check(wire));
     memcpy(like.build_id.bytes, id, like.build_id.size);
     const struct module *module = function_table_add_module(table, &like);

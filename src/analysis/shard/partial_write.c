@@ -77,6 +77,8 @@ static void put_names(struct text *out, struct function_table *table)
         wire_put_string(out, module->path);
         wire_put(out, module->build_id.size);
         text_add(out, module->build_id.bytes, module->build_id.size);
+        wire_put(out, module->fingerprint.code);
+        wire_put(out, module->fingerprint.names);
     }
     wire_put(out, function_table_count(table));
     for (size_t i = 0; i < function_table_count(table); i++) {

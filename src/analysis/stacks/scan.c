@@ -146,7 +146,7 @@ static void scan_span_group(struct scanner *scanner, uint32_t index, uint32_t en
     if (step && step->kinds & STEP_ERROR) {
         end_flow(scanner);
         pairing_add_barrier(&scanner->pairing, op_at_mark(scanner, OP_GAP, index));
-        list->gaps += step->error != TRACE_ERROR_DAMAGE;
+        list->gaps += step_counts_as_gap(step);
     } else if (step) {
         scan_step(scanner, index);
     }

@@ -1,5 +1,7 @@
 #include "analysis/tail/collector.h"
 
+#include "perfdata/software.h"
+
 enum {
     MOST_BINDING_CALLS = 500 /* The loader makes at most so many to bind one function. */
 };
@@ -105,10 +107,21 @@ static bool fold_binding(struct collected_thread *thread, const struct frame *bo
     return false;
 }
 
+static void note_handler(struct collected_thread *thread, const struct frame *frame)
+{
+    if (thread->awaits_handler || frame->level <= thread->fault_level) {
+        thread->has_caught_fault = thread->awaits_handler;
+        thread->fault_level = frame->level;
+    }
+    thread->awaits_handler = false;
+}
+
 static bool take_entry(const struct tail_collector *collector, struct collected_thread *thread,
                        const struct call_event *event)
 {
     const struct frame *frame = event->frame;
+    if (frame->flags & FRAME_INTERRUPTS && !thread->replaced)
+        note_handler(thread, frame);
     if (fold_binding(thread, frame))
         return true;
     struct location site = {frame->caller ? frame->caller->function : NULL,
@@ -125,6 +138,8 @@ static bool take_step(const struct tail_collector *collector, struct collected_t
                       const struct call_event *event)
 {
     const struct step *step = event->mark->step;
+    thread->awaits_handler |= collector->reads_marks && step->kinds & STEP_MAINTENANCE &&
+                              software_mark_type(step->maintenance) == SOFTWARE_MARK_CAUGHT_FAULT;
     if (step->kinds & STEP_ERROR) {
         bool follows_gap = thread->calls.count && !vec_last(&thread->calls)->call.callee;
         struct collected_call gap = {.call.time = mark_time(event->view, event->mark)};

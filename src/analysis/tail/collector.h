@@ -129,6 +129,9 @@ struct collected_thread {
     struct location stray_owner;  /* What find_frame_owner() says of it. */
 
     struct process_end end; /* What the software source's marks in its trace say. */
+    bool awaits_handler;    /* It has had a fault, whose handler comes next. */
+    bool has_caught_fault;  /* The last handler at `fault_level` was for a fault. */
+    int32_t fault_level;
 };
 
 /* A history of so many runs reaches back through any stubs. */

@@ -165,6 +165,11 @@ void ending_judge(struct thread_tail *tail, const struct collected_thread *threa
         ending->stray_returner = thread->stray_return;
         ending->stray_return = thread->stray_owner;
     }
+    vec_for_each (kept, &thread->stack) {
+        ending->is_in_fault_handler |= thread->has_caught_fault &&
+                                       kept->frame.level == thread->fault_level &&
+                                       kept->frame.flags & FRAME_INTERRUPTS;
+    }
     bool was_caught_astray = flow->handler && flow->stray_branch.location.function &&
                              flow->interrupted.location.address == flow->stray_target;
     size_t depth = tail->stack.count - 1;

@@ -54,7 +54,9 @@ static bool add_span(const struct tail_collector *collector, struct collected_th
         .time = mark_time(view, mark),
         .cpu = view->stream->cpu,
     };
-    if (step && (step->kinds & (STEP_INSTRUCTION | STEP_ERROR) || step_is_stop(step))) {
+    /* A pause falls to whichever thread ran last on the CPU, even if that has ended. */
+    if (step && !step_is_pause(step) &&
+        (step->kinds & (STEP_INSTRUCTION | STEP_ERROR) || step_is_stop(step))) {
         item.kind = step->kinds & STEP_ERROR         ? HISTORY_GAP
                     : step->kinds & STEP_INSTRUCTION ? HISTORY_RUN
                                                      : HISTORY_STOP;

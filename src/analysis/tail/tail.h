@@ -115,6 +115,7 @@ struct ending {
     struct tail_instruction instruction; /* The instruction there, if a single one did. */
     struct location caller;         /* The program's nearest own frame, if that was in a library. */
     const struct function *through; /* The handler, or the function that it called to die. */
+    bool is_in_fault_handler; /* The recorder saw that a handler on the stack is for a fault. */
     bool has_target;
     uint64_t target; /* The target of a bad branch. */
     /* If a return is to blame and its function was tail-called, an earlier function may have had

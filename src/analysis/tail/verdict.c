@@ -16,7 +16,7 @@ enum {
 
 struct evidence {
     struct process_end end;
-    bool marks_faults; /* The recording names each thread that dies of a fault. */
+    bool marks_faults; /* The recording names each thread that has a fault. */
 };
 
 static bool is_crash_signal(int signal)
@@ -71,9 +71,9 @@ static enum verdict weigh(const struct thread_tail *thread, struct evidence evid
         return by_signal && always_faults(&ending->instruction) ? VERDICT_CRASH : by_signal;
     case ENDING_SIGNAL:
         /* A handler that exits may have caught a fault, or a request to stop. */
-        if (always_faults(&ending->instruction))
+        if (ending->is_in_fault_handler || always_faults(&ending->instruction))
             return VERDICT_CRASH;
-        return end.has_exited && end.status ? VERDICT_UNKNOWN : by_signal;
+        return end.has_exited && end.status && !evidence.marks_faults ? VERDICT_UNKNOWN : by_signal;
     case ENDING_RAISE:
         return by_signal;
     case ENDING_TRAP:

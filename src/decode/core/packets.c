@@ -1,6 +1,9 @@
 /* Reads packets, and takes those that give an address, a time or a mode. */
 #include "decode/core/state.h"
 
+#define HARMLESS_STEP_TICKS (1ULL << 16)
+#define LATEST_SAVE_TICKS (1ULL << 36) /* Some writers' references are far too early. */
+
 /* Reads the next packet. At a gap, a bad byte or the end, it handles that and returns false. */
 bool packets_next(struct decoder *decoder, struct packet *packet)
 {
@@ -33,6 +36,48 @@ bool packets_take_ip(struct decoder *decoder, const struct packet *packet)
     return true;
 }
 
+/* Whether a time is well after the next PSB's or, at the stream's end, after its buffer was saved.
+ */
+static bool is_impossible(struct decoder *decoder, uint64_t before, uint64_t time)
+{
+    const struct reader *reader = &decoder->state.reader;
+    uint64_t offset = reader_offset(reader);
+    if (offset < decoder->searched_from || offset >= decoder->next_psb) {
+        decoder->searched_from = offset;
+        decoder->next_psb = stream_find_psb(decoder->stream, offset);
+    }
+    uint64_t limit = decoder->next_psb == NO_OFFSET
+                         ? NEVER
+                         : stream_psb_time(decoder->stream, reader->errata, decoder->next_psb);
+    if (limit == NEVER || limit < before)
+        return reader->buffer->reference && time > reader->buffer->reference + LATEST_SAVE_TICKS;
+    return time > limit + HARMLESS_STEP_TICKS;
+}
+
+/*
+ * Damage can look like a TSC or a CYC of any value. perf believes it, and as time never goes back,
+ * it then stands still for the rest of the stream. The analyses ignore such a packet.
+ */
+static bool take_time(struct decoder *decoder, const struct packet *packet)
+{
+    const struct decode_setup *setup = decoder->setup;
+    struct clock *clock = &decoder->state.timing.clock;
+    bool may_leap = packet->type == PACKET_TSC ||
+                    (packet->type == PACKET_CYC && packet->value > HARMLESS_STEP_TICKS);
+    if (!may_leap || !setup->options.reports_all_gaps || !setup->is_timed)
+        return clock_take(clock, &setup->rates, &decoder->state.reader, packet);
+
+    struct clock before;
+    memcpy(&before, clock, sizeof(before));
+    bool tells_time = clock_take(clock, &setup->rates, &decoder->state.reader, packet);
+    if (clock->time <= before.time + HARMLESS_STEP_TICKS ||
+        !is_impossible(decoder, before.time, clock->time))
+        return tells_time;
+    memcpy(clock, &before, sizeof(before));
+    clock_lose_crystal(clock);
+    return false;
+}
+
 void packets_take_timing(struct decoder *decoder, const struct packet *packet, bool in_psb)
 {
     const struct decode_setup *setup = decoder->setup;
@@ -44,7 +89,7 @@ void packets_take_timing(struct decoder *decoder, const struct packet *packet, b
         return;
     }
     unsigned old_ratio = clock_ratio(&state->timing.clock);
-    if (clock_take(&state->timing.clock, &setup->rates, &state->reader, packet))
+    if (take_time(decoder, packet))
         state->timing.since_clock = 0;
     if (setup->options.count_cycles) {
         timing_count_cycles(&state->timing, &setup->rates, packet, old_ratio, state->is_tracing,

@@ -172,6 +172,8 @@ struct decoder {
     size_t stale_returns;        /* so many of the oldest `returns` have a `call` that is stale */
     bool is_settled;  /* more branches would change only the address, as the fast path needs */
     bool owes_branch; /* this context's first branch is yet to be written */
+    uint64_t searched_from;       /* an offset from which the next PSB has been looked for */
+    uint64_t next_psb;            /* where that was found */
     struct trace_context context; /* the thread and its code, as of the schedule's epoch */
 
     /* These are valid during decoder_run(). */

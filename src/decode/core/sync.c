@@ -85,9 +85,18 @@ bool sync_next_buffer(struct decoder *decoder)
         sync_restart_at(decoder, next->offset);
         return false;
     }
+    /* The calls that were lost are missing from the return stack. */
+    bool reports_gaps = decoder->setup->options.reports_all_gaps;
+    bool is_lost = reports_gaps && next->follows_loss;
+    if (is_lost) {
+        sync_lose(decoder, TRACE_ERROR_PAUSE);
+        decoder->returns.count = decoder->stale_returns = 0;
+    } else if (reports_gaps && next->follows_pause && !decoder->state.is_tracing) {
+        emit_error(decoder, TRACE_ERROR_PAUSE);
+    }
     reader_enter(reader, next, 0);
     enter_buffer(decoder);
-    return true;
+    return !is_lost;
 }
 
 /* Skips a hole of zeros. It is a gap, just as if it had been found when the file was opened. */

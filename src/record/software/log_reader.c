@@ -362,7 +362,8 @@ static bool take_event(struct log_reader *reader, const struct item *item)
         take_registers(reader, item);
         break;
     case TRACER_EVENT_MARK:
-        reader->has_marked_end |= item->argument != SOFTWARE_MARK_TRIGGER;
+        reader->has_marked_end |=
+            item->argument != SOFTWARE_MARK_TRIGGER && item->argument != SOFTWARE_MARK_CAUGHT_FAULT;
         flow_add_mark(&reader->flow, (enum software_mark_type)item->argument, values[0]);
         break;
     }

@@ -67,7 +67,8 @@ static void describe_fault(const struct ending *ending, struct text *out)
 
 static void describe_handler(const struct ending *ending, const char *handler, struct text *out)
 {
-    text_printf(out, "faulted or got a signal, and did not get past its handler %s", handler);
+    text_printf(out, "faulted%s, and did not get past its handler %s",
+                ending->is_in_fault_handler ? "" : " or got a signal", handler);
     if (ending->verdict != VERDICT_CRASH)
         text_add_string(out, "; the recording does not say which signal it was");
 }

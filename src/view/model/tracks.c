@@ -81,6 +81,8 @@ static struct error *put_step(const struct point_maker *maker, const struct call
                               struct timeline_lane *lane)
 {
     const struct step *step = event->mark->step;
+    if (step_is_pause(step))
+        return NULL;
     if (step->kinds & STEP_ERROR) {
         if (step->missing && maker->job->missing)
             TRY(note_missing(maker->job->missing, (struct dso *)step->missing));
