@@ -9,7 +9,6 @@
 
 #include "record/command.h"
 #include "record/functions.h"
-#include "record/kernel/census.h"
 
 struct place {
     const char *symbol; /* NULL for a number */
@@ -190,28 +189,6 @@ static struct error *check_filter(const struct record_request *request, const st
     return NULL;
 }
 
-static struct error *fit_to_running_task(const struct record_request *request,
-                                         struct code_range *range)
-{
-    if (request->source != RECORD_SOURCE_KERNEL || !request->target.tasks.count || !range->path)
-        return NULL;
-    uint64_t skipped = census_filter_floor(request->target.tasks.items[0], range) - range->offset;
-    if (skipped >= range->size) {
-        return error_create("in a running task, the kernel would apply it to a mapping of %s that "
-                            "holds no code",
-                            range->path);
-    }
-    if (skipped && range->offset) {
-        notes_add(request->notes,
-                  "--filter: in a running task, the kernel cannot filter the first "
-                  "%" PRIu64 " bytes of that range",
-                  skipped);
-    }
-    range->offset += skipped;
-    range->size -= skipped;
-    return NULL;
-}
-
 static struct error *add_filter(const char **text, struct event *pt, struct record_request *request)
 {
     const char *action;
@@ -227,13 +204,22 @@ static struct error *add_filter(const char **text, struct event *pt, struct reco
     TRY(take_range(text, " ,", &request->list.strings, &syntax));
     TRY(locate(&syntax, !pt->attr.exclude_kernel, request, &filter.range));
     TRY(check_filter(request, pt, range));
-    TRY(fit_to_running_task(request, &filter.range));
+    TRY_ALLOC(vec_push(&request->filters, filter));
+    return NULL;
+}
 
-    pt->filter = request->filter_text = event_list_format(
-        &request->list, "%s%s%s 0x%" PRIx64 "/0x%" PRIx64 "%s%s", pt->filter ? pt->filter : "",
-        pt->filter ? "," : "", filter.action == FILTER_STOP ? "stop" : "filter", range->offset,
-        range->size, range->path ? "@" : "", range->path ? range->path : "");
-    return pt->filter && vec_push(&request->filters, filter) ? NULL : error_no_memory();
+struct error *address_filters_describe(struct record_request *request)
+{
+    struct event *pt = event_list_pt(&request->list);
+    vec_for_each (filter, &request->filters) {
+        const struct code_range *range = &filter->range;
+        pt->filter = request->filter_text = event_list_format(
+            &request->list, "%s%s%s 0x%" PRIx64 "/0x%" PRIx64 "%s%s", pt->filter ? pt->filter : "",
+            pt->filter ? "," : "", filter->action == FILTER_STOP ? "stop" : "filter", range->offset,
+            range->size, range->path ? "@" : "", range->path ? range->path : "");
+        TRY_ALLOC(pt->filter);
+    }
+    return NULL;
 }
 
 struct error *address_filters_add(const char *text, struct record_request *request)

@@ -5,6 +5,7 @@
 #include "event/syntax.h"
 #include "record/emulation.h"
 #include "record/filter.h"
+#include "record/kernel/census.h"
 #include "record/kernel/features.h"
 #include "record/kernel/timing.h"
 #include "record/options.h"
@@ -253,6 +254,29 @@ static struct error *plan_trace(const struct record_options *options, unsigned f
     return plan_trace_buffer(is_small, request);
 }
 
+static struct error *fit_to_running_task(const struct record_request *request,
+                                         struct code_range *range)
+{
+    if (request->source != RECORD_SOURCE_KERNEL || !request->target.tasks.count || !range->path)
+        return NULL;
+    uint64_t skipped = census_filter_floor(request->target.tasks.items[0], range) - range->offset;
+    if (skipped >= range->size) {
+        return error_create(
+            "--filter: in a running task, the kernel would apply it to a mapping of %s that "
+            "holds no code",
+            range->path);
+    }
+    if (skipped && range->offset) {
+        notes_add(request->notes,
+                  "--filter: in a running task, the kernel cannot filter the first "
+                  "%" PRIu64 " bytes of that range",
+                  skipped);
+    }
+    range->offset += skipped;
+    range->size -= skipped;
+    return NULL;
+}
+
 static struct error *plan_code_ranges(const struct record_options *options,
                                       struct record_request *request)
 {
@@ -260,6 +284,9 @@ static struct error *plan_code_ranges(const struct record_options *options,
         if (option->is_filter && is_address_filter(option->text))
             TRY(address_filters_add(option->text, request));
     }
+    vec_for_each (filter, &request->filters)
+        TRY(fit_to_running_task(request, &filter->range));
+    TRY(address_filters_describe(request));
     return options->snapshot.function ? snapshot_point_find(options->snapshot.function, request)
                                       : NULL;
 }
