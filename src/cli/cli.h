@@ -99,6 +99,7 @@ const struct command *cli_find_command(const char *name);
 extern const struct command buildid_list_command;
 extern const struct command bundle_command;
 extern const struct command calls_command;
+extern const struct command diff_command;
 extern const struct command check_command;
 extern const struct command config_command;
 extern const struct command evlist_command;

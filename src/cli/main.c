@@ -16,6 +16,7 @@ static const struct command *const commands[] = {
     &profile_command,
     &latency_command,
     &calls_command,
+    &diff_command,
     &tail_command,
     &power_command,
     &view_command,
@@ -110,9 +111,9 @@ static int run_command(int argc, char **argv)
         return cli_usage_error(replaced_command(name, "profile --annotate FUNCTION"));
     if (strcmp(name, "archive") == 0)
         return cli_usage_error(replaced_command(name, "bundle"));
-    if (IS_ONE_OF(name, "bench", "buildid-cache", "c2c", "daemon", "data", "diff", "ftrace",
-                  "iostat", "kallsyms", "kmem", "kvm", "kwork", "lock", "mem", "probe", "sched",
-                  "stat", "test", "timechart", "top", "trace"))
+    if (IS_ONE_OF(name, "bench", "buildid-cache", "c2c", "daemon", "data", "ftrace", "iostat",
+                  "kallsyms", "kmem", "kvm", "kwork", "lock", "mem", "probe", "sched", "stat",
+                  "test", "timechart", "top", "trace"))
         return cli_usage_error(cli_unsupported(name));
     return cli_usage_error(unknown_word(name));
 }

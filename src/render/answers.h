@@ -25,6 +25,7 @@ typedef struct error *answer_writer(const void *state, const struct answer_conte
 answer_writer annotation_write_text, annotation_write_json;
 answer_writer calls_write_text, calls_write_json;
 answer_writer check_write_text, check_write_json;
+answer_writer diff_write_text, diff_write_json;
 answer_writer latency_answer_text, latency_answer_json;
 answer_writer power_write_text, power_write_json;
 answer_writer profile_write_text, profile_write_json;

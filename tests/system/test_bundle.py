@@ -119,7 +119,7 @@ class RealProgram(BundleCase, TracingCase):
     def test_every_command_after_the_originals_were_deleted(self):
         takers = [name for name in self.ptscope("--list-cmds").stdout.decode().split()
                   if b"--input" in self.ptscope(name, "--list-opts", status=None).stdout.split()]
-        self.assertEqual(sorted(takers), sorted(COMMANDS))
+        self.assertEqual(sorted(takers), sorted([*COMMANDS, "diff"]))
         self.build()
         lines = [(name, *options) for name in COMMANDS for options in COMMANDS[name]]
         expected = [self.outcome(*line, "-i", "perf.data") for line in lines]
@@ -133,6 +133,7 @@ class RealProgram(BundleCase, TracingCase):
                 # A command that is suggested names its input.
                 self.assert_same_text(actual[0].replace(bytes(self.bundle), b"perf.data"), output)
                 self.assertEqual(actual[1], notes)
+        self.assertIn(b";square ", self.ptscope("diff", "--folded", *[self.bundle] * 2).stdout)
 
     def test_what_it_lacks_is_not_taken_from_this_machine(self):
         self.build()

@@ -219,7 +219,8 @@ class WithTheCache(BinaryCase):
         merged = self.ptscope("merge", "--json", "first.part", "second.part")
         self.assertEqual(json.loads(merged.stdout), answer)
         self.assertEqual(sorted(row["name"] for row in answer["functions"]),
-                         ["_start", "_start", "first", "second"])
+                         ["_start", "first", "second"])
+        self.assertEqual([row["dso"] for row in answer["dsos"]], ["program", "program"])
 
     def test_a_changed_byte_of_code_in_a_bundle(self):
         self.require_option("libarchive")

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "analysis/core/builds.h"
 #include "base/order.h"
 
 #define LEAST_CONTRAST 0.5 /* How much more often the slow calls must go one way. */
@@ -69,9 +70,11 @@ static const struct part *looping_path(const struct comparison *comparison,
 static bool is_in_path(const struct comparison *comparison, const struct part *branch,
                        const struct part *path)
 {
-    return path->function
-               ? branch->function == path->function
-               : map_get(&comparison->latency->sums.subjects, branch->function->index) != NULL;
+    /* The branch may be that of another build, so this goes by name. */
+    if (path->function)
+        return source_name_compare(branch->function, path->function) == 0;
+    return function_fit(branch->function, comparison->latency->options.name) != FIT_NONE ||
+           map_get(&comparison->latency->sums.subjects, branch->function->index);
 }
 
 const struct part *find_loop(const struct comparison *comparison, const struct call_group *slow,
@@ -149,8 +152,10 @@ static bool list_contrasts(const struct comparison *comparison, struct cause *ca
             reached += group_part(&comparison->typical, branches[end]->index).calls;
         for (size_t i = first; reached && i < end; i++) {
             struct branch_finding way = look_up(comparison, &cause->calls, branches[i]);
+            /* If the typical calls that get here go the same way, the calls do not part here. */
             double contrast = per_call(&cause->calls, way.sums[SIDE_SLOW].calls) -
-                              per_call(&comparison->typical, way.sums[SIDE_TYPICAL].calls);
+                              (double)way.sums[SIDE_TYPICAL].calls /
+                                  (double)MIN(reached, comparison->typical.calls);
             way.weight = contrast;
             if (contrast >= LEAST_CONTRAST && !vec_push(&cause->deciding.list, way))
                 return false;

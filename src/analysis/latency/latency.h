@@ -109,6 +109,14 @@ MUST_USE struct error *latency_find_wakers(struct latency *latency,
                                            const struct pass_options *options,
                                            const struct switches *switches);
 
+/*
+ * Sets `result` to the latency or, if it has calls of several builds, to `joined`, in which those
+ * add up by name. That borrows from the latency. The caller must destroy it even if this fails.
+ */
+MUST_USE struct error *latency_join_builds(const struct latency *latency,
+                                           struct function_table *functions, struct latency *joined,
+                                           const struct latency **result);
+
 static inline bool latency_has_time(const struct latency *latency)
 {
     return latency->basis.clock.kind != CLOCK_NONE;

@@ -1,6 +1,6 @@
 #include "analysis/profile/profile_question.h"
 
-#include "analysis/core/function.h"
+#include "analysis/core/builds.h"
 #include "base/order.h"
 
 #define COMPARE_OPTIONAL(a, b, compare) ((a) && (b) ? compare(a, b) : COMPARE(!(a), !(b)))
@@ -123,6 +123,24 @@ static uint64_t rank_of(const struct tally_sum *sum, enum profile_order order)
     }
 }
 
+/* Gives a function one row for all the builds of its binary. */
+static struct error *join_builds(struct function_table *functions, struct profile_rows *rows)
+{
+    struct build_match match;
+    struct error *error = build_match_init(functions, NULL, &match);
+    if (!error && match.stand_ins) {
+        vec_for_each (row, &rows->list) {
+            const struct function *shown = row->other ?: row->function;
+            row->module = row->module ? stand_in_for(&match, shown)->module : NULL;
+            row->function = stand_in_for(&match, row->function);
+            row->other = stand_in_for(&match, row->other);
+        }
+        fold_equal_rows(rows);
+    }
+    free(match.stand_ins);
+    return error;
+}
+
 struct error *profile_rows_init(const struct profile_query *query, enum profile_view view,
                                 struct profile_rows *rows)
 {
@@ -135,6 +153,8 @@ struct error *profile_rows_init(const struct profile_query *query, enum profile_
         TRY(list_neighbours(query, view == CALLERS_OF, rows));
     else
         TRY(list_functions(query->profile, view == BY_DSO, rows));
+    if (view != BY_THREAD && view != BY_DSO)
+        TRY(join_builds(query->functions, rows));
 
     vec_for_each (row, &rows->list)
         row->rank = rank_of(&row->sum, query->order);

@@ -44,9 +44,12 @@ static struct error *answer(const struct latency *latency, const struct answer_c
     if (latency->sums.subjects.count == 0)
         return refuse_name(context->functions, latency->options.name);
 
-    struct latency_summary summary;
+    struct latency joined;
+    struct latency_summary summary = {0};
     struct comparison comparison = {0};
-    struct error *error = summary_init(latency, &summary);
+    struct error *error = latency_join_builds(latency, context->functions, &joined, &latency);
+    if (!error)
+        error = summary_init(latency, &summary);
     if (!error && latency->options.compares)
         error = comparison_init(latency, &summary, &comparison);
     if (!error) {
@@ -63,6 +66,7 @@ static struct error *answer(const struct latency *latency, const struct answer_c
     }
     comparison_deinit(&comparison);
     summary_deinit(&summary);
+    latency_question_ops.destroy(&joined);
     return error;
 }
 
