@@ -1,6 +1,8 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 find_program(PTSCOPE_PYTHON python3 HINTS /usr/bin REQUIRED)
 
+set(leaks "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp:print_suppressions=0")
+
 # Each unit/NAME_test.c is a cmocka program.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
 foreach(source ${unit_tests})
@@ -8,6 +10,7 @@ foreach(source ${unit_tests})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ptscope_core PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${leaks}")
 endforeach()
 
 # Each system/test_NAME.py runs the built program as a user would.
@@ -17,7 +20,7 @@ foreach(source ${system_tests})
   add_test(NAME ${name} COMMAND ${PTSCOPE_PYTHON} -B harness.py ${name}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/system)
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "PTSCOPE_BUILD=${PROJECT_BINARY_DIR};PTSCOPE_SANITIZE=${PTSCOPE_SANITIZE}"
+    ENVIRONMENT "PTSCOPE_BUILD=${PROJECT_BINARY_DIR};PTSCOPE_SANITIZE=${PTSCOPE_SANITIZE};${leaks}"
     SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 

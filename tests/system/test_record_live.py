@@ -70,9 +70,7 @@ class Live(LiveCase):
     def tracefs_wrapper(self):
         wrapper = () if os.path.exists("/sys/kernel/tracing/README") else MOUNT_TRACEFS
         self.require_events("syscalls:sys_enter_getppid", wrapper=wrapper)
-        # libtracefs loses a string each time that it is asked whether tracefs is mounted.
-        (self.dir / "leaks").write_text("leak:libtracefs.so\n")
-        return (*wrapper, "env", "LSAN_OPTIONS=suppressions=leaks:print_suppressions=0")
+        return wrapper
 
     def test_three_sample_types_together(self):
         clock, call = "cpu-clock/call-graph=fp/u", "syscalls:sys_enter_getppid"
