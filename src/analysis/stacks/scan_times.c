@@ -49,7 +49,9 @@ static void place_ops(const struct scanner *scanner)
 void scan_note_selected(struct scanner *scanner, uint32_t index)
 {
     const struct mark *mark = mark_at(scanner, index);
-    uint32_t before = mark->instructions - (mark->step && mark->step->kinds & STEP_INSTRUCTION);
+    /* A trace without branches has steps for instructions, but counts none. */
+    bool counts_step = mark->instructions && mark->step && mark->step->kinds & STEP_INSTRUCTION;
+    uint32_t before = mark->instructions - counts_step;
     struct selected_run run = {index, before - MIN(before, scanner->position)};
     if (run.skipped != vec_last(&scanner->runs)->skipped)
         scanner->pairing.failed |= !vec_push(&scanner->runs, run);
