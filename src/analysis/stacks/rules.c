@@ -259,7 +259,7 @@ uint64_t rules_pause(struct stack_set *set, struct stack_owner *owner, const str
     assert(op->kind == OP_PAUSE);
     if (!(op->flags & OP_BY_RETURN)) {
         owner->stack->is_waiting = op->address;
-        stack_top(owner->stack)->has_jumped_out = !op->address;
+        stack_top(owner->stack)->has_jumped_out = !op->address && !(op->flags & OP_ASYNCHRONOUS);
         return op->address;
     }
     uint64_t expected = stack_top(owner->stack)->frame.return_address;

@@ -65,13 +65,13 @@ static void scan_step_instruction(struct scanner *scanner, uint32_t index)
     scanner->ip = step->kinds & STEP_BRANCH ? step->to : mark->ip;
 }
 
-static void pause_flow(struct scanner *scanner, uint64_t expected)
+static void pause_flow(struct scanner *scanner, uint64_t expected, unsigned flags)
 {
     bool returns = scanner->transfer == TRANSFER_RETURN;
     if (returns && scanner->stub.kind != STUB_NONE)
         scan_leave_stub(scanner, (struct place){scanner->function, true}, OP_BY_RETURN);
     scan_hold_stub(scanner);
-    add_barrier(scanner, OP_PAUSE, expected, returns ? OP_BY_RETURN : 0);
+    add_barrier(scanner, OP_PAUSE, expected, flags | (returns ? OP_BY_RETURN : 0));
     scanner->function = NULL;
 }
 
@@ -84,7 +84,7 @@ static void scan_asynchronous(struct scanner *scanner, uint32_t index)
     arrive_by_address(scanner);
     scanner->mark = index;
     if (step->flags & FLOW_TRACE_END) {
-        pause_flow(scanner, scanner->ip);
+        pause_flow(scanner, scanner->ip, OP_ASYNCHRONOUS);
         return;
     }
 
@@ -122,7 +122,8 @@ static void scan_step(struct scanner *scanner, uint32_t index)
         pause_flow(scanner,
                    is_call(scanner->transfer)
                        ? transfer_return_address(scanner->transfer, scanner->return_address)
-                       : 0);
+                       : 0,
+                   0);
     }
 }
 

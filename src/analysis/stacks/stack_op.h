@@ -39,7 +39,8 @@ enum op_flag {
     OP_BY_RETURN = 1 << 5,     /* An OP_PAUSE or OP_STUB_LEAVE by a return instruction. */
     OP_STILL_IN_STUB = 1 << 6, /* An OP_STUB_ENTER in a stub that was entered earlier. */
     OP_LEAVES_KERNEL = 1 << 7, /* An OP_RETURN from the kernel to user space. */
-    OP_DECIDED = 1 << 8,       /* The resolver has seen it. */
+    OP_ASYNCHRONOUS = 1 << 8,  /* An OP_PAUSE by no instruction, as at a fault at address 0. */
+    OP_DECIDED = 1 << 9,       /* The resolver has seen it. Journals store the lower flags. */
 };
 
 struct stack_op {
