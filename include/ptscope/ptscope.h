@@ -137,11 +137,13 @@ enum ptscope_event_kind {
     PTSCOPE_EVENT_ERROR = 1 << 1,     /* `value` is an enum ptscope_gap, `name` perf's message */
     PTSCOPE_EVENT_SAMPLE = 1 << 2,    /* of the event `name`, PEBS too; `value` is the period */
     PTSCOPE_EVENT_PTWRITE = 1 << 3,   /* `value` is the operand */
-    PTSCOPE_EVENT_FREQUENCY = 1 << 4, /* `value` is in kHz, or 0 if the base is unknown */
+    PTSCOPE_EVENT_FREQUENCY = 1 << 4, /* `value` is in kHz, or 0 if that is unknown */
     PTSCOPE_EVENT_MWAIT = 1 << 5,     /* for these four, `value` is the packet's payload, or 0 */
     PTSCOPE_EVENT_PWRE = 1 << 6,
     PTSCOPE_EVENT_EXSTOP = 1 << 7,
     PTSCOPE_EVENT_PWRX = 1 << 8,
+    /* `value` nanoseconds of the last step in time were the software tracer's, not the thread's */
+    PTSCOPE_EVENT_TRACER_PAUSE = 1 << 9,
 };
 
 /* Why some trace could not be followed. The values are perf's codes, and there may be others. */

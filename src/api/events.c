@@ -1,5 +1,6 @@
 #include "api/recording.h"
 
+#include "perfdata/software.h"
 #include "samples/synthesized.h"
 
 #define SAME_FLAG(name) _Static_assert((int)PTSCOPE_RUN_##name == FLOW_##name, "it is public")
@@ -50,19 +51,21 @@ struct sample_options samples_for_events(uint32_t kinds)
         .ptwrites = kinds & PTSCOPE_EVENT_PTWRITE,
         .power = kinds & POWER_KINDS,
     };
-    return (struct sample_options){.itrace = itrace, .wants_whole_flow = true};
+    return (struct sample_options){.itrace = itrace,
+                                   .wants_whole_flow = true,
+                                   .wants_pauses = kinds & PTSCOPE_EVENT_TRACER_PAUSE};
 }
 
 /* Returns the kind of a sample's event, or 0 if it makes none. */
 static uint32_t kind_of(const struct sample *sample)
 {
-    static const uint32_t kinds[SAMPLE_FLOW + 1] = {
+    static const uint32_t kinds[SAMPLE_PAUSE + 1] = {
         [SAMPLE_FLOW] = PTSCOPE_EVENT_FLOW,        [SAMPLE_BRANCH] = PTSCOPE_EVENT_FLOW,
         [SAMPLE_INSTRUCTION] = PTSCOPE_EVENT_FLOW, [SAMPLE_ERROR] = PTSCOPE_EVENT_ERROR,
         [SAMPLE_RECORDED] = PTSCOPE_EVENT_SAMPLE,  [SAMPLE_PTWRITE] = PTSCOPE_EVENT_PTWRITE,
         [SAMPLE_CBR] = PTSCOPE_EVENT_FREQUENCY,    [SAMPLE_MWAIT] = PTSCOPE_EVENT_MWAIT,
         [SAMPLE_PWRE] = PTSCOPE_EVENT_PWRE,        [SAMPLE_EXSTOP] = PTSCOPE_EVENT_EXSTOP,
-        [SAMPLE_PWRX] = PTSCOPE_EVENT_PWRX,
+        [SAMPLE_PWRX] = PTSCOPE_EVENT_PWRX,        [SAMPLE_PAUSE] = PTSCOPE_EVENT_TRACER_PAUSE,
     };
     return kinds[sample->kind];
 }
@@ -108,7 +111,12 @@ static void describe(const struct decode_setup *setup, const struct sample *samp
         event->value = step->ptwrite;
         break;
     case SAMPLE_CBR:
-        event->value = (step->cbr & UINT8_MAX) * setup->khz_per_ratio;
+        /* The software source's CBR is only the rate of its TSC. */
+        event->value = setup->is_from_software ? 0 : (step->cbr & UINT8_MAX) * setup->khz_per_ratio;
+        break;
+    case SAMPLE_PAUSE:
+        event->value = ticks_to_time(&setup->conversion, software_mark_value(step->maintenance)) -
+                       setup->conversion.zero;
         break;
     case SAMPLE_MWAIT:
         event->value = step->mwait;

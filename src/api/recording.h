@@ -91,7 +91,7 @@ MUST_USE struct error *public_recording_open(recording_opener *opener, const voi
  */
 
 enum {
-    ALL_EVENT_KINDS = 2 * PTSCOPE_EVENT_PWRX - 1
+    ALL_EVENT_KINDS = 2 * PTSCOPE_EVENT_TRACER_PAUSE - 1
 };
 
 /* Returns the options for the samples that those kinds of event are made of. */

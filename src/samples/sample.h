@@ -29,6 +29,7 @@ enum sample_kind {
     SAMPLE_LOG,      /* Any step, for --itrace=d. */
     SAMPLE_SIDEBAND, /* Any other of the recording's records. */
     SAMPLE_FLOW,     /* A span's whole flow, for `wants_whole_flow`. */
+    SAMPLE_PAUSE,    /* A pause of the software tracer, for `wants_pauses`. */
 };
 
 /* When and where a sample was taken. Consecutive samples share one for as long as it holds. */

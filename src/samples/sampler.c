@@ -31,7 +31,8 @@ struct decode_options sampler_needs(const struct sample_options *options)
         (itrace->instructions || itrace->cycles ? STEP_INSTRUCTION : 0U) |
         (itrace->transactions ? STEP_TRANSACTION : 0U) | (itrace->ptwrites ? STEP_PTWRITE : 0U) |
         (itrace->power ? STEP_POWER : 0U) | (itrace->pebs ? STEP_PEBS : 0U) |
-        (itrace->events ? STEP_EVENT | STEP_IFLAG : 0U) | (itrace->errors ? STEP_ERROR : 0U);
+        (itrace->events ? STEP_EVENT | STEP_IFLAG : 0U) | (itrace->errors ? STEP_ERROR : 0U) |
+        (options->wants_pauses ? STEP_MAINTENANCE : 0U);
     return (struct decode_options){
         .wanted = wanted,
         .period = itrace->period,

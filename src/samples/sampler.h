@@ -19,9 +19,9 @@ struct sample_options {
     bool wants_ipc;
     bool wants_whole_records; /* Do not split a recorded sample by counter, nor hide a guest's. */
     bool selects_later; /* The selection only guides the decoder, and the caller applies it. */
-    bool
-        /* Give SAMPLE_FLOW for instructions and branches. Not with stacks or places. */
-        wants_whole_flow;
+    /* Give SAMPLE_FLOW for instructions and branches. Not with stacks or places. */
+    bool wants_whole_flow;
+    bool wants_pauses;
     bool wants_sideband; /* Give the other records, whatever is selected. */
 };
 

@@ -1,4 +1,5 @@
 /* The samples of one step, in perf's order. */
+#include "perfdata/software.h"
 #include "samples/sample.h"
 #include "samples/sampling.h"
 
@@ -201,6 +202,14 @@ static void add_power(struct sampling *sampling, const struct step *step)
     add_events(sampling, step, STEP_PWRX, SAMPLE_PWRX);
 }
 
+static void add_pause(struct sampling *sampling, const struct step *step)
+{
+    const struct sampler *sampler = sampling->sampler;
+    if (sampler->options->wants_pauses && sampler->setup->is_from_software &&
+        software_mark_type(step->maintenance) == SOFTWARE_MARK_PAUSE)
+        add_event(sampling, step, SAMPLE_PAUSE);
+}
+
 /* Errors and the log are shown whatever is selected. */
 static void add_message(struct sampling *sampling, const struct step *step, enum sample_kind kind)
 {
@@ -229,6 +238,8 @@ void sample_step(struct sampling *sampling, const struct step *step)
         add_events(sampling, step, STEP_IFLAG, SAMPLE_IFLAG);
     if (itrace->power)
         add_power(sampling, step);
+    if (step->kinds & STEP_MAINTENANCE)
+        add_pause(sampling, step);
     if (itrace->instructions && step->kinds & STEP_INSTRUCTION)
         add_instruction(sampling, step);
     if (itrace->cycles && step->kinds & STEP_INSTRUCTION)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import exports
 from asking import AskingCase
-from harness import ROOT
+from harness import BUILD, ROOT
 from ptgen.generate import generate
 from tracing import BuildingCase
 
@@ -76,6 +76,17 @@ class KnownTimes(AskingCase, exports.ExportCase):
     def test_time_switched_out_is_not_busy(self):
         costs = self.costs("at 1050; switch_out; at 6050; switch_in 100; tsc 6100", setup=SOFTWARE)
         self.assertEqual(costs["long"], (99, 5000))
+
+    def test_the_library_reports_a_pause_and_no_frequency(self):
+        frequency, pause = 1 << 4, 1 << 9
+        for setup, pauses in (SOFTWARE, [5000]), ("", []):
+            self.costs(f"cbr 20; tsc 6100; mnt {PAUSE + 5000}", "", f"{setup}\nnonturbo_ratio 20")
+            lines = self.execute(BUILD / "tests/library/list_events", "read", frequency | pause, 1,
+                                 0, 0, "perf.data").stdout.splitlines()
+            events = [tuple(map(int, line.split(b"\t")[7:9])) for line in lines]
+            self.assertEqual([value for kind, value in events if kind == pause], pauses)
+            self.assertEqual(any(value for kind, value in events if kind == frequency), not setup)
+            self.assertEqual(b"MHz" in self.ptscope("power").stdout, not setup)
 
     def test_a_pause_is_in_no_length(self):
         costs = self.costs(f"tsc 6100; mnt {PAUSE + 5000}", setup=SOFTWARE)

@@ -182,6 +182,12 @@ struct error *power_write_text(const void *state, const struct answer_context *c
 {
     const struct power *power = state;
     struct printer printer = {power, context->terminal, out};
+    if (context->totals->is_from_tracer || context->totals->time_is_modelled) {
+        terminal_say(printer.terminal, STYLE_PLAIN, out,
+                     "The software source records neither frequencies nor sleep states. That "
+                     "takes PT hardware.");
+        return NULL;
+    }
     write_frequencies(&printer);
     write_sleeps(&printer);
     write_wakes(&printer);
