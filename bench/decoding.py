@@ -1,6 +1,8 @@
 """How fast ptscope is beside perf and libipt."""
 
+import ctypes
 import functools
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -67,6 +69,14 @@ PARTS: dict[str, Callable[[Bench], Iterator[Work]]] = {
     for part in (errors, branches, instructions, calls, profile, samples, lines)}
 
 
+def save_vdso(bench: Bench) -> Path:
+    """Every process has the same one."""
+    (start, end), = re.findall(r"(\w+)-(\w+) .*\[vdso\]", Path("/proc/self/maps").read_text())
+    path = bench.scratch / "vdso"
+    path.write_bytes(ctypes.string_at(int(start, 16), int(end, 16) - int(start, 16)))
+    return path
+
+
 @functools.cache
 def size_and_peer(bench: Bench, source: Input) -> tuple[str, Command]:
     """The input's size, and libipt's command for it, which gets the trace and maps ready-made."""
@@ -75,8 +85,10 @@ def size_and_peer(bench: Bench, source: Input) -> tuple[str, Command]:
         return f"{contents.samples / 1e6:.2f} M samples", []
     trace = source.path.with_suffix(".pt")
     trace.write_bytes(contents.trace)
-    maps = [str(word) for mapping in contents.mappings if Path(mapping.path).is_file()
-            for word in (mapping.path, mapping.offset, mapping.size, mapping.address)]
+    files = {"[vdso]": save_vdso(bench)}
+    maps = [str(word) for mapping in contents.mappings
+            if (file := files.get(mapping.path, Path(mapping.path))).is_file()
+            for word in (file, mapping.offset, mapping.size, mapping.address)]
     if found := bench.run([bench.ptscope, *DECODE.split(), "-i", source.path]):
         raise SystemExit(f"bench: the trace of {source.name} has errors:\n{found}")
     libipt: Command = [bench.build / "bench/libipt_walk", trace, *maps]

@@ -8,6 +8,7 @@ the control flow is a real program's, and the schedule is invented.
 import argparse
 import heapq
 import itertools
+import os
 import re
 import struct
 from collections import deque, namedtuple
@@ -127,7 +128,8 @@ def spread(source, path, cpus, tasks, turns, turn_size, per_thread=False, mappin
     recording = Recording(Setup(
         {"tsc": 1, "mtc": 1, "mtc_period": MTC_PERIOD, "cyc": int(cyc)}, cpus=cpus,
         threads=list(ids) if per_thread else [], switches="none" if per_thread else "cpu_wide",
-        tsc_ctc_ratio=(clock.crystal_ratio, 1), nonturbo_ratio=clock.bus_ratio))
+        tsc_ctc_ratio=(clock.crystal_ratio, 1), nonturbo_ratio=clock.bus_ratio,
+        release=os.uname().release))  # which says that its vDSO is this machine's
 
     before = Moment(0, 0, everyone[0])
     recording.comm(before, "spread", exec=True)
