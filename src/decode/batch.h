@@ -62,12 +62,12 @@ struct mark {
     uint64_t merge_time;                 /* the latest time so far; orders it among other streams */
     const struct trace_context *context; /* that of its step and its flow */
     struct step *step;                   /* NULL if it has none */
-    uint32_t awaited_epoch;              /* the stream stood still until this epoch; or 0 */
+    uint32_t awaited_epoch;              /* the merge holds it until this epoch; or 0 */
     uint8_t ratio;                       /* of the core's clock to the bus clock; 0 if unknown */
     bool continues;                      /* its flow is known to go on from the span before */
 };
 
-/* By this time, so many of the batch's instructions had run. Neither ever goes back. */
+/* Says how many of the batch's instructions had run by a time. Neither number ever decreases. */
 struct stamp {
     uint64_t time; /* in ticks */
     uint32_t instructions;
@@ -84,7 +84,10 @@ struct delay_report {
     uint32_t stamp; /* the index of the later stamp */
 };
 
-/* More instructions than this do not share their time, so a batch need not hold them all. */
+/*
+ * The time between two stamps is divided among the instructions between them, so those must be in
+ * one batch. If there are more than this, it is not divided, and a batch may end among them.
+ */
 enum {
     MAX_SHARING_INSTRUCTIONS = 1 << 23
 };
@@ -97,7 +100,7 @@ struct batch {
 
     VEC(struct stamp) stamps;
     VEC(struct delay_report) delays; /* only for the stamps that have any, in their order */
-    bool starts_far_from_stamp;      /* its first stamp only continues too many instructions */
+    bool starts_far_from_stamp;      /* it starts inside more than MAX_SHARING_INSTRUCTIONS */
 };
 
 static inline size_t batch_size(const struct batch *batch)

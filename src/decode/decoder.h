@@ -9,8 +9,9 @@
  *   run    the functions below
  *
  * The right output is that of one decoder from the stream's start to its end. To work in parallel,
- * other decoders start further on from a guess at the state, and warm up over one PSB period. A
- * guess is used only if its state then equals that of the decoder behind it. That PSB is a seam.
+ * other decoders start further on from a guess at the state, and warm up: they decode up to the
+ * next PSB with no output. That PSB is a seam. A guess is used only if its state there equals that
+ * of `behind`, the decoder that has come from the stream's start.
  */
 #ifndef PTSCOPE_DECODE_DECODER_H
 #define PTSCOPE_DECODE_DECODER_H

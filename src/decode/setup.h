@@ -31,7 +31,7 @@ struct decode_options {
     bool only_calls;       /* the flow needs only calls, returns and each context's first branch */
     bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */
     bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
-    bool reports_all_gaps; /* damage is an error and no fresh start; see enum trace_error */
+    bool reports_all_gaps; /* lost trace gives an error step, and not a new segment */
     bool wants_stamps; /* batches get stamps; it needs a period that selects every instruction */
     bool approximate_cycles;         /* --itrace=A: totals need not be exact to the instruction */
     bool ignore_time;                /* --itrace=Z: decode as if there were no timestamps */

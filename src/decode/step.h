@@ -93,7 +93,7 @@ enum trace_error {
     /* perf has no codes for these, so they are written only under `reports_all_gaps`. */
     TRACE_ERROR_HOLE = 16,     /* zeros that were not found when the file was opened */
     TRACE_ERROR_DAMAGE = 17,   /* damage that the file lists, and which is counted there */
-    TRACE_ERROR_UNTRACED = 18, /* the software source let the thread go; `maintenance` says why */
+    TRACE_ERROR_UNTRACED = 18, /* the software source stopped tracing; `maintenance` says why */
     TRACE_ERROR_PAUSE = 19, /* tracing was off, for a full buffer or while a snapshot was taken */
 };
 
@@ -157,7 +157,7 @@ static inline bool step_is_break(const struct step *step)
             step->error == TRACE_ERROR_PAUSE);
 }
 
-/* A pause ends the timing of calls but is not shown: it was meant, or a record stands for it. */
+/* A pause ends the timing of calls. It is not shown, since it was asked for or has a record. */
 static inline bool step_is_pause(const struct step *step)
 {
     return step->kinds & STEP_ERROR && step->error == TRACE_ERROR_PAUSE;

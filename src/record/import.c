@@ -23,7 +23,7 @@ struct import {
     struct mapped_file trace;
     struct output_file output;
     struct import_maps maps;
-    struct import_survey survey;
+    struct import_facts facts;
 };
 
 static struct error *check_trace(const struct import *import)
@@ -48,16 +48,16 @@ static bool knows_tsc_rate(const struct import_request *request)
 static void report_guesses(const struct import *import)
 {
     const struct import_request *request = import->request;
-    const struct import_survey *survey = &import->survey;
+    const struct import_facts *facts = &import->facts;
     const struct notes *notes = import->notes;
-    if ((survey->config & PT_CONFIG_BRANCH) && survey->first_ip && !survey->has_mapped_ip) {
+    if ((facts->config & PT_CONFIG_BRANCH) && facts->first_ip && !facts->has_mapped_ip) {
         notes_add(notes,
                   "no --elf or --image covers any address in the trace, which starts at "
                   "%#" PRIx64,
-                  survey->first_ip);
+                  facts->first_ip);
     }
-    if (!survey->starts_timed) {
-        if (survey->greatest_tsc)
+    if (!facts->starts_timed) {
+        if (facts->greatest_tsc)
             notes_add(notes,
                       "the trace starts without a timestamp, so it is imported without time");
         return;
@@ -65,28 +65,28 @@ static void report_guesses(const struct import *import)
     if (!knows_tsc_rate(request))
         notes_add(notes, "the TSC's rate is unknown, so times count its ticks as nanoseconds; "
                          "give --tsc-frequency");
-    if ((survey->config & PT_CONFIG_MTC) && !request->has_mtc_period && !survey->is_mtc_period_sure)
+    if ((facts->config & PT_CONFIG_MTC) && !request->has_mtc_period && !facts->is_mtc_period_sure)
         notes_add(notes, "the trace does not settle its MTC period; taking %u (see --mtc-period)",
-                  survey->mtc_period);
+                  facts->mtc_period);
 }
 
 static uint64_t event_config(const struct import *import)
 {
     const struct import_request *request = import->request;
-    uint64_t config = import->survey.config | PT_CONFIG_PASS_THROUGH;
-    uint64_t period = request->has_mtc_period ? request->mtc_period : import->survey.mtc_period;
+    uint64_t config = import->facts.config | PT_CONFIG_PASS_THROUGH;
+    uint64_t period = request->has_mtc_period ? request->mtc_period : import->facts.mtc_period;
     if (config & PT_CONFIG_MTC)
         config |= period << __builtin_ctzll(PT_CONFIG_MTC_PERIOD);
     if (request->no_return_compression)
         config |= PT_CONFIG_NORETCOMP;
     /* In a timed recording, perf drops whatever comes before the first timestamp. */
-    return import->survey.starts_timed ? config : config & ~PT_CONFIG_TSC;
+    return import->facts.starts_timed ? config : config & ~PT_CONFIG_TSC;
 }
 
 static struct perf_event describe_event(const struct import *import)
 {
-    bool is_user_only = !import->survey.has_kernel_ip;
-    uint64_t time = import->survey.starts_timed ? PERF_SAMPLE_TIME : 0;
+    bool is_user_only = !import->facts.has_kernel_ip;
+    uint64_t time = import->facts.starts_timed ? PERF_SAMPLE_TIME : 0;
     return (struct perf_event){
         .attr.type = PT_PMU_TYPE,
         .attr.config = event_config(import),
@@ -112,12 +112,12 @@ static struct pt_info describe_trace(const struct import *import)
         info.clock = request->clock;
     else if (request->max_nonturbo_ratio)
         info.clock = time_conversion_for(request->max_nonturbo_ratio * BUS_CLOCK_HERTZ);
-    info.has_time_zero = import->survey.starts_timed;
+    info.has_time_zero = import->facts.starts_timed;
     info.tsc_ratio_numerator = request->tsc_ratio_numerator;
     info.tsc_ratio_denominator = request->tsc_ratio_denominator;
     info.max_nonturbo_ratio = request->max_nonturbo_ratio;
     info.filter = import->maps.filter.data;
-    info.has_event_trace = import->survey.config & PT_CONFIG_EVENT_TRACE;
+    info.has_event_trace = import->facts.config & PT_CONFIG_EVENT_TRACE;
     return info;
 }
 
@@ -151,7 +151,7 @@ static struct error *write_contents(const struct import *import, const struct pe
 
     /* perf ignores the TSC packets of a buffer whose reference is 0. */
     struct perf_auxtrace auxtrace = {
-        .reference = import->survey.starts_timed ? import->survey.greatest_tsc : 0,
+        .reference = import->facts.starts_timed ? import->facts.greatest_tsc : 0,
         .tid = IMPORT_THREAD_ID,
         .cpu = -1,
     };
@@ -190,7 +190,7 @@ static struct error *read_inputs(struct import *import)
 {
     TRY(check_trace(import));
     TRY(import_maps_init(import->request, import->notes, &import->maps));
-    import_survey_take(&import->trace, &import->maps, &import->survey);
+    import_facts_find(&import->trace, &import->maps, &import->facts);
     return NULL;
 }
 

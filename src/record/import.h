@@ -2,7 +2,7 @@
  * Wraps a raw Intel PT stream into a perf.data that looks like the recording of one thread.
  *
  * The stream is copied as it is. What a recorder would have known comes from the request, or else
- * from the packets (import_survey.h). The code stays in its files, which are named by their
+ * from the packets (import_facts.c). The code stays in its files, which are named by their
  * absolute paths (import_maps.h).
  */
 #ifndef PTSCOPE_RECORD_IMPORT_H

@@ -33,7 +33,7 @@ bool import_maps_contain(const struct import_maps *maps, uint64_t address);
 
 /* What the packets of a raw stream say about how it was recorded. */
 
-struct import_survey {
+struct import_facts {
     uint64_t config;       /* the PT_CONFIG_ bits whose packets appear, without the MTC period */
     bool starts_timed;     /* the first PSB has a TSC */
     uint64_t greatest_tsc; /* 0 if there is none */
@@ -44,7 +44,7 @@ struct import_survey {
     bool has_mapped_ip;
 };
 
-void import_survey_take(const struct mapped_file *trace, const struct import_maps *maps,
-                        struct import_survey *survey);
+void import_facts_find(const struct mapped_file *trace, const struct import_maps *maps,
+                       struct import_facts *facts);
 
 #endif

@@ -28,11 +28,6 @@ static uint32_t choose_threshold(const struct power *power)
     return MAX(power->base_megahertz, (uint32_t)(peak * LOW_PERCENT_OF_PEAK / 100));
 }
 
-static uint32_t megahertz_of(const struct decode_setup *setup, uint8_t ratio)
-{
-    return ratio_megahertz(setup, ratio);
-}
-
 /* Adds up the time at low frequencies. Returns the highest ratio that is low, or 0. */
 static uint8_t sum_low_time(struct power *power)
 {
@@ -53,6 +48,7 @@ static struct error *fold_low_batch(void *context, unsigned worker, const struct
     const struct low_fold *fold = context;
     struct batch_view low = *view;
     low.highest_ratio = fold->highest_ratio;
+    /* A ratio of 0 would select everything. If nothing is low, the pass only finds the totals. */
     return fold->highest_ratio ? counts_fold_batch(fold->counts, worker, &low) : NULL;
 }
 
@@ -104,6 +100,7 @@ static struct error *find_low_functions(struct power *power, const struct record
     return error;
 }
 
+/* Adds the gaps that no decoder sees. The second pass does that itself, if there is one. */
 static struct error *count_losses(const struct recording *recording,
                                   const struct selection *selection, struct pass_totals *totals)
 {
@@ -131,7 +128,7 @@ static struct error *measure(struct power *power, const struct decode_setup *set
     power->has_branches = recording_has_every_branch(recording);
     power->has_power_events = recording->pt_event->attr.config & PT_CONFIG_POWER_EVENTS;
     power->base_megahertz =
-        megahertz_of(setup, (uint8_t)MIN(setup->rates.ratios.max_nonturbo, UINT8_MAX));
+        ratio_megahertz(setup, (uint8_t)MIN(setup->rates.ratios.max_nonturbo, UINT8_MAX));
     TRY(power_find_residencies(power, setup, options, totals));
     power->low_below = power->low_below ? power->low_below : choose_threshold(power);
     uint8_t highest_ratio = sum_low_time(power);

@@ -1,8 +1,10 @@
 /*
  * Where each CPU's time went, by frequency and by sleep state, and what ran at a low frequency.
  *
- * One pass decodes only the power events, as `script --itrace=p` does, and settles what counts as
+ * One pass decodes only the power events, as `script --itrace=p` does, and decides what counts as
  * low. A second counts the instructions that ran there. docs/commands/power.md has the definitions.
+ *
+ * What is low can depend on the whole recording, and the question cannot be sharded.
  */
 #ifndef PTSCOPE_ANALYSIS_POWER_POWER_H
 #define PTSCOPE_ANALYSIS_POWER_POWER_H
@@ -70,7 +72,7 @@ struct power {
     uint32_t low_below; /* In MHz. As an option, 0 leaves the choice to the pass. */
     uint64_t low_time;  /* The time awake below that frequency. */
     uint64_t low_instructions;
-    VEC(struct low_function) low_functions; /* The most instructions comes first. */
+    VEC(struct low_function) low_functions; /* They are sorted by instructions, most first. */
 };
 
 extern const struct question_ops power_question_ops;

@@ -2,18 +2,19 @@
 #include "analysis/power/power.h"
 #include "base/order.h"
 
+/* The state of one stream. A stop is an EXSTOP with no MWAIT or PWRE before it. */
 struct follower {
     struct residency residency;
     struct selected_clock clock;
-    uint64_t segment;
-    uint64_t end_time; /* The end of the last batch if it is in that segment, or 0. */
-    size_t frequency;  /* The index of the present frequency, if there is any. */
-    bool has_begun;
-    bool is_in_hole;
+    uint64_t segment;    /* That of the last step. */
+    uint64_t end_time;   /* The end of the last batch if it is in that segment, or 0. */
+    size_t frequency;    /* The index of the present frequency, if there is any. */
+    bool has_begun;      /* There has been a step. */
+    bool is_after_break; /* The last step was a break in the trace. */
 
     bool is_asleep;
-    bool is_stopped; /* Execution has stopped, and a wake would show it to be a sleep. */
-    bool stop_is_counted;
+    bool is_stopped;      /* There has been a stop, which becomes a sleep if a PWRX follows. */
+    bool stop_is_counted; /* It is in `other_stops`, from which that PWRX must take it. */
     uint64_t sleep_start;
     uint64_t sleep_time;    /* The selected nanoseconds since then. */
     size_t sleep_frequency; /* The index of the frequency at which the sleep began. */
@@ -25,7 +26,7 @@ struct followers {
     struct sleep_visitor visitor; /* It may be all zeros. */
 };
 
-static void pass_time(struct follower *follower, uint64_t time)
+static void add_time(struct follower *follower, uint64_t time)
 {
     struct residency *residency = &follower->residency;
     uint64_t duration = selected_clock_advance(&follower->clock, time);
@@ -36,6 +37,7 @@ static void pass_time(struct follower *follower, uint64_t time)
     follower->sleep_time += duration;
 }
 
+/* Ends a sleep whose PWRX is not in the trace, so its state and its length are unknown. */
 static void abandon_sleep(struct follower *follower, bool is_selected)
 {
     follower->residency.unpaired_sleeps += follower->is_asleep && is_selected;
@@ -112,14 +114,15 @@ static struct error *take_step(struct follower *follower, struct sleep_visitor v
                                bool is_selected)
 {
     uint64_t time = mark_time(view, mark);
+    /* Nothing is known of the time in which trace is missing, so it counts for no frequency. */
     if (follower->has_begun &&
-        (mark->context->segment != follower->segment || follower->is_in_hole)) {
+        (mark->context->segment != follower->segment || follower->is_after_break)) {
         selected_clock_advance(&follower->clock, time);
         abandon_sleep(follower, is_selected);
     }
     follower->segment = mark->context->segment;
-    follower->is_in_hole = step_is_break(mark->step);
-    pass_time(follower, time);
+    follower->is_after_break = step_is_break(mark->step);
+    add_time(follower, time);
     if ((mark->step->kinds & STEP_CBR || !follower->has_begun) &&
         !change_frequency(follower, view, mark, is_selected && mark->step->kinds & STEP_CBR))
         return error_no_memory();
@@ -140,9 +143,10 @@ static struct error *take_batch(void *context, const struct batch_view *view)
             followers->errors += is_selected && step_counts_as_gap(mark->step);
             TRY(take_step(follower, followers->visitor, view, mark, is_selected));
         }
-        follower->end_time = mark->context->segment == follower->segment && !follower->is_in_hole
-                                 ? mark_time(view, mark)
-                                 : 0;
+        follower->end_time =
+            mark->context->segment == follower->segment && !follower->is_after_break
+                ? mark_time(view, mark)
+                : 0;
     }
     return NULL;
 }
@@ -157,7 +161,7 @@ static int compare_frequencies(const void *first, const void *second)
 static bool finish(struct follower *follower)
 {
     struct residency *residency = &follower->residency;
-    pass_time(follower, follower->end_time);
+    add_time(follower, follower->end_time);
     size_t kept = 0;
     vec_for_each (frequency, &residency->frequencies) {
         if (frequency->time || frequency->entries)

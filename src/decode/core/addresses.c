@@ -34,8 +34,9 @@ static void take_fup(struct decoder *decoder, const struct packet *packet)
 {
     struct decoder_state *state = &decoder->state;
     struct pending_events *pending = &state->pending;
-    bool is_async = decoder->setup->has_branches && state->is_tracing && !pending->fup_is_theirs &&
-                    !pending->fup_is_anchor && !(pending->kinds & STEP_MWAIT);
+    bool is_async = decoder->setup->has_branches && state->is_tracing &&
+                    !pending->fup_is_for_events && !pending->fup_is_for_trig &&
+                    !(pending->kinds & STEP_MWAIT);
     if (!packets_take_ip(decoder, packet))
         return;
     jump_to(decoder, state->last_ip);

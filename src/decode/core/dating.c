@@ -4,7 +4,7 @@
  */
 #include "decode/core/state.h"
 
-/* Moves the stream's time, and with it the sideband and the place among other streams. */
+/* Sets the time that shows. If it is the latest so far, it also becomes the merge time. */
 static void set_time(struct decoder *decoder, uint64_t time)
 {
     const struct decode_setup *setup = decoder->setup;
@@ -18,7 +18,7 @@ static void set_time(struct decoder *decoder, uint64_t time)
         windows_follow_time(decoder);
     if (setup->options.wants_stamps && (time > state->merge_time || was_muted != state->is_muted))
         stamps_add(decoder, time, was_muted);
-    /* Past the last window, the stream gives up its place among the others at once. */
+    /* The merge time stops after the last window, so that the merge ends this stream at once. */
     if (unlikely(setup->window_count) && state->window == setup->window_count && state->has_started)
         return;
     state->has_started |= time != 0;
@@ -34,7 +34,7 @@ static void set_time(struct decoder *decoder, uint64_t time)
     }
 }
 
-/* Makes a time the stream's own, unless an earlier estimate has already gone past it. */
+/* Shows a time, unless an earlier estimate has already gone past it. */
 void dating_show(struct decoder *decoder, uint64_t time)
 {
     set_time(decoder, MAX(decoder->state.timing.shown, time));
@@ -57,6 +57,7 @@ void dating_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_
     struct timing *timing = &state->timing;
     if (clock_applies(true, packet_use_of(state)))
         timing_apply(timing);
+    /* A PSB applies the time of its TSC, even if an MTC has taken the clock further. */
     if (kinds & STEP_PSB && timing->clock.last_tsc)
         timing->applied = timing->clock.last_tsc;
 
@@ -81,6 +82,7 @@ void dating_follow_switch(struct decoder *decoder, uint64_t to, uint32_t flags)
         output_refresh_context(decoder);
     if (!time)
         return;
+    /* The branch came before its switch record, so what follows must be merged after that. */
     size_t marks = decoder->batch->marks.count;
     uint32_t epoch = state->schedule.epoch;
     set_time(decoder, time);

@@ -11,7 +11,7 @@ static void start_step(struct decoder *decoder)
 }
 
 /* Whether a change of the core's frequency is yet to be reported. */
-static bool has_ratio_news(const struct decoder_state *state)
+static bool has_unreported_ratio(const struct decoder_state *state)
 {
     return state->noticed_ratio != clock_ratio(&state->timing.clock) ||
            (state->reported_ratio != state->noticed_ratio && !state->is_muted);
@@ -24,7 +24,8 @@ static bool is_plain(const struct decoder *decoder)
     const struct decoder_state *state = &decoder->state;
     bool is_implied = setup->every_instruction && (state->unsampled == 1 || state->is_muted);
     return !setup->options.steps_only && !state->mode.guest && !decoder->step.from_guest &&
-           decoder->step.kinds == (is_implied ? STEP_INSTRUCTION : 0U) && !has_ratio_news(state);
+           decoder->step.kinds == (is_implied ? STEP_INSTRUCTION : 0U) &&
+           !has_unreported_ratio(state);
 }
 
 /* Whether more branches would change nothing but the address, which the fast path relies on. */
@@ -33,10 +34,10 @@ static bool is_settled(const struct decoder *decoder)
     const struct decoder_state *state = &decoder->state;
     return packet_use_of(state) != PACKET_UNUSED && !state->in_transaction &&
            !state->pending.kinds && state->schedule.state != SWITCH_NOT_TRACING &&
-           !(state->is_muted && (state->schedule.state == SWITCH_IN_STEP ||
+           !(state->is_muted && (state->schedule.state == SWITCH_RECORD_DUE ||
                                  state->schedule.state == SWITCH_BRANCH_DUE)) &&
            state->timing.shown >= state->timing.applied &&
-           state->merge_time >= state->timing.shown && !has_ratio_news(state) &&
+           state->merge_time >= state->timing.shown && !has_unreported_ratio(state) &&
            memcmp(&state->mode, &state->next_mode, sizeof(state->mode)) == 0;
 }
 

@@ -1,5 +1,4 @@
-/* Takes the packets of events. An event waits for its FUP if it has one, or else happens at once.
- */
+/* Takes the packets of events. An event waits for its FUP, or happens at once if it has none. */
 #include "decode/core/state.h"
 
 enum {
@@ -19,7 +18,7 @@ static bool await_fup(struct decoder *decoder, uint32_t kind)
     if (!sees_fup(decoder))
         return false;
     pending->kinds |= kind;
-    pending->fup_is_theirs = true;
+    pending->fup_is_for_events = true;
     return true;
 }
 
@@ -48,7 +47,7 @@ static void take_transaction(struct decoder *decoder, const struct packet *packe
     }
     pending->enters_transaction = packet->tsx.in_transaction;
     pending->aborts_transaction = packet->tsx.aborted;
-    pending->fup_is_theirs = !packet->tsx.aborted;
+    pending->fup_is_for_events = !packet->tsx.aborted;
 }
 
 static void take_power_entry(struct decoder *decoder, const struct packet *packet)
@@ -142,7 +141,7 @@ void events_take(struct decoder *decoder, const struct packet *packet)
         take_event_datum(decoder, packet);
         break;
     case PACKET_TRIG:
-        state->pending.fup_is_anchor = packet->has_fup && sees_fup(decoder);
+        state->pending.fup_is_for_trig = packet->has_fup && sees_fup(decoder);
         break;
     default:
         break;

@@ -94,10 +94,10 @@ static bool follow_straight(struct decoder *decoder, uint64_t *to_sample)
 
     bool is_implied = flow_implies_samples(decoder);
     bool ends_in_sample = !is_implied && *to_sample <= length;
-    unsigned quiet = ends_in_sample ? (unsigned)*to_sample - 1 : length;
+    unsigned unsampled = ends_in_sample ? (unsigned)*to_sample - 1 : length;
     const struct block *block = decoder->block;
-    if (quiet) {
-        struct flow_run run = pass_instructions(decoder, quiet);
+    if (unsampled) {
+        struct flow_run run = pass_instructions(decoder, unsampled);
         output_flow(decoder, &run);
     }
     if (ends_in_sample) {

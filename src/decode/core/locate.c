@@ -57,7 +57,7 @@ const struct block *locate_block(struct decoder *decoder, uint64_t ip)
     return block;
 }
 
-/* Finds the block at the current address, and caches and links it. Returns false if none is. */
+/* Finds the block at the current address, and caches and links it. Returns false on failure. */
 bool locate_enter(struct decoder *decoder)
 {
     const struct decode_setup *setup = decoder->setup;

@@ -38,7 +38,7 @@ void output_refresh_context(struct decoder *decoder)
     }
     *context = (struct trace_context){thread, kernel, state->segment, epoch, context->flags};
     change_context(decoder);
-    decoder->owes_branch = decoder->setup->options.only_calls;
+    decoder->needs_branch = decoder->setup->options.only_calls;
 }
 
 /* Whether the last mark says nothing that the next will not. */
@@ -102,7 +102,7 @@ void output_flow_mark(struct decoder *decoder, uint64_t ip)
         output_mark(decoder, ip, decoder->state.timing.shown, NULL);
 }
 
-/* Takes note that the last `count` instructions that were counted have yet to be written. */
+/* Instructions are counted before they are written, so a new mark must leave out `count`. */
 void output_count_ahead(struct decoder *decoder, uint32_t count)
 {
     struct batch *batch = decoder->batch;
@@ -130,7 +130,7 @@ void output_flow(struct decoder *decoder, const struct flow_run *run)
         out = entry_put_address(out, run->next);
     batch->flow.count = (size_t)(out - batch->flow.items);
     decoder->flow_ip = run->next;
-    decoder->owes_branch &= !run->taken;
+    decoder->needs_branch &= !run->taken;
 }
 
 void output_step(struct decoder *decoder, uint64_t time)
@@ -151,7 +151,7 @@ void output_step(struct decoder *decoder, uint64_t time)
     output_mark(decoder, decoder->state.ip, time, keep(decoder, step, sizeof(*step)));
 }
 
-/* Returns the obstacle for which the software source let a thread go, if an MNT packet says so. */
+/* Returns why the software source stopped tracing a thread, if an MNT packet says that it did. */
 static uint64_t obstacle_in(const struct decoder *decoder, uint64_t payload)
 {
     bool says_so = software_mark_type(payload) == SOFTWARE_MARK_UNTRACED &&

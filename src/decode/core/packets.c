@@ -1,8 +1,9 @@
 /* Reads packets, and takes those that give an address, a time or a mode. */
 #include "decode/core/state.h"
 
-#define HARMLESS_STEP_TICKS (1ULL << 16)
-#define LATEST_SAVE_TICKS (1ULL << 36) /* Some writers' references are far too early. */
+/* A packet that moves the time by more than this is checked against the next PSB. */
+#define MAX_UNCHECKED_TICKS (1ULL << 16)
+#define MAX_TICKS_PAST_REFERENCE (1ULL << 36) /* Some writers' references are far too early. */
 
 /* Reads the next packet. At a gap, a bad byte or the end, it handles that and returns false. */
 bool packets_next(struct decoder *decoder, struct packet *packet)
@@ -36,8 +37,7 @@ bool packets_take_ip(struct decoder *decoder, const struct packet *packet)
     return true;
 }
 
-/* Whether a time is well after the next PSB's or, at the stream's end, after its buffer was saved.
- */
+/* Whether a time is well after the next PSB's or, failing that, after the buffer's reference. */
 static bool is_impossible(struct decoder *decoder, uint64_t before, uint64_t time)
 {
     const struct reader *reader = &decoder->state.reader;
@@ -50,27 +50,28 @@ static bool is_impossible(struct decoder *decoder, uint64_t before, uint64_t tim
                          ? NEVER
                          : stream_psb_time(decoder->stream, reader->errata, decoder->next_psb);
     if (limit == NEVER || limit < before)
-        return reader->buffer->reference && time > reader->buffer->reference + LATEST_SAVE_TICKS;
-    return time > limit + HARMLESS_STEP_TICKS;
+        return reader->buffer->reference &&
+               time > reader->buffer->reference + MAX_TICKS_PAST_REFERENCE;
+    return time > limit + MAX_UNCHECKED_TICKS;
 }
 
 /*
- * Damage can look like a TSC or a CYC of any value. perf believes it, and as time never goes back,
- * it then stands still for the rest of the stream. The analyses ignore such a packet.
+ * Damage can look like a TSC or a CYC of any value. perf accepts it, and as time never goes back,
+ * the time is then constant for the rest of the stream. The analyses ignore such a packet.
  */
 static bool take_time(struct decoder *decoder, const struct packet *packet)
 {
     const struct decode_setup *setup = decoder->setup;
     struct clock *clock = &decoder->state.timing.clock;
-    bool may_leap = packet->type == PACKET_TSC ||
-                    (packet->type == PACKET_CYC && packet->value > HARMLESS_STEP_TICKS);
-    if (!may_leap || !setup->options.reports_all_gaps || !setup->is_timed)
+    bool may_jump = packet->type == PACKET_TSC ||
+                    (packet->type == PACKET_CYC && packet->value > MAX_UNCHECKED_TICKS);
+    if (!may_jump || !setup->options.reports_all_gaps || !setup->is_timed)
         return clock_take(clock, &setup->rates, &decoder->state.reader, packet);
 
     struct clock before;
     memcpy(&before, clock, sizeof(before));
     bool tells_time = clock_take(clock, &setup->rates, &decoder->state.reader, packet);
-    if (clock->time <= before.time + HARMLESS_STEP_TICKS ||
+    if (clock->time <= before.time + MAX_UNCHECKED_TICKS ||
         !is_impossible(decoder, before.time, clock->time))
         return tells_time;
     memcpy(clock, &before, sizeof(before));
@@ -84,7 +85,7 @@ void packets_take_timing(struct decoder *decoder, const struct packet *packet, b
     struct decoder_state *state = &decoder->state;
     if (packet->type == PACKET_MNT) {
         if (reads_delays(setup))
-            stamps_take_mark(decoder, packet->value);
+            stamps_take_delay(decoder, packet->value);
         output_maintenance(decoder, packet->value);
         return;
     }
@@ -166,7 +167,7 @@ static void start_tracing(struct decoder *decoder)
     decoder->step.from_guest = state->mode.guest;
 }
 
-/* Takes a TIP.PGE, which is a branch from nowhere. */
+/* Takes a TIP.PGE, which is a branch from address 0. */
 void packets_take_enable(struct decoder *decoder, const struct packet *packet)
 {
     /* An MWAIT while tracing was off has no FUP, and must not claim the next one. */

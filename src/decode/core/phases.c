@@ -88,10 +88,10 @@ static void take_fup(struct decoder *decoder, const struct packet *packet)
 {
     struct decoder_state *state = &decoder->state;
     struct pending_events *pending = &state->pending;
-    bool is_for_events = pending->fup_is_theirs || pending->kinds & STEP_MWAIT;
-    bool is_anchor = pending->fup_is_anchor;
-    pending->fup_is_theirs = pending->fup_is_anchor = false;
-    if (!packets_take_ip(decoder, packet) || is_anchor)
+    bool is_for_events = pending->fup_is_for_events || pending->kinds & STEP_MWAIT;
+    bool is_for_trig = pending->fup_is_for_trig;
+    pending->fup_is_for_events = pending->fup_is_for_trig = false;
+    if (!packets_take_ip(decoder, packet) || is_for_trig)
         return;
 
     if (decoder->setup->has_branches && state->is_tracing) {
@@ -115,7 +115,7 @@ void phase_take_packet(struct decoder *decoder, const struct packet *packet)
     /* With a CYC threshold, only a packet straight after a CYC has an exact count. */
     if (decoder->setup->has_cyc_threshold && !state->reader.follows_cyc)
         state->timing.cycles.is_exact = false;
-    if (unlikely(state->after_overflow) && sync_mend_overflow(decoder, packet))
+    if (unlikely(state->after_overflow) && sync_take_overflow_erratum(decoder, packet))
         return;
 
     switch (packet->type) {
@@ -154,6 +154,7 @@ void phase_take_packet(struct decoder *decoder, const struct packet *packet)
             packets_take_timing(decoder, packet, false);
         else
             events_take(decoder, packet);
+        /* emit_step() itself adds STEP_CBR if the ratio has changed. */
         if (packet->type == PACKET_CBR && clock_ratio(&state->timing.clock) != state->noticed_ratio)
             emit_step(decoder, 0, state->ip, 0);
     }

@@ -63,8 +63,8 @@ static void note_psb(struct decoder *decoder)
     state->psb_offset = state->shown_psb_offset = reader_offset(&state->reader) - PACKET_PSB_SIZE;
 }
 
-/* Clears the counts that nothing will read, so that a guess need not match them. */
-static void reach_seam(struct decoder *decoder)
+/* Any PSB+ may be a seam. This clears the counts that nothing reads, so guesses need not match. */
+static void prepare_seam(struct decoder *decoder)
 {
     const struct decode_setup *setup = decoder->setup;
     struct decoder_state *state = &decoder->state;
@@ -113,7 +113,7 @@ void psb_find(struct decoder *decoder)
     emit_step(decoder, STEP_PSB, ip, 0);
     if (ip)
         addresses_sample_ip(decoder);
-    reach_seam(decoder);
+    prepare_seam(decoder);
 }
 
 /* Takes a PSB+ while the address is unknown. */
@@ -129,7 +129,7 @@ void psb_resume(struct decoder *decoder)
         sync_resume(decoder, STEP_PSB);
     else
         emit_step(decoder, STEP_PSB, 0, 0);
-    reach_seam(decoder);
+    prepare_seam(decoder);
 }
 
 /* Looks into PSB+ for the address at which the PSB was written. */
@@ -185,5 +185,5 @@ void psb_finish(struct decoder *decoder)
         kinds |= STEP_INSTRUCTION;
     }
     emit_step(decoder, kinds, ip, 0);
-    reach_seam(decoder);
+    prepare_seam(decoder);
 }

@@ -55,7 +55,7 @@ static void pair_change(struct schedule *schedule, const struct cpu_change *chan
     if (change->kind != CPU_TRACE_START)
         schedule->next_tid = -1;
     if (change->kind == CPU_SWITCHED_IN && schedule->state == SWITCH_BRANCH_DUE)
-        schedule->state = SWITCH_IN_STEP;
+        schedule->state = SWITCH_RECORD_DUE;
 }
 
 void schedule_advance(struct schedule *schedule, const struct decode_setup *setup,
@@ -116,8 +116,8 @@ uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_set
     enum switch_state before = schedule->state;
     bool announces_record = flags & FLOW_CALL && to == setup->switch_report_address;
     if (is_switch(setup, to, flags)) {
-        schedule->state = SWITCH_IN_STEP;
-        if (before == SWITCH_IN_STEP)
+        schedule->state = SWITCH_RECORD_DUE;
+        if (before == SWITCH_RECORD_DUE)
             return await_record(schedule, setup, stream);
         start_next_thread(schedule);
     } else if (!to) {
@@ -125,7 +125,7 @@ uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_set
     } else if (before == SWITCH_NOT_TRACING) {
         schedule->state = SWITCH_UNSURE;
     } else if (before == SWITCH_UNSURE && announces_record) {
-        schedule->state = SWITCH_IN_STEP;
+        schedule->state = SWITCH_RECORD_DUE;
     }
     return 0;
 }

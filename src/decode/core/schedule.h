@@ -13,7 +13,7 @@ enum switch_state {
     SWITCH_UNPAIRED,    /* records take effect at their own time */
     SWITCH_NOT_TRACING, /* likewise, until the trace resumes */
     SWITCH_UNSURE,      /* the trace may have resumed between a record and its branch */
-    SWITCH_IN_STEP,     /* no record waits, so a branch that comes now belongs to the next one */
+    SWITCH_RECORD_DUE,  /* no record waits, so a branch that comes now belongs to the next one */
     SWITCH_BRANCH_DUE,  /* a record waits for its branch */
 };
 

@@ -31,7 +31,7 @@ void stamps_begin(struct decoder *decoder)
 }
 
 /* Takes the payload of an MNT packet of the software source. */
-void stamps_take_mark(struct decoder *decoder, uint64_t payload)
+void stamps_take_delay(struct decoder *decoder, uint64_t payload)
 {
     struct delay_report *delays = &decoder->state.delays;
     uint64_t value = software_mark_value(payload);

@@ -55,7 +55,8 @@ struct loop_guard {
 /*
  * Takes a direct branch to `to` that follows `before` others since a packet was last used, and
  * returns true if it is to be reported as an endless loop. The guard does not change if `before` is
- * 0 or the result is true, so the fast path may leave out the one call and repeat the other.
+ * 0, so the fast path may skip that call. Nor does it if the result is true, so the core may ask
+ * again about a branch at which the fast path has stopped.
  */
 static inline bool loop_guard_trips(struct loop_guard *guard, uint32_t before, uint64_t to,
                                     uint32_t max_loops)
@@ -73,8 +74,8 @@ static inline bool loop_guard_trips(struct loop_guard *guard, uint32_t before, u
 /* The events that wait for a FUP to give their address. */
 struct pending_events {
     uint32_t kinds;          /* which there are, as enum step_kind */
-    bool fup_is_theirs;      /* the next FUP starts no asynchronous branch */
-    bool fup_is_anchor;      /* the next FUP belongs to a TRIG, and is ignored */
+    bool fup_is_for_events;  /* the next FUP starts no asynchronous branch */
+    bool fup_is_for_trig;    /* the next FUP belongs to a TRIG, and is ignored */
     bool event_has_fup;      /* the CFE packet announced a FUP */
     bool enters_transaction; /* from the MODE.TSX packet */
     bool aborts_transaction; /* likewise */
@@ -160,7 +161,7 @@ struct decoder {
     struct step step;                   /* the step that is being described */
     struct event_datum step_data[MAX_EVENT_DATA]; /* its EVD packets */
     bool step_ran_in_transaction;                 /* an instruction of it was in a transaction */
-    bool is_far_from_stamp;      /* a batch has ended since the last stamp, which no PSB outlasts */
+    bool is_far_from_stamp;      /* the last stamp is in an earlier batch; never so at a seam */
     uint64_t maintenance_offset; /* the end of the last MNT that was written */
 
     /* These follow from the state, or only save work, so a seam does not compare them. */
@@ -169,9 +170,9 @@ struct decoder {
     unsigned done_size;          /* their bytes */
     const struct block *source;  /* the block before, if it has no link to this one yet */
     enum block_edge source_edge; /* the link that it lacks */
-    size_t stale_returns;        /* so many of the oldest `returns` have a `call` that is stale */
-    bool is_settled;  /* more branches would change only the address, as the fast path needs */
-    bool owes_branch; /* this context's first branch is yet to be written */
+    size_t stale_returns;        /* how many `returns` predate a change of mappings or mode */
+    bool is_settled;   /* more branches would change only the address, as the fast path needs */
+    bool needs_branch; /* `only_calls` has yet to write this context's first branch */
     uint64_t searched_from;       /* an offset from which the next PSB has been looked for */
     uint64_t next_psb;            /* where that was found */
     struct trace_context context; /* the thread and its code, as of the schedule's epoch */
@@ -182,8 +183,8 @@ struct decoder {
     size_t size_limit;                         /* about how large the batch may get */
     const struct trace_context *batch_context; /* its copy of `context`, or NULL if it has none */
     uint64_t flow_ip;                          /* the address at which its flow ends */
-    uint32_t batch_instructions;               /* how many it stands for */
-    uint64_t unshown_time; /* of the last step of a fast loop that writes nothing */
+    uint32_t batch_instructions;               /* how many instructions it covers */
+    uint64_t unshown_time; /* what a fast loop without output has yet to show, or 0 */
     bool needs_mark;       /* its last mark is out of date for more flow */
     bool awaits_stamp;     /* it is full, and ends at the next stamp */
     bool is_warming_up;    /* nothing is written */
@@ -259,7 +260,7 @@ void sync_lose(struct decoder *decoder, enum trace_error error);
 void sync_resume(struct decoder *decoder, uint32_t kinds);
 void sync_resume_at(struct decoder *decoder, const struct packet *packet);
 void sync_take_overflow(struct decoder *decoder);
-bool sync_mend_overflow(struct decoder *decoder, const struct packet *packet);
+bool sync_take_overflow_erratum(struct decoder *decoder, const struct packet *packet);
 
 bool psb_take_status(struct decoder *decoder, const struct packet *packet, bool in_psb);
 void psb_find(struct decoder *decoder);
@@ -322,7 +323,7 @@ void output_maintenance(struct decoder *decoder, uint64_t payload);
 void output_end(struct decoder *decoder);
 
 void stamps_begin(struct decoder *decoder);
-void stamps_take_mark(struct decoder *decoder, uint64_t payload);
+void stamps_take_delay(struct decoder *decoder, uint64_t payload);
 void stamps_add(struct decoder *decoder, uint64_t time, bool was_muted);
 void stamps_lose_flow(struct decoder *decoder);
 void stamps_follow_step(struct decoder *decoder);

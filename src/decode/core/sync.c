@@ -1,4 +1,4 @@
-/* Loses the trace and finds it again, at a gap between buffers, a hole, an overflow or an error. */
+/* Resynchronises the decoder after a gap between buffers, a hole, an overflow or an error. */
 #include "decode/core/state.h"
 #include "perfdata/zeros.h"
 
@@ -56,7 +56,7 @@ void sync_restart_at(struct decoder *decoder, uint64_t offset)
             sync_start_segment(decoder, passed->offset);
     }
 
-    /* perf ignores every TSC after a reference of 0, which would leave a timed trace undecoded. */
+    /* As in perf, a reference of 0 makes the clock ignore every TSC, so a timed trace gets 1. */
     uint64_t reference = state->reader.buffer->reference;
     clock_restart(&state->timing.clock, reference ? reference : decoder->setup->is_timed);
 
@@ -85,11 +85,11 @@ bool sync_next_buffer(struct decoder *decoder)
         sync_restart_at(decoder, next->offset);
         return false;
     }
-    /* The calls that were lost are missing from the return stack. */
     bool reports_gaps = decoder->setup->options.reports_all_gaps;
     bool is_lost = reports_gaps && next->follows_loss;
     if (is_lost) {
         sync_lose(decoder, TRACE_ERROR_PAUSE);
+        /* The return stack is useless, since it lacks the calls that were lost. */
         decoder->returns.count = decoder->stale_returns = 0;
     } else if (reports_gaps && next->follows_pause && !decoder->state.is_tracing) {
         emit_error(decoder, TRACE_ERROR_PAUSE);
@@ -108,7 +108,7 @@ void sync_pass_hole(struct decoder *decoder)
     size_t size = count_leading_zeros(hole, buffer->size - start);
     if (!hole_log_add(decoder->setup->recording->holes, hole, size) && !decoder->failure)
         decoder->failure = error_no_memory();
-    /* A shard that starts after the hole could not know the number of a new segment. */
+    /* An analysis keeps its segment, since a shard that starts later never sees the hole. */
     if (decoder->setup->options.reports_all_gaps)
         emit_error(decoder, TRACE_ERROR_HOLE);
     else
@@ -186,7 +186,7 @@ void sync_take_overflow(struct decoder *decoder)
 }
 
 /* Takes what the errata let follow an OVF in place of a FUP or TIP.PGE. Returns true if it did. */
-bool sync_mend_overflow(struct decoder *decoder, const struct packet *packet)
+bool sync_take_overflow_erratum(struct decoder *decoder, const struct packet *packet)
 {
     /* Tracing was off if it is enabled, or a PSB+ has no FUP, before any sign of a branch. */
     const uint32_t off = PACKET_BIT(TIP_PGE) | PACKET_BIT(PSBEND);

@@ -9,62 +9,68 @@
 #define AS_BEFORE (NEVER - 1)
 
 /* The counts at a CYC packet. */
-struct moment {
+struct counts {
     uint64_t cycles; /* as in the clock */
     int64_t budget;  /* as in the fast state, so it counts instructions */
 };
 
-/* The three stages of `struct timing`, as far as the decoder's own have fallen behind. */
-struct lag {
-    struct moment read;
-    struct moment applied;
+/* The three stages of `struct timing` as counts, which update_timing() turns into times. */
+struct stages {
+    struct counts read;
+    struct counts applied;
     uint64_t shown; /* in cycles, or NEVER if there has been no step */
 };
 
-/* Notes a branch, if `happened`. The other two are constants, and the result has no jumps. */
-static ALWAYS_INLINE void note_branch(struct lag *lag, bool happened, bool is_step,
+/* Notes a branch, if `happened`. `is_step` and `use` are constants, so this needs no jumps. */
+static ALWAYS_INLINE void note_branch(struct stages *stages, bool happened, bool is_step,
                                       enum packet_use use)
 {
     bool applies = happened & clock_applies(is_step, use);
-    lag->applied.cycles = applies ? lag->read.cycles : lag->applied.cycles;
-    lag->applied.budget = applies ? lag->read.budget : lag->applied.budget;
-    lag->shown = (happened & is_step) ? lag->applied.cycles : lag->shown;
+    stages->applied.cycles = applies ? stages->read.cycles : stages->applied.cycles;
+    stages->applied.budget = applies ? stages->read.budget : stages->applied.budget;
+    stages->shown = (happened & is_step) ? stages->applied.cycles : stages->shown;
 }
 
-/* Notes a whole packet by the three kinds of branch that can matter to the time, in their order. */
-static ALWAYS_INLINE void note_packet(const struct fast_state *fast, uint64_t tnt, struct lag *lag)
+/*
+ * Notes a whole packet by the three branches that can matter to the time: a direct one before the
+ * packet's first bit is used, a taken one from then on, and the one that uses the packet up.
+ * `tnt_at_jump` is NEVER if there was no direct branch.
+ */
+static ALWAYS_INLINE void note_packet(const struct fast_state *fast, uint64_t tnt,
+                                      struct stages *stages)
 {
     bool jumps_only_first = fast->tnt_at_jump == tnt;
     bool jumps_later = (fast->tnt_at_jump != NEVER) & !jumps_only_first;
-    note_branch(lag, jumps_only_first, true, PACKET_UNUSED);
-    note_branch(lag, jumps_later | !has_only_falls(tnt), true, PACKET_PARTLY_USED);
-    note_branch(lag, true, false, PACKET_USED_UP);
+    note_branch(stages, jumps_only_first, true, PACKET_UNUSED);
+    note_branch(stages, jumps_later | !no_branch_taken(tnt), true, PACKET_PARTLY_USED);
+    note_branch(stages, true, false, PACKET_USED_UP);
 }
 
-/* Moves the clock to a moment, and makes it count instructions from there. */
-static ALWAYS_INLINE void advance_clock(const struct fast_state *fast, struct moment moment)
+/* Moves the clock to a CYC packet, and makes it count instructions from there. */
+static ALWAYS_INLINE void advance_clock(const struct fast_state *fast, struct counts counts)
 {
     struct timing *timing = &fast->decoder->state.timing;
-    assert(moment.cycles >= timing->clock.cycles);
-    if (moment.cycles != timing->clock.cycles)
+    assert(counts.cycles >= timing->clock.cycles);
+    if (counts.cycles != timing->clock.cycles)
         clock_take_cyc(&timing->clock, &fast->decoder->setup->rates,
-                       moment.cycles - timing->clock.cycles);
-    timing->since_clock = (uint64_t)(moment.budget - fast->first_budget);
+                       counts.cycles - timing->clock.cycles);
+    timing->since_clock = (uint64_t)(counts.budget - fast->first_budget);
 }
 
 /* Brings the decoder's timing up to date, once the rate of the cycles is known. */
-static ALWAYS_INLINE void catch_up(struct fast_state *fast, struct lag lag)
+static ALWAYS_INLINE void update_timing(struct fast_state *fast, struct stages stages)
 {
     struct timing *timing = &fast->decoder->state.timing;
-    if (lag.shown < AS_BEFORE)
-        advance_clock(fast, (struct moment){.cycles = lag.shown});
-    if (lag.shown != NEVER)
-        fast->decoder->unshown_time = lag.shown == AS_BEFORE ? timing->applied : timing->clock.time;
-    if (lag.applied.cycles != AS_BEFORE) {
-        advance_clock(fast, lag.applied);
+    if (stages.shown < AS_BEFORE)
+        advance_clock(fast, (struct counts){.cycles = stages.shown});
+    if (stages.shown != NEVER)
+        fast->decoder->unshown_time =
+            stages.shown == AS_BEFORE ? timing->applied : timing->clock.time;
+    if (stages.applied.cycles != AS_BEFORE) {
+        advance_clock(fast, stages.applied);
         timing_apply(timing);
     }
-    advance_clock(fast, lag.read);
+    advance_clock(fast, stages.read);
 }
 
 /*
@@ -72,16 +78,17 @@ static ALWAYS_INLINE void catch_up(struct fast_state *fast, struct lag lag)
  * it stops inside a packet, it describes that in `unfinished`.
  */
 static ALWAYS_INLINE void take_packets(struct fast_state *fast, uint64_t most_cycles,
-                                       struct lag *lag, struct timed_packet *unfinished)
+                                       struct stages *stages, struct undated_packet *unfinished)
 {
     while (likely(fast->next < fast->limit)) {
         uint64_t cycles = 0;
         unsigned size = peek_cyc(fast->next, &cycles);
+        /* A CYC of 0 is left to the main loop, since advance_clock() would skip it. */
         if (unlikely(!peek_flow_size(fast->next[size]) ||
-                     lag->read.cycles + cycles >= most_cycles || (size && !cycles)))
+                     stages->read.cycles + cycles >= most_cycles || (size && !cycles)))
             return;
         if (likely(size))
-            lag->read = (struct moment){lag->read.cycles + cycles, fast->budget};
+            stages->read = (struct counts){stages->read.cycles + cycles, fast->budget};
         fast->next += size;
 
         const struct block *block = fast->block;
@@ -90,21 +97,22 @@ static ALWAYS_INLINE void take_packets(struct fast_state *fast, uint64_t most_cy
         fast->tnt_at_jump = NEVER;
         if (unlikely(!fast_take_packet(fast, tnt, WRITES_NOTHING))) {
             *unfinished =
-                (struct timed_packet){block, .tnt = tnt, .instructions = budget - fast->budget};
+                (struct undated_packet){block, .tnt = tnt, .instructions = budget - fast->budget};
             return;
         }
-        note_packet(fast, tnt, lag);
+        note_packet(fast, tnt, stages);
     }
 }
 
 /* Steps over a CYC and the MTC after it. Returns false if those are not the next packets. */
-static ALWAYS_INLINE bool pass_mtc(struct fast_state *fast, uint64_t most_cycles, struct lag *lag)
+static ALWAYS_INLINE bool pass_mtc(struct fast_state *fast, uint64_t most_cycles,
+                                   struct stages *stages)
 {
     uint64_t cycles = 0;
     unsigned size = fast->next < fast->limit ? peek_cyc(fast->next, &cycles) : 0;
-    if (!cycles || fast->next[size] != OPCODE_MTC || lag->read.cycles + cycles >= most_cycles)
+    if (!cycles || fast->next[size] != OPCODE_MTC || stages->read.cycles + cycles >= most_cycles)
         return false;
-    lag->read = (struct moment){lag->read.cycles + cycles, fast->budget};
+    stages->read = (struct counts){stages->read.cycles + cycles, fast->budget};
     fast->next += size + MTC_SIZE;
     return true;
 }
@@ -118,22 +126,23 @@ bool fast_run_with_cyc(struct fast_state *shared)
     if (!clock->cycle_origin || !clock_ratio(clock))
         return true;
 
-    struct timed_packet unfinished = {0};
+    struct undated_packet unfinished = {0};
+    /* Each round ends at an MTC. Only the first knows its rate; the others measure it there. */
     for (bool awaits_rate = false;; awaits_rate = true) {
         uint64_t most_cycles = clock_cycles_before(clock, rates, fast.deadline, awaits_rate);
-        struct lag lag = {
+        struct stages stages = {
             .read = {clock->cycles, fast.first_budget + (int64_t)state->timing.since_clock},
             .applied.cycles = AS_BEFORE,
             .shown = NEVER,
         };
-        take_packets(&fast, most_cycles, &lag, &unfinished);
+        take_packets(&fast, most_cycles, &stages, &unfinished);
         bool at_mtc =
-            !unfinished.block && clock->crystal.is_known && pass_mtc(&fast, most_cycles, &lag);
+            !unfinished.block && clock->crystal.is_known && pass_mtc(&fast, most_cycles, &stages);
         if (awaits_rate && at_mtc)
-            clock_calibrate_to(clock, rates, lag.read.cycles, fast.next[-1]);
+            clock_calibrate_to(clock, rates, stages.read.cycles, fast.next[-1]);
         else if (awaits_rate)
             clock_calibrate(clock, rates, state->reader);
-        catch_up(&fast, lag);
+        update_timing(&fast, stages);
         if (!at_mtc)
             break;
         state->reader.next = fast.next;

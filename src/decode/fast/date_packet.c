@@ -8,7 +8,7 @@
  * Shows the time at the block that `packet` has come to, with a mark in the flow if it is new. The
  * batch's count includes `ahead` instructions that come after that mark.
  */
-static void show_time(struct decoder *decoder, const struct timed_packet *packet, uint32_t ahead)
+static void show_time(struct decoder *decoder, const struct undated_packet *packet, uint32_t ahead)
 {
     struct batch *batch = decoder->batch;
     decoder->state.ip = packet->ip;
@@ -28,7 +28,7 @@ static void show_time(struct decoder *decoder, const struct timed_packet *packet
         batch->marks.items[marks].continues = true;
 }
 
-static void pass_block(struct decoder *decoder, struct timed_packet *packet)
+static void pass_block(struct decoder *decoder, struct undated_packet *packet)
 {
     const struct block *block = packet->block;
     enum block_edge edge = block->kind == INSN_CONDITIONAL ? EDGE_NEXT : EDGE_TAKEN;
@@ -44,7 +44,7 @@ static void pass_block(struct decoder *decoder, struct timed_packet *packet)
 }
 
 /* Cuts the block's entry in two, since the instructions before its branch keep the old time. */
-static uint32_t *split_before_branch(struct timed_packet *packet, uint32_t *end)
+static uint32_t *split_before_branch(struct undated_packet *packet, uint32_t *end)
 {
     const struct block *block = packet->block;
     uint32_t *entry = packet->entries;
@@ -58,7 +58,7 @@ static uint32_t *split_before_branch(struct timed_packet *packet, uint32_t *end)
     return end + 2 * ENTRY_PART_WORDS - 1;
 }
 
-uint32_t *fast_date_packet(struct decoder *decoder, struct timed_packet *packet, uint32_t *end)
+uint32_t *fast_date_packet(struct decoder *decoder, struct undated_packet *packet, uint32_t *end)
 {
     struct timing *timing = &decoder->state.timing;
     bool every_instruction = decoder->setup->every_instruction;

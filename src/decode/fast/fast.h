@@ -6,6 +6,9 @@
  * loop.c has the main loop, cyc_loop.c one for traces with CYC packets, and date_packet.c works out
  * afterwards what a new time changes. This header has the moves that they share. A move takes one
  * whole block along a link that exists, or else returns false and changes nothing.
+ *
+ * To hand back between two packets, a loop only stops. Inside a packet, it also enters the phase
+ * that the core would be in. fast_run() then copies the fast state into the decoder.
  */
 #ifndef PTSCOPE_DECODE_FAST_FAST_H
 #define PTSCOPE_DECODE_FAST_FAST_H
@@ -14,8 +17,8 @@
 #include "packet/peek.h"
 
 /*
- * Runs a decoder whose `is_settled` is set. Returns true if it has only paused, and false if it has
- * met something that the core must handle.
+ * Runs a decoder whose `is_settled` is set. Returns true if its limit of instructions may be all
+ * that stopped it, so that it is worth calling again, and false if the core must go next.
  */
 bool fast_run(struct decoder *decoder);
 
@@ -41,15 +44,15 @@ struct fast_state {
 
     /* The rest does not change while a loop runs. */
     struct decoder *decoder;
-    struct block_cache *cache;            /* finds the targets of TIPs */
-    const struct space *space;            /* the code that is mapped */
-    const struct return_address *floor;   /* the return stack's entries below this are stale */
-    const struct return_address *ceiling; /* the end of its room */
-    const uint8_t *limit;                 /* a packet must start below this */
-    uint64_t deadline;                    /* the loop stops when the clock reaches this */
-    int64_t first_budget;                 /* `budget` when the loop began */
-    uint32_t first_instruction;           /* the batch's count of instructions then */
-    uint8_t mode;                         /* the execution mode */
+    struct block_cache *cache;                 /* finds the targets of TIPs */
+    const struct space *space;                 /* the code that is mapped */
+    const struct return_address *first_return; /* only the core pops the returns below this */
+    const struct return_address *returns_end;  /* the end of the return stack's room */
+    const uint8_t *limit;                      /* a packet must start below this */
+    uint64_t deadline;                         /* the loop stops when the clock reaches this */
+    int64_t first_budget;                      /* `budget` when the loop began */
+    uint32_t first_instruction;                /* the batch's count of instructions then */
+    uint8_t mode;                              /* the execution mode */
 };
 
 static ALWAYS_INLINE bool has_flow(enum fast_output output)
@@ -67,7 +70,7 @@ static ALWAYS_INLINE bool block_calls_or_returns(const struct block *block)
     return (1U << INSN_CALL | 1U << INSN_INDIRECT_CALL | 1U << INSN_RETURN) >> block->kind & 1;
 }
 
-static ALWAYS_INLINE bool fast_can_afford(const struct fast_state *fast)
+static ALWAYS_INLINE bool fast_block_fits(const struct fast_state *fast)
 {
     return likely(fast->budget - fast->block->count > 0);
 }
@@ -100,7 +103,7 @@ static ALWAYS_INLINE bool fast_take_conditional(struct fast_state *fast, enum fa
 {
     enum block_edge edge = (enum block_edge)(fast->tnt >> 63);
     const struct block *next = block_follow(fast->block, edge);
-    if (unlikely(!next) || !fast_can_afford(fast))
+    if (unlikely(!next) || !fast_block_fits(fast))
         return false;
     if (output == WRITES_FLOW)
         fast->out = entry_put(fast->out, fast->block, edge);
@@ -129,7 +132,7 @@ static ALWAYS_INLINE bool fast_take_direct(struct fast_state *fast, enum fast_ou
     const struct block *block = fast->block;
     const struct block *next = block_follow(block, EDGE_TAKEN);
     uint64_t to = fast->ip + block_distance(block, EDGE_TAKEN);
-    if (unlikely(!next || fast->top == fast->ceiling) || !fast_can_afford(fast) ||
+    if (unlikely(!next || fast->top == fast->returns_end) || !fast_block_fits(fast) ||
         unlikely(fast_closes_loop(fast, to)))
         return false;
 
@@ -143,12 +146,12 @@ static ALWAYS_INLINE bool fast_take_direct(struct fast_state *fast, enum fast_ou
 
 static ALWAYS_INLINE bool fast_take_return(struct fast_state *fast, enum fast_output output)
 {
-    if (unlikely(fast->top == fast->floor || !(fast->tnt >> 63) ||
+    if (unlikely(fast->top == fast->first_return || !(fast->tnt >> 63) ||
                  !fast->decoder->setup->compresses_returns))
         return false;
     struct return_address top = fast->top[-1];
     const struct block *next = block_follow(top.call, EDGE_NEXT);
-    if (unlikely(!next || is_kernel_address(top.ip ^ fast->ip)) || !fast_can_afford(fast))
+    if (unlikely(!next || is_kernel_address(top.ip ^ fast->ip)) || !fast_block_fits(fast))
         return false;
     fast->top--;
     fast->tnt <<= 1;
@@ -162,17 +165,18 @@ static ALWAYS_INLINE bool fast_take_indirect(struct fast_state *fast, uint64_t t
 {
     const struct block *block = fast->block;
     const struct block *next = block_cache_get(fast->cache, fast->space, target, fast->mode);
-    if (unlikely(!next || is_kernel_address(target ^ fast->ip)) || !fast_can_afford(fast))
+    if (unlikely(!next || is_kernel_address(target ^ fast->ip)) || !fast_block_fits(fast))
         return false;
 
     if (block->kind == INSN_INDIRECT_CALL || block->kind == INSN_INDIRECT_JUMP) {
-        if (unlikely(fast->top == fast->ceiling))
+        if (unlikely(fast->top == fast->returns_end))
             return false;
         *fast->top = (struct return_address){fast->ip + block->size, block};
         fast->top += block->kind == INSN_INDIRECT_CALL;
-    } else if (block->kind == INSN_RETURN && fast->top != fast->floor) {
+    } else if (block->kind == INSN_RETURN && fast->top != fast->first_return) {
         fast->top--;
     } else if (block->kind != INSN_RETURN || fast->top != fast->decoder->returns.items) {
+        /* Far branches and stale returns need the core. A return with an empty stack does not. */
         return false;
     }
     fast_jump(fast, next, target, true, output);
@@ -234,8 +238,8 @@ static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt
     return false;
 }
 
-/* Whether these are the bits of a TNT in which no branch is taken. */
-static ALWAYS_INLINE bool has_only_falls(uint64_t tnt)
+/* Whether the only bit set is the 1 that ends a TNT. It is false for 0, which stands for a TIP. */
+static ALWAYS_INLINE bool no_branch_taken(uint64_t tnt)
 {
     return (tnt ^ (tnt - 1)) > tnt - 1;
 }
@@ -247,7 +251,7 @@ static ALWAYS_INLINE bool has_only_falls(uint64_t tnt)
 bool fast_run_with_cyc(struct fast_state *fast);
 
 /* A TNT or TIP that has been taken, wholly or in part, while a new time waited for its step. */
-struct timed_packet {
+struct undated_packet {
     const struct block *block; /* the first that was taken for it */
     uint64_t ip;               /* that block's address */
     uint64_t tnt;              /* its bits, or 0 for a TIP */
@@ -256,6 +260,6 @@ struct timed_packet {
 };
 
 /* Dates those blocks. `end` is the end of their entries, and it returns where that has moved. */
-uint32_t *fast_date_packet(struct decoder *decoder, struct timed_packet *packet, uint32_t *end);
+uint32_t *fast_date_packet(struct decoder *decoder, struct undated_packet *packet, uint32_t *end);
 
 #endif

@@ -11,7 +11,7 @@ enum {
 };
 
 /* Returns the instructions that the loop has taken. They are added to the counts when it ends. */
-static ALWAYS_INLINE int64_t spent(const struct fast_state *fast)
+static ALWAYS_INLINE int64_t executed(const struct fast_state *fast)
 {
     return fast->first_budget - fast->budget;
 }
@@ -44,8 +44,9 @@ static ALWAYS_INLINE bool take_timing(struct fast_state *fast)
         fast->next += is_pad;
         return is_pad;
     }
+    /* This wraps, so that it is right once run_loop() has added all of the loop's instructions. */
     if (likely(tells_time))
-        timing->since_clock = (uint64_t)-spent(fast);
+        timing->since_clock = (uint64_t)-executed(fast);
     decoder->is_settled = false;
     return timing->clock.time < fast->deadline;
 }
@@ -54,7 +55,7 @@ static ALWAYS_INLINE bool take_timing(struct fast_state *fast)
  * Takes TNT and TIP packets until another kind comes. Like the next two functions, it returns false
  * if it stopped inside a packet, which the core must then finish.
  */
-static ALWAYS_INLINE bool take_untimed(struct fast_state *fast, enum fast_output output)
+static ALWAYS_INLINE bool take_settled(struct fast_state *fast, enum fast_output output)
 {
     while (likely(fast->next < fast->limit)) {
         uint64_t tnt = peek_tnt(*fast->next);
@@ -67,23 +68,23 @@ static ALWAYS_INLINE bool take_untimed(struct fast_state *fast, enum fast_output
 }
 
 /* Takes one TNT or TIP while a new time waits for its step. */
-static ALWAYS_INLINE bool take_timed(struct fast_state *fast, enum fast_output output)
+static ALWAYS_INLINE bool take_and_date(struct fast_state *fast, enum fast_output output)
 {
     struct decoder *decoder = fast->decoder;
-    struct timed_packet packet = {fast->block, fast->ip, peek_tnt(*fast->next), spent(fast),
-                                  has_flow(output) ? fast->out : NULL};
+    struct undated_packet packet = {fast->block, fast->ip, peek_tnt(*fast->next), executed(fast),
+                                    has_flow(output) ? fast->out : NULL};
     decoder->state.reader.last_was_cyc = false;
     bool is_whole = fast_take_packet(fast, packet.tnt, output);
     /* If nothing is written, it does not matter which of the packet's branches is its step. */
     if (output == WRITES_NOTHING && likely(is_whole) &&
-        clock_applies(!has_only_falls(packet.tnt), PACKET_PARTLY_USED)) {
+        clock_applies(!no_branch_taken(packet.tnt), PACKET_PARTLY_USED)) {
         timing_apply(&decoder->state.timing);
         decoder->unshown_time = decoder->state.timing.applied;
         decoder->is_settled = true;
         return true;
     }
     decoder->batch_instructions = fast->first_instruction + (uint32_t)packet.instructions;
-    packet.instructions = spent(fast) - packet.instructions;
+    packet.instructions = executed(fast) - packet.instructions;
     uint32_t *out = fast_date_packet(decoder, &packet, has_flow(output) ? fast->out : NULL);
     if (has_flow(output))
         fast->out = out;
@@ -111,10 +112,10 @@ static ALWAYS_INLINE void loop(struct fast_state *shared, enum fast_output outpu
         if (!peek_flow_size(*fast.next)) {
             goes_on = take_timing(&fast);
         } else if (decoder->is_settled) {
-            goes_on = take_untimed(&fast, output);
+            goes_on = take_settled(&fast, output);
         } else {
             bool has_cyc = output == WRITES_NOTHING && decoder->state.reader.last_was_cyc;
-            goes_on = take_timed(&fast, output);
+            goes_on = take_and_date(&fast, output);
             if (has_cyc && goes_on) {
                 *shared = fast;
                 goes_on = fast_run_with_cyc(shared);
@@ -173,8 +174,8 @@ static void run_loop(struct fast_state *fast)
         dating_show(decoder, decoder->unshown_time);
     decoder->unshown_time = 0;
     decoder->batch_instructions = fast->first_instruction;
-    count_instructions(decoder, (uint32_t)spent(fast));
-    if (decoder->setup->every_instruction && spent(fast)) {
+    count_instructions(decoder, (uint32_t)executed(fast));
+    if (decoder->setup->every_instruction && executed(fast)) {
         state->period.instructions = 0;
         state->unsampled = state->is_muted ? state->unsampled : 0;
     }
@@ -201,21 +202,22 @@ static void stop_before_sample(struct fast_state *fast)
     const struct decode_setup *setup = fast->decoder->setup;
     const struct decoder_state *state = &fast->decoder->state;
     if (setup->every_instruction) {
+        /* A sample whose period is more than 1 needs a step, which only the core writes. */
         fast->first_budget = state->unsampled == 0 || state->is_muted ? fast->first_budget : 0;
         return;
     }
     uint64_t time = state->timing.clock.time;
-    uint64_t quiet =
-        period_quiet_length(&setup->period, &state->period, time + state->timing.since_clock);
-    fast->first_budget = (int64_t)MIN((uint64_t)fast->first_budget, quiet);
+    uint64_t distance =
+        period_safe_distance(&setup->period, &state->period, time + state->timing.since_clock);
+    fast->first_budget = (int64_t)MIN((uint64_t)fast->first_budget, distance);
     /* With a period in ticks, both instructions and timing packets bring the sample nearer. */
     if (setup->period.unit == PERIOD_TICKS)
-        fast->deadline = MIN(fast->deadline, time + (quiet - (uint64_t)fast->first_budget));
+        fast->deadline = MIN(fast->deadline, time + (distance - (uint64_t)fast->first_budget));
 }
 
 /*
- * Runs the loop, again and again if only its caution about the next sample stopped it. Returns true
- * if it has used up much of its limit of instructions, which may then be all that stopped it.
+ * Runs the loop, and repeats it if it stopped only at the deadline of stop_before_sample(), which
+ * can be early. Returns true if it has used more than half of its limit of instructions.
  */
 static bool run_loops(struct fast_state *fast)
 {
@@ -234,7 +236,7 @@ static bool run_loops(struct fast_state *fast)
         fast->deadline = deadline;
         stop_before_sample(fast);
         run_loop(fast);
-        left -= spent(fast);
+        left -= executed(fast);
         uint64_t time = state->timing.clock.time;
         if (time < fast->deadline || time >= deadline || state->phase != PHASE_READ ||
             decoder->failure)
@@ -253,7 +255,7 @@ static bool can_start(struct decoder *decoder)
     }
     return decoder->block && !decoder->done &&
            phase_is_in(state, PHASE_BIT(READ) | PHASES_WITH_TNT) &&
-           !(decoder->owes_branch && writes_flow(decoder)) &&
+           !(decoder->needs_branch && writes_flow(decoder)) &&
            state->reader.end - state->reader.next > PEEK_MARGIN &&
            vec_reserve(&decoder->returns, RETURN_ROOM);
 }
@@ -277,8 +279,8 @@ bool fast_run(struct decoder *decoder)
         .decoder = decoder,
         .cache = decoder->cache,
         .space = space_of(decoder, state->ip),
-        .floor = returns + decoder->stale_returns,
-        .ceiling = returns + MIN(decoder->returns.capacity, (size_t)MAX_RETURNS),
+        .first_return = returns + decoder->stale_returns,
+        .returns_end = returns + MIN(decoder->returns.capacity, (size_t)MAX_RETURNS),
         .limit = state->reader.end - PEEK_MARGIN,
         .mode = decoder->block->mode,
     };

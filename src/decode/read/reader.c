@@ -22,7 +22,7 @@ void reader_seek(struct reader *reader, const struct stream *stream, uint64_t of
     reader_enter(reader, buffer, MIN(offset - buffer->offset, buffer->size));
 }
 
-/* Moves `end` on. It stops at fixed offsets, so that two decoders agree on it at a seam. */
+/* Searches for a hole, and advances `end`. Fixed stops make two decoders agree on it at a seam. */
 static NEVER_INLINE void search_ahead(struct reader *reader)
 {
     const struct stream_buffer *buffer = reader->buffer;
@@ -44,13 +44,13 @@ static ALWAYS_INLINE void keep_ahead(struct reader *reader)
         search_ahead(reader);
 }
 
-/* Tells why keep_ahead() has left `end` less than a packet away. */
+/* The answer is valid only if keep_ahead() has left `end` less than a packet away. */
 static bool ends_at_hole(const struct reader *reader)
 {
     return reader->end != reader->buffer->data + reader->buffer->size;
 }
 
-/* It looks no further than the next hole, since many more may come before a PSB. */
+/* The search ends at the next hole, so that it is not repeated for each hole before the PSB. */
 enum read_result reader_find_psb(struct reader *reader)
 {
     const struct stream_buffer *buffer = reader->buffer;
@@ -67,7 +67,7 @@ enum read_result reader_find_psb(struct reader *reader)
         }
         const uint8_t *psb = packet_find_psb(reader->next, left);
         if (psb) {
-            /* The PSB is the last of its pattern, which may go on beyond `end`. */
+            /* The PSB is the last 16 bytes of the repeated pattern, which may pass `end`. */
             reader->next = packet_find_psb(psb, buffer->size - (size_t)(psb - buffer->data));
             reader->end = MAX(reader->end, reader->next);
             return READ_PACKET;

@@ -18,7 +18,7 @@
  * updates. Three more need no flag:
  *
  *   BDM70   PSB+ has a FUP although tracing is about to be enabled. Recognised on any CPU.
- *   SKL014  TIP.PGD lacks its address at a direct branch. The recorded filters settle it.
+ *   SKL014  TIP.PGD lacks its address at a direct branch. The recorded filters tell which.
  *   SKL168  A CYC is dropped before a PSB. Calibration never looks past the TSC in a PSB+.
  */
 enum erratum {

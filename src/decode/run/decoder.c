@@ -136,7 +136,7 @@ struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache
     return NULL;
 }
 
-/* Finds the count of instructions that began before the seam: the first sample's, or the next's. */
+/* Returns the period of the first sample after the seam, which may not have been taken yet. */
 static uint64_t *first_period(struct decoder *guess, struct batch *batch)
 {
     vec_for_each (mark, &batch->marks) {
@@ -151,14 +151,15 @@ bool decoder_join(const struct decoder *behind, struct decoder *guess, struct ba
     if (!guess->guessed || !behind->at_seam)
         return false;
 
-    bool periods_differ = !behind->setup->every_instruction;
-    if (periods_differ)
+    /* A guess cannot know the instructions since the last sample, so they are added afterwards. */
+    bool adjusts_period = !behind->setup->every_instruction;
+    if (adjusts_period)
         guess->guessed->unsampled = behind->state.unsampled;
     /* If only padding differs, the chunk is decoded again, which costs time and nothing else. */
     if (memcmp((const char *)guess->guessed, (const char *)&behind->state, sizeof(behind->state)) !=
         0)
         return false;
-    if (periods_differ && behind->setup->period.unit != PERIOD_NONE)
+    if (adjusts_period && behind->setup->period.unit != PERIOD_NONE)
         *first_period(guess, batch) += behind->state.unsampled;
     return true;
 }

@@ -6,7 +6,7 @@
 
 #define TSC_RANGE (1ULL << 56)
 
-/* A TSC may be overtaken by the MTCs around it, and so seem to be this much in the past. */
+/* A TSC may be written after a later MTC, and so seem to be this many ticks in the past. */
 #define MAX_TSC_SLIP 0x10000
 
 /* A measured rate that is this much slower than CBR says has a stall in it. */
@@ -93,7 +93,7 @@ static void accept_rate(struct clock *clock, const struct clock_rates *rates, ui
 
 void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead)
 {
-    /* After any of these, cycles and time no longer run side by side. */
+    /* After any of these, time may have passed that no CYC has counted. */
     const uint32_t ends = PACKET_BIT(TSC) | PACKET_BIT(TMA) | PACKET_BIT(TIP_PGD) |
                           PACKET_BIT(TRACESTOP) | PACKET_BIT(OVF) | PACKET_BIT(MWAIT) |
                           PACKET_BIT(PWRE) | PACKET_BIT(EXSTOP) | PACKET_BIT(PWRX);
@@ -138,7 +138,7 @@ void clock_calibrate_to(struct clock *clock, const struct clock_rates *rates, ui
         accept_rate(clock, rates, time - clock->time, cycles, clock_ratio(clock));
 }
 
-/* A TSC that lies in the past has either wrapped, or is not to be believed. */
+/* A TSC that lies in the past has either wrapped, or else leaves the time as it is. */
 static void continue_with_tsc(struct clock *clock, uint64_t tsc, uint64_t buffer_reference)
 {
     uint64_t time = (clock->time & ~(TSC_RANGE - 1)) | tsc;
@@ -151,6 +151,7 @@ static void continue_with_tsc(struct clock *clock, uint64_t tsc, uint64_t buffer
 
 static bool take_tsc(struct clock *clock, const struct reader *reader, uint64_t tsc)
 {
+    /* As in perf, a clock with neither a reference nor a time ignores the TSC. */
     bool tells_time = clock->reference || clock->time;
     clock_lose_crystal(clock);
     if (clock->reference)
@@ -218,6 +219,7 @@ uint64_t clock_cycles_before(const struct clock *clock, const struct clock_rates
                              uint64_t time, bool awaits_calibration)
 {
     assert(clock_ratio(clock));
+    /* No ratio is below 1, so accept_rate() takes no more ticks per cycle than this. */
     double rate = awaits_calibration ? max_slowdown * nominal_rate(rates, 1) + 1
                                      : clock_cycle_rate(clock, rates);
     /* This is far more than rounding can add to a time of 64 bits. */

@@ -5,6 +5,9 @@
  * A TSC packet sets the time. A TMA ties the crystal clock to it, and each MTC then advances that
  * clock. CYC packets count core cycles in between. They become time at a rate that is measured
  * between two MTCs, which is called calibration, or else at the rate that the last CBR implies.
+ *
+ * A TSC packet has only 56 bits. The rest come from a reference, which is the whole TSC that the
+ * recorder saved with the AUX buffer.
  */
 #ifndef PTSCOPE_DECODE_TIME_CLOCK_H
 #define PTSCOPE_DECODE_TIME_CLOCK_H
@@ -16,8 +19,8 @@
 
 /* A recorder reads these from the CPU, but many virtual machines hide them, and it writes 0. */
 struct timing_ratios {
-    uint32_t tsc_numerator;   /* so many TSC ticks take as long as... */
-    uint32_t tsc_denominator; /* ...so many crystal ticks; both are 0 if that is unknown */
+    uint32_t tsc_numerator;   /* the TSC's frequency over the crystal clock's */
+    uint32_t tsc_denominator; /* both are 0 if that ratio is unknown */
     uint32_t max_nonturbo;    /* the TSC's frequency over the bus clock's; never 0 */
 };
 
@@ -28,7 +31,7 @@ struct timing_ratios {
 void timing_ratios_resolve(const struct recording *recording, const struct pt_settings *settings,
                            const struct notes *notes, struct timing_ratios *ratios);
 
-/* Spares later decoders of the same recording the inference, and its note. */
+/* Stores the TSC ratio, so that a later pass neither infers it again nor repeats the note. */
 static inline void timing_ratios_keep(const struct timing_ratios *ratios,
                                       struct pt_settings *settings)
 {
@@ -51,7 +54,7 @@ struct crystal {
 };
 
 struct clock {
-    uint64_t time;          /* 0 until the first TSC; it never goes back */
+    uint64_t time;          /* 0 until the first TSC; only a restart takes it back */
     uint64_t last_tsc;      /* the time of the last TSC packet */
     uint64_t reference;     /* gives the first TSC its top byte, and is then 0 */
     struct crystal crystal; /* follows the MTC packets */
@@ -118,7 +121,7 @@ static inline bool clock_take_cyc(struct clock *clock, const struct clock_rates 
 void clock_restart_cycles(struct clock *clock, const struct clock_rates *rates, uint32_t mtc);
 void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead);
 
-/* Does the same for a caller that has read ahead itself, and found only flow and CYC packets. */
+/* Calibrates for a caller that has read to the next MTC, past only TNT, TIP and CYC packets. */
 void clock_calibrate_to(struct clock *clock, const struct clock_rates *rates, uint64_t cycles,
                         uint32_t mtc);
 

@@ -47,8 +47,8 @@ uint64_t period_next_sample(const struct period *period, struct period_state *st
     return distance;
 }
 
-uint64_t period_quiet_length(const struct period *period, const struct period_state *state,
-                             uint64_t now)
+uint64_t period_safe_distance(const struct period *period, const struct period_state *state,
+                              uint64_t now)
 {
     return starts_running(period, state, now) ? 1 : distance_to_sample(period, state, now);
 }

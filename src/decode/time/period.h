@@ -1,6 +1,6 @@
 /*
  * Which instructions become samples. Below, `now` is the time of the last timing packet in ticks,
- * plus the instructions that have run since.
+ * plus the instructions that have run since, which count as one tick each, as in perf.
  */
 #ifndef PTSCOPE_DECODE_TIME_PERIOD_H
 #define PTSCOPE_DECODE_TIME_PERIOD_H
@@ -30,11 +30,11 @@ struct period_state {
 uint64_t period_next_sample(const struct period *period, struct period_state *state, uint64_t now);
 
 /*
- * Returns a count of at least 1 such that the fast path, which calls nothing else here, may pass
- * fewer instructions or ticks than that in all without missing a sample or a change of the state.
+ * Returns a distance of at least 1, in instructions plus ticks. Before it, no sample is due and the
+ * state does not change, so the fast path may run that far without calling the other functions.
  */
-uint64_t period_quiet_length(const struct period *period, const struct period_state *state,
-                             uint64_t now);
+uint64_t period_safe_distance(const struct period *period, const struct period_state *state,
+                              uint64_t now);
 
 /* Notes that an instruction, which `now` includes, has become a sample. */
 void period_take_sample(const struct period *period, struct period_state *state, uint64_t now);

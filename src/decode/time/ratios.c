@@ -28,8 +28,8 @@ struct reading {
     uint64_t mtc_periods; /* from the first MTC to the last since the reading before */
 };
 
-struct evidence {
-    struct reading readings[MAX_READINGS];
+struct readings {
+    struct reading items[MAX_READINGS];
     size_t count;       /* of the readings */
     size_t budget;      /* how many more bytes of trace may be scanned */
     unsigned mtc_shift; /* the event's mtc_period */
@@ -41,12 +41,12 @@ struct candidate {
     uint32_t denominator;
     size_t fits;      /* the intervals that this fraction predicts */
     size_t misses;    /* those that it does not */
-    size_t witnessed; /* the fits whose MTC packets show the same number of wraps */
+    size_t confirmed; /* the fits whose MTC packets show the same number of wraps */
 };
 
-static bool is_complete(const struct evidence *evidence)
+static bool is_complete(const struct readings *readings)
 {
-    return evidence->budget == 0 || (evidence->count == MAX_READINGS && evidence->has_mtc);
+    return readings->budget == 0 || (readings->count == MAX_READINGS && readings->has_mtc);
 }
 
 struct scan {
@@ -56,46 +56,46 @@ struct scan {
     uint8_t mtc;         /* the payload of the last one */
 };
 
-static void take_packet(struct evidence *evidence, struct scan *scan, const struct packet *packet)
+static void take_packet(struct readings *readings, struct scan *scan, const struct packet *packet)
 {
     if (packet->type == PACKET_TSC) {
         scan->next.tsc = packet->value;
         scan->has_tsc = true;
-    } else if (packet->type == PACKET_TMA && scan->has_tsc && evidence->count < MAX_READINGS) {
+    } else if (packet->type == PACKET_TMA && scan->has_tsc && readings->count < MAX_READINGS) {
         scan->next.tsc -= packet->tma.fast_counter;
         scan->next.crystal = packet->tma.ctc;
-        evidence->readings[evidence->count++] = scan->next;
+        readings->items[readings->count++] = scan->next;
         *scan = (struct scan){.next.stream = scan->next.stream};
     } else if (packet->type == PACKET_MTC) {
         if (scan->has_mtc)
             scan->next.mtc_periods += (uint8_t)(packet->value - scan->mtc - 1) + 1U;
         scan->mtc = (uint8_t)packet->value;
-        scan->has_mtc = evidence->has_mtc = true;
+        scan->has_mtc = readings->has_mtc = true;
     }
 }
 
-static void gather_from_buffer(struct evidence *evidence, size_t stream,
+static void gather_from_buffer(struct readings *readings, size_t stream,
                                const struct stream_buffer *buffer)
 {
-    size_t size = MIN(buffer->size, evidence->budget);
+    size_t size = MIN(buffer->size, readings->budget);
     struct packet_iterator packets = packet_iterate(buffer->data, size);
     struct scan scan = {.next.stream = stream};
     struct packet packet;
-    while (!is_complete(evidence) && packet_next(&packets, &packet))
-        take_packet(evidence, &scan, &packet);
-    evidence->budget -= size;
+    while (!is_complete(readings) && packet_next(&packets, &packet))
+        take_packet(readings, &scan, &packet);
+    readings->budget -= size;
 }
 
-static void gather_evidence(const struct recording *recording, struct evidence *evidence)
+static void gather_readings(const struct recording *recording, struct readings *readings)
 {
     for (size_t i = 0; i < recording->stream_count; i++) {
         const struct stream *stream = &recording->streams[i];
-        for (size_t j = 0; j < stream->buffer_count && !is_complete(evidence); j++)
-            gather_from_buffer(evidence, i, &stream->buffers[j]);
+        for (size_t j = 0; j < stream->buffer_count && !is_complete(readings); j++)
+            gather_from_buffer(readings, i, &stream->buffers[j]);
     }
 }
 
-static void judge_interval(const struct reading *start, const struct reading *end,
+static void score_interval(const struct reading *start, const struct reading *end,
                            unsigned mtc_shift, struct candidate *candidate)
 {
     uint64_t scaled = (end->tsc - start->tsc) * candidate->denominator;
@@ -108,51 +108,51 @@ static void judge_interval(const struct reading *start, const struct reading *en
     }
     candidate->fits++;
     /* The MTCs leave up to a period uncounted at each end, and one can slip past the TSC. */
-    candidate->witnessed += (ticks >> mtc_shift) + 1 - end->mtc_periods <= 4;
+    candidate->confirmed += (ticks >> mtc_shift) + 1 - end->mtc_periods <= 4;
 }
 
 /* Counts a candidate's fits and misses. It gives up after more than `max_misses`. */
-static void judge(const struct evidence *evidence, size_t max_misses, struct candidate *candidate)
+static void score(const struct readings *readings, size_t max_misses, struct candidate *candidate)
 {
-    for (size_t i = 1; i < evidence->count && candidate->misses <= max_misses; i++) {
-        const struct reading *start = &evidence->readings[i - 1];
-        const struct reading *end = &evidence->readings[i];
+    for (size_t i = 1; i < readings->count && candidate->misses <= max_misses; i++) {
+        const struct reading *start = &readings->items[i - 1];
+        const struct reading *end = &readings->items[i];
         if (start->stream == end->stream && start->tsc < end->tsc)
-            judge_interval(start, end, evidence->mtc_shift, candidate);
+            score_interval(start, end, readings->mtc_shift, candidate);
     }
 }
 
 /* Returns a positive number if `a` explains the trace better. */
 static int compare_candidates(const struct candidate *a, const struct candidate *b)
 {
-    return COMPARE(a->fits, b->fits) ?: COMPARE(a->witnessed, b->witnessed);
+    return COMPARE(a->fits, b->fits) ?: COMPARE(a->confirmed, b->confirmed);
 }
 
 /*
  * The simplest fraction that fits best is the answer, provided that it fits most intervals (a
  * guest's TSC or a suspend spoils some), and that no other likely fraction fits as well.
  */
-static bool find_ratio(const struct evidence *evidence, struct candidate *best)
+static bool find_ratio(const struct readings *readings, struct candidate *best)
 {
-    bool has_rival = false;
-    *best = (struct candidate){.misses = evidence->count / 2};
+    bool has_tie = false;
+    *best = (struct candidate){.misses = readings->count / 2};
     for (uint32_t denominator = 1; denominator <= MAX_DENOMINATOR; denominator++) {
         for (uint32_t numerator = denominator; numerator <= MAX_RATIO * denominator; numerator++) {
             struct candidate candidate = {.numerator = numerator, .denominator = denominator};
-            judge(evidence, best->misses, &candidate);
+            score(readings, best->misses, &candidate);
             int order = compare_candidates(&candidate, best);
             if (order > 0 && candidate.misses <= best->misses) {
                 *best = candidate;
-                has_rival = false;
+                has_tie = false;
             } else if (order == 0 && denominator <= MAX(best->denominator, USUAL_DENOMINATOR)) {
-                has_rival |= numerator * best->denominator != best->numerator * denominator;
+                has_tie |= numerator * best->denominator != best->numerator * denominator;
             }
         }
     }
     /* Among so many unusual fractions, one can fit a single interval by chance. */
     bool could_be_chance =
-        best->fits + best->witnessed < 2 && best->denominator > USUAL_DENOMINATOR;
-    return best->fits > best->misses && !has_rival && !could_be_chance;
+        best->fits + best->confirmed < 2 && best->denominator > USUAL_DENOMINATOR;
+    return best->fits > best->misses && !has_tie && !could_be_chance;
 }
 
 static int compare_readings(const void *left, const void *right)
@@ -161,11 +161,11 @@ static int compare_readings(const void *left, const void *right)
 }
 
 /* The CPUs of one package share both clocks, which helps when each stream has few readings. */
-static void merge_streams(struct evidence *evidence)
+static void merge_streams(struct readings *readings)
 {
-    qsort(evidence->readings, evidence->count, sizeof(*evidence->readings), compare_readings);
-    for (size_t i = 0; i < evidence->count; i++)
-        evidence->readings[i].stream = evidence->readings[i].mtc_periods = 0;
+    qsort(readings->items, readings->count, sizeof(*readings->items), compare_readings);
+    for (size_t i = 0; i < readings->count; i++)
+        readings->items[i].stream = readings->items[i].mtc_periods = 0;
 }
 
 static void infer_tsc_ratio(const struct recording *recording, const struct notes *notes,
@@ -175,19 +175,19 @@ static void infer_tsc_ratio(const struct recording *recording, const struct note
     if (!recording->pt.has_time_zero || !(config & PT_CONFIG_TSC) || !(config & PT_CONFIG_MTC))
         return;
 
-    struct evidence evidence = {
+    struct readings readings = {
         .budget = MAX_SCANNED_BYTES,
         .mtc_shift = pt_config_field(config, PT_CONFIG_MTC_PERIOD),
     };
-    gather_evidence(recording, &evidence);
-    if (!evidence.has_mtc)
+    gather_readings(recording, &readings);
+    if (!readings.has_mtc)
         return;
 
     struct candidate ratio;
-    bool found = find_ratio(&evidence, &ratio);
+    bool found = find_ratio(&readings, &ratio);
     if (!found && recording->stream_count > 1) {
-        merge_streams(&evidence);
-        found = find_ratio(&evidence, &ratio);
+        merge_streams(&readings);
+        found = find_ratio(&readings, &ratio);
     }
     if (!found) {
         notes_add(notes, "times are coarse: the recording has no TSC to crystal clock ratio, and "

@@ -199,7 +199,7 @@ static struct error *inject(struct session *session, struct newcomer *newcomer)
         .image = &session->image, .boot.settings = session->settings, .pid = newcomer->pid};
     struct space *space = NULL;
     struct error *error =
-        maps_survey(session, tid, &newcomer->listing, &injection, &newcomer->obstacle);
+        maps_read(session, tid, &newcomer->listing, &injection, &newcomer->obstacle);
     if (!error && !newcomer->obstacle)
         error = session_add_space(session, tid, (uint32_t)newcomer->tracees.count, &space);
     if (!error && !newcomer->obstacle) {

@@ -127,8 +127,8 @@ static bool next_map(const struct text *listing, size_t *position, struct text *
     return false;
 }
 
-struct error *maps_survey(struct session *session, int tid, struct text *listing,
-                          struct injection *injection, enum software_obstacle *obstacle)
+struct error *maps_read(struct session *session, int tid, struct text *listing,
+                        struct injection *injection, enum software_obstacle *obstacle)
 {
     struct text line = {0};
     struct perf_mmap map;

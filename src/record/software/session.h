@@ -120,8 +120,8 @@ MUST_USE struct error *logs_set_enabled(struct session *session, bool is_enabled
 /* maps.c */
 
 /* Finds what a stopped process has mapped, for the injection. */
-MUST_USE struct error *maps_survey(struct session *session, int tid, struct text *listing,
-                                   struct injection *injection, enum software_obstacle *obstacle);
+MUST_USE struct error *maps_read(struct session *session, int tid, struct text *listing,
+                                 struct injection *injection, enum software_obstacle *obstacle);
 
 /* Records the mappings of that listing. */
 MUST_USE struct error *maps_announce_all(struct session *session, struct traced_thread *thread,

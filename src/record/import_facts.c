@@ -11,7 +11,7 @@ enum {
 };
 
 struct scan {
-    struct import_survey *survey;
+    struct import_facts *facts;
     const struct import_maps *maps;
     uint64_t psb_count;
     bool in_psb;
@@ -78,18 +78,18 @@ static void take_ip(struct scan *scan, struct packet_ip ip)
 {
     if (ip.form == IP_SUPPRESSED)
         return;
-    struct import_survey *survey = scan->survey;
+    struct import_facts *facts = scan->facts;
     scan->last_ip = packet_ip_expand(ip, scan->last_ip);
-    survey->first_ip = survey->first_ip ? survey->first_ip : scan->last_ip;
-    survey->has_kernel_ip |= is_kernel_half(scan->last_ip);
-    if (!survey->has_mapped_ip)
-        survey->has_mapped_ip = import_maps_contain(scan->maps, scan->last_ip);
+    facts->first_ip = facts->first_ip ? facts->first_ip : scan->last_ip;
+    facts->has_kernel_ip |= is_kernel_half(scan->last_ip);
+    if (!facts->has_mapped_ip)
+        facts->has_mapped_ip = import_maps_contain(scan->maps, scan->last_ip);
 }
 
 static void take_packet(struct scan *scan, const struct packet *packet)
 {
-    struct import_survey *survey = scan->survey;
-    survey->config |= config_needed_for(packet, scan->in_psb);
+    struct import_facts *facts = scan->facts;
+    facts->config |= config_needed_for(packet, scan->in_psb);
     switch (packet->type) {
     case PACKET_PSB:
         scan->psb_count++;
@@ -101,8 +101,8 @@ static void take_packet(struct scan *scan, const struct packet *packet)
         scan->in_psb = false;
         break;
     case PACKET_TSC:
-        survey->starts_timed |= scan->psb_count == 1 && scan->in_psb && packet->value != 0;
-        survey->greatest_tsc = MAX(survey->greatest_tsc, packet->value);
+        facts->starts_timed |= scan->psb_count == 1 && scan->in_psb && packet->value != 0;
+        facts->greatest_tsc = MAX(facts->greatest_tsc, packet->value);
         break;
     case PACKET_TMA:
     case PACKET_MTC:
@@ -119,27 +119,27 @@ static void take_packet(struct scan *scan, const struct packet *packet)
     }
 }
 
-static void choose_mtc_period(const int64_t *scores, struct import_survey *survey)
+static void choose_mtc_period(const int64_t *scores, struct import_facts *facts)
 {
     unsigned best = USUAL_MTC_PERIOD;
     for (unsigned period = 0; period < MTC_PERIOD_COUNT; period++)
         best = scores[period] > scores[best] ? period : best;
 
-    survey->mtc_period = scores[best] > 0 ? best : USUAL_MTC_PERIOD;
-    survey->is_mtc_period_sure = scores[best] > 0;
+    facts->mtc_period = scores[best] > 0 ? best : USUAL_MTC_PERIOD;
+    facts->is_mtc_period_sure = scores[best] > 0;
     for (unsigned period = 0; period < MTC_PERIOD_COUNT; period++) {
         if (period != best && scores[best] - scores[period] < CONVINCING_LEAD)
-            survey->is_mtc_period_sure = false;
+            facts->is_mtc_period_sure = false;
     }
 }
 
-void import_survey_take(const struct mapped_file *trace, const struct import_maps *maps,
-                        struct import_survey *survey)
+void import_facts_find(const struct mapped_file *trace, const struct import_maps *maps,
+                       struct import_facts *facts)
 {
-    *survey = (struct import_survey){0};
-    struct scan scan = {.survey = survey, .maps = maps};
+    *facts = (struct import_facts){0};
+    struct scan scan = {.facts = facts, .maps = maps};
     struct packet_iterator packets = packet_iterate(trace->data, trace->size);
     for (struct packet packet; packet_next(&packets, &packet);)
         take_packet(&scan, &packet);
-    choose_mtc_period(scan.period_scores, survey);
+    choose_mtc_period(scan.period_scores, facts);
 }
