@@ -199,6 +199,33 @@ static bool may_write_code(const struct decoded *decoded)
     return store && store->mem.base != ZYDIS_REGISTER_RSP;
 }
 
+static int8_t register_code(ZydisRegister name)
+{
+    bool is_general = name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15;
+    return (int8_t)(is_general ? (int)(name - ZYDIS_REGISTER_RAX) : -1);
+}
+
+/* It is unknown if the store may reach beyond its operand, or changes a register. */
+static struct store_address describe_store(const struct decoded *decoded)
+{
+    const ZydisDecodedInstruction *instruction = &decoded->instruction;
+    const ZydisDecodedOperand *store = find_access(decoded, ZYDIS_OPERAND_ACTION_MASK_WRITE);
+    bool is_known = store->visibility == ZYDIS_OPERAND_VISIBILITY_EXPLICIT &&
+                    store->mem.type == ZYDIS_MEMOP_TYPE_MEM && store->size &&
+                    store->size <= LONGEST_KNOWN_STORE * 8 && instruction->address_width == 64 &&
+                    store->mem.segment != ZYDIS_REGISTER_FS &&
+                    instruction->meta.category != ZYDIS_CATEGORY_BITBYTE;
+    for (int i = 0; i < decoded->operand_count; i++) {
+        const ZydisDecodedOperand *operand = &decoded->operands[i];
+        is_known &= operand == store || !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) ||
+                    (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                     operand->reg.value == ZYDIS_REGISTER_RFLAGS);
+    }
+    return (struct store_address){is_known, register_code(store->mem.base),
+                                  register_code(store->mem.index), store->mem.scale,
+                                  (int32_t)store->mem.disp.value};
+}
+
 bool decode_instruction(const uint8_t *bytes, size_t size, bool with_operands,
                         struct instruction *instruction)
 {
@@ -226,6 +253,8 @@ bool decode_instruction(const uint8_t *bytes, size_t size, bool with_operands,
             source->mnemonic == ZYDIS_MNEMONIC_UD2 || source->mnemonic == ZYDIS_MNEMONIC_HLT,
         .may_write_code = with_operands && may_write_code(&decoded),
     };
+    if (instruction->may_write_code)
+        instruction->encoding.store = describe_store(&decoded);
     return true;
 }
 

@@ -4,6 +4,19 @@
 
 #include "thread.h"
 
+/* The address that an instruction has written to, as its registers give it afterwards. */
+struct store_address {
+    bool is_known;
+    int8_t base; /* a register, or -1 */
+    int8_t index;
+    uint8_t scale;
+    int32_t displacement; /* from the next instruction, if the operand is relative to RIP */
+};
+
+enum {
+    LONGEST_KNOWN_STORE = 64
+};
+
 /* What it takes to run an instruction from another address. Offsets are into its bytes. */
 struct encoding {
     const uint8_t *bytes;
@@ -16,6 +29,7 @@ struct encoding {
     bool has_short_address;
     bool has_fs;
     bool is_nop;
+    struct store_address store;
     uint16_t popped; /* by a return, beyond its address */
 };
 

@@ -102,7 +102,7 @@ static void choose_direction(struct former *former, struct instruction *branch)
 static void choose_target(struct former *former, struct tracer_instruction *branch)
 {
     const struct draft *draft = former->draft;
-    if (!draft->count || draft->is_timed || former->checks == draft->plan.target_count)
+    if (!draft->count || draft->is_timed || former->checks >= draft->plan.target_count)
         return;
     uint64_t target = draft->plan.targets[former->checks++];
     if (trigger_is_at(target) || !(ranges_code_at(target).flags & TRACER_RANGE_STABLE))
@@ -111,6 +111,20 @@ static void choose_target(struct former *former, struct tracer_instruction *bran
     branch->kind = branch->kind == TRACER_RETURN          ? TRACER_CHECKED_RETURN
                    : branch->kind == TRACER_INDIRECT_CALL ? TRACER_CHECKED_CALL
                                                           : TRACER_CHECKED_JUMP;
+}
+
+/*
+ * The guard has compared the block's bytes before any of them ran. So a store that could change
+ * them is checked, or else ends the block. Counters need a block to run to its end.
+ */
+static bool goes_on_after_store(struct former *former, struct instruction *store)
+{
+    if (!store->encoding.store.is_known || process.settings.counter_count ||
+        former->checks == TRACER_MAX_CHECKS)
+        return false;
+    store->described.kind = TRACER_STORE;
+    former->checks++;
+    return true;
 }
 
 /* Returns whether the block may go on after the instruction. */
@@ -122,6 +136,9 @@ static bool append(struct former *former, struct instruction *instruction)
     draft->is_timed = instruction->is_repeated || (process.settings.times_calls &&
                                                    (is_call || described->kind == TRACER_RETURN));
     draft->always_steps = instruction->is_repeated && counts_accesses();
+    bool is_branch = described->kind != TRACER_PLAIN;
+    bool is_last_store = !is_branch && former->is_generated && instruction->may_write_code &&
+                         !goes_on_after_store(former, instruction);
     if (described->kind == TRACER_UNTAKEN)
         choose_direction(former, instruction);
     if (tracer_is_indirect(described))
@@ -134,10 +151,9 @@ static bool append(struct former *former, struct instruction *instruction)
     uint64_t from = former->ip;
     former->ip = tracer_next(described, from);
 
-    if (described->kind != TRACER_PLAIN)
+    if (is_branch)
         return !tracer_ends_block(described) && follows_branch(former, described->kind, from);
-    return !instruction->is_repeated && !instruction->always_faults &&
-           !(former->is_generated && instruction->may_write_code);
+    return !instruction->is_repeated && !instruction->always_faults && !is_last_store;
 }
 
 static enum draft_result form_block(struct former *former)

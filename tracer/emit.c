@@ -6,6 +6,7 @@ enum {
     OPCODE_STORE = 0x89,
     OPCODE_LOAD = 0x8b,
     OPCODE_JUMP = 0xe9,
+    OPCODE_SHORT_JUMP = 0xeb,
     OPCODE_JRCXZ = 0xe3,
     CONDITION_NOT_EQUAL = 0x5,
     CONDITION_LESS_OR_EQUAL = 0xe,
@@ -466,6 +467,38 @@ static void put_check(struct emitter *out, struct source source, struct edge *ed
     put_stack_change(out, source);
 }
 
+/* Leaves the block if the store was near its bytes, as far as the low half of its address says. */
+static void put_store_check(struct emitter *out, const struct draft *draft, struct source source,
+                            struct edge *edge)
+{
+    _Static_assert(LONGEST_KNOWN_STORE + TRACER_MAX_GENERATED_SIZE <= 256, "one byte is ignored");
+    const struct store_address *store = &source.encoding->store;
+    uint8_t **at = &out->hot;
+    uint64_t offset = source.encoding->is_ip_relative ? ip_relative_address(source)
+                                                      : (uint64_t)(int64_t)store->displacement;
+    unsigned base = store->base < 0 ? TRACER_RBP : (unsigned)store->base;
+    unsigned index = store->index < 0 ? TRACER_RSP : (unsigned)store->index;
+    unsigned scale = store->index < 0 ? 0 : (unsigned)__builtin_ctz(store->scale);
+    edge->kind = EDGE_DIRECT;
+    edge->target = address_after(source);
+
+    put_on_thread(at, OPCODE_STORE, TRACER_RCX, AT(saved_rcx));
+    put_8(at, 0x40 | (index >> 3) << 1 | base >> 3); /* lea distance(base,index,scale), %ecx */
+    put_8(at, OPCODE_LEA);
+    put_8(at, (store->base < 0 ? 0 : MODRM_DISPLACED) | TRACER_RCX << 3 | MODRM_SIB);
+    put_8(at, scale << 6 | (index & 7) << 3 | (base & 7));
+    put_32(at, (uint32_t)(offset - (draft->plan.address - LONGEST_KNOWN_STORE)));
+    PUT(at, "\xb1\x00"); /* mov $0, %cl */
+    uint8_t *is_near = put_jrcxz(at);
+    put_8(at, OPCODE_SHORT_JUMP);
+    uint8_t *is_far = (*at)++;
+    land(is_near, *at);
+    put_on_thread(at, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
+    put_edge_jump(out, "\xe9", 1, edge);
+    land(is_far, *at);
+    put_on_thread(at, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
+}
+
 /* Tests whether RSP has risen above the newest open call of the trigger's function. */
 static uint8_t *put_return_watch(uint8_t **at)
 {
@@ -624,12 +657,15 @@ uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges
         edges->work = (uint8_t)MAX(edges->id - first_edge + 1, i / INSTRUCTIONS_PER_BRANCH);
         switch (source.instruction->kind) {
         case TRACER_PLAIN:
+        case TRACER_STORE:
             if (source.encoding->is_nop)
                 break;
             if (source.encoding->is_ip_relative)
                 put_ip_relative(&out->hot, source);
             else
                 put_bytes(&out->hot, source.encoding->bytes, source.instruction->size);
+            if (source.instruction->kind == TRACER_STORE)
+                put_store_check(out, draft, source, edges++);
             break;
         case TRACER_UNTAKEN:
         case TRACER_TAKEN:

@@ -90,7 +90,8 @@ class Behaviour(TracingCase):
 
     def test_the_processor(self):
         self.check(MACHINE, "rounds", "identifies_the_processor", "serialises_with_iret",
-                   "patches_the_next_instruction", "reaches_far_data", "checks_alignment")
+                   "patches_the_next_instruction", "patches_through_a_pointer",
+                   "reaches_far_data", "checks_alignment")
 
     def test_the_kernel(self):
         self.check(MACHINE, "shares_memory_with_a_child", "has_many_threads",

@@ -129,6 +129,19 @@ static void patches_the_next_instruction(void)
 }
 
 /* The data is nearly 2 GiB above the code, and so out of reach from a cache below it. */
+/* The same code first stores elsewhere, through the same registers. */
+static void patches_through_a_pointer(void)
+{
+    /* mov %sil, 7(%rdi,%rdx,2); mov $0, %eax; ret */
+    static const uint8_t code[] = {0x40, 0x88, 0x74, 0x57, 0x07, 0xb8, 0, 0, 0, 0, 0xc3};
+    uint8_t *page =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int (*store)(uint8_t *, int, long) =
+        (int (*)(uint8_t *, int, long))memcpy(page, code, sizeof(code));
+    for (int value = 1; value <= 6; value++)
+        printf("%d\n", value % 3 ? store(page, value, 1000) : store(page + 1, value, -1));
+}
+
 static void reaches_far_data(void)
 {
     const uint32_t distance = 0x7fff0000;
@@ -299,6 +312,7 @@ int main(int argc, char **argv)
                                  MODE(serialises_with_iret),
                                  MODE(patches_the_next_instruction),
                                  MODE(reaches_far_data),
+                                 MODE(patches_through_a_pointer),
                                  MODE(checks_alignment),
                                  MODE(has_many_threads),
                                  MODE(marks_requests),

@@ -38,7 +38,7 @@ static bool is_valid(const struct blocks *blocks, const struct tracer_message *m
             (tracer_ends_block(&instructions[i]) && i + 1 != block->count))
             return false;
         conditionals += tracer_is_conditional(&instructions[i]);
-        checks += tracer_is_checked(&instructions[i]);
+        checks += tracer_is_checked(&instructions[i]) || instructions[i].kind == TRACER_STORE;
     }
     return conditionals <= TRACER_MAX_CONDITIONALS && checks <= TRACER_MAX_CHECKS;
 }

@@ -169,6 +169,7 @@ enum {
 
 enum tracer_kind {
     TRACER_PLAIN,
+    TRACER_STORE,   /* in generated code. Its edge leads on, if it may have changed the block */
     TRACER_UNTAKEN, /* a conditional branch, whose edge is the taken way */
     TRACER_TAKEN,   /* a conditional branch, whose edge is the way not taken */
     TRACER_JUMP,
@@ -226,7 +227,8 @@ static inline bool tracer_is_return(const struct tracer_instruction *instruction
 /* Whether it has one besides the block's last. */
 static inline bool tracer_has_edge(const struct tracer_instruction *instruction)
 {
-    return tracer_is_conditional(instruction) || tracer_is_checked(instruction);
+    return tracer_is_conditional(instruction) || tracer_is_checked(instruction) ||
+           instruction->kind == TRACER_STORE;
 }
 
 static inline bool tracer_ends_block(const struct tracer_instruction *instruction)
@@ -252,8 +254,8 @@ static inline uint64_t tracer_next(const struct tracer_instruction *instruction,
 static inline uint64_t tracer_edge_target(const struct tracer_instruction *instruction, uint64_t ip)
 {
     return instruction->kind == TRACER_UNTAKEN ? tracer_target(instruction, ip)
-           : instruction->kind == TRACER_TAKEN ? ip + instruction->size
-                                               : ip;
+           : tracer_is_checked(instruction)    ? ip
+                                               : ip + instruction->size;
 }
 
 struct tracer_block {
