@@ -1,6 +1,7 @@
 #include "dispatch.h"
 
 #include "actions.h"
+#include "deferral.h"
 #include "leave.h"
 #include "log.h"
 #include "mappings.h"
@@ -236,7 +237,7 @@ void dispatch(struct thread *thread)
     if (thread->on_signal_stack)
         signals_note_entry(thread);
     if (thread->late_signal.signal)
-        signals_queue_late(thread);
+        signal_queue_late(thread);
     /* A vfork's child that died here might hold a lock that its parent needs. */
     if (thread->actions == &thread->own_actions)
         signals_hold(thread);

@@ -1,23 +1,10 @@
 #include "emit.h"
 
-#include <signal.h>
+#include "assembler.h"
+#include "guard.h"
+#include "operands.h"
 
 enum {
-    OPCODE_STORE = 0x89,
-    OPCODE_LOAD = 0x8b,
-    OPCODE_JUMP = 0xe9,
-    OPCODE_SHORT_JUMP = 0xeb,
-    OPCODE_JRCXZ = 0xe3,
-    CONDITION_NOT_EQUAL = 0x5,
-    CONDITION_LESS_OR_EQUAL = 0xe,
-    MODRM_REGISTER_MASK = 0x38,
-    MODRM_SHORT_DISPLACED = 0x40,
-    MODRM_DISPLACED = 0x80,
-    MODRM_SIB = 0x04,
-    MODRM_IP_RELATIVE = 0x05,
-    OPCODE_LEA = 0x8d,
-    SIB_ABSOLUTE = 0x25,
-    LONGEST_INSTRUCTION = 15,
     FAR_JUMP_SIZE = 6,
     PAD_TEST_SIZE = 22, /* a pad, up to the end of its jump to the next */
     /* A store within so many aligned bytes is atomic for a core that is fetching them. */
@@ -26,95 +13,6 @@ enum {
     WORK_OF_A_SHORT_EDGE = 2,
     MOST_SCALE = 3,
 };
-
-#define AT(member) ((uint32_t)offsetof(struct thread, member))
-#define PUT(at, bytes)                                                                             \
-    (__builtin_memcpy(*(at), bytes, sizeof(bytes) - 1), *(at) += sizeof(bytes) - 1)
-
-static void put_8(uint8_t **at, unsigned value)
-{
-    *(*at)++ = (uint8_t)value;
-}
-
-static void put_32(uint8_t **at, uint32_t value)
-{
-    __builtin_memcpy(*at, &value, sizeof(value));
-    *at += sizeof(value);
-}
-
-static void put_64(uint8_t **at, uint64_t value)
-{
-    __builtin_memcpy(*at, &value, sizeof(value));
-    *at += sizeof(value);
-}
-
-static void put_bytes(uint8_t **at, const uint8_t *bytes, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        *(volatile uint8_t *)(*at)++ = bytes[i]; /* so few that a call of memcpy is slower */
-}
-
-/* A displacement that ends its instruction. */
-static void put_distance(uint8_t **at, const void *target)
-{
-    put_32(at, (uint32_t)((const uint8_t *)target - (*at + sizeof(uint32_t))));
-}
-
-/* An instruction with a 64-bit operand in the thread's state. */
-static void put_on_thread(uint8_t **at, uint8_t opcode, unsigned reg, uint32_t offset)
-{
-    PUT(at, "\x65");
-    put_8(at, 0x48 | (reg >> 3) << 2);
-    put_8(at, opcode);
-    put_8(at, (reg & 7) << 3 | MODRM_SIB);
-    put_8(at, SIB_ABSOLUTE);
-    put_32(at, offset);
-}
-
-static void put_jump_through(uint8_t **at, uint32_t offset)
-{
-    PUT(at, "\x65\xff\x24\x25"); /* jmp *%gs:offset */
-    put_32(at, offset);
-}
-
-static void put_move(uint8_t **at, unsigned reg, uint64_t value)
-{
-    put_8(at, 0x48 | reg >> 3);
-    put_8(at, 0xb8 | (reg & 7));
-    put_64(at, value);
-}
-
-static void put_branch(uint8_t **at, unsigned condition, const uint8_t *target)
-{
-    put_8(at, 0x0f);
-    put_8(at, 0x80 | condition);
-    put_distance(at, target);
-}
-
-/* Returns the displacement, for land(). */
-static uint8_t *put_jrcxz(uint8_t **at)
-{
-    put_8(at, OPCODE_JRCXZ);
-    return (*at)++;
-}
-
-static void land(uint8_t *displacement, const uint8_t *target)
-{
-    *displacement = (uint8_t)(target - (displacement + 1));
-}
-
-static void put_reason(uint8_t **at, uint32_t reason)
-{
-    PUT(at, "\x65\xc7\x04\x25"); /* movl $reason, %gs:reason */
-    put_32(at, AT(reason));
-    put_32(at, reason);
-}
-
-static void put_enter(uint8_t **at, uint32_t reason)
-{
-    put_reason(at, reason);
-    put_jump_through(at, AT(enter_stub));
-}
 
 bool emit_can_reach(const uint8_t *from, uint64_t target)
 {
@@ -250,100 +148,6 @@ const uint8_t **emit_pad_link(const uint8_t *pad)
     return (const uint8_t **)(jump_end + distance);
 }
 
-/* One instruction of a block. */
-struct source {
-    struct tracer_instruction *instruction;
-    const struct encoding *encoding;
-    uint64_t ip;
-};
-
-static uint64_t address_after(struct source source)
-{
-    return source.ip + source.instruction->size;
-}
-
-static uint64_t ip_relative_address(struct source source)
-{
-    int32_t displacement;
-    __builtin_memcpy(&displacement, source.encoding->bytes + source.encoding->modrm_offset + 1,
-                     sizeof(displacement));
-    uint64_t address = address_after(source) + (uint64_t)(int64_t)displacement;
-    return source.encoding->has_short_address ? (uint32_t)address : address;
-}
-
-/* A register that the instruction does not name, and that no instruction with ModRM implies. */
-static unsigned choose_borrowed(const struct encoding *encoding)
-{
-    unsigned named = (encoding->bytes[encoding->modrm_offset] & MODRM_REGISTER_MASK) >> 3;
-    unsigned borrowed = TRACER_RDI;
-    while (borrowed == named || borrowed == (encoding->vector_register & 7U))
-        borrowed--;
-    return borrowed | (unsigned)encoding->extends_base << 3;
-}
-
-/* The two commonest uses of a far address can hold it in their own destination. */
-static bool put_far_load(uint8_t **at, struct source source, uint64_t address)
-{
-    const uint8_t *bytes = source.encoding->bytes;
-    size_t modrm_offset = source.encoding->modrm_offset;
-    uint8_t rex = modrm_offset == 2 ? bytes[0] : 0x40, opcode = bytes[modrm_offset - 1];
-    unsigned reg = (rex & 4U) << 1 | (bytes[modrm_offset] & MODRM_REGISTER_MASK) >> 3;
-    bool is_lea = opcode == OPCODE_LEA && rex & 8;
-    if (modrm_offset > 2 || (rex & 0xf0) != 0x40 || (reg & 7) == TRACER_RSP ||
-        !(is_lea || opcode == OPCODE_LOAD))
-        return false;
-
-    if (!is_lea) {
-        source.instruction->borrowed = reg & 0xf; /* in case the load faults */
-        put_on_thread(at, OPCODE_STORE, reg, AT(saved_rax));
-    }
-    put_move(at, reg, address);
-    if (!is_lea) {
-        put_8(at, (rex & 0x4c) | reg >> 3); /* mov 0(reg), reg */
-        put_8(at, OPCODE_LOAD);
-        put_8(at, MODRM_SHORT_DISPLACED | (reg & 7) << 3 | (reg & 7));
-        put_8(at, 0);
-    }
-    return true;
-}
-
-/* The operand becomes another displacement, an absolute address, or a borrowed register. */
-static void put_ip_relative(uint8_t **at, struct source source)
-{
-    const struct encoding *encoding = source.encoding;
-    size_t size = source.instruction->size;
-    size_t rest = encoding->modrm_offset + 1 + sizeof(int32_t);
-    unsigned modrm = encoding->bytes[encoding->modrm_offset];
-    uint64_t address = ip_relative_address(source);
-    bool is_near = emit_can_reach(*at, address);
-    bool is_low = address <= INT32_MAX && !encoding->extends_index && size < LONGEST_INSTRUCTION;
-    if (!is_near && !is_low && put_far_load(at, source, address))
-        return;
-    unsigned borrowed = is_near || is_low ? TRACER_RSP : choose_borrowed(encoding);
-    if (borrowed != TRACER_RSP) {
-        source.instruction->borrowed = borrowed & 0xf;
-        put_on_thread(at, OPCODE_STORE, borrowed, AT(saved_rax));
-        put_move(at, borrowed, address);
-    }
-
-    uint64_t end = (uint64_t)*at + size;
-    put_bytes(at, encoding->bytes, encoding->modrm_offset);
-    if (is_near) {
-        put_8(at, modrm);
-        put_32(at, (uint32_t)(address - end));
-    } else if (is_low) {
-        put_8(at, (modrm & MODRM_REGISTER_MASK) | MODRM_SIB);
-        put_8(at, SIB_ABSOLUTE);
-        put_32(at, (uint32_t)address);
-    } else {
-        put_8(at, (modrm & MODRM_REGISTER_MASK) | MODRM_DISPLACED | (borrowed & 7));
-        put_32(at, 0);
-    }
-    put_bytes(at, encoding->bytes + rest, size - rest);
-    if (borrowed != TRACER_RSP)
-        put_on_thread(at, OPCODE_LOAD, borrowed, AT(saved_rax));
-}
-
 /* The stack holds the program's own address, for unwinders and garbage collectors. */
 static void put_return_address(struct emitter *out, uint64_t address)
 {
@@ -378,43 +182,6 @@ static void put_conditional(struct emitter *out, struct source source, struct ed
     uint8_t *not_taken = out->hot++;
     put_edge_jump(out, "\xe9", 1, edge);
     land(not_taken, out->hot);
-}
-
-/* Loads RAX or RCX with the target of an indirect branch. */
-static void put_target_load(uint8_t **at, struct source source, unsigned reg)
-{
-    const struct encoding *encoding = source.encoding;
-    if (tracer_is_return(source.instruction)) {
-        PUT(at, "\x48\x8b"); /* mov (%rsp), reg */
-        put_8(at, reg << 3 | MODRM_SIB);
-        put_8(at, 0x24);
-        return;
-    }
-    uint64_t address = encoding->is_ip_relative ? ip_relative_address(source) : 0;
-    bool is_near = encoding->is_ip_relative && emit_can_reach(*at, address);
-    if (encoding->is_ip_relative && !is_near)
-        put_move(at, reg, address);
-    if (encoding->has_fs)
-        PUT(at, "\x64");
-    if (is_near) {
-        PUT(at, "\x48\x8b"); /* mov address(%rip), reg */
-        put_8(at, reg << 3 | MODRM_IP_RELATIVE);
-        put_distance(at, pointer_to(address));
-        return;
-    }
-    if (encoding->is_ip_relative) {
-        PUT(at, "\x48\x8b"); /* mov (reg), reg */
-        put_8(at, reg << 3 | reg);
-        return;
-    }
-    if (encoding->has_short_address)
-        PUT(at, "\x67");
-    put_8(at, 0x48 | (unsigned)encoding->extends_index << 1 | encoding->extends_base);
-    put_8(at, OPCODE_LOAD);
-    put_8(at,
-          (encoding->bytes[encoding->modrm_offset] & ~(unsigned)MODRM_REGISTER_MASK) | reg << 3);
-    put_bytes(at, encoding->bytes + encoding->modrm_offset + 1,
-              source.instruction->size - encoding->modrm_offset - 1U);
 }
 
 /* What an indirect branch does to the stack. */
@@ -556,79 +323,6 @@ static void put_direct_end(struct emitter *out, const struct draft *draft, uint6
     put_window_end(out, window_test);
 }
 
-static void put_guard_end(uint8_t **at)
-{
-    PUT(at, "\x04\x7f\x9e"); /* add $0x7f, %al, which sets the overflow flag as it was; sahf */
-    put_on_thread(at, OPCODE_LOAD, TRACER_RAX, AT(saved_rax));
-    put_on_thread(at, OPCODE_LOAD, TRACER_RCX, AT(saved_rcx));
-}
-
-static void put_code_check(uint8_t **at, const struct draft *draft, const uint8_t *failure)
-{
-    const uint32_t size = draft->generated_size;
-    const uint32_t step = size < sizeof(uint32_t) || draft->checks_alignment ? 1 : sizeof(uint32_t);
-    put_move(at, TRACER_RCX, draft->plan.address);
-    for (uint32_t end = step; end < size + step; end += step) {
-        uint32_t offset = MIN(end, size) - step;
-        put_8(at, step == 1 ? 0x80 : 0x81); /* cmp $bytes, offset(%rcx) */
-        put_8(at, 0x79);
-        put_8(at, offset);
-        put_bytes(at, draft->generated + offset, step);
-        put_branch(at, CONDITION_NOT_EQUAL, failure);
-    }
-}
-
-static uint32_t count_events(const struct draft *draft, enum tracer_counted event)
-{
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < draft->count; i++)
-        count += draft->instructions[i].counted >> event & 1;
-    return count;
-}
-
-/* Takes the block's events from each counter, unless one of them would overflow. */
-static void put_countdown(uint8_t **at, const struct draft *draft, const uint8_t *failure)
-{
-    const unsigned compare = 7, subtract = 5;
-    if (draft->always_steps) {
-        put_8(at, OPCODE_JUMP);
-        put_distance(at, failure);
-        return;
-    }
-    for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t i = 0; i < process.settings.counter_count; i++) {
-            uint32_t count = count_events(draft, process.settings.counters[i].event);
-            if (!count)
-                continue;
-            put_on_thread(at, 0x83, pass ? subtract : compare,
-                          AT(counts_left) + i * (uint32_t)sizeof(int64_t));
-            put_8(at, count);
-            if (!pass)
-                put_branch(at, CONDITION_LESS_OR_EQUAL, failure);
-        }
-    }
-}
-
-/* A guard enters the tracer if the block's bytes have changed, or if a counter ends in it. */
-static void put_guard(struct emitter *out, const struct draft *draft, uint32_t first_edge)
-{
-    bool counts = process.settings.counter_count && !draft->is_alone;
-    if (!draft->generated_size && !counts)
-        return;
-    const uint8_t *failure = out->cold;
-    put_guard_end(&out->cold);
-    put_enter(&out->cold, REASON_GUARD | first_edge);
-
-    put_on_thread(&out->hot, OPCODE_STORE, TRACER_RAX, AT(saved_rax));
-    put_on_thread(&out->hot, OPCODE_STORE, TRACER_RCX, AT(saved_rcx));
-    PUT(&out->hot, "\x9f\x0f\x90\xc0"); /* lahf; seto %al */
-    if (draft->generated_size)
-        put_code_check(&out->hot, draft, failure);
-    if (counts)
-        put_countdown(&out->hot, draft, failure);
-    put_guard_end(&out->hot);
-}
-
 void emit_call_timer(struct emitter *out, uint32_t first_edge)
 {
     put_on_thread(&out->hot, OPCODE_STORE, TRACER_RCX, AT(saved_rcx));
@@ -699,40 +393,4 @@ uint8_t *emit_block(struct emitter *out, struct draft *draft, struct edge *edges
     if (!tracer_ends_block(&source.instruction[-1]))
         put_direct_end(out, draft, source.ip, edges);
     return code;
-}
-
-static void put_system_call(uint8_t **at, uint32_t number, const uint64_t arguments[4])
-{
-    static const uint8_t registers[] = {TRACER_RDI, TRACER_RSI, TRACER_RDX, TRACER_R10};
-    for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
-        put_move(at, registers[i], arguments[i]);
-    PUT(at, "\xb8"); /* mov $number, %eax */
-    put_32(at, number);
-    PUT(at, "\x0f\x05");
-}
-
-static void put_registers(uint8_t **at, const struct tracer_context *context, unsigned chosen)
-{
-    for (unsigned i = 0; i < TRACER_REGISTER_COUNT; i++) {
-        if (chosen >> i & 1)
-            put_move(at, i, context->registers[i]);
-    }
-}
-
-void emit_exit_code(struct thread_memory memory, const struct tracer_context *context,
-                    uint64_t signal_mask)
-{
-    uint8_t *mask = memory.exit_code + TRACER_EXIT_CODE_SIZE - sizeof(signal_mask);
-    uint8_t *at = memory.exit_code;
-    __builtin_memcpy(mask, &signal_mask, sizeof(signal_mask));
-    PUT(&at, "\x57\x9d"); /* push %rdi; popf */
-    /* A handler may run as soon as the mask is set, so all that can be is loaded before that. */
-    const unsigned used = 1 << TRACER_RAX | 1 << TRACER_RCX | 1 << TRACER_RDX | 1 << TRACER_RSI |
-                          1 << TRACER_RDI | 1 << TRACER_R10 | 1 << TRACER_R11;
-    put_registers(&at, context, ~used);
-    put_system_call(&at, SYS_munmap, (uint64_t[4]){(uint64_t)memory.stack, TRACER_STACK_SIZE});
-    put_system_call(&at, SYS_rt_sigprocmask,
-                    (uint64_t[4]){SIG_SETMASK, (uint64_t)mask, 0, sizeof(signal_mask)});
-    put_registers(&at, context, used);
-    emit_jump(&(struct emitter){.hot = at}, pointer_to(context->ip));
 }

@@ -74,11 +74,4 @@ void emit_jump(struct emitter *out, const void *target);
 void emit_redirect(uint8_t *displacement, const uint8_t *target);
 bool emit_can_reach(const uint8_t *from, uint64_t target);
 
-/*
- * Code that unmaps the stack, sets the signal mask and loads the context, using no memory but its
- * own TRACER_EXIT_CODE_SIZE bytes. It is called with the flags to restore.
- */
-void emit_exit_code(struct thread_memory memory, const struct tracer_context *context,
-                    uint64_t signal_mask);
-
 #endif

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "actions.h"
+#include "assembler.h"
 #include "cache.h"
 #include "channel.h"
 #include "log.h"
@@ -53,6 +54,46 @@ static void give_up_state(struct thread *thread)
     lock_release(&process.lock);
 }
 
+static void put_system_call(uint8_t **at, uint32_t number, const uint64_t arguments[4])
+{
+    static const uint8_t registers[] = {TRACER_RDI, TRACER_RSI, TRACER_RDX, TRACER_R10};
+    for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
+        put_move(at, registers[i], arguments[i]);
+    PUT(at, "\xb8"); /* mov $number, %eax */
+    put_32(at, number);
+    PUT(at, "\x0f\x05");
+}
+
+static void put_registers(uint8_t **at, const struct tracer_context *context, unsigned chosen)
+{
+    for (unsigned i = 0; i < TRACER_REGISTER_COUNT; i++) {
+        if (chosen >> i & 1)
+            put_move(at, i, context->registers[i]);
+    }
+}
+
+/*
+ * Code that unmaps the stack, sets the signal mask and loads the context, using no memory but its
+ * own TRACER_EXIT_CODE_SIZE bytes. It is called with the flags to restore.
+ */
+static void write_exit_code(struct thread_memory memory, const struct tracer_context *context,
+                            uint64_t signal_mask)
+{
+    uint8_t *mask = memory.exit_code + TRACER_EXIT_CODE_SIZE - sizeof(signal_mask);
+    uint8_t *at = memory.exit_code;
+    __builtin_memcpy(mask, &signal_mask, sizeof(signal_mask));
+    PUT(&at, "\x57\x9d"); /* push %rdi; popf */
+    /* A handler may run as soon as the mask is set, so all that can be is loaded before that. */
+    const unsigned used = 1 << TRACER_RAX | 1 << TRACER_RCX | 1 << TRACER_RDX | 1 << TRACER_RSI |
+                          1 << TRACER_RDI | 1 << TRACER_R10 | 1 << TRACER_R11;
+    put_registers(&at, context, ~used);
+    put_system_call(&at, SYS_munmap, (uint64_t[4]){(uint64_t)memory.stack, TRACER_STACK_SIZE});
+    put_system_call(&at, SYS_rt_sigprocmask,
+                    (uint64_t[4]){SIG_SETMASK, (uint64_t)mask, 0, sizeof(signal_mask)});
+    put_registers(&at, context, used);
+    emit_jump(&(struct emitter){.hot = at}, pointer_to(context->ip));
+}
+
 static _Noreturn void run_exit_code(struct thread_memory memory, uint64_t flags)
 {
     ((void (*)(uint64_t))memory.exit_code)(flags);
@@ -64,7 +105,7 @@ static _Noreturn void leave(struct thread *thread)
     struct thread_memory memory = thread->memory;
     uint64_t flags = thread->context.flags;
     signals_hold(thread);
-    emit_exit_code(memory, &thread->context, thread->signal_mask);
+    write_exit_code(memory, &thread->context, thread->signal_mask);
     give_up_state(thread);
     run_exit_code(memory, flags);
 }
@@ -106,6 +147,6 @@ void leave_through_frame(struct thread *thread, enum software_obstacle obstacle,
 void leave_at_start(struct thread_memory memory, const struct tracer_context *context,
                     uint64_t signal_mask)
 {
-    emit_exit_code(memory, context, signal_mask);
+    write_exit_code(memory, context, signal_mask);
     run_exit_code(memory, context->flags);
 }

@@ -4,6 +4,7 @@
 #include <linux/io_uring.h>
 
 #include "actions.h"
+#include "deferral.h"
 #include "dispatch.h"
 #include "leave.h"
 #include "log.h"
@@ -18,8 +19,6 @@
 #endif
 
 enum {
-    FIRST_QUEUED_SIGNAL = 32, /* the kernel's SIGRTMIN */
-    END_MARK = 0x7074,        /* in si_errno, which Linux does not use */
     USER_CODE_SEGMENT = 0x33,
     SYSTEM_CALL_SIZE = 2,
 };
@@ -28,17 +27,6 @@ static const uint8_t frame_indexes[TRACER_REGISTER_COUNT] = {
     REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
     REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
 };
-
-/* The kernel's frame ends with a mask of 64 bits, where the C library's type has room for more. */
-static uint64_t *frame_mask(ucontext_t *frame)
-{
-    return (uint64_t *)&frame->uc_sigmask;
-}
-
-static uint64_t *frame_register(ucontext_t *frame, int index)
-{
-    return (uint64_t *)&frame->uc_mcontext.gregs[index];
-}
 
 static void read_frame(ucontext_t *frame, struct tracer_context *context)
 {
@@ -62,8 +50,7 @@ static uint64_t set_mask(uint64_t mask)
     return old;
 }
 
-/* A signal that was deferred just before has noted the program's mask already. */
-static void note_hold(struct thread *thread, uint64_t mask)
+void signals_note_hold(struct thread *thread, uint64_t mask)
 {
     if (!thread->holds_signals)
         thread->signal_mask = mask;
@@ -72,7 +59,7 @@ static void note_hold(struct thread *thread, uint64_t mask)
 
 void signals_hold(struct thread *thread)
 {
-    note_hold(thread, set_mask(UINT64_MAX));
+    signals_note_hold(thread, set_mask(UINT64_MAX));
 }
 
 void signals_release(struct thread *thread)
@@ -102,7 +89,7 @@ void signals_set_stack(struct thread *thread, const stack_t *stack)
 
 void signals_note_entry(struct thread *thread)
 {
-    note_hold(thread, thread->entry_mask);
+    signals_note_hold(thread, thread->entry_mask);
     note_stack_pointer(thread, REGISTER(thread, RSP));
 }
 
@@ -116,93 +103,6 @@ void signals_return(struct thread *thread, ucontext_t *frame)
     thread->context.ip = *frame_register(frame, REG_RIP);
     thread->reason = REASON_SIGNAL_RETURN;
     *frame_register(frame, REG_RIP) = (uint64_t)stub_enter;
-    stub_signal_return(frame);
-}
-
-static bool queue(int signal, const siginfo_t *info)
-{
-    return system_call(SYS_rt_tgsigqueueinfo, system_call(SYS_getpid), system_call(SYS_gettid),
-                       signal, info) == 0;
-}
-
-/* At RLIMIT_SIGPENDING, Linux still raises a signal that seems to be from kill(), without details.
- */
-static void queue_end_mark(struct overtaken_signal *kept)
-{
-    siginfo_t mark = {.si_signo = kept->details.signal, .si_errno = END_MARK, .si_code = SI_QUEUE};
-    kept->has_end_mark = queue(mark.si_signo, &mark);
-    mark.si_code = SI_USER;
-    if (!kept->has_end_mark)
-        queue(mark.si_signo, &mark);
-}
-
-/*
- * A real-time signal goes to the back of the thread's queue, behind any later ones of its number.
- * To keep their order, the copy that is queued only marks the end of them. Until it arrives, each
- * that does is exchanged for the one before it.
- */
-static void queue_again(struct thread *thread, const siginfo_t *info)
-{
-    for (size_t i = 0; info->si_signo >= FIRST_QUEUED_SIGNAL && i < MOST_OVERTAKEN_SIGNALS; i++) {
-        struct overtaken_signal *kept = &thread->overtaken[i];
-        if (!kept->details.signal) {
-            memcpy(&kept->details, info, sizeof(kept->details));
-            queue_end_mark(kept);
-            return;
-        }
-    }
-    queue(info->si_signo, info);
-}
-
-static void restore_order(struct thread *thread, siginfo_t *info)
-{
-    for (size_t i = 0; i < MOST_OVERTAKEN_SIGNALS; i++) {
-        struct overtaken_signal *kept = &thread->overtaken[i];
-        struct signal_details earlier = kept->details;
-        if (earlier.signal != info->si_signo)
-            continue;
-        memcpy(&kept->details, info, sizeof(earlier));
-        if (info->si_errno == END_MARK ||
-            (!kept->has_end_mark && info->si_code == SI_USER && !info->si_pid))
-            kept->details.signal = 0;
-        else if (!kept->has_end_mark)
-            queue_end_mark(kept);
-        memcpy(info, &earlier, sizeof(earlier));
-        return;
-    }
-}
-
-void signals_queue_late(struct thread *thread)
-{
-    siginfo_t info = {0};
-    signals_hold(thread);
-    memcpy(&info, &thread->late_signal, sizeof(thread->late_signal));
-    thread->late_signal.signal = 0;
-    queue(info.si_signo, &info);
-}
-
-/*
- * Faults stay unblocked, since the kernel kills a thread that has blocked the one it raises. So if
- * such a signal was only sent, it is queued again once the thread has left the cache.
- */
-static _Noreturn void defer(struct thread *thread, const siginfo_t *info, ucontext_t *frame)
-{
-    uint64_t stack_pointer = *frame_register(frame, REG_RSP);
-    bool is_in_tracer = stack_pointer - (uint64_t)thread->memory.stack <= TRACER_STACK_SIZE;
-    note_hold(thread, *frame_mask(frame));
-    *frame_mask(frame) |= ~FAULT_SIGNALS;
-    thread->has_deferred_signal = true;
-    thread->checkpoint = 0;
-    if (thread->is_finishing_transfer)
-        system_call_cut_transfer(frame);
-
-    bool may_wait = !thread->late_signal.signal || thread->late_signal.signal == info->si_signo;
-    if (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS && !is_in_tracer && may_wait) {
-        memcpy(&thread->late_signal, info, sizeof(thread->late_signal));
-    } else {
-        *frame_mask(frame) |= SIGNAL_BIT(info->si_signo);
-        queue_again(thread, info);
-    }
     stub_signal_return(frame);
 }
 
@@ -259,7 +159,7 @@ static _Noreturn void die(struct thread *thread, ucontext_t *frame)
     log_mark(thread, is_fault(info) ? SOFTWARE_MARK_FATAL_FAULT : SOFTWARE_MARK_KILLED,
              (uint64_t)info->si_signo);
     actions_give_back_one(thread->actions, info->si_signo);
-    queue(info->si_signo, info);
+    signal_queue(info->si_signo, info);
     thread_set_current(NULL);
     stub_signal_return(frame);
 }
@@ -282,7 +182,7 @@ static _Noreturn void deliver(struct thread *thread, ucontext_t *frame, uint64_t
 {
     siginfo_t *info = frame_info(frame);
     int signal = info->si_signo;
-    restore_order(thread, info);
+    signal_restore_order(thread, info);
     log_stop(thread);
     lock_acquire(&process.lock);
     struct action action = actions_deliver(thread->actions, signal);
@@ -294,7 +194,7 @@ static _Noreturn void deliver(struct thread *thread, ucontext_t *frame, uint64_t
     if (action.handler == (uint64_t)SIG_DFL && (SIGNAL_BIT(signal) & FAULT_SIGNALS))
         die(thread, frame);
     if (!action_has_handler(&action)) {
-        queue(signal, info); /* another thread has just changed the action */
+        signal_queue(signal, info); /* another thread has just changed the action */
         signals_return(thread, frame);
     }
 
@@ -319,10 +219,10 @@ static _Noreturn void deliver(struct thread *thread, ucontext_t *frame, uint64_t
 static void begin_delivery(struct thread *thread, ucontext_t *frame)
 {
     thread->entry_time = read_tsc();
-    note_hold(thread, *frame_mask(frame));
+    signals_note_hold(thread, *frame_mask(frame));
     *frame_mask(frame) = thread->signal_mask;
     if (thread->late_signal.signal)
-        signals_queue_late(thread);
+        signal_queue_late(thread);
 }
 
 static void deliver_on_resume(struct thread *thread, void *frame)
@@ -462,7 +362,7 @@ static const void *pass_on(int signal, const siginfo_t *info, ucontext_t *frame)
     const struct action *action = &process_actions.entries[signal - 1];
     if (!action_has_handler(action) || (action->flags & SA_RESETHAND)) {
         actions_give_back_one(&process_actions, signal);
-        queue(signal, info);
+        signal_queue(signal, info);
         return stub_no_handler;
     }
     set_mask(handler_mask(action, signal, *frame_mask(frame)));
@@ -497,7 +397,7 @@ const void *signal_arrive(int signal, siginfo_t *info, ucontext_t *frame)
     if (is_exact && regions_find(code))
         stub_call(thread, frame, deliver_fault);
     if (!is_exact)
-        defer(thread, info, frame);
+        signal_defer(thread, info, frame);
 
     /* The tracer itself has faulted, as when a file of code has been cut short. */
     system_call(SYS_rt_sigaction, signal, &(struct action){0}, NULL, sizeof(uint64_t));

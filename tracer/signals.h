@@ -36,7 +36,18 @@ _Noreturn void signals_return(struct thread *thread, ucontext_t *frame);
 /* stub_signal calls this. It returns only in a thread that is not traced, with the handler. */
 const void *signal_arrive(int signal, siginfo_t *info, ucontext_t *frame);
 
-/* Call this on entering the tracer, if the thread has a late signal. */
-void signals_queue_late(struct thread *thread);
+/* Notes that signals are being held, and the program's mask, unless they were held already. */
+void signals_note_hold(struct thread *thread, uint64_t mask);
+
+/* The kernel's frame ends with a mask of 64 bits, where the C library's type has room for more. */
+static inline uint64_t *frame_mask(ucontext_t *frame)
+{
+    return (uint64_t *)&frame->uc_sigmask;
+}
+
+static inline uint64_t *frame_register(ucontext_t *frame, int index)
+{
+    return (uint64_t *)&frame->uc_mcontext.gregs[index];
+}
 
 #endif

@@ -36,6 +36,7 @@ class Threads(AttachingCase):
         recorder = self.attach("-p", self.pid, "--snapshot=e")
         self.assertEqual(self.status(self.pid, "TracerPid"), ["0"])
         self.assert_well()
+        self.assert_well()  # by now each thread has come back from its first wait
         self.assertEqual(self.interrupt(recorder), "")
         self.assertFalse(self.has_tracer(self.pid))
         self.assertEqual(self.status(self.pid, *SIGNAL_STATE), before)
