@@ -107,6 +107,11 @@ class Diff(BuildsCase):
         answer = self.ask("diff", "--metric", "instructions")
         self.assertEqual([row["name"] for row in answer["functions"] if row["has_changed"]], [])
 
+    def test_times_with_and_without_cyc_are_not_compared(self):
+        self.record("./server", options=("-e", "intel_pt/cyc/u"))
+        self.assertIsNone(self.ask("diff")["growth"]["time"])
+        self.ptscope("diff", "--metric", "time", status=1)
+
     def test_runs_of_one_build_pass(self):
         for _ in range(PAIRS):
             self.record("./server")

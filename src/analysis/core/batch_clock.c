@@ -361,7 +361,7 @@ void instruction_timer_seek(struct instruction_timer *timer, uint32_t instructio
     timer->owed = timer->done ? 0 : owed_before(timer->clock, interval, lead_in);
 }
 
-void instruction_timer_take(struct instruction_timer *timer, uint64_t *times, uint32_t count)
+void instruction_timer_take_any(struct instruction_timer *timer, uint64_t *times, uint32_t count)
 {
     for (uint64_t *end = times + count; times < end;) {
         if (timer->done == timer->count)

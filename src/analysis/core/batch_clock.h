@@ -88,8 +88,27 @@ struct instruction_timer {
 void instruction_timer_seek(struct instruction_timer *timer, uint32_t instruction,
                             uint64_t lead_in);
 
+/* Does what instruction_timer_take() does, wherever the instructions lie. */
+void instruction_timer_take_any(struct instruction_timer *timer, uint64_t *times, uint32_t count);
+
 /* Adds the times of the next `count` instructions to `times`. */
-void instruction_timer_take(struct instruction_timer *timer, uint64_t *times, uint32_t count);
+static ALWAYS_INLINE void instruction_timer_take(struct instruction_timer *timer,
+                                                 uint64_t *restrict times, uint32_t count)
+{
+    if (unlikely(timer->owed || count > timer->count - timer->done)) {
+        instruction_timer_take_any(timer, times, count);
+        return;
+    }
+    const struct interval interval = {.pace = timer->interval->pace};
+    uint64_t passed = timer->passed;
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t time = interval_time(&interval, timer->done + i + 1);
+        times[i] += time - passed;
+        passed = time;
+    }
+    timer->done += count;
+    timer->passed = passed;
+}
 
 /* Returns the busy time that is owed to the next batch's first instruction. */
 uint64_t batch_clock_owed_after(const struct batch_clock *clock, uint64_t lead_in);

@@ -48,19 +48,23 @@ static int compare_paths(const void *first, const void *second)
                ?: diff_stack_compare(a->stack, b->stack);
 }
 
-/* The software source slows a program and the hardware does not, so their times never compare. */
-static bool have_like_clocks(const struct pass_totals *a, const struct pass_totals *b)
+/* The software source slows a program, and more so with `cyc`. The hardware does not. */
+static bool have_like_clocks(const struct diff_recording *before,
+                             const struct diff_recording *after)
 {
+    const struct pass_totals *a = &before->totals;
+    const struct pass_totals *b = &after->totals;
     return a->last_time && b->last_time && a->time_is_modelled == b->time_is_modelled &&
-           a->is_from_tracer == b->is_from_tracer;
+           a->is_from_tracer == b->is_from_tracer &&
+           (!a->is_from_tracer || before->has_cycles == after->has_cycles);
 }
 
 static struct error *compare(struct diff *diff, struct function_table *functions)
 {
-    diff->has_time =
-        have_like_clocks(&diff->recordings[BEFORE].totals, &diff->recordings[AFTER].totals);
+    diff->has_time = have_like_clocks(&diff->recordings[BEFORE], &diff->recordings[AFTER]);
     if (!diff->has_time && diff->options.metric == METRIC_TIME)
-        return error_create("--metric time needs two recordings with timestamps from one source");
+        return error_create(
+            "--metric time needs two recordings with timestamps, made in the same way");
     function_table_settle(functions);
     TRY_ALLOC(diff_join(diff, functions));
     diff_judge(diff);
@@ -79,6 +83,7 @@ static struct error *visit(void *state, const struct recording *recording,
     pass_totals_add(totals, &measured->totals);
     if (!measured->totals.instructions)
         return error_create(NOTHING_RAN);
+    measured->has_cycles = recording->pt_event->attr.config & PT_CONFIG_CYC;
     if (diff->options.lists_stacks)
         TRY(call_tree_limit_depth(&measured->tree, options->functions, options->notes));
     if (diff->options.function) {

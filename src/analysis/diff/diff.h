@@ -44,6 +44,7 @@ struct diff_recording {
     struct call_tree tree;
     VEC(struct waits) waits; /* By a function's index. */
     struct pass_totals totals;
+    bool has_cycles; /* It was recorded with the term `cyc`. */
     uint64_t calls;
     struct cost cost;
     uint64_t lost; /* The time in the kernel, and that in which all the threads slept. */

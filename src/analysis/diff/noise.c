@@ -113,7 +113,7 @@ static struct work running_of(struct cost cost)
 }
 
 /* Returns the greater of the shares that some instructions and some time are of the whole. */
-static double weigh(const struct diff *diff, double instructions, double running, double waiting)
+static double weigh(const struct diff *diff, double instructions, double time)
 {
     const struct cost *before = &diff->recordings[BEFORE].cost;
     const struct cost *after = &diff->recordings[AFTER].cost;
@@ -121,11 +121,9 @@ static double weigh(const struct diff *diff, double instructions, double running
     if (diff->options.metric != METRIC_TIME)
         weight =
             fabs(instructions) / (double)MAX(MAX(before->instructions, after->instructions), 1U);
-    if (diff->options.metric != METRIC_INSTRUCTIONS && diff->has_time) {
-        weight = fmax(weight, fabs(running) / (double)MAX(MAX(before->busy, after->busy), 1U));
-        weight =
-            fmax(weight, fabs(running + waiting) / (double)MAX(MAX(before->time, after->time), 1U));
-    }
+    /* Idle time is left out of the whole, since it would make every change in time seem small. */
+    if (diff->options.metric != METRIC_INSTRUCTIONS && diff->has_time)
+        weight = fmax(weight, fabs(time) / (double)MAX(MAX(before->busy, after->busy), 1U));
     return weight >= LEAST_SHARE ? weight : 0;
 }
 
@@ -155,15 +153,13 @@ void diff_judge(struct diff *diff)
             change->running = rounded(running_change(before, after));
             change->waiting = rounded(waiting_change(function) + fault_change(function->waits));
         }
-        function->weight = weigh(diff, (double)change->instructions, (double)change->running,
-                                 (double)change->waiting);
+        function->weight = weigh(diff, (double)change->instructions,
+                                 (double)change->running + (double)change->waiting);
         running += (double)change->running;
         waiting += (double)change->waiting;
     }
-    vec_for_each (path, &diff->paths) {
-        path->weight = weigh(diff, (double)path->total.instructions, (double)path->total.busy,
-                             waiting_of(path->total));
-    }
+    vec_for_each (path, &diff->paths)
+        path->weight = weigh(diff, (double)path->total.instructions, (double)path->total.time);
 
     struct work before = running_of(diff->recordings[BEFORE].cost);
     struct work after = running_of(diff->recordings[AFTER].cost);

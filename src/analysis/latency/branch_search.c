@@ -13,7 +13,8 @@
 #define MOST_CHANCE 0.01 /* That some branch would set the calls apart so well by accident. */
 
 enum {
-    MOST_FINDINGS = 5
+    MOST_FINDINGS = 5,
+    NEARBY_BRANCHES = 32, /* A result is tested within so many other branches. */
 };
 
 static int compare_places(const void *a, const void *b)
@@ -39,7 +40,7 @@ static struct branch_finding look_up(const struct comparison *comparison,
     return (struct branch_finding){
         branch,
         {group_part(slow, branch->index), group_part(&comparison->typical, branch->index)},
-        0};
+        .weight = 0};
 }
 
 static double extra_turns(const struct comparison *comparison, const struct call_group *slow,
@@ -146,10 +147,14 @@ static bool list_contrasts(const struct comparison *comparison, struct cause *ca
     const struct part *const *branches = comparison->branches.items;
     for (size_t first = 0, end = 0; first < comparison->branches.count; first = end) {
         uint64_t reached = 0;
+        uint64_t runs = 0;
         for (; end < comparison->branches.count &&
                is_same_instruction(branches[first], branches[end]);
-             end++)
-            reached += group_part(&comparison->typical, branches[end]->index).calls;
+             end++) {
+            struct part_sum typical = group_part(&comparison->typical, branches[end]->index);
+            reached += typical.calls;
+            runs += typical.tally.count;
+        }
         for (size_t i = first; reached && i < end; i++) {
             struct branch_finding way = look_up(comparison, &cause->calls, branches[i]);
             /* If the typical calls that get here go the same way, the calls do not part here. */
@@ -157,6 +162,7 @@ static bool list_contrasts(const struct comparison *comparison, struct cause *ca
                               (double)way.sums[SIDE_TYPICAL].calls /
                                   (double)MIN(reached, comparison->typical.calls);
             way.weight = contrast;
+            way.is_repeated = runs / 2 >= comparison->typical.calls;
             if (contrast >= LEAST_CONTRAST && !vec_push(&cause->deciding.list, way))
                 return false;
         }
@@ -182,6 +188,38 @@ static bool is_beyond_chance(const struct comparison *comparison, const struct c
            (best->sums[SIDE_SLOW].calls > 1 &&
             pow(usual, (double)best->sums[SIDE_SLOW].calls) * (double)cause->calls.parts.count <
                 MOST_CHANCE);
+}
+
+static bool is_on_path(const struct comparison *comparison, const struct part *branch,
+                       const struct part *path)
+{
+    while (path && !is_in_path(comparison, branch, path))
+        path = path->caller;
+    return path;
+}
+
+/*
+ * A helper such as a hash function goes its own way for each input, and decides nothing by that.
+ * So a switch or a repeated branch off the path counts only if the path branches soon after it.
+ */
+static void drop_bystanders(const struct comparison *comparison, struct cause *cause, double entry)
+{
+    struct branch_findings *deciding = &cause->deciding;
+    double next_on_path = entry;
+    size_t kept = deciding->list.count;
+    for (size_t i = deciding->list.count; i--;) {
+        const struct branch_finding way = deciding->list.items[i];
+        const struct part_sum *slow = &way.sums[SIDE_SLOW];
+        if (is_on_path(comparison, way.branch, cause->paths.items[0].path))
+            next_on_path = fmin(next_on_path, mean_rank(slow));
+        bool is_bystander = (way.branch->kind == PART_JUMP || way.is_repeated) &&
+                            next_on_path - mean_rank(slow) > NEARBY_BRANCHES;
+        if (!is_bystander || isinf(next_on_path))
+            deciding->list.items[--kept] = way;
+    }
+    deciding->list.count -= kept;
+    memmove(deciding->list.items, deciding->list.items + kept,
+            deciding->list.count * sizeof(*deciding->list.items));
 }
 
 /* Keeps the ways that set the calls apart best, in the order in which the slow calls came to them.
@@ -212,7 +250,10 @@ static void keep_deciding(const struct comparison *comparison, struct cause *cau
     }
     deciding->list.count = kept;
     vec_sort(&deciding->list, compare_weights);
-    deciding->list.count = MIN(kept, (size_t)MOST_FINDINGS);
+    drop_bystanders(comparison, cause, latest);
+    if (deciding->list.count && mean_rank(&deciding->list.items[0].sums[SIDE_SLOW]) > latest)
+        deciding->list.count = 0;
+    deciding->list.count = MIN(deciding->list.count, (size_t)MOST_FINDINGS);
 }
 
 bool search_branches(const struct comparison *comparison, struct cause *cause)

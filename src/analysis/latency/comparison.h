@@ -83,6 +83,7 @@ struct branch_finding {
     const struct part *branch;
     struct part_sum sums[SIDE_COUNT];
     double weight;
+    bool is_repeated; /* A typical call runs its instruction several times. */
 };
 
 struct branch_findings {

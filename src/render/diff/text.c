@@ -81,8 +81,9 @@ static void write_verdict(struct writer *writer)
     writer->out->failed |= text.failed;
     text_deinit(&text);
     if (!diff->has_time) {
-        terminal_say(&writer->terminal, STYLE_FAINT, writer->out,
-                     "Times are not compared: that takes timestamps from one source in both.");
+        terminal_say(
+            &writer->terminal, STYLE_FAINT, writer->out,
+            "Times are not compared: both need timestamps, from the same source and event.");
     }
 }
 
