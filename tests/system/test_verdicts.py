@@ -90,7 +90,8 @@ class Verdicts(BuildingCase):
         self.assertLessEqual(max(map(len, lines)), 120)
         self.assertRegex(self.text("-v"), f"causes.c:{line_of('follows: path')} .* follows")
 
-        command = next(line for line in lines if "To see one: " in line).split(": ")[1]
+        narrow = self.ptscope("latency", "--compare", "handle", env={"COLUMNS": "60"}).stdout
+        command = narrow.decode().replace("\\\n", "").split("To see one: ")[1].splitlines()[0]
         self.assertIn("  rehash\n", self.ptscope(*shlex.split(command)[1:]).stdout.decode())
 
     @a_variant

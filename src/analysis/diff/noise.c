@@ -18,6 +18,7 @@
 enum {
     LEAST_TIME = 100000,       /* A few interrupts take so long. */
     LEAST_INCIDENT = 50000000, /* A single wait may be longer by so much, for a busy disk or CPU. */
+    LEAST_LONGER_WAIT = 20000, /* A system call may take so much longer if it wakes another CPU. */
     ENOUGH_WAITS = 8,          /* So many have a typical length. */
 };
 
@@ -89,6 +90,7 @@ static double waiting_change(const struct diff_function *function)
         MIN(waits[BEFORE].count, waits[AFTER].count) >= ENOUGH_WAITS &&
         differ_by(typical_wait(waits[BEFORE]), typical_wait(waits[AFTER]), WAIT_NOISE);
     if (differ_by(pace_of(work[BEFORE]), pace_of(work[AFTER]), WAIT_NOISE) &&
+        fabs(pace_of(work[AFTER]) - pace_of(work[BEFORE])) >= LEAST_LONGER_WAIT &&
         fabs(difference) >= (are_all_longer ? LEAST_TIME : LEAST_INCIDENT))
         return difference;
     return explained_by_count(work[BEFORE], work[AFTER]);

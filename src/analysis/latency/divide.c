@@ -96,6 +96,7 @@ static bool distribute(const group_list *groups, struct distribution *distributi
 static const struct band *band_at(const struct distribution *distribution, uint64_t rank)
 {
     const struct band *bands = distribution->bands.items;
+    assert(bands);
     return &bands[PARTITION_POINT(i, distribution->bands.count - 1, bands[i].calls < rank)];
 }
 

@@ -1,6 +1,7 @@
 /* Finds the paths in which some slow calls spent their extra length, and of what kind that is. */
 #include "analysis/latency/comparison.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/order.h"
@@ -63,6 +64,7 @@ static bool add_up_callees(const struct part_table *parts, const struct map *tot
 /* Returns a path's total, and makes sure that its callers have one. NULL if memory ran out. */
 static struct path_total *total_of(const struct part *path, struct map *totals, struct arena *arena)
 {
+    assert(path);
     for (const struct part *step = path; step && !map_get(totals, step->index);
          step = step->caller) {
         if (!map_get_or_add(totals, step->index, arena, sizeof(struct path_total)))

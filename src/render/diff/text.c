@@ -75,7 +75,7 @@ static void write_verdict(struct writer *writer)
     }
     text_add_char(&text, '.');
     const struct diff_function *first = diff->functions.items[0];
-    if (first->weight > 0)
+    if (first->weight >= 2 * LEAST_GROWTH)
         text_printf(&text, " The largest change is in %s.", short_name(first->name).text);
     terminal_say(&writer->terminal, STYLE_HEADING, writer->out, "Verdict: %s", text_string(&text));
     writer->out->failed |= text.failed;

@@ -238,22 +238,44 @@ static void write_slowest(const struct page *page)
     page_suggest_calls(page, "  What they did: ", NULL);
 }
 
+/* Moves an argument to a command's line. That must stay one command, wherever it is broken. */
+static void add_argument(const struct page *page, struct text *line, struct text *argument)
+{
+    size_t width = display_width(text_string(line), line->size) +
+                   display_width(text_string(argument), argument->size) + strlen("  \\");
+    if (page->terminal->width && width > page->terminal->width) {
+        terminal_say(&(struct terminal){0}, STYLE_PLAIN, page->text, "%s \\", text_string(line));
+        line->size = 0;
+        text_add_string(line, "   ");
+    }
+    text_printf(line, " %s", text_string(argument));
+    argument->size = 0;
+}
+
 void page_suggest_calls(const struct page *page, const char *lead, const struct timed_call *call)
 {
-    struct text command = {0};
-    text_add_string(&command, "ptscope calls");
+    struct text line = {0};
+    struct text argument = {0};
+    text_printf(&line, "%sptscope calls", lead);
     if (page->input) {
-        text_add_string(&command, " -i ");
-        text_add_quoted(&command, page->input);
+        text_add_string(&argument, "-i ");
+        text_add_quoted(&argument, page->input);
+        add_argument(page, &line, &argument);
     }
-    if (call && page->has_time)
-        text_printf(&command, " --tid %" PRId32 " --time %s", call->tid, time_range_of(call).text);
-    text_printf(&command, " --slowest %zu ",
+    if (call && page->has_time) {
+        text_printf(&argument, "--tid %" PRId32, call->tid);
+        add_argument(page, &line, &argument);
+        text_printf(&argument, "--time %s", time_range_of(call).text);
+        add_argument(page, &line, &argument);
+    }
+    text_printf(&argument, "--slowest %zu ",
                 call ? 1 : page->findings->latency->sums.slowest.count);
-    text_add_quoted(&command, page->findings->latency->options.name);
-    SAY(page, "%s%s", lead, text_string(&command));
-    page->text->failed |= command.failed;
-    text_deinit(&command);
+    text_add_quoted(&argument, page->findings->latency->options.name);
+    add_argument(page, &line, &argument);
+    terminal_say(&(struct terminal){0}, STYLE_PLAIN, page->text, "%s", text_string(&line));
+    page->text->failed |= line.failed || argument.failed;
+    text_deinit(&argument);
+    text_deinit(&line);
 }
 
 static void write_long_left_out(const struct page *page)
