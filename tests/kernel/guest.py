@@ -101,10 +101,12 @@ class Guest:
                            check=True)
         image, = kernel.glob("boot/vmlinuz-*")
         ours, theirs = socket.socketpair()
+        # With a thread for each CPU, QEMU can run a stale translation of code that the kernel has
+        # patched, and the kernel then dies of a breakpoint that is no longer there.
         with theirs:
             self._qemu = subprocess.Popen(
                 ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-nic", "none",
-                 "-no-reboot", "-accel", "tcg", "-smp", "2", "-m", "640",
+                 "-no-reboot", "-accel", "tcg,thread=single", "-smp", "2", "-m", "640",
                  "-cpu", "max,vendor=GenuineIntel,family=6,model=106,la57=off",
                  "-kernel", image, "-initrd", folder / "initramfs",
                  "-append", "console=ttyS0 quiet panic=-1 tsc=reliable mitigations=off",
