@@ -42,7 +42,8 @@ class EveryCommand(TracingCase):
                 ("profile", "--callers", "square"), ("profile", "--annotate", "_start"),
                 ("latency", "square", "--compare"), ("latency", "f"), ("tail",), ("power",),
                 ("diff", "-i", "perf.data", "--function", "square"),
-                ("diff", "-i", "perf.data", "--folded"), ("calls",), ("calls", "square", "--slowest", "2"),
+                ("diff", "-i", "perf.data", "--folded"),
+                ("calls",), ("calls", "square", "--slowest", "2"),
                 *(("export", "--format", name) for name in TEXT_FORMATS)]
         for has_binary in True, False:
             shown = 0

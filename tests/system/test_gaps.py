@@ -127,7 +127,8 @@ class InOneStream(GapCase):
         self.assertEqual(self.ask("profile")["trace"]["instructions"], 3)
 
     def test_a_timestamp_that_damage_has_made_is_ignored(self):
-        rest = "".join(f"{psb(time)}; {request(time + 500)}\n" for time in range(4000, 60_000, 1000))
+        rest = "".join(f"{psb(time)}; {request(time + 500)}\n"
+                       for time in range(4000, 60_000, 1000))
         self.scenario(f"== setup\nterms tsc,noretcomp\n{self.START}; tsc {2**50}\n"
                       f"pge woken; tip back; tnt T; pgd; {rest}")
         answer = self.assert_gaps(0, "serve")
