@@ -28,6 +28,8 @@ void read_recording(const char *name, uint8_t choice)
         "repair -o -",
         "evlist -v",
         "buildid-list --with-hits",
+        "calls --jobs=1",
+        "diff --jobs=1 --function main -i perf.data",
     };
     run_ptscope("%s -i %s", commands[choice % ARRAY_SIZE(commands)], name);
 }

@@ -55,7 +55,7 @@ class GapCase(AskingCase):
         answer = self.ask("check", status=1 if count else 0)
         self.assertEqual([group["cause"] for group in answer["gaps"]], list(causes))
         self.assertEqual(answer["trace"]["gaps"], count)
-        for command in ["power"], ["tail", "--full-stack"]:
+        for command in ["power"], ["tail", "--full-stack"], ["calls"]:
             self.assertEqual(self.ask(*command)["trace"]["gaps"], count, command)
         for command in ["profile"], ["latency", function]:
             whole = self.ask(*command)

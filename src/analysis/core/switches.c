@@ -194,17 +194,31 @@ uint64_t switches_sleep_after(const struct switches *switches, int32_t tid, uint
     return !out->is_preempted && out->start - time <= longest_way_to_sleep ? out->end : time;
 }
 
+struct time_span switches_first_sleep(const struct switches *switches, int32_t tid,
+                                      struct time_span period)
+{
+    const struct history *history = map_get(&switches->threads, (uint32_t)tid);
+    if (!history)
+        return (struct time_span){0};
+    const struct time_out *absences = history->absences.items;
+    size_t count = history->absences.count;
+    for (size_t i = MAX(count_begun(history, period.start), 1U) - 1;
+         i < count && absences[i].start < period.end; i++) {
+        struct time_span sleep = {MAX(absences[i].start, period.start),
+                                  MIN(absences[i].end, period.end)};
+        if (!absences[i].is_preempted && sleep.start < sleep.end)
+            return sleep;
+    }
+    return (struct time_span){0};
+}
+
 struct time_span switches_longest_sleep(const struct switches *switches, int32_t tid,
                                         struct time_span period)
 {
-    const struct history *history = map_get(&switches->threads, (uint32_t)tid);
     struct time_span longest = {0};
-    for (size_t i = history ? count_begun(history, period.start) : 0;
-         history && i < history->absences.count && history->absences.items[i].start < period.end;
-         i++) {
-        const struct time_out *out = &history->absences.items[i];
-        struct time_span sleep = {out->start, MIN(out->end, period.end)};
-        if (!out->is_preempted && sleep.end - sleep.start > longest.end - longest.start)
+    for (struct time_span sleep; (sleep = switches_first_sleep(switches, tid, period)).end;
+         period.start = sleep.end) {
+        if (sleep.end - sleep.start > longest.end - longest.start)
             longest = sleep;
     }
     return longest;

@@ -50,7 +50,9 @@ struct time_span switches_presence(const struct switches *switches, int32_t tid,
  */
 uint64_t switches_sleep_after(const struct switches *switches, int32_t tid, uint64_t time);
 
-/* Returns the longest part of a period in which the thread slept, which may be empty. */
+/* These return the first or the longest part of a period in which the thread slept, or zeros. */
+struct time_span switches_first_sleep(const struct switches *switches, int32_t tid,
+                                      struct time_span period);
 struct time_span switches_longest_sleep(const struct switches *switches, int32_t tid,
                                         struct time_span period);
 

@@ -81,9 +81,12 @@ static struct error *take_event(void *context, unsigned index, const struct call
     struct absence absence = switches_during(&measurer->switches, event->thread->tid, period);
     uint64_t wait =
         event->spent.time - MIN(event->spent.time, event->spent.busy + absence.preempted);
-    uint64_t asleep = MIN(wait, absence.time - absence.preempted);
-    worker->asleep += asleep;
-    TRY_ALLOC(!asleep || add_turns(worker, (struct time_span){end - asleep, end}, -1));
+    for (struct time_span sleep;
+         (sleep = switches_first_sleep(&measurer->switches, event->thread->tid, period)).end;
+         period.start = sleep.end) {
+        worker->asleep += sleep.end - sleep.start;
+        TRY_ALLOC(add_turns(worker, sleep, -1));
+    }
     found.count = wait > 0;
     found.octaves = 63 - (unsigned)__builtin_clzll(wait | 1);
 
