@@ -24,6 +24,9 @@ foreach(source ${system_tests})
     SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 
+# These judge measured times, which other tests would disturb.
+set_tests_properties(test_verdicts test_tour PROPERTIES RUN_SERIAL ON)
+
 add_subdirectory(fuzz)
 add_subdirectory(library)
 
