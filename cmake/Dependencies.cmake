@@ -28,6 +28,7 @@ ptscope_optional(libtracefs libtracefs>=1.6 "recording tracepoints")
 ptscope_optional(libpfm4 libpfm "vendors' event names" HEADER perfmon/pfmlib.h LOADED libpfm.so.4)
 ptscope_optional(debuginfod libdebuginfod "fetching binaries by build id"
   HEADER elfutils/debuginfod.h LOADED libdebuginfod.so.1)
+ptscope_optional(liblzma liblzma "the symbols of MiniDebugInfo" HEADER lzma.h LOADED liblzma.so.5)
 ptscope_optional(libarchive libarchive "bundles" HEADER archive.h LOADED libarchive.so.13)
 ptscope_optional(sqlite sqlite3 "export to SQLite")
 ptscope_optional(nanopb nanopb "export to Perfetto and pprof"

@@ -7,6 +7,7 @@ enum {
     OPTION_BINARY = FIRST_QUESTION_OPTION,
     OPTION_FORMAT,
     OPTION_MIN_DURATION,
+    OPTION_NO_INLINE,
     OPTION_WEIGHT,
 };
 
@@ -18,6 +19,7 @@ static const struct option long_options[] = {
     {"binary", required_argument, NULL, OPTION_BINARY},
     {"format", required_argument, NULL, OPTION_FORMAT},
     {"min-duration", required_argument, NULL, OPTION_MIN_DURATION},
+    {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
     {"output", required_argument, NULL, 'o'},
     {"weight", required_argument, NULL, OPTION_WEIGHT},
     {0},
@@ -44,6 +46,7 @@ static const char help[] =
     "      --format FORMAT    one of the above\n"
     "  -o, --output FILE      where to write (standard output)\n"
     "      --min-duration T   perfetto, chrome, sqlite: leave out shorter calls, as in 10us\n"
+    "      --no-inline        give inlined functions no frames of their own\n"
     "      --weight WHAT      folded: instructions, or time in nanoseconds (instructions)\n"
     "      --binary LIST      lcov: these binaries (all but the system's);\n"
     "                         bolt, autofdo: this one (the main program)\n"
@@ -86,6 +89,9 @@ static struct error *take_option(struct request *request, int option)
     case OPTION_MIN_DURATION:
         request->given |= EXPORT_MIN_DURATION;
         return cli_parse_duration("--min-duration", optarg, &request->export.options.min_duration);
+    case OPTION_NO_INLINE:
+        request->export.options.hides_inlined = true;
+        return NULL;
     case OPTION_WEIGHT:
         request->given |= EXPORT_WEIGHT;
         return parse_weight(optarg, &request->export.options.weighs_time);

@@ -4,6 +4,7 @@
 
 enum {
     OPTION_COMPARE = FIRST_QUESTION_OPTION,
+    OPTION_NO_INLINE,
     OPTION_SLOW,
 };
 
@@ -15,6 +16,7 @@ static const struct option long_options[] = {
     SHARD_LONG_OPTIONS,
     {"compare", no_argument, NULL, OPTION_COMPARE},
     {"slow", required_argument, NULL, OPTION_SLOW},
+    {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
     {"slowest", required_argument, NULL, 'n'},
     {0},
 };
@@ -28,6 +30,7 @@ static const char help[] =
     SEVERAL_INPUTS_HELP
     "      --compare          say why the slow calls are slower than the typical ones\n"
     "      --slow TIME        likewise, for the calls that take this long or more, such as 1.5ms\n"
+    "      --no-inline        leave out the places where the function was inlined\n"
     "  -n, --slowest N        list so many of the slowest calls (5)\n"
     "  -v, --verbose          show all the details, and not only what fits a screen\n"
     JSON_HELP
@@ -63,6 +66,9 @@ static struct error *take_option(struct request *request, int option)
     case OPTION_SLOW:
         options->compares = true;
         return option == OPTION_SLOW ? parse_length(optarg, &options->slow_from) : NULL;
+    case OPTION_NO_INLINE:
+        options->times_inlined = false;
+        return NULL;
     case 'n':
         return cli_parse_number("--slowest", optarg, 0, MOST_SLOWEST_CALLS,
                                 &options->slowest_count);
@@ -83,7 +89,8 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.latency.options.slowest_count = USUAL_SLOWEST};
+    struct request request = {
+        .latency.options = {.slowest_count = USUAL_SLOWEST, .times_inlined = true}};
     question_init(&latency_type, &request.latency, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)

@@ -9,6 +9,7 @@ enum {
     OPTION_BY,
     OPTION_CALLEES,
     OPTION_CALLERS,
+    OPTION_NO_INLINE,
 };
 
 static const char short_options[] = QUESTION_SHORT_OPTIONS "n:s:";
@@ -22,6 +23,7 @@ static const struct option long_options[] = {
     {"callees", required_argument, NULL, OPTION_CALLEES},
     {"callers", required_argument, NULL, OPTION_CALLERS},
     {"limit", required_argument, NULL, 'n'},
+    {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
     {"sort", required_argument, NULL, 's'},
     {0},
 };
@@ -37,6 +39,7 @@ static const char help[] =
     "      --callers NAME     what a function cost, by caller\n"
     "      --callees NAME     what each of a function's callees cost\n"
     "      --annotate NAME    a function's disassembly, with counts, branch rates and samples\n"
+    "      --no-inline        count inlined code as part of the function that it is in\n"
     "  -s, --sort KEY         self, total, calls, time or total-time (self)\n"
     "  -n, --limit N          at most N rows; 0 is all (30 on a terminal, else all)\n"
     JSON_HELP
@@ -100,6 +103,9 @@ static struct error *take_option(struct request *request, int option)
         return take_view(request, CALLERS_OF, optarg);
     case OPTION_CALLEES:
         return take_view(request, CALLEES_OF, optarg);
+    case OPTION_NO_INLINE:
+        request->profile.query.shows_inlined = false;
+        return NULL;
     case 's':
         TRY(cli_parse_choice("--sort", optarg, order_names, &choice));
         request->profile.query.order = choice;
@@ -130,7 +136,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 
 static int run(int argc, char **argv)
 {
-    struct request request = {0};
+    struct request request = {.profile.query.shows_inlined = true};
     question_init(&profile_type, &request.profile, &request.question);
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (request.annotation.name) {

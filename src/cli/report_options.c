@@ -45,6 +45,7 @@ const struct option report_long_options[] = {
     {"no-branch-stack", no_argument, NULL, OPTION_NO_BRANCH_STACK},
     {"no-children", no_argument, NULL, OPTION_NO_CHILDREN},
     {"no-group", no_argument, NULL, OPTION_NO_GROUP},
+    {"inline", no_argument, NULL, OPTION_WITHOUT_EFFECT},
     {"no-inline", no_argument, NULL, OPTION_WITHOUT_EFFECT},
     {"percent-limit", required_argument, NULL, OPTION_PERCENT_LIMIT},
     {"percentage", required_argument, NULL, OPTION_PERCENTAGE},

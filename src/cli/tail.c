@@ -4,6 +4,7 @@
 
 enum {
     OPTION_FULL_STACK = FIRST_QUESTION_OPTION,
+    OPTION_NO_INLINE,
     OPTION_INSTRUCTIONS,
 };
 
@@ -16,6 +17,7 @@ static const char short_options[] = QUESTION_SHORT_OPTIONS "n:";
 static const struct option long_options[] = {
     QUESTION_LONG_OPTIONS,
     JSON_LONG_OPTION,
+    {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
     {"full-stack", no_argument, NULL, OPTION_FULL_STACK},
     {"instructions", no_argument, NULL, OPTION_INSTRUCTIONS},
     {"limit", required_argument, NULL, 'n'},
@@ -32,6 +34,7 @@ static const char help[] =
     ONE_INPUT_HELP
     "  -n, --limit N          show N calls or instructions of each thread (20)\n"
     "      --instructions     show instructions instead of calls\n"
+    "      --no-inline        give inlined functions no frames of their own\n"
     "      --full-stack       decode the whole trace, for the frames that began before its end\n"
     JSON_HELP
     QUESTION_HELP
@@ -55,6 +58,9 @@ static struct error *take_option(struct request *request, int option)
 {
     uint64_t length;
     switch (option) {
+    case OPTION_NO_INLINE:
+        request->tail.wanted.hides_inlined = true;
+        return NULL;
     case OPTION_FULL_STACK:
         request->tail.wanted.decodes_all = true;
         return NULL;

@@ -17,10 +17,12 @@ enum export_option {
     EXPORT_WEIGHT = 1 << 0,
     EXPORT_MIN_DURATION = 1 << 1,
     EXPORT_BINARY = 1 << 2,
+    EXPORT_INLINE = 1 << 3,
 };
 
 struct export_options {
     bool weighs_time;
+    bool hides_inlined;
     uint64_t min_duration;     /* In nanoseconds. */
     struct name_list binaries; /* Names or paths. If it is empty, the format chooses. */
     const struct notes *notes;

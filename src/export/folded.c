@@ -31,6 +31,11 @@ static const char *name_of(struct folding *folding, const struct function *funct
     if (!*name) {
         folding->line.size = 0;
         text_add_name(&folding->line, function->name, ";");
+        /* This is the mark that flame graphs know. */
+        if (function->is_inlined && !folding->line.failed) {
+            folding->line.size -= strlen(INLINED_MARK);
+            text_add_string(&folding->line, "_[i]");
+        }
         const char *text = text_string(&folding->line);
         *name = folding->line.failed ? NULL : intern(&folding->names, text, 0, strlen(text) + 1);
     }
@@ -131,7 +136,7 @@ static struct error *write_folded(const struct counted *counted, struct export_w
 
 const struct export_format folded_format = {
     .name = "folded",
-    .options = EXPORT_WEIGHT,
+    .options = EXPORT_WEIGHT | EXPORT_INLINE,
     .calls = CALLS_BY_STACK,
     .write = write_folded,
 };

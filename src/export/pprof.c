@@ -256,6 +256,7 @@ static struct error *write_pprof(const struct counted *counted, struct export_wr
 
 const struct export_format pprof_format = {
     .name = "pprof",
+    .options = EXPORT_INLINE,
     .holds_time = true,
     .is_binary = true,
     .calls = CALLS_BY_STACK,

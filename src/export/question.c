@@ -11,6 +11,7 @@ static struct aggregate_needs needs_of(const struct export_question *question)
     const struct export_format *format = question->format;
     return (struct aggregate_needs){
         .calls = format->calls,
+        .inlined = format->options & EXPORT_INLINE && !question->options.hides_inlined,
         .counts = format->needs_counts ? &format->counts : NULL,
         .lists_unrun = format->needs_unrun ? covers : NULL,
         .context = &question->options,
@@ -56,6 +57,7 @@ static void save_options(const void *state, struct text *out)
     wire_put(out, question->options.binaries.names.count);
     vec_for_each (name, &question->options.binaries.names)
         wire_put_string(out, *name);
+    wire_put(out, question->options.hides_inlined);
 }
 
 static struct error *load(void *state, struct wire *options)
@@ -66,6 +68,7 @@ static struct error *load(void *state, struct wire *options)
     for (size_t count = wire_get_count(options); count--;) {
         TRY_ALLOC(vec_push(&question->options.binaries.names, wire_get_string(options)));
     }
+    question->options.hides_inlined = options->names->version < 2 || wire_get(options);
     wire_expect(options, !question->format->stream);
     return NULL;
 }
@@ -86,6 +89,8 @@ struct error *export_question_write(struct export_question *question,
                                     const struct pass_totals *totals, struct export_writer *output)
 {
     const struct export_options *options = &question->options;
+    if (question->format->calls == CALLS_BY_STACK && needs_of(question).inlined)
+        TRY(call_tree_show_inlined(&question->sums.tree));
     if (question->format->calls == CALLS_BY_STACK)
         TRY(call_tree_limit_depth(&question->sums.tree, functions, options->notes));
     TRY(question->format->write(&(struct counted){&question->sums, functions, totals, options},

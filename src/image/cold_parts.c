@@ -1,6 +1,7 @@
 /*
  * A compiler moves the unlikely code of a function away from the rest. GCC and BOLT call that part
- * NAME.cold or NAME.cold.N, and GCC puts its unwind entry straight after the function's.
+ * NAME.cold or NAME.cold.N, and GCC puts its unwind entry straight after the function's. BOLT also
+ * makes NAME.warm, and clang's basic block sections are NAME.__part.N and NAME.eh.
  */
 #include "image/dso_source.h"
 #include "image/insn.h"
@@ -51,14 +52,17 @@ static enum jump_kind find_jump(struct dso *dso, struct routine_table *table,
     return best;
 }
 
-/* Returns the length of NAME in NAME.cold or NAME.cold.N, and 0 for any other name. */
+/* Returns the length of NAME in a name such as NAME.cold or NAME.cold.N, and 0 for any other. */
 static size_t owner_name_length(const struct claim *claim)
 {
+    static const char *const suffixes[] = {".cold", ".warm", ".__part", ".eh"};
     const char *name = claim->kind == CLAIM_STUB ? NULL : claim->name;
-    for (const char *at = name; at && (at = strstr(at, ".cold")); at++) {
-        const char *rest = at + strlen(".cold");
-        if (!*rest || (*rest == '.' && !rest[1 + strspn(rest + 1, "0123456789")]))
-            return (size_t)(at - name);
+    for (const char *at = name; at && (at = strchr(at, '.')); at++) {
+        for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+            const char *rest = has_prefix(at, suffixes[i]) ? at + strlen(suffixes[i]) : "x";
+            if (!*rest || (strchr("./", *rest) && !rest[strspn(rest, "./0123456789")]))
+                return (size_t)(at - name);
+        }
     }
     return 0;
 }

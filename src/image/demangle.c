@@ -2,10 +2,11 @@
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "image/names.h"
 
 /* Back references let a short name expand without bound. Past this size it stays mangled. */
 enum {
@@ -28,22 +29,22 @@ static void collect(const char *piece, size_t size, void *context)
 
 /* libiberty's callback forms work on the stack, so it is safe to jump out of them. */
 static bool run_libiberty(int (*demangler)(const char *, int, demangle_callbackref, void *),
-                          const char *name, struct text *out)
+                          const char *name, int options, struct text *out)
 {
     struct sink sink = {.out = out, .limit = out->size + DEMANGLED_MAX_SIZE};
     if (setjmp(sink.too_long))
         return false;
-    return demangler(name, DMGL_NO_OPTS, collect, &sink) != 0;
+    return demangler(name, options, collect, &sink) != 0;
 }
 
 static bool demangle_rust(const char *name, struct text *out)
 {
-    return run_libiberty(rust_demangle_callback, name, out);
+    return run_libiberty(rust_demangle_callback, name, DMGL_NO_OPTS, out);
 }
 
 static bool demangle_cxx(const char *name, struct text *out)
 {
-    return run_libiberty(cplus_demangle_v3_callback, name, out);
+    return run_libiberty(cplus_demangle_v3_callback, name, DMGL_NO_OPTS, out);
 }
 
 /* For example, camlList__map$2b becomes List.map+ */
@@ -140,4 +141,77 @@ void demangle(const char *name, struct text *out)
         out->size = start;
     }
     text_add_string(out, name);
+}
+
+/* libiberty refuses a name that is longer, because its use of the stack grows with the length. */
+enum {
+    LONGEST_PLAIN_NAME = 1024,
+    STACK_FOR_EACH_BYTE = 1024,
+    LEAST_STACK = 1 << 20,
+};
+
+struct cxx_job {
+    const char *symbol;
+    int options;
+    struct text *out;
+    bool is_done;
+};
+
+static void *run_cxx_job(void *context)
+{
+    struct cxx_job *job = context;
+    job->is_done = run_libiberty(cplus_demangle_v3_callback, job->symbol, job->options, job->out);
+    return NULL;
+}
+
+/* A long name gets a thread whose stack is large enough. */
+static bool demangle_any_cxx(const char *symbol, int options, struct text *out)
+{
+    struct cxx_job job = {.symbol = symbol, .options = options | DMGL_NO_RECURSE_LIMIT, .out = out};
+    size_t length = strlen(symbol);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (length <= LONGEST_PLAIN_NAME) {
+        run_cxx_job(&job);
+    } else if (length <= DEMANGLED_MAX_SIZE && pthread_attr_init(&attributes) == 0) {
+        if (pthread_attr_setstacksize(&attributes, LEAST_STACK + length * STACK_FOR_EACH_BYTE) ==
+                0 &&
+            pthread_create(&thread, &attributes, run_cxx_job, &job) == 0)
+            pthread_join(thread, NULL);
+        pthread_attr_destroy(&attributes);
+    }
+    return job.is_done;
+}
+
+static void spell(const char *symbol, int cxx_options, struct text *out)
+{
+    struct text raw = {0};
+    bool is_done = demangle_rust(symbol, &raw);
+    if (!is_done && has_prefix(symbol, "_Z")) {
+        raw.size = 0;
+        is_done = demangle_any_cxx(symbol, cxx_options, &raw);
+    }
+    if (!is_done) {
+        raw.size = 0;
+        demangle(symbol, &raw);
+    }
+    text_add_escaped(out, text_string(&raw));
+    out->failed |= raw.failed;
+    text_deinit(&raw);
+}
+
+void spell_name(const char *symbol, struct text *out)
+{
+    spell(symbol, DMGL_NO_OPTS, out);
+}
+
+void spell_signature(const char *symbol, struct text *out)
+{
+    /* A clone has its function's signature. Rust's older names use dots, and end in 17h and a hash.
+     */
+    const char *suffix = strstr(symbol, "17h") ?: symbol;
+    suffix += strcspn(suffix, ".@/");
+    char *own = has_prefix(symbol, "_Z") ? strndup(symbol, (size_t)(suffix - symbol)) : NULL;
+    spell(own ?: symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, out);
+    free(own);
 }

@@ -3,6 +3,7 @@
 #include "base/mapping_guard.h"
 #include "base/order.h"
 #include "image/dso_source.h"
+#include "image/elf_symbols.h"
 #include "image/routine_table.h"
 
 const char *dso_name(const struct dso *dso)
@@ -42,6 +43,8 @@ void dso_clear(struct dso *dso)
     dso->routines = NULL;
     source_table_destroy(dso->lines);
     dso->lines = NULL;
+    free(dso->loaded);
+    dso->loaded = NULL;
     binary_close(&dso->dwarf_files.main);
     binary_close(&dso->dwarf_files.supplement);
     error_destroy(dso->missing);
@@ -254,8 +257,10 @@ static const struct binary *linked_file(struct dso *dso)
         return is_vmlinux ? &dso->code_file : NULL;
     }
     const struct binary *runtime = files->dynamic.elf ? &files->dynamic : &files->full;
-    GElf_Shdr text = binary_section(runtime, ".text").header;
-    dso->link_distance = text.sh_addr - text.sh_offset;
+    /* A debug file keeps the addresses of the segments, but not their offsets. */
+    dso->loaded = runtime->elf ? malloc(sizeof(*dso->loaded)) : NULL;
+    if (dso->loaded)
+        load_segments_read(dso->code_file.elf ? &dso->code_file : runtime, dso->loaded);
     return files->full.elf ? &files->full : runtime->elf ? runtime : NULL;
 }
 
@@ -280,13 +285,24 @@ static void load_lines(struct dso *dso)
 void dso_load_lines(struct dso *dso)
 {
     run_once(dso, &dso->symbols_loaded, load_symbols);
+    if (dso->symbol_files.full.elf || dso->symbol_files.dynamic.elf)
+        run_once(dso, &dso->code_loaded, load_code);
     run_once(dso, &dso->lines_loaded, load_lines);
 }
 
 uint64_t dso_linked_address(struct dso *dso, uint64_t offset)
 {
     dso_load_lines(dso);
-    return offset + dso->link_distance;
+    return dso->loaded ? load_segments_address(dso->loaded, offset) : offset + dso->link_distance;
+}
+
+uint64_t dso_offset_of_linked(struct dso *dso, uint64_t address)
+{
+    dso_load_lines(dso);
+    uint64_t offset = address - dso->link_distance;
+    if (dso->loaded)
+        load_segments_find(dso->loaded, address, &offset);
+    return offset;
 }
 
 uint64_t dso_load_base(struct dso *dso)
@@ -307,11 +323,18 @@ struct source_line dso_find_source_line(struct dso *dso, uint64_t offset)
     return dso->lines ? source_table_find(dso->lines, address) : (struct source_line){0};
 }
 
-struct source_line dso_find_inlined_call(struct dso *dso, uint64_t offset, line_test *is_wanted)
+const struct inlined_call *dso_find_inlined(struct dso *dso, uint64_t offset, uint64_t *until)
 {
-    uint64_t address = dso_linked_address(dso, offset);
-    return dso->lines ? source_table_find_inlined_call(dso->lines, address, is_wanted)
-                      : (struct source_line){0};
+    uint64_t address = dso_linked_address(dso, offset), end = UINT64_MAX;
+    const struct inlined_call *call =
+        dso->lines ? source_table_find_inlined(dso->lines, address, &end) : NULL;
+    *until = offset + MIN(end - address, UINT64_MAX - offset);
+    return call;
+}
+
+struct source_line dso_find_call_line(struct dso *dso, const struct inlined_call *call)
+{
+    return source_table_find_call_line(dso->lines, call);
 }
 
 /* Returns the latest time at which the binary can have been built, or 0 if nothing shows it. */

@@ -12,8 +12,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "image/names.h"
+
 struct build_id;
 struct dso;
+struct unit;
 
 struct symbol {
     uint64_t start;
@@ -106,6 +109,9 @@ bool dso_has_linked_symbols(struct dso *dso);
 /* Returns the address that the ELF file gives to an offset, or the offset if there is no file. */
 uint64_t dso_linked_address(struct dso *dso, uint64_t offset);
 
+/* This is the inverse of dso_linked_address(). */
+uint64_t dso_offset_of_linked(struct dso *dso, uint64_t address);
+
 /* Returns the linked address of the file's first segment, or 0 if it has none. */
 uint64_t dso_load_base(struct dso *dso);
 
@@ -117,10 +123,28 @@ struct source_line dso_find_source_line(struct dso *dso, uint64_t offset);
  */
 bool dso_predates_source(struct dso *dso, const char *path);
 
-typedef bool line_test(struct source_line line);
+/* A function that was inlined somewhere. See image/names.h for its strings. */
+struct source_function {
+    const char *name;
+    const char *signature;
+};
 
-/* Returns the innermost wanted line among the calls that inlined the code, or zeros. It is slow. */
-struct source_line dso_find_inlined_call(struct dso *dso, uint64_t offset, line_test *is_wanted);
+/* One place at which a function was inlined. It lives as long as the dso. */
+struct inlined_call {
+    const struct source_function *function;
+    const struct inlined_call *outer; /* the call that this one is in, or NULL */
+
+    /* dso_find_call_line() makes a line of these, which takes reading the unit's line table. */
+    struct unit *unit;
+    unsigned file;
+    unsigned line;
+};
+
+/* Returns the innermost inlined call at an offset, or NULL. The answer holds up to `until`. */
+const struct inlined_call *dso_find_inlined(struct dso *dso, uint64_t offset, uint64_t *until);
+
+/* Returns the line that made one of the dso's inlined calls, or zeros. */
+struct source_line dso_find_call_line(struct dso *dso, const struct inlined_call *call);
 
 /* A visitor gets the line of the linked addresses from `start` to `end`. False stops it. */
 typedef bool line_visitor(void *context, uint64_t start, uint64_t end, struct source_line line);
@@ -142,6 +166,8 @@ struct routine {
     uint64_t entry;   /* the offset at which it is called, also for its cold parts */
     uint64_t until;   /* the answer is the same from the offset that was asked for up to here */
     bool is_stub;     /* in a PLT */
+    bool is_outlined; /* see symbol_is_outlined_part() */
+    const char *signature; /* see image/names.h */
 };
 
 struct routine dso_find_routine(struct dso *dso, uint64_t offset);
@@ -159,5 +185,14 @@ struct call_sites {
 
 /* Returns the calls whose exceptions land at an offset. */
 struct call_sites dso_find_call_sites(struct dso *dso, uint64_t landing_pad);
+
+/* Returns the best fit among the aliases of the routine at `entry`, and the IFUNCs it serves. */
+enum name_fit dso_routine_fit(struct dso *dso, uint64_t entry, const char *typed);
+
+/* A visitor gets a routine, and the size of its part that starts at the entry. False stops it. */
+typedef bool routine_visitor(void *context, const struct routine *routine, uint64_t size);
+
+/* Visits each routine once, except for the stubs. Returns false if the visit was stopped. */
+bool dso_visit_routines(struct dso *dso, routine_visitor *visit, void *context);
 
 #endif

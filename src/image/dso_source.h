@@ -67,7 +67,8 @@ struct dso {
     struct routine_table *routines;
 
     atomic_bool lines_loaded;
-    uint64_t link_distance; /* from an offset to its address in the ELF file */
+    struct load_segments *loaded; /* these give an offset its address in the ELF file */
+    uint64_t link_distance;       /* without them, as for the kernel, this does */
     uint64_t load_base;
     struct dwarf_files dwarf_files;
     struct source_table *lines;

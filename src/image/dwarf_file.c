@@ -56,7 +56,8 @@ static struct error *check_sections(Elf *elf)
     struct section section;
     for (size_t i = 1; (section = binary_section_at(&inflated, i)).handle; i++) {
         const char *kind = strstr(section.name, "debug_") ?: "";
-        bool has_strings = strcmp(kind, "debug_str") == 0 || strcmp(kind, "debug_line_str") == 0;
+        bool has_strings = strcmp(kind, "debug_str") == 0 || strcmp(kind, "debug_str.dwo") == 0 ||
+                           strcmp(kind, "debug_line_str") == 0;
         if (!has_strings && strcmp(kind, "debug_line") != 0 && strcmp(kind, "debug_info") != 0)
             continue;
         if (section.header.sh_flags & SHF_COMPRESSED) {
@@ -74,9 +75,28 @@ static struct error *check_sections(Elf *elf)
     return NULL;
 }
 
+/* libdw inflates every section that it knows, so those that are never read here lose their type. */
+static void hide_unused_sections(Elf *elf)
+{
+    static const char *const unused[] = {"debug_loc", "debug_mac", "debug_frame", "debug_pub",
+                                         "debug_aranges"};
+    const struct binary copy = {.elf = elf};
+    struct section section;
+    for (size_t i = 1; (section = binary_section_at(&copy, i)).handle; i++) {
+        for (size_t k = 0; k < ARRAY_SIZE(unused); k++) {
+            if (strstr(section.name, unused[k])) {
+                section.header.sh_type = SHT_NOBITS;
+                gelf_update_shdr(section.handle, &section.header);
+            }
+        }
+    }
+}
+
 static struct error *view_open(struct code_bytes bytes, struct dwarf_view *view)
 {
     view->elf = elf_memory((char *)bytes.data, bytes.size);
+    if (view->copy)
+        hide_unused_sections(view->elf);
     view->dwarf = view->elf ? dwarf_begin_elf(view->elf, DWARF_C_READ, NULL) : NULL;
     if (view->dwarf)
         dwarf_new_oom_handler(view->dwarf, on_lack_of_memory);
@@ -143,4 +163,10 @@ void dwarf_file_deinit(struct dwarf_file *file)
         file->main.dwarf = file->supplement.dwarf = NULL;
     view_deinit(&file->main);
     view_deinit(&file->supplement);
+}
+
+struct error *dwarf_file_adopt(Dwarf *split)
+{
+    dwarf_new_oom_handler(split, on_lack_of_memory);
+    return check_sections(dwarf_getelf(split));
 }

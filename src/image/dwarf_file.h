@@ -35,4 +35,7 @@ MUST_USE struct error *dwarf_file_read(struct dwarf_file *file,
 
 void dwarf_file_deinit(struct dwarf_file *file);
 
+/* Checks a .dwo file that libdw has opened by itself, and guards it as the main file is guarded. */
+MUST_USE struct error *dwarf_file_adopt(Dwarf *split);
+
 #endif

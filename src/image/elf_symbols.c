@@ -77,6 +77,7 @@ const struct elf_symbol *elf_symbol_next(struct elf_symbol_reader *reader)
         symbol->address = raw.st_value;
         symbol->size = raw.st_size;
         symbol->binding = binding_of(&raw);
+        symbol->is_ifunc = GELF_ST_TYPE(raw.st_info) == STT_GNU_IFUNC;
         return symbol;
     }
     return NULL;
@@ -112,6 +113,22 @@ bool load_segments_find(const struct load_segments *segments, uint64_t address, 
         }
     }
     return false;
+}
+
+uint64_t load_segments_address(const struct load_segments *segments, uint64_t offset)
+{
+    /* Segments can share a page of the file. An offset outside all of them goes with the code. */
+    const GElf_Phdr *best = NULL;
+    for (const GElf_Phdr *segment = segments->items; segment < segments->items + segments->count;
+         segment++) {
+        bool holds_it = offset - segment->p_offset < segment->p_filesz;
+        bool is_code = segment->p_flags & PF_X;
+        if (holds_it || (!best && is_code))
+            best = segment;
+        if (holds_it && is_code)
+            break;
+    }
+    return best ? offset - best->p_offset + best->p_vaddr : offset;
 }
 
 uint64_t elf_symbol_offset(const struct load_segments *segments, const struct elf_symbol *symbol)

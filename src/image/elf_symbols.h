@@ -11,6 +11,7 @@ struct elf_symbol {
     uint64_t address;
     uint64_t size;
     enum symbol_binding binding;
+    bool is_ifunc;
     size_t section_index;
     struct section section;
 };
@@ -39,6 +40,9 @@ void load_segments_read(const struct binary *binary, struct load_segments *segme
 
 /* Gives the file offset of a linked address. Returns false, and sets nothing, if it has none. */
 bool load_segments_find(const struct load_segments *segments, uint64_t address, uint64_t *offset);
+
+/* Returns the linked address of a file offset. Each segment may lie at a distance of its own. */
+uint64_t load_segments_address(const struct load_segments *segments, uint64_t offset);
 
 uint64_t elf_symbol_offset(const struct load_segments *segments, const struct elf_symbol *symbol);
 

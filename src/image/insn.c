@@ -279,3 +279,20 @@ void insn_disassemble(struct code_bytes code, enum exec_mode mode, uint64_t addr
     for (size_t i = 0; i < code.size; i++)
         text_printf(out, "%s0x%02x", i ? ", " : ".byte ", code.data[i]);
 }
+
+uint64_t insn_loaded_address(struct code_bytes code, uint64_t address)
+{
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction insn;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &insn, operands)))
+        return 0;
+    const ZydisDecodedOperand *source = &operands[1];
+    if (insn.mnemonic == ZYDIS_MNEMONIC_MOV && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return source->imm.value.u;
+    ZyanU64 loaded;
+    bool is_constant = insn.mnemonic == ZYDIS_MNEMONIC_LEA &&
+                       ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&insn, source, address, &loaded));
+    return is_constant ? loaded : 0;
+}

@@ -73,6 +73,9 @@ static inline bool insn_repeats(const uint8_t *code, size_t size)
     return repeats;
 }
 
+/* Returns the constant address that a LEA or a MOV of 64-bit code at `address` loads, or 0. */
+uint64_t insn_loaded_address(struct code_bytes code, uint64_t address);
+
 /* Appends one whole instruction in AT&T syntax, or its bytes if it is newer than Zydis. */
 void insn_disassemble(struct code_bytes code, enum exec_mode mode, uint64_t address,
                       struct text *out);

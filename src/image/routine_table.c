@@ -33,6 +33,7 @@ static bool claim_elf_symbols(const struct binary *binary, const struct binary *
             .kind = symbol->size ? CLAIM_SYMBOL : CLAIM_LABEL,
             .binding = symbol->binding,
             .is_exported = type == SHT_DYNSYM,
+            .is_ifunc = symbol->is_ifunc,
             .is_obsolete =
                 version.data && version.size >= 2 && (load_le(version.data, 2) & VERSION_HIDDEN),
         };
@@ -63,8 +64,20 @@ static bool claim_table_symbols(struct symbol_table *symbols, claim_list *claims
     return true;
 }
 
-static bool gather_claims(struct dso *dso, claim_list *claims)
+static const struct binary *open_mini_debuginfo(const struct dso *dso, const struct binary *runtime,
+                                                struct binary *symbols)
 {
+    struct error *error = search_mini_debuginfo(runtime, symbols);
+    if (error)
+        notes_add(dso->catalog->notes, "cannot read the MiniDebugInfo of %s: %s", dso->name,
+                  error_message(error));
+    error_destroy(error);
+    return symbols;
+}
+
+static bool gather_claims(struct dso *dso, struct routine_table *table)
+{
+    claim_list *claims = &table->claims;
     const struct binary *full = &dso->symbol_files.full;
     const struct binary *dynamic = &dso->symbol_files.dynamic;
     const struct binary *runtime = dso->code_file.elf ? &dso->code_file
@@ -72,6 +85,8 @@ static bool gather_claims(struct dso *dso, claim_list *claims)
                                                       : full;
     if (dso_is_kernel(dso) || !runtime->elf)
         return claim_table_symbols(&dso->symbols, claims);
+    if (!full->elf)
+        full = open_mini_debuginfo(dso, runtime, &table->mini_debuginfo);
     return claim_elf_symbols(full, runtime, SHT_SYMTAB, claims) &&
            claim_elf_symbols(runtime, runtime, SHT_DYNSYM, claims) &&
            claim_stubs(runtime, claims) && claim_unwind_entries(runtime, claims);
@@ -80,7 +95,7 @@ static bool gather_claims(struct dso *dso, claim_list *claims)
 /* Exported names come first, so that installing a debug file changes none. */
 static int compare_aliases(const struct claim *a, const struct claim *b)
 {
-    int order = COMPARE(b->is_exported, a->is_exported);
+    int order = COMPARE(a->is_ifunc, b->is_ifunc) ?: COMPARE(b->is_exported, a->is_exported);
     order = order ?: COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
     order = order ?: COMPARE(a->is_obsolete, b->is_obsolete);
     order = order ?: COMPARE(b->binding == BINDING_GLOBAL, a->binding == BINDING_GLOBAL);
@@ -187,7 +202,7 @@ struct routine_table *routine_table_create(struct dso *dso)
     if (!table)
         return NULL;
     pthread_mutex_init(&table->lock, NULL);
-    if (gather_claims(dso, &table->claims) && make_spans(table))
+    if (gather_claims(dso, table) && make_spans(table) && link_ifuncs(dso, table))
         return table;
     routine_table_destroy(table);
     return NULL;
@@ -197,6 +212,7 @@ void routine_table_destroy(struct routine_table *table)
 {
     if (!table)
         return;
+    binary_close(&table->mini_debuginfo);
     vec_deinit(&table->claims);
     vec_deinit(&table->parts);
     vec_deinit(&table->spans);

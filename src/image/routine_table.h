@@ -11,10 +11,8 @@
 
 #include "base/map.h"
 #include "base/vec.h"
-#include "image/dso.h"
+#include "image/binary.h"
 #include "image/symbol_table.h"
-
-struct binary;
 
 /* An earlier kind gives a better name. */
 enum claim_kind {
@@ -35,12 +33,20 @@ struct claim {
     enum claim_kind kind;
     enum symbol_binding binding;
     bool is_exported;
+    bool is_ifunc;    /* the code is only its resolver */
     bool is_obsolete; /* a version that only old programs are linked to */
 };
 
 typedef VEC(struct claim) claim_list;
 
+/* A resolver that may choose a part as the body of its IFUNC. */
+struct ifunc_link {
+    const struct part *resolver;
+    const struct ifunc_link *next;
+};
+
 struct part {
+    const struct ifunc_link *ifuncs;
     const struct claim *claims; /* the best name first */
     size_t claim_count;
     uint64_t start;
@@ -48,6 +54,7 @@ struct part {
 
     atomic_bool is_ready;
     const char *name;
+    const char *signature;
     uint64_t entry;
 };
 
@@ -58,6 +65,7 @@ struct part_span {
 };
 
 struct routine_table {
+    struct binary mini_debuginfo;
     claim_list claims;
     VEC(struct part) parts;
     VEC(struct part_span) spans;
@@ -89,5 +97,11 @@ struct call_sites claim_call_sites(struct dso *dso, const struct claim *claim,
 
 /* Returns the function that the compiler split a part off from, or NULL. Needs the table's lock. */
 struct part *cold_part_owner(struct dso *dso, struct routine_table *table, const struct part *part);
+
+/* Notes in each body of an IFUNC which resolvers choose it. Returns false if memory ran out. */
+MUST_USE bool link_ifuncs(struct dso *dso, struct routine_table *table);
+
+/* Returns the best claim of an IFUNC that the part is the resolver of, or NULL. */
+const struct claim *part_ifunc(const struct part *part);
 
 #endif

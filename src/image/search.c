@@ -224,6 +224,16 @@ static void search_supplement(const struct search *search, const char *name,
     search_path(search, &places[2], DEBUG_ROOT "%.*s%s%s", length, name, slash, link);
     for (size_t i = 0; !supplement->elf && i < ARRAY_SIZE(places); i++)
         error_destroy(binary_open(places[i].text, &id, supplement));
+    if (!supplement->elf && debuginfod_fetch(&id, DEBUGINFOD_DEBUGINFO, &places[0]))
+        error_destroy(binary_open(places[0].text, &id, supplement));
+}
+
+static bool open_dwarf(const char *path, const struct build_id *id, struct binary *binary)
+{
+    error_destroy(binary_open(path, id, binary));
+    if (!binary_has_dwarf(binary))
+        binary_close(binary);
+    return binary->elf;
 }
 
 void search_dwarf(const struct search *search, const char *name, const struct binary *symbols,
@@ -232,8 +242,11 @@ void search_dwarf(const struct search *search, const char *name, const struct bi
     struct build_id id = binary_build_id(symbols);
     struct path path;
     *files = (struct dwarf_files){0};
-    if (id.size && !binary_has_dwarf(symbols))
-        error_destroy(binary_open(installed_debug_path(search, &id, &path), &id, &files->main));
+    if (id.size && !binary_has_dwarf(symbols) &&
+        !open_dwarf(installed_debug_path(search, &id, &path), &id, &files->main) &&
+        !open_dwarf(search_cache_path(search, &id, "debug", &path), &id, &files->main) &&
+        debuginfod_fetch(&id, DEBUGINFOD_DEBUGINFO, &path))
+        open_dwarf(path.text, &id, &files->main);
     search_supplement(search, name, files->main.elf ? &files->main : symbols, &files->supplement);
 }
 

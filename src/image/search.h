@@ -75,4 +75,7 @@ enum debuginfod_file {
  */
 bool debuginfod_fetch(const struct build_id *id, enum debuginfod_file file, struct path *path);
 
+/* Opens the symbols that a binary holds as MiniDebugInfo. Leaves them closed if it has none. */
+MUST_USE struct error *search_mini_debuginfo(const struct binary *binary, struct binary *symbols);
+
 #endif

@@ -1,50 +1,9 @@
 #include "image/source_table.h"
 
 #include <dwarf.h>
-#include <pthread.h>
 
-#include "base/map.h"
 #include "base/order.h"
-#include "base/vec.h"
-#include "image/dwarf_file.h"
-#include "image/elf_symbols.h"
-
-enum {
-    MAX_NAMESPACE_DEPTH = 16
-};
-
-/* A row holds up to the address of the next. A row with no file ends a sequence. */
-struct row {
-    uint64_t address;
-    struct source_line line;
-};
-
-struct unit {
-    struct source_table *table;
-    Dwarf_Die die;
-    bool is_loaded;
-    struct row *rows;
-    size_t row_count;
-};
-
-struct unit_range {
-    uint64_t start;
-    uint64_t end;
-    struct unit *unit;
-};
-
-struct source_table {
-    pthread_mutex_t lock;  /* libdw is not thread-safe */
-    struct binary symbols; /* a handle of its own, since libelf is not either */
-    struct dwarf_file file;
-    const char *name;
-    const struct notes *notes;
-    bool has_failed;
-    VEC(struct unit_range) ranges;
-    struct file_symbols file_symbols;
-    struct map paths; /* by the address of libdw's name */
-    struct arena arena;
-};
+#include "image/dwarf_units.h"
 
 bool binary_has_dwarf(const struct binary *binary)
 {
@@ -52,19 +11,47 @@ bool binary_has_dwarf(const struct binary *binary)
            binary_section(binary, ".zdebug_line").handle;
 }
 
+/* Of several units with one function, the linker kept the first. It sorts last, and so wins. */
 static int compare_ranges(const void *first, const void *second)
 {
     const struct unit_range *a = first, *b = second;
-    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->end, b->end);
+    return COMPARE(a->start, b->start) ?: COMPARE(b->unit->number, a->unit->number);
+}
+
+static int compare_code(const void *a, const void *b)
+{
+    return COMPARE(((const struct address_range *)a)->start,
+                   ((const struct address_range *)b)->start);
+}
+
+static struct error *find_code(struct source_table *table)
+{
+    struct section section;
+    for (size_t i = 1; (section = binary_section_at(&table->symbols, i)).handle; i++) {
+        const GElf_Shdr *header = &section.header;
+        struct address_range range = {header->sh_addr, header->sh_addr + header->sh_size};
+        if (header->sh_flags & SHF_EXECINSTR && header->sh_size)
+            TRY_ALLOC(vec_push(&table->code, range));
+    }
+    vec_sort(&table->code, compare_code);
+    return NULL;
+}
+
+bool source_table_has_code_at(const struct source_table *table, uint64_t address)
+{
+    const struct address_range *code = table->code.items;
+    size_t after = PARTITION_POINT(i, table->code.count, code[i].start <= address);
+    return after && address < code[after - 1].end;
 }
 
 static bool add_unit(struct source_table *table, Dwarf_Die *die)
 {
-    struct unit *unit =
-        arena_copy(&table->arena, &(struct unit){table, .die = *die}, sizeof(*unit));
+    struct unit like = {.table = table, .die = *die, .number = table->ranges.count};
+    struct unit *unit = arena_copy(&table->arena, &like, sizeof(like));
     Dwarf_Addr base, start, end;
     for (ptrdiff_t next = 0; unit && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-        if (start < end && !vec_push(&table->ranges, (struct unit_range){start, end, unit}))
+        if (start < end && source_table_has_code_at(table, start) &&
+            !vec_push(&table->ranges, (struct unit_range){start, end, unit}))
             return false;
     }
     return unit != NULL;
@@ -73,6 +60,7 @@ static bool add_unit(struct source_table *table, Dwarf_Die *die)
 static struct error *read_units(void *context)
 {
     struct source_table *table = context;
+    TRY(find_code(table));
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          dwarf_get_units(table->file.main.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
@@ -83,8 +71,7 @@ static struct error *read_units(void *context)
     return NULL;
 }
 
-/* Consumes the error, which may be NULL. Only the first gets a note. */
-static void note_failure(struct source_table *table, struct error *error)
+void source_table_note_failure(struct source_table *table, struct error *error)
 {
     if (error && !table->has_failed)
         notes_add(table->notes, "no source lines for %s: %s", table->name, error_message(error));
@@ -103,8 +90,8 @@ struct source_table *source_table_create(const struct binary *symbols,
     binary_init(symbols->bytes, &table->symbols);
     const struct binary *dwarf = files->main.elf ? &files->main : symbols;
     if (binary_has_dwarf(dwarf)) {
-        note_failure(table, dwarf_file_init(dwarf, &files->supplement, &table->file)
-                                ?: dwarf_file_read(&table->file, read_units, table));
+        source_table_note_failure(table, dwarf_file_init(dwarf, &files->supplement, &table->file)
+                                             ?: dwarf_file_read(&table->file, read_units, table));
     }
     vec_sort(&table->ranges, compare_ranges);
     return table;
@@ -114,6 +101,11 @@ void source_table_destroy(struct source_table *table)
 {
     if (!table)
         return;
+    for (size_t i = 0; i < table->scopes.capacity; i++)
+        scopes_deinit(table->scopes.slots[i].value);
+    map_deinit(&table->scopes);
+    map_deinit(&table->functions);
+    vec_deinit(&table->code);
     dwarf_file_deinit(&table->file);
     binary_close(&table->symbols);
     vec_deinit(&table->ranges);
@@ -152,6 +144,7 @@ static struct error *read_rows(void *context)
     struct source_table *table = unit->table;
     Dwarf_Lines *lines;
     size_t count;
+    TRY(unit_hide_dropped_lines(unit));
     if (dwarf_getsrclines(&unit->die, &lines, &count) != 0)
         return NULL;
     unit->rows = arena_alloc(&table->arena, count * sizeof(*unit->rows));
@@ -168,7 +161,7 @@ static struct error *read_rows(void *context)
             continue;
         const char *file =
             is_end ? NULL : full_path(table, folder, dwarf_linesrc(line, NULL, NULL));
-        unit->rows[unit->row_count++] = (struct row){address, {file, (unsigned)number}};
+        unit->rows[unit->row_count++] = (struct line_row){address, {file, (unsigned)number}};
     }
     return NULL;
 }
@@ -176,20 +169,26 @@ static struct error *read_rows(void *context)
 static void load_unit(struct source_table *table, struct unit *unit)
 {
     if (!unit->is_loaded)
-        note_failure(table, dwarf_file_read(&table->file, read_rows, unit));
+        source_table_note_failure(table, dwarf_file_read(&table->file, read_rows, unit));
     unit->is_loaded = true;
 }
 
-static struct unit *find_unit(const struct source_table *table, uint64_t address)
+struct unit *source_table_find_unit(const struct source_table *table, uint64_t address,
+                                    uint64_t *until)
 {
     const struct unit_range *ranges = table->ranges.items;
     size_t after = PARTITION_POINT(i, table->ranges.count, ranges[i].start <= address);
-    return after && address < ranges[after - 1].end ? ranges[after - 1].unit : NULL;
+    *until = after < table->ranges.count ? ranges[after].start : UINT64_MAX;
+    if (!after || address >= ranges[after - 1].end)
+        return NULL;
+    *until = MIN(*until, ranges[after - 1].end);
+    return ranges[after - 1].unit;
 }
 
 static struct source_line find_in_units(struct source_table *table, uint64_t address)
 {
-    struct unit *unit = find_unit(table, address);
+    uint64_t until;
+    struct unit *unit = source_table_find_unit(table, address, &until);
     if (!unit)
         return (struct source_line){0};
     load_unit(table, unit);
@@ -197,64 +196,35 @@ static struct source_line find_in_units(struct source_table *table, uint64_t add
     return after ? unit->rows[after - 1].line : (struct source_line){0};
 }
 
-/* Returns the line of an inlined call, and all zeros for any other scope. */
-static struct source_line line_of_call(struct unit *unit, Dwarf_Die *scope)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word file, line;
-    Dwarf_Files *files;
-    if (dwarf_tag(scope) != DW_TAG_inlined_subroutine ||
-        dwarf_formudata(dwarf_attr(scope, DW_AT_call_file, &attribute), &file) ||
-        dwarf_formudata(dwarf_attr(scope, DW_AT_call_line, &attribute), &line) ||
-        dwarf_getsrcfiles(&unit->die, &files, NULL))
-        return (struct source_line){0};
-    const char *path =
-        full_path(unit->table, folder_of(unit), dwarf_filesrc(files, file, NULL, NULL));
-    return (struct source_line){path, path ? (unsigned)line : 0};
-}
-
-struct call_search {
-    struct unit *unit;
-    uint64_t address;
-    line_test *is_wanted;
-    struct source_line found;
+struct call_line_search {
+    const struct inlined_call *call;
+    const char *file;
 };
 
-/* Goes down through the scopes that hold the address, so the last call found is innermost. */
-static struct error *search_scopes(void *context)
+static struct error *find_call_file(void *context)
 {
-    struct call_search *search = context;
-    Dwarf_Die scope = search->unit->die;
-    Dwarf_Die namespaces[MAX_NAMESPACE_DEPTH];
-    size_t depth = 0;
-    for (bool has_next = dwarf_child(&scope, &scope) == 0; has_next || depth;) {
-        if (!has_next) {
-            has_next = dwarf_siblingof(&namespaces[--depth], &scope) == 0;
-        } else if (dwarf_haspc(&scope, search->address) > 0) {
-            struct source_line line = line_of_call(search->unit, &scope);
-            if (line.line && search->is_wanted(line))
-                search->found = line;
-            depth = 0;
-            has_next = dwarf_child(&scope, &scope) == 0;
-        } else if (dwarf_tag(&scope) == DW_TAG_namespace && depth < MAX_NAMESPACE_DEPTH) {
-            namespaces[depth++] = scope;
-            has_next = dwarf_child(&scope, &scope) == 0;
-        } else {
-            has_next = dwarf_siblingof(&scope, &scope) == 0;
-        }
+    struct call_line_search *search = context;
+    struct unit *unit = search->call->unit;
+    /* libdw reads the rows along with the files, so the dropped ones must be hidden by then. */
+    if (!unit->is_loaded)
+        source_table_note_failure(unit->table, read_rows(unit));
+    unit->is_loaded = true;
+    Dwarf_Files *files;
+    if (dwarf_getsrcfiles(&unit->die, &files, NULL) == 0) {
+        search->file = full_path(unit->table, folder_of(unit),
+                                 dwarf_filesrc(files, search->call->file, NULL, NULL));
     }
     return NULL;
 }
 
-struct source_line source_table_find_inlined_call(struct source_table *table, uint64_t address,
-                                                  line_test *is_wanted)
+struct source_line source_table_find_call_line(struct source_table *table,
+                                               const struct inlined_call *call)
 {
-    struct call_search search = {find_unit(table, address), address, .is_wanted = is_wanted};
+    struct call_line_search search = {.call = call};
     pthread_mutex_lock(&table->lock);
-    if (search.unit)
-        note_failure(table, dwarf_file_read(&table->file, search_scopes, &search));
+    source_table_note_failure(table, dwarf_file_read(&table->file, find_call_file, &search));
     pthread_mutex_unlock(&table->lock);
-    return search.found;
+    return (struct source_line){search.file, search.file ? call->line : 0};
 }
 
 struct source_line source_table_find(struct source_table *table, uint64_t address)
@@ -271,7 +241,7 @@ struct source_line source_table_find(struct source_table *table, uint64_t addres
 static bool visit_range(const struct unit_range *range, uint64_t limit, line_visitor *visit,
                         void *context)
 {
-    const struct row *rows = range->unit->rows;
+    const struct line_row *rows = range->unit->rows;
     size_t count = range->unit->row_count;
     size_t after = PARTITION_POINT(i, count, rows[i].address <= range->start);
     for (size_t i = after ? after - 1 : 0; i < count && rows[i].address < limit; i++) {
@@ -286,10 +256,10 @@ static bool visit_range(const struct unit_range *range, uint64_t limit, line_vis
 
 bool source_table_visit(struct source_table *table, line_visitor *visit, void *context)
 {
-    /* A linker leaves the ranges of the code that it discards at 0 or 1. */
+
     const struct unit_range *ranges = table->ranges.items;
     size_t count = table->ranges.count;
-    for (size_t next = PARTITION_POINT(i, count, ranges[i].start <= 1); next < count;) {
+    for (size_t next = 0; next < count;) {
         const struct unit_range *range = &ranges[next++];
         pthread_mutex_lock(&table->lock);
         load_unit(table, range->unit);

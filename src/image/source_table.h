@@ -30,9 +30,13 @@ void source_table_destroy(struct source_table *table);
 /* Returns the line of an address as the file was linked. */
 struct source_line source_table_find(struct source_table *table, uint64_t address);
 
-/* Works as dso_find_inlined_call() does, for a linked address. */
-struct source_line source_table_find_inlined_call(struct source_table *table, uint64_t address,
-                                                  line_test *is_wanted);
+/* Works as dso_find_inlined() does, for linked addresses. */
+const struct inlined_call *source_table_find_inlined(struct source_table *table, uint64_t address,
+                                                     uint64_t *until);
+
+/* Returns the line that made one of the table's calls, or zeros. */
+struct source_line source_table_find_call_line(struct source_table *table,
+                                               const struct inlined_call *call);
 
 /* Visits the lines in order of address. The visitor may search the table. */
 bool source_table_visit(struct source_table *table, line_visitor *visit, void *context);

@@ -24,6 +24,20 @@ static bool has_32_bit_vdso(const struct mmap_record *map, const struct space *s
     return map->start <= UINT32_MAX && program && dso_is_32_bit(program->dso);
 }
 
+/*
+ * A program may move its text to anonymous memory at the same address, to get huge pages. A
+ * library's place may instead have been freed for a JIT compiler, and no record says so.
+ */
+static const struct mapping *find_moved_text(const struct mmap_record *map,
+                                             const struct space *space)
+{
+    const struct mapping *under = space_find(space, map->start);
+    bool is_in_file = map->is_executable && user_map_is_anonymous(map) && under &&
+                      map->end <= under->end && !dso_is_anonymous(under->dso) &&
+                      dso_path(under->dso)[0] == '/' && dso_path(under->dso)[1] != '/';
+    return is_in_file && (map->is_huge || under->dso == space_first(space)->dso) ? under : NULL;
+}
+
 struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record *map, int32_t pid,
                                const struct space *space, struct mapping *mapping)
 {
@@ -32,7 +46,11 @@ struct error *user_map_resolve(struct catalog *catalog, const struct mmap_record
         .end = map->end,
         .offset = user_map_is_anonymous(map) ? map->start : map->offset,
     };
-    if (strcmp(map->path, VDSO_NAME) == 0) {
+    const struct mapping *moved = find_moved_text(map, space);
+    if (moved) {
+        mapping->offset = mapping_offset(moved, map->start);
+        mapping->dso = moved->dso;
+    } else if (strcmp(map->path, VDSO_NAME) == 0) {
         mapping->offset = 0;
         mapping->dso = catalog_vdso(catalog, has_32_bit_vdso(map, space), &map->id);
     } else if (user_map_is_anonymous(map) && map->is_executable && pid != 0) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "record/command.h"
+#include "record/entries.h"
 #include "record/functions.h"
 
 struct place {
@@ -233,11 +234,51 @@ struct error *address_filters_add(const char *text, struct record_request *reque
     return error ? error_wrap(error, "--filter '%s'", text) : NULL;
 }
 
+/* Adds every function that a name means. It may have spaces, as `add(int, int)` does. */
+static struct error *find_named_points(const char *text, struct record_request *request)
+{
+    struct arena *arena = &request->list.strings;
+    size_t length = strcspn(text, "@");
+    struct range_syntax syntax = {.start.symbol = "*"};
+    if (text[length])
+        syntax.file = text + length + 1 + strspn(text + length + 1, " ");
+    while (length && text[length - 1] == ' ')
+        length--;
+    const char *name = arena_strndup(arena, text, length);
+    TRY_ALLOC(name);
+    struct code_range point;
+    TRY(locate(&syntax, false, request, &point));
+    const char *module = basename(point.path);
+    if (has_prefix(name, module) && name[strlen(module)] == ':' && name[strlen(module) + 1] != ':')
+        name += strlen(module) + 1;
+
+    /* A running program may have been deleted, or be in another mount namespace. */
+    struct path program;
+    struct stat status;
+    const char *file = syntax.file ?: point.path;
+    if (!syntax.file && request->target.tasks.count &&
+        (stat(file, &status) != 0 || status.st_ino != point.inode))
+        file = path_format(&program, "/proc/%d/exe", request->target.tasks.items[0]);
+    struct function_entries entries = {0};
+    struct error *error = function_entries_find(file, name, request->notes, &entries);
+    vec_for_each (entry, &entries.list) {
+        point.offset = entry->offset;
+        point.size = entry->size;
+        if (!error && !vec_push(&request->snapshot.points, point))
+            error = error_no_memory();
+    }
+    vec_deinit(&entries.list);
+    return error;
+}
+
 static struct error *find_point(const char *text, struct record_request *request)
 {
     struct range_syntax syntax;
     if (request->target.kind == TARGET_CPUS)
         return error_create("it needs a command, -p or -t, and not -a or -C");
+    /* An offset, or a choice such as "f #2", is read as in an address filter. */
+    if (text[0] && !strchr("0123456789", text[0]) && !strchr(text, '#') && !strstr(text, " / "))
+        return find_named_points(text, request);
     TRY(take_range(&text, "", &request->list.strings, &syntax));
     if (*text || syntax.end.symbol || syntax.end.number)
         return error_create("expected FUNCTION or FUNCTION@FILE");

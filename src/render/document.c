@@ -37,7 +37,11 @@ void document_end(struct json *json)
 
 void document_add_function(struct json *json, const struct function *function)
 {
-    json_string(json, "name", function->name);
+    json_string(json, "name", function->plain_name);
+    if (strcmp(function->signature, function->plain_name) != 0)
+        json_string(json, "signature", function->signature);
+    if (function->is_inlined)
+        json_bool(json, "inlined", true);
     json_string(json, "dso", function->module->name);
 }
 

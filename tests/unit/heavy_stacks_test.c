@@ -116,7 +116,12 @@ static struct outcome check_limit(size_t limit, unsigned rounds_in_a_tally)
 {
     struct run run = {.rounds_in_a_tally = rounds_in_a_tally};
     for (uint32_t i = 0; i <= FUNCTIONS; i++)
-        run.functions[i] = (struct function){"f", &module, .entry = i, .index = i};
+        run.functions[i] = (struct function){.name = "f",
+                                             .plain_name = "f",
+                                             .signature = "f",
+                                             .module = &module,
+                                             .entry = i,
+                                             .index = i};
     struct heavy_stacks *stacks;
     struct call_tree kept = {0}, truth = {0};
     assert_ok(tree_fold_create(1, &run.truth));

@@ -241,7 +241,7 @@ static ALWAYS_INLINE void add_stretch(struct clock_reader *reader, const struct 
 /* The moment of a batch at which all of the clock's time has been busy. */
 static struct cost plain_moment(uint64_t instructions, uint64_t time)
 {
-    return (struct cost){instructions, time, 0, time, 0, time};
+    return (struct cost){instructions, time, 0, time, 0, {time}};
 }
 
 /* Returns by how much the present moment differs from one at which all time has been busy. */

@@ -19,7 +19,11 @@ struct cost {
     uint64_t millicycles; /* The same time in thousandths of cycles, or 0 if unknown. */
     uint64_t time;        /* Those nanoseconds, and those switched out or in untraced code. */
     uint64_t paused;      /* Further nanoseconds, which the software tracer took for itself. */
-    uint64_t stamped;     /* All of them by perf's rule, under which time passes only at stamps. */
+    union {
+        uint64_t stamped; /* All of them by perf's rule, under which time passes only at stamps. */
+        /* A tree with inlined functions has this in its place. See cost_round(). */
+        uint64_t fine_time;
+    };
 };
 
 static inline struct cost cost_plus(struct cost a, struct cost b)
@@ -29,7 +33,7 @@ static inline struct cost cost_plus(struct cost a, struct cost b)
                          a.millicycles + b.millicycles,
                          a.time + b.time,
                          a.paused + b.paused,
-                         a.stamped + b.stamped};
+                         {a.stamped + b.stamped}};
 }
 
 static inline struct cost cost_minus(struct cost a, struct cost b)
@@ -39,13 +43,31 @@ static inline struct cost cost_minus(struct cost a, struct cost b)
                          a.millicycles - b.millicycles,
                          a.time - b.time,
                          a.paused - b.paused,
-                         a.stamped - b.stamped};
+                         {a.stamped - b.stamped}};
 }
 
 /* Returns what passed on the recording's clock, which all threads share. */
 static inline uint64_t cost_clock(struct cost cost)
 {
     return cost.time + cost.paused;
+}
+
+enum {
+    FINE_TIME_UNIT = 1 << 16
+};
+
+/*
+ * An instruction takes a fraction of a nanosecond. So the time that is moved to inlined code is a
+ * signed number of 1/FINE_TIME_UNIT ns until all is added up, and this then makes it busy time.
+ */
+static inline struct cost cost_round(struct cost cost)
+{
+    int64_t moved = MAX((int64_t)cost.fine_time / FINE_TIME_UNIT, -(int64_t)cost.busy);
+    cost.busy += (uint64_t)moved;
+    cost.time += (uint64_t)moved;
+    cost.millicycles = (int64_t)cost.millicycles < 0 ? 0 : cost.millicycles;
+    cost.fine_time = 0;
+    return cost;
 }
 
 static inline uint64_t cycles_of(struct cost cost)
@@ -106,6 +128,7 @@ struct frame {
     int32_t level;              /* One more than its caller's. Below 0 for backdated frames. */
     uint32_t flags;
     struct lineage lineage;
+    const struct function *call_scope; /* Where its call was inlined code, that scope. Or NULL. */
 };
 
 /* Identifies the watched call that a frame is or continues, among those at its level; or is 0. */
@@ -130,7 +153,14 @@ static inline struct frame frame_successor(const struct frame *old, const struct
                                            uint32_t flags)
 {
     struct lineage lineage = {frame_watch(old), old->lineage.first};
-    if (function->is_watched && !(flags & FRAME_FOUND))
+    /* A stay in inlined code begins and ends wherever the flow crosses its edge. */
+    bool crosses_stay = unlikely(function != old->function &&
+                                 function_host(function) == function_host(old->function));
+    if (crosses_stay)
+        flags = function->host ? 0 : FRAME_FOUND | FRAME_COPIED;
+    else if (function_continues(old->function, function))
+        flags = FRAME_FOUND;
+    if (crosses_stay || (function->is_watched && !(flags & FRAME_FOUND)))
         lineage = (struct lineage){0};
     else if (old->function->is_watched)
         lineage.first = NULL;
@@ -141,7 +171,8 @@ static inline struct frame frame_successor(const struct frame *old, const struct
                           old->return_address,
                           .level = old->level,
                           frame_successor_flags(old, function, flags),
-                          lineage};
+                          lineage,
+                          .call_scope = old->call_scope};
 }
 
 enum call_event_kind {

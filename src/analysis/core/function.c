@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/order.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 struct module_entry {
@@ -16,6 +17,9 @@ struct function_entry {
     struct function function;
     struct function_entry *same_hash;
     const char *least_name;
+    const char *least_signature;
+    const char *marked_name; /* These are what `name` may be. */
+    const char *marked_signature;
 };
 
 struct function_table {
@@ -28,6 +32,7 @@ struct function_table {
     struct arena arena;
     function_test *watches;
     const void *watch_context;
+    bool follows_inlined;
 };
 
 struct error *function_table_create(struct function_table **table)
@@ -135,27 +140,77 @@ static void set_watched(const struct function_table *table, struct function *fun
     function->is_watched = table->watches && table->watches(table->watch_context, function);
 }
 
+static const char *mark_name(struct function_table *table, const char *name, bool is_inlined)
+{
+    char *marked =
+        is_inlined ? arena_alloc(&table->arena, strlen(name) + sizeof(INLINED_MARK)) : NULL;
+    if (marked)
+        stpcpy(stpcpy(marked, name), INLINED_MARK);
+    return is_inlined ? marked : name;
+}
+
+static bool keep_names(struct function_table *table, struct function_entry *entry,
+                       const struct function *like)
+{
+    if (like->source) {
+        const struct function_entry *source = table->functions.items[like->source->index];
+        entry->least_name = source->least_name;
+        entry->least_signature = source->least_signature;
+        entry->marked_name = source->marked_name;
+        entry->marked_signature = source->marked_signature;
+        return true;
+    }
+    const char *old_name = entry->least_name, *old_signature = entry->least_signature;
+    if (!keep_least(table, &entry->least_name, like->plain_name) ||
+        !keep_least(table, &entry->least_signature, like->signature))
+        return false;
+    if (entry->least_name != old_name || entry->least_signature != old_signature) {
+        entry->marked_name = mark_name(table, entry->least_name, like->is_inlined);
+        entry->marked_signature = mark_name(table, entry->least_signature, like->is_inlined);
+    }
+    return entry->marked_name && entry->marked_signature;
+}
+
+static void name_function(struct function_entry *entry, bool shows_signature)
+{
+    entry->function.name = shows_signature ? entry->marked_signature : entry->marked_name;
+    entry->function.plain_name = entry->least_name;
+    entry->function.signature = entry->least_signature;
+}
+
+/* Returns the string that identifies a function along with its place, which may be empty. */
+static const char *identifying_name(const struct function *function)
+{
+    if (function->source)
+        return "";
+    return function->is_inlined              ? function->signature
+           : function->module->build_id.size ? ""
+                                             : function->plain_name;
+}
+
 static struct function_entry *intern_function(struct function_table *table, struct function like)
 {
-    bool goes_by_name = like.module->build_id.size == 0;
-    uint64_t hash = hash_u64((uintptr_t)like.module) ^ like.entry ^
-                    (goes_by_name ? hash_bytes(like.name, strlen(like.name)) : 0);
+    const char *name = identifying_name(&like);
+    uint64_t hash = hash_u64(hash_u64((uintptr_t)like.module + (uintptr_t)like.outer) +
+                             (uintptr_t)like.source) ^
+                    like.entry ^ hash_bytes(name, strlen(name));
     struct function_entry *first = map_get(&table->functions_by_hash, hash);
     for (struct function_entry *entry = first; entry; entry = entry->same_hash) {
         const struct function *known = &entry->function;
         if (known->module == like.module && known->entry == like.entry &&
-            (!goes_by_name || strcmp(known->name, like.name) == 0))
-            return keep_least(table, &entry->least_name, like.name) ? entry : NULL;
+            known->is_inlined == like.is_inlined && known->outer == like.outer &&
+            known->source == like.source && strcmp(identifying_name(known), name) == 0)
+            return keep_names(table, entry, &like) ? entry : NULL;
     }
 
     struct function_entry *entry = arena_alloc(&table->arena, sizeof(*entry));
-    if (!entry || !keep_least(table, &entry->least_name, like.name))
+    if (!entry || !keep_names(table, entry, &like))
         return NULL;
     entry->function = like;
-    entry->function.name = entry->least_name;
+    name_function(entry, false);
     entry->function.index = (uint32_t)table->functions.count;
-    if (like.role == ROLE_PLAIN)
-        entry->function.role = role_of_name(like.name);
+    if (like.role == ROLE_PLAIN && !like.is_inlined)
+        entry->function.role = role_of_name(like.plain_name);
     if (!like.is_watched)
         set_watched(table, &entry->function);
     entry->same_hash = first;
@@ -168,6 +223,8 @@ const struct function *function_table_add(struct function_table *table, struct f
 {
     if (!like.module)
         return NULL;
+    like.plain_name = like.plain_name ?: like.name;
+    like.signature = like.signature ?: like.plain_name;
     pthread_mutex_lock(&table->lock);
     struct function_entry *entry = intern_function(table, like);
     pthread_mutex_unlock(&table->lock);
@@ -181,7 +238,9 @@ const struct function *function_table_find(struct function_table *table, struct 
         dso ? dso_find_routine(dso, offset) : (struct routine){.until = offset};
     *until = routine.until;
     return function_table_add(table, (struct function){
-                                         .name = routine.name ? routine.name : UNKNOWN_NAME,
+                                         .plain_name = routine.name ? routine.name : UNKNOWN_NAME,
+                                         .signature = routine.signature,
+                                         .is_outlined = routine.is_outlined,
                                          .module = function_table_module_of(table, dso),
                                          .entry = routine.name ? routine.entry : NO_ENTRY,
                                          .role = routine.is_stub ? ROLE_STUB : ROLE_PLAIN,
@@ -197,12 +256,59 @@ const struct function *function_table_find_in(struct function_table *table,
                                mapping ? mapping_offset(mapping, address) : 0, &until);
 }
 
+/* What is known of the functions that have one name in one module. */
+struct namesakes {
+    const char *signature;
+    bool are_overloads;
+};
+
+static struct namesakes *find_namesakes(struct map *all, struct arena *arena,
+                                        const struct function_entry *entry)
+{
+    uint64_t key = hash_u64((uintptr_t)entry->function.module) ^
+                   hash_bytes(entry->least_name, strlen(entry->least_name));
+    return map_get_or_add(all, key, arena, sizeof(struct namesakes));
+}
+
 void function_table_settle(struct function_table *table)
 {
     vec_for_each (entry, &table->modules)
         name_module(*entry);
-    vec_for_each (entry, &table->functions)
-        (*entry)->function.name = (*entry)->least_name;
+    /* If memory runs out here, some overloads only look alike. */
+    struct map all = {0};
+    struct arena arena = {0};
+    vec_for_each (entry, &table->functions) {
+        struct namesakes *namesakes =
+            (*entry)->function.source ? NULL : find_namesakes(&all, &arena, *entry);
+        if (!namesakes)
+            continue;
+        namesakes->signature = namesakes->signature ?: (*entry)->least_signature;
+        namesakes->are_overloads |= strcmp(namesakes->signature, (*entry)->least_signature) != 0;
+    }
+    vec_for_each (entry, &table->functions) {
+        const struct function *source = (*entry)->function.source;
+        const struct namesakes *namesakes = source ? NULL : find_namesakes(&all, &arena, *entry);
+        name_function(*entry, namesakes && namesakes->are_overloads);
+        if (source)
+            (*entry)->function.name = source->name;
+    }
+    map_deinit(&all);
+    arena_deinit(&arena);
+}
+
+void function_table_follow_inlined(struct function_table *table, bool follows)
+{
+    table->follows_inlined = follows;
+}
+
+bool function_table_follows_inlined(const struct function_table *table)
+{
+    return table->follows_inlined;
+}
+
+bool function_table_watches_inlined(const struct function_table *table)
+{
+    return table->follows_inlined && table->watches;
 }
 
 void function_table_watch(struct function_table *table, function_test *test, const void *context)
@@ -261,12 +367,13 @@ int module_compare(const struct module *a, const struct module *b)
     return order ?: COMPARE(a->fingerprint.names, b->fingerprint.names);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_INLINED_DEPTH bounds it */
 int function_compare(const struct function *a, const struct function *b)
 {
     if (a == b)
         return 0;
-    int order = strcmp(a->name, b->name);
-    if (!order)
-        order = module_compare(a->module, b->module);
-    return order ? order : COMPARE(a->entry, b->entry);
+    int order = strcmp(a->plain_name, b->plain_name) ?: module_compare(a->module, b->module);
+    order = order ?: COMPARE(a->entry, b->entry) ?: COMPARE(a->is_inlined, b->is_inlined);
+    order = order ?: strcmp(a->signature, b->signature) ?: COMPARE(a->depth, b->depth);
+    return order || !a->outer ? order : function_compare(a->outer, b->outer);
 }

@@ -37,15 +37,48 @@ enum function_role {
     ROLE_YIELDS,    /* It calls that scheduler. */
 };
 
-/* All the code of a module that no function is known for is one function, UNKNOWN_NAME. */
+/*
+ * All the code of a module that no function is known for is one function, UNKNOWN_NAME.
+ *
+ * A function that was inlined is one more, apart from any copy that has code of its own. So is each
+ * *scope*, which is an inlined function together with all that it was inlined into.
+ */
 struct function {
-    const char *name; /* It is safe to print. */
+    /* The strings are safe to print. image/names.h says what the last two are. */
+    const char *name; /* For people. It tells overloads apart, and ends in any INLINED_MARK. */
+    const char *plain_name;
+    const char *signature;
     const struct module *module;
-    uint64_t entry; /* An offset in the module. NO_ENTRY for unknown code. */
+    uint64_t entry; /* An offset in the module. NO_ENTRY for unknown or inlined code. */
     uint32_t index; /* Functions are numbered from 0. */
     enum function_role role;
-    bool is_watched; /* See function_table_watch(). */
+    bool is_watched;  /* See function_table_watch(). */
+    bool is_outlined; /* It is the rest of a function whose start is elsewhere, such as f.part.0. */
+    bool is_inlined;
+
+    /* Only a scope has these. It has its host's entry. */
+    uint16_t depth;
+    const struct function *source; /* The inlined function. */
+    const struct function *outer;  /* The scope around it, or else the host. */
+    const struct function *host;   /* The function that has the code. */
 };
+
+#define INLINED_MARK " (inlined)"
+
+enum {
+    MAX_INLINED_DEPTH = 256
+};
+
+static inline const struct function *function_host(const struct function *function)
+{
+    return function->host ?: function;
+}
+
+/* Returns the length of a function's name without its INLINED_MARK. */
+static inline size_t function_unmarked_length(const struct function *function)
+{
+    return strlen(function->name) - (function->is_inlined ? strlen(INLINED_MARK) : 0);
+}
 
 #define NO_ENTRY UINT64_MAX
 
@@ -53,6 +86,12 @@ struct function {
 static inline bool function_binds(const struct function *from, const struct function *to)
 {
     return from->module != to->module && strncmp(from->module->name, "ld-", 3) == 0;
+}
+
+/* Whether going from one to the other only goes on with a watched call, in its outlined part. */
+static inline bool function_continues(const struct function *from, const struct function *to)
+{
+    return unlikely(to->is_outlined) && to->is_watched && from->is_watched && !from->is_outlined;
 }
 
 /* Any thread may call any of these but function_table_destroy(). */
@@ -72,11 +111,39 @@ const struct function *function_table_add(struct function_table *table, struct f
 const struct function *function_table_find(struct function_table *table, struct dso *dso,
                                            uint64_t offset, uint64_t *until);
 
+/* Interns `source` as inlined into `outer`. Either may be NULL, and then so is the result. */
+const struct function *function_table_add_scope(struct function_table *table,
+                                                const struct function *outer,
+                                                const struct function *source);
+
+/* Gives the scope at an offset, or NULL, and where it ends. Returns false if memory ran out. */
+MUST_USE bool function_table_find_scope(struct function_table *table, struct dso *dso,
+                                        uint64_t offset, const struct function **scope,
+                                        uint64_t *until);
+
+/*
+ * Where a watched function was inlined, its code is treated as a function of its own, so that each
+ * stay in it has a frame. Returns that scope or else the host, and may lower `until`.
+ */
+const struct function *function_table_find_stay(struct function_table *table,
+                                                const struct function *host, struct dso *dso,
+                                                uint64_t offset, uint64_t *until);
+
+/* Sets whether passes look for inlined functions. No other thread may be at work. */
+void function_table_follow_inlined(struct function_table *table, bool follows);
+bool function_table_follows_inlined(const struct function_table *table);
+
+/* Whether they do, and some functions are watched. */
+bool function_table_watches_inlined(const struct function_table *table);
+
 /* Returns the function at an address. */
 const struct function *function_table_find_in(struct function_table *table,
                                               const struct space *space, uint64_t address);
 
-/* Gives whatever has had several names the least of them. No other thread may use the table. */
+/*
+ * Gives whatever has had several names the least of them, and shows the signatures of functions
+ * that only those tell apart. No other thread may use the table.
+ */
 void function_table_settle(struct function_table *table);
 
 typedef bool function_test(const void *context, const struct function *function);
@@ -101,21 +168,10 @@ int module_compare(const struct module *a, const struct module *b);
 int function_compare(const struct function *a, const struct function *b);
 
 /*
- * Finds the functions that a user means by a name, which may come after "DSO:".
- *
- * A name fits loosely if it only lacks outer scopes, template arguments or a symbol version, or has
- * parameters. The user means those that fit best. A compiler's clone, such as NAME.isra.0, fits as
- * NAME does. So do the C library's variants for each kind of CPU, the offset of its entry, as
- * 0x1234, and while its recording is open, any alias.
+ * Finds the functions that a user means by a name, which may come after "DSO:". The user means
+ * those that fit best, by the rules of image/names.h. The offset of a function's entry fits too, as
+ * 0x1234, and while its recording is open, so does any alias, and the IFUNC that it is a body of.
  */
-
-/* Partial results store these values. */
-enum name_fit {
-    FIT_NONE,
-    FIT_LOOSE,
-    FIT_EXACT,
-};
-
 enum name_fit function_fit(const struct function *function, const char *typed);
 
 /* Finds the best fit among the table's functions. If none fits, the error suggests names. */

@@ -13,7 +13,7 @@ static bool list_line(void *context, uint64_t start, uint64_t end, struct source
     struct listing *listing = context;
     struct dso *dso = listing->dso;
     enum exec_mode mode = dso_is_32_bit(dso) ? EXEC_MODE_32 : EXEC_MODE_64;
-    uint64_t first = start - dso_linked_address(dso, 0);
+    uint64_t first = dso_offset_of_linked(dso, start);
     struct code_bytes code = dso_code(dso, first);
     struct insn insn;
     for (uint64_t done = 0; !listing->error && done < end - start &&

@@ -85,6 +85,7 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
     struct visitor visitor = {workers, visit_batch, visit_event,
                               may_have_triggers ? STEP_MAINTENANCE : 0,
                               .journal = context.sees_segments ? &fold->journal : NULL};
+    function_table_follow_inlined(options->functions, fold->options->times_inlined);
     function_table_watch(options->functions, is_wanted, fold);
     struct error *error = pass_run(recording, options, &visitor, &fold->totals);
     function_table_watch(options->functions, NULL, NULL);

@@ -201,6 +201,10 @@ static struct error *enter(struct watcher *watcher, const struct call_event *eve
     const struct frame *frame = event->frame;
     if (unlikely(frame->function->is_watched && frame->flags & FRAME_FOUND))
         TRY(note_found(watcher, frame));
+    /* Only a stay in inlined code ends by a jump. */
+    if (unlikely(!frame_watch(frame) && is_innermost_call(watcher, frame) &&
+                 vec_last(&watcher->open)->seen.identity.watch))
+        TRY(end_call(watcher, event));
     if (!watcher->open.count && !frame_watch(frame))
         return NULL;
 

@@ -45,6 +45,7 @@ struct error *aggregates_add(struct aggregates *sums, const struct aggregate_nee
                              const struct recording *recording, const struct pass_options *options,
                              struct pass_totals *totals, struct text *part)
 {
+    function_table_follow_inlined(options->functions, needs->inlined && needs->calls != CALLS_NONE);
     if (!needs->counts)
         return add_calls(sums, needs->calls, recording, options, NULL, totals, part);
 
@@ -62,10 +63,12 @@ struct error *aggregates_add(struct aggregates *sums, const struct aggregate_nee
     return error;
 }
 
-static struct error *merge_profile(struct profile *profile, struct wire *shards, size_t count)
+static struct error *merge_profile(struct profile *profile, bool follows_inlined,
+                                   struct wire *shards, size_t count)
 {
     struct call_tree tree = {0};
-    struct error *error = tree_part_merge(shards, count, &tree) ?: profile_add_tree(profile, &tree);
+    struct error *error =
+        tree_part_merge(shards, count, &tree) ?: profile_add_tree(profile, &tree, follows_inlined);
     call_tree_deinit(&tree);
     return error;
 }
@@ -74,7 +77,7 @@ struct error *aggregates_merge(struct aggregates *sums, const struct aggregate_n
                                struct wire *shards, size_t count)
 {
     if (needs->calls == CALLS_BY_CALLER)
-        TRY(merge_profile(&sums->profile, shards, count));
+        TRY(merge_profile(&sums->profile, needs->inlined, shards, count));
     if (needs->calls == CALLS_BY_STACK)
         TRY(tree_part_merge(shards, count, &sums->tree));
     return needs->counts ? counts_part_merge(shards, count, &sums->counts) : NULL;

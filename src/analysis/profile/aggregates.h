@@ -17,6 +17,7 @@ enum call_detail {
 
 struct aggregate_needs {
     enum call_detail calls;
+    bool inlined;                        /* The calls also have the inlined functions. */
     const struct counts_options *counts; /* NULL if no counts are needed. */
     /* If set, says for which modules the counts also list the code that did not run. */
     bool (*lists_unrun)(const struct module *module, const void *context);

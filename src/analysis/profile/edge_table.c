@@ -22,8 +22,10 @@ bool edge_table_add(struct edge_table *table, const struct profile_edge *like)
         }
     }
     struct profile_edge *edge = arena_copy(&table->arena, like, sizeof(*edge));
-    if (edge)
+    if (edge) {
         edge->same_hash = first;
+        edge->has_fine_time = table->has_fine_time;
+    }
     return edge && vec_push(&table->edges, edge) && map_put(&table->by_hash, hash, edge);
 }
 

@@ -28,19 +28,32 @@ void profile_settle_threads(struct profile *profile)
     profile->threads.count = kept;
 }
 
-struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree)
+static bool add_edges(struct profile *profile, const struct call_tree *tree, bool keeps_inlined)
 {
+    struct edge_table *table = keeps_inlined ? &profile->source_table : &profile->table;
     struct activity activity = {0};
-    bool is_added = true;
-    for (uint32_t top = 0; is_added && top < tree->nodes.count; top = tree->nodes.items[top].end) {
-        const struct call_node *node = &tree->nodes.items[top];
+    struct call_tree resolved = {0};
+    table->has_fine_time = keeps_inlined;
+    bool is_added = call_tree_resolve_scopes(tree, keeps_inlined, &resolved);
+    for (uint32_t top = 0; is_added && top < resolved.nodes.count;
+         top = resolved.nodes.items[top].end) {
+        const struct call_node *node = &resolved.nodes.items[top];
         struct tally_sum sum = {0, node->total, node->total};
-        is_added = edge_table_add_subtree(&profile->table, tree, top, 0, &activity, &sum.calls) &&
-                   profile_add_thread(profile, node->thread, &sum);
+        is_added = edge_table_add_subtree(table, &resolved, top, 0, &activity, &sum.calls) &&
+                   (keeps_inlined || profile_add_thread(profile, node->thread, &sum));
     }
     vec_deinit(&activity.counts);
+    call_tree_deinit(&resolved);
+    return is_added;
+}
+
+struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree,
+                               bool follows_inlined)
+{
+    TRY_ALLOC(add_edges(profile, tree, false) &&
+              (!follows_inlined || add_edges(profile, tree, true)));
     profile_settle_threads(profile);
-    return is_added ? NULL : error_no_memory();
+    return NULL;
 }
 
 static int compare_functions(const void *a, const void *b)
@@ -49,21 +62,22 @@ static int compare_functions(const void *a, const void *b)
                             ((const struct profile_function *)b)->function);
 }
 
-struct error *profile_list_functions(const struct profile *profile,
+struct error *profile_list_functions(const struct edge_table *table,
                                      struct profile_functions *functions)
 {
     functions->list.count = 0;
-    TRY_ALLOC(vec_reserve(&functions->list, profile->table.edges.count));
+    TRY_ALLOC(vec_reserve(&functions->list, table->edges.count));
 
     /* The list's room is reserved, so these pointers into it stay valid. */
     struct map by_index = {0};
-    vec_for_each (edge, &profile->table.edges) {
+    vec_for_each (edge, &table->edges) {
         struct profile_function *entry = map_get(&by_index, (*edge)->callee->index);
         if (!entry) {
             entry = &functions->list.items[functions->list.count++];
             *entry = (struct profile_function){.function = (*edge)->callee};
         }
-        tally_sum_add(&entry->sum, &(*edge)->sum);
+        struct tally_sum sum = profile_edge_sum(*edge);
+        tally_sum_add(&entry->sum, &sum);
         if (!map_put(&by_index, entry->function->index, entry)) {
             map_deinit(&by_index);
             return error_no_memory();
@@ -77,6 +91,7 @@ struct error *profile_list_functions(const struct profile *profile,
 void profile_deinit(struct profile *profile)
 {
     edge_table_deinit(&profile->table);
+    edge_table_deinit(&profile->source_table);
     vec_deinit(&profile->threads);
     arena_deinit(&profile->arena);
 }

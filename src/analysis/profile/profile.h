@@ -23,10 +23,12 @@ struct profile_edge {
     struct tally_sum sum; /* The callee's calls and costs. */
     uint32_t root;        /* It keeps edges apart during a pass, and is 0 in a profile. */
     struct profile_edge *same_hash;
+    bool has_fine_time;
 };
 
 /* All zeros is empty. */
 struct edge_table {
+    bool has_fine_time;
     VEC(struct profile_edge *) edges; /* In no order. */
     struct map by_hash;
     struct arena arena;
@@ -39,7 +41,8 @@ struct profile_thread {
 
 /* All zeros is empty. Recordings add up in it. */
 struct profile {
-    struct edge_table table;
+    struct edge_table table;            /* Of the functions as they were compiled. */
+    struct edge_table source_table;     /* With the inlined ones, if followed. See cost_round(). */
     VEC(struct profile_thread) threads; /* In the order of traced_thread_compare(). */
     struct arena arena;
     struct heavy_stacks *stacks; /* If the caller sets this, it gets the stacks of one pass. */
@@ -61,7 +64,22 @@ static inline void tally_sum_add(struct tally_sum *sum, const struct tally_sum *
     sum->total = cost_plus(sum->total, more->total);
 }
 
-MUST_USE struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree);
+/* Returns the table that has the inlined functions, if there were any. */
+static inline const struct edge_table *profile_source_table(const struct profile *profile)
+{
+    return profile->source_table.edges.count ? &profile->source_table : &profile->table;
+}
+
+/* Returns an edge's sum, from either table, in whole nanoseconds. */
+static inline struct tally_sum profile_edge_sum(const struct profile_edge *edge)
+{
+    return edge->has_fine_time ? (struct tally_sum){edge->sum.calls, cost_round(edge->sum.self),
+                                                    cost_round(edge->sum.total)}
+                               : edge->sum;
+}
+
+MUST_USE struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree,
+                                        bool follows_inlined);
 
 /* Passes over a recording and adds it, in memory that does not grow with the number of stacks.
  * `also` may be NULL. If it takes events it must take pairs too, and leave their `reached`
@@ -73,7 +91,7 @@ MUST_USE struct error *profile_add_recording(struct profile *profile,
                                              struct pass_totals *totals);
 
 /* Lists each function's sum over its callers, in the order of function_compare(). */
-MUST_USE struct error *profile_list_functions(const struct profile *profile,
+MUST_USE struct error *profile_list_functions(const struct edge_table *table,
                                               struct profile_functions *functions);
 
 void profile_deinit(struct profile *profile);

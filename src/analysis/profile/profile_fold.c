@@ -16,6 +16,9 @@ struct profile_worker {
     struct call_tree tree;
     struct activity activity;
     struct edge_table table;
+    struct edge_table source_table;
+    struct call_tree resolved;
+    struct function_table *functions;
     struct map threads; /* Maps a thread's index to its struct profile_thread. */
     struct arena arena;
     struct heavy_stacks *stacks; /* Shared with the profile. */
@@ -29,7 +32,7 @@ struct profile_fold {
 };
 
 static bool flatten_origin(struct profile_worker *worker, const struct stack_origin *origin,
-                           uint32_t top)
+                           const struct call_tree *tree, uint32_t top)
 {
     struct profile_thread *thread =
         map_get_or_add(&worker->threads, origin->thread->index, &worker->arena, sizeof(*thread));
@@ -37,21 +40,42 @@ static bool flatten_origin(struct profile_worker *worker, const struct stack_ori
         return false;
     thread->thread = origin->thread;
     thread->sum.self = thread->sum.total =
-        cost_plus(thread->sum.self, worker->tree.nodes.items[top].total);
-    return edge_table_add_subtree(&worker->table, &worker->tree, top, origin->root,
-                                  &worker->activity, &thread->sum.calls);
+        cost_plus(thread->sum.self, tree->nodes.items[top].total);
+    return edge_table_add_subtree(&worker->table, tree, top, origin->root, &worker->activity,
+                                  &thread->sum.calls);
+}
+
+static bool flatten_tree(struct profile_worker *worker, const struct call_tree *tree,
+                         bool keeps_inlined)
+{
+    uint32_t top = 0;
+    uint64_t calls = 0;
+    vec_for_each (origin, &worker->tally.origins) {
+        if (keeps_inlined ? !edge_table_add_subtree(&worker->source_table, tree, top, origin->root,
+                                                    &worker->activity, &calls)
+                          : !flatten_origin(worker, origin, tree, top))
+            return false;
+        top = tree->nodes.items[top].end;
+    }
+    return true;
+}
+
+static bool flatten_scopes(struct profile_worker *worker, bool keeps_inlined)
+{
+    return call_tree_resolve_scopes(&worker->tree, keeps_inlined, &worker->resolved) &&
+           flatten_tree(worker, &worker->resolved, keeps_inlined);
 }
 
 static void flatten(struct profile_worker *worker)
 {
     struct call_tally *tally = &worker->tally;
     worker->failed |= worker->stacks && !heavy_stacks_add(worker->stacks, tally);
-    worker->failed |= !call_tally_lay_out(tally, &worker->tree);
-    uint32_t top = 0;
-    for (size_t i = 0; i < tally->origins.count && !worker->failed; i++) {
-        worker->failed = !flatten_origin(worker, &tally->origins.items[i], top);
-        top = worker->tree.nodes.items[top].end;
-    }
+    worker->failed |=
+        !call_tally_settle_inlined(tally) || !call_tally_lay_out(tally, &worker->tree);
+    if (!worker->failed && function_table_follows_inlined(worker->functions))
+        worker->failed = !flatten_scopes(worker, false) || !flatten_scopes(worker, true);
+    else if (!worker->failed)
+        worker->failed = !flatten_tree(worker, &worker->tree, false);
     call_tally_drop_stacks(tally);
 }
 
@@ -76,8 +100,10 @@ static struct error *take_pairs(void *context, unsigned index, struct paired_ops
 
 static struct error *take_batch(void *context, unsigned worker, const struct batch_view *view)
 {
-    const struct visitor *also = &((struct profile_fold *)context)->also;
-    return also->batch(also->context, worker, view);
+    struct profile_fold *fold = context;
+    TRY(call_tally_begin_batch(&fold->workers[worker].tally, fold->workers[worker].functions,
+                               view));
+    return fold->also.batch ? fold->also.batch(fold->also.context, worker, view) : NULL;
 }
 
 static void flatten_as_task(struct task *task, unsigned index)
@@ -116,12 +142,20 @@ static struct error *join(struct profile_fold *fold, struct profile *profile)
         }
     }
     profile_settle_threads(profile);
-    return root_joiner_finish(&joiner, &profile->table);
+    TRY(root_joiner_finish(&joiner, &profile->table));
+
+    joiner = (struct root_joiner){0};
+    profile->source_table.has_fine_time = true;
+    for (unsigned i = 0; i < fold->count; i++)
+        root_joiner_add(&joiner, &fold->workers[i].source_table, &fold->workers[i].tally);
+    return root_joiner_finish(&joiner, &profile->source_table);
 }
 
 static void worker_deinit(struct profile_worker *worker)
 {
     edge_table_deinit(&worker->table);
+    edge_table_deinit(&worker->source_table);
+    call_tree_deinit(&worker->resolved);
     call_tally_deinit(&worker->tally);
     call_tree_deinit(&worker->tree);
     vec_deinit(&worker->activity.counts);
@@ -140,10 +174,13 @@ struct error *profile_add_recording(struct profile *profile, const struct record
         aligned_alloc(_Alignof(struct profile_worker), fold.count * sizeof(*fold.workers));
     TRY_ALLOC(fold.workers);
     for (unsigned i = 0; i < fold.count; i++)
-        fold.workers[i] = (struct profile_worker){.stacks = profile->stacks};
+        fold.workers[i] =
+            (struct profile_worker){.stacks = profile->stacks, .functions = options->functions};
 
-    struct visitor visitor = {&fold, fold.also.batch ? take_batch : NULL, take_event,
-                              fold.also.steps, .pairs = take_pairs};
+    struct visitor visitor = {
+        &fold,
+        fold.also.batch || function_table_follows_inlined(options->functions) ? take_batch : NULL,
+        take_event, fold.also.steps, .pairs = take_pairs};
     struct error *error = pass_run(recording, options, &visitor, totals);
     if (!error)
         error = flatten_all(&fold);

@@ -4,6 +4,7 @@ static struct aggregate_needs needs_of(const struct profile_question *question)
 {
     static const struct counts_options by_line = {.lines = true, .time = true};
     return (struct aggregate_needs){.calls = CALLS_BY_CALLER,
+                                    .inlined = question->query.shows_inlined,
                                     .counts = question->query.view == BY_LINE ? &by_line : NULL};
 }
 
@@ -52,6 +53,7 @@ static void save_options(const void *state, struct text *out)
     wire_put_string(out, question->query.function ?: "");
     wire_put(out, question->has_limit);
     wire_put(out, question->query.limit);
+    wire_put(out, question->query.shows_inlined);
 }
 
 static struct error *load(void *state, struct wire *options)
@@ -62,6 +64,7 @@ static struct error *load(void *state, struct wire *options)
     question->query.function = wire_get_string(options);
     question->has_limit = wire_get(options);
     question->query.limit = wire_get(options);
+    question->query.shows_inlined = wire_get_since(options, 2);
     return NULL;
 }
 

@@ -44,6 +44,7 @@ struct profile_query {
     const struct counts *counts; /* BY_LINE needs these, with lines and time. */
     enum profile_view view;
     enum profile_order order;
+    bool shows_inlined;
     struct function_table *functions;
     const char *function; /* As typed, for CALLERS_OF and CALLEES_OF. */
     uint64_t limit;       /* The most rows to show, or 0 for all. */

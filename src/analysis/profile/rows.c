@@ -47,11 +47,16 @@ static struct error *add_row(struct profile_rows *rows, struct profile_row row)
     return vec_push(&rows->list, row) ? NULL : error_no_memory();
 }
 
-static struct error *list_functions(const struct profile *profile, bool by_module,
+static const struct edge_table *table_of(const struct profile_query *query)
+{
+    return query->shows_inlined ? profile_source_table(query->profile) : &query->profile->table;
+}
+
+static struct error *list_functions(const struct edge_table *table, bool by_module,
                                     struct profile_rows *rows)
 {
     struct profile_functions functions = {0};
-    struct error *error = profile_list_functions(profile, &functions);
+    struct error *error = profile_list_functions(table, &functions);
     for (size_t i = 0; !error && i < functions.list.count; i++) {
         const struct profile_function *entry = &functions.list.items[i];
         struct profile_row row = {entry->function, .module = entry->function->module,
@@ -95,13 +100,13 @@ static struct error *list_neighbours(const struct profile_query *query, bool are
 {
     enum name_fit best;
     TRY(function_best_fit(query->functions, query->function, &best));
-    vec_for_each (entry, &query->profile->table.edges) {
+    vec_for_each (entry, &table_of(query)->edges) {
         const struct profile_edge *edge = *entry;
         const struct function *own = are_callers ? edge->callee : edge->caller;
         const struct function *other = are_callers ? edge->caller : edge->callee;
         if (own && function_fit(own, query->function) == best) {
             TRY(add_row(rows, (struct profile_row){own, other, other ? other->module : NULL,
-                                                   .sum = edge->sum}));
+                                                   .sum = profile_edge_sum(edge)}));
         }
     }
     return NULL;
@@ -152,7 +157,8 @@ struct error *profile_rows_init(const struct profile_query *query, enum profile_
     else if (view == CALLERS_OF || view == CALLEES_OF)
         TRY(list_neighbours(query, view == CALLERS_OF, rows));
     else
-        TRY(list_functions(query->profile, view == BY_DSO, rows));
+        TRY(list_functions(view == BY_DSO ? &query->profile->table : table_of(query),
+                           view == BY_DSO, rows));
     if (view != BY_THREAD && view != BY_DSO)
         TRY(join_builds(query->functions, rows));
 

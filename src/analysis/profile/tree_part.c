@@ -33,7 +33,7 @@ static struct error *read_subtree(struct wire *wire, struct node_store *store, u
         for (size_t climb = wire_get_below(wire, depth + 1); climb--; depth--)
             node = store->nodes.items[node].parent;
         const struct function *function = wire_get_function(wire);
-        if (!wire_expect(wire, function && depth < 2UL * MAX_STACK_DEPTH))
+        if (!wire_expect(wire, function && depth < 4UL * MAX_STACK_DEPTH))
             break;
         node = node_store_child(store, node, function);
         if (node == NO_NODE)

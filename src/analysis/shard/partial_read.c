@@ -73,6 +73,22 @@ static struct error *read_module(struct function_table *table, struct wire *wire
     return module && vec_push(&names->modules, module) ? NULL : error_no_memory();
 }
 
+static void read_source_facts(struct wire *wire, struct function *like)
+{
+    like->is_outlined = wire_get(wire);
+    like->is_inlined = wire_get(wire);
+    const struct function *outer = like->outer = wire_get_function(wire);
+    const struct function *source = like->source = wire_get_function(wire);
+    const char *signature = wire_get_name(wire);
+    like->signature = signature[0] ? signature : NULL;
+    bool is_scope = outer && source && like->is_inlined && source->is_inlined && !source->source &&
+                    outer->depth < MAX_INLINED_DEPTH;
+    if (wire_expect(wire, is_scope || (!outer && !source)) && is_scope) {
+        like->host = function_host(outer);
+        like->depth = outer->depth + 1;
+    }
+}
+
 static struct error *read_function(struct function_table *table, struct wire *wire,
                                    struct wire_names *names)
 {
@@ -81,6 +97,8 @@ static struct error *read_function(struct function_table *table, struct wire *wi
     like.entry = wire_get(wire) - 1;
     like.role = (enum function_role)wire_get_below(wire, ROLE_YIELDS + 1);
     like.is_watched = wire_get(wire);
+    if (names->version >= 2)
+        read_source_facts(wire, &like);
     wire_expect(wire, like.module);
     TRY(wire_check(wire));
     const struct function *function = function_table_add(table, like);

@@ -83,11 +83,17 @@ static void put_names(struct text *out, struct function_table *table)
     wire_put(out, function_table_count(table));
     for (size_t i = 0; i < function_table_count(table); i++) {
         const struct function *function = function_table_at(table, i);
-        wire_put_string(out, function->name);
+        wire_put_string(out, function->source ? "" : function->plain_name);
         wire_put_module(out, function->module);
         wire_put(out, function->entry + 1);
         wire_put(out, function->role);
         wire_put(out, function->is_watched);
+        wire_put(out, function->is_outlined);
+        wire_put(out, function->is_inlined);
+        wire_put_function(out, function->outer);
+        wire_put_function(out, function->source);
+        bool has_more = !function->source && strcmp(function->signature, function->plain_name) != 0;
+        wire_put_string(out, has_more ? function->signature : "");
     }
 }
 

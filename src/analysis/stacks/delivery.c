@@ -80,9 +80,13 @@ static ALWAYS_INLINE struct error *send_paired(struct sender *sender, const stru
         frame->begin = at;
     } else {
         frame = sender->next_frame++;
-        *frame = (struct frame){op->function,   top,
-                                op->address,    at,
-                                top->level + 1, .flags = flags_of_call(op, top->function)};
+        *frame = (struct frame){op->function,
+                                top,
+                                op->address,
+                                at,
+                                top->level + 1,
+                                .flags = flags_of_call(op, top->function),
+                                .call_scope = op->call_scope};
     }
     return send(sender, CALL_ENTER, frame, at);
 }

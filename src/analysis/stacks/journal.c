@@ -91,6 +91,7 @@ static void write_op(const struct journal *journal, const struct journal_stream 
     wire_put_function(out, op->function);
     wire_put(out, op->address);
     wire_put(out, op->stub_instructions);
+    wire_put_function(out, op->call_scope);
     put_moment(out, moment);
     if (context && op_needs_context(op)) {
         wire_put_thread(out, &context->thread);
@@ -117,6 +118,7 @@ static void write_frame(struct text *out, const struct live_frame *live, struct 
     wire_put_cost(out, cost_minus(frame->begin, start));
     wire_put(out, frame->lineage.watch ? frame->lineage.watch - start.instructions : 0);
     wire_put_function(out, frame->lineage.first);
+    wire_put_function(out, frame->call_scope);
 }
 
 /* Writes the stream's segment, if any, and the op that it waited on. Its stack must be hidden. */

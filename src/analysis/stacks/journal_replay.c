@@ -41,6 +41,12 @@ static struct cost get_length(struct wire *wire)
     return length;
 }
 
+static const struct function *get_scope(struct wire *wire)
+{
+    const struct function *scope = wire->names->version >= 2 ? wire_get_function(wire) : NULL;
+    return wire_expect(wire, !scope || scope->host) ? scope : NULL;
+}
+
 static bool goes_to_function(enum op_kind kind)
 {
     return kind < OP_START && kind != OP_STUB_ENTER;
@@ -53,6 +59,7 @@ static void replay_op(struct replayer *replayer, struct wire *wire, size_t strea
     op.function = wire_get_function(wire);
     op.address = wire_get(wire);
     op.stub_instructions = (uint32_t)wire_get_below(wire, UINT32_MAX);
+    op.call_scope = get_scope(wire);
     struct cost moment = get_moment(wire, replayer->offsets[stream]);
 
     struct op_context context = {0};
@@ -78,14 +85,15 @@ static struct live_frame get_frame(struct wire *wire)
     live.frame.return_address = wire_get(wire);
     live.frame.flags = (uint32_t)wire_get(wire);
     wire_expect(wire, live.frame.function &&
-                          !(live.frame.flags &
-                            ~(unsigned)(FRAME_FOUND | FRAME_TAIL_CALLED | FRAME_INTERRUPTS)));
+                          !(live.frame.flags & ~(unsigned)(FRAME_FOUND | FRAME_TAIL_CALLED |
+                                                           FRAME_INTERRUPTS | FRAME_COPIED)));
     uint64_t exit = wire_get(wire);
     live.exit.in_kernel = exit & JOURNAL_IN_KERNEL;
     live.exit.resumes = exit & JOURNAL_RESUMES;
     live.frame.begin = wire_get_cost(wire);
     live.frame.lineage.watch = wire_get(wire);
     live.frame.lineage.first = wire_get_function(wire);
+    live.frame.call_scope = get_scope(wire);
     return live;
 }
 

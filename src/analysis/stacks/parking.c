@@ -105,3 +105,18 @@ struct stack *parking_take_by_inner(struct parking *parking, int32_t pid,
     *depth = waiting->parked->stack->frames.count - (size_t)(waiting - waiting->parked->frames);
     return take(parking, waiting->parked);
 }
+
+struct stack *parking_take_last_of(struct parking *parking, const struct traced_thread *thread,
+                                   const char *caller)
+{
+    /* Other threads can have parked only so many stacks since. */
+    enum {
+        MOST_STACKS_TRIED = 1024
+    };
+    struct parked_stack *parked = TAILQ_LAST(&parking->stacks, parked_stacks);
+    for (size_t tried = 0; parked && parked->stack->thread != thread; tried++)
+        parked = tried < MOST_STACKS_TRIED ? TAILQ_PREV(parked, parked_stacks, link) : NULL;
+    bool fits = parked && parked->stack->frames.count > 1 &&
+                strcmp(stack_top(parked->stack)[-1].frame.function->plain_name, caller) == 0;
+    return fits ? take(parking, parked) : NULL;
+}

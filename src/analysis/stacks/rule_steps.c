@@ -62,9 +62,10 @@ bool unwinds_by(const struct rule_input *in, enum likeness likeness, uint32_t fl
     const struct stack_op *op = in->op;
     for (size_t depth = stack_depth(in); depth && op->address; depth--) {
         const struct live_frame *frame = &frames[depth - 1];
-        if (likeness == BY_LANDING          ? frame->landing == op->address
-            : likeness == BY_RETURN_ADDRESS ? frame->frame.return_address == op->address
-                                            : frame->frame.function == op->function) {
+        if (likeness == BY_LANDING ? frame->landing == op->address
+            : likeness == BY_RETURN_ADDRESS
+                ? frame->frame.return_address == op->address
+                : function_host(frame->frame.function) == function_host(op->function)) {
             unwind_to(in, depth, flags);
             if (likeness == BY_RETURN_ADDRESS)
                 pop_frame(in, flags);

@@ -52,13 +52,18 @@ static void follow_jump(const struct rule_input *in)
     }
 }
 
-static void follow_call(const struct rule_input *in, uint64_t return_address)
+static void follow_call(const struct rule_input *in, uint64_t return_address,
+                        const struct function *scope)
 {
     const struct function *caller = top_frame(in)->frame.function;
+    struct frame frame = {.function = in->op->function,
+                          .return_address = return_address,
+                          .flags = flags_of_call(in->op, caller),
+                          .call_scope = scope};
     if (caller->role == ROLE_YIELDS)
         switch_to_new(in, return_address, 0);
     else
-        push_frame(in, return_address, flags_of_call(in->op, caller), plain_exit(in));
+        stack_push(in->log, in->owner->stack, frame, plain_exit(in));
 }
 
 static void rejoin(const struct rule_input *in, uint32_t flags)
@@ -186,7 +191,7 @@ static void hold(const struct rule_input *in)
     struct held_transfer *held = &top_frame(in)->held;
     if (!(op->flags & OP_STILL_IN_STUB))
         *held = (struct held_transfer){true, op->flags & OP_BY_CALL, op->address,
-                                       held->stub_instructions};
+                                       held->stub_instructions, op->call_scope};
     if (held->is_held) {
         held->stub_instructions += op->stub_instructions;
         in->owner->stack->now.instructions -= op->stub_instructions;
@@ -202,7 +207,7 @@ static void release(const struct rule_input *in)
         in->owner->stack->now.instructions -= op->stub_instructions;
 
     if (held.is_call)
-        follow_call(in, held.return_address);
+        follow_call(in, held.return_address, held.call_scope);
     else if (!(op->flags & OP_BY_RETURN))
         follow_jump(in);
 
@@ -216,7 +221,7 @@ void rules_follow(struct stack_set *set, struct stack_owner *owner, const struct
     const struct rule_input in = {set, set->log, owner, op};
     switch (op->kind) {
     case OP_CALL:
-        follow_call(&in, op->address);
+        follow_call(&in, op->address, op->call_scope);
         break;
     case OP_INTERRUPT:
         push_handler_frame(&in, op->address);
@@ -245,9 +250,10 @@ bool rules_catch(struct stack_set *set, struct stack_owner *owner, const struct 
     const struct live_frame *frames = owner->stack->frames.items;
     for (size_t depth = owner->stack->frames.count - 1; throwers.end && depth; depth--) {
         uint64_t after_call = frames[depth].frame.return_address;
-        if (frames[depth - 1].frame.function == op->function && after_call > throwers.start &&
-            after_call <= throwers.end) {
+        if (function_host(frames[depth - 1].frame.function) == function_host(op->function) &&
+            after_call > throwers.start && after_call <= throwers.end) {
             stack_unwind(set->log, owner->stack, depth, FRAME_UNWOUND);
+            settle_top_frame(&(struct rule_input){set, set->log, owner, op});
             return true;
         }
     }

@@ -242,6 +242,7 @@ struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct s
     if (fits) {
         scan_spans(&scanner, steps);
         list->instructions = scanner.position;
+        scanner.pairing.failed |= !site_table_find_call_scopes(sites, view, list);
         fits = !scanner.pairing.failed && scan_place_in_time(&scanner);
     }
     vec_deinit(&scanner.pairing.open);

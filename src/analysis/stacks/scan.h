@@ -54,8 +54,15 @@ struct cached_place {
     struct place place;
 };
 
+struct cached_scope {
+    const struct space *space;
+    uint64_t address;
+    const struct function *scope;
+};
+
 enum {
-    PLACE_CACHE_SIZE = 1024
+    PLACE_CACHE_SIZE = 1024,
+    SCOPE_CACHE_BITS = 13,
 };
 
 struct site_table {
@@ -65,6 +72,8 @@ struct site_table {
      * indexed by entry, and holds a hop's number of instructions, or 0 for any other entry. */
     VEC(uint8_t) hops;
     struct cached_place places[PLACE_CACHE_SIZE];
+    struct cached_scope scopes[1 << SCOPE_CACHE_BITS]; /* By the address that a call returns to. */
+    bool has_inlined;
 };
 
 void site_table_deinit(struct site_table *table);
@@ -84,6 +93,10 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
 /* Looks up an address. The place's function is NULL if memory ran out. */
 struct place site_table_find_place(struct site_table *table, const struct space *space,
                                    uint64_t address);
+
+/* Gives each call of a batch its scope, if inlined functions are followed. False without memory. */
+MUST_USE bool site_table_find_call_scopes(struct site_table *table, const struct batch_view *view,
+                                          struct op_list *list);
 
 /* Classifies the branch at `address`. A whole retpoline counts as one transfer, at its end. */
 enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64_t address,

@@ -46,8 +46,8 @@ static ALWAYS_INLINE void add_op(struct fast_scan *fast, enum op_kind kind, cons
         (to->is_entry ? OP_TO_ENTRY : 0U) | (is_kernel_address(fast->ip) ? OP_TO_KERNEL : 0U);
     uint32_t position = fast->position + fast->site->count;
     fast->mark = mark_of_entry(fast->batch, fast->mark, branch);
-    *fast->op++ = (struct stack_op){to->function, address,       position,       0,
-                                    fast->mark,   (uint8_t)kind, (uint16_t)flags};
+    *fast->op++ = (struct stack_op){to->function, address,       position,        0,
+                                    fast->mark,   (uint8_t)kind, (uint16_t)flags, NULL};
 }
 
 static ALWAYS_INLINE void open_call(struct fast_scan *fast, uint64_t return_address)

@@ -171,12 +171,15 @@ static ALWAYS_INLINE struct stack_op op_of(const struct scanner *scanner, enum o
     flags |=
         (to.is_entry ? OP_TO_ENTRY : 0U) | (is_kernel_address(scanner->ip) ? OP_TO_KERNEL : 0U);
     return (struct stack_op){to.function,   scanner->ip,   scanner->position, 0,
-                             scanner->mark, (uint8_t)kind, (uint16_t)flags};
+                             scanner->mark, (uint8_t)kind, (uint16_t)flags,   NULL};
 }
 
 static ALWAYS_INLINE void add_jump(struct scanner *scanner, struct stack_op op,
                                    const struct function *from)
 {
+    /* The edge of a stay in inlined code is crossed by no tail call and no longjmp. */
+    if (unlikely(op.function != from && function_host(op.function) == function_host(from)))
+        op.flags &= (uint16_t) ~(OP_TO_ENTRY | OP_INDIRECT);
     bool is_indirect = op.flags & OP_INDIRECT;
     bool switches = is_indirect && (from->role == ROLE_SWITCHES || from->role == ROLE_SCHEDULES);
     if (op.flags & OP_TO_ENTRY && !switches && (is_indirect || op.function != from)) {

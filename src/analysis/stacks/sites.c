@@ -14,6 +14,8 @@ static struct place find_place(struct function_table *functions, struct dso *dso
 {
     uint64_t until;
     const struct function *function = function_table_find(functions, dso, offset, &until);
+    if (function && function_table_watches_inlined(functions))
+        function = function_table_find_stay(functions, function, dso, offset, &until);
     *room = until - offset;
     return (struct place){function, function && function->entry == offset};
 }
@@ -149,6 +151,61 @@ void site_table_add_hop(struct site_table *table, const struct block_store *bloc
         table->hops.items[entry] = block->count;
 }
 
+/* Notes whether a block has inlined code. Returns how many of its bytes are in its first place. */
+static uint64_t look_for_inlined(struct site_table *table, struct dso *dso, uint64_t start,
+                                 unsigned last, const struct function *first)
+{
+    for (uint64_t offset = start; dso && !table->has_inlined && offset <= start + last;)
+        table->has_inlined = dso_find_inlined(dso, offset, &offset) != NULL;
+    uint64_t size = 0, room = 1;
+    while (size <= last && room &&
+           find_place(table->functions, dso, start + size, &room).function == first)
+        size += MIN(room, last + 1ULL);
+    return size;
+}
+
+static NEVER_INLINE bool learn_scope(struct site_table *table, struct cached_scope *slot,
+                                     const struct space *space, uint64_t return_address)
+{
+    const struct mapping *mapping = space_find(space, return_address - 1);
+    uint64_t until;
+    *slot = (struct cached_scope){space, return_address, NULL};
+    return !mapping || function_table_find_scope(table->functions, mapping->dso,
+                                                 mapping_offset(mapping, return_address - 1),
+                                                 &slot->scope, &until);
+}
+
+bool site_table_find_call_scopes(struct site_table *table, const struct batch_view *view,
+                                 struct op_list *list)
+{
+    /* A step's instruction is in no block, so nothing has looked at it yet. */
+    const struct batch *batch = view->batch;
+    bool follows = function_table_follows_inlined(table->functions);
+    for (size_t i = 0; follows && !table->has_inlined && i + 1 < batch->marks.count; i++) {
+        const struct mark *mark = &batch->marks.items[i];
+        struct cached_scope seen = {0};
+        if (mark->step && mark->step->kinds & STEP_INSTRUCTION &&
+            !learn_scope(table, &seen, mark_space(mark, mark->step->from), mark->step->from + 1))
+            return false;
+        table->has_inlined = seen.scope != NULL;
+    }
+
+    list->has_inlined = table->has_inlined;
+    for (size_t i = 0; list->has_inlined && i < list->ops.count; i++) {
+        struct stack_op *op = &list->ops.items[i];
+        if (op->kind != OP_CALL && !(op->flags & OP_BY_CALL))
+            continue;
+        const struct space *space = mark_space(&batch->marks.items[op->mark], op->address);
+        struct cached_scope *slot =
+            &table->scopes[op->address * 0x9e3779b97f4a7c15 >> (64 - SCOPE_CACHE_BITS)];
+        if (unlikely(slot->address != op->address || slot->space != space) &&
+            !learn_scope(table, slot, space, op->address))
+            return false;
+        op->call_scope = slot->scope;
+    }
+    return true;
+}
+
 const struct site *site_table_get(struct site_table *table, const struct block_store *blocks,
                                   const struct block *block, const struct space *space,
                                   uint64_t address)
@@ -163,6 +220,8 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     struct dso *dso = block_origin(blocks, block, &offset);
     struct place place = find_place(table->functions, dso, offset, &room);
     unsigned last = block->size - block->last_size;
+    if (place.function && function_table_follows_inlined(table->functions))
+        room = look_for_inlined(table, dso, offset, last, place.function);
     enum transfer transfer = transfer_of(block->kind, space, address + last, block->last_size);
     *site = (struct site){
         .function = place.function,

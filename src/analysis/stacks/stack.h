@@ -18,6 +18,7 @@ struct held_transfer {
     bool is_call;
     uint64_t return_address;
     uint64_t stub_instructions;
+    const struct function *call_scope;
 };
 
 /* The flags that say how a frame will end; a tail call passes them on. */

@@ -51,6 +51,7 @@ struct stack_op {
     uint32_t mark;
     uint8_t kind;
     uint16_t flags;
+    const struct function *call_scope; /* For a call from inlined code, that scope. Or NULL. */
 };
 
 /* Where an op lies on its batch's clock. */
@@ -64,6 +65,7 @@ struct op_list {
     VEC(struct op_time) times; /* One for each op. */
     VEC(uint32_t) unpaired;    /* Indexes of ops, in order. An OP_STEP is never listed. */
     struct batch_clock clock;
+    bool has_inlined; /* The worker has met inlined code, in this batch or before. */
     uint32_t nesting; /* The greatest depth of paired calls. */
     uint32_t instructions;
     uint32_t gaps;
@@ -94,6 +96,8 @@ static inline uint32_t flags_of_call(const struct stack_op *op, const struct fun
 {
     if (op->kind == OP_INTERRUPT)
         return FRAME_INTERRUPTS;
+    if (function_continues(caller, op->function))
+        return FRAME_FOUND | FRAME_COPIED;
     bool is_local =
         op->function == caller && !(op->flags & OP_TO_ENTRY) && caller->entry != NO_ENTRY;
     return is_local ? FRAME_FOUND : 0;

@@ -15,7 +15,7 @@ enum {
 };
 
 struct parking {
-    TAILQ_HEAD(, parked_stack) stacks; /* The oldest comes first. */
+    TAILQ_HEAD(parked_stacks, parked_stack) stacks; /* The oldest comes first. */
     size_t count;
     struct map queues;
     struct arena arena;
@@ -31,6 +31,10 @@ MUST_USE bool parking_add(struct parking *parking, int32_t pid, struct stack *st
 
 /* Each of these removes the matching stack that has waited longest, or returns NULL. */
 struct stack *parking_take_oldest(struct parking *parking);
+
+/* Takes the stack that a thread parked last, if the top frame's caller has that name. */
+struct stack *parking_take_last_of(struct parking *parking, const struct traced_thread *thread,
+                                   const char *caller);
 struct stack *parking_take_by_top(struct parking *parking, int32_t pid, uint64_t return_address);
 
 /* Matches a frame of that function below the top. `depth` counts it and the frames below it. */

@@ -60,11 +60,23 @@ bool switches_by_exchange(const struct rule_input *in)
     return returns_plainly(in);
 }
 
+/* After Go's recover, the goroutine that has just panicked goes on in the frame that deferred it.
+ */
+static bool switches_to_recovered(const struct rule_input *in)
+{
+    struct stack *next =
+        parking_take_last_of(&in->set->parking, in->owner->thread, "runtime.gopanic");
+    if (!next)
+        return false;
+    switch_to(in, next);
+    return unwinds_by(in, BY_FUNCTION, FRAME_UNWOUND);
+}
+
 void switch_by_name(const struct rule_input *in)
 {
     if (top_frame(in)->frame.function->role == ROLE_SCHEDULES) {
         unwind_to(in, 0, FRAME_UNWOUND);
-        if (!switches_to_parked(in))
+        if (!switches_to_parked(in) && !switches_to_recovered(in))
             switch_to_unknown(in);
     } else if (!switches_to_parked(in) && !returns_plainly(in) &&
                !unwinds_by(in, BY_LANDING, FRAME_UNWOUND)) {

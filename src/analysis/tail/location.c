@@ -43,15 +43,27 @@ static bool is_own_line(struct source_line line)
            !strstr(line.file, "/include/c++/");
 }
 
+/* Returns the innermost line of the program's own among the calls that inlined the code. */
+static struct source_line find_own_call(struct dso *dso, uint64_t offset)
+{
+    uint64_t until;
+    for (const struct inlined_call *call = dso_find_inlined(dso, offset, &until); call;
+         call = call->outer) {
+        struct source_line line = dso_find_call_line(dso, call);
+        if (line.line && is_own_line(line))
+            return line;
+    }
+    return (struct source_line){0};
+}
+
 bool location_leave_system_headers(struct location *location, struct map *done)
 {
     if (!location->line.line || is_own_line(location->line) || !location->function->module->dso)
         return true;
     uint64_t key = hash_u64((uintptr_t)location->function) ^ location->offset;
     const struct location *same = map_get(done, key);
-    struct source_line line = same ? same->line
-                                   : dso_find_inlined_call(location->function->module->dso,
-                                                           location->offset, is_own_line);
+    struct source_line line =
+        same ? same->line : find_own_call(location->function->module->dso, location->offset);
     if (line.line)
         location->line = line;
     return map_put(done, key, location);

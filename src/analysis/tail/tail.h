@@ -44,6 +44,7 @@ struct tail_options {
     size_t length;
     bool lists_instructions; /* List instructions instead of calls. */
     bool decodes_all;
+    bool hides_inlined;
 };
 
 /* A NULL `callee` stands for a gap, as does a NULL function in an instruction. */

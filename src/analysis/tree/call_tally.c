@@ -27,6 +27,32 @@ uint32_t call_tally_origin(struct call_tally *tally, const struct traced_thread 
     return origin.node;
 }
 
+/* Returns the node that a call from a scope goes under. The scope may be NULL. */
+static ALWAYS_INLINE uint32_t call_site(struct node_store *store, uint32_t caller,
+                                        const struct function *scope)
+{
+    bool is_inlined =
+        scope && caller != NO_NODE && store->nodes.items[caller].function == scope->host;
+    return is_inlined ? node_store_child(store, caller, scope) : caller;
+}
+
+/* Returns the node of the function that has called a node's. */
+static ALWAYS_INLINE uint32_t caller_of(const struct node_store *store, uint32_t node)
+{
+    uint32_t parent = store->nodes.items[node].parent;
+    const struct stored_node *stored = &store->nodes.items[parent];
+    return stored->function && stored->function->host ? stored->parent : parent;
+}
+
+static ALWAYS_INLINE uint32_t enter(struct node_store *store, uint32_t parent,
+                                    const struct function *function, bool is_call)
+{
+    uint32_t node = likely(parent != NO_NODE) ? node_store_child(store, parent, function) : NO_NODE;
+    if (likely(node != NO_NODE))
+        store->nodes.items[node].calls += is_call;
+    return node;
+}
+
 static struct error *find_stack(struct call_tally *tally, const struct call_event *event)
 {
     const struct stack_bookmark *left = &tally->bookmarks[event->stack % STACK_BOOKMARKS];
@@ -41,19 +67,13 @@ static struct error *find_stack(struct call_tally *tally, const struct call_even
         TRY_ALLOC(vec_push(&tally->path, frame));
     }
     uint32_t node = call_tally_origin(tally, event->thread, event->root);
-    for (size_t i = tally->path.count; i-- && node != NO_NODE;)
-        node = node_store_child(&tally->store, node, tally->path.items[i]->function);
+    for (size_t i = tally->path.count; i-- && node != NO_NODE;) {
+        const struct frame *frame = tally->path.items[i];
+        node = enter(&tally->store, call_site(&tally->store, node, frame->call_scope),
+                     frame->function, false);
+    }
     tally->node = node;
     return node == NO_NODE ? error_no_memory() : NULL;
-}
-
-static ALWAYS_INLINE uint32_t enter(struct node_store *store, uint32_t parent,
-                                    const struct function *function, bool is_call)
-{
-    uint32_t node = node_store_child(store, parent, function);
-    if (likely(node != NO_NODE))
-        store->nodes.items[node].calls += is_call;
-    return node;
 }
 
 struct error *call_tally_take(struct call_tally *tally, const struct call_event *event)
@@ -61,6 +81,13 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     const struct frame *frame = event->frame;
     if (event->kind == CALL_STEP)
         return NULL;
+    if (tally->has_inlined && event->view && event->op) {
+        uint32_t end = op_instructions(tally->list, event->op);
+        if (event->kind == CALL_SHOW)
+            call_tally_skip_inlined(tally, end);
+        else
+            call_tally_count_inlined(tally, tally->node, end);
+    }
     if (event->inner_root &&
         !vec_push(&tally->links,
                   (struct root_link){event->inner_root, event->root, frame->function}))
@@ -71,13 +98,14 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     struct stored_node *top = &tally->store.nodes.items[tally->node];
     top->self = cost_plus(top->self, event->spent);
     if (event->kind == CALL_LEAVE) {
-        tally->node = top->parent;
+        tally->node = caller_of(&tally->store, tally->node);
     } else if (event->kind == CALL_HIDE) {
         tally->bookmarks[event->stack % STACK_BOOKMARKS] = (struct stack_bookmark){
             event->thread, event->stack, event->showing, event->root, tally->node};
     } else if (event->kind == CALL_ENTER) {
         bool is_call = !(frame->flags & FRAME_FOUND) && !event->is_repeat;
-        tally->node = enter(&tally->store, tally->node, frame->function, is_call);
+        tally->node = enter(&tally->store, call_site(&tally->store, tally->node, frame->call_scope),
+                            frame->function, is_call);
     }
     return tally->node == NO_NODE ? error_no_memory() : NULL;
 }
@@ -91,17 +119,20 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops 
     for (; op < end && node != NO_NODE; op++) {
         if (unlikely(op->flags & OP_DECIDED || op->kind == OP_STEP))
             continue;
+        if (tally->has_inlined)
+            call_tally_count_inlined(tally, node, op_instructions(ops->list, op));
         struct stored_node *top = &tally->store.nodes.items[node];
         struct cost moment = op_moment(ops->list, op);
         top->self = cost_plus(top->self, cost_minus(moment, reached));
         reached = moment;
+        bool is_call = op->kind == OP_RETURN || !(flags_of_call(op, top->function) & FRAME_FOUND);
         if (op->kind == OP_RETURN)
-            node = top->parent;
+            node = caller_of(&tally->store, node);
         else if (unlikely(op->kind == OP_TAIL_CALL))
             node = enter(&tally->store, top->parent, op->function, true);
         else
-            node = enter(&tally->store, node, op->function,
-                         !(flags_of_call(op, top->function) & FRAME_FOUND));
+            node = enter(&tally->store, call_site(&tally->store, node, op->call_scope),
+                         op->function, is_call);
     }
     ops->reached = reached;
     return node == NO_NODE ? error_no_memory() : NULL;
@@ -128,6 +159,7 @@ void call_tally_drop_stacks(struct call_tally *tally)
 
 void call_tally_deinit(struct call_tally *tally)
 {
+    inlined_tally_destroy(tally->inlined);
     node_store_deinit(&tally->store);
     vec_deinit(&tally->origins);
     map_deinit(&tally->origin_numbers);

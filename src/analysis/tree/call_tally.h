@@ -7,6 +7,7 @@
 #ifndef PTSCOPE_ANALYSIS_TREE_CALL_TALLY_H
 #define PTSCOPE_ANALYSIS_TREE_CALL_TALLY_H
 
+#include "analysis/core/inlined.h"
 #include "analysis/tree/node_store.h"
 
 /* Tallies are aligned so that two workers never write to one cache line. */
@@ -51,7 +52,28 @@ struct call_tally {
     struct stack_bookmark bookmarks[STACK_BOOKMARKS];
     struct map threads; /* Maps a thread's index to a copy of the thread. */
     struct arena arena;
+
+    struct inlined_tally *inlined; /* NULL until a batch has inlined code. */
+    const struct op_list *list;    /* These two are about the batch that is being visited. */
+    bool has_inlined;
 };
+
+/*
+ * Where the table follows inlined functions, a tally must get each batch before its events. Below a
+ * function's node is then one for each of its scopes, with that code's cost and its callees.
+ */
+MUST_USE struct error *call_tally_begin_batch(struct call_tally *tally,
+                                              struct function_table *functions,
+                                              const struct batch_view *view);
+
+/* Call this before the nodes are read. Returns false if memory ran out. */
+MUST_USE bool call_tally_settle_inlined(struct call_tally *tally);
+
+/* These count for a node, or pass over, the batch's instructions up to the `end`th. */
+void call_tally_count_inlined(struct call_tally *tally, uint32_t node, uint32_t end);
+void call_tally_skip_inlined(struct call_tally *tally, uint32_t end);
+
+void inlined_tally_destroy(struct inlined_tally *inlined);
 
 /* These take what a visitor's `event` and `pairs` get. */
 MUST_USE struct error *call_tally_take(struct call_tally *tally, const struct call_event *event);

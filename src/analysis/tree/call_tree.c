@@ -6,6 +6,7 @@ struct tree_fold {
     struct call_tally *tallies;
     unsigned workers;
     const struct visitor *also;
+    struct function_table *functions;
 };
 
 /* Finds the node under which each root belongs, now that all callers are known. */
@@ -40,10 +41,11 @@ void tree_fold_destroy(struct tree_fold *fold)
     free(fold);
 }
 
-static struct error *take_batch(void *fold, unsigned worker, const struct batch_view *view)
+static struct error *take_batch(void *context, unsigned worker, const struct batch_view *view)
 {
-    const struct visitor *also = ((struct tree_fold *)fold)->also;
-    return also->batch(also->context, worker, view);
+    struct tree_fold *fold = context;
+    TRY(call_tally_begin_batch(&fold->tallies[worker], fold->functions, view));
+    return fold->also ? fold->also->batch(fold->also->context, worker, view) : NULL;
 }
 
 static struct error *take_event(void *fold, unsigned worker, const struct call_event *event)
@@ -62,13 +64,17 @@ struct error *tree_fold_run(struct tree_fold *fold, const struct recording *reco
 {
     struct visitor visitor = {
         .context = fold,
-        .batch = also ? take_batch : NULL,
+        .batch = also || function_table_follows_inlined(options->functions) ? take_batch : NULL,
         .event = take_event,
         .pairs = take_pairs,
         .journal = journal,
     };
     fold->also = also;
-    return pass_run(recording, options, &visitor, totals);
+    fold->functions = options->functions;
+    TRY(pass_run(recording, options, &visitor, totals));
+    for (unsigned i = 0; i < fold->workers; i++)
+        TRY_ALLOC(call_tally_settle_inlined(&fold->tallies[i]));
+    return NULL;
 }
 
 struct call_tally *tree_fold_tally(struct tree_fold *fold, unsigned worker)

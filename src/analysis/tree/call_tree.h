@@ -53,6 +53,16 @@ MUST_USE struct error *call_tree_limit_depth(struct call_tree *tree,
                                              struct function_table *functions,
                                              const struct notes *notes);
 
+/*
+ * Makes a tree without scopes, whose threads are the first one's. Each scope becomes its inlined
+ * functions, whose costs still need cost_round(), or else a part of its host. False without memory.
+ */
+MUST_USE bool call_tree_resolve_scopes(const struct call_tree *tree, bool keeps_inlined,
+                                       struct call_tree *resolved);
+
+/* Replaces the scopes of a tree to which nothing more will be added by their inlined functions. */
+MUST_USE struct error *call_tree_show_inlined(struct call_tree *tree);
+
 void call_tree_deinit(struct call_tree *tree);
 
 /* Some frames are found only when something returns to them, but a format that is written in order

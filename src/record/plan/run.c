@@ -1,10 +1,13 @@
 #include "record/kernel/kernel.h"
 #include "record/options.h"
+#include "record/runtimes.h"
 #include "record/software/software.h"
 
 struct error *record_run(struct record_request *request, struct record_result *result)
 {
     *result = (struct record_result){0};
+    if (request->command && request->target.kind == TARGET_COMMAND)
+        runtime_note_missing_map(request->command, request->notes);
     if (request->source != RECORD_SOURCE_SOFTWARE)
         return kernel_record(request, result);
 #ifdef __x86_64__

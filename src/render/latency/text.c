@@ -28,8 +28,11 @@ static void write_subjects(const struct page *page)
         const struct subject *subject = &page->summary->subjects.items[i];
         grid_add(&grid, human_count(subject->calls).text);
         grid_add(&grid, subject->function->name);
-        grid_printf(&grid, "%s:0x%" PRIx64, subject->function->module->name,
-                    subject->function->entry);
+        if (subject->function->host)
+            grid_printf(&grid, "in %s", short_name(subject->function->host->name).text);
+        else
+            grid_printf(&grid, "%s:0x%" PRIx64, subject->function->module->name,
+                        subject->function->entry);
     }
     grid_print(&grid, page->terminal, page->text);
     if (count > listed)
@@ -52,8 +55,22 @@ static void write_title(const struct page *page)
     }
 }
 
+static void write_stays(const struct page *page)
+{
+    uint64_t stays = 0;
+    vec_for_each (subject, &page->summary->subjects)
+        stays += subject->function->is_inlined ? subject->calls : 0;
+    if (stays) {
+        SAY(page,
+            "Where it was inlined, each stay in its code counts as a call, with all that it calls: "
+            "%s here. The compiler may have cut one call into several stays, or joined several.",
+            human_count(stays).text);
+    }
+}
+
 static void write_remarks(const struct page *page)
 {
+    write_stays(page);
     const uint64_t *remarks = page->findings->latency->sums.remarks;
     for (size_t i = REMARK_START_UNSEEN; i < REMARK_COUNT; i++) {
         if (remarks[i]) {

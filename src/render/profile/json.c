@@ -95,7 +95,8 @@ static void add_row(struct writer *writer, enum profile_view view, const struct 
         return;
     }
     add_key(&writer->json, view, row);
-    json_unsigned(&writer->json, "calls", row->sum.calls);
+    const struct function *callee = view == CALLEES_OF ? row->other : row->function;
+    document_add_if(&writer->json, "calls", !callee || !callee->is_inlined, row->sum.calls);
     if (view == BY_DSO || view == BY_THREAD) {
         add_cost(writer, &plain_keys, row->sum.self);
     } else {
@@ -112,9 +113,12 @@ static struct error *add_view(struct writer *writer, const struct profile_query 
         [BY_FUNCTION] = "functions", [BY_DSO] = "dsos",        [BY_THREAD] = "threads",
         [BY_LINE] = "lines",         [CALLERS_OF] = "callers", [CALLEES_OF] = "callees",
     };
+    static const char *const source_keys[] = {[BY_FUNCTION] = "source_functions",
+                                              [CALLERS_OF] = "source_callers",
+                                              [CALLEES_OF] = "source_callees"};
     struct profile_rows rows;
     struct error *error = profile_rows_init(query, view, &rows);
-    json_begin_array(&writer->json, keys[view]);
+    json_begin_array(&writer->json, query->shows_inlined ? source_keys[view] : keys[view]);
     for (size_t i = 0; !error && i < profile_rows_shown(query, &rows); i++) {
         json_begin_object(&writer->json, NULL);
         add_row(writer, view, &rows.list.items[i]);
@@ -135,10 +139,16 @@ struct error *profile_write_json(const void *state, const struct answer_context 
                             .totals = context->totals};
     vec_for_each (thread, &query.profile->threads)
         writer.has_cycles |= thread->sum.self.millicycles != 0;
+    query.shows_inlined = false;
     TRY(add_view(&writer, &query, BY_FUNCTION));
     TRY(add_view(&writer, &query, BY_DSO));
     TRY(add_view(&writer, &query, BY_THREAD));
     if (query.view >= BY_LINE)
+        TRY(add_view(&writer, &query, query.view));
+    query.shows_inlined = question->query.shows_inlined;
+    if (query.shows_inlined)
+        TRY(add_view(&writer, &query, BY_FUNCTION));
+    if (query.shows_inlined && (query.view == CALLERS_OF || query.view == CALLEES_OF))
         TRY(add_view(&writer, &query, query.view));
     document_end(&writer.json);
     return NULL;

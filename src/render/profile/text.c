@@ -36,7 +36,9 @@ static void add_costs(struct grid *grid, const struct profile_row *row, enum pro
     grid_add(grid,
              has_total ? human_share(sum->total.instructions, totals->instructions).text : "");
     grid_add(grid, has_total ? human_count(sum->total.instructions).text : "");
-    grid_add(grid, view != BY_LINE ? human_count(sum->calls).text : "");
+    const struct function *callee = view == CALLEES_OF ? row->other : row->function;
+    bool has_calls = view != BY_LINE && !(callee && callee->is_inlined);
+    grid_add(grid, has_calls ? human_count(sum->calls).text : "");
     grid_add(grid, has_time ? human_duration(sum->self.busy).text : "");
     grid_add(grid, has_time && has_total ? human_duration(sum->total.busy).text : "");
     if (cycles_of(sum->self) >= FEWEST_CYCLES_FOR_IPC)

@@ -16,6 +16,7 @@ struct printer {
     const struct recording *recording;
     struct source_files sources;
     struct text scratch;
+    bool shows_inlined;
 };
 
 static const char *format_line(struct printer *printer, const struct location *location)
@@ -190,6 +191,29 @@ static const char *remark_on(const struct tail_frame *frame)
     return frame->flags & FRAME_TAIL_CALLED ? "tail call" : "";
 }
 
+/* Adds a row for each inlined call at a location. Returns it with the line of the outermost. */
+static struct location add_inlined_frames(struct printer *printer, struct grid *grid,
+                                          struct location location)
+{
+    struct dso *dso = location.function->module->dso;
+    if (!dso || !printer->shows_inlined)
+        return location;
+    uint64_t until;
+    const struct inlined_call *call = dso_find_inlined(dso, location.offset, &until);
+    /* The location's own line may have been moved out of a system header. */
+    if (call)
+        location.line = dso_find_source_line(dso, location.offset);
+    for (; call; call = call->outer) {
+        grid_add(grid, "");
+        grid_printf(grid, "%s" INLINED_MARK, call->function->name);
+        grid_add(grid, format_line(printer, &location));
+        grid_add(grid, location.function->module->name);
+        grid_add(grid, "");
+        location.line = dso_find_call_line(dso, call);
+    }
+    return location;
+}
+
 static void write_stack(struct printer *printer, const struct thread_tail *thread)
 {
     static const struct grid_column columns[] = {
@@ -207,9 +231,10 @@ static void write_stack(struct printer *printer, const struct thread_tail *threa
             i = depth - STACK_ENDS;
         }
         const struct tail_frame *frame = &thread->stack.items[depth - 1 - i];
+        struct location location = add_inlined_frames(printer, &grid, frame->location);
         grid_printf(&grid, "#%zu", i);
         grid_add(&grid, frame->location.function->name);
-        grid_add(&grid, format_line(printer, &frame->location));
+        grid_add(&grid, format_line(printer, &location));
         grid_add(&grid, frame->location.function->module->name);
         grid_add(&grid, remark_on(frame));
     }
@@ -226,7 +251,8 @@ struct error *tail_write_text(const void *state, const struct answer_context *co
                               struct text *out)
 {
     const struct tail *tail = state;
-    struct printer printer = {context->terminal, out, .recording = context->recording};
+    struct printer printer = {context->terminal, out, .recording = context->recording,
+                              .shows_inlined = !tail->wanted.hides_inlined};
     if (!tail->threads.count)
         terminal_say(context->terminal, STYLE_PLAIN, out, "No instruction was decoded.");
     vec_for_each (thread, &tail->threads) {

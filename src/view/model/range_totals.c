@@ -20,7 +20,7 @@ static struct error *draw_up(struct range_totals *range_totals, const struct pro
 {
     vec_for_each (thread, &profile->threads)
         range_totals->whole = cost_plus(range_totals->whole, thread->sum.total);
-    TRY(profile_list_functions(profile, &range_totals->functions));
+    TRY(profile_list_functions(&profile->table, &range_totals->functions));
     vec_sort(&range_totals->functions.list, compare_costs);
 
     range_totals->shortfall = heavy_stacks_shortfall(profile->stacks);

@@ -1,0 +1,122 @@
+/* Finds the scopes of inlined code. See function.h. */
+#include "analysis/core/function.h"
+#include "image/insn.h"
+
+static const struct function *add_source(struct function_table *table, const struct module *module,
+                                         const struct inlined_call *call)
+{
+    return function_table_add(table, (struct function){.plain_name = call->function->name,
+                                                       .signature = call->function->signature,
+                                                       .module = module,
+                                                       .entry = NO_ENTRY,
+                                                       .is_inlined = true});
+}
+
+const struct function *function_table_add_scope(struct function_table *table,
+                                                const struct function *outer,
+                                                const struct function *source)
+{
+    if (!outer || !source)
+        return NULL;
+    return function_table_add(table, (struct function){.plain_name = source->plain_name,
+                                                       .signature = source->signature,
+                                                       .module = outer->module,
+                                                       .entry = outer->entry,
+                                                       .is_inlined = true,
+                                                       .source = source,
+                                                       .outer = outer,
+                                                       .host = function_host(outer),
+                                                       .depth = outer->depth + 1});
+}
+
+/* Lists the calls at an offset, innermost first. Of too many, the outermost are kept. */
+static size_t list_calls(struct dso *dso, uint64_t offset, uint64_t *until,
+                         const struct inlined_call *calls[MAX_INLINED_DEPTH])
+{
+    const struct inlined_call *call = dso_find_inlined(dso, offset, until);
+    size_t depth = 0, count = 0;
+    for (const struct inlined_call *each = call; each; each = each->outer)
+        depth++;
+    for (; call; call = call->outer) {
+        if (depth-- <= MAX_INLINED_DEPTH)
+            calls[count++] = call;
+    }
+    return count;
+}
+
+bool function_table_find_scope(struct function_table *table, struct dso *dso, uint64_t offset,
+                               const struct function **scope, uint64_t *until)
+{
+    const struct inlined_call *calls[MAX_INLINED_DEPTH];
+    *scope = NULL;
+    *until = UINT64_MAX;
+    size_t count = dso ? list_calls(dso, offset, until, calls) : 0;
+    if (!count)
+        return true;
+    uint64_t host_end;
+    const struct function *found = function_table_find(table, dso, offset, &host_end);
+    *until = MIN(*until, host_end);
+    if (found && (found->role == ROLE_STUB || found->entry == NO_ENTRY))
+        return true;
+    while (found && count--)
+        found =
+            function_table_add_scope(table, found, add_source(table, found->module, calls[count]));
+    *scope = found;
+    return found != NULL;
+}
+
+/* Returns the outermost watched function that the code at an offset was inlined from, or NULL. */
+static const struct function *find_watched(struct function_table *table,
+                                           const struct function *host, struct dso *dso,
+                                           uint64_t offset, uint64_t *until)
+{
+    const struct inlined_call *calls[MAX_INLINED_DEPTH];
+    for (size_t count = list_calls(dso, offset, until, calls); count--;) {
+        const struct function *source = add_source(table, host->module, calls[count]);
+        if (source && source->is_watched)
+            return source;
+    }
+    return NULL;
+}
+
+/*
+ * A compiler mixes the instructions of an inlined function with those around it. So that this does
+ * not cut a stay into pieces, code without a branch between two of its pieces counts as its own.
+ */
+static const struct function *find_around(struct function_table *table, const struct function *host,
+                                          struct dso *dso, uint64_t offset)
+{
+    enum {
+        LONGEST_GAP = 64
+    };
+    uint64_t until, start = offset, end = offset;
+    const struct function *before = NULL, *after = NULL;
+    for (; !after && end - offset < LONGEST_GAP; end = after ? end : until)
+        after = find_watched(table, host, dso, end, &until);
+    while (after && !before && start && end - start < LONGEST_GAP)
+        before = find_watched(table, host, dso, --start, &until);
+    if (!after || before != after || dso_find_routine(dso, start).entry != host->entry ||
+        dso_find_routine(dso, end).entry != host->entry)
+        return NULL;
+
+    enum exec_mode mode = dso_is_32_bit(dso) ? EXEC_MODE_32 : EXEC_MODE_64;
+    struct insn insn;
+    for (start++; start < end; start += insn.size) {
+        if (!insn_decode(dso_code(dso, start), mode, &insn) || insn_is_branch(insn.kind))
+            return NULL;
+    }
+    return after;
+}
+
+const struct function *function_table_find_stay(struct function_table *table,
+                                                const struct function *host, struct dso *dso,
+                                                uint64_t offset, uint64_t *until)
+{
+    if (!dso || host->is_watched || host->role != ROLE_PLAIN || host->entry == NO_ENTRY)
+        return host;
+    uint64_t end;
+    const struct function *source =
+        find_watched(table, host, dso, offset, &end) ?: find_around(table, host, dso, offset);
+    *until = MIN(*until, end);
+    return source ? function_table_add_scope(table, host, source) : host;
+}

@@ -1,0 +1,155 @@
+#include "analysis/core/inlined.h"
+
+#include <assert.h>
+
+void inlined_walk_deinit(struct inlined_walk *walk)
+{
+    vec_deinit(&walk->blocks);
+    map_deinit(&walk->steps);
+    arena_deinit(&walk->arena);
+}
+
+void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view,
+                        const struct batch_clock *clock)
+{
+    size_t extra = block_store_count(view->setup->blocks) - walk->blocks.count;
+    walk->failed |= !vec_reserve(&walk->blocks, extra);
+    if (extra && !walk->failed) {
+        memset(walk->blocks.items + walk->blocks.count, 0, extra * sizeof(*walk->blocks.items));
+        walk->blocks.count += extra;
+    }
+    walk->view = view;
+    walk->interval = clock->intervals.items;
+    walk->next_mark = view->batch->marks.items;
+    walk->next = walk->end = NULL;
+    walk->instructions = 0;
+    walk->rest.count = 0;
+}
+
+static const struct block_scopes *keep_runs(struct inlined_walk *walk, const struct scope_run *runs,
+                                            size_t count)
+{
+    struct block_scopes *scopes =
+        count ? arena_alloc(&walk->arena, sizeof(*scopes) + count * sizeof(*runs)) : NULL;
+    walk->failed |= count && !scopes;
+    if (scopes) {
+        scopes->count = count;
+        memcpy(scopes->runs, runs, count * sizeof(*runs));
+    }
+    return scopes;
+}
+
+static struct walked_block learn_block(struct inlined_walk *walk, uint32_t id)
+{
+    const struct block_store *store = walk->view->setup->blocks;
+    const struct block *block = block_by_id(store, id);
+    const uint8_t *sizes = block_source(store, block)->sizes;
+    uint64_t offset, until = 0;
+    struct dso *dso = block_origin(store, block, &offset);
+
+    struct scope_run runs[UINT8_MAX];
+    size_t count = 0;
+    const struct function *scope = NULL;
+    for (uint8_t i = 0; i < block->count; offset += sizes[i++]) {
+        if (offset >= until)
+            walk->failed |=
+                !function_table_find_scope(walk->functions, dso, offset, &scope, &until);
+        struct scope_run *last = count ? &runs[count - 1] : NULL;
+        if (last && last->scope == scope && last->first + last->count == i)
+            last->count++;
+        else if (scope)
+            runs[count++] = (struct scope_run){scope, i, 1};
+    }
+    return (struct walked_block){keep_runs(walk, runs, count), block->count,
+                                 insn_is_indirect(block->kind)};
+}
+
+static void read_entry(struct inlined_walk *walk)
+{
+    uint32_t entry = *walk->next++;
+    uint32_t id = entry >> ENTRY_TAG_BITS;
+    struct walked_block *block = &walk->blocks.items[id];
+    if (unlikely(!block->count))
+        *block = learn_block(walk, id);
+    struct entry_part part = {0, block->count, 0, entry & ENTRY_TAKEN};
+    if (entry & ENTRY_PART)
+        part = entry_part_at(walk->next++ - 1);
+    if (block->is_indirect && part.taken)
+        walk->next += ENTRY_ADDRESS_WORDS;
+    walk->rest = (struct inlined_piece){
+        .scopes = block->scopes, .block = id, .first = part.first, .count = part.count};
+}
+
+/* A step's instruction is named by its scope, which no block's id can be mistaken for. */
+static void read_step(struct inlined_walk *walk, const struct mark *mark)
+{
+    uint64_t address = mark->step->from, until;
+    const struct mapping *mapping = space_find(mark_space(mark, address), address);
+    const struct function *scope = NULL;
+    if (mapping) {
+        walk->failed |= !function_table_find_scope(
+            walk->functions, mapping->dso, mapping_offset(mapping, address), &scope, &until);
+    }
+    walk->rest = (struct inlined_piece){.count = 1};
+    if (!scope)
+        return;
+    struct block_scopes *scopes = map_get_or_add(&walk->steps, scope->index, &walk->arena,
+                                                 sizeof(*scopes) + sizeof(*scopes->runs));
+    walk->failed |= !scopes;
+    if (scopes) {
+        scopes->count = 1;
+        scopes->runs[0] = (struct scope_run){scope, 0, 1};
+    }
+    walk->rest.scopes = scopes;
+    walk->rest.block = 1U << BLOCK_ID_BITS | scope->index;
+}
+
+static void read_span(struct inlined_walk *walk)
+{
+    const struct batch *batch = walk->view->batch;
+    const struct mark *mark = walk->next_mark++;
+    assert(mark < vec_last(&batch->marks));
+    struct flow_cursor flow = flow_of_span(walk->view->setup->blocks, batch, mark);
+    walk->next = flow.next;
+    walk->end = flow.end;
+    if (mark->step && mark->step->kinds & STEP_INSTRUCTION)
+        read_step(walk, mark);
+}
+
+struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end)
+{
+    assert(walk->instructions < end);
+    while (!walk->rest.count) {
+        if (walk->next == walk->end)
+            read_span(walk);
+        else
+            read_entry(walk);
+    }
+    while (walk->interval[1].begin.instructions <= walk->instructions)
+        walk->interval++;
+
+    struct inlined_piece piece = walk->rest;
+    piece.count =
+        (uint8_t)MIN((uint32_t)piece.count, inlined_walk_limit(walk, end) - walk->instructions);
+    piece.interval = walk->interval;
+    piece.instructions = walk->instructions;
+    walk->rest.first += piece.count;
+    walk->rest.count -= piece.count;
+    walk->instructions += piece.count;
+    return piece;
+}
+
+void inlined_walk_skip(struct inlined_walk *walk, uint32_t end)
+{
+    const struct mark *last = vec_last(&walk->view->batch->marks);
+    for (; walk->next_mark < last && walk->next_mark->instructions <= end;) {
+        walk->instructions = walk->next_mark->instructions;
+        walk->next = walk->end;
+        walk->rest.count = 0;
+        if (walk->next_mark + 1 == last || walk->next_mark[1].instructions > end)
+            break;
+        walk->next_mark++;
+    }
+    while (walk->instructions < end)
+        inlined_walk_take(walk, end);
+}

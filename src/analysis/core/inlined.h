@@ -1,0 +1,86 @@
+/*
+ * Says which inlined calls the instructions of a batch are in.
+ *
+ * An inlined function gets no frame on the stacks that the resolver keeps, since optimised code
+ * goes in and out of one every few instructions. A frame only notes the scope of its call. A
+ * visitor that wants more follows the flow beside its events, with a walk.
+ */
+#ifndef PTSCOPE_ANALYSIS_CORE_INLINED_H
+#define PTSCOPE_ANALYSIS_CORE_INLINED_H
+
+#include "analysis/core/batch_clock.h"
+
+/* Consecutive instructions of a block that are in one scope. */
+struct scope_run {
+    const struct function *scope;
+    uint8_t first;
+    uint8_t count;
+};
+
+/* The runs of a block's inlined code, in order. They outlive the block. */
+struct block_scopes {
+    size_t count;
+    struct scope_run runs[];
+};
+
+struct walked_block {
+    const struct block_scopes *scopes; /* NULL if it has no inlined code. */
+    uint8_t count;                     /* 0 until the block has been looked at. */
+    bool is_indirect;
+};
+
+/* Instructions of one block that ran one after another, at one pace. */
+struct inlined_piece {
+    const struct block_scopes *scopes;
+    const struct interval *interval;
+    uint32_t instructions; /* How many of the batch's come before it. */
+    uint32_t block;        /* With the next two, this identifies the code. */
+    uint8_t first;
+    uint8_t count;
+};
+
+/* One worker's. Start with `functions` set, and the rest as zeros. */
+struct inlined_walk {
+    struct function_table *functions;
+    VEC(struct walked_block) blocks; /* Indexed by id. */
+    struct map steps; /* What stands for the block of a step's instruction, by its scope. */
+    struct arena arena;
+    bool failed;
+
+    const struct batch_view *view;
+    const struct interval *interval;
+    const struct mark *next_mark;
+    const uint32_t *next; /* The next entry of the flow, and the end of its span. */
+    const uint32_t *end;
+    uint32_t instructions;     /* How many of the batch's have been passed. */
+    struct inlined_piece rest; /* What is left of the entry before `next`. */
+};
+
+void inlined_walk_deinit(struct inlined_walk *walk);
+
+void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view,
+                        const struct batch_clock *clock);
+
+/* Passes over the instructions up to the batch's `end`th without a look at them. */
+void inlined_walk_skip(struct inlined_walk *walk, uint32_t end);
+
+/* Takes the next piece before `end`, whose `scopes` may be NULL. There must be one. */
+struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end);
+
+/* Returns the number of the instruction at which the pace next changes, or `end` if that is less.
+ */
+static inline uint32_t inlined_walk_limit(const struct inlined_walk *walk, uint32_t end)
+{
+    return MIN(end, (uint32_t)walk->interval[1].begin.instructions);
+}
+
+/* Cuts a run down to what a piece has of it. Its count is then 0 if that is nothing. */
+static inline struct scope_run scope_run_within(struct scope_run run, unsigned first,
+                                                unsigned count)
+{
+    unsigned start = MAX((unsigned)run.first, first);
+    unsigned end = MIN((unsigned)run.first + run.count, first + count);
+    return (struct scope_run){run.scope, (uint8_t)start, (uint8_t)(end > start ? end - start : 0)};
+}
+
+#endif

@@ -1,0 +1,129 @@
+"""The name in the source finds a function of an optimised program, inlined or not."""
+
+import json
+import re
+from collections import Counter
+
+from tracing import TracingCase
+
+INLINED = """
+volatile int n;
+__attribute__((noinline)) void leaf(void) { n++; }
+static inline __attribute__((always_inline)) void inner(int i) { n += i; leaf(); n ^= i; }
+static inline __attribute__((always_inline)) void handle(int i) { n--; inner(i); n++; }
+int main(void) { for (int i = 0; i < 500; i++) { handle(i); leaf(); } return 0; }
+"""
+OVERLOADS = """
+volatile int n;
+__attribute__((noinline)) void add(int x) { n += x; }
+__attribute__((noinline)) void add(double x) { n += x; }
+__attribute__((target_clones("avx2", "default"))) int scale(int x) { return x + n; }
+template <class...> __attribute__((noinline)) void assemble() { n = 1; }
+int main()
+{
+    for (int i = 0; i < 7; i++) { add(i); n = scale(i); }
+    for (int i = 0; i < 3; i++) { add(0.5 * n); assemble<TYPES>(); }
+}
+"""
+RECOVERS = """package main
+//go:noinline
+func guarded() { defer func() { recover() }(); panic("expected") }
+func main() { for i := 0; i < 20; i++ { guarded() } }
+"""
+
+
+class Names(TracingCase):
+    def build(self, source, *command, name="p.c"):
+        (self.dir / name).write_text(source)
+        self.execute(self.need(command[0]), *command[1:], name, "-o", "p")
+
+    def answer(self, *arguments):
+        return json.loads(self.ptscope(*arguments, "--json").stdout)
+
+    def calls(self, name):
+        return self.answer("latency", name)["calls"]
+
+    def own_instructions_by_addr2line(self):
+        lines = self.ptscope("script", "--itrace=i1i", "-F", "ip,dso").stdout.decode().splitlines()
+        runs = Counter(line.split()[0] for line in lines if line.endswith("/p)"))
+        text = self.execute("addr2line", "-afi", "-e", "p", *runs).stdout.decode()
+        own = Counter()
+        for address, frames in re.findall(r"^0x0*(\w+)\n((?:(?!0x).*\n)+)", text, re.M):
+            names = frames.splitlines()[::2]
+            own[names[0]] += runs[address] * (len(names) > 1)
+        return +own
+
+    def test_inlined_code_is_counted_as_addr2line_names_it(self):
+        for compiler, *flags in ("gcc",), ("gcc", "-flto"), ("gcc", "-gdwarf-4"):
+            with self.subTest(flags):
+                self.build(INLINED, compiler, "-O2", "-g", "-no-pie", *flags)
+                self.record("./p")
+                rows = self.answer("profile")["source_functions"]
+                own = {row["name"]: row["self_instructions"] for row in rows
+                       if row["dso"] == "p" and row.get("inlined")}
+                self.assertEqual(set(own), {"handle", "inner"})
+                self.assertEqual(own, self.own_instructions_by_addr2line())
+
+    def test_inlined_frames_in_every_answer(self):
+        self.build(INLINED, "gcc", "-O2", "-g", "-gsplit-dwarf")
+        self.record("./p")
+        folded = self.ptscope("export", "--format", "folded").stdout
+        self.assertRegex(folded, rb";main;handle_\[i\];inner_\[i\];leaf \d+\n")
+        self.assertNotIn(b"_[i]", self.ptscope("export", "--format", "folded", "--no-inline").stdout)
+        self.assertIn(b"handle (inlined)", self.ptscope("profile").stdout)
+        self.assertEqual(self.calls("inner"), 500)
+
+        with_them, without = self.answer("profile"), self.answer("profile", "--no-inline")
+        self.assertEqual({key: with_them[key] for key in without}, without)
+        self.assertEqual(self.answer("profile", "--chunk-size", "1", "--jobs", "3"), with_them)
+        for question in ["profile"], ["latency", "inner"]:
+            for shard in "123":
+                self.ptscope(*question, "--json", "--shard", f"{shard}/3", "--partial", shard)
+            self.assertEqual(json.loads(self.ptscope("merge", *"123").stdout),
+                             self.answer(*question))
+
+    def test_overloads_clones_and_long_names(self):
+        types = [f"OneOfManyComponentTypes{i}" for i in range(60)]
+        source = "".join(f"struct {name} {{}};" for name in types)
+        self.build(source + OVERLOADS.replace("TYPES", ",".join(types)), "g++", "-O1", name="p.cc")
+        self.record("./p")
+        expected = {"p:add": 10, "add(int)": 7, "add( double )": 3, "scale": 7, "assemble": 3}
+        self.assertEqual({name: self.calls(name) for name in expected}, expected)
+        self.assertIn(b"add(double)", self.ptscope("profile").stdout)
+        self.assert_refused(["latency", "add(char)"], "'add(double)'", "'add(int)'")
+        self.record("./p", options=["--snapshot-at", "add(double)"])
+        self.assert_refused(["record", "--source=software", "--snapshot-at", "scael", "./p"],
+                            "did you mean 'scale'")
+
+    def test_mini_debuginfo(self):
+        self.require_option("liblzma")
+        self.build(INLINED, "gcc", "-O1")
+        self.execute("objcopy", "--only-keep-debug", "p", "names")
+        self.execute(self.need("xz"), "names")
+        self.execute("strip", "p")
+        self.execute("objcopy", "--add-section", ".gnu_debugdata=names.xz", "p")
+        self.record("./p")
+        self.assertEqual(self.calls("leaf"), 1000)
+
+    def lines_that_ran(self):
+        self.record("./p")
+        rows = self.answer("profile", "--by", "line")["lines"]
+        return {row["line"] for row in rows if row["dso"] == "p" and row["line"]}
+
+    def test_a_dropped_function_has_no_lines(self):
+        dropped = "".join(f"n += {i};\n" for i in range(1500))
+        self.build(f"volatile int n; void dropped(void) {{\n{dropped}}}\nint main() {{ return n; }}",
+                   "gcc", "-O1", "-g", "-ffunction-sections", "-Wl,--gc-sections")
+        self.assertEqual(self.lines_that_ran(), {1503})
+
+    def test_a_second_segment_of_code_has_its_lines(self):
+        self.build('__attribute__((section("far"))) int f(void) { return 0; }\n'
+                   "int main() { return f(); }",
+                   "gcc", "-g", "-no-pie", "-Wl,--section-start=far=0x900000")
+        self.assertEqual(self.lines_that_ran(), {1, 2})
+
+    def test_a_goroutine_keeps_its_stack_after_recover(self):
+        (self.dir / "p.go").write_text(RECOVERS)
+        self.execute(self.need("go"), "build", "-o", "p", "p.go")
+        self.record("./p")
+        self.assertEqual(self.calls("guarded"), 20)
