@@ -12,11 +12,13 @@
 #define COUNT_NOISE 0.02  /* Addresses and hash seeds change a function's counts about so much. */
 #define LEAST_SHARE 0.001 /* A smaller part of the whole is not worth a row. */
 #define PACE_NOISE 2.0    /* Neighbours in the core and in the caches slow code by up to this. */
+#define FAR_PACE 10.0     /* They do not slow it so much even for a moment. */
 #define WAIT_NOISE 4.0    /* The kernel and devices vary more. */
 
 /* These times are in nanoseconds. */
 enum {
     LEAST_TIME = 100000,       /* A few interrupts take so long. */
+    LEAST_SLOWING = 500000,    /* For so long, code may be slower than PACE_NOISE allows. */
     LEAST_INCIDENT = 50000000, /* A single wait may be longer by so much, for a busy disk or CPU. */
     LEAST_LONGER_WAIT = 20000, /* A system call may take so much longer if it wakes another CPU. */
     ENOUGH_WAITS = 8,          /* So many have a typical length. */
@@ -60,8 +62,10 @@ static double running_change(struct work before, struct work after)
     double difference = after.time - before.time;
     bool has_new_pace = differ_by(pace_of(before), pace_of(after), PACE_NOISE) &&
                         differ_by(before.time, after.time, PACE_NOISE);
-    return has_new_pace && fabs(difference) >= LEAST_TIME ? difference
-                                                          : explained_by_count(before, after);
+    bool is_far = differ_by(before.time, after.time, FAR_PACE);
+    return has_new_pace && fabs(difference) >= (is_far ? LEAST_TIME : LEAST_SLOWING)
+               ? difference
+               : explained_by_count(before, after);
 }
 
 static double waiting_of(struct cost cost)

@@ -15,6 +15,7 @@
 #define LEAST_RATIO 1.1 /* Calls must be this much longer, or run twice the instructions. */
 #define MOST_INTERRUPT_SHARE 0.08 /* Interrupts take less of all the time than this. */
 #define LEAST_CONCENTRATION 0.25  /* A path's share of the extra time, beyond its usual share. */
+#define MOST_OF 0.67
 #define CHANCE_DEVIATIONS 2.5
 
 enum {
@@ -23,6 +24,7 @@ enum {
     /* These are the ratios to a typical call up to which the machine alone may slow one... */
     NEIGHBOUR_RATIO = 2, /* ...for long, as by sharing its core; */
     EVEN_RATIO = 4,      /* ...or for a while, in every function alike. */
+    COLD_RATIO = 8,      /* Caches that others have emptied slow several functions by up to this. */
     SAME_LENGTH_RATIO = 4,
     /* In nanoseconds. Cold caches and a few page faults cost less, in several calls or in one. */
     NOTABLE_EXTRA = 30000,
@@ -164,6 +166,8 @@ static bool slowness_has_reason(const struct comparison *comparison, const struc
         return is_large || exceeds_interrupts(comparison, cause);
     if (ratio < EVEN_RATIO && concentration_of(comparison, cause) < LEAST_CONCENTRATION &&
         usual_share(comparison, cause) < 1 - LEAST_CONCENTRATION)
+        return false;
+    if (ratio < COLD_RATIO && !is_large && cause->paths.items[0].extra < MOST_OF * cause->extra)
         return false;
     bool is_one_stall = 2 * stalled_calls > cause->calls.calls ||
                         (cause->kind == CAUSE_UNTRACED && cause->extra < LARGE_EXTRA);
