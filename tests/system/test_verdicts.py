@@ -14,7 +14,7 @@ from tracing import SOURCES, BuildingCase, a_variant
 
 CYC = ("-e", "intel_pt/cyc/u")
 ROUNDS = int(os.environ.get("PTSCOPE_ROUNDS", 0))
-TRIES = 3
+TRIES = 6
 SLOW_CALLS = 20
 
 
