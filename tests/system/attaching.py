@@ -10,7 +10,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from harness import PTSCOPE
+from harness import BUILD, PTSCOPE
 from tracing import RECORD, SOURCES, BuildingCase
 
 
@@ -112,7 +112,7 @@ class AttachingCase(BuildingCase):
     def start_go(self):
         """These return the process that serves, and how to connect to it."""
         self.execute(self.need("go"), "build", "-o", "responder", SOURCES / "responder.go",
-                     env={"GOCACHE": str(self.programs / "go"), "CGO_ENABLED": "0"})
+                     env={"GOCACHE": str(BUILD / "go-cache")})
         return self.start_responder("./responder")
 
     def start_java(self):

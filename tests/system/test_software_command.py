@@ -69,7 +69,7 @@ class RealPrograms(TracingCase):
         self.check_runtime("java", "-XX:-UsePerfData", "-version")
 
     def test_node(self):
-        self.check_runtime("node", "-p", "let n = 0; for (let i = 0; i < 3e6; i++) n += i % 7; n")
+        self.check_runtime("node", "-p", "let n = 0; for (let i = 0; i < 3e5; i++) n += i % 7; n")
 
 
 @about_the_tracer

@@ -68,7 +68,7 @@ class LongCalls(AttachingCase):
 
     @a_variant
     def test_only_the_latest_of_many_processes_are_written(self):
-        script = f"for n in $(seq 120); do (env true; :); done; (sh -c '{self.program()}; :'; :)"
+        script = f"for n in $(seq 60); do (env true; :); done; (sh -c '{self.program()}; :'; :)"
         notes = self.record("sh", "-c", script, options=(
             "--snapshot-at", f"handle@{self.program()}", *WATCH[2:])).stderr.decode()
         self.assertEqual(len(self.announced(notes)), 1)

@@ -96,7 +96,7 @@ static void is_interrupted(void)
     handle(SIGALRM, count_signal, SA_RESTART);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 2000}, NULL);
     while (signals < 2)
-        continue;
+        __builtin_ia32_pause(); /* which keeps the trace short */
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
     pause();
     alarm(0);
