@@ -83,7 +83,11 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
         TRY(take_option(request, option));
     if (optind == argc || !argv[optind][0])
         return error_create("name a function; 'ptscope profile' lists those that ran");
-    request->latency.options.name = argv[optind++];
+    struct latency_options *options = &request->latency.options;
+    options->name = argv[optind++];
+    /* The paths and the callees of the JSON are promised to be those of real calls. */
+    options->splits_paths =
+        options->compares && options->times_inlined && !request->question.wants_json;
     return question_take_arguments(&request->question, argc, argv);
 }
 

@@ -35,6 +35,11 @@ static const char *file_of(const struct instruction_count *row)
     return row->file ?: unknown_file;
 }
 
+static const struct function *function_of(const struct instruction_count *row)
+{
+    return row->inlined ?: row->function;
+}
+
 static void write_name(struct writer *writer, const char *key, struct numbering *numbering,
                        const char *name)
 {
@@ -127,7 +132,7 @@ static void write_own_cost(struct writer *writer, const struct function *functio
     struct cost rest = writer->graph.selves[function->index];
     for (; writer->next_row < writer->rows.count; writer->next_row++) {
         const struct instruction_count *row = writer->rows.items[writer->next_row];
-        if (row->function != function)
+        if (function_of(row) != function)
             break;
         move_to_file(writer, file_of(row));
         write_position(writer, row);
@@ -165,7 +170,7 @@ static int compare_functions(const void *first, const void *second)
 static int compare_rows(const void *first, const void *second)
 {
     const struct instruction_count *a = *(void *const *)first, *b = *(void *const *)second;
-    return function_compare(a->function, b->function) ?: COMPARE(a, b);
+    return function_compare(function_of(a), function_of(b)) ?: COMPARE(a, b);
 }
 
 static bool list_functions(struct writer *writer)
@@ -174,12 +179,17 @@ static bool list_functions(struct writer *writer)
     vec_for_each (row, &counted->tally->counts.instructions) {
         if (row->function->role != ROLE_STUB && !vec_push(&writer->rows, row))
             return false;
+        if (row->inlined && !writer->heads[row->inlined->index])
+            writer->heads[row->inlined->index] = row;
     }
     for (size_t i = 0, count = function_table_count(counted->functions); i < count; i++) {
         const struct function *function = function_table_at(counted->functions, i);
         struct cost self = writer->graph.selves[i];
         bool has_rows = writer->heads[i] && function->role != ROLE_STUB;
-        if ((has_rows || self.instructions || self.busy) && !vec_push(&writer->listed, function))
+        size_t callees;
+        call_graph_callees(&writer->graph, function, &callees);
+        if ((has_rows || self.instructions || self.busy || (function->is_inlined && callees)) &&
+            !vec_push(&writer->listed, function))
             return false;
     }
     vec_sort(&writer->rows, compare_rows);
@@ -215,6 +225,7 @@ static struct error *write_callgrind(const struct counted *counted, struct expor
 
 const struct export_format callgrind_format = {
     .name = "callgrind",
+    .options = EXPORT_INLINE,
     .holds_time = true,
     .calls = CALLS_BY_CALLER,
     .needs_counts = true,

@@ -151,7 +151,8 @@ class Programs(exports.ExportCase, TracingCase):
 
     def test_a_parked_stack_leaves_the_timeline_and_comes_back(self):
         self.record(BUILD / "tests/traced/flow_stacks", "shuffled")
-        stacks, calls = exports.read_folded(self.export("folded")), self.profile("calls")
+        stacks = exports.read_folded(self.export("folded", "--no-inline"))
+        calls = self.profile("calls")
         for timeline in (exports.read_perfetto(self.export("perfetto")),
                          exports.read_chrome(self.export("chrome"))):
             self.assertEqual((timeline.stacks(), timeline.calls()), (stacks, calls))
@@ -164,7 +165,7 @@ class Programs(exports.ExportCase, TracingCase):
     def test_callgrind_annotate(self):
         annotate = self.need("callgrind_annotate"), "--auto=no", "--threshold=100", "--show=Ir"
         self.trace("covered")
-        self.export("callgrind")
+        self.export("callgrind", "--no-inline")
         row = r"^ *([\d,]+) \([ \d.]+%\)  \S*?:(\S+)"
         own = self.execute(*annotate, "callgrind")
         self.assertEqual(own.stderr, b"")

@@ -1,7 +1,9 @@
 """The name in the source finds a function of an optimised program, inlined or not."""
 
 import json
+import os
 import re
+import shutil
 from collections import Counter
 
 from tracing import TracingCase
@@ -12,6 +14,13 @@ __attribute__((noinline)) void leaf(void) { n++; }
 static inline __attribute__((always_inline)) void inner(int i) { n += i; leaf(); n ^= i; }
 static inline __attribute__((always_inline)) void handle(int i) { n--; inner(i); n++; }
 int main(void) { for (int i = 0; i < 500; i++) { handle(i); leaf(); } return 0; }
+"""
+SLOW = """
+volatile int n;
+static inline void rehash(void) { for (int k = 0; k < 5000; k++) n += k; }
+__attribute__((noinline)) void serve(int i) { n++; if (i % 100 == 50) rehash(); }
+static inline void stop(void) { *(volatile int *)(long)(n & 0) = 1; }
+int main(void) { for (int i = 0; i < 1000; i++) serve(i); stop(); return 0; }
 """
 OVERLOADS = """
 volatile int n;
@@ -72,6 +81,7 @@ class Names(TracingCase):
         self.assertNotIn(b"_[i]", self.ptscope("export", "--format", "folded", "--no-inline").stdout)
         self.assertIn(b"handle (inlined)", self.ptscope("profile").stdout)
         self.assertEqual(self.calls("inner"), 500)
+        self.assertIn(b" inner (inlined)\n", self.ptscope("export", "--format", "callgrind").stdout)
 
         with_them, without = self.answer("profile"), self.answer("profile", "--no-inline")
         self.assertEqual({key: with_them[key] for key in without}, without)
@@ -81,6 +91,28 @@ class Names(TracingCase):
                 self.ptscope(*question, "--json", "--shard", f"{shard}/3", "--partial", shard)
             self.assertEqual(json.loads(self.ptscope("merge", *"123").stdout),
                              self.answer(*question))
+
+    def test_a_slow_path_and_a_final_stack_name_inlined_functions(self):
+        self.build(SLOW, "gcc", "-O2", "-g")
+        self.record("./p", status=None, options=["-e", "intel_pt/tsc=0/u"])
+        self.assertIn(b"rehash (inlined)", self.ptscope("latency", "--compare", "serve").stdout)
+        self.assertNotIn(b"rehash",
+                         self.ptscope("latency", "--compare", "serve", "--no-inline").stdout)
+        self.assertRegex(self.ptscope("tail", status=None).stdout,
+                         rb"stop \(inlined\) +\S*p.c:5 .*\n +#0 +main +\S*p.c:6 ")
+
+    def test_javascript_in_all_its_tiers(self):
+        (self.dir / "a.js").write_text("function handle(i) { return i * 2; }\n"
+                                       "for (let i = 0; i < 300; i++) handle(i);")
+        self.record(self.need("node"), "--perf-basic-prof", "--interpreted-frames-native-stack",
+                    "a.js")
+        self.addCleanup(os.remove, f"/tmp/perf-{self.answer('profile')['threads'][0]['pid']}.map")
+        self.assertEqual(self.calls("handle"), 300)
+
+    def test_a_runtime_without_its_map_gets_a_note(self):
+        shutil.copy(self.need("true"), self.dir / "java")
+        self.assertIn(b"add -XX:+UnlockDiagnosticVMOptions", self.record("./java").stderr)
+        self.assertNotIn(b"-XX", self.record("./java", "-XX:+DumpPerfMapAtExit").stderr)
 
     def test_overloads_clones_and_long_names(self):
         types = [f"OneOfManyComponentTypes{i}" for i in range(60)]

@@ -15,6 +15,7 @@
 /* Generated or patched code can have several instructions at one offset, of other size or kind. */
 struct instruction_count {
     const struct function *function; /* It also gives the module. */
+    const struct function *inlined; /* The innermost, if inlined functions are followed; or NULL. */
     uint64_t offset;
     uint64_t address; /* The address as linked. */
     uint64_t count;   /* It may be 0. */

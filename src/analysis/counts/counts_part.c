@@ -15,6 +15,7 @@ static void write_row(struct text *out, const struct instruction_count *row,
                       const struct instruction_count *last)
 {
     wire_put_function(out, row->function);
+    wire_put_function(out, row->inlined);
     put_difference(out, row->offset, last->offset);
     put_difference(out, row->address - row->offset, last->address - last->offset);
     wire_put(out, row->size);
@@ -33,6 +34,7 @@ static bool read_row(struct wire *wire, struct counts *counts, struct instructio
 {
     uint64_t distance = row->address - row->offset;
     row->function = wire_get_function(wire);
+    row->inlined = wire->names->version >= 2 ? wire_get_function(wire) : NULL;
     row->offset = get_difference(wire, row->offset);
     row->address = row->offset + get_difference(wire, distance);
     row->size = (uint8_t)wire_get_below(wire, INSN_MAX_SIZE + 1);

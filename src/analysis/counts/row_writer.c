@@ -35,6 +35,11 @@ struct error *row_writer_add(struct row_writer *writer, struct dso *dso,
         (dso && writer->wants_lines && !find_line(writer, dso, &row)))
         return error_no_memory();
     row.function = writer->function;
+    const struct function *scope = NULL;
+    uint64_t until;
+    if (function_table_follows_inlined(writer->functions))
+        TRY_ALLOC(function_table_find_scope(writer->functions, dso, row.offset, &scope, &until));
+    row.inlined = scope ? scope->source : NULL;
     row.address = dso ? dso_linked_address(dso, row.offset) : row.offset;
     vec_last(&writer->counts->modules)->instructions += row.count;
     return vec_push(&writer->counts->instructions, row) ? NULL : error_no_memory();

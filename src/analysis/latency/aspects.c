@@ -35,16 +35,16 @@ static uint64_t time_before(const struct delay *delay, uint32_t instruction)
     return (uint64_t)((unsigned __int128)delay->time * count / delay->count);
 }
 
-static void charge_delays(struct watcher *watcher, const struct call_event *event,
-                          const struct part *path)
+void watcher_charge_delays(struct watcher *watcher, const struct batch_view *view, uint32_t end,
+                           const struct part *path)
 {
     static const enum aspect aspects[] = {[DELAY_FAULT] = ASPECT_FAULTS,
                                           [DELAY_REPEAT] = ASPECT_REPEATS,
                                           [DELAY_STALL] = ASPECT_STALLS,
                                           [DELAY_STOLEN] = ASPECT_STOLEN};
-    const struct batch_clock *clock = &event->view->ops->clock;
+    const struct batch_clock *clock = &view->ops->clock;
     uint32_t from = watcher->instructions;
-    uint32_t to = watcher->instructions = MAX(from, op_instructions(event->view->ops, event->op));
+    uint32_t to = watcher->instructions = MAX(from, end);
     for (; watcher->next_delay < clock->delays.count; watcher->next_delay++) {
         const struct delay *delay = &clock->delays.items[watcher->next_delay];
         if (delay->first >= to)
@@ -76,8 +76,10 @@ static void charge_preemption(struct watcher *watcher, const struct call_event *
 void watcher_charge_aspects(struct watcher *watcher, const struct call_event *event,
                             const struct part *path)
 {
+    watcher_charge_inlined(watcher, event, path);
     if (event->op && watcher->next_delay < event->view->ops->clock.delays.count)
-        charge_delays(watcher, event, path);
+        watcher_charge_delays(watcher, event->view, op_instructions(event->view->ops, event->op),
+                              path);
     if (!path)
         return;
 

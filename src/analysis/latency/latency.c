@@ -83,6 +83,7 @@ static void save_options(const void *state, struct text *out)
     wire_put(out, options->slow_from);
     wire_put(out, options->slowest_count);
     wire_put(out, options->times_inlined);
+    wire_put(out, options->splits_paths);
 }
 
 static struct error *load(void *state, struct wire *wire)
@@ -93,6 +94,7 @@ static struct error *load(void *state, struct wire *wire)
     options->slow_from = wire_get(wire);
     options->slowest_count = wire_get_below(wire, MOST_SLOWEST_CALLS + 1);
     options->times_inlined = wire_get_since(wire, 2);
+    options->splits_paths = wire_get_since(wire, 2);
     return NULL;
 }
 

@@ -18,6 +18,7 @@
 struct latency_options {
     const char *name; /* The function's name, as typed. */
     bool compares;
+    bool splits_paths;  /* The paths of a comparison have the inlined functions. */
     bool times_inlined; /* Stays in the code of an inlined function count as its calls. */
     uint64_t slow_from; /* The least length of a slow call, or 0 to choose it. */
     uint64_t slowest_count;

@@ -2,10 +2,13 @@
 
 #include <assert.h>
 
+#include "analysis/stacks/stack_op.h"
+
 void watcher_init(const struct watch_context *context, struct watcher *watcher)
 {
     *watcher = (struct watcher){
         .context = *context,
+        .inlined.functions = context->functions,
         .walk = {.parts = context->parts, .functions = context->functions},
     };
 }
@@ -17,6 +20,7 @@ void watcher_deinit(struct watcher *watcher)
     vec_deinit(&watcher->paths);
     call_costs_deinit(&watcher->costs);
     branch_walk_deinit(&watcher->walk);
+    inlined_walk_deinit(&watcher->inlined);
     map_deinit(&watcher->steps);
     map_deinit(&watcher->aspects);
     vec_deinit(&watcher->parts);
@@ -26,6 +30,8 @@ void watcher_deinit(struct watcher *watcher)
 void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
 {
     branch_walk_begin(&watcher->walk, view);
+    if (watcher->context.options->splits_paths && view->ops->has_inlined)
+        inlined_walk_begin(&watcher->inlined, view, &view->ops->clock);
     watcher->instructions = 0;
     watcher->next_delay = 0;
 }
@@ -111,6 +117,8 @@ static const struct part *path_of(struct watcher *watcher, const struct frame *f
         return path;
     if (!frame->lineage.watch)
         path = *vec_last(&watcher->paths);
+    if (!frame->lineage.watch && watcher->context.options->splits_paths)
+        path = watcher_scope_path(watcher, path, frame->call_scope);
     if (frame->lineage.first)
         path = watcher_step_down(watcher, path, frame->lineage.first);
     return watcher_step_down(watcher, path, frame->function);

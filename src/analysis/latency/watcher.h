@@ -12,7 +12,7 @@
 
 #include <pthread.h>
 
-#include "analysis/core/batch_view.h"
+#include "analysis/core/inlined.h"
 #include "analysis/latency/sums.h"
 
 /*
@@ -127,6 +127,7 @@ struct watcher {
     VEC(const struct part *) paths; /* One for each frame from the lowest open call up. */
     struct call_costs costs;
     struct branch_walk walk;
+    struct inlined_walk inlined;
 
     /* The aspects have been charged up to this instruction of the batch, and this delay. */
     uint32_t instructions;
@@ -173,5 +174,17 @@ MUST_USE struct error *watcher_add_found(struct watcher *watcher, const struct c
 /* Returns the path of a callee, or NULL if `caller` is NULL or memory ran out. */
 const struct part *watcher_step_down(struct watcher *watcher, const struct part *caller,
                                      const struct function *function);
+
+/* Charges a path, unless it is NULL, with the delays up to the batch's `end`th instruction. */
+void watcher_charge_delays(struct watcher *watcher, const struct batch_view *view, uint32_t end,
+                           const struct part *path);
+
+/* Returns the path of a scope, which may be NULL, below that of its frame. NULL without memory. */
+const struct part *watcher_scope_path(struct watcher *watcher, const struct part *host,
+                                      const struct function *scope);
+
+/* Moves what inlined code spent up to the event off its frame's path. NULL only passes over it. */
+void watcher_charge_inlined(struct watcher *watcher, const struct call_event *event,
+                            const struct part *host);
 
 #endif

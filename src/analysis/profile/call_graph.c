@@ -23,12 +23,12 @@ static int compare_edges(const void *first, const void *second)
 static bool list_edges(struct grapher *grapher, const struct profile *profile,
                        struct call_graph *graph)
 {
-    vec_for_each (item, &profile->table.edges) {
+    vec_for_each (item, &profile_source_table(profile)->edges) {
         const struct profile_edge *edge = *item;
         struct cost *self = &graph->selves[edge->callee->index];
-        *self = cost_plus(*self, edge->sum.self);
-        struct call_edge call = {edge->caller, edge->callee, edge->sum.calls, edge->sum.total,
-                                 NULL};
+        struct tally_sum sum = profile_edge_sum(edge);
+        *self = cost_plus(*self, sum.self);
+        struct call_edge call = {edge->caller, edge->callee, sum.calls, sum.total, NULL};
         if (edge->caller && !vec_push(&graph->edges, call))
             return false;
     }
@@ -66,7 +66,8 @@ static void find_sites(struct grapher *grapher)
         if (!callee)
             continue;
         callee = grapher->behind_stubs[callee->index] ?: callee;
-        struct call_edge *edge = map_get(&grapher->edges, edge_key(from->function, callee));
+        struct call_edge *edge =
+            map_get(&grapher->edges, edge_key(from->inlined ?: from->function, callee));
         if (edge && edge->calls == branch->count)
             edge->site = from;
     }

@@ -1,5 +1,6 @@
 #include "analysis/stacks/scan.h"
 
+#include "base/cursor.h"
 #include "base/map.h"
 
 void site_table_deinit(struct site_table *table)
@@ -83,11 +84,23 @@ static enum transfer transfer_of_return(const struct space *space, uint64_t addr
                : TRANSFER_INDIRECT_JUMP;
 }
 
+/* In the PLT of lld's -z retpolineplt, a slot calls code that only returns to the real target. */
+static bool calls_retpoline_end(const struct space *space, uint64_t address, struct code_bytes code)
+{
+    if (code.size < DIRECT_CALL_SIZE || code.data[0] != 0xe8)
+        return false;
+    uint64_t distance = (uint64_t)(int32_t)load_le(code.data + 1, 4);
+    struct code_bytes target = code_at(space, address + DIRECT_CALL_SIZE + distance);
+    return replaces_return_address(target) && starts_with(code_bytes_skip(target, 4), "\xc3", 1);
+}
+
 static enum transfer transfer_of_call(const struct space *space, uint64_t address)
 {
     struct code_bytes code = code_at(space, address);
-    return is_trapped_call(code) || calls_inlined_retpoline(space, address, code) ? TRANSFER_DIRECT
-                                                                                  : TRANSFER_CALL;
+    return is_trapped_call(code) || calls_retpoline_end(space, address, code) ||
+                   calls_inlined_retpoline(space, address, code)
+               ? TRANSFER_DIRECT
+               : TRANSFER_CALL;
 }
 
 static bool is_entry_at(const struct space *space, uint64_t address)

@@ -7,7 +7,8 @@
 #include "analysis/tree/call_tally.h"
 
 enum {
-    COUNTER_BITS = 15
+    COUNTER_BITS = 16,
+    HALF = 1 << (COUNTER_BITS - 1),
 };
 
 struct block_counter {
@@ -37,7 +38,7 @@ static void share_out(struct call_tally *tally, size_t slot)
     const struct block_scopes *scopes = inlined->scopes[slot];
     inlined->counters[slot].key = 0;
     uint32_t host = (uint32_t)(counter.key >> 32) - 1;
-    for (size_t i = 0; counter.key && i < scopes->count; i++) {
+    for (size_t i = 0; counter.key && scopes && i < scopes->count; i++) {
         struct scope_run run = scope_run_within(scopes->runs[i], counter.first, counter.count);
         if (!run.count || run.scope->host != tally->store.nodes.items[host].function)
             continue;
@@ -54,46 +55,69 @@ static void share_out(struct call_tally *tally, size_t slot)
     }
 }
 
-static ALWAYS_INLINE void count_piece(struct call_tally *tally, uint32_t node,
-                                      struct inlined_piece piece)
+static NEVER_INLINE void take_slot(struct call_tally *tally, size_t slot, uint64_t key,
+                                   const struct inlined_piece *piece)
 {
-    struct inlined_tally *inlined = tally->inlined;
-    uint64_t key = (node + 1ULL) << 32 | piece.block;
-    size_t slot =
-        (key + ((uint64_t)(piece.first * 64U + piece.count) << 20)) * 0x9e3779b97f4a7c15 >>
-        (64 - COUNTER_BITS);
-    struct block_counter *counter = &inlined->counters[slot];
-    if (unlikely(counter->key != key || counter->first != piece.first ||
-                 counter->count != piece.count)) {
-        share_out(tally, slot);
-        *counter = (struct block_counter){.key = key, .first = piece.first, .count = piece.count};
-        inlined->scopes[slot] = piece.scopes;
-    }
-    counter->runs++;
-    counter->fine_time += inlined->fine_time;
-    counter->millicycles += inlined->millicycles;
+    share_out(tally, slot);
+    tally->inlined->counters[slot] =
+        (struct block_counter){.key = key, .first = piece->first, .count = piece->count};
+    tally->inlined->scopes[slot] = piece->scopes;
 }
 
-/* Does what inlined_walk_take() would, for as long as the entries are whole and known blocks. */
+static ALWAYS_INLINE void add_run(struct block_counter *counter, uint64_t fine_time,
+                                  uint64_t millicycles)
+{
+    counter->runs++;
+    counter->fine_time += fine_time;
+    counter->millicycles += millicycles;
+}
+
+/* The second half of the slots is for these, so that a whole block need only compare its key. */
+static void count_piece(struct call_tally *tally, uint32_t node, const struct inlined_piece *piece)
+{
+    struct inlined_tally *inlined = tally->inlined;
+    uint64_t key = (node + 1ULL) << 32 | piece->block;
+    size_t slot =
+        HALF + hash_u64(key ^ (uint64_t)(piece->first * 256U + piece->count) << 48) % HALF;
+    struct block_counter *counter = &inlined->counters[slot];
+    if (counter->key != key || counter->first != piece->first || counter->count != piece->count)
+        take_slot(tally, slot, key, piece);
+    add_run(counter, inlined->fine_time, inlined->millicycles);
+}
+
+/*
+ * Does what inlined_walk_take() would, for as long as the entries are whole and known blocks. It
+ * also counts those without inlined code, which is quicker than a branch that cannot be predicted.
+ */
 static ALWAYS_INLINE void count_whole_blocks(struct call_tally *tally, uint32_t node, uint32_t end)
 {
-    struct inlined_walk *walk = &tally->inlined->walk;
+    struct inlined_tally *inlined = tally->inlined;
+    struct inlined_walk *walk = &inlined->walk;
+    uint32_t limit = inlined_walk_limit(walk, end), left = limit - walk->instructions;
+    if (walk->rest.count || limit < walk->instructions || walk->interval != inlined->interval)
+        return;
     const struct walked_block *blocks = walk->blocks.items;
     const uint32_t *next = walk->next, *span_end = walk->end;
-    uint32_t limit = inlined_walk_limit(walk, end), left = limit - walk->instructions;
-    if (walk->rest.count || limit < walk->instructions ||
-        walk->interval != tally->inlined->interval)
-        return;
-    while (left && next < span_end && !(*next & ENTRY_PART)) {
-        uint32_t id = *next >> ENTRY_TAG_BITS;
-        struct walked_block block = blocks[id];
-        if (block.count - 1U >= left)
+    const uint64_t fine_time = inlined->fine_time, millicycles = inlined->millicycles;
+    const uint64_t node_key = (node + 1ULL) << 32;
+    /* The blocks of a function have close ids, and so get close slots. */
+    const uint32_t first_slot = node * 0x9e3779b9U >> (32 - COUNTER_BITS);
+    while (next < span_end) {
+        uint32_t entry = *next, id = entry >> ENTRY_TAG_BITS;
+        const struct walked_block *block = &blocks[id];
+        if (unlikely(entry & ENTRY_PART || block->count - 1U >= left))
             break;
-        left -= block.count;
-        next += 1 + (block.is_indirect & *next) * ENTRY_ADDRESS_WORDS;
-        if (block.scopes) {
-            count_piece(tally, node,
-                        (struct inlined_piece){block.scopes, .block = id, .count = block.count});
+        left -= block->count;
+        size_t slot = (first_slot + id) % HALF;
+        if (unlikely(inlined->counters[slot].key != (node_key | id)))
+            take_slot(tally, slot, node_key | id,
+                      &(struct inlined_piece){block->scopes, .count = block->count});
+        add_run(&inlined->counters[slot], fine_time, millicycles);
+        next++;
+        if (unlikely(block->is_indirect)) {
+            /* As a conditional move, this would make each entry wait for the block before it. */
+            __asm__("");
+            next += (entry & ENTRY_TAKEN) * ENTRY_ADDRESS_WORDS;
         }
     }
     walk->next = next;
@@ -116,7 +140,7 @@ void call_tally_count_inlined(struct call_tally *tally, uint32_t node, uint32_t 
                 (uint64_t)(int64_t)(piece.interval->pace * piece.interval->megahertz);
         }
         if (piece.scopes)
-            count_piece(tally, node, piece);
+            count_piece(tally, node, &piece);
     }
 }
 
