@@ -41,6 +41,8 @@ struct recorded_file {
     bool is_dated;                 /* `valid_from` is set */
     int fd;                        /* holds the file until the task has read it; or -1 */
     const char *cache;             /* NULL if there is none to save it in */
+    int map_folder;  /* the /tmp of a process in a container, which outlives it; or -1 */
+    int32_t own_pid; /* the number that the process has there */
     struct error *cache_error;
     atomic_bool is_done; /* Until then, the task owns `fd`, `cache_error` and the hashes. */
 };
@@ -219,6 +221,23 @@ static int64_t process_start_ns(int32_t pid, int64_t otherwise)
     return field ? boot_ns + ticks * (1000000000 / sysconf(_SC_CLK_TCK)) : otherwise;
 }
 
+/* A process names its perf map by its own number, and puts it into its own /tmp. */
+static void find_map_folder(int32_t pid, struct recorded_file *file)
+{
+    struct path path;
+    struct text status = {0};
+    error_destroy(lines_read(path_format(&path, "/proc/%d/status", pid), &status));
+    const char *line = strstr(text_string(&status), "\nNSpid:");
+    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+    file->own_pid = last ? (int32_t)strtol(last, NULL, 10) : pid;
+    text_deinit(&status);
+
+    struct stat ours, theirs;
+    path_format(&path, "/proc/%d/root/tmp", pid);
+    if (stat("/tmp", &ours) == 0 && stat(path.text, &theirs) == 0 && !is_same_inode(&ours, &theirs))
+        file->map_folder = open(path.text, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 static void identify(const struct binaries *binaries, const struct mmap_record *map,
                      struct recorded_file *file)
 {
@@ -233,6 +252,7 @@ static void identify(const struct binaries *binaries, const struct mmap_record *
         binary_close(&vdso);
     } else if (user_map_is_anonymous(map)) {
         file->kind = KIND_PERF_MAP;
+        find_map_folder(map->pid, file);
         file->version.time_ns = process_start_ns(map->pid, binaries->start_ns);
     } else {
         open_elf_file(map, file);
@@ -279,6 +299,7 @@ static struct error *find_version(struct binaries *binaries, const char *path,
         .earlier = latest,
         .follows_elf = latest && (latest->kind == KIND_ELF || latest->follows_elf),
         .fd = -1,
+        .map_folder = -1,
         .cache = binaries->request->output.build_id_cache ? binaries->cache.text : NULL,
     };
     if (!vec_push(&binaries->files, added) || !map_put(&binaries->latest, key, added))
@@ -391,10 +412,13 @@ struct error *binaries_write_ids(struct binaries *binaries, struct perf_writer *
 }
 
 /* Anyone may put a link into /tmp, and what that leads to must not get into the recording. */
-static struct error *embed_perf_map(const struct perf_file_version *process,
-                                    struct perf_writer *writer)
+static struct error *embed_perf_map(const struct recorded_file *file, struct perf_writer *writer)
 {
-    int fd = open(process->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    const struct perf_file_version *process = &file->version;
+    struct path own;
+    path_format(&own, PERF_MAP_PATH, file->own_pid);
+    int fd = openat(file->map_folder, file->map_folder < 0 ? own.text : basename(own.text),
+                    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return NULL;
     struct stat status;
@@ -418,7 +442,7 @@ struct error *binaries_embed_perf_maps(struct binaries *binaries, struct perf_wr
 {
     vec_for_each (file, &binaries->files) {
         if ((*file)->kind == KIND_PERF_MAP)
-            TRY(embed_perf_map(&(*file)->version, writer));
+            TRY(embed_perf_map(*file, writer));
     }
     return NULL;
 }
@@ -443,6 +467,10 @@ void binaries_destroy(struct binaries *binaries)
     pool_destroy(binaries->pool);
     vec_for_each (file, &binaries->files)
         error_destroy((*file)->cache_error);
+    vec_for_each (file, &binaries->files) {
+        if ((*file)->map_folder >= 0)
+            close((*file)->map_folder);
+    }
     vec_deinit(&binaries->files);
     map_deinit(&binaries->latest);
     arena_deinit(&binaries->arena);

@@ -34,6 +34,36 @@ int main()
     for (int i = 0; i < 3; i++) { add(0.5 * n); assemble<TYPES>(); }
 }
 """
+PARTS = """
+#include <stdio.h>
+volatile int n;
+int work(int x)
+{
+    if (x % 4) return 0;
+    for (int i = 0; i < 3; i++) {
+        printf("%d", n); printf("%d", x); puts("a"); printf("%d%d", x, i); puts("b");
+    }
+    return 1;
+}
+int (*volatile p)(int) = work;
+int main() { for (int i = 0; i < 40; i++) { n += work(i); n += work(i + 1); n += p(i); } }
+"""
+MOVES = r"""
+#define _GNU_SOURCE
+#include <string.h>
+#include <sys/mman.h>
+volatile int n;
+__attribute__((noinline, section("alone"), aligned(4096))) void moved(void) { n++; }
+__asm__(".section alone,\"ax\"\n.subsection 9\n.balign 4096\n.text");
+int main(void)
+{
+    void *copy = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    moved();
+    mprotect(memcpy(copy, moved, 4096), 4096, PROT_READ | PROT_EXEC);
+    mremap(copy, 4096, 4096, MREMAP_FIXED | MREMAP_MAYMOVE, moved);
+    moved();
+}
+"""
 RECOVERS = """package main
 //go:noinline
 func guarded() { defer func() { recover() }(); panic("expected") }
@@ -78,7 +108,8 @@ class Names(TracingCase):
         self.record("./p")
         folded = self.ptscope("export", "--format", "folded").stdout
         self.assertRegex(folded, rb";main;handle_\[i\];inner_\[i\];leaf \d+\n")
-        self.assertNotIn(b"_[i]", self.ptscope("export", "--format", "folded", "--no-inline").stdout)
+        self.assertNotIn(b"_[i]",
+                         self.ptscope("export", "--format", "folded", "--no-inline").stdout)
         self.assertIn(b"handle (inlined)", self.ptscope("profile").stdout)
         self.assertEqual(self.calls("inner"), 500)
         self.assertIn(b" inner (inlined)\n", self.ptscope("export", "--format", "callgrind").stdout)
@@ -127,6 +158,28 @@ class Names(TracingCase):
         self.assert_refused(["record", "--source=software", "--snapshot-at", "scael", "./p"],
                             "did you mean 'scale'")
 
+    def test_a_function_that_is_partly_inlined_is_counted_once_for_each_call(self):
+        self.build(PARTS, "gcc", "-O2", "-g")
+        self.record("./p")
+        self.assertEqual(self.calls("work"), 120)
+
+    def test_debuginfod_gives_the_dwarf_of_a_binary_with_symbols(self):
+        self.require_option("debuginfod")
+        self.build(INLINED, "gcc", "-O2", "-g", "-Wl,--build-id=0x1234567812345678")
+        served = self.dir / "buildid" / "1234567812345678"
+        served.mkdir(parents=True)
+        self.execute("objcopy", "--only-keep-debug", "p", served / "debuginfo")
+        self.execute("strip", "-g", "p")
+        self.record("./p")
+        self.assertNotIn(b" handle (inlined)", self.ptscope("profile").stdout)
+        done = self.ptscope("profile", env={"DEBUGINFOD_URLS": f"file://{self.dir}"})
+        self.assertIn(b" handle (inlined)", done.stdout)
+
+    def test_text_that_moves_to_anonymous_memory_keeps_its_names(self):
+        self.build(MOVES, "gcc", "-O1", "-fno-toplevel-reorder")
+        self.record("./p")
+        self.assertEqual(self.calls("moved"), 2)
+
     def test_mini_debuginfo(self):
         self.require_option("liblzma")
         self.build(INLINED, "gcc", "-O1")
@@ -144,7 +197,8 @@ class Names(TracingCase):
 
     def test_a_dropped_function_has_no_lines(self):
         dropped = "".join(f"n += {i};\n" for i in range(1500))
-        self.build(f"volatile int n; void dropped(void) {{\n{dropped}}}\nint main() {{ return n; }}",
+        self.build(f"volatile int n; void dropped(void) {{\n{dropped}}}\n"
+                   "int main() { return n; }",
                    "gcc", "-O1", "-g", "-ffunction-sections", "-Wl,--gc-sections")
         self.assertEqual(self.lines_that_ran(), {1503})
 

@@ -65,38 +65,38 @@ bool function_table_find_scope(struct function_table *table, struct dso *dso, ui
     return found != NULL;
 }
 
-/* Returns the outermost watched function that the code at an offset was inlined from, or NULL. */
-static const struct function *find_watched(struct function_table *table,
-                                           const struct function *host, struct dso *dso,
-                                           uint64_t offset, uint64_t *until)
+/* Returns the outermost inlined call of a watched function at an offset, or NULL. */
+static const struct inlined_call *find_watched(struct function_table *table,
+                                               const struct function *host, struct dso *dso,
+                                               uint64_t offset, uint64_t *until)
 {
     const struct inlined_call *calls[MAX_INLINED_DEPTH];
     for (size_t count = list_calls(dso, offset, until, calls); count--;) {
         const struct function *source = add_source(table, host->module, calls[count]);
         if (source && source->is_watched)
-            return source;
+            return calls[count];
     }
     return NULL;
 }
 
 /*
  * A compiler mixes the instructions of an inlined function with those around it. So that this does
- * not cut a stay into pieces, code without a branch between two of its pieces counts as its own.
+ * not cut up a stay, code without a branch between two pieces of one call counts as that call's.
  */
-static const struct function *find_around(struct function_table *table, const struct function *host,
-                                          struct dso *dso, uint64_t offset)
+static const struct inlined_call *find_around(struct function_table *table,
+                                              const struct function *host, struct dso *dso,
+                                              uint64_t offset)
 {
     enum {
         LONGEST_GAP = 64
     };
     uint64_t until, start = offset, end = offset;
-    const struct function *before = NULL, *after = NULL;
+    const struct inlined_call *before = NULL, *after = NULL;
     for (; !after && end - offset < LONGEST_GAP; end = after ? end : until)
         after = find_watched(table, host, dso, end, &until);
     while (after && !before && start && end - start < LONGEST_GAP)
         before = find_watched(table, host, dso, --start, &until);
-    if (!after || before != after || dso_find_routine(dso, start).entry != host->entry ||
-        dso_find_routine(dso, end).entry != host->entry)
+    if (!after || before != after)
         return NULL;
 
     enum exec_mode mode = dso_is_32_bit(dso) ? EXEC_MODE_32 : EXEC_MODE_64;
@@ -115,8 +115,9 @@ const struct function *function_table_find_stay(struct function_table *table,
     if (!dso || host->is_watched || host->role != ROLE_PLAIN || host->entry == NO_ENTRY)
         return host;
     uint64_t end;
-    const struct function *source =
+    const struct inlined_call *call =
         find_watched(table, host, dso, offset, &end) ?: find_around(table, host, dso, offset);
     *until = MIN(*until, end);
-    return source ? function_table_add_scope(table, host, source) : host;
+    return call ? function_table_add_scope(table, host, add_source(table, host->module, call))
+                : host;
 }

@@ -1,4 +1,6 @@
 /* Turns a tree that has scopes into one of the source's functions, or one of the compiled ones. */
+#include <assert.h>
+
 #include "analysis/tree/node_store.h"
 
 /* Returns the node for a scope's innermost function, below those that it was inlined through. */
@@ -16,6 +18,7 @@ static bool copy_nodes(const struct call_tree *tree, bool keeps_inlined, uint32_
         const struct call_node *node = &tree->nodes.items[i];
         uint32_t parent = places[node->parent];
         bool is_scope = node->function && node->function->host;
+        assert(!node->function || store->slots); /* A tree starts with a thread's node. */
         if (!node->function)
             places[i] = tops[(*top_count)++] = node_store_add_top(store);
         else if (!is_scope)
