@@ -237,7 +237,7 @@ void question_warn(const struct pass_totals *totals, bool shows_times)
     if (shows_times && totals->is_from_tracer && totals_have_time(totals)) {
         notes_add(&cli_notes,
                   "times leave out %s of the software tracer's own pauses; its logging slows code "
-                  "with many branches about threefold, and code that waits not at all",
+                  "with many branches up to several times, and code that waits not at all",
                   human_duration(totals->paused).text);
     }
 }
