@@ -36,6 +36,11 @@ static const struct {
     {"jump_fcontext", ROLE_SWITCHES},
     {"ontop_fcontext", ROLE_SWITCHES},
 
+    /* The JVM's, on the way to a method. */
+    {"vtable stub", ROLE_STUB},
+    {"itable stub", ROLE_STUB},
+    {"I2C/C2I adapters*", ROLE_STUB},
+
     /* Go. */
     {"gogo", ROLE_SCHEDULES},
     {"runtime.gogo", ROLE_SCHEDULES},

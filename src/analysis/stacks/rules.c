@@ -33,11 +33,21 @@ static void unwind_past_bottom(const struct rule_input *in)
     }
 }
 
+/* The JVM's interpreter calls a compiled method by pushing an address itself, and then jumping. */
+static bool calls_from_interpreter(const struct rule_input *in)
+{
+    const struct function *from = top_frame(in)->frame.function, *to = in->op->function;
+    return from->module == to->module && strcmp(from->plain_name, "Interpreter") == 0 &&
+           strchr(to->plain_name, '(');
+}
+
 static void follow_jump(const struct rule_input *in)
 {
     bool is_indirect = in->op->flags & OP_INDIRECT;
     if (is_indirect && is_switching(in)) {
         switch_by_name(in);
+    } else if (is_indirect && calls_from_interpreter(in)) {
+        push_frame(in, 0, 0, plain_exit(in));
     } else if (in->op->flags & OP_TO_ENTRY) {
         replace_top_frame(in, FRAME_TAIL_CALLED);
     } else if (!is_indirect || top_frame(in)->frame.function == in->op->function) {
