@@ -192,4 +192,4 @@ class InsideAnotherProject(TracingCase):
         plan = self.execute("ninja", "-C", "build", "-t", "commands").stdout.decode()
         self.assertNotRegex(re.sub(as_a_path(ROOT), "", plan), "/(tests|tracer|bench|cli)/")
         self.assertRegex(plan, r" -O2 .*/decode/")
-        self.assertNotRegex(re.search(r".* -c .*calls\.c", plan)[0], " -(W|D|O|std|f)")
+        self.assertNotRegex(re.search(r".* -c .*/calls\.c", plan)[0], " -(W|D|O|std|f)")

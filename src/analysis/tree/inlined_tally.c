@@ -21,9 +21,18 @@ struct block_counter {
     uint64_t millicycles;
 };
 
+enum described {
+    NOT_ASKED,
+    UNDESCRIBED,
+    MAY_BE_DESCRIBED,
+};
+
 struct inlined_tally {
     struct inlined_walk walk;
-    uint64_t unsettled; /* No counter has had more runs than this. */
+    uint32_t
+        skipped; /* The walk passes over the instructions up to here only when it must go on. */
+    VEC(uint8_t) described; /* An enum described for each function, by its index. */
+    uint64_t unsettled;     /* No counter has had more runs than this. */
     const struct interval *interval;
     uint64_t fine_time; /* The cost of an instruction in that interval. */
     uint64_t millicycles;
@@ -124,10 +133,45 @@ static ALWAYS_INLINE void count_whole_blocks(struct call_tally *tally, uint32_t 
     walk->instructions = limit - left;
 }
 
+static NEVER_INLINE enum described ask_described(struct inlined_tally *inlined,
+                                                 const struct function *function)
+{
+    struct dso *dso = function->module->dso;
+    uint64_t until = 0;
+    /* With debug information, a unit or a function would end within reach. */
+    bool is_undescribed =
+        !dso || function->entry == NO_ENTRY ||
+        (!dso_find_inlined(dso, function->entry, &until) && until - function->entry > UINT32_MAX);
+    enum described answer = is_undescribed ? UNDESCRIBED : MAY_BE_DESCRIBED;
+    while (inlined->described.count <= function->index) {
+        if (!vec_push(&inlined->described, NOT_ASKED))
+            return answer;
+    }
+    inlined->described.items[function->index] = (uint8_t)answer;
+    return answer;
+}
+
+static ALWAYS_INLINE bool may_have_inlined(struct inlined_tally *inlined,
+                                           const struct function *function)
+{
+    if (!function)
+        return false;
+    enum described known = function->index < inlined->described.count
+                               ? inlined->described.items[function->index]
+                               : NOT_ASKED;
+    return (known == NOT_ASKED ? ask_described(inlined, function) : known) == MAY_BE_DESCRIBED;
+}
+
 void call_tally_count_inlined(struct call_tally *tally, uint32_t node, uint32_t end)
 {
     struct inlined_tally *inlined = tally->inlined;
     struct inlined_walk *walk = &inlined->walk;
+    if (!may_have_inlined(inlined, tally->store.nodes.items[node].function)) {
+        call_tally_skip_inlined(tally, end);
+        return;
+    }
+    if (walk->instructions < inlined->skipped)
+        inlined_walk_skip(walk, inlined->skipped);
     while (walk->instructions < end) {
         count_whole_blocks(tally, node, end);
         if (walk->instructions == end)
@@ -146,7 +190,7 @@ void call_tally_count_inlined(struct call_tally *tally, uint32_t node, uint32_t 
 
 void call_tally_skip_inlined(struct call_tally *tally, uint32_t end)
 {
-    inlined_walk_skip(&tally->inlined->walk, end);
+    tally->inlined->skipped = MAX(tally->inlined->skipped, end);
 }
 
 bool call_tally_settle_inlined(struct call_tally *tally)
@@ -176,6 +220,7 @@ struct error *call_tally_begin_batch(struct call_tally *tally, struct function_t
         TRY_ALLOC(call_tally_settle_inlined(tally));
     inlined->unsettled += view->ops->instructions;
     inlined->interval = NULL;
+    inlined->skipped = 0;
     inlined->walk.functions = functions;
     inlined_walk_begin(&inlined->walk, view, &view->ops->clock);
     TRY_ALLOC(!inlined->walk.failed);
@@ -184,7 +229,9 @@ struct error *call_tally_begin_batch(struct call_tally *tally, struct function_t
 
 void inlined_tally_destroy(struct inlined_tally *inlined)
 {
-    if (inlined)
-        inlined_walk_deinit(&inlined->walk);
+    if (!inlined)
+        return;
+    inlined_walk_deinit(&inlined->walk);
+    vec_deinit(&inlined->described);
     free(inlined);
 }
