@@ -22,8 +22,12 @@ static int set_up(void **state)
     struct fixture *fixture = *state = test_calloc(1, sizeof(*fixture));
     for (unsigned letter = 'a'; letter <= 'z'; letter++) {
         fixture->names[letter][0] = (char)letter;
-        fixture->functions[letter] = (struct function){
-            .name = fixture->names[letter], .module = &module, .entry = AT(letter, 0), letter};
+        fixture->functions[letter] = (struct function){.name = fixture->names[letter],
+                                                       .plain_name = fixture->names[letter],
+                                                       .signature = fixture->names[letter],
+                                                       .module = &module,
+                                                       .entry = AT(letter, 0),
+                                                       .index = letter};
     }
     fixture->tid = 1;
     stack_log_clear(&fixture->log, 1);

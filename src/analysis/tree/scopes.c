@@ -36,15 +36,15 @@ static bool copy_nodes(const struct call_tree *tree, bool keeps_inlined, uint32_
     return true;
 }
 
-bool call_tree_resolve_scopes(const struct call_tree *tree, bool keeps_inlined,
-                              struct call_tree *resolved)
+static bool resolve(const struct call_tree *tree, bool keeps_inlined, bool sorts,
+                    struct call_tree *resolved)
 {
     struct node_store store = {0};
     size_t top_count = 0;
     uint32_t *places = calloc(2 * tree->nodes.count + 1, sizeof(*places));
     uint32_t *tops = places ? places + tree->nodes.count : NULL;
     bool is_made = places && copy_nodes(tree, keeps_inlined, places, tops, &store, &top_count) &&
-                   node_store_lay_out(&store, tops, top_count, true, resolved);
+                   node_store_lay_out(&store, tops, top_count, sorts, resolved);
     for (uint32_t i = 0, top = 0; is_made && i < resolved->nodes.count; i++) {
         struct call_node *node = &resolved->nodes.items[i];
         node->thread = node->function ? resolved->nodes.items[node->parent].thread
@@ -54,6 +54,13 @@ bool call_tree_resolve_scopes(const struct call_tree *tree, bool keeps_inlined,
     node_store_deinit(&store);
     free(places);
     return is_made;
+}
+
+/* Such a tree is only flattened, so its callees need no order. */
+bool call_tree_resolve_scopes(const struct call_tree *tree, bool keeps_inlined,
+                              struct call_tree *resolved)
+{
+    return resolve(tree, keeps_inlined, false, resolved);
 }
 
 /* Each scope takes its whole nanoseconds from what its function has left, so the sum stays. */
@@ -75,7 +82,7 @@ struct error *call_tree_show_inlined(struct call_tree *tree)
 {
     struct call_tree resolved = {0};
     round_scopes(tree);
-    bool is_made = call_tree_resolve_scopes(tree, true, &resolved);
+    bool is_made = resolve(tree, true, true, &resolved);
     vec_deinit(&tree->nodes);
     tree->nodes = resolved.nodes;
     TRY_ALLOC(is_made);
