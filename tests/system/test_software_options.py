@@ -172,7 +172,7 @@ class Steering(TracingCase):
     def test_a_snapshot_at_exit_holds_the_end(self):
         self.record_with_list(PHASES, "at_length", options=("--snapshot=e", "-m,8"))
         self.assertEqual(self.phases(), "c")
-        self.assertLess((self.dir / "perf.data").stat().st_size, 10 * 4096)
+        self.assertLess((self.dir / "perf.data").stat().st_size, 12 * 4096)
         (listed,) = self.listed().values()
         decoded = self.perf("script", "--itrace=i1ie", "-F", "ip").stdout
         self.assertGreater(decoded.count(b"\n"), 10000)

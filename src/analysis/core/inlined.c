@@ -139,6 +139,29 @@ struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end)
     return piece;
 }
 
+/* Does what inlined_walk_take() would, for as long as the entries are whole and known blocks. */
+static void skip_whole_blocks(struct inlined_walk *walk, uint32_t end)
+{
+    const struct walked_block *blocks = walk->blocks.items;
+    const uint32_t *next = walk->next, *span_end = walk->rest.count ? next : walk->end;
+    uint32_t left = end - walk->instructions;
+    while (next < span_end) {
+        uint32_t entry = *next;
+        const struct walked_block *block = &blocks[entry >> ENTRY_TAG_BITS];
+        if (unlikely(entry & ENTRY_PART || block->count - 1U >= left))
+            break;
+        left -= block->count;
+        next++;
+        if (unlikely(block->is_indirect)) {
+            /* As a conditional move, this would make each entry wait for the block before it. */
+            __asm__("");
+            next += (entry & ENTRY_TAKEN) * ENTRY_ADDRESS_WORDS;
+        }
+    }
+    walk->next = next;
+    walk->instructions = end - left;
+}
+
 void inlined_walk_skip(struct inlined_walk *walk, uint32_t end)
 {
     const struct mark *last = vec_last(&walk->view->batch->marks);
@@ -150,6 +173,9 @@ void inlined_walk_skip(struct inlined_walk *walk, uint32_t end)
             break;
         walk->next_mark++;
     }
-    while (walk->instructions < end)
-        inlined_walk_take(walk, end);
+    while (walk->instructions < end) {
+        skip_whole_blocks(walk, end);
+        if (walk->instructions < end)
+            inlined_walk_take(walk, end);
+    }
 }
