@@ -48,7 +48,7 @@ static void report_totals(const struct record_request *request, const struct rec
     if (snapshot->function && !result->snapshots) {
         notes_add(&cli_notes, "no snapshot was taken, so the file holds no trace: %s %s",
                   snapshot->function,
-                  snapshot->longer_than ? "never took so long" : "was never called");
+                  snapshot->longer_than ? "had no call that took so long" : "was never called");
     } else if (snapshot->enabled && !result->snapshots) {
         notes_add(&cli_notes, "no snapshot was taken, so the file holds no trace; send SIGUSR2, or "
                               "use --snapshot=e");

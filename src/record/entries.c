@@ -1,6 +1,12 @@
 #include "record/entries.h"
 
+#include "base/monotonic.h"
 #include "image/catalog.h"
+
+enum {
+    /* Reading all of the debug information of a large program would hold up its recording. */
+    MOST_HOST_SEARCH_NS = 2000000000
+};
 
 struct entry_search {
     struct dso *dso;
@@ -25,6 +31,53 @@ static bool offer(void *context, const struct routine *routine, uint64_t size)
     return vec_push(&search->entries->list, (struct function_entry){routine->entry, size});
 }
 
+struct host_search {
+    struct dso *dso;
+    const char *typed;
+    enum name_fit least_fit;
+    uint64_t deadline;
+    const char *host; /* a function that it is inlined into, or NULL */
+};
+
+/* Returns whether to go on. */
+static bool offer_host(void *context, const struct routine *routine, uint64_t size)
+{
+    struct host_search *search = context;
+    for (uint64_t offset = routine->entry, until; offset - routine->entry < size; offset = until) {
+        const struct inlined_call *call = dso_find_inlined(search->dso, offset, &until);
+        for (; call && !search->host; call = call->outer) {
+            const struct source_function *function = call->function;
+            /* A compiler inlines a recursion, or a function's own outlined part, into itself. */
+            if (name_fit(function->name, function->signature, search->typed) >= search->least_fit &&
+                dso_routine_fit(search->dso, routine->entry, search->typed) == FIT_NONE)
+                search->host = routine->name;
+        }
+        until = MAX(until, offset + 1);
+    }
+    return !search->host && monotonic_ns() < search->deadline;
+}
+
+/* An inlined copy has no entry and no return, so nothing can time it while the program runs. */
+static struct error *check_inlined(const struct entry_search *found, const struct notes *notes)
+{
+    const char *typed = found->nearest.typed;
+    struct host_search search = {found->dso, typed, MAX(found->best_rank / 2, FIT_LOOSE),
+                                 .deadline = monotonic_ns() + MOST_HOST_SEARCH_NS};
+    dso_visit_routines(found->dso, offer_host, &search);
+    if (search.host && !found->entries->list.count) {
+        return error_create("it is inlined, so it has no calls to watch; name a function that has "
+                            "its code, such as '%s'",
+                            search.host);
+    }
+    if (search.host) {
+        notes_add(
+            notes,
+            "--snapshot-at: '%s' is also inlined, as into '%s', where it sets off no snapshot",
+            typed, search.host);
+    }
+    return NULL;
+}
+
 static struct error *search_file(struct catalog *catalog, const char *path, const char *typed,
                                  struct function_entries *entries)
 {
@@ -37,10 +90,8 @@ static struct error *search_file(struct catalog *catalog, const char *path, cons
     nearest_names_finish(&search.nearest, &hint);
     if (!hint.size)
         text_add_string(&hint, "it may be inlined, or name another file with '@ FILE'");
-    struct error *error = NULL;
-    if (!has_room)
-        error = error_no_memory();
-    else if (!entries->list.count)
+    struct error *error = has_room ? check_inlined(&search, catalog->notes) : error_no_memory();
+    if (!error && !entries->list.count)
         error = error_create("%s has no function '%s'; %s", path, typed, text_string(&hint));
     text_deinit(&hint);
     return error;

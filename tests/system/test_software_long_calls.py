@@ -86,6 +86,15 @@ class LongCalls(AttachingCase):
         self.ptscope("record", "--source=software", "-p", process.pid, *WATCH, "--max-snapshots", 2)
         self.assertGreaterEqual(self.latency("handle")["latency"]["max_ns"], SLOW_NS)
 
+    def test_inlined_copies_are_not_passed_over_in_silence(self):
+        (self.dir / "p.c").write_text(
+            "volatile int sum; static void only(int n) { sum += n; } void also(int n) { sum -= n; }"
+            "int main(int count, char **words) { only(count); also(count); }")
+        self.execute("gcc", "-O2", "-g", "p.c", "-o", "p")
+        self.assert_refused((*RECORD, "--snapshot-at", "only", "./p"), "inlined", "'main'")
+        notes = self.record("./p", options=("--snapshot-at", "also")).stderr
+        self.assertIn(b"also inlined, as into 'main'", notes)
+
     @a_variant
     def test_a_goroutine_is_followed_to_its_return(self):
         pid, connect = self.start_go()
