@@ -98,7 +98,7 @@ class Diff(BuildsCase):
         rows = [line.rsplit(" ", 2) for line in self.text("diff", "--folded").splitlines()]
         for column, name in (1, "perf.data.old"), (2, "perf.data"):
             own = {row[0]: row[column] for row in rows if ";main" in row[0] and row[column] != "0"}
-            lines = self.text("export", "--format", "folded", name).splitlines()
+            lines = self.text("export", "--format", "folded", "--no-inline", name).splitlines()
             self.assertEqual(own, dict(line.rsplit(" ", 1) for line in lines if ";main" in line))
 
     def test_stripped_builds_have_no_functions_to_match(self):
