@@ -29,8 +29,10 @@ class Tasks(SampleCase):
                 samples.exit(task)
             elif action < 0.5:
                 path = generator.choice([library, library, "//anon", f"/gone/{samples.time}"])
+                # Anonymous code inside a program's is its moved text to ptscope, but not to perf.
+                pages = 8 if path == "//anon" else generator.randrange(1, 8)
                 samples.mmap(path, BASE + PAGE * generator.randrange(16),
-                             PAGE * generator.randrange(1, 8), PAGE * generator.randrange(4), task,
+                             PAGE * pages, PAGE * generator.randrange(4), task,
                              protection=generator.choice([3, 5]))
             else:
                 samples.at([BASE + generator.randrange(20 * PAGE)], task)

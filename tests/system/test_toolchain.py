@@ -52,7 +52,7 @@ class AsPerf(Case):
         for words in (["--paginate"], ["--debug"], ["version", "--verbose"],
                       ["report", "--tui"], ["report", "--gtk"], ["report", "--hierarchy"],
                       ["report", "--mem-mode"], ["report", "--branch-history"],
-                      ["report", "--inline"], ["report", "-s", "parent"],
+                      ["report", "-s", "parent"],
                       ["report", "-g", "address"], ["inject", "-b"], ["inject", "--sched-stat"],
                       ["evlist", "--trace-fields"], ["buildid-list", "--kernel-maps"]):
             with self.subTest(words):

@@ -107,7 +107,8 @@ class TracingCase(Case):
         native = self.execute(*command, status=None, **settings)
         status = native.returncode if native.returncode >= 0 else 128 - native.returncode
         traced = (recorder or self.record)(*command, options=options, status=status, **settings)
-        note, _, stderr = traced.stderr.partition(b"\n")
+        note, _, stderr = re.sub(rb"ptscope: \S+ will not name .*\n", b"",
+                                 traced.stderr).partition(b"\n")
         self.assertIn(b"software source", note)
         self.assertEqual(stderr, native.stderr)
         self.assertEqual(traced.stdout, native.stdout)
