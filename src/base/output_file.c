@@ -256,8 +256,10 @@ struct error *output_file_finish(struct output_file *file, struct error *error)
 
 void output_file_abandon(struct output_file *file)
 {
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = -1;
     drop_target(file);
-    error_destroy(output_file_finish(file, NULL));
 }
 
 struct error *output_file_save(const char *path, const void *data, size_t size)

@@ -24,8 +24,8 @@ enum period_unit {
 };
 
 struct decode_options {
-    uint32_t wanted;              /* the step kinds to write */
     uint64_t period;              /* between two STEP_INSTRUCTIONs; 0 selects every instruction */
+    uint32_t wanted;              /* the step kinds to write */
     enum period_unit period_unit; /* what `period` counts */
     enum decode_depth depth;      /* how much of the trace is read */
     bool only_calls;       /* the flow needs only calls, returns and each context's first branch */

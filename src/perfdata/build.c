@@ -253,7 +253,7 @@ void build_damage(struct text *out, uint32_t type, const struct perf_damage *dam
     put_u64(out, damage->offset);
     put_u64(out, damage->size);
     put_u64(out, damage->missing);
-    text_add_char(out, damage->took_end);
+    text_add_char(out, (char)damage->took_end);
     record_end(out, start, NULL);
 }
 

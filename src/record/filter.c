@@ -1,5 +1,6 @@
 #include "record/filter.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -248,6 +249,7 @@ static struct error *find_named_points(const char *text, struct record_request *
     TRY_ALLOC(name);
     struct code_range point;
     TRY(locate(&syntax, false, request, &point));
+    assert(point.path); /* only the kernel has none */
     const char *module = basename(point.path);
     if (has_prefix(name, module) && name[strlen(module)] == ':' && name[strlen(module) + 1] != ':')
         name += strlen(module) + 1;
