@@ -24,6 +24,8 @@ enum period_unit {
 };
 
 struct decode_options {
+    const struct time_range *ranges; /* the times to decode, in nanoseconds and in order */
+    size_t range_count;              /* 0 decodes all */
     uint64_t period;              /* between two STEP_INSTRUCTIONs; 0 selects every instruction */
     uint32_t wanted;              /* the step kinds to write */
     enum period_unit period_unit; /* what `period` counts */
@@ -33,12 +35,10 @@ struct decode_options {
     bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
     bool reports_all_gaps; /* lost trace gives an error step, and not a new segment */
     bool wants_stamps; /* batches get stamps; it needs a period that selects every instruction */
-    bool approximate_cycles;         /* --itrace=A: totals need not be exact to the instruction */
-    bool ignore_time;                /* --itrace=Z: decode as if there were no timestamps */
-    bool ticks_are_time;             /* --itrace=T: TSC ticks are not converted */
-    const struct time_range *ranges; /* the times to decode, in nanoseconds and in order */
-    size_t range_count;              /* 0 decodes all */
-    struct pt_settings settings;     /* from the user's configuration */
+    bool approximate_cycles;     /* --itrace=A: totals need not be exact to the instruction */
+    bool ignore_time;            /* --itrace=Z: decode as if there were no timestamps */
+    bool ticks_are_time;         /* --itrace=T: TSC ticks are not converted */
+    struct pt_settings settings; /* from the user's configuration */
 };
 
 /*
