@@ -97,7 +97,8 @@ class Time(TracingCase):
     def test_the_file_says_that_time_is_measured(self):
         self.assertIn(b"measured", self.record("true").stderr)
         self.assertIn(b"version 2 (measured time", self.perf("report", "--header-only").stdout)
-        self.assertEqual(self.ptscope("script", "--itrace=c").stderr, b"")
+        self.assertIn(b"tracer's pauses", self.ptscope("script", "--itrace=c").stderr)
+        self.assertEqual(self.ptscope("script", "--itrace=c", "-F", "ip").stderr, b"")
 
     def test_no_frequency_is_invented(self):
         self.record(PHASES, "plain")

@@ -211,6 +211,8 @@ static struct error *run(struct script *script, const struct notes *notes,
     if (script->layout.all_fields & (FIELD(TIME) | FIELD(IPC)) &&
         recording_time_is_modelled(recording->file))
         notes_add(notes, "%s", MODELLED_TIME_NOTE);
+    else if (script->layout.all_fields & FIELD(TIME) && recording_is_from_tracer(recording->file))
+        notes_add(notes, "times are from the software source, and include its tracer's pauses");
     if (has_record(recording, PERF_RECORD_STAT))
         notes_add(notes, "the counts that perf stat recorded are unsupported, and are skipped");
 
