@@ -14,6 +14,7 @@
  *
  * Under `wants_stamps` a timed batch also has stamps, which say exactly between which instructions
  * the clock moved. It then begins and ends at one, so its times need nothing from another batch.
+ * Under `times_in_stamps` a new time may have a stamp and no mark, so a span has several times.
  */
 #ifndef PTSCOPE_DECODE_BATCH_H
 #define PTSCOPE_DECODE_BATCH_H
@@ -71,8 +72,10 @@ struct mark {
 struct stamp {
     uint64_t time; /* in ticks */
     uint32_t instructions;
-    uint8_t ratio; /* as in a mark, up to the next stamp */
-    bool has_flow; /* the flow is being followed from here on */
+    uint8_t ratio;   /* as in a mark, up to the next stamp */
+    bool has_flow;   /* the flow is being followed from here on */
+    bool lacks_mark; /* its time is the merge time from its last instruction on, but no mark says so
+                      */
 };
 
 /* What the software source says of the time between a stamp and the one before. */

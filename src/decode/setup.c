@@ -153,6 +153,7 @@ struct error *decode_setup_init(const struct recording *recording,
         recording->stream_count > 1 && options->wanted & ~(uint32_t)STEP_ERROR;
 
     TRY(set_up_windows(setup));
+    setup->options.times_in_stamps &= setup->options.wants_stamps && !setup->window_count;
     TRY(place_records(setup));
     TRY(filter_regions_init(recording->pt.filter, &setup->filters));
     return block_store_create(&setup->blocks);

@@ -34,7 +34,8 @@ struct decode_options {
     bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */
     bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
     bool reports_all_gaps; /* lost trace gives an error step, and not a new segment */
-    bool wants_stamps; /* batches get stamps; it needs a period that selects every instruction */
+    bool wants_stamps;    /* batches get stamps; it needs a period that selects every instruction */
+    bool times_in_stamps; /* with stamps and without windows, a new time need not have a mark */
     bool approximate_cycles;     /* --itrace=A: totals need not be exact to the instruction */
     bool ignore_time;            /* --itrace=Z: decode as if there were no timestamps */
     bool ticks_are_time;         /* --itrace=T: TSC ticks are not converted */

@@ -37,18 +37,43 @@ struct clock_reader {
     const struct batch_view *view;
     uint64_t first_time; /* In ticks. What ran before the stream had a time gets this one. */
     struct cost now;
-    const struct mark *mark; /* No instruction that is yet to be searched comes before its span. */
+    uint64_t unmarked; /* As in an interval. */
     bool failed;
+
+    /* No instruction that is yet to be searched comes before the flow, which is of this mark. */
+    const struct mark *mark;
+    struct flow_cursor flow;
+    uint32_t searched; /* How many instructions do. */
 };
 
-static ALWAYS_INLINE void add_interval(struct clock_reader *reader, uint32_t count, uint64_t busy,
-                                       uint32_t megahertz)
+/* Returns the index of a base that gives the present moment. */
+static uint32_t find_base(struct clock_reader *reader, uint32_t megahertz)
 {
-    /* The fraction keeps rounding from losing the last nanosecond. */
-    struct interval interval = {reader->now, ((double)busy + 0.25) / MAX(count, 1U), megahertz};
-    reader->failed |= !vec_push(&reader->clock->intervals, interval);
+    struct cost now = reader->now;
+    struct clock_base base = {now.busy - now.stamped, now.millicycles - now.stamped * megahertz,
+                              now.time - now.stamped, now.paused, megahertz};
+    struct batch_clock *clock = reader->clock;
+    const struct clock_base *last = clock->bases.count ? vec_last(&clock->bases) : NULL;
+    if (!last || last->busy != base.busy || last->millicycles != base.millicycles ||
+        last->time != base.time || last->paused != base.paused || last->megahertz != megahertz)
+        reader->failed |= !vec_push(&clock->bases, base);
+    return (uint32_t)clock->bases.count - 1;
+}
+
+static void pass_time(struct clock_reader *reader, uint32_t count, uint64_t busy,
+                      uint32_t megahertz)
+{
     reader->now =
         cost_plus(reader->now, (struct cost){count, busy, busy * megahertz, .time = busy});
+}
+
+static void add_interval(struct clock_reader *reader, uint32_t count, uint64_t busy,
+                         uint32_t megahertz)
+{
+    struct interval interval = {reader->now.stamped, busy, reader->unmarked,
+                                (uint32_t)reader->now.instructions, find_base(reader, megahertz)};
+    reader->failed |= !vec_push(&reader->clock->intervals, interval);
+    pass_time(reader, count, busy, megahertz);
 }
 
 static void add_delay(struct clock_reader *reader, struct delay delay)
@@ -85,6 +110,26 @@ static void search_run(const struct block_store *blocks, const struct stretch *s
     }
 }
 
+/* Moves the reader's flow on to the last run that starts at an instruction or before. */
+static void seek_flow(struct clock_reader *reader, uint32_t instruction)
+{
+    const struct batch_view *view = reader->view;
+    const struct mark *mark = reader->mark ?: view->batch->marks.items;
+    while (mark + 1 < vec_last(&view->batch->marks) && mark[1].instructions <= instruction)
+        mark++;
+    if (mark != reader->mark) {
+        reader->mark = mark;
+        reader->flow = flow_of_span(view->setup->blocks, view->batch, mark);
+        reader->searched = mark->instructions;
+    }
+    struct flow_cursor ahead = reader->flow;
+    for (struct flow_run run;
+         flow_next(&ahead, &run) && reader->searched + run.count <= instruction;) {
+        reader->flow = ahead;
+        reader->searched += run.count;
+    }
+}
+
 /*
  * Finds the instruction that the software source has called slow. Hardware does not say, but has a
  * stamp every few branches, so there the last with REP is taken. The result's count may be 0.
@@ -97,15 +142,18 @@ static struct delay find_slow_instruction(struct clock_reader *reader,
     struct delay found = {0};
     if (view->setup->is_from_software && !reported_address(stretch))
         return found;
-    while (reader->mark + 1 < end && reader->mark[1].instructions <= stretch->first)
-        reader->mark++;
+    seek_flow(reader, stretch->first);
 
     uint32_t after = stretch->first + stretch->count;
-    for (const struct mark *mark = reader->mark; mark < end && mark->instructions < after; mark++) {
-        struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
-        uint32_t first = mark->instructions;
+    struct flow_cursor flow = reader->flow;
+    uint32_t first = reader->searched;
+    for (const struct mark *mark = reader->mark;;) {
         for (struct flow_run run; first < after && flow_next(&flow, &run); first += run.count)
             search_run(view->setup->blocks, stretch, &run, first, &found);
+        if (++mark >= end || mark->instructions >= after)
+            break;
+        flow = flow_of_span(view->setup->blocks, view->batch, mark);
+        first = mark->instructions;
     }
     if (stretch->report && stretch->report->faults) {
         found.kind = DELAY_FAULT;
@@ -185,8 +233,13 @@ static void add_unshared_stretch(struct clock_reader *reader, const struct stret
         add_interval(reader, stretch->count, 0, stretch->megahertz);
     add_interval(reader, 0, stretch->busy, stretch->megahertz);
     if (!stretch->has_flow && !reader->failed)
-        vec_last(&reader->clock->intervals)->pace = 0;
+        vec_last(&reader->clock->intervals)->busy = 0;
     reader->now.time += stretch->away;
+}
+
+static ALWAYS_INLINE bool may_hold_switch(const struct batch_view *view, uint64_t busy)
+{
+    return view->switches && busy >= SHORTEST_SWITCH;
 }
 
 /* Takes what was not the thread's own out of the busy time. */
@@ -199,7 +252,7 @@ static void take_out_delays(const struct batch_view *view, const struct stamp *s
             MIN(stretch->period.end - time_of(view, stamp->time - pause), stretch->busy);
         stretch->busy -= stretch->paused;
     }
-    if (view->switches && stretch->has_flow && stretch->busy >= SHORTEST_SWITCH) {
+    if (stretch->has_flow && may_hold_switch(view, stretch->busy)) {
         struct absence absence =
             switches_during(view->switches, view->stream->tid, stretch->period);
         stretch->away = MIN(absence.time, stretch->busy);
@@ -207,8 +260,13 @@ static void take_out_delays(const struct batch_view *view, const struct stamp *s
     }
 }
 
-static ALWAYS_INLINE void add_stretch(struct clock_reader *reader, const struct stamp *stamp,
-                                      const struct delay_report *report)
+static ALWAYS_INLINE bool is_slow(uint64_t busy, uint32_t count)
+{
+    return busy >= SHORTEST_DELAY && busy > (uint64_t)SLOW_PACE * count;
+}
+
+static void add_stretch(struct clock_reader *reader, const struct stamp *stamp,
+                        const struct delay_report *report)
 {
     const struct batch_view *view = reader->view;
     const struct stamp *last = stamp - 1;
@@ -221,21 +279,58 @@ static ALWAYS_INLINE void add_stretch(struct clock_reader *reader, const struct 
         .report = report,
     };
     stretch.busy = stretch.period.end - MIN(stretch.period.start, stretch.period.end);
-    if (unlikely(report || stretch.busy >= SHORTEST_SWITCH))
-        take_out_delays(view, stamp, &stretch);
+    take_out_delays(view, stamp, &stretch);
 
     bool is_far = stretch.count > MAX_SHARING_INSTRUCTIONS ||
                   (last == view->batch->stamps.items && view->batch->starts_far_from_stamp);
     if (unlikely(!stretch.count || is_far))
         add_unshared_stretch(reader, &stretch);
     else if (unlikely(stretch.away || reported_address(&stretch) ||
-                      (stretch.busy >= SHORTEST_DELAY &&
-                       stretch.busy > (uint64_t)SLOW_PACE * stretch.count)))
+                      is_slow(stretch.busy, stretch.count)))
         add_slow_stretch(reader, &stretch);
     else
         add_interval(reader, stretch.count, stretch.busy, stretch.megahertz);
     reader->now.paused += stretch.paused;
     reader->now.stamped = MAX(stretch.period.start, stretch.period.end);
+    reader->unmarked = stamp->lacks_mark ? stamp->time : reader->unmarked;
+}
+
+/*
+ * Does what add_stretch() would, for as long as each stretch is one interval at one frequency.
+ * Returns the first stamp that it has not taken. None before `end` may have a report.
+ */
+static const struct stamp *add_plain_stretches(struct clock_reader *reader,
+                                               const struct stamp *stamp, const struct stamp *end)
+{
+    const struct batch_view view = *reader->view;
+    const struct time_conversion conversion = view.setup->conversion;
+    struct batch_clock *clock = reader->clock;
+    reader->failed |= !vec_reserve(&clock->intervals, (size_t)(end - stamp));
+    if (reader->failed || stamp[-1].time < MAX(reader->first_time, view.shard_start))
+        return stamp;
+
+    const uint8_t ratio = stamp[-1].ratio;
+    const uint32_t megahertz = ratio_megahertz(view.setup, ratio);
+    struct interval *out = clock->intervals.items + clock->intervals.count;
+    struct interval next = {reader->now.stamped, 0, reader->unmarked, stamp[-1].instructions,
+                            find_base(reader, megahertz)};
+    for (; stamp < end && stamp->time < view.shard_end && stamp[-1].ratio == ratio; stamp++) {
+        uint32_t count = stamp->instructions - next.first;
+        next.busy = ticks_to_time(&conversion, stamp->time) - next.stamped;
+        if (unlikely(count - 1 >= MAX_SHARING_INSTRUCTIONS || may_hold_switch(&view, next.busy) ||
+                     is_slow(next.busy, count)))
+            break;
+        *out++ = next;
+        next.stamped += next.busy;
+        next.unmarked = stamp->lacks_mark ? stamp->time : next.unmarked;
+        next.first = stamp->instructions;
+    }
+    clock->intervals.count = (size_t)(out - clock->intervals.items);
+    pass_time(reader, next.first - (uint32_t)reader->now.instructions,
+              next.stamped - reader->now.stamped, megahertz);
+    reader->now.stamped = next.stamped;
+    reader->unmarked = next.unmarked;
+    return stamp;
 }
 
 /* The moment of a batch at which all of the clock's time has been busy. */
@@ -272,6 +367,13 @@ static void add_stretches(struct clock_reader *reader)
         add_stretch(reader, stamp, has_report ? &batch->delays.items[next_report++] : NULL);
         if (unlikely(stamp->time < view->shard_start))
             reader->now = plain_moment(stamp->instructions, reader->now.stamped);
+        if (view->setup->options.settings.no_fast_paths)
+            continue;
+        size_t end = next_report < batch->delays.count ? batch->delays.items[next_report].stamp
+                                                       : batch->stamps.count;
+        i = (uint32_t)(add_plain_stretches(reader, stamp + 1, batch->stamps.items + end) -
+                       batch->stamps.items) -
+            1;
     }
     if (!has_left_shard)
         reader->clock->offset = offset_of(reader->now);
@@ -279,8 +381,8 @@ static void add_stretches(struct clock_reader *reader)
 
 struct error *batch_clock_read(struct batch_clock *clock, const struct batch_view *view)
 {
-    struct clock_reader reader = {clock, view, .mark = view->batch->marks.items};
-    clock->intervals.count = clock->delays.count = 0;
+    struct clock_reader reader = {.clock = clock, .view = view};
+    clock->intervals.count = clock->bases.count = clock->delays.count = 0;
     clock->offset = (struct cost){0};
     if (!vec_reserve(&clock->intervals, view->batch->stamps.count + 2))
         return error_no_memory();
@@ -288,24 +390,26 @@ struct error *batch_clock_read(struct batch_clock *clock, const struct batch_vie
         add_stretches(&reader);
 
     /* Whatever lies at the last stamp or beyond it has that stamp's time. */
-    reader.failed |= !vec_push(&clock->intervals, (struct interval){.begin = reader.now});
-    reader.now.instructions = UINT32_MAX;
-    reader.failed |= !vec_push(&clock->intervals, (struct interval){.begin = reader.now});
+    add_interval(&reader, UINT32_MAX - (uint32_t)reader.now.instructions, 0, 0);
+    add_interval(&reader, 0, 0, 0);
     return reader.failed ? error_no_memory() : NULL;
 }
 
 void batch_clock_deinit(struct batch_clock *clock)
 {
     vec_deinit(&clock->intervals);
+    vec_deinit(&clock->bases);
     vec_deinit(&clock->delays);
 }
 
 static bool has_begun(const struct interval *interval, uint32_t instructions,
                       const struct batch_view *view, const struct mark *mark)
 {
-    return interval->begin.instructions < instructions ||
-           (interval->begin.instructions == instructions &&
-            interval->begin.stamped <= mark_time(view, mark));
+    return interval->first < instructions ||
+           (interval->first == instructions &&
+            interval->stamped <= (view->setup->is_timed
+                                      ? time_of(view, MAX(mark->merge_time, interval->unmarked))
+                                      : 0));
 }
 
 const struct interval *batch_clock_find(const struct batch_clock *clock,
@@ -324,23 +428,13 @@ const struct interval *batch_clock_find(const struct batch_clock *clock,
     return near;
 }
 
-static uint32_t count_of(const struct interval *interval)
-{
-    return (uint32_t)(interval[1].begin.instructions - interval->begin.instructions);
-}
-
-static uint64_t whole_time(const struct interval *interval)
-{
-    return interval_time(interval, MAX(count_of(interval), 1U));
-}
-
 /* Returns the busy time of the intervals without instructions that come just before this one. */
 static uint64_t owed_before(const struct batch_clock *clock, const struct interval *interval,
                             uint64_t lead_in)
 {
     uint64_t owed = 0;
-    for (; interval > clock->intervals.items && !count_of(interval - 1); interval--)
-        owed += whole_time(interval - 1);
+    for (; interval > clock->intervals.items && !interval_count(interval - 1); interval--)
+        owed += interval[-1].busy;
     return interval == clock->intervals.items ? owed + lead_in : owed;
 }
 
@@ -352,12 +446,13 @@ uint64_t batch_clock_owed_after(const struct batch_clock *clock, uint64_t lead_i
 void instruction_timer_seek(struct instruction_timer *timer, uint32_t instruction, uint64_t lead_in)
 {
     const struct interval *interval = timer->interval ?: timer->clock->intervals.items;
-    while (interval[1].begin.instructions <= instruction)
+    while (interval[1].first <= instruction)
         interval++;
     timer->interval = interval;
-    timer->count = count_of(interval);
-    timer->done = instruction - MIN(instruction, (uint32_t)interval->begin.instructions);
-    timer->passed = interval_time(interval, timer->done);
+    timer->count = interval_count(interval);
+    timer->pace = interval_pace(interval);
+    timer->done = instruction - MIN(instruction, interval->first);
+    timer->passed = time_at_pace(timer->pace, timer->done);
     timer->owed = timer->done ? 0 : owed_before(timer->clock, interval, lead_in);
 }
 
@@ -365,16 +460,17 @@ void instruction_timer_take_any(struct instruction_timer *timer, uint64_t *times
 {
     for (uint64_t *end = times + count; times < end;) {
         if (timer->done == timer->count)
-            instruction_timer_seek(timer, (uint32_t)timer->interval[1].begin.instructions, 0);
-        const struct interval *interval = timer->interval;
+            instruction_timer_seek(timer, timer->interval[1].first, 0);
         uint32_t done = timer->done;
         uint32_t last = done + (uint32_t)MIN((size_t)(end - times), timer->count - done);
         uint64_t passed = timer->passed - timer->owed;
         while (done < last) {
-            uint64_t time = interval_time(interval, ++done);
+            uint64_t time = time_at_pace(timer->pace, ++done);
             *times++ += time - passed;
             passed = time;
         }
-        *timer = (struct instruction_timer){timer->clock, interval, done, timer->count, passed, 0};
+        timer->done = done;
+        timer->passed = passed;
+        timer->owed = 0;
     }
 }

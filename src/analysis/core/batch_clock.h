@@ -17,10 +17,24 @@
 
 #include "analysis/core/calls.h"
 
-/* Consecutive instructions that take equally long. They end where the next interval begins. */
+/*
+ * Consecutive instructions that take equally long. They end where the next interval begins. A trace
+ * with CYC packets has one for every few instructions, so what seldom changes is in a clock_base.
+ */
 struct interval {
-    struct cost begin; /* Its instructions are all the batch's, whether selected or not. */
-    double pace;       /* Nanoseconds for each. Without any, it is the whole time in traced code. */
+    uint64_t stamped; /* The time of the last stamp before it. */
+    uint64_t busy; /* The time of its instructions. Without any, the whole time in traced code. */
+    uint64_t unmarked; /* In ticks, the time of the last stamp before it that lacks a mark, or 0. */
+    uint32_t first;    /* How many of the batch's instructions, selected or not, come before it. */
+    uint32_t base;     /* An index into the clock's bases. */
+};
+
+/* Turns the times of intervals into moments, for as long as all time is busy at one frequency. */
+struct clock_base {
+    uint64_t busy; /* These four are added to the members of a moment. */
+    uint64_t millicycles;
+    uint64_t time;
+    uint64_t paused;
     uint32_t megahertz;
 };
 
@@ -43,7 +57,8 @@ struct delay {
 /* All zeros is empty. */
 struct batch_clock {
     VEC(struct interval) intervals; /* The last only closes the one before it. */
-    VEC(struct delay) delays;       /* In order. */
+    VEC(struct clock_base) bases;
+    VEC(struct delay) delays; /* In order. */
     /* What the batch adds to the difference between a batch's moments and those of the stream. */
     struct cost offset;
 };
@@ -53,17 +68,43 @@ MUST_USE struct error *batch_clock_read(struct batch_clock *clock, const struct 
 
 void batch_clock_deinit(struct batch_clock *clock);
 
-/* Returns the busy time of an interval's first `count` instructions. */
-static ALWAYS_INLINE uint64_t interval_time(const struct interval *interval, uint32_t count)
+static ALWAYS_INLINE uint32_t interval_count(const struct interval *interval)
 {
-    return (uint64_t)(int64_t)(count * interval->pace);
+    return interval[1].first - interval->first;
 }
 
-static ALWAYS_INLINE struct cost interval_moment(const struct interval *interval, uint32_t count)
+/* Returns the nanoseconds of each instruction. The fraction keeps rounding from losing the last. */
+static ALWAYS_INLINE double interval_pace(const struct interval *interval)
 {
-    uint64_t time = interval_time(interval, count);
-    return cost_plus(interval->begin,
-                     (struct cost){count, time, time * interval->megahertz, .time = time});
+    double count = MAX(interval_count(interval), 1U);
+    return (likely(interval->busy <= INT64_MAX) ? (double)(int64_t)interval->busy + 0.25
+                                                : (double)interval->busy) /
+           count;
+}
+
+/* Returns the busy time of so many instructions at a pace. */
+static ALWAYS_INLINE uint64_t time_at_pace(double pace, uint32_t count)
+{
+    return (uint64_t)(int64_t)(count * pace);
+}
+
+static inline uint32_t interval_megahertz(const struct batch_clock *clock,
+                                          const struct interval *interval)
+{
+    return clock->bases.items[interval->base].megahertz;
+}
+
+/* Returns a moment in an interval, without its instructions. `time` counts on from `stamped`. */
+static ALWAYS_INLINE struct cost interval_moment(const struct batch_clock *clock,
+                                                 const struct interval *interval, uint64_t time)
+{
+    const struct clock_base *base = &clock->bases.items[interval->base];
+    return (struct cost){0,
+                         base->busy + time,
+                         base->millicycles + time * base->megahertz,
+                         base->time + time,
+                         base->paused,
+                         {interval->stamped}};
 }
 
 /*
@@ -78,8 +119,9 @@ const struct interval *batch_clock_find(const struct batch_clock *clock,
 struct instruction_timer {
     const struct batch_clock *clock;
     const struct interval *interval;
-    uint32_t done;   /* How many of the interval's instructions have been passed. */
-    uint32_t count;  /* How many it has. */
+    uint32_t done;  /* How many of the interval's instructions have been passed. */
+    uint32_t count; /* How many it has. */
+    double pace;
     uint64_t passed; /* Their time. */
     uint64_t owed;   /* Busy time that no instruction had, and that the next will get. */
 };
@@ -99,10 +141,10 @@ static ALWAYS_INLINE void instruction_timer_take(struct instruction_timer *timer
         instruction_timer_take_any(timer, times, count);
         return;
     }
-    const struct interval interval = {.pace = timer->interval->pace};
+    const double pace = timer->pace;
     uint64_t passed = timer->passed;
     for (uint32_t i = 0; i < count; i++) {
-        uint64_t time = interval_time(&interval, timer->done + i + 1);
+        uint64_t time = time_at_pace(pace, timer->done + i + 1);
         times[i] += time - passed;
         passed = time;
     }

@@ -125,7 +125,7 @@ struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end)
         else
             read_entry(walk);
     }
-    while (walk->interval[1].begin.instructions <= walk->instructions)
+    while (walk->interval[1].first <= walk->instructions)
         walk->interval++;
 
     struct inlined_piece piece = walk->rest;
@@ -178,4 +178,18 @@ void inlined_walk_skip(struct inlined_walk *walk, uint32_t end)
         if (walk->instructions < end)
             inlined_walk_take(walk, end);
     }
+}
+
+void inlined_walk_jump(struct inlined_walk *walk, uint32_t end, const uint32_t *entry,
+                       const struct mark *mark, const struct interval *interval)
+{
+    const uint32_t *flow = walk->view->batch->flow.items;
+    while (flow + mark[1].position <= entry)
+        mark++;
+    walk->interval = interval;
+    walk->next_mark = mark + 1;
+    walk->next = entry;
+    walk->end = flow + mark[1].position;
+    walk->instructions = end;
+    walk->rest.count = 0;
 }

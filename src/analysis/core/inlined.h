@@ -64,6 +64,11 @@ void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view
 /* Passes over the instructions up to the batch's `end`th without a look at them. */
 void inlined_walk_skip(struct inlined_walk *walk, uint32_t end);
 
+/* Does the same at once, given the entry that runs next, and a mark and an interval not after it.
+ */
+void inlined_walk_jump(struct inlined_walk *walk, uint32_t end, const uint32_t *entry,
+                       const struct mark *mark, const struct interval *interval);
+
 /* Takes the next piece before `end`, whose `scopes` may be NULL. There must be one. */
 struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end);
 
@@ -71,7 +76,7 @@ struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end);
  */
 static inline uint32_t inlined_walk_limit(const struct inlined_walk *walk, uint32_t end)
 {
-    return MIN(end, (uint32_t)walk->interval[1].begin.instructions);
+    return MIN(end, walk->interval[1].first);
 }
 
 /* Cuts a run down to what a piece has of it. Its count is then 0 if that is nothing. */

@@ -82,8 +82,11 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
 
     bool may_have_triggers = fold->options->compares && recording->pt.snapshot &&
                              recording_is_from_tracer(recording->file);
-    struct visitor visitor = {workers, visit_batch, visit_event,
+    struct visitor visitor = {workers,
+                              visit_batch,
+                              visit_event,
                               may_have_triggers ? STEP_MAINTENANCE : 0,
+                              .ignores_mark_times = true,
                               .journal = context.sees_segments ? &fold->journal : NULL};
     function_table_follow_inlined(options->functions, fold->options->times_inlined);
     function_table_watch(options->functions, is_wanted, fold);

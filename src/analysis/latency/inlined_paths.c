@@ -22,9 +22,9 @@ static void move_run(struct watcher *watcher, const struct batch_view *view,
     if (!path || path == host)
         return;
     uint32_t start = piece->instructions + (uint32_t)(run.first - piece->first);
-    uint32_t before = start - (uint32_t)piece->interval->begin.instructions;
-    uint64_t time =
-        interval_time(piece->interval, before + run.count) - interval_time(piece->interval, before);
+    uint32_t before = start - piece->interval->first;
+    double pace = interval_pace(piece->interval);
+    uint64_t time = time_at_pace(pace, before + run.count) - time_at_pace(pace, before);
     tally_add(call_costs_tally(&watcher->costs, path->index),
               &(struct tally){0, run.count, time, time});
     tally_add(call_costs_tally(&watcher->costs, host->index),
@@ -43,7 +43,7 @@ void watcher_charge_inlined(struct watcher *watcher, const struct call_event *ev
     struct inlined_walk *walk = &watcher->inlined;
     uint32_t end = op_instructions(event->view->ops, event->op);
     if (!host && !walk->failed)
-        inlined_walk_skip(walk, end);
+        op_skip_inlined(event->view->ops, event->op, walk);
     while (walk->instructions < end && !walk->failed) {
         struct inlined_piece piece = inlined_walk_take(walk, end);
         for (size_t i = 0; piece.scopes && i < piece.scopes->count; i++) {

@@ -118,8 +118,10 @@ static struct stream_position position_of(const struct pass *pass, size_t index)
     const struct pass_stream *stream = &pass->streams[index];
     const struct op_list *list = &stream->job->list;
     uint32_t op = next_to_resolve(pass, stream);
-    const struct mark *mark = op < list->ops.count ? mark_of(stream->job, list->ops.items[op].mark)
-                                                   : last_mark_of(stream->job);
+    if (op < list->ops.count)
+        return (struct stream_position){op_merge_time(&stream->job->view, &list->ops.items[op]),
+                                        index};
+    const struct mark *mark = last_mark_of(stream->job);
     return (struct stream_position){mark ? mark->merge_time : 0, index};
 }
 
@@ -386,6 +388,7 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR | STEP_CBR | visitor->steps,
         .reports_all_gaps = true,
         .wants_stamps = true,
+        .times_in_stamps = visitor->ignores_mark_times && options->shard.count <= 1,
         .ranges = options->selection->times.items,
         .range_count = options->selection->times.count,
         .settings = options->settings,

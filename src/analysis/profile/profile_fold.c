@@ -180,7 +180,10 @@ struct error *profile_add_recording(struct profile *profile, const struct record
     struct visitor visitor = {
         &fold,
         fold.also.batch || function_table_follows_inlined(options->functions) ? take_batch : NULL,
-        take_event, fold.also.steps, .pairs = take_pairs};
+        take_event,
+        fold.also.steps,
+        .ignores_mark_times = !also || also->ignores_mark_times,
+        .pairs = take_pairs};
     struct error *error = pass_run(recording, options, &visitor, totals);
     if (!error)
         error = flatten_all(&fold);

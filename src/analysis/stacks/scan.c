@@ -1,6 +1,7 @@
 #include "analysis/stacks/scan.h"
 
 #include "analysis/stacks/scanner.h"
+#include "base/order.h"
 
 static void add_barrier(struct scanner *scanner, enum op_kind kind, uint64_t address,
                         unsigned flags)
@@ -62,6 +63,9 @@ static void scan_step_instruction(struct scanner *scanner, uint32_t index)
     scanner->position++;
     scanner->transfer = transfer_of_step(mark);
     scanner->return_address = step->from + step->code_size;
+    uint64_t end = transfer_return_address(scanner->transfer, scanner->return_address);
+    scanner->pairing.failed |= !site_table_look_at_step(
+        scanner->sites, mark_space(mark, step->from), step->from, end, &scanner->call_scope);
     scanner->ip = step->kinds & STEP_BRANCH ? step->to : mark->ip;
 }
 
@@ -194,11 +198,29 @@ static uint32_t span_group_end(const struct scanner *scanner, uint32_t index, bo
     return index + (uint32_t)(mark - first);
 }
 
+/* Returns the time of a span's last instruction, which may be a stamp's and not the mark's. */
+static uint64_t last_time_of_span(const struct batch_view *view, const struct mark *mark)
+{
+    const struct batch *batch = view->batch;
+    uint32_t end = mark[1].instructions - (mark[1].step && mark[1].step->kinds & STEP_INSTRUCTION);
+    size_t count = view->setup->options.times_in_stamps ? batch->stamps.count : 0;
+    size_t after = PARTITION_POINT(i, count, batch->stamps.items[i].instructions <= end);
+    struct mark last = *mark;
+    for (; after && batch->stamps.items[after - 1].instructions > mark->instructions; after--) {
+        if (batch->stamps.items[after - 1].lacks_mark) {
+            last.merge_time = MAX(last.merge_time, batch->stamps.items[after - 1].time);
+            break;
+        }
+    }
+    return mark_time(view, &last);
+}
+
 static void scan_spans(struct scanner *scanner, uint32_t steps)
 {
     const struct batch_view *view = scanner->view;
     struct op_list *list = scanner->pairing.list;
     const struct trace_context *context = NULL;
+    const struct mark *last_selected = NULL;
     bool limits_time =
         view->setup->window_count || view->shard_start || view->shard_end != UINT64_MAX;
     bool selects_thread = false;
@@ -219,7 +241,7 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
             scan_span_group(scanner, i, end, steps);
             list->first_time = list->first_time ?: mark_time(view, mark);
             i = end - 1;
-            list->last_time = mark_time(view, mark_at(scanner, i));
+            last_selected = mark_at(scanner, i);
             was_other_thread = false;
         } else if (has_flow(mark) && !was_other_thread) {
             pairing_add_barrier(&scanner->pairing, op_at_mark(scanner, OP_START, i));
@@ -227,6 +249,7 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
         }
     }
     end_flow(scanner);
+    list->last_time = last_selected ? last_time_of_span(view, last_selected) : 0;
 }
 
 struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct site_table *sites,
@@ -242,7 +265,7 @@ struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct s
     if (fits) {
         scan_spans(&scanner, steps);
         list->instructions = scanner.position;
-        scanner.pairing.failed |= !site_table_find_call_scopes(sites, view, list);
+        list->has_inlined = sites->has_inlined;
         fits = !scanner.pairing.failed && scan_place_in_time(&scanner);
     }
     vec_deinit(&scanner.pairing.open);

@@ -25,6 +25,12 @@ enum {
     DIRECT_CALL_SIZE = 5
 };
 
+static ALWAYS_INLINE bool is_call(enum transfer transfer)
+{
+    return transfer == TRANSFER_CALL || transfer == TRANSFER_INDIRECT_CALL ||
+           transfer == TRANSFER_INLINED_CALL;
+}
+
 /* Returns where a call returns to, given the address after its branch. */
 static inline uint64_t transfer_return_address(enum transfer transfer, uint64_t after)
 {
@@ -38,6 +44,7 @@ struct place {
 
 struct site {
     const struct function *function; /* That of the first instruction, or NULL until it is known. */
+    const struct function *call_scope; /* If it ends in a call from inlined code, that scope. */
     uint32_t position; /* Its offset in its region. It is exact if a hop leads from or to it. */
     int32_t displacement;
     uint16_t size;
@@ -54,15 +61,8 @@ struct cached_place {
     struct place place;
 };
 
-struct cached_scope {
-    const struct space *space;
-    uint64_t address;
-    const struct function *scope;
-};
-
 enum {
     PLACE_CACHE_SIZE = 1024,
-    SCOPE_CACHE_BITS = 13,
 };
 
 struct site_table {
@@ -72,7 +72,6 @@ struct site_table {
      * indexed by entry, and holds a hop's number of instructions, or 0 for any other entry. */
     VEC(uint8_t) hops;
     struct cached_place places[PLACE_CACHE_SIZE];
-    struct cached_scope scopes[1 << SCOPE_CACHE_BITS]; /* By the address that a call returns to. */
     bool has_inlined;
 };
 
@@ -94,9 +93,13 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
 struct place site_table_find_place(struct site_table *table, const struct space *space,
                                    uint64_t address);
 
-/* Gives each call of a batch its scope, if inlined functions are followed. False without memory. */
-MUST_USE bool site_table_find_call_scopes(struct site_table *table, const struct batch_view *view,
-                                          struct op_list *list);
+/*
+ * Looks for inlined code at a step's instruction, which is in no block. `end` is where it would
+ * return to as a call, and `call_scope` gets the scope of that call. Returns false without memory.
+ */
+MUST_USE bool site_table_look_at_step(struct site_table *table, const struct space *space,
+                                      uint64_t address, uint64_t end,
+                                      const struct function **call_scope);
 
 /* Classifies the branch at `address`. A whole retpoline counts as one transfer, at its end. */
 enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64_t address,

@@ -40,14 +40,15 @@ static ALWAYS_INLINE void take_hops(struct fast_scan *fast)
 }
 
 static ALWAYS_INLINE void add_op(struct fast_scan *fast, enum op_kind kind, const struct site *to,
-                                 uint64_t address, const uint32_t *branch)
+                                 uint64_t address, const uint32_t *branch, const uint32_t *next)
 {
     unsigned flags =
         (to->is_entry ? OP_TO_ENTRY : 0U) | (is_kernel_address(fast->ip) ? OP_TO_KERNEL : 0U);
     uint32_t position = fast->position + fast->site->count;
     fast->mark = mark_of_entry(fast->batch, fast->mark, branch);
-    *fast->op++ = (struct stack_op){to->function, address,       position,        0,
-                                    fast->mark,   (uint8_t)kind, (uint16_t)flags, NULL};
+    *fast->op++ = (struct stack_op){
+        to->function,           address, position, 0, fast->mark, (uint8_t)kind, (uint16_t)flags,
+        fast->site->call_scope, next};
 }
 
 static ALWAYS_INLINE void open_call(struct fast_scan *fast, uint64_t return_address)
@@ -89,11 +90,11 @@ static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *
         return false;
     if (is_call(site->transfer)) {
         open_call(fast, after);
-        add_op(fast, OP_CALL, to, after, branch);
+        add_op(fast, OP_CALL, to, after, branch, next);
     } else if (site->transfer == TRANSFER_RETURN) {
         if (!close_call(fast, to, target))
             return false;
-        add_op(fast, OP_RETURN, to, target, branch);
+        add_op(fast, OP_RETURN, to, target, branch, next);
     } else if (to->function != site->function || to->is_entry) {
         return false;
     }

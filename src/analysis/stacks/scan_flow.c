@@ -40,6 +40,7 @@ static void scan_run(struct scanner *scanner, uint32_t mark, const struct flow_r
     }
     scanner->transfer = run->taken ? site->transfer : TRANSFER_DIRECT;
     scanner->return_address = run->end;
+    scanner->call_scope = site->call_scope;
     scanner->ip = run->next;
 }
 
@@ -79,6 +80,7 @@ static ALWAYS_INLINE const uint32_t *take_entry(struct scanner *scanner, const s
 
     scanner->position += part.count;
     scanner->return_address = scanner->ip + part.size;
+    scanner->call_scope = site->call_scope;
     scanner->ip = scanner->return_address + ((uint64_t)site->displacement & -(uint64_t)part.taken);
     scanner->transfer = part.taken ? site->transfer : TRANSFER_DIRECT;
     if (scanner->transfer > TRANSFER_CALL) {
@@ -103,7 +105,9 @@ void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark)
         }
         if (scanner->transfer != TRANSFER_DIRECT || site->function != scanner->function) {
             unsigned first = *next & ENTRY_PART ? entry_part_at(next).first : 0U;
+            scanner->entry = next;
             arrive(scanner, (struct place){site->function, site->is_entry && first == 0});
+            scanner->entry = NULL;
         }
         scanner->mark = mark;
 

@@ -18,6 +18,7 @@ void scan_leave_stub(struct scanner *scanner, struct place to, unsigned flags)
     if (stub.kind == STUB_CALLED) {
         op.kind = OP_CALL;
         op.address = stub.return_address;
+        op.call_scope = stub.call_scope;
         pairing_add_call(&scanner->pairing, op, stub.from);
     } else if (!(flags & OP_BY_RETURN)) {
         add_jump(scanner, op, stub.from);
@@ -34,6 +35,7 @@ void scan_hold_stub(struct scanner *scanner)
                                : stub.kind == STUB_FOUND ? OP_STILL_IN_STUB
                                                          : 0);
     op.address = stub.return_address;
+    op.call_scope = stub.kind == STUB_CALLED ? stub.call_scope : NULL;
     op.stub_instructions = scanner->position - stub.position;
     pairing_add_barrier(&scanner->pairing, op);
     scanner->stub.kind = STUB_NONE;
@@ -58,6 +60,6 @@ bool scan_pass_stub(struct scanner *scanner, struct place to)
         return false;
     scanner->stub = (struct stub_visit){is_jump ? STUB_JUMPED_TO : STUB_CALLED, scanner->function,
                                         transfer_return_address(transfer, scanner->return_address),
-                                        scanner->position};
+                                        scanner->position, scanner->call_scope};
     return true;
 }

@@ -23,25 +23,50 @@ static ALWAYS_INLINE uint32_t instructions_before(const struct scanner *scanner,
     return count;
 }
 
+/* Where the ops have come to. Nearly all of them lie inside an interval, or at its very start. */
+struct placer {
+    const struct interval *interval;
+    double pace; /* That interval's, or a negative number until it is needed. */
+};
+
+static ALWAYS_INLINE void find_interval(const struct scanner *scanner, struct placer *placer,
+                                        const struct stack_op *op, uint32_t count)
+{
+    const struct interval *interval = placer->interval;
+    if (likely(count > interval->first && count < interval[1].first))
+        return;
+    while (interval[1].first < count)
+        interval++;
+    /* A stamp without a mark is that of the branch itself, so it has been passed. */
+    if (interval[1].first == count && interval[1].unmarked > interval->unmarked &&
+        interval[2].first > count)
+        interval++;
+    else if (unlikely(count <= interval->first || count == interval[1].first))
+        interval = batch_clock_find(&scanner->pairing.list->clock, interval, count, scanner->view,
+                                    mark_at(scanner, op->mark));
+    *placer = (struct placer){interval, -1};
+}
+
 static void place_ops(const struct scanner *scanner)
 {
     struct op_list *list = scanner->pairing.list;
-    const struct interval *interval = list->clock.intervals.items;
+    const struct interval *intervals = list->clock.intervals.items;
+    struct placer placer = {intervals, -1};
     const struct selected_run *run = scanner->runs.items;
     const struct selected_run *last_run = vec_last(&scanner->runs);
     struct op_time *time = list->times.items;
-    vec_for_each (op, &list->ops) {
+    for (struct stack_op *op = list->ops.items, *end = op + list->ops.count; op < end; op++) {
         while (unlikely(op->mark < run->mark))
             run--;
         while (unlikely(run < last_run) && run[1].mark <= op->mark)
             run++;
         uint32_t count = instructions_before(scanner, op, run->skipped);
-        if (count <= interval->begin.instructions || count >= interval[1].begin.instructions) {
-            interval = batch_clock_find(&list->clock, interval, count, scanner->view,
-                                        mark_at(scanner, op->mark));
-        }
-        *time++ = (struct op_time){(uint32_t)(interval - list->clock.intervals.items),
-                                   count - (uint32_t)interval->begin.instructions};
+        find_interval(scanner, &placer, op, count);
+        uint32_t done = count - placer.interval->first;
+        if (done && placer.pace < 0)
+            placer.pace = interval_pace(placer.interval);
+        *time++ = (struct op_time){placer.interval->stamped + time_at_pace(placer.pace, done),
+                                   (uint32_t)(placer.interval - intervals), count};
     }
     list->times.count = list->ops.count;
 }

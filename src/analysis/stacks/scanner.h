@@ -96,6 +96,7 @@ struct stub_visit {
     const struct function *from;
     uint64_t return_address;
     uint32_t position;
+    const struct function *call_scope;
 };
 
 /* Spans that are scanned one after another, from this mark on. */
@@ -116,6 +117,8 @@ struct scanner {
     /* How the last instruction left. That becomes an op once the function at `ip` is known. */
     enum transfer transfer;
     uint64_t return_address; /* The address after the last instruction, even if it is no call. */
+    const struct function *call_scope; /* The scope of that instruction, if it is a call. */
+    const uint32_t *entry;             /* As in an op. */
     struct stub_visit stub;
     VEC(struct selected_run) runs; /* The first is all zeros. */
 };
@@ -171,7 +174,8 @@ static ALWAYS_INLINE struct stack_op op_of(const struct scanner *scanner, enum o
     flags |=
         (to.is_entry ? OP_TO_ENTRY : 0U) | (is_kernel_address(scanner->ip) ? OP_TO_KERNEL : 0U);
     return (struct stack_op){to.function,   scanner->ip,   scanner->position, 0,
-                             scanner->mark, (uint8_t)kind, (uint16_t)flags,   NULL};
+                             scanner->mark, (uint8_t)kind, (uint16_t)flags,   NULL,
+                             scanner->entry};
 }
 
 static ALWAYS_INLINE void add_jump(struct scanner *scanner, struct stack_op op,
@@ -199,12 +203,6 @@ static ALWAYS_INLINE void land(struct scanner *scanner, const struct function *f
         scanner->stub = (struct stub_visit){STUB_FOUND, .position = scanner->position};
 }
 
-static ALWAYS_INLINE bool is_call(enum transfer transfer)
-{
-    return transfer == TRANSFER_CALL || transfer == TRANSFER_INDIRECT_CALL ||
-           transfer == TRANSFER_INLINED_CALL;
-}
-
 /* Completes the last instruction's transfer. */
 static ALWAYS_INLINE void arrive(struct scanner *scanner, struct place to)
 {
@@ -216,6 +214,7 @@ static ALWAYS_INLINE void arrive(struct scanner *scanner, struct place to)
     } else if (is_call(transfer)) {
         struct stack_op op = op_of(scanner, OP_CALL, to, 0);
         op.address = transfer_return_address(transfer, scanner->return_address);
+        op.call_scope = scanner->call_scope;
         pairing_add_call(&scanner->pairing, op, from);
     } else if (transfer == TRANSFER_RETURN) {
         bool leaves_kernel =

@@ -177,46 +177,30 @@ static uint64_t look_for_inlined(struct site_table *table, struct dso *dso, uint
     return size;
 }
 
-static NEVER_INLINE bool learn_scope(struct site_table *table, struct cached_scope *slot,
-                                     const struct space *space, uint64_t return_address)
+/* Gives the scope at an offset, or NULL. Returns false if memory ran out. */
+static bool find_scope(struct site_table *table, struct dso *dso, uint64_t offset,
+                       const struct function **scope)
 {
-    const struct mapping *mapping = space_find(space, return_address - 1);
     uint64_t until;
-    *slot = (struct cached_scope){space, return_address, NULL};
-    return !mapping || function_table_find_scope(table->functions, mapping->dso,
-                                                 mapping_offset(mapping, return_address - 1),
-                                                 &slot->scope, &until);
+    *scope = NULL;
+    if (function_table_follows_inlined(table->functions) &&
+        !function_table_find_scope(table->functions, dso, offset, scope, &until))
+        return false;
+    table->has_inlined |= *scope != NULL;
+    return true;
 }
 
-bool site_table_find_call_scopes(struct site_table *table, const struct batch_view *view,
-                                 struct op_list *list)
+bool site_table_look_at_step(struct site_table *table, const struct space *space, uint64_t address,
+                             uint64_t end, const struct function **call_scope)
 {
-    /* A step's instruction is in no block, so nothing has looked at it yet. */
-    const struct batch *batch = view->batch;
-    bool follows = function_table_follows_inlined(table->functions);
-    for (size_t i = 0; follows && !table->has_inlined && i + 1 < batch->marks.count; i++) {
-        const struct mark *mark = &batch->marks.items[i];
-        struct cached_scope seen = {0};
-        if (mark->step && mark->step->kinds & STEP_INSTRUCTION &&
-            !learn_scope(table, &seen, mark_space(mark, mark->step->from), mark->step->from + 1))
-            return false;
-        table->has_inlined = seen.scope != NULL;
-    }
-
-    list->has_inlined = table->has_inlined;
-    for (size_t i = 0; list->has_inlined && i < list->ops.count; i++) {
-        struct stack_op *op = &list->ops.items[i];
-        if (op->kind != OP_CALL && !(op->flags & OP_BY_CALL))
-            continue;
-        const struct space *space = mark_space(&batch->marks.items[op->mark], op->address);
-        struct cached_scope *slot =
-            &table->scopes[op->address * 0x9e3779b97f4a7c15 >> (64 - SCOPE_CACHE_BITS)];
-        if (unlikely(slot->address != op->address || slot->space != space) &&
-            !learn_scope(table, slot, space, op->address))
-            return false;
-        op->call_scope = slot->scope;
-    }
-    return true;
+    const struct mapping *mapping =
+        function_table_follows_inlined(table->functions) ? space_find(space, address) : NULL;
+    *call_scope = NULL;
+    if (!mapping)
+        return true;
+    uint64_t offset = mapping_offset(mapping, address);
+    return (table->has_inlined || find_scope(table, mapping->dso, offset, call_scope)) &&
+           find_scope(table, mapping->dso, offset + (end - address) - 1, call_scope);
 }
 
 const struct site *site_table_get(struct site_table *table, const struct block_store *blocks,
@@ -236,8 +220,14 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     if (place.function && function_table_follows_inlined(table->functions))
         room = look_for_inlined(table, dso, offset, last, place.function);
     enum transfer transfer = transfer_of(block->kind, space, address + last, block->last_size);
+    const struct function *call_scope = NULL;
+    if (is_call(transfer) &&
+        !find_scope(table, dso, transfer_return_address(transfer, offset + block->size) - 1,
+                    &call_scope))
+        return NULL;
     *site = (struct site){
         .function = place.function,
+        .call_scope = call_scope,
         .position = (uint32_t)block_source(blocks, block)->position,
         .displacement = block->displacement,
         .size = block->size,

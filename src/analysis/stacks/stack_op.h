@@ -11,7 +11,7 @@
 #ifndef PTSCOPE_ANALYSIS_STACKS_STACK_OP_H
 #define PTSCOPE_ANALYSIS_STACKS_STACK_OP_H
 
-#include "analysis/core/batch_clock.h"
+#include "analysis/core/inlined.h"
 
 /* Partial results store the values of these kinds and of the flags below. */
 enum op_kind {
@@ -52,12 +52,14 @@ struct stack_op {
     uint8_t kind;
     uint16_t flags;
     const struct function *call_scope; /* For a call from inlined code, that scope. Or NULL. */
+    const uint32_t *entry; /* The entry of the flow that runs next, or NULL if that is not known. */
 };
 
 /* Where an op lies on its batch's clock. */
 struct op_time {
+    uint64_t time; /* The interval's `stamped`, and the time of its instructions before the op. */
     uint32_t interval;
-    uint32_t instructions; /* How many of that interval's come before it. */
+    uint32_t instructions; /* How many of the batch's, selected or not, come before it. */
 };
 
 struct op_list {
@@ -78,7 +80,7 @@ static ALWAYS_INLINE struct cost op_moment(const struct op_list *list, const str
 {
     struct op_time time = list->times.items[op - list->ops.items];
     struct cost moment =
-        interval_moment(&list->clock.intervals.items[time.interval], time.instructions);
+        interval_moment(&list->clock, &list->clock.intervals.items[time.interval], time.time);
     moment.instructions = op->position;
     return moment;
 }
@@ -86,9 +88,33 @@ static ALWAYS_INLINE struct cost op_moment(const struct op_list *list, const str
 /* Returns how many of the batch's instructions, selected or not, ran before the op took place. */
 static inline uint32_t op_instructions(const struct op_list *list, const struct stack_op *op)
 {
-    struct op_time time = list->times.items[op - list->ops.items];
-    return (uint32_t)list->clock.intervals.items[time.interval].begin.instructions +
-           time.instructions;
+    return list->times.items[op - list->ops.items].instructions;
+}
+
+static inline const struct interval *op_interval(const struct op_list *list,
+                                                 const struct stack_op *op)
+{
+    return &list->clock.intervals.items[list->times.items[op - list->ops.items].interval];
+}
+
+/* Returns the time, in ticks, that orders an op among those of other streams. */
+static inline uint64_t op_merge_time(const struct batch_view *view, const struct stack_op *op)
+{
+    return MAX(view->batch->marks.items[op->mark].merge_time, op_interval(view->ops, op)->unmarked);
+}
+
+/* Moves a walk on to where an op took place, unless it is there or further. */
+static inline void op_skip_inlined(const struct op_list *list, const struct stack_op *op,
+                                   struct inlined_walk *walk)
+{
+    uint32_t end = op_instructions(list, op);
+    if (walk->instructions >= end)
+        return;
+    if (op->entry)
+        inlined_walk_jump(walk, end, op->entry, &walk->view->batch->marks.items[op->mark],
+                          op_interval(list, op));
+    else
+        inlined_walk_skip(walk, end);
 }
 
 /* Returns the flags of a call's frame. A call to a local subroutine starts no function. */

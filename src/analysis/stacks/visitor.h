@@ -30,6 +30,8 @@ struct visitor {
      * batches mingle. That order is the same in every run. Only decoding is then parallel.
      */
     bool in_order;
+    /* It takes the times of the flow only from the batch's clock, so the marks may be fewer. */
+    bool ignores_mark_times;
     /* If set, only the events of a shard's segments are visited, and the rest goes here. */
     struct text *journal;
     /* If set, this gets the paired ops in bulk, in place of their events and those of steps. They

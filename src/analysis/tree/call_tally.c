@@ -76,17 +76,30 @@ static struct error *find_stack(struct call_tally *tally, const struct call_even
     return node == NO_NODE ? error_no_memory() : NULL;
 }
 
+static ALWAYS_INLINE bool may_have_inlined(struct call_tally *tally,
+                                           const struct function *function)
+{
+    if (unlikely(!function))
+        return false;
+    enum described known = likely(function->index < tally->described.count)
+                               ? tally->described.items[function->index]
+                               : NOT_ASKED;
+    return known != UNDESCRIBED &&
+           (known != NOT_ASKED || call_tally_ask_described(tally, function));
+}
+
 struct error *call_tally_take(struct call_tally *tally, const struct call_event *event)
 {
     const struct frame *frame = event->frame;
     if (event->kind == CALL_STEP)
         return NULL;
     if (tally->has_inlined && event->view && event->op) {
-        uint32_t end = op_instructions(tally->list, event->op);
-        if (event->kind == CALL_SHOW)
-            call_tally_skip_inlined(tally, end);
-        else
-            call_tally_count_inlined(tally, tally->node, end);
+        if (event->kind != CALL_SHOW &&
+            may_have_inlined(tally, tally->store.nodes.items[tally->node].function))
+            call_tally_count_inlined(tally, tally->node, event->op);
+        if (!tally->passed ||
+            op_instructions(tally->list, event->op) > op_instructions(tally->list, tally->passed))
+            tally->passed = event->op;
     }
     if (event->inner_root &&
         !vec_push(&tally->links,
@@ -110,32 +123,85 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     return tally->node == NO_NODE ? error_no_memory() : NULL;
 }
 
+/* Takes a paired op, given the nodes that the open calls return to. Returns the next node. */
+static ALWAYS_INLINE uint32_t follow_pair(struct node_store *store, uint32_t node,
+                                          const struct stack_op *op, uint32_t **callers)
+{
+    const struct stored_node *top = &store->nodes.items[node];
+    if (op->kind == OP_RETURN)
+        return *--*callers;
+    if (unlikely(op->kind == OP_TAIL_CALL))
+        return enter(store, top->parent, op->function, true);
+    *(*callers)++ = node;
+    bool is_call = !(flags_of_call(op, top->function) & FRAME_FOUND);
+    return enter(store, call_site(store, node, op->call_scope), op->function, is_call);
+}
+
+static ALWAYS_INLINE bool is_paired(const struct stack_op *op)
+{
+    return likely(!(op->flags & OP_DECIDED) && op->kind != OP_STEP);
+}
+
+/* Where the paired ops have come to. */
+struct pair_cursor {
+    const struct stack_op *op; /* The next to be taken. */
+    uint32_t node;
+    uint32_t *callers;
+};
+
+/*
+ * Takes the ops after one that has been taken, for as long as they have its clock_base. The
+ * difference of their moments is then only in instructions and busy time.
+ */
+static ALWAYS_INLINE void take_plain_pairs(struct call_tally *tally, const struct op_list *list,
+                                           struct pair_cursor *at, const struct stack_op *end,
+                                           bool has_inlined)
+{
+    const struct interval *intervals = list->clock.intervals.items;
+    const struct op_time *time = &list->times.items[at->op - list->ops.items];
+    const uint32_t base = intervals[time[-1].interval].base;
+    const uint64_t megahertz = list->clock.bases.items[base].megahertz;
+    for (; at->op < end && at->node != NO_NODE && is_paired(at->op) &&
+           intervals[time->interval].base == base;
+         at->op++, time++) {
+        if (has_inlined && may_have_inlined(tally, tally->store.nodes.items[at->node].function)) {
+            tally->passed = at->op - 1;
+            call_tally_count_inlined(tally, at->node, at->op);
+        }
+        struct cost *self = &tally->store.nodes.items[at->node].self;
+        uint64_t busy = time->time - time[-1].time;
+        self->instructions += (uint64_t)at->op->position - at->op[-1].position;
+        self->busy += busy;
+        self->millicycles += busy * megahertz;
+        self->time += busy;
+        self->stamped += intervals[time->interval].stamped - intervals[time[-1].interval].stamped;
+        at->node = follow_pair(&tally->store, at->node, at->op, &at->callers);
+    }
+}
+
 struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops *ops)
 {
-    const struct stack_op *op = ops->list->ops.items + ops->first;
-    const struct stack_op *end = ops->list->ops.items + ops->end;
-    struct cost reached = ops->reached;
-    uint32_t node = tally->node;
-    for (; op < end && node != NO_NODE; op++) {
-        if (unlikely(op->flags & OP_DECIDED || op->kind == OP_STEP))
+    const struct op_list *list = ops->list;
+    const struct stack_op *end = list->ops.items + ops->end;
+    TRY_ALLOC(vec_reserve(&tally->callers, list->nesting + 1UL));
+    struct pair_cursor at = {list->ops.items + ops->first, tally->node, tally->callers.items};
+    while (at.op < end && at.node != NO_NODE) {
+        const struct stack_op *op = at.op++;
+        if (!is_paired(op))
             continue;
+        if (tally->has_inlined &&
+            may_have_inlined(tally, tally->store.nodes.items[at.node].function))
+            call_tally_count_inlined(tally, at.node, op);
+        node_store_charge(&tally->store, at.node, 0, cost_minus(op_moment(list, op), ops->reached));
+        at.node = follow_pair(&tally->store, at.node, op, &at.callers);
         if (tally->has_inlined)
-            call_tally_count_inlined(tally, node, op_instructions(ops->list, op));
-        struct stored_node *top = &tally->store.nodes.items[node];
-        struct cost moment = op_moment(ops->list, op);
-        top->self = cost_plus(top->self, cost_minus(moment, reached));
-        reached = moment;
-        bool is_call = op->kind == OP_RETURN || !(flags_of_call(op, top->function) & FRAME_FOUND);
-        if (op->kind == OP_RETURN)
-            node = caller_of(&tally->store, node);
-        else if (unlikely(op->kind == OP_TAIL_CALL))
-            node = enter(&tally->store, top->parent, op->function, true);
+            take_plain_pairs(tally, list, &at, end, true);
         else
-            node = enter(&tally->store, call_site(&tally->store, node, op->call_scope),
-                         op->function, is_call);
+            take_plain_pairs(tally, list, &at, end, false);
+        tally->passed = at.op - 1;
+        ops->reached = op_moment(list, at.op - 1);
     }
-    ops->reached = reached;
-    return node == NO_NODE ? error_no_memory() : NULL;
+    return at.node == NO_NODE ? error_no_memory() : NULL;
 }
 
 bool call_tally_lay_out(const struct call_tally *tally, struct call_tree *tree)
@@ -165,6 +231,8 @@ void call_tally_deinit(struct call_tally *tally)
     map_deinit(&tally->origin_numbers);
     vec_deinit(&tally->links);
     vec_deinit(&tally->path);
+    vec_deinit(&tally->described);
+    vec_deinit(&tally->callers);
     map_deinit(&tally->threads);
     arena_deinit(&tally->arena);
     *tally = (struct call_tally){0};

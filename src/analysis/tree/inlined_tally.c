@@ -21,18 +21,9 @@ struct block_counter {
     uint64_t millicycles;
 };
 
-enum described {
-    NOT_ASKED,
-    UNDESCRIBED,
-    MAY_BE_DESCRIBED,
-};
-
 struct inlined_tally {
     struct inlined_walk walk;
-    uint32_t
-        skipped; /* The walk passes over the instructions up to here only when it must go on. */
-    VEC(uint8_t) described; /* An enum described for each function, by its index. */
-    uint64_t unsettled;     /* No counter has had more runs than this. */
+    uint64_t unsettled; /* No counter has had more runs than this. */
     const struct interval *interval;
     uint64_t fine_time; /* The cost of an instruction in that interval. */
     uint64_t millicycles;
@@ -133,8 +124,7 @@ static ALWAYS_INLINE void count_whole_blocks(struct call_tally *tally, uint32_t 
     walk->instructions = limit - left;
 }
 
-static NEVER_INLINE enum described ask_described(struct inlined_tally *inlined,
-                                                 const struct function *function)
+bool call_tally_ask_described(struct call_tally *tally, const struct function *function)
 {
     struct dso *dso = function->module->dso;
     uint64_t until = 0;
@@ -142,36 +132,21 @@ static NEVER_INLINE enum described ask_described(struct inlined_tally *inlined,
     bool is_undescribed =
         !dso || function->entry == NO_ENTRY ||
         (!dso_find_inlined(dso, function->entry, &until) && until - function->entry > UINT32_MAX);
-    enum described answer = is_undescribed ? UNDESCRIBED : MAY_BE_DESCRIBED;
-    while (inlined->described.count <= function->index) {
-        if (!vec_push(&inlined->described, NOT_ASKED))
-            return answer;
+    while (tally->described.count <= function->index) {
+        if (!vec_push(&tally->described, NOT_ASKED))
+            return !is_undescribed;
     }
-    inlined->described.items[function->index] = (uint8_t)answer;
-    return answer;
+    tally->described.items[function->index] = is_undescribed ? UNDESCRIBED : MAY_BE_DESCRIBED;
+    return !is_undescribed;
 }
 
-static ALWAYS_INLINE bool may_have_inlined(struct inlined_tally *inlined,
-                                           const struct function *function)
-{
-    if (!function)
-        return false;
-    enum described known = function->index < inlined->described.count
-                               ? inlined->described.items[function->index]
-                               : NOT_ASKED;
-    return (known == NOT_ASKED ? ask_described(inlined, function) : known) == MAY_BE_DESCRIBED;
-}
-
-void call_tally_count_inlined(struct call_tally *tally, uint32_t node, uint32_t end)
+void call_tally_count_inlined(struct call_tally *tally, uint32_t node, const struct stack_op *op)
 {
     struct inlined_tally *inlined = tally->inlined;
     struct inlined_walk *walk = &inlined->walk;
-    if (!may_have_inlined(inlined, tally->store.nodes.items[node].function)) {
-        call_tally_skip_inlined(tally, end);
-        return;
-    }
-    if (walk->instructions < inlined->skipped)
-        inlined_walk_skip(walk, inlined->skipped);
+    uint32_t end = op_instructions(tally->list, op);
+    if (tally->passed)
+        op_skip_inlined(tally->list, tally->passed, walk);
     while (walk->instructions < end) {
         count_whole_blocks(tally, node, end);
         if (walk->instructions == end)
@@ -179,18 +154,14 @@ void call_tally_count_inlined(struct call_tally *tally, uint32_t node, uint32_t 
         struct inlined_piece piece = inlined_walk_take(walk, end);
         if (piece.interval != inlined->interval) {
             inlined->interval = piece.interval;
-            inlined->fine_time = (uint64_t)(int64_t)(piece.interval->pace * FINE_TIME_UNIT);
+            double pace = interval_pace(piece.interval);
+            inlined->fine_time = (uint64_t)(int64_t)(pace * FINE_TIME_UNIT);
             inlined->millicycles =
-                (uint64_t)(int64_t)(piece.interval->pace * piece.interval->megahertz);
+                (uint64_t)(int64_t)(pace * interval_megahertz(&tally->list->clock, piece.interval));
         }
         if (piece.scopes)
             count_piece(tally, node, &piece);
     }
-}
-
-void call_tally_skip_inlined(struct call_tally *tally, uint32_t end)
-{
-    tally->inlined->skipped = MAX(tally->inlined->skipped, end);
 }
 
 bool call_tally_settle_inlined(struct call_tally *tally)
@@ -220,7 +191,7 @@ struct error *call_tally_begin_batch(struct call_tally *tally, struct function_t
         TRY_ALLOC(call_tally_settle_inlined(tally));
     inlined->unsettled += view->ops->instructions;
     inlined->interval = NULL;
-    inlined->skipped = 0;
+    tally->passed = NULL;
     inlined->walk.functions = functions;
     inlined_walk_begin(&inlined->walk, view, &view->ops->clock);
     TRY_ALLOC(!inlined->walk.failed);
@@ -232,6 +203,5 @@ void inlined_tally_destroy(struct inlined_tally *inlined)
     if (!inlined)
         return;
     inlined_walk_deinit(&inlined->walk);
-    vec_deinit(&inlined->described);
     free(inlined);
 }

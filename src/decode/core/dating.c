@@ -40,6 +40,23 @@ void dating_show(struct decoder *decoder, uint64_t time)
     set_time(decoder, MAX(decoder->state.timing.shown, time));
 }
 
+/* Does the same without a mark, under `times_in_stamps`. No record may be due by that time. */
+void dating_show_by_stamp(struct decoder *decoder, uint64_t time)
+{
+    struct decoder_state *state = &decoder->state;
+    assert(time < decoder->setup->record_merge_times[state->schedule.epoch] ||
+           time <= state->merge_time);
+    decoder->needs_mark |= time > state->timing.shown;
+    state->timing.shown = MAX(state->timing.shown, time);
+    if (time <= state->merge_time)
+        return;
+    state->merge_time = time;
+    if (vec_last(&decoder->batch->stamps)->time < time) {
+        stamps_add(decoder, time, false);
+        vec_last(&decoder->batch->stamps)->lacks_mark = true;
+    }
+}
+
 /* Dates a sampled instruction that does not branch. */
 void dating_instruction(struct decoder *decoder)
 {

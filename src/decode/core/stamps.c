@@ -12,12 +12,18 @@ static bool writes_stamps(const struct decoder *decoder)
     return decoder->setup->options.wants_stamps && decoder->batch && !decoder->is_warming_up;
 }
 
-static void push(struct decoder *decoder, uint32_t instructions, uint64_t time)
+/* Returns a stamp that has the decoder's present state. */
+struct stamp stamps_make(const struct decoder *decoder, uint32_t instructions, uint64_t time)
 {
     const struct decoder_state *state = &decoder->state;
     bool has_flow = state->is_tracing && !state->is_muted &&
                     !phase_is_in(state, PHASE_BIT(FIND_PSB) | PHASE_BIT(FIND_IP));
-    struct stamp stamp = {time, instructions, (uint8_t)state->noticed_ratio, has_flow};
+    return (struct stamp){time, instructions, (uint8_t)state->noticed_ratio, has_flow, false};
+}
+
+static void push(struct decoder *decoder, uint32_t instructions, uint64_t time)
+{
+    struct stamp stamp = stamps_make(decoder, instructions, time);
     if (!vec_push(&decoder->batch->stamps, stamp) && !decoder->failure)
         decoder->failure = error_no_memory();
 }
@@ -45,12 +51,19 @@ void stamps_take_delay(struct decoder *decoder, uint64_t payload)
     }
 }
 
+/* Whether something has been reported that belongs to the next stamp. */
+bool stamps_have_delays(const struct decoder *decoder)
+{
+    const struct delay_report *delays = &decoder->state.delays;
+    return delays->pause || delays->slow_since || delays->faults;
+}
+
 /* Says that the instructions so far had run by `time`. Muted ones have no share in it. */
 void stamps_add(struct decoder *decoder, uint64_t time, bool was_muted)
 {
     struct batch *batch = decoder->batch;
     struct delay_report delays = decoder->state.delays;
-    bool has_delays = delays.pause || delays.slow_since || delays.faults;
+    bool has_delays = stamps_have_delays(decoder);
     if (unlikely(has_delays))
         memset(&decoder->state.delays, 0, sizeof(delays));
     if (!writes_stamps(decoder) || !batch->stamps.count || (was_muted && decoder->state.is_muted))

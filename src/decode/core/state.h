@@ -307,6 +307,7 @@ void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t 
 void emit_error(struct decoder *decoder, enum trace_error error);
 
 void dating_show(struct decoder *decoder, uint64_t time);
+void dating_show_by_stamp(struct decoder *decoder, uint64_t time);
 void dating_instruction(struct decoder *decoder);
 void dating_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to,
                  uint32_t flags);
@@ -324,6 +325,8 @@ void output_end(struct decoder *decoder);
 
 void stamps_begin(struct decoder *decoder);
 void stamps_take_delay(struct decoder *decoder, uint64_t payload);
+bool stamps_have_delays(const struct decoder *decoder);
+struct stamp stamps_make(const struct decoder *decoder, uint32_t instructions, uint64_t time);
 void stamps_add(struct decoder *decoder, uint64_t time, bool was_muted);
 void stamps_lose_flow(struct decoder *decoder);
 void stamps_follow_step(struct decoder *decoder);

@@ -1,7 +1,8 @@
 /*
  * With a CYC before every packet, the main loop would spend most of its time on the clock. So where
  * no time is written, this loop follows the rules of time/timing.h with counts of cycles in place
- * of times. It turns them into times only at the next MTC, which also gives it their rate.
+ * of times. It turns them into times only at the next MTC, which also gives it their rate. Where
+ * only stamps are written, those wait with their counts of cycles in the same way.
  */
 #include "decode/fast/fast.h"
 
@@ -73,6 +74,24 @@ static ALWAYS_INLINE void update_timing(struct fast_state *fast, struct stages s
     advance_clock(fast, stages.read);
 }
 
+/* Steps over the CYC, if any, before a TNT or TIP. Returns false if the loop must stop here. */
+static ALWAYS_INLINE bool pass_cyc(struct fast_state *fast, uint64_t most_cycles,
+                                   struct counts *read)
+{
+    if (unlikely(fast->next >= fast->limit))
+        return false;
+    uint64_t cycles = 0;
+    unsigned size = peek_cyc(fast->next, &cycles);
+    /* A CYC of 0 is left to the main loop, since advance_clock() would skip it. */
+    if (unlikely(!peek_flow_size(fast->next[size]) || read->cycles + cycles >= most_cycles ||
+                 (size && !cycles)))
+        return false;
+    if (likely(size))
+        *read = (struct counts){read->cycles + cycles, fast->budget};
+    fast->next += size;
+    return true;
+}
+
 /*
  * Takes TNT and TIP packets, each with the CYC before it, until the cycles would reach a limit. If
  * it stops inside a packet, it describes that in `unfinished`.
@@ -80,17 +99,7 @@ static ALWAYS_INLINE void update_timing(struct fast_state *fast, struct stages s
 static ALWAYS_INLINE void take_packets(struct fast_state *fast, uint64_t most_cycles,
                                        struct stages *stages, struct undated_packet *unfinished)
 {
-    while (likely(fast->next < fast->limit)) {
-        uint64_t cycles = 0;
-        unsigned size = peek_cyc(fast->next, &cycles);
-        /* A CYC of 0 is left to the main loop, since advance_clock() would skip it. */
-        if (unlikely(!peek_flow_size(fast->next[size]) ||
-                     stages->read.cycles + cycles >= most_cycles || (size && !cycles)))
-            return;
-        if (likely(size))
-            stages->read = (struct counts){stages->read.cycles + cycles, fast->budget};
-        fast->next += size;
-
+    while (likely(pass_cyc(fast, most_cycles, &stages->read))) {
         const struct block *block = fast->block;
         int64_t budget = fast->budget;
         uint64_t tnt = peek_tnt(*fast->next);
@@ -102,6 +111,58 @@ static ALWAYS_INLINE void take_packets(struct fast_state *fast, uint64_t most_cy
         }
         note_packet(fast, tnt, stages);
     }
+}
+
+/*
+ * Takes the same packets, and writes a stamp with a count of cycles for a time wherever that count
+ * is new. Those stamps lie after the batch's own, up to `*end`. False if it stops inside a packet.
+ */
+static ALWAYS_INLINE bool take_and_stamp_packets(struct fast_state *fast, uint64_t most_cycles,
+                                                 struct stages *stages, struct stamp **end)
+{
+    struct stamp *stamp = *end;
+    bool is_whole = true;
+    while (is_whole && likely(pass_cyc(fast, most_cycles, &stages->read))) {
+        uint64_t tnt = peek_tnt(*fast->next);
+        if (stages->read.cycles == stages->applied.cycles) {
+            is_whole = fast_take_packet(fast, tnt, WRITES_STAMPS);
+            continue;
+        }
+        int64_t at_stamp = fast_approach_stamp(fast);
+        is_whole = fast_take_packet(fast, tnt, WRITES_STAMPS);
+        if (likely(fast->budget <= at_stamp)) {
+            stages->applied = stages->read;
+            stamp->time = stages->read.cycles;
+            stamp++->instructions = fast_instructions_at(fast, at_stamp);
+        }
+    }
+    *end = stamp;
+    return is_whole;
+}
+
+/* Gives the waiting stamps their times, and adds those to the batch that have a new one. */
+static void date_stamps(struct decoder *decoder, const struct stamp *end)
+{
+    struct batch *batch = decoder->batch;
+    struct clock clock = decoder->state.timing.clock;
+    const struct clock_rates rates = decoder->setup->rates;
+    struct stamp like = stamps_make(decoder, 0, decoder->state.merge_time);
+    like.lacks_mark = true;
+    struct stamp *out = batch->stamps.items + batch->stamps.count;
+    if (out == end)
+        return;
+    for (const struct stamp *waiting = out; waiting < end; waiting++) {
+        if (waiting->time != clock.cycles)
+            clock_take_cyc(&clock, &rates, waiting->time - clock.cycles);
+        bool is_new = clock.time > like.time;
+        like.time = MAX(like.time, clock.time);
+        like.instructions = waiting->instructions;
+        *out = like;
+        out += is_new;
+    }
+    decoder->is_far_from_stamp &= out == batch->stamps.items + batch->stamps.count;
+    batch->stamps.count = (size_t)(out - batch->stamps.items);
+    dating_show_by_stamp(decoder, clock.time);
 }
 
 /* Steps over a CYC and the MTC after it. Returns false if those are not the next packets. */
@@ -117,7 +178,7 @@ static ALWAYS_INLINE bool pass_mtc(struct fast_state *fast, uint64_t most_cycles
     return true;
 }
 
-bool fast_run_with_cyc(struct fast_state *shared)
+static ALWAYS_INLINE bool run_with_cyc(struct fast_state *shared, enum fast_output output)
 {
     struct fast_state fast = *shared;
     struct decoder_state *state = &fast.decoder->state;
@@ -127,6 +188,7 @@ bool fast_run_with_cyc(struct fast_state *shared)
         return true;
 
     struct undated_packet unfinished = {0};
+    bool is_whole = true;
     /* Each round ends at an MTC. Only the first knows its rate; the others measure it there. */
     for (bool awaits_rate = false;; awaits_rate = true) {
         uint64_t most_cycles = clock_cycles_before(clock, rates, fast.deadline, awaits_rate);
@@ -135,13 +197,21 @@ bool fast_run_with_cyc(struct fast_state *shared)
             .applied.cycles = AS_BEFORE,
             .shown = NEVER,
         };
-        take_packets(&fast, most_cycles, &stages, &unfinished);
-        bool at_mtc =
-            !unfinished.block && clock->crystal.is_known && pass_mtc(&fast, most_cycles, &stages);
+        struct stamp *waiting_end = NULL;
+        if (output == WRITES_STAMPS) {
+            waiting_end = vec_last(&fast.decoder->batch->stamps) + 1;
+            is_whole = take_and_stamp_packets(&fast, most_cycles, &stages, &waiting_end);
+        } else {
+            take_packets(&fast, most_cycles, &stages, &unfinished);
+            is_whole = !unfinished.block;
+        }
+        bool at_mtc = is_whole && clock->crystal.is_known && pass_mtc(&fast, most_cycles, &stages);
         if (awaits_rate && at_mtc)
             clock_calibrate_to(clock, rates, stages.read.cycles, fast.next[-1]);
         else if (awaits_rate)
             clock_calibrate(clock, rates, state->reader);
+        if (output == WRITES_STAMPS)
+            date_stamps(fast.decoder, waiting_end);
         update_timing(&fast, stages);
         if (!at_mtc)
             break;
@@ -152,5 +222,15 @@ bool fast_run_with_cyc(struct fast_state *shared)
     if (unfinished.block)
         fast_date_packet(fast.decoder, &unfinished, NULL);
     *shared = fast;
-    return !unfinished.block && clock->time < fast.deadline;
+    return is_whole && clock->time < fast.deadline;
+}
+
+bool fast_run_with_cyc(struct fast_state *fast)
+{
+    return run_with_cyc(fast, WRITES_NOTHING);
+}
+
+bool fast_run_with_cyc_stamps(struct fast_state *fast)
+{
+    return stamps_have_delays(fast->decoder) || run_with_cyc(fast, WRITES_STAMPS);
 }

@@ -25,9 +25,10 @@ bool fast_run(struct decoder *decoder);
 /* What a loop writes. It is always a constant, so the compiler makes one loop for each. */
 enum fast_output {
     WRITES_NOTHING,
-    WRITES_TIMES, /* a mark for each new time */
-    WRITES_CALLS, /* those, and the blocks that call or return */
-    WRITES_FLOW,  /* those, and every other block */
+    WRITES_TIMES,  /* a mark for each new time */
+    WRITES_CALLS,  /* those, and the blocks that call or return */
+    WRITES_FLOW,   /* those, and every other block */
+    WRITES_STAMPS, /* every block, and for each new time a stamp in place of the mark */
 };
 
 /* The decoder's hot fields, for the compiler to keep in registers. */
@@ -55,9 +56,20 @@ struct fast_state {
     uint8_t mode;                              /* the execution mode */
 };
 
+static ALWAYS_INLINE bool has_every_block(enum fast_output output)
+{
+    return output == WRITES_FLOW || output == WRITES_STAMPS;
+}
+
 static ALWAYS_INLINE bool has_flow(enum fast_output output)
 {
-    return output == WRITES_CALLS || output == WRITES_FLOW;
+    return output == WRITES_CALLS || has_every_block(output);
+}
+
+/* Returns the batch's count of instructions at a point of the loop, given the budget there. */
+static ALWAYS_INLINE uint32_t fast_instructions_at(const struct fast_state *fast, int64_t budget)
+{
+    return fast->first_instruction + (uint32_t)(fast->first_budget - budget);
 }
 
 static ALWAYS_INLINE bool block_is_direct(const struct block *block)
@@ -88,13 +100,13 @@ static ALWAYS_INLINE void fast_jump(struct fast_state *fast, const struct block 
                                     bool is_indirect, enum fast_output output)
 {
     uint32_t *out = fast->out;
-    if (output == WRITES_FLOW)
+    if (has_every_block(output))
         out = entry_put(out, fast->block, ENTRY_TAKEN);
     if (output == WRITES_CALLS)
         out = entry_put_address(entry_put(out, fast->block, ENTRY_AFTER_GAP), fast->ip);
     if (has_flow(output) && is_indirect)
         out = entry_put_address(out, ip);
-    if (output == WRITES_FLOW || (output == WRITES_CALLS && block_calls_or_returns(fast->block)))
+    if (has_every_block(output) || (output == WRITES_CALLS && block_calls_or_returns(fast->block)))
         fast->out = out;
     fast_move(fast, next, ip);
 }
@@ -105,7 +117,7 @@ static ALWAYS_INLINE bool fast_take_conditional(struct fast_state *fast, enum fa
     const struct block *next = block_follow(fast->block, edge);
     if (unlikely(!next) || !fast_block_fits(fast))
         return false;
-    if (output == WRITES_FLOW)
+    if (has_every_block(output))
         fast->out = entry_put(fast->out, fast->block, edge);
     fast_move(fast, next, fast->ip + block_distance(fast->block, edge));
     fast->tnt <<= 1;
@@ -238,6 +250,19 @@ static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt
     return false;
 }
 
+/*
+ * Where every instruction is a step, a new time applies and shows at the first branch that uses the
+ * next TNT or TIP. This takes the blocks before that, and returns the budget that will be left
+ * after it. So the time has applied if the budget is no more than that once the packet has been
+ * tried.
+ */
+static ALWAYS_INLINE int64_t fast_approach_stamp(struct fast_state *fast)
+{
+    while (block_is_direct(fast->block) && fast_take_direct(fast, WRITES_STAMPS))
+        continue;
+    return fast->budget - fast->block->count;
+}
+
 /* Whether the only bit set is the 1 that ends a TNT. It is false for 0, which stands for a TIP. */
 static ALWAYS_INLINE bool no_branch_taken(uint64_t tnt)
 {
@@ -249,6 +274,9 @@ static ALWAYS_INLINE bool no_branch_taken(uint64_t tnt)
  * stopped inside a packet, or at the deadline.
  */
 bool fast_run_with_cyc(struct fast_state *fast);
+
+/* Does the same, but writes every block and stamp. The batch must have room for them. */
+bool fast_run_with_cyc_stamps(struct fast_state *fast);
 
 /* A TNT or TIP that has been taken, wholly or in part, while a new time waited for its step. */
 struct undated_packet {

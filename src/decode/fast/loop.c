@@ -91,6 +91,22 @@ static ALWAYS_INLINE bool take_and_date(struct fast_state *fast, enum fast_outpu
     return is_whole;
 }
 
+/* Does the same where a stamp is all that is written of the time. */
+static ALWAYS_INLINE bool take_and_stamp(struct fast_state *fast)
+{
+    struct decoder *decoder = fast->decoder;
+    decoder->state.reader.last_was_cyc = false;
+    int64_t at_stamp = fast_approach_stamp(fast);
+    bool is_whole = fast_take_packet(fast, peek_tnt(*fast->next), WRITES_STAMPS);
+    if (likely(fast->budget <= at_stamp)) {
+        timing_apply(&decoder->state.timing);
+        decoder->batch_instructions = fast_instructions_at(fast, at_stamp);
+        dating_show_by_stamp(decoder, decoder->state.timing.applied);
+        decoder->is_settled = true;
+    }
+    return is_whole;
+}
+
 /* Takes the rest of a TNT that the core has begun. */
 static ALWAYS_INLINE bool take_pending(struct fast_state *fast, enum fast_output output)
 {
@@ -114,11 +130,14 @@ static ALWAYS_INLINE void loop(struct fast_state *shared, enum fast_output outpu
         } else if (decoder->is_settled) {
             goes_on = take_settled(&fast, output);
         } else {
-            bool has_cyc = output == WRITES_NOTHING && decoder->state.reader.last_was_cyc;
-            goes_on = take_and_date(&fast, output);
+            bool has_cyc = (output == WRITES_NOTHING || output == WRITES_STAMPS) &&
+                           decoder->state.reader.last_was_cyc;
+            goes_on =
+                output == WRITES_STAMPS ? take_and_stamp(&fast) : take_and_date(&fast, output);
             if (has_cyc && goes_on) {
                 *shared = fast;
-                goes_on = fast_run_with_cyc(shared);
+                goes_on = output == WRITES_STAMPS ? fast_run_with_cyc_stamps(shared)
+                                                  : fast_run_with_cyc(shared);
                 fast = *shared;
             }
         }
@@ -137,19 +156,28 @@ DEFINE_LOOP(loop_without_output, WRITES_NOTHING)
 DEFINE_LOOP(loop_with_times, WRITES_TIMES)
 DEFINE_LOOP(loop_with_calls, WRITES_CALLS)
 DEFINE_LOOP(loop_with_blocks, WRITES_FLOW)
+DEFINE_LOOP(loop_with_stamps, WRITES_STAMPS)
+
+static bool writes_only_stamps(const struct decoder *decoder)
+{
+    return decoder->setup->options.times_in_stamps && decoder->state.has_started;
+}
 
 static void loop_with_flow(struct fast_state *fast)
 {
     struct decoder *decoder = fast->decoder;
     struct batch *batch = decoder->batch;
-    if (!vec_reserve(&batch->flow, WORDS_PER_INSTRUCTION * (size_t)(fast->budget + 1))) {
+    size_t most = (size_t)(fast->budget + 1);
+    bool only_stamps = writes_only_stamps(decoder);
+    if (!vec_reserve(&batch->flow, WORDS_PER_INSTRUCTION * most) ||
+        (only_stamps && !vec_reserve(&batch->stamps, most))) {
         decoder->failure = error_no_memory();
         return;
     }
     output_flow_mark(decoder, fast->ip);
     fast->out = batch->flow.items + batch->flow.count;
     bool only_calls = decoder->setup->options.only_calls;
-    (only_calls ? loop_with_calls : loop_with_blocks)(fast);
+    (only_stamps ? loop_with_stamps : only_calls ? loop_with_calls : loop_with_blocks)(fast);
     batch->flow.count = (size_t)(fast->out - batch->flow.items);
     assert(batch->flow.count <= batch->flow.capacity);
     /* A flow of calls may end in a gap, so whatever the core adds to it needs a mark. */
@@ -226,9 +254,9 @@ static bool run_loops(struct fast_state *fast)
     uint64_t deadline = next_deadline(decoder);
     /* Among thousands of streams, the room for a whole span would be most of each batch. */
     size_t fitting = decoder->size_limit / (WORDS_PER_INSTRUCTION * sizeof(uint32_t));
-    int64_t limit = writes_flow(decoder)
-                        ? (int64_t)MIN(MAX(fitting, SHORTEST_RUN), SPAN_INSTRUCTIONS)
-                        : LONGEST_RUN;
+    size_t span = writes_only_stamps(decoder) ? LONGEST_RUN : SPAN_INSTRUCTIONS;
+    int64_t limit =
+        writes_flow(decoder) ? (int64_t)MIN(MAX(fitting, SHORTEST_RUN), span) : LONGEST_RUN;
     int64_t left = limit;
     for (const uint8_t *start = NULL; start != state->reader.next;) {
         start = state->reader.next;
