@@ -57,6 +57,21 @@ gogo:   jmp rbx
 goexit: call runtime.mcall
 """
 
+GROWING = """
+== code
+.globl first, second, grow, leaf, runtime.morestack, runtime.newstack, gogo
+first: call grow
+second: call grow
+grow: call runtime.morestack
+grown: call leaf
+leaf: nop
+end: hlt
+runtime.morestack: call runtime.newstack
+runtime.newstack: jz copied
+copied: call gogo
+gogo: jmp rbx
+"""
+
 START = "psb; mode_exec 64; psbend; pge main"
 PLAIN = {"main": 2, "main;outer": 2, "main;outer;inner": 4}
 SYSTEM_CALL = {"main;outer;inner;entry": 2, "main;outer;inner;entry;work": 2}
@@ -167,6 +182,17 @@ psb; mode_exec 64; psbend; pge entry; tnt T; pgd""", {"entry": 2, "entry;hook": 
                     "goexit": 1, "goexit;runtime.mcall": 1},
                    {"first": 1, "second": 1, "sleep": 2, "schedule": 5})
         self.assertEqual(self.latency("sleep"), {"calls": 2})
+
+    def test_a_goroutine_goes_on_where_its_stack_has_grown_though_another_waits_alike(self):
+        self.check(f"""== setup\ncpus 2\nswitches cpu_wide\nterms tsc{GROWING}== trace
+            task 100/101; comm second
+            on 0; task 100; at 1000; itrace_start; psb; tsc 1100; psbend; mode_exec 64; pge first
+            fup runtime.newstack; pgd
+            on 1; task 100/101; at 1000; itrace_start; psb; tsc 2000; psbend; mode_exec 64
+            pge second; tnt T; tip grown; fup end; pgd""",
+                   {"first": 1, "first;grow": 1, "first;grow;runtime.morestack": 1, "second": 1,
+                    "second;grow": 2, "second;grow;runtime.morestack": 1, "second;grow;leaf": 1,
+                    "runtime.newstack": 2, "runtime.newstack;gogo": 1}, {"grow": 2, "leaf": 1})
 
     def test_an_overflow_within_a_function_keeps_the_stack(self):
         self.check(f"""{PROGRAM}== trace

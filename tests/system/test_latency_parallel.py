@@ -27,8 +27,9 @@ class LatencyCase(Case):
         """The JSON, which must not depend on how the work is cut up."""
         printed = self.ptscope("latency", "--json", *SEAM_AT_EVERY_PSB, *arguments).stdout
         if not SANITIZED:
-            self.assert_same_text(
-                printed, self.ptscope("latency", "--json", "--jobs", "1", *arguments).stdout)
+            slow = self.ptscope("latency", "--json", "--jobs", "1", *arguments,
+                                env=self.without_fast_paths())
+            self.assert_same_text(printed, slow.stdout, "against one job without fast paths")
         if shards:
             self.assert_same_text(self.merged(shards, arguments), printed, "merged")
         answer = json.loads(printed)

@@ -57,6 +57,8 @@ class Generated(Case):
         for options in PARALLEL:
             self.assert_same_text(self.ptscope("profile", "--json", *options).stdout, done.stdout,
                                   " ".join(options))
+        slow = self.ptscope("profile", "--json", env=self.without_fast_paths())
+        self.assert_same_text(done.stdout, slow.stdout, "against no fast paths")
         for count in () if flaw else (1, 2 + seed % 2):
             self.assert_same_text(self.merged(count, "profile", "--json"), done.stdout,
                                   f"{count} shards")

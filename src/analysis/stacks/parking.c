@@ -106,8 +106,8 @@ struct stack *parking_take_by_inner(struct parking *parking, int32_t pid,
     return take(parking, waiting->parked);
 }
 
-struct stack *parking_take_last_of(struct parking *parking, const struct traced_thread *thread,
-                                   const char *caller)
+static struct parked_stack *last_of(const struct parking *parking,
+                                    const struct traced_thread *thread)
 {
     /* Other threads can have parked only so many stacks since. */
     enum {
@@ -116,6 +116,22 @@ struct stack *parking_take_last_of(struct parking *parking, const struct traced_
     struct parked_stack *parked = TAILQ_LAST(&parking->stacks, parked_stacks);
     for (size_t tried = 0; parked && parked->stack->thread != thread; tried++)
         parked = tried < MOST_STACKS_TRIED ? TAILQ_PREV(parked, parked_stacks, link) : NULL;
+    return parked;
+}
+
+struct stack *parking_take_own_by_top(struct parking *parking, const struct traced_thread *thread,
+                                      uint64_t return_address)
+{
+    struct parked_stack *parked = last_of(parking, thread);
+    bool fits = parked && parked->stack->frames.count &&
+                stack_top(parked->stack)->frame.return_address == return_address;
+    return fits ? take(parking, parked) : NULL;
+}
+
+struct stack *parking_take_last_of(struct parking *parking, const struct traced_thread *thread,
+                                   const char *caller)
+{
+    struct parked_stack *parked = last_of(parking, thread);
     bool fits = parked && parked->stack->frames.count > 1 &&
                 strcmp(stack_top(parked->stack)[-1].frame.function->plain_name, caller) == 0;
     return fits ? take(parking, parked) : NULL;

@@ -111,7 +111,8 @@ void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark)
         }
         scanner->mark = mark;
 
-        next = scan_fast(scanner, next, end);
+        if (likely(!scanner->view->setup->options.settings.no_fast_paths))
+            next = scan_fast(scanner, next, end);
         mark = scanner->mark;
         if ((site = known_site(scanner->sites, *next)))
             next = take_entry(scanner, site, next, end);

@@ -29,12 +29,16 @@ void parking_deinit(struct parking *parking);
 /* Returns false if memory ran out. */
 MUST_USE bool parking_add(struct parking *parking, int32_t pid, struct stack *stack);
 
-/* Each of these removes the matching stack that has waited longest, or returns NULL. */
-struct stack *parking_take_oldest(struct parking *parking);
+/* Takes the last stack that a thread has parked, if its top frame returns to that address. */
+struct stack *parking_take_own_by_top(struct parking *parking, const struct traced_thread *thread,
+                                      uint64_t return_address);
 
 /* Takes the stack that a thread parked last, if the top frame's caller has that name. */
 struct stack *parking_take_last_of(struct parking *parking, const struct traced_thread *thread,
                                    const char *caller);
+
+/* Each of these removes the matching stack that has waited longest, or returns NULL. */
+struct stack *parking_take_oldest(struct parking *parking);
 struct stack *parking_take_by_top(struct parking *parking, int32_t pid, uint64_t return_address);
 
 /* Matches a frame of that function below the top. `depth` counts it and the frames below it. */

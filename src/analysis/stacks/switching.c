@@ -72,11 +72,25 @@ static bool switches_to_recovered(const struct rule_input *in)
     return unwinds_by(in, BY_FUNCTION, FRAME_UNWOUND);
 }
 
+/* A goroutine whose stack has grown goes on at once on its thread, though others may wait alike. */
+static bool switches_to_grown(const struct rule_input *in)
+{
+    struct stack *next =
+        parking_take_own_by_top(&in->set->parking, in->owner->thread, in->op->address);
+    if (!next)
+        return false;
+    switch_to(in, next);
+    return returns_plainly(in);
+}
+
 void switch_by_name(const struct rule_input *in)
 {
     if (top_frame(in)->frame.function->role == ROLE_SCHEDULES) {
+        bool has_grown = stack_depth(in) > 1 && strcmp(top_frame(in)[-1].frame.function->plain_name,
+                                                       "runtime.newstack") == 0;
         unwind_to(in, 0, FRAME_UNWOUND);
-        if (!switches_to_parked(in) && !switches_to_recovered(in))
+        if (!(has_grown && switches_to_grown(in)) && !switches_to_parked(in) &&
+            !switches_to_recovered(in))
             switch_to_unknown(in);
     } else if (!switches_to_parked(in) && !returns_plainly(in) &&
                !unwinds_by(in, BY_LANDING, FRAME_UNWOUND)) {
