@@ -67,7 +67,8 @@ grown: call leaf
 leaf: nop
 end: hlt
 runtime.morestack: call runtime.newstack
-runtime.newstack: jz copied
+runtime.newstack:
+copying: jz copied
 copied: call gogo
 gogo: jmp rbx
 """
@@ -187,7 +188,7 @@ psb; mode_exec 64; psbend; pge entry; tnt T; pgd""", {"entry": 2, "entry;hook": 
         self.check(f"""== setup\ncpus 2\nswitches cpu_wide\nterms tsc{GROWING}== trace
             task 100/101; comm second
             on 0; task 100; at 1000; itrace_start; psb; tsc 1100; psbend; mode_exec 64; pge first
-            fup runtime.newstack; pgd
+            fup copying; pgd
             on 1; task 100/101; at 1000; itrace_start; psb; tsc 2000; psbend; mode_exec 64
             pge second; tnt T; tip grown; fup end; pgd""",
                    {"first": 1, "first;grow": 1, "first;grow;runtime.morestack": 1, "second": 1,
