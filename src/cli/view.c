@@ -88,8 +88,7 @@ static struct error *write_page(void *context, const struct recording *recording
 {
     struct request *request = context;
     struct overview *overview;
-    TRY(overview_create(recording, options, (struct interruption){0}, request->max_calls,
-                        &overview));
+    TRY(overview_create(recording, options, request->max_calls, &overview));
     *totals = overview->totals;
     struct text page = {0};
     struct error *error = page_write_snapshot(overview, options->notes, &page);
@@ -151,6 +150,7 @@ static struct error *serve(void *context, const struct recording *recording,
     struct request *request = context;
     struct pass_options reporting = *options;
     reporting.progress = (struct progress){report_progress, &request->site};
+    reporting.interruption = (struct interruption){has_signal, request};
     request->site.port = (uint16_t)request->port;
     TRY(pass_expect_trace(recording));
     TRY(catch_signals(request));
@@ -161,8 +161,7 @@ static struct error *serve(void *context, const struct recording *recording,
     if (!error)
         error = print_address(&request->site, options->notes);
     if (!error) {
-        error = overview_create(recording, &reporting, (struct interruption){has_signal, request},
-                                request->max_calls, &overview);
+        error = overview_create(recording, &reporting, request->max_calls, &overview);
     }
     if (!error) {
         *totals = overview->totals;

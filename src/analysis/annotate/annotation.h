@@ -55,6 +55,7 @@ struct listed_instruction {
     struct source_line line; /* It is all zeros unless it has a number. */
     uint64_t count;
     uint64_t taken;
+    uint64_t busy; /* It is 0 unless the counts have time. */
     const struct sample_count *samples;
     size_t sample_count;
 };

@@ -57,6 +57,7 @@ static void add_counts(const struct lister *lister, struct listed_instruction *i
          i++) {
         instruction->count += rows[i].count;
         instruction->taken += rows[i].taken;
+        instruction->busy += rows[i].busy;
     }
     lister->listing->executed += instruction->count;
 

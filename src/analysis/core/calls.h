@@ -217,7 +217,7 @@ struct stack_stay {
 struct known_stack {
     struct traced_thread thread; /* The thread on it or, if parked, any of its process. */
     bool is_parked;
-    const struct frame *frames; /* Bottom first, with function, flags and return address. */
+    const struct frame *frames; /* Bottom first: function, flags, return address and scope. */
     size_t frame_count;
 };
 

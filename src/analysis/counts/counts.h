@@ -79,6 +79,11 @@ void counts_fold_destroy(struct counts_fold *fold);
 MUST_USE struct error *counts_fold_batch(void *fold, unsigned worker,
                                          const struct batch_view *view);
 
+/* Counts only a batch's instructions from number `first` up to `end`, and none of its transfers. */
+MUST_USE struct error *counts_fold_range(struct counts_fold *fold, unsigned worker,
+                                         const struct batch_view *view, uint32_t first,
+                                         uint32_t end);
+
 /* Adds what the fold has seen to `counts`. Call it after each pass, with the recording open. */
 MUST_USE struct error *counts_fold_finish(struct counts_fold *fold, struct counts *counts);
 

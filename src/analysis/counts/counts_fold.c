@@ -2,6 +2,7 @@
 #include "analysis/core/code_range.h"
 #include "analysis/counts/fold.h"
 #include "analysis/stacks/stack_op.h"
+#include "base/order.h"
 
 /* A copy of what a result needs of a block, which does not outlive the pass. */
 struct block_facts {
@@ -196,6 +197,53 @@ struct error *counts_fold_batch(void *fold, unsigned worker, const struct batch_
             return error_no_memory();
     }
     return options->transfers ? transfer_fold_batch(&counter->transfers, view) : NULL;
+}
+
+/* Counts what a span has of a range of the batch's instructions. */
+static bool count_span_within(struct counter *counter, const struct batch_view *view,
+                              const struct mark *mark, uint32_t first, uint32_t end,
+                              struct instruction_timer *timer)
+{
+    uint32_t at = mark->instructions;
+    bool has_step = mark->step && mark->step->kinds & STEP_INSTRUCTION && at > first && at <= end;
+    if (timer)
+        instruction_timer_seek(timer, MAX(at - has_step, first), view->lead_in.owed);
+    if (has_step && !count_step(counter, mark, timer))
+        return false;
+
+    struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
+    for (struct flow_run run; at < end && flow_next(&flow, &run);) {
+        uint32_t start = MAX(at, first);
+        run.first += start - at;
+        at += run.count;
+        if (at <= first)
+            continue;
+        run.count = MIN(at, end) - start;
+        run.taken &= at <= end;
+        if (!count_slowly(counter, view, run))
+            return false;
+        struct block_facts *facts = counter->blocks.items[run.block->id].facts;
+        if (timer && !have_array(counter, facts, &facts->busy))
+            return false;
+        if (timer)
+            instruction_timer_take(timer, facts->busy + run.first, run.count);
+    }
+    return true;
+}
+
+struct error *counts_fold_range(struct counts_fold *fold, unsigned worker,
+                                const struct batch_view *view, uint32_t first, uint32_t end)
+{
+    bool counts_time = fold->options.time && view->setup->is_timed;
+    struct instruction_timer timer = {.clock = counts_time ? &view->ops->clock : NULL};
+    const struct mark *marks = view->batch->marks.items;
+    size_t spans = view->batch->marks.count - 1;
+    for (size_t i = PARTITION_POINT(k, spans, marks[k + 1].instructions <= first);
+         i < spans && marks[i].instructions <= end; i++) {
+        TRY_ALLOC(count_span_within(&fold->counters[worker], view, &marks[i], first, end,
+                                    counts_time ? &timer : NULL));
+    }
+    return NULL;
 }
 
 static void add_array(uint64_t **sum, uint64_t *more, unsigned count)

@@ -310,6 +310,7 @@ static struct error *fill_job(void *context, void *slot, bool *is_filled)
         if (progress->report)
             progress->report(progress->context, batch_source_progress(pass->source),
                              pass->trace_size);
+        TRY(interruption_check(pass->options->interruption));
         TRY(start_batch(pass, (size_t)(pass->exhausted - pass->streams)));
         pass->exhausted = NULL;
     }

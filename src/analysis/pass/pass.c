@@ -1,5 +1,7 @@
 #include "analysis/pass/pass.h"
 
+#include <errno.h>
+
 #include "perfdata/software.h"
 
 void pass_totals_add(struct pass_totals *totals, const struct pass_totals *more)
@@ -47,4 +49,10 @@ struct error *pass_expect_branches(const struct recording *recording)
         return error_create(
             "the trace does not hold every branch: record without branch=0 or notnt");
     return NULL;
+}
+
+struct error *interruption_check(struct interruption interruption)
+{
+    bool has_come = interruption.has_come && interruption.has_come(interruption.context);
+    return has_come ? error_from_errno(EINTR, "decoding stopped") : NULL;
 }

@@ -26,12 +26,22 @@ struct progress {
     void *context;
 };
 
+/* A reason to give up a pass, such as Ctrl-C, or a client that no longer waits for the answer. */
+struct interruption {
+    bool (*has_come)(void *context); /* It may be NULL. */
+    void *context;
+};
+
+/* Fails with EINTR once the interruption has come. */
+MUST_USE struct error *interruption_check(struct interruption interruption);
+
 struct pass_options {
     const struct selection *selection; /* Only its times, CPUs and threads apply. */
     struct pt_settings settings;
     struct pipeline_options pipeline;
     struct shard shard;
     struct progress progress;
+    struct interruption interruption; /* The calling thread checks it before each batch. */
     const struct notes *notes;
     struct function_table *functions;
     /* The stacks where the selected time begins, if an earlier pass has found them. */

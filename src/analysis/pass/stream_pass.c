@@ -76,6 +76,7 @@ static struct error *visit_next_batch(void *context, void *job, bool *is_filled)
     const struct progress *progress = &pass->options->progress;
     if (progress->report)
         progress->report(progress->context, batch_source_progress(pass->source), pass->trace_size);
+    TRY(interruption_check(pass->options->interruption));
     return pass->visitor->batch(pass->visitor->context, view);
 }
 

@@ -69,9 +69,9 @@ static bool flatten_scopes(struct profile_worker *worker, bool keeps_inlined)
 static void flatten(struct profile_worker *worker)
 {
     struct call_tally *tally = &worker->tally;
-    worker->failed |= worker->stacks && !heavy_stacks_add(worker->stacks, tally);
     worker->failed |=
         !call_tally_settle_inlined(tally) || !call_tally_lay_out(tally, &worker->tree);
+    worker->failed |= worker->stacks && !heavy_stacks_add(worker->stacks, tally);
     if (!worker->failed && function_table_follows_inlined(worker->functions))
         worker->failed = !flatten_scopes(worker, false) || !flatten_scopes(worker, true);
     else if (!worker->failed)

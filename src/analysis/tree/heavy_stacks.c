@@ -11,7 +11,10 @@ enum {
 };
 
 /* The functions of a stack, from the bottom up. */
-typedef VEC(const struct function *) function_list;
+struct function_list {
+    VEC(const struct function *) functions;
+    uint32_t height;
+};
 
 struct heavy_stacks {
     pthread_mutex_t lock;
@@ -20,7 +23,7 @@ struct heavy_stacks {
     size_t limit;
     uint64_t *sketch;   /* Its rows, one after another. NULL until the limit is passed. */
     uint64_t threshold; /* The least estimate that is kept. It is 0 in the first pass. */
-    struct map deepest; /* Maps the node of an origin in `kept` to a function_list. */
+    struct map deepest; /* Maps the node of an origin in `kept` to a struct function_list. */
     struct arena arena;
     bool failed;
 };
@@ -56,9 +59,9 @@ void heavy_stacks_destroy(struct heavy_stacks *stacks)
     tree_fold_destroy(stacks->fold);
     free(stacks->sketch);
     for (size_t i = 0; i < stacks->deepest.capacity; i++) {
-        function_list *path = stacks->deepest.slots[i].value;
+        struct function_list *path = stacks->deepest.slots[i].value;
         if (path)
-            vec_deinit(path);
+            vec_deinit(&path->functions);
     }
     map_deinit(&stacks->deepest);
     arena_deinit(&stacks->arena);
@@ -78,8 +81,9 @@ static struct node_facts *find_facts(const struct call_tally *tally)
         /* A function's index would not do, since it depends on which worker met it first. */
         const struct function *function = nodes[i].function;
         if (function)
-            facts[i].hash = hash_u64(facts[nodes[i].parent].hash + function->entry +
-                                     hash_bytes(function->name, strlen(function->name)));
+            facts[i].hash =
+                hash_u64(facts[nodes[i].parent].hash + function->entry +
+                         hash_bytes(function->plain_name, strlen(function->plain_name)));
     }
     for (uint32_t i = (uint32_t)tally->store.nodes.count; i--;) {
         facts[i].total += nodes[i].self.instructions;
@@ -87,8 +91,10 @@ static struct node_facts *find_facts(const struct call_tally *tally)
             continue;
         struct node_facts *caller = &facts[nodes[i].parent];
         caller->total += facts[i].total;
-        if (facts[i].height >= caller->height) {
-            caller->height = facts[i].height + 1;
+        /* A scope stands for as many frames as it has inlined functions. */
+        uint32_t height = facts[i].height + MAX(nodes[i].function->depth, 1);
+        if (height > caller->height) {
+            caller->height = height;
             caller->deepest = i;
         }
     }
@@ -146,8 +152,11 @@ static bool keep_heavy(struct heavy_stacks *stacks, const struct call_tally *tal
                 node_store_child(&stacks->kept->store, caller->place, nodes[i].function);
         if (facts[i].place == NO_NODE)
             return false;
+        /* Only a scope that is kept takes time from its host. */
+        struct cost self = nodes[i].self;
+        self.fine_time = facts[i].is_kept ? self.fine_time : 0;
         node_store_charge(&stacks->kept->store, facts[i].place,
-                          facts[i].is_kept ? nodes[i].calls : 0, nodes[i].self);
+                          facts[i].is_kept ? nodes[i].calls : 0, self);
     }
     return true;
 }
@@ -157,14 +166,15 @@ static bool keep_deepest(struct heavy_stacks *stacks, const struct call_tally *t
 {
     vec_for_each (origin, &tally->origins) {
         const struct node_facts *node = &facts[origin->node];
-        function_list *path =
+        struct function_list *path =
             map_get_or_add(&stacks->deepest, node->place, &stacks->arena, sizeof(*path));
         if (!path)
             return false;
-        if (node->height <= path->count)
+        if (node->height <= path->height)
             continue;
-        for (path->count = 0; node->height; node = &facts[node->deepest]) {
-            if (!vec_push(path, tally->store.nodes.items[node->deepest].function))
+        path->height = node->height;
+        for (path->functions.count = 0; node->height; node = &facts[node->deepest]) {
+            if (!vec_push(&path->functions, tally->store.nodes.items[node->deepest].function))
                 return false;
         }
     }
@@ -246,10 +256,10 @@ struct error *heavy_stacks_finish(struct heavy_stacks *stacks, struct call_tree 
     assert(!stacks->sketch || stacks->threshold);
     /* The deepest stacks come without a cost, so it does not matter which of equals was kept. */
     vec_for_each (origin, &stacks->kept->origins) {
-        const function_list *path = map_get(&stacks->deepest, origin->node);
+        const struct function_list *path = map_get(&stacks->deepest, origin->node);
         uint32_t node = origin->node;
-        for (size_t i = 0; path && i < path->count && node != NO_NODE; i++)
-            node = node_store_child(&stacks->kept->store, node, path->items[i]);
+        for (size_t i = 0; path && i < path->functions.count && node != NO_NODE; i++)
+            node = node_store_child(&stacks->kept->store, node, path->functions.items[i]);
         if (node == NO_NODE)
             return error_no_memory();
     }

@@ -71,7 +71,8 @@ static void round_scopes(struct call_tree *tree)
             continue;
         struct cost *host = &tree->nodes.items[node->parent].self;
         uint64_t time = MIN(node->self.fine_time / FINE_TIME_UNIT, host->busy);
-        node->self.busy = node->self.time = time;
+        node->self.busy += time;
+        node->self.time += time;
         node->self.fine_time = 0;
         host->busy -= time;
         host->time -= time;

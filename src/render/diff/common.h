@@ -12,6 +12,9 @@ MUST_USE struct error *diff_expect_function(const struct diff *diff,
 /* Replaces what `names` held with a stack's names. Returns false if memory ran out. */
 MUST_USE bool diff_stack_names(const struct diff_stack *stack, struct name_path *names);
 
+/* Appends the sentences with which the text begins, one line each. */
+void diff_write_verdict(const struct diff *diff, struct text *out);
+
 /* Whether the lengths of the named function's calls are of one kind in both recordings. */
 static inline bool diff_has_lengths(const struct diff *diff)
 {

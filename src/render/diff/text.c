@@ -235,6 +235,11 @@ static void write_paths(struct writer *writer, enum diff_side side)
     vec_deinit(&names.names);
 }
 
+void diff_write_verdict(const struct diff *diff, struct text *out)
+{
+    write_verdict(&(struct writer){diff, .out = out});
+}
+
 struct error *diff_write_text(const void *state, const struct answer_context *context,
                               struct text *out)
 {

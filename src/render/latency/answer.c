@@ -38,31 +38,29 @@ static struct error *refuse_name(struct function_table *functions, const char *n
     return error_create("'%s' was never entered as a function of its own", name);
 }
 
-static struct error *answer(const struct latency *latency, const struct answer_context *context,
-                            bool wants_json, struct text *text)
+struct error *latency_visit_findings(const struct latency *latency,
+                                     const struct answer_context *answer, findings_visitor *visit,
+                                     void *context)
 {
     if (latency->sums.subjects.count == 0)
-        return refuse_name(context->functions, latency->options.name);
+        return refuse_name(answer->functions, latency->options.name);
 
     struct latency joined;
     struct latency_summary summary = {0};
     struct comparison comparison = {0};
-    struct error *error = latency_join_builds(latency, context->functions, &joined, &latency);
+    struct error *error = latency_join_builds(latency, answer->functions, &joined, &latency);
     if (!error)
         error = summary_init(latency, &summary);
     if (!error && latency->options.compares)
         error = comparison_init(latency, &summary, &comparison);
     if (!error) {
         struct findings findings = {latency,
-                                    context->totals,
+                                    answer->totals,
                                     &summary,
                                     latency->options.compares ? &comparison : NULL,
                                     summary.subjects.items[0].function->name,
-                                    context->is_merged};
-        if (wants_json)
-            latency_write_json(&findings, text);
-        else
-            latency_write_text(&findings, context, text);
+                                    answer->is_merged};
+        error = visit(context, &findings);
     }
     comparison_deinit(&comparison);
     summary_deinit(&summary);
@@ -70,14 +68,32 @@ static struct error *answer(const struct latency *latency, const struct answer_c
     return error;
 }
 
+struct destination {
+    const struct answer_context *context;
+    struct text *out;
+};
+
+static struct error *write_text(void *context, const struct findings *findings)
+{
+    const struct destination *destination = context;
+    latency_write_text(findings, destination->context, destination->out);
+    return NULL;
+}
+
+static struct error *write_json(void *out, const struct findings *findings)
+{
+    latency_write_json(findings, out);
+    return NULL;
+}
+
 struct error *latency_answer_text(const void *state, const struct answer_context *context,
                                   struct text *out)
 {
-    return answer(state, context, false, out);
+    return latency_visit_findings(state, context, write_text, &(struct destination){context, out});
 }
 
 struct error *latency_answer_json(const void *state, const struct answer_context *context,
                                   struct text *out)
 {
-    return answer(state, context, true, out);
+    return latency_visit_findings(state, context, write_json, out);
 }

@@ -28,6 +28,13 @@ enum {
 
 extern const struct quantile latency_quantiles[QUANTILE_COUNT];
 
+typedef struct error *findings_visitor(void *context, const struct findings *findings);
+
+/* Draws the conclusions from the state of a question, and passes them on. */
+MUST_USE struct error *latency_visit_findings(const struct latency *latency,
+                                              const struct answer_context *answer,
+                                              findings_visitor *visit, void *context);
+
 void latency_write_json(const struct findings *findings, struct text *text);
 void latency_write_text(const struct findings *findings, const struct answer_context *context,
                         struct text *text);
@@ -59,8 +66,17 @@ static inline uint64_t untraced_time(const struct spending *spent)
     return spent->cost.time - MIN(spent->cost.busy + spent->parked, spent->cost.time);
 }
 
-/* This holds the text answer while it is being written. */
+/* Where the sentence about a cause starts in the text, where its evidence starts, and their end. */
+struct cause_place {
+    const struct cause *cause;
+    size_t sentence;
+    size_t evidence;
+    size_t end;
+};
 
+typedef VEC(struct cause_place) cause_places;
+
+/* This holds the text answer while it is being written. */
 struct page {
     const struct findings *findings;
     const struct latency_summary *summary;
@@ -69,6 +85,8 @@ struct page {
     bool has_time;
     bool is_verbose;
     const char *input; /* As in an answer's context. */
+    /* For a verdict that will be shown in parts, and so suggests no commands. Or NULL. */
+    cause_places *places;
 };
 
 #define SAY_IN(page, style, ...) terminal_say((page)->terminal, style, (page)->text, __VA_ARGS__)

@@ -371,7 +371,7 @@ void latency_write_text(const struct findings *findings, const struct answer_con
                               text,
                               latency_has_time(findings->latency),
                               context->is_verbose,
-                              context->input};
+                              .input = context->input};
     size_t start = text->size;
     write_title(&page);
     if (findings->comparison)

@@ -199,7 +199,7 @@ static void write_evidence(const struct page *page, const struct cause *cause, s
             "  The thread could run, but had no CPU. It was switched out %s time%s in these calls.",
             human_count(switches).text, plural(switches));
     write_branches(page, cause, line);
-    if (cause_is_in_code(cause->kind) && cause->example.length)
+    if (cause_is_in_code(cause->kind) && cause->example.length && !page->places)
         page_suggest_calls(page, "  To see one: ", &cause->example);
 }
 
@@ -257,9 +257,13 @@ static void write_causes(const struct page *page, bool has_verdict)
 
     for (size_t i = 0; i < listed && !line.failed; i++) {
         const struct cause *cause = &comparison->causes.items[i];
+        struct cause_place place = {cause, .sentence = page->text->size};
         write_sentence(page, cause, i == 0 && !has_verdict, percents[i]);
+        place.evidence = page->text->size;
         if (page->is_verbose || (i < DETAILED_CAUSES && cause->is_major))
             write_evidence(page, cause, &line);
+        place.end = page->text->size;
+        line.failed |= page->places && !vec_push(page->places, place);
     }
     if (unlisted && !line.failed) {
         SAY(page, "Also: %s call%s (%u%%) with further causes, which -v lists.",

@@ -142,7 +142,7 @@ static struct error *route_period(const struct overview *overview,
     if (!overview->is_timed || !take_range(overview, request, &range))
         return error_from_errno(EINVAL, "no such period");
     struct range_totals range_totals;
-    struct error *error = period_totals(overview, range, request->abandonment, &range_totals);
+    struct error *error = period_totals(overview, range, request->interruption, &range_totals);
     if (!error) {
         json_begin_object(json, NULL);
         answer_range_totals(json, overview, &range_totals, &unlimited);

@@ -35,6 +35,7 @@ struct server {
     struct site *site;
     struct MHD_Daemon *daemon;
     struct libmicrohttpd library;
+    atomic_bool is_ending;
 };
 
 struct exchange {
@@ -50,10 +51,11 @@ static const char *find_parameter(void *context, const char *name)
                                                              MHD_GET_ARGUMENT_KIND, name);
 }
 
-static bool has_hung_up(void *context)
+static bool is_abandoned(void *context)
 {
     const struct exchange *exchange = context;
-    return poll(&(struct pollfd){exchange->socket, POLLRDHUP, 0}, 1, 0) > 0;
+    return exchange->server->is_ending ||
+           poll(&(struct pollfd){exchange->socket, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 static enum MHD_Result send_response(const struct exchange *exchange, struct http_response *answer)
@@ -99,7 +101,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         .path = path,
         .parameter = find_parameter,
         .context = &exchange,
-        .abandonment = {has_hung_up, &exchange},
+        .interruption = {is_abandoned, &exchange},
     };
     struct http_response answer = site_respond(server->site, &request);
     return send_response(&exchange, &answer);
@@ -163,8 +165,10 @@ struct error *server_create(struct site *site, struct server **server)
 
 void server_destroy(struct server *server)
 {
-    if (server)
-        server->library.stop_daemon(server->daemon);
+    if (!server)
+        return;
+    server->is_ending = true;
+    server->library.stop_daemon(server->daemon);
     free(server);
 }
 

@@ -31,7 +31,7 @@ struct http_request {
     const char *path;
     const char *(*parameter)(void *context, const char *name); /* Returns NULL if it is absent. */
     void *context;
-    struct interruption abandonment; /* It comes when the client hangs up. */
+    struct interruption interruption; /* It comes when the client hangs up, or the server ends. */
 };
 
 struct http_response {
@@ -48,7 +48,7 @@ struct server;
 /* Gives the site its token and, if its port is 0, a free one. The site must outlive the server. */
 MUST_USE struct error *server_create(struct site *site, struct server **server);
 
-/* Waits for the answer that is under way. */
+/* Interrupts the answer that is under way, and waits for it. */
 void server_destroy(struct server *server);
 
 #endif

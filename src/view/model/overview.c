@@ -88,15 +88,13 @@ static struct error *summarise(struct overview *overview, const struct call_tree
 }
 
 struct error *overview_create(const struct recording *recording, const struct pass_options *options,
-                              struct interruption interruption, size_t max_calls,
-                              struct overview **overview)
+                              size_t max_calls, struct overview **overview)
 {
     struct overview *created = malloc(sizeof(*created));
     TRY_ALLOC(created);
     *created = (struct overview){
         .job = {recording,
                 *options,
-                interruption,
                 {.to = UINT64_MAX},
                 .lanes = &created->lanes,
                 .sleeps = &created->sleeps},

@@ -30,8 +30,7 @@ struct overview {
 
 /* The recording, and what the options point to, must outlive the overview. */
 MUST_USE struct error *overview_create(const struct recording *recording,
-                                       const struct pass_options *options,
-                                       struct interruption interruption, size_t max_calls,
+                                       const struct pass_options *options, size_t max_calls,
                                        struct overview **overview);
 
 void overview_destroy(struct overview *overview);

@@ -1,19 +1,4 @@
-
 #include "view/model/window.h"
-
-struct interruptions {
-    struct interruption of_program;
-    struct interruption of_request;
-};
-
-static struct error *check_interruptions(void *context, unsigned worker,
-                                         const struct batch_view *view)
-{
-    (void)worker, (void)view;
-    const struct interruptions *interruptions = context;
-    TRY(interruption_check(interruptions->of_program));
-    return interruption_check(interruptions->of_request);
-}
 
 static struct error *narrow(const struct overview *overview, struct time_range range,
                             struct narrowing *narrowing)
@@ -31,17 +16,16 @@ struct error *period_totals(const struct overview *overview, struct time_range r
                             struct interruption interruption, struct range_totals *range_totals)
 {
     *range_totals = (struct range_totals){.max_stacks = overview->range_totals.max_stacks};
-    struct interruptions interruptions = {overview->job.interruption, interruption};
-    struct visitor watchman = {&interruptions, .batch = check_interruptions};
     struct call_tree tree = {0};
     struct narrowing narrowing;
     narrowing_init(overview, &narrowing);
+    narrowing.options.interruption = interruption;
 
     struct error *error = narrow(overview, range, &narrowing);
     if (!error && !narrowing.is_empty) {
         error =
             range_totals_add_recording(range_totals, overview->job.recording, &narrowing.options,
-                                       &watchman, &(struct pass_totals){0}, &tree);
+                                       &(struct visitor){0}, &(struct pass_totals){0}, &tree);
     }
     narrowing_deinit(&narrowing);
     call_tree_deinit(&tree);

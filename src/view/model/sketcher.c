@@ -232,7 +232,7 @@ static struct error *visit_batch(void *context, unsigned index, const struct bat
 {
     struct sketcher *sketcher = context;
     sketcher->workers[index].last = (struct call_event){.view = view};
-    return interruption_check(sketcher->job->interruption);
+    return NULL;
 }
 
 static struct error *run(struct sketcher *sketcher, struct pass_totals *totals)

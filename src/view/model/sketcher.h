@@ -12,21 +12,6 @@
 #include "view/model/range_totals.h"
 #include "view/model/sketch.h"
 
-/* A reason to give up a pass, such as Ctrl-C, or a page that no longer waits for the answer. */
-
-struct interruption {
-    bool (*has_come)(void *context); /* It may be NULL. Any thread may call it. */
-    void *context;
-};
-
-/* Fails with EINTR once the interruption has come. */
-static inline MUST_USE struct error *interruption_check(struct interruption interruption)
-{
-    if (interruption.has_come && interruption.has_come(interruption.context))
-        return error_from_errno(EINTR, "decoding stopped");
-    return NULL;
-}
-
 /* The part of a timeline that is asked for. The times are the recording's, and inclusive. */
 struct extent {
     uint64_t from;
@@ -56,7 +41,6 @@ struct missing_binaries {
 struct sketch_job {
     const struct recording *recording;
     struct pass_options options;
-    struct interruption interruption;
     struct extent extent;
     struct lanes *lanes;
     const point_list *sleeps; /* See sleeps_list(). */

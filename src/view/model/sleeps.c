@@ -23,7 +23,6 @@ static struct error *add_sleep(void *context, const struct batch_view *view,
 {
     const struct lister *lister = context;
     const struct sketch_job *job = lister->job;
-    TRY(interruption_check(job->interruption));
 
     struct timeline_lane *lane;
     struct thread_name name;
