@@ -29,6 +29,8 @@ ptscope_optional(libpfm4 libpfm "vendors' event names" HEADER perfmon/pfmlib.h L
 ptscope_optional(debuginfod libdebuginfod "fetching binaries by build id"
   HEADER elfutils/debuginfod.h LOADED libdebuginfod.so.1)
 ptscope_optional(liblzma liblzma "the symbols of MiniDebugInfo" HEADER lzma.h LOADED liblzma.so.5)
+ptscope_optional(libdeflate libdeflate "reading compressed DWARF faster"
+  HEADER libdeflate.h LOADED libdeflate.so.0)
 ptscope_optional(libarchive libarchive "bundles" HEADER archive.h LOADED libarchive.so.13)
 ptscope_optional(sqlite sqlite3 "export to SQLite")
 ptscope_optional(nanopb nanopb "export to Perfetto and pprof"

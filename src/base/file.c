@@ -207,6 +207,12 @@ char *lines_next(struct text *contents, size_t *position)
     return line;
 }
 
+bool is_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 int64_t file_modified_ns(const char *path)
 {
     struct stat status;

@@ -55,6 +55,9 @@ bool input_files_contain(const struct stat *status);
 MUST_USE struct error *write_all(int fd, const void *data, size_t size, const char *name);
 MUST_USE struct error *read_all(int fd, void *data, size_t size, const char *name, size_t *count);
 
+/* Follows symbolic links. */
+bool is_regular_file(const char *path);
+
 /* Returns when a file was last written, in nanoseconds since 1970, or 0 if it is not there. */
 int64_t file_modified_ns(const char *path);
 

@@ -22,5 +22,9 @@ uint32_t utf8_next(const char **string)
 
 size_t utf8_next_width(const char **string)
 {
+    if (likely(**string >= ' ' && **string <= '~')) {
+        ++*string;
+        return 1;
+    }
     return (size_t)utf8proc_charwidth((utf8proc_int32_t)utf8_next(string));
 }

@@ -53,24 +53,15 @@ static size_t find_address(struct cursor *program, const uint8_t *operands, uint
     return 0;
 }
 
-static Elf_Data *find_line_programs(const struct source_table *table)
-{
-    const struct binary inflated = {.elf = table->file.main.elf};
-    Elf_Scn *section = binary_section(&inflated, ".debug_line").handle
-                           ?: binary_section(&inflated, ".zdebug_line").handle;
-    return elf_getdata(section, NULL);
-}
-
 struct error *unit_hide_dropped_lines(struct unit *unit)
 {
     struct source_table *table = unit->table;
-    Elf_Data *data = find_line_programs(table);
+    struct code_bytes lines = table->file.sections.of[DWARF_LINE];
     Dwarf_Attribute attribute;
     Dwarf_Word offset;
-    if (!data || !data->d_buf ||
-        dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &offset) != 0)
+    if (dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &offset) != 0)
         return NULL;
-    struct cursor program = cursor_over(data->d_buf, data->d_size);
+    struct cursor program = cursor_over(lines.data, lines.size);
     cursor_bytes(&program, offset);
     uint8_t opcode_base;
     const uint8_t *operands = read_header(&program, &opcode_base);
@@ -80,14 +71,10 @@ struct error *unit_hide_dropped_lines(struct unit *unit)
         uint64_t address = cursor_value(&program, size);
         if (table->code.count == 0 || address >= table->code.items[0].start)
             continue;
-        /* The file is mapped read-only. libdw reads the section through `data` each time. */
-        if (!table->line_programs) {
-            table->line_programs = arena_copy(&table->arena, data->d_buf, data->d_size);
-            TRY_ALLOC(table->line_programs);
-            data->d_buf = table->line_programs;
-        }
+        uint8_t *copy = dwarf_file_edit_lines(&table->file);
+        TRY_ALLOC(copy);
         address = size == 8 ? NO_CODE_64 : NO_CODE_32;
-        memcpy((uint8_t *)table->line_programs + position, &address, size);
+        memcpy(copy + position, &address, size);
     }
     return NULL;
 }

@@ -47,6 +47,7 @@ void dso_clear(struct dso *dso)
     dso->loaded = NULL;
     binary_close(&dso->dwarf_files.main);
     binary_close(&dso->dwarf_files.supplement);
+    binary_close(&dso->dwarf_files.package);
     error_destroy(dso->missing);
     dso->missing = NULL;
     vec_deinit(&dso->segments);
@@ -64,9 +65,9 @@ void dso_clear(struct dso *dso)
 
 struct error *dso_check_files(struct dso *dso)
 {
-    const struct binary *files[] = {&dso->code_file, &dso->symbol_files.full,
-                                    &dso->symbol_files.dynamic, &dso->dwarf_files.main,
-                                    &dso->dwarf_files.supplement};
+    const struct binary *files[] = {
+        &dso->code_file,        &dso->symbol_files.full,      &dso->symbol_files.dynamic,
+        &dso->dwarf_files.main, &dso->dwarf_files.supplement, &dso->dwarf_files.package};
     struct error *error = NULL;
     pthread_mutex_lock(&dso->lock);
     for (size_t i = 0; !error && i < ARRAY_SIZE(files); i++)

@@ -3,32 +3,16 @@
 #include <setjmp.h>
 #include <stdlib.h>
 
-#define STAND_IN_NAMES "\0.debug_line"
+enum {
+    NAMES_INDEX = 1,
+    FIRST_DWARF_INDEX,
+    LONGEST_SECTION_NAME = 24,
+};
 
-/*
- * This is the smallest file that libdw accepts as DWARF. It stands in for a missing supplement,
- * which libdw would otherwise search for by itself.
- */
-static const struct stand_in {
-    Elf64_Ehdr header;
-    Elf64_Shdr sections[3];
-    char names[sizeof(STAND_IN_NAMES)];
-} stand_in = {
-    {
-        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-        .e_version = EV_CURRENT,
-        .e_shoff = offsetof(struct stand_in, sections),
-        .e_shentsize = sizeof(Elf64_Shdr),
-        .e_shnum = 3,
-        .e_shstrndx = 1,
-    },
-    {
-        [1] = {.sh_type = SHT_STRTAB,
-               .sh_offset = offsetof(struct stand_in, names),
-               .sh_size = sizeof(STAND_IN_NAMES)},
-        [2] = {.sh_name = 1, .sh_type = SHT_PROGBITS, .sh_size = 1},
-    },
-    STAND_IN_NAMES,
+struct dwarf_headers {
+    Elf64_Ehdr file;
+    Elf64_Shdr sections[FIRST_DWARF_INDEX + DWARF_SECTION_COUNT];
+    char names[1 + DWARF_SECTION_COUNT * LONGEST_SECTION_NAME];
 };
 
 /* libdw's handler gets no argument, and must not return. */
@@ -39,104 +23,88 @@ __attribute__((noreturn)) static void on_lack_of_memory(void)
     longjmp(*rescue, 1);
 }
 
-static bool has_compressed_sections(const struct binary *binary)
+/*
+ * libdw passes over a section without bytes, so each has one for now. It always gets line programs,
+ * since those are loaded later, and since it would refuse a file with no DWARF at all.
+ */
+static void write_headers(const struct dwarf_sections *sections, struct dwarf_headers *headers)
 {
-    struct section section;
-    for (size_t i = 1; (section = binary_section_at(binary, i)).handle; i++) {
-        if ((section.header.sh_flags & SHF_COMPRESSED) || strncmp(section.name, ".z", 2) == 0)
-            return true;
+    *headers = (struct dwarf_headers){
+        .file = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+                             EV_CURRENT},
+                 .e_version = EV_CURRENT,
+                 .e_shoff = offsetof(struct dwarf_headers, sections),
+                 .e_shentsize = sizeof(Elf64_Shdr),
+                 .e_shnum = ARRAY_SIZE(headers->sections),
+                 .e_shstrndx = NAMES_INDEX},
+        .sections[NAMES_INDEX] = {.sh_type = SHT_STRTAB,
+                                  .sh_offset = offsetof(struct dwarf_headers, names),
+                                  .sh_size = sizeof(headers->names)},
+    };
+    char *name = headers->names + 1;
+    for (enum dwarf_section each = 0; each < DWARF_SECTION_COUNT; each++) {
+        if (each != DWARF_LINE && !sections->of[each].size)
+            continue;
+        headers->sections[FIRST_DWARF_INDEX + each] = (Elf64_Shdr){
+            .sh_name = (Elf64_Word)(name - headers->names), .sh_type = SHT_PROGBITS, .sh_size = 1};
+        name = stpcpy(name, dwarf_section_name(each)) + 1;
     }
-    return false;
 }
 
-/* libdw passes over a section that it cannot inflate, and does not check that strings end. */
-static struct error *check_sections(Elf *elf)
+/* Which of a section's two descriptors libdw reads depends on its version. */
+static void view_point(const struct dwarf_view *view, enum dwarf_section section,
+                       struct code_bytes bytes)
 {
-    const struct binary inflated = {.elf = elf};
-    struct section section;
-    for (size_t i = 1; (section = binary_section_at(&inflated, i)).handle; i++) {
-        const char *kind = strstr(section.name, "debug_") ?: "";
-        bool has_strings = strcmp(kind, "debug_str") == 0 || strcmp(kind, "debug_str.dwo") == 0 ||
-                           strcmp(kind, "debug_line_str") == 0;
-        if (!has_strings && strcmp(kind, "debug_line") != 0 && strcmp(kind, "debug_info") != 0)
-            continue;
-        if (section.header.sh_flags & SHF_COMPRESSED) {
-            /* Trying again gives the cause. If that succeeds, memory must have been short. */
-            return elf_compress(section.handle, 0, 0) < 0
-                       ? error_create("libelf cannot decompress its %s: %s", section.name,
-                                      elf_errmsg(-1))
-                       : error_no_memory();
+    Elf_Scn *handle = elf_getscn(view->elf, FIRST_DWARF_INDEX + section);
+    Elf_Data *descriptors[] = {elf_getdata(handle, NULL), elf_rawdata(handle, NULL)};
+    for (size_t i = 0; bytes.size && i < ARRAY_SIZE(descriptors); i++) {
+        if (descriptors[i]) {
+            descriptors[i]->d_buf = (void *)bytes.data;
+            descriptors[i]->d_size = bytes.size;
         }
-        const Elf_Data *data = elf_getdata(section.handle, NULL);
-        if (has_strings && data && data->d_buf && data->d_size &&
-            ((const char *)data->d_buf)[data->d_size - 1] != '\0')
-            return error_create("its %s is damaged", section.name);
     }
+}
+
+/* The result must be deinitialised even after an error. */
+static struct error *view_init(const struct dwarf_sections *sections, struct dwarf_view *view)
+{
+    *view = (struct dwarf_view){.headers = malloc(sizeof(*view->headers))};
+    TRY_ALLOC(view->headers);
+    write_headers(sections, view->headers);
+    view->elf = elf_memory((char *)view->headers, sizeof(*view->headers));
+    Elf64_Ehdr *header = elf64_getehdr(view->elf);
+    TRY_ALLOC(header);
+    for (enum dwarf_section each = 0; each < DWARF_SECTION_COUNT; each++)
+        view_point(view, each, sections->of[each]);
+    /* libelf has read the headers by now, so this tells only libdw how to read the sections. */
+    header->e_ident[EI_DATA] = sections->is_big_endian ? ELFDATA2MSB : ELFDATA2LSB;
+    view->dwarf = dwarf_begin_elf(view->elf, DWARF_C_READ, NULL);
+    TRY_ALLOC(view->dwarf);
+    dwarf_new_oom_handler(view->dwarf, on_lack_of_memory);
     return NULL;
 }
 
-/* libdw inflates every section that it knows, so those that are never read here lose their type. */
-static void hide_unused_sections(Elf *elf)
+/* A failed allocation can leave libdw's list of blocks in a state that dwarf_end() dies of. */
+static void view_deinit(struct dwarf_view *view, bool is_abandoned)
 {
-    static const char *const unused[] = {"debug_loc", "debug_mac", "debug_frame", "debug_pub",
-                                         "debug_aranges"};
-    const struct binary copy = {.elf = elf};
-    struct section section;
-    for (size_t i = 1; (section = binary_section_at(&copy, i)).handle; i++) {
-        for (size_t k = 0; k < ARRAY_SIZE(unused); k++) {
-            if (strstr(section.name, unused[k])) {
-                section.header.sh_type = SHT_NOBITS;
-                gelf_update_shdr(section.handle, &section.header);
-            }
-        }
-    }
-}
-
-static struct error *view_open(struct code_bytes bytes, struct dwarf_view *view)
-{
-    view->elf = elf_memory((char *)bytes.data, bytes.size);
-    if (view->copy)
-        hide_unused_sections(view->elf);
-    view->dwarf = view->elf ? dwarf_begin_elf(view->elf, DWARF_C_READ, NULL) : NULL;
-    if (view->dwarf)
-        dwarf_new_oom_handler(view->dwarf, on_lack_of_memory);
-    return check_sections(view->elf);
-}
-
-/* libelf rewrites the header of each section that it inflates, so then it gets a copy. */
-static struct error *view_init(const struct binary *binary, struct dwarf_view *view)
-{
-    struct code_bytes bytes = binary->bytes;
-    if (has_compressed_sections(binary)) {
-        view->copy = malloc(bytes.size);
-        TRY_ALLOC(view->copy);
-        bytes.data = memcpy(view->copy, bytes.data, bytes.size);
-    }
-    return binary->elf ? view_open(bytes, view) : NULL;
-}
-
-static void view_deinit(struct dwarf_view *view)
-{
-    dwarf_end(view->dwarf);
+    if (!is_abandoned)
+        dwarf_end(view->dwarf);
     elf_end(view->elf);
-    free(view->copy);
-    *view = (struct dwarf_view){0};
+    free(view->headers);
 }
 
 struct error *dwarf_file_init(const struct binary *binary, const struct binary *supplement,
                               struct dwarf_file *file)
 {
     *file = (struct dwarf_file){0};
-    TRY(view_init(binary, &file->main));
-    TRY(view_init(supplement, &file->supplement));
-    if (!file->supplement.dwarf) {
-        view_deinit(&file->supplement);
-        TRY(view_open((struct code_bytes){(const uint8_t *)&stand_in, sizeof(stand_in)},
-                      &file->supplement));
-    }
-    if (file->main.dwarf)
-        dwarf_setalt(file->main.dwarf, file->supplement.dwarf);
-    return file->supplement.dwarf ? NULL : error_no_memory();
+    binary_init(binary->bytes, &file->binary);
+    TRY(dwarf_sections_init(&file->binary, &file->sections));
+    TRY(dwarf_sections_init(supplement, &file->supplement_sections));
+    /* Without a supplement, even an empty one, libdw would search for one by itself. */
+    TRY(view_init(&file->supplement_sections, &file->supplement));
+    TRY(view_init(&file->sections, &file->main));
+    dwarf_setalt(file->main.dwarf, file->supplement.dwarf);
+    return NULL;
 }
 
 struct error *dwarf_file_read(struct dwarf_file *file, struct error *(*read)(void *context),
@@ -158,15 +126,59 @@ struct error *dwarf_file_read(struct dwarf_file *file, struct error *(*read)(voi
 
 void dwarf_file_deinit(struct dwarf_file *file)
 {
-    /* A failed allocation can leave libdw's list of blocks in a state that dwarf_end() dies of. */
-    if (file->is_abandoned)
-        file->main.dwarf = file->supplement.dwarf = NULL;
-    view_deinit(&file->main);
-    view_deinit(&file->supplement);
+    vec_for_each (view, &file->split_units)
+        view_deinit(view, file->is_abandoned);
+    vec_deinit(&file->split_units);
+    view_deinit(&file->main, file->is_abandoned);
+    view_deinit(&file->supplement, file->is_abandoned);
+    dwarf_sections_deinit(&file->sections);
+    dwarf_sections_deinit(&file->supplement_sections);
+    binary_close(&file->binary);
+}
+
+struct error *dwarf_file_load_lines(struct dwarf_file *file)
+{
+    if (file->has_tried_lines)
+        return NULL;
+    file->has_tried_lines = true;
+    TRY(dwarf_sections_load(&file->binary, DWARF_LINE, &file->sections));
+    view_point(&file->main, DWARF_LINE, file->sections.of[DWARF_LINE]);
+    return NULL;
+}
+
+uint8_t *dwarf_file_edit_lines(struct dwarf_file *file)
+{
+    struct code_bytes *lines = &file->sections.of[DWARF_LINE];
+    void **copy = &file->sections.copies[DWARF_LINE];
+    if (!*copy && (*copy = malloc(lines->size))) {
+        lines->data = memcpy(*copy, lines->data, lines->size);
+        view_point(&file->main, DWARF_LINE, *lines);
+    }
+    return *copy;
+}
+
+struct error *dwarf_file_add_split_unit(struct dwarf_file *file,
+                                        const struct dwarf_sections *sections, Dwarf **split)
+{
+    TRY_ALLOC(vec_push(&file->split_units, (struct dwarf_view){0}));
+    struct dwarf_view *view = vec_last(&file->split_units);
+    TRY(view_init(sections, view));
+    dwarf_setalt(view->dwarf, file->supplement.dwarf);
+    *split = view->dwarf;
+    return NULL;
 }
 
 struct error *dwarf_file_adopt(Dwarf *split)
 {
     dwarf_new_oom_handler(split, on_lack_of_memory);
-    return check_sections(dwarf_getelf(split));
+    const struct binary opened = {.elf = dwarf_getelf(split)};
+    struct section section;
+    for (size_t i = 1; (section = binary_section_at(&opened, i)).handle; i++) {
+        if (!strstr(section.name, "debug_str.") && !strstr(section.name, "debug_line_str"))
+            continue;
+        const Elf_Data *data = elf_getdata(section.handle, NULL);
+        if (data && data->d_buf && data->d_size && ((const char *)data->d_buf)[data->d_size - 1])
+            return error_create("its %s is damaged", section.name);
+    }
+    return NULL;
 }

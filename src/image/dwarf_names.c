@@ -42,6 +42,27 @@ static const char *own_name(Dwarf_Die *die)
                                                      : "{unnamed type}";
 }
 
+/* Returns -1 if the entry's unit does not state it, as those of dwz and LTO may not. */
+static int language_of(Dwarf_Die *die)
+{
+    Dwarf_Die unit;
+    return dwarf_diecu(die, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1;
+}
+
+static bool is_c(Dwarf_Die *die)
+{
+    int language = language_of(die);
+    return language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
+           language == DW_LANG_C11;
+}
+
+static bool is_cxx(Dwarf_Die *die)
+{
+    int language = language_of(die);
+    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
+}
+
 static void add_full_name(struct source_table *table, Dwarf_Die die, struct text *out)
 {
     const char *names[MOST_LINKS];
@@ -49,7 +70,9 @@ static void add_full_name(struct source_table *table, Dwarf_Die die, struct text
     for (bool has_more = true; has_more && count < MOST_LINKS;) {
         names[count++] = own_name(&die);
         Dwarf_Die declaration = declaration_of(die);
-        const struct scopes *scopes = scopes_of(table, &declaration);
+        if (is_c(&declaration))
+            break;
+        const struct scopes *scopes = scopes_of(table, &declaration, INDEX_EVERYTHING);
         out->failed |= !scopes;
         has_more = scopes && scopes_find_outer(scopes, &declaration, &die);
     }
@@ -117,15 +140,6 @@ static void add_parameters(struct source_table *table, Dwarf_Die *declaration, s
         separator = ", ";
     }
     text_add_char(out, ')');
-}
-
-/* The units that dwz and LTO make do not all state a language, so either of two may. */
-static bool is_cxx(Dwarf_Die *die)
-{
-    Dwarf_Die unit;
-    int language = dwarf_diecu(die, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1;
-    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
-           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
 }
 
 static bool name_function(struct source_table *table, Dwarf_Die *call, Dwarf_Die *origin,

@@ -3,6 +3,7 @@
  *
  *   source_table.c  the units, and their lines
  *   dropped_lines.c the lines of code that the linker left out
+ *   split_units.c   the entries of a unit that are in another file
  *   scopes.c        where a unit's functions and namespaces are
  *   inlined_calls.c the calls that were inlined into a function
  *   dwarf_names.c   the names of those
@@ -31,14 +32,18 @@ struct line_row {
     struct source_line line;
 };
 
+struct unit_entries {
+    Dwarf_Die root;
+    uint64_t base; /* that of its range lists, where libdw does not know it; else 0 */
+};
+
 struct unit {
     struct source_table *table;
     Dwarf_Die die;
-    size_t number;
     bool is_loaded;
     struct line_row *rows;
     size_t row_count;
-    struct scopes *scopes; /* NULL until they are needed */
+    struct unit_entries entries; /* all zeros until they are needed */
 };
 
 struct address_range {
@@ -56,6 +61,8 @@ struct source_table {
     pthread_mutex_t lock;  /* libdw is not thread-safe */
     struct binary symbols; /* a handle of its own, since libelf is not either */
     struct dwarf_file file;
+    const struct binary *unread_package; /* the .dwp file, until a unit needs it */
+    struct dwarf_sections package;
     const char *name;
     const struct notes *notes;
     bool has_failed;
@@ -63,10 +70,11 @@ struct source_table {
     VEC(struct address_range) code; /* the executable sections, by address */
     VEC(struct unit_range) ranges;
     struct file_symbols file_symbols;
-    struct map paths;     /* by the address of libdw's name */
-    struct map scopes;    /* by the address of libdw's unit */
-    struct map functions; /* a struct source_function, by the address of its entry */
-    void *line_programs;  /* a copy of .debug_line, if it had to be changed */
+    struct map paths;        /* by the address of libdw's name */
+    struct map units;        /* those that .debug_aranges lists, by the address of libdw's */
+    struct map entry_owners; /* a struct unit, by the address of libdw's unit for its entries */
+    struct map scopes;       /* by the address of libdw's unit, plus the depth */
+    struct map functions;    /* a struct source_function, by the address of its entry */
     struct arena arena;
 };
 
@@ -83,10 +91,36 @@ void source_table_note_failure(struct source_table *table, struct error *error);
 /* Moves the rows of dropped code out of the way. Call it before libdw reads the unit's lines. */
 MUST_USE struct error *unit_hide_dropped_lines(struct unit *unit);
 
+/* Returns the unit's own entry if it is not split, or, with a note, if the rest is not found. */
+struct unit_entries unit_find_entries(struct unit *unit);
+
+/* Goes through the code of an entry. Set the first two members, and leave the rest as zeros. */
+struct die_ranges {
+    Dwarf_Die *die;
+    uint64_t unit_base;
+    Dwarf_Addr base;
+    ptrdiff_t position;
+};
+
+bool die_ranges_next(struct die_ranges *ranges, struct address_range *range);
+
+/* A visitor that has called visit_children() on its entry returns that result, and else NULL. */
+typedef const void *die_visitor(void *context, Dwarf_Die *die);
+
+/* Returns the address of the zero that ends the children, or NULL if it was not reached. */
+const void *visit_children(Dwarf_Die *parent, die_visitor *visit, void *context);
+
+/* A call gets its function, whose name is costly, only once an address is found to be in it. */
+struct call_entry {
+    struct inlined_call call;
+    struct call_entry *outer;
+    Dwarf_Die die;
+};
+
 /* A span reaches up to the start of the next one. */
 struct inlined_span {
     uint64_t start;
-    const struct inlined_call *call; /* the innermost, or NULL */
+    struct call_entry *call; /* the innermost, or NULL */
 };
 
 /* A function that has code of its own. */
@@ -115,8 +149,13 @@ struct scopes {
     VEC(struct named_scope) named;        /* in the order of the file */
 };
 
+enum index_depth {
+    INDEX_NAMESPACES, /* only the functions that are in no type or function, which is nearly all */
+    INDEX_EVERYTHING,
+};
+
 /* Returns the index of the unit that holds an entry, or NULL if memory ran out. */
-struct scopes *scopes_of(struct source_table *table, Dwarf_Die *die);
+struct scopes *scopes_of(struct source_table *table, Dwarf_Die *die, enum index_depth depth);
 
 /* Gives the namespace, type or function that an entry is declared in. Returns false if none. */
 bool scopes_find_outer(const struct scopes *scopes, const Dwarf_Die *die, Dwarf_Die *outer);

@@ -3,17 +3,15 @@
  * first falls in it, and their nested ranges become spans that do not overlap.
  */
 #include <dwarf.h>
-#include <sys/stat.h>
 
 #include "base/order.h"
-#include "base/path.h"
 #include "image/dwarf_units.h"
 
 struct call_range {
     uint64_t start;
     uint64_t end;
     size_t order; /* its place in the file, where a call comes after those that it is in */
-    const struct inlined_call *call;
+    struct call_entry *call;
 };
 
 struct call_search {
@@ -22,6 +20,8 @@ struct call_search {
     uint64_t until;
     const struct inlined_call *found;
 
+    struct call_entry *outer; /* the call that the walk through the entries is in */
+    unsigned depth;
     VEC(struct call_range) ranges;
     VEC(const struct call_range *) open;
     bool failed;
@@ -34,42 +34,35 @@ static unsigned number_of(Dwarf_Die *die, unsigned name)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? (unsigned)number : 0;
 }
 
-static const struct inlined_call *add_call(struct call_search *search, Dwarf_Die *die,
-                                           const struct inlined_call *outer)
+static struct call_entry *add_call(struct call_search *search, Dwarf_Die *die)
 {
-    struct source_table *table = search->unit->table;
-    struct inlined_call like = {.function = source_function_of(table, die),
-                                .outer = outer,
-                                .unit = search->unit,
-                                .file = number_of(die, DW_AT_call_file),
-                                .line = number_of(die, DW_AT_call_line)};
-    const struct inlined_call *call =
-        like.function ? arena_copy(&table->arena, &like, sizeof(like)) : NULL;
+    struct call_entry like = {.outer = search->outer, .die = *die};
+    struct call_entry *call = arena_copy(&search->unit->table->arena, &like, sizeof(like));
     search->failed |= !call;
-
-    Dwarf_Addr base, start, end;
-    for (ptrdiff_t next = 0; call && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-        struct call_range range = {start, end, search->ranges.count, call};
-        search->failed |= start < end && !vec_push(&search->ranges, range);
+    struct die_ranges ranges = {.die = die, .unit_base = search->unit->entries.base};
+    for (struct address_range code; call && die_ranges_next(&ranges, &code);) {
+        struct call_range range = {code.start, code.end, search->ranges.count, call};
+        search->failed |= code.start < code.end && !vec_push(&search->ranges, range);
     }
     return call;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): MAX_DIE_DEPTH bounds it */
-static void add_calls_in(struct call_search *search, Dwarf_Die *parent,
-                         const struct inlined_call *outer, unsigned depth)
+static const void *add_calls(void *context, Dwarf_Die *die)
 {
-    Dwarf_Die die;
-    if (depth == MAX_DIE_DEPTH || dwarf_child(parent, &die) != 0)
-        return;
-    do {
-        int tag = dwarf_tag(&die);
-        if (tag == DW_TAG_inlined_subroutine)
-            add_calls_in(search, &die, add_call(search, &die, outer), depth + 1);
-        else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
-                 tag == DW_TAG_catch_block)
-            add_calls_in(search, &die, outer, depth + 1);
-    } while (!search->failed && dwarf_siblingof(&die, &die) == 0);
+    struct call_search *search = context;
+    int tag = dwarf_tag(die);
+    bool is_call = tag == DW_TAG_inlined_subroutine;
+    bool is_block =
+        tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+    if (!(is_call || is_block) || search->depth == MAX_DIE_DEPTH)
+        return NULL;
+    struct call_entry *outer = search->outer;
+    search->outer = is_call ? add_call(search, die) : outer;
+    search->depth++;
+    const void *end = visit_children(die, add_calls, search);
+    search->depth--;
+    search->outer = outer;
+    return end;
 }
 
 static int compare_ranges(const void *first, const void *second)
@@ -82,7 +75,7 @@ static int compare_ranges(const void *first, const void *second)
 static bool begin_span(const struct call_search *search, struct compiled_function *function,
                        uint64_t start)
 {
-    const struct inlined_call *call = search->open.count ? (*vec_last(&search->open))->call : NULL;
+    struct call_entry *call = search->open.count ? (*vec_last(&search->open))->call : NULL;
     if (function->spans.count && vec_last(&function->spans)->start == start)
         function->spans.count--;
     return vec_push(&function->spans, (struct inlined_span){start, call});
@@ -104,7 +97,7 @@ static bool close_ranges(struct call_search *search, struct compiled_function *f
 static bool load_function(struct call_search *search, struct compiled_function *function)
 {
     function->is_loaded = true;
-    add_calls_in(search, &function->die, NULL, 0);
+    visit_children(&function->die, add_calls, search);
     vec_sort(&search->ranges, compare_ranges);
     bool has_room = !search->failed;
     vec_for_each (range, &search->ranges) {
@@ -114,61 +107,67 @@ static bool load_function(struct call_search *search, struct compiled_function *
     return has_room && close_ranges(search, function, UINT64_MAX);
 }
 
-/* Under -gsplit-dwarf the entries are in a .dwo file. libdw would open even a FIFO at its path. */
-static bool find_split_unit(struct unit *unit, Dwarf_Die *split)
+/* Gives NULL if the index has no function at the address. */
+static struct error *find_function(struct call_search *search, enum index_depth depth,
+                                   struct compiled_function **function)
 {
-    Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
-    const char *name =
-        dwarf_formstring(dwarf_attr(&unit->die, DW_AT_dwo_name, &attribute)
-                             ?: dwarf_attr(&unit->die, DW_AT_GNU_dwo_name, &attribute));
-    if (!name)
-        return false;
-    struct path path;
-    struct stat status;
-    bool is_relative = name[0] != '/' && folder;
-    path_format(&path, "%s%s%s", is_relative ? folder : "", is_relative ? "/" : "", name);
-    struct source_table *table = unit->table;
-    struct error *error = NULL;
-    if (stat(path.text, &status) == 0 && S_ISREG(status.st_mode) &&
-        dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, split, NULL, NULL, NULL) == 0 &&
-        split->addr && !(error = dwarf_file_adopt(dwarf_cu_getdwarf(split->cu))))
-        return true;
-
-    if (!table->lacks_split_unit) {
-        notes_add(table->notes, "some inlined functions of %s are not known: cannot read %s",
-                  table->name, path.text);
+    const struct scopes *scopes =
+        scopes_of(search->unit->table, &search->unit->entries.root, depth);
+    TRY_ALLOC(scopes);
+    const struct function_range *ranges = scopes->functions.items;
+    size_t count = scopes->functions.count;
+    size_t after = PARTITION_POINT(i, count, ranges[i].start <= search->address);
+    if (after < count)
+        search->until = MIN(search->until, ranges[after].start);
+    *function = NULL;
+    if (after && search->address < ranges[after - 1].end) {
+        search->until = MIN(search->until, ranges[after - 1].end);
+        *function = ranges[after - 1].function;
     }
-    table->lacks_split_unit = true;
-    error_destroy(error);
-    return false;
+    return NULL;
+}
+
+/* Fills in a call and those that it is in. Other threads may be reading any that was done before.
+ */
+static struct error *complete_calls(struct unit *unit, struct call_entry *innermost)
+{
+    for (struct call_entry *entry = innermost; entry; entry = entry->outer) {
+        if (entry->call.function)
+            continue;
+        entry->call =
+            (struct inlined_call){.function = source_function_of(unit->table, &entry->die),
+                                  .outer = entry->outer ? &entry->outer->call : NULL,
+                                  .unit = unit,
+                                  .file = number_of(&entry->die, DW_AT_call_file),
+                                  .line = number_of(&entry->die, DW_AT_call_line)};
+        TRY_ALLOC(entry->call.function);
+    }
+    return NULL;
 }
 
 static struct error *search_unit(void *context)
 {
     struct call_search *search = context;
     struct unit *unit = search->unit;
-    Dwarf_Die split;
-    if (!unit->scopes)
-        unit->scopes = scopes_of(unit->table, find_split_unit(unit, &split) ? &split : &unit->die);
-    TRY_ALLOC(unit->scopes);
-
-    const struct function_range *ranges = unit->scopes->functions.items;
-    size_t count = unit->scopes->functions.count;
-    size_t after = PARTITION_POINT(i, count, ranges[i].start <= search->address);
-    if (after < count)
-        search->until = MIN(search->until, ranges[after].start);
-    if (!after || search->address >= ranges[after - 1].end)
+    if (!unit->entries.root.addr) {
+        unit->entries = unit_find_entries(unit);
+        TRY_ALLOC(map_put(&unit->table->entry_owners, (uintptr_t)unit->entries.root.cu, unit));
+    }
+    struct compiled_function *function;
+    TRY(find_function(search, INDEX_NAMESPACES, &function));
+    if (!function)
+        TRY(find_function(search, INDEX_EVERYTHING, &function));
+    if (!function)
         return NULL;
-    search->until = MIN(search->until, ranges[after - 1].end);
 
-    struct compiled_function *function = ranges[after - 1].function;
     TRY_ALLOC(function->is_loaded || load_function(search, function));
     const struct inlined_span *spans = function->spans.items;
-    after = PARTITION_POINT(i, function->spans.count, spans[i].start <= search->address);
+    size_t after = PARTITION_POINT(i, function->spans.count, spans[i].start <= search->address);
     if (after < function->spans.count)
         search->until = MIN(search->until, spans[after].start);
-    search->found = after ? spans[after - 1].call : NULL;
+    struct call_entry *call = after ? spans[after - 1].call : NULL;
+    TRY(complete_calls(unit, call));
+    search->found = call ? &call->call : NULL;
     return NULL;
 }
 

@@ -31,12 +31,6 @@ const char *search_default_cache(struct path *path)
     return path_format(path, "%s/.debug", home ? home : ".");
 }
 
-static bool is_regular_file(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 const char *search_cache_path(const struct search *search, const struct build_id *id,
                               const char *kind, struct path *path)
 {
@@ -236,6 +230,18 @@ static bool open_dwarf(const char *path, const struct build_id *id, struct binar
     return binary->elf;
 }
 
+/* A package has no build id. Each of its units has an id, which is checked when that is read. */
+static void search_package(const struct search *search, const char *name, struct binary *package)
+{
+    struct path places[2];
+    search_path(search, &places[0], "%s.dwp", name);
+    search_path(search, &places[1], DEBUG_ROOT "%s.dwp", name);
+    for (size_t i = 0; !package->elf && i < ARRAY_SIZE(places); i++) {
+        binary_close(package);
+        error_destroy(binary_open(places[i].text, &(struct build_id){0}, package));
+    }
+}
+
 void search_dwarf(const struct search *search, const char *name, const struct binary *symbols,
                   struct dwarf_files *files)
 {
@@ -248,6 +254,7 @@ void search_dwarf(const struct search *search, const char *name, const struct bi
         debuginfod_fetch(&id, DEBUGINFOD_DEBUGINFO, &path))
         open_dwarf(path.text, &id, &files->main);
     search_supplement(search, name, files->main.elf ? &files->main : symbols, &files->supplement);
+    search_package(search, name, &files->package);
 }
 
 void search_symbols(const struct search *search, const char *name, const struct build_id *id,

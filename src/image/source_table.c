@@ -15,7 +15,7 @@ bool binary_has_dwarf(const struct binary *binary)
 static int compare_ranges(const void *first, const void *second)
 {
     const struct unit_range *a = first, *b = second;
-    return COMPARE(a->start, b->start) ?: COMPARE(b->unit->number, a->unit->number);
+    return COMPARE(a->start, b->start) ?: COMPARE(b->unit->die.addr, a->unit->die.addr);
 }
 
 static int compare_code(const void *a, const void *b)
@@ -44,29 +44,62 @@ bool source_table_has_code_at(const struct source_table *table, uint64_t address
     return after && address < code[after - 1].end;
 }
 
-static bool add_unit(struct source_table *table, Dwarf_Die *die)
+static bool add_range(struct source_table *table, struct unit *unit, uint64_t start, uint64_t end)
 {
-    struct unit like = {.table = table, .die = *die, .number = table->ranges.count};
-    struct unit *unit = arena_copy(&table->arena, &like, sizeof(like));
-    Dwarf_Addr base, start, end;
-    for (ptrdiff_t next = 0; unit && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-        if (start < end && source_table_has_code_at(table, start) &&
-            !vec_push(&table->ranges, (struct unit_range){start, end, unit}))
-            return false;
+    return start >= end || !source_table_has_code_at(table, start) ||
+           vec_push(&table->ranges, (struct unit_range){start, end, unit});
+}
+
+static struct unit *create_unit(struct source_table *table, const Dwarf_Die *die)
+{
+    return arena_copy(&table->arena, &(struct unit){.table = table, .die = *die},
+                      sizeof(struct unit));
+}
+
+/* Adds the units that .debug_aranges lists, which takes no look at their entries. */
+static struct error *read_listed_units(struct source_table *table)
+{
+    Dwarf *dwarf = table->file.main.dwarf;
+    Dwarf_Aranges *list;
+    size_t count;
+    if (dwarf_getaranges(dwarf, &list, &count) != 0)
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Addr start;
+        Dwarf_Word size;
+        Dwarf_Off offset;
+        Dwarf_Die die;
+        if (dwarf_getarangeinfo(dwarf_onearange(list, i), &start, &size, &offset) != 0 ||
+            !dwarf_offdie(dwarf, offset, &die))
+            continue;
+        struct unit *unit = map_get(&table->units, (uintptr_t)die.cu) ?: create_unit(table, &die);
+        TRY_ALLOC(unit && map_put(&table->units, (uintptr_t)die.cu, unit) &&
+                  add_range(table, unit, start, start + size));
     }
-    return unit != NULL;
+    return NULL;
+}
+
+static struct error *read_unlisted_unit(struct source_table *table, Dwarf_Die *die)
+{
+    struct unit *unit = create_unit(table, die);
+    TRY_ALLOC(unit);
+    struct die_ranges ranges = {.die = die};
+    for (struct address_range range; die_ranges_next(&ranges, &range);)
+        TRY_ALLOC(add_range(table, unit, range.start, range.end));
+    return NULL;
 }
 
 static struct error *read_units(void *context)
 {
     struct source_table *table = context;
     TRY(find_code(table));
+    TRY(read_listed_units(table));
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          dwarf_get_units(table->file.main.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
         /* libdw clears the DIE of a unit whose version or type it does not know. */
-        if (die.addr && !add_unit(table, &die))
-            return error_no_memory();
+        if (die.addr && !map_get(&table->units, (uintptr_t)unit))
+            TRY(read_unlisted_unit(table, &die));
     }
     return NULL;
 }
@@ -86,7 +119,10 @@ struct source_table *source_table_create(const struct binary *symbols,
     struct source_table *table = malloc(sizeof(*table));
     if (!table)
         return NULL;
-    *table = (struct source_table){.lock = PTHREAD_MUTEX_INITIALIZER, .name = name, .notes = notes};
+    *table = (struct source_table){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .unread_package = &files->package,
+                                   .name = name,
+                                   .notes = notes};
     binary_init(symbols->bytes, &table->symbols);
     const struct binary *dwarf = files->main.elf ? &files->main : symbols;
     if (binary_has_dwarf(dwarf)) {
@@ -104,9 +140,12 @@ void source_table_destroy(struct source_table *table)
     for (size_t i = 0; i < table->scopes.capacity; i++)
         scopes_deinit(table->scopes.slots[i].value);
     map_deinit(&table->scopes);
+    map_deinit(&table->units);
+    map_deinit(&table->entry_owners);
     map_deinit(&table->functions);
     vec_deinit(&table->code);
     dwarf_file_deinit(&table->file);
+    dwarf_sections_deinit(&table->package);
     binary_close(&table->symbols);
     vec_deinit(&table->ranges);
     file_symbols_deinit(&table->file_symbols);
@@ -144,6 +183,7 @@ static struct error *read_rows(void *context)
     struct source_table *table = unit->table;
     Dwarf_Lines *lines;
     size_t count;
+    TRY(dwarf_file_load_lines(&table->file));
     TRY(unit_hide_dropped_lines(unit));
     if (dwarf_getsrclines(&unit->die, &lines, &count) != 0)
         return NULL;
@@ -256,7 +296,6 @@ static bool visit_range(const struct unit_range *range, uint64_t limit, line_vis
 
 bool source_table_visit(struct source_table *table, line_visitor *visit, void *context)
 {
-
     const struct unit_range *ranges = table->ranges.items;
     size_t count = table->ranges.count;
     for (size_t next = 0; next < count;) {

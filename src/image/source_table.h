@@ -11,10 +11,11 @@
 
 struct source_table;
 
-/* Either of these files may be closed. */
+/* Any of these files may be closed. */
 struct dwarf_files {
     struct binary main;       /* if the file with the symbols has no DWARF of its own */
     struct binary supplement; /* what dwz moved out, to share it with other binaries */
+    struct binary package;    /* the .dwp file, which has the units of split DWARF */
 };
 
 bool binary_has_dwarf(const struct binary *binary);

@@ -43,7 +43,7 @@ class DebugInfo(TracingCase):
         path = self.dir / "app"
         path.write_bytes(path.read_bytes().replace(old, edit(old)))
 
-    def test_compressed_sections_give_their_lines_or_a_note(self):
+    def test_compressed_sections_give_their_lines(self):
         (self.dir / "app").rename(self.dir / "whole")
         for method in "zlib", "zlib-gnu", "zstd":
             with self.subTest(method):
@@ -51,11 +51,16 @@ class DebugInfo(TracingCase):
                                 status=None).returncode:
                     self.skipTest(f"this objcopy lacks {method}")
                 done = self.ptscope(*LINES)
-                # libdw has zstd since 0.189.
-                if method == "zstd" and done.stderr:
-                    self.assertRegex(done.stderr, rb"\A.*no source lines .* decompress.*\n\Z")
-                else:
-                    self.assertEqual((done.stdout, done.stderr), (self.lines, b""))
+                self.assertEqual((done.stdout, done.stderr), (self.lines, b""))
+
+    def test_a_compressed_section_that_is_damaged_gives_a_note(self):
+        self.execute("objcopy", "--compress-debug-sections=zlib", "app")
+        whole = (self.dir / "app").read_bytes()
+        for edit in (lambda old: old[:-1] + bytes([old[-1] ^ 1]),
+                     lambda old: old[:8] + struct.pack("<Q", 1 << 40) + old[16:]):
+            (self.dir / "app").write_bytes(whole)
+            self.edit_section(".debug_line_str", edit)
+            self.assertRegex(self.ptscope(*LINES).stderr, rb"\A.*debug_line_str is damaged\n\Z")
 
     def test_strings_that_do_not_end_are_not_read(self):
         self.edit_section(".debug_line_str", lambda old: old[:-1] + b"x")

@@ -97,11 +97,42 @@ class Names(TracingCase):
             with self.subTest(flags):
                 self.build(INLINED, compiler, "-O2", "-g", "-no-pie", *flags)
                 self.record("./p")
-                rows = self.answer("profile")["source_functions"]
-                own = {row["name"]: row["self_instructions"] for row in rows
-                       if row["dso"] == "p" and row.get("inlined")}
+                own, _ = self.own_instructions()
                 self.assertEqual(set(own), {"handle", "inner"})
                 self.assertEqual(own, self.own_instructions_by_addr2line())
+
+    def own_instructions(self):
+        done = self.ptscope("profile", "--json")
+        rows = json.loads(done.stdout)["source_functions"]
+        return {row["name"]: row["self_instructions"] for row in rows
+                if row["dso"] == "p" and row.get("inlined")}, done.stderr
+
+    def test_a_package_of_split_units_names_what_plain_dwarf_does(self):
+        (self.dir / "first.c").write_text(SLOW.replace("main", "first"))
+        (self.dir / "p.c").write_text(INLINED.replace("volatile", "extern volatile"))
+        # Without a section for start-up code, a unit's range lists start from its own address.
+        for compiler, packer, *flags in (("gcc", "dwp", "-gdwarf-4"),
+                                         ("gcc", "dwp", "-gdwarf-4", "-fno-reorder-functions"),
+                                         ("clang", "llvm-dwp", "-gdwarf-5"),
+                                         ("clang", "llvm-dwp", "-gdwarf-5", "-ffunction-sections")):
+            with self.subTest((compiler, flags)):
+                build = self.need(compiler), "-O2", *flags, "-no-pie", "first.c", "p.c", "-o", "p"
+                self.execute(*build)
+                self.record("./p")
+                expected = self.own_instructions_by_addr2line()
+                self.assertEqual(set(expected), {"handle", "inner"})
+                self.execute(*build, "-gsplit-dwarf")
+                self.record("./p")
+                parts = sorted(self.dir.glob("*.dwo"))
+                self.execute(self.need(packer), "-o", "p.dwp", *parts)
+                self.execute(packer, "-o", "other.dwp", parts[0])
+                self.execute("rm", *parts)
+                self.assertEqual(self.own_instructions()[0], expected)
+
+                self.execute("mv", "other.dwp", "p.dwp")
+                own, notes = self.own_instructions()
+                self.assertEqual(own, {})
+                self.assertRegex(notes, rb"inlined functions of \S+ are not known: .*p.dwp")
 
     def test_inlined_frames_in_every_answer(self):
         self.build(INLINED, "gcc", "-O2", "-g", "-gsplit-dwarf")
