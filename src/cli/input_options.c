@@ -5,13 +5,20 @@
 #include "analysis/pass/missing.h"
 #include "render/terminal.h"
 
+/* More workers than CPUs would only repeat each other's work, in caches of their own. */
+static unsigned most_workers(void)
+{
+    unsigned long chosen = strtoul(getenv("PTSCOPE_MAX_JOBS") ?: "", NULL, 10);
+    return (unsigned)MIN(chosen ?: available_cpus(), (unsigned long)MAX_WORKERS);
+}
+
 void input_options_init(struct input_options *input)
 {
     *input = (struct input_options){
         .path = cli_default_input(),
         .path_is_implied = true,
         .notes = &cli_notes,
-        .pipeline.workers = MIN(available_cpus(), (unsigned)MAX_WORKERS),
+        .pipeline.workers = MIN(available_cpus(), most_workers()),
     };
 }
 
@@ -78,7 +85,7 @@ struct error *input_options_take(struct input_options *input, int option)
         return name_list_parse(optarg, &selection->symbols);
     case OPTION_JOBS:
         TRY(cli_parse_number("--jobs", optarg, 1, MAX_WORKERS, &jobs));
-        input->pipeline.workers = (unsigned)jobs;
+        input->pipeline.workers = MIN((unsigned)jobs, most_workers());
         return NULL;
     case OPTION_CHUNK_SIZE:
         return cli_parse_number("--chunk-size", optarg, 1, UINT32_MAX, &input->pipeline.chunk_size);

@@ -24,6 +24,8 @@ REFERENCE_PERF = "6.1"
 for setting in ("COLUMNS", "NO_COLOR", "DEBUGINFOD_URLS", "PERF_CONFIG", "PERF_EXEC_PATH",
                 "SYSFS_PATH", "TRACEFS_PATH"):
     os.environ.pop(setting, None)
+# Otherwise --jobs would start no more workers than this machine has CPUs.
+os.environ["PTSCOPE_MAX_JOBS"] = "1024"
 
 
 @functools.cache
