@@ -12,12 +12,16 @@
  * other decoders start further on from a guess at the state, and warm up: they decode up to the
  * next PSB with no output. That PSB is a seam. A guess is used only if its state there equals that
  * of `behind`, the decoder that has come from the stream's start.
+ *
+ * Some options make the state depend on totals that count from the stream's start. A guess is then
+ * told them, by other guesses that have only counted the trace before it.
  */
 #ifndef PTSCOPE_DECODE_DECODER_H
 #define PTSCOPE_DECODE_DECODER_H
 
 #include "decode/batch.h"
 #include "decode/setup.h"
+#include "decode/time/timing.h"
 
 enum {
     BLOCK_CACHE_BITS = 13,
@@ -58,6 +62,19 @@ static inline void block_cache_put(struct block_cache *cache, const struct space
     *block_cache_slot(cache, ip) = (struct cached_block){ip, space, block, block->mode};
 }
 
+/* What a decoder has counted up to the end of a PSB+. What its setup has no use for is 0. */
+struct decoder_totals {
+    uint64_t in_period;        /* the instructions since a sample, which need not be the last */
+    uint64_t instructions;     /* under `count_cycles` */
+    struct cycle_count cycles; /* likewise */
+};
+
+enum guessing {
+    GUESSES_NEVER,
+    GUESSES_FREELY,
+    GUESSES_WITH_TOTALS, /* a guess is wrong without decoder_assume() */
+};
+
 struct decoder;
 
 /* Starts at the first PSB from `offset` on. This and the next return NULL if memory runs out. */
@@ -65,16 +82,27 @@ struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_i
                                uint64_t offset);
 
 /* Starts at a PSB further on than `behind`, and copies what the trace does not restate. */
-struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset);
+struct decoder *decoder_guess(const struct decoder *behind, const struct decode_setup *setup,
+                              uint64_t psb_offset);
 
 void decoder_destroy(struct decoder *decoder);
 
-/* Returns false if every guess would be wrong, as the state counts from the stream's start. */
-bool decoder_can_guess(const struct decode_setup *setup);
+enum guessing decoder_guessing(const struct decode_setup *setup);
+
+/* Gives a guess that has not run yet the totals at its first PSB. */
+void decoder_assume(struct decoder *guess, const struct decoder_totals *totals);
+
+/* Runs a guess, with no output, to the first PSB at or after `end`, and gives the totals there. */
+MUST_USE struct error *decoder_count(struct decoder *guess, struct block_cache *cache, uint64_t end,
+                                     struct decoder_totals *totals);
+
+/* If the decoder has stopped at a seam, gives the PSB before that one, and the totals there. */
+bool decoder_totals_before_seam(const struct decoder *decoder, uint64_t *psb_offset,
+                                struct decoder_totals *totals);
 
 /* Runs a guess, with no output, to the end of the first PSB+ at or after `seam`. */
 MUST_USE struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache,
-                                       uint64_t seam, struct batch *scratch);
+                                       uint64_t seam);
 
 /*
  * Fills an empty batch, until the end of the first PSB+ at or after `seam`, the end of the stream,

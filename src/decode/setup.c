@@ -168,6 +168,18 @@ void decode_setup_deinit(struct decode_setup *setup)
     free(setup->windows);
 }
 
+struct decode_setup decode_setup_for_counting(const struct decode_setup *setup)
+{
+    struct decode_setup counting = *setup;
+    counting.options.wanted = 0;
+    counting.options.steps_only = counting.options.only_calls = false;
+    counting.options.wants_stamps = false;
+    counting.every_instruction = counting.wants_flow = counting.marks_every_time = false;
+    /* A period that never ends takes no sample, but is counted. */
+    counting.period = (struct period){PERIOD_INSTRUCTIONS, NEVER};
+    return counting;
+}
+
 bool stream_follows_cpu(const struct decode_setup *setup, const struct stream *stream)
 {
     return stream->cpu >= 0 &&

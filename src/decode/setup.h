@@ -104,6 +104,9 @@ MUST_USE struct error *decode_setup_init(const struct recording *recording,
 /* It must be called even if decode_setup_init() has failed. */
 void decode_setup_deinit(struct decode_setup *setup);
 
+/* Returns a setup that borrows from this one, and whose decoders only count their totals. */
+struct decode_setup decode_setup_for_counting(const struct decode_setup *setup);
+
 /* Whether a stream runs whatever its CPU does, and not one thread. */
 bool stream_follows_cpu(const struct decode_setup *setup, const struct stream *stream);
 

@@ -1,6 +1,7 @@
 #include <assert.h>
 
 #include "pipeline/batch_pool.h"
+#include "pipeline/counter.h"
 
 enum {
     /* The streams share this much room for batches, in proportion to their sizes. */
@@ -20,10 +21,7 @@ enum {
     RELEASE_STEP = 4 << 20,
 };
 
-struct seam {
-    uint64_t warm_up; /* The PSB before the seam, from which a guess warms up. */
-    uint64_t offset;
-};
+static const struct seam no_guess = {NO_OFFSET, NO_OFFSET};
 
 struct stream_range {
     uint64_t start;
@@ -36,7 +34,7 @@ struct chunk {
     struct decoder *decoder;
     struct shared_batch *batch;
     struct error *error;
-    uint64_t start; /* NO_OFFSET unless the chunk starts from a guess. */
+    struct seam start; /* Its offset is NO_OFFSET unless the chunk starts from a guess. */
     uint64_t end;
     struct chunk *next;
     struct stream_range used; /* Trace that is done with, whose pages the worker releases. */
@@ -47,7 +45,8 @@ struct chunk_queue {
     const struct stream *stream;
     struct decoder *verified; /* The true state. NULL while a chunk has it, and at the end. */
     struct chunk *chunks;
-    struct seam planned; /* Where the last of the chunks ends. */
+    struct seam planned;    /* Where the last of the chunks ends. */
+    struct counter counter; /* It is used only if guesses need totals. */
     uint64_t chunk_size;
     size_t batch_limit;
     unsigned depth; /* How many chunks to keep under way. */
@@ -62,6 +61,8 @@ struct batch_source {
     struct pool *pool;
     struct block_cache *caches; /* Indexed by worker. */
     struct batch_pool batches;
+    enum guessing guessing;
+    struct counting counting;
     unsigned max_depth;
     const struct chunk_queue *last_used;
     unsigned streak;
@@ -85,8 +86,14 @@ static void size_queue(struct chunk_queue *queue, double share, unsigned workers
     uint64_t usual_size = is_dense(setup) ? limit / BATCH_BYTES_PER_TRACE_BYTE : SPARSE_CHUNK;
 
     queue->chunk_size = chunk_size ? chunk_size : usual_size;
+    /* Counting is extra work, which pays only if the other streams would leave workers idle. */
+    enum guessing guessing = queue->source->guessing;
+    bool has_workers = guessing == GUESSES_WITH_TOTALS ? share * workers > 1.25 : workers > 1;
     queue->guesses =
-        decoder_can_guess(setup) && (chunk_size || (workers > 1 && usual_size >= SMALLEST_GUESS));
+        guessing != GUESSES_NEVER && (chunk_size || (has_workers && usual_size >= SMALLEST_GUESS));
+    queue->counter = (struct counter){.counting = &queue->source->counting,
+                                      .stream = queue->stream,
+                                      .chunk_size = queue->chunk_size};
     queue->batch_limit = queue->guesses ? limit : MIN(limit, CACHED_BATCH);
     queue->depth =
         chunk_size ? queue->source->max_depth : 1 + (unsigned)(share * queue->source->max_depth);
@@ -111,6 +118,9 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
     created->pool = pool;
     created->caches = caches;
     created->stages = stages;
+    created->guessing = decoder_guessing(setup);
+    created->counting = (struct counting){decode_setup_for_counting(setup), pool, caches,
+                                          .alternates = workers == 2};
     created->batches.destroy_attachment = stages->destroy_attachment;
     created->max_depth = is_dense(setup) ? MIN(workers + 2, DEEPEST_DENSE) : workers + 2;
     created->batches.most_spares = created->max_depth;
@@ -150,8 +160,8 @@ static void decode_chunk(struct task *task, unsigned worker)
     struct block_cache *cache = &chunk->queue->source->caches[worker];
     struct batch *batch = &chunk->batch->batch;
     release_input(chunk->queue, chunk->used);
-    if (chunk->start != NO_OFFSET)
-        chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start, batch);
+    if (chunk->start.offset != NO_OFFSET)
+        chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start.offset);
     if (!chunk->error)
         chunk->error = decoder_run(chunk->decoder, cache, chunk->end, chunk->batch->limit, batch);
 
@@ -164,7 +174,7 @@ static void decode_chunk(struct task *task, unsigned worker)
 
 /* Adds a chunk, which takes over the decoder. A NULL decoder means that memory ran out. */
 static struct error *insert_chunk(struct chunk_queue *queue, struct chunk **link,
-                                  struct decoder *decoder, uint64_t start, uint64_t end)
+                                  struct decoder *decoder, struct seam start, uint64_t end)
 {
     struct chunk *chunk = malloc(sizeof(*chunk));
     struct shared_batch *batch =
@@ -200,6 +210,7 @@ static void stop(struct chunk_queue *queue)
 {
     while (queue->chunks)
         drop_first_chunk(queue);
+    counter_stop(&queue->counter);
     decoder_destroy(queue->verified);
     queue->verified = NULL;
 }
@@ -216,20 +227,45 @@ void batch_source_destroy(struct batch_source *source)
     free(source);
 }
 
-static struct seam seam_after(const struct chunk_queue *queue, uint64_t offset)
-{
-    uint64_t warm_up = stream_find_psb(queue->stream, offset + queue->chunk_size - 1);
-    if (warm_up == NO_OFFSET)
-        return (struct seam){NO_OFFSET, NO_OFFSET};
-    return (struct seam){warm_up, stream_find_psb(queue->stream, warm_up + PACKET_PSB_SIZE)};
-}
-
 /* Returns how many chunks to decode ahead. A stream that is read alone may use every worker. */
 static unsigned wanted_depth(const struct chunk_queue *queue)
 {
     const struct batch_source *source = queue->source;
     unsigned streak = source->last_used == queue ? source->streak : 0;
     return queue->guesses ? MIN(MAX(queue->depth, streak), source->max_depth) : 1;
+}
+
+static bool needs_totals(const struct chunk_queue *queue)
+{
+    return queue->guesses && queue->source->guessing == GUESSES_WITH_TOTALS;
+}
+
+/* Adds guessed chunks at the end of the `count` that are under way, but does not submit them. */
+static struct error *add_guesses(struct chunk_queue *queue, struct chunk **tail, unsigned count)
+{
+    if (needs_totals(queue))
+        TRY(counter_advance(&queue->counter, queue->verified, 2 * (wanted_depth(queue) - 1)));
+    for (; count < wanted_depth(queue) && queue->planned.offset != NO_OFFSET; count++) {
+        struct seam start = queue->planned;
+        if (needs_totals(queue) && !counter_reaches(&queue->counter, start.warm_up))
+            break;
+        queue->planned = seam_after(queue->stream, start.offset, queue->chunk_size);
+        struct decoder *guess = decoder_guess(queue->verified, queue->source->setup, start.warm_up);
+        TRY(insert_chunk(queue, tail, guess, start, queue->planned.offset));
+        tail = &(*tail)->next;
+    }
+    return NULL;
+}
+
+static struct error *submit_guess(struct chunk_queue *queue, struct chunk *chunk)
+{
+    if (needs_totals(queue)) {
+        struct decoder_totals totals;
+        TRY(counter_totals_at(&queue->counter, chunk->start.warm_up, &totals));
+        decoder_assume(chunk->decoder, &totals);
+    }
+    pool_submit(queue->source->pool, &chunk->task);
+    return NULL;
 }
 
 /*
@@ -240,12 +276,12 @@ static struct error *plan(struct chunk_queue *queue, bool may_join)
 {
     assert(queue->verified);
     uint64_t reached = decoder_last_psb(queue->verified);
-    while (queue->chunks && queue->chunks->start < reached + !may_join)
+    while (queue->chunks && queue->chunks->start.offset < reached + !may_join)
         drop_first_chunk(queue);
     if (!queue->chunks && queue->planned.offset <= reached)
-        queue->planned = seam_after(queue, reached);
+        queue->planned = seam_after(queue->stream, reached, queue->chunk_size);
 
-    uint64_t next_seam = queue->chunks ? queue->chunks->start : queue->planned.offset;
+    uint64_t next_seam = queue->chunks ? queue->chunks->start.offset : queue->planned.offset;
     bool continues = next_seam != reached;
     unsigned count = continues;
     struct chunk **tail = &queue->chunks;
@@ -253,24 +289,17 @@ static struct error *plan(struct chunk_queue *queue, bool may_join)
         count++;
 
     /* Guesses are copied from the verified decoder, so it must not run until they are made. */
-    struct chunk **first_new = tail;
-    for (; count < wanted_depth(queue) && queue->planned.offset != NO_OFFSET; count++) {
-        struct seam start = queue->planned;
-        queue->planned = seam_after(queue, start.offset);
-        TRY(insert_chunk(queue, tail, decoder_guess(queue->verified, start.warm_up), start.offset,
-                         queue->planned.offset));
-        tail = &(*tail)->next;
-    }
-    struct chunk *guesses = *first_new;
+    TRY(add_guesses(queue, tail, count));
+    struct chunk *guesses = *tail;
 
     if (continues) {
         struct decoder *verified = queue->verified;
         queue->verified = NULL;
-        TRY(insert_chunk(queue, &queue->chunks, verified, NO_OFFSET, next_seam));
+        TRY(insert_chunk(queue, &queue->chunks, verified, no_guess, next_seam));
         pool_submit(queue->source->pool, &queue->chunks->task);
     }
     for (; guesses; guesses = guesses->next)
-        pool_submit(queue->source->pool, &guesses->task);
+        TRY(submit_guess(queue, guesses));
     return NULL;
 }
 
@@ -279,8 +308,8 @@ struct error *batch_source_start(struct batch_source *source, size_t stream, uin
     struct chunk_queue *queue = &source->queues[stream];
     assert(!queue->chunks && !queue->verified);
     queue->reached = queue->released = offset;
-    TRY(insert_chunk(queue, &queue->chunks, decoder_create(source->setup, stream, offset),
-                     NO_OFFSET, NO_OFFSET));
+    TRY(insert_chunk(queue, &queue->chunks, decoder_create(source->setup, stream, offset), no_guess,
+                     NO_OFFSET));
     pool_submit(source->pool, &queue->chunks->task);
     return NULL;
 }
@@ -308,7 +337,7 @@ static struct error *settle_first_chunk(struct chunk_queue *queue)
         pool_wait(source->pool, &chunk->task);
         struct error *error = chunk->error;
         chunk->error = NULL;
-        if (error || chunk->start == NO_OFFSET)
+        if (error || chunk->start.offset == NO_OFFSET)
             return error;
 
         source->counts.guesses++;

@@ -15,6 +15,7 @@
  *
  *   pipeline.c      the workers and the ring of jobs
  *   batch_source.c  chunks, and the check at each seam between two of them
+ *   counter.c       the totals of instructions and cycles that a chunk starts from
  *   batch_pool.c    the memory of batches
  *   merge.c         streams and records in perf's order
  *   stream_heap.c   streams in order of time alone

@@ -66,16 +66,26 @@ class RealPrograms(Case):
         self.record(cc1, "-quiet", "f.c", terms="")
         self.check([PERIODIC, CALLS])
 
+    def check_guesses(self, view):
+        alone = self.ptscope("script", *view, "--jobs", 1).stdout
+        self.assertTrue(alone)
+        for jobs in 2, 5:
+            done = self.ptscope("script", *view, "-v", "--jobs", jobs, "--chunk-size", 1)
+            self.assert_same_text(done.stdout, alone, f"{jobs} jobs")
+            counts = re.search(r"(\d+) chunks .* (\d+) were redone", done.stderr.decode())
+            guesses, redone = map(int, counts.groups())
+            self.assertGreater(guesses, 10)
+            self.assertLess(redone, guesses / 10)
+
     def test_guesses_are_made_and_mostly_right(self):
-        for terms in "cyc", "mtc=0", "tsc=0", "tsc=0,cyc":
-            with self.subTest(terms):
-                self.record_gzip(2000, terms=terms + ",psb_period=0")
-                report = self.ptscope("script", "--itrace=c", "-v", "--jobs", 2, "--chunk-size",
-                                      1).stderr.decode()
-                counts = re.search(r"(\d+) chunks .* (\d+) were redone", report)
-                guesses, redone = map(int, counts.groups())
-                self.assertGreater(guesses, 20)
-                self.assertLess(redone, guesses / 10)
+        """All but the first view need totals that count from the start of the trace."""
+        for terms in "cyc", "mtc=1", "mtc=0", "tsc=0", "tsc=0,cyc":
+            self.record_gzip(2000, terms=terms + ",psb_period=0")
+            views = [["--itrace=c"], ["--itrace=i997i"], ["--itrace=i61ip", "-F", "ip,insn"],
+                     ["--itrace=c", "-F", "+ipc"]]
+            for view in views + [["--itrace=y1000i"]] * (terms == "cyc"):
+                with self.subTest(terms, view=view):
+                    self.check_guesses(view)
 
     @unittest.skipIf(SANITIZED, "a sanitizer's own memory hides the program's")
     def test_memory_does_not_grow_with_the_output(self):

@@ -156,12 +156,12 @@ static void list_span(struct fixture *fixture, const struct decode_setup *setup,
 }
 
 /* Decodes the chunk after `behind` from a guess. Returns the guess, or NULL if it was wrong. */
-static struct decoder *guess_chunk(struct fixture *fixture, const struct decoder *behind,
-                                   uint64_t warm_up, uint64_t seam, struct batch *batch)
+static struct decoder *guess_chunk(struct fixture *fixture, const struct decode_setup *setup,
+                                   const struct decoder *behind, uint64_t warm_up, uint64_t seam,
+                                   struct batch *batch)
 {
-    struct decoder *guess = decoder_guess(behind, warm_up);
-    assert_ok(decoder_warm_up(guess, &fixture->cache, decoder_last_psb(behind), batch));
-    batch_clear(batch);
+    struct decoder *guess = decoder_guess(behind, setup, warm_up);
+    assert_ok(decoder_warm_up(guess, &fixture->cache, decoder_last_psb(behind)));
     assert_ok(decoder_run(guess, &fixture->cache, seam, SIZE_MAX, batch));
     if (decoder_join(behind, guess, batch))
         return guess;
@@ -185,8 +185,9 @@ static char *decode(struct fixture *fixture, struct decode_options options, bool
         uint64_t start = decoder_last_psb(decoder);
         uint64_t seam = has_seams ? start + 1 : NO_OFFSET;
         struct batch batch = {0};
-        struct decoder *guess =
-            warm_up == NO_OFFSET ? NULL : guess_chunk(fixture, decoder, warm_up, seam, &batch);
+        struct decoder *guess = warm_up == NO_OFFSET
+                                    ? NULL
+                                    : guess_chunk(fixture, &setup, decoder, warm_up, seam, &batch);
         if (guess) {
             decoder_destroy(decoder);
             decoder = guess;

@@ -63,11 +63,34 @@ static void note_psb(struct decoder *decoder)
     state->psb_offset = state->shown_psb_offset = reader_offset(&state->reader) - PACKET_PSB_SIZE;
 }
 
+/* Gives a guess the totals that it was told, and keeps them for those who count on from here. */
+static void exchange_totals(struct decoder *decoder)
+{
+    const struct period *period = &decoder->setup->period;
+    struct decoder_state *state = &decoder->state;
+    if (decoder->assumed.is_known) {
+        const struct decoder_totals *totals = &decoder->assumed.totals;
+        state->period.instructions = period->length ? totals->in_period % period->length : 0;
+        state->instructions = totals->instructions;
+        cycle_count_copy(&state->timing.cycles, &totals->cycles);
+        decoder->assumed.is_known = false;
+    }
+    decoder->last_psbs[1] = decoder->last_psbs[0];
+    decoder->last_psbs[0] = (struct psb_totals){
+        .is_known = true,
+        .offset = state->psb_offset,
+        .totals = {state->period.instructions, state->instructions, state->timing.cycles},
+    };
+}
+
 /* Any PSB+ may be a seam. This clears the counts that nothing reads, so guesses need not match. */
 static void prepare_seam(struct decoder *decoder)
 {
     const struct decode_setup *setup = decoder->setup;
     struct decoder_state *state = &decoder->state;
+    exchange_totals(decoder);
+    if (state->timing.clock.has_cyc)
+        state->timing.cycles.origin = state->timing.cycles.origin_time = 0;
     if (!setup->expects_cyc && !state->timing.clock.has_cyc)
         state->timing.clock.cycle_origin = 0;
     if (!state->timing.clock.cycle_origin)

@@ -151,11 +151,19 @@ struct return_address {
     const struct block *call; /* its EDGE_NEXT leads to the block at `ip` */
 };
 
+struct psb_totals {
+    bool is_known;
+    uint64_t offset;
+    struct decoder_totals totals;
+};
+
 struct decoder {
     const struct decode_setup *setup;
     const struct stream *stream;
     struct decoder_state state;
     struct decoder_state *guessed;      /* the state after the warm-up, if this is a guess */
+    struct psb_totals assumed;          /* what a guess is to take over at its first PSB */
+    struct psb_totals last_psbs[2];     /* the totals at the last PSB, and at the one before */
     VEC(struct return_address) returns; /* the calls whose returns may be compressed */
     VEC(struct pebs_item) items;        /* the PEBS record that is being read */
     struct step step;                   /* the step that is being described */

@@ -52,9 +52,11 @@ static ALWAYS_INLINE void advance_clock(const struct fast_state *fast, struct co
 {
     struct timing *timing = &fast->decoder->state.timing;
     assert(counts.cycles >= timing->clock.cycles);
-    if (counts.cycles != timing->clock.cycles)
-        clock_take_cyc(&timing->clock, &fast->decoder->setup->rates,
-                       counts.cycles - timing->clock.cycles);
+    uint64_t cycles = counts.cycles - timing->clock.cycles;
+    if (cycles) {
+        clock_take_cyc(&timing->clock, &fast->decoder->setup->rates, cycles);
+        fast_count_cycles(fast->decoder, PACKET_CYC, cycles);
+    }
     timing->since_clock = (uint64_t)(counts.budget - fast->first_budget);
 }
 

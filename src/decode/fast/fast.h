@@ -263,6 +263,18 @@ static ALWAYS_INLINE int64_t fast_approach_stamp(struct fast_state *fast)
     return fast->budget - fast->block->count;
 }
 
+/* Counts the cycles of an MTC or of CYC packets that the clock has taken, if they are wanted. */
+static ALWAYS_INLINE void fast_count_cycles(struct decoder *decoder, enum packet_type type,
+                                            uint64_t cycles)
+{
+    struct decoder_state *state = &decoder->state;
+    if (unlikely(decoder->setup->options.count_cycles)) {
+        timing_count_cycles(&state->timing, &decoder->setup->rates,
+                            &(struct packet){.type = type, .value = cycles},
+                            clock_ratio(&state->timing.clock), state->is_tracing, false);
+    }
+}
+
 /* Whether the only bit set is the 1 that ends a TNT. It is false for 0, which stands for a TIP. */
 static ALWAYS_INLINE bool no_branch_taken(uint64_t tnt)
 {

@@ -22,10 +22,11 @@ static ALWAYS_INLINE bool take_timing(struct fast_state *fast)
     struct decoder *decoder = fast->decoder;
     struct timing *timing = &decoder->state.timing;
     struct reader *reader = &decoder->state.reader;
-    uint64_t cycles;
+    uint64_t cycles = 0;
     unsigned size;
     bool tells_time;
-    if (*fast->next == OPCODE_MTC) {
+    bool is_mtc = *fast->next == OPCODE_MTC;
+    if (is_mtc) {
         reader->next = fast->next += MTC_SIZE;
         reader->follows_cyc = reader->last_was_cyc;
         reader->last_was_cyc = false;
@@ -44,6 +45,7 @@ static ALWAYS_INLINE bool take_timing(struct fast_state *fast)
         fast->next += is_pad;
         return is_pad;
     }
+    fast_count_cycles(decoder, is_mtc ? PACKET_MTC : PACKET_CYC, cycles);
     /* This wraps, so that it is right once run_loop() has added all of the loop's instructions. */
     if (likely(tells_time))
         timing->since_clock = (uint64_t)-executed(fast);

@@ -38,9 +38,10 @@ struct decoder *decoder_create(const struct decode_setup *setup, size_t stream_i
     return decoder;
 }
 
-struct decoder *decoder_guess(const struct decoder *behind, uint64_t psb_offset)
+struct decoder *decoder_guess(const struct decoder *behind, const struct decode_setup *setup,
+                              uint64_t psb_offset)
 {
-    struct decoder *decoder = allocate(behind->setup, behind->stream);
+    struct decoder *decoder = allocate(setup, behind->stream);
     if (!decoder)
         return NULL;
     struct decoder_state *state = &decoder->state;
@@ -67,14 +68,22 @@ void decoder_destroy(struct decoder *decoder)
     free(decoder);
 }
 
-bool decoder_can_guess(const struct decode_setup *setup)
+enum guessing decoder_guessing(const struct decode_setup *setup)
 {
-    /* Without time, a tick is an instruction. */
-    bool counts_instructions =
-        setup->period.unit == PERIOD_TICKS
-            ? !setup->is_timed
-            : setup->period.unit == PERIOD_INSTRUCTIONS && !setup->every_instruction;
-    return !setup->options.count_cycles && !counts_instructions;
+    /* Without time a tick is an instruction, and such a period depends on every gap as well. */
+    if (setup->period.unit == PERIOD_TICKS && !setup->is_timed)
+        return GUESSES_NEVER;
+    if (!setup->options.count_cycles &&
+        (setup->period.unit != PERIOD_INSTRUCTIONS || setup->every_instruction))
+        return GUESSES_FREELY;
+    /* Where no code is followed, counting would take as long as decoding. */
+    return setup->options.depth == DECODE_ALL ? GUESSES_WITH_TOTALS : GUESSES_NEVER;
+}
+
+void decoder_assume(struct decoder *guess, const struct decoder_totals *totals)
+{
+    assert(guess->state.phase == PHASE_FIND_PSB);
+    guess->assumed = (struct psb_totals){.is_known = true, .totals = *totals};
 }
 
 static void advance(struct decoder *decoder)
@@ -120,12 +129,39 @@ struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, ui
     return failure;
 }
 
-struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache, uint64_t seam,
-                              struct batch *scratch)
+static struct error *run_silently(struct decoder *decoder, struct block_cache *cache, uint64_t seam)
 {
+    struct batch unused = {0};
     decoder->is_warming_up = true;
-    TRY(decoder_run(decoder, cache, seam, SIZE_MAX, scratch));
+    struct error *error = decoder_run(decoder, cache, seam, SIZE_MAX, &unused);
     decoder->is_warming_up = false;
+    decoder->batch = NULL;
+    batch_deinit(&unused);
+    return error;
+}
+
+struct error *decoder_count(struct decoder *guess, struct block_cache *cache, uint64_t end,
+                            struct decoder_totals *totals)
+{
+    TRY(run_silently(guess, cache, end));
+    *totals = guess->last_psbs[0].totals;
+    return NULL;
+}
+
+bool decoder_totals_before_seam(const struct decoder *decoder, uint64_t *psb_offset,
+                                struct decoder_totals *totals)
+{
+    const struct psb_totals *before = &decoder->last_psbs[1];
+    if (!decoder->at_seam || !before->is_known)
+        return false;
+    *psb_offset = before->offset;
+    *totals = before->totals;
+    return true;
+}
+
+struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache, uint64_t seam)
+{
+    TRY(run_silently(decoder, cache, seam));
 
     /* The next sample's period is put right by decoder_join(). */
     if (!decoder->setup->every_instruction)

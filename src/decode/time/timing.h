@@ -10,6 +10,8 @@
 #ifndef PTSCOPE_DECODE_TIME_TIMING_H
 #define PTSCOPE_DECODE_TIME_TIMING_H
 
+#include <string.h>
+
 #include "decode/time/clock.h"
 
 /*
@@ -24,6 +26,12 @@ struct cycle_count {
     uint64_t origin_time; /* without CYC, the time from which the frequency has been the same */
     bool is_exact;        /* the total is that of the branch that uses the next packet */
 };
+
+/* Leaves the padding alone, since seams compare it too. */
+static inline void cycle_count_copy(struct cycle_count *to, const struct cycle_count *from)
+{
+    memcpy(to, from, offsetof(struct cycle_count, is_exact) + sizeof(from->is_exact));
+}
 
 struct timing {
     struct clock clock;        /* the time that has been read */
