@@ -12,6 +12,8 @@
  * Under `only_calls` the flow may leave out blocks that neither call nor return. A taken block
  * after such a gap has the tag ENTRY_AFTER_GAP, and is followed first by two words of its address.
  *
+ * Under `undated_flow` the flow may have run later than its mark says.
+ *
  * Under `wants_stamps` a timed batch also has stamps, which say exactly between which instructions
  * the clock moved. It then begins and ends at one, so its times need nothing from another batch.
  * Under `times_in_stamps` a new time may have a stamp and no mark, so a span has several times.

@@ -151,6 +151,8 @@ struct error *decode_setup_init(const struct recording *recording,
     setup->options.wants_stamps &= setup->is_timed && setup->every_instruction;
     setup->marks_every_time =
         recording->stream_count > 1 && options->wanted & ~(uint32_t)STEP_ERROR;
+    setup->dates_flow = setup->every_instruction ||
+                        (setup->is_timed && (!options->undated_flow || setup->marks_every_time));
 
     TRY(set_up_windows(setup));
     setup->options.times_in_stamps &= setup->options.wants_stamps && !setup->window_count;
@@ -175,6 +177,9 @@ struct decode_setup decode_setup_for_counting(const struct decode_setup *setup)
     counting.options.steps_only = counting.options.only_calls = false;
     counting.options.wants_stamps = false;
     counting.every_instruction = counting.wants_flow = counting.marks_every_time = false;
+    const struct recording *recording = setup->recording;
+    counting.skips_cycles = !setup->options.count_cycles && setup->expects_cyc &&
+                            recording->pt_event->attr.config & recording->pt.mtc_bit;
     /* A period that never ends takes no sample, but is counted. */
     counting.period = (struct period){PERIOD_INSTRUCTIONS, NEVER};
     return counting;

@@ -31,6 +31,7 @@ struct decode_options {
     enum period_unit period_unit; /* what `period` counts */
     enum decode_depth depth;      /* how much of the trace is read */
     bool only_calls;       /* the flow needs only calls, returns and each context's first branch */
+    bool undated_flow;     /* the flow's times are not read, so marks need not have them */
     bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */
     bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
     bool reports_all_gaps; /* lost trace gives an error step, and not a new segment */
@@ -90,7 +91,9 @@ struct decode_setup {
     struct period period;   /* selects the instructions that become steps */
     bool every_instruction; /* the period selects them all, so the flow can stand for them */
     bool wants_flow;        /* batches get flow, and not only steps */
-    bool marks_every_time;  /* another stream's output may fall between any two times */
+    bool dates_flow;        /* the flow's times are read, or they order it among other streams */
+    bool skips_cycles; /* the decoder only counts instructions, and MTCs are time enough for that */
+    bool marks_every_time; /* another stream's output may fall between any two times */
 
     /* These are 0 unless switch records are paired with the kernel's branches. */
     uint64_t switch_address;        /* where the kernel switches threads */

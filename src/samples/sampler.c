@@ -39,6 +39,7 @@ struct decode_options sampler_needs(const struct sample_options *options)
         .period_unit = itrace->period_unit,
         .depth = MIN(itrace->quick, (unsigned)DECODE_PSBS),
         .only_calls = ignores_jumps(options),
+        .undated_flow = !itrace->branches,
         .steps_only = itrace->skip || itrace->log,
         .count_cycles = options->wants_ipc || itrace->cycles,
         .approximate_cycles = itrace->approximate_cycles,

@@ -40,18 +40,23 @@ void dating_show(struct decoder *decoder, uint64_t time)
     set_time(decoder, MAX(decoder->state.timing.shown, time));
 }
 
-/* Does the same without a mark, under `times_in_stamps`. No record may be due by that time. */
-void dating_show_by_stamp(struct decoder *decoder, uint64_t time)
+/* Does the same, but leaves any mark to the caller. No record may be due by that time. */
+void dating_show_unmarked(struct decoder *decoder, uint64_t time)
 {
     struct decoder_state *state = &decoder->state;
     assert(time < decoder->setup->record_merge_times[state->schedule.epoch] ||
            time <= state->merge_time);
-    decoder->needs_mark |= time > state->timing.shown;
     state->timing.shown = MAX(state->timing.shown, time);
-    if (time <= state->merge_time)
-        return;
-    state->merge_time = time;
-    if (vec_last(&decoder->batch->stamps)->time < time) {
+    state->merge_time = MAX(state->merge_time, time);
+}
+
+/* Does the same with a stamp in place of the mark, under `times_in_stamps`. */
+void dating_show_by_stamp(struct decoder *decoder, uint64_t time)
+{
+    bool is_latest = time > decoder->state.merge_time;
+    decoder->needs_mark |= time > decoder->state.timing.shown;
+    dating_show_unmarked(decoder, time);
+    if (is_latest && vec_last(&decoder->batch->stamps)->time < time) {
         stamps_add(decoder, time, false);
         vec_last(&decoder->batch->stamps)->lacks_mark = true;
     }

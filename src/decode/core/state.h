@@ -315,6 +315,7 @@ void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t 
 void emit_error(struct decoder *decoder, enum trace_error error);
 
 void dating_show(struct decoder *decoder, uint64_t time);
+void dating_show_unmarked(struct decoder *decoder, uint64_t time);
 void dating_show_by_stamp(struct decoder *decoder, uint64_t time);
 void dating_instruction(struct decoder *decoder);
 void dating_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t to,

@@ -1,13 +1,14 @@
 /*
- * With a CYC before every packet, the main loop would spend most of its time on the clock. So where
- * no time is written, this loop follows the rules of time/timing.h with counts of cycles in place
- * of times. It turns them into times only at the next MTC, which also gives it their rate. Where
- * only stamps are written, those wait with their counts of cycles in the same way.
+ * With a CYC before every packet, the main loop would spend most of its time on the clock. So this
+ * loop follows the rules of time/timing.h with counts of cycles in place of times, and writes those
+ * into its marks and stamps. They become times only at the next MTC, which also gives their rate.
  */
 #include "decode/fast/fast.h"
 
-/* As a count of cycles, this stands for the time that had applied before the counting began. */
-#define AS_BEFORE (NEVER - 1)
+enum {
+    MARKS_PER_PACKET = 2,
+    MARK_ROOM = 32,
+};
 
 /* The counts at a CYC packet. */
 struct counts {
@@ -94,24 +95,76 @@ static ALWAYS_INLINE bool pass_cyc(struct fast_state *fast, uint64_t most_cycles
     return true;
 }
 
-/*
- * Takes TNT and TIP packets, each with the CYC before it, until the cycles would reach a limit. If
- * it stops inside a packet, it describes that in `unfinished`.
- */
+/* Takes a TNT or TIP. If it stops inside the packet, it describes that in `unfinished`. */
+static ALWAYS_INLINE bool take_packet(struct fast_state *fast, uint64_t tnt,
+                                      struct undated_packet *unfinished, enum fast_output output)
+{
+    const struct block *block = fast->block;
+    uint64_t ip = has_time_marks(output) ? fast->ip : 0;
+    uint32_t *entries = has_time_marks(output) && has_flow(output) ? fast->out : NULL;
+    int64_t budget = fast->budget;
+    if (likely(fast_take_packet(fast, tnt, output)))
+        return true;
+    *unfinished = (struct undated_packet){block, ip, tnt, budget - fast->budget, entries};
+    return false;
+}
+
+/* Takes TNT and TIP packets, each with the CYC before it, until the cycles would reach a limit. */
 static ALWAYS_INLINE void take_packets(struct fast_state *fast, uint64_t most_cycles,
-                                       struct stages *stages, struct undated_packet *unfinished)
+                                       struct stages *stages, struct undated_packet *unfinished,
+                                       enum fast_output output)
 {
     while (likely(pass_cyc(fast, most_cycles, &stages->read))) {
-        const struct block *block = fast->block;
-        int64_t budget = fast->budget;
         uint64_t tnt = peek_tnt(*fast->next);
         fast->tnt_at_jump = NEVER;
-        if (unlikely(!fast_take_packet(fast, tnt, WRITES_NOTHING))) {
-            *unfinished =
-                (struct undated_packet){block, .tnt = tnt, .instructions = budget - fast->budget};
+        if (!take_packet(fast, tnt, unfinished, output))
             return;
-        }
         note_packet(fast, tnt, stages);
+    }
+}
+
+/* The marks that wait for their times, which lie after the batch's own. */
+struct waiting_marks {
+    struct mark *end;
+    const struct mark *limit; /* a packet is taken only if `end` is below this */
+    const uint32_t *flow;     /* the start of the batch's flow */
+    uint32_t position;        /* the end of that flow, if the loop writes none */
+};
+
+/* Prepares a mark for the place that the loop has come to, in case the time turns out to be new. */
+static ALWAYS_INLINE void prepare_mark(const struct fast_state *fast, struct waiting_marks *marks,
+                                       enum fast_output output)
+{
+    marks->end->position = has_flow(output) ? (uint32_t)(fast->out - marks->flow) : marks->position;
+    marks->end->instructions = fast_instructions_at(fast, fast->budget);
+    marks->end->ip = fast->ip;
+}
+
+/* Takes the same packets as take_packets(), and writes a mark wherever a new count shows. */
+static ALWAYS_INLINE void take_and_mark_packets(struct fast_state *fast, uint64_t most_cycles,
+                                                struct stages *stages, struct waiting_marks *marks,
+                                                struct undated_packet *unfinished,
+                                                enum fast_output output)
+{
+    while (likely(marks->end < marks->limit && pass_cyc(fast, most_cycles, &stages->read))) {
+        uint64_t tnt = peek_tnt(*fast->next);
+        if (stages->shown != stages->read.cycles && block_is_direct(fast->block)) {
+            uint64_t shown = stages->shown;
+            int64_t budget = fast->budget;
+            prepare_mark(fast, marks, output);
+            fast_take_directs(fast, output);
+            note_branch(stages, fast->budget != budget, true, PACKET_UNUSED);
+            marks->end->time = stages->shown;
+            marks->end += stages->shown != shown;
+        }
+        uint64_t shown = stages->shown;
+        prepare_mark(fast, marks, output);
+        fast->tnt_at_jump = NEVER;
+        if (!take_packet(fast, tnt, unfinished, output))
+            return;
+        note_packet(fast, tnt, stages);
+        marks->end->time = stages->shown;
+        marks->end += stages->shown != shown;
     }
 }
 
@@ -142,31 +195,6 @@ static ALWAYS_INLINE bool take_and_stamp_packets(struct fast_state *fast, uint64
     return is_whole;
 }
 
-/* Gives the waiting stamps their times, and adds those to the batch that have a new one. */
-static void date_stamps(struct decoder *decoder, const struct stamp *end)
-{
-    struct batch *batch = decoder->batch;
-    struct clock clock = decoder->state.timing.clock;
-    const struct clock_rates rates = decoder->setup->rates;
-    struct stamp like = stamps_make(decoder, 0, decoder->state.merge_time);
-    like.lacks_mark = true;
-    struct stamp *out = batch->stamps.items + batch->stamps.count;
-    if (out == end)
-        return;
-    for (const struct stamp *waiting = out; waiting < end; waiting++) {
-        if (waiting->time != clock.cycles)
-            clock_take_cyc(&clock, &rates, waiting->time - clock.cycles);
-        bool is_new = clock.time > like.time;
-        like.time = MAX(like.time, clock.time);
-        like.instructions = waiting->instructions;
-        *out = like;
-        out += is_new;
-    }
-    decoder->is_far_from_stamp &= out == batch->stamps.items + batch->stamps.count;
-    batch->stamps.count = (size_t)(out - batch->stamps.items);
-    dating_show_by_stamp(decoder, clock.time);
-}
-
 /* Steps over a CYC and the MTC after it. Returns false if those are not the next packets. */
 static ALWAYS_INLINE bool pass_mtc(struct fast_state *fast, uint64_t most_cycles,
                                    struct stages *stages)
@@ -180,59 +208,126 @@ static ALWAYS_INLINE bool pass_mtc(struct fast_state *fast, uint64_t most_cycles
     return true;
 }
 
-static ALWAYS_INLINE bool run_with_cyc(struct fast_state *shared, enum fast_output output)
+/* Returns room for the marks of some packets, which is none if memory has run out. */
+static ALWAYS_INLINE struct waiting_marks room_for_marks(struct batch *batch)
+{
+    bool has_room = vec_reserve(&batch->marks, MARK_ROOM);
+    struct mark *end = batch->marks.items + batch->marks.count;
+    return (struct waiting_marks){
+        .end = end,
+        .limit = has_room ? batch->marks.items + batch->marks.capacity - MARKS_PER_PACKET : end,
+        .flow = batch->flow.items,
+        .position = (uint32_t)batch->flow.count,
+    };
+}
+
+enum round_end {
+    ENDS_AT_MTC,
+    ENDS_BETWEEN_PACKETS,
+    ENDS_INSIDE_PACKET,
+};
+
+/* Takes the packets up to the next MTC, or as many as it can, and turns their cycles into time. */
+static ALWAYS_INLINE enum round_end take_round(struct fast_state *fast, bool awaits_rate,
+                                               struct undated_packet *unfinished,
+                                               enum fast_output output)
+{
+    struct decoder *decoder = fast->decoder;
+    struct timing *timing = &decoder->state.timing;
+    struct clock *clock = &timing->clock;
+    const struct clock_rates *rates = &decoder->setup->rates;
+    uint64_t most_cycles = clock_cycles_before(clock, rates, fast->deadline, awaits_rate);
+    struct stages stages = {
+        .read = {clock->cycles, fast->first_budget + (int64_t)timing->since_clock},
+        .applied.cycles = AS_BEFORE,
+        .shown = NEVER,
+    };
+
+    bool is_whole = true;
+    struct stamp *stamps_end = NULL;
+    struct waiting_marks marks = {0};
+    if (output == WRITES_STAMPS) {
+        stamps_end = vec_last(&decoder->batch->stamps) + 1;
+        is_whole = take_and_stamp_packets(fast, most_cycles, &stages, &stamps_end);
+    } else if (has_time_marks(output)) {
+        marks = room_for_marks(decoder->batch);
+        take_and_mark_packets(fast, most_cycles, &stages, &marks, unfinished, output);
+    } else {
+        take_packets(fast, most_cycles, &stages, unfinished, output);
+    }
+    is_whole &= !unfinished->block;
+
+    bool at_mtc = is_whole && clock->crystal.is_known && pass_mtc(fast, most_cycles, &stages);
+    if (awaits_rate && at_mtc)
+        clock_calibrate_to(clock, rates, stages.read.cycles, fast->next[-1]);
+    else if (awaits_rate)
+        clock_calibrate(clock, rates, decoder->state.reader);
+    if (output == WRITES_STAMPS)
+        fast_date_stamps(decoder, stamps_end);
+    else if (has_time_marks(output))
+        fast_date_marks(decoder, marks.end);
+    update_timing(fast, stages);
+    return at_mtc ? ENDS_AT_MTC : is_whole ? ENDS_BETWEEN_PACKETS : ENDS_INSIDE_PACKET;
+}
+
+static ALWAYS_INLINE bool loop(struct fast_state *shared, enum fast_output output)
 {
     struct fast_state fast = *shared;
-    struct decoder_state *state = &fast.decoder->state;
-    struct clock *clock = &state->timing.clock;
-    const struct clock_rates *rates = &fast.decoder->setup->rates;
-    if (!clock->cycle_origin || !clock_ratio(clock))
-        return true;
-
+    struct decoder *decoder = fast.decoder;
+    struct clock *clock = &decoder->state.timing.clock;
     struct undated_packet unfinished = {0};
-    bool is_whole = true;
-    /* Each round ends at an MTC. Only the first knows its rate; the others measure it there. */
-    for (bool awaits_rate = false;; awaits_rate = true) {
-        uint64_t most_cycles = clock_cycles_before(clock, rates, fast.deadline, awaits_rate);
-        struct stages stages = {
-            .read = {clock->cycles, fast.first_budget + (int64_t)state->timing.since_clock},
-            .applied.cycles = AS_BEFORE,
-            .shown = NEVER,
-        };
-        struct stamp *waiting_end = NULL;
-        if (output == WRITES_STAMPS) {
-            waiting_end = vec_last(&fast.decoder->batch->stamps) + 1;
-            is_whole = take_and_stamp_packets(&fast, most_cycles, &stages, &waiting_end);
-        } else {
-            take_packets(&fast, most_cycles, &stages, &unfinished);
-            is_whole = !unfinished.block;
-        }
-        bool at_mtc = is_whole && clock->crystal.is_known && pass_mtc(&fast, most_cycles, &stages);
-        if (awaits_rate && at_mtc)
-            clock_calibrate_to(clock, rates, stages.read.cycles, fast.next[-1]);
-        else if (awaits_rate)
-            clock_calibrate(clock, rates, state->reader);
-        if (output == WRITES_STAMPS)
-            date_stamps(fast.decoder, waiting_end);
-        update_timing(&fast, stages);
-        if (!at_mtc)
-            break;
-        state->reader.next = fast.next;
-        clock_restart_cycles(clock, rates, fast.next[-1]);
+    enum round_end end;
+    /* Only the first round knows its rate. The others measure it at their MTC. */
+    for (bool awaits_rate = false;
+         (end = take_round(&fast, awaits_rate, &unfinished, output)) == ENDS_AT_MTC;
+         awaits_rate = true) {
+        decoder->state.reader.next = fast.next;
+        clock_restart_cycles(clock, &decoder->setup->rates, fast.next[-1]);
     }
-    fast.decoder->is_settled = false;
-    if (unfinished.block)
-        fast_date_packet(fast.decoder, &unfinished, NULL);
+    decoder->is_settled = false;
+    if (unfinished.block) {
+        decoder->batch_instructions =
+            fast_instructions_at(&fast, fast.budget + unfinished.instructions);
+        fast_date_packet(decoder, &unfinished, NULL);
+    }
     *shared = fast;
-    return is_whole && clock->time < fast.deadline;
+    return end != ENDS_INSIDE_PACKET && clock->time < fast.deadline;
 }
 
-bool fast_run_with_cyc(struct fast_state *fast)
+#define DEFINE_LOOP(name, output)                                                                  \
+    static NEVER_INLINE bool name(struct fast_state *fast)                                         \
+    {                                                                                              \
+        return loop(fast, output);                                                                 \
+    }
+DEFINE_LOOP(cyc_loop_without_output, WRITES_NOTHING)
+DEFINE_LOOP(cyc_loop_with_times, WRITES_TIMES)
+DEFINE_LOOP(cyc_loop_with_undated_calls, WRITES_UNDATED_CALLS)
+DEFINE_LOOP(cyc_loop_with_undated_blocks, WRITES_UNDATED_FLOW)
+DEFINE_LOOP(cyc_loop_with_calls, WRITES_CALLS)
+DEFINE_LOOP(cyc_loop_with_blocks, WRITES_FLOW)
+DEFINE_LOOP(cyc_loop_with_stamps, WRITES_STAMPS)
+
+static bool can_start(const struct decoder *decoder, enum fast_output output)
 {
-    return run_with_cyc(fast, WRITES_NOTHING);
+    const struct clock *clock = &decoder->state.timing.clock;
+    if (!clock->cycle_origin || !clock_ratio(clock))
+        return false;
+    if (output == WRITES_STAMPS)
+        return !stamps_have_delays(decoder);
+    return !has_time_marks(output) || (decoder->batch_context && decoder->state.has_started);
 }
 
-bool fast_run_with_cyc_stamps(struct fast_state *fast)
+bool fast_run_with_cyc(struct fast_state *fast, enum fast_output output)
 {
-    return stamps_have_delays(fast->decoder) || run_with_cyc(fast, WRITES_STAMPS);
+    static bool (*const loops[])(struct fast_state *) = {
+        [WRITES_NOTHING] = cyc_loop_without_output,
+        [WRITES_TIMES] = cyc_loop_with_times,
+        [WRITES_UNDATED_CALLS] = cyc_loop_with_undated_calls,
+        [WRITES_UNDATED_FLOW] = cyc_loop_with_undated_blocks,
+        [WRITES_CALLS] = cyc_loop_with_calls,
+        [WRITES_FLOW] = cyc_loop_with_blocks,
+        [WRITES_STAMPS] = cyc_loop_with_stamps,
+    };
+    assert(output != COUNTS_ONLY);
+    return !can_start(fast->decoder, output) || loops[output](fast);
 }

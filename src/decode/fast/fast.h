@@ -3,8 +3,9 @@
  * packets between them. It stops before anything else, and leaves the decoder just as the core
  * would have left it. `intel-pt.fast-paths = false` turns it off, and the tests compare the two.
  *
- * loop.c has the main loop, cyc_loop.c one for traces with CYC packets, and date_packet.c works out
- * afterwards what a new time changes. This header has the moves that they share. A move takes one
+ * loop.c has the main loop, and date_packet.c works out afterwards what a new time changes there.
+ * cyc_loop.c has a loop for traces with CYC packets, and date_cycles.c dates what that has written.
+ * This header has the moves that they share. A move takes one
  * whole block along a link that exists, or else returns false and changes nothing.
  *
  * To hand back between two packets, a loop only stops. Inside a packet, it also enters the phase
@@ -24,11 +25,14 @@ bool fast_run(struct decoder *decoder);
 
 /* What a loop writes. It is always a constant, so the compiler makes one loop for each. */
 enum fast_output {
+    COUNTS_ONLY, /* nothing, and CYC packets are skipped, so the time is not exact */
     WRITES_NOTHING,
-    WRITES_TIMES,  /* a mark for each new time */
-    WRITES_CALLS,  /* those, and the blocks that call or return */
-    WRITES_FLOW,   /* those, and every other block */
-    WRITES_STAMPS, /* every block, and for each new time a stamp in place of the mark */
+    WRITES_TIMES,         /* a mark for each new time */
+    WRITES_UNDATED_CALLS, /* the blocks that call or return */
+    WRITES_UNDATED_FLOW,  /* every block */
+    WRITES_CALLS,         /* the blocks that call or return, and a mark for each new time */
+    WRITES_FLOW,          /* every block, and a mark for each new time */
+    WRITES_STAMPS,        /* every block, and for each new time a stamp in place of the mark */
 };
 
 /* The decoder's hot fields, for the compiler to keep in registers. */
@@ -58,12 +62,22 @@ struct fast_state {
 
 static ALWAYS_INLINE bool has_every_block(enum fast_output output)
 {
-    return output == WRITES_FLOW || output == WRITES_STAMPS;
+    return output == WRITES_UNDATED_FLOW || output == WRITES_FLOW || output == WRITES_STAMPS;
+}
+
+static ALWAYS_INLINE bool has_only_calls(enum fast_output output)
+{
+    return output == WRITES_UNDATED_CALLS || output == WRITES_CALLS;
 }
 
 static ALWAYS_INLINE bool has_flow(enum fast_output output)
 {
-    return output == WRITES_CALLS || has_every_block(output);
+    return has_only_calls(output) || has_every_block(output);
+}
+
+static ALWAYS_INLINE bool has_time_marks(enum fast_output output)
+{
+    return output == WRITES_TIMES || output == WRITES_CALLS || output == WRITES_FLOW;
 }
 
 /* Returns the batch's count of instructions at a point of the loop, given the budget there. */
@@ -102,11 +116,11 @@ static ALWAYS_INLINE void fast_jump(struct fast_state *fast, const struct block 
     uint32_t *out = fast->out;
     if (has_every_block(output))
         out = entry_put(out, fast->block, ENTRY_TAKEN);
-    if (output == WRITES_CALLS)
+    if (has_only_calls(output))
         out = entry_put_address(entry_put(out, fast->block, ENTRY_AFTER_GAP), fast->ip);
     if (has_flow(output) && is_indirect)
         out = entry_put_address(out, ip);
-    if (has_every_block(output) || (output == WRITES_CALLS && block_calls_or_returns(fast->block)))
+    if (has_every_block(output) || (has_only_calls(output) && block_calls_or_returns(fast->block)))
         fast->out = out;
     fast_move(fast, next, ip);
 }
@@ -250,6 +264,13 @@ static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt
     return false;
 }
 
+/* Takes the direct branches that come before the next packet is used, as far as it can. */
+static ALWAYS_INLINE void fast_take_directs(struct fast_state *fast, enum fast_output output)
+{
+    while (block_is_direct(fast->block) && fast_take_direct(fast, output))
+        continue;
+}
+
 /*
  * Where every instruction is a step, a new time applies and shows at the first branch that uses the
  * next TNT or TIP. This takes the blocks before that, and returns the budget that will be left
@@ -258,8 +279,7 @@ static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt
  */
 static ALWAYS_INLINE int64_t fast_approach_stamp(struct fast_state *fast)
 {
-    while (block_is_direct(fast->block) && fast_take_direct(fast, WRITES_STAMPS))
-        continue;
+    fast_take_directs(fast, WRITES_STAMPS);
     return fast->budget - fast->block->count;
 }
 
@@ -282,13 +302,20 @@ static ALWAYS_INLINE bool no_branch_taken(uint64_t tnt)
 }
 
 /*
- * Takes TNT and TIP packets with their CYC and MTC packets, and writes nothing. Returns false if it
- * stopped inside a packet, or at the deadline.
+ * Takes TNT and TIP packets with their CYC and MTC packets. Returns false if it stopped inside a
+ * packet, or at the deadline. The batch must have room for the flow and the stamps.
  */
-bool fast_run_with_cyc(struct fast_state *fast);
+bool fast_run_with_cyc(struct fast_state *fast, enum fast_output output);
 
-/* Does the same, but writes every block and stamp. The batch must have room for them. */
-bool fast_run_with_cyc_stamps(struct fast_state *fast);
+/* As a count of cycles, this stands for the time that had applied before the counting began. */
+#define AS_BEFORE (NEVER - 1)
+
+/*
+ * That loop writes stamps and marks after the batch's own, up to `end`, with counts of cycles for
+ * times. Once the rate is known, these give them their times and add them to the batch.
+ */
+void fast_date_stamps(struct decoder *decoder, const struct stamp *end);
+void fast_date_marks(struct decoder *decoder, const struct mark *end);
 
 /* A TNT or TIP that has been taken, wholly or in part, while a new time waited for its step. */
 struct undated_packet {

@@ -60,6 +60,8 @@ static ALWAYS_INLINE bool take_timing(struct fast_state *fast)
 static ALWAYS_INLINE bool take_settled(struct fast_state *fast, enum fast_output output)
 {
     while (likely(fast->next < fast->limit)) {
+        if (output == COUNTS_ONLY)
+            fast->next += peek_cyc(fast->next, &(uint64_t){0});
         uint64_t tnt = peek_tnt(*fast->next);
         if (unlikely(!tnt) && !peek_flow_size(*fast->next))
             break;
@@ -73,12 +75,13 @@ static ALWAYS_INLINE bool take_settled(struct fast_state *fast, enum fast_output
 static ALWAYS_INLINE bool take_and_date(struct fast_state *fast, enum fast_output output)
 {
     struct decoder *decoder = fast->decoder;
+    bool dates_flow = has_flow(output) && has_time_marks(output);
     struct undated_packet packet = {fast->block, fast->ip, peek_tnt(*fast->next), executed(fast),
-                                    has_flow(output) ? fast->out : NULL};
+                                    dates_flow ? fast->out : NULL};
     decoder->state.reader.last_was_cyc = false;
     bool is_whole = fast_take_packet(fast, packet.tnt, output);
-    /* If nothing is written, it does not matter which of the packet's branches is its step. */
-    if (output == WRITES_NOTHING && likely(is_whole) &&
+    /* If no time is written, it does not matter which of the packet's branches is its step. */
+    if (!has_time_marks(output) && likely(is_whole) &&
         clock_applies(!no_branch_taken(packet.tnt), PACKET_PARTLY_USED)) {
         timing_apply(&decoder->state.timing);
         decoder->unshown_time = decoder->state.timing.applied;
@@ -87,8 +90,8 @@ static ALWAYS_INLINE bool take_and_date(struct fast_state *fast, enum fast_outpu
     }
     decoder->batch_instructions = fast->first_instruction + (uint32_t)packet.instructions;
     packet.instructions = executed(fast) - packet.instructions;
-    uint32_t *out = fast_date_packet(decoder, &packet, has_flow(output) ? fast->out : NULL);
-    if (has_flow(output))
+    uint32_t *out = fast_date_packet(decoder, &packet, dates_flow ? fast->out : NULL);
+    if (dates_flow)
         fast->out = out;
     return is_whole;
 }
@@ -132,14 +135,14 @@ static ALWAYS_INLINE void loop(struct fast_state *shared, enum fast_output outpu
         } else if (decoder->is_settled) {
             goes_on = take_settled(&fast, output);
         } else {
-            bool has_cyc = (output == WRITES_NOTHING || output == WRITES_STAMPS) &&
-                           decoder->state.reader.last_was_cyc;
+            /* With every instruction a step, marks lie inside blocks, which needs this loop. */
+            bool has_cyc = output != COUNTS_ONLY && decoder->state.reader.last_was_cyc &&
+                           !(output == WRITES_FLOW && decoder->setup->every_instruction);
             goes_on =
                 output == WRITES_STAMPS ? take_and_stamp(&fast) : take_and_date(&fast, output);
             if (has_cyc && goes_on) {
                 *shared = fast;
-                goes_on = output == WRITES_STAMPS ? fast_run_with_cyc_stamps(shared)
-                                                  : fast_run_with_cyc(shared);
+                goes_on = fast_run_with_cyc(shared, output);
                 fast = *shared;
             }
         }
@@ -154,8 +157,11 @@ static ALWAYS_INLINE void loop(struct fast_state *shared, enum fast_output outpu
     {                                                                                              \
         loop(fast, output);                                                                        \
     }
+DEFINE_LOOP(loop_that_counts, COUNTS_ONLY)
 DEFINE_LOOP(loop_without_output, WRITES_NOTHING)
 DEFINE_LOOP(loop_with_times, WRITES_TIMES)
+DEFINE_LOOP(loop_with_undated_calls, WRITES_UNDATED_CALLS)
+DEFINE_LOOP(loop_with_undated_blocks, WRITES_UNDATED_FLOW)
 DEFINE_LOOP(loop_with_calls, WRITES_CALLS)
 DEFINE_LOOP(loop_with_blocks, WRITES_FLOW)
 DEFINE_LOOP(loop_with_stamps, WRITES_STAMPS)
@@ -179,7 +185,12 @@ static void loop_with_flow(struct fast_state *fast)
     output_flow_mark(decoder, fast->ip);
     fast->out = batch->flow.items + batch->flow.count;
     bool only_calls = decoder->setup->options.only_calls;
-    (only_stamps ? loop_with_stamps : only_calls ? loop_with_calls : loop_with_blocks)(fast);
+    if (only_stamps)
+        loop_with_stamps(fast);
+    else if (decoder->setup->dates_flow)
+        (only_calls ? loop_with_calls : loop_with_blocks)(fast);
+    else
+        (only_calls ? loop_with_undated_calls : loop_with_undated_blocks)(fast);
     batch->flow.count = (size_t)(fast->out - batch->flow.items);
     assert(batch->flow.count <= batch->flow.capacity);
     /* A flow of calls may end in a gap, so whatever the core adds to it needs a mark. */
@@ -190,13 +201,16 @@ static void loop_with_flow(struct fast_state *fast)
 static void run_loop(struct fast_state *fast)
 {
     struct decoder *decoder = fast->decoder;
+    const struct decode_setup *setup = decoder->setup;
     struct decoder_state *state = &decoder->state;
     fast->first_instruction = decoder->batch_instructions;
     fast->budget = fast->first_budget;
     if (writes_flow(decoder))
         loop_with_flow(fast);
-    else if (decoder->setup->marks_every_time && !decoder->is_warming_up)
+    else if (setup->marks_every_time && setup->is_timed && !decoder->is_warming_up)
         loop_with_times(fast);
+    else if (setup->skips_cycles)
+        loop_that_counts(fast);
     else
         loop_without_output(fast);
 
@@ -205,7 +219,7 @@ static void run_loop(struct fast_state *fast)
     decoder->unshown_time = 0;
     decoder->batch_instructions = fast->first_instruction;
     count_instructions(decoder, (uint32_t)executed(fast));
-    if (decoder->setup->every_instruction && executed(fast)) {
+    if (setup->every_instruction && executed(fast)) {
         state->period.instructions = 0;
         state->unsampled = state->is_muted ? state->unsampled : 0;
     }

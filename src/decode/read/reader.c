@@ -1,7 +1,7 @@
 #include "decode/read/reader.h"
 
 #include "base/macros.h"
-#include "packet/peek.h"
+#include "packet/opcodes.h"
 #include "perfdata/zeros.h"
 
 enum {
@@ -126,29 +126,6 @@ enum read_result reader_read(struct reader *reader, struct packet *packet)
     reader->last_was_start = packet->type == PACKET_BBP && !reader->item_size;
     reader->item_size = packet_next_item_size(packet, reader->item_size);
     return READ_PACKET;
-}
-
-uint64_t reader_skip_flow(struct reader *reader)
-{
-    if (!reader->may_peek || reader->item_size || reader->end - reader->next < PEEK_MARGIN)
-        return 0;
-    uint64_t total = 0;
-    const uint8_t *next = reader->next;
-    bool last_was_cyc = reader->last_was_cyc;
-    for (const uint8_t *limit = reader->end - PEEK_MARGIN; next < limit; last_was_cyc = false) {
-        uint64_t cycles = 0;
-        unsigned cyc_size = peek_cyc(next, &cycles);
-        unsigned flow_size = peek_flow_size(next[cyc_size]);
-        total += cycles;
-        next += cyc_size + flow_size;
-        if (!flow_size) {
-            last_was_cyc |= cyc_size != 0;
-            break;
-        }
-    }
-    reader->next = next;
-    reader->last_was_cyc = last_was_cyc;
-    return total;
 }
 
 static bool read_up_to(struct reader *ahead, uint32_t types, unsigned limit, struct packet *packet)

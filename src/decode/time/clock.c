@@ -222,8 +222,8 @@ uint64_t clock_cycles_before(const struct clock *clock, const struct clock_rates
     /* No ratio is below 1, so accept_rate() takes no more ticks per cycle than this. */
     double rate = awaits_calibration ? max_slowdown * nominal_rate(rates, 1) + 1
                                      : clock_cycle_rate(clock, rates);
-    /* This is far more than rounding can add to a time of 64 bits. */
-    const uint64_t slack = 1 << 13;
+    /* This is several times what rounding to the 53 bits of a double can add. */
+    uint64_t slack = (time >> 49) + 2;
     if (time <= clock->cycle_origin || time - clock->cycle_origin <= slack)
         return 0;
     double cycles = (double)(time - clock->cycle_origin - slack) / rate;
