@@ -5,80 +5,117 @@
  */
 #include "analysis/stacks/scanner.h"
 
+enum {
+    MAX_FRESH_CALLS = 64
+};
+
+/* A call that this loop has opened. Most return soon, so the pairing is told only of the rest. */
+struct fresh_call {
+    const struct stack_op *op;
+    const struct function *caller;
+};
+
 struct fast_scan {
-    const struct site_table *table;
-    const struct batch *batch;
     const uint32_t *next; /* The entry that the flow has arrived at. */
-    const uint32_t *end;
     const struct site *site;
     uint64_t ip;
     uint32_t position;
-    uint32_t mark; /* The mark of that entry, or an earlier one. */
+    struct stack_op *op;      /* Where the next op is written. */
+    struct fresh_call *fresh; /* Likewise. */
 
-    struct pairing *pairing;
-    struct stack_op *op; /* These three point to where the next item is written. */
-    uint32_t *unpaired;
-    struct open_call *open;
-    const struct stack_op *end_of_room; /* When `op` gets here, one of the three may be full. */
+    /* These seldom change. */
+    struct scanner *scanner;
+    const struct site *sites;
+    const uint8_t *hops;
+    const uint32_t *last;     /* No entry from here on is taken, so a branch has its successor. */
+    const uint32_t *span_end; /* That of the scanner's mark. */
+    const struct stack_op *end_of_ops;
+    struct fresh_call *first_fresh;
+    struct fresh_call *deepest; /* The list's nesting allows for the calls below this. */
+    uint16_t flags;             /* Those that every op has. */
 };
 
 static ALWAYS_INLINE const struct site *site_of(const struct fast_scan *fast, uint32_t entry)
 {
-    return &fast->table->sites.items[entry >> ENTRY_TAG_BITS];
+    return &fast->sites[entry >> ENTRY_TAG_BITS];
 }
 
-/* Skips hops, but never the last word, since an entry must be left to tell the new address. */
 static ALWAYS_INLINE void take_hops(struct fast_scan *fast)
 {
-    const uint8_t *hops = fast->table->hops.items;
-    const uint32_t *last = fast->end - 1;
-    for (unsigned count; fast->next < last && (count = hops[*fast->next]); fast->next++)
+    for (unsigned count; fast->next < fast->last && (count = fast->hops[*fast->next]); fast->next++)
         fast->position += count;
     fast->ip -= fast->site->position;
     fast->site = site_of(fast, *fast->next);
     fast->ip += fast->site->position;
 }
 
+/* Makes the scanner's mark that of an entry, and returns the end of its span. */
+static const uint32_t *enter_span(struct scanner *scanner, const uint32_t *entry)
+{
+    const struct batch *batch = scanner->view->batch;
+    scanner->mark = mark_of_entry(batch, scanner->mark, entry);
+    return batch->flow.items + batch->marks.items[scanner->mark + 1].position;
+}
+
+/* Adds the op of the current block's branch, whose last word is `branch`. */
 static ALWAYS_INLINE void add_op(struct fast_scan *fast, enum op_kind kind, const struct site *to,
                                  uint64_t address, const uint32_t *branch, const uint32_t *next)
 {
-    unsigned flags =
-        (to->is_entry ? OP_TO_ENTRY : 0U) | (is_kernel_address(fast->ip) ? OP_TO_KERNEL : 0U);
-    uint32_t position = fast->position + fast->site->count;
-    fast->mark = mark_of_entry(fast->batch, fast->mark, branch);
+    if (unlikely(branch >= fast->span_end))
+        fast->span_end = enter_span(fast->scanner, branch);
     *fast->op++ = (struct stack_op){
-        to->function,           address, position, 0, fast->mark, (uint8_t)kind, (uint16_t)flags,
-        fast->site->call_scope, next};
+        .function = to->function,
+        .address = address,
+        .position = fast->position + fast->site->count,
+        .mark = fast->scanner->mark,
+        .kind = (uint8_t)kind,
+        .flags = fast->flags | (to->is_entry ? OP_TO_ENTRY : 0),
+        .call_scope = kind == OP_CALL ? fast->site->call_scope : NULL,
+        .entry = next,
+    };
 }
 
-static ALWAYS_INLINE void open_call(struct fast_scan *fast, uint64_t return_address)
+/* Returns how many calls may be fresh before the list's nesting must be looked at again. */
+static size_t known_depth(const struct pairing *pairing)
 {
-    struct op_list *list = fast->pairing->list;
-    *fast->open++ = (struct open_call){return_address, fast->site->function,
-                                       (size_t)(fast->unpaired - list->unpaired.items)};
-    list->nesting = MAX(list->nesting, (uint32_t)(fast->open - fast->pairing->open.items));
-    *fast->unpaired++ = (uint32_t)(fast->op - list->ops.items);
+    return MIN(pairing->list->nesting - pairing->open.count, (size_t)MAX_FRESH_CALLS);
+}
+
+static ALWAYS_INLINE bool open_call(struct fast_scan *fast)
+{
+    if (unlikely(fast->fresh == fast->deepest)) {
+        struct pairing *pairing = &fast->scanner->pairing;
+        size_t depth = (size_t)(fast->fresh - fast->first_fresh);
+        if (depth == MAX_FRESH_CALLS)
+            return false;
+        pairing->list->nesting =
+            MAX(pairing->list->nesting, (uint32_t)(pairing->open.count + depth + 1));
+        fast->deepest = fast->first_fresh + known_depth(pairing);
+    }
+    *fast->fresh++ = (struct fresh_call){fast->op, fast->site->function};
+    return true;
 }
 
 static ALWAYS_INLINE bool close_call(struct fast_scan *fast, const struct site *to, uint64_t target)
 {
-    if (unlikely(fast->open == fast->pairing->open.items ||
-                 fast->open[-1].return_address != target || fast->open[-1].caller != to->function))
+    if (unlikely(fast->fresh == fast->first_fresh))
+        return pairing_close_call(&fast->scanner->pairing, target, to->function);
+    if (unlikely(fast->fresh[-1].op->address != target || fast->fresh[-1].caller != to->function))
         return false;
-    fast->unpaired = fast->pairing->list->unpaired.items + (--fast->open)->unpaired;
+    fast->fresh--;
     return true;
 }
 
-/* Takes the branch of the current block, whose entry ends before `next`. Returns false, and changes
+/* Takes the branch of the current block, whose last word is `branch`. Returns false, and changes
  * nothing, unless both ends of the branch are plain sites. */
-static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *next)
+static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *branch)
 {
     const struct site *site = fast->site;
-    if (unlikely(!site->is_plain || site->transfer == TRANSFER_DIRECT ||
-                 fast->end - next <= ENTRY_ADDRESS_WORDS || fast->op == fast->end_of_room))
+    if (unlikely(!site->is_plain || site->transfer == TRANSFER_DIRECT || branch >= fast->last ||
+                 fast->op == fast->end_of_ops))
         return false;
 
-    const uint32_t *branch = next - 1;
+    const uint32_t *next = branch + 1;
     uint64_t after = fast->ip + site->size;
     uint64_t target = after + (uint64_t)site->displacement;
     if (site->transfer != TRANSFER_CALL) {
@@ -88,15 +125,17 @@ static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *
     const struct site *to = site_of(fast, *next);
     if (unlikely(!to->is_plain || is_kernel_address(target ^ fast->ip)))
         return false;
-    if (is_call(site->transfer)) {
-        open_call(fast, after);
-        add_op(fast, OP_CALL, to, after, branch, next);
+    if (site->transfer == TRANSFER_INDIRECT_JUMP) {
+        if (unlikely(to->function != site->function || to->is_entry))
+            return false;
     } else if (site->transfer == TRANSFER_RETURN) {
         if (!close_call(fast, to, target))
             return false;
         add_op(fast, OP_RETURN, to, target, branch, next);
-    } else if (to->function != site->function || to->is_entry) {
-        return false;
+    } else {
+        if (!open_call(fast))
+            return false;
+        add_op(fast, OP_CALL, to, after, branch, next);
     }
 
     fast->position += site->count;
@@ -111,13 +150,13 @@ static ALWAYS_INLINE bool take_split_block(struct fast_scan *fast)
 {
     const uint32_t *branch = fast->next + ENTRY_PART_WORDS;
     struct entry_part before = entry_part_at(fast->next);
-    if (fast->end - branch <= ENTRY_PART_WORDS || *branch != *fast->next || before.first != 0 ||
+    if (branch >= fast->last || *branch != *fast->next || before.first != 0 ||
         before.count + 1U != fast->site->count)
         return false;
 
     uint32_t entry = entry_of_whole(branch);
-    if (!fast->table->hops.items[entry])
-        return entry & ENTRY_TAKEN && take_transfer(fast, branch + ENTRY_PART_WORDS);
+    if (!fast->hops[entry])
+        return entry & ENTRY_TAKEN && take_transfer(fast, branch + ENTRY_PART_WORDS - 1);
     fast->position += fast->site->count;
     fast->next = branch + ENTRY_PART_WORDS;
     return true;
@@ -126,41 +165,48 @@ static ALWAYS_INLINE bool take_split_block(struct fast_scan *fast)
 /* Takes an entry that is no hop. Returns false, and changes nothing, if it is not a plain case. */
 static ALWAYS_INLINE bool take_entry(struct fast_scan *fast)
 {
-    if (*fast->next & ENTRY_PART)
-        return take_split_block(fast);
-    return *fast->next & ENTRY_TAKEN && take_transfer(fast, fast->next + 1);
+    uint32_t tag = *fast->next & (ENTRY_PART | ENTRY_TAKEN);
+    if (likely(tag == ENTRY_TAKEN))
+        return take_transfer(fast, fast->next);
+    return tag == ENTRY_PART && take_split_block(fast);
 }
 
 const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const uint32_t *end)
 {
+    if (end - next <= 1 + ENTRY_ADDRESS_WORDS)
+        return next;
     struct pairing *pairing = &scanner->pairing;
     struct op_list *list = pairing->list;
-    size_t room = MIN(vec_room(&list->unpaired), vec_room(&pairing->open));
+    struct fresh_call fresh[MAX_FRESH_CALLS];
     struct fast_scan fast = {
-        .table = scanner->sites,
-        .batch = scanner->view->batch,
         .next = next,
-        .end = end,
         .ip = scanner->ip,
         .position = scanner->position,
-        .mark = scanner->mark,
-        .pairing = pairing,
         .op = list->ops.items + list->ops.count,
-        .unpaired = list->unpaired.items + list->unpaired.count,
-        .open = pairing->open.items + pairing->open.count,
+        .fresh = fresh,
+        .scanner = scanner,
+        .sites = scanner->sites->sites.items,
+        .hops = scanner->sites->hops.items,
+        .last = end - (1 + ENTRY_ADDRESS_WORDS),
+        .span_end = next,
+        .end_of_ops = list->ops.items + list->ops.capacity,
+        .first_fresh = fresh,
+        .deepest = fresh + known_depth(pairing),
+        .flags = is_kernel_address(scanner->ip) ? OP_TO_KERNEL : 0,
     };
     fast.site = site_of(&fast, *next);
-    fast.end_of_room = fast.op + MIN(room, vec_room(&list->ops));
     do
         take_hops(&fast);
     while (likely(take_entry(&fast)));
 
+    enter_span(scanner, fast.next);
     scanner->function = fast.site->function;
-    scanner->mark = mark_of_entry(fast.batch, fast.mark, fast.next);
     scanner->ip = fast.ip;
     scanner->position = fast.position;
     list->ops.count = (size_t)(fast.op - list->ops.items);
-    list->unpaired.count = (size_t)(fast.unpaired - list->unpaired.items);
-    pairing->open.count = (size_t)(fast.open - pairing->open.items);
+    for (const struct fresh_call *call = fresh; call < fast.fresh; call++) {
+        pairing_open_call(pairing, call->op->address, call->caller);
+        pairing->failed |= !vec_push(&list->unpaired, (uint32_t)(call->op - list->ops.items));
+    }
     return fast.next;
 }

@@ -27,15 +27,32 @@ struct pairing {
     bool failed;
 };
 
-/* Makes sure that all three vectors exist, since scan_fast() keeps pointers into them. */
+/* Makes sure that the vector of ops exists, since scan_fast() keeps pointers into it. */
 static inline bool pairing_prepare(struct pairing *pairing)
 {
-    enum {
-        FIRST_ROOM = 64
-    };
-    return vec_reserve(&pairing->list->ops, FIRST_ROOM) &&
-           vec_reserve(&pairing->list->unpaired, FIRST_ROOM) &&
-           vec_reserve(&pairing->open, FIRST_ROOM);
+    return vec_reserve(&pairing->list->ops, 1);
+}
+
+/* Notes a call whose op is the next to be listed as unpaired. */
+static ALWAYS_INLINE void pairing_open_call(struct pairing *pairing, uint64_t return_address,
+                                            const struct function *caller)
+{
+    struct op_list *list = pairing->list;
+    pairing->failed |=
+        !vec_push(&pairing->open, (struct open_call){return_address, caller, list->unpaired.count});
+    list->nesting = MAX(list->nesting, (uint32_t)pairing->open.count);
+}
+
+/* Pairs the last open call with a return, if that goes where the call would return to. */
+static ALWAYS_INLINE bool pairing_close_call(struct pairing *pairing, uint64_t target,
+                                             const struct function *caller)
+{
+    const struct open_call *call = pairing->open.count ? vec_last(&pairing->open) : NULL;
+    if (unlikely(!call || call->return_address != target || call->caller != caller))
+        return false;
+    pairing->list->unpaired.count = call->unpaired;
+    pairing->open.count--;
+    return true;
 }
 
 /* Adds a barrier: an op whose effect on the stack is unknown here, so that no pair may span it. */
@@ -60,29 +77,22 @@ static ALWAYS_INLINE void pairing_add_tail_call(struct pairing *pairing, struct 
 static ALWAYS_INLINE void pairing_add_call(struct pairing *pairing, struct stack_op op,
                                            const struct function *caller)
 {
-    struct op_list *list = pairing->list;
     if (unlikely(caller->role == ROLE_YIELDS)) {
         pairing_add_barrier(pairing, op);
         return;
     }
-    pairing->failed |=
-        !vec_push(&pairing->open, (struct open_call){op.address, caller, list->unpaired.count});
-    list->nesting = MAX(list->nesting, (uint32_t)pairing->open.count);
+    pairing_open_call(pairing, op.address, caller);
     pairing_add_tail_call(pairing, op);
 }
 
 static ALWAYS_INLINE void pairing_add_return(struct pairing *pairing, struct stack_op op,
                                              const struct function *callee)
 {
-    const struct open_call *call = pairing->open.count ? vec_last(&pairing->open) : NULL;
-    if (unlikely(!call || call->return_address != op.address || call->caller != op.function ||
-                 callee->role == ROLE_SWITCHES)) {
+    if (likely(callee->role != ROLE_SWITCHES &&
+               pairing_close_call(pairing, op.address, op.function)))
+        pairing->failed |= !vec_push(&pairing->list->ops, op);
+    else
         pairing_add_barrier(pairing, op);
-        return;
-    }
-    pairing->list->unpaired.count = call->unpaired;
-    pairing->open.count--;
-    pairing->failed |= !vec_push(&pairing->list->ops, op);
 }
 
 /* How the flow came into the stub that it is in. */
