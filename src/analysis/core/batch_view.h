@@ -77,6 +77,12 @@ bool mark_time_is_selected(const struct batch_view *view, const struct mark *mar
 /* Returns how many of the selected ranges of time lie before the mark. */
 size_t mark_window(const struct batch_view *view, const struct mark *mark);
 
+/* Returns how many of the batch's instructions have run at the end of a mark's span. */
+static inline uint32_t mark_end(const struct mark *mark)
+{
+    return mark[1].instructions - (mark[1].step && mark[1].step->kinds & STEP_INSTRUCTION);
+}
+
 /* Returns nanoseconds that never go back within a stream, or 0 if the trace has no time. */
 static inline uint64_t mark_time(const struct batch_view *view, const struct mark *mark)
 {

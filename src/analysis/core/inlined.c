@@ -6,6 +6,7 @@ void inlined_walk_deinit(struct inlined_walk *walk)
 {
     vec_deinit(&walk->blocks);
     map_deinit(&walk->steps);
+    vec_deinit(&walk->described);
     arena_deinit(&walk->arena);
 }
 
@@ -24,6 +25,22 @@ void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view
     walk->next = walk->end = NULL;
     walk->instructions = 0;
     walk->rest.count = 0;
+}
+
+bool inlined_walk_ask_described(struct inlined_walk *walk, const struct function *function)
+{
+    struct dso *dso = function->module->dso;
+    uint64_t until = 0;
+    /* With debug information, a unit or a function would end within reach. */
+    bool is_undescribed =
+        !dso || function->entry == NO_ENTRY ||
+        (!dso_find_inlined(dso, function->entry, &until) && until - function->entry > UINT32_MAX);
+    while (walk->described.count <= function->index) {
+        if (!vec_push(&walk->described, NOT_ASKED))
+            return !is_undescribed;
+    }
+    walk->described.items[function->index] = is_undescribed ? UNDESCRIBED : MAY_BE_DESCRIBED;
+    return !is_undescribed;
 }
 
 static const struct block_scopes *keep_runs(struct inlined_walk *walk, const struct scope_run *runs,
@@ -64,20 +81,25 @@ static struct walked_block learn_block(struct inlined_walk *walk, uint32_t id)
                                  insn_is_indirect(block->kind)};
 }
 
+struct walked_block inlined_walk_block(struct inlined_walk *walk, uint32_t id)
+{
+    if (unlikely(!walk->blocks.items[id].count))
+        walk->blocks.items[id] = learn_block(walk, id);
+    return walk->blocks.items[id];
+}
+
 static void read_entry(struct inlined_walk *walk)
 {
     uint32_t entry = *walk->next++;
     uint32_t id = entry >> ENTRY_TAG_BITS;
-    struct walked_block *block = &walk->blocks.items[id];
-    if (unlikely(!block->count))
-        *block = learn_block(walk, id);
-    struct entry_part part = {0, block->count, 0, entry & ENTRY_TAKEN};
+    struct walked_block block = inlined_walk_block(walk, id);
+    struct entry_part part = {0, block.count, 0, entry & ENTRY_TAKEN};
     if (entry & ENTRY_PART)
         part = entry_part_at(walk->next++ - 1);
-    if (block->is_indirect && part.taken)
+    if (block.is_indirect && part.taken)
         walk->next += ENTRY_ADDRESS_WORDS;
     walk->rest = (struct inlined_piece){
-        .scopes = block->scopes, .block = id, .first = part.first, .count = part.count};
+        .scopes = block.scopes, .block = id, .first = part.first, .count = part.count};
 }
 
 /* A step's instruction is named by its scope, which no block's id can be mistaken for. */
@@ -130,7 +152,7 @@ struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end)
 
     struct inlined_piece piece = walk->rest;
     piece.count =
-        (uint8_t)MIN((uint32_t)piece.count, inlined_walk_limit(walk, end) - walk->instructions);
+        (uint8_t)MIN((uint32_t)piece.count, MIN(end, walk->interval[1].first) - walk->instructions);
     piece.interval = walk->interval;
     piece.instructions = walk->instructions;
     walk->rest.first += piece.count;

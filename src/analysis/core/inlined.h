@@ -39,11 +39,18 @@ struct inlined_piece {
     uint8_t count;
 };
 
+enum described {
+    NOT_ASKED,
+    UNDESCRIBED,
+    MAY_BE_DESCRIBED,
+};
+
 /* One worker's. Start with `functions` set, and the rest as zeros. */
 struct inlined_walk {
     struct function_table *functions;
     VEC(struct walked_block) blocks; /* Indexed by id. */
-    struct map steps; /* What stands for the block of a step's instruction, by its scope. */
+    struct map steps;       /* What stands for the block of a step's instruction, by its scope. */
+    VEC(uint8_t) described; /* An enum described for each function, by its index. */
     struct arena arena;
     bool failed;
 
@@ -61,6 +68,25 @@ void inlined_walk_deinit(struct inlined_walk *walk);
 void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view,
                         const struct batch_clock *clock);
 
+/* Looks for a function's debug information, and notes the answer. */
+bool inlined_walk_ask_described(struct inlined_walk *walk, const struct function *function);
+
+/* Returns false if the function, which may be NULL, is sure to have no inlined code. */
+static ALWAYS_INLINE bool inlined_walk_may_find(struct inlined_walk *walk,
+                                                const struct function *function)
+{
+    if (unlikely(!function))
+        return false;
+    enum described known = likely(function->index < walk->described.count)
+                               ? walk->described.items[function->index]
+                               : NOT_ASKED;
+    return known != UNDESCRIBED &&
+           (known != NOT_ASKED || inlined_walk_ask_described(walk, function));
+}
+
+/* Returns what is known of a block's inlined code. */
+struct walked_block inlined_walk_block(struct inlined_walk *walk, uint32_t id);
+
 /* Passes over the instructions up to the batch's `end`th without a look at them. */
 void inlined_walk_skip(struct inlined_walk *walk, uint32_t end);
 
@@ -72,11 +98,17 @@ void inlined_walk_jump(struct inlined_walk *walk, uint32_t end, const uint32_t *
 /* Takes the next piece before `end`, whose `scopes` may be NULL. There must be one. */
 struct inlined_piece inlined_walk_take(struct inlined_walk *walk, uint32_t end);
 
-/* Returns the number of the instruction at which the pace next changes, or `end` if that is less.
+/*
+ * Returns the number of the instruction, at most `end`, up to which the entries from `next` on are
+ * in one span and at one pace. That is the walk's own number if it is not at the start of an entry.
  */
-static inline uint32_t inlined_walk_limit(const struct inlined_walk *walk, uint32_t end)
+static inline uint32_t inlined_walk_limit(struct inlined_walk *walk, uint32_t end)
 {
-    return MIN(end, walk->interval[1].first);
+    if (walk->rest.count || walk->next == walk->end)
+        return walk->instructions;
+    while (walk->interval[1].first <= walk->instructions)
+        walk->interval++;
+    return MIN(MIN(end, walk->interval[1].first), mark_end(walk->next_mark - 1));
 }
 
 /* Cuts a run down to what a piece has of it. Its count is then 0 if that is nothing. */

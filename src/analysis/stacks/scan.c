@@ -202,7 +202,7 @@ static uint32_t span_group_end(const struct scanner *scanner, uint32_t index, bo
 static uint64_t last_time_of_span(const struct batch_view *view, const struct mark *mark)
 {
     const struct batch *batch = view->batch;
-    uint32_t end = mark[1].instructions - (mark[1].step && mark[1].step->kinds & STEP_INSTRUCTION);
+    uint32_t end = mark_end(mark);
     size_t count = view->setup->options.times_in_stamps ? batch->stamps.count : 0;
     size_t after = PARTITION_POINT(i, count, batch->stamps.items[i].instructions <= end);
     struct mark last = *mark;

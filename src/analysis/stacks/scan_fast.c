@@ -1,15 +1,17 @@
 /*
- * The hot loop of a scan, which keeps its state in registers. It takes hops, plain calls, their
- * returns and jumps through tables. It stops before anything else, and leaves the scanner as the
- * general loop in scan_flow.c would have left it.
+ * The hot loop of a scan, which keeps its state in registers. It takes hops, jumps through tables,
+ * and plain calls, tail calls and returns, also by way of a PLT stub. It stops before anything
+ * else, and leaves the scanner as the general loop in scan_flow.c would have left it.
  */
 #include "analysis/stacks/scanner.h"
 
 enum {
-    MAX_FRESH_CALLS = 64
+    MAX_FRESH_CALLS = 64,
+    INDIRECT_WORDS = 1 + ENTRY_ADDRESS_WORDS,
 };
 
-/* A call that this loop has opened. Most return soon, so the pairing is told only of the rest. */
+/* A call that this loop has made an op of. Most return soon, so the pairing is told only of the
+ * rest. A tail call has no caller. */
 struct fresh_call {
     const struct stack_op *op;
     const struct function *caller;
@@ -35,6 +37,15 @@ struct fast_scan {
     uint16_t flags;             /* Those that every op has. */
 };
 
+/* Where a branch leads, after any stub. */
+struct arrival {
+    const uint32_t *branch; /* The last word of the last branch's block. */
+    const uint32_t *entry;
+    const struct site *site;
+    uint64_t ip;
+    uint32_t stub_instructions;
+};
+
 static ALWAYS_INLINE const struct site *site_of(const struct fast_scan *fast, uint32_t entry)
 {
     return &fast->sites[entry >> ENTRY_TAG_BITS];
@@ -57,21 +68,22 @@ static const uint32_t *enter_span(struct scanner *scanner, const uint32_t *entry
     return batch->flow.items + batch->marks.items[scanner->mark + 1].position;
 }
 
-/* Adds the op of the current block's branch, whose last word is `branch`. */
-static ALWAYS_INLINE void add_op(struct fast_scan *fast, enum op_kind kind, const struct site *to,
-                                 uint64_t address, const uint32_t *branch, const uint32_t *next)
+/* Adds the op of the current block's branch. */
+static ALWAYS_INLINE void add_op(struct fast_scan *fast, enum op_kind kind, uint64_t address,
+                                 unsigned flags, const struct arrival *to)
 {
-    if (unlikely(branch >= fast->span_end))
-        fast->span_end = enter_span(fast->scanner, branch);
+    if (unlikely(to->branch >= fast->span_end))
+        fast->span_end = enter_span(fast->scanner, to->branch);
     *fast->op++ = (struct stack_op){
-        .function = to->function,
+        .function = to->site->function,
         .address = address,
         .position = fast->position + fast->site->count,
+        .stub_instructions = to->stub_instructions,
         .mark = fast->scanner->mark,
         .kind = (uint8_t)kind,
-        .flags = fast->flags | (to->is_entry ? OP_TO_ENTRY : 0),
+        .flags = (uint16_t)(fast->flags | flags | (to->site->is_entry ? OP_TO_ENTRY : 0)),
         .call_scope = kind == OP_CALL ? fast->site->call_scope : NULL,
-        .entry = next,
+        .entry = to->entry,
     };
 }
 
@@ -81,7 +93,7 @@ static size_t known_depth(const struct pairing *pairing)
     return MIN(pairing->list->nesting - pairing->open.count, (size_t)MAX_FRESH_CALLS);
 }
 
-static ALWAYS_INLINE bool open_call(struct fast_scan *fast)
+static ALWAYS_INLINE bool open_call(struct fast_scan *fast, const struct function *caller)
 {
     if (unlikely(fast->fresh == fast->deepest)) {
         struct pairing *pairing = &fast->scanner->pairing;
@@ -92,57 +104,94 @@ static ALWAYS_INLINE bool open_call(struct fast_scan *fast)
             MAX(pairing->list->nesting, (uint32_t)(pairing->open.count + depth + 1));
         fast->deepest = fast->first_fresh + known_depth(pairing);
     }
-    *fast->fresh++ = (struct fresh_call){fast->op, fast->site->function};
+    *fast->fresh++ = (struct fresh_call){fast->op, caller};
     return true;
 }
 
-static ALWAYS_INLINE bool close_call(struct fast_scan *fast, const struct site *to, uint64_t target)
+static ALWAYS_INLINE bool close_call(struct fast_scan *fast, const struct arrival *to)
 {
-    if (unlikely(fast->fresh == fast->first_fresh))
-        return pairing_close_call(&fast->scanner->pairing, target, to->function);
-    if (unlikely(fast->fresh[-1].op->address != target || fast->fresh[-1].caller != to->function))
+    for (struct fresh_call *call = fast->fresh; likely(call > fast->first_fresh);) {
+        if (likely((--call)->caller == to->site->function && call->op->address == to->ip)) {
+            fast->fresh = call;
+            return true;
+        }
+        if (call->caller)
+            return false;
+    }
+    if (!pairing_close_call(&fast->scanner->pairing, to->ip, to->site->function))
         return false;
-    fast->fresh--;
+    fast->fresh = fast->first_fresh;
     return true;
 }
 
-/* Takes the branch of the current block, whose last word is `branch`. Returns false, and changes
- * nothing, unless both ends of the branch are plain sites. */
+static ALWAYS_INLINE struct arrival arrival_by_target(const struct fast_scan *fast,
+                                                      const uint32_t *branch)
+{
+    struct arrival to = {branch, branch + INDIRECT_WORDS, site_of(fast, branch[INDIRECT_WORDS]),
+                         .ip = 0};
+    memcpy(&to.ip, branch + 1, sizeof(to.ip));
+    return to;
+}
+
+/* Moves an arrival on through a stub of one block. Returns false if it is not at one. */
+static ALWAYS_INLINE bool pass_stub(const struct fast_scan *fast, struct arrival *to)
+{
+    const struct site *stub = to->site;
+    if (!stub->is_short_stub || to->entry >= fast->last ||
+        (*to->entry & ENTRY_AFTER_GAP) != ENTRY_TAKEN)
+        return false;
+    *to = arrival_by_target(fast, to->entry);
+    to->stub_instructions = stub->count;
+    return to->site->is_plain;
+}
+
+/* Makes what op a branch needs. This and all below change nothing if they return false. */
+static ALWAYS_INLINE bool take_arrival(struct fast_scan *fast, const struct arrival *to,
+                                       bool through_stub)
+{
+    const struct site *site = fast->site;
+    unsigned flags = through_stub ? OP_INDIRECT : 0;
+    if (unlikely(is_kernel_address(to->ip ^ fast->ip)))
+        return false;
+    if (site->transfer == TRANSFER_RETURN) {
+        if (through_stub || !close_call(fast, to))
+            return false;
+        add_op(fast, OP_RETURN, to->ip, 0, to);
+    } else if (is_call(site->transfer)) {
+        if (!open_call(fast, site->function))
+            return false;
+        add_op(fast, OP_CALL, fast->ip + site->size, flags, to);
+    } else if (to->site->is_entry) {
+        flags |= site->transfer == TRANSFER_INDIRECT_JUMP ? OP_INDIRECT : 0;
+        if ((!flags && to->site->function == site->function) || !open_call(fast, NULL))
+            return false;
+        add_op(fast, OP_TAIL_CALL, to->ip, flags, to);
+    } else if (through_stub || site->transfer == TRANSFER_DIRECT ||
+               to->site->function != site->function) {
+        return false; /* The general loop learns that a direct jump in a function is a hop. */
+    }
+
+    fast->position += site->count + to->stub_instructions;
+    fast->next = to->entry;
+    fast->site = to->site;
+    fast->ip = to->ip;
+    return true;
+}
+
+/* Takes the branch of the current block, whose last word is `branch`, between two plain sites. */
 static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *branch)
 {
     const struct site *site = fast->site;
-    if (unlikely(!site->is_plain || site->transfer == TRANSFER_DIRECT || branch >= fast->last ||
-                 fast->op == fast->end_of_ops))
+    if (unlikely(!site->is_plain || branch >= fast->last || fast->op == fast->end_of_ops))
         return false;
-
-    const uint32_t *next = branch + 1;
-    uint64_t after = fast->ip + site->size;
-    uint64_t target = after + (uint64_t)site->displacement;
-    if (site->transfer != TRANSFER_CALL) {
-        memcpy(&target, next, sizeof(target));
-        next += ENTRY_ADDRESS_WORDS;
-    }
-    const struct site *to = site_of(fast, *next);
-    if (unlikely(!to->is_plain || is_kernel_address(target ^ fast->ip)))
-        return false;
-    if (site->transfer == TRANSFER_INDIRECT_JUMP) {
-        if (unlikely(to->function != site->function || to->is_entry))
-            return false;
-    } else if (site->transfer == TRANSFER_RETURN) {
-        if (!close_call(fast, to, target))
-            return false;
-        add_op(fast, OP_RETURN, to, target, branch, next);
-    } else {
-        if (!open_call(fast))
-            return false;
-        add_op(fast, OP_CALL, to, after, branch, next);
-    }
-
-    fast->position += site->count;
-    fast->next = next;
-    fast->site = to;
-    fast->ip = target;
-    return true;
+    struct arrival to =
+        site->transfer > TRANSFER_CALL
+            ? arrival_by_target(fast, branch)
+            : (struct arrival){branch, branch + 1, site_of(fast, branch[1]),
+                               .ip = fast->ip + site->size + (uint64_t)site->displacement};
+    if (likely(to.site->is_plain))
+        return take_arrival(fast, &to, false);
+    return pass_stub(fast, &to) && take_arrival(fast, &to, true);
 }
 
 /* Takes a block that a timestamp has split in two just before its branch. */
@@ -162,7 +211,7 @@ static ALWAYS_INLINE bool take_split_block(struct fast_scan *fast)
     return true;
 }
 
-/* Takes an entry that is no hop. Returns false, and changes nothing, if it is not a plain case. */
+/* Takes an entry that is no hop. */
 static ALWAYS_INLINE bool take_entry(struct fast_scan *fast)
 {
     uint32_t tag = *fast->next & (ENTRY_PART | ENTRY_TAKEN);
@@ -173,7 +222,7 @@ static ALWAYS_INLINE bool take_entry(struct fast_scan *fast)
 
 const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const uint32_t *end)
 {
-    if (end - next <= 1 + ENTRY_ADDRESS_WORDS)
+    if (end - next <= INDIRECT_WORDS)
         return next;
     struct pairing *pairing = &scanner->pairing;
     struct op_list *list = pairing->list;
@@ -187,7 +236,7 @@ const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const u
         .scanner = scanner,
         .sites = scanner->sites->sites.items,
         .hops = scanner->sites->hops.items,
-        .last = end - (1 + ENTRY_ADDRESS_WORDS),
+        .last = end - INDIRECT_WORDS,
         .span_end = next,
         .end_of_ops = list->ops.items + list->ops.capacity,
         .first_fresh = fresh,
@@ -205,7 +254,8 @@ const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const u
     scanner->position = fast.position;
     list->ops.count = (size_t)(fast.op - list->ops.items);
     for (const struct fresh_call *call = fresh; call < fast.fresh; call++) {
-        pairing_open_call(pairing, call->op->address, call->caller);
+        if (call->caller)
+            pairing_open_call(pairing, call->op->address, call->caller);
         pairing->failed |= !vec_push(&list->unpaired, (uint32_t)(call->op - list->ops.items));
     }
     return fast.next;

@@ -235,8 +235,10 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
         .transfer = (uint8_t)transfer,
         .is_entry = place.is_entry,
         .straddles = room <= last,
-        .is_plain = place.function && place.function->role == ROLE_PLAIN && room > last &&
-                    transfer != TRANSFER_INLINED_CALL,
+        .is_plain = place.function && place.function->role == ROLE_PLAIN && !place.function->host &&
+                    room > last && transfer != TRANSFER_INLINED_CALL,
+        .is_short_stub = place.function && place.function->role == ROLE_STUB && room > last &&
+                         transfer == TRANSFER_INDIRECT_JUMP,
     };
     return site->function ? site : NULL;
 }

@@ -76,16 +76,9 @@ static struct error *find_stack(struct call_tally *tally, const struct call_even
     return node == NO_NODE ? error_no_memory() : NULL;
 }
 
-static ALWAYS_INLINE bool may_have_inlined(struct call_tally *tally,
-                                           const struct function *function)
+static ALWAYS_INLINE bool may_have_inlined(struct call_tally *tally, uint32_t node)
 {
-    if (unlikely(!function))
-        return false;
-    enum described known = likely(function->index < tally->described.count)
-                               ? tally->described.items[function->index]
-                               : NOT_ASKED;
-    return known != UNDESCRIBED &&
-           (known != NOT_ASKED || call_tally_ask_described(tally, function));
+    return inlined_walk_may_find(&tally->walk, tally->store.nodes.items[node].function);
 }
 
 struct error *call_tally_take(struct call_tally *tally, const struct call_event *event)
@@ -94,8 +87,7 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     if (event->kind == CALL_STEP)
         return NULL;
     if (tally->has_inlined && event->view && event->op) {
-        if (event->kind != CALL_SHOW &&
-            may_have_inlined(tally, tally->store.nodes.items[tally->node].function))
+        if (event->kind != CALL_SHOW && may_have_inlined(tally, tally->node))
             call_tally_count_inlined(tally, tally->node, event->op);
         if (!tally->passed ||
             op_instructions(tally->list, event->op) > op_instructions(tally->list, tally->passed))
@@ -164,10 +156,8 @@ static ALWAYS_INLINE void take_plain_pairs(struct call_tally *tally, const struc
     for (; at->op < end && at->node != NO_NODE && is_paired(at->op) &&
            intervals[time->interval].base == base;
          at->op++, time++) {
-        if (has_inlined && may_have_inlined(tally, tally->store.nodes.items[at->node].function)) {
-            tally->passed = at->op - 1;
-            call_tally_count_inlined(tally, at->node, at->op);
-        }
+        if (has_inlined && may_have_inlined(tally, at->node))
+            call_tally_count_inlined_between(tally, at->node, at->op, time);
         struct cost *self = &tally->store.nodes.items[at->node].self;
         uint64_t busy = time->time - time[-1].time;
         self->instructions += (uint64_t)at->op->position - at->op[-1].position;
@@ -189,8 +179,7 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops 
         const struct stack_op *op = at.op++;
         if (!is_paired(op))
             continue;
-        if (tally->has_inlined &&
-            may_have_inlined(tally, tally->store.nodes.items[at.node].function))
+        if (tally->has_inlined && may_have_inlined(tally, at.node))
             call_tally_count_inlined(tally, at.node, op);
         node_store_charge(&tally->store, at.node, 0, cost_minus(op_moment(list, op), ops->reached));
         at.node = follow_pair(&tally->store, at.node, op, &at.callers);
@@ -225,13 +214,13 @@ void call_tally_drop_stacks(struct call_tally *tally)
 
 void call_tally_deinit(struct call_tally *tally)
 {
-    inlined_tally_destroy(tally->inlined);
+    free(tally->inlined);
     node_store_deinit(&tally->store);
     vec_deinit(&tally->origins);
     map_deinit(&tally->origin_numbers);
     vec_deinit(&tally->links);
     vec_deinit(&tally->path);
-    vec_deinit(&tally->described);
+    inlined_walk_deinit(&tally->walk);
     vec_deinit(&tally->callers);
     map_deinit(&tally->threads);
     arena_deinit(&tally->arena);

@@ -42,12 +42,6 @@ enum {
     STACK_BOOKMARKS = 256
 };
 
-enum described {
-    NOT_ASKED,
-    UNDESCRIBED,
-    MAY_BE_DESCRIBED,
-};
-
 struct call_tally {
     _Alignas(TALLY_ALIGNMENT) struct node_store store;
     uint32_t node; /* The node of the stack that is shown. */
@@ -60,9 +54,9 @@ struct call_tally {
     struct arena arena;
 
     struct inlined_tally *inlined; /* NULL until a batch has inlined code. */
-    VEC(uint8_t) described;        /* An enum described for each function, by its index. */
-    VEC(uint32_t) callers;         /* The nodes that the open paired calls return to. */
-    const struct op_list *list;    /* These three are about the batch that is being visited. */
+    struct inlined_walk walk;
+    VEC(uint32_t) callers;      /* The nodes that the open paired calls return to. */
+    const struct op_list *list; /* These three are about the batch that is being visited. */
     const struct stack_op
         *passed; /* The inlined code up to this op is done with. It may be NULL. */
     bool has_inlined;
@@ -82,10 +76,9 @@ MUST_USE bool call_tally_settle_inlined(struct call_tally *tally);
 /* Counts for a node the inlined code from `passed` up to an op. */
 void call_tally_count_inlined(struct call_tally *tally, uint32_t node, const struct stack_op *op);
 
-/* Whether a function's binary has debug information for it. This sets its entry of `described`. */
-bool call_tally_ask_described(struct call_tally *tally, const struct function *function);
-
-void inlined_tally_destroy(struct inlined_tally *inlined);
+/* Does the same from the op just before this one, whose place on the clock is given. */
+void call_tally_count_inlined_between(struct call_tally *tally, uint32_t node,
+                                      const struct stack_op *op, const struct op_time *time);
 
 /* These take what a visitor's `event` and `pairs` get. */
 MUST_USE struct error *call_tally_take(struct call_tally *tally, const struct call_event *event);

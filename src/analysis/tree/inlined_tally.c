@@ -11,24 +11,24 @@ enum {
     HALF = 1 << (COUNTER_BITS - 1),
 };
 
+/* The two sums lie apart, since a compiler would add them as one vector, which is slower. */
 struct block_counter {
-    uint64_t key; /* The node and the block. It is 0 in a free slot. */
+    uint64_t key;       /* The node and the block. It is 0 in a free slot. */
+    uint64_t fine_time; /* This is for each of its instructions, summed over the runs. */
+    uint32_t runs;
     uint8_t first;
     uint8_t count;
-    uint32_t runs;
-    /* These are for each of its instructions, summed over the runs. */
-    uint64_t fine_time;
-    uint64_t millicycles;
+    bool is_indirect;
+    uint64_t millicycles; /* Like the time. */
 };
 
 struct inlined_tally {
-    struct inlined_walk walk;
+    struct block_counter counters[1 << COUNTER_BITS];
+    const struct block_scopes *scopes[1 << COUNTER_BITS];
     uint64_t unsettled; /* No counter has had more runs than this. */
     const struct interval *interval;
     uint64_t fine_time; /* The cost of an instruction in that interval. */
     uint64_t millicycles;
-    struct block_counter counters[1 << COUNTER_BITS];
-    const struct block_scopes *scopes[1 << COUNTER_BITS];
 };
 
 static void share_out(struct call_tally *tally, size_t slot)
@@ -43,7 +43,7 @@ static void share_out(struct call_tally *tally, size_t slot)
         if (!run.count || run.scope->host != tally->store.nodes.items[host].function)
             continue;
         uint32_t node = node_store_child(&tally->store, host, run.scope);
-        inlined->walk.failed |= node == NO_NODE;
+        tally->walk.failed |= node == NO_NODE;
         if (node == NO_NODE)
             return;
         struct cost cost = {.instructions = (uint64_t)counter.runs * run.count,
@@ -85,83 +85,124 @@ static void count_piece(struct call_tally *tally, uint32_t node, const struct in
     add_run(counter, inlined->fine_time, inlined->millicycles);
 }
 
-/*
- * Does what inlined_walk_take() would, for as long as the entries are whole and known blocks. It
- * also counts those without inlined code, which is quicker than a branch that cannot be predicted.
- */
-static ALWAYS_INLINE void count_whole_blocks(struct call_tally *tally, uint32_t node, uint32_t end)
+static void enter_interval(struct call_tally *tally, const struct interval *interval)
 {
     struct inlined_tally *inlined = tally->inlined;
-    struct inlined_walk *walk = &inlined->walk;
-    uint32_t limit = inlined_walk_limit(walk, end), left = limit - walk->instructions;
-    if (walk->rest.count || limit < walk->instructions || walk->interval != inlined->interval)
-        return;
-    const struct walked_block *blocks = walk->blocks.items;
-    const uint32_t *next = walk->next, *span_end = walk->end;
+    double pace = interval_pace(interval);
+    inlined->interval = interval;
+    inlined->fine_time = (uint64_t)(int64_t)(pace * FINE_TIME_UNIT);
+    inlined->millicycles =
+        (uint64_t)(int64_t)(pace * interval_megahertz(&tally->list->clock, interval));
+}
+
+/* A whole block's key has its entry as if it were not taken, so that no other entry matches. */
+static ALWAYS_INLINE uint64_t whole_key(uint32_t node, uint32_t entry)
+{
+    return (node + 1ULL) << 32 | (entry & ~(uint32_t)ENTRY_TAKEN);
+}
+
+/* The blocks of a function have close ids, and so get close slots. */
+static ALWAYS_INLINE size_t whole_slot(uint32_t node, uint32_t entry)
+{
+    return ((node * 0x9e3779b9U >> (32 - COUNTER_BITS)) + (entry >> ENTRY_TAG_BITS)) % HALF;
+}
+
+/*
+ * Counts whole blocks that have their counters, up to `left` instructions of one span and of the
+ * present interval, and returns how many are left. It also counts blocks without inlined code,
+ * which is quicker than a branch that cannot be predicted.
+ */
+static ALWAYS_INLINE uint32_t count_whole_blocks(struct inlined_tally *inlined, uint32_t node,
+                                                 const uint32_t **entries, uint32_t left)
+{
     const uint64_t fine_time = inlined->fine_time, millicycles = inlined->millicycles;
-    const uint64_t node_key = (node + 1ULL) << 32;
-    /* The blocks of a function have close ids, and so get close slots. */
-    const uint32_t first_slot = node * 0x9e3779b9U >> (32 - COUNTER_BITS);
-    while (next < span_end) {
-        uint32_t entry = *next, id = entry >> ENTRY_TAG_BITS;
-        const struct walked_block *block = &blocks[id];
-        if (unlikely(entry & ENTRY_PART || block->count - 1U >= left))
+    const uint32_t *next = *entries;
+    while (left) {
+        uint32_t entry = *next;
+        struct block_counter *counter = &inlined->counters[whole_slot(node, entry)];
+        if (unlikely(counter->key != whole_key(node, entry) || counter->count > left))
             break;
-        left -= block->count;
-        size_t slot = (first_slot + id) % HALF;
-        if (unlikely(inlined->counters[slot].key != (node_key | id)))
-            take_slot(tally, slot, node_key | id,
-                      &(struct inlined_piece){block->scopes, .count = block->count});
-        add_run(&inlined->counters[slot], fine_time, millicycles);
+        left -= counter->count;
+        add_run(counter, fine_time, millicycles);
         next++;
-        if (unlikely(block->is_indirect)) {
+        if (unlikely(counter->is_indirect)) {
             /* As a conditional move, this would make each entry wait for the block before it. */
             __asm__("");
             next += (entry & ENTRY_TAKEN) * ENTRY_ADDRESS_WORDS;
         }
     }
-    walk->next = next;
-    walk->instructions = limit - left;
+    *entries = next;
+    return left;
 }
 
-bool call_tally_ask_described(struct call_tally *tally, const struct function *function)
+/* Gives the walk's next entry a counter. Returns false if it has one, or is no whole block. */
+static bool add_whole_counter(struct call_tally *tally, uint32_t node)
 {
-    struct dso *dso = function->module->dso;
-    uint64_t until = 0;
-    /* With debug information, a unit or a function would end within reach. */
-    bool is_undescribed =
-        !dso || function->entry == NO_ENTRY ||
-        (!dso_find_inlined(dso, function->entry, &until) && until - function->entry > UINT32_MAX);
-    while (tally->described.count <= function->index) {
-        if (!vec_push(&tally->described, NOT_ASKED))
-            return !is_undescribed;
+    uint32_t entry = *tally->walk.next;
+    size_t slot = whole_slot(node, entry);
+    if (entry & ENTRY_PART || tally->inlined->counters[slot].key == whole_key(node, entry))
+        return false;
+    struct walked_block block = inlined_walk_block(&tally->walk, entry >> ENTRY_TAG_BITS);
+    take_slot(tally, slot, whole_key(node, entry),
+              &(struct inlined_piece){block.scopes, .count = block.count});
+    tally->inlined->counters[slot].is_indirect = block.is_indirect;
+    return true;
+}
+
+/* Takes whole blocks from the walk. Returns false if inlined_walk_take() must go next. */
+static bool walk_whole_blocks(struct call_tally *tally, uint32_t node, uint32_t end)
+{
+    struct inlined_walk *walk = &tally->walk;
+    uint32_t limit = inlined_walk_limit(walk, end);
+    if (limit == walk->instructions)
+        return false;
+    if (walk->interval != tally->inlined->interval)
+        enter_interval(tally, walk->interval);
+    uint32_t left =
+        count_whole_blocks(tally->inlined, node, &walk->next, limit - walk->instructions);
+    walk->instructions = limit - left;
+    return !left || add_whole_counter(tally, node);
+}
+
+static NEVER_INLINE void walk_to(struct call_tally *tally, uint32_t node, uint32_t end)
+{
+    struct inlined_walk *walk = &tally->walk;
+    while (walk->instructions < end) {
+        if (walk_whole_blocks(tally, node, end))
+            continue;
+        struct inlined_piece piece = inlined_walk_take(walk, end);
+        if (piece.interval != tally->inlined->interval)
+            enter_interval(tally, piece.interval);
+        if (piece.scopes)
+            count_piece(tally, node, &piece);
     }
-    tally->described.items[function->index] = is_undescribed ? UNDESCRIBED : MAY_BE_DESCRIBED;
-    return !is_undescribed;
 }
 
 void call_tally_count_inlined(struct call_tally *tally, uint32_t node, const struct stack_op *op)
 {
-    struct inlined_tally *inlined = tally->inlined;
-    struct inlined_walk *walk = &inlined->walk;
-    uint32_t end = op_instructions(tally->list, op);
     if (tally->passed)
-        op_skip_inlined(tally->list, tally->passed, walk);
-    while (walk->instructions < end) {
-        count_whole_blocks(tally, node, end);
-        if (walk->instructions == end)
-            return;
-        struct inlined_piece piece = inlined_walk_take(walk, end);
-        if (piece.interval != inlined->interval) {
-            inlined->interval = piece.interval;
-            double pace = interval_pace(piece.interval);
-            inlined->fine_time = (uint64_t)(int64_t)(pace * FINE_TIME_UNIT);
-            inlined->millicycles =
-                (uint64_t)(int64_t)(pace * interval_megahertz(&tally->list->clock, piece.interval));
-        }
-        if (piece.scopes)
-            count_piece(tally, node, &piece);
+        op_skip_inlined(tally->list, tally->passed, &tally->walk);
+    walk_to(tally, node, op_instructions(tally->list, op));
+}
+
+void call_tally_count_inlined_between(struct call_tally *tally, uint32_t node,
+                                      const struct stack_op *op, const struct op_time *time)
+{
+    const struct interval *interval = &tally->list->clock.intervals.items[time->interval];
+    const uint32_t *next = op[-1].entry;
+    if (unlikely(!next || op[-1].mark != op->mark || time[-1].interval != time->interval ||
+                 interval != tally->inlined->interval)) {
+        tally->passed = op - 1;
+        call_tally_count_inlined(tally, node, op);
+        return;
     }
+    uint32_t left =
+        count_whole_blocks(tally->inlined, node, &next, time->instructions - time[-1].instructions);
+    if (likely(!left))
+        return;
+    inlined_walk_jump(&tally->walk, time->instructions - left, next,
+                      &tally->walk.view->batch->marks.items[op->mark], interval);
+    walk_to(tally, node, time->instructions);
 }
 
 bool call_tally_settle_inlined(struct call_tally *tally)
@@ -173,7 +214,7 @@ bool call_tally_settle_inlined(struct call_tally *tally)
             share_out(tally, slot);
     }
     tally->inlined->unsettled = 0;
-    return !tally->inlined->walk.failed;
+    return !tally->walk.failed;
 }
 
 struct error *call_tally_begin_batch(struct call_tally *tally, struct function_table *functions,
@@ -192,16 +233,8 @@ struct error *call_tally_begin_batch(struct call_tally *tally, struct function_t
     inlined->unsettled += view->ops->instructions;
     inlined->interval = NULL;
     tally->passed = NULL;
-    inlined->walk.functions = functions;
-    inlined_walk_begin(&inlined->walk, view, &view->ops->clock);
-    TRY_ALLOC(!inlined->walk.failed);
+    tally->walk.functions = functions;
+    inlined_walk_begin(&tally->walk, view, &view->ops->clock);
+    TRY_ALLOC(!tally->walk.failed);
     return NULL;
-}
-
-void inlined_tally_destroy(struct inlined_tally *inlined)
-{
-    if (!inlined)
-        return;
-    inlined_walk_deinit(&inlined->walk);
-    free(inlined);
 }
