@@ -115,18 +115,40 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     return tally->node == NO_NODE ? error_no_memory() : NULL;
 }
 
+/* Returns the node that a paired call or tail call leads to. */
+static NEVER_INLINE uint32_t find_callee(struct call_tally *tally, uint32_t node,
+                                         const struct stack_op *op, struct known_call *known)
+{
+    struct node_store *store = &tally->store;
+    const struct stored_node *top = &store->nodes.items[node];
+    bool is_tail_call = op->kind == OP_TAIL_CALL;
+    bool is_call = is_tail_call || !(flags_of_call(op, top->function) & FRAME_FOUND);
+    uint32_t callee =
+        enter(store, is_tail_call ? top->parent : call_site(store, node, op->call_scope),
+              op->function, is_call);
+    if (is_call && callee != NO_NODE)
+        *known =
+            (struct known_call){op->function, op->call_scope, node, callee, op->flags, op->kind};
+    return callee;
+}
+
 /* Takes a paired op, given the nodes that the open calls return to. Returns the next node. */
-static ALWAYS_INLINE uint32_t follow_pair(struct node_store *store, uint32_t node,
+static ALWAYS_INLINE uint32_t follow_pair(struct call_tally *tally, uint32_t node,
                                           const struct stack_op *op, uint32_t **callers)
 {
-    const struct stored_node *top = &store->nodes.items[node];
     if (op->kind == OP_RETURN)
         return *--*callers;
-    if (unlikely(op->kind == OP_TAIL_CALL))
-        return enter(store, top->parent, op->function, true);
-    *(*callers)++ = node;
-    bool is_call = !(flags_of_call(op, top->function) & FRAME_FOUND);
-    return enter(store, call_site(store, node, op->call_scope), op->function, is_call);
+    **callers = node;
+    *callers += op->kind != OP_TAIL_CALL;
+    /* Each lookup waits for the one before, so the node takes only an addition. */
+    uint64_t hash = ((uintptr_t)op->function + op->address) * 0x9e3779b97f4a7c15 >> 32;
+    struct known_call *known = &tally->known_calls[(hash + node) % KNOWN_CALLS];
+    if (unlikely(known->caller != node || known->function != op->function ||
+                 known->scope != op->call_scope || known->flags != op->flags ||
+                 known->kind != op->kind))
+        return find_callee(tally, node, op, known);
+    tally->store.nodes.items[known->callee].calls++;
+    return known->callee;
 }
 
 static ALWAYS_INLINE bool is_paired(const struct stack_op *op)
@@ -156,7 +178,7 @@ static ALWAYS_INLINE void take_plain_pairs(struct call_tally *tally, const struc
     for (; at->op < end && at->node != NO_NODE && is_paired(at->op) &&
            intervals[time->interval].base == base;
          at->op++, time++) {
-        if (has_inlined && may_have_inlined(tally, at->node))
+        if (has_inlined && inlined_walk_may_find(&tally->walk, at->op[-1].function))
             call_tally_count_inlined_between(tally, at->node, at->op, time);
         struct cost *self = &tally->store.nodes.items[at->node].self;
         uint64_t busy = time->time - time[-1].time;
@@ -165,7 +187,7 @@ static ALWAYS_INLINE void take_plain_pairs(struct call_tally *tally, const struc
         self->millicycles += busy * megahertz;
         self->time += busy;
         self->stamped += intervals[time->interval].stamped - intervals[time[-1].interval].stamped;
-        at->node = follow_pair(&tally->store, at->node, at->op, &at->callers);
+        at->node = follow_pair(tally, at->node, at->op, &at->callers);
     }
 }
 
@@ -182,7 +204,7 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops 
         if (tally->has_inlined && may_have_inlined(tally, at.node))
             call_tally_count_inlined(tally, at.node, op);
         node_store_charge(&tally->store, at.node, 0, cost_minus(op_moment(list, op), ops->reached));
-        at.node = follow_pair(&tally->store, at.node, op, &at.callers);
+        at.node = follow_pair(tally, at.node, op, &at.callers);
         if (tally->has_inlined)
             take_plain_pairs(tally, list, &at, end, true);
         else
@@ -208,6 +230,7 @@ void call_tally_drop_stacks(struct call_tally *tally)
 {
     node_store_clear(&tally->store);
     tally->origins.count = 0;
+    memset(tally->known_calls, 0, sizeof(tally->known_calls));
     memset(tally->bookmarks, 0, sizeof(tally->bookmarks));
     map_deinit(&tally->origin_numbers);
 }

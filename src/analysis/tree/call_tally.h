@@ -38,8 +38,19 @@ struct stack_bookmark {
     uint32_t node;
 };
 
+/* The node that an op has led to from another. The other members are the op's. */
+struct known_call {
+    const struct function *function;
+    const struct function *scope;
+    uint32_t caller;
+    uint32_t callee;
+    uint16_t flags;
+    uint8_t kind;
+};
+
 enum {
-    STACK_BOOKMARKS = 256
+    STACK_BOOKMARKS = 256,
+    KNOWN_CALLS = 2048,
 };
 
 struct call_tally {
@@ -50,6 +61,7 @@ struct call_tally {
     VEC(struct root_link) links;
     VEC(const struct frame *) path;
     struct stack_bookmark bookmarks[STACK_BOOKMARKS];
+    struct known_call known_calls[KNOWN_CALLS];
     struct map threads; /* Maps a thread's index to a copy of the thread. */
     struct arena arena;
 
