@@ -77,6 +77,15 @@ bool mark_time_is_selected(const struct batch_view *view, const struct mark *mar
 /* Returns how many of the selected ranges of time lie before the mark. */
 size_t mark_window(const struct batch_view *view, const struct mark *mark);
 
+/* Returns the mark of the span that holds an entry of the flow, searching from `mark` on. */
+static ALWAYS_INLINE const struct mark *mark_holding(const struct batch *batch,
+                                                     const struct mark *mark, const uint32_t *entry)
+{
+    while (batch->flow.items + mark[1].position <= entry)
+        mark++;
+    return mark;
+}
+
 /* Returns how many of the batch's instructions have run at the end of a mark's span. */
 static inline uint32_t mark_end(const struct mark *mark)
 {

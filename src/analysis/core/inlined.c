@@ -206,8 +206,7 @@ void inlined_walk_jump(struct inlined_walk *walk, uint32_t end, const uint32_t *
                        const struct mark *mark, const struct interval *interval)
 {
     const uint32_t *flow = walk->view->batch->flow.items;
-    while (flow + mark[1].position <= entry)
-        mark++;
+    mark = mark_holding(walk->view->batch, mark, entry);
     walk->interval = interval;
     walk->next_mark = mark + 1;
     walk->next = entry;

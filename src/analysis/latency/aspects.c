@@ -1,6 +1,5 @@
 /* Charges a path with the ways in which its time went, so that a slow call's cause has a kind. */
 #include "analysis/latency/watcher.h"
-#include "analysis/stacks/stack_op.h"
 
 const struct part *watcher_aspect(struct watcher *watcher, const struct part *path,
                                   enum aspect aspect)

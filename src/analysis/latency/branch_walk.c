@@ -9,7 +9,7 @@ struct branch {
 
 void branch_walk_deinit(struct branch_walk *walk)
 {
-    vec_deinit(&walk->conditions);
+    vec_deinit(&walk->entries);
     map_deinit(&walk->jumps);
 }
 
@@ -18,6 +18,12 @@ void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view)
     walk->view = view;
     walk->next_mark = walk->position = 0;
     walk->flow = (struct flow_cursor){0};
+    size_t extra = 2 * block_store_count(view->setup->blocks) - walk->entries.count;
+    walk->failed |= !vec_reserve(&walk->entries, extra);
+    if (extra && !walk->failed) {
+        memset(walk->entries.items + walk->entries.count, 0, extra * sizeof(*walk->entries.items));
+        walk->entries.count += extra;
+    }
 }
 
 /* Returns the branch's part, or the root for one of no interest, such as a jump out of a
@@ -53,35 +59,49 @@ static const struct part *find_part_of_run(struct branch_walk *walk, const struc
     return find_part(walk, (struct branch){kind, run->end - run->block->last_size, run->next});
 }
 
-static uint32_t learn_condition(struct branch_walk *walk, const struct flow_run *run, size_t slot)
+static ALWAYS_INLINE struct walked_entry *walked_entry(struct walked_entry *entries, uint32_t entry)
 {
-    while (slot >= walk->conditions.count && !walk->failed)
-        walk->failed = !vec_push(&walk->conditions, 0);
-    uint32_t part = find_part_of_run(walk, run)->index;
-    if (!walk->failed)
-        walk->conditions.items[slot] = part + 1;
-    return part;
+    return &entries[(entry >> ENTRY_TAG_BITS) * 2 + (entry & ENTRY_TAKEN)];
 }
 
-static ALWAYS_INLINE uint32_t part_of_condition(struct branch_walk *walk,
-                                                const struct flow_run *run)
+/* Returns the entry of the whole block that a run is the end of. */
+static const struct walked_entry *learn_entry(struct branch_walk *walk, const struct flow_run *run)
 {
-    size_t slot = (size_t)run->block->id * 2 + run->taken;
-    uint32_t known = likely(slot < walk->conditions.count) ? walk->conditions.items[slot] : 0;
-    return likely(known) ? known - 1 : learn_condition(walk, run, slot);
+    const struct block *block = run->block;
+    struct walked_entry *known =
+        walked_entry(walk->entries.items, block->id << ENTRY_TAG_BITS | run->taken);
+    bool has_target = run->taken && insn_is_indirect(block->kind);
+    int64_t distance = has_target ? block->size : (int64_t)block_distance(block, run->taken);
+    if (!known->count) {
+        *known = (struct walked_entry){
+            .part = block->kind == INSN_CONDITIONAL ? find_part_of_run(walk, run)->index : 0,
+            .distance = (int32_t)distance,
+            .count = distance == (int32_t)distance ? block->count : 0,
+            .has_target = has_target,
+            .is_jump = has_target && block->kind == INSN_INDIRECT_JUMP,
+        };
+    }
+    return known;
+}
+
+/* Returns the key of an indirect jump, or 0 if it goes too far to stay in a function. */
+static ALWAYS_INLINE uint64_t key_of_jump(uint32_t block, uint64_t end, uint64_t target)
+{
+    int64_t distance = (int64_t)(target - end);
+    return distance == (int32_t)distance ? (block + 1ULL) << 32 | (uint32_t)distance : 0;
 }
 
 static uint32_t part_of_jump(struct branch_walk *walk, const struct flow_run *run)
 {
-    int64_t distance = (int64_t)(run->next - run->end);
-    if (distance != (int32_t)distance)
+    uint64_t key = key_of_jump(run->block->id, run->end, run->next);
+    if (!key)
         return 0;
-    uint64_t key = (uint64_t)run->block->id << 32 | (uint32_t)distance;
     const struct part *part = map_get(&walk->jumps, key);
     if (!part) {
         part = find_part_of_run(walk, run);
         walk->failed |= !map_put(&walk->jumps, key, (void *)part);
     }
+    *part_cache_slot(&walk->recent_jumps, key) = (struct cached_part){key, part};
     return part->index;
 }
 
@@ -91,13 +111,48 @@ static ALWAYS_INLINE void charge(struct call_costs *costs, uint32_t part)
         call_costs_tally(costs, part)->count++;
 }
 
-static ALWAYS_INLINE void charge_run(struct branch_walk *walk, const struct flow_run *run,
-                                     struct call_costs *costs)
+static void charge_run(struct branch_walk *walk, const struct flow_run *run,
+                       struct call_costs *costs)
 {
-    if (run->block->kind == INSN_CONDITIONAL && run->first + run->count == run->block->count)
-        charge(costs, part_of_condition(walk, run));
-    else if (run->block->kind == INSN_INDIRECT_JUMP && run->taken)
+    if (run->first + run->count < run->block->count)
+        return;
+    charge(costs, learn_entry(walk, run)->part);
+    if (run->block->kind == INSN_INDIRECT_JUMP && run->taken)
         charge(costs, part_of_jump(walk, run));
+}
+
+/* Does what charge_run() would, for as long as the entries are whole blocks that it has seen. */
+static ALWAYS_INLINE void charge_known(struct branch_walk *walk, uint32_t position,
+                                       struct call_costs *costs)
+{
+    struct walked_entry *entries = walk->entries.items;
+    const uint32_t *next = walk->flow.next, *end = walk->flow.end;
+    uint64_t ip = walk->flow.ip;
+    uint32_t left = position - walk->position;
+    while (next < end) {
+        const struct walked_entry *known = walked_entry(entries, *next);
+        if (unlikely(*next & ENTRY_PART || known->count - 1U >= left))
+            break;
+        uint64_t target = ip + (uint64_t)known->distance;
+        uint32_t part = known->part;
+        if (unlikely(known->has_target)) {
+            uint64_t after = target;
+            memcpy(&target, next + 1, sizeof(target));
+            uint64_t key = known->is_jump ? key_of_jump(*next >> ENTRY_TAG_BITS, after, target) : 0;
+            const struct cached_part *jump = part_cache_slot(&walk->recent_jumps, key);
+            if (key && jump->key != key)
+                break;
+            part = key ? jump->part->index : 0;
+            next += ENTRY_ADDRESS_WORDS;
+        }
+        charge(costs, part);
+        left -= known->count;
+        ip = target;
+        next++;
+    }
+    walk->flow.next = next;
+    walk->flow.ip = ip;
+    walk->position = position - left;
 }
 
 static void charge_step(struct branch_walk *walk, const struct step *step, struct call_costs *costs)
@@ -120,24 +175,25 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
 /* Follows a span's flow up to a position. Returns false if the flow goes on beyond it. */
 static bool follow_flow(struct branch_walk *walk, uint32_t position, struct call_costs *costs)
 {
-    struct flow_cursor flow = walk->flow;
-    struct flow_cursor ahead = flow;
-    uint32_t reached = walk->position;
-    for (struct flow_run run; flow_next(&ahead, &run) && reached + run.count <= position;) {
-        flow = ahead;
-        reached += run.count;
+    for (;;) {
+        if (costs)
+            charge_known(walk, position, costs);
+        struct flow_cursor ahead = walk->flow;
+        struct flow_run run;
+        if (walk->position == position || !flow_next(&ahead, &run) ||
+            walk->position + run.count > position)
+            return walk->flow.next == walk->flow.end;
+        walk->flow = ahead;
+        walk->position += run.count;
         if (costs)
             charge_run(walk, &run, costs);
     }
-    walk->flow = flow;
-    walk->position = reached;
-    return flow.next == flow.end;
 }
 
 void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct call_costs *costs)
 {
     const struct batch_view *view = walk->view;
-    while (walk->position < position && follow_flow(walk, position, costs) &&
+    while (walk->position < position && !walk->failed && follow_flow(walk, position, costs) &&
            walk->position < position && walk->next_mark + 1 < view->batch->marks.count) {
         const struct mark *mark = &view->batch->marks.items[walk->next_mark++];
         if (!mark_is_selected(view, mark))
@@ -149,4 +205,25 @@ void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct cal
                 charge_step(walk, mark->step, costs);
         }
     }
+}
+
+void branch_walk_skip(struct branch_walk *walk, const struct stack_op *op)
+{
+    /* A return tells the walk all that it needs, which a call does not: it lacks its target. */
+    const struct batch_view *view = walk->view;
+    const struct stack_op *known = op;
+    while (known > view->ops->ops.items && known->position > walk->position &&
+           (known->kind != OP_RETURN || !known->entry))
+        known--;
+    if (known->kind == OP_RETURN && known->entry && known->position > walk->position &&
+        known->position <= op->position) {
+        const struct mark *mark =
+            mark_holding(view->batch, &view->batch->marks.items[known->mark], known->entry);
+        walk->flow = flow_of_span(view->setup->blocks, view->batch, mark);
+        walk->flow.next = known->entry;
+        walk->flow.ip = known->address;
+        walk->next_mark = (size_t)(mark - view->batch->marks.items) + 1;
+        walk->position = known->position;
+    }
+    branch_walk_advance(walk, op->position, NULL);
 }

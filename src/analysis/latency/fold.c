@@ -57,6 +57,11 @@ static struct error *visit_event(void *workers, unsigned index, const struct cal
     return watcher_take(&((struct worker *)workers)[index].watcher, event);
 }
 
+static bool is_idle(void *workers, unsigned index)
+{
+    return !((struct worker *)workers)[index].watcher.open.count;
+}
+
 static bool is_wanted(const void *context, const struct function *function)
 {
     const struct latency_fold *fold = context;
@@ -87,6 +92,7 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
                               visit_event,
                               may_have_triggers ? STEP_MAINTENANCE : 0,
                               .ignores_mark_times = true,
+                              .is_idle = is_idle,
                               .journal = context.sees_segments ? &fold->journal : NULL};
     function_table_follow_inlined(options->functions, fold->options->times_inlined);
     function_table_watch(options->functions, is_wanted, fold);

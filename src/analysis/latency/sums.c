@@ -129,9 +129,7 @@ bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part
     struct part_sum *sum = map_get_or_add(&group->parts, part, arena, sizeof(*sum));
     if (!sum)
         return false;
-    sum->calls += more->calls;
-    sum->ranks += more->ranks;
-    tally_add(&sum->tally, &more->tally);
+    part_sum_add(sum, more);
     return true;
 }
 

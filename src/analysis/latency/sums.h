@@ -59,6 +59,13 @@ struct part_sum {
     uint64_t ranks; /* The sum of how many other branches those calls had come to before it. */
 };
 
+static inline void part_sum_add(struct part_sum *sum, const struct part_sum *more)
+{
+    sum->calls += more->calls;
+    sum->ranks += more->ranks;
+    tally_add(&sum->tally, &more->tally);
+}
+
 /* What took more than half of a call's time. Partial results store these values. */
 enum nature {
     NATURE_RUNNING, /* Or none of the others. */

@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include "analysis/stacks/stack_op.h"
-
 void watcher_init(const struct watch_context *context, struct watcher *watcher)
 {
     *watcher = (struct watcher){
@@ -32,6 +30,7 @@ void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
     branch_walk_begin(&watcher->walk, view);
     if (watcher->context.options->splits_paths && view->ops->has_inlined)
         inlined_walk_begin(&watcher->inlined, view, &view->ops->clock);
+    watcher->passed = NULL;
     watcher->instructions = 0;
     watcher->next_delay = 0;
 }
@@ -101,12 +100,15 @@ const struct part *watcher_step_down(struct watcher *watcher, const struct part 
     if (!caller ||
         (!watcher->context.options->compares && caller->kind == PART_PATH && caller->function))
         return caller;
-    uint64_t key = (uint64_t)caller->index << 32 | function->index;
-    const struct part *path = map_get(&watcher->steps, key);
-    if (likely(path))
-        return path;
-    path = find_step(watcher, caller, function);
-    return path && map_put(&watcher->steps, key, (void *)path) ? path : NULL;
+    uint64_t key = part_function_key(caller, function);
+    struct cached_part *recent = part_cache_slot(&watcher->recent_steps, key);
+    if (likely(recent->key == key))
+        return recent->part;
+    const struct part *path = map_get(&watcher->steps, key) ?: find_step(watcher, caller, function);
+    if (!path || !map_put(&watcher->steps, key, (void *)path))
+        return NULL;
+    *recent = (struct cached_part){key, path};
+    return path;
 }
 
 /* Returns a frame's path. A function that made a tail call stays on it, as it is in the source. */
@@ -117,7 +119,7 @@ static const struct part *path_of(struct watcher *watcher, const struct frame *f
         return path;
     if (!frame->lineage.watch)
         path = *vec_last(&watcher->paths);
-    if (!frame->lineage.watch && watcher->context.options->splits_paths)
+    if (!frame->lineage.watch && frame->call_scope && watcher->context.options->splits_paths)
         path = watcher_scope_path(watcher, path, frame->call_scope);
     if (frame->lineage.first)
         path = watcher_step_down(watcher, path, frame->lineage.first);
@@ -262,7 +264,8 @@ static void skip_details(struct watcher *watcher, const struct call_event *event
 {
     if (!watcher->context.options->compares || !event->view)
         return;
-    branch_walk_advance(&watcher->walk, event->position, NULL);
+    if (event->op)
+        branch_walk_skip(&watcher->walk, event->op);
     watcher_charge_aspects(watcher, event, NULL);
 }
 

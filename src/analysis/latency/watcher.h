@@ -12,8 +12,8 @@
 
 #include <pthread.h>
 
-#include "analysis/core/inlined.h"
 #include "analysis/latency/sums.h"
+#include "analysis/stacks/stack_op.h"
 
 /*
  * A call that several workers see comes in fragments, in any order. They wait here until the call
@@ -78,13 +78,42 @@ void joined_call_restore_order(struct joined_call *call);
 
 void joined_call_destroy(struct joined_call *call);
 
+/* What a walk needs of an entry of the flow that is a whole block. */
+struct walked_entry {
+    uint32_t part;    /* That of its conditional branch, or 0. */
+    int32_t distance; /* From its start to its direct target or, if that is not known, its end. */
+    uint8_t count;    /* 0 until the entry has been seen. */
+    bool has_target;  /* Its branch is indirect. */
+    bool is_jump;     /* It is also no call and no return. */
+};
+
+/* A cache of parts, each by a key that is not 0. A key may push out another. */
+struct part_cache {
+    struct cached_part {
+        uint64_t key;
+        const struct part *part;
+    } slots[1 << 12];
+};
+
+static ALWAYS_INLINE uint64_t part_function_key(const struct part *part,
+                                                const struct function *function)
+{
+    return (part->index + 1ULL) << 32 | function->index;
+}
+
+static ALWAYS_INLINE struct cached_part *part_cache_slot(struct part_cache *cache, uint64_t key)
+{
+    return &cache->slots[(key * 0x9e3779b97f4a7c15 >> 32) * ARRAY_SIZE(cache->slots) >> 32];
+}
+
 /* A branch walk follows a batch's flow beside its events, and charges each branch to the open call.
  * Start with the two tables set, and the rest as zeros. */
 struct branch_walk {
     struct part_table *parts;
     struct function_table *functions;
-    VEC(uint32_t) conditions; /* Caches parts by block and direction. */
-    struct map jumps;         /* Caches parts by block and distance. */
+    VEC(struct walked_entry) entries; /* Indexed by block id and direction. */
+    struct map jumps;                 /* Holds parts by block and distance. */
+    struct part_cache recent_jumps;
 
     const struct batch_view *view;
     size_t next_mark;
@@ -100,6 +129,9 @@ void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view);
 
 /* Goes on through the batch's first `position` instructions. Without `costs` it only skips them. */
 void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct call_costs *costs);
+
+/* Skips the instructions up to an op, which must be the batch's. */
+void branch_walk_skip(struct branch_walk *walk, const struct stack_op *op);
 
 /* What the workers share. */
 struct watch_context {
@@ -128,6 +160,8 @@ struct watcher {
     struct call_costs costs;
     struct branch_walk walk;
     struct inlined_walk inlined;
+    const struct stack_op
+        *passed; /* The inlined code up to this op is done with. It may be NULL. */
 
     /* The aspects have been charged up to this instruction of the batch, and this delay. */
     uint32_t instructions;
@@ -138,8 +172,16 @@ struct watcher {
     uint64_t slept_until;
 
     struct map steps;               /* Caches paths by their caller and function. */
+    struct part_cache recent_steps; /* Likewise. */
+    struct part_cache scope_paths;  /* Caches them by their host and scope. */
     struct map aspects;             /* Caches aspects by their path. */
     VEC(const struct part *) parts; /* Caches the table, which only a lock lets it read. */
+    struct recent_sum {
+        const struct call_group *group;
+        struct part_sum *sum;
+        uint32_t part;
+        bool is_branch;
+    } recent_sums[1 << 13]; /* Caches the sums in the groups of `sums`. */
     VEC(const struct frame *) scratch;
 };
 

@@ -111,20 +111,69 @@ static struct error *send_as_pairs(const struct sender *sender, uint32_t end)
     return NULL;
 }
 
+static ALWAYS_INLINE struct error *send_op(struct sender *sender, const struct stack_op *op)
+{
+    struct delivery *delivery = sender->delivery;
+    struct cost at = cost_plus(op_moment(delivery->list, op), delivery->base);
+    locate(delivery, op);
+    if (unlikely(op->kind == OP_STEP))
+        return send_step(sender, at);
+    return unlikely(op->flags & OP_DECIDED) ? NULL : send_paired(sender, op, at);
+}
+
+/*
+ * For an idle visitor, goes on to the next op that it may have a use for. It sends only the ops
+ * that leave a trace on the stack: calls that are still open there, and returns from earlier ones.
+ */
+static struct error *skip_unwatched(struct sender *sender, const struct stack_op **next,
+                                    const struct stack_op *end)
+{
+    enum {
+        MOST_KEPT = 128
+    };
+    const struct stack_op *kept[MOST_KEPT];
+    const struct stack_op *op = *next;
+    size_t count = 0, returns = 0;
+    for (; op < end && count < MOST_KEPT && !(op->flags & OP_DECIDED) && op->kind != OP_STEP;
+         op++) {
+        if (op->kind != OP_RETURN && unlikely(op->function->is_watched))
+            break;
+        size_t call = count;
+        while (op->kind == OP_RETURN && call > returns &&
+               unlikely(kept[call - 1]->kind == OP_TAIL_CALL))
+            call--;
+        if (op->kind == OP_RETURN && likely(call > returns)) {
+            count = call - 1;
+            continue;
+        }
+        kept[count++] = op;
+        returns = op->kind == OP_RETURN ? count : returns;
+    }
+    *next = op;
+    for (size_t i = 0; i < count; i++)
+        TRY(send_op(sender, kept[i]));
+    return NULL;
+}
+
 /* Sends the ops before `end`. None of them has an entry in the log. */
 static struct error *send_ops(struct sender *sender, uint32_t end)
 {
     struct delivery *delivery = sender->delivery;
-    if (delivery->visitor->pairs)
+    const struct visitor *visitor = delivery->visitor;
+    if (visitor->pairs)
         return send_as_pairs(sender, end);
-    for (uint32_t i = delivery->next_op; i < end; i++) {
-        const struct stack_op *op = &delivery->list->ops.items[i];
-        struct cost at = cost_plus(op_moment(delivery->list, op), delivery->base);
-        locate(delivery, op);
-        if (unlikely(op->kind == OP_STEP))
-            TRY(send_step(sender, at));
-        else if (!(op->flags & OP_DECIDED))
-            TRY(send_paired(sender, op, at));
+    const struct stack_op *ops = delivery->list->ops.items;
+    bool may_be_idle = true;
+    for (const struct stack_op *op = ops + delivery->next_op; op < ops + end; op++) {
+        if (unlikely(may_be_idle) && visitor->is_idle &&
+            visitor->is_idle(visitor->context, sender->worker)) {
+            TRY(skip_unwatched(sender, &op, ops + end));
+            if (op == ops + end)
+                break;
+        } else {
+            may_be_idle = op->kind == OP_RETURN && delivery->top && frame_watch(delivery->top);
+        }
+        TRY(send_op(sender, op));
     }
     delivery->next_op = MAX(delivery->next_op, end);
     return NULL;

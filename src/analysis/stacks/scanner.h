@@ -163,9 +163,7 @@ static inline const struct mark *mark_at(const struct scanner *scanner, uint32_t
 static ALWAYS_INLINE uint32_t mark_of_entry(const struct batch *batch, uint32_t mark,
                                             const uint32_t *entry)
 {
-    while (batch->flow.items + batch->marks.items[mark + 1].position <= entry)
-        mark++;
-    return mark;
+    return (uint32_t)(mark_holding(batch, batch->marks.items + mark, entry) - batch->marks.items);
 }
 
 /* Looks up the function at an address. Returns false if memory ran out. */

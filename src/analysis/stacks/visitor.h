@@ -34,6 +34,11 @@ struct visitor {
     bool ignores_mark_times;
     /* If set, only the events of a shard's segments are visited, and the rest goes here. */
     struct text *journal;
+    /*
+     * If set, this says whether the worker has no use for events until a watched function is
+     * entered. Paired calls that return before then may be left out, and so may what they spent.
+     */
+    bool (*is_idle)(void *context, unsigned worker);
     /* If set, this gets the paired ops in bulk, in place of their events and those of steps. They
      * start and end on the stack of the last event. It must advance `reached`. */
     struct error *(*pairs)(void *context, unsigned worker, struct paired_ops *ops);
