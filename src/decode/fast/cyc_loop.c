@@ -183,8 +183,8 @@ static ALWAYS_INLINE bool take_and_stamp_packets(struct fast_state *fast, uint64
             is_whole = fast_take_packet(fast, tnt, WRITES_STAMPS);
             continue;
         }
-        int64_t at_stamp = fast_approach_stamp(fast);
-        is_whole = fast_take_packet(fast, tnt, WRITES_STAMPS);
+        int64_t at_stamp;
+        is_whole = fast_take_timed_packet(fast, tnt, WRITES_STAMPS, &at_stamp);
         if (likely(fast->budget <= at_stamp)) {
             stages->applied = stages->read;
             stamp->time = stages->read.cycles;

@@ -237,17 +237,35 @@ static ALWAYS_INLINE bool fast_follow_tip(struct fast_state *fast, uint64_t targ
 }
 
 /*
- * Takes the short TNT at hand or, if `tnt` is 0, the TIP. Returns false if it stopped inside the
- * packet, and then leaves the decoder in the phase in which the core will finish it.
+ * Where every instruction is a step, a new time applies and shows at the first branch that uses the
+ * next TNT or TIP. This takes the blocks before that, and notes the budget that will be left after
+ * it. So the time has applied if the budget is no more than that once the packet has been tried.
  */
-static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt,
-                                           enum fast_output output)
+static ALWAYS_INLINE bool fast_approach_stamp(struct fast_state *fast, int64_t *at_stamp)
+{
+    *at_stamp = INT64_MIN;
+    while (block_is_direct(fast->block)) {
+        if (unlikely(!fast_take_direct(fast, WRITES_STAMPS)))
+            return false;
+    }
+    *at_stamp = fast->budget - fast->block->count;
+    return true;
+}
+
+/*
+ * Takes the short TNT at hand or, if `tnt` is 0, the TIP. Returns false if it stopped inside the
+ * packet, and then leaves the decoder in the phase in which the core will finish it. Unless
+ * `at_stamp` is NULL, it is set as above.
+ */
+static ALWAYS_INLINE bool fast_take_timed_packet(struct fast_state *fast, uint64_t tnt,
+                                                 enum fast_output output, int64_t *at_stamp)
 {
     struct decoder_state *state = &fast->decoder->state;
     if (likely(tnt)) {
         fast->next++;
         fast->tnt = tnt;
-        if (likely(fast_follow_tnt(fast, output)))
+        if (likely((!at_stamp || fast_approach_stamp(fast, at_stamp)) &&
+                   fast_follow_tnt(fast, output)))
             return true;
         state->tnt = fast->tnt;
         phase_enter(state, PHASE_TO_TNT);
@@ -258,7 +276,8 @@ static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt
     uint64_t target = state->last_ip = peek_tip(fast->next, state->last_ip);
     state->has_last_ip = state->has_target = true;
     fast->next += peek_flow_size(*fast->next);
-    if (likely(fast_follow_tip(fast, target, output)))
+    if (likely((!at_stamp || fast_approach_stamp(fast, at_stamp)) &&
+               fast_follow_tip(fast, target, output)))
         return true;
     phase_enter(state, PHASE_TO_TIP);
     return false;
@@ -271,16 +290,10 @@ static ALWAYS_INLINE void fast_take_directs(struct fast_state *fast, enum fast_o
         continue;
 }
 
-/*
- * Where every instruction is a step, a new time applies and shows at the first branch that uses the
- * next TNT or TIP. This takes the blocks before that, and returns the budget that will be left
- * after it. So the time has applied if the budget is no more than that once the packet has been
- * tried.
- */
-static ALWAYS_INLINE int64_t fast_approach_stamp(struct fast_state *fast)
+static ALWAYS_INLINE bool fast_take_packet(struct fast_state *fast, uint64_t tnt,
+                                           enum fast_output output)
 {
-    fast_take_directs(fast, WRITES_STAMPS);
-    return fast->budget - fast->block->count;
+    return fast_take_timed_packet(fast, tnt, output, NULL);
 }
 
 /* Counts the cycles of an MTC or of CYC packets that the clock has taken, if they are wanted. */

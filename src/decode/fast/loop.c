@@ -101,8 +101,8 @@ static ALWAYS_INLINE bool take_and_stamp(struct fast_state *fast)
 {
     struct decoder *decoder = fast->decoder;
     decoder->state.reader.last_was_cyc = false;
-    int64_t at_stamp = fast_approach_stamp(fast);
-    bool is_whole = fast_take_packet(fast, peek_tnt(*fast->next), WRITES_STAMPS);
+    int64_t at_stamp;
+    bool is_whole = fast_take_timed_packet(fast, peek_tnt(*fast->next), WRITES_STAMPS, &at_stamp);
     if (likely(fast->budget <= at_stamp)) {
         timing_apply(&decoder->state.timing);
         decoder->batch_instructions = fast_instructions_at(fast, at_stamp);
