@@ -62,8 +62,7 @@ static const struct question_type folded_type = {
 struct request {
     struct question question;
     struct diff diff;
-    const char *paths[DIFF_SIDES];
-    size_t path_count;
+    VEC(const char *) paths;
 };
 
 static struct error *parse_limit(const char *text, struct diff_options *options)
@@ -79,10 +78,7 @@ static struct error *parse_limit(const char *text, struct diff_options *options)
 
 static struct error *add_path(struct request *request, const char *path)
 {
-    if (request->path_count == DIFF_SIDES)
-        return error_create("diff compares two recordings, and '%s' is a third", path);
-    request->paths[request->path_count++] = path;
-    return NULL;
+    return vec_push(&request->paths, path) ? NULL : error_no_memory();
 }
 
 static struct error *take_option(struct request *request, int option)
@@ -120,13 +116,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
     if (request->diff.options.lists_stacks &&
         (question->wants_json || request->diff.options.function))
         return error_create("--folded goes with neither --json nor --function");
-
-    size_t count = request->path_count;
-    question->input.path_is_implied = false;
-    TRY_ALLOC(
-        vec_push(&question->paths, count == DIFF_SIDES ? request->paths[0] : "perf.data.old"));
-    TRY_ALLOC(vec_push(&question->paths, count ? request->paths[count - 1] : "perf.data"));
-    return NULL;
+    return question_take_two(question, request->paths.items, request->paths.count);
 }
 
 static struct error *check_limit(const struct request *request)
@@ -154,6 +144,7 @@ static int run(int argc, char **argv)
     int status = cli_usage_error(parse_arguments(argc, argv, &request));
     if (status == EXIT_OK)
         status = cli_finish(question_answer(&request.question) ?: check_limit(&request));
+    vec_deinit(&request.paths);
     question_deinit(&request.question);
     return status;
 }

@@ -47,7 +47,7 @@ static struct error *parse_shard(const char *text, struct shard *shard)
     return NULL;
 }
 
-static struct error *add_input(struct question *question, const char *path)
+struct error *question_take_path(struct question *question, const char *path)
 {
     bool adds_up = question->type && question->type->ops->merge;
     if (question->paths.count && !adds_up)
@@ -60,7 +60,7 @@ struct error *question_take(struct question *question, int option)
 {
     switch (option) {
     case 'i':
-        return add_input(question, optarg);
+        return question_take_path(question, optarg);
     case OPTION_JSON:
         question->wants_json = true;
         return NULL;
@@ -77,7 +77,17 @@ struct error *question_take(struct question *question, int option)
 struct error *question_take_arguments(struct question *question, int argc, char *const *argv)
 {
     for (int i = optind; i < argc; i++)
-        TRY(add_input(question, argv[i]));
+        TRY(question_take_path(question, argv[i]));
+    return NULL;
+}
+
+struct error *question_take_two(struct question *question, const char *const *paths, size_t count)
+{
+    if (count > 2)
+        return error_create("diff compares two recordings, and '%s' is a third", paths[2]);
+    question->input.path_is_implied = false;
+    TRY_ALLOC(vec_push(&question->paths, count == 2 ? paths[0] : "perf.data.old"));
+    TRY_ALLOC(vec_push(&question->paths, count ? paths[count - 1] : "perf.data"));
     return NULL;
 }
 

@@ -105,6 +105,13 @@ void question_deinit(struct question *question);
 /* Takes one of the options above, as getopt_long() returned it. */
 MUST_USE struct error *question_take(struct question *question, int option);
 
+/* Takes a recording, as -i does. */
+MUST_USE struct error *question_take_path(struct question *question, const char *path);
+
+/* Takes the two recordings of a diff. Those that are not given have perf's usual names. */
+MUST_USE struct error *question_take_two(struct question *question, const char *const *paths,
+                                         size_t count);
+
 /* Takes the words that are left after the options, each as -i would. */
 MUST_USE struct error *question_take_arguments(struct question *question, int argc,
                                                char *const *argv);

@@ -1,22 +1,18 @@
-"""The page of `ptscope view`, used in headless Chromium through its mouse and keyboard."""
+"""The page of `ptscope view`, used in a headless browser through its mouse and keyboard."""
 
 import os
 import signal
-import unittest
-from urllib.parse import parse_qs, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
-from browser import SHIFT, Browser, find_chromium
-from harness import SANITIZED
+from browsing import BrowsingCase
 from ptgen.recording import Recording, Setup
 from ptgen.scenario import Scenario
-from viewing import ViewingCase
 
 # What requests.s and its `rehash` are renamed to.
 FUNCTION = "</script><b>x"
 PROGRAM = "<i>&amp;\"'<!--"
 
-IS_AT_REST = """new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(
-    () => resolve(document.getElementById('timeline').ariaBusy === 'false'))))"""
+GUTTER = 84  # the width of the names of the tracks
 
 ROW_IS_IN_SIGHT = """((row, frame) => row.top >= frame.top && row.bottom <= frame.bottom + 1)(
     ...['[aria-selected=true]', '#functions'].map(
@@ -45,58 +41,17 @@ window.fetch = (url) => window.isDecoded ? realFetch(url) : Promise.resolve(
 """
 
 
-@unittest.skipIf(SANITIZED, "the page runs once, with the plain build")
-@unittest.skipUnless(find_chromium(), "Chromium is not installed")
-class Page(ViewingCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.browser = Browser()
-        cls.addClassCleanup(cls.browser.close)
-
-    def tearDown(self):
-        problems = self.browser.problems.copy()
-        self.browser.problems.clear()
-        self.assertEqual(problems, [])
-
+class Page(BrowsingCase):
     def record_requests(self):
         self.execute("objcopy", "--redefine-sym", f"rehash={FUNCTION}", self.assemble("requests"),
                      PROGRAM)
         self.record(f"./{PROGRAM}")
-
-    def open(self, url):
-        self.browser.open(url)
-        self.settle()
 
     def open_server(self):
         """The overview keeps so few calls that every close look must be decoded."""
         self.record_requests()
         self.server = self.serve("--max-calls", 100)
         self.open(self.server.url)
-
-    def settle(self):
-        self.browser.wait_for(lambda: self.browser.evaluate(IS_AT_REST))
-
-    def labels(self, canvas="#timeline"):
-        self.settle()
-        return [label["text"] for label in self.browser.drawn(canvas)]
-
-    def place_of(self, text, canvas="#timeline"):
-        self.settle()
-        return next((label["x"] + 4, label["y"]) for label in self.browser.drawn(canvas)
-                    if label["text"] == text)
-
-    def wait_for_text(self, selector, text):
-        self.browser.wait_for(lambda: text in self.browser.text(selector))
-
-    def column(self, index):
-        return [row.split("\t")[index] for row in self.browser.text("#function-rows").splitlines()]
-
-    def view(self):
-        """What the URL holds, once it has caught up."""
-        self.settle()
-        self.browser.evaluate("new Promise((resolve) => setTimeout(resolve, 200))")
-        fragment = urlsplit(self.browser.evaluate("location.href")).fragment
-        return {name: values[0] for name, values in parse_qs(fragment).items()}
 
     def test_zooms_from_the_overview_to_one_call(self):
         self.open_server()
@@ -114,9 +69,8 @@ class Page(ViewingCase):
         # The wheel keeps what is under the pointer in its place, so each round finds it better.
         start, end = 0, self.server.summary["length"]
         while end - start > 2000 and start < tick < end:
-            width = browser.evaluate("document.getElementById('timeline').clientWidth")
-            browser.mouse("Wheel", (tick - start) / (end - start) * width, 200, deltaX=0,
-                          deltaY=-400)
+            width = browser.evaluate("document.getElementById('timeline').clientWidth") - GUTTER
+            browser.wheel(GUTTER + (tick - start) / (end - start) * width, 200, -400)
             view = self.view()
             start, end = float(view.get("from", 0)), float(view["to"])
         self.assertLess(start, tick)
@@ -125,11 +79,11 @@ class Page(ViewingCase):
         self.assertIn("placed by instruction count", browser.text("#status"))
 
         place = self.place_of("parse")
-        browser.mouse("Moved", *place)
+        browser.point(*place)
         self.assertRegex(browser.text("#tooltip"), r"^parse\nTime\n")
         browser.drag(place, place)
         self.wait_for_text("#function-name", "parse")
-        browser.press("ArrowUp", modifiers=SHIFT)
+        browser.press("ArrowUp", shift=True)
         self.wait_for_text("#function-name", "handle")
         self.assertEqual({urlsplit(url).netloc for url in browser.requests} - {""},
                          {self.server.address.netloc})
@@ -137,7 +91,7 @@ class Page(ViewingCase):
     def test_keys_and_drags_move_the_view_and_the_url_restores_it(self):
         self.open_server()
         browser, length = self.browser, self.server.summary["length"]
-        browser.mouse("Moved", 5, 5)
+        browser.point(5, 5)
         browser.press("w", "w", "d", "t")
         view = self.view()
         span = float(view["to"]) - float(view["from"])
@@ -145,7 +99,7 @@ class Page(ViewingCase):
         self.assertAlmostEqual(float(view["from"]), (length - span) / 2 + 0.15 * span, delta=1)
         browser.drag((300, 400), (400, 400))
         self.assertLess(float(self.view()["from"]), float(view["from"]))
-        browser.drag((300, 400), (900, 400), modifiers=SHIFT)
+        browser.drag((300, 400), (800, 400), shift=True)
         self.assertLess(float(self.view()["to"]) - float(self.view()["from"]), span / 2)
 
         def appearance():
@@ -209,7 +163,7 @@ class Page(ViewingCase):
         place = self.place_of(FUNCTION, "#flame")
         browser.drag(place, place)
         browser.click("#scope [value=trace]")
-        browser.mouse("Moved", *self.place_of(FUNCTION, "#flame"))
+        browser.point(*self.place_of(FUNCTION, "#flame"))
         self.assertIn("Calls\n4", browser.text("#tooltip"))
 
     def test_a_long_name_loses_its_arguments_and_scopes_first(self):
@@ -227,7 +181,7 @@ class Page(ViewingCase):
         place = self.place_of("main", "#flame")
         browser.drag(place, place)
         self.assertIn(FUNCTION, self.labels("#flame"))
-        browser.mouse("Moved", *self.place_of(FUNCTION, "#flame"))
+        browser.point(*self.place_of(FUNCTION, "#flame"))
         self.assertEqual(browser.text("#tooltip h3"), FUNCTION)
 
         browser.press("/", *FUNCTION, "Enter")
@@ -265,7 +219,7 @@ class Page(ViewingCase):
         self.open(self.serve().url)
         self.assertLessEqual({"Frequency", "1000 MHz", "C-state"}, set(self.labels()))
         x, y = self.place_of("C-state")
-        self.browser.mouse("Moved", x + 300, y)
+        self.browser.point(x + 300, y)
         self.assertEqual(self.browser.text("#tooltip").splitlines(),
                          ["C-state: C6", "At", "0.000001000 s", "Time", "4 µs"])
 
@@ -289,9 +243,9 @@ class Page(ViewingCase):
     def test_loading_empty_and_error_states(self):
         browser = self.browser
         Recording(Setup()).write(self.dir / "empty.data")
-        script = browser.call("Page.addScriptToEvaluateOnNewDocument", source=STILL_DECODING)
+        remove_script = browser.add_script(STILL_DECODING)
         browser.open(self.serve("-i", "empty.data").url)
-        browser.call("Page.removeScriptToEvaluateOnNewDocument", **script)
+        remove_script()
         self.wait_for_text("#curtain", "42%")
         browser.evaluate("window.isDecoded = true")
         self.wait_for_text("#curtain", "Nothing was traced")
@@ -330,17 +284,17 @@ class Page(ViewingCase):
         start = self.selected()
         browser.evaluate(f"location.hash = '{urlencode({**self.view(), 'from': 0, 'to': 4})}'")
         self.assertLess(float(self.view()["to"]), start.begin)
-        browser.press("ArrowUp", modifiers=SHIFT)
+        browser.press("ArrowUp", shift=True)
         self.wait_for_text("#function-name", "handle")
         caller = self.selected()
         self.assertTrue(caller.begin <= start.begin and start.end <= caller.end)
 
         # In a view of a few nanoseconds, no other call has been fetched.
-        browser.mouse("Moved", 5, 5)
+        browser.point(5, 5)
         browser.press(*"w" * 40)
         for key, sign in ("ArrowRight", 1), ("ArrowLeft", -1):
             before, named = self.selected(), self.view()["call"]
-            browser.press(key, modifiers=SHIFT)
+            browser.press(key, shift=True)
             browser.wait_for(lambda: self.view()["call"] != named)
             after = self.selected()
             self.assertEqual(after.name, "handle")
@@ -371,8 +325,8 @@ class Page(ViewingCase):
         self.open_server()
         browser = self.browser
         self.go_to_longest("handle")
-        browser.evaluate("const wait = setTimeout;"
-                         "window.setTimeout = (act, time) => wait(act, Math.min(time, 300))")
+        browser.evaluate("(wait => { setTimeout = (act, time) => wait(act, Math.min(time, 300)); })"
+                         "(setTimeout.bind(window))")
         self.server.process.send_signal(signal.SIGSTOP)
         try:
             os.waitpid(self.server.process.pid, os.WUNTRACED)
@@ -388,7 +342,7 @@ class Page(ViewingCase):
     def test_the_keys_work_after_the_mouse_and_show_numbers(self):
         self.open_server()
         browser = self.browser
-        browser.mouse("Moved", *self.place_of("main"))
+        browser.point(*self.place_of("main"))
         self.assertIn("main", browser.text("#tooltip"))
         browser.press("w")
         self.assertEqual(browser.text("#tooltip"), "")

@@ -7,7 +7,7 @@ from collections import Counter
 
 from harness import SANITIZED
 from ptgen.generate import generate
-from viewing import MOST_PIXELS, TRACED, ViewingCase
+from viewing import CUT, MOST_PIXELS, TRACED, ViewingCase, flame_of
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
 WINDOWS = 3 if SANITIZED else 12
@@ -22,17 +22,13 @@ def stacks_of(calls, name):
             yield tuple(stack)
 
 
+def name_of(row):
+    """The name in a row of `profile --json`, as its text has it."""
+    return row["name"] + " (inlined)" * row.get("inlined", False)
+
+
 def costs_of(functions):
     return [tuple(row.values())[1:] for row in functions]
-
-
-def flame_of(account, names):
-    """The instructions of each stack."""
-    stack, stacks = [], {}
-    for depth, subject, _, instructions, _ in account["flame"]:
-        stack[depth:] = [subject if isinstance(subject, str) else names[subject]]
-        stacks[tuple(stack)] = instructions
-    return stacks
 
 
 class Accounts(ViewingCase):
@@ -41,9 +37,9 @@ class Accounts(ViewingCase):
         self.assertEqual(server.summary["instructions"], profile["trace"]["instructions"])
         self.assertCountEqual(
             costs_of(server.summary["functions"]),
-            [(row["name"], row["dso"], row["calls"], row["self_instructions"],
+            [(name_of(row), row["dso"], row["calls"], row["self_instructions"],
               row["total_instructions"], row["self_time_ns"], row["total_time_ns"])
-             for row in profile["functions"]])
+             for row in profile["source_functions"]])
         self.assertEqual(server.summary["flame"][0][3], profile["trace"]["instructions"])
 
     def test_a_period_counts_as_profile_does_but_knows_its_callers(self):
@@ -61,8 +57,8 @@ class Accounts(ViewingCase):
             self.assertCountEqual(
                 [(row["name"], row["calls"], row["selfInstructions"])
                  for row in period["functions"] if row["selfInstructions"]],
-                [(row["name"], row["calls"], row["self_instructions"])
-                 for row in profile["functions"] if row["self_instructions"]])
+                [(name_of(row), row["calls"], row["self_instructions"])
+                 for row in profile["source_functions"] if row["self_instructions"]])
             stacks = flame_of(period, server.names)
             self.assertLessEqual(set(stacks), set(flame_of(server.summary, server.names)))
             self.assertEqual([runs for stack, runs in stacks.items() if stack[-1] == "main"],
@@ -138,9 +134,13 @@ class Calls(ViewingCase):
             # The end of a trace has less of the dynamic loader.
             start = max(rng.choice(ticks[lane][-len(ticks[lane]) // 3:]) - rng.randrange(500), 0)
             end = start + rng.randrange(10, 4000)
-            expected, actual = ([call[:8] for call in server.calls(lane, start, end)
-                                 if call.tick + call.duration >= start and call.tick <= end]
-                                for server in (whole, sparse))
+            windows = [[call for call in server.calls(lane, start, end)
+                        if call.tick + call.duration >= start and call.tick <= end]
+                       for server in (whole, sparse)]
+            # A window has only its own part of an inlined frame, and the two begin apart.
+            cut = {call[:2] for window in windows for call in window if call.flags & CUT}
+            expected, actual = ([call[:8] for call in window if call[:2] not in cut]
+                                for window in windows)
             self.assertEqual(actual, expected, f"lane {lane}, from {start} to {end}")
             compared += len(expected)
         self.assertGreater(compared, WINDOWS)
@@ -174,7 +174,7 @@ class Calls(ViewingCase):
     @unittest.skipIf(SANITIZED, "it is slow, and the other tests run the same code")
     def test_a_wide_window_has_every_call_longer_than_a_pixel(self):
         self.record(TRACED / "server", "deep", 500, 10000, "noisy")
-        server = self.serve()
+        server = self.serve("--no-inline")
         length = server.summary["length"]
         every = [call[:8] for start in range(0, length, MOST_PIXELS)
                  for call in server.calls(0, start, start + MOST_PIXELS)]

@@ -2,8 +2,6 @@
 
 import contextlib
 import copy
-import json
-import re
 import signal
 import socket
 import unittest
@@ -12,13 +10,9 @@ from pathlib import Path
 
 from harness import SANITIZED
 from ptgen.recording import Recording, Setup
-from viewing import TRACED, ViewingCase
+from viewing import TRACED, ViewingCase, embedded
 
 MAX_PAGE_SIZE = 8 << 20
-
-
-def snapshot_of(page):
-    return json.loads(re.search(rb'<script id="snapshot"[^>]*>(.*?)</script>', page)[1])
 
 
 class Serving(ViewingCase):
@@ -68,7 +62,10 @@ class Serving(ViewingCase):
         server = self.serve()
         good = {"from": "0", "to": "9", "pixels": "9", "lanes": "0"}
         routes = ["window", "window?from", "histograms", "histograms?function=99",
-                  "histograms?function=-1", "period", "period?from=0&to=9"]
+                  "histograms?function=-1", "period", "period?from=0&to=9", "listing",
+                  "listing?function=99", "listing?function=/etc/passwd", "comparison?function=99",
+                  "listing?function=0&call=0", "listing?function=0&call=0&lane=0&tick=0&shift=0&"
+                  f"duration={2**63}&instructions=12345"]
         for name in good:
             for value in "", "-1", "x", "1x", "0,", "1e3", "9" * 30, "%20":
                 routes.append("window?" + "&".join(map("=".join, {**good, name: value}.items())))
@@ -106,6 +103,12 @@ class Serving(ViewingCase):
         self.assert_refused(["view", "-i", "absent"], "absent")
         self.assert_refused(["view", "--port", "65536"], "--port")
         self.assert_refused(["view", "--port", "1", "-o", "page.html"], "--port")
+        self.assert_refused(["view", "--source"], "--source", "-o")
+        self.assert_refused(["view", "-o", "-", "--compare", "absent"], "no function 'absent'")
+        self.assert_refused(["view", "perf.data", "second.data"], "second.data")
+        self.assert_refused(["view", "--diff", "perf.data", "perf.data", "third"], "third")
+        self.assert_refused(["view", "--diff", "--tid", "1"], "--diff", "--tid")
+        self.assert_refused(["view", "--diff"], "perf.data.old")
         self.assert_refused(["view", "-o", "perf.data"], "perf.data")
         self.assert_refused(["view", "-o", "/dev/full"], "No space")
         self.assert_refused(["view", "-i", "absent", "-o", "page.html"], "absent")
@@ -127,7 +130,7 @@ class SavedPage(ViewingCase):
     def test_a_small_trace_is_whole(self):
         self.record(TRACED / "server", "deep", 5, 10)
         done = self.ptscope("view", "-o", "-")
-        snapshot, server = snapshot_of(done.stdout), self.serve()
+        snapshot, server = embedded(done.stdout), self.serve()
         self.assertEqual((snapshot["omissions"], done.stderr), ("", b""))
         self.assertEqual(snapshot["summary"], server.summary)
         self.assertEqual(snapshot["window"]["lanes"][0], server.window(0)["lanes"][0])
@@ -139,7 +142,7 @@ class SavedPage(ViewingCase):
         done = self.ptscope("view", "-o", "-")
         self.assertLessEqual(len(done.stdout), MAX_PAGE_SIZE)
         self.assertGreater(len(done.stdout), MAX_PAGE_SIZE / 4)
-        snapshot = snapshot_of(done.stdout)
+        snapshot = embedded(done.stdout)
         self.assertRegex(snapshot["omissions"], r"^most calls shorter than [\d.]+ [nu]s")
         self.assertIn(snapshot["omissions"], done.stderr.decode())
         names = [function["name"] for function in snapshot["summary"]["functions"]]

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -15,7 +16,61 @@ from tracing import TracingCase
 
 TRACED = BUILD / "tests" / "traced"
 MOST_PIXELS = 16384
+INLINED, SAMPLED, CUT = 1 << 7, 1 << 8, 1 << 9  # flags of a call
 Call = namedtuple("Call", "depth name flags instructions tick duration length paused begin end")
+
+
+# 600 calls of `handle`, of which every 100th purges. `mix` is inlined in two functions, once inside
+# `hash`, which also makes a call. Each line that a test looks for ends in a comment that names it.
+INLINING_SOURCE = """\
+#define INLINED static inline __attribute__((always_inline))
+#define SEPARATE __attribute__((noipa))
+static volatile unsigned sink;
+INLINED void mix(unsigned turns)
+{
+    for (unsigned i = 0; i < turns; i++)
+        sink = sink * 31 + i; /* mixing */
+}
+SEPARATE void note(void) { sink++; }
+INLINED void hash(unsigned request)
+{
+    mix(20 + request % 2);
+    note();
+    sink ^= request;
+}
+SEPARATE void purge(unsigned turns) { mix(turns); }
+SEPARATE void handle(unsigned request) /* </script><b>bold</b> */
+{
+    hash(request); /* hashing */
+    if (request % 100 == 99) /* deciding */
+        purge(PURGE_TURNS); /* purging */
+    sink++;
+}
+SEPARATE void _start(void)
+{
+    for (unsigned request = 0; request < 600; request++)
+        handle(request);
+    __asm__ volatile("syscall" : : "a"(60), "D"(0));
+}
+"""
+
+
+def line_of(comment):
+    return INLINING_SOURCE[:INLINING_SOURCE.index(f"/* {comment} */")].count("\n") + 1
+
+
+def flame_of(account, names):
+    """The instructions of each stack."""
+    stack, stacks = [], {}
+    for depth, subject, _, instructions, _ in account["flame"]:
+        stack[depth:] = [subject if isinstance(subject, str) else names[subject]]
+        stacks[tuple(stack)] = instructions
+    return stacks
+
+
+def embedded(page, name="snapshot"):
+    """Data that a saved page holds."""
+    return json.loads(re.search(rf'<script id="{name}"[^>]*>(.*?)</script>', page.decode())[1])
 
 
 class Server:
@@ -88,6 +143,12 @@ class ViewingCase(TracingCase):
 
     def serve(self, *arguments):
         return self.start(*arguments).wait()
+
+    def record_inlining(self, *options, purge_turns=50000):
+        (self.dir / "inlining.c").write_text(INLINING_SOURCE)
+        self.execute("gcc", "-O2", "-g", "-static", "-nostdlib", f"-DPURGE_TURNS={purge_turns}",
+                     "inlining.c", "-o", "inlining")
+        return self.record("./inlining", options=options)
 
     def make_scenario(self, name):
         Scenario((ROOT / f"tests/scenarios/{name}.scenario").read_text(), self.dir)

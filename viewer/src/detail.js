@@ -31,10 +31,11 @@ export class Detail {
      * @param {WindowAnswer} answer
      * @param {LaneAnswer} part
      */
-    constructor({from, to, grain}, {lane, calls, tracks}) {
+    constructor({from, to, grain, inlinedGrain}, {lane, calls, tracks}) {
         this.from = from;
         this.to = to;
         this.grain = grain;
+        this.inlinedGrain = inlinedGrain;
         for (const row of calls) {
             const [depth, fn, flags, instructions, tick, duration, early, late, length, paused] =
                 row;
@@ -115,7 +116,8 @@ export class Details {
         const pixel = (want.to - want.from) / want.pixels;
         return want.lanes.some((lane) => {
             const detail = this.#lanes.get(lane)?.latest;
-            return !detail?.covers(want) || detail.grain > pixel * 1.1;
+            return !detail?.covers(want) ||
+                   Math.max(detail.grain, detail.inlinedGrain) > pixel * 1.1;
         });
     }
 

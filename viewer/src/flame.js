@@ -1,49 +1,23 @@
 // The flame graph, with callers on top and the costliest callee on the left.
 
 import {dispatchKey, find, showTooltip} from './dom.js';
-import {formatExact, formatShare, formatTime, plural} from './format.js';
 import {clamp} from './order.js';
 import {ROW_HEIGHT, Surface} from './surface.js';
 
-/** @import {Accounts} from './accounts.js' */
 /** @import {Description} from './dom.js' */
+/** @import {Matcher} from './search.js' */
 /** @import {Store} from './store.js' */
-/** @import {Trace} from './trace.js' */
-/** @import {Account} from './types' */
 
 /**
- * `fn` is -1 for the top, and for the threads of one name. `key` tells it from its siblings, in
- * every account of the trace.
- * @typedef {{key: number, depth: number, name: string, fn: number, calls: number,
- *            instructions: number, time: number, parent?: Node, children: Node[]}} Node
+ * `fn` is -1 where a node is no function. `key` tells it from its siblings, also after its graph
+ * has been built anew. `tint` is the name of its colour, unless that is to follow from its name.
+ * @typedef {{key: number, depth: number, name: string, fn: number, weight: number, tint?: string,
+ *            describe: () => Description, parent?: Node, children: Node[]}} Node
  * @typedef {{node: Node, left: number, right: number}} Box
  */
 
 const NARROWEST = 0.5; // pixels
 const TRUNK_SHARE = 0.95;
-
-/**
- * @param {Trace} trace
- * @param {Account} account
- */
-function buildNodes(trace, account) {
-    /** @type {Node} */
-    const top = {key: 0, depth: 0, name: 'all threads', fn: -1, calls: 0,
-                 instructions: account.instructions, time: account.busyTime, children: []};
-    const nodes = [top];
-    const path = [top];
-    const lanes = new Map(trace.summary.lanes.map(({name}, lane) => [name, lane]));
-    for (const [depth, subject, calls, instructions, time] of account.flame) {
-        const named = typeof subject === 'string'
-            ? {name: subject, fn: -1, key: lanes.get(subject) ?? -1}
-            : {name: trace.functionAt(subject).name, fn: subject, key: subject};
-        const parent = path[depth];
-        const node = {...named, depth: depth + 1, calls, instructions, time, parent, children: []};
-        parent.children.push(node);
-        nodes.push(path[depth + 1] = node);
-    }
-    return nodes;
-}
 
 /** @param {Node} node */
 function keysDownTo(node) {
@@ -64,30 +38,28 @@ export class FlameGraph {
     #seeksRoot = false;
 
     /**
-     * @param {Trace} trace
-     * @param {Accounts} accounts
+     * @param {Matcher} matcher
      * @param {Store} store
      */
-    constructor(trace, accounts, store) {
-        this.trace = trace;
-        this.accounts = accounts;
+    constructor(matcher, store) {
+        this.matcher = matcher;
         this.store = store;
         this.surface = new Surface(find('flame', HTMLElement), () => this.#paint());
-        accounts.addEventListener('change', () => {
-            this.#seeksFork = true;
-            this.#build();
-        });
-        store.watch(['weight'], () => this.#build());
         store.watch(['root'], () => this.#seeksRoot = true);
         store.watch(['root', 'search', 'fn'], () => this.surface.invalidate());
         this.#bindInput();
     }
 
-    #build() {
+    /**
+     * @param {Node[]} nodes the top one first
+     * @param {boolean} [seeksFork] whether to scroll past the callers that all have in common
+     */
+    show(nodes, seeksFork = false) {
         const cursor = this.#cursor;
-        this.#nodes = buildNodes(this.trace, this.accounts.current);
-        for (const {children} of this.#nodes)
-            children.sort((a, b) => this.#weight(b) - this.#weight(a));
+        this.#nodes = nodes;
+        this.#seeksFork = seeksFork;
+        for (const {children} of nodes)
+            children.sort((a, b) => b.weight - a.weight);
         this.#cursor = cursor && this.#follow(keysDownTo(cursor));
         this.surface.invalidate();
     }
@@ -100,7 +72,7 @@ export class FlameGraph {
         let [node] = this.#nodes;
         for (const key of keys) {
             const next = node.children.find((child) => child.key === key);
-            if (!next)
+            if (!next?.weight)
                 break;
             node = next;
         }
@@ -111,21 +83,15 @@ export class FlameGraph {
         return this.#follow(this.store.view.root);
     }
 
-    /** @param {Node} node */
-    #weight(node) {
-        const isTime = this.store.view.weight === 'time' && this.accounts.current.busyTime;
-        return isTime ? node.time : node.instructions;
-    }
-
     /** @param {Node} root */
     #layOut(root) {
         const {width} = this.surface;
-        const pixelsPerUnit = width / this.#weight(root);
+        const pixelsPerUnit = width / root.weight;
         const boxes = [{node: root, left: 0, right: width}];
         for (const box of boxes) {
             let {left} = box;
             for (const node of box.node.children) {
-                const right = left + this.#weight(node) * pixelsPerUnit;
+                const right = left + node.weight * pixelsPerUnit;
                 if (!(right - left >= NARROWEST))
                     break;
                 boxes.push({node, left, right});
@@ -144,8 +110,8 @@ export class FlameGraph {
      */
     #showFork(root) {
         let fork = root;
-        const most = TRUNK_SHARE * this.#weight(root);
-        while (fork.children[0] && this.#weight(fork.children[0]) > most)
+        const most = TRUNK_SHARE * root.weight;
+        while (fork.children[0] && fork.children[0].weight > most)
             [fork] = fork.children;
         const {frame} = this.surface;
         const y = fork.depth * ROW_HEIGHT;
@@ -174,8 +140,8 @@ export class FlameGraph {
     }
 
     #paint() {
-        const {surface, trace, store: {view}} = this;
-        if (!this.accounts.current.instructions) {
+        const {surface, matcher, store: {view}} = this;
+        if (!this.#nodes[0].weight) {
             this.#boxes = [];
             surface.setExtent(0);
             surface.write('muted', 'No traced code ran in this view.', 12, 20);
@@ -192,8 +158,8 @@ export class FlameGraph {
             const y = node.depth * ROW_HEIGHT - surface.frame.scrollTop;
             if (y <= -ROW_HEIGHT || y >= surface.height)
                 continue;
-            const isLit = node.depth >= root.depth && trace.matches(view.search, node.fn);
-            const tint = node.fn < 0 ? 'tint-unknown' : surface.tint(node.name);
+            const isLit = node.depth >= root.depth && matcher.matches(view.search, node.fn);
+            const tint = node.tint ?? surface.tint(node.name);
             const start = Math.floor(left);
             const end = Math.max(Math.floor(right), start + 1);
             surface.bar(isLit ? tint : 'dimmed', node.name, start, end, y);
@@ -208,30 +174,6 @@ export class FlameGraph {
         const depth = Math.floor((y + this.surface.frame.scrollTop) / ROW_HEIGHT);
         return this.#boxes.find(
             ({node, left, right}) => node.depth === depth && left <= x && x < right)?.node;
-    }
-
-    /**
-     * @param {Node} node
-     * @returns {Description}
-     */
-    #describe({name, fn, calls, instructions, time}) {
-        const {trace, accounts: {current}} = this;
-        const {busyTime, flameThreshold, flameShortfall} = current;
-        const share = formatShare(instructions, current.instructions);
-        /** @type {[string, string][]} */
-        const facts = [['Instructions', `${formatExact(instructions)} (${share})`]];
-        if (busyTime)
-            facts.push([trace.timeLabel, `${formatTime(time)} (${formatShare(time, busyTime)})`]);
-        if (fn >= 0)
-            facts.push(['Calls', formatExact(calls)], ['Binary', trace.functionAt(fn).binary]);
-        const notes = [];
-        if (instructions < 1000 * flameThreshold)
-            notes.push(`Callees of under ${plural(flameThreshold, 'instruction')} are left out.`);
-        if (flameShortfall && fn >= 0) {
-            notes.push('There were too many stacks to keep, so this one may lack some calls, of ' +
-                       `up to about ${plural(flameShortfall, 'instruction')} in all.`);
-        }
-        return {title: name, facts, notes};
     }
 
     /** @param {Node | undefined} node */
@@ -256,7 +198,7 @@ export class FlameGraph {
         const {left, top} = this.surface.frame.getBoundingClientRect();
         const x = this.#boxes.find((box) => box.node === this.#cursor)?.left ?? 0;
         const y = (this.#cursor.depth + 0.5) * ROW_HEIGHT - this.surface.frame.scrollTop;
-        showTooltip(this.#describe(this.#cursor), {clientX: left + x, clientY: top + y});
+        showTooltip(this.#cursor.describe(), {clientX: left + x, clientY: top + y});
     }
 
     /** @param {number} step */
@@ -273,7 +215,7 @@ export class FlameGraph {
         canvas.addEventListener('pointermove', (event) => {
             const node = this.#nodeAt(event);
             canvas.style.cursor = node ? 'pointer' : '';
-            showTooltip(node && this.#describe(node), event);
+            showTooltip(node?.describe(), event);
         });
         canvas.addEventListener('pointerleave', () => showTooltip(undefined));
         canvas.addEventListener('click', (event) => {

@@ -4,6 +4,7 @@ import {bindChoice, dispatchKey, element, factList, find, showTooltip} from './d
 import {formatCount, formatExact, formatShare, formatTime, plural} from './format.js';
 import {showProblem} from './status.js';
 
+/** @import {Comparisons} from './comparison.js' */
 /** @import {Description} from './dom.js' */
 /** @import {Source} from './source.js' */
 /** @import {Timeline} from './timeline.js' */
@@ -19,12 +20,14 @@ export class Inspector {
     /**
      * @param {Timeline} timeline
      * @param {Source} source
+     * @param {Comparisons} comparisons
      */
-    constructor(timeline, source) {
+    constructor(timeline, source, comparisons) {
         const {trace, store} = timeline;
         this.timeline = timeline;
         this.trace = trace;
         this.store = store;
+        this.comparisons = comparisons;
         this.showMeasure = bindChoice('measure', (measure) => store.set({measure}));
         find('measure', HTMLElement).hidden = !trace.summary.isTimed;
         find('measure-time', HTMLElement).textContent = trace.timeLabel;
@@ -49,16 +52,25 @@ export class Inspector {
     }
 
     async goToLongest() {
+        const {fn} = this.store.view;
         const longest = (await this.#histograms)?.[this.#measure].at(-1);
         if (longest)
             await this.#goTo(longest);
-        else if (!await this.timeline.goToIncomplete(this.store.view.fn))
+        else if (!await this.timeline.goToIncomplete(fn) && !await this.#goToStay(fn))
             find('call', HTMLElement).replaceChildren(element('p', 'note', 'No call was found.'));
     }
 
+    /**
+     * An inlined function has no histogram, but its comparison knows its longest stay.
+     * @param {number} fn
+     */
+    async #goToStay(fn) {
+        const stay = this.trace.isInlined(fn) && (await this.comparisons.of(fn))?.slowest;
+        return stay && this.timeline.goTo(fn, stay.call);
+    }
+
     /** @param {Bucket} bucket */
-    async #goTo([, , lane, end, duration, instructions, length]) {
-        const example = {lane, end, duration, instructions, length};
+    async #goTo([, , ...example]) {
         if (await this.timeline.goTo(this.store.view.fn, example))
             return;
         const note = 'That call was left out of this page. The timeline shows its place.';
@@ -74,7 +86,8 @@ export class Inspector {
         find('invitation', HTMLElement).hidden = fn >= 0;
         find('function-name', HTMLElement).textContent = name;
         find('function-facts', HTMLElement).textContent = [
-            binary, plural(calls, 'call'), `self ${formatShare(selfInstructions, instructions)}`,
+            binary, calls === null ? 'inlined' : plural(calls, 'call'),
+            `self ${formatShare(selfInstructions, instructions)}`,
             `total ${formatShare(totalInstructions, instructions)} of the trace`,
         ].join(' · ');
         this.#showCall();
@@ -99,8 +112,10 @@ export class Inspector {
         find('histogram', HTMLElement).hidden = buckets.length === 0;
 
         const last = buckets.at(-1);
-        const absent = histograms ? 'No call of it was traced from its start to its end.'
-                                  : 'Its histogram was left out of this page.';
+        const absent = this.trace.isInlined(this.store.view.fn)
+            ? 'It has no calls of its own. The verdict is on the stays in its code.'
+            : histograms ? 'No call of it was traced from its start to its end.'
+                         : 'Its histogram was left out of this page.';
         const labels = last ? [format(bucketStart(buckets[0][0])), 'click a bar to see a call',
                                format(bucketStart(last[0] + 1))] : [absent];
         find('histogram-axis', HTMLElement).replaceChildren(

@@ -11,10 +11,14 @@ import {TRACKS, paintTrack} from './tracks.js';
 /** @import {Scale} from './scale.js' */
 /** @import {Surface} from './surface.js' */
 /** @import {Trace} from './trace.js' */
+/** @import {TrackKind} from './types' */
 
 /**
  * @typedef {{surface: Surface, scale: Scale, trace: Trace, search: string, scroll: number}} Scene
  */
+
+/** @type {[TrackKind, string][]} the tracks whose points are also lines through the calls */
+const LINED_TRACKS = [['snapshots', 'accent'], ['gaps', 'danger']];
 
 /**
  * Of the calls that share a pixel only one is drawn, and one that the search found comes first.
@@ -27,7 +31,7 @@ function paintRow({surface, scale, trace, search}, row, y) {
     let found = -Infinity;
     for (let i = partitionPoint(row, ({end}) => end < scale.from); row[i]?.begin <= scale.to; i++) {
         const {begin, end, fn} = row[i];
-        const isMatch = trace.matches(search, fn);
+        const isMatch = trace.matcher.matches(search, fn);
         const left = Math.max(scale.x(begin), isMatch ? found : painted);
         const right = Math.max(scale.x(end), scale.x(begin) + 1);
         if (right <= left)
@@ -57,8 +61,10 @@ function paintCalls(scene, box, detail) {
         surface.fill('faint', left, top + box.rows * ROW_HEIGHT,
                      Math.max(scale.x(call.end) - left, 1), 2);
     }
-    for (const {at} of detail.tracks.get('gaps') ?? [])
-        surface.fill('danger', scale.x(at), top, 1, box.rows * ROW_HEIGHT);
+    for (const [kind, colour] of LINED_TRACKS) {
+        for (const {at} of detail.tracks.get(kind) ?? [])
+            surface.fill(colour, scale.x(at), top, 1, box.rows * ROW_HEIGHT);
+    }
 }
 
 /**

@@ -16,7 +16,7 @@ export const HEADER_HEIGHT = 24;
 
 const CLOSED_ROWS = 6;
 const LANE_MARGIN = 6;
-const GUTTER_WIDTH = 80;
+const GUTTER_WIDTH = 84;
 const MANY_LANES = 32;
 
 /**

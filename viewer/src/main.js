@@ -1,17 +1,23 @@
 // Loads the summary, and joins the parts of the page.
 
 import {Accounts} from './accounts.js';
+import {Comparisons} from './comparison.js';
+import {showDiff} from './diff.js';
 import {bindChoice, dispatchKey, find, showTooltip} from './dom.js';
-import {FlameGraph} from './flame.js';
 import {Inspector} from './inspector.js';
 import {clamp} from './order.js';
 import {openSource} from './source.js';
+import {SourcePane} from './source_pane.js';
 import {messageOf, showCurtain, showProblem, showSummary} from './status.js';
 import {Store} from './store.js';
-import {FunctionTable} from './table.js';
 import {Timeline} from './timeline.js';
 import {bindTimelineInput, followDrag} from './timeline_input.js';
+import {showTotals} from './totals.js';
 import {Trace} from './trace.js';
+
+/** @import {Source} from './source.js' */
+
+const TABS = ['flame', 'functions', 'source', 'compare'];
 
 /** @param {Store} store */
 function bindTheme(store) {
@@ -37,12 +43,13 @@ function bindPanels(trace, store) {
     const showWeight = bindChoice('weight', (weight) => store.set({weight}));
     find('weight-time', HTMLElement).textContent = trace.timeLabel;
     store.watch(['tab', 'weight'], () => {
-        const isFlame = store.view.tab === 'flame';
-        showTab(store.view.tab);
-        showWeight(store.view.weight);
-        find('flame', HTMLElement).hidden = !isFlame;
-        find('weight', HTMLElement).hidden = !isFlame || !trace.summary.busyTime;
-        find('functions', HTMLElement).hidden = isFlame;
+        const {tab, weight} = store.view;
+        showTab(tab);
+        showWeight(weight);
+        find('panels', HTMLElement).dataset.tab = tab;
+        find('weight', HTMLElement).hidden = tab !== 'flame' || !trace.summary.busyTime;
+        for (const id of TABS)
+            find(id, HTMLElement).hidden = id !== tab;
     });
 
     const splitter = find('splitter', HTMLElement);
@@ -53,9 +60,10 @@ function bindPanels(trace, store) {
 
 /**
  * @param {Store} store
- * @param {FunctionTable} table
+ * @param {{takeKey: (event: KeyboardEvent) => void}} table
+ * @param {HTMLElement} home which gets the keys when the search is done
  */
-function bindSearch(store, table) {
+function bindSearch(store, table, home) {
     const input = find('search', HTMLInputElement);
     store.watch(['search'], () => input.value = store.view.search);
     input.addEventListener('input', () => {
@@ -69,7 +77,7 @@ function bindSearch(store, table) {
             store.set({search: ''});
         }
         if (event.key === 'Escape' || event.key === 'Enter')
-            find('timeline', HTMLElement).focus();
+            home.focus();
     });
 }
 
@@ -99,16 +107,19 @@ function bindKeys(store) {
             '2': focusTab('flame'),
             '3': focusTab('functions'),
             '4': () => find('histogram', HTMLElement).querySelector('button')?.focus(),
+            '5': focusTab('source'),
+            '6': focusTab('compare'),
         });
     });
 }
 
-async function main() {
-    const store = new Store();
-    bindTheme(store);
-    const source = openSource();
-    const trace = new Trace(await source.summary((share) => showCurtain(
-        'Decoding the trace', `${Math.floor(100 * share)}% of one pass, for the overview`, share)));
+function showWorkspace() {
+    find('curtain', HTMLElement).hidden = true;
+    find('workspace', HTMLElement).hidden = false;
+}
+
+/** @type {(trace: Trace, source: Source, store: Store) => void} */
+function showTrace(trace, source, store) {
     showSummary(trace, source.omissions);
     if (trace.summary.lanes.length === 0) {
         showCurtain('Nothing was traced',
@@ -117,19 +128,33 @@ async function main() {
         return;
     }
 
-    find('curtain', HTMLElement).hidden = true;
-    find('workspace', HTMLElement).hidden = false;
+    showWorkspace();
     bindPanels(trace, store);
     const timeline = new Timeline(trace, source, store);
-    const inspector = new Inspector(timeline, source);
-    const accounts = new Accounts(timeline, source);
-    const table = new FunctionTable(trace, accounts, store);
-    new FlameGraph(trace, accounts, store);
+    const inspector = new Inspector(timeline, source, new Comparisons(timeline, source));
+    const table = showTotals(trace, new Accounts(timeline, source), store);
+    new SourcePane(timeline, source);
     table.addEventListener('open', () => inspector.goToLongest().catch(showProblem));
     bindTimelineInput(timeline);
-    bindSearch(store, table);
+    bindSearch(store, table, timeline.surface.frame);
     bindKeys(store);
-    find('timeline', HTMLElement).focus();
+    timeline.surface.frame.focus();
+}
+
+async function main() {
+    const store = new Store();
+    bindTheme(store);
+    const source = openSource();
+    const summary = await source.summary((share) => showCurtain(
+        'Decoding the trace', `${Math.floor(100 * share)}% of one pass, for the overview`, share));
+    if ('lanes' in summary) {
+        showTrace(new Trace(summary), source, store);
+        return;
+    }
+    showWorkspace();
+    const table = showDiff(summary, store);
+    bindSearch(store, table, table.frame);
+    bindKeys(store);
 }
 
 main().catch((error) => showCurtain('The trace cannot be shown', messageOf(error)));

@@ -1,5 +1,11 @@
 // Shorter forms of a function's name, for a bar that has no room for all of it.
 
+const INLINED_MARK = ' (inlined)';
+
+/** @param {string} name */
+export const withoutMark = (name) =>
+    name.endsWith(INLINED_MARK) ? name.slice(0, -INLINED_MARK.length) : name;
+
 /**
  * The brackets stay. From one that is never closed, as in operator<<, so does all the rest.
  * @param {string} name
@@ -16,12 +22,12 @@ export function withoutArguments(name) {
 }
 
 /**
- * The name itself; then without template arguments; then without one outer scope after another.
- * One that is only an offset in a binary ends as that offset.
+ * The name itself; then without its mark and its template arguments; then without one outer scope
+ * after another. One that is only an offset in a binary ends as that offset.
  * @param {string} name
  */
 export function formsOf(name) {
-    const scopes = withoutArguments(name).split('::');
+    const scopes = withoutArguments(withoutMark(name)).split('::');
     const inner = scopes.map((_, first) => scopes.slice(first).join('::'));
-    return [...new Set([name, ...inner, ...name.match(/\+0x[0-9a-f]+$/) ?? []])];
+    return [...new Set([name, withoutMark(name), ...inner, ...name.match(/\+0x[0-9a-f]+$/) ?? []])];
 }

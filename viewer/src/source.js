@@ -2,7 +2,9 @@
 
 import {showProblem} from './status.js';
 
-/** @import {Account, Histograms, Progress, Snapshot, Summary, WindowAnswer} from './types' */
+/** @import {Call} from './detail.js' */
+/** @import {Account, Comparison, DiffSummary, Extras, Histograms, Listing} from './types' */
+/** @import {Progress, Snapshot, Summary, WindowAnswer} from './types' */
 
 /** @typedef {ServerSource | SnapshotSource} Source */
 
@@ -44,7 +46,7 @@ class ServerSource {
     /** @param {(share: number) => void} showProgress */
     async summary(showProgress) {
         for (;;) {
-            const answer = /** @type {Summary | Progress} */ (await ask('summary'));
+            const answer = /** @type {Summary | DiffSummary | Progress} */ (await ask('summary'));
             if (!('progress' in answer))
                 return answer;
             showProgress(answer.progress);
@@ -72,15 +74,44 @@ class ServerSource {
     async histograms(fn) {
         return /** @type {Histograms} */ (await ask('histograms', {function: fn}));
     }
+
+    /**
+     * @param {number} fn
+     * @param {AbortSignal} signal
+     * @returns {Promise<Comparison | undefined>}
+     */
+    async comparison(fn, signal) {
+        return /** @type {Comparison} */ (await ask('comparison', {function: fn}, signal));
+    }
+
+    /**
+     * The server keeps the counts of the whole trace, so the pass for those is never given up.
+     * @param {number} fn
+     * @param {Call | undefined} call during which to count
+     * @param {AbortSignal} signal
+     * @returns {Promise<Listing | undefined>}
+     */
+    async listing(fn, call, signal) {
+        if (!call)
+            return /** @type {Listing} */ (await ask('listing', {function: fn}));
+        const {lane, tick, duration, instructions} = call;
+        const shift = Math.round(1000 * (call.begin - tick));
+        const query = {function: fn, call: call.fn, lane, tick, duration, instructions, shift};
+        return /** @type {Listing} */ (await ask('listing', query, signal));
+    }
 }
 
 class SnapshotSource {
     decodes = false;
 
-    /** @param {Snapshot} snapshot */
-    constructor(snapshot) {
+    /**
+     * @param {Snapshot} snapshot
+     * @param {Extras | undefined} extras
+     */
+    constructor(snapshot, extras) {
         this.snapshot = snapshot;
-        this.omissions = snapshot.omissions;
+        this.extras = extras;
+        this.omissions = snapshot.omissions ?? '';
     }
 
     async summary() {
@@ -94,17 +125,28 @@ class SnapshotSource {
 
     /** A snapshot has only the totals of the whole trace. */
     async period() {
-        return this.snapshot.summary;
+        return /** @type {Summary} */ (this.snapshot.summary);
     }
 
     /** @param {number} fn */
     async histograms(fn) {
         return this.snapshot.histograms.at(fn);
     }
+
+    /** @param {number} fn */
+    async comparison(fn) {
+        return this.extras?.comparisons[fn];
+    }
+
+    /** @param {number} fn */
+    async listing(fn) {
+        return this.extras?.listings?.[fn];
+    }
 }
 
 /** @returns {Source} */
 export function openSource() {
-    const snapshot = document.getElementById('snapshot')?.textContent;
-    return snapshot ? new SnapshotSource(JSON.parse(snapshot)) : new ServerSource();
+    const [snapshot, extras] = ['snapshot', 'extras'].map(
+        (id) => JSON.parse(document.getElementById(id)?.textContent ?? 'null'));
+    return snapshot ? new SnapshotSource(snapshot, extras ?? undefined) : new ServerSource();
 }

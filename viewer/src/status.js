@@ -45,9 +45,9 @@ export function showProblem(error) {
 /**
  * @param {Trace} trace
  * @param {Scale} scale
- * @param {{grain: number, hidden: number, isBusy: boolean}} state
+ * @param {{grain: number, inlinedGrain: number, hidden: number, isBusy: boolean}} state
  */
-export function showDetailStatus(trace, scale, {grain, hidden, isBusy}) {
+export function showDetailStatus(trace, scale, {grain, inlinedGrain, hidden, isBusy}) {
     const {isTimed, instructions, gaps} = trace.summary;
     /** @param {number} length */
     const format = (length) => `${trace.formatLength(length)}${isTimed ? '' : ' instructions'}`;
@@ -58,12 +58,32 @@ export function showDetailStatus(trace, scale, {grain, hidden, isBusy}) {
     }
     if (hidden)
         parts.push(`hiding ${plural(hidden, 'thread')} that did not live then`);
-    if (!isBusy && instructions && grain > Math.max(2 * scale.pixel, 1))
+    const visible = isBusy || !instructions ? Infinity : Math.max(2 * scale.pixel, 1);
+    if (grain > visible)
         parts.push(`calls shorter than ${format(grain)} may be left out`);
+    if (inlinedGrain > Math.max(grain, visible))
+        parts.push(`inlined frames are right only to ${format(inlinedGrain)}`);
     if (isTimed && instructions && scale.span < SPREAD_SHOWS_BELOW)
         parts.push('between two ticks of the clock, calls are placed by instruction count');
     find('status', HTMLElement).textContent = parts.join(' · ');
     find('timeline', HTMLElement).setAttribute('aria-busy', String(isBusy));
+}
+
+/** @type {(className: string, text: string, explanation?: string) => HTMLElement} */
+export const chip = (className, text, explanation = '') =>
+    Object.assign(element('li', className, text), {title: explanation});
+
+/**
+ * @param {string} title
+ * @param {(HTMLElement | false)[]} chips
+ * @param {string} omissions
+ */
+export function showHeader(title, chips, omissions) {
+    document.title = `${title} – ptscope`;
+    find('title', HTMLElement).textContent = find('title', HTMLElement).title = title;
+    find('chips', HTMLElement).replaceChildren(...chips.filter((item) => item !== false));
+    find('omissions', HTMLElement).hidden = !omissions;
+    find('omissions', HTMLElement).textContent = `Left out of this page: ${omissions}.`;
 }
 
 /**
@@ -72,13 +92,7 @@ export function showDetailStatus(trace, scale, {grain, hidden, isBusy}) {
  */
 export function showSummary({summary}, omissions) {
     const {title, isTimed, isModelled, length, instructions, gaps, lanes} = summary;
-    document.title = `${title} – ptscope`;
-    find('title', HTMLElement).textContent = find('title', HTMLElement).title = title;
-
-    /** @type {(className: string, text: string, explanation?: string) => HTMLElement} */
-    const chip = (className, text, explanation = '') =>
-        Object.assign(element('li', className, text), {title: explanation});
-    const chips = [
+    showHeader(title, [
         isTimed && chip('', formatTime(length)),
         chip('', `${instructions ? formatCount(instructions) : 'no'} instructions`),
         chip('', plural(lanes.filter(({tid}) => tid !== undefined).length, 'thread')),
@@ -89,13 +103,9 @@ export function showSummary({summary}, omissions) {
             'time in the kernel. Calls and counts are exact.'),
         !isTimed && chip('caution', 'no timestamps',
             'The axis counts each thread\'s instructions, so threads cannot be compared in time.'),
-    ];
-    find('chips', HTMLElement).replaceChildren(...chips.filter((item) => item !== false));
+    ], omissions);
 
     find('missing', HTMLElement).hidden = summary.missing.length === 0;
     find('missing', HTMLElement).replaceChildren(...summary.missing.map(
         ({path, kind}) => element('li', '', `Calls are missing: ${path} ${WHY_MISSING[kind]}`)));
-
-    find('omissions', HTMLElement).hidden = !omissions;
-    find('omissions', HTMLElement).textContent = `Left out of this page: ${omissions}.`;
 }

@@ -17,15 +17,21 @@ const DEFAULTS = {
     sort: 'selfInstructions',
     reversed: 0,
     measure: 'time', // of the histogram
+    counted: 'call', // by the source pane, if a call is selected
+    address: '', // of the instruction that is selected in the source pane
+    cause: 0, // of those that the verdict lists
+    side: 'after', // whose costs are the widths in a diff
     theme: '', // the system's
 };
 
 /** @type {Record<string, string[] | undefined>} what a part may be, other than its default */
 const ALTERNATIVES = {
-    tab: ['functions'],
+    tab: ['functions', 'source', 'compare'],
     scope: ['view'],
     weight: ['time'],
     measure: ['instructions'],
+    counted: ['trace'],
+    side: ['before'],
     theme: ['light', 'dark'],
 };
 
@@ -95,7 +101,7 @@ export class Store {
     /** @param {Partial<View>} changes */
     set(changes) {
         const before = this.view;
-        const after = this.view = {...before, ...changes};
+        const after = this.view = this.#with(changes);
         if (before.from !== after.from || before.to !== after.to)
             this.cancelJump();
         for (const {names, react} of this.#watchers) {
@@ -121,13 +127,22 @@ export class Store {
      */
     jump(changes) {
         const before = formatView(this.#beforeJump ?? this.view);
-        const after = formatView({...this.view, ...changes});
+        const after = formatView(this.#with(changes));
         this.cancelJump();
         if (after !== before) {
             history.replaceState(null, '', before);
             history.pushState(null, '', after);
         }
         this.set(changes);
+    }
+
+    /**
+     * What was chosen within one function means nothing in another.
+     * @param {Partial<View>} changes
+     */
+    #with(changes) {
+        const isOtherFunction = changes.fn !== undefined && changes.fn !== this.view.fn;
+        return {...this.view, ...isOtherFunction ? {address: '', cause: 0} : {}, ...changes};
     }
 
     #writeUrl() {

@@ -1,6 +1,6 @@
 // A canvas that fills an element, and the drawing that the timeline and the flame graph share.
 
-import {formsOf} from './names.js';
+import {formsOf, withoutMark} from './names.js';
 
 export const ROW_HEIGHT = 18;
 
@@ -8,6 +8,7 @@ const FONT = '12px system-ui, sans-serif';
 const TINTS = 10; // --tint-0 and so on, in page.css
 const LABEL_PADDING = 4;
 const NARROWEST_LABELLED = 24;
+const INLINED_OPACITY = 0.5;
 
 /** @param {string} name */
 function tintOf(name) {
@@ -107,7 +108,7 @@ export class Surface {
     tint(name) {
         let tint = this.#tints.get(name);
         if (tint === undefined)
-            this.#tints.set(name, tint = tintOf(name));
+            this.#tints.set(name, tint = tintOf(withoutMark(name)));
         return tint;
     }
 
@@ -137,12 +138,14 @@ export class Surface {
     }
 
     /**
-     * One row high, and labelled if there is room.
+     * One row high, and labelled if there is room. That of an inlined function is paler.
      * @type {(colour: string, label: string, left: number, right: number, y: number) => void}
      */
     bar(colour, label, left, right, y) {
         const width = right - left;
+        this.context.globalAlpha = label === withoutMark(label) ? 1 : INLINED_OPACITY;
         this.fill(colour, left, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
+        this.context.globalAlpha = 1;
         if (width < NARROWEST_LABELLED)
             return;
         const room = width - 2 * LABEL_PADDING;

@@ -1,83 +1,69 @@
 // The table of functions: sorted by any column, and narrowed by the search.
 
 import {dispatchKey, element, find} from './dom.js';
-import {formatExact, formatShare, formatTime, plural} from './format.js';
-import {withoutArguments} from './names.js';
+import {formatShare, plural} from './format.js';
+import {withoutArguments, withoutMark} from './names.js';
 import {clamp} from './order.js';
 
-/** @import {Accounts} from './accounts.js' */
+/** @import {Matcher} from './search.js' */
 /** @import {Store} from './store.js' */
-/** @import {Trace} from './trace.js' */
-/** @import {TracedFunction} from './types' */
+/** @import {Named} from './types' */
 
+/** @typedef {Named & {fn: number}} Row */
 /**
- * A column with `hasShare` also shows each value's share of all instructions.
- * @typedef {{key: keyof TracedFunction, heading: string, format?: (value: number) => string,
- *            hasShare?: boolean}} Column
+ * `value` is what it is sorted by.
+ * @template {Row} R
+ * @typedef {{key: string, heading: string, isNumber: boolean, value: (row: R) => string | number,
+ *            cell: (row: R) => HTMLElement}} Column
  */
 
 const PAGE_ROWS = 100; // more are added as the user scrolls
 const LONGEST_WHOLE_NAME = 60;
 
-/**
- * @param {Trace} trace
- * @returns {Column[]}
- */
-function columnsOf({summary: {busyTime, isModelled}}) {
-    const time = isModelled ? 'time (modelled)' : 'time';
-    /** @type {Column[]} */
-    const times = [{key: 'selfTime', heading: `Self ${time}`, format: formatTime},
-                   {key: 'totalTime', heading: `Total ${time}`, format: formatTime}];
-    return [
-        {key: 'name', heading: 'Function'},
-        {key: 'binary', heading: 'Binary'},
-        {key: 'calls', heading: 'Calls', format: formatExact},
-        {key: 'selfInstructions', heading: 'Self instructions', format: formatExact,
-         hasShare: true},
-        {key: 'totalInstructions', heading: 'Total instructions', format: formatExact,
-         hasShare: true},
-        ...(busyTime ? times : []),
-    ];
-}
-
-/** @type {(column: Column, value: string | number, whole: number) => HTMLElement} */
-function cellOf({key, format, hasShare}, value, whole) {
-    if (typeof value === 'string' || !format) {
-        const title = String(value);
+/** @type {(key: 'name' | 'binary', heading: string) => Column<Row>} */
+const textColumn = (key, heading) => ({
+    key, heading, isNumber: false, value: (row) => row[key],
+    cell({[key]: title}) {
         const text = title.length > LONGEST_WHOLE_NAME ? withoutArguments(title) : title;
         return Object.assign(element('td', key, text), {title});
-    }
-    const cell = element('td', 'number', format(value));
-    if (hasShare) {
-        const share = element('span', 'share', formatShare(value, whole));
-        share.style.setProperty('--share', formatShare(value, whole));
-        cell.append(share);
-    }
-    return cell;
+    },
+});
+
+export const NAME_COLUMNS = [textColumn('name', 'Function'), textColumn('binary', 'Binary')];
+
+/** @type {(part: number, whole: number) => HTMLElement} */
+export function shareOf(part, whole) {
+    const share = element('span', 'share', formatShare(part, whole));
+    share.style.setProperty('--share', formatShare(part, whole));
+    return share;
 }
 
-/** Fires "open" when the user asks to see a call of the selected function. */
+/**
+ * Fires "open" when the user asks to see a call of the selected function.
+ * @template {Row} R
+ */
 export class FunctionTable extends EventTarget {
-    /** @type {TracedFunction[]} the functions that the search leaves, in order */
+    /** @type {R[]} the functions that the search leaves, in order */
     listed = [];
+    /** @type {R[]} */
+    #rows = [];
+    #place = '';
 
     /**
-     * @param {Trace} trace
-     * @param {Accounts} accounts
+     * @param {Column<R>[]} columns
+     * @param {Matcher} matcher
      * @param {Store} store
      */
-    constructor(trace, accounts, store) {
+    constructor(columns, matcher, store) {
         super();
-        this.trace = trace;
-        this.accounts = accounts;
+        this.columns = columns;
+        this.matcher = matcher;
         this.store = store;
-        this.columns = columnsOf(trace);
         this.frame = find('functions', HTMLElement);
         this.body = find('function-rows', HTMLTableSectionElement);
         this.headings = this.columns.map((column) => this.#headingOf(column));
         find('function-headings', HTMLElement).replaceChildren(...this.headings);
 
-        accounts.addEventListener('change', () => this.#list());
         store.watch(['search', 'sort', 'reversed'], () => this.#list());
         store.watch(['fn'], () => this.#showSelected());
         // The table changes its size when its tab is chosen, or the inspector opens below it.
@@ -94,6 +80,16 @@ export class FunctionTable extends EventTarget {
             dispatchKey(event, {Home: () => this.#step(-Infinity),
                                 End: () => this.#step(Infinity)});
         });
+    }
+
+    /**
+     * @param {R[]} rows in the order that they keep until a column is chosen
+     * @param {string} [place] ends the sentence that says that there are none
+     */
+    show(rows, place = '') {
+        this.#rows = rows;
+        this.#place = place;
+        this.#list();
     }
 
     /** @param {KeyboardEvent} event */
@@ -113,26 +109,27 @@ export class FunctionTable extends EventTarget {
         });
     }
 
-    /** @param {Column} column */
-    #headingOf({key, heading, format}) {
+    /** @param {Column<R>} column */
+    #headingOf({key, heading, isNumber}) {
         const button = element('button', '', heading);
         button.addEventListener('click', () => {
             const {sort, reversed} = this.store.view;
             this.store.set({sort: key, reversed: Number(sort === key && !reversed)});
         });
-        return element('th', format ? 'number' : key, button);
+        return element('th', isNumber ? 'number' : key, button);
     }
 
     #list() {
         const {search, sort, reversed} = this.store.view;
-        const {current: {functions}, isNarrowed} = this.accounts;
-        const column = this.columns.find(({key}) => key === sort) ?? this.columns[0];
-        const ascends = !column.format === !reversed; // names start at A, numbers at the largest
-        this.listed = functions.filter(({fn}) => this.trace.matches(search, fn));
-        this.listed.sort((a, b) => {
-            const [first, second] = [a[column.key], b[column.key]];
-            return (Number(first > second) - Number(first < second)) * (ascends ? 1 : -1);
-        });
+        const column = this.columns.find(({key}) => key === sort);
+        const ascends = !column?.isNumber === !reversed; // names start at A, numbers at the largest
+        this.listed = this.#rows.filter(({fn}) => this.matcher.matches(search, fn));
+        if (column) {
+            this.listed.sort((a, b) => {
+                const [first, second] = [column.value(a), column.value(b)];
+                return (Number(first > second) - Number(first < second)) * (ascends ? 1 : -1);
+            });
+        }
 
         for (const [index, heading] of this.headings.entries()) {
             const order = ascends ? 'ascending' : 'descending';
@@ -142,8 +139,7 @@ export class FunctionTable extends EventTarget {
             search ? plural(this.listed.length, 'function') : '';
         const empty = find('no-functions', HTMLElement);
         empty.hidden = this.listed.length > 0;
-        empty.textContent = `No function ${search ? `matches “${search}”` : 'ran'}` +
-                            `${isNarrowed ? ' in this view' : ''}.`;
+        empty.textContent = `No function ${search ? `matches “${search}”` : 'ran'}${this.#place}.`;
         this.body.replaceChildren();
         this.frame.scrollTop = 0;
         this.#addRows();
@@ -151,10 +147,8 @@ export class FunctionTable extends EventTarget {
 
     #addRows() {
         const {length} = this.body.rows;
-        const {instructions} = this.accounts.current;
         for (const values of this.listed.slice(length, length + PAGE_ROWS)) {
-            const row = element(
-                'tr', '', ...this.columns.map((it) => cellOf(it, values[it.key], instructions)));
+            const row = element('tr', '', ...this.columns.map(({cell}) => cell(values)));
             row.addEventListener('click', () => this.store.set({fn: values.fn, call: []}));
             row.addEventListener('dblclick', () => this.dispatchEvent(new Event('open')));
             this.body.append(row);
@@ -179,10 +173,11 @@ export class FunctionTable extends EventTarget {
     /** Returns the row of the function whose whole name was searched for, or else the first row. */
     #rowOfSearch() {
         const typed = this.store.view.search.trim();
-        const exact = this.listed.findIndex(({name}) => name === typed);
         const words = typed.toLowerCase().split(' ');
-        const loose = this.listed.findIndex(({name}) => words.includes(name.toLowerCase()));
-        return exact >= 0 ? exact : Math.max(loose, 0);
+        /** @type {((row: R) => boolean)[]} */
+        const tests = [({name}) => name === typed, ({name}) => words.includes(name.toLowerCase()),
+                       ({name}) => words.includes(withoutMark(name).toLowerCase())];
+        return tests.map((test) => this.listed.findIndex(test)).find((index) => index >= 0) ?? 0;
     }
 
     /**

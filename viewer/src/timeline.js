@@ -8,7 +8,7 @@ import {clamp} from './order.js';
 import {Scale, paintRuler} from './scale.js';
 import {showDetailStatus, showProblem} from './status.js';
 import {ROW_HEIGHT, Surface} from './surface.js';
-import {TURN_FLAG} from './trace.js';
+import {CUT_FLAG, INLINED_FLAG, TURN_FLAG} from './trace.js';
 import {describeTrack} from './tracks.js';
 
 /** @import {Call, Detail, Want} from './detail.js' */
@@ -16,8 +16,7 @@ import {describeTrack} from './tracks.js';
 /** @import {Source} from './source.js' */
 /** @import {Store} from './store.js' */
 /** @import {Trace} from './trace.js' */
-
-/** @typedef {Pick<Call, 'lane' | 'end' | 'duration' | 'instructions' | 'length'>} Example */
+/** @import {ExampleRow} from './types' */
 
 const REACH = 2; // pixels, for pointing at a call
 const CALL_MARGIN = 0.3; // of a call that is zoomed to, on each side
@@ -28,6 +27,10 @@ const MOST_SEARCHED_LANES = 32;
 
 /** @type {(call: Call, position: number) => number} */
 const distanceTo = ({begin, end}, position) => Math.max(begin - position, position - end, 0);
+
+/** @type {(calls: Call[], fn: number) => Call | undefined} */
+const longestOf = (calls, fn) =>
+    calls.filter((call) => call.fn === fn).sort((a, b) => b.instructions - a.instructions).at(0);
 
 /**
  * Returns a call as another answer has it, or else unchanged. Its place between two ticks depends
@@ -144,9 +147,12 @@ export class Timeline extends EventTarget {
         const {lanes} = want;
         if (lanes.length && !details.isBusy && details.lacks(want))
             this.#fetch(want).catch(showProblem);
-        const grain = Math.max(0, ...lanes.map((lane) => details.of(lane, scale)?.grain ?? 0));
+        /** @param {'grain' | 'inlinedGrain'} kind */
+        const coarsest = (kind) =>
+            Math.max(0, ...lanes.map((lane) => details.of(lane, scale)?.[kind] ?? 0));
         const hidden = trace.summary.lanes.length - this.layout.boxes.length;
-        showDetailStatus(trace, scale, {grain, hidden, isBusy: details.isBusy});
+        showDetailStatus(trace, scale, {grain: coarsest('grain'), hidden, isBusy: details.isBusy,
+                                        inlinedGrain: coarsest('inlinedGrain')});
     }
 
     /** @type {(scale: Scale, scroll: number) => void} */
@@ -187,8 +193,9 @@ export class Timeline extends EventTarget {
         /** @param {Call | undefined} call */
         const isIt = (call) => call?.fn === fn && call.lane === lane && call.depth === depth &&
                                call.begin <= position && position <= call.end;
-        this.selected = [this.details.of(lane, this.scale)?.callNear(depth, position, 0), old]
-            .find(isIt);
+        const shown = this.details.of(lane, this.scale)?.callNear(depth, position, 0);
+        // An inlined frame that the view cuts short is better known as it was.
+        this.selected = (shown && shown.flags & CUT_FLAG ? [old, shown] : [shown, old]).find(isIt);
         if (this.selected !== old)
             this.dispatchEvent(new Event('select'));
 
@@ -213,6 +220,17 @@ export class Timeline extends EventTarget {
         this.dispatchEvent(new Event('select'));
         this.#scrollTo(call);
         this.invalidate();
+    }
+
+    /** The selected call or, if that is an inlined frame, the call that has its code. */
+    async selectedHost() {
+        const {selected} = this;
+        if (!selected || !(selected.flags & INLINED_FLAG))
+            return selected;
+        const [lane, depth, position] = this.store.view.call;
+        const detail = await this.#detailAround(lane, position);
+        return Array.from({length: depth}, (_, above) => detail?.callNear(above, position, 0))
+            .filter((call) => call && !(call.flags & INLINED_FLAG)).at(-1);
     }
 
     /** @type {(lane: number, from: number, to: number) => Promise<Detail | undefined>} */
@@ -409,9 +427,9 @@ export class Timeline extends EventTarget {
      * A histogram knows only at which tick a call ended, and a tick may be long. So this looks at
      * one window after another, each fine enough to have the call, until that tick has passed.
      * @param {number} fn
-     * @param {Example} example
+     * @param {ExampleRow} example
      */
-    async #find(fn, {lane, end, duration, instructions, length}) {
+    async #find(fn, [lane, end, duration, instructions, length]) {
         const stride = Math.max(duration ? 2 * duration : instructions * SEARCH_PIXELS / 8, 100);
         for (let from = end - duration, left = MOST_SEARCHES; left > 0; from += stride, left--) {
             const want = {from, to: from + stride, pixels: SEARCH_PIXELS, lanes: [lane]};
@@ -421,7 +439,8 @@ export class Timeline extends EventTarget {
             // Several calls with as many instructions can end at one tick.
             const call = ending.find((it) => it.instructions === instructions &&
                                              it.duration === duration && it.length === length) ??
-                         ending.find((it) => it.flags & TURN_FLAG);
+                         ending.find((it) => it.flags & TURN_FLAG) ??
+                         longestOf(calls.filter((it) => it.flags & INLINED_FLAG), fn);
             if (call || calls.length === 0 || calls.some(({tick}) => tick > end))
                 return call;
         }
@@ -430,11 +449,11 @@ export class Timeline extends EventTarget {
 
     /**
      * @param {number} fn
-     * @param {Example} example
+     * @param {ExampleRow} example
      * @returns {Promise<boolean>} false if the call was left out, and only its place is shown
      */
     async goTo(fn, example) {
-        const {lane, end, duration, instructions} = example;
+        const [lane, end, duration, instructions] = example;
         const call = lane in this.trace.summary.lanes ? await this.#find(fn, example) : undefined;
         this.zoomTo(call ?? {begin: end - duration, end: end + (duration ? 0 : instructions)});
         this.#open(lane);
@@ -457,8 +476,7 @@ export class Timeline extends EventTarget {
             const margin = (end - begin) / SEARCH_PIXELS + NARROW_REACH;
             for (const [from, to] of [[begin, end], [end - margin, end], [begin, begin + margin]]) {
                 const calls = (await this.#detailOf(lane, from, to + 1))?.rows.flat() ?? [];
-                const call = calls.filter((it) => it.fn === fn)
-                    .sort((a, b) => b.instructions - a.instructions).at(0);
+                const call = longestOf(calls, fn);
                 if (call) {
                     this.zoomTo(call);
                     this.select(call, this.surface.height / 2);

@@ -11,7 +11,7 @@ const CLICK_SLACK = 4; // pixels that a click may move
 const WHEEL_ZOOM = 0.0025; // for each pixel of the wheel
 const KEY_ZOOM = 1.5;
 const KEY_PAN = 0.15; // of the view
-const ARROW_USERS = '#flame, #functions, #histogram';
+const ARROW_USERS = '#flame, #functions, #histogram, #source, #compare';
 
 /**
  * Follows a pointer from where it went down until it is let go.

@@ -1,6 +1,7 @@
 // The summary of the trace, and how the page speaks of what is in it.
 
 import {formatClock, formatCount, formatExact, formatTime, plural} from './format.js';
+import {Matcher} from './search.js';
 
 /** @import {Call} from './detail.js' */
 /** @import {Description} from './dom.js' */
@@ -15,8 +16,17 @@ const FLAG_NOTES = [
     'It was reached by a tail call.',
     'It handles a signal or an interrupt.',
     'This is one turn of a call on a stack that the thread switches to and from.',
+    'It was inlined, so this is a stay in its code, and no call.',
+    'At this zoom it may hide short interruptions. Zoom in for its numbers.',
+    'It may go on beyond the view. Zoom out for its numbers.',
 ];
 export const TURN_FLAG = 1 << 6;
+export const INLINED_FLAG = 1 << 7;
+export const SAMPLED_FLAG = 1 << 8;
+export const CUT_FLAG = 1 << 9;
+
+/** @param {number} flags */
+export const notesOf = (flags) => FLAG_NOTES.filter((_, bit) => flags >> bit & 1);
 
 /** @type {TracedFunction} */
 const LEFT_OUT = {
@@ -25,13 +35,10 @@ const LEFT_OUT = {
 };
 
 export class Trace {
-    #search = '';
-    /** @type {boolean[]} */
-    #matches = [];
-
     /** @param {Summary} summary */
     constructor(summary) {
         this.summary = summary;
+        this.matcher = new Matcher(summary.functions);
         this.formatLength = summary.isTimed ? formatTime : formatCount;
         this.timeLabel = summary.isModelled ? 'Modelled time' : 'Time';
     }
@@ -41,21 +48,9 @@ export class Trace {
         return this.summary.functions[fn] ?? LEFT_OUT;
     }
 
-    /**
-     * Whether a function's name or binary holds each word of the search, in any case.
-     * @param {string} search
-     * @param {number} fn
-     */
-    matches(search, fn) {
-        if (search && search !== this.#search) {
-            const words = search.toLowerCase().split(' ');
-            this.#search = search;
-            this.#matches = this.summary.functions.map(({name, binary}) => {
-                const text = `${name} ${binary}`.toLowerCase();
-                return words.every((word) => text.includes(word));
-            });
-        }
-        return !search || this.#matches[fn] === true;
+    /** @param {number} fn */
+    isInlined(fn) {
+        return this.functionAt(fn).calls === null;
     }
 
     /** @param {number} index */
@@ -80,11 +75,13 @@ export class Trace {
      */
     describeCall(call) {
         const {name, binary} = this.functionAt(call.fn);
-        const notes = FLAG_NOTES.filter((_, bit) => call.flags >> bit & 1);
+        const notes = notesOf(call.flags);
         /** @type {[string, string][]} */
-        const facts = [['Instructions', formatExact(call.instructions)],
-                       this.describePosition(call.tick),
-                       ['Thread', this.laneName(call.lane)], ['Binary', binary]];
+        const facts = [this.describePosition(call.tick), ['Thread', this.laneName(call.lane)],
+                       ['Binary', binary]];
+        if (call.flags & (SAMPLED_FLAG | CUT_FLAG))
+            return {title: name, facts, notes};
+        facts.unshift(['Instructions', formatExact(call.instructions)]);
         if (this.summary.isTimed) {
             facts.unshift([this.timeLabel, formatTime(call.length)]);
             if (call.paused)

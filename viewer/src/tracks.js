@@ -1,6 +1,6 @@
 // The tracks beside the calls: how each kind is drawn, and what its points mean.
 
-import {formatExact, plural} from './format.js';
+import {formatExact, formatTime, plural} from './format.js';
 import {partitionPoint} from './order.js';
 import {ROW_HEIGHT} from './surface.js';
 
@@ -12,15 +12,17 @@ import {ROW_HEIGHT} from './surface.js';
 /** @import {TrackKind} from './types' */
 
 /**
- * A state lasts from its point to the next, and an event has no length.
+ * A state lasts from its point to the next, a delay for as long as its value says, and an event
+ * has no length.
  * @typedef {{surface: Surface, left: number, right: number, y: number, label: string,
  *            point: Point, highest: number}} Interval
- * @typedef {{name: string, height: number, isState: boolean,
- *            label: (value: number | string) => string,
+ * @typedef {{name: string, height: number, shape: 'state' | 'delay' | 'event',
+ *            label: (value: number | string, count: number) => string,
  *            paint: (interval: Interval) => void}} Track
  */
 
 const STRIP_HEIGHT = 7;
+const DELAY_HEIGHT = 14;
 const GRAPH_HEIGHT = 36;
 const REACH = 4; // pixels, for pointing at an event
 
@@ -61,7 +63,7 @@ const bars = (colourOf) => (interval) => {
  * @returns {Track}
  */
 const events = (name, colour) => ({
-    name, height: ROW_HEIGHT, isState: false, label: String,
+    name, height: ROW_HEIGHT, shape: 'event', label: String,
     paint({surface, left, y}) {
         const {context} = surface;
         context.fillStyle = surface.colour(colour);
@@ -73,34 +75,63 @@ const events = (name, colour) => ({
     },
 });
 
+/**
+ * @param {string} name
+ * @param {string} colour
+ * @param {Track['label']} label
+ * @returns {Track}
+ */
+const delays = (name, colour, label) => ({
+    name, height: DELAY_HEIGHT, shape: 'delay', label,
+    paint: ({surface, left, right, y}) =>
+        surface.fill(colour, left, y + 3, right - left, DELAY_HEIGHT - 6),
+});
+
+/** @type {(time: number | string, count: number) => string} */
+export const describeFaults = (time, count) =>
+    plural(count, 'page fault') + (time ? `, ${formatTime(Number(time))}` : '');
+
+/** @type {Track['label']} */
+const describePauses = (time, count) => plural(count, 'pause') + (
+    time ? `, ${formatTime(Number(time))}, in no function's time` : ' in tracing');
+
 /** @type {Record<TrackKind, Track>} */
 export const TRACKS = {
     running: {
-        name: '', height: STRIP_HEIGHT, isState: true, paint: paintRunning,
+        name: '', height: STRIP_HEIGHT, shape: 'state', paint: paintRunning,
         label: (value) => value ? 'Running' : 'Waiting, or in code that is not traced',
     },
     switches: {
-        name: 'Switches', height: ROW_HEIGHT, isState: true,
+        name: 'Switches', height: ROW_HEIGHT, shape: 'state',
         label: (value) => ['on a CPU', 'switched out', 'preempted'][Number(value)],
         paint: bars(({point}) => [undefined, 'tint-unknown', 'tint-1'][Number(point.value)]),
     },
     thread: {
-        name: 'Switches', height: ROW_HEIGHT, isState: true,
+        name: 'Switches', height: ROW_HEIGHT, shape: 'state',
         label: (value) => String(value) || 'idle, or another task',
         paint: bars(({surface, point, label}) => point.value ? surface.tint(label) : undefined),
     },
     frequency: {
-        name: 'Frequency', height: GRAPH_HEIGHT, isState: true, paint: paintFrequency,
+        name: 'Frequency', height: GRAPH_HEIGHT, shape: 'state', paint: paintFrequency,
         label: (value) => `${value} MHz`,
     },
     sleep: {
-        name: 'C-state', height: ROW_HEIGHT, isState: true, label: (value) => `C${value}`,
+        name: 'C-state', height: ROW_HEIGHT, shape: 'state', label: (value) => `C${value}`,
         paint: bars(({point}) => point.value ? `tint-${4 + Number(point.value) % 4}` : undefined),
     },
     pebs: events('PEBS', 'pebs'),
     ptwrite: events('PTWRITE', 'ptwrite'),
+    faults: delays('Page faults', 'fault', describeFaults),
+    pauses: delays('Tracer', 'faint', describePauses),
+    snapshots: events('Snapshots', 'accent'),
     gaps: events('Gaps', 'danger'),
 };
+
+/**
+ * Where a delay or an event ends.
+ * @type {(track: Track, point: Point) => number}
+ */
+const endOf = ({shape}, {at, value}) => at + (shape === 'delay' ? Number(value) : 0);
 
 /**
  * @param {{surface: Surface, scale: Scale}} scene
@@ -115,10 +146,11 @@ export function paintTrack({surface, scale}, kind, points, y) {
     const highest = shown.reduce((most, {value}) => Math.max(most, Number(value)), 1);
     for (const [index, point] of shown.entries()) {
         const left = scale.x(point.at);
-        const next = scale.x(shown[index + 1]?.at ?? scale.length);
-        if (track.isState || point.at >= scale.from) {
-            track.paint({surface, left, right: Math.max(next, left + 1), y, point, highest,
-                         label: track.label(point.value)});
+        const end = track.shape === 'state' ? shown[index + 1]?.at ?? scale.length
+                                            : endOf(track, point);
+        if (end >= scale.from) {
+            track.paint({surface, left, right: Math.max(scale.x(end), left + 1), y, point, highest,
+                         label: track.label(point.value, point.count)});
         }
     }
 }
@@ -132,18 +164,21 @@ export function paintTrack({surface, scale}, kind, points, y) {
  */
 export function describeTrack({scale, trace}, kind, points, x) {
     const track = TRACKS[kind];
-    const until = scale.position(x + (track.isState ? 0 : REACH));
+    const isState = track.shape === 'state';
+    const until = scale.position(x + (isState ? 0 : REACH));
     const index = partitionPoint(points, ({at}) => at <= until) - 1;
     const point = points[index];
-    if (!point || (!track.isState && point.at < scale.position(x - REACH)))
+    if (!point || (!isState && endOf(track, point) < scale.position(x - REACH)))
         return undefined;
 
+    const label = track.label(point.value, point.count);
+    if (track.shape === 'delay')
+        return {title: label, facts: [trace.describePosition(point.at)]};
     const facts = [trace.describePosition(point.tick)];
     const next = points[index + 1];
-    if (track.isState && next && trace.summary.isTimed)
+    if (isState && next && trace.summary.isTimed)
         facts.push([trace.timeLabel, trace.formatLength(next.tick - point.tick)]);
-    const others = track.isState ? plural(point.count, 'change') : formatExact(point.count);
-    const label = track.label(point.value);
+    const others = isState ? plural(point.count, 'change') : formatExact(point.count);
     return {title: track.name ? `${track.name}: ${label}` : label, facts,
             notes: point.count > 1 ? [`The last of ${others} that fall together here.`] : []};
 }

@@ -2,7 +2,8 @@
 // trace or, if the trace has no timestamps, in instructions from the start of each thread.
 
 export type TrackKind =
-    'running' | 'switches' | 'thread' | 'frequency' | 'sleep' | 'pebs' | 'ptwrite' | 'gaps';
+    'running' | 'switches' | 'thread' | 'frequency' | 'sleep' | 'pebs' | 'ptwrite' |
+    'faults' | 'pauses' | 'snapshots' | 'gaps';
 
 export interface Lane {
     name: string;
@@ -15,11 +16,14 @@ export interface Lane {
     tracks: TrackKind[];
 }
 
-export interface TracedFunction {
-    fn: number; // its index in the summary
+export interface Named {
     name: string;
     binary: string;
-    calls: number;
+}
+
+export interface TracedFunction extends Named {
+    fn: number; // its index in the summary
+    calls: number | null; // an inlined function has none
     selfInstructions: number;
     totalInstructions: number;
     selfTime: number;
@@ -63,7 +67,7 @@ export type CallRow = [
     length: number, paused: number,
 ];
 
-// `count` points fell together, of which this is the last.
+// `count` points fell together, of which this is the last. Lengths are summed over them.
 export type PointRow = [tick: number, shift: number, count: number, value: number | string];
 
 export interface LaneAnswer {
@@ -76,23 +80,109 @@ export interface WindowAnswer {
     from: number;
     to: number;
     grain: number; // a call that is shorter may be missing
+    inlinedGrain: number; // likewise for inlined code; it is at least that of the calls
     lanes: LaneAnswer[];
 }
 
-// There are two buckets for each power of two. The last five describe its longest call.
-export type Bucket = [
-    index: number, count: number, lane: number, end: number, duration: number, instructions: number,
-    length: number,
-];
+// A call that the timeline can find again.
+export type ExampleRow =
+    [lane: number, end: number, duration: number, instructions: number, length: number];
+
+// There are two buckets for each power of two. The example is the longest call of one.
+export type Bucket = [index: number, count: number, ...example: ExampleRow];
 
 export type Measure = 'time' | 'instructions';
 
 export type Histograms = Record<Measure, Bucket[]>;
 
-// What a self-contained page holds.
+// `file` is an index of the files, or -1. For code of an inlined callee, `line` is that of the
+// call, and `origin` names the callee and its own line. Only a conditional branch has more.
+export type InstructionRow = [
+    address: string, text: string, count: number, time: number, file: number, line: number,
+    origin: string, taken?: number, target?: string, next?: string,
+];
+
+// An inlined function has a host for each function that it was inlined into. Any other is its own.
+export interface Listing {
+    files: {path: string, lines: [number: number, text: string | null][]}[];
+    hosts: {name: string, instructions: InstructionRow[]}[];
+    hostsLeftOut: number;
+}
+
+// One call, on an axis that begins with it and has none of the tracer's pauses.
+export interface Drawing {
+    call: ExampleRow;
+    frames: [
+        depth: number, fn: number, flags: number, instructions: number,
+        begin: number, length: number,
+    ][];
+    faults: [begin: number, length: number, count: number][];
+}
+
+// The texts are those of `ptscope latency --compare`.
+export interface Cause {
+    sentence: string;
+    evidence: string;
+    fn?: number; // where to look in the source
+    address?: string;
+    example: Drawing | null;
+}
+
+// A function that cannot be timed has only a command and a refusal.
+export interface Comparison {
+    command: string;
+    refusal?: string;
+    calls?: number;
+    preface?: string; // the verdict, unless the first cause is that
+    causes?: Cause[];
+    typical?: Drawing | null;
+    slowest?: Drawing | null;
+}
+
+export type Sides = [before: number, after: number];
+
+// The two flags tell whether its own code's change is beyond noise.
+export interface DiffFunction extends Named {
+    fate: '' | 'new' | 'vanished';
+    instructionsChanged: boolean;
+    timeChanged: boolean;
+    calls: Sides;
+    selfInstructions: Sides;
+    totalInstructions: Sides;
+    selfTime: Sides;
+    totalTime: Sides;
+}
+
+// `caller` counts the rows from 1, and is 0 at the bottom of a stack. The last two are the parts
+// of the change, with that of the callees, that lie in functions which changed beyond noise.
+export type DiffStackRow = [
+    caller: number, fn: number, calls: Sides, instructions: Sides, time: Sides,
+    instructionsChange: number, timeChange: number,
+];
+
+// What `view --diff` has in place of a Summary. The function that changed most comes first.
+export interface DiffSummary {
+    titles: [before: string, after: string];
+    gaps: Sides;
+    hasTime: boolean;
+    isModelled: boolean;
+    verdict: string;
+    functions: DiffFunction[];
+    functionCount: number; // with those that were left out
+    stacks: DiffStackRow[];
+    flameThreshold: number;
+}
+
+// What a self-contained page holds. That of a diff has only its summary.
 export interface Snapshot {
-    summary: Summary;
+    summary: Summary | DiffSummary;
     window: WindowAnswer;
     histograms: Histograms[];
-    omissions: string;
+    omissions?: string;
+}
+
+// What it holds only if that was asked for, by function.
+export interface Extras {
+    comparisons: Record<number, Comparison | undefined>;
+    listings?: Record<number, Listing | undefined>;
 }

@@ -184,14 +184,21 @@ static void skip_whole_blocks(struct inlined_walk *walk, uint32_t end)
     walk->instructions = end - left;
 }
 
+/* Returns how many of the batch's instructions come before a mark's span, which its step begins. */
+static uint32_t span_start(const struct mark *mark)
+{
+    bool has_step = mark->instructions && mark->step && mark->step->kinds & STEP_INSTRUCTION;
+    return mark->instructions - has_step;
+}
+
 void inlined_walk_skip(struct inlined_walk *walk, uint32_t end)
 {
     const struct mark *last = vec_last(&walk->view->batch->marks);
-    for (; walk->next_mark < last && walk->next_mark->instructions <= end;) {
-        walk->instructions = walk->next_mark->instructions;
+    for (; walk->next_mark < last && span_start(walk->next_mark) <= end;) {
+        walk->instructions = span_start(walk->next_mark);
         walk->next = walk->end;
         walk->rest.count = 0;
-        if (walk->next_mark + 1 == last || walk->next_mark[1].instructions > end)
+        if (walk->next_mark + 1 == last || span_start(walk->next_mark + 1) > end)
             break;
         walk->next_mark++;
     }

@@ -68,6 +68,19 @@ void heavy_stacks_destroy(struct heavy_stacks *stacks)
     free(stacks);
 }
 
+/* A function's index would not do, since it depends on which worker met it first. */
+static uint64_t hash_of(uint64_t caller, const struct function *function)
+{
+    return hash_u64(caller + function->entry + function->depth +
+                    hash_bytes(function->plain_name, strlen(function->plain_name)));
+}
+
+/* Returns the scope around a scope, or NULL if that is the host or this is no scope. */
+static const struct function *outer_scope(const struct function *function)
+{
+    return function && function->depth > 1 ? function->outer : NULL;
+}
+
 /* Returns an array with an entry for each node, or NULL if memory ran out. */
 static struct node_facts *find_facts(const struct call_tally *tally)
 {
@@ -78,12 +91,8 @@ static struct node_facts *find_facts(const struct call_tally *tally)
     vec_for_each (origin, &tally->origins)
         facts[origin->node].hash = hash_u64(hash_u64(origin->thread->key) + origin->root);
     for (size_t i = 0; i < tally->store.nodes.count; i++) {
-        /* A function's index would not do, since it depends on which worker met it first. */
-        const struct function *function = nodes[i].function;
-        if (function)
-            facts[i].hash =
-                hash_u64(facts[nodes[i].parent].hash + function->entry +
-                         hash_bytes(function->plain_name, strlen(function->plain_name)));
+        if (nodes[i].function)
+            facts[i].hash = hash_of(facts[nodes[i].parent].hash, nodes[i].function);
     }
     for (uint32_t i = (uint32_t)tally->store.nodes.count; i--;) {
         facts[i].total += nodes[i].self.instructions;
@@ -112,21 +121,47 @@ static uint64_t *counter_of(const struct heavy_stacks *stacks, unsigned row, uin
     return &stacks->sketch[row * width + hash_u64(hash + row) % width];
 }
 
-static void add_to_sketch(struct heavy_stacks *stacks, const struct node_facts *facts, size_t count)
+static void add_to_counters(struct heavy_stacks *stacks, uint64_t hash, uint64_t total)
 {
-    for (size_t i = 0; i < count; i++) {
-        for (unsigned row = 0; row < SKETCH_ROWS; row++)
-            *counter_of(stacks, row, facts[i].hash) += facts[i].total;
+    for (unsigned row = 0; row < SKETCH_ROWS; row++)
+        *counter_of(stacks, row, hash) += total;
+}
+
+/* The scopes of a function are siblings here, but each is also a part of those around it. */
+static void add_to_sketch(struct heavy_stacks *stacks, const struct call_tally *tally,
+                          const struct node_facts *facts)
+{
+    for (size_t i = 0; i < tally->store.nodes.count; i++) {
+        const struct stored_node *node = &tally->store.nodes.items[i];
+        add_to_counters(stacks, facts[i].hash, facts[i].total);
+        for (const struct function *scope = outer_scope(node->function); scope;
+             scope = outer_scope(scope))
+            add_to_counters(stacks, hash_of(facts[node->parent].hash, scope), facts[i].total);
     }
 }
 
 static bool may_be_heavy(const struct heavy_stacks *stacks, uint64_t hash)
 {
-    for (unsigned row = 0; stacks->sketch && row < SKETCH_ROWS; row++) {
+    for (unsigned row = 0; row < SKETCH_ROWS; row++) {
         if (*counter_of(stacks, row, hash) < stacks->threshold)
             return false;
     }
     return true;
+}
+
+/* Returns a node's function if it is heavy, or else a heavy scope around it, or else NULL. */
+static const struct function *function_to_keep(const struct heavy_stacks *stacks,
+                                               const struct stored_node *node,
+                                               const struct stored_node *nodes,
+                                               const struct node_facts *caller)
+{
+    const struct function *function = node->function;
+    /* A bottom frame always stays, since it has no caller to take its cost. */
+    if (!nodes[node->parent].function || (caller->is_kept && !stacks->sketch))
+        return function;
+    while (caller->is_kept && function && !may_be_heavy(stacks, hash_of(caller->hash, function)))
+        function = outer_scope(function);
+    return caller->is_kept ? function : NULL;
 }
 
 /* This and the next three return false if memory ran out. */
@@ -142,19 +177,16 @@ static bool keep_heavy(struct heavy_stacks *stacks, const struct call_tally *tal
     for (size_t i = 0; i < tally->store.nodes.count; i++) {
         if (!nodes[i].function)
             continue;
-        /* A bottom frame always stays, since it has no caller to take its cost. */
         const struct node_facts *caller = &facts[nodes[i].parent];
-        facts[i].is_kept = !nodes[nodes[i].parent].function ||
-                           (caller->is_kept && may_be_heavy(stacks, facts[i].hash));
-        facts[i].place = caller->place;
-        if (facts[i].is_kept)
-            facts[i].place =
-                node_store_child(&stacks->kept->store, caller->place, nodes[i].function);
+        const struct function *kept = function_to_keep(stacks, &nodes[i], nodes, caller);
+        facts[i].is_kept = kept == nodes[i].function;
+        facts[i].place =
+            kept ? node_store_child(&stacks->kept->store, caller->place, kept) : caller->place;
         if (facts[i].place == NO_NODE)
             return false;
         /* Only a scope that is kept takes time from its host. */
         struct cost self = nodes[i].self;
-        self.fine_time = facts[i].is_kept ? self.fine_time : 0;
+        self.fine_time = kept ? self.fine_time : 0;
         node_store_charge(&stacks->kept->store, facts[i].place,
                           facts[i].is_kept ? nodes[i].calls : 0, self);
     }
@@ -187,7 +219,7 @@ static bool start_sketch(struct heavy_stacks *stacks)
     struct node_facts *facts = stacks->sketch ? find_facts(stacks->kept) : NULL;
     if (!facts)
         return false;
-    add_to_sketch(stacks, facts, stacks->kept->store.nodes.count);
+    add_to_sketch(stacks, stacks->kept, facts);
     call_tally_drop_stacks(stacks->kept);
     free(facts);
     return true;
@@ -199,7 +231,7 @@ static bool add_nodes(struct heavy_stacks *stacks, const struct call_tally *tall
     if (stacks->threshold)
         return keep_heavy(stacks, tally, facts) && keep_deepest(stacks, tally, facts);
     if (stacks->sketch) {
-        add_to_sketch(stacks, facts, tally->store.nodes.count);
+        add_to_sketch(stacks, tally, facts);
         return true;
     }
     return keep_heavy(stacks, tally, facts) &&

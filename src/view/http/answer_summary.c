@@ -1,11 +1,11 @@
-#include "render/terminal.h"
+#include "render/answers.h"
 #include "view/http/answers.h"
 
 enum {
     MOST_MISSING_BINARIES = 100
 };
 
-static void write_name(struct json *json, const char *key, const char *name, size_t limit)
+void json_name(struct json *json, const char *key, const char *name, size_t limit)
 {
     if (strnlen(name, limit + 1) <= limit) {
         json_string(json, key, name);
@@ -19,11 +19,17 @@ static void write_name(struct json *json, const char *key, const char *name, siz
     text_deinit(&start);
 }
 
+const char *title_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
 static void write_lane(struct json *json, const struct timeline_lane *lane, uint64_t origin,
                        size_t name_size)
 {
     json_begin_object(json, NULL);
-    write_name(json, "name", lane->name, name_size);
+    json_name(json, "name", lane->name, name_size);
     if (lane->cpu < 0) {
         json_signed(json, "pid", lane->pid);
         json_signed(json, "tid", lane->tid);
@@ -46,9 +52,9 @@ static void write_function(struct json *json, const struct profile_function *row
 {
     json_begin_object(json, NULL);
     json_unsigned(json, "fn", rank);
-    write_name(json, "name", row->function->name, name_size);
-    write_name(json, "binary", row->function->module->name, name_size);
-    json_unsigned(json, "calls", row->sum.calls);
+    json_name(json, "name", row->function->name, name_size);
+    json_name(json, "binary", row->function->module->name, name_size);
+    document_add_if(json, "calls", !row->function->is_inlined, row->sum.calls);
     json_unsigned(json, "selfInstructions", row->sum.self.instructions);
     json_unsigned(json, "totalInstructions", row->sum.total.instructions);
     json_unsigned(json, "selfTime", row->sum.self.busy);
@@ -66,8 +72,7 @@ static void write_flame_node(struct json *json, const struct overview *overview,
     if (rank != NO_RANK)
         json_unsigned(json, NULL, rank);
     else
-        write_name(json, NULL, node->function ? node->function->name : node->thread_name,
-                   name_size);
+        json_name(json, NULL, node->function ? node->function->name : node->thread_name, name_size);
     json_unsigned(json, NULL, node->calls);
     json_unsigned(json, NULL, node->instructions);
     json_unsigned(json, NULL, node->busy);
@@ -104,7 +109,7 @@ static void write_missing(struct json *json, const struct overview *overview, si
     for (size_t i = 0; i < MIN(overview->missing.dsos.count, (size_t)MOST_MISSING_BINARIES); i++) {
         struct dso *dso = overview->missing.dsos.items[i];
         json_begin_object(json, NULL);
-        write_name(json, "path", dso_path(dso), name_size);
+        json_name(json, "path", dso_path(dso), name_size);
         json_string(json, "kind",
                     dso_is_kernel(dso)                     ? "kernel"
                     : dso_is_anonymous(dso)                ? "generated"
@@ -118,9 +123,7 @@ static void write_missing(struct json *json, const struct overview *overview, si
 void answer_summary(struct json *json, const struct overview *overview,
                     const struct summary_limits *limits)
 {
-    const char *path = overview->job.recording->file->origin;
-    const char *slash = strrchr(path, '/');
-    write_name(json, "title", slash && slash[1] ? slash + 1 : path, limits->name_size);
+    json_name(json, "title", title_of(overview->job.recording->file->origin), limits->name_size);
     json_bool(json, "isTimed", overview->is_timed);
     json_bool(json, "isModelled", overview->totals.time_is_modelled);
     json_string(json, "origin", human_timestamp(overview->origin).text);
@@ -135,13 +138,8 @@ void answer_summary(struct json *json, const struct overview *overview,
     answer_range_totals(json, overview, &overview->range_totals, limits);
 }
 
-static void write_bucket(struct json *json, const struct overview *overview, unsigned index,
-                         const struct length_bucket *bucket)
+void answer_example(struct json *json, const struct overview *overview, const struct example *call)
 {
-    const struct example *call = &bucket->longest;
-    json_begin_array(json, NULL);
-    json_unsigned(json, NULL, index);
-    json_unsigned(json, NULL, bucket->count);
     json_unsigned(json, NULL, call->lane->index);
     json_unsigned(json, NULL, call->end.time - overview->origin);
     json_unsigned(json, NULL,
@@ -149,6 +147,15 @@ static void write_bucket(struct json *json, const struct overview *overview, uns
                                      : call->lengths[BY_INSTRUCTIONS]);
     json_unsigned(json, NULL, call->lengths[BY_INSTRUCTIONS]);
     json_unsigned(json, NULL, call->lengths[BY_TIME]);
+}
+
+static void write_bucket(struct json *json, const struct overview *overview, unsigned index,
+                         const struct length_bucket *bucket)
+{
+    json_begin_array(json, NULL);
+    json_unsigned(json, NULL, index);
+    json_unsigned(json, NULL, bucket->count);
+    answer_example(json, overview, &bucket->longest);
     json_end_array(json);
 }
 

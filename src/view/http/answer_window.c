@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "render/terminal.h"
 #include "view/http/answers.h"
 
 struct window_writer {
@@ -7,16 +8,14 @@ struct window_writer {
     const struct overview *overview;
     const struct extent *extent;
     struct placing placing;
-    VEC(struct instant) open; /* Where the spans of the callers end. */
     struct text label;
 };
 
-/* Converts flags to bits in the order of the page's FLAG_NOTES. */
-static unsigned flags_for_page(uint32_t flags)
+unsigned flags_for_page(uint32_t flags)
 {
-    static const uint32_t order[] = {FRAME_FOUND,   FRAME_UNFINISHED,  FRAME_SPANS_GAP,
-                                     FRAME_UNWOUND, FRAME_TAIL_CALLED, FRAME_INTERRUPTS,
-                                     SPAN_STAY};
+    static const uint32_t order[] = {
+        FRAME_FOUND,      FRAME_UNFINISHED, FRAME_SPANS_GAP, FRAME_UNWOUND, FRAME_TAIL_CALLED,
+        FRAME_INTERRUPTS, SPAN_STAY,        SPAN_INLINED,    SPAN_SAMPLED,  SPAN_CUT};
     unsigned bits = 0;
     for (unsigned i = 0; i < ARRAY_SIZE(order); i++)
         bits |= flags & order[i] ? 1U << i : 0;
@@ -32,10 +31,11 @@ static void write_call(const struct window_writer *writer, const struct span *sp
 {
     struct json *json = writer->json;
     double late = placing_shift(&writer->placing, span->end);
-    if ((double)(int64_t)(span->end.time - writer->extent->from) + late < 0)
+    if ((double)(int64_t)(span->end.time - writer->extent->from) + late < 0 ||
+        span->begin.time > writer->extent->to)
         return;
     json_begin_array(json, NULL);
-    json_unsigned(json, NULL, writer->open.count);
+    json_signed(json, NULL, span->level);
     json_unsigned(json, NULL, overview_rank(writer->overview, span->function));
     json_unsigned(json, NULL, flags_for_page(span->flags));
     json_unsigned(json, NULL, span->end.instructions - span->begin.instructions);
@@ -46,27 +46,6 @@ static void write_call(const struct window_writer *writer, const struct span *sp
     json_unsigned(json, NULL, span->length);
     json_unsigned(json, NULL, span->paused);
     json_end_array(json);
-}
-
-static struct error *write_calls(struct window_writer *writer, struct span_run spans)
-{
-    writer->open.count = 0;
-    json_begin_array(writer->json, "calls");
-    for (size_t i = 0; i < spans.count; i++) {
-        struct span span = spans.items[i];
-        while (writer->open.count && instant_compare(*vec_last(&writer->open), span.begin) <= 0)
-            writer->open.count--;
-        /* Only a faulty trace has calls that overlap. */
-        if (writer->open.count && instant_compare(*vec_last(&writer->open), span.end) < 0)
-            span.end = *vec_last(&writer->open);
-        if (instant_compare(span.begin, span.end) >= 0)
-            continue;
-        if (span.begin.time <= writer->extent->to)
-            write_call(writer, &span);
-        TRY_ALLOC(vec_push(&writer->open, span.end));
-    }
-    json_end_array(writer->json);
-    return NULL;
 }
 
 /* Returns a point's label, or NULL if its value is a number. */
@@ -88,6 +67,10 @@ static const char *label_of(struct text *label, const struct point *point)
     case TRACK_PTWRITE:
         text_printf(label, "%#" PRIx64, point->value);
         break;
+    case TRACK_SNAPSHOTS:
+        if (point->value)
+            text_printf(label, " that took %s", human_duration(point->value).text);
+        break;
     case TRACK_GAPS:
         text_add_string(label, point->value ? " was not found" : "");
         break;
@@ -102,7 +85,8 @@ static void write_point(struct window_writer *writer, const struct point *point)
     struct json *json = writer->json;
     json_begin_array(json, NULL);
     json_signed(json, NULL, (int64_t)(point->at.time - writer->overview->origin));
-    write_shift(json, placing_shift(&writer->placing, point->at));
+    write_shift(json, track_has_lengths(point->track) ? (double)point->offset
+                                                      : placing_shift(&writer->placing, point->at));
     json_unsigned(json, NULL, point->count);
     const char *label = label_of(&writer->label, point);
     if (label)
@@ -133,20 +117,25 @@ static struct error *write_lane(struct window_writer *writer, const struct sketc
     TRY(placing_learn(&writer->placing, spans, points));
     json_begin_object(writer->json, NULL);
     json_unsigned(writer->json, "lane", lane->index);
-    TRY(write_calls(writer, spans));
+    json_begin_array(writer->json, "calls");
+    for (size_t i = 0; i < spans.count; i++)
+        write_call(writer, &spans.items[i]);
+    json_end_array(writer->json);
     write_tracks(writer, points);
     json_end_object(writer->json);
     return writer->label.failed ? error_no_memory() : NULL;
 }
 
 struct error *answer_window(struct json *json, const char *key, const struct overview *overview,
-                            const struct extent *extent, const struct sketch *window)
+                            const struct extent *extent, const struct window *window)
 {
     json_begin_object(json, key);
     json_unsigned(json, "from", extent->from - overview->origin);
     json_unsigned(json, "to", extent->to - overview->origin);
-    json_decimal(json, "grain",
-                 overview_grain(overview, MAX(window->span_shift, window->point_shift)), 0);
+    json_decimal(
+        json, "grain",
+        overview_grain(overview, MAX(window->sketch.span_shift, window->sketch.point_shift)), 0);
+    json_decimal(json, "inlinedGrain", overview_grain(overview, window->runs.span_shift), 0);
 
     struct window_writer writer = {
         json, overview, extent,
@@ -155,12 +144,11 @@ struct error *answer_window(struct json *json, const char *key, const struct ove
     json_begin_array(json, "lanes");
     vec_for_each (lane, &overview->lanes.all) {
         if (!error && extent_holds(extent, *lane, 0, UINT64_MAX))
-            error = write_lane(&writer, window, *lane);
+            error = write_lane(&writer, &window->sketch, *lane);
     }
     json_end_array(json);
     json_end_object(json);
     placing_deinit(&writer.placing);
-    vec_deinit(&writer.open);
     text_deinit(&writer.label);
     return error;
 }

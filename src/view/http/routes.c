@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "view/http/answers.h"
-
 #define JSON_TYPE "application/json"
 
 enum {
@@ -113,31 +111,35 @@ static bool take_window(const struct overview *overview, const struct http_reque
         .extent = {range.start, range.end, lanes},
         .pixel = (double)(range.end - range.start) / (double)pixels,
         .max_calls = MAX_WINDOW_CALLS,
+        .max_runs = MAX_WINDOW_CALLS,
+        .interruption = request->interruption,
     };
     return true;
 }
 
 /* The routes fail with EINVAL where the request is at fault. */
-static struct error *route_window(const struct overview *overview,
-                                  const struct http_request *request, struct json *json)
+static struct error *route_window(struct site *site, const struct http_request *request,
+                                  struct json *json)
 {
+    const struct overview *overview = site->overview;
     bool *lanes = calloc(overview->lanes.all.count + 1, sizeof(*lanes));
     TRY_ALLOC(lanes);
     struct window_request wanted;
-    struct sketch window = {0};
+    struct window window = {0};
     struct error *error = take_window(overview, request, lanes, &wanted)
-                              ? window_sketch(overview, &wanted, &window)
+                              ? window_init(overview, &wanted, &window)
                               : error_from_errno(EINVAL, "no such window");
     if (!error)
         error = answer_window(json, NULL, overview, &wanted.extent, &window);
-    sketch_deinit(&window);
+    window_deinit(&window);
     free(lanes);
     return error;
 }
 
-static struct error *route_period(const struct overview *overview,
-                                  const struct http_request *request, struct json *json)
+static struct error *route_period(struct site *site, const struct http_request *request,
+                                  struct json *json)
 {
+    const struct overview *overview = site->overview;
     struct time_range range;
     if (!overview->is_timed || !take_range(overview, request, &range))
         return error_from_errno(EINVAL, "no such period");
@@ -152,14 +154,94 @@ static struct error *route_period(const struct overview *overview,
     return error;
 }
 
-static struct error *route_histograms(const struct overview *overview,
-                                      const struct http_request *request, struct json *json)
+/* Returns the function whose rank a parameter gives, or NULL. */
+static const struct function *take_function(const struct overview *overview,
+                                            const struct http_request *request, const char *name)
 {
+    const struct profile_functions *functions = &overview->range_totals.functions;
     uint64_t rank;
-    if (!take_number(request, "function", overview->range_totals.functions.list.count, &rank))
+    return take_number(request, name, functions->list.count, &rank)
+               ? functions->list.items[rank].function
+               : NULL;
+}
+
+static struct error *route_histograms(struct site *site, const struct http_request *request,
+                                      struct json *json)
+{
+    const struct function *function = take_function(site->overview, request, "function");
+    if (!function)
         return error_from_errno(EINVAL, "no such function");
-    answer_histograms(json, overview, rank);
+    answer_histograms(json, site->overview, overview_rank(site->overview, function));
     return NULL;
+}
+
+static struct error *route_comparison(struct site *site, const struct http_request *request,
+                                      struct json *json)
+{
+    const struct function *function = take_function(site->overview, request, "function");
+    if (!function)
+        return error_from_errno(EINVAL, "no such function");
+    json_begin_object(json, NULL);
+    TRY(answer_comparison(json, site->overview, function, request->interruption));
+    json_end_object(json);
+    return NULL;
+}
+
+static bool take_call(const struct overview *overview, const struct http_request *request,
+                      struct call_key *call)
+{
+    uint64_t limit = UINT64_MAX - overview->origin;
+    uint64_t lane, tick, duration, shift;
+    call->function = take_function(overview, request, "call");
+    if (!call->function || !take_number(request, "lane", overview->lanes.all.count, &lane) ||
+        !take_number(request, "tick", limit, &tick) ||
+        !take_number(request, "duration", limit - tick, &duration) ||
+        !take_number(request, "instructions", UINT64_MAX, &call->instructions) ||
+        !take_number(request, "shift", UINT64_MAX, &shift))
+        return false;
+    call->lane = overview->lanes.all.items[lane];
+    call->begin = overview->origin + tick;
+    call->end = call->begin + duration;
+    call->shift = (double)shift / 1000;
+    return true;
+}
+
+/* Gives the counts of the call that the request names, in `own`, or else those of the site. */
+static struct error *find_counts(struct site *site, const struct http_request *request,
+                                 struct code_counts *own, const struct code_counts **counts)
+{
+    if (request->parameter(request->context, "call")) {
+        struct call_key call;
+        *counts = own;
+        return take_call(site->overview, request, &call)
+                   ? code_counts_init(site->overview, &call, request->interruption, own)
+                   : error_from_errno(EINVAL, "no such call");
+    }
+    *counts = &site->counts;
+    if (!site->has_counts) {
+        code_counts_deinit(&site->counts);
+        TRY(code_counts_init(site->overview, NULL, request->interruption, &site->counts));
+    }
+    site->has_counts = true;
+    return NULL;
+}
+
+static struct error *route_listing(struct site *site, const struct http_request *request,
+                                   struct json *json)
+{
+    const struct function *function = take_function(site->overview, request, "function");
+    if (!function)
+        return error_from_errno(EINVAL, "no such function");
+    struct code_counts own = {0};
+    const struct code_counts *counts;
+    struct source_files sources = {0};
+    json_begin_object(json, NULL);
+    struct error *error = find_counts(site, request, &own, &counts)
+                              ?: answer_listing(json, site->overview, counts, function, &sources);
+    json_end_object(json);
+    source_files_deinit(&sources);
+    code_counts_deinit(&own);
+    return error;
 }
 
 /* Makes the response, which takes over the body. */
@@ -189,38 +271,42 @@ static struct http_response serve_summary(const struct site *site)
     struct text body = {0};
     struct json json = {.text = &body};
     json_begin_object(&json, NULL);
-    if (overview)
+    struct error *error = NULL;
+    if (site->diff)
+        error = answer_diff(&json, site->diff, &unlimited);
+    else if (overview)
         answer_summary(&json, overview, &unlimited);
     else
         json_decimal(&json, "progress", site->progress / 1000.0, 3);
     json_end_object(&json);
-    return conclude(JSON_TYPE, body, NULL);
+    return conclude(JSON_TYPE, body, error);
 }
 
-static struct http_response serve_detail(const struct site *site,
-                                         const struct http_request *request, const char *name)
+static struct http_response serve_detail(struct site *site, const struct http_request *request,
+                                         const char *name)
 {
     static const struct {
         const char *name;
-        struct error *(*follow)(const struct overview *, const struct http_request *,
-                                struct json *);
+        struct error *(*follow)(struct site *, const struct http_request *, struct json *);
     } routes[] = {
-        {"window", route_window}, {"period", route_period}, {"histograms", route_histograms}};
+        {"window", route_window},         {"period", route_period},
+        {"histograms", route_histograms}, {"comparison", route_comparison},
+        {"listing", route_listing},
+    };
 
-    const struct overview *overview = site->overview;
-    for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
+    for (size_t i = 0; !site->diff && i < ARRAY_SIZE(routes); i++) {
         if (strcmp(name, routes[i].name) != 0)
             continue;
-        if (!overview)
+        if (!site->overview)
             return refuse(HTTP_UNAVAILABLE, "the trace is still being decoded");
         struct text body = {0};
-        struct error *error = routes[i].follow(overview, request, &(struct json){.text = &body});
+        struct error *error = routes[i].follow(site, request, &(struct json){.text = &body});
         return conclude(JSON_TYPE, body, error);
     }
     return refuse(HTTP_NOT_FOUND, "there is no such page");
 }
 
-struct http_response site_respond(const struct site *site, const struct http_request *request)
+struct http_response site_respond(struct site *site, const struct http_request *request)
 {
     const char *route = route_of(site, request->path);
     if (!is_own_host(site, request->host) || !route)

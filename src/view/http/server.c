@@ -12,8 +12,6 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "view/http/answers.h"
-
 #define MHD_FUNCTIONS(X)                                                                           \
     X(MHD_, start_daemon)                                                                          \
     X(MHD_, stop_daemon)                                                                           \

@@ -8,11 +8,12 @@
 
 #include <stdatomic.h>
 
-#include "view/model/overview.h"
+#include "view/http/answers.h"
 
 /* Any web page that the user has open can send requests to 127.0.0.1, and so can other users. So
  * every path starts with a random token, and the Host header must be the server's own, which a
- * rebound DNS name is not. No part of a request ever names a file. */
+ * rebound DNS name is not. No part of a request ever names a file: source is read only from the
+ * files that a binary's debug information names for a function that ran. */
 
 enum {
     TOKEN_LENGTH = 32 /* The token has so many hexadecimal digits. */
@@ -23,6 +24,11 @@ struct site {
     uint16_t port;
     _Atomic(const struct overview *) overview; /* NULL until it is made. */
     atomic_uint progress;                      /* How far it has come until then, in thousandths. */
+    const struct named_diff *diff; /* If it is set, the site shows this and has no overview. */
+
+    /* The first listing of the whole trace makes these. */
+    struct code_counts counts;
+    bool has_counts;
 };
 
 struct http_request {
@@ -41,7 +47,7 @@ struct http_response {
 };
 
 /* One thread at a time may call this. */
-struct http_response site_respond(const struct site *site, const struct http_request *request);
+struct http_response site_respond(struct site *site, const struct http_request *request);
 
 struct server;
 

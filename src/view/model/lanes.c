@@ -11,6 +11,7 @@ const char *track_name(enum track track)
     static const char *const names[TRACK_COUNT] = {
         [TRACK_THREAD] = "thread", [TRACK_SWITCHES] = "switches", [TRACK_FREQUENCY] = "frequency",
         [TRACK_SLEEP] = "sleep",   [TRACK_PEBS] = "pebs",         [TRACK_PTWRITE] = "ptwrite",
+        [TRACK_FAULTS] = "faults", [TRACK_PAUSES] = "pauses",     [TRACK_SNAPSHOTS] = "snapshots",
         [TRACK_GAPS] = "gaps",     [TRACK_RUNNING] = "running",
     };
     return names[track];

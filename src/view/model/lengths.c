@@ -10,7 +10,7 @@ void lengths_deinit(struct lengths *lengths)
     vec_deinit(&lengths->by_function);
 }
 
-static unsigned bucket_of(uint64_t length)
+unsigned lengths_index(uint64_t length)
 {
     if (length < 2)
         return (unsigned)length;
@@ -43,7 +43,7 @@ static bool is_better(const struct example *a, const struct example *b, enum mea
 static ALWAYS_INLINE bool count_calls(struct function_lengths *function, enum measure measure,
                                       const struct example *longest, uint64_t count)
 {
-    uint16_t *slot = &function->slots[measure][bucket_of(longest->lengths[measure])];
+    uint16_t *slot = &function->slots[measure][lengths_index(longest->lengths[measure])];
     if (unlikely(!*slot)) {
         if (!vec_push(&function->buckets, (struct length_bucket){.longest = *longest}))
             return false;

@@ -34,8 +34,9 @@ static struct error *add_stacks(struct narrowing *narrowing, const span_list *sp
     vec_for_each (span, spans) {
         const struct timeline_lane *lane = span->lane;
         struct frame *frame = &narrowing->frames.items[narrowing->frames.count++];
-        *frame = (struct frame){span->function, .return_address = span->return_address,
-                                .flags = span->flags & FLAGS_FROM_ENTRY};
+        *frame =
+            (struct frame){span->function, .return_address = span->return_address,
+                           .flags = span->flags & FLAGS_FROM_ENTRY, .call_scope = span->call_scope};
         struct known_stack stack = {
             {lane->pid, lane->tid, lane->name, .key = lane->key}, are_parked, frame, 0};
         if ((span == spans->items || !share_stack(span - 1, span, are_parked)) &&
@@ -89,8 +90,9 @@ struct error *narrowing_to_times(struct narrowing *narrowing, struct time_range 
     return error;
 }
 
-struct error *narrowing_to_lanes(struct narrowing *narrowing, const struct lanes *lanes,
-                                 const bool *wanted)
+/* Narrows the selection to the threads of the wanted lanes, unless one of them is a CPU's. */
+static struct error *narrow_to_lanes(struct narrowing *narrowing, const struct lanes *lanes,
+                                     const bool *wanted)
 {
     struct id_list *tids = &narrowing->own.tids;
     vec_for_each (each, &lanes->all) {
@@ -106,13 +108,29 @@ struct error *narrowing_to_lanes(struct narrowing *narrowing, const struct lanes
     return NULL;
 }
 
-void narrowing_init(const struct overview *overview, struct narrowing *narrowing)
+struct error *narrowing_to_extent(struct narrowing *narrowing, const struct overview *overview,
+                                  const struct extent *extent, uint64_t lines)
 {
-    const struct pass_options *options = &overview->job.options;
-    *narrowing = (struct narrowing){*options, .selection = *options->selection};
+    const struct sketch *waits = &overview->waits;
+    int shift = overview->sketch.span_shift;
+    /* Where stacks are parked, any thread may take up one that a wanted thread will need. */
+    if (waits->spans.count)
+        shift = MAX(shift, waits->span_shift);
+    else if (extent->lanes)
+        TRY(narrow_to_lanes(narrowing, &overview->lanes, extent->lanes));
+    if (!overview->is_timed)
+        return NULL;
+    uint64_t line = extent->from >> shift;
+    struct time_range range = {(line - MIN(line, lines)) << shift, extent->to};
+    return narrowing_to_times(narrowing, range, &overview->sketch.spans, &waits->spans);
+}
+
+void narrowing_init(const struct overview *overview, struct interruption interruption,
+                    struct narrowing *narrowing)
+{
+    *narrowing = (struct narrowing){overview_options(overview, interruption),
+                                    .selection = *overview->job.options.selection};
     narrowing->options.selection = &narrowing->selection;
-    narrowing->options.progress = (struct progress){0};
-    narrowing->options.notes = NULL;
 }
 
 void narrowing_deinit(struct narrowing *narrowing)

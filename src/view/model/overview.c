@@ -5,6 +5,7 @@
 enum {
     CALLS_PER_POINT = 4, /* A sketch has room for one point for so many calls. */
     CALLS_PER_STACK = 4, /* The totals have room for one stack for so many calls. */
+    CALLS_PER_RUN = 2,   /* There is room for one run of inlined code for so many calls. */
     FEWEST_STACKS = 1 << 12,
 };
 
@@ -95,6 +96,7 @@ struct error *overview_create(const struct recording *recording, const struct pa
     *created = (struct overview){
         .job = {recording,
                 *options,
+                recording_is_timed(recording) ? TIMEBASE_STAMPS : TIMEBASE_INSTRUCTIONS,
                 {.to = UINT64_MAX},
                 .lanes = &created->lanes,
                 .sleeps = &created->sleeps},
@@ -104,6 +106,7 @@ struct error *overview_create(const struct recording *recording, const struct pa
         .sketch = {.max_spans = max_calls,
                    .max_points = max_calls / CALLS_PER_POINT,
                    .point_shift = UNMERGED},
+        .runs = {.max_spans = max_calls / CALLS_PER_RUN},
         .waits = {.max_spans = max_calls},
         .range_totals = {.max_stacks = MAX(max_calls / CALLS_PER_STACK, (size_t)FEWEST_STACKS)},
     };
@@ -112,6 +115,7 @@ struct error *overview_create(const struct recording *recording, const struct pa
     struct sketch_job job = created->job;
     job.range_totals = &created->range_totals;
     job.tree = &tree;
+    job.runs = &created->runs;
     job.waits = &created->waits;
     job.lengths = &created->lengths;
     job.missing = &created->missing;
@@ -133,6 +137,7 @@ void overview_destroy(struct overview *overview)
         return;
     lanes_deinit(&overview->lanes);
     sketch_deinit(&overview->sketch);
+    sketch_deinit(&overview->runs);
     sketch_deinit(&overview->waits);
     vec_deinit(&overview->sleeps);
     vec_deinit(&overview->missing.dsos);

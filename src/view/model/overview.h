@@ -19,13 +19,13 @@ struct overview {
 
     struct lanes lanes;
     struct sketch sketch;
+    struct sketch runs;  /* Of inlined code. See inlined_runs.h. */
     struct sketch waits; /* When stacks were parked. See window.h. */
     point_list sleeps;
     struct missing_binaries missing;
     struct lengths lengths;
     struct range_totals range_totals;
-    VEC(uint32_t)
-    ranks; /* For each function's index, its position in the totals. */
+    VEC(uint32_t) ranks; /* For each function's index, its position in the totals. */
 };
 
 /* The recording, and what the options point to, must outlive the overview. */
@@ -35,6 +35,18 @@ MUST_USE struct error *overview_create(const struct recording *recording,
 
 void overview_destroy(struct overview *overview);
 
+/* Returns the options for one more pass over the whole, which makes no notes and shows no progress.
+ */
+static inline struct pass_options overview_options(const struct overview *overview,
+                                                   struct interruption interruption)
+{
+    struct pass_options options = overview->job.options;
+    options.progress = (struct progress){0};
+    options.interruption = interruption;
+    options.notes = NULL;
+    return options;
+}
+
 #define NO_RANK UINT32_MAX
 
 /* Returns a function's rank, or NO_RANK if the overview has not met it. */
@@ -43,6 +55,12 @@ static inline uint32_t overview_rank(const struct overview *overview,
 {
     return function->index < overview->ranks.count ? overview->ranks.items[function->index]
                                                    : NO_RANK;
+}
+
+/* Returns the shift of the coarser of the two sketches that windows are made from. */
+static inline int overview_shift(const struct overview *overview)
+{
+    return MAX(overview->sketch.span_shift, overview->runs.span_shift);
 }
 
 /* Returns a length above which every call crosses a line of the grids with that shift. */

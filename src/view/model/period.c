@@ -18,8 +18,7 @@ struct error *period_totals(const struct overview *overview, struct time_range r
     *range_totals = (struct range_totals){.max_stacks = overview->range_totals.max_stacks};
     struct call_tree tree = {0};
     struct narrowing narrowing;
-    narrowing_init(overview, &narrowing);
-    narrowing.options.interruption = interruption;
+    narrowing_init(overview, interruption, &narrowing);
 
     struct error *error = narrow(overview, range, &narrowing);
     if (!error && !narrowing.is_empty) {

@@ -78,23 +78,29 @@ static void keep_latest(struct tick *latest, struct instant instant, uint64_t un
     extend(latest, tick_of(instant));
 }
 
+static void keep_latest_ends(struct tick *latest, const span_list *spans, uint64_t until)
+{
+    vec_for_each (span, spans) {
+        keep_latest(&latest[span->lane->index], span->begin, until);
+        keep_latest(&latest[span->lane->index], span->end, until);
+    }
+}
+
 /* Returns, for each lane, the overview's last tick up to a time. NULL means that memory ran out. */
 static struct tick *find_latest_ticks(const struct overview *overview, uint64_t until)
 {
     struct tick *latest = calloc(overview->lanes.all.count + 1, sizeof(*latest));
     if (!latest)
         return NULL;
-    vec_for_each (span, &overview->sketch.spans) {
-        keep_latest(&latest[span->lane->index], span->begin, until);
-        keep_latest(&latest[span->lane->index], span->end, until);
-    }
+    keep_latest_ends(latest, &overview->sketch.spans, until);
+    keep_latest_ends(latest, &overview->runs.spans, until);
     return latest;
 }
 
 /* Returns how far the instants of a tick can reach beyond those that the overview has. */
 static uint64_t slack_of(const struct overview *overview)
 {
-    return (uint64_t)overview_grain(overview, overview->sketch.span_shift);
+    return (uint64_t)overview_grain(overview, overview_shift(overview));
 }
 
 static uint64_t reach_of(const struct overview *overview, struct tick tick)

@@ -3,10 +3,6 @@
 #include "analysis/tree/call_tally.h"
 #include "base/order.h"
 
-enum {
-    MAX_FLAME_NODES = 50000
-};
-
 static int compare_costs(const void *left, const void *right)
 {
     const struct profile_function *a = left;
@@ -20,25 +16,25 @@ static struct error *draw_up(struct range_totals *range_totals, const struct pro
 {
     vec_for_each (thread, &profile->threads)
         range_totals->whole = cost_plus(range_totals->whole, thread->sum.total);
-    TRY(profile_list_functions(&profile->table, &range_totals->functions));
+    TRY(profile_list_functions(profile_source_table(profile), &range_totals->functions));
     vec_sort(&range_totals->functions.list, compare_costs);
 
     range_totals->shortfall = heavy_stacks_shortfall(profile->stacks);
     TRY(heavy_stacks_finish(profile->stacks, tree));
+    TRY(call_tree_show_inlined(tree));
     range_totals->flame.threshold = range_totals->shortfall;
     return flame_build(tree, MAX_FLAME_NODES, &range_totals->flame);
 }
 
 static struct error *recount_stacks(struct heavy_stacks *stacks, const struct recording *recording,
-                                    struct pass_options options, const struct visitor *also)
+                                    struct pass_options options, uint32_t steps)
 {
     if (!heavy_stacks_start_second_pass(stacks))
         return NULL;
     options.notes = NULL;
     struct profile again = {.stacks = stacks};
-    struct visitor of_batches = {also->context, also->batch, .steps = also->steps};
-    struct error *error =
-        profile_add_recording(&again, recording, &options, &of_batches, &(struct pass_totals){0});
+    struct error *error = profile_add_recording(
+        &again, recording, &options, &(struct visitor){.steps = steps}, &(struct pass_totals){0});
     profile_deinit(&again);
     return error;
 }
@@ -52,7 +48,7 @@ struct error *range_totals_add_recording(struct range_totals *range_totals,
     struct profile profile = {0};
     TRY(heavy_stacks_create(range_totals->max_stacks, &profile.stacks));
     struct error *error = profile_add_recording(&profile, recording, options, also, totals)
-                              ?: recount_stacks(profile.stacks, recording, *options, also)
+                              ?: recount_stacks(profile.stacks, recording, *options, also->steps)
                               ?: draw_up(range_totals, &profile, tree);
     heavy_stacks_destroy(profile.stacks);
     profile_deinit(&profile);

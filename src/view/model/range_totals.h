@@ -10,6 +10,10 @@
 
 /* A flame graph is the call tree with the threads of one name added up. */
 
+enum {
+    MAX_FLAME_NODES = 50000
+};
+
 struct flame_node {
     const struct function *function; /* NULL at depth 0. */
     const char *thread_name;         /* Only at depth 0. */
@@ -44,8 +48,8 @@ struct range_totals {
 };
 
 /*
- * `also` is as profile_add_recording() takes it. Where there are too many stacks it gets the
- * batches of a second pass too, but no events. `tree` gets the stacks that the flame graph is made
+ * `also` is as profile_add_recording() takes it. Where there are too many stacks a second pass
+ * follows, of which it sees nothing. `tree` gets the stacks that the flame graph is made
  * of, and must be deinitialised even if this fails.
  */
 MUST_USE struct error *

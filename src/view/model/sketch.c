@@ -89,8 +89,11 @@ static void merge_points(point_list *points, int shift)
 {
     size_t kept = 0;
     vec_for_each (point, points) {
-        if (kept && points_merge(&points->items[kept - 1], point, shift))
-            point->count += points->items[--kept].count;
+        if (kept && points_merge(&points->items[kept - 1], point, shift)) {
+            const struct point *earlier = &points->items[--kept];
+            point->count += earlier->count;
+            point->value += track_has_lengths(point->track) ? earlier->value : 0;
+        }
         points->items[kept++] = *point;
     }
     points->count = kept;

@@ -33,10 +33,19 @@ enum track {
     TRACK_SLEEP,     /* The C-state. */
     TRACK_PEBS,      /* The instruction's address. */
     TRACK_PTWRITE,   /* The payload. */
+    TRACK_FAULTS,    /* How long the page faults took, or 0 if that is unknown. */
+    TRACK_PAUSES,    /* How long the software tracer paused, or 0 if hardware had tracing off. */
+    TRACK_SNAPSHOTS, /* The length of the call that set a snapshot off, or 0. */
     TRACK_GAPS,      /* Whether the label is a missing binary, and not the cause itself. */
     TRACK_RUNNING,   /* Whether the thread is in traced code. */
     TRACK_COUNT,
 };
+
+/* Whether the track's values are lengths of time, which add up where points are merged. */
+static inline bool track_has_lengths(enum track track)
+{
+    return track == TRACK_FAULTS || track == TRACK_PAUSES;
+}
 
 /* Returns the name by which the page knows the track. */
 const char *track_name(enum track track);
@@ -79,22 +88,40 @@ struct timeline_lane *lanes_find(struct lanes *lanes, uint64_t thread_key);
 /* Puts the lanes in order: the threads by process, and then the CPUs. */
 void lanes_close(struct lanes *lanes);
 
-/* A place in one thread's life. `time` is that of the last stamp, as --time has it, or without
- * timestamps the thread's instructions. */
+/* A place in one thread's life. */
 struct instant {
-    uint64_t time;
+    uint64_t time; /* See enum timebase. */
     uint64_t instructions;
 };
+
+enum timebase {
+    TIMEBASE_STAMPS,       /* The time of the last stamp, as --time has it. */
+    TIMEBASE_CLOCK,        /* The time between two stamps is shared among the instructions. */
+    TIMEBASE_INSTRUCTIONS, /* The thread's instructions, for a trace without timestamps. */
+};
+
+/* Converts a moment of a thread's current stay on a stack. */
+static ALWAYS_INLINE struct instant instant_of(enum timebase timebase,
+                                               const struct stack_stay *stay, struct cost moment)
+{
+    uint64_t instructions = moment.instructions + stay->other_instructions;
+    return (struct instant){timebase == TIMEBASE_STAMPS  ? moment.stamped
+                            : timebase == TIMEBASE_CLOCK ? cost_clock(moment)
+                                                         : instructions,
+                            instructions};
+}
 
 static inline int instant_compare(struct instant a, struct instant b)
 {
     return a.time != b.time ? COMPARE(a.time, b.time) : COMPARE(a.instructions, b.instructions);
 }
 
-/* A flag beside those of enum frame_flag: the span is one stay of a frame whose stack gets
- * parked. */
+/* The flags of a span, beside those of enum frame_flag. */
 enum {
-    SPAN_STAY = 1 << 15
+    SPAN_STAY = 1 << 15,    /* It is one stay of a frame whose stack gets parked. */
+    SPAN_INLINED = 1 << 16, /* It is a run or an inlined frame. See inlined_runs.h. */
+    SPAN_SAMPLED = 1 << 17, /* It is an inlined frame that was made of only some of its runs. */
+    SPAN_CUT = 1 << 18,     /* It is an inlined frame that may go on beyond its window. */
 };
 
 struct span {
@@ -102,8 +129,9 @@ struct span {
     struct instant end;
     struct timeline_lane *lane;
     const struct function *function;
+    const struct function *call_scope; /* As in a frame. */
     uint64_t return_address;
-    int32_t level; /* It only orders the spans that begin and end together. */
+    int32_t level; /* It orders the spans that begin and end together. See also spans_nest(). */
     uint32_t flags;
     uint64_t length; /* Its share of the time between stamps, without the tracer's pauses. */
     uint64_t paused;
@@ -122,7 +150,10 @@ struct point {
     struct timeline_lane *lane;
     enum track track;
     uint64_t value;
-    uint64_t address;  /* The data address of a PEBS record, or 0. */
+    union {
+        uint64_t address; /* The data address of a PEBS record, or 0. */
+        uint64_t offset;  /* How long after its stamp a fault or a pause began. */
+    };
     const char *label; /* The name of a thread, an event or a gap, or NULL. */
 };
 
@@ -175,6 +206,12 @@ static inline bool points_merge(const struct point *a, const struct point *b, in
            !crosses_line(a->at.time, b->at.time, shift);
 }
 
+/* Returns the greatest shift whose grid has a line in any range of that length, or UNMERGED. */
+static inline int shift_within(double length)
+{
+    return length < 1 ? UNMERGED : MAX_SHIFT - __builtin_clzll((uint64_t)MIN(length, 0x1p62));
+}
+
 /* Returns the least shift from `shift` on at which at most `limit` of the spans cross a line. */
 int spans_fitting_shift(const span_list *spans, int shift, size_t limit);
 
@@ -201,6 +238,20 @@ MUST_USE struct error *sketch_take(struct sketch *sketch, span_list *spans, poin
 void sketch_settle(struct sketch *sketch);
 
 void sketch_deinit(struct sketch *sketch);
+
+/* The part of a timeline that is asked for. The times are the recording's, and inclusive. */
+struct extent {
+    uint64_t from;
+    uint64_t to;
+    const bool *lanes; /* Whether each lane is wanted, by index. NULL wants all. */
+};
+
+static inline bool extent_holds(const struct extent *extent, const struct timeline_lane *lane,
+                                uint64_t from, uint64_t to)
+{
+    return to >= extent->from && from <= extent->to &&
+           (!extent->lanes || extent->lanes[lane->index]);
+}
 
 /* Histograms of how long each function's calls were, with the longest call of each bucket. */
 
@@ -242,6 +293,9 @@ void lengths_deinit(struct lengths *lengths);
 MUST_USE struct error *lengths_add(struct lengths *lengths, const struct function *function,
                                    const struct example *call);
 MUST_USE struct error *lengths_merge(struct lengths *lengths, const struct lengths *more);
+
+/* Returns the index of the bucket for a length. */
+unsigned lengths_index(uint64_t length);
 
 /* Returns a bucket, or NULL if no call fell in it. */
 const struct length_bucket *lengths_bucket(const struct lengths *lengths,

@@ -1,27 +1,28 @@
 #include "view/model/sketcher.h"
 
+#include "view/model/inlined_runs.h"
+
 enum {
     BUFFERED_ITEMS = 2048
 };
 
 /* It is aligned so that no two workers write to one cache line. */
 struct sketch_worker {
-    _Alignas(
-        /* That of the stack that is shown, or NULL if it is not wanted. */
-        64) struct timeline_lane *lane;
+    /* That of the stack that is shown, or NULL if it is not wanted. */
+    _Alignas(64) struct timeline_lane *lane;
     int shift; /* The sketch's shift, when the worker last looked. */
     int wait_shift;
     span_list spans;
     span_list waits;
     point_list points;
     struct lengths lengths;
+    struct run_finder finder;
     struct call_event last;   /* The last event, with the frame that it left on top. */
     VEC(struct frame) frames; /* A copy of that frame, and then the paired calls that are open. */
 };
 
 struct sketcher {
     const struct sketch_job *job;
-    bool is_timed;
     struct sketch_worker *workers;
     pthread_mutex_t lock;
     struct sketch *sketch;
@@ -36,22 +37,25 @@ static struct error *flush(struct sketcher *sketcher, struct sketch_worker *work
         error = sketch_take(sketcher->job->waits, &worker->waits, NULL);
         worker->wait_shift = sketcher->job->waits->span_shift;
     }
+    if (!error && sketcher->job->runs) {
+        error = sketch_take(sketcher->job->runs, &worker->finder.runs, NULL);
+        worker->finder.shift = sketcher->job->runs->span_shift;
+    }
     pthread_mutex_unlock(&sketcher->lock);
     return error;
 }
 
 static struct error *flush_if_full(struct sketcher *sketcher, struct sketch_worker *worker)
 {
-    size_t count = worker->spans.count + worker->waits.count + worker->points.count;
+    size_t count = worker->spans.count + worker->waits.count + worker->points.count +
+                   worker->finder.runs.count;
     return count >= BUFFERED_ITEMS ? flush(sketcher, worker) : NULL;
 }
 
-/* Converts a moment of the thread's current stay on the event's stack to an instant. */
-static ALWAYS_INLINE struct instant instant_of(const struct sketcher *sketcher,
+static ALWAYS_INLINE struct instant instant_at(const struct sketcher *sketcher,
                                                const struct call_event *event, struct cost moment)
 {
-    uint64_t instructions = moment.instructions + event->stay.other_instructions;
-    return (struct instant){sketcher->is_timed ? moment.stamped : instructions, instructions};
+    return instant_of(sketcher->job->timebase, &event->stay, moment);
 }
 
 static struct span span_of(const struct sketch_worker *worker, const struct frame *frame,
@@ -61,6 +65,7 @@ static struct span span_of(const struct sketch_worker *worker, const struct fram
                          end,
                          worker->lane,
                          frame->function,
+                         frame->call_scope,
                          frame->return_address,
                          frame->level,
                          .flags = frame->flags};
@@ -75,8 +80,8 @@ static ALWAYS_INLINE struct error *add_span(struct sketcher *sketcher, struct sk
     bool is_resumed =
         frame->begin.instructions < since.instructions || frame->begin.stamped < since.stamped;
     struct cost start = is_resumed ? since : frame->begin;
-    struct instant begin = instant_of(sketcher, event, start);
-    struct instant end = instant_of(sketcher, event, event->at);
+    struct instant begin = instant_at(sketcher, event, start);
+    struct instant end = instant_at(sketcher, event, event->at);
     if (likely(!instants_cross_line(begin, end, worker->shift)) ||
         !extent_holds(&sketcher->job->extent, worker->lane, begin.time, end.time))
         return NULL;
@@ -96,8 +101,8 @@ static ALWAYS_INLINE struct error *leave(struct sketcher *sketcher, struct sketc
         struct cost length = cost_minus(event->at, frame->begin);
         struct example call = {
             .lengths = {[BY_TIME] = length.time, [BY_INSTRUCTIONS] = length.instructions},
-            .begin = instant_of(sketcher, event, frame->begin).time,
-            .end = instant_of(sketcher, event, event->at),
+            .begin = instant_at(sketcher, event, frame->begin).time,
+            .end = instant_at(sketcher, event, event->at),
             .lane = worker->lane,
         };
         TRY(lengths_add(&worker->lengths, frame->function, &call));
@@ -108,8 +113,8 @@ static ALWAYS_INLINE struct error *leave(struct sketcher *sketcher, struct sketc
 static struct error *park(struct sketcher *sketcher, struct sketch_worker *worker,
                           const struct call_event *event)
 {
-    if (!instants_cross_line(instant_of(sketcher, event, event->stay.begin),
-                             instant_of(sketcher, event, event->at), worker->shift))
+    if (!instants_cross_line(instant_at(sketcher, event, event->stay.begin),
+                             instant_at(sketcher, event, event->at), worker->shift))
         return NULL;
     for (const struct frame *frame = event->frame; frame; frame = frame->caller)
         TRY(add_span(sketcher, worker, event, frame));
@@ -148,7 +153,7 @@ static struct error *note_step(struct sketcher *sketcher, struct sketch_worker *
 {
     struct instant at = {mark_time(event->view, event->mark), 0};
     if (event->stack)
-        at = instant_of(sketcher, event, event->at);
+        at = instant_at(sketcher, event, event->at);
     TRY(tracks_add_step(sketcher->job, event, at, &worker->points));
     return flush_if_full(sketcher, worker);
 }
@@ -196,6 +201,7 @@ static ALWAYS_INLINE struct frame *open_frame(struct frame *caller, const struct
         frame->flags = flags_of_call(op, caller->function);
         frame->return_address = op->address;
         frame->level = caller->level + 1;
+        frame->call_scope = op->call_scope;
     }
     frame->function = op->function;
     frame->begin = at;
@@ -225,28 +231,35 @@ static struct error *visit_pairs(void *context, unsigned index, struct paired_op
                 top = open_frame(top, op, event.at);
         }
     }
-    return NULL;
+    if (!sketcher->job->runs)
+        return NULL;
+    TRY(run_finder_take(&worker->finder, ops, event.stack ? worker->lane : NULL, &event.stay));
+    return flush_if_full(sketcher, worker);
 }
 
 static struct error *visit_batch(void *context, unsigned index, const struct batch_view *view)
 {
     struct sketcher *sketcher = context;
-    sketcher->workers[index].last = (struct call_event){.view = view};
-    return NULL;
+    struct sketch_worker *worker = &sketcher->workers[index];
+    worker->last = (struct call_event){.view = view};
+    if (sketcher->job->runs)
+        TRY(run_finder_begin_batch(&worker->finder, view));
+    TRY(tracks_add_delays(sketcher->job, view, &worker->points));
+    return flush_if_full(sketcher, worker);
 }
 
 static struct error *run(struct sketcher *sketcher, struct pass_totals *totals)
 {
     const struct sketch_job *job = sketcher->job;
     unsigned workers = job->options.pipeline.workers;
-    struct visitor visitor = {sketcher, visit_batch, visit_event, .steps = TRACKED_STEPS,
-                              .pairs = visit_pairs};
+    struct visitor visitor = {sketcher, visit_batch, visit_event,
+                              .steps = tracks_steps(job->recording), .pairs = visit_pairs};
     if (job->range_totals)
         TRY(range_totals_add_recording(job->range_totals, job->recording, &job->options, &visitor,
                                        totals, job->tree));
     else
         TRY(pass_run(job->recording, &job->options, &visitor, totals));
-    if (sketcher->is_timed)
+    if (job->timebase != TIMEBASE_INSTRUCTIONS)
         TRY(tracks_add_records(job, sketcher->sketch));
 
     for (unsigned i = 0; i < workers; i++) {
@@ -264,15 +277,18 @@ struct error *sketch_recording(const struct sketch_job *job, struct sketch *sket
     unsigned workers = job->options.pipeline.workers;
     struct sketcher sketcher = {
         .job = job,
-        .is_timed = recording_is_timed(job->recording),
         .workers =
             aligned_alloc(_Alignof(struct sketch_worker), workers * sizeof(struct sketch_worker)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .sketch = sketch,
     };
     TRY_ALLOC(sketcher.workers);
+    struct run_finder finder = {.extent = &job->extent,
+                                .timebase = job->timebase,
+                                .shift = job->runs ? job->runs->span_shift : 0,
+                                .walk.functions = job->options.functions};
     for (unsigned i = 0; i < workers; i++)
-        sketcher.workers[i] = (struct sketch_worker){.shift = sketch->span_shift};
+        sketcher.workers[i] = (struct sketch_worker){.shift = sketch->span_shift, .finder = finder};
 
     struct error *error = run(&sketcher, totals);
     for (unsigned i = 0; i < workers; i++) {
@@ -281,6 +297,7 @@ struct error *sketch_recording(const struct sketch_job *job, struct sketch *sket
         vec_deinit(&sketcher.workers[i].frames);
         vec_deinit(&sketcher.workers[i].points);
         lengths_deinit(&sketcher.workers[i].lengths);
+        run_finder_deinit(&sketcher.workers[i].finder);
     }
     free(sketcher.workers);
     return error;

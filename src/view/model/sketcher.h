@@ -1,6 +1,6 @@
 /*
  * Decodes a recording, or a window of it, into a sketch. sketcher.c follows the calls, tracks.c
- * makes the points, and window_join.c joins a window's sketch with the overview's.
+ * and delays.c make the points, and window_join.c joins a window's sketch with the overview's.
  */
 #ifndef PTSCOPE_VIEW_MODEL_SKETCHER_H
 #define PTSCOPE_VIEW_MODEL_SKETCHER_H
@@ -11,20 +11,6 @@
 #include "base/error.h"
 #include "view/model/range_totals.h"
 #include "view/model/sketch.h"
-
-/* The part of a timeline that is asked for. The times are the recording's, and inclusive. */
-struct extent {
-    uint64_t from;
-    uint64_t to;
-    const bool *lanes; /* Whether each lane is wanted, by index. NULL wants all. */
-};
-
-static inline bool extent_holds(const struct extent *extent, const struct timeline_lane *lane,
-                                uint64_t from, uint64_t to)
-{
-    return to >= extent->from && from <= extent->to &&
-           (!extent->lanes || extent->lanes[lane->index]);
-}
 
 /* The frames that a pass leaves open, in the form that narrowing_to_times() takes. */
 struct open_frames {
@@ -41,12 +27,14 @@ struct missing_binaries {
 struct sketch_job {
     const struct recording *recording;
     struct pass_options options;
+    enum timebase timebase;
     struct extent extent;
     struct lanes *lanes;
     const point_list *sleeps; /* See sleeps_list(). */
     /* Fail with EAGAIN if a restored thread starts in a stub, whose call is in no frame yet. */
     bool avoids_stubs;
     struct open_frames *open; /* If set, it gets the frames that are left open. */
+    struct sketch *runs;      /* If set, it gets the runs of inlined code. */
 
     /* If these five are set, the same pass fills them too. */
     struct range_totals *range_totals;
@@ -66,16 +54,17 @@ MUST_USE struct error *sketch_recording(const struct sketch_job *job, struct ske
  * The window lies between two lines of the overview's grid of times. Calls that cross a line come
  * from the overview, which saw their callers, their starts and their ends. The rest come from the
  * window. Its pass counted each thread's instructions from 0, so one call that both have says what
- * must be added to its counts.
+ * must be added to its counts, and to those of its runs of inlined code.
  */
 MUST_USE struct error *join_window(const struct sketch *whole, const struct extent *extent,
-                                   struct sketch *window);
+                                   struct sketch *window, span_list *runs);
 
-/* The tracks beside the calls are made from these steps, and from the kernel's records. */
+/* Returns the kinds of step that tracks are made from. The kernel's records give the others. */
+uint32_t tracks_steps(const struct recording *recording);
 
-enum {
-    TRACKED_STEPS = STEP_BRANCH | STEP_CBR | STEP_PEBS | STEP_PTWRITE
-};
+/* Adds the page faults and the pauses that the software source reports in a batch. */
+MUST_USE struct error *tracks_add_delays(const struct sketch_job *job,
+                                         const struct batch_view *view, point_list *points);
 
 /* Adds the points of a CALL_STEP. Any worker may call this. */
 MUST_USE struct error *tracks_add_step(const struct sketch_job *job, const struct call_event *event,
@@ -84,7 +73,8 @@ MUST_USE struct error *tracks_add_step(const struct sketch_job *job, const struc
 /* Lists the points of all C-state tracks, and makes their lanes. */
 MUST_USE struct error *sleeps_list(const struct sketch_job *job, point_list *points);
 
-/* Adds the sleeps, and the switches, PEBS samples and losses of the threads that a pass met. */
+/* Adds the sleeps, and the switches, samples, losses and snapshots of the threads that a pass met.
+ */
 MUST_USE struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "analysis/core/batch_view.h"
 #include "machine/sideband.h"
+#include "perfdata/software.h"
 #include "samples/synthesized.h"
 
 /* Makes points that all lie at one instant. */
@@ -41,8 +42,11 @@ static struct error *put_frequency(const struct point_maker *maker, const struct
 static struct error *put_sample(const struct point_maker *maker, struct timeline_lane *lane,
                                 const struct perf_sample *sample)
 {
-    return put(maker, (struct point){
-                          .lane = lane, TRACK_PEBS, sample->ip, sample->addr, sample->event->name});
+    return put(maker, (struct point){.lane = lane,
+                                     TRACK_PEBS,
+                                     sample->ip,
+                                     .address = sample->addr,
+                                     .label = sample->event->name});
 }
 
 struct pebs_maker {
@@ -66,6 +70,31 @@ static bool starts_or_stops(const struct recording *recording, const struct step
            recording->pt_event->attr.exclude_kernel && recording_is_timed(recording);
 }
 
+/* Marks slow the decoder down, so they are read only where one may tell of a snapshot. */
+uint32_t tracks_steps(const struct recording *recording)
+{
+    bool has_triggers = recording->pt.snapshot && recording_is_from_tracer(recording->file);
+    return STEP_BRANCH | STEP_CBR | STEP_PEBS | STEP_PTWRITE |
+           (has_triggers ? STEP_MAINTENANCE : 0);
+}
+
+static bool is_trigger(const struct step *step)
+{
+    return step->kinds & STEP_MAINTENANCE &&
+           software_mark_type(step->maintenance) == SOFTWARE_MARK_TRIGGER;
+}
+
+static struct error *put_trigger(const struct point_maker *maker, const struct step *step,
+                                 struct timeline_lane *lane)
+{
+    const struct time_conversion *clock = &maker->job->recording->pt.clock;
+    uint64_t ticks = software_mark_value(step->maintenance);
+    return put(maker, (struct point){.lane = lane,
+                                     TRACK_SNAPSHOTS,
+                                     ticks_to_time(clock, ticks) - clock->zero,
+                                     .label = "Set off by a call"});
+}
+
 static struct error *note_missing(struct missing_binaries *missing, struct dso *dso)
 {
     pthread_mutex_lock(&missing->lock);
@@ -82,7 +111,9 @@ static struct error *put_step(const struct point_maker *maker, const struct call
 {
     const struct step *step = event->mark->step;
     if (step_is_pause(step))
-        return NULL;
+        return put(maker, (struct point){.lane = lane, TRACK_PAUSES});
+    if (is_trigger(step))
+        return put_trigger(maker, step, lane);
     if (step->kinds & STEP_ERROR) {
         if (step->missing && maker->job->missing)
             TRY(note_missing(maker->job->missing, (struct dso *)step->missing));
@@ -109,7 +140,7 @@ struct error *tracks_add_step(const struct sketch_job *job, const struct call_ev
     /* Without timestamps, nothing says how long a frequency lasted. */
     bool is_of_power = step->kinds & STEP_CBR && recording_is_timed(job->recording);
     bool is_of_thread = step->kinds & (STEP_ERROR | STEP_PTWRITE | STEP_PEBS) ||
-                        starts_or_stops(job->recording, step);
+                        starts_or_stops(job->recording, step) || is_trigger(step);
 
     struct timeline_lane *lane = NULL;
     if (is_of_thread || (is_of_power && event->view->stream->cpu < 0)) {
@@ -173,6 +204,16 @@ static bool has_points(const struct perf_record *record)
            record->type == PERF_RECORD_ITRACE_START || record_reports_lost_trace(record);
 }
 
+/* The software source's trace has every fault already, with its length. */
+static bool is_fault_sample(const struct recording *recording, const struct perf_sample *sample)
+{
+    const struct perf_event_attr *attr = &sample->event->attr;
+    return attr->type == PERF_TYPE_SOFTWARE && !recording_is_from_tracer(recording->file) &&
+           (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+            attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+            attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+}
+
 /* `epoch` is the one that the record begins. */
 static struct error *put_record(const struct point_maker *maker, const struct perf_record *record,
                                 uint32_t epoch)
@@ -180,6 +221,8 @@ static struct error *put_record(const struct point_maker *maker, const struct pe
     struct perf_sample sample;
     TRY(perf_sample_parse(maker->job->recording->file, record, &sample));
     struct timeline_lane *thread = lane_of(maker, sample.tid, epoch);
+    if (record->type == PERF_RECORD_SAMPLE && is_fault_sample(maker->job->recording, &sample))
+        return put(maker, (struct point){.lane = thread, TRACK_FAULTS});
     if (record->type == PERF_RECORD_SAMPLE)
         return sample.event->attr.precise_ip ? put_sample(maker, thread, &sample)
                                              : put_tracepoint(*maker, &sample, epoch);
@@ -195,6 +238,27 @@ static struct error *put_record(const struct point_maker *maker, const struct pe
         return put_switch(maker, sample.cpu, thread, SWITCHED_IN);
     bool is_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
     return put_switch(maker, sample.cpu, thread, is_preempted ? PREEMPTED : SWITCHED_OUT);
+}
+
+/* Of a snapshot that hardware took, a recording tells only when each ring was copied. */
+static struct error *add_snapshots(const struct sketch_job *job, const struct stream *stream,
+                                   point_list *points)
+{
+    struct point_maker maker = {.job = job, .points = points};
+    struct timeline_lane *lane = NULL;
+    if (stream->cpu < 0)
+        lane = lane_of(&maker, stream->tid, stream->exit_epoch);
+    else if (selection_holds_cpu(job->options.selection, stream->cpu))
+        TRY(lanes_of_cpu(job->lanes, stream->cpu, &lane));
+
+    for (size_t i = 0; i < stream->buffer_count; i++) {
+        uint64_t reference = stream->buffers[i].reference;
+        maker.at.time = ticks_to_time(&job->recording->pt.clock, reference);
+        if (reference && (i == 0 || reference != stream->buffers[i - 1].reference) &&
+            selection_holds_time(job->options.selection, maker.at.time))
+            TRY(put(&maker, (struct point){.lane = lane, TRACK_SNAPSHOTS, .label = "Saved"}));
+    }
+    return NULL;
 }
 
 struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sketch)
@@ -213,6 +277,9 @@ struct error *tracks_add_records(const struct sketch_job *job, struct sketch *sk
         if (!error)
             error = sketch_take(sketch, NULL, &points);
     }
+    for (size_t i = 0; recording->pt.snapshot && i < recording->stream_count && !error; i++)
+        error = add_snapshots(job, &recording->streams[i], &points)
+                    ?: sketch_take(sketch, NULL, &points);
     for (size_t i = 0; i < job->sleeps->count && !error; i++) {
         const struct point *point = &job->sleeps->items[i];
         if (extent_holds(&job->extent, point->lane, point->at.time, point->at.time))

@@ -2,12 +2,15 @@
 
 #include <errno.h>
 
+#include "view/model/inlined_runs.h"
+
 enum {
     /*
      * Up to this many calls or points are sent at any zoom, so that a rare short call is not
      * missed.
      */
     FEW_ITEMS = 20000,
+    FEW_RUNS = 5000, /* Each of these may make several frames. */
 
     /* Rather than decode more than 1/LARGEST_PART of the trace, a window makes do with wider
      * gaps. */
@@ -16,12 +19,6 @@ enum {
 
     MOST_RETRIES = 4,
 };
-
-/* Returns the greatest shift whose grid has a line in any range of that length, or UNMERGED. */
-static int shift_within(double length)
-{
-    return length < 1 ? UNMERGED : MAX_SHIFT - __builtin_clzll((uint64_t)MIN(length, 0x1p62));
-}
 
 static struct error *copy_spans(const span_list *all, const struct extent *extent, span_list *some)
 {
@@ -53,44 +50,33 @@ static struct error *run_pass_with(const struct overview *overview, struct sketc
                                    uint64_t lines, struct narrowing *narrowing,
                                    struct sketch *sketch)
 {
-    const struct sketch *waits = &overview->waits;
-    int shift = overview->sketch.span_shift;
-    /* Where stacks are parked, any thread may take up one that a wanted thread will need. */
-    if (waits->spans.count)
-        shift = MAX(shift, waits->span_shift);
-    else if (job.extent.lanes)
-        TRY(narrowing_to_lanes(narrowing, &overview->lanes, job.extent.lanes));
-    if (overview->is_timed) {
-        uint64_t line = job.extent.from >> shift;
-        struct time_range range = {(line - MIN(line, lines)) << shift, job.extent.to};
-        TRY(narrowing_to_times(narrowing, range, &overview->sketch.spans, &waits->spans));
-    }
+    TRY(narrowing_to_extent(narrowing, overview, &job.extent, lines));
     if (narrowing->is_empty)
         return NULL;
-
     job.options = narrowing->options;
     job.avoids_stubs = narrowing->stacks.count && lines < MOST_RETRIES;
     return sketch_recording(&job, sketch, &(struct pass_totals){0});
 }
 
-/* Decodes an extent into a sketch, which must be empty. `open` may be NULL. */
-static struct error *decode_extent(const struct overview *overview, const struct extent *extent,
-                                   struct sketch *sketch, struct open_frames *open)
+struct error *decode_extent(const struct overview *overview, struct sketch_job job,
+                            struct sketch *sketch, uint64_t *lines)
 {
     const struct sketch empty = *sketch;
-    struct sketch_job job = overview->job;
-    job.extent = *extent;
-    job.open = open;
-    for (uint64_t lines = 0;; lines++) {
+    const struct sketch no_runs = job.runs ? *job.runs : empty;
+    for (*lines = 0;; ++*lines) {
         struct narrowing narrowing;
-        narrowing_init(overview, &narrowing);
-        struct error *error = run_pass_with(overview, job, lines, &narrowing, sketch);
+        narrowing_init(overview, job.options.interruption, &narrowing);
+        struct error *error = run_pass_with(overview, job, *lines, &narrowing, sketch);
         narrowing_deinit(&narrowing);
-        if (!error || error_errno(error) != EAGAIN || lines == MOST_RETRIES)
+        if (!error || error_errno(error) != EAGAIN || *lines == MOST_RETRIES)
             return error;
         error_destroy(error);
         sketch_deinit(sketch);
         *sketch = empty;
+        if (job.runs) {
+            sketch_deinit(job.runs);
+            *job.runs = no_runs;
+        }
     }
 }
 
@@ -98,8 +84,10 @@ struct error *window_open_frames(const struct overview *overview, uint64_t time,
                                  struct open_frames *open)
 {
     struct sketch unwanted = {.span_shift = MAX_SHIFT, .point_shift = MAX_SHIFT};
-    struct error *error =
-        decode_extent(overview, &(struct extent){time, time, NULL}, &unwanted, open);
+    struct sketch_job job = overview->job;
+    job.extent = (struct extent){time, time, NULL};
+    job.open = open;
+    struct error *error = decode_extent(overview, job, &unwanted, &(uint64_t){0});
     sketch_deinit(&unwanted);
     return error;
 }
@@ -119,72 +107,102 @@ static void drop_restated_frequencies(point_list *points)
 
 /* Without timestamps a pass cannot seek, so it starts at the beginning and knows every stack. */
 static struct error *decode_window(const struct overview *overview, struct extent extent,
-                                   struct sketch *window)
+                                   struct interruption interruption, struct window *window)
 {
     const struct sketch *whole = &overview->sketch;
+    struct sketch *sketch = &window->sketch;
     uint64_t within_cell = (1ULL << MAX(whole->span_shift, whole->point_shift)) - 1;
     /* A PEBS record has a time of its own, a little after the trace's. */
     if (whole->point_shift != UNMERGED)
         extent.from -= MIN(extent.from, within_cell);
     extent.from &= ~within_cell;
     extent.to |= within_cell;
-    TRY(decode_extent(overview, &extent, window, NULL));
+
+    struct sketch_job job = overview->job;
+    job.options.interruption = interruption;
+    job.extent = extent;
+    job.runs = &window->runs;
+    TRY(decode_extent(overview, job, sketch, &(uint64_t){0}));
     if (overview->is_timed)
-        TRY(join_window(whole, &extent, window));
-    TRY(copy_points(&whole->points, &extent, extent.from, &window->points));
-    points_sort(&window->points);
-    drop_restated_frequencies(&window->points);
+        TRY(join_window(whole, &extent, sketch, &window->runs.spans));
+    TRY(copy_points(&whole->points, &extent, extent.from, &sketch->points));
+    points_sort(&sketch->points);
+    drop_restated_frequencies(&sketch->points);
     return NULL;
 }
 
 static bool is_coarse(const struct overview *overview, double pixel)
 {
-    return overview_grain(overview, overview->sketch.span_shift) > pixel ||
+    return overview_grain(overview, overview_shift(overview)) > pixel ||
            overview->sketch.point_shift > shift_within(pixel);
 }
 
 static bool needs_pass(const struct overview *overview, const struct window_request *request,
-                       size_t span_count)
+                       const struct window *window)
 {
     if (request->pixel == 0 || !is_coarse(overview, request->pixel))
         return false;
-    return span_count <= overview->sketch.spans.count / LARGEST_PART + FEW_ITEMS ||
+    size_t all = overview->sketch.spans.count + overview->runs.spans.count;
+    return window->sketch.spans.count + window->runs.spans.count <=
+               all / LARGEST_PART + FEW_ITEMS ||
            is_coarse(overview, request->pixel * WIDEST_GAP);
 }
 
-static void thin(const struct window_request *request, int visible_shift, struct sketch *window)
+/* A joined window counts instructions from elsewhere, so thinning at its own shift would lose some.
+ */
+static void thin_spans(struct sketch *sketch, size_t few, int visible_shift)
 {
-    int shift = spans_fitting_shift(&window->spans, window->span_shift, FEW_ITEMS);
-    shift = MAX(MIN(shift, visible_shift), window->span_shift);
-    window->span_shift = spans_fitting_shift(&window->spans, shift, request->max_calls);
-    spans_thin(&window->spans, window->span_shift);
-
-    if (window->points.count > FEW_ITEMS)
-        window->point_shift = MAX(window->point_shift, shift_within(request->pixel));
-    window->point_shift = points_thin(&window->points, window->point_shift, request->max_calls);
+    int shift = spans_fitting_shift(&sketch->spans, sketch->span_shift, few);
+    shift = MAX(MIN(shift, visible_shift), sketch->span_shift);
+    shift = spans_fitting_shift(&sketch->spans, shift, sketch->max_spans);
+    if (shift > sketch->span_shift)
+        spans_thin(&sketch->spans, shift);
+    sketch->span_shift = shift;
 }
 
-struct error *window_sketch(const struct overview *overview, const struct window_request *request,
-                            struct sketch *window)
+static void thin_points(struct sketch *sketch, double pixel)
+{
+    if (sketch->points.count > FEW_ITEMS)
+        sketch->point_shift = MAX(sketch->point_shift, shift_within(pixel));
+    sketch->point_shift = points_thin(&sketch->points, sketch->point_shift, sketch->max_points);
+}
+
+struct error *window_init(const struct overview *overview, const struct window_request *request,
+                          struct window *window)
 {
     const struct sketch *whole = &overview->sketch;
+    struct sketch *sketch = &window->sketch, *runs = &window->runs;
     struct extent extent = request->extent;
-    *window = (struct sketch){.span_shift = whole->span_shift, .point_shift = whole->point_shift};
+    *sketch = (struct sketch){.max_spans = request->max_calls,
+                              .max_points = request->max_calls,
+                              .span_shift = whole->span_shift,
+                              .point_shift = whole->point_shift};
+    *runs =
+        (struct sketch){.max_spans = request->max_runs, .span_shift = overview->runs.span_shift};
     TRY(placing_widen(overview, &extent));
-    TRY(copy_spans(&whole->spans, &extent, &window->spans));
+    TRY(copy_spans(&whole->spans, &extent, &sketch->spans));
+    TRY(copy_spans(&overview->runs.spans, &extent, &runs->spans));
 
     int visible_shift =
         MAX(shift_within(request->pixel / MAX(overview->time_per_instruction, 1.0)), 0);
-    if (needs_pass(overview, request, window->spans.count)) {
-        vec_deinit(&window->spans);
-        window->span_shift = MIN(visible_shift, whole->span_shift);
-        window->point_shift = UNMERGED;
-        window->max_spans = window->max_points = request->max_calls;
-        TRY(decode_window(overview, extent, window));
+    if (needs_pass(overview, request, window)) {
+        sketch->spans.count = runs->spans.count = 0;
+        sketch->span_shift = MIN(visible_shift, sketch->span_shift);
+        runs->span_shift = MIN(visible_shift, runs->span_shift);
+        sketch->point_shift = UNMERGED;
+        TRY(decode_window(overview, extent, request->interruption, window));
     } else {
-        TRY(copy_points(&whole->points, &extent, extent.to + 1, &window->points));
+        TRY(copy_points(&whole->points, &extent, extent.to + 1, &sketch->points));
     }
-    thin(request, visible_shift, window);
-    spans_sort(&window->spans);
-    return NULL;
+    thin_spans(sketch, FEW_ITEMS, visible_shift);
+    thin_spans(runs, FEW_RUNS, visible_shift);
+    thin_points(sketch, request->pixel);
+    runs->span_shift = MAX(runs->span_shift, sketch->span_shift);
+    return spans_nest(&sketch->spans, &runs->spans, runs->span_shift, &extent);
+}
+
+void window_deinit(struct window *window)
+{
+    sketch_deinit(&window->sketch);
+    sketch_deinit(&window->runs);
 }

@@ -31,11 +31,8 @@ struct narrowing {
 };
 
 /* Starts with all that the overview covers. It reports no progress and makes no notes. */
-void narrowing_init(const struct overview *overview, struct narrowing *narrowing);
-
-/* Narrows the selection to the threads of the wanted lanes, unless one of them is a CPU's. */
-MUST_USE struct error *narrowing_to_lanes(struct narrowing *narrowing, const struct lanes *lanes,
-                                          const bool *wanted);
+void narrowing_init(const struct overview *overview, struct interruption interruption,
+                    struct narrowing *narrowing);
 
 /* `running` has the calls that are under way at the range's start, and `waits` the parked ones. */
 MUST_USE struct error *narrowing_to_times(struct narrowing *narrowing, struct time_range range,
@@ -43,16 +40,37 @@ MUST_USE struct error *narrowing_to_times(struct narrowing *narrowing, struct ti
 
 void narrowing_deinit(struct narrowing *narrowing);
 
+/* Narrows to an extent, from so many lines of the overview's grid before it. */
+MUST_USE struct error *narrowing_to_extent(struct narrowing *narrowing,
+                                           const struct overview *overview,
+                                           const struct extent *extent, uint64_t lines);
+
+/*
+ * Does a copy of the overview's job for a narrower extent. The sketches must be empty. `lines` gets
+ * the value with which narrowing_to_extent() makes a pass that counts instructions as this one did.
+ */
+MUST_USE struct error *decode_extent(const struct overview *overview, struct sketch_job job,
+                                     struct sketch *sketch, uint64_t *lines);
+
 struct window_request {
     struct extent extent;
     double pixel;     /* The length of a pixel. With 0, nothing is decoded. */
     size_t max_calls; /* The same limit holds for points. */
+    size_t max_runs;
+    struct interruption interruption;
 };
 
-/* Makes a window's sketch, with sorted spans and points. They may reach a little beyond the extent,
- * and each track starts with its last point before that. Deinitialise it even after a failure. */
-MUST_USE struct error *window_sketch(const struct overview *overview,
-                                     const struct window_request *request, struct sketch *window);
+struct window {
+    struct sketch sketch; /* Its spans are as spans_nest() leaves them, and its points sorted. */
+    struct sketch runs;
+};
+
+/* The spans and points may reach a little beyond the extent, and each track starts with its last
+ * point before that. Deinitialise the window even after a failure. */
+MUST_USE struct error *window_init(const struct overview *overview,
+                                   const struct window_request *request, struct window *window);
+
+void window_deinit(struct window *window);
 
 /* Adds the frames that are open once everything at that time has happened. */
 MUST_USE struct error *window_open_frames(const struct overview *overview, uint64_t time,

@@ -72,7 +72,7 @@ static uint64_t offset_by_end(const struct thread_spans *thread)
 }
 
 static struct error *stitch_thread(const struct thread_spans *thread, span_list *spans,
-                                   point_list *points)
+                                   point_list *points, const span_list *runs)
 {
     uint64_t offset;
     if (!find_offset_by_begin(thread, &offset))
@@ -88,11 +88,17 @@ static struct error *stitch_thread(const struct thread_spans *thread, span_list 
     struct point_run own = points_of_lane(points, thread->inner.items->lane);
     for (size_t i = 0; i < own.count; i++)
         own.items[i].at.instructions += own.items[i].at.instructions ? offset : 0;
+    struct span_run inlined = spans_of_lane(runs, thread->inner.items->lane);
+    for (size_t i = 0; i < inlined.count; i++) {
+        inlined.items[i].begin.instructions += offset;
+        inlined.items[i].end.instructions += offset;
+    }
     return NULL;
 }
 
 static struct error *join(const span_list *all, int shift, const struct extent *extent,
-                          struct sketch *window, span_list *outer, span_list *joined)
+                          struct sketch *window, span_list *runs, span_list *outer,
+                          span_list *joined)
 {
     vec_for_each (span, all) {
         if (extent_holds(extent, span->lane, span->begin.time, span->end.time) &&
@@ -101,22 +107,24 @@ static struct error *join(const span_list *all, int shift, const struct extent *
     }
     spans_sort(outer);
     spans_sort(&window->spans);
+    spans_sort(runs);
 
     for (size_t next = 0; next < window->spans.count;) {
         struct thread_spans thread =
             seam_of(outer, &window->spans, window->spans.items[next].lane, shift, extent);
-        TRY(stitch_thread(&thread, joined, &window->points));
+        TRY(stitch_thread(&thread, joined, &window->points, runs));
         next += thread.inner.count;
     }
     return NULL;
 }
 
 struct error *join_window(const struct sketch *whole, const struct extent *extent,
-                          struct sketch *window)
+                          struct sketch *window, span_list *runs)
 {
     span_list outer = {0};
     span_list joined = {0};
-    struct error *error = join(&whole->spans, whole->span_shift, extent, window, &outer, &joined);
+    struct error *error =
+        join(&whole->spans, whole->span_shift, extent, window, runs, &outer, &joined);
     vec_deinit(&outer);
     vec_deinit(&window->spans);
     window->spans = joined;

@@ -124,8 +124,8 @@ class Timeline:
 
     def event(self, name, period="1000", aux_size="0"):
         fields = {"period", "aux"} if int(aux_size) else {"period"}
-        self._events[name] = self._recording.add_event(name, perfdata.TYPE_HARDWARE, 0, fields,
-                                                       period=int(period),
+        kind = (perfdata.TYPE_SOFTWARE, 2) if name == "page-faults" else (perfdata.TYPE_HARDWARE, 0)
+        self._events[name] = self._recording.add_event(name, *kind, fields, period=int(period),
                                                        aux_sample_size=int(aux_size))
 
     def pebs_event(self, name, fields, config="0xc0", period="1000", registers="0"):
