@@ -2,12 +2,8 @@
 
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
-
-#include "base/macros.h"
 
 enum {
-    ALIGNMENT = 8,
     SMALLEST_PAGE = 1 << 10,
     LARGEST_PAGE = 1 << 20,
 };
@@ -18,25 +14,19 @@ struct arena_page {
     char data[];
 };
 
-void *arena_alloc(struct arena *arena, size_t size)
+void *arena_alloc_on_new_page(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
         return NULL;
-    size = ROUND_UP(size, ALIGNMENT);
-
-    if (!arena->page || arena->page->size - arena->used < size) {
-        size_t page_size = arena->page ? MIN(arena->page->size * 2, LARGEST_PAGE) : SMALLEST_PAGE;
-        page_size = MAX(page_size, size);
-        struct arena_page *page = malloc(sizeof(*page) + page_size);
-        if (!page)
-            return NULL;
-        *page = (struct arena_page){arena->page, page_size};
-        *arena = (struct arena){page, 0};
-    }
-
-    void *memory = arena->page->data + arena->used;
-    arena->used += size;
-    return memset(memory, 0, size);
+    size = ROUND_UP(size, ARENA_ALIGNMENT);
+    size_t page_size = arena->page ? MIN(arena->page->size * 2, LARGEST_PAGE) : SMALLEST_PAGE;
+    page_size = MAX(page_size, size);
+    struct arena_page *page = malloc(sizeof(*page) + page_size);
+    if (!page)
+        return NULL;
+    *page = (struct arena_page){arena->page, page_size};
+    *arena = (struct arena){page, page->data + size, page_size - size};
+    return memset(page->data, 0, size);
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t size)
@@ -66,8 +56,9 @@ void arena_clear(struct arena *arena)
     if (arena->page) {
         free_pages(arena->page->previous);
         arena->page->previous = NULL;
+        arena->next = arena->page->data;
+        arena->room = arena->page->size;
     }
-    arena->used = 0;
 }
 
 void arena_deinit(struct arena *arena)

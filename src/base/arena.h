@@ -3,14 +3,34 @@
 #define PTSCOPE_BASE_ARENA_H
 
 #include <stddef.h>
+#include <string.h>
+
+#include "base/macros.h"
+
+enum {
+    ARENA_ALIGNMENT = 8
+};
 
 struct arena {
     struct arena_page *page;
-    size_t used;
+    char *next;  /* the unused part of that page */
+    size_t room; /* its size, which is aligned */
 };
 
+/* Does the work of arena_alloc() if the last page is too small. */
+void *arena_alloc_on_new_page(struct arena *arena, size_t size);
+
 /* Returns zeros that are aligned for pointers and 64-bit values, or NULL if memory ran out. */
-void *arena_alloc(struct arena *arena, size_t size);
+static inline void *arena_alloc(struct arena *arena, size_t size)
+{
+    if (unlikely(size > arena->room || !arena->page))
+        return arena_alloc_on_new_page(arena, size);
+    size = ROUND_UP(size, ARENA_ALIGNMENT);
+    void *memory = arena->next;
+    arena->next += size;
+    arena->room -= size;
+    return memset(memory, 0, size);
+}
 
 void *arena_copy(struct arena *arena, const void *data, size_t size);
 

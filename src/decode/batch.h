@@ -108,6 +108,11 @@ struct batch {
     bool starts_far_from_stamp;      /* it starts inside more than MAX_SHARING_INSTRUCTIONS */
 };
 
+static inline bool span_is_empty(const struct mark *mark)
+{
+    return !mark->step && mark->position == mark[1].position;
+}
+
 static inline size_t batch_size(const struct batch *batch)
 {
     return batch->flow.count * sizeof(uint32_t) + batch->marks.count * sizeof(struct mark) +

@@ -149,8 +149,8 @@ struct error *decode_setup_init(const struct recording *recording,
         !setup->options.steps_only && (options->wanted & STEP_BRANCH || setup->every_instruction);
     setup->options.only_calls &= setup->wants_flow && !setup->every_instruction;
     setup->options.wants_stamps &= setup->is_timed && setup->every_instruction;
-    setup->marks_every_time =
-        recording->stream_count > 1 && options->wanted & ~(uint32_t)STEP_ERROR;
+    setup->marks_every_time = recording->stream_count > 1 && !options->any_order &&
+                              options->wanted & ~(uint32_t)STEP_ERROR;
     setup->dates_flow = setup->every_instruction ||
                         (setup->is_timed && (!options->undated_flow || setup->marks_every_time));
 

@@ -32,6 +32,7 @@ struct decode_options {
     enum decode_depth depth;      /* how much of the trace is read */
     bool only_calls;       /* the flow needs only calls, returns and each context's first branch */
     bool undated_flow;     /* the flow's times are not read, so marks need not have them */
+    bool any_order;        /* the order among streams is not read, so marks need not give it */
     bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */
     bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
     bool reports_all_gaps; /* lost trace gives an error step, and not a new segment */

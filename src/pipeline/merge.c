@@ -1,16 +1,25 @@
 #include <assert.h>
 
+#include "base/order.h"
 #include "pipeline/pipeline.h"
 
-/* A step or a record costs about as much as this many entries of flow. */
 enum {
-    STEP_WEIGHT = 4
+    /* A step or a record costs about as much as this many entries of flow. */
+    STEP_WEIGHT = 4,
+    /* A batch with nothing to show takes memory all the same, until its list is cleared. */
+    BATCH_WEIGHT = 2048,
+    /* The end of a slice with more spans than this is found by a binary search. */
+    FEW_SPANS = 8,
 };
 
 struct merge_stream {
     struct shared_batch *batch;
-    uint32_t next_mark;
+    const struct mark *next; /* The spans of that batch that have not been taken. */
+    const struct mark *end;
+    size_t mark_weight;     /* That of the batch's average span, without its flow. */
+    uint64_t listed_in;     /* The number of the last list that holds the batch, or 0. */
     uint32_t awaited_epoch; /* If not 0, the stream is off the heap until this epoch. */
+    bool is_asleep;         /* It has spans, but is not decoded ahead yet. */
 };
 
 struct waiting_stream {
@@ -25,6 +34,8 @@ struct merge {
     size_t heap_size;
     uint32_t next_record;
     uint32_t first_awaited_epoch; /* The least epoch that any stream waits for, or 0. */
+    size_t sleepers;
+    uint64_t list_number;
     bool is_running;
     uint32_t running;
     uint64_t last_merge_time; /* The running stream may go on up to this merge time. */
@@ -36,7 +47,7 @@ struct merge {
  * output. To get perf's order, this heap sifts bottom-up, never moves an entry above an equal one,
  * and takes the right child on a tie.
  */
-static void fill_hole(struct merge *merge, size_t hole, struct waiting_stream input)
+static ALWAYS_INLINE void fill_hole(struct merge *merge, size_t hole, struct waiting_stream input)
 {
     for (; hole > 0 && merge->heap[(hole - 1) / 2].merge_time > input.merge_time;
          hole = (hole - 1) / 2)
@@ -61,23 +72,39 @@ static uint32_t pop_earliest(struct merge *merge)
     return stream;
 }
 
-/* Gives the stream's next mark without taking it, or NULL at the stream's end. */
-static struct error *peek(struct merge *merge, size_t stream, const struct mark **mark)
+/* Moves on to the stream's next batch that has spans, or to its end. */
+static struct error *next_batch(struct merge *merge, size_t stream)
 {
     struct merge_stream *input = &merge->inputs[stream];
-    *mark = NULL;
-    while (!input->batch || input->next_mark + 1 >= input->batch->batch.marks.count) {
+    input->next = input->end = NULL;
+    input->listed_in = 0;
+    do {
         batch_source_release(merge->source, input->batch);
-        input->next_mark = 0;
         TRY(batch_source_next(merge->source, stream, &input->batch));
-        if (!input->batch)
-            return NULL;
-    }
-    *mark = &input->batch->batch.marks.items[input->next_mark];
+    } while (input->batch && input->batch->batch.marks.count < 2);
+    if (!input->batch)
+        return NULL;
+
+    const struct batch *batch = &input->batch->batch;
+    size_t steps = batch->arena_size / sizeof(struct step);
+    input->next = batch->marks.items;
+    input->end = vec_last(&batch->marks);
+    input->mark_weight = 1 + STEP_WEIGHT * steps / batch->marks.count;
     return NULL;
 }
 
-static void add_to_heap(struct merge *merge, size_t stream, uint64_t merge_time)
+/* Gives the stream's next mark without taking it, or NULL at the stream's end. */
+static ALWAYS_INLINE struct error *peek(struct merge *merge, size_t stream,
+                                        const struct mark **mark)
+{
+    struct merge_stream *input = &merge->inputs[stream];
+    if (unlikely(input->next == input->end))
+        TRY(next_batch(merge, stream));
+    *mark = input->next;
+    return NULL;
+}
+
+static ALWAYS_INLINE void add_to_heap(struct merge *merge, size_t stream, uint64_t merge_time)
 {
     assert(merge->heap_size < merge->setup->recording->stream_count);
     fill_hole(merge, merge->heap_size++, (struct waiting_stream){merge_time, (uint32_t)stream});
@@ -91,7 +118,7 @@ static void await_epoch(struct merge *merge, size_t stream, uint32_t epoch)
 }
 
 /* As in perf, a stream that waits for a switch record is off the heap, which changes later ties. */
-static void make_wait(struct merge *merge, size_t stream, const struct mark *mark)
+static ALWAYS_INLINE void make_wait(struct merge *merge, size_t stream, const struct mark *mark)
 {
     if (mark && mark->awaited_epoch > merge->next_record)
         await_epoch(merge, stream, mark->awaited_epoch);
@@ -131,6 +158,8 @@ struct error *merge_create(const struct decode_setup *setup, struct batch_source
         const struct mark *mark;
         TRY(peek(created, i, &mark));
         make_wait(created, i, mark);
+        created->inputs[i].is_asleep = mark != NULL;
+        created->sleepers += mark != NULL;
     }
     return NULL;
 }
@@ -145,25 +174,75 @@ void merge_destroy(struct merge *merge)
     free(merge);
 }
 
-static size_t span_weight(const struct decode_setup *setup, const struct mark *mark)
+void slice_list_clear(struct slice_list *list, struct batch_source *source)
 {
-    size_t flow = setup->every_instruction ? mark[1].instructions - mark->instructions
-                                           : mark[1].position - mark->position;
-    return 1 + flow + (mark->step ? STEP_WEIGHT : 0);
+    vec_for_each (batch, &list->batches)
+        batch_source_release(source, *batch);
+    list->slices.count = list->batches.count = list->weight = 0;
 }
 
-static void take_spans(struct merge *merge, size_t max_weight, struct slice *slice)
+void slice_list_deinit(struct slice_list *list)
+{
+    assert(list->batches.count == 0);
+    vec_deinit(&list->slices);
+    vec_deinit(&list->batches);
+}
+
+/* Returns the weight of the stream's next spans, up to `end`. */
+static size_t weight_up_to(const struct merge *merge, const struct merge_stream *input,
+                           const struct mark *end)
+{
+    size_t flow = merge->setup->every_instruction ? end->instructions - input->next->instructions
+                                                  : end->position - input->next->position;
+    return (size_t)(end - input->next) * input->mark_weight + flow;
+}
+
+/* Whether a slice that has come to this mark takes its span too. Once false, it stays so. */
+static bool takes_span(const struct merge *merge, const struct merge_stream *input,
+                       const struct mark *mark, size_t max_weight)
+{
+    return mark->merge_time <= merge->last_merge_time && mark < input->end &&
+           weight_up_to(merge, input, mark) < max_weight;
+}
+
+static struct error *list_spans(struct merge *merge, const struct mark *end,
+                                struct slice_list *list)
 {
     struct merge_stream *input = &merge->inputs[merge->running];
-    const struct batch *batch = &input->batch->batch;
-    assert(input->next_mark + 1 < batch->marks.count);
-    *slice = (struct slice){input->batch, merge->running, input->next_mark, input->next_mark, 0};
-    do {
-        slice->weight += span_weight(merge->setup, &batch->marks.items[slice->end++]);
-    } while (slice->end + 1 < batch->marks.count && slice->weight < max_weight &&
-             batch->marks.items[slice->end].merge_time <= merge->last_merge_time);
-    input->next_mark = slice->end;
-    input->batch->holders++;
+    if (unlikely(input->listed_in != merge->list_number)) {
+        TRY_ALLOC(vec_push(&list->batches, input->batch));
+        input->batch->holders++;
+        list->weight += input->listed_in ? 0 : BATCH_WEIGHT;
+        input->listed_in = merge->list_number;
+    }
+    const struct mark *marks = input->batch->batch.marks.items;
+    struct slice slice = {input->batch, merge->running, (uint32_t)(input->next - marks),
+                          (uint32_t)(end - marks)};
+    TRY_ALLOC(vec_push(&list->slices, slice));
+    return NULL;
+}
+
+static struct error *take_spans(struct merge *merge, size_t max_weight, struct slice_list *list)
+{
+    struct merge_stream *input = &merge->inputs[merge->running];
+    assert(input->next < input->end);
+    size_t room = max_weight - list->weight;
+    const struct mark *end = input->next + 1;
+    bool is_empty = span_is_empty(input->next);
+    for (; takes_span(merge, input, end, room); end++) {
+        if (end == input->next + FEW_SPANS) {
+            size_t most = MIN((size_t)(input->end - end), room);
+            end += PARTITION_POINT(i, most, takes_span(merge, input, end + i, room));
+            is_empty = false;
+            break;
+        }
+        is_empty &= span_is_empty(end);
+    }
+    if (!is_empty)
+        TRY(list_spans(merge, end, list));
+    list->weight += weight_up_to(merge, input, end);
+    input->next = end;
+    return NULL;
 }
 
 static bool record_is_next(const struct merge *merge)
@@ -173,15 +252,29 @@ static bool record_is_next(const struct merge *merge)
             merge->setup->record_merge_times[merge->next_record] <= merge->heap[0].merge_time);
 }
 
-static void take_records(struct merge *merge, size_t max_weight, struct slice *slice)
+static struct error *take_records(struct merge *merge, size_t max_weight, struct slice_list *list)
 {
-    *slice = (struct slice){.first = merge->next_record};
+    uint32_t first = merge->next_record;
     do {
         if (++merge->next_record == merge->first_awaited_epoch)
             wake_streams(merge);
-        slice->weight += STEP_WEIGHT;
-    } while (record_is_next(merge) && slice->weight < max_weight);
-    slice->end = merge->next_record;
+        list->weight += STEP_WEIGHT;
+    } while (record_is_next(merge) && list->weight < max_weight);
+    TRY_ALLOC(vec_push(&list->slices, (struct slice){.first = first, .end = merge->next_record}));
+    return NULL;
+}
+
+/* Starts to decode ahead in the streams that run next. */
+static struct error *wake_earliest(struct merge *merge)
+{
+    for (size_t i = 0; i < MIN(merge->heap_size, (size_t)WAKE_AHEAD); i++) {
+        struct merge_stream *input = &merge->inputs[merge->heap[i].stream];
+        if (input->is_asleep)
+            TRY(batch_source_wake(merge->source, merge->heap[i].stream));
+        merge->sleepers -= input->is_asleep;
+        input->is_asleep = false;
+    }
+    return NULL;
 }
 
 static void run_earliest(struct merge *merge)
@@ -195,26 +288,30 @@ static void run_earliest(struct merge *merge)
     }
 }
 
-struct error *merge_next(struct merge *merge, size_t max_weight, struct slice *slice)
+struct error *merge_next(struct merge *merge, size_t max_weight, struct slice_list *list)
 {
-    if (merge->is_running) {
-        const struct mark *mark;
-        TRY(peek(merge, merge->running, &mark));
-        merge->is_running = mark && mark->merge_time <= merge->last_merge_time;
-        if (!merge->is_running)
-            make_wait(merge, merge->running, mark);
+    assert(list->weight == 0);
+    merge->list_number++;
+    while (list->weight < max_weight) {
+        if (merge->is_running) {
+            const struct mark *mark;
+            TRY(peek(merge, merge->running, &mark));
+            merge->is_running = mark && mark->merge_time <= merge->last_merge_time;
+            if (!merge->is_running)
+                make_wait(merge, merge->running, mark);
+        }
+        if (!merge->is_running && record_is_next(merge)) {
+            TRY(take_records(merge, max_weight, list));
+            continue;
+        }
+        if (!merge->is_running) {
+            if (merge->heap_size == 0)
+                break;
+            if (merge->sleepers)
+                TRY(wake_earliest(merge));
+            run_earliest(merge);
+        }
+        TRY(take_spans(merge, max_weight, list));
     }
-    if (!merge->is_running && merge->heap_size && !record_is_next(merge)) {
-        for (size_t i = 0; i < MIN(merge->heap_size, (size_t)WAKE_AHEAD); i++)
-            TRY(batch_source_wake(merge->source, merge->heap[i].stream));
-        run_earliest(merge);
-    }
-
-    if (merge->is_running)
-        take_spans(merge, max_weight, slice);
-    else if (record_is_next(merge))
-        take_records(merge, max_weight, slice);
-    else
-        *slice = (struct slice){0};
     return NULL;
 }

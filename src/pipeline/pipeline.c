@@ -7,19 +7,26 @@ struct slot {
     struct task task;
     const struct pipeline_stages *stages;
     void *job;
-    struct error *error; /* What the `work` stage returned. */
+    struct error *error; /* What its last stage on a worker returned. */
 };
 
 struct pipeline {
     struct pipeline_stages stages;
     struct pool *pool;
     struct batch_source *source;
-    size_t filled; /* These two count jobs, and those between them are under way. */
+    size_t filled; /* These count jobs. Those that are filled but not released are under way. */
+    size_t carried;
     size_t released;
     bool is_lent;    /* The caller of pipeline_next() has the oldest job. */
     bool is_drained; /* The `fill` stage has nothing more. */
     struct slot slots[];
 };
+
+static void summarize(struct task *task, unsigned worker)
+{
+    struct slot *slot = (struct slot *)task;
+    slot->error = slot->stages->summarize(slot->stages->context, worker, slot->job);
+}
 
 static void work(struct task *task, unsigned worker)
 {
@@ -34,8 +41,7 @@ static struct error *start(struct pipeline *pipeline, const struct decode_setup 
     TRY(pool_create(options->workers, &pipeline->pool));
     TRY(batch_source_create(setup, pipeline->pool, options, stages, &pipeline->source));
     for (struct slot *slot = pipeline->slots; slot < pipeline->slots + stages->job_count; slot++) {
-        *slot =
-            (struct slot){.task.run = work, .stages = stages, .job = calloc(1, stages->job_size)};
+        *slot = (struct slot){.stages = stages, .job = calloc(1, stages->job_size)};
         TRY_ALLOC(slot->job);
     }
     return NULL;
@@ -46,6 +52,7 @@ struct error *pipeline_create(const struct decode_setup *setup,
                               const struct pipeline_stages *stages, struct pipeline **pipeline)
 {
     assert(options->workers > 0 && stages->job_count > 0 && stages->job_size > 0);
+    assert(!stages->summarize == !stages->carry);
     *pipeline = calloc(1, sizeof(**pipeline) + stages->job_count * sizeof(struct slot));
     TRY_ALLOC(*pipeline);
     (*pipeline)->stages = *stages;
@@ -86,6 +93,38 @@ static struct slot *slot_of(struct pipeline *pipeline, size_t number)
     return &pipeline->slots[number % pipeline->stages.job_count];
 }
 
+static void submit(struct pipeline *pipeline, struct slot *slot,
+                   void (*run)(struct task *, unsigned))
+{
+    slot->task.run = run;
+    pool_submit(pipeline->pool, &slot->task);
+}
+
+static struct error *finish(struct pipeline *pipeline, struct slot *slot)
+{
+    pool_wait(pipeline->pool, &slot->task);
+    struct error *error = slot->error;
+    slot->error = NULL;
+    return error;
+}
+
+/* Starts the work of jobs. With summaries it leaves half the ring to those, so none is awaited. */
+static struct error *start_work(struct pipeline *pipeline)
+{
+    const struct pipeline_stages *stages = &pipeline->stages;
+    size_t lag = stages->carry && !pipeline->is_drained ? stages->job_count / 2 : 0;
+    while (pipeline->filled - pipeline->carried > lag) {
+        struct slot *slot = slot_of(pipeline, pipeline->carried++);
+        if (stages->carry) {
+            TRY(finish(pipeline, slot));
+            TRY(stages->carry(stages->context, slot->job));
+        }
+        if (stages->work)
+            submit(pipeline, slot, work);
+    }
+    return NULL;
+}
+
 static struct error *fill_ring(struct pipeline *pipeline)
 {
     const struct pipeline_stages *stages = &pipeline->stages;
@@ -96,8 +135,9 @@ static struct error *fill_ring(struct pipeline *pipeline)
         TRY(stages->fill(stages->context, slot->job, &is_filled));
         pipeline->is_drained = !is_filled;
         pipeline->filled += is_filled;
-        if (is_filled && stages->work)
-            pool_submit(pipeline->pool, &slot->task);
+        if (is_filled && stages->summarize)
+            submit(pipeline, slot, summarize);
+        TRY(start_work(pipeline));
     }
     return NULL;
 }
@@ -113,12 +153,9 @@ struct error *pipeline_next(struct pipeline *pipeline, void **job)
     if (pipeline->released == pipeline->filled)
         return NULL;
 
+    assert(pipeline->released < pipeline->carried);
     struct slot *oldest = slot_of(pipeline, pipeline->released);
-    if (stages->work)
-        pool_wait(pipeline->pool, &oldest->task);
-    struct error *error = oldest->error;
-    oldest->error = NULL;
-    TRY(error);
+    TRY(finish(pipeline, oldest));
     pipeline->is_lent = true;
     *job = oldest->job;
     return NULL;

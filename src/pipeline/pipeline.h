@@ -9,6 +9,9 @@
  *     on any worker           calling thread,      on any          calling thread,
  *                             in order             worker          in the order of `fill`
  *
+ * A pass whose work depends on the jobs before it can put two more stages between `fill` and
+ * `work`. `summarize` finds on any worker what a job changes, and `carry` applies that in order.
+ *
  * Only a fixed number of jobs are under way, and a stream is decoded only a few chunks ahead, so a
  * slow consumer holds everything back and memory stays bounded. Every function here must be called
  * from the thread that created the pipeline, which is also worker 0.
@@ -64,6 +67,9 @@ struct pipeline_stages {
                           struct shared_batch *batch);
     /* Takes batches from the source for the next job. Leaves `is_filled` false if none is left. */
     struct error *(*fill)(void *context, void *job, bool *is_filled);
+    /* A pass has both of these or neither. */
+    struct error *(*summarize)(void *context, unsigned worker, void *job);
+    struct error *(*carry)(void *context, void *job);
     struct error *(*work)(void *context, unsigned worker, void *job);
     /* Releases the batches that a job holds. It must accept a job that holds none. */
     void (*release)(void *context, void *job);
@@ -148,20 +154,32 @@ struct merge;
 
 /* Consecutive spans of one batch or, if `batch` is NULL, consecutive records. */
 struct slice {
-    struct shared_batch *batch; /* The slice holds a reference to it. */
+    struct shared_batch *batch;
     uint32_t stream;
     uint32_t first;
     uint32_t end;
-    size_t weight; /* Estimates how many samples the slice can give. */
 };
+
+/* All zeros is an empty list. Spans that have neither a step nor flow may be left out. */
+struct slice_list {
+    VEC(struct slice) slices;
+    VEC(struct shared_batch *) batches; /* It holds a reference to each. */
+    size_t weight;                      /* Estimates how many samples the slices can give. */
+};
+
+/* Empties the list, and releases its batches. */
+void slice_list_clear(struct slice_list *list, struct batch_source *source);
+
+/* The list must be empty. */
+void slice_list_deinit(struct slice_list *list);
 
 /* Every stream that is wanted must have been started. Destroy the merge even if this fails. */
 MUST_USE struct error *merge_create(const struct decode_setup *setup, struct batch_source *source,
                                     struct merge **merge);
 void merge_destroy(struct merge *merge);
 
-/* Gives the next slice, which stops growing at `max_weight`. After the last, its weight is 0. */
-MUST_USE struct error *merge_next(struct merge *merge, size_t max_weight, struct slice *slice);
+/* Fills an empty list with the next slices, up to `max_weight`. After the last, its weight is 0. */
+MUST_USE struct error *merge_next(struct merge *merge, size_t max_weight, struct slice_list *list);
 
 /*
  * A stream heap orders streams by how far they have come. Unlike in a merge, a tie goes to the

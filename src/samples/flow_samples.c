@@ -1,6 +1,6 @@
 /*
- * The samples of a span's flow. sample_any_flow() has the rules. sample_one_kind() and
- * sample_on_stack() give the same samples for the commonest options.
+ * The samples of a span's flow. sample_any_flow() has the rules. sample_one_kind(),
+ * sample_on_stack() and remember_branches() give the same samples for the commonest options.
  */
 #include "samples/sampling.h"
 
@@ -47,7 +47,7 @@ static ALWAYS_INLINE void take_branch(struct sampling *sampling, const struct fl
     struct sample *sample = &list->samples.items[list->samples.count];
     describe(run, SAMPLE_BRANCH, sampling->origin, sampling->context->flags, sample);
     list->samples.count += sampling->is_selected && sampling_wants_branch(sampling, sample->flags);
-    struct taken_branch branch = {sample->ip, sample->addr, sample->flags, run->block->last_size};
+    struct taken_branch branch = branch_of_run(run, sampling->context->flags);
     sample->depth = sampling_follow_branch(sampling, &branch);
 }
 
@@ -90,32 +90,76 @@ static ALWAYS_INLINE void sample_one_kind(struct sampling *sampling, struct flow
     list->samples.count = (size_t)(next - list->samples.items);
 }
 
-/* Samples branches alone, while following a stack. A sample that is not wanted is written over. */
-static void sample_on_stack(struct sampling *sampling, struct flow_cursor flow)
+/* Samples the branches of one span that have a wanted flag, while following a stack. */
+static ALWAYS_INLINE void sample_span_on_stack(struct sampling *sampling, const struct batch *batch,
+                                               const struct mark *mark, uint32_t wanted)
 {
-    const struct origin *origin = sampling->origin;
-    const struct trace_context context = *sampling->context;
+    const struct decode_setup *setup = sampling->sampler->setup;
+    const struct trace_context *context = sampling->context;
     struct thread_stack *stack = sampling->stack;
     struct sample_list *list = sampling->list;
-    uint32_t wanted = sampling->is_selected && sampling->itrace->branches
-                          ? sampling->sampler->branch_filter ?: FLOW_BRANCH
-                          : 0;
-    if (!vec_reserve(&list->samples, (size_t)(flow.end - flow.next))) {
-        list->failed = true;
-        return;
-    }
-    struct sample *next = list->samples.items + list->samples.count;
+    struct flow_cursor flow = flow_of_span(setup->blocks, batch, mark);
+    bool is_dated = false;
     for (struct flow_run run; flow_next(&flow, &run);) {
         if (!run.taken)
             continue;
-        describe(&run, SAMPLE_BRANCH, origin, context.flags, next);
-        struct taken_branch branch = {next->ip, next->addr, next->flags, run.block->last_size};
-        if (unlikely(!thread_stack_take_plain(stack, context.segment, &branch)))
-            sampling_follow_branch(sampling, &branch);
-        next->depth = thread_stack_depth(stack);
-        next += (branch.flags & wanted) != 0;
+        struct taken_branch branch = branch_of_run(&run, context->flags);
+        if (unlikely(!thread_stack_take_plain(stack, context->segment, &branch))) {
+            struct taken_branch copy = branch; /* which lets the other stay in registers */
+            sampling_follow_branch(sampling, &copy);
+        }
+        if (!(branch.flags & wanted))
+            continue;
+        if (!is_dated) {
+            uint64_t time = time_of_mark(setup, mark);
+            is_dated = time == sampling->origin->time || sampling_move_in_time(sampling, time);
+        }
+        struct sample *sample = &list->samples.items[list->samples.count++];
+        describe(&run, SAMPLE_BRANCH, sampling->origin, context->flags, sample);
+        sample->depth = thread_stack_depth(stack);
     }
-    list->samples.count = (size_t)(next - list->samples.items);
+}
+
+/* Samples branches alone, and goes on through the spans that differ only in their times. */
+static const struct mark *sample_on_stack(struct sampling *sampling, const struct batch *batch,
+                                          const struct mark *mark, const struct mark *end)
+{
+    const struct sampler *sampler = sampling->sampler;
+    struct sample_list *list = sampling->list;
+    uint32_t wanted = sampling->is_selected && sampling->itrace->branches
+                          ? sampler->branch_filter ?: FLOW_BRANCH
+                          : 0;
+    if (sampler->options->selection.times.count)
+        end = mark + 1;
+    if (wanted && !vec_reserve(&list->samples, end->position - mark->position)) {
+        list->failed = true;
+        return mark;
+    }
+    do
+        sample_span_on_stack(sampling, batch, mark++, wanted);
+    while (mark < end && !mark->step && mark->context == sampling->context);
+    return mark - 1;
+}
+
+/* Follows a stack that keeps only last branches, and is in the flow's segment already. */
+static void remember_branches(struct sampling *sampling, struct flow_cursor flow)
+{
+    struct thread_stack *stack = sampling->stack;
+    uint32_t flags = sampling->context->flags;
+    bool is_mispredicted = sampling->stacks->mispredicts_all;
+    for (struct flow_run run; flow_next(&flow, &run);) {
+        if (run.taken) {
+            struct taken_branch branch = branch_of_run(&run, flags);
+            thread_stack_remember(stack, &branch, is_mispredicted);
+        }
+    }
+}
+
+static bool needs_only_last_branches(const struct sampling *sampling)
+{
+    const struct thread_stack *stack = sampling->stack;
+    return stack && stack->branch_capacity && !stack->follows_calls &&
+           stack->segment == sampling->context->segment;
 }
 
 static void keep_flow(struct sampling *sampling, struct flow_cursor flow)
@@ -128,7 +172,8 @@ static void keep_flow(struct sampling *sampling, struct flow_cursor flow)
     }
 }
 
-void sample_flow(struct sampling *sampling, const struct batch *batch, const struct mark *mark)
+const struct mark *sample_flow(struct sampling *sampling, const struct batch *batch,
+                               const struct mark *mark, const struct mark *end)
 {
     const struct sampler *sampler = sampling->sampler;
     struct flow_cursor flow = flow_of_span(sampler->setup->blocks, batch, mark);
@@ -142,8 +187,11 @@ void sample_flow(struct sampling *sampling, const struct batch *batch, const str
         sample_one_kind(sampling, flow, SAMPLE_BRANCH);
     else if (instructions)
         sample_any_flow(sampling, flow, true);
+    else if (!branches && needs_only_last_branches(sampling))
+        remember_branches(sampling, flow);
     else if (sampling->stack)
-        sample_on_stack(sampling, flow);
+        return sample_on_stack(sampling, batch, mark, end);
     else
         sample_any_flow(sampling, flow, false);
+    return mark;
 }

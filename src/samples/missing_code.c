@@ -50,32 +50,64 @@ static struct error *note_record(struct missing_code *missing, const struct reco
                        machine_kernel_space(recording->machine, epoch), sample.ip);
 }
 
-static struct error *filter_mark(struct missing_code *missing, uint32_t wanted, struct mark *mark)
+static struct error *filter_mark(struct missing_code *missing, struct mark *mark)
 {
     const struct step *step = mark->step;
-    if (!step)
-        return NULL;
-    if (step->missing && holds(&missing->reported, step->missing)) {
+    if (!step->missing)
+        return note_sample(missing, mark->context->thread.space, mark->context->kernel, step->from);
+    if (holds(&missing->reported, step->missing)) {
         mark->step = NULL;
         return NULL;
     }
-    if (step->missing)
-        return add(holds(&missing->opened, step->missing) ? &missing->reported : &missing->opened,
-                   step->missing);
-    if (step->kinds & wanted & ~(uint32_t)STEP_ERROR && step->from && !step->code_size)
-        return note_sample(missing, mark->context->thread.space, mark->context->kernel, step->from);
+    return add(holds(&missing->opened, step->missing) ? &missing->reported : &missing->opened,
+               step->missing);
+}
+
+bool missing_code_is_filtered(const struct decode_setup *setup)
+{
+    return setup->options.wanted & STEP_ERROR && setup->has_branches;
+}
+
+/* A batch's attachment: the marks whose steps have no code, of which `next` have been filtered. */
+struct marks_without_code {
+    VEC(uint32_t) indexes;
+    size_t next;
+};
+
+struct error *missing_code_scan(const struct decode_setup *setup, struct shared_batch *batch)
+{
+    if (!batch->attachment)
+        TRY_ALLOC(batch->attachment = calloc(1, sizeof(struct marks_without_code)));
+    struct marks_without_code *found = batch->attachment;
+    found->indexes.count = found->next = 0;
+    uint32_t sampled = setup->options.wanted & ~(uint32_t)STEP_ERROR;
+    for (uint32_t i = 0; i < batch->batch.marks.count; i++) {
+        const struct step *step = batch->batch.marks.items[i].step;
+        if (step && (step->missing || (step->kinds & sampled && step->from && !step->code_size)))
+            TRY_ALLOC(vec_push(&found->indexes, i));
+    }
     return NULL;
+}
+
+void missing_code_destroy_attachment(void *attachment)
+{
+    struct marks_without_code *found = attachment;
+    vec_deinit(&found->indexes);
+    free(found);
 }
 
 struct error *missing_code_filter(struct missing_code *missing, const struct decode_setup *setup,
                                   const struct slice *slice)
 {
-    if (!(setup->options.wanted & STEP_ERROR) || !setup->has_branches)
+    if (!slice->batch) {
+        for (uint32_t i = slice->first; i < slice->end; i++)
+            TRY(note_record(missing, setup->recording, i));
         return NULL;
-    for (uint32_t i = slice->first; i < slice->end; i++) {
-        TRY(slice->batch
-                ? filter_mark(missing, setup->options.wanted, &slice->batch->batch.marks.items[i])
-                : note_record(missing, setup->recording, i));
+    }
+    struct marks_without_code *found = slice->batch->attachment;
+    while (found->next < found->indexes.count && found->indexes.items[found->next] < slice->end) {
+        uint32_t index = found->indexes.items[found->next++];
+        TRY(filter_mark(missing, &slice->batch->batch.marks.items[index]));
     }
     return NULL;
 }

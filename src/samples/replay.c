@@ -2,19 +2,29 @@
 
 #include <assert.h>
 
+#include "samples/stack_summary.h"
+
 enum {
     JOBS_PER_WORKER = 4,
     /* A job aims at this much output, which stays in a core's cache until it is written. */
     BUFFER_OUTPUT = 256 << 10,
     LIGHTEST_BUFFER = 64,
     HEAVIEST_BUFFER = 1 << 16,
-    /* A batch with nothing to show takes memory all the same, until its buffer is written. */
-    BATCH_WEIGHT = HEAVIEST_BUFFER / 32,
+    /* With fewer workers, the calling thread keeps up with the stacks, and summaries only cost. */
+    WORKERS_FOR_SUMMARIES = 3,
+};
+
+/* Where a job's samples are made. */
+enum sampling_place {
+    ON_CALLING_THREAD,
+    ON_ANY_WORKER,
+    AFTER_SUMMARY, /* On any worker, with copies of the stacks. */
 };
 
 struct job {
-    VEC(struct slice) slices;
-    size_t weight;
+    struct slice_list slices;
+    enum sampling_place place;
+    struct stack_summary summary;
     struct sample_buffer buffer;
 };
 
@@ -24,15 +34,25 @@ struct replay {
     struct pipeline *pipeline;
     struct merge *merge;
     struct missing_code missing;
-    bool samples_in_order; /* The calling thread makes the samples, and workers only render. */
-    size_t buffer_weight;  /* The weight of slices that should give BUFFER_OUTPUT bytes. */
+    enum sampling_place place;
+    size_t buffer_weight; /* The weight of slices that should give BUFFER_OUTPUT bytes. */
 };
 
-static struct error *make_samples(const struct replay *replay, struct job *job)
+static struct error *make_samples(const struct replay *replay, struct job *job,
+                                  struct thread_stacks *stacks)
 {
-    vec_for_each (slice, &job->slices)
-        TRY(sampler_add_slice(replay->sampler, slice, &job->buffer.list));
+    vec_for_each (slice, &job->slices.slices)
+        TRY(sampler_add_slice(replay->sampler, stacks, slice, &job->buffer.list));
     return NULL;
+}
+
+static struct error *scan_batch(void *context, unsigned worker, size_t stream,
+                                struct shared_batch *batch)
+{
+    (void)worker;
+    (void)stream;
+    const struct replay *replay = context;
+    return missing_code_scan(replay->sampler->setup, batch);
 }
 
 static struct error *fill_job(void *context, void *empty_job, bool *is_filled)
@@ -40,30 +60,61 @@ static struct error *fill_job(void *context, void *empty_job, bool *is_filled)
     struct replay *replay = context;
     struct job *job = empty_job;
     const struct sink *sink = replay->sink;
+    const struct decode_setup *setup = replay->sampler->setup;
     if (!job->buffer.carried && !(job->buffer.carried = calloc(1, sink->carried_size + 1)))
         return error_no_memory();
-    while (job->weight < replay->buffer_weight) {
-        TRY_ALLOC(vec_reserve(&job->slices, 1));
-        struct slice *slice = &job->slices.items[job->slices.count];
-        TRY(merge_next(replay->merge, replay->buffer_weight - job->weight, slice));
-        if (slice->weight == 0)
-            break;
-        job->slices.count++;
-        job->weight += slice->weight + (slice->batch && slice->first == 0 ? BATCH_WEIGHT : 0);
-        TRY(missing_code_filter(&replay->missing, replay->sampler->setup, slice));
+    TRY(merge_next(replay->merge, replay->buffer_weight, &job->slices));
+    *is_filled = job->slices.weight > 0;
+    if (missing_code_is_filtered(setup)) {
+        vec_for_each (slice, &job->slices.slices)
+            TRY(missing_code_filter(&replay->missing, setup, slice));
     }
-    *is_filled = job->slices.count > 0;
-    if (replay->samples_in_order)
-        TRY(make_samples(replay, job));
+    job->place = replay->place;
+    if (job->place == ON_CALLING_THREAD)
+        TRY(make_samples(replay, job, &replay->sampler->stacks));
     return sink->prepare ? sink->prepare(sink->context, &job->buffer) : NULL;
+}
+
+static struct error *summarize_job(void *context, unsigned worker, void *filled_job)
+{
+    (void)worker;
+    const struct replay *replay = context;
+    struct job *job = filled_job;
+    return stack_summary_make(&job->summary, replay->sampler->setup, &job->slices);
+}
+
+static struct error *carry_stacks(void *context, void *summarized_job)
+{
+    const struct replay *replay = context;
+    struct job *job = summarized_job;
+    struct thread_stacks *stacks = &replay->sampler->stacks;
+    bool is_applied;
+    TRY(stack_summary_apply(&job->summary, stacks, sampler_visible_frames(replay->sampler),
+                            &is_applied));
+    if (is_applied)
+        return NULL;
+    job->place = ON_CALLING_THREAD;
+    return make_samples(replay, job, stacks);
+}
+
+static struct error *sample_on_copies(const struct replay *replay, struct job *job)
+{
+    struct thread_stacks copies = {.follows_calls = true};
+    struct error *error = stack_summary_restore(&job->summary, &copies);
+    if (!error)
+        error = make_samples(replay, job, &copies);
+    thread_stacks_deinit(&copies);
+    return error;
 }
 
 static struct error *render_job(void *context, unsigned worker, void *filled_job)
 {
     const struct replay *replay = context;
     struct job *job = filled_job;
-    if (!replay->samples_in_order)
-        TRY(make_samples(replay, job));
+    if (job->place == ON_ANY_WORKER)
+        TRY(make_samples(replay, job, NULL));
+    else if (job->place == AFTER_SUMMARY)
+        TRY(sample_on_copies(replay, job));
     if (replay->sink->render)
         TRY(replay->sink->render(replay->sink->context, worker, &job->buffer));
     return job->buffer.output.failed ? error_no_memory() : NULL;
@@ -74,13 +125,11 @@ static void release_job(void *context, void *used_job)
 {
     struct replay *replay = context;
     struct job *job = used_job;
-    size_t fitting = job->weight * BUFFER_OUTPUT / (job->buffer.output.size + 1);
+    size_t fitting = job->slices.weight * BUFFER_OUTPUT / (job->buffer.output.size + 1);
     size_t ceiling = MIN(2 * replay->buffer_weight, HEAVIEST_BUFFER);
     replay->buffer_weight = MAX(MIN(fitting, ceiling), LIGHTEST_BUFFER);
 
-    vec_for_each (slice, &job->slices)
-        batch_source_release(pipeline_source(replay->pipeline), slice->batch);
-    job->slices.count = job->weight = 0;
+    slice_list_clear(&job->slices, pipeline_source(replay->pipeline));
     job->buffer.list.samples.count = job->buffer.output.size = 0;
     arena_clear(&job->buffer.list.arena);
 }
@@ -88,7 +137,8 @@ static void release_job(void *context, void *used_job)
 static void deinit_job(void *used_job)
 {
     struct job *job = used_job;
-    vec_deinit(&job->slices);
+    slice_list_deinit(&job->slices);
+    stack_summary_deinit(&job->summary);
     vec_deinit(&job->buffer.list.samples);
     arena_deinit(&job->buffer.list.arena);
     text_deinit(&job->buffer.output);
@@ -103,10 +153,14 @@ static struct error *start(struct replay *replay, const struct pipeline_options 
         .context = replay,
         .job_size = sizeof(struct job),
         .job_count = options->workers == 1 ? 1 : JOBS_PER_WORKER * options->workers,
+        .scan = missing_code_is_filtered(setup) ? scan_batch : NULL,
         .fill = fill_job,
+        .summarize = replay->place == AFTER_SUMMARY ? summarize_job : NULL,
+        .carry = replay->place == AFTER_SUMMARY ? carry_stacks : NULL,
         .work = render_job,
         .release = release_job,
         .deinit_job = deinit_job,
+        .destroy_attachment = missing_code_destroy_attachment,
     };
     TRY(pipeline_create(setup, options, &stages, &replay->pipeline));
     struct batch_source *source = pipeline_source(replay->pipeline);
@@ -127,6 +181,16 @@ void replay_destroy(struct replay *replay)
     free(replay);
 }
 
+static enum sampling_place choose_place(const struct sampler *sampler, const struct sink *sink,
+                                        unsigned workers)
+{
+    if (sink->prepare)
+        return ON_CALLING_THREAD;
+    if (sampler->needs_only_calls && workers >= WORKERS_FOR_SUMMARIES)
+        return AFTER_SUMMARY;
+    return sampler->is_sequential ? ON_CALLING_THREAD : ON_ANY_WORKER;
+}
+
 struct error *replay_create(struct sampler *sampler, const struct pipeline_options *options,
                             const struct sink *sink, struct replay **replay)
 {
@@ -135,7 +199,7 @@ struct error *replay_create(struct sampler *sampler, const struct pipeline_optio
     **replay = (struct replay){
         .sampler = sampler,
         .sink = sink,
-        .samples_in_order = sampler->is_sequential || sink->prepare,
+        .place = choose_place(sampler, sink, options->workers),
         .buffer_weight = LIGHTEST_BUFFER,
     };
     struct error *error = start(*replay, options);

@@ -14,13 +14,14 @@
 struct sample_buffer {
     struct sample_list list;
     struct text output;
-    void *carried; /* `carried_size` bytes in which `prepare` can leave state for `render`. */
+    void *carried; /* `carried_size` bytes of the sink's own, which start as zeros and are never
+                      cleared. */
 };
 
 struct sink {
     void *context;
     size_t carried_size;
-    /* Runs in order, as worker 0. It is NULL if no buffer's output depends on an earlier one. */
+    /* Runs in order, as worker 0. With it, the samples are made there too. It may be NULL. */
     struct error *(*prepare)(void *context, struct sample_buffer *buffer);
     /* Runs in any order, on any worker. It is NULL if `prepare` leaves nothing to do. */
     struct error *(*render)(void *context, unsigned worker, struct sample_buffer *buffer);

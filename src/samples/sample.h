@@ -49,6 +49,15 @@ static inline struct origin origin_of_record(const struct recording *recording,
                            machine_kernel_space(recording->machine, epoch)};
 }
 
+/* A thread's own stream has no CPU, but a switch record may have put it on one. */
+static inline struct origin origin_of_context(const struct recording *recording, uint32_t stream,
+                                              const struct trace_context *context, uint64_t time)
+{
+    int32_t cpu = recording->streams[stream].cpu;
+    return (struct origin){time, cpu < 0 ? context->thread.cpu : cpu, context->thread,
+                           context->kernel};
+}
+
 /* The rest of a sample. Samples of the flow have no detail, unless a stack was asked for. */
 struct sample_detail {
     struct perf_sample fields; /* Those that the sample and its origin have are not set here. */

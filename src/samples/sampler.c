@@ -22,6 +22,14 @@ static bool ignores_jumps(const struct sample_options *options)
            !follows_branches(itrace) && !options->wants_whole_flow;
 }
 
+/* Which errors are shown for a missing binary depends on the order too. */
+static bool needs_order(const struct sample_options *options)
+{
+    const struct itrace *itrace = &options->itrace;
+    return !options->ignores_order || follows_calls(options) || follows_branches(itrace) ||
+           itrace->skip || itrace->errors;
+}
+
 struct decode_options sampler_needs(const struct sample_options *options)
 {
     const struct itrace *itrace = &options->itrace;
@@ -40,6 +48,7 @@ struct decode_options sampler_needs(const struct sample_options *options)
         .depth = MIN(itrace->quick, (unsigned)DECODE_PSBS),
         .only_calls = ignores_jumps(options),
         .undated_flow = !itrace->branches,
+        .any_order = !needs_order(options),
         .steps_only = itrace->skip || itrace->log,
         .count_cycles = options->wants_ipc || itrace->cycles,
         .approximate_cycles = itrace->approximate_cycles,
@@ -87,8 +96,11 @@ struct error *sampler_init(const struct decode_setup *setup, const struct sample
         sampler->stacks.branch_capacity = branch_capacity(recording, itrace);
         sampler->stacks.mispredicts_all = setup->options.settings.mispredict_all;
         sampler->follows_stacks = sampler->stacks.follows_calls || sampler->stacks.branch_capacity;
-        sampler->is_sequential =
-            sampler->follows_stacks || itrace->skip || setup->options.count_cycles;
+        bool counts = itrace->skip || setup->options.count_cycles;
+        sampler->is_sequential = sampler->follows_stacks || counts;
+        sampler->needs_only_calls = sampler->stacks.follows_calls && !counts &&
+                                    !sampler->stacks.branch_capacity &&
+                                    !perf_file_find_record(recording->file, PERF_RECORD_SAMPLE);
     }
     for (size_t i = 0; i < recording->file->event_count; i++)
         sampler->is_sequential |=
@@ -106,6 +118,12 @@ void sampler_deinit(struct sampler *sampler)
     arena_deinit(&sampler->arena);
 }
 
+size_t sampler_visible_frames(const struct sampler *sampler)
+{
+    const struct itrace *itrace = &sampler->options->itrace;
+    return itrace->call_chains ? itrace->call_chain_size : 0;
+}
+
 bool sampler_needs_stream(const struct sampler *sampler, const struct stream *stream)
 {
     const struct itrace *itrace = &sampler->options->itrace;
@@ -114,17 +132,6 @@ bool sampler_needs_stream(const struct sampler *sampler, const struct stream *st
         return false;
     return !sampler->skips_streams || sampler->options->selects_later ||
            selection_may_hold_threads_of(selection, sampler->setup, stream);
-}
-
-/* Gives the sampling a new origin that starts as a copy of the old one, and returns it. */
-static struct origin *renew_origin(struct sampling *sampling, const struct origin *old)
-{
-    struct origin *origin = sample_list_alloc(sampling->list, sizeof(*origin));
-    if (origin) {
-        *origin = *old;
-        sampling->origin = origin;
-    }
-    return origin;
 }
 
 static bool is_selected(const struct sampling *sampling)
@@ -136,25 +143,14 @@ static bool is_selected(const struct sampling *sampling)
 bool sampling_move_to(struct sampling *sampling, struct origin origin)
 {
     struct sampler *sampler = sampling->sampler;
-    if (!renew_origin(sampling, &origin))
+    if (!sampling_renew_origin(sampling, &origin))
         return false;
     sampling->is_selected = is_selected(sampling);
     if (sampler->follows_stacks) {
-        sampling->stack = thread_stacks_get(&sampler->stacks, sampling->origin);
+        sampling->stack = thread_stacks_get(sampling->stacks, sampling->origin);
         sampling->list->failed |= !sampling->stack;
     }
     return !sampling->list->failed;
-}
-
-static bool move_in_time(struct sampling *sampling, uint64_t time)
-{
-    struct origin *origin = renew_origin(sampling, sampling->origin);
-    if (!origin)
-        return false;
-    origin->time = time;
-    if (sampling->sampler->options->selection.times.count)
-        sampling->is_selected = is_selected(sampling);
-    return true;
 }
 
 struct sample_detail *sampling_detail(struct sampling *sampling, const struct step *step)
@@ -203,30 +199,38 @@ void sampling_add_stacks(struct sampling *sampling, uint64_t ip, struct sample_d
         sampling_add_branches(sampling, ip, false, &detail->fields);
 }
 
-static void sample_span(struct sampling *sampling, const struct batch *batch,
-                        const struct mark *mark)
+/* Gives the sampling the origin of a span. Returns false if memory ran out. */
+static bool enter_span(struct sampling *sampling, const struct mark *mark)
 {
-    const struct decode_setup *setup = sampling->sampler->setup;
-    const struct trace_context *context = mark->context;
-    if (!mark->step && mark->position == mark[1].position)
-        return;
-
-    uint64_t time = setup->is_timed ? ticks_to_time(&setup->conversion, mark->time) : 0;
-    if (!sampling->origin || context != sampling->context) {
-        /* A thread's own stream has no CPU, but a switch record may have put it on one. */
-        int32_t cpu = setup->recording->streams[sampling->stream].cpu;
-        cpu = cpu < 0 ? context->thread.cpu : cpu;
-        sampling->context = context;
-        if (!sampling_move_to(sampling,
-                              (struct origin){time, cpu, context->thread, context->kernel}))
-            return;
-    } else if (time != sampling->origin->time && !move_in_time(sampling, time)) {
-        return;
+    const struct sampler *sampler = sampling->sampler;
+    uint64_t time = time_of_mark(sampler->setup, mark);
+    if (!sampling->origin || mark->context != sampling->context) {
+        sampling->context = mark->context;
+        return sampling_move_to(sampling, origin_of_context(sampler->setup->recording,
+                                                            sampling->stream, mark->context, time));
     }
-    if (mark->step)
-        sample_step(sampling, mark->step);
-    if (mark->position != mark[1].position)
-        sample_flow(sampling, batch, mark);
+    if (time == sampling->origin->time)
+        return true;
+    if (!sampling_move_in_time(sampling, time))
+        return false;
+    if (sampler->options->selection.times.count)
+        sampling->is_selected = is_selected(sampling);
+    return true;
+}
+
+static void sample_spans(struct sampling *sampling, const struct slice *slice)
+{
+    const struct batch *batch = &slice->batch->batch;
+    const struct mark *end = batch->marks.items + slice->end;
+    for (const struct mark *mark = batch->marks.items + slice->first;
+         mark < end && !sampling->list->failed; mark++) {
+        if (span_is_empty(mark) || !enter_span(sampling, mark))
+            continue;
+        if (mark->step)
+            sample_step(sampling, mark->step);
+        if (mark->position != mark[1].position)
+            mark = sample_flow(sampling, batch, mark, end);
+    }
 }
 
 /* Keeps each part of a run that is in a selected place. */
@@ -269,17 +273,16 @@ static void keep_selected_places(struct sampling *sampling, size_t first)
     list->samples.count = first + kept;
 }
 
-struct error *sampler_add_slice(struct sampler *sampler, const struct slice *slice,
-                                struct sample_list *list)
+struct error *sampler_add_slice(struct sampler *sampler, struct thread_stacks *stacks,
+                                const struct slice *slice, struct sample_list *list)
 {
-    struct sampling sampling = {sampler, &sampler->options->itrace, list, .stream = slice->stream};
+    struct sampling sampling = {sampler, &sampler->options->itrace, list, stacks,
+                                .stream = slice->stream};
     size_t first_sample = list->samples.count;
-    for (uint32_t i = slice->first; i < slice->end && !list->failed; i++) {
-        if (slice->batch)
-            sample_span(&sampling, &slice->batch->batch, &slice->batch->batch.marks.items[i]);
-        else
-            TRY(sample_record(&sampling, i));
-    }
+    if (slice->batch)
+        sample_spans(&sampling, slice);
+    for (uint32_t i = slice->first; !slice->batch && i < slice->end && !list->failed; i++)
+        TRY(sample_record(&sampling, i));
     if (!sampler->options->selects_later && selection_limits_places(&sampler->options->selection))
         keep_selected_places(&sampling, first_sample);
     return list->failed ? error_no_memory() : NULL;

@@ -2,7 +2,8 @@
  * perf's rules for which samples a slice gives.
  *
  * Most options need nothing from earlier slices, and then any thread may sample any slice. Stacks,
- * IPC and skipping do: the sampler is then sequential, and must see every slice in order.
+ * IPC and skipping do: the sampler is then sequential, and must see every slice in order. If call
+ * stacks are the only reason, stack_summary.h is a way around that.
  */
 #ifndef PTSCOPE_SAMPLES_SAMPLER_H
 #define PTSCOPE_SAMPLES_SAMPLER_H
@@ -22,6 +23,7 @@ struct sample_options {
     /* Give SAMPLE_FLOW for instructions and branches. Not with stacks or places. */
     bool wants_whole_flow;
     bool wants_pauses;
+    bool ignores_order;  /* The caller only adds the samples up. */
     bool wants_sideband; /* Give the other records, whatever is selected. */
 };
 
@@ -43,7 +45,9 @@ struct sampler {
     uint32_t branch_filter; /* A branch needs one of these flags, unless this is 0. */
     bool follows_stacks;
     bool is_sequential;
-    bool skips_streams; /* The streams of unselected threads need no decoding. */
+    bool
+        needs_only_calls; /* It is sequential only for the call stacks of samples from the trace. */
+    bool skips_streams;   /* The streams of unselected threads need no decoding. */
 
     struct thread_stacks stacks;
     struct stream_history *streams;
@@ -63,8 +67,12 @@ void sampler_deinit(struct sampler *sampler);
 /* Whether any sample can come of a stream, or depend on it. */
 bool sampler_needs_stream(const struct sampler *sampler, const struct stream *stream);
 
-MUST_USE struct error *sampler_add_slice(struct sampler *sampler, const struct slice *slice,
-                                         struct sample_list *list);
+/* `stacks` are the sampler's own, or copies of them, or NULL if it follows none. */
+MUST_USE struct error *sampler_add_slice(struct sampler *sampler, struct thread_stacks *stacks,
+                                         const struct slice *slice, struct sample_list *list);
+
+/* Returns how many of a stack's innermost frames a sample can show. */
+size_t sampler_visible_frames(const struct sampler *sampler);
 
 /*
  * Thins out the errors for a binary that cannot be found, as perf does.
@@ -79,6 +87,14 @@ struct missing_code {
     struct map opened;
     struct map reported;
 };
+
+/* The rest is needed only if this is true. */
+bool missing_code_is_filtered(const struct decode_setup *setup);
+
+/* Attaches to a batch, on any thread, the few steps that the filter must see. */
+MUST_USE struct error *missing_code_scan(const struct decode_setup *setup,
+                                         struct shared_batch *batch);
+void missing_code_destroy_attachment(void *attachment);
 
 /* Takes each slice in order, and removes the steps of the errors that are not to be shown. */
 MUST_USE struct error *missing_code_filter(struct missing_code *missing,

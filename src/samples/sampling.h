@@ -8,6 +8,7 @@ struct sampling {
     struct sampler *sampler;
     const struct itrace *itrace;
     struct sample_list *list;
+    struct thread_stacks *stacks;
     uint32_t stream;
     const struct trace_context *context;
     const struct origin *origin;
@@ -24,12 +25,40 @@ void sampling_add_branches(struct sampling *sampling, uint64_t ip, bool is_late,
                            struct perf_sample *fields);
 void sampling_add_stacks(struct sampling *sampling, uint64_t ip, struct sample_detail *detail);
 
-/* These are in flow_samples.c, step_samples.c and record_samples.c. */
-void sample_flow(struct sampling *sampling, const struct batch *batch, const struct mark *mark);
+/* This is in flow_samples.c. It may go on to spans before `end`, and returns the last it took. */
+const struct mark *sample_flow(struct sampling *sampling, const struct batch *batch,
+                               const struct mark *mark, const struct mark *end);
 
+/* These are in step_samples.c and record_samples.c. */
 void sample_step(struct sampling *sampling, const struct step *step);
 
 MUST_USE struct error *sample_record(struct sampling *sampling, uint32_t epoch);
+
+static inline uint64_t time_of_mark(const struct decode_setup *setup, const struct mark *mark)
+{
+    return setup->is_timed ? ticks_to_time(&setup->conversion, mark->time) : 0;
+}
+
+/* Gives the sampling a new origin that starts as a copy of `old`, and returns it. */
+static inline struct origin *sampling_renew_origin(struct sampling *sampling,
+                                                   const struct origin *old)
+{
+    struct origin *origin = sample_list_alloc(sampling->list, sizeof(*origin));
+    if (origin) {
+        *origin = *old;
+        sampling->origin = origin;
+    }
+    return origin;
+}
+
+/* Changes only the origin's time. Returns false if memory ran out. */
+static inline bool sampling_move_in_time(struct sampling *sampling, uint64_t time)
+{
+    struct origin *origin = sampling_renew_origin(sampling, sampling->origin);
+    if (origin)
+        origin->time = time;
+    return origin != NULL;
+}
 
 static inline void sampling_push(struct sampling *sampling, struct sample sample)
 {
@@ -49,8 +78,7 @@ static inline uint32_t sampling_follow_branch(struct sampling *sampling,
 {
     if (!sampling->stack)
         return 0;
-    if (!thread_stack_take(&sampling->sampler->stacks, sampling->stack, sampling->context->segment,
-                           branch))
+    if (!thread_stack_take(sampling->stacks, sampling->stack, sampling->context->segment, branch))
         sampling->list->failed = true;
     return thread_stack_depth(sampling->stack);
 }

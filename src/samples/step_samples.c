@@ -136,8 +136,8 @@ static void add_branch(struct sampling *sampling, const struct step *step, uint6
 
 static void add_branches(struct sampling *sampling, const struct step *step)
 {
-    uint32_t depth = sampling_follow_branch(
-        sampling, &(struct taken_branch){step->from, step->to, step->flags, step->code_size});
+    struct taken_branch branch = branch_of_step(step);
+    uint32_t depth = sampling_follow_branch(sampling, &branch);
     if (!sampling_wants_branch(sampling, step->flags))
         return;
 

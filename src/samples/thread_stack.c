@@ -19,11 +19,8 @@ void thread_stacks_deinit(struct thread_stacks *stacks)
 
 struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struct origin *origin)
 {
-    /* The idle task is one thread by its id, but really one for each CPU. */
     const struct thread_view *thread = &origin->thread;
-    uint32_t instance = (uint32_t)(thread->tid == 0 ? origin->cpu : thread->tid);
-    uint64_t key = (uint64_t)thread->serial << 32 | instance;
-
+    uint64_t key = thread_stack_key(origin);
     struct thread_stack *stack = map_get(&stacks->threads, key);
     if (stack)
         return stack;
@@ -48,7 +45,7 @@ static bool is_user_address(uint64_t address)
 
 static bool open_call(struct thread_stack *stack, const struct taken_branch *call)
 {
-    uint64_t return_address = call->from + call->size;
+    uint64_t return_address = return_address_of(call);
     if (!call->to || call->to == return_address)
         return true;
     if (stack->frames.count == THREAD_STACK_MAX_DEPTH)
@@ -99,29 +96,14 @@ static bool close_calls_to(struct thread_stack *stack, uint64_t address)
     return stack->frames.count - depth < FEWEST_INDEXED || index_frames(stack, depth);
 }
 
-static void remember_branch(struct thread_stack *stack, const struct taken_branch *branch,
-                            bool is_mispredicted)
-{
-    if (++stack->newest_branch == stack->branch_capacity)
-        stack->newest_branch = 0;
-    stack->branch_count += stack->branch_count < stack->branch_capacity;
-    stack->ring[stack->newest_branch] = (struct perf_branch_entry){
-        .from = branch->from,
-        .to = branch->to,
-        .mispred = is_mispredicted,
-        .in_tx = (branch->flags & FLOW_IN_TRANSACTION) != 0,
-        .abort = (branch->flags & FLOW_ABORT) != 0,
-    };
-}
-
 bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
                        uint64_t segment, const struct taken_branch *branch)
 {
-    if (stack->segment && stack->segment != segment)
-        stack->frames.count = stack->branch_count = 0;
+    if (thread_stack_starts_afresh(stack, segment))
+        stack->frames.count = stack->omitted = stack->branch_count = 0;
     stack->segment = segment;
     if (stack->branch_capacity)
-        remember_branch(stack, branch, stacks->mispredicts_all);
+        thread_stack_remember(stack, branch, stacks->mispredicts_all);
     if (!stack->follows_calls)
         return true;
 

@@ -20,12 +20,13 @@ struct stack_frame {
 /* It starts as zeros, but for `follows_calls` and `branch_capacity`. */
 struct thread_stack {
     VEC(struct stack_frame) frames; /* one for each open call */
-    struct map depths;              /* from an indexed frame's return address to its least depth */
-    bool follows_calls;             /* if false, no calls are kept */
-    size_t branch_capacity;         /* the entries of `ring`, which may be 0 */
-    size_t branch_count;            /* how many of them are in use */
-    size_t newest_branch;           /* the index of the one that was written last */
-    uint64_t segment;               /* that of the thread's last branch */
+    size_t omitted;         /* in a copy, the outer frames that it lacks and will not return to */
+    struct map depths;      /* from an indexed frame's return address to its least depth */
+    bool follows_calls;     /* if false, no calls are kept */
+    size_t branch_capacity; /* the entries of `ring`, which may be 0 */
+    size_t branch_count;    /* how many of them are in use */
+    size_t newest_branch;   /* the index of the one that was written last */
+    uint64_t segment;       /* that of the thread's last branch */
     struct perf_branch_entry ring[];
 };
 
@@ -39,6 +40,14 @@ struct thread_stacks {
 
 void thread_stacks_deinit(struct thread_stacks *stacks);
 
+/* The idle task is one thread by its id, but really one for each CPU. */
+static inline uint64_t thread_stack_key(const struct origin *origin)
+{
+    const struct thread_view *thread = &origin->thread;
+    return (uint64_t)thread->serial << 32 |
+           (uint32_t)(thread->tid == 0 ? origin->cpu : thread->tid);
+}
+
 /* Returns a thread's stack, or NULL if memory ran out. */
 struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struct origin *origin);
 
@@ -48,6 +57,66 @@ struct taken_branch {
     uint32_t flags;
     uint8_t size;
 };
+
+static inline struct taken_branch branch_of_step(const struct step *step)
+{
+    return (struct taken_branch){step->from, step->to, step->flags, step->code_size};
+}
+
+/* The run must be taken. `flags` are those of its context. */
+static ALWAYS_INLINE struct taken_branch branch_of_run(const struct flow_run *run, uint32_t flags)
+{
+    const struct block *block = run->block;
+    return (struct taken_branch){run->end - block->last_size, run->next,
+                                 flags | flow_flags_of(block->kind), block->last_size};
+}
+
+static inline uint64_t return_address_of(const struct taken_branch *call)
+{
+    return call->from + call->size;
+}
+
+/* The next three tell the common branches, which do no more to a stack than their names say. */
+
+static inline bool branch_leaves_stack(const struct taken_branch *branch)
+{
+    return !(branch->flags & (FLOW_CALL | FLOW_RETURN | FLOW_TRACE_BEGIN));
+}
+
+static inline bool branch_is_plain_call(const struct taken_branch *branch)
+{
+    return (branch->flags & (FLOW_CALL | FLOW_TRACE_END)) == FLOW_CALL && branch->to &&
+           branch->to != return_address_of(branch);
+}
+
+static inline bool branch_returns_to(const struct taken_branch *branch, uint64_t address)
+{
+    return (branch->flags & (FLOW_CALL | FLOW_RETURN | FLOW_TRACE_BEGIN)) == FLOW_RETURN &&
+           branch->to == address;
+}
+
+/* Whether the next branch, which is in this segment, finds the stack empty. */
+static inline bool thread_stack_starts_afresh(const struct thread_stack *stack, uint64_t segment)
+{
+    return stack->segment && stack->segment != segment;
+}
+
+/* Adds to the last branches of a stack that keeps any. */
+static ALWAYS_INLINE void thread_stack_remember(struct thread_stack *stack,
+                                                const struct taken_branch *branch,
+                                                bool is_mispredicted)
+{
+    if (++stack->newest_branch == stack->branch_capacity)
+        stack->newest_branch = 0;
+    stack->branch_count += stack->branch_count < stack->branch_capacity;
+    stack->ring[stack->newest_branch] = (struct perf_branch_entry){
+        .from = branch->from,
+        .to = branch->to,
+        .mispred = is_mispredicted,
+        .in_tx = (branch->flags & FLOW_IN_TRANSACTION) != 0,
+        .abort = (branch->flags & FLOW_ABORT) != 0,
+    };
+}
 
 /*
  * Applies one of the thread's branches. `segment` identifies the run of trace without a gap that
@@ -67,26 +136,23 @@ static inline bool thread_stack_take_plain(struct thread_stack *stack, uint64_t 
     if (segment != stack->segment || stack->branch_capacity || !stack->follows_calls)
         return false;
     size_t depth = stack->frames.count;
-    if (branch->flags == (FLOW_BRANCH | FLOW_CALL)) {
-        uint64_t return_address = branch->from + branch->size;
-        if (depth == MIN(stack->frames.capacity, (size_t)THREAD_STACK_MAX_DEPTH) || !branch->to ||
-            branch->to == return_address)
+    if (branch_is_plain_call(branch)) {
+        if (depth == MIN(stack->frames.capacity, (size_t)THREAD_STACK_MAX_DEPTH))
             return false;
         stack->frames.items[stack->frames.count++] =
-            (struct stack_frame){.return_address = return_address};
+            (struct stack_frame){.return_address = return_address_of(branch)};
         return true;
     }
-    if (branch->flags == (FLOW_BRANCH | FLOW_RETURN) && depth &&
-        stack->frames.items[depth - 1].return_address == branch->to) {
+    if (depth && branch_returns_to(branch, stack->frames.items[depth - 1].return_address)) {
         stack->frames.count--;
         return true;
     }
-    return !(branch->flags & (FLOW_CALL | FLOW_RETURN | FLOW_TRACE_BEGIN));
+    return branch_leaves_stack(branch);
 }
 
 static inline uint32_t thread_stack_depth(const struct thread_stack *stack)
 {
-    return (uint32_t)stack->frames.count;
+    return (uint32_t)(stack->omitted + stack->frames.count);
 }
 
 /* Each of these writes at most `capacity` entries, and returns how many it wrote. */

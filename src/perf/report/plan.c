@@ -121,6 +121,7 @@ struct error *report_plan_init(const struct recording *recording,
                                struct report_plan *plan)
 {
     *plan = (struct report_plan){.options = options, .samples = options->samples};
+    plan->samples.ignores_order = true;
     divide_selection(plan);
     struct decode_options needs = sampler_needs(&plan->samples);
     needs.settings = options->settings;

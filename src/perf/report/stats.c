@@ -64,7 +64,8 @@ static struct error *count_by_event(struct sampler *sampler, struct sample_list 
     for (uint32_t i = 0; i < recording->record_count; i++) {
         list->samples.count = 0;
         arena_clear(&list->arena);
-        TRY(sampler_add_slice(sampler, &(struct slice){.first = i, .end = i + 1}, list));
+        TRY(sampler_add_slice(sampler, &sampler->stacks, &(struct slice){.first = i, .end = i + 1},
+                              list));
         vec_for_each (sample, &list->samples) {
             const struct perf_event *event = sample->detail->fields.event;
             if (!event)

@@ -245,20 +245,3 @@ void print_samples(struct printer *printer, const struct sample *sample, size_t 
             print_sample(printer, sample++);
     }
 }
-
-void measure_samples(struct printer *printer, const struct sample *sample, size_t count)
-{
-    bool has_only_labels =
-        printer->layout->options->time_style == TIME_ABSOLUTE && can_copy(printer, SAMPLE_BRANCH);
-    for (const struct sample *end = count ? sample + count : sample; sample < end; sample++) {
-        if (!has_only_labels || !has_tail(sample, SAMPLE_BRANCH)) {
-            measure_sample(printer, sample);
-            continue;
-        }
-        const char *tail = find_tail(&printer->tails, sample, end, SAMPLE_BRANCH);
-        if (!tail && !(tail = make_tail(printer, sample, key_of(sample, SAMPLE_BRANCH))))
-            return;
-        fit_call_column(&printer->history, sample,
-                        load_le(tail + offsetof(struct tail_sizes, label), sizeof(uint32_t)));
-    }
-}

@@ -98,7 +98,8 @@ void forget_heads(struct printer *printer)
         printer->heads[i].origin = NULL;
 }
 
-uint64_t take_time(struct printer *printer, uint64_t time)
+/* Moves the history on, and returns the time to show. */
+static uint64_t take_time(struct printer *printer, uint64_t time)
 {
     enum time_style style = printer->layout->options->time_style;
     uint64_t *base = &printer->history.time_base;

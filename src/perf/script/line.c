@@ -231,19 +231,3 @@ void print_sample(struct printer *printer, const struct sample *sample)
     else
         print_line(printer, event, sample);
 }
-
-void measure_sample(struct printer *printer, const struct sample *sample)
-{
-    size_t size = printer->out->size;
-    const struct event_layout *event =
-        sample->kind <= SAMPLE_RECORDED ? layout_of(printer->layout, sample) : NULL;
-    if (sample->kind == SAMPLE_SIDEBAND)
-        print_sideband(printer, sample);
-    if (event && event->fields & FIELD(TIME))
-        take_time(printer, sample->origin->time);
-    if (event && event->is_branch && event->fields & FIELD(CALLINDENT))
-        print_call_column(printer, sample);
-    if (event && !event->is_branch && event->fields & FIELD(DATA_SRC))
-        print_data_source(printer, sample);
-    printer->out->size = size;
-}

@@ -112,14 +112,11 @@ static inline size_t fit_call_column(struct line_history *history, const struct 
     return indent;
 }
 
-/* These are in flow_lines.c. Each does what its namesake in line.c does, for many samples. */
+/* This is in flow_lines.c. It does what print_sample() does, for many samples. */
 void print_samples(struct printer *printer, const struct sample *sample, size_t count);
-void measure_samples(struct printer *printer, const struct sample *sample, size_t count);
 
 /* These are in line.c. */
 void print_sample(struct printer *printer, const struct sample *sample);
-/* Changes the history as print_sample() would. */
-void measure_sample(struct printer *printer, const struct sample *sample);
 /* Returns the function that a branch enters or leaves, or NULL if it does neither. */
 const struct place *place_of_call(struct printer *printer, const struct sample *sample);
 /* These print what follows the head and the flags: the first three a branch's, the last the
@@ -141,8 +138,6 @@ struct line_start {
     const struct perf_record *record; /* NULL for a sample from the trace. */
 };
 
-/* Moves the history on, and returns the time to show. */
-uint64_t take_time(struct printer *printer, uint64_t time);
 void forget_heads(struct printer *printer);
 void write_who_and_when(struct printer *printer, const struct line_start *line, struct text *out);
 void write_head(struct printer *printer, const struct sample *sample, struct text *out);

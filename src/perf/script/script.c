@@ -26,6 +26,7 @@ struct script {
     struct sample_filters filters;
     struct printer *printers;    /* Indexed by worker. */
     struct line_history history; /* As it stands after the buffers so far. */
+    struct text reprinted;       /* The first lines of a buffer whose guess was wrong. */
     FILE *out;
 };
 
@@ -35,11 +36,17 @@ void script_options_init(struct script_options *options)
     field_choice_init(&options->fields);
 }
 
-static struct printer *start_printing(struct script *script, unsigned worker,
-                                      struct sample_buffer *buffer, struct line_history history)
+/* A buffer is printed before the history at its start is known, from the latest that was. */
+struct guessed_history {
+    struct line_history start;
+    struct line_history end;
+};
+
+static struct printer *start_printing(struct script *script, unsigned worker, struct text *out,
+                                      struct line_history history)
 {
     struct printer *printer = &script->printers[worker];
-    printer->out = &buffer->output;
+    printer->out = out;
     printer->history = history;
     /*
      * Heads are cached by the address of their origin, and a new buffer may reuse those addresses.
@@ -51,26 +58,24 @@ static struct printer *start_printing(struct script *script, unsigned worker,
 static struct error *finish_printing(const struct printer *printer, struct line_history *history)
 {
     *history = printer->history;
-    return printer->places.texts.failed ? error_no_memory() : NULL;
+    return printer->places.texts.failed || printer->out->failed ? error_no_memory() : NULL;
 }
 
-static struct error *measure_buffer(void *context, struct sample_buffer *buffer)
+static struct error *print_some(struct script *script, unsigned worker,
+                                const struct sample *samples, size_t count,
+                                struct line_history *history, struct text *out)
 {
-    struct script *script = context;
-    struct printer *printer = start_printing(script, 0, buffer, script->history);
-    memcpy(buffer->carried, &script->history, sizeof(script->history));
-    measure_samples(printer, buffer->list.samples.items, buffer->list.samples.count);
-    return finish_printing(printer, &script->history);
+    struct printer *printer = start_printing(script, worker, out, *history);
+    print_samples(printer, samples, count);
+    return finish_printing(printer, history);
 }
 
 static struct error *print_buffer(void *context, unsigned worker, struct sample_buffer *buffer)
 {
-    struct script *script = context;
-    struct line_history *history =
-        script->options.pipeline.workers == 1 ? &script->history : buffer->carried;
-    struct printer *printer = start_printing(script, worker, buffer, *history);
-    print_samples(printer, buffer->list.samples.items, buffer->list.samples.count);
-    return finish_printing(printer, history);
+    struct guessed_history *guess = buffer->carried;
+    guess->end = guess->start;
+    return print_some(context, worker, buffer->list.samples.items, buffer->list.samples.count,
+                      &guess->end, &buffer->output);
 }
 
 static struct error *output_error(void)
@@ -103,7 +108,7 @@ static struct error *print_if_passed(struct script *script, struct printer *prin
 static struct error *print_buffer_in_order(void *context, struct sample_buffer *buffer)
 {
     struct script *script = context;
-    struct printer *printer = start_printing(script, 0, buffer, script->history);
+    struct printer *printer = start_printing(script, 0, &buffer->output, script->history);
     vec_for_each (sample, &buffer->list.samples) {
         if (!sample->count)
             TRY(print_if_passed(script, printer, sample));
@@ -116,12 +121,72 @@ static struct error *print_buffer_in_order(void *context, struct sample_buffer *
     return finish_printing(printer, &script->history);
 }
 
-static struct error *write_buffer(void *context, const struct sample_buffer *buffer)
+static struct error *write_text(const struct script *script, const char *text, size_t size)
 {
-    const struct script *script = context;
     if (fflush(script->out) != 0)
         return output_error();
-    return write_all(STDOUT_FILENO, buffer->output.data, buffer->output.size, "the output");
+    return write_all(STDOUT_FILENO, text, size, "the output");
+}
+
+static struct error *write_buffer(void *context, const struct sample_buffer *buffer)
+{
+    return write_text(context, buffer->output.data, buffer->output.size);
+}
+
+/*
+ * Prints a buffer's first samples again, until the true history and the guessed one have become the
+ * same, as they mostly do within a few lines. It leaves the true history at the buffer's end.
+ */
+static struct error *reprint(struct script *script, const struct sample_buffer *buffer)
+{
+    const struct guessed_history *guess = buffer->carried;
+    struct line_history guessed = guess->start;
+    struct text *out = &script->reprinted;
+    size_t done = out->size = 0;
+    while (memcmp(&guessed, &script->history, sizeof(guessed)) != 0) {
+        size_t count = MIN(done + 1, buffer->list.samples.count - done);
+        if (count == 0)
+            return NULL;
+        const struct sample *samples = buffer->list.samples.items + done;
+        size_t size = out->size;
+        TRY(print_some(script, 0, samples, count, &guessed, out));
+        out->size = size;
+        TRY(print_some(script, 0, samples, count, &script->history, out));
+        done += count;
+    }
+    script->history = guess->end;
+    return NULL;
+}
+
+static size_t line_end(const struct text *text, size_t start)
+{
+    const char *newline = memchr(text->data + start, '\n', text->size - start);
+    return newline ? (size_t)(newline + 1 - text->data) : text->size;
+}
+
+/* Returns the size of as many lines of `text` as `lines` has. */
+static size_t size_of_same_lines(const struct text *text, const struct text *lines)
+{
+    size_t size = 0;
+    for (size_t passed = 0; passed < lines->size && size < text->size;) {
+        passed = line_end(lines, passed);
+        size = line_end(text, size);
+    }
+    return size;
+}
+
+static struct error *correct_and_write_buffer(void *context, const struct sample_buffer *buffer)
+{
+    struct script *script = context;
+    const struct text *output = &buffer->output;
+    TRY(reprint(script, buffer));
+    struct guessed_history *next_guess = buffer->carried;
+    next_guess->start = script->history;
+
+    size_t replaced = size_of_same_lines(output, &script->reprinted);
+    TRY(write_text(script, script->reprinted.data, script->reprinted.size));
+    return output->size ? write_text(script, output->data + replaced, output->size - replaced)
+                        : NULL;
 }
 
 static struct error *create_printers(struct script *script)
@@ -185,7 +250,7 @@ static struct sink choose_sink(struct script *script)
 {
     const struct script_options *options = &script->options;
     field_set fields = script->layout.all_fields;
-    struct sink sink = {script, sizeof(struct line_history), .write = write_buffer};
+    struct sink sink = {script, sizeof(struct guessed_history), .write = write_buffer};
 
     /*
      * Tracepoints are best printed on one thread: libtraceevent takes one call at a time, and some
@@ -197,10 +262,8 @@ static struct sink choose_sink(struct script *script)
         sink.prepare = print_buffer_in_order;
         return sink;
     }
-    bool has_history =
-        fields & (FIELD(CALLINDENT) | FIELD(DATA_SRC)) || options->time_style != TIME_ABSOLUTE;
-    sink.prepare = has_history && options->pipeline.workers > 1 ? measure_buffer : NULL;
     sink.render = print_buffer;
+    sink.write = correct_and_write_buffer;
     return sink;
 }
 
@@ -235,6 +298,7 @@ static void tear_down(struct script *script)
         source_code_deinit(&printer->source_code);
     }
     free(script->printers);
+    text_deinit(&script->reprinted);
     trace_log_destroy(script->log);
     script_layout_deinit(&script->layout);
     sampler_deinit(&script->sampler);
