@@ -259,7 +259,8 @@ class Diffs(AnswerCase):
         self.record(TRACED / "server", "deep", 50, 200)
         server = self.serve("--diff", "perf.data.old", "perf.data")
         diff = server.summary
-        self.assertEqual(embedded(self.ptscope("view", "--diff", "-o", "-").stdout)["summary"], diff)
+        page = self.ptscope("view", "--diff", "-o", "-").stdout
+        self.assertEqual(embedded(page)["summary"], diff)
         self.assertTrue(self.ptscope("diff", "-v").stdout.decode().startswith(diff["verdict"]))
         keys = {"calls": "calls", "selfInstructions": "instructions", "selfTime": "time_ns",
                 "totalInstructions": "total_instructions", "totalTime": "total_time_ns"}
@@ -297,7 +298,8 @@ class Delays(AnswerCase):
         for server in whole, sparse:
             self.assertEqual(sum(row[2] for row in self.points(server, "faults", 0, None, 20)),
                              faults)
-            self.assertAlmostEqual(sum(row[3] for row in self.points(server, "pauses", 0, None, 20)),
+            pauses = self.points(server, "pauses", 0, None, 20)
+            self.assertAlmostEqual(sum(row[3] for row in pauses),
                                    paused, delta=paused / 200)  # it is told to three digits
 
         # A pause ends at a stamp, and its length is in the calls that it interrupts.
