@@ -116,7 +116,7 @@ MUST_USE struct error *decoder_run(struct decoder *decoder, struct block_cache *
  * Whether a guess had warmed up to the state that `behind` has stopped in. If so, adds to it and
  * its batch what could not be guessed, and it can take the place of `behind`.
  */
-bool decoder_join(const struct decoder *behind, struct decoder *guess, struct batch *batch);
+bool decoder_join(const struct decoder *behind, struct decoder *guess);
 
 /* Returns the offset of the last PSB that was read. */
 uint64_t decoder_last_psb(const struct decoder *decoder);

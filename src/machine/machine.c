@@ -131,8 +131,11 @@ struct error *machine_create(struct recording *recording, const struct recording
     TRY(tasks_init(&machine->catalog, &machine->tasks));
     TRY(kernel_init(recording, options, &machine->catalog, &machine->kernel));
     cpus_init(recording, &machine->tasks, notes, &machine->cpus);
-    for (uint32_t i = 0; i < recording->record_count; i++)
+    for (uint32_t i = 0; i < recording->record_count; i++) {
+        if (recording->record_count - i > RECORD_PREFETCH_LEAD)
+            perf_record_prefetch(recording->records[i + RECORD_PREFETCH_LEAD].record);
         TRY(apply(machine, file, recording->records[i].record, i + 1));
+    }
     return NULL;
 }
 

@@ -68,6 +68,11 @@ static ALWAYS_INLINE bool peek_is_mnt(const uint8_t *packet)
     return load_le(packet, 3) == (MNT_THIRD_BYTE << 16 | EXTENDED_MNT << 8 | OPCODE_EXTENDED);
 }
 
+static ALWAYS_INLINE bool peek_is_cyc(uint8_t byte)
+{
+    return (byte & OPCODE_CYC) == OPCODE_CYC;
+}
+
 /* Reads a CYC of one or two bytes and returns its size. Returns 0 for anything else. */
 static ALWAYS_INLINE unsigned peek_cyc(const uint8_t *packet, uint64_t *cycles)
 {
@@ -78,7 +83,7 @@ static ALWAYS_INLINE unsigned peek_cyc(const uint8_t *packet, uint64_t *cycles)
         OVERWRITTEN = EXTENDED_OVF << 16 | OPCODE_EXTENDED << 8 | OF_TWO_BYTES,
     };
     uint32_t bytes = (uint32_t)load_le(packet, sizeof(bytes));
-    if ((bytes & OPCODE_CYC) != OPCODE_CYC || unlikely((bytes & OF_MORE_BYTES) == OF_MORE_BYTES) ||
+    if (!peek_is_cyc((uint8_t)bytes) || unlikely((bytes & OF_MORE_BYTES) == OF_MORE_BYTES) ||
         unlikely((bytes & (0xffff00 | OF_TWO_BYTES)) == OVERWRITTEN))
         return 0;
     unsigned is_long = bytes >> 2 & 1;

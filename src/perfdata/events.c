@@ -104,6 +104,8 @@ static void apply_records(struct perf_reader *reader)
     size_t kept = 0, part = 0;
     for (size_t i = 0; i < reader->records.count; i++) {
         struct perf_record *record = &reader->records.items[i];
+        if (i + RECORD_PREFETCH_LEAD < reader->records.count)
+            perf_record_prefetch(record + RECORD_PREFETCH_LEAD);
         while (i >= reader->record_ends.items[part])
             part++;
         size_t skipped = 0;

@@ -137,6 +137,17 @@ struct perf_record {
     uint64_t time;   /* for the kernel's records, as perf_sample_parse() gives it */
 };
 
+/* A loop that parses many records has them fetched into the cache this many ahead. */
+enum {
+    RECORD_PREFETCH_LEAD = 16
+};
+
+static inline void perf_record_prefetch(const struct perf_record *record)
+{
+    __builtin_prefetch(record->data);
+    __builtin_prefetch(record->data + MIN(record->size, 64));
+}
+
 /* A piece is an intact part of an AUXTRACE record's trace. It cuts no packet, and is not empty. */
 struct perf_trace_piece {
     const struct perf_record *record;

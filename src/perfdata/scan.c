@@ -7,6 +7,7 @@ struct scan {
     struct perf_reader *reader;
     struct cursor range;
     bool zeros_follow; /* the range */
+    size_t prefetched; /* how far into the range */
     struct expander expander;
 };
 
@@ -150,11 +151,26 @@ static bool continues(const struct scan *scan, struct cursor rest)
             framing_is_believable(scan->reader, &next, rest));
 }
 
+/* Each header says where the next one is, so without this each would be a miss of the cache. */
+static void read_ahead(struct scan *scan)
+{
+    enum {
+        CACHE_LINE = 64,
+        LEAD = 2048,
+        STEP = 512,
+    };
+    size_t start = MAX(scan->prefetched, scan->range.position + LEAD - STEP);
+    size_t end = MIN(scan->range.position + LEAD, scan->range.size);
+    for (scan->prefetched = start; scan->prefetched < end; scan->prefetched += CACHE_LINE)
+        __builtin_prefetch(scan->range.data + scan->prefetched);
+}
+
 static struct error *scan_records(struct scan *scan)
 {
     while (cursor_left(&scan->range) > 0) {
         struct perf_record record;
         struct cursor rest = scan->range;
+        read_ahead(scan);
         bool is_whole = framing_take(scan->reader, &rest, &record);
         if (is_whole && framing_is_believable(scan->reader, &record, rest) && continues(scan, rest))
             TRY(accept(scan, &record, rest.position));

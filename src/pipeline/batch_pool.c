@@ -28,7 +28,6 @@ struct shared_batch *batch_pool_take(struct batch_pool *pool, size_t share)
     struct shared_batch *batch = take_spare(pool, limit);
     if (!batch)
         return NULL;
-    batch_clear(&batch->batch);
     batch->holders = 1;
     batch->limit = limit;
     batch->extra = limit - share;

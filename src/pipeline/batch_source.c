@@ -15,6 +15,7 @@ enum {
     DEEPEST_DENSE = 64,
 
     BATCH_BYTES_PER_TRACE_BYTE = 64, /* This is about twice what ordinary code needs. */
+    CALL_BYTES_PER_TRACE_BYTE = 32,  /* Likewise, for a flow of only calls and returns. */
     SPARSE_CHUNK = 512 << 10,        /* Used where only a few steps are wanted, and no flow. */
     SMALLEST_GUESS = 32 << 10,       /* Below this, the warm-up costs more than the chunk. */
 
@@ -83,7 +84,9 @@ static void size_queue(struct chunk_queue *queue, double share, unsigned workers
     const struct decode_setup *setup = queue->source->setup;
     size_t largest = MIN(DEPTH_BUDGET / queue->source->max_depth, LARGEST_BATCH);
     size_t limit = MIN(MAX((size_t)(share * BATCH_BUDGET), SMALLEST_BATCH), largest);
-    uint64_t usual_size = is_dense(setup) ? limit / BATCH_BYTES_PER_TRACE_BYTE : SPARSE_CHUNK;
+    size_t growth =
+        setup->options.only_calls ? CALL_BYTES_PER_TRACE_BYTE : BATCH_BYTES_PER_TRACE_BYTE;
+    uint64_t usual_size = is_dense(setup) ? limit / growth : SPARSE_CHUNK;
 
     queue->chunk_size = chunk_size ? chunk_size : usual_size;
     /* Counting is extra work, which pays only if the other streams would leave workers idle. */
@@ -123,7 +126,7 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
                                           .alternates = workers == 2};
     created->batches.destroy_attachment = stages->destroy_attachment;
     created->max_depth = is_dense(setup) ? MIN(workers + 2, DEEPEST_DENSE) : workers + 2;
-    created->batches.most_spares = created->max_depth;
+    created->batches.most_spares = created->max_depth + MIN(stages->job_count, DEEPEST_DENSE);
 
     double total = 0;
     for (size_t i = 0; i < recording->stream_count; i++)
@@ -159,6 +162,7 @@ static void decode_chunk(struct task *task, unsigned worker)
     struct chunk *chunk = (struct chunk *)task;
     struct block_cache *cache = &chunk->queue->source->caches[worker];
     struct batch *batch = &chunk->batch->batch;
+    batch_clear(batch);
     release_input(chunk->queue, chunk->used);
     if (chunk->start.offset != NO_OFFSET)
         chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start.offset);
@@ -341,7 +345,7 @@ static struct error *settle_first_chunk(struct chunk_queue *queue)
             return error;
 
         source->counts.guesses++;
-        if (decoder_join(queue->verified, chunk->decoder, &chunk->batch->batch))
+        if (decoder_join(queue->verified, chunk->decoder))
             return NULL;
         source->counts.redone++;
         TRY(plan(queue, false));

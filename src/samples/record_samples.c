@@ -104,7 +104,10 @@ struct error *sample_record(struct sampling *sampling, uint32_t epoch)
 {
     static const struct step lost = {.kinds = STEP_ERROR, .error = TRACE_ERROR_LOST};
     const struct sampler *sampler = sampling->sampler;
-    const struct perf_record *record = sampler->setup->recording->records[epoch].record;
+    const struct recording *recording = sampler->setup->recording;
+    const struct perf_record *record = recording->records[epoch].record;
+    if (recording->record_count - epoch > RECORD_PREFETCH_LEAD)
+        perf_record_prefetch(recording->records[epoch + RECORD_PREFETCH_LEAD].record);
     bool is_sample = record->type == PERF_RECORD_SAMPLE;
     bool is_loss = reports_lost_trace(sampling, record);
     if (!is_sample && !is_loss && !sampler->options->wants_sideband)

@@ -5,7 +5,8 @@
 #include "samples/stack_summary.h"
 
 enum {
-    JOBS_PER_WORKER = 4,
+    JOBS_PER_WORKER = 2,
+    SPARE_JOBS = 4,
     /* A job aims at this much output, which stays in a core's cache until it is written. */
     BUFFER_OUTPUT = 256 << 10,
     LIGHTEST_BUFFER = 64,
@@ -41,6 +42,8 @@ struct replay {
 static struct error *make_samples(const struct replay *replay, struct job *job,
                                   struct thread_stacks *stacks)
 {
+    job->buffer.list.samples.count = 0;
+    arena_clear(&job->buffer.list.arena);
     vec_for_each (slice, &job->slices.slices)
         TRY(sampler_add_slice(replay->sampler, stacks, slice, &job->buffer.list));
     return NULL;
@@ -130,8 +133,7 @@ static void release_job(void *context, void *used_job)
     replay->buffer_weight = MAX(MIN(fitting, ceiling), LIGHTEST_BUFFER);
 
     slice_list_clear(&job->slices, pipeline_source(replay->pipeline));
-    job->buffer.list.samples.count = job->buffer.output.size = 0;
-    arena_clear(&job->buffer.list.arena);
+    job->buffer.output.size = 0;
 }
 
 static void deinit_job(void *used_job)
@@ -152,7 +154,7 @@ static struct error *start(struct replay *replay, const struct pipeline_options 
     struct pipeline_stages stages = {
         .context = replay,
         .job_size = sizeof(struct job),
-        .job_count = options->workers == 1 ? 1 : JOBS_PER_WORKER * options->workers,
+        .job_count = options->workers == 1 ? 1 : JOBS_PER_WORKER * options->workers + SPARE_JOBS,
         .scan = missing_code_is_filtered(setup) ? scan_batch : NULL,
         .fill = fill_job,
         .summarize = replay->place == AFTER_SUMMARY ? summarize_job : NULL,

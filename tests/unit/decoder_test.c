@@ -163,7 +163,7 @@ static struct decoder *guess_chunk(struct fixture *fixture, const struct decode_
     struct decoder *guess = decoder_guess(behind, setup, warm_up);
     assert_ok(decoder_warm_up(guess, &fixture->cache, decoder_last_psb(behind)));
     assert_ok(decoder_run(guess, &fixture->cache, seam, SIZE_MAX, batch));
-    if (decoder_join(behind, guess, batch))
+    if (decoder_join(behind, guess))
         return guess;
     batch_clear(batch);
     decoder_destroy(guess);

@@ -28,15 +28,14 @@ static bool is_plain(const struct decoder *decoder)
            !has_unreported_ratio(state);
 }
 
-/* Whether more branches would change nothing but the address, which the fast path relies on. */
-static bool is_settled(const struct decoder *decoder)
+/* Whether more branches would change nothing but the address and the time. */
+static bool is_steady(const struct decoder *decoder)
 {
     const struct decoder_state *state = &decoder->state;
     return packet_use_of(state) != PACKET_UNUSED && !state->in_transaction &&
            !state->pending.kinds && state->schedule.state != SWITCH_NOT_TRACING &&
            !(state->is_muted && (state->schedule.state == SWITCH_RECORD_DUE ||
                                  state->schedule.state == SWITCH_BRANCH_DUE)) &&
-           state->timing.shown >= state->timing.applied &&
            state->merge_time >= state->timing.shown && !has_unreported_ratio(state) &&
            memcmp(&state->mode, &state->next_mode, sizeof(state->mode)) == 0;
 }
@@ -49,6 +48,8 @@ static void emit_fall_through(struct decoder *decoder, const struct flow_run *ru
         state->timing.cycles.is_exact = false;
         if (clock_applies(false, packet_use_of(state)))
             timing_apply(&state->timing);
+        decoder->lacks_only_time = !decoder->setup->every_instruction && !state->is_muted &&
+                                   is_plain(decoder) && is_steady(decoder);
     }
     output_flow(decoder, run);
 }
@@ -75,7 +76,7 @@ void emit_branch(struct decoder *decoder, const struct flow_run *run)
         dating_follow_switch(decoder, to, flags);
     decoder->step.kinds = 0;
     decoder->step_ran_in_transaction = false;
-    decoder->is_settled = is_settled(decoder);
+    decoder->is_settled = is_steady(decoder) && state->timing.shown >= state->timing.applied;
 }
 
 static uint32_t async_flags(const struct step *step)

@@ -148,7 +148,10 @@ void output_step(struct decoder *decoder, uint64_t time)
     }
     if (step->datum_count)
         step->data = keep(decoder, decoder->step_data, step->datum_count * sizeof(*step->data));
-    output_mark(decoder, decoder->state.ip, time, keep(decoder, step, sizeof(*step)));
+    struct step *kept = keep(decoder, step, sizeof(*step));
+    if (!decoder->first_sample && step->kinds & STEP_INSTRUCTION)
+        decoder->first_sample = kept;
+    output_mark(decoder, decoder->state.ip, time, kept);
 }
 
 /* Returns why the software source stopped tracing a thread, if an MNT packet says that it did. */

@@ -179,8 +179,9 @@ struct decoder {
     const struct block *source;  /* the block before, if it has no link to this one yet */
     enum block_edge source_edge; /* the link that it lacks */
     size_t stale_returns;        /* how many `returns` predate a change of mappings or mode */
-    bool is_settled;   /* more branches would change only the address, as the fast path needs */
-    bool needs_branch; /* `only_calls` has yet to write this context's first branch */
+    bool is_settled;      /* more branches would change only the address, as the fast path needs */
+    bool lacks_only_time; /* the last advance has left it so, but for a time that is yet to show */
+    bool needs_branch;    /* `only_calls` has yet to write this context's first branch */
     uint64_t searched_from;       /* an offset from which the next PSB has been looked for */
     uint64_t next_psb;            /* where that was found */
     struct trace_context context; /* the thread and its code, as of the schedule's epoch */
@@ -192,12 +193,13 @@ struct decoder {
     const struct trace_context *batch_context; /* its copy of `context`, or NULL if it has none */
     uint64_t flow_ip;                          /* the address at which its flow ends */
     uint32_t batch_instructions;               /* how many instructions it covers */
-    uint64_t unshown_time; /* what a fast loop without output has yet to show, or 0 */
-    bool needs_mark;       /* its last mark is out of date for more flow */
-    bool awaits_stamp;     /* it is full, and ends at the next stamp */
-    bool is_warming_up;    /* nothing is written */
-    bool at_seam;          /* a PSB+ has just ended */
-    struct error *failure; /* ends the run; a trace error is no failure */
+    uint64_t unshown_time;     /* what a fast loop without output has yet to show, or 0 */
+    bool needs_mark;           /* its last mark is out of date for more flow */
+    bool awaits_stamp;         /* it is full, and ends at the next stamp */
+    struct step *first_sample; /* its first STEP_INSTRUCTION, or NULL */
+    bool is_warming_up;        /* nothing is written */
+    bool at_seam;              /* a PSB+ has just ended */
+    struct error *failure;     /* ends the run; a trace error is no failure */
 };
 
 /* phases.c */

@@ -105,7 +105,8 @@ static ALWAYS_INLINE bool take_packet(struct fast_state *fast, uint64_t tnt,
     int64_t budget = fast->budget;
     if (likely(fast_take_packet(fast, tnt, output)))
         return true;
-    *unfinished = (struct undated_packet){block, ip, tnt, budget - fast->budget, entries};
+    *unfinished =
+        (struct undated_packet){block, ip, tnt, budget - fast->budget, entries, PACKET_UNUSED};
     return false;
 }
 
@@ -221,6 +222,15 @@ static ALWAYS_INLINE struct waiting_marks room_for_marks(struct batch *batch)
     };
 }
 
+/* Calibrates at the MTC that the reader has passed, given the cycles from there to `next`. */
+static void calibrate_from(struct decoder *decoder, const uint8_t *next, uint64_t cycles)
+{
+    struct reader ahead = decoder->state.reader;
+    bool is_at_mtc = next == ahead.next;
+    ahead.next = next;
+    clock_calibrate(&decoder->state.timing.clock, &decoder->setup->rates, ahead, is_at_mtc, cycles);
+}
+
 enum round_end {
     ENDS_AT_MTC,
     ENDS_BETWEEN_PACKETS,
@@ -261,7 +271,7 @@ static ALWAYS_INLINE enum round_end take_round(struct fast_state *fast, bool awa
     if (awaits_rate && at_mtc)
         clock_calibrate_to(clock, rates, stages.read.cycles, fast->next[-1]);
     else if (awaits_rate)
-        clock_calibrate(clock, rates, decoder->state.reader);
+        calibrate_from(decoder, fast->next, stages.read.cycles);
     if (output == WRITES_STAMPS)
         fast_date_stamps(decoder, stamps_end);
     else if (has_time_marks(output))
@@ -285,6 +295,7 @@ static ALWAYS_INLINE bool loop(struct fast_state *shared, enum fast_output outpu
         clock_restart_cycles(clock, &decoder->setup->rates, fast.next[-1]);
     }
     decoder->is_settled = false;
+    decoder->state.reader.last_was_cyc &= fast.next == shared->next;
     if (unfinished.block) {
         decoder->batch_instructions =
             fast_instructions_at(&fast, fast.budget + unfinished.instructions);

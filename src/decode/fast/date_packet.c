@@ -62,7 +62,7 @@ uint32_t *fast_date_packet(struct decoder *decoder, struct undated_packet *packe
 {
     struct timing *timing = &decoder->state.timing;
     bool every_instruction = decoder->setup->every_instruction;
-    for (enum packet_use use = PACKET_UNUSED; packet->instructions; pass_block(decoder, packet)) {
+    for (enum packet_use use = packet->use; packet->instructions; pass_block(decoder, packet)) {
         const struct block *block = packet->block;
         bool is_step = every_instruction || block->kind != INSN_CONDITIONAL || packet->tnt >> 63;
         use = block_is_direct(block) ? use : PACKET_PARTLY_USED;

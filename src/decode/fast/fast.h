@@ -18,8 +18,9 @@
 #include "packet/peek.h"
 
 /*
- * Runs a decoder whose `is_settled` is set. Returns true if its limit of instructions may be all
- * that stopped it, so that it is worth calling again, and false if the core must go next.
+ * Runs a decoder that is settled, or only waits for a new time to show. Returns true if its limit
+ * of instructions may be all that stopped it, so that it is worth calling again, and false if the
+ * core must go next.
  */
 bool fast_run(struct decoder *decoder);
 
@@ -336,7 +337,8 @@ struct undated_packet {
     uint64_t ip;               /* that block's address */
     uint64_t tnt;              /* its bits, or 0 for a TIP */
     int64_t instructions;      /* how many were taken */
-    uint32_t *entries;         /* where their flow starts, or NULL if none is written */
+    uint32_t *entries;         /* where their flow starts, or NULL if none is dated */
+    enum packet_use use;       /* how far it had been used before that block */
 };
 
 /* Dates those blocks. `end` is the end of their entries, and it returns where that has moved. */

@@ -71,28 +71,47 @@ static ALWAYS_INLINE bool take_settled(struct fast_state *fast, enum fast_output
     return true;
 }
 
-/* Takes one TNT or TIP while a new time waits for its step. */
-static ALWAYS_INLINE bool take_and_date(struct fast_state *fast, enum fast_output output)
+static ALWAYS_INLINE bool dates_flow(enum fast_output output)
+{
+    return has_flow(output) && has_time_marks(output);
+}
+
+/* Describes the packet that the loop is about to take, or the rest of one. */
+static ALWAYS_INLINE struct undated_packet begin_packet(const struct fast_state *fast, uint64_t tnt,
+                                                        enum packet_use use,
+                                                        enum fast_output output)
+{
+    return (struct undated_packet){
+        fast->block, fast->ip, tnt, executed(fast), dates_flow(output) ? fast->out : NULL, use};
+}
+
+/* Dates the blocks that have been taken since begin_packet(). */
+static ALWAYS_INLINE void date_packet(struct fast_state *fast, struct undated_packet packet,
+                                      bool is_whole, enum fast_output output)
 {
     struct decoder *decoder = fast->decoder;
-    bool dates_flow = has_flow(output) && has_time_marks(output);
-    struct undated_packet packet = {fast->block, fast->ip, peek_tnt(*fast->next), executed(fast),
-                                    dates_flow ? fast->out : NULL};
-    decoder->state.reader.last_was_cyc = false;
-    bool is_whole = fast_take_packet(fast, packet.tnt, output);
     /* If no time is written, it does not matter which of the packet's branches is its step. */
     if (!has_time_marks(output) && likely(is_whole) &&
         clock_applies(!no_branch_taken(packet.tnt), PACKET_PARTLY_USED)) {
         timing_apply(&decoder->state.timing);
         decoder->unshown_time = decoder->state.timing.applied;
         decoder->is_settled = true;
-        return true;
+        return;
     }
     decoder->batch_instructions = fast->first_instruction + (uint32_t)packet.instructions;
     packet.instructions = executed(fast) - packet.instructions;
-    uint32_t *out = fast_date_packet(decoder, &packet, dates_flow ? fast->out : NULL);
-    if (dates_flow)
+    uint32_t *out = fast_date_packet(decoder, &packet, dates_flow(output) ? fast->out : NULL);
+    if (dates_flow(output))
         fast->out = out;
+}
+
+/* Takes one TNT or TIP while a new time waits for its step. */
+static ALWAYS_INLINE bool take_and_date(struct fast_state *fast, enum fast_output output)
+{
+    struct undated_packet packet = begin_packet(fast, peek_tnt(*fast->next), PACKET_UNUSED, output);
+    fast->decoder->state.reader.last_was_cyc = false;
+    bool is_whole = fast_take_packet(fast, packet.tnt, output);
+    date_packet(fast, packet, is_whole, output);
     return is_whole;
 }
 
@@ -117,35 +136,48 @@ static ALWAYS_INLINE bool take_pending(struct fast_state *fast, enum fast_output
 {
     struct decoder_state *state = &fast->decoder->state;
     fast->tnt = state->tnt;
-    bool is_whole = fast->tnt == NO_TNT || fast_follow_tnt(fast, output);
+    if (fast->tnt == NO_TNT)
+        return true;
+    struct undated_packet packet = begin_packet(fast, fast->tnt, packet_use_of(state), output);
+    bool is_whole = fast_follow_tnt(fast, output);
     if (fast->tnt != state->tnt)
         phase_enter(state, is_whole ? PHASE_READ : PHASE_IN_TNT);
     state->tnt = fast->tnt;
+    if (!fast->decoder->is_settled)
+        date_packet(fast, packet, is_whole, output);
     return is_whole;
+}
+
+/* Hands over to the loop for CYC packets. If that cannot take the first, this takes it. */
+static ALWAYS_INLINE bool take_from_cyc(struct fast_state *fast, struct fast_state *shared,
+                                        enum fast_output output)
+{
+    const uint8_t *start = fast->next;
+    *shared = *fast;
+    bool goes_on = fast_run_with_cyc(shared, output);
+    *fast = *shared;
+    return goes_on && (fast->next != start || take_timing(fast));
 }
 
 static ALWAYS_INLINE void loop(struct fast_state *shared, enum fast_output output)
 {
     struct fast_state fast = *shared;
     struct decoder *decoder = fast.decoder;
+    /* Where every instruction is a step, marks lie inside blocks, which only this loop can do. */
+    bool has_cyc_loop =
+        output != COUNTS_ONLY && !(output == WRITES_FLOW && decoder->setup->every_instruction);
     bool goes_on = take_pending(&fast, output);
     while (goes_on && likely(fast.next < fast.limit)) {
-        if (!peek_flow_size(*fast.next)) {
+        if (has_cyc_loop && peek_is_cyc(*fast.next))
+            goes_on = take_from_cyc(&fast, shared, output);
+        else if (!peek_flow_size(*fast.next))
             goes_on = take_timing(&fast);
-        } else if (decoder->is_settled) {
+        else if (decoder->is_settled)
             goes_on = take_settled(&fast, output);
-        } else {
-            /* With every instruction a step, marks lie inside blocks, which needs this loop. */
-            bool has_cyc = output != COUNTS_ONLY && decoder->state.reader.last_was_cyc &&
-                           !(output == WRITES_FLOW && decoder->setup->every_instruction);
-            goes_on =
-                output == WRITES_STAMPS ? take_and_stamp(&fast) : take_and_date(&fast, output);
-            if (has_cyc && goes_on) {
-                *shared = fast;
-                goes_on = fast_run_with_cyc(shared, output);
-                fast = *shared;
-            }
-        }
+        else if (output == WRITES_STAMPS)
+            goes_on = take_and_stamp(&fast);
+        else
+            goes_on = take_and_date(&fast, output);
     }
     decoder->state.reader.next = fast.next;
     *shared = fast;
@@ -298,6 +330,7 @@ static bool can_start(struct decoder *decoder)
         decoder->done = decoder->done_size = 0;
     }
     return decoder->block && !decoder->done &&
+           (decoder->is_settled || state->timing.clock.time < next_deadline(decoder)) &&
            phase_is_in(state, PHASE_BIT(READ) | PHASES_WITH_TNT) &&
            !(decoder->needs_branch && writes_flow(decoder)) &&
            state->reader.end - state->reader.next > PEEK_MARGIN &&
@@ -307,7 +340,7 @@ static bool can_start(struct decoder *decoder)
 bool fast_run(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
-    assert(decoder->is_settled && !decoder->setup->options.steps_only);
+    assert(!decoder->setup->options.steps_only);
     if (!can_start(decoder))
         return false;
 

@@ -88,7 +88,9 @@ void decoder_assume(struct decoder *guess, const struct decoder_totals *totals)
 
 static void advance(struct decoder *decoder)
 {
-    bool may_go_fast = decoder->is_settled && !decoder->setup->options.settings.no_fast_paths;
+    bool may_go_fast = (decoder->is_settled || decoder->lacks_only_time) &&
+                       !decoder->setup->options.settings.no_fast_paths;
+    decoder->lacks_only_time = false;
     if (unlikely(decoder->state.is_muted && !decoder->state.has_sought_window))
         windows_seek(decoder);
     else if (!may_go_fast || !fast_run(decoder))
@@ -110,6 +112,7 @@ struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, ui
     decoder->size_limit = size_limit;
     decoder->batch_instructions = 0;
     decoder->batch_context = NULL;
+    decoder->first_sample = NULL;
     decoder->needs_mark = true;
     stamps_begin(decoder);
 
@@ -173,16 +176,12 @@ struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache
 }
 
 /* Returns the period of the first sample after the seam, which may not have been taken yet. */
-static uint64_t *first_period(struct decoder *guess, struct batch *batch)
+static uint64_t *first_period(struct decoder *guess)
 {
-    vec_for_each (mark, &batch->marks) {
-        if (mark->step && mark->step->kinds & STEP_INSTRUCTION)
-            return &mark->step->period;
-    }
-    return &guess->state.unsampled;
+    return guess->first_sample ? &guess->first_sample->period : &guess->state.unsampled;
 }
 
-bool decoder_join(const struct decoder *behind, struct decoder *guess, struct batch *batch)
+bool decoder_join(const struct decoder *behind, struct decoder *guess)
 {
     if (!guess->guessed || !behind->at_seam)
         return false;
@@ -196,7 +195,7 @@ bool decoder_join(const struct decoder *behind, struct decoder *guess, struct ba
         0)
         return false;
     if (adjusts_period && behind->setup->period.unit != PERIOD_NONE)
-        *first_period(guess, batch) += behind->state.unsampled;
+        *first_period(guess) += behind->state.unsampled;
     return true;
 }
 

@@ -91,7 +91,8 @@ static void accept_rate(struct clock *clock, const struct clock_rates *rates, ui
     clock->is_calibrated = true;
 }
 
-void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead)
+void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead,
+                     bool is_at_mtc, uint64_t cycles)
 {
     /* After any of these, time may have passed that no CYC has counted. */
     const uint32_t ends = PACKET_BIT(TSC) | PACKET_BIT(TMA) | PACKET_BIT(TIP_PGD) |
@@ -99,11 +100,10 @@ void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struc
                           PACKET_BIT(PWRE) | PACKET_BIT(EXSTOP) | PACKET_BIT(PWRX);
     struct crystal crystal = clock->crystal;
     uint64_t time = clock->time;
-    uint64_t cycles = 0;
     unsigned ratio = 0;
 
     /* As in perf, an MTC directly after this one counts as following the CYC too. */
-    ahead.last_was_cyc = true;
+    ahead.last_was_cyc = is_at_mtc;
 
     for (struct packet packet;;) {
         cycles += reader_skip_flow(&ahead);
@@ -184,7 +184,7 @@ bool clock_take_mtc(struct clock *clock, const struct clock_rates *rates,
         return false;
     if (reader->follows_cyc) {
         clock_restart_cycles(clock, rates, mtc);
-        clock_calibrate(clock, rates, *reader);
+        clock_calibrate(clock, rates, *reader, true, 0);
     } else {
         follow_crystal(clock, rates, mtc);
     }

@@ -117,9 +117,12 @@ static inline bool clock_take_cyc(struct clock *clock, const struct clock_rates 
 /*
  * For an MTC that follows a CYC, clock_take_mtc() is these two calls. The first takes the MTC, and
  * the second measures the rate by reading ahead to the next such MTC. The crystal must be known.
+ * Unless `is_at_mtc`, the reader has gone on to the end of a TNT or TIP, past only those and CYC
+ * packets, whose sum is `cycles`.
  */
 void clock_restart_cycles(struct clock *clock, const struct clock_rates *rates, uint32_t mtc);
-void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead);
+void clock_calibrate(struct clock *clock, const struct clock_rates *rates, struct reader ahead,
+                     bool is_at_mtc, uint64_t cycles);
 
 /* Calibrates for a caller that has read to the next MTC, past only TNT, TIP and CYC packets. */
 void clock_calibrate_to(struct clock *clock, const struct clock_rates *rates, uint64_t cycles,

@@ -254,7 +254,8 @@ static void fold_run(struct fold *fold, const struct sample *sample, const struc
         look_up(fold, space, sample->ip, level)->run = sample->count;
 }
 
-static struct tally_key key_of_origin(const struct report_plan *plan, const struct origin *origin)
+static ALWAYS_INLINE struct tally_key key_of_origin(const struct report_plan *plan,
+                                                    const struct origin *origin)
 {
     return (struct tally_key){
         .comm = origin->thread.comm,

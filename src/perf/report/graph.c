@@ -64,7 +64,9 @@ static int compare_frames(const struct site *a, const struct site *b)
 /* Returns the index of the first frame from `start` on at which the chains differ or end. */
 static size_t common_length(const struct chain *a, const struct chain *b, size_t start)
 {
-    while (start < length_of(a) && compare_frames(frame_at(a, start), frame_at(b, start)) == 0)
+    struct site *const *x = a->tally->frames + a->start, *const *y = b->tally->frames + b->start;
+    size_t end = MIN(length_of(a), length_of(b));
+    while (start < end && (likely(x[start] == y[start]) || compare_frames(x[start], y[start]) == 0))
         start++;
     return start;
 }
