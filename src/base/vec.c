@@ -28,3 +28,20 @@ bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
     *capacity = new_capacity;
     return true;
 }
+
+void vec_shrink(void *items_address, size_t *capacity, size_t count, size_t item_size)
+{
+    size_t new_capacity = MAX(count, (size_t)1);
+    if (new_capacity >= *capacity)
+        return;
+
+    /* Shrinking in place would leave the heap with many gaps that are just too small to use. */
+    void *items, *copy = malloc(new_capacity * item_size);
+    if (!copy)
+        return;
+    memcpy(&items, items_address, sizeof(items));
+    memcpy(copy, items, count * item_size);
+    free(items);
+    memcpy(items_address, &copy, sizeof(copy));
+    *capacity = new_capacity;
+}

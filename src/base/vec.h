@@ -31,6 +31,10 @@
 #define vec_push(vec, ...)                                                                         \
     (vec_reserve(vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), (vec)->count++, true))
 
+/* Gives back the room that is not in use. This may move the items, but cannot fail. */
+#define vec_trim(vec)                                                                              \
+    vec_shrink(&(vec)->items, &(vec)->capacity, (vec)->count, sizeof(*(vec)->items))
+
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
 
 /* `item` is declared as a pointer to each item in turn. */
@@ -44,5 +48,7 @@
 /* Grows the array for vec_reserve(). Returns false if memory ran out. */
 MUST_USE bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
                        size_t item_size);
+
+void vec_shrink(void *items_address, size_t *capacity, size_t count, size_t item_size);
 
 #endif

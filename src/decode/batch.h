@@ -126,6 +126,14 @@ static inline void batch_clear(struct batch *batch)
     arena_clear(&batch->arena);
 }
 
+static inline void batch_trim(struct batch *batch)
+{
+    vec_trim(&batch->flow);
+    vec_trim(&batch->marks);
+    vec_trim(&batch->stamps);
+    vec_trim(&batch->delays);
+}
+
 static inline void batch_deinit(struct batch *batch)
 {
     vec_deinit(&batch->flow);

@@ -168,6 +168,8 @@ static void decode_chunk(struct task *task, unsigned worker)
         chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start.offset);
     if (!chunk->error)
         chunk->error = decoder_run(chunk->decoder, cache, chunk->end, chunk->batch->limit, batch);
+    if (shared_batch_is_small(chunk->batch))
+        batch_trim(batch);
 
     const struct batch_source *source = chunk->queue->source;
     if (!chunk->error && source->stages->scan) {

@@ -56,6 +56,12 @@ struct shared_batch {
     void *attachment; /* Belongs to the `scan` stage. It starts as NULL, and survives recycling. */
 };
 
+/* Whether it is one of so many batches that wait, that it should keep no room to spare. */
+static inline bool shared_batch_is_small(const struct shared_batch *batch)
+{
+    return batch->limit < (64 << 10);
+}
+
 /* What a pass does. Every function but `fill` and `release` may be NULL. */
 struct pipeline_stages {
     void *context;

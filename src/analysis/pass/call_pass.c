@@ -76,7 +76,12 @@ static struct error *scan_job(void *context, unsigned worker, size_t stream,
         vec_for_each (mark, &batch->batch.marks)
             job->has_hole |= is_hole(mark);
     }
-    return scan_batch(&job->view, pass->visitor->steps, &pass->sites[worker], &job->list);
+    TRY(scan_batch(&job->view, pass->visitor->steps, &pass->sites[worker], &job->list));
+    if (shared_batch_is_small(batch)) {
+        op_list_trim(&job->list);
+        stack_log_deinit(&job->log);
+    }
+    return NULL;
 }
 
 static void destroy_job(void *attachment)

@@ -273,6 +273,16 @@ struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct s
     return fits ? NULL : error_no_memory();
 }
 
+void op_list_trim(struct op_list *list)
+{
+    vec_trim(&list->ops);
+    vec_trim(&list->times);
+    vec_trim(&list->unpaired);
+    vec_trim(&list->clock.intervals);
+    vec_trim(&list->clock.bases);
+    vec_trim(&list->clock.delays);
+}
+
 void op_list_deinit(struct op_list *list)
 {
     vec_deinit(&list->ops);

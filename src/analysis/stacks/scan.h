@@ -110,6 +110,7 @@ enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64
 MUST_USE struct error *scan_batch(const struct batch_view *view, uint32_t steps,
                                   struct site_table *sites, struct op_list *list);
 
+void op_list_trim(struct op_list *list);
 void op_list_deinit(struct op_list *list);
 
 #endif
