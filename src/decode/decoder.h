@@ -107,10 +107,17 @@ MUST_USE struct error *decoder_warm_up(struct decoder *decoder, struct block_cac
 /*
  * Fills an empty batch, until the end of the first PSB+ at or after `seam`, the end of the stream,
  * or a batch of about `size_limit` bytes. It may be called again to go on. With a limit of 0
- * it reads only as far as the stream's first time.
+ * it reads only as far as the stream's next time.
  */
 MUST_USE struct error *decoder_run(struct decoder *decoder, struct block_cache *cache,
                                    uint64_t seam, size_t size_limit, struct batch *batch);
+
+/*
+ * A rest is a long time in which a stream traces nothing, as while its thread sleeps. From now on,
+ * a batch of more than about `size` bytes ends before a rest. The next function says that one has.
+ */
+void decoder_allow_rests(struct decoder *decoder, size_t size);
+bool decoder_is_resting(const struct decoder *decoder);
 
 /*
  * Whether a guess had warmed up to the state that `behind` has stopped in. If so, adds to it and

@@ -309,15 +309,34 @@ static struct error *plan(struct chunk_queue *queue, bool may_join)
     return NULL;
 }
 
+/* Decodes only as far as the stream's next time, which tells the merge when to wake it. */
+static struct error *look_for_time(struct chunk_queue *queue, struct decoder *decoder)
+{
+    assert(!queue->chunks && !queue->verified);
+    queue->is_awake = false;
+    TRY(insert_chunk(queue, &queue->chunks, decoder, no_guess, NO_OFFSET));
+    pool_submit(queue->source->pool, &queue->chunks->task);
+    return NULL;
+}
+
 struct error *batch_source_start(struct batch_source *source, size_t stream, uint64_t offset)
 {
     struct chunk_queue *queue = &source->queues[stream];
-    assert(!queue->chunks && !queue->verified);
     queue->reached = queue->released = offset;
-    TRY(insert_chunk(queue, &queue->chunks, decoder_create(source->setup, stream, offset), no_guess,
-                     NO_OFFSET));
-    pool_submit(source->pool, &queue->chunks->task);
-    return NULL;
+    struct decoder *decoder = decoder_create(source->setup, stream, offset);
+    if (decoder && !queue->guesses && queue->batch_limit < SMALL_BATCH)
+        decoder_allow_rests(decoder, queue->batch_limit);
+    return look_for_time(queue, decoder);
+}
+
+/* Goes on after a batch has been taken. */
+static struct error *decode_ahead(struct chunk_queue *queue)
+{
+    struct decoder *decoder = queue->verified;
+    if (!decoder_is_resting(decoder))
+        return queue->is_awake ? plan(queue, true) : NULL;
+    queue->verified = NULL;
+    return look_for_time(queue, decoder);
 }
 
 void batch_source_stop(struct batch_source *source, size_t stream)
@@ -380,7 +399,7 @@ struct error *batch_source_next(struct batch_source *source, size_t stream,
         stop(queue);
         return NULL;
     }
-    struct error *error = queue->is_awake ? plan(queue, true) : NULL;
+    struct error *error = decode_ahead(queue);
     if (error) {
         batch_source_release(source, *batch);
         *batch = NULL;

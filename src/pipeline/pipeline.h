@@ -56,10 +56,14 @@ struct shared_batch {
     void *attachment; /* Belongs to the `scan` stage. It starts as NULL, and survives recycling. */
 };
 
+enum {
+    SMALL_BATCH = 64 << 10
+};
+
 /* Whether it is one of so many batches that wait, that it should keep no room to spare. */
 static inline bool shared_batch_is_small(const struct shared_batch *batch)
 {
-    return batch->limit < (64 << 10);
+    return batch->limit < SMALL_BATCH;
 }
 
 /* What a pass does. Every function but `fill` and `release` may be NULL. */

@@ -169,7 +169,9 @@ struct decoder {
     struct step step;                   /* the step that is being described */
     struct event_datum step_data[MAX_EVENT_DATA]; /* its EVD packets */
     bool step_ran_in_transaction;                 /* an instruction of it was in a transaction */
-    bool is_far_from_stamp;      /* the last stamp is in an earlier batch; never so at a seam */
+    bool is_far_from_stamp; /* the last stamp is in an earlier batch; never so at a seam */
+    size_t resting_size;    /* see decoder_allow_rests() */
+    bool is_resting;
     uint64_t maintenance_offset; /* the end of the last MNT that was written */
 
     /* These follow from the state, or only save work, so a seam does not compare them. */

@@ -6,6 +6,12 @@
 /* Batches count instructions in 32 bits. */
 #define MAX_BATCH_INSTRUCTIONS (1U << 30)
 
+enum {
+    FEW_MARKS_SIZE = 4 << 10, /* Bounds a batch that is only to reach the next time. */
+    SHORTEST_REST = 1 << 18,  /* In ticks, so about 0.1 ms. */
+    PACKETS_BEFORE_TSC = 8,
+};
+
 static struct decoder *allocate(const struct decode_setup *setup, const struct stream *stream)
 {
     struct decoder *decoder = calloc(1, sizeof(*decoder));
@@ -97,10 +103,52 @@ static void advance(struct decoder *decoder)
         phase_advance(decoder);
 }
 
-static bool is_full(const struct decoder *decoder)
+/* `first_time` is the merge time at which the batch began. */
+static bool is_full(const struct decoder *decoder, uint64_t first_time)
 {
-    return decoder->state.has_started && (batch_size(decoder->batch) >= decoder->size_limit ||
-                                          decoder->batch_instructions >= MAX_BATCH_INSTRUCTIONS);
+    size_t size = batch_size(decoder->batch);
+    if (!decoder->size_limit && decoder->setup->is_timed && size < FEW_MARKS_SIZE)
+        return decoder->state.merge_time > first_time;
+    return decoder->state.has_started &&
+           (size >= decoder->size_limit || decoder->batch_instructions >= MAX_BATCH_INSTRUCTIONS);
+}
+
+/* Whether tracing has ended, and is not seen to begin again soon. */
+static bool is_before_rest(const struct decoder *decoder)
+{
+    const struct decoder_state *state = &decoder->state;
+    if (state->is_tracing || state->phase != PHASE_READ || !decoder->setup->is_timed)
+        return false;
+    struct reader ahead = state->reader;
+    struct packet packet;
+    for (unsigned i = 0; i < PACKETS_BEFORE_TSC; i++) {
+        if (reader_read(&ahead, &packet) != READ_PACKET)
+            return true;
+        if (packet.type == PACKET_TSC)
+            return tsc_near(packet.value, state->merge_time) > state->merge_time + SHORTEST_REST;
+        if (packet.type == PACKET_TIP_PGE)
+            break;
+    }
+    return false;
+}
+
+/* A batch that spans a rest is held during it, so that is allowed only to a small one. */
+static bool stops_to_rest(struct decoder *decoder)
+{
+    if (!decoder->size_limit || !is_before_rest(decoder))
+        return false;
+    decoder->size_limit = MIN(decoder->size_limit, decoder->resting_size);
+    return 2 * batch_size(decoder->batch) >= decoder->resting_size && stamps_allow_end(decoder);
+}
+
+void decoder_allow_rests(struct decoder *decoder, size_t size)
+{
+    decoder->resting_size = size;
+}
+
+bool decoder_is_resting(const struct decoder *decoder)
+{
+    return decoder->is_resting;
 }
 
 struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, uint64_t seam,
@@ -116,8 +164,12 @@ struct error *decoder_run(struct decoder *decoder, struct block_cache *cache, ui
     decoder->needs_mark = true;
     stamps_begin(decoder);
 
+    uint64_t first_time = decoder->state.merge_time;
     while (!decoder->failure && !decoder_is_finished(decoder)) {
-        decoder->awaits_stamp = is_full(decoder);
+        decoder->is_resting = unlikely(decoder->resting_size) && stops_to_rest(decoder);
+        if (decoder->is_resting)
+            break;
+        decoder->awaits_stamp = is_full(decoder, first_time);
         if (decoder->awaits_stamp && stamps_allow_end(decoder))
             break;
         decoder->at_seam = false;
