@@ -34,12 +34,14 @@ static bool add_edges(struct profile *profile, const struct call_tree *tree, boo
     struct activity activity = {0};
     struct call_tree resolved = {0};
     table->has_fine_time = keeps_inlined;
-    bool is_added = call_tree_resolve_scopes(tree, keeps_inlined, &resolved);
-    for (uint32_t top = 0; is_added && top < resolved.nodes.count;
-         top = resolved.nodes.items[top].end) {
-        const struct call_node *node = &resolved.nodes.items[top];
+    bool is_added = true;
+    for (uint32_t top = 0; top < tree->nodes.count && is_added; top = tree->nodes.items[top].end) {
+        is_added = call_tree_resolve_scopes(tree, top, keeps_inlined, &resolved);
+        if (!is_added)
+            break;
+        const struct call_node *node = resolved.nodes.items;
         struct tally_sum sum = {0, node->total, node->total};
-        is_added = edge_table_add_subtree(table, &resolved, top, 0, &activity, &sum.calls) &&
+        is_added = edge_table_add_subtree(table, &resolved, 0, 0, &activity, &sum.calls) &&
                    (keeps_inlined || profile_add_thread(profile, node->thread, &sum));
     }
     vec_deinit(&activity.counts);

@@ -21,7 +21,8 @@ struct profile_worker {
     struct function_table *functions;
     struct map threads; /* Maps a thread's index to its struct profile_thread. */
     struct arena arena;
-    struct heavy_stacks *stacks; /* Shared with the profile. */
+    struct heavy_stacks *stacks;    /* Shared with the profile. */
+    const struct map *linked_roots; /* NULL until the pass is over, and all links are known. */
     bool failed;
 };
 
@@ -29,6 +30,7 @@ struct profile_fold {
     struct profile_worker *workers;
     unsigned count;
     struct visitor also;
+    struct map linked_roots;
 };
 
 static bool flatten_origin(struct profile_worker *worker, const struct stack_origin *origin,
@@ -45,37 +47,39 @@ static bool flatten_origin(struct profile_worker *worker, const struct stack_ori
                                   &thread->sum.calls);
 }
 
-static bool flatten_tree(struct profile_worker *worker, const struct call_tree *tree,
-                         bool keeps_inlined)
+static bool flatten_scopes(struct profile_worker *worker, const struct stack_origin *origin,
+                           uint32_t top)
 {
-    uint32_t top = 0;
+    struct call_tree *resolved = &worker->resolved;
     uint64_t calls = 0;
-    vec_for_each (origin, &worker->tally.origins) {
-        if (keeps_inlined ? !edge_table_add_subtree(&worker->source_table, tree, top, origin->root,
-                                                    &worker->activity, &calls)
-                          : !flatten_origin(worker, origin, tree, top))
-            return false;
-        top = tree->nodes.items[top].end;
-    }
-    return true;
+    return call_tree_resolve_scopes(&worker->tree, top, false, resolved) &&
+           flatten_origin(worker, origin, resolved, 0) &&
+           call_tree_resolve_scopes(&worker->tree, top, true, resolved) &&
+           edge_table_add_subtree(&worker->source_table, resolved, 0, origin->root,
+                                  &worker->activity, &calls);
 }
 
-static bool flatten_scopes(struct profile_worker *worker, bool keeps_inlined)
+static bool flatten_tree(struct profile_worker *worker)
 {
-    return call_tree_resolve_scopes(&worker->tree, keeps_inlined, &worker->resolved) &&
-           flatten_tree(worker, &worker->resolved, keeps_inlined);
+    bool has_scopes = function_table_follows_inlined(worker->functions);
+    uint32_t top = 0;
+    vec_for_each (origin, &worker->tally.origins) {
+        /* Edges of many threads take far less room once their roots need not keep them apart. */
+        if (worker->linked_roots && !map_get(worker->linked_roots, origin->root))
+            origin->root = 0;
+        if (has_scopes ? !flatten_scopes(worker, origin, top)
+                       : !flatten_origin(worker, origin, &worker->tree, top))
+            return false;
+        top = worker->tree.nodes.items[top].end;
+    }
+    return true;
 }
 
 static void flatten(struct profile_worker *worker)
 {
     struct call_tally *tally = &worker->tally;
-    worker->failed |=
-        !call_tally_settle_inlined(tally) || !call_tally_lay_out(tally, &worker->tree);
-    worker->failed |= worker->stacks && !heavy_stacks_add(worker->stacks, tally);
-    if (!worker->failed && function_table_follows_inlined(worker->functions))
-        worker->failed = !flatten_scopes(worker, false) || !flatten_scopes(worker, true);
-    else if (!worker->failed)
-        worker->failed = !flatten_tree(worker, &worker->tree, false);
+    worker->failed = worker->failed || !call_tally_settle_inlined(tally) ||
+                     !call_tally_lay_out(tally, &worker->tree) || !flatten_tree(worker);
     call_tally_drop_stacks(tally);
 }
 
@@ -114,6 +118,14 @@ static void flatten_as_task(struct task *task, unsigned index)
 
 static struct error *flatten_all(struct profile_fold *fold)
 {
+    for (struct profile_worker *worker = fold->workers; worker < fold->workers + fold->count;
+         worker++) {
+        worker->linked_roots = &fold->linked_roots;
+        vec_for_each (link, &worker->tally.links)
+            TRY_ALLOC(map_put(&fold->linked_roots, link->inner, link) &&
+                      map_put(&fold->linked_roots, link->outer, link));
+    }
+
     struct pool *pool;
     TRY(pool_create(fold->count, &pool));
     for (unsigned i = 0; i < fold->count; i++) {
@@ -192,5 +204,6 @@ struct error *profile_add_recording(struct profile *profile, const struct record
     for (unsigned i = 0; i < fold.count; i++)
         worker_deinit(&fold.workers[i]);
     free(fold.workers);
+    map_deinit(&fold.linked_roots);
     return error;
 }

@@ -11,12 +11,19 @@ static uint32_t find_inlined(struct node_store *store, uint32_t host, const stru
     return outer == NO_NODE ? NO_NODE : node_store_child(store, outer, scope->source);
 }
 
-static bool copy_nodes(const struct call_tree *tree, bool keeps_inlined, uint32_t *places,
+/* Some of a tree's threads, each with all its nodes. */
+struct node_range {
+    const struct call_node *nodes;
+    uint32_t first; /* The index in the tree of the first of `nodes`. */
+    size_t count;
+};
+
+static bool copy_nodes(struct node_range range, bool keeps_inlined, uint32_t *places,
                        uint32_t *tops, struct node_store *store, size_t *top_count)
 {
-    for (uint32_t i = 0; i < tree->nodes.count; i++) {
-        const struct call_node *node = &tree->nodes.items[i];
-        uint32_t parent = places[node->parent];
+    for (uint32_t i = 0; i < range.count; i++) {
+        const struct call_node *node = &range.nodes[i];
+        uint32_t parent = places[node->parent - range.first];
         bool is_scope = node->function && node->function->host;
         assert(!node->function || store->slots); /* A tree starts with a thread's node. */
         if (!node->function)
@@ -36,20 +43,20 @@ static bool copy_nodes(const struct call_tree *tree, bool keeps_inlined, uint32_
     return true;
 }
 
-static bool resolve(const struct call_tree *tree, bool keeps_inlined, bool sorts,
+static bool resolve(struct node_range range, bool keeps_inlined, bool sorts,
                     struct call_tree *resolved)
 {
     struct node_store store = {0};
     size_t top_count = 0;
-    uint32_t *places = calloc(2 * tree->nodes.count + 1, sizeof(*places));
-    uint32_t *tops = places ? places + tree->nodes.count : NULL;
-    bool is_made = places && copy_nodes(tree, keeps_inlined, places, tops, &store, &top_count) &&
+    uint32_t *places = calloc(2 * range.count + 1, sizeof(*places));
+    uint32_t *tops = places ? places + range.count : NULL;
+    bool is_made = places && copy_nodes(range, keeps_inlined, places, tops, &store, &top_count) &&
                    node_store_lay_out(&store, tops, top_count, sorts, resolved);
     for (uint32_t i = 0, top = 0; is_made && i < resolved->nodes.count; i++) {
         struct call_node *node = &resolved->nodes.items[i];
-        node->thread = node->function ? resolved->nodes.items[node->parent].thread
-                                      : tree->nodes.items[top].thread;
-        top = node->function ? top : tree->nodes.items[top].end;
+        node->thread =
+            node->function ? resolved->nodes.items[node->parent].thread : range.nodes[top].thread;
+        top = node->function ? top : range.nodes[top].end - range.first;
     }
     node_store_deinit(&store);
     free(places);
@@ -57,10 +64,12 @@ static bool resolve(const struct call_tree *tree, bool keeps_inlined, bool sorts
 }
 
 /* Such a tree is only flattened, so its callees need no order. */
-bool call_tree_resolve_scopes(const struct call_tree *tree, bool keeps_inlined,
+bool call_tree_resolve_scopes(const struct call_tree *tree, uint32_t top, bool keeps_inlined,
                               struct call_tree *resolved)
 {
-    return resolve(tree, keeps_inlined, false, resolved);
+    const struct call_node *nodes = &tree->nodes.items[top];
+    return resolve((struct node_range){nodes, top, nodes->end - top}, keeps_inlined, false,
+                   resolved);
 }
 
 /* Each scope takes its whole nanoseconds from what its function has left, so the sum stays. */
@@ -83,7 +92,8 @@ struct error *call_tree_show_inlined(struct call_tree *tree)
 {
     struct call_tree resolved = {0};
     round_scopes(tree);
-    bool is_made = resolve(tree, true, true, &resolved);
+    bool is_made = resolve((struct node_range){tree->nodes.items, 0, tree->nodes.count}, true, true,
+                           &resolved);
     vec_deinit(&tree->nodes);
     tree->nodes = resolved.nodes;
     TRY_ALLOC(is_made);
