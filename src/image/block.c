@@ -214,6 +214,10 @@ struct error *region_add_block(struct block_store *store, struct code_region *re
     *block = NULL;
     if (draft.count == 0)
         return NULL;
+    for (enum block_edge edge = EDGE_NEXT; edge <= EDGE_TAKEN; edge++) {
+        if (position + block_distance(&draft, edge) >= region->key.size)
+            draft.outer_edges |= (uint8_t)(1U << edge);
+    }
 
     struct block_source *source = place_block(store, &draft, sizes);
     TRY_ALLOC(source);

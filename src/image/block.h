@@ -29,8 +29,9 @@ struct block {
     uint8_t kind;      /* of the last instruction */
     uint8_t last_size; /* likewise */
     uint8_t mode;
-    bool has_repeat;              /* one of its instructions is a string instruction with REP */
-    bool skips_ptwrite_signature; /* the jump that starts an emulated PTWRITE */
+    uint8_t outer_edges; /* a bit for each edge that leaves the region, and so gets no link */
+    bool has_repeat : 1; /* one of its instructions is a string instruction with REP */
+    bool skips_ptwrite_signature : 1; /* the jump that starts an emulated PTWRITE */
 };
 
 /* This is the rest of what is known of a block, which is needed less often. */

@@ -51,9 +51,10 @@ struct site {
     uint8_t count;
     uint8_t transfer;
     bool is_entry;
-    bool straddles;     /* Its instructions belong to several functions. */
-    bool is_plain;      /* It lies in one function without a role, and ends in no inlined call. */
-    bool is_short_stub; /* It lies in a stub, and ends in an indirect jump. */
+    bool is_plain;       /* It lies in one function without a role, and ends in no inlined call. */
+    uint8_t outer_edges; /* As in its block. */
+    bool straddles : 1;  /* Its instructions belong to several functions. */
+    bool is_short_stub : 1; /* It lies in a stub, and ends in an indirect jump. */
 };
 
 struct cached_place {

@@ -220,6 +220,24 @@ static ALWAYS_INLINE bool take_entry(struct fast_scan *fast)
     return tag == ENTRY_PART && take_split_block(fast);
 }
 
+/* Takes an entry that would be a hop, if it did not lead to another region. */
+static ALWAYS_INLINE bool take_outer_edge(struct fast_scan *fast)
+{
+    const struct site *site = fast->site;
+    uint32_t taken = *fast->next & ENTRY_TAKEN;
+    if (!(site->outer_edges >> taken & 1) || *fast->next & ENTRY_PART || !site->is_plain ||
+        (taken && site->transfer != TRANSFER_DIRECT) || fast->next >= fast->last)
+        return false;
+    const struct site *to = site_of(fast, fast->next[1]);
+    if (to->function != site->function)
+        return false;
+    fast->position += site->count;
+    fast->next++;
+    fast->site = to;
+    fast->ip += site->size + (taken ? (uint64_t)site->displacement : 0);
+    return true;
+}
+
 const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const uint32_t *end)
 {
     if (end - next <= INDIRECT_WORDS)
@@ -246,7 +264,7 @@ const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const u
     fast.site = site_of(&fast, *next);
     do
         take_hops(&fast);
-    while (likely(take_entry(&fast)));
+    while (likely(take_entry(&fast)) || take_outer_edge(&fast));
 
     enter_span(scanner, fast.next);
     scanner->function = fast.site->function;

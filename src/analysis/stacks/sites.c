@@ -234,6 +234,7 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
         .count = block->count,
         .transfer = (uint8_t)transfer,
         .is_entry = place.is_entry,
+        .outer_edges = block->outer_edges,
         .straddles = room <= last,
         .is_plain = place.function && place.function->role == ROLE_PLAIN && !place.function->host &&
                     room > last && transfer != TRANSFER_INLINED_CALL,

@@ -33,8 +33,10 @@ static void pass_block(struct decoder *decoder, struct undated_packet *packet)
     const struct block *block = packet->block;
     enum block_edge edge = block->kind == INSN_CONDITIONAL ? EDGE_NEXT : EDGE_TAKEN;
     packet->tnt <<= edge == EDGE_NEXT;
-    packet->block = block_follow(block, edge);
     packet->ip += block_distance(block, edge);
+    packet->block = block_follow(block, edge)
+                        ?: block_cache_get(decoder->cache, space_of(decoder, packet->ip),
+                                           packet->ip, block->mode);
     packet->instructions -= block->count;
     if (packet->entries && !decoder->setup->options.only_calls)
         packet->entries++;

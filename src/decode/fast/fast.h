@@ -6,7 +6,7 @@
  * loop.c has the main loop, and date_packet.c works out afterwards what a new time changes there.
  * cyc_loop.c has a loop for traces with CYC packets, and date_cycles.c dates what that has written.
  * This header has the moves that they share. A move takes one
- * whole block along a link that exists, or else returns false and changes nothing.
+ * whole block to one that has run before, or else returns false and changes nothing.
  *
  * To hand back between two packets, a loop only stops. Inside a packet, it also enters the phase
  * that the core would be in. fast_run() then copies the fast state into the decoder.
@@ -102,6 +102,21 @@ static ALWAYS_INLINE bool fast_block_fits(const struct fast_state *fast)
     return likely(fast->budget - fast->block->count > 0);
 }
 
+/*
+ * Returns the block at `ip`, which lies along an edge, or NULL if the core must find it. Generated
+ * code is in many small regions, and what lies outside a region depends on the process.
+ */
+static ALWAYS_INLINE const struct block *fast_follow(const struct fast_state *fast,
+                                                     const struct block *block,
+                                                     enum block_edge edge, uint64_t ip)
+{
+    const struct block *next = block_follow(block, edge);
+    if (likely(next) || !(block->outer_edges >> edge & 1) || block->skips_ptwrite_signature ||
+        is_kernel_address(ip ^ fast->ip))
+        return next;
+    return block_cache_get(fast->cache, fast->space, ip, fast->mode);
+}
+
 static ALWAYS_INLINE void fast_move(struct fast_state *fast, const struct block *next, uint64_t ip)
 {
     fast->budget -= fast->block->count;
@@ -129,12 +144,13 @@ static ALWAYS_INLINE void fast_jump(struct fast_state *fast, const struct block 
 static ALWAYS_INLINE bool fast_take_conditional(struct fast_state *fast, enum fast_output output)
 {
     enum block_edge edge = (enum block_edge)(fast->tnt >> 63);
-    const struct block *next = block_follow(fast->block, edge);
+    uint64_t to = fast->ip + block_distance(fast->block, edge);
+    const struct block *next = fast_follow(fast, fast->block, edge, to);
     if (unlikely(!next) || !fast_block_fits(fast))
         return false;
     if (has_every_block(output))
         fast->out = entry_put(fast->out, fast->block, edge);
-    fast_move(fast, next, fast->ip + block_distance(fast->block, edge));
+    fast_move(fast, next, to);
     fast->tnt <<= 1;
     return true;
 }
@@ -157,8 +173,8 @@ static ALWAYS_INLINE bool fast_closes_loop(const struct fast_state *fast, uint64
 static ALWAYS_INLINE bool fast_take_direct(struct fast_state *fast, enum fast_output output)
 {
     const struct block *block = fast->block;
-    const struct block *next = block_follow(block, EDGE_TAKEN);
     uint64_t to = fast->ip + block_distance(block, EDGE_TAKEN);
+    const struct block *next = fast_follow(fast, block, EDGE_TAKEN, to);
     if (unlikely(!next || fast->top == fast->returns_end) || !fast_block_fits(fast) ||
         unlikely(fast_closes_loop(fast, to)))
         return false;
@@ -177,7 +193,7 @@ static ALWAYS_INLINE bool fast_take_return(struct fast_state *fast, enum fast_ou
                  !fast->decoder->setup->compresses_returns))
         return false;
     struct return_address top = fast->top[-1];
-    const struct block *next = block_follow(top.call, EDGE_NEXT);
+    const struct block *next = fast_follow(fast, top.call, EDGE_NEXT, top.ip);
     if (unlikely(!next || is_kernel_address(top.ip ^ fast->ip)) || !fast_block_fits(fast))
         return false;
     fast->top--;
