@@ -10,7 +10,7 @@ import unittest
 from harness import PTSCOPE, SANITIZED, Case
 from ptgen.spread import spread
 
-MEMORY_LIMIT_KIB = 512 << 10
+MEMORY_LIMIT_KIB = 300_000_000 >> 10
 unsanitized = unittest.skipIf(SANITIZED, "a sanitizer's own work and memory hide the program's")
 
 
@@ -51,6 +51,16 @@ class Scale(Case):
         one, many = (self.ptscope("profile", f"--jobs={jobs}").stdout for jobs in (1, 64))
         self.assertIn(b"libc", one)
         self.assert_same_text(many, one)
+
+    def test_threads_that_rest_between_turns_give_perfs_text_and_every_instruction(self):
+        """Among so many streams, each ends its batch before it sleeps."""
+        self.spread(cpus=4, tasks=600, turns=1800, per_thread=True)
+        self.assert_script_matches_perf("--itrace=cre", "-F", "tid,time,ip", "--ns")
+        one, many = (self.ptscope("profile", "--json", f"--jobs={jobs}").stdout for jobs in (1, 3))
+        self.assert_same_text(many, one)
+        counted = json.loads(self.ptscope("check", "--json", status=None).stdout)["trace"]
+        self.assertEqual(sum(row["self_instructions"] for row in json.loads(one)["functions"]),
+                         counted["instructions"])
 
     def test_a_short_range_of_time_is_not_decoded_from_the_start(self):
         def chunks(*options):

@@ -193,6 +193,14 @@ class GeneratedCode(TracingCase):
     def test_rewritten_in_place(self):
         self.check("rewrites", b"1 2 1 2")
 
+    def test_a_loop_is_the_same_without_fast_paths(self):
+        self.check("loops", b"500 1000")
+        for terms in "", "cyc":
+            self.record(GENERATED, "loops", options=["-e", f"intel_pt/{terms}/u"])
+            for command in ["script", "--itrace=be", "--ns"], ["profile", "--json"]:
+                self.assert_same_text(self.ptscope(*command).stdout,
+                                      self.ptscope(*command, env=self.without_fast_paths()).stdout)
+
     def test_a_recording_needs_no_folder_and_none_outlives_it(self):
         def folders():
             return set(self.dir.glob("*.jit-*"))

@@ -55,6 +55,27 @@ static void rewrites_for_long(void)
     rewrites();
 }
 
+/* Its loop has each kind of direct branch, and calls a function on every other turn. */
+static void loops(void)
+{
+    static const uint8_t counts_odd_turns[] = {
+        0x31, 0xc0,                   /*     xor %eax, %eax */
+        0xb9, 0xe8, 0x03, 0x00, 0x00, /*     mov $1000, %ecx */
+        0xf6, 0xc1, 0x01,             /* 1:  test $1, %cl */
+        0x74, 0x05,                   /*     jz 2f */
+        0xe8, 0x08, 0x00, 0x00, 0x00, /*     call 4f */
+        0xeb, 0x01, 0xcc,             /* 2:  jmp 3f; int3 */
+        0xff, 0xc9, 0x75, 0xef, 0xc3, /* 3:  dec %ecx; jnz 1b; ret */
+        0xff, 0xc0, 0xc3,             /* 4:  inc %eax; ret */
+    };
+    uint8_t *code = map_page(ALL_ACCESS, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    memcpy(code, counts_odd_turns, sizeof(counts_odd_turns));
+    call(code);
+    /* The call now leads to other code, while the block that makes it is as it was. */
+    memcpy(code + sizeof(counts_odd_turns) - 3, "\x83\xc0\x02\xc3", 4);
+    call(code);
+}
+
 static void flips_protection(void)
 {
     uint8_t *code = map_page(PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -126,6 +147,7 @@ static void forks(void)
 int main(int argc, char **argv)
 {
     const struct mode modes[] = {MODE(rewrites),
+                                 MODE(loops),
                                  MODE(is_patched_and_waits),
                                  MODE(rewrites_for_long),
                                  MODE(flips_protection),

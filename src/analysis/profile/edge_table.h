@@ -28,6 +28,29 @@ MUST_USE bool profile_add_thread(struct profile *profile, const struct traced_th
                                  const struct tally_sum *sum);
 void profile_settle_threads(struct profile *profile);
 
+/* The links of a pass. Each chain of them is one stack, from the outside in. All zeros is empty. */
+struct root_chains {
+    struct map by_outer;
+    struct map by_inner;
+    VEC(const struct root_link *) firsts; /* The outermost link of each chain. */
+    struct map equal_roots;
+    bool failed;
+};
+
+/* Adds one worker's links, which must outlive the chains. Settling follows the last worker. */
+void root_chains_add(struct root_chains *chains, const struct call_tally *tally);
+MUST_USE struct error *root_chains_settle(struct root_chains *chains);
+void root_chains_deinit(struct root_chains *chains);
+
+/* Returns one root for all that have the same place in equal chains, or 0 for one in no chain. */
+uint32_t root_chains_unite(const struct root_chains *chains, uint32_t root);
+
+static inline struct root_link *root_chains_next(const struct root_chains *chains,
+                                                 const struct root_link *link)
+{
+    return map_get(&chains->by_outer, link->inner);
+}
+
 /* An edge with a copy of its root, so that sorting need not follow the pointer. */
 struct rooted_edge {
     uint32_t root;
@@ -35,19 +58,16 @@ struct rooted_edge {
 };
 
 /* A root joiner unites the edges of roots that proved to be one stack. A caller found late gets the
- * whole cost of what ran above it, where calls of it become recursive. All zeros is empty. */
+ * whole cost of what ran above it, where calls of it become recursive. */
 struct root_joiner {
+    const struct root_chains *chains;
     VEC(struct rooted_edge) edges;
-    struct map links; /* Keyed by outer root. */
-    struct map inner_roots;
     struct activity activity;
-    VEC(const struct root_link *) chain;
     bool failed;
 };
 
-/* Adds one worker's edges and links, which must outlive the joiner. */
-void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table,
-                     const struct call_tally *tally);
+/* Adds one worker's edges, which must outlive the joiner. */
+void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table);
 
 /* Adds every edge to the table, with no root, and deinitialises the joiner. */
 MUST_USE struct error *root_joiner_finish(struct root_joiner *joiner, struct edge_table *table);

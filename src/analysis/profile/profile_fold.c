@@ -3,11 +3,14 @@
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
 #include <assert.h>
+#include <malloc.h>
 
 #include "analysis/profile/edge_table.h"
 
 enum {
-    MAX_TALLY_NODES = 1 << 17
+    MAX_TALLY_NODES = 1 << 17,
+    /* So few nodes are hardly more than their edges, which take more room while roots are apart. */
+    NODES_PER_ORIGIN = 64,
 };
 
 struct profile_worker {
@@ -21,8 +24,8 @@ struct profile_worker {
     struct function_table *functions;
     struct map threads; /* Maps a thread's index to its struct profile_thread. */
     struct arena arena;
-    struct heavy_stacks *stacks;    /* Shared with the profile. */
-    const struct map *linked_roots; /* NULL until the pass is over, and all links are known. */
+    struct heavy_stacks *stacks;      /* Shared with the profile. */
+    const struct root_chains *chains; /* NULL until the pass is over, and all links are known. */
     bool failed;
 };
 
@@ -30,7 +33,7 @@ struct profile_fold {
     struct profile_worker *workers;
     unsigned count;
     struct visitor also;
-    struct map linked_roots;
+    struct root_chains chains;
 };
 
 static bool flatten_origin(struct profile_worker *worker, const struct stack_origin *origin,
@@ -65,8 +68,8 @@ static bool flatten_tree(struct profile_worker *worker)
     uint32_t top = 0;
     vec_for_each (origin, &worker->tally.origins) {
         /* Edges of many threads take far less room once their roots need not keep them apart. */
-        if (worker->linked_roots && !map_get(worker->linked_roots, origin->root))
-            origin->root = 0;
+        if (worker->chains)
+            origin->root = root_chains_unite(worker->chains, origin->root);
         if (has_scopes ? !flatten_scopes(worker, origin, top)
                        : !flatten_origin(worker, origin, &worker->tree, top))
             return false;
@@ -79,7 +82,9 @@ static void flatten(struct profile_worker *worker)
 {
     struct call_tally *tally = &worker->tally;
     worker->failed = worker->failed || !call_tally_settle_inlined(tally) ||
-                     !call_tally_lay_out(tally, &worker->tree) || !flatten_tree(worker);
+                     !call_tally_lay_out(tally, &worker->tree) ||
+                     (worker->stacks && !heavy_stacks_add(worker->stacks, tally)) ||
+                     !flatten_tree(worker);
     call_tally_drop_stacks(tally);
 }
 
@@ -89,7 +94,9 @@ static struct error *take_event(void *context, unsigned index, const struct call
     struct profile_worker *worker = &fold->workers[index];
     if (fold->also.event)
         TRY(fold->also.event(fold->also.context, index, event));
-    if (unlikely(event->kind == CALL_SHOW) && worker->tally.store.nodes.count > MAX_TALLY_NODES)
+    if (unlikely(event->kind == CALL_SHOW) &&
+        worker->tally.store.nodes.count >
+            MAX_TALLY_NODES + NODES_PER_ORIGIN * worker->tally.origins.count)
         flatten(worker);
     return call_tally_take(&worker->tally, event);
 }
@@ -120,12 +127,13 @@ static struct error *flatten_all(struct profile_fold *fold)
 {
     for (struct profile_worker *worker = fold->workers; worker < fold->workers + fold->count;
          worker++) {
-        worker->linked_roots = &fold->linked_roots;
-        vec_for_each (link, &worker->tally.links)
-            TRY_ALLOC(map_put(&fold->linked_roots, link->inner, link) &&
-                      map_put(&fold->linked_roots, link->outer, link));
+        worker->chains = &fold->chains;
+        root_chains_add(&fold->chains, &worker->tally);
     }
+    TRY(root_chains_settle(&fold->chains));
 
+    /* The pass has freed many small pieces, which the large arrays of a flattening cannot reuse. */
+    malloc_trim(0);
     struct pool *pool;
     TRY(pool_create(fold->count, &pool));
     for (unsigned i = 0; i < fold->count; i++) {
@@ -143,10 +151,10 @@ static struct error *flatten_all(struct profile_fold *fold)
 
 static struct error *join(struct profile_fold *fold, struct profile *profile)
 {
-    struct root_joiner joiner = {0};
+    struct root_joiner joiner = {.chains = &fold->chains};
     for (struct profile_worker *worker = fold->workers; worker < fold->workers + fold->count;
          worker++) {
-        root_joiner_add(&joiner, &worker->table, &worker->tally);
+        root_joiner_add(&joiner, &worker->table);
         joiner.failed |= worker->stacks && !heavy_stacks_add_links(worker->stacks, &worker->tally);
         for (size_t i = 0; i < worker->threads.capacity; i++) {
             const struct profile_thread *thread = worker->threads.slots[i].value;
@@ -156,10 +164,10 @@ static struct error *join(struct profile_fold *fold, struct profile *profile)
     profile_settle_threads(profile);
     TRY(root_joiner_finish(&joiner, &profile->table));
 
-    joiner = (struct root_joiner){0};
+    joiner = (struct root_joiner){.chains = &fold->chains};
     profile->source_table.has_fine_time = true;
     for (unsigned i = 0; i < fold->count; i++)
-        root_joiner_add(&joiner, &fold->workers[i].source_table, &fold->workers[i].tally);
+        root_joiner_add(&joiner, &fold->workers[i].source_table);
     return root_joiner_finish(&joiner, &profile->source_table);
 }
 
@@ -204,6 +212,6 @@ struct error *profile_add_recording(struct profile *profile, const struct record
     for (unsigned i = 0; i < fold.count; i++)
         worker_deinit(&fold.workers[i]);
     free(fold.workers);
-    map_deinit(&fold.linked_roots);
+    root_chains_deinit(&fold.chains);
     return error;
 }

@@ -2,15 +2,10 @@
 
 #include "base/order.h"
 
-void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table,
-                     const struct call_tally *tally)
+void root_joiner_add(struct root_joiner *joiner, const struct edge_table *table)
 {
     vec_for_each (edge, &table->edges)
         joiner->failed |= !vec_push(&joiner->edges, (struct rooted_edge){(*edge)->root, *edge});
-    vec_for_each (link, &tally->links) {
-        joiner->failed |= !map_put(&joiner->links, link->outer, link) ||
-                          !map_put(&joiner->inner_roots, link->inner, link);
-    }
 }
 
 static int compare_roots(const void *a, const void *b)
@@ -52,46 +47,43 @@ static void add_root(struct root_joiner *joiner, uint64_t root, const struct fun
 }
 
 /* Adds the edges of an outermost root, and then of each root that is linked inside it. */
-static void add_chain(struct root_joiner *joiner, uint32_t root, struct edge_table *table)
+static void add_chain(struct root_joiner *joiner, const struct root_link *first,
+                      struct edge_table *table)
 {
+    const struct root_chains *chains = joiner->chains;
     struct cost inside = {0};
-    joiner->chain.count = 0;
-    for (const struct root_link *link = map_get(&joiner->links, root); link;
-         link = map_get(&joiner->links, link->inner)) {
+    for (const struct root_link *link = first; link; link = root_chains_next(chains, link)) {
         inside = cost_plus(inside, cost_of_root(joiner, link->inner));
-        joiner->failed |=
-            !vec_push(&joiner->chain, link) || !activity_of(&joiner->activity, link->caller);
+        joiner->failed |= !activity_of(&joiner->activity, link->caller);
     }
     if (joiner->failed)
         return;
 
     const struct function *caller = NULL;
-    add_root(joiner, root, caller, table);
-    vec_for_each (link, &joiner->chain) {
-        add_edge(joiner, (struct profile_edge){caller, (*link)->caller, .sum.total = inside},
-                 table);
-        caller = (*link)->caller;
+    add_root(joiner, first->outer, caller, table);
+    for (const struct root_link *link = first; link; link = root_chains_next(chains, link)) {
+        add_edge(joiner, (struct profile_edge){caller, link->caller, .sum.total = inside}, table);
+        caller = link->caller;
         joiner->activity.counts.items[caller->index]++;
-        add_root(joiner, (*link)->inner, caller, table);
-        inside = cost_minus(inside, cost_of_root(joiner, (*link)->inner));
+        add_root(joiner, link->inner, caller, table);
+        inside = cost_minus(inside, cost_of_root(joiner, link->inner));
     }
-    vec_for_each (link, &joiner->chain)
-        joiner->activity.counts.items[(*link)->caller->index]--;
+    for (const struct root_link *link = first; link; link = root_chains_next(chains, link))
+        joiner->activity.counts.items[link->caller->index]--;
 }
 
 struct error *root_joiner_finish(struct root_joiner *joiner, struct edge_table *table)
 {
     vec_sort(&joiner->edges, compare_roots);
+    vec_for_each (first, &joiner->chains->firsts)
+        add_chain(joiner, *first, table);
     for (size_t i = 0; i < joiner->edges.count;) {
         uint32_t root = joiner->edges.items[i].root;
-        if (!map_get(&joiner->inner_roots, root))
-            add_chain(joiner, root, table);
+        if (!map_get(&joiner->chains->equal_roots, root))
+            add_root(joiner, root, NULL, table);
         i = first_edge(joiner, root + 1ULL);
     }
     vec_deinit(&joiner->edges);
-    map_deinit(&joiner->links);
-    map_deinit(&joiner->inner_roots);
     vec_deinit(&joiner->activity.counts);
-    vec_deinit(&joiner->chain);
     return joiner->failed ? error_no_memory() : NULL;
 }
