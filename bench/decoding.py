@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -9,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from contents import read_contents
-from inputs import Input, per_cpu, sampled, traced
+from inputs import Input, per_cpu, sampled, traced, traced_node
 from measure import Bench, Command, duration, print_table, with_ratio
 from workloads import cc1, gzip, ptscope, python3
 
 DECODE = "script --itrace=e"
+CALLS, REPORT = "script --call-trace", "report --itrace=i1000i --stdio"
 JOBS = "1", "2"
 
 
@@ -30,13 +32,18 @@ def programs(bench: Bench, instructions: float) -> Iterator[Input]:
     yield traced(bench, cc1, 75e6)
 
 
+def timed(bench: Bench) -> Input:
+    return traced(bench, python3, 1e9, "cyc")
+
+
 def errors(bench: Bench) -> Iterator[Work]:
     for make in gzip, python3:
         yield Work(traced(bench, make, 1e9), DECODE)
-    for make in gzip, python3:
-        yield Work(traced(bench, make, 500e6, "cyc"), DECODE)
+    yield Work(traced(bench, gzip, 500e6, "cyc"), DECODE)
+    yield Work(timed(bench), DECODE)
     yield Work(per_cpu(bench, 500e6), DECODE)
     yield Work(traced(bench, cc1, 75e6), DECODE)
+    yield Work(traced_node(bench, 1e9), DECODE)
 
 
 def branches(bench: Bench) -> Iterator[Work]:
@@ -48,12 +55,19 @@ def instructions(bench: Bench) -> Iterator[Work]:
 
 
 def calls(bench: Bench) -> Iterator[Work]:
-    return (Work(trace, "script --call-trace") for trace in programs(bench, 1e9))
+    traces = *programs(bench, 1e9), timed(bench), traced_node(bench, 1e9)
+    return (Work(trace, CALLS) for trace in traces)
 
 
 def profile(bench: Bench) -> Iterator[Work]:
-    return (Work(traced(bench, make, 1e9), "profile", "report --itrace=i1000i --stdio")
-            for make in (gzip, python3))
+    traces = (traced(bench, gzip, 1e9), traced(bench, python3, 1e9), timed(bench),
+              traced_node(bench, 1e9))
+    return (Work(trace, "profile", REPORT) for trace in traces)
+
+
+def periodic(bench: Bench) -> Iterator[Work]:
+    for command in REPORT, "inject --itrace=i1000il --strip -o /dev/null":
+        yield Work(timed(bench), command)
 
 
 def samples(bench: Bench) -> Iterator[Work]:
@@ -66,7 +80,7 @@ def lines(bench: Bench) -> Iterator[Work]:
 
 PARTS: dict[str, Callable[[Bench], Iterator[Work]]] = {
     part.__name__: part
-    for part in (errors, branches, instructions, calls, profile, samples, lines)}
+    for part in (errors, branches, instructions, calls, profile, periodic, samples, lines)}
 
 
 def save_vdso(bench: Bench) -> Path:
@@ -78,29 +92,35 @@ def save_vdso(bench: Bench) -> Path:
 
 
 @functools.cache
-def size_and_peer(bench: Bench, source: Input) -> tuple[str, Command]:
-    """The input's size, and libipt's command for it, which gets the trace and maps ready-made."""
+def size_of(bench: Bench, source: Input) -> str:
+    if samples := read_contents(source.path).samples:
+        return f"{samples / 1e6:.2f} M samples"
+    if found := bench.run([bench.ptscope, *DECODE.split(), "-i", source.path]):
+        raise SystemExit(f"bench: the trace of {source.name} has errors:\n{found}")
+    profiled = json.loads(bench.run([bench.ptscope, "profile", "--json", "-i", source.path]))
+    return f"{profiled['trace']['instructions'] / 1e6:.0f} M"
+
+
+def libipt_command(bench: Bench, source: Input) -> Command:
+    """libipt gets the trace and the maps ready-made."""
     contents = read_contents(source.path)
-    if not contents.trace:
-        return f"{contents.samples / 1e6:.2f} M samples", []
     trace = source.path.with_suffix(".pt")
     trace.write_bytes(contents.trace)
     files = {"[vdso]": save_vdso(bench)}
     maps = [str(word) for mapping in contents.mappings
             if (file := files.get(mapping.path, Path(mapping.path))).is_file()
             for word in (file, mapping.offset, mapping.size, mapping.address)]
-    if found := bench.run([bench.ptscope, *DECODE.split(), "-i", source.path]):
-        raise SystemExit(f"bench: the trace of {source.name} has errors:\n{found}")
-    libipt: Command = [bench.build / "bench/libipt_walk", trace, *maps]
-    return f"{int(bench.run(libipt)) / 1e6:.0f} M", libipt
+    return [bench.build / "bench/libipt_walk", trace, *maps]
 
 
 def row_for(bench: Bench, work: Work) -> list[str]:
     print(f"bench: {work.command} on {work.input.name}", file=sys.stderr)
-    size, libipt = size_and_peer(bench, work.input)
+    size = size_of(bench, work.input)
     source: Command = ["-i", work.input.path]
-    perf = bench.seconds(["perf", *(work.perf_command or work.command).split(), *source])
-    peer = bench.seconds(libipt) if work.command == DECODE else None
+    perf = bench.seconds(["perf", *(work.perf_command or work.command).split(), "-i",
+                          work.input.injected or work.input.path])
+    has_peer = work.command == DECODE and not work.input.injected
+    peer = bench.seconds(libipt_command(bench, work.input)) if has_peer else None
     ours = [bench.seconds([bench.ptscope, *work.command.split(), *source, "--jobs", jobs])
             for jobs in JOBS]
 

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -21,6 +21,7 @@ class Input:
     name: str
     path: Path
     native_seconds: float | None = None
+    injected: Path | None = None  # perf needs this copy if the program generates code
 
 
 Workload = Callable[[Bench, float], Command]
@@ -42,6 +43,13 @@ def traced(bench: Bench, make: Workload, instructions: float, terms: str = "") -
 
 
 @functools.cache
+def traced_node(bench: Bench, instructions: float) -> Input:
+    source, injected = traced(bench, workloads.node, instructions), new_path(bench, "node for perf")
+    bench.run([bench.ptscope, "inject", "--jit", "-i", source.path, "-o", injected])
+    return replace(source, injected=injected)
+
+
+@functools.cache
 def spread(bench: Bench, name: str, source: Input, *options: str) -> Input:
     """A real program's flow under an invented schedule. ptgen/spread.py has the options."""
     path = new_path(bench, name)
@@ -50,11 +58,12 @@ def spread(bench: Bench, name: str, source: Input, *options: str) -> Input:
     return Input(name, path)
 
 
-def per_cpu(bench: Bench, instructions: float) -> Input:
+def per_cpu(bench: Bench, instructions: float, cyc: bool = False) -> Input:
     """Twelve processes of python3 take turns on eight CPUs."""
     turns = max(int(instructions * bench.scale / PYTHON_INSTRUCTIONS_PER_TURN), 1)
-    return spread(bench, "python3, 8 CPUs", traced(bench, workloads.python3, 100e6), "--cpus=8",
-                  "--tasks=12", f"--turns={turns}", f"--turn-size={TURN_SIZE}")
+    return spread(bench, "python3, 8 CPUs" + ", cyc" * cyc,
+                  traced(bench, workloads.python3, 100e6, "cyc" * cyc), "--cpus=8", "--tasks=12",
+                  f"--turns={turns}", f"--turn-size={TURN_SIZE}", *["--cyc"] * cyc)
 
 
 @functools.cache

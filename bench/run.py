@@ -16,7 +16,8 @@ from measure import Bench
 
 TABLES: dict[str, Callable[[Bench], None]] = {
     "decoding": decoding.table, "length": scale.length_tables, "breadth": scale.breadth_table,
-    "serial": scale.serial_table, "software": software.programs_table,
+    "serial": scale.serial_table, "questions": scale.questions_table,
+    "software": software.programs_table,
     "server": software.server_table, "growth": software.growth_table,
     "sampling": recording.sampling_table, "viewing": viewing.table}
 

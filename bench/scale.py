@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from inputs import Input, per_cpu, sampled, spread, traced
-from measure import Bench, Command, duration, megabytes, print_table
-from workloads import gzip, python3
+from measure import Bench, Command, duration, megabytes, print_table, with_ratio
+from workloads import gzip, ptscope, python3
 
 DECODE, CALLS, PROFILE = "script --itrace=e", "script --call-trace", "profile"
+REPORT = "report --stdio"
 BRANCHES, INSTRUCTIONS = "script --itrace=b", "script --itrace=i1i -F ip"
 # Ten times this is a trace of 2 GB.
 LENGTH = 2.3e9
@@ -16,6 +17,11 @@ SLOW_READER_SECONDS = 5.0
 
 def command_for(bench: Bench, words: str, source: Input, jobs: int = 2) -> Command:
     return [bench.ptscope, *words.split(), "-i", source.path, f"--jobs={jobs}"]
+
+
+def with_all_workers(command: Command) -> Command:
+    """Otherwise no more would start than this machine has CPUs."""
+    return ["env", f"PTSCOPE_MAX_JOBS={MANY_JOBS}", *command]
 
 
 def size_of(source: Input) -> str:
@@ -46,11 +52,11 @@ def length_tables(bench: Bench) -> None:
 
     rows = []
     for words in BRANCHES, INSTRUCTIONS, CALLS:
-        usages = (bench.use(command_for(bench, words, long, jobs), SLOW_READER_SECONDS)
-                  for jobs in (2, MANY_JOBS))
+        usages = (bench.use(with_all_workers(command_for(bench, words, long, jobs)),
+                            SLOW_READER_SECONDS) for jobs in (2, MANY_JOBS))
         rows.append([words, *(megabytes(usage.memory) for usage in usages)])
     print_table(f"Memory on {size_of(long)} of trace, into a slow pipe",
-                ["work", "--jobs 2", f"--jobs {MANY_JOBS}"], rows)
+                ["work", "2 workers", f"{MANY_JOBS} workers"], rows)
 
     rows, part = [], f"--time={middle_percent(bench, long)}"
     for words in DECODE, CALLS, PROFILE:
@@ -81,18 +87,39 @@ def breadth_table(bench: Bench) -> None:
 
 def serial_table(bench: Bench) -> None:
     """Among so many workers the main thread runs no task, so its CPU time is the serial part."""
-    trace, cpus, samples = traced(bench, python3, LENGTH), per_cpu(bench, LENGTH), sampled(bench)
-    work = [*((words, trace) for words in (DECODE, PROFILE, BRANCHES, INSTRUCTIONS, CALLS,
-                                           "report --stdio")),
-            (DECODE, cpus), (PROFILE, cpus), ("script", samples), ("report --stdio", samples)]
+    trace, samples = traced(bench, python3, LENGTH), sampled(bench)
+    cpus, timed_cpus = per_cpu(bench, LENGTH), per_cpu(bench, LENGTH, cyc=True)
+    work = [*((words, trace) for words in (DECODE, PROFILE, BRANCHES, INSTRUCTIONS, CALLS, REPORT)),
+            (DECODE, cpus), (PROFILE, cpus),
+            *((words, timed_cpus) for words in (PROFILE, BRANCHES, CALLS, REPORT)),
+            ("script", samples), (REPORT, samples)]
     rows = []
     for words, source in work:
         one, two, many = (bench.best(command_for(bench, words, source, jobs))
                           for jobs in (1, 2, MANY_JOBS))
-        share = min(many.main_seconds / one.seconds, 1)
+        crowded = bench.best(with_all_workers(command_for(bench, words, source, MANY_JOBS)))
+        share = min(crowded.main_seconds / one.seconds, 1)
         rows.append([words, source.name, *(duration(usage.seconds) for usage in (one, two, many)),
-                     megabytes(many.memory), f"{share:.1%}",
+                     megabytes(crowded.memory), f"{share:.1%}",
                      f"{1 / (share + (1 - share) / MANY_JOBS):.1f}x"])
     print_table("Serial share, and Amdahl's bound",
-                ["work", "input", "--jobs 1", "--jobs 2", f"--jobs {MANY_JOBS}", "its memory",
-                 "serial", f"predicted for {MANY_JOBS} cores"], rows)
+                ["work", "input", "--jobs 1", "--jobs 2", f"--jobs {MANY_JOBS}",
+                 f"memory of {MANY_JOBS} workers", "serial", f"predicted for {MANY_JOBS} cores"],
+                rows)
+
+
+def questions_table(bench: Bench) -> None:
+    """PyObject_Str has many short calls, and the others few long ones. ptscope is much inlined."""
+    python, timed = traced(bench, python3, 1e9), traced(bench, python3, 1e9, "cyc")
+    own = traced(bench, ptscope, 1e9)
+    work = [(python, "latency --compare PyObject_Str"), (timed, "latency --compare PyObject_Str"),
+            (python, "latency --compare _PyEval_EvalFrameDefault"),
+            (own, "latency --compare decoder_run"),
+            *((source, "profile --no-inline") for source in (python, own))]
+    rows = []
+    for source, words in work:
+        profile = bench.seconds(command_for(bench, PROFILE, source))
+        seconds = bench.seconds(command_for(bench, words, source))
+        rows.append([words, source.name, duration(profile), with_ratio(seconds, seconds / profile)])
+    print_table("Beside profile, --jobs 2 (times as long)", ["work", "input", "profile", "time"],
+                rows)

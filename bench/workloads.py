@@ -8,6 +8,7 @@ from measure import Bench, Command
 # Measured on Debian 12, and rounded down. The decoding table shows the true counts.
 GZIP_INSTRUCTIONS_PER_WORD = 1250
 PYTHON_INSTRUCTIONS_PER_ROUND = 3500
+NODE_INSTRUCTIONS_PER_ROUND, NODE_INSTRUCTIONS_TO_START = 650, 150_000_000
 CC1_INSTRUCTIONS_PER_FUNCTION, CC1_INSTRUCTIONS_TO_START = 16_000_000, 55_000_000
 # To print the calls of each instruction of gzip.
 PTSCOPE_INSTRUCTIONS_PER_INSTRUCTION = 8
@@ -18,6 +19,15 @@ for n in range(%d):
     key = str(n * n %% 1009)
     counts[key] = counts.get(key, 0) + len(key)
 print(sorted(counts.items())[:3])
+"""
+
+NODE_SCRIPT = """
+const counts = new Map();
+for (let n = 0; n < %d; n++) {
+    const key = String(n * n %% 1009);
+    counts.set(key, (counts.get(key) ?? 0) + key.length);
+}
+console.log([...counts].sort().slice(0, 3));
 """
 
 C_FUNCTION = """
@@ -43,6 +53,12 @@ def python3(bench: Bench, instructions: float) -> Command:
     rounds = instructions / PYTHON_INSTRUCTIONS_PER_ROUND
     (bench.scratch / "count.py").write_text(PYTHON_SCRIPT % rounds)
     return ["/usr/bin/python3", "-S", "count.py"]
+
+
+def node(bench: Bench, instructions: float) -> Command:
+    rounds = max(instructions - NODE_INSTRUCTIONS_TO_START, 0) / NODE_INSTRUCTIONS_PER_ROUND
+    (bench.scratch / "count.js").write_text(NODE_SCRIPT % rounds)
+    return ["node", "count.js"]
 
 
 def cc1(bench: Bench, instructions: float) -> Command:
