@@ -72,7 +72,8 @@ static void loops(void)
     memcpy(code, counts_odd_turns, sizeof(counts_odd_turns));
     call(code);
     /* The call now leads to other code, while the block that makes it is as it was. */
-    memcpy(code + sizeof(counts_odd_turns) - 3, "\x83\xc0\x02\xc3", 4);
+    static const uint8_t adds_2[] = {0x83, 0xc0, 0x02, 0xc3};
+    memcpy(code + sizeof(counts_odd_turns) - 3, adds_2, sizeof(adds_2));
     call(code);
 }
 

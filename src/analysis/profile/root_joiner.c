@@ -51,6 +51,7 @@ static void add_chain(struct root_joiner *joiner, const struct root_link *first,
                       struct edge_table *table)
 {
     const struct root_chains *chains = joiner->chains;
+    uint32_t outermost = first->outer;
     struct cost inside = {0};
     for (const struct root_link *link = first; link; link = root_chains_next(chains, link)) {
         inside = cost_plus(inside, cost_of_root(joiner, link->inner));
@@ -60,7 +61,7 @@ static void add_chain(struct root_joiner *joiner, const struct root_link *first,
         return;
 
     const struct function *caller = NULL;
-    add_root(joiner, first->outer, caller, table);
+    add_root(joiner, outermost, caller, table);
     for (const struct root_link *link = first; link; link = root_chains_next(chains, link)) {
         add_edge(joiner, (struct profile_edge){caller, link->caller, .sum.total = inside}, table);
         caller = link->caller;

@@ -169,9 +169,9 @@ struct decoder {
     struct step step;                   /* the step that is being described */
     struct event_datum step_data[MAX_EVENT_DATA]; /* its EVD packets */
     bool step_ran_in_transaction;                 /* an instruction of it was in a transaction */
-    bool is_far_from_stamp; /* the last stamp is in an earlier batch; never so at a seam */
-    size_t resting_size;    /* see decoder_allow_rests() */
-    bool is_resting;
+    bool is_far_from_stamp;      /* the last stamp is in an earlier batch; never so at a seam */
+    bool is_resting;             /* see decoder_allow_rests() */
+    size_t resting_size;         /* likewise */
     uint64_t maintenance_offset; /* the end of the last MNT that was written */
 
     /* These follow from the state, or only save work, so a seam does not compare them. */
@@ -195,13 +195,13 @@ struct decoder {
     const struct trace_context *batch_context; /* its copy of `context`, or NULL if it has none */
     uint64_t flow_ip;                          /* the address at which its flow ends */
     uint32_t batch_instructions;               /* how many instructions it covers */
-    uint64_t unshown_time;     /* what a fast loop without output has yet to show, or 0 */
-    bool needs_mark;           /* its last mark is out of date for more flow */
-    bool awaits_stamp;         /* it is full, and ends at the next stamp */
-    struct step *first_sample; /* its first STEP_INSTRUCTION, or NULL */
-    bool is_warming_up;        /* nothing is written */
-    bool at_seam;              /* a PSB+ has just ended */
-    struct error *failure;     /* ends the run; a trace error is no failure */
+    bool needs_mark;                           /* its last mark is out of date for more flow */
+    bool awaits_stamp;                         /* it is full, and ends at the next stamp */
+    bool is_warming_up;                        /* nothing is written */
+    bool at_seam;                              /* a PSB+ has just ended */
+    struct step *first_sample;                 /* the batch's first STEP_INSTRUCTION, or NULL */
+    uint64_t unshown_time; /* what a fast loop without output has yet to show, or 0 */
+    struct error *failure; /* ends the run; a trace error is no failure */
 };
 
 /* phases.c */

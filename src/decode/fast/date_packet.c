@@ -37,6 +37,7 @@ static void pass_block(struct decoder *decoder, struct undated_packet *packet)
     packet->block = block_follow(block, edge)
                         ?: block_cache_get(decoder->cache, space_of(decoder, packet->ip),
                                            packet->ip, block->mode);
+    assert(packet->block);
     packet->instructions -= block->count;
     if (packet->entries && !decoder->setup->options.only_calls)
         packet->entries++;
