@@ -2,6 +2,7 @@
 #
 # Declares a library that a build may do without. -DPTSCOPE_WITH_<NAME>=ON requires it, OFF leaves
 # it out, and AUTO uses it if pkg-config finds MODULE, or if HEADER exists, and then links LIBRARY.
+# HEADER may be in a folder called NAME.
 # A library that is LOADED with dlopen() is not linked.
 # PURPOSE completes "it is needed for". The code sees the result through base/optional.h.
 function(ptscope_optional name module purpose)
@@ -15,7 +16,7 @@ function(ptscope_optional name module purpose)
   set(prefix PTSCOPE_${upper})
   unset(${prefix}_FOUND CACHE)
   if(wish AND arg_HEADER)
-    find_path(${prefix}_FOUND ${arg_HEADER})
+    find_path(${prefix}_FOUND ${arg_HEADER} PATH_SUFFIXES ${name})
   elseif(wish)
     pkg_check_modules(${prefix} QUIET IMPORTED_TARGET ${module})
   endif()
@@ -23,6 +24,9 @@ function(ptscope_optional name module purpose)
   set(have 0)
   if(${prefix}_FOUND)
     set(have 1)
+    if(arg_HEADER)
+      set(PTSCOPE_OPTIONAL_INCLUDES ${PTSCOPE_OPTIONAL_INCLUDES} ${${prefix}_FOUND} PARENT_SCOPE)
+    endif()
     if(arg_LOADED)
       set(PTSCOPE_LOADED_LIBRARIES ${PTSCOPE_LOADED_LIBRARIES} ${arg_LOADED} PARENT_SCOPE)
     elseif(arg_LIBRARY)

@@ -6,7 +6,8 @@ endif()
 add_library(ptscope_core STATIC ${library_sources})
 target_link_libraries(ptscope_core PUBLIC ptscope_options ${PTSCOPE_LIBRARIES} ${PTSCOPE_IBERTY}
   ${PTSCOPE_PROGRAM_LIBRARIES} ${PTSCOPE_OPTIONAL_LIBRARIES})
-target_include_directories(ptscope_core SYSTEM PRIVATE ${PTSCOPE_XXHASH_INCLUDE_DIRS})
+target_include_directories(ptscope_core SYSTEM PRIVATE
+  ${PTSCOPE_XXHASH_INCLUDE_DIRS} ${PTSCOPE_OPTIONAL_INCLUDES})
 # The program and libptscope share these objects. With hidden symbols, -fPIC costs nothing.
 set_target_properties(ptscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 

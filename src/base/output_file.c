@@ -160,22 +160,30 @@ struct error *output_file_write(struct output_file *file, const void *data, size
     return write_all(file->fd, data, size, file->name);
 }
 
-/* linkat() cannot replace a file, so a file without a name gets a temporary one first. */
-static struct error *give_name(struct output_file *file)
+/* A network file system may report a full disk only when a descriptor is closed. */
+static struct error *check_writes(const struct output_file *file)
 {
-    /* A network file system may report a full disk only when a descriptor is closed. */
     if (close(dup(file->fd)) != 0 && errno != EINTR && errno != EBADF)
         return error_from_errno(errno, "cannot write %s", file->name);
+    return NULL;
+}
+
+static bool link_nameless(const struct output_file *file, const char *path)
+{
+    struct path source;
+    return linkat(AT_FDCWD, path_format(&source, OWN_DESCRIPTORS "/%d", file->fd), AT_FDCWD, path,
+                  AT_SYMLINK_FOLLOW) == 0;
+}
+
+static struct error *give_temporary_name(struct output_file *file)
+{
     if (file->temporary)
         return NULL;
-
-    char source[sizeof(OWN_DESCRIPTORS) + 16];
     char name[64];
-    snprintf(source, sizeof(source), OWN_DESCRIPTORS "/%d", file->fd);
     snprintf(name, sizeof(name), ".ptscope-%d-%jx", getpid(), (uintmax_t)monotonic_ns());
     char *path = path_beside(file->target, name);
     TRY_ALLOC(path);
-    if (linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) != 0) {
+    if (!link_nameless(file, path)) {
         struct error *error = cannot_create(file, errno);
         free(path);
         return error;
@@ -184,10 +192,20 @@ static struct error *give_name(struct output_file *file)
     return NULL;
 }
 
+/* SIGKILL would leave a temporary name behind, so only a file that replaces another gets one. */
+struct error *output_file_take_target(struct output_file *file)
+{
+    if (!file->temporary && link_nameless(file, file->target))
+        return NULL;
+    TRY(give_temporary_name(file));
+    return rename(file->temporary, file->target) == 0 ? NULL : cannot_create(file, errno);
+}
+
 /* Puts a temporary folder in the place of the temporary file, with that file and the members. */
 static struct error *make_folder(struct output_file *file)
 {
     struct path path;
+    TRY(give_temporary_name(file));
     char *folder = format_string("%s.d", file->temporary);
     TRY_ALLOC(folder);
     if (mkdir(folder, S_IRWXU) != 0 ||
@@ -212,7 +230,7 @@ static struct error *make_folder(struct output_file *file)
 
 static struct error *move_into_place(struct output_file *file)
 {
-    TRY(give_name(file));
+    TRY(check_writes(file));
     if (file->member_count)
         TRY(make_folder(file));
     return output_rule_apply(file);
@@ -274,8 +292,8 @@ static struct error *write_and_rename(struct output_file *file, const void *data
     if (!open_nameless(file))
         TRY(open_named(file));
     TRY(output_file_write(file, data, size));
-    TRY(give_name(file));
-    return rename(file->temporary, file->target) == 0 ? NULL : cannot_create(file, errno);
+    TRY(check_writes(file));
+    return output_file_take_target(file);
 }
 
 struct error *output_file_replace(const char *path, const void *data, size_t size)

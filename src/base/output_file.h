@@ -93,13 +93,16 @@ MUST_USE struct error *output_file_save(const char *path, const void *data, size
  */
 MUST_USE struct error *output_file_replace(const char *path, const void *data, size_t size);
 
-/* The rest is output_rule.c, for output_file.c alone. `path` is where the output is going. */
+/* The rest is between output_file.c and output_rule.c. `path` is where the output is going. */
+
+/* Puts the file at its target, in the place of whatever is there. */
+MUST_USE struct error *output_file_take_target(struct output_file *file);
 
 /* Refuses the output if it may not take the place of what is at the path. */
 MUST_USE struct error *output_rule_check(const struct output_file *file, const char *path);
 
-/* Checks the rule again, puts aside what is in the way, and renames `temporary` to `target`. */
-MUST_USE struct error *output_rule_apply(const struct output_file *file);
+/* Checks the rule again, puts aside what is in the way, and gives the file its target. */
+MUST_USE struct error *output_rule_apply(struct output_file *file);
 
 /* Removes a file, or a recording in the folder form. A folder that holds anything else stays. */
 void remove_output(const char *path);

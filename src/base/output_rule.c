@@ -159,7 +159,7 @@ static struct error *vacate_backup(const char *backup, struct occupant successor
     return move(backup, numbered.text);
 }
 
-struct error *output_rule_apply(const struct output_file *file)
+struct error *output_rule_apply(struct output_file *file)
 {
     TRY(output_rule_check(file, file->target));
     struct occupant occupant = find_occupant(file->target);
@@ -171,11 +171,8 @@ struct error *output_rule_apply(const struct output_file *file)
     } else if (file->member_count) {
         unlink(file->target); /* A folder cannot be renamed over an empty file. */
     }
-    if (rename(file->temporary, file->target) == 0)
-        return NULL;
-
-    struct error *error = error_from_errno(errno, "cannot create %s", file->name);
-    if (is_kept(file, occupant))
+    struct error *error = output_file_take_target(file);
+    if (error && is_kept(file, occupant))
         rename(backup.text, file->target);
     return error;
 }

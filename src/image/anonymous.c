@@ -34,7 +34,7 @@ static struct error *read_perf_map(struct dso *dso, const char *path)
     return NULL;
 }
 
-/* Each line is "START SIZE NAME", in hexadecimal. */
+/* Each line is "START SIZE NAME", in hexadecimal, and ends with LF, CR or both. */
 static bool load_perf_map(struct dso *dso)
 {
     struct path path;
@@ -45,6 +45,10 @@ static bool load_perf_map(struct dso *dso)
     error_destroy(error);
 
     dso->symbols.demangle = false;
+    for (size_t i = 0; i < dso->symbol_text.size; i++) {
+        if (dso->symbol_text.data[i] == '\r')
+            dso->symbol_text.data[i] = '\n';
+    }
     size_t position = 0;
     for (char *next; (next = lines_next(&dso->symbol_text, &position));) {
         uint64_t start = strtoull(next, &next, 16);

@@ -13,6 +13,7 @@
 #include "image/kernel_image.h"
 #include "machine/sideband.h"
 #include "machine/tasks.h"
+#include "record/runtimes.h"
 
 enum {
     MAX_OPEN_FILES = 256,
@@ -225,12 +226,7 @@ static int64_t process_start_ns(int32_t pid, int64_t otherwise)
 static void find_map_folder(int32_t pid, struct recorded_file *file)
 {
     struct path path;
-    struct text status = {0};
-    error_destroy(lines_read(path_format(&path, "/proc/%d/status", pid), &status));
-    const char *line = strstr(text_string(&status), "\nNSpid:");
-    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
-    file->own_pid = last ? (int32_t)strtol(last, NULL, 10) : pid;
-    text_deinit(&status);
+    file->own_pid = runtime_own_pid(pid);
 
     struct stat ours, theirs;
     path_format(&path, "/proc/%d/root/tmp", pid);

@@ -1,6 +1,7 @@
 #include "record/entries.h"
 
 #include "base/monotonic.h"
+#include "event/sysfs.h"
 #include "image/catalog.h"
 
 enum {
@@ -16,10 +17,19 @@ struct entry_search {
     struct function_entries *entries;
 };
 
+/* `latency` lists the functions that a name means as "FILE:0xOFFSET". */
+static bool is_offset_of(const struct routine *routine, const char *typed)
+{
+    uint64_t offset;
+    return has_prefix(typed, "0x") && parse_u64(typed, &offset) && offset == routine->entry;
+}
+
 static bool offer(void *context, const struct routine *routine, uint64_t size)
 {
     struct entry_search *search = context;
-    enum name_fit fit = dso_routine_fit(search->dso, routine->entry, search->nearest.typed);
+    enum name_fit fit = is_offset_of(routine, search->nearest.typed)
+                            ? FIT_EXACT
+                            : dso_routine_fit(search->dso, routine->entry, search->nearest.typed);
     unsigned rank = 2 * fit + !routine->is_outlined;
     if (fit == FIT_NONE && !search->best_rank)
         nearest_names_offer(&search->nearest, routine->name, routine->signature);

@@ -11,6 +11,7 @@
 #include "record/command.h"
 #include "record/entries.h"
 #include "record/functions.h"
+#include "record/runtimes.h"
 
 struct place {
     const char *symbol; /* NULL for a number */
@@ -235,6 +236,26 @@ struct error *address_filters_add(const char *text, struct record_request *reque
     return error ? error_wrap(error, "--filter '%s'", text) : NULL;
 }
 
+/*
+ * A JIT compiler makes a function again at another address whenever it likes, and gives the old one
+ * to other code, so a watch on an address from its map would miss calls and invent others.
+ */
+static struct error *explain_runtime(const char *name, const char *program, struct error *absence,
+                                     const struct notes *notes)
+{
+    if (!absence) {
+        notes_add(notes,
+                  "--snapshot-at: '%s' is taken for a function of %s itself, since those of "
+                  "the program that it runs cannot be watched",
+                  name, program);
+        return NULL;
+    }
+    return error_wrap(
+        absence,
+        "the code that %s makes may move, and so cannot be watched (use -S and send SIGUSR2)",
+        program);
+}
+
 /* Adds every function that a name means. It may have spaces, as `add(int, int)` does. */
 static struct error *find_named_points(const char *text, struct record_request *request)
 {
@@ -270,6 +291,8 @@ static struct error *find_named_points(const char *text, struct record_request *
             error = error_no_memory();
     }
     vec_deinit(&entries.list);
+    if (!syntax.file && runtime_is_at(point.path))
+        return explain_runtime(name, module, error, request->notes);
     return error;
 }
 
@@ -292,5 +315,14 @@ static struct error *find_point(const char *text, struct record_request *request
 struct error *snapshot_point_find(const char *text, struct record_request *request)
 {
     struct error *error = find_point(text, request);
-    return error ? error_wrap(error, "--snapshot-at '%s'", text) : NULL;
+    if (error)
+        return error_wrap(error, "--snapshot-at '%s'", text);
+    const struct snapshot_options *snapshot = &request->snapshot;
+    if (request->source == RECORD_SOURCE_KERNEL && snapshot->points.count > 1) {
+        notes_add(request->notes,
+                  "--snapshot-at: '%s' means %zu functions, and on hardware only the one at offset "
+                  "%#" PRIx64 " is watched; choose another by its parameters or its offset",
+                  text, snapshot->points.count, snapshot->points.items[0].offset);
+    }
+    return NULL;
 }

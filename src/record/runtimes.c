@@ -1,26 +1,30 @@
 #include "record/runtimes.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "base/path.h"
-#include "base/text.h"
+#include "base/file.h"
+#include "image/catalog.h"
 #include "record/command.h"
 
 static const struct runtime {
     const char *program;
     const char *variable; /* it may hold the flags too */
-    const char *signs[2]; /* a word with either of these asks for names */
+    const char *signs[3]; /* any of these, in the arguments or in VARIABLE=VALUE, asks for names */
     const char *flags;
+    bool has_jcmd; /* which can ask it while it runs */
 } runtimes[] = {
     {"node",
      "NODE_OPTIONS",
      {"--perf-basic-prof", "--perf-prof"},
-     "--perf-basic-prof --interpreted-frames-native-stack"},
+     "--perf-basic-prof --interpreted-frames-native-stack",
+     false},
     {"java",
      "JAVA_TOOL_OPTIONS",
      {"+DumpPerfMapAtExit", "libperf-jvmti"},
-     "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"},
-    {"python3.", "PYTHONPERFSUPPORT", {"perf", "1"}, "-X perf"},
+     "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+     true},
+    {"python3.", "PYTHONPERFSUPPORT", {" -X perf", " -Xperf", "PERFSUPPORT=1"}, "-X perf", false},
 };
 
 enum {
@@ -35,26 +39,101 @@ static bool is_runtime(const struct runtime *runtime, const char *name)
            strtol(name + strlen(runtime->program), NULL, 10) >= FIRST_PYTHON_WITH_NAMES;
 }
 
-static bool asks_for_names(const struct runtime *runtime, char *const *command)
+static const struct runtime *runtime_at(const char *path)
 {
-    const char *setting = getenv(runtime->variable) ?: "";
-    bool asks = strstr(setting, runtime->signs[0]) || strstr(setting, runtime->signs[1]);
-    for (char *const *word = command + 1; *word && !asks; word++)
-        asks = strstr(*word, runtime->signs[0]) ||
-               ((*word)[0] == '-' && strstr(*word, runtime->signs[1]));
-    return asks;
+    for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
+        if (is_runtime(&runtimes[i], basename(path)))
+            return &runtimes[i];
+    }
+    return NULL;
 }
 
-void runtime_note_missing_map(char *const *command, const struct notes *notes)
+bool runtime_is_at(const char *path)
+{
+    return runtime_at(path) != NULL;
+}
+
+static bool asks_for_names(const struct runtime *runtime, const char *settings)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(runtime->signs); i++) {
+        if (runtime->signs[i] && strstr(settings, runtime->signs[i]))
+            return true;
+    }
+    return false;
+}
+
+static void check_command(char *const *command, const struct notes *notes)
 {
     struct path found, real;
     struct error *error = command_find(command[0], &found);
-    bool is_found = !error && realpath(found.text, real.text);
+    const struct runtime *runtime =
+        !error && realpath(found.text, real.text) ? runtime_at(real.text) : NULL;
     error_destroy(error);
-    for (size_t i = 0; is_found && i < ARRAY_SIZE(runtimes); i++) {
-        const char *name = basename(real.text);
-        if (is_runtime(&runtimes[i], name) && !asks_for_names(&runtimes[i], command))
-            notes_add(notes, "%s will not name the program's own functions; add %s", name,
-                      runtimes[i].flags);
+    if (!runtime)
+        return;
+    struct text settings = {0};
+    text_printf(&settings, "%s=%s", runtime->variable, getenv(runtime->variable) ?: "");
+    for (char *const *word = command + 1; *word; word++)
+        text_printf(&settings, " %s", *word);
+    if (!asks_for_names(runtime, text_string(&settings))) {
+        notes_add(notes, "%s will not name the program's own functions; add %s",
+                  basename(real.text), runtime->flags);
+    }
+    text_deinit(&settings);
+}
+
+int32_t runtime_own_pid(int32_t pid)
+{
+    struct path path;
+    struct text status = {0};
+    error_destroy(lines_read(path_format(&path, "/proc/%d/status", pid), &status));
+    const char *line = strstr(text_string(&status), "\nNSpid:");
+    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+    int32_t own_pid = last ? (int32_t)strtol(last, NULL, 10) : pid;
+    text_deinit(&status);
+    return own_pid;
+}
+
+/* A runtime that names its code as it makes it has a perf map by now, or has mapped a jitdump. */
+static bool has_named_code(int32_t pid)
+{
+    struct path path;
+    if (is_regular_file(
+            path_format(&path, "/proc/%d/root" PERF_MAP_PATH, pid, runtime_own_pid(pid))))
+        return true;
+    struct text maps = {0};
+    error_destroy(lines_read(path_format(&path, "/proc/%d/maps", pid), &maps));
+    const char *dump = strstr(text_string(&maps), "/jit-");
+    bool has_dump = dump && strstr(dump, ".dump");
+    text_deinit(&maps);
+    return has_dump;
+}
+
+static void check_process(int32_t pid, const struct notes *notes)
+{
+    struct path link, program = {0};
+    bool is_known = readlink(path_format(&link, "/proc/%d/exe", pid), program.text,
+                             sizeof(program.text) - 1) > 0;
+    const struct runtime *runtime = is_known ? runtime_at(program.text) : NULL;
+    if (!runtime || has_named_code(pid))
+        return;
+    if (runtime->has_jcmd) {
+        notes_add(notes,
+                  "process %d has not named the program's own functions; run `jcmd %d "
+                  "Compiler.perfmap` before the recording ends",
+                  pid, pid);
+    } else {
+        notes_add(notes, "process %d does not name the program's own functions; start it with %s",
+                  pid, runtime->flags);
+    }
+}
+
+void runtime_note_missing_maps(const struct record_request *request)
+{
+    if (request->command && request->target.kind == TARGET_COMMAND)
+        check_command(request->command, request->notes);
+    if (request->target.kind == TARGET_PROCESSES) {
+        vec_for_each (pid, &request->target.tasks)
+            check_process(*pid, request->notes);
     }
 }

@@ -2,9 +2,15 @@
 #ifndef PTSCOPE_RECORD_RUNTIMES_H
 #define PTSCOPE_RECORD_RUNTIMES_H
 
-#include "base/error.h"
+#include "record/request.h"
 
-/* If the command starts such a runtime without asking, writes a note with the flags to add. */
-void runtime_note_missing_map(char *const *command, const struct notes *notes);
+/* Writes a note with the flags to add for each such runtime that is a target and was not asked. */
+void runtime_note_missing_maps(const struct record_request *request);
+
+/* Returns whether the file at a path is the program of such a runtime. */
+bool runtime_is_at(const char *path);
+
+/* Returns the number that a process has in its own namespace, by which it names its perf map. */
+int32_t runtime_own_pid(int32_t pid);
 
 #endif

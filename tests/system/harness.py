@@ -1,12 +1,15 @@
 """What the system tests share, and their driver: `python3 harness.py test_NAME[.Class[.test]]`."""
 
 import functools
+import operator
 import os
 import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
+
+import later_perf
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PTSCOPE_BUILD", ROOT / "build"))
@@ -17,8 +20,8 @@ SHARED = Path(os.environ.get("PTSCOPE_SHARED", ROOT.parent / "shared"))
 SANITIZED = bool(os.environ.get("PTSCOPE_SANITIZE"))
 
 ALL_SKIPPED = 77
-# Later releases print other columns and addresses, and open other attrs.
-REFERENCE_PERF = "6.1"
+# ptscope prints what the first does. later_perf.py has what changed up to the second.
+REFERENCE_PERF, LATER_PERF = "6.1", "6.12"
 
 # The user's own settings would change what ptscope and perf print, or send them to the network.
 for setting in ("COLUMNS", "NO_COLOR", "DEBUGINFOD_URLS", "PERF_CONFIG", "PERF_EXEC_PATH",
@@ -33,12 +36,14 @@ def perf_version():
     return subprocess.run(["perf", "--version"], capture_output=True, text=True).stdout.strip()
 
 
-def has_reference_perf():
-    return f" {REFERENCE_PERF}." in perf_version() + "."
+def has_perf(release):
+    return f" {release}." in perf_version() + "."
 
 
 class Case(unittest.TestCase):
     """Runs commands in a scratch folder, which is also their home."""
+
+    has_run_later_perf = False
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory(prefix="ptscope-")
@@ -63,13 +68,18 @@ class Case(unittest.TestCase):
         return self.execute(PTSCOPE, *arguments, **options)
 
     def perf(self, *arguments, **options):
-        self.require_reference_perf()
+        if not has_perf(LATER_PERF):
+            self.require_reference_perf("has not been tried")
+        elif reason := later_perf.change_in(arguments):
+            self.require_reference_perf(reason)
+        else:
+            self.has_run_later_perf = True
         return self.execute("perf", *arguments, **options)
 
-    def require_reference_perf(self):
+    def require_reference_perf(self, reason):
         """Skips the rest of the test unless perf is the release whose output ptscope has."""
-        if not has_reference_perf():
-            self.skipTest(f"the reference is perf {REFERENCE_PERF}, and this is {perf_version()}")
+        if not has_perf(REFERENCE_PERF):
+            self.skipTest(f"the reference is perf {REFERENCE_PERF}, and {perf_version()} {reason}")
 
     def without_fast_paths(self):
         """An environment whose configuration is the scratch folder's, but with no fast paths."""
@@ -96,8 +106,11 @@ class Case(unittest.TestCase):
         if actual == expected:
             return
         ours, theirs = actual.splitlines(True), expected.splitlines(True)
+        agree = later_perf.lines_agree if self.has_run_later_perf else operator.eq
         pairs = enumerate(zip(ours, theirs))
-        line = next((n for n, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
+        line = next((n for n, (a, b) in pairs if not agree(a, b)), min(len(ours), len(theirs)))
+        if line == len(ours) == len(theirs):
+            return
         self.fail(f"{what}: line {line + 1} differs ({len(ours)} lines, expected {len(theirs)})\n"
                   f"  got      {ours[line:line + 1]}\n  expected {theirs[line:line + 1]}")
 

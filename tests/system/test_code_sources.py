@@ -316,5 +316,6 @@ class Generated(TraceCase):
         text = self.compare(samples)
         self.assertLessEqual({"outer function", "_Z5innerv"}, set(names(text)))
 
-        path.write_bytes("\r\n".join(lines).encode())
-        self.assertEqual(self.ours(samples), text)
+        for line_end in "\r\n", "\r":
+            path.write_bytes(line_end.join(lines).encode())
+            self.assertEqual(self.ours(samples), text)

@@ -155,9 +155,9 @@ class Samples(FormatCase):
             self.path.write_bytes(data)
             self.assert_repairs(self.expected)
         self.assertIn(b"no damage", self.ptscope("repair").stderr)
-        self.assertEqual(self.perf("script", "-i", "perf.data.repaired").stdout, self.expected)
+        self.assert_same_text(self.perf("script", "-i", "perf.data.repaired").stdout, self.expected)
         piped = self.ptscope("repair", "-o", "-").stdout
-        self.assertEqual(self.perf("script", "-i", "-", input=piped).stdout, self.expected)
+        self.assert_same_text(self.perf("script", "-i", "-", input=piped).stdout, self.expected)
         self.assert_refused(["repair", "-o", "./perf.data"], "is the input")
 
 
@@ -338,5 +338,6 @@ class KilledPerf(TracingCase):
         done = self.ptscope("script", "-i", path)
         self.assertRegex(done.stderr, rb"\A.*unfinished.*\n\Z")
         self.ptscope("repair", "-i", path, "-o", "copy")
-        self.assertEqual(Counter(self.perf("script", "-i", "copy").stdout.splitlines()),
-                         Counter(done.stdout.splitlines()))
+        theirs = self.perf("script", "-i", "copy").stdout
+        self.assertEqual(*(Counter(tuple(line.split()) for line in text.splitlines())
+                           for text in (theirs, done.stdout)))

@@ -80,7 +80,8 @@ class Diff(BuildsCase):
         self.trace("perf.data", "-DSLEEP=2000000")
         answer = self.ask("diff", "--fail-over", "25%", status=1)
         self.assertEqual(answer["over_limit"], ["time"])
-        self.assertIn("nanosleep", answer["functions"][0]["name"])
+        # Since 2.41, glibc makes every system call that can be cancelled in one function.
+        self.assertRegex(answer["functions"][0]["name"], "nanosleep|syscall_cancel")
 
     def test_new_and_vanished_paths(self):
         self.trace("perf.data", "-DVALIDATES")

@@ -53,7 +53,7 @@ class SameAttrs(MockCase):
     maxDiff = None
 
     def setUp(self):
-        self.require_reference_perf()
+        self.require_reference_perf("opens other attrs")
         super().setUp()
 
     def attrs(self, program, arguments, **kernel):

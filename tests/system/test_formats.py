@@ -107,7 +107,7 @@ class FormatCase(Case):
         super().setUp()
         self.path = self.dir / "perf.data"
         self.path.write_bytes(Recording().file())
-        self.expected = self.perf("script").stdout
+        self.expected = self.assert_script_matches_perf()
         self.assertEqual(self.expected.count(b"\n"), SAMPLES)
 
     def read(self, data, *arguments):

@@ -72,6 +72,8 @@ class Generated(Case):
                             env=self.without_fast_paths())
         self.assert_same_text(ours.stdout, slow.stdout, "against no fast paths")
 
+        if plan.flaw:
+            self.require_reference_perf("recovers from errors in other ways")
         theirs = self.perf("script", *arguments, status=None)
         self.assertTrue(theirs.returncode or not ours.returncode, ours.stderr)
         if theirs.returncode == 0 and commands.perf_is_reliable(plan, arguments):

@@ -109,7 +109,7 @@ class Import(Case):
         expected = self.perf("script", "--itrace=b").stdout
         for reader in (self.ptscope, self.perf):
             done = reader("script", "--itrace=b", "-i", "-", input=piped)
-            self.assertEqual(done.stdout, expected)
+            self.assert_same_text(done.stdout, expected)
 
     def test_time_comes_only_from_a_first_tsc(self):
         program = self.build(0x401000)

@@ -6,7 +6,8 @@ import re
 import shutil
 from collections import Counter
 
-from tracing import TracingCase
+from attaching import AttachingCase
+from tracing import RECORD, TracingCase
 
 INLINED = """
 volatile int n;
@@ -36,7 +37,7 @@ int main()
 """
 PARTS = """
 #include <stdio.h>
-volatile int n;
+volatile int n, one = 1;
 int work(int x)
 {
     if (x % 4) return 0;
@@ -46,7 +47,7 @@ int work(int x)
     return 1;
 }
 int (*volatile p)(int) = work;
-int main() { for (int i = 0; i < 40; i++) { n += work(i); n += work(i + 1); n += p(i); } }
+int main() { for (int i = 0; i < 40; i++) { n += work(i); n += work(i + one); n += p(i); } }
 """
 MOVES = r"""
 #define _GNU_SOURCE
@@ -163,6 +164,18 @@ class Names(TracingCase):
         self.assertRegex(self.ptscope("tail", status=None).stdout,
                          rb"stop \(inlined\) +\S*p.c:5 .*\n +#0 +main +\S*p.c:6 ")
 
+    def test_inline_changes_perfs_call_chains_no_more_than_in_perf(self):
+        self.require_reference_perf("adds inlined frames to every call chain")
+        self.build(INLINED, "gcc", "-O2", "-g")
+        self.record("./p")
+        for option in "--inline", "--no-inline":
+            self.assertIn(b" main+", self.assert_script_matches_perf("--itrace=i97ig", option))
+            graphs = "report", "--stdio", "-q", "--itrace=i97ig", "-g", "-S", "leaf", option
+            ours, theirs = (tool(*graphs, "--no-children").stdout.rstrip()
+                            for tool in (self.ptscope, self.perf))
+            self.assertIn(b"main", ours)
+            self.assert_same_text(ours, theirs)
+
     def test_javascript_in_all_its_tiers(self):
         (self.dir / "a.js").write_text("function handle(i) { return i * 2; }\n"
                                        "for (let i = 0; i < 300; i++) handle(i);")
@@ -175,6 +188,16 @@ class Names(TracingCase):
         shutil.copy(self.need("true"), self.dir / "java")
         self.assertIn(b"add -XX:+UnlockDiagnosticVMOptions", self.record("./java").stderr)
         self.assertNotIn(b"-XX", self.record("./java", "-XX:+DumpPerfMapAtExit").stderr)
+        shutil.copy(self.need("true"), self.dir / "python3.12")
+        self.assertIn(b"add -X perf", self.record("./python3.12", "-W1", "perf.py").stderr)
+        self.assertNotIn(b"-X", self.record("./python3.12", "-X", "perf", "a.py").stderr)
+
+    def test_generated_code_cannot_set_off_a_snapshot(self):
+        self.build(INLINED, "gcc", "-O1")
+        self.execute("mv", "p", "node")
+        self.assert_refused([*RECORD, "--snapshot-at", "serve", "./node"], "may move")
+        self.assertIn(b"a function of node itself",
+                      self.record("./node", options=["--snapshot-at", "main"]).stderr)
 
     def test_overloads_clones_and_long_names(self):
         types = [f"OneOfManyComponentTypes{i}" for i in range(60)]
@@ -185,7 +208,11 @@ class Names(TracingCase):
         self.assertEqual({name: self.calls(name) for name in expected}, expected)
         self.assertIn(b"add(double)", self.ptscope("profile").stdout)
         self.assert_refused(["latency", "add(char)"], "'add(double)'", "'add(int)'")
-        self.record("./p", options=["--snapshot-at", "add(double)"])
+        double = re.search(r"(?m)^ +3 .* (p:0x\w+)$", self.ptscope("latency", "add").stdout.decode())
+        for name in "add(double)", double[1]:
+            self.record("./p", options=["--snapshot-at", name, "--max-snapshots", 1], status=None)
+            targets = self.ptscope("script", "--itrace=c", "-F", "addr").stdout.decode().split()
+            self.assertEqual(targets[-1][-3:], double[1][-3:])
         self.assert_refused(["record", "--source=software", "--snapshot-at", "scael", "./p"],
                             "did you mean 'scale'")
 
@@ -244,3 +271,17 @@ class Names(TracingCase):
         self.execute(self.need("go"), "build", "-o", "p", "p.go")
         self.record("./p")
         self.assertEqual(self.calls("guarded"), 20)
+
+
+class RunningRuntimes(AttachingCase):
+    def test_one_without_its_map_gets_a_note(self):
+        for name, advice in (("node", "with --perf-basic-prof"), ("python3.12", "with -X perf"),
+                             ("java", "Compiler.perfmap")):
+            shutil.copy(self.need("bash"), self.dir / name)
+            process = self.spawn(f"./{name}", "-c", "echo; read")
+            process.stdout.readline()
+            command = *RECORD, "-p", process.pid, "true"
+            self.assertIn(advice, self.ptscope(*command).stderr.decode())
+            with open(f"/tmp/perf-{process.pid}.map", "w") as perf_map:
+                self.addCleanup(os.remove, perf_map.name)
+            self.assertNotIn("own functions", self.ptscope(*command).stderr.decode())

@@ -1,5 +1,6 @@
 """An output appears whole or not at all, and never costs an input, a recording or a program."""
 
+import ctypes
 import fcntl
 import os
 import re
@@ -17,6 +18,7 @@ int main(void)
         sum += i;
 }
 """
+IN_CREATE = 0x100
 ANSWERS = (("export", "--format", "folded", "-o"), ("view", "-o"), ("profile", "--partial"))
 REWRITES = (("repair", "-o"), ("inject", "-i", "perf.data", "-o"))
 
@@ -108,6 +110,19 @@ class Rule(OutputCase):
         (self.dir / "broken").write_text("#!/no/such/interpreter\n")
         (self.dir / "broken").chmod(0o755)
         self.assert_costs_nothing(["record", "-N", "-e", "cs:u", "./broken"], "cannot run")
+
+    def test_a_recording_never_has_a_temporary_name_that_sigkill_could_leave(self):
+        try:
+            os.close(os.open(self.dir, os.O_TMPFILE | os.O_RDWR))
+        except OSError:
+            self.skipTest("this file system has no files without a name")
+        libc = ctypes.CDLL(None)
+        with open(libc.inotify_init(), "rb", buffering=0) as events:
+            libc.inotify_add_watch(events.fileno(), bytes(self.dir), IN_CREATE)
+            for name in "new.data", "perf.data":
+                self.record("./program", options=("-o", name))
+            self.assertEqual(re.findall(rb"[\w.-]{4,}", events.read(4096)),
+                             [b"new.data", b"perf.data"])
 
     def test_a_rewrite_that_is_killed_or_fails_leaves_everything_as_it_was(self):
         self.record("./program")

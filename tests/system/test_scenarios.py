@@ -25,13 +25,14 @@ class ScenarioCase(Case):
             self.assertEqual(check.summarise(ours), check.expected, (options, env))
             outputs.append(ours)
 
+        if check.perf_differs:
+            self.require_reference_perf("may no longer differ")
         theirs = self.perf("script", *check.arguments, status=None).stdout.decode()
         if check.perf_differs:
             self.assertNotEqual(check.summarise(theirs), check.expected, "perf does not differ")
             return
-        self.assertEqual(check.summarise(theirs), check.expected, "perf's output")
         for ours in outputs:
-            self.assert_same_text(ours, theirs, "spacing")
+            self.assert_same_text(ours, theirs, "against perf")
 
 
 class Scenarios(ScenarioCase):

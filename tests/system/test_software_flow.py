@@ -264,7 +264,17 @@ class Libipt(TracingCase):
                                                   for at, header, size in spans))
         return "trace"
 
+    def copy_of_vdso(self):
+        with open("/proc/self/maps") as maps, open("/proc/self/mem", "rb") as memory:
+            bounds = re.search(r"(?m)^(\w+)-(\w+) .*\[vdso]$", maps.read()).groups()
+            start, end = (int(bound, 16) for bound in bounds)
+            (self.dir / "vdso").write_bytes(os.pread(memory.fileno(), end - start, start))
+        return "vdso"
+
     def sections(self):
         maps = self.perf("script", "--show-mmap-events", "--itrace=e").stdout.decode()
-        found = re.findall(r"\[(0x\w+)\((0x\w+)\) @ (\w+) .*r-xp (/.*)", maps)
-        return [word for start, size, offset, path in found for word in (path, offset, size, start)]
+        found = re.findall(r"\[(0x\w+)\((0x\w+)\) @ (\w+) .*r-xp (.*)", maps)
+        # Since 2.41, glibc's malloc calls the vdso.
+        files = {"[vdso]": self.copy_of_vdso()}
+        return [word for start, size, offset, path in found if path[0] == "/" or path in files
+                for word in (files.get(path, path), offset, size, start)]

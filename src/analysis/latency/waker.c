@@ -38,6 +38,12 @@ static bool is_any(const char *name, const char *const *names)
     return false;
 }
 
+/* Since 2.41, glibc makes every system call that can be cancelled through the same functions. */
+static bool is_shared_by_system_calls(const struct function *function)
+{
+    return strstr(function->name, "syscall_cancel") != NULL;
+}
+
 static bool releases(const struct function *function)
 {
     static const char *const words[] = {"unlock",       "wake",         "cond_signal",  "broadcast",
@@ -87,6 +93,8 @@ static enum wait_kind wait_kind_of(const struct function *function)
 enum wait_kind path_wait_kind(const struct part *path)
 {
     enum wait_kind kind = WAIT_NONE;
+    while (path->function && is_shared_by_system_calls(path->function))
+        path = path->caller;
     for (unsigned depth = 0; path->function && depth < RELEASE_DEPTH;
          path = path->caller, depth++) {
         enum wait_kind own = wait_kind_of(path->function);
@@ -136,6 +144,8 @@ static struct error *look_for_release(struct waker_search *search, const struct 
     if ((search->has_slept && !enters_kernel) ||
         (!search->awaits_input && event->thread->pid != search->call->pid))
         return NULL;
+    while (frame && is_shared_by_system_calls(frame->function))
+        frame = frame->caller;
     for (unsigned depth = 0; frame && depth < (search->has_slept ? RELEASE_DEPTH : 1U);
          frame = frame->caller, depth++) {
         uint64_t time = cost_clock(frame->begin);

@@ -6,8 +6,7 @@
 struct error *record_run(struct record_request *request, struct record_result *result)
 {
     *result = (struct record_result){0};
-    if (request->command && request->target.kind == TARGET_COMMAND)
-        runtime_note_missing_map(request->command, request->notes);
+    runtime_note_missing_maps(request);
     if (request->source != RECORD_SOURCE_SOFTWARE)
         return kernel_record(request, result);
 #ifdef __x86_64__
