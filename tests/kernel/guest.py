@@ -1,6 +1,7 @@
 """Fetches one of Debian's kernels, builds the test module for it, and boots it under QEMU."""
 
 import base64
+import gzip
 import io
 import re
 import shutil
@@ -83,6 +84,9 @@ def build_root(root, module, ptscope):
     output_of("strip", "-g", root / "bin/ptscope")
     output_of("gcc", "-O2", "-static", "-pthread", "-D_GNU_SOURCE", "-Wl,-z,separate-code",
               HERE / "workload.c", "-o", root / "bin/workload")
+    output_of("gcc", "-DLIBRARY", "-shared", "-fPIC", HERE / "caller.c", "-o", root / "bin/lib.so")
+    output_of("gcc", "-pie", "-fPIE", HERE / "caller.c", f"-L{root}/bin", "-l:lib.so",
+              "-Wl,-rpath,/bin", "-o", root / "bin/caller")
 
 
 class Guest:
@@ -133,7 +137,9 @@ class Guest:
         """Runs a shell script in an empty folder, and unpacks its files into `folder`."""
         self._port.write(base64.b64encode(script.encode()) + b"\n")
         self._port.flush()
-        with tarfile.open(fileobj=io.BytesIO(self._port.read(int(self._read_line())))) as archive:
+        # tarfile would not look at the checksum.
+        answer = gzip.decompress(self._port.read(int(self._read_line())))
+        with tarfile.open(fileobj=io.BytesIO(answer)) as archive:
             for member in archive:
                 if member.isfile():
                     path = folder / member.name

@@ -4,94 +4,19 @@
 guest, and decoded here. The truth is the rounds that the workload prints as traced.
 """
 
-import json
 import re
+import signal
 import sys
 import unittest
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 from guest import Guest, output_of  # noqa: E402
-from harness import BUILD, PTSCOPE, Case  # noqa: E402
+from guest_case import RECORD, GuestCase  # noqa: E402
+from harness import BUILD, PTSCOPE  # noqa: E402
 
-# What every script can use. `start` returns once the recorder obeys `tell`.
-# After `settle`, it has drained its rings and looked at the CPUs.
-PRELUDE = """
-await() { while [ ! -e "$1" ]; do usleep 5000; done; }
-tell() { echo "$1" >&4; read -r _ <&5; }
-start() {
-    mkfifo control ack
-    exec 4<>control 5<>ack
-    ptscope record -N --control fifo:control,ack "$@" &
-    recorder=$!
-    tell ping
-}
-settle() { tell ping; usleep 60000; tell ping; tell ping; }
-as_user() { su user -c "$*"; }
-echo 2 >/proc/sys/kernel/perf_event_paranoid
-echo 0 >/sys/module/test_pmus/parameters/hides_ratios
-"""
-RECORD = "ptscope record -N"
 PERF_RECORD = "perf record -q -N"
 BOTH_CPUS = "cpu 0 work 150 cpu 1 work 150 cpu 0 work 150"
-
-
-def by_thread(rounds):
-    return sorted(rounds, key=lambda pair: pair[0])
-
-
-class GuestCase(Case):
-    guest = labels = None
-
-    def run_in_guest(self, script):
-        """Returns standard error. The files that the script has made are in the test's folder."""
-        self.guest.run(PRELUDE + script, self.dir)
-        message = self.read("stderr")
-        self.assertEqual(self.read("status"), "0\n", message)
-        self.assertNotRegex(self.read("kernel.log"), "WARNING|BUG")
-        return message
-
-    def read(self, name):
-        return (self.dir / name).read_text()
-
-    def served(self, name="stdout"):
-        return by_thread(tuple(map(int, line.split())) for line in self.read(name).splitlines())
-
-    def script(self, *options, file="perf.data", tool=None):
-        return (tool or self.ptscope)("script", "-i", file, "--symfs", self.guest.root,
-                                      *options).stdout.decode()
-
-    def ask(self, *command, status=0):
-        return json.loads(self.ptscope(*command, "--json", "--symfs", self.guest.root,
-                                       status=status).stdout)
-
-    def decoded(self, **options):
-        """The thread and the number of each whole round in a recording."""
-        rounds, bits = [], {}
-        for line in self.script("--itrace=i1i", "-F", "tid,ip", **options).splitlines():
-            tid, address = line.split()
-            label = self.labels.get(int(address, 16))
-            if label == "":
-                bits[tid] = [0]
-            elif label == "_one" and tid in bits:
-                bits[tid][-1] = 1
-            elif label == "_next" and tid in bits:
-                bits[tid].append(0)
-            elif label == "_end" and len(seen := bits.pop(tid, [])) == 17:
-                rounds.append((int(tid), sum(bit << place for place, bit in enumerate(seen))))
-        return by_thread(rounds)
-
-    def numbers(self, **options):
-        return [number for _, number in self.decoded(**options)]
-
-    def assert_has_served(self, count, file="perf.data", listing="stdout"):
-        served = self.served(listing)
-        self.assertEqual(len(served), count)
-        for tool in self.ptscope, self.perf:
-            self.assertEqual(self.decoded(file=file, tool=tool), served, tool.__name__)
-
-    def causes(self):
-        return [group["cause"] for group in self.ask("check", status=None)["gaps"]]
 
 
 class Targets(GuestCase):
@@ -100,29 +25,58 @@ class Targets(GuestCase):
         self.assert_has_served(4 * 450)
         self.assertEqual(self.causes(), [])
 
-    def test_a_ring_that_wraps_many_times(self):
-        steps = " ".join(f"work 100 create {n} await after{n}" for n in range(12))
-        self.run_in_guest(f"""start -m ,4 workload cpu 0 {steps}
-            for n in $(seq 0 11); do await $n; tell ping; tell ping; touch after$n; done
-            wait $recorder""")
-        self.assert_has_served(1200)
-        self.assertEqual(self.causes(), [])
+    def test_both_rings_wrap_many_times(self):
+        # Each sleep ends an AUX record, of 48 bytes or more.
+        steps = " ".join(f"{'work 3 sleep 1 ' * 34} create {n} spin after{n}" for n in range(12))
+        for layout in "", "--per-thread", "-z":
+            with self.subTest(layout):
+                message = self.run_in_guest(f"""start -m 2,4 {layout} workload cpu 0 {steps}
+                    taskset -p 2 $recorder >/dev/null; taskset -p 2 $$ >/dev/null
+                    for n in $(seq 0 11); do await $n; tell ping; tell ping; touch after$n; done
+                    wait $recorder""")
+                self.assert_has_served(12 * 34 * 3)
+                self.assertNotIn("lost", message)
+                self.assertEqual(self.causes(), [])
+                self.assertGreater(self.script("-D").count("PERF_RECORD_AUX ") * 48, 2 * 8192)
+
+    def test_a_pipe(self):
+        # From a pipe, stock perf loses a second CPU and the last round, even of its own recordings.
+        self.run_in_guest(f"{RECORD} -o - taskset 1 workload work 450 2>printed | cat >piped; "
+                          "grep '^[0-9]' printed")
+        self.assertEqual(self.numbers(file="piped"), list(range(450)))
+        self.assertEqual(self.numbers(file="piped", tool=self.perf)[:449], list(range(449)))
 
     def test_per_thread(self):
         self.run_in_guest(f"{RECORD} --per-thread workload {BOTH_CPUS}")
         self.assert_has_served(450)
 
     def test_a_running_process(self):
-        for layout in "", "--per-thread":
+        for layout in "", "--per-thread -T":
             with self.subTest(layout):
                 self.run_in_guest(f"""workload new thread create up await go {BOTH_CPUS} &
                     await up; start {layout} -p $!; touch go; wait $recorder""")
                 self.assert_has_served(2 * 450)
 
+    def test_a_running_process_of_an_ordinary_user(self):
+        self.run_in_guest(f"""mkfifo -m 666 control ack; exec 4<>control 5<>ack
+            as_user exec workload new thread create up await go {BOTH_CPUS} &
+            await up; as_user {RECORD} --control fifo:control,ack -p $(pidof workload) &
+            tell ping; touch go; wait $!""")
+        self.assert_has_served(2 * 450)
+
+    def test_some_threads_of_a_process(self):
+        self.run_in_guest(f"""workload new thread new thread create up await go {BOTH_CPUS} &
+            while [ $(ls /proc/$!/task | wc -l) != 4 ]; do usleep 5000; done
+            set -- $(ls /proc/$!/task); echo $1 $3 >chosen
+            start -t $1,$3; touch go; wait""")
+        self.assert_has_served(2 * 450)
+        self.assertEqual({str(tid) for tid, _ in self.served()}, set(self.read("chosen").split()))
+
     def test_all_cpus_and_one(self):
+        # The workload is mapped on a CPU that -C leaves out.
         for target, count in ("-a", 450), ("-C 1", 150):
             with self.subTest(target):
-                self.run_in_guest(f"start {target}; workload {BOTH_CPUS}; tell stop; wait")
+                self.run_in_guest(f"start {target}; taskset 1 workload {BOTH_CPUS}; tell stop; wait")
                 self.assert_has_served(count)
 
     def test_a_child_that_is_cut_off(self):
@@ -157,20 +111,73 @@ class Interruptions(GuestCase):
 
     def test_control(self):
         self.run_in_guest("""
-            start --delay=-1 workload work 10 create 1 await on work 10 create 2 await off work 10
-            await 1; tell enable; touch on; await 2; tell disable; touch off; wait $recorder""")
-        self.assert_has_served(10)
-        self.assertEqual(self.numbers(), list(range(10, 20)))
+            start --delay=-1 workload work 10 create 1 await on work 10 create 2 await off \\
+                work 10 create 3 await again work 10
+            await 1; tell enable; touch on; await 2; tell disable; touch off
+            await 3; tell 'enable intel_pt//u'; touch again; wait $recorder""")
+        self.assert_has_served(20)
+        self.assertEqual(self.numbers(), [*range(10, 20), *range(30, 40)])
 
-    def test_a_killed_recorder(self):
+    def test_the_drain_of_a_full_ring_does_not_undo_disable(self):
         self.run_in_guest("""
-            start -m ,8 workload work 700 create up await go work 5 create over
-            await up; settle; kill -KILL $recorder; wait $recorder || true
-            touch go; await over""")
+            start -m ,2 workload cpu 1 await go work 1000 create full await off work 10
+            kill -STOP $recorder; touch go; await full; echo disable >&4; kill -CONT $recorder
+            read -r _ <&5; settle; touch off; wait $recorder""")
+        self.assertIn(self.served()[-1][1], range(50, 1000))
+
+    def test_gaps_are_reported(self):
+        message = self.run_in_guest(f"set_flag has_gaps 1; {RECORD} workload work 5")
+        gaps = len(re.findall(r"PERF_RECORD_AUX .*\[P]", self.script("-D")))
+        self.assertRegex(message, f"gaps in {gaps} place")
+
+    def test_lost_records_are_counted_to_the_last(self):
+        message = self.run_in_guest("""
+            workload cpu 1 create up await a work 200 create 1 await b work 200 create 2 await c &
+            await up; start -m 1 -e syscalls:sys_enter_ioctl -p $!
+            kill -STOP $recorder; touch a; await 1; kill -CONT $recorder; settle
+            kill -STOP $recorder; touch b; await 2; kill -CONT $recorder
+            tell stop; wait $recorder""")
+        kept = self.script("-F", "event").count("sys_enter_ioctl")
+        self.assertIn(kept, range(1, 400))
+        self.assertIn(f"lost {400 - kept} records", message)
+
+    def test_an_interrupt_leaves_a_whole_file(self):
+        # The shell ignores SIGINT in what it starts in the background, so that sends it.
+        self.run_in_guest(f"""(await up; kill -INT $(pidof ptscope)) &
+            {RECORD} workload work 50 create up await never || echo $? >ending""")
+        self.assertEqual(self.read("ending"), f"{128 + signal.SIGTERM}\n")
+        self.assert_has_served(50)
+        self.assertNotIn("damaged_file", self.causes())
+
+    def assert_has_a_start(self, least):
+        """ptscope reads the first rounds, and stock perf the same from the repaired copy."""
         numbers = self.numbers()
-        self.assertGreater(len(numbers), 400)
+        self.assertGreater(len(numbers), least)
         self.assertEqual(numbers, list(range(len(numbers))))
         self.assertIn("damaged_file", self.causes())
+        self.assertEqual(self.read("mode"), "600\n")
+        self.ptscope("repair", "-o", "copy")
+        self.assertEqual(self.numbers(file="copy", tool=self.perf), numbers)
+
+    def test_a_killed_recorder(self):
+        for layout in "", "-z":
+            with self.subTest(layout):
+                self.run_in_guest(f"""
+                    start -m ,8 {layout} workload work 700 create up await go work 5 create over
+                    await up; settle; kill -KILL $recorder; wait $recorder || true
+                    touch go; await over; stat -c %a perf.data >mode""")
+                self.assert_has_a_start(400)
+
+    def test_a_full_disk(self):
+        message = self.run_in_guest("""mkdir ../disk; mount -t tmpfs -o size=64k disk ../disk
+            start -m ,64 -o ../disk/perf.data workload work 300 create up await go work 3000 \\
+                await never
+            await up; settle; touch go; wait $recorder || echo $? >ending
+            stat -c %a ../disk/perf.data >mode; cp ../disk/perf.data .; umount ../disk""")
+        self.assertIn("No space left on device", message)
+        self.assertEqual(self.read("ending"), "1\n")
+        self.assert_has_a_start(300)
+        self.assertEqual(self.numbers(tool=self.perf)[:300], list(range(300)))
 
     def test_a_cpu_that_goes_offline_and_one_that_comes_online(self):
         online = "/sys/devices/system/cpu/cpu1/online"
@@ -204,6 +211,61 @@ class Snapshots(GuestCase):
                 self.assertIn(2200 - numbers[200], range(350, 470))
                 self.assertEqual(self.numbers(tool=self.perf), numbers)
                 self.assertEqual(self.causes(), [])
+
+    def test_before_and_after_a_wrap(self):
+        # A ring holds about 450 rounds. These go not round; round once; round, and past the old
+        # head; and only across the ring's end.
+        counts = 130, 680, 500, 130
+        steps = " ".join(f"work {count} create {n} await after{n}" for n, count in enumerate(counts))
+        message = self.run_in_guest(f"""
+            start -e intel_pt/psb_period=0/u -S -m ,4 workload cpu 0 {steps} work 10
+            for n in 0 1 2 3; do await $n; tell snapshot; touch after$n; done; wait $recorder""")
+        self.assertIn("4 snapshots", message)
+        numbers = self.numbers()
+        second, third = numbers[130], numbers[numbers.index(809) + 1]
+        self.assertEqual(numbers, [*range(130), *range(second, 810), *range(third, 1440)])
+        for kept in 810 - second, 1310 - third:
+            self.assertIn(kept, range(350, 470))
+        self.assertEqual(self.numbers(tool=self.perf), numbers)
+
+    def test_one_without_a_psb_continues_the_last(self):
+        steps = " ".join(f"work 5 create {n} await after{n}" for n in range(4))
+        self.run_in_guest(f"""start -S workload cpu 0 {steps}
+            for n in 0 1 2 3; do await $n; tell snapshot; tell snapshot; touch after$n; done
+            wait $recorder""")
+        self.assert_has_served(20)
+
+    def test_at_exit_with_a_size(self):
+        self.run_in_guest(f"{RECORD} -e intel_pt/psb_period=0/u --snapshot=e5000 -m ,4 "
+                          "--per-thread workload work 1000")
+        self.assertRegex(self.script("-D"), f"PERF_RECORD_AUXTRACE size: {5000:#x} ")
+        numbers = self.numbers(tool=self.perf)
+        self.assertEqual(numbers, list(range(1000 - max(len(numbers), 70), 1000)))
+
+    def test_none_taken(self):
+        self.assertIn("no snapshot was taken", self.run_in_guest(f"{RECORD} -S workload work 5"))
+        self.assertEqual(self.numbers(), [])
+
+    def test_each_switched_file_decodes_alone(self):
+        self.run_in_guest("""
+            start -e intel_pt/psb_period=0/u -S --switch-output=signal -m ,2 workload cpu 0 \\
+                work 500 create 1 await after1 work 500 create 2 await after2
+            for n in 1 2; do await $n; kill -USR2 $recorder; settle; touch after$n; done
+            wait $recorder""")
+        files = sorted(self.dir.glob("perf.data*"))
+        self.assertEqual(len(files), 3)
+        for file, end in zip(files, (500, 1000)):
+            numbers = self.numbers(file=file, tool=self.perf)
+            self.assertEqual(numbers, list(range(end - max(len(numbers), 150), end)))
+
+    def test_at_a_function_of_a_pie_or_of_its_library(self):
+        for place, other, own in (("in_program@/bin/caller", "l", "p"),
+                                  ("in_library@/bin/lib.so", "p", "l")):
+            with self.subTest(place):
+                message = self.run_in_guest(f"""mkfifo input; exec 6<>input
+                    start --snapshot-at {place} --max-snapshots 1 sh -c 'exec caller <input'
+                    echo {other} >&6; settle; echo {own} >&6; wait $recorder""")
+                self.assertIn("1 snapshot", message)
 
     def test_a_ring_that_wraps_on_one_cpu(self):
         for first in 0, 1:
@@ -253,6 +315,27 @@ class Filters(GuestCase):
                     await up; start -p $! --filter '{text}'; touch go; wait $recorder""")
                 self.assert_has_served(count)
 
+    def test_each_form_reaches_the_file(self):
+        symbols = output_of("nm", "-S", self.guest.root / "bin/workload")
+        (work, size), (other, _) = ([int(word, 16) for word in
+                                     re.search(rf"(\w+) (\w+) T {name}\n", symbols).groups()]
+                                    for name in ("work", "other"))
+        start, length = work - 0x400000, (self.guest.root / "bin/workload").stat().st_size
+        at = "@/bin/workload"
+        forms = [("filter work @ /bin/workload", f"filter {start:#x}/{size:#x}{at}"),
+                 ("filter work / other @/bin/workload, tracestop other #g @ ../../bin/workload",
+                  f"filter {start:#x}/{other + size - work:#x}{at},"
+                  f"stop {start + other - work:#x}/{size:#x}{at}"),
+                 ("filter * @ /bin/workload", f"filter 0x0/{length:#x}{at}"),
+                 ("filter 4096/0x10@/bin/workload", f"filter 0x1000/0x10{at}"),
+                 ("filter schedule", "filter 0xADDRESS/0x[0-9a-f]+")]
+        self.run_in_guest("grep ' T schedule$' /proc/kallsyms\n" + "".join(
+            f"{RECORD} -o {n}.data -e intel_pt// --filter '{text}' true\n"
+            for n, (text, _) in enumerate(forms)))
+        for n, (_, expected) in enumerate(forms):
+            self.assertRegex(self.trace_info(f"{n}.data")["Filter string"],
+                             f"^{expected}$".replace("ADDRESS", self.read("stdout").split()[0]))
+
     def test_tracestop(self):
         self.run_in_guest(f"{RECORD} --filter 'tracestop other' workload "
                           "work 10 other 1")
@@ -267,7 +350,8 @@ class Features(GuestCase):
         first, second = "cycles/aux-output,period=7/upp", "instructions/aux-output,period=10/upp"
         for events, counts in (first, [20]), (f"{first},{second}", [20, 14]):
             with self.subTest(events):
-                self.run_in_guest(f"{RECORD} -e '{{intel_pt//u,{events}}}' workload cpu 1 work 140")
+                self.run_in_guest(f"{RECORD} -d -e '{{intel_pt//u,{events}}}' "
+                                  "workload cpu 1 work 140")
                 self.assert_has_served(140)
                 rows = self.samples("--itrace=o", "-F", "event,period,ip,sym")
                 self.assertEqual([sum(row[0] == period for row in rows) for period in ("7", "10")
@@ -275,6 +359,17 @@ class Features(GuestCase):
                 self.assertEqual({row[-1] for row in rows}, {"work"})
                 self.assertEqual(self.samples("--itrace=o", "-F", "event,period,ip,sym",
                                               tool=self.perf), rows)
+                payloads = self.samples("--itrace=o", "-F", "event,addr", tool=self.perf)
+                self.assertEqual(sorted(payloads), sorted(
+                    [f"{event}:", f"{period * (n + 1):x}"]
+                    for event, period, count in zip((first, second), (7, 10), counts)
+                    for n in range(count)))
+
+    def test_a_weak_group_breaks_up(self):
+        group = "{cycles,instructions,branches,branch-misses,cache-misses}"
+        self.run_in_guest(f"{RECORD} -e '{group}' true 2>refusal || {RECORD} -e '{group}:W' true")
+        self.assert_says("refusal", "not in this group")
+        self.assertEqual(self.perf("evlist", "-v").stdout.count(b"enable_on_exec: 1"), 5)
 
     def test_cbr(self):
         self.run_in_guest(f"{RECORD} workload cpu 0 work 5 ratio 12 work 5 ratio 31 work 5 "
@@ -291,6 +386,7 @@ class Features(GuestCase):
         self.assert_has_served(20)
         listed = self.perf("evlist", "-v").stdout.decode().splitlines()
         self.assertTrue(all("IDENTIFIER" in line for line in listed if "sample_type" in line))
+        self.assertRegex(listed[1], r"sample_type: IP\|TID\|(CPU\|)?IDENTIFIER,")
         for tool in self.ptscope, self.perf:
             names = self.script("--no-itrace", "-F", "event", tool=tool).split()
             self.assertEqual(names.count("syscalls:sys_enter_ioctl:"), 20)
@@ -301,10 +397,10 @@ class Features(GuestCase):
             {RECORD} -o most.data -e cycles:uP true; {RECORD} -e cycles/precise=3/u true || true""")
         self.assertIn(b"precise_ip: 1", self.perf("evlist", "-v", "-i", "1.data").stdout)
         self.assertIn(b"precise_ip: 2", self.perf("evlist", "-v", "-i", "most.data").stdout)
-        self.assertIn("a lower precise=", message)
+        self.assertRegex(message, "so precisely.*a lower precise=.*:P")
 
     def test_hidden_ratios_come_from_the_configuration(self):
-        message = self.run_in_guest(f"""echo 1 >/sys/module/test_pmus/parameters/hides_ratios
+        message = self.run_in_guest(f"""set_flag hides_ratios 1
             {RECORD} -o without.data workload work 50 >/dev/null
             ptscope config intel-pt.tsc_art_ratio=100:1 intel-pt.max_nonturbo_ratio=20
             {RECORD} workload work 50; rm .perfconfig""")
@@ -317,6 +413,34 @@ class Features(GuestCase):
         coarse = self.script(*options, file="without.data", tool=self.perf)
         self.assertLess(len(set(coarse.split())), 55)
 
+    def test_each_ratio_is_the_machines_or_else_the_configured_one(self):
+        self.run_in_guest(f"""set_flag hides_ratios 1; {RECORD} -o 0.data true 2>0.err
+            ptscope config intel-pt.tsc_art_ratio=188:2; {RECORD} -o 1.data true 2>1.err
+            ptscope config intel-pt.max_nonturbo_ratio=31; {RECORD} -o 2.data true 2>2.err
+            set_flag hides_ratios 0; {RECORD} -o 3.data true; rm .perfconfig""")
+        names = "TSC:CTC numerator", "TSC:CTC denominator", "Max non-turbo ratio"
+        infos = [self.trace_info(f"{n}.data") for n in range(4)]
+        self.assertEqual([[int(info[name]) for name in names] for info in infos],
+                         [[0, 0, 0], [188, 2, 0], [188, 2, 31], [100, 1, 20]])
+        self.assertIn("intel-pt.tsc_art_ratio and intel-pt.max_nonturbo_ratio", self.read("0.err"))
+        self.assertIn("set intel-pt.max_nonturbo_ratio with", self.read("1.err"))
+        self.assertNotIn("ratio", self.read("2.err"))
+
+
+class Refusals(GuestCase):
+    def test_each_names_its_cause_and_cure(self):
+        pebs = "'{intel_pt//u,cycles/aux-output/upp}'"
+        self.run_in_guest(f"""
+            (ulimit -l 0; as_user {RECORD} -m 8,1024 true 2>memory) || true
+            {RECORD} -e intel_pt/aux-action=start-paused/u true 2>action || true
+            set_flag lacks_aux_output 1; {RECORD} -e {pebs} true 2>pebs || true
+            start -a -o other.data; {RECORD} -a true 2>busy || true; tell stop; wait""")
+        self.assert_says("memory", "8256 KiB", "ulimit -l", "mlock_kb", "-m")
+        self.assert_says("action", "Linux 6.13")
+        self.assert_says("pebs", "PEBS", "not hybrid", "leave out aux-output")
+        self.assert_says("busy", "busy", "stop the other")
+        self.assertFalse((self.dir / "perf.data").exists())
+
 
 class Selftest(GuestCase):
     def test_it_fails_on_a_processor_that_does_not_trace_what_runs(self):
@@ -328,7 +452,7 @@ class Selftest(GuestCase):
 
 class Permissions(GuestCase):
     def test_an_ordinary_user_at_each_paranoid_level(self):
-        requests = {"user": ("", 2), "kernel": ("-e intel_pt//uk", 1), "cpus": ("-a", 0)}
+        requests = {"user": ("", 2), "kernel": ("-e intel_pt//uk", 1), "CPUs": ("-a", 0)}
         for level in -1, 0, 1, 2, 3:
             with self.subTest(level):
                 self.run_in_guest(f"echo {level} >/proc/sys/kernel/perf_event_paranoid\n" + "".join(
@@ -339,7 +463,8 @@ class Permissions(GuestCase):
                     if level <= highest:
                         self.assert_has_served(20, f"{name}.data", f"{name}.out")
                         continue
-                    self.assertIn(f"perf_event_paranoid={highest}", self.read(f"{name}.err"))
+                    self.assert_says(f"{name}.err", f"perf_event_paranoid is {level}",
+                                     f"perf_event_paranoid={highest}", name * (name != "user"))
                     self.assertEqual("CAP_PERFMON" in self.read(f"{name}.err"), level < 3)
 
     def test_call_chains_of_an_ordinary_user(self):
@@ -356,12 +481,13 @@ class BesidePerf(GuestCase):
 
     def test_the_attrs_and_the_traces_agree(self):
         pebs = "'{intel_pt//u,cycles/aux-output,period=7/upp}'"
-        for options in ("-e intel_pt//u", "-e intel_pt//u --per-thread", "-e intel_pt//u -a",
-                        "-e intel_pt/mtc_period=6,noretcomp/u --snapshot=e", f"-e {pebs}",
-                        "-e intel_pt//u --filter 'filter work @ /bin/workload'"):
-            with self.subTest(options):
-                self.run_in_guest(f"""{RECORD} {options} workload {BOTH_CPUS} >ours
-                    {PERF_RECORD} {options} -o perfs.data workload {BOTH_CPUS} >perfs""")
+        ways = ["-e intel_pt//u", "-e intel_pt//u --per-thread", "-e intel_pt//u -a",
+                "-e intel_pt/mtc_period=6,noretcomp/u --snapshot=e", f"-e {pebs}",
+                "-e intel_pt//u --filter 'filter work @ /bin/workload'"]
+        for user, options in [*(("", way) for way in ways), ("as_user", ways[0])]:
+            with self.subTest(f"{user} {options}"):
+                self.run_in_guest(f"""{user} {RECORD} {options} workload {BOTH_CPUS} >ours
+                    {user} {PERF_RECORD} {options} -o perfs.data workload {BOTH_CPUS} >perfs""")
                 self.assert_has_served(450, listing="ours")
                 self.assert_has_served(450, "perfs.data", "perfs")
                 ours, perfs = self.attrs("perf.data"), self.attrs("perfs.data")
@@ -372,7 +498,7 @@ class BesidePerf(GuestCase):
 
 
 class UnderLockdown(GuestCase):
-    """Lockdown cannot be undone, so the name of this class comes last."""
+    """Lockdown cannot be undone, so the name of this class comes after the others."""
 
     def test_kcore_before_and_after(self):
         message = self.run_in_guest(f"""
@@ -382,6 +508,15 @@ class UnderLockdown(GuestCase):
             {RECORD} --kcore true || {RECORD} -e cpu-clock -I true || true""")
         self.assert_has_served(5, "copy")
         self.assertEqual(message.count("lockdown"), 2, message)
+
+
+class WithoutAStableClock(GuestCase):
+    """This cannot be undone either."""
+
+    def test_the_recorder_says_that_times_do_not_follow_from_the_tsc(self):
+        message = self.run_in_guest(f"set_flag gives_up_tsc 1; usleep 300000; {RECORD} true")
+        self.assertEqual(self.trace_info()["Cap Time Zero"], "0")
+        self.assertIn("--per-thread", message)
 
 
 def main(version, *names):

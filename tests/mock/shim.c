@@ -1,8 +1,8 @@
 /*
  * An LD_PRELOAD library that hands a program's perf_event calls to tests/system/mock_kernel.
  *
- * It decides nothing. An event's descriptor is a pipe, which the mock writes to for a wake-up and
- * closes for a hang-up, and its rings are a memory file that both sides map. The environment says:
+ * It decides nothing. An event's descriptor is one that never gets ready, and its rings are a
+ * memory file that both sides map. The environment says:
  *
  *     MOCK_SOCKET   the descriptor on which the mock listens
  *     MOCK_ROOT     a folder whose files stand in for those of /proc and /sys
@@ -44,7 +44,6 @@ enum operation {
 
 enum {
     MOST_FDS = 4096,
-    ASK_THE_REAL_KERNEL = -4096,
 };
 
 struct request {
@@ -116,14 +115,11 @@ static long mock_syscall(long number, ...)
         rest[i] = va_arg(list, long);
     va_end(list);
 
-    int fd = -1;
-    int64_t event = ASK_THE_REAL_KERNEL;
-    if (number == SYS_perf_event_open) {
-        struct request request = {OPEN, event_of((int)rest[2]), {(int)rest[0], (int)rest[1]}};
-        event = ask(request, first, PERF_ATTR_SIZE_VER7, &fd).result;
-    }
-    if (event == ASK_THE_REAL_KERNEL)
+    if (number != SYS_perf_event_open)
         return REAL(syscall)(number, first, rest[0], rest[1], rest[2], rest[3], rest[4]);
+    int fd = -1;
+    struct request request = {OPEN, event_of((int)rest[2]), {(int)rest[0], (int)rest[1]}};
+    int64_t event = ask(request, first, PERF_ATTR_SIZE_VER7, &fd).result;
     if (fd >= MOST_FDS)
         abort();
     if (fd >= 0)
@@ -153,9 +149,8 @@ static int mock_ioctl(int fd, unsigned long command, ...)
 
     int number = (int)(intptr_t)argument;
     int64_t value = command == PERF_EVENT_IOC_SET_OUTPUT ? event_of(number) : number;
-    size_t size = command == PERF_EVENT_IOC_SET_FILTER ? strlen(argument) : 0;
     struct request request = {IOCTL, event_of(fd), {(int64_t)command, value}};
-    struct reply reply = ask(request, argument, size, NULL);
+    struct reply reply = ask(request, NULL, 0, NULL);
     if (reply.result == 0 && command == PERF_EVENT_IOC_ID)
         memcpy(argument, reply.words, sizeof(uint64_t));
     return reply.result < 0 ? -1 : 0;
@@ -167,7 +162,7 @@ static void *mock_mmap(void *address, size_t size, int protection, int flags, in
     if (!event_of(fd))
         return REAL(mmap)(address, size, protection, flags, fd, offset);
     int memory = -1;
-    struct request request = {MMAP, event_of(fd), {(int64_t)size, protection, offset}};
+    struct request request = {MMAP, event_of(fd), {(int64_t)size, offset}};
     if (ask(request, NULL, 0, &memory).result < 0)
         return MAP_FAILED;
     address = REAL(mmap)(address, size, protection, flags, memory, offset);
@@ -189,7 +184,7 @@ static ssize_t mock_read(int fd, void *data, size_t size)
 }
 INTERPOSE(read, mock_read);
 
-/* As in the kernel, a wake-up is reported once. */
+/* Tells the mock that the program has begun to wait for data. */
 static int mock_poll(struct pollfd *fds, nfds_t count, int timeout)
 {
     bool has_events = false;
@@ -197,14 +192,7 @@ static int mock_poll(struct pollfd *fds, nfds_t count, int timeout)
         has_events |= event_of(fds[i].fd) != 0;
     if (has_events)
         ask((struct request){.operation = POLL}, NULL, 0, NULL);
-
-    int ready = REAL(poll)(fds, count, timeout);
-    for (nfds_t i = 0; ready > 0 && i < count; i++) {
-        char wakeups[4096];
-        if (event_of(fds[i].fd) && (fds[i].revents & POLLIN))
-            REAL(read)(fds[i].fd, wakeups, sizeof(wakeups));
-    }
-    return ready;
+    return REAL(poll)(fds, count, timeout);
 }
 INTERPOSE(poll, mock_poll);
 

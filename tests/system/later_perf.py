@@ -6,8 +6,7 @@ import re
 REWRITES = [(re.compile(pattern), replacement) for pattern, replacement in (
     (rb"^\t *\w*(\w{3})\b", rb"\1"),  # A frame has its address, and not its offset in the file.
     (rb"(/\d+/\w*)/(?:-|[A-Z_]+)(?=\s|$)", rb"\1"),  # A last branch ends with its speculation.
-    (rb"(?<=[\w>\]])\((?!/).*?\)(?: const)?(?=\+0x| +\(| =>|\s*$)", rb""),  # C++ has parameters.
-    (rb" ?\(", rb" ("),
+    (rb" ?\(", rb" ("),  # Its binaries follow a space.
 )]
 # A test is skipped from a command line of perf's that has one of these patterns.
 CHANGED = [
@@ -15,6 +14,7 @@ CHANGED = [
     (r"^buildid-list", "lists binaries in another order"),
     (r"srcline", "looks source lines up in another way"),
     (r"data_src", "names the levels of memory in other words"),
+    (r"brstackinsn", "follows last branches in another way"),
     (r"--show-task-events", "forgets a thread's name sooner"),
     (r"^report.*--itrace=\w*l", "counts the stubs of the PLT apart"),
 ]
@@ -27,12 +27,12 @@ def words_of(line):
 
 
 def lines_agree(one, other):
-    """Several columns are wider, and every stub of the PLT has a name."""
+    """Several columns are wider, and the stubs of the PLT and the vdso have other names."""
     if one.split() == other.split():
         return True
     one, other = (words_of(line if isinstance(line, bytes) else line.encode())
                   for line in (one, other))
-    return len(one) == len(other) and all(a == b or re.search(rb"[@.]plt", a + b)
+    return len(one) == len(other) and all(a == b or re.search(rb"[@.]plt|^__vdso_", a + b)
                                           for a, b in zip(one, other))
 
 

@@ -223,6 +223,7 @@ class Generated(TraceCase):
         return [int(line.split()[0], 16) - BASE for line in lines]
 
     def test_result_is_that_of_perf_inject(self):
+        self.require_reference_perf("prints the parameters of C++ functions")
         trace = self.start(time_shift=1, time_mult=3, time_zero=10**6)
         self.load(500, "Lapp/Main;run(I)V", BASE, NOP + SYSCALL)
         trace.visit(1000, BASE)

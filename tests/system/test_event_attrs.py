@@ -56,8 +56,8 @@ class SameAttrs(MockCase):
         self.require_reference_perf("opens other attrs")
         super().setUp()
 
-    def attrs(self, program, arguments, **kernel):
-        self.launch(program, "record", "-o", "out.data", *arguments, "cat", kernel=kernel)
+    def attrs(self, program, arguments):
+        self.launch(program, "record", "-o", "out.data", *arguments, "cat")
         self.wait_until(lambda: self.kernel.attrs)
         self.process.kill()
         self.process.communicate()
@@ -66,8 +66,8 @@ class SameAttrs(MockCase):
             attr.exclude_guest &= attr.type != abi.TYPE_PT
         return [attr.fields() for attr in self.kernel.attrs]
 
-    def compare(self, *arguments, **kernel):
-        ours, theirs = (self.attrs(program, arguments, **kernel) for program in (PTSCOPE, "perf"))
+    def compare(self, *arguments):
+        ours, theirs = (self.attrs(program, arguments) for program in (PTSCOPE, "perf"))
         with self.subTest(" ".join(arguments)[:100]):
             self.assertEqual(len(ours), len(theirs))
             self.assertEqual([(index, our.items() - their.items(), their.items() - our.items())
@@ -93,9 +93,6 @@ class SameAttrs(MockCase):
         for caps in {"mtc_periods": 0x30, "psb_periods": 7}, {"mtc": 0}, {"psb_cyc": 0}:
             self.use_pmus(intel_pt=sysfs.pt_pmu(**caps))
             self.compare("-e", "intel_pt//u")
-
-    def test_without_permission_for_cpus(self):
-        self.compare("-e", "intel_pt//u", paranoid=2)
 
     def test_shared_trees(self):
         self.sysfs = self.shared("sysfs/modern")

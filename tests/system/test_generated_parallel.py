@@ -72,8 +72,10 @@ class Generated(Case):
                             env=self.without_fast_paths())
         self.assert_same_text(ours.stdout, slow.stdout, "against no fast paths")
 
-        if plan.flaw:
-            self.require_reference_perf("recovers from errors in other ways")
+        if plan.flaw or self.seed in RARE_CASES:
+            self.require_reference_perf("differs after errors and in rare cases")
+        if b"|OP " in ours.stdout:
+            self.require_reference_perf("names the levels of memory in other words")
         theirs = self.perf("script", *arguments, status=None)
         self.assertTrue(theirs.returncode or not ours.returncode, ours.stderr)
         if theirs.returncode == 0 and commands.perf_is_reliable(plan, arguments):

@@ -211,8 +211,8 @@ class Names(TracingCase):
         double = re.search(r"(?m)^ +3 .* (p:0x\w+)$", self.ptscope("latency", "add").stdout.decode())
         for name in "add(double)", double[1]:
             self.record("./p", options=["--snapshot-at", name, "--max-snapshots", 1], status=None)
-            targets = self.ptscope("script", "--itrace=c", "-F", "addr").stdout.decode().split()
-            self.assertEqual(targets[-1][-3:], double[1][-3:])
+            calls = self.ptscope("script", "--itrace=c", "-F", "addr").stdout.decode()
+            self.assertEqual(re.findall(r"\w{4,}", calls)[-1][-3:], double[1][-3:])
         self.assert_refused(["record", "--source=software", "--snapshot-at", "scael", "./p"],
                             "did you mean 'scale'")
 

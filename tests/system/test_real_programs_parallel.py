@@ -61,6 +61,7 @@ class RealPrograms(Case):
 
     @unittest.skipIf(SANITIZED, "too large for a sanitized build")
     def test_cc1(self):
+        self.require_reference_perf("prints the parameters of C++ functions")
         cc1 = self.execute("gcc", "-print-prog-name=cc1").stdout.decode().strip()
         (self.dir / "f.c").write_text("int twice(int x) { return 2 * x; }\n")
         self.record(cc1, "-quiet", "f.c", terms="")

@@ -41,10 +41,12 @@ class RealBinaries(SampleCase):
         self.assertGreater(len(self.check("/lib64/ld-linux-x86-64.so.2")), 5)
 
     def test_cxx_library(self):
+        self.require_reference_perf("prints the parameters of C++ functions")
         found = self.check(self.from_gcc("-print-file-name=libstdc++.so.6"))
         self.assertTrue(any(name.startswith("std::") for name in found))
 
     def test_compiler(self):
+        self.require_reference_perf("prints the parameters of C++ functions")
         self.assertGreater(len(self.check(self.from_gcc("-print-prog-name=cc1"))), 500)
 
     def test_python(self):
@@ -54,6 +56,7 @@ class RealBinaries(SampleCase):
         self.assertIn("[unknown]", self.check(shutil.which("gzip")))
 
     def test_static_program(self):
+        self.require_reference_perf("ends _init before the PLT")
         (self.dir / "main.c").write_text("int main(void) { return 0; }")
         self.execute("gcc", "-static", "-o", "static", "main.c")
         self.assertGreater(len(self.check(self.dir / "static")), 200)
@@ -75,6 +78,7 @@ def tangle(generator):
 
 class Choices(SampleCase):
     def test_overlapping_symbols(self):
+        self.require_reference_perf("ends _init before the PLT")
         samples = Samples()
         for seed in range(8 if SANITIZED else 40):
             strip = ["--strip-all"] if seed % 4 == 0 else []
@@ -88,6 +92,7 @@ class Choices(SampleCase):
         return probe(path, range(TEXT, TEXT + 16 * len(symbols), 16))
 
     def test_demangling(self):
+        self.require_reference_perf("prints the parameters of C++ functions")
         expected = {
             "_ZN5outer5inner4callEiPKc": "outer::inner::call",
             "_ZNSt6vectorIiSaIiEE9push_backERKi":

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A core PMU in which every event counts the traced rounds. It samples only into a trace. */
+/*
+ * A core PMU in which every event counts the traced rounds. It samples only into a trace, and
+ * gives its count as the address of the data.
+ */
 #include <linux/module.h>
 
 #include "pmus.h"
@@ -7,6 +10,9 @@
 enum {
     MOST_PRECISE = 2
 };
+
+static bool lacks_aux_output;
+module_param(lacks_aux_output, bool, 0644);
 
 struct counters {
     struct perf_event *events[COUNTERS];
@@ -20,6 +26,8 @@ static int init_event(struct perf_event *event)
         return -ENOENT;
     if (event->attr.precise_ip > MOST_PRECISE || has_branch_stack(event))
         return -EOPNOTSUPP;
+    if (event->group_leader != event && event->group_leader->nr_siblings + 1 >= COUNTERS)
+        return -EINVAL;
     return event->attr.aux_output && !event->attr.precise_ip ? -EINVAL : 0;
 }
 
@@ -64,7 +72,7 @@ static void read_count(struct perf_event *event)
 
 static int can_output_to(struct perf_event *trace)
 {
-    return trace->pmu == &pt_pmu;
+    return trace->pmu == &pt_pmu && !lacks_aux_output;
 }
 
 void core_pmu_take_round(const struct feed_round *round, struct perf_event *trace,
@@ -79,7 +87,7 @@ void core_pmu_take_round(const struct feed_round *round, struct perf_event *trac
         count = local64_inc_return(&event->count);
         if (event->attr.aux_output && event->aux_event == trace && event->hw.sample_period &&
             count % event->hw.sample_period == 0)
-            packets_add_pebs(packets, counter, round->start);
+            packets_add_pebs(packets, counter, round->start, count);
     }
 }
 

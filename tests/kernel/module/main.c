@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <asm/tsc.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/uaccess.h>
@@ -8,6 +9,14 @@
 unsigned long copy_aux_address, report_id_address;
 module_param(copy_aux_address, ulong, 0);
 module_param(report_id_address, ulong, 0);
+
+static int give_up_tsc(const char *value, const struct kernel_param *parameter)
+{
+    mark_tsc_unstable("a test asks for it");
+    return 0;
+}
+
+module_param_call(gives_up_tsc, give_up_tsc, NULL, NULL, 0200);
 
 static long feed(struct file *file, unsigned command, unsigned long argument)
 {

@@ -55,7 +55,7 @@ void packets_add_flow(struct packets *packets, const struct feed_round *round)
     }
 }
 
-void packets_add_pebs(struct packets *packets, unsigned counter, u64 ip)
+void packets_add_pebs(struct packets *packets, unsigned counter, u64 ip, u64 data_address)
 {
     const u64 items[] = {ip, 1ULL << counter, packets->tsc};
 
@@ -64,6 +64,9 @@ void packets_add_pebs(struct packets *packets, unsigned counter, u64 ip)
         add(packets, id << 3 | 4, 1); /* BIP */
         add(packets, items[id], 8);
     }
+    add(packets, 0x056302, 3); /* BBP of the memory group */
+    add(packets, 4, 1);
+    add(packets, data_address, 8);
     add(packets, 0x3302, 2); /* BEP */
 }
 

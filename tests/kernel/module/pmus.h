@@ -25,7 +25,7 @@ enum {
 
 /* There is room for a PSB+, a round, and a PEBS record of each counter. */
 struct packets {
-    u8 bytes[320];
+    u8 bytes[384];
     unsigned size;
     u64 config; /* that of the intel_pt event */
     u64 tsc;
@@ -34,7 +34,7 @@ struct packets {
 void packets_add_psb(struct packets *packets, u32 ratio);
 void packets_add_ratio(struct packets *packets, u32 ratio);
 void packets_add_flow(struct packets *packets, const struct feed_round *round);
-void packets_add_pebs(struct packets *packets, unsigned counter, u64 ip);
+void packets_add_pebs(struct packets *packets, unsigned counter, u64 ip, u64 data_address);
 void packets_add_disable(struct packets *packets);
 
 extern struct pmu pt_pmu, core_pmu;

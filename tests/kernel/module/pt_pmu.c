@@ -9,8 +9,9 @@
 
 #include "pmus.h"
 
-static bool hides_ratios;
+static bool hides_ratios, has_gaps;
 module_param(hides_ratios, bool, 0644);
+module_param(has_gaps, bool, 0644);
 
 struct ring {
     void **pages;
@@ -48,6 +49,8 @@ static void give_ring_back(struct tracer *tracer)
     tracer->handle.event->hw.state = PERF_HES_STOPPED;
     if (ring->overwrites)
         tracer->handle.head = head_of(tracer);
+    if (has_gaps && tracer->written)
+        perf_aux_output_flag(&tracer->handle, PERF_AUX_FLAG_PARTIAL);
     tracer->ring = NULL;
     perf_aux_output_end(&tracer->handle, ring->overwrites ? ring->size : tracer->written);
 }

@@ -1,7 +1,6 @@
 """The system calls: what the kernel accepts, and the state that it keeps."""
 
 import errno
-import mmap
 import os
 import socket
 import struct
@@ -11,7 +10,6 @@ from dataclasses import dataclass
 from . import abi
 from .ring import Ring
 
-ASK_THE_REAL_KERNEL = 4096
 REQUEST = struct.Struct("<5q")
 
 # The version that first knew each attr field.
@@ -36,11 +34,8 @@ class Event:
     tid: int
     cpu: int
     leader: "Event"
-    pipe: int
     enabled: bool
     ring: Ring = None
-    filter: str = None
-    lost: int = 0
 
     @property
     def is_pt(self):
@@ -54,19 +49,13 @@ class Event:
 class Calls:
     """Answers one program, from a thread. Hold `lock` to look at the state."""
 
-    def __init__(self, version=(6, 1), paranoid=-1, lockable=1 << 40, max_precise=3,
-                 pebs_via_pt=True, has_clock=True, pt_is_busy=False, real_breakpoints=False,
-                 allows_groups=True):
-        self.version, self.paranoid, self.lockable = version, paranoid, lockable
-        self.max_precise, self.pebs_via_pt = max_precise, pebs_via_pt
-        self.has_clock, self.pt_is_busy = has_clock, pt_is_busy
-        self.allows_groups = allows_groups
+    def __init__(self, version=(6, 1)):
+        self.version = version
         self.events = {}
         self.rings = []
         self.opened = 0
         self.attrs = None  # by CPU, of the events that were open when the first ring was mapped
         self.polls = 0
-        self.real_breakpoints = real_breakpoints
         self.lock = threading.RLock()
         self.socket, self.far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.thread = threading.Thread(target=self.serve, daemon=True)
@@ -77,8 +66,6 @@ class Calls:
         self.socket.shutdown(socket.SHUT_RDWR)
         self.thread.join()
         self.socket.close()
-        for event in list(self.events.values()):
-            self.close(event)
         for ring in self.rings:
             ring.close()
 
@@ -113,47 +100,24 @@ class Calls:
 
     def check_open(self, attr, tid, cpu, leader):
         self.check_version(attr)
-        require(attr.exclude_kernel or self.paranoid < 2, errno.EACCES)
-        require(tid != -1 or self.paranoid < 1, errno.EACCES)
-        require(self.paranoid < 3, errno.EACCES)
         require((tid, cpu) != (-1, -1))
-        require(not leader or self.allows_groups)
         require(not leader or (leader.tid, leader.cpu, leader.leader) == (tid, cpu, None))
-        if attr.type in (abi.TYPE_HARDWARE, abi.TYPE_RAW):
-            require(attr.precise_ip <= self.max_precise, errno.EOPNOTSUPP)
         require(not attr.sample_regs_intr >> 32, errno.EOPNOTSUPP)  # no XMM registers
         if attr.aux_output or attr.aux_sample_size or attr.aux_action & ~1:
             require(leader and leader.is_pt and not (attr.aux_output and attr.aux_sample_size))
-        if attr.aux_output:
-            require(attr.precise_ip and self.pebs_via_pt)
-        if attr.type == abi.TYPE_PT:
-            rivals = [other for other in self.events.values()
-                      if other.is_pt and (other.tid, other.cpu) == (tid, cpu)]
-            require(not rivals and not self.pt_is_busy, errno.EBUSY)
+        require(attr.precise_ip or not attr.aux_output)
 
     def open(self, leader, tid, cpu, _, data):
         attr = abi.Attr.from_buffer_copy(data)
-        require(not (attr.type == abi.TYPE_BREAKPOINT and self.real_breakpoints),
-                ASK_THE_REAL_KERNEL)
         self.check_open(attr, tid, cpu, leader)
-        reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self.opened += 1
-        self.events[self.opened] = Event(self.opened, attr, tid, cpu, leader, writing,
-                                         not attr.disabled)
-        return self.opened, b"", reading
-
-    def hang_up(self, event):
-        if event.pipe is not None:
-            os.close(event.pipe)
-        event.pipe = None
+        self.events[self.opened] = Event(self.opened, attr, tid, cpu, leader, not attr.disabled)
+        return self.opened, b"", os.eventfd(0)
 
     def close(self, event, *_):
-        self.hang_up(self.events.pop(event.id))
+        del self.events[event.id]
 
-    def stop_tracer(self, event):
-        """Called as a PT event is turned off."""
-
-    def ioctl(self, event, command, value, _, data):
+    def ioctl(self, event, command, value, *_):
         if command == abi.IOC_ID:
             require(self.version >= (3, 12), errno.ENOTTY)
             return 0, abi.words(event.id)
@@ -163,39 +127,32 @@ class Calls:
             require(event.cpu != -1 or target.tid == event.tid)
             require(target.attr.write_backward == event.attr.write_backward)
             event.ring = target.ring
-        elif command == abi.IOC_SET_FILTER:
-            require(event.tid != -1 or b"@" not in data, errno.EOPNOTSUPP)
-            event.filter = data.decode()
         elif command in (abi.IOC_ENABLE, abi.IOC_DISABLE):
-            if command == abi.IOC_DISABLE and event.is_pt and event.enabled:
-                self.stop_tracer(event)
             event.enabled = command == abi.IOC_ENABLE
         return None
 
-    def mmap(self, event, size, protection, offset, _):
+    def mmap(self, event, size, offset, *_):
         if self.attrs is None:
             events = sorted(self.events.values(), key=lambda each: (each.cpu, each.tid == -1))
             self.attrs = [each.attr for each in events]
         require(event.cpu != -1 or not event.attr.inherit)
-        require(size <= self.lockable, errno.EPERM)
-        self.lockable -= size
         ring = event.ring
         if offset:
             require(event.is_pt and ring and not ring.aux_size)
             require(is_power_of_two(size // abi.PAGE))
             require((offset, size) == (ring[abi.AUX_OFFSET], ring[abi.AUX_SIZE]))
             require(offset == abi.PAGE + ring.data_size)
-            ring.add_aux(size, overwrites=not protection & mmap.PROT_WRITE)
+            ring.add_aux(size)
         else:
             require(not ring and is_power_of_two(size // abi.PAGE - 1))
-            event.ring = Ring(size, self.has_clock)
+            event.ring = Ring(size)
             self.rings.append(event.ring)
         return 0, b"", os.dup(event.ring.fd)
 
     def read(self, event, size, *_):
         layout = event.attr.read_format
         data = abi.words(0, *[event.id] * bool(layout & abi.FORMAT_ID),
-                         *[event.lost] * bool(layout & abi.FORMAT_LOST))
+                         *[0] * bool(layout & abi.FORMAT_LOST))
         require(size >= len(data), errno.ENOSPC)
         return len(data), data
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import signal
 import subprocess
 import tempfile
 import time
@@ -18,16 +17,13 @@ from .kernel import Kernel, Thread
 SHIM = BUILD / "tests/libmock_shim.so"
 
 PROGRAM = """
-.globl work, other
+.globl work
 .type work, @function
 work:   jz skip
 slow:   nop
 skip:   jc work
 done:  syscall
 .size work, . - work
-.type other, @function
-other:  ret
-.size other, . - other
 """
 
 
@@ -50,14 +46,11 @@ class MockCase(RecorderCase):
     def trees(self):
         return {"SYSFS_PATH": str(self.sysfs), "TRACEFS_PATH": str(self.tracefs)}
 
-    def build_program(self):
-        self.image = image.build(self.dir / "program", PROGRAM, 0x10000000)
-
     def launch(self, *command, kernel=None, **options):
         """Starts a program on a new mock kernel, whose options are `kernel`."""
         self.kernel = Kernel(**(kernel or {}))
         self.addCleanup(self.kernel.shut_down)
-        sysfs.write_files(self.proc, {"sys/kernel/perf_event_paranoid": self.kernel.paranoid,
+        sysfs.write_files(self.proc, {"sys/kernel/perf_event_paranoid": -1,
                                       "sys/kernel/perf_event_max_sample_rate": 100000})
         if not (self.proc / "kallsyms").exists():
             sysfs.write_files(self.proc, {"kallsyms": "ffffffff81000000 T _text\n"
@@ -74,7 +67,7 @@ class MockCase(RecorderCase):
             "MOCK_RELEASE": "{}.{}.0".format(*self.kernel.version)}
         self.process = subprocess.Popen(
             [str(word) for word in command], cwd=self.dir, env=environment, stdin=subprocess.PIPE,
-            stderr=subprocess.PIPE, pass_fds=(far_end, *options.pop("pass_fds", ())), **options)
+            stderr=subprocess.PIPE, pass_fds=(far_end,), **options)
         self.addCleanup(self.process.__exit__, None, None, None)
         self.addCleanup(self.process.kill)
 
@@ -90,14 +83,14 @@ class MockCase(RecorderCase):
             self.assertLess(time.monotonic(), deadline, "the recorder does not respond")
             time.sleep(0.001)
 
-    def start(self, *arguments, command=("cat",), **options):
+    def start(self, *arguments, **options):
         """Returns once the recorder waits for data. The command runs until `finish`."""
-        self.launch(PTSCOPE, "record", *arguments, *command, **options)
+        self.launch(PTSCOPE, "record", *arguments, "cat", **options)
         self.wait_until(lambda: self.kernel.polls)
 
     def start_program(self, *arguments, **options):
         """Like `start`, and the command seems to be our program. Returns its thread."""
-        self.build_program()
+        self.image = image.build(self.dir / "program", PROGRAM, 0x10000000)
         self.start(*arguments, **options)
         thread = self.execute_command()
         with self.kernel.lock:
@@ -111,17 +104,10 @@ class MockCase(RecorderCase):
             self.kernel.execute(Thread(pid, pid, 0), "program")
         return Thread(pid, pid, 0)
 
-    def pause_recorder(self):
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitpid(self.process.pid, os.WUNTRACED)
-
-    def finish(self, *threads, status=0):
-        """Ends the threads and the command. Returns what the recorder said."""
-        with self.kernel.lock:
-            for thread in threads:
-                self.kernel.exit(thread)
+    def finish(self):
+        """Ends the command. Returns what the recorder said."""
         message = self.process.communicate(timeout=PATIENCE)[1].decode()
-        self.assertEqual(self.process.returncode, status, message)
+        self.assertEqual(self.process.returncode, 0, message)
         return message
 
     def refusal(self, *arguments, **kernel):
@@ -133,32 +119,29 @@ class MockCase(RecorderCase):
         self.assertFalse((self.dir / "perf.data").exists())
         return message
 
-    def make_trace(self, rounds, extra=b"", has_psb=True):
+    def make_trace(self, extra):
         """One run of `work` with random branches: the packets, and the instructions' addresses."""
         labels = self.image.labels
         outcomes, addresses = [], []
-        for left in reversed(range(rounds)):
+        for left in reversed(range(200)):
             skips = self.random.random() < 0.5
             outcomes += [skips, left > 0]
             addresses += [labels["work"], *[labels["slow"]] * (not skips), labels["skip"]]
-        data = packets.tsc(self.kernel.tick())
-        if has_psb:
-            data = packets.PSB + data + packets.mode_exec(64) + packets.PSBEND
+        data = packets.PSB + packets.tsc(self.kernel.tick()) + packets.mode_exec(64) + packets.PSBEND
         data += packets.ip(packets.TIP_PGE, labels["work"]) + extra
         data += b"".join(packets.tnt(outcomes[i:i + 6]) for i in range(0, len(outcomes), 6))
         return data + packets.ip(packets.TIP_PGD), addresses + [labels["done"]]
 
-    def run_code(self, thread, rounds=200, **options):
-        """Returns (tid, address) for each instruction that the kernel stored."""
+    def run_code(self, thread, extra=b""):
+        """Returns (tid, address) for each instruction. `extra` is packets to go among them."""
         with self.kernel.lock:
-            self.kernel.schedule(thread)
-            data, addresses = self.make_trace(rounds, **options)
-            stored = self.kernel.trace(thread, data)
-        return [(thread.tid, address) for address in addresses] if stored else []
+            data, addresses = self.make_trace(extra)
+            self.kernel.trace(thread, data)
+        return [(thread.tid, address) for address in addresses]
 
-    def decoded(self, path="perf.data"):
+    def decoded(self):
         """(tid, address) for each instruction that stock perf finds."""
-        rows = self.script("--itrace=i1i", "-F", "tid,ip", path=path)
+        rows = self.script("--itrace=i1i", "-F", "tid,ip")
         return [(int(tid), int(ip, 16)) for tid, ip in rows]
 
     def assert_same_run(self, actual, expected):

@@ -25,9 +25,8 @@ def write_files(folder, files):
         (folder / name).write_text(f"{value}\n")
 
 
-def pt_pmu(ratios=("150:2", 18), **caps):
-    return {"type": TYPE_PT, "tsc_art_ratio": ratios[0], "max_nonturbo_ratio": ratios[1],
-            "nr_addr_filters": 2,
+def pt_pmu(**caps):
+    return {"type": TYPE_PT, "tsc_art_ratio": "150:2", "max_nonturbo_ratio": 18, "nr_addr_filters": 2,
             **{f"format/{name}": f"config:{bits}" for name, bits in PT_FORMAT.items()},
             **{f"caps/{name}": f"{value:x}" for name, value in {**PT_CAPS, **caps}.items()}}
 
