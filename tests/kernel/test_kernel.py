@@ -279,17 +279,22 @@ class Snapshots(GuestCase):
         self.assertEqual(self.numbers()[:30], list(range(30)))
 
     def test_after_a_long_call(self):
-        message = self.run_in_guest(
-            f"{RECORD} --snapshot-at handle --longer-than 400ms --max-snapshots 2 workload "
-            f"{'handle 0 ' * 20} handle 500 sleep 600 {'handle 0 ' * 5} handle -800 await never")
-        lengths = [float(text) for text in re.findall(r"handle took ([\d.]+) ms", message)]
-        self.assertEqual((len(lengths), lengths[0] >= 500, lengths[1] >= 800), (2, True, True))
-        self.assertEqual(self.numbers(), list(range(2 * 28)))
+        # The second long call starts with a short one of the same function.
+        message = self.run_in_guest(f"""
+            start --snapshot-at handle --longer-than 1s --max-snapshots 2 workload \\
+                {'handle 0 ' * 3} create 1 await after1 handle 1100 create 2 await after2 \\
+                handle 0 handle -1500 await never
+            for n in 1 2; do await $n; settle; touch after$n; done; wait $recorder""")
+        first, second = map(float, re.findall(r"handle took ([\d.]+) s", message))
+        self.assertGreaterEqual(first, 1.1)
+        self.assertGreaterEqual(second, 1.5)
+        self.assertEqual(self.numbers(), list(range(2 * 7)))
 
     def test_a_long_call_that_does_not_fit(self):
-        message = self.run_in_guest(
-            f"taskset 2 {RECORD} -e intel_pt/psb_period=0/u -m ,2 --snapshot-at take_steps "
-            "--longer-than 100ms workload cpu 0 sleep 200 work 1000")
+        message = self.run_in_guest("""taskset -p 2 $$ >/dev/null
+            start -e intel_pt/psb_period=0/u -m ,2 --snapshot-at take_steps --longer-than 100ms \\
+                workload cpu 0 create up await go sleep 100 work 1000
+            await up; settle; touch go; wait $recorder""")
         self.assertIn("lacks the start of that call", message)
 
     def test_aux_samples(self):

@@ -165,7 +165,7 @@ class Names(TracingCase):
                          rb"stop \(inlined\) +\S*p.c:5 .*\n +#0 +main +\S*p.c:6 ")
 
     def test_inline_changes_perfs_call_chains_no_more_than_in_perf(self):
-        self.require_reference_perf("adds inlined frames to every call chain")
+        self.require_reference_perf("makes other call chains")
         self.build(INLINED, "gcc", "-O2", "-g")
         self.record("./p")
         for option in "--inline", "--no-inline":
