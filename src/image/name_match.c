@@ -140,6 +140,18 @@ static void add_scope(struct parsed_name *name, struct piece identifier)
     name->scopes[name->count++] = (struct scope){.identifier = identifier};
 }
 
+/* The JVM joins the names of nested classes with a dollar sign. */
+static void add_class_scopes(struct parsed_name *name, struct piece classes)
+{
+    for (const char *next = classes.start + 1; next + 1 < classes.end; next++) {
+        if (*next == '$') {
+            add_scope(name, (struct piece){classes.start, next});
+            classes.start = ++next;
+        }
+    }
+    add_scope(name, classes);
+}
+
 /* Takes one scope, bracket or separator. Returns what follows it, or NULL at the name's end. */
 static const char *parse_next(struct parsed_name *name, struct piece rest, bool starts_scope)
 {
@@ -153,7 +165,9 @@ static const char *parse_next(struct parsed_name *name, struct piece rest, bool 
     }
     if (starts_scope) {
         const char *end = MAX(skip_identifier(rest), rest.start + 1);
-        add_scope(name, (struct piece){rest.start, end});
+        bool has_member = end + 1 < rest.end && *end == '.' && !isdigit((unsigned char)end[1]) &&
+                          !is_clone_suffix((struct piece){end + 1, rest.end});
+        (has_member ? add_class_scopes : add_scope)(name, (struct piece){rest.start, end});
         return end;
     }
     if (first == '(') {
@@ -206,20 +220,37 @@ static struct piece without_runtime_marks(const char *text)
     return piece;
 }
 
-/* Rust names a method <Type as Trait>::method, so it can be read with either as its scope. */
-static void parse_name(const char *text, bool by_trait, struct parsed_name *name)
+/* Adds the packages and the module that the path of a Python file stands for. */
+static void add_module_scopes(struct parsed_name *name, const char *path)
+{
+    while (*(path += strspn(path, "/"))) {
+        size_t length = strcspn(path, "/");
+        struct piece part = {path, path + (path[length] ? length : strcspn(path, "."))};
+        if (!is_word(part, "__init__"))
+            add_scope(name, part);
+        path += length;
+    }
+}
+
+/*
+ * Some names have a second reading. Rust's <Type as Trait>::method then has the trait as its scope,
+ * and Python's py::function:FILE has its module.
+ */
+static void parse_name(const char *text, bool is_second_reading, struct parsed_name *name)
 {
     struct piece piece = without_runtime_marks(text);
     name->count = 0;
     name->parameters = (struct piece){0};
-    name->is_loose = by_trait;
+    name->is_loose = is_second_reading;
+    if (is_second_reading && has_prefix(text, "py::") && *piece.end == ':')
+        add_module_scopes(name, piece.end + 1);
     if (starts_with(piece, "<")) {
         const char *end = skip_brackets(piece);
         struct piece type = {piece.start + 1, MAX(end - 1, piece.start + 1)};
         const char *as = find_outside_brackets(type, " as ");
         if (as)
-            type = by_trait ? (struct piece){as + strlen(" as "), type.end}
-                            : (struct piece){type.start, as};
+            type = is_second_reading ? (struct piece){as + strlen(" as "), type.end}
+                                     : (struct piece){type.start, as};
         parse_path(type, name);
         piece.start = end + MIN(strspn(end, ":"), (size_t)(piece.end - end));
     }
@@ -295,7 +326,7 @@ static enum name_fit fit_scopes(const char *name, const struct parsed_name *type
     struct parsed_name own;
     parse_name(name, false, &own);
     enum name_fit fit = compare_scopes(&own, typed);
-    if (fit != FIT_NONE || name[0] != '<')
+    if (fit != FIT_NONE || (name[0] != '<' && !has_prefix(name, "py::")))
         return fit;
     parse_name(name, true, &own);
     return compare_scopes(&own, typed);

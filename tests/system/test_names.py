@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 from attaching import AttachingCase
-from tracing import RECORD, TracingCase
+from harness import PTSCOPE
+from tracing import RECORD, TracingCase, a_variant
 
 INLINED = """
 volatile int n;
@@ -69,6 +71,45 @@ RECOVERS = """package main
 //go:noinline
 func guarded() { defer func() { recover() }(); panic("expected") }
 func main() { for i := 0; i < 20; i++ { guarded() } }
+"""
+JAVA = """
+public class A {
+    static class Inner { long n; void handle(int i) { n += i; } void handle(String s) { n++; } }
+    public static void main(String[] arguments) {
+        Inner inner = new Inner();
+        for (int i = 0; i < 30; i++) inner.handle(i);
+        for (int i = 0; i < 10; i++) inner.handle("");
+    }
+}
+"""
+PYTHON = """
+class Server:
+    def handle(self): pass
+def handle(): pass
+for _ in range(30): Server().handle()
+for _ in range(10): handle()
+"""
+# Its program and its /tmp are in no place that the recorder can see, and its number is 1.
+CONTAINER = ("unshare", "--mount", "--pid", "--fork", "sh", "-c",
+             "exec 3<p; mount -t tmpfs none /tmp; cd /tmp; cat <&3 >inside; chmod +x inside; "
+             "exec /tmp/inside")
+CONTAINED = r"""
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+static inline __attribute__((always_inline)) void handle(void (*code)(void)) { code(); code(); }
+int main(void)
+{
+    char *code = mmap(0, 1, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), name[32];
+    strcpy(code, "\x90\xc3");
+    sprintf(name, "/tmp/perf-%d.map", getpid());
+    dprintf(creat(name, 0600), "%lx 2 generated\n", (long)code);
+    dprintf(1, "ready\n");
+    while (read(0, name, 1) == 1)
+        handle((void (*)(void))code);
+}
 """
 
 
@@ -181,8 +222,36 @@ class Names(TracingCase):
                                        "for (let i = 0; i < 300; i++) handle(i);")
         self.record(self.need("node"), "--perf-basic-prof", "--interpreted-frames-native-stack",
                     "a.js")
-        self.addCleanup(os.remove, f"/tmp/perf-{self.answer('profile')['threads'][0]['pid']}.map")
+        self.remove_perf_map()
         self.assertEqual(self.calls("handle"), 300)
+
+    def remove_perf_map(self):
+        """The recording has its own copy."""
+        comm = self.ptscope("script", "--no-itrace", "--show-task-events").stdout.decode()
+        os.remove(f"/tmp/perf-{re.search(r'COMM exec: .*:([0-9]+)/', comm)[1]}.map")
+
+    @a_variant
+    def test_java_methods_and_their_overloads(self):
+        (self.dir / "A.java").write_text(JAVA)
+        self.execute(self.need("javac"), "A.java")
+        # The calls that the JVM interprets are not seen, so these methods are compiled at once.
+        self.record("java", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-Xcomp",
+                    "-XX:TieredStopAtLevel=1", "-XX:CompileOnly=A$Inner::handle", "A")
+        self.remove_perf_map()
+        self.assertEqual(self.calls("Inner.handle"), 40)
+        done = self.ptscope("latency", "--json", "A.Inner.handle(String)")
+        self.assertEqual(json.loads(done.stdout)["calls"], 10)
+        self.assertNotIn(b"no code", done.stderr)
+
+    def test_python_functions_by_their_classes_and_modules(self):
+        python = next(filter(shutil.which, (f"python3.{minor}" for minor in range(12, 20))), None)
+        if not python:
+            self.skipTest("no Python of 3.12 or later is installed")
+        (self.dir / "app.py").write_text(PYTHON)
+        self.record(python, "-S", "-X", "perf", "app.py")
+        self.remove_perf_map()
+        expected = {"handle": 10, "app.handle": 10, "Server.handle": 30}
+        self.assertEqual({name: self.calls(name) for name in expected}, expected)
 
     def test_a_runtime_without_its_map_gets_a_note(self):
         shutil.copy(self.need("true"), self.dir / "java")
@@ -285,3 +354,24 @@ class RunningRuntimes(AttachingCase):
             with open(f"/tmp/perf-{process.pid}.map", "w") as perf_map:
                 self.addCleanup(os.remove, perf_map.name)
             self.assertNotIn("own functions", self.ptscope(*command).stderr.decode())
+
+
+class Containers(AttachingCase):
+    def test_a_program_and_its_perf_map_are_found_inside(self):
+        if self.execute("unshare", "--mount", "--pid", "--fork", "mount", "-t", "tmpfs", "none",
+                        "/tmp", status=None).returncode:
+            self.skipTest("this user may not make namespaces")
+        (self.dir / "p.c").write_text(CONTAINED)
+        self.execute("gcc", "-O2", "-g", "p.c", "-o", "p")
+        container = self.spawn(*CONTAINER)
+        self.assertEqual(container.stdout.readline(), "ready\n")
+        (self.dir / "p").unlink()
+        pid = Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text().strip()
+        recorder = self.spawn(PTSCOPE, "--buildid-dir", "cache", "record", "--source=software",
+                              "-p", pid)
+        self.assertIn("software source", recorder.stderr.readline())
+        container.communicate("x" * 25)
+        self.finish(recorder)
+        for name, count in ("handle", 25), ("generated", 50):
+            answer = self.ptscope("--buildid-dir", "cache", "latency", "--json", name).stdout
+            self.assertEqual(json.loads(answer)["calls"], count)

@@ -35,10 +35,12 @@ struct place site_table_find_place(struct site_table *table, const struct space 
     return slot->place;
 }
 
+/* The address may never have run, so it is worth no note if its code is missing. */
 static struct code_bytes code_at(const struct space *space, uint64_t address)
 {
     const struct mapping *mapping = space_find(space, address);
-    return mapping ? mapping_code(mapping, address) : (struct code_bytes){0};
+    bool has_code = mapping && (mapping->patch.data || dso_holds_code(mapping->dso));
+    return has_code ? mapping_code(mapping, address) : (struct code_bytes){0};
 }
 
 static bool starts_with(struct code_bytes code, const char *bytes, size_t size)

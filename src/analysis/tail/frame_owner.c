@@ -54,7 +54,7 @@ static void read_instruction(struct code_reader *reader, const ZydisDecodedInstr
 static unsigned weigh_code(const struct function *function)
 {
     struct dso *dso = function->module->dso;
-    if (!dso || function->entry == NO_ENTRY)
+    if (!dso || function->entry == NO_ENTRY || !dso_holds_code(dso))
         return 0;
     struct code_bytes code = dso_code(dso, function->entry);
     code.size = MIN(code.size, (size_t)MOST_READ_BYTES);
