@@ -67,7 +67,7 @@ static bool offer_host(void *context, const struct routine *routine, uint64_t si
     return !search->host && monotonic_ns() < search->deadline;
 }
 
-/* An inlined copy has no entry and no return, so nothing can time it while the program runs. */
+/* An inlined copy has no entry and no return, so neither a breakpoint nor a range covers it. */
 static struct error *check_inlined(const struct entry_search *found, const struct notes *notes)
 {
     const char *typed = found->nearest.typed;
@@ -75,15 +75,14 @@ static struct error *check_inlined(const struct entry_search *found, const struc
                                  .deadline = monotonic_ns() + MOST_HOST_SEARCH_NS};
     dso_visit_routines(found->dso, offer_host, &search);
     if (search.host && !found->entries->list.count) {
-        return error_create("it is inlined, so it has no calls to watch; name a function that has "
-                            "its code, such as '%s'",
-                            search.host);
+        return error_create(
+            "it is inlined, so it has no entry of its own; name a function that has "
+            "its code, such as '%s'",
+            search.host);
     }
     if (search.host) {
-        notes_add(
-            notes,
-            "--snapshot-at: '%s' is also inlined, as into '%s', where it sets off no snapshot",
-            typed, search.host);
+        notes_add(notes, "'%s' is also inlined, as into '%s', and those copies do not count", typed,
+                  search.host);
     }
     return NULL;
 }

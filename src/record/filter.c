@@ -33,11 +33,23 @@ static bool accept(const char **text, char character)
     return found;
 }
 
+/* The brackets of a name such as add(int, int) may hold stops. Those of operator< are not closed.
+ */
+static size_t word_length(const char *text, const char *stops)
+{
+    size_t length = 0, depth = 0;
+    for (; text[length] && (depth || !strchr(stops, text[length])); length++) {
+        depth += strchr("(<", text[length]) != NULL;
+        depth -= depth && strchr(")>", text[length]);
+    }
+    return depth ? strcspn(text, stops) : length;
+}
+
 static struct error *take_word(const char **text, const char *stops, const char *what,
                                struct arena *arena, const char **word)
 {
     *text += strspn(*text, " ");
-    size_t length = strcspn(*text, stops);
+    size_t length = word_length(*text, stops);
     *word = arena_strndup(arena, *text, length);
     *text += length;
     if (!*word)
@@ -93,7 +105,6 @@ static struct error *locate_with(const struct range_syntax *syntax,
     return NULL;
 }
 
-/* NULL is the kernel. */
 /* A file that a process has mapped may have been deleted, or be in another mount namespace. */
 static void name_as_mapped(const char *file, const struct stat *status, char path[PATH_MAX])
 {
@@ -107,6 +118,7 @@ static void name_as_mapped(const char *file, const struct stat *status, char pat
         snprintf(path, PATH_MAX, "%s", file);
 }
 
+/* A NULL file is the kernel. */
 static struct error *locate_in(const struct range_syntax *syntax, const char *file,
                                struct arena *arena, struct code_range *range)
 {
@@ -161,6 +173,40 @@ static struct error *locate(const struct range_syntax *syntax, bool may_be_kerne
     return locate_in(syntax, program.text, arena, range);
 }
 
+/*
+ * Adds the range of each function that a name in the source means. A NULL file is the program, and
+ * `whole` is set to all of the file.
+ */
+static struct error *locate_named(const char *name, const char *file,
+                                  struct record_request *request, struct code_range *whole,
+                                  code_range_list *ranges)
+{
+    TRY(locate(&(struct range_syntax){.start.symbol = "*", .file = file}, false, request, whole));
+    assert(whole->path); /* only the kernel has none */
+    const char *module = basename(whole->path);
+    if (has_prefix(name, module) && name[strlen(module)] == ':' && name[strlen(module) + 1] != ':')
+        name += strlen(module) + 1;
+
+    /* A running program may have been deleted, or be in another mount namespace. */
+    struct path program;
+    struct stat status;
+    if (!file && request->target.tasks.count &&
+        (stat(whole->path, &status) != 0 || status.st_ino != whole->inode))
+        file = path_format(&program, "/proc/%d/exe", request->target.tasks.items[0]);
+    struct function_entries entries = {0};
+    struct error *error =
+        function_entries_find(file ?: whole->path, name, request->notes, &entries);
+    vec_for_each (entry, &entries.list) {
+        struct code_range range = *whole;
+        range.offset = entry->offset;
+        range.size = entry->size;
+        if (!error && !vec_push(ranges, range))
+            error = error_no_memory();
+    }
+    vec_deinit(&entries.list);
+    return error;
+}
+
 bool is_address_filter(const char *text)
 {
     static const char *const actions[] = {"filter ", "stop ", "tracestop ", "start "};
@@ -168,8 +214,10 @@ bool is_address_filter(const char *text)
     for (size_t i = 0; i < ARRAY_SIZE(actions); i++) {
         size_t length = strlen(actions[i]);
         /* A tracepoint may have a field of the same name, but an operator follows that. */
-        if (strncmp(text, actions[i], length) == 0)
-            return !strpbrk(text + length, "=!<>&~") || strstr(text, "::");
+        if (strncmp(text, actions[i], length) == 0) {
+            const char *next = text + length + strspn(text + length, " ");
+            return !*next || !strchr("=!<>&~", *next);
+        }
     }
     return false;
 }
@@ -192,6 +240,27 @@ static struct error *check_filter(const struct record_request *request, const st
     return NULL;
 }
 
+static bool is_plain_name(const struct range_syntax *syntax)
+{
+    return syntax->start.symbol && syntax->start.choice == FUNCTION_ONLY && !syntax->end.symbol &&
+           !syntax->end.number;
+}
+
+/* A symbol means what it does to perf. Any other name is looked for as in the source. */
+static struct error *locate_all(const struct range_syntax *syntax, bool may_be_kernel,
+                                struct record_request *request, code_range_list *ranges)
+{
+    struct code_range range;
+    struct error *error = locate(syntax, may_be_kernel, request, &range);
+    if (!error)
+        return vec_push(ranges, range) ? NULL : error_no_memory();
+    if (error_errno(error) != ENOENT || !is_plain_name(syntax) ||
+        request->target.kind == TARGET_CPUS)
+        return error;
+    error_destroy(error);
+    return locate_named(syntax->start.symbol, syntax->file, request, &range, ranges);
+}
+
 static struct error *add_filter(const char **text, struct event *pt, struct record_request *request)
 {
     const char *action;
@@ -203,12 +272,20 @@ static struct error *add_filter(const char **text, struct event *pt, struct reco
         return error_create("Intel PT has 'filter' and 'tracestop', but no '%s'", action);
 
     struct range_syntax syntax;
-    const struct code_range *range = &filter.range;
     TRY(take_range(text, " ,", &request->list.strings, &syntax));
-    TRY(locate(&syntax, !pt->attr.exclude_kernel, request, &filter.range));
-    TRY(check_filter(request, pt, range));
-    TRY_ALLOC(vec_push(&request->filters, filter));
-    return NULL;
+    code_range_list ranges = {0};
+    struct error *error = locate_all(&syntax, !pt->attr.exclude_kernel, request, &ranges);
+    for (size_t i = 0; !error && i < ranges.count; i++) {
+        filter.range = ranges.items[i];
+        error = check_filter(request, pt, &filter.range);
+        if (error && ranges.count > 1)
+            error =
+                error_wrap(error, "'%s' means %zu functions", syntax.start.symbol, ranges.count);
+        if (!error && !vec_push(&request->filters, filter))
+            error = error_no_memory();
+    }
+    vec_deinit(&ranges);
+    return error;
 }
 
 struct error *address_filters_describe(struct record_request *request)
@@ -259,40 +336,16 @@ static struct error *explain_runtime(const char *name, const char *program, stru
 /* Adds every function that a name means. It may have spaces, as `add(int, int)` does. */
 static struct error *find_named_points(const char *text, struct record_request *request)
 {
-    struct arena *arena = &request->list.strings;
     size_t length = strcspn(text, "@");
-    struct range_syntax syntax = {.start.symbol = "*"};
-    if (text[length])
-        syntax.file = text + length + 1 + strspn(text + length + 1, " ");
+    const char *file = text[length] ? text + length + 1 + strspn(text + length + 1, " ") : NULL;
     while (length && text[length - 1] == ' ')
         length--;
-    const char *name = arena_strndup(arena, text, length);
+    const char *name = arena_strndup(&request->list.strings, text, length);
     TRY_ALLOC(name);
-    struct code_range point;
-    TRY(locate(&syntax, false, request, &point));
-    assert(point.path); /* only the kernel has none */
-    const char *module = basename(point.path);
-    if (has_prefix(name, module) && name[strlen(module)] == ':' && name[strlen(module) + 1] != ':')
-        name += strlen(module) + 1;
-
-    /* A running program may have been deleted, or be in another mount namespace. */
-    struct path program;
-    struct stat status;
-    const char *file = syntax.file ?: point.path;
-    if (!syntax.file && request->target.tasks.count &&
-        (stat(file, &status) != 0 || status.st_ino != point.inode))
-        file = path_format(&program, "/proc/%d/exe", request->target.tasks.items[0]);
-    struct function_entries entries = {0};
-    struct error *error = function_entries_find(file, name, request->notes, &entries);
-    vec_for_each (entry, &entries.list) {
-        point.offset = entry->offset;
-        point.size = entry->size;
-        if (!error && !vec_push(&request->snapshot.points, point))
-            error = error_no_memory();
-    }
-    vec_deinit(&entries.list);
-    if (!syntax.file && runtime_is_at(point.path))
-        return explain_runtime(name, module, error, request->notes);
+    struct code_range whole = {0};
+    struct error *error = locate_named(name, file, request, &whole, &request->snapshot.points);
+    if (!file && whole.path && runtime_is_at(whole.path))
+        return explain_runtime(name, basename(whole.path), error, request->notes);
     return error;
 }
 

@@ -1,5 +1,7 @@
 #include "record/functions.h"
 
+#include <errno.h>
+
 #include "base/file.h"
 #include "base/order.h"
 #include "base/suggest.h"
@@ -24,9 +26,9 @@ static struct error *add_table(struct function_list *list, const struct binary *
     for (const struct elf_symbol *symbol; (symbol = elf_symbol_next(&reader));) {
         const GElf_Shdr *section = &symbol->section.header;
         if (section->sh_flags & SHF_EXECINSTR) {
-            TRY(add(list, (struct function){symbol->name,
-                                            symbol->address - section->sh_addr + section->sh_offset,
-                                            symbol->size, symbol->binding == BINDING_GLOBAL}));
+            TRY(add(list, (struct function){
+                              symbol->name, symbol->address - section->sh_addr + section->sh_offset,
+                              symbol->size, symbol->binding == BINDING_GLOBAL, symbol->is_ifunc}));
         }
     }
     return NULL;
@@ -60,7 +62,8 @@ static struct error *load_kernel(struct function_list *list)
     for (const char *text; !error && (text = lines_next(&contents, &position));) {
         struct kallsyms_line line;
         if (kallsyms_parse_line(text, &line) && line.address && strchr("tTwW", line.type))
-            error = add(list, (struct function){line.name, line.address, 0, line.type == 'T'});
+            error =
+                add(list, (struct function){line.name, line.address, 0, line.type == 'T', false});
     }
     text_deinit(&contents);
     if (!error && !list->functions.count)
@@ -107,8 +110,8 @@ static struct error *not_found(const struct function_list *list, const char *nam
     vec_for_each (function, &list->functions)
         suggestion_offer(&nearest, readable_name(function, &scratch));
     text_deinit(&scratch);
-    return error_create("%s has no function '%s'%s", list->path, name,
-                        nearest.hint[0] ? nearest.hint : "; name another file with '@ FILE'");
+    return error_numbered(ENOENT, "%s has no function '%s'%s", list->path, name,
+                          nearest.hint[0] ? nearest.hint : "; name another file with '@ FILE'");
 }
 
 struct error *function_list_find(const struct function_list *list, const char *name, int choice,
@@ -117,10 +120,13 @@ struct error *function_list_find(const struct function_list *list, const char *n
     struct text scratch = {0};
     const struct function *last = NULL;
     const struct function *chosen = NULL;
+    const struct function *resolver = NULL;
     int count = 0;
     vec_for_each (each, &list->functions) {
         if (strcmp(each->name, name) != 0 && strcmp(readable_name(each, &scratch), name) != 0)
             continue;
+        if (each->is_ifunc && choice == FUNCTION_ONLY)
+            resolver = each;
         count += !last || last->offset != each->offset;
         last = each;
         if (count == choice || (choice == FUNCTION_GLOBAL && each->is_global))
@@ -130,6 +136,8 @@ struct error *function_list_find(const struct function_list *list, const char *n
 
     if (!last)
         return not_found(list, name);
+    if (resolver)
+        return error_numbered(ENOENT, "'%s' is an IFUNC; name one of its bodies", name);
     if (choice == FUNCTION_ONLY && count == 1)
         chosen = last;
     if (!chosen) {

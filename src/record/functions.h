@@ -16,6 +16,7 @@ struct function {
     uint64_t offset; /* in the file; for the kernel, the address */
     uint64_t size;
     bool is_global;
+    bool is_ifunc; /* the code is only its resolver */
 };
 
 /* All zeros is an empty list. */
@@ -34,7 +35,10 @@ enum {
 /* A NULL path is the kernel. Deinitialise the list even if this fails. */
 MUST_USE struct error *function_list_load(const char *path, struct function_list *list);
 
-/* `name` is as in the file, or demangled. */
+/*
+ * `name` is as in the file, or demangled. The error's number is ENOENT if no function has it, or if
+ * it is that of an IFUNC and no choice is given.
+ */
 MUST_USE struct error *function_list_find(const struct function_list *list, const char *name,
                                           int choice, struct function *function);
 

@@ -46,6 +46,8 @@ struct code_range {
     uint64_t inode;
 };
 
+typedef VEC(struct code_range) code_range_list;
+
 /* Whether a mapping of that path and inode holds the code. The path may have changed since. */
 static inline bool code_range_is_in(const struct code_range *code, const char *path, uint64_t inode)
 {
@@ -65,11 +67,11 @@ struct address_filter {
 struct snapshot_options {
     bool enabled; /* keep the trace in a ring, and save it on demand */
     bool at_exit;
-    uint64_t size;                 /* the most bytes to save from each ring */
-    uint64_t most;                 /* the recording ends after so many; 0 for no limit */
-    const char *function;          /* the value of --snapshot-at, or NULL */
-    VEC(struct code_range) points; /* its entries: a snapshot each time that one is reached */
-    uint64_t longer_than;          /* unless 0: only after a call of so many nanoseconds */
+    uint64_t size;          /* the most bytes to save from each ring */
+    uint64_t most;          /* the recording ends after so many; 0 for no limit */
+    const char *function;   /* the value of --snapshot-at, or NULL */
+    code_range_list points; /* its entries: a snapshot each time that one is reached */
+    uint64_t longer_than;   /* unless 0: only after a call of so many nanoseconds */
 };
 
 struct output_options {

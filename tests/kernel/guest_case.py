@@ -9,13 +9,15 @@ from harness import Case
 PRELUDE = """
 await() { while [ ! -e "$1" ]; do usleep 5000; done; }
 tell() { echo "$1" >&4; read -r _ <&5; }
-start() {
-    mkfifo control ack
+start_with() {
+    mkfifo -m 666 control ack
     exec 4<>control 5<>ack
-    ptscope record -N --control fifo:control,ack "$@" &
+    "$@" &
     recorder=$!
     tell ping
 }
+start() { start_with ptscope record -N --control fifo:control,ack "$@"; }
+start_as_user() { start_with as_user ptscope record -N --control fifo:control,ack "$@"; }
 settle() { tell ping; usleep 60000; tell ping; tell ping; }
 set_flag() { echo "$2" >"/sys/module/test_pmus/parameters/$1"; }
 as_user() { su user -c "$*"; }
@@ -77,7 +79,9 @@ class GuestCase(Case):
         served = self.served(listing)
         self.assertEqual(len(served), count)
         for tool in self.ptscope, self.perf:
-            self.assertEqual(self.decoded(file=file, tool=tool), served, tool.__name__)
+            decoded = self.decoded(file=file, tool=tool)
+            errors = decoded != served and self.script("--itrace=e", file=file, tool=tool)[:2000]
+            self.assertEqual(decoded, served, f"{tool.__name__}: {errors}")
 
     def trace_info(self, file="perf.data"):
         """What perf reads in AUXTRACE_INFO."""

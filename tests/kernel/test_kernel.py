@@ -26,16 +26,17 @@ class Targets(GuestCase):
         self.assertEqual(self.causes(), [])
 
     def test_both_rings_wrap_many_times(self):
-        # Each sleep ends an AUX record, of 48 bytes or more.
-        steps = " ".join(f"{'work 3 sleep 1 ' * 34} create {n} spin after{n}" for n in range(12))
+        # Each sleep ends an AUX record, of 48 bytes or more. All that one step makes fits the rings,
+        # since an ordinary user gets no records of other tasks' switches.
+        steps = " ".join(f"{'work 3 sleep 1 ' * 17} create {n} spin after{n}" for n in range(24))
         for layout in "", "--per-thread", "-z":
             with self.subTest(layout):
-                message = self.run_in_guest(f"""start -m 2,4 {layout} workload cpu 0 {steps}
-                    taskset -p 2 $recorder >/dev/null; taskset -p 2 $$ >/dev/null
-                    for n in $(seq 0 11); do await $n; tell ping; tell ping; touch after$n; done
+                message = self.run_in_guest(f"""taskset -p 2 $$ >/dev/null
+                    start_as_user -m 2,4 {layout} workload cpu 0 {steps}
+                    for n in $(seq 0 23); do await $n; tell ping; tell ping; touch after$n; done
                     wait $recorder""")
-                self.assert_has_served(12 * 34 * 3)
                 self.assertNotIn("lost", message)
+                self.assert_has_served(24 * 17 * 3)
                 self.assertEqual(self.causes(), [])
                 self.assertGreater(self.script("-D").count("PERF_RECORD_AUX ") * 48, 2 * 8192)
 
@@ -58,10 +59,8 @@ class Targets(GuestCase):
                 self.assert_has_served(2 * 450)
 
     def test_a_running_process_of_an_ordinary_user(self):
-        self.run_in_guest(f"""mkfifo -m 666 control ack; exec 4<>control 5<>ack
-            as_user exec workload new thread create up await go {BOTH_CPUS} &
-            await up; as_user {RECORD} --control fifo:control,ack -p $(pidof workload) &
-            tell ping; touch go; wait $!""")
+        self.run_in_guest(f"""as_user exec workload new thread create up await go {BOTH_CPUS} &
+            await up; start_as_user -p $(pidof workload); touch go; wait $recorder""")
         self.assert_has_served(2 * 450)
 
     def test_some_threads_of_a_process(self):

@@ -14,6 +14,7 @@ CHANGED = [
     (r"^buildid-list", "lists binaries in another order"),
     (r"srcline", "looks source lines up in another way"),
     (r"data_src", "names the levels of memory in other words"),
+    (r"uregs.*insn", "shows no code for some samples"),
     (r"brstackinsn", "follows last branches in another way"),
     (r"--show-task-events", "forgets a thread's name sooner"),
     (r"^report.*--itrace=\w*l", "counts the stubs of the PLT apart"),
@@ -26,12 +27,20 @@ def words_of(line):
     return line.split()
 
 
+def without_retire_latency(ours, theirs):
+    """A sample's weights are followed by one more, which is 0."""
+    place = next((n for n, (a, b) in enumerate(zip(ours, theirs)) if a != b), len(ours))
+    return theirs[:place] + theirs[place + 1:] if theirs[place] == b"0" else theirs
+
+
 def lines_agree(one, other):
     """Several columns are wider, and the stubs of the PLT and the vdso have other names."""
     if one.split() == other.split():
         return True
     one, other = (words_of(line if isinstance(line, bytes) else line.encode())
                   for line in (one, other))
+    if len(other) == len(one) + 1 and any(word.startswith(b"pebs") for word in one):
+        other = without_retire_latency(one, other)
     return len(one) == len(other) and all(a == b or re.search(rb"[@.]plt|^__vdso_", a + b)
                                           for a, b in zip(one, other))
 

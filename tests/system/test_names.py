@@ -196,6 +196,18 @@ class Names(TracingCase):
             self.assertEqual(json.loads(self.ptscope("merge", *"123").stdout),
                              self.answer(*question))
 
+    def test_calls_diff_and_annotate_take_an_inlined_function(self):
+        self.build(INLINED, "gcc", "-O2", "-g")
+        self.record("./p")
+        self.assertRegex(self.ptscope("calls", "inner").stdout,
+                         rb"function\n.* 500 .* inner \(inlined\)\n.* 500 .* leaf\n$")
+        changes = self.ptscope("diff", "--function", "inner", "perf.data", "perf.data").stdout
+        self.assertRegex(changes, rb"calls of inner \(inlined\)\n.*\n +500 +500 +whole calls")
+        listing, = self.answer("profile", "--annotate", "inner")["functions"]
+        self.assertEqual((listing["name"], listing["inlined_function"], listing["executed"]),
+                         ("main", "inner", self.own_instructions()[0]["inner"]))
+        self.assertEqual({row["line"] for row in listing["instructions"]}, {4})
+
     def test_a_slow_path_and_a_final_stack_name_inlined_functions(self):
         self.build(SLOW, "gcc", "-O2", "-g")
         self.record("./p", status=None, options=["-e", "intel_pt/tsc=0/u"])
@@ -244,9 +256,10 @@ class Names(TracingCase):
         self.assertNotIn(b"no code", done.stderr)
 
     def test_python_functions_by_their_classes_and_modules(self):
-        python = next(filter(shutil.which, (f"python3.{minor}" for minor in range(12, 20))), None)
-        if not python:
-            self.skipTest("no Python of 3.12 or later is installed")
+        python = self.need("python3")
+        if self.execute(python, "-c", "import sys; sys.activate_stack_trampoline",
+                        status=None).returncode:
+            self.skipTest("python3 is older than 3.12")
         (self.dir / "app.py").write_text(PYTHON)
         self.record(python, "-S", "-X", "perf", "app.py")
         self.remove_perf_map()
@@ -284,6 +297,14 @@ class Names(TracingCase):
             self.assertEqual(re.findall(r"\w{4,}", calls)[-1][-3:], double[1][-3:])
         self.assert_refused(["record", "--source=software", "--snapshot-at", "scael", "./p"],
                             "did you mean 'scale'")
+
+    def test_an_address_filter_takes_a_name_of_the_source(self):
+        self.build(OVERLOADS.replace("TYPES", "int, char"), "g++", "-O1", name="p.cc")
+        for typed, calls in (("add(double)", {"add": 3}), ("scale", {"scale": 7}),
+                             ("assemble<int, char>, filter add(int)", {"add": 7, "assemble": 3})):
+            self.record("./p", options=["--filter", f"filter {typed}"])
+            returns = self.ptscope("script", "--itrace=b", "-F", "flags,ip,sym").stdout.decode()
+            self.assertEqual(Counter(re.findall(r"return +\w+ (\w+)", returns)), calls)
 
     def test_a_function_that_is_partly_inlined_is_counted_once_for_each_call(self):
         self.build(PARTS, "gcc", "-O2", "-g")

@@ -23,23 +23,38 @@ static int compare_listings(const void *first, const void *second)
     return COMPARE(b->executed, a->executed) ?: function_compare(a->function, b->function);
 }
 
-static struct error *list_functions(struct annotation *annotation,
-                                    const struct recording *recording,
-                                    struct function_table *functions, const char *name,
+/* Adds an empty listing for each function of the name, or if none ran, for its inlined copies. */
+static struct error *find_functions(struct annotation *annotation, struct function_table *functions,
                                     const struct counts *counts)
 {
     enum name_fit best;
-    struct error *error = function_best_fit(functions, name, &best);
-    if (error)
-        return annotation->has_counts
-                   ? error
-                   : error_wrap(error, "with no branches, only samples tell what ran");
+    struct error *absence = function_best_fit(functions, annotation->name, &best);
+    if (absence) {
+        struct error *error = annotation_find_hosts(annotation, functions, counts);
+        if (!error && !annotation->listings.count)
+            return annotation->has_counts
+                       ? absence
+                       : error_wrap(absence, "with no branches, only samples tell what ran");
+        error_destroy(absence);
+        return error;
+    }
     for (size_t i = 0; i < function_table_count(functions); i++) {
         const struct function *function = function_table_at(functions, i);
-        if (function_fit(function, name) != best)
-            continue;
-        TRY_ALLOC(vec_push(&annotation->listings, (struct listing){.function = function}));
-        TRY(listing_fill(vec_last(&annotation->listings), recording, counts, &annotation->samples));
+        if (function_fit(function, annotation->name) == best)
+            TRY_ALLOC(vec_push(&annotation->listings, (struct listing){.function = function}));
+    }
+    return NULL;
+}
+
+static struct error *list_functions(struct annotation *annotation,
+                                    const struct recording *recording,
+                                    struct function_table *functions, const struct counts *counts)
+{
+    TRY(find_functions(annotation, functions, counts));
+    vec_for_each (listing, &annotation->listings) {
+        TRY(listing_fill(listing, recording, counts, &annotation->samples));
+        if (listing->inlined)
+            listing_keep_inlined(listing, annotation->name);
     }
     vec_sort(&annotation->listings, compare_listings);
     return NULL;
@@ -74,7 +89,7 @@ static struct error *visit(void *state, const struct recording *recording,
     if (!error)
         error = sample_counters_sum(annotator.counters, workers, &annotation->samples);
     if (!error)
-        error = list_functions(annotation, recording, options->functions, name, &annotator.counts);
+        error = list_functions(annotation, recording, options->functions, &annotator.counts);
     for (unsigned i = 0; i < workers; i++)
         sample_counter_deinit(&annotator.counters[i]);
     free(annotator.counters);

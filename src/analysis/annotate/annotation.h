@@ -62,6 +62,7 @@ struct listed_instruction {
 
 struct listing {
     const struct function *function;
+    const struct function *inlined; /* If set, only the code of this within `function` is listed. */
     enum exec_mode mode;
     uint64_t executed;
     VEC(struct listed_instruction) instructions; /* From the entry on, and then the cold parts. */
@@ -80,6 +81,18 @@ extern const struct question_ops annotate_question_ops;
 /* Fills in a listing that has only its function so far. */
 MUST_USE struct error *listing_fill(struct listing *listing, const struct recording *recording,
                                     const struct counts *counts, const sample_counts *samples);
+
+/* Returns the innermost inlined function at an offset that a name fits, or NULL. */
+const struct source_function *find_inlined_named(struct dso *dso, uint64_t offset,
+                                                 const char *name);
+
+/* Adds an empty listing for each function in which an inlined copy of the one asked for has run. */
+MUST_USE struct error *annotation_find_hosts(struct annotation *annotation,
+                                             struct function_table *functions,
+                                             const struct counts *counts);
+
+/* Takes out of a host's full listing all that was not inlined from the function of that name. */
+void listing_keep_inlined(struct listing *listing, const char *name);
 
 /* The samples of one event at an instruction. */
 struct sample_group {

@@ -25,7 +25,9 @@ static struct error *add_sample(struct sample_counter *counter, const struct spa
         intern(&counter->sites, &like, offsetof(struct sampled_place, dso), sizeof(like));
     if (site && !site->function) {
         site->function = function_table_find_in(counter->functions, space, sample->ip);
-        site->is_wanted = site->function && function_fit(site->function, counter->name) != FIT_NONE;
+        site->is_wanted =
+            site->function && (function_fit(site->function, counter->name) != FIT_NONE ||
+                               find_inlined_named(site->dso, site->offset, counter->name));
     }
     TRY_ALLOC(site && site->function);
     if (!site->is_wanted)

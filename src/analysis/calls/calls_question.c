@@ -145,8 +145,15 @@ static bool ends_replaced(const struct stack_state *stack, const struct frame *f
         return false;
     const struct function *replaced =
         stack->tree.nodes.items[vec_last(&stack->open)->node].function;
-    return function_binds(replaced, frame->function) ||
+    return function_binds(replaced, frame->function) || replaced->host == frame->function ||
            (frame->function->is_watched && replaced->is_watched && !(frame->flags & FRAME_FOUND));
+}
+
+/* Whether the frame only goes on with the open call, after a stay in code that it has inlined. */
+static bool resumes_host(const struct stack_state *stack, const struct frame *frame)
+{
+    return frame->flags & FRAME_COPIED && is_open_at(stack, 0, frame->level) &&
+           stack->tree.nodes.items[vec_last(&stack->open)->node].function == frame->function;
 }
 
 static bool enter(struct follower *follower, struct stack_state *stack,
@@ -156,6 +163,8 @@ static bool enter(struct follower *follower, struct stack_state *stack,
     const struct frame *frame = event->frame;
     if (unlikely(ends_replaced(stack, frame)) && !close_level(follower, stack, event))
         return false;
+    if (unlikely(resumes_host(stack, frame)))
+        return true;
     if (!stack->open.count) {
         if (question->options.name && !frame->function->is_watched)
             return true;
@@ -176,7 +185,7 @@ static bool enter(struct follower *follower, struct stack_state *stack,
         return false;
     struct folded_call *node = &stack->tree.nodes.items[open.node];
     node->flags |= frame->flags & FRAME_FOUND;
-    node->is_tail_call = caller && caller->level == frame->level;
+    node->is_tail_call = caller && caller->level == frame->level && !frame->function->host;
     open.level = frame->level;
     open.begin = frame->begin;
     return vec_push(&stack->open, open);
@@ -256,6 +265,8 @@ static struct error *visit(void *state, const struct recording *recording,
 {
     struct calls_question *question = state;
     question->has_time = recording_is_timed(recording);
+    /* As in `latency`, each stay in an inlined copy of the function is a call of it. */
+    function_table_follow_inlined(options->functions, question->options.name);
     struct follower follower = {question, .least_fit = FIT_LOOSE};
     TRY(follow(&follower, recording, options, totals));
     if (!follower.is_mixed)

@@ -111,6 +111,11 @@ const struct function *function_table_add(struct function_table *table, struct f
 const struct function *function_table_find(struct function_table *table, struct dso *dso,
                                            uint64_t offset, uint64_t *until);
 
+/* Interns an inlined function, wherever it was inlined. Returns NULL if memory ran out. */
+const struct function *function_table_add_inlined(struct function_table *table,
+                                                  const struct module *module,
+                                                  const struct source_function *source);
+
 /* Interns `source` as inlined into `outer`. Either may be NULL, and then so is the result. */
 const struct function *function_table_add_scope(struct function_table *table,
                                                 const struct function *outer,

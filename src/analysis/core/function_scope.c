@@ -2,11 +2,12 @@
 #include "analysis/core/function.h"
 #include "image/insn.h"
 
-static const struct function *add_source(struct function_table *table, const struct module *module,
-                                         const struct inlined_call *call)
+const struct function *function_table_add_inlined(struct function_table *table,
+                                                  const struct module *module,
+                                                  const struct source_function *source)
 {
-    return function_table_add(table, (struct function){.plain_name = call->function->name,
-                                                       .signature = call->function->signature,
+    return function_table_add(table, (struct function){.plain_name = source->name,
+                                                       .signature = source->signature,
                                                        .module = module,
                                                        .entry = NO_ENTRY,
                                                        .is_inlined = true});
@@ -59,8 +60,8 @@ bool function_table_find_scope(struct function_table *table, struct dso *dso, ui
     if (found && (found->role == ROLE_STUB || found->entry == NO_ENTRY))
         return true;
     while (found && count--)
-        found =
-            function_table_add_scope(table, found, add_source(table, found->module, calls[count]));
+        found = function_table_add_scope(
+            table, found, function_table_add_inlined(table, found->module, calls[count]->function));
     *scope = found;
     return found != NULL;
 }
@@ -72,7 +73,8 @@ static const struct inlined_call *find_watched(struct function_table *table,
 {
     const struct inlined_call *calls[MAX_INLINED_DEPTH];
     for (size_t count = list_calls(dso, offset, until, calls); count--;) {
-        const struct function *source = add_source(table, host->module, calls[count]);
+        const struct function *source =
+            function_table_add_inlined(table, host->module, calls[count]->function);
         if (source && source->is_watched)
             return calls[count];
     }
@@ -118,6 +120,7 @@ const struct function *function_table_find_stay(struct function_table *table,
     const struct inlined_call *call =
         find_watched(table, host, dso, offset, &end) ?: find_around(table, host, dso, offset);
     *until = MIN(*until, end);
-    return call ? function_table_add_scope(table, host, add_source(table, host->module, call))
+    return call ? function_table_add_scope(
+                      table, host, function_table_add_inlined(table, host->module, call->function))
                 : host;
 }

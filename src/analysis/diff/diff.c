@@ -9,6 +9,7 @@ static struct error *create(void *state)
     struct diff *diff = state;
     for (enum diff_side side = 0; diff->options.function && side < DIFF_SIDES; side++) {
         diff->recordings[side].latency.options.name = diff->options.function;
+        diff->recordings[side].latency.options.times_inlined = true;
         TRY(latency_question_ops.create(&diff->recordings[side].latency));
     }
     return NULL;
@@ -92,6 +93,8 @@ static struct error *visit(void *state, const struct recording *recording,
         quiet.notes = NULL;
         TRY(latency_question_ops.visit(&measured->latency, recording, &quiet,
                                        &(struct pass_totals){0}));
+        /* The tree of the next recording must be of real calls too. */
+        function_table_follow_inlined(options->functions, false);
         TRY(summary_init(&measured->latency, &measured->summary));
     }
     return diff->visited == DIFF_SIDES ? compare(diff, options->functions) : NULL;

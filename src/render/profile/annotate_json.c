@@ -58,6 +58,8 @@ struct error *annotation_write_json(const void *state, const struct answer_conte
     vec_for_each (listing, &annotation->listings) {
         json_begin_object(&json, NULL);
         document_add_function(&json, listing->function);
+        if (listing->inlined)
+            json_string(&json, "inlined_function", listing->inlined->plain_name);
         document_add_if(&json, "executed", annotation->has_counts, listing->executed);
         json_begin_array(&json, "instructions");
         vec_for_each (instruction, &listing->instructions)

@@ -140,8 +140,10 @@ struct error *annotation_write_text(const void *state, const struct answer_conte
                         human_count(listing->executed).text, plural(listing->executed));
         else
             text_add_string(&printer.line, "samples only, as the trace lacks branches");
-        terminal_say(context->terminal, STYLE_HEADING, out, "%s (%s): %s", listing->function->name,
-                     listing->function->module->name, text_string(&printer.line));
+        terminal_say(context->terminal, STYLE_HEADING, out, "%s%s%s (%s): %s",
+                     listing->inlined ? listing->inlined->name : "", listing->inlined ? " in " : "",
+                     listing->function->name, listing->function->module->name,
+                     text_string(&printer.line));
         printer.line.size = 0;
         text_add_char(out, '\n');
         add_listing(&printer, listing);

@@ -17,13 +17,16 @@ from .kernel import Kernel, Thread
 SHIM = BUILD / "tests/libmock_shim.so"
 
 PROGRAM = """
-.globl work
+.globl work, other
 .type work, @function
 work:   jz skip
 slow:   nop
 skip:   jc work
 done:  syscall
 .size work, . - work
+.type other, @function
+other:  ret
+.size other, . - other
 """
 
 
@@ -45,6 +48,9 @@ class MockCase(RecorderCase):
     @property
     def trees(self):
         return {"SYSFS_PATH": str(self.sysfs), "TRACEFS_PATH": str(self.tracefs)}
+
+    def build_program(self):
+        self.image = image.build(self.dir / "program", PROGRAM, 0x10000000)
 
     def launch(self, *command, kernel=None, **options):
         """Starts a program on a new mock kernel, whose options are `kernel`."""
@@ -90,7 +96,7 @@ class MockCase(RecorderCase):
 
     def start_program(self, *arguments, **options):
         """Like `start`, and the command seems to be our program. Returns its thread."""
-        self.image = image.build(self.dir / "program", PROGRAM, 0x10000000)
+        self.build_program()
         self.start(*arguments, **options)
         thread = self.execute_command()
         with self.kernel.lock:
