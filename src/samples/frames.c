@@ -1,5 +1,9 @@
 #include "samples/frames.h"
 
+/* Linux 6.19 has these, and older headers do not. */
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
+#define DEFER_CALLCHAIN_FLAG (UINT64_C(1) << 38)
+
 static bool is_marker(uint64_t entry)
 {
     return entry >= (uint64_t)PERF_CONTEXT_MAX;
@@ -26,6 +30,10 @@ struct frames frames_of(const struct sample *sample, size_t max_count)
         cursor_over(fields->callchain.data, fields->callchain.count * sizeof(uint64_t));
     for (size_t count = 0; cursor_left(&chain) && count < max_count;) {
         uint64_t entry = cursor_u64(&chain);
+        if (entry == CONTEXT_USER_DEFERRED) {
+            frames.chain = cursor_over(chain.data, chain.position - sizeof(entry));
+            return frames;
+        }
         if (is_marker(entry) && !mode_of_marker(entry))
             return frames;
         count += !is_marker(entry);
@@ -62,4 +70,21 @@ bool frames_next(struct frames *frames, struct frame *frame)
     cursor_bytes(&frames->calls, frames->owes_callee ? 0 : sizeof(call));
     frames->owes_callee = false;
     return true;
+}
+
+void frames_note_deferred(const struct perf_file *file, const struct notes *notes)
+{
+    for (size_t i = 0; i < file->event_count; i++) {
+        /* The bit fields follow `read_format`. */
+        uint64_t flags;
+        memcpy(&flags,
+               (const char *)&file->events[i].attr + offsetof(struct perf_event_attr, read_format) +
+                   sizeof(flags),
+               sizeof(flags));
+        if (flags & DEFER_CALLCHAIN_FLAG) {
+            notes_add(notes, "deferred call chains are unsupported: they show only their kernel "
+                             "part; record without `defer`");
+            return;
+        }
+    }
 }

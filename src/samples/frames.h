@@ -22,6 +22,9 @@ struct frames frames_of(const struct sample *sample, size_t max_count);
 
 bool frames_next(struct frames *frames, struct frame *frame);
 
+/* Adds a note if the user part of some call chains is in later records, which are not read. */
+void frames_note_deferred(const struct perf_file *file, const struct notes *notes);
+
 #define NO_UNWINDING_NOTE                                                                          \
     "DWARF stack unwinding is unsupported: call chains show only the frames that the kernel "      \
     "recorded"

@@ -77,6 +77,16 @@ class Written(Case):
         for depth in "0", "1", "3":
             self.compare("-F", "ip", "--max-stack", depth)
 
+    def test_a_deferred_call_chain_keeps_its_kernel_part(self):
+        user_deferred, deferred_record, cookie = 2**64 - 640, 22, 7
+        self.start("callchain")
+        self.event.flags = {"defer_callchain"}
+        self.add_sample(words(4, CONTEXT_KERNEL, KERNEL, user_deferred, cookie))
+        self.add_sideband(deferred_record, words(cookie, 1, 0x50))
+        done = self.ours("-F", "ip")
+        self.assertEqual(done.stdout.decode().split(), [f"{KERNEL:x}"])
+        self.assertIn(b"deferred call chains are unsupported", done.stderr)
+
     def test_listing_of_branches_that_do_not_fit_the_code(self):
         (self.dir / "unit.s").write_text(function("first", 8) + "ret\n" + function("second", 600))
         self.execute("gcc", "-shared", "-nostdlib", "unit.s", "-o", "unit.so")

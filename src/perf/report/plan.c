@@ -130,6 +130,7 @@ struct error *report_plan_init(const struct recording *recording,
     TRY(choose_modes(plan));
     if ((plan->has_children || plan->has_graphs) && needs_unwinding(all_sample_types(plan)))
         notes_add(notes, "%s", NO_UNWINDING_NOTE);
+    frames_note_deferred(recording->file, notes);
     return choose_keys(plan);
 }
 

@@ -229,6 +229,7 @@ static struct error *plan(struct planner *planner)
     }
     if (would_unwind)
         notes_add(planner->notes, "%s", NO_UNWINDING_NOTE);
+    frames_note_deferred(layout->setup->recording->file, planner->notes);
     return layout->all_fields & FIELD(TOD) ? find_time_of_day(layout) : NULL;
 }
 

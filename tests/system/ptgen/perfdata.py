@@ -11,7 +11,8 @@ SAMPLE_BITS = {"ip": 0, "tid": 1, "time": 2, "addr": 3, "callchain": 5, "cpu": 7
 # The one-bit fields of perf_event_attr.
 FLAG_BITS = {"exclude_user": 4, "exclude_kernel": 5, "exclude_hv": 6, "mmap": 8, "comm": 9,
              "task": 13, "precise": 15, "sample_id_all": 18, "mmap2": 23, "comm_exec": 24,
-             "context_switch": 26, "ksymbol": 29, "aux_output": 31, "text_poke": 33}
+             "context_switch": 26, "ksymbol": 29, "aux_output": 31, "text_poke": 33,
+             "defer_callchain": 38}
 
 TYPE_HARDWARE, TYPE_SOFTWARE, TYPE_TRACEPOINT, TYPE_RAW = 0, 1, 2, 4
 
