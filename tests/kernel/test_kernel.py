@@ -26,8 +26,8 @@ class Targets(GuestCase):
         self.assertEqual(self.causes(), [])
 
     def test_both_rings_wrap_many_times(self):
-        # Each sleep ends an AUX record, of 48 bytes or more. All that one step makes fits the rings,
-        # since an ordinary user gets no records of other tasks' switches.
+        # Each sleep ends an AUX record, of 48 bytes or more. All that one step makes fits the
+        # rings, since an ordinary user gets no records of other tasks' switches.
         steps = " ".join(f"{'work 3 sleep 1 ' * 17} create {n} spin after{n}" for n in range(24))
         for layout in "", "--per-thread", "-z":
             with self.subTest(layout):
@@ -75,7 +75,8 @@ class Targets(GuestCase):
         # The workload is mapped on a CPU that -C leaves out.
         for target, count in ("-a", 450), ("-C 1", 150):
             with self.subTest(target):
-                self.run_in_guest(f"start {target}; taskset 1 workload {BOTH_CPUS}; tell stop; wait")
+                self.run_in_guest(f"""start {target}; taskset 1 workload {BOTH_CPUS}
+                    tell stop; wait""")
                 self.assert_has_served(count)
 
     def test_a_child_that_is_cut_off(self):
@@ -215,7 +216,8 @@ class Snapshots(GuestCase):
         # A ring holds about 450 rounds. These go not round; round once; round, and past the old
         # head; and only across the ring's end.
         counts = 130, 680, 500, 130
-        steps = " ".join(f"work {count} create {n} await after{n}" for n, count in enumerate(counts))
+        steps = " ".join(f"work {count} create {n} await after{n}"
+                         for n, count in enumerate(counts))
         message = self.run_in_guest(f"""
             start -e intel_pt/psb_period=0/u -S -m ,4 workload cpu 0 {steps} work 10
             for n in 0 1 2 3; do await $n; tell snapshot; touch after$n; done; wait $recorder""")

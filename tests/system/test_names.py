@@ -290,7 +290,8 @@ class Names(TracingCase):
         self.assertEqual({name: self.calls(name) for name in expected}, expected)
         self.assertIn(b"add(double)", self.ptscope("profile").stdout)
         self.assert_refused(["latency", "add(char)"], "'add(double)'", "'add(int)'")
-        double = re.search(r"(?m)^ +3 .* (p:0x\w+)$", self.ptscope("latency", "add").stdout.decode())
+        listed = self.ptscope("latency", "add").stdout.decode()
+        double = re.search(r"(?m)^ +3 .* (p:0x\w+)$", listed)
         for name in "add(double)", double[1]:
             self.record("./p", options=["--snapshot-at", name, "--max-snapshots", 1], status=None)
             calls = self.ptscope("script", "--itrace=c", "-F", "addr").stdout.decode()

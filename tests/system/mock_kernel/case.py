@@ -133,8 +133,8 @@ class MockCase(RecorderCase):
             skips = self.random.random() < 0.5
             outcomes += [skips, left > 0]
             addresses += [labels["work"], *[labels["slow"]] * (not skips), labels["skip"]]
-        data = packets.PSB + packets.tsc(self.kernel.tick()) + packets.mode_exec(64) + packets.PSBEND
-        data += packets.ip(packets.TIP_PGE, labels["work"]) + extra
+        data = packets.PSB + packets.tsc(self.kernel.tick()) + packets.mode_exec(64)
+        data += packets.PSBEND + packets.ip(packets.TIP_PGE, labels["work"]) + extra
         data += b"".join(packets.tnt(outcomes[i:i + 6]) for i in range(0, len(outcomes), 6))
         return data + packets.ip(packets.TIP_PGD), addresses + [labels["done"]]
 

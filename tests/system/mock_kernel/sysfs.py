@@ -26,7 +26,8 @@ def write_files(folder, files):
 
 
 def pt_pmu(**caps):
-    return {"type": TYPE_PT, "tsc_art_ratio": "150:2", "max_nonturbo_ratio": 18, "nr_addr_filters": 2,
+    return {"type": TYPE_PT, "tsc_art_ratio": "150:2", "max_nonturbo_ratio": 18,
+            "nr_addr_filters": 2,
             **{f"format/{name}": f"config:{bits}" for name, bits in PT_FORMAT.items()},
             **{f"caps/{name}": f"{value:x}" for name, value in {**PT_CAPS, **caps}.items()}}
 
