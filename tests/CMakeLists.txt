@@ -34,9 +34,9 @@ if(TARGET ptscope-tracer)
   add_subdirectory(traced)
 endif()
 
-# The guest of `./dev kernel` compiles its own workload. It is listed for the warnings and the linter.
+# `./dev kernel` compiles its own workloads. They are listed for the warnings and the linter.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  add_library(kernel_workload OBJECT kernel/workload.c)
+  add_library(kernel_workload OBJECT kernel/workload.c kernel/caller.c)
   target_compile_definitions(kernel_workload PRIVATE _GNU_SOURCE)
   target_link_libraries(kernel_workload PRIVATE ptscope_warnings)
 endif()
