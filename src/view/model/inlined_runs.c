@@ -60,6 +60,7 @@ static bool add_run(const struct search *search, const struct function *scope, u
                        .end = instant_of(finder->timebase, search->stay, to),
                        .lane = search->lane,
                        .function = scope,
+                       .start = {from.time, from.paused},
                        .level = INT32_MAX,
                        .flags = SPAN_INLINED,
                        .length = to.time - MIN(from.time, to.time),

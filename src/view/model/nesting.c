@@ -6,6 +6,7 @@ struct host {
     size_t depth;
     const struct function *scope; /* That of the inlined frames that are open in it, or NULL. */
     bool has_spans;
+    struct span last; /* The last run or call that was added to those frames. */
 };
 
 struct nester {
@@ -71,6 +72,21 @@ static bool open_frame(struct nester *nester, struct span frame)
     return vec_push(&nester->open, nester->frames.count) && vec_push(&nester->frames, frame);
 }
 
+/* The time between two runs, as in a system call, belongs to the frames that hold both. */
+static void add_wait(struct nester *nester, const struct host *host, const struct span *next)
+{
+    const struct span *last = &host->last;
+    uint64_t time = last->start.time + last->length, paused = last->start.paused + last->paused;
+    if (!(last->flags & next->flags & SPAN_INLINED) ||
+        last->end.instructions != next->begin.instructions || next->start.time < time ||
+        next->start.paused < paused)
+        return;
+    for (size_t depth = host->depth + 1; depth < nester->open.count; depth++) {
+        frame_at(nester, depth)->length += next->start.time - time;
+        frame_at(nester, depth)->paused += next->start.paused - paused;
+    }
+}
+
 /* Leaves just the frames of a scope open in the host. Those that it lacks begin with the span. */
 static bool open_scope(struct nester *nester, struct host *host, const struct function *scope,
                        const struct span *span)
@@ -80,6 +96,8 @@ static bool open_scope(struct nester *nester, struct host *host, const struct fu
         goes_on(nester, frame_at(nester, host->depth + 1)->end, span->begin))
         shared = common_depth(host->scope, scope);
     nester->open.count = host->depth + 1 + shared;
+    add_wait(nester, host, span);
+    host->last = *span;
 
     struct instant begin = frame_at(nester, host->depth)->begin;
     bool is_cut = !host->has_spans && begin.time < nester->extent->from &&

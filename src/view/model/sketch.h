@@ -124,13 +124,24 @@ enum {
     SPAN_CUT = 1 << 18,     /* It is an inlined frame that may go on beyond its window. */
 };
 
+/* Two members of a stack's moment. Only the moments of one pass can be compared. */
+struct own_time {
+    uint64_t time;
+    uint64_t paused;
+};
+
 struct span {
     struct instant begin;
     struct instant end;
     struct timeline_lane *lane;
     const struct function *function;
-    const struct function *call_scope; /* As in a frame. */
-    uint64_t return_address;
+    union {
+        struct { /* A call has these, as in a frame. */
+            const struct function *call_scope;
+            uint64_t return_address;
+        };
+        struct own_time start; /* A run has this. */
+    };
     int32_t level; /* It orders the spans that begin and end together. See also spans_nest(). */
     uint32_t flags;
     uint64_t length; /* Its share of the time between stamps, without the tracer's pauses. */

@@ -65,9 +65,9 @@ static struct span span_of(const struct sketch_worker *worker, const struct fram
                          end,
                          worker->lane,
                          frame->function,
-                         frame->call_scope,
-                         frame->return_address,
-                         frame->level,
+                         .call_scope = frame->call_scope,
+                         .return_address = frame->return_address,
+                         .level = frame->level,
                          .flags = frame->flags};
 }
 

@@ -54,10 +54,12 @@ MUST_USE struct error *sketch_recording(const struct sketch_job *job, struct ske
  * The window lies between two lines of the overview's grid of times. Calls that cross a line come
  * from the overview, which saw their callers, their starts and their ends. The rest come from the
  * window. Its pass counted each thread's instructions from 0, so one call that both have says what
- * must be added to its counts, and to those of its runs of inlined code.
+ * must be added to its counts, and to those of its runs of inlined code. Of those too, the ones
+ * that stick out of the window come from the overview.
  */
-MUST_USE struct error *join_window(const struct sketch *whole, const struct extent *extent,
-                                   struct sketch *window, span_list *runs);
+MUST_USE struct error *join_window(const struct sketch *whole, const span_list *whole_runs,
+                                   const struct extent *extent, struct sketch *window,
+                                   span_list *runs);
 
 /* Returns the kinds of step that tracks are made from. The kernel's records give the others. */
 uint32_t tracks_steps(const struct recording *recording);

@@ -111,7 +111,7 @@ static struct error *decode_window(const struct overview *overview, struct exten
 {
     const struct sketch *whole = &overview->sketch;
     struct sketch *sketch = &window->sketch;
-    uint64_t within_cell = (1ULL << MAX(whole->span_shift, whole->point_shift)) - 1;
+    uint64_t within_cell = (1ULL << MAX(overview_shift(overview), whole->point_shift)) - 1;
     /* A PEBS record has a time of its own, a little after the trace's. */
     if (whole->point_shift != UNMERGED)
         extent.from -= MIN(extent.from, within_cell);
@@ -124,7 +124,7 @@ static struct error *decode_window(const struct overview *overview, struct exten
     job.runs = &window->runs;
     TRY(decode_extent(overview, job, sketch, &(uint64_t){0}));
     if (overview->is_timed)
-        TRY(join_window(whole, &extent, sketch, &window->runs.spans));
+        TRY(join_window(whole, &overview->runs.spans, &extent, sketch, &window->runs.spans));
     TRY(copy_points(&whole->points, &extent, extent.from, &sketch->points));
     points_sort(&sketch->points);
     drop_restated_frequencies(&sketch->points);
