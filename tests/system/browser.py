@@ -27,6 +27,7 @@ CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
     fillText.call(this, text, x, y);
 };
 """
+IS_LOADED = "document.readyState === 'complete' && location.href !== 'about:blank'"
 
 
 class Browser(ABC):
@@ -38,8 +39,6 @@ class Browser(ABC):
         self.problems: list[Any] = []
         self.requests: list[str] = []
         self.start()
-        self.resize(1280, 800)
-        self.add_script(NOTE_DRAWN_TEXT)
 
     @abstractmethod
     def start(self) -> None: ...
@@ -51,8 +50,12 @@ class Browser(ABC):
     def resize(self, width: int, height: int) -> None: ...
 
     @abstractmethod
-    def add_script(self, source: str) -> Callable[[], Any]:
-        """Runs a script before those of each page, until the result is called."""
+    def add_script(self, source: str) -> None:
+        """Runs a script before those of each page in this tab."""
+
+    @abstractmethod
+    def replace_tab(self) -> None:
+        """A page may rewrite its URL at any time, and that can cancel a navigation away from it."""
 
     @abstractmethod
     def navigate(self, url: str) -> None: ...
@@ -84,12 +87,14 @@ class Browser(ABC):
             time.sleep(0.02)
         return value
 
-    def open(self, url: str) -> None:
-        """Loads the page afresh, even if only the fragment is new."""
-        self.navigate("about:blank")
+    def open(self, url: str, script: str = "", width: int = 1280) -> None:
+        """Loads a page in a new tab, with a script to run before the page's own."""
+        self.replace_tab()
+        self.resize(width, 800)
+        self.add_script(NOTE_DRAWN_TEXT + script)
         self.requests.clear()
         self.navigate(url)
-        self.wait_for(lambda: self.evaluate("document.readyState") == "complete")
+        self.wait_for(lambda: self.evaluate(IS_LOADED))
 
     def text(self, selector: str) -> str:
         """What can be seen of an element."""

@@ -8,6 +8,8 @@ from browser import Browser
 from harness import SANITIZED
 from viewing import ViewingCase
 
+GUTTER = 84  # the width of the names of the tracks
+
 IS_AT_REST = """new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(
     () => resolve(document.getElementById('timeline').ariaBusy === 'false'))))"""
 
@@ -36,8 +38,8 @@ class BrowsingCase(ViewingCase):
         self.browser.problems.clear()
         self.assertEqual(problems, [])
 
-    def open(self, url):
-        self.browser.open(url)
+    def open(self, url, **options):
+        self.browser.open(url, **options)
         self.settle()
 
     def settle(self):
@@ -54,6 +56,10 @@ class BrowsingCase(ViewingCase):
 
     def wait_for_text(self, selector, text):
         self.browser.wait_for(lambda: text in self.browser.text(selector))
+
+    def go_to_longest(self, name):
+        self.browser.press("/", *name, "Enter")
+        self.wait_for_text("#call", "Selected call")
 
     def column(self, index):
         return [row.split("\t")[index] for row in self.browser.text("#function-rows").splitlines()]

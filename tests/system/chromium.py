@@ -7,7 +7,7 @@ import os
 import select
 import shutil
 import subprocess
-from typing import Any, Callable
+from typing import Any
 
 from browser import PATIENCE, Browser, Point
 
@@ -27,10 +27,15 @@ def find_chromium() -> str | None:
 
 class Chromium(Browser):
     def start(self) -> None:
-        self.unread, self.last_id, self.session = b"", 0, None
+        self.unread, self.last_id, self.session, self.target = b"", 0, None, None
         self._launch()
-        target = self._call("Target.createTarget", url="about:blank")["targetId"]
-        self.session = self._call("Target.attachToTarget", targetId=target,
+
+    def replace_tab(self) -> None:
+        old, self.session = self.target, None
+        self.target = self._call("Target.createTarget", url="about:blank")["targetId"]
+        if old:
+            self._call("Target.closeTarget", targetId=old)
+        self.session = self._call("Target.attachToTarget", targetId=self.target,
                                   flatten=True)["sessionId"]
         for domain in "Page", "Runtime", "Log", "Network":
             self._call(f"{domain}.enable")
@@ -93,9 +98,8 @@ class Chromium(Browser):
         self._call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                    deviceScaleFactor=1, mobile=False)
 
-    def add_script(self, source: str) -> Callable[[], Any]:
-        script = self._call("Page.addScriptToEvaluateOnNewDocument", source=source)
-        return lambda: self._call("Page.removeScriptToEvaluateOnNewDocument", **script)
+    def add_script(self, source: str) -> None:
+        self._call("Page.addScriptToEvaluateOnNewDocument", source=source)
 
     def navigate(self, url: str) -> None:
         self._call("Page.navigate", url=url)

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 import websocket
 
@@ -67,7 +67,13 @@ class Firefox(Browser):
             http_no_proxy=["127.0.0.1"])
         self.last_id = 0
         self._call("session.new", capabilities={})
+        self.context = None
+
+    def replace_tab(self) -> None:
+        old = self.context
         self.context = self._call("browsingContext.create", type="tab")["context"]
+        if old:
+            self._call("browsingContext.close", context=old)
         self._call("session.subscribe", events=["log.entryAdded", "network.beforeRequestSent"],
                    contexts=[self.context])
         self.add_script(REPORT_VIOLATIONS)
@@ -97,9 +103,9 @@ class Firefox(Browser):
         self._call("browsingContext.setViewport", context=self.context,
                    viewport={"width": width, "height": height})
 
-    def add_script(self, source: str) -> Callable[[], Any]:
-        script = self._call("script.addPreloadScript", functionDeclaration=f"() => {{{source}}}")
-        return lambda: self._call("script.removePreloadScript", **script)
+    def add_script(self, source: str) -> None:
+        self._call("script.addPreloadScript", functionDeclaration=f"() => {{{source}}}",
+                   contexts=[self.context])
 
     def navigate(self, url: str) -> None:
         self._call("browsingContext.navigate", context=self.context, url=url, wait="complete")

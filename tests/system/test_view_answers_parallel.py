@@ -7,12 +7,11 @@ import shlex
 from collections import Counter
 
 from ptgen.scenario import Scenario
-from viewing import (CUT, INLINED, INLINING_SOURCE, SAMPLED, TRACED, ViewingCase, embedded,
-                     flame_of, line_of)
+from viewing import (CUT, INLINED, INLINING_SOURCE, SAMPLED, TRACED, UNTIMED, ViewingCase,
+                     embedded, flame_of, line_of)
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
 SPARSE = ("--max-calls", 100, *SEAM_AT_EVERY_PSB)
-UNTIMED = ("-e", "intel_pt/tsc=0,mtc=0/u")
 
 HARDWARE_SNAPSHOTS = """== setup
 terms tsc
@@ -26,6 +25,37 @@ psb; tsc 1000; mode_exec 64; fup main; psbend; tnt T
 at 1500; sample page-faults main; at 3000; aux
 psb; tsc 8000; mode_exec 64; fup main; psbend; tnt T
 at 9000; aux
+"""
+
+# It sleeps for 3 ms in inlined code.
+NAP_SOURCE = """\
+static const long duration[] = {0, 3000000};
+static inline __attribute__((always_inline)) void nap(void)
+{
+    long call = 35;
+    __asm__ volatile("syscall; nop" : "+a"(call) : "D"(duration), "S"(0L) : "rcx", "r11");
+}
+__attribute__((noipa)) void rest(void) { nap(); }
+void _start(void)
+{
+    rest();
+    __asm__ volatile("syscall" : : "a"(60), "D"(0));
+}
+"""
+
+# `main` calls `leaf` and then `down`, which calls itself three times.
+RECURSION = """== code
+.globl main, leaf, down
+main: call rax
+back: jnz main
+      syscall
+leaf: ret
+down: jz done
+      call down
+done: ret
+== trace
+psb; psbend; mode_exec 64; pge main; tip leaf; tnt TT; tip down; tnt NN
+psb; mode_exec 64; fup down; psbend; tnt NTT; tip done; tip done; tip back; tnt N; pgd
 """
 
 
@@ -85,15 +115,27 @@ class InlinedFrames(AnswerCase):
     def test_a_long_stay_is_one_frame_at_every_zoom(self):
         self.record_inlining()
         whole, sparse = self.serve(), self.serve(*SPARSE)
-        purges = [call for call in whole.calls(0) if call.name == "purge"]
-        self.assertEqual(len(purges), 6)
         for server in whole, sparse:
             stays = [call for call in server.calls(0, 0, None, 2000)
                      if call.name == "mix (inlined)" and call.instructions > 100000]
             self.assertEqual([stay.depth for stay in stays], [3] * 6)
-            middle = purges[2].tick + purges[2].duration // 2
-            self.assertEqual([call.name for call in server.calls(0, middle, middle + 50)],
-                             ["_start", "handle", "purge", "mix (inlined)"])
+            # Some of these lie between the last stamp and the end of what is decoded for them.
+            for part in range(1, 100):
+                at = stays[2].tick + stays[2].duration * part // 100
+                self.assertIn((3, "mix (inlined)"),
+                              [(call.depth, call.name) for call in server.calls(0, at, at + 50)])
+
+    def test_a_stay_has_the_time_of_its_system_call(self):
+        (self.dir / "nap.c").write_text(NAP_SOURCE)
+        self.execute("gcc", "-O2", "-g", "-static", "-nostdlib", "nap.c", "-o", "nap")
+        self.record("./nap")
+        for server in self.serve(), self.serve(*SEAM_AT_EVERY_PSB):
+            calls = server.calls(0)
+            host, = (call for call in calls if call.name == "rest")
+            stay = max((call for call in calls if call.name == "nap (inlined)"),
+                       key=lambda call: call.length)
+            self.assertLessEqual(stay.length, host.length)
+            self.assertGreater(stay.length + stay.paused, 2_000_000)
 
     def test_the_page_does_not_depend_on_the_workers(self):
         self.record_inlining()
@@ -155,6 +197,29 @@ class Source(AnswerCase):
                     self.assertEqual(max(row[2] for row in rows), 20 + request % 2)
                     self.assertEqual(max(row[2] for row in rows if row[5] == line_of("purging")),
                                      request % 100 == 99)
+                    sites = self.listing_of(server, "handle", call)["calls"]
+                    self.assertCountEqual(
+                        [(server.names[fn], count, time) for _, count, time, fn, _ in sites],
+                        [(it.name, it.instructions, it.length * (options != UNTIMED))
+                         for it in inside])
+
+    def test_the_calls_of_an_instruction_cost_what_profile_gives_the_callee(self):
+        self.record_inlining()
+        server = self.serve(*SEAM_AT_EVERY_PSB)
+        totals = {row["name"]: row["total_instructions"]
+                  for row in self.answer("profile", "--no-inline")["functions"]}
+        for name, callees in ("_start", ["handle"]), ("handle", ["note", "purge"]):
+            sites = self.ask_of(server, "listing", name)["calls"]
+            self.assertCountEqual([(server.names[row[3]], row[1]) for row in sites],
+                                  [(callee, totals[callee]) for callee in callees])
+
+    def test_a_recursion_counts_once_and_an_indirect_call_names_its_costliest_callee(self):
+        Scenario(RECURSION, self.dir)
+        for server in self.serve(), self.serve(*SEAM_AT_EVERY_PSB):
+            self.assertEqual(
+                [[(count, server.names[fn], has_others) for _, count, _, fn, has_others
+                  in self.ask_of(server, "listing", name)["calls"]] for name in ("main", "down")],
+                [[(12, "down", 1)], [(8, "down", 0)]])
 
     def test_of_calls_that_are_alike_within_one_tick_each_has_its_own_way(self):
         Scenario(

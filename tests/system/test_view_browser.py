@@ -1,18 +1,46 @@
-"""The page of `ptscope view`, used in a headless browser through its mouse and keyboard."""
+"""The page of `ptscope view`, used in a headless browser through its mouse and keyboard.
 
+What is drawn where depends on the trace's times, so these traces are generated and not measured.
+"""
+
+import json
 import os
+import re
+import shlex
 import signal
 from urllib.parse import urlencode, urlsplit
 
-from browsing import BrowsingCase
+from browsing import GUTTER, BrowsingCase
 from ptgen.recording import Recording, Setup
 from ptgen.scenario import Scenario
 
-# What requests.s and its `rehash` are renamed to.
+# The names of the program, and of its `rehash`.
 FUNCTION = "</script><b>x"
-PROGRAM = "<i>&amp;\"'<!--"
+PROGRAM = "<i>&amp\"'<!--"
 
-GUTTER = 84  # the width of the names of the tracks
+# `checksum` takes 2 instructions a round, and 1 to return.
+REQUESTS_CODE = """.globl _start, main, handle, parse, rehash, checksum
+_start:   call main
+          hlt
+main:     nop
+request:  call handle
+          jnz request
+          syscall
+handle:   call parse
+          cmp ebx, 25
+          jne 1f
+          call rehash
+1:        ret
+parse:    mov ecx, 50
+          call checksum
+          ret
+rehash:   mov ecx, 20000
+          call checksum
+          ret
+checksum: dec ecx
+          jnz checksum
+          ret
+"""
 
 ROW_IS_IN_SIGHT = """((row, frame) => row.top >= frame.top && row.bottom <= frame.bottom + 1)(
     ...['[aria-selected=true]', '#functions'].map(
@@ -33,6 +61,9 @@ psb; tsc 1000; psbend; mode_exec 64; pge main
 tnt T; tsc 6000; tnt TTT; tsc 7000; pgd
 """
 
+DEEP = ("== code\n" + "".join(f".globl f{n}\nf{n}: call f{n + 1}\nhlt\n" for n in range(60)) +
+        ".globl f60\nf60: syscall\n== trace\npsb; psbend; mode_exec 64; pge f0; pgd\n")
+
 # Answers the page's first question as a server does that has far to go.
 STILL_DECODING = """
 const {fetch: realFetch} = window;
@@ -41,11 +72,34 @@ window.fetch = (url) => window.isDecoded ? realFetch(url) : Promise.resolve(
 """
 
 
+def trace_of_requests(is_timed):
+    """200 calls of `handle`, of which every 50th is slow. The clock ticks every 160 branches."""
+    def checksum(rounds):
+        return "T" * (rounds - 1) + "NTT"  # and then it and its caller return
+
+    lines, branches = ["psb; tsc 1000; psbend; mode_exec 64; pge _start"], 0
+    for request in range(200):
+        if request % 10 == 9:
+            lines.append(f"psb; tsc {1000 + branches // 160 * 320}; mode_exec 64; fup request;"
+                         "psbend")
+        outcomes = (checksum(50) + ("N" + checksum(20000) if request % 50 == 24 else "T") +
+                    ("TT" if request < 199 else "TN"))
+        while outcomes:
+            count = min(40 - branches % 40, len(outcomes))
+            lines.append(f"tnt {outcomes[:count]}")
+            outcomes, branches = outcomes[count:], branches + count
+            if is_timed and branches % 160 == 0:
+                lines.append(f"tsc {1000 + 2 * branches}")
+    return "\n".join([*lines, "pgd"])
+
+
 class Page(BrowsingCase):
-    def record_requests(self):
-        self.execute("objcopy", "--redefine-sym", f"rehash={FUNCTION}", self.assemble("requests"),
-                     PROGRAM)
-        self.record(f"./{PROGRAM}")
+    def record_requests(self, renaming=f"rehash={FUNCTION}", is_timed=True):
+        Scenario(f"== setup\nterms tsc={int(is_timed)}\n"
+                 f"== code {shlex.quote(PROGRAM)}\n{REQUESTS_CODE}"
+                 f"== trace\ncomm {PROGRAM}; mmap {PROGRAM}\n{trace_of_requests(is_timed)}\n",
+                 self.dir)
+        self.execute("objcopy", "--redefine-sym", renaming, PROGRAM)
 
     def open_server(self):
         """The overview keeps so few calls that every close look must be decoded."""
@@ -58,7 +112,7 @@ class Page(BrowsingCase):
         browser = self.browser
         self.assertNotIn("modelled time", browser.text("#chips"))
         self.assertIn("main", self.labels())
-        self.assertLess(self.labels().count("parse"), 10)  # of 200, only those that were held up
+        self.assertNotIn("parse", self.labels())
 
         # The 100th call of parse, as `script` has it, independently of the page.
         calls = self.ptscope("script", "--itrace=c", "--ns", "-F", "time,ip,addr,sym").stdout
@@ -139,8 +193,8 @@ class Page(BrowsingCase):
         self.assertTrue(browser.evaluate("document.querySelector('.bar:last-child').ariaLabel")
                         .endswith(": 4 calls"))
 
-        # These lengths follow from requests.s.
-        for bar, instructions, callee in ("last", "200,113", FUNCTION), ("first", "108", "parse"):
+        # These lengths follow from REQUESTS_CODE.
+        for bar, instructions, callee in ("last", "40,113", FUNCTION), ("first", "108", "parse"):
             browser.click(f".bar:{bar}-child")
             self.wait_for_text("#call", f"Instructions\n{instructions}\n")
             self.assertLessEqual({"main", "handle", callee, "checksum"}, set(self.labels()))
@@ -157,7 +211,7 @@ class Page(BrowsingCase):
         self.wait_for_text("#call", "Selected call")
         self.assertEqual(self.column(2), ["4"])
         browser.press("v")
-        browser.wait_for(lambda: self.column(2) in (["1"], ["2"]))  # the next may begin in view
+        browser.wait_for(lambda: self.column(2) == ["2"])  # the next begins in view
 
         browser.press("Escape", "2")
         place = self.place_of(FUNCTION, "#flame")
@@ -168,12 +222,16 @@ class Page(BrowsingCase):
 
     def test_a_long_name_loses_its_arguments_and_scopes_first(self):
         name = "outer::box<" + ", ".join(["std::pair<int, int>"] * 20) + ">::operator<<"
-        self.execute("objcopy", "--redefine-sym", f"rehash={name}", self.assemble("requests"))
-        self.record("./requests")
+        self.record_requests(f"rehash={name}")
         self.open(self.serve().url)
         self.assertIn("outer::box<>::operator<<", self.labels("#flame"))
         self.browser.press("/", *"pair")
         self.assertEqual(self.column(0), ["outer::box<>::operator<<"])
+
+        trait = "::".join(["long"] * 20) + "::Write<fn() -> u8>"
+        self.record_requests(f"rehash=<text::Page<u8> as {trait}>::write::<u8>")
+        self.open(self.serve().url)
+        self.assertIn("text::Page<>::write", self.labels())
 
     def assert_names_stay_text(self):
         browser = self.browser
@@ -198,7 +256,7 @@ class Page(BrowsingCase):
     def test_a_saved_page_works_from_a_file_and_says_what_it_lacks(self):
         self.record_requests()
         self.ptscope("view", "-o", "whole.html")
-        self.record(f"./{PROGRAM}", options=("-e", "intel_pt/tsc=0/u"))  # so the cut is the same
+        self.record_requests(is_timed=False)
         self.ptscope("view", "-o", "cut.html", "--max-calls", 100)
         (self.dir / "perf.data").unlink()
         self.open((self.dir / "whole.html").as_uri())
@@ -223,6 +281,24 @@ class Page(BrowsingCase):
         self.assertEqual(self.browser.text("#tooltip").splitlines(),
                          ["C-state: C6", "At", "0.000001000 s", "Time", "4 µs"])
 
+    def test_sleeps_that_begin_while_tracing_is_off_have_their_own_states(self):
+        self.make_scenario("events/sleeps-while-off")
+        self.open(self.serve().url)
+        self.assertEqual([label for label in self.labels() if re.fullmatch(r"C\d+", label)],
+                         ["C3", "C6"])
+        cpu, = json.loads(self.ptscope("power", "--json").stdout)["cpus"]
+        times = {row["state"]: row["time_ns"] for row in cpu["c_states"]}
+        for state in 3, 6:
+            self.browser.point(*self.place_of(f"C{state}"))
+            self.assertEqual(self.browser.text("#tooltip").splitlines()[-1],
+                             f"{times[state] / 1000:g} µs")
+
+        for scenario in "events/mwait-while-off", "quirks/stale-pwre":  # They have no timestamps.
+            self.make_scenario(scenario)
+            self.open(self.serve().url)
+            self.assertIn("program", self.labels())
+            self.assertFalse({"C-state", "Frequency"} & set(self.labels()))
+
     def test_a_thousand_threads(self):
         threads = range(1000, 2000)
         Scenario("== setup\ncpus 1\nswitches task\nterms tsc\n"
@@ -243,9 +319,7 @@ class Page(BrowsingCase):
     def test_loading_empty_and_error_states(self):
         browser = self.browser
         Recording(Setup()).write(self.dir / "empty.data")
-        remove_script = browser.add_script(STILL_DECODING)
-        browser.open(self.serve("-i", "empty.data").url)
-        remove_script()
+        browser.open(self.serve("-i", "empty.data").url, STILL_DECODING)
         self.wait_for_text("#curtain", "42%")
         browser.evaluate("window.isDecoded = true")
         self.wait_for_text("#curtain", "Nothing was traced")
@@ -261,6 +335,21 @@ class Page(BrowsingCase):
         self.wait_for_text("#problem", "does not answer")
         self.assertIn("main", self.labels())
 
+    def test_a_stopped_server_leaves_nothing_of_the_last_function(self):
+        self.open_server()
+        browser = self.browser
+        self.go_to_longest("handle")
+        browser.press("5")
+        self.wait_for_text("#code", "cmp")
+        self.wait_for_text("#verdict", "Verdict")
+        self.server.stop()
+        browser.press("/", *"parse", "ArrowDown")
+        browser.click("#tabs [value=source]")
+        for place in "#problem", "#verdict", "#source":
+            self.wait_for_text(place, "does not answer")
+        self.assertEqual((browser.text("#function-name"), browser.text("#code")), ("parse", ""))
+        self.assertEqual(browser.evaluate("document.querySelectorAll('.bar').length"), 0)
+
     def open_scenario(self, text, *arguments):
         Scenario(text, self.dir)
         self.server = self.serve(*arguments)
@@ -272,10 +361,6 @@ class Page(BrowsingCase):
         calls = self.server.calls(int(lane), max(int(position) - 50, 0), int(position) + 50)
         return next(call for call in calls
                     if call.depth == depth and call.begin <= position <= call.end)
-
-    def go_to_longest(self, name):
-        self.browser.press("/", *name, "Enter")
-        self.wait_for_text("#call", "Selected call")
 
     def test_moves_start_from_the_selected_call_even_out_of_view(self):
         self.open_server()
@@ -390,8 +475,7 @@ class Page(BrowsingCase):
         self.wait_for_text("#call", "Instructions\n104\n")
 
     def test_a_search_prefers_the_whole_name_and_finds_a_call_that_never_returns(self):
-        self.execute("objcopy", "--redefine-sym", "checksum=_int_parse", self.assemble("requests"))
-        self.record("./requests")
+        self.record_requests("checksum=_int_parse")
         self.open(self.serve().url)
         for typed, name in ("Parse", "parse"), ("parse ", "parse"), ("_start", "_start"):
             self.go_to_longest(typed)
@@ -410,15 +494,26 @@ class Page(BrowsingCase):
         self.assertGreater(browser.evaluate("document.querySelector('td.name').clientWidth"), 250)
 
         self.view()
-        self.addCleanup(browser.resize, 1280, 800)
-        browser.resize(500, 800)
-        self.open(browser.evaluate("location.href"))
+        self.open(browser.evaluate("location.href"), width=500)
         self.assertTrue(browser.evaluate(ROW_IS_IN_SIGHT))
 
+    def test_a_deep_call_stays_in_sight(self):
+        self.open_scenario(DEEP)
+        self.go_to_longest("f50")
+        for key in "0", "6", "5":
+            self.browser.press(key)
+            self.assertIn("f50", self.labels())
+            self.assertTrue(self.is_on_top(self.place_of("f50"), "#timeline"))
+        self.view()
+        self.open(self.browser.evaluate("location.href"))
+        self.wait_for_text("#call", "Selected call")
+        self.assertTrue(self.is_on_top(self.place_of("f50"), "#timeline"))
+
+    def is_on_top(self, place, selector):
+        return self.browser.evaluate(f"!!document.elementFromPoint{place}.closest('{selector}')")
+
     def test_a_widened_frame_is_in_sight(self):
-        self.open_scenario("== code\n" + "".join(
-            f".globl f{n}\nf{n}: call f{n + 1}\nhlt\n" for n in range(60)) +
-            ".globl f60\nf60: syscall\n== trace\npsb; psbend; mode_exec 64; pge f0; pgd\n")
+        self.open_scenario(DEEP)
         self.browser.press("2", *["ArrowDown"] * 50, "Enter")
         self.view()
         self.open(self.browser.evaluate("location.href"))

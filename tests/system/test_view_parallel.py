@@ -5,8 +5,9 @@ import random
 import unittest
 from collections import Counter
 
-from harness import SANITIZED
+from harness import ROOT, SANITIZED
 from ptgen.generate import generate
+from ptgen.scenario import Scenario
 from viewing import CUT, MOST_PIXELS, TRACED, ViewingCase, flame_of
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
@@ -209,10 +210,15 @@ class Tracks(ViewingCase):
                          [(0, 6), (4000, 0), (4000, 1), (5000, 0)])
 
     def test_sleeps_are_those_of_power(self):
-        for name in "events/power", "events/sleeps-while-off":
-            with self.subTest(name):
-                points = [point for tracks in self.tracks_of(name).values()
-                          for point in tracks.get("sleep", [])]
+        power, off = ((ROOT / f"tests/scenarios/events/{name}.scenario").read_text()
+                      for name in ("power", "sleeps-while-off"))
+        # An MWAIT while tracing is off has no FUP.
+        for text in power, off, off.replace("pwre", "mwait 0x20 1; pwre"):
+            with self.subTest(text):
+                Scenario(text.split("== script")[0], self.dir)
+                server = self.serve()
+                points = [point for lane in range(len(server.summary["lanes"]))
+                          for point in server.tracks(lane).get("sleep", [])]
                 drawn = Counter()
                 for (start, state), (end, _) in zip(points[::2], points[1::2]):
                     drawn[state] += end - start

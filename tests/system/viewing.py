@@ -16,6 +16,7 @@ from tracing import TracingCase
 
 TRACED = BUILD / "tests" / "traced"
 MOST_PIXELS = 16384
+UNTIMED = ("-e", "intel_pt/tsc=0,mtc=0/u")
 INLINED, SAMPLED, CUT = 1 << 7, 1 << 8, 1 << 9  # flags of a call
 Call = namedtuple("Call", "depth name flags instructions tick duration length paused begin end")
 
@@ -144,11 +145,11 @@ class ViewingCase(TracingCase):
     def serve(self, *arguments):
         return self.start(*arguments).wait()
 
-    def record_inlining(self, *options, purge_turns=50000):
+    def record_inlining(self, *options, purge_turns=50000, program="inlining"):
         (self.dir / "inlining.c").write_text(INLINING_SOURCE)
         self.execute("gcc", "-O2", "-g", "-static", "-nostdlib", f"-DPURGE_TURNS={purge_turns}",
-                     "inlining.c", "-o", "inlining")
-        return self.record("./inlining", options=options)
+                     "inlining.c", "-o", program)
+        return self.record(f"./{program}", options=options)
 
     def make_scenario(self, name):
         Scenario((ROOT / f"tests/scenarios/{name}.scenario").read_text(), self.dir)

@@ -1,8 +1,10 @@
 // Draws one call with all that ran in it, for a slow call to be compared with a typical one.
 
+import {keyOf} from './detail.js';
 import {element, find, showTooltip} from './dom.js';
 import {formatExact, formatShare, formatTime} from './format.js';
 import {partitionPoint} from './order.js';
+import {showProblem} from './status.js';
 import {ROW_HEIGHT, Surface} from './surface.js';
 import {INLINED_FLAG, SAMPLED_FLAG, notesOf} from './trace.js';
 import {describeFaults} from './tracks.js';
@@ -16,6 +18,9 @@ import {describeFaults} from './tracks.js';
 
 const FAULTS_HEIGHT = 8;
 const REACH = 2; // pixels
+
+/** @param {Frame} frame */
+const isOutermost = ([depth]) => depth === 0;
 
 /** @type {(trace: Trace, drawing: Drawing | null | undefined) => number} */
 export function lengthOf({summary}, drawing) {
@@ -50,8 +55,54 @@ export class CallChart {
             const {frame} = this.#hit(event);
             showTooltip(undefined);
             if (frame)
-                timeline.store.jump({fn: frame[1], call: [], tab: 'source'});
+                this.showSource(frame[1], '', frame).catch(showProblem);
         });
+    }
+
+    /**
+     * Goes to the drawn call in the timeline, and shows how a function ran during that call.
+     * @param {number} fn
+     * @param {string} [address] of the instruction to select
+     * @param {Frame} [frame] of that function
+     */
+    async showSource(fn, address = '', frame = this.#longestOf((it) => it[1] === fn)) {
+        const {timeline} = this;
+        const {store} = timeline;
+        const frames = this.#drawing?.frames ?? [];
+        const outer = frame ? frames.slice(0, frames.indexOf(frame) + 1).filter(isOutermost).at(-1)
+                            : this.#rows[0]?.length === 1 && this.#rows[0][0];
+        const before = store.view;
+        const isFound = outer && await this.showInTimeline(outer);
+        const during = isFound ? keyOf(await timeline.selectedHost()) : [];
+        const changes = {fn, call: [], tab: 'source', counted: 'call', address, during};
+        // If the timeline has jumped, one step back is to undo both changes.
+        if (before.from === store.view.from && before.to === store.view.to)
+            store.jump(changes);
+        else
+            store.set(changes);
+        find('source', HTMLElement).focus();
+    }
+
+    /**
+     * The drawn call goes on through its tail calls, of which the timeline can select only one.
+     * @param {Frame} [outer] that one
+     * @returns {Promise<boolean>} false if it was not found
+     */
+    async showInTimeline(outer = this.#longestOf(isOutermost)) {
+        if (!this.#drawing)
+            return false;
+        const {timeline} = this;
+        const {call} = this.#drawing;
+        if (!outer || outer[3] === call[3])
+            return timeline.goTo(outer?.[1] ?? timeline.store.view.fn, call);
+        const [lane, end, duration] = call;
+        const [, fn, , instructions, , length] = outer;
+        return timeline.goTo(fn, [lane, end, duration, instructions, length], {isPart: true});
+    }
+
+    /** @param {(frame: Frame) => boolean} isWanted */
+    #longestOf(isWanted) {
+        return this.#drawing?.frames.filter(isWanted).sort((a, b) => b[5] - a[5]).at(0);
     }
 
     /**

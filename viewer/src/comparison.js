@@ -3,7 +3,7 @@
 
 import {CallChart, lengthOf} from './call_chart.js';
 import {dispatchKey, element, find} from './dom.js';
-import {formatCount, formatTime, plural} from './format.js';
+import {formatExact, formatTime, plural} from './format.js';
 import {clamp} from './order.js';
 import {messageOf, showProblem} from './status.js';
 
@@ -17,10 +17,10 @@ const REST_MILLISECONDS = 300;
 // Beyond this ratio of the two calls, the shorter would be too narrow to read at the same scale.
 const MOST_SHARED_RATIO = 4;
 
-/** @type {(text: string, act: () => void) => HTMLElement} */
+/** @type {(text: string, act: () => unknown) => HTMLElement} */
 function link(text, act) {
     const button = element('button', 'link', text);
-    button.addEventListener('click', act);
+    button.addEventListener('click', () => Promise.resolve(act()).catch(showProblem));
     return button;
 }
 
@@ -33,6 +33,7 @@ export class Comparisons {
     #asking = new AbortController();
     /** The function whose comparison is under way, or -1. */
     #pending = -1;
+    #answered = Promise.resolve();
 
     /**
      * @param {Timeline} timeline
@@ -40,7 +41,6 @@ export class Comparisons {
      */
     constructor(timeline, source) {
         const {trace, store} = timeline;
-        this.timeline = timeline;
         this.trace = trace;
         this.store = store;
         this.source = source;
@@ -52,15 +52,15 @@ export class Comparisons {
             event, {ArrowUp: () => this.#stepCause(-1), ArrowDown: () => this.#stepCause(1)}));
     }
 
-    /**
-     * @param {number} fn
-     * @param {AbortSignal} signal
-     */
-    async of(fn, signal = new AbortController().signal) {
-        const comparison = this.#known.get(fn) ?? await this.source.comparison(fn, signal);
-        if (comparison)
-            this.#known.set(fn, comparison);
-        return comparison;
+    /** That of the selected function, unless there is none or the user stops it. */
+    async current() {
+        const {fn} = this.store.view;
+        if (!this.#known.has(fn)) {
+            if (this.#pending !== fn)
+                this.#ask(0);
+            await this.#answered;
+        }
+        return this.#known.get(fn);
     }
 
     /** @param {number} step */
@@ -97,7 +97,12 @@ export class Comparisons {
     }
 
     /** @param {number} delay in which the user may go on to another function */
-    async #ask(delay) {
+    #ask(delay) {
+        this.#answered = this.#fetch(delay);
+    }
+
+    /** @param {number} delay */
+    async #fetch(delay) {
         const fn = this.#pending = this.store.view.fn;
         const {signal} = this.#asking = new AbortController();
         this.#showNote(() => ['Comparing its calls… ', link('Stop', () => {
@@ -107,9 +112,10 @@ export class Comparisons {
         try {
             await new Promise((resolve) => setTimeout(resolve, delay));
             signal.throwIfAborted();
-            const comparison = await this.of(fn, signal);
+            const comparison = await this.source.comparison(fn, signal);
             signal.throwIfAborted();
             if (comparison) {
+                this.#known.set(fn, comparison);
                 this.#show(comparison);
             } else {
                 this.#showNote(() => ['This page has no verdict on it. ' +
@@ -181,16 +187,19 @@ export class Comparisons {
             const ratio = longer / Math.max(lengths[index], 1);
             const isMagnified = ratio > MOST_SHARED_RATIO;
             const caption = this.#captionOf(names[index], drawing, isMagnified ? ratio : 0);
+            const chart = this.charts[index];
+            if (drawing)
+                caption.push(link('Show in the timeline', () => chart.showInTimeline()));
             if (index === 0 && cause?.fn !== undefined)
                 caption.push(this.#linkToSource(cause.fn, cause.address));
-            this.charts[index].show(drawing, isMagnified ? lengths[index] : longer, caption);
+            chart.show(drawing, isMagnified ? lengths[index] : longer, caption);
         }
     }
 
     /** @type {(fn: number, address?: string) => HTMLElement} */
     #linkToSource(fn, address = '') {
         return link(address ? 'Show the branch' : 'Show the source',
-                    () => this.store.jump({fn, call: [], tab: 'source', address}));
+                    () => this.charts[0].showSource(fn, address));
     }
 
     /**
@@ -204,13 +213,10 @@ export class Comparisons {
         if (!drawing)
             return [...caption, ' cannot be drawn. '];
         const [, , , instructions, time] = drawing.call;
-        const fn = drawing.frames.at(0)?.[1] ?? this.store.view.fn;
         const facts = [
             this.trace.summary.isTimed && formatTime(time), plural(instructions, 'instruction'),
-            magnification && `magnified ${formatCount(Math.round(magnification))} times`,
+            magnification && `magnified ${formatExact(Math.round(magnification))} times`,
         ];
-        return [...caption, ` ${facts.filter(Boolean).join(' · ')}`,
-                link('Show in the timeline',
-                     () => this.timeline.goTo(fn, drawing.call).catch(showProblem))];
+        return [...caption, ` ${facts.filter(Boolean).join(' · ')}`];
     }
 }

@@ -20,6 +20,14 @@ const MOST_LANES = 128;
 const MOST_PIXELS = 16384; // as the server has it
 const REMEMBERED_LANES = 512;
 
+/**
+ * The numbers by which the server finds a call again, starting with its function.
+ * @type {(call: Call | undefined) => number[]}
+ */
+export const keyOf = (call) => call ? [
+    call.fn, call.lane, call.tick, call.duration, call.instructions,
+    Math.round(1000 * (call.begin - call.tick))] : [];
+
 /** One lane's part of one answer. */
 export class Detail {
     /** @type {Call[][]} by depth, and then in order */

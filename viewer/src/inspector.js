@@ -53,20 +53,16 @@ export class Inspector {
 
     async goToLongest() {
         const {fn} = this.store.view;
+        // An inlined function has no histogram, but its comparison knows its longest stay.
+        const stay = this.trace.isInlined(fn) && (await this.comparisons.current())?.slowest;
         const longest = (await this.#histograms)?.[this.#measure].at(-1);
+        if (this.store.view.fn !== fn)
+            return;
         if (longest)
             await this.#goTo(longest);
-        else if (!await this.timeline.goToIncomplete(fn) && !await this.#goToStay(fn))
+        else if (!(stay && await this.timeline.goTo(fn, stay.call)) &&
+                 !await this.timeline.goToIncomplete(fn))
             find('call', HTMLElement).replaceChildren(element('p', 'note', 'No call was found.'));
-    }
-
-    /**
-     * An inlined function has no histogram, but its comparison knows its longest stay.
-     * @param {number} fn
-     */
-    async #goToStay(fn) {
-        const stay = this.trace.isInlined(fn) && (await this.comparisons.of(fn))?.slowest;
-        return stay && this.timeline.goTo(fn, stay.call);
     }
 
     /** @param {Bucket} bucket */

@@ -4,13 +4,16 @@
 
 /**
  * A conditional branch has `taken`, and goes to `target` or `next` if the listing has those.
+ * A `count` is of instructions. That of some calls has all that ran in them.
+ * @typedef {{count: number, time: number}} Cost
+ * @typedef {Cost & {fn: number, hasOthers: boolean}} Calls
  * @typedef {{address: string, text: string, count: number, time: number, origin: string,
  *            taken?: number, host: number, line?: Line, next?: Instruction,
- *            target?: Instruction}} Instruction
+ *            target?: Instruction, calls?: Calls}} Instruction
  * @typedef {{file: number, number: number, text: string | null, instructions: Instruction[],
- *            count: number, time: number, runs: number}} Line
- * @typedef {{heading: string, line?: undefined, branch?: undefined} |
- *           {line: Line, branch?: Instruction}} SourceRow
+ *            count: number, time: number, runs: number, calls: Calls[]}} Line
+ * @typedef {{heading: string, line?: undefined, branch?: undefined, calls?: undefined} |
+ *           {line: Line, branch?: Instruction, calls?: Calls}} SourceRow
  * @typedef {{heading: string} | Instruction} CodeRow
  */
 
@@ -31,6 +34,21 @@ function runsOf(instructions) {
     }));
 }
 
+/**
+ * The calls of some instructions, added up by callee.
+ * @param {Instruction[]} instructions
+ */
+function callsOf(instructions) {
+    /** @type {Map<number, Calls>} */
+    const byCallee = new Map();
+    for (const calls of instructions.flatMap((it) => it.calls ?? [])) {
+        const {count = 0, time = 0, hasOthers = false} = byCallee.get(calls.fn) ?? {};
+        byCallee.set(calls.fn, {fn: calls.fn, count: count + calls.count, time: time + calls.time,
+                                hasOthers: hasOthers || calls.hasOthers});
+    }
+    return [...byCallee.values()].sort((a, b) => b.time - a.time || b.count - a.count);
+}
+
 export class ListingRows {
     /** @type {SourceRow[]} */
     source = [];
@@ -43,10 +61,13 @@ export class ListingRows {
      * @param {Listing} listing
      * @param {boolean} isInlined
      */
-    constructor({files, hosts, hostsLeftOut}, isInlined) {
+    constructor({files, hosts, hostsLeftOut, calls}, isInlined) {
         /** @type {Map<number, Line>[]} */
         const lines = files.map((it, file) => new Map(it.lines.map(([number, text]) => [
-            number, {file, number, text, instructions: [], count: 0, time: 0, runs: 0}])));
+            number,
+            {file, number, text, instructions: [], count: 0, time: 0, runs: 0, calls: []}])));
+        const sites = new Map(calls.map(([address, count, time, fn, hasOthers]) =>
+            [address, {count, time, fn, hasOthers: Boolean(hasOthers)}]));
         for (const [host, {name, instructions}] of hosts.entries()) {
             if (isInlined)
                 this.code.push({heading: `in ${name}`});
@@ -54,8 +75,12 @@ export class ListingRows {
         }
         if (hostsLeftOut)
             this.code.push({heading: `Not counted: copies in ${hostsLeftOut} more functions`});
+        for (const instruction of this.instructions)
+            instruction.calls = sites.get(instruction.address);
         this.count = sum(this.instructions.map(({count}) => count));
         this.time = sum(this.instructions.map(({time}) => time));
+        this.isTimed = this.time > 0 || calls.some(([, , time]) => time > 0);
+        this.weight = sum([this, ...sites.values()].map((cost) => this.weightOf(cost)));
 
         // The file that the function starts in comes first.
         const own = this.instructions.find(({line}) => line)?.line?.file;
@@ -86,13 +111,15 @@ export class ListingRows {
     /** @type {(path: string, lines: Line[]) => void} */
     #addFile(path, lines) {
         const isFound = lines.some(({text}) => text !== null);
-        const why = isFound ? '' : ' was not found, or is newer than the binary';
-        this.source.push({heading: path + why});
+        const name = path.slice(path.lastIndexOf('/') + 1);
+        this.source.push({heading: isFound ? path : `${name} is missing, or newer than the ` +
+                                                    `binary: ${path}`});
         for (const [index, line] of lines.entries()) {
             const {instructions} = line;
             line.count = sum(instructions.map(({count}) => count));
             line.time = sum(instructions.map(({time}) => time));
             line.runs = runsOf(instructions);
+            line.calls = callsOf(instructions);
             if (isFound && index > 0 && line.number > lines[index - 1].number + 1)
                 this.source.push({heading: '⋯'});
             this.source.push({line});
@@ -100,15 +127,23 @@ export class ListingRows {
                 if (branch.taken !== undefined && branch.count && !branch.origin)
                     this.source.push({line, branch});
             }
+            this.source.push(...line.calls.map((calls) => ({line, calls})));
         }
     }
 
-    /** The first instruction that ran of the line that cost most, or else the costliest one. */
+    /** @param {Cost} cost */
+    weightOf({count, time}) {
+        return this.isTimed ? time : count;
+    }
+
+    /** The instruction that cost most with its calls, of the line that did. */
     get hottest() {
-        /** @param {{count: number, time: number}} it */
-        const cost = (it) => this.time ? it.time : it.count;
-        /** @param {Instruction} it */
-        const weight = (it) => it.count ? cost(it.line ?? it) : -1;
-        return this.instructions.reduce((best, it) => weight(it) > weight(best) ? it : best);
+        /** @param {Instruction | Line} it */
+        const total = (it) => sum([it, it.calls ?? []].flat().map((cost) => this.weightOf(cost)));
+        /** @type {(all: Instruction[], weigh: (it: Instruction) => number) => Instruction} */
+        const heaviest = (all, weigh) => all.reduce(
+            (best, it) => it.count && (!best.count || weigh(it) > weigh(best)) ? it : best);
+        const first = heaviest(this.instructions, (it) => total(it.line ?? it));
+        return first.line ? heaviest(first.line.instructions, total) : first;
     }
 }

@@ -10,15 +10,26 @@ export const withoutMark = (name) =>
  * The brackets stay. From one that is never closed, as in operator<<, so does all the rest.
  * @param {string} name
  */
-export function withoutArguments(name) {
+function withEmptyBrackets(name) {
     let depth = 0;
     let [kept, inside] = ['', ''];
     for (const character of name) {
-        depth -= Number(character === '>' && depth > 0);
+        depth -= Number(character === '>' && depth > 0 && !inside.endsWith('-'));
         [kept, inside] = depth ? [kept, inside + character] : [kept + character, ''];
         depth += Number(character === '<');
     }
-    return name.startsWith('<') ? name : kept + inside;
+    return kept + inside;
+}
+
+/**
+ * Rust's `<Type as Trait>::method::<T>` becomes `Type::method`.
+ * @param {string} name
+ */
+export function withoutArguments(name) {
+    const short = name.startsWith('<')
+        ? withEmptyBrackets(name.slice(1)).replace(/( as .*?)?(?<![<-])>(?=::)/, '')
+        : withEmptyBrackets(name);
+    return short.replaceAll('::<>', '') || name;
 }
 
 /**

@@ -2,7 +2,6 @@
 
 import {showProblem} from './status.js';
 
-/** @import {Call} from './detail.js' */
 /** @import {Account, Comparison, DiffSummary, Extras, Histograms, Listing} from './types' */
 /** @import {Progress, Snapshot, Summary, WindowAnswer} from './types' */
 
@@ -85,18 +84,17 @@ class ServerSource {
     }
 
     /**
-     * The server keeps the counts of the whole trace, so the pass for those is never given up.
+     * The server keeps the counts of the whole trace, so asking for those is never given up.
      * @param {number} fn
-     * @param {Call | undefined} call during which to count
+     * @param {number[]} key of the call during which to count, as from keyOf(), or empty
      * @param {AbortSignal} signal
      * @returns {Promise<Listing | undefined>}
      */
-    async listing(fn, call, signal) {
-        if (!call)
+    async listing(fn, key, signal) {
+        if (key.length === 0)
             return /** @type {Listing} */ (await ask('listing', {function: fn}));
-        const {lane, tick, duration, instructions} = call;
-        const shift = Math.round(1000 * (call.begin - tick));
-        const query = {function: fn, call: call.fn, lane, tick, duration, instructions, shift};
+        const [call, lane, tick, duration, instructions, shift] = key;
+        const query = {function: fn, call, lane, tick, duration, instructions, shift};
         return /** @type {Listing} */ (await ask('listing', query, signal));
     }
 }

@@ -1,14 +1,14 @@
 // The source pane: the selected function's lines and instructions, with how often each ran.
 
+import {keyOf} from './detail.js';
 import {bindChoice, dispatchKey, element, find, showTooltip} from './dom.js';
 import {formatCount, formatExact, formatShare, formatTime, plural} from './format.js';
 import {ListingRows} from './listing.js';
 import {Rows} from './rows.js';
 import {messageOf} from './status.js';
 
-/** @import {Call} from './detail.js' */
 /** @import {Description} from './dom.js' */
-/** @import {CodeRow, Instruction, Line, SourceRow} from './listing.js' */
+/** @import {Calls, CodeRow, Cost, Instruction, Line, SourceRow} from './listing.js' */
 /** @import {Source} from './source.js' */
 /** @import {Timeline} from './timeline.js' */
 
@@ -37,6 +37,10 @@ function summariseWays({count, taken}) {
     return taken ? `taken ${formatExact(taken)}×` : 'never taken';
 }
 
+/** @param {Calls} calls */
+const summariseCalls = ({count, time}) =>
+    element('span', 'link', `+${time ? formatTime(time) : formatCount(count)}`);
+
 /**
  * The instruction that a row stands for. For a line, that is the first which ran.
  * @param {SourceRow | CodeRow | undefined} row
@@ -48,11 +52,23 @@ function instructionOf(row) {
     return all.find(({count}) => count) ?? all.at(0);
 }
 
+/** @param {ListingRows} listing */
+function describeLack({source}) {
+    if (source.length === 0)
+        return ' For lines, its binary needs debug information.';
+    return source.some(({line}) => line?.text) ? '' : ' Its source is missing or has changed.';
+}
+
+/** @param {SourceRow | CodeRow} row */
+const isUnderLine = (row) => !('address' in row) && ('branch' in row || 'calls' in row);
+
 export class SourcePane {
     /** @type {ListingRows | undefined} */
     #listing;
     /** @type {Instruction | undefined} */
     #selected;
+    /** @type {number[]} the key of the call that the listing counts, or empty */
+    #during = [];
     /** What the listing, or the request that is under way, is of. */
     #subject = '';
     #asking = new AbortController();
@@ -72,29 +88,33 @@ export class SourcePane {
         this.showCounted = bindChoice('counted', (counted) => store.set({counted}));
         find('source', HTMLElement).classList.toggle('untimed', !trace.summary.busyTime);
 
-        store.watch(['tab', 'fn', 'counted', 'call'], () => this.#follow());
+        store.watch(['tab', 'fn', 'counted', 'call', 'during'], () => this.#follow());
         timeline.addEventListener('select', () => this.#follow());
         store.watch(['address'], () => this.#showSelected());
         find('source', HTMLElement).addEventListener('keydown', (event) => {
             const list = event.target === this.code.frame || !this.#listing?.source.length
                 ? this.code : this.lines;
-            dispatchKey(event, {ArrowUp: () => this.#move(list, -1),
-                                ArrowDown: () => this.#move(list, 1)});
+            dispatchKey(event, {
+                ArrowUp: () => this.#move(list, -1),
+                ArrowDown: () => this.#move(list, 1),
+                Enter: () => this.#enter(list === this.code ? this.#selected?.calls
+                                                            : this.#selected?.line?.calls.at(0)),
+            });
         });
         this.#bindList(this.lines);
         this.#bindList(this.code);
     }
 
     #follow() {
-        const {tab, fn, counted} = this.store.view;
-        const {selected} = this.timeline;
-        const call = this.source.decodes && selected?.fn === fn ? selected : undefined;
-        const during = counted === 'call' ? call : undefined;
-        find('counted', HTMLElement).hidden = tab !== 'source' || !call;
+        const {tab, fn, counted, call, during} = this.store.view;
+        const named = this.timeline.selected?.fn === fn ? call : during;
+        const hasCall = this.source.decodes && named.length > 0;
+        const isOfCall = hasCall && counted === 'call';
+        find('counted', HTMLElement).hidden = tab !== 'source' || !hasCall;
         this.showCounted(counted);
 
         // A call keeps its place in the view, although each answer describes it anew.
-        const subject = tab === 'source' ? String([fn, during && this.store.view.call]) : '';
+        const subject = tab === 'source' ? String([fn, isOfCall && named]) : '';
         if (subject === this.#subject)
             return;
         this.#subject = subject;
@@ -102,23 +122,27 @@ export class SourcePane {
         const {signal} = this.#asking = new AbortController();
         this.#showNote(fn < 0 ? 'Select a call or a function to see its source.' : 'Counting…');
         if (subject && fn >= 0) {
-            this.#load(fn, Boolean(during), signal)
+            this.#load(fn, isOfCall, signal)
                 .catch((error) => signal.aborted || this.#showNote(messageOf(error)));
         }
     }
 
     /** @type {(fn: number, isOfCall: boolean, signal: AbortSignal) => Promise<void>} */
     async #load(fn, isOfCall, signal) {
-        const call = isOfCall ? await this.timeline.selectedHost() : undefined;
-        const listing = await this.source.listing(fn, call, signal);
+        const {during} = this.store.view;
+        const isSelected = isOfCall && this.timeline.selected?.fn === fn;
+        const key = isSelected ? keyOf(await this.timeline.selectedHost()) : isOfCall ? during : [];
+        const listing = await this.source.listing(fn, key, signal);
         signal.throwIfAborted();
+        this.#during = key;
         if (!listing) {
             this.#showNote('This page does not have its source. `ptscope view -o FILE --source` ' +
                            'saves that of the costliest functions.');
         } else if (listing.hosts.every(({instructions}) => instructions.length === 0)) {
-            this.#showNote('Its code is not known.');
+            this.#showNote(key.length ? 'None of its code ran during that call.'
+                                      : 'Its code is not known.');
         } else {
-            this.#show(new ListingRows(listing, this.trace.isInlined(fn)), call);
+            this.#show(new ListingRows(listing, this.trace.isInlined(fn)));
         }
     }
 
@@ -131,18 +155,18 @@ export class SourcePane {
         find('source-totals', HTMLElement).textContent = '';
     }
 
-    /** @type {(listing: ListingRows, call: Call | undefined) => void} */
-    #show(listing, call) {
+    /** @param {ListingRows} listing */
+    #show(listing) {
         this.#showNote('');
         this.#listing = listing;
-        const host = call && call.fn !== this.store.view.fn
-            ? ` of ${this.trace.functionAt(call.fn).name}` : '';
+        const [outer] = this.#during;
         find('source-totals', HTMLElement).textContent = [
             plural(listing.count, 'instruction'),
-            listing.time ? ` and ${formatTime(listing.time)}` : '',
-            call ? ` during the selected call${host}` : ' in the whole trace',
-            ', without the calls that it makes.',
-            listing.source.length ? '' : ' Its binary has no lines: build that with -g.',
+            listing.time ? ` and ${formatTime(listing.time)} on a CPU` : '',
+            ' in its own code, ',
+            outer === undefined ? 'in the whole trace.'
+                                : `during one call of ${this.trace.functionAt(outer).name}.`,
+            describeLack(listing),
         ].join('');
         find('lines-part', HTMLElement).hidden = listing.source.length === 0;
         this.lines.frame.scrollTop = this.code.frame.scrollTop = 0;
@@ -164,16 +188,32 @@ export class SourcePane {
 
     /**
      * @param {ListingRows} listing
-     * @param {{count: number, time: number}} cost
-     * @param {number | undefined} runs
+     * @param {Cost} cost
+     * @param {number} [runs]
      */
-    #numbers(listing, {count, time}, runs) {
-        const cell = element('span', 'time', time ? formatTime(time) : '');
+    #numbers(listing, cost, runs) {
+        const cell = element('span', 'time', cost.time ? formatTime(cost.time) : '');
         const first = element('span', 'runs', runs === undefined ? '' : formatCount(runs));
-        (listing.time ? cell : first).style.setProperty(
-            '--share', listing.time ? formatShare(time, listing.time)
-                                    : formatShare(count, listing.count));
+        (listing.isTimed ? cell : first).style.setProperty(
+            '--share', formatShare(listing.weightOf(cost), listing.weight));
         return [first, cell];
+    }
+
+    /** @param {Calls} calls */
+    #callee({fn, count, hasOthers}) {
+        return element('span', 'callee', `↳ ${plural(count, 'instruction')} in `,
+                       element('span', 'link', this.trace.functionAt(fn).name),
+                       hasOthers ? ' and others' : '');
+    }
+
+    /**
+     * Goes to the source of a callee, which is counted during the same call as its caller was.
+     * @param {Calls | undefined} calls
+     */
+    #enter(calls) {
+        showTooltip(undefined);
+        if (calls)
+            this.store.jump({fn: calls.fn, call: [], during: this.#during});
     }
 
     /** @type {(listing: ListingRows, index: number) => HTMLElement} */
@@ -181,10 +221,15 @@ export class SourcePane {
         const row = listing.source[index];
         if (!row.line)
             return element('div', 'heading', row.heading);
-        const {line, branch} = row;
+        const {line, branch, calls} = row;
+        if (calls) {
+            return element('div', '', ...this.#numbers(listing, calls), element('span', 'place'),
+                           this.#callee(calls));
+        }
         if (branch) {
-            const ways = element('span', 'ways', `↳ ${describeWays(branch).join(', ')}`);
-            return element('div', branch === this.#selected ? 'related' : '', ways);
+            return element('div', branch === this.#selected ? 'related' : '',
+                           ...this.#numbers(listing, {count: 0, time: 0}), element('span', 'place'),
+                           element('span', 'ways', `↳ ${describeWays(branch).join(', ')}`));
         }
         const hasCode = line.instructions.length > 0;
         const made = element(
@@ -200,17 +245,31 @@ export class SourcePane {
         const row = listing.code[index];
         if ('heading' in row)
             return element('div', 'heading', row.heading);
-        const {address, text, count, origin, line} = row;
+        const {address, text, count, origin, line, calls} = row;
         const before = listing.code[index - 1];
         const isNewOrigin = origin && !(before && 'origin' in before && before.origin === origin);
         const made = element(
             'div', count ? '' : 'unrun', ...this.#numbers(listing, row, count),
             element('span', 'place', address.slice(2)), element('code', '', text),
-            element('span', 'taken', summariseWays(row)),
+            element('span', 'taken', calls ? summariseCalls(calls) : summariseWays(row)),
             element('span', 'origin', isNewOrigin ? origin : ''));
         made.classList.toggle('related', Boolean(line) && line === this.#selected?.line);
         made.classList.toggle('selected', row === this.#selected);
         return made;
+    }
+
+    /** @type {(time: number) => [string, string][]} */
+    #timeFacts(time) {
+        const share = formatShare(time, this.#listing?.weight ?? 0);
+        return this.#listing?.isTimed ? [[this.trace.timeLabel, `${formatTime(time)} (${share})`]]
+                                      : [];
+    }
+
+    /** @type {(calls: Calls) => Description} */
+    #describeCalls({fn, count, time}) {
+        return {title: this.trace.functionAt(fn).name,
+                facts: [['Instructions', formatExact(count)], ...this.#timeFacts(time)],
+                notes: ['This is all that ran in these calls. Click the name for its source.']};
     }
 
     /**
@@ -220,17 +279,18 @@ export class SourcePane {
     #describe(row) {
         if (!row || 'heading' in row)
             return undefined;
+        if (!('address' in row) && row.calls)
+            return this.#describeCalls(row.calls);
         const instruction = 'address' in row ? row : row.branch;
         const {count, time} = instruction ?? /** @type {Line} */ (row.line);
         /** @type {[string, string][]} */
         const facts = instruction ? [['Runs', formatExact(count)]] : [
             ['Runs', formatExact(row.line?.runs ?? 0)], ['Instructions', formatExact(count)]];
-        if (this.#listing?.time) {
-            facts.push([this.trace.timeLabel,
-                        `${formatTime(time)} (${formatShare(time, this.#listing.time)})`]);
-        }
+        facts.push(...this.#timeFacts(time));
         if (instruction?.taken !== undefined)
             facts.push(['Branch', describeWays(instruction).join(', ')]);
+        if (instruction?.calls)
+            facts.push(['Callee', this.trace.functionAt(instruction.calls.fn).name]);
         if (instruction?.origin)
             facts.push(['Inlined from', instruction.origin]);
         if (instruction)
@@ -255,7 +315,8 @@ export class SourcePane {
      * @type {(list: Rows, step: number) => void}
      */
     #move(list, step) {
-        const rows = this.#rowsOf(list).filter((row) => instructionOf(row) && !('branch' in row));
+        const rows = this.#rowsOf(list).filter(
+            (row) => instructionOf(row) && !isUnderLine(row));
         const current = rows.findIndex((row) => list === this.lines
             ? instructionOf(row)?.line === this.#selected?.line : row === this.#selected);
         this.#select(rows[current + step]);
@@ -268,7 +329,13 @@ export class SourcePane {
         const {frame} = list;
         /** @param {MouseEvent} event */
         const rowAt = (event) => this.#rowsOf(list)[list.indexAt(event)];
-        frame.addEventListener('click', (event) => this.#select(rowAt(event)));
+        frame.addEventListener('click', (event) => {
+            const row = rowAt(event);
+            if (event.target instanceof Element && event.target.matches('.link') && 'calls' in row)
+                this.#enter(row.calls);
+            else
+                this.#select(row);
+        });
         frame.addEventListener('pointermove',
                                (event) => showTooltip(this.#describe(rowAt(event)), event));
         frame.addEventListener('pointerleave', () => showTooltip(undefined));

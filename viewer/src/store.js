@@ -18,6 +18,7 @@ const DEFAULTS = {
     reversed: 0,
     measure: 'time', // of the histogram
     counted: 'call', // by the source pane, if a call is selected
+    during: /** @type {number[]} */ ([]), // the key of a call that it counts, if none is selected
     address: '', // of the instruction that is selected in the source pane
     cause: 0, // of those that the verdict lists
     side: 'after', // whose costs are the widths in a diff
@@ -137,12 +138,13 @@ export class Store {
     }
 
     /**
-     * What was chosen within one function means nothing in another.
+     * What was chosen within one function or call means nothing in another.
      * @param {Partial<View>} changes
      */
     #with(changes) {
         const isOtherFunction = changes.fn !== undefined && changes.fn !== this.view.fn;
-        return {...this.view, ...isOtherFunction ? {address: '', cause: 0} : {}, ...changes};
+        return {...this.view, ...isOtherFunction ? {address: '', cause: 0} : {},
+                ...isOtherFunction || changes.call ? {during: []} : {}, ...changes};
     }
 
     #writeUrl() {

@@ -33,6 +33,18 @@ const longestOf = (calls, fn) =>
     calls.filter((call) => call.fn === fn).sort((a, b) => b.instructions - a.instructions).at(0);
 
 /**
+ * Of the calls that share a tick with an example, returns the one whose cost is most like its own.
+ * @type {(calls: Call[], example: ExampleRow) => Call | undefined}
+ */
+function nearestTo(calls, [, end, duration, instructions, length]) {
+    /** @param {Call} it */
+    const distance = (it) =>
+        Math.abs(it.length - length) + Math.abs(it.instructions - instructions);
+    return calls.filter((it) => it.tick <= end && it.tick + it.duration >= end - duration)
+        .sort((a, b) => distance(a) - distance(b)).at(0);
+}
+
+/**
  * Returns a call as another answer has it, or else unchanged. Its place between two ticks depends
  * on which other calls an answer holds, so only places from one answer can be compared exactly.
  * @type {(detail: Detail | undefined, call: Call) => Call}
@@ -72,6 +84,8 @@ export class Timeline extends EventTarget {
         store.watch(['toggled', 'from', 'to'], () => this.#layOut());
         store.watch(['scroll'], () => frame.scrollTop = store.view.scroll);
         store.watch(['search', 'call'], () => this.invalidate());
+        // Some panels are higher than others, and leave the timeline less room.
+        store.watch(['tab'], () => this.selected && this.#scrollTo(this.selected));
         frame.addEventListener('scroll', () => store.set({scroll: frame.scrollTop}));
     }
 
@@ -428,19 +442,24 @@ export class Timeline extends EventTarget {
      * one window after another, each fine enough to have the call, until that tick has passed.
      * @param {number} fn
      * @param {ExampleRow} example
+     * @param {boolean} isPart
      */
-    async #find(fn, [lane, end, duration, instructions, length]) {
+    async #find(fn, example, isPart) {
+        const [lane, end, duration, instructions, length] = example;
         const stride = Math.max(duration ? 2 * duration : instructions * SEARCH_PIXELS / 8, 100);
         for (let from = end - duration, left = MOST_SEARCHES; left > 0; from += stride, left--) {
             const want = {from, to: from + stride, pixels: SEARCH_PIXELS, lanes: [lane]};
             await this.#fetch(want);
             const calls = this.details.of(lane, want)?.rows.flat() ?? [];
             const ending = calls.filter((it) => it.fn === fn && it.tick + it.duration === end);
+            // `latency` and the timeline may put the edges of a stay in inlined code apart.
+            const likely = calls.filter((it) => it.fn === fn && (
+                it.flags & INLINED_FLAG || (isPart && it.instructions === instructions)));
             // Several calls with as many instructions can end at one tick.
             const call = ending.find((it) => it.instructions === instructions &&
                                              it.duration === duration && it.length === length) ??
                          ending.find((it) => it.flags & TURN_FLAG) ??
-                         longestOf(calls.filter((it) => it.flags & INLINED_FLAG), fn);
+                         nearestTo(likely, example);
             if (call || calls.length === 0 || calls.some(({tick}) => tick > end))
                 return call;
         }
@@ -450,11 +469,13 @@ export class Timeline extends EventTarget {
     /**
      * @param {number} fn
      * @param {ExampleRow} example
+     * @param {{isPart?: boolean}} [options] whether the call takes only some of the example's ticks
      * @returns {Promise<boolean>} false if the call was left out, and only its place is shown
      */
-    async goTo(fn, example) {
+    async goTo(fn, example, {isPart = false} = {}) {
         const [lane, end, duration, instructions] = example;
-        const call = lane in this.trace.summary.lanes ? await this.#find(fn, example) : undefined;
+        const call = lane in this.trace.summary.lanes ? await this.#find(fn, example, isPart)
+                                                      : undefined;
         this.zoomTo(call ?? {begin: end - duration, end: end + (duration ? 0 : instructions)});
         this.#open(lane);
         this.select(call, this.surface.height / 2);

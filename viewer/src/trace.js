@@ -87,7 +87,7 @@ export class Trace {
             if (call.paused)
                 notes.push(`Its width also holds ${formatTime(call.paused)} of the tracer's own.`);
             if (!call.duration)
-                notes.push('The clock stood still, so its width shows instructions, not time.');
+                notes.push('It lies between two ticks, so its width shows instructions, not time.');
         }
         return {title: name, facts, notes};
     }

@@ -103,10 +103,12 @@ export type InstructionRow = [
 ];
 
 // An inlined function has a host for each function that it was inlined into. Any other is its own.
+// `calls` has what each instruction's calls cost, and the function in which one spent most.
 export interface Listing {
     files: {path: string, lines: [number: number, text: string | null][]}[];
     hosts: {name: string, instructions: InstructionRow[]}[];
     hostsLeftOut: number;
+    calls: [address: string, instructions: number, time: number, fn: number, hasOthers: number][];
 }
 
 // One call, on an axis that begins with it and has none of the tracer's pauses.

@@ -10,7 +10,8 @@ enum {
 
 struct listing_writer {
     struct json *json;
-    const struct recording *recording;
+    const struct overview *overview;
+    const call_sites *sites;
     struct source_files *sources;
     struct dso *dso;
     VEC(struct source_line) lines; /* Those of the rows, sorted by file. */
@@ -31,7 +32,8 @@ static bool has_line(struct source_line line)
 
 static void write_source_line(struct listing_writer *writer, struct source_line line, bool has_code)
 {
-    const char *source = source_files_find(writer->sources, writer->recording, writer->dso, line);
+    const struct recording *recording = writer->overview->job.recording;
+    const char *source = source_files_find(writer->sources, recording, writer->dso, line);
     if (!source && !has_code)
         return;
     writer->text.size = 0;
@@ -154,6 +156,26 @@ static void write_row(struct listing_writer *writer, const struct code_row *row)
     json_end_array(json);
 }
 
+/* Writes what the row's calls cost, if it made any. */
+static void write_call_site(struct listing_writer *writer, const struct code_row *row)
+{
+    const struct listed_instruction *instruction = row->instruction;
+    struct insn insn;
+    if (!instruction->count || !insn_decode(instruction->code, row->host->mode, &insn))
+        return;
+    const struct call_site *site = call_sites_find(writer->sites, row->host->function->module,
+                                                   instruction->offset + insn.size);
+    if (!site)
+        return;
+    json_begin_array(writer->json, NULL);
+    json_address(writer->json, NULL, instruction->address);
+    json_unsigned(writer->json, NULL, site->instructions);
+    json_unsigned(writer->json, NULL, site->time);
+    json_unsigned(writer->json, NULL, overview_rank(writer->overview, site->callee));
+    json_unsigned(writer->json, NULL, site->has_other_callees);
+    json_end_array(writer->json);
+}
+
 static void write_hosts(struct listing_writer *writer, const struct code_listing *listing)
 {
     size_t next = 0;
@@ -169,6 +191,10 @@ static void write_hosts(struct listing_writer *writer, const struct code_listing
     }
     json_end_array(writer->json);
     json_unsigned(writer->json, "hostsLeftOut", listing->hosts_left_out);
+    json_begin_array(writer->json, "calls");
+    vec_for_each (row, &listing->rows)
+        write_call_site(writer, row);
+    json_end_array(writer->json);
 }
 
 struct error *answer_listing(struct json *json, const struct overview *overview,
@@ -176,7 +202,8 @@ struct error *answer_listing(struct json *json, const struct overview *overview,
                              struct source_files *sources)
 {
     struct listing_writer writer = {.json = json,
-                                    .recording = overview->job.recording,
+                                    .overview = overview,
+                                    .sites = &counts->sites,
                                     .sources = sources,
                                     .dso = function->module->dso};
     struct code_listing listing;

@@ -6,12 +6,14 @@
 #define PTSCOPE_VIEW_MODEL_CODE_H
 
 #include "analysis/annotate/annotation.h"
+#include "view/model/call_sites.h"
 #include "view/model/window.h"
 
 /* All zeros is empty. */
 struct code_counts {
     struct counts counts;
     VEC(const struct function *) scopes; /* For each of its instructions, the scope or NULL. */
+    call_sites sites;
 };
 
 /* A call, as a window has described it to the page. */
@@ -25,7 +27,7 @@ struct call_key {
 };
 
 /*
- * Makes a pass, and counts all that ran during a call or, if that is NULL, in the whole trace.
+ * Decodes the trace, and counts all that ran during a call or, if that is NULL, in the whole trace.
  * Fails with EINVAL if there is no such call. Deinitialise the counts even after a failure.
  */
 MUST_USE struct error *code_counts_init(const struct overview *overview,

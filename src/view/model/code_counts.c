@@ -1,6 +1,7 @@
 /*
- * Counts the runs of each instruction. A call takes two passes over its part of the trace: the
- * first finds which of its thread's instructions it has, and the second counts just those.
+ * Counts the runs of each instruction, and the cost of its calls. One call takes three passes over
+ * its part of the trace: the first finds which of its thread's instructions it has, the second
+ * counts just those, and the third adds up the calls inside it.
  */
 #include <math.h>
 
@@ -99,7 +100,7 @@ static struct error *choose_call(const struct overview *overview, const struct c
 }
 
 static struct error *run_counter(const struct overview *overview, const struct sketch_job *job,
-                                 uint64_t lines, struct call_counter *counter)
+                                 uint64_t lines, struct call_counter *counter, call_sites *sites)
 {
     size_t size = job->options.pipeline.workers * sizeof(*counter->workers);
     counter->workers = aligned_alloc(_Alignof(struct counting_worker), size);
@@ -111,14 +112,16 @@ static struct error *run_counter(const struct overview *overview, const struct s
     struct visitor visitor = {counter, take_batch, take_event, .pairs = take_pairs};
     struct error *error =
         narrowing_to_extent(&narrowing, overview, &job->extent, lines)
-            ?: pass_run(job->recording, &narrowing.options, &visitor, &(struct pass_totals){0});
+            ?: pass_run(job->recording, &narrowing.options, &visitor, &(struct pass_totals){0})
+ ?: call_sites_collect(job->recording, &narrowing.options, &counter->call, NULL, sites);
     narrowing_deinit(&narrowing);
     free(counter->workers);
     return error;
 }
 
 static struct error *count_call(const struct overview *overview, const struct call_key *key,
-                                struct interruption interruption, struct counts_fold *fold)
+                                struct interruption interruption, struct counts_fold *fold,
+                                call_sites *sites)
 {
     bool *lanes = calloc(overview->lanes.all.count, sizeof(*lanes));
     TRY_ALLOC(lanes);
@@ -135,20 +138,17 @@ static struct error *count_call(const struct overview *overview, const struct ca
     uint64_t lines;
     struct error *error = decode_extent(overview, job, &sketch, &lines)
                               ?: choose_call(overview, key, &sketch.spans, &counter.call)
-                              ?: run_counter(overview, &job, lines, &counter);
+                              ?: run_counter(overview, &job, lines, &counter, sites);
     sketch_deinit(&sketch);
     free(lanes);
     return error;
 }
 
 static struct error *count_all(const struct overview *overview, struct interruption interruption,
-                               struct counts_fold *fold)
+                               struct counts_fold *fold, call_sites *sites)
 {
     struct pass_options options = overview_options(overview, interruption);
-    return pass_run(
-        overview->job.recording, &options,
-        &(struct visitor){.context = fold, .batch = counts_fold_batch, .ignores_mark_times = true},
-        &(struct pass_totals){0});
+    return call_sites_collect(overview->job.recording, &options, NULL, fold, sites);
 }
 
 static struct error *find_scopes(struct function_table *functions, struct code_counts *counts)
@@ -172,8 +172,8 @@ struct error *code_counts_init(const struct overview *overview, const struct cal
     struct counts_fold *fold;
     TRY(counts_fold_create(&(struct counts_options){.time = true}, options->pipeline.workers,
                            options->functions, &fold));
-    struct error *error = call ? count_call(overview, call, interruption, fold)
-                               : count_all(overview, interruption, fold);
+    struct error *error = call ? count_call(overview, call, interruption, fold, &counts->sites)
+                               : count_all(overview, interruption, fold, &counts->sites);
     if (!error)
         error = counts_fold_finish(fold, &counts->counts);
     counts_fold_destroy(fold);
@@ -184,4 +184,5 @@ void code_counts_deinit(struct code_counts *counts)
 {
     counts_deinit(&counts->counts);
     vec_deinit(&counts->scopes);
+    vec_deinit(&counts->sites);
 }
