@@ -62,8 +62,20 @@ static bool asks_for_names(const struct runtime *runtime, const char *settings)
     return false;
 }
 
-static void check_command(char *const *command, const struct notes *notes)
+/* The software source saves generated code as it runs, but the CPU's trace has none of it. */
+static void check_code_source(const struct record_request *request, const char *program)
 {
+    if (request->source == RECORD_SOURCE_KERNEL && event_list_pt(&request->list)) {
+        notes_add(request->notes,
+                  "the code that %s generates can be decoded only from a jitdump with TSC times; "
+                  "without one, use --source=software",
+                  basename(program));
+    }
+}
+
+static void check_command(const struct record_request *request)
+{
+    char *const *command = request->command;
     struct path found, real;
     struct error *error = command_find(command[0], &found);
     const struct runtime *runtime =
@@ -71,12 +83,13 @@ static void check_command(char *const *command, const struct notes *notes)
     error_destroy(error);
     if (!runtime)
         return;
+    check_code_source(request, real.text);
     struct text settings = {0};
     text_printf(&settings, "%s=%s", runtime->variable, getenv(runtime->variable) ?: "");
     for (char *const *word = command + 1; *word; word++)
         text_printf(&settings, " %s", *word);
     if (!asks_for_names(runtime, text_string(&settings))) {
-        notes_add(notes, "%s will not name the program's own functions; add %s",
+        notes_add(request->notes, "%s will not name the program's own functions; add %s",
                   basename(real.text), runtime->flags);
     }
     text_deinit(&settings);
@@ -109,12 +122,15 @@ static bool has_named_code(int32_t pid)
     return has_dump;
 }
 
-static void check_process(int32_t pid, const struct notes *notes)
+static void check_process(const struct record_request *request, int32_t pid)
 {
+    const struct notes *notes = request->notes;
     struct path link, program = {0};
     bool is_known = readlink(path_format(&link, "/proc/%d/exe", pid), program.text,
                              sizeof(program.text) - 1) > 0;
     const struct runtime *runtime = is_known ? runtime_at(program.text) : NULL;
+    if (runtime)
+        check_code_source(request, program.text);
     if (!runtime || has_named_code(pid))
         return;
     if (runtime->has_jcmd) {
@@ -131,9 +147,9 @@ static void check_process(int32_t pid, const struct notes *notes)
 void runtime_note_missing_maps(const struct record_request *request)
 {
     if (request->command && request->target.kind == TARGET_COMMAND)
-        check_command(request->command, request->notes);
+        check_command(request);
     if (request->target.kind == TARGET_PROCESSES) {
         vec_for_each (pid, &request->target.tasks)
-            check_process(*pid, request->notes);
+            check_process(request, *pid);
     }
 }

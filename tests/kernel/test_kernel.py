@@ -84,6 +84,12 @@ class Targets(GuestCase):
             while [ ! -e up ]; do usleep 5000; done'; touch go""")
         self.assertEqual(self.causes(), ["cut_off"])
 
+    def test_a_runtime_needs_a_jitdump_only_for_a_trace(self):
+        self.run_in_guest(f"""cp /bin/workload node; {RECORD} ./node 2>trace
+            {RECORD} -e cpu-clock ./node 2>samples; rm node""")
+        self.assertIn("only from a jitdump", self.read("trace"))
+        self.assertNotIn("jitdump", self.read("samples"))
+
     def test_how_the_command_ended(self):
         self.run_in_guest(f"{RECORD} workload work 1 raise 15 || true")
         ending = self.ask("tail")["threads"][0]["ending"]

@@ -149,5 +149,6 @@ class SeveralBuilds(BuildsCase):
         self.assertGreater(cause["slow"]["calls"], 25)
         self.assertEqual(cause["deciding_branches"][0]["name"], "check_cache")
         for name in "ab":
-            self.ptscope("latency", "--compare", "handle", name, "--partial", f"{name}.part")
+            self.ptscope("latency", "--compare", "handle", name, "--json", "--partial",
+                         f"{name}.part")
         self.assertEqual(self.ask("merge", "a.part", "b.part"), answer)

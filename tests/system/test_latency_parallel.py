@@ -43,8 +43,9 @@ class LatencyCase(Case):
     def merged(self, count, arguments):
         parts = [f"part{number}" for number in range(1, count + 1)]
         for number, part in enumerate(parts, 1):
-            self.ptscope("latency", "--shard", f"{number}/{count}", "--partial", part, *arguments)
-        return self.ptscope("merge", "--json", *parts).stdout
+            self.ptscope("latency", "--shard", f"{number}/{count}", "--partial", part, "--json",
+                         *arguments)
+        return self.ptscope("merge", *parts).stdout
 
     def text(self, *arguments, **settings):
         return self.ptscope("latency", *arguments, **settings).stdout.decode()

@@ -212,6 +212,10 @@ class Names(TracingCase):
         self.build(SLOW, "gcc", "-O2", "-g")
         self.record("./p", status=None, options=["-e", "intel_pt/tsc=0/u"])
         self.assertIn(b"rehash (inlined)", self.ptscope("latency", "--compare", "serve").stdout)
+        for shard in "12":
+            self.ptscope("latency", "--compare", "serve", "--shard", f"{shard}/2", "--partial",
+                         shard)
+        self.assertIn(b"rehash (inlined)", self.ptscope("merge", *"12").stdout)
         self.assertNotIn(b"rehash",
                          self.ptscope("latency", "--compare", "serve", "--no-inline").stdout)
         self.assertRegex(self.ptscope("tail", status=None).stdout,
