@@ -13,6 +13,21 @@ from viewing import CUT, MOST_PIXELS, TRACED, ViewingCase, flame_of
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
 WINDOWS = 3 if SANITIZED else 12
 
+THROUGH_A_STUB = """== setup
+terms tsc
+== code
+.globl main, __x86_indirect_thunk_rax, leaf
+main: call __x86_indirect_thunk_rax
+      jnz main
+      syscall
+__x86_indirect_thunk_rax:
+      jz 1f
+1:    jmp rax
+leaf: ret
+== trace
+psb; tsc 1000; psbend; mode_exec 64; pge main
+"""
+
 
 def stacks_of(calls, name):
     """The names from the outermost caller down to each call of a function."""
@@ -163,6 +178,15 @@ class Calls(ViewingCase):
                 self.dir.mkdir()
                 generate(seed, self.dir)
                 self.assert_zooms_match_full_detail()
+
+    def test_a_window_that_starts_in_a_stub_is_decoded_from_further_back(self):
+        Scenario(THROUGH_A_STUB + "".join(f"tnt T; tsc {1000 + 100 * call}; tip leaf; tnt TT\n"
+                                          for call in range(1, 1000)) + "pgd\n", self.dir)
+        whole, sparse = self.serve(), self.serve("--max-calls", 100)
+        for start in range(10000, 90000, 7000):
+            self.assertEqual(*([call[:6] for call in server.calls(0, start, start + 500)
+                                if start <= call.tick < start + 400] for server in (sparse, whole)))
+            self.assertIn("leaf", [call.name for call in sparse.calls(0, start, start + 500)])
 
     def test_without_timestamps_the_axis_counts_instructions(self):
         self.record(TRACED / "server", "deep", 5, 10, options=["-e", "intel_pt/tsc=0,mtc=0/u"])

@@ -58,11 +58,20 @@ static struct error *run_pass_with(const struct overview *overview, struct sketc
     return sketch_recording(&job, sketch, &(struct pass_totals){0});
 }
 
+/* Returns an empty sketch with the same limits and shifts. */
+static struct sketch empty_like(const struct sketch *sketch)
+{
+    return (struct sketch){.max_spans = sketch->max_spans,
+                           .max_points = sketch->max_points,
+                           .span_shift = sketch->span_shift,
+                           .point_shift = sketch->point_shift};
+}
+
 struct error *decode_extent(const struct overview *overview, struct sketch_job job,
                             struct sketch *sketch, uint64_t *lines)
 {
-    const struct sketch empty = *sketch;
-    const struct sketch no_runs = job.runs ? *job.runs : empty;
+    const struct sketch empty = empty_like(sketch);
+    const struct sketch no_runs = job.runs ? empty_like(job.runs) : empty;
     for (*lines = 0;; ++*lines) {
         struct narrowing narrowing;
         narrowing_init(overview, job.options.interruption, &narrowing);
