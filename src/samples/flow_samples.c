@@ -1,6 +1,6 @@
 /*
- * The samples of a span's flow. sample_any_flow() has the rules. sample_one_kind(),
- * sample_on_stack() and remember_branches() give the same samples for the commonest options.
+ * The samples of a span's flow. sample_any_flow() has the rules. sample_one_kind() and
+ * sample_on_stack() give the same samples sooner, for the commonest options.
  */
 #include "samples/sampling.h"
 
@@ -141,20 +141,6 @@ static const struct mark *sample_on_stack(struct sampling *sampling, const struc
     return mark - 1;
 }
 
-/* Follows a stack that keeps only last branches, and is in the flow's segment already. */
-static void remember_branches(struct sampling *sampling, struct flow_cursor flow)
-{
-    struct thread_stack *stack = sampling->stack;
-    uint32_t flags = sampling->context->flags;
-    bool is_mispredicted = sampling->stacks->mispredicts_all;
-    for (struct flow_run run; flow_next(&flow, &run);) {
-        if (run.taken) {
-            struct taken_branch branch = branch_of_run(&run, flags);
-            thread_stack_remember(stack, &branch, is_mispredicted);
-        }
-    }
-}
-
 static bool needs_only_last_branches(const struct sampling *sampling)
 {
     const struct thread_stack *stack = sampling->stack;
@@ -188,7 +174,8 @@ const struct mark *sample_flow(struct sampling *sampling, const struct batch *ba
     else if (instructions)
         sample_any_flow(sampling, flow, true);
     else if (!branches && needs_only_last_branches(sampling))
-        remember_branches(sampling, flow);
+        thread_stack_remember_flow(sampling->stacks, sampling->stack, flow,
+                                   sampling->context->flags);
     else if (sampling->stack)
         return sample_on_stack(sampling, batch, mark, end);
     else

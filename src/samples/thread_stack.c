@@ -1,5 +1,7 @@
 #include "samples/thread_stack.h"
 
+#include <assert.h>
+
 enum {
     FEWEST_INDEXED = 64 /* Fewer frames are quicker to search than to index. */
 };
@@ -96,14 +98,68 @@ static bool close_calls_to(struct thread_stack *stack, uint64_t address)
     return stack->frames.count - depth < FEWEST_INDEXED || index_frames(stack, depth);
 }
 
+/* The bit fields of a branch entry are copied as one word, since a compiler writes them slowly. */
+#define BRANCH_BITS(entry) ((char *)(entry) + sizeof(*(entry)) - sizeof(uint64_t))
+
+static uint64_t bits_of_flags(const struct thread_stacks *stacks, uint32_t flags)
+{
+    struct perf_branch_entry entry = {.mispred = stacks->mispredicts_all,
+                                      .in_tx = (flags & FLOW_IN_TRANSACTION) != 0,
+                                      .abort = (flags & FLOW_ABORT) != 0};
+    uint64_t bits;
+    memcpy(&bits, BRANCH_BITS(&entry), sizeof(bits));
+    return bits;
+}
+
+/* Writes the entry after `newest` in a ring, and returns it. */
+static ALWAYS_INLINE struct perf_branch_entry *
+put_branch(struct perf_branch_entry *ring, const struct perf_branch_entry *end,
+           struct perf_branch_entry *newest, uint64_t bits, const struct taken_branch *branch)
+{
+    newest = newest + 1 == end ? ring : newest + 1;
+    newest->from = branch->from;
+    memcpy(BRANCH_BITS(newest), &bits, sizeof(bits));
+    newest->to = branch->to;
+    return newest;
+}
+
+static void count_branches(struct thread_stack *stack, const struct perf_branch_entry *newest,
+                           size_t count)
+{
+    stack->newest_branch = (size_t)(newest - stack->ring);
+    stack->branch_count = MIN(stack->branch_count + count, stack->branch_capacity);
+}
+
+void thread_stack_remember_flow(const struct thread_stacks *stacks, struct thread_stack *stack,
+                                struct flow_cursor flow, uint32_t flags)
+{
+    uint64_t bits = bits_of_flags(stacks, flags);
+    const struct perf_branch_entry *end = stack->ring + stack->branch_capacity;
+    struct perf_branch_entry *newest = stack->ring + stack->newest_branch;
+    size_t count = 0;
+    for (struct flow_run run; flow_next(&flow, &run);) {
+        if (run.taken) {
+            struct taken_branch branch = branch_of_run(&run, flags);
+            newest = put_branch(stack->ring, end, newest, bits, &branch);
+            count++;
+        }
+    }
+    count_branches(stack, newest, count);
+}
+
 bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
                        uint64_t segment, const struct taken_branch *branch)
 {
     if (thread_stack_starts_afresh(stack, segment))
         stack->frames.count = stack->omitted = stack->branch_count = 0;
     stack->segment = segment;
-    if (stack->branch_capacity)
-        thread_stack_remember(stack, branch, stacks->mispredicts_all);
+    if (stack->branch_capacity) {
+        uint64_t bits = bits_of_flags(stacks, branch->flags);
+        count_branches(stack,
+                       put_branch(stack->ring, stack->ring + stack->branch_capacity,
+                                  stack->ring + stack->newest_branch, bits, branch),
+                       1);
+    }
     if (!stack->follows_calls)
         return true;
 

@@ -101,22 +101,9 @@ static inline bool thread_stack_starts_afresh(const struct thread_stack *stack, 
     return stack->segment && stack->segment != segment;
 }
 
-/* Adds to the last branches of a stack that keeps any. */
-static ALWAYS_INLINE void thread_stack_remember(struct thread_stack *stack,
-                                                const struct taken_branch *branch,
-                                                bool is_mispredicted)
-{
-    if (++stack->newest_branch == stack->branch_capacity)
-        stack->newest_branch = 0;
-    stack->branch_count += stack->branch_count < stack->branch_capacity;
-    stack->ring[stack->newest_branch] = (struct perf_branch_entry){
-        .from = branch->from,
-        .to = branch->to,
-        .mispred = is_mispredicted,
-        .in_tx = (branch->flags & FLOW_IN_TRANSACTION) != 0,
-        .abort = (branch->flags & FLOW_ABORT) != 0,
-    };
-}
+/* Adds the taken branches of a flow to the last branches of a stack that keeps any. */
+void thread_stack_remember_flow(const struct thread_stacks *stacks, struct thread_stack *stack,
+                                struct flow_cursor flow, uint32_t flags);
 
 /*
  * Applies one of the thread's branches. `segment` identifies the run of trace without a gap that
