@@ -1,7 +1,5 @@
 #include "samples/thread_stack.h"
 
-#include <assert.h>
-
 enum {
     FEWEST_INDEXED = 64 /* Fewer frames are quicker to search than to index. */
 };
