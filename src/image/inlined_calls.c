@@ -111,6 +111,7 @@ static bool load_function(struct call_search *search, struct compiled_function *
 static struct error *find_function(struct call_search *search, enum index_depth depth,
                                    struct compiled_function **function)
 {
+    *function = NULL;
     const struct scopes *scopes =
         scopes_of(search->unit->table, &search->unit->entries.root, depth);
     TRY_ALLOC(scopes);
@@ -119,7 +120,6 @@ static struct error *find_function(struct call_search *search, enum index_depth 
     size_t after = PARTITION_POINT(i, count, ranges[i].start <= search->address);
     if (after < count)
         search->until = MIN(search->until, ranges[after].start);
-    *function = NULL;
     if (after && search->address < ranges[after - 1].end) {
         search->until = MIN(search->until, ranges[after - 1].end);
         *function = ranges[after - 1].function;

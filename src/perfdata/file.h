@@ -144,6 +144,8 @@ enum {
 
 static inline void perf_record_prefetch(const struct perf_record *record)
 {
+    if (!record->size)
+        return;
     __builtin_prefetch(record->data);
     __builtin_prefetch(record->data + MIN(record->size, 64));
 }

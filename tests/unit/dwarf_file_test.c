@@ -27,7 +27,8 @@ static void lack_of_memory_in_libdw_is_an_error(void **state)
                      error_no_memory());
     assert_ptr_equal(dwarf_file_read(&file, must_not_be_called, NULL), error_no_memory());
 
-    /* No allocation did fail, so this handle can still be ended. */
+    /* No allocation did fail, so the handles can still be ended. */
+    dwarf_end(file.main.dwarf);
     dwarf_end(file.supplement.dwarf);
     dwarf_file_deinit(&file);
 }

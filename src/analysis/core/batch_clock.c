@@ -143,6 +143,7 @@ static struct delay find_slow_instruction(struct clock_reader *reader,
     if (view->setup->is_from_software && !reported_address(stretch))
         return found;
     seek_flow(reader, stretch->first);
+    assert(reader->mark);
 
     uint32_t after = stretch->first + stretch->count;
     struct flow_cursor flow = reader->flow;
