@@ -48,7 +48,8 @@ static struct example locate(const struct comparison_writer *writer, const struc
     const struct length_bucket *bucket = lengths_bucket(
         &overview->lengths, writer->function, BY_INSTRUCTIONS, lengths_index(call->length));
     uint64_t length = bucket ? bucket->longest.lengths[BY_INSTRUCTIONS] : 0;
-    return length >= call->length && length <= longest ? bucket->longest : (struct example){0};
+    return bucket && length >= call->length && length <= longest ? bucket->longest
+                                                                 : (struct example){0};
 }
 
 static void write_drawing(const struct comparison_writer *writer, const struct drawing *drawing)
