@@ -39,6 +39,11 @@ over:   ret
 psb; tsc 1000; mode_exec 64; fup inner; psbend
 tnt T; tsc 1200; tip back; tsc 1300; tip again; tnt T; tsc 1900; tnt T; fup end; pgd
 """
+TWO_SNAPSHOTS = KNOWN.replace("terms tsc", "terms tsc\nsnapshot True") + """
+at 2000; aux
+tnt NN; psb; tsc 3000; mode_exec 64; fup inner; psbend
+tnt T; tsc 3600; tip back; tsc 3700; tip again; tnt T; tsc 3900; tnt T; fup end; pgd
+"""
 
 
 def shape_of(tree):
@@ -94,6 +99,28 @@ class Calls(AskingCase, BuildingCase):
                            node["start_seen"], node["end_seen"]) for node in tree["nodes"]],
                          [(0, "main", 900, 200, False, False), (1, "outer", 300, 100, False, True),
                           (2, "inner", 200, 200, False, True), (1, "inner", 400, 400, True, True)])
+
+    def test_a_call_that_is_found_late_has_the_callees_that_ran_before(self):
+        self.scenario(KNOWN)
+        for options in [], ["--slowest", "1"]:
+            answer = self.ask("calls", *options, "main")
+            self.assertEqual((answer["calls"], answer["trees"][0]["nodes"]),
+                             (1, self.ask("calls")["trees"][0]["nodes"]))
+            tree, = self.ask("calls", *options, "outer")["trees"]
+            self.assertEqual([(node["name"], node["time_ns"], node["self_time_ns"])
+                              for node in tree["nodes"]],
+                             [("outer", 300, 100), ("inner", 200, 200)])
+        tree, = self.ask("calls", "--depth", "0", "main")["trees"]
+        self.assertEqual(shape_of(tree), [(0, "main", 1)])
+
+    def test_a_caller_that_is_found_in_one_snapshot_has_no_call_of_another(self):
+        self.scenario(TWO_SNAPSHOTS)
+        whole = self.ask("calls")
+        self.assertEqual(sum(node["self_instructions"] for tree in whole["trees"]
+                             for node in tree["nodes"]), whole["trace"]["instructions"])
+        self.assertEqual([[(node["name"], node["time_ns"]) for node in tree["nodes"]]
+                          for tree in self.ask("calls", "--slowest", "2", "outer")["trees"]],
+                         [[("outer", 700), ("inner", 600)], [("outer", 300), ("inner", 200)]])
 
     def test_slips_are_named(self):
         self.scenario(KNOWN)

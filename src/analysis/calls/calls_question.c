@@ -8,11 +8,25 @@ struct stack_state {
     VEC(struct open_node) open;
     struct folded_tree tree;
     bool is_listed;
+    uint32_t root;
+    uint32_t first_root;         /* The one that its frames had before any caller was found. */
+    const int32_t *awaited;      /* The level of a wanted call that is yet to be found, or NULL. */
     struct traced_thread thread; /* A copy of the last that began a tree on it. */
+};
+
+/*
+ * A trace may begin inside a wanted call, which is found only when a callee returns to it. What ran
+ * before is then gone, so another pass follows that stack from its start.
+ */
+struct late_calls {
+    struct map levels; /* Maps a first root to the level of its outermost such call. */
+    struct arena arena;
 };
 
 struct follower {
     struct calls_question *question;
+    struct late_calls *late;
+    bool awaits_late;
     enum name_fit least_fit;
     enum name_fit best_fit; /* That of the functions whose calls have been seen. */
     bool is_mixed;          /* Some of those fit worse. */
@@ -106,7 +120,8 @@ static bool close_node(struct follower *follower, struct stack_state *stack,
         node->total = cost_plus(node->total, cost);
         node->longest = MAX(node->longest, calls_length(question, cost));
     }
-    return stack->open.count || !question->options.slowest || offer_call(question, &stack->tree);
+    return stack->open.count || stack->awaited || !question->options.slowest ||
+           offer_call(question, &stack->tree);
 }
 
 static bool is_open_at(const struct stack_state *stack, size_t from_top, int32_t level)
@@ -156,6 +171,28 @@ static bool resumes_host(const struct stack_state *stack, const struct frame *fr
            stack->tree.nodes.items[vec_last(&stack->open)->node].function == frame->function;
 }
 
+static bool note_late_call(struct late_calls *late, uint32_t first_root, const struct frame *frame)
+{
+    int32_t *level = map_get_or_add(&late->levels, first_root, &late->arena, sizeof(*level));
+    if (level)
+        *level = frame->level;
+    return level;
+}
+
+/* A stack starts afresh in each snapshot, and a caller found there did not make earlier calls. */
+static void follow_root(struct follower *follower, struct stack_state *stack,
+                        const struct call_event *event)
+{
+    uint32_t root = event->inner_root ?: event->root;
+    if (root != stack->root) {
+        stack->first_root = root;
+        stack->awaited = follower->awaits_late ? map_get(&follower->late->levels, root) : NULL;
+        if (stack->awaited || !follower->question->options.name)
+            folded_tree_seal(&stack->tree);
+    }
+    stack->root = event->root;
+}
+
 static bool enter(struct follower *follower, struct stack_state *stack,
                   const struct call_event *event)
 {
@@ -165,12 +202,21 @@ static bool enter(struct follower *follower, struct stack_state *stack,
         return false;
     if (unlikely(resumes_host(stack, frame)))
         return true;
+    follow_root(follower, stack, event);
+    bool finds_caller =
+        frame->flags & FRAME_BACKDATED && (!question->options.name || stack->awaited);
+    if (finds_caller && stack->awaited && *stack->awaited == frame->level)
+        stack->awaited = NULL;
     if (!stack->open.count) {
-        if (question->options.name && !frame->function->is_watched)
+        bool is_named = question->options.name && !stack->awaited;
+        if (is_named && !frame->function->is_watched)
             return true;
-        if (question->options.name)
+        if (is_named)
             note_fit(follower, frame->function);
-        question->call_count++;
+        if (is_named && frame->flags & FRAME_BACKDATED && !follower->awaits_late &&
+            !note_late_call(follower->late, stack->first_root, frame))
+            return false;
+        question->call_count += !stack->awaited;
         if (!begin_tree(follower, stack, event))
             return false;
     }
@@ -179,7 +225,6 @@ static bool enter(struct follower *follower, struct stack_state *stack,
 
     struct open_node open;
     const struct open_node *caller = stack->open.count ? vec_last(&stack->open) : NULL;
-    bool finds_caller = frame->flags & FRAME_BACKDATED && !question->options.name;
     if (!(finds_caller ? folded_tree_add_caller(&stack->tree, frame->function, &open)
                        : folded_tree_enter(&stack->tree, caller, frame->function, &open)))
         return false;
@@ -251,6 +296,8 @@ static void follower_deinit(struct follower *follower)
 static struct error *follow(struct follower *follower, const struct recording *recording,
                             const struct pass_options *options, struct pass_totals *totals)
 {
+    drop_trees(follower->question);
+    *totals = (struct pass_totals){0};
     struct visitor visitor = {follower, .event = take_event, .in_order = true};
     function_table_watch(options->functions, follower->question->options.name ? is_wanted : NULL,
                          follower);
@@ -260,6 +307,18 @@ static struct error *follow(struct follower *follower, const struct recording *r
     return error;
 }
 
+static bool shows_late_call(const struct calls_question *question, const struct late_calls *late)
+{
+    vec_for_each (tree, &question->trees) {
+        const struct folded_call *nodes = tree->nodes.items;
+        for (uint32_t call = nodes[0].first_callee; call; call = nodes[call].next) {
+            if (nodes[call].flags & FRAME_FOUND && late->levels.count)
+                return true;
+        }
+    }
+    return false;
+}
+
 static struct error *visit(void *state, const struct recording *recording,
                            const struct pass_options *options, struct pass_totals *totals)
 {
@@ -267,16 +326,24 @@ static struct error *visit(void *state, const struct recording *recording,
     question->has_time = recording_is_timed(recording);
     /* As in `latency`, each stay in an inlined copy of the function is a call of it. */
     function_table_follow_inlined(options->functions, question->options.name);
-    struct follower follower = {question, .least_fit = FIT_LOOSE};
-    TRY(follow(&follower, recording, options, totals));
-    if (!follower.is_mixed)
-        return NULL;
+    struct late_calls late = {0};
+    struct follower follower = {question, &late, .least_fit = FIT_LOOSE};
+    struct error *error = follow(&follower, recording, options, totals);
 
-    /* Which functions run is not known beforehand, and those that fit exactly are the ones meant.
-     */
-    drop_trees(question);
-    *totals = (struct pass_totals){0};
-    return follow(&(struct follower){question, .least_fit = FIT_EXACT}, recording, options, totals);
+    /* Which functions run is not known beforehand, and the exact fits are the ones meant. */
+    if (!error && follower.is_mixed) {
+        map_deinit(&late.levels);
+        follower = (struct follower){question, &late, .least_fit = FIT_EXACT};
+        error = follow(&follower, recording, options, totals);
+    }
+    if (!error && shows_late_call(question, &late)) {
+        follower = (struct follower){question, &late, .awaits_late = true,
+                                     .least_fit = follower.least_fit};
+        error = follow(&follower, recording, options, totals);
+    }
+    map_deinit(&late.levels);
+    arena_deinit(&late.arena);
+    return error;
 }
 
 static void destroy(void *state)

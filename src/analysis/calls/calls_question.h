@@ -29,6 +29,7 @@ struct folded_call {
 struct folded_tree {
     VEC(struct folded_call) nodes;
     struct map latest; /* Maps a caller and a function to the last node for them. */
+    uint32_t sealed;   /* The last node at the top when the tree was sealed, or 0. */
     struct traced_thread thread;
     struct cost begin; /* The moment at which its first call began. */
 };
@@ -48,7 +49,10 @@ struct open_node {
 MUST_USE bool folded_tree_enter(struct folded_tree *tree, const struct open_node *caller,
                                 const struct function *function, struct open_node *open);
 
-/* Makes a function that has been found the caller of all that is at the top. */
+/* Keeps the calls that are at the top apart from later ones. */
+void folded_tree_seal(struct folded_tree *tree);
+
+/* Makes a function that has been found the caller of all that is at the top and is not sealed. */
 MUST_USE bool folded_tree_add_caller(struct folded_tree *tree, const struct function *function,
                                      struct open_node *open);
 

@@ -78,11 +78,16 @@ bool folded_tree_enter(struct folded_tree *tree, const struct open_node *caller,
         node = above;
     else if (tree->nodes.items[node].function != function)
         node = keeps_order ? 0 : find_callee(tree, above, function);
-    if (!node && !(node = add_callee(tree, above, function)))
+    if ((!node || (!above && node <= tree->sealed)) && !(node = add_callee(tree, above, function)))
         return false;
     open->node = node;
     open->is_folded = tree->nodes.items[node].calls++ || !keeps_order;
     return true;
+}
+
+void folded_tree_seal(struct folded_tree *tree)
+{
+    tree->sealed = tree->nodes.count ? tree->nodes.items[0].last_callee : 0;
 }
 
 bool folded_tree_add_caller(struct folded_tree *tree, const struct function *function,
@@ -90,16 +95,21 @@ bool folded_tree_add_caller(struct folded_tree *tree, const struct function *fun
 {
     if (!have_top(tree))
         return false;
-    struct folded_call inner = tree->nodes.items[0];
-    tree->nodes.items[0] = (struct folded_call){0};
+    struct folded_call *top = tree->nodes.items;
+    uint32_t *link = tree->sealed ? &tree->nodes.items[tree->sealed].next : &top->first_callee;
+    struct folded_call caller = {function, .first_callee = *link, .calls = 1};
+    for (uint32_t callee = *link; callee; callee = tree->nodes.items[callee].next) {
+        tree->nodes.items[callee].caller = (uint32_t)tree->nodes.count;
+        caller.last_callee = callee;
+        caller.callee_count++;
+    }
+    *link = 0;
+    top->last_callee = tree->sealed;
+    top->callee_count -= caller.callee_count;
     uint32_t node = add_callee(tree, 0, function);
     if (!node)
         return false;
-    inner.function = function;
-    inner.calls = 1;
-    tree->nodes.items[node] = inner;
-    for (uint32_t callee = inner.first_callee; callee; callee = tree->nodes.items[callee].next)
-        tree->nodes.items[callee].caller = node;
+    tree->nodes.items[node] = caller;
     *open = (struct open_node){.node = node};
     return true;
 }
