@@ -30,8 +30,9 @@ static struct cost moment_after(const struct search *search, uint32_t count)
     const struct interval *interval = search->interval;
     const struct op_flow *flow = &search->finder->flow;
     const struct op_list *list = search->ops->list;
+    /* Where a batch merely ends, a run must reach the next stamp as it does in a longer batch. */
     struct cost moment =
-        count == search->last
+        count == search->last && flow->to->kind != OP_END
             ? op_moment(list, flow->to)
             : moment_in(&list->clock, count == interval[1].first ? interval + 1 : interval, count);
     moment.instructions = count - flow->skipped;
