@@ -121,7 +121,7 @@ static struct error *stitch_thread(const struct thread_spans *thread, span_list 
     for (size_t i = 0; i < thread->outer_runs.count; i++) {
         struct span *copy = copy_of_run(thread, &thread->outer_runs.items[i]);
         if (copy)
-            copy->end = copy->begin; /* An empty run makes no frame. */
+            copy->function = NULL; /* See replace_copies(). */
     }
     struct span_run inlined = thread->inner_runs;
     for (size_t i = 0; i < inlined.count; i++) {
@@ -150,6 +150,20 @@ static struct error *list_outer_runs(const span_list *all, const struct extent *
     return NULL;
 }
 
+/* Drops the window's runs that were left without a function, and adds the overview's. */
+static struct error *replace_copies(span_list *runs, const span_list *outer)
+{
+    size_t kept = 0;
+    vec_for_each (run, runs) {
+        if (run->function)
+            runs->items[kept++] = *run;
+    }
+    runs->count = kept;
+    vec_for_each (run, outer)
+        TRY_ALLOC(vec_push(runs, *run));
+    return NULL;
+}
+
 static struct error *join(const span_list *all, int shift, const struct extent *extent,
                           struct sketch *window, span_list *runs, struct outer_spans *outer,
                           span_list *joined)
@@ -172,9 +186,7 @@ static struct error *join(const span_list *all, int shift, const struct extent *
         TRY(stitch_thread(&thread, joined, &window->points));
         next += thread.inner.count;
     }
-    vec_for_each (run, &outer->runs)
-        TRY_ALLOC(vec_push(runs, *run));
-    return NULL;
+    return replace_copies(runs, &outer->runs);
 }
 
 struct error *join_window(const struct sketch *whole, const span_list *whole_runs,
