@@ -19,6 +19,8 @@ const struct function *function_table_add_scope(struct function_table *table,
 {
     if (!outer || !source)
         return NULL;
+    if (!function_has_run_inlined(outer))
+        ((struct function *)function_host(outer))->has_scopes = true;
     return function_table_add(table, (struct function){.plain_name = source->plain_name,
                                                        .signature = source->signature,
                                                        .module = outer->module,

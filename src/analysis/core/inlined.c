@@ -6,7 +6,6 @@ void inlined_walk_deinit(struct inlined_walk *walk)
 {
     vec_deinit(&walk->blocks);
     map_deinit(&walk->steps);
-    vec_deinit(&walk->described);
     arena_deinit(&walk->arena);
 }
 
@@ -25,22 +24,6 @@ void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view
     walk->next = walk->end = NULL;
     walk->instructions = 0;
     walk->rest.count = 0;
-}
-
-bool inlined_walk_ask_described(struct inlined_walk *walk, const struct function *function)
-{
-    struct dso *dso = function->module->dso;
-    uint64_t until = 0;
-    /* With debug information, a unit or a function would end within reach. */
-    bool is_undescribed =
-        !dso || function->entry == NO_ENTRY ||
-        (!dso_find_inlined(dso, function->entry, &until) && until - function->entry > UINT32_MAX);
-    while (walk->described.count <= function->index) {
-        if (!vec_push(&walk->described, NOT_ASKED))
-            return !is_undescribed;
-    }
-    walk->described.items[function->index] = is_undescribed ? UNDESCRIBED : MAY_BE_DESCRIBED;
-    return !is_undescribed;
 }
 
 static const struct block_scopes *keep_runs(struct inlined_walk *walk, const struct scope_run *runs,

@@ -39,18 +39,11 @@ struct inlined_piece {
     uint8_t count;
 };
 
-enum described {
-    NOT_ASKED,
-    UNDESCRIBED,
-    MAY_BE_DESCRIBED,
-};
-
 /* One worker's. Start with `functions` set, and the rest as zeros. */
 struct inlined_walk {
     struct function_table *functions;
     VEC(struct walked_block) blocks; /* Indexed by id. */
-    struct map steps;       /* What stands for the block of a step's instruction, by its scope. */
-    VEC(uint8_t) described; /* An enum described for each function, by its index. */
+    struct map steps; /* What stands for the block of a step's instruction, by its scope. */
     struct arena arena;
     bool failed;
 
@@ -67,22 +60,6 @@ void inlined_walk_deinit(struct inlined_walk *walk);
 
 void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view,
                         const struct batch_clock *clock);
-
-/* Looks for a function's debug information, and notes the answer. */
-bool inlined_walk_ask_described(struct inlined_walk *walk, const struct function *function);
-
-/* Returns false if the function, which may be NULL, is sure to have no inlined code. */
-static ALWAYS_INLINE bool inlined_walk_may_find(struct inlined_walk *walk,
-                                                const struct function *function)
-{
-    if (unlikely(!function))
-        return false;
-    enum described known = likely(function->index < walk->described.count)
-                               ? walk->described.items[function->index]
-                               : NOT_ASKED;
-    return known != UNDESCRIBED &&
-           (known != NOT_ASKED || inlined_walk_ask_described(walk, function));
-}
 
 /* Returns what is known of a block's inlined code. */
 struct walked_block inlined_walk_block(struct inlined_walk *walk, uint32_t id);

@@ -122,7 +122,7 @@ void watcher_charge_inlined(struct watcher *watcher, const struct call_event *ev
     watcher->passed = event->op;
     /* Code between two ops that follow each other is of the function that the first went to. */
     bool is_plain = passed && passed + 1 == event->op && passed->entry && passed->function &&
-                    !inlined_walk_may_find(walk, passed->function);
+                    !function_has_run_inlined(passed->function);
     if (!host || is_plain)
         return;
     if (passed && !walk->failed)

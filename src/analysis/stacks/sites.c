@@ -166,17 +166,27 @@ void site_table_add_hop(struct site_table *table, const struct block_store *bloc
         table->hops.items[entry] = block->count;
 }
 
-/* Notes whether a block has inlined code. Returns how many of its bytes are in its first place. */
-static uint64_t look_for_inlined(struct site_table *table, struct dso *dso, uint64_t start,
-                                 unsigned last, const struct function *first)
+/* Returns how many of a block's bytes, up to its last instruction, are in its first place. */
+static uint64_t size_in_place(struct site_table *table, struct dso *dso, uint64_t start,
+                              unsigned last, const struct function *first)
 {
-    for (uint64_t offset = start; dso && !table->has_inlined && offset <= start + last;)
-        table->has_inlined = dso_find_inlined(dso, offset, &offset) != NULL;
     uint64_t size = 0, room = 1;
     while (size <= last && room &&
            find_place(table->functions, dso, start + size, &room).function == first)
         size += MIN(room, last + 1ULL);
     return size;
+}
+
+/* Adds the scopes of some code, so that visitors know which functions they need to look into. */
+static bool add_scopes(struct site_table *table, struct dso *dso, uint64_t first, uint64_t last)
+{
+    for (uint64_t offset = first; offset <= last;) {
+        const struct function *scope;
+        if (!function_table_find_scope(table->functions, dso, offset, &scope, &offset))
+            return false;
+        table->has_inlined |= scope != NULL;
+    }
+    return true;
 }
 
 /* Gives the scope at an offset, or NULL. Returns false if memory ran out. */
@@ -201,7 +211,7 @@ bool site_table_look_at_step(struct site_table *table, const struct space *space
     if (!mapping)
         return true;
     uint64_t offset = mapping_offset(mapping, address);
-    return (table->has_inlined || find_scope(table, mapping->dso, offset, call_scope)) &&
+    return add_scopes(table, mapping->dso, offset, offset) &&
            find_scope(table, mapping->dso, offset + (end - address) - 1, call_scope);
 }
 
@@ -219,8 +229,13 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     struct dso *dso = block_origin(blocks, block, &offset);
     struct place place = find_place(table->functions, dso, offset, &room);
     unsigned last = block->size - block->last_size;
-    if (place.function && function_table_follows_inlined(table->functions))
-        room = look_for_inlined(table, dso, offset, last, place.function);
+    if (place.function && function_table_follows_inlined(table->functions)) {
+        room = size_in_place(table, dso, offset, last, place.function);
+        bool is_known =
+            table->has_inlined && room > last && function_has_run_inlined(place.function);
+        if (!is_known && !add_scopes(table, dso, offset, offset + last))
+            return NULL;
+    }
     enum transfer transfer = transfer_of(block->kind, space, address + last, block->last_size);
     const struct function *call_scope = NULL;
     if (is_call(transfer) &&

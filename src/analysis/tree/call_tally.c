@@ -76,9 +76,9 @@ static struct error *find_stack(struct call_tally *tally, const struct call_even
     return node == NO_NODE ? error_no_memory() : NULL;
 }
 
-static ALWAYS_INLINE bool may_have_inlined(struct call_tally *tally, uint32_t node)
+static ALWAYS_INLINE bool may_have_inlined(const struct call_tally *tally, uint32_t node)
 {
-    return inlined_walk_may_find(&tally->walk, tally->store.nodes.items[node].function);
+    return function_has_run_inlined(tally->store.nodes.items[node].function);
 }
 
 struct error *call_tally_take(struct call_tally *tally, const struct call_event *event)
@@ -178,7 +178,7 @@ static ALWAYS_INLINE void take_plain_pairs(struct call_tally *tally, const struc
     for (; at->op < end && at->node != NO_NODE && is_paired(at->op) &&
            intervals[time->interval].base == base;
          at->op++, time++) {
-        if (has_inlined && inlined_walk_may_find(&tally->walk, at->op[-1].function))
+        if (has_inlined && function_has_run_inlined(at->op[-1].function))
             call_tally_count_inlined_between(tally, at->node, at->op, time);
         struct cost *self = &tally->store.nodes.items[at->node].self;
         uint64_t busy = time->time - time[-1].time;
