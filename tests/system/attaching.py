@@ -89,7 +89,10 @@ class AttachingCase(BuildingCase):
     def attach(self, *options):
         """Returns the recorder once it is recording."""
         recorder = self.spawn(PTSCOPE, *RECORD, *options)
-        self.assertIn("recording with the software source", recorder.stderr.readline())
+        note = recorder.stderr.readline()
+        if "the program's own functions" in note:
+            note = recorder.stderr.readline()
+        self.assertIn("recording with the software source", note)
         return recorder
 
     def interrupt(self, recorder):
