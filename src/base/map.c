@@ -22,7 +22,7 @@ static bool grow(struct map *map)
 {
     struct map larger = {.count = map->count};
     larger.capacity = map->capacity ? map->capacity * 2 : FIRST_CAPACITY;
-    larger.slots = calloc(larger.capacity, sizeof(*larger.slots));
+    larger.slots = huge_calloc(larger.capacity, sizeof(*larger.slots));
     if (!larger.slots)
         return false;
     for (size_t i = 0; i < map->capacity; i++) {

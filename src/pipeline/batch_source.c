@@ -111,7 +111,7 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
     const struct recording *recording = setup->recording;
     struct batch_source *created =
         calloc(1, sizeof(*created) + recording->stream_count * sizeof(struct chunk_queue));
-    struct block_cache *caches = calloc(workers, sizeof(*caches));
+    struct block_cache *caches = huge_calloc(workers, sizeof(*caches));
     if (!created || !caches) {
         free(created);
         free(caches);

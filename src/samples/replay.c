@@ -42,7 +42,7 @@ struct replay {
 static struct error *make_samples(const struct replay *replay, struct job *job,
                                   struct thread_stacks *stacks)
 {
-    job->buffer.list.samples.count = 0;
+    job->buffer.list.samples.count = job->buffer.list.arena_size = 0;
     arena_clear(&job->buffer.list.arena);
     vec_for_each (slice, &job->slices.slices)
         TRY(sampler_add_slice(replay->sampler, stacks, slice, &job->buffer.list));
@@ -123,12 +123,13 @@ static struct error *render_job(void *context, unsigned worker, void *filled_job
     return job->buffer.output.failed ? error_no_memory() : NULL;
 }
 
-/* Empties the job, and sizes the next ones by how much output this one gave. */
+/* Empties the job, and sizes the next ones by this one's output or, if larger, its details. */
 static void release_job(void *context, void *used_job)
 {
     struct replay *replay = context;
     struct job *job = used_job;
-    size_t fitting = job->slices.weight * BUFFER_OUTPUT / (job->buffer.output.size + 1);
+    size_t size = MAX(job->buffer.output.size, job->buffer.list.arena_size / 2);
+    size_t fitting = job->slices.weight * BUFFER_OUTPUT / (size + 1);
     size_t ceiling = MIN(2 * replay->buffer_weight, HEAVIEST_BUFFER);
     replay->buffer_weight = MAX(MIN(fitting, ceiling), LIGHTEST_BUFFER);
 

@@ -93,12 +93,14 @@ struct sample {
 struct sample_list {
     VEC(struct sample) samples;
     struct arena arena;
+    size_t arena_size;
     bool failed; /* Memory ran out. */
 };
 
 static inline void *sample_list_alloc(struct sample_list *list, size_t size)
 {
     void *memory = arena_alloc(&list->arena, size);
+    list->arena_size += size;
     list->failed |= !memory;
     return memory;
 }

@@ -68,7 +68,8 @@ static void make_room(struct transfer_fold *fold)
 {
     empty_table(fold);
     size_t capacity = fold->capacity ? 4 * fold->capacity : FIRST_CAPACITY;
-    struct range_count *slots = capacity <= MAX_CAPACITY ? calloc(capacity, sizeof(*slots)) : NULL;
+    struct range_count *slots =
+        capacity <= MAX_CAPACITY ? huge_calloc(capacity, sizeof(*slots)) : NULL;
     if (slots) {
         free(fold->slots);
         fold->slots = slots;

@@ -225,7 +225,7 @@ struct error *call_tally_begin_batch(struct call_tally *tally, struct function_t
     if (!tally->has_inlined)
         return NULL;
     if (!tally->inlined)
-        tally->inlined = calloc(1, sizeof(*tally->inlined));
+        tally->inlined = huge_calloc(1, sizeof(*tally->inlined));
     TRY_ALLOC(tally->inlined);
     struct inlined_tally *inlined = tally->inlined;
     if (inlined->unsettled + view->ops->instructions > UINT32_MAX)

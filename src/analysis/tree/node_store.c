@@ -33,7 +33,7 @@ static bool make_room(struct node_store *store)
         return true;
     struct node_store old = *store;
     unsigned bits = MAX(store->slot_bits + 1, (unsigned)FEWEST_SLOT_BITS);
-    struct node_slot *slots = calloc((size_t)1 << bits, sizeof(*slots));
+    struct node_slot *slots = huge_calloc((size_t)1 << bits, sizeof(*slots));
     if (!slots)
         return false;
     store->slots = slots;
@@ -137,7 +137,7 @@ bool node_store_lay_out(const struct node_store *store, const uint32_t *tops, si
                         bool sorts, struct call_tree *tree)
 {
     size_t size = store->nodes.count;
-    struct family *families = calloc(size + 1, sizeof(*families));
+    struct family *families = huge_calloc(size + 1, sizeof(*families));
     struct child *children = calloc(size + 1, sizeof(*children));
     tree->nodes.count = 0;
     bool has_room = families && children && vec_reserve(&tree->nodes, size);
