@@ -120,9 +120,7 @@ void watcher_charge_inlined(struct watcher *watcher, const struct call_event *ev
     if (passed && end <= op_instructions(list, passed))
         return;
     watcher->passed = event->op;
-    /* Code between two ops that follow each other is of the function that the first went to. */
-    bool is_plain = passed && passed + 1 == event->op && passed->entry && passed->function &&
-                    !function_has_run_inlined(passed->function);
+    bool is_plain = passed && passed + 1 == event->op && op_precedes_no_inlined(passed);
     if (!host || is_plain)
         return;
     if (passed && !walk->failed)

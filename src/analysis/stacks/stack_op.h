@@ -117,6 +117,12 @@ static inline void op_skip_inlined(const struct op_list *list, const struct stac
         inlined_walk_skip(walk, end);
 }
 
+/* Whether the code from an op to the next is sure not to be inlined. */
+static inline bool op_precedes_no_inlined(const struct stack_op *op)
+{
+    return op->entry && op->function && !function_has_run_inlined(op->function);
+}
+
 /* Returns the flags of a call's frame. A call to a local subroutine starts no function. */
 static inline uint32_t flags_of_call(const struct stack_op *op, const struct function *caller)
 {

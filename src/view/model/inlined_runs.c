@@ -1,6 +1,8 @@
 /* Finds the runs of inlined code. It looks only at the instructions around the grid's lines. */
 #include "view/model/inlined_runs.h"
 
+#include "base/order.h"
+
 /* The instructions between two ops that lie in one interval of the clock. */
 struct search {
     struct run_finder *finder;
@@ -9,6 +11,8 @@ struct search {
     const struct stack_stay *stay;
     const struct interval *interval;
     uint32_t last; /* The number of the instruction after which the second op takes place. */
+    uint32_t end;  /* That of the last one in the interval. */
+    uint32_t unwanted_until; /* No further run that ends by this instruction is wanted. */
 };
 
 void run_finder_deinit(struct run_finder *finder)
@@ -49,14 +53,21 @@ static ALWAYS_INLINE bool is_wanted(const struct search *search, struct cost fro
 }
 
 /* This and the next two return false if memory ran out. `scope` may be NULL. */
-static bool add_run(const struct search *search, const struct function *scope, uint32_t first,
+static bool add_run(struct search *search, const struct function *scope, uint32_t first,
                     uint32_t end)
 {
-    if (!scope)
+    if (!scope || end <= search->unwanted_until)
         return true;
     struct run_finder *finder = search->finder;
     struct cost from = moment_after(search, first);
     struct cost to = moment_after(search, end);
+    if (!is_wanted(search, from, to)) {
+        search->unwanted_until =
+            end + (uint32_t)PARTITION_POINT(
+                      i, search->end - end,
+                      !is_wanted(search, from, moment_after(search, end + 1 + (uint32_t)i)));
+        return true;
+    }
     struct span run = {.begin = instant_of(finder->timebase, search->stay, from),
                        .end = instant_of(finder->timebase, search->stay, to),
                        .lane = search->lane,
@@ -66,17 +77,19 @@ static bool add_run(const struct search *search, const struct function *scope, u
                        .flags = SPAN_INLINED,
                        .length = to.time - MIN(from.time, to.time),
                        .paused = to.paused - MIN(from.paused, to.paused)};
-    return !is_wanted(search, from, to) || vec_push(&finder->runs, run);
+    return vec_push(&finder->runs, run);
 }
 
-static bool search_interval(const struct search *search, uint32_t first, uint32_t end)
+static bool search_interval(struct search *search, uint32_t first, uint32_t end)
 {
+    search->end = end;
+    search->unwanted_until = first;
     struct inlined_walk *walk = &search->finder->walk;
     const struct function *scope = NULL;
     uint32_t run_first = first, run_end = first;
     if (walk->instructions < first)
         inlined_walk_skip(walk, first);
-    while (walk->instructions < end) {
+    while (walk->instructions < end && search->unwanted_until < end) {
         struct inlined_piece piece = inlined_walk_take(walk, end);
         for (size_t i = 0; piece.scopes && i < piece.scopes->count; i++) {
             struct scope_run part =
@@ -121,7 +134,8 @@ struct error *run_finder_take(struct run_finder *finder, const struct paired_ops
     const struct op_list *list = ops->list;
     struct search search = {.finder = finder, .ops = ops, .lane = lane, .stay = stay};
     for (uint32_t i = ops->first; list->has_inlined && i < ops->end; i++) {
-        if (op_flow_after(&finder->flow, list, &list->ops.items[i]) && lane &&
+        const struct stack_op *op = &list->ops.items[i];
+        if (op_flow_after(&finder->flow, list, op) && lane && !op_precedes_no_inlined(op) &&
             unlikely(is_wanted(&search, cost_plus(op_moment(list, finder->flow.from), ops->base),
                                cost_plus(op_moment(list, finder->flow.to), ops->base))))
             TRY_ALLOC(search_flow(&search));
