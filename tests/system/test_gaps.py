@@ -68,6 +68,32 @@ class GapCase(AskingCase):
         return whole
 
 
+class OddTraces(AskingCase):
+    LOOP = """
+== setup
+terms tsc
+== code
+.globl main
+main:   nop
+again:  jz end
+        jmp again
+end:    hlt
+== trace
+"""
+    START = "psb; tsc 1000; mode_exec 64; fup main; psbend\n"
+
+    def test_a_loss_before_the_first_psb(self):
+        self.scenario(self.LOOP + "tnt TT; at 500; aux truncated=1; tip main; tnt T\n"
+                      + self.START + "tnt T; fup end; pgd")
+        trace = self.ask("profile")["trace"]
+        self.assertEqual((trace["instructions"], trace["gaps"]), (2, 1))
+
+    def test_a_psb_that_changes_the_mode_inside_a_loop(self):
+        self.scenario(self.LOOP + self.START + "tnt NNNNNN; tnt NNNNNN; psb; mode_exec 32; psbend\n"
+                      "tnt NNNNNN; tnt NNT; fup end; pgd")
+        self.assertEqual(self.ask("profile")["trace"]["instructions"], 42)
+
+
 class OnAnotherCpu(GapCase):
     def assert_times_only_what_was_seen(self, *gaps):
         answer = self.assert_gaps(*gaps)

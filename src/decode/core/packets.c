@@ -126,6 +126,8 @@ void packets_apply_mode(struct decoder *decoder)
     if (mode->exec != next->exec || mode->guest != next->guest) {
         decoder->block = NULL;
         decoder->stale_returns = decoder->returns.count;
+        /* Within a span, a direct branch must lead to the block that it is linked to. */
+        decoder->needs_mark = true;
     }
     mode->exec = next->exec;
     mode->has_exec = next->has_exec;

@@ -87,7 +87,9 @@ bool sync_next_buffer(struct decoder *decoder)
     }
     bool reports_gaps = decoder->setup->options.reports_all_gaps;
     bool is_lost = reports_gaps && next->follows_loss;
-    if (is_lost) {
+    if (is_lost && decoder->state.phase == PHASE_FIND_PSB) {
+        emit_error(decoder, TRACE_ERROR_PAUSE);
+    } else if (is_lost) {
         sync_lose(decoder, TRACE_ERROR_PAUSE);
         /* The return stack is useless, since it lacks the calls that were lost. */
         decoder->returns.count = decoder->stale_returns = 0;
