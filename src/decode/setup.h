@@ -36,6 +36,7 @@ struct decode_options {
     bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */
     bool count_cycles;     /* steps get totals of cycles and instructions; implies `steps_only` */
     bool reports_all_gaps; /* lost trace gives an error step, and not a new segment */
+    bool has_true_sources; /* every step has its instruction's address, even where perf's has not */
     bool wants_stamps;    /* batches get stamps; it needs a period that selects every instruction */
     bool times_in_stamps; /* with stamps and without windows, a new time need not have a mark */
     bool approximate_cycles;     /* --itrace=A: totals need not be exact to the instruction */

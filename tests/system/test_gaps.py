@@ -93,6 +93,13 @@ end:    hlt
                       "tnt NNNNNN; tnt NNT; fup end; pgd")
         self.assertEqual(self.ask("profile")["trace"]["instructions"], 42)
 
+    def test_a_conditional_branch_out_of_a_filter_runs_nothing_there(self):
+        self.scenario("== code\n.globl main, outside\nmain: jz outside\nhlt\noutside: ret\n"
+                      "== setup\nfilter filter 0x1000/3@{folder}/program\n"
+                      "== trace\npsb; psbend; mode_exec 64; pge main; pgd outside")
+        self.assertEqual([(row["name"], row["self_instructions"])
+                          for row in self.ask("profile")["functions"]], [("main", 1)])
+
 
 class OnAnotherCpu(GapCase):
     def assert_times_only_what_was_seen(self, *gaps):

@@ -3,7 +3,9 @@
 PTSCOPE_SEEDS=FIRST-LAST selects other seeds than the quick few.
 """
 
+import re
 from collections import Counter, defaultdict
+from unittest.mock import ANY
 
 from asking import AskingCase
 from harness import SANITIZED
@@ -46,10 +48,13 @@ class Generated(AskingCase):
 
     def check_instructions(self, audit, tail, flaw):
         threads = defaultdict(list)
-        for line in self.text("script", "--itrace=i1i", "-F", "tid,event,ip").splitlines():
-            tid, event, address = line.split()[:3]
+        for line in self.text("script", "--itrace=i1i", "-F", "tid,event,flags,ip").splitlines():
+            tid, event, *words = line.split()
             if event.startswith("instructions"):
-                threads[int(tid)].append(int(address, 16))
+                # As in perf, a conditional branch out of a filter has its target's address there.
+                address = next(word for word in words if re.fullmatch("[0-9a-f]{4,}|0", word))
+                is_misplaced = words[:3] == ["tr", "end", "jcc"]
+                threads[int(tid)].append(ANY if is_misplaced else int(address, 16))
         self.assertEqual(audit["trace"]["instructions"], sum(map(len, threads.values())))
         if flaw:
             return

@@ -393,6 +393,7 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_ERROR | STEP_CBR | visitor->steps,
         .reports_all_gaps = true,
+        .has_true_sources = true,
         .wants_stamps = true,
         .times_in_stamps = visitor->ignores_mark_times && options->shard.count <= 1,
         .ranges = options->selection->times.items,

@@ -109,7 +109,7 @@ static void take_conditional(struct decoder *decoder, struct flow_run *run)
         /* As in perf, a conditional branch out of a filter shows its target as its source too. */
         jump_to(decoder, taken);
         packets_apply_mode_at_branch(decoder);
-        end_trace(decoder, taken, taken);
+        end_trace(decoder, decoder->setup->options.has_true_sources ? run->ip : taken, taken);
     } else if (state->phase == PHASE_TO_PGD &&
                (is_disable_target(decoder, taken) || is_disable_target(decoder, run->end))) {
         jump_to(decoder, state->target);
