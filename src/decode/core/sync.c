@@ -87,13 +87,11 @@ bool sync_next_buffer(struct decoder *decoder)
     }
     bool reports_gaps = decoder->setup->options.reports_all_gaps;
     bool is_lost = reports_gaps && next->follows_loss;
-    if (is_lost && decoder->state.phase == PHASE_FIND_PSB) {
-        emit_error(decoder, TRACE_ERROR_PAUSE);
-    } else if (is_lost) {
+    if (is_lost && decoder->state.phase != PHASE_FIND_PSB) {
         sync_lose(decoder, TRACE_ERROR_PAUSE);
         /* The return stack is useless, since it lacks the calls that were lost. */
         decoder->returns.count = decoder->stale_returns = 0;
-    } else if (reports_gaps && next->follows_pause && !decoder->state.is_tracing) {
+    } else if (is_lost || (reports_gaps && next->follows_pause && !decoder->state.is_tracing)) {
         emit_error(decoder, TRACE_ERROR_PAUSE);
     }
     reader_enter(reader, next, 0);
