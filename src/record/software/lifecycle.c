@@ -133,13 +133,17 @@ struct error *lifecycle_begin(struct session *session, struct space *space,
     return space_set_thread(space, message->slot, thread);
 }
 
+/* Whether the tracer may still be on its way to mapping the space's link. */
+static bool may_yet_start(const struct session *session, const struct space *space)
+{
+    return !space->link.header->is_attached && now_ms() - space->birth_ms < MOST_START_MS &&
+           !(space->pid == session->command && session->command_has_ended);
+}
+
 bool lifecycle_is_over(const struct session *session, struct space *space)
 {
-    const struct link *link = &space->link;
     bool is_command = space->pid == session->command;
-    bool may_yet_start = !link->header->is_attached && now_ms() - space->birth_ms < MOST_START_MS &&
-                         !(is_command && session->command_has_ended);
-    if (may_yet_start || link_is_mapped(link))
+    if (may_yet_start(session, space) || link_is_mapped(&space->link))
         return false;
     vec_for_each (thread, &space->threads) {
         if (*thread && (*thread)->awaits_exec)
@@ -411,6 +415,8 @@ void lifecycle_let_go(struct session *session)
     for (uint64_t deadline = now_ms() + MOST_LEAVING_MS; now_ms() < deadline; back_off(&wait_ns)) {
         bool have_all_left = true;
         vec_for_each (space, &session->spaces) {
+            /* Without its link, a tracer could not finish a write that the attach has cut short. */
+            have_all_left &= !may_yet_start(session, *space);
             if (link_is_mapped(&(*space)->link)) {
                 have_all_left = false;
                 lifecycle_end_waits(*space, NULL);
