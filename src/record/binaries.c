@@ -13,7 +13,7 @@
 #include "image/kernel_image.h"
 #include "machine/sideband.h"
 #include "machine/tasks.h"
-#include "record/runtimes.h"
+#include "record/proc_status.h"
 
 enum {
     MAX_OPEN_FILES = 256,
@@ -226,7 +226,7 @@ static int64_t process_start_ns(int32_t pid, int64_t otherwise)
 static void find_map_folder(int32_t pid, struct recorded_file *file)
 {
     struct path path;
-    file->own_pid = runtime_own_pid(pid);
+    file->own_pid = procfs_own_id(pid);
 
     struct stat ours, theirs;
     path_format(&path, "/proc/%d/root/tmp", pid);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "image/catalog.h"
 #include "record/command.h"
+#include "record/proc_status.h"
 
 static const struct runtime {
     const char *program;
@@ -95,24 +96,11 @@ static void check_command(const struct record_request *request)
     text_deinit(&settings);
 }
 
-int32_t runtime_own_pid(int32_t pid)
-{
-    struct path path;
-    struct text status = {0};
-    error_destroy(lines_read(path_format(&path, "/proc/%d/status", pid), &status));
-    const char *line = strstr(text_string(&status), "\nNSpid:");
-    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
-    int32_t own_pid = last ? (int32_t)strtol(last, NULL, 10) : pid;
-    text_deinit(&status);
-    return own_pid;
-}
-
 /* A runtime that names its code as it makes it has a perf map by now, or has mapped a jitdump. */
 static bool has_named_code(int32_t pid)
 {
     struct path path;
-    if (is_regular_file(
-            path_format(&path, "/proc/%d/root" PERF_MAP_PATH, pid, runtime_own_pid(pid))))
+    if (is_regular_file(path_format(&path, "/proc/%d/root" PERF_MAP_PATH, pid, procfs_own_id(pid))))
         return true;
     struct text maps = {0};
     error_destroy(lines_read(path_format(&path, "/proc/%d/maps", pid), &maps));

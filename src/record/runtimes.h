@@ -10,7 +10,4 @@ void runtime_note_missing_maps(const struct record_request *request);
 /* Returns whether the file at a path is the program of such a runtime. */
 bool runtime_is_at(const char *path);
 
-/* Returns the number that a process has in its own namespace, by which it names its perf map. */
-int32_t runtime_own_pid(int32_t pid);
-
 #endif

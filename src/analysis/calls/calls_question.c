@@ -307,12 +307,12 @@ static struct error *follow(struct follower *follower, const struct recording *r
     return error;
 }
 
-static bool shows_late_call(const struct calls_question *question, const struct late_calls *late)
+static bool shows_found_call(const struct calls_question *question)
 {
     vec_for_each (tree, &question->trees) {
         const struct folded_call *nodes = tree->nodes.items;
         for (uint32_t call = nodes[0].first_callee; call; call = nodes[call].next) {
-            if (nodes[call].flags & FRAME_FOUND && late->levels.count)
+            if (nodes[call].flags & FRAME_FOUND)
                 return true;
         }
     }
@@ -336,7 +336,7 @@ static struct error *visit(void *state, const struct recording *recording,
         follower = (struct follower){question, &late, .least_fit = FIT_EXACT};
         error = follow(&follower, recording, options, totals);
     }
-    if (!error && shows_late_call(question, &late)) {
+    if (!error && late.levels.count && shows_found_call(question)) {
         follower = (struct follower){question, &late, .awaits_late = true,
                                      .least_fit = follower.least_fit};
         error = follow(&follower, recording, options, totals);

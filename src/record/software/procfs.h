@@ -5,17 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/text.h"
+#include "record/proc_status.h"
 
 enum {
     TASK_NAME_SIZE = 16
 };
-
-/* The value of a line of /proc/TID/status, in `status`. Empty if there is none. */
-const char *procfs_status(int tid, const char *field, struct text *status);
-
-/* The number at `index` among those of such a line, where -1 is the last; or else `missing`. */
-long procfs_number(int tid, const char *field, int index, long missing);
 
 void procfs_name(int tid, char name[TASK_NAME_SIZE]);
 

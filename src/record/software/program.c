@@ -8,6 +8,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 enum {
     /* The kernel's limits on a #! line, and on scripts that are run by scripts. */
     INTERPRETER_LINE_SIZE = 256,
@@ -24,9 +26,7 @@ bool program_is_privileged(const char *path)
 
 bool program_has_rseq(const char *path)
 {
-    struct stat status;
-    int fd =
-        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    int fd = is_regular_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
         return false;
     elf_version(EV_CURRENT);
