@@ -162,6 +162,15 @@ static _Noreturn void finish(struct thread *thread, long result)
     dispatch_continue(thread);
 }
 
+/* The stub would let signals through, and a handler must not run once the exit has been told. */
+static long exit_process(struct thread *thread)
+{
+    log_mark(thread, SOFTWARE_MARK_EXIT, (uint8_t)REGISTER(thread, RDI));
+    channel_send(thread, &(struct tracer_message){.type = TRACER_END_ALL}, NULL, 0);
+    log_hand_over(thread);
+    return system_call(SYS_exit_group, REGISTER(thread, RDI));
+}
+
 /* Returns if the call is to be made from the stub. */
 static void intercept(struct thread *thread)
 {
@@ -185,9 +194,7 @@ static void intercept(struct thread *thread)
     case SYS_exit:
         task_exit(thread);
     case SYS_exit_group:
-        log_mark(thread, SOFTWARE_MARK_EXIT, (uint8_t)REGISTER(thread, RDI));
-        channel_send(thread, &(struct tracer_message){.type = TRACER_END_ALL}, NULL, 0);
-        break;
+        finish(thread, exit_process(thread));
     case SYS_execve:
     case SYS_execveat:
         task_prepare_exec(thread);
@@ -214,7 +221,7 @@ void system_call_begin(struct thread *thread, const struct edge *edge)
     /* The 32-bit interface has other numbers, and no 64-bit program manages itself through it. */
     bool is_old = *(const uint8_t *)pointer_to(thread->context.ip) == OPCODE_INT;
     thread->system_call = is_old ? NO_SYSTEM_CALL : (int32_t)REGISTER(thread, RAX);
-    if (thread->system_call == SYS_exit)
+    if (thread->system_call == SYS_exit || thread->system_call == SYS_exit_group)
         signals_hold(thread); /* one that was deferred now would be lost with the thread */
 
     enum software_obstacle obstacle = find_obstacle(thread);

@@ -7,7 +7,7 @@ import re
 import shutil
 import signal
 
-from harness import BUILD
+from harness import BUILD, SANITIZED
 from stepping import random_program, single_step
 from tracing import (FAULTS, GENERATED, LINE_SIZE, PHASES, SOURCES, TASKS, TracingCase,
                      about_the_tracer)
@@ -75,6 +75,15 @@ class RandomPrograms(TracingCase):
                 got = self.addresses(self.ptscope)
                 self.assertIn(handler.start, got)
                 self.assert_same([ip for ip in got if ip not in handler], expected)
+
+    def test_a_timer_never_repeats_the_exit(self):
+        """A signal must come within a few microseconds, so one run proves little."""
+        program = self.build(0, "ticking", rounds=1, tick_us=40)
+        exit_call = self.symbols(program)["on_fault"] - len(b"\x0f\x05")
+        for _ in range(10 if SANITIZED else 100):
+            self.record(program)
+            got = self.addresses(self.ptscope)
+            self.assertEqual(got.index(exit_call), len(got) - 1)
 
 
 @about_the_tracer
