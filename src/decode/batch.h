@@ -12,6 +12,8 @@
  * Under `only_calls` the flow may leave out blocks that neither call nor return. A taken block
  * after such a gap has the tag ENTRY_AFTER_GAP, and is followed first by two words of its address.
  *
+ * Under `only_addresses` the flow has no entries, but a `struct branch_ends` for each taken branch.
+ *
  * Under `undated_flow` the flow may have run later than its mark says.
  *
  * Under `wants_stamps` a timed batch also has stamps, which say exactly between which instructions
@@ -46,6 +48,15 @@ struct entry_part {
     uint32_t count : 8; /* how many ran */
     uint32_t size : 15; /* their bytes */
     uint32_t taken : 1; /* the last is a branch that was taken */
+};
+
+struct branch_ends {
+    uint64_t from;
+    uint64_t to;
+};
+
+enum {
+    BRANCH_ENDS_WORDS = sizeof(struct branch_ends) / sizeof(uint32_t)
 };
 
 /* Who was running, and with which code mapped. */
@@ -103,6 +114,8 @@ struct batch {
     struct arena arena;     /* holds what the marks point to */
     size_t arena_size;      /* the bytes that were put into it */
 
+    bool lacks_code; /* a step has an address, but not the instruction there */
+
     VEC(struct stamp) stamps;
     VEC(struct delay_report) delays; /* only for the stamps that have any, in their order */
     bool starts_far_from_stamp;      /* it starts inside more than MAX_SHARING_INSTRUCTIONS */
@@ -123,6 +136,7 @@ static inline void batch_clear(struct batch *batch)
 {
     batch->flow.count = batch->marks.count = batch->arena_size = 0;
     batch->stamps.count = batch->delays.count = 0;
+    batch->lacks_code = false;
     arena_clear(&batch->arena);
 }
 
@@ -176,6 +190,11 @@ static inline uint32_t *entry_put_address(uint32_t *out, uint64_t address)
     return out + ENTRY_ADDRESS_WORDS;
 }
 
+static inline uint32_t *flow_put_ends(uint32_t *out, uint64_t from, uint64_t to)
+{
+    return entry_put_address(entry_put_address(out, from), to);
+}
+
 /* Consecutive instructions of one block. */
 struct flow_run {
     const struct block *block;
@@ -186,6 +205,14 @@ struct flow_run {
     unsigned count;
     bool taken; /* they end in a branch that was taken */
 };
+
+/* Writes a run as a part of its block. */
+static inline uint32_t *entry_put_run(uint32_t *out, const struct flow_run *run)
+{
+    out = entry_put_part(out, run->block, run->first, run->count, run->end - run->ip, run->taken);
+    return run->taken && insn_is_indirect(run->block->kind) ? entry_put_address(out, run->next)
+                                                            : out;
+}
 
 /* Reads the flow of one span: flow_next() gives each run in turn, and then returns false. */
 struct flow_cursor {
@@ -203,35 +230,55 @@ static inline struct flow_cursor flow_of_span(const struct block_store *blocks,
     return (struct flow_cursor){blocks, flow + mark[0].position, flow + mark[1].position, mark->ip};
 }
 
+/* Does what block_by_id() would with the entry's id, in fewer instructions. */
+static ALWAYS_INLINE const struct block *entry_block(const struct block_store *store,
+                                                     uint32_t entry)
+{
+    const struct block_page *page = store->pages[entry >> (ENTRY_TAG_BITS + BLOCK_PAGE_BITS)];
+    size_t shifted_index = entry & (BLOCKS_PER_PAGE - 1) << ENTRY_TAG_BITS;
+    return (const struct block *)((const char *)page->blocks +
+                                  shifted_index * (sizeof(struct block) >> ENTRY_TAG_BITS));
+}
+
+static ALWAYS_INLINE uint64_t flow_take_address(struct flow_cursor *cursor)
+{
+    uint64_t address;
+    memcpy(&address, cursor->next, sizeof(address));
+    cursor->next += ENTRY_ADDRESS_WORDS;
+    return address;
+}
+
+/* Gives the next run. There must be one. */
+static ALWAYS_INLINE struct flow_run flow_take(struct flow_cursor *cursor)
+{
+    uint32_t entry = *cursor->next++;
+    const struct block *block = entry_block(cursor->blocks, entry);
+    struct flow_run run = {.block = block, .ip = cursor->ip, .count = block->count};
+    uint64_t size = block->size;
+    uint64_t taken = entry & ENTRY_TAKEN;
+    bool has_target = insn_is_indirect(block->kind);
+    if (unlikely(entry & ENTRY_PART) && taken) {
+        run.ip = flow_take_address(cursor);
+    } else if (unlikely(entry & ENTRY_PART)) {
+        struct entry_part part = entry_part_at(cursor->next++ - 1);
+        run.first = part.first;
+        run.count = part.count;
+        size = part.size;
+        taken = part.taken;
+        has_target &= part.taken;
+    }
+    run.taken = taken;
+    run.end = run.ip + size;
+    cursor->ip = run.next =
+        has_target ? flow_take_address(cursor) : run.end + ((uint64_t)block->displacement & -taken);
+    return run;
+}
+
 static ALWAYS_INLINE bool flow_next(struct flow_cursor *cursor, struct flow_run *run)
 {
     if (cursor->next == cursor->end)
         return false;
-
-    uint32_t entry = *cursor->next++;
-    const struct block *block = block_by_id(cursor->blocks, entry >> ENTRY_TAG_BITS);
-    *run = (struct flow_run){.block = block, .ip = cursor->ip, .count = block->count};
-    run->end = run->ip + block->size;
-    run->taken = entry & ENTRY_TAKEN;
-    if (unlikely(entry & ENTRY_PART) && run->taken) {
-        memcpy(&run->ip, cursor->next, sizeof(run->ip));
-        cursor->next += ENTRY_ADDRESS_WORDS;
-        run->end = run->ip + block->size;
-    } else if (unlikely(entry & ENTRY_PART)) {
-        struct entry_part part;
-        memcpy(&part, cursor->next++, sizeof(part));
-        run->first = part.first;
-        run->count = part.count;
-        run->end = run->ip + part.size;
-        run->taken = part.taken;
-    }
-
-    run->next = run->end + ((uint64_t)block->displacement & -(uint64_t)run->taken);
-    if (insn_is_indirect(block->kind) && run->taken) {
-        memcpy(&run->next, cursor->next, sizeof(run->next));
-        cursor->next += ENTRY_ADDRESS_WORDS;
-    }
-    cursor->ip = run->next;
+    *run = flow_take(cursor);
     return true;
 }
 

@@ -20,47 +20,9 @@
 #define PTSCOPE_DECODE_DECODER_H
 
 #include "decode/batch.h"
+#include "decode/cache.h"
 #include "decode/setup.h"
 #include "decode/time/timing.h"
-
-enum {
-    BLOCK_CACHE_BITS = 13,
-    REGION_CACHE_SIZE = 64,
-};
-
-/* Maps addresses to blocks for one worker, so that a hit takes no lock. It starts as zeros. */
-struct block_cache {
-    struct cached_block {
-        uint64_t ip;
-        const struct space *space;
-        const struct block *block;
-        uint64_t mode;
-    } blocks[1 << BLOCK_CACHE_BITS];
-    struct cached_region {
-        const struct mapping *mapping;
-        enum exec_mode mode;
-        struct code_region *region;
-    } regions[REGION_CACHE_SIZE];
-};
-
-static inline struct cached_block *block_cache_slot(struct block_cache *cache, uint64_t ip)
-{
-    return &cache->blocks[ip * 0x9e3779b97f4a7c15 >> (64 - BLOCK_CACHE_BITS)];
-}
-
-static inline const struct block *
-block_cache_get(struct block_cache *cache, const struct space *space, uint64_t ip, unsigned mode)
-{
-    const struct cached_block *slot = block_cache_slot(cache, ip);
-    return likely(slot->ip == ip && slot->space == space && slot->mode == mode) ? slot->block
-                                                                                : NULL;
-}
-
-static inline void block_cache_put(struct block_cache *cache, const struct space *space,
-                                   uint64_t ip, const struct block *block)
-{
-    *block_cache_slot(cache, ip) = (struct cached_block){ip, space, block, block->mode};
-}
 
 /* What a decoder has counted up to the end of a PSB+. What its setup has no use for is 0. */
 struct decoder_totals {

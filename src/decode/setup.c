@@ -148,6 +148,7 @@ struct error *decode_setup_init(const struct recording *recording,
     setup->wants_flow =
         !setup->options.steps_only && (options->wanted & STEP_BRANCH || setup->every_instruction);
     setup->options.only_calls &= setup->wants_flow && !setup->every_instruction;
+    setup->options.only_addresses &= setup->wants_flow && !setup->every_instruction;
     setup->options.wants_stamps &= setup->is_timed && setup->every_instruction;
     setup->marks_every_time = recording->stream_count > 1 && !options->any_order &&
                               options->wanted & ~(uint32_t)STEP_ERROR;
@@ -174,7 +175,8 @@ struct decode_setup decode_setup_for_counting(const struct decode_setup *setup)
 {
     struct decode_setup counting = *setup;
     counting.options.wanted = 0;
-    counting.options.steps_only = counting.options.only_calls = false;
+    /* The form of the flow stays, since the paths that a worker makes serve both setups. */
+    counting.options.steps_only = false;
     counting.options.wants_stamps = false;
     counting.every_instruction = counting.wants_flow = counting.marks_every_time = false;
     const struct recording *recording = setup->recording;

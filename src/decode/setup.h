@@ -31,6 +31,7 @@ struct decode_options {
     enum period_unit period_unit; /* what `period` counts */
     enum decode_depth depth;      /* how much of the trace is read */
     bool only_calls;       /* the flow needs only calls, returns and each context's first branch */
+    bool only_addresses;   /* it needs only where each taken branch is, and where that goes */
     bool undated_flow;     /* the flow's times are not read, so marks need not have them */
     bool any_order;        /* the order among streams is not read, so marks need not give it */
     bool steps_only;       /* every step is written, wanted or not, and the flow stays empty */

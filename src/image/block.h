@@ -112,11 +112,17 @@ static inline const struct block_source *block_source(const struct block_store *
     return &store->pages[block->id >> BLOCK_PAGE_BITS]->sources[block->id % BLOCKS_PER_PAGE];
 }
 
+/* Returns where a block's last instruction starts. */
+static inline unsigned block_branch_offset(const struct block *block)
+{
+    return block->size - block->last_size;
+}
+
 /* Returns the bytes of a block's last instruction. */
 static inline const uint8_t *block_last_code(const struct block_store *store,
                                              const struct block *block)
 {
-    return block_source(store, block)->code + block->size - block->last_size;
+    return block_source(store, block)->code + block_branch_offset(block);
 }
 
 /* Returns the distance from the block's start to what lies along an edge. */

@@ -73,22 +73,27 @@ static ALWAYS_INLINE bool peek_is_cyc(uint8_t byte)
     return (byte & OPCODE_CYC) == OPCODE_CYC;
 }
 
+/*
+ * Reads a CYC and returns its size, or 0 if that is more than two bytes. The caller must check that
+ * a TNT, a TIP or an MTC follows, which rules out erratum SKD007.
+ */
+static ALWAYS_INLINE unsigned peek_cyc_before_flow(const uint8_t *packet, uint64_t *cycles)
+{
+    uint64_t is_long = packet[0] >> 2 & 1;
+    uint64_t second = packet[1] & -is_long;
+    if (unlikely(second & 1))
+        return 0;
+    *cycles = (packet[0] >> 3) + (second << 4);
+    return 1 + (unsigned)is_long;
+}
+
 /* Reads a CYC of one or two bytes and returns its size. Returns 0 for anything else. */
 static ALWAYS_INLINE unsigned peek_cyc(const uint8_t *packet, uint64_t *cycles)
 {
-    enum {
-        OF_TWO_BYTES = OPCODE_CYC | OPCODE_CYC_MORE,
-        OF_MORE_BYTES = 1 << 8 | OF_TWO_BYTES,
-        /* Under erratum SKD007, an OVF has overwritten the second byte. */
-        OVERWRITTEN = EXTENDED_OVF << 16 | OPCODE_EXTENDED << 8 | OF_TWO_BYTES,
-    };
-    uint32_t bytes = (uint32_t)load_le(packet, sizeof(bytes));
-    if (!peek_is_cyc((uint8_t)bytes) || unlikely((bytes & OF_MORE_BYTES) == OF_MORE_BYTES) ||
-        unlikely((bytes & (0xffff00 | OF_TWO_BYTES)) == OVERWRITTEN))
-        return 0;
-    unsigned is_long = bytes >> 2 & 1;
-    *cycles = (bytes >> 3 & 0x1f) | (bytes >> 4 & 0xfe0 & -is_long);
-    return 1 + is_long;
+    /* Under erratum SKD007, an OVF has overwritten the second byte. */
+    bool is_overwritten = load_le(packet + 1, 2) == (EXTENDED_OVF << 8 | OPCODE_EXTENDED) &&
+                          *packet & OPCODE_CYC_MORE;
+    return peek_is_cyc(*packet) && !is_overwritten ? peek_cyc_before_flow(packet, cycles) : 0;
 }
 
 #endif

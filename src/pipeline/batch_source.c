@@ -60,7 +60,8 @@ struct chunk_queue {
 struct batch_source {
     const struct decode_setup *setup;
     struct pool *pool;
-    struct block_cache *caches; /* Indexed by worker. */
+    struct block_cache **caches; /* Indexed by worker. */
+    unsigned workers;
     struct batch_pool batches;
     enum guessing guessing;
     struct counting counting;
@@ -111,7 +112,7 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
     const struct recording *recording = setup->recording;
     struct batch_source *created =
         calloc(1, sizeof(*created) + recording->stream_count * sizeof(struct chunk_queue));
-    struct block_cache *caches = huge_calloc(workers, sizeof(*caches));
+    struct block_cache **caches = calloc(workers, sizeof(struct block_cache *));
     if (!created || !caches) {
         free(created);
         free(caches);
@@ -120,6 +121,7 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
     created->setup = setup;
     created->pool = pool;
     created->caches = caches;
+    created->workers = workers;
     created->stages = stages;
     created->guessing = decoder_guessing(setup);
     created->counting = (struct counting){decode_setup_for_counting(setup), pool, caches,
@@ -160,11 +162,13 @@ static void release_input(const struct chunk_queue *queue, struct stream_range r
 static void decode_chunk(struct task *task, unsigned worker)
 {
     struct chunk *chunk = (struct chunk *)task;
-    struct block_cache *cache = &chunk->queue->source->caches[worker];
+    struct block_cache *cache = cache_of_worker(chunk->queue->source->caches, worker);
     struct batch *batch = &chunk->batch->batch;
     batch_clear(batch);
     release_input(chunk->queue, chunk->used);
-    if (chunk->start.offset != NO_OFFSET)
+    if (!cache)
+        chunk->error = error_no_memory();
+    else if (chunk->start.offset != NO_OFFSET)
         chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start.offset);
     if (!chunk->error)
         chunk->error = decoder_run(chunk->decoder, cache, chunk->end, chunk->batch->limit, batch);
@@ -229,6 +233,8 @@ void batch_source_destroy(struct batch_source *source)
         stop(&source->queues[i]);
     hole_log_report(source->setup->recording->holes);
     batch_pool_deinit(&source->batches);
+    for (unsigned i = 0; i < source->workers; i++)
+        free(source->caches[i]);
     free(source->caches);
     free(source);
 }

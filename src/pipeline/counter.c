@@ -18,8 +18,9 @@ struct count {
 static void count_chunk(struct task *task, unsigned worker)
 {
     struct count *count = (struct count *)task;
-    count->error = decoder_count(count->decoder, &count->counting->caches[worker],
-                                 count->end.warm_up, &count->last);
+    struct block_cache *cache = cache_of_worker(count->counting->caches, worker);
+    count->error = cache ? decoder_count(count->decoder, cache, count->end.warm_up, &count->last)
+                         : error_no_memory();
 }
 
 static void submit(struct count *count, struct decoder_totals first)

@@ -27,11 +27,17 @@ static inline struct seam seam_after(const struct stream *stream, uint64_t offse
     return (struct seam){warm_up, stream_find_psb(stream, warm_up + PACKET_PSB_SIZE)};
 }
 
+/* Returns a worker's cache, or NULL if memory ran out. Only a worker that decodes gets one. */
+static inline struct block_cache *cache_of_worker(struct block_cache **caches, unsigned worker)
+{
+    return caches[worker] ?: (caches[worker] = huge_calloc(1, sizeof(struct block_cache)));
+}
+
 /* What the counters of all streams share. */
 struct counting {
     struct decode_setup setup; /* From decode_setup_for_counting(). */
     struct pool *pool;
-    struct block_cache *caches; /* Indexed by worker. */
+    struct block_cache **caches; /* Indexed by worker. */
     /*
      * Only every second chunk is counted. The chunk after one that is not must wait for the
      * verified decoder, which loses nothing if there are only two workers.

@@ -124,10 +124,11 @@ void output_flow(struct decoder *decoder, const struct flow_run *run)
         return;
     }
 
-    uint32_t *out = entry_put_part(batch->flow.items + batch->flow.count, run->block, run->first,
-                                   run->count, run->end - run->ip, run->taken);
-    if (run->taken && insn_is_indirect(run->block->kind))
-        out = entry_put_address(out, run->next);
+    uint32_t *out = batch->flow.items + batch->flow.count;
+    if (!decoder->setup->options.only_addresses)
+        out = entry_put_run(out, run);
+    else if (run->taken)
+        out = flow_put_ends(out, run->end - run->block->last_size, run->next);
     batch->flow.count = (size_t)(out - batch->flow.items);
     decoder->flow_ip = run->next;
     decoder->needs_branch &= !run->taken;
@@ -148,6 +149,7 @@ void output_step(struct decoder *decoder, uint64_t time)
     }
     if (step->datum_count)
         step->data = keep(decoder, decoder->step_data, step->datum_count * sizeof(*step->data));
+    decoder->batch->lacks_code |= step->missing || (step->from && !step->code_size);
     struct step *kept = keep(decoder, step, sizeof(*step));
     if (!decoder->first_sample && step->kinds & STEP_INSTRUCTION)
         decoder->first_sample = kept;
@@ -185,6 +187,7 @@ void output_maintenance(struct decoder *decoder, uint64_t payload)
     if (!(decoder->setup->options.wanted & step.kinds))
         return;
     decoder->maintenance_offset = offset;
+    decoder->batch->lacks_code = true;
     output_mark(decoder, state->ip, decoder->setup->is_timed ? state->timing.clock.time : 0,
                 keep(decoder, &step, sizeof(step)));
 }

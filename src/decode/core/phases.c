@@ -18,11 +18,7 @@ static void read_packet(struct decoder *decoder);
 
 #define DONE_OR_LOST (PHASE_BIT(READ) | PHASE_BIT(FIND_IP))
 
-/* Each phase has a function that makes some progress, and the phases that may come next. */
-static const struct {
-    void (*advance)(struct decoder *decoder);
-    uint32_t successors;
-} phases[] = {
+const struct phase_rule phase_rules[] = {
     /* Nothing is known, so all bytes up to the next PSB are skipped. */
     [PHASE_FIND_PSB] = {psb_find, PHASE_BIT(READ)},
     /* An error has lost the address, so packets are skipped until one has an address. */
@@ -47,17 +43,11 @@ static const struct {
     [PHASE_FINISHED] = {0},
 };
 
-bool phase_can_follow(enum phase from, enum phase to)
-{
-    uint32_t allowed = phases[from].successors | PHASE_BIT(FIND_PSB) | PHASE_BIT(FINISHED);
-    return to == from || allowed >> to & 1;
-}
-
 void phase_advance(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
     assert(phase_is_in(state, PHASES_WITH_TNT) == (state->tnt != NO_TNT));
-    phases[state->phase].advance(decoder);
+    phase_rules[state->phase].advance(decoder);
 }
 
 static void find_ip(struct decoder *decoder)

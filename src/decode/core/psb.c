@@ -103,6 +103,8 @@ static void prepare_seam(struct decoder *decoder)
         state->unsampled = 0;
     if (!setup->options.count_cycles)
         state->instructions = 0;
+    if (!state->direct_branches)
+        state->loop = (struct loop_guard){0};
     decoder->block = NULL;
     decoder->at_seam = true;
 }

@@ -14,8 +14,9 @@
 
 enum {
     MAX_EVENT_DATA = 64,
-    MAX_RETURNS = 1 << 20,    /* a deeper return stack is dropped; the processor's own holds 64 */
-    SPAN_INSTRUCTIONS = 2048, /* a span ends after about so many, so that work can be shared out */
+    MAX_RETURNS = 1 << 20, /* a deeper return stack is dropped; the processor's own holds 64 */
+    /* A span ends after about so many, or after a run of the fast path, so work can be shared. */
+    SPAN_INSTRUCTIONS = 2048,
 };
 
 /* The states of the machine. phases.c explains each, and has the transitions. */
@@ -204,10 +205,22 @@ struct decoder {
     struct error *failure; /* ends the run; a trace error is no failure */
 };
 
+/* Each phase has a function that makes some progress, and the phases that may come next. */
+struct phase_rule {
+    void (*advance)(struct decoder *decoder);
+    uint32_t successors;
+};
+
 /* phases.c */
-bool phase_can_follow(enum phase from, enum phase to);
+extern const struct phase_rule phase_rules[];
 void phase_advance(struct decoder *decoder);
 void phase_take_packet(struct decoder *decoder, const struct packet *packet);
+
+static inline bool phase_can_follow(enum phase from, enum phase to)
+{
+    uint32_t allowed = phase_rules[from].successors | PHASE_BIT(FIND_PSB) | PHASE_BIT(FINISHED);
+    return to == from || allowed >> to & 1;
+}
 
 static inline void phase_enter(struct decoder_state *state, enum phase phase)
 {

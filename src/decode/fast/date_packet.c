@@ -2,7 +2,7 @@
  * The fast path takes the first packet after a timing packet like any other. This file then goes
  * over the same blocks, and finds where the new time applies and where it shows.
  */
-#include "decode/fast/fast.h"
+#include "decode/fast/moves.h"
 
 /*
  * Shows the time at the block that `packet` has come to, with a mark in the flow if it is new. The
@@ -39,7 +39,9 @@ static void pass_block(struct decoder *decoder, struct undated_packet *packet)
                                            packet->ip, block->mode);
     assert(packet->block);
     packet->instructions -= block->count;
-    if (packet->entries && !decoder->setup->options.only_calls)
+    if (packet->entries && decoder->setup->options.only_addresses)
+        packet->entries += (size_t)edge * BRANCH_ENDS_WORDS;
+    else if (packet->entries && !decoder->setup->options.only_calls)
         packet->entries++;
     else if (packet->entries && block_calls_or_returns(block))
         packet->entries += 1 + ENTRY_ADDRESS_WORDS;

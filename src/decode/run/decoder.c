@@ -1,5 +1,5 @@
 /* Runs a decoder, on the fast path wherever it can, and joins guesses at their seams. */
-#include "decode/fast/fast.h"
+#include "decode/fast/run.h"
 
 #define NO_RATIO UINT32_MAX
 

@@ -100,6 +100,28 @@ bool clock_take(struct clock *clock, const struct clock_rates *rates, const stru
 bool clock_take_mtc(struct clock *clock, const struct clock_rates *rates,
                     const struct reader *reader, uint32_t mtc);
 
+/* Turns counts of cycles into times, for as long as the clock's origin and rate stay the same. */
+struct cycle_scale {
+    double origin;
+    double rate;
+};
+
+static inline struct cycle_scale clock_scale(const struct clock *clock,
+                                             const struct clock_rates *rates)
+{
+    return (struct cycle_scale){(double)clock->cycle_origin, clock_cycle_rate(clock, rates)};
+}
+
+/* Returns the time after so many cycles, but none before `earliest`. */
+static inline uint64_t cycle_scale_time(struct cycle_scale scale, double cycles, uint64_t earliest)
+{
+    double time = scale.origin + cycles * scale.rate;
+    uint64_t ticks = likely(time < 0x1p63) ? (uint64_t)(int64_t)time
+                     : time < 0x1p64       ? (uint64_t)time
+                                           : 0;
+    return MAX(ticks, earliest);
+}
+
 static inline bool clock_take_cyc(struct clock *clock, const struct clock_rates *rates,
                                   uint64_t cycles)
 {
@@ -107,10 +129,7 @@ static inline bool clock_take_cyc(struct clock *clock, const struct clock_rates 
     clock->cycles += cycles;
     if (!clock->cycle_origin || (!clock->is_calibrated && !clock_ratio(clock)))
         return false;
-    double time =
-        (double)clock->cycle_origin + (double)clock->cycles * clock_cycle_rate(clock, rates);
-    if (time < 0x1p64)
-        clock->time = MAX(clock->time, (uint64_t)time);
+    clock->time = cycle_scale_time(clock_scale(clock, rates), (double)clock->cycles, clock->time);
     return true;
 }
 
