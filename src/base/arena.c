@@ -14,7 +14,7 @@ struct arena_page {
     char data[];
 };
 
-void *arena_alloc_on_new_page(struct arena *arena, size_t size)
+void *arena_reserve_on_new_page(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
         return NULL;
@@ -26,12 +26,12 @@ void *arena_alloc_on_new_page(struct arena *arena, size_t size)
         return NULL;
     *page = (struct arena_page){arena->page, page_size};
     *arena = (struct arena){page, page->data + size, page_size - size};
-    return memset(page->data, 0, size);
+    return page->data;
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t size)
 {
-    void *copy = arena_alloc(arena, size);
+    void *copy = arena_reserve(arena, size);
     return copy && size ? memcpy(copy, data, size) : copy;
 }
 

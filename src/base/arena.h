@@ -17,19 +17,26 @@ struct arena {
     size_t room; /* its size, which is aligned */
 };
 
-/* Does the work of arena_alloc() if the last page is too small. */
-void *arena_alloc_on_new_page(struct arena *arena, size_t size);
+/* Does the work of arena_reserve() if the last page is too small. */
+void *arena_reserve_on_new_page(struct arena *arena, size_t size);
 
-/* Returns zeros that are aligned for pointers and 64-bit values, or NULL if memory ran out. */
-static inline void *arena_alloc(struct arena *arena, size_t size)
+/* Returns memory that is aligned for pointers and 64-bit values, or NULL if there is none. */
+static inline void *arena_reserve(struct arena *arena, size_t size)
 {
     if (unlikely(size > arena->room || !arena->page))
-        return arena_alloc_on_new_page(arena, size);
+        return arena_reserve_on_new_page(arena, size);
     size = ROUND_UP(size, ARENA_ALIGNMENT);
     void *memory = arena->next;
     arena->next += size;
     arena->room -= size;
-    return memset(memory, 0, size);
+    return memory;
+}
+
+/* Does the same, but the memory is zeros. */
+static inline void *arena_alloc(struct arena *arena, size_t size)
+{
+    void *memory = arena_reserve(arena, size);
+    return memory ? memset(memory, 0, ROUND_UP(size, ARENA_ALIGNMENT)) : NULL;
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t size);

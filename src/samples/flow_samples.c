@@ -141,11 +141,14 @@ static const struct mark *sample_on_stack(struct sampling *sampling, const struc
     return mark - 1;
 }
 
-static bool needs_only_last_branches(const struct sampling *sampling)
+/* Takes a flow that is wanted only for the last branches. It has at least one. */
+static void remember_branches(struct sampling *sampling, const struct batch *batch,
+                              const struct mark *mark)
 {
-    const struct thread_stack *stack = sampling->stack;
-    return stack && stack->branch_capacity && !stack->follows_calls &&
-           stack->segment == sampling->context->segment;
+    struct thread_stack *stack = sampling->stack;
+    thread_stack_enter_segment(stack, sampling->context->segment);
+    if (stack->branches.capacity)
+        last_branches_add_flow(&stack->branches, sampling->sampler->setup, batch, mark);
 }
 
 static void keep_flow(struct sampling *sampling, struct flow_cursor flow)
@@ -173,9 +176,8 @@ const struct mark *sample_flow(struct sampling *sampling, const struct batch *ba
         sample_one_kind(sampling, flow, SAMPLE_BRANCH);
     else if (instructions)
         sample_any_flow(sampling, flow, true);
-    else if (!branches && needs_only_last_branches(sampling))
-        thread_stack_remember_flow(sampling->stacks, sampling->stack, flow,
-                                   sampling->context->flags);
+    else if (sampler->setup->options.only_addresses)
+        remember_branches(sampling, batch, mark);
     else if (sampling->stack)
         return sample_on_stack(sampling, batch, mark, end);
     else

@@ -81,7 +81,7 @@ struct error *missing_code_scan(const struct decode_setup *setup, struct shared_
     struct marks_without_code *found = batch->attachment;
     found->indexes.count = found->next = 0;
     uint32_t sampled = setup->options.wanted & ~(uint32_t)STEP_ERROR;
-    for (uint32_t i = 0; i < batch->batch.marks.count; i++) {
+    for (uint32_t i = 0; batch->batch.lacks_code && i < batch->batch.marks.count; i++) {
         const struct step *step = batch->batch.marks.items[i].step;
         if (step && (step->missing || (step->kinds & sampled && step->from && !step->code_size)))
             TRY_ALLOC(vec_push(&found->indexes, i));
@@ -96,7 +96,7 @@ void missing_code_destroy_attachment(void *attachment)
     free(found);
 }
 
-struct error *missing_code_filter(struct missing_code *missing, const struct decode_setup *setup,
+static struct error *filter_slice(struct missing_code *missing, const struct decode_setup *setup,
                                   const struct slice *slice)
 {
     if (!slice->batch) {
@@ -108,6 +108,19 @@ struct error *missing_code_filter(struct missing_code *missing, const struct dec
     while (found->next < found->indexes.count && found->indexes.items[found->next] < slice->end) {
         uint32_t index = found->indexes.items[found->next++];
         TRY(filter_mark(missing, &slice->batch->batch.marks.items[index]));
+    }
+    return NULL;
+}
+
+struct error *missing_code_filter(struct missing_code *missing, const struct decode_setup *setup,
+                                  const struct slice_list *list)
+{
+    bool lacks_code = false;
+    vec_for_each (batch, &list->batches)
+        lacks_code |= ((const struct marks_without_code *)(*batch)->attachment)->indexes.count > 0;
+    vec_for_each (slice, &list->slices) {
+        if (lacks_code || !slice->batch)
+            TRY(filter_slice(missing, setup, slice));
     }
     return NULL;
 }

@@ -12,7 +12,8 @@ enum {
     LIGHTEST_BUFFER = 64,
     HEAVIEST_BUFFER = 1 << 16,
     /* With fewer workers, the calling thread keeps up with the stacks, and summaries only cost. */
-    WORKERS_FOR_SUMMARIES = 3,
+    WORKERS_FOR_CALL_SUMMARIES = 3,
+    WORKERS_FOR_BRANCH_SUMMARIES = 2,
 };
 
 /* Where a job's samples are made. */
@@ -27,6 +28,7 @@ struct job {
     enum sampling_place place;
     struct stack_summary summary;
     struct sample_buffer buffer;
+    size_t samples_size; /* That of their details. */
 };
 
 struct replay {
@@ -37,6 +39,8 @@ struct replay {
     struct missing_code missing;
     enum sampling_place place;
     size_t buffer_weight; /* The weight of slices that should give BUFFER_OUTPUT bytes. */
+    unsigned workers;
+    struct sample_list lists[]; /* One for each worker. */
 };
 
 static struct error *make_samples(const struct replay *replay, struct job *job,
@@ -68,10 +72,8 @@ static struct error *fill_job(void *context, void *empty_job, bool *is_filled)
         return error_no_memory();
     TRY(merge_next(replay->merge, replay->buffer_weight, &job->slices));
     *is_filled = job->slices.weight > 0;
-    if (missing_code_is_filtered(setup)) {
-        vec_for_each (slice, &job->slices.slices)
-            TRY(missing_code_filter(&replay->missing, setup, slice));
-    }
+    if (missing_code_is_filtered(setup))
+        TRY(missing_code_filter(&replay->missing, setup, &job->slices));
     job->place = replay->place;
     if (job->place == ON_CALLING_THREAD)
         TRY(make_samples(replay, job, &replay->sampler->stacks));
@@ -83,7 +85,7 @@ static struct error *summarize_job(void *context, unsigned worker, void *filled_
     (void)worker;
     const struct replay *replay = context;
     struct job *job = filled_job;
-    return stack_summary_make(&job->summary, replay->sampler->setup, &job->slices);
+    return stack_summary_make(&job->summary, replay->sampler, &job->slices);
 }
 
 static struct error *carry_stacks(void *context, void *summarized_job)
@@ -102,7 +104,8 @@ static struct error *carry_stacks(void *context, void *summarized_job)
 
 static struct error *sample_on_copies(const struct replay *replay, struct job *job)
 {
-    struct thread_stacks copies = {.follows_calls = true};
+    struct thread_stacks copies = replay->sampler->stacks;
+    copies.threads = (struct map){0};
     struct error *error = stack_summary_restore(&job->summary, &copies);
     if (!error)
         error = make_samples(replay, job, &copies);
@@ -110,17 +113,37 @@ static struct error *sample_on_copies(const struct replay *replay, struct job *j
     return error;
 }
 
-static struct error *render_job(void *context, unsigned worker, void *filled_job)
+static struct error *sample_and_render(const struct replay *replay, unsigned worker,
+                                       struct job *job)
 {
-    const struct replay *replay = context;
-    struct job *job = filled_job;
     if (job->place == ON_ANY_WORKER)
         TRY(make_samples(replay, job, NULL));
     else if (job->place == AFTER_SUMMARY)
         TRY(sample_on_copies(replay, job));
     if (replay->sink->render)
         TRY(replay->sink->render(replay->sink->context, worker, &job->buffer));
+    job->samples_size = job->buffer.list.arena_size;
     return job->buffer.output.failed ? error_no_memory() : NULL;
+}
+
+static void swap_lists(struct sample_list *a, struct sample_list *b)
+{
+    struct sample_list first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* Samples that are needed only here are made in the worker's own list, which is in its cache. */
+static struct error *render_job(void *context, unsigned worker, void *filled_job)
+{
+    const struct replay *replay = context;
+    struct job *job = filled_job;
+    if (!replay->sink->writes_only_output || job->place == ON_CALLING_THREAD)
+        return sample_and_render(replay, worker, job);
+    swap_lists(&job->buffer.list, &replay->lists[worker]);
+    struct error *error = sample_and_render(replay, worker, job);
+    swap_lists(&job->buffer.list, &replay->lists[worker]);
+    return error;
 }
 
 /* Empties the job, and sizes the next ones by this one's output or, if larger, its details. */
@@ -128,7 +151,7 @@ static void release_job(void *context, void *used_job)
 {
     struct replay *replay = context;
     struct job *job = used_job;
-    size_t size = MAX(job->buffer.output.size, job->buffer.list.arena_size / 2);
+    size_t size = MAX(job->buffer.output.size, job->samples_size / 2);
     size_t fitting = job->slices.weight * BUFFER_OUTPUT / (size + 1);
     size_t ceiling = MIN(2 * replay->buffer_weight, HEAVIEST_BUFFER);
     replay->buffer_weight = MAX(MIN(fitting, ceiling), LIGHTEST_BUFFER);
@@ -137,13 +160,18 @@ static void release_job(void *context, void *used_job)
     job->buffer.output.size = 0;
 }
 
+static void deinit_list(struct sample_list *list)
+{
+    vec_deinit(&list->samples);
+    arena_deinit(&list->arena);
+}
+
 static void deinit_job(void *used_job)
 {
     struct job *job = used_job;
     slice_list_deinit(&job->slices);
     stack_summary_deinit(&job->summary);
-    vec_deinit(&job->buffer.list.samples);
-    arena_deinit(&job->buffer.list.arena);
+    deinit_list(&job->buffer.list);
     text_deinit(&job->buffer.output);
     free(job->buffer.carried);
 }
@@ -181,6 +209,8 @@ void replay_destroy(struct replay *replay)
     merge_destroy(replay->merge);
     pipeline_destroy(replay->pipeline);
     missing_code_deinit(&replay->missing);
+    for (unsigned i = 0; i < replay->workers; i++)
+        deinit_list(&replay->lists[i]);
     free(replay);
 }
 
@@ -189,7 +219,9 @@ static enum sampling_place choose_place(const struct sampler *sampler, const str
 {
     if (sink->prepare)
         return ON_CALLING_THREAD;
-    if (sampler->needs_only_calls && workers >= WORKERS_FOR_SUMMARIES)
+    unsigned fewest =
+        sampler->stacks.branch_capacity ? WORKERS_FOR_BRANCH_SUMMARIES : WORKERS_FOR_CALL_SUMMARIES;
+    if (sampler->needs_only_stacks && workers >= fewest)
         return AFTER_SUMMARY;
     return sampler->is_sequential ? ON_CALLING_THREAD : ON_ANY_WORKER;
 }
@@ -197,13 +229,14 @@ static enum sampling_place choose_place(const struct sampler *sampler, const str
 struct error *replay_create(struct sampler *sampler, const struct pipeline_options *options,
                             const struct sink *sink, struct replay **replay)
 {
-    *replay = malloc(sizeof(**replay));
+    *replay = calloc(1, sizeof(**replay) + options->workers * sizeof(struct sample_list));
     TRY_ALLOC(*replay);
     **replay = (struct replay){
         .sampler = sampler,
         .sink = sink,
         .place = choose_place(sampler, sink, options->workers),
         .buffer_weight = LIGHTEST_BUFFER,
+        .workers = options->workers,
     };
     struct error *error = start(*replay, options);
     if (error) {

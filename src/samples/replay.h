@@ -21,6 +21,7 @@ struct sample_buffer {
 struct sink {
     void *context;
     size_t carried_size;
+    bool writes_only_output; /* `write` does not read the samples. */
     /* Runs in order, as worker 0. With it, the samples are made there too. It may be NULL. */
     struct error *(*prepare)(void *context, struct sample_buffer *buffer);
     /* Runs in any order, on any worker. It is NULL if `prepare` leaves nothing to do. */

@@ -97,12 +97,20 @@ struct sample_list {
     bool failed; /* Memory ran out. */
 };
 
-static inline void *sample_list_alloc(struct sample_list *list, size_t size)
+/* Returns memory that the caller must fill, or NULL if there is none. */
+static inline void *sample_list_reserve(struct sample_list *list, size_t size)
 {
-    void *memory = arena_alloc(&list->arena, size);
+    void *memory = arena_reserve(&list->arena, size);
     list->arena_size += size;
     list->failed |= !memory;
     return memory;
+}
+
+/* Returns zeros, or NULL if memory ran out. */
+static inline void *sample_list_alloc(struct sample_list *list, size_t size)
+{
+    void *memory = sample_list_reserve(list, size);
+    return memory ? memset(memory, 0, size) : NULL;
 }
 
 static inline const struct space *origin_space(const struct origin *origin, bool in_kernel)

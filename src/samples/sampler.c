@@ -47,6 +47,8 @@ struct decode_options sampler_needs(const struct sample_options *options)
         .period_unit = itrace->period_unit,
         .depth = MIN(itrace->quick, (unsigned)DECODE_PSBS),
         .only_calls = ignores_jumps(options),
+        .only_addresses = follows_branches(itrace) && !itrace->branches &&
+                          !follows_calls(options) && !options->wants_whole_flow,
         .undated_flow = !itrace->branches,
         .any_order = !needs_order(options),
         .steps_only = itrace->skip || itrace->log,
@@ -98,9 +100,8 @@ struct error *sampler_init(const struct decode_setup *setup, const struct sample
         sampler->follows_stacks = sampler->stacks.follows_calls || sampler->stacks.branch_capacity;
         bool counts = itrace->skip || setup->options.count_cycles;
         sampler->is_sequential = sampler->follows_stacks || counts;
-        sampler->needs_only_calls = sampler->stacks.follows_calls && !counts &&
-                                    !sampler->stacks.branch_capacity &&
-                                    !perf_file_find_record(recording->file, PERF_RECORD_SAMPLE);
+        sampler->needs_only_stacks = sampler->follows_stacks && !counts &&
+                                     !perf_file_find_record(recording->file, PERF_RECORD_SAMPLE);
     }
     for (size_t i = 0; i < recording->file->event_count; i++)
         sampler->is_sequential |=
@@ -180,13 +181,14 @@ void sampling_add_call_chain(struct sampling *sampling, uint64_t ip, size_t capa
 void sampling_add_branches(struct sampling *sampling, uint64_t ip, bool is_late,
                            struct perf_sample *fields)
 {
-    size_t capacity = sampling->itrace->branch_stack_size;
+    const struct last_branches *last = &sampling->stack->branches;
+    size_t capacity = MIN((size_t)sampling->itrace->branch_stack_size, last->count);
     struct perf_branch_entry *branches =
-        sample_list_alloc(sampling->list, capacity * sizeof(*branches));
+        sample_list_reserve(sampling->list, capacity * sizeof(*branches));
     if (!branches)
         return;
-    size_t count = is_late ? thread_stack_late_branches(sampling->stack, ip, capacity, branches)
-                           : thread_stack_branches(sampling->stack, capacity, branches);
+    size_t count = is_late ? last_branches_get_late(last, ip, capacity, branches)
+                           : last_branches_get(last, capacity, branches);
     fields->branches = (struct perf_array){(const uint8_t *)branches, count};
 }
 

@@ -2,7 +2,7 @@
  * perf's rules for which samples a slice gives.
  *
  * Most options need nothing from earlier slices, and then any thread may sample any slice. Stacks,
- * IPC and skipping do: the sampler is then sequential, and must see every slice in order. If call
+ * IPC and skipping do: the sampler is then sequential, and must see every slice in order. If
  * stacks are the only reason, stack_summary.h is a way around that.
  */
 #ifndef PTSCOPE_SAMPLES_SAMPLER_H
@@ -45,9 +45,8 @@ struct sampler {
     uint32_t branch_filter; /* A branch needs one of these flags, unless this is 0. */
     bool follows_stacks;
     bool is_sequential;
-    bool
-        needs_only_calls; /* It is sequential only for the call stacks of samples from the trace. */
-    bool skips_streams;   /* The streams of unselected threads need no decoding. */
+    bool needs_only_stacks; /* It is sequential only for the stacks of samples from the trace. */
+    bool skips_streams;     /* The streams of unselected threads need no decoding. */
 
     struct thread_stacks stacks;
     struct stream_history *streams;
@@ -96,10 +95,10 @@ MUST_USE struct error *missing_code_scan(const struct decode_setup *setup,
                                          struct shared_batch *batch);
 void missing_code_destroy_attachment(void *attachment);
 
-/* Takes each slice in order, and removes the steps of the errors that are not to be shown. */
+/* Takes each list in order, and removes the steps of the errors that are not to be shown. */
 MUST_USE struct error *missing_code_filter(struct missing_code *missing,
                                            const struct decode_setup *setup,
-                                           const struct slice *slice);
+                                           const struct slice_list *list);
 
 void missing_code_deinit(struct missing_code *missing);
 

@@ -43,7 +43,7 @@ static inline uint64_t time_of_mark(const struct decode_setup *setup, const stru
 static inline struct origin *sampling_renew_origin(struct sampling *sampling,
                                                    const struct origin *old)
 {
-    struct origin *origin = sample_list_alloc(sampling->list, sizeof(*origin));
+    struct origin *origin = sample_list_reserve(sampling->list, sizeof(*origin));
     if (origin) {
         *origin = *old;
         sampling->origin = origin;
@@ -60,11 +60,25 @@ static inline bool sampling_move_in_time(struct sampling *sampling, uint64_t tim
     return origin != NULL;
 }
 
-static inline void sampling_push(struct sampling *sampling, struct sample sample)
+/* Adds a sample field by field, since copying a struct so soon after its parts would stall. */
+static ALWAYS_INLINE void sampling_push(struct sampling *sampling, struct sample sample)
 {
-    sample.origin = sampling->origin;
-    if (unlikely(!vec_push(&sampling->list->samples, sample)))
-        sampling->list->failed = true;
+    struct sample_list *list = sampling->list;
+    if (unlikely(!vec_reserve(&list->samples, 1))) {
+        list->failed = true;
+        return;
+    }
+    struct sample *added = &list->samples.items[list->samples.count++];
+    added->kind = sample.kind;
+    added->first = sample.first;
+    added->count = sample.count;
+    added->flags = sample.flags;
+    added->depth = sample.depth;
+    added->ip = sample.ip;
+    added->addr = sample.addr;
+    added->origin = sampling->origin;
+    added->block = sample.block;
+    added->detail = sample.detail;
 }
 
 static inline uint32_t sampling_depth(const struct sampling *sampling)
@@ -78,7 +92,7 @@ static inline uint32_t sampling_follow_branch(struct sampling *sampling,
 {
     if (!sampling->stack)
         return 0;
-    if (!thread_stack_take(sampling->stacks, sampling->stack, sampling->context->segment, branch))
+    if (!thread_stack_take(sampling->stack, sampling->context->segment, branch))
         sampling->list->failed = true;
     return thread_stack_depth(sampling->stack);
 }

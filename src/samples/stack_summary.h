@@ -1,16 +1,16 @@
 /*
- * Lets the workers follow call stacks, although a stack depends on all that came before.
+ * Lets the workers follow call stacks and last branches, although a stack depends on all that came
+ * before.
  *
  * A call that returns within a job leaves its stack as it was. So a worker first lists the job's
  * other branches, which are few. The calling thread applies only those to the true stacks, in
  * order, and on the way copies the frames that the job can see. A worker then samples the job on
- * those copies. Last branches are not followed in this way.
+ * those copies. Of the last branches, a summary needs only each thread's last in the job.
  */
 #ifndef PTSCOPE_SAMPLES_STACK_SUMMARY_H
 #define PTSCOPE_SAMPLES_STACK_SUMMARY_H
 
-#include "pipeline/pipeline.h"
-#include "samples/thread_stack.h"
+#include "samples/sampler.h"
 
 /* All zeros is an empty summary. */
 struct stack_summary {
@@ -23,7 +23,7 @@ void stack_summary_deinit(struct stack_summary *summary);
 
 /* Replaces the summary by that of these slices. */
 MUST_USE struct error *stack_summary_make(struct stack_summary *summary,
-                                          const struct decode_setup *setup,
+                                          const struct sampler *sampler,
                                           const struct slice_list *slices);
 
 /*

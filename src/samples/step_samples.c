@@ -40,8 +40,8 @@ static void take_ipc(struct sampling *sampling, enum sample_kind kind, struct sa
 }
 
 /* Adds a sample. Returns its detail, which may still be added to, or NULL if memory ran out. */
-static struct sample_detail *add(struct sampling *sampling, const struct step *step,
-                                 struct sample sample)
+static ALWAYS_INLINE struct sample_detail *add(struct sampling *sampling, const struct step *step,
+                                               struct sample sample)
 {
     struct sample_detail *detail = sampling_detail(sampling, step);
     if (!detail || !is_shown(sampling, step, sample.ip))

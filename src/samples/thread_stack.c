@@ -11,6 +11,7 @@ void thread_stacks_deinit(struct thread_stacks *stacks)
         if (stack) {
             vec_deinit(&stack->frames);
             map_deinit(&stack->depths);
+            last_branches_deinit(&stack->branches);
         }
         free(stack);
     }
@@ -28,19 +29,16 @@ struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struc
      */
     bool is_kept = thread->tid != -1 && (thread->tid != 0 || stacks->follows_calls);
     size_t capacity = is_kept ? stacks->branch_capacity : 0;
-    stack = calloc(1, sizeof(*stack) + capacity * sizeof(stack->ring[0]));
-    if (!stack || !map_put(&stacks->threads, key, stack)) {
+    stack = calloc(1, sizeof(*stack));
+    if (!stack || !last_branches_init(&stack->branches, capacity, stacks->mispredicts_all) ||
+        !map_put(&stacks->threads, key, stack)) {
+        if (stack)
+            last_branches_deinit(&stack->branches);
         free(stack);
         return NULL;
     }
-    stack->branch_capacity = capacity;
     stack->follows_calls = is_kept && stacks->follows_calls;
     return stack;
-}
-
-static bool is_user_address(uint64_t address)
-{
-    return address && !is_kernel_address(address);
 }
 
 static bool open_call(struct thread_stack *stack, const struct taken_branch *call)
@@ -96,68 +94,12 @@ static bool close_calls_to(struct thread_stack *stack, uint64_t address)
     return stack->frames.count - depth < FEWEST_INDEXED || index_frames(stack, depth);
 }
 
-/* The bit fields of a branch entry are copied as one word, since a compiler writes them slowly. */
-#define BRANCH_BITS(entry) ((char *)(entry) + sizeof(*(entry)) - sizeof(uint64_t))
-
-static uint64_t bits_of_flags(const struct thread_stacks *stacks, uint32_t flags)
+bool thread_stack_take(struct thread_stack *stack, uint64_t segment,
+                       const struct taken_branch *branch)
 {
-    struct perf_branch_entry entry = {.mispred = stacks->mispredicts_all,
-                                      .in_tx = (flags & FLOW_IN_TRANSACTION) != 0,
-                                      .abort = (flags & FLOW_ABORT) != 0};
-    uint64_t bits;
-    memcpy(&bits, BRANCH_BITS(&entry), sizeof(bits));
-    return bits;
-}
-
-/* Writes the entry after `newest` in a ring, and returns it. */
-static ALWAYS_INLINE struct perf_branch_entry *
-put_branch(struct perf_branch_entry *ring, const struct perf_branch_entry *end,
-           struct perf_branch_entry *newest, uint64_t bits, const struct taken_branch *branch)
-{
-    newest = newest + 1 == end ? ring : newest + 1;
-    newest->from = branch->from;
-    memcpy(BRANCH_BITS(newest), &bits, sizeof(bits));
-    newest->to = branch->to;
-    return newest;
-}
-
-static void count_branches(struct thread_stack *stack, const struct perf_branch_entry *newest,
-                           size_t count)
-{
-    stack->newest_branch = (size_t)(newest - stack->ring);
-    stack->branch_count = MIN(stack->branch_count + count, stack->branch_capacity);
-}
-
-void thread_stack_remember_flow(const struct thread_stacks *stacks, struct thread_stack *stack,
-                                struct flow_cursor flow, uint32_t flags)
-{
-    uint64_t bits = bits_of_flags(stacks, flags);
-    const struct perf_branch_entry *end = stack->ring + stack->branch_capacity;
-    struct perf_branch_entry *newest = stack->ring + stack->newest_branch;
-    size_t count = 0;
-    for (struct flow_run run; flow_next(&flow, &run);) {
-        if (run.taken) {
-            struct taken_branch branch = branch_of_run(&run, flags);
-            newest = put_branch(stack->ring, end, newest, bits, &branch);
-            count++;
-        }
-    }
-    count_branches(stack, newest, count);
-}
-
-bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
-                       uint64_t segment, const struct taken_branch *branch)
-{
-    if (thread_stack_starts_afresh(stack, segment))
-        stack->frames.count = stack->omitted = stack->branch_count = 0;
-    stack->segment = segment;
-    if (stack->branch_capacity) {
-        uint64_t bits = bits_of_flags(stacks, branch->flags);
-        count_branches(stack,
-                       put_branch(stack->ring, stack->ring + stack->branch_capacity,
-                                  stack->ring + stack->newest_branch, bits, branch),
-                       1);
-    }
+    thread_stack_enter_segment(stack, segment);
+    if (stack->branches.capacity)
+        last_branches_add(&stack->branches, branch);
     if (!stack->follows_calls)
         return true;
 
@@ -222,48 +164,4 @@ size_t thread_stack_late_call_chain(const struct thread_stack *stack, uint64_t i
     if (depth == 0)
         chain_add(&chain, ip);
     return chain_finish(&chain, stack, depth);
-}
-
-/* The newest branch has an age of 0. */
-static const struct perf_branch_entry *branch_of_age(const struct thread_stack *stack, size_t age)
-{
-    size_t newest = stack->newest_branch;
-    return &stack->ring[newest >= age ? newest - age : newest + stack->branch_capacity - age];
-}
-
-static size_t copy_branches(const struct thread_stack *stack, size_t first_age, size_t capacity,
-                            struct perf_branch_entry *branches)
-{
-    size_t count = MIN(stack->branch_count - first_age, capacity);
-    for (size_t i = 0; i < count; i++)
-        branches[i] = *branch_of_age(stack, first_age + i);
-    return count;
-}
-
-size_t thread_stack_branches(const struct thread_stack *stack, size_t capacity,
-                             struct perf_branch_entry *branches)
-{
-    return copy_branches(stack, 0, capacity, branches);
-}
-
-/* Whether this branch can be the last one before a sample at `ip`, and so is not its interrupt's.
- */
-static bool can_precede_sample(const struct thread_stack *stack, size_t age, uint64_t ip)
-{
-    const struct perf_branch_entry *branch = branch_of_age(stack, age);
-    if (is_user_address(branch->to))
-        return true;
-    if (!is_kernel_address(ip))
-        return false;
-    return !is_kernel_address(branch->from) ||
-           (age > 0 && branch->to <= ip && ip <= branch_of_age(stack, age - 1)->from);
-}
-
-size_t thread_stack_late_branches(const struct thread_stack *stack, uint64_t ip, size_t capacity,
-                                  struct perf_branch_entry *branches)
-{
-    size_t age = 0;
-    while (age < stack->branch_count && !can_precede_sample(stack, age, ip))
-        age++;
-    return copy_branches(stack, age, capacity, branches);
 }

@@ -3,7 +3,7 @@
 #define PTSCOPE_SAMPLES_THREAD_STACK_H
 
 #include "base/map.h"
-#include "samples/sample.h"
+#include "samples/last_branches.h"
 
 /* A thread keeps at most this many open calls. */
 enum {
@@ -17,17 +17,14 @@ struct stack_frame {
     bool is_indexed;    /* see `depths` */
 };
 
-/* It starts as zeros, but for `follows_calls` and `branch_capacity`. */
+/* It starts as zeros, but for `follows_calls` and `branches`. */
 struct thread_stack {
     VEC(struct stack_frame) frames; /* one for each open call */
-    size_t omitted;         /* in a copy, the outer frames that it lacks and will not return to */
-    struct map depths;      /* from an indexed frame's return address to its least depth */
-    bool follows_calls;     /* if false, no calls are kept */
-    size_t branch_capacity; /* the entries of `ring`, which may be 0 */
-    size_t branch_count;    /* how many of them are in use */
-    size_t newest_branch;   /* the index of the one that was written last */
-    uint64_t segment;       /* that of the thread's last branch */
-    struct perf_branch_entry ring[];
+    size_t omitted;     /* in a copy, the outer frames that it lacks and will not return to */
+    struct map depths;  /* from an indexed frame's return address to its least depth */
+    bool follows_calls; /* if false, no calls are kept */
+    uint64_t segment;   /* that of the thread's last branch */
+    struct last_branches branches;
 };
 
 /* The stacks of all threads. The owner sets the three options, and `threads` starts as zeros. */
@@ -50,26 +47,6 @@ static inline uint64_t thread_stack_key(const struct origin *origin)
 
 /* Returns a thread's stack, or NULL if memory ran out. */
 struct thread_stack *thread_stacks_get(struct thread_stacks *stacks, const struct origin *origin);
-
-struct taken_branch {
-    uint64_t from;
-    uint64_t to;
-    uint32_t flags;
-    uint8_t size;
-};
-
-static inline struct taken_branch branch_of_step(const struct step *step)
-{
-    return (struct taken_branch){step->from, step->to, step->flags, step->code_size};
-}
-
-/* The run must be taken. `flags` are those of its context. */
-static ALWAYS_INLINE struct taken_branch branch_of_run(const struct flow_run *run, uint32_t flags)
-{
-    const struct block *block = run->block;
-    return (struct taken_branch){run->end - block->last_size, run->next,
-                                 flags | flow_flags_of(block->kind), block->last_size};
-}
 
 static inline uint64_t return_address_of(const struct taken_branch *call)
 {
@@ -101,17 +78,21 @@ static inline bool thread_stack_starts_afresh(const struct thread_stack *stack, 
     return stack->segment && stack->segment != segment;
 }
 
-/* Adds the taken branches of a flow to the last branches of a stack that keeps any. */
-void thread_stack_remember_flow(const struct thread_stacks *stacks, struct thread_stack *stack,
-                                struct flow_cursor flow, uint32_t flags);
+/* Call this before a branch that is in this segment. */
+static inline void thread_stack_enter_segment(struct thread_stack *stack, uint64_t segment)
+{
+    if (thread_stack_starts_afresh(stack, segment))
+        stack->frames.count = stack->omitted = stack->branches.count = 0;
+    stack->segment = segment;
+}
 
 /*
  * Applies one of the thread's branches. `segment` identifies the run of trace without a gap that
  * the branch is in, and is 0 after --time has skipped into a later AUX record. Returns false if
  * memory ran out.
  */
-MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct thread_stack *stack,
-                                uint64_t segment, const struct taken_branch *branch);
+MUST_USE bool thread_stack_take(struct thread_stack *stack, uint64_t segment,
+                                const struct taken_branch *branch);
 
 /*
  * Does what thread_stack_take() would for a common call or return, without allocating. For any
@@ -120,7 +101,7 @@ MUST_USE bool thread_stack_take(const struct thread_stacks *stacks, struct threa
 static inline bool thread_stack_take_plain(struct thread_stack *stack, uint64_t segment,
                                            const struct taken_branch *branch)
 {
-    if (segment != stack->segment || stack->branch_capacity || !stack->follows_calls)
+    if (segment != stack->segment || stack->branches.capacity || !stack->follows_calls)
         return false;
     size_t depth = stack->frames.count;
     if (branch_is_plain_call(branch)) {
@@ -151,13 +132,5 @@ size_t thread_stack_call_chain(const struct thread_stack *stack, uint64_t ip, si
 /* Gives the chain of a recorded sample at `ip` (GN), in the same form. */
 size_t thread_stack_late_call_chain(const struct thread_stack *stack, uint64_t ip, size_t capacity,
                                     uint64_t *entries);
-
-/* Gives the last branches of a sample (lN). */
-size_t thread_stack_branches(const struct thread_stack *stack, size_t capacity,
-                             struct perf_branch_entry *branches);
-
-/* Gives the last branches of a recorded sample at `ip` (LN). */
-size_t thread_stack_late_branches(const struct thread_stack *stack, uint64_t ip, size_t capacity,
-                                  struct perf_branch_entry *branches);
 
 #endif

@@ -18,8 +18,7 @@ static void take(struct thread_stack *stack, struct model *model, uint32_t flags
 {
     struct taken_branch branch = {address - CALL_SIZE, flags & FLOW_CALL ? 1 : address,
                                   FLOW_BRANCH | flags, CALL_SIZE};
-    assert_true(thread_stack_take_plain(stack, 0, &branch) ||
-                thread_stack_take(&(struct thread_stacks){0}, stack, 0, &branch));
+    assert_true(thread_stack_take_plain(stack, 0, &branch) || thread_stack_take(stack, 0, &branch));
     size_t depth = model->depth;
     while (depth && model->return_addresses[depth - 1] != address)
         depth--;

@@ -135,7 +135,8 @@ static struct error *run(struct report *report, const struct notes *notes, int f
     if (setup->period.unit == PERIOD_TICKS && recording_time_is_modelled(setup->recording->file))
         notes_add(notes, "%s", MODELLED_TIME_NOTE);
 
-    struct sink sink = {.context = report, .render = fold_buffer, .write = write_nothing};
+    struct sink sink = {report, .writes_only_output = true, .render = fold_buffer,
+                        .write = write_nothing};
     TRY(replay(&report->sampler, &report->plan.options->pipeline, &sink, counts));
     TRY(add_up(report, notes));
     return print_tables(report, notes, fd);

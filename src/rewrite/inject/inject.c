@@ -93,7 +93,8 @@ static struct error *run(struct injector *injector, const struct perf_file *old,
     const struct injection *injection = &injector->injection;
     TRY(injected_file_create(old, &injection->events, &injection->options, &injector->file));
     TRY(copy_records(injector, old));
-    struct sink sink = {.context = injector, .render = render_buffer, .write = write_buffer};
+    struct sink sink = {injector, .writes_only_output = true, .render = render_buffer,
+                        .write = write_buffer};
     TRY(replay(&injector->sampler, &injection->options.pipeline, &sink, counts));
     return perf_writer_finish(injector->file.writer);
 }

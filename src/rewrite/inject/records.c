@@ -10,45 +10,46 @@ static uint64_t first_id(const struct perf_event *event)
     return event->id_count ? event->ids[0] : 0;
 }
 
+/* Completes `fields` from the sample, and builds its record. */
 static void build_from_trace(struct text *out, const struct perf_event *event,
-                             const struct sample *sample, struct perf_sample fields)
+                             const struct sample *sample, struct perf_sample *fields)
 {
-    fields.event = event;
-    fields.id = fields.stream_id = first_id(event);
-    fields.ip = sample->ip;
-    fields.addr = sample->addr;
-    fields.pid = sample->origin->thread.pid;
-    fields.tid = sample->origin->thread.tid;
-    fields.cpu = sample->origin->cpu;
-    fields.time = sample->origin->time;
-    fields.branch_hw_index = UINT64_MAX;
-    build_sample(out, &fields, sample_mode(sample));
+    fields->event = event;
+    fields->id = fields->stream_id = first_id(event);
+    fields->ip = sample->ip;
+    fields->addr = sample->addr;
+    fields->pid = sample->origin->thread.pid;
+    fields->tid = sample->origin->thread.tid;
+    fields->cpu = sample->origin->cpu;
+    fields->time = sample->origin->time;
+    fields->branch_hw_index = UINT64_MAX;
+    build_sample(out, fields, sample_mode(sample));
 }
 
 static void build_synthesized(struct text *out, const struct injection *injection,
                               const struct sample *sample)
 {
+    static const struct perf_sample plain = {.period = 1};
     const struct perf_event *event = injection->events.synthesized[sample->kind];
     if (!event)
         return;
-    struct perf_sample fields =
-        sample->detail ? sample->detail->fields : (struct perf_sample){.period = 1};
+    struct perf_sample fields = *(sample->detail ? &sample->detail->fields : &plain);
 
     if (sample->count) {
         const uint8_t *sizes = block_source(injection->setup.blocks, sample->block)->sizes;
         for (struct sample run = *sample; run.count;) {
             struct sample instruction = sample_run_take(&run, sizes);
-            build_from_trace(out, event, &instruction, fields);
+            build_from_trace(out, event, &instruction, &fields);
         }
     } else if (event->attr.type == PERF_TYPE_SYNTH) {
         struct text payload = {0};
         put_synthesized_payload(&payload, &injection->setup, sample);
         fields.raw = (struct perf_array){(const uint8_t *)payload.data, payload.size};
-        build_from_trace(out, event, sample, fields);
+        build_from_trace(out, event, sample, &fields);
         out->failed |= payload.failed;
         text_deinit(&payload);
     } else {
-        build_from_trace(out, event, sample, fields);
+        build_from_trace(out, event, sample, &fields);
     }
 }
 
@@ -81,7 +82,7 @@ static void build_recorded(struct text *out, const struct injection *injection,
     if (!event)
         return;
     if (!record) {
-        build_from_trace(out, event, sample, fields);
+        build_from_trace(out, event, sample, &fields);
         return;
     }
 
