@@ -165,8 +165,52 @@ static ALWAYS_INLINE char *copy_run(char *next, struct text head, const char *ta
     return next;
 }
 
+/* With CYC packets nearly every line has its own time, so the last digits are written apart. */
+struct last_digits {
+    size_t start;       /* Where they are in the head, or 0 if they cannot be changed. */
+    uint64_t zero_time; /* The first time that has zeros there and the rest of the head. */
+    bool nanoseconds;
+    uint32_t text;
+};
+
+enum {
+    LAST_DIGITS = sizeof(uint32_t),
+    LAST_DIGITS_RANGE = 10000,
+};
+
+static ALWAYS_INLINE struct last_digits last_digits_of(const struct printer *printer,
+                                                       const struct line_head *head)
+{
+    if (!head->time_end)
+        return (struct last_digits){0};
+    bool nanoseconds = printer->layout->options->nanoseconds;
+    uint64_t time = head->shown.time;
+    struct last_digits digits = {
+        .start = head->time_end - LAST_DIGITS,
+        .zero_time =
+            time - (nanoseconds ? time % LAST_DIGITS_RANGE : time % (1000 * LAST_DIGITS_RANGE)),
+        .nanoseconds = nanoseconds,
+    };
+    memcpy(&digits.text, head->text.data + digits.start, LAST_DIGITS);
+    return digits;
+}
+
+/* Changes the digits to those of a time. Returns false if more of the head would have to change. */
+static ALWAYS_INLINE bool last_digits_change(struct last_digits *digits, uint64_t time)
+{
+    uint64_t value =
+        digits->nanoseconds ? time - digits->zero_time : (time - digits->zero_time) / 1000;
+    if (!digits->start || value >= LAST_DIGITS_RANGE)
+        return false;
+    /* Each half of the word gets two digits. Times 103, over 1024, is over 10 for such numbers. */
+    uint32_t pairs = (uint32_t)value / 100 | (uint32_t)value % 100 << 16;
+    uint32_t tens = pairs * 103 >> 10 & 0x000f000f;
+    digits->text = tens | (pairs - 10 * tens) << 8 | 0x01010101 * '0';
+    return true;
+}
+
 /*
- * Takes samples of one origin for as long as their tails have been made, and returns the first
+ * Takes samples of one head for as long as their tails have been made, and returns the first
  * that is left. Text may alias anything, so what the loop needs is in variables of its own.
  */
 static ALWAYS_INLINE const struct sample *copy_lines(struct printer *printer,
@@ -175,13 +219,16 @@ static ALWAYS_INLINE const struct sample *copy_lines(struct printer *printer,
 {
     enum sample_kind kind = shape <= SHAPE_CALL ? SAMPLE_BRANCH : SAMPLE_INSTRUCTION;
     const struct origin *origin = sample->origin;
-    const struct text head = *cached_head(printer, sample);
+    const struct line_head *cached = cached_head(printer, sample);
+    const struct text head = cached->text;
     const struct tails tails = printer->tails;
+    bool is_branch = kind == SAMPLE_BRANCH;
     struct line_history history = printer->history;
     struct text *out = printer->out;
     if (out->failed)
         return end;
 
+    struct last_digits digits = last_digits_of(printer, cached);
     for (const char *tail; (tail = find_tail(&tails, sample, end, kind));) {
         struct tail_sizes sizes;
         memcpy(&sizes, tail, sizeof(sizes));
@@ -193,8 +240,12 @@ static ALWAYS_INLINE const struct sample *copy_lines(struct printer *printer,
         if (unlikely(!next))
             return end;
 
-        if (shape == SHAPE_BRANCH || shape == SHAPE_CALL)
-            next = copy(next, head.data, head.size);
+        if (is_branch) {
+            copy(next, head.data, head.size);
+            if (digits.start)
+                memcpy(next + digits.start, &digits.text, LAST_DIGITS);
+            next += head.size;
+        }
         if (shape == SHAPE_CALL)
             next = copy_call(next, tail, sizes, indent, history.call_width);
         else if (shape == SHAPE_RUN)
@@ -205,8 +256,13 @@ static ALWAYS_INLINE const struct sample *copy_lines(struct printer *printer,
 
         /* Under --deltatime, a head may hold for one line only. */
         if (++sample == end || !has_tail(sample, kind) ||
-            (shape != SHAPE_BARE_RUN && (sample->origin != origin || !printer->heads[kind].origin)))
+            (shape != SHAPE_BARE_RUN && cached->era != printer->era))
             break;
+        if (shape != SHAPE_BARE_RUN && sample->origin != origin &&
+            !(is_branch && heads_differ_only_in_time(sample->origin, origin) &&
+              last_digits_change(&digits, sample->origin->time)))
+            break;
+        origin = sample->origin;
     }
     printer->history = history;
     return sample;

@@ -92,10 +92,12 @@ static void write_time_of_day(struct text *out, uint64_t time, bool nanoseconds)
     text_add_char(out, ' ');
 }
 
-void forget_heads(struct printer *printer)
+void deinit_heads(struct printer *printer)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(printer->heads); i++)
-        printer->heads[i].origin = NULL;
+    for (size_t set = 0; set < HEAD_SETS; set++) {
+        for (size_t kind = 0; kind < ARRAY_SIZE(printer->heads[set]); kind++)
+            text_deinit(&printer->heads[set][kind].text);
+    }
 }
 
 /* Moves the history on, and returns the time to show. */
@@ -108,7 +110,7 @@ static uint64_t take_time(struct printer *printer, uint64_t time)
     uint64_t shown = *base ? time - *base : 0;
     if (*base != time && (!*base || style == TIME_SINCE_PREVIOUS)) {
         *base = time;
-        forget_heads(printer);
+        printer->era++;
     }
     return shown;
 }
@@ -167,8 +169,7 @@ void write_head(struct printer *printer, const struct sample *sample, struct tex
 
 static bool differs_only_in_fraction(const struct origin *a, const struct origin *b)
 {
-    return a->thread.comm == b->thread.comm && a->thread.pid == b->thread.pid &&
-           a->thread.tid == b->thread.tid && a->cpu == b->cpu &&
+    return heads_differ_only_in_time(a, b) &&
            a->time / NANOSECONDS_PER_SECOND == b->time / NANOSECONDS_PER_SECOND;
 }
 
@@ -198,15 +199,17 @@ static void renew_head(struct printer *printer, const struct sample *sample, str
     printer->out->failed |= !is_whole;
 }
 
-const struct text *cached_head(struct printer *printer, const struct sample *sample)
+const struct line_head *cached_head(struct printer *printer, const struct sample *sample)
 {
-    struct line_head *head = &printer->heads[sample->kind];
     const struct origin *origin = sample->origin;
+    uint32_t set = (uint32_t)(origin->cpu < 0 ? origin->thread.tid : origin->cpu) % HEAD_SETS;
+    struct line_head *head = &printer->heads[set][sample->kind];
     uint64_t period = sample_period(sample);
-    if (head->origin == origin && head->period == period)
-        return &head->text;
+    if (head->origin == origin && head->era == printer->era && head->period == period)
+        return head;
 
     head->origin = origin;
+    head->era = printer->era;
     if (head->time_end && head->period == period && differs_only_in_fraction(&head->shown, origin))
         change_fraction(head->text.data + head->time_end, head->shown.time, origin->time,
                         printer->layout->options->nanoseconds);
@@ -214,7 +217,7 @@ const struct text *cached_head(struct printer *printer, const struct sample *sam
         renew_head(printer, sample, head);
     head->period = period;
     head->shown = *origin;
-    return &head->text;
+    return head;
 }
 
 static const char *branch_name(uint32_t flags)

@@ -13,8 +13,8 @@ const struct sample_detail *detail_of(const struct sample *sample)
 
 static void print_head(struct printer *printer, const struct sample *sample)
 {
-    if (sample->kind < ARRAY_SIZE(printer->heads)) {
-        const struct text *head = cached_head(printer, sample);
+    if (sample->kind < ARRAY_SIZE(printer->heads[0])) {
+        const struct text *head = &cached_head(printer, sample)->text;
         text_add(printer->out, head->data, head->size);
     } else {
         write_head(printer, sample, printer->out);

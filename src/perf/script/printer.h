@@ -38,6 +38,7 @@ struct line_history {
 /* A line's start, up to the event's name. It holds for as long as time stands still. */
 struct line_head {
     const struct origin *origin;
+    uint64_t era; /* The printer's, when `origin` was set. */
     uint64_t period;
     struct text text; /* It has TAIL_SLACK bytes of room after it. */
     struct origin shown;
@@ -45,6 +46,8 @@ struct line_head {
 };
 
 enum {
+    /* The lines of many CPUs or threads alternate, so each has heads of its own. */
+    HEAD_SETS = 128,
     FLAGS_CACHE_SIZE = 64,
     FLAGS_TEXT_SIZE = 24
 };
@@ -55,7 +58,8 @@ struct printer {
     struct line_history history;
     struct source_code source_code;
     struct text payload;
-    struct line_head heads[SAMPLE_INSTRUCTION + 1];
+    struct line_head heads[HEAD_SETS][SAMPLE_INSTRUCTION + 1];
+    uint64_t era; /* It rises whenever an origin's address no longer stands for its head. */
     struct flags_text {
         uint16_t flags;
         char text[FLAGS_TEXT_SIZE]; /* Empty until filled. */
@@ -138,11 +142,17 @@ struct line_start {
     const struct perf_record *record; /* NULL for a sample from the trace. */
 };
 
-void forget_heads(struct printer *printer);
+static inline bool heads_differ_only_in_time(const struct origin *a, const struct origin *b)
+{
+    return a->thread.comm == b->thread.comm && a->thread.pid == b->thread.pid &&
+           a->thread.tid == b->thread.tid && a->cpu == b->cpu;
+}
+
+void deinit_heads(struct printer *printer);
 void write_who_and_when(struct printer *printer, const struct line_start *line, struct text *out);
 void write_head(struct printer *printer, const struct sample *sample, struct text *out);
 /* Returns the head of a branch or an instruction. */
-const struct text *cached_head(struct printer *printer, const struct sample *sample);
+const struct line_head *cached_head(struct printer *printer, const struct sample *sample);
 void print_flags(struct printer *printer, uint16_t flags);
 
 /* These are in sideband.c. */

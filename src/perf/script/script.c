@@ -51,7 +51,7 @@ static struct printer *start_printing(struct script *script, unsigned worker, st
     /*
      * Heads are cached by the address of their origin, and a new buffer may reuse those addresses.
      */
-    forget_heads(printer);
+    printer->era++;
     return printer;
 }
 
@@ -290,8 +290,7 @@ static void tear_down(struct script *script)
     filters_deinit(&script->filters);
     for (unsigned i = 0; script->printers && i < script->options.pipeline.workers; i++) {
         struct printer *printer = &script->printers[i];
-        for (size_t j = 0; j < ARRAY_SIZE(printer->heads); j++)
-            text_deinit(&printer->heads[j].text);
+        deinit_heads(printer);
         text_deinit(&printer->payload);
         tails_deinit(&printer->tails);
         places_deinit(&printer->places);
