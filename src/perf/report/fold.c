@@ -3,7 +3,9 @@
 #include "samples/frames.h"
 
 enum {
-    LOOKUP_CACHE_SIZE = 1 << 14
+    LOOKUP_CACHE_SIZE = 1 << 14,
+    /* A lookup's slot, then its site and then its tally are prefetched, so many samples apart. */
+    PREFETCH_STEP = 4,
 };
 
 struct lookup {
@@ -79,11 +81,16 @@ static struct site *resolve(struct fold *fold, const struct space *space, uint64
     return keep_site(fold, &site);
 }
 
+static ALWAYS_INLINE struct lookup *slot_of(struct fold *fold, uint64_t address)
+{
+    return &fold->lookups[(address ^ address >> 14) % LOOKUP_CACHE_SIZE];
+}
+
 /* `level` is for an address where nothing is mapped. The answer lasts until the next call. */
 static struct lookup *look_up(struct fold *fold, const struct space *space, uint64_t address,
                               char level)
 {
-    struct lookup *slot = &fold->lookups[(address ^ address >> 14) % LOOKUP_CACHE_SIZE];
+    struct lookup *slot = slot_of(fold, address);
     if (unlikely(slot->address != address || slot->space != space || slot->level != level)) {
         *slot = (struct lookup){space,
                                 address,
@@ -267,11 +274,26 @@ static ALWAYS_INLINE struct tally_key key_of_origin(const struct report_plan *pl
     };
 }
 
+/* Periodic samples seldom repeat an address soon, so their lookups miss the CPU's caches. */
+static ALWAYS_INLINE void prefetch_ahead(struct fold *fold, const struct sample *sample)
+{
+    __builtin_prefetch(slot_of(fold, sample[3 * PREFETCH_STEP].ip));
+    const struct site *site = slot_of(fold, sample[2 * PREFETCH_STEP].ip)->site;
+    if (site)
+        __builtin_prefetch(&site->recent);
+    site = slot_of(fold, sample[PREFETCH_STEP].ip)->site;
+    if (site && site->recent)
+        __builtin_prefetch(&site->recent->key);
+}
+
 struct error *fold_add(struct fold *fold, const struct sample_list *list)
 {
     const struct perf_file *file = fold->plan->setup.recording->file;
     struct tally_key key = {0};
     vec_for_each (sample, &list->samples) {
+        bool is_in_flow = sample->kind == SAMPLE_BRANCH || sample->count;
+        if (!is_in_flow && vec_last(&list->samples) - sample >= 3 * PREFETCH_STEP)
+            prefetch_ahead(fold, sample);
         fold->errors += sample->kind == SAMPLE_ERROR;
         if (sample == list->samples.items || sample->origin != sample[-1].origin)
             key = key_of_origin(fold->plan, sample->origin);

@@ -9,6 +9,8 @@
 struct site {
     const char *dso_title; /* The table sets these two once it has met the site. */
     const char *line_title;
+    struct row *row; /* The last row that the site has been in, and that row's table. */
+    const struct table *row_table;
     struct tally *recent; /* The last tally at this site that has no chain. */
     struct site *twin;    /* The same site in the fold that absorbs this one. */
 

@@ -8,7 +8,10 @@ enum {
     PERCENT_WIDTH = 8,
     COUNT_WIDTH = 12,
     ADDRESS_WIDTH = 16,
-    FLUSH_SIZE = 1 << 16,
+    /* A row's line takes about as long to write as so many of its call chains take to sort. */
+    ROW_WORK = 4,
+    PAGE_WORK = 1 << 12,
+    PAGES_PER_WORKER = 2,
 };
 
 struct layout {
@@ -256,28 +259,99 @@ static void write_heading(struct text *out, const struct table *table)
     text_printf(out, "\n# Event count (approx.): %" PRIu64 "\n#\n", period);
 }
 
-struct error *print_table(struct text *out, const struct table *table, int fd)
+/* Consecutive rows, which one worker writes. */
+struct page {
+    struct task task;
+    const struct layout *layout;
+    size_t first;
+    size_t end;
+    struct text text;
+};
+
+static void write_page(struct task *task, unsigned worker)
 {
+    (void)worker;
+    struct page *page = (struct page *)task;
+    const struct layout *layout = page->layout;
+    const struct table *table = layout->table;
     const struct report_options *options = table->plan->options;
-    struct layout layout = lay_out(table);
-    if (!options->is_quiet) {
-        write_heading(out, table);
-        write_titles(out, &layout);
-    }
-    vec_for_each (row, &table->rows.objects) {
-        enum report_key judged = table->plan->has_children ? KEY_CHILDREN : KEY_OVERHEAD;
-        if (percent_of(table, *row, 0, judged) < options->least_percent)
+    enum report_key judged = table->plan->has_children ? KEY_CHILDREN : KEY_OVERHEAD;
+    struct text *out = &page->text;
+    for (size_t index = page->first; index < page->end; index++) {
+        struct row *row = table->rows.objects.items[index];
+        if (percent_of(table, row, 0, judged) < options->least_percent)
             continue;
-        for (size_t i = 0; i < layout.columns.count; i++) {
-            text_add_string(out, separator_before(&layout, i, options->separator ? "" : "  "));
-            write_cell(out, &layout, *row, layout.columns.keys[i]);
+        for (size_t i = 0; i < layout->columns.count; i++) {
+            text_add_string(out, separator_before(layout, i, options->separator ? "" : "  "));
+            write_cell(out, layout, row, layout->columns.keys[i]);
         }
         text_add_char(out, '\n');
         if (table->plan->has_graphs)
-            write_graph(out, table, *row);
-        if (out->size >= FLUSH_SIZE)
-            TRY(print_pending(out, fd));
+            write_graph(out, table, row);
     }
+}
+
+static size_t page_end(const struct table *table, size_t first)
+{
+    size_t end = first;
+    for (size_t work = 0; end < table->rows.objects.count && work < PAGE_WORK; end++)
+        work += ROW_WORK + ((const struct row *)table->rows.objects.items[end])->chains.count;
+    return end;
+}
+
+/* Keeps a ring of pages under way, and prints them in order. */
+static struct error *print_pages(const struct layout *layout, struct pool *pool, struct page *ring,
+                                 size_t ring_size, int fd)
+{
+    size_t rows = layout->table->rows.objects.count;
+    for (size_t next_row = 0, started = 0, printed = 0; next_row < rows || printed < started;) {
+        if (next_row < rows && started - printed < ring_size) {
+            struct page *page = &ring[started++ % ring_size];
+            *page = (struct page){{.run = write_page},
+                                  layout,
+                                  next_row,
+                                  page_end(layout->table, next_row),
+                                  page->text};
+            next_row = page->end;
+            pool_submit(pool, &page->task);
+        } else {
+            struct page *page = &ring[printed++ % ring_size];
+            pool_wait(pool, &page->task);
+            TRY(print_pending(&page->text, fd));
+        }
+    }
+    return NULL;
+}
+
+static struct error *print_rows(const struct layout *layout, int fd)
+{
+    const struct table *table = layout->table;
+    bool is_short = page_end(table, 0) == table->rows.objects.count;
+    unsigned workers = is_short ? 1 : table->plan->options->pipeline.workers;
+    size_t ring_size = PAGES_PER_WORKER * (size_t)workers;
+    struct page *ring = calloc(ring_size, sizeof(*ring));
+    TRY_ALLOC(ring);
+    struct pool *pool = NULL;
+    struct error *error =
+        pool_create(workers, &pool) ?: print_pages(layout, pool, ring, ring_size, fd);
+    for (size_t i = 0; pool && i < ring_size; i++) {
+        pool_cancel(pool, &ring[i].task);
+        text_deinit(&ring[i].text);
+    }
+    pool_destroy(pool);
+    free(ring);
+    return error;
+}
+
+struct error *print_table(struct text *out, const struct table *table, int fd)
+{
+    struct layout layout = lay_out(table);
+    if (!table->plan->options->is_quiet) {
+        write_heading(out, table);
+        write_titles(out, &layout);
+    }
+    TRY(print_pending(out, fd));
+    TRY(print_rows(&layout, fd));
     text_add_string(out, "\n\n");
     return print_pending(out, fd);
 }

@@ -144,9 +144,12 @@ static int compare_sites(const struct site *a, const struct site *b)
 static int compare_examples(const struct row_example *a, const struct row_example *b)
 {
     const struct tally *x = a->tally, *y = b->tally;
+    if (x->first_time != y->first_time)
+        return COMPARE(x->first_time, y->first_time);
     const int orders[] = {
-        COMPARE(x->first_time, y->first_time), COMPARE(x->key.tid, y->key.tid),
-        COMPARE(x->key.serial, y->key.serial), COMPARE(a->level, b->level),
+        COMPARE(x->key.tid, y->key.tid),
+        COMPARE(x->key.serial, y->key.serial),
+        COMPARE(a->level, b->level),
         COMPARE(a->address, b->address),
     };
     for (size_t i = 0; i < ARRAY_SIZE(orders); i++) {
@@ -169,8 +172,13 @@ static struct error *find_row(struct table *table, struct row_key key, struct ro
     key.own = place_of(example.site, address,
                        key_list_has(keys, KEY_DSO) || key_list_has(keys, KEY_DSO_TO),
                        key_list_has(keys, KEY_SYMBOL) || key_list_has(keys, KEY_SYMBOL_TO));
-    *row = intern(&table->rows, &(struct row){.example = example, .key = key},
-                  offsetof(struct row, key), sizeof(struct row));
+    struct site *site = example.site;
+    if (site->row_table != table || memcmp(&site->row->key, &key, sizeof(key)) != 0) {
+        site->row = intern(&table->rows, &(struct row){.example = example, .key = key},
+                           offsetof(struct row, key), sizeof(struct row));
+        site->row_table = site->row ? table : NULL;
+    }
+    *row = site->row;
     if (*row && !(*row)->totals)
         (*row)->totals = arena_alloc(&table->arena, table->group.count * sizeof(struct totals));
     TRY_ALLOC(*row && (*row)->totals);
