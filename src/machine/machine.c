@@ -91,6 +91,12 @@ static struct provenance find_provenance(const struct perf_file *file)
     return provenance;
 }
 
+/* Most samples say nothing of the machine but that their thread exists. */
+static bool needs_parsing(const struct machine *machine, const struct perf_record *record)
+{
+    return record->type != PERF_RECORD_SAMPLE || machine->cpus.switch_event;
+}
+
 static struct error *apply(struct machine *machine, const struct perf_file *file,
                            const struct perf_record *record, uint32_t epoch)
 {
@@ -98,6 +104,9 @@ static struct error *apply(struct machine *machine, const struct perf_file *file
         return jit_apply(&machine->tasks, record, epoch);
     if (record->type >= PERF_RECORD_USER_TYPE_START || record_is_guest(record))
         return NULL;
+
+    if (!needs_parsing(machine, record))
+        return tasks_meet(&machine->tasks, record->pid, record->tid, epoch);
 
     struct sideband sideband = {.record = record, .epoch = epoch};
     TRY(perf_sample_parse(file, record, &sideband.sample));
@@ -132,7 +141,8 @@ struct error *machine_create(struct recording *recording, const struct recording
     TRY(kernel_init(recording, options, &machine->catalog, &machine->kernel));
     cpus_init(recording, &machine->tasks, notes, &machine->cpus);
     for (uint32_t i = 0; i < recording->record_count; i++) {
-        if (recording->record_count - i > RECORD_PREFETCH_LEAD)
+        if (recording->record_count - i > RECORD_PREFETCH_LEAD &&
+            needs_parsing(machine, recording->records[i + RECORD_PREFETCH_LEAD].record))
             perf_record_prefetch(recording->records[i + RECORD_PREFETCH_LEAD].record);
         TRY(apply(machine, file, recording->records[i].record, i + 1));
     }

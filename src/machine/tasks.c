@@ -167,9 +167,16 @@ static struct error *apply_mmap(struct tasks *tasks, const struct sideband *side
     return space_history_overlay(&process->history, sideband->epoch, &tasks->arena, mapping);
 }
 
+struct error *tasks_meet(struct tasks *tasks, int32_t pid, int32_t tid, uint32_t epoch)
+{
+    const struct thread *thread = get_thread(tasks, tid);
+    if (likely(thread && thread->states.count && vec_last(&thread->states)->pid != -1))
+        return NULL;
+    return find_thread(tasks, pid, tid, epoch, &(struct thread_state){0});
+}
+
 struct error *tasks_apply(struct tasks *tasks, const struct sideband *sideband)
 {
-    struct thread_state state;
     switch (sideband->record->type) {
     case PERF_RECORD_COMM:
         return apply_comm(tasks, sideband);
@@ -179,8 +186,7 @@ struct error *tasks_apply(struct tasks *tasks, const struct sideband *sideband)
     case PERF_RECORD_MMAP2:
         return apply_mmap(tasks, sideband);
     case PERF_RECORD_SAMPLE:
-        return find_thread(tasks, sideband->sample.pid, sideband->sample.tid, sideband->epoch,
-                           &state);
+        return tasks_meet(tasks, sideband->sample.pid, sideband->sample.tid, sideband->epoch);
     default:
         return NULL;
     }

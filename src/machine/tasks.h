@@ -32,6 +32,9 @@ MUST_USE struct error *tasks_init(struct catalog *catalog, struct tasks *tasks);
 
 void tasks_deinit(struct tasks *tasks);
 
+/* Notes that a thread exists, as a sample of it shows. Records must come in order. */
+MUST_USE struct error *tasks_meet(struct tasks *tasks, int32_t pid, int32_t tid, uint32_t epoch);
+
 /* Ignores the records that say nothing about threads or their mappings. */
 MUST_USE struct error *tasks_apply(struct tasks *tasks, const struct sideband *sideband);
 

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "base/limits.h"
 #include "perfdata/file.h"
 #include "perfdata/reader.h"
@@ -86,6 +88,8 @@ static bool apply_record(struct perf_reader *reader, struct perf_record *record,
         struct error *error = perf_sample_parse(&reader->file, record, &sample);
         error_destroy(error);
         record->time = sample.time;
+        record->pid = sample.pid;
+        record->tid = sample.tid;
         return !error && perf_reader_mend_sample(reader, record, &sample, skipped);
     }
 
@@ -99,6 +103,16 @@ static bool apply_record(struct perf_reader *reader, struct perf_record *record,
     return !body.overrun;
 }
 
+static void keep_record(struct perf_reader *reader, const struct perf_record *record, size_t index)
+{
+    struct perf_record *kept = &reader->records.items[index];
+    if (kept != record)
+        *kept = *record;
+    assert(kept->type < ARRAY_SIZE(reader->file.first_of_type));
+    const struct perf_record **first = &reader->file.first_of_type[kept->type];
+    *first = *first ?: kept;
+}
+
 static void apply_records(struct perf_reader *reader)
 {
     size_t kept = 0, part = 0;
@@ -110,7 +124,7 @@ static void apply_records(struct perf_reader *reader)
             part++;
         size_t skipped = 0;
         if (apply_record(reader, record, &skipped))
-            reader->records.items[kept++] = *record;
+            keep_record(reader, record, kept++);
         else
             skipped = record->size;
         if (skipped) {

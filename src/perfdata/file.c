@@ -162,9 +162,5 @@ void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t
 
 const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type)
 {
-    for (size_t i = 0; i < file->record_count; i++) {
-        if (file->records[i].type == type)
-            return &file->records[i];
-    }
-    return NULL;
+    return type < ARRAY_SIZE(file->first_of_type) ? file->first_of_type[type] : NULL;
 }

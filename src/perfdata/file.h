@@ -135,6 +135,8 @@ struct perf_record {
     uint64_t payload_size;
     uint64_t offset; /* in the file, for messages */
     uint64_t time;   /* for the kernel's records, as perf_sample_parse() gives it */
+    int32_t pid;     /* likewise */
+    int32_t tid;
 };
 
 /* A loop that parses many records has them fetched into the cache this many ahead. */
@@ -220,7 +222,8 @@ struct perf_file {
     size_t event_count;
     const struct perf_record *records; /* in file order */
     size_t record_count;
-    const struct perf_trace_piece *pieces; /* in file order */
+    const struct perf_record *first_of_type[PERF_RECORD_COMPRESSED2 + 1]; /* or NULL */
+    const struct perf_trace_piece *pieces;                                /* in file order */
     size_t piece_count;
     struct perf_features features;
     const struct perf_damage *damage; /* in file order */

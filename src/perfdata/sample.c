@@ -8,13 +8,17 @@
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
      PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 
-/* The same code parses a sample and, if it is given bytes to write, swaps it as it goes. */
+/*
+ * The same code parses a sample and, if it is given bytes to write, swaps it as it goes. It is all
+ * inlined, so that the copy which only parses keeps its cursor in registers.
+ */
 struct fields {
     struct cursor cursor;
     uint8_t *to_swap;
 };
 
-static struct perf_array take_array(struct fields *fields, uint64_t count, size_t item_size)
+static ALWAYS_INLINE struct perf_array take_array(struct fields *fields, uint64_t count,
+                                                  size_t item_size)
 {
     size_t position = fields->cursor.position;
     const uint8_t *data = cursor_array(&fields->cursor, count, item_size);
@@ -35,12 +39,12 @@ static ALWAYS_INLINE uint64_t take_value(struct fields *fields, size_t size)
     return cursor_value(&fields->cursor, size);
 }
 
-static uint64_t take_word(struct fields *fields)
+static ALWAYS_INLINE uint64_t take_word(struct fields *fields)
 {
     return take_value(fields, sizeof(uint64_t));
 }
 
-static int32_t take_half(struct fields *fields)
+static ALWAYS_INLINE int32_t take_half(struct fields *fields)
 {
     return (int32_t)take_value(fields, sizeof(uint32_t));
 }
@@ -51,7 +55,8 @@ static size_t count_bits(uint64_t bits)
 }
 
 /* Takes the fields that samples and other records share, which come in the same order in both. */
-static void take_common_fields(struct fields *fields, uint64_t type, struct perf_sample *sample)
+static ALWAYS_INLINE void take_common_fields(struct fields *fields, uint64_t type,
+                                             struct perf_sample *sample)
 {
     if (type & PERF_SAMPLE_TID) {
         sample->pid = take_half(fields);
@@ -71,7 +76,7 @@ static void take_common_fields(struct fields *fields, uint64_t type, struct perf
     }
 }
 
-static struct perf_array take_read_values(struct fields *fields, uint64_t format)
+static ALWAYS_INLINE struct perf_array take_read_values(struct fields *fields, uint64_t format)
 {
     size_t start = fields->cursor.position;
     uint64_t count = format & PERF_FORMAT_GROUP ? take_word(fields) : 1;
@@ -83,7 +88,8 @@ static struct perf_array take_read_values(struct fields *fields, uint64_t format
     return (struct perf_array){fields->cursor.data + start, fields->cursor.position - start};
 }
 
-static void take_branches(struct fields *fields, uint64_t branch_type, struct perf_sample *sample)
+static ALWAYS_INLINE void take_branches(struct fields *fields, uint64_t branch_type,
+                                        struct perf_sample *sample)
 {
     uint64_t count = take_word(fields);
     if (branch_type & PERF_SAMPLE_BRANCH_HW_INDEX)
@@ -100,7 +106,7 @@ static void take_branches(struct fields *fields, uint64_t branch_type, struct pe
         sample->branch_counters = take_array(fields, count, sizeof(uint64_t));
 }
 
-static struct perf_registers take_registers(struct fields *fields, uint64_t mask)
+static ALWAYS_INLINE struct perf_registers take_registers(struct fields *fields, uint64_t mask)
 {
     uint64_t abi = take_word(fields);
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
@@ -110,7 +116,7 @@ static struct perf_registers take_registers(struct fields *fields, uint64_t mask
 }
 
 /* A stack is the room that was asked for, followed by how much of it is filled. */
-static struct perf_array take_stack(struct fields *fields)
+static ALWAYS_INLINE struct perf_array take_stack(struct fields *fields)
 {
     uint64_t room = take_word(fields);
     if (room == 0)
@@ -121,8 +127,8 @@ static struct perf_array take_stack(struct fields *fields)
     return stack;
 }
 
-static void take_arrays(struct fields *fields, const struct perf_event_attr *attr,
-                        struct perf_sample *sample)
+static ALWAYS_INLINE void take_arrays(struct fields *fields, const struct perf_event_attr *attr,
+                                      struct perf_sample *sample)
 {
     uint64_t type = attr->sample_type;
     if (type & PERF_SAMPLE_READ)
@@ -139,8 +145,9 @@ static void take_arrays(struct fields *fields, const struct perf_event_attr *att
         sample->user_stack = take_stack(fields);
 }
 
-static void take_trailing_fields(struct fields *fields, const struct perf_event_attr *attr,
-                                 struct perf_sample *sample)
+static ALWAYS_INLINE void take_trailing_fields(struct fields *fields,
+                                               const struct perf_event_attr *attr,
+                                               struct perf_sample *sample)
 {
     uint64_t type = attr->sample_type;
     if (type & PERF_SAMPLE_WEIGHT) {
@@ -168,8 +175,8 @@ static void take_trailing_fields(struct fields *fields, const struct perf_event_
         sample->aux = take_array(fields, take_word(fields), 1);
 }
 
-static void take_sample(struct fields *fields, const struct perf_event_attr *attr,
-                        struct perf_sample *sample)
+static ALWAYS_INLINE void take_sample(struct fields *fields, const struct perf_event_attr *attr,
+                                      struct perf_sample *sample)
 {
     uint64_t type = attr->sample_type;
     if (type & PERF_SAMPLE_IDENTIFIER)
@@ -193,7 +200,8 @@ size_t perf_origin_size(const struct perf_event *event)
     return count_bits(origin_fields(event)) * sizeof(uint64_t);
 }
 
-static void take_origin(struct fields *fields, uint64_t type, struct perf_sample *sample)
+static ALWAYS_INLINE void take_origin(struct fields *fields, uint64_t type,
+                                      struct perf_sample *sample)
 {
     cursor_bytes(&fields->cursor,
                  cursor_left(&fields->cursor) - count_bits(type) * sizeof(uint64_t));
@@ -223,8 +231,9 @@ static uint64_t find_id(const struct perf_event *first, const struct perf_record
     return cursor_u64(&body);
 }
 
-static struct error *parse(const struct perf_file *file, const struct perf_record *record,
-                           uint8_t *to_swap, struct perf_sample *sample)
+static ALWAYS_INLINE struct error *parse(const struct perf_file *file,
+                                         const struct perf_record *record, uint8_t *to_swap,
+                                         struct perf_sample *sample)
 {
     const struct perf_event *event = &file->events[0];
     uint64_t id = file->event_count > 1 ? find_id(event, record) : 0;

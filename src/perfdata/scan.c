@@ -165,12 +165,34 @@ static void read_ahead(struct scan *scan)
         __builtin_prefetch(scan->range.data + scan->prefetched);
 }
 
+/* Does what the loop below would for a whole sample that another follows, in a native file. */
+static ALWAYS_INLINE bool take_plain_sample(struct scan *scan)
+{
+    struct perf_reader *reader = scan->reader;
+    struct cursor *range = &scan->range;
+    struct perf_event_header header, next;
+    const uint8_t *data = range->data + range->position;
+    if (reader->file.is_swapped || cursor_left(range) < UINT16_MAX + sizeof(next))
+        return false;
+    memcpy(&header, data, sizeof(header));
+    memcpy(&next, data + header.size, sizeof(next));
+    if (header.type != PERF_RECORD_SAMPLE || next.type != PERF_RECORD_SAMPLE ||
+        MIN(header.size, next.size) < sizeof(header) || !vec_reserve(&reader->records, 1))
+        return false;
+    reader->records.items[reader->records.count++] = (struct perf_record){
+        data, header.type, header.misc, header.size, .offset = range->position};
+    range->position += header.size;
+    return true;
+}
+
 static struct error *scan_records(struct scan *scan)
 {
     while (cursor_left(&scan->range) > 0) {
         struct perf_record record;
         struct cursor rest = scan->range;
         read_ahead(scan);
+        if (take_plain_sample(scan))
+            continue;
         bool is_whole = framing_take(scan->reader, &rest, &record);
         if (is_whole && framing_is_believable(scan->reader, &record, rest) && continues(scan, rest))
             TRY(accept(scan, &record, rest.position));
