@@ -64,7 +64,9 @@ static uint32_t pop_earliest(struct merge *merge)
     size_t hole = 0;
     for (size_t child = 1; child <= last; child = 2 * hole + 1) {
         child += child < last && heap[child + 1].merge_time <= heap[child].merge_time;
-        heap[hole] = heap[child];
+        /* A whole entry would be loaded as one vector, which stalls on one just written. */
+        heap[hole].merge_time = heap[child].merge_time;
+        heap[hole].stream = heap[child].stream;
         hole = child;
     }
     if (hole != last)

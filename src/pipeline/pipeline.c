@@ -2,6 +2,10 @@
 
 #include <assert.h>
 
+enum {
+    RING_PARTS = 8
+};
+
 /* A place in the ring of jobs. */
 struct slot {
     struct task task;
@@ -149,7 +153,13 @@ struct error *pipeline_next(struct pipeline *pipeline, void **job)
     if (pipeline->is_lent)
         stages->release(stages->context, slot_of(pipeline, pipeline->released++)->job);
     pipeline->is_lent = false;
-    TRY(fill_ring(pipeline));
+    /* A long ring is filled and waited for in parts, so that threads are woken less often. */
+    size_t part = MAX(stages->job_count / RING_PARTS, 1U);
+    if (pipeline->filled - pipeline->released + part <= stages->job_count) {
+        TRY(fill_ring(pipeline));
+        if (pipeline->carried - pipeline->released >= part)
+            pool_wait(pipeline->pool, &slot_of(pipeline, pipeline->released + part - 1)->task);
+    }
     if (pipeline->released == pipeline->filled)
         return NULL;
 
