@@ -59,7 +59,7 @@ struct batch_view {
      * while its thread is switched out, as that of the software source does. */
     const struct op_list *ops;
     const struct switches *switches;
-    struct lead_in lead_in; /* It is set only if the visitor takes batches. */
+    struct lead_in lead_in; /* It is set only if the visitor takes batches and needs it. */
     uint8_t highest_ratio;  /* If not 0, this selects only known clock ratios up to it. */
 };
 

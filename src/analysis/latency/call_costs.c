@@ -8,17 +8,25 @@ void call_costs_deinit(struct call_costs *costs)
     vec_deinit(&costs->ends);
 }
 
-struct tally *call_costs_add_item(struct call_costs *costs, uint32_t part)
+/* Returns false if memory ran out. */
+static NEVER_INLINE bool make_room(struct call_costs *costs, uint32_t part)
 {
     while (part >= costs->ends.count && !costs->failed)
         costs->failed = !vec_push(&costs->ends, 0);
     costs->failed =
-        costs->failed || costs->items.count == UINT32_MAX ||
-        !vec_push(&costs->items, (struct cost_item){part, .previous = costs->ends.items[part]});
-    if (costs->failed)
+        costs->failed || costs->items.count >= UINT32_MAX / 2 || !vec_reserve(&costs->items, 1);
+    return !costs->failed;
+}
+
+struct tally *call_costs_add_item(struct call_costs *costs, uint32_t part)
+{
+    if (unlikely(part >= costs->ends.count || costs->items.count == costs->items.capacity) &&
+        !make_room(costs, part))
         return &costs->spare;
+    struct cost_item *item = &costs->items.items[costs->items.count++];
+    *item = (struct cost_item){part, .previous = costs->ends.items[part]};
     costs->ends.items[part] = (uint32_t)costs->items.count;
-    return &vec_last(&costs->items)->tally;
+    return &item->tally;
 }
 
 void call_costs_close(struct call_costs *costs, uint32_t outer_base)

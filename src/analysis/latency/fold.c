@@ -92,6 +92,7 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
                               visit_event,
                               may_have_triggers ? STEP_MAINTENANCE : 0,
                               .ignores_mark_times = true,
+                              .ignores_lead_in = true,
                               .is_idle = is_idle,
                               .journal = context.sees_segments ? &fold->journal : NULL};
     function_table_follow_inlined(options->functions, fold->options->times_inlined);

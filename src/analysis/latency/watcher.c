@@ -19,6 +19,8 @@ void watcher_deinit(struct watcher *watcher)
     call_costs_deinit(&watcher->costs);
     branch_walk_deinit(&watcher->walk);
     inlined_walk_deinit(&watcher->inlined);
+    vec_deinit(&watcher->scope_costs);
+    vec_deinit(&watcher->entered);
     map_deinit(&watcher->steps);
     map_deinit(&watcher->aspects);
     vec_deinit(&watcher->parts);

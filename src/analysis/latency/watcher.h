@@ -143,6 +143,12 @@ struct watch_context {
     bool sees_segments;
 };
 
+/* What an inlined function has spent since the last event. */
+struct scope_cost {
+    uint64_t time;
+    uint32_t instructions;
+};
+
 struct open_watch {
     struct fragment seen;
     uint32_t outer_base;
@@ -160,6 +166,8 @@ struct watcher {
     struct call_costs costs;
     struct branch_walk walk;
     struct inlined_walk inlined;
+    VEC(struct scope_cost) scope_costs;   /* By the scope's index. */
+    VEC(const struct function *) entered; /* The scopes whose costs are not zeros. */
     const struct stack_op
         *passed; /* The inlined code up to this op is done with. It may be NULL. */
 

@@ -159,14 +159,14 @@ static struct error *start_batch(struct pass *pass, size_t index)
     stream->resolves_pairs = false;
     if (job->has_hole)
         TRY(note_holes(pass, job));
-    if (visitor->batch) {
+    if (visitor->batch && !visitor->ignores_lead_in) {
         job->view.lead_in = stream->lead_in;
         stream->lead_in =
             (struct lead_in){code_range_after(&job->view),
                              batch_clock_owed_after(&job->list.clock, job->view.lead_in.owed)};
-        if (visitor->in_order)
-            TRY(visitor->batch(visitor->context, 0, &job->view));
     }
+    if (visitor->batch && visitor->in_order)
+        TRY(visitor->batch(visitor->context, 0, &job->view));
     return stream_heap_add(&pass->waiting, position_of(pass, index)) ? NULL : error_no_memory();
 }
 

@@ -203,6 +203,7 @@ struct error *profile_add_recording(struct profile *profile, const struct record
         take_event,
         fold.also.steps,
         .ignores_mark_times = !also || also->ignores_mark_times,
+        .ignores_lead_in = !fold.also.batch || fold.also.ignores_lead_in,
         .pairs = take_pairs};
     struct error *error = pass_run(recording, options, &visitor, totals);
     if (!error)

@@ -80,13 +80,16 @@ static ALWAYS_INLINE struct error *send_paired(struct sender *sender, const stru
         frame->begin = at;
     } else {
         frame = sender->next_frame++;
-        *frame = (struct frame){op->function,
-                                top,
-                                op->address,
-                                at,
-                                top->level + 1,
-                                .flags = flags_of_call(op, top->function),
-                                .call_scope = op->call_scope};
+        *frame = (struct frame){
+            .function = op->function,
+            .caller = top,
+            .return_address = op->address,
+            .begin = at,
+            .level = top->level + 1,
+            .flags = flags_of_call(op, top->function),
+            .lineage = {0, NULL},
+            .call_scope = op->call_scope,
+        };
     }
     return send(sender, CALL_ENTER, frame, at);
 }

@@ -146,27 +146,27 @@ static ALWAYS_INLINE bool pass_stub(const struct fast_scan *fast, struct arrival
 }
 
 /* Makes what op a branch needs. This and all below change nothing if they return false. */
-static ALWAYS_INLINE bool take_arrival(struct fast_scan *fast, const struct arrival *to,
-                                       bool through_stub)
+static ALWAYS_INLINE bool take_arrival(struct fast_scan *fast, enum transfer transfer,
+                                       const struct arrival *to, bool through_stub)
 {
     const struct site *site = fast->site;
     unsigned flags = through_stub ? OP_INDIRECT : 0;
     if (unlikely(is_kernel_address(to->ip ^ fast->ip)))
         return false;
-    if (site->transfer == TRANSFER_RETURN) {
+    if (transfer == TRANSFER_RETURN) {
         if (through_stub || !close_call(fast, to))
             return false;
         add_op(fast, OP_RETURN, to->ip, 0, to);
-    } else if (is_call(site->transfer)) {
+    } else if (is_call(transfer)) {
         if (!open_call(fast, site->function))
             return false;
         add_op(fast, OP_CALL, fast->ip + site->size, flags, to);
     } else if (to->site->is_entry) {
-        flags |= site->transfer == TRANSFER_INDIRECT_JUMP ? OP_INDIRECT : 0;
+        flags |= transfer == TRANSFER_INDIRECT_JUMP ? OP_INDIRECT : 0;
         if ((!flags && to->site->function == site->function) || !open_call(fast, NULL))
             return false;
         add_op(fast, OP_TAIL_CALL, to->ip, flags, to);
-    } else if (through_stub || site->transfer == TRANSFER_DIRECT ||
+    } else if (through_stub || transfer == TRANSFER_DIRECT ||
                to->site->function != site->function) {
         return false; /* The general loop learns that a direct jump in a function is a hop. */
     }
@@ -178,20 +178,36 @@ static ALWAYS_INLINE bool take_arrival(struct fast_scan *fast, const struct arri
     return true;
 }
 
-/* Takes the branch of the current block, whose last word is `branch`, between two plain sites. */
-static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *branch)
+static ALWAYS_INLINE bool take_branch(struct fast_scan *fast, enum transfer transfer,
+                                      const uint32_t *branch)
 {
     const struct site *site = fast->site;
-    if (unlikely(!site->is_plain || branch >= fast->last || fast->op == fast->end_of_ops))
-        return false;
     struct arrival to =
-        site->transfer > TRANSFER_CALL
+        transfer > TRANSFER_CALL
             ? arrival_by_target(fast, branch)
             : (struct arrival){branch, branch + 1, site_of(fast, branch[1]),
                                .ip = fast->ip + site->size + (uint64_t)site->displacement};
     if (likely(to.site->is_plain))
-        return take_arrival(fast, &to, false);
-    return pass_stub(fast, &to) && take_arrival(fast, &to, true);
+        return take_arrival(fast, transfer, &to, false);
+    return transfer != TRANSFER_RETURN && pass_stub(fast, &to) &&
+           take_arrival(fast, transfer, &to, true);
+}
+
+/* Takes the branch of the current block, whose last word is `branch`, between two plain sites. */
+static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *branch)
+{
+    if (unlikely(!fast->site->is_plain) || unlikely(branch >= fast->last) ||
+        unlikely(fast->op == fast->end_of_ops))
+        return false;
+    /* With a constant for the transfer, the compiler makes short code for each common one. */
+    enum transfer transfer = fast->site->transfer;
+    if (transfer == TRANSFER_RETURN)
+        return take_branch(fast, TRANSFER_RETURN, branch);
+    if (transfer == TRANSFER_CALL)
+        return take_branch(fast, TRANSFER_CALL, branch);
+    if (transfer == TRANSFER_INDIRECT_JUMP)
+        return take_branch(fast, TRANSFER_INDIRECT_JUMP, branch);
+    return take_branch(fast, transfer, branch);
 }
 
 /* Takes a block that a timestamp has split in two just before its branch. */

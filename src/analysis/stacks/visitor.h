@@ -32,6 +32,7 @@ struct visitor {
     bool in_order;
     /* It takes the times of the flow only from the batch's clock, so the marks may be fewer. */
     bool ignores_mark_times;
+    bool ignores_lead_in; /* The calling thread then need not work it out for each batch. */
     /* If set, only the events of a shard's segments are visited, and the rest goes here. */
     struct text *journal;
     /*
