@@ -136,7 +136,7 @@ static void swap_lists(struct sample_list *a, struct sample_list *b)
 /* Samples that are needed only here are made in the worker's own list, which is in its cache. */
 static struct error *render_job(void *context, unsigned worker, void *filled_job)
 {
-    const struct replay *replay = context;
+    struct replay *replay = context;
     struct job *job = filled_job;
     if (!replay->sink->writes_only_output || job->place == ON_CALLING_THREAD)
         return sample_and_render(replay, worker, job);
