@@ -285,12 +285,13 @@ FOR_EACH_OUTPUT(DEFINE_LOOPS)
 static const struct path_summary *(*const loops[][2])(struct fast_state *, struct round *) = {
     [COUNTS_ONLY] = {paths_for_counts}, FOR_EACH_OUTPUT(LIST_LOOPS)};
 
-/* Makes the path that a loop has stopped at, if it is missing, and charges for the stop. */
+/* If a loop has stopped because a path is missing, makes that path and charges for it. */
 static void learn(const struct fast_state *fast, uint8_t packet)
 {
     struct path_cache *cache = &fast->cache->paths;
-    if (!find_path(fast, packet))
-        path_learn(cache, fast->decoder->setup, fast->block, packet);
+    if (find_path(fast, packet))
+        return;
+    path_learn(cache, fast->decoder->setup, fast->block, packet);
     cache->debt += MISS_COST;
     if (cache->debt > MOST_DEBT) {
         cache->debt = MOST_DEBT - FORGIVEN_BY_PAUSE;
