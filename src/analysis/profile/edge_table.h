@@ -13,15 +13,42 @@ struct activity {
 /* Returns the function's count, or NULL if memory ran out. */
 uint32_t *activity_of(struct activity *activity, const struct function *function);
 
-/* These return false if memory ran out. */
-MUST_USE bool edge_table_add(struct edge_table *table, const struct profile_edge *like);
-
-/* Adds the edges below the node `top`, and their calls to `calls`. `activity` ends as it began. */
-MUST_USE bool edge_table_add_subtree(struct edge_table *table, const struct call_tree *tree,
-                                     uint32_t top, uint32_t root, struct activity *activity,
-                                     uint64_t *calls);
+/* Returns an edge, which starts without calls or costs, or NULL if memory ran out. */
+struct profile_edge *edge_table_get(struct edge_table *table, const struct function *caller,
+                                    const struct function *callee, uint32_t root);
 
 void edge_table_deinit(struct edge_table *table);
+
+struct open_edge {
+    struct profile_edge *edge;
+    struct cost spent_before;
+};
+
+/* The edges of one table that lead to the node at hand. */
+struct edge_stack {
+    struct edge_table *table;
+    VEC(struct open_edge) open;
+    struct activity activity;
+    struct cost spent; /* All that has been charged so far. */
+    bool failed;
+};
+
+/* A flattener adds stacks to tables of edges. Set the tables, and leave the rest as zeros. */
+struct flattener {
+    struct edge_stack compiled; /* Here a scope is a part of its host. */
+    struct edge_stack source;   /* Here it is its inlined functions. The table may be NULL. */
+    uint32_t root;
+    uint64_t calls;
+};
+
+/* These also add the calls and the cost of the stacks to `sum`. False if memory ran out. */
+MUST_USE bool flattener_add_origin(struct flattener *flattener, const struct node_store *store,
+                                   const struct node_links *links,
+                                   const struct stack_origin *origin, struct tally_sum *sum);
+MUST_USE bool flattener_add_thread(struct flattener *flattener, const struct call_tree *tree,
+                                   uint32_t top, struct tally_sum *sum);
+
+void flattener_deinit(struct flattener *flattener);
 
 /* A thread may be added several times, and settling then adds up its entries. */
 MUST_USE bool profile_add_thread(struct profile *profile, const struct traced_thread *thread,

@@ -28,32 +28,20 @@ void profile_settle_threads(struct profile *profile)
     profile->threads.count = kept;
 }
 
-static bool add_edges(struct profile *profile, const struct call_tree *tree, bool keeps_inlined)
-{
-    struct edge_table *table = keeps_inlined ? &profile->source_table : &profile->table;
-    struct activity activity = {0};
-    struct call_tree resolved = {0};
-    table->has_fine_time = keeps_inlined;
-    bool is_added = true;
-    for (uint32_t top = 0; top < tree->nodes.count && is_added; top = tree->nodes.items[top].end) {
-        is_added = call_tree_resolve_scopes(tree, top, keeps_inlined, &resolved);
-        if (!is_added)
-            break;
-        const struct call_node *node = resolved.nodes.items;
-        struct tally_sum sum = {0, node->total, node->total};
-        is_added = edge_table_add_subtree(table, &resolved, 0, 0, &activity, &sum.calls) &&
-                   (keeps_inlined || profile_add_thread(profile, node->thread, &sum));
-    }
-    vec_deinit(&activity.counts);
-    call_tree_deinit(&resolved);
-    return is_added;
-}
-
 struct error *profile_add_tree(struct profile *profile, const struct call_tree *tree,
                                bool follows_inlined)
 {
-    TRY_ALLOC(add_edges(profile, tree, false) &&
-              (!follows_inlined || add_edges(profile, tree, true)));
+    struct flattener flattener = {.compiled.table = &profile->table,
+                                  .source.table = follows_inlined ? &profile->source_table : NULL};
+    profile->source_table.has_fine_time = true;
+    bool is_added = true;
+    for (uint32_t top = 0; top < tree->nodes.count && is_added; top = tree->nodes.items[top].end) {
+        struct tally_sum sum = {0};
+        is_added = flattener_add_thread(&flattener, tree, top, &sum) &&
+                   profile_add_thread(profile, tree->nodes.items[top].thread, &sum);
+    }
+    flattener_deinit(&flattener);
+    TRY_ALLOC(is_added);
     profile_settle_threads(profile);
     return NULL;
 }

@@ -22,8 +22,8 @@ struct profile_edge {
     const struct function *callee;
     struct tally_sum sum; /* The callee's calls and costs. */
     uint32_t root;        /* It keeps edges apart during a pass, and is 0 in a profile. */
-    struct profile_edge *same_hash;
     bool has_fine_time;
+    struct profile_edge *same_hash;
 };
 
 /* All zeros is empty. */

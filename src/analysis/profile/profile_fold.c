@@ -3,7 +3,6 @@
  * them whenever they outgrow its cache. Edges are kept apart by root until its callers are known.
  */
 #include <assert.h>
-#include <malloc.h>
 
 #include "analysis/profile/edge_table.h"
 
@@ -16,11 +15,8 @@ enum {
 struct profile_worker {
     struct call_tally tally;
     struct task task;
-    struct call_tree tree;
-    struct activity activity;
     struct edge_table table;
     struct edge_table source_table;
-    struct call_tree resolved;
     struct function_table *functions;
     struct map threads; /* Maps a thread's index to its struct profile_thread. */
     struct arena arena;
@@ -36,55 +32,40 @@ struct profile_fold {
     struct root_chains chains;
 };
 
-static bool flatten_origin(struct profile_worker *worker, const struct stack_origin *origin,
-                           const struct call_tree *tree, uint32_t top)
+static bool flatten_origin(struct profile_worker *worker, struct flattener *flattener,
+                           const struct node_links *links, struct stack_origin origin)
 {
     struct profile_thread *thread =
-        map_get_or_add(&worker->threads, origin->thread->index, &worker->arena, sizeof(*thread));
+        map_get_or_add(&worker->threads, origin.thread->index, &worker->arena, sizeof(*thread));
     if (!thread)
         return false;
-    thread->thread = origin->thread;
-    thread->sum.self = thread->sum.total =
-        cost_plus(thread->sum.self, tree->nodes.items[top].total);
-    return edge_table_add_subtree(&worker->table, tree, top, origin->root, &worker->activity,
-                                  &thread->sum.calls);
+    thread->thread = origin.thread;
+    /* Edges of many threads take far less room once their roots need not keep them apart. */
+    if (worker->chains)
+        origin.root = root_chains_unite(worker->chains, origin.root);
+    return flattener_add_origin(flattener, &worker->tally.store, links, &origin, &thread->sum);
 }
 
-static bool flatten_scopes(struct profile_worker *worker, const struct stack_origin *origin,
-                           uint32_t top)
-{
-    struct call_tree *resolved = &worker->resolved;
-    uint64_t calls = 0;
-    return call_tree_resolve_scopes(&worker->tree, top, false, resolved) &&
-           flatten_origin(worker, origin, resolved, 0) &&
-           call_tree_resolve_scopes(&worker->tree, top, true, resolved) &&
-           edge_table_add_subtree(&worker->source_table, resolved, 0, origin->root,
-                                  &worker->activity, &calls);
-}
-
-static bool flatten_tree(struct profile_worker *worker)
+static bool flatten_origins(struct profile_worker *worker)
 {
     bool has_scopes = function_table_follows_inlined(worker->functions);
-    uint32_t top = 0;
-    vec_for_each (origin, &worker->tally.origins) {
-        /* Edges of many threads take far less room once their roots need not keep them apart. */
-        if (worker->chains)
-            origin->root = root_chains_unite(worker->chains, origin->root);
-        if (has_scopes ? !flatten_scopes(worker, origin, top)
-                       : !flatten_origin(worker, origin, &worker->tree, top))
-            return false;
-        top = worker->tree.nodes.items[top].end;
-    }
-    return true;
+    struct flattener flattener = {.compiled.table = &worker->table,
+                                  .source.table = has_scopes ? &worker->source_table : NULL};
+    struct node_links *links = node_store_link(&worker->tally.store);
+    bool has_room = links;
+    vec_for_each (origin, &worker->tally.origins)
+        has_room = has_room && flatten_origin(worker, &flattener, links, *origin);
+    free(links);
+    flattener_deinit(&flattener);
+    return has_room;
 }
 
 static void flatten(struct profile_worker *worker)
 {
     struct call_tally *tally = &worker->tally;
     worker->failed = worker->failed || !call_tally_settle_inlined(tally) ||
-                     !call_tally_lay_out(tally, &worker->tree) ||
                      (worker->stacks && !heavy_stacks_add(worker->stacks, tally)) ||
-                     !flatten_tree(worker);
+                     !flatten_origins(worker);
     call_tally_drop_stacks(tally);
 }
 
@@ -132,8 +113,6 @@ static struct error *flatten_all(struct profile_fold *fold)
     }
     TRY(root_chains_settle(&fold->chains));
 
-    /* The pass has freed many small pieces, which the large arrays of a flattening cannot reuse. */
-    malloc_trim(0);
     struct pool *pool;
     TRY(pool_create(fold->count, &pool));
     for (unsigned i = 0; i < fold->count; i++) {
@@ -175,10 +154,7 @@ static void worker_deinit(struct profile_worker *worker)
 {
     edge_table_deinit(&worker->table);
     edge_table_deinit(&worker->source_table);
-    call_tree_deinit(&worker->resolved);
     call_tally_deinit(&worker->tally);
-    call_tree_deinit(&worker->tree);
-    vec_deinit(&worker->activity.counts);
     map_deinit(&worker->threads);
     arena_deinit(&worker->arena);
 }

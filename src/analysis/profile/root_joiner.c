@@ -32,8 +32,10 @@ static void add_edge(struct root_joiner *joiner, struct profile_edge edge, struc
     const uint32_t *active = activity_of(&joiner->activity, edge.callee);
     if (active && *active)
         edge.sum.total = (struct cost){0};
-    edge.root = 0;
-    joiner->failed |= !active || !edge_table_add(table, &edge);
+    struct profile_edge *joined = edge_table_get(table, edge.caller, edge.callee, 0);
+    if (joined)
+        tally_sum_add(&joined->sum, &edge.sum);
+    joiner->failed |= !active || !joined;
 }
 
 static void add_root(struct root_joiner *joiner, uint64_t root, const struct function *caller,

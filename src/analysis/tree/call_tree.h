@@ -53,13 +53,6 @@ MUST_USE struct error *call_tree_limit_depth(struct call_tree *tree,
                                              struct function_table *functions,
                                              const struct notes *notes);
 
-/*
- * Makes a tree without scopes of the thread at `top`. Each scope becomes its inlined functions,
- * whose costs still need cost_round(), or else a part of its host. False without memory.
- */
-MUST_USE bool call_tree_resolve_scopes(const struct call_tree *tree, uint32_t top,
-                                       bool keeps_inlined, struct call_tree *resolved);
-
 /* Replaces the scopes of a tree to which nothing more will be added by their inlined functions. */
 MUST_USE struct error *call_tree_show_inlined(struct call_tree *tree);
 

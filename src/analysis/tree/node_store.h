@@ -62,6 +62,15 @@ static inline void node_store_charge(struct node_store *store, uint32_t node, ui
     stored->self = cost_plus(stored->self, self);
 }
 
+/* Where a walk goes from a node. Either may be NO_NODE. */
+struct node_links {
+    uint32_t first_child;
+    uint32_t next_sibling;
+};
+
+/* Returns the links of every node, for the caller to free, or NULL if memory ran out. */
+struct node_links *node_store_link(const struct node_store *store);
+
 /*
  * Replaces the tree's nodes with the store's, in the order of `tops`, which must list every top.
  * Their threads are left NULL. False if memory ran out.

@@ -1,4 +1,4 @@
-/* Turns a tree that has scopes into one of the source's functions, or one of the compiled ones. */
+/* Turns a tree that has scopes into one of the source's functions. */
 #include <assert.h>
 
 #include "analysis/tree/node_store.h"
@@ -11,65 +11,46 @@ static uint32_t find_inlined(struct node_store *store, uint32_t host, const stru
     return outer == NO_NODE ? NO_NODE : node_store_child(store, outer, scope->source);
 }
 
-/* Some of a tree's threads, each with all its nodes. */
-struct node_range {
-    const struct call_node *nodes;
-    uint32_t first; /* The index in the tree of the first of `nodes`. */
-    size_t count;
-};
-
-static bool copy_nodes(struct node_range range, bool keeps_inlined, uint32_t *places,
-                       uint32_t *tops, struct node_store *store, size_t *top_count)
+static bool copy_nodes(const struct call_tree *tree, uint32_t *places, uint32_t *tops,
+                       struct node_store *store, size_t *top_count)
 {
-    for (uint32_t i = 0; i < range.count; i++) {
-        const struct call_node *node = &range.nodes[i];
-        uint32_t parent = places[node->parent - range.first];
-        bool is_scope = node->function && node->function->host;
+    for (uint32_t i = 0; i < tree->nodes.count; i++) {
+        const struct call_node *node = &tree->nodes.items[i];
+        uint32_t parent = places[node->parent];
         assert(!node->function || store->slots); /* A tree starts with a thread's node. */
         if (!node->function)
             places[i] = tops[(*top_count)++] = node_store_add_top(store);
-        else if (!is_scope)
-            places[i] = node_store_child(store, parent, node->function);
+        else if (node->function->host)
+            places[i] = find_inlined(store, parent, node->function);
         else
-            places[i] = keeps_inlined ? find_inlined(store, parent, node->function) : parent;
+            places[i] = node_store_child(store, parent, node->function);
         if (places[i] == NO_NODE)
             return false;
 
         struct cost self = node->self;
-        self.fine_time = is_scope ? self.fine_time : 0;
+        self.fine_time = 0;
         node_store_charge(store, places[i], node->calls, self);
-        store->nodes.items[parent].self.fine_time -= self.fine_time;
     }
     return true;
 }
 
-static bool resolve(struct node_range range, bool keeps_inlined, bool sorts,
-                    struct call_tree *resolved)
+static bool resolve(const struct call_tree *tree, struct call_tree *resolved)
 {
     struct node_store store = {0};
     size_t top_count = 0;
-    uint32_t *places = calloc(2 * range.count + 1, sizeof(*places));
-    uint32_t *tops = places ? places + range.count : NULL;
-    bool is_made = places && copy_nodes(range, keeps_inlined, places, tops, &store, &top_count) &&
-                   node_store_lay_out(&store, tops, top_count, sorts, resolved);
+    uint32_t *places = calloc(2 * tree->nodes.count + 1, sizeof(*places));
+    uint32_t *tops = places ? places + tree->nodes.count : NULL;
+    bool is_made = places && copy_nodes(tree, places, tops, &store, &top_count) &&
+                   node_store_lay_out(&store, tops, top_count, true, resolved);
     for (uint32_t i = 0, top = 0; is_made && i < resolved->nodes.count; i++) {
         struct call_node *node = &resolved->nodes.items[i];
-        node->thread =
-            node->function ? resolved->nodes.items[node->parent].thread : range.nodes[top].thread;
-        top = node->function ? top : range.nodes[top].end - range.first;
+        node->thread = node->function ? resolved->nodes.items[node->parent].thread
+                                      : tree->nodes.items[top].thread;
+        top = node->function ? top : tree->nodes.items[top].end;
     }
     node_store_deinit(&store);
     free(places);
     return is_made;
-}
-
-/* Such a tree is only flattened, so its callees need no order. */
-bool call_tree_resolve_scopes(const struct call_tree *tree, uint32_t top, bool keeps_inlined,
-                              struct call_tree *resolved)
-{
-    const struct call_node *nodes = &tree->nodes.items[top];
-    return resolve((struct node_range){nodes, top, nodes->end - top}, keeps_inlined, false,
-                   resolved);
 }
 
 /* Each scope takes its whole nanoseconds from what its function has left, so the sum stays. */
@@ -92,8 +73,7 @@ struct error *call_tree_show_inlined(struct call_tree *tree)
 {
     struct call_tree resolved = {0};
     round_scopes(tree);
-    bool is_made = resolve((struct node_range){tree->nodes.items, 0, tree->nodes.count}, true, true,
-                           &resolved);
+    bool is_made = resolve(tree, &resolved);
     vec_deinit(&tree->nodes);
     tree->nodes = resolved.nodes;
     TRY_ALLOC(is_made);
