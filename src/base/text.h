@@ -112,8 +112,16 @@ enum {
  */
 uint32_t utf8_next(const char **string);
 
-/* Steps past a character likewise, and returns the number of columns that it takes on a terminal.
- */
-size_t utf8_next_width(const char **string);
+/* Returns the number of columns that a character takes on a terminal. */
+size_t utf8_width(uint32_t code);
+
+/* Steps past a character as utf8_next() does, and returns its width. */
+static inline size_t utf8_next_width(const char **string)
+{
+    if (unlikely(**string < ' ' || **string > '~'))
+        return utf8_width(utf8_next(string));
+    ++*string;
+    return 1;
+}
 
 #endif

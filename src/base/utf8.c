@@ -20,11 +20,7 @@ uint32_t utf8_next(const char **string)
     return size > 0 ? (uint32_t)code : UTF8_REPLACEMENT;
 }
 
-size_t utf8_next_width(const char **string)
+size_t utf8_width(uint32_t code)
 {
-    if (likely(**string >= ' ' && **string <= '~')) {
-        ++*string;
-        return 1;
-    }
-    return (size_t)utf8proc_charwidth((utf8proc_int32_t)utf8_next(string));
+    return (size_t)utf8proc_charwidth((utf8proc_int32_t)code);
 }

@@ -186,16 +186,30 @@ bool dso_is_32_bit(struct dso *dso)
     return dso_holds_code(dso) && dso->is_32_bit;
 }
 
+/* Gets what routines and lines are made from: the symbol files, or else perf's table. */
+static void open_symbols(struct dso *dso)
+{
+    if (dso->source->open_symbol_files)
+        run_once(dso, &dso->symbol_files_opened, dso->source->open_symbol_files);
+    else
+        run_once(dso, &dso->symbols_loaded, load_symbols);
+}
+
+static struct symbol_table *table_of(struct dso *dso)
+{
+    open_symbols(dso);
+    run_once(dso, &dso->symbols_loaded, load_symbols);
+    return &dso->symbols;
+}
+
 const struct symbol *dso_find_symbol(struct dso *dso, uint64_t offset)
 {
-    run_once(dso, &dso->symbols_loaded, load_symbols);
-    return symbol_table_find(&dso->symbols, offset);
+    return symbol_table_find(table_of(dso), offset);
 }
 
 const struct symbol *dso_find_symbol_named(struct dso *dso, const char *name)
 {
-    run_once(dso, &dso->symbols_loaded, load_symbols);
-    return symbol_table_find_name(&dso->symbols, name);
+    return symbol_table_find_name(table_of(dso), name);
 }
 
 static void load_routines(struct dso *dso)
@@ -208,7 +222,7 @@ static void load_routines(struct dso *dso)
 struct routine_table *dso_routines(struct dso *dso)
 {
     run_once(dso, &dso->code_loaded, load_code);
-    run_once(dso, &dso->symbols_loaded, load_symbols);
+    open_symbols(dso);
     run_once(dso, &dso->routines_loaded, load_routines);
     return dso->routines;
 }
@@ -232,7 +246,7 @@ struct build_id dso_build_id(struct dso *dso)
 
 bool dso_has_linked_symbols(struct dso *dso)
 {
-    run_once(dso, &dso->symbols_loaded, load_symbols);
+    open_symbols(dso);
     if (dso_is_kernel(dso))
         return dso->symbols.entries.count > 0;
     return dso->symbol_files.full.elf || dso->symbol_files.dynamic.elf;
@@ -285,7 +299,7 @@ static void load_lines(struct dso *dso)
 
 void dso_load_lines(struct dso *dso)
 {
-    run_once(dso, &dso->symbols_loaded, load_symbols);
+    open_symbols(dso);
     if (dso->symbol_files.full.elf || dso->symbol_files.dynamic.elf)
         run_once(dso, &dso->code_loaded, load_code);
     run_once(dso, &dso->lines_loaded, load_lines);

@@ -23,6 +23,8 @@ struct dso_source {
     bool (*load_symbols)(struct dso *dso); /* false if memory ran out */
     bool is_kernel;
     enum dso_home home;
+    /* If set, this fills `symbol_files` first. Routines and lines then need no table of perf's. */
+    void (*open_symbol_files)(struct dso *dso);
 };
 
 struct code_segment {
@@ -57,6 +59,7 @@ struct dso {
     VEC(struct code_segment) segments; /* by offset */
     struct binary code_file;
 
+    atomic_bool symbol_files_opened;
     atomic_bool symbols_loaded;
     atomic_bool routines_loaded;
     struct symbol_table symbols;

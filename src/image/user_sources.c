@@ -126,7 +126,7 @@ static void find_symbol_files(struct dso *dso, const struct build_id *id)
     }
 }
 
-static bool load_file_symbols(struct dso *dso)
+static void open_file_symbols(struct dso *dso)
 {
     struct symbol_files *files = &dso->symbol_files;
     struct error *changed = identify_file(dso);
@@ -137,7 +137,6 @@ static bool load_file_symbols(struct dso *dso)
     error_destroy(changed);
     if (!files->full.elf && !files->dynamic.elf)
         explain_lack_of_symbols(dso);
-    return use_symbol_files(dso);
 }
 
 static const struct build_id *choose_id(const struct catalog *catalog, const char *path,
@@ -195,8 +194,7 @@ static struct dso *intern_version(struct catalog *catalog, const struct dso_sour
 
 struct dso *catalog_file(struct catalog *catalog, const struct mapped_name *name)
 {
-    static const struct dso_source source = {load_file_code, load_file_symbols, false,
-                                             HOME_MAPPED_FILE};
+    static const struct dso_source source = {.load_code = load_file_code, .open_symbol_files = open_file_symbols, .load_symbols = use_symbol_files, .home = HOME_MAPPED_FILE};
     const struct perf_file_version *version = catalog_version(catalog, name->path, name->version);
     struct dso *dso;
     if (version) {
@@ -254,7 +252,7 @@ static struct error *load_vdso_code(struct dso *dso)
     return dso_use_code_file(dso);
 }
 
-static bool load_vdso_symbols(struct dso *dso)
+static void open_vdso_symbols(struct dso *dso)
 {
     struct binary vdso;
     error_destroy(open_vdso(dso, &vdso));
@@ -263,13 +261,11 @@ static bool load_vdso_symbols(struct dso *dso)
         find_symbol_files(dso, &id);
     binary_close(&dso->symbol_files.dynamic);
     dso->symbol_files.dynamic = vdso;
-    return use_symbol_files(dso);
 }
 
 struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct build_id *id)
 {
-    static const struct dso_source source = {load_vdso_code, load_vdso_symbols, false,
-                                             HOME_MAPPED_FILE};
+    static const struct dso_source source = {.load_code = load_vdso_code, .open_symbol_files = open_vdso_symbols, .load_symbols = use_symbol_files, .home = HOME_MAPPED_FILE};
     const char *name = is_32_bit ? VDSO32_NAME : VDSO_NAME;
     return dso_intern(catalog, &source, name, choose_id(catalog, name, id));
 }

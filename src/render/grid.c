@@ -83,8 +83,11 @@ static struct layout lay_out(const struct grid *grid, size_t width)
     for (size_t i = 0; i < grid->cells.count; i++) {
         size_t column = i % grid->column_count;
         size_t used = width_of(grid->strings.data + grid->cells.items[i].start);
-        used = used ? MAX(used, width_of(grid->columns[column].title)) : 0;
         layout.natural[column] = MAX(layout.natural[column], used);
+    }
+    for (size_t i = 0; i < grid->column_count; i++) {
+        if (layout.natural[i])
+            layout.natural[i] = MAX(layout.natural[i], width_of(grid->columns[i].title));
     }
     if (width == 0 || fits(grid, &layout, width))
         return layout;
@@ -127,8 +130,11 @@ static void print_row(const struct grid *grid, const struct layout *layout,
             continue;
 
         fitted.size = 0;
-        add_fitted(&fitted, string ? string : "", cells ? column->kind : GRID_TEXT,
-                   layout->natural[i], width);
+        if (cells && width == layout->natural[i])
+            text_add_string(&fitted, string);
+        else
+            add_fitted(&fitted, string ? string : "", cells ? column->kind : GRID_TEXT,
+                       layout->natural[i], width);
         size_t padding = width - MIN(width, width_of(text_string(&fitted)));
         size_t before = column->kind == GRID_NUMBER ? padding : 0;
         owed += before;

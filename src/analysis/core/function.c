@@ -231,20 +231,42 @@ const struct function *function_table_add(struct function_table *table, struct f
     return entry ? &entry->function : NULL;
 }
 
+static struct routine routine_at(struct dso *dso, uint64_t offset)
+{
+    return dso ? dso_find_routine(dso, offset) : (struct routine){.until = offset};
+}
+
+static const struct function *add_routine(struct function_table *table, struct dso *dso,
+                                          const struct routine *routine)
+{
+    return function_table_add(table, (struct function){
+                                         .plain_name = routine->name ? routine->name : UNKNOWN_NAME,
+                                         .signature = routine->signature,
+                                         .is_outlined = routine->is_outlined,
+                                         .module = function_table_module_of(table, dso),
+                                         .entry = routine->name ? routine->entry : NO_ENTRY,
+                                         .role = routine->is_stub ? ROLE_STUB : ROLE_PLAIN,
+                                     });
+}
+
 const struct function *function_table_find(struct function_table *table, struct dso *dso,
                                            uint64_t offset, uint64_t *until)
 {
-    struct routine routine =
-        dso ? dso_find_routine(dso, offset) : (struct routine){.until = offset};
+    struct routine routine = routine_at(dso, offset);
     *until = routine.until;
-    return function_table_add(table, (struct function){
-                                         .plain_name = routine.name ? routine.name : UNKNOWN_NAME,
-                                         .signature = routine.signature,
-                                         .is_outlined = routine.is_outlined,
-                                         .module = function_table_module_of(table, dso),
-                                         .entry = routine.name ? routine.entry : NO_ENTRY,
-                                         .role = routine.is_stub ? ROLE_STUB : ROLE_PLAIN,
-                                     });
+    return add_routine(table, dso, &routine);
+}
+
+const struct function *function_cache_find(struct function_cache *cache,
+                                           struct function_table *table, struct dso *dso,
+                                           uint64_t offset, uint64_t *until)
+{
+    struct routine routine = routine_at(dso, offset);
+    *until = routine.until;
+    struct cached_function *slot = &cache->slots[hash_u64(*until) % ARRAY_SIZE(cache->slots)];
+    if (!slot->function || slot->dso != dso || slot->until != *until)
+        *slot = (struct cached_function){dso, *until, add_routine(table, dso, &routine)};
+    return slot->function;
 }
 
 const struct function *function_table_find_in(struct function_table *table,

@@ -120,6 +120,23 @@ const struct function *function_table_add(struct function_table *table, struct f
 const struct function *function_table_find(struct function_table *table, struct dso *dso,
                                            uint64_t offset, uint64_t *until);
 
+/* The end of a function's range in a dso says which function that is. */
+struct cached_function {
+    const struct dso *dso;
+    uint64_t until;
+    const struct function *function;
+};
+
+/* With one of these, a thread seldom needs the table's lock. All zeros is empty. */
+struct function_cache {
+    struct cached_function slots[512];
+};
+
+/* Does what function_table_find() does. */
+const struct function *function_cache_find(struct function_cache *cache,
+                                           struct function_table *table, struct dso *dso,
+                                           uint64_t offset, uint64_t *until);
+
 /* Interns an inlined function, wherever it was inlined. Returns NULL if memory ran out. */
 const struct function *function_table_add_inlined(struct function_table *table,
                                                   const struct module *module,

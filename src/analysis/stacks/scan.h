@@ -73,6 +73,7 @@ struct site_table {
     /* A hop is an entry of the flow that runs a whole block and stays in its function. This is
      * indexed by entry, and holds a hop's number of instructions, or 0 for any other entry. */
     VEC(uint8_t) hops;
+    struct function_cache known_functions;
     struct cached_place places[PLACE_CACHE_SIZE];
     bool has_inlined;
 };

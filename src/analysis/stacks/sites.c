@@ -10,11 +10,12 @@ void site_table_deinit(struct site_table *table)
 }
 
 /* `room` is how many bytes from `offset` on are in the same function. */
-static struct place find_place(struct function_table *functions, struct dso *dso, uint64_t offset,
+static struct place find_place(struct site_table *table, struct dso *dso, uint64_t offset,
                                uint64_t *room)
 {
+    struct function_table *functions = table->functions;
     uint64_t until;
-    const struct function *function = function_table_find(functions, dso, offset, &until);
+    const struct function *function = function_cache_find(&table->known_functions, functions, dso, offset, &until);
     if (function && function_table_watches_inlined(functions))
         function = function_table_find_stay(functions, function, dso, offset, &until);
     *room = until - offset;
@@ -28,7 +29,7 @@ struct place site_table_find_place(struct site_table *table, const struct space 
     if (slot->address != address || slot->space != space || !slot->place.function) {
         const struct mapping *mapping = space_find(space, address);
         uint64_t room;
-        struct place place = find_place(table->functions, mapping ? mapping->dso : NULL,
+        struct place place = find_place(table, mapping ? mapping->dso : NULL,
                                         mapping ? mapping_offset(mapping, address) : 0, &room);
         *slot = (struct cached_place){space, address, place};
     }
@@ -172,7 +173,7 @@ static uint64_t size_in_place(struct site_table *table, struct dso *dso, uint64_
 {
     uint64_t size = 0, room = 1;
     while (size <= last && room &&
-           find_place(table->functions, dso, start + size, &room).function == first)
+           find_place(table, dso, start + size, &room).function == first)
         size += MIN(room, last + 1ULL);
     return size;
 }
@@ -227,10 +228,11 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     uint64_t offset;
     uint64_t room;
     struct dso *dso = block_origin(blocks, block, &offset);
-    struct place place = find_place(table->functions, dso, offset, &room);
+    struct place place = find_place(table, dso, offset, &room);
     unsigned last = block->size - block->last_size;
     if (place.function && function_table_follows_inlined(table->functions)) {
-        room = size_in_place(table, dso, offset, last, place.function);
+        if (room <= last)
+            room = size_in_place(table, dso, offset, last, place.function);
         bool is_known =
             table->has_inlined && room > last && function_has_run_inlined(place.function);
         if (!is_known && !add_scopes(table, dso, offset, offset + last))
