@@ -28,6 +28,7 @@ enum path_effect {
     PATH_TIP_CALLS = 1 << 3,   /* ...which may be a call... */
     PATH_TIP_RETURNS = 1 << 4, /* ...or a return */
     PATH_LEAVES_BITS = 1 << 5, /* it ends before its TNT is used up */
+    PATH_CROSSES = 1 << 6,     /* it goes on in another region, so it holds only in one place */
 };
 
 /* Each of these counts the instructions from the start of a packet's path. */
@@ -38,7 +39,8 @@ struct packet_lead {
 
 /*
  * A path is the blocks that one packet leads through from one block, as far as that is the same
- * every time. Like a block, it holds no address. It never ends in a direct branch.
+ * every time. Unless it crosses to another region, it holds wherever its first block is mapped. It
+ * never ends in a direct branch.
  */
 struct path_summary {
     _Alignas(64) const struct block *first; /* NULL in an empty slot */
@@ -61,9 +63,16 @@ struct path_details {
     int32_t lead_distance;    /* from the path's start to the block after its lead */
 };
 
+/* Where a path with PATH_CROSSES starts. */
+struct path_place {
+    const struct space *space;
+    uint64_t ip;
+};
+
 struct path_cache {
     struct path_summary summaries[PATH_CACHE_SIZE + DISPLACED_PATHS];
     struct path_details details[PATH_CACHE_SIZE + DISPLACED_PATHS];
+    struct path_place places[PATH_CACHE_SIZE + DISPLACED_PATHS];
     /* These keep paths from costing more than they save. See fast/path_loop.c. */
     int64_t debt;
     uintptr_t paused_until;

@@ -70,7 +70,8 @@ bool dso_is_anonymous(const struct dso *dso)
 
 struct dso *catalog_anonymous(struct catalog *catalog, int32_t pid)
 {
-    static const struct dso_source source = {.load_code = load_anonymous_code, .load_symbols = load_perf_map, .home = HOME_PERF_MAP};
+    static const struct dso_source source = {
+        .load_code = load_anonymous_code, .load_symbols = load_perf_map, .home = HOME_PERF_MAP};
     struct path path;
     return dso_intern(catalog, &source, path_format(&path, PERF_MAP_PATH, pid), NULL);
 }

@@ -17,8 +17,10 @@ static bool load_symbols(struct dso *dso)
 struct dso *catalog_generated(struct catalog *catalog, const char *path,
                               const struct generated_function *function)
 {
-    static const struct dso_source in_user_space = {load_code, load_symbols, .home = HOME_RECORDING};
-    static const struct dso_source in_kernel = {load_code, load_symbols, .is_kernel = true, .home = HOME_RECORDING};
+    static const struct dso_source in_user_space = {load_code, load_symbols,
+                                                    .home = HOME_RECORDING};
+    static const struct dso_source in_kernel = {load_code, load_symbols, .is_kernel = true,
+                                                .home = HOME_RECORDING};
     struct dso *dso =
         dso_create(catalog, function->is_kernel ? &in_kernel : &in_user_space, path, NULL);
     if (dso) {

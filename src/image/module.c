@@ -54,7 +54,8 @@ static const char *name_of(const char *path, struct path *buffer)
 
 struct dso *catalog_module(struct catalog *catalog, const char *path, const struct build_id *id)
 {
-    static const struct dso_source source = {load_code, load_symbols, .is_kernel = true, .home = HOME_MAPPED_FILE};
+    static const struct dso_source source = {load_code, load_symbols, .is_kernel = true,
+                                             .home = HOME_MAPPED_FILE};
     struct path buffer;
     const char *short_name = name_of(path, &buffer);
 

@@ -194,7 +194,10 @@ static struct dso *intern_version(struct catalog *catalog, const struct dso_sour
 
 struct dso *catalog_file(struct catalog *catalog, const struct mapped_name *name)
 {
-    static const struct dso_source source = {.load_code = load_file_code, .open_symbol_files = open_file_symbols, .load_symbols = use_symbol_files, .home = HOME_MAPPED_FILE};
+    static const struct dso_source source = {.load_code = load_file_code,
+                                             .open_symbol_files = open_file_symbols,
+                                             .load_symbols = use_symbol_files,
+                                             .home = HOME_MAPPED_FILE};
     const struct perf_file_version *version = catalog_version(catalog, name->path, name->version);
     struct dso *dso;
     if (version) {
@@ -265,7 +268,10 @@ static void open_vdso_symbols(struct dso *dso)
 
 struct dso *catalog_vdso(struct catalog *catalog, bool is_32_bit, const struct build_id *id)
 {
-    static const struct dso_source source = {.load_code = load_vdso_code, .open_symbol_files = open_vdso_symbols, .load_symbols = use_symbol_files, .home = HOME_MAPPED_FILE};
+    static const struct dso_source source = {.load_code = load_vdso_code,
+                                             .open_symbol_files = open_vdso_symbols,
+                                             .load_symbols = use_symbol_files,
+                                             .home = HOME_MAPPED_FILE};
     const char *name = is_32_bit ? VDSO32_NAME : VDSO_NAME;
     return dso_intern(catalog, &source, name, choose_id(catalog, name, id));
 }

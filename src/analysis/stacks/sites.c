@@ -15,7 +15,8 @@ static struct place find_place(struct site_table *table, struct dso *dso, uint64
 {
     struct function_table *functions = table->functions;
     uint64_t until;
-    const struct function *function = function_cache_find(&table->known_functions, functions, dso, offset, &until);
+    const struct function *function =
+        function_cache_find(&table->known_functions, functions, dso, offset, &until);
     if (function && function_table_watches_inlined(functions))
         function = function_table_find_stay(functions, function, dso, offset, &until);
     *room = until - offset;
@@ -172,8 +173,7 @@ static uint64_t size_in_place(struct site_table *table, struct dso *dso, uint64_
                               unsigned last, const struct function *first)
 {
     uint64_t size = 0, room = 1;
-    while (size <= last && room &&
-           find_place(table, dso, start + size, &room).function == first)
+    while (size <= last && room && find_place(table, dso, start + size, &room).function == first)
         size += MIN(room, last + 1ULL);
     return size;
 }

@@ -10,6 +10,7 @@ enum {
 struct draft {
     struct path_summary summary;
     struct path_details details;
+    struct path_place place;
     int64_t distance;
     uint64_t tnt; /* the bits that are left, or 0 for a TIP */
     uint16_t instructions;
@@ -113,28 +114,38 @@ static void store(struct path_cache *cache, uint8_t packet, const struct draft *
         struct path_summary *displaced = path_summary_at(cache, path_displaced(position));
         *displaced = *slot;
         *path_details_of(cache, displaced) = *path_details_of(cache, slot);
+        *path_place_of(cache, displaced) = *path_place_of(cache, slot);
     }
     *slot = draft->summary;
     *path_details_of(cache, slot) = draft->details;
+    *path_place_of(cache, slot) = draft->place;
 }
 
-void path_learn(struct path_cache *cache, const struct decode_setup *setup,
-                const struct block *block, uint8_t packet)
+void path_learn(const struct fast_state *fast, uint8_t packet)
 {
+    const struct decode_setup *setup = fast->decoder->setup;
+    const struct block *block = fast->block;
     /* The direct branches in a path lead out of it, so the loop guard need not be asked. */
     if (setup->max_loops < MOST_BLOCKS)
         return;
-    struct draft draft = {.summary.first = block, .tnt = peek_tnt(packet)};
+    struct draft draft = {
+        .summary.first = block, .place = {fast->space, fast->ip}, .tnt = peek_tnt(packet)};
     struct draft longest = {0};
     for (unsigned i = 0; i < MOST_BLOCKS && block && draft.tnt != NO_TNT; i++) {
         int effects = effects_of(&draft, setup, block);
         enum block_edge edge =
             block->kind == INSN_CONDITIONAL ? (enum block_edge)(draft.tnt >> 63) : EDGE_TAKEN;
         bool is_indirect = insn_is_indirect(block->kind);
-        if (effects < 0 || (!is_indirect && block->outer_edges >> edge & 1))
+        if (effects < 0)
             break;
+        uint64_t to = fast->ip + (uint64_t)draft.distance + block_distance(block, edge);
+        draft.summary.next = is_indirect ? NULL : fast_follow(fast, block, edge, to);
+        if (!is_indirect && block->outer_edges >> edge & 1) {
+            if (!draft.summary.next)
+                break;
+            effects |= PATH_CROSSES;
+        }
         /* Any other edge gets its link once it has been followed. */
-        draft.summary.next = is_indirect ? NULL : block_follow(block, edge);
         if (!is_indirect && !draft.summary.next)
             return;
         if (!add_entry(&draft, setup, block, edge))
@@ -148,6 +159,6 @@ void path_learn(struct path_cache *cache, const struct decode_setup *setup,
     }
     if (longest.summary.first) {
         complete(&longest);
-        store(cache, packet, &longest);
+        store(&fast->cache->paths, packet, &longest);
     }
 }

@@ -43,9 +43,15 @@ static ALWAYS_INLINE struct path_details *path_details_of(struct path_cache *cac
     return (struct path_details *)((char *)cache->details + offset / 2);
 }
 
-/* Stores the path of a short TNT or a TIP, given by its first byte, if it has one yet. */
-void path_learn(struct path_cache *cache, const struct decode_setup *setup,
-                const struct block *block, uint8_t packet);
+static ALWAYS_INLINE struct path_place *path_place_of(struct path_cache *cache,
+                                                      const struct path_summary *path)
+{
+    return &cache->places[path - cache->summaries];
+}
+
+/* Stores the path from the current block, if there is one yet. `packet` is a TNT's or TIP's first
+ * byte. */
+void path_learn(const struct fast_state *fast, uint8_t packet);
 
 /*
  * Takes TNT and TIP packets by their paths. With a round, it also takes the CYC before each.

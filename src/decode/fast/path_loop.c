@@ -51,6 +51,16 @@ static ALWAYS_INLINE const struct path_details *details_of(const struct fast_sta
     return path_details_of(&fast->cache->paths, path);
 }
 
+/* Whether a path leads where it did when it was made, if it now starts at `ip`. */
+static ALWAYS_INLINE bool holds_at(const struct fast_state *fast, const struct path_summary *path,
+                                   uint64_t ip)
+{
+    if (likely(!(path->effects & PATH_CROSSES)))
+        return true;
+    const struct path_place *place = path_place_of(&fast->cache->paths, path);
+    return place->space == fast->space && place->ip == ip;
+}
+
 /* Takes the path's last branch, which is indirect, to a block that has been found. */
 static ALWAYS_INLINE void jump(struct fast_state *fast, const struct path_summary *path,
                                uint64_t target, bool calls_or_returns, enum fast_output output)
@@ -115,6 +125,8 @@ static ALWAYS_INLINE bool take_tip(struct fast_state *fast, const struct path_su
 static ALWAYS_INLINE bool take_effects(struct fast_state *fast, const struct path_summary *path,
                                        enum fast_output output)
 {
+    if (!holds_at(fast, path, fast->ip - (uint64_t)path->distance))
+        return false;
     if (path->effects & PATH_CALLS) {
         if (unlikely(fast->top == fast->returns_end))
             return false;
@@ -289,9 +301,10 @@ static const struct path_summary *(*const loops[][2])(struct fast_state *, struc
 static void learn(const struct fast_state *fast, uint8_t packet)
 {
     struct path_cache *cache = &fast->cache->paths;
-    if (find_path(fast, packet))
+    const struct path_summary *path = find_path(fast, packet);
+    if (path && holds_at(fast, path, fast->ip))
         return;
-    path_learn(cache, fast->decoder->setup, fast->block, packet);
+    path_learn(fast, packet);
     cache->debt += MISS_COST;
     if (cache->debt > MOST_DEBT) {
         cache->debt = MOST_DEBT - FORGIVEN_BY_PAUSE;

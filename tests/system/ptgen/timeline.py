@@ -149,9 +149,10 @@ class Timeline:
     def exec(self, name):
         self._recording.comm(self._now, name, exec=True)
 
-    def mmap(self, name):
+    def mmap(self, name, address=None):
         image = self._images[name]
-        self._recording.mmap(self._now, image.path, image.start, image.size, image.offset)
+        start = int(address, 0) if address else image.start
+        self._recording.mmap(self._now, image.path, start, image.size, image.offset)
 
     def jit(self, name):
         image, task = self._images[name], self._now.task
