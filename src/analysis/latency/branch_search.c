@@ -17,20 +17,24 @@ enum {
     NEARBY_BRANCHES = 32, /* A result is tested within so many other branches. */
 };
 
-static int compare_places(const void *a, const void *b)
+static int compare_instructions(const struct part *a, const struct part *b)
 {
-    return part_compare(*(const struct part *const *)a, *(const struct part *const *)b);
+    return COMPARE(a->function->index, b->function->index) ?: COMPARE(a->from, b->from);
 }
 
-bool list_branches(struct comparison *comparison)
+static int compare_ways(const void *a, const void *b)
 {
-    const struct part_table *parts = &comparison->latency->parts;
-    for (size_t i = 0; i < part_table_count(parts); i++) {
-        const struct part *part = part_table_at(parts, i);
-        if (part_is_branch(part) && !vec_push(&comparison->branches, part))
+    return compare_instructions(*(const struct part *const *)a, *(const struct part *const *)b);
+}
+
+bool list_typical_ways(struct comparison *comparison)
+{
+    vec_for_each (entry, &comparison->typical.parts.entries) {
+        const struct part *way = part_table_at(&comparison->latency->parts, entry->part);
+        if (entry->is_branch && !vec_push(&comparison->typical_ways, way))
             return false;
     }
-    vec_sort(&comparison->branches, compare_places);
+    vec_sort(&comparison->typical_ways, compare_ways);
     return true;
 }
 
@@ -84,17 +88,16 @@ const struct part *find_loop(const struct comparison *comparison, const struct c
     const struct part *path = looping_path(comparison, slow, finding);
     const struct part *best = NULL;
     double most = 1;
-    for (size_t i = 0; i < slow->parts.capacity; i++) {
-        if (!slow->parts.slots[i].value)
+    vec_for_each (entry, &slow->parts.entries) {
+        /* Typical calls can only lower the turns, so most ways need no closer look. */
+        if (!entry->is_branch || 2 * per_call(slow, entry->sum.tally.count) < most)
             continue;
-        const struct part *part =
-            part_table_at(&comparison->latency->parts, slow->parts.slots[i].key);
-        if (!part_is_branch(part) || !is_in_path(comparison, part, path))
-            continue;
+        const struct part *part = part_table_at(&comparison->latency->parts, entry->part);
         /* Of the branches of a loop's body, the one that goes back stands for the loop. */
         double turns = extra_turns(comparison, slow, look_up(comparison, slow, part).sums) *
                        (part->to <= part->from ? 2 : 1);
-        if (turns > most || (turns == most && best && part_compare(part, best) < 0)) {
+        if ((turns > most || (turns == most && best && part_compare(part, best) < 0)) &&
+            is_in_path(comparison, part, path)) {
             best = part;
             most = turns;
         }
@@ -119,9 +122,12 @@ static bool find_repeated(const struct comparison *comparison, struct cause *cau
         return true;
     double least =
         LEAST_SHARE * extra_turns(comparison, slow, look_up(comparison, slow, loop).sums);
-    vec_for_each (branch, &comparison->branches) {
-        struct branch_finding way = look_up(comparison, slow, *branch);
-        way.weight = *branch == loop ? INFINITY : extra_turns(comparison, slow, way.sums);
+    vec_for_each (entry, &slow->parts.entries) {
+        if (!entry->is_branch)
+            continue;
+        struct branch_finding way =
+            look_up(comparison, slow, part_table_at(&comparison->latency->parts, entry->part));
+        way.weight = way.branch == loop ? INFINITY : extra_turns(comparison, slow, way.sums);
         if (way.weight > fmax(least, 1) && !vec_push(&repeated->list, way))
             return false;
     }
@@ -135,37 +141,40 @@ static double mean_rank(const struct part_sum *sum)
     return (double)sum->ranks / (double)MAX(sum->calls, 1U);
 }
 
-static bool is_same_instruction(const struct part *a, const struct part *b)
+/* Returns the typical calls' sum over all the ways of a branch's instruction. */
+static struct part_sum sum_typical_ways(const struct comparison *comparison,
+                                        const struct part *branch)
 {
-    return a->function == b->function && a->from == b->from;
+    const struct part *const *ways = comparison->typical_ways.items;
+    size_t count = comparison->typical_ways.count;
+    struct part_sum sum = {0};
+    for (size_t i = PARTITION_POINT(k, count, compare_instructions(ways[k], branch) < 0);
+         i < count && compare_instructions(ways[i], branch) == 0; i++) {
+        struct part_sum typical = group_part(&comparison->typical, ways[i]->index);
+        part_sum_add(&sum, &typical);
+    }
+    return sum;
 }
 
 /* Lists the ways that the slow calls go far more often, of branches that typical calls reach too.
  */
 static bool list_contrasts(const struct comparison *comparison, struct cause *cause)
 {
-    const struct part *const *branches = comparison->branches.items;
-    for (size_t first = 0, end = 0; first < comparison->branches.count; first = end) {
-        uint64_t reached = 0;
-        uint64_t runs = 0;
-        for (; end < comparison->branches.count &&
-               is_same_instruction(branches[first], branches[end]);
-             end++) {
-            struct part_sum typical = group_part(&comparison->typical, branches[end]->index);
-            reached += typical.calls;
-            runs += typical.tally.count;
-        }
-        for (size_t i = first; reached && i < end; i++) {
-            struct branch_finding way = look_up(comparison, &cause->calls, branches[i]);
-            /* If the typical calls that get here go the same way, the calls do not part here. */
-            double contrast = per_call(&cause->calls, way.sums[SIDE_SLOW].calls) -
-                              (double)way.sums[SIDE_TYPICAL].calls /
-                                  (double)MIN(reached, comparison->typical.calls);
-            way.weight = contrast;
-            way.is_repeated = runs / 2 >= comparison->typical.calls;
-            if (contrast >= LEAST_CONTRAST && !vec_push(&cause->deciding.list, way))
-                return false;
-        }
+    vec_for_each (entry, &cause->calls.parts.entries) {
+        double share = per_call(&cause->calls, entry->sum.calls);
+        if (!entry->is_branch || share < LEAST_CONTRAST)
+            continue;
+        struct branch_finding way = look_up(
+            comparison, &cause->calls, part_table_at(&comparison->latency->parts, entry->part));
+        struct part_sum reached = sum_typical_ways(comparison, way.branch);
+        if (!reached.calls)
+            continue;
+        /* If the typical calls that get here go the same way, the calls do not part here. */
+        way.weight = share - (double)way.sums[SIDE_TYPICAL].calls /
+                                 (double)MIN(reached.calls, comparison->typical.calls);
+        way.is_repeated = reached.tally.count / 2 >= comparison->typical.calls;
+        if (way.weight >= LEAST_CONTRAST && !vec_push(&cause->deciding.list, way))
+            return false;
     }
     return true;
 }
@@ -185,9 +194,9 @@ static bool is_beyond_chance(const struct comparison *comparison, const struct c
 {
     double usual = per_call(&comparison->typical, best->sums[SIDE_TYPICAL].calls + 1);
     return cause->kind == CAUSE_PATH || cause->paths.items[0].is_unusual ||
-           (best->sums[SIDE_SLOW].calls > 1 &&
-            pow(usual, (double)best->sums[SIDE_SLOW].calls) * (double)cause->calls.parts.count <
-                MOST_CHANCE);
+           (best->sums[SIDE_SLOW].calls > 1 && pow(usual, (double)best->sums[SIDE_SLOW].calls) *
+                                                       (double)cause->calls.parts.entries.count <
+                                                   MOST_CHANCE);
 }
 
 static bool is_on_path(const struct comparison *comparison, const struct part *branch,

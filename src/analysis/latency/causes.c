@@ -43,7 +43,7 @@ typedef VEC(struct cluster) cluster_list;
 
 void cause_deinit(struct cause *cause)
 {
-    map_deinit(&cause->calls.parts);
+    part_sums_deinit(&cause->calls.parts);
     vec_deinit(&cause->paths);
     vec_deinit(&cause->deciding.list);
     vec_deinit(&cause->repeated.list);
@@ -213,7 +213,7 @@ static bool add_cause(struct comparison *comparison, group_list groups, group_li
     vec_for_each (group, &groups) {
         stalled_calls += (*group)->traits.nature == NATURE_STALLED ? (*group)->calls : 0;
         cause->calls.traits.is_unfinished |= (*group)->traits.is_unfinished;
-        if (!group_add(&cause->calls, &comparison->arena, *group))
+        if (!group_add(&cause->calls, *group))
             return false;
     }
     if (!search_paths(comparison, cause, MOST_PATHS))

@@ -2,10 +2,10 @@
 
 #define LEAST_DROP 0.98 /* The frequency counts as lower below this ratio. */
 
-static bool gather(const group_list *groups, struct arena *arena, struct call_group *sum)
+static bool gather(const group_list *groups, struct call_group *sum)
 {
     vec_for_each (group, groups) {
-        if (!group_add(sum, arena, *group))
+        if (!group_add(sum, *group))
             return false;
     }
     return true;
@@ -14,17 +14,16 @@ static bool gather(const group_list *groups, struct arena *arena, struct call_gr
 static bool compare(struct comparison *comparison)
 {
     struct division *division = &comparison->division;
-    struct arena *arena = &comparison->arena;
-    if (!gather(&division->sides[SIDE_TYPICAL], arena, &comparison->typical))
+    if (!gather(&division->sides[SIDE_TYPICAL], &comparison->typical))
         return false;
     if (!comparison->typical.calls)
         return true;
     comparison->typical.traits = division->sides[SIDE_TYPICAL].items[0]->traits;
     comparison->typical_median = groups_median(&division->sides[SIDE_TYPICAL]);
     if (division->sides[SIDE_SLOW].count &&
-        !(sum_paths(&comparison->latency->parts, &comparison->typical, &comparison->typical_totals,
-                    arena) &&
-          list_branches(comparison) && find_causes(comparison)))
+        !(path_totals_init(&comparison->latency->parts, &comparison->typical,
+                           &comparison->typical_totals) &&
+          list_typical_ways(comparison) && find_causes(comparison)))
         return false;
     if (comparison->causes.count)
         return true;
@@ -32,7 +31,7 @@ static bool compare(struct comparison *comparison)
     comparison->tail = (struct cause){.kind = CAUSE_UNEXPLAINED,
                                       .median = groups_median(&division->tail),
                                       .weighs_time = latency_has_time(comparison->latency)};
-    return gather(&division->tail, arena, &comparison->tail.calls);
+    return gather(&division->tail, &comparison->tail.calls);
 }
 
 struct error *comparison_init(const struct latency *latency, const struct latency_summary *summary,
@@ -51,14 +50,13 @@ void comparison_deinit(struct comparison *comparison)
     for (enum side side = 0; side < SIDE_COUNT; side++)
         vec_deinit(&comparison->division.sides[side]);
     vec_deinit(&comparison->division.tail);
-    map_deinit(&comparison->typical.parts);
+    part_sums_deinit(&comparison->typical.parts);
     vec_for_each (cause, &comparison->causes)
         cause_deinit(cause);
     vec_deinit(&comparison->causes);
     cause_deinit(&comparison->tail);
-    map_deinit(&comparison->typical_totals);
-    vec_deinit(&comparison->branches);
-    arena_deinit(&comparison->arena);
+    path_totals_deinit(&comparison->typical_totals);
+    vec_deinit(&comparison->typical_ways);
 }
 
 uint64_t comparison_time_lost_to_frequency(const struct comparison *comparison,

@@ -118,7 +118,22 @@ double cause_extra_elsewhere(const struct cause *cause, size_t count);
 /* The totals of a path and of all below it. */
 struct path_total {
     struct tally tally;
-    struct tally aspects[ASPECT_COUNT];
+    struct {
+        uint64_t count;
+        uint64_t time;
+    } aspects[ASPECT_COUNT];
+};
+
+struct totalled_path {
+    const struct part *path;
+    uint32_t caller; /* Its position in the list, or NO_POSITION. */
+    struct path_total total;
+};
+
+/* The paths of some calls. The root is the first, and each comes after its caller. */
+struct path_totals {
+    VEC(struct totalled_path) paths;
+    struct part_positions positions;
 };
 
 struct comparison {
@@ -130,9 +145,8 @@ struct comparison {
     struct cause tail;        /* It has calls only under DIVIDED_AT_TAIL. */
 
     /* These serve the searches. */
-    struct map typical_totals;         /* Maps a path's index to its struct path_total. */
-    VEC(const struct part *) branches; /* Those of one instruction lie together. */
-    struct arena arena;
+    struct path_totals typical_totals;
+    VEC(const struct part *) typical_ways; /* Those of one instruction lie together. */
 };
 
 /* The caller must deinitialise the result even if this fails. */
@@ -171,14 +185,24 @@ const struct waker *cause_waker(const struct comparison *comparison, const struc
 MUST_USE bool find_causes(struct comparison *comparison);
 void cause_deinit(struct cause *cause);
 
-/* Fills a map from each path's index to its struct path_total. */
-MUST_USE bool sum_paths(const struct part_table *parts, const struct call_group *group,
-                        struct map *totals, struct arena *arena);
+/* The caller must deinitialise the result even if this fails. */
+MUST_USE bool path_totals_init(const struct part_table *parts, const struct call_group *group,
+                               struct path_totals *totals);
+void path_totals_deinit(struct path_totals *totals);
+
+/* Returns a path's total, which is all zeros if the calls did not take it. */
+struct path_total path_totals_find(const struct path_totals *totals, const struct part *path);
+
+/* Returns the total of the function's own code. */
+struct path_total path_totals_own(const struct path_totals *totals);
+
+/* Adds a multiple of `more`, but not its count of entries. A factor of UINT64_MAX subtracts it. */
+void path_total_add(struct path_total *sum, const struct path_total *more, uint64_t factor);
 
 /* Sets a cause's extra length, its kind and up to so many paths, from its calls. */
 MUST_USE bool search_paths(const struct comparison *comparison, struct cause *cause, size_t most);
 
-MUST_USE bool list_branches(struct comparison *comparison);
+MUST_USE bool list_typical_ways(struct comparison *comparison);
 
 /* Returns the way of a branch whose further turns give a finding its extra instructions, or NULL.
  */

@@ -87,13 +87,10 @@ static bool join_group(struct joiner *joiner, const struct call_group *group)
 {
     struct latency_sums *sums = &joiner->joined->sums;
     struct call_group like = *group;
-    like.parts = (struct map){0};
     like.traits.place = like.traits.place ? joiner->parts[like.traits.place->index] : NULL;
     struct call_group *joined = sums_add_group(sums, &joiner->joined->options, &like);
-    for (size_t i = 0; joined && i < group->parts.capacity; i++) {
-        struct map_slot slot = group->parts.slots[i];
-        if (slot.value &&
-            !group_add_part(joined, &sums->arena, joiner->parts[slot.key]->index, slot.value))
+    vec_for_each (entry, &group->parts.entries) {
+        if (!joined || !part_sums_add(&joined->parts, joiner->parts[entry->part], &entry->sum))
             return false;
     }
     return joined;
@@ -117,7 +114,7 @@ static bool join(struct joiner *joiner)
     struct latency *joined = joiner->joined;
     struct latency_sums rest = *sums;
     rest.groups = rest.subjects = (struct map){0};
-    bool fits = join_parts(joiner) && sums_add(&joined->sums, &joined->options, &rest);
+    bool fits = join_parts(joiner) && sums_take(&joined->sums, &joined->options, &rest);
     sums_settle_slowest(&joined->sums, &joined->options);
     for (size_t i = 0; fits && i < sums->groups.capacity; i++)
         fits = !sums->groups.slots[i].value || join_group(joiner, sums->groups.slots[i].value);

@@ -15,7 +15,7 @@ static void destroy(void *state)
 }
 
 struct error *latency_add(struct latency *latency, struct latency_basis basis,
-                          const struct latency_sums *sums)
+                          struct latency_sums *sums)
 {
     struct latency_basis *own = &latency->basis;
     if (basis.fit == FIT_NONE || basis.fit < own->fit)
@@ -30,7 +30,7 @@ struct error *latency_add(struct latency *latency, struct latency_basis basis,
     own->clock = coarser_clock(own->clock, basis.clock);
     own->trigger = shorter_trigger(own->trigger, basis.trigger);
     own->has_switches &= basis.has_switches;
-    TRY_ALLOC(sums_add(&latency->sums, &latency->options, sums));
+    TRY_ALLOC(sums_take(&latency->sums, &latency->options, sums));
     sums_settle_slowest(&latency->sums, &latency->options);
     return NULL;
 }

@@ -99,9 +99,12 @@ struct latency {
 
 extern const struct question_ops latency_question_ops;
 
-/* Adds sums that use the question's table of parts. A better fit of the name replaces the rest. */
+/*
+ * Takes sums that use the question's table of parts, as sums_take() does. A better fit of the name
+ * replaces the rest.
+ */
 MUST_USE struct error *latency_add(struct latency *latency, struct latency_basis basis,
-                                   const struct latency_sums *sums);
+                                   struct latency_sums *sums);
 
 /* Finds the threads that the slow calls of a recording waited for, in one more pass if any did. */
 MUST_USE struct error *latency_find_wakers(struct latency *latency,

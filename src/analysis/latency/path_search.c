@@ -1,7 +1,6 @@
 /* Finds the paths in which some slow calls spent their extra length, and of what kind that is. */
 #include "analysis/latency/comparison.h"
 
-#include <assert.h>
 #include <math.h>
 
 #include "base/order.h"
@@ -21,76 +20,8 @@ struct lead {
 struct search {
     const struct comparison *comparison;
     struct cause *cause;
-    struct map leads; /* Keyed by the path's index. */
-    struct arena arena;
+    VEC(struct lead) leads; /* The root is the first. */
 };
-
-static void add_total(struct path_total *sum, const struct path_total *more, uint64_t factor)
-{
-    sum->tally.instructions += factor * more->tally.instructions;
-    sum->tally.busy += factor * more->tally.busy;
-    sum->tally.time += factor * more->tally.time;
-    for (size_t i = 0; i < ASPECT_COUNT; i++) {
-        sum->aspects[i].count += factor * more->aspects[i].count;
-        sum->aspects[i].time += factor * more->aspects[i].time;
-    }
-}
-
-static int compare_deepest_first(const void *a, const void *b)
-{
-    return COMPARE(*(const uint32_t *)b, *(const uint32_t *)a);
-}
-
-/* Adds each path's total to its caller's. A part's index is above that of its caller. */
-static bool add_up_callees(const struct part_table *parts, const struct map *totals)
-{
-    VEC(uint32_t) indexes = {0};
-    if (!vec_reserve(&indexes, totals->count))
-        return false;
-    for (size_t i = 0; i < totals->capacity; i++) {
-        if (totals->slots[i].value)
-            indexes.items[indexes.count++] = (uint32_t)totals->slots[i].key;
-    }
-    vec_sort(&indexes, compare_deepest_first);
-    vec_for_each (index, &indexes) {
-        const struct part *caller = part_table_at(parts, *index)->caller;
-        if (caller)
-            add_total(map_get(totals, caller->index), map_get(totals, *index), 1);
-    }
-    vec_deinit(&indexes);
-    return true;
-}
-
-/* Returns a path's total, and makes sure that its callers have one. NULL if memory ran out. */
-static struct path_total *total_of(const struct part *path, struct map *totals, struct arena *arena)
-{
-    assert(path);
-    for (const struct part *step = path; step && !map_get(totals, step->index);
-         step = step->caller) {
-        if (!map_get_or_add(totals, step->index, arena, sizeof(struct path_total)))
-            return NULL;
-    }
-    return map_get(totals, path->index);
-}
-
-bool sum_paths(const struct part_table *parts, const struct call_group *group, struct map *totals,
-               struct arena *arena)
-{
-    if (!total_of(parts->root, totals, arena))
-        return false;
-    for (size_t i = 0; i < group->parts.capacity; i++) {
-        const struct part_sum *sum = group->parts.slots[i].value;
-        const struct part *part = sum ? part_table_at(parts, group->parts.slots[i].key) : NULL;
-        const struct part *path = part && part->kind == PART_ASPECT ? part->caller : part;
-        if (!path || !part_is_path(path))
-            continue;
-        struct path_total *total = total_of(path, totals, arena);
-        if (!total)
-            return false;
-        tally_add(part == path ? &total->tally : &total->aspects[part->aspect], &sum->tally);
-    }
-    return add_up_callees(parts, totals);
-}
 
 static double difference(const struct search *search, double slow, double typical)
 {
@@ -127,14 +58,10 @@ static double extra_of(const struct search *search, const struct path_total tota
 
 static void find_best_callees(struct search *search)
 {
-    for (size_t i = 0; i < search->leads.capacity; i++) {
-        struct lead *lead = search->leads.slots[i].value;
-        if (lead)
-            lead->best_callee = NULL;
-    }
-    for (size_t i = 0; i < search->leads.capacity; i++) {
-        struct lead *lead = search->leads.slots[i].value;
-        if (!lead || !lead->caller || lead->is_found)
+    /* A lead comes after its caller. */
+    vec_for_each (lead, &search->leads) {
+        lead->best_callee = NULL;
+        if (!lead->caller || lead->is_found)
             continue;
         struct lead **best = &lead->caller->best_callee;
         double gain = *best ? extra_of(search, lead->left) - extra_of(search, (*best)->left) : 1;
@@ -239,40 +166,23 @@ static bool take_path(struct search *search, struct lead *lead)
     lead->is_found = true;
     for (struct lead *above = lead; above; above = above->caller) {
         for (enum side side = 0; side < SIDE_COUNT; side++)
-            add_total(&above->left[side], &totals[side], UINT64_MAX);
+            path_total_add(&above->left[side], &totals[side], UINT64_MAX);
     }
     return add_finding(search, lead->path, totals);
 }
 
-/* Returns the total of the function's own code. */
-static struct path_total own_total(const struct part_table *parts, const struct map *totals)
+static bool make_leads(struct search *search, const struct path_totals *totals)
 {
-    struct path_total own = *(const struct path_total *)map_get(totals, parts->root->index);
-    for (size_t i = 0; i < totals->capacity; i++) {
-        const struct path_total *total = totals->slots[i].value;
-        if (total && part_table_at(parts, totals->slots[i].key)->caller == parts->root)
-            add_total(&own, total, UINT64_MAX);
-    }
-    return own;
-}
-
-static bool make_leads(struct search *search, const struct map *totals)
-{
-    const struct comparison *comparison = search->comparison;
-    for (size_t i = 0; i < totals->capacity; i++) {
-        struct map_slot slot = totals->slots[i];
-        if (!slot.value)
-            continue;
-        const struct part *path = part_table_at(&comparison->latency->parts, slot.key);
-        struct lead *lead = map_get_or_add(&search->leads, slot.key, &search->arena, sizeof(*lead));
-        if (!lead ||
-            (path->caller && !(lead->caller = map_get_or_add(&search->leads, path->caller->index,
-                                                             &search->arena, sizeof(*lead)))))
-            return false;
-        const struct path_total *typical = map_get(&comparison->typical_totals, slot.key);
-        lead->path = path;
-        lead->left[SIDE_SLOW] = *(const struct path_total *)slot.value;
-        lead->left[SIDE_TYPICAL] = typical ? *typical : (struct path_total){0};
+    if (!vec_reserve(&search->leads, totals->paths.count))
+        return false;
+    struct lead *leads = search->leads.items;
+    vec_for_each (slow, &totals->paths) {
+        leads[search->leads.count++] = (struct lead){
+            .path = slow->path,
+            .left[SIDE_SLOW] = slow->total,
+            .left[SIDE_TYPICAL] = path_totals_find(&search->comparison->typical_totals, slow->path),
+            .caller = slow->caller == NO_POSITION ? NULL : &leads[slow->caller],
+        };
     }
     return true;
 }
@@ -298,17 +208,17 @@ static void weigh_calls(struct search *search, const struct lead *root)
         cause->weighs_time ? fmax(EXTRA(search, root->left, displaced_time(total)), 0) : 0;
 }
 
-static bool find_paths(struct search *search, const struct map *totals, size_t most)
+static bool find_paths(struct search *search, const struct path_totals *totals, size_t most)
 {
     const struct comparison *comparison = search->comparison;
     const struct part_table *parts = &comparison->latency->parts;
     struct cause *cause = search->cause;
-    struct lead *root = map_get(&search->leads, parts->root->index);
+    struct lead *root = search->leads.items;
     weigh_calls(search, root);
 
     double least = fmax(cause->extra * LEAST_SHARE, 0);
-    const struct path_total own[SIDE_COUNT] = {own_total(parts, totals),
-                                               own_total(parts, &comparison->typical_totals)};
+    const struct path_total own[SIDE_COUNT] = {path_totals_own(totals),
+                                               path_totals_own(&comparison->typical_totals)};
     if (extra_of(search, own) > least && !add_finding(search, parts->root, own))
         return false;
     for (size_t round = 0; round < most; round++) {
@@ -325,12 +235,11 @@ static bool find_paths(struct search *search, const struct map *totals, size_t m
 bool search_paths(const struct comparison *comparison, struct cause *cause, size_t most)
 {
     struct search search = {.comparison = comparison, .cause = cause};
-    struct map totals = {0};
-    bool fits = sum_paths(&comparison->latency->parts, &cause->calls, &totals, &search.arena) &&
+    struct path_totals totals;
+    bool fits = path_totals_init(&comparison->latency->parts, &cause->calls, &totals) &&
                 make_leads(&search, &totals) && find_paths(&search, &totals, most);
-    map_deinit(&totals);
-    map_deinit(&search.leads);
-    arena_deinit(&search.arena);
+    path_totals_deinit(&totals);
+    vec_deinit(&search.leads);
 
     double lost = (double)comparison_time_lost_to_frequency(comparison, &cause->calls);
     if (cause->weighs_time && 2 * fmax(cause->displaced, lost) > cause->extra)

@@ -164,8 +164,7 @@ struct error *summary_init(const struct latency *latency, struct latency_summary
     *summary = (struct latency_summary){0};
     for (size_t i = 0; i < sums->groups.capacity; i++) {
         const struct call_group *group = sums->groups.slots[i].value;
-        if (group && !group->traits.is_unfinished &&
-            !group_add(&summary->all, &summary->arena, group))
+        if (group && !group->traits.is_unfinished && !group_add(&summary->all, group))
             return error_no_memory();
     }
     bool fits = list_subjects(sums, summary) && rank_lengths(sums, summary) &&
@@ -179,7 +178,6 @@ void summary_deinit(struct latency_summary *summary)
     vec_deinit(&summary->subjects);
     vec_deinit(&summary->ranks);
     vec_deinit(&summary->histogram);
-    map_deinit(&summary->all.parts);
+    part_sums_deinit(&summary->all.parts);
     vec_deinit(&summary->callees);
-    arena_deinit(&summary->arena);
 }

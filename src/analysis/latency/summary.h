@@ -29,7 +29,6 @@ struct latency_summary {
     struct tally self;
     VEC(struct callee_sum) callees; /* The longest comes first. */
     size_t long_left_out; /* So many of the calls left out are longer than 99% of the others. */
-    struct arena arena;
 };
 
 /* The caller must deinitialise the result even if this fails. */

@@ -9,7 +9,7 @@ void sums_deinit(struct latency_sums *sums)
     for (size_t i = 0; i < sums->groups.capacity; i++) {
         struct call_group *group = sums->groups.slots[i].value;
         if (group)
-            map_deinit(&group->parts);
+            part_sums_deinit(&group->parts);
     }
     map_deinit(&sums->subjects);
     map_deinit(&sums->lengths);
@@ -112,28 +112,7 @@ static uint64_t key_of(const struct latency_options *options, const struct call_
     return (key * NATURE_COUNT + traits->nature) << 1 | traits->is_unfinished;
 }
 
-struct call_group *sums_add_group(struct latency_sums *sums, const struct latency_options *options,
-                                  const struct call_group *calls)
-{
-    struct call_group *group =
-        map_get_or_add(&sums->groups, key_of(options, calls), &sums->arena, sizeof(*group));
-    if (!group || !group_add(group, &sums->arena, calls))
-        return NULL;
-    group->traits = calls->traits;
-    return group;
-}
-
-bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part,
-                    const struct part_sum *more)
-{
-    struct part_sum *sum = map_get_or_add(&group->parts, part, arena, sizeof(*sum));
-    if (!sum)
-        return false;
-    part_sum_add(sum, more);
-    return true;
-}
-
-bool group_add(struct call_group *group, struct arena *arena, const struct call_group *more)
+static void add_calls(struct call_group *group, const struct call_group *more)
 {
     for (size_t axis = 0; axis < AXIS_COUNT; axis++) {
         group->least[axis] =
@@ -146,23 +125,41 @@ bool group_add(struct call_group *group, struct arena *arena, const struct call_
     group->spent.cost = cost_plus(group->spent.cost, more->spent.cost);
     group->spent.parked += more->spent.parked;
     group->spent.switched_out = absence_plus(group->spent.switched_out, more->spent.switched_out);
+}
 
-    for (size_t i = 0; i < more->parts.capacity; i++) {
-        struct map_slot slot = more->parts.slots[i];
-        if (slot.value && !group_add_part(group, arena, slot.key, slot.value))
-            return false;
-    }
-    return true;
+struct call_group *sums_add_group(struct latency_sums *sums, const struct latency_options *options,
+                                  const struct call_group *calls)
+{
+    struct call_group *group =
+        map_get_or_add(&sums->groups, key_of(options, calls), &sums->arena, sizeof(*group));
+    if (!group)
+        return NULL;
+    add_calls(group, calls);
+    group->traits = calls->traits;
+    return group;
+}
+
+bool group_add(struct call_group *group, const struct call_group *more)
+{
+    add_calls(group, more);
+    return part_sums_add_all(&group->parts, &more->parts);
 }
 
 struct part_sum group_part(const struct call_group *group, uint32_t part)
 {
-    const struct part_sum *sum = map_get(&group->parts, part);
-    return sum ? *sum : (struct part_sum){0};
+    const struct part_entry *entry = part_sums_find(&group->parts, part);
+    return entry ? entry->sum : (struct part_sum){0};
 }
 
-bool sums_add(struct latency_sums *sums, const struct latency_options *options,
-              const struct latency_sums *more)
+static bool take_group(struct latency_sums *sums, const struct latency_options *options,
+                       struct call_group *more)
+{
+    struct call_group *group = sums_add_group(sums, options, more);
+    return group && part_sums_take(&group->parts, &more->parts);
+}
+
+bool sums_take(struct latency_sums *sums, const struct latency_options *options,
+               struct latency_sums *more)
 {
     bool fits = true;
     for (size_t i = 0; fits && i < more->subjects.capacity; i++) {
@@ -177,8 +174,8 @@ bool sums_add(struct latency_sums *sums, const struct latency_options *options,
         fits = !slot.value || sums_add_length(sums, slot.key, *(const uint64_t *)slot.value);
     }
     for (size_t i = 0; fits && i < more->groups.capacity; i++) {
-        const struct call_group *group = more->groups.slots[i].value;
-        fits = !group || sums_add_group(sums, options, group);
+        struct call_group *group = more->groups.slots[i].value;
+        fits = !group || take_group(sums, options, group);
     }
     vec_for_each (call, &more->slowest)
         fits = fits && sums_offer_slowest(sums, options, call);

@@ -11,8 +11,7 @@
 
 #include "analysis/core/calls.h"
 #include "analysis/core/switches.h"
-#include "analysis/latency/call_costs.h"
-#include "analysis/latency/parts.h"
+#include "analysis/latency/part_sums.h"
 #include "base/map.h"
 
 struct latency_options {
@@ -53,19 +52,6 @@ static inline struct time_span period_of_call(const struct timed_call *call)
 /* Orders calls by falling length. Those that are equal in this are printed alike. */
 int timed_call_compare(const struct timed_call *a, const struct timed_call *b);
 
-struct part_sum {
-    uint64_t calls; /* How many calls had the part at all. */
-    struct tally tally;
-    uint64_t ranks; /* The sum of how many other branches those calls had come to before it. */
-};
-
-static inline void part_sum_add(struct part_sum *sum, const struct part_sum *more)
-{
-    sum->calls += more->calls;
-    sum->ranks += more->ranks;
-    tally_add(&sum->tally, &more->tally);
-}
-
 /* What took more than half of a call's time. Partial results store these values. */
 enum nature {
     NATURE_RUNNING, /* Or none of the others. */
@@ -90,7 +76,7 @@ struct call_group {
     uint64_t least[AXIS_COUNT];
     uint64_t most[AXIS_COUNT];
     struct timed_call longest; /* Its length is 0 if it is unknown. */
-    struct map parts;          /* Maps a part's index to its struct part_sum. */
+    struct part_sums parts;
 };
 
 /* One of the functions that go by the name. */
@@ -138,22 +124,21 @@ MUST_USE bool sums_add_length(struct latency_sums *sums, uint64_t length, uint64
 MUST_USE bool sums_offer_slowest(struct latency_sums *sums, const struct latency_options *options,
                                  const struct timed_call *call);
 MUST_USE bool sums_offer_left_out(struct latency_sums *sums, const struct left_out_call *call);
-/* Adds calls to the group for their least values and their traits, and returns that group. */
+/* Adds calls, but not their parts, to the group for their least values and traits, and returns it.
+ */
 struct call_group *sums_add_group(struct latency_sums *sums, const struct latency_options *options,
                                   const struct call_group *calls);
-MUST_USE bool sums_add(struct latency_sums *sums, const struct latency_options *options,
-                       const struct latency_sums *more);
+/* Adds `more`, which loses the parts of its groups, and can then only be deinitialised. */
+MUST_USE bool sums_take(struct latency_sums *sums, const struct latency_options *options,
+                        struct latency_sums *more);
 
 void sums_note_start(struct latency_sums *sums, uint64_t start);
 
 /* Sorts the slowest calls, the slowest first, and keeps as many as are wanted. */
 void sums_settle_slowest(struct latency_sums *sums, const struct latency_options *options);
 
-/* These add to a group, whose parts are kept in the arena. */
-MUST_USE bool group_add(struct call_group *group, struct arena *arena,
-                        const struct call_group *more);
-MUST_USE bool group_add_part(struct call_group *group, struct arena *arena, uint64_t part,
-                             const struct part_sum *more);
+/* Returns false if memory ran out. */
+MUST_USE bool group_add(struct call_group *group, const struct call_group *more);
 
 /* Returns the group's sum for a part, which is all zeros if it has none. */
 struct part_sum group_part(const struct call_group *group, uint32_t part);

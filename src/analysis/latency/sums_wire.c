@@ -147,14 +147,11 @@ static void write_group(const struct call_group *group, struct text *out)
     }
     write_traits(&group->traits, out);
     write_call(&group->longest, out);
-    wire_put(out, group->parts.count);
-    for (size_t i = 0; i < group->parts.capacity; i++) {
-        const struct part_sum *sum = group->parts.slots[i].value;
-        if (sum) {
-            wire_put(out, sum->calls);
-            wire_put(out, sum->ranks);
-            tally_write((uint32_t)group->parts.slots[i].key, &sum->tally, out);
-        }
+    wire_put(out, group->parts.entries.count);
+    vec_for_each (entry, &group->parts.entries) {
+        wire_put(out, entry->sum.calls);
+        wire_put(out, entry->sum.ranks);
+        tally_write(entry->part, &entry->sum.tally, out);
     }
 }
 
@@ -187,7 +184,7 @@ static struct error *read_group(struct wire *wire, const struct part_names *name
         struct part_sum sum = {.calls = wire_get(wire)};
         sum.ranks = wire_get_since(wire, 2);
         const struct part *part = tally_read(wire, names, &sum.tally);
-        if (part && !group_add_part(group, &sums->arena, part->index, &sum))
+        if (part && !part_sums_add(&group->parts, part, &sum))
             return error_no_memory();
     }
     return wire_check(wire);

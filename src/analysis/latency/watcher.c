@@ -106,8 +106,9 @@ const struct part *watcher_step_down(struct watcher *watcher, const struct part 
     struct cached_part *recent = part_cache_slot(&watcher->recent_steps, key);
     if (likely(recent->key == key))
         return recent->part;
-    const struct part *path = map_get(&watcher->steps, key) ?: find_step(watcher, caller, function);
-    if (!path || !map_put(&watcher->steps, key, (void *)path))
+    const struct part *path = map_get(&watcher->steps, key);
+    if (!path && (!(path = find_step(watcher, caller, function)) ||
+                  !map_put(&watcher->steps, key, (void *)path)))
         return NULL;
     *recent = (struct cached_part){key, path};
     return path;
@@ -327,5 +328,5 @@ struct error *watcher_take(struct watcher *watcher, const struct call_event *eve
 struct error *watcher_finish(struct watcher *watcher, struct latency_sums *sums)
 {
     TRY(close_all_calls(watcher));
-    return check(sums_add(sums, watcher->context.options, &watcher->sums));
+    return check(sums_take(sums, watcher->context.options, &watcher->sums));
 }

@@ -184,12 +184,6 @@ struct watcher {
     struct part_cache scope_paths;  /* Caches them by their host and scope. */
     struct map aspects;             /* Caches aspects by their path. */
     VEC(const struct part *) parts; /* Caches the table, which only a lock lets it read. */
-    struct recent_sum {
-        const struct call_group *group;
-        struct part_sum *sum;
-        uint32_t part;
-        bool is_branch;
-    } recent_sums[1 << 13]; /* Caches the sums in the groups of `sums`. */
     VEC(const struct frame *) scratch;
 };
 

@@ -91,34 +91,25 @@ static bool find_traits(struct watcher *watcher, const struct timed_call *call,
 }
 
 /* Returns NULL if memory ran out. */
-static ALWAYS_INLINE const struct recent_sum *
-find_sum(struct watcher *watcher, struct call_group *group, size_t first_slot, uint32_t index)
+static struct part_entry *add_entry(struct watcher *watcher, struct call_group *group,
+                                    uint32_t index)
 {
-    struct recent_sum *recent =
-        &watcher->recent_sums[(first_slot + index) % ARRAY_SIZE(watcher->recent_sums)];
-    if (likely(recent->group == group && recent->part == index))
-        return recent;
     const struct part *part = part_at(watcher, index);
-    struct part_sum *sum =
-        part ? map_get_or_add(&group->parts, index, &watcher->sums.arena, sizeof(*sum)) : NULL;
-    if (!sum)
-        return NULL;
-    *recent = (struct recent_sum){group, sum, index, part_is_branch(part)};
-    return recent;
+    return part ? part_sums_get(&group->parts, part) : NULL;
 }
 
 static bool add_items(struct watcher *watcher, struct call_group *group, struct cost_items items)
 {
-    size_t first_slot = hash_u64((uintptr_t)group);
     uint64_t rank = 0;
     for (size_t i = 0; i < items.count; i++) {
         const struct tally *tally = &items.items[i].tally;
         if (!tally->count && !tally->instructions && !tally->time)
             continue;
-        const struct recent_sum *found = find_sum(watcher, group, first_slot, items.items[i].part);
+        struct part_entry *found = part_sums_find(&group->parts, items.items[i].part)
+                                       ?: add_entry(watcher, group, items.items[i].part);
         if (!found)
             return false;
-        part_sum_add(found->sum, &(struct part_sum){1, *tally, rank});
+        part_sum_add(&found->sum, &(struct part_sum){1, *tally, rank});
         rank += found->is_branch;
     }
     return true;
