@@ -20,6 +20,8 @@ struct block_facts {
 struct block_count {
     uint64_t runs[2]; /* Runs of the whole block, by whether its branch was taken. */
     struct block_facts *facts;
+    uint8_t count; /* As in the facts, or 0 without them. */
+    bool is_indirect;
 };
 
 /* A step names no block, so its instruction is counted by its place, which is the key. */
@@ -97,8 +99,8 @@ static bool have_array(struct counter *counter, const struct block_facts *facts,
            (*array = arena_alloc(&counter->arena, facts->count * sizeof(**array)));
 }
 
-/* Counts a block's first run, or a partial run. Returns false if memory ran out. */
-static NEVER_INLINE bool count_slowly(struct counter *counter, const struct batch_view *view,
+/* Returns false if memory ran out. */
+static bool count_instructions(struct counter *counter, const struct batch_view *view,
                                       struct flow_run run)
 {
     while (counter->blocks.count <= run.block->id) {
@@ -108,6 +110,8 @@ static NEVER_INLINE bool count_slowly(struct counter *counter, const struct batc
     struct block_count *block = &counter->blocks.items[run.block->id];
     if (!block->facts && !(block->facts = learn_block(counter, view, run.block)))
         return false;
+    block->count = run.block->count;
+    block->is_indirect = insn_is_indirect(run.block->kind);
     if (run.count == run.block->count) {
         block->runs[run.taken]++;
         return true;
@@ -122,26 +126,58 @@ static NEVER_INLINE bool count_slowly(struct counter *counter, const struct batc
     return true;
 }
 
-/* `timer` is NULL if time is not counted. */
+/* Counts any run. Here and below, `timer` is NULL if time is not counted. */
+static bool count_run(struct counter *counter, const struct batch_view *view, struct flow_run run,
+                      struct instruction_timer *timer)
+{
+    if (!count_instructions(counter, view, run))
+        return false;
+    if (!timer)
+        return true;
+    struct block_facts *facts = counter->blocks.items[run.block->id].facts;
+    if (!have_array(counter, facts, &facts->busy))
+        return false;
+    instruction_timer_take(timer, facts->busy + run.first, run.count);
+    return true;
+}
+
+/* Counts whole blocks that have run before, and returns the first entry that is none. */
+static ALWAYS_INLINE const uint32_t *count_known_blocks(struct counter *counter,
+                                                        const uint32_t *next, const uint32_t *end,
+                                                        struct instruction_timer *timer)
+{
+    struct block_count *blocks = counter->blocks.items;
+    const size_t count = counter->blocks.count;
+    while (next < end && likely(!(*next & ENTRY_PART) && *next >> ENTRY_TAG_BITS < count)) {
+        struct block_count *block = &blocks[*next >> ENTRY_TAG_BITS];
+        bool is_taken = *next & ENTRY_TAKEN;
+        if (unlikely(!block->count || (timer && !block->facts->busy)))
+            break;
+        block->runs[is_taken]++;
+        if (timer)
+            instruction_timer_take(timer, block->facts->busy, block->count);
+        next++;
+        if (unlikely(block->is_indirect)) {
+            /* As a conditional move, this would make each entry wait for the block before it. */
+            __asm__("");
+            next += is_taken * ENTRY_ADDRESS_WORDS;
+        }
+    }
+    return next;
+}
+
 static ALWAYS_INLINE bool count_flow(struct counter *counter, const struct batch_view *view,
                                      const struct mark *mark, struct instruction_timer *timer)
 {
+    /* No count needs an address, so the cursor's may fall behind. */
     struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
-    for (struct flow_run run; flow_next(&flow, &run);) {
-        uint32_t id = run.block->id;
-        if (likely(id < counter->blocks.count && counter->blocks.items[id].facts &&
-                   run.count == run.block->count))
-            counter->blocks.items[id].runs[run.taken]++;
-        else if (!count_slowly(counter, view, run))
+    for (struct flow_run run;;) {
+        flow.next = count_known_blocks(counter, flow.next, flow.end, timer);
+        if (!flow_next(&flow, &run))
+            return true;
+        if (!count_run(counter, view, run, timer))
             return false;
-        if (!timer)
-            continue;
-        struct block_facts *facts = counter->blocks.items[id].facts;
-        if (!have_array(counter, facts, &facts->busy))
-            return false;
-        instruction_timer_take(timer, facts->busy + run.first, run.count);
     }
-    return true;
 }
 
 /* Counts a step that has an instruction. */
@@ -220,13 +256,8 @@ static bool count_span_within(struct counter *counter, const struct batch_view *
             continue;
         run.count = MIN(at, end) - start;
         run.taken &= at <= end;
-        if (!count_slowly(counter, view, run))
+        if (!count_run(counter, view, run, timer))
             return false;
-        struct block_facts *facts = counter->blocks.items[run.block->id].facts;
-        if (timer && !have_array(counter, facts, &facts->busy))
-            return false;
-        if (timer)
-            instruction_timer_take(timer, facts->busy + run.first, run.count);
     }
     return true;
 }

@@ -427,10 +427,12 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
 static struct error *run(struct pass *pass)
 {
     bool in_order = pass->visitor->in_order;
+    unsigned workers = pass->options->pipeline.workers;
     struct pipeline_stages stages = {
         .context = pass,
         .job_size = sizeof(struct batch_job *),
-        .job_count = in_order ? 1 : pass->options->pipeline.workers,
+        /* With a spare job, no worker waits while the calling thread delivers a long one. */
+        .job_count = in_order || workers == 1 ? 1 : workers + 1,
         .scan = scan_job,
         .fill = fill_job,
         .work = in_order ? NULL : deliver_job,
