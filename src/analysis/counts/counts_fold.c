@@ -101,7 +101,7 @@ static bool have_array(struct counter *counter, const struct block_facts *facts,
 
 /* Returns false if memory ran out. */
 static bool count_instructions(struct counter *counter, const struct batch_view *view,
-                                      struct flow_run run)
+                               struct flow_run run)
 {
     while (counter->blocks.count <= run.block->id) {
         if (!vec_push(&counter->blocks, (struct block_count){0}))

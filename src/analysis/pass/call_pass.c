@@ -110,24 +110,27 @@ static uint32_t next_to_resolve(const struct pass *pass, const struct pass_strea
     const struct op_list *list = &stream->job->list;
     if (!pass->visitor->event)
         return (uint32_t)list->ops.count;
-    if (pass->visitor->in_order || stream->resolves_pairs)
+    if (stream->resolves_pairs)
         return stream->next_op;
     return stream->next_unpaired < list->unpaired.count
                ? list->unpaired.items[stream->next_unpaired]
                : (uint32_t)list->ops.count;
 }
 
+/* Returns where an op of the stream's batch lies or, given the number of ops, where that ends. */
+static struct stream_position position_at(const struct pass *pass, size_t index, uint32_t op)
+{
+    const struct batch_job *job = pass->streams[index].job;
+    if (op < job->list.ops.count)
+        return (struct stream_position){op_merge_time(&job->view, &job->list.ops.items[op]), index};
+    const struct mark *mark = last_mark_of(job);
+    return (struct stream_position){mark ? mark->merge_time : 0, index};
+}
+
 /* Returns the earliest time at which the stream still has something to resolve. */
 static struct stream_position position_of(const struct pass *pass, size_t index)
 {
-    const struct pass_stream *stream = &pass->streams[index];
-    const struct op_list *list = &stream->job->list;
-    uint32_t op = next_to_resolve(pass, stream);
-    if (op < list->ops.count)
-        return (struct stream_position){op_merge_time(&stream->job->view, &list->ops.items[op]),
-                                        index};
-    const struct mark *mark = last_mark_of(stream->job);
-    return (struct stream_position){mark ? mark->merge_time : 0, index};
+    return position_at(pass, index, next_to_resolve(pass, &pass->streams[index]));
 }
 
 static struct error *note_holes(struct pass *pass, const struct batch_job *job)
@@ -156,7 +159,7 @@ static struct error *start_batch(struct pass *pass, size_t index)
         (struct delivery){.visitor = visitor, .list = &job->list, .event.view = &job->view};
     stack_log_clear(&job->log, ++pass->last_log_serial);
     stream->next_op = stream->next_unpaired = 0;
-    stream->resolves_pairs = false;
+    stream->resolves_pairs = visitor->in_order;
     if (job->has_hole)
         TRY(note_holes(pass, job));
     if (visitor->batch && !visitor->ignores_lead_in) {
@@ -208,6 +211,27 @@ static struct error *resolve_unseen_runs(struct pass *pass, uint64_t merge_time)
     return NULL;
 }
 
+/* Whether the resolver must see the paired ops between an unpaired op and the next. */
+static bool must_resolve_pairs(const struct pass *pass, size_t index)
+{
+    const struct pass_stream *stream = &pass->streams[index];
+    const struct op_list *list = &stream->job->list;
+    /*
+     * Where a stack reaches its limit must not depend on which calls were paired, so near the
+     * limit the resolver sees them all. A shard does not know how deep its stacks are.
+     */
+    const struct stack *stack = pass->journal ? NULL : resolver_stack(pass->resolver, index);
+    if ((stack ? stack->frames.count : 0) + list->nesting >= MAX_STACK_DEPTH)
+        return true;
+    if (!pass->visitor->in_order)
+        return false;
+    /* Delivered in one go, they are in order only if no other stream has an op among them. */
+    return stream->next_unpaired == list->unpaired.count ||
+           stream_heap_has_earlier(
+               &pass->waiting,
+               position_at(pass, index, list->unpaired.items[stream->next_unpaired]));
+}
+
 static void resolve_op(struct pass *pass, size_t index, uint32_t op_index)
 {
     struct pass_stream *stream = &pass->streams[index];
@@ -237,13 +261,7 @@ static void resolve_op(struct pass *pass, size_t index, uint32_t op_index)
     if (stream->next_unpaired < list->unpaired.count &&
         list->unpaired.items[stream->next_unpaired] == op_index) {
         stream->next_unpaired++;
-        /*
-         * Where a stack reaches its limit must not depend on which calls were paired, so near the
-         * limit the resolver sees them all. A shard does not know how deep its stacks are.
-         */
-        const struct stack *stack = pass->journal ? NULL : resolver_stack(pass->resolver, index);
-        stream->resolves_pairs =
-            (stack ? stack->frames.count : 0) + list->nesting >= MAX_STACK_DEPTH;
+        stream->resolves_pairs = must_resolve_pairs(pass, index);
     }
 }
 

@@ -202,9 +202,10 @@ struct error *deliver(struct delivery *delivery, unsigned worker, const struct s
     assert(end <= (delivery->list ? delivery->list->ops.count : 0));
     if (log->failed)
         return error_no_memory();
-    /* For a visitor that is in order, every op has been resolved, so none needs a frame here. */
-    size_t nesting = delivery->list && !delivery->visitor->in_order ? delivery->list->nesting : 0;
-    struct frame *frames = malloc((nesting + 1) * sizeof(*frames));
+    /* A call with its return takes two ops, so a single op needs no frame here. */
+    if (end <= delivery->next_op + 1)
+        return send_all(&(struct sender){delivery, worker, NULL}, log, end);
+    struct frame *frames = malloc((delivery->list->nesting + 1UL) * sizeof(*frames));
     if (!frames)
         return error_no_memory();
     struct error *error = send_all(&(struct sender){delivery, worker, frames}, log, end);
