@@ -61,11 +61,13 @@ static int compare_frames(const struct site *a, const struct site *b)
     return a->symbol ? strcmp(a->symbol->name, b->symbol->name) : COMPARE(b->address, a->address);
 }
 
-/* Returns the index of the first frame from `start` on at which the chains differ or end. */
-static size_t common_length(const struct chain *a, const struct chain *b, size_t start)
+/* Returns the index of the first frame from `start` on at which the chains differ, end or reach
+ * `limit`. */
+static size_t common_length(const struct chain *a, const struct chain *b, size_t start,
+                            size_t limit)
 {
     struct site *const *x = a->tally->frames + a->start, *const *y = b->tally->frames + b->start;
-    size_t end = MIN(length_of(a), length_of(b));
+    size_t end = MIN(MIN(length_of(a), length_of(b)), limit);
     while (start < end && (likely(x[start] == y[start]) || compare_frames(x[start], y[start]) == 0))
         start++;
     return start;
@@ -73,7 +75,7 @@ static size_t common_length(const struct chain *a, const struct chain *b, size_t
 
 static int compare_chains(const void *first, const void *second)
 {
-    size_t common = common_length(first, second, 0);
+    size_t common = common_length(first, second, 0, SIZE_MAX);
     return compare_frames(frame_at(first, common), frame_at(second, common));
 }
 
@@ -83,12 +85,12 @@ static struct node take_node(const struct chain *chains, size_t count, size_t fr
     struct node node = {chains, .from = from};
     for (; node.count < count; node.count++) {
         const struct chain *chain = &chains[node.count];
-        if (common_length(chains, chain, from) < agreed)
+        if (common_length(chains, chain, from, agreed) < agreed)
             break;
         node.period += chain->tally->period;
         node.samples += chain->tally->samples;
     }
-    node.to = common_length(chains, &chains[node.count - 1], from);
+    node.to = common_length(chains, &chains[node.count - 1], from, SIZE_MAX);
     return node;
 }
 
@@ -235,7 +237,8 @@ static void write_tree(struct graph_writer *writer, const struct report_plan *pl
 static struct node with_longer_chains(const struct node *root, struct node node)
 {
     for (const struct chain *chain = node.chains;
-         chain > root->chains && common_length(node.chains, chain - 1, 0) == node.to; chain--) {
+         chain > root->chains && common_length(node.chains, chain - 1, 0, SIZE_MAX) == node.to;
+         chain--) {
         node.period += chain[-1].tally->period;
         node.samples += chain[-1].tally->samples;
     }
