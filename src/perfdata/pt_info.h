@@ -49,6 +49,16 @@ static inline uint64_t ticks_to_time(const struct time_conversion *clock, uint64
            (low * clock->multiplier >> clock->shift);
 }
 
+/*
+ * The clock may begin long after the TSC did, so a damaged timestamp can lie before it, and perf's
+ * time then wraps around. This gives the first nanosecond instead, and so keeps the order of times.
+ */
+static inline uint64_t ticks_to_ordered_time(const struct time_conversion *clock, uint64_t ticks)
+{
+    uint64_t time = ticks_to_time(clock, ticks);
+    return unlikely((int64_t)clock->zero < 0 && time - 1 >= clock->zero - 1) ? 1 : time;
+}
+
 static inline uint64_t duration_to_ticks(const struct time_conversion *clock, uint64_t nanoseconds)
 {
     uint64_t rest = nanoseconds % clock->multiplier;

@@ -10,6 +10,8 @@ from harness import SANITIZED, Case
 from ptgen.generate import generate
 
 QUICK_SEEDS = "0-1" if SANITIZED else "0-5"
+# These have a time before the clock's start, a step where the flow was not, and a broken format.
+RARE_SEEDS = [1070, 2148, 2058]
 COPIES = 3 if SANITIZED else 6
 COMMANDS = [
     ("script", "--itrace=i1ibxwpoIe", "--ns", "-F", "+flags,+addr"),
@@ -60,5 +62,5 @@ class Damaged(Case):
 
 
 first, _, last = os.environ.get("PTSCOPE_SEEDS", QUICK_SEEDS).partition("-")
-for number in range(int(first), int(last or first) + 1):
+for number in [*range(int(first), int(last or first) + 1), *([] if SANITIZED else RARE_SEEDS)]:
     setattr(Damaged, f"test_{number:04}", lambda self, seed=number: self.check_seed(seed))

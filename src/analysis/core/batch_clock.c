@@ -165,7 +165,7 @@ static struct delay find_slow_instruction(struct clock_reader *reader,
 
 static uint64_t time_of(const struct batch_view *view, uint64_t ticks)
 {
-    return ticks_to_time(&view->setup->conversion, ticks);
+    return ticks_to_ordered_time(&view->setup->conversion, ticks);
 }
 
 /* Returns the busy time that the other instructions of a stretch get beside a slow one. */
@@ -317,7 +317,7 @@ static const struct stamp *add_plain_stretches(struct clock_reader *reader,
                             find_base(reader, megahertz)};
     for (; stamp < end && stamp->time < view.shard_end && stamp[-1].ratio == ratio; stamp++) {
         uint32_t count = stamp->instructions - next.first;
-        next.busy = ticks_to_time(&conversion, stamp->time) - next.stamped;
+        next.busy = ticks_to_ordered_time(&conversion, stamp->time) - next.stamped;
         if (unlikely(count - 1 >= MAX_SHARING_INSTRUCTIONS || may_hold_switch(&view, next.busy) ||
                      is_slow(next.busy, count)))
             break;

@@ -95,7 +95,8 @@ static inline uint32_t mark_end(const struct mark *mark)
 /* Returns nanoseconds that never go back within a stream, or 0 if the trace has no time. */
 static inline uint64_t mark_time(const struct batch_view *view, const struct mark *mark)
 {
-    return view->setup->is_timed ? ticks_to_time(&view->setup->conversion, mark->merge_time) : 0;
+    return view->setup->is_timed ? ticks_to_ordered_time(&view->setup->conversion, mark->merge_time)
+                                 : 0;
 }
 
 /* These return the core's frequency, or 0 if it is unknown, as the software source's is. */

@@ -52,7 +52,7 @@ static struct error *add_runs(struct missing_trace *missing, struct blank blank)
     const struct cpu_change *changes = machine_cpu_changes(recording->machine, blank.cpu, &count);
     size_t next = PARTITION_POINT(i, count, ticks_of(recording, &changes[i]) < blank.begin);
     if (next) {
-        uint64_t time = ticks_to_time(&recording->pt.clock, blank.begin);
+        uint64_t time = ticks_to_ordered_time(&recording->pt.clock, blank.begin);
         uint32_t epoch = (uint32_t)PARTITION_POINT(i, recording->record_count,
                                                    recording->records[i].time < time);
         struct thread_view thread =

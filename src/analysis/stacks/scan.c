@@ -55,9 +55,8 @@ static void scan_step_instruction(struct scanner *scanner, uint32_t index)
 {
     const struct mark *mark = mark_at(scanner, index);
     const struct step *step = mark->step;
-    if (!scanner->function)
+    if (!scanner->function || scanner->ip != step->from)
         start_flow(scanner, index, step->from, 0);
-    scanner->ip = step->from;
     arrive_by_address(scanner);
     scanner->mark = index;
     scanner->position++;

@@ -156,7 +156,7 @@ static struct error *spend(const struct decode_setup *setup, struct thread_budge
     bool has_time =
         setup->is_timed && (thread_budget->timeslice_count > 1 || thread_budget->timeslices->begin);
     thread_budget->since = has_time && since && !thread_budget->is_whole
-                               ? ticks_to_time(&setup->conversion, since)
+                               ? ticks_to_ordered_time(&setup->conversion, since)
                                : 0;
     return NULL;
 }

@@ -48,7 +48,7 @@ static struct error *note_breaks(const struct lifetime_finder *finder)
     struct error *error = missing_trace_init(finder->recording, &missing);
     vec_for_each (run, &missing.runs) {
         struct lifetime *lifetime = map_get(finder->lifetimes, (uint32_t)run->thread.tid);
-        uint64_t time = ticks_to_time(&finder->recording->pt.clock, run->ticks);
+        uint64_t time = ticks_to_ordered_time(&finder->recording->pt.clock, run->ticks);
         if (lifetime && time < lifetime->exit_time)
             lifetime->last_break = MAX(lifetime->last_break, time);
     }
@@ -66,7 +66,7 @@ static void note_early_end(const struct lifetime_finder *finder, const struct st
         return;
     bool is_saved_earlier =
         last->reference && recording_is_timed(recording)
-            ? ticks_to_time(&recording->pt.clock, last->reference) < lifetime->exit_time
+            ? ticks_to_ordered_time(&recording->pt.clock, last->reference) < lifetime->exit_time
             : recording->file->lacks_end;
     lifetime->has_exited &= !last->is_torn && !is_saved_earlier;
 }

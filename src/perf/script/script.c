@@ -256,9 +256,12 @@ static struct sink choose_sink(struct script *script)
      * Tracepoints are best printed on one thread: libtraceevent takes one call at a time, and some
      * of its plug-ins indent a line by what came before.
      */
-    bool is_mostly_payloads = fields & FIELD(TRACE) && !script->setup.recording->pt_event;
+    const struct tracepoints *tracepoints = script->layout.tracepoints;
+    bool has_serial_payloads =
+        fields & FIELD(TRACE) && (!script->setup.recording->pt_event ||
+                                  (tracepoints && tracepoints_need_order(tracepoints)));
     if (script->log || filters_is_needed(&options->filters) || fields & FIELD(SRCCODE) ||
-        is_mostly_payloads) {
+        has_serial_payloads) {
         sink.prepare = print_buffer_in_order;
         return sink;
     }

@@ -227,6 +227,16 @@ static struct tep_event *format_of(const struct tracepoints *tracepoints,
     return tracepoints->formats[event - tracepoints->file->events];
 }
 
+bool tracepoints_need_order(const struct tracepoints *tracepoints)
+{
+    for (size_t i = 0; i < tracepoints->file->event_count; i++) {
+        const struct tep_event *format = tracepoints->formats[i];
+        if (format && (unsigned)format->flags & TEP_EVENT_FL_FAILED)
+            return true;
+    }
+    return false;
+}
+
 bool tracepoints_write_name(const struct tracepoints *tracepoints, const struct perf_event *event,
                             struct text *out)
 {
@@ -285,6 +295,12 @@ struct error *tracepoints_create(const struct perf_file *file, const struct note
 void tracepoints_destroy(struct tracepoints *tracepoints)
 {
     (void)tracepoints;
+}
+
+bool tracepoints_need_order(const struct tracepoints *tracepoints)
+{
+    (void)tracepoints;
+    return false;
 }
 
 bool tracepoints_write_name(const struct tracepoints *tracepoints, const struct perf_event *event,

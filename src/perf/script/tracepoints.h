@@ -21,6 +21,12 @@ MUST_USE struct error *tracepoints_create(const struct perf_file *file, const st
 /* Accepts NULL. */
 void tracepoints_destroy(struct tracepoints *tracepoints);
 
+/*
+ * Whether a payload's text may depend on those before it. libtraceevent lists the fields of a
+ * format that it cannot parse, and takes one for a string only until it has seen other bytes there.
+ */
+bool tracepoints_need_order(const struct tracepoints *tracepoints);
+
 /* Appends "SYSTEM:NAME". False if the event has no format. */
 bool tracepoints_write_name(const struct tracepoints *tracepoints, const struct perf_event *event,
                             struct text *out);

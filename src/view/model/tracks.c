@@ -253,7 +253,7 @@ static struct error *add_snapshots(const struct sketch_job *job, const struct st
 
     for (size_t i = 0; i < stream->buffer_count; i++) {
         uint64_t reference = stream->buffers[i].reference;
-        maker.at.time = ticks_to_time(&job->recording->pt.clock, reference);
+        maker.at.time = ticks_to_ordered_time(&job->recording->pt.clock, reference);
         if (reference && (i == 0 || reference != stream->buffers[i - 1].reference) &&
             selection_holds_time(job->options.selection, maker.at.time))
             TRY(put(&maker, (struct point){.lane = lane, TRACK_SNAPSHOTS, .label = "Saved"}));
