@@ -9,7 +9,7 @@ from collections import Counter
 import exports
 from harness import SANITIZED
 from ptgen.generate import generate
-from seeds import add_seed_tests
+from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "2" if SANITIZED else "0-7"
 
@@ -80,3 +80,5 @@ class Generated(exports.ExportCase):
 
 
 add_seed_tests(Generated, QUICK_SEEDS)
+# Here another CPU has an event between a step and the end of the flow before that step.
+add_seed_test(Generated, 5039)

@@ -211,6 +211,22 @@ static struct error *resolve_unseen_runs(struct pass *pass, uint64_t merge_time)
     return NULL;
 }
 
+/* Whether the stream's ops up to its next unpaired one all come before those of other streams. */
+static bool runs_alone_to_unpaired(const struct pass *pass, size_t index)
+{
+    const struct pass_stream *stream = &pass->streams[index];
+    const struct op_list *list = &stream->job->list;
+    if (stream->next_unpaired == list->unpaired.count)
+        return false;
+    /* The last need not be the latest: an op after a step has the time of its instruction. */
+    uint32_t last = list->unpaired.items[stream->next_unpaired];
+    for (uint32_t op = stream->next_op; pass->waiting.positions.count && op <= last; op++) {
+        if (stream_heap_has_earlier(&pass->waiting, position_at(pass, index, op)))
+            return false;
+    }
+    return true;
+}
+
 /* Whether the resolver must see the paired ops between an unpaired op and the next. */
 static bool must_resolve_pairs(const struct pass *pass, size_t index)
 {
@@ -223,13 +239,7 @@ static bool must_resolve_pairs(const struct pass *pass, size_t index)
     const struct stack *stack = pass->journal ? NULL : resolver_stack(pass->resolver, index);
     if ((stack ? stack->frames.count : 0) + list->nesting >= MAX_STACK_DEPTH)
         return true;
-    if (!pass->visitor->in_order)
-        return false;
-    /* Delivered in one go, they are in order only if no other stream has an op among them. */
-    return stream->next_unpaired == list->unpaired.count ||
-           stream_heap_has_earlier(
-               &pass->waiting,
-               position_at(pass, index, list->unpaired.items[stream->next_unpaired]));
+    return pass->visitor->in_order && !runs_alone_to_unpaired(pass, index);
 }
 
 static void resolve_op(struct pass *pass, size_t index, uint32_t op_index)
