@@ -34,7 +34,9 @@ class Generated(AskingCase):
         errors = self.text("script", "--itrace=e")
         expected = Counter(overflow=errors.count(" code 7: "),
                            lost_aux_data=errors.count(" code 8: "))
-        self.assertEqual({group["cause"]: group["count"] for group in audit["gaps"]}, +expected)
+        # Only the switch records show a run that a snapshot has overwritten.
+        self.assertEqual({group["cause"]: group["count"] for group in audit["gaps"]
+                          if group["cause"] != "overwritten"}, +expected)
         if not plan.has_gaps:
             self.assertEqual(audit["decoded"]["share"], 1)
 
