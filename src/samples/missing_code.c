@@ -13,11 +13,10 @@ static struct error *add(struct map *set, const struct dso *dso)
     return map_put(set, (uintptr_t)dso, set) ? NULL : error_no_memory();
 }
 
-static struct error *note_sample(struct missing_code *missing, const struct space *user,
-                                 const struct space *kernel, uint64_t ip)
+static const struct dso *dso_at(const struct space *user, const struct space *kernel, uint64_t ip)
 {
     const struct mapping *mapping = space_find(is_kernel_address(ip) ? kernel : user, ip);
-    return mapping ? add(&missing->opened, mapping->dso) : NULL;
+    return mapping ? mapping->dso : NULL;
 }
 
 static struct error *note_vdso(struct missing_code *missing, const struct space *space)
@@ -45,22 +44,28 @@ static struct error *note_record(struct missing_code *missing, const struct reco
         return NULL;
     struct perf_sample sample;
     TRY(perf_sample_parse(recording->file, record, &sample));
-    return note_sample(missing,
-                       machine_thread(recording->machine, sample.pid, sample.tid, epoch).space,
-                       machine_kernel_space(recording->machine, epoch), sample.ip);
+    const struct dso *dso =
+        dso_at(machine_thread(recording->machine, sample.pid, sample.tid, epoch).space,
+               machine_kernel_space(recording->machine, epoch), sample.ip);
+    return dso ? add(&missing->opened, dso) : NULL;
 }
 
-static struct error *filter_mark(struct missing_code *missing, struct mark *mark)
+static struct error *filter_mark(struct missing_code *missing, uint32_t stream, struct mark *mark)
 {
     const struct step *step = mark->step;
+    const struct dso *dso =
+        step->missing ?: dso_at(mark->context->thread.space, mark->context->kernel, step->from);
+    if (!dso)
+        return NULL;
+    if (missing->order)
+        TRY(order_check_missing(missing->order, dso, stream, mark));
     if (!step->missing)
-        return note_sample(missing, mark->context->thread.space, mark->context->kernel, step->from);
-    if (holds(&missing->reported, step->missing)) {
+        return add(&missing->opened, dso);
+    if (holds(&missing->reported, dso)) {
         mark->step = NULL;
         return NULL;
     }
-    return add(holds(&missing->opened, step->missing) ? &missing->reported : &missing->opened,
-               step->missing);
+    return add(holds(&missing->opened, dso) ? &missing->reported : &missing->opened, dso);
 }
 
 bool missing_code_is_filtered(const struct decode_setup *setup)
@@ -107,7 +112,7 @@ static struct error *filter_slice(struct missing_code *missing, const struct dec
     struct marks_without_code *found = slice->batch->attachment;
     while (found->next < found->indexes.count && found->indexes.items[found->next] < slice->end) {
         uint32_t index = found->indexes.items[found->next++];
-        TRY(filter_mark(missing, &slice->batch->batch.marks.items[index]));
+        TRY(filter_mark(missing, slice->stream, &slice->batch->batch.marks.items[index]));
     }
     return NULL;
 }

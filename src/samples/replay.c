@@ -67,16 +67,19 @@ static struct error *fill_job(void *context, void *empty_job, bool *is_filled)
     struct replay *replay = context;
     struct job *job = empty_job;
     const struct sink *sink = replay->sink;
-    const struct decode_setup *setup = replay->sampler->setup;
+    struct sampler *sampler = replay->sampler;
+    const struct decode_setup *setup = sampler->setup;
     if (!job->buffer.carried && !(job->buffer.carried = calloc(1, sink->carried_size + 1)))
         return error_no_memory();
     TRY(merge_next(replay->merge, replay->buffer_weight, &job->slices));
-    *is_filled = job->slices.weight > 0;
     if (missing_code_is_filtered(setup))
         TRY(missing_code_filter(&replay->missing, setup, &job->slices));
+    if (sampler->checks_order && sampler->follows_stacks)
+        TRY(order_check_stacks(&sampler->order, setup->recording, &job->slices));
+    *is_filled = job->slices.weight > 0 && !sampler->order.has_mattered;
     job->place = replay->place;
     if (job->place == ON_CALLING_THREAD)
-        TRY(make_samples(replay, job, &replay->sampler->stacks));
+        TRY(make_samples(replay, job, &sampler->stacks));
     return sink->prepare ? sink->prepare(sink->context, &job->buffer) : NULL;
 }
 
@@ -234,6 +237,7 @@ struct error *replay_create(struct sampler *sampler, const struct pipeline_optio
     **replay = (struct replay){
         .sampler = sampler,
         .sink = sink,
+        .missing.order = sampler->checks_order ? &sampler->order : NULL,
         .place = choose_place(sampler, sink, options->workers),
         .buffer_weight = LIGHTEST_BUFFER,
         .workers = options->workers,

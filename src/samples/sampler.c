@@ -22,14 +22,6 @@ static bool ignores_jumps(const struct sample_options *options)
            !follows_branches(itrace) && !options->wants_whole_flow;
 }
 
-/* Which errors are shown for a missing binary depends on the order too. */
-static bool needs_order(const struct sample_options *options)
-{
-    const struct itrace *itrace = &options->itrace;
-    return !options->ignores_order || follows_calls(options) || follows_branches(itrace) ||
-           itrace->skip || itrace->errors;
-}
-
 struct decode_options sampler_needs(const struct sample_options *options)
 {
     const struct itrace *itrace = &options->itrace;
@@ -50,7 +42,8 @@ struct decode_options sampler_needs(const struct sample_options *options)
         .only_addresses = follows_branches(itrace) && !itrace->branches &&
                           !follows_calls(options) && !options->wants_whole_flow,
         .undated_flow = !itrace->branches,
-        .any_order = !needs_order(options),
+        /* Skipping always depends on the order. For stacks and errors, see order_check.h. */
+        .any_order = options->ignores_order && !itrace->skip,
         .steps_only = itrace->skip || itrace->log,
         .count_cycles = options->wants_ipc || itrace->cycles,
         .approximate_cycles = itrace->approximate_cycles,
@@ -93,6 +86,7 @@ struct error *sampler_init(const struct decode_setup *setup, const struct sample
                              (itrace->only_returns ? FLOW_RETURN | FLOW_TRACE_BEGIN : 0U);
 
     if (recording->pt_event) {
+        sampler->checks_order = setup->options.any_order && recording->stream_count > 1;
         sampler->skips_streams = can_skip_streams(setup, options);
         sampler->stacks.follows_calls = follows_calls(options);
         sampler->stacks.branch_capacity = branch_capacity(recording, itrace);
@@ -114,6 +108,7 @@ struct error *sampler_init(const struct decode_setup *setup, const struct sample
 
 void sampler_deinit(struct sampler *sampler)
 {
+    order_check_deinit(&sampler->order);
     thread_stacks_deinit(&sampler->stacks);
     map_deinit(&sampler->counter_values);
     arena_deinit(&sampler->arena);

@@ -8,8 +8,8 @@
 #ifndef PTSCOPE_SAMPLES_SAMPLER_H
 #define PTSCOPE_SAMPLES_SAMPLER_H
 
-#include "pipeline/pipeline.h"
 #include "samples/itrace.h"
+#include "samples/order_check.h"
 #include "samples/selection.h"
 #include "samples/thread_stack.h"
 
@@ -23,7 +23,9 @@ struct sample_options {
     /* Give SAMPLE_FLOW for instructions and branches. Not with stacks or places. */
     bool wants_whole_flow;
     bool wants_pauses;
-    bool ignores_order;  /* The caller only adds the samples up. */
+    /* The caller only adds the samples up, and starts again without this if the sampler's `order`
+     * has mattered. */
+    bool ignores_order;
     bool wants_sideband; /* Give the other records, whatever is selected. */
 };
 
@@ -47,7 +49,9 @@ struct sampler {
     bool is_sequential;
     bool needs_only_stacks; /* It is sequential only for the stacks of samples from the trace. */
     bool skips_streams;     /* The streams of unselected threads need no decoding. */
+    bool checks_order;      /* The order among the streams is not exact. */
 
+    struct order_check order;
     struct thread_stacks stacks;
     struct stream_history *streams;
     uint64_t skipped;
@@ -81,9 +85,10 @@ size_t sampler_visible_frames(const struct sampler *sampler);
  * from the mapping of a vdso, for whose word size it tries the process's files until one opens.
  */
 
-/* Both are sets of dsos. Start with all zeros. */
+/* Start with `order` set, and the rest as zeros. */
 struct missing_code {
-    struct map opened;
+    struct order_check *order; /* NULL if the order among the streams is exact. */
+    struct map opened;         /* These two are sets of dsos. */
     struct map reported;
 };
 

@@ -10,6 +10,26 @@ from tracing import PHASES, SOURCES, TracingCase
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
 
+# One CPU goes a level deeper every 256 ticks. The padding lets the fast path take its packets.
+THREAD_ON_TWO_CPUS = f"""
+== setup
+cpus 2
+switches task
+terms tsc,mtc,mtc_period=8
+tsc_ctc_ratio 1, 1
+== code
+.globl deeper, other
+deeper: jz 1f
+1:      call deeper
+other:  syscall
+== trace
+comm program; mmap program
+at 500; on 0; itrace_start; on 1; itrace_start
+on 0; psb; tsc 1000; tma 0 0; psbend; mode_exec 64; pge deeper
+{"; ".join(f"mtc {count}; tnt T" for count in range(1, 15))}; bytes {"00" * 24}
+on 1; psb; tsc 3000; tma 0 0; psbend; mode_exec 64; pge other; pgd
+"""
+
 
 class ReportCase(Case):
     def ours(self, *options):
@@ -73,6 +93,11 @@ class Generated(ReportCase):
         ours, theirs = (run("--itrace=i1ig", "-q").split() for run in (self.ours, self.theirs))
         self.assertIn(b"[k]", ours)
         self.assertEqual(ours, theirs)
+
+    def test_a_thread_that_two_cpus_seem_to_run_at_once(self):
+        """The other CPU empties the stack, so the sample has only the calls made since then."""
+        Scenario(THREAD_ON_TWO_CPUS, self.dir)
+        self.assert_reports_as_perf("--itrace=i25ig", "--no-children", "-g", "folded,0")
 
     def test_many_threads_and_cpus(self):
         for seed in range(1 if SANITIZED else 3):

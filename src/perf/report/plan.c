@@ -117,11 +117,11 @@ static struct error *choose_keys(struct report_plan *plan)
 }
 
 struct error *report_plan_init(const struct recording *recording,
-                               const struct report_options *options, const struct notes *notes,
-                               struct report_plan *plan)
+                               const struct report_options *options, bool ignores_order,
+                               const struct notes *notes, struct report_plan *plan)
 {
     *plan = (struct report_plan){.options = options, .samples = options->samples};
-    plan->samples.ignores_order = true;
+    plan->samples.ignores_order = ignores_order;
     divide_selection(plan);
     struct decode_options needs = sampler_needs(&plan->samples);
     needs.settings = options->settings;

@@ -23,7 +23,7 @@ struct report_plan {
 
 /* Deinitialise it even if this fails. It cannot move. */
 MUST_USE struct error *report_plan_init(const struct recording *recording,
-                                        const struct report_options *options,
+                                        const struct report_options *options, bool ignores_order,
                                         const struct notes *notes, struct report_plan *plan);
 
 void report_plan_deinit(struct report_plan *plan);

@@ -54,9 +54,14 @@ static struct error *create_tables(struct report *report)
 }
 
 static struct error *set_up(struct report *report, const struct recording *recording,
-                            const struct report_options *options, const struct notes *notes)
+                            const struct report_options *options, bool ignores_order,
+                            const struct notes *notes)
 {
-    TRY(report_plan_init(recording, options, notes, &report->plan));
+    *report = (struct report){0};
+    TRY(report_plan_init(recording, options, ignores_order, notes, &report->plan));
+    if (report->plan.setup.period.unit == PERIOD_TICKS &&
+        recording_time_is_modelled(recording->file))
+        notes_add(notes, "%s", MODELLED_TIME_NOTE);
     TRY(sampler_init(&report->plan.setup, &report->plan.samples, &report->sampler));
     size_t events = plan_event_count(&report->plan);
     report->folds = arena_alloc(&report->arena, options->pipeline.workers * sizeof(struct fold *));
@@ -128,36 +133,39 @@ static struct error *print_tables(struct report *report, const struct notes *not
     return NULL;
 }
 
-static struct error *run(struct report *report, const struct notes *notes, int fd,
-                         struct seam_counts *counts)
+static struct error *fold_samples(struct report *report, struct seam_counts *counts)
 {
-    const struct decode_setup *setup = &report->plan.setup;
-    if (setup->period.unit == PERIOD_TICKS && recording_time_is_modelled(setup->recording->file))
-        notes_add(notes, "%s", MODELLED_TIME_NOTE);
-
     struct sink sink = {report, .writes_only_output = true, .render = fold_buffer,
                         .write = write_nothing};
-    TRY(replay(&report->sampler, &report->plan.options->pipeline, &sink, counts));
-    TRY(add_up(report, notes));
-    return print_tables(report, notes, fd);
+    return replay(&report->sampler, &report->plan.options->pipeline, &sink, counts);
+}
+
+static void report_deinit(struct report *report)
+{
+    for (size_t i = 0; report->tables && i < plan_event_count(&report->plan); i++)
+        table_deinit(&report->tables[i]);
+    for (unsigned i = 0; report->folds && i < report->plan.options->pipeline.workers; i++)
+        fold_destroy(report->folds[i]);
+    interner_deinit(&report->names);
+    text_deinit(&report->out);
+    arena_deinit(&report->arena);
+    sampler_deinit(&report->sampler);
+    report_plan_deinit(&report->plan);
 }
 
 struct error *report_write(const struct recording *recording, const struct report_options *options,
                            const struct notes *notes, int fd, struct seam_counts *counts)
 {
-    struct report report = {0};
-    struct error *error = set_up(&report, recording, options, notes);
+    struct report report;
+    struct error *error =
+        set_up(&report, recording, options, true, notes) ?: fold_samples(&report, counts);
+    if (!error && report.sampler.order.has_mattered) {
+        report_deinit(&report);
+        /* The first try has written the notes of the set-up. */
+        error = set_up(&report, recording, options, false, NULL) ?: fold_samples(&report, counts);
+    }
     if (!error)
-        error = run(&report, notes, fd, counts);
-
-    for (size_t i = 0; report.tables && i < plan_event_count(&report.plan); i++)
-        table_deinit(&report.tables[i]);
-    for (unsigned i = 0; report.folds && i < options->pipeline.workers; i++)
-        fold_destroy(report.folds[i]);
-    interner_deinit(&report.names);
-    text_deinit(&report.out);
-    arena_deinit(&report.arena);
-    sampler_deinit(&report.sampler);
-    report_plan_deinit(&report.plan);
+        error = add_up(&report, notes) ?: print_tables(&report, notes, fd);
+    report_deinit(&report);
     return error;
 }
