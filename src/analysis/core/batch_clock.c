@@ -35,6 +35,7 @@ struct stretch {
 struct clock_reader {
     struct batch_clock *clock;
     const struct batch_view *view;
+    struct flow_index index;
     uint64_t first_time; /* In ticks. What ran before the stream had a time gets this one. */
     struct cost now;
     uint64_t unmarked; /* As in an interval. */
@@ -121,6 +122,12 @@ static void seek_flow(struct clock_reader *reader, uint32_t instruction)
         reader->mark = mark;
         reader->flow = flow_of_span(view->setup->blocks, view->batch, mark);
         reader->searched = mark->instructions;
+    }
+    struct flow_point point = reader->index.find(reader->index.context, instruction);
+    if (point.instructions > reader->searched && point.entry < reader->flow.end) {
+        reader->flow.next = point.entry;
+        reader->flow.ip = point.ip;
+        reader->searched = point.instructions;
     }
     struct flow_cursor ahead = reader->flow;
     for (struct flow_run run;
@@ -380,9 +387,10 @@ static void add_stretches(struct clock_reader *reader)
         reader->clock->offset = offset_of(reader->now);
 }
 
-struct error *batch_clock_read(struct batch_clock *clock, const struct batch_view *view)
+struct error *batch_clock_read(struct batch_clock *clock, const struct batch_view *view,
+                               struct flow_index index)
 {
-    struct clock_reader reader = {.clock = clock, .view = view};
+    struct clock_reader reader = {.clock = clock, .view = view, .index = index};
     clock->intervals.count = clock->bases.count = clock->delays.count = 0;
     clock->offset = (struct cost){0};
     if (!vec_reserve(&clock->intervals, view->batch->stamps.count + 2))

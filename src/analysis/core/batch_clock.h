@@ -63,8 +63,23 @@ struct batch_clock {
     struct cost offset;
 };
 
+/* An entry of the flow, with its address and the count of the batch's instructions before it. */
+struct flow_point {
+    const uint32_t *entry;
+    uint64_t ip;
+    uint32_t instructions;
+};
+
+/* Saves the clock from reading the flow up to each slow instruction. */
+struct flow_index {
+    /* Returns a point shortly before an instruction, or zeros. The instructions never decrease. */
+    struct flow_point (*find)(void *context, uint32_t instruction);
+    void *context;
+};
+
 /* Replaces what the clock held with the times of the view's batch. */
-MUST_USE struct error *batch_clock_read(struct batch_clock *clock, const struct batch_view *view);
+MUST_USE struct error *batch_clock_read(struct batch_clock *clock, const struct batch_view *view,
+                                        struct flow_index index);
 
 void batch_clock_deinit(struct batch_clock *clock);
 

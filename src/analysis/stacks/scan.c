@@ -256,20 +256,19 @@ struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct s
 {
     *list = (struct op_list){list->ops, list->times, list->unpaired, .clock = list->clock};
     list->ops.count = list->times.count = list->unpaired.count = 0;
-    TRY(batch_clock_read(&list->clock, view));
 
     struct scanner scanner = {view, sites, .pairing.list = list};
     bool fits = site_table_cover(sites, view->setup->blocks) && pairing_prepare(&scanner.pairing) &&
                 vec_push(&scanner.runs, (struct selected_run){0});
-    if (fits) {
+    if (fits)
         scan_spans(&scanner, steps);
-        list->instructions = scanner.position;
-        list->has_inlined = sites->has_inlined;
-        fits = !scanner.pairing.failed && scan_place_in_time(&scanner);
-    }
+    list->instructions = scanner.position;
+    list->has_inlined = sites->has_inlined;
+    struct error *error =
+        fits && !scanner.pairing.failed ? scan_place_in_time(&scanner) : error_no_memory();
     vec_deinit(&scanner.pairing.open);
     vec_deinit(&scanner.runs);
-    return fits ? NULL : error_no_memory();
+    return error;
 }
 
 void op_list_trim(struct op_list *list)

@@ -82,11 +82,33 @@ void scan_note_selected(struct scanner *scanner, uint32_t index)
         scanner->pairing.failed |= !vec_push(&scanner->runs, run);
 }
 
-bool scan_place_in_time(const struct scanner *scanner)
+/* The ops that have yet to be passed in the search for slow instructions. */
+struct op_cursor {
+    const struct stack_op *next;
+    const struct stack_op *end;
+};
+
+/* A return has both the entry that it leads to and that entry's address. */
+static struct flow_point find_last_return(void *context, uint32_t instruction)
+{
+    struct op_cursor *ops = context;
+    struct flow_point point = {0};
+    for (; ops->next < ops->end && ops->next->position <= instruction; ops->next++) {
+        if (ops->next->kind == OP_RETURN && ops->next->entry)
+            point = (struct flow_point){ops->next->entry, ops->next->address, ops->next->position};
+    }
+    return point;
+}
+
+struct error *scan_place_in_time(const struct scanner *scanner)
 {
     struct op_list *list = scanner->pairing.list;
-    if (!vec_reserve(&list->times, list->ops.count))
-        return false;
+    /* An op's position counts all of the batch's instructions only if none were skipped. */
+    bool has_index =
+        scanner->runs.count == 1 && !scanner->view->setup->options.settings.no_fast_paths;
+    struct op_cursor ops = {list->ops.items, list->ops.items + (has_index ? list->ops.count : 0)};
+    TRY(batch_clock_read(&list->clock, scanner->view, (struct flow_index){find_last_return, &ops}));
+    TRY_ALLOC(vec_reserve(&list->times, list->ops.count));
     place_ops(scanner);
-    return true;
+    return NULL;
 }

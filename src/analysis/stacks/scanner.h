@@ -136,8 +136,8 @@ struct scanner {
 /* Call this before a mark's span is scanned, unless it goes on from the span before. */
 void scan_note_selected(struct scanner *scanner, uint32_t index);
 
-/* Gives the list its ops' times. Returns false if memory ran out. */
-MUST_USE bool scan_place_in_time(const struct scanner *scanner);
+/* Gives the list its clock, and its ops' times. */
+MUST_USE struct error *scan_place_in_time(const struct scanner *scanner);
 
 /* Scans the blocks of some spans. The flow must be at the first's start, and unbroken after it. */
 void scan_flow(struct scanner *scanner, uint32_t mark, uint32_t end_mark);
