@@ -40,12 +40,14 @@ void part_positions_deinit(struct part_positions *positions)
 
 static struct part_entry *find_or_add(struct part_sums *sums, uint32_t part, bool is_branch)
 {
-    struct part_entry *entry = part_sums_find(sums, part);
-    if (entry || !vec_reserve(&sums->entries, 1) || !part_positions_add(&sums->positions, part))
-        return entry;
-    entry = &sums->entries.items[sums->entries.count++];
-    *entry = (struct part_entry){part, .is_branch = is_branch};
-    return entry;
+    uint32_t position = part_position(&sums->positions, part);
+    if (position == NO_POSITION) {
+        if (!vec_reserve(&sums->entries, 1) || !part_positions_add(&sums->positions, part))
+            return NULL;
+        position = (uint32_t)sums->entries.count++;
+        sums->entries.items[position] = (struct part_entry){part, .is_branch = is_branch};
+    }
+    return &sums->entries.items[position];
 }
 
 struct part_entry *part_sums_get(struct part_sums *sums, const struct part *part)

@@ -1,6 +1,7 @@
 /* Finds the paths in which some slow calls spent their extra length, and of what kind that is. */
 #include "analysis/latency/comparison.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/order.h"
@@ -64,8 +65,8 @@ static void find_best_callees(struct search *search)
         if (!lead->caller || lead->is_found)
             continue;
         struct lead **best = &lead->caller->best_callee;
-        double gain = *best ? extra_of(search, lead->left) - extra_of(search, (*best)->left) : 1;
-        if (gain > 0 || (gain == 0 && part_compare(lead->path, (*best)->path) < 0))
+        double gain = *best ? extra_of(search, lead->left) - extra_of(search, (*best)->left) : 0;
+        if (!*best || gain > 0 || (gain == 0 && part_compare(lead->path, (*best)->path) < 0))
             *best = lead;
     }
 }
@@ -176,6 +177,7 @@ static bool make_leads(struct search *search, const struct path_totals *totals)
     if (!vec_reserve(&search->leads, totals->paths.count))
         return false;
     struct lead *leads = search->leads.items;
+    assert(leads); /* There is always the root. */
     vec_for_each (slow, &totals->paths) {
         leads[search->leads.count++] = (struct lead){
             .path = slow->path,

@@ -68,13 +68,10 @@ uint32_t node_store_find_child(struct node_store *store, uint32_t parent,
 
 struct node_links *node_store_link(const struct node_store *store)
 {
-    struct node_links *links = malloc((store->nodes.count + 1) * sizeof(*links));
-    if (!links)
-        return NULL;
-    for (size_t i = 0; i < store->nodes.count; i++)
-        links[i] = (struct node_links){NO_NODE, NO_NODE};
-    for (uint32_t i = (uint32_t)store->nodes.count; i--;) {
+    struct node_links *links = calloc(store->nodes.count + 1, sizeof(*links));
+    for (uint32_t i = 0; links && i < store->nodes.count; i++) {
         uint32_t parent = store->nodes.items[i].parent;
+        links[i] = (struct node_links){NO_NODE, NO_NODE};
         if (parent != NO_NODE) {
             links[i].next_sibling = links[parent].first_child;
             links[parent].first_child = i;

@@ -16,14 +16,15 @@ static bool copy_nodes(const struct call_tree *tree, uint32_t *places, uint32_t 
 {
     for (uint32_t i = 0; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
+        const struct function *function = node->function;
         uint32_t parent = places[node->parent];
-        assert(!node->function || store->slots); /* A tree starts with a thread's node. */
-        if (!node->function)
+        assert(!function || store->slots); /* A tree starts with a thread's node. */
+        if (!function)
             places[i] = tops[(*top_count)++] = node_store_add_top(store);
-        else if (node->function->host)
-            places[i] = find_inlined(store, parent, node->function);
+        else if (function->host)
+            places[i] = find_inlined(store, parent, function);
         else
-            places[i] = node_store_child(store, parent, node->function);
+            places[i] = node_store_child(store, parent, function);
         if (places[i] == NO_NODE)
             return false;
 
