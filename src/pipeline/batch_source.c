@@ -350,10 +350,15 @@ void batch_source_stop(struct batch_source *source, size_t stream)
     stop(&source->queues[stream]);
 }
 
+bool batch_source_is_asleep(const struct batch_source *source, size_t stream)
+{
+    return !source->queues[stream].is_awake && source->queues[stream].verified;
+}
+
 struct error *batch_source_wake(struct batch_source *source, size_t stream)
 {
     struct chunk_queue *queue = &source->queues[stream];
-    if (queue->is_awake || !queue->verified)
+    if (!batch_source_is_asleep(source, stream))
         return NULL;
     queue->is_awake = true;
     return plan(queue, true);

@@ -10,6 +10,8 @@ enum {
     BATCH_WEIGHT = 2048,
     /* The end of a slice with more spans than this is found by a binary search. */
     FEW_SPANS = 8,
+    /* So many streams are decoded before their time has come, so that the workers get to them. */
+    EARLY_STREAMS = 4,
 };
 
 struct merge_stream {
@@ -19,7 +21,7 @@ struct merge_stream {
     size_t mark_weight;     /* That of the batch's average span, without its flow. */
     uint64_t listed_in;     /* The number of the last list that holds the batch, or 0. */
     uint32_t awaited_epoch; /* If not 0, the stream is off the heap until this epoch. */
-    bool is_asleep;         /* It has spans, but is not decoded ahead yet. */
+    bool is_early;          /* It has been woken, but is still in the batch that says when. */
 };
 
 struct waiting_stream {
@@ -34,7 +36,8 @@ struct merge {
     size_t heap_size;
     uint32_t next_record;
     uint32_t first_awaited_epoch; /* The least epoch that any stream waits for, or 0. */
-    size_t sleepers;
+    struct stream_heap sleepers; /* Those that are not decoded ahead, by the time of their spans. */
+    size_t early_count;
     uint64_t list_number;
     bool is_running;
     uint32_t running;
@@ -74,12 +77,29 @@ static uint32_t pop_earliest(struct merge *merge)
     return stream;
 }
 
+/* Starts to decode ahead in the sleeping streams that run next. */
+static struct error *wake_earliest(struct merge *merge)
+{
+    while (merge->early_count < EARLY_STREAMS && merge->sleepers.positions.count) {
+        size_t stream = stream_heap_take(&merge->sleepers);
+        /* Its time may have come while others were early. */
+        if (!batch_source_is_asleep(merge->source, stream))
+            continue;
+        merge->inputs[stream].is_early = true;
+        merge->early_count++;
+        TRY(batch_source_wake(merge->source, stream));
+    }
+    return NULL;
+}
+
 /* Moves on to the stream's next batch that has spans, or to its end. */
 static struct error *next_batch(struct merge *merge, size_t stream)
 {
     struct merge_stream *input = &merge->inputs[stream];
     input->next = input->end = NULL;
     input->listed_in = 0;
+    merge->early_count -= input->is_early;
+    input->is_early = false;
     do {
         batch_source_release(merge->source, input->batch);
         TRY(batch_source_next(merge->source, stream, &input->batch));
@@ -92,6 +112,9 @@ static struct error *next_batch(struct merge *merge, size_t stream)
     input->next = batch->marks.items;
     input->end = vec_last(&batch->marks);
     input->mark_weight = 1 + STEP_WEIGHT * steps / batch->marks.count;
+    if (batch_source_is_asleep(merge->source, stream))
+        TRY_ALLOC(stream_heap_add(&merge->sleepers,
+                                  (struct stream_position){input->next->merge_time, stream}));
     return NULL;
 }
 
@@ -100,8 +123,10 @@ static ALWAYS_INLINE struct error *peek(struct merge *merge, size_t stream,
                                         const struct mark **mark)
 {
     struct merge_stream *input = &merge->inputs[stream];
-    if (unlikely(input->next == input->end))
+    if (unlikely(input->next == input->end)) {
         TRY(next_batch(merge, stream));
+        TRY(wake_earliest(merge));
+    }
     *mark = input->next;
     return NULL;
 }
@@ -157,13 +182,10 @@ struct error *merge_create(const struct decode_setup *setup, struct batch_source
     created->heap = heap;
     *merge = created;
     for (size_t i = 0; i < count; i++) {
-        const struct mark *mark;
-        TRY(peek(created, i, &mark));
-        make_wait(created, i, mark);
-        created->inputs[i].is_asleep = mark != NULL;
-        created->sleepers += mark != NULL;
+        TRY(next_batch(created, i));
+        make_wait(created, i, created->inputs[i].next);
     }
-    return NULL;
+    return wake_earliest(created);
 }
 
 void merge_destroy(struct merge *merge)
@@ -172,6 +194,7 @@ void merge_destroy(struct merge *merge)
         return;
     for (size_t i = 0; i < merge->setup->recording->stream_count; i++)
         batch_source_release(merge->source, merge->inputs[i].batch);
+    vec_deinit(&merge->sleepers.positions);
     free(merge->heap);
     free(merge);
 }
@@ -266,19 +289,6 @@ static struct error *take_records(struct merge *merge, size_t max_weight, struct
     return NULL;
 }
 
-/* Starts to decode ahead in the streams that run next. */
-static struct error *wake_earliest(struct merge *merge)
-{
-    for (size_t i = 0; i < MIN(merge->heap_size, (size_t)WAKE_AHEAD); i++) {
-        struct merge_stream *input = &merge->inputs[merge->heap[i].stream];
-        if (input->is_asleep)
-            TRY(batch_source_wake(merge->source, merge->heap[i].stream));
-        merge->sleepers -= input->is_asleep;
-        input->is_asleep = false;
-    }
-    return NULL;
-}
-
 static void run_earliest(struct merge *merge)
 {
     merge->running = pop_earliest(merge);
@@ -309,8 +319,6 @@ struct error *merge_next(struct merge *merge, size_t max_weight, struct slice_li
         if (!merge->is_running) {
             if (merge->heap_size == 0)
                 break;
-            if (merge->sleepers)
-                TRY(wake_earliest(merge));
             run_earliest(merge);
         }
         TRY(take_spans(merge, max_weight, list));

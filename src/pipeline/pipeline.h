@@ -30,9 +30,7 @@
 #include "decode/decoder.h"
 
 enum {
-    MAX_WORKERS = 1024,
-    /* The top two levels of a heap of streams hold those that run next, and are worth waking. */
-    WAKE_AHEAD = 3,
+    MAX_WORKERS = 1024
 };
 
 struct pipeline_options {
@@ -132,6 +130,9 @@ void batch_source_destroy(struct batch_source *source);
  */
 MUST_USE struct error *batch_source_start(struct batch_source *source, size_t stream,
                                           uint64_t offset);
+
+/* Whether the stream's last batch only told when it begins, or goes on after a rest. */
+bool batch_source_is_asleep(const struct batch_source *source, size_t stream);
 
 /* Starts to decode ahead in a stream whose further batches will soon be wanted. */
 MUST_USE struct error *batch_source_wake(struct batch_source *source, size_t stream);

@@ -10,6 +10,11 @@
 #include "analysis/stacks/scan.h"
 #include "perfdata/software.h"
 
+/* The top two levels of a heap of streams hold those that run next, and are worth waking. */
+enum {
+    WAKE_AHEAD = 3
+};
+
 /*
  * A batch on its way to the visitor, kept as the batch's attachment. One worker finds its ops, the
  * calling thread writes the log of what they do to the stacks, and another worker delivers both.

@@ -5,6 +5,9 @@
 enum {
     /* A run is long enough that starting costs nothing, but keeps a batch near its size limit. */
     SHORTEST_RUN = 256,
+    /* With more streams, room for runs as large as their batches would take much memory. */
+    FEW_STREAMS = 16,
+    RUNS_PER_BATCH = 4,
     RETURN_ROOM = 64,
     /* An instruction gives at most a block in two parts and a target. */
     WORDS_PER_INSTRUCTION = 2 * ENTRY_PART_WORDS + ENTRY_ADDRESS_WORDS,
@@ -127,8 +130,9 @@ static bool run_loops(struct fast_state *fast)
     const struct decoder *decoder = fast->decoder;
     const struct decoder_state *state = &decoder->state;
     uint64_t deadline = next_deadline(decoder);
-    /* Among thousands of streams, the room for a whole span would be most of each batch. */
     size_t fitting = decoder->size_limit / (WORDS_PER_INSTRUCTION * sizeof(uint32_t));
+    if (decoder->setup->recording->stream_count > FEW_STREAMS)
+        fitting /= RUNS_PER_BATCH;
     bool has_short_spans = decoder->setup->every_instruction && !writes_only_stamps(decoder);
     size_t span = has_short_spans ? SPAN_INSTRUCTIONS : LONGEST_RUN;
     int64_t limit =
