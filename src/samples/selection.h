@@ -64,6 +64,13 @@ bool selection_holds_thread(const struct selection *selection, const struct thre
 
 bool selection_holds(const struct selection *selection, const struct origin *origin);
 
+/* Whether selection_holds() can be false. */
+static inline bool selection_limits_origins(const struct selection *selection)
+{
+    return selection->times.count || selection->cpus.ranges.count || selection->pids.ranges.count ||
+           selection->tids.ranges.count || selection->comms.names.count;
+}
+
 /* Whether a loss of data is selected. A CPU's buffer is shared, so it counts for every thread. */
 bool selection_holds_loss(const struct selection *selection, const struct origin *origin);
 

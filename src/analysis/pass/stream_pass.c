@@ -15,6 +15,8 @@ struct pass {
 
 bool stream_pass_selects(const struct batch_view *view, const struct mark *mark)
 {
+    if (!selection_limits_origins(view->selection))
+        return true;
     struct origin origin = {mark_time(view, mark), view->stream->cpu, mark->context->thread, NULL};
     return selection_holds(view->selection, &origin);
 }

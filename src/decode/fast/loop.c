@@ -57,11 +57,20 @@ static ALWAYS_INLINE bool take_blocks(struct fast_state *fast, const uint8_t *li
     return true;
 }
 
+/* Where every instruction is a step, marks lie inside blocks, which only this loop can do. */
+static ALWAYS_INLINE bool marks_inside_blocks(const struct fast_state *fast,
+                                              enum fast_output output)
+{
+    return output == WRITES_FLOW && fast->decoder->setup->every_instruction;
+}
+
 /* Takes such packets while the decoder is settled, by their paths where it can. */
 static ALWAYS_INLINE bool take_settled(struct fast_state *fast, struct fast_state *shared,
                                        enum fast_output output)
 {
-    const uint8_t *limit = path_pause_end(fast, fast->limit);
+    /* Between two CYC packets that end them, paths save less than it costs to start them. */
+    bool ends_soon = marks_inside_blocks(fast, output) && fast->decoder->setup->expects_cyc;
+    const uint8_t *limit = ends_soon ? fast->limit : path_pause_end(fast, fast->limit);
     if (!limit) {
         fast_copy_place(shared, fast);
         limit = path_loop_run(shared, NULL, output);
@@ -171,9 +180,7 @@ static ALWAYS_INLINE void loop(struct fast_state *shared, enum fast_output outpu
 {
     struct fast_state fast = *shared;
     struct decoder *decoder = fast.decoder;
-    /* Where every instruction is a step, marks lie inside blocks, which only this loop can do. */
-    bool has_cyc_loop =
-        output != COUNTS_ONLY && !(output == WRITES_FLOW && decoder->setup->every_instruction);
+    bool has_cyc_loop = output != COUNTS_ONLY && !marks_inside_blocks(&fast, output);
     bool goes_on = take_pending(&fast, output);
     while (goes_on && likely(fast.next < fast.limit)) {
         unsigned skipped = output == COUNTS_ONLY ? peek_cyc(fast.next, &(uint64_t){0}) : 0;
