@@ -2,6 +2,10 @@
 
 #include <assert.h>
 
+enum {
+    PREFETCH_DISTANCE = 512
+};
+
 bool last_branches_init(struct last_branches *last, size_t capacity, bool mispredicts_all)
 {
     *last = (struct last_branches){.capacity = capacity, .mispredicts_all = mispredicts_all};
@@ -54,8 +58,11 @@ static void add_addresses(struct last_branches *last, struct flow_cursor flow, u
 {
     size_t capacity = last->capacity;
     if ((size_t)(flow.end - flow.next) < capacity * BRANCH_ENDS_WORDS) {
-        for (; flow.next < flow.end; flow.next += BRANCH_ENDS_WORDS)
+        for (; flow.next < flow.end; flow.next += BRANCH_ENDS_WORDS) {
+            /* The processor cannot follow the flows of many CPUs that take turns. */
+            __builtin_prefetch((const void *)((uintptr_t)flow.next + PREFETCH_DISTANCE));
             put_branch(make_room(last), flow.next, bits);
+        }
         return;
     }
     struct perf_branch_entry *ring = last->ring;

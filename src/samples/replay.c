@@ -12,8 +12,9 @@ enum {
     LIGHTEST_BUFFER = 64,
     HEAVIEST_BUFFER = 1 << 16,
     /* With fewer workers, the calling thread keeps up with the stacks, and summaries only cost. */
-    WORKERS_FOR_CALL_SUMMARIES = 3,
-    WORKERS_FOR_BRANCH_SUMMARIES = 2,
+    WORKERS_FOR_SUMMARIES = 3,
+    /* Last branches gain from two workers, unless a job must copy those of more CPUs than this. */
+    FEW_CPUS = 32,
 };
 
 /* Where a job's samples are made. */
@@ -222,8 +223,9 @@ static enum sampling_place choose_place(const struct sampler *sampler, const str
 {
     if (sink->prepare)
         return ON_CALLING_THREAD;
-    unsigned fewest =
-        sampler->stacks.branch_capacity ? WORKERS_FOR_BRANCH_SUMMARIES : WORKERS_FOR_CALL_SUMMARIES;
+    const struct recording *recording = sampler->setup->recording;
+    bool has_many_cpus = recording->stream_count > FEW_CPUS && recording->streams->cpu != -1;
+    unsigned fewest = sampler->stacks.branch_capacity && !has_many_cpus ? 2 : WORKERS_FOR_SUMMARIES;
     if (sampler->needs_only_stacks && workers >= fewest)
         return AFTER_SUMMARY;
     return sampler->is_sequential ? ON_CALLING_THREAD : ON_ANY_WORKER;
