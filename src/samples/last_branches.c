@@ -3,7 +3,7 @@
 #include <assert.h>
 
 enum {
-    PREFETCH_DISTANCE = 512
+    PREFETCH_WORDS = 128
 };
 
 bool last_branches_init(struct last_branches *last, size_t capacity, bool mispredicts_all)
@@ -54,13 +54,14 @@ void last_branches_add(struct last_branches *last, const struct taken_branch *br
 }
 
 /* Adds a flow of only addresses, of which no more than the last need be read. */
-static void add_addresses(struct last_branches *last, struct flow_cursor flow, uint64_t bits)
+static void add_addresses(struct last_branches *last, struct flow_cursor flow,
+                          const uint32_t *batch_end, uint64_t bits)
 {
     size_t capacity = last->capacity;
     if ((size_t)(flow.end - flow.next) < capacity * BRANCH_ENDS_WORDS) {
         for (; flow.next < flow.end; flow.next += BRANCH_ENDS_WORDS) {
             /* The processor cannot follow the flows of many CPUs that take turns. */
-            __builtin_prefetch((const void *)((uintptr_t)flow.next + PREFETCH_DISTANCE));
+            __builtin_prefetch(flow.next + MIN(batch_end - flow.next, (ptrdiff_t)PREFETCH_WORDS));
             put_branch(make_room(last), flow.next, bits);
         }
         return;
@@ -77,7 +78,8 @@ void last_branches_add_flow(struct last_branches *last, const struct decode_setu
 {
     struct flow_cursor flow = flow_of_span(setup->blocks, batch, mark);
     if (setup->options.only_addresses) {
-        add_addresses(last, flow, bits_of_flags(last, mark->context->flags));
+        add_addresses(last, flow, batch->flow.items + batch->flow.count,
+                      bits_of_flags(last, mark->context->flags));
         return;
     }
     for (struct flow_run run; flow_next(&flow, &run);) {
