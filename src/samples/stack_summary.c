@@ -113,20 +113,35 @@ static bool add_span(struct thread_summary *thread, const struct decode_setup *s
     return true;
 }
 
+/* Most spans of a slice have the context of the one beside them. It starts as zeros. */
+struct recent_thread {
+    const struct trace_context *context;
+    struct thread_summary *thread;
+};
+
+/* Returns NULL if memory ran out. */
+static ALWAYS_INLINE struct thread_summary *thread_of_span(struct stack_summary *summary,
+                                                           const struct sampler *sampler,
+                                                           uint32_t stream, const struct mark *mark,
+                                                           struct recent_thread *recent)
+{
+    if (!recent->thread || mark->context != recent->context)
+        *recent = (struct recent_thread){mark->context,
+                                         thread_of(summary, sampler, stream, mark->context)};
+    return recent->thread;
+}
+
 static bool add_calls(struct stack_summary *summary, const struct sampler *sampler,
                       const struct slice *slice)
 {
     const struct batch *batch = &slice->batch->batch;
-    const struct trace_context *context = NULL;
-    struct thread_summary *thread = NULL;
+    struct recent_thread recent = {0};
     for (uint32_t i = slice->first; i < slice->end; i++) {
         const struct mark *mark = &batch->marks.items[i];
         if (span_is_empty(mark))
             continue;
-        if (!thread || mark->context != context) {
-            context = mark->context;
-            thread = thread_of(summary, sampler, slice->stream, context);
-        }
+        struct thread_summary *thread =
+            thread_of_span(summary, sampler, slice->stream, mark, &recent);
         if (!thread || !add_span(thread, sampler->setup, batch, mark))
             return false;
     }
@@ -150,17 +165,15 @@ static bool extend_tails(struct stack_summary *summary, const struct sampler *sa
                          const struct slice *slice)
 {
     const struct batch *batch = &slice->batch->batch;
-    const struct trace_context *context = NULL;
-    struct thread_summary *thread = NULL;
+    struct recent_thread recent = {0};
     for (uint32_t i = slice->end; i-- > slice->first;) {
         struct kept_span span = {batch, &batch->marks.items[i]};
         if (span_is_empty(span.mark))
             continue;
-        if (!thread || span.mark->context != context) {
-            context = span.mark->context;
-            if (!(thread = thread_of(summary, sampler, slice->stream, context)))
-                return false;
-        }
+        struct thread_summary *thread =
+            thread_of_span(summary, sampler, slice->stream, span.mark, &recent);
+        if (!thread)
+            return false;
         size_t missing = sampler->stacks.branch_capacity - thread->tail_branches;
         size_t count = missing ? count_branches(sampler->setup, span, missing) : 0;
         thread->tail_branches += count;

@@ -229,7 +229,7 @@ const struct site *site_table_get(struct site_table *table, const struct block_s
     uint64_t room;
     struct dso *dso = block_origin(blocks, block, &offset);
     struct place place = find_place(table, dso, offset, &room);
-    unsigned last = block->size - block->last_size;
+    unsigned last = block_branch_offset(block);
     if (place.function && function_table_follows_inlined(table->functions)) {
         if (room <= last)
             room = size_in_place(table, dso, offset, last, place.function);

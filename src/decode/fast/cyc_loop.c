@@ -60,7 +60,7 @@ static ALWAYS_INLINE bool take_packet(struct block_loop *loop, const struct roun
     if (output == WRITES_STAMPS)
         loop->reading->lead.to_first_use = (uint16_t)(budget - lead.budget_at_use);
     if (has_time_marks(output)) {
-        loop->reading->position = has_flow(output) ? (uint32_t)(lead.out - round->flow) : 0;
+        loop->reading->position = reading_position(round->flow, lead.out, output);
         loop->reading->ip = lead.ip;
     }
     bool has_taken_bit =
@@ -144,7 +144,7 @@ static ALWAYS_INLINE bool begin_round(const struct fast_state *fast, struct roun
     round->sample_count = 0;
     round->limit = fast->next + MIN(fast->limit - fast->next, (ptrdiff_t)ROUND_BYTES);
     round->flow = decoder->batch->flow.items;
-    round->first_position = has_flow(output) ? (uint32_t)(fast->out - round->flow) : 0;
+    round->first_position = reading_position(round->flow, fast->out, output);
     round->first_ip = fast->ip;
     return most > clock->cycles;
 }

@@ -55,7 +55,7 @@ static uint32_t *split_before_branch(struct undated_packet *packet, uint32_t *en
     uint32_t *entry = packet->entries;
     bool taken = *entry & ENTRY_TAKEN;
     unsigned count = block->count - 1U;
-    unsigned size = block->size - block->last_size;
+    unsigned size = block_branch_offset(block);
     memmove(entry + 2 * ENTRY_PART_WORDS, entry + 1, (size_t)(end - entry - 1) * sizeof(*entry));
     packet->entries = entry_put_part(entry, block, 0, count, size, false);
     entry_put_part(packet->entries, block, count, 1, block->last_size, taken);

@@ -141,7 +141,7 @@ static bool take_block_in_round(struct fast_state *fast, struct round *round, bo
         round->sample_count++;
     }
     if (is_unused) {
-        uint32_t position = has_flow(output) ? (uint32_t)(fast->out - round->flow) : 0;
+        uint32_t position = reading_position(round->flow, fast->out, output);
         note_early_step(round, fast->budget, position, fast->ip);
     } else {
         round->steps -= is_taken;

@@ -219,7 +219,7 @@ static ALWAYS_INLINE const struct path_summary *read_cyc(struct path_loop *loop,
     reading->lead = path->lead;
     if (!has_time_marks(output))
         return path;
-    reading->position = has_flow(output) ? (uint32_t)(fast->out - loop->flow) : 0;
+    reading->position = reading_position(loop->flow, fast->out, output);
     reading->ip = fast->ip;
     if (path->lead.instructions) {
         reading->ip += (uint64_t)details_of(fast, path)->lead_distance;

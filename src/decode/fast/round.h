@@ -43,6 +43,13 @@ struct reading {
     uint64_t ip;             /* the address after it, likewise */
 };
 
+/* Returns a reading's `position`, given the start and the end of the batch's flow. */
+static ALWAYS_INLINE uint32_t reading_position(const uint32_t *flow, const uint32_t *out,
+                                               enum fast_output output)
+{
+    return has_flow(output) ? (uint32_t)(out - flow) : 0;
+}
+
 /* A periodic sample that the fast path has passed. */
 struct fast_sample {
     const uint8_t *code; /* the sampled instruction */
