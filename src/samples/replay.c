@@ -108,8 +108,11 @@ static struct error *carry_stacks(void *context, void *summarized_job)
 
 static struct error *sample_on_copies(const struct replay *replay, struct job *job)
 {
-    struct thread_stacks copies = replay->sampler->stacks;
-    copies.threads = (struct map){0};
+    /* The calling thread goes on changing the stacks themselves, so only the settings are read. */
+    const struct thread_stacks *stacks = &replay->sampler->stacks;
+    struct thread_stacks copies = {.follows_calls = stacks->follows_calls,
+                                   .branch_capacity = stacks->branch_capacity,
+                                   .mispredicts_all = stacks->mispredicts_all};
     struct error *error = stack_summary_restore(&job->summary, &copies);
     if (!error)
         error = make_samples(replay, job, &copies);
