@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -21,8 +22,8 @@ enum {
 
 struct worker {
     struct pool *pool;
+    struct task queue; /* the head of a circular list of the tasks whose home it is */
     pthread_t thread;
-    unsigned index;
     pthread_cond_t called;
     struct worker *next_idle;
 };
@@ -31,34 +32,62 @@ struct pool {
     pthread_mutex_t lock;
     pthread_cond_t finished;
     const struct task *awaited; /* by the owner */
-    struct task queue;          /* the head of a circular list */
+    struct task queue;          /* the head of a circular list of the tasks without a home */
+    size_t queued;              /* in all the lists */
     struct worker *idle;        /* a stack, since the newest has the warmest caches */
     struct worker *waking;      /* signalled, but not yet running */
     bool closing;
-    unsigned thread_count;
-    struct worker threads[];
+    unsigned count;
+    struct worker workers[]; /* the first is the owner */
 };
 
-static struct task *first_queued(struct pool *pool)
+static unsigned index_of(const struct worker *worker)
 {
-    return pool->queue.next == &pool->queue ? NULL : pool->queue.next;
+    return (unsigned)(worker - worker->pool->workers);
 }
 
-static void dequeue(struct task *task)
+static struct task *first_of(struct task *queue)
+{
+    return queue->next == queue ? NULL : queue->next;
+}
+
+/* Returns the task that a worker should run next, or NULL if none is queued. */
+static struct task *next_task(struct pool *pool, unsigned worker)
+{
+    if (!pool->queued)
+        return NULL;
+    struct task *task = first_of(&pool->workers[worker].queue) ?: first_of(&pool->queue);
+    for (unsigned other = 0; !task; other++)
+        task = first_of(&pool->workers[other].queue);
+    return task;
+}
+
+static void dequeue(struct pool *pool, struct task *task)
 {
     task->previous->next = task->next;
     task->next->previous = task->previous;
     task->state = TASK_IDLE;
+    pool->queued--;
+}
+
+/* Takes an idle thread off the stack, and if it can, one that is the home of a task. */
+static struct worker *take_idle(struct pool *pool)
+{
+    struct worker **link = &pool->idle;
+    while (*link && !first_of(&(*link)->queue))
+        link = &(*link)->next_idle;
+    link = *link ? link : &pool->idle;
+    struct worker *taken = *link;
+    *link = taken->next_idle;
+    return taken;
 }
 
 /* Wakes one idle thread, which wakes the next. That saves the owner most of the system calls. */
 static void unlock_and_wake(struct pool *pool)
 {
-    struct worker *called = !pool->waking && first_queued(pool) ? pool->idle : NULL;
-    if (called) {
-        pool->idle = called->next_idle;
-        pool->waking = called;
-    }
+    struct worker *called = NULL;
+    if (!pool->waking && pool->queued && pool->idle)
+        called = pool->waking = take_idle(pool);
     pthread_mutex_unlock(&pool->lock);
     if (called)
         pthread_cond_signal(&called->called);
@@ -67,7 +96,7 @@ static void unlock_and_wake(struct pool *pool)
 /* The next three are called with the lock held, and release it while they work or wait. */
 static void run_task(struct pool *pool, struct task *task, unsigned worker)
 {
-    dequeue(task);
+    dequeue(pool, task);
     task->state = TASK_RUNNING;
     unlock_and_wake(pool);
     task->run(task, worker);
@@ -101,9 +130,9 @@ static void *work(void *argument)
 
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
-        struct task *task = first_queued(pool);
+        struct task *task = next_task(pool, index_of(worker));
         if (task)
-            run_task(pool, task, worker->index);
+            run_task(pool, task, index_of(worker));
         else
             rest(pool, worker);
     }
@@ -131,23 +160,26 @@ static int send_to_next_cpu(pthread_t thread, int cpu)
 
 struct error *pool_create(unsigned workers, struct pool **pool)
 {
-    struct pool *created = calloc(1, sizeof(*created) + workers * sizeof(created->threads[0]));
+    struct pool *created = calloc(1, sizeof(*created) + workers * sizeof(created->workers[0]));
     TRY_ALLOC(created);
     pthread_mutex_init(&created->lock, NULL);
     pthread_cond_init(&created->finished, NULL);
     created->queue.previous = created->queue.next = &created->queue;
+    for (struct worker *worker = created->workers; worker < created->workers + workers; worker++) {
+        *worker = (struct worker){created,
+                                  {.previous = &worker->queue, .next = &worker->queue},
+                                  .called = PTHREAD_COND_INITIALIZER};
+    }
 
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     int cpu = sched_getcpu();
-    for (unsigned index = 1; index < workers; index++) {
-        struct worker *worker = &created->threads[created->thread_count];
-        *worker = (struct worker){.pool = created, .index = index, PTHREAD_COND_INITIALIZER};
+    for (created->count = 1; created->count < workers; created->count++) {
+        struct worker *worker = &created->workers[created->count];
         if (pthread_create(&worker->thread, &attributes, work, worker) != 0)
             break;
         cpu = send_to_next_cpu(worker->thread, cpu);
-        created->thread_count++;
     }
     pthread_attr_destroy(&attributes);
 
@@ -161,26 +193,29 @@ void pool_destroy(struct pool *pool)
         return;
     pthread_mutex_lock(&pool->lock);
     pool->closing = true;
-    for (unsigned i = 0; i < pool->thread_count; i++)
-        pthread_cond_signal(&pool->threads[i].called);
+    for (unsigned i = 1; i < pool->count; i++)
+        pthread_cond_signal(&pool->workers[i].called);
     pthread_mutex_unlock(&pool->lock);
 
-    for (unsigned i = 0; i < pool->thread_count; i++)
-        pthread_join(pool->threads[i].thread, NULL);
-    for (unsigned i = 0; i < pool->thread_count; i++)
-        pthread_cond_destroy(&pool->threads[i].called);
+    for (unsigned i = 1; i < pool->count; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    for (unsigned i = 1; i < pool->count; i++)
+        pthread_cond_destroy(&pool->workers[i].called);
     pthread_cond_destroy(&pool->finished);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
 }
 
-void pool_submit(struct pool *pool, struct task *task)
+void pool_submit_to(struct pool *pool, struct task *task, unsigned home)
 {
+    assert(home == NO_HOME || home < pool->count);
     pthread_mutex_lock(&pool->lock);
     task->state = TASK_QUEUED;
-    task->previous = pool->queue.previous;
-    task->next = &pool->queue;
+    task->home = home;
+    task->next = home == NO_HOME ? &pool->queue : &pool->workers[home].queue;
+    task->previous = task->next->previous;
     task->previous->next = task->next->previous = task;
+    pool->queued++;
     unlock_and_wake(pool);
 }
 
@@ -188,9 +223,9 @@ void pool_wait(struct pool *pool, struct task *task)
 {
     pthread_mutex_lock(&pool->lock);
     while (task->state != TASK_IDLE) {
-        struct task *runnable = task->state == TASK_QUEUED ? task : first_queued(pool);
-        if (runnable && pool->thread_count < THREADS_TO_KEEP_BUSY)
-            run_task(pool, runnable, 0);
+        bool is_own = task->state == TASK_QUEUED && (task->home == NO_HOME || task->home == 0);
+        if (pool->queued && pool->count <= THREADS_TO_KEEP_BUSY)
+            run_task(pool, is_own ? task : next_task(pool, 0), 0);
         else
             await(pool, task);
     }
@@ -201,7 +236,7 @@ void pool_cancel(struct pool *pool, struct task *task)
 {
     pthread_mutex_lock(&pool->lock);
     if (task->state == TASK_QUEUED)
-        dequeue(task);
+        dequeue(pool, task);
     await(pool, task);
     pthread_mutex_unlock(&pool->lock);
 }

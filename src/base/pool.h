@@ -1,15 +1,23 @@
 /*
  * A pool of threads that run tasks in the order given.
  *
+ * A task may have a home: the worker that has its data in its cache. Where CPUs share no cache, to
+ * fetch that data can take longer than the task itself. So a worker runs the tasks at its own home
+ * first, then those without a home, and another worker's only if it would otherwise be idle.
+ *
  * One thread owns the pool: only it submits, waits and cancels. It counts as worker 0, and in a
  * small pool runs tasks while it waits, so a pool of one worker starts no thread at all.
  */
 #ifndef PTSCOPE_BASE_POOL_H
 #define PTSCOPE_BASE_POOL_H
 
+#include <limits.h>
+
 #include "base/error.h"
 
 struct pool;
+
+#define NO_HOME UINT_MAX
 
 /* The caller embeds a task in its own struct and sets `run`. The rest starts as zeros. */
 struct task {
@@ -19,6 +27,7 @@ struct task {
         TASK_QUEUED,
         TASK_RUNNING
     } state;
+    unsigned home;
     struct task *previous;
     struct task *next;
 };
@@ -29,7 +38,13 @@ MUST_USE struct error *pool_create(unsigned workers, struct pool **pool);
 /* Every task must have been waited for or cancelled. Accepts NULL. */
 void pool_destroy(struct pool *pool);
 
-void pool_submit(struct pool *pool, struct task *task);
+/* `home` is a worker that has run a task of this pool, or NO_HOME. */
+void pool_submit_to(struct pool *pool, struct task *task, unsigned home);
+
+static inline void pool_submit(struct pool *pool, struct task *task)
+{
+    pool_submit_to(pool, task, NO_HOME);
+}
 
 /* Returns once the task has run. */
 void pool_wait(struct pool *pool, struct task *task);

@@ -33,7 +33,8 @@ struct chunk {
     struct task task;
     struct chunk_queue *queue;
     struct decoder *decoder;
-    struct shared_batch *batch;
+    struct batch_room room;
+    struct shared_batch *batch; /* NULL until a worker starts on the chunk. */
     struct error *error;
     struct seam start; /* Its offset is NO_OFFSET unless the chunk starts from a guess. */
     uint64_t end;
@@ -126,9 +127,10 @@ struct error *batch_source_create(const struct decode_setup *setup, struct pool 
     created->guessing = decoder_guessing(setup);
     created->counting = (struct counting){decode_setup_for_counting(setup), pool, caches,
                                           .alternates = workers == 2};
-    created->batches.destroy_attachment = stages->destroy_attachment;
     created->max_depth = is_dense(setup) ? MIN(workers + 2, DEEPEST_DENSE) : workers + 2;
-    created->batches.most_spares = created->max_depth + MIN(stages->job_count, DEEPEST_DENSE);
+    created->batches =
+        (struct batch_pool){workers, created->max_depth + MIN(stages->job_count, DEEPEST_DENSE),
+                            stages->destroy_attachment, .lock = PTHREAD_MUTEX_INITIALIZER};
 
     double total = 0;
     for (size_t i = 0; i < recording->stream_count; i++)
@@ -159,27 +161,28 @@ static void release_input(const struct chunk_queue *queue, struct stream_range r
     }
 }
 
+static struct error *decode_and_scan(struct chunk *chunk, unsigned worker)
+{
+    struct batch_source *source = chunk->queue->source;
+    struct block_cache *cache = cache_of_worker(source->caches, worker);
+    chunk->batch = batch_pool_take(&source->batches, chunk->room, worker);
+    TRY_ALLOC(cache && chunk->batch);
+    if (chunk->start.offset != NO_OFFSET)
+        TRY(decoder_warm_up(chunk->decoder, cache, chunk->start.offset));
+    TRY(decoder_run(chunk->decoder, cache, chunk->end, chunk->room.limit, &chunk->batch->batch));
+    if (shared_batch_is_small(chunk->batch))
+        batch_trim(&chunk->batch->batch);
+
+    const struct pipeline_stages *stages = source->stages;
+    size_t stream = (size_t)(chunk->queue - source->queues);
+    return stages->scan ? stages->scan(stages->context, worker, stream, chunk->batch) : NULL;
+}
+
 static void decode_chunk(struct task *task, unsigned worker)
 {
     struct chunk *chunk = (struct chunk *)task;
-    struct block_cache *cache = cache_of_worker(chunk->queue->source->caches, worker);
-    struct batch *batch = &chunk->batch->batch;
-    batch_clear(batch);
     release_input(chunk->queue, chunk->used);
-    if (!cache)
-        chunk->error = error_no_memory();
-    else if (chunk->start.offset != NO_OFFSET)
-        chunk->error = decoder_warm_up(chunk->decoder, cache, chunk->start.offset);
-    if (!chunk->error)
-        chunk->error = decoder_run(chunk->decoder, cache, chunk->end, chunk->batch->limit, batch);
-    if (shared_batch_is_small(chunk->batch))
-        batch_trim(batch);
-
-    const struct batch_source *source = chunk->queue->source;
-    if (!chunk->error && source->stages->scan) {
-        chunk->error = source->stages->scan(source->stages->context, worker,
-                                            (size_t)(chunk->queue - source->queues), chunk->batch);
-    }
+    chunk->error = decode_and_scan(chunk, worker);
 }
 
 /* Adds a chunk, which takes over the decoder. A NULL decoder means that memory ran out. */
@@ -187,16 +190,21 @@ static struct error *insert_chunk(struct chunk_queue *queue, struct chunk **link
                                   struct decoder *decoder, struct seam start, uint64_t end)
 {
     struct chunk *chunk = malloc(sizeof(*chunk));
-    struct shared_batch *batch =
-        batch_pool_take(&queue->source->batches, queue->is_awake ? queue->batch_limit : 0);
-    if (!chunk || !batch || !decoder) {
+    if (!chunk || !decoder) {
         free(chunk);
-        batch_source_release(queue->source, batch);
         decoder_destroy(decoder);
         return error_no_memory();
     }
-    *chunk = (struct chunk){{.run = decode_chunk}, queue, decoder, batch, NULL, start, end,
-                            .next = *link};
+    *chunk = (struct chunk){
+        .task.run = decode_chunk,
+        .queue = queue,
+        .decoder = decoder,
+        .room =
+            batch_pool_reserve(&queue->source->batches, queue->is_awake ? queue->batch_limit : 0),
+        .start = start,
+        .end = end,
+        .next = *link,
+    };
     if (queue->reached >= queue->released + RELEASE_STEP) {
         chunk->used = (struct stream_range){queue->released, queue->reached};
         queue->released = queue->reached;
@@ -211,6 +219,8 @@ static void drop_first_chunk(struct chunk_queue *queue)
     pool_cancel(queue->source->pool, &chunk->task);
     queue->chunks = chunk->next;
     decoder_destroy(chunk->decoder);
+    if (!chunk->batch)
+        batch_pool_unreserve(&queue->source->batches, chunk->room);
     batch_source_release(queue->source, chunk->batch);
     error_destroy(chunk->error);
     free(chunk);

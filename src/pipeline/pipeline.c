@@ -101,7 +101,8 @@ static void submit(struct pipeline *pipeline, struct slot *slot,
                    void (*run)(struct task *, unsigned))
 {
     slot->task.run = run;
-    pool_submit(pipeline->pool, &slot->task);
+    const struct pipeline_stages *stages = &pipeline->stages;
+    pool_submit_to(pipeline->pool, &slot->task, stages->home ? stages->home(slot->job) : NO_HOME);
 }
 
 static struct error *finish(struct pipeline *pipeline, struct slot *slot)

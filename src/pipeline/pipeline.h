@@ -45,12 +45,18 @@ struct seam_counts {
     uint64_t redone;
 };
 
+/* The memory that a batch may take. */
+struct batch_room {
+    size_t limit; /* A decoder pauses once it has written this many bytes. */
+    size_t extra; /* The part of the limit that exceeds the stream's share of memory. */
+};
+
 /* A batch with a reference count. It is recycled when its last holder releases it. */
 struct shared_batch {
     struct batch batch;
     unsigned holders;
-    size_t limit;     /* A decoder pauses once it has written this many bytes. */
-    size_t extra;     /* The part of the limit that exceeds the stream's share of memory. */
+    unsigned home; /* The worker that has decoded it. */
+    struct batch_room room;
     void *attachment; /* Belongs to the `scan` stage. It starts as NULL, and survives recycling. */
 };
 
@@ -61,7 +67,7 @@ enum {
 /* Whether it is one of so many batches that wait, that it should keep no room to spare. */
 static inline bool shared_batch_is_small(const struct shared_batch *batch)
 {
-    return batch->limit < SMALL_BATCH;
+    return batch->room.limit < SMALL_BATCH;
 }
 
 /* What a pass does. Every function but `fill` and `release` may be NULL. */
@@ -75,6 +81,8 @@ struct pipeline_stages {
                           struct shared_batch *batch);
     /* Takes batches from the source for the next job. Leaves `is_filled` false if none is left. */
     struct error *(*fill)(void *context, void *job, bool *is_filled);
+    /* Returns the home of the batch that a filled job mostly reads, or NO_HOME. */
+    unsigned (*home)(const void *job);
     /* A pass has both of these or neither. */
     struct error *(*summarize)(void *context, unsigned worker, void *job);
     struct error *(*carry)(void *context, void *job);

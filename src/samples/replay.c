@@ -84,6 +84,14 @@ static struct error *fill_job(void *context, void *empty_job, bool *is_filled)
     return sink->prepare ? sink->prepare(sink->context, &job->buffer) : NULL;
 }
 
+static unsigned home_of_job(const void *filled_job)
+{
+    const struct job *job = filled_job;
+    if (job->place == ON_CALLING_THREAD || !job->slices.batches.count)
+        return NO_HOME;
+    return job->slices.batches.items[job->slices.batches.count / 2]->home;
+}
+
 static struct error *summarize_job(void *context, unsigned worker, void *filled_job)
 {
     (void)worker;
@@ -193,6 +201,7 @@ static struct error *start(struct replay *replay, const struct pipeline_options 
         .job_count = options->workers == 1 ? 1 : JOBS_PER_WORKER * options->workers + SPARE_JOBS,
         .scan = missing_code_is_filtered(setup) ? scan_batch : NULL,
         .fill = fill_job,
+        .home = home_of_job,
         .summarize = replay->place == AFTER_SUMMARY ? summarize_job : NULL,
         .carry = replay->place == AFTER_SUMMARY ? carry_stacks : NULL,
         .work = render_job,

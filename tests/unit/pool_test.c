@@ -1,5 +1,7 @@
 #include "base/pool.h"
 
+#include <semaphore.h>
+
 #include "support.h"
 
 enum {
@@ -58,11 +60,68 @@ static void a_cancelled_task_does_not_run(void **state)
     assert_int_equal(kept.runs, 1);
 }
 
+/* A task that keeps its worker until it is let go. */
+struct held_task {
+    struct task task;
+    sem_t started;
+    sem_t released;
+};
+
+static void hold(struct task *task, unsigned worker)
+{
+    (void)worker;
+    struct held_task *held = (struct held_task *)task;
+    sem_post(&held->started);
+    sem_wait(&held->released);
+}
+
+struct ordered_task {
+    struct task task;
+    unsigned *runs; /* of all such tasks */
+    unsigned place;
+};
+
+static void note_place(struct task *task, unsigned worker)
+{
+    (void)worker;
+    struct ordered_task *ordered = (struct ordered_task *)task;
+    ordered->place = ++*ordered->runs;
+}
+
+static void a_worker_runs_its_own_tasks_first_and_those_of_a_busy_one_last(void **state)
+{
+    (void)state;
+    struct pool *pool;
+    assert_ok(pool_create(2, &pool));
+    struct held_task held = {.task.run = hold};
+    sem_init(&held.started, 0, 0);
+    sem_init(&held.released, 0, 0);
+    pool_submit(pool, &held.task);
+    sem_wait(&held.started);
+
+    unsigned runs = 0;
+    struct ordered_task others = {.task.run = note_place, .runs = &runs}, homeless = others, own = others;
+    pool_submit_to(pool, &others.task, 1);
+    pool_submit(pool, &homeless.task);
+    pool_submit_to(pool, &own.task, 0);
+    pool_wait(pool, &others.task);
+    assert_int_equal(own.place, 1);
+    assert_int_equal(homeless.place, 2);
+    assert_int_equal(others.place, 3);
+
+    sem_post(&held.released);
+    pool_wait(pool, &held.task);
+    pool_destroy(pool);
+    sem_destroy(&held.started);
+    sem_destroy(&held.released);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_task_runs_once_for_each_submission),
         cmocka_unit_test(a_cancelled_task_does_not_run),
+        cmocka_unit_test(a_worker_runs_its_own_tasks_first_and_those_of_a_busy_one_last),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

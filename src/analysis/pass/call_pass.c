@@ -365,6 +365,11 @@ static struct error *fill_job(void *context, void *slot, bool *is_filled)
     return NULL;
 }
 
+static unsigned home_of_job(const void *slot)
+{
+    return (*(struct batch_job *const *)slot)->batch->home;
+}
+
 static struct error *deliver_job(void *context, unsigned worker, void *slot)
 {
     const struct visitor *visitor = ((const struct pass *)context)->visitor;
@@ -464,10 +469,11 @@ static struct error *run(struct pass *pass)
     struct pipeline_stages stages = {
         .context = pass,
         .job_size = sizeof(struct batch_job *),
-        /* With a spare job, no worker waits while the calling thread delivers a long one. */
-        .job_count = in_order || workers == 1 ? 1 : workers + 1,
+        /* With spare jobs, no worker waits while the calling thread delivers a long one. */
+        .job_count = in_order || workers == 1 ? 1 : workers + 2,
         .scan = scan_job,
         .fill = fill_job,
+        .home = home_of_job,
         .work = in_order ? NULL : deliver_job,
         .release = release_job,
         .destroy_attachment = destroy_job,
