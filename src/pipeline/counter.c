@@ -2,11 +2,20 @@
 
 #include <assert.h>
 
+/*
+ * When chunks alternate, a worker counts while it has nothing to decode. If that is the calling
+ * thread, no chunk starts until it has finished, so a chunk is then counted in several short parts.
+ */
+enum {
+    ALTERNATING_PARTS = 4
+};
+
 struct count {
     struct task task;
     const struct counting *counting;
-    struct seam start;
-    struct seam end;
+    uint64_t start; /* These are offsets of PSBs. */
+    uint64_t end;
+    struct seam chunk_end;   /* Its last part ends at that seam's warm-up. */
     struct decoder *decoder; /* NULL if this chunk is not counted. */
     bool is_submitted;
     struct decoder_totals first; /* What the decoder assumes at the start, and finds at the end. */
@@ -15,12 +24,12 @@ struct count {
     struct count *next;
 };
 
-static void count_chunk(struct task *task, unsigned worker)
+static void count_part(struct task *task, unsigned worker)
 {
     struct count *count = (struct count *)task;
     struct block_cache *cache = cache_of_worker(count->counting->caches, worker);
-    count->error = cache ? decoder_count(count->decoder, cache, count->end.warm_up, &count->last)
-                         : error_no_memory();
+    count->error =
+        cache ? decoder_count(count->decoder, cache, count->end, &count->last) : error_no_memory();
 }
 
 static void submit(struct count *count, struct decoder_totals first)
@@ -47,29 +56,32 @@ void counter_stop(struct counter *counter)
         drop_first(counter);
 }
 
-/* Returns NULL if memory ran out. */
-static struct count *create_count(const struct counter *counter, const struct decoder *verified,
-                                  struct seam start, bool is_wanted)
+/* Adds the counts of the chunk at a seam to the end of the list. */
+static struct error *add_chunk(const struct counter *counter, const struct decoder *verified,
+                               struct seam seam, bool is_wanted, struct count **link)
 {
     const struct counting *counting = counter->counting;
-    struct count *count = malloc(sizeof(*count));
-    if (!count)
-        return NULL;
-    *count = (struct count){{.run = count_chunk},
-                            counting,
-                            start,
-                            .end = seam_after(counter->stream, start.offset, counter->chunk_size)};
-    if (!is_wanted || count->end.offset == NO_OFFSET)
-        return count;
-    count->decoder = decoder_guess(verified, &counting->setup, start.warm_up);
-    if (!count->decoder) {
-        free(count);
-        return NULL;
+    struct seam end = seam_after(counter->stream, seam.offset, counter->chunk_size);
+    is_wanted &= end.offset != NO_OFFSET;
+    uint64_t part_size = counter->chunk_size / ALTERNATING_PARTS + PACKET_PSB_SIZE;
+    for (uint64_t start = seam.warm_up; start < end.warm_up; link = &(*link)->next) {
+        struct count *count = *link = malloc(sizeof(*count));
+        TRY_ALLOC(count);
+        *count =
+            (struct count){{.run = count_part}, counting, start, end.warm_up, .chunk_end = end};
+        if (is_wanted && counting->alternates) {
+            uint64_t psb = stream_find_psb(counter->stream, start + part_size);
+            count->end = MIN(psb, end.warm_up);
+        }
+        if (is_wanted)
+            TRY_ALLOC(count->decoder = decoder_guess(verified, &counting->setup, start));
+        /* Cycles that are estimated from time round differently from another start, so they wait.
+         */
+        if (is_wanted && !counting->setup.options.count_cycles)
+            submit(count, (struct decoder_totals){0});
+        start = count->end;
     }
-    /* Cycles that are estimated from time round differently from another start, so they wait. */
-    if (!counting->setup.options.count_cycles)
-        submit(count, (struct decoder_totals){0});
-    return count;
+    return NULL;
 }
 
 struct error *counter_advance(struct counter *counter, const struct decoder *verified,
@@ -78,17 +90,19 @@ struct error *counter_advance(struct counter *counter, const struct decoder *ver
     struct seam next = {.offset = NO_OFFSET};
     if (decoder_totals_before_seam(verified, &next.warm_up, &counter->verified)) {
         next.offset = decoder_last_psb(verified);
-        while (counter->counts && counter->counts->start.warm_up != next.warm_up)
+        while (counter->counts && counter->counts->start != next.warm_up)
             drop_first(counter);
     }
 
     bool is_wanted = true;
     struct count **link = &counter->counts;
-    for (; depth > 0 && (*link || next.offset != NO_OFFSET); depth--, link = &(*link)->next) {
+    for (; depth > 0 && (*link || next.offset != NO_OFFSET); link = &(*link)->next) {
         if (!*link)
-            TRY_ALLOC(*link = create_count(counter, verified, next, is_wanted));
-        next = (*link)->end;
+            TRY(add_chunk(counter, verified, next, is_wanted, link));
+        assert(*link);
+        next = (*link)->chunk_end;
         is_wanted = !counter->counting->alternates || !(*link)->decoder;
+        depth -= (*link)->end == next.warm_up;
     }
     return NULL;
 }
@@ -96,10 +110,10 @@ struct error *counter_advance(struct counter *counter, const struct decoder *ver
 bool counter_reaches(const struct counter *counter, uint64_t warm_up)
 {
     const struct count *count = counter->counts;
-    while (count && count->start.warm_up != warm_up) {
+    while (count && count->start != warm_up) {
         if (!count->decoder)
             return false;
-        if (count->end.warm_up == warm_up)
+        if (count->end == warm_up)
             return true;
         count = count->next;
     }
@@ -111,7 +125,7 @@ struct error *counter_totals_at(struct counter *counter, uint64_t warm_up,
 {
     assert(counter_reaches(counter, warm_up));
     *totals = counter->verified;
-    for (struct count *count = counter->counts; count && count->start.warm_up != warm_up;
+    for (struct count *count = counter->counts; count && count->start != warm_up;
          count = count->next) {
         if (!count->is_submitted)
             submit(count, *totals);

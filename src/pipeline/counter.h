@@ -3,7 +3,7 @@
  * totals, which decide what it samples. Counting writes nothing and stays on the fast path, so it
  * takes a fraction of the time of decoding.
  *
- * Each chunk is counted by a task of its own, from the PSB at which its guess warms up to that of
+ * Each chunk is counted by tasks of its own, from the PSB at which its guess warms up to that of
  * the next. The totals are those of the verified decoder plus the counts since. They are part of
  * the state that a seam compares, so a wrong count costs time, never correctness.
  */
@@ -52,7 +52,7 @@ struct counter {
     uint64_t chunk_size;
 
     struct decoder_totals verified; /* Those at the start of the first count. */
-    struct count *counts;           /* One for each of some consecutive chunks. */
+    struct count *counts;           /* Those of some consecutive chunks, in order. */
 };
 
 /* Cancels the counts that are under way. The counter can be used again. */

@@ -7,6 +7,7 @@
 enum {
     JOBS_PER_WORKER = 2,
     SPARE_JOBS = 4,
+    SPARE_SUMMARIZED_JOBS = 12, /* Half of all such jobs only wait for their summaries. */
     /* A job aims at this much output, which stays in a core's cache until it is written. */
     BUFFER_OUTPUT = 256 << 10,
     LIGHTEST_BUFFER = 64,
@@ -195,10 +196,11 @@ static struct error *start(struct replay *replay, const struct pipeline_options 
 {
     const struct decode_setup *setup = replay->sampler->setup;
     const struct recording *recording = setup->recording;
+    unsigned spares = replay->place == AFTER_SUMMARY ? SPARE_SUMMARIZED_JOBS : SPARE_JOBS;
     struct pipeline_stages stages = {
         .context = replay,
         .job_size = sizeof(struct job),
-        .job_count = options->workers == 1 ? 1 : JOBS_PER_WORKER * options->workers + SPARE_JOBS,
+        .job_count = options->workers == 1 ? 1 : JOBS_PER_WORKER * options->workers + spares,
         .scan = missing_code_is_filtered(setup) ? scan_batch : NULL,
         .fill = fill_job,
         .home = home_of_job,

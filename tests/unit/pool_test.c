@@ -100,7 +100,8 @@ static void a_worker_runs_its_own_tasks_first_and_those_of_a_busy_one_last(void 
     sem_wait(&held.started);
 
     unsigned runs = 0;
-    struct ordered_task others = {.task.run = note_place, .runs = &runs}, homeless = others, own = others;
+    struct ordered_task others = {.task.run = note_place, .runs = &runs}, homeless = others,
+                        own = others;
     pool_submit_to(pool, &others.task, 1);
     pool_submit(pool, &homeless.task);
     pool_submit_to(pool, &own.task, 0);
