@@ -258,7 +258,7 @@ struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct s
     list->ops.count = list->times.count = list->unpaired.count = 0;
 
     struct scanner scanner = {view, sites, .pairing.list = list};
-    bool fits = site_table_cover(sites, view->setup->blocks) && pairing_prepare(&scanner.pairing) &&
+    bool fits = site_table_cover(sites, view->setup->blocks) &&
                 vec_push(&scanner.runs, (struct selected_run){0});
     if (fits)
         scan_spans(&scanner, steps);

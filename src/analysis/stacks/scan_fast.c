@@ -3,11 +3,15 @@
  * and plain calls, tail calls and returns, also by way of a PLT stub. It stops before anything
  * else, and leaves the scanner as the general loop in scan_flow.c would have left it.
  */
+#include <assert.h>
+
 #include "analysis/stacks/scanner.h"
 
 enum {
     MAX_FRESH_CALLS = 64,
+    MOST_WORDS = 8192,
     INDIRECT_WORDS = 1 + ENTRY_ADDRESS_WORDS,
+    END_MARGIN = INDIRECT_WORDS + 1,
 };
 
 /* A call that this loop has made an op of. Most return soon, so the pairing is told only of the
@@ -20,7 +24,7 @@ struct fresh_call {
 struct fast_scan {
     const uint32_t *next; /* The entry that the flow has arrived at. */
     const struct site *site;
-    uint64_t ip;
+    uint64_t region; /* What is added to a site's position to give its address. */
     uint32_t position;
     struct stack_op *op;      /* Where the next op is written. */
     struct fresh_call *fresh; /* Likewise. */
@@ -31,9 +35,9 @@ struct fast_scan {
     const uint8_t *hops;
     const uint32_t *last;     /* No entry from here on is taken, so a branch has its successor. */
     const uint32_t *span_end; /* That of the scanner's mark. */
-    const struct stack_op *end_of_ops;
     struct fresh_call *first_fresh;
     struct fresh_call *deepest; /* The list's nesting allows for the calls below this. */
+    uint64_t first_ip; /* The loop neither enters nor leaves the kernel. */
     uint16_t flags;             /* Those that every op has. */
 };
 
@@ -51,13 +55,36 @@ static ALWAYS_INLINE const struct site *site_of(const struct fast_scan *fast, ui
     return &fast->sites[entry >> ENTRY_TAG_BITS];
 }
 
+/* Returns false if the entry is no hop. */
+static ALWAYS_INLINE bool take_hop(struct fast_scan *fast)
+{
+    unsigned count = fast->hops[*fast->next];
+    if (!count)
+        return false;
+    fast->position += count;
+    fast->next++;
+    return true;
+}
+
 static ALWAYS_INLINE void take_hops(struct fast_scan *fast)
 {
-    for (unsigned count; fast->next < fast->last && (count = fast->hops[*fast->next]); fast->next++)
-        fast->position += count;
-    fast->ip -= fast->site->position;
+    static_assert(END_MARGIN >= 4, "the hops between two looks at the end stay before it");
+    while (likely(fast->next < fast->last) && take_hop(fast) && take_hop(fast) && take_hop(fast) &&
+           take_hop(fast))
+        continue;
     fast->site = site_of(fast, *fast->next);
-    fast->ip += fast->site->position;
+}
+
+static ALWAYS_INLINE uint64_t ip_of(const struct fast_scan *fast)
+{
+    return fast->region + fast->site->position;
+}
+
+static ALWAYS_INLINE void move_to(struct fast_scan *fast, const uint32_t *entry,
+                                  const struct site *site, uint64_t ip)
+{
+    fast->next = entry;
+    fast->region = ip - site->position;
 }
 
 /* Makes the scanner's mark that of an entry, and returns the end of its span. */
@@ -151,7 +178,7 @@ static ALWAYS_INLINE bool take_arrival(struct fast_scan *fast, enum transfer tra
 {
     const struct site *site = fast->site;
     unsigned flags = through_stub ? OP_INDIRECT : 0;
-    if (unlikely(is_kernel_address(to->ip ^ fast->ip)))
+    if (unlikely(is_kernel_address(to->ip ^ fast->first_ip)))
         return false;
     if (transfer == TRANSFER_RETURN) {
         if (through_stub || !close_call(fast, to))
@@ -160,7 +187,7 @@ static ALWAYS_INLINE bool take_arrival(struct fast_scan *fast, enum transfer tra
     } else if (is_call(transfer)) {
         if (!open_call(fast, site->function))
             return false;
-        add_op(fast, OP_CALL, fast->ip + site->size, flags, to);
+        add_op(fast, OP_CALL, ip_of(fast) + site->size, flags, to);
     } else if (to->site->is_entry) {
         flags |= transfer == TRANSFER_INDIRECT_JUMP ? OP_INDIRECT : 0;
         if ((!flags && to->site->function == site->function) || !open_call(fast, NULL))
@@ -172,9 +199,7 @@ static ALWAYS_INLINE bool take_arrival(struct fast_scan *fast, enum transfer tra
     }
 
     fast->position += site->count + to->stub_instructions;
-    fast->next = to->entry;
-    fast->site = to->site;
-    fast->ip = to->ip;
+    move_to(fast, to->entry, to->site, to->ip);
     return true;
 }
 
@@ -186,7 +211,7 @@ static ALWAYS_INLINE bool take_branch(struct fast_scan *fast, enum transfer tran
         transfer > TRANSFER_CALL
             ? arrival_by_target(fast, branch)
             : (struct arrival){branch, branch + 1, site_of(fast, branch[1]),
-                               .ip = fast->ip + site->size + (uint64_t)site->displacement};
+                               .ip = ip_of(fast) + site->size + (uint64_t)site->displacement};
     if (likely(to.site->is_plain))
         return take_arrival(fast, transfer, &to, false);
     return transfer != TRANSFER_RETURN && pass_stub(fast, &to) &&
@@ -196,8 +221,7 @@ static ALWAYS_INLINE bool take_branch(struct fast_scan *fast, enum transfer tran
 /* Takes the branch of the current block, whose last word is `branch`, between two plain sites. */
 static ALWAYS_INLINE bool take_transfer(struct fast_scan *fast, const uint32_t *branch)
 {
-    if (unlikely(!fast->site->is_plain) || unlikely(branch >= fast->last) ||
-        unlikely(fast->op == fast->end_of_ops))
+    if (unlikely(!fast->site->is_plain) || unlikely(branch >= fast->last))
         return false;
     /* With a constant for the transfer, the compiler makes short code for each common one. */
     enum transfer transfer = fast->site->transfer;
@@ -248,43 +272,47 @@ static ALWAYS_INLINE bool take_outer_edge(struct fast_scan *fast)
     if (to->function != site->function)
         return false;
     fast->position += site->count;
-    fast->next++;
-    fast->site = to;
-    fast->ip += site->size + (taken ? (uint64_t)site->displacement : 0);
+    move_to(fast, fast->next + 1, to,
+            ip_of(fast) + site->size + (taken ? (uint64_t)site->displacement : 0));
     return true;
 }
 
 const uint32_t *scan_fast(struct scanner *scanner, const uint32_t *next, const uint32_t *end)
 {
-    if (end - next <= INDIRECT_WORDS)
+    if (end - next <= END_MARGIN)
         return next;
     struct pairing *pairing = &scanner->pairing;
     struct op_list *list = pairing->list;
+    /* Each op takes a word of the flow, so the loop need not look whether it has room. */
+    size_t words = MIN((size_t)(end - next) - END_MARGIN, (size_t)MOST_WORDS);
+    if (!vec_reserve(&list->ops, words)) {
+        pairing->failed = true;
+        return next;
+    }
     struct fresh_call fresh[MAX_FRESH_CALLS];
     struct fast_scan fast = {
         .next = next,
-        .ip = scanner->ip,
         .position = scanner->position,
         .op = list->ops.items + list->ops.count,
         .fresh = fresh,
         .scanner = scanner,
         .sites = scanner->sites->sites.items,
         .hops = scanner->sites->hops.items,
-        .last = end - INDIRECT_WORDS,
+        .last = next + words,
         .span_end = next,
-        .end_of_ops = list->ops.items + list->ops.capacity,
+        .first_ip = scanner->ip,
         .first_fresh = fresh,
         .deepest = fresh + known_depth(pairing),
         .flags = is_kernel_address(scanner->ip) ? OP_TO_KERNEL : 0,
     };
-    fast.site = site_of(&fast, *next);
+    move_to(&fast, next, site_of(&fast, *next), scanner->ip);
     do
         take_hops(&fast);
     while (likely(take_entry(&fast)) || take_outer_edge(&fast));
 
     enter_span(scanner, fast.next);
     scanner->function = fast.site->function;
-    scanner->ip = fast.ip;
+    scanner->ip = ip_of(&fast);
     scanner->position = fast.position;
     list->ops.count = (size_t)(fast.op - list->ops.items);
     for (const struct fresh_call *call = fresh; call < fast.fresh; call++) {

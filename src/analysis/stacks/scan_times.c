@@ -6,6 +6,12 @@ static bool is_stub_op(const struct stack_op *op)
     return op->kind == OP_STUB_ENTER || op->kind == OP_STUB_LEAVE;
 }
 
+/* Whether the op took place right at its position. */
+static ALWAYS_INLINE bool is_plain(const struct stack_op *op)
+{
+    return likely(op->kind != OP_STEP && op->kind != OP_GAP && !op->stub_instructions);
+}
+
 /*
  * Returns how many of the batch's instructions ran before the op took place. A transfer through a
  * stub takes place where the flow comes out, since only that is known wherever the batch is cut.
@@ -23,50 +29,66 @@ static ALWAYS_INLINE uint32_t instructions_before(const struct scanner *scanner,
     return count;
 }
 
-/* Where the ops have come to. Nearly all of them lie inside an interval, or at its very start. */
-struct placer {
-    const struct interval *interval;
-    double pace; /* That interval's, or a negative number until it is needed. */
-};
-
-static ALWAYS_INLINE void find_interval(const struct scanner *scanner, struct placer *placer,
-                                        const struct stack_op *op, uint32_t count)
+/* Returns the interval of an op, searching from that of the op before. */
+static ALWAYS_INLINE const struct interval *find_interval(const struct scanner *scanner,
+                                                          const struct interval *interval,
+                                                          const struct stack_op *op, uint32_t count)
 {
-    const struct interval *interval = placer->interval;
-    if (likely(count > interval->first && count < interval[1].first))
-        return;
     while (interval[1].first < count)
         interval++;
+    if (count > interval->first && count < interval[1].first)
+        return interval;
     /* A stamp without a mark is that of the branch itself, so it has been passed. */
     if (interval[1].first == count && interval[1].unmarked > interval->unmarked &&
         interval[2].first > count)
-        interval++;
-    else if (unlikely(count <= interval->first || count == interval[1].first))
-        interval = batch_clock_find(&scanner->pairing.list->clock, interval, count, scanner->view,
-                                    mark_at(scanner, op->mark));
-    *placer = (struct placer){interval, -1};
+        return interval + 1;
+    return batch_clock_find(&scanner->pairing.list->clock, interval, count, scanner->view,
+                            mark_at(scanner, op->mark));
+}
+
+/* Places the ops of a selected run, from `op` on. Returns the first of another run, or the end. */
+static struct stack_op *place_run(const struct scanner *scanner, const struct selected_run *run,
+                                  struct stack_op *op, const struct interval **near)
+{
+    const struct op_list *list = scanner->pairing.list;
+    const struct stack_op *end = list->ops.items + list->ops.count;
+    const struct interval *intervals = list->clock.intervals.items, *interval = *near;
+    const uint32_t skipped = run->skipped, first_mark = run->mark;
+    const uint32_t marks = (run < vec_last(&scanner->runs) ? run[1].mark : UINT32_MAX) - first_mark;
+    struct op_time *time = &list->times.items[op - list->ops.items];
+    while (op < end && op->mark - first_mark < marks) {
+        uint32_t count = instructions_before(scanner, op, skipped);
+        interval = find_interval(scanner, interval, op, count);
+        const uint32_t index = (uint32_t)(interval - intervals), first = interval->first;
+        const uint64_t stamped = interval->stamped;
+        /* With CYC packets, most ops are at a stamp. Without, many follow in one interval. */
+        if (count == first) {
+            *time++ = (struct op_time){stamped, index, count};
+            op++;
+            continue;
+        }
+        const double pace = interval_pace(interval);
+        const uint32_t inside = MAX(interval_count(interval), 1U) - 1;
+        do {
+            *time++ = (struct op_time){stamped + time_at_pace(pace, count - first), index, count};
+        } while (++op < end && is_plain(op) && op->mark - first_mark < marks &&
+                 (count = op->position + skipped) - first - 1 < inside);
+    }
+    *near = interval;
+    return op;
 }
 
 static void place_ops(const struct scanner *scanner)
 {
     struct op_list *list = scanner->pairing.list;
-    const struct interval *intervals = list->clock.intervals.items;
-    struct placer placer = {intervals, -1};
+    const struct interval *interval = list->clock.intervals.items;
     const struct selected_run *run = scanner->runs.items;
-    const struct selected_run *last_run = vec_last(&scanner->runs);
-    struct op_time *time = list->times.items;
-    for (struct stack_op *op = list->ops.items, *end = op + list->ops.count; op < end; op++) {
-        while (unlikely(op->mark < run->mark))
+    for (struct stack_op *op = list->ops.items; op < list->ops.items + list->ops.count;) {
+        while (op->mark < run->mark)
             run--;
-        while (unlikely(run < last_run) && run[1].mark <= op->mark)
+        while (run < vec_last(&scanner->runs) && run[1].mark <= op->mark)
             run++;
-        uint32_t count = instructions_before(scanner, op, run->skipped);
-        find_interval(scanner, &placer, op, count);
-        uint32_t done = count - placer.interval->first;
-        if (done && placer.pace < 0)
-            placer.pace = interval_pace(placer.interval);
-        *time++ = (struct op_time){placer.interval->stamped + time_at_pace(placer.pace, done),
-                                   (uint32_t)(placer.interval - intervals), count};
+        op = place_run(scanner, run, op, &interval);
     }
     list->times.count = list->ops.count;
 }

@@ -27,12 +27,6 @@ struct pairing {
     bool failed;
 };
 
-/* Makes sure that the vector of ops exists, since scan_fast() keeps pointers into it. */
-static inline bool pairing_prepare(struct pairing *pairing)
-{
-    return vec_reserve(&pairing->list->ops, 1);
-}
-
 /* Notes a call whose op is the next to be listed as unpaired. */
 static ALWAYS_INLINE void pairing_open_call(struct pairing *pairing, uint64_t return_address,
                                             const struct function *caller)

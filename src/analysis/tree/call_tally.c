@@ -132,23 +132,37 @@ static NEVER_INLINE uint32_t find_callee(struct call_tally *tally, uint32_t node
     return callee;
 }
 
-/* Takes a paired op, given the nodes that the open calls return to. Returns the next node. */
-static ALWAYS_INLINE uint32_t follow_pair(struct call_tally *tally, uint32_t node,
-                                          const struct stack_op *op, uint32_t **callers)
+/* Where the paired ops have come to. */
+struct pair_cursor {
+    const struct stack_op *op; /* The next to be taken. */
+    uint32_t node;
+    struct stored_node *nodes; /* Those of the store, which move when it grows. */
+    uint32_t *callers;         /* The end of the nodes that the open calls return to. */
+};
+
+/* Moves on past a paired op. Returns false if memory ran out. */
+static ALWAYS_INLINE bool follow_pair(struct call_tally *tally, struct pair_cursor *at)
 {
-    if (op->kind == OP_RETURN)
-        return *--*callers;
-    **callers = node;
-    *callers += op->kind != OP_TAIL_CALL;
+    const struct stack_op *op = at->op++;
+    if (op->kind == OP_RETURN) {
+        at->node = *--at->callers;
+        return true;
+    }
+    if (likely(op->kind != OP_TAIL_CALL))
+        *at->callers++ = at->node;
     /* Each lookup waits for the one before, so the node takes only an addition. */
     uint64_t hash = ((uintptr_t)op->function + op->address) * 0x9e3779b97f4a7c15 >> 32;
-    struct known_call *known = &tally->known_calls[(hash + node) % KNOWN_CALLS];
-    if (unlikely(known->caller != node || known->function != op->function ||
-                 known->scope != op->call_scope || known->flags != op->flags ||
-                 known->kind != op->kind))
-        return find_callee(tally, node, op, known);
-    tally->store.nodes.items[known->callee].calls++;
-    return known->callee;
+    struct known_call *known = &tally->known_calls[(hash + at->node) % KNOWN_CALLS];
+    if (likely(known->caller == at->node && known->function == op->function &&
+               known->scope == op->call_scope && known->flags == op->flags &&
+               known->kind == op->kind)) {
+        at->node = known->callee;
+        at->nodes[at->node].calls++;
+        return true;
+    }
+    at->node = find_callee(tally, at->node, op, known);
+    at->nodes = tally->store.nodes.items;
+    return at->node != NO_NODE;
 }
 
 static ALWAYS_INLINE bool is_paired(const struct stack_op *op)
@@ -156,39 +170,40 @@ static ALWAYS_INLINE bool is_paired(const struct stack_op *op)
     return likely(!(op->flags & OP_DECIDED) && op->kind != OP_STEP);
 }
 
-/* Where the paired ops have come to. */
-struct pair_cursor {
-    const struct stack_op *op; /* The next to be taken. */
-    uint32_t node;
-    uint32_t *callers;
-};
-
 /*
  * Takes the ops after one that has been taken, for as long as they have its clock_base. The
  * difference of their moments is then only in instructions and busy time.
  */
-static ALWAYS_INLINE void take_plain_pairs(struct call_tally *tally, const struct op_list *list,
-                                           struct pair_cursor *at, const struct stack_op *end,
-                                           bool has_inlined)
+static NEVER_INLINE void take_plain_pairs(struct call_tally *tally, const struct op_list *list,
+                                          struct pair_cursor *cursor, const struct stack_op *end)
 {
+    struct pair_cursor at = *cursor;
+    const struct op_time *time = &list->times.items[at.op - list->ops.items];
     const struct interval *intervals = list->clock.intervals.items;
-    const struct op_time *time = &list->times.items[at->op - list->ops.items];
     const uint32_t base = intervals[time[-1].interval].base;
     const uint64_t megahertz = list->clock.bases.items[base].megahertz;
-    for (; at->op < end && at->node != NO_NODE && is_paired(at->op) &&
-           intervals[time->interval].base == base;
-         at->op++, time++) {
-        if (has_inlined && function_has_run_inlined(at->op[-1].function))
-            call_tally_count_inlined_between(tally, at->node, at->op, time);
-        struct cost *self = &tally->store.nodes.items[at->node].self;
+    for (; at.op < end && is_paired(at.op); time++) {
+        if (time->interval != time[-1].interval) {
+            const struct interval *interval = &intervals[time->interval];
+            if (unlikely(interval->base != base))
+                break;
+            at.nodes[at.node].self.stamped +=
+                interval->stamped - intervals[time[-1].interval].stamped;
+        }
+        if (unlikely(function_has_run_inlined(at.op[-1].function)) && tally->has_inlined) {
+            call_tally_count_inlined_between(tally, at.node, at.op, time);
+            at.nodes = tally->store.nodes.items;
+        }
+        struct cost *self = &at.nodes[at.node].self;
         uint64_t busy = time->time - time[-1].time;
-        self->instructions += (uint64_t)at->op->position - at->op[-1].position;
+        self->instructions += (uint64_t)at.op->position - at.op[-1].position;
         self->busy += busy;
         self->millicycles += busy * megahertz;
         self->time += busy;
-        self->stamped += intervals[time->interval].stamped - intervals[time[-1].interval].stamped;
-        at->node = follow_pair(tally, at->node, at->op, &at->callers);
+        if (unlikely(!follow_pair(tally, &at)))
+            break;
     }
+    *cursor = at;
 }
 
 struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops *ops)
@@ -196,19 +211,20 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops 
     const struct op_list *list = ops->list;
     const struct stack_op *end = list->ops.items + ops->end;
     TRY_ALLOC(vec_reserve(&tally->callers, list->nesting + 1UL));
-    struct pair_cursor at = {list->ops.items + ops->first, tally->node, tally->callers.items};
+    struct pair_cursor at = {list->ops.items + ops->first, tally->node,
+                             .callers = tally->callers.items};
     while (at.op < end && at.node != NO_NODE) {
-        const struct stack_op *op = at.op++;
-        if (!is_paired(op))
+        if (!is_paired(at.op)) {
+            at.op++;
             continue;
+        }
         if (tally->has_inlined && may_have_inlined(tally, at.node))
-            call_tally_count_inlined(tally, at.node, op);
-        node_store_charge(&tally->store, at.node, 0, cost_minus(op_moment(list, op), ops->reached));
-        at.node = follow_pair(tally, at.node, op, &at.callers);
-        if (tally->has_inlined)
-            take_plain_pairs(tally, list, &at, end, true);
-        else
-            take_plain_pairs(tally, list, &at, end, false);
+            call_tally_count_inlined(tally, at.node, at.op);
+        node_store_charge(&tally->store, at.node, 0,
+                          cost_minus(op_moment(list, at.op), ops->reached));
+        at.nodes = tally->store.nodes.items;
+        if (follow_pair(tally, &at))
+            take_plain_pairs(tally, list, &at, end);
         tally->passed = at.op - 1;
         ops->reached = op_moment(list, at.op - 1);
     }
