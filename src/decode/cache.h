@@ -57,22 +57,18 @@ struct path_summary {
 
 /* This is the rest of what is known of a path, which is needed less often. */
 struct path_details {
-    _Alignas(32) const struct block *last;
+    _Alignas(64) const struct block *last;
     const struct block *call; /* the block of PATH_CALLS */
-    int32_t to_return;        /* from the path's `distance` to where that call returns */
-    int32_t lead_distance;    /* from the path's start to the block after its lead */
-};
-
-/* Where a path with PATH_CROSSES starts. */
-struct path_place {
-    const struct space *space;
+    int64_t to_return;        /* from the path's start to where that call returns */
+    int64_t lead_distance;    /* from the path's start to the block after its lead */
+    uint64_t view;            /* these two say where a path with PATH_CROSSES starts */
     uint64_t ip;
 };
 
 struct path_cache {
     struct path_summary summaries[PATH_CACHE_SIZE + DISPLACED_PATHS];
     struct path_details details[PATH_CACHE_SIZE + DISPLACED_PATHS];
-    struct path_place places[PATH_CACHE_SIZE + DISPLACED_PATHS];
+    const struct path_summary *taken; /* the last that the running loop has taken, or NULL */
     /* These keep paths from costing more than they save. See fast/path_loop.c. */
     int64_t debt;
     uintptr_t paused_until;
@@ -82,10 +78,9 @@ struct path_cache {
 struct block_cache {
     struct path_cache paths;
     struct cached_block {
-        uint64_t ip;
-        const struct space *space;
+        _Alignas(32) uint64_t ip;
+        uint64_t view; /* 0 in an empty slot */
         const struct block *block;
-        uint64_t mode;
     } blocks[1 << BLOCK_CACHE_BITS];
     struct cached_region {
         const struct mapping *mapping;
@@ -94,23 +89,43 @@ struct block_cache {
     } regions[REGION_CACHE_SIZE];
 };
 
+/*
+ * Returns a view: one number for all but the address that decides which block lies there. It also
+ * says whether `ip` is the kernel's, so a lookup by it finds nothing on the other side.
+ */
+static inline uint64_t code_view(const struct space *space, uint64_t ip, unsigned mode)
+{
+    return (uintptr_t)space << 4 | mode << 2 | (unsigned)is_kernel_address(ip) << 1 | 1;
+}
+
 static inline struct cached_block *block_cache_slot(struct block_cache *cache, uint64_t ip)
 {
     return &cache->blocks[ip * 0x9e3779b97f4a7c15 >> (64 - BLOCK_CACHE_BITS)];
 }
 
+static inline bool cached_block_is(const struct cached_block *slot, uint64_t view, uint64_t ip)
+{
+    return likely(slot->ip == ip) && likely(slot->view == view);
+}
+
+static inline const struct block *block_cache_find(struct block_cache *cache, uint64_t view,
+                                                   uint64_t ip)
+{
+    const struct cached_block *slot = block_cache_slot(cache, ip);
+    return cached_block_is(slot, view, ip) ? slot->block : NULL;
+}
+
 static inline const struct block *
 block_cache_get(struct block_cache *cache, const struct space *space, uint64_t ip, unsigned mode)
 {
-    const struct cached_block *slot = block_cache_slot(cache, ip);
-    return likely(slot->ip == ip && slot->space == space && slot->mode == mode) ? slot->block
-                                                                                : NULL;
+    return block_cache_find(cache, code_view(space, ip, mode), ip);
 }
 
 static inline void block_cache_put(struct block_cache *cache, const struct space *space,
                                    uint64_t ip, const struct block *block)
 {
-    *block_cache_slot(cache, ip) = (struct cached_block){ip, space, block, block->mode};
+    *block_cache_slot(cache, ip) =
+        (struct cached_block){ip, code_view(space, ip, block->mode), block};
 }
 
 #endif

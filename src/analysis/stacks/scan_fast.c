@@ -37,7 +37,7 @@ struct fast_scan {
     const uint32_t *span_end; /* That of the scanner's mark. */
     struct fresh_call *first_fresh;
     struct fresh_call *deepest; /* The list's nesting allows for the calls below this. */
-    uint64_t first_ip; /* The loop neither enters nor leaves the kernel. */
+    uint64_t first_ip;          /* The loop neither enters nor leaves the kernel. */
     uint16_t flags;             /* Those that every op has. */
 };
 

@@ -45,14 +45,13 @@ struct fast_state {
     /* The rest does not change while a loop runs. */
     struct decoder *decoder;
     struct block_cache *cache;                 /* finds the targets of TIPs */
-    const struct space *space;                 /* the code that is mapped */
+    uint64_t view;                             /* the code that is mapped, as code_view() says */
     const struct return_address *first_return; /* only the core pops the returns below this */
     const struct return_address *returns_end;  /* the end of the return stack's room */
     const uint8_t *limit;                      /* a packet must start below this */
     uint64_t deadline;                         /* the loop stops when the clock reaches this */
     int64_t first_budget;                      /* `budget` when the loop began */
     uint32_t first_instruction;                /* the batch's count of instructions then */
-    uint8_t mode;                              /* the execution mode */
 };
 
 /* Copies what a loop changes between two packets. */

@@ -32,10 +32,9 @@ static ALWAYS_INLINE const struct block *fast_follow(const struct fast_state *fa
                                                      enum block_edge edge, uint64_t ip)
 {
     const struct block *next = block_follow(block, edge);
-    if (likely(next) || !(block->outer_edges >> edge & 1) || block->skips_ptwrite_signature ||
-        is_kernel_address(ip ^ fast->ip))
+    if (likely(next) || !(block->outer_edges >> edge & 1) || block->skips_ptwrite_signature)
         return next;
-    return block_cache_get(fast->cache, fast->space, ip, fast->mode);
+    return block_cache_find(fast->cache, fast->view, ip);
 }
 
 static ALWAYS_INLINE void fast_move(struct fast_state *fast, const struct block *next, uint64_t ip)
@@ -134,8 +133,8 @@ static ALWAYS_INLINE bool fast_take_indirect(struct fast_state *fast, uint64_t t
                                              enum fast_output output)
 {
     const struct block *block = fast->block;
-    const struct block *next = block_cache_get(fast->cache, fast->space, target, fast->mode);
-    if (unlikely(!next || is_kernel_address(target ^ fast->ip)) || !fast_block_fits(fast))
+    const struct block *next = block_cache_find(fast->cache, fast->view, target);
+    if (unlikely(!next) || !fast_block_fits(fast))
         return false;
 
     if (block->kind == INSN_INDIRECT_CALL || block->kind == INSN_INDIRECT_JUMP) {

@@ -10,7 +10,6 @@ enum {
 struct draft {
     struct path_summary summary;
     struct path_details details;
-    struct path_place place;
     int64_t distance;
     uint64_t tnt; /* the bits that are left, or 0 for a TIP */
     uint16_t instructions;
@@ -75,7 +74,7 @@ static void add_block(struct draft *draft, const struct decode_setup *setup,
     details->last = block;
     if (effects & PATH_CALLS) {
         details->call = block;
-        details->to_return = (int32_t)(draft->distance + block->size);
+        details->to_return = draft->distance + block->size;
     }
     if (!insn_is_indirect(block->kind))
         draft->distance += (int64_t)block_distance(block, edge);
@@ -102,7 +101,6 @@ static void complete(struct draft *draft)
     }
     path->cost = (draft->instructions << PROGRESS_STEP_BITS) + (path->lead.instructions > 0) +
                  draft->has_later_step;
-    draft->details.to_return -= path->distance;
 }
 
 static void store(struct path_cache *cache, uint8_t packet, const struct draft *draft)
@@ -113,12 +111,10 @@ static void store(struct path_cache *cache, uint8_t packet, const struct draft *
     if (slot->first) {
         struct path_summary *displaced = path_summary_at(cache, path_displaced(position));
         *displaced = *slot;
-        *path_details_of(cache, displaced) = *path_details_of(cache, slot);
-        *path_place_of(cache, displaced) = *path_place_of(cache, slot);
+        *path_details_of(displaced) = *path_details_of(slot);
     }
     *slot = draft->summary;
-    *path_details_of(cache, slot) = draft->details;
-    *path_place_of(cache, slot) = draft->place;
+    *path_details_of(slot) = draft->details;
 }
 
 void path_learn(const struct fast_state *fast, uint8_t packet)
@@ -128,8 +124,9 @@ void path_learn(const struct fast_state *fast, uint8_t packet)
     /* The direct branches in a path lead out of it, so the loop guard need not be asked. */
     if (setup->max_loops < MOST_BLOCKS)
         return;
-    struct draft draft = {
-        .summary.first = block, .place = {fast->space, fast->ip}, .tnt = peek_tnt(packet)};
+    struct draft draft = {.summary.first = block,
+                          .details = {.view = fast->view, .ip = fast->ip},
+                          .tnt = peek_tnt(packet)};
     struct draft longest = {0};
     for (unsigned i = 0; i < MOST_BLOCKS && block && draft.tnt != NO_TNT; i++) {
         int effects = effects_of(&draft, setup, block);

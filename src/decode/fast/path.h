@@ -20,7 +20,9 @@ enum {
 static ALWAYS_INLINE size_t path_position(const struct block *block, uint8_t packet)
 {
     uint32_t key = packet * (uint32_t)(0x9e3779b1 * sizeof(struct path_summary));
-    return ((uint32_t)(uintptr_t)block + key) & (PATH_CACHE_SIZE - 1) * sizeof(struct path_summary);
+    static_assert(2 * sizeof(*block) == sizeof(struct path_summary), "neighbours get two slots");
+    return (2 * (uint32_t)(uintptr_t)block + key) &
+           (PATH_CACHE_SIZE - 1) * sizeof(struct path_summary);
 }
 
 /* Returns where a path goes when another takes its slot. That slot does not say the byte either. */
@@ -35,18 +37,11 @@ static ALWAYS_INLINE struct path_summary *path_summary_at(struct path_cache *cac
     return (struct path_summary *)((char *)cache->summaries + position);
 }
 
-static ALWAYS_INLINE struct path_details *path_details_of(struct path_cache *cache,
-                                                          const struct path_summary *path)
+static ALWAYS_INLINE struct path_details *path_details_of(const struct path_summary *path)
 {
-    static_assert(2 * sizeof(struct path_details) == sizeof(*path), "an offset is halved");
-    size_t offset = (size_t)((const char *)path - (const char *)cache->summaries);
-    return (struct path_details *)((char *)cache->details + offset / 2);
-}
-
-static ALWAYS_INLINE struct path_place *path_place_of(struct path_cache *cache,
-                                                      const struct path_summary *path)
-{
-    return &cache->places[path - cache->summaries];
+    static_assert(sizeof(struct path_details) == sizeof(*path), "the two lie equally far apart");
+    return (struct path_details *)((char *)path + offsetof(struct path_cache, details) -
+                                   offsetof(struct path_cache, summaries));
 }
 
 /* Stores the path from the current block, if there is one yet. `packet` is a TNT's or TIP's first

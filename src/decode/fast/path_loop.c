@@ -20,133 +20,117 @@ enum cyc_use {
     READS_CYC,
 };
 
-/* The loop's own variables, for the compiler to keep in registers. */
+/*
+ * What changes with most packets, for the compiler to keep in registers. There are no more of
+ * those, so all else is read from the shared state when it is needed.
+ */
 struct path_loop {
-    struct fast_state fast;
-    int32_t progress;                 /* stands for the budget */
-    int32_t least_progress;           /* stands for its floor */
-    uint32_t cycles;                  /* as in the round */
-    uint32_t most_cycles;             /* likewise */
-    struct reading *reading;          /* the end of the round's readings */
-    const uint32_t *flow;             /* as in the round */
-    const struct path_summary *taken; /* the last path, or NULL */
+    const struct fast_state *fast;
+    struct block_cache *cache;
+    const struct block *block; /* these five are as in `fast` */
+    const uint8_t *next;
+    uint64_t ip;
+    uint32_t *out;
+    struct return_address *top;
+    int32_t room;            /* the progress above that at the floor */
+    uint32_t cycles;         /* as in the round */
+    struct reading *reading; /* the end of the round's readings */
 };
 
-/* Returns the path of a packet at the current block, or NULL. */
-static ALWAYS_INLINE const struct path_summary *find_path(const struct fast_state *fast,
-                                                          uint8_t packet)
+/* Returns the path of a packet at a block, or NULL. */
+static ALWAYS_INLINE const struct path_summary *find_path(struct path_cache *cache,
+                                                          const struct block *block, uint8_t packet)
 {
-    struct path_cache *cache = &fast->cache->paths;
-    size_t position = path_position(fast->block, packet);
+    size_t position = path_position(block, packet);
     const struct path_summary *path = path_summary_at(cache, position);
-    if (likely(path->first == fast->block))
-        return path;
-    path = path_summary_at(cache, path_displaced(position));
-    return path->first == fast->block ? path : NULL;
+    if (unlikely(path->first != block)) {
+        path = path_summary_at(cache, path_displaced(position));
+        if (path->first != block)
+            return NULL;
+    }
+    return path;
 }
 
-static ALWAYS_INLINE const struct path_details *details_of(const struct fast_state *fast,
-                                                           const struct path_summary *path)
+/* Whether a path leads from an address where it did when it was made. */
+static ALWAYS_INLINE bool holds_at(const struct path_summary *path, uint64_t view, uint64_t ip)
 {
-    return path_details_of(&fast->cache->paths, path);
+    const struct path_details *details = path_details_of(path);
+    return likely(!(path->effects & PATH_CROSSES)) || (details->view == view && details->ip == ip);
 }
 
-/* Whether a path leads where it did when it was made, if it now starts at `ip`. */
-static ALWAYS_INLINE bool holds_at(const struct fast_state *fast, const struct path_summary *path,
-                                   uint64_t ip)
+/* Moves to the end of a path that is sure to be taken, or to its last block if that is indirect. */
+static ALWAYS_INLINE void move(struct path_loop *loop, const struct path_summary *path,
+                               enum fast_output output)
 {
-    if (likely(!(path->effects & PATH_CROSSES)))
-        return true;
-    const struct path_place *place = path_place_of(&fast->cache->paths, path);
-    return place->space == fast->space && place->ip == ip;
+    if (has_only_calls(output) && path->effects & PATH_CALLS) {
+        const struct path_details *details = path_details_of(path);
+        uint64_t start = loop->ip + (uint64_t)details->to_return - details->call->size;
+        loop->out = entry_put_address(entry_put(loop->out, details->call, ENTRY_AFTER_GAP), start);
+    }
+    if (has_every_block(output) || has_only_addresses(output))
+        loop->out += path->words;
+    loop->ip += (uint64_t)path->distance;
 }
 
-/* Takes the path's last branch, which is indirect, to a block that has been found. */
-static ALWAYS_INLINE void jump(struct fast_state *fast, const struct path_summary *path,
+/* Takes a path whose last branch is indirect, given where that leads. */
+static ALWAYS_INLINE void jump(struct path_loop *loop, const struct path_summary *path,
                                uint64_t target, bool calls_or_returns, enum fast_output output)
 {
+    move(loop, path, output);
     if (has_only_calls(output) && calls_or_returns) {
-        *fast->out = path->entries[path->words - 1] | ENTRY_AFTER_GAP;
-        fast->out = entry_put_address(fast->out + 1, fast->ip);
+        *loop->out = path->entries[path->words - 1] | ENTRY_AFTER_GAP;
+        loop->out = entry_put_address(loop->out + 1, loop->ip);
     }
     if (has_every_block(output) || (has_only_calls(output) && calls_or_returns))
-        fast->out = entry_put_address(fast->out, target);
+        loop->out = entry_put_address(loop->out, target);
     if (has_only_addresses(output))
-        entry_put_address(fast->out - ENTRY_ADDRESS_WORDS, target);
-    fast->ip = target;
+        entry_put_address(loop->out - ENTRY_ADDRESS_WORDS, target);
+    loop->ip = target;
 }
 
-/* This and the next change only the block if they return false. */
-static ALWAYS_INLINE bool take_return(struct fast_state *fast, const struct path_summary *path,
+/* This and the next change nothing if they return false. */
+static ALWAYS_INLINE bool take_return(struct path_loop *loop, const struct path_summary *path,
                                       enum fast_output output)
 {
-    if (unlikely(fast->top == fast->first_return))
+    if (unlikely(loop->top == loop->fast->first_return))
         return false;
-    struct return_address top = fast->top[-1];
-    fast->block = fast_follow(fast, top.call, EDGE_NEXT, top.ip);
-    if (unlikely(!fast->block || is_kernel_address(top.ip ^ fast->ip)))
+    const struct return_address *to = loop->top - 1;
+    const struct block *block = fast_follow(loop->fast, to->call, EDGE_NEXT, to->ip);
+    if (unlikely(!block || is_kernel_address(to->ip ^ loop->ip)))
         return false;
-    fast->top--;
-    jump(fast, path, top.ip, true, output);
+    loop->block = block;
+    loop->top--;
+    jump(loop, path, to->ip, true, output);
     return true;
 }
 
-static ALWAYS_INLINE bool take_tip(struct fast_state *fast, const struct path_summary *path,
+static ALWAYS_INLINE bool take_tip(struct path_loop *loop, const struct path_summary *path,
                                    enum fast_output output)
 {
-    struct decoder *decoder = fast->decoder;
-    const uint8_t *tip = fast->next - 1;
-    uint64_t target = peek_tip(tip, decoder->state.last_ip);
-    fast->block = block_cache_get(fast->cache, fast->space, target, fast->mode);
-    if (unlikely(!fast->block || is_kernel_address(target ^ fast->ip)))
+    const struct fast_state *fast = loop->fast;
+    struct decoder_state *state = &fast->decoder->state;
+    uint64_t target = peek_tip(loop->next, state->last_ip);
+    const struct cached_block *slot = block_cache_slot(loop->cache, target);
+    if (!cached_block_is(slot, fast->view, target))
         return false;
     if (path->effects & PATH_TIP_CALLS) {
-        const struct block *call = details_of(fast, path)->last;
-        if (unlikely(fast->top == fast->returns_end))
+        const struct block *call = path_details_of(path)->last;
+        if (unlikely(loop->top == fast->returns_end))
             return false;
-        *fast->top++ = (struct return_address){fast->ip + call->size, call};
-        jump(fast, path, target, true, output);
+        *loop->top++ =
+            (struct return_address){loop->ip + (uint64_t)path->distance + call->size, call};
     } else if (path->effects & PATH_TIP_RETURNS) {
-        if (fast->top != fast->first_return)
-            fast->top--;
-        else if (fast->top != decoder->returns.items)
+        if (loop->top != fast->first_return)
+            loop->top--;
+        else if (loop->top != fast->decoder->returns.items)
             return false;
-        jump(fast, path, target, true, output);
-    } else {
-        jump(fast, path, target, false, output);
     }
-    fast->next = tip + peek_flow_size(*tip);
-    decoder->state.last_ip = target;
-    decoder->state.has_last_ip = decoder->state.has_target = true;
+    loop->block = slot->block;
+    loop->next += peek_flow_size(*loop->next);
+    state->last_ip = target;
+    state->has_last_ip = state->has_target = true;
+    jump(loop, path, target, path->effects & (PATH_TIP_CALLS | PATH_TIP_RETURNS), output);
     return true;
-}
-
-/* Does what a path does besides moving, once it has moved. Returns false if it cannot. */
-static ALWAYS_INLINE bool take_effects(struct fast_state *fast, const struct path_summary *path,
-                                       enum fast_output output)
-{
-    if (!holds_at(fast, path, fast->ip - (uint64_t)path->distance))
-        return false;
-    if (path->effects & PATH_CALLS) {
-        if (unlikely(fast->top == fast->returns_end))
-            return false;
-        const struct path_details *details = details_of(fast, path);
-        uint64_t after = fast->ip + (uint64_t)details->to_return;
-        *fast->top++ = (struct return_address){after, details->call};
-        if (has_only_calls(output))
-            fast->out = entry_put_address(entry_put(fast->out, details->call, ENTRY_AFTER_GAP),
-                                          after - details->call->size);
-    }
-    if (path->effects & PATH_RETURNS
-            ? likely(take_return(fast, path, output))
-            : !(path->effects & PATH_TAKES_TIP) || likely(take_tip(fast, path, output)))
-        return true;
-    if (path->effects & PATH_CALLS) {
-        fast->top--;
-        if (has_only_calls(output))
-            fast->out -= 1 + ENTRY_ADDRESS_WORDS;
-    }
-    return false;
 }
 
 /* Writes all of a path's addresses, even those that are out of use, as a few vector moves. */
@@ -164,85 +148,108 @@ enum path_result {
     BITS_LEFT,
 };
 
-/* Takes a path. It changes the state at once, and in the rare case of failure changes it back. */
+/* Takes a path that does more than move. */
+static ALWAYS_INLINE enum path_result
+take_effects(struct path_loop *loop, const struct path_summary *path, enum fast_output output)
+{
+    if (unlikely(path->effects & PATH_CROSSES) && !holds_at(path, loop->fast->view, loop->ip))
+        return PATH_NOT_TAKEN;
+    if (path->effects & PATH_CALLS) {
+        if (unlikely(loop->top == loop->fast->returns_end))
+            return PATH_NOT_TAKEN;
+        const struct path_details *details = path_details_of(path);
+        *loop->top++ =
+            (struct return_address){loop->ip + (uint64_t)details->to_return, details->call};
+    }
+    bool is_taken = true;
+    if (path->effects & PATH_TAKES_TIP) {
+        if (likely(is_taken = take_tip(loop, path, output)))
+            return PACKET_TAKEN;
+    } else if (path->effects & PATH_RETURNS) {
+        is_taken = take_return(loop, path, output);
+    } else {
+        move(loop, path, output);
+        loop->block = path->next;
+    }
+    if (unlikely(!is_taken)) {
+        loop->top -= (path->effects & PATH_CALLS) != 0;
+        return PATH_NOT_TAKEN;
+    }
+    if (path->effects & PATH_LEAVES_BITS)
+        return BITS_LEFT;
+    loop->next++;
+    return PACKET_TAKEN;
+}
+
 static ALWAYS_INLINE enum path_result
 take_path(struct path_loop *loop, const struct path_summary *path, enum fast_output output)
 {
-    struct fast_state *fast = &loop->fast;
-    if (unlikely(loop->progress - path->cost < loop->least_progress))
+    if (unlikely(loop->room < path->cost))
         return PATH_NOT_TAKEN;
     if (has_only_addresses(output))
-        put_addresses(fast->out, path, fast->ip);
-    fast->block = path->next;
-    fast->ip += (uint64_t)path->distance;
-    fast->next++;
+        put_addresses(loop->out, path, loop->ip);
     if (has_every_block(output))
-        memcpy(fast->out, path->entries, sizeof(path->entries));
-    bool writes_entries = has_every_block(output) || has_only_addresses(output);
-    if (writes_entries)
-        fast->out += path->words;
+        memcpy(loop->out, path->entries, sizeof(path->entries));
+    enum path_result result = PACKET_TAKEN;
     if (!path->effects) {
-        loop->progress -= path->cost;
-        loop->taken = path;
-        return PACKET_TAKEN;
+        move(loop, path, output);
+        loop->block = path->next;
+        loop->next++;
+    } else if (unlikely((result = take_effects(loop, path, output)) == PATH_NOT_TAKEN)) {
+        return result;
     }
-    if (unlikely(!take_effects(fast, path, output))) {
-        fast->block = path->first;
-        fast->ip -= (uint64_t)path->distance;
-        fast->next--;
-        if (writes_entries)
-            fast->out -= path->words;
-        return PATH_NOT_TAKEN;
-    }
-    loop->progress -= path->cost;
-    loop->taken = path;
-    if (!(path->effects & PATH_LEAVES_BITS))
-        return PACKET_TAKEN;
-    fast->next--;
-    return BITS_LEFT;
+    loop->room -= path->cost;
+    loop->cache->paths.taken = path;
+    return result;
+}
+
+static ALWAYS_INLINE int32_t least_progress(const struct fast_state *fast)
+{
+    return progress_make(fast->floor + 1, 0);
 }
 
 /* Returns the path of the packet after the CYC at hand, and takes that CYC unless there is none. */
-static ALWAYS_INLINE const struct path_summary *read_cyc(struct path_loop *loop,
-                                                         enum fast_output output)
+static ALWAYS_INLINE const struct path_summary *
+read_cyc(struct path_loop *loop, const struct round *round, int32_t least, enum fast_output output)
 {
-    struct fast_state *fast = &loop->fast;
     uint32_t cycles = loop->cycles;
-    unsigned size = round_read_cyc(fast->next, loop->most_cycles, &cycles);
-    const struct path_summary *path = likely(size) ? find_path(fast, fast->next[size]) : NULL;
+    unsigned size = round_read_cyc(loop->next, round->most_cycles, &cycles);
+    const struct path_summary *path =
+        likely(size) ? find_path(&loop->cache->paths, loop->block, loop->next[size]) : NULL;
     if (unlikely(!path))
         return NULL;
-    fast->next += size;
+    loop->next += size;
     struct reading *reading = loop->reading++;
     reading->cycles = loop->cycles = cycles;
-    reading->progress = loop->progress;
+    reading->progress = least + loop->room;
     reading->lead = path->lead;
     if (!has_time_marks(output))
         return path;
-    reading->position = reading_position(loop->flow, fast->out, output);
-    reading->ip = fast->ip;
+    reading->position = reading_position(round->flow, loop->out, output);
+    reading->ip = loop->ip;
     if (path->lead.instructions) {
-        reading->ip += (uint64_t)details_of(fast, path)->lead_distance;
+        reading->ip += (uint64_t)path_details_of(path)->lead_distance;
         reading->position += has_flow(output) ? path->lead_words : 0;
     }
     return path;
 }
 
-static ALWAYS_INLINE void take_packets(struct path_loop *loop, enum cyc_use cyc,
-                                       enum fast_output output)
+static ALWAYS_INLINE void take_packets(struct path_loop *loop, const struct round *round,
+                                       enum cyc_use cyc, enum fast_output output)
 {
-    struct fast_state *fast = &loop->fast;
-    while (likely(fast->next < fast->limit)) {
+    struct path_cache *paths = &loop->cache->paths;
+    const int32_t least = least_progress(loop->fast);
+    while (likely(loop->next < (cyc == READS_CYC ? round->limit : loop->fast->limit))) {
         const struct path_summary *path;
-        if (cyc == READS_CYC && peek_is_cyc(*fast->next)) {
-            path = read_cyc(loop, output);
+        if (cyc == READS_CYC && peek_is_cyc(*loop->next)) {
+            path = read_cyc(loop, round, least, output);
         } else {
             /* An erratum may spoil the count, but the check at the seam then finds that. */
-            if (cyc == SKIPS_CYC && peek_is_cyc(*fast->next))
-                fast->next += peek_cyc_before_flow(fast->next, &(uint64_t){0});
-            path = find_path(fast, *fast->next);
+            if (cyc == SKIPS_CYC && peek_is_cyc(*loop->next))
+                loop->next += peek_cyc_before_flow(loop->next, &(uint64_t){0});
+            path = find_path(paths, loop->block, *loop->next);
         }
-        for (enum path_result result;; path = find_path(fast, path->rest)) {
+        for (enum path_result result;; path = find_path(paths, loop->block, path->rest)) {
             if (unlikely(!path || (result = take_path(loop, path, output)) == PATH_NOT_TAKEN))
                 return;
             if (result == PACKET_TAKEN)
@@ -251,40 +258,43 @@ static ALWAYS_INLINE void take_packets(struct path_loop *loop, enum cyc_use cyc,
     }
 }
 
-/* Returns the last path that it has taken, or NULL. */
-static ALWAYS_INLINE const struct path_summary *run(struct fast_state *fast, struct round *round,
-                                                    enum cyc_use cyc, enum fast_output output)
+static ALWAYS_INLINE void run(struct fast_state *fast, struct round *round, enum cyc_use cyc,
+                              enum fast_output output)
 {
+    bool has_round = cyc == READS_CYC;
     struct path_loop loop = {
-        .fast = *fast,
-        .progress = progress_make(fast->budget, cyc == READS_CYC ? round->steps : NO_STEPS),
-        .least_progress = progress_make(fast->floor + 1, 0),
+        .fast = fast,
+        .cache = fast->cache,
+        .block = fast->block,
+        .next = fast->next,
+        .ip = fast->ip,
+        .out = fast->out,
+        .top = fast->top,
+        .room =
+            progress_make(fast->budget, has_round ? round->steps : NO_STEPS) - least_progress(fast),
+        .cycles = has_round ? round->cycles : 0,
+        .reading = has_round ? round->end : NULL,
     };
-    if (cyc == READS_CYC) {
-        loop.fast.limit = round->limit;
-        loop.cycles = round->cycles;
-        loop.most_cycles = round->most_cycles;
-        loop.reading = round->end;
-        loop.flow = round->flow;
-    }
-    take_packets(&loop, cyc, output);
-    loop.fast.budget = progress_budget(loop.progress);
-    loop.fast.last = loop.taken ? details_of(&loop.fast, loop.taken)->last : fast->last;
-    fast_copy_place(fast, &loop.fast);
-    if (cyc == READS_CYC) {
+    take_packets(&loop, round, cyc, output);
+    int32_t progress = least_progress(fast) + loop.room;
+    fast->block = loop.block;
+    fast->next = loop.next;
+    fast->ip = loop.ip;
+    fast->out = loop.out;
+    fast->top = loop.top;
+    fast->budget = progress_budget(progress);
+    if (has_round) {
         round->cycles = loop.cycles;
         round->end = loop.reading;
-        round->steps = progress_steps(loop.progress);
+        round->steps = progress_steps(progress);
     }
-    return loop.taken;
 }
 
 /* Each copy of the loop is a function of its own, so that it gets all the registers. */
 #define DEFINE_LOOP(function, cyc, output)                                                         \
-    static NEVER_INLINE const struct path_summary *function(struct fast_state *fast,               \
-                                                            struct round *round)                   \
+    static NEVER_INLINE void function(struct fast_state *fast, struct round *round)                \
     {                                                                                              \
-        return run(fast, round, cyc, output);                                                      \
+        run(fast, round, cyc, output);                                                             \
     }
 #define DEFINE_LOOPS(name, output)                                                                 \
     DEFINE_LOOP(paths_for_##name, STOPS_AT_CYC, output)                                            \
@@ -294,15 +304,15 @@ FOR_EACH_OUTPUT(DEFINE_LOOPS)
 
 /* The second index says whether there is a round. */
 #define LIST_LOOPS(name, output) [output] = {paths_for_##name, cyc_paths_for_##name},
-static const struct path_summary *(*const loops[][2])(struct fast_state *, struct round *) = {
+static void (*const loops[][2])(struct fast_state *, struct round *) = {
     [COUNTS_ONLY] = {paths_for_counts}, FOR_EACH_OUTPUT(LIST_LOOPS)};
 
 /* If a loop has stopped because a path is missing, makes that path and charges for it. */
 static void learn(const struct fast_state *fast, uint8_t packet)
 {
     struct path_cache *cache = &fast->cache->paths;
-    const struct path_summary *path = find_path(fast, packet);
-    if (path && holds_at(fast, path, fast->ip))
+    const struct path_summary *path = find_path(cache, fast->block, packet);
+    if (path && holds_at(path, fast->view, fast->ip))
         return;
     path_learn(fast, packet);
     cache->debt += MISS_COST;
@@ -327,7 +337,10 @@ const uint8_t *path_loop_run(struct fast_state *fast, struct round *round, enum 
 {
     struct path_cache *cache = &fast->cache->paths;
     const uint8_t *start = fast->next;
-    const struct path_summary *last = loops[output][round != NULL](fast, round);
+    cache->taken = NULL;
+    loops[output][round != NULL](fast, round);
+    const struct path_summary *last = cache->taken;
+    fast->last = last ? path_details_of(last)->last : fast->last;
     cache->debt = MAX(cache->debt - (fast->next - start), 0);
     if (last && last->effects & PATH_LEAVES_BITS) {
         stop_inside_tnt(fast, last);

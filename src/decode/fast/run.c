@@ -188,11 +188,10 @@ bool fast_run(struct decoder *decoder)
         .top = returns + decoder->returns.count,
         .decoder = decoder,
         .cache = decoder->cache,
-        .space = space_of(decoder, state->ip),
+        .view = code_view(space_of(decoder, state->ip), state->ip, decoder->block->mode),
         .first_return = returns + decoder->stale_returns,
         .returns_end = returns + MIN(decoder->returns.capacity, (size_t)MAX_RETURNS),
         .limit = state->reader.end - PEEK_MARGIN,
-        .mode = decoder->block->mode,
     };
     bool may_go_on = run_loops(&fast);
     if (fast.last == &before)
