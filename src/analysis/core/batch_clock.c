@@ -268,9 +268,15 @@ static void take_out_delays(const struct batch_view *view, const struct stamp *s
     }
 }
 
-static ALWAYS_INLINE bool is_slow(uint64_t busy, uint32_t count)
+/* The software source reports its slow instructions, so only a stall is left to be found there. */
+static uint64_t shortest_unreported_delay(const struct batch_view *view)
 {
-    return busy >= SHORTEST_DELAY && busy > (uint64_t)SLOW_PACE * count;
+    return view->setup->is_from_software ? SHORTEST_STALL : SHORTEST_DELAY;
+}
+
+static ALWAYS_INLINE bool is_slow(uint64_t busy, uint32_t count, uint64_t shortest)
+{
+    return busy >= shortest && busy > (uint64_t)SLOW_PACE * count;
 }
 
 static void add_stretch(struct clock_reader *reader, const struct stamp *stamp,
@@ -294,7 +300,7 @@ static void add_stretch(struct clock_reader *reader, const struct stamp *stamp,
     if (unlikely(!stretch.count || is_far))
         add_unshared_stretch(reader, &stretch);
     else if (unlikely(stretch.away || reported_address(&stretch) ||
-                      is_slow(stretch.busy, stretch.count)))
+                      is_slow(stretch.busy, stretch.count, shortest_unreported_delay(view))))
         add_slow_stretch(reader, &stretch);
     else
         add_interval(reader, stretch.count, stretch.busy, stretch.megahertz);
@@ -317,6 +323,7 @@ static const struct stamp *add_plain_stretches(struct clock_reader *reader,
     if (reader->failed || stamp[-1].time < MAX(reader->first_time, view.shard_start))
         return stamp;
 
+    const uint64_t shortest = shortest_unreported_delay(&view);
     const uint8_t ratio = stamp[-1].ratio;
     const uint32_t megahertz = ratio_megahertz(view.setup, ratio);
     struct interval *out = clock->intervals.items + clock->intervals.count;
@@ -326,7 +333,7 @@ static const struct stamp *add_plain_stretches(struct clock_reader *reader,
         uint32_t count = stamp->instructions - next.first;
         next.busy = ticks_to_ordered_time(&conversion, stamp->time) - next.stamped;
         if (unlikely(count - 1 >= MAX_SHARING_INSTRUCTIONS || may_hold_switch(&view, next.busy) ||
-                     is_slow(next.busy, count)))
+                     is_slow(next.busy, count, shortest)))
             break;
         *out++ = next;
         next.stamped += next.busy;

@@ -56,7 +56,7 @@ struct function {
     bool is_watched;  /* See function_table_watch(). */
     bool is_outlined; /* It is the rest of a function whose start is elsewhere, such as f.part.0. */
     bool is_inlined;
-    atomic_bool has_scopes; /* One has been added with it as the host. */
+    atomic_bool has_scopes; /* It is a scope, or one has been added with it as the host. */
 
     /* Only a scope has these. It has its host's entry. */
     uint16_t depth;
@@ -79,8 +79,7 @@ static inline const struct function *function_host(const struct function *functi
 /* Returns false if the scans so far have met no inlined code in a function, which may be NULL. */
 static inline bool function_has_run_inlined(const struct function *function)
 {
-    return function &&
-           atomic_load_explicit(&function_host(function)->has_scopes, memory_order_relaxed);
+    return function && atomic_load_explicit(&function->has_scopes, memory_order_relaxed);
 }
 
 /* Returns the length of a function's name without its INLINED_MARK. */

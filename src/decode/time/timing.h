@@ -36,9 +36,9 @@ static inline void cycle_count_copy(struct cycle_count *to, const struct cycle_c
 struct timing {
     struct clock clock;        /* the time that has been read */
     uint64_t since_clock;      /* the instructions since a packet last told the time */
-    uint64_t applied;          /* the clock's time when it last applied */
-    uint64_t since_applied;    /* the instructions since that time */
+    uint64_t since_applied;    /* the instructions since the time that last applied */
     uint64_t shown;            /* the time of the last step, which may be an estimate */
+    uint64_t applied;          /* the clock's time when it last applied */
     struct cycle_count cycles; /* kept only if they are wanted */
 };
 
