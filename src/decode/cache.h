@@ -63,6 +63,7 @@ struct path_details {
     int64_t lead_distance;    /* from the path's start to the block after its lead */
     uint64_t view;            /* these two say where a path with PATH_CROSSES starts */
     uint64_t ip;
+    size_t position; /* that of the slot that is tried first for it */
 };
 
 struct path_cache {

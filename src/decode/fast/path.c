@@ -103,18 +103,25 @@ static void complete(struct draft *draft)
                  draft->has_later_step;
 }
 
-static void store(struct path_cache *cache, uint8_t packet, const struct draft *draft)
+/* Puts a path into the slot that is tried first, and displaces the one that was there. */
+static void store(struct path_cache *cache, const struct path_summary *path,
+                  const struct path_details *details)
 {
-    size_t position = path_position(draft->summary.first, packet);
-    struct path_summary *slot = path_summary_at(cache, position);
-    /* The newer path gets the slot that is tried first, since older ones are often out of use. */
+    struct path_summary *slot = path_summary_at(cache, details->position);
     if (slot->first) {
-        struct path_summary *displaced = path_summary_at(cache, path_displaced(position));
+        struct path_summary *displaced = path_summary_at(cache, path_displaced(details->position));
         *displaced = *slot;
         *path_details_of(displaced) = *path_details_of(slot);
     }
-    *slot = draft->summary;
-    *path_details_of(slot) = draft->details;
+    *slot = *path;
+    *path_details_of(slot) = *details;
+}
+
+void path_promote(struct path_cache *cache, const struct path_summary *path)
+{
+    struct path_summary summary = *path;
+    struct path_details details = *path_details_of(path);
+    store(cache, &summary, &details);
 }
 
 void path_learn(const struct fast_state *fast, uint8_t packet)
@@ -124,9 +131,10 @@ void path_learn(const struct fast_state *fast, uint8_t packet)
     /* The direct branches in a path lead out of it, so the loop guard need not be asked. */
     if (setup->max_loops < MOST_BLOCKS)
         return;
-    struct draft draft = {.summary.first = block,
-                          .details = {.view = fast->view, .ip = fast->ip},
-                          .tnt = peek_tnt(packet)};
+    struct draft draft = {
+        .summary.first = block,
+        .details = {.view = fast->view, .ip = fast->ip, .position = path_position(block, packet)},
+        .tnt = peek_tnt(packet)};
     struct draft longest = {0};
     for (unsigned i = 0; i < MOST_BLOCKS && block && draft.tnt != NO_TNT; i++) {
         int effects = effects_of(&draft, setup, block);
@@ -156,6 +164,7 @@ void path_learn(const struct fast_state *fast, uint8_t packet)
     }
     if (longest.summary.first) {
         complete(&longest);
-        store(&fast->cache->paths, packet, &longest);
+        /* The newer path comes first, since older ones are often out of use. */
+        store(&fast->cache->paths, &longest.summary, &longest.details);
     }
 }

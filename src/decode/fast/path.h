@@ -48,6 +48,9 @@ static ALWAYS_INLINE struct path_details *path_details_of(const struct path_summ
  * byte. */
 void path_learn(const struct fast_state *fast, uint8_t packet);
 
+/* Makes a displaced path change places with the one that has its slot. */
+void path_promote(struct path_cache *cache, const struct path_summary *path);
+
 /*
  * Takes TNT and TIP packets by their paths. With a round, it also takes the CYC before each.
  * Returns the limit below which the caller is to take packets block by block before it calls again,

@@ -323,14 +323,14 @@ static void learn(const struct fast_state *fast, uint8_t packet)
 }
 
 /* Hands the bits that the last path has left to the decoder. */
-static void stop_inside_tnt(struct fast_state *fast, const struct path_summary *last)
+static void stop_inside_tnt(struct fast_state *fast, uint8_t rest)
 {
     struct decoder_state *state = &fast->decoder->state;
-    state->tnt = peek_tnt(last->rest);
+    state->tnt = peek_tnt(rest);
     phase_enter(state, PHASE_TO_TNT);
     phase_enter(state, PHASE_IN_TNT);
     fast->next++;
-    learn(fast, last->rest);
+    learn(fast, rest);
 }
 
 const uint8_t *path_loop_run(struct fast_state *fast, struct round *round, enum fast_output output)
@@ -342,8 +342,12 @@ const uint8_t *path_loop_run(struct fast_state *fast, struct round *round, enum 
     const struct path_summary *last = cache->taken;
     fast->last = last ? path_details_of(last)->last : fast->last;
     cache->debt = MAX(cache->debt - (fast->next - start), 0);
-    if (last && last->effects & PATH_LEAVES_BITS) {
-        stop_inside_tnt(fast, last);
+    uint8_t rest = last && last->effects & PATH_LEAVES_BITS ? last->rest : 0;
+    /* The last path of each loop is a sample of those in use, so the busiest mostly come first. */
+    if (last && last >= cache->summaries + PATH_CACHE_SIZE)
+        path_promote(cache, last);
+    if (rest) {
+        stop_inside_tnt(fast, rest);
         return NULL;
     }
     bool is_after_cyc = round && round_is_at_reading(round, fast->budget);
