@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "analysis/latency/watcher.h"
 
 /* A branch that was seen, either in a block of the flow or in a step. */
@@ -61,7 +63,8 @@ static const struct part *find_part_of_run(struct branch_walk *walk, const struc
 
 static ALWAYS_INLINE struct walked_entry *walked_entry(struct walked_entry *entries, uint32_t entry)
 {
-    return &entries[(entry >> ENTRY_TAG_BITS) * 2 + (entry & ENTRY_TAKEN)];
+    static_assert(ENTRY_TAG_BITS == 2 && ENTRY_TAKEN == 1, "this is twice the id, plus the edge");
+    return &entries[(entry + 1UL) / 2];
 }
 
 /* Returns the entry of the whole block that a run is the end of. */
@@ -107,7 +110,7 @@ static uint32_t part_of_jump(struct branch_walk *walk, const struct flow_run *ru
 
 static ALWAYS_INLINE void charge(struct call_costs *costs, uint32_t part)
 {
-    if (part)
+    if (likely(part))
         call_costs_tally(costs, part)->count++;
 }
 
@@ -121,34 +124,44 @@ static void charge_run(struct branch_walk *walk, const struct flow_run *run,
         charge(costs, part_of_jump(walk, run));
 }
 
+/* Gives the part of a whole block's indirect branch. Returns false if that is not at hand. */
+static ALWAYS_INLINE bool find_recent_jump(struct branch_walk *walk, uint32_t entry, uint64_t end,
+                                           uint64_t target, uint32_t *part)
+{
+    uint64_t key = key_of_jump(entry >> ENTRY_TAG_BITS, end, target);
+    const struct cached_part *jump = part_cache_slot(&walk->recent_jumps, key);
+    if (key && jump->key != key)
+        return false;
+    *part = key ? jump->part->index : 0;
+    return true;
+}
+
 /* Does what charge_run() would, for as long as the entries are whole blocks that it has seen. */
-static ALWAYS_INLINE void charge_known(struct branch_walk *walk, uint32_t position,
-                                       struct call_costs *costs)
+static NEVER_INLINE void charge_known(struct branch_walk *walk, uint32_t position,
+                                      struct call_costs *costs)
 {
     struct walked_entry *entries = walk->entries.items;
     const uint32_t *next = walk->flow.next, *end = walk->flow.end;
     uint64_t ip = walk->flow.ip;
     uint32_t left = position - walk->position;
-    while (next < end) {
+    for (; likely(next < end) && likely(!(*next & ENTRY_PART)); next++) {
         const struct walked_entry *known = walked_entry(entries, *next);
-        if (unlikely(*next & ENTRY_PART || known->count - 1U >= left))
+        uint32_t count = known->count, part = known->part;
+        if (unlikely(count - 1 >= left))
             break;
-        uint64_t target = ip + (uint64_t)known->distance;
-        uint32_t part = known->part;
-        if (unlikely(known->has_target)) {
-            uint64_t after = target;
+        if (likely(!known->has_target)) {
+            ip += (uint64_t)known->distance;
+        } else {
+            uint64_t target;
             memcpy(&target, next + 1, sizeof(target));
-            uint64_t key = known->is_jump ? key_of_jump(*next >> ENTRY_TAG_BITS, after, target) : 0;
-            const struct cached_part *jump = part_cache_slot(&walk->recent_jumps, key);
-            if (key && jump->key != key)
+            if (known->is_jump &&
+                !find_recent_jump(walk, *next, ip + (uint64_t)known->distance, target, &part))
                 break;
-            part = key ? jump->part->index : 0;
+            ip = target;
             next += ENTRY_ADDRESS_WORDS;
         }
+        left -= count;
         charge(costs, part);
-        left -= known->count;
-        ip = target;
-        next++;
     }
     walk->flow.next = next;
     walk->flow.ip = ip;
@@ -172,16 +185,17 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
         charge(costs, find_part(walk, branch)->index);
 }
 
-/* Follows a span's flow up to a position. Returns false if the flow goes on beyond it. */
+/* Follows a span's flow up to a position. Returns whether the span has ended before it. */
 static bool follow_flow(struct branch_walk *walk, uint32_t position, struct call_costs *costs)
 {
     for (;;) {
         if (costs)
             charge_known(walk, position, costs);
+        if (likely(walk->position == position))
+            return false;
         struct flow_cursor ahead = walk->flow;
         struct flow_run run;
-        if (walk->position == position || !flow_next(&ahead, &run) ||
-            walk->position + run.count > position)
+        if (!flow_next(&ahead, &run) || walk->position + run.count > position)
             return walk->flow.next == walk->flow.end;
         walk->flow = ahead;
         walk->position += run.count;
@@ -194,7 +208,7 @@ void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct cal
 {
     const struct batch_view *view = walk->view;
     while (walk->position < position && !walk->failed && follow_flow(walk, position, costs) &&
-           walk->position < position && walk->next_mark + 1 < view->batch->marks.count) {
+           walk->next_mark + 1 < view->batch->marks.count) {
         const struct mark *mark = &view->batch->marks.items[walk->next_mark++];
         if (!mark_is_selected(view, mark))
             continue;

@@ -8,25 +8,13 @@ void call_costs_deinit(struct call_costs *costs)
     vec_deinit(&costs->ends);
 }
 
-/* Returns false if memory ran out. */
-static NEVER_INLINE bool make_room(struct call_costs *costs, uint32_t part)
+bool call_costs_make_room(struct call_costs *costs, uint32_t part)
 {
     while (part >= costs->ends.count && !costs->failed)
         costs->failed = !vec_push(&costs->ends, 0);
     costs->failed =
         costs->failed || costs->items.count >= UINT32_MAX / 2 || !vec_reserve(&costs->items, 1);
     return !costs->failed;
-}
-
-struct tally *call_costs_add_item(struct call_costs *costs, uint32_t part)
-{
-    if (unlikely(part >= costs->ends.count || costs->items.count == costs->items.capacity) &&
-        !make_room(costs, part))
-        return &costs->spare;
-    struct cost_item *item = &costs->items.items[costs->items.count++];
-    *item = (struct cost_item){part, .previous = costs->ends.items[part]};
-    costs->ends.items[part] = (uint32_t)costs->items.count;
-    return &item->tally;
 }
 
 void call_costs_close(struct call_costs *costs, uint32_t outer_base)

@@ -50,14 +50,31 @@ struct call_costs {
 
 void call_costs_deinit(struct call_costs *costs);
 
-struct tally *call_costs_add_item(struct call_costs *costs, uint32_t part);
+/* Makes room for an item of a part. Returns false if memory ran out. */
+bool call_costs_make_room(struct call_costs *costs, uint32_t part);
 
-/* Finds or adds the innermost call's tally for a part. */
+/* Returns the innermost call's tally for a part, or NULL if that call has not come to it. */
+static ALWAYS_INLINE struct tally *call_costs_find(const struct call_costs *costs, uint32_t part)
+{
+    size_t end = likely(part < costs->ends.count) ? costs->ends.items[part] : 0;
+    return end > costs->base ? &costs->items.items[end - 1].tally : NULL;
+}
+
+/* Adds a tally that call_costs_find() has not found. */
+static ALWAYS_INLINE struct tally *call_costs_add(struct call_costs *costs, uint32_t part)
+{
+    if (unlikely(part >= costs->ends.count || costs->items.count == costs->items.capacity) &&
+        !call_costs_make_room(costs, part))
+        return &costs->spare;
+    struct cost_item *item = &costs->items.items[costs->items.count++];
+    *item = (struct cost_item){part, .previous = costs->ends.items[part]};
+    costs->ends.items[part] = (uint32_t)costs->items.count;
+    return &item->tally;
+}
+
 static ALWAYS_INLINE struct tally *call_costs_tally(struct call_costs *costs, uint32_t part)
 {
-    uint32_t end = likely(part < costs->ends.count) ? costs->ends.items[part] : 0;
-    return end > costs->base ? &costs->items.items[end - 1].tally
-                             : call_costs_add_item(costs, part);
+    return call_costs_find(costs, part) ?: call_costs_add(costs, part);
 }
 
 /* Opens a nested call. Returns the value that call_costs_close() needs. */

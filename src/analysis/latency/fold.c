@@ -57,9 +57,9 @@ static struct error *visit_event(void *workers, unsigned index, const struct cal
     return watcher_take(&((struct worker *)workers)[index].watcher, event);
 }
 
-static bool is_idle(void *workers, unsigned index)
+static struct error *visit_pairs(void *workers, unsigned index, struct paired_ops *ops)
 {
-    return !((struct worker *)workers)[index].watcher.open.count;
+    return watcher_take_calls(&((struct worker *)workers)[index].watcher, ops);
 }
 
 static bool is_wanted(const void *context, const struct function *function)
@@ -93,7 +93,8 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
                               may_have_triggers ? STEP_MAINTENANCE : 0,
                               .ignores_mark_times = true,
                               .ignores_lead_in = true,
-                              .is_idle = is_idle,
+                              .pairs = visit_pairs,
+                              .watches = true,
                               .journal = context.sees_segments ? &fold->journal : NULL};
     function_table_follow_inlined(options->functions, fold->options->times_inlined);
     function_table_watch(options->functions, is_wanted, fold);

@@ -28,14 +28,6 @@ struct move {
     uint32_t first_delayed;  /* The first instruction of the next delay, or UINT32_MAX. */
 };
 
-static uint32_t first_delayed(const struct watcher *watcher)
-{
-    const struct batch_clock *clock = &watcher->inlined.view->ops->clock;
-    return watcher->next_delay < clock->delays.count
-               ? clock->delays.items[watcher->next_delay].first
-               : UINT32_MAX;
-}
-
 /* Makes a scope's cost ready for its first run since the last event. NULL if memory ran out. */
 static NEVER_INLINE struct scope_cost *enter_scope(struct watcher *watcher,
                                                    const struct function *scope)
@@ -56,7 +48,7 @@ static NEVER_INLINE uint32_t move_delays(struct watcher *watcher, const struct p
         watcher_charge_delays(watcher, watcher->inlined.view, start, host);
         watcher_charge_delays(watcher, watcher->inlined.view, start + run.count, path);
     }
-    return first_delayed(watcher);
+    return watcher_first_delayed(watcher, &watcher->inlined.view->ops->clock);
 }
 
 /* Adds a run to its scope's cost. It starts at the batch's `start`th instruction. */
@@ -136,7 +128,8 @@ static void charge_scopes(struct watcher *watcher, const struct part *host)
 static void move_inlined(struct watcher *watcher, const struct part *host, uint32_t end)
 {
     struct inlined_walk *walk = &watcher->inlined;
-    struct move move = {watcher, host, .first_delayed = first_delayed(watcher)};
+    struct move move = {watcher, host,
+                        .first_delayed = watcher_first_delayed(watcher, &walk->view->ops->clock)};
     while (walk->instructions < end && !walk->failed) {
         move_whole_blocks(&move, end);
         if (walk->instructions < end)

@@ -25,6 +25,7 @@ void watcher_deinit(struct watcher *watcher)
     map_deinit(&watcher->aspects);
     vec_deinit(&watcher->parts);
     vec_deinit(&watcher->scratch);
+    vec_deinit(&watcher->frames);
 }
 
 void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
@@ -87,6 +88,9 @@ static struct error *close_all_calls(struct watcher *watcher)
 static const struct part *find_step(struct watcher *watcher, const struct part *caller,
                                     const struct function *function)
 {
+    /* Without a comparison, a callee stands for all that it calls. */
+    if (!watcher->context.options->compares && caller->kind == PART_PATH && caller->function)
+        return caller;
     for (const struct part *path = caller; path && path->kind == PART_PATH; path = path->caller) {
         if (path->function == function)
             return path;
@@ -95,38 +99,16 @@ static const struct part *find_step(struct watcher *watcher, const struct part *
     return part_table_add(watcher->context.parts, &like);
 }
 
-const struct part *watcher_step_down(struct watcher *watcher, const struct part *caller,
+const struct part *watcher_find_step(struct watcher *watcher, const struct part *caller,
                                      const struct function *function)
 {
-    /* Without a comparison, a callee stands for all that it calls. */
-    if (!caller ||
-        (!watcher->context.options->compares && caller->kind == PART_PATH && caller->function))
-        return caller;
     uint64_t key = part_function_key(caller, function);
-    struct cached_part *recent = part_cache_slot(&watcher->recent_steps, key);
-    if (likely(recent->key == key))
-        return recent->part;
     const struct part *path = map_get(&watcher->steps, key);
     if (!path && (!(path = find_step(watcher, caller, function)) ||
                   !map_put(&watcher->steps, key, (void *)path)))
         return NULL;
-    *recent = (struct cached_part){key, path};
+    *part_cache_slot(&watcher->recent_steps, key) = (struct cached_part){key, path};
     return path;
-}
-
-/* Returns a frame's path. A function that made a tail call stays on it, as it is in the source. */
-static const struct part *path_of(struct watcher *watcher, const struct frame *frame)
-{
-    const struct part *path = watcher->context.parts->root;
-    if (frame->function->is_watched)
-        return path;
-    if (!frame->lineage.watch)
-        path = *vec_last(&watcher->paths);
-    if (!frame->lineage.watch && frame->call_scope && watcher->context.options->splits_paths)
-        path = watcher_scope_path(watcher, path, frame->call_scope);
-    if (frame->lineage.first)
-        path = watcher_step_down(watcher, path, frame->lineage.first);
-    return watcher_step_down(watcher, path, frame->function);
 }
 
 static bool is_innermost_call(const struct watcher *watcher, const struct frame *frame)
@@ -146,7 +128,10 @@ struct error *watcher_push(struct watcher *watcher, const struct frame *frame)
 {
     if (frame_watch(frame) && !is_innermost_call(watcher, frame))
         TRY(open_call(watcher, frame->level, frame_watch(frame)));
-    const struct part *path = path_of(watcher, frame);
+    const struct part *root = watcher->context.parts->root;
+    const struct part *below = watcher->paths.count ? *vec_last(&watcher->paths) : root;
+    const struct part *path =
+        frame->function->is_watched ? root : watcher_path_of(watcher, below, frame);
     return check(path && vec_push(&watcher->paths, path));
 }
 
@@ -231,8 +216,7 @@ static struct error *enter(struct watcher *watcher, const struct call_event *eve
         seen->function = frame->function;
     }
     const struct part *path = *vec_last(&watcher->paths);
-    if (!(frame->flags & FRAME_FOUND) &&
-        (frame->function->is_watched || path->function == frame->function))
+    if (frame_calls_path(frame, path))
         call_costs_tally(&watcher->costs, path->index)->count++;
     return NULL;
 }
@@ -272,7 +256,7 @@ static void skip_details(struct watcher *watcher, const struct call_event *event
     watcher_charge_aspects(watcher, event, NULL);
 }
 
-static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)
+void watcher_charge(struct watcher *watcher, const struct call_event *event)
 {
     bool compares = watcher->context.options->compares;
     if (compares && event->view)
@@ -283,6 +267,11 @@ static struct error *visit_inside(struct watcher *watcher, const struct call_eve
         if (compares)
             watcher_charge_aspects(watcher, event, *vec_last(&watcher->paths));
     }
+}
+
+static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)
+{
+    watcher_charge(watcher, event);
     if (event->kind == CALL_ENTER)
         return enter(watcher, event);
     return event->kind == CALL_LEAVE ? leave(watcher, event) : NULL;

@@ -13,7 +13,7 @@
 #include <pthread.h>
 
 #include "analysis/latency/sums.h"
-#include "analysis/stacks/stack_op.h"
+#include "analysis/stacks/visitor.h"
 
 /*
  * A call that several workers see comes in fragments, in any order. They wait here until the call
@@ -185,6 +185,7 @@ struct watcher {
     struct map aspects;             /* Caches aspects by their path. */
     VEC(const struct part *) parts; /* Caches the table, which only a lock lets it read. */
     VEC(const struct frame *) scratch;
+    VEC(struct frame) frames; /* Those of the calls that come in bulk, as far as paths need them. */
 };
 
 void watcher_init(const struct watch_context *context, struct watcher *watcher);
@@ -194,11 +195,17 @@ void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
 
 MUST_USE struct error *watcher_take(struct watcher *watcher, const struct call_event *event);
 
+/* Takes whole calls in which no watched function is entered. */
+MUST_USE struct error *watcher_take_calls(struct watcher *watcher, struct paired_ops *ops);
+
 /* Call this after the last event. It hands in what is still open, and adds its calls to `sums`. */
 MUST_USE struct error *watcher_finish(struct watcher *watcher, struct latency_sums *sums);
 
 /* Follows a frame that is in a call or opens one, and counts nothing. */
 MUST_USE struct error *watcher_push(struct watcher *watcher, const struct frame *frame);
+
+/* Charges the top frame's path with all that an event in a call has spent. */
+void watcher_charge(struct watcher *watcher, const struct call_event *event);
 
 /* Returns an aspect of a path, or NULL if `path` is NULL or memory ran out. */
 const struct part *watcher_aspect(struct watcher *watcher, const struct part *path,
@@ -215,9 +222,21 @@ MUST_USE struct error *watcher_add_call(struct watcher *watcher, const struct fr
 /* Adds a call whose start was not seen, at the event that leaves it. */
 MUST_USE struct error *watcher_add_found(struct watcher *watcher, const struct call_event *event);
 
-/* Returns the path of a callee, or NULL if `caller` is NULL or memory ran out. */
-const struct part *watcher_step_down(struct watcher *watcher, const struct part *caller,
+/* Does what watcher_step_down() does, for a step that is not in its cache. */
+const struct part *watcher_find_step(struct watcher *watcher, const struct part *caller,
                                      const struct function *function);
+
+/* Returns the path of a callee, or NULL if `caller` is NULL or memory ran out. */
+static ALWAYS_INLINE const struct part *watcher_step_down(struct watcher *watcher,
+                                                          const struct part *caller,
+                                                          const struct function *function)
+{
+    if (unlikely(!caller))
+        return NULL;
+    uint64_t key = part_function_key(caller, function);
+    const struct cached_part *recent = part_cache_slot(&watcher->recent_steps, key);
+    return likely(recent->key == key) ? recent->part : watcher_find_step(watcher, caller, function);
+}
 
 /* Charges a path, unless it is NULL, with the delays up to the batch's `end`th instruction. */
 void watcher_charge_delays(struct watcher *watcher, const struct batch_view *view, uint32_t end,
@@ -226,6 +245,37 @@ void watcher_charge_delays(struct watcher *watcher, const struct batch_view *vie
 /* Returns the path of a scope, which may be NULL, below that of its frame. NULL without memory. */
 const struct part *watcher_scope_path(struct watcher *watcher, const struct part *host,
                                       const struct function *scope);
+
+/*
+ * Returns the path of a frame whose function is not watched, given that of the frame below it. A
+ * function that made a tail call stays on the path, as it is in the source.
+ */
+static ALWAYS_INLINE const struct part *
+watcher_path_of(struct watcher *watcher, const struct part *below, const struct frame *frame)
+{
+    const struct part *path = unlikely(frame->lineage.watch) ? watcher->context.parts->root : below;
+    if (!frame->lineage.watch && frame->call_scope && watcher->context.options->splits_paths)
+        path = watcher_scope_path(watcher, path, frame->call_scope);
+    if (frame->lineage.first)
+        path = watcher_step_down(watcher, path, frame->lineage.first);
+    return watcher_step_down(watcher, path, frame->function);
+}
+
+/* Whether a frame that is entered counts as a call of its path. */
+static ALWAYS_INLINE bool frame_calls_path(const struct frame *frame, const struct part *path)
+{
+    return !(frame->flags & FRAME_FOUND) &&
+           (path->function == frame->function || frame->function->is_watched);
+}
+
+/* Returns the first instruction of the next delay to be charged, or UINT32_MAX. */
+static inline uint32_t watcher_first_delayed(const struct watcher *watcher,
+                                             const struct batch_clock *clock)
+{
+    return watcher->next_delay < clock->delays.count
+               ? clock->delays.items[watcher->next_delay].first
+               : UINT32_MAX;
+}
 
 /* Moves what inlined code spent up to the event off its frame's path. NULL only passes over it. */
 void watcher_charge_inlined(struct watcher *watcher, const struct call_event *event,

@@ -100,15 +100,21 @@ static struct part_entry *add_entry(struct watcher *watcher, struct call_group *
 
 static bool add_items(struct watcher *watcher, struct call_group *group, struct cost_items items)
 {
+    struct part_sums *sums = &group->parts;
     uint64_t rank = 0;
-    for (size_t i = 0; i < items.count; i++) {
-        const struct tally *tally = &items.items[i].tally;
+    /* The calls of a group mostly come to their parts in the order in which the first did. */
+    size_t expected = 0;
+    for (const struct cost_item *item = items.items; item < items.items + items.count; item++) {
+        const struct tally *tally = &item->tally;
         if (!tally->count && !tally->instructions && !tally->time)
             continue;
-        struct part_entry *found = part_sums_find(&group->parts, items.items[i].part)
-                                       ?: add_entry(watcher, group, items.items[i].part);
+        struct part_entry *found =
+            likely(expected < sums->entries.count && sums->entries.items[expected].part == item->part)
+                ? &sums->entries.items[expected]
+                : part_sums_find(sums, item->part) ?: add_entry(watcher, group, item->part);
         if (!found)
             return false;
+        expected = (size_t)(found - sums->entries.items) + 1;
         part_sum_add(&found->sum, &(struct part_sum){1, *tally, rank});
         rank += found->is_branch;
     }

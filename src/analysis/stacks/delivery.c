@@ -104,8 +104,13 @@ static ALWAYS_INLINE void locate(struct delivery *delivery, const struct stack_o
 static struct error *send_as_pairs(const struct sender *sender, uint32_t end)
 {
     struct delivery *delivery = sender->delivery;
-    struct paired_ops ops = {delivery->list, delivery->next_op, end,
-                             cost_minus(delivery->last_moment, delivery->base), delivery->base};
+    struct paired_ops ops = {delivery->list,
+                             delivery->next_op,
+                             end,
+                             cost_minus(delivery->last_moment, delivery->base),
+                             delivery->base,
+                             &delivery->event,
+                             delivery->top};
     if (ops.first >= end)
         return NULL;
     TRY(delivery->visitor->pairs(delivery->visitor->context, sender->worker, &ops));
@@ -124,37 +129,67 @@ static ALWAYS_INLINE struct error *send_op(struct sender *sender, const struct s
     return unlikely(op->flags & OP_DECIDED) ? NULL : send_paired(sender, op, at);
 }
 
-/*
- * For an idle visitor, goes on to the next op that it may have a use for. It sends only the ops
- * that leave a trace on the stack: calls that are still open there, and returns from earlier ones.
- */
-static struct error *skip_unwatched(struct sender *sender, const struct stack_op **next,
-                                    const struct stack_op *end)
+enum {
+    MOST_LISTED = 128
+};
+
+/* The ops among some paired ones that are not part of a whole call among those. */
+struct unmatched_ops {
+    const struct stack_op *ops[MOST_LISTED];
+    size_t count;
+};
+
+static ALWAYS_INLINE bool is_paired_and_unwatched(const struct stack_op *op)
 {
-    enum {
-        MOST_KEPT = 128
-    };
-    const struct stack_op *kept[MOST_KEPT];
-    const struct stack_op *op = *next;
-    size_t count = 0, returns = 0;
-    for (; op < end && count < MOST_KEPT && !(op->flags & OP_DECIDED) && op->kind != OP_STEP;
-         op++) {
-        if (op->kind != OP_RETURN && unlikely(op->function->is_watched))
-            break;
-        size_t call = count;
-        while (op->kind == OP_RETURN && call > returns &&
-               unlikely(kept[call - 1]->kind == OP_TAIL_CALL))
-            call--;
-        if (op->kind == OP_RETURN && likely(call > returns)) {
-            count = call - 1;
-            continue;
+    return likely(!(op->flags & OP_DECIDED) && op->kind != OP_STEP &&
+                  (op->kind == OP_RETURN || !op->function->is_watched));
+}
+
+/* Goes on to the first op that is not paired or enters a watched function, and returns it. */
+static const struct stack_op *list_unmatched(const struct stack_op *op, const struct stack_op *end,
+                                             struct unmatched_ops *list)
+{
+    const struct stack_op **next = list->ops, **first_call = next;
+    for (; op < end && is_paired_and_unwatched(op); op++) {
+        if (op->kind == OP_RETURN) {
+            const struct stack_op **call = next;
+            while (call > first_call && unlikely(call[-1]->kind == OP_TAIL_CALL))
+                call--;
+            if (likely(call > first_call)) {
+                next = call - 1;
+                continue;
+            }
+            first_call = next + 1;
         }
-        kept[count++] = op;
-        returns = op->kind == OP_RETURN ? count : returns;
+        if (unlikely(next == list->ops + MOST_LISTED))
+            break;
+        *next++ = op;
     }
-    *next = op;
-    for (size_t i = 0; i < count; i++)
-        TRY(send_op(sender, kept[i]));
+    list->count = (size_t)(next - list->ops);
+    return op;
+}
+
+/* Sends the whole calls before an op in bulk, and then that op. */
+static struct error *send_up_to(struct sender *sender, const struct stack_op *op)
+{
+    struct delivery *delivery = sender->delivery;
+    TRY(send_as_pairs(sender, (uint32_t)(op - delivery->list->ops.items)));
+    delivery->next_op++;
+    return send_op(sender, op);
+}
+
+static struct error *send_watched(struct sender *sender, uint32_t end)
+{
+    struct delivery *delivery = sender->delivery;
+    const struct stack_op *ops = delivery->list->ops.items;
+    while (delivery->next_op < end) {
+        struct unmatched_ops unmatched;
+        const struct stack_op *stop =
+            list_unmatched(ops + delivery->next_op, ops + end, &unmatched);
+        for (size_t i = 0; i < unmatched.count; i++)
+            TRY(send_up_to(sender, unmatched.ops[i]));
+        TRY(stop < ops + end ? send_up_to(sender, stop) : send_as_pairs(sender, end));
+    }
     return NULL;
 }
 
@@ -162,23 +197,12 @@ static struct error *skip_unwatched(struct sender *sender, const struct stack_op
 static struct error *send_ops(struct sender *sender, uint32_t end)
 {
     struct delivery *delivery = sender->delivery;
-    const struct visitor *visitor = delivery->visitor;
-    if (visitor->pairs)
+    if (delivery->visitor->watches)
+        return send_watched(sender, end);
+    if (delivery->visitor->pairs)
         return send_as_pairs(sender, end);
-    const struct stack_op *ops = delivery->list->ops.items;
-    bool may_be_idle = true;
-    for (const struct stack_op *op = ops + delivery->next_op; op < ops + end; op++) {
-        if (unlikely(may_be_idle) && visitor->is_idle &&
-            visitor->is_idle(visitor->context, sender->worker)) {
-            TRY(skip_unwatched(sender, &op, ops + end));
-            if (op == ops + end)
-                break;
-        } else {
-            may_be_idle = op->kind == OP_RETURN && delivery->top && frame_watch(delivery->top);
-        }
-        TRY(send_op(sender, op));
-    }
-    delivery->next_op = MAX(delivery->next_op, end);
+    for (; delivery->next_op < end; delivery->next_op++)
+        TRY(send_op(sender, &delivery->list->ops.items[delivery->next_op]));
     return NULL;
 }
 

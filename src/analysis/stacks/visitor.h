@@ -14,6 +14,8 @@ struct paired_ops {
     uint32_t end;
     struct cost reached; /* The moment of the batch up to which all costs have been reported. */
     struct cost base;    /* Added to an op's moment, this gives the stack's. */
+    const struct call_event *last; /* The event before them. */
+    const struct frame *top;       /* The frame that they start and end in. */
 };
 
 /* Any function may be NULL. Each worker runs one at a time, and an error ends the pass. */
@@ -35,14 +37,14 @@ struct visitor {
     bool ignores_lead_in; /* The calling thread then need not work it out for each batch. */
     /* If set, only the events of a shard's segments are visited, and the rest goes here. */
     struct text *journal;
-    /*
-     * If set, this says whether the worker has no use for events until a watched function is
-     * entered. Paired calls that return before then may be left out, and so may what they spent.
-     */
-    bool (*is_idle)(void *context, unsigned worker);
     /* If set, this gets the paired ops in bulk, in place of their events and those of steps. They
      * start and end on the stack of the last event. It must advance `reached`. */
     struct error *(*pairs)(void *context, unsigned worker, struct paired_ops *ops);
+    /*
+     * `pairs` then gets only whole calls in which no watched function is entered. Steps and all
+     * other ops come as events.
+     */
+    bool watches;
 };
 
 /* A delivery turns a batch's ops and its log into a visitor's events. Start with `visitor`, `list`
