@@ -12,6 +12,7 @@ struct branch {
 void branch_walk_deinit(struct branch_walk *walk)
 {
     vec_deinit(&walk->entries);
+    vec_deinit(&walk->owed);
     map_deinit(&walk->jumps);
 }
 
@@ -124,16 +125,37 @@ static void charge_run(struct branch_walk *walk, const struct flow_run *run,
         charge(costs, part_of_jump(walk, run));
 }
 
-/* Gives the part of a whole block's indirect branch. Returns false if that is not at hand. */
-static ALWAYS_INLINE bool find_recent_jump(struct branch_walk *walk, uint32_t entry, uint64_t end,
-                                           uint64_t target, uint32_t *part)
+/* Charges a whole block's indirect jump. Returns false if its part is not at hand. */
+static ALWAYS_INLINE bool charge_recent_jump(struct branch_walk *walk, uint32_t entry, uint64_t end,
+                                             uint64_t target, struct call_costs *costs)
 {
     uint64_t key = key_of_jump(entry >> ENTRY_TAG_BITS, end, target);
     const struct cached_part *jump = part_cache_slot(&walk->recent_jumps, key);
-    if (key && jump->key != key)
-        return false;
-    *part = key ? jump->part->index : 0;
-    return true;
+    if (key && jump->key == key)
+        charge(costs, jump->part->index);
+    return !key || jump->key == key;
+}
+
+/* Charges an entry that has no runs. If the call has come to it before, it starts to count them. */
+static ALWAYS_INLINE void charge_entry(struct branch_walk *walk, uint32_t entry,
+                                       struct walked_entry *known, struct call_costs *costs)
+{
+    if (known->part && !call_costs_find(costs, known->part)) {
+        call_costs_add(costs, known->part)->count = 1;
+        return;
+    }
+    known->runs = 1;
+    walk->failed |= known->part && !vec_push(&walk->owed, entry);
+}
+
+void branch_walk_settle(struct branch_walk *walk, struct call_costs *costs)
+{
+    vec_for_each (entry, &walk->owed) {
+        struct walked_entry *known = walked_entry(walk->entries.items, *entry);
+        call_costs_tally(costs, known->part)->count += known->runs;
+        known->runs = 0;
+    }
+    walk->owed.count = 0;
 }
 
 /* Does what charge_run() would, for as long as the entries are whole blocks that it has seen. */
@@ -145,23 +167,26 @@ static NEVER_INLINE void charge_known(struct branch_walk *walk, uint32_t positio
     uint64_t ip = walk->flow.ip;
     uint32_t left = position - walk->position;
     for (; likely(next < end) && likely(!(*next & ENTRY_PART)); next++) {
-        const struct walked_entry *known = walked_entry(entries, *next);
-        uint32_t count = known->count, part = known->part;
+        struct walked_entry *known = walked_entry(entries, *next);
+        uint32_t count = known->count;
         if (unlikely(count - 1 >= left))
             break;
         if (likely(!known->has_target)) {
             ip += (uint64_t)known->distance;
+            if (likely(known->runs))
+                known->runs++;
+            else
+                charge_entry(walk, *next, known, costs);
         } else {
             uint64_t target;
             memcpy(&target, next + 1, sizeof(target));
             if (known->is_jump &&
-                !find_recent_jump(walk, *next, ip + (uint64_t)known->distance, target, &part))
+                !charge_recent_jump(walk, *next, ip + (uint64_t)known->distance, target, costs))
                 break;
             ip = target;
             next += ENTRY_ADDRESS_WORDS;
         }
         left -= count;
-        charge(costs, part);
     }
     walk->flow.next = next;
     walk->flow.ip = ip;

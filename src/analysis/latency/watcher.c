@@ -30,6 +30,7 @@ void watcher_deinit(struct watcher *watcher)
 
 void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
 {
+    branch_walk_settle(&watcher->walk, &watcher->costs);
     branch_walk_begin(&watcher->walk, view);
     if (watcher->context.options->splits_paths && view->ops->has_inlined)
         inlined_walk_begin(&watcher->inlined, view, &view->ops->clock);
@@ -63,6 +64,7 @@ static struct error *submit_fragment(struct watcher *watcher, const struct fragm
 static struct error *close_call(struct watcher *watcher)
 {
     assert(watcher->open.count > 0);
+    branch_walk_settle(&watcher->walk, &watcher->costs);
     struct open_watch *call = &watcher->open.items[--watcher->open.count];
     call->seen.showings = watcher->showing - call->seen.first_showing + 1;
     TRY(check(!watcher->costs.failed && !watcher->walk.failed));
@@ -118,6 +120,7 @@ static bool is_innermost_call(const struct watcher *watcher, const struct frame 
 
 static struct error *open_call(struct watcher *watcher, int32_t level, uint64_t watch)
 {
+    branch_walk_settle(&watcher->walk, &watcher->costs);
     struct open_watch call = {.seen.identity = {watcher->stack, level, watch},
                               .seen.first_showing = watcher->showing,
                               .outer_base = call_costs_open(&watcher->costs)};

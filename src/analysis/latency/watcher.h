@@ -82,6 +82,7 @@ void joined_call_destroy(struct joined_call *call);
 struct walked_entry {
     uint32_t part;    /* That of its conditional branch, or 0. */
     int32_t distance; /* From its start to its direct target or, if that is not known, its end. */
+    uint32_t runs;    /* Those that are yet to be charged. */
     uint8_t count;    /* 0 until the entry has been seen. */
     bool has_target;  /* Its branch is indirect. */
     bool is_jump;     /* It is also no call and no return. */
@@ -112,6 +113,7 @@ struct branch_walk {
     struct part_table *parts;
     struct function_table *functions;
     VEC(struct walked_entry) entries; /* Indexed by block id and direction. */
+    VEC(uint32_t) owed;               /* The entries of the flow that have a part and runs. */
     struct map jumps;                 /* Holds parts by block and distance. */
     struct part_cache recent_jumps;
 
@@ -129,6 +131,12 @@ void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view);
 
 /* Goes on through the batch's first `position` instructions. Without `costs` it only skips them. */
 void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct call_costs *costs);
+
+/*
+ * A branch that the innermost call repeats is at first only counted beside its entry. This charges
+ * those. Call it before a call opens or closes, and before the next batch begins.
+ */
+void branch_walk_settle(struct branch_walk *walk, struct call_costs *costs);
 
 /* Skips the instructions up to an op, which must be the batch's. */
 void branch_walk_skip(struct branch_walk *walk, const struct stack_op *op);

@@ -103,18 +103,16 @@ static bool add_items(struct watcher *watcher, struct call_group *group, struct 
     struct part_sums *sums = &group->parts;
     uint64_t rank = 0;
     /* The calls of a group mostly come to their parts in the order in which the first did. */
-    size_t expected = 0;
+    struct part_entry *expected = sums->entries.items;
     for (const struct cost_item *item = items.items; item < items.items + items.count; item++) {
         const struct tally *tally = &item->tally;
         if (!tally->count && !tally->instructions && !tally->time)
             continue;
-        struct part_entry *found =
-            likely(expected < sums->entries.count && sums->entries.items[expected].part == item->part)
-                ? &sums->entries.items[expected]
-                : part_sums_find(sums, item->part) ?: add_entry(watcher, group, item->part);
-        if (!found)
+        struct part_entry *found = expected;
+        if (unlikely(!found || found > vec_last(&sums->entries) || found->part != item->part) &&
+            !(found = part_sums_find(sums, item->part) ?: add_entry(watcher, group, item->part)))
             return false;
-        expected = (size_t)(found - sums->entries.items) + 1;
+        expected = found + 1;
         part_sum_add(&found->sum, &(struct part_sum){1, *tally, rank});
         rank += found->is_branch;
     }
