@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -239,6 +240,46 @@ void pool_cancel(struct pool *pool, struct task *task)
         dequeue(pool, task);
     await(pool, task);
     pthread_mutex_unlock(&pool->lock);
+}
+
+struct parallel_loop {
+    void (*run)(void *context, size_t index);
+    void *context;
+    size_t count;
+    atomic_size_t next;
+};
+
+struct loop_task {
+    struct task task;
+    struct parallel_loop *loop;
+};
+
+static void take_turns(struct task *task, unsigned worker)
+{
+    (void)worker;
+    struct parallel_loop *loop = ((struct loop_task *)task)->loop;
+    for (size_t index; (index = loop->next++) < loop->count;)
+        loop->run(loop->context, index);
+}
+
+void run_in_parallel(unsigned workers, size_t count, void (*run)(void *context, size_t index),
+                     void *context)
+{
+    struct parallel_loop loop = {run, context, count, 0};
+    workers = (unsigned)MIN(workers, count);
+    struct loop_task *tasks = workers > 1 ? calloc(workers, sizeof(*tasks)) : NULL;
+    struct pool *pool = NULL;
+    if (tasks)
+        error_destroy(pool_create(workers, &pool));
+    for (unsigned i = 0; pool && i < workers; i++) {
+        tasks[i] = (struct loop_task){{.run = take_turns}, &loop};
+        pool_submit(pool, &tasks[i].task);
+    }
+    for (unsigned i = 0; pool && i < workers; i++)
+        pool_wait(pool, &tasks[i].task);
+    take_turns(&(struct loop_task){.loop = &loop}.task, 0);
+    pool_destroy(pool);
+    free(tasks);
 }
 
 unsigned available_cpus(void)

@@ -12,6 +12,7 @@
 #define PTSCOPE_BASE_POOL_H
 
 #include <limits.h>
+#include <stddef.h>
 
 #include "base/error.h"
 
@@ -51,6 +52,13 @@ void pool_wait(struct pool *pool, struct task *task);
 
 /* Returns once the task has run or is sure not to. */
 void pool_cancel(struct pool *pool, struct task *task);
+
+/*
+ * Calls `run` for each index below `count`, on a pool of its own with up to so many workers. If
+ * there can be no pool, the caller makes all the calls.
+ */
+void run_in_parallel(unsigned workers, size_t count, void (*run)(void *context, size_t index),
+                     void *context);
 
 /* Returns the number of CPUs that this process may use. */
 unsigned available_cpus(void);

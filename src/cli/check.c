@@ -63,7 +63,7 @@ static int run(int argc, char **argv)
     struct notes notes = {write_note, &question};
     question_init(&check_type, &audit, &question);
     question.input.notes = &notes;
-    question.input.recording.finds_all_holes = true;
+    question.input.recording.file.is_thorough = true;
     int status = cli_usage_error(parse_arguments(argc, argv, &question));
     if (status == EXIT_OK)
         status = answer(&question);

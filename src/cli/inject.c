@@ -75,7 +75,7 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 static struct error *inject(struct request *request)
 {
     struct recording *recording;
-    request->input.recording.finds_all_holes =
+    request->input.recording.file.is_thorough =
         true; /* The new file lists them before its records. */
     TRY(input_options_open(&request->input, &recording));
     request->inject.itrace = request->input.samples.itrace;

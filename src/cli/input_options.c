@@ -99,7 +99,9 @@ struct error *input_options_take(struct input_options *input, int option)
 /* In a shell script, standard input may be a pipe that does not carry a recording. */
 static struct error *open_recording(const struct input_options *input, struct recording **recording)
 {
-    struct error *error = recording_open(input->path, &input->recording, input->notes, recording);
+    struct recording_options options = input->recording;
+    options.file.workers = input->pipeline.workers;
+    struct error *error = recording_open(input->path, &options, input->notes, recording);
     if (!error || !input->path_is_implied || strcmp(input->path, "-") != 0)
         return error;
     struct error *explained =

@@ -41,7 +41,8 @@ static struct error *parse_arguments(int argc, char **argv, struct request *requ
 static struct error *repair(const char *input, const char *output)
 {
     struct perf_file *file;
-    TRY(perf_file_open_thoroughly(input, &cli_notes, &file));
+    TRY(perf_file_open_with(input, (struct perf_file_options){.is_thorough = true}, &cli_notes,
+                            &file));
     struct error *error = repair_write(file, output, &cli_notes);
     if (!error) {
         notes_add(&cli_notes, "wrote %s%s", strcmp(output, "-") ? output : "standard output",

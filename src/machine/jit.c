@@ -179,17 +179,16 @@ static const struct time_conversion *find_clock(const struct recording *recordin
 {
     if (recording->pt.has_time_zero)
         return &recording->pt.clock;
-    for (size_t i = 0; i < recording->file->record_count; i++) {
-        if (recording->file->records[i].type != PERF_RECORD_TIME_CONV)
-            continue;
-        struct cursor body = perf_record_body(&recording->file->records[i]);
-        uint64_t shift = cursor_u64(&body);
-        clock->shift = (uint16_t)shift;
-        clock->multiplier = (uint32_t)cursor_u64(&body);
-        clock->zero = cursor_u64(&body);
-        return !body.overrun && shift < 64 && clock->multiplier ? clock : NULL;
-    }
-    return NULL;
+    const struct perf_record *record =
+        perf_file_find_record(recording->file, PERF_RECORD_TIME_CONV);
+    if (!record)
+        return NULL;
+    struct cursor body = perf_record_body(record);
+    uint64_t shift = cursor_u64(&body);
+    clock->shift = (uint16_t)shift;
+    clock->multiplier = (uint32_t)cursor_u64(&body);
+    clock->zero = cursor_u64(&body);
+    return !body.overrun && shift < 64 && clock->multiplier ? clock : NULL;
 }
 
 static int compare_codes(const void *first, const void *second)

@@ -20,13 +20,6 @@ struct machine {
     struct kernel kernel;
 };
 
-/* The file's records lie in one array, so their addresses give their order in the file. */
-static int compare_records(const void *first, const void *second)
-{
-    const struct timed_record *a = first, *b = second;
-    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->record, b->record);
-}
-
 /* At the end of each round perf delivers what is no later than all of the round before. */
 struct rounds {
     uint64_t latest;
@@ -45,14 +38,39 @@ static bool take_tool_record(const struct perf_record *record, bool lists_rounds
     return !is_listed || vec_push(records, (struct timed_record){rounds->delivered, record});
 }
 
-static void sort_records(record_list *records)
+/* Merges two sorted ranges that lie side by side. It moves only the records where they overlap. */
+static bool merge_ranges(struct timed_record *first, struct timed_record *middle,
+                         const struct timed_record *end, record_list *spare)
 {
-    for (size_t i = 1; i < records->count; i++) {
-        if (records->items[i - 1].time > records->items[i].time) {
-            vec_sort(records, compare_records);
-            return;
+    if (middle[-1].time <= middle->time)
+        return true;
+    first += PARTITION_POINT(i, (size_t)(middle - first), first[i].time <= middle->time);
+    size_t count = (size_t)(middle - first);
+    if (!vec_reserve(spare, count))
+        return false;
+    const struct timed_record *earlier = memcpy(spare->items, first, count * sizeof(*first));
+    while (earlier < spare->items + count)
+        *first++ = middle < end && middle->time < earlier->time ? *middle++ : *earlier++;
+    return true;
+}
+
+/*
+ * Sorts by time, and keeps equal times in the file's order. Records are out of order only within a
+ * round or two, so this takes about linear time, where qsort() would be most of a file's opening.
+ */
+static struct error *sort_records(record_list *records)
+{
+    record_list spare = {0};
+    struct timed_record *items = records->items;
+    bool has_room = true;
+    for (size_t width = 1; width < records->count; width *= 2) {
+        for (size_t middle = width; middle < records->count && has_room; middle += 2 * width) {
+            has_room = merge_ranges(items + middle - width, items + middle,
+                                    items + MIN(middle + width, records->count), &spare);
         }
     }
+    vec_deinit(&spare);
+    return has_room ? NULL : error_no_memory();
 }
 
 static struct error *order_records(const struct perf_file *file, bool keep_file_order,
@@ -61,6 +79,7 @@ static struct error *order_records(const struct perf_file *file, bool keep_file_
     /* Where only samples have times, sorting would take them away from their mappings. */
     bool has_times = !keep_file_order && file->event_count && file->events[0].attr.sample_id_all;
     struct rounds rounds = {0};
+    TRY_ALLOC(vec_reserve(records, file->record_count));
     for (size_t i = 0; i < file->record_count; i++) {
         const struct perf_record *record = &file->records[i];
         if (record->type >= PERF_RECORD_USER_TYPE_START) {
@@ -71,8 +90,7 @@ static struct error *order_records(const struct perf_file *file, bool keep_file_
         rounds.latest = MAX(rounds.latest, time);
         TRY_ALLOC(vec_push(records, (struct timed_record){time, record}));
     }
-    sort_records(records);
-    return NULL;
+    return sort_records(records);
 }
 
 /* A killed perf does not record its kernel, but one of its first mappings may show which it was. */

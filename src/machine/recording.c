@@ -84,8 +84,8 @@ struct error *recording_open(const char *path, const struct recording_options *o
 {
     struct perf_file *file;
     *recording = NULL;
-    TRY(options && options->finds_all_holes ? perf_file_open_thoroughly(path, notes, &file)
-                                            : perf_file_open(path, notes, &file));
+    TRY(perf_file_open_with(path, options ? options->file : (struct perf_file_options){0}, notes,
+                            &file));
     return recording_create(file, options, notes, recording);
 }
 

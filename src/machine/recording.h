@@ -14,12 +14,12 @@
 
 /* A member that is NULL takes perf's default. */
 struct recording_options {
+    struct perf_file_options file;
     const char *symfs;
     const char *vmlinux;
     const char *kallsyms;
     const char *build_id_cache;
     bool keep_mangled_names;
-    bool finds_all_holes; /* see perf_file_open_thoroughly() */
     bool keep_file_order; /* and list the ends of rounds among the records; not for decoding */
 };
 

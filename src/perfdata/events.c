@@ -1,9 +1,15 @@
 #include <assert.h>
 
 #include "base/limits.h"
+#include "base/pool.h"
 #include "perfdata/file.h"
 #include "perfdata/reader.h"
 #include "perfdata/sample.h"
+#include "perfdata/zeros.h"
+
+enum {
+    DATED_AT_ONCE = 1 << 16
+};
 
 struct error *perf_reader_set_ids(struct perf_reader *reader, struct perf_event *event,
                                   struct cursor ids)
@@ -77,6 +83,39 @@ static void apply_event_update(struct perf_reader *reader, struct cursor *body)
         reader->events.items[id ? id->event - reader->events.items : 0].name = name;
 }
 
+/* Gives one of the kernel's records its time and thread. Returns false if it cannot be read. */
+static bool date_record(const struct perf_file *file, struct perf_record *record,
+                        struct perf_sample *sample)
+{
+    struct error *error = perf_sample_parse(file, record, sample);
+    error_destroy(error);
+    record->time = sample->time;
+    record->pid = sample->pid;
+    record->tid = sample->tid;
+    return !error;
+}
+
+/* Most records of a large file are samples that need only be dated, which any thread can do. */
+struct dating {
+    struct perf_reader *reader;
+    bool *is_done; /* for each record */
+};
+
+static void date_samples(void *context, size_t slice)
+{
+    const struct dating *dating = context;
+    const struct perf_reader *reader = dating->reader;
+    size_t end = MIN((slice + 1) * DATED_AT_ONCE, reader->records.count);
+    for (size_t i = slice * DATED_AT_ONCE; i < end; i++) {
+        struct perf_record *record = &reader->records.items[i];
+        if (i + RECORD_PREFETCH_LEAD < end)
+            perf_record_prefetch(record + RECORD_PREFETCH_LEAD);
+        struct perf_sample sample;
+        dating->is_done[i] = record->type == PERF_RECORD_SAMPLE && record->size < LOST_PAGE_SIZE &&
+                             date_record(&reader->file, record, &sample);
+    }
+}
+
 /* Returns false if a record cannot be read. If only a part of it is lost, `skipped` is its size. */
 static bool apply_record(struct perf_reader *reader, struct perf_record *record, size_t *skipped)
 {
@@ -85,12 +124,8 @@ static bool apply_record(struct perf_reader *reader, struct perf_record *record,
         if (reader->file.is_swapped)
             swap_sample(&reader->file, record, (uint8_t *)record->data);
         struct perf_sample sample;
-        struct error *error = perf_sample_parse(&reader->file, record, &sample);
-        error_destroy(error);
-        record->time = sample.time;
-        record->pid = sample.pid;
-        record->tid = sample.tid;
-        return !error && perf_reader_mend_sample(reader, record, &sample, skipped);
+        return date_record(&reader->file, record, &sample) &&
+               perf_reader_mend_sample(reader, record, &sample, skipped);
     }
 
     struct cursor body = perf_record_body(record);
@@ -113,17 +148,22 @@ static void keep_record(struct perf_reader *reader, const struct perf_record *re
     *first = *first ?: kept;
 }
 
-static void apply_records(struct perf_reader *reader)
+static void apply_records(struct perf_reader *reader, const bool *is_done)
 {
     size_t kept = 0, part = 0;
     for (size_t i = 0; i < reader->records.count; i++) {
         struct perf_record *record = &reader->records.items[i];
-        if (i + RECORD_PREFETCH_LEAD < reader->records.count)
+        /* This does not even touch the record. */
+        if (is_done[i] && kept == i && reader->file.first_of_type[PERF_RECORD_SAMPLE]) {
+            kept++;
+            continue;
+        }
+        if (i + RECORD_PREFETCH_LEAD < reader->records.count && !is_done[i + RECORD_PREFETCH_LEAD])
             perf_record_prefetch(record + RECORD_PREFETCH_LEAD);
         while (i >= reader->record_ends.items[part])
             part++;
         size_t skipped = 0;
-        if (apply_record(reader, record, &skipped))
+        if (is_done[i] || apply_record(reader, record, &skipped))
             keep_record(reader, record, kept++);
         else
             skipped = record->size;
@@ -140,7 +180,14 @@ static void apply_records(struct perf_reader *reader)
 struct error *perf_reader_complete_events(struct perf_reader *reader)
 {
     TRY(perf_reader_index_events(reader));
-    apply_records(reader);
+    struct dating dating = {reader, calloc(reader->records.count + 1, sizeof(bool))};
+    TRY_ALLOC(dating.is_done);
+    if (!reader->file.is_swapped) {
+        run_in_parallel(reader->options.workers, reader->records.count / DATED_AT_ONCE + 1,
+                        date_samples, &dating);
+    }
+    apply_records(reader, dating.is_done);
+    free(dating.is_done);
     vec_for_each (event, &reader->events) {
         char name[PERF_EVENT_NAME_SIZE];
         if (!event->name)

@@ -50,14 +50,14 @@ static void report_unknown(const struct perf_reader *reader, const struct notes 
     }
 }
 
-static struct error *open_file(int fd, const char *name, bool is_thorough,
+static struct error *open_file(int fd, const char *name, struct perf_file_options options,
                                const struct notes *notes, struct perf_file **file)
 {
     *file = NULL;
     struct perf_reader *reader = calloc(1, sizeof(*reader));
     TRY_ALLOC(reader);
 
-    reader->is_thorough = is_thorough;
+    reader->options = options;
     struct error *error = read_recording(reader, fd, name, notes);
     vec_for_each (mapping, &reader->mappings)
         error = mapping_guard_blame(mapping->data, error);
@@ -74,19 +74,19 @@ static struct error *open_file(int fd, const char *name, bool is_thorough,
 
 struct error *perf_file_open(const char *path, const struct notes *notes, struct perf_file **file)
 {
-    return open_file(-1, path, false, notes, file);
+    return open_file(-1, path, (struct perf_file_options){0}, notes, file);
 }
 
 struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
                                 struct perf_file **file)
 {
-    return open_file(fd, name, false, notes, file);
+    return open_file(fd, name, (struct perf_file_options){0}, notes, file);
 }
 
-struct error *perf_file_open_thoroughly(const char *path, const struct notes *notes,
-                                        struct perf_file **file)
+struct error *perf_file_open_with(const char *path, struct perf_file_options options,
+                                  const struct notes *notes, struct perf_file **file)
 {
-    return open_file(-1, path, true, notes, file);
+    return open_file(-1, path, options, notes, file);
 }
 
 void perf_file_destroy(struct perf_file *file)
@@ -158,6 +158,17 @@ void perf_file_release(const struct perf_file *file, const uint8_t *data, size_t
     size_t length = MIN(size, (size_t)(part->bytes.data + part->bytes.size - data));
     if (length >= head + page)
         madvise((void *)(data + head), (length - head) / page * page, MADV_DONTNEED);
+}
+
+const struct perf_record *perf_file_next_record(const struct perf_file *file,
+                                                const struct perf_record *record)
+{
+    for (const struct perf_record *next = record + 1; next < file->records + file->record_count;
+         next++) {
+        if (next->type == record->type)
+            return next;
+    }
+    return NULL;
 }
 
 const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type)

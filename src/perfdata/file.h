@@ -240,9 +240,14 @@ MUST_USE struct error *perf_file_open(const char *path, const struct notes *note
 MUST_USE struct error *perf_file_open_on(int fd, const char *name, const struct notes *notes,
                                          struct perf_file **file);
 
-/* Opens a recording and searches all of its trace for holes, which the others leave to decoding. */
-MUST_USE struct error *perf_file_open_thoroughly(const char *path, const struct notes *notes,
-                                                 struct perf_file **file);
+/* With all zeros, a file is opened as by perf_file_open(). */
+struct perf_file_options {
+    bool is_thorough; /* all of the trace is searched for holes, which is else left to decoding */
+    unsigned workers; /* how many threads may read its samples */
+};
+
+MUST_USE struct error *perf_file_open_with(const char *path, struct perf_file_options options,
+                                           const struct notes *notes, struct perf_file **file);
 
 void perf_file_destroy(struct perf_file *file);
 
@@ -252,6 +257,10 @@ const struct perf_embedded_file *perf_features_find_file(const struct perf_featu
 
 /* Returns the first record of a type, or NULL. */
 const struct perf_record *perf_file_find_record(const struct perf_file *file, uint32_t type);
+
+/* Returns the next record of the same type, or NULL. */
+const struct perf_record *perf_file_next_record(const struct perf_file *file,
+                                                const struct perf_record *record);
 
 /* Returns whether a record's size and flags suit its type, and its event if `file` is not NULL. */
 bool perf_record_is_plausible(const struct perf_file *file, const struct perf_record *record);

@@ -50,7 +50,7 @@ struct perf_reader {
     VEC(struct perf_damage) damage;
     struct perf_damage ending; /* for a file that may lack its end; else it has no `what` */
     bool is_cut;               /* it does lack it */
-    bool is_thorough;
+    struct perf_file_options options;
     bool lacks_memory;
     size_t unknown_records;
     size_t unknown_features;

@@ -177,7 +177,7 @@ static struct error *divide(struct divider *divider, const struct perf_record *r
     TRY(add_pieces(divider, piece, is_first || divider->is_snapshot, is_torn));
     *end = (struct ring_end){piece.fields.offset + piece.fields.size, record->offset,
                              divider->reader->pieces.count, is_torn};
-    if (divider->reader->is_thorough)
+    if (divider->reader->options.is_thorough)
         perf_file_release(&divider->reader->file, record->payload, record->payload_size);
     return NULL;
 }
@@ -187,7 +187,8 @@ struct error *perf_reader_divide_trace(struct perf_reader *reader)
     struct divider divider = {.reader = reader};
     choose_rules(&divider);
     size_t size = reader->file.parts[0].bytes.size;
-    divider.searched_from = reader->is_thorough ? 0 : size - MIN(size, (size_t)SEARCHED_END_SIZE);
+    divider.searched_from =
+        reader->options.is_thorough ? 0 : size - MIN(size, (size_t)SEARCHED_END_SIZE);
     struct error *error = NULL;
     vec_for_each (damage, &reader->damage) {
         if (!damage->is_inherited && !vec_push(&divider.skips, damage->offset))
@@ -195,10 +196,9 @@ struct error *perf_reader_divide_trace(struct perf_reader *reader)
     }
     vec_sort(&divider.skips, compare_offsets);
 
-    for (size_t i = 0; !error && i < reader->records.count; i++) {
-        if (reader->records.items[i].type == PERF_RECORD_AUXTRACE)
-            error = divide(&divider, &reader->records.items[i]);
-    }
+    const struct perf_record *record = perf_file_find_record(&reader->file, PERF_RECORD_AUXTRACE);
+    for (; record && !error; record = perf_file_next_record(&reader->file, record))
+        error = divide(&divider, record);
     reader->file.pieces = reader->pieces.items;
     reader->file.piece_count = reader->pieces.count;
     vec_deinit(&divider.skips);

@@ -16,8 +16,10 @@ enum {
 
 struct merge_stream {
     struct shared_batch *batch;
-    const struct mark *next; /* The spans of that batch that have not been taken. */
-    const struct mark *end;
+    const struct mark *marks; /* That batch's. */
+    uint32_t next;            /* Its spans from here to `end` have not been taken. */
+    uint32_t end;
+    uint32_t index;         /* The stream's. */
     size_t mark_weight;     /* That of the batch's average span, without its flow. */
     uint64_t listed_in;     /* The number of the last list that holds the batch, or 0. */
     uint32_t awaited_epoch; /* If not 0, the stream is off the heap until this epoch. */
@@ -39,9 +41,8 @@ struct merge {
     struct stream_heap sleepers; /* Those that are not decoded ahead, by the time of their spans. */
     size_t early_count;
     uint64_t list_number;
-    bool is_running;
-    uint32_t running;
-    uint64_t last_merge_time; /* The running stream may go on up to this merge time. */
+    struct merge_stream *running; /* It is off the heap. NULL if none runs. */
+    uint64_t last_merge_time;     /* The running stream may go on up to this merge time. */
     struct merge_stream inputs[];
 };
 
@@ -58,7 +59,7 @@ static ALWAYS_INLINE void fill_hole(struct merge *merge, size_t hole, struct wai
     merge->heap[hole] = input;
 }
 
-static uint32_t pop_earliest(struct merge *merge)
+static ALWAYS_INLINE uint32_t pop_earliest(struct merge *merge)
 {
     assert(merge->heap_size > 0);
     struct waiting_stream *heap = merge->heap;
@@ -96,7 +97,7 @@ static struct error *wake_earliest(struct merge *merge)
 static struct error *next_batch(struct merge *merge, size_t stream)
 {
     struct merge_stream *input = &merge->inputs[stream];
-    input->next = input->end = NULL;
+    input->next = input->end = 0;
     input->listed_in = 0;
     merge->early_count -= input->is_early;
     input->is_early = false;
@@ -109,26 +110,19 @@ static struct error *next_batch(struct merge *merge, size_t stream)
 
     const struct batch *batch = &input->batch->batch;
     size_t steps = batch->arena_size / sizeof(struct step);
-    input->next = batch->marks.items;
-    input->end = vec_last(&batch->marks);
+    input->marks = batch->marks.items;
+    input->end = (uint32_t)batch->marks.count - 1;
     input->mark_weight = 1 + STEP_WEIGHT * steps / batch->marks.count;
     if (batch_source_is_asleep(merge->source, stream))
         TRY_ALLOC(stream_heap_add(&merge->sleepers,
-                                  (struct stream_position){input->next->merge_time, stream}));
+                                  (struct stream_position){input->marks->merge_time, stream}));
     return NULL;
 }
 
-/* Gives the stream's next mark without taking it, or NULL at the stream's end. */
-static ALWAYS_INLINE struct error *peek(struct merge *merge, size_t stream,
-                                        const struct mark **mark)
+/* Returns the stream's next mark without taking it, or NULL at the stream's end. */
+static ALWAYS_INLINE const struct mark *next_mark(const struct merge_stream *input)
 {
-    struct merge_stream *input = &merge->inputs[stream];
-    if (unlikely(input->next == input->end)) {
-        TRY(next_batch(merge, stream));
-        TRY(wake_earliest(merge));
-    }
-    *mark = input->next;
-    return NULL;
+    return likely(input->next < input->end) ? &input->marks[input->next] : NULL;
 }
 
 static ALWAYS_INLINE void add_to_heap(struct merge *merge, size_t stream, uint64_t merge_time)
@@ -182,8 +176,9 @@ struct error *merge_create(const struct decode_setup *setup, struct batch_source
     created->heap = heap;
     *merge = created;
     for (size_t i = 0; i < count; i++) {
+        created->inputs[i].index = (uint32_t)i;
         TRY(next_batch(created, i));
-        make_wait(created, i, created->inputs[i].next);
+        make_wait(created, i, next_mark(&created->inputs[i]));
     }
     return wake_earliest(created);
 }
@@ -213,60 +208,65 @@ void slice_list_deinit(struct slice_list *list)
     vec_deinit(&list->batches);
 }
 
-/* Returns the weight of the stream's next spans, up to `end`. */
-static size_t weight_up_to(const struct merge *merge, const struct merge_stream *input,
-                           const struct mark *end)
+/* Returns the weight of so many of the stream's next spans. */
+static ALWAYS_INLINE size_t weight_of(const struct merge *merge, const struct merge_stream *input,
+                                      size_t count)
 {
-    size_t flow = merge->setup->every_instruction ? end->instructions - input->next->instructions
-                                                  : end->position - input->next->position;
-    return (size_t)(end - input->next) * input->mark_weight + flow;
+    const struct mark *first = &input->marks[input->next], *end = first + count;
+    size_t flow = merge->setup->every_instruction ? end->instructions - first->instructions
+                                                  : end->position - first->position;
+    return count * input->mark_weight + flow;
 }
 
-/* Whether a slice that has come to this mark takes its span too. Once false, it stays so. */
-static bool takes_span(const struct merge *merge, const struct merge_stream *input,
-                       const struct mark *mark, size_t max_weight)
+/* Returns how many of the running stream's spans come next, up to the one that fills the room. */
+static ALWAYS_INLINE size_t count_spans(const struct merge *merge, const struct merge_stream *input,
+                                        size_t room)
 {
-    return mark->merge_time <= merge->last_merge_time && mark < input->end &&
-           weight_up_to(merge, input, mark) < max_weight;
+    const struct mark *marks = &input->marks[input->next];
+    size_t left = input->end - input->next, count = 1;
+    while (count < MIN(left, (size_t)FEW_SPANS) &&
+           marks[count].merge_time <= merge->last_merge_time)
+        count++;
+    if (likely(count < FEW_SPANS && weight_of(merge, input, count) < room))
+        return count;
+    return 1 + PARTITION_POINT(i, MIN(left - 1, room),
+                               marks[i + 1].merge_time <= merge->last_merge_time &&
+                                   weight_of(merge, input, i + 1) < room);
 }
 
-static struct error *list_spans(struct merge *merge, const struct mark *end,
+/* Whether it is quick to see that some spans have neither flow nor a step. */
+static ALWAYS_INLINE bool are_empty(const struct mark *marks, size_t count)
+{
+    if (marks->position != marks[count].position || count > FEW_SPANS)
+        return false;
+    while (count && !marks[count - 1].step)
+        count--;
+    return !count;
+}
+
+static struct error *list_batch(const struct merge *merge, struct merge_stream *input,
                                 struct slice_list *list)
 {
-    struct merge_stream *input = &merge->inputs[merge->running];
-    if (unlikely(input->listed_in != merge->list_number)) {
-        TRY_ALLOC(vec_push(&list->batches, input->batch));
-        input->batch->holders++;
-        list->weight += input->listed_in ? 0 : BATCH_WEIGHT;
-        input->listed_in = merge->list_number;
-    }
-    const struct mark *marks = input->batch->batch.marks.items;
-    struct slice slice = {input->batch, merge->running, (uint32_t)(input->next - marks),
-                          (uint32_t)(end - marks)};
-    TRY_ALLOC(vec_push(&list->slices, slice));
+    TRY_ALLOC(vec_push(&list->batches, input->batch));
+    input->batch->holders++;
+    list->weight += input->listed_in ? 0 : BATCH_WEIGHT;
+    input->listed_in = merge->list_number;
     return NULL;
 }
 
-static struct error *take_spans(struct merge *merge, size_t max_weight, struct slice_list *list)
+static ALWAYS_INLINE struct error *take_spans(const struct merge *merge, struct merge_stream *input,
+                                              size_t max_weight, struct slice_list *list)
 {
-    struct merge_stream *input = &merge->inputs[merge->running];
     assert(input->next < input->end);
-    size_t room = max_weight - list->weight;
-    const struct mark *end = input->next + 1;
-    bool is_empty = span_is_empty(input->next);
-    for (; takes_span(merge, input, end, room); end++) {
-        if (end == input->next + FEW_SPANS) {
-            size_t most = MIN((size_t)(input->end - end), room);
-            end += PARTITION_POINT(i, most, takes_span(merge, input, end + i, room));
-            is_empty = false;
-            break;
-        }
-        is_empty &= span_is_empty(end);
-    }
-    if (!is_empty)
-        TRY(list_spans(merge, end, list));
-    list->weight += weight_up_to(merge, input, end);
-    input->next = end;
+    size_t count = count_spans(merge, input, max_weight - list->weight);
+    struct slice slice = {input->batch, input->index, input->next, input->next + (uint32_t)count};
+    list->weight += weight_of(merge, input, count);
+    input->next = slice.end;
+    if (are_empty(&input->marks[slice.first], count))
+        return NULL;
+    if (unlikely(input->listed_in != merge->list_number))
+        TRY(list_batch(merge, input, list));
+    TRY_ALLOC(vec_push(&list->slices, slice));
     return NULL;
 }
 
@@ -291,8 +291,7 @@ static struct error *take_records(struct merge *merge, size_t max_weight, struct
 
 static void run_earliest(struct merge *merge)
 {
-    merge->running = pop_earliest(merge);
-    merge->is_running = true;
+    merge->running = &merge->inputs[pop_earliest(merge)];
     merge->last_merge_time = merge->heap_size ? merge->heap[0].merge_time : UINT64_MAX;
     if (merge->next_record < merge->setup->recording->record_count) {
         uint64_t before_record = merge->setup->record_merge_times[merge->next_record] - 1;
@@ -300,28 +299,38 @@ static void run_earliest(struct merge *merge)
     }
 }
 
+/* Puts the running stream back if it has passed another, or the next record. */
+static ALWAYS_INLINE struct error *check_running(struct merge *merge, struct merge_stream *input)
+{
+    if (unlikely(input->next == input->end)) {
+        TRY(next_batch(merge, input->index));
+        TRY(wake_earliest(merge));
+    }
+    const struct mark *mark = next_mark(input);
+    if (!mark || mark->merge_time > merge->last_merge_time) {
+        make_wait(merge, input->index, mark);
+        merge->running = NULL;
+    }
+    return NULL;
+}
+
 struct error *merge_next(struct merge *merge, size_t max_weight, struct slice_list *list)
 {
     assert(list->weight == 0);
     merge->list_number++;
     while (list->weight < max_weight) {
-        if (merge->is_running) {
-            const struct mark *mark;
-            TRY(peek(merge, merge->running, &mark));
-            merge->is_running = mark && mark->merge_time <= merge->last_merge_time;
-            if (!merge->is_running)
-                make_wait(merge, merge->running, mark);
-        }
-        if (!merge->is_running && record_is_next(merge)) {
+        if (merge->running)
+            TRY(check_running(merge, merge->running));
+        if (!merge->running && unlikely(record_is_next(merge))) {
             TRY(take_records(merge, max_weight, list));
             continue;
         }
-        if (!merge->is_running) {
+        if (!merge->running) {
             if (merge->heap_size == 0)
                 break;
             run_earliest(merge);
         }
-        TRY(take_spans(merge, max_weight, list));
+        TRY(take_spans(merge, merge->running, max_weight, list));
     }
     return NULL;
 }

@@ -1,11 +1,15 @@
 """report, beside stock perf. Its text must not depend on the number of workers."""
 
+import random
 import re
+import struct
 
 from harness import ROOT, SANITIZED, Case
 from ptgen.generate import generate
+from ptgen.perfdata import record
+from ptgen.recording import MISC_USER, SAMPLE
 from ptgen.scenario import Scenario
-from samples import BASE, SampleCase, Samples, function
+from samples import BASE, MAIN, SampleCase, Samples, function
 from tracing import PHASES, SOURCES, TracingCase
 
 SEAM_AT_EVERY_PSB = ("--jobs", "3", "--chunk-size", "1")
@@ -131,6 +135,23 @@ class OrdinarySamples(ReportCase, SampleCase):
     def test_names_stay_text_and_in_their_columns(self):
         self.write_samples()
         self.assertIn(b",[.] a\\x1b.b\n", self.ours("-t", ","))
+
+    def test_many_samples_out_of_order_and_one_unreadable(self):
+        """So many are read on several threads. Each CPU's come in a run, with ties between CPUs."""
+        samples, rng, expected = Samples(), random.Random(1), []
+        for start in range(1, 140_000, 7000):
+            for _ in range(4):
+                for time in sorted(rng.choices(range(start, start + 9000), k=1750)):
+                    expected.append((time, len(expected) + 1))
+                    body = struct.pack("<QiiQ", len(expected), *MAIN, time)
+                    samples.file.add(len(expected), 0, record(SAMPLE, body, MISC_USER))
+        samples.file.add(100_000, 0, record(SAMPLE, bytes(8), MISC_USER))
+        samples.write(self.dir / "perf.data")
+        for jobs in "13":
+            done = self.ptscope("script", "-F", "ip", "--jobs", jobs)
+            self.assertEqual([int(ip, 16) for ip in done.stdout.split()],
+                             [ip for _, ip in sorted(expected)])
+            self.assertIn(b"16 bytes", done.stderr)
 
     def test_configuration(self):
         self.write_samples()

@@ -117,12 +117,32 @@ static void a_worker_runs_its_own_tasks_first_and_those_of_a_busy_one_last(void 
     sem_destroy(&held.released);
 }
 
+static void count_index(void *runs, size_t index)
+{
+    ((unsigned *)runs)[index]++;
+}
+
+static void a_parallel_loop_runs_each_index_once(void **state)
+{
+    (void)state;
+    const size_t counts[] = {0, 1, 3, TASK_COUNT - 1};
+    for (unsigned workers = 0; workers <= 5; workers++) {
+        for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+            unsigned runs[TASK_COUNT] = {0};
+            run_in_parallel(workers, counts[i], count_index, runs);
+            for (size_t index = 0; index < TASK_COUNT; index++)
+                assert_int_equal(runs[index], index < counts[i]);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_task_runs_once_for_each_submission),
         cmocka_unit_test(a_cancelled_task_does_not_run),
         cmocka_unit_test(a_worker_runs_its_own_tasks_first_and_those_of_a_busy_one_last),
+        cmocka_unit_test(a_parallel_loop_runs_each_index_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,7 +14,6 @@ enum {
 
 struct profile_worker {
     struct call_tally tally;
-    struct task task;
     struct edge_table table;
     struct edge_table source_table;
     struct function_table *functions;
@@ -98,10 +97,9 @@ static struct error *take_batch(void *context, unsigned worker, const struct bat
     return fold->also.batch ? fold->also.batch(fold->also.context, worker, view) : NULL;
 }
 
-static void flatten_as_task(struct task *task, unsigned index)
+static void flatten_worker(void *context, size_t index)
 {
-    (void)index;
-    flatten((struct profile_worker *)((char *)task - offsetof(struct profile_worker, task)));
+    flatten(&((struct profile_fold *)context)->workers[index]);
 }
 
 static struct error *flatten_all(struct profile_fold *fold)
@@ -113,19 +111,10 @@ static struct error *flatten_all(struct profile_fold *fold)
     }
     TRY(root_chains_settle(&fold->chains));
 
-    struct pool *pool;
-    TRY(pool_create(fold->count, &pool));
-    for (unsigned i = 0; i < fold->count; i++) {
-        fold->workers[i].task.run = flatten_as_task;
-        pool_submit(pool, &fold->workers[i].task);
-    }
-    bool failed = false;
-    for (unsigned i = 0; i < fold->count; i++) {
-        pool_wait(pool, &fold->workers[i].task);
-        failed |= fold->workers[i].failed;
-    }
-    pool_destroy(pool);
-    return failed ? error_no_memory() : NULL;
+    run_in_parallel(fold->count, fold->count, flatten_worker, fold);
+    for (unsigned i = 0; i < fold->count; i++)
+        TRY_ALLOC(!fold->workers[i].failed);
+    return NULL;
 }
 
 static struct error *join(struct profile_fold *fold, struct profile *profile)

@@ -24,8 +24,9 @@ static uint64_t samples_lost_in(const struct perf_record *record)
 uint64_t count_lost_samples(const struct perf_file *file)
 {
     uint64_t lost = 0;
-    for (size_t i = 0; i < file->record_count; i++)
-        lost += samples_lost_in(&file->records[i]);
+    const struct perf_record *record = perf_file_find_record(file, PERF_RECORD_LOST_SAMPLES);
+    for (; record; record = perf_file_next_record(file, record))
+        lost += samples_lost_in(record);
     return lost;
 }
 
