@@ -10,17 +10,21 @@ from unittest.mock import ANY
 from asking import AskingCase
 from harness import SANITIZED
 from ptgen.generate import generate
-from seeds import add_seed_tests
+from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "0-2" if SANITIZED else "0-11"
+# Switches after data that was lost in the kernel; a damaged timestamp.
+RARE_CASES = (5395,), (7030,), (7000, "damaged")
 LENGTH = 150
+LONGEST_RUN_NS = 1_000_000
 
 
 class Generated(AskingCase):
     """Has a test for each seed, and for every fourth another with a flaw."""
 
     def check_seed(self, seed, flaw):
-        plan = generate(seed, self.dir, flaw).plan
+        generated = generate(seed, self.dir, flaw)
+        plan = generated.plan
         audit = self.ask("check", status=None)
         power = self.ask("power")
         if not flaw:
@@ -28,7 +32,7 @@ class Generated(AskingCase):
             self.check_events(power)
         if plan.has_control_flow:
             self.ask("tail")
-            self.check_instructions(audit, self.ask("tail", "--instructions", "-n", LENGTH), flaw)
+            self.check_instructions(generated, audit)
 
     def check_gaps(self, plan, audit):
         errors = self.text("script", "--itrace=e")
@@ -48,8 +52,21 @@ class Generated(AskingCase):
         self.assertEqual(sum(row["sleeps"] for cpu in cpus for row in cpu["c_states"]),
                          events.count("pwrx:"))
 
-    def check_instructions(self, audit, tail, flaw):
-        threads = defaultdict(list)
+    def tails(self, length):
+        """Each CPU has an idle task of its own, so those are left out."""
+        return {thread["tid"]: [int(row["address"], 16) for row in thread["instructions"]
+                                if row["kind"] != "gap"]
+                for thread in self.ask("tail", "--instructions", "-n", length)["threads"]
+                if (thread["tid"] or 0) > 0}
+
+    def takes_impossible_time(self, audit):
+        """Like perf, `script` then looks for the code among the mappings of a later time."""
+        text = self.text("script", "--itrace=i1ie", "-F", "time", "--ns")
+        times = [int(time.replace(".", "")) for time in re.findall(r"\d+\.\d{9}", text)]
+        return max(times) > audit["trace"]["start_ns"] + LONGEST_RUN_NS
+
+    def check_instructions(self, generated, audit):
+        plan, threads = generated.plan, defaultdict(list)
         for line in self.text("script", "--itrace=i1i", "-F", "tid,event,flags,ip").splitlines():
             tid, event, *words = line.split()
             if event.startswith("instructions"):
@@ -57,14 +74,33 @@ class Generated(AskingCase):
                 address = next(word for word in words if re.fullmatch("[0-9a-f]{4,}|0", word))
                 is_misplaced = words[:3] == ["tr", "end", "jcc"]
                 threads[int(tid)].append(ANY if is_misplaced else int(address, 16))
-        self.assertEqual(audit["trace"]["instructions"], sum(map(len, threads.values())))
-        if flaw:
+        count = sum(map(len, threads.values()))
+        if audit["trace"]["instructions"] != count and plan.flaw == "damaged":
+            self.assertTrue(self.takes_impossible_time(audit), f"script has {count} instructions")
+        else:
+            self.assertEqual(audit["trace"]["instructions"], count)
+
+        shown = self.tails(LENGTH)
+        if plan.flaw:
             return
-        shown = {thread["tid"]: [int(row["address"], 16) for row in thread["instructions"]
-                                 if row["kind"] != "gap"] for thread in tail["threads"]}
-        # Each CPU has an idle task of its own.
-        for tid in (tid for tid in {*threads, *shown} if tid and tid > 0):
+        if plan.setup.kernel and "per_cpu" in plan and ("overflow" in plan or "lost" in plan):
+            self.check_threads_after_gaps(generated)
+            return
+        for tid in (tid for tid in {*threads, *shown} if tid > 0):
             self.assertEqual(shown.get(tid), threads[tid][-LENGTH:], f"thread {tid}")
+
+    def check_threads_after_gaps(self, generated):
+        """Unlike perf, the analyses go on changing threads at __switch_to after a gap."""
+        def is_certain(tid, address):
+            return tid > 0 and not (generated.plan.windowed and address >> 63)
+
+        true = Counter((step.tid, step.ip) for steps in generated.truth.values() for step in steps
+                       if step.target is None and is_certain(step.tid, step.ip))
+        shown = Counter((tid, address) for tid, addresses in self.tails(100_000).items()
+                        for address in addresses if is_certain(tid, address))
+        self.assertEqual(shown, true)
 
 
 add_seed_tests(Generated, QUICK_SEEDS)
+for case in RARE_CASES:
+    add_seed_test(Generated, *case)

@@ -166,7 +166,11 @@ void emit_error(struct decoder *decoder, enum trace_error error)
         (struct step){.kinds = STEP_ERROR, .from = state->ip, .error = error, .missing = missing};
     if (state->schedule.state != SWITCH_UNPAIRED && is_kernel_address(state->ip) &&
         state->has_started) {
-        schedule_unpair(&state->schedule);
+        /* After an error in the kernel, perf never again pairs a switch with its branch. */
+        if (decoder->setup->options.reports_all_gaps)
+            schedule_lose_flow(&state->schedule);
+        else
+            schedule_unpair(&state->schedule);
         output_refresh_context(decoder);
     }
 

@@ -140,6 +140,12 @@ bool schedule_skip_step(struct schedule *schedule)
     return schedule->tid != tid;
 }
 
+void schedule_lose_flow(struct schedule *schedule)
+{
+    start_next_thread(schedule);
+    schedule->state = SWITCH_NOT_TRACING;
+}
+
 void schedule_unpair(struct schedule *schedule)
 {
     start_next_thread(schedule);

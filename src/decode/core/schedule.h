@@ -50,6 +50,9 @@ uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_set
 /* Takes a step outside the windows of time, and returns true if that changes the thread. */
 bool schedule_skip_step(struct schedule *schedule);
 
+/* Drops what waits for its pair, since the other half may be in a gap. Pairing then begins anew. */
+void schedule_lose_flow(struct schedule *schedule);
+
 /* Gives up pairing records with branches, as after an error in the kernel. */
 void schedule_unpair(struct schedule *schedule);
 
