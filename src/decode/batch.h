@@ -115,6 +115,7 @@ struct batch {
     size_t arena_size;      /* the bytes that were put into it */
 
     bool lacks_code; /* a step has an address, but not the instruction there */
+    bool has_dropped; /* it may count a branch that is not written, as it found no packet to fit */
 
     VEC(struct stamp) stamps;
     VEC(struct delay_report) delays; /* only for the stamps that have any, in their order */
@@ -136,7 +137,7 @@ static inline void batch_clear(struct batch *batch)
 {
     batch->flow.count = batch->marks.count = batch->arena_size = 0;
     batch->stamps.count = batch->delays.count = 0;
-    batch->lacks_code = false;
+    batch->lacks_code = batch->has_dropped = false;
     arena_clear(&batch->arena);
 }
 

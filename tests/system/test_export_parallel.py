@@ -50,6 +50,10 @@ class Generated(exports.ExportCase):
                           "UNION ALL SELECT 'ptwrite' FROM ptwrites")
         self.assertEqual(Counter(name for name, in rows), printed)
 
+    def has_user_code(self):
+        dsos = self.ptscope("script", "--itrace=b", "-F", "ip,dso").stdout.decode()
+        return f"({self.dir}/" in dsos
+
     def check_counts(self, options):
         own, calls = self.profile("self_instructions", *options), self.profile("calls", *options)
         stacks = exports.read_folded(self.stable_export("folded", *options))
@@ -58,7 +62,8 @@ class Generated(exports.ExportCase):
         self.assertEqual(values["instructions"], stacks)
         self.assertEqual(exports.by_leaf(values["calls"]), calls)
         self.assertEqual(exports.read_callgrind(self.stable_export("callgrind", *options))[0], own)
-        if not options:
+        # Where only the kernel ran, or nothing, there is no program to make a profile of.
+        if not options and self.has_user_code():
             self.stable_export("bolt")
         return stacks, calls
 

@@ -13,8 +13,9 @@ from ptgen.generate import generate
 from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "0-2" if SANITIZED else "0-11"
-# Switches after data that was lost in the kernel; a damaged timestamp.
-RARE_CASES = (5395,), (7030,), (7000, "damaged")
+# Switches after data that was lost in the kernel; a damaged timestamp; a buffer that ends before
+# a deferred TIP.
+RARE_CASES = (5395,), (7030,), (7000, "damaged"), (7632, "damaged")
 LENGTH = 150
 LONGEST_RUN_NS = 1_000_000
 

@@ -211,11 +211,10 @@ static struct error *take_batch(void *context, const struct batch_view *view)
     struct auditor *auditor = context;
     struct stream_progress *progress = &auditor->streams[batch_stream_index(view)];
     const struct mark *end = vec_last(&view->batch->marks);
-    /* The batch's own count also has the instructions that did not fit their packets. */
-    bool counts_all = true;
+    bool counts_all = !view->batch->has_dropped;
     for (const struct mark *mark = view->batch->marks.items; mark < end; mark++) {
         bool is_selected = stream_pass_selects(view, mark);
-        counts_all &= is_selected && !(mark->step && mark->step->kinds & STEP_ERROR);
+        counts_all &= is_selected;
         auditor->has_frequency |= mark->ratio != 0;
         if (mark->step)
             TRY(take_step(auditor, view, mark, is_selected));

@@ -145,6 +145,7 @@ static void take_indirect(struct decoder *decoder, struct flow_run *run)
 
     bool is_deferred = state->tnt != NO_TNT;
     if (is_deferred && !packets_take_deferred_tip(decoder)) {
+        decoder->batch->has_dropped = true;
         if (phase_is_in(state, PHASES_WITH_TNT))
             sync_lose(decoder, TRACE_ERROR_MISMATCH);
         return;

@@ -174,6 +174,7 @@ void emit_error(struct decoder *decoder, enum trace_error error)
         output_refresh_context(decoder);
     }
 
+    decoder->batch->has_dropped = true;
     stamps_lose_flow(decoder);
     timing_apply(&state->timing);
     state->timing.cycles.at_exact = state->timing.cycles.total;
