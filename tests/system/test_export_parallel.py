@@ -63,7 +63,7 @@ class Generated(exports.ExportCase):
         self.assertEqual(exports.by_leaf(values["calls"]), calls)
         self.assertEqual(exports.read_callgrind(self.stable_export("callgrind", *options))[0], own)
         # Where only the kernel ran, or nothing, there is no program to make a profile of.
-        if not options and self.has_user_code():
+        if not options and own and self.has_user_code():
             self.stable_export("bolt")
         return stacks, calls
 

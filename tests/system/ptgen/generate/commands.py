@@ -72,9 +72,13 @@ def command(rng, plan, system):
 
 
 def perf_is_reliable(plan, arguments):
-    """False where perf loses trace without a word. Scenarios cover both cases."""
+    """False where perf loses trace that is intact."""
     # It stops decoding a CPU whose kernel switches twice with no timing packet in between.
     if plan.flaw == "hasty" and "kernel" in plan and "per_cpu" in plan and "mtc" not in plan:
+        return False
+    # Under `qq` it searches for PSBs, and so takes a false one for a bad packet.
+    if "psb_lookalikes" in plan and any(word.startswith("--itrace") and word.count("q") > 1
+                                        for word in arguments):
         return False
     # It loses its clock if it skips twice: to a second range, or after a false PSB.
     if "--time" not in arguments:
