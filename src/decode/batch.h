@@ -114,7 +114,7 @@ struct batch {
     struct arena arena;     /* holds what the marks point to */
     size_t arena_size;      /* the bytes that were put into it */
 
-    bool lacks_code; /* a step has an address, but not the instruction there */
+    bool lacks_code;  /* a step has an address, but not the instruction there */
     bool has_dropped; /* it may count a branch that is not written, as it found no packet to fit */
 
     VEC(struct stamp) stamps;

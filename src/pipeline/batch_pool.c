@@ -29,7 +29,7 @@ static struct shared_batch *take_spare(struct batch_pool *pool, size_t limit, un
 {
     struct shared_batch **best = NULL;
     vec_for_each (spare, &pool->spares) {
-        bool is_free = !best && pool->spares.count > pool->workers;
+        bool is_free = !best && pool->spares.count > pool->workers / 2;
         if ((*spare)->room.limit <= 2 * limit && ((*spare)->home == worker || is_free))
             best = spare;
     }

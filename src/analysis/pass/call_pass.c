@@ -469,8 +469,8 @@ static struct error *run(struct pass *pass)
     struct pipeline_stages stages = {
         .context = pass,
         .job_size = sizeof(struct batch_job *),
-        /* With spare jobs, no worker waits while the calling thread delivers a long one. */
-        .job_count = in_order || workers == 1 ? 1 : workers + 2,
+        /* With a spare job, no worker waits while the calling thread delivers a long one. */
+        .job_count = in_order || workers == 1 ? 1 : workers + 1,
         .scan = scan_job,
         .fill = fill_job,
         .home = home_of_job,
