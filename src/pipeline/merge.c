@@ -199,6 +199,7 @@ void slice_list_clear(struct slice_list *list, struct batch_source *source)
     vec_for_each (batch, &list->batches)
         batch_source_release(source, *batch);
     list->slices.count = list->batches.count = list->weight = 0;
+    list->has_records = false;
 }
 
 void slice_list_deinit(struct slice_list *list)
@@ -280,6 +281,7 @@ static bool record_is_next(const struct merge *merge)
 static struct error *take_records(struct merge *merge, size_t max_weight, struct slice_list *list)
 {
     uint32_t first = merge->next_record;
+    list->has_records = true;
     do {
         if (++merge->next_record == merge->first_awaited_epoch)
             wake_streams(merge);

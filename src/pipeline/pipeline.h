@@ -184,6 +184,7 @@ struct slice_list {
     VEC(struct slice) slices;
     VEC(struct shared_batch *) batches; /* It holds a reference to each. */
     size_t weight;                      /* Estimates how many samples the slices can give. */
+    bool has_records;
 };
 
 /* Empties the list, and releases its batches. */

@@ -123,6 +123,8 @@ struct error *missing_code_filter(struct missing_code *missing, const struct dec
     bool lacks_code = false;
     vec_for_each (batch, &list->batches)
         lacks_code |= ((const struct marks_without_code *)(*batch)->attachment)->indexes.count > 0;
+    if (!lacks_code && !list->has_records)
+        return NULL;
     vec_for_each (slice, &list->slices) {
         if (lacks_code || !slice->batch)
             TRY(filter_slice(missing, setup, slice));
