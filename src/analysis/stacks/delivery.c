@@ -197,10 +197,11 @@ static struct error *send_watched(struct sender *sender, uint32_t end)
 static struct error *send_ops(struct sender *sender, uint32_t end)
 {
     struct delivery *delivery = sender->delivery;
-    if (delivery->visitor->watches)
-        return send_watched(sender, end);
-    if (delivery->visitor->pairs)
+    const struct visitor *visitor = delivery->visitor;
+    if (visitor->pairs && !visitor->watches)
         return send_as_pairs(sender, end);
+    if (visitor->watches && !delivery->event.view->setup->options.settings.no_fast_paths)
+        return send_watched(sender, end);
     for (; delivery->next_op < end; delivery->next_op++)
         TRY(send_op(sender, &delivery->list->ops.items[delivery->next_op]));
     return NULL;

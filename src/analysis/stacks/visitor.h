@@ -42,7 +42,7 @@ struct visitor {
     struct error *(*pairs)(void *context, unsigned worker, struct paired_ops *ops);
     /*
      * `pairs` then gets only whole calls in which no watched function is entered. Steps and all
-     * other ops come as events.
+     * other ops come as events, and so do those calls if fast paths are off.
      */
     bool watches;
 };
