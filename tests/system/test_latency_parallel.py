@@ -99,6 +99,15 @@ class RealPrograms(LatencyCase, BuildingCase):
         self.assertEqual(self.latency("wait_for_disk")["callees"][0]["calls"], 4)
         self.assert_decided_at(comparison, "decides: sleep")
 
+    def test_what_inner_calls_spend_is_the_same_in_bulk(self):
+        for options in (), EXACT_CLOCK:
+            self.record(self.build("inner_calls.c", "-g"), options=options)
+            self.assertEqual(self.latency("--compare", "handle")["calls"], 600)
+            # Only the text has inlined functions on its paths.
+            arguments = "--compare", "-v", "handle"
+            self.assertEqual(self.text(*arguments),
+                             self.text(*arguments, env=self.without_fast_paths()))
+
     def test_a_call_goes_on_through_its_tail_calls(self):
         self.serve("tail", 500, 3000)
         self.assert_finds(["handle", "report_error", "checksum"], "report_error", 6)
