@@ -45,7 +45,7 @@ __attribute__((noinline)) static void handle(size_t call, char *pages)
     count();
     touch(pages + call * PAGES_PER_TOUCH * PAGE_SIZE, call % 30 == 10 ? PAGES_PER_TOUCH : 0);
     count();
-    hash(call % 30 == 20 ? 20000 : 3);
+    hash(call % 30 == 20 ? 1000 : 3);
     count();
     if (call % 30 == 29)
         usleep(1);
