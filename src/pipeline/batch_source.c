@@ -16,6 +16,7 @@ enum {
 
     BATCH_BYTES_PER_TRACE_BYTE = 64, /* This is about twice what ordinary code needs. */
     CALL_BYTES_PER_TRACE_BYTE = 32,  /* Likewise, for a flow of only calls and returns. */
+    CYC_BYTES_PER_TRACE_BYTE = 40,   /* Likewise, where CYC packets give only stamps. */
     SPARSE_CHUNK = 512 << 10,        /* Used where only a few steps are wanted, and no flow. */
     SMALLEST_GUESS = 32 << 10,       /* Below this, the warm-up costs more than the chunk. */
 
@@ -86,8 +87,10 @@ static void size_queue(struct chunk_queue *queue, double share, unsigned workers
     const struct decode_setup *setup = queue->source->setup;
     size_t largest = MIN(DEPTH_BUDGET / queue->source->max_depth, LARGEST_BATCH);
     size_t limit = MIN(MAX((size_t)(share * BATCH_BUDGET), SMALLEST_BATCH), largest);
-    size_t growth =
-        setup->options.only_calls ? CALL_BYTES_PER_TRACE_BYTE : BATCH_BYTES_PER_TRACE_BYTE;
+    size_t growth = setup->options.only_calls ? CALL_BYTES_PER_TRACE_BYTE
+                    : setup->expects_cyc && setup->options.times_in_stamps
+                        ? CYC_BYTES_PER_TRACE_BYTE
+                        : BATCH_BYTES_PER_TRACE_BYTE;
     uint64_t usual_size = is_dense(setup) ? limit / growth : SPARSE_CHUNK;
 
     queue->chunk_size = chunk_size ? chunk_size : usual_size;

@@ -85,7 +85,9 @@ static void accept_rate(struct clock *clock, const struct clock_rates *rates, ui
     if (cycles == 0)
         return;
     double measured = (double)ticks / (double)cycles;
-    if (ratio && measured / nominal_rate(rates, ratio) > max_slowdown)
+    /* Most rates are far from the limit, which a product shows sooner than two more divisions. */
+    bool is_near = measured * ratio > (max_slowdown - 0.01) * rates->ratios.max_nonturbo;
+    if (unlikely(is_near) && measured / nominal_rate(rates, ratio) > max_slowdown)
         return;
     clock->measured_rate = measured;
     clock->is_calibrated = true;
