@@ -61,7 +61,7 @@ struct path_details {
     const struct block *call; /* the block of PATH_CALLS */
     int64_t to_return;        /* from the path's start to where that call returns */
     int64_t lead_distance;    /* from the path's start to the block after its lead */
-    uint64_t view;            /* these two say where a path with PATH_CROSSES starts */
+    uint64_t code_key;        /* these two say where a path with PATH_CROSSES starts */
     uint64_t ip;
     size_t position; /* that of the slot that is tried first for it */
 };
@@ -80,7 +80,7 @@ struct block_cache {
     struct path_cache paths;
     struct cached_block {
         _Alignas(32) uint64_t ip;
-        uint64_t view; /* 0 in an empty slot */
+        uint64_t code_key; /* 0 in an empty slot */
         const struct block *block;
     } blocks[1 << BLOCK_CACHE_BITS];
     struct cached_region {
@@ -91,10 +91,10 @@ struct block_cache {
 };
 
 /*
- * Returns a view: one number for all but the address that decides which block lies there. It also
+ * Returns one number for all that decides which block lies at an address, but that address. It also
  * says whether `ip` is the kernel's, so a lookup by it finds nothing on the other side.
  */
-static inline uint64_t code_view(const struct space *space, uint64_t ip, unsigned mode)
+static inline uint64_t code_key_of(const struct space *space, uint64_t ip, unsigned mode)
 {
     return (uintptr_t)space << 4 | mode << 2 | (unsigned)is_kernel_address(ip) << 1 | 1;
 }
@@ -104,29 +104,29 @@ static inline struct cached_block *block_cache_slot(struct block_cache *cache, u
     return &cache->blocks[ip * 0x9e3779b97f4a7c15 >> (64 - BLOCK_CACHE_BITS)];
 }
 
-static inline bool cached_block_is(const struct cached_block *slot, uint64_t view, uint64_t ip)
+static inline bool cached_block_is(const struct cached_block *slot, uint64_t code_key, uint64_t ip)
 {
-    return likely(slot->ip == ip) && likely(slot->view == view);
+    return likely(slot->ip == ip) && likely(slot->code_key == code_key);
 }
 
-static inline const struct block *block_cache_find(struct block_cache *cache, uint64_t view,
+static inline const struct block *block_cache_find(struct block_cache *cache, uint64_t code_key,
                                                    uint64_t ip)
 {
     const struct cached_block *slot = block_cache_slot(cache, ip);
-    return cached_block_is(slot, view, ip) ? slot->block : NULL;
+    return cached_block_is(slot, code_key, ip) ? slot->block : NULL;
 }
 
 static inline const struct block *
 block_cache_get(struct block_cache *cache, const struct space *space, uint64_t ip, unsigned mode)
 {
-    return block_cache_find(cache, code_view(space, ip, mode), ip);
+    return block_cache_find(cache, code_key_of(space, ip, mode), ip);
 }
 
 static inline void block_cache_put(struct block_cache *cache, const struct space *space,
                                    uint64_t ip, const struct block *block)
 {
     *block_cache_slot(cache, ip) =
-        (struct cached_block){ip, code_view(space, ip, block->mode), block};
+        (struct cached_block){ip, code_key_of(space, ip, block->mode), block};
 }
 
 #endif

@@ -45,7 +45,7 @@ struct fast_state {
     /* The rest does not change while a loop runs. */
     struct decoder *decoder;
     struct block_cache *cache;                 /* finds the targets of TIPs */
-    uint64_t view;                             /* the code that is mapped, as code_view() says */
+    uint64_t code_key;                         /* the code that is mapped, as code_key_of() says */
     const struct return_address *first_return; /* only the core pops the returns below this */
     const struct return_address *returns_end;  /* the end of the return stack's room */
     const uint8_t *limit;                      /* a packet must start below this */

@@ -34,7 +34,7 @@ static ALWAYS_INLINE const struct block *fast_follow(const struct fast_state *fa
     const struct block *next = block_follow(block, edge);
     if (likely(next) || !(block->outer_edges >> edge & 1) || block->skips_ptwrite_signature)
         return next;
-    return block_cache_find(fast->cache, fast->view, ip);
+    return block_cache_find(fast->cache, fast->code_key, ip);
 }
 
 static ALWAYS_INLINE void fast_move(struct fast_state *fast, const struct block *next, uint64_t ip)
@@ -133,7 +133,7 @@ static ALWAYS_INLINE bool fast_take_indirect(struct fast_state *fast, uint64_t t
                                              enum fast_output output)
 {
     const struct block *block = fast->block;
-    const struct block *next = block_cache_find(fast->cache, fast->view, target);
+    const struct block *next = block_cache_find(fast->cache, fast->code_key, target);
     if (unlikely(!next) || !fast_block_fits(fast))
         return false;
 

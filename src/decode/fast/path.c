@@ -131,10 +131,11 @@ void path_learn(const struct fast_state *fast, uint8_t packet)
     /* The direct branches in a path lead out of it, so the loop guard need not be asked. */
     if (setup->max_loops < MOST_BLOCKS)
         return;
-    struct draft draft = {
-        .summary.first = block,
-        .details = {.view = fast->view, .ip = fast->ip, .position = path_position(block, packet)},
-        .tnt = peek_tnt(packet)};
+    struct draft draft = {.summary.first = block,
+                          .details = {.code_key = fast->code_key,
+                                      .ip = fast->ip,
+                                      .position = path_position(block, packet)},
+                          .tnt = peek_tnt(packet)};
     struct draft longest = {0};
     for (unsigned i = 0; i < MOST_BLOCKS && block && draft.tnt != NO_TNT; i++) {
         int effects = effects_of(&draft, setup, block);

@@ -52,10 +52,11 @@ static ALWAYS_INLINE const struct path_summary *find_path(struct path_cache *cac
 }
 
 /* Whether a path leads from an address where it did when it was made. */
-static ALWAYS_INLINE bool holds_at(const struct path_summary *path, uint64_t view, uint64_t ip)
+static ALWAYS_INLINE bool holds_at(const struct path_summary *path, uint64_t code_key, uint64_t ip)
 {
     const struct path_details *details = path_details_of(path);
-    return likely(!(path->effects & PATH_CROSSES)) || (details->view == view && details->ip == ip);
+    return likely(!(path->effects & PATH_CROSSES)) ||
+           (details->code_key == code_key && details->ip == ip);
 }
 
 /* Moves to the end of a path that is sure to be taken, or to its last block if that is indirect. */
@@ -111,7 +112,7 @@ static ALWAYS_INLINE bool take_tip(struct path_loop *loop, const struct path_sum
     struct decoder_state *state = &fast->decoder->state;
     uint64_t target = peek_tip(loop->next, state->last_ip);
     const struct cached_block *slot = block_cache_slot(loop->cache, target);
-    if (!cached_block_is(slot, fast->view, target))
+    if (!cached_block_is(slot, fast->code_key, target))
         return false;
     if (path->effects & PATH_TIP_CALLS) {
         const struct block *call = path_details_of(path)->last;
@@ -152,7 +153,7 @@ enum path_result {
 static ALWAYS_INLINE enum path_result
 take_effects(struct path_loop *loop, const struct path_summary *path, enum fast_output output)
 {
-    if (unlikely(path->effects & PATH_CROSSES) && !holds_at(path, loop->fast->view, loop->ip))
+    if (unlikely(path->effects & PATH_CROSSES) && !holds_at(path, loop->fast->code_key, loop->ip))
         return PATH_NOT_TAKEN;
     if (path->effects & PATH_CALLS) {
         if (unlikely(loop->top == loop->fast->returns_end))
@@ -312,7 +313,7 @@ static void learn(const struct fast_state *fast, uint8_t packet)
 {
     struct path_cache *cache = &fast->cache->paths;
     const struct path_summary *path = find_path(cache, fast->block, packet);
-    if (path && holds_at(path, fast->view, fast->ip))
+    if (path && holds_at(path, fast->code_key, fast->ip))
         return;
     path_learn(fast, packet);
     cache->debt += MISS_COST;

@@ -188,7 +188,7 @@ bool fast_run(struct decoder *decoder)
         .top = returns + decoder->returns.count,
         .decoder = decoder,
         .cache = decoder->cache,
-        .view = code_view(space_of(decoder, state->ip), state->ip, decoder->block->mode),
+        .code_key = code_key_of(space_of(decoder, state->ip), state->ip, decoder->block->mode),
         .first_return = returns + decoder->stale_returns,
         .returns_end = returns + MIN(decoder->returns.capacity, (size_t)MAX_RETURNS),
         .limit = state->reader.end - PEEK_MARGIN,
