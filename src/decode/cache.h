@@ -96,7 +96,7 @@ struct block_cache {
  */
 static inline uint64_t code_key_of(const struct space *space, uint64_t ip, unsigned mode)
 {
-    return (uintptr_t)space << 4 | mode << 2 | (unsigned)is_kernel_address(ip) << 1 | 1;
+    return (uintptr_t)space << 4 | mode << 2 | (is_kernel_address(ip) ? 2U : 0U) | 1;
 }
 
 static inline struct cached_block *block_cache_slot(struct block_cache *cache, uint64_t ip)

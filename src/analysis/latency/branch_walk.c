@@ -140,7 +140,7 @@ static ALWAYS_INLINE bool charge_recent_jump(struct branch_walk *walk, uint32_t 
 static ALWAYS_INLINE void charge_entry(struct branch_walk *walk, uint32_t entry,
                                        struct walked_entry *known, struct call_costs *costs)
 {
-    if (known->part && !call_costs_find(costs, known->part)) {
+    if (known->part && !call_costs_has(costs, known->part)) {
         call_costs_add(costs, known->part)->count = 1;
         return;
     }

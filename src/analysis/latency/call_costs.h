@@ -53,14 +53,13 @@ void call_costs_deinit(struct call_costs *costs);
 /* Makes room for an item of a part. Returns false if memory ran out. */
 bool call_costs_make_room(struct call_costs *costs, uint32_t part);
 
-/* Returns the innermost call's tally for a part, or NULL if that call has not come to it. */
-static ALWAYS_INLINE struct tally *call_costs_find(const struct call_costs *costs, uint32_t part)
+/* Whether the innermost call has come to a part. */
+static ALWAYS_INLINE bool call_costs_has(const struct call_costs *costs, uint32_t part)
 {
-    size_t end = likely(part < costs->ends.count) ? costs->ends.items[part] : 0;
-    return end > costs->base ? &costs->items.items[end - 1].tally : NULL;
+    return likely(part < costs->ends.count) && costs->ends.items[part] > costs->base;
 }
 
-/* Adds a tally that call_costs_find() has not found. */
+/* Adds the innermost call's tally for a part that it has not come to before. */
 static ALWAYS_INLINE struct tally *call_costs_add(struct call_costs *costs, uint32_t part)
 {
     if (unlikely(part >= costs->ends.count || costs->items.count == costs->items.capacity) &&
@@ -72,9 +71,11 @@ static ALWAYS_INLINE struct tally *call_costs_add(struct call_costs *costs, uint
     return &item->tally;
 }
 
+/* Finds or adds the innermost call's tally for a part. */
 static ALWAYS_INLINE struct tally *call_costs_tally(struct call_costs *costs, uint32_t part)
 {
-    return call_costs_find(costs, part) ?: call_costs_add(costs, part);
+    return call_costs_has(costs, part) ? &costs->items.items[costs->ends.items[part] - 1UL].tally
+                                       : call_costs_add(costs, part);
 }
 
 /* Opens a nested call. Returns the value that call_costs_close() needs. */

@@ -15,12 +15,10 @@ struct call_cursor {
 static ALWAYS_INLINE struct tally *tally_at(struct watcher *watcher, const struct stack_op *op,
                                             const struct part *path)
 {
-    struct tally *tally = call_costs_find(&watcher->costs, path->index);
-    if (likely(tally))
-        return tally;
-    if (watcher->context.options->compares)
+    if (unlikely(!call_costs_has(&watcher->costs, path->index)) &&
+        watcher->context.options->compares)
         branch_walk_advance(&watcher->walk, op->position, &watcher->costs);
-    return call_costs_add(&watcher->costs, path->index);
+    return call_costs_tally(&watcher->costs, path->index);
 }
 
 /* Moves on past an op. Returns false if memory ran out. */
