@@ -258,7 +258,8 @@ struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct s
     list->ops.count = list->times.count = list->unpaired.count = 0;
 
     struct scanner scanner = {view, sites, .pairing.list = list};
-    bool fits = site_table_cover(sites, view->setup->blocks) &&
+    /* The ops are read through pointers, so their array must exist even if it stays empty. */
+    bool fits = site_table_cover(sites, view->setup->blocks) && vec_reserve(&list->ops, 1) &&
                 vec_push(&scanner.runs, (struct selected_run){0});
     if (fits)
         scan_spans(&scanner, steps);
