@@ -56,7 +56,7 @@ static bool merge_ranges(struct timed_record *first, struct timed_record *middle
 
 /*
  * Sorts by time, and keeps equal times in the file's order. Records are out of order only within a
- * round or two, so this takes about linear time, where qsort() would be most of a file's opening.
+ * round or two, so this takes about linear time, where qsort() would be much of a file's opening.
  */
 static struct error *sort_records(record_list *records)
 {

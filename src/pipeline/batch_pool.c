@@ -23,7 +23,7 @@ void batch_pool_unreserve(struct batch_pool *pool, struct batch_room room)
 
 /*
  * Reuses a batch, but none that is much too large, since a waiting stream holds it for long. It
- * takes another worker's only if there are more spares than workers to come back for them.
+ * takes another worker's only if there are more than half as many spares as workers.
  */
 static struct shared_batch *take_spare(struct batch_pool *pool, size_t limit, unsigned worker)
 {
