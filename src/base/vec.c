@@ -29,6 +29,19 @@ bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
     return true;
 }
 
+bool vec_add_zeros(void *items_address, size_t *capacity, size_t *count, size_t least,
+                   size_t item_size)
+{
+    size_t extra = least - *count;
+    if (least > *capacity && !vec_grow(items_address, capacity, *count, extra, item_size))
+        return false;
+    char *items;
+    memcpy(&items, items_address, sizeof(items));
+    memset(items + *count * item_size, 0, extra * item_size);
+    *count = least;
+    return true;
+}
+
 void vec_shrink(void *items_address, size_t *capacity, size_t count, size_t item_size)
 {
     size_t new_capacity = MAX(count, (size_t)1);

@@ -31,6 +31,12 @@
 #define vec_push(vec, ...)                                                                         \
     (vec_reserve(vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), (vec)->count++, true))
 
+/* Appends items of zeros until there are at least `least`. */
+#define vec_extend(vec, least)                                                                     \
+    (likely((vec)->count >= (least)) ||                                                            \
+     vec_add_zeros(&(vec)->items, &(vec)->capacity, &(vec)->count, (least),                        \
+                   sizeof(*(vec)->items)))
+
 /* Gives back the room that is not in use. This may move the items, but cannot fail. */
 #define vec_trim(vec)                                                                              \
     vec_shrink(&(vec)->items, &(vec)->capacity, (vec)->count, sizeof(*(vec)->items))
@@ -48,6 +54,10 @@
 /* Grows the array for vec_reserve(). Returns false if memory ran out. */
 MUST_USE bool vec_grow(void *items_address, size_t *capacity, size_t count, size_t extra,
                        size_t item_size);
+
+/* Does the work of vec_extend(). Returns false if memory ran out. */
+MUST_USE bool vec_add_zeros(void *items_address, size_t *capacity, size_t *count, size_t least,
+                            size_t item_size);
 
 void vec_shrink(void *items_address, size_t *capacity, size_t count, size_t item_size);
 

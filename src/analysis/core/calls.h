@@ -246,7 +246,6 @@ struct call_event {
     const struct batch_view *view; /* NULL after the end of the trace. */
     const struct mark *mark;       /* The mark in force, or NULL after the end of the trace. */
     const struct stack_op *op;     /* The last op of the batch so far, or NULL likewise. */
-    uint32_t position;             /* How many of the batch's instructions came before. */
 };
 
 #endif

@@ -12,12 +12,7 @@ void inlined_walk_deinit(struct inlined_walk *walk)
 void inlined_walk_begin(struct inlined_walk *walk, const struct batch_view *view,
                         const struct batch_clock *clock)
 {
-    size_t extra = block_store_count(view->setup->blocks) - walk->blocks.count;
-    walk->failed |= !vec_reserve(&walk->blocks, extra);
-    if (extra && !walk->failed) {
-        memset(walk->blocks.items + walk->blocks.count, 0, extra * sizeof(*walk->blocks.items));
-        walk->blocks.count += extra;
-    }
+    walk->failed |= !vec_extend(&walk->blocks, block_store_count(view->setup->blocks));
     walk->view = view;
     walk->interval = clock->intervals.items;
     walk->next_mark = view->batch->marks.items;
@@ -156,12 +151,7 @@ static void skip_whole_blocks(struct inlined_walk *walk, uint32_t end)
         if (unlikely(entry & ENTRY_PART || block->count - 1U >= left))
             break;
         left -= block->count;
-        next++;
-        if (unlikely(block->is_indirect)) {
-            /* As a conditional move, this would make each entry wait for the block before it. */
-            __asm__("");
-            next += (entry & ENTRY_TAKEN) * ENTRY_ADDRESS_WORDS;
-        }
+        next = entry_after_whole(next, block->is_indirect);
     }
     walk->next = next;
     walk->instructions = end - left;

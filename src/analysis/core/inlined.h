@@ -88,6 +88,42 @@ static inline uint32_t inlined_walk_limit(struct inlined_walk *walk, uint32_t en
     return MIN(MIN(end, walk->interval[1].first), mark_end(walk->next_mark - 1));
 }
 
+/* Returns the entry after one that is a whole block. */
+static ALWAYS_INLINE const uint32_t *entry_after_whole(const uint32_t *entry, bool is_indirect)
+{
+    if (likely(!is_indirect))
+        return entry + 1;
+    /* As a conditional move, this would make each entry wait for the block before it. */
+    __asm__("");
+    return entry + 1 + (*entry & ENTRY_TAKEN) * ENTRY_ADDRESS_WORDS;
+}
+
+/*
+ * These four serve caches that count code by its host, which is any number for where it ran. No key
+ * is 0. A whole block's has its entry as if it were not taken, so that no other entry matches.
+ */
+static ALWAYS_INLINE uint64_t whole_block_key(uint32_t host, uint32_t entry)
+{
+    return (host + 1ULL) << 32 | (entry & ~(uint32_t)ENTRY_TAKEN);
+}
+
+/* The blocks of a function have close ids, and so get close slots. */
+static ALWAYS_INLINE size_t whole_block_hash(uint32_t host, uint32_t entry)
+{
+    return (host * 0x9e3779b9U >> 16) + (entry >> ENTRY_TAG_BITS);
+}
+
+/* A piece's `first` and `count` must be compared too. */
+static inline uint64_t piece_key(uint32_t host, const struct inlined_piece *piece)
+{
+    return (host + 1ULL) << 32 | piece->block;
+}
+
+static inline size_t piece_hash(uint64_t key, const struct inlined_piece *piece)
+{
+    return hash_u64(key ^ (uint64_t)(piece->first * 256U + piece->count) << 48);
+}
+
 /* Cuts a run down to what a piece has of it. Its count is then 0 if that is nothing. */
 static inline struct scope_run scope_run_within(struct scope_run run, unsigned first,
                                                 unsigned count)

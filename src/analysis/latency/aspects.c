@@ -75,7 +75,8 @@ static void charge_preemption(struct watcher *watcher, const struct call_event *
 void watcher_charge_aspects(struct watcher *watcher, const struct call_event *event,
                             const struct part *path)
 {
-    watcher_charge_inlined(watcher, event, path);
+    if (event->op && watcher->sees_inlined)
+        watcher_charge_inlined(watcher, event->op, path);
     if (event->op && watcher->next_delay < event->view->ops->clock.delays.count)
         watcher_charge_delays(watcher, event->view, op_instructions(event->view->ops, event->op),
                               path);

@@ -1,6 +1,19 @@
+#include "analysis/latency/branch_walk.h"
+
 #include <assert.h>
 
-#include "analysis/latency/watcher.h"
+/* What a walk knows of an entry of the flow. One for a part of a block stays ENTRY_UNSEEN. */
+enum entry_state {
+    ENTRY_UNSEEN,
+    ENTRY_HAS_TARGET, /* It ends in an indirect branch that is of no interest. */
+    ENTRY_JUMPS,      /* It ends in an indirect jump. */
+    ENTRY_SETTLED,    /* It has no target, and is owed nothing. Each run adds 1 to this. */
+};
+
+enum {
+    INDIRECT_WORDS = 1 + ENTRY_ADDRESS_WORDS,
+    MOST_WORDS = 1024, /* Room is made for so many entries at a time. */
+};
 
 /* A branch that was seen, either in a block of the flow or in a step. */
 struct branch {
@@ -11,38 +24,41 @@ struct branch {
 
 void branch_walk_deinit(struct branch_walk *walk)
 {
-    vec_deinit(&walk->entries);
-    vec_deinit(&walk->owed);
+    vec_deinit(&walk->states);
+    vec_deinit(&walk->entry_parts);
+    vec_deinit(&walk->owed_entries);
+    vec_deinit(&walk->owed_jumps);
     map_deinit(&walk->jumps);
 }
 
 void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view)
 {
     walk->view = view;
-    walk->next_mark = walk->position = 0;
-    walk->flow = (struct flow_cursor){0};
-    size_t extra = 2 * block_store_count(view->setup->blocks) - walk->entries.count;
-    walk->failed |= !vec_reserve(&walk->entries, extra);
-    if (extra && !walk->failed) {
-        memset(walk->entries.items + walk->entries.count, 0, extra * sizeof(*walk->entries.items));
-        walk->entries.count += extra;
-    }
+    walk->next_mark = walk->position = walk->span_end = 0;
+    size_t blocks = block_store_count(view->setup->blocks);
+    walk->failed |= !vec_extend(&walk->states, blocks << ENTRY_TAG_BITS) ||
+                    !vec_extend(&walk->entry_parts, 2 * blocks);
 }
 
-/* Returns the branch's part, or the root for one of no interest, such as a jump out of a
- * function. */
+static const struct mark *present_mark(const struct branch_walk *walk)
+{
+    return &walk->view->batch->marks.items[walk->next_mark - 1];
+}
+
+/* Returns the root for a branch of no interest, such as a jump out of its function. */
 static const struct part *find_part(struct branch_walk *walk, struct branch branch)
 {
     const struct part *none = walk->parts->root;
-    const struct mark *mark = &walk->view->batch->marks.items[walk->next_mark - 1];
-    const struct space *space = mark_space(mark, branch.from);
+    const struct space *space = mark_space(present_mark(walk), branch.from);
     const struct mapping *mapping = space_find(space, branch.from);
-    if (!mapping)
+    const struct mapping *target =
+        branch.kind == PART_JUMP ? space_find(space, branch.to) : mapping;
+    if (!mapping || !target)
         return none;
 
     struct part like = {.function = function_table_find_in(walk->functions, space, branch.from),
                         .from = mapping_offset(mapping, branch.from),
-                        .to = mapping_offset(mapping, branch.to),
+                        .to = mapping_offset(target, branch.to),
                         .kind = branch.kind};
     bool leaves = branch.kind == PART_JUMP &&
                   function_table_find_in(walk->functions, space, branch.to) != like.function;
@@ -54,143 +70,242 @@ static const struct part *find_part(struct branch_walk *walk, struct branch bran
     return part ? part : none;
 }
 
-static const struct part *find_part_of_run(struct branch_walk *walk, const struct flow_run *run)
+/* Returns the part of the branch that ends the walk's next entry. */
+static const struct part *find_part_of_next(struct branch_walk *walk)
 {
-    enum part_kind kind = run->block->kind != INSN_CONDITIONAL ? PART_JUMP
-                          : run->taken                         ? PART_TAKEN
-                                                               : PART_NOT_TAKEN;
-    return find_part(walk, (struct branch){kind, run->end - run->block->last_size, run->next});
+    assert(walk->located.next <= walk->next);
+    while (walk->located.next < walk->next)
+        flow_take(&walk->located);
+    struct flow_cursor ahead = walk->located;
+    struct flow_run run = flow_take(&ahead);
+    enum part_kind kind = run.block->kind != INSN_CONDITIONAL ? PART_JUMP
+                          : run.taken                         ? PART_TAKEN
+                                                              : PART_NOT_TAKEN;
+    return find_part(walk, (struct branch){kind, run.end - run.block->last_size, run.next});
 }
 
-static ALWAYS_INLINE struct walked_entry *walked_entry(struct walked_entry *entries, uint32_t entry)
+static ALWAYS_INLINE uint32_t *part_of_entry(struct branch_walk *walk, uint32_t entry)
 {
     static_assert(ENTRY_TAG_BITS == 2 && ENTRY_TAKEN == 1, "this is twice the id, plus the edge");
-    return &entries[(entry + 1UL) / 2];
+    return &walk->entry_parts.items[(entry + 1UL) / 2];
 }
 
-/* Returns the entry of the whole block that a run is the end of. */
-static const struct walked_entry *learn_entry(struct branch_walk *walk, const struct flow_run *run)
-{
-    const struct block *block = run->block;
-    struct walked_entry *known =
-        walked_entry(walk->entries.items, block->id << ENTRY_TAG_BITS | run->taken);
-    bool has_target = run->taken && insn_is_indirect(block->kind);
-    int64_t distance = has_target ? block->size : (int64_t)block_distance(block, run->taken);
-    if (!known->count) {
-        *known = (struct walked_entry){
-            .part = block->kind == INSN_CONDITIONAL ? find_part_of_run(walk, run)->index : 0,
-            .distance = (int32_t)distance,
-            .count = distance == (int32_t)distance ? block->count : 0,
-            .has_target = has_target,
-            .is_jump = has_target && block->kind == INSN_INDIRECT_JUMP,
-        };
-    }
-    return known;
-}
-
-/* Returns the key of an indirect jump, or 0 if it goes too far to stay in a function. */
-static ALWAYS_INLINE uint64_t key_of_jump(uint32_t block, uint64_t end, uint64_t target)
-{
-    int64_t distance = (int64_t)(target - end);
-    return distance == (int32_t)distance ? (block + 1ULL) << 32 | (uint32_t)distance : 0;
-}
-
-static uint32_t part_of_jump(struct branch_walk *walk, const struct flow_run *run)
-{
-    uint64_t key = key_of_jump(run->block->id, run->end, run->next);
-    if (!key)
-        return 0;
-    const struct part *part = map_get(&walk->jumps, key);
-    if (!part) {
-        part = find_part_of_run(walk, run);
-        walk->failed |= !map_put(&walk->jumps, key, (void *)part);
-    }
-    *part_cache_slot(&walk->recent_jumps, key) = (struct cached_part){key, part};
-    return part->index;
-}
-
-static ALWAYS_INLINE void charge(struct call_costs *costs, uint32_t part)
+static ALWAYS_INLINE void charge(struct call_costs *costs, uint32_t part, uint32_t runs)
 {
     if (likely(part))
-        call_costs_tally(costs, part)->count++;
+        call_costs_tally(costs, part)->count += runs;
 }
 
-static void charge_run(struct branch_walk *walk, const struct flow_run *run,
-                       struct call_costs *costs)
+/*
+ * Lists an entry whose runs are about to be counted. There must be room, as from make_room(). One
+ * of no interest need never be settled.
+ */
+static ALWAYS_INLINE void owe_entry(struct branch_walk *walk, uint32_t entry,
+                                    struct call_costs *costs)
 {
-    if (run->first + run->count < run->block->count)
-        return;
-    charge(costs, learn_entry(walk, run)->part);
-    if (run->block->kind == INSN_INDIRECT_JUMP && run->taken)
-        charge(costs, part_of_jump(walk, run));
-}
-
-/* Charges a whole block's indirect jump. Returns false if its part is not at hand. */
-static ALWAYS_INLINE bool charge_recent_jump(struct branch_walk *walk, uint32_t entry, uint64_t end,
-                                             uint64_t target, struct call_costs *costs)
-{
-    uint64_t key = key_of_jump(entry >> ENTRY_TAG_BITS, end, target);
-    const struct cached_part *jump = part_cache_slot(&walk->recent_jumps, key);
-    if (key && jump->key == key)
-        charge(costs, jump->part->index);
-    return !key || jump->key == key;
-}
-
-/* Charges an entry that has no runs. If the call has come to it before, it starts to count them. */
-static ALWAYS_INLINE void charge_entry(struct branch_walk *walk, uint32_t entry,
-                                       struct walked_entry *known, struct call_costs *costs)
-{
-    if (known->part && !call_costs_has(costs, known->part)) {
-        call_costs_add(costs, known->part)->count = 1;
-        return;
+    uint32_t part = *part_of_entry(walk, entry);
+    if (part) {
+        walk->owed_entries.items[walk->owed_entries.count++] =
+            (struct owed_entry){entry, call_costs_place(costs, part)};
     }
-    known->runs = 1;
-    walk->failed |= known->part && !vec_push(&walk->owed, entry);
+}
+
+/* Makes room for so many entries to be owed, and for the items of their parts. */
+static bool make_room(struct branch_walk *walk, size_t count, struct call_costs *costs)
+{
+    walk->failed |= !vec_reserve(&walk->owed_entries, count) ||
+                    !call_costs_reserve(costs, count, walk->greatest_part);
+    return !walk->failed;
+}
+
+/* The jump's successor must be in the same span. */
+static ALWAYS_INLINE uint64_t key_of_jump(uint32_t entry, uint32_t successor)
+{
+    return (uint64_t)(entry | ENTRY_AFTER_GAP) << 32 | successor >> ENTRY_TAG_BITS;
+}
+
+static ALWAYS_INLINE struct walked_jump *recent_jump(struct branch_walk *walk, uint64_t key)
+{
+    return &walk->recent_jumps[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_JUMP_BITS)];
+}
+
+static ALWAYS_INLINE void count_jump(struct branch_walk *walk, struct walked_jump *jump,
+                                     struct call_costs *costs)
+{
+    if (likely(jump->runs++))
+        return;
+    charge(costs, jump->part, 0);
+    walk->failed |= !vec_push(&walk->owed_jumps, jump);
+}
+
+static void settle_jump(struct walked_jump *jump, struct call_costs *costs)
+{
+    if (jump->runs)
+        charge(costs, jump->part, jump->runs);
+    jump->runs = 0;
 }
 
 void branch_walk_settle(struct branch_walk *walk, struct call_costs *costs)
 {
-    vec_for_each (entry, &walk->owed) {
-        struct walked_entry *known = walked_entry(walk->entries.items, *entry);
-        call_costs_tally(costs, known->part)->count += known->runs;
-        known->runs = 0;
+    vec_for_each (owed, &walk->owed_entries) {
+        uint32_t *state = &walk->states.items[owed->entry];
+        costs->items.items[owed->item].tally.count += *state - ENTRY_SETTLED;
+        *state = ENTRY_SETTLED;
     }
-    walk->owed.count = 0;
+    vec_for_each (jump, &walk->owed_jumps)
+        settle_jump(*jump, costs);
+    walk->owed_entries.count = walk->owed_jumps.count = 0;
 }
 
-/* Does what charge_run() would, for as long as the entries are whole blocks that it has seen. */
-static NEVER_INLINE void charge_known(struct branch_walk *walk, uint32_t position,
-                                      struct call_costs *costs)
+/* Charges the jump that ends the walk's next entry. `after` is the entry after that. */
+static void charge_jump(struct branch_walk *walk, const uint32_t *after, struct call_costs *costs)
 {
-    struct walked_entry *entries = walk->entries.items;
-    const uint32_t *next = walk->flow.next, *end = walk->flow.end;
-    uint64_t ip = walk->flow.ip;
-    uint32_t left = position - walk->position;
-    for (; likely(next < end) && likely(!(*next & ENTRY_PART)); next++) {
-        struct walked_entry *known = walked_entry(entries, *next);
-        uint32_t count = known->count;
-        if (unlikely(count - 1 >= left))
-            break;
-        if (likely(!known->has_target)) {
-            ip += (uint64_t)known->distance;
-            if (likely(known->runs))
-                known->runs++;
-            else
-                charge_entry(walk, *next, known, costs);
-        } else {
-            uint64_t target;
-            memcpy(&target, next + 1, sizeof(target));
-            if (known->is_jump &&
-                !charge_recent_jump(walk, *next, ip + (uint64_t)known->distance, target, costs))
-                break;
-            ip = target;
-            next += ENTRY_ADDRESS_WORDS;
-        }
-        left -= count;
+    if (after == walk->located.end) {
+        charge(costs, find_part_of_next(walk)->index, 1);
+        return;
     }
-    walk->flow.next = next;
-    walk->flow.ip = ip;
-    walk->position = position - left;
+    uint64_t key = key_of_jump(*walk->next, *after);
+    struct walked_jump *jump = recent_jump(walk, key);
+    if (jump->key != key) {
+        const struct part *part = map_get(&walk->jumps, key);
+        if (!part) {
+            part = find_part_of_next(walk);
+            walk->failed |= !map_put(&walk->jumps, key, (void *)part);
+        }
+        settle_jump(jump, costs);
+        *jump = (struct walked_jump){key, part->index, 0};
+    }
+    count_jump(walk, jump, costs);
+}
+
+/* Charges the walk's next entry, whose run has the last instruction of its block. */
+static void charge_run(struct branch_walk *walk, const struct flow_run *run, const uint32_t *after,
+                       struct call_costs *costs)
+{
+    enum insn_kind kind = run->block->kind;
+    uint32_t entry = run->block->id << ENTRY_TAG_BITS | run->taken;
+    uint32_t *state = &walk->states.items[entry];
+    if (run->taken && insn_is_indirect(kind)) {
+        *state = kind == INSN_INDIRECT_JUMP ? ENTRY_JUMPS : ENTRY_HAS_TARGET;
+        if (kind == INSN_INDIRECT_JUMP)
+            charge_jump(walk, after, costs);
+        return;
+    }
+    if (*state == ENTRY_UNSEEN && kind == INSN_CONDITIONAL) {
+        uint32_t part = *part_of_entry(walk, entry) = find_part_of_next(walk)->index;
+        walk->greatest_part = MAX(walk->greatest_part, part);
+    }
+    *state = MAX(*state, (uint32_t)ENTRY_SETTLED);
+    if ((*state)++ == ENTRY_SETTLED && make_room(walk, 1, costs))
+        owe_entry(walk, entry, costs);
+}
+
+/* Reads the walk's next entry, but for its addresses, and returns the entry after it. */
+static const uint32_t *peek(const struct branch_walk *walk, struct flow_run *run)
+{
+    struct flow_cursor ahead = {walk->located.blocks, walk->next, walk->located.end, 0};
+    *run = flow_take(&ahead);
+    return ahead.next;
+}
+
+/* Takes an entry that peek() has read. This defines what is right for the loop below. */
+static void take_run(struct branch_walk *walk, const struct flow_run *run, const uint32_t *after,
+                     struct call_costs *costs)
+{
+    if (costs && run->first + run->count == run->block->count)
+        charge_run(walk, run, after, costs);
+    walk->next = after;
+}
+
+/* Counts the next entry if it is owed runs already. */
+static ALWAYS_INLINE bool count_again(uint32_t *states, const uint32_t **next)
+{
+    uint32_t *state = &states[**next];
+    if (unlikely(*state <= ENTRY_SETTLED))
+        return false;
+    ++*state;
+    ++*next;
+    return true;
+}
+
+/* Takes the entries before `stop`, for as long as they are whole blocks that have been seen. */
+static NEVER_INLINE void take_known(struct branch_walk *walk, const uint32_t *stop,
+                                    struct call_costs *costs)
+{
+    uint32_t *states = walk->states.items;
+    const uint32_t *next = walk->next, *after_target = NULL;
+    for (;;) {
+        while (likely(stop - next > 4) && count_again(states, &next) &&
+               count_again(states, &next) && count_again(states, &next) &&
+               count_again(states, &next))
+            continue;
+        if (unlikely(next >= stop))
+            break;
+        uint32_t entry = *next, state = states[entry];
+        if (unlikely(state > ENTRY_SETTLED)) {
+            states[entry] = state + 1;
+            next++;
+        } else if (state == ENTRY_HAS_TARGET) {
+            after_target = next += INDIRECT_WORDS;
+        } else if (state == ENTRY_SETTLED) {
+            states[entry] = state + 1;
+            owe_entry(walk, entry, costs);
+            next++;
+        } else {
+            if (state == ENTRY_UNSEEN || next + INDIRECT_WORDS == walk->located.end)
+                break;
+            uint64_t key = key_of_jump(entry, next[INDIRECT_WORDS]);
+            struct walked_jump *jump = recent_jump(walk, key);
+            if (unlikely(jump->key != key))
+                break;
+            count_jump(walk, jump, costs);
+            after_target = next += INDIRECT_WORDS;
+        }
+    }
+    walk->next = next;
+    if (after_target) {
+        walk->located.next = after_target - ENTRY_ADDRESS_WORDS;
+        walk->located.ip = flow_take_address(&walk->located);
+    }
+}
+
+/* Goes on to an entry of the present span, or to the span's end. */
+static void take_up_to(struct branch_walk *walk, const uint32_t *stop, struct call_costs *costs)
+{
+    bool is_fast = !walk->view->setup->options.settings.no_fast_paths;
+    while (costs && walk->next < stop) {
+        size_t words = MIN((size_t)(stop - walk->next), (size_t)MOST_WORDS);
+        const uint32_t *last = walk->next + words;
+        if (is_fast && make_room(walk, words, costs))
+            take_known(walk, last, costs);
+        if (walk->next < last) {
+            struct flow_run run;
+            const uint32_t *after = peek(walk, &run);
+            take_run(walk, &run, after, costs);
+        }
+    }
+    walk->next = stop;
+}
+
+/* Takes the entries that end by an op's position, which lies inside the present span. */
+static void take_up_to_op(struct branch_walk *walk, const struct stack_op *op,
+                          struct call_costs *costs)
+{
+    if (likely(op->entry && op->entry < walk->located.end)) {
+        take_up_to(walk, op->entry, costs);
+        /* That is beyond the op's position if the flow went through a stub. */
+        walk->position =
+            walk->span_end - (mark_end(present_mark(walk)) - op_instructions(walk->view->ops, op));
+        return;
+    }
+    for (;;) {
+        struct flow_run run;
+        const uint32_t *after = peek(walk, &run);
+        if (walk->position + run.count > op->position)
+            return;
+        walk->position += run.count;
+        take_run(walk, &run, after, costs);
+    }
 }
 
 static void charge_step(struct branch_walk *walk, const struct step *step, struct call_costs *costs)
@@ -207,62 +322,56 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
         branch.to = next + (is_taken ? (uint64_t)insn.displacement : 0);
     }
     if (insn.kind == INSN_CONDITIONAL || (insn.kind == INSN_INDIRECT_JUMP && is_taken))
-        charge(costs, find_part(walk, branch)->index);
+        charge(costs, find_part(walk, branch)->index, 1);
 }
 
-/* Follows a span's flow up to a position. Returns whether the span has ended before it. */
-static bool follow_flow(struct branch_walk *walk, uint32_t position, struct call_costs *costs)
+/* Takes the step of the next span if that is selected, and stops before its flow. */
+static void enter_span(struct branch_walk *walk, struct call_costs *costs)
 {
-    for (;;) {
+    const struct batch_view *view = walk->view;
+    const struct mark *mark = &view->batch->marks.items[walk->next_mark++];
+    if (!mark_is_selected(view, mark))
+        return;
+    walk->located = flow_of_span(view->setup->blocks, view->batch, mark);
+    walk->next = walk->located.next;
+    if (mark->step && mark->step->kinds & STEP_INSTRUCTION) {
+        walk->position++;
         if (costs)
-            charge_known(walk, position, costs);
-        if (likely(walk->position == position))
-            return false;
-        struct flow_cursor ahead = walk->flow;
-        struct flow_run run;
-        if (!flow_next(&ahead, &run) || walk->position + run.count > position)
-            return walk->flow.next == walk->flow.end;
-        walk->flow = ahead;
-        walk->position += run.count;
-        if (costs)
-            charge_run(walk, &run, costs);
+            charge_step(walk, mark->step, costs);
+    }
+    bool has_flow = walk->next < walk->located.end;
+    walk->span_end = walk->position + (has_flow ? mark_end(mark) - mark->instructions : 0);
+}
+
+/* Notes the address of the last return before an op, which saves following the flow up to there. */
+static void locate_last_return(struct branch_walk *walk, const struct stack_op *op)
+{
+    const struct stack_op *first = walk->view->ops->ops.items;
+    while (op > first && op->kind != OP_RETURN && op->entry > walk->located.next)
+        op--;
+    if (op->kind == OP_RETURN && op->entry > walk->located.next && op->entry <= walk->next) {
+        walk->located.next = op->entry;
+        walk->located.ip = op->address;
     }
 }
 
-void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct call_costs *costs)
+void branch_walk_advance(struct branch_walk *walk, const struct stack_op *op,
+                         struct call_costs *costs)
 {
-    const struct batch_view *view = walk->view;
-    while (walk->position < position && !walk->failed && follow_flow(walk, position, costs) &&
-           walk->next_mark + 1 < view->batch->marks.count) {
-        const struct mark *mark = &view->batch->marks.items[walk->next_mark++];
-        if (!mark_is_selected(view, mark))
-            continue;
-        walk->flow = flow_of_span(view->setup->blocks, view->batch, mark);
-        if (mark->step && mark->step->kinds & STEP_INSTRUCTION) {
-            walk->position++;
-            if (costs)
-                charge_step(walk, mark->step, costs);
+    while (walk->position < op->position && !walk->failed) {
+        if (op->position < walk->span_end) {
+            take_up_to_op(walk, op, costs);
+            if (!costs)
+                locate_last_return(walk, op);
+            return;
+        }
+        if (walk->position < walk->span_end) {
+            take_up_to(walk, walk->located.end, costs);
+            walk->position = walk->span_end;
+        } else if (walk->next_mark + 1 < walk->view->batch->marks.count) {
+            enter_span(walk, costs);
+        } else {
+            return;
         }
     }
-}
-
-void branch_walk_skip(struct branch_walk *walk, const struct stack_op *op)
-{
-    /* A return tells the walk all that it needs, which a call does not: it lacks its target. */
-    const struct batch_view *view = walk->view;
-    const struct stack_op *known = op;
-    while (known > view->ops->ops.items && known->position > walk->position &&
-           (known->kind != OP_RETURN || !known->entry))
-        known--;
-    if (known->kind == OP_RETURN && known->entry && known->position > walk->position &&
-        known->position <= op->position) {
-        const struct mark *mark =
-            mark_holding(view->batch, &view->batch->marks.items[known->mark], known->entry);
-        walk->flow = flow_of_span(view->setup->blocks, view->batch, mark);
-        walk->flow.next = known->entry;
-        walk->flow.ip = known->address;
-        walk->next_mark = (size_t)(mark - view->batch->marks.items) + 1;
-        walk->position = known->position;
-    }
-    branch_walk_advance(walk, op->position, NULL);
 }

@@ -8,12 +8,11 @@ void call_costs_deinit(struct call_costs *costs)
     vec_deinit(&costs->ends);
 }
 
-bool call_costs_make_room(struct call_costs *costs, uint32_t part)
+bool call_costs_grow(struct call_costs *costs, size_t count, uint32_t greatest_part)
 {
-    while (part >= costs->ends.count && !costs->failed)
-        costs->failed = !vec_push(&costs->ends, 0);
-    costs->failed =
-        costs->failed || costs->items.count >= UINT32_MAX / 2 || !vec_reserve(&costs->items, 1);
+    costs->failed = costs->failed || costs->items.count >= UINT32_MAX / 2 ||
+                    !vec_extend(&costs->ends, greatest_part + 1UL) ||
+                    !vec_reserve(&costs->items, count);
     return !costs->failed;
 }
 

@@ -50,8 +50,16 @@ struct call_costs {
 
 void call_costs_deinit(struct call_costs *costs);
 
-/* Makes room for an item of a part. Returns false if memory ran out. */
-bool call_costs_make_room(struct call_costs *costs, uint32_t part);
+/* Does the work of call_costs_reserve(). */
+bool call_costs_grow(struct call_costs *costs, size_t count, uint32_t greatest_part);
+
+/* Makes room for more items, of parts up to an index. Returns false if memory ran out. */
+static ALWAYS_INLINE bool call_costs_reserve(struct call_costs *costs, size_t count,
+                                             uint32_t greatest_part)
+{
+    return likely(greatest_part < costs->ends.count && vec_room(&costs->items) >= count) ||
+           call_costs_grow(costs, count, greatest_part);
+}
 
 /* Whether the innermost call has come to a part. */
 static ALWAYS_INLINE bool call_costs_has(const struct call_costs *costs, uint32_t part)
@@ -59,23 +67,30 @@ static ALWAYS_INLINE bool call_costs_has(const struct call_costs *costs, uint32_
     return likely(part < costs->ends.count) && costs->ends.items[part] > costs->base;
 }
 
-/* Adds the innermost call's tally for a part that it has not come to before. */
-static ALWAYS_INLINE struct tally *call_costs_add(struct call_costs *costs, uint32_t part)
+/* Finds or adds the innermost call's item for a part, and returns its index. There must be room. */
+static ALWAYS_INLINE uint32_t call_costs_place(struct call_costs *costs, uint32_t part)
 {
-    if (unlikely(part >= costs->ends.count || costs->items.count == costs->items.capacity) &&
-        !call_costs_make_room(costs, part))
-        return &costs->spare;
-    struct cost_item *item = &costs->items.items[costs->items.count++];
-    *item = (struct cost_item){part, .previous = costs->ends.items[part]};
-    costs->ends.items[part] = (uint32_t)costs->items.count;
-    return &item->tally;
+    uint32_t end = costs->ends.items[part];
+    if (end > costs->base)
+        return end - 1;
+    uint32_t index = (uint32_t)costs->items.count++;
+    struct cost_item *item = &costs->items.items[index];
+    costs->ends.items[part] = index + 1;
+    item->part = part;
+    item->tally = (struct tally){0};
+    item->previous = end;
+    return index;
 }
 
 /* Finds or adds the innermost call's tally for a part. */
 static ALWAYS_INLINE struct tally *call_costs_tally(struct call_costs *costs, uint32_t part)
 {
-    return call_costs_has(costs, part) ? &costs->items.items[costs->ends.items[part] - 1UL].tally
-                                       : call_costs_add(costs, part);
+    if (call_costs_has(costs, part))
+        return &costs->items.items[costs->ends.items[part] - 1UL].tally;
+    if (!call_costs_reserve(costs, 1, part))
+        return &costs->spare;
+    uint32_t index = call_costs_place(costs, part);
+    return &costs->items.items[index].tally;
 }
 
 /* Opens a nested call. Returns the value that call_costs_close() needs. */

@@ -19,143 +19,194 @@ const struct part *watcher_scope_path(struct watcher *watcher, const struct part
     return path;
 }
 
-/* What is being taken off one path. */
+/* The code from one op to the next, whose inlined parts are being taken off its frame's path. */
 struct move {
     struct watcher *watcher;
     const struct part *host;
-    double pace;
-    uint32_t interval_start; /* The first instruction of the walk's interval. */
-    uint32_t first_delayed;  /* The first instruction of the next delay, or UINT32_MAX. */
+    const struct stack_op *op; /* The one at its end. */
 };
 
-/* Makes a scope's cost ready for its first run since the last event. NULL if memory ran out. */
-static NEVER_INLINE struct scope_cost *enter_scope(struct watcher *watcher,
-                                                   const struct function *scope)
-{
-    bool has_room = vec_push(&watcher->entered, scope);
-    while (has_room && watcher->scope_costs.count <= scope->index)
-        has_room = vec_push(&watcher->scope_costs, (struct scope_cost){0});
-    watcher->costs.failed |= !has_room;
-    return has_room ? &watcher->scope_costs.items[scope->index] : NULL;
-}
-
-/* Charges the delays before a run to the host, and those in it to its own path. */
-static NEVER_INLINE uint32_t move_delays(struct watcher *watcher, const struct part *host,
-                                         struct scope_run run, uint32_t start)
-{
-    const struct part *path = watcher_scope_path(watcher, host, run.scope);
-    if (path && path != host) {
-        watcher_charge_delays(watcher, watcher->inlined.view, start, host);
-        watcher_charge_delays(watcher, watcher->inlined.view, start + run.count, path);
-    }
-    return watcher_first_delayed(watcher, &watcher->inlined.view->ops->clock);
-}
-
-/* Adds a run to its scope's cost. It starts at the batch's `start`th instruction. */
-static ALWAYS_INLINE void move_run(struct move *move, struct scope_run run, uint32_t start)
+/* Gives a path its item. A call's parts are in order, so a new one must wait for the branches. */
+static void add_item(const struct move *move, uint32_t path)
 {
     struct watcher *watcher = move->watcher;
-    uint32_t index = run.scope->index;
-    struct scope_cost *cost =
-        likely(index < watcher->scope_costs.count) ? &watcher->scope_costs.items[index] : NULL;
-    if (unlikely(!cost || !cost->instructions) && !(cost = enter_scope(watcher, run.scope)))
+    if (likely(call_costs_has(&watcher->costs, path)))
         return;
-    uint32_t before = start - move->interval_start;
-    cost->instructions += run.count;
-    cost->time += time_at_pace(move->pace, before + run.count) - time_at_pace(move->pace, before);
-    if (unlikely(start + run.count > move->first_delayed))
-        move->first_delayed = move_delays(watcher, move->host, run, start);
+    branch_walk_advance(&watcher->walk, move->op, &watcher->costs);
+    call_costs_tally(&watcher->costs, path);
 }
 
-static ALWAYS_INLINE void enter_interval(struct move *move, const struct interval *interval)
+/* Returns the path of what a piece has of its `index`th run, or NULL if that is not to be moved. */
+static const struct part *path_of_run(const struct move *move, const struct inlined_piece *piece,
+                                      size_t index, struct scope_run *run)
 {
-    move->pace = interval_pace(interval);
-    move->interval_start = interval->first;
+    *run = scope_run_within(piece->scopes->runs[index], piece->first, piece->count);
+    if (!run->count)
+        return NULL;
+    const struct part *path = watcher_scope_path(move->watcher, move->host, run->scope);
+    move->watcher->costs.failed |= !path;
+    return path == move->host ? NULL : path;
 }
 
-/* Does what move_piece() would, for as long as the entries are whole blocks that are known. */
-static ALWAYS_INLINE void move_whole_blocks(struct move *move, uint32_t end)
+/* Moves the costs and the delays of a piece. This defines what is right for the counters below. */
+static void move_piece(const struct move *move, const struct inlined_piece *piece)
+{
+    struct watcher *watcher = move->watcher;
+    const struct batch_view *view = watcher->inlined.view;
+    double pace = interval_pace(piece->interval);
+    for (size_t i = 0; i < piece->scopes->count; i++) {
+        struct scope_run run;
+        const struct part *path = path_of_run(move, piece, i, &run);
+        if (!path)
+            continue;
+        uint32_t start = piece->instructions + (uint32_t)(run.first - piece->first);
+        uint32_t before = start - piece->interval->first;
+        add_item(move, path->index);
+        scope_costs_move(&watcher->costs, move->host->index, path->index, run.count,
+                         time_at_pace(pace, before + run.count) - time_at_pace(pace, before));
+        if (start + run.count > watcher_first_delayed(watcher, &view->ops->clock)) {
+            watcher_charge_delays(watcher, view, start, move->host);
+            watcher_charge_delays(watcher, view, start + run.count, path);
+        }
+    }
+}
+
+static bool assign_counter(const struct move *move, struct scope_counter *counter, uint64_t key,
+                           const struct inlined_piece *piece, bool is_indirect)
+{
+    struct path_run runs[UINT8_MAX];
+    size_t count = 0;
+    for (size_t i = 0; piece->scopes && i < piece->scopes->count; i++) {
+        struct scope_run run;
+        const struct part *path = path_of_run(move, piece, i, &run);
+        if (path)
+            runs[count++] = (struct path_run){path->index, run.first - piece->first, run.count};
+    }
+    struct watcher *watcher = move->watcher;
+    struct scope_counter code = {key, .first = piece->first, piece->count, is_indirect};
+    watcher->costs.failed |=
+        !scope_costs_assign(&watcher->scopes, counter, code, runs, count, &watcher->costs);
+    return !watcher->costs.failed;
+}
+
+/* Prepares a counter that has no runs for the next. One without inlined code is never settled. */
+static NEVER_INLINE void owe_counter(const struct move *move, struct scope_counter *counter)
+{
+    struct scope_costs *scopes = &move->watcher->scopes;
+    for (size_t i = 0; i < counter->group_count; i++) {
+        for (size_t lane = 0; lane < BORDER_LANES; lane++)
+            add_item(move, scopes->groups.items[counter->first_group + i].paths[lane]);
+    }
+    move->watcher->costs.failed |= counter->group_count && !vec_push(&scopes->owed, counter);
+}
+
+enum {
+    HALF = 1 << (SCOPE_COUNTER_BITS - 1)
+};
+
+/* The second half of the counters is for these, so that a whole block need only compare its key. */
+static void count_piece(const struct move *move, const struct inlined_piece *piece)
+{
+    struct scope_costs *scopes = &move->watcher->scopes;
+    uint64_t key = piece_key(move->host->index, piece);
+    struct scope_counter *counter = &scopes->counters[HALF + piece_hash(key, piece) % HALF];
+    bool fits =
+        counter->key == key && counter->first == piece->first && counter->count == piece->count;
+    if (unlikely(!fits) && !assign_counter(move, counter, key, piece, false))
+        return;
+    if (!counter->runs)
+        owe_counter(move, counter);
+    scope_counter_add(counter, scopes->groups.items, scopes->pace,
+                      piece->instructions - piece->interval->first);
+}
+
+static NEVER_INLINE bool assign_whole_counter(const struct move *move,
+                                              struct scope_counter *counter, uint32_t entry)
+{
+    if (entry & ENTRY_PART)
+        return false;
+    struct walked_block block =
+        inlined_walk_block(&move->watcher->inlined, entry >> ENTRY_TAG_BITS);
+    return assign_counter(move, counter, whole_block_key(move->host->index, entry),
+                          &(struct inlined_piece){block.scopes, .count = block.count},
+                          block.is_indirect);
+}
+
+/* Counts the walk's next entries, for as long as they are whole blocks that end by `limit`. */
+static void count_whole_blocks(const struct move *move, uint32_t limit)
 {
     struct inlined_walk *walk = &move->watcher->inlined;
-    uint32_t limit = inlined_walk_limit(walk, end), done = walk->instructions;
+    struct scope_costs *scopes = &move->watcher->scopes;
+    struct scope_counter *counters = scopes->counters;
+    struct border_group *groups = scopes->groups.items;
+    const double pace = scopes->pace;
+    const uint32_t host = move->host->index, start = walk->interval->first, end = limit - start;
     const uint32_t *next = walk->next;
-    enter_interval(move, walk->interval);
-    while (done < limit) {
-        const struct walked_block *block = &walk->blocks.items[*next >> ENTRY_TAG_BITS];
-        if (unlikely(*next & ENTRY_PART || block->count - 1U >= limit - done))
+    uint32_t done = walk->instructions - start;
+    while (done < end) {
+        uint32_t entry = *next;
+        struct scope_counter *counter = &counters[whole_block_hash(host, entry) % HALF];
+        if (unlikely(counter->key != whole_block_key(host, entry))) {
+            if (!assign_whole_counter(move, counter, entry))
+                break;
+            groups = scopes->groups.items;
+        }
+        if (unlikely(counter->count > end - done))
             break;
-        const struct block_scopes *scopes = block->scopes;
-        for (size_t i = 0, count = scopes ? scopes->count : 0; i < count; i++)
-            move_run(move, scopes->runs[i], done + scopes->runs[i].first);
-        done += block->count;
-        next += block->is_indirect && *next & ENTRY_TAKEN ? 1 + ENTRY_ADDRESS_WORDS : 1;
+        if (unlikely(!counter->runs))
+            owe_counter(move, counter);
+        scope_counter_add(counter, groups, pace, done);
+        done += counter->count;
+        next = entry_after_whole(next, counter->is_indirect);
     }
     walk->next = next;
-    walk->instructions = done;
+    walk->instructions = start + done;
 }
 
-static ALWAYS_INLINE void move_piece(struct move *move, struct inlined_piece piece)
+static bool can_count(const struct move *move, const struct interval *interval)
 {
-    enter_interval(move, piece.interval);
-    for (size_t i = 0; piece.scopes && i < piece.scopes->count; i++) {
-        struct scope_run run = scope_run_within(piece.scopes->runs[i], piece.first, piece.count);
-        if (run.count)
-            move_run(move, run, piece.instructions + (uint32_t)(run.first - piece.first));
-    }
+    struct watcher *watcher = move->watcher;
+    return interval == watcher->scopes.interval ||
+           (!watcher->inlined.view->setup->options.settings.no_fast_paths &&
+            scope_costs_enter(&watcher->scopes, interval, &watcher->costs));
 }
 
-/* Moves the costs of the scopes from the host's path to their own, and clears them. */
-static void charge_scopes(struct watcher *watcher, const struct part *host)
+static void move_inlined(const struct move *move, uint32_t end)
 {
-    struct tally moved = {0};
-    vec_for_each (scope, &watcher->entered) {
-        struct scope_cost *cost = &watcher->scope_costs.items[(*scope)->index];
-        const struct part *path = watcher_scope_path(watcher, host, *scope);
-        watcher->costs.failed |= !path;
-        if (path && path != host) {
-            struct tally spent = {0, cost->instructions, cost->time, cost->time};
-            tally_add(call_costs_tally(&watcher->costs, path->index), &spent);
-            tally_add(&moved, &spent);
-        }
-        *cost = (struct scope_cost){0};
-    }
-    watcher->entered.count = 0;
-    if (moved.instructions)
-        tally_add(call_costs_tally(&watcher->costs, host->index),
-                  &(struct tally){0, -moved.instructions, -moved.busy, -moved.time});
-}
-
-static void move_inlined(struct watcher *watcher, const struct part *host, uint32_t end)
-{
-    struct inlined_walk *walk = &watcher->inlined;
-    struct move move = {watcher, host,
-                        .first_delayed = watcher_first_delayed(watcher, &walk->view->ops->clock)};
+    struct inlined_walk *walk = &move->watcher->inlined;
     while (walk->instructions < end && !walk->failed) {
-        move_whole_blocks(&move, end);
-        if (walk->instructions < end)
-            move_piece(&move, inlined_walk_take(walk, end));
+        uint32_t first_delayed = watcher_first_delayed(move->watcher, &walk->view->ops->clock);
+        uint32_t limit = inlined_walk_limit(walk, MIN(end, first_delayed));
+        if (limit > walk->instructions && can_count(move, walk->interval)) {
+            count_whole_blocks(move, limit);
+            if (walk->instructions == limit)
+                continue;
+        }
+        struct inlined_piece piece = inlined_walk_take(walk, end);
+        if (!piece.scopes)
+            continue;
+        if (walk->instructions <= first_delayed && can_count(move, piece.interval))
+            count_piece(move, &piece);
+        else
+            move_piece(move, &piece);
     }
-    if (!watcher->costs.failed)
-        charge_scopes(watcher, host);
 }
 
-void watcher_charge_inlined(struct watcher *watcher, const struct call_event *event,
+void watcher_charge_inlined(struct watcher *watcher, const struct stack_op *op,
                             const struct part *host)
 {
-    if (!watcher->context.options->splits_paths || !event->op || !event->view->ops->has_inlined)
-        return;
-    const struct op_list *list = event->view->ops;
-    const struct stack_op *passed = watcher->passed;
     struct inlined_walk *walk = &watcher->inlined;
-    uint32_t end = op_instructions(list, event->op);
+    const struct op_list *list = walk->view->ops;
+    const struct stack_op *passed = watcher->passed;
+    uint32_t end = op_instructions(list, op);
     if (passed && end <= op_instructions(list, passed))
         return;
-    watcher->passed = event->op;
-    bool is_plain = passed && passed + 1 == event->op && op_precedes_no_inlined(passed);
+    watcher->passed = op;
+    bool is_plain = passed && passed + 1 == op && op_precedes_no_inlined(passed);
     if (!host || is_plain)
         return;
     if (passed && !walk->failed)
         op_skip_inlined(list, passed, walk);
-    move_inlined(watcher, host, end);
+    move_inlined(&(struct move){watcher, host, op}, end);
     watcher->costs.failed |= walk->failed;
 }

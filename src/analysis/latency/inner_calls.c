@@ -2,23 +2,68 @@
  * Takes the calls inside a watched call in bulk. Most of them cost only instructions and busy time,
  * and need no event. Their branches belong to no path, and so can be counted later.
  */
+#include <stdalign.h>
+
 #include "analysis/latency/watcher.h"
 
 /* Where the ops have come to. */
 struct call_cursor {
     const struct stack_op *op; /* The next to be taken. */
-    struct frame *frame;       /* The top frame, and its path. */
-    const struct part **path;
+    struct inner_call *top;
 };
 
-/* Returns a path's tally. A call's parts are in order, so a new one must wait for the branches. */
-static ALWAYS_INLINE struct tally *tally_at(struct watcher *watcher, const struct stack_op *op,
-                                            const struct part *path)
+/*
+ * Returns the index after a path's item, or 0 if memory ran out. A call's parts are in order, so a
+ * new one must wait for the branches up to the op.
+ */
+static NEVER_INLINE uint32_t add_item(struct watcher *watcher, const struct stack_op *op,
+                                      uint32_t path)
 {
-    if (unlikely(!call_costs_has(&watcher->costs, path->index)) &&
-        watcher->context.options->compares)
-        branch_walk_advance(&watcher->walk, op->position, &watcher->costs);
-    return call_costs_tally(&watcher->costs, path->index);
+    if (watcher->context.options->compares)
+        branch_walk_advance(&watcher->walk, op, &watcher->costs);
+    call_costs_tally(&watcher->costs, path);
+    return watcher->costs.failed ? 0 : watcher->costs.ends.items[path];
+}
+
+static ALWAYS_INLINE uint32_t find_item(struct watcher *watcher, const struct stack_op *op,
+                                        uint32_t path)
+{
+    return likely(call_costs_has(&watcher->costs, path)) ? watcher->costs.ends.items[path]
+                                                         : add_item(watcher, op, path);
+}
+
+/* Counts the call that an op makes. Returns false if memory ran out. */
+static ALWAYS_INLINE bool count_call(struct watcher *watcher, const struct stack_op *op,
+                                     struct inner_call *call, uint32_t path)
+{
+    call->item_end = find_item(watcher, op, path);
+    if (likely(call->item_end))
+        watcher->costs.items.items[call->item_end - 1].tally.count++;
+    return call->item_end;
+}
+
+/* Puts the frame that any call or tail call makes in its place. Returns false if memory ran out. */
+static NEVER_INLINE bool enter_any(struct watcher *watcher, const struct stack_op *op,
+                                   struct inner_call *call, struct known_step *known)
+{
+    struct frame frame = {op->function, .call_scope = op->call_scope};
+    if (op->kind == OP_TAIL_CALL) {
+        frame = frame_successor(&(struct frame){call->function, .flags = call->flags,
+                                                .lineage.first = call->first, call->call_scope},
+                                op->function, FRAME_TAIL_CALLED);
+    } else {
+        frame.flags = flags_of_call(op, call[-1].function);
+    }
+    const struct part *path = watcher_path_of(watcher, call[-1].path, &frame);
+    if (!path)
+        return false;
+    *call = (struct inner_call){
+        path, 0, frame.flags, frame.function, frame.call_scope, frame.lineage.first};
+    bool is_counted = frame_calls_path(&frame, path);
+    if (known)
+        *known = (struct known_step){call[-1].path, op->function, op->call_scope,
+                                     path,          path->index,  is_counted};
+    return !is_counted || count_call(watcher, op, call, path->index);
 }
 
 /* Moves on past an op. Returns false if memory ran out. */
@@ -26,25 +71,24 @@ static ALWAYS_INLINE bool follow(struct watcher *watcher, struct call_cursor *at
 {
     const struct stack_op *op = at->op++;
     if (op->kind == OP_RETURN) {
-        at->frame--;
-        at->path--;
+        at->top--;
         return true;
     }
-    if (unlikely(op->kind == OP_TAIL_CALL)) {
-        *at->frame = frame_successor(at->frame, op->function, FRAME_TAIL_CALLED);
-    } else {
-        uint32_t flags = flags_of_call(op, at->frame->function);
-        at->path++;
-        at->frame++;
-        at->frame->function = op->function;
-        at->frame->flags = flags;
-        at->frame->lineage = (struct lineage){0};
-        at->frame->call_scope = op->call_scope;
-    }
-    const struct part *path = *at->path = watcher_path_of(watcher, at->path[-1], at->frame);
-    if (likely(path && frame_calls_path(at->frame, path)))
-        tally_at(watcher, op, path)->count++;
-    return path;
+    if (unlikely(op->kind == OP_TAIL_CALL))
+        return enter_any(watcher, op, at->top, NULL);
+    const struct part *caller = at->top++->path;
+    if (unlikely(op->kind != OP_CALL || !(op->flags & OP_TO_ENTRY)))
+        return enter_any(watcher, op, at->top, NULL);
+
+    /* Each lookup waits for the one before, so the path takes only an addition. */
+    uint64_t hash = ((uintptr_t)op->function + op->address) * 0x9e3779b97f4a7c15 >> 32;
+    struct known_step *known =
+        &watcher->known_steps[(hash + (uintptr_t)caller / alignof(max_align_t)) % KNOWN_STEPS];
+    if (unlikely(known->caller != caller || known->function != op->function ||
+                 known->scope != op->call_scope))
+        return enter_any(watcher, op, at->top, known);
+    *at->top = (struct inner_call){known->callee, 0, 0, op->function, op->call_scope, NULL};
+    return !known->is_counted || count_call(watcher, op, at->top, known->index);
 }
 
 /* How far the ops may go before one has more to be charged than its instructions and time. */
@@ -52,7 +96,6 @@ struct plain_limits {
     size_t mark;           /* The first that may have a system call. */
     uint32_t instructions; /* Those before the next delay. */
     uint64_t time;         /* For how long the thread is known to keep its CPU. */
-    bool sees_inlined;
 };
 
 static struct plain_limits limits_after(const struct watcher *watcher,
@@ -60,20 +103,37 @@ static struct plain_limits limits_after(const struct watcher *watcher,
 {
     const struct latency_options *options = watcher->context.options;
     if (!options->compares)
-        return (struct plain_limits){SIZE_MAX, UINT32_MAX, UINT64_MAX, false};
+        return (struct plain_limits){SIZE_MAX, UINT32_MAX, UINT64_MAX};
     uint64_t now = cost_clock(event->at);
     bool is_present = event->thread->tid == watcher->present_tid &&
                       now >= watcher->presence.start && now <= watcher->presence.end;
     return (struct plain_limits){is_present ? watcher->walk.next_mark : 0,
                                  watcher_first_delayed(watcher, &event->view->ops->clock),
-                                 watcher->presence.end - now,
-                                 options->splits_paths && event->view->ops->has_inlined};
+                                 watcher->presence.end - now};
+}
+
+/* Charges the top frame with what ran before an op. Returns false if memory ran out. */
+static ALWAYS_INLINE bool charge_plain(struct watcher *watcher, struct call_cursor at,
+                                       uint64_t busy)
+{
+    uint32_t instructions = at.op->position - at.op[-1].position;
+    if (unlikely(!at.top->item_end)) {
+        if (!instructions && !busy)
+            return true;
+        if (!(at.top->item_end = find_item(watcher, at.op, at.top->path->index)))
+            return false;
+    }
+    struct tally *tally = &watcher->costs.items.items[at.top->item_end - 1].tally;
+    tally->instructions += instructions;
+    tally->busy += busy;
+    tally->time += busy;
+    return true;
 }
 
 /* Takes the ops after one that has been taken, as far as they are plain. False without memory. */
-static bool take_plain(struct watcher *watcher, const struct op_list *list,
-                       struct plain_limits limits, struct call_cursor *cursor,
-                       const struct stack_op *end)
+static NEVER_INLINE bool take_plain(struct watcher *watcher, const struct op_list *list,
+                                    struct plain_limits limits, struct call_cursor *cursor,
+                                    const struct stack_op *end)
 {
     struct call_cursor at = *cursor;
     const struct op_time *time = &list->times.items[at.op - list->ops.items];
@@ -82,17 +142,18 @@ static bool take_plain(struct watcher *watcher, const struct op_list *list,
     const uint64_t start = time[-1].time;
     for (; at.op < end; time++) {
         if (unlikely(at.op->mark >= limits.mark || time->instructions > limits.instructions ||
-                     time->time - start > limits.time || intervals[time->interval].base != base ||
-                     (limits.sees_inlined && !op_precedes_no_inlined(at.op - 1))))
+                     time->time - start > limits.time || intervals[time->interval].base != base))
             break;
-        uint64_t busy = time->time - time[-1].time;
-        struct tally spent = {0, at.op->position - at.op[-1].position, busy, busy};
-        if (likely(spent.instructions || busy))
-            tally_add(tally_at(watcher, at.op, *at.path), &spent);
+        if (unlikely(!charge_plain(watcher, at, time->time - time[-1].time)))
+            return false;
+        if (watcher->sees_inlined && unlikely(!op_precedes_no_inlined(at.op - 1))) {
+            watcher->passed = at.op - 1;
+            watcher_charge_inlined(watcher, at.op, at.top->path);
+        }
         if (unlikely(!follow(watcher, &at)))
             return false;
     }
-    if (limits.sees_inlined && at.op > cursor->op)
+    if (at.op > cursor->op)
         watcher->passed = at.op - 1;
     *cursor = at;
     return true;
@@ -106,12 +167,9 @@ struct error *watcher_take_calls(struct watcher *watcher, struct paired_ops *ops
         ops->reached = op_moment(list, end - 1);
         return NULL;
     }
-    TRY_ALLOC(vec_reserve(&watcher->frames, list->nesting + 1UL) &&
-              vec_reserve(&watcher->paths, list->nesting));
-    size_t depth = watcher->paths.count;
-    struct call_cursor at = {list->ops.items + ops->first, watcher->frames.items,
-                             vec_last(&watcher->paths)};
-    at.frame->function = ops->top->function;
+    TRY_ALLOC(vec_reserve(&watcher->inner_calls, list->nesting + 1UL));
+    struct call_cursor at = {list->ops.items + ops->first, watcher->inner_calls.items};
+    *at.top = (struct inner_call){*vec_last(&watcher->paths), .function = ops->top->function};
     struct call_event event = {
         .kind = CALL_ENTER, .thread = ops->last->thread, .view = ops->last->view};
     while (at.op < end) {
@@ -119,13 +177,10 @@ struct error *watcher_take_calls(struct watcher *watcher, struct paired_ops *ops
         event.at = cost_plus(moment, ops->base);
         event.spent = cost_minus(moment, ops->reached);
         event.op = at.op;
-        event.position = at.op->position;
-        watcher->paths.count = (size_t)(at.path - watcher->paths.items) + 1;
-        watcher_charge(watcher, &event);
+        watcher_charge(watcher, &event, at.top->path);
         TRY_ALLOC(follow(watcher, &at) &&
                   take_plain(watcher, list, limits_after(watcher, &event), &at, end));
         ops->reached = op_moment(list, at.op - 1);
     }
-    watcher->paths.count = depth;
     return NULL;
 }

@@ -19,20 +19,26 @@ void watcher_deinit(struct watcher *watcher)
     call_costs_deinit(&watcher->costs);
     branch_walk_deinit(&watcher->walk);
     inlined_walk_deinit(&watcher->inlined);
-    vec_deinit(&watcher->scope_costs);
-    vec_deinit(&watcher->entered);
+    scope_costs_deinit(&watcher->scopes);
     map_deinit(&watcher->steps);
     map_deinit(&watcher->aspects);
     vec_deinit(&watcher->parts);
     vec_deinit(&watcher->scratch);
-    vec_deinit(&watcher->frames);
+    vec_deinit(&watcher->inner_calls);
+}
+
+static void settle(struct watcher *watcher)
+{
+    branch_walk_settle(&watcher->walk, &watcher->costs);
+    scope_costs_settle(&watcher->scopes, &watcher->costs);
 }
 
 void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
 {
-    branch_walk_settle(&watcher->walk, &watcher->costs);
+    settle(watcher);
     branch_walk_begin(&watcher->walk, view);
-    if (watcher->context.options->splits_paths && view->ops->has_inlined)
+    watcher->sees_inlined = watcher->context.options->splits_paths && view->ops->has_inlined;
+    if (watcher->sees_inlined)
         inlined_walk_begin(&watcher->inlined, view, &view->ops->clock);
     watcher->passed = NULL;
     watcher->instructions = 0;
@@ -64,7 +70,7 @@ static struct error *submit_fragment(struct watcher *watcher, const struct fragm
 static struct error *close_call(struct watcher *watcher)
 {
     assert(watcher->open.count > 0);
-    branch_walk_settle(&watcher->walk, &watcher->costs);
+    settle(watcher);
     struct open_watch *call = &watcher->open.items[--watcher->open.count];
     call->seen.showings = watcher->showing - call->seen.first_showing + 1;
     TRY(check(!watcher->costs.failed && !watcher->walk.failed));
@@ -120,7 +126,7 @@ static bool is_innermost_call(const struct watcher *watcher, const struct frame 
 
 static struct error *open_call(struct watcher *watcher, int32_t level, uint64_t watch)
 {
-    branch_walk_settle(&watcher->walk, &watcher->costs);
+    settle(watcher);
     struct open_watch call = {.seen.identity = {watcher->stack, level, watch},
                               .seen.first_showing = watcher->showing,
                               .outer_base = call_costs_open(&watcher->costs)};
@@ -237,7 +243,7 @@ static struct error *leave(struct watcher *watcher, const struct call_event *eve
 
 /* Charges what an event spent. No event carries the time for which a stack is parked, so parking
  * subtracts the clock and unparking adds it. */
-static void charge(struct watcher *watcher, const struct call_event *event)
+static void charge(struct watcher *watcher, const struct call_event *event, const struct part *path)
 {
     uint64_t parked = event->kind == CALL_UNPARK ? event->at.time
                       : event->kind == CALL_PARK ? -event->at.time
@@ -246,7 +252,7 @@ static void charge(struct watcher *watcher, const struct call_event *event)
                           event->spent.time + parked};
     vec_last(&watcher->open)->seen.parked += parked;
     if (spent.instructions || spent.time)
-        tally_add(call_costs_tally(&watcher->costs, (*vec_last(&watcher->paths))->index), &spent);
+        tally_add(call_costs_tally(&watcher->costs, path->index), &spent);
 }
 
 /* Passes the branches and delays up to the event, which were in no call. */
@@ -255,26 +261,27 @@ static void skip_details(struct watcher *watcher, const struct call_event *event
     if (!watcher->context.options->compares || !event->view)
         return;
     if (event->op)
-        branch_walk_skip(&watcher->walk, event->op);
+        branch_walk_advance(&watcher->walk, event->op, NULL);
     watcher_charge_aspects(watcher, event, NULL);
 }
 
-void watcher_charge(struct watcher *watcher, const struct call_event *event)
+void watcher_charge(struct watcher *watcher, const struct call_event *event,
+                    const struct part *path)
 {
     bool compares = watcher->context.options->compares;
-    if (compares && event->view)
-        branch_walk_advance(&watcher->walk, event->position, &watcher->costs);
-    /* There is no frame between the two events of a tail call. */
-    if (watcher->paths.count) {
-        charge(watcher, event);
+    if (compares && event->op)
+        branch_walk_advance(&watcher->walk, event->op, &watcher->costs);
+    if (path) {
+        charge(watcher, event, path);
         if (compares)
-            watcher_charge_aspects(watcher, event, *vec_last(&watcher->paths));
+            watcher_charge_aspects(watcher, event, path);
     }
 }
 
 static struct error *visit_inside(struct watcher *watcher, const struct call_event *event)
 {
-    watcher_charge(watcher, event);
+    /* There is no frame between the two events of a tail call. */
+    watcher_charge(watcher, event, watcher->paths.count ? *vec_last(&watcher->paths) : NULL);
     if (event->kind == CALL_ENTER)
         return enter(watcher, event);
     return event->kind == CALL_LEAVE ? leave(watcher, event) : NULL;

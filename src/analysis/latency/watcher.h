@@ -12,6 +12,8 @@
 
 #include <pthread.h>
 
+#include "analysis/latency/branch_walk.h"
+#include "analysis/latency/scope_costs.h"
 #include "analysis/latency/sums.h"
 #include "analysis/stacks/visitor.h"
 
@@ -78,16 +80,6 @@ void joined_call_restore_order(struct joined_call *call);
 
 void joined_call_destroy(struct joined_call *call);
 
-/* What a walk needs of an entry of the flow that is a whole block. */
-struct walked_entry {
-    uint32_t part;    /* That of its conditional branch, or 0. */
-    int32_t distance; /* From its start to its direct target or, if that is not known, its end. */
-    uint32_t runs;    /* Those that are yet to be charged. */
-    uint8_t count;    /* 0 until the entry has been seen. */
-    bool has_target;  /* Its branch is indirect. */
-    bool is_jump;     /* It is also no call and no return. */
-};
-
 /* A cache of parts, each by a key that is not 0. A key may push out another. */
 struct part_cache {
     struct cached_part {
@@ -107,40 +99,6 @@ static ALWAYS_INLINE struct cached_part *part_cache_slot(struct part_cache *cach
     return &cache->slots[(key * 0x9e3779b97f4a7c15 >> 32) * ARRAY_SIZE(cache->slots) >> 32];
 }
 
-/* A branch walk follows a batch's flow beside its events, and charges each branch to the open call.
- * Start with the two tables set, and the rest as zeros. */
-struct branch_walk {
-    struct part_table *parts;
-    struct function_table *functions;
-    VEC(struct walked_entry) entries; /* Indexed by block id and direction. */
-    VEC(uint32_t) owed;               /* The entries of the flow that have a part and runs. */
-    struct map jumps;                 /* Holds parts by block and distance. */
-    struct part_cache recent_jumps;
-
-    const struct batch_view *view;
-    size_t next_mark;
-    struct flow_cursor flow;
-    uint32_t position;
-    uint32_t system_calls; /* Counts those that it charges, for its owner to take. */
-    bool failed;
-};
-
-void branch_walk_deinit(struct branch_walk *walk);
-
-void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view);
-
-/* Goes on through the batch's first `position` instructions. Without `costs` it only skips them. */
-void branch_walk_advance(struct branch_walk *walk, uint32_t position, struct call_costs *costs);
-
-/*
- * A branch that the innermost call repeats is at first only counted beside its entry. This charges
- * those. Call it before a call opens or closes, and before the next batch begins.
- */
-void branch_walk_settle(struct branch_walk *walk, struct call_costs *costs);
-
-/* Skips the instructions up to an op, which must be the batch's. */
-void branch_walk_skip(struct branch_walk *walk, const struct stack_op *op);
-
 /* What the workers share. */
 struct watch_context {
     const struct latency_options *options;
@@ -151,10 +109,28 @@ struct watch_context {
     bool sees_segments;
 };
 
-/* What an inlined function has spent since the last event. */
-struct scope_cost {
-    uint64_t time;
-    uint32_t instructions;
+/* The path that a call has led to from another. The other members are the op's. */
+struct known_step {
+    const struct part *caller;
+    const struct function *function;
+    const struct function *scope;
+    const struct part *callee;
+    uint32_t index; /* The callee's. */
+    bool is_counted;
+};
+
+/* As much of a frame as is needed of a call that comes in bulk. */
+struct inner_call {
+    const struct part *path;
+    uint32_t item_end; /* The index after its path's item in the costs, or 0 if it is not known. */
+    uint32_t flags;
+    const struct function *function;
+    const struct function *call_scope;
+    const struct function *first; /* As in a lineage. */
+};
+
+enum {
+    KNOWN_STEPS = 2048
 };
 
 struct open_watch {
@@ -174,8 +150,8 @@ struct watcher {
     struct call_costs costs;
     struct branch_walk walk;
     struct inlined_walk inlined;
-    VEC(struct scope_cost) scope_costs;   /* By the scope's index. */
-    VEC(const struct function *) entered; /* The scopes whose costs are not zeros. */
+    struct scope_costs scopes;
+    bool sees_inlined; /* It follows the inlined code of the present batch. */
     const struct stack_op
         *passed; /* The inlined code up to this op is done with. It may be NULL. */
 
@@ -193,7 +169,8 @@ struct watcher {
     struct map aspects;             /* Caches aspects by their path. */
     VEC(const struct part *) parts; /* Caches the table, which only a lock lets it read. */
     VEC(const struct frame *) scratch;
-    VEC(struct frame) frames; /* Those of the calls that come in bulk, as far as paths need them. */
+    VEC(struct inner_call) inner_calls;
+    struct known_step known_steps[KNOWN_STEPS];
 };
 
 void watcher_init(const struct watch_context *context, struct watcher *watcher);
@@ -212,8 +189,9 @@ MUST_USE struct error *watcher_finish(struct watcher *watcher, struct latency_su
 /* Follows a frame that is in a call or opens one, and counts nothing. */
 MUST_USE struct error *watcher_push(struct watcher *watcher, const struct frame *frame);
 
-/* Charges the top frame's path with all that an event in a call has spent. */
-void watcher_charge(struct watcher *watcher, const struct call_event *event);
+/* Charges a path, unless it is NULL, with all that an event in a call has spent. */
+void watcher_charge(struct watcher *watcher, const struct call_event *event,
+                    const struct part *path);
 
 /* Returns an aspect of a path, or NULL if `path` is NULL or memory ran out. */
 const struct part *watcher_aspect(struct watcher *watcher, const struct part *path,
@@ -285,8 +263,8 @@ static inline uint32_t watcher_first_delayed(const struct watcher *watcher,
                : UINT32_MAX;
 }
 
-/* Moves what inlined code spent up to the event off its frame's path. NULL only passes over it. */
-void watcher_charge_inlined(struct watcher *watcher, const struct call_event *event,
+/* Moves what inlined code spent up to an op off its frame's path. NULL only passes over it. */
+void watcher_charge_inlined(struct watcher *watcher, const struct stack_op *op,
                             const struct part *host);
 
 #endif

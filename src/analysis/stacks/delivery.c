@@ -45,8 +45,7 @@ static struct error *send_entry(const struct sender *sender, const struct stack_
     TRY(send(sender, entry->kind, entry->frame, entry->at));
     event->inner_root = 0;
     if (entry->kind == CALL_HIDE)
-        *event = (struct call_event){
-            .view = event->view, .mark = event->mark, .op = event->op, .position = event->position};
+        *event = (struct call_event){.view = event->view, .mark = event->mark, .op = event->op};
     return NULL;
 }
 
@@ -98,7 +97,6 @@ static ALWAYS_INLINE void locate(struct delivery *delivery, const struct stack_o
 {
     delivery->event.mark = &delivery->event.view->batch->marks.items[op->mark];
     delivery->event.op = op;
-    delivery->event.position = op->position;
 }
 
 static struct error *send_as_pairs(const struct sender *sender, uint32_t end)

@@ -76,9 +76,8 @@ static ALWAYS_INLINE void add_run(struct block_counter *counter, uint64_t fine_t
 static void count_piece(struct call_tally *tally, uint32_t node, const struct inlined_piece *piece)
 {
     struct inlined_tally *inlined = tally->inlined;
-    uint64_t key = (node + 1ULL) << 32 | piece->block;
-    size_t slot =
-        HALF + hash_u64(key ^ (uint64_t)(piece->first * 256U + piece->count) << 48) % HALF;
+    uint64_t key = piece_key(node, piece);
+    size_t slot = HALF + piece_hash(key, piece) % HALF;
     struct block_counter *counter = &inlined->counters[slot];
     if (counter->key != key || counter->first != piece->first || counter->count != piece->count)
         take_slot(tally, slot, key, piece);
@@ -95,18 +94,6 @@ static void enter_interval(struct call_tally *tally, const struct interval *inte
         (uint64_t)(int64_t)(pace * interval_megahertz(&tally->list->clock, interval));
 }
 
-/* A whole block's key has its entry as if it were not taken, so that no other entry matches. */
-static ALWAYS_INLINE uint64_t whole_key(uint32_t node, uint32_t entry)
-{
-    return (node + 1ULL) << 32 | (entry & ~(uint32_t)ENTRY_TAKEN);
-}
-
-/* The blocks of a function have close ids, and so get close slots. */
-static ALWAYS_INLINE size_t whole_slot(uint32_t node, uint32_t entry)
-{
-    return ((node * 0x9e3779b9U >> (32 - COUNTER_BITS)) + (entry >> ENTRY_TAG_BITS)) % HALF;
-}
-
 /*
  * Counts whole blocks that have their counters, up to `left` instructions of one span and of the
  * present interval, and returns how many are left. It also counts blocks without inlined code,
@@ -119,17 +106,12 @@ static ALWAYS_INLINE uint32_t count_whole_blocks(struct inlined_tally *inlined, 
     const uint32_t *next = *entries;
     while (left) {
         uint32_t entry = *next;
-        struct block_counter *counter = &inlined->counters[whole_slot(node, entry)];
-        if (unlikely(counter->key != whole_key(node, entry) || counter->count > left))
+        struct block_counter *counter = &inlined->counters[whole_block_hash(node, entry) % HALF];
+        if (unlikely(counter->key != whole_block_key(node, entry) || counter->count > left))
             break;
         left -= counter->count;
         add_run(counter, fine_time, millicycles);
-        next++;
-        if (unlikely(counter->is_indirect)) {
-            /* As a conditional move, this would make each entry wait for the block before it. */
-            __asm__("");
-            next += (entry & ENTRY_TAKEN) * ENTRY_ADDRESS_WORDS;
-        }
+        next = entry_after_whole(next, counter->is_indirect);
     }
     *entries = next;
     return left;
@@ -139,11 +121,11 @@ static ALWAYS_INLINE uint32_t count_whole_blocks(struct inlined_tally *inlined, 
 static bool add_whole_counter(struct call_tally *tally, uint32_t node)
 {
     uint32_t entry = *tally->walk.next;
-    size_t slot = whole_slot(node, entry);
-    if (entry & ENTRY_PART || tally->inlined->counters[slot].key == whole_key(node, entry))
+    size_t slot = whole_block_hash(node, entry) % HALF;
+    if (entry & ENTRY_PART || tally->inlined->counters[slot].key == whole_block_key(node, entry))
         return false;
     struct walked_block block = inlined_walk_block(&tally->walk, entry >> ENTRY_TAG_BITS);
-    take_slot(tally, slot, whole_key(node, entry),
+    take_slot(tally, slot, whole_block_key(node, entry),
               &(struct inlined_piece){block.scopes, .count = block.count});
     tally->inlined->counters[slot].is_indirect = block.is_indirect;
     return true;
