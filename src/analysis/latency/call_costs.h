@@ -67,6 +67,12 @@ static ALWAYS_INLINE bool call_costs_has(const struct call_costs *costs, uint32_
     return likely(part < costs->ends.count) && costs->ends.items[part] > costs->base;
 }
 
+/* Returns the innermost call's tally for a part that it has come to. */
+static ALWAYS_INLINE struct tally *call_costs_find(struct call_costs *costs, uint32_t part)
+{
+    return &costs->items.items[costs->ends.items[part] - 1UL].tally;
+}
+
 /* Finds or adds the innermost call's item for a part, and returns its index. There must be room. */
 static ALWAYS_INLINE uint32_t call_costs_place(struct call_costs *costs, uint32_t part)
 {
@@ -86,7 +92,7 @@ static ALWAYS_INLINE uint32_t call_costs_place(struct call_costs *costs, uint32_
 static ALWAYS_INLINE struct tally *call_costs_tally(struct call_costs *costs, uint32_t part)
 {
     if (call_costs_has(costs, part))
-        return &costs->items.items[costs->ends.items[part] - 1UL].tally;
+        return call_costs_find(costs, part);
     if (!call_costs_reserve(costs, 1, part))
         return &costs->spare;
     uint32_t index = call_costs_place(costs, part);

@@ -26,14 +26,9 @@ struct move {
     const struct stack_op *op; /* The one at its end. */
 };
 
-/* Gives a path its item. A call's parts are in order, so a new one must wait for the branches. */
-static void add_item(const struct move *move, uint32_t path)
+static ALWAYS_INLINE void add_item(const struct move *move, uint32_t path)
 {
-    struct watcher *watcher = move->watcher;
-    if (likely(call_costs_has(&watcher->costs, path)))
-        return;
-    branch_walk_advance(&watcher->walk, move->op, &watcher->costs);
-    call_costs_tally(&watcher->costs, path);
+    watcher_find_item(move->watcher, move->op, path);
 }
 
 /* Returns the path of what a piece has of its `index`th run, or NULL if that is not to be moved. */
@@ -94,8 +89,9 @@ static NEVER_INLINE void owe_counter(const struct move *move, struct scope_count
 {
     struct scope_costs *scopes = &move->watcher->scopes;
     for (size_t i = 0; i < counter->group_count; i++) {
+        const struct border_group *group = &scopes->groups.items[counter->first_group + i];
         for (size_t lane = 0; lane < BORDER_LANES; lane++)
-            add_item(move, scopes->groups.items[counter->first_group + i].paths[lane]);
+            add_item(move, group->paths[lane]);
     }
     move->watcher->costs.failed |= counter->group_count && !vec_push(&scopes->owed, counter);
 }
@@ -132,17 +128,19 @@ static NEVER_INLINE bool assign_whole_counter(const struct move *move,
                           block.is_indirect);
 }
 
-/* Counts the walk's next entries, for as long as they are whole blocks that end by `limit`. */
-static void count_whole_blocks(const struct move *move, uint32_t limit)
+/*
+ * Counts entries for as long as they are whole blocks that end by the `end`th instruction of the
+ * present interval. The first starts after `done` of them. Returns how many are then done.
+ */
+static ALWAYS_INLINE uint32_t count_whole_blocks(const struct move *move, const uint32_t **entries,
+                                                 uint32_t done, uint32_t end)
 {
-    struct inlined_walk *walk = &move->watcher->inlined;
     struct scope_costs *scopes = &move->watcher->scopes;
     struct scope_counter *counters = scopes->counters;
     struct border_group *groups = scopes->groups.items;
     const double pace = scopes->pace;
-    const uint32_t host = move->host->index, start = walk->interval->first, end = limit - start;
-    const uint32_t *next = walk->next;
-    uint32_t done = walk->instructions - start;
+    const uint32_t host = move->host->index;
+    const uint32_t *next = *entries;
     while (done < end) {
         uint32_t entry = *next;
         struct scope_counter *counter = &counters[whole_block_hash(host, entry) % HALF];
@@ -159,8 +157,8 @@ static void count_whole_blocks(const struct move *move, uint32_t limit)
         done += counter->count;
         next = entry_after_whole(next, counter->is_indirect);
     }
-    walk->next = next;
-    walk->instructions = start + done;
+    *entries = next;
+    return done;
 }
 
 static bool can_count(const struct move *move, const struct interval *interval)
@@ -178,7 +176,10 @@ static void move_inlined(const struct move *move, uint32_t end)
         uint32_t first_delayed = watcher_first_delayed(move->watcher, &walk->view->ops->clock);
         uint32_t limit = inlined_walk_limit(walk, MIN(end, first_delayed));
         if (limit > walk->instructions && can_count(move, walk->interval)) {
-            count_whole_blocks(move, limit);
+            uint32_t first = walk->interval->first;
+            walk->instructions =
+                first +
+                count_whole_blocks(move, &walk->next, walk->instructions - first, limit - first);
             if (walk->instructions == limit)
                 continue;
         }
@@ -190,6 +191,29 @@ static void move_inlined(const struct move *move, uint32_t end)
         else
             move_piece(move, &piece);
     }
+}
+
+void watcher_charge_inlined_between(struct watcher *watcher, const struct stack_op *op,
+                                    const struct op_time *time, const struct part *host)
+{
+    struct inlined_walk *walk = &watcher->inlined;
+    const struct interval *interval = &walk->view->ops->clock.intervals.items[time->interval];
+    const uint32_t *next = op[-1].entry;
+    if (unlikely(!next || op[-1].mark != op->mark || time[-1].interval != time->interval ||
+                 interval != watcher->scopes.interval)) {
+        watcher->passed = op - 1;
+        watcher_charge_inlined(watcher, op, host);
+        return;
+    }
+    struct move move = {watcher, host, op};
+    uint32_t first = interval->first;
+    uint32_t done = first + count_whole_blocks(&move, &next, time[-1].instructions - first,
+                                               time->instructions - first);
+    if (likely(done == time->instructions))
+        return;
+    inlined_walk_jump(walk, done, next, &walk->view->batch->marks.items[op->mark], interval);
+    move_inlined(&move, time->instructions);
+    watcher->costs.failed |= walk->failed;
 }
 
 void watcher_charge_inlined(struct watcher *watcher, const struct stack_op *op,

@@ -12,39 +12,19 @@ struct call_cursor {
     struct inner_call *top;
 };
 
-/*
- * Returns the index after a path's item, or 0 if memory ran out. A call's parts are in order, so a
- * new one must wait for the branches up to the op.
- */
-static NEVER_INLINE uint32_t add_item(struct watcher *watcher, const struct stack_op *op,
-                                      uint32_t path)
-{
-    if (watcher->context.options->compares)
-        branch_walk_advance(&watcher->walk, op, &watcher->costs);
-    call_costs_tally(&watcher->costs, path);
-    return watcher->costs.failed ? 0 : watcher->costs.ends.items[path];
-}
-
-static ALWAYS_INLINE uint32_t find_item(struct watcher *watcher, const struct stack_op *op,
-                                        uint32_t path)
-{
-    return likely(call_costs_has(&watcher->costs, path)) ? watcher->costs.ends.items[path]
-                                                         : add_item(watcher, op, path);
-}
-
 /* Counts the call that an op makes. Returns false if memory ran out. */
 static ALWAYS_INLINE bool count_call(struct watcher *watcher, const struct stack_op *op,
                                      struct inner_call *call, uint32_t path)
 {
-    call->item_end = find_item(watcher, op, path);
+    call->item_end = watcher_find_item(watcher, op, path);
     if (likely(call->item_end))
         watcher->costs.items.items[call->item_end - 1].tally.count++;
     return call->item_end;
 }
 
-/* Puts the frame that any call or tail call makes in its place. Returns false if memory ran out. */
-static NEVER_INLINE bool enter_any(struct watcher *watcher, const struct stack_op *op,
-                                   struct inner_call *call, struct known_step *known)
+/* Puts the frame that an op makes in its place, and returns whether that is a call of its path. */
+static NEVER_INLINE bool make_frame(struct watcher *watcher, const struct stack_op *op,
+                                    struct inner_call *call)
 {
     struct frame frame = {op->function, .call_scope = op->call_scope};
     if (op->kind == OP_TAIL_CALL) {
@@ -55,15 +35,55 @@ static NEVER_INLINE bool enter_any(struct watcher *watcher, const struct stack_o
         frame.flags = flags_of_call(op, call[-1].function);
     }
     const struct part *path = watcher_path_of(watcher, call[-1].path, &frame);
-    if (!path)
-        return false;
     *call = (struct inner_call){
         path, 0, frame.flags, frame.function, frame.call_scope, frame.lineage.first};
-    bool is_counted = frame_calls_path(&frame, path);
-    if (known)
-        *known = (struct known_step){call[-1].path, op->function, op->call_scope,
-                                     path,          path->index,  is_counted};
-    return !is_counted || count_call(watcher, op, call, path->index);
+    return path && frame_calls_path(&frame, path);
+}
+
+/* Each lookup waits for the one before, so the path takes only an addition. */
+static ALWAYS_INLINE size_t hash_step(const struct stack_op *op, const struct part *from)
+{
+    return (((uintptr_t)op->function + op->address) * 0x9e3779b97f4a7c15 >> 32) +
+           (uintptr_t)from / alignof(max_align_t);
+}
+
+/* These two put an op's frame in its place, and count it. They return false if memory ran out. */
+static ALWAYS_INLINE bool take_call(struct watcher *watcher, const struct stack_op *op,
+                                    struct inner_call *call)
+{
+    const struct part *caller = call[-1].path;
+    struct known_step *known = &watcher->known_steps[hash_step(op, caller) % KNOWN_STEPS];
+    bool is_plain = op->kind == OP_CALL && op->flags & OP_TO_ENTRY;
+    if (likely(is_plain && known->caller == caller && known->function == op->function &&
+               known->scope == op->call_scope)) {
+        *call = (struct inner_call){known->callee, 0, 0, op->function, op->call_scope, NULL};
+        return !known->is_counted || count_call(watcher, op, call, known->index);
+    }
+    bool is_counted = make_frame(watcher, op, call);
+    if (!call->path)
+        return false;
+    if (is_plain)
+        *known = (struct known_step){caller,     op->function,      op->call_scope,
+                                     call->path, call->path->index, is_counted};
+    return !is_counted || count_call(watcher, op, call, call->path->index);
+}
+
+static ALWAYS_INLINE bool take_tail_call(struct watcher *watcher, const struct stack_op *op,
+                                         struct inner_call *call)
+{
+    struct known_jump *known = &watcher->known_jumps[hash_step(op, call->path) % KNOWN_JUMPS];
+    const struct inner_call *replaced = &known->replaced;
+    if (likely(known->caller == call[-1].path && known->successor.function == op->function &&
+               replaced->function == call->function && replaced->flags == call->flags &&
+               replaced->call_scope == call->call_scope && replaced->first == call->first)) {
+        *call = known->successor;
+    } else {
+        known->caller = call[-1].path;
+        known->replaced = *call;
+        known->is_counted = make_frame(watcher, op, call);
+        known->successor = *call;
+    }
+    return call->path && (!known->is_counted || count_call(watcher, op, call, call->path->index));
 }
 
 /* Moves on past an op. Returns false if memory ran out. */
@@ -74,21 +94,8 @@ static ALWAYS_INLINE bool follow(struct watcher *watcher, struct call_cursor *at
         at->top--;
         return true;
     }
-    if (unlikely(op->kind == OP_TAIL_CALL))
-        return enter_any(watcher, op, at->top, NULL);
-    const struct part *caller = at->top++->path;
-    if (unlikely(op->kind != OP_CALL || !(op->flags & OP_TO_ENTRY)))
-        return enter_any(watcher, op, at->top, NULL);
-
-    /* Each lookup waits for the one before, so the path takes only an addition. */
-    uint64_t hash = ((uintptr_t)op->function + op->address) * 0x9e3779b97f4a7c15 >> 32;
-    struct known_step *known =
-        &watcher->known_steps[(hash + (uintptr_t)caller / alignof(max_align_t)) % KNOWN_STEPS];
-    if (unlikely(known->caller != caller || known->function != op->function ||
-                 known->scope != op->call_scope))
-        return enter_any(watcher, op, at->top, known);
-    *at->top = (struct inner_call){known->callee, 0, 0, op->function, op->call_scope, NULL};
-    return !known->is_counted || count_call(watcher, op, at->top, known->index);
+    return op->kind == OP_TAIL_CALL ? take_tail_call(watcher, op, at->top)
+                                    : take_call(watcher, op, ++at->top);
 }
 
 /* How far the ops may go before one has more to be charged than its instructions and time. */
@@ -120,7 +127,7 @@ static ALWAYS_INLINE bool charge_plain(struct watcher *watcher, struct call_curs
     if (unlikely(!at.top->item_end)) {
         if (!instructions && !busy)
             return true;
-        if (!(at.top->item_end = find_item(watcher, at.op, at.top->path->index)))
+        if (!(at.top->item_end = watcher_find_item(watcher, at.op, at.top->path->index)))
             return false;
     }
     struct tally *tally = &watcher->costs.items.items[at.top->item_end - 1].tally;
@@ -146,10 +153,8 @@ static NEVER_INLINE bool take_plain(struct watcher *watcher, const struct op_lis
             break;
         if (unlikely(!charge_plain(watcher, at, time->time - time[-1].time)))
             return false;
-        if (watcher->sees_inlined && unlikely(!op_precedes_no_inlined(at.op - 1))) {
-            watcher->passed = at.op - 1;
-            watcher_charge_inlined(watcher, at.op, at.top->path);
-        }
+        if (watcher->sees_inlined && !op_precedes_no_inlined(at.op - 1))
+            watcher_charge_inlined_between(watcher, at.op, time, at.top->path);
         if (unlikely(!follow(watcher, &at)))
             return false;
     }

@@ -13,32 +13,44 @@ void scope_costs_deinit(struct scope_costs *scopes)
     vec_deinit(&scopes->owed);
 }
 
+static ALWAYS_INLINE void add_spent(struct tally *tally, uint64_t instructions, uint64_t time)
+{
+    tally->instructions += instructions;
+    tally->busy += time;
+    tally->time += time;
+}
+
 void scope_costs_move(struct call_costs *costs, uint32_t host, uint32_t path, uint64_t instructions,
                       uint64_t time)
 {
-    tally_add(call_costs_tally(costs, path), &(struct tally){0, instructions, time, time});
-    tally_add(call_costs_tally(costs, host), &(struct tally){0, -instructions, -time, -time});
+    add_spent(call_costs_tally(costs, path), instructions, time);
+    add_spent(call_costs_tally(costs, host), -instructions, -time);
 }
 
-static void settle_counter(struct scope_costs *scopes, struct scope_counter *counter,
-                           struct call_costs *costs)
+static ALWAYS_INLINE void settle_counter(struct scope_costs *scopes, struct scope_counter *counter,
+                                         struct call_costs *costs)
 {
-    if (!counter->runs || !counter->group_count)
+    if (!counter->runs || !counter->group_count || costs->failed)
         return;
-    struct border_group *groups = scopes->groups.items + counter->first_group;
-    uint32_t host = scope_counter_host(counter);
-    for (size_t i = 0; i + 1 < (size_t)counter->group_count * BORDER_LANES; i++) {
-        const struct border_group *from = &groups[i / BORDER_LANES];
-        const struct border_group *to = &groups[(i + 1) / BORDER_LANES];
-        size_t start = i % BORDER_LANES, end = (i + 1) % BORDER_LANES;
-        if (from->paths[start] != host) {
-            scope_costs_move(costs, host, from->paths[start],
-                             (uint64_t)(to->offsets[end] - from->offsets[start]) * counter->runs,
-                             to->times[end] - from->times[start]);
+    struct border_group *group = scopes->groups.items + counter->first_group;
+    const uint32_t host = scope_counter_host(counter);
+    struct tally moved = {0};
+    uint32_t path = host, offset = 0, time = 0;
+    for (const struct border_group *end = group + counter->group_count; group < end; group++) {
+        for (size_t lane = 0; lane < BORDER_LANES; lane++) {
+            if (path != host) {
+                uint64_t count =
+                    (uint64_t)((uint32_t)group->offsets[lane] - offset) * counter->runs;
+                add_spent(call_costs_find(costs, path), count, group->times[lane] - time);
+                add_spent(&moved, count, group->times[lane] - time);
+            }
+            path = group->paths[lane];
+            offset = (uint32_t)group->offsets[lane];
+            time = group->times[lane];
         }
+        group->times = (border_sums){0};
     }
-    for (size_t i = 0; i < counter->group_count; i++)
-        groups[i].times = (border_sums){0};
+    add_spent(call_costs_find(costs, host), -moved.instructions, -moved.time);
     counter->runs = 0;
 }
 

@@ -79,7 +79,8 @@ static ALWAYS_INLINE uint32_t scope_counter_host(const struct scope_counter *cou
     return (uint32_t)(counter->key >> 32) - 1;
 }
 
-/* Counts a run that starts after so many instructions of an interval. It must be listed as owed. */
+/* Counts a run that starts after so many instructions of an interval. It must be listed as owed,
+ * and the call must have items for its paths. */
 static ALWAYS_INLINE void scope_counter_add(struct scope_counter *counter,
                                             struct border_group *groups, double pace,
                                             uint32_t before)

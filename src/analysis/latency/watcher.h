@@ -109,16 +109,6 @@ struct watch_context {
     bool sees_segments;
 };
 
-/* The path that a call has led to from another. The other members are the op's. */
-struct known_step {
-    const struct part *caller;
-    const struct function *function;
-    const struct function *scope;
-    const struct part *callee;
-    uint32_t index; /* The callee's. */
-    bool is_counted;
-};
-
 /* As much of a frame as is needed of a call that comes in bulk. */
 struct inner_call {
     const struct part *path;
@@ -129,8 +119,27 @@ struct inner_call {
     const struct function *first; /* As in a lineage. */
 };
 
+/* The path that a call to a function's entry has led to from another. */
+struct known_step {
+    const struct part *caller;
+    const struct function *function;
+    const struct function *scope;
+    const struct part *callee;
+    uint32_t index; /* The callee's. */
+    bool is_counted;
+};
+
+/* The frame that a tail call has made of another. */
+struct known_jump {
+    const struct part *caller;
+    struct inner_call replaced;
+    struct inner_call successor;
+    bool is_counted;
+};
+
 enum {
-    KNOWN_STEPS = 2048
+    KNOWN_STEPS = 2048,
+    KNOWN_JUMPS = 256,
 };
 
 struct open_watch {
@@ -171,6 +180,7 @@ struct watcher {
     VEC(const struct frame *) scratch;
     VEC(struct inner_call) inner_calls;
     struct known_step known_steps[KNOWN_STEPS];
+    struct known_jump known_jumps[KNOWN_JUMPS];
 };
 
 void watcher_init(const struct watch_context *context, struct watcher *watcher);
@@ -263,8 +273,27 @@ static inline uint32_t watcher_first_delayed(const struct watcher *watcher,
                : UINT32_MAX;
 }
 
+/*
+ * Returns the index after a path's item in the costs, or 0 if memory ran out. A call's parts are in
+ * order, so a new one must wait for the branches up to the op.
+ */
+static ALWAYS_INLINE uint32_t watcher_find_item(struct watcher *watcher, const struct stack_op *op,
+                                                uint32_t path)
+{
+    struct call_costs *costs = &watcher->costs;
+    if (likely(call_costs_has(costs, path)))
+        return costs->ends.items[path];
+    if (watcher->walk.position < op->position && watcher->context.options->compares)
+        branch_walk_advance(&watcher->walk, op, costs);
+    return call_costs_reserve(costs, 1, path) ? call_costs_place(costs, path) + 1 : 0;
+}
+
 /* Moves what inlined code spent up to an op off its frame's path. NULL only passes over it. */
 void watcher_charge_inlined(struct watcher *watcher, const struct stack_op *op,
                             const struct part *host);
+
+/* Does the same for the code since the op before, which has no delay. `time` is the op's. */
+void watcher_charge_inlined_between(struct watcher *watcher, const struct stack_op *op,
+                                    const struct op_time *time, const struct part *host);
 
 #endif
