@@ -19,6 +19,10 @@ target_include_directories(ptscope_options INTERFACE
 target_compile_options(ptscope_options INTERFACE -ffp-contract=off)
 # A project that includes ours, and names no build type, still wants a fast decoder.
 target_compile_options(ptscope_options INTERFACE $<$<CONFIG:>:-O2>)
+# GCC clears a struct of a few cache lines with `rep stos`, which is slower to start than memset().
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_compile_options(ptscope_options INTERFACE -mstringop-strategy=libcall)
+endif()
 
 if(PTSCOPE_ASSERTS)
   target_compile_options(ptscope_options INTERFACE -UNDEBUG)
