@@ -70,13 +70,17 @@ uint32_t rbtree_insert(struct rbtree *tree, uint64_t key)
         !vec_push(&tree->nodes, (struct rbtree_node){.key = key, .red = true}))
         return 0;
 
-    uint32_t parent = 0;
-    bool side = LEFT;
-    for (uint32_t next = tree->root; next; next = at(tree, next)->child[side]) {
+    /* Keys mostly come in order, and the greatest needs no search for its place. */
+    uint32_t node = (uint32_t)(tree->nodes.count - 1), parent = 0;
+    bool follows_last = tree->last && key >= at(tree, tree->last)->key;
+    bool side = LEFT, is_last = true;
+    for (uint32_t next = follows_last ? tree->last : tree->root; next;
+         next = at(tree, next)->child[side]) {
         parent = next;
         side = key >= at(tree, next)->key;
+        is_last &= side;
     }
-    uint32_t node = (uint32_t)(tree->nodes.count - 1);
+    tree->last = is_last ? node : tree->last;
     attach(tree, parent, side, node);
     repair_double_red(tree, node);
     return node;
@@ -132,6 +136,7 @@ void rbtree_remove(struct rbtree *tree, uint32_t node)
     uint32_t orphan = at(tree, gone)->child[!at(tree, gone)->child[LEFT]];
     bool was_red = at(tree, gone)->red;
 
+    tree->last = node == tree->last ? 0 : tree->last;
     transplant(tree, gone, orphan);
     if (gone != node) {
         transplant(tree, node, gone);
@@ -160,5 +165,5 @@ uint32_t rbtree_next(const struct rbtree *tree, uint32_t node)
 void rbtree_deinit(struct rbtree *tree)
 {
     vec_deinit(&tree->nodes);
-    tree->root = 0;
+    tree->root = tree->last = 0;
 }

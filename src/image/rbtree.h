@@ -21,6 +21,7 @@ struct rbtree_node {
 struct rbtree {
     VEC(struct rbtree_node) nodes;
     uint32_t root;
+    uint32_t last; /* the node that comes last in order, or 0 if that is not known */
 };
 
 /* Returns the new node, or 0 if memory ran out. */
