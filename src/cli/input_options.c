@@ -101,6 +101,7 @@ static struct error *open_recording(const struct input_options *input, struct re
 {
     struct recording_options options = input->recording;
     options.file.workers = input->pipeline.workers;
+    options.file.slice_size = input->pipeline.chunk_size;
     struct error *error = recording_open(input->path, &options, input->notes, recording);
     if (!error || !input->path_is_implied || strcmp(input->path, "-") != 0)
         return error;

@@ -82,6 +82,8 @@ static struct error *set_up_windows(struct decode_setup *setup)
 static struct error *place_records(struct decode_setup *setup)
 {
     const struct recording *recording = setup->recording;
+    if (!recording->stream_count)
+        return NULL;
     setup->record_merge_times = calloc(recording->record_count + 1UL, sizeof(uint64_t));
     TRY_ALLOC(setup->record_merge_times);
 

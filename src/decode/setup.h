@@ -89,7 +89,8 @@ struct decode_setup {
     uint64_t khz_per_ratio;            /* turns a CBR into a frequency */
     struct time_range *windows;        /* the options' ranges, in ticks */
     size_t window_count;               /* 0 if there are none, or if the trace is not timed */
-    uint64_t *record_merge_times; /* a record comes before the marks that reach its merge time */
+    /* A record comes before the marks that reach its merge time. NULL if there are no streams. */
+    uint64_t *record_merge_times;
 
     struct period period;   /* selects the instructions that become steps */
     bool every_instruction; /* the period selects them all, so the flow can stand for them */

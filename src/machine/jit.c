@@ -227,8 +227,8 @@ static bool announces_dump(struct dump_reader *reader)
     return reader->map.path && jitdump_is_named(reader->map.path);
 }
 
-struct error *jit_init(const struct recording *recording, struct catalog *catalog,
-                       record_list *records, struct jit *jit)
+struct error *jit_init(const struct recording *recording, const record_indexes *sideband,
+                       struct catalog *catalog, record_list *records, struct jit *jit)
 {
     *jit = (struct jit){0};
     struct time_conversion clock;
@@ -241,7 +241,8 @@ struct error *jit_init(const struct recording *recording, struct catalog *catalo
     };
 
     struct error *error = NULL;
-    for (size_t i = 0; !error && i < records->count; i++) {
+    for (size_t next = 0; !error && next < sideband->count; next++) {
+        size_t i = sideband->items[next];
         if (mmap_record_parse(records->items[i].record, &reader.map) && announces_dump(&reader)) {
             reader.marker = i;
             reader.marker_time = records->items[i].time;

@@ -10,10 +10,8 @@
 
 #include "image/bundled.h"
 #include "image/jitdump.h"
-#include "machine/recording.h"
+#include "machine/record_order.h"
 #include "machine/tasks.h"
-
-typedef VEC(struct timed_record) record_list;
 
 struct jit_dump {
     const char *path;       /* for a new recording to name it by */
@@ -59,8 +57,8 @@ struct jit {
 };
 
 /* Merges the dumps into `records`, which are in order. Call jit_deinit() even after an error. */
-MUST_USE struct error *jit_init(const struct recording *recording, struct catalog *catalog,
-                                record_list *records, struct jit *jit);
+MUST_USE struct error *jit_init(const struct recording *recording, const record_indexes *sideband,
+                                struct catalog *catalog, record_list *records, struct jit *jit);
 
 void jit_deinit(struct jit *jit);
 

@@ -50,14 +50,14 @@ static bool watches_kernel(const struct perf_event_attr *attr)
 }
 
 static struct error *find_kernel_maps(struct kernel_maps *maps, const struct recording *recording,
-                                      struct catalog *catalog)
+                                      const record_indexes *sideband, struct catalog *catalog)
 {
     bool *worth_searching = &maps->facts.worth_searching;
     for (size_t i = 0; i < recording->file->event_count; i++)
         *worth_searching |= watches_kernel(&recording->file->events[i].attr);
 
-    for (uint32_t i = 0; i < recording->record_count; i++) {
-        const struct perf_record *record = recording->records[i].record;
+    vec_for_each (index, sideband) {
+        const struct perf_record *record = recording->records[*index].record;
         struct mmap_record map;
         if (!record_is_kernel(record))
             continue;
@@ -102,7 +102,7 @@ static const char *find_kallsyms(const struct perf_file *file,
     return access(path->text, F_OK) == 0 ? path->text : NULL;
 }
 
-struct error *kernel_init(const struct recording *recording,
+struct error *kernel_init(const struct recording *recording, const record_indexes *sideband,
                           const struct recording_options *options, struct catalog *catalog,
                           struct kernel *kernel)
 {
@@ -115,7 +115,7 @@ struct error *kernel_init(const struct recording *recording,
     };
     struct kernel_image image = {0};
 
-    struct error *error = find_kernel_maps(&maps, recording, catalog);
+    struct error *error = find_kernel_maps(&maps, recording, sideband, catalog);
     catalog->kernel.id = maps.facts.id;
     if (!error && maps.has_kernel)
         error = kernel_image_init(catalog, &maps.facts, &image);

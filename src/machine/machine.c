@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/mapping_guard.h"
-#include "base/order.h"
 #include "machine/jit.h"
 #include "machine/timelines.h"
 
@@ -19,79 +18,6 @@ struct machine {
     struct cpus cpus;
     struct kernel kernel;
 };
-
-/* At the end of each round perf delivers what is no later than all of the round before. */
-struct rounds {
-    uint64_t latest;
-    uint64_t due;
-    uint64_t delivered;
-};
-
-/* perf acts on its own records as it reads them, so they follow what it has delivered by then. */
-static bool take_tool_record(const struct perf_record *record, bool lists_rounds,
-                             struct rounds *rounds, record_list *records)
-{
-    bool ends_round = record->type == PERF_RECORD_FINISHED_ROUND;
-    if (ends_round)
-        *rounds = (struct rounds){rounds->latest, rounds->latest, rounds->due};
-    bool is_listed = ends_round ? lists_rounds : record->type == PERF_RECORD_AUXTRACE_ERROR;
-    return !is_listed || vec_push(records, (struct timed_record){rounds->delivered, record});
-}
-
-/* Merges two sorted ranges that lie side by side. It moves only the records where they overlap. */
-static bool merge_ranges(struct timed_record *first, struct timed_record *middle,
-                         const struct timed_record *end, record_list *spare)
-{
-    if (middle[-1].time <= middle->time)
-        return true;
-    first += PARTITION_POINT(i, (size_t)(middle - first), first[i].time <= middle->time);
-    size_t count = (size_t)(middle - first);
-    if (!vec_reserve(spare, count))
-        return false;
-    const struct timed_record *earlier = memcpy(spare->items, first, count * sizeof(*first));
-    while (earlier < spare->items + count)
-        *first++ = middle < end && middle->time < earlier->time ? *middle++ : *earlier++;
-    return true;
-}
-
-/*
- * Sorts by time, and keeps equal times in the file's order. Records are out of order only within a
- * round or two, so this takes about linear time, where qsort() would be much of a file's opening.
- */
-static struct error *sort_records(record_list *records)
-{
-    record_list spare = {0};
-    struct timed_record *items = records->items;
-    bool has_room = true;
-    for (size_t width = 1; width < records->count; width *= 2) {
-        for (size_t middle = width; middle < records->count && has_room; middle += 2 * width) {
-            has_room = merge_ranges(items + middle - width, items + middle,
-                                    items + MIN(middle + width, records->count), &spare);
-        }
-    }
-    vec_deinit(&spare);
-    return has_room ? NULL : error_no_memory();
-}
-
-static struct error *order_records(const struct perf_file *file, bool keep_file_order,
-                                   record_list *records)
-{
-    /* Where only samples have times, sorting would take them away from their mappings. */
-    bool has_times = !keep_file_order && file->event_count && file->events[0].attr.sample_id_all;
-    struct rounds rounds = {0};
-    TRY_ALLOC(vec_reserve(records, file->record_count));
-    for (size_t i = 0; i < file->record_count; i++) {
-        const struct perf_record *record = &file->records[i];
-        if (record->type >= PERF_RECORD_USER_TYPE_START) {
-            TRY_ALLOC(take_tool_record(record, keep_file_order, &rounds, records));
-            continue;
-        }
-        uint64_t time = has_times && record->time != UINT64_MAX ? record->time : 0;
-        rounds.latest = MAX(rounds.latest, time);
-        TRY_ALLOC(vec_push(records, (struct timed_record){time, record}));
-    }
-    return sort_records(records);
-}
 
 /* A killed perf does not record its kernel, but one of its first mappings may show which it was. */
 static struct provenance find_provenance(const struct perf_file *file)
@@ -133,6 +59,44 @@ static struct error *apply(struct machine *machine, const struct perf_file *file
     return kernel_apply(&machine->kernel, &sideband);
 }
 
+static struct error *apply_all(struct machine *machine, const struct recording *recording,
+                               const record_indexes *sideband)
+{
+    for (size_t i = 0; i < sideband->count; i++) {
+        if (sideband->count - i > RECORD_PREFETCH_LEAD) {
+            const struct perf_record *ahead =
+                recording->records[sideband->items[i + RECORD_PREFETCH_LEAD]].record;
+            if (needs_parsing(machine, ahead))
+                perf_record_prefetch(ahead);
+        }
+        uint32_t index = (uint32_t)sideband->items[i];
+        TRY(apply(machine, recording->file, recording->records[index].record, index + 1));
+    }
+    return NULL;
+}
+
+static struct error *build_timelines(struct recording *recording,
+                                     const struct recording_options *options,
+                                     const struct notes *notes, record_indexes *sideband)
+{
+    struct machine *machine = recording->machine;
+    bool samples_switch = recording->pt.switches == PT_SWITCH_TRACEPOINT;
+    TRY(order_records(recording->file, options, &machine->records));
+    TRY(list_sideband(&machine->records, samples_switch, options->file, sideband));
+    TRY(jit_init(recording, sideband, &machine->catalog, &machine->records, &machine->jit));
+    if (machine->jit.codes.count)
+        TRY(list_sideband(&machine->records, samples_switch, options->file, sideband));
+    if (machine->records.count >= UINT32_MAX)
+        return error_create("%s has more than 4 billion records", recording->file->path);
+    recording->records = machine->records.items;
+    recording->record_count = (uint32_t)machine->records.count;
+
+    TRY(tasks_init(&machine->catalog, &machine->tasks));
+    TRY(kernel_init(recording, sideband, options, &machine->catalog, &machine->kernel));
+    cpus_init(recording, &machine->tasks, notes, &machine->cpus);
+    return apply_all(machine, recording, sideband);
+}
+
 struct error *machine_create(struct recording *recording, const struct recording_options *options,
                              const struct notes *notes)
 {
@@ -148,23 +112,10 @@ struct error *machine_create(struct recording *recording, const struct recording
     machine->catalog.bundle = file->bundle;
     if (!file->bundle)
         machine->catalog.provenance = find_provenance(file);
-    TRY(order_records(file, options->keep_file_order, &machine->records));
-    TRY(jit_init(recording, &machine->catalog, &machine->records, &machine->jit));
-    if (machine->records.count >= UINT32_MAX)
-        return error_create("%s has more than 4 billion records", file->path);
-    recording->records = machine->records.items;
-    recording->record_count = (uint32_t)machine->records.count;
-
-    TRY(tasks_init(&machine->catalog, &machine->tasks));
-    TRY(kernel_init(recording, options, &machine->catalog, &machine->kernel));
-    cpus_init(recording, &machine->tasks, notes, &machine->cpus);
-    for (uint32_t i = 0; i < recording->record_count; i++) {
-        if (recording->record_count - i > RECORD_PREFETCH_LEAD &&
-            needs_parsing(machine, recording->records[i + RECORD_PREFETCH_LEAD].record))
-            perf_record_prefetch(recording->records[i + RECORD_PREFETCH_LEAD].record);
-        TRY(apply(machine, file, recording->records[i].record, i + 1));
-    }
-    return NULL;
+    record_indexes sideband = {0};
+    struct error *error = build_timelines(recording, options, notes, &sideband);
+    vec_deinit(&sideband);
+    return error;
 }
 
 struct error *machine_add_code(struct machine *machine, int32_t pid, uint64_t address,

@@ -4,7 +4,7 @@
 
 #include "base/vec.h"
 #include "image/catalog.h"
-#include "machine/recording.h"
+#include "machine/record_order.h"
 #include "machine/sideband.h"
 #include "machine/space_history.h"
 #include "machine/tasks.h"
@@ -67,6 +67,7 @@ struct kernel {
 
 /* Call kernel_deinit() even after an error. */
 MUST_USE struct error *kernel_init(const struct recording *recording,
+                                   const record_indexes *sideband,
                                    const struct recording_options *options, struct catalog *catalog,
                                    struct kernel *kernel);
 

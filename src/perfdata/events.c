@@ -7,10 +7,6 @@
 #include "perfdata/sample.h"
 #include "perfdata/zeros.h"
 
-enum {
-    DATED_AT_ONCE = 1 << 16
-};
-
 struct error *perf_reader_set_ids(struct perf_reader *reader, struct perf_event *event,
                                   struct cursor ids)
 {
@@ -105,10 +101,12 @@ static void date_samples(void *context, size_t slice)
 {
     const struct dating *dating = context;
     const struct perf_reader *reader = dating->reader;
-    size_t end = MIN((slice + 1) * DATED_AT_ONCE, reader->records.count);
-    for (size_t i = slice * DATED_AT_ONCE; i < end; i++) {
+    size_t size = perf_slice_records(reader->options);
+    size_t end = MIN((slice + 1) * size, reader->records.count);
+    for (size_t i = slice * size; i < end; i++) {
         struct perf_record *record = &reader->records.items[i];
-        if (i + RECORD_PREFETCH_LEAD < end)
+        if (i + RECORD_PREFETCH_LEAD < end &&
+            record[RECORD_PREFETCH_LEAD].type == PERF_RECORD_SAMPLE)
             perf_record_prefetch(record + RECORD_PREFETCH_LEAD);
         struct perf_sample sample;
         dating->is_done[i] = record->type == PERF_RECORD_SAMPLE && record->size < LOST_PAGE_SIZE &&
@@ -183,7 +181,8 @@ struct error *perf_reader_complete_events(struct perf_reader *reader)
     struct dating dating = {reader, calloc(reader->records.count + 1, sizeof(bool))};
     TRY_ALLOC(dating.is_done);
     if (!reader->file.is_swapped) {
-        run_in_parallel(reader->options.workers, reader->records.count / DATED_AT_ONCE + 1,
+        run_in_parallel(reader->options.workers,
+                        reader->records.count / perf_slice_records(reader->options) + 1,
                         date_samples, &dating);
     }
     apply_records(reader, dating.is_done);

@@ -243,8 +243,22 @@ MUST_USE struct error *perf_file_open_on(int fd, const char *name, const struct 
 /* With all zeros, a file is opened as by perf_file_open(). */
 struct perf_file_options {
     bool is_thorough; /* all of the trace is searched for holes, which is else left to decoding */
-    unsigned workers; /* how many threads may read its samples */
+    unsigned workers; /* how many threads may read its records */
+    uint64_t slice_size; /* about how many bytes of those one reads at a time, or 0 to choose */
 };
+
+/* Returns that size, in whole words. No result depends on it. */
+static inline size_t perf_slice_size(struct perf_file_options options)
+{
+    uint64_t size = MIN(MAX(options.slice_size ?: 8 << 20, 512U), 1U << 30);
+    return size - size % PERF_RECORD_ALIGNMENT;
+}
+
+/* Returns about how many records a slice has. */
+static inline size_t perf_slice_records(struct perf_file_options options)
+{
+    return perf_slice_size(options) / 128;
+}
 
 MUST_USE struct error *perf_file_open_with(const char *path, struct perf_file_options options,
                                            const struct notes *notes, struct perf_file **file);

@@ -107,6 +107,9 @@ void perf_reader_find_features(struct perf_reader *reader, const struct mapped_f
 MUST_USE struct error *perf_reader_scan(struct perf_reader *reader, const struct mapped_file *input,
                                         struct cursor records);
 
+/* Counts so many more MMAP records, and refuses a file that has too many. */
+MUST_USE struct error *perf_reader_count_mappings(struct perf_reader *reader, size_t count);
+
 /* Lists a record, which is in the file's byte order. */
 MUST_USE struct error *perf_reader_add_record(struct perf_reader *reader,
                                               struct perf_record record);

@@ -1,13 +1,13 @@
 /* Lists the records of a range, expanding compressed ones and stepping over damage. */
 #include "base/limits.h"
-#include "perfdata/reader.h"
+#include "perfdata/plain_runs.h"
 #include "perfdata/zeros.h"
 
 struct scan {
     struct perf_reader *reader;
     struct cursor range;
     bool zeros_follow; /* the range */
-    size_t prefetched; /* how far into the range */
+    struct plain_runs runs;
     struct expander expander;
 };
 
@@ -52,14 +52,20 @@ static struct error *read_header_record(struct perf_reader *reader,
     }
 }
 
+struct error *perf_reader_count_mappings(struct perf_reader *reader, size_t count)
+{
+    reader->mapping_count += count;
+    return count ? limit_check(reader->name, reader->mapping_count, MAX_MAPPINGS, "mappings")
+                 : NULL;
+}
+
 struct error *perf_reader_add_record(struct perf_reader *reader, struct perf_record record)
 {
     if (!is_known_record_type(record.type)) {
         reader->unknown_records++;
         return NULL;
     }
-    if (record.type == PERF_RECORD_MMAP || record.type == PERF_RECORD_MMAP2)
-        TRY(limit_check(reader->name, ++reader->mapping_count, MAX_MAPPINGS, "mappings"));
+    TRY(perf_reader_count_mappings(reader, record_is_mapping(&record)));
     TRY(read_header_record(reader, &record));
     if (reader->file.is_swapped) {
         uint8_t *copy = arena_copy(&reader->arena, record.data, record.size);
@@ -121,6 +127,7 @@ static struct error *recover(struct scan *scan, const struct perf_record *record
                              struct cursor rest)
 {
     struct perf_reader *reader = scan->reader;
+    plain_runs_fill(&scan->runs);
     if (!reader->file.event_count)
         TRY(perf_reader_index_events(reader));
 
@@ -151,54 +158,43 @@ static bool continues(const struct scan *scan, struct cursor rest)
             framing_is_believable(scan->reader, &next, rest));
 }
 
-/* Each header says where the next one is, so without this each would be a miss of the cache. */
-static void read_ahead(struct scan *scan)
-{
-    enum {
-        CACHE_LINE = 64,
-        LEAD = 2048,
-        STEP = 512,
-    };
-    size_t start = MAX(scan->prefetched, scan->range.position + LEAD - STEP);
-    size_t end = MIN(scan->range.position + LEAD, scan->range.size);
-    for (scan->prefetched = start; scan->prefetched < end; scan->prefetched += CACHE_LINE)
-        __builtin_prefetch(scan->range.data + scan->prefetched);
-}
-
-/* Does what the loop below would for a whole sample that another follows, in a native file. */
-static ALWAYS_INLINE bool take_plain_sample(struct scan *scan)
+/* Does what take_any_record() would, for as long as the records are plain. */
+static struct error *take_plain_records(struct scan *scan)
 {
     struct perf_reader *reader = scan->reader;
-    struct cursor *range = &scan->range;
-    struct perf_event_header header, next;
-    const uint8_t *data = range->data + range->position;
-    if (reader->file.is_swapped || cursor_left(range) < UINT16_MAX + sizeof(next))
-        return false;
-    memcpy(&header, data, sizeof(header));
-    memcpy(&next, data + header.size, sizeof(next));
-    if (header.type != PERF_RECORD_SAMPLE || next.type != PERF_RECORD_SAMPLE ||
-        MIN(header.size, next.size) < sizeof(header) || !vec_reserve(&reader->records, 1))
-        return false;
-    reader->records.items[reader->records.count++] = (struct perf_record){
-        data, header.type, header.misc, header.size, .offset = range->position};
-    range->position += header.size;
-    return true;
+    /* After so many bytes of plain records, the rest of the range is likely to be of those too. */
+    size_t convincing = scan->range.position + perf_slice_size(reader->options) / 16;
+    for (struct perf_record record; take_plain_record(&scan->range, &record);) {
+        TRY(perf_reader_count_mappings(reader, record_is_mapping(&record)));
+        TRY_ALLOC(vec_push(&reader->records, record));
+        if (unlikely(scan->range.position >= convincing)) {
+            convincing = SIZE_MAX;
+            TRY(plain_runs_find(&scan->runs, scan->range));
+        }
+        if (unlikely(scan->range.position >= scan->runs.next_start))
+            TRY(plain_runs_take(&scan->runs, &scan->range));
+    }
+    return NULL;
+}
+
+static struct error *take_any_record(struct scan *scan)
+{
+    struct perf_record record;
+    struct cursor rest = scan->range;
+    bool is_whole = framing_take(scan->reader, &rest, &record);
+    if (is_whole && framing_is_believable(scan->reader, &record, rest) && continues(scan, rest))
+        return accept(scan, &record, rest.position);
+    return recover(scan, &record, is_whole, rest);
 }
 
 static struct error *scan_records(struct scan *scan)
 {
     while (cursor_left(&scan->range) > 0) {
-        struct perf_record record;
-        struct cursor rest = scan->range;
-        read_ahead(scan);
-        if (take_plain_sample(scan))
-            continue;
-        bool is_whole = framing_take(scan->reader, &rest, &record);
-        if (is_whole && framing_is_believable(scan->reader, &record, rest) && continues(scan, rest))
-            TRY(accept(scan, &record, rest.position));
-        else
-            TRY(recover(scan, &record, is_whole, rest));
+        if (!scan->reader->file.is_swapped)
+            TRY(take_plain_records(scan));
+        TRY(take_any_record(scan));
     }
+    plain_runs_fill(&scan->runs);
     return NULL;
 }
 
@@ -211,9 +207,11 @@ struct error *perf_reader_scan(struct perf_reader *reader, const struct mapped_f
         .reader = reader,
         .range = records,
         .zeros_follow = cursor_u64(&after) == 0 && !after.overrun,
+        .runs.reader = reader,
     };
     reader->ending.offset = records.size;
     struct error *error = scan_records(&scan);
+    plain_runs_deinit(&scan.runs);
     if (reader->is_cut) {
         reader->ending.took_end = true;
         perf_reader_add_damage(reader, reader->ending);
