@@ -196,10 +196,10 @@ void merge_destroy(struct merge *merge)
 
 void slice_list_clear(struct slice_list *list, struct batch_source *source)
 {
-    vec_for_each (batch, &list->batches)
-        batch_source_release(source, *batch);
+    vec_for_each (spans, &list->batches)
+        batch_source_release(source, spans->batch);
     list->slices.count = list->batches.count = list->weight = 0;
-    list->has_records = false;
+    list->records = (struct slice){0};
 }
 
 void slice_list_deinit(struct slice_list *list)
@@ -235,7 +235,7 @@ static ALWAYS_INLINE size_t count_spans(const struct merge *merge, const struct 
                                    weight_of(merge, input, i + 1) < room);
 }
 
-/* Whether it is quick to see that some spans have neither flow nor a step. */
+/* Whether it is quick to see that span_is_empty() holds for each of some spans. */
 static ALWAYS_INLINE bool are_empty(const struct mark *marks, size_t count)
 {
     if (marks->position != marks[count].position || count > FEW_SPANS)
@@ -246,9 +246,10 @@ static ALWAYS_INLINE bool are_empty(const struct mark *marks, size_t count)
 }
 
 static struct error *list_batch(const struct merge *merge, struct merge_stream *input,
-                                struct slice_list *list)
+                                uint32_t first, struct slice_list *list)
 {
-    TRY_ALLOC(vec_push(&list->batches, input->batch));
+    TRY_ALLOC(
+        vec_push(&list->batches, (struct slice){input->batch, input->index, first, input->end}));
     input->batch->holders++;
     list->weight += input->listed_in ? 0 : BATCH_WEIGHT;
     input->listed_in = merge->list_number;
@@ -266,7 +267,7 @@ static ALWAYS_INLINE struct error *take_spans(const struct merge *merge, struct 
     if (are_empty(&input->marks[slice.first], count))
         return NULL;
     if (unlikely(input->listed_in != merge->list_number))
-        TRY(list_batch(merge, input, list));
+        TRY(list_batch(merge, input, slice.first, list));
     TRY_ALLOC(vec_push(&list->slices, slice));
     return NULL;
 }
@@ -281,12 +282,13 @@ static bool record_is_next(const struct merge *merge)
 static struct error *take_records(struct merge *merge, size_t max_weight, struct slice_list *list)
 {
     uint32_t first = merge->next_record;
-    list->has_records = true;
     do {
         if (++merge->next_record == merge->first_awaited_epoch)
             wake_streams(merge);
         list->weight += STEP_WEIGHT;
     } while (record_is_next(merge) && list->weight < max_weight);
+    list->records.first = list->records.end ? list->records.first : first;
+    list->records.end = merge->next_record;
     TRY_ALLOC(vec_push(&list->slices, (struct slice){.first = first, .end = merge->next_record}));
     return NULL;
 }
@@ -333,6 +335,10 @@ struct error *merge_next(struct merge *merge, size_t max_weight, struct slice_li
             run_earliest(merge);
         }
         TRY(take_spans(merge, merge->running, max_weight, list));
+    }
+    vec_for_each (spans, &list->batches) {
+        if (merge->inputs[spans->stream].batch == spans->batch)
+            spans->end = merge->inputs[spans->stream].next;
     }
     return NULL;
 }

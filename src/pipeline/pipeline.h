@@ -182,9 +182,9 @@ struct slice {
 /* All zeros is an empty list. Spans that have neither a step nor flow may be left out. */
 struct slice_list {
     VEC(struct slice) slices;
-    VEC(struct shared_batch *) batches; /* It holds a reference to each. */
-    size_t weight;                      /* Estimates how many samples the slices can give. */
-    bool has_records;
+    VEC(struct slice) batches; /* All the spans of each batch. It holds a reference to each. */
+    size_t weight;             /* Estimates how many samples the slices can give. */
+    struct slice records;      /* All the records among the slices. */
 };
 
 /* Empties the list, and releases its batches. */

@@ -101,6 +101,12 @@ void missing_code_destroy_attachment(void *attachment)
     free(found);
 }
 
+static bool has_mark_to_filter(const struct slice *slice)
+{
+    const struct marks_without_code *found = slice->batch->attachment;
+    return found->next < found->indexes.count && found->indexes.items[found->next] < slice->end;
+}
+
 static struct error *filter_slice(struct missing_code *missing, const struct decode_setup *setup,
                                   const struct slice *slice)
 {
@@ -110,7 +116,7 @@ static struct error *filter_slice(struct missing_code *missing, const struct dec
         return NULL;
     }
     struct marks_without_code *found = slice->batch->attachment;
-    while (found->next < found->indexes.count && found->indexes.items[found->next] < slice->end) {
+    while (has_mark_to_filter(slice)) {
         uint32_t index = found->indexes.items[found->next++];
         TRY(filter_mark(missing, slice->stream, &slice->batch->batch.marks.items[index]));
     }
@@ -121,14 +127,12 @@ struct error *missing_code_filter(struct missing_code *missing, const struct dec
                                   const struct slice_list *list)
 {
     bool lacks_code = false;
-    vec_for_each (batch, &list->batches)
-        lacks_code |= ((const struct marks_without_code *)(*batch)->attachment)->indexes.count > 0;
-    if (!lacks_code && !list->has_records)
-        return NULL;
-    vec_for_each (slice, &list->slices) {
-        if (lacks_code || !slice->batch)
-            TRY(filter_slice(missing, setup, slice));
-    }
+    vec_for_each (spans, &list->batches)
+        lacks_code |= has_mark_to_filter(spans);
+    if (!lacks_code)
+        return filter_slice(missing, setup, &list->records);
+    vec_for_each (slice, &list->slices)
+        TRY(filter_slice(missing, setup, slice));
     return NULL;
 }
 

@@ -90,7 +90,7 @@ static unsigned home_of_job(const void *filled_job)
     const struct job *job = filled_job;
     if (job->place == ON_CALLING_THREAD || !job->slices.batches.count)
         return NO_HOME;
-    return job->slices.batches.items[job->slices.batches.count / 2]->home;
+    return job->slices.batches.items[job->slices.batches.count / 2].batch->home;
 }
 
 static struct error *summarize_job(void *context, unsigned worker, void *filled_job)
