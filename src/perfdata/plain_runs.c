@@ -37,20 +37,29 @@ static size_t guess_start(struct cursor range, size_t slice_size)
     return 0;
 }
 
+static size_t slice_start(const struct plain_runs *runs, size_t slice)
+{
+    return runs->range.position + slice * perf_slice_size(runs->reader->options);
+}
+
+/* Counts the plain records from the range's position on that start before `end`, into a run. */
+static void count_records(struct cursor *range, size_t end, struct plain_run *run)
+{
+    for (struct perf_record record; range->position < end && take_plain_record(range, &record);) {
+        run->count++;
+        run->mappings += record_is_mapping(&record);
+    }
+}
+
 static void find_run(void *context, size_t slice)
 {
     const struct plain_runs *runs = context;
-    size_t size = perf_slice_size(runs->reader->options);
     struct cursor range = runs->range;
-    range.position += slice * size;
-    size_t end = range.position + size;
-    struct plain_run run = {.start = guess_start(range, size)};
+    range.position = slice_start(runs, slice);
+    struct plain_run run = {.start = guess_start(range, perf_slice_size(runs->reader->options))};
     range.position = run.start;
-    for (struct perf_record record;
-         run.start && range.position < end && take_plain_record(&range, &record);) {
-        run.count++;
-        run.mappings += record_is_mapping(&record);
-    }
+    if (run.start)
+        count_records(&range, slice_start(runs, slice + 1), &run);
     run.end = range.position;
     runs->runs.items[slice] = run;
 }
@@ -68,23 +77,29 @@ struct error *plain_runs_find(struct plain_runs *runs, struct cursor range)
     return NULL;
 }
 
-struct error *plain_runs_take(struct plain_runs *runs, struct cursor *range)
+/* Takes a run, and the few records before it, if those lead from the range's position to it. */
+static struct error *try_run(struct perf_reader *reader, struct plain_run *run,
+                             struct cursor *range)
 {
-    while (runs->next < runs->runs.count && runs->runs.items[runs->next].start < range->position)
-        runs->next++;
-    struct plain_run *run = runs->next < runs->runs.count ? &runs->runs.items[runs->next] : NULL;
-    runs->next_start = run ? run->start : SIZE_MAX;
-    if (!run || run->start != range->position)
+    struct cursor ahead = *range;
+    count_records(&ahead, run->start, run);
+    if (ahead.position != run->start)
         return NULL;
-
-    struct perf_reader *reader = runs->reader;
     TRY(perf_reader_count_mappings(reader, run->mappings));
     TRY_ALLOC(vec_reserve(&reader->records, run->count));
     run->is_taken = true;
+    run->start = range->position;
     run->first_record = reader->records.count;
     reader->records.count += run->count;
     range->position = run->end;
-    runs->next++;
+    return NULL;
+}
+
+struct error *plain_runs_take(struct plain_runs *runs, struct cursor *range)
+{
+    while (runs->next < runs->runs.count && slice_start(runs, runs->next) <= range->position)
+        TRY(try_run(runs->reader, &runs->runs.items[runs->next++], range));
+    runs->next_start = runs->next < runs->runs.count ? slice_start(runs, runs->next) : SIZE_MAX;
     return NULL;
 }
 

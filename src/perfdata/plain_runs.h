@@ -69,7 +69,7 @@ void plain_runs_deinit(struct plain_runs *runs);
 /* Looks for runs in the rest of the range, if it is long enough and this has not been done. */
 MUST_USE struct error *plain_runs_find(struct plain_runs *runs, struct cursor range);
 
-/* Steps over a run if one starts at the range's position, and leaves room for its records. */
+/* Steps over the runs that the range's position leads to, and leaves room for their records. */
 MUST_USE struct error *plain_runs_take(struct plain_runs *runs, struct cursor *range);
 
 /* Fills in the records of the runs that were taken. Until then, nothing may read the records. */
