@@ -25,7 +25,7 @@ static struct timed_call time_call(const struct watcher *watcher, const struct f
 }
 
 /* Returns NULL if memory ran out. */
-static const struct part *part_at(struct watcher *watcher, uint32_t index)
+static ALWAYS_INLINE const struct part *part_at(struct watcher *watcher, uint32_t index)
 {
     while (unlikely(watcher->parts.count <= index)) {
         uint32_t next = (uint32_t)watcher->parts.count;
@@ -79,7 +79,7 @@ static bool find_traits(struct watcher *watcher, const struct timed_call *call,
 {
     struct call_shape shape = {0};
     for (const struct cost_item *item = items.items; item < items.items + items.count; item++) {
-        if (!item->tally.time && !item->tally.instructions)
+        if (likely(!(item->tally.time | item->tally.instructions)))
             continue;
         const struct part *part = part_at(watcher, item->part);
         if (!part)
@@ -103,18 +103,20 @@ static bool add_items(struct watcher *watcher, struct call_group *group, struct 
     struct part_sums *sums = &group->parts;
     uint64_t rank = 0;
     /* The calls of a group mostly come to their parts in the order in which the first did. */
-    struct part_entry *expected = sums->entries.items;
+    struct part_entry *next = sums->entries.items;
+    const struct part_entry *end = next ? next + sums->entries.count : NULL;
     for (const struct cost_item *item = items.items; item < items.items + items.count; item++) {
-        const struct tally *tally = &item->tally;
-        if (!tally->count && !tally->instructions && !tally->time)
+        const struct tally tally = item->tally;
+        if (unlikely(!(tally.count | tally.instructions | tally.time)))
             continue;
-        struct part_entry *found = expected;
-        if (unlikely(!found || found > vec_last(&sums->entries) || found->part != item->part) &&
-            !(found = part_sums_find(sums, item->part) ?: add_entry(watcher, group, item->part)))
-            return false;
-        expected = found + 1;
-        part_sum_add(&found->sum, &(struct part_sum){1, *tally, rank});
-        rank += found->is_branch;
+        if (unlikely(next == end || next->part != item->part)) {
+            next = part_sums_find(sums, item->part) ?: add_entry(watcher, group, item->part);
+            if (!next)
+                return false;
+            end = sums->entries.items + sums->entries.count;
+        }
+        part_sum_add(&next->sum, &(struct part_sum){1, tally, rank});
+        rank += next++->is_branch;
     }
     return true;
 }
