@@ -34,7 +34,9 @@ void branch_walk_deinit(struct branch_walk *walk)
 void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view)
 {
     walk->view = view;
-    walk->next_mark = walk->position = walk->span_end = 0;
+    walk->next_mark = 0;
+    walk->next = walk->located.end = NULL;
+    walk->op = NULL;
     size_t blocks = block_store_count(view->setup->blocks);
     walk->failed |= !vec_extend(&walk->states, blocks << ENTRY_TAG_BITS) ||
                     !vec_extend(&walk->entry_parts, 2 * blocks);
@@ -287,27 +289,6 @@ static void take_up_to(struct branch_walk *walk, const uint32_t *stop, struct ca
     walk->next = stop;
 }
 
-/* Takes the entries that end by an op's position, which lies inside the present span. */
-static void take_up_to_op(struct branch_walk *walk, const struct stack_op *op,
-                          struct call_costs *costs)
-{
-    if (likely(op->entry && op->entry < walk->located.end)) {
-        take_up_to(walk, op->entry, costs);
-        /* That is beyond the op's position if the flow went through a stub. */
-        walk->position =
-            walk->span_end - (mark_end(present_mark(walk)) - op_instructions(walk->view->ops, op));
-        return;
-    }
-    for (;;) {
-        struct flow_run run;
-        const uint32_t *after = peek(walk, &run);
-        if (walk->position + run.count > op->position)
-            return;
-        walk->position += run.count;
-        take_run(walk, &run, after, costs);
-    }
-}
-
 static void charge_step(struct branch_walk *walk, const struct step *step, struct call_costs *costs)
 {
     struct insn insn;
@@ -325,22 +306,20 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
         charge(costs, find_part(walk, branch)->index, 1);
 }
 
-/* Takes the step of the next span if that is selected, and stops before its flow. */
+/* Takes the rest of a span. It then takes the step of the next, and stops before its flow. */
 static void enter_span(struct branch_walk *walk, struct call_costs *costs)
 {
     const struct batch_view *view = walk->view;
+    if (walk->next != walk->located.end)
+        take_up_to(walk, walk->located.end, costs);
     const struct mark *mark = &view->batch->marks.items[walk->next_mark++];
     if (!mark_is_selected(view, mark))
         return;
     walk->located = flow_of_span(view->setup->blocks, view->batch, mark);
     walk->next = walk->located.next;
-    if (mark->step && mark->step->kinds & STEP_INSTRUCTION) {
-        walk->position++;
-        if (costs)
-            charge_step(walk, mark->step, costs);
-    }
-    bool has_flow = walk->next < walk->located.end;
-    walk->span_end = walk->position + (has_flow ? mark_end(mark) - mark->instructions : 0);
+    walk->instructions = mark->instructions;
+    if (costs && mark->step && mark->step->kinds & STEP_INSTRUCTION)
+        charge_step(walk, mark->step, costs);
 }
 
 /* Notes the address of the last return before an op, which saves following the flow up to there. */
@@ -355,23 +334,52 @@ static void locate_last_return(struct branch_walk *walk, const struct stack_op *
     }
 }
 
+/* Takes the entries of an op's span that end by it. */
+static void take_up_to_op(struct branch_walk *walk, const struct stack_op *op,
+                          struct call_costs *costs)
+{
+    /* If the flow went through a stub, this and the op's entry lie after that. */
+    uint32_t end = op_instructions(walk->view->ops, op);
+    if (walk->instructions >= end)
+        return;
+    bool has_entry = op->entry && op->entry < walk->located.end;
+    if (likely(has_entry) || end >= mark_end(present_mark(walk))) {
+        take_up_to(walk, has_entry ? op->entry : walk->located.end, costs);
+        walk->instructions = end;
+        if (!costs && has_entry)
+            locate_last_return(walk, op);
+    }
+    while (walk->instructions < end && walk->next < walk->located.end) {
+        struct flow_run run;
+        const uint32_t *after = peek(walk, &run);
+        if (walk->instructions + run.count > end)
+            return;
+        walk->instructions += run.count;
+        take_run(walk, &run, after, costs);
+    }
+}
+
+/* Whether an op comes before its mark's step, and so before all of that span. */
+static bool precedes_span(const struct batch_view *view, const struct stack_op *op)
+{
+    return op->kind == OP_STEP || op->kind == OP_GAP ||
+           op_instructions(view->ops, op) < view->batch->marks.items[op->mark].instructions;
+}
+
 void branch_walk_advance(struct branch_walk *walk, const struct stack_op *op,
                          struct call_costs *costs)
 {
-    while (walk->position < op->position && !walk->failed) {
-        if (op->position < walk->span_end) {
-            take_up_to_op(walk, op, costs);
-            if (!costs)
-                locate_last_return(walk, op);
-            return;
-        }
-        if (walk->position < walk->span_end) {
-            take_up_to(walk, walk->located.end, costs);
-            walk->position = walk->span_end;
-        } else if (walk->next_mark + 1 < walk->view->batch->marks.count) {
-            enter_span(walk, costs);
-        } else {
-            return;
-        }
-    }
+    walk->op = op;
+    if (walk->failed)
+        return;
+    while (walk->next_mark < op->mark)
+        enter_span(walk, costs);
+    if (walk->next_mark == op->mark && !precedes_span(walk->view, op))
+        enter_span(walk, costs);
+    if (walk->next == walk->located.end)
+        return;
+    if (walk->next_mark == op->mark)
+        take_up_to(walk, walk->located.end, costs);
+    else if (walk->next_mark == op->mark + 1UL)
+        take_up_to_op(walk, op, costs);
 }

@@ -44,8 +44,8 @@ struct branch_walk {
     size_t next_mark;
     const uint32_t *next;       /* The next entry of the flow. */
     struct flow_cursor located; /* The last place in this span whose address is known. */
-    uint32_t position;          /* Counts the selected instructions before `next`. */
-    uint32_t span_end;          /* Likewise, up to the end of the span. */
+    uint32_t instructions;      /* How many of the batch's come before `next`. */
+    const struct stack_op *op;  /* The last that it has gone to, or NULL. */
     uint32_t system_calls;      /* Counts those that it charges, for its owner to take. */
     bool failed;
 

@@ -283,7 +283,7 @@ static ALWAYS_INLINE uint32_t watcher_find_item(struct watcher *watcher, const s
     struct call_costs *costs = &watcher->costs;
     if (likely(call_costs_has(costs, path)))
         return costs->ends.items[path];
-    if (watcher->walk.position < op->position && watcher->context.options->compares)
+    if (watcher->walk.op != op && watcher->context.options->compares)
         branch_walk_advance(&watcher->walk, op, costs);
     return call_costs_reserve(costs, 1, path) ? call_costs_place(costs, path) + 1 : 0;
 }
