@@ -2,10 +2,11 @@
  * The inside of an open perf.data, shared by the files that read it.
  *
  * Opening has four steps. The header gives the events and the places of the features (header.c).
- * A scan lists the records, and for a pipe finds the same things among them (scan.c). With every
- * event known, the features are parsed, and the events get their ids and names (features.c,
- * events.c). Last, the trace is divided at its holes (trace_pieces.c). Damage past the events is no
- * error: what is intact is kept, each place is listed, and one note sums them up (damage.c).
+ * A scan lists the records, and for a pipe finds the same things among them (scan.c, plain_runs.c).
+ * With every event known, the features are parsed, and the events get their ids and names
+ * (features.c, events.c). Last, the trace is divided at its holes (trace_pieces.c). Damage past the
+ * events is no error: what is intact is kept, each place is listed, and one note sums them up
+ * (damage.c).
  */
 #ifndef PTSCOPE_PERFDATA_READER_H
 #define PTSCOPE_PERFDATA_READER_H
