@@ -33,6 +33,10 @@ static inline void cycle_count_copy(struct cycle_count *to, const struct cycle_c
     memcpy(to, from, offsetof(struct cycle_count, is_exact) + sizeof(from->is_exact));
 }
 
+/*
+ * `applied` and `since_applied` are in another order than their sources. Otherwise a compiler would
+ * copy both as one vector, whose load stalls on the two values that were just stored.
+ */
 struct timing {
     struct clock clock;        /* the time that has been read */
     uint64_t since_clock;      /* the instructions since a packet last told the time */
