@@ -151,6 +151,19 @@ MUST_USE bool function_table_find_scope(struct function_table *table, struct dso
                                         uint64_t offset, const struct function **scope,
                                         uint64_t *until);
 
+/* This serves code that is in no block, and so is looked up each time. All zeros is empty. */
+struct scope_cache {
+    struct cached_scope {
+        const struct dso *dso;
+        uint64_t offset;
+        const struct function *scope;
+    } slots[256];
+};
+
+/* Gives the scope at an offset, as function_table_find_scope() does. `dso` must not be NULL. */
+MUST_USE bool scope_cache_find(struct scope_cache *cache, struct function_table *table,
+                               struct dso *dso, uint64_t offset, const struct function **scope);
+
 /*
  * Where a watched function was inlined, its code is treated as a function of its own, so that each
  * stay in it has a frame. Returns that scope or else the host, and may lower `until`.

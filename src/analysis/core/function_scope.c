@@ -1,5 +1,6 @@
 /* Finds the scopes of inlined code. See function.h. */
 #include "analysis/core/function.h"
+#include "base/map.h"
 #include "image/insn.h"
 
 const struct function *function_table_add_inlined(struct function_table *table,
@@ -67,6 +68,20 @@ bool function_table_find_scope(struct function_table *table, struct dso *dso, ui
             table, found, function_table_add_inlined(table, found->module, calls[count]->function));
     *scope = found;
     return found != NULL;
+}
+
+bool scope_cache_find(struct scope_cache *cache, struct function_table *table, struct dso *dso,
+                      uint64_t offset, const struct function **scope)
+{
+    struct cached_scope *slot = &cache->slots[hash_u64(offset) % ARRAY_SIZE(cache->slots)];
+    if (slot->dso != dso || slot->offset != offset) {
+        uint64_t until;
+        if (!function_table_find_scope(table, dso, offset, scope, &until))
+            return false;
+        *slot = (struct cached_scope){dso, offset, *scope};
+    }
+    *scope = slot->scope;
+    return true;
 }
 
 /* Returns the outermost inlined call of a watched function at an offset, or NULL. */

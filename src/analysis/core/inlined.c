@@ -83,12 +83,12 @@ static void read_entry(struct inlined_walk *walk)
 /* A step's instruction is named by its scope, which no block's id can be mistaken for. */
 static void read_step(struct inlined_walk *walk, const struct mark *mark)
 {
-    uint64_t address = mark->step->from, until;
+    uint64_t address = mark->step->from;
     const struct mapping *mapping = space_find(mark_space(mark, address), address);
     const struct function *scope = NULL;
     if (mapping) {
-        walk->failed |= !function_table_find_scope(
-            walk->functions, mapping->dso, mapping_offset(mapping, address), &scope, &until);
+        walk->failed |= !scope_cache_find(&walk->step_scopes, walk->functions, mapping->dso,
+                                          mapping_offset(mapping, address), &scope);
     }
     walk->rest = (struct inlined_piece){.count = 1};
     if (!scope)

@@ -44,6 +44,7 @@ struct inlined_walk {
     struct function_table *functions;
     VEC(struct walked_block) blocks; /* Indexed by id. */
     struct map steps; /* What stands for the block of a step's instruction, by its scope. */
+    struct scope_cache step_scopes;
     struct arena arena;
     bool failed;
 

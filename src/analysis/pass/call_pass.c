@@ -318,6 +318,24 @@ static struct error *finish_batch(struct pass *pass, size_t index)
     return deliver_in_order(pass, stream);
 }
 
+/* Another CPU may have the batch in its cache, and an op's time is three loads away from it. */
+static ALWAYS_INLINE void prefetch_unpaired(const struct pass_stream *stream)
+{
+    enum {
+        LEAD = 4
+    };
+    const struct op_list *list = &stream->job->list;
+    if (list->unpaired.count - stream->next_unpaired <= 2 * LEAD)
+        return;
+    const uint32_t *ahead = &list->unpaired.items[stream->next_unpaired + LEAD];
+    __builtin_prefetch(&list->ops.items[ahead[LEAD]]);
+    __builtin_prefetch(&list->ops.items[ahead[LEAD]].call_scope);
+    __builtin_prefetch(&list->times.items[ahead[LEAD]]);
+    const struct stack_op *op = &list->ops.items[*ahead];
+    __builtin_prefetch(op_interval(list, op));
+    __builtin_prefetch(&mark_of(stream->job, op->mark)->merge_time);
+}
+
 /* Resolves the stream's ops until another stream is further behind, or the batch ends. */
 static struct error *resolve_stream(struct pass *pass, size_t index)
 {
@@ -330,6 +348,7 @@ static struct error *resolve_stream(struct pass *pass, size_t index)
             return finish_batch(pass, index);
         if (unlikely(pass->missing.untaken.positions.count))
             TRY(resolve_unseen_runs(pass, position.merge_time));
+        prefetch_unpaired(stream);
         resolve_op(pass, index, op);
         TRY(job->log.failed ? error_no_memory() : deliver_in_order(pass, stream));
     }

@@ -8,6 +8,7 @@ struct sender {
     struct delivery *delivery;
     unsigned worker;
     struct frame *next_frame;
+    const struct stack_stay *stay; /* The one that the event has a copy of, or NULL. */
 };
 
 static ALWAYS_INLINE struct error *send(const struct sender *sender, enum call_event_kind kind,
@@ -24,7 +25,7 @@ static ALWAYS_INLINE struct error *send(const struct sender *sender, enum call_e
     return delivery->visitor->event(delivery->visitor->context, sender->worker, event);
 }
 
-static struct error *send_entry(const struct sender *sender, const struct stack_log_entry *entry)
+static struct error *send_entry(struct sender *sender, const struct stack_log_entry *entry)
 {
     struct delivery *delivery = sender->delivery;
     struct call_event *event = &delivery->event;
@@ -35,7 +36,8 @@ static struct error *send_entry(const struct sender *sender, const struct stack_
     if (entry->kind == CALL_SHOW || entry->is_repeat || !delivery->top)
         delivery->last_moment = entry->at;
     event->thread = entry->thread;
-    event->stay = entry->stay;
+    if (entry->stay != sender->stay)
+        event->stay = *(sender->stay = entry->stay);
     event->stack = entry->stack;
     event->showing = entry->showing;
     event->root = entry->root;
@@ -44,8 +46,10 @@ static struct error *send_entry(const struct sender *sender, const struct stack_
     event->inner_root = entry->inner_root;
     TRY(send(sender, entry->kind, entry->frame, entry->at));
     event->inner_root = 0;
-    if (entry->kind == CALL_HIDE)
+    if (entry->kind == CALL_HIDE) {
         *event = (struct call_event){.view = event->view, .mark = event->mark, .op = event->op};
+        sender->stay = NULL;
+    }
     return NULL;
 }
 
@@ -227,11 +231,11 @@ struct error *deliver(struct delivery *delivery, unsigned worker, const struct s
         return error_no_memory();
     /* A call with its return takes two ops, so a single op needs no frame here. */
     if (end <= delivery->next_op + 1)
-        return send_all(&(struct sender){delivery, worker, NULL}, log, end);
+        return send_all(&(struct sender){delivery, worker, NULL, NULL}, log, end);
     struct frame *frames = malloc((delivery->list->nesting + 1UL) * sizeof(*frames));
     if (!frames)
         return error_no_memory();
-    struct error *error = send_all(&(struct sender){delivery, worker, frames}, log, end);
+    struct error *error = send_all(&(struct sender){delivery, worker, frames, NULL}, log, end);
     free(frames);
     return error;
 }

@@ -74,6 +74,7 @@ struct site_table {
      * indexed by entry, and holds a hop's number of instructions, or 0 for any other entry. */
     VEC(uint8_t) hops;
     struct function_cache known_functions;
+    struct scope_cache known_scopes;
     struct cached_place places[PLACE_CACHE_SIZE];
     bool has_inlined;
 };

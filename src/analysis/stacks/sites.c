@@ -142,18 +142,8 @@ enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64
 
 bool site_table_cover(struct site_table *table, const struct block_store *blocks)
 {
-    size_t count = table->sites.count;
-    size_t extra = block_store_count(blocks) - count;
-    size_t extra_hops = extra << ENTRY_TAG_BITS;
-    if (extra == 0)
-        return true;
-    if (!vec_reserve(&table->sites, extra) || !vec_reserve(&table->hops, extra_hops))
-        return false;
-    memset(table->sites.items + count, 0, extra * sizeof(struct site));
-    memset(table->hops.items + table->hops.count, 0, extra_hops);
-    table->sites.count += extra;
-    table->hops.count += extra_hops;
-    return true;
+    size_t count = block_store_count(blocks);
+    return vec_extend(&table->sites, count) && vec_extend(&table->hops, count << ENTRY_TAG_BITS);
 }
 
 void site_table_add_hop(struct site_table *table, const struct block_store *blocks, uint32_t entry,
@@ -194,10 +184,9 @@ static bool add_scopes(struct site_table *table, struct dso *dso, uint64_t first
 static bool find_scope(struct site_table *table, struct dso *dso, uint64_t offset,
                        const struct function **scope)
 {
-    uint64_t until;
     *scope = NULL;
     if (function_table_follows_inlined(table->functions) &&
-        !function_table_find_scope(table->functions, dso, offset, scope, &until))
+        !scope_cache_find(&table->known_scopes, table->functions, dso, offset, scope))
         return false;
     table->has_inlined |= *scope != NULL;
     return true;
@@ -212,7 +201,8 @@ bool site_table_look_at_step(struct site_table *table, const struct space *space
     if (!mapping)
         return true;
     uint64_t offset = mapping_offset(mapping, address);
-    return add_scopes(table, mapping->dso, offset, offset) &&
+    const struct function *scope;
+    return find_scope(table, mapping->dso, offset, &scope) &&
            find_scope(table, mapping->dso, offset + (end - address) - 1, call_scope);
 }
 

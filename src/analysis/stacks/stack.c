@@ -4,15 +4,15 @@
 
 void stack_log_clear(struct stack_log *log, uint64_t serial)
 {
-    arena_clear(&log->frames);
-    *log = (struct stack_log){log->entries, log->frames, .serial = serial};
+    arena_clear(&log->copies);
+    *log = (struct stack_log){log->entries, log->copies, .serial = serial};
     log->entries.count = 0;
 }
 
 void stack_log_deinit(struct stack_log *log)
 {
     vec_deinit(&log->entries);
-    arena_deinit(&log->frames);
+    arena_deinit(&log->copies);
 }
 
 /* Copies the frames that the log does not have yet. Returns the top one. */
@@ -25,11 +25,12 @@ static const struct frame *publish(struct stack_log *log, struct stack *stack)
 
     const struct frame *top = copied ? frames[copied - 1].copy : NULL;
     for (; copied < stack->frames.count; copied++) {
-        struct frame *copy = arena_copy(&log->frames, &frames[copied].frame, sizeof(*copy));
+        struct frame *copy = arena_reserve(&log->copies, sizeof(*copy));
         if (!copy) {
             log->failed = true;
             return NULL;
         }
+        *copy = frames[copied].frame;
         copy->caller = top;
         top = frames[copied].copy = copy;
         frames[copied].copy_log = log->serial;
@@ -37,21 +38,45 @@ static const struct frame *publish(struct stack_log *log, struct stack *stack)
     return top;
 }
 
-static void add_entry(struct stack_log *log, struct stack *stack, enum call_event_kind kind,
-                      struct cost at)
+static const struct stack_stay *publish_stay(struct stack_log *log, struct stack *stack)
 {
-    struct stack_log_entry entry = {log->op,
-                                    kind,
-                                    .is_repeat = log->repeats,
-                                    .segment = log->segment,
-                                    .stack = stack->serial,
-                                    .showing = stack->showings,
-                                    .root = stack->root,
-                                    .thread = stack->thread,
-                                    .stay = stack->stay,
-                                    .frame = publish(log, stack),
-                                    .at = at};
-    log->failed |= !vec_push(&log->entries, entry);
+    if (unlikely(stack->stay_log != log->serial)) {
+        stack->stay_copy = arena_copy(&log->copies, &stack->stay, sizeof(stack->stay));
+        stack->stay_log = log->serial;
+        log->failed |= !stack->stay_copy;
+    }
+    return stack->stay_copy;
+}
+
+/* Returns NULL if memory ran out. An entry is filled in place, since to copy one would stall. */
+static struct stack_log_entry *next_entry(struct stack_log *log)
+{
+    log->failed |= !vec_reserve(&log->entries, 1);
+    if (unlikely(log->failed))
+        return NULL;
+    struct stack_log_entry *entry = &log->entries.items[log->entries.count++];
+    entry->op = log->op;
+    return entry;
+}
+
+static void add_entry(struct stack_log *log, struct stack *stack, enum call_event_kind kind,
+                      const struct cost *at)
+{
+    struct stack_log_entry *entry = next_entry(log);
+    if (!entry)
+        return;
+    entry->kind = (uint8_t)kind;
+    entry->is_rebase = false;
+    entry->is_repeat = log->repeats;
+    entry->segment = log->segment;
+    entry->stack = stack->serial;
+    entry->showing = stack->showings;
+    entry->root = stack->root;
+    entry->inner_root = 0;
+    entry->thread = stack->thread;
+    entry->stay = publish_stay(log, stack);
+    entry->frame = publish(log, stack);
+    entry->at = *at;
 }
 
 void stack_log_show(struct stack_log *log, struct stack *stack)
@@ -60,12 +85,12 @@ void stack_log_show(struct stack_log *log, struct stack *stack)
     if (shown == stack)
         return;
     if (shown) {
-        add_entry(log, shown, CALL_HIDE, shown->now);
+        add_entry(log, shown, CALL_HIDE, &shown->now);
         shown->hidden_at = shown->now;
     }
     if (stack) {
         stack->showings++;
-        add_entry(log, stack, CALL_SHOW, stack->frames.count ? stack->hidden_at : stack->now);
+        add_entry(log, stack, CALL_SHOW, stack->frames.count ? &stack->hidden_at : &stack->now);
     }
     log->shown = stack;
 }
@@ -75,14 +100,17 @@ void stack_log_rebase(struct stack_log *log, struct cost base)
     if (memcmp(&log->base, &base, sizeof(base)) == 0)
         return;
     log->base = base;
-    log->failed |=
-        !vec_push(&log->entries, (struct stack_log_entry){log->op, .is_rebase = true, .at = base});
+    struct stack_log_entry *entry = next_entry(log);
+    if (entry) {
+        entry->is_rebase = true;
+        entry->at = base;
+    }
 }
 
 void stack_report(struct stack_log *log, struct stack *stack, enum call_event_kind kind)
 {
     stack_log_show(log, stack);
-    add_entry(log, stack, kind, stack->now);
+    add_entry(log, stack, kind, &stack->now);
 }
 
 static void push(struct stack_log *log, struct stack *stack, struct frame frame,
@@ -139,7 +167,8 @@ void stack_pop(struct stack_log *log, struct stack *stack, uint32_t flags)
     /* A stub that the frame went into has led nowhere, so the frame pays for its instructions. */
     stack->now.instructions += top->held.stub_instructions;
     top->frame.flags |= flags;
-    top->copy_log = 0;
+    if (top->copy_log == log->serial && top->copy->flags != top->frame.flags)
+        top->copy_log = 0;
     stack_report(log, stack, CALL_LEAVE);
     stack->frames.count--;
 }

@@ -1,7 +1,7 @@
 /*
  * The resolver's call stacks, and the log in which it writes what happens to them.
  *
- * A log belongs to one batch. Its entries point only to copies of frames, so a worker can read it
+ * A log belongs to one batch. Its entries point only to copies, so a worker can read it
  * while the resolver goes on changing the stacks. At most one stack is shown in a log at a time,
  * and every entry is about the stack that is shown.
  */
@@ -46,7 +46,9 @@ struct stack {
     TAILQ_ENTRY(stack) link;
     VEC(struct live_frame) frames;
     const struct traced_thread *thread; /* The last thread that ran on it. */
-    struct stack_stay stay;
+    struct stack_stay stay;             /* Change it with stack_change_stay(). */
+    const struct stack_stay *stay_copy;
+    uint64_t stay_log; /* The serial of the log that holds that copy. */
     uint32_t serial;
     uint32_t showings;
     uint32_t root;
@@ -59,6 +61,12 @@ struct stack {
     uint64_t pause_base; /* Added to the `paused` of that stream's moments, this gives its own. */
 };
 
+static inline void stack_change_stay(struct stack *stack, struct stack_stay stay)
+{
+    stack->stay = stay;
+    stack->stay_log = 0;
+}
+
 /* Lets time pass, outside traced code, until a moment of a stream that is to run the stack. */
 void stack_catch_up(struct stack *stack, size_t stream, struct cost moment);
 
@@ -68,7 +76,7 @@ struct cost stack_stream_moment(const struct stack *stack);
 /* A call event, less what delivery can work out. A rebase is no event, but sets the base. */
 struct stack_log_entry {
     uint32_t op;
-    enum call_event_kind kind;
+    uint8_t kind; /* An enum call_event_kind. */
     bool is_rebase;
     bool is_repeat;
     struct segment_id segment;
@@ -77,16 +85,16 @@ struct stack_log_entry {
     uint32_t root;
     uint32_t inner_root;
     const struct traced_thread *thread;
-    struct stack_stay stay;
+    const struct stack_stay *stay;
     const struct frame *frame;
     struct cost at;
 };
 
 struct stack_log {
     VEC(struct stack_log_entry) entries;
-    struct arena frames;
-    uint64_t serial; /* It starts at 1, and changes whenever the log is cleared. */
-    uint32_t op;     /* The index of the op that is being resolved. */
+    struct arena copies; /* Those of frames and stays. */
+    uint64_t serial;     /* It starts at 1, and changes whenever the log is cleared. */
+    uint32_t op;         /* The index of the op that is being resolved. */
     struct stack *shown;
     struct cost base;
     struct segment_id segment; /* The last segment that was replayed. */

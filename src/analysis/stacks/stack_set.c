@@ -54,7 +54,7 @@ struct stack *stack_set_restore(struct stack_set *set, const struct traced_threa
         set->log->failed |= !vec_push(&stack->frames, live);
     }
     stack->root = known->frames[0].flags & FRAME_FOUND ? ++set->last_root : 0;
-    stack->stay.is_over = known->is_parked;
+    stack_change_stay(stack, (struct stack_stay){.is_over = known->is_parked});
     if (known->is_parked)
         set->log->failed |= !parking_add(&set->parking, thread->pid, stack);
     return stack;
@@ -92,8 +92,10 @@ void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct s
     size_t stream = left->stream;
     uint64_t instructions = left->now.instructions + left->stay.other_instructions;
     stack_report(set->log, left, CALL_PARK);
-    left->stay.is_over = true;
-    left->stay.parked = (struct last_parking){moment.stamped, ++set->last_parking};
+    stack_change_stay(left, (struct stack_stay){left->stay.begin,
+                                                left->stay.other_instructions,
+                                                true,
+                                                {moment.stamped, ++set->last_parking}});
     if (left->frames.count == 0)
         stack_set_close(set, left);
     else
@@ -105,8 +107,8 @@ void stack_set_switch(struct stack_set *set, struct stack_owner *owner, struct s
     stack_catch_up(next, stream, moment);
     next->hidden_at = next->now;
     next->thread = owner->thread;
-    next->stay = (struct stack_stay){next->now, instructions - next->now.instructions, false,
-                                     next->stay.parked};
+    stack_change_stay(next, (struct stack_stay){next->now, instructions - next->now.instructions,
+                                                false, next->stay.parked});
     owner->stack = next;
     stack_report(set->log, next, CALL_UNPARK);
 }
