@@ -126,6 +126,7 @@ static void find_switch_addresses(struct decode_setup *setup)
         (source != PT_SWITCH_TRACEPOINT && source != PT_SWITCH_CPU_WIDE))
         return;
 
+    setup->pairs_every_switch = setup->options.reports_all_gaps;
     setup->switch_address = machine_kernel_symbol(recording->machine, "__switch_to");
     setup->switch_report_address = machine_kernel_symbol(
         recording->machine,

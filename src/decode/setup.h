@@ -102,6 +102,7 @@ struct decode_setup {
     /* These are 0 unless switch records are paired with the kernel's branches. */
     uint64_t switch_address;        /* where the kernel switches threads */
     uint64_t switch_report_address; /* where it writes the record of that */
+    bool pairs_every_switch;        /* unlike perf, also after a gap and outside the windows */
 };
 
 MUST_USE struct error *decode_setup_init(const struct recording *recording,

@@ -95,11 +95,11 @@ void dating_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_
 void dating_follow_switch(struct decoder *decoder, uint64_t to, uint32_t flags)
 {
     struct decoder_state *state = &decoder->state;
-    if (state->schedule.state == SWITCH_UNPAIRED || state->is_muted)
+    if (state->schedule.state == SWITCH_UNPAIRED || skips_switches(decoder))
         return;
     int32_t tid = state->schedule.tid;
-    uint64_t time =
-        schedule_take_branch(&state->schedule, decoder->setup, decoder->stream, to, flags);
+    uint64_t time = schedule_take_branch(&state->schedule, decoder->setup, decoder->stream,
+                                         state->timing.shown, to, flags);
     if (time || tid != state->schedule.tid)
         output_refresh_context(decoder);
     if (!time)

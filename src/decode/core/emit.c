@@ -34,8 +34,8 @@ static bool is_steady(const struct decoder *decoder)
     const struct decoder_state *state = &decoder->state;
     return packet_use_of(state) != PACKET_UNUSED && !state->in_transaction &&
            !state->pending.kinds && state->schedule.state != SWITCH_NOT_TRACING &&
-           !(state->is_muted && (state->schedule.state == SWITCH_RECORD_DUE ||
-                                 state->schedule.state == SWITCH_BRANCH_DUE)) &&
+           !(skips_switches(decoder) && (state->schedule.state == SWITCH_RECORD_DUE ||
+                                         state->schedule.state == SWITCH_BRANCH_DUE)) &&
            state->merge_time >= state->timing.shown && !has_unreported_ratio(state) &&
            memcmp(&state->mode, &state->next_mode, sizeof(state->mode)) == 0;
 }
@@ -150,11 +150,24 @@ void emit_step(struct decoder *decoder, uint32_t kinds, uint64_t from, uint64_t 
             state->unsampled = 0;
         }
         output_step(decoder, state->timing.shown);
-        if (step->kinds & STEP_BRANCH)
-            dating_follow_switch(decoder, to, step->flags);
     }
+    if (state->has_started && step->kinds & STEP_BRANCH)
+        dating_follow_switch(decoder, to, step->flags);
     start_step(decoder);
     decoder->is_settled = false;
+}
+
+/* After an error in the kernel, perf never again pairs a switch with its branch. */
+static void interrupt_pairing(struct decoder *decoder)
+{
+    struct decoder_state *state = &decoder->state;
+    if (decoder->setup->pairs_every_switch)
+        schedule_lose_flow(&state->schedule);
+    else if (is_kernel_address(state->ip))
+        schedule_unpair(&state->schedule);
+    else
+        return;
+    output_refresh_context(decoder);
 }
 
 /* Emits an error in place of the step that has been described so far. */
@@ -164,15 +177,8 @@ void emit_error(struct decoder *decoder, enum trace_error error)
     const struct dso *missing = decoder->step.missing;
     decoder->step =
         (struct step){.kinds = STEP_ERROR, .from = state->ip, .error = error, .missing = missing};
-    if (state->schedule.state != SWITCH_UNPAIRED && is_kernel_address(state->ip) &&
-        state->has_started) {
-        /* After an error in the kernel, perf never again pairs a switch with its branch. */
-        if (decoder->setup->options.reports_all_gaps)
-            schedule_lose_flow(&state->schedule);
-        else
-            schedule_unpair(&state->schedule);
-        output_refresh_context(decoder);
-    }
+    if (state->schedule.state != SWITCH_UNPAIRED && state->has_started)
+        interrupt_pairing(decoder);
 
     decoder->batch->has_dropped = true;
     stamps_lose_flow(decoder);

@@ -18,6 +18,11 @@ static struct change_list changes_of(const struct decode_setup *setup, const str
     return changes;
 }
 
+static uint64_t time_of(const struct decode_setup *setup, const struct cpu_change *change)
+{
+    return setup->record_merge_times[change->epoch - 1];
+}
+
 void schedule_init(struct schedule *schedule, const struct decode_setup *setup,
                    const struct stream *stream)
 {
@@ -103,29 +108,71 @@ static uint64_t await_record(struct schedule *schedule, const struct decode_setu
     for (size_t i = schedule->changes_seen; i < changes.count; i++) {
         if (changes.items[i].kind != CPU_TRACE_START) {
             schedule_jump(schedule, setup, stream, changes.items[i].epoch);
-            return setup->record_merge_times[changes.items[i].epoch - 1];
+            return time_of(setup, &changes.items[i]);
         }
     }
     schedule_unpair(schedule);
     return 0;
 }
 
-uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
-                              const struct stream *stream, uint64_t to, uint32_t flags)
+static bool is_unsure(const struct schedule *schedule)
 {
-    enum switch_state before = schedule->state;
+    return (schedule->state == SWITCH_NOT_TRACING || schedule->state == SWITCH_UNSURE) &&
+           schedule->next_tid == -1;
+}
+
+/* Whether the CPU's next record begins a switch, and is nearer to `time` than its last one is. */
+static bool is_next_record_nearer(const struct schedule *schedule, const struct decode_setup *setup,
+                                  const struct stream *stream, uint64_t time)
+{
+    struct change_list changes = changes_of(setup, stream);
+    size_t seen = schedule->changes_seen;
+    if (seen >= changes.count || changes.items[seen].kind != CPU_SWITCH)
+        return false;
+    uint64_t last = seen ? time_of(setup, &changes.items[seen - 1]) : 0;
+    return time > last && time_of(setup, &changes.items[seen]) - time < time - last;
+}
+
+/*
+ * Whether the record of the switch that the trace makes at `time` is still to come. If the trace
+ * resumed in the middle of that switch, perf assumes that the record has passed. Where that is
+ * wrong, each later branch takes the record of the switch before it, so the times decide instead.
+ */
+static bool is_record_to_come(const struct schedule *schedule, const struct decode_setup *setup,
+                              const struct stream *stream, uint64_t time)
+{
+    if (schedule->state == SWITCH_RECORD_DUE)
+        return true;
+    return setup->pairs_every_switch && is_unsure(schedule) &&
+           is_next_record_nearer(schedule, setup, stream, time);
+}
+
+/* Whether a branch shows that the trace has not resumed between a record and its switch. */
+static bool is_before_record(const struct schedule *schedule, const struct decode_setup *setup,
+                             uint64_t to, uint32_t flags)
+{
     bool announces_record = flags & FLOW_CALL && to == setup->switch_report_address;
+    if (!setup->pairs_every_switch)
+        return schedule->state == SWITCH_UNSURE && announces_record;
+    return is_unsure(schedule) && (announces_record || !is_kernel_address(to));
+}
+
+uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
+                              const struct stream *stream, uint64_t time, uint64_t to,
+                              uint32_t flags)
+{
     if (is_switch(setup, to, flags)) {
+        bool awaits = is_record_to_come(schedule, setup, stream, time);
         schedule->state = SWITCH_RECORD_DUE;
-        if (before == SWITCH_RECORD_DUE)
+        if (awaits)
             return await_record(schedule, setup, stream);
         start_next_thread(schedule);
     } else if (!to) {
         schedule->state = SWITCH_NOT_TRACING;
-    } else if (before == SWITCH_NOT_TRACING) {
-        schedule->state = SWITCH_UNSURE;
-    } else if (before == SWITCH_UNSURE && announces_record) {
+    } else if (is_before_record(schedule, setup, to, flags)) {
         schedule->state = SWITCH_RECORD_DUE;
+    } else if (schedule->state == SWITCH_NOT_TRACING) {
+        schedule->state = SWITCH_UNSURE;
     }
     return 0;
 }

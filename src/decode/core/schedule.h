@@ -45,7 +45,8 @@ bool schedule_is_unsure_switch(const struct schedule *schedule, const struct dec
  * time of a later record that the stream must move up to, or 0.
  */
 uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
-                              const struct stream *stream, uint64_t to, uint32_t flags);
+                              const struct stream *stream, uint64_t time, uint64_t to,
+                              uint32_t flags);
 
 /* Takes a step outside the windows of time, and returns true if that changes the thread. */
 bool schedule_skip_step(struct schedule *schedule);

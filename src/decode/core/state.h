@@ -252,6 +252,12 @@ static inline bool writes_flow(const struct decoder *decoder)
     return decoder->setup->wants_flow && !decoder->state.is_muted && !decoder->is_warming_up;
 }
 
+/* Like perf, a muted decoder need not pair the kernel's switches with their records. */
+static inline bool skips_switches(const struct decoder *decoder)
+{
+    return decoder->state.is_muted && !decoder->setup->pairs_every_switch;
+}
+
 static inline const struct space *space_of(const struct decoder *decoder, uint64_t ip)
 {
     return is_kernel_address(ip) ? decoder->context.kernel : decoder->context.thread.space;
@@ -280,6 +286,7 @@ void sync_forget_flow(struct decoder *decoder);
 void sync_start_segment(struct decoder *decoder, uint64_t offset);
 void sync_pass_hole(struct decoder *decoder);
 void sync_restart_at(struct decoder *decoder, uint64_t offset);
+void sync_skip_to(struct decoder *decoder, uint64_t offset);
 bool sync_next_buffer(struct decoder *decoder);
 void sync_lose(struct decoder *decoder, enum trace_error error);
 void sync_resume(struct decoder *decoder, uint32_t kinds);

@@ -70,6 +70,14 @@ void sync_restart_at(struct decoder *decoder, uint64_t offset)
     enter_buffer(decoder);
 }
 
+/* Does the same after trace that is missing or left out, and that may have held a switch. */
+void sync_skip_to(struct decoder *decoder, uint64_t offset)
+{
+    if (decoder->setup->pairs_every_switch)
+        schedule_lose_flow(&decoder->state.schedule);
+    sync_restart_at(decoder, offset);
+}
+
 /* Moves to the stream's next buffer. Returns true if the trace goes on there without a gap. */
 bool sync_next_buffer(struct decoder *decoder)
 {
@@ -82,7 +90,7 @@ bool sync_next_buffer(struct decoder *decoder)
     if (!next->consecutive) {
         if (next->follows_damage && decoder->setup->options.reports_all_gaps)
             emit_error(decoder, TRACE_ERROR_DAMAGE);
-        sync_restart_at(decoder, next->offset);
+        sync_skip_to(decoder, next->offset);
         return false;
     }
     bool reports_gaps = decoder->setup->options.reports_all_gaps;
@@ -113,7 +121,7 @@ void sync_pass_hole(struct decoder *decoder)
         emit_error(decoder, TRACE_ERROR_HOLE);
     else
         sync_start_segment(decoder, buffer->offset + start + size);
-    sync_restart_at(decoder, buffer->offset + start + size);
+    sync_skip_to(decoder, buffer->offset + start + size);
 }
 
 /* Reports an error that leaves the address unknown. */

@@ -22,7 +22,7 @@ void windows_follow_time(struct decoder *decoder)
     if (state->is_muted && state->timing.shown >= setup->windows[state->window].start)
         state->is_muted = false;
 
-    if (state->is_muted && state->has_started && schedule_skip_step(&state->schedule))
+    if (skips_switches(decoder) && state->has_started && schedule_skip_step(&state->schedule))
         output_refresh_context(decoder);
 }
 
@@ -51,7 +51,7 @@ void windows_seek(struct decoder *decoder)
                                            reader_offset(&state->reader), start);
     if (best == NO_OFFSET)
         return;
-    sync_restart_at(decoder, best);
+    sync_skip_to(decoder, best);
     /* As in perf, a later buffer that is entered midway belongs to no segment. */
     if (state->reader.buffer != decoder->stream->buffers && state->reader.buffer->consecutive) {
         state->segment = 0;
