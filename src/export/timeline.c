@@ -137,15 +137,60 @@ static const char *ending_of(const struct frame *frame)
     return frame->flags & FRAME_UNWOUND ? "unwound" : NULL;
 }
 
+static struct unplaced_run *find_unplaced(const struct thread_track *thread, uint32_t stack)
+{
+    vec_for_each (run, &thread->unplaced) {
+        if (run->stack == stack)
+            return run;
+    }
+    return NULL;
+}
+
+/* Where a stack is hidden depends on the batches, so its instructions wait for its next event. */
+static bool keep_unplaced(struct thread_track *thread, const struct call_event *event)
+{
+    struct unplaced_run *run = find_unplaced(thread, event->stack);
+    if (run)
+        run->instructions += event->spent.instructions;
+    return run || !event->spent.instructions ||
+           vec_push(&thread->unplaced,
+                    (struct unplaced_run){event->stack, event->spent.instructions});
+}
+
+/*
+ * Gives the frame that was on top before the event its instructions. Where the recording has a
+ * thread on two CPUs at once, it has a stack on each, and the track may be showing the other.
+ */
+static bool place_instructions(const struct timeline *timeline, struct thread_track *thread,
+                               const struct call_event *event)
+{
+    uint64_t instructions = event->spent.instructions;
+    struct unplaced_run *run = find_unplaced(thread, event->stack);
+    if (run) {
+        instructions += run->instructions;
+        *run = thread->unplaced.items[--thread->unplaced.count];
+    }
+    if (instructions && thread->stack != event->stack) {
+        const struct frame *top = event->kind == CALL_ENTER ? event->frame->caller : event->frame;
+        if (!show_stack(timeline, thread, event, top, SLICE_FOUND))
+            return false;
+        thread->stack_paused = event->at.paused;
+    }
+    thread->instructions += instructions;
+    thread->stack_instructions = event->at.instructions;
+    return true;
+}
+
 /* Returns false if memory ran out. */
 static bool follow_stack(const struct timeline *timeline, struct thread_track *thread,
                          const struct call_event *event)
 {
-    thread->instructions += event->spent.instructions;
-    thread->stack_instructions = event->at.instructions;
+    if (event->kind == CALL_SHOW || event->kind == CALL_HIDE)
+        return keep_unplaced(thread, event);
+    if (!place_instructions(timeline, thread, event))
+        return false;
     /* A parked stack's slices ended when it was parked, so closing its frames adds nothing. */
-    if (event->kind == CALL_SHOW || event->kind == CALL_HIDE ||
-        (event->kind == CALL_LEAVE && thread->stack != event->stack))
+    if (event->kind == CALL_LEAVE && thread->stack != event->stack)
         return true;
 
     if (!reach(timeline, thread, event))
@@ -223,9 +268,10 @@ static uint64_t time_of(const struct occasion *occasion, const struct thread_tra
     const struct call_event *event = occasion->event;
     if (occasion->timeline->is_timed)
         return MAX(event ? cost_clock(event->at) : incident->time, occasion->timeline->origin);
-    bool is_running = event && event->frame && event->stack == thread->stack;
-    return thread->instructions +
-           (is_running ? event->at.instructions - thread->stack_instructions : 0);
+    if (event && event->frame && event->stack == thread->stack)
+        return thread->instructions + event->at.instructions - thread->stack_instructions;
+    const struct unplaced_run *run = find_unplaced(thread, thread->stack);
+    return thread->instructions + (run ? run->instructions : 0);
 }
 
 static struct error *write_incident(void *context, const struct incident *incident)

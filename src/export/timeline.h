@@ -93,16 +93,23 @@ struct open_slice {
     enum slice_category category;
 };
 
+/* Instructions that a stack has run since its last call or return, and that no slice has yet. */
+struct unplaced_run {
+    uint32_t stack;
+    uint64_t instructions;
+};
+
 struct thread_track {
     struct track track;
     uint64_t time;
-    uint64_t instructions;       /* How many the thread has run. */
+    uint64_t instructions;       /* How many of the thread's have been placed in slices. */
     uint64_t stack_instructions; /* The same moment, as its stack counts. */
     uint64_t stack_paused;       /* The `paused` of the moment at `time`. */
     uint32_t stack;              /* The stack whose frames the slices are. */
     uint32_t root;
     VEC(struct open_slice) slices;
-    size_t written; /* How many of those have had their beginnings written. */
+    size_t written;                    /* How many of those have had their beginnings written. */
+    VEC(struct unplaced_run) unplaced; /* Several, where the thread seems to run on several CPUs. */
 };
 
 enum gauge {

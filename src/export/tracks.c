@@ -75,8 +75,10 @@ struct track *tracks_of_gauge(struct tracks *tracks, const struct stream *stream
 
 void tracks_deinit(struct tracks *tracks)
 {
-    vec_for_each (thread, &tracks->threads)
+    vec_for_each (thread, &tracks->threads) {
         vec_deinit(&(*thread)->slices);
+        vec_deinit(&(*thread)->unplaced);
+    }
     vec_deinit(&tracks->threads);
     map_deinit(&tracks->processes);
     map_deinit(&tracks->by_key);

@@ -111,6 +111,22 @@ class Stacks(ScenarioCase):
             self.assertEqual(timeline.stacks(), STACKS)
             self.assertEqual((timeline.threads, timeline.note), ({100: "worker"}, None))
 
+    def test_a_thread_that_seems_to_run_on_two_cpus_at_once(self):
+        code = CALLS[CALLS.index("== code"):CALLS.index("== trace")]
+        Scenario(f"""== setup\ncpus 2\nswitches task\nterms tsc\n{code}== trace
+            on 0; at 500; itrace_start
+            psb; tsc 1000; mode_exec 64; psbend; pge main
+            tsc 3000; tnt T; tsc 5000; tnt T; fup again; pgd
+            on 1; at 500; itrace_start
+            psb; tsc 2000; mode_exec 64; psbend; pge quick
+            tsc 4000; tnt T; tsc 6000; tnt T; fup quick+10; pgd""", self.dir)
+        for timeline in self.timelines():
+            self.assertEqual(timeline.stacks(), {
+                ("main",): 1, ("main", "outer"): 2, ("main", "outer", "inner"): 2,
+                ("quick",): 2, ("quick", "leaf"): 2})
+            self.assertEqual(timeline.calls(), {"main": 1, "outer": 1, "inner": 1, "quick": 1,
+                                                "leaf": 2})
+
     def test_short_calls_are_left_out(self):
         self.make_calls()
         for least, kept in (("401ns", "main outer inner quick slow"), ("0.9us", "main outer quick"),

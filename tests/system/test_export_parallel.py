@@ -87,3 +87,8 @@ class Generated(exports.ExportCase):
 add_seed_tests(Generated, QUICK_SEEDS)
 # Here another CPU has an event between a step and the end of the flow before that step.
 add_seed_test(Generated, 5039)
+# Here a range of time opens in the middle of the kernel's switch.
+add_seed_test(Generated, 8011)
+# In these a thread seems to run on two CPUs at once.
+add_seed_test(Generated, 8108, "hasty")
+add_seed_test(Generated, 8200, "damaged")
