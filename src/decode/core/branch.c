@@ -146,8 +146,9 @@ static void take_indirect(struct decoder *decoder, struct flow_run *run)
     bool is_deferred = state->tnt != NO_TNT;
     if (is_deferred && !packets_take_deferred_tip(decoder)) {
         decoder->batch->has_dropped = true;
-        if (phase_is_in(state, PHASES_WITH_TNT))
-            sync_lose(decoder, TRACE_ERROR_MISMATCH);
+        /* After a bad byte the phase goes on, so the branch is tried again and pushes again. */
+        if (phase_is_in(state, PHASES_WITH_TNT) && run->block->kind == INSN_INDIRECT_CALL)
+            pop_return(decoder);
         return;
     }
     bool has_target = is_deferred || state->has_target;
