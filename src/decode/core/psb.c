@@ -25,8 +25,14 @@ bool psb_take_status(struct decoder *decoder, const struct packet *packet, bool 
     return true;
 }
 
-/* Reads up to PSBEND, and sets `ip` to the FUP's address or 0. Returns false if it ends early. */
-static bool read_psb(struct decoder *decoder, uint64_t *ip)
+enum psb_ending {
+    PSB_WHOLE,
+    PSB_AT_GAP,          /* an overflow, a bad byte or the buffer's end, which has been handled */
+    PSB_AT_STRAY_PACKET, /* one that has no place in PSB+, and that is left unread */
+};
+
+/* Reads up to PSBEND, and sets `ip` to the FUP's address or 0. */
+static enum psb_ending read_psb(struct decoder *decoder, uint64_t *ip)
 {
     struct decoder_state *state = &decoder->state;
     state->last_ip = *ip = 0;
@@ -38,12 +44,12 @@ static bool read_psb(struct decoder *decoder, uint64_t *ip)
     for (struct packet packet;;) {
         struct reader before = state->reader;
         if (!packets_next(decoder, &packet))
-            return false;
+            return PSB_AT_GAP;
         if (packet.type == PACKET_PSBEND)
-            return true;
+            return PSB_WHOLE;
         if (packet.type == PACKET_OVF) {
             sync_take_overflow(decoder);
-            return false;
+            return PSB_AT_GAP;
         }
         if (packet.type == PACKET_FUP) {
             state->is_tracing = true;
@@ -52,7 +58,7 @@ static bool read_psb(struct decoder *decoder, uint64_t *ip)
         } else if (!psb_take_status(decoder, &packet, true)) {
             state->reader = before;
             clock_lose_crystal(&state->timing.clock);
-            return false;
+            return PSB_AT_STRAY_PACKET;
         }
     }
 }
@@ -130,10 +136,14 @@ void psb_find(struct decoder *decoder)
     phase_enter(state, PHASE_READ);
 
     uint64_t ip;
-    bool is_whole = read_psb(decoder, &ip);
+    enum psb_ending ending = read_psb(decoder, &ip);
     if (ip && !state->after_overflow && state->phase == PHASE_READ)
         jump_to(decoder, ip);
-    if (!is_whole)
+    /* Whether tracing is on is then unknown, unless the packet is a PSB that will say so. */
+    if (ending == PSB_AT_STRAY_PACKET && !ip &&
+        !reader_sees_next(*reader, PACKET_PSB, &(struct packet){0}))
+        sync_lose(decoder, TRACE_ERROR_MISMATCH);
+    if (ending != PSB_WHOLE)
         return;
     emit_step(decoder, STEP_PSB, ip, 0);
     if (ip)
@@ -146,7 +156,7 @@ void psb_resume(struct decoder *decoder)
 {
     note_psb(decoder);
     uint64_t ip;
-    if (!read_psb(decoder, &ip))
+    if (read_psb(decoder, &ip) != PSB_WHOLE)
         return;
     if (ip)
         jump_to(decoder, ip);
@@ -202,7 +212,7 @@ void psb_start(struct decoder *decoder)
 void psb_finish(struct decoder *decoder)
 {
     uint64_t ip;
-    if (!read_psb(decoder, &ip))
+    if (read_psb(decoder, &ip) != PSB_WHOLE)
         return;
     uint32_t kinds = STEP_PSB;
     if (ip && decoder->setup->options.depth != DECODE_ALL) {
