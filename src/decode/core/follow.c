@@ -145,6 +145,12 @@ static bool samples_with_event(struct decoder *decoder)
            (decoder->done + 1 < decoder->block->count || !insn_is_branch(decoder->block->kind));
 }
 
+/* Whether the last instruction was a sample, even one that was muted. */
+static bool has_just_sampled(const struct decoder *decoder)
+{
+    return decoder->setup->every_instruction || decoder->state.period.instructions == 0;
+}
+
 /* Ends a phase that has reached its target, and does what the FUP was for. */
 void follow_arrive(struct decoder *decoder)
 {
@@ -155,7 +161,7 @@ void follow_arrive(struct decoder *decoder)
     if (phase == PHASE_TO_ASYNC && is_final_vm_entry(decoder))
         return;
     /* As in perf, a PSB shows the bytes of a branch or a sample that led straight to it. */
-    if (phase != PHASE_TO_PSB || (!insn_is_branch(state->last_kind) && state->unsampled))
+    if (phase != PHASE_TO_PSB || (!insn_is_branch(state->last_kind) && !has_just_sampled(decoder)))
         note_instruction(decoder, NULL, 0, INSN_OTHER);
 
     if (phase == PHASE_TO_PSB) {
