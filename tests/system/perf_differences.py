@@ -8,6 +8,8 @@ import re
 ERROR = re.compile(rb" instruction trace error .* pid (?P<pid>\S+) tid (?P<tid>\S+) .* code (\d+):")
 # Bad packet, no instruction and mismatch, after which a decoder must find the flow again.
 LOST_FLOW = b"3", b"5", b"6"
+CPU = re.compile(rb" \[\d+\] ")
+SWITCH = re.compile(rb" => +\w+ __switch_to\+0x0 ")
 # It shows every branch, every event and every error.
 EVERYTHING = "--itrace=bxwpoIe", "--ns"
 
@@ -44,6 +46,20 @@ def recovery_after_an_error(ours, theirs):
     start = ours.splitlines()[:count] + theirs.splitlines()[:count]
     errors = filter(None, map(ERROR.match, start))
     return ours != theirs and any(error[3] in LOST_FLOW for error in errors)
+
+
+def cpu_dropped_at_a_switch(ours, theirs):
+    """Takes the outputs of EVERYTHING, which must agree until perf has dropped a CPU.
+
+    It does so at a branch to __switch_to that comes before the previous switch's last record.
+    """
+    count = common_lines(ours, theirs)
+    lacking = CPU.search(b"".join(ours.splitlines()[count:count + 1]))
+    if not lacking:
+        return False
+    branches = [(number, line) for number, line in enumerate(theirs.splitlines())
+                if lacking[0] in line and b" branches:" in line]
+    return bool(branches) and branches[-1][0] < count and bool(SWITCH.search(branches[-1][1]))
 
 
 def damage_that_misleads_perf(ours, theirs, intact):

@@ -53,6 +53,8 @@ class Generated(Case):
         theirs = known.lost_data_without_a_time(self.perf("script", *everything).stdout)
         if known.recovery_after_an_error(ours, theirs):
             return True
+        if known.cpu_dropped_at_a_switch(ours, theirs):
+            return True
         return plan.flaw == "damaged" and known.damage_that_misleads_perf(
             ours, theirs, known.lost_data_without_a_time(self.perf_on_intact_recording(everything)))
 
@@ -85,3 +87,5 @@ class Generated(Case):
 add_seed_tests(Generated, QUICK_SEEDS)
 for number in RARE_CASES:
     add_seed_test(Generated, number)
+# A second switch before the first one's last record.
+add_seed_test(Generated, 6284, "hasty")

@@ -100,13 +100,20 @@ static void start_next_thread(struct schedule *schedule)
     schedule->next_tid = -1;
 }
 
+/* The record that ends the switch to the running thread can be later than the next switch seems. */
+static bool may_name_next_thread(const struct schedule *schedule, const struct cpu_change *change)
+{
+    return change->kind == CPU_SWITCH ||
+           (change->kind == CPU_SWITCHED_IN && change->tid != schedule->tid);
+}
+
 /* Skips ahead to the record of a switch that the trace has already made, and returns its time. */
 static uint64_t await_record(struct schedule *schedule, const struct decode_setup *setup,
                              const struct stream *stream)
 {
     struct change_list changes = changes_of(setup, stream);
     for (size_t i = schedule->changes_seen; i < changes.count; i++) {
-        if (changes.items[i].kind != CPU_TRACE_START) {
+        if (may_name_next_thread(schedule, &changes.items[i])) {
             schedule_jump(schedule, setup, stream, changes.items[i].epoch);
             return time_of(setup, &changes.items[i]);
         }
