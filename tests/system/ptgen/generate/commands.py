@@ -73,8 +73,8 @@ def command(rng, plan, system):
 
 def perf_is_reliable(plan, arguments):
     """False where perf loses trace that is intact."""
-    # It stops decoding a CPU whose kernel switches twice with no timing packet in between.
-    if plan.flaw == "hasty" and "kernel" in plan and "per_cpu" in plan and "mtc" not in plan:
+    # It loses the trace up to the next PSB if it starts at a false one.
+    if plan.starts_at_false_psb:
         return False
     # Under `qq` it searches for PSBs, and so takes a false one for a bad packet.
     if "psb_lookalikes" in plan and any(word.startswith("--itrace") and word.count("q") > 1

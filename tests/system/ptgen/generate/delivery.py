@@ -28,6 +28,7 @@ def deliver(rng, plan, recording, tracer, sampled_event, spares_trace):
             recording.aux(cut.moment, data[start:end])
         first_psb = next((psb for psb in tracer.psbs if start <= psb.offset < end), None)
         if first_psb:
+            plan.starts_at_false_psb |= data[start:first_psb.offset].endswith(b"\x02\x82")
             known += tracer.truth[max(first_psb.steps, done):cut.place.steps]
             done = cut.place.steps
     return known

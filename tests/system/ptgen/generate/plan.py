@@ -51,6 +51,8 @@ class Plan:
             self.first_tsc = (rng.randrange(1, 4) << 56) - rng.randrange(2000, 30000)
         self.first_tids = [FIRST_PID + n for n in range(rng.choice([1, 2, 3, 6]))]
         self.setup = self._choose_setup(rng)
+        # It is set on delivery, if a window's first PSB follows bytes that continue its pattern.
+        self.starts_at_false_psb = False
 
     def __contains__(self, feature):
         if feature not in FEATURES:
