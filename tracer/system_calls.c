@@ -96,6 +96,11 @@ void system_call_withdraw(struct thread *thread)
         dispatch_stop_at_branch(thread, edge->block);
 }
 
+static bool is_exec(const struct thread *thread)
+{
+    return thread->system_call == SYS_execve || thread->system_call == SYS_execveat;
+}
+
 void system_call_end(struct thread *thread)
 {
     thread->unmade_call = NULL;
@@ -104,7 +109,7 @@ void system_call_end(struct thread *thread)
         REGISTER(thread, RCX) = thread->context.ip;
         REGISTER(thread, R11) = thread->context.flags;
     }
-    if (thread->system_call == SYS_execve || thread->system_call == SYS_execveat)
+    if (is_exec(thread))
         task_fail_exec(thread);
     /* The recorder ends a wait with such a result when it wants the thread to leave. */
     system_call_rewind(thread);
@@ -195,10 +200,6 @@ static void intercept(struct thread *thread)
         task_exit(thread);
     case SYS_exit_group:
         finish(thread, exit_process(thread));
-    case SYS_execve:
-    case SYS_execveat:
-        task_prepare_exec(thread);
-        break;
     case SYS_rt_sigreturn:
         if (memory_is_readable(REGISTER(thread, RSP), offsetof(ucontext_t, uc_sigmask)))
             signals_return(thread, pointer_to(REGISTER(thread, RSP)));
@@ -210,6 +211,16 @@ static void intercept(struct thread *thread)
     default:
         break;
     }
+}
+
+/* The thread comes back to the call after its signal, or makes it by itself once it has left. */
+static _Noreturn void stop_before_call(struct thread *thread, const struct block *block,
+                                       enum software_obstacle obstacle)
+{
+    dispatch_stop_inside(thread, block, block->described.count - 1U);
+    if (obstacle)
+        leave_with_all(thread, obstacle);
+    dispatch_continue(thread);
 }
 
 void system_call_begin(struct thread *thread, const struct edge *edge)
@@ -225,14 +236,17 @@ void system_call_begin(struct thread *thread, const struct edge *edge)
         signals_hold(thread); /* one that was deferred now would be lost with the thread */
 
     enum software_obstacle obstacle = find_obstacle(thread);
-    if (obstacle || thread->has_deferred_signal || leave_is_due(thread)) {
-        dispatch_stop_inside(thread, edge->block, edge->block->described.count - 1U);
-        if (obstacle)
-            leave_with_all(thread, obstacle);
-        dispatch_continue(thread);
-    }
+    if (obstacle || thread->has_deferred_signal || leave_is_due(thread))
+        stop_before_call(thread, block, obstacle);
+    /* Waiting for the recorder logs a pause, after which the call could not be withdrawn. */
+    enum software_obstacle of_exec = is_exec(thread) ? task_prepare_exec(thread) : OBSTACLE_NONE;
+    if (thread->has_deferred_signal)
+        stop_before_call(thread, block, OBSTACLE_NONE);
+
     dispatch_enter_kernel(thread, edge);
     thread->unmade_call_position = log_position(thread);
+    if (of_exec)
+        log_mark(thread, SOFTWARE_MARK_UNTRACED, of_exec);
     intercept(thread);
     thread->unmade_call = edge;
     dispatch_resume(thread, is_old ? stub_old_system_call : stub_system_call);

@@ -179,7 +179,7 @@ static size_t readable_length(uint64_t address, size_t most)
     return length;
 }
 
-void task_prepare_exec(struct thread *thread)
+enum software_obstacle task_prepare_exec(struct thread *thread)
 {
     bool has_folder = thread->system_call == SYS_execveat;
     uint64_t path = has_folder ? REGISTER(thread, RSI) : REGISTER(thread, RDI);
@@ -187,8 +187,7 @@ void task_prepare_exec(struct thread *thread)
         .type = TRACER_EXEC, .folder = has_folder ? (int32_t)REGISTER(thread, RDI) : AT_FDCWD};
     const struct tracer_reply *reply =
         channel_ask(thread, &message, pointer_to(path), readable_length(path, TRACER_MAX_PAYLOAD));
-    if (reply && reply->obstacle)
-        log_mark(thread, SOFTWARE_MARK_UNTRACED, reply->obstacle);
+    return reply ? reply->obstacle : OBSTACLE_NONE;
 }
 
 void task_fail_exec(struct thread *thread)

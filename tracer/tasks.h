@@ -12,8 +12,10 @@ _Noreturn void task_begin(struct thread *thread);
 
 _Noreturn void task_exit(struct thread *thread);
 
-/* Has the recorder stand by to put the tracer into the new program, and then tells it not to. */
-void task_prepare_exec(struct thread *thread);
+/* Has the recorder stand by to put the tracer into the new program, or returns why it cannot. */
+enum software_obstacle task_prepare_exec(struct thread *thread);
+
+/* Tells the recorder that there will be no new program. */
 void task_fail_exec(struct thread *thread);
 
 #endif

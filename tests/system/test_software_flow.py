@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import signal
+from collections import Counter
 
 from harness import BUILD, SANITIZED
 from stepping import random_program, single_step
@@ -169,6 +170,16 @@ class Tasks(TracingCase):
     def test_fork_and_exec(self):
         self.assertIn(b"a name of its own", self.assert_traces_exactly(TASKS, "children").stdout)
         self.assertEqual(len(self.listed()), 3)
+
+    @about_the_tracer
+    def test_a_signal_just_before_an_exec_does_not_repeat_it(self):
+        """The recorder takes long to get ready for an exec, so many signals come meanwhile."""
+        program = self.assemble("signal_before_exec")
+        self.assert_traces_exactly(program, "first")
+        (listed,) = self.listed().values()
+        runs, at = Counter(int(word, 16) for word in listed.split()), self.symbols(program)
+        self.assertEqual((runs[at["failing_exec"]], runs[at["last_exec"]]), (200, 1))
+        self.assertGreater(runs[at["on_signal"]], 0)
 
     def test_exec_in_a_thread(self):
         self.assert_traces_exactly(TASKS, "execs_in_a_thread")
