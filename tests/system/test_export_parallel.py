@@ -51,7 +51,8 @@ class Generated(exports.ExportCase):
         self.assertEqual(Counter(name for name, in rows), printed)
 
     def has_user_code(self):
-        dsos = self.ptscope("script", "--itrace=b", "-F", "ip,dso").stdout.decode()
+        """A branch would not show that, since an interrupt may come before any instruction."""
+        dsos = self.ptscope("script", "--itrace=i1i", "-F", "ip,dso").stdout.decode()
         return f"({self.dir}/" in dsos
 
     def check_counts(self, options):
