@@ -17,7 +17,6 @@ QUICK_SEEDS = "0-2" if SANITIZED else "0-11"
 # a deferred TIP.
 RARE_CASES = (5395,), (7030,), (7000, "damaged"), (7632, "damaged")
 LENGTH = 150
-LONGEST_RUN_NS = 1_000_000
 
 
 class Generated(AskingCase):
@@ -60,11 +59,11 @@ class Generated(AskingCase):
                 for thread in self.ask("tail", "--instructions", "-n", length)["threads"]
                 if (thread["tid"] or 0) > 0}
 
-    def takes_impossible_time(self, audit):
+    def takes_impossible_time(self, generated):
         """Like perf, `script` then looks for the code among the mappings of a later time."""
         text = self.text("script", "--itrace=i1ie", "-F", "time", "--ns")
         times = [int(time.replace(".", "")) for time in re.findall(r"\d+\.\d{9}", text)]
-        return max(times) > audit["trace"]["start_ns"] + LONGEST_RUN_NS
+        return max(times) > generated.end_ns
 
     def check_instructions(self, generated, audit):
         plan, threads = generated.plan, defaultdict(list)
@@ -77,7 +76,8 @@ class Generated(AskingCase):
                 threads[int(tid)].append(ANY if is_misplaced else int(address, 16))
         count = sum(map(len, threads.values()))
         if audit["trace"]["instructions"] != count and plan.flaw == "damaged":
-            self.assertTrue(self.takes_impossible_time(audit), f"script has {count} instructions")
+            self.assertTrue(self.takes_impossible_time(generated),
+                            f"script has {count} instructions")
         else:
             self.assertEqual(audit["trace"]["instructions"], count)
 

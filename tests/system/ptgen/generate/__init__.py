@@ -25,6 +25,7 @@ class Generated:
     plan: Plan
     truth: dict  # for each CPU, or each thread of a per-thread recording, its list of Steps
     commands: list
+    end_ns: int  # no decoder can rightly give an instruction a later time
 
 
 def generate(seed, folder, flaw=None, spares_trace=False):
@@ -51,4 +52,5 @@ def generate(seed, folder, flaw=None, spares_trace=False):
         recording.kernel_mmap(kernel.start, kernel.size)
         path /= "data"
     recording.write(path)
-    return Generated(plan, truth, commands.choose(rng, plan, system))
+    return Generated(plan, truth, commands.choose(rng, plan, system),
+                     plan.setup.nanoseconds(system.last_tsc))
