@@ -8,7 +8,7 @@ from collections import Counter
 
 import exports
 from harness import SANITIZED
-from ptgen.generate import generate
+from ptgen.generate import generate, truth
 from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "2" if SANITIZED else "0-7"
@@ -21,9 +21,28 @@ class Generated(exports.ExportCase):
         data = self.export(kind, *options, "--jobs", "1")
         self.assertTrue(self.export(kind, *options, "--jobs", "3", "--chunk-size", "1") == data,
                         f"{kind} depends on --jobs")
-        if kind in ("folded", "callgrind", "bolt"):
-            self.assertTrue(self.merged(kind, 3, *options) == data, f"{kind} depends on --shard")
+        if kind in ("folded", "callgrind", "bolt") and self.merged(kind, 3, *options) != data:
+            self.assertTrue(self.may_have_thread_on_two_cpus(), f"{kind} depends on --shard")
         return data
+
+    def has_false_time(self):
+        """The analyses ignore a damaged TSC, so `script` does not show their times or order."""
+        return self.generated.plan.flaw == "damaged" and truth.has_false_time(
+            self.generated, self.ptscope("script", "--itrace=bpwo", "--ns").stdout.decode())
+
+    def may_have_thread_on_two_cpus(self):
+        """`merge` does not promise the answer of a single run then."""
+        if not self.generated.plan.flaw or "per_cpu" not in self.generated.plan:
+            return False
+        text = self.ptscope("script", "--itrace=b", "-F", "tid,cpu,event,flags").stdout.decode()
+        running = {}
+        for tid, cpu, flags in re.findall(r"(\d+) +\[(\d+)\] +branches(.*)", text):
+            running.pop(cpu, None)
+            if tid in running.values():
+                return True
+            if tid != "0" and "tr end" not in flags:
+                running[cpu] = tid
+        return self.has_false_time()
 
     def check_timelines(self, stacks, calls, options):
         perfetto = exports.read_perfetto(self.stable_export("perfetto", *options))
@@ -52,8 +71,8 @@ class Generated(exports.ExportCase):
 
     def has_user_code(self):
         """A branch would not show that, since an interrupt may come before any instruction."""
-        dsos = self.ptscope("script", "--itrace=i1i", "-F", "ip,dso").stdout.decode()
-        return f"({self.dir}/" in dsos
+        text = self.ptscope("script", "--itrace=i1i", "-F", "event,ip,dso").stdout.decode()
+        return any("instructions" in line and f"({self.dir}/" in line for line in text.splitlines())
 
     def check_counts(self, options):
         own, calls = self.profile("self_instructions", *options), self.profile("calls", *options)
@@ -69,11 +88,12 @@ class Generated(exports.ExportCase):
         return stacks, calls
 
     def check_seed(self, seed, flaw):
-        generate(seed, self.dir, flaw)
+        self.generated = generate(seed, self.dir, flaw)
         if self.ptscope("profile", status=None).returncode:
             self.assert_refused(["export", "--format", "folded"], "every branch")
             self.export("sqlite")
-            self.check_events()
+            if not self.has_false_time():
+                self.check_events()
             return
         for options in [["--time", "20%-45%,60%-90%"]] * (seed % 2) + [[]]:
             if options and self.ptscope("profile", *options, status=None).returncode:

@@ -9,7 +9,7 @@ from unittest.mock import ANY
 
 from asking import AskingCase
 from harness import SANITIZED
-from ptgen.generate import generate
+from ptgen.generate import generate, truth
 from seeds import add_seed_test, add_seed_tests
 
 QUICK_SEEDS = "0-2" if SANITIZED else "0-11"
@@ -17,6 +17,7 @@ QUICK_SEEDS = "0-2" if SANITIZED else "0-11"
 # a deferred TIP.
 RARE_CASES = (5395,), (7030,), (7000, "damaged"), (7632, "damaged")
 LENGTH = 150
+PAIRED_SWITCHES = "cpu_wide", "sched_switch"
 
 
 class Generated(AskingCase):
@@ -62,8 +63,21 @@ class Generated(AskingCase):
     def takes_impossible_time(self, generated):
         """Like perf, `script` then looks for the code among the mappings of a later time."""
         text = self.text("script", "--itrace=i1ie", "-F", "time", "--ns")
-        times = [int(time.replace(".", "")) for time in re.findall(r"\d+\.\d{9}", text)]
-        return max(times) > generated.end_ns
+        return truth.has_false_time(generated, text)
+
+    def flaw_explains_count(self, generated, audit, count):
+        """Whether the analyses rightly have another number of instructions than `script`."""
+        plan = generated.plan
+        causes = {group["cause"] for group in audit["gaps"]}
+        # After a gap, `script` can have another thread than they have, and so lack its code.
+        if plan.flaw and causes and plan.setup.kernel and plan.setup.switches in PAIRED_SWITCHES:
+            return True
+        if plan.flaw != "damaged":
+            return False
+        # If the PSB after lost data is damaged, `script` goes on from the address before the loss.
+        if {"lost_aux_data", "bad_packet"} <= causes and audit["trace"]["instructions"] < count:
+            return True
+        return "timeless" not in plan and self.takes_impossible_time(generated)
 
     def check_instructions(self, generated, audit):
         plan, threads = generated.plan, defaultdict(list)
@@ -75,11 +89,9 @@ class Generated(AskingCase):
                 is_misplaced = words[:3] == ["tr", "end", "jcc"]
                 threads[int(tid)].append(ANY if is_misplaced else int(address, 16))
         count = sum(map(len, threads.values()))
-        if audit["trace"]["instructions"] != count and plan.flaw == "damaged":
-            self.assertTrue(self.takes_impossible_time(generated),
+        if audit["trace"]["instructions"] != count:
+            self.assertTrue(self.flaw_explains_count(generated, audit, count),
                             f"script has {count} instructions")
-        else:
-            self.assertEqual(audit["trace"]["instructions"], count)
 
         shown = self.tails(LENGTH)
         if plan.flaw:

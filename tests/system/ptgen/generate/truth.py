@@ -1,5 +1,6 @@
 """Compares what `script` prints with a generated run's truth."""
 
+import re
 from collections import defaultdict
 from itertools import zip_longest
 
@@ -33,6 +34,12 @@ def agrees(plan, decoded, true):
         return False
     # After a gap, only the time says where in the kernel one thread gave way to the next.
     return decoded.tid == true.tid or plan.has_gaps and (true.ip or true.target) >> 63
+
+
+def has_false_time(generated, output):
+    """Whether `script --ns` shows a time after the run's end, as it does for a damaged TSC."""
+    return any(int(time.replace(".", "")) > generated.end_ns
+               for time in re.findall(r"\d+\.\d{9}", output))
 
 
 def describe(step):
