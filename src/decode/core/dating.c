@@ -98,8 +98,10 @@ void dating_follow_switch(struct decoder *decoder, uint64_t to, uint32_t flags)
     if (state->schedule.state == SWITCH_UNPAIRED || skips_switches(decoder))
         return;
     int32_t tid = state->schedule.tid;
-    uint64_t time = schedule_take_branch(&state->schedule, decoder->setup, decoder->stream,
-                                         state->timing.shown, to, flags);
+    struct traced_branch branch = {
+        .to = to, .flags = flags, .timing = &state->timing, .reader = &state->reader};
+    uint64_t time =
+        schedule_take_branch(&state->schedule, decoder->setup, decoder->stream, &branch);
     if (time || tid != state->schedule.tid)
         output_refresh_context(decoder);
     if (!time)

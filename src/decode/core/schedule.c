@@ -100,20 +100,29 @@ static void start_next_thread(struct schedule *schedule)
     schedule->next_tid = -1;
 }
 
-/* The record that ends the switch to the running thread can be later than the next switch seems. */
-static bool may_name_next_thread(const struct schedule *schedule, const struct cpu_change *change)
+/*
+ * Whether a branch has come so soon after the previous switch that the record which ends that one
+ * has not passed. A record is written before its branch, so the next timing packet can rule it out.
+ */
+static bool is_for_previous_switch(const struct schedule *schedule,
+                                   const struct decode_setup *setup, struct change_list changes,
+                                   size_t index, const struct traced_branch *branch)
 {
-    return change->kind == CPU_SWITCH ||
-           (change->kind == CPU_SWITCHED_IN && change->tid != schedule->tid);
+    const struct cpu_change *change = &changes.items[index];
+    return change->kind == CPU_SWITCHED_IN && change->tid == schedule->tid &&
+           index + 1 < changes.count && change[1].kind == CPU_SWITCH &&
+           time_of(setup, change + 1) <=
+               clock_next_time(&branch->timing->clock, &setup->rates, *branch->reader);
 }
 
 /* Skips ahead to the record of a switch that the trace has already made, and returns its time. */
 static uint64_t await_record(struct schedule *schedule, const struct decode_setup *setup,
-                             const struct stream *stream)
+                             const struct stream *stream, const struct traced_branch *branch)
 {
     struct change_list changes = changes_of(setup, stream);
     for (size_t i = schedule->changes_seen; i < changes.count; i++) {
-        if (may_name_next_thread(schedule, &changes.items[i])) {
+        if (changes.items[i].kind != CPU_TRACE_START &&
+            !is_for_previous_switch(schedule, setup, changes, i, branch)) {
             schedule_jump(schedule, setup, stream, changes.items[i].epoch);
             return time_of(setup, &changes.items[i]);
         }
@@ -165,18 +174,17 @@ static bool is_before_record(const struct schedule *schedule, const struct decod
 }
 
 uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
-                              const struct stream *stream, uint64_t time, uint64_t to,
-                              uint32_t flags)
+                              const struct stream *stream, const struct traced_branch *branch)
 {
-    if (is_switch(setup, to, flags)) {
-        bool awaits = is_record_to_come(schedule, setup, stream, time);
+    if (is_switch(setup, branch->to, branch->flags)) {
+        bool awaits = is_record_to_come(schedule, setup, stream, branch->timing->shown);
         schedule->state = SWITCH_RECORD_DUE;
         if (awaits)
-            return await_record(schedule, setup, stream);
+            return await_record(schedule, setup, stream, branch);
         start_next_thread(schedule);
-    } else if (!to) {
+    } else if (!branch->to) {
         schedule->state = SWITCH_NOT_TRACING;
-    } else if (is_before_record(schedule, setup, to, flags)) {
+    } else if (is_before_record(schedule, setup, branch->to, branch->flags)) {
         schedule->state = SWITCH_RECORD_DUE;
     } else if (schedule->state == SWITCH_NOT_TRACING) {
         schedule->state = SWITCH_UNSURE;

@@ -8,6 +8,7 @@
 #define PTSCOPE_DECODE_CORE_SCHEDULE_H
 
 #include "decode/setup.h"
+#include "decode/time/timing.h"
 
 enum switch_state {
     SWITCH_UNPAIRED,    /* records take effect at their own time */
@@ -40,13 +41,16 @@ void schedule_jump(struct schedule *schedule, const struct decode_setup *setup,
 bool schedule_is_unsure_switch(const struct schedule *schedule, const struct decode_setup *setup,
                                uint64_t to, uint32_t flags);
 
-/*
- * Takes a branch after its sample (`to` is 0 if tracing ends at no known address), and returns the
- * time of a later record that the stream must move up to, or 0.
- */
+struct traced_branch {
+    uint64_t to;                 /* 0 if tracing ends at no known address */
+    uint32_t flags;              /* as enum flow_flag */
+    const struct timing *timing; /* has the time that the branch shows */
+    const struct reader *reader; /* is behind the packet that the branch led up to */
+};
+
+/* Takes a branch after its sample. Returns the time of a later record to move up to, or 0. */
 uint64_t schedule_take_branch(struct schedule *schedule, const struct decode_setup *setup,
-                              const struct stream *stream, uint64_t time, uint64_t to,
-                              uint32_t flags);
+                              const struct stream *stream, const struct traced_branch *branch);
 
 /* Takes a step outside the windows of time, and returns true if that changes the thread. */
 bool schedule_skip_step(struct schedule *schedule);

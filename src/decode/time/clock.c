@@ -232,6 +232,19 @@ uint64_t clock_cycles_before(const struct clock *clock, const struct clock_rates
     return cycles < 0x1p62 ? (uint64_t)(int64_t)cycles : 1ULL << 62;
 }
 
+uint64_t clock_next_time(const struct clock *clock, const struct clock_rates *rates,
+                         struct reader ahead)
+{
+    const unsigned most_packets = 4096;
+    struct clock later = *clock;
+    struct packet packet;
+    for (unsigned i = 0; i < most_packets && reader_read(&ahead, &packet) == READ_PACKET; i++) {
+        if (packet.type != PACKET_CYC && clock_take(&later, rates, &ahead, &packet))
+            return later.time;
+    }
+    return NEVER;
+}
+
 uint64_t clock_estimate(const struct clock *clock, const struct clock_rates *rates, uint64_t time,
                         uint64_t instructions)
 {

@@ -154,6 +154,10 @@ void clock_calibrate_to(struct clock *clock, const struct clock_rates *rates, ui
 uint64_t clock_cycles_before(const struct clock *clock, const struct clock_rates *rates,
                              uint64_t time, bool awaits_calibration);
 
+/* Returns the time of the next TSC or MTC, or NEVER if none comes soon. */
+uint64_t clock_next_time(const struct clock *clock, const struct clock_rates *rates,
+                         struct reader ahead);
+
 /* Estimates the time some instructions after `time`, at two cycles each, as perf does. */
 uint64_t clock_estimate(const struct clock *clock, const struct clock_rates *rates, uint64_t time,
                         uint64_t instructions);
