@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from contents import read_contents
-from inputs import Input, per_cpu, sampled, traced, traced_node
+from inputs import Input, per_cpu, sampled, traced, traced_node, traced_redis
 from measure import Bench, Command, duration, print_table, with_ratio
 from workloads import cc1, gzip, ptscope, python3
 
@@ -44,6 +44,7 @@ def errors(bench: Bench) -> Iterator[Work]:
     yield Work(per_cpu(bench, 500e6), DECODE)
     yield Work(traced(bench, cc1, 75e6), DECODE)
     yield Work(traced_node(bench, 1e9), DECODE)
+    yield Work(traced_redis(bench), DECODE)
 
 
 def branches(bench: Bench) -> Iterator[Work]:
@@ -55,13 +56,13 @@ def instructions(bench: Bench) -> Iterator[Work]:
 
 
 def calls(bench: Bench) -> Iterator[Work]:
-    traces = *programs(bench, 1e9), timed(bench), traced_node(bench, 1e9)
+    traces = *programs(bench, 1e9), timed(bench), traced_node(bench, 1e9), traced_redis(bench)
     return (Work(trace, CALLS) for trace in traces)
 
 
 def profile(bench: Bench) -> Iterator[Work]:
     traces = (traced(bench, gzip, 1e9), traced(bench, python3, 1e9), timed(bench),
-              traced_node(bench, 1e9))
+              traced_node(bench, 1e9), traced_redis(bench))
     return (Work(trace, "profile", REPORT) for trace in traces)
 
 
@@ -119,7 +120,7 @@ def row_for(bench: Bench, work: Work) -> list[str]:
     source: Command = ["-i", work.input.path]
     perf = bench.seconds(["perf", *(work.perf_command or work.command).split(), "-i",
                           work.input.injected or work.input.path])
-    has_peer = work.command == DECODE and not work.input.injected
+    has_peer = work.command == DECODE and not work.input.has_threads
     peer = bench.seconds(libipt_command(bench, work.input)) if has_peer else None
     ours = [bench.seconds([bench.ptscope, *work.command.split(), *source, "--jobs", jobs])
             for jobs in JOBS]

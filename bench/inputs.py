@@ -10,10 +10,12 @@ from subprocess import DEVNULL
 
 import workloads
 from measure import Bench, Command
+from serving import SOCKET, redis
 
 PTGEN = Path(__file__).resolve().parents[1] / "tests/system"
 # About a millisecond of python3.
 TURN_SIZE, PYTHON_INSTRUCTIONS_PER_TURN = 80_000, 0.9e6
+REDIS_COMMANDS, REDIS_REQUESTS_EACH = "set,get,lpush,zadd", 25_000
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Input:
     path: Path
     native_seconds: float | None = None
     injected: Path | None = None  # perf needs this copy if the program generates code
+    has_threads: bool = False  # libipt takes only one stream
 
 
 Workload = Callable[[Bench, float], Command]
@@ -46,7 +49,18 @@ def traced(bench: Bench, make: Workload, instructions: float, terms: str = "") -
 def traced_node(bench: Bench, instructions: float) -> Input:
     source, injected = traced(bench, workloads.node, instructions), new_path(bench, "node for perf")
     bench.run([bench.ptscope, "inject", "--jit", "-i", source.path, "-o", injected])
-    return replace(source, injected=injected)
+    return replace(source, injected=injected, has_threads=True)
+
+
+@functools.cache
+def traced_redis(bench: Bench) -> Input:
+    """Each request runs through much code once, and makes system calls."""
+    path = new_path(bench, "redis")
+    with redis(bench, [bench.ptscope, "record", "--source=software", "-o", path, "--"]):
+        bench.run(["redis-benchmark", "-s", SOCKET, "-t", REDIS_COMMANDS, "-r", "100000",
+                   "-n", str(max(int(REDIS_REQUESTS_EACH * bench.scale), 1))])
+    os.sync()
+    return Input("redis", path, has_threads=True)
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from inputs import Input, per_cpu, sampled, spread, traced
+from inputs import Input, per_cpu, sampled, spread, traced, traced_redis
 from measure import Bench, Command, duration, megabytes, print_table, with_ratio
 from workloads import gzip, ptscope, python3
 
@@ -90,7 +90,7 @@ def serial_table(bench: Bench) -> None:
     trace, samples = traced(bench, python3, LENGTH), sampled(bench)
     cpus, timed_cpus = per_cpu(bench, LENGTH), per_cpu(bench, LENGTH, cyc=True)
     work = [*((words, trace) for words in (DECODE, PROFILE, BRANCHES, INSTRUCTIONS, CALLS, REPORT)),
-            (DECODE, cpus), (PROFILE, cpus),
+            (PROFILE, traced_redis(bench)), (DECODE, cpus), (PROFILE, cpus),
             *((words, timed_cpus) for words in (PROFILE, BRANCHES, CALLS, REPORT)),
             ("script", samples), (REPORT, samples)]
     rows = []
@@ -115,6 +115,7 @@ def questions_table(bench: Bench) -> None:
     work = [(python, "latency --compare PyObject_Str"), (timed, "latency --compare PyObject_Str"),
             (python, "latency --compare _PyEval_EvalFrameDefault"),
             (own, "latency --compare decoder_run"),
+            (traced_redis(bench), "latency --compare processCommand"),
             *((source, "profile --no-inline") for source in (python, own))]
     rows = []
     for source, words in work:

@@ -1,16 +1,13 @@
 """What the software source costs: for programs, for a live server, and for many threads."""
 
-import contextlib
 import csv
-import signal
 import statistics
 import subprocess
-import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import workloads
 from measure import Bench, Command, duration, megabytes, print_table, with_ratio
+from serving import SOCKET, redis, running
 
 INSTRUCTIONS = 4e9
 RELEASE = "ac33575"
@@ -99,19 +96,9 @@ def programs_table(bench: Bench) -> None:
                 ["program", "native", *tracers], rows)
 
 
-@contextlib.contextmanager
-def running(bench: Bench, command: Command) -> Iterator[subprocess.Popen[str]]:
-    with subprocess.Popen(command, cwd=bench.scratch, env=bench.environment, text=True,
-                          stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        try:
-            yield process
-        finally:
-            process.send_signal(signal.SIGINT)
-
-
 def load(bench: Bench, pipeline: int, requests: int) -> tuple[float, float]:
     """Returns the requests a second, and the p99 in milliseconds."""
-    report = bench.run(["redis-benchmark", "-s", "socket", "--csv", "-t", "set", "-r", "100000",
+    report = bench.run(["redis-benchmark", "-s", SOCKET, "--csv", "-t", "set", "-r", "100000",
                         "-P", str(pipeline), "-n", str(int(requests * bench.scale))])
     row = next(csv.DictReader(report.splitlines()))
     return float(row["rps"]), float(row["p99_latency_ms"])
@@ -130,13 +117,8 @@ def watched_load(bench: Bench, pid: int, pipeline: int, requests: int) -> tuple[
 
 
 def server_table(bench: Bench) -> None:
-    # Debian's redis-tools has the server under another name.
-    (bench.scratch / "redis-server").symlink_to("/usr/bin/redis-check-rdb")
     rows = []
-    with running(bench, ["./redis-server", "--port", "0", "--unixsocket", "socket",
-                         "--save", ""]) as server:
-        while server.poll() is None and not (bench.scratch / "socket").exists():
-            time.sleep(0.01)
+    with redis(bench) as server:
         for pipeline, requests in PIPELINES:
             runs = [(*load(bench, pipeline, requests),
                      *watched_load(bench, server.pid, pipeline, requests))
