@@ -3,29 +3,16 @@
 
 #include "analysis/core/code_range.h"
 #include "analysis/core/switches.h"
+#include "analysis/pass/batch_job.h"
 #include "analysis/pass/missing.h"
 #include "analysis/pass/pass.h"
 #include "analysis/stacks/journal.h"
 #include "analysis/stacks/resolver.h"
-#include "analysis/stacks/scan.h"
 #include "perfdata/software.h"
 
 /* The top two levels of a heap of streams hold those that run next, and are worth waking. */
 enum {
     WAKE_AHEAD = 3
-};
-
-/*
- * A batch on its way to the visitor, kept as the batch's attachment. One worker finds its ops, the
- * calling thread writes the log of what they do to the stacks, and another worker delivers both.
- */
-struct batch_job {
-    struct shared_batch *batch;
-    struct batch_view view;
-    struct op_list list;
-    struct stack_log log;
-    struct delivery delivery;
-    bool has_hole;
 };
 
 struct pass_stream {
@@ -59,54 +46,14 @@ struct pass {
     uint64_t trace_size;
 };
 
-static bool is_hole(const struct mark *mark)
-{
-    return mark->step && step_is_break(mark->step);
-}
-
 static struct error *scan_job(void *context, unsigned worker, size_t stream,
                               struct shared_batch *batch)
 {
     const struct pass *pass = context;
-    if (!batch->attachment && !(batch->attachment = calloc(1, sizeof(struct batch_job))))
-        return error_no_memory();
-    struct batch_job *job = batch->attachment;
-    job->batch = batch;
-    job->view = pass->common_view;
-    job->view.batch = &batch->batch;
-    job->view.ops = &job->list;
-    job->view.stream = &pass->setup.recording->streams[stream];
-    job->has_hole = false;
-    if (stream_follows_cpu(&pass->setup, job->view.stream) && pass->setup.is_timed) {
-        vec_for_each (mark, &batch->batch.marks)
-            job->has_hole |= is_hole(mark);
-    }
-    TRY(scan_batch(&job->view, pass->visitor->steps, &pass->sites[worker], &job->list));
-    if (shared_batch_is_small(batch)) {
-        op_list_trim(&job->list);
-        stack_log_deinit(&job->log);
-    }
-    return NULL;
-}
-
-static void destroy_job(void *attachment)
-{
-    struct batch_job *job = attachment;
-    op_list_deinit(&job->list);
-    stack_log_deinit(&job->log);
-    free(job);
-}
-
-static const struct mark *mark_of(const struct batch_job *job, size_t index)
-{
-    return &job->batch->batch.marks.items[index];
-}
-
-/* Returns the batch's last mark but the one that closes it, or NULL if there is none. */
-static const struct mark *last_mark_of(const struct batch_job *job)
-{
-    size_t count = job->batch->batch.marks.count;
-    return count > 1 ? mark_of(job, count - 2) : NULL;
+    struct job_scan scan = {pass->common_view, pass->visitor->steps, &pass->sites[worker],
+                            .has_other_workers = pass->options->pipeline.workers > 1};
+    scan.view.stream = &pass->setup.recording->streams[stream];
+    return batch_job_scan(batch, &scan);
 }
 
 /* Returns the index of the next op that must be resolved, or the number of ops if none is left. */
@@ -122,13 +69,32 @@ static uint32_t next_to_resolve(const struct pass *pass, const struct pass_strea
                : (uint32_t)list->ops.count;
 }
 
+static bool is_next_unpaired(const struct pass_stream *stream, uint32_t op)
+{
+    const struct op_list *list = &stream->job->list;
+    return stream->next_unpaired < list->unpaired.count &&
+           list->unpaired.items[stream->next_unpaired] == op;
+}
+
+/* Returns an op if it is the next unpaired one and has been placed already, or else NULL. */
+static const struct placed_op *find_placed(const struct pass_stream *stream, uint32_t op)
+{
+    const struct batch_job *job = stream->job;
+    return job->placed.count && is_next_unpaired(stream, op)
+               ? &job->placed.items[stream->next_unpaired]
+               : NULL;
+}
+
 /* Returns where an op of the stream's batch lies or, given the number of ops, where that ends. */
 static struct stream_position position_at(const struct pass *pass, size_t index, uint32_t op)
 {
     const struct batch_job *job = pass->streams[index].job;
+    const struct placed_op *placed = find_placed(&pass->streams[index], op);
+    if (placed)
+        return (struct stream_position){placed->merge_time, index};
     if (op < job->list.ops.count)
         return (struct stream_position){op_merge_time(&job->view, &job->list.ops.items[op]), index};
-    const struct mark *mark = last_mark_of(job);
+    const struct mark *mark = batch_job_last_mark(job);
     return (struct stream_position){mark ? mark->merge_time : 0, index};
 }
 
@@ -141,7 +107,7 @@ static struct stream_position position_of(const struct pass *pass, size_t index)
 static struct error *note_holes(struct pass *pass, const struct batch_job *job)
 {
     vec_for_each (mark, &job->batch->batch.marks) {
-        if (is_hole(mark))
+        if (mark_is_hole(mark))
             TRY(missing_trace_add_hole(&pass->missing, job->view.stream, mark->merge_time,
                                        mark->step->offset));
     }
@@ -247,34 +213,42 @@ static bool must_resolve_pairs(const struct pass *pass, size_t index)
     return pass->visitor->in_order && !runs_alone_to_unpaired(pass, index);
 }
 
-static void resolve_op(struct pass *pass, size_t index, uint32_t op_index)
+static void decide(struct pass *pass, size_t index, const struct placed_op *placed)
 {
-    struct pass_stream *stream = &pass->streams[index];
+    const struct pass_stream *stream = &pass->streams[index];
     struct batch_job *job = stream->job;
-    struct op_list *list = &job->list;
-    assert(op_index >= stream->next_op && op_index < list->ops.count);
-    struct stack_op *op = &list->ops.items[op_index];
-    stream->next_op = op_index + 1;
-    if (op->kind == OP_STEP)
-        return;
-
+    const struct stack_op *op = &placed->op;
     struct thread_name name;
     struct op_context context = {0};
     if (op_needs_context(op))
-        context = record_index_context(&pass->records, &job->view, mark_of(job, op->mark), &name);
+        context =
+            record_index_context(&pass->records, &job->view, batch_job_mark(job, op->mark), &name);
     if (op_may_land(op))
-        context.throwers = find_throwers(mark_of(job, op->mark), op->address);
-    op->flags |= OP_DECIDED;
-    job->log.op = op_index;
-    struct cost moment = cost_plus(op_moment(list, op), stream->offset);
+        context.throwers = find_throwers(batch_job_mark(job, op->mark), op->address);
+    struct cost moment = cost_plus(placed->moment, stream->offset);
     if (pass->journal)
         journal_decide(pass->journal, index, op, &context, moment, &job->log);
     else
         resolver_decide(pass->resolver, index, op, &context, moment, &job->log);
     stack_log_rebase(&job->log, cost_plus(resolver_base(pass->resolver, index), stream->offset));
+}
 
-    if (stream->next_unpaired < list->unpaired.count &&
-        list->unpaired.items[stream->next_unpaired] == op_index) {
+static void resolve_op(struct pass *pass, size_t index, uint32_t op_index)
+{
+    struct pass_stream *stream = &pass->streams[index];
+    struct batch_job *job = stream->job;
+    assert(op_index >= stream->next_op && op_index < job->list.ops.count);
+    const struct placed_op *placed = find_placed(stream, op_index);
+    stream->next_op = op_index + 1;
+    if (!placed && job->list.ops.items[op_index].kind == OP_STEP)
+        return;
+
+    struct placed_op fresh;
+    if (!placed)
+        batch_job_place(job, op_index, &fresh);
+    job->log.op = op_index;
+    decide(pass, index, placed ?: &fresh);
+    if (is_next_unpaired(stream, op_index)) {
         stream->next_unpaired++;
         stream->resolves_pairs = must_resolve_pairs(pass, index);
     }
@@ -285,7 +259,7 @@ static void end_stream_if_due(struct pass *pass, size_t index)
 {
     const struct pass_stream *stream = &pass->streams[index];
     struct batch_job *job = stream->job;
-    const struct mark *last = last_mark_of(job);
+    const struct mark *last = batch_job_last_mark(job);
     if (last && last->merge_time >= job->view.shard_end)
         batch_source_stop(pass->source, index);
     if (!batch_source_has_ended(pass->source, index))
@@ -318,24 +292,6 @@ static struct error *finish_batch(struct pass *pass, size_t index)
     return deliver_in_order(pass, stream);
 }
 
-/* Another CPU may have the batch in its cache, and an op's time is three loads away from it. */
-static ALWAYS_INLINE void prefetch_unpaired(const struct pass_stream *stream)
-{
-    enum {
-        LEAD = 4
-    };
-    const struct op_list *list = &stream->job->list;
-    if (list->unpaired.count - stream->next_unpaired <= 2 * LEAD)
-        return;
-    const uint32_t *ahead = &list->unpaired.items[stream->next_unpaired + LEAD];
-    __builtin_prefetch(&list->ops.items[ahead[LEAD]]);
-    __builtin_prefetch(&list->ops.items[ahead[LEAD]].call_scope);
-    __builtin_prefetch(&list->times.items[ahead[LEAD]]);
-    const struct stack_op *op = &list->ops.items[*ahead];
-    __builtin_prefetch(op_interval(list, op));
-    __builtin_prefetch(&mark_of(stream->job, op->mark)->merge_time);
-}
-
 /* Resolves the stream's ops until another stream is further behind, or the batch ends. */
 static struct error *resolve_stream(struct pass *pass, size_t index)
 {
@@ -348,7 +304,6 @@ static struct error *resolve_stream(struct pass *pass, size_t index)
             return finish_batch(pass, index);
         if (unlikely(pass->missing.untaken.positions.count))
             TRY(resolve_unseen_runs(pass, position.merge_time));
-        prefetch_unpaired(stream);
         resolve_op(pass, index, op);
         TRY(job->log.failed ? error_no_memory() : deliver_in_order(pass, stream));
     }
@@ -495,7 +450,7 @@ static struct error *run(struct pass *pass)
         .home = home_of_job,
         .work = in_order ? NULL : deliver_job,
         .release = release_job,
-        .destroy_attachment = destroy_job,
+        .destroy_attachment = batch_job_destroy,
     };
     TRY(pipeline_create(&pass->setup, &pass->options->pipeline, &stages, &pass->pipeline));
     pass->source = pipeline_source(pass->pipeline);

@@ -87,7 +87,7 @@ static void write_op(const struct journal *journal, const struct journal_stream 
     struct text *out = journal->out;
     begin_entry(journal, JOURNAL_OP, stream);
     wire_put(out, op->kind);
-    wire_put(out, op->flags & ~(unsigned)OP_DECIDED);
+    wire_put(out, op->flags);
     wire_put_function(out, op->function);
     wire_put(out, op->address);
     wire_put(out, op->stub_instructions);

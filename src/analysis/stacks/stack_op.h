@@ -40,7 +40,7 @@ enum op_flag {
     OP_STILL_IN_STUB = 1 << 6, /* An OP_STUB_ENTER in a stub that was entered earlier. */
     OP_LEAVES_KERNEL = 1 << 7, /* An OP_RETURN from the kernel to user space. */
     OP_ASYNCHRONOUS = 1 << 8,  /* An OP_PAUSE by no instruction, as at a fault at address 0. */
-    OP_DECIDED = 1 << 9,       /* The resolver has seen it. Journals store the lower flags. */
+    OP_DECIDED = 1 << 9,       /* The resolver gets a copy, which lacks this flag. */
 };
 
 struct stack_op {
