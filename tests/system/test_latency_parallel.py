@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import shlex
+import unittest
 
 from harness import SANITIZED, Case
 from ptgen.scenario import Scenario
@@ -105,6 +106,17 @@ class RealPrograms(LatencyCase, BuildingCase):
             self.assertEqual(self.latency("--compare", "handle")["calls"], 600)
             # Only the text has inlined functions on its paths.
             arguments = "--compare", "-v", "handle"
+            text = self.text(*arguments)
+            self.assertRegex(text, r"page faults +handle > touch > write_to \(inlined\)")
+            self.assertEqual(text, self.text(*arguments, env=self.without_fast_paths()))
+
+    @unittest.skipIf(SANITIZED, "too large for a sanitized build")
+    def test_a_large_program_is_the_same_in_bulk(self):
+        """It has jump tables, tail calls and, where libc has debug information, inlined code."""
+        self.record("/usr/bin/python3", "-S", "-c", "[bytes(n * 700) for n in range(400)]")
+        for name in "_PyEval_EvalFrameDefault", "calloc":
+            self.assertGreater(self.latency("--compare", name)["calls"], 10)
+            arguments = "--compare", "-v", name
             self.assertEqual(self.text(*arguments),
                              self.text(*arguments, env=self.without_fast_paths()))
 
@@ -147,7 +159,9 @@ class RealPrograms(LatencyCase, BuildingCase):
     def test_the_range_of_a_slow_call_shows_it(self):
         for options in (), EXACT_CLOCK:
             self.serve("deep", 100, 200, options=options)
-            for call in self.latency("-n", "2", "handle")["slowest"]:
+            # A call that was preempted may have taken longer than the two that rehash.
+            calls = self.latency("-n", "200", "handle")["slowest"]
+            for call in sorted(calls, key=lambda call: call["instructions"])[-2:]:
                 shown = self.ptscope("script", "--itrace=cr", "-F", "flags,ip,addr,sym", "--tid",
                                      call["tid"], "--time", call["time_range"]).stdout.decode()
                 self.assertRegex(shown, r"(?s)=> +\w+ handle\n.*=> +\w+ rehash\n.* handle =>")

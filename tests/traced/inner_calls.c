@@ -1,6 +1,6 @@
 /*
  * handle() only calls small functions, some of whose calls are slow in the middle of a run of
- * calls: by page faults, by a loop in inlined code, or by a system call.
+ * calls: by page faults or a loop in inlined code, or by a system call.
  */
 #include <stddef.h>
 #include <sys/mman.h>
@@ -19,10 +19,16 @@ __attribute__((noinline)) static void count(void)
     sink++;
 }
 
-__attribute__((noinline)) static void touch(volatile char *pages, size_t page_count)
+__attribute__((always_inline)) static inline void write_to(volatile char *pages, size_t page_count)
 {
     for (size_t i = 0; i < page_count; i++)
         pages[i * PAGE_SIZE] = 1;
+}
+
+__attribute__((noinline)) static void touch(volatile char *pages, size_t page_count)
+{
+    write_to(pages, page_count);
+    sink++;
 }
 
 __attribute__((always_inline)) static inline void mix(unsigned turns)
