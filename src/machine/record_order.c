@@ -1,5 +1,6 @@
 #include "machine/record_order.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/order.h"
@@ -37,6 +38,7 @@ static bool merge_ranges(struct timed_record *first, struct timed_record *middle
         return true;
     first += PARTITION_POINT(i, (size_t)(middle - first), first[i].time <= middle->time);
     size_t count = (size_t)(middle - first);
+    assert(count > 0);
     if (!vec_reserve(spare, count))
         return false;
     const struct timed_record *earlier = memcpy(spare->items, first, count * sizeof(*first));

@@ -120,7 +120,7 @@ static bool make_room(struct branch_walk *walk, size_t count, struct call_costs 
     return !walk->failed;
 }
 
-/* The jump's successor must be in the same span. */
+/* Names the blocks of two entries, whatever their tags, and is not 0. They must be in one span. */
 static ALWAYS_INLINE uint64_t key_of_jump(uint32_t entry, uint32_t successor)
 {
     return (uint64_t)(entry | ENTRY_AFTER_GAP) << 32 | successor >> ENTRY_TAG_BITS;

@@ -1,4 +1,4 @@
-#include "analysis/latency/watcher.h"
+#include "analysis/latency/fragments.h"
 
 #include <string.h>
 

@@ -52,7 +52,7 @@ static ALWAYS_INLINE bool take_call(struct watcher *watcher, const struct stack_
                                     struct inner_call *call)
 {
     const struct part *caller = call[-1].path;
-    struct known_step *known = &watcher->known_steps[hash_step(op, caller) % KNOWN_STEPS];
+    struct known_step *known = &watcher->inner.steps[hash_step(op, caller) % KNOWN_STEPS];
     bool is_plain = op->kind == OP_CALL && op->flags & OP_TO_ENTRY;
     if (likely(is_plain && known->caller == caller && known->function == op->function &&
                known->scope == op->call_scope)) {
@@ -71,7 +71,8 @@ static ALWAYS_INLINE bool take_call(struct watcher *watcher, const struct stack_
 static ALWAYS_INLINE bool take_tail_call(struct watcher *watcher, const struct stack_op *op,
                                          struct inner_call *call)
 {
-    struct known_jump *known = &watcher->known_jumps[hash_step(op, call->path) % KNOWN_JUMPS];
+    struct known_tail_call *known =
+        &watcher->inner.tail_calls[hash_step(op, call->path) % KNOWN_TAIL_CALLS];
     const struct inner_call *replaced = &known->replaced;
     if (likely(known->caller == call[-1].path && known->successor.function == op->function &&
                replaced->function == call->function && replaced->flags == call->flags &&
@@ -172,8 +173,8 @@ struct error *watcher_take_calls(struct watcher *watcher, struct paired_ops *ops
         ops->reached = op_moment(list, end - 1);
         return NULL;
     }
-    TRY_ALLOC(vec_reserve(&watcher->inner_calls, list->nesting + 1UL));
-    struct call_cursor at = {list->ops.items + ops->first, watcher->inner_calls.items};
+    TRY_ALLOC(vec_reserve(&watcher->inner.frames, list->nesting + 1UL));
+    struct call_cursor at = {list->ops.items + ops->first, watcher->inner.frames.items};
     *at.top = (struct inner_call){*vec_last(&watcher->paths), .function = ops->top->function};
     struct call_event event = {
         .kind = CALL_ENTER, .thread = ops->last->thread, .view = ops->last->view};

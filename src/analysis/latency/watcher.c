@@ -24,7 +24,7 @@ void watcher_deinit(struct watcher *watcher)
     map_deinit(&watcher->aspects);
     vec_deinit(&watcher->parts);
     vec_deinit(&watcher->scratch);
-    vec_deinit(&watcher->inner_calls);
+    vec_deinit(&watcher->inner.frames);
 }
 
 static void settle(struct watcher *watcher)

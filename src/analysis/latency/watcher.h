@@ -10,75 +10,12 @@
 #ifndef PTSCOPE_ANALYSIS_LATENCY_WATCHER_H
 #define PTSCOPE_ANALYSIS_LATENCY_WATCHER_H
 
-#include <pthread.h>
-
 #include "analysis/latency/branch_walk.h"
+#include "analysis/latency/fragments.h"
+#include "analysis/latency/inner_calls.h"
 #include "analysis/latency/scope_costs.h"
 #include "analysis/latency/sums.h"
 #include "analysis/stacks/visitor.h"
-
-/*
- * A call that several workers see comes in fragments, in any order. They wait here until the call
- * is whole: its stack's showings are numbered, so its start and its end tell how many there are.
- */
-
-struct call_identity {
-    uint32_t stack;
-    int32_t level;
-    uint64_t watch; /* See frame_watch(). */
-};
-
-struct call_edge {
-    struct cost moment;
-    uint32_t showing; /* It is 0 until it has been seen. */
-};
-
-/* What has been seen of a call. */
-struct fragment {
-    struct call_identity identity;
-    struct call_edge start;
-    struct call_edge end;
-    const struct function *function; /* It is known at the call's start. */
-    int32_t pid;                     /* The ids are known at its end. */
-    int32_t tid;
-    uint32_t first_showing; /* The first that the worker which left it saw. */
-    uint32_t showings;
-    uint32_t flags;
-    uint64_t parked; /* The sum of the times of unparking, less those of parking. */
-};
-
-static inline bool fragment_is_whole(const struct fragment *fragment)
-{
-    return fragment->start.showing && fragment->end.showing &&
-           fragment->showings == fragment->end.showing - fragment->start.showing + 1;
-}
-
-struct joined_call {
-    struct fragment seen;
-    VEC(struct cost_item) items; /* What it has spent, by part. */
-    struct joined_call *next;    /* The next call in its hash bucket. */
-};
-
-struct fragment_store {
-    pthread_mutex_t lock;
-    VEC(struct joined_call *) buckets;
-    size_t count;
-};
-
-void fragment_store_init(struct fragment_store *store);
-
-/* This accepts a store that is all zeros. */
-void fragment_store_deinit(struct fragment_store *store);
-
-/* Adds a fragment, from any thread. If that completes a call, the caller gets it in `whole`. */
-MUST_USE struct error *fragment_store_add(struct fragment_store *store,
-                                          const struct fragment *fragment, struct cost_items items,
-                                          struct joined_call **whole);
-
-/* Puts the items back in the order in which the call came to them. Nothing can be joined after. */
-void joined_call_restore_order(struct joined_call *call);
-
-void joined_call_destroy(struct joined_call *call);
 
 /* A cache of parts, each by a key that is not 0. A key may push out another. */
 struct part_cache {
@@ -107,39 +44,6 @@ struct watch_context {
     struct function_table *functions;
     struct fragment_store *fragments;
     bool sees_segments;
-};
-
-/* As much of a frame as is needed of a call that comes in bulk. */
-struct inner_call {
-    const struct part *path;
-    uint32_t item_end; /* The index after its path's item in the costs, or 0 if it is not known. */
-    uint32_t flags;
-    const struct function *function;
-    const struct function *call_scope;
-    const struct function *first; /* As in a lineage. */
-};
-
-/* The path that a call to a function's entry has led to from another. */
-struct known_step {
-    const struct part *caller;
-    const struct function *function;
-    const struct function *scope;
-    const struct part *callee;
-    uint32_t index; /* The callee's. */
-    bool is_counted;
-};
-
-/* The frame that a tail call has made of another. */
-struct known_jump {
-    const struct part *caller;
-    struct inner_call replaced;
-    struct inner_call successor;
-    bool is_counted;
-};
-
-enum {
-    KNOWN_STEPS = 2048,
-    KNOWN_JUMPS = 256,
 };
 
 struct open_watch {
@@ -178,9 +82,7 @@ struct watcher {
     struct map aspects;             /* Caches aspects by their path. */
     VEC(const struct part *) parts; /* Caches the table, which only a lock lets it read. */
     VEC(const struct frame *) scratch;
-    VEC(struct inner_call) inner_calls;
-    struct known_step known_steps[KNOWN_STEPS];
-    struct known_jump known_jumps[KNOWN_JUMPS];
+    struct inner_calls inner;
 };
 
 void watcher_init(const struct watch_context *context, struct watcher *watcher);
