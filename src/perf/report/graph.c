@@ -275,7 +275,20 @@ static void write_list(struct graph_writer *writer, const struct node *root, uin
     vec_deinit(&distinct);
 }
 
-void write_graph(struct text *out, const struct table *table, struct row *row)
+/* Returns a row's chains in order, for the caller to free, or NULL if memory ran out. */
+static struct chain *sort_chains(const struct table *table, const struct row *row)
+{
+    struct chain *chains = calloc(row->chain_count + 1, sizeof(*chains));
+    if (!chains)
+        return NULL;
+    for (size_t left = row->chain_count, index = row->last_chain; left;
+         index = table->chains.items[index].previous)
+        chains[--left] = table->chains.items[index].chain;
+    qsort(chains, row->chain_count, sizeof(*chains), compare_chains);
+    return chains;
+}
+
+void write_graph(struct text *out, const struct table *table, const struct row *row)
 {
     const struct report_plan *plan = table->plan;
     const struct graph_style *style = &plan->options->graph;
@@ -283,16 +296,20 @@ void write_graph(struct text *out, const struct table *table, struct row *row)
     double least = (double)total * (MIN(style->least_percent, 100) / 100);
     struct graph_writer writer = {out, style,
                                   .least_period = least < 0x1p64 ? (uint64_t)least : total};
-    struct node root = {row->chains.items, row->chains.count,
-                        .period = row->totals[0].of[KEY_CHILDREN]};
+    struct node root = {.count = row->chain_count, .period = row->totals[0].of[KEY_CHILDREN]};
     if (style->shape != GRAPH_FRACTAL && root.period < writer.least_period)
         return;
 
-    vec_sort(&row->chains, compare_chains);
+    struct chain *chains = sort_chains(table, row);
+    if (!(root.chains = chains)) {
+        out->failed = true;
+        return;
+    }
     if (style->shape == GRAPH_FLAT || style->shape == GRAPH_FOLDED)
         write_list(&writer, &root, total);
     else
         write_tree(&writer, plan, root, total);
     out->failed |= writer.prefix.failed;
     text_deinit(&writer.prefix);
+    free(chains);
 }

@@ -278,7 +278,7 @@ static void write_page(struct task *task, unsigned worker)
     enum report_key judged = table->plan->has_children ? KEY_CHILDREN : KEY_OVERHEAD;
     struct text *out = &page->text;
     for (size_t index = page->first; index < page->end; index++) {
-        struct row *row = table->rows.objects.items[index];
+        const struct row *row = table->rows.objects.items[index];
         if (percent_of(table, row, 0, judged) < options->least_percent)
             continue;
         for (size_t i = 0; i < layout->columns.count; i++) {
@@ -295,7 +295,7 @@ static size_t page_end(const struct table *table, size_t first)
 {
     size_t end = first;
     for (size_t work = 0; end < table->rows.objects.count && work < PAGE_WORK; end++)
-        work += ROW_WORK + ((const struct row *)table->rows.objects.items[end])->chains.count;
+        work += ROW_WORK + ((const struct row *)table->rows.objects.items[end])->chain_count;
     return end;
 }
 

@@ -17,8 +17,7 @@ struct error *table_init(const struct report_plan *plan, struct perf_group group
 
 void table_deinit(struct table *table)
 {
-    vec_for_each (row, &table->rows.objects)
-        vec_deinit(&((struct row *)*row)->chains);
+    vec_deinit(&table->chains);
     interner_deinit(&table->rows);
     arena_deinit(&table->arena);
 }
@@ -102,7 +101,7 @@ static struct row_place place_of(const struct site *site, uint64_t address, bool
                               by_symbol && !site->symbol ? address : 0};
 }
 
-/* Fills in all of a row's key but its own place. */
+/* Fills in the part of a row's key that all of a tally's frames share. */
 static struct error *start_key(struct table *table, const struct tally *tally, struct row_key *key)
 {
     const struct key_list *keys = &table->plan->order;
@@ -161,29 +160,37 @@ static int compare_examples(const struct row_example *a, const struct row_exampl
     return order ? order : compare_names(x->key.comm, y->key.comm);
 }
 
-static struct error *find_row(struct table *table, struct row_key key, struct row_example example,
-                              uint64_t address, struct row **row)
+static bool places_are_equal(struct row_place a, struct row_place b)
+{
+    return a.dso == b.dso && a.symbol == b.symbol && a.address == b.address;
+}
+
+/* `shared` is from start_key(). */
+static struct error *find_row(struct table *table, const struct row_key *shared,
+                              const struct row_example *example, uint64_t address, struct row **row)
 {
     const struct key_list *keys = &table->plan->order;
-    TRY(name_site(table, example.site));
+    struct site *site = example->site;
+    TRY(name_site(table, site));
     if (key_list_has(keys, KEY_SOURCE_LINE))
-        TRY(name_line(table, example.site));
-    key.line = example.site->line_title;
-    key.own = place_of(example.site, address,
-                       key_list_has(keys, KEY_DSO) || key_list_has(keys, KEY_DSO_TO),
-                       key_list_has(keys, KEY_SYMBOL) || key_list_has(keys, KEY_SYMBOL_TO));
-    struct site *site = example.site;
-    if (site->row_table != table || memcmp(&site->row->key, &key, sizeof(key)) != 0) {
-        site->row = intern(&table->rows, &(struct row){.example = example, .key = key},
-                           offsetof(struct row, key), sizeof(struct row));
+        TRY(name_line(table, site));
+    struct row_place own =
+        place_of(site, address, key_list_has(keys, KEY_DSO) || key_list_has(keys, KEY_DSO_TO),
+                 key_list_has(keys, KEY_SYMBOL) || key_list_has(keys, KEY_SYMBOL_TO));
+    if (site->row_table != table || !places_are_equal(site->row->key.own, own) ||
+        memcmp(&site->row->key, shared, offsetof(struct row_key, line)) != 0) {
+        struct row like = {.example = *example, .key = *shared};
+        like.key.line = site->line_title;
+        like.key.own = own;
+        site->row = intern(&table->rows, &like, offsetof(struct row, key), sizeof(like));
         site->row_table = site->row ? table : NULL;
     }
     *row = site->row;
     if (*row && !(*row)->totals)
         (*row)->totals = arena_alloc(&table->arena, table->group.count * sizeof(struct totals));
     TRY_ALLOC(*row && (*row)->totals);
-    if (compare_examples(&example, &(*row)->example) < 0)
-        (*row)->example = example;
+    if (compare_examples(example, &(*row)->example) < 0)
+        (*row)->example = *example;
     return NULL;
 }
 
@@ -197,14 +204,18 @@ static struct error *add_chain(struct table *table, struct row *row, struct chai
     if (!table->plan->has_graphs || member > 0 || chain.start == chain.tally->depth)
         return NULL;
     row->depth = MAX(row->depth, chain.tally->depth - chain.start);
-    return vec_push(&row->chains, chain) ? NULL : error_no_memory();
+    TRY_ALLOC(vec_push(&table->chains, (struct linked_chain){chain, row->last_chain}));
+    row->last_chain = table->chains.count - 1;
+    row->chain_count++;
+    return NULL;
 }
 
 /*
  * perf's unresolved frames: a sample with no symbol is known by its offset in the file, but a
  * frame by its address, so they get a row each. An unmapped frame has the level of the one before.
  */
-static struct error *add_frames(struct table *table, const struct tally *tally, struct row_key key)
+static struct error *add_frames(struct table *table, const struct tally *tally,
+                                const struct row_key *key)
 {
     char level = (char)tally->key.own->level;
     for (size_t i = 0; i < tally->depth; i++) {
@@ -212,7 +223,7 @@ static struct error *add_frames(struct table *table, const struct tally *tally, 
         if (site->dso)
             level = (char)site->level;
         struct row *row;
-        TRY(find_row(table, key, (struct row_example){tally, site, site->address, level},
+        TRY(find_row(table, key, &(struct row_example){tally, site, site->address, level},
                      site->address, &row));
         TRY(add_chain(table, row, (struct chain){tally, i}));
     }
@@ -237,11 +248,11 @@ struct error *table_add(struct table *table, const struct tally *tally)
     struct row_key key;
     struct row *row;
     TRY(start_key(table, tally, &key));
-    TRY(find_row(table, key, (struct row_example){tally, own, own->offset, (char)own->level},
+    TRY(find_row(table, &key, &(struct row_example){tally, own, own->offset, (char)own->level},
                  tally->key.source ? own->address : own->offset, &row));
     add_own(&row->totals[member], tally);
     TRY(add_chain(table, row, (struct chain){tally, 0}));
-    return table->plan->has_children ? add_frames(table, tally, key) : NULL;
+    return table->plan->has_children ? add_frames(table, tally, &key) : NULL;
 }
 
 static int compare_totals(const struct table *table, enum report_key key, const struct row *a,

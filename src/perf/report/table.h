@@ -14,6 +14,12 @@ struct chain {
     size_t start;
 };
 
+/* Most rows show no graph, so all keep their chains in one list, and link them. */
+struct linked_chain {
+    struct chain chain;
+    size_t previous; /* The index of its row's chain before it, if there is one. */
+};
+
 /* Names are interned, so they are equal exactly when their pointers are. */
 struct row_place {
     const char *dso;
@@ -24,13 +30,13 @@ struct row_place {
 /* What is not sorted by stays 0. */
 struct row_key {
     const char *comm;
-    const char *line;
-    struct row_place own;
     struct row_place source;
     int32_t tid;
     int32_t cpu;
     uint32_t cycles;
     uint32_t prediction;
+    const char *line; /* Only these last two depend on the site. */
+    struct row_place own;
 };
 
 /* The earliest sample of a row, from which perf takes whatever the row's key leaves open. */
@@ -44,8 +50,9 @@ struct row_example {
 struct row {
     struct totals *totals; /* There is one for each event. */
     struct row_example example;
-    VEC(struct chain) chains;
-    size_t depth; /* The depth of the longest chain. */
+    size_t chain_count;
+    size_t last_chain; /* An index into the table's chains. */
+    size_t depth;      /* The depth of the longest chain. */
     /* The last tally added, so that recursion counts once for each chain. */
     const struct tally *latest;
     struct row_key key;
@@ -57,6 +64,7 @@ struct table {
     bool is_forced;          /* The events were not recorded as a group. */
     struct totals *totals;   /* There is one for each event. */
     struct interner rows;
+    VEC(struct linked_chain) chains;
     struct interner *names; /* Shared by all tables, as the sites are. */
     struct arena arena;
 };
@@ -77,10 +85,10 @@ void table_sort(struct table *table);
 const char *last_comm(const struct report_plan *plan, const struct tally *tally,
                       struct thread_name *buffer);
 
-/* Writes a row's call chains as a tree or a list, and reorders them. No tree is built: once the
+/* Writes a row's call chains as a tree or a list. No tree is built: once the
  * chains are sorted, each node is a range of them, and its branches are the ranges that agree on
  * the next frame. Only the nodes that are shown are ever visited. */
-void write_graph(struct text *out, const struct table *table, struct row *row);
+void write_graph(struct text *out, const struct table *table, const struct row *row);
 
 /* Writes what `out` holds, and then a sorted table. Leaves `out` empty. */
 MUST_USE struct error *print_table(struct text *out, const struct table *table, int fd);
