@@ -40,6 +40,7 @@ enum {
     ENTRY_TAG_BITS = 2,
     ENTRY_PART_WORDS = 2,
     ENTRY_ADDRESS_WORDS = 2,
+    ENTRY_INDIRECT_WORDS = 1 + ENTRY_ADDRESS_WORDS, /* a whole block and its target */
     ENTRY_MAX_WORDS = 5,
 };
 

@@ -97,11 +97,9 @@ static uint64_t iid_of(struct perfetto *perfetto, uint32_t field, const char *na
 
 static uint64_t name_iid_of(struct perfetto *perfetto, const struct function *function)
 {
-    while (perfetto->name_iids.count <= function->index) {
-        if (!vec_push(&perfetto->name_iids, 0)) {
-            perfetto->out->failed = true;
-            return 0;
-        }
+    if (!vec_extend(&perfetto->name_iids, function->index + 1UL)) {
+        perfetto->out->failed = true;
+        return 0;
     }
     uint64_t *iid = &perfetto->name_iids.items[function->index];
     return *iid ?: (*iid = iid_of(perfetto, INTERNED_NAMES, function->name));

@@ -111,8 +111,7 @@ static void fill_run(void *context, size_t index)
     range.position = run->start;
     for (size_t i = 0; run->is_taken && i < run->count; i++) {
         struct perf_record *record = &runs->reader->records.items[run->first_record + i];
-        /* Only a file that has changed since can fail here. A sample of no bytes is then dropped.
-         */
+        /* This fails only if the file has changed since. An empty sample is dropped later. */
         if (!take_plain_record(&range, record))
             *record =
                 (struct perf_record){range.data, PERF_RECORD_SAMPLE, .offset = range.position};

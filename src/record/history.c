@@ -73,10 +73,7 @@ static struct error *note_task(struct history *history, const struct perf_record
 static struct error *note_running(struct history *history, size_t ring,
                                   const struct perf_record *record)
 {
-    while (history->running.count <= ring) {
-        if (!vec_push(&history->running, (struct text){0}))
-            return error_no_memory();
-    }
+    TRY_ALLOC(vec_extend(&history->running, ring + 1));
     history->running.items[ring].size = 0;
     return keep(&history->running.items[ring], record);
 }

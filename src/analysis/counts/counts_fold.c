@@ -103,10 +103,8 @@ static bool have_array(struct counter *counter, const struct block_facts *facts,
 static bool count_instructions(struct counter *counter, const struct batch_view *view,
                                struct flow_run run)
 {
-    while (counter->blocks.count <= run.block->id) {
-        if (!vec_push(&counter->blocks, (struct block_count){0}))
-            return false;
-    }
+    if (!vec_extend(&counter->blocks, run.block->id + 1UL))
+        return false;
     struct block_count *block = &counter->blocks.items[run.block->id];
     if (!block->facts && !(block->facts = learn_block(counter, view, run.block)))
         return false;

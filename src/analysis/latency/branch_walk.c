@@ -11,7 +11,6 @@ enum entry_state {
 };
 
 enum {
-    INDIRECT_WORDS = 1 + ENTRY_ADDRESS_WORDS,
     MOST_WORDS = 1024, /* Room is made for so many entries at a time. */
 };
 
@@ -248,20 +247,20 @@ static NEVER_INLINE void take_known(struct branch_walk *walk, const uint32_t *st
             states[entry] = state + 1;
             next++;
         } else if (state == ENTRY_HAS_TARGET) {
-            after_target = next += INDIRECT_WORDS;
+            after_target = next += ENTRY_INDIRECT_WORDS;
         } else if (state == ENTRY_SETTLED) {
             states[entry] = state + 1;
             owe_entry(walk, entry, costs);
             next++;
         } else {
-            if (state == ENTRY_UNSEEN || next + INDIRECT_WORDS == walk->located.end)
+            if (state == ENTRY_UNSEEN || next + ENTRY_INDIRECT_WORDS == walk->located.end)
                 break;
-            uint64_t key = key_of_jump(entry, next[INDIRECT_WORDS]);
+            uint64_t key = key_of_jump(entry, next[ENTRY_INDIRECT_WORDS]);
             struct walked_jump *jump = recent_jump(walk, key);
             if (unlikely(jump->key != key))
                 break;
             count_jump(walk, jump, costs);
-            after_target = next += INDIRECT_WORDS;
+            after_target = next += ENTRY_INDIRECT_WORDS;
         }
     }
     walk->next = next;

@@ -37,8 +37,7 @@ void call_costs_close(struct call_costs *costs, uint32_t outer_base)
 
 void call_costs_clear(struct call_costs *costs)
 {
-    uint32_t *ends = costs->ends.items;
     vec_for_each (item, &costs->items)
-        ends[item->part] = 0;
+        costs->ends.items[item->part] = 0;
     costs->items.count = costs->base = 0;
 }

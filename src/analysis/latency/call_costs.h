@@ -28,6 +28,14 @@ static inline void tally_add(struct tally *sum, const struct tally *more)
     sum->time += more->time;
 }
 
+/* Adds code that ran, whose time is all busy. */
+static ALWAYS_INLINE void tally_add_busy(struct tally *tally, uint64_t instructions, uint64_t busy)
+{
+    tally->instructions += instructions;
+    tally->busy += busy;
+    tally->time += busy;
+}
+
 struct cost_item {
     uint32_t part;
     uint32_t previous; /* What `ends` held for the part before this item. */

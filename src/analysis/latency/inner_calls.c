@@ -131,10 +131,7 @@ static ALWAYS_INLINE bool charge_plain(struct watcher *watcher, struct call_curs
         if (!(at.top->item_end = watcher_find_item(watcher, at.op, at.top->path->index)))
             return false;
     }
-    struct tally *tally = &watcher->costs.items.items[at.top->item_end - 1].tally;
-    tally->instructions += instructions;
-    tally->busy += busy;
-    tally->time += busy;
+    tally_add_busy(&watcher->costs.items.items[at.top->item_end - 1].tally, instructions, busy);
     return true;
 }
 

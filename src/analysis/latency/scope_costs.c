@@ -13,18 +13,11 @@ void scope_costs_deinit(struct scope_costs *scopes)
     vec_deinit(&scopes->owed);
 }
 
-static ALWAYS_INLINE void add_spent(struct tally *tally, uint64_t instructions, uint64_t time)
-{
-    tally->instructions += instructions;
-    tally->busy += time;
-    tally->time += time;
-}
-
 void scope_costs_move(struct call_costs *costs, uint32_t host, uint32_t path, uint64_t instructions,
                       uint64_t time)
 {
-    add_spent(call_costs_tally(costs, path), instructions, time);
-    add_spent(call_costs_tally(costs, host), -instructions, -time);
+    tally_add_busy(call_costs_tally(costs, path), instructions, time);
+    tally_add_busy(call_costs_tally(costs, host), -instructions, -time);
 }
 
 static ALWAYS_INLINE void settle_counter(struct scope_costs *scopes, struct scope_counter *counter,
@@ -41,8 +34,8 @@ static ALWAYS_INLINE void settle_counter(struct scope_costs *scopes, struct scop
             if (path != host) {
                 uint64_t count =
                     (uint64_t)((uint32_t)group->offsets[lane] - offset) * counter->runs;
-                add_spent(call_costs_find(costs, path), count, group->times[lane] - time);
-                add_spent(&moved, count, group->times[lane] - time);
+                tally_add_busy(call_costs_find(costs, path), count, group->times[lane] - time);
+                tally_add_busy(&moved, count, group->times[lane] - time);
             }
             path = group->paths[lane];
             offset = (uint32_t)group->offsets[lane];
@@ -50,7 +43,7 @@ static ALWAYS_INLINE void settle_counter(struct scope_costs *scopes, struct scop
         }
         group->times = (border_sums){0};
     }
-    add_spent(call_costs_find(costs, host), -moved.instructions, -moved.time);
+    tally_add_busy(call_costs_find(costs, host), -moved.instructions, -moved.time);
     counter->runs = 0;
 }
 

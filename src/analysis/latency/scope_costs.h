@@ -40,7 +40,7 @@ struct scope_counter {
 struct scope_costs {
     struct scope_counter *counters;
     VEC(struct border_group) groups;
-    VEC(struct scope_counter *) owed; /* Has at least those whose runs are not 0. */
+    VEC(struct scope_counter *) owed; /* Has all that have both runs and groups. */
     uint64_t owed_time;               /* No sum of times has grown by more than this. */
     const struct interval *interval;  /* The last that has been counted in. */
     double pace;                      /* That interval's. */

@@ -1,7 +1,6 @@
 #include "analysis/pass/batch_job.h"
 
-/* An op's time is several cache lines away from it, which the resolver's CPU would have to fetch.
- */
+/* An op's time is in another cache line, which the resolver's CPU would have to fetch. */
 static struct error *place_unpaired(struct batch_job *job)
 {
     TRY_ALLOC(vec_reserve(&job->placed, job->list.unpaired.count));

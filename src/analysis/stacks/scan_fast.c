@@ -10,8 +10,7 @@
 enum {
     MAX_FRESH_CALLS = 64,
     MOST_WORDS = 8192,
-    INDIRECT_WORDS = 1 + ENTRY_ADDRESS_WORDS,
-    END_MARGIN = INDIRECT_WORDS + 1,
+    END_MARGIN = ENTRY_INDIRECT_WORDS + 1,
 };
 
 /* A call that this loop has made an op of. Most return soon, so the pairing is told only of the
@@ -154,8 +153,8 @@ static ALWAYS_INLINE bool close_call(struct fast_scan *fast, const struct arriva
 static ALWAYS_INLINE struct arrival arrival_by_target(const struct fast_scan *fast,
                                                       const uint32_t *branch)
 {
-    struct arrival to = {branch, branch + INDIRECT_WORDS, site_of(fast, branch[INDIRECT_WORDS]),
-                         .ip = 0};
+    struct arrival to = {branch, branch + ENTRY_INDIRECT_WORDS,
+                         site_of(fast, branch[ENTRY_INDIRECT_WORDS]), .ip = 0};
     memcpy(&to.ip, branch + 1, sizeof(to.ip));
     return to;
 }

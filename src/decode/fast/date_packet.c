@@ -44,7 +44,7 @@ static void pass_block(struct decoder *decoder, struct undated_packet *packet)
     else if (packet->entries && !decoder->setup->options.only_calls)
         packet->entries++;
     else if (packet->entries && block_calls_or_returns(block))
-        packet->entries += 1 + ENTRY_ADDRESS_WORDS;
+        packet->entries += ENTRY_INDIRECT_WORDS;
     decoder->batch_instructions += block->count;
 }
 

@@ -81,7 +81,7 @@ static void add_block(struct draft *draft, const struct decode_setup *setup,
     path->distance = (int32_t)draft->distance;
 
     if (is_lead) {
-        unsigned call_words = details->call ? 1 + ENTRY_ADDRESS_WORDS : 0;
+        unsigned call_words = details->call ? ENTRY_INDIRECT_WORDS : 0;
         path->lead.instructions = draft->instructions;
         path->lead_words = setup->options.only_calls ? (uint8_t)call_words : path->words;
         details->lead_distance = path->distance;

@@ -85,9 +85,9 @@ void table_sort(struct table *table);
 const char *last_comm(const struct report_plan *plan, const struct tally *tally,
                       struct thread_name *buffer);
 
-/* Writes a row's call chains as a tree or a list. No tree is built: once the
- * chains are sorted, each node is a range of them, and its branches are the ranges that agree on
- * the next frame. Only the nodes that are shown are ever visited. */
+/* Writes a row's call chains as a tree or a list. No tree is built: once the chains are sorted,
+ * each node is a range of them, and its branches are the ranges that agree on the next frame. Only
+ * the nodes that are shown are ever visited. */
 void write_graph(struct text *out, const struct table *table, const struct row *row);
 
 /* Writes what `out` holds, and then a sorted table. Leaves `out` empty. */

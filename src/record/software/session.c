@@ -96,10 +96,7 @@ void session_remove_space(struct session *session, struct space *space)
 
 struct error *space_set_thread(struct space *space, uint32_t slot, struct traced_thread *thread)
 {
-    while (space->threads.count <= slot) {
-        if (!vec_push(&space->threads, NULL))
-            return error_no_memory();
-    }
+    TRY_ALLOC(vec_extend(&space->threads, slot + 1UL));
     space->threads.items[slot] = thread;
     thread->space = space;
     thread->slot = slot;
