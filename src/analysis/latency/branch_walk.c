@@ -7,11 +7,7 @@ enum entry_state {
     ENTRY_UNSEEN,
     ENTRY_HAS_TARGET, /* It ends in an indirect branch that is of no interest. */
     ENTRY_JUMPS,      /* It ends in an indirect jump. */
-    ENTRY_SETTLED,    /* It has no target, and is owed nothing. Each run adds 1 to this. */
-};
-
-enum {
-    MOST_WORDS = 1024, /* Room is made for so many entries at a time. */
+    ENTRY_COUNTS,     /* It has no target. Its branch's part, or NO_BRANCH, is added to this. */
 };
 
 /* A branch that was seen, either in a block of the flow or in a step. */
@@ -24,9 +20,6 @@ struct branch {
 void branch_walk_deinit(struct branch_walk *walk)
 {
     vec_deinit(&walk->states);
-    vec_deinit(&walk->entry_parts);
-    vec_deinit(&walk->owed_entries);
-    vec_deinit(&walk->owed_jumps);
     map_deinit(&walk->jumps);
 }
 
@@ -37,8 +30,7 @@ void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view)
     walk->next = walk->located.end = NULL;
     walk->op = NULL;
     size_t blocks = block_store_count(view->setup->blocks);
-    walk->failed |= !vec_extend(&walk->states, blocks << ENTRY_TAG_BITS) ||
-                    !vec_extend(&walk->entry_parts, 2 * blocks);
+    walk->failed |= !vec_extend(&walk->states, blocks << ENTRY_TAG_BITS);
 }
 
 static const struct mark *present_mark(const struct branch_walk *walk)
@@ -85,38 +77,14 @@ static const struct part *find_part_of_next(struct branch_walk *walk)
     return find_part(walk, (struct branch){kind, run.end - run.block->last_size, run.next});
 }
 
-static ALWAYS_INLINE uint32_t *part_of_entry(struct branch_walk *walk, uint32_t entry)
+static void charge(struct call_costs *costs, uint32_t branch)
 {
-    static_assert(ENTRY_TAG_BITS == 2 && ENTRY_TAKEN == 1, "this is twice the id, plus the edge");
-    return &walk->entry_parts.items[(entry + 1UL) / 2];
-}
-
-static ALWAYS_INLINE void charge(struct call_costs *costs, uint32_t part, uint32_t runs)
-{
-    if (likely(part))
-        call_costs_tally(costs, part)->count += runs;
-}
-
-/*
- * Lists an entry whose runs are about to be counted. There must be room, as from make_room(). One
- * of no interest need never be settled.
- */
-static ALWAYS_INLINE void owe_entry(struct branch_walk *walk, uint32_t entry,
-                                    struct call_costs *costs)
-{
-    uint32_t part = *part_of_entry(walk, entry);
-    if (part) {
-        walk->owed_entries.items[walk->owed_entries.count++] =
-            (struct owed_entry){entry, call_costs_place(costs, part)};
+    if (call_costs_cover(costs, branch)) {
+        struct fresh_costs *fresh = &costs->fresh;
+        const uint32_t *end = count_branch_run(
+            fresh->runs.items, fresh->branches.items + fresh->branches.count, branch);
+        fresh->branches.count = (size_t)(end - fresh->branches.items);
     }
-}
-
-/* Makes room for so many entries to be owed, and for the items of their parts. */
-static bool make_room(struct branch_walk *walk, size_t count, struct call_costs *costs)
-{
-    walk->failed |= !vec_reserve(&walk->owed_entries, count) ||
-                    !call_costs_reserve(costs, count, walk->greatest_part);
-    return !walk->failed;
 }
 
 /* Names the blocks of two entries, whatever their tags, and is not 0. They must be in one span. */
@@ -130,39 +98,11 @@ static ALWAYS_INLINE struct walked_jump *recent_jump(struct branch_walk *walk, u
     return &walk->recent_jumps[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_JUMP_BITS)];
 }
 
-static ALWAYS_INLINE void count_jump(struct branch_walk *walk, struct walked_jump *jump,
-                                     struct call_costs *costs)
-{
-    if (likely(jump->runs++))
-        return;
-    charge(costs, jump->part, 0);
-    walk->failed |= !vec_push(&walk->owed_jumps, jump);
-}
-
-static void settle_jump(struct walked_jump *jump, struct call_costs *costs)
-{
-    if (jump->runs)
-        charge(costs, jump->part, jump->runs);
-    jump->runs = 0;
-}
-
-void branch_walk_settle(struct branch_walk *walk, struct call_costs *costs)
-{
-    vec_for_each (owed, &walk->owed_entries) {
-        uint32_t *state = &walk->states.items[owed->entry];
-        costs->items.items[owed->item].tally.count += *state - ENTRY_SETTLED;
-        *state = ENTRY_SETTLED;
-    }
-    vec_for_each (jump, &walk->owed_jumps)
-        settle_jump(*jump, costs);
-    walk->owed_entries.count = walk->owed_jumps.count = 0;
-}
-
 /* Charges the jump that ends the walk's next entry. `after` is the entry after that. */
 static void charge_jump(struct branch_walk *walk, const uint32_t *after, struct call_costs *costs)
 {
     if (after == walk->located.end) {
-        charge(costs, find_part_of_next(walk)->index, 1);
+        charge(costs, find_part_of_next(walk)->index);
         return;
     }
     uint64_t key = key_of_jump(*walk->next, *after);
@@ -173,10 +113,9 @@ static void charge_jump(struct branch_walk *walk, const uint32_t *after, struct 
             part = find_part_of_next(walk);
             walk->failed |= !map_put(&walk->jumps, key, (void *)part);
         }
-        settle_jump(jump, costs);
-        *jump = (struct walked_jump){key, part->index, 0};
+        *jump = (struct walked_jump){key, part->index};
     }
-    count_jump(walk, jump, costs);
+    charge(costs, jump->part);
 }
 
 /* Charges the walk's next entry, whose run has the last instruction of its block. */
@@ -192,13 +131,10 @@ static void charge_run(struct branch_walk *walk, const struct flow_run *run, con
             charge_jump(walk, after, costs);
         return;
     }
-    if (*state == ENTRY_UNSEEN && kind == INSN_CONDITIONAL) {
-        uint32_t part = *part_of_entry(walk, entry) = find_part_of_next(walk)->index;
-        walk->greatest_part = MAX(walk->greatest_part, part);
-    }
-    *state = MAX(*state, (uint32_t)ENTRY_SETTLED);
-    if ((*state)++ == ENTRY_SETTLED && make_room(walk, 1, costs))
-        owe_entry(walk, entry, costs);
+    if (*state == ENTRY_UNSEEN)
+        *state =
+            ENTRY_COUNTS + (kind == INSN_CONDITIONAL ? find_part_of_next(walk)->index : NO_BRANCH);
+    charge(costs, *state - ENTRY_COUNTS);
 }
 
 /* Reads the walk's next entry, but for its addresses, and returns the entry after it. */
@@ -218,52 +154,51 @@ static void take_run(struct branch_walk *walk, const struct flow_run *run, const
     walk->next = after;
 }
 
-/* Counts the next entry if it is owed runs already. */
-static ALWAYS_INLINE bool count_again(uint32_t *states, const uint32_t **next)
+/* What the loop below changes with each entry. */
+struct counting {
+    const uint32_t *next;
+    uint32_t *branches_end;
+};
+
+/* Counts the next entry, if it is known and has no target. */
+static ALWAYS_INLINE bool count_entry(const uint32_t *states, uint32_t *runs, struct counting *at)
 {
-    uint32_t *state = &states[**next];
-    if (unlikely(*state <= ENTRY_SETTLED))
+    size_t state = states[*at->next];
+    if (unlikely(state < ENTRY_COUNTS))
         return false;
-    ++*state;
-    ++*next;
+    at->branches_end = count_branch_run(runs, at->branches_end, state - ENTRY_COUNTS);
+    at->next++;
     return true;
 }
 
 /* Takes the entries before `stop`, for as long as they are whole blocks that have been seen. */
-static NEVER_INLINE void take_known(struct branch_walk *walk, const uint32_t *stop,
-                                    struct call_costs *costs)
+static ALWAYS_INLINE void take_known(struct branch_walk *walk, const uint32_t *stop,
+                                     struct call_costs *costs)
 {
-    uint32_t *states = walk->states.items;
-    const uint32_t *next = walk->next, *after_target = NULL;
-    for (;;) {
-        while (likely(stop - next > 4) && count_again(states, &next) &&
-               count_again(states, &next) && count_again(states, &next) &&
-               count_again(states, &next))
+    const uint32_t *states = walk->states.items, *after_target = NULL;
+    uint32_t *runs = costs->fresh.runs.items;
+    struct counting at = {walk->next, costs->fresh.branches.items + costs->fresh.branches.count};
+    while (at.next < stop) {
+        if (likely(stop - at.next >= 4)
+                ? count_entry(states, runs, &at) && count_entry(states, runs, &at) &&
+                      count_entry(states, runs, &at) && count_entry(states, runs, &at)
+                : count_entry(states, runs, &at))
             continue;
-        if (unlikely(next >= stop))
-            break;
-        uint32_t entry = *next, state = states[entry];
-        if (unlikely(state > ENTRY_SETTLED)) {
-            states[entry] = state + 1;
-            next++;
-        } else if (state == ENTRY_HAS_TARGET) {
-            after_target = next += ENTRY_INDIRECT_WORDS;
-        } else if (state == ENTRY_SETTLED) {
-            states[entry] = state + 1;
-            owe_entry(walk, entry, costs);
-            next++;
-        } else {
-            if (state == ENTRY_UNSEEN || next + ENTRY_INDIRECT_WORDS == walk->located.end)
+        uint32_t entry = *at.next;
+        if (states[entry] != ENTRY_HAS_TARGET) {
+            if (states[entry] == ENTRY_UNSEEN ||
+                at.next + ENTRY_INDIRECT_WORDS == walk->located.end)
                 break;
-            uint64_t key = key_of_jump(entry, next[ENTRY_INDIRECT_WORDS]);
-            struct walked_jump *jump = recent_jump(walk, key);
+            uint64_t key = key_of_jump(entry, at.next[ENTRY_INDIRECT_WORDS]);
+            const struct walked_jump *jump = recent_jump(walk, key);
             if (unlikely(jump->key != key))
                 break;
-            count_jump(walk, jump, costs);
-            after_target = next += ENTRY_INDIRECT_WORDS;
+            at.branches_end = count_branch_run(runs, at.branches_end, jump->part);
         }
+        after_target = at.next += ENTRY_INDIRECT_WORDS;
     }
-    walk->next = next;
+    costs->fresh.branches.count = (size_t)(at.branches_end - costs->fresh.branches.items);
+    walk->next = at.next;
     if (after_target) {
         walk->located.next = after_target - ENTRY_ADDRESS_WORDS;
         walk->located.ip = flow_take_address(&walk->located);
@@ -275,11 +210,9 @@ static void take_up_to(struct branch_walk *walk, const uint32_t *stop, struct ca
 {
     bool is_fast = !walk->view->setup->options.settings.no_fast_paths;
     while (costs && walk->next < stop) {
-        size_t words = MIN((size_t)(stop - walk->next), (size_t)MOST_WORDS);
-        const uint32_t *last = walk->next + words;
-        if (is_fast && make_room(walk, words, costs))
-            take_known(walk, last, costs);
-        if (walk->next < last) {
+        if (is_fast && !costs->failed)
+            take_known(walk, stop, costs);
+        if (walk->next < stop) {
             struct flow_run run;
             const uint32_t *after = peek(walk, &run);
             take_run(walk, &run, after, costs);
@@ -302,7 +235,7 @@ static void charge_step(struct branch_walk *walk, const struct step *step, struc
         branch.to = next + (is_taken ? (uint64_t)insn.displacement : 0);
     }
     if (insn.kind == INSN_CONDITIONAL || (insn.kind == INSN_INDIRECT_JUMP && is_taken))
-        charge(costs, find_part(walk, branch)->index, 1);
+        charge(costs, find_part(walk, branch)->index);
 }
 
 /* Takes the rest of a span. It then takes the step of the next, and stops before its flow. */

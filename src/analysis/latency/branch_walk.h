@@ -1,10 +1,8 @@
 /*
  * A branch walk follows a batch's flow beside its events, and charges each branch to the open call.
  *
- * A branch gets its item when the call first comes to it, which keeps the items in that order. Its
- * runs are at first only counted beside its entry of the flow, and are owed to the call until the
- * walk is settled. Addresses are needed only for a branch that is new to the walk, so they are
- * worked out only then.
+ * The walk remembers the part of each entry's branch. Addresses are needed only for a branch that
+ * is new to it, so they are worked out only then.
  */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
 #define PTSCOPE_ANALYSIS_LATENCY_BRANCH_WALK_H
@@ -17,12 +15,6 @@
 struct walked_jump {
     uint64_t key;
     uint32_t part;
-    uint32_t runs; /* Those that it is owed. */
-};
-
-struct owed_entry {
-    uint32_t entry;
-    uint32_t item; /* An index into the items of the costs. */
 };
 
 enum {
@@ -33,12 +25,8 @@ enum {
 struct branch_walk {
     struct part_table *parts;
     struct function_table *functions;
-    VEC(uint32_t) states;      /* For each entry, an `enum entry_state`. */
-    VEC(uint32_t) entry_parts; /* For each block and edge, the part of its conditional branch. */
-    uint32_t greatest_part;    /* Among those. */
-    VEC(struct owed_entry) owed_entries;
-    VEC(struct walked_jump *) owed_jumps;
-    struct map jumps; /* Holds parts by the key of a jump. */
+    VEC(uint32_t) states; /* For each entry, an `enum entry_state`. */
+    struct map jumps;     /* Holds parts by the key of a jump. */
 
     const struct batch_view *view;
     size_t next_mark;
@@ -56,11 +44,9 @@ void branch_walk_deinit(struct branch_walk *walk);
 
 void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view);
 
-/* Goes on up to an op, which must be the batch's. Without `costs` it only skips the branches. */
+/* Goes on up to an op, which must be the batch's. Without `costs` it only skips the branches.
+ * A walk must be given no other costs than one. */
 void branch_walk_advance(struct branch_walk *walk, const struct stack_op *op,
                          struct call_costs *costs);
-
-/* Charges what is owed. Call it before a call opens or closes, and before the next batch begins. */
-void branch_walk_settle(struct branch_walk *walk, struct call_costs *costs);
 
 #endif

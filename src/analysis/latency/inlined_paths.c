@@ -51,7 +51,7 @@ static void move_piece(const struct move *move, const struct inlined_piece *piec
             continue;
         uint32_t start = piece->instructions + (uint32_t)(run.first - piece->first);
         uint32_t before = start - piece->interval->first;
-        watcher_find_item(watcher, move->op, path->index);
+        watcher_note_path(watcher, move->op, path->index);
         scope_costs_move(&watcher->costs, move->host->index, path->index, run.count,
                          time_at_pace(pace, before + run.count) - time_at_pace(pace, before));
         if (start + run.count > watcher_first_delayed(watcher, &view->ops->clock)) {
@@ -86,7 +86,7 @@ static NEVER_INLINE void owe_counter(const struct move *move, struct scope_count
     for (size_t i = 0; i < counter->group_count; i++) {
         const struct border_group *group = &scopes->groups.items[counter->first_group + i];
         for (size_t lane = 0; lane < BORDER_LANES; lane++)
-            watcher_find_item(move->watcher, move->op, group->paths[lane]);
+            watcher_note_path(move->watcher, move->op, group->paths[lane]);
     }
     move->watcher->costs.failed |= counter->group_count && !vec_push(&scopes->owed, counter);
 }

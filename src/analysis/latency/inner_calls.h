@@ -1,6 +1,6 @@
 /*
- * What a watcher keeps of the calls that it takes in bulk: their frames, and the paths that such
- * calls have led to before.
+ * What a watcher keeps of the calls that it takes in bulk. Their frames differ only in a few ways
+ * that matter to a path, so each kind of frame is kept once, with the kinds that ops have led to.
  */
 #ifndef PTSCOPE_ANALYSIS_LATENCY_INNER_CALLS_H
 #define PTSCOPE_ANALYSIS_LATENCY_INNER_CALLS_H
@@ -8,44 +8,46 @@
 #include "analysis/latency/parts.h"
 #include "base/vec.h"
 
-/* As much of a frame as is needed of a call that comes in bulk. */
-struct inner_call {
+/* As much of a frame as decides its path and those of its callees and successors. */
+struct frame_kind {
+    size_t number; /* They are numbered from 1. The fields after this are the key. */
     const struct part *path;
-    uint32_t item_end; /* The index after its path's item in the costs, or 0 if it is not known. */
-    uint32_t flags;
+    const struct part *below; /* The path of its caller. */
     const struct function *function;
     const struct function *call_scope;
     const struct function *first; /* As in a lineage. */
+    uint64_t flags;
 };
 
-/* The path that a call to a function's entry has led to from another. */
-struct known_step {
-    const struct part *caller;
+struct inner_frame {
+    uint32_t kind; /* The number of its kind. */
+    uint32_t path; /* The index of that kind's path. */
+};
+
+/* The frame that an op has made of a kind of top frame. The other members are the op's. */
+struct known_frame {
     const struct function *function;
     const struct function *scope;
-    const struct part *callee;
-    uint32_t index; /* The callee's. */
-    bool is_counted;
-};
-
-/* The frame that a tail call has made of another. */
-struct known_tail_call {
-    const struct part *caller;
-    struct inner_call replaced;
-    struct inner_call successor;
-    bool is_counted;
-};
-
-enum {
-    KNOWN_STEPS = 2048,
-    KNOWN_TAIL_CALLS = 256,
+    struct inner_frame made;
+    uint32_t top_kind;
+    uint16_t op_flags;
+    uint8_t op_kind;
+    bool is_counted; /* The frame is a call of its path. */
 };
 
 /* All zeros is empty. */
 struct inner_calls {
-    VEC(struct inner_call) frames;
-    struct known_step steps[KNOWN_STEPS];
-    struct known_tail_call tail_calls[KNOWN_TAIL_CALLS];
+    struct interner kinds;
+    VEC(struct inner_frame) frames;
+    VEC(struct known_frame) known; /* A hash table. A free slot has no function. */
+    size_t known_count;
 };
+
+static inline void inner_calls_deinit(struct inner_calls *calls)
+{
+    interner_deinit(&calls->kinds);
+    vec_deinit(&calls->frames);
+    vec_deinit(&calls->known);
+}
 
 #endif

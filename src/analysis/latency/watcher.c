@@ -24,18 +24,13 @@ void watcher_deinit(struct watcher *watcher)
     map_deinit(&watcher->aspects);
     vec_deinit(&watcher->parts);
     vec_deinit(&watcher->scratch);
-    vec_deinit(&watcher->inner.frames);
-}
-
-static void settle(struct watcher *watcher)
-{
-    branch_walk_settle(&watcher->walk, &watcher->costs);
-    scope_costs_settle(&watcher->scopes, &watcher->costs);
+    inner_calls_deinit(&watcher->inner);
 }
 
 void watcher_begin_batch(struct watcher *watcher, const struct batch_view *view)
 {
-    settle(watcher);
+    scope_costs_settle(&watcher->scopes, &watcher->costs);
+    call_costs_settle(&watcher->costs);
     branch_walk_begin(&watcher->walk, view);
     watcher->sees_inlined = watcher->context.options->splits_paths && view->ops->has_inlined;
     if (watcher->sees_inlined)
@@ -52,7 +47,10 @@ static struct error *check(bool fits)
 
 static struct error *submit_fragment(struct watcher *watcher, const struct fragment *seen)
 {
+    if (unlikely(!fragment_is_whole(seen)))
+        call_costs_settle(&watcher->costs);
     struct cost_items items = call_costs_innermost(&watcher->costs);
+    TRY(check(!watcher->costs.failed && !watcher->walk.failed));
     if (likely(fragment_is_whole(seen)))
         return watcher_add_call(watcher, seen, items);
 
@@ -60,7 +58,7 @@ static struct error *submit_fragment(struct watcher *watcher, const struct fragm
     TRY(fragment_store_add(watcher->context.fragments, seen, items, &whole));
     if (!whole)
         return NULL;
-    items = (struct cost_items){whole->items.items, whole->items.count};
+    items = (struct cost_items){.items = whole->items.items, .count = whole->items.count};
     struct error *error = watcher_add_call(watcher, &whole->seen, items);
     joined_call_destroy(whole);
     return error;
@@ -70,10 +68,9 @@ static struct error *submit_fragment(struct watcher *watcher, const struct fragm
 static struct error *close_call(struct watcher *watcher)
 {
     assert(watcher->open.count > 0);
-    settle(watcher);
+    scope_costs_settle(&watcher->scopes, &watcher->costs);
     struct open_watch *call = &watcher->open.items[--watcher->open.count];
     call->seen.showings = watcher->showing - call->seen.first_showing + 1;
-    TRY(check(!watcher->costs.failed && !watcher->walk.failed));
     TRY(submit_fragment(watcher, &call->seen));
     if (watcher->open.count) {
         call[-1].seen.parked += call->seen.parked;
@@ -113,10 +110,19 @@ const struct part *watcher_find_step(struct watcher *watcher, const struct part 
     uint64_t key = part_function_key(caller, function);
     const struct part *path = map_get(&watcher->steps, key);
     if (!path && (!(path = find_step(watcher, caller, function)) ||
+                  !call_costs_cover(&watcher->costs, path->index) ||
                   !map_put(&watcher->steps, key, (void *)path)))
         return NULL;
     *part_cache_slot(&watcher->recent_steps, key) = (struct cached_part){key, path};
     return path;
+}
+
+void watcher_add_path(struct watcher *watcher, const struct stack_op *op, uint32_t path)
+{
+    /* A call's parts are in order, so the branches up to the op come first. */
+    if (watcher->walk.op != op && watcher->context.options->compares)
+        branch_walk_advance(&watcher->walk, op, &watcher->costs);
+    call_costs_add(&watcher->costs, path);
 }
 
 static bool is_innermost_call(const struct watcher *watcher, const struct frame *frame)
@@ -126,7 +132,8 @@ static bool is_innermost_call(const struct watcher *watcher, const struct frame 
 
 static struct error *open_call(struct watcher *watcher, int32_t level, uint64_t watch)
 {
-    settle(watcher);
+    scope_costs_settle(&watcher->scopes, &watcher->costs);
+    TRY(check(call_costs_cover(&watcher->costs, watcher->context.parts->open_root->index)));
     struct open_watch call = {.seen.identity = {watcher->stack, level, watch},
                               .seen.first_showing = watcher->showing,
                               .outer_base = call_costs_open(&watcher->costs)};

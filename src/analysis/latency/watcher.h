@@ -175,19 +175,15 @@ static inline uint32_t watcher_first_delayed(const struct watcher *watcher,
                : UINT32_MAX;
 }
 
-/*
- * Returns the index after a path's item in the costs, or 0 if memory ran out. A call's parts are in
- * order, so a new one must wait for the branches up to the op.
- */
-static ALWAYS_INLINE uint32_t watcher_find_item(struct watcher *watcher, const struct stack_op *op,
-                                                uint32_t path)
+/* Does what watcher_note_path() does, for a path that has no fresh tally. */
+void watcher_add_path(struct watcher *watcher, const struct stack_op *op, uint32_t path);
+
+/* Gives a fresh tally to a path that has room in the costs, as of an op. */
+static ALWAYS_INLINE void watcher_note_path(struct watcher *watcher, const struct stack_op *op,
+                                            uint32_t path)
 {
-    struct call_costs *costs = &watcher->costs;
-    if (likely(call_costs_has(costs, path)))
-        return costs->ends.items[path];
-    if (watcher->walk.op != op && watcher->context.options->compares)
-        branch_walk_advance(&watcher->walk, op, costs);
-    return call_costs_reserve(costs, 1, path) ? call_costs_place(costs, path) + 1 : 0;
+    if (unlikely(!call_costs_has(&watcher->costs, path)))
+        watcher_add_path(watcher, op, path);
 }
 
 /* Moves what inlined code spent up to an op off its frame's path. NULL only passes over it. */

@@ -43,13 +43,20 @@ struct call_shape {
     uint64_t stalled_time;
 };
 
-static void note_item(struct call_shape *shape, const struct timed_call *call,
-                      const struct part *part, const struct tally *tally)
+/* Returns false if memory ran out. */
+static ALWAYS_INLINE bool note_tally(struct watcher *watcher, const struct timed_call *call,
+                                     uint32_t index, const struct tally *tally,
+                                     struct call_shape *shape)
 {
+    if (!(tally->time | tally->instructions))
+        return true;
+    const struct part *part = part_at(watcher, index);
+    if (!part)
+        return false;
     if (part_is_path(part) && (call->start ? tally->time : tally->instructions) > call->length / 2)
         shape->main_path = part;
     if (part->kind != PART_ASPECT)
-        return;
+        return true;
     tally_add(&shape->aspects[part->aspect], tally);
     if (part->aspect == ASPECT_STALLS && (tally->time > shape->stalled_time ||
                                           (tally->time && tally->time == shape->stalled_time &&
@@ -57,6 +64,7 @@ static void note_item(struct call_shape *shape, const struct timed_call *call,
         shape->stalled_path = part->caller;
         shape->stalled_time = tally->time;
     }
+    return true;
 }
 
 static struct traits traits_of(const struct call_shape *shape, const struct timed_call *call)
@@ -78,13 +86,14 @@ static bool find_traits(struct watcher *watcher, const struct timed_call *call,
                         struct cost_items items, struct traits *traits)
 {
     struct call_shape shape = {0};
-    for (const struct cost_item *item = items.items; item < items.items + items.count; item++) {
-        if (likely(!(item->tally.time | item->tally.instructions)))
-            continue;
-        const struct part *part = part_at(watcher, item->part);
-        if (!part)
+    for (size_t i = 0; i < items.count; i++) {
+        if (!note_tally(watcher, call, items.items[i].part, &items.items[i].tally, &shape))
             return false;
-        note_item(&shape, call, part, &item->tally);
+    }
+    for (size_t i = 0; items.fresh && i < items.fresh->tallied.count; i++) {
+        uint32_t part = items.fresh->tallied.items[i].part;
+        if (!note_tally(watcher, call, part, &items.fresh->tallies.items[part], &shape))
+            return false;
     }
     *traits = traits_of(&shape, call);
     return true;
@@ -98,27 +107,71 @@ static struct part_entry *add_entry(struct watcher *watcher, struct call_group *
     return part ? part_sums_get(&group->parts, part) : NULL;
 }
 
-static bool add_items(struct watcher *watcher, struct call_group *group, struct cost_items items)
+/* Adds one call's parts to a group. Its calls mostly come to them in the order that the first did.
+ */
+struct part_adder {
+    struct watcher *watcher;
+    struct call_group *group;
+    struct part_entry *next; /* The entry that is tried first, and the end of all. */
+    const struct part_entry *end;
+    uint64_t branches; /* How many of the tallies so far were those of branches. */
+};
+
+/* Returns the group's entry for a part, or NULL if memory ran out. */
+static ALWAYS_INLINE struct part_entry *take_entry(struct part_adder *adder, uint32_t part)
 {
-    struct part_sums *sums = &group->parts;
-    uint64_t rank = 0;
-    /* The calls of a group mostly come to their parts in the order in which the first did. */
-    struct part_entry *next = sums->entries.items;
-    const struct part_entry *end = next ? next + sums->entries.count : NULL;
-    for (const struct cost_item *item = items.items; item < items.items + items.count; item++) {
-        const struct tally tally = item->tally;
-        if (unlikely(!(tally.count | tally.instructions | tally.time)))
-            continue;
-        if (unlikely(next == end || next->part != item->part)) {
-            next = part_sums_find(sums, item->part) ?: add_entry(watcher, group, item->part);
-            if (!next)
-                return false;
-            end = sums->entries.items + sums->entries.count;
-        }
-        part_sum_add(&next->sum, &(struct part_sum){1, tally, rank});
-        rank += next++->is_branch;
+    if (unlikely(adder->next == adder->end || adder->next->part != part)) {
+        const struct part_sums *sums = &adder->group->parts;
+        adder->next = part_sums_find(sums, part) ?: add_entry(adder->watcher, adder->group, part);
+        if (!adder->next)
+            return NULL;
+        adder->end = sums->entries.items + sums->entries.count;
+    }
+    return adder->next++;
+}
+
+/* These three return false if memory ran out. */
+static ALWAYS_INLINE bool add_tally(struct part_adder *adder, struct tallied_part part,
+                                    struct tally tally)
+{
+    if (unlikely(!(tally.count | tally.instructions | tally.time)))
+        return true;
+    struct part_entry *entry = take_entry(adder, part.part);
+    if (unlikely(!entry))
+        return false;
+    part_sum_add(&entry->sum, &(struct part_sum){1, tally, adder->branches + part.branches_before});
+    adder->branches += entry->is_branch;
+    return true;
+}
+
+static ALWAYS_INLINE bool add_fresh(struct part_adder *adder, const struct fresh_costs fresh)
+{
+    for (size_t rank = 0; rank < fresh.branches.count; rank++) {
+        uint32_t branch = fresh.branches.items[rank];
+        struct part_entry *entry = take_entry(adder, branch);
+        if (unlikely(!entry))
+            return false;
+        entry->sum.calls++;
+        entry->sum.ranks += rank;
+        entry->sum.tally.count += fresh.runs.items[branch];
+    }
+    vec_for_each (tallied, &fresh.tallied) {
+        if (!add_tally(adder, *tallied, fresh.tallies.items[tallied->part]))
+            return false;
     }
     return true;
+}
+
+static bool add_items(struct watcher *watcher, struct call_group *group, struct cost_items items)
+{
+    struct part_entry *first = group->parts.entries.items;
+    struct part_adder adder = {watcher, group, first,
+                               first ? first + group->parts.entries.count : NULL, 0};
+    for (size_t i = 0; i < items.count; i++) {
+        if (!add_tally(&adder, (struct tallied_part){items.items[i].part, 0}, items.items[i].tally))
+            return false;
+    }
+    return !items.fresh || add_fresh(&adder, *items.fresh);
 }
 
 static bool add_to_group(struct watcher *watcher, const struct timed_call *call,
@@ -132,7 +185,9 @@ static bool add_to_group(struct watcher *watcher, const struct timed_call *call,
         .most = {call->length, call->spent.cost.instructions},
         .longest = *call,
     };
-    if (options->compares && items.count && !find_traits(watcher, call, items, &alone.traits))
+    bool has_parts =
+        items.count || (items.fresh && (items.fresh->tallied.count || items.fresh->branches.count));
+    if (options->compares && has_parts && !find_traits(watcher, call, items, &alone.traits))
         return false;
     alone.traits.is_unfinished = is_unfinished;
     struct call_group *group = sums_add_group(&watcher->sums, options, &alone);

@@ -123,6 +123,15 @@ static inline bool op_precedes_no_inlined(const struct stack_op *op)
     return op->entry && op->function && !function_has_run_inlined(op->function);
 }
 
+/*
+ * Hashes a call or a tail call with a number for the stack that it is made on. That comes from the
+ * lookup before, so it takes only an addition.
+ */
+static ALWAYS_INLINE uint64_t op_hash(const struct stack_op *op, uint32_t stack)
+{
+    return (((uintptr_t)op->function + op->address) * 0x9e3779b97f4a7c15 >> 32) + stack;
+}
+
 /* Returns the flags of a call's frame. A call to a local subroutine starts no function. */
 static inline uint32_t flags_of_call(const struct stack_op *op, const struct function *caller)
 {

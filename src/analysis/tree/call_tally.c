@@ -150,9 +150,7 @@ static ALWAYS_INLINE bool follow_pair(struct call_tally *tally, struct pair_curs
     }
     if (likely(op->kind != OP_TAIL_CALL))
         *at->callers++ = at->node;
-    /* Each lookup waits for the one before, so the node takes only an addition. */
-    uint64_t hash = ((uintptr_t)op->function + op->address) * 0x9e3779b97f4a7c15 >> 32;
-    struct known_call *known = &tally->known_calls[(hash + at->node) % KNOWN_CALLS];
+    struct known_call *known = &tally->known_calls[op_hash(op, at->node) % KNOWN_CALLS];
     if (likely(known->caller == at->node && known->function == op->function &&
                known->scope == op->call_scope && known->flags == op->flags &&
                known->kind == op->kind)) {
