@@ -56,7 +56,7 @@ static inline uint64_t ticks_to_time(const struct time_conversion *clock, uint64
 static inline uint64_t ticks_to_ordered_time(const struct time_conversion *clock, uint64_t ticks)
 {
     uint64_t time = ticks_to_time(clock, ticks);
-    uint64_t latest = (int64_t)clock->zero < 0 ? clock->zero - 1 : 0;
+    uint64_t latest = (clock->zero - 1) & -(clock->zero >> 63);
     return unlikely(time - 1 > latest - 1) ? 1 : time;
 }
 

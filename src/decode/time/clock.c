@@ -221,14 +221,17 @@ uint64_t clock_cycles_before(const struct clock *clock, const struct clock_rates
                              uint64_t time, bool awaits_calibration)
 {
     assert(clock_ratio(clock));
-    /* No ratio is below 1, so accept_rate() takes no more ticks per cycle than this. */
-    double rate = awaits_calibration ? max_slowdown * nominal_rate(rates, 1) + 1
-                                     : clock_cycle_rate(clock, rates);
     /* This is several times what rounding to the 53 bits of a double can add. */
     uint64_t slack = (time >> 49) + 2;
     if (time <= clock->cycle_origin || time - clock->cycle_origin <= slack)
         return 0;
-    double cycles = (double)(time - clock->cycle_origin - slack) / rate;
+    uint64_t ticks = time - clock->cycle_origin - slack;
+    if (awaits_calibration) {
+        /* No ratio is below 1, so accept_rate() takes fewer ticks per cycle than a power of two
+         * that is over twice max_nonturbo. This runs at every MTC, and a shift saves a division. */
+        return ticks >> (33 - __builtin_clz(rates->ratios.max_nonturbo));
+    }
+    double cycles = (double)ticks / clock_cycle_rate(clock, rates);
     return cycles < 0x1p62 ? (uint64_t)(int64_t)cycles : 1ULL << 62;
 }
 
