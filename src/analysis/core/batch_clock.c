@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "analysis/core/switches.h"
+#include "base/order.h"
 
 /* These are in nanoseconds. */
 enum {
@@ -51,13 +52,20 @@ struct clock_reader {
 static uint32_t find_base(struct clock_reader *reader, uint32_t megahertz)
 {
     struct cost now = reader->now;
-    struct clock_base base = {now.busy - now.stamped, now.millicycles - now.stamped * megahertz,
-                              now.time - now.stamped, now.paused, megahertz};
+    struct clock_base base = {now.busy - now.stamped,
+                              now.millicycles - now.stamped * megahertz,
+                              now.time - now.stamped,
+                              now.paused,
+                              megahertz,
+                              UINT32_MAX};
     struct batch_clock *clock = reader->clock;
-    const struct clock_base *last = clock->bases.count ? vec_last(&clock->bases) : NULL;
+    struct clock_base *last = clock->bases.count ? vec_last(&clock->bases) : NULL;
     if (!last || last->busy != base.busy || last->millicycles != base.millicycles ||
-        last->time != base.time || last->paused != base.paused || last->megahertz != megahertz)
+        last->time != base.time || last->paused != base.paused || last->megahertz != megahertz) {
+        if (last)
+            last->end = (uint32_t)clock->intervals.count;
         reader->failed |= !vec_push(&clock->bases, base);
+    }
     return (uint32_t)clock->bases.count - 1;
 }
 
@@ -329,11 +337,16 @@ static const struct stamp *add_plain_stretches(struct clock_reader *reader,
     struct interval *out = clock->intervals.items + clock->intervals.count;
     struct interval next = {reader->now.stamped, 0, reader->unmarked, stamp[-1].instructions,
                             find_base(reader, megahertz)};
-    for (; stamp < end && stamp->time < view.shard_end && stamp[-1].ratio == ratio; stamp++) {
+    /* Most stretches are too short for a switch or a delay, which one comparison then shows. */
+    const uint64_t doubtful = view.switches ? MIN(shortest, (uint64_t)SHORTEST_SWITCH) : shortest;
+    if (unlikely(end[-1].time >= view.shard_end))
+        end = stamp + PARTITION_POINT(i, (size_t)(end - stamp), stamp[i].time < view.shard_end);
+    for (; stamp < end && stamp[-1].ratio == ratio; stamp++) {
         uint32_t count = stamp->instructions - next.first;
         next.busy = ticks_to_ordered_time(&conversion, stamp->time) - next.stamped;
-        if (unlikely(count - 1 >= MAX_SHARING_INSTRUCTIONS || may_hold_switch(&view, next.busy) ||
-                     is_slow(next.busy, count, shortest)))
+        if (unlikely(count - 1 >= MAX_SHARING_INSTRUCTIONS) ||
+            (unlikely(next.busy >= doubtful) &&
+             (may_hold_switch(&view, next.busy) || is_slow(next.busy, count, shortest))))
             break;
         *out++ = next;
         next.stamped += next.busy;
@@ -416,6 +429,43 @@ void batch_clock_deinit(struct batch_clock *clock)
     vec_deinit(&clock->intervals);
     vec_deinit(&clock->bases);
     vec_deinit(&clock->delays);
+}
+
+/* Gives the intervals from `first` up to `end` new bases, which have less busy time. */
+static bool rebase_intervals(struct batch_clock *clock, uint32_t first, uint32_t end,
+                             struct cost idle)
+{
+    struct interval *intervals = clock->intervals.items;
+    for (uint32_t i = first; i < end;) {
+        struct clock_base base = *interval_base(clock, &intervals[i]);
+        base.busy -= idle.busy;
+        base.millicycles -= idle.millicycles;
+        base.end = MIN(base.end, end);
+        if (!vec_push(&clock->bases, base))
+            return false;
+        for (; i < base.end; i++)
+            intervals[i].base = (uint32_t)clock->bases.count - 1;
+    }
+    return true;
+}
+
+bool batch_clock_discount(struct batch_clock *clock, const struct idle_time *idle, size_t count)
+{
+    if (!count)
+        return true;
+    assert(idle->interval > 0);
+    uint32_t last_kept = clock->intervals.items[idle->interval - 1].base;
+    struct cost sum = {0};
+    for (size_t i = 0; i < count; i++) {
+        sum.busy += idle[i].busy;
+        sum.millicycles += idle[i].millicycles;
+        uint32_t end = i + 1 < count ? idle[i + 1].interval : (uint32_t)clock->intervals.count;
+        if (!rebase_intervals(clock, idle[i].interval, end, sum))
+            return false;
+    }
+    clock->bases.items[last_kept].end = idle->interval;
+    clock->offset = cost_minus(clock->offset, sum);
+    return true;
 }
 
 static bool has_begun(const struct interval *interval, uint32_t instructions,

@@ -36,6 +36,7 @@ struct clock_base {
     uint64_t time;
     uint64_t paused;
     uint32_t megahertz;
+    uint32_t end; /* No interval from this index on has it. */
 };
 
 enum delay_kind {
@@ -83,6 +84,17 @@ MUST_USE struct error *batch_clock_read(struct batch_clock *clock, const struct 
 
 void batch_clock_deinit(struct batch_clock *clock);
 
+/* Time that has passed by the start of an interval, and that turns out not to have been busy. */
+struct idle_time {
+    uint32_t interval;
+    uint64_t busy;
+    uint64_t millicycles;
+};
+
+/* Takes such times, which must be in order, out of all later moments. False if memory ran out. */
+MUST_USE bool batch_clock_discount(struct batch_clock *clock, const struct idle_time *idle,
+                                   size_t count);
+
 static ALWAYS_INLINE uint32_t interval_count(const struct interval *interval)
 {
     return interval[1].first - interval->first;
@@ -103,17 +115,23 @@ static ALWAYS_INLINE uint64_t time_at_pace(double pace, uint32_t count)
     return (uint64_t)(int64_t)(count * pace);
 }
 
+static ALWAYS_INLINE const struct clock_base *interval_base(const struct batch_clock *clock,
+                                                            const struct interval *interval)
+{
+    return &clock->bases.items[interval->base];
+}
+
 static inline uint32_t interval_megahertz(const struct batch_clock *clock,
                                           const struct interval *interval)
 {
-    return clock->bases.items[interval->base].megahertz;
+    return interval_base(clock, interval)->megahertz;
 }
 
 /* Returns a moment in an interval, without its instructions. `time` counts on from `stamped`. */
 static ALWAYS_INLINE struct cost interval_moment(const struct batch_clock *clock,
                                                  const struct interval *interval, uint64_t time)
 {
-    const struct clock_base *base = &clock->bases.items[interval->base];
+    const struct clock_base *base = interval_base(clock, interval);
     return (struct cost){0,
                          base->busy + time,
                          base->millicycles + time * base->megahertz,

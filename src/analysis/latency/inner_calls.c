@@ -98,8 +98,9 @@ learn_frame(struct watcher *watcher, const struct stack_op *op, struct inner_fra
 static ALWAYS_INLINE bool follow(struct watcher *watcher, struct call_cursor *at)
 {
     const struct stack_op *op = at->op++;
-    if (op->kind == OP_RETURN) {
-        at->top = *--at->callers;
+    if (op->kind >= OP_RETURN) {
+        if (likely(op->kind == OP_RETURN))
+            at->top = *--at->callers;
         return true;
     }
     if (likely(op->kind != OP_TAIL_CALL))
@@ -119,6 +120,7 @@ static ALWAYS_INLINE bool follow(struct watcher *watcher, struct call_cursor *at
 struct plain_limits {
     size_t mark;           /* The first that may have a system call. */
     uint32_t instructions; /* Those before the next delay. */
+    uint32_t interval;     /* The first that has another clock_base. */
     uint64_t time;         /* For how long the thread is known to keep its CPU. */
 };
 
@@ -126,13 +128,15 @@ static struct plain_limits limits_after(const struct watcher *watcher,
                                         const struct call_event *event)
 {
     const struct latency_options *options = watcher->context.options;
+    const struct op_list *list = event->view->ops;
+    uint32_t interval = interval_base(&list->clock, op_interval(list, event->op))->end;
     if (!options->compares)
-        return (struct plain_limits){SIZE_MAX, UINT32_MAX, UINT64_MAX};
+        return (struct plain_limits){SIZE_MAX, UINT32_MAX, interval, UINT64_MAX};
     uint64_t now = cost_clock(event->at);
     bool is_present = event->thread->tid == watcher->present_tid &&
                       now >= watcher->presence.start && now <= watcher->presence.end;
     return (struct plain_limits){is_present ? watcher->walk.next_mark : 0,
-                                 watcher_first_delayed(watcher, &event->view->ops->clock),
+                                 watcher_first_delayed(watcher, &list->clock), interval,
                                  watcher->presence.end - now};
 }
 
@@ -141,10 +145,8 @@ static ALWAYS_INLINE bool is_within(const struct op_list *list, struct plain_lim
                                     size_t earlier, size_t index)
 {
     const struct op_time *start = &list->times.items[earlier], *time = &list->times.items[index];
-    const struct interval *intervals = list->clock.intervals.items;
     return list->ops.items[index].mark < limits.mark && time->instructions <= limits.instructions &&
-           intervals[time->interval].base == intervals[start->interval].base &&
-           time->time - start->time <= limits.time;
+           time->interval < limits.interval && time->time - start->time <= limits.time;
 }
 
 /* Returns the end of the ops after one that are within its limits. That is mostly near. */

@@ -23,7 +23,7 @@ struct error *batch_job_scan(struct shared_batch *batch, const struct job_scan *
         vec_for_each (mark, &batch->batch.marks)
             job->has_hole |= mark_is_hole(mark);
     }
-    TRY(scan_batch(&job->view, scan->steps, scan->sites, &job->list));
+    TRY(scan_batch(&job->view, scan->options, scan->sites, &job->list));
 
     job->placed.count = 0;
     if (shared_batch_is_small(batch)) {

@@ -29,7 +29,7 @@ struct batch_job {
 
 struct job_scan {
     struct batch_view view; /* It lacks only the batch and its ops. */
-    uint32_t steps;         /* As in a visitor. */
+    struct scan_options options;
     struct site_table *sites;
     bool has_other_workers;
 };

@@ -46,13 +46,26 @@ struct pass {
     uint64_t trace_size;
 };
 
+/*
+ * A thread that has a stream of its own cannot be seen elsewhere during a pause, except by a child
+ * that starts on its stack. A shard's segments go on across pauses by themselves.
+ */
+static bool may_pair_pauses(const struct pass *pass, const struct stream *stream)
+{
+    return pass->visitor->pairs && !pass->journal && !pass->options->settings.no_fast_paths &&
+           !pass->setup.recording->pt.per_cpu && stream->tid > 0 &&
+           !record_index_has_forks_or_losses(&pass->records, stream->tid);
+}
+
 static struct error *scan_job(void *context, unsigned worker, size_t stream,
                               struct shared_batch *batch)
 {
     const struct pass *pass = context;
-    struct job_scan scan = {pass->common_view, pass->visitor->steps, &pass->sites[worker],
+    struct job_scan scan = {pass->common_view, .sites = &pass->sites[worker],
                             .has_other_workers = pass->options->pipeline.workers > 1};
     scan.view.stream = &pass->setup.recording->streams[stream];
+    scan.options =
+        (struct scan_options){pass->visitor->steps, may_pair_pauses(pass, scan.view.stream)};
     return batch_job_scan(batch, &scan);
 }
 
@@ -209,6 +222,8 @@ static bool must_resolve_pairs(const struct pass *pass, size_t index)
      */
     const struct stack *stack = pass->journal ? NULL : resolver_stack(pass->resolver, index);
     if ((stack ? stack->frames.count : 0) + list->nesting >= MAX_STACK_DEPTH)
+        return true;
+    if (list->has_paired_pauses && !resolver_keeps_time(pass->resolver, index))
         return true;
     return pass->visitor->in_order && !runs_alone_to_unpaired(pass, index);
 }

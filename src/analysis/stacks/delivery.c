@@ -128,47 +128,66 @@ static ALWAYS_INLINE struct error *send_op(struct sender *sender, const struct s
     locate(delivery, op);
     if (unlikely(op->kind == OP_STEP))
         return send_step(sender, at);
-    return unlikely(op->flags & OP_DECIDED) ? NULL : send_paired(sender, op, at);
+    return op_is_paired_transfer(op) ? send_paired(sender, op, at) : NULL;
 }
 
 enum {
     MOST_LISTED = 128
 };
 
-/* The ops among some paired ones that are not part of a whole call among those. */
-struct unmatched_ops {
+/* Calls that are open at an op, and the tail calls that have replaced them. The latest is first. */
+struct open_ops {
     const struct stack_op *ops[MOST_LISTED];
     size_t count;
 };
 
-static ALWAYS_INLINE bool is_paired_and_unwatched(const struct stack_op *op)
+/* What each kind of op adds to the depth. The kinds are hard to predict, so a table saves a branch.
+ */
+static const int8_t depth_changes[OP_STEP + 1] = {
+    [OP_CALL] = 1, [OP_INTERRUPT] = 1, [OP_RETURN] = -1};
+
+/*
+ * Returns the first op that must be an event: one that is not paired, enters a watched function, or
+ * leaves the frame that `op` is in. `depth` gets how many of the calls before it are then open.
+ */
+static const struct stack_op *find_event(const struct stack_op *op, const struct stack_op *end,
+                                         int *depth)
 {
-    return likely(!(op->flags & OP_DECIDED) && op->kind != OP_STEP &&
-                  (op->kind == OP_RETURN || !op->function->is_watched));
+    static const int8_t frames_left[OP_STEP + 1] = {[OP_TAIL_CALL] = 1, [OP_RETURN] = 1};
+    int open = 0;
+    for (; op < end; open += depth_changes[op++->kind]) {
+        if (unlikely(op->flags & OP_DECIDED || op->kind > OP_RETURN)) {
+            if (op->flags & OP_DECIDED || op->kind == OP_STEP)
+                break;
+        } else if (unlikely(open < frames_left[op->kind] || open == MOST_LISTED ||
+                            (op->function->is_watched & (op->kind != OP_RETURN)))) {
+            break;
+        }
+    }
+    *depth = open;
+    return op;
 }
 
-/* Goes on to the first op that is not paired or enters a watched function, and returns it. */
-static const struct stack_op *list_unmatched(const struct stack_op *op, const struct stack_op *end,
-                                             struct unmatched_ops *list)
+/* Lists so many calls that are open at an op, or the earliest of them. Returns the op that ends
+ * those. */
+static const struct stack_op *list_open(const struct stack_op *stop, int depth,
+                                        struct open_ops *list)
 {
-    const struct stack_op **next = list->ops, **first_call = next;
-    for (; op < end && is_paired_and_unwatched(op); op++) {
-        if (op->kind == OP_RETURN) {
-            const struct stack_op **call = next;
-            while (call > first_call && unlikely(call[-1]->kind == OP_TAIL_CALL))
-                call--;
-            if (likely(call > first_call)) {
-                next = call - 1;
-                continue;
-            }
-            first_call = next + 1;
+    list->count = 0;
+    int returned = 0;
+    for (const struct stack_op *op = stop - 1; depth; op--) {
+        if (likely(returned | (op->kind >= OP_RETURN))) {
+            returned -= depth_changes[op->kind];
+            continue;
         }
-        if (unlikely(next == list->ops + MOST_LISTED))
-            break;
-        *next++ = op;
+        depth -= depth_changes[op->kind];
+        if (list->count == MOST_LISTED) {
+            stop = list->ops[MOST_LISTED - 1];
+            list->count = 0;
+        }
+        list->ops[list->count++] = op;
     }
-    list->count = (size_t)(next - list->ops);
-    return op;
+    return stop;
 }
 
 /* Sends the whole calls before an op in bulk, and then that op. */
@@ -185,11 +204,12 @@ static struct error *send_watched(struct sender *sender, uint32_t end)
     struct delivery *delivery = sender->delivery;
     const struct stack_op *ops = delivery->list->ops.items;
     while (delivery->next_op < end) {
-        struct unmatched_ops unmatched;
-        const struct stack_op *stop =
-            list_unmatched(ops + delivery->next_op, ops + end, &unmatched);
-        for (size_t i = 0; i < unmatched.count; i++)
-            TRY(send_up_to(sender, unmatched.ops[i]));
+        int depth;
+        struct open_ops open;
+        const struct stack_op *stop = find_event(ops + delivery->next_op, ops + end, &depth);
+        stop = list_open(stop, depth, &open);
+        while (open.count)
+            TRY(send_up_to(sender, open.ops[--open.count]));
         TRY(stop < ops + end ? send_up_to(sender, stop) : send_as_pairs(sender, end));
     }
     return NULL;

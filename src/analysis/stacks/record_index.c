@@ -83,6 +83,13 @@ static uint64_t last_other_thread(const struct indexed_record *sorted, size_t co
     return after && sorted[after - 1].owner == key.owner ? sorted[after - 1].other_thread : 0;
 }
 
+bool record_index_has_forks_or_losses(const struct record_index *records, int32_t tid)
+{
+    struct indexed_record end = {tid, UINT32_MAX, 0};
+    return count_before(records->forks.items, records->forks.count, end) ||
+           count_before(records->losses.items, records->losses.count, end);
+}
+
 static int32_t owner_of(const struct recording *recording, const struct stream *stream)
 {
     return recording->pt.per_cpu ? stream->cpu : stream->tid;

@@ -275,6 +275,14 @@ const struct stack *resolver_stack(const struct resolver *resolver, size_t strea
     return flow ? flow->owner.stack : NULL;
 }
 
+bool resolver_keeps_time(const struct resolver *resolver, size_t stream)
+{
+    const struct stack *stack = resolver_stack(resolver, stream);
+    const struct cost *base = &resolver->streams[stream].base;
+    return !stack || (stack->stream == stream && !cost_clock(*base) && !base->stamped &&
+                      stack->pause_base == base->paused);
+}
+
 void resolver_begin_segment(struct resolver *resolver, size_t stream_index,
                             const struct traced_thread *thread, const struct function *function,
                             struct cost moment, struct stack_log *log)

@@ -50,6 +50,12 @@ void resolver_decide(struct resolver *resolver, size_t stream, const struct stac
 /* Returns what must be added to the stream's moments, from here on, to get those of its stack. */
 struct cost resolver_base(const struct resolver *resolver, size_t stream);
 
+/*
+ * Whether a pause would move the clock of the stream's stack just as far as the stream's. That is
+ * not so for a stack that comes from another stream, whose clock was further on.
+ */
+bool resolver_keeps_time(const struct resolver *resolver, size_t stream);
+
 /* Returns the stack that the stream is running, or NULL. */
 const struct stack *resolver_stack(const struct resolver *resolver, size_t stream);
 
@@ -112,6 +118,9 @@ MUST_USE struct error *record_index_init(const struct recording *recording,
                                          struct record_index *records);
 
 void record_index_deinit(struct record_index *records);
+
+/* Whether a thread that has a stream of its own ever forks a process, or loses trace. */
+bool record_index_has_forks_or_losses(const struct record_index *records, int32_t tid);
 
 /* Returns how many of the stream's losses fall in the times that the view selects. */
 uint64_t record_index_count_losses(const struct record_index *records,

@@ -3,12 +3,12 @@
 #include "analysis/stacks/scanner.h"
 #include "base/order.h"
 
-static void add_barrier(struct scanner *scanner, enum op_kind kind, uint64_t address,
-                        unsigned flags)
+static struct stack_op op_at_address(const struct scanner *scanner, enum op_kind kind,
+                                     uint64_t address, unsigned flags)
 {
     struct stack_op op = op_of(scanner, kind, (struct place){0}, flags);
     op.address = address;
-    pairing_add_barrier(&scanner->pairing, op);
+    return op;
 }
 
 /* Completes the last transfer by looking up its target, where no next block names the function. */
@@ -25,7 +25,7 @@ static void end_flow(struct scanner *scanner)
         return;
     arrive_by_address(scanner);
     scan_hold_stub(scanner);
-    add_barrier(scanner, OP_END, scanner->ip, 0);
+    pairing_add_barrier(&scanner->pairing, op_at_address(scanner, OP_END, scanner->ip, 0));
     scanner->function = NULL;
 }
 
@@ -37,7 +37,7 @@ static void start_flow(struct scanner *scanner, uint32_t mark, uint64_t ip, unsi
         return;
     scanner->mark = mark;
     scanner->ip = ip;
-    pairing_add_barrier(&scanner->pairing, op_of(scanner, OP_START, place, flags));
+    scan_add_start(scanner, op_of(scanner, OP_START, place, flags));
     land(scanner, place.function);
 }
 
@@ -74,7 +74,8 @@ static void pause_flow(struct scanner *scanner, uint64_t expected, unsigned flag
     if (returns && scanner->stub.kind != STUB_NONE)
         scan_leave_stub(scanner, (struct place){scanner->function, true}, OP_BY_RETURN);
     scan_hold_stub(scanner);
-    add_barrier(scanner, OP_PAUSE, expected, flags | (returns ? OP_BY_RETURN : 0));
+    scan_add_pause(
+        scanner, op_at_address(scanner, OP_PAUSE, expected, flags | (returns ? OP_BY_RETURN : 0)));
     scanner->function = NULL;
 }
 
@@ -177,9 +178,8 @@ static bool is_other_context(const struct trace_context *a, const struct trace_c
            a->thread.space != b->thread.space || a->kernel != b->kernel;
 }
 
-/* Whether the flow at `mark` cannot simply go on from that at `last`. */
-static bool breaks_flow(const struct batch_view *view, const struct mark *last,
-                        const struct mark *mark)
+bool scan_breaks_flow(const struct batch_view *view, const struct mark *last,
+                      const struct mark *mark)
 {
     return (last->context != mark->context && is_other_context(last->context, mark->context)) ||
            (view->setup->window_count > 1 && mark_window(view, last) != mark_window(view, mark));
@@ -192,7 +192,7 @@ static uint32_t span_group_end(const struct scanner *scanner, uint32_t index, bo
     const struct mark *mark = first + 1;
     while (mark->continues && has_flow(mark) && mark->context == first->context &&
            (!limits_time || (mark_time_is_selected(scanner->view, mark) &&
-                             !breaks_flow(scanner->view, first, mark))))
+                             !scan_breaks_flow(scanner->view, first, mark))))
         mark++;
     return index + (uint32_t)(mark - first);
 }
@@ -232,7 +232,7 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
             context = mark->context;
             selects_thread = selection_holds_thread(view->selection, &context->thread);
         }
-        if (scanner->function && breaks_flow(view, mark_at(scanner, scanner->mark), mark))
+        if (scanner->function && scan_breaks_flow(view, mark_at(scanner, scanner->mark), mark))
             end_flow(scanner);
 
         if (selects_thread) {
@@ -251,24 +251,27 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
     list->last_time = last_selected ? last_time_of_span(view, last_selected) : 0;
 }
 
-struct error *scan_batch(const struct batch_view *view, uint32_t steps, struct site_table *sites,
-                         struct op_list *list)
+struct error *scan_batch(const struct batch_view *view, struct scan_options options,
+                         struct site_table *sites, struct op_list *list)
 {
     *list = (struct op_list){list->ops, list->times, list->unpaired, .clock = list->clock};
     list->ops.count = list->times.count = list->unpaired.count = 0;
 
-    struct scanner scanner = {view, sites, .pairing.list = list};
+    struct scanner scanner = {view, sites, .pairing.list = list,
+                              .pairs_pauses = options.pairs_pauses};
     /* The ops are read through pointers, so their array must exist even if it stays empty. */
     bool fits = site_table_cover(sites, view->setup->blocks) && vec_reserve(&list->ops, 1) &&
                 vec_push(&scanner.runs, (struct selected_run){0});
     if (fits)
-        scan_spans(&scanner, steps);
+        scan_spans(&scanner, options.steps);
     list->instructions = scanner.position;
     list->has_inlined = sites->has_inlined;
-    struct error *error =
-        fits && !scanner.pairing.failed ? scan_place_in_time(&scanner) : error_no_memory();
+    struct error *error = fits && !scanner.pairing.failed
+                              ? scan_place_in_time(&scanner) ?: scan_time_pauses(&scanner)
+                              : error_no_memory();
     vec_deinit(&scanner.pairing.open);
     vec_deinit(&scanner.runs);
+    vec_deinit(&scanner.paired_starts);
     return error;
 }
 

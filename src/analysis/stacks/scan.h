@@ -109,8 +109,15 @@ MUST_USE bool site_table_look_at_step(struct site_table *table, const struct spa
 enum transfer transfer_of(enum insn_kind kind, const struct space *space, uint64_t address,
                           unsigned size);
 
-/* Replaces what the list held with the batch's ops. Errors and `steps` become OP_STEPs. */
-MUST_USE struct error *scan_batch(const struct batch_view *view, uint32_t steps,
+struct scan_options {
+    uint32_t steps; /* Errors and these kinds of step become OP_STEPs. */
+    /* Nothing outside the stream can tell or change what its thread's stack holds during a pause.
+     */
+    bool pairs_pauses;
+};
+
+/* Replaces what the list held with the batch's ops. */
+MUST_USE struct error *scan_batch(const struct batch_view *view, struct scan_options options,
                                   struct site_table *sites, struct op_list *list);
 
 void op_list_trim(struct op_list *list);

@@ -6,6 +6,7 @@
  *   scan_flow.c   the blocks of spans
  *   scan_fast.c   the commonest of those blocks, quickly
  *   scan_stubs.c  transfers that pass through a stub
+ *   scan_pauses.c pauses that the flow goes on from
  *   scan_times.c  the times of the ops
  */
 #ifndef PTSCOPE_ANALYSIS_STACKS_SCANNER_H
@@ -109,6 +110,13 @@ struct selected_run {
     uint32_t skipped; /* How many of the batch's instructions before them were not scanned. */
 };
 
+/* How things stood before the last OP_PAUSE. */
+struct last_pause {
+    size_t op;
+    size_t open_calls;
+    const struct function *function;
+};
+
 struct scanner {
     const struct batch_view *view;
     struct site_table *sites;
@@ -125,10 +133,25 @@ struct scanner {
     const uint32_t *entry;             /* As in an op. */
     struct stub_visit stub;
     VEC(struct selected_run) runs; /* The first is all zeros. */
+
+    bool pairs_pauses;
+    struct last_pause last_pause;
+    VEC(uint32_t) paired_starts; /* Indexes of ops. */
 };
 
 /* Call this before a mark's span is scanned, unless it goes on from the span before. */
 void scan_note_selected(struct scanner *scanner, uint32_t index);
+
+/* Whether the flow at `mark` cannot simply go on from that at `last`. */
+bool scan_breaks_flow(const struct batch_view *view, const struct mark *last,
+                      const struct mark *mark);
+
+/* These add an OP_PAUSE, and an OP_START that has a function. */
+void scan_add_pause(struct scanner *scanner, struct stack_op op);
+void scan_add_start(struct scanner *scanner, struct stack_op op);
+
+/* Takes the paired pauses out of the busy time, once the ops have been placed. */
+MUST_USE struct error *scan_time_pauses(const struct scanner *scanner);
 
 /* Gives the list its clock, and its ops' times. */
 MUST_USE struct error *scan_place_in_time(const struct scanner *scanner);

@@ -1,9 +1,9 @@
 /*
  * A stack op is something in a batch's flow that can change a call stack.
  *
- * A scan finds the ops, and pairs each call with its return where nothing else could be meant. The
- * resolver decides the rest, which need the real stack. Deciding a paired op too would change
- * nothing, so the result does not depend on where the batches are cut.
+ * A scan finds the ops, and pairs each call with its return, and a pause with the next start, where
+ * nothing else could be meant. The resolver decides the rest, which need the real stack. Deciding a
+ * paired op too would change nothing, so the result does not depend on where the batches are cut.
  *
  * A stub, such as a PLT entry, gets no frame. A transfer into one is completed where the flow comes
  * out, and the stub's instructions are charged to that target.
@@ -18,7 +18,7 @@ enum op_kind {
     OP_CALL,      /* `address` is where the call will return to. */
     OP_INTERRUPT, /* `address` is where the interrupted code will go on. */
     OP_TAIL_CALL,
-    OP_RETURN,
+    OP_RETURN,     /* A scan can pair the transfers up to here. */
     OP_JUMP,       /* A jump into the middle of another function, or to another stack. */
     OP_STUB_ENTER, /* The flow breaks off in a stub, so the transfer into it must wait. */
     OP_STUB_LEAVE, /* The flow leaves a stub that it was not seen to enter. */
@@ -68,12 +68,19 @@ struct op_list {
     VEC(uint32_t) unpaired;    /* Indexes of ops, in order. An OP_STEP is never listed. */
     struct batch_clock clock;
     bool has_inlined; /* The worker has met inlined code, in this batch or before. */
+    bool has_paired_pauses;
     uint32_t nesting; /* The greatest depth of paired calls. */
     uint32_t instructions;
     uint32_t gaps;
     uint64_t first_time; /* These span what is selected, and are 0 if nothing is. */
     uint64_t last_time;
 };
+
+/* Whether it is a call, a tail call or a return that the resolver has not seen. */
+static ALWAYS_INLINE bool op_is_paired_transfer(const struct stack_op *op)
+{
+    return likely(!(op->flags & OP_DECIDED) && op->kind <= OP_RETURN);
+}
 
 /* Returns where an op lies in its batch. A stack's moments differ from these by a constant. */
 static ALWAYS_INLINE struct cost op_moment(const struct op_list *list, const struct stack_op *op)
@@ -107,14 +114,17 @@ static inline uint64_t op_merge_time(const struct batch_view *view, const struct
 static inline void op_skip_inlined(const struct op_list *list, const struct stack_op *op,
                                    struct inlined_walk *walk)
 {
-    uint32_t end = op_instructions(list, op);
-    if (walk->instructions >= end)
-        return;
-    if (op->entry)
-        inlined_walk_jump(walk, end, op->entry, &walk->view->batch->marks.items[op->mark],
-                          op_interval(list, op));
-    else
-        inlined_walk_skip(walk, end);
+    /* The walk may be far behind, so it first jumps to the last op whose entry is known. */
+    const struct stack_op *known = op;
+    while (!known->entry && known > list->ops.items &&
+           op_instructions(list, known) > walk->instructions)
+        known--;
+    if (known->entry && op_instructions(list, known) > walk->instructions &&
+        op_instructions(list, known) <= op_instructions(list, op))
+        inlined_walk_jump(walk, op_instructions(list, known), known->entry,
+                          &walk->view->batch->marks.items[known->mark], op_interval(list, known));
+    if (walk->instructions < op_instructions(list, op))
+        inlined_walk_skip(walk, op_instructions(list, op));
 }
 
 /* Whether the code from an op to the next is sure not to be inlined. */

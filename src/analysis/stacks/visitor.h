@@ -7,7 +7,7 @@
 
 struct stack_log;
 
-/* Some of a batch's ops. Those without OP_DECIDED are calls that return within the batch. */
+/* Some of a batch's ops. The paired transfers among them are calls that return within them. */
 struct paired_ops {
     const struct op_list *list;
     uint32_t first;
@@ -41,8 +41,8 @@ struct visitor {
      * start and end on the stack of the last event. It must advance `reached`. */
     struct error *(*pairs)(void *context, unsigned worker, struct paired_ops *ops);
     /*
-     * `pairs` then gets only whole calls in which no watched function is entered. Steps and all
-     * other ops come as events, and so do those calls if fast paths are off.
+     * `pairs` then gets only whole calls in which no watched function is entered, and paired
+     * pauses. Steps and all other ops come as events, and so do those calls if fast paths are off.
      */
     bool watches;
 };

@@ -81,6 +81,13 @@ static ALWAYS_INLINE bool may_have_inlined(const struct call_tally *tally, uint3
     return function_has_run_inlined(tally->store.nodes.items[node].function);
 }
 
+/* A node has no use for the time by stamps, whose place is that of the time of inlined code. */
+static ALWAYS_INLINE void charge(struct call_tally *tally, uint32_t node, struct cost spent)
+{
+    spent.stamped = 0;
+    node_store_charge(&tally->store, node, 0, spent);
+}
+
 struct error *call_tally_take(struct call_tally *tally, const struct call_event *event)
 {
     const struct frame *frame = event->frame;
@@ -100,8 +107,7 @@ struct error *call_tally_take(struct call_tally *tally, const struct call_event 
     if (event->kind == CALL_SHOW || event->inner_root)
         return find_stack(tally, event);
 
-    struct stored_node *top = &tally->store.nodes.items[tally->node];
-    top->self = cost_plus(top->self, event->spent);
+    charge(tally, tally->node, event->spent);
     if (event->kind == CALL_LEAVE) {
         tally->node = caller_of(&tally->store, tally->node);
     } else if (event->kind == CALL_HIDE) {
@@ -163,11 +169,6 @@ static ALWAYS_INLINE bool follow_pair(struct call_tally *tally, struct pair_curs
     return at->node != NO_NODE;
 }
 
-static ALWAYS_INLINE bool is_paired(const struct stack_op *op)
-{
-    return likely(!(op->flags & OP_DECIDED) && op->kind != OP_STEP);
-}
-
 /*
  * Takes the ops after one that has been taken, for as long as they have its clock_base. The
  * difference of their moments is then only in instructions and busy time.
@@ -177,17 +178,8 @@ static NEVER_INLINE void take_plain_pairs(struct call_tally *tally, const struct
 {
     struct pair_cursor at = *cursor;
     const struct op_time *time = &list->times.items[at.op - list->ops.items];
-    const struct interval *intervals = list->clock.intervals.items;
-    const uint32_t base = intervals[time[-1].interval].base;
-    const uint64_t megahertz = list->clock.bases.items[base].megahertz;
-    for (; at.op < end && is_paired(at.op); time++) {
-        if (time->interval != time[-1].interval) {
-            const struct interval *interval = &intervals[time->interval];
-            if (unlikely(interval->base != base))
-                break;
-            at.nodes[at.node].self.stamped +=
-                interval->stamped - intervals[time[-1].interval].stamped;
-        }
+    const struct clock_base base = *interval_base(&list->clock, op_interval(list, at.op - 1));
+    for (; at.op < end && op_is_paired_transfer(at.op) && time->interval < base.end; time++) {
         if (unlikely(function_has_run_inlined(at.op[-1].function)) && tally->has_inlined) {
             call_tally_count_inlined_between(tally, at.node, at.op, time);
             at.nodes = tally->store.nodes.items;
@@ -196,7 +188,7 @@ static NEVER_INLINE void take_plain_pairs(struct call_tally *tally, const struct
         uint64_t busy = time->time - time[-1].time;
         self->instructions += (uint64_t)at.op->position - at.op[-1].position;
         self->busy += busy;
-        self->millicycles += busy * megahertz;
+        self->millicycles += busy * base.megahertz;
         self->time += busy;
         if (unlikely(!follow_pair(tally, &at)))
             break;
@@ -212,14 +204,13 @@ struct error *call_tally_take_pairs(struct call_tally *tally, struct paired_ops 
     struct pair_cursor at = {list->ops.items + ops->first, tally->node,
                              .callers = tally->callers.items};
     while (at.op < end && at.node != NO_NODE) {
-        if (!is_paired(at.op)) {
+        if (!op_is_paired_transfer(at.op)) {
             at.op++;
             continue;
         }
         if (tally->has_inlined && may_have_inlined(tally, at.node))
             call_tally_count_inlined(tally, at.node, at.op);
-        node_store_charge(&tally->store, at.node, 0,
-                          cost_minus(op_moment(list, at.op), ops->reached));
+        charge(tally, at.node, cost_minus(op_moment(list, at.op), ops->reached));
         at.nodes = tally->store.nodes.items;
         if (follow_pair(tally, &at))
             take_plain_pairs(tally, list, &at, end);

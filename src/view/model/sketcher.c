@@ -224,7 +224,7 @@ static struct error *visit_pairs(void *context, unsigned index, struct paired_op
         if (unlikely(op->kind == OP_STEP)) {
             event.mark = &event.view->batch->marks.items[op->mark];
             TRY(note_step(sketcher, worker, &event));
-        } else if (likely(!(op->flags & OP_DECIDED) && worker->lane)) {
+        } else if (likely(op_is_paired_transfer(op) && worker->lane)) {
             if (op->kind == OP_RETURN || op->kind == OP_TAIL_CALL)
                 TRY(leave(sketcher, worker, &event, top--));
             if (op->kind != OP_RETURN)
