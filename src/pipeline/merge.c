@@ -1,6 +1,7 @@
 #include <assert.h>
 
 #include "base/order.h"
+#include "pipeline/merge_heap.h"
 #include "pipeline/pipeline.h"
 
 enum {
@@ -26,11 +27,6 @@ struct merge_stream {
     bool is_early;          /* It has been woken, but is still in the batch that says when. */
 };
 
-struct waiting_stream {
-    uint64_t merge_time;
-    uint32_t stream;
-};
-
 struct merge {
     const struct decode_setup *setup;
     struct batch_source *source;
@@ -45,38 +41,6 @@ struct merge {
     uint64_t last_merge_time;     /* The running stream may go on up to this merge time. */
     struct merge_stream inputs[];
 };
-
-/*
- * CPUs share the crystal clock, so ties are common, and how the heap breaks them shows in the
- * output. To get perf's order, this heap sifts bottom-up, never moves an entry above an equal one,
- * and takes the right child on a tie.
- */
-static ALWAYS_INLINE void fill_hole(struct merge *merge, size_t hole, struct waiting_stream input)
-{
-    for (; hole > 0 && merge->heap[(hole - 1) / 2].merge_time > input.merge_time;
-         hole = (hole - 1) / 2)
-        merge->heap[hole] = merge->heap[(hole - 1) / 2];
-    merge->heap[hole] = input;
-}
-
-static ALWAYS_INLINE uint32_t pop_earliest(struct merge *merge)
-{
-    assert(merge->heap_size > 0);
-    struct waiting_stream *heap = merge->heap;
-    uint32_t stream = heap[0].stream;
-    size_t last = --merge->heap_size;
-    size_t hole = 0;
-    for (size_t child = 1; child <= last; child = 2 * hole + 1) {
-        child += child < last && heap[child + 1].merge_time <= heap[child].merge_time;
-        /* A whole entry would be loaded as one vector, which stalls on one just written. */
-        heap[hole].merge_time = heap[child].merge_time;
-        heap[hole].stream = heap[child].stream;
-        hole = child;
-    }
-    if (hole != last)
-        fill_hole(merge, hole, heap[last]);
-    return stream;
-}
 
 /* Starts to decode ahead in the sleeping streams that run next. */
 static struct error *wake_earliest(struct merge *merge)
@@ -128,7 +92,8 @@ static ALWAYS_INLINE const struct mark *next_mark(const struct merge_stream *inp
 static ALWAYS_INLINE void add_to_heap(struct merge *merge, size_t stream, uint64_t merge_time)
 {
     assert(merge->heap_size < merge->setup->recording->stream_count);
-    fill_hole(merge, merge->heap_size++, (struct waiting_stream){merge_time, (uint32_t)stream});
+    merge_heap_put(merge->heap, merge->heap_size++,
+                   (struct waiting_stream){merge_time, (uint32_t)stream});
 }
 
 static void await_epoch(struct merge *merge, size_t stream, uint32_t epoch)
@@ -272,11 +237,17 @@ static ALWAYS_INLINE struct error *take_spans(const struct merge *merge, struct 
     return NULL;
 }
 
+static uint64_t next_record_time(const struct merge *merge)
+{
+    return merge->next_record < merge->setup->recording->record_count
+               ? merge->setup->record_merge_times[merge->next_record]
+               : UINT64_MAX;
+}
+
 static bool record_is_next(const struct merge *merge)
 {
     return merge->next_record < merge->setup->recording->record_count &&
-           (merge->heap_size == 0 ||
-            merge->setup->record_merge_times[merge->next_record] <= merge->heap[0].merge_time);
+           (merge->heap_size == 0 || next_record_time(merge) <= merge->heap[0].merge_time);
 }
 
 static struct error *take_records(struct merge *merge, size_t max_weight, struct slice_list *list)
@@ -295,7 +266,9 @@ static struct error *take_records(struct merge *merge, size_t max_weight, struct
 
 static void run_earliest(struct merge *merge)
 {
-    merge->running = &merge->inputs[pop_earliest(merge)];
+    assert(merge->heap_size > 0);
+    merge->running = &merge->inputs[merge->heap[0].stream];
+    merge_heap_remove_first(merge->heap, --merge->heap_size);
     merge->last_merge_time = merge->heap_size ? merge->heap[0].merge_time : UINT64_MAX;
     if (merge->next_record < merge->setup->recording->record_count) {
         uint64_t before_record = merge->setup->record_merge_times[merge->next_record] - 1;
@@ -318,6 +291,46 @@ static ALWAYS_INLINE struct error *check_running(struct merge *merge, struct mer
     return NULL;
 }
 
+/*
+ * With CYC packets on several CPUs, a stream runs for a span or two before it has passed another.
+ * This takes such turns with its state in registers, and stops before any other.
+ */
+static NEVER_INLINE void take_short_turns(struct merge *merge, size_t max_weight,
+                                          struct slice_list *list)
+{
+    assert(!merge->running && merge->heap_size > 1);
+    struct waiting_stream *heap = merge->heap;
+    const size_t last = merge->heap_size - 1;
+    const struct waiting_stream *third = &heap[MIN(last, 2U)];
+    const uint64_t record_time = next_record_time(merge);
+    size_t room = max_weight - list->weight;
+    struct slice *out = list->slices.items + list->slices.count;
+    for (const struct slice *end = list->slices.items + list->slices.capacity; out < end;) {
+        struct merge_stream *input = &merge->inputs[heap[0].stream];
+        uint64_t until = MIN(heap[1].merge_time, third->merge_time);
+        if (unlikely(until >= record_time || input->end - input->next <= FEW_SPANS))
+            break;
+        const struct mark *first = &input->marks[input->next], *next = first + 1;
+        uintptr_t contents = (uintptr_t)first->step;
+        uint32_t count = 1;
+        for (; next->merge_time <= until && count < FEW_SPANS; count++)
+            contents |= (uintptr_t)next++->step;
+        contents |= next->position - first->position;
+        size_t weight = weight_of(merge, input, count);
+        if (unlikely(count == FEW_SPANS || weight >= room || next->awaited_epoch ||
+                     (input->listed_in != merge->list_number && contents)))
+            break;
+        room -= weight;
+        if (likely(contents))
+            *out++ = (struct slice){input->batch, input->index, input->next, input->next + count};
+        input->next += count;
+        merge_heap_remove_first(heap, last);
+        merge_heap_put(heap, last, (struct waiting_stream){next->merge_time, input->index});
+    }
+    list->weight = max_weight - room;
+    list->slices.count = (size_t)(out - list->slices.items);
+}
+
 struct error *merge_next(struct merge *merge, size_t max_weight, struct slice_list *list)
 {
     assert(list->weight == 0);
@@ -325,6 +338,9 @@ struct error *merge_next(struct merge *merge, size_t max_weight, struct slice_li
     while (list->weight < max_weight) {
         if (merge->running)
             TRY(check_running(merge, merge->running));
+        if (!merge->running && merge->heap_size > 1 && list->slices.capacity &&
+            !merge->setup->options.settings.no_fast_paths)
+            take_short_turns(merge, max_weight, list);
         if (!merge->running && unlikely(record_is_next(merge))) {
             TRY(take_records(merge, max_weight, list));
             continue;

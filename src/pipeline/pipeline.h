@@ -21,6 +21,7 @@
  *   counter.c       the totals of instructions and cycles that a chunk starts from
  *   batch_pool.c    the memory of batches
  *   merge.c         streams and records in perf's order
+ *   merge_heap.h    the heap that breaks ties as perf's does
  *   stream_heap.c   streams in order of time alone
  */
 #ifndef PTSCOPE_PIPELINE_PIPELINE_H
