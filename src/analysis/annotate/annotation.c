@@ -27,6 +27,10 @@ static int compare_listings(const void *first, const void *second)
 static struct error *find_functions(struct annotation *annotation, struct function_table *functions,
                                     const struct counts *counts)
 {
+    vec_for_each (row, &counts->instructions) {
+        if (row->count)
+            function_mark_run(row->function);
+    }
     enum name_fit best;
     struct error *absence = function_best_fit(functions, annotation->name, &best);
     if (absence) {
@@ -40,7 +44,7 @@ static struct error *find_functions(struct annotation *annotation, struct functi
     }
     for (size_t i = 0; i < function_table_count(functions); i++) {
         const struct function *function = function_table_at(functions, i);
-        if (function_fit(function, annotation->name) == best)
+        if (function_has_run(function) && function_fit(function, annotation->name) == best)
             TRY_ALLOC(vec_push(&annotation->listings, (struct listing){.function = function}));
     }
     return NULL;

@@ -25,6 +25,7 @@ static struct error *add_sample(struct sample_counter *counter, const struct spa
         intern(&counter->sites, &like, offsetof(struct sampled_place, dso), sizeof(like));
     if (site && !site->function) {
         site->function = function_table_find_in(counter->functions, space, sample->ip);
+        function_mark_run(site->function);
         site->is_wanted =
             site->function && (function_fit(site->function, counter->name) != FIT_NONE ||
                                find_inlined_named(site->dso, site->offset, counter->name));

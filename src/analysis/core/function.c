@@ -29,6 +29,7 @@ struct function_table {
     struct map functions_by_hash;
     VEC(struct module_entry *) modules;
     VEC(struct function_entry *) functions;
+    VEC(struct function) suggestions;
     struct arena arena;
     function_test *watches;
     const void *watch_context;
@@ -52,6 +53,7 @@ void function_table_destroy(struct function_table *table)
     map_deinit(&table->functions_by_hash);
     vec_deinit(&table->modules);
     vec_deinit(&table->functions);
+    vec_deinit(&table->suggestions);
     arena_deinit(&table->arena);
     pthread_mutex_destroy(&table->lock);
     free(table);
@@ -328,6 +330,11 @@ bool function_table_follows_inlined(const struct function_table *table)
     return table->follows_inlined;
 }
 
+bool function_table_watches(const struct function_table *table)
+{
+    return table->watches;
+}
+
 bool function_table_watches_inlined(const struct function_table *table)
 {
     return table->follows_inlined && table->watches;
@@ -339,6 +346,21 @@ void function_table_watch(struct function_table *table, function_test *test, con
     table->watch_context = context;
     vec_for_each (entry, &table->functions)
         set_watched(table, &(*entry)->function);
+}
+
+bool function_table_add_suggestion(struct function_table *table, const struct module *module,
+                                   const struct source_function *source)
+{
+    struct function like = {.module = module, .entry = NO_ENTRY, .is_inlined = true};
+    return keep_least(table, &like.plain_name, source->name) &&
+           keep_least(table, &like.signature, source->signature ?: source->name) &&
+           vec_push(&table->suggestions, like);
+}
+
+const struct function *function_table_suggestions(const struct function_table *table, size_t *count)
+{
+    *count = table->suggestions.count;
+    return table->suggestions.items;
 }
 
 void function_table_forget_dsos(struct function_table *table)

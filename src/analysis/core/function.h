@@ -57,6 +57,7 @@ struct function {
     bool is_outlined; /* It is the rest of a function whose start is elsewhere, such as f.part.0. */
     bool is_inlined;
     atomic_bool has_scopes; /* It is a scope, or one has been added with it as the host. */
+    atomic_bool has_run;    /* See function_mark_run(). */
 
     /* Only a scope has these. It has its host's entry. */
     uint16_t depth;
@@ -80,6 +81,18 @@ static inline const struct function *function_host(const struct function *functi
 static inline bool function_has_run_inlined(const struct function *function)
 {
     return function && atomic_load_explicit(&function->has_scopes, memory_order_relaxed);
+}
+
+/*
+ * Says that a function ran in the selected part of the trace, so that a user's name may mean it.
+ * Being in the table does not show that, since code is also looked up that turns out not to run.
+ * It accepts NULL.
+ */
+void function_mark_run(const struct function *function);
+
+static inline bool function_has_run(const struct function *function)
+{
+    return atomic_load_explicit(&function->has_run, memory_order_relaxed);
 }
 
 /* Returns the length of a function's name without its INLINED_MARK. */
@@ -176,7 +189,10 @@ const struct function *function_table_find_stay(struct function_table *table,
 void function_table_follow_inlined(struct function_table *table, bool follows);
 bool function_table_follows_inlined(const struct function_table *table);
 
-/* Whether they do, and some functions are watched. */
+/* Whether function_table_watch() has been given a test. */
+bool function_table_watches(const struct function_table *table);
+
+/* Whether passes look for inlined functions, and some functions are watched. */
 bool function_table_watches_inlined(const struct function_table *table);
 
 /* Returns the function at an address. */
@@ -217,7 +233,19 @@ int function_compare(const struct function *a, const struct function *b);
  */
 enum name_fit function_fit(const struct function *function, const char *typed);
 
-/* Finds the best fit among the table's functions. If none fits, the error suggests names. */
+/*
+ * Keeps the name of a function that is inlined into one that ran, so that an error may suggest it.
+ * No other thread may be at work. Returns false if memory ran out.
+ */
+MUST_USE bool function_table_add_suggestion(struct function_table *table,
+                                            const struct module *module,
+                                            const struct source_function *source);
+
+/* Returns those suggestions, which are not among the table's functions. */
+const struct function *function_table_suggestions(const struct function_table *table,
+                                                  size_t *count);
+
+/* Finds the best fit among the functions that have run. If none fits, the error suggests names. */
 MUST_USE struct error *function_best_fit(struct function_table *table, const char *typed,
                                          enum name_fit *fit);
 

@@ -52,17 +52,38 @@ enum name_fit function_fit(const struct function *function, const char *typed)
     return MAX(fit, alias);
 }
 
+void function_mark_run(const struct function *function)
+{
+    for (; function && !function_has_run(function); function = function->outer) {
+        ((struct function *)function)->has_run = true;
+        if (function->source)
+            ((struct function *)function->source)->has_run = true;
+    }
+}
+
+static void offer(struct nearest_names *nearest, const struct function *function, const char *typed)
+{
+    nearest->typed = without_dso(function, typed);
+    if (can_be_named(function) && !function->source && function_fit(function, typed) == FIT_NONE)
+        nearest_names_offer(nearest, function->plain_name, function->signature);
+}
+
 static struct error *unknown_function(struct function_table *table, const char *typed)
 {
-    if (function_table_count(table) == 0)
-        return error_create("no function '%s' ran: no code was selected and decoded", typed);
     struct nearest_names nearest = {0};
+    bool has_any = false;
     for (size_t i = 0; i < function_table_count(table); i++) {
         const struct function *function = function_table_at(table, i);
-        nearest.typed = without_dso(function, typed);
-        if (can_be_named(function) && !function->source)
-            nearest_names_offer(&nearest, function->plain_name, function->signature);
+        has_any |= function_has_run(function);
+        if (function_has_run(function))
+            offer(&nearest, function, typed);
     }
+    if (!has_any)
+        return error_create("no function '%s' ran: no code was selected and decoded", typed);
+    size_t count;
+    const struct function *inlined = function_table_suggestions(table, &count);
+    for (size_t i = 0; i < count; i++)
+        offer(&nearest, &inlined[i], typed);
 
     struct text hint = {0};
     nearest_names_finish(&nearest, &hint);
@@ -78,7 +99,8 @@ struct error *function_best_fit(struct function_table *table, const char *typed,
 {
     *fit = FIT_NONE;
     for (size_t i = 0; i < function_table_count(table); i++) {
-        enum name_fit own = function_fit(function_table_at(table, i), typed);
+        const struct function *function = function_table_at(table, i);
+        enum name_fit own = function_has_run(function) ? function_fit(function, typed) : FIT_NONE;
         *fit = MAX(*fit, own);
     }
     return *fit == FIT_NONE ? unknown_function(table, typed) : NULL;

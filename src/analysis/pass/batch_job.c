@@ -24,6 +24,7 @@ struct error *batch_job_scan(struct shared_batch *batch, const struct job_scan *
             job->has_hole |= mark_is_hole(mark);
     }
     TRY(scan_batch(&job->view, scan->options, scan->sites, &job->list));
+    TRY(function_runs_list(scan->runs, &job->list, &job->unmarked));
 
     job->placed.count = 0;
     if (shared_batch_is_small(batch)) {
@@ -40,6 +41,7 @@ void batch_job_destroy(void *attachment)
     struct batch_job *job = attachment;
     op_list_deinit(&job->list);
     vec_deinit(&job->placed);
+    vec_deinit(&job->unmarked);
     stack_log_deinit(&job->log);
     free(job);
 }

@@ -5,6 +5,7 @@
 #ifndef PTSCOPE_ANALYSIS_PASS_BATCH_JOB_H
 #define PTSCOPE_ANALYSIS_PASS_BATCH_JOB_H
 
+#include "analysis/pass/function_runs.h"
 #include "analysis/stacks/scan.h"
 #include "analysis/stacks/stack.h"
 #include "analysis/stacks/visitor.h"
@@ -22,6 +23,7 @@ struct batch_job {
     struct batch_view view;
     struct op_list list;
     VEC(struct placed_op) placed; /* One for each unpaired op, or none. */
+    unmarked_functions unmarked;  /* The ops' functions that were not yet known to have run. */
     struct stack_log log;
     struct delivery delivery;
     bool has_hole;
@@ -31,6 +33,7 @@ struct job_scan {
     struct batch_view view; /* It lacks only the batch and its ops. */
     struct scan_options options;
     struct site_table *sites;
+    const struct function_runs *runs;
     bool has_other_workers;
 };
 

@@ -33,6 +33,7 @@ struct pass {
     struct pipeline *pipeline;
     struct batch_source *source;
     struct site_table *sites; /* One for each worker. */
+    struct function_runs runs;
     struct record_index records;
     struct missing_trace missing;
     struct switches switches;
@@ -61,7 +62,7 @@ static struct error *scan_job(void *context, unsigned worker, size_t stream,
                               struct shared_batch *batch)
 {
     const struct pass *pass = context;
-    struct job_scan scan = {pass->common_view, .sites = &pass->sites[worker],
+    struct job_scan scan = {pass->common_view, .sites = &pass->sites[worker], .runs = &pass->runs,
                             .has_other_workers = pass->options->pipeline.workers > 1};
     scan.view.stream = &pass->setup.recording->streams[stream];
     scan.options =
@@ -144,6 +145,7 @@ static struct error *start_batch(struct pass *pass, size_t index)
     stack_log_clear(&job->log, ++pass->last_log_serial);
     stream->next_op = stream->next_unpaired = 0;
     stream->resolves_pairs = visitor->in_order;
+    function_runs_mark(&pass->runs, &job->unmarked);
     if (job->has_hole)
         TRY(note_holes(pass, job));
     if (visitor->batch && !visitor->ignores_lead_in) {
@@ -443,6 +445,7 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
     TRY_ALLOC(pass->streams && pass->sites);
     for (unsigned i = 0; i < options->pipeline.workers; i++)
         pass->sites[i].functions = options->functions;
+    function_runs_init(options->functions, &pass->runs);
     pass->common_view = (struct batch_view){.setup = &pass->setup, .selection = options->selection};
     if (recording_is_from_tracer(recording->file)) {
         pass->common_view.switches = &pass->switches;
@@ -504,6 +507,7 @@ struct error *pass_run(const struct recording *recording, const struct pass_opti
     struct pass pass = {.options = options, .visitor = visitor, .totals = totals};
     struct error *error = set_up(&pass, recording) ?: run(&pass);
     pass_deinit(&pass);
+    error = error ?: function_runs_finish(&pass.runs);
     function_table_settle(options->functions);
     return error;
 }

@@ -98,6 +98,10 @@ static struct error *list_lines(const struct counts *counts, struct profile_rows
 static struct error *list_neighbours(const struct profile_query *query, bool are_callers,
                                      struct profile_rows *rows)
 {
+    vec_for_each (entry, &table_of(query)->edges) {
+        function_mark_run((*entry)->caller);
+        function_mark_run((*entry)->callee);
+    }
     enum name_fit best;
     TRY(function_best_fit(query->functions, query->function, &best));
     vec_for_each (entry, &table_of(query)->edges) {

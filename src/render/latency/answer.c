@@ -31,8 +31,12 @@ struct time_option time_range_of(const struct timed_call *call)
     return option;
 }
 
-static struct error *refuse_name(struct function_table *functions, const char *name)
+static struct error *refuse_name(const struct answer_context *answer, const char *name)
 {
+    struct function_table *functions = answer->functions;
+    /* A partial result does not say which of its functions ran. */
+    for (size_t i = 0; answer->is_merged && i < function_table_count(functions); i++)
+        function_mark_run(function_table_at(functions, i));
     enum name_fit fit;
     TRY(function_best_fit(functions, name, &fit));
     return error_create("'%s' was never entered as a function of its own", name);
@@ -43,7 +47,7 @@ struct error *latency_visit_findings(const struct latency *latency,
                                      void *context)
 {
     if (latency->sums.subjects.count == 0)
-        return refuse_name(answer->functions, latency->options.name);
+        return refuse_name(answer, latency->options.name);
 
     struct latency joined;
     struct latency_summary summary = {0};

@@ -19,6 +19,8 @@ static void begin_member(struct json *json, const struct overview *overview,
 static struct error *write_comparisons(struct json *json, const struct overview *overview,
                                        const char *name)
 {
+    vec_for_each (row, &overview->range_totals.functions.list)
+        function_mark_run(row->function);
     enum name_fit best;
     TRY(function_best_fit(overview->job.options.functions, name, &best));
     vec_for_each (row, &overview->range_totals.functions.list) {

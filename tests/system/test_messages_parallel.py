@@ -1,0 +1,51 @@
+"""What a command says on standard error depends on neither --jobs nor --chunk-size."""
+
+import json
+import re
+
+from harness import Case
+from ptgen.generate import generate
+
+SETTINGS = [("--jobs", "1"), ("--jobs", "1", "--chunk-size", "1"),
+            ("--jobs", "3", "--chunk-size", "1"), ("--jobs", "2", "--chunk-size", "300")]
+
+
+class MessageCase(Case):
+    def message(self, *command, status=0):
+        """Returns the standard error, which must be the same under all settings."""
+        first, *others = (self.ptscope(*command, *options, status=status).stderr.decode()
+                          for options in SETTINGS)
+        for options, other in zip(SETTINGS[1:], others):
+            self.assertEqual(other, first, (*command, *options))
+        return first
+
+
+class UnknownFunctions(MessageCase):
+    """In each window, a chunk from a wrong guess runs `stray`, and the trace does not."""
+
+    def check(self, seed, flaw, window, stray):
+        generate(seed, self.dir, flaw)
+        answer = json.loads(self.ptscope("profile", "--json", "--time", window).stdout)
+        ran = {row["name"] for row in answer["functions"]}
+        self.assertNotIn(stray, ran)
+        for command in ["latency"], ["calls"], ["profile", "--callers"], ["profile", "--annotate"]:
+            for name in stray, stray + "x":
+                with self.subTest(command=command, name=name):
+                    message = self.message(*command, name, "--time", window, status=1)
+                    self.assertIn(f"no function '{name}' ran", message)
+                    self.assertEqual("no code was selected" in message, not ran)
+                    suggested = re.findall(r"'(\w+)'", message.partition("did you mean")[2])
+                    self.assertLessEqual(set(suggested), ran)
+
+    def test_in_a_damaged_trace(self):
+        self.check(68, "damaged", "58688.527822980,58688.527823423", "alpha_5")
+
+    def test_with_records_that_race_with_the_trace(self):
+        self.check(154, "hasty", "20407.420078463,20407.420078470", "libone_2")
+
+    def test_in_a_short_window(self):
+        self.check(88, "hasty", "99546.906574259,99546.906574269", "alpha_5")
+
+    def test_in_two_windows(self):
+        self.check(4, "hasty", "6516.813610421,6516.813611005 6516.813613314,6516.813613469",
+                   "kernel_6")
