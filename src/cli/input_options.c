@@ -1,6 +1,7 @@
 #include "cli/input_options.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "analysis/pass/missing.h"
 #include "render/terminal.h"
@@ -22,8 +23,20 @@ void input_options_init(struct input_options *input)
     };
 }
 
+/* Blocks or unblocks SIGPIPE, and returns whether it was blocked. */
+static bool mask_sigpipe(int how)
+{
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    pthread_sigmask(how, &signals, &before);
+    return sigismember(&before, SIGPIPE);
+}
+
 void input_options_deinit(struct input_options *input)
 {
+    if (input->defers_sigpipe)
+        mask_sigpipe(SIG_UNBLOCK);
     selection_deinit(&input->samples.selection);
     free(input->configured_cache);
 }
@@ -112,6 +125,15 @@ static struct error *open_recording(const struct input_options *input, struct re
     return explained;
 }
 
+/*
+ * The notes that are held would be lost if a reader such as `head` ended the command at once. With
+ * the signal blocked, the write fails instead, and the signal comes in input_options_deinit().
+ */
+static void defer_sigpipe(struct input_options *input)
+{
+    input->defers_sigpipe |= !mask_sigpipe(SIG_BLOCK);
+}
+
 struct error *input_options_open(struct input_options *input, struct recording **recording)
 {
     if (!input->is_configured) {
@@ -121,6 +143,8 @@ struct error *input_options_open(struct input_options *input, struct recording *
         input->is_configured = true;
     }
     TRY(open_recording(input, recording));
+    machine_hold_notes((*recording)->machine);
+    defer_sigpipe(input);
     input->samples.selection.times.count = 0;
     struct error *error =
         input->times ? selection_parse_times(input->times, *recording, &input->samples.selection)

@@ -260,6 +260,7 @@ static struct error *serve(void *context, const struct recording *recording,
     struct overview *overview = NULL;
     struct error *error = start_server(request, options->notes, &server)
                               ?: make_overview(request, recording, &reporting, &overview);
+    machine_release_notes(recording->machine);
     if (overview) {
         *totals = overview->totals;
         request->site.overview = overview;

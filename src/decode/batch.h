@@ -117,6 +117,7 @@ struct batch {
 
     bool lacks_code;  /* a step has an address, but not the instruction there */
     bool has_dropped; /* it may count a branch that is not written, as it found no packet to fit */
+    VEC(struct dso *) missing; /* the binaries whose code was needed and not found */
 
     VEC(struct stamp) stamps;
     VEC(struct delay_report) delays; /* only for the stamps that have any, in their order */
@@ -137,7 +138,7 @@ static inline size_t batch_size(const struct batch *batch)
 static inline void batch_clear(struct batch *batch)
 {
     batch->flow.count = batch->marks.count = batch->arena_size = 0;
-    batch->stamps.count = batch->delays.count = 0;
+    batch->stamps.count = batch->delays.count = batch->missing.count = 0;
     batch->lacks_code = batch->has_dropped = false;
     arena_clear(&batch->arena);
 }
@@ -156,6 +157,7 @@ static inline void batch_deinit(struct batch *batch)
     vec_deinit(&batch->marks);
     vec_deinit(&batch->stamps);
     vec_deinit(&batch->delays);
+    vec_deinit(&batch->missing);
     arena_deinit(&batch->arena);
 }
 

@@ -113,10 +113,11 @@ struct error *catalog_init(const struct perf_features *features, struct search s
 {
     *catalog = (struct catalog){
         .demangle = demangle,
-        .notes = notes,
+        .notes = &catalog->held.notes,
         .features = features,
         .kernel.path = KERNEL_NAME,
     };
+    held_notes_init(notes, &catalog->held);
 
     struct path path;
     catalog->search = (struct search){
@@ -131,8 +132,21 @@ struct error *catalog_init(const struct perf_features *features, struct search s
     return ok ? NULL : error_no_memory();
 }
 
+void catalog_hold_notes(struct catalog *catalog)
+{
+    catalog->held.is_holding = true;
+}
+
+void catalog_release_notes(struct catalog *catalog)
+{
+    vec_for_each (dso, &catalog->dsos)
+        dso_report_missing_symbols(*dso);
+    held_notes_release(&catalog->held);
+}
+
 void catalog_deinit(struct catalog *catalog)
 {
+    catalog_release_notes(catalog);
     vec_for_each (dso, &catalog->dsos)
         dso_clear(*dso);
     vec_deinit(&catalog->dsos);

@@ -7,6 +7,7 @@
 #define PTSCOPE_IMAGE_CATALOG_H
 
 #include "base/arena.h"
+#include "base/held_notes.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "image/identity.h"
@@ -16,7 +17,8 @@ struct catalog {
     struct search search;
     const struct bundle *bundle; /* if there is one, it takes the place of the search */
     bool demangle;
-    const struct notes *notes;
+    const struct notes *notes; /* those of `held` */
+    struct held_notes held;
     const struct perf_features *features;
     struct provenance provenance;
     struct perf_build_id kernel; /* its path is never NULL */
@@ -36,6 +38,14 @@ MUST_USE struct error *catalog_init(const struct perf_features *features, struct
                                     struct catalog *catalog);
 
 void catalog_deinit(struct catalog *catalog);
+
+/*
+ * A binary is loaded by whichever thread needs it first, so the notes on binaries come in no fixed
+ * order. Between these two calls they are held, and the second writes them in order, as
+ * catalog_deinit() also does. No other thread may be at work during either call.
+ */
+void catalog_hold_notes(struct catalog *catalog);
+void catalog_release_notes(struct catalog *catalog);
 
 /* Returns an error if a dso's file has shrunk while it was mapped. Any thread may call it. */
 MUST_USE struct error *catalog_check_files(const struct catalog *catalog);

@@ -146,6 +146,19 @@ void dso_report_missing(struct dso *dso)
     run_once(dso, &dso->missing_reported, note_missing);
 }
 
+void dso_report_missing_symbols(struct dso *dso)
+{
+    if (!dso->missing_symbols)
+        return;
+    if (!dso->missing_reported) {
+        notes_add(dso->catalog->notes, "no symbols for %s: %s", dso->path,
+                  error_message(dso->missing_symbols));
+    }
+    dso->missing_reported = true;
+    error_destroy(dso->missing_symbols);
+    dso->missing_symbols = NULL;
+}
+
 bool dso_holds_code(struct dso *dso)
 {
     run_once(dso, &dso->code_loaded, load_code);

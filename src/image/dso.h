@@ -79,6 +79,9 @@ bool dso_has_code(struct dso *dso);
 /* Answers as dso_has_code() does, but with no note, for a caller that can do without the code. */
 bool dso_holds_code(struct dso *dso);
 
+/* Writes the note of a dso that holds no code, unless that has been done. */
+void dso_report_missing(struct dso *dso);
+
 struct dso_absence {
     enum {
         DSO_PRESENT,

@@ -56,6 +56,7 @@ struct dso {
     bool is_32_bit;
     bool is_live_kcore;                /* then `code_file` has only the headers */
     struct error *missing;             /* why there is no code */
+    struct error *missing_symbols;     /* why there are no symbols, until that is reported */
     VEC(struct code_segment) segments; /* by offset */
     struct binary code_file;
 
@@ -120,7 +121,7 @@ void dso_load_lines(struct dso *dso);
 /* Returns an error if one of the dso's files has shrunk while it was mapped. */
 MUST_USE struct error *dso_check_files(struct dso *dso);
 
-/* Writes the note on missing code, unless that has been done. */
-void dso_report_missing(struct dso *dso);
+/* Writes any note on missing symbols that is due, unless one on missing code has said as much. */
+void dso_report_missing_symbols(struct dso *dso);
 
 #endif

@@ -107,13 +107,11 @@ static void explain_lack_of_symbols(struct dso *dso)
         !(dso->build_id.size || dso->identity.inode))
         return;
     struct binary binary = {0};
-    struct error *error = open_file(dso, &binary);
-    if (error) {
-        notes_add(dso->catalog->notes, "no symbols for %s: %s", dso->path, error_message(error));
-        dso->missing_reported = true;
-    }
-    error_destroy(error);
+    dso->missing_symbols = open_file(dso, &binary);
     binary_close(&binary);
+    /* A file gets one note. While notes are held, that on its code wins, whichever is due first. */
+    if (!dso->catalog->held.is_holding)
+        dso_report_missing_symbols(dso);
 }
 
 static void find_symbol_files(struct dso *dso, const struct build_id *id)

@@ -137,6 +137,16 @@ struct error *machine_check_files(const struct machine *machine)
     return catalog_check_files(&machine->catalog);
 }
 
+void machine_hold_notes(struct machine *machine)
+{
+    catalog_hold_notes(&machine->catalog);
+}
+
+void machine_release_notes(struct machine *machine)
+{
+    catalog_release_notes(&machine->catalog);
+}
+
 void machine_destroy(struct machine *machine)
 {
     if (!machine)

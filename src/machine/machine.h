@@ -44,6 +44,13 @@ struct thread_view machine_thread(const struct machine *machine, int32_t pid, in
 
 const struct space *machine_kernel_space(const struct machine *machine, uint32_t epoch);
 
+/*
+ * Holds the notes on binaries, which threads race to write, until they are released or the machine
+ * is destroyed. They are then written in a fixed order. No other thread may be at work.
+ */
+void machine_hold_notes(struct machine *machine);
+void machine_release_notes(struct machine *machine);
+
 /* Returns the address of a kernel symbol, or 0. */
 uint64_t machine_kernel_symbol(const struct machine *machine, const char *name);
 

@@ -415,6 +415,8 @@ struct error *batch_source_next(struct batch_source *source, size_t stream,
     *batch = chunk->batch;
     queue->chunks = chunk->next;
     free(chunk);
+    vec_for_each (dso, &(*batch)->batch.missing)
+        dso_report_missing(*dso);
 
     uint64_t reached = MAX(decoder_last_psb(queue->verified), queue->reached);
     source->progress += reached - queue->reached;

@@ -1,7 +1,9 @@
 """What a command says on standard error depends on neither --jobs nor --chunk-size."""
 
 import json
+import os
 import re
+import signal
 
 from harness import Case
 from ptgen.generate import generate
@@ -49,3 +51,34 @@ class UnknownFunctions(MessageCase):
     def test_in_two_windows(self):
         self.check(4, "hasty", "6516.813610421,6516.813611005 6516.813613314,6516.813613469",
                    "kernel_6")
+
+
+class NotesOnBinaries(MessageCase):
+    def generate_without(self, seed, flaw, *binaries):
+        generate(seed, self.dir, flaw)
+        for name in binaries:
+            (self.dir / name).unlink()
+
+    def missing(self, message):
+        return re.findall(r"(?m)^ptscope: no (\w+) for \S*/(\w+):", message)
+
+    def test_come_in_the_order_of_their_text(self):
+        """The trace needs them in another order, and on several CPUs."""
+        binaries = "alpha", "beta", "libone", "libtwo"
+        self.generate_without(19, "hasty", *binaries)
+        for command in "script", "report", "profile", "power":
+            with self.subTest(command):
+                self.assertEqual(self.missing(self.message(command)),
+                                 [("code", name) for name in binaries])
+
+    def test_leave_out_a_binary_that_only_a_guess_needs(self):
+        self.generate_without(110, "hasty", "libone")
+        self.assertEqual(self.missing(self.message("profile", "--time", "0%-10%")), [])
+
+    def test_are_written_though_the_reader_has_gone(self):
+        self.generate_without(19, "hasty", "alpha")
+        reading, writing = os.pipe()
+        os.close(reading)
+        self.addCleanup(os.close, writing)
+        done = self.ptscope("script", stdout=writing, status=-signal.SIGPIPE)
+        self.assertEqual(self.missing(done.stderr.decode()), [("code", "alpha")])

@@ -30,6 +30,11 @@ const struct mapping *locate_mapping(const struct decoder *decoder, uint64_t ip)
     return space_find(space_of(decoder, ip), ip);
 }
 
+static bool lacks_binary(const struct mapping *mapping)
+{
+    return !mapping->patch.data && !dso_holds_code(mapping->dso);
+}
+
 const struct block *locate_block(struct decoder *decoder, uint64_t ip)
 {
     struct decoder_state *state = &decoder->state;
@@ -50,7 +55,7 @@ const struct block *locate_block(struct decoder *decoder, uint64_t ip)
     struct code_region *region = region_of(decoder->cache, store, mapping, state->mode.exec);
     uint64_t position = ip - mapping->start;
     struct error *error = region ? NULL : error_no_memory();
-    if (region && !(block = region_find_block(region, position)))
+    if (region && !(block = region_find_block(region, position)) && !lacks_binary(mapping))
         error = region_add_block(store, region, position, mapping_code(mapping, ip), &block);
     if (error)
         decoder->failure = error;
@@ -77,12 +82,25 @@ bool locate_enter(struct decoder *decoder)
     return block;
 }
 
+/* A guess may go where the trace does not, so the note is left to whoever takes the batch. */
+static void list_missing(struct decoder *decoder, struct dso *dso)
+{
+    vec_for_each (listed, &decoder->batch->missing) {
+        if (*listed == dso)
+            return;
+    }
+    if (!vec_push(&decoder->batch->missing, dso))
+        decoder->failure = error_no_memory();
+}
+
 /* Reports that there is no code at the current address. */
 void locate_fail(struct decoder *decoder)
 {
     const struct mapping *mapping = locate_mapping(decoder, decoder->state.ip);
-    if (mapping && !mapping->patch.data && !dso_has_code(mapping->dso))
+    if (mapping && lacks_binary(mapping)) {
         decoder->step.missing = mapping->dso;
+        list_missing(decoder, mapping->dso);
+    }
     sync_lose(decoder, TRACE_ERROR_NO_INSTRUCTION);
 }
 
