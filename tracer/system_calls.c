@@ -244,9 +244,9 @@ void system_call_begin(struct thread *thread, const struct edge *edge)
         stop_before_call(thread, block, OBSTACLE_NONE);
 
     dispatch_enter_kernel(thread, edge);
-    thread->unmade_call_position = log_position(thread);
     if (of_exec)
-        log_mark(thread, SOFTWARE_MARK_UNTRACED, of_exec);
+        log_event(thread, TRACER_EVENT_UNTRACED_EXEC, 0, (uint64_t[]){of_exec}, 1);
+    thread->unmade_call_position = log_position(thread);
     intercept(thread);
     thread->unmade_call = edge;
     dispatch_resume(thread, is_old ? stub_old_system_call : stub_system_call);

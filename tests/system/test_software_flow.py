@@ -181,6 +181,28 @@ class Tasks(TracingCase):
         self.assertEqual((runs[at["failing_exec"]], runs[at["last_exec"]]), (200, 1))
         self.assertGreater(runs[at["on_signal"]], 0)
 
+    def record_failing_untraced_execs(self):
+        """The program that they name is setuid, so the recorder expects to lose the thread."""
+        program = self.assemble("signal_before_untraced_exec")
+        shutil.copy(program, self.dir / "mighty")
+        (self.dir / "mighty").chmod(0o4755)
+        self.assertIn(b"setuid", self.record_with_list(program, "mighty").stderr)
+        return program
+
+    @about_the_tracer
+    def test_a_signal_just_before_an_untraced_exec_does_not_repeat_it(self):
+        at = self.symbols(self.record_failing_untraced_execs())
+        self.assert_decodes_to_list(self.ptscope)
+        (listed,) = self.listed().values()
+        runs = Counter(int(word, 16) for word in listed.split())
+        self.assertEqual(runs[at["failing_exec"]], 10000)
+        self.assertGreater(runs[at["on_signal"]], 0)
+
+    @about_the_tracer
+    def test_an_untraced_exec_that_fails_leaves_no_gap(self):
+        self.record_failing_untraced_execs()
+        self.assertEqual(json.loads(self.ptscope("check", "--json").stdout)["gaps"], [])
+
     def test_exec_in_a_thread(self):
         self.assert_traces_exactly(TASKS, "execs_in_a_thread")
 

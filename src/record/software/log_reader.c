@@ -35,6 +35,7 @@ static const uint8_t value_counts[] = {
     [TRACER_EVENT_REGISTERS] = MOST_VALUES,
     [TRACER_EVENT_VECTORS] = PEBS_VECTOR_WORDS / 2,
     [TRACER_EVENT_MARK] = 1,
+    [TRACER_EVENT_UNTRACED_EXEC] = 1,
 };
 
 /* The log has the low 56 bits of a time. `near` gives the rest. */
@@ -331,9 +332,14 @@ static void take_stop_at_branch(struct log_reader *reader, uint64_t time)
 static bool take_event(struct log_reader *reader, const struct item *item)
 {
     const uint64_t *values = item->values;
-    if (item->type != TRACER_EVENT_STOP_AT_BRANCH)
+    if (item->type != TRACER_EVENT_STOP_AT_BRANCH && item->type != TRACER_EVENT_UNTRACED_EXEC)
         settle_system_call(reader);
+    /* If the log goes on after an exec, then that has failed or was not made. */
+    reader->exec_obstacle = OBSTACLE_NONE;
     switch (item->type) {
+    case TRACER_EVENT_UNTRACED_EXEC:
+        reader->exec_obstacle = values[0];
+        break;
     case TRACER_EVENT_RESUME:
         take_time(reader, values[0]);
         arrive(reader, values[1]);
@@ -431,6 +437,11 @@ void log_reader_cut(struct log_reader *reader)
                                                : reader->ip);
     else
         flow_leave(flow);
+    if (reader->exec_obstacle) {
+        flow_add_mark(flow, SOFTWARE_MARK_UNTRACED, reader->exec_obstacle);
+        reader->has_marked_end = true;
+        reader->exec_obstacle = OBSTACLE_NONE;
+    }
     flow->returns.depth = 0;
     reader->has_time = reader->may_date_last_branch = false;
     reader->last_edge = 0;

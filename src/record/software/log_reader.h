@@ -35,6 +35,7 @@ struct log_reader {
     uint64_t next_time; /* the next in the log, if a page fault comes before it; or else 0 */
     struct pebs_registers *registers;
     bool has_marked_end;
+    uint64_t exec_obstacle; /* why the thread is untraced if its log ends here, at an exec; or 0 */
 };
 
 /*

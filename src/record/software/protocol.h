@@ -298,6 +298,8 @@ enum tracer_event_type {
     TRACER_EVENT_REGISTERS,      /* a struct tracer_context, for the next sample */
     TRACER_EVENT_VECTORS,        /* 8 XMM registers from number `argument`, likewise */
     TRACER_EVENT_MARK,           /* a value, of the enum software_mark_type `argument` */
+    /* An obstacle: if the exec that ends the last edge succeeds, the new program is not traced. */
+    TRACER_EVENT_UNTRACED_EXEC,
 };
 
 struct tracer_event {
