@@ -123,7 +123,8 @@ static void take_conditional(struct decoder *decoder, struct flow_run *run)
 static void take_compressed_return(struct decoder *decoder, struct flow_run *run,
                                    struct return_address top)
 {
-    if (!top.ip || !take_tnt_bit(&decoder->state)) {
+    /* A return's TIP is never deferred, so without compression no TNT bit may be left here. */
+    if (!decoder->setup->compresses_returns || !top.ip || !take_tnt_bit(&decoder->state)) {
         sync_lose(decoder, TRACE_ERROR_MISMATCH);
         return;
     }
@@ -182,7 +183,7 @@ void branch_take(struct decoder *decoder, struct flow_run *run)
         take_conditional(decoder, run);
     else if (!insn_is_indirect(kind))
         take_direct(decoder, run);
-    else if (kind == INSN_RETURN && state->tnt != NO_TNT && decoder->setup->compresses_returns)
+    else if (kind == INSN_RETURN && state->tnt != NO_TNT)
         take_compressed_return(decoder, run, top);
     else
         take_indirect(decoder, run);
