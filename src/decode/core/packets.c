@@ -236,17 +236,37 @@ uint64_t packets_finish_async(struct decoder *decoder)
     return to;
 }
 
+/* Whether a packet is in sight that rules out a deferred TIP. */
+static bool lacks_deferred_tip(struct reader ahead)
+{
+    for (struct packet packet; reader_read(&ahead, &packet) == READ_PACKET;) {
+        if (packet.type == PACKET_TIP)
+            return packet.ip.form == IP_SUPPRESSED;
+        if (packet.type == PACKET_MODE_TSX || !packet_is_in(&packet, PACKETS_TIMING | PACKETS_MODE))
+            return packet.type != PACKET_OVF;
+    }
+    return false;
+}
+
 /* Reads a TIP that the processor has held back until after the TNT that has later branches. */
 bool packets_take_deferred_tip(struct decoder *decoder)
 {
     struct decoder_state *state = &decoder->state;
     struct reader before = state->reader;
     struct packet packet;
-    if (!next_destination(decoder, &packet))
-        return false;
-    if (packet.type == PACKET_TIP && packets_take_ip(decoder, &packet))
+    if (reader_read(&state->reader, &packet) == READ_PACKET && packet.type == PACKET_TIP &&
+        packets_take_ip(decoder, &packet))
         return true;
     state->reader = before;
+
+    /* As in perf, if the TIP is missing, then the times and modes on the way follow the error. */
+    if (!lacks_deferred_tip(before)) {
+        if (!next_destination(decoder, &packet))
+            return false;
+        if (packet.type == PACKET_TIP && packets_take_ip(decoder, &packet))
+            return true;
+        state->reader = before;
+    }
     sync_lose(decoder, TRACE_ERROR_MISMATCH);
     return false;
 }
