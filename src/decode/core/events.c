@@ -38,11 +38,26 @@ static void take_block_packet(struct decoder *decoder, const struct packet *pack
         decoder->failure = error_no_memory();
 }
 
+/* Returns the lowest bit of the next packet's payload, as perf holds that. A TNT's is always 0. */
+static bool is_next_payload_odd(struct reader ahead)
+{
+    const uint32_t numbers = PACKET_BIT(CYC) | PACKET_BIT(MTC) | PACKET_BIT(TSC) | PACKET_BIT(CBR);
+    struct packet packet;
+    if (reader_read(&ahead, &packet) != READ_PACKET)
+        return false;
+    if (packet_is_in(&packet, PACKETS_TIP))
+        return packet.ip.form != IP_SUPPRESSED && packet.ip.payload & 1;
+    return packet_is_in(&packet, numbers) && packet.value & 1;
+}
+
 static void take_transaction(struct decoder *decoder, const struct packet *packet)
 {
     struct pending_events *pending = &decoder->state.pending;
     if (!decoder->state.is_tracing || !await_fup(decoder, STEP_TRANSACTION)) {
         packets_take_mode(decoder, packet);
+        /* As in perf, a MODE.TSX that lacks its FUP gets its flag from the packet after it. */
+        if (decoder->state.is_tracing)
+            decoder->state.in_transaction = is_next_payload_odd(decoder->state.reader);
         return;
     }
     pending->enters_transaction = packet->tsx.in_transaction;
