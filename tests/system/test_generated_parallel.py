@@ -89,3 +89,5 @@ for number in RARE_CASES:
     add_seed_test(Generated, number)
 # A second switch before the first one's last record.
 add_seed_test(Generated, 6284, "hasty")
+# Two snapshots that are joined in the middle of a packet, whose rest looks like a CYC.
+add_seed_test(Generated, 6908, "hasty")

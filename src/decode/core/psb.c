@@ -58,6 +58,8 @@ static enum psb_ending read_psb(struct decoder *decoder, uint64_t *ip)
         } else if (!psb_take_status(decoder, &packet, true)) {
             state->reader = before;
             clock_lose_crystal(&state->timing.clock);
+            /* As in perf, under a threshold a CYC inside PSB+ makes no later count exact. */
+            state->timing.cycles.is_exact &= !decoder->setup->has_cyc_threshold;
             return PSB_AT_STRAY_PACKET;
         }
     }
@@ -97,7 +99,8 @@ static void prepare_seam(struct decoder *decoder)
     exchange_totals(decoder);
     if (state->timing.clock.has_cyc)
         state->timing.cycles.origin = state->timing.cycles.origin_time = 0;
-    if (!setup->expects_cyc && !state->timing.clock.has_cyc)
+    /* An analysis may start at any PSB, so it lets no stray CYC count from before that. */
+    if (setup->options.reports_all_gaps && has_no_cyc(decoder))
         state->timing.clock.cycle_origin = 0;
     if (!state->timing.clock.cycle_origin)
         state->timing.clock.cycles = 0;

@@ -247,6 +247,12 @@ static inline bool has_erratum(const struct decoder *decoder, unsigned erratum)
     return decoder->setup->errata & erratum;
 }
 
+/* Whether CYC packets are off, and no damage has looked like one so far. */
+static inline bool has_no_cyc(const struct decoder *decoder)
+{
+    return !decoder->setup->expects_cyc && !decoder->state.timing.clock.has_cyc;
+}
+
 static inline bool writes_flow(const struct decoder *decoder)
 {
     return decoder->setup->wants_flow && !decoder->state.is_muted && !decoder->is_warming_up;

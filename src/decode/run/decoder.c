@@ -3,6 +3,9 @@
 
 #define NO_RATIO UINT32_MAX
 
+/* What a guess has for the time that cycles count from, if it cannot know that. */
+#define UNKNOWN_CYCLE_ORIGIN 1
+
 /* Batches count instructions in 32 bits. */
 #define MAX_BATCH_INSTRUCTIONS (1U << 30)
 
@@ -221,6 +224,9 @@ struct error *decoder_warm_up(struct decoder *decoder, struct block_cache *cache
     /* The next sample's period is put right by decoder_join(). */
     if (!decoder->setup->every_instruction)
         decoder->state.unsampled = 0;
+    /* So is the origin of cycles. Without CYC packets it is the last change of frequency. */
+    if (has_no_cyc(decoder))
+        decoder->state.timing.clock.cycle_origin = UNKNOWN_CYCLE_ORIGIN;
     decoder->guessed = malloc(sizeof(*decoder->guessed));
     TRY_ALLOC(decoder->guessed);
     memcpy(decoder->guessed, &decoder->state, sizeof(decoder->state));
@@ -242,12 +248,19 @@ bool decoder_join(const struct decoder *behind, struct decoder *guess)
     bool adjusts_period = !behind->setup->every_instruction;
     if (adjusts_period)
         guess->guessed->unsampled = behind->state.unsampled;
+    /* The origin of cycles has made no difference, unless damage has looked like a CYC. */
+    uint64_t origin = behind->state.timing.clock.cycle_origin;
+    bool adjusts_origin = has_no_cyc(guess);
+    if (adjusts_origin)
+        guess->guessed->timing.clock.cycle_origin = origin;
     /* If only padding differs, the chunk is decoded again, which costs time and nothing else. */
     if (memcmp((const char *)guess->guessed, (const char *)&behind->state, sizeof(behind->state)) !=
         0)
         return false;
     if (adjusts_period && behind->setup->period.unit != PERIOD_NONE)
         *first_period(guess) += behind->state.unsampled;
+    if (adjusts_origin && guess->state.timing.clock.cycle_origin == UNKNOWN_CYCLE_ORIGIN)
+        guess->state.timing.clock.cycle_origin = origin;
     return true;
 }
 
