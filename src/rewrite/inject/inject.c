@@ -106,6 +106,8 @@ struct error *inject_write(const struct recording *recording, const struct injec
     struct error *error = set_up(&injector, recording, notes);
     if (!error)
         error = run(&injector, recording->file, counts);
+    /* The user should learn of missing code before the new file replaces the one with the trace. */
+    machine_release_notes(recording->machine);
     error = derived_file_finish(&injector.file, error);
 
     jitted_files_deinit(&injector.injection.jitted);
