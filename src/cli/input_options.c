@@ -143,8 +143,10 @@ struct error *input_options_open(struct input_options *input, struct recording *
         input->is_configured = true;
     }
     TRY(open_recording(input, recording));
-    machine_hold_notes((*recording)->machine);
-    defer_sigpipe(input);
+    if (!input->wants_notes_at_once) {
+        machine_hold_notes((*recording)->machine);
+        defer_sigpipe(input);
+    }
     input->samples.selection.times.count = 0;
     struct error *error =
         input->times ? selection_parse_times(input->times, *recording, &input->samples.selection)

@@ -64,7 +64,8 @@ struct input_options {
     struct pipeline_options pipeline;
     struct pt_settings settings; /* They are read from the configuration on opening. */
     char *configured_cache;
-    bool defers_sigpipe; /* It has blocked that signal. */
+    bool wants_notes_at_once; /* Otherwise those on binaries come at the end, in a fixed order. */
+    bool defers_sigpipe;      /* It has blocked that signal. */
     bool is_configured;
     bool is_verbose;
 };

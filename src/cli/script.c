@@ -55,6 +55,8 @@ static struct error *print(struct script_request *request)
     if (request->dumps || request->shows_only_header)
         return describe_file(request);
 
+    /* A user who stops the output early should have been told why it has errors. */
+    request->input.wants_notes_at_once = true;
     struct recording *recording;
     TRY(input_options_open(&request->input, &recording));
     struct error *error = print_recording(request, recording);

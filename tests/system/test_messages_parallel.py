@@ -5,7 +5,7 @@ import os
 import re
 import signal
 
-from harness import Case
+from harness import PTSCOPE, Case
 from ptgen.generate import generate
 
 SETTINGS = [("--jobs", "1"), ("--jobs", "1", "--chunk-size", "1"),
@@ -66,7 +66,7 @@ class NotesOnBinaries(MessageCase):
         """The trace needs them in another order, and on several CPUs."""
         binaries = "alpha", "beta", "libone", "libtwo"
         self.generate_without(19, "hasty", *binaries)
-        for command in "script", "report", "profile", "power":
+        for command in "report", "profile", "power":
             with self.subTest(command):
                 self.assertEqual(self.missing(self.message(command)),
                                  [("code", name) for name in binaries])
@@ -80,5 +80,10 @@ class NotesOnBinaries(MessageCase):
         reading, writing = os.pipe()
         os.close(reading)
         self.addCleanup(os.close, writing)
-        done = self.ptscope("script", stdout=writing, status=-signal.SIGPIPE)
+        done = self.ptscope("report", "--quiet", stdout=writing, status=-signal.SIGPIPE)
         self.assertEqual(self.missing(done.stderr.decode()), [("code", "alpha")])
+
+    def test_come_before_the_errors_that_they_explain_in_script(self):
+        self.generate_without(19, "hasty", "alpha")
+        output = self.execute("sh", "-c", '"$0" script 2>&1', PTSCOPE).stdout
+        self.assertLess(output.index(b"ptscope: no code for"), output.rindex(b"trace error"))
