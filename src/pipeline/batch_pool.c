@@ -21,24 +21,51 @@ void batch_pool_unreserve(struct batch_pool *pool, struct batch_room room)
     pool->extra_in_use -= room.extra;
 }
 
+static struct shared_batch *remove_spare(struct batch_pool *pool, struct shared_batch **spare)
+{
+    struct shared_batch *batch = *spare;
+    memmove(spare, spare + 1, (size_t)(vec_last(&pool->spares) - spare) * sizeof(void *));
+    pool->spares.count--;
+    return batch;
+}
+
 /*
- * Reuses a batch, but none that is much too large, since a waiting stream holds it for long. It
- * takes another worker's only if there are more than half as many spares as workers.
+ * Reuses a batch, but none that is much too large, since a waiting stream holds it for long. One
+ * that must grow is worse than another worker's, which it takes only if there are more than half as
+ * many spares as workers.
  */
 static struct shared_batch *take_spare(struct batch_pool *pool, size_t limit, unsigned worker)
 {
     struct shared_batch **best = NULL;
+    int best_rank = 0;
     vec_for_each (spare, &pool->spares) {
-        bool is_free = !best && pool->spares.count > pool->workers / 2;
-        if ((*spare)->room.limit <= 2 * limit && ((*spare)->home == worker || is_free))
+        size_t own_limit = (*spare)->room.limit;
+        bool is_own = (*spare)->home == worker;
+        if (own_limit > 2 * limit || !(is_own || pool->spares.count > pool->workers / 2))
+            continue;
+        /* The newest of its own is in its cache, and the oldest of another's is least missed. */
+        int rank = 1 + 2 * (own_limit >= limit / 2) + is_own;
+        if (rank + is_own > best_rank) {
             best = spare;
+            best_rank = rank;
+        }
     }
-    if (!best)
+    return best ? remove_spare(pool, best) : NULL;
+}
+
+/* Keeps a batch. Returns the one that there is no room for, which is the cheapest to make again. */
+static struct shared_batch *add_spare(struct batch_pool *pool, struct shared_batch *batch)
+{
+    if (!vec_push(&pool->spares, batch))
+        return batch;
+    if (pool->spares.count <= pool->most_spares)
         return NULL;
-    struct shared_batch *batch = *best;
-    memmove(best, best + 1, (size_t)(vec_last(&pool->spares) - best) * sizeof(void *));
-    pool->spares.count--;
-    return batch;
+    struct shared_batch **smallest = vec_last(&pool->spares);
+    vec_for_each (spare, &pool->spares) {
+        if ((*spare)->room.limit < (*smallest)->room.limit / 2)
+            smallest = spare;
+    }
+    return remove_spare(pool, smallest);
 }
 
 struct shared_batch *batch_pool_take(struct batch_pool *pool, struct batch_room room,
@@ -71,10 +98,10 @@ void batch_pool_release(struct batch_pool *pool, struct shared_batch *batch)
         return;
     batch_pool_unreserve(pool, batch->room);
     pthread_mutex_lock(&pool->lock);
-    bool is_kept = pool->spares.count < pool->most_spares && vec_push(&pool->spares, batch);
+    struct shared_batch *surplus = add_spare(pool, batch);
     pthread_mutex_unlock(&pool->lock);
-    if (!is_kept)
-        destroy(pool, batch);
+    if (surplus)
+        destroy(pool, surplus);
 }
 
 void batch_pool_deinit(struct batch_pool *pool)
