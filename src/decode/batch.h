@@ -19,6 +19,7 @@
  * Under `wants_stamps` a timed batch also has stamps, which say exactly between which instructions
  * the clock moved. It then begins and ends at one, so its times need nothing from another batch.
  * Under `times_in_stamps` a new time may have a stamp and no mark, so a span has several times.
+ * They lie between the same two records, and in the same window.
  */
 #ifndef PTSCOPE_DECODE_BATCH_H
 #define PTSCOPE_DECODE_BATCH_H

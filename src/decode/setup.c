@@ -159,7 +159,7 @@ struct error *decode_setup_init(const struct recording *recording,
                         (setup->is_timed && (!options->undated_flow || setup->marks_every_time));
 
     TRY(set_up_windows(setup));
-    setup->options.times_in_stamps &= setup->options.wants_stamps && !setup->window_count;
+    setup->options.times_in_stamps &= setup->options.wants_stamps;
     TRY(place_records(setup));
     TRY(filter_regions_init(recording->pt.filter, &setup->filters));
     return block_store_create(&setup->blocks);

@@ -39,7 +39,7 @@ struct decode_options {
     bool reports_all_gaps; /* lost trace gives an error step, and not a new segment */
     bool has_true_sources; /* every step has its instruction's address, even where perf's has not */
     bool wants_stamps;    /* batches get stamps; it needs a period that selects every instruction */
-    bool times_in_stamps; /* with stamps and without windows, a new time need not have a mark */
+    bool times_in_stamps; /* with stamps, most new times need not have a mark */
     bool approximate_cycles;     /* --itrace=A: totals need not be exact to the instruction */
     bool ignore_time;            /* --itrace=Z: decode as if there were no timestamps */
     bool ticks_are_time;         /* --itrace=T: TSC ticks are not converted */
@@ -91,6 +91,8 @@ struct decode_setup {
     size_t window_count;               /* 0 if there are none, or if the trace is not timed */
     /* A record comes before the marks that reach its merge time. NULL if there are no streams. */
     uint64_t *record_merge_times;
+    /* Under `times_in_stamps`, no span goes on across these merge times, which the user may set. */
+    uint64_t span_breaks[2];
 
     struct period period;   /* selects the instructions that become steps */
     bool every_instruction; /* the period selects them all, so the flow can stand for them */

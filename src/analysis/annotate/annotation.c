@@ -70,8 +70,8 @@ static struct error *count(struct annotator *annotator, const struct recording *
     TRY(counts_fold_create(&(struct counts_options){0}, options->pipeline.workers,
                            options->functions, &annotator->fold));
     TRY(sample_counter_add_records(annotator->counters, recording, options->selection));
-    TRY(pass_run(recording, options, &(struct visitor){annotator, take_batch, .steps = STEP_PEBS},
-                 totals));
+    struct visitor visitor = {annotator, take_batch, .steps = STEP_PEBS};
+    TRY(pass_run(recording, options, &visitor, totals));
     return counts_fold_finish(annotator->fold, &annotator->counts);
 }
 

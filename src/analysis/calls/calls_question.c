@@ -298,8 +298,7 @@ static struct error *follow(struct follower *follower, const struct recording *r
 {
     drop_trees(follower->question);
     *totals = (struct pass_totals){0};
-    struct visitor visitor = {follower, .event = take_event, .in_order = true,
-                              .ignores_mark_times = true};
+    struct visitor visitor = {follower, .event = take_event, .in_order = true};
     function_table_watch(options->functions, follower->question->options.name ? is_wanted : NULL,
                          follower);
     struct error *error = pass_run(recording, options, &visitor, totals) ?: collect_trees(follower);

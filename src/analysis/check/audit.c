@@ -120,6 +120,9 @@ static struct error *audit_trace(struct audit *audit, const struct pass_options 
     struct decode_options wanted = {
         .wanted = STEP_BRANCH | STEP_INSTRUCTION | STEP_POWER | STEP_PTWRITE | STEP_ERROR,
         .reports_all_gaps = true,
+        /* Stamps are quicker to make than marks, but only a mark can be selected by its time. */
+        .wants_stamps = !options->selection->times.count,
+        .times_in_stamps = true,
         .settings = options->settings,
     };
     struct decode_setup setup;

@@ -27,6 +27,22 @@ bool mark_is_selected(const struct batch_view *view, const struct mark *mark)
            selection_holds_thread(view->selection, &mark->context->thread);
 }
 
+uint64_t mark_last_time(const struct batch_view *view, const struct mark *mark)
+{
+    const struct batch *batch = view->batch;
+    uint32_t end = mark_end(mark);
+    size_t count = view->setup->options.times_in_stamps ? batch->stamps.count : 0;
+    size_t after = PARTITION_POINT(i, count, batch->stamps.items[i].instructions <= end);
+    struct mark last = *mark;
+    for (; after && batch->stamps.items[after - 1].instructions > mark->instructions; after--) {
+        if (batch->stamps.items[after - 1].lacks_mark) {
+            last.merge_time = MAX(last.merge_time, batch->stamps.items[after - 1].time);
+            break;
+        }
+    }
+    return mark_time(view, &last);
+}
+
 struct traced_thread mark_thread(const struct batch_view *view, const struct mark *mark,
                                  struct thread_name *name)
 {

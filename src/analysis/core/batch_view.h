@@ -99,6 +99,9 @@ static inline uint64_t mark_time(const struct batch_view *view, const struct mar
                                  : 0;
 }
 
+/* Returns the time of a span's last instruction, which may be a stamp's and not the mark's. */
+uint64_t mark_last_time(const struct batch_view *view, const struct mark *mark);
+
 /* These return the core's frequency, or 0 if it is unknown, as the software source's is. */
 static inline uint32_t ratio_megahertz(const struct decode_setup *setup, uint8_t ratio)
 {

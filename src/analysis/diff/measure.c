@@ -175,8 +175,7 @@ struct error *diff_measure(struct diff_recording *measured, const struct recordi
         .workers = aligned_alloc(TALLY_ALIGNMENT, workers * sizeof(*measurer.workers))};
     TRY_ALLOC(measurer.workers);
     memset(measurer.workers, 0, workers * sizeof(*measurer.workers));
-    struct visitor visitor = {&measurer, .batch = take_batch, .event = take_event,
-                              .ignores_mark_times = true};
+    struct visitor visitor = {&measurer, .batch = take_batch, .event = take_event};
     struct error *error = switches_init(recording, &measurer.switches)
                               ?: tree_fold_create(workers, &measurer.fold)
                               ?: pass_run(recording, options, &visitor, &measured->totals)

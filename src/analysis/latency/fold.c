@@ -91,7 +91,6 @@ struct error *latency_fold_run(struct latency_fold *fold, const struct recording
                               visit_batch,
                               visit_event,
                               may_have_triggers ? STEP_MAINTENANCE : 0,
-                              .ignores_mark_times = true,
                               .ignores_lead_in = true,
                               .pairs = visit_pairs,
                               .watches = true,

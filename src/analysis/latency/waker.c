@@ -271,9 +271,12 @@ static struct error *run_search(struct latency *latency, const struct recording 
     own.progress = (struct progress){0};
     own.notes = NULL;
 
+    uint64_t start = search->wait.start;
+    struct visitor visitor = {search, .event = take_event,
+                              .skips_until = start - MIN(start, (uint64_t)EARLY_RELEASE)};
     struct call_tree tree = {0};
     TRY(tree_fold_create(options->pipeline.workers, &search->fold));
-    struct error *error = pass_run(recording, &own, &(struct visitor){search, .event = take_event},
+    struct error *error = pass_run(recording, &own, &visitor,
                                    &(struct pass_totals){0})
                               ?: tree_fold_finish(search->fold, &tree)
                               ?: add_waker(latency, search, &tree, release);

@@ -424,7 +424,7 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
         .reports_all_gaps = true,
         .has_true_sources = true,
         .wants_stamps = true,
-        .times_in_stamps = visitor->ignores_mark_times && options->shard.count <= 1,
+        .times_in_stamps = !visitor->reads_mark_times,
         .ranges = options->selection->times.items,
         .range_count = options->selection->times.count,
         .settings = options->settings,
@@ -451,7 +451,10 @@ static struct error *set_up(struct pass *pass, const struct recording *recording
         pass->common_view.switches = &pass->switches;
         TRY(switches_init(recording, &pass->switches));
     }
-    return shard_find_bounds(options->shard, &pass->common_view);
+    TRY(shard_find_bounds(options->shard, &pass->common_view));
+    pass->setup.span_breaks[0] = pass->common_view.shard_start;
+    pass->setup.span_breaks[1] = pass->common_view.shard_end;
+    return NULL;
 }
 
 static struct error *run(struct pass *pass)

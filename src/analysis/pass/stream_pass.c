@@ -45,15 +45,18 @@ static struct error *open_streams(struct pass *pass)
 static void note_times(struct pass_totals *totals, const struct batch_view *view)
 {
     const struct mark *marks = view->batch->marks.items;
+    const struct mark *first = NULL, *last = NULL;
     for (size_t i = 0; i + 1 < view->batch->marks.count; i++) {
-        uint64_t time = mark_time(view, &marks[i]);
-        bool is_news = time > totals->last_time || time < totals->first_time;
-        if (time && is_news && (marks[i].step || marks[i].position < marks[i + 1].position) &&
+        if (!span_is_empty(&marks[i]) && mark_time(view, &marks[i]) &&
             stream_pass_selects(view, &marks[i])) {
-            totals->first_time = totals->first_time ? MIN(totals->first_time, time) : time;
-            totals->last_time = MAX(totals->last_time, time);
+            first = first ?: &marks[i];
+            last = &marks[i];
         }
     }
+    if (!first)
+        return;
+    totals->first_time = MIN(totals->first_time ?: UINT64_MAX, mark_time(view, first));
+    totals->last_time = MAX(totals->last_time, mark_last_time(view, last));
 }
 
 /* Takes a batch from the open stream whose turn it is, and visits it. The job only holds it. */

@@ -89,8 +89,8 @@ static struct error *find_low_functions(struct power *power, const struct record
     TRY(counts_fold_create(&(struct counts_options){.time = true}, options->pipeline.workers,
                            options->functions, &fold.counts));
     struct counts counts = {0};
-    struct error *error =
-        pass_run(recording, options, &(struct visitor){&fold, .batch = fold_low_batch}, totals);
+    struct visitor visitor = {&fold, .batch = fold_low_batch};
+    struct error *error = pass_run(recording, options, &visitor, totals);
     if (!error)
         error = counts_fold_finish(fold.counts, &counts);
     if (!error)

@@ -51,8 +51,7 @@ struct error *aggregates_add(struct aggregates *sums, const struct aggregate_nee
 
     struct counts_fold *fold;
     TRY(counts_fold_create(needs->counts, options->pipeline.workers, options->functions, &fold));
-    struct visitor counter = {
-        .context = fold, .batch = counts_fold_batch, .ignores_mark_times = true};
+    struct visitor counter = {.context = fold, .batch = counts_fold_batch};
     struct error *error = add_calls(sums, needs->calls, recording, options, &counter, totals, part);
     if (!error)
         error = counts_fold_finish(fold, &sums->counts);

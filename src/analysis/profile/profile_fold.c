@@ -167,7 +167,6 @@ struct error *profile_add_recording(struct profile *profile, const struct record
         fold.also.batch || function_table_follows_inlined(options->functions) ? take_batch : NULL,
         take_event,
         fold.also.steps,
-        .ignores_mark_times = !also || also->ignores_mark_times,
         .ignores_lead_in = !fold.also.batch || fold.also.ignores_lead_in,
         .pairs = take_pairs};
     struct error *error = pass_run(recording, options, &visitor, totals);

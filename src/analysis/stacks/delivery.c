@@ -215,6 +215,21 @@ static struct error *send_watched(struct sender *sender, uint32_t end)
     return NULL;
 }
 
+/* Passes over the ops up to the last return before `end`, if the visitor wants nothing so early. */
+static void skip_early_calls(struct delivery *delivery, uint32_t end)
+{
+    const struct stack_op *ops = delivery->list->ops.items;
+    while (end > delivery->next_op && !op_is_paired_transfer(&ops[end - 1]))
+        end--;
+    if (end <= delivery->next_op)
+        return;
+    struct cost at = cost_plus(op_moment(delivery->list, &ops[end - 1]), delivery->base);
+    if (cost_clock(at) < delivery->visitor->skips_until) {
+        delivery->last_moment = at;
+        delivery->next_op = end;
+    }
+}
+
 /* Sends the ops before `end`. None of them has an entry in the log. */
 static struct error *send_ops(struct sender *sender, uint32_t end)
 {
@@ -222,8 +237,11 @@ static struct error *send_ops(struct sender *sender, uint32_t end)
     const struct visitor *visitor = delivery->visitor;
     if (visitor->pairs && !visitor->watches)
         return send_as_pairs(sender, end);
-    if (visitor->watches && !delivery->event.view->setup->options.settings.no_fast_paths)
+    bool is_fast = !delivery->event.view->setup->options.settings.no_fast_paths;
+    if (visitor->watches && is_fast)
         return send_watched(sender, end);
+    if (visitor->skips_until && is_fast)
+        skip_early_calls(delivery, end);
     for (; delivery->next_op < end; delivery->next_op++)
         TRY(send_op(sender, &delivery->list->ops.items[delivery->next_op]));
     return NULL;

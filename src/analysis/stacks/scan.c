@@ -1,7 +1,6 @@
 #include "analysis/stacks/scan.h"
 
 #include "analysis/stacks/scanner.h"
-#include "base/order.h"
 
 static struct stack_op op_at_address(const struct scanner *scanner, enum op_kind kind,
                                      uint64_t address, unsigned flags)
@@ -197,23 +196,6 @@ static uint32_t span_group_end(const struct scanner *scanner, uint32_t index, bo
     return index + (uint32_t)(mark - first);
 }
 
-/* Returns the time of a span's last instruction, which may be a stamp's and not the mark's. */
-static uint64_t last_time_of_span(const struct batch_view *view, const struct mark *mark)
-{
-    const struct batch *batch = view->batch;
-    uint32_t end = mark_end(mark);
-    size_t count = view->setup->options.times_in_stamps ? batch->stamps.count : 0;
-    size_t after = PARTITION_POINT(i, count, batch->stamps.items[i].instructions <= end);
-    struct mark last = *mark;
-    for (; after && batch->stamps.items[after - 1].instructions > mark->instructions; after--) {
-        if (batch->stamps.items[after - 1].lacks_mark) {
-            last.merge_time = MAX(last.merge_time, batch->stamps.items[after - 1].time);
-            break;
-        }
-    }
-    return mark_time(view, &last);
-}
-
 static void scan_spans(struct scanner *scanner, uint32_t steps)
 {
     const struct batch_view *view = scanner->view;
@@ -248,7 +230,7 @@ static void scan_spans(struct scanner *scanner, uint32_t steps)
         }
     }
     end_flow(scanner);
-    list->last_time = last_selected ? last_time_of_span(view, last_selected) : 0;
+    list->last_time = last_selected ? mark_last_time(view, last_selected) : 0;
 }
 
 struct error *scan_batch(const struct batch_view *view, struct scan_options options,

@@ -32,8 +32,8 @@ struct visitor {
      * batches mingle. That order is the same in every run. Only decoding is then parallel.
      */
     bool in_order;
-    /* It takes the times of the flow only from the batch's clock, so the marks may be fewer. */
-    bool ignores_mark_times;
+    /* It takes the times of the flow from the marks, so each new time needs one, which is slow. */
+    bool reads_mark_times;
     bool ignores_lead_in; /* The calling thread then need not work it out for each batch. */
     /* If set, only the events of a shard's segments are visited, and the rest goes here. */
     struct text *journal;
@@ -45,6 +45,8 @@ struct visitor {
      * pauses. Steps and all other ops come as events, and so do those calls if fast paths are off.
      */
     bool watches;
+    /* Without `pairs`: whole calls that end before this cost_clock() may get no events at all. */
+    uint64_t skips_until;
 };
 
 /* A delivery turns a batch's ops and its log into a visitor's events. Start with `visitor`, `list`

@@ -101,8 +101,9 @@ static struct error *pass_over_excerpt(struct tail_search *search, struct pass_t
             MAX(wanted->lists_instructions ? wanted->length : 0, (size_t)SHORTEST_HISTORY),
         .reads_marks = recording_is_from_software(search->excerpt.recording.file),
     };
-    struct visitor visitor = {&collector, collect_batch, collect_event,
-                              STEP_BRANCH | STEP_MAINTENANCE, .in_order = true};
+    struct visitor visitor = {&collector,       collect_batch,
+                              collect_event,    STEP_BRANCH | STEP_MAINTENANCE,
+                              .in_order = true, .reads_mark_times = true};
     struct error *error = pass_run(&search->excerpt.recording, &search->options, &visitor, totals);
     if (!error)
         error = add_threads(search, &collector);

@@ -66,7 +66,6 @@ struct error *tree_fold_run(struct tree_fold *fold, const struct recording *reco
         .context = fold,
         .batch = also || function_table_follows_inlined(options->functions) ? take_batch : NULL,
         .event = take_event,
-        .ignores_mark_times = !also || also->ignores_mark_times,
         .pairs = take_pairs,
         .journal = journal,
     };

@@ -22,6 +22,15 @@ static struct error *note_root(void *context, unsigned worker, const struct call
     return is_kept ? NULL : error_no_memory();
 }
 
+/* A call that returns within its batch finds no root. */
+static struct error *skip_pairs(void *context, unsigned worker, struct paired_ops *ops)
+{
+    (void)context;
+    (void)worker;
+    (void)ops;
+    return NULL;
+}
+
 static int compare_roots(const void *first, const void *second)
 {
     return COMPARE(((const struct root *)first)->number, ((const struct root *)second)->number);
@@ -32,7 +41,7 @@ struct error *roots_init(const struct recording *recording, const struct pass_op
 {
     *roots = (struct roots){0};
     struct search search = {PTHREAD_MUTEX_INITIALIZER, roots};
-    struct visitor visitor = {&search, .event = note_root, .steps = steps};
+    struct visitor visitor = {&search, .event = note_root, .steps = steps, .pairs = skip_pairs};
     struct pass_options quiet = *options;
     quiet.progress = (struct progress){0};
     quiet.notes = NULL;

@@ -78,7 +78,8 @@ static void run_loop(struct fast_state *fast)
     }
 }
 
-/* Returns the time at which the next record is due, a window opens or closes, or the batch ends. */
+/* Returns the time at which the next record is due, a window opens or closes, or a span or the
+ * batch ends. */
 static uint64_t next_deadline(const struct decoder *decoder)
 {
     const struct decode_setup *setup = decoder->setup;
@@ -87,6 +88,10 @@ static uint64_t next_deadline(const struct decoder *decoder)
         return NEVER;
     uint64_t record = setup->record_merge_times[state->schedule.epoch];
     uint64_t soonest = decoder->awaits_stamp ? MIN(record, state->timing.clock.time + 1) : record;
+    for (size_t i = 0; i < ARRAY_SIZE(setup->span_breaks); i++) {
+        if (unlikely(setup->span_breaks[i] > state->merge_time))
+            soonest = MIN(soonest, setup->span_breaks[i]);
+    }
     if (state->window >= setup->window_count)
         return soonest;
     struct time_range window = setup->windows[state->window];

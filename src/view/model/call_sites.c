@@ -173,8 +173,7 @@ struct error *call_sites_collect(const struct recording *recording,
     TRY_ALLOC(collector.workers);
     memset(collector.workers, 0, size);
 
-    struct visitor visitor = {&collector, fold ? take_batch : NULL, take_event,
-                              .ignores_mark_times = true};
+    struct visitor visitor = {&collector, fold ? take_batch : NULL, .event = take_event};
     struct error *error = pass_run(recording, options, &visitor, &(struct pass_totals){0})
                               ?: gather(collector.workers, count)
                               ?: list_sites(&collector.workers[0], sites);

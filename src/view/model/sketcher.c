@@ -252,12 +252,8 @@ static struct error *run(struct sketcher *sketcher, struct pass_totals *totals)
 {
     const struct sketch_job *job = sketcher->job;
     unsigned workers = job->options.pipeline.workers;
-    struct visitor visitor = {sketcher,
-                              visit_batch,
-                              visit_event,
-                              .steps = tracks_steps(job->recording),
-                              .ignores_mark_times = true,
-                              .pairs = visit_pairs};
+    struct visitor visitor = {sketcher, visit_batch, visit_event,
+                              .steps = tracks_steps(job->recording), .pairs = visit_pairs};
     if (job->range_totals)
         TRY(range_totals_add_recording(job->range_totals, job->recording, &job->options, &visitor,
                                        totals, job->tree));
