@@ -127,7 +127,10 @@ class Verdicts(BuildingCase):
     def assert_waited_for_helper(self, cause):
         self.assertIsNotNone(cause["waited_for"])
         self.assertNotEqual(cause["waited_for"]["tid"], cause["example"]["tid"])
-        self.assertIn("compact", cause["waited_for"]["path"])
+        path = cause["waited_for"]["path"]
+        self.assertIn("compact", path)
+        self.assertEqual(len(set(path)), len(path))
+        self.assertGreater(cause["waited_for"]["time_ns"], cause["waited_for"]["wait_ns"] / 3)
 
     def test_a_lock_and_its_holder(self):
         self.check_cause("lock", "thread", "update", self.assert_waited_for_helper)

@@ -156,11 +156,23 @@ static OWN void handle(const struct request *request)
     STAY();
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): its time must lie at many depths, as that of a sort does */
+static OWN void merge_runs(unsigned length)
+{
+    if (length < 2000) {
+        parse(length);
+    } else {
+        merge_runs(length - length / 4);
+        merge_runs(length / 4);
+    }
+    STAY();
+}
+
 static OWN void compact(void)
 {
     while (!is_awaited)
         sleep_for(10000);
-    parse(400000);
+    merge_runs(400000);
     STAY();
 }
 

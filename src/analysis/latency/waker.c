@@ -219,22 +219,40 @@ static const struct call_node *choose_thread(const struct waker_search *search,
     return search->awaits_input && is_doubtful ? NULL : chosen;
 }
 
-/* Goes down from a thread's node for as long as one callee has most of the time. */
-static void describe_work(const struct call_tree *tree, const struct call_node *node,
+/* Returns a node's callee with the most time, or NULL if it has none. */
+static const struct call_node *busiest_callee(const struct call_tree *tree,
+                                              const struct call_node *node)
+{
+    const struct call_node *nodes = tree->nodes.items, *best = NULL;
+    for (const struct call_node *callee = node + 1; callee < nodes + node->end;
+         callee = nodes + callee->end)
+        best = !best || callee->total.time > best->total.time ? callee : best;
+    return best && best->total.time ? best : NULL;
+}
+
+/*
+ * Goes down from a thread's node for as long as one callee has most of the time of the first.
+ * Recursion leads back to the step that it has, so that it cannot push the outer names out of
+ * sight.
+ */
+static void describe_work(const struct call_tree *tree, const struct call_node *top,
                           struct waker *waker)
 {
-    const struct call_node *nodes = tree->nodes.items;
-    while (waker->frame_count < MOST_WAKER_FRAMES) {
-        const struct call_node *best = NULL;
-        for (const struct call_node *callee = node + 1; callee < nodes + node->end;
-             callee = nodes + callee->end)
-            best = !best || callee->total.time > best->total.time ? callee : best;
-        if (!best || !best->total.time ||
-            (node->function && best->total.time <= node->total.time / 2))
+    uint64_t times[MOST_WAKER_FRAMES];
+    const struct call_node *node = busiest_callee(tree, top);
+    for (uint64_t whole = node ? node->total.time : 0; node && node->total.time > whole / 2;
+         node = busiest_callee(tree, node)) {
+        size_t step = 0;
+        while (step < waker->frame_count && waker->frames[step] != node->function)
+            step++;
+        if (step == MOST_WAKER_FRAMES)
             return;
-        node = best;
-        waker->frames[waker->frame_count++] = node->function;
-        waker->time = node->total.time;
+        if (step == waker->frame_count) {
+            waker->frames[step] = node->function;
+            times[step] = node->total.time;
+        }
+        waker->frame_count = step + 1;
+        waker->time = times[step];
     }
 }
 
