@@ -494,9 +494,8 @@ const struct interval *batch_clock_find(const struct batch_clock *clock,
     return near;
 }
 
-/* Returns the busy time of the intervals without instructions that come just before this one. */
-static uint64_t owed_before(const struct batch_clock *clock, const struct interval *interval,
-                            uint64_t lead_in)
+uint64_t batch_clock_owed_before(const struct batch_clock *clock, const struct interval *interval,
+                                 uint64_t lead_in)
 {
     uint64_t owed = 0;
     for (; interval > clock->intervals.items && !interval_count(interval - 1); interval--)
@@ -506,37 +505,5 @@ static uint64_t owed_before(const struct batch_clock *clock, const struct interv
 
 uint64_t batch_clock_owed_after(const struct batch_clock *clock, uint64_t lead_in)
 {
-    return owed_before(clock, vec_last(&clock->intervals) - 1, lead_in);
-}
-
-void instruction_timer_seek(struct instruction_timer *timer, uint32_t instruction, uint64_t lead_in)
-{
-    const struct interval *interval = timer->interval ?: timer->clock->intervals.items;
-    while (interval[1].first <= instruction)
-        interval++;
-    timer->interval = interval;
-    timer->count = interval_count(interval);
-    timer->pace = interval_pace(interval);
-    timer->done = instruction - MIN(instruction, interval->first);
-    timer->passed = time_at_pace(timer->pace, timer->done);
-    timer->owed = timer->done ? 0 : owed_before(timer->clock, interval, lead_in);
-}
-
-void instruction_timer_take_any(struct instruction_timer *timer, uint64_t *times, uint32_t count)
-{
-    for (uint64_t *end = times + count; times < end;) {
-        if (timer->done == timer->count)
-            instruction_timer_seek(timer, timer->interval[1].first, 0);
-        uint32_t done = timer->done;
-        uint32_t last = done + (uint32_t)MIN((size_t)(end - times), timer->count - done);
-        uint64_t passed = timer->passed - timer->owed;
-        while (done < last) {
-            uint64_t time = time_at_pace(timer->pace, ++done);
-            *times++ += time - passed;
-            passed = time;
-        }
-        timer->done = done;
-        timer->passed = passed;
-        timer->owed = 0;
-    }
+    return batch_clock_owed_before(clock, vec_last(&clock->intervals) - 1, lead_in);
 }

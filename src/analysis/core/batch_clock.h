@@ -148,42 +148,12 @@ const struct interval *batch_clock_find(const struct batch_clock *clock,
                                         const struct interval *near, uint32_t instructions,
                                         const struct batch_view *view, const struct mark *mark);
 
-/* An instruction timer gives the busy time of one instruction after another. */
-struct instruction_timer {
-    const struct batch_clock *clock;
-    const struct interval *interval;
-    uint32_t done;  /* How many of the interval's instructions have been passed. */
-    uint32_t count; /* How many it has. */
-    double pace;
-    uint64_t passed; /* Their time. */
-    uint64_t owed;   /* Busy time that no instruction had, and that the next will get. */
-};
-
-/* Moves a timer on to an instruction. Start with `clock` set, and the rest as zeros. */
-void instruction_timer_seek(struct instruction_timer *timer, uint32_t instruction,
-                            uint64_t lead_in);
-
-/* Does what instruction_timer_take() does, wherever the instructions lie. */
-void instruction_timer_take_any(struct instruction_timer *timer, uint64_t *times, uint32_t count);
-
-/* Adds the times of the next `count` instructions to `times`. */
-static ALWAYS_INLINE void instruction_timer_take(struct instruction_timer *timer,
-                                                 uint64_t *restrict times, uint32_t count)
-{
-    if (unlikely(timer->owed || count > timer->count - timer->done)) {
-        instruction_timer_take_any(timer, times, count);
-        return;
-    }
-    const double pace = timer->pace;
-    uint64_t passed = timer->passed;
-    for (uint32_t i = 0; i < count; i++) {
-        uint64_t time = time_at_pace(pace, timer->done + i + 1);
-        times[i] += time - passed;
-        passed = time;
-    }
-    timer->done += count;
-    timer->passed = passed;
-}
+/*
+ * Returns the busy time of the intervals without instructions that come just before one, which is
+ * owed to its first instruction. `lead_in` is what the batch before has left.
+ */
+uint64_t batch_clock_owed_before(const struct batch_clock *clock, const struct interval *interval,
+                                 uint64_t lead_in);
 
 /* Returns the busy time that is owed to the next batch's first instruction. */
 uint64_t batch_clock_owed_after(const struct batch_clock *clock, uint64_t lead_in);

@@ -1,5 +1,6 @@
 /* Counts the runs of each block during a pass, and turns those into counts by instruction. */
 #include "analysis/core/code_range.h"
+#include "analysis/counts/block_times.h"
 #include "analysis/counts/fold.h"
 #include "analysis/stacks/stack_op.h"
 #include "base/order.h"
@@ -20,7 +21,8 @@ struct block_facts {
 struct block_count {
     uint64_t runs[2]; /* Runs of the whole block, by whether its branch was taken. */
     struct block_facts *facts;
-    uint8_t count; /* As in the facts, or 0 without them. */
+    uint32_t times; /* The index of its block times plus 1, or 0 until it has been timed. */
+    uint8_t count;  /* As in the facts, or 0 without them. */
     bool is_indirect;
 };
 
@@ -37,6 +39,8 @@ struct step_count {
 
 struct counter {
     VEC(struct block_count) blocks; /* Indexed by id. */
+    VEC(time_lanes) times;          /* The block times, which are yet to be added to the facts. */
+    struct time_table table;
     struct interner steps;
     struct arena arena;
     struct transfer_fold transfers;
@@ -65,6 +69,7 @@ struct error *counts_fold_create(const struct counts_options *options, unsigned 
 static void forget_instructions(struct counter *counter)
 {
     vec_deinit(&counter->blocks);
+    vec_deinit(&counter->times);
     interner_deinit(&counter->steps);
     counter->steps = (struct interner){0};
     arena_clear(&counter->arena);
@@ -124,6 +129,24 @@ static bool count_instructions(struct counter *counter, const struct batch_view 
     return true;
 }
 
+static NEVER_INLINE void settle_times(struct counter *counter, const struct block_count *block)
+{
+    block_times_settle(&counter->times.items[block->times - 1], block->facts->busy, block->count);
+}
+
+/* Returns false if memory ran out. */
+static bool have_times(struct counter *counter, struct block_count *block)
+{
+    if (likely(block->times))
+        return true;
+    size_t first = counter->times.count;
+    if (first >= UINT32_MAX || !have_array(counter, block->facts, &block->facts->busy) ||
+        !vec_extend(&counter->times, first + block_times_size(block->count)))
+        return false;
+    block->times = (uint32_t)first + 1;
+    return true;
+}
+
 /* Counts any run. Here and below, `timer` is NULL if time is not counted. */
 static bool count_run(struct counter *counter, const struct batch_view *view, struct flow_run run,
                       struct instruction_timer *timer)
@@ -132,50 +155,94 @@ static bool count_run(struct counter *counter, const struct batch_view *view, st
         return false;
     if (!timer)
         return true;
-    struct block_facts *facts = counter->blocks.items[run.block->id].facts;
-    if (!have_array(counter, facts, &facts->busy))
+    struct block_count *block = &counter->blocks.items[run.block->id];
+    if (!have_times(counter, block))
         return false;
-    instruction_timer_take(timer, facts->busy + run.first, run.count);
+    if (block->runs[run.taken] % RUNS_TO_SETTLE == 0)
+        settle_times(counter, block);
+    instruction_timer_take(timer, block->facts->busy + run.first, run.count);
     return true;
 }
 
 /* Counts whole blocks that have run before, and returns the first entry that is none. */
-static ALWAYS_INLINE const uint32_t *count_known_blocks(struct counter *counter,
-                                                        const uint32_t *next, const uint32_t *end,
-                                                        struct instruction_timer *timer)
+static const uint32_t *count_known_blocks(struct counter *counter, const uint32_t *next,
+                                          const uint32_t *end)
 {
     struct block_count *blocks = counter->blocks.items;
     const size_t count = counter->blocks.count;
     while (next < end && likely(!(*next & ENTRY_PART) && *next >> ENTRY_TAG_BITS < count)) {
         struct block_count *block = &blocks[*next >> ENTRY_TAG_BITS];
-        bool is_taken = *next & ENTRY_TAKEN;
-        if (unlikely(!block->count || (timer && !block->facts->busy)))
+        if (unlikely(!block->count))
             break;
-        block->runs[is_taken]++;
-        if (timer)
-            instruction_timer_take(timer, block->facts->busy, block->count);
-        next++;
-        if (unlikely(block->is_indirect)) {
-            /* As a conditional move, this would make each entry wait for the block before it. */
-            __asm__("");
-            next += is_taken * ENTRY_ADDRESS_WORDS;
-        }
+        block->runs[*next & ENTRY_TAKEN]++;
+        next = entry_after_whole(next, block->is_indirect);
     }
     return next;
 }
 
-static ALWAYS_INLINE bool count_flow(struct counter *counter, const struct batch_view *view,
-                                     const struct mark *mark, struct instruction_timer *timer)
+/*
+ * Does the same with their times, up to the end of the counter's table.
+ * `at` is the number of the first instruction, and gets that of the entry which it returns.
+ */
+static const uint32_t *time_known_blocks(struct counter *counter, const uint32_t *next,
+                                         const uint32_t *end, uint32_t *at)
 {
-    /* No count needs an address, so the cursor's may fall behind. */
+    struct block_count *blocks = counter->blocks.items;
+    const size_t count = counter->blocks.count;
+    time_lanes *times = counter->times.items;
+    const struct time_table *table = &counter->table;
+    const uint32_t *borders = &table->borders[*at - table->first];
+    const uint32_t *last = &table->borders[table->end - table->first];
+    while (next < end && likely(!(*next & ENTRY_PART) && *next >> ENTRY_TAG_BITS < count)) {
+        uint32_t entry = *next;
+        struct block_count *block = &blocks[entry >> ENTRY_TAG_BITS];
+        if (unlikely(!block->times || block->count > last - borders))
+            break;
+        block_times_add(&times[block->times - 1], borders, block->count);
+        borders += block->count;
+        if (unlikely(++block->runs[entry & ENTRY_TAKEN] % RUNS_TO_SETTLE == 0))
+            settle_times(counter, block);
+        next = entry_after_whole(next, block->is_indirect);
+    }
+    *at = table->first + (uint32_t)(borders - table->borders);
+    return next;
+}
+
+/* No count needs an address, so here and below the cursor's may fall behind. */
+static bool count_flow(struct counter *counter, const struct batch_view *view,
+                       const struct mark *mark)
+{
     struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
     for (struct flow_run run;;) {
-        flow.next = count_known_blocks(counter, flow.next, flow.end, timer);
+        flow.next = count_known_blocks(counter, flow.next, flow.end);
         if (!flow_next(&flow, &run))
             return true;
+        if (!count_run(counter, view, run, NULL))
+            return false;
+    }
+}
+
+static bool time_flow(struct counter *counter, const struct batch_view *view,
+                      const struct mark *mark, struct instruction_timer *timer)
+{
+    struct flow_cursor flow = flow_of_span(view->setup->blocks, view->batch, mark);
+    bool is_fast = !view->setup->options.settings.no_fast_paths;
+    uint32_t at = mark->instructions, table_end = at;
+    for (struct flow_run run; flow.next < flow.end; at += run.count) {
+        if (is_fast && at >= table_end) {
+            instruction_timer_seek(timer, at, view->lead_in.owed);
+            time_table_fill(&counter->table, timer, mark_end(mark) - at);
+            table_end = counter->table.end;
+        }
+        if (at < table_end)
+            flow.next = time_known_blocks(counter, flow.next, flow.end, &at);
+        if (!flow_next(&flow, &run))
+            break;
+        instruction_timer_seek(timer, at, view->lead_in.owed);
         if (!count_run(counter, view, run, timer))
             return false;
     }
+    return true;
 }
 
 /* Counts a step that has an instruction. */
@@ -215,7 +282,7 @@ static bool count_span(struct counter *counter, const struct batch_view *view,
         instruction_timer_seek(timer, mark->instructions - has_step, view->lead_in.owed);
     if (has_step && !count_step(counter, mark, timer))
         return false;
-    return timer ? count_flow(counter, view, mark, timer) : count_flow(counter, view, mark, NULL);
+    return timer ? time_flow(counter, view, mark, timer) : count_flow(counter, view, mark);
 }
 
 struct error *counts_fold_batch(void *fold, unsigned worker, const struct batch_view *view)
@@ -322,10 +389,14 @@ static struct error *write_blocks(struct counts_fold *fold, struct row_writer *w
         end = MAX(end, fold->counters[i].blocks.count);
     for (size_t id = 0; id < end; id++) {
         struct block_count sum = {0};
-        for (const struct counter *counter = fold->counters;
-             counter < fold->counters + fold->workers; counter++) {
-            if (id < counter->blocks.count && counter->blocks.items[id].facts)
-                add_block_count(&sum, &counter->blocks.items[id]);
+        for (struct counter *counter = fold->counters; counter < fold->counters + fold->workers;
+             counter++) {
+            const struct block_count *block =
+                id < counter->blocks.count ? &counter->blocks.items[id] : NULL;
+            if (block && block->times)
+                settle_times(counter, block);
+            if (block && block->facts)
+                add_block_count(&sum, block);
         }
         if (sum.facts)
             TRY(write_block(writer, &sum));
