@@ -7,102 +7,15 @@
  * other thread's stacks over the wait of one of a cause's calls.
  */
 #include "analysis/latency/comparison.h"
+#include "analysis/latency/wait_names.h"
 #include "analysis/tree/call_tally.h"
 #include "base/order.h"
 
 enum {
     MOST_WAITS = 2,        /* Each costs a pass or two. */
-    RELEASE_DEPTH = 4,     /* So many top frames are searched for the function that releases. */
     EARLY_RELEASE = 20000, /* In nanoseconds. A release may come while the waiter goes to sleep. */
     PROMPT_WAKING = 5000000, /* A write that is longer ago than this has not woken the reader. */
 };
-
-static bool has_any(const char *name, const char *const *words)
-{
-    for (; *words; words++) {
-        if (strcasestr(name, *words))
-            return true;
-    }
-    return false;
-}
-
-static bool is_any(const char *name, const char *const *names)
-{
-    static const char *const prefixes[] = {"__GI_", "__libc_", "__", "_"};
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        name += has_prefix(name, prefixes[i]) ? strlen(prefixes[i]) : 0;
-    for (; *names; names++) {
-        if (has_prefix(name, *names))
-            return true;
-    }
-    return false;
-}
-
-/* Since 2.41, glibc makes every system call that can be cancelled through the same functions. */
-static bool is_shared_by_system_calls(const struct function *function)
-{
-    return strstr(function->name, "syscall_cancel") != NULL;
-}
-
-static bool releases(const struct function *function)
-{
-    static const char *const words[] = {"unlock",       "wake",         "cond_signal",  "broadcast",
-                                        "sem_post",     "notify",       "release",      "unpark",
-                                        "barrier_wait", "start_thread", "pthread_exit", NULL};
-    return has_any(function->name, words);
-}
-
-static bool writes(const struct function *function)
-{
-    static const char *const names[] = {"write", "send", "eventfd_write", NULL};
-    return is_any(function->name, names);
-}
-
-static enum wait_kind wait_kind_of(const struct function *function)
-{
-    static const char *const sure[] = {"pthread_mutex_lock",
-                                       "pthread_mutex_timedlock",
-                                       "pthread_mutex_clocklock",
-                                       "lll_lock_wait",
-                                       "rwlock_rdlock",
-                                       "rwlock_wrlock",
-                                       "pthread_spin_lock",
-                                       "cond_wait",
-                                       "cond_timedwait",
-                                       "cond_clockwait",
-                                       "sem_wait",
-                                       "barrier_wait",
-                                       "pthread_join",
-                                       "pthread_clockjoin",
-                                       "lock_contended",
-                                       "futex_wait",
-                                       "futexsleep",
-                                       NULL};
-    static const char *const likely[] = {"_lock", "::lock",  ".lock", "lock_",   "wait",
-                                         "spin",  "acquire", "futex", "syscall", NULL};
-    static const char *const reading[] = {"read",   "recv",    "poll",         "ppoll", "epoll_",
-                                          "select", "pselect", "eventfd_read", NULL};
-    if (has_any(function->name, sure))
-        return WAIT_FOR_THREAD;
-    if (is_any(function->name, reading))
-        return WAIT_FOR_INPUT;
-    bool is_likely = has_any(function->name, likely) || has_prefix(function->name, "lock");
-    return is_likely && !releases(function) ? WAIT_MAYBE_LOCK : WAIT_NONE;
-}
-
-enum wait_kind path_wait_kind(const struct part *path)
-{
-    enum wait_kind kind = WAIT_NONE;
-    while (path->function && is_shared_by_system_calls(path->function))
-        path = path->caller;
-    for (unsigned depth = 0; path->function && depth < RELEASE_DEPTH;
-         path = path->caller, depth++) {
-        enum wait_kind own = wait_kind_of(path->function);
-        /* A read that the function itself makes says more than the names of its callers. */
-        kind = kind == WAIT_FOR_INPUT ? kind : MAX(kind, own);
-    }
-    return kind;
-}
 
 struct release {
     uint64_t thread; /* Its key. */
@@ -116,6 +29,7 @@ struct waker_search {
     bool has_slept;
     bool awaits_input;
     struct tree_fold *fold;
+    struct wait_names *names; /* One for each worker. */
     pthread_mutex_t lock;
     VEC(struct release) releases; /* The last of each thread. */
     bool has_several;             /* Some thread has released more than once. */
@@ -136,7 +50,8 @@ static struct error *note_release(struct waker_search *search, struct release re
     return NULL;
 }
 
-static struct error *look_for_release(struct waker_search *search, const struct call_event *event)
+static struct error *look_for_release(struct waker_search *search, struct wait_names *names,
+                                      const struct call_event *event)
 {
     const struct frame *frame = event->frame;
     struct dso *dso = frame->function->module->dso;
@@ -144,13 +59,14 @@ static struct error *look_for_release(struct waker_search *search, const struct 
     if ((search->has_slept && !enters_kernel) ||
         (!search->awaits_input && event->thread->pid != search->call->pid))
         return NULL;
-    while (frame && is_shared_by_system_calls(frame->function))
+    while (frame && wait_names_say(names, frame->function, NAME_SHARED_BY_SYSTEM_CALLS))
         frame = frame->caller;
     for (unsigned depth = 0; frame && depth < (search->has_slept ? RELEASE_DEPTH : 1U);
          frame = frame->caller, depth++) {
         uint64_t time = cost_clock(frame->begin);
         if (time + EARLY_RELEASE >= search->wait.start && time <= search->wait.end &&
-            (search->awaits_input ? writes : releases)(frame->function))
+            wait_names_say(names, frame->function,
+                           search->awaits_input ? NAME_WRITES : NAME_RELEASES))
             return note_release(search, (struct release){event->thread->key, time});
     }
     return NULL;
@@ -168,18 +84,18 @@ static struct error *take_event(void *context, unsigned worker, const struct cal
     clipped.spent = (struct cost){.time = to - MIN(from, to)};
     if (event->frame && event->thread->tid != search->call->tid &&
         end + EARLY_RELEASE >= search->wait.start)
-        TRY(look_for_release(search, event));
+        TRY(look_for_release(search, &search->names[worker], event));
     return call_tally_take(tree_fold_tally(search->fold, worker), &clipped);
 }
 
 /* Returns the time under a thread's node in which that thread did not wait for another itself. */
-static uint64_t active_time(const struct call_tree *tree, uint32_t top)
+static uint64_t active_time(struct wait_names *names, const struct call_tree *tree, uint32_t top)
 {
     const struct call_node *nodes = tree->nodes.items;
     uint64_t time = 0;
     for (uint32_t i = top + 1; i < nodes[top].end;) {
         bool is_left_out =
-            !nodes[i].total.time || wait_kind_of(nodes[i].function) == WAIT_FOR_THREAD;
+            !nodes[i].total.time || wait_names_say(names, nodes[i].function, NAME_WAITS_FOR_THREAD);
         time += is_left_out ? 0 : nodes[i].self.time;
         i = is_left_out ? nodes[i].end : i + 1;
     }
@@ -202,13 +118,14 @@ static const struct call_node *choose_thread(const struct waker_search *search,
     const struct call_node *nodes = tree->nodes.items;
     uint64_t most = 0;
     for (uint32_t top = 0; top < tree->nodes.count; top = nodes[top].end)
-        most = last_release(search, &nodes[top]) ? MAX(most, active_time(tree, top)) : most;
+        most = last_release(search, &nodes[top]) ? MAX(most, active_time(search->names, tree, top))
+                                                 : most;
 
     const struct call_node *chosen = NULL;
     uint64_t latest = 0;
     for (uint32_t top = 0; top < tree->nodes.count; top = nodes[top].end) {
         uint64_t time = last_release(search, &nodes[top]);
-        if (time > latest && active_time(tree, top) >= most / 2) {
+        if (time > latest && active_time(search->names, tree, top) >= most / 2) {
             chosen = &nodes[top];
             latest = time;
         }
@@ -293,13 +210,18 @@ static struct error *run_search(struct latency *latency, const struct recording 
     struct visitor visitor = {search, .event = take_event,
                               .skips_until = start - MIN(start, (uint64_t)EARLY_RELEASE)};
     struct call_tree tree = {0};
-    TRY(tree_fold_create(options->pipeline.workers, &search->fold));
-    struct error *error = pass_run(recording, &own, &visitor,
+    unsigned workers = options->pipeline.workers;
+    search->names = calloc(workers, sizeof(*search->names));
+    TRY_ALLOC(search->names);
+    struct error *error = tree_fold_create(workers, &search->fold) ?: pass_run(recording, &own, &visitor,
                                    &(struct pass_totals){0})
                               ?: tree_fold_finish(search->fold, &tree)
                               ?: add_waker(latency, search, &tree, release);
     tree_fold_destroy(search->fold);
     call_tree_deinit(&tree);
+    for (unsigned i = 0; i < workers; i++)
+        vec_deinit(&search->names[i].known);
+    free(search->names);
     vec_deinit(&search->releases);
     return error;
 }

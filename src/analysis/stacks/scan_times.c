@@ -1,5 +1,6 @@
 /* Places a batch's ops on its clock, once the scan has found all the ops. */
 #include "analysis/stacks/scanner.h"
+#include "base/order.h"
 
 static bool is_stub_op(const struct stack_op *op)
 {
@@ -114,12 +115,13 @@ struct op_cursor {
 static struct flow_point find_last_return(void *context, uint32_t instruction)
 {
     struct op_cursor *ops = context;
-    struct flow_point point = {0};
-    for (; ops->next < ops->end && ops->next->position <= instruction; ops->next++) {
-        if (ops->next->kind == OP_RETURN && ops->next->entry)
-            point = (struct flow_point){ops->next->entry, ops->next->address, ops->next->position};
+    const struct stack_op *first = ops->next;
+    ops->next += PARTITION_POINT(i, (size_t)(ops->end - first), first[i].position <= instruction);
+    for (const struct stack_op *op = ops->next; op > first;) {
+        if ((--op)->kind == OP_RETURN && op->entry)
+            return (struct flow_point){op->entry, op->address, op->position};
     }
-    return point;
+    return (struct flow_point){0};
 }
 
 struct error *scan_place_in_time(const struct scanner *scanner)
