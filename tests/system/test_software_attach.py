@@ -1,5 +1,6 @@
 """The software source on processes that are running already."""
 
+import ctypes
 import json
 import os
 import random
@@ -12,6 +13,7 @@ from tracing import GENERATED, MACHINE, RECORD, about_the_tracer
 
 ATTACHED = BUILD / "tests/traced/attached"
 ROUNDS = int(os.environ.get("PTSCOPE_ATTACH_ROUNDS", 3))
+PTRACE_SEIZE = 0x4206
 SIGNAL_STATE = "SigBlk", "SigIgn", "SigCgt", "TracerPid"
 
 
@@ -127,6 +129,16 @@ class Refusals(AttachingCase):
         self.assert_refused((*RECORD, "-p", pid), "seccomp")
         self.assertEqual(Path(f"/proc/{pid}/maps").read_text(), maps)
         self.assertFalse((self.dir / "perf.data").exists())
+        process.stdin.close()
+        self.assertEqual(process.wait(), 0)
+
+    def test_binaries_are_cached_before_the_process_is_stopped(self):
+        """That takes long for a large one. Here a debugger keeps the recorder from stopping it."""
+        process = self.spawn("cat")
+        self.assertEqual(ctypes.CDLL(None).ptrace(PTRACE_SEIZE, process.pid, None, None), 0)
+        self.assert_refused(("record", "--source=software", "-p", process.pid), "being traced")
+        copies = [path.read_bytes() for path in self.dir.glob(".debug/.build-id/*/*/elf")]
+        self.assertTrue(Path(f"/proc/{process.pid}/exe").read_bytes() in copies)
         process.stdin.close()
         self.assertEqual(process.wait(), 0)
 

@@ -357,6 +357,7 @@ static bool has_address_space(const struct session *session, const struct newcom
 struct error *lifecycle_attach(struct session *session, int pid, const int_list *threads)
 {
     struct newcomer newcomer = {.pid = pid};
+    TRY(maps_foresee_all(session, pid));
     TRY(stop_outside_tracer(&newcomer));
     newcomer.obstacle = find_obstacle(&newcomer.tracees, true);
     if (!newcomer.obstacle && !has_address_space(session, &newcomer))

@@ -7,6 +7,7 @@
 
 #include "base/path.h"
 #include "image/identity.h"
+#include "image/jitdump.h"
 #include "record/kernel/census.h"
 #include "record/software/program.h"
 #include "record/software/session.h"
@@ -94,14 +95,19 @@ static bool has_rseq(int tid, const struct perf_mmap *map)
            program_has_rseq(path_format(&path, "/proc/%d/root%s", tid, map->path));
 }
 
+static void find_generation(struct perf_mmap *map)
+{
+    struct file_identity now = map->inode ? file_identity_of(map->path) : (struct file_identity){0};
+    map->inode_generation = now.inode == map->inode ? now.generation : 0;
+}
+
 static struct error *announce(struct session *session, struct traced_thread *thread,
                               struct perf_mmap map, uint64_t time)
 {
     bool is_code = map.protection & PROT_EXEC;
     if (!is_code && !session->settings.announces_data)
         return NULL;
-    struct file_identity now = map.inode ? file_identity_of(map.path) : (struct file_identity){0};
-    map.inode_generation = now.inode == map.inode ? now.generation : 0;
+    find_generation(&map);
     TRY(transcript_add_map(&session->transcript, thread, time, map));
     if (!is_code)
         return NULL;
@@ -150,6 +156,23 @@ struct error *maps_read(struct session *session, int tid, struct text *listing,
     if (pagemap >= 0)
         close(pagemap);
     return has_memory ? NULL : error_no_memory();
+}
+
+struct error *maps_foresee_all(struct session *session, int pid)
+{
+    struct text listing = {0}, line = {0};
+    struct perf_mmap map;
+    struct error *error = NULL;
+    sysfs_read(&listing, "/proc/%d/maps", pid);
+    for (size_t position = 0; next_map(&listing, &position, &line, &map);) {
+        if (error || !(map.protection & PROT_EXEC) || !map.inode || jitdump_is_named(map.path))
+            continue;
+        map.pid = map.tid = pid;
+        find_generation(&map);
+        error = transcript_foresee_map(&session->transcript, map);
+    }
+    text_deinit(&listing);
+    return error;
 }
 
 struct error *maps_announce_all(struct session *session, struct traced_thread *thread,

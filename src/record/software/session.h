@@ -123,6 +123,9 @@ MUST_USE struct error *logs_set_enabled(struct session *session, bool is_enabled
 MUST_USE struct error *maps_read(struct session *session, int tid, struct text *listing,
                                  struct injection *injection, enum software_obstacle *obstacle);
 
+/* Reads and caches the binaries of a process that still runs, so that it need not wait for that. */
+MUST_USE struct error *maps_foresee_all(struct session *session, int pid);
+
 /* Records the mappings of that listing. */
 MUST_USE struct error *maps_announce_all(struct session *session, struct traced_thread *thread,
                                          struct text *listing, uint64_t time);

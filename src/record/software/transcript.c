@@ -85,6 +85,16 @@ static struct error *write_lineage(struct transcript *transcript, struct lineage
     return error;
 }
 
+struct error *transcript_foresee_map(struct transcript *transcript, struct perf_mmap map)
+{
+    struct text record = {0};
+    add_map(transcript, 0, map, &record);
+    struct error *error =
+        record.failed ? error_no_memory() : output_foresee(transcript->output, record.data);
+    text_deinit(&record);
+    return error;
+}
+
 struct error *transcript_add_map(struct transcript *transcript, struct traced_thread *thread,
                                  uint64_t time, struct perf_mmap map)
 {

@@ -51,6 +51,9 @@ void transcript_name_thread(struct transcript *transcript, struct traced_thread 
 void transcript_end_thread(struct transcript *transcript, struct traced_thread *thread,
                            uint64_t time);
 
+/* Has the output read a map's file, but writes no record of the map. */
+MUST_USE struct error *transcript_foresee_map(struct transcript *transcript, struct perf_mmap map);
+
 /* The thread waits meanwhile, so that the file which the output reads is still the same. */
 MUST_USE struct error *transcript_add_map(struct transcript *transcript,
                                           struct traced_thread *thread, uint64_t time,
