@@ -116,7 +116,9 @@ def questions_table(bench: Bench) -> None:
             (python, "latency --compare _PyEval_EvalFrameDefault"),
             (own, "latency --compare decoder_run"),
             (traced_redis(bench), "latency --compare processCommand"),
-            *((source, "profile --no-inline") for source in (python, own))]
+            *((source, "profile --no-inline") for source in (python, own)),
+            *((timed, words) for words in ("profile --time 0%-100%", "profile --by line", "check",
+                                           "power"))]
     rows = []
     for source, words in work:
         profile = bench.seconds(command_for(bench, PROFILE, source))
