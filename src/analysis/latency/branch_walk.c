@@ -171,6 +171,18 @@ static ALWAYS_INLINE bool count_entry(const uint32_t *states, uint32_t *runs, st
     return true;
 }
 
+/* Counts four entries, or up to the first that count_entry() refuses. */
+static ALWAYS_INLINE bool count_four_entries(const uint32_t *states, uint32_t *runs,
+                                             struct counting *at)
+{
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        if (!count_entry(states, runs, at))
+            return false;
+    }
+    return true;
+}
+
 /* Takes the entries before `stop`, for as long as they are whole blocks that have been seen. */
 static ALWAYS_INLINE void take_known(struct branch_walk *walk, const uint32_t *stop,
                                      struct call_costs *costs)
@@ -179,10 +191,8 @@ static ALWAYS_INLINE void take_known(struct branch_walk *walk, const uint32_t *s
     uint32_t *runs = costs->fresh.runs.items;
     struct counting at = {walk->next, costs->fresh.branches.items + costs->fresh.branches.count};
     while (at.next < stop) {
-        if (likely(stop - at.next >= 4)
-                ? count_entry(states, runs, &at) && count_entry(states, runs, &at) &&
-                      count_entry(states, runs, &at) && count_entry(states, runs, &at)
-                : count_entry(states, runs, &at))
+        if (likely(stop - at.next >= 4) ? count_four_entries(states, runs, &at)
+                                        : count_entry(states, runs, &at))
             continue;
         uint32_t entry = *at.next;
         if (states[entry] != ENTRY_HAS_TARGET) {

@@ -155,7 +155,7 @@ static const struct call_node *busiest_callee(const struct call_tree *tree,
 static void describe_work(const struct call_tree *tree, const struct call_node *top,
                           struct waker *waker)
 {
-    uint64_t times[MOST_WAKER_FRAMES];
+    uint64_t times[MOST_WAKER_FRAMES] = {0};
     const struct call_node *node = busiest_callee(tree, top);
     for (uint64_t whole = node ? node->total.time : 0; node && node->total.time > whole / 2;
          node = busiest_callee(tree, node)) {
