@@ -91,7 +91,7 @@ struct decode_setup {
     size_t window_count;               /* 0 if there are none, or if the trace is not timed */
     /* A record comes before the marks that reach its merge time. NULL if there are no streams. */
     uint64_t *record_merge_times;
-    /* Under `times_in_stamps`, no span goes on across these merge times, which the user may set. */
+    /* Under `times_in_stamps`, no span goes on across these merge times, which a pass may set. */
     uint64_t span_breaks[2];
 
     struct period period;   /* selects the instructions that become steps */

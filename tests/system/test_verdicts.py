@@ -128,8 +128,11 @@ class Verdicts(BuildingCase):
         self.assertIsNotNone(cause["waited_for"])
         self.assertNotEqual(cause["waited_for"]["tid"], cause["example"]["tid"])
         path = cause["waited_for"]["path"]
-        self.assertIn("compact", path)
-        self.assertEqual(len(set(path)), len(path))
+        self.assertIn("run_job", path)
+        self.assertEqual(path[path.index("run_job"):][:5],
+                         ["run_job", "compact", "run_job", "merge_all", "merge_runs"])
+        self.assertEqual(path.count("merge_runs"), 1)
+        self.assertLessEqual(cause["waited_for"]["wait_ns"], cause["example"]["time_ns"])
         self.assertGreater(cause["waited_for"]["time_ns"], cause["waited_for"]["wait_ns"] / 3)
 
     def test_a_lock_and_its_holder(self):
@@ -139,6 +142,23 @@ class Verdicts(BuildingCase):
     @a_variant
     def test_a_reply_from_another_thread(self):
         self.check_cause("pipe", "thread", "await_reply", self.assert_waited_for_helper)
+
+    def test_a_joined_thread(self):
+        def names_its_work(cause):
+            self.assertIsNotNone(cause["waited_for"])
+            self.assertIn("compute", cause["waited_for"]["path"])
+        self.check_cause("join", "thread", "compute_in_thread", names_its_work)
+
+    def test_a_wait_that_times_out_blames_no_thread(self):
+        self.check_cause("timeout", "thread", "await_signal",
+                         lambda cause: self.assertIsNone(cause["waited_for"]))
+        self.assertIn("may have timed out", " ".join(self.text().split()))
+
+    def test_preemption_does_not_hide_why_a_call_ran_long(self):
+        self.require_kernel_events()
+        self.check_cause("crowded", "loop", "parse",
+                         lambda cause: self.assertGreater(cause["preempted_share"], 0.5))
+        self.assertIn("and preemption meanwhile", " ".join(self.text().split()))
 
     @a_variant
     def test_preemption(self):

@@ -28,6 +28,7 @@ enum {
     COLD_SLOTS = 1 << 22,
     LARGE_COPY = 900000,
     SLEEP_NS = 300000,
+    LONG_WAIT_NS = 5000000,
 };
 
 struct request {
@@ -41,12 +42,16 @@ struct request {
     int is_stale;
     int is_logged;
     int awaits_reply;
+    int awaits_signal;
+    int joins;
 };
 
 static volatile size_t sink;
 static const char *reason;
 static char from[LARGE_COPY], to[LARGE_COPY], warm_pages[PAGES * PAGE];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t other_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t never_signalled = PTHREAD_COND_INITIALIZER;
 static atomic_int is_wanted, is_held, is_awaited;
 static int replies[2];
 
@@ -126,6 +131,32 @@ static OWN void await_reply(void)
     sink = (size_t)read(replies[0], &byte, 1);
 }
 
+static OWN void await_signal(void)
+{
+    struct timespec end;
+    clock_gettime(CLOCK_REALTIME, &end);
+    end.tv_sec += (end.tv_nsec + LONG_WAIT_NS) / 1000000000;
+    end.tv_nsec = (end.tv_nsec + LONG_WAIT_NS) % 1000000000;
+    pthread_mutex_lock(&mutex);
+    pthread_cond_timedwait(&never_signalled, &mutex, &end);
+    pthread_mutex_unlock(&mutex);
+    STAY();
+}
+
+static OWN void *compute(void *unused)
+{
+    parse(2000000);
+    return unused;
+}
+
+static OWN void compute_in_thread(void)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, compute, NULL) == 0)
+        pthread_join(thread, NULL);
+    STAY();
+}
+
 static OWN int check_cache(const struct request *request)
 {
     if (request->is_stale) { /* decides: path */
@@ -153,6 +184,10 @@ static OWN void handle(const struct request *request)
         sink = (size_t)getppid();
     if (request->awaits_reply)
         await_reply();
+    if (request->awaits_signal)
+        await_signal();
+    if (request->joins)
+        compute_in_thread();
     STAY();
 }
 
@@ -168,11 +203,24 @@ static OWN void merge_runs(unsigned length)
     STAY();
 }
 
+/* It is twice on the helper's stack, without a recursion. */
+static OWN void run_job(void (*job)(void))
+{
+    job();
+    STAY();
+}
+
+static OWN void merge_all(void)
+{
+    merge_runs(400000);
+    STAY();
+}
+
 static OWN void compact(void)
 {
     while (!is_awaited)
         sleep_for(10000);
-    merge_runs(400000);
+    run_job(merge_all);
     STAY();
 }
 
@@ -185,11 +233,32 @@ static void *help(void *unused)
         if (is("lock"))
             pthread_mutex_lock(&mutex);
         is_held = 1;
-        compact();
+        run_job(compact);
         if (is("lock"))
             pthread_mutex_unlock(&mutex);
         else
             sink = (size_t)write(replies[1], "", 1);
+    }
+    return unused;
+}
+
+/* Two of these keep waking each other, which has nothing to do with the server. */
+static void *contend(void *unused)
+{
+    for (;; sleep_for(10000)) {
+        pthread_mutex_lock(&other_mutex);
+        sleep_for(100000);
+        pthread_mutex_unlock(&other_mutex);
+    }
+    return unused;
+}
+
+/* Runs for as long as the server has a request of the slow kind. */
+static void *compete(void *unused)
+{
+    for (;; sleep_for(100000)) {
+        while (is_wanted)
+            parse(1000);
     }
     return unused;
 }
@@ -225,6 +294,12 @@ static void make_slow(struct request *request, const uint32_t *cold, int number)
     request->items = is("calls") ? 10000 : request->items;
     request->copied = is("rep") ? LARGE_COPY : request->copied;
     request->awaits_reply = is("pipe");
+    request->awaits_signal = is("timeout");
+    request->joins = is("join");
+    if (is("crowded")) {
+        request->size = 6000000;
+        is_wanted = 1;
+    }
     if (cold) {
         request->table = cold;
         request->slot = next_random() % COLD_SLOTS;
@@ -250,12 +325,17 @@ static void start_helpers(void)
     pthread_t thread;
     if (is("lock") || (is("pipe") && pipe(replies) == 0))
         pthread_create(&thread, NULL, help, NULL);
-    if (is("preempted")) {
+    for (int i = 0; i < 2 && is("timeout"); i++)
+        pthread_create(&thread, NULL, contend, NULL);
+    if (is("preempted") || is("crowded")) {
         cpu_set_t one = {0};
         CPU_SET((size_t)sched_getcpu(), &one);
         sched_setaffinity(0, sizeof(one), &one);
-        pthread_create(&thread, NULL, disturb, NULL);
     }
+    if (is("preempted"))
+        pthread_create(&thread, NULL, disturb, NULL);
+    for (int i = 0; i < 3 && is("crowded"); i++)
+        pthread_create(&thread, NULL, compete, NULL);
 }
 
 static long now(void)
@@ -296,6 +376,7 @@ int main(int argc, char **argv)
         long start = now();
         handle(&request);
         lengths[i / ONE_IN] = now() - start;
+        is_wanted = 0;
     }
     qsort(lengths, REQUESTS / ONE_IN, sizeof(*lengths), compare);
     printf("%ld\n", lengths[REQUESTS / ONE_IN / 2]);

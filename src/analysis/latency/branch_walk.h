@@ -45,7 +45,7 @@ void branch_walk_deinit(struct branch_walk *walk);
 void branch_walk_begin(struct branch_walk *walk, const struct batch_view *view);
 
 /* Goes on up to an op, which must be the batch's. Without `costs` it only skips the branches.
- * A walk must be given no other costs than one. */
+ * All of a walk's calls that give `costs` must give the same. */
 void branch_walk_advance(struct branch_walk *walk, const struct stack_op *op,
                          struct call_costs *costs);
 

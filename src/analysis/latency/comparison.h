@@ -212,7 +212,7 @@ const struct part *find_loop(const struct comparison *comparison, const struct c
 /* Sets the branches of a cause that has its paths. */
 MUST_USE bool search_branches(const struct comparison *comparison, struct cause *cause);
 
-/* How a path waits, as far as the names of its functions tell. See waker.c. */
+/* How a path waits, as far as the names of its functions tell. See wait_names.c. */
 enum wait_kind {
     WAIT_NONE,
     WAIT_FOR_INPUT,  /* Another thread may have written that. */
@@ -221,5 +221,6 @@ enum wait_kind {
 };
 
 enum wait_kind path_wait_kind(const struct part *path);
+bool path_may_time_out(const struct part *path);
 
 #endif

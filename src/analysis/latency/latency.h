@@ -81,7 +81,7 @@ enum {
 struct waker {
     const struct part *path; /* Where the call waited. */
     struct traced_thread thread;
-    struct time_span wait; /* It ends at the release, if the call was slow to get a CPU again. */
+    uint64_t wait; /* In nanoseconds, up to the release if the call was slow to get a CPU again. */
     uint64_t time; /* How much of the wait it spent in the innermost of these frames, or below. */
     const struct function *frames[MOST_WAKER_FRAMES]; /* The outermost comes first. */
     size_t frame_count;

@@ -6,8 +6,13 @@
 
 #include "base/order.h"
 
-#define LEAST_SHARE 0.02    /* A finding's share of the difference. */
+#define LEAST_SHARE 0.02 /* A finding's share of the difference. */
+#define LEAST_SHARE_BESIDE_PREEMPTION 0.1
 #define LEAST_MORE_WORK 1.2 /* A lower ratio of instructions counts as the same instructions. */
+
+enum {
+    LEAST_EXTRA_BESIDE_PREEMPTION = 100000 /* In nanoseconds. */
+};
 
 /* A path of the slow calls, with its totals less what the findings so far account for. */
 struct lead {
@@ -234,6 +239,18 @@ static bool find_paths(struct search *search, const struct path_totals *totals, 
     return true;
 }
 
+/* A call that runs long is likely to be preempted too, which must not hide why it ran long. */
+static bool is_slow_without_preemption(const struct comparison *comparison,
+                                       const struct cause *cause)
+{
+    const struct path_finding *first = cause->paths.items;
+    if (!cause->paths.count || !(first->is_unusual || first->kind <= CAUSE_LOOP))
+        return false;
+    double usual = per_call(&comparison->typical, comparison->typical.spent.cost.time);
+    return first->extra >= fmax(usual, LEAST_EXTRA_BESIDE_PREEMPTION) &&
+           cause->extra - cause->displaced >= LEAST_SHARE_BESIDE_PREEMPTION * cause->extra;
+}
+
 bool search_paths(const struct comparison *comparison, struct cause *cause, size_t most)
 {
     struct search search = {.comparison = comparison, .cause = cause};
@@ -244,8 +261,9 @@ bool search_paths(const struct comparison *comparison, struct cause *cause, size
     vec_deinit(&search.leads);
 
     double lost = (double)comparison_time_lost_to_frequency(comparison, &cause->calls);
-    if (cause->weighs_time && 2 * fmax(cause->displaced, lost) > cause->extra)
-        cause->kind = lost > cause->displaced ? CAUSE_FREQUENCY : CAUSE_PREEMPTED;
+    double displaced = is_slow_without_preemption(comparison, cause) ? 0 : cause->displaced;
+    if (cause->weighs_time && 2 * fmax(displaced, lost) > cause->extra)
+        cause->kind = lost > displaced ? CAUSE_FREQUENCY : CAUSE_PREEMPTED;
     else
         cause->kind = cause->paths.count ? cause->paths.items[0].kind : CAUSE_UNEXPLAINED;
     return fits;

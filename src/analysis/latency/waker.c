@@ -3,23 +3,19 @@
  *
  * A trace has no addresses of locks, so this goes by names and by time. The waker is a thread that
  * ran a function which releases waiters, while the call waited. If the call slept, that function
- * must have entered the kernel, as it does only when somebody waits. One more pass sums up every
- * other thread's stacks over the wait of one of a cause's calls.
+ * must have entered the kernel, as it does only when somebody waits. A thread that is joined
+ * releases by ending. One more pass sums up every other thread's stacks over the wait of one of a
+ * cause's calls.
  */
 #include "analysis/latency/comparison.h"
+#include "analysis/latency/releases.h"
 #include "analysis/latency/wait_names.h"
 #include "analysis/tree/call_tally.h"
-#include "base/order.h"
+#include "machine/sideband.h"
 
 enum {
     MOST_WAITS = 2,        /* Each costs a pass or two. */
     EARLY_RELEASE = 20000, /* In nanoseconds. A release may come while the waiter goes to sleep. */
-    PROMPT_WAKING = 5000000, /* A write that is longer ago than this has not woken the reader. */
-};
-
-struct release {
-    uint64_t thread; /* Its key. */
-    uint64_t time;
 };
 
 struct waker_search {
@@ -28,26 +24,56 @@ struct waker_search {
     struct time_span wait;
     bool has_slept;
     bool awaits_input;
+    bool may_time_out;
+    enum sync_object object;
     struct tree_fold *fold;
     struct wait_names *names; /* One for each worker. */
     pthread_mutex_t lock;
-    VEC(struct release) releases; /* The last of each thread. */
-    bool has_several;             /* Some thread has released more than once. */
+    release_list releases;
+    bool has_seen_release;
 };
 
-static struct error *note_release(struct waker_search *search, struct release release)
+static struct error *note_release(struct waker_search *search, int32_t tid, uint64_t time)
 {
     pthread_mutex_lock(&search->lock);
-    struct release *known = NULL;
-    vec_for_each (each, &search->releases)
-        known = each->thread == release.thread ? each : known;
-    search->has_several |= known && known->time != release.time;
-    if (known)
-        known->time = MAX(known->time, release.time);
-    bool fits = known || vec_push(&search->releases, release);
+    release_list *releases = &search->releases;
+    /* Each event under the function that releases brings the same time. */
+    bool fits =
+        (releases->count && vec_last(releases)->tid == tid && vec_last(releases)->time == time) ||
+        vec_push(releases, (struct release){tid, 1, time});
     pthread_mutex_unlock(&search->lock);
     TRY_ALLOC(fits);
     return NULL;
+}
+
+static bool is_in_wait(const struct waker_search *search, uint64_t time)
+{
+    return time + EARLY_RELEASE >= search->wait.start && time <= search->wait.end;
+}
+
+static struct error *note_exits(struct waker_search *search, const struct recording *recording)
+{
+    for (uint32_t epoch = 0; epoch < recording->record_count; epoch++) {
+        const struct perf_record *record = recording->records[epoch].record;
+        uint64_t time = recording->records[epoch].time;
+        if (record->type != PERF_RECORD_EXIT || !is_in_wait(search, time))
+            continue;
+        struct perf_task task = task_record_parse(record);
+        if (task.pid == search->call->pid)
+            TRY(note_release(search, task.tid, time));
+    }
+    return NULL;
+}
+
+/* Whether the names show that a release is of another kind of object than the call waits on. */
+static bool releases_other_object(const struct waker_search *search, struct wait_names *names,
+                                  const struct frame *frame)
+{
+    enum sync_object object = SYNC_UNKNOWN;
+    for (unsigned depth = 0; frame && !object && depth < RELEASE_DEPTH;
+         frame = frame->caller, depth++)
+        object = wait_names_object(names, frame->function);
+    return object && search->object && object != search->object;
 }
 
 static struct error *look_for_release(struct waker_search *search, struct wait_names *names,
@@ -55,8 +81,11 @@ static struct error *look_for_release(struct waker_search *search, struct wait_n
 {
     const struct frame *frame = event->frame;
     struct dso *dso = frame->function->module->dso;
-    bool enters_kernel = event->spent.time > event->spent.busy || (dso && dso_is_kernel(dso));
-    if ((search->has_slept && !enters_kernel) ||
+    /* The thread that it wakes often takes the waker's CPU, and the trace may end before it is
+     * back. */
+    bool enters_kernel =
+        event->spent.time > event->spent.busy || !event->view || (dso && dso_is_kernel(dso));
+    if (search->object == SYNC_THREAD || (search->has_slept && !enters_kernel) ||
         (!search->awaits_input && event->thread->pid != search->call->pid))
         return NULL;
     while (frame && wait_names_say(names, frame->function, NAME_SHARED_BY_SYSTEM_CALLS))
@@ -64,10 +93,12 @@ static struct error *look_for_release(struct waker_search *search, struct wait_n
     for (unsigned depth = 0; frame && depth < (search->has_slept ? RELEASE_DEPTH : 1U);
          frame = frame->caller, depth++) {
         uint64_t time = cost_clock(frame->begin);
-        if (time + EARLY_RELEASE >= search->wait.start && time <= search->wait.end &&
+        if (is_in_wait(search, time) &&
             wait_names_say(names, frame->function,
                            search->awaits_input ? NAME_WRITES : NAME_RELEASES))
-            return note_release(search, (struct release){event->thread->key, time});
+            return releases_other_object(search, names, frame)
+                       ? NULL
+                       : note_release(search, event->thread->tid, time);
     }
     return NULL;
 }
@@ -102,38 +133,43 @@ static uint64_t active_time(struct wait_names *names, const struct call_tree *tr
     return time;
 }
 
-static uint64_t last_release(const struct waker_search *search, const struct call_node *top)
+static const struct release *release_of(const struct waker_search *search,
+                                        const struct call_node *top)
 {
-    vec_for_each (release, &search->releases) {
-        if (release->thread == top->thread->key)
-            return release->time;
-    }
-    return 0;
+    return releases_find(&search->releases, top->thread->tid);
 }
 
-/* Chooses the last to release among the threads that did not spend the time waiting in line too. */
+static bool is_beyond_doubt(const struct waker_search *search, const struct release *release)
+{
+    /* Threads write for many reasons, so only a single write just before the waking counts. */
+    if (search->awaits_input)
+        return search->releases.count == 1 && release->count == 1 &&
+               search->wait.end - release->time <= PROMPT_WAKING;
+    return release_is_telling(release, search->wait, search->may_time_out);
+}
+
+/* Chooses among the threads that have released and did not spend the time waiting in line too. */
 static const struct call_node *choose_thread(const struct waker_search *search,
                                              const struct call_tree *tree)
 {
     const struct call_node *nodes = tree->nodes.items;
     uint64_t most = 0;
-    for (uint32_t top = 0; top < tree->nodes.count; top = nodes[top].end)
-        most = last_release(search, &nodes[top]) ? MAX(most, active_time(search->names, tree, top))
-                                                 : most;
+    for (uint32_t top = 0; top < tree->nodes.count; top = nodes[top].end) {
+        if (release_of(search, &nodes[top]))
+            most = MAX(most, active_time(search->names, tree, top));
+    }
 
     const struct call_node *chosen = NULL;
-    uint64_t latest = 0;
+    const struct release *best = NULL;
     for (uint32_t top = 0; top < tree->nodes.count; top = nodes[top].end) {
-        uint64_t time = last_release(search, &nodes[top]);
-        if (time > latest && active_time(search->names, tree, top) >= most / 2) {
+        const struct release *release = release_of(search, &nodes[top]);
+        if (release && (!best || release_fits_better(release, best, search->wait)) &&
+            active_time(search->names, tree, top) >= most / 2) {
             chosen = &nodes[top];
-            latest = time;
+            best = release;
         }
     }
-    /* Threads write for many reasons, so only a single write just before the waking counts. */
-    bool is_doubtful = search->has_several || search->releases.count > 1 ||
-                       search->wait.end - latest > PROMPT_WAKING;
-    return search->awaits_input && is_doubtful ? NULL : chosen;
+    return best && is_beyond_doubt(search, best) ? chosen : NULL;
 }
 
 /* Returns a node's callee with the most time, or NULL if it has none. */
@@ -147,11 +183,28 @@ static const struct call_node *busiest_callee(const struct call_tree *tree,
     return best && best->total.time ? best : NULL;
 }
 
-/*
- * Goes down from a thread's node for as long as one callee has most of the time of the first.
- * Recursion leads back to the step that it has, so that it cannot push the outer names out of
- * sight.
+static size_t first_step_of(const struct waker *waker, const struct function *function)
+{
+    size_t step = 0;
+    while (step < waker->frame_count && waker->frames[step] != function)
+        step++;
+    return step;
+}
+
+/* Returns the step that a recursion leads back to, if no name is lost by that; or else a new one.
  */
+static size_t next_step(const struct waker *waker, const struct function *function)
+{
+    for (size_t step = waker->frame_count; step--;) {
+        if (waker->frames[step] == function)
+            return step;
+        if (first_step_of(waker, waker->frames[step]) == step)
+            break;
+    }
+    return waker->frame_count;
+}
+
+/* Goes down from a thread's node for as long as one callee has most of the time of the first. */
 static void describe_work(const struct call_tree *tree, const struct call_node *top,
                           struct waker *waker)
 {
@@ -159,9 +212,7 @@ static void describe_work(const struct call_tree *tree, const struct call_node *
     const struct call_node *node = busiest_callee(tree, top);
     for (uint64_t whole = node ? node->total.time : 0; node && node->total.time > whole / 2;
          node = busiest_callee(tree, node)) {
-        size_t step = 0;
-        while (step < waker->frame_count && waker->frames[step] != node->function)
-            step++;
+        size_t step = next_step(waker, node->function);
         if (step == MOST_WAKER_FRAMES)
             return;
         if (step == waker->frame_count) {
@@ -174,13 +225,14 @@ static void describe_work(const struct call_tree *tree, const struct call_node *
 }
 
 /* Adds the waker, or else sets `release` if the time after that would hide what came before it. */
-static struct error *add_waker(struct latency *latency, const struct waker_search *search,
+static struct error *add_waker(struct latency *latency, struct waker_search *search,
                                const struct call_tree *tree, uint64_t *release)
 {
+    releases_sum_up(&search->releases);
     const struct call_node *top = choose_thread(search, tree);
     if (!top)
         return NULL;
-    uint64_t time = last_release(search, top);
+    uint64_t time = release_of(search, top)->time;
     if (release && time > search->wait.start &&
         search->wait.end - time > (time - search->wait.start) / 2) {
         *release = time;
@@ -188,8 +240,11 @@ static struct error *add_waker(struct latency *latency, const struct waker_searc
     }
     const struct traced_thread *thread = traced_thread_copy(top->thread, &latency->arena);
     TRY_ALLOC(thread);
-    struct waker waker = {search->path, *thread, .wait = search->wait};
+    /* The search has gone by the clock, but a call's time leaves out the tracer's pauses. */
+    uint64_t span = MAX(search->wait.end - search->wait.start, 1UL);
+    struct waker waker = {search->path, *thread, .wait = MIN(span, search->call->spent.cost.time)};
     describe_work(tree, top, &waker);
+    waker.time = (uint64_t)((unsigned __int128)waker.time * waker.wait / span);
     TRY_ALLOC(vec_push(&latency->wakers, waker));
     return NULL;
 }
@@ -213,10 +268,12 @@ static struct error *run_search(struct latency *latency, const struct recording 
     unsigned workers = options->pipeline.workers;
     search->names = calloc(workers, sizeof(*search->names));
     TRY_ALLOC(search->names);
-    struct error *error = tree_fold_create(workers, &search->fold) ?: pass_run(recording, &own, &visitor,
-                                   &(struct pass_totals){0})
-                              ?: tree_fold_finish(search->fold, &tree)
-                              ?: add_waker(latency, search, &tree, release);
+    struct error *error = search->object == SYNC_THREAD ? note_exits(search, recording) : NULL;
+    error = error ?: tree_fold_create(workers, &search->fold);
+    error = error ?: pass_run(recording, &own, &visitor, &(struct pass_totals){0});
+    error = error ?: tree_fold_finish(search->fold, &tree);
+    error = error ?: add_waker(latency, search, &tree, release);
+    search->has_seen_release = search->releases.count > 0;
     tree_fold_destroy(search->fold);
     call_tree_deinit(&tree);
     for (unsigned i = 0; i < workers; i++)
@@ -228,12 +285,14 @@ static struct error *run_search(struct latency *latency, const struct recording 
 
 /* Searches once more up to the release, if the time after it would hide what came before it. */
 static struct error *search_wait(struct latency *latency, const struct recording *recording,
-                                 const struct pass_options *options, struct waker_search search)
+                                 const struct pass_options *options, struct waker_search *search)
 {
     uint64_t release = 0;
-    TRY(run_search(latency, recording, options, &search, &release));
-    search.wait.end = release;
-    return release ? run_search(latency, recording, options, &search, NULL) : NULL;
+    TRY(run_search(latency, recording, options, search, &release));
+    if (!release)
+        return NULL;
+    search->wait.end = release;
+    return run_search(latency, recording, options, search, NULL);
 }
 
 static struct error *search_causes(struct latency *latency, const struct comparison *comparison,
@@ -259,15 +318,16 @@ static struct error *search_causes(struct latency *latency, const struct compari
             .wait = has_slept && sleep.end ? sleep : period_of_call(call),
             .has_slept = has_slept,
             .awaits_input = kind == WAIT_FOR_INPUT,
+            .may_time_out = path_may_time_out(cause->paths.items[0].path),
+            .object = path_sync_object(cause->paths.items[0].path),
             .lock = PTHREAD_MUTEX_INITIALIZER,
         };
-        size_t found = latency->wakers.count;
-        TRY(search_wait(latency, recording, options, search));
-        if (latency->wakers.count == found && has_slept && kind == WAIT_FOR_THREAD) {
+        TRY(search_wait(latency, recording, options, &search));
+        if (!search.has_seen_release && has_slept && kind == WAIT_FOR_THREAD) {
             /* A waiter that was preempted on its way to sleep needs no waking by the kernel. */
             search.wait = period_of_call(call);
             search.has_slept = false;
-            TRY(search_wait(latency, recording, options, search));
+            TRY(search_wait(latency, recording, options, &search));
         }
     }
     return NULL;

@@ -168,8 +168,10 @@ static const struct stack_op *find_event(const struct stack_op *op, const struct
     return op;
 }
 
-/* Lists so many calls that are open at an op, or the earliest of them. Returns the op that ends
- * those. */
+/*
+ * Lists the `depth` calls that are open at `stop`, innermost first. Where they do not all fit, it
+ * lists only the outermost, and returns the op of the next call inside them in place of `stop`.
+ */
 static const struct stack_op *list_open(const struct stack_op *stop, int depth,
                                         struct open_ops *list)
 {

@@ -280,7 +280,7 @@ static void add_waker(const struct writer *writer, const struct waker *waker)
     json_signed(json, "pid", waker->thread.pid);
     json_signed(json, "tid", waker->thread.tid);
     json_string(json, "name", waker->thread.name);
-    json_unsigned(json, "wait_ns", waker->wait.end - waker->wait.start);
+    json_unsigned(json, "wait_ns", waker->wait);
     json_begin_array(json, "path");
     for (size_t i = 0; i < waker->frame_count; i++)
         json_string(json, NULL, waker->frames[i]->name);

@@ -153,9 +153,11 @@ static void write_waker(const struct page *page, const struct cause *cause, stru
 {
     const struct waker *waker = cause_waker(page->findings->comparison, cause);
     if (!waker) {
-        SAY(page, "  Which thread is not known: %s.",
+        SAY(page, "  Which thread is not known: %s%s.",
             page->findings->is_merged ? "that takes one run over the whole recording"
-                                      : "no traced thread was seen to release it");
+                                      : "no traced thread was clearly seen to release it",
+            path_may_time_out(cause->paths.items[0].path) ? ", and the wait may have timed out"
+                                                          : "");
         return;
     }
     struct name_path names = {0};
@@ -164,10 +166,9 @@ static void write_waker(const struct page *page, const struct cause *cause, stru
     line->size = 0;
     text_add_last_steps(line, &names, room_for_path(page, 4));
     vec_deinit(&names.names);
-    uint64_t wait = waker->wait.end - waker->wait.start;
     SAY(page, "  One of them waited %s for thread %" PRId32 " (%s), which spent %s of that in",
-        human_duration(wait).text, waker->thread.tid, waker->thread.name,
-        human_share(waker->time, wait).text);
+        human_duration(waker->wait).text, waker->thread.tid, waker->thread.name,
+        human_share(waker->time, waker->wait).text);
     SAY(page, "    %s", text_string(line));
 }
 
@@ -233,6 +234,8 @@ static void write_sentence(const struct page *page, const struct cause *cause, b
     else
         text_printf(&sentence, ". Cause: %s%s%s", reasons[cause->kind], place ? " " : "",
                     place ? short_name(place).text : "");
+    if (place && 2 * cause->displaced > cause->extra)
+        text_add_string(&sentence, ", and preemption meanwhile");
     SAY_IN(page, leads ? STYLE_HEADING : STYLE_PLAIN, "%s.", text_string(&sentence));
     page->text->failed |= sentence.failed;
     text_deinit(&sentence);
