@@ -1,6 +1,7 @@
 #include "log.h"
 
 #include "channel.h"
+#include "trigger.h"
 
 enum {
     /* stub_tick may write 8 bytes of padding and then the time, without looking for the end. */
@@ -40,6 +41,35 @@ static bool wait_for_room(struct thread *thread, uint64_t end)
     return channel_wait_for_read(thread, MIN(end - size / 4, thread->last_snapshot));
 }
 
+void log_ask_for_copy(struct thread *thread, enum tracer_message_type type, uint64_t call_position,
+                      uint64_t call_duration)
+{
+    uint64_t position = log_position(thread);
+    log_begin_pause(thread);
+    if (thread->slot.read >= thread->last_snapshot)
+        thread->first_unread_snapshot = position;
+    thread->last_snapshot = position;
+    struct tracer_message message = {.type = (uint16_t)type,
+                                     .snapshot = {position, call_position, call_duration}};
+    channel_send(thread, &message, NULL, 0);
+    channel_wake_recorder();
+}
+
+/*
+ * Has the recorder copy the log as a call fills it, since that call may yet turn out slow. A copy
+ * reaches back for two steps, so it meets the one before even if another thread's snapshot makes
+ * it.
+ */
+static void keep_long_call(struct thread *thread, uint64_t position)
+{
+    uint64_t step = process.settings.log_size / 8 * 3;
+    if (position - thread->last_snapshot < step)
+        return;
+    uint64_t start = trigger_oldest_call(thread, position - MIN(position, TRACER_MOST_KEPT));
+    if (start <= position - step)
+        log_ask_for_copy(thread, TRACER_KEEP_CALL, start, 0);
+}
+
 /* Chunks start small, so that a thread that does little uses little memory. */
 static bool begin_chunk(struct thread *thread)
 {
@@ -52,6 +82,8 @@ static bool begin_chunk(struct thread *thread)
         channel_send(thread, &(struct tracer_message){.type = TRACER_LOG_FILLS}, NULL, 0);
         channel_wake_recorder();
     }
+    if (process.settings.keeps_calls)
+        keep_long_call(thread, position);
     if (!wait_for_room(thread, position + size))
         return false;
 

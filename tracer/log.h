@@ -48,4 +48,8 @@ void log_resume(struct thread *thread);
 /* Makes the log ready for translated code. */
 void log_hand_over(struct thread *thread);
 
+/* Sends TRACER_SNAPSHOT or TRACER_KEEP_CALL. The log up to here then stays until it is copied. */
+void log_ask_for_copy(struct thread *thread, enum tracer_message_type type, uint64_t call_position,
+                      uint64_t call_duration);
+
 #endif

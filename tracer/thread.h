@@ -128,6 +128,7 @@ struct thread {
     uint64_t pause_start; /* 0 unless a pause is under way */
     uint64_t first_unread_snapshot;
     uint64_t last_snapshot;
+    struct open_call adopted_call; /* the last that another thread began and this one has run */
 
     int64_t system_call; /* the number of the last that it made */
     int64_t restart;     /* the kernel's code for one that it is about to make again, or 0 */

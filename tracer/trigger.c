@@ -115,16 +115,7 @@ static void take_snapshot(struct thread *thread, uint64_t call_position, uint64_
 {
     log_stop(thread);
     log_mark(thread, SOFTWARE_MARK_TRIGGER, call_duration);
-    log_begin_pause(thread);
-
-    uint64_t position = log_position(thread);
-    if (thread->slot.read >= thread->last_snapshot)
-        thread->first_unread_snapshot = position;
-    thread->last_snapshot = position;
-    struct tracer_message message = {.type = TRACER_SNAPSHOT,
-                                     .snapshot = {position, call_position, call_duration}};
-    channel_send(thread, &message, NULL, 0);
-    channel_wake_recorder();
+    log_ask_for_copy(thread, TRACER_SNAPSHOT, call_position, call_duration);
 }
 
 /* The time, without the tracer's pauses. */
@@ -296,6 +287,42 @@ void trigger_arrive(struct thread *thread, const struct edge *edge)
     if (trigger && !is_loop(edge ? edge : cache_edge(log_last_edge(thread)), trigger))
         enter(thread, trigger);
     trigger_update_watch(thread);
+}
+
+/* Returns where a goroutine's call begins in a thread's log, or UINT64_MAX if it is not there. */
+static uint64_t position_of_goroutine(struct thread *thread, const struct parked_call *each)
+{
+    if (each->thread == thread)
+        return each->call.position;
+    if (each->call.start != thread->adopted_call.start &&
+        each->goroutine == REGISTER(thread, R14)) {
+        /* It has come from another thread, at most one step of keep_long_call() ago. */
+        thread->adopted_call = each->call;
+        thread->adopted_call.position = log_position(thread);
+    }
+    return each->call.start == thread->adopted_call.start ? thread->adopted_call.position
+                                                          : UINT64_MAX;
+}
+
+/*
+ * Parked calls count only in Go, as others may have been unwound and would then count for ever.
+ * This takes no lock, as the caller may hold it, and a wrong answer only makes the recorder keep
+ * more or less of the log.
+ */
+uint64_t trigger_oldest_call(struct thread *thread, uint64_t earliest)
+{
+    uint64_t oldest = UINT64_MAX;
+    for (uint64_t i = 0; i < thread->open_call_count; i++) {
+        if (thread->open_calls[i].position >= earliest)
+            oldest = MIN(oldest, thread->open_calls[i].position);
+    }
+    for (uint32_t i = 0; i < parked_count; i++) {
+        uint64_t position =
+            parked[i].goroutine ? position_of_goroutine(thread, &parked[i]) : UINT64_MAX;
+        if (position >= earliest)
+            oldest = MIN(oldest, position);
+    }
+    return oldest;
 }
 
 void trigger_enter_handler(struct thread *thread)

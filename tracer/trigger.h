@@ -25,6 +25,9 @@ void trigger_arrive(struct thread *thread, const struct edge *edge);
 /* It is about to start a signal handler there. */
 void trigger_enter_handler(struct thread *thread);
 
+/* The position in the log of the oldest call under way, from `earliest` on; or UINT64_MAX. */
+uint64_t trigger_oldest_call(struct thread *thread, uint64_t earliest);
+
 /* Call this when the thread has got on or off its alternate signal stack. */
 void trigger_update_watch(struct thread *thread);
 

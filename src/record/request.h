@@ -68,6 +68,7 @@ struct snapshot_options {
     bool enabled; /* keep the trace in a ring, and save it on demand */
     bool at_exit;
     uint64_t size;          /* the most bytes to save from each ring */
+    bool has_default_size;  /* the user has set no limit */
     uint64_t most;          /* the recording ends after so many; 0 for no limit */
     const char *function;   /* the value of --snapshot-at, or NULL */
     code_range_list points; /* its entries: a snapshot each time that one is reached */

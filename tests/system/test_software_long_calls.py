@@ -45,6 +45,19 @@ class LongCalls(AttachingCase):
             with self.subTest(mode):
                 self.assert_catches(mode, slow_calls=2 if mode == "recurses" else 1)
 
+    def test_by_default_a_call_is_whole_though_it_outlasts_the_ring(self):
+        def notes(*options):
+            return self.record(self.program(), "outlasts_the_ring", options=options).stderr.decode()
+
+        self.assertIn("lacks", notes(*WATCH, "-m", ",4M"))
+        notes()
+        whole = self.latency("handle")["slowest"][0]
+        self.assertNotIn("lacks", notes(*WATCH))
+        self.assert_no_trace_errors()
+        watched = self.latency("handle")
+        self.assertEqual(watched["calls"], 151)
+        self.assertEqual(watched["slowest"][0]["instructions"], whole["instructions"])
+
     @a_variant
     def test_a_ring_that_is_too_small_gets_a_size_that_is_enough(self):
         def notes(size):

@@ -27,6 +27,8 @@ SEPARATE void finish()
 {
     if (request == 150 && mode == "works_long")
         work(5000000);
+    if (request == 150 && mode == "outlasts_the_ring")
+        work(12000000);
     if (request == 150 && mode != "parks")
         usleep(300000);
     if (mode == "throws")

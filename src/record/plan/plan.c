@@ -174,6 +174,7 @@ static struct error *plan_trace_buffer(bool is_small, struct record_request *req
         return error_create("snapshots and AUX samples cannot be taken together");
 
     uint64_t wanted = MAX(sample_size, snapshot->size);
+    snapshot->has_default_size = !request->aux_pages && !wanted;
     if (!request->aux_pages && wanted)
         request->aux_pages = record_pages_for(wanted);
     else if (!request->aux_pages)

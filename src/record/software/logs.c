@@ -89,48 +89,28 @@ struct error *logs_flush(struct session *session)
     return session_flush(session);
 }
 
-/* The part of a log that a snapshot has saved from being overwritten. */
-struct log_copy {
-    struct traced_thread *thread;
-    uint8_t *bytes; /* from the start of a window */
-    uint64_t base;  /* the position of the first of them */
-    uint64_t start;
-    uint64_t end;
-};
-
-static uint64_t window_from(uint64_t end, uint64_t size)
-{
-    return end > size ? ROUND_UP(end - size, TRACER_WINDOW_SIZE) : 0;
-}
-
-/* The thread runs on meanwhile, so what it may have overwritten by the end is left out. */
+/* Copies what a snapshot that ends at a position would take, less what is read or kept already. */
 static struct error *copy_log(struct session *session, struct traced_thread *thread, uint64_t end,
                               struct log_copy *copy)
 {
     const uint64_t log_size = session->settings.log_size;
     const struct tracer_slot *slot = thread_slot(thread);
     end = MIN(end, link_log_head(&thread->space->link, slot)) & -sizeof(uint32_t);
-    uint64_t start = MAX(thread->read, window_from(end, log_size / 4 * 3));
-    *copy = (struct log_copy){thread, NULL, start & -(uint64_t)TRACER_WINDOW_SIZE, start, end};
-    if (start >= end || !is_read(session, thread))
-        return NULL;
-
-    size_t size = ROUND_UP(end - copy->base, TRACER_WINDOW_SIZE);
-    size_t offset = copy->base & (log_size - 1), first_size = MIN(size, log_size - offset);
-    copy->bytes = aligned_alloc(TRACER_WINDOW_SIZE, size);
-    if (!copy->bytes)
-        return error_no_memory();
-    memcpy(copy->bytes, link_log(slot) + offset, first_size);
-    memcpy(copy->bytes + first_size, link_log(slot), size - first_size);
-    atomic_thread_fence(memory_order_seq_cst);
-    copy->start = MIN(MAX(start, window_from(slot->position + TRACER_CHUNK_SIZE, log_size)), end);
+    uint64_t known = thread->kept.count ? vec_last(&thread->kept)->end : thread->read;
+    *copy = (struct log_copy){.start = MAX(known, log_copy_earliest(end, log_size)),
+                              .end = MAX(end, known)};
+    if (is_read(session, thread))
+        TRY(log_copy_fill(copy, slot, log_size));
+    /* What was kept for an earlier call is of no use with a gap after it. */
+    if (copy->start > known)
+        log_copies_drop(&thread->kept, UINT64_MAX);
     return NULL;
 }
 
 /* Reads the copy up to a position, from where the thread's reading has got to. */
-static struct error *read_copy(struct session *session, const struct log_copy *copy, uint64_t end)
+static struct error *read_copy(struct session *session, struct traced_thread *thread,
+                               const struct log_copy *copy, uint64_t end)
 {
-    struct traced_thread *thread = copy->thread;
     bool is_stuck = false;
     if (!copy->bytes) {
         thread->read = MAX(thread->read, copy->end);
@@ -149,13 +129,26 @@ static struct error *read_copy(struct session *session, const struct log_copy *c
     return NULL;
 }
 
+/* Reads up to a position: first what was kept for a long call, and then a copy that follows it. */
+static struct error *read_up_to(struct session *session, struct traced_thread *thread,
+                                const struct log_copy *copy, uint64_t end)
+{
+    while (thread->kept.count && thread->kept.items->end <= end) {
+        uint64_t first_end = thread->kept.items->end;
+        TRY(read_copy(session, thread, thread->kept.items, first_end));
+        log_copies_drop(&thread->kept, first_end);
+    }
+    return read_copy(session, thread, thread->kept.count ? thread->kept.items : copy, end);
+}
+
 struct error *logs_cut(struct session *session, struct traced_thread *thread)
 {
     if (session->settings.overwrites) {
         struct log_copy copy;
+        log_copies_drop(&thread->kept, UINT64_MAX);
         TRY(session_take_kernel_events(session));
         TRY(copy_log(session, thread, UINT64_MAX, &copy));
-        struct error *error = read_copy(session, &copy, copy.end);
+        struct error *error = read_copy(session, thread, &copy, copy.end);
         free(copy.bytes);
         TRY(error);
         backlog_cut_to_snapshot(backlog_of(thread), session->request->snapshot.size);
@@ -166,26 +159,75 @@ struct error *logs_cut(struct session *session, struct traced_thread *thread)
     return NULL;
 }
 
+/* Drops what threads have kept, the oldest first, until all of it is within the limit. */
+static void limit_kept_logs(struct session *session)
+{
+    for (;;) {
+        uint64_t size = 0;
+        struct traced_thread *oldest = NULL;
+        vec_for_each (space, &session->spaces) {
+            vec_for_each (thread, &(*space)->threads) {
+                if (!*thread || !(*thread)->kept.count)
+                    continue;
+                size += log_copies_size(&(*thread)->kept);
+                oldest = !oldest || (*thread)->keep_number < oldest->keep_number ? *thread : oldest;
+            }
+        }
+        if (!oldest || size <= TRACER_MOST_KEPT)
+            return;
+        log_copies_drop(&oldest->kept, UINT64_MAX);
+    }
+}
+
+struct error *logs_keep_call(struct session *session, struct traced_thread *thread,
+                             const struct tracer_snapshot *asked)
+{
+    uint64_t lead_in = MIN(asked->call_position, session->settings.log_size / 4);
+    log_copies_drop(&thread->kept, asked->call_position - lead_in);
+    struct log_copy copy;
+    TRY(copy_log(session, thread, asked->position, &copy));
+    link_set_read(thread_slot(thread), MAX(asked->position, copy.end));
+
+    bool has_start = thread->kept.count || copy.start <= MAX(asked->call_position, thread->read);
+    bool is_wanted = copy.bytes && has_start;
+    if (!is_wanted || !vec_push(&thread->kept, copy)) {
+        free(copy.bytes);
+        return is_wanted ? error_no_memory() : NULL;
+    }
+    thread->keep_number = ++session->keep_count;
+    limit_kept_logs(session);
+    return NULL;
+}
+
+/* Without a limit from the user, the log's size is the only one, so a call loses no part of it. */
+static void cut_ring(const struct session *session, struct traced_thread *thread)
+{
+    backlog_cut_to_snapshot(backlog_of(thread), session->settings.keeps_calls
+                                                    ? UINT64_MAX
+                                                    : session->request->snapshot.size);
+}
+
 static struct error *write_ring(struct session *session, struct traced_thread *thread)
 {
     encoder_flush_outcomes(&thread->reader.flow.encoder);
-    backlog_cut_to_snapshot(backlog_of(thread), session->request->snapshot.size);
+    cut_ring(session, thread);
     return write_trace(session, thread, true);
 }
 
 /* Reads the asker's log, and tells the user of the call. */
-static struct error *read_long_call(struct session *session, const struct log_copy *copy,
+static struct error *read_long_call(struct session *session, struct traced_thread *thread,
+                                    const struct log_copy *copy,
                                     const struct tracer_snapshot *asked)
 {
-    struct traced_thread *thread = copy->thread;
     struct backlog *backlog = backlog_of(thread);
     uint64_t call_start = MIN(asked->call_position & -sizeof(uint32_t), copy->end);
-    bool is_in_log = call_start >= copy->start || thread->read >= copy->start;
-    TRY(read_copy(session, copy, call_start));
+    uint64_t log_start = thread->kept.count ? thread->kept.items->start : copy->start;
+    bool is_in_log = call_start >= log_start || thread->read >= log_start;
+    TRY(read_up_to(session, thread, copy, call_start));
     uint64_t offset = backlog_end(backlog);
-    TRY(read_copy(session, copy, copy->end));
+    TRY(read_up_to(session, thread, copy, copy->end));
     uint64_t trace_size = backlog_end(backlog) - offset;
-    backlog_cut_to_snapshot(backlog, session->request->snapshot.size);
+    cut_ring(session, thread);
 
     /* Twice the call, so that there is room for others to compare it with. */
     uint64_t needed = 2 * MAX(trace_size, (copy->end - call_start) / LOG_BYTES_PER_TRACE_BYTE * 2);
@@ -198,21 +240,25 @@ static struct error *read_long_call(struct session *session, const struct log_co
     return NULL;
 }
 
-typedef VEC(struct log_copy) log_copies;
+struct copied_log {
+    struct traced_thread *thread;
+    struct log_copy copy;
+};
+
+typedef VEC(struct copied_log) copied_logs;
 
 /* Every log is copied before any is read, so that all hold the same period. */
 static struct error *copy_logs(struct session *session, const struct traced_thread *asker,
-                               const struct tracer_snapshot *asked, log_copies *copies)
+                               const struct tracer_snapshot *asked, copied_logs *logs)
 {
     vec_for_each (space, &session->spaces) {
         vec_for_each (thread, &(*space)->threads) {
             if (!*thread)
                 continue;
-            if (!vec_push(copies, (struct log_copy){0}))
-                return error_no_memory();
-            TRY(copy_log(session, *thread, *thread == asker ? asked->position : UINT64_MAX,
-                         vec_last(copies)));
-            link_set_read(thread_slot(*thread), MAX(vec_last(copies)->end, (*thread)->read));
+            TRY_ALLOC(vec_push(logs, (struct copied_log){.thread = *thread}));
+            struct log_copy *copy = &vec_last(logs)->copy;
+            TRY(copy_log(session, *thread, *thread == asker ? asked->position : UINT64_MAX, copy));
+            link_set_read(thread_slot(*thread), copy->end);
         }
     }
     return session_take_kernel_events(session);
@@ -221,8 +267,8 @@ static struct error *copy_logs(struct session *session, const struct traced_thre
 struct error *logs_take_snapshot(struct session *session, struct traced_thread *asker,
                                  const struct tracer_snapshot *asked)
 {
-    log_copies copies = {0};
-    struct error *error = copy_logs(session, asker, asked, &copies);
+    copied_logs logs = {0};
+    struct error *error = copy_logs(session, asker, asked, &logs);
     session->snapshot_count++;
     vec_for_each (thread, &session->departed) {
         error = error ? error : write_ring(session, *thread);
@@ -230,14 +276,14 @@ struct error *logs_take_snapshot(struct session *session, struct traced_thread *
     }
     session->departed.count = 0;
 
-    vec_for_each (copy, &copies) {
-        if (!error && copy->thread == asker && asked->call_duration)
-            error = read_long_call(session, copy, asked);
-        error = error ? error : read_copy(session, copy, copy->end);
-        error = error ? error : write_ring(session, copy->thread);
-        free(copy->bytes);
+    vec_for_each (log, &logs) {
+        if (!error && log->thread == asker && asked->call_duration)
+            error = read_long_call(session, asker, &log->copy, asked);
+        error = error ? error : read_up_to(session, log->thread, &log->copy, log->copy.end);
+        error = error ? error : write_ring(session, log->thread);
+        free(log->copy.bytes);
     }
-    vec_deinit(&copies);
+    vec_deinit(&logs);
     return error ? error : session_flush(session);
 }
 

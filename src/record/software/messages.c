@@ -129,6 +129,9 @@ static struct error *take_from_thread(struct session *session, struct traced_thr
     case TRACER_SNAPSHOT:
         return session->settings.overwrites ? take_snapshot(session, thread, &message->snapshot)
                                             : NULL;
+    case TRACER_KEEP_CALL:
+        return session->settings.keeps_calls ? logs_keep_call(session, thread, &message->snapshot)
+                                             : NULL;
     case TRACER_MEETS_OBSTACLE:
         meet_obstacle(session, thread, message->obstacle);
         return NULL;

@@ -54,6 +54,7 @@ struct tracer_counter {
 struct tracer_settings {
     uint64_t log_size;    /* a power of two, and at least four chunks */
     bool overwrites;      /* logs are read only for a snapshot */
+    bool keeps_calls;     /* and before the start of a call under `longer_than` is overwritten */
     bool times_calls;     /* the TSC is read at every call and return */
     bool announces_data;  /* mappings that are not executable are reported too */
     uint32_t patience_ms; /* the longest wait for a recorder that makes no progress; 0 for any */
@@ -278,6 +279,7 @@ struct tracer_block {
 enum {
     TRACER_WINDOW_SIZE = 256,
     TRACER_CHUNK_SIZE = 64 * 1024, /* the most that a thread logs without entering the tracer */
+    TRACER_MOST_KEPT = 512 << 20,  /* of all logs together, under `keeps_calls` */
     TRACER_TAG_TIME = 1,
     TRACER_TAG_EVENT = 3,
     TRACER_TAG_BITS = 2,
@@ -325,6 +327,7 @@ enum tracer_message_type {
     TRACER_EXEC,          /* folder, a descriptor; the path. Replies when it can go ahead */
     TRACER_EXEC_FAILED,   /* Replies */
     TRACER_SNAPSHOT,      /* snapshot */
+    TRACER_KEEP_CALL,     /* snapshot, without a duration: the call is still under way */
     TRACER_MEETS_OBSTACLE /* obstacle: every thread is about to leave. Replies */
 };
 

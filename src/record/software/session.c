@@ -52,6 +52,7 @@ void session_remove_thread(struct session *session, struct traced_thread *thread
 void thread_destroy(struct traced_thread *thread)
 {
     log_reader_deinit(&thread->reader);
+    log_copies_drop(&thread->kept, UINT64_MAX);
     text_deinit(&thread->held_records);
     lineage_release(thread->lineage);
     free(thread);
@@ -101,6 +102,7 @@ struct error *space_set_thread(struct space *space, uint32_t slot, struct traced
     thread->space = space;
     thread->slot = slot;
     thread->read = 0;
+    log_copies_drop(&thread->kept, UINT64_MAX);
     flow_set_space(&thread->reader.flow, &space->blocks, &space->filters);
     return NULL;
 }

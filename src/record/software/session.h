@@ -58,6 +58,7 @@ struct session {
     bool command_has_ended;
     int command_status;
     uint64_t snapshot_count;
+    uint64_t keep_count;
     bool has_trigger; /* a process had the function of --snapshot-at when it got the tracer */
 };
 
@@ -114,6 +115,10 @@ MUST_USE struct error *logs_cut(struct session *session, struct traced_thread *t
 /* If a thread has asked for the snapshot, its own trace ends where `asked` says. */
 MUST_USE struct error *logs_take_snapshot(struct session *session, struct traced_thread *asker,
                                           const struct tracer_snapshot *asked);
+
+/* Keeps the log of a call that is under way, in case that call turns out to be slow. */
+MUST_USE struct error *logs_keep_call(struct session *session, struct traced_thread *thread,
+                                      const struct tracer_snapshot *asked);
 
 MUST_USE struct error *logs_set_enabled(struct session *session, bool is_enabled);
 

@@ -62,6 +62,7 @@ struct tracer_settings settings_for_tracer(const struct record_request *request,
     struct tracer_settings settings = {
         .log_size = snapshot->enabled ? snapshot_log_size(snapshot->size) : STREAMING_LOG_SIZE,
         .overwrites = snapshot->enabled,
+        .keeps_calls = snapshot->longer_than && snapshot->has_default_size,
         .patience_ms = request->target.kind == TARGET_COMMAND ? 0 : ATTACHED_PATIENCE_MS,
         .longer_than = duration_to_ticks(&tsc->conversion, snapshot->longer_than),
     };

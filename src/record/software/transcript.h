@@ -11,6 +11,7 @@
 #include "record/software/jit_files.h"
 #include "record/software/layout.h"
 #include "record/software/lineage.h"
+#include "record/software/log_copy.h"
 #include "record/software/log_reader.h"
 
 struct traced_thread {
@@ -26,8 +27,10 @@ struct traced_thread {
 
     struct space *space; /* NULL between an exec and the start of the new program */
     uint32_t slot;
-    uint64_t read;    /* the position in the slot's log */
-    bool awaits_exec; /* ptrace is watching it */
+    uint64_t read;        /* the position in the slot's log */
+    log_copies kept;      /* what comes after that, saved for a call that outlasts the log */
+    uint64_t keep_number; /* the session's count when that last grew */
+    bool awaits_exec;     /* ptrace is watching it */
 };
 
 /* The owner sets the first five members, and leaves the rest as zeros. */
