@@ -119,6 +119,17 @@ class LongCalls(AttachingCase):
         length, = self.announced(self.interrupt(recorder))
         self.assertGreaterEqual(length, SLOW_NS)
 
+    @a_variant
+    def test_a_goroutine_may_outlast_the_ring_too(self):
+        pid, connect = self.start_go()
+        recorder = self.attach("-p", pid, "--snapshot-at", "main.handle", *WATCH[2:])
+        ask = connect()
+        self.addCleanup(ask.close)
+        for word in "1", "busy", "2":
+            self.assertEqual(ask(word), word)
+        self.assertNotIn("lacks", self.interrupt(recorder))
+        self.assertEqual(self.latency("main.shuffle")["calls"], 4_000_000)
+
     @about_the_tracer
     def test_translations_of_changed_code_are_freed(self):
         recorder = self.spawn(PTSCOPE, *RECORD, "--snapshot=e", GENERATED, "rewrites_for_long")

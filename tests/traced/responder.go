@@ -17,12 +17,27 @@ func descend(depth int) int {
 	return frame[depth%7]
 }
 
+var state uint32 = 1
+
+// Its branch follows no pattern, so each call adds to the tracer's log.
+//
+//go:noinline
+func shuffle() {
+	state = state*1664525 + 1013904223
+	if state>>31 != 0 {
+		descend(0)
+	}
+}
+
 // Its stack grows and moves, and its goroutine is parked.
 //
 //go:noinline
 func handle(writer http.ResponseWriter, request *http.Request) {
 	descend(100)
-	if request.URL.Path == "/slow" {
+	for i := 0; request.URL.Path == "/busy" && i < 4000000; i++ {
+		shuffle()
+	}
+	if request.URL.Path == "/slow" || request.URL.Path == "/busy" {
 		time.Sleep(300 * time.Millisecond)
 	}
 	fmt.Fprint(writer, request.URL.Path)
