@@ -40,12 +40,12 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
 {
     size_t typed_length = strlen(suggestion->typed);
     size_t length = strlen(candidate);
-    if (typed_length > SUGGESTION_LONGEST || length > SUGGESTION_LONGEST)
+    size_t longer = MAX(typed_length, length), most = longer * 2 / 5;
+    if (longer > SUGGESTION_LONGEST || longer - MIN(typed_length, length) > most)
         return;
 
     size_t distance = edit_distance(suggestion->typed, typed_length, candidate, length);
-    bool is_near = distance <= MAX(typed_length, length) * 2 / 5;
-    if (is_near && (!suggestion->hint[0] || distance < suggestion->distance)) {
+    if (distance <= most && (!suggestion->hint[0] || distance < suggestion->distance)) {
         suggestion->distance = distance;
         snprintf(suggestion->hint, sizeof(suggestion->hint), "; did you mean '%s%s'?",
                  suggestion->prefix ? suggestion->prefix : "", candidate);

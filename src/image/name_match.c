@@ -53,13 +53,18 @@ static bool is_word_character(char character)
            character & 0x80;
 }
 
+static bool opens_bracket(char character)
+{
+    return character == '<' || character == '(' || character == '[' || character == '{';
+}
+
 /* Returns what follows the bracket that closes the one at the piece's start, or the piece's end. */
 static const char *skip_brackets(struct piece piece)
 {
     size_t depth = 0;
     for (const char *next = piece.start; next < piece.end; next++) {
         bool is_arrow = *next == '>' && next > piece.start && next[-1] == '-';
-        depth += strchr("<([{", *next) != NULL;
+        depth += opens_bracket(*next);
         if (strchr(">)]}", *next) && !is_arrow && --depth == 0)
             return next + 1;
     }
@@ -70,7 +75,7 @@ static const char *skip_brackets(struct piece piece)
 static const char *find_outside_brackets(struct piece piece, const char *text)
 {
     while (piece.start < piece.end && !starts_with(piece, text))
-        piece.start = strchr("<([{", *piece.start) ? skip_brackets(piece) : piece.start + 1;
+        piece.start = opens_bracket(*piece.start) ? skip_brackets(piece) : piece.start + 1;
     return piece.start < piece.end ? piece.start : NULL;
 }
 
@@ -323,6 +328,10 @@ static bool is_of_one_clone(const char *typed)
 
 static enum name_fit fit_scopes(const char *name, const struct parsed_name *typed)
 {
+    /* A large program has many long names, and parsing one costs far more than this search. */
+    const struct piece *last = typed->count ? &typed->scopes[typed->count - 1].identifier : NULL;
+    if (!last || !memmem(name, strlen(name), last->start, length_of(*last)))
+        return FIT_NONE;
     struct parsed_name own;
     parse_name(name, false, &own);
     enum name_fit fit = compare_scopes(&own, typed);

@@ -31,14 +31,19 @@ static bool offer(void *context, const struct routine *routine, uint64_t size)
                             ? FIT_EXACT
                             : dso_routine_fit(search->dso, routine->entry, search->nearest.typed);
     unsigned rank = 2 * fit + !routine->is_outlined;
-    if (fit == FIT_NONE && !search->best_rank)
-        nearest_names_offer(&search->nearest, routine->name, routine->signature);
     if (fit == FIT_NONE || rank < search->best_rank)
         return true;
     if (rank > search->best_rank)
         search->entries->list.count = 0;
     search->best_rank = rank;
     return vec_push(&search->entries->list, (struct function_entry){routine->entry, size});
+}
+
+static bool offer_as_nearest(void *context, const struct routine *routine, uint64_t size)
+{
+    (void)size;
+    nearest_names_offer(context, routine->name, routine->signature);
+    return true;
 }
 
 struct host_search {
@@ -95,6 +100,8 @@ static struct error *search_file(struct catalog *catalog, const char *path, cons
                                   .entries = entries};
     TRY_ALLOC(search.dso);
     bool has_room = dso_visit_routines(search.dso, offer, &search);
+    if (!entries->list.count)
+        dso_visit_routines(search.dso, offer_as_nearest, &search.nearest);
     struct text hint = {0};
     nearest_names_finish(&search.nearest, &hint);
     if (!hint.size)
