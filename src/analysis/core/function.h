@@ -36,6 +36,8 @@ enum function_role {
     ROLE_SWITCHES,  /* It leaves on another stack than it was entered on. */
     ROLE_SCHEDULES, /* It switches for a scheduler that has a stack of its own. */
     ROLE_YIELDS,    /* It calls that scheduler. */
+    ROLE_REBUILDS,  /* It rewrites its caller's frame, and goes on in what it has made of that. */
+    ROLE_ENTERS_INTERPRETER, /* It takes up an interpreted function in the middle. */
 };
 
 /*

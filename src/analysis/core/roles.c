@@ -41,6 +41,14 @@ static const struct {
     {"itable stub", ROLE_STUB},
     {"I2C/C2I adapters*", ROLE_STUB},
 
+    /* V8. */
+    {"Builtins_DeoptimizationEntry_*", ROLE_REBUILDS},
+    {"Builtins_NotifyDeoptimized", ROLE_REBUILDS},
+    {"Builtins_InterpreterOnStackReplacement*", ROLE_REBUILDS},
+    {"Builtins_BaselineOnStackReplacement", ROLE_REBUILDS},
+    {"Builtins_InterpreterEnterAt*", ROLE_ENTERS_INTERPRETER},
+    {"Builtins_BaselineOrInterpreterEnterAt*", ROLE_ENTERS_INTERPRETER},
+
     /* Go. */
     {"gogo", ROLE_SCHEDULES},
     {"runtime.gogo", ROLE_SCHEDULES},

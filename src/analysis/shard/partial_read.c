@@ -95,7 +95,7 @@ static struct error *read_function(struct function_table *table, struct wire *wi
     struct function like = {.name = wire_get_name(wire)};
     like.module = wire_get_module(wire);
     like.entry = wire_get(wire) - 1;
-    like.role = (enum function_role)wire_get_below(wire, ROLE_YIELDS + 1);
+    like.role = (enum function_role)wire_get_below(wire, ROLE_ENTERS_INTERPRETER + 1);
     like.is_watched = wire_get(wire);
     if (names->version >= 2)
         read_source_facts(wire, &like);

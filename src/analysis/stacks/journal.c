@@ -150,7 +150,9 @@ static bool is_local(const struct stack *stack, const struct stack_op *op)
 {
     const struct live_frame *top = stack_top(stack);
     bool is_own = stack->frames.count > 1;
-    if (op->function && op->function->role == ROLE_SETS_JUMP)
+    /* These leave a note on a frame, which a segment does not carry. */
+    if (op->function &&
+        (op->function->role == ROLE_SETS_JUMP || op->function->role == ROLE_ENTERS_INTERPRETER))
         return false;
     switch (op->kind) {
     case OP_CALL:

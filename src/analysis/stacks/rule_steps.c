@@ -19,6 +19,8 @@ void replace_top_frame(const struct rule_input *in, uint32_t flags)
     struct live_frame old = *top_frame(in);
     pop_frame(in, FRAME_REPLACED);
     old.exit.in_kernel = plain_exit(in).in_kernel;
+    if (unlikely(in->op->function->role == ROLE_ENTERS_INTERPRETER))
+        old.exit.enters_interpreter = true;
     stack_push(in->log, in->owner->stack, frame_successor(&old.frame, in->op->function, flags),
                old.exit);
 }

@@ -52,8 +52,9 @@ static void follow_jump(const struct rule_input *in)
         replace_top_frame(in, FRAME_TAIL_CALLED);
     } else if (!is_indirect || top_frame(in)->frame.function == in->op->function) {
         settle_top_frame(in);
-    } else if (!returns_plainly(in) && !unwinds_by(in, BY_LANDING, FRAME_UNWOUND) &&
-               !switches_to_parked(in) && !unwinds_by(in, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
+    } else if (!returns_plainly(in) && !jumps_in_v8(in) &&
+               !unwinds_by(in, BY_LANDING, FRAME_UNWOUND) && !switches_to_parked(in) &&
+               !unwinds_by(in, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
                !unwinds_by(in, BY_FUNCTION, FRAME_UNWOUND)) {
         if (is_unwinding(in))
             unwind_past_bottom(in);
@@ -189,8 +190,8 @@ static void follow_return(const struct rule_input *in)
         return_to_user(in);
     } else if (top->exit.resumes && !top->exit.in_kernel && !top->exit.is_trampoline) {
         return_to_trampoline(in);
-    } else if (!switches_to_parked(in) && !unwinds_by(in, BY_RETURN_ADDRESS, FRAME_UNWOUND) &&
-               !switches_by_exchange(in)) {
+    } else if (!returns_in_v8(in) && !switches_to_parked(in) &&
+               !unwinds_by(in, BY_RETURN_ADDRESS, FRAME_UNWOUND) && !switches_by_exchange(in)) {
         return_astray(in);
     }
 }

@@ -46,7 +46,8 @@ bool rules_expect(const struct stack *stack, const struct stack_op *op);
 
 /*
  * The rest are the steps that the rules are made of. rule_steps.c has those on one stack, and
- * switching.c those from one stack to another. rules.c decides which of them an op takes.
+ * switching.c those from one stack to another. v8_frames.c has those for frames that V8 rewrites.
+ * rules.c decides which of them an op takes.
  */
 
 /* An op, and everything that applying it can change. */
@@ -111,5 +112,14 @@ void switch_to_unknown(const struct rule_input *in);
 
 /* Follows an op that leaves a function whose name says that it switches stacks. */
 void switch_by_name(const struct rule_input *in);
+
+/* Follows an indirect jump into the middle of another function, if V8's ways explain it. */
+bool jumps_in_v8(const struct rule_input *in);
+
+/*
+ * Follows a return that the top frame does not expect, if V8's ways explain it. If they do not, it
+ * may still have left a rebuilt frame, but never the last frame of the stack.
+ */
+bool returns_in_v8(const struct rule_input *in);
 
 #endif

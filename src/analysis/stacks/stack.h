@@ -26,6 +26,9 @@ struct frame_exit {
     bool in_kernel : 1;
     bool resumes : 1;       /* It returns to the instruction that it interrupted. */
     bool is_trampoline : 1; /* A handler has returned to it, and sigreturn is due. */
+    bool is_rebuilt : 1;    /* V8 has made it out of the frame below, and no call has. */
+    /* It returns to a frame of V8's interpreter, whose address was pushed by no call. */
+    bool enters_interpreter : 1;
 };
 
 struct live_frame {
