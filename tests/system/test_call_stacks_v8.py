@@ -18,7 +18,8 @@ BUILTINS = {
 # `hot` is the function that is rewritten. Every branch in this code takes its target from a TIP.
 CODE = f"""
 == code
-.globl main, hot, inner, outer, handler, work, {", ".join("Builtins_" + n for n in BUILTINS.values())}
+.globl main, hot, inner, outer, handler, work
+.globl {", ".join("Builtins_" + name for name in BUILTINS.values())}
 main:   call rax
 in_main: nop
 end:    hlt
@@ -148,7 +149,8 @@ class Node(AskingCase, BuildingCase):
         self.assertFalse([node for node in nodes if node["name"].endswith("::GetGid")])
 
         for index in 1, 2, 3:
-            self.ptscope("latency", "watched", "--shard", f"{index}/3", "--partial", f"part-{index}")
+            self.ptscope("latency", "watched", "--shard", f"{index}/3",
+                         "--partial", f"part-{index}")
         self.assertEqual(json.loads(self.text("merge", "--json", "part-1", "part-2", "part-3")),
                          answer)
 

@@ -5,8 +5,7 @@
  *
  * The function's own frame stays, so that its call ends where it really returns. One *rebuilt*
  * frame lies on top of it, and stands for whichever of V8's new frames is running. How many of
- * those there are cannot be seen, but all except the last return to a builtin that takes up the
- * next.
+ * those there are cannot be seen, but each except the last returns to a builtin.
  */
 #include "analysis/stacks/rules.h"
 
@@ -46,7 +45,8 @@ static void leave_frame_rebuilder(const struct rule_input *in)
 static bool returns_to_rebuilt(const struct rule_input *in)
 {
     const struct live_frame *top = top_frame(in);
-    if (top->exit.enters_interpreter || stack_depth(in) == 1)
+    if (top->exit.enters_interpreter || top->frame.function->role == ROLE_REBUILDS ||
+        stack_depth(in) == 1)
         return true;
     if (top[-1].frame.return_address == in->op->address)
         return false;
@@ -99,6 +99,13 @@ static bool returns_to_deoptimise(const struct rule_input *in)
 
 bool returns_in_v8(const struct rule_input *in)
 {
+    /* The last rebuilt frame returns for the function below it too. */
+    while (top_frame(in)->exit.is_rebuilt && !returns_to_rebuilt(in)) {
+        pop_frame(in, 0);
+        if (returns_plainly(in))
+            return true;
+    }
+
     const struct live_frame *top = top_frame(in);
     if (top->frame.function->role == ROLE_REBUILDS) {
         leave_frame_rebuilder(in);
@@ -107,9 +114,6 @@ bool returns_in_v8(const struct rule_input *in)
         /* The function has become hot, and its prologue passes the call on to better code. */
         pop_frame(in, 0);
         replace_top_frame(in, FRAME_TAIL_CALLED);
-    } else if (top->exit.is_rebuilt && !returns_to_rebuilt(in)) {
-        pop_frame(in, 0);
-        return returns_plainly(in) || returns_in_v8(in);
     } else if (top->exit.is_rebuilt || in->op->function->role == ROLE_ENTERS_INTERPRETER) {
         go_on_rebuilt(in);
     } else {
