@@ -1,7 +1,7 @@
 """Call stacks where V8 rewrites frames: deoptimisation, on-stack replacement and exceptions.
 
-The scenarios copy the branches that node 20 was seen to take. They pin the rules down, and show
-nothing about another V8. The last tests run whichever node is installed.
+The scenarios copy the branches that node was seen to take. They pin the rules down, and show
+nothing about any V8 as it is today. The last tests run whichever node is installed.
 """
 
 import json
@@ -104,6 +104,11 @@ class Scenarios(AskingCase):
         self.check("handler osr calling deopt notify enter work in_inner",
                    {"hot", "hot handler", "hot handler osr", "hot outer", "hot outer deopt",
                     "hot notify", "hot enter", "hot work", "hot inner"})
+
+    def test_a_jump_into_the_interpreter_is_no_longjmp(self):
+        """These are the branches of node 26, with a frame that is of the function below it."""
+        self.check("deopt notify enter in_hot enter in_outer",
+                   {"hot", "hot deopt", "hot notify", "hot enter", "hot hot", "hot outer"})
 
     def test_a_rebuilt_frame_catches_an_exception(self):
         self.check("deopt notify enter handler throw enter work in_outer",

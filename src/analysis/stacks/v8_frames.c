@@ -129,6 +129,11 @@ bool jumps_in_v8(const struct rule_input *in)
         leave_frame_rebuilder(in);
         return true;
     }
+    /* Newer versions of V8 jump straight into the interpreter's frame, which then makes a call. */
+    if (from->role == ROLE_ENTERS_INTERPRETER && top_frame(in)->exit.is_rebuilt) {
+        go_on_rebuilt(in);
+        return true;
+    }
     /*
      * Without a perf map, no entry of compiled code is known, so the jump by which a builtin
      * completes a call would look like a longjmp. Only CEntry, which throws, does jump so.
