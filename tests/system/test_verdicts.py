@@ -143,6 +143,12 @@ class Verdicts(BuildingCase):
     def test_a_reply_from_another_thread(self):
         self.check_cause("pipe", "thread", "await_reply", self.assert_waited_for_helper)
 
+    @a_variant
+    def test_the_verdict_names_no_builtin_of_v8(self):
+        self.check_cause("builtin", "path", "Builtins_Enter")
+        self.assertIn("another path, through rehash", " ".join(self.text().split()))
+
+    @a_variant
     def test_a_joined_thread(self):
         def names_its_work(cause):
             self.assertIsNotNone(cause["waited_for"])
@@ -154,6 +160,7 @@ class Verdicts(BuildingCase):
                          lambda cause: self.assertIsNone(cause["waited_for"]))
         self.assertIn("may have timed out", " ".join(self.text().split()))
 
+    @a_variant
     def test_preemption_does_not_hide_why_a_call_ran_long(self):
         self.require_kernel_events()
         self.check_cause("crowded", "loop", "parse",

@@ -44,6 +44,7 @@ struct request {
     int awaits_reply;
     int awaits_signal;
     int joins;
+    int enters_builtin;
 };
 
 static volatile size_t sink;
@@ -76,6 +77,13 @@ static OWN void parse(unsigned size)
 static OWN void rehash(void)
 {
     parse(30000);
+    STAY();
+}
+
+/* It is named as V8 names the code through which all JavaScript runs. */
+static OWN void Builtins_Enter(void)
+{
+    rehash();
     STAY();
 }
 
@@ -188,6 +196,8 @@ static OWN void handle(const struct request *request)
         await_signal();
     if (request->joins)
         compute_in_thread();
+    if (request->enters_builtin)
+        Builtins_Enter();
     STAY();
 }
 
@@ -296,6 +306,7 @@ static void make_slow(struct request *request, const uint32_t *cold, int number)
     request->awaits_reply = is("pipe");
     request->awaits_signal = is("timeout");
     request->joins = is("join");
+    request->enters_builtin = is("builtin");
     if (is("crowded")) {
         request->size = 6000000;
         is_wanted = 1;

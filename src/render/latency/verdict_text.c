@@ -204,6 +204,18 @@ static void write_evidence(const struct page *page, const struct cause *cause, s
         page_suggest_calls(page, "  To see one: ", &cause->example);
 }
 
+/* A rare path in JavaScript begins in V8's builtins, whose names tell its author nothing. */
+static const struct part *step_to_name(const struct path_finding *finding)
+{
+    const struct part *named = finding->first_unusual;
+    for (const struct part *step = finding->path; step != finding->first_unusual->caller;
+         step = step->caller) {
+        if (step->function && !has_prefix(step->function->name, "Builtins_"))
+            named = step;
+    }
+    return named;
+}
+
 static void write_sentence(const struct page *page, const struct cause *cause, bool leads,
                            unsigned percent)
 {
@@ -228,7 +240,7 @@ static void write_sentence(const struct page *page, const struct cause *cause, b
     const char *place = !cause->paths.count ? NULL
                         : cause->kind == CAUSE_LOOP && cause->repeated.list.count
                             ? cause->repeated.list.items[0].branch->function->name
-                            : path_name(page->findings, cause->paths.items[0].first_unusual);
+                            : path_name(page->findings, step_to_name(cause->paths.items));
     if (cause->is_first_call && !cause->is_major && !page->is_verbose)
         text_add_string(&sentence, ", as a first call often does");
     else
