@@ -208,10 +208,11 @@ static void write_evidence(const struct page *page, const struct cause *cause, s
 static const struct part *step_to_name(const struct path_finding *finding)
 {
     const struct part *named = finding->first_unusual;
-    for (const struct part *step = finding->path; step != finding->first_unusual->caller;
-         step = step->caller) {
-        if (step->function && !has_prefix(step->function->name, "Builtins_"))
+    for (const struct part *step = finding->path; step->function; step = step->caller) {
+        if (!has_prefix(step->function->name, "Builtins_"))
             named = step;
+        if (step == finding->first_unusual)
+            break;
     }
     return named;
 }
