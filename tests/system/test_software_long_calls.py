@@ -108,26 +108,24 @@ class LongCalls(AttachingCase):
         notes = self.record("./p", options=("--snapshot-at", "also")).stderr
         self.assertIn(b"also inlined, as into 'main'", notes)
 
-    @a_variant
-    def test_a_goroutine_is_followed_to_its_return(self):
+    def watch_go(self, *words):
+        """Asks a Go server for each word while its handler is watched, and returns the notes."""
         pid, connect = self.start_go()
         recorder = self.attach("-p", pid, "--snapshot-at", "main.handle", *WATCH[2:])
         ask = connect()
         self.addCleanup(ask.close)
-        for word in [*map(str, range(20)), "slow", "1"]:
+        for word in words:
             self.assertEqual(ask(word), word)
-        length, = self.announced(self.interrupt(recorder))
+        return self.interrupt(recorder)
+
+    @a_variant
+    def test_a_goroutine_is_followed_to_its_return(self):
+        length, = self.announced(self.watch_go(*map(str, range(20)), "slow", "1"))
         self.assertGreaterEqual(length, SLOW_NS)
 
     @a_variant
     def test_a_goroutine_may_outlast_the_ring_too(self):
-        pid, connect = self.start_go()
-        recorder = self.attach("-p", pid, "--snapshot-at", "main.handle", *WATCH[2:])
-        ask = connect()
-        self.addCleanup(ask.close)
-        for word in "1", "busy", "2":
-            self.assertEqual(ask(word), word)
-        self.assertNotIn("lacks", self.interrupt(recorder))
+        self.assertNotIn("lacks", self.watch_go("1", "busy", "2"))
         self.assertEqual(self.latency("main.shuffle")["calls"], 4_000_000)
 
     @about_the_tracer

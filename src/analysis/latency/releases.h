@@ -5,10 +5,6 @@
 #include "analysis/core/switches.h"
 #include "base/vec.h"
 
-enum {
-    PROMPT_WAKING = 5000000 /* In nanoseconds. A write that is older has not woken its reader. */
-};
-
 struct release {
     int32_t tid;
     uint32_t count; /* How many this stands for, of which it is the last. */

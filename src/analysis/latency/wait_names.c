@@ -3,8 +3,8 @@
 enum {
     OBJECT_SHIFT = 4, /* The meanings have the bits below. */
     NAME_IS_KNOWN = 1 << 7,
-    LIBRARY_DEPTH =
-        8, /* A C library sleeps within so many steps, inlined ones too, of its entry. */
+    /* A C library sleeps within so many steps of its entry, inlined ones too. */
+    LIBRARY_DEPTH = 8,
 };
 
 static bool has_any(const char *name, const char *const *words)

@@ -16,6 +16,7 @@
 enum {
     MOST_WAITS = 2,        /* Each costs a pass or two. */
     EARLY_RELEASE = 20000, /* In nanoseconds. A release may come while the waiter goes to sleep. */
+    PROMPT_WAKING = 5000000, /* A write that is longer ago than this has not woken the reader. */
 };
 
 struct waker_search {
